@@ -1,0 +1,174 @@
+// The innermost loops of the matrix product, and the register tile that each target can hold.
+//
+// A kernel reads A through any strides, and B as panels: strips two vectors wide whose rows are contiguous.
+#pragma once
+
+#include "simd.h"
+
+// Overriding this runs another target's tile shapes on the host, which is how they are tested.
+#ifndef MSCC_GEMM_VECTOR_BYTES
+#define MSCC_GEMM_VECTOR_BYTES kVectorBytes
+#endif
+
+// Register tiles only stay in registers if their loops vanish, which GCC does not see to at -O2.
+#ifdef __clang__
+#define MSCC_UNROLL _Pragma("unroll")
+#else
+#define MSCC_UNROLL _Pragma("GCC unroll 16")
+#endif
+
+namespace mscc {
+namespace {
+namespace matmul {
+
+constexpr int kRegisterBytes = MSCC_GEMM_VECTOR_BYTES;
+
+// The main tile is kTileRows by kTilePanels. It must leave registers for one row of B and a value of A.
+#ifdef __aarch64__
+constexpr int kTileRows = 4, kTilePanels = 2;  // NEON: 16 sums, enough for four pipes. Larger tiles spill.
+#else
+constexpr int kTileRows = kRegisterBytes > 16 ? 6 : 4;     // SSE2 has no FMA, so products need registers too.
+constexpr int kTilePanels = kRegisterBytes == 64 ? 2 : 1;  // AVX-512: 24 sums in 32 registers. AVX2: 12 in 16.
+#endif
+
+constexpr int kBusySums = 8;    // Two FMA pipes with a latency of four cycles idle with fewer independent sums.
+constexpr int kDotColumns = 4;  // Dot products that share each load of the vector.
+
+template <class T>
+constexpr int kLanes = kRegisterBytes / sizeof(T);
+template <class T>
+constexpr int kPanel = 2 * kLanes<T>;
+template <class T>
+using Register = Vec<T, kLanes<T>>;
+
+// A tile with few rows spends the spare registers on more columns.
+constexpr int widest_panels(int rows) {
+  const int fit = kTileRows * kTilePanels / rows;
+  return fit >= 4 ? 4 : fit >= 2 ? 2 : 1;
+}
+
+// Where there are no more columns either, it keeps several sums for each result, over alternate steps of k.
+constexpr int chains(int rows, int panels) { return greater(1, kBusySums / (2 * rows * panels)); }
+
+template <class V>
+MSCC_INLINE V multiply_add(V a, V b, V c) {
+  if constexpr (detail::kIsFloat<V>) return fma(a, b, c);
+  else return a * b + c;
+}
+
+template <class T>
+struct Panels {
+  const T* data;
+  int64_t step, stride;  // From one row of a panel to the next, and from one panel to the next.
+};
+
+// A few rows of A times `depth` rows of B, stored in C or added to it.
+template <class T>
+struct Sweep {
+  const T* a;
+  int64_t a_row, a_step;
+  Panels<T> b;
+  T* c;
+  int64_t c_row;
+  int64_t depth;
+  bool accumulate;
+};
+
+template <int Rows, int Vectors, class T>
+MSCC_INLINE void add_outer_product(Register<T> (&sums)[Rows][Vectors], const T* a, int64_t a_row, const T* b,
+                                   int64_t b_panel) {
+  constexpr int L = kLanes<T>;
+  Register<T> right[Vectors];
+  MSCC_UNROLL for (int v = 0; v < Vectors; ++v) right[v] = load<L>(b + v / 2 * b_panel + v % 2 * L);
+  MSCC_UNROLL for (int row = 0; row < Rows; ++row) {
+    const Register<T> left = splat<L>(a[row * a_row]);
+    MSCC_UNROLL for (int v = 0; v < Vectors; ++v) sums[row][v] = multiply_add(left, right[v], sums[row][v]);
+  }
+}
+
+// Covers the range of panels with tiles of Rows by Width panels.
+template <class T, int Rows, int Width>
+void sweep_tiles(const Sweep<T>& sweep, Range panels) {
+  constexpr int L = kLanes<T>, kVectors = 2 * Width, kChains = chains(Rows, Width);
+  const int64_t a_row = sweep.a_row, a_step = sweep.a_step, b_step = sweep.b.step, b_panel = sweep.b.stride;
+  for (int64_t panel = panels.begin; panel < panels.end; panel += Width) {
+    Register<T> sums[kChains][Rows][kVectors];
+    MSCC_UNROLL for (int chain = 0; chain < kChains; ++chain) {
+      MSCC_UNROLL for (int row = 0; row < Rows; ++row) {
+        MSCC_UNROLL for (int v = 0; v < kVectors; ++v) sums[chain][row][v] = Register<T>{};
+      }
+    }
+
+    const T* a = sweep.a;
+    const T* b = sweep.b.data + panel * b_panel;
+    int64_t left = sweep.depth;
+    if constexpr (kChains > 1) {
+      for (; left >= kChains; left -= kChains) {
+        MSCC_UNROLL for (int chain = 0; chain < kChains; ++chain, a += a_step, b += b_step) {
+          add_outer_product(sums[chain], a, a_row, b, b_panel);
+        }
+      }
+    }
+    for (; left > 0; --left, a += a_step, b += b_step) add_outer_product(sums[0], a, a_row, b, b_panel);
+
+    MSCC_UNROLL for (int chain = 1; chain < kChains; ++chain) {
+      MSCC_UNROLL for (int row = 0; row < Rows; ++row) {
+        MSCC_UNROLL for (int v = 0; v < kVectors; ++v) sums[0][row][v] += sums[chain][row][v];
+      }
+    }
+    T* const c = sweep.c + panel * kPanel<T>;
+    const int64_t c_row = sweep.c_row;
+    if (sweep.accumulate) {
+      MSCC_UNROLL for (int row = 0; row < Rows; ++row) {
+        MSCC_UNROLL for (int v = 0; v < kVectors; ++v) sums[0][row][v] += load<L>(c + row * c_row + v * L);
+      }
+    }
+    MSCC_UNROLL for (int row = 0; row < Rows; ++row) {
+      MSCC_UNROLL for (int v = 0; v < kVectors; ++v) store(c + row * c_row + v * L, sums[0][row][v]);
+    }
+  }
+}
+
+// Multiplies 1 to Rows rows of A by the first `panels` panels.
+template <class T, int Rows = kTileRows>
+MSCC_INLINE void multiply_panels(const Sweep<T>& sweep, int rows, int64_t panels) {
+  if constexpr (Rows > 1) {
+    if (rows < Rows) return multiply_panels<T, Rows - 1>(sweep, rows, panels);
+  }
+  constexpr int kWidest = widest_panels(Rows);
+  const int64_t wide = panels & -kWidest;
+  if (wide > 0) sweep_tiles<T, Rows, kWidest>(sweep, {0, wide});
+  if (wide < panels) sweep_tiles<T, Rows, 1>(sweep, {wide, panels});
+}
+
+// c[col] = x . columns[col], or +=, where `x` and each of the `count` columns are contiguous.
+template <class T>
+void dot_columns(const T* x, const T* columns, int64_t stride, int count, int64_t depth, T* c, bool accumulate) {
+  constexpr int L = kLanes<T>;
+  const T* column[kDotColumns];
+  Register<T> even[kDotColumns], odd[kDotColumns];
+  MSCC_UNROLL for (int col = 0; col < kDotColumns; ++col) {
+    column[col] = columns + lesser(col, count - 1) * stride;
+    even[col] = odd[col] = Register<T>{};
+  }
+  int64_t at = 0;
+  for (; at + 2 * L <= depth; at += 2 * L) {
+    MSCC_UNROLL for (int col = 0; col < kDotColumns; ++col) {
+      even[col] = multiply_add(load<L>(x + at), load<L>(column[col] + at), even[col]);
+      odd[col] = multiply_add(load<L>(x + at + L), load<L>(column[col] + at + L), odd[col]);
+    }
+  }
+  for (; at < depth; at += L) {
+    const int lanes = lesser(L, depth - at);
+    MSCC_UNROLL for (int col = 0; col < kDotColumns; ++col) {
+      even[col] = multiply_add(load<L>(x + at, lanes), load<L>(column[col] + at, lanes), even[col]);
+    }
+  }
+  MSCC_UNROLL for (int col = 0; col < kDotColumns; ++col) {
+    if (col < count) c[col] = reduce_add(even[col] + odd[col]) + (accumulate ? c[col] : T{});
+  }
+}
+
+}  // namespace matmul
+}  // namespace
+}  // namespace mscc

@@ -1,0 +1,72 @@
+"""The matrix product agrees with a naive loop. The cases themselves are in gemm_checks.cpp."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+SOURCE = Path(__file__).with_name("gemm_checks.cpp")
+SHAPE_CHECKS = ["small_shapes", "batches", "large_shapes", "special_values"]
+FLOATS = ("-DTYPES=float,double",)
+FLOAT = ("-DTYPES=float",)
+
+
+def run_check(program, check, threads=32, runner=()):
+    command = [*runner, program, check, str(threads)]
+    environment = {**os.environ, "MSCC_NUM_THREADS": "5"}
+    result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+@pytest.fixture
+def program(build_native, level):
+    return build_native(SOURCE, level, shared=False, extra_flags=FLOATS)
+
+
+@pytest.mark.parametrize("check", SHAPE_CHECKS)
+def test_floats_match_a_naive_loop(program, check):
+    run_check(program, check)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_million_terms_sum_accurately(program, threads):
+    run_check(program, "long_sums", threads)
+
+
+@pytest.mark.parametrize("threads", [2, 5])
+def test_bits_do_not_depend_on_which_thread_takes_a_block(program, threads):
+    run_check(program, "repeatable", threads)
+
+
+@pytest.mark.parametrize("check", SHAPE_CHECKS[:3])
+def test_integers_wrap(build_native, check):
+    run_check(build_native(SOURCE, "host", shared=False, extra_flags=["-DTYPES=int32_t,int64_t"]), check, threads=2)
+
+
+@pytest.mark.parametrize("check", SHAPE_CHECKS)
+def test_tile_shapes_for_64_byte_vectors_work_on_any_host(build_native, check):
+    run_check(build_native(SOURCE, "host", shared=False, extra_flags=[*FLOAT, "-DMSCC_GEMM_VECTOR_BYTES=64"]), check)
+
+
+@pytest.mark.parametrize("level", ["clang", "aarch64"], indirect=True)
+@pytest.mark.parametrize("check", SHAPE_CHECKS[:2])
+def test_other_compilers_and_targets_agree(build_native, level, check):
+    run_check(build_native(SOURCE, level, shared=False, extra_flags=FLOAT), check, threads=2, runner=level.runner)
+
+
+@pytest.fixture(scope="module")
+def sanitized_program(build_native, tmp_path_factory):
+    flags = ["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+    empty = tmp_path_factory.mktemp("sanitizer") / "empty.cpp"
+    empty.write_text("int main() {}")
+    try:
+        subprocess.run([build_native(empty, "baseline", shared=False, extra_flags=flags)], check=True)
+    except (AssertionError, subprocess.CalledProcessError):
+        pytest.skip("-fsanitize=address,undefined does not work here")
+    return build_native(SOURCE, "baseline", shared=False, extra_flags=[*FLOAT, *flags])
+
+
+@pytest.mark.parametrize("check", SHAPE_CHECKS[:3])
+def test_nothing_outside_the_operands_is_touched(sanitized_program, check):
+    run_check(sanitized_program, check, threads=3)
