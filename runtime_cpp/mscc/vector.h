@@ -190,17 +190,64 @@ MSCC_INLINE V by_lane(F f, V v, More... more) {
   }
 }
 
+// A vector of at most 16 bytes at the start of a 16-byte register.
+template <class Register, class V>
+MSCC_INLINE Register padded(V v) {
+  if constexpr (sizeof(V) == 16) {
+    return (Register)v;
+  } else {
+    using Word = Integer<sizeof(V), true>;
+    return (Register)Vec<Word, 16 / sizeof(V)>{bit_cast<Word>(v)};
+  }
+}
+
+template <class V, int... I>
+MSCC_INLINE V interleave_low(V a, V b, Indices<I...>) {
+  return __builtin_shufflevector(a, b, (I / 2 + I % 2 * kLanes<V>)...);
+}
+
+template <int Step, class V, int... I>
+MSCC_INLINE Vec<Element<V>, sizeof...(I)> every(V v, Indices<I...>) {
+  return __builtin_shufflevector(v, v, (I * Step)...);
+}
+
 // C's conversion, lane by lane.
 template <class To, class V>
 MSCC_INLINE Like<To, V> convert(V v) {
   using Result = Like<To, V>;
-  [[maybe_unused]] constexpr int from = kWidth<V>, to = sizeof(To);
+  [[maybe_unused]] constexpr int from = kWidth<V>, to = sizeof(To), bytes = sizeof(Result);
+  [[maybe_unused]] constexpr bool integers = !kIsFloat<V> && !kIsFloat<To>;
   if constexpr (kIsScalar<V>) {
     return static_cast<To>(v);
 #ifndef __clang__
-    // GCC goes lane by lane unless an integer conversion at most doubles or halves the width.
-  } else if constexpr (!kIsFloat<V> && (to > 2 * from || (kIsFloat<To> && from < 4))) {
-    return convert<To>(convert<Integer<2 * from, kIsSigned<V> || kIsFloat<To>>>(v));
+    // Left to itself, GCC widens half a register at a time, and goes lane by lane if the width more than doubles.
+#if MSCC_AVX512
+  } else if constexpr (integers && bytes == 64 && to == 4 && from == 1) {
+    if constexpr (kIsSigned<V>) return (Result)__builtin_ia32_pmovsxbd512_mask((Vec<char, 16>)v, Mask<16>{}, -1);
+    else return (Result)__builtin_ia32_pmovzxbd512_mask((Vec<char, 16>)v, Mask<16>{}, -1);
+  } else if constexpr (integers && sizeof(V) == 64 && from == 4 && to == 1) {
+    return (Result)__builtin_ia32_pmovdb512_mask((Mask<16>)v, Vec<char, 16>{}, -1);
+#endif
+#ifdef __AVX2__
+  } else if constexpr (integers && bytes == 32 && to == 4 && from == 1) {
+    if constexpr (kIsSigned<V>) return (Result)__builtin_ia32_pmovsxbd256(padded<Vec<char, 16>>(v));
+    else return (Result)__builtin_ia32_pmovzxbd256(padded<Vec<char, 16>>(v));
+  } else if constexpr (integers && bytes == 32 && to == 8 && from == 4) {
+    if constexpr (kIsSigned<V>) return (Result)__builtin_ia32_pmovsxdq256((Mask<4>)v);
+    else return (Result)__builtin_ia32_pmovzxdq256((Mask<4>)v);
+  } else if constexpr (kIsFloat<V> && kIsFloat<To> && bytes == 32 && to > from) {
+    return __builtin_ia32_cvtps2pd256(v);
+  } else if constexpr (integers && sizeof(V) == 32 && from >= 4 && to < from) {
+    return every<from / to>((Vec<To, 32 / to>)v, UpTo<kLanes<V>>{});
+#endif
+  } else if constexpr (integers && bytes <= 16 && to == 2 * from && !kIsSigned<V>) {
+    using Register = Vec<Element<V>, 16 / from>;
+    const auto wide = (Vec<To, 16 / to>)interleave_low(padded<Register>(v), Register{}, UpTo<16 / from>{});
+    return slice<0>(wide, wide, UpTo<kLanes<V>>{});
+  } else if constexpr (!kIsFloat<V> && kIsFloat<To> && from < 4) {
+    return convert<To>(convert<int32_t>(v));
+  } else if constexpr (integers && to > 2 * from) {
+    return convert<To>(convert<Integer<to / 2, kIsSigned<V>>>(v));
   } else if constexpr (!kIsFloat<To> && (from > 2 * to || (kIsFloat<V> && to < 4))) {
     return convert<To>(convert<Integer<kIsFloat<V> ? 4 : from / 2, true>>(v));
 #endif

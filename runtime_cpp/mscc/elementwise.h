@@ -1,0 +1,10 @@
+// Every operation that a fused loop can contain. Edge cases and accuracy are in docs/numerics.md.
+#pragma once
+
+#include "arithmetic.h"
+#include "erf.h"
+#include "exp_log.h"
+#include "half.h"
+#include "logic.h"
+#include "simd.h"
+#include "trig.h"
