@@ -49,8 +49,8 @@ __attribute__((noinline)) void deliver(const Job<T>& job, T* c, const Tile<T>& t
     const int64_t first = row * n + tile.cols.begin;
     if (c) {
       int64_t col = 0;
-      for (; col + L <= cols; col += L) store(c + first + col, load<L>(from + col));
-      for (; col < cols; ++col) c[first + col] = from[col];
+      MSCC_ROLLED for (; col + L <= cols; col += L) store(c + first + col, load<L>(from + col));
+      MSCC_ROLLED for (; col < cols; ++col) c[first + col] = from[col];
     } else {
       job.output.epilogue(job.output.closure, {{first, first + cols}, {0, 1}, from, 1});
     }
@@ -123,7 +123,7 @@ MSCC_INLINE void dot_strip(const Block<T>& block, const Pass<T>& pass, T* c, int
   if (a.col_stride != 1) {
     for (int64_t row = 0; row < rows; ++row) {
       T* const to = block.a_scratch + row * pass.depth;
-      for (int64_t step = 0; step < pass.depth; ++step) to[step] = *corner(a, row, step).data;
+      MSCC_ROLLED for (int64_t step = 0; step < pass.depth; ++step) to[step] = *corner(a, row, step).data;
     }
     a = {block.a_scratch, pass.depth, 1};
   }
@@ -168,9 +168,9 @@ template <class T>
 MSCC_INLINE void locate(const Job<T>& job, int64_t index, Block<T>& block) {
   const Product<T>& p = job.product;
   const auto take_digit = [&index](int64_t base) MSCC_LAMBDA {
-    if (base == 1 || index == 0) return int64_t{0};
-    const int64_t digit = index % base;
-    index /= base;
+    if (base == 1) return int64_t{0};
+    const int64_t digit = index < base ? index : index % base;
+    index = index < base ? 0 : index / base;
     return digit;
   };
   const Range rows = part(p.m, take_digit(job.plan.row_parts), job.plan.row_parts, kTileRows);
@@ -178,7 +178,7 @@ MSCC_INLINE void locate(const Job<T>& job, int64_t index, Block<T>& block) {
   block.rows = {index * p.m + rows.begin, index * p.m + rows.end};
   block.a = corner(p.a, rows.begin, 0);
   block.b = corner(p.b, 0, block.cols.begin);
-  for (int axis = p.batch_rank - 1; axis >= 0; --axis) {
+  MSCC_ROLLED for (int axis = p.batch_rank - 1; axis >= 0; --axis) {
     const int64_t position = take_digit(p.batch[axis].size);
     (job.flipped ? block.b : block.a).data += position * p.batch[axis].a_stride;
     if (!job.shares_b) (job.flipped ? block.a : block.b).data += position * p.batch[axis].b_stride;
@@ -223,8 +223,8 @@ MSCC_INLINE void add_slices(const Job<T>& job) {
   for (int slice = 1; slice < job.plan.tasks; ++slice) {
     const T* const more = slice_result(job, slice);
     int64_t at = 0;
-    for (; at + L <= m * n; at += L) store(total + at, load<L>(total + at) + load<L>(more + at));
-    for (; at < m * n; ++at) total[at] += more[at];
+    MSCC_ROLLED for (; at + L <= m * n; at += L) store(total + at, load<L>(total + at) + load<L>(more + at));
+    MSCC_ROLLED for (; at < m * n; ++at) total[at] += more[at];
   }
   deliver(job, job.output.c, {{0, m}, {0, n}, total, n});
 }
@@ -242,7 +242,7 @@ MSCC_INLINE void simplify(Job<T>& job) {
     p.m *= axis.size;
   }
   job.batches = 1;
-  for (int axis = 0; axis < p.batch_rank; ++axis) job.batches *= p.batch[axis].size;
+  MSCC_ROLLED for (int axis = 0; axis < p.batch_rank; ++axis) job.batches *= p.batch[axis].size;
 
   if (p.packed_b) p.b = {p.packed_b, p.n == 1 ? kPanel<T> : 0, 0};
   if (p.k == 0) {  // The operands may be null, so no address must be formed from them.
@@ -281,8 +281,20 @@ MSCC_INLINE bool reserve_scratch(Job<T>& job, Memory& scratch) {
 }
 
 template <class T>
+MSCC_INLINE bool multiply_in_one_sweep(Memory& scratch, const Product<T>& p, const Output<T>& output) {
+  constexpr int P = kPanel<T>;
+  if (!output.c && !scratch.reserve(p.m * p.n * sizeof(T))) return false;
+  T* const c = output.c ? output.c : scratch.as<T>();
+  const Panels<T> b = p.packed_b ? Panels<T>{p.packed_b, P, p.k * P} : Panels<T>{p.b.data, p.b.row_stride, P};
+  run_sweep<T>({p.a.data, p.a.row_stride, p.a.col_stride, b, c, p.n, p.k, false}, p.m, p.n / P);
+  if (!output.c) output.epilogue(output.closure, {{0, p.m}, {0, p.n}, c, p.n});
+  return true;
+}
+
+template <class T>
 __attribute__((noinline)) bool multiply(const Threads& threads, Memory& scratch, const Product<T>& product,
                                         const Output<T>& output) {
+  if (is_one_sweep(product, threads.count)) return multiply_in_one_sweep(scratch, product, output);
   Job<T> job;
   job.product = product;
   job.output = output;

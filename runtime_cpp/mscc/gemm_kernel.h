@@ -11,10 +11,13 @@
 #endif
 
 // Register tiles only stay in registers if their loops vanish, which GCC does not see to at -O2.
+// Clang, for its part, unrolls the other loops until the code is several times larger.
 #ifdef __clang__
 #define MSCC_UNROLL _Pragma("unroll")
+#define MSCC_ROLLED _Pragma("clang loop unroll(disable) vectorize(disable)")
 #else
 #define MSCC_UNROLL _Pragma("GCC unroll 16")
+#define MSCC_ROLLED
 #endif
 
 namespace mscc {
@@ -31,8 +34,9 @@ constexpr int kTileRows = kRegisterBytes > 16 ? 6 : 4;     // SSE2 has no FMA, s
 constexpr int kTilePanels = kRegisterBytes == 64 ? 2 : 1;  // AVX-512: 24 sums in 32 registers. AVX2: 12 in 16.
 #endif
 
-constexpr int kBusySums = 8;    // Two FMA pipes with a latency of four cycles idle with fewer independent sums.
-constexpr int kDotColumns = 4;  // Dot products that share each load of the vector.
+constexpr int kBusySums = 8;        // Two FMA pipes with a latency of four cycles idle with fewer independent sums.
+constexpr int kDotColumns = 4;      // Dot products that share each load of the vector.
+constexpr int kPrefetchDepth = 64;  // A shorter tile is over before its prefetches land.
 
 template <class T>
 constexpr int kLanes = kRegisterBytes / sizeof(T);
@@ -54,6 +58,21 @@ template <class V>
 MSCC_INLINE V multiply_add(V a, V b, V c) {
   if constexpr (detail::kIsFloat<V>) return fma(a, b, c);
   else return a * b + c;
+}
+
+// For a loaded value that is used several times. GCC would load it again for each use, and run out of load ports.
+template <class V>
+MSCC_INLINE V in_register(V v) {
+#if MSCC_GCC_X86
+  if constexpr (sizeof(V) <= kVectorBytes) __asm__("" : "+v"(v));
+#endif
+  return v;
+}
+
+// The address may lie outside the array, so it is never formed as a pointer into it.
+template <class T>
+MSCC_INLINE void prefetch(const T* base, int64_t offset) {
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + offset * sizeof(T)), 0, 2);
 }
 
 template <class T>
@@ -78,20 +97,52 @@ template <int Rows, int Vectors, class T>
 MSCC_INLINE void add_outer_product(Register<T> (&sums)[Rows][Vectors], const T* a, int64_t a_row, const T* b,
                                    int64_t b_panel) {
   constexpr int L = kLanes<T>;
-  Register<T> right[Vectors];
-  MSCC_UNROLL for (int v = 0; v < Vectors; ++v) right[v] = load<L>(b + v / 2 * b_panel + v % 2 * L);
-  MSCC_UNROLL for (int row = 0; row < Rows; ++row) {
-    const Register<T> left = splat<L>(a[row * a_row]);
-    MSCC_UNROLL for (int v = 0; v < Vectors; ++v) sums[row][v] = multiply_add(left, right[v], sums[row][v]);
+  const auto load_right = [&](int v) MSCC_LAMBDA { return load<L>(b + v / 2 * b_panel + v % 2 * L); };
+  if constexpr (Rows < Vectors) {  // Only the shorter side fits in registers beside the sums.
+    Register<T> left[Rows];
+    MSCC_UNROLL for (int row = 0; row < Rows; ++row) left[row] = splat<L>(a[row * a_row]);
+    MSCC_UNROLL for (int v = 0; v < Vectors; ++v) {
+      const Register<T> right = Rows > 1 ? in_register(load_right(v)) : load_right(v);
+      MSCC_UNROLL for (int row = 0; row < Rows; ++row) sums[row][v] = multiply_add(left[row], right, sums[row][v]);
+    }
+  } else {
+    Register<T> right[Vectors];
+    MSCC_UNROLL for (int v = 0; v < Vectors; ++v) right[v] = in_register(load_right(v));
+    MSCC_UNROLL for (int row = 0; row < Rows; ++row) {
+      const Register<T> left = splat<L>(a[row * a_row]);
+      MSCC_UNROLL for (int v = 0; v < Vectors; ++v) sums[row][v] = multiply_add(left, right[v], sums[row][v]);
+    }
+  }
+}
+
+template <bool Accumulate, int Rows, int Vectors, class T>
+MSCC_INLINE void write_tile(const Register<T> (&sums)[Rows][Vectors], T* c, int64_t c_row) {
+  constexpr int L = kLanes<T>;
+  MSCC_UNROLL for (int row = 0; row < Rows; ++row, c += c_row) {
+    __asm__ volatile("" : "+r"(c));  // Or GCC works out every address beforehand, and spills them.
+    MSCC_UNROLL for (int v = 0; v < Vectors; ++v) {
+      store(c + v * L, Accumulate ? sums[row][v] + load<L>(c + v * L) : sums[row][v]);
+    }
   }
 }
 
 // Covers the range of panels with tiles of Rows by Width panels.
 template <class T, int Rows, int Width>
 void sweep_tiles(const Sweep<T>& sweep, Range panels) {
-  constexpr int L = kLanes<T>, kVectors = 2 * Width, kChains = chains(Rows, Width);
+  constexpr int kVectors = 2 * Width, kChains = chains(Rows, Width);
   const int64_t a_row = sweep.a_row, a_step = sweep.a_step, b_step = sweep.b.step, b_panel = sweep.b.stride;
+  const int64_t c_row = sweep.c_row;
+  const bool accumulate = sweep.accumulate;
   for (int64_t panel = panels.begin; panel < panels.end; panel += Width) {
+    T* const c = sweep.c + panel * kPanel<T>;
+    if (Rows == kTileRows && sweep.depth >= kPrefetchDepth) {
+      // This tile's C, and one more line of each row of A that the next sweep will read.
+      const int64_t ahead = a_step == 1 ? Rows * a_row + panel / Width * kCacheLine / int64_t{sizeof(T)} : 0;
+      MSCC_UNROLL for (int row = 0; row < Rows; ++row) {
+        prefetch(c, row * c_row + Width * kPanel<T> - 1);
+        prefetch(sweep.a, row * a_row + ahead);
+      }
+    }
     Register<T> sums[kChains][Rows][kVectors];
     MSCC_UNROLL for (int chain = 0; chain < kChains; ++chain) {
       MSCC_UNROLL for (int row = 0; row < Rows; ++row) {
@@ -103,29 +154,26 @@ void sweep_tiles(const Sweep<T>& sweep, Range panels) {
     const T* b = sweep.b.data + panel * b_panel;
     int64_t left = sweep.depth;
     if constexpr (kChains > 1) {
-      for (; left >= kChains; left -= kChains) {
-        MSCC_UNROLL for (int chain = 0; chain < kChains; ++chain, a += a_step, b += b_step) {
-          add_outer_product(sums[chain], a, a_row, b, b_panel);
+      MSCC_ROLLED for (; left >= kChains; left -= kChains) {
+        MSCC_UNROLL for (int step = 0; step < kChains; ++step, a += a_step, b += b_step) {
+          add_outer_product(sums[step], a, a_row, b, b_panel);
         }
       }
     }
-    for (; left > 0; --left, a += a_step, b += b_step) add_outer_product(sums[0], a, a_row, b, b_panel);
+    if constexpr (Rows == kTileRows) {  // The main loop is short of issue slots, so it branches half as often.
+#pragma GCC unroll 2
+      for (; left > 0; --left, a += a_step, b += b_step) add_outer_product(sums[0], a, a_row, b, b_panel);
+    } else {
+      MSCC_ROLLED for (; left > 0; --left, a += a_step, b += b_step) add_outer_product(sums[0], a, a_row, b, b_panel);
+    }
 
     MSCC_UNROLL for (int chain = 1; chain < kChains; ++chain) {
       MSCC_UNROLL for (int row = 0; row < Rows; ++row) {
         MSCC_UNROLL for (int v = 0; v < kVectors; ++v) sums[0][row][v] += sums[chain][row][v];
       }
     }
-    T* const c = sweep.c + panel * kPanel<T>;
-    const int64_t c_row = sweep.c_row;
-    if (sweep.accumulate) {
-      MSCC_UNROLL for (int row = 0; row < Rows; ++row) {
-        MSCC_UNROLL for (int v = 0; v < kVectors; ++v) sums[0][row][v] += load<L>(c + row * c_row + v * L);
-      }
-    }
-    MSCC_UNROLL for (int row = 0; row < Rows; ++row) {
-      MSCC_UNROLL for (int v = 0; v < kVectors; ++v) store(c + row * c_row + v * L, sums[0][row][v]);
-    }
+    if (accumulate) write_tile<true>(sums[0], c, c_row);
+    else write_tile<false>(sums[0], c, c_row);
   }
 }
 
@@ -152,13 +200,14 @@ void dot_columns(const T* x, const T* columns, int64_t stride, int count, int64_
     even[col] = odd[col] = Register<T>{};
   }
   int64_t at = 0;
-  for (; at + 2 * L <= depth; at += 2 * L) {
+  MSCC_ROLLED for (; at + 2 * L <= depth; at += 2 * L) {
+    const Register<T> low = in_register(load<L>(x + at)), high = in_register(load<L>(x + at + L));
     MSCC_UNROLL for (int col = 0; col < kDotColumns; ++col) {
-      even[col] = multiply_add(load<L>(x + at), load<L>(column[col] + at), even[col]);
-      odd[col] = multiply_add(load<L>(x + at + L), load<L>(column[col] + at + L), odd[col]);
+      even[col] = multiply_add(low, load<L>(column[col] + at), even[col]);
+      odd[col] = multiply_add(high, load<L>(column[col] + at + L), odd[col]);
     }
   }
-  for (; at < depth; at += L) {
+  MSCC_ROLLED for (; at < depth; at += L) {
     const int lanes = lesser(L, depth - at);
     MSCC_UNROLL for (int col = 0; col < kDotColumns; ++col) {
       even[col] = multiply_add(load<L>(x + at, lanes), load<L>(column[col] + at, lanes), even[col]);

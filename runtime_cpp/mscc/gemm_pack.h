@@ -60,7 +60,7 @@ MSCC_INLINE void pack_columns(Matrix<T> b, int64_t depth, int64_t cols, T* packe
     const T* columns[L];
     MSCC_UNROLL for (int lane = 0; lane < L; ++lane) columns[lane] = corner(b, 0, lesser(col + lane, cols - 1)).data;
     T* const to = packed + col / kPanel<T> * panel_stride + col % kPanel<T>;
-    for (int64_t row = 0; row < depth; row += G) {
+    MSCC_ROLLED for (int64_t row = 0; row < depth; row += G) {
       Register<T> square[G];
       MSCC_UNROLL for (int i = 0; i < G; ++i) square[i] = load_groups<L>(columns + i, row);
       transpose_groups(square);
@@ -77,7 +77,7 @@ MSCC_INLINE void pack_rows(Matrix<T> b, int64_t depth, int64_t cols, T* packed, 
   for (int64_t first = 0; first < depth; first += kPackRows) {
     const int64_t last = lesser(first + kPackRows, depth);
     for (int64_t panel = 0; panel < whole; ++panel) {
-      for (int64_t row = first; row < last; ++row) {
+      MSCC_ROLLED for (int64_t row = first; row < last; ++row) {
         const T* const from = b.data + row * b.row_stride + panel * P;
         T* const to = packed + panel * panel_stride + row * P;
         store(to, load<L>(from));
@@ -86,7 +86,7 @@ MSCC_INLINE void pack_rows(Matrix<T> b, int64_t depth, int64_t cols, T* packed, 
     }
   }
   const int rest = cols - whole * P, low = lesser(rest, L);
-  for (int64_t row = 0; rest > 0 && row < depth; ++row) {
+  MSCC_ROLLED for (int64_t row = 0; rest > 0 && row < depth; ++row) {
     const T* const from = b.data + row * b.row_stride + whole * P;
     T* const to = packed + whole * panel_stride + row * P;
     store(to, load<L>(from, low));
@@ -112,7 +112,7 @@ __attribute__((noinline)) Panels<T> pack_panels(Matrix<T> b, int64_t depth, int6
     for (int64_t row = done; row < depth; ++row) {
       T* const to = packed + col * depth + row * P;
       if (width < P) memset(to, 0, P * sizeof(T));
-      for (int lane = 0; lane < width; ++lane) to[lane] = *corner(b, row, col + lane).data;
+      MSCC_ROLLED for (int lane = 0; lane < width; ++lane) to[lane] = *corner(b, row, col + lane).data;
     }
   }
   return panels;
@@ -121,7 +121,7 @@ __attribute__((noinline)) Panels<T> pack_panels(Matrix<T> b, int64_t depth, int6
 // Gathers one tile's rows of a column-major A, which in place take a cache line for each step of k.
 template <class T>
 MSCC_INLINE Matrix<T> stage_rows(Matrix<T> a, int rows, int64_t depth, T* staged) {
-  for (int64_t step = 0; step < depth; ++step) {
+  MSCC_ROLLED for (int64_t step = 0; step < depth; ++step) {
     store(staged + step * kStagedRows, load<kStagedRows>(a.data + step * a.col_stride, rows));
   }
   return {staged, 1, kStagedRows};

@@ -11,7 +11,7 @@ namespace {
 namespace matmul {
 
 constexpr int64_t kPassBytes = 256 << 10;  // B in one pass: half of a 512 KB L2, the rest being for A and C.
-constexpr int64_t kPassDepth = 512;        // A tile's rows of A fit L1, and short partial sums keep a long k accurate.
+constexpr int64_t kPassDepth = 512;        // A tile's rows of A fit L1, and short sums keep a long k accurate.
 constexpr int64_t kDotDepth = 2048;        // The same for dot products, which spread their terms over many lanes.
 constexpr int64_t kBlockRowBytes = 1024;   // Wide enough to repay fetching A, and leaves passes 256 deep.
 constexpr int64_t kBlockRows = 1024;       // Tall enough to repay packing B, and bounds the scratch for C.
@@ -80,6 +80,11 @@ MSCC_INLINE Source choose_source(const Product<T>& p) {
   return Source::kRepacked;
 }
 
+template <class T>
+MSCC_INLINE double product_cost(const Product<T>& p) {
+  return double(greater(p.m, kFetchCost)) * round_up(p.n, kPanel<T>) * (p.k + 1) * (sizeof(T) / 4);
+}
+
 // Each further thread makes the fork and the join longer, so it has to bring more work than the last.
 MSCC_INLINE int choose_tasks(double cost, int threads) {
   int tasks = 1;
@@ -95,7 +100,7 @@ void choose_grid(Plan& plan, const Product<T>& p, int64_t batches, int64_t turns
   const int64_t most_cols = greater(fewest_cols, p.n / greater(kFewestCols, kColGrain<T>));
   const int64_t b_cost = plan.source == Source::kRepacked ? kPackCost : kFetchCost;
   int64_t best = INT64_MAX;
-  for (int64_t row_parts = fewest_rows; row_parts <= most_rows; ++row_parts) {
+  MSCC_ROLLED for (int64_t row_parts = fewest_rows; row_parts <= most_rows; ++row_parts) {
     const int64_t bands = batches * row_parts;
     const int64_t slots = greater(turns, ceil_div(bands * fewest_cols, plan.tasks)) * plan.tasks;
     const int64_t col_parts = lesser(slots / bands, most_cols);
@@ -125,6 +130,14 @@ MSCC_INLINE void share_out(Plan& plan, const Product<T>& p, int64_t batches, dou
   plan.tasks = lesser(plan.tasks, batches * plan.row_parts * plan.col_parts);
 }
 
+// Whether one call of the kernels on one thread does it all, in which case planning would take about as long.
+template <class T>
+MSCC_INLINE bool is_one_sweep(const Product<T>& p, int threads) {
+  const bool fits = p.m > 0 && p.m <= kTileRows && p.k > 0 && p.k <= kPassDepth && p.batch_rank == 0;
+  const bool whole_panels = p.n > 0 && p.n % kPanel<T> == 0 && p.n <= kBlockRowBytes / int64_t{sizeof(T)};
+  return fits && whole_panels && (p.packed_b || p.b.col_stride == 1) && choose_tasks(product_cost(p), threads) == 1;
+}
+
 template <class T>
 MSCC_INLINE Plan make_plan(const Product<T>& p, int64_t batches, int threads) {
   constexpr int64_t kSize = sizeof(T);
@@ -133,9 +146,12 @@ MSCC_INLINE Plan make_plan(const Product<T>& p, int64_t batches, int threads) {
   const int64_t row_bytes = p.n * kSize;
   const bool streams = plan.source == Source::kInPlace && row_bytes > kBlockRowBytes && p.k * row_bytes > kPassBytes;
   plan.row_parts = parts_needed(p.m, kBlockRows);
-  plan.col_parts = parts_needed(p.n, (streams ? kStreamRowBytes : kBlockRowBytes) / kSize);
+  // Where A is cheap to read again, a narrower block with deeper passes saves trips over C.
+  const bool deep = p.k >= kPassDepth && p.m > kFewRows && p.a.col_stride == 1;
+  const int64_t block_row_bytes = streams ? kStreamRowBytes : deep ? kPassBytes / kPassDepth : kBlockRowBytes;
+  plan.col_parts = parts_needed(p.n, block_row_bytes / kSize);
 
-  const double cost = double(batches) * greater(p.m, kFetchCost) * round_up(p.n, kPanel<T>) * (p.k + 1) * (kSize / 4);
+  const double cost = batches * product_cost(p);
   plan.tasks = choose_tasks(cost, threads);
   if (plan.tasks > 1) share_out(plan, p, batches, cost);
 

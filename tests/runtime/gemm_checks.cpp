@@ -157,6 +157,7 @@ void check_case(int most_threads, Case x, bool special_values = false) {
     product.packed_b = packed.data;
     product.b = {};
   }
+  if (batches == 1 && random_bits() % 4) product.batch_rank = 0;
   const int counts[] = {1, 2, 3, 5, 32};
   for (int count : counts) {
     if (count > most_threads) break;
