@@ -1,0 +1,87 @@
+"""Appends operations to blocks, and shares equal expressions."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+
+from mscc.ir.location import Location
+from mscc.ir.nodes import Attrs, Block, Op, Operator, Value
+
+
+class Builder:
+    """Where operations go.
+
+    A staging builder only records. Eager execution evaluates and has no block to record in; the eager
+    tape does both.
+    """
+
+    def __init__(self, block: Block | None, *, evaluates: bool = False) -> None:
+        self.blocks = [] if block is None else [block]
+        self.evaluates = evaluates
+        self.location: Location | None = None
+
+    @property
+    def block(self) -> Block:
+        return self.blocks[-1]
+
+    @contextmanager
+    def inside(self, block: Block) -> Iterator[Block]:
+        """Appends to a region of the current block for a while."""
+        self.blocks.append(block)
+        try:
+            yield block
+        finally:
+            self.blocks.pop()
+
+    @contextmanager
+    def at(self, location: Location | None) -> Iterator[None]:
+        outer, self.location = self.location, location
+        try:
+            yield
+        finally:
+            self.location = outer
+
+    def find_shared(self, key: Hashable) -> Op | None:
+        for block in reversed(self.blocks):
+            if key in block.shared:
+                return block.shared[key]
+        return None
+
+    def append(
+        self,
+        operator: Operator,
+        operands: Sequence[Value],
+        attrs: Attrs,
+        results: Sequence[Value],
+        regions: Sequence[Block] = (),
+    ) -> Op:
+        op = Op(operator, tuple(operands), attrs, list(results), tuple(regions), self.location)
+        if self.blocks:
+            self.block.ops.append(op)
+            for result in results:
+                result.op = op
+        return op
+
+
+class _Current(threading.local):
+    def __init__(self) -> None:
+        self.builder = Builder(None, evaluates=True)
+
+
+_current = _Current()
+
+
+def current_builder() -> Builder:
+    return _current.builder
+
+
+@contextmanager
+def building(builder: Builder) -> Iterator[Builder]:
+    """Sends this thread's operations to `builder` for a while."""
+    outer, _current.builder = _current.builder, builder
+    try:
+        yield builder
+    finally:
+        _current.builder = outer

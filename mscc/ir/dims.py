@@ -1,0 +1,159 @@
+"""Sizes and indices as integer polynomials over symbols.
+
+Equality is structural: `B * 4 == 4 * B`, but two sizes that happen to be equal at run time may compare
+unequal here. Whatever a polynomial cannot express (a floor division, a maximum) becomes a symbol of its own.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeAlias
+
+_serials = itertools.count()
+
+
+class Symbol:
+    """Something that has an integer value at run time. Its serial orders terms reproducibly."""
+
+    __slots__ = ("name", "serial")
+
+    def __init__(self, name: str = "") -> None:
+        self.name = name
+        self.serial = next(_serials)
+
+    @property
+    def dim(self) -> Polynomial:
+        return Polynomial((((self,), 1),))
+
+
+Monomial: TypeAlias = tuple[Symbol, ...]
+Term: TypeAlias = tuple[Monomial, int]
+
+
+class Polynomial:
+    """A sum of terms, at least one of which holds a symbol. Arithmetic gives an `int` when none is left."""
+
+    __slots__ = ("terms",)
+
+    def __init__(self, terms: tuple[Term, ...]) -> None:
+        self.terms = terms
+
+    def __add__(self, other: Dim) -> Dim:
+        return _collect((*self.terms, *terms_of(other)))
+
+    def __mul__(self, other: Dim) -> Dim:
+        return _collect(
+            (tuple(sorted(left + right, key=lambda symbol: symbol.serial)), a * b)
+            for left, a in self.terms
+            for right, b in terms_of(other)
+        )
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __neg__(self) -> Dim:
+        return self * -1
+
+    def __sub__(self, other: Dim) -> Dim:
+        return self + -other
+
+    def __rsub__(self, other: Dim) -> Dim:
+        return -self + other
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Polynomial) and self.terms == other.terms
+
+    def __hash__(self) -> int:
+        return hash(self.terms)
+
+    def __repr__(self) -> str:
+        return format_dim(self, lambda symbol: symbol.name or "?")
+
+
+Dim: TypeAlias = int | Polynomial
+Shape: TypeAlias = tuple[Dim, ...]
+
+
+def terms_of(dim: Dim) -> tuple[Term, ...]:
+    return dim.terms if isinstance(dim, Polynomial) else (((), dim),)
+
+
+def _collect(terms: Iterable[Term]) -> Dim:
+    sums: dict[Monomial, int] = {}
+    for monomial, coefficient in terms:
+        sums[monomial] = sums.get(monomial, 0) + coefficient
+    kept = [term for term in sums.items() if term[1]]
+    if not any(monomial for monomial, _ in kept):
+        return sums.get((), 0)
+    return Polynomial(tuple(sorted(kept, key=lambda term: (-len(term[0]), [symbol.serial for symbol in term[0]]))))
+
+
+def product(dims: Iterable[Dim]) -> Dim:
+    total: Dim = 1
+    for dim in dims:
+        total = total * dim
+    return total
+
+
+def exact_quotient(dividend: Dim, divisor: Dim) -> Dim | None:
+    """`dividend / divisor`, if that is a polynomial for all values of the symbols."""
+    if divisor == 0:
+        return None
+    if isinstance(dividend, int) and isinstance(divisor, int):
+        return None if dividend % divisor else dividend // divisor
+    leading, scale = terms_of(divisor)[0]
+    quotient: Dim = 0
+    while dividend != 0:
+        monomial, coefficient = terms_of(dividend)[0]
+        rest = list(monomial)
+        for symbol in leading:
+            if symbol not in rest:
+                return None
+            rest.remove(symbol)
+        if coefficient % scale:
+            return None
+        step = _collect([(tuple(rest), coefficient // scale)])
+        quotient, dividend = quotient + step, dividend - step * divisor
+    return quotient
+
+
+def lone_symbol(dim: Dim) -> Symbol | None:
+    """The symbol that `dim` is, if it is nothing more."""
+    (monomial, coefficient), *others = terms_of(dim)
+    return monomial[0] if len(monomial) == 1 and coefficient == 1 and not others else None
+
+
+def symbols_of(item: object) -> Iterator[Symbol]:
+    """The symbols in a dim, or in tuples of dims and other things."""
+    if isinstance(item, Polynomial):
+        for monomial, _ in item.terms:
+            yield from monomial
+    elif isinstance(item, tuple):
+        for part in item:
+            if not isinstance(part, int):
+                yield from symbols_of(part)
+
+
+def substitute(item: Any, replace: Callable[[Any], Dim]) -> Any:
+    """`item`, a dim or tuples of dims and other things, with each symbol replaced."""
+    if isinstance(item, Polynomial):
+        total: Dim = 0
+        for monomial, coefficient in item.terms:
+            total = total + coefficient * product(map(replace, monomial))
+        return total
+    if type(item) is tuple:
+        return tuple(part if type(part) is int else substitute(part, replace) for part in item)
+    return item
+
+
+def format_dim(dim: Dim, spell: Callable[[Any], str]) -> str:
+    """An expression that is valid in both Python and C++."""
+    text = ""
+    for monomial, coefficient in terms_of(dim):
+        factors = [spell(symbol) for symbol in monomial]
+        if abs(coefficient) != 1 or not factors:
+            factors.append(str(abs(coefficient)))
+        sign = (" - " if coefficient < 0 else " + ") if text else "-" * (coefficient < 0)
+        text += sign + " * ".join(factors)
+    return text

@@ -1,0 +1,62 @@
+"""Element types. There is one object for each, so they compare by identity."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+class DType:
+    """An element type, such as `mscc.float32`."""
+
+    def __init__(self, name: str, short_name: str) -> None:
+        self.name = name
+        self.short_name = short_name
+        self.numpy: np.dtype[Any] = np.dtype(name)
+        self.itemsize = self.numpy.itemsize
+        self.is_bool = self.numpy.kind == "b"
+        self.is_integer = self.numpy.kind in "iu"
+        self.is_unsigned = self.numpy.kind == "u"
+        self.is_float = self.numpy.kind == "f"
+
+    def __repr__(self) -> str:
+        return f"mindspore.{self.name}"
+
+    def __str__(self) -> str:
+        return self.name.capitalize().replace("Uint", "UInt")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return from_numpy, (self.numpy,)
+
+
+bool_ = DType("bool", "bool")
+int8 = DType("int8", "i8")
+int16 = DType("int16", "i16")
+int32 = DType("int32", "i32")
+int64 = DType("int64", "i64")
+uint8 = DType("uint8", "u8")
+uint16 = DType("uint16", "u16")
+uint32 = DType("uint32", "u32")
+uint64 = DType("uint64", "u64")
+float16 = DType("float16", "f16")
+float32 = DType("float32", "f32")
+float64 = DType("float64", "f64")
+
+BOOLS = (bool_,)
+INTEGERS = (int8, int16, int32, int64, uint8, uint16, uint32, uint64)
+FLOATS = (float16, float32, float64)
+NUMBERS = INTEGERS + FLOATS
+ALL = BOOLS + NUMBERS
+
+_BY_NUMPY = {dtype.numpy: dtype for dtype in ALL}
+
+
+def from_numpy(dtype: np.dtype[Any]) -> DType:
+    found = _BY_NUMPY.get(dtype) or _BY_NUMPY.get(dtype.newbyteorder("="))
+    if found is None:
+        raise TypeError(f"a tensor cannot hold {dtype} values; use one of {', '.join(known.name for known in ALL)}")
+    return found

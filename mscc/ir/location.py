@@ -1,0 +1,20 @@
+"""Where in the user's program something came from."""
+
+import os
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Location:
+    file: str
+    line: int
+    function: str
+    text: str = ""
+
+    def __str__(self) -> str:
+        # Without the directory, output is the same wherever the program lies.
+        return f"{os.path.basename(self.file)}:{self.line}"
+
+    def excerpt(self) -> str:
+        """The place and its source line, indented for an error message."""
+        return f"  {self}, in {self.function}" + (f"\n    {self.text}" if self.text else "")

@@ -1,0 +1,206 @@
+"""Values, operations, blocks and functions.
+
+A region reads outer values directly. A symbolic dim is a polynomial over int64 scalar values, so sizes obey
+the same scoping as everything else; a result's type may name other results of its operation.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias, cast
+
+from mscc.ir.dims import Shape, Symbol, symbols_of
+from mscc.ir.dtypes import Array, DType
+from mscc.ir.location import Location
+from mscc.ir.types import TensorType
+
+Attrs: TypeAlias = dict[str, Any]
+
+
+class Value(Symbol):
+    """A tensor, defined once. `data` holds its contents where they are known: constants, and eager execution."""
+
+    __slots__ = ("data", "op", "type")
+
+    def __init__(self, type: TensorType, name: str = "", data: Array | None = None) -> None:
+        super().__init__(name)
+        self.type = type
+        self.data = data
+        self.op: Op | None = None
+
+    @property
+    def shape(self) -> Shape:
+        return self.type.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.type.dtype
+
+    @property
+    def rank(self) -> int:
+        return len(self.type.shape)
+
+    def made_by(self, operator: Operator) -> Op | None:
+        return self.op if self.op is not None and self.op.operator is operator else None
+
+    def __repr__(self) -> str:
+        return f"%{self.name or self.serial}: {self.type}"
+
+
+def values_in(item: object) -> Iterator[Value]:
+    """The values that the dims in `item` mention."""
+    return cast("Iterator[Value]", symbols_of(item))
+
+
+class Operator:
+    """What the IR needs to know about a kind of operation. `mscc.primitives` defines them."""
+
+    # Runs in program order, and is never dropped, merged or repeated.
+    effectful = False
+    # Can raise an error, so it may be dropped if unused, but never run where the program would not run it.
+    may_fail = False
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def check(self, op: Op) -> None:
+        """Raises unless the operation's types agree."""
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+@dataclass(eq=False, slots=True, repr=False)
+class Op:
+    operator: Operator
+    operands: tuple[Value, ...]
+    attrs: Attrs
+    results: list[Value]
+    regions: tuple[Block, ...] = ()
+    location: Location | None = None
+
+    @property
+    def result(self) -> Value:
+        (result,) = self.results
+        return result
+
+    @property
+    def effectful(self) -> bool:
+        return self.operator.effectful or any(op.effectful for region in self.regions for op in region.ops)
+
+    def uses(self) -> Iterator[Value]:
+        """Every outer value that the operation reads: operands, dims, and what its regions capture."""
+        yield from self.operands
+        for attr in self.attrs.values():
+            yield from values_in(attr)
+        for result in self.results:
+            yield from (value for value in values_in(result.shape) if value.op is not self)
+        for region in self.regions:
+            yield from region.captures()
+
+    def __repr__(self) -> str:
+        return f"{self.results} = {self.operator}{self.operands}"
+
+
+@dataclass(eq=False, slots=True, repr=False)
+class Block:
+    params: list[Value] = field(default_factory=list)
+    ops: list[Op] = field(default_factory=list)
+    results: list[Value] = field(default_factory=list)
+    # The builder's table of equal expressions.
+    shared: dict[Hashable, Op] = field(default_factory=dict)
+
+    def captures(self) -> list[Value]:
+        """The outer values that the block reads, in order of first use."""
+        defined = set(self.params)
+        read = dict.fromkeys(value for param in self.params for value in values_in(param.shape))
+        for op in self.ops:
+            read.update(dict.fromkeys(op.uses()))
+            defined.update(op.results)
+        read.update(dict.fromkeys(self.results))
+        return [value for value in read if value not in defined]
+
+    def walk(self) -> Iterator[Op]:
+        for op in self.ops:
+            yield op
+            for region in op.regions:
+                yield from region.walk()
+
+
+@dataclass(eq=False, repr=False)
+class Function:
+    """A block that captures nothing."""
+
+    name: str
+    body: Block = field(default_factory=Block)
+    # Runs this function, and those derived from it, as compiled code. Without it, the interpreter does.
+    runner: Callable[[Function, Sequence[Array]], Sequence[Array]] | None = None
+    # Functions that transforms made from this one, so that recursion ends and work is not repeated.
+    derived: dict[Hashable, Function] = field(default_factory=dict)
+
+    def reachable(self) -> list[Function]:
+        """This function and every function that it may call."""
+        found = [self]
+        for function in found:
+            for op in function.body.walk():
+                callee = op.attrs.get("callee")
+                if callee is not None and callee not in found:
+                    found.append(callee)
+        return found
+
+    def __repr__(self) -> str:
+        return f"@{self.name}"
+
+
+@dataclass(eq=False)
+class Weight:
+    """A tensor that lives between calls. Entries that share a weight share the object."""
+
+    name: str
+    type: TensorType
+    # Its owner reports writes, so a copy in another layout may be kept between calls.
+    may_prepack: bool = True
+
+
+@dataclass(eq=False)
+class Entry:
+    """A function that the outside world calls.
+
+    Its parameters are run-time dims, then inputs, then weights. Its results are outputs, then the new
+    value of each weight in `updated`.
+    """
+
+    function: Function
+    dim_count: int
+    weights: list[Weight]
+    updated: list[Weight]
+
+    @property
+    def name(self) -> str:
+        return self.function.name
+
+    @property
+    def dims(self) -> list[Value]:
+        return self.function.body.params[: self.dim_count]
+
+    @property
+    def inputs(self) -> list[Value]:
+        params = self.function.body.params
+        return params[self.dim_count : len(params) - len(self.weights)]
+
+    @property
+    def weight_params(self) -> list[Value]:
+        params = self.function.body.params
+        return params[len(params) - len(self.weights) :]
+
+    @property
+    def outputs(self) -> list[Value]:
+        results = self.function.body.results
+        return results[: len(results) - len(self.updated)]
+
+    @property
+    def updates(self) -> list[Value]:
+        results = self.function.body.results
+        return results[len(results) - len(self.updated) :]

@@ -1,0 +1,8 @@
+"""The KernelGraph: buffers, fused kernels, their execution order and the memory plan."""
+
+from mscc.kernels.build import build_graphs
+from mscc.kernels.graph import KernelGraph
+from mscc.kernels.memory import MemoryPlan, plan_memory
+from mscc.kernels.report import format_graph, format_plan
+
+__all__ = ["KernelGraph", "MemoryPlan", "build_graphs", "format_graph", "format_plan", "plan_memory"]

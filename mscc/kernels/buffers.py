@@ -1,0 +1,75 @@
+"""Storage for tensors, and the strided windows through which kernels see it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import cast
+
+from mscc.ir import DType, Symbol, TensorType, symbols_of
+from mscc.ir.dtypes import Array
+from mscc.primitives import Strided
+
+
+class Role(Enum):
+    TEMPORARY = auto()
+    # A temporary that a loop extends, keeping its contents.
+    GROWING = auto()
+    DIM = auto()
+    INPUT = auto()
+    OUTPUT = auto()
+    WEIGHT = auto()
+    CONSTANT = auto()
+    # No storage: the element at position `i` is `i`.
+    POSITIONS = auto()
+
+
+class Buffer(Symbol):
+    """Row-major storage. Sizes here are polynomials over scalar buffers, as in the IR they are over values."""
+
+    __slots__ = ("data", "is_scalar", "role", "type")
+
+    def __init__(self, type: TensorType, name: str = "", role: Role = Role.TEMPORARY, data: Array | None = None) -> None:
+        super().__init__(name)
+        self.type = type
+        self.role = role
+        self.data = data
+        # One element that no caller owns is a local variable, or a literal.
+        self.is_scalar = type.size == 1 and role in (Role.TEMPORARY, Role.DIM, Role.CONSTANT)
+
+    @property
+    def dtype(self) -> DType:
+        return self.type.dtype
+
+    @property
+    def whole(self) -> Access:
+        return Access(self, Strided.dense(self.type.shape))
+
+    def __repr__(self) -> str:
+        return f"{self.name or self.serial}: {self.type}"
+
+
+def buffers_in(item: object) -> Iterator[Buffer]:
+    """The scalars that the dims in `item` mention."""
+    return cast("Iterator[Buffer]", symbols_of(item))
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    buffer: Buffer
+    layout: Strided
+
+    @property
+    def type(self) -> TensorType:
+        return TensorType(self.buffer.dtype, self.layout.shape)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it visits every element of the buffer, in order."""
+        layout = self.layout
+        covers = layout.offset == 0 and layout.is_contiguous and self.type.size == self.buffer.type.size
+        return covers and self.buffer.role is not Role.POSITIONS
+
+    def sizes(self) -> Iterator[Buffer]:
+        return buffers_in((self.layout.shape, self.layout.strides, self.layout.offset))

@@ -1,0 +1,136 @@
+"""Turns optimized IR into a KernelGraph: gives values their buffers, and control flow its copies.
+
+Every hand-over (a branch's result, a loop's carry, an output, an updated weight) is written here as a plain
+copy. The memory plan then removes each copy whose two sides can share one place.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from mscc import primitives as p
+from mscc.ir import Block, Entry, Function, Op, Value
+from mscc.kernels.buffers import Access, Buffer, Role, buffers_in
+from mscc.kernels.fusion import fuse
+from mscc.kernels.graph import Allocate, Branch, Copy, EffectCall, GraphCall, KernelGraph, Loop, Publish, Step
+from mscc.kernels.nodes import NodeBuilder
+
+
+def build_graphs(entries: Sequence[Entry]) -> list[KernelGraph]:
+    """A graph for each entry, followed by one for each function that they call."""
+    callees = dict.fromkeys(callee for entry in entries for callee in entry.function.reachable()[1:])
+    everything = [*entries, *(Entry(callee, 0, [], []) for callee in callees)]
+    graphs = {entry.function: KernelGraph(entry.name, graph_id) for graph_id, entry in enumerate(everything)}
+    for entry in everything:
+        _GraphBuilder(graphs).fill(graphs[entry.function], entry)
+    return list(graphs.values())
+
+
+class _GraphBuilder(NodeBuilder):
+    def __init__(self, graphs: dict[Function, KernelGraph]) -> None:
+        super().__init__()
+        self._graphs = graphs
+
+    def fill(self, graph: KernelGraph, entry: Entry) -> None:
+        graph.dims = [self._parameter(dim, Role.DIM) for dim in entry.dims]
+        graph.inputs = [self._parameter(value, Role.INPUT) for value in entry.inputs]
+        buffers = [self._parameter(value, Role.WEIGHT) for value in entry.weight_params]
+        graph.weights = dict(zip(buffers, entry.weights, strict=True))
+        graph.updated = [buffers[entry.weights.index(weight)] for weight in entry.updated]
+        known_to_caller = {self.accesses[param].buffer for param in entry.function.body.params}
+
+        self._ops(entry.function.body)
+        published: list[Access] = []
+        for position, value in enumerate(entry.outputs):
+            source = self.materialize(value)
+            if known_to_caller.issuperset(buffers_in(self.dims(value.shape))):
+                name = value.name or ("out" if len(entry.outputs) == 1 else f"out{position}")
+                graph.outputs.append(Buffer(self.type(value), name, Role.OUTPUT))
+                self.steps.append(Copy(graph.outputs[-1], source))
+            else:
+                graph.outputs.append(self.new_buffer(value))
+                self.steps.append(Copy(graph.outputs[-1], source))
+                published.append(graph.outputs[-1].whole)
+        self._assign_together(graph.updated, entry.updates)
+        graph.execution_order = fuse(self.steps)
+        if published:
+            graph.execution_order.append(Publish(published, [], None))
+
+    def _parameter(self, value: Value, role: Role) -> Buffer:
+        buffer = Buffer(self.type(value), value.name, role)
+        self.accesses[value] = buffer.whole
+        if buffer.type.size == 1 and not buffer.is_scalar:
+            self.steps.append(Copy(self.define(value), buffer))
+        return buffer
+
+    def _assign_together(self, targets: Sequence[Buffer], values: Sequence[Value]) -> None:
+        """Every value is read before any target is written, as in `a, b = b, a`."""
+        copies = []
+        for target, value in zip(targets, values, strict=True):
+            source = self.materialize(value)
+            if source in targets and source is not target:
+                original, source = source, Buffer(source.type, source.name)
+                self.steps.append(Copy(source, original))
+            if source is not target:
+                copies.append(Copy(target, source))
+        # Scalars go last, since the size of a tensor that is copied may be one of them.
+        self.steps += sorted(copies, key=lambda copy: copy.target.is_scalar)
+
+    def _ops(self, block: Block) -> None:
+        for op in block.ops:
+            self.location = op.location
+            if isinstance(op.operator, p.Primitive):
+                self.primitive(op)
+            elif op.operator is p.cond:
+                self._branch(op)
+            elif op.operator is p.loop:
+                self._loop(op)
+            else:
+                self._opaque(op)
+
+    def _opaque(self, op: Op) -> None:
+        operands = [self.contiguous(operand) for operand in op.operands]
+        results = self.define_all(op.results)
+        if isinstance(op.operator, p.Effect):
+            step: Step = EffectCall(operands, results, op.location, effect=op.operator, action=op.attrs["action"])
+        else:
+            step = GraphCall(operands, results, op.location, callee=self._graphs[op.attrs["callee"]])
+        self.steps.append(step)
+
+    def _branch(self, op: Op) -> None:
+        condition = self.materialize(op.operands[0])
+        results = self.define_all(op.results)
+        self.steps += [Allocate(result, ()) for result in results if result.is_scalar]
+        arms = []
+        for arm in op.regions:
+            with self.region() as steps:
+                self._ops(arm)
+                self._assign_together(results, arm.results)
+            arms.append(fuse(steps))
+        self.steps.append(Branch(condition, arms[0], arms[1], op.location))
+
+    def _loop(self, op: Op) -> None:
+        (body,), (limit, proceed, *initials) = op.regions, op.operands
+        end = len(body.params)
+        bound = None if p.uniform_value(limit) == p.NO_LIMIT else self.materialize(limit)
+        index, *carries = self.define_all(body.params)
+        for result, buffer in zip(op.results, [index, *carries], strict=False):
+            self.accesses[result] = buffer.whole
+        counted = p.loop.is_counted(op)
+        flag = None if counted else Buffer(p.FLAG, "proceed")
+        targets, first = (carries, 1) if flag is None else ([flag, *carries], 0)
+        self._assign_together(targets, [proceed, *initials][first:])
+
+        stacks = [self.define(stack, Role.TEMPORARY if counted else Role.GROWING) for stack in op.results[end:]]
+        self.steps += [Allocate(stack, stack.type.shape if counted else (0,)) for stack in stacks]
+        with self.region() as steps:
+            self._ops(body)
+            self.location = op.location
+            for stack, row in zip(stacks, body.results[end:], strict=True):
+                row_type = stack.type.with_shape(stack.type.shape[1:])
+                if not counted:
+                    steps.append(Allocate(stack, (index.dim + 1, *row_type.shape), keep_contents=True))
+                place = p.Strided(row_type.shape, p.Strided.dense(row_type.shape).strides, index.dim * row_type.size)
+                self.store(Access(stack, place), self.accesses[row])
+            self._assign_together(targets, body.results[first:end])
+        self.steps.append(Loop(index, bound, flag, fuse(steps), op.location))

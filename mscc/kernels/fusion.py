@@ -1,0 +1,182 @@
+"""Joins nodes into kernels, and puts a block's steps in their execution order.
+
+A kernel visits rows by columns. Two kernels join if every value that passes between them is read either at the
+point that made it, or all along the row that made it. So an elementwise chain takes in the reductions of its rows
+and what follows them, and a matrix product takes in the elementwise work on its result. Nothing is computed twice:
+a value that others need too is one more output.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+
+from mscc.ir import Dim
+from mscc.kernels.buffers import Access, Buffer, Role
+from mscc.kernels.graph import Copy, Kernel, Kind, Node, Step
+from mscc.kernels.schedule import Vertex, link, try_merge, try_order
+
+# Bounds register pressure, and the time that the C++ compiler spends on one function.
+MAX_NODES = 96
+# A product with fewer columns would hand its epilogue rows that fill no vector.
+_MIN_EPILOGUE_COLS = 4
+_REDUCTIONS = {Kind.ROW, Kind.COLUMN, Kind.TOTAL}
+
+
+def fuse(steps: list[Step]) -> list[Step]:
+    """`steps` are in program order, and each kernel among them has one node."""
+    return _Fusion(steps).run()
+
+
+class _Group(Vertex):
+    def __init__(self, position: int, step: Step) -> None:
+        super().__init__(position)
+        self.step = step
+        self.merged_into: _Group | None = None
+        self.kinds = {node.kind for node in step.nodes} if isinstance(step, Kernel) else set()
+        self.incoming: list[_Edge] = []
+
+    def current(self) -> _Group:
+        group = self
+        while group.merged_into is not None:
+            group = group.merged_into
+        return group
+
+
+@dataclass
+class _Edge:
+    source: _Group
+    target: _Group
+    # How many points of the target read each element of the source: 1, or a row. None if the two cannot fuse.
+    spread: Dim | None
+    # The elements that fusing would keep out of memory.
+    size: Dim = 0
+
+
+def _spread(producer: Node, consumer: Node, access: Access) -> Dim | None:
+    if producer.partial or producer.kind in (Kind.COLUMN, Kind.TOTAL) or access.buffer.is_scalar:
+        return None
+    if not any(access is streamed for streamed in consumer.streamed) or consumer.kind is Kind.SCATTER:
+        return None
+    if access.is_whole:
+        return 1
+    runs = access.layout.runs()
+    if access.layout.offset == 0 and len(runs) == 2 and runs[0] == (access.buffer.type.size, 1) and runs[1][1] == 0:
+        return runs[1][0]
+    return None
+
+
+class _Fusion:
+    def __init__(self, steps: list[Step]) -> None:
+        self._groups = [_Group(position, step) for position, step in enumerate(steps)]
+        self._edges: list[_Edge] = []
+        self._nodes = {step.nodes[0]: position for position, step in enumerate(steps) if isinstance(step, Kernel)}
+
+    def run(self) -> list[Step]:
+        self._find_dependencies()
+        for edge in sorted(self._edges, key=_priority):
+            self._try_fuse(edge.source.current(), edge.target.current())
+        groups = sorted((group for group in self._groups if group.merged_into is None), key=lambda g: g.position)
+        steps = [group.step for group in groups]
+        read = Counter(buffer for step in steps for buffer in step.reads())
+        for step in steps:
+            if isinstance(step, Kernel):
+                step.nodes.sort(key=self._nodes.__getitem__)
+                step.stored = [node for node in step.nodes if node.partial or node.output.buffer in read]
+        return steps
+
+    def _find_dependencies(self) -> None:
+        writer: dict[Buffer, _Group] = {}
+        readers: dict[Buffer, list[_Group]] = {}
+        wishes: list[tuple[list[_Group], _Group]] = []
+        guard: _Group | None = None
+        for group in self._groups:
+            step = group.step
+            if guard is not None:
+                self._depend(guard, group, None)
+            if step.may_fail:
+                guard = group
+            for buffer in dict.fromkeys(step.reads()):
+                if buffer in writer:
+                    self._depend_on_data(writer[buffer], group, buffer)
+                if buffer.role is not Role.CONSTANT:
+                    readers.setdefault(buffer, []).append(group)
+            if isinstance(step, Copy) and not step.target.is_scalar:
+                # The copy can vanish only if the old contents are dead by the time the new ones are written.
+                if step.source in writer:
+                    wishes.append((readers.get(step.target, []), writer[step.source]))
+                if step.for_update:
+                    wishes.append((readers.get(step.source, []), group))
+            for buffer in step.writes():
+                for earlier in [*readers.pop(buffer, ()), *([writer[buffer]] if buffer in writer else ())]:
+                    self._depend(earlier, group, None)
+                writer[buffer] = group
+        for earlier_groups, later in wishes:
+            for earlier in earlier_groups:
+                if earlier is not later:
+                    try_order(earlier, later)
+
+    def _depend(self, source: _Group, target: _Group, spread: Dim | None, size: Dim = 0) -> None:
+        if source is not target:
+            link(source, target)
+            target.incoming.append(edge := _Edge(source, target, spread, size))
+            if spread is not None:
+                self._edges.append(edge)
+
+    def _depend_on_data(self, source: _Group, target: _Group, buffer: Buffer) -> None:
+        if not (isinstance(source.step, Kernel) and isinstance(target.step, Kernel)) or buffer.is_scalar:
+            self._depend(source, target, None)
+            return
+        (producer,), (consumer,) = source.step.nodes, target.step.nodes
+        for access in consumer.inputs:
+            if access.buffer is buffer:
+                self._depend(source, target, _spread(producer, consumer, access), buffer.type.size)
+
+    def _try_fuse(self, early: _Group, late: _Group) -> None:
+        if early is late:
+            return
+        first, second = early.step, late.step
+        assert isinstance(first, Kernel) and isinstance(second, Kernel)
+        if len(first.nodes) + len(second.nodes) > MAX_NODES:
+            return
+        spreads = {edge.spread for edge in late.incoming if edge.source.current() is early}
+        if None in spreads:
+            return
+        widths = {cols for cols in (*(spreads - {1}), first.cols, second.cols) if cols is not None}
+        if len(widths) > 1:
+            return
+        cols = widths.pop() if widths else None
+        size = _common_size(first, second, cols)
+        if size is None or not _kinds_agree(early, late, size, cols) or not try_merge(early, late):
+            return
+        early.merged_into = late
+        late.step = Kernel([*first.nodes, *second.nodes], size, cols, [])
+        late.kinds |= early.kinds
+        late.incoming = [edge for edge in (*early.incoming, *late.incoming) if edge.source.current() is not late]
+
+
+def _priority(edge: _Edge) -> tuple[bool, int]:
+    """The largest tensors first; one of run-time size is taken to be larger than any other."""
+    return (True, -edge.size) if isinstance(edge.size, int) else (False, -edge.size.terms[0][1])
+
+
+def _common_size(first: Kernel, second: Kernel, cols: Dim | None) -> Dim | None:
+    """The size of the joint space. The smaller kernel, if there is one, runs once for each row."""
+    if first.size == second.size:
+        return first.size
+    for small, large in ((first, second), (second, first)):
+        if cols is not None and small.cols is None and small.size * cols == large.size:
+            return large.size
+    return None
+
+
+def _kinds_agree(early: _Group, late: _Group, size: Dim, cols: Dim | None) -> bool:
+    kinds = early.kinds | late.kinds
+    if Kind.MATMUL not in kinds:
+        return True
+    # An epilogue sees one tile of one product, and no whole row.
+    if Kind.MATMUL in early.kinds & late.kinds or kinds & _REDUCTIONS:
+        return False
+    steps = [group.step for group in (early, late) if isinstance(group.step, Kernel)]
+    is_thin = isinstance(cols, int) and cols < _MIN_EPILOGUE_COLS
+    return not is_thin and all(node.size == size for step in steps for node in step.nodes)

@@ -1,0 +1,162 @@
+"""The memory plan: which buffers share a place, and where each place is.
+
+It works as a register allocator does. Buffers interfere if one is written while the other is live. The two sides
+of a copy, or an elementwise kernel's input and output, become one place when they do not interfere: that is how
+Parameters, carries and indexed writes come to be updated in place. Places of fixed size then get offsets in one
+arena, and the others get slots that grow on demand.
+
+A step that may fail counts as reading every weight, so a call that fails has changed none of them.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from mscc.kernels.buffers import Buffer, Role
+from mscc.kernels.graph import Branch, Copy, Kernel, KernelGraph, Kind, Loop, Publish, Step
+
+ALIGNMENT = 64
+
+
+@dataclass
+class MemoryPlan:
+    # The buffer whose place each buffer uses, where that is another.
+    shared_with: dict[Buffer, Buffer] = field(default_factory=dict)
+    offsets: dict[Buffer, int] = field(default_factory=dict)
+    slots: dict[Buffer, int] = field(default_factory=dict)
+    arena_bytes: int = 0
+    slot_count: int = 0
+
+    def home(self, buffer: Buffer) -> Buffer:
+        while buffer in self.shared_with:
+            buffer = self.shared_with[buffer]
+        return buffer
+
+
+def plan_memory(graph: KernelGraph) -> MemoryPlan:
+    liveness = _Liveness(graph)
+    liveness.walk(graph.execution_order, {*graph.updated, *filter(liveness.is_planned, graph.outputs)}, record=True)
+    plan, conflicts = MemoryPlan(), liveness.conflicts
+    # Copies in inner loops first, then the other copies, then reuse that only helps the cache.
+    for _, target, source in sorted(liveness.pairs, key=lambda pair: pair[0]):
+        _share(plan, conflicts, plan.home(target), plan.home(source))
+    homes = sorted((buffer for buffer in conflicts if buffer.role in _TEMPORARY), key=lambda buffer: buffer.serial)
+    _assign_offsets(plan, conflicts, [home for home in homes if static_bytes(home) is not None])
+    _assign_slots(plan, conflicts, [home for home in homes if static_bytes(home) is None])
+    return plan
+
+
+_TEMPORARY = (Role.TEMPORARY, Role.GROWING)
+_Conflicts = dict[Buffer, set[Buffer]]
+
+
+def static_bytes(buffer: Buffer) -> int | None:
+    size = buffer.type.size
+    return size * buffer.dtype.itemsize if isinstance(size, int) and buffer.role is not Role.GROWING else None
+
+
+class _Liveness:
+    def __init__(self, graph: KernelGraph) -> None:
+        self.conflicts: _Conflicts = defaultdict(set)
+        self.pairs: list[tuple[int, Buffer, Buffer]] = []
+        self._updated = set(graph.updated)
+        self._read_first: dict[Loop, set[Buffer]] = {}
+        self._depth = 0
+
+    def is_planned(self, buffer: Buffer) -> bool:
+        return not buffer.is_scalar and (buffer.role in (*_TEMPORARY, Role.OUTPUT) or buffer in self._updated)
+
+    def walk(self, steps: list[Step], live_after: Iterable[Buffer], *, record: bool) -> set[Buffer]:
+        """The buffers that are live before `steps`."""
+        live = set(live_after)
+        for step in reversed(steps):
+            if isinstance(step, Branch):
+                live = self.walk(step.if_true, live, record=record) | self.walk(step.if_false, live, record=record)
+            elif isinstance(step, Loop):
+                if step not in self._read_first:
+                    self._read_first[step] = self.walk(step.body, (), record=False)
+                live |= self._read_first[step]
+                if record:
+                    self._depth += 1
+                    self.walk(step.body, live, record=True)
+                    self._depth -= 1
+            else:
+                reads = set(filter(self.is_planned, step.reads()))
+                if step.may_fail and not isinstance(step, Publish):
+                    reads |= self._updated
+                if record:
+                    self._record(step, reads, live)
+                live.difference_update(step.defines())
+                live |= reads
+                live.update(filter(self.is_planned, step.updates()))
+        return live
+
+    def _record(self, step: Step, reads: set[Buffer], live: set[Buffer]) -> None:
+        written = list(filter(self.is_planned, step.writes()))
+        reusable = sorted(_read_in_step(step) & reads, key=lambda b: b.serial) if isinstance(step, Kernel) else []
+        for target in written:
+            others = live | reads | set(written)
+            if isinstance(step, Copy) and step.source in reads:
+                others.discard(step.source)
+                self.pairs.append((-self._depth, target, step.source))
+            elif isinstance(step, Kernel) and target in step.defines() and target.type.size == step.size:
+                for source in reusable:
+                    if source not in live:
+                        others.discard(source)
+                        self.pairs.append((1, target, source))
+            others.discard(target)
+            self.conflicts[target] |= others
+            for other in others:
+                self.conflicts[other].add(target)
+
+
+def _read_in_step(kernel: Kernel) -> set[Buffer]:
+    """The inputs whose every element is read only at the point that writes the same element of the outputs."""
+    if any(node.kind is Kind.ROW for node in kernel.nodes):
+        return set()  # A row is visited more than once.
+    in_step: set[Buffer] = set()
+    otherwise: set[Buffer] = set()
+    for node in kernel.nodes:
+        for access in node.inputs:
+            is_streamed = any(access is streamed for streamed in node.streamed)
+            (in_step if is_streamed and access.is_whole and node.size == kernel.size else otherwise).add(access.buffer)
+    return in_step - otherwise
+
+
+def _share(plan: MemoryPlan, conflicts: _Conflicts, first: Buffer, second: Buffer) -> None:
+    if first is second:
+        return
+    keeper, guest = (second, first) if first.role is Role.TEMPORARY else (first, second)
+    fits = guest.dtype is keeper.dtype and guest.type.size == keeper.type.size
+    if not fits or guest.role is not Role.TEMPORARY or keeper.role is Role.GROWING or guest in conflicts[keeper]:
+        # They may have one place or two, but must never overlap in part.
+        conflicts[keeper].add(guest)
+        conflicts[guest].add(keeper)
+        return
+    plan.shared_with[guest] = keeper
+    for other in conflicts.pop(guest, ()):
+        conflicts[other].discard(guest)
+        conflicts[other].add(keeper)
+        conflicts[keeper].add(other)
+
+
+def _assign_offsets(plan: MemoryPlan, conflicts: _Conflicts, homes: list[Buffer]) -> None:
+    """Largest first, each in the lowest gap that its conflicts leave."""
+    sizes = {home: -(-(static_bytes(home) or 0) // ALIGNMENT) * ALIGNMENT for home in homes}
+    for home in sorted(homes, key=lambda home: -sizes[home]):
+        offset = 0
+        for start, size in sorted((plan.offsets[other], sizes[other]) for other in conflicts[home] if other in plan.offsets):
+            if start >= offset + sizes[home]:
+                break
+            offset = max(offset, start + size)
+        plan.offsets[home] = offset
+        plan.arena_bytes = max(plan.arena_bytes, offset + sizes[home])
+
+
+def _assign_slots(plan: MemoryPlan, conflicts: _Conflicts, homes: list[Buffer]) -> None:
+    for home in homes:
+        taken = {plan.slots[other] for other in conflicts[home] if other in plan.slots}
+        plan.slots[home] = next(slot for slot in range(len(taken) + 1) if slot not in taken)
+        plan.slot_count = max(plan.slot_count, plan.slots[home] + 1)

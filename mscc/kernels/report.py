@@ -1,0 +1,70 @@
+"""KernelGraphs and memory plans as text, for people."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from mscc.kernels.buffers import Buffer, Role
+from mscc.kernels.graph import Allocate, Copy, EffectCall, GraphCall, Kernel, KernelGraph, RoutineCall, Step
+from mscc.kernels.memory import MemoryPlan, static_bytes
+
+
+class _Names:
+    def __init__(self, graph: KernelGraph) -> None:
+        self.numbers: dict[Buffer, int] = {}
+        for step in graph.steps():
+            for buffer in step.writes():
+                if buffer.role in (Role.TEMPORARY, Role.GROWING):
+                    self.numbers.setdefault(buffer, len(self.numbers))
+
+    def __call__(self, buffers: Iterable[Buffer]) -> str:
+        shown = (buffer for buffer in dict.fromkeys(buffers) if buffer.role not in (Role.CONSTANT, Role.POSITIONS))
+        return ", ".join(b.name + (f"%{self.numbers[b]}" if b in self.numbers else "") for b in shown)
+
+
+def format_graph(graph: KernelGraph, plan: MemoryPlan) -> str:
+    """The execution order, without the copies that the plan removed."""
+    names = _Names(graph)
+
+    def lines(steps: list[Step], indent: str) -> Iterator[str]:
+        for step in steps:
+            if isinstance(step, Allocate) or (isinstance(step, Copy) and plan.home(step.target) is plan.home(step.source)):
+                continue
+            if not step.regions:
+                yield f"{indent}{names(step.writes())} <- {_title(step)}({names(step.reads())}){_lines_of(step)}"
+            for position, region in enumerate(step.regions):
+                yield f"{indent}else:" if position else f"{indent}{_title(step)}:{_lines_of(step)}"
+                yield from lines(region, indent + "  ")
+
+    return "\n".join([f"graph {graph.name}({names([*graph.dims, *graph.inputs])}):", *lines(graph.execution_order, "  ")])
+
+
+def _title(step: Step) -> str:
+    if isinstance(step, Kernel):
+        return f"kernel[{' '.join(node.primitive.name for node in step.nodes)}]"
+    if isinstance(step, RoutineCall):
+        return step.routine.name
+    if isinstance(step, GraphCall):
+        return step.callee.name
+    return step.effect.name if isinstance(step, EffectCall) else type(step).__name__.lower()
+
+
+def _lines_of(step: Step) -> str:
+    locations = [node.location for node in step.nodes] if isinstance(step, Kernel) else [step.location]
+    places = dict.fromkeys(str(location) for location in locations if location)
+    return f"  # {' '.join(places)}" if places else ""
+
+
+def format_plan(graph: KernelGraph, plan: MemoryPlan) -> str:
+    names = _Names(graph)
+    buffers = [buffer for buffer in names.numbers if not buffer.is_scalar]
+    unshared = sum(static_bytes(buffer) or 0 for buffer in buffers)
+    lines = [f"memory of {graph.name}: an arena of {plan.arena_bytes} bytes ({unshared} without reuse), {plan.slot_count} slots"]
+    for buffer in buffers:
+        home = plan.home(buffer)
+        if home in plan.offsets:
+            place = f"arena + {plan.offsets[home]}"
+        else:
+            place = f"slot {plan.slots[home]}" if home in plan.slots else f"{home.role.name.lower()} {home.name}"
+        lines.append(f"  {names([buffer])}: {buffer.type} in {place}")
+    return "\n".join(lines)

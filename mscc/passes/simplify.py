@@ -1,0 +1,66 @@
+"""Rebuilds a function without the markers that only transforms need, so that the builder can share across them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from mscc import primitives as p
+from mscc.ir import Block, Function, Op, Value, current_builder
+from mscc.transforms.rewriter import Rewriter, copy_function
+
+
+def simplify(function: Function) -> Function:
+    run = object()
+    try:
+        return copy_function(function, run, _Simplifier(run))
+    finally:
+        for each in function.reachable():
+            each.derived.pop(run, None)
+
+
+class _Simplifier(Rewriter):
+    def __init__(self, run: object) -> None:
+        super().__init__()
+        self._run = run
+
+    def op(self, op: Op) -> Sequence[Value]:
+        if op.operator in (p.identity, p.stop_gradient, p.custom_gradient):
+            return self.read_all(op.operands[len(op.operands) - len(op.results) :])
+        return super().op(op)
+
+    def call(self, op: Op) -> Sequence[Value]:
+        assert isinstance(op.operator, p.Call)
+        callee = copy_function(op.attrs["callee"], self._run, _Simplifier(self._run))
+        return op.operator(callee, self.read_all(op.operands))
+
+    def cond(self, op: Op) -> Sequence[Value]:
+        """A result that both arms take from outside needs no branch."""
+        condition = self.read(op.operands[0])
+        if condition.data is not None:
+            return super().cond(op)
+        if_true, if_false = map(self.region, op.regions)
+        inner = {result for arm in (if_true, if_false) for each in arm.ops for result in each.results}
+        results = p.cond(condition, if_true, if_false)
+        for position, (first, second) in enumerate(zip(if_true.results[: len(results)], if_false.results, strict=False)):
+            if first is second and first not in inner:
+                results[position] = first
+        return results
+
+    def loop(self, op: Op) -> Sequence[Value]:
+        """A carry that never changes is its initial value, and equal stacks are one."""
+        (body,), (limit, proceed, *initials) = op.regions, self.read_all(op.operands)
+        end = len(body.params)
+        copy = Block(self.fresh_params(body.params))
+        fixed = {
+            position: initials[position - 1]
+            for position in range(1, end)
+            if body.results[position] is body.params[position] and body.params[position].type.is_static
+        }
+        self.values.update((body.params[position], initial) for position, initial in fixed.items())
+        with current_builder().inside(copy):
+            copy.results = self.inline(body)
+        rows = copy.results[end:]
+        results = p.loop(limit, proceed, initials, copy).results
+        first_stack: dict[Value, Value] = {}
+        stacks = [first_stack.setdefault(row, stack) for row, stack in zip(rows, results[end:], strict=True)]
+        return [*(fixed.get(position, results[position]) for position in range(end)), *stacks]

@@ -1,0 +1,130 @@
+"""What a primitive is: an operation with all its rules in one place.
+
+Rules emit ordinary operations into the current builder, so they compose to any order, and serve the
+compiler and the eager tape alike.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from mscc import primitives as p
+from mscc.ir import Attrs, Dim, Op, Operator, TensorType, Value, current_builder, symbols_of
+from mscc.ir.dtypes import Array
+
+Axes: TypeAlias = tuple[int, ...]
+# None stands for a derivative that is zero.
+Derivatives: TypeAlias = Sequence[Value | None]
+
+# A larger result stays an operation, which keeps it out of the generated source.
+MAX_FOLDED_SIZE = 1024
+
+REGISTRY: dict[str, Primitive] = {}
+
+
+class Primitive(Operator):
+    """An operation with one result. Calling it emits the operation, or in eager mode runs it."""
+
+    # Computed at compile time when every operand is a constant.
+    folds = True
+    # Equal calls give the same Value.
+    shareable = True
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        REGISTRY[name] = self
+
+    def infer(self, *types: Any, **attrs: Any) -> TensorType:
+        """The result's type. Raises TypeError or ValueError if the operands do not fit."""
+        raise NotImplementedError
+
+    def evaluate(self, *arrays: Any, **attrs: Any) -> Any:
+        """The result, by NumPy. Never writes to an operand."""
+        raise NotImplementedError
+
+    def simplify(self, *operands: Any, **attrs: Any) -> Value | None:
+        """A cheaper way to the same result, if there is one."""
+        return None
+
+    def vjp(self, op: Op, cotangent: Value, position: int) -> Value | None:
+        """The cotangent of one floating-point operand."""
+        raise NotImplementedError
+
+    def jvp(self, op: Op, tangents: Derivatives) -> Value | None:
+        """The tangent of the result."""
+        raise NotImplementedError
+
+    def batch(self, *operands: Any, **attrs: Any) -> Value:
+        """The result when every operand, and the result, has a new leading axis."""
+        raise NotImplementedError
+
+    def batch_some(self, size: Dim, operands: Sequence[Value], mapped: Sequence[bool], attrs: Attrs) -> Value:
+        """The same when only the `mapped` operands have that axis."""
+        whole = [x if has_axis else p.repeat_leading(x, size) for x, has_axis in zip(operands, mapped, strict=True)]
+        return self.batch(*whole, **attrs)
+
+    def check(self, op: Op) -> None:
+        expected = self.infer(*(operand.type for operand in op.operands), **op.attrs)
+        if op.result.type != expected:
+            raise TypeError(f"the result should be {expected}")
+
+    def run(self, arrays: Sequence[Array], attrs: Attrs) -> Array:
+        with np.errstate(all="ignore"):
+            return np.asarray(self.evaluate(*arrays, **attrs))
+
+    def __call__(self, *operands: Value, **attrs: Any) -> Value:
+        builder = current_builder()
+        result_type = self.infer(*(operand.type for operand in operands), **attrs)
+        if builder.evaluates:
+            result = Value(result_type, data=self.run([known_data(operand) for operand in operands], attrs))
+            return builder.append(self, operands, attrs, [result]).result
+
+        key = (self, operands, *sorted(attrs.items()))
+        if shared := builder.find_shared(key):
+            return shared.result
+        if (simpler := self.simplify(*operands, **attrs)) is not None:
+            return simpler
+        if (folded := self._fold(operands, attrs, result_type)) is not None:
+            return folded
+        op = builder.append(self, operands, attrs, [Value(result_type)])
+        if self.shareable:
+            builder.block.shared[key] = op
+        return op.result
+
+    def _fold(self, operands: Sequence[Value], attrs: Attrs, result_type: TensorType) -> Value | None:
+        size = result_type.size
+        if not (self.folds and result_type.is_static and isinstance(size, int) and size <= MAX_FOLDED_SIZE):
+            return None
+        if any(operand.data is None for operand in operands) or any(symbols_of(tuple(attrs.values()))):
+            return None
+        try:
+            return p.literal(self.run([known_data(operand) for operand in operands], attrs))
+        except IndexError:
+            return None  # The error belongs to the run that reaches this operation, if any does.
+
+
+class LinearPrimitive(Primitive):
+    """A linear function of its floating-point operands: its transpose gives both modes of differentiation."""
+
+    def transpose(self, *arguments: Any, **attrs: Any) -> Value:
+        """The cotangent of the first operand, from the result's cotangent and that operand's type."""
+        raise NotImplementedError
+
+    def vjp(self, op: Op, cotangent: Value, position: int) -> Value | None:
+        return self.transpose(cotangent, op.operands[0].type, **op.attrs)
+
+    def jvp(self, op: Op, tangents: Derivatives) -> Value | None:
+        pairs = zip(op.operands, tangents, strict=True)
+        return self(*(p.or_zeros(tangent, x.type) if x.dtype.is_float else x for x, tangent in pairs), **op.attrs)
+
+
+def known_data(value: Value) -> Array:
+    if value.data is None:
+        raise RuntimeError(
+            "this tensor stands for a value inside a compiled function, and has no data outside it; "
+            "return it from that function instead of storing it"
+        )
+    return value.data

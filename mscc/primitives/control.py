@@ -1,0 +1,197 @@
+"""Structured control flow. `mscc.transforms` holds the rules of these, since they transform whole regions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from mscc import primitives as p
+from mscc.ir import Block, Dim, Function, Op, Operator, TensorType, Value, current_builder, substitute
+from mscc.ir.dtypes import bool_, int64
+from mscc.ir.nodes import values_in
+from mscc.primitives.base import known_data
+
+INDEX = TensorType(int64)
+FLAG = TensorType(bool_)
+NO_LIMIT = 2**63 - 1
+
+
+def retype(type: TensorType, replacements: dict[Value, Value]) -> TensorType:
+    """`type`, with its sizes read from other values."""
+    if type.is_static:
+        return type
+    return type.with_shape(substitute(type.shape, lambda v: p.as_dim(replacements[v]) if v in replacements else v.dim))
+
+
+def _require_alike(values: Sequence[Value], expected: Sequence[Value], what: str) -> None:
+    """Symbolic sizes are not compared: they may be equal for reasons that polynomials do not show."""
+    for value, other in zip(values, expected, strict=True):
+        differ = any(
+            isinstance(a, int) and isinstance(b, int) and a != b for a, b in zip(value.shape, other.shape, strict=False)
+        )
+        if value.dtype is not other.dtype or value.rank != other.rank or differ:
+            raise TypeError(f"{what} is {value.type}, but should be {other.type}")
+
+
+class Cond(Operator):
+    """Runs its first region if the operand is true, and otherwise its second."""
+
+    def __call__(self, condition: Value, if_true: Block, if_false: Block) -> list[Value]:
+        """Where the arms' results differ in size, the size becomes one more result."""
+        arms = (if_true, if_false)
+        count = len(if_true.results)
+        results = [Value(value.type, value.name) for value in if_true.results]
+        inner = {value for arm in arms for op in arm.ops for value in op.results}
+        sizes: dict[tuple[Dim, Dim], Value] = {}
+        for result, first, second in zip(results, if_true.results, if_false.results, strict=True):
+            if result.type == INDEX:
+                sizes.setdefault((p.as_dim(first), p.as_dim(second)), result)
+
+        def joined(first: Dim, second: Dim) -> Dim:
+            if first == second and inner.isdisjoint(values_in(first)):
+                return first
+            if (first, second) not in sizes:
+                results.append(sizes.setdefault((first, second), Value(INDEX, "size")))
+                for arm, dim in zip(arms, (first, second), strict=True):
+                    with current_builder().inside(arm):
+                        arm.results.append(p.dim_value(dim))
+            return sizes[first, second].dim
+
+        for position in range(count):
+            first, second = (arm.results[position] for arm in arms)
+            results[position].type = first.type.with_shape(map(joined, first.shape, second.shape))
+        return current_builder().append(self, [condition], {}, results, arms).results[:count]
+
+    def check(self, op: Op) -> None:
+        if [operand.type for operand in op.operands] != [FLAG]:
+            raise TypeError("the condition should be one bool")
+        for arm in op.regions:
+            _require_alike(arm.results, op.results, "an arm's result")
+
+
+class Loop(Operator):
+    """Serves `while`, `for` and scans.
+
+        trips, *finals, *stacks = loop(limit, proceed, *initials)
+        (index, *carries) { ...; yield proceed, *carries, *rows }
+
+    The body runs while `proceed` holds and `index < limit`; the limit is never negative. Each stack holds
+    one row for each trip, and all its rows have one shape. A carry's size may be another carry.
+    """
+
+    def __call__(self, limit: Value, proceed: Value, initials: Sequence[Value], body: Block) -> Op:
+        carries = body.params[1:]
+        finals = [Value(carry.type, carry.name) for carry in carries]
+        renamed = dict(zip(carries, finals, strict=True))
+        for final in finals:
+            final.type = retype(final.type, renamed)
+        op = current_builder().append(self, [limit, proceed, *initials], {}, [Value(INDEX, "trips"), *finals], [body])
+        rows = body.results[1 + len(carries) :]
+        del body.results[1 + len(carries) :]
+        for row in rows:
+            self.stack(op, row)
+        return op
+
+    def stack(self, op: Op, row: Value) -> Value:
+        """Makes an existing loop also keep `row` from every trip."""
+        (body,) = op.regions
+        body.results.append(row)
+        stack = Value(row.type.with_shape((self.trips(op), *row.shape)), row.name and f"{row.name}_tape")
+        stack.op = op
+        op.results.append(stack)
+        return stack
+
+    def is_counted(self, op: Op) -> bool:
+        """Whether the loop always runs to its limit."""
+        return all(p.uniform_value(flag) is True for flag in (op.operands[1], op.regions[0].results[0]))
+
+    def trips(self, op: Op) -> Dim:
+        return p.as_dim(op.operands[0]) if self.is_counted(op) else op.results[0].dim
+
+    def check(self, op: Op) -> None:
+        (body,), (limit, proceed, *initials) = op.regions, op.operands
+        index, *carries = body.params
+        if [limit.type, index.type, proceed.type, body.results[0].type] != [INDEX, INDEX, FLAG, FLAG]:
+            raise TypeError("the limit and index should be int64, and the conditions bool")
+        if len(body.results) != len(op.results):
+            raise TypeError("the body and the loop differ in their number of results")
+        _require_alike(initials, carries, "an initial value")
+        _require_alike(body.results[1 : 1 + len(carries)], carries, "a carry's next value")
+        _require_alike(op.results[1 : 1 + len(carries)], carries, "a final value")
+
+
+class Call(Operator):
+    """Calls `callee`. The sizes in its signature are its own int64 parameters and results."""
+
+    def __call__(self, callee: Function, operands: Sequence[Value]) -> list[Value]:
+        builder, body = current_builder(), callee.body
+        if builder.evaluates:
+            arrays = p.run_function(callee, [known_data(operand) for operand in operands])
+            results = [Value(TensorType.of(array), data=array) for array in arrays]
+        else:
+            results = [Value(result.type) for result in body.results]
+            renamed = dict(zip([*body.results, *body.params], [*results, *operands], strict=True))
+            for result in results:
+                result.type = retype(result.type, renamed)
+        return builder.append(self, operands, {"callee": callee}, results).results
+
+    def check(self, op: Op) -> None:
+        body = op.attrs["callee"].body
+        _require_alike(op.operands, body.params, "an argument")
+        _require_alike(op.results, body.results, "a result")
+
+
+class EffectfulCall(Call):
+    """A call of a function that may print, raise or call Python."""
+
+    effectful = True
+
+
+# The cotangents of the inputs, from the inputs, the outputs and the outputs' cotangents.
+GradientRule = Callable[[Sequence[Value], Sequence[Value], Sequence[Value]], Sequence[Value | None]]
+
+
+class CustomGradient(Operator):
+    """Passes `outputs` through, and in reverse mode sends their cotangents to `inputs` by `rule` alone."""
+
+    def __call__(self, inputs: Sequence[Value], outputs: Sequence[Value], rule: GradientRule) -> list[Value]:
+        builder = current_builder()
+        results = [Value(output.type, output.name, output.data if builder.evaluates else None) for output in outputs]
+        return builder.append(self, [*inputs, *outputs], {"rule": rule}, results).results
+
+    def split(self, op: Op) -> tuple[tuple[Value, ...], tuple[Value, ...]]:
+        """The inputs and the outputs."""
+        count = len(op.operands) - len(op.results)
+        return op.operands[:count], op.operands[count:]
+
+    def check(self, op: Op) -> None:
+        _require_alike(op.results, self.split(op)[1], "a result")
+
+
+custom_gradient = CustomGradient("custom_gradient")
+cond = Cond("cond")
+loop = Loop("loop")
+call = Call("call")
+effectful_call = EffectfulCall("effectful_call")
+
+
+def branch(
+    condition: Value, if_true: Callable[[], Sequence[Value]], if_false: Callable[[], Sequence[Value]]
+) -> list[Value]:
+    """A `cond` whose arms are built by calling the two functions. A known condition calls only one."""
+    if condition.data is not None:
+        return list(if_true() if condition.data else if_false())
+    arms = Block(), Block()
+    for arm, build in zip(arms, (if_true, if_false), strict=True):
+        with current_builder().inside(arm):
+            arm.results = list(build())
+    return cond(condition, *arms)
+
+
+def repeat(
+    trips: Dim, initials: Sequence[Value], step: Callable[[Value, list[Value]], Sequence[Value]]
+) -> list[Value]:
+    """A counted loop: `step(index, carries)` gives the next carries, then any rows. Returns finals, then stacks."""
+    body = Block([Value(INDEX, "trip"), *(Value(initial.type, initial.name) for initial in initials)])
+    with current_builder().inside(body):
+        body.results = [p.scalar(True, bool_), *step(body.params[0], body.params[1:])]
+    return loop(p.dim_value(trips), p.scalar(True, bool_), initials, body).results[1:]

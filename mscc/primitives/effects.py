@@ -1,0 +1,72 @@
+"""Operations that act outside the program: raising an error, printing, and calling back into Python."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from mscc import primitives as p
+from mscc.ir import Dim, Op, Operator, TensorType, Value, current_builder
+from mscc.ir.dtypes import Array
+from mscc.primitives.base import known_data
+
+
+@dataclass(frozen=True, eq=False)
+class Action:
+    """What an effect does with its operands."""
+
+    # Does it in Python, and returns the results.
+    run: Callable[[Sequence[Array]], Sequence[Array]]
+    # The message for a program without Python: text, and the positions of operands to show.
+    message: tuple[str | int, ...] = ()
+    error: type[BaseException] | None = None
+
+    def __str__(self) -> str:
+        text = repr("".join(part if isinstance(part, str) else f"{{{part}}}" for part in self.message))
+        return f"{self.error.__name__}({text})" if self.error else text
+
+
+class Effect(Operator):
+    effectful = True
+
+    def __call__(self, action: Action, operands: Sequence[Value], types: Sequence[TensorType] = ()) -> list[Value]:
+        builder = current_builder()
+        results = [Value(type) for type in types]
+        if builder.evaluates:
+            for result, array in zip(results, action.run([known_data(x) for x in operands]), strict=True):
+                result.data = array
+        return builder.append(self, operands, {"action": action}, results).results
+
+    def check(self, op: Op) -> None:
+        if any(isinstance(part, int) and part >= len(op.operands) for part in op.attrs["action"].message):
+            raise ValueError("the message shows an operand that is not there")
+
+
+fail = Effect("fail")
+show = Effect("print")
+callback = Effect("callback")
+
+
+def require(condition: Value, error: type[Exception], *message: str | Dim | Value) -> None:
+    """Raises `error` unless `condition` holds: now if that is known, and otherwise when the program gets here."""
+    location = current_builder().location
+
+    def raise_error() -> list[Value]:
+        operands: list[Value] = []
+        parts: list[str | int] = []
+        for part in message:
+            parts.append(part if isinstance(part, str) else len(operands))
+            if not isinstance(part, str):
+                operands.append(part if isinstance(part, Value) else p.dim_value(part))
+
+        def run(arrays: Sequence[Any]) -> list[Array]:
+            text = "".join(part if isinstance(part, str) else str(arrays[part]) for part in parts)
+            raise error(f"{text}\n{location.excerpt()}" if location else text)
+
+        return fail(Action(run, tuple(parts), error), operands)
+
+    if condition.data is not None and not condition.data and not current_builder().evaluates:
+        shown = (part.data if isinstance(part, Value) and part.data is not None else part for part in message)
+        raise error("".join(map(str, shown)))
+    p.branch(condition, list, raise_error)

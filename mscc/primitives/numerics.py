@@ -1,0 +1,45 @@
+"""The element functions that NumPy lacks, or whose edge cases it leaves to the platform."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from mscc.ir.dtypes import Array
+
+
+def by_element(function: Callable[[float], float]) -> Callable[[Array], Array]:
+    each = np.frompyfunc(function, 1, 1)
+    return lambda x: np.asarray(each(x.astype(np.float64)), np.float64).astype(x.dtype)
+
+
+def sigmoid(x: Array) -> Array:
+    wide = x.astype(np.float64)
+    small = np.exp(-np.abs(wide))
+    return np.asarray(np.where(wide < 0, small, 1) / (1 + small)).astype(x.dtype)
+
+
+def trunc_divide(a: Array, b: Array) -> Any:
+    return np.floor_divide(np.subtract(a, np.fmod(a, b)), b)
+
+
+def power(base: Array, exponent: Array) -> Any:
+    """An integer to a negative power is cut toward zero."""
+    if base.dtype.kind != "i":
+        return np.power(base, exponent)
+    raised = np.power(base, np.where(exponent < 0, exponent & 1, exponent).astype(base.dtype))
+    return np.where((exponent < 0) & (np.abs(base) != 1), 0, raised).astype(base.dtype)
+
+
+def convert(x: Array, dtype: np.dtype[Any]) -> Array:
+    """A cast. From float to integer it cuts toward zero and saturates, and NaN gives 0."""
+    if x.dtype.kind != "f" or dtype.kind not in "iu":
+        return x.astype(dtype)
+    limits, wide = np.iinfo(dtype), np.trunc(x.astype(np.float64))
+    too_large, too_small = wide >= float(limits.max + 1), wide < float(limits.min)
+    result = np.where(too_large | too_small | np.isnan(wide), 0, wide).astype(dtype)
+    result[too_large] = limits.max
+    result[too_small] = limits.min
+    return result

@@ -1,0 +1,176 @@
+"""Reductions over chosen axes, and the matrix product."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from mscc import primitives as p
+from mscc.ir import DType, Op, TensorType, Value, format_shape, product
+from mscc.ir.dtypes import BOOLS, NUMBERS, Array, float16, float32, float64, int32, int64
+from mscc.primitives import elementwise
+from mscc.primitives.base import Axes, Derivatives, Primitive
+from mscc.primitives.elementwise import Elementwise
+from mscc.primitives.term import Term
+
+
+class Reduction(Primitive):
+    """Folds `axes` away with `combine`, in any order. An empty axis gives `start(dtype)`."""
+
+    def __init__(
+        self,
+        name: str,
+        dtypes: Sequence[DType],
+        combine: Elementwise,
+        start: Callable[[DType], Any],
+        weigh: Callable[[Value, Value, Value, Axes], Value] | None = None,
+    ) -> None:
+        super().__init__(name)
+        self.dtypes = dtypes
+        self.combine = combine
+        self.start = start
+        # Scales a derivative, shaped like x, by each element's effect on the result: (g, x, out, axes).
+        self.weigh = weigh
+
+    def infer(self, x: TensorType, *, axes: Axes) -> TensorType:
+        if x.dtype not in self.dtypes:
+            raise TypeError(f"{self.name} is not defined for {x.dtype.name} tensors")
+        if list(axes) != sorted(set(axes) & set(range(x.rank))):
+            raise ValueError(f"{axes} are not ascending axes of {x}")
+        return x.with_shape(dim for axis, dim in enumerate(x.shape) if axis not in axes)
+
+    def evaluate(self, x: Array, *, axes: Axes) -> Any:
+        ufunc: Any = self.combine.numpy
+        # NumPy sums pairwise only along the last axis, so the others need the wider accumulator.
+        wide = np.float64 if x.dtype.kind == "f" and self.combine is elementwise.add else x.dtype
+        return ufunc.reduce(x, axes, wide, initial=self.start(TensorType.of(x).dtype)).astype(x.dtype)
+
+    def simplify(self, x: Value, *, axes: Axes) -> Value | None:
+        result = self.infer(x.type, axes=axes)
+        if all(x.shape[axis] == 1 for axis in axes):
+            return p.reshape(x, shape=result.shape)
+        if x.type.size == 0:
+            return p.full(result, self.start(x.dtype))
+        if x.dtype is float16:
+            return p.cast(self(p.cast(x, dtype=float32), axes=axes), dtype=float16)
+        return None
+
+    def _weigh(self, op: Op, derivative: Value) -> Value:
+        return self.weigh(derivative, op.operands[0], op.result, op.attrs["axes"]) if self.weigh else derivative
+
+    def vjp(self, op: Op, cotangent: Value, position: int) -> Value:
+        return self._weigh(op, p.repeat_along(cotangent, op.operands[0].shape, op.attrs["axes"]))
+
+    def jvp(self, op: Op, tangents: Derivatives) -> Value:
+        return reduce_sum(self._weigh(op, p.or_zeros(tangents[0], op.operands[0].type)), **op.attrs)
+
+    def batch(self, x: Value, *, axes: Axes) -> Value:
+        return self(x, axes=tuple(axis + 1 for axis in axes))
+
+
+def _spread(reduction: Reduction, x: Value, axes: Axes) -> Term:
+    return Term(p.repeat_along(reduction(x, axes=axes), x.shape, axes))
+
+
+def _share_among_ties(g: Value, x: Value, out: Value, axes: Axes) -> Value:
+    winners = Term(x).equals(Term(p.repeat_along(out, x.shape, axes)))
+    return winners.choose(Term(g) / _spread(reduce_sum, p.cast(winners.value, dtype=x.dtype), axes), 0).value
+
+
+def _product_of_others(g: Value, x: Value, out: Value, axes: Axes) -> Value:
+    """Never divides by a zero. Where one other factor is zero, it stays in the formula, for higher derivatives."""
+    factor = Term(x)
+    is_zero = factor.equals(0)
+    nonzero, zero = is_zero.choose(1, factor), is_zero.choose(factor, 0)
+    zero_count = Term(p.cast(is_zero.value, dtype=x.dtype))
+    other_zeros = _spread(reduce_sum, zero_count.value, axes) - zero_count
+    other_zero = _spread(reduce_sum, zero.value, axes) - zero
+    others = _spread(reduce_prod, nonzero.value, axes) / nonzero
+    return (Term(g) * other_zeros.equals(0).choose(others, other_zeros.equals(1).choose(others * other_zero, 0))).value
+
+
+def _lowest(dtype: DType) -> Any:
+    return -np.inf if dtype.is_float else int(np.iinfo(dtype.numpy).min)
+
+
+def _highest(dtype: DType) -> Any:
+    return np.inf if dtype.is_float else int(np.iinfo(dtype.numpy).max)
+
+
+reduce_sum = Reduction("reduce_sum", NUMBERS, elementwise.add, lambda dtype: 0)
+reduce_prod = Reduction("reduce_prod", NUMBERS, elementwise.multiply, lambda dtype: 1, _product_of_others)
+reduce_max = Reduction("reduce_max", NUMBERS, elementwise.maximum, _lowest, _share_among_ties)
+reduce_min = Reduction("reduce_min", NUMBERS, elementwise.minimum, _highest, _share_among_ties)
+reduce_all = Reduction("reduce_all", BOOLS, elementwise.logical_and, lambda dtype: True)
+reduce_any = Reduction("reduce_any", BOOLS, elementwise.logical_or, lambda dtype: False)
+
+
+class Matmul(Primitive):
+    """[batch..., m, k] times [batch..., k, n]."""
+
+    # The runtime has a GEMM for each of these; the other types are widened to one.
+    NATIVE = (float32, float64, int32, int64)
+
+    def infer(self, a: TensorType, b: TensorType) -> TensorType:
+        if a.dtype is not b.dtype or a.dtype not in NUMBERS:
+            raise TypeError(f"matmul needs numbers of one type, got {a} and {b}")
+        if min(a.rank, b.rank) < 2 or a.shape[:-2] != b.shape[:-2] or a.shape[-1] != b.shape[-2]:
+            raise ValueError(f"cannot multiply matrices of shapes {format_shape(a.shape)} and {format_shape(b.shape)}")
+        return a.with_shape((*a.shape[:-1], b.shape[-1]))
+
+    def evaluate(self, a: Array, b: Array) -> Any:
+        return np.matmul(a, b)
+
+    def simplify(self, a: Value, b: Value) -> Value | None:
+        batch, (m, k), n = a.shape[:-2], a.shape[-2:], b.shape[-1]
+        shape = (*batch, m, n)
+        if k == 0:
+            return p.zeros(a.type.with_shape(shape))
+        if k == 1:
+            return p.multiply(p.broadcast(a, shape=shape), p.broadcast(b, shape=shape))
+        if a.dtype not in self.NATIVE:
+            wide = float32 if a.dtype.is_float else int64
+            return p.cast(self(p.cast(a, dtype=wide), p.cast(b, dtype=wide)), dtype=a.dtype)
+        if batch and (shared := _one_matrix(b)) is not None:
+            return p.reshape(self(p.reshape(a, shape=(product(batch) * m, k)), shared), shape=shape)
+        if batch and n == 1 and _one_matrix(a) is not None:
+            return swap_last(self(swap_last(b), swap_last(a)))
+        return None
+
+    def vjp(self, op: Op, cotangent: Value, position: int) -> Value:
+        a, b = op.operands
+        if _is_transposed(op.operands[position]):
+            # The gradient is then computed in the layout of the weight that it will update.
+            return swap_last(self(b, swap_last(cotangent)) if position == 0 else self(swap_last(cotangent), a))
+        return self(cotangent, swap_last(b)) if position == 0 else self(swap_last(a), cotangent)
+
+    def jvp(self, op: Op, tangents: Derivatives) -> Value:
+        (a, b), (da, db) = op.operands, tangents
+        parts = ([] if da is None else [self(da, b)]) + ([] if db is None else [self(a, db)])
+        return p.add(*parts) if len(parts) == 2 else parts[0]
+
+    def batch(self, a: Value, b: Value) -> Value:
+        return self(a, b)
+
+
+def _one_matrix(x: Value) -> Value | None:
+    """The matrix that `x` repeats along its batch axes, if it is only one."""
+    repeated = x.made_by(p.broadcast)
+    source = repeated.operands[0] if repeated else x
+    if product(source.shape[:-2]) != 1:
+        return None
+    return p.broadcast(p.reshape(source, shape=source.shape[-2:]), shape=x.shape[-2:])
+
+
+def _is_transposed(x: Value) -> bool:
+    op = x.made_by(p.permute)
+    return op is not None and op.attrs["axes"][-1] == x.rank - 2
+
+
+def swap_last(x: Value) -> Value:
+    return p.move_axis(x, x.rank - 1, x.rank - 2)
+
+
+matmul = Matmul("matmul")

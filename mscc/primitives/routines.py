@@ -1,0 +1,114 @@
+"""Primitives that are not fused: each is a function of the same name in `runtime_cpp/mscc/routines.h`.
+
+That function takes row-major operands, then the result, then the primitive's `sizes`.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from mscc import primitives as p
+from mscc.ir import Dim, Op, Shape, TensorType, Value, product
+from mscc.ir.dtypes import NUMBERS, Array, bool_, float16, float32, int64
+from mscc.primitives.base import Derivatives, LinearPrimitive, Primitive
+
+
+class Routine(Primitive):
+    def sizes(self, *types: Any, **attrs: Any) -> Shape:
+        """By default: the number of rows, and the length of the last axis."""
+        return product(types[0].shape[:-1]), types[0].shape[-1]
+
+
+class WrapIndex(Routine):
+    """Indices into an axis of `size` elements, with negative ones counted from the end. Others raise IndexError."""
+
+    may_fail = True
+
+    def infer(self, index: TensorType, *, size: Dim) -> TensorType:
+        if not index.dtype.is_integer:
+            raise TypeError(f"indices must be integers, not {index.dtype.name}")
+        return index.with_dtype(int64)
+
+    def evaluate(self, index: Array, *, size: int) -> Any:
+        outside = (index >= size) | (index < -size)
+        if outside.any():
+            raise IndexError(f"index {index[outside].flat[0]} is out of range for an axis of size {size}")
+        wide = index.astype(np.int64)
+        return np.where(wide < 0, wide + size, wide)
+
+    def batch(self, index: Value, *, size: Dim) -> Value:
+        return self(index, size=size)
+
+    def sizes(self, index: TensorType, *, size: Dim) -> Shape:
+        return index.size, size
+
+
+class RunningSum(Routine, LinearPrimitive):
+    """Along the last axis."""
+
+    def infer(self, x: TensorType) -> TensorType:
+        if x.dtype not in NUMBERS or not x.rank:
+            raise TypeError(f"a running sum needs numbers along an axis, got {x}")
+        return x
+
+    def evaluate(self, x: Array) -> Array:
+        return np.cumsum(x, -1, np.float64 if x.dtype.kind == "f" else x.dtype).astype(x.dtype)
+
+    def simplify(self, x: Value) -> Value | None:
+        return p.cast(self(p.cast(x, dtype=float32)), dtype=float16) if x.dtype is float16 else None
+
+    def transpose(self, cotangent: Value, x: TensorType) -> Value:
+        return p.flip(self(p.flip(cotangent, x.rank - 1)), x.rank - 1)
+
+    def batch(self, x: Value) -> Value:
+        return self(x)
+
+
+class SortOrder(Routine):
+    """The indices that sort the last axis in ascending order. Equal elements keep their order, and NaN goes last."""
+
+    def infer(self, x: TensorType) -> TensorType:
+        if not x.rank:
+            raise TypeError("sorting needs an axis")
+        return x.with_dtype(int64)
+
+    def evaluate(self, x: Array) -> Array:
+        return np.argsort(x, -1, kind="stable").astype(np.int64)
+
+    def simplify(self, x: Value) -> Value | None:
+        return self(p.cast(x, dtype=float32)) if x.dtype is float16 else None
+
+    def vjp(self, op: Op, cotangent: Value, position: int) -> None:
+        return None
+
+    def jvp(self, op: Op, tangents: Derivatives) -> None:
+        return None
+
+    def batch(self, x: Value) -> Value:
+        return self(x)
+
+
+class TruePositions(Routine):
+    """The flat positions of the first `count` true elements of each row, which has at least that many."""
+
+    def infer(self, mask: TensorType, *, count: Dim) -> TensorType:
+        if mask.dtype is not bool_ or not mask.rank:
+            raise TypeError(f"a mask holds bools along an axis, got {mask}")
+        return TensorType(int64, (*mask.shape[:-1], count))
+
+    def evaluate(self, mask: Array, *, count: int) -> Array:
+        return np.argsort(~mask, -1, kind="stable")[..., :count].astype(np.int64)
+
+    def batch(self, mask: Value, *, count: Dim) -> Value:
+        return self(mask, count=count)
+
+    def sizes(self, mask: TensorType, *, count: Dim) -> Shape:
+        return (*super().sizes(mask), count)
+
+
+wrap_index = WrapIndex("wrap_index")
+running_sum = RunningSum("running_sum")
+sort_order = SortOrder("sort_order")
+true_positions = TruePositions("true_positions")

@@ -1,0 +1,129 @@
+"""Primitives that make tensors from nothing, and the two that pass one through."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from mscc import primitives as p
+from mscc.ir import Dim, DType, Op, Shape, TensorType, Value, dtypes
+from mscc.ir.dtypes import Array
+from mscc.primitives.base import Derivatives, LinearPrimitive, Primitive
+
+
+class Literal:
+    """An array as an attribute: frozen, and equal to another only if every bit is."""
+
+    __slots__ = ("_key", "array")
+
+    def __init__(self, array: Array) -> None:
+        self._key = (array.dtype, array.shape, array.tobytes())
+        self.array: Array = np.frombuffer(self._key[2], array.dtype).reshape(array.shape)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Literal) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __str__(self) -> str:
+        return " ".join(np.array2string(self.array, threshold=8, edgeitems=2, separator=", ").split())
+
+
+class Constant(Primitive):
+    folds = False
+
+    def infer(self, *, value: Literal) -> TensorType:
+        return TensorType.of(value.array)
+
+    def evaluate(self, *, value: Literal) -> Array:
+        return value.array
+
+    def __call__(self, *operands: Value, **attrs: Any) -> Value:
+        result = super().__call__(**attrs)
+        result.data = attrs["value"].array
+        return result
+
+
+class Iota(Primitive):
+    """0, 1, ..., size - 1."""
+
+    folds = False
+
+    def infer(self, *, size: Dim, dtype: DType) -> TensorType:
+        return TensorType(dtype, (size,))
+
+    def evaluate(self, *, size: int, dtype: DType) -> Array:
+        return np.arange(size).astype(dtype.numpy)
+
+
+class Identity(LinearPrimitive):
+    """A new name for a value, which keeps a variable of differentiation apart from equal values."""
+
+    folds = shareable = False
+
+    def infer(self, x: TensorType) -> TensorType:
+        return x
+
+    def evaluate(self, x: Array) -> Array:
+        return x
+
+    def transpose(self, cotangent: Value, x: TensorType) -> Value:
+        return cotangent
+
+    def batch(self, x: Value) -> Value:
+        return self(x)
+
+
+class StopGradient(Identity):
+    folds = shareable = True
+
+    def vjp(self, op: Op, cotangent: Value, position: int) -> None:
+        return None
+
+    def jvp(self, op: Op, tangents: Derivatives) -> None:
+        return None
+
+
+constant = Constant("constant")
+iota = Iota("iota")
+identity = Identity("identity")
+stop_gradient = StopGradient("stop_gradient")
+
+
+def literal(array: Array) -> Value:
+    return constant(value=Literal(array))
+
+
+def scalar(number: Any, dtype: DType) -> Value:
+    """A constant of rank 0. Integers wrap, and floats round once."""
+    if dtype.is_integer and isinstance(number, int):
+        return literal(np.array(number % 2**64, np.uint64).astype(dtype.numpy))
+    with np.errstate(all="ignore"):
+        return literal(np.array(float(number) if dtype.is_float else number).astype(dtype.numpy))
+
+
+def full(type: TensorType, number: Any) -> Value:
+    return p.broadcast_to(scalar(number, type.dtype), type.shape)
+
+
+def zeros(type: TensorType) -> Value:
+    return full(type, 0)
+
+
+def or_zeros(value: Value | None, type: TensorType) -> Value:
+    return zeros(type) if value is None else value
+
+
+def positions(shape: Shape, axis: int, dtype: DType = dtypes.int64) -> Value:
+    """Each element's index along `axis`."""
+    along = p.reshape(iota(size=shape[axis], dtype=dtype), shape=(shape[axis],) + (1,) * (len(shape) - axis - 1))
+    return p.broadcast_to(along, shape)
+
+
+def uniform_value(value: Value) -> Any:
+    """The number that fills `value`, or None if that is not known at compile time."""
+    while op := value.made_by(p.broadcast) or value.made_by(p.reshape):
+        value = op.operands[0]
+    return value.data.item() if value.data is not None and value.data.size == 1 else None

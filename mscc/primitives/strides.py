@@ -1,0 +1,69 @@
+"""Where a tensor's elements lie in a flat buffer."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from mscc.ir import Dim, Shape, product
+from mscc.ir.dims import exact_quotient
+
+
+@dataclass(frozen=True, slots=True)
+class Strided:
+    """The element at `index` lies at `offset + sum(index * strides)`."""
+
+    shape: Shape
+    strides: Shape
+    offset: Dim = 0
+
+    @staticmethod
+    def dense(shape: Shape) -> Strided:
+        return Strided(shape, tuple(product(shape[axis + 1 :]) for axis in range(len(shape))))
+
+    def broadcast(self, shape: Shape) -> Strided:
+        strides = (0 if dim == 1 else stride for dim, stride in zip(self.shape, self.strides, strict=True))
+        return Strided(shape, tuple(strides), self.offset)
+
+    def window(self, starts: Shape, sizes: Shape, steps: tuple[int, ...]) -> Strided:
+        offset = self.offset
+        for start, stride in zip(starts, self.strides, strict=True):
+            offset = offset + start * stride
+        return Strided(sizes, tuple(stride * step for stride, step in zip(self.strides, steps, strict=True)), offset)
+
+    def runs(self) -> list[tuple[Dim, Dim]]:
+        """The fewest (size, stride) pairs that visit the same elements in the same order."""
+        runs: list[tuple[Dim, Dim]] = []
+        for size, stride in zip(self.shape, self.strides, strict=True):
+            if size == 1:
+                continue
+            if runs and runs[-1][1] == stride * size:
+                size = size * runs.pop()[0]
+            runs.append((size, stride))
+        return runs
+
+    @property
+    def is_contiguous(self) -> bool:
+        return [stride for _, stride in self.runs()] in ([], [1])
+
+
+def reshape_strides(layout: Strided, shape: Shape) -> Shape | None:
+    """Strides that show the same elements in another shape, if there are any."""
+    runs = layout.runs()
+    if len(runs) <= 1:
+        step = runs[0][1] if runs else 0
+        return tuple(step * stride for stride in Strided.dense(shape).strides)
+    strides: list[Dim] = []
+    for dim in reversed(shape):
+        if dim == 1:
+            strides.append(0)
+            continue
+        if not runs:
+            return None
+        size, stride = runs.pop()
+        left = exact_quotient(size, dim)
+        if left is None:
+            return None
+        strides.append(stride)
+        if left != 1:
+            runs.append((left, stride * dim))
+    return None if runs else tuple(reversed(strides))

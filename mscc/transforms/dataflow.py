@@ -1,0 +1,56 @@
+"""Which values depend on which, seen through branches and loops."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from mscc import primitives as p
+from mscc.ir import Op, Value
+
+
+def flows(ops: Iterable[Op]) -> Iterator[tuple[Sequence[Value], Sequence[Value]]]:
+    """Pairs of (sources, targets), where every target's contents may depend on every source's."""
+    for op in ops:
+        for region in op.regions:
+            yield from flows(region.ops)
+        if op.operator is p.cond:
+            for result, *choices in zip(op.results, *(arm.results for arm in op.regions), strict=True):
+                yield choices, [result]
+        elif op.operator is p.loop:
+            (body,) = op.regions
+            carries = body.params[1:]
+            for carry, initial, following, final in zip(
+                carries, op.operands[2:], body.results[1:], op.results[1:], strict=False
+            ):
+                yield [initial, following], [carry]
+                yield [carry], [final]
+            for row, stack in zip(body.results[1 + len(carries) :], op.results[1 + len(carries) :], strict=True):
+                yield [row], [stack]
+        elif op.operator is not p.stop_gradient:
+            yield op.operands, op.results
+
+
+def reach(start: Iterable[Value], edges: Iterable[tuple[Sequence[Value], Sequence[Value]]]) -> set[Value]:
+    """`start`, and everything that edges lead to from there."""
+    leaving: dict[Value, list[Sequence[Value]]] = {}
+    for sources, targets in edges:
+        for source in sources:
+            leaving.setdefault(source, []).append(targets)
+    reached = set(start)
+    pending = list(reached)
+    while pending:
+        for targets in leaving.get(pending.pop(), ()):
+            fresh = [target for target in targets if target not in reached]
+            reached.update(fresh)
+            pending += fresh
+    return reached
+
+
+def differentiable(ops: Iterable[Op], variables: Iterable[Value], outputs: Iterable[Value]) -> set[Value]:
+    """The floating-point values on a path from `variables` to `outputs`. All others have no derivative to carry."""
+    edges = [
+        ([value for value in sources if value.dtype.is_float], [value for value in targets if value.dtype.is_float])
+        for sources, targets in flows(ops)
+    ]
+    varied = reach((value for value in variables if value.dtype.is_float), edges)
+    return varied & reach(outputs, ((targets, sources) for sources, targets in edges))

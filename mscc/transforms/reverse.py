@@ -1,0 +1,190 @@
+"""Reverse-mode differentiation.
+
+The forward operations stay where they are, and the backward ones are emitted after them. A branch's arm is
+computed again inside the backward branch, so an arm that is not taken adds nothing, not even a NaN. A loop is
+made to stack its carries and matrix products:
+
+    trips, y = loop(x) { c -> f(c) }         trips, y, cs = loop(x) { c -> f(c), c }
+                                             dx = loop(trips, dy) { dc -> pullback of f at cs[trips - 1 - i] }
+
+Stacks are ordinary tensors, so the result can be differentiated again. Those that nothing reads are dead code.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from mscc import primitives as p
+from mscc.ir import Block, Function, Op, TensorType, Value, current_builder
+from mscc.ir.nodes import values_in
+from mscc.transforms.dataflow import differentiable
+from mscc.transforms.rewriter import Replay, conform, derive
+
+
+def pull_back(
+    ops: Sequence[Op], variables: Sequence[Value], outputs: Sequence[Value], cotangents: Sequence[Value]
+) -> list[Value]:
+    """The cotangents of `variables`, given those of `outputs`. `ops` have been emitted, and lead from one to the other."""
+    sweep = _Sweep(differentiable(ops, variables, outputs), Replay())
+    sweep.add_all(outputs, cotangents)
+    sweep.ops(ops)
+    return [sweep.total(variable) for variable in variables]
+
+
+class _Sweep:
+    """One block, backward. Cotangents are keyed by the original values; `primal` finds their contents."""
+
+    def __init__(self, active: set[Value], primal: Replay) -> None:
+        self.active = active
+        self.primal = primal
+        self.cotangents: dict[Value, Value] = {}
+
+    def add(self, value: Value, part: Value | None) -> None:
+        if part is not None and value in self.active:
+            total = p.accumulate(self.cotangents.get(value), conform(part, self.primal.type(value)))
+            if value.name and not total.name and total.data is None:
+                total.name = f"d_{value.name}"
+            self.cotangents[value] = total
+
+    def add_all(self, values: Iterable[Value], parts: Iterable[Value | None]) -> None:
+        for value, part in zip(values, parts, strict=True):
+            self.add(value, part)
+
+    def total(self, value: Value) -> Value:
+        return p.or_zeros(self.cotangents.get(value), self.primal.type(value))
+
+    def ops(self, ops: Sequence[Op]) -> None:
+        builder = current_builder()
+        with builder.at(builder.location):
+            for op in reversed(ops):
+                if any(result in self.cotangents for result in op.results):
+                    builder.location = op.location
+                    self._op(op)
+
+    def _op(self, op: Op) -> None:
+        if isinstance(op.operator, p.Primitive):
+            self._primitive(op.operator, op)
+        elif op.operator is p.cond:
+            self._cond(op)
+        elif op.operator is p.loop:
+            self._loop(op)
+        elif isinstance(op.operator, p.Call):
+            self._call(op)
+        elif op.operator is p.custom_gradient:
+            inputs, _ = p.custom_gradient.split(op)
+            read = self.primal.read_all
+            self.add_all(inputs, op.attrs["rule"](read(inputs), read(op.results), [*map(self.total, op.results)]))
+        else:
+            raise NotImplementedError(
+                f"the Python callback at {op.location} has no gradient; "
+                "pass its argument through `ops.stop_gradient`, or write it with tensor operations"
+            )
+
+    def _primitive(self, primitive: p.Primitive, op: Op) -> None:
+        read = self.primal.read_all
+        replayed = Op(primitive, tuple(read(op.operands)), self.primal.attrs(op), read(op.results))
+        cotangent = self.cotangents.pop(op.result)
+        for position, operand in enumerate(op.operands):
+            if operand in self.active:
+                self.add(operand, primitive.vjp(replayed, cotangent, position))
+
+    def _active_captures(self, op: Op) -> list[Value]:
+        captured = (value for region in op.regions for value in region.captures())
+        return [value for value in dict.fromkeys(captured) if value in self.active]
+
+    def _cond(self, op: Op) -> None:
+        captures = self._active_captures(op)
+
+        def backward(arm: Block) -> list[Value]:
+            inner = _Sweep(self.active, Replay(self.primal))
+            # The arm adds to the running totals, so that a sparse contribution stays sparse.
+            inner.cotangents = {value: self.cotangents[value] for value in captures if value in self.cotangents}
+            inner.primal.ops(arm.ops)
+            inner.add_all(arm.results, map(self.cotangents.get, op.results))
+            inner.ops(arm.ops)
+            return [inner.total(value) for value in captures]
+
+        totals = p.branch(self.primal.read(op.operands[0]), lambda: backward(op.regions[0]), lambda: backward(op.regions[1]))
+        self.cotangents.update(zip(captures, totals, strict=True))
+
+    def _loop(self, op: Op) -> None:
+        (body,) = op.regions
+        index, *carries = body.params
+        end = 1 + len(carries)
+        moving = [position for position, carry in enumerate(carries) if carry in self.active]
+        captures = self._active_captures(op)
+        rows = [
+            (row, self.cotangents[stack])
+            for row, stack in zip(body.results[end:], op.results[end:], strict=True)
+            if stack in self.cotangents
+        ]
+        forward = self.primal.loops.get(op, op)
+        tapes = {value: p.loop.stack(forward, self.primal.read(value)) for value in self._worth_taping(op)}
+        trips = p.loop.trips(forward)
+
+        def step(trip: Value, totals: list[Value]) -> list[Value]:
+            inner = _Sweep(self.active, Replay(self.primal))
+            at = p.dim_value(trips - 1 - trip.dim)
+            inner.primal.bind([index, *tapes], [at, *(p.gather(tape, at) for tape in tapes.values())])
+            inner.primal.ops(each for each in body.ops if not (each.results and each.results[0] in tapes))
+            inner.cotangents = dict(zip(captures, totals[len(moving) :], strict=True))
+            inner.add_all([body.results[1 + position] for position in moving], totals[: len(moving)])
+            for row, stacked in rows:
+                inner.add(row, p.gather(stacked, at))
+            inner.ops(body.ops)
+            return [inner.total(value) for value in [*(carries[position] for position in moving), *captures]]
+
+        initials = [self.total(value) for value in [*(op.results[1 + position] for position in moving), *captures]]
+        finals = p.repeat(trips, initials, step)
+        self.cotangents.update(zip(captures, finals[len(moving) :], strict=True))
+        self.add_all([op.operands[2 + position] for position in moving], finals[: len(moving)])
+
+    def _worth_taping(self, op: Op) -> list[Value]:
+        (body,) = op.regions
+        inner = {*body.params, *(result for each in body.ops for result in each.results)}
+        read = {value for each in body.ops for value in each.uses()} | set(body.results)
+
+        def has_one_shape(value: Value) -> bool:
+            return inner.isdisjoint(values_in(value.shape))
+
+        carries = body.params[1:]
+        for carry in carries:
+            if not has_one_shape(carry) and (carry in read or carry in self.active):
+                raise NotImplementedError(
+                    f"the loop at {op.location} has no gradient, because `{carry.name or 'a variable'}` changes its "
+                    "shape from one trip to the next; allocate it at its full size, and write into it"
+                )
+        products = [each.result for each in body.ops if each.operator is p.matmul]
+        return [value for value in [*carries, *products] if has_one_shape(value)]
+
+    def _call(self, op: Op) -> None:
+        wanted = tuple(position for position, operand in enumerate(op.operands) if operand in self.active)
+        given = tuple(position for position, result in enumerate(op.results) if result in self.cotangents)
+        arguments = [*self.primal.read_all(op.operands), *(self.cotangents[op.results[position]] for position in given)]
+        parts = p.call(_pullback_function(op.attrs["callee"], wanted, given), arguments)
+        self.add_all([op.operands[position] for position in wanted], parts)
+
+
+def _pullback_function(callee: Function, wanted: tuple[int, ...], given: tuple[int, ...]) -> Function:
+    """(arguments, cotangents of the `given` results) -> cotangents of the `wanted` arguments. It runs `callee` again."""
+    body, primal = callee.body, Replay()
+    variables, outputs = [body.params[position] for position in wanted], [body.results[position] for position in given]
+    if not all(set(values_in(output.shape)) <= set(body.params) for output in outputs):
+        raise NotImplementedError(
+            f"a result of `{callee.name}` has a size that depends on data, so its gradient cannot be taken "
+            "across the call; put the `grad` inside the compiled function"
+        )
+
+    def signature() -> tuple[list[Value], list[TensorType]]:
+        params = primal.fresh_params(body.params)
+        cotangents = [Value(primal.type(output), "cotangent") for output in outputs]
+        return [*params, *cotangents], [primal.type(variable) for variable in variables]
+
+    def fill(params: list[Value]) -> list[Value]:
+        primal.ops(body.ops)
+        sweep = _Sweep(differentiable(body.ops, variables, outputs), primal)
+        sweep.add_all(outputs, params[len(body.params) :])
+        sweep.ops(body.ops)
+        return [sweep.total(variable) for variable in variables]
+
+    return derive(callee, ("vjp", wanted, given), f"{callee.name}_pullback", signature, fill)
