@@ -32,6 +32,7 @@ __attribute__((noinline, cold, const)) V redo_huge_angles(V x, V result) {
 }
 
 // All the arithmetic comes before the branch and ignores `Cosine`, so the sine and cosine of one angle share it.
+// GCC 12 on NEON does not merge the two, and computes everything twice.
 template <bool Cosine, class V>
 MSCC_INLINE V sine_or_cosine(V x) {
   using Bits = Unsigned<V>;

@@ -220,6 +220,8 @@ MSCC_INLINE Like<To, V> convert(V v) {
   if constexpr (kIsScalar<V>) {
     return static_cast<To>(v);
 #ifndef __clang__
+  } else if constexpr (bytes > kVectorBytes && from == 4 && to == 8) {
+    return join(convert<To>(low_half(v)), convert<To>(high_half(v)));  // GCC 12 can crash doing this itself.
     // Left to itself, GCC widens half a register at a time, and goes lane by lane if the width more than doubles.
 #if MSCC_AVX512
   } else if constexpr (integers && bytes == 64 && to == 4 && from == 1) {
