@@ -79,18 +79,19 @@ def build_native(tmp_path_factory):
     """
 
     @functools.cache
-    def compile_once(source: Path, level: Level, shared: bool, extra_flags: tuple[str, ...]) -> Path:
+    def compile_once(source: Path, level: Level, shared: bool, extra_flags: tuple[str, ...]):
         if not predefined_macros(level):
             pytest.skip(f"{level.compiler[0]} cannot target {level.name}")
         output = tmp_path_factory.mktemp(level.name) / (source.stem + (".so" if shared else ""))
         kind = ("-shared", "-fPIC") if shared else ()
         command = [*level.compiler, *FLAGS, *level.flags, *kind, f"-I{RUNTIME}", str(source), *extra_flags]
         result = subprocess.run([*command, "-o", str(output)], capture_output=True, text=True)
-        assert result.returncode == 0, f"{shlex.join(command)}\n{result.stderr[:6000]}"
-        return output
+        return output, result  # A failure is cached too, or every test would wait for it again.
 
     def build(source_path, level, shared=True, extra_flags=()) -> Path:
         level = find_level(level) if isinstance(level, str) else level
-        return compile_once(Path(source_path), level, shared, tuple(extra_flags))
+        output, result = compile_once(Path(source_path), level, shared, tuple(extra_flags))
+        assert result.returncode == 0, f"{shlex.join(result.args)}\n{result.stderr[:6000]}"
+        return output
 
     return build
