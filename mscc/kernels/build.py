@@ -22,7 +22,7 @@ def build_graphs(entries: Sequence[Entry]) -> list[KernelGraph]:
     everything = [*entries, *(Entry(callee, 0, [], []) for callee in callees)]
     graphs = {entry.function: KernelGraph(entry.name, graph_id) for graph_id, entry in enumerate(everything)}
     for entry in everything:
-        _GraphBuilder(graphs).fill(graphs[entry.function], entry)
+        _GraphBuilder(graphs).fill(graphs[entry.function], entry, is_callee=entry.function in callees)
     return list(graphs.values())
 
 
@@ -31,13 +31,13 @@ class _GraphBuilder(NodeBuilder):
         super().__init__()
         self._graphs = graphs
 
-    def fill(self, graph: KernelGraph, entry: Entry) -> None:
+    def fill(self, graph: KernelGraph, entry: Entry, *, is_callee: bool) -> None:
         graph.dims = [self._parameter(dim, Role.DIM) for dim in entry.dims]
         graph.inputs = [self._parameter(value, Role.INPUT) for value in entry.inputs]
         buffers = [self._parameter(value, Role.WEIGHT) for value in entry.weight_params]
         graph.weights = dict(zip(buffers, entry.weights, strict=True))
         graph.updated = [buffers[entry.weights.index(weight)] for weight in entry.updated]
-        known_to_caller = {self.accesses[param].buffer for param in entry.function.body.params}
+        known_to_caller = {self.accesses[param].buffer for param in (entry.inputs if is_callee else entry.dims)}
 
         self._ops(entry.function.body)
         published: list[Access] = []
@@ -47,6 +47,10 @@ class _GraphBuilder(NodeBuilder):
                 name = value.name or ("out" if len(entry.outputs) == 1 else f"out{position}")
                 graph.outputs.append(Buffer(self.type(value), name, Role.OUTPUT))
                 self.steps.append(Copy(graph.outputs[-1], source))
+            elif is_callee:
+                raise NotImplementedError(
+                    f"`{entry.name}` is recursive, and the size of its result depends on data; return a fixed size"
+                )
             else:
                 graph.outputs.append(self.new_buffer(value))
                 self.steps.append(Copy(graph.outputs[-1], source))

@@ -8,7 +8,6 @@ a value that others need too is one more output.
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import dataclass
 
 from mscc.ir import Dim
@@ -78,11 +77,13 @@ class _Fusion:
             self._try_fuse(edge.source.current(), edge.target.current())
         groups = sorted((group for group in self._groups if group.merged_into is None), key=lambda g: g.position)
         steps = [group.step for group in groups]
-        read = Counter(buffer for step in steps for buffer in step.reads())
+        read = {buffer for step in steps for buffer in step.reads()}
         for step in steps:
             if isinstance(step, Kernel):
                 step.nodes.sort(key=self._nodes.__getitem__)
-                step.stored = [node for node in step.nodes if node.partial or node.output.buffer in read]
+                step.stored = [
+                    node for node in step.nodes if node.partial or node.output.buffer.is_scalar or node.output.buffer in read
+                ]
         return steps
 
     def _find_dependencies(self) -> None:

@@ -24,6 +24,15 @@ MSCC_INLINE Product<Working<T>> working(const Product<T>& p) {
   return {p.m, p.n, p.k, working(p.a), working(p.b), packed_b, p.batch, p.batch_rank};
 }
 
+template <class T, class Epilogue>
+MSCC_INLINE Output<Working<T>> tiles_to(Epilogue& epilogue) {
+  const auto call = [](void* closure, const Tile<Working<T>>& tile) {
+    const Tile<T> typed = {tile.rows, tile.cols, reinterpret_cast<const T*>(tile.data), tile.stride};
+    (*static_cast<Epilogue*>(closure))(typed);
+  };
+  return {nullptr, call, &epilogue};
+}
+
 }  // namespace matmul
 
 // How many elements pack() writes.
@@ -50,12 +59,7 @@ MSCC_INLINE bool gemm(const Threads& threads, Memory& scratch, const Product<T>&
 // A tile's first column is a multiple of 16. False if scratch cannot be reserved.
 template <class T, class Epilogue>
 MSCC_INLINE bool gemm_tiles(const Threads& threads, Memory& scratch, const Product<T>& product, Epilogue epilogue) {
-  using W = matmul::Working<T>;
-  const auto call = [](void* closure, const Tile<W>& tile) {
-    const Tile<T> typed = {tile.rows, tile.cols, reinterpret_cast<const T*>(tile.data), tile.stride};
-    (*static_cast<Epilogue*>(closure))(typed);
-  };
-  return matmul::multiply<W>(threads, scratch, matmul::working(product), {nullptr, call, &epilogue});
+  return matmul::multiply(threads, scratch, matmul::working(product), matmul::tiles_to<T>(epilogue));
 }
 
 }  // namespace

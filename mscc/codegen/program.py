@@ -1,0 +1,154 @@
+"""Prepares a module for `templates/cpp/program.j2`: every name chosen, every expression spelled."""
+
+from __future__ import annotations
+
+import builtins
+from types import SimpleNamespace as Record
+from typing import Any
+
+from mscc.codegen import spelling
+from mscc.codegen.statements import Statements
+from mscc.ir import DType, Shape
+from mscc.ir.dims import format_dim, lone_symbol
+from mscc.ir.dtypes import Array
+from mscc.loops import Module, ir
+from mscc.loops.module import Driver, Site
+
+_CONSTANTS_PER_LINE = 8
+
+
+def describe_program(module: Module) -> Record:
+    return _Program(module).describe()
+
+
+class _Anonymous(spelling.Namer):
+    def fresh(self, wanted: str) -> str:
+        self.count = getattr(self, "count", 0) + 1
+        return f"v{self.count}"
+
+
+def _without_comments(lines: list[Record]) -> list[Any]:
+    return [
+        [_without_comments(field) if key == "body" else field for key, field in vars(line).items()]
+        for line in lines
+        if line.kind != "comment"
+    ]
+
+
+def _fingerprint(kernel: ir.Procedure) -> str:
+    """Equal for kernels that differ only in names and comments."""
+    printer = Statements(_Anonymous(), {}, {})
+    params = [printer.declare(param, is_param=True) for param in kernel.params]
+    return repr((kernel.inline, params, _without_comments(printer.block(kernel.body))))
+
+
+class _Program:
+    def __init__(self, module: Module) -> None:
+        self._module = module
+        self._printer = Statements(spelling.Namer(), {}, {})
+        self._sizes: list[int] = []
+
+    def describe(self) -> Record:
+        module, printer = self._module, self._printer
+        printer.functions.update((number, printer.namer.fresh(driver.name)) for number, driver in enumerate(module.drivers))
+        constants = [self._constant(var, data) for var, data in module.constants.items()]
+        distinct: dict[str, ir.Procedure] = {}
+        for kernel in module.kernels:
+            first = distinct.setdefault(_fingerprint(kernel), kernel)
+            printer.functions[kernel] = printer.namer.fresh(kernel.name) if first is kernel else printer.functions[first]
+        kernels = [self._kernel(kernel) for kernel in distinct.values()]
+        drivers = [self._driver(number, driver) for number, driver in enumerate(module.drivers)]
+        weights = [self._spec(weight.name, weight.type.dtype, weight.type.rank, weight.type.shape) for weight in module.weights]
+        entries = [self._entry(number, driver) for number, driver in enumerate(module.drivers[: module.entry_count])]
+        vector_types = sorted((spelling.vector_type(dtype, lanes), spelling.scalar_type(dtype), lanes) for dtype, lanes in printer.vector_types)
+        return Record(
+            headers=sorted({"elementwise", "model", *printer.headers}),
+            vector_types=[Record(name=name, element=element, lanes=lanes) for name, element, lanes in vector_types],
+            constants=constants,
+            kernels=kernels,
+            drivers=drivers,
+            callees=drivers[module.entry_count :],
+            sizes=self._sizes or [0],
+            weights=weights,
+            entries=entries,
+            sites=[_site(site) for site in module.sites],
+            pack_count=len(module.packs),
+        )
+
+    def _constant(self, var: ir.Var, data: Array) -> Record:
+        items = [spelling.literal(item, var.dtype) for item in data.ravel().tolist() or [0]]
+        rows = [items[start : start + _CONSTANTS_PER_LINE] for start in range(0, len(items), _CONSTANTS_PER_LINE)]
+        return Record(type=spelling.scalar_type(var.dtype), name=self._printer.introduce(var), rows=rows)
+
+    def _function(self, params: list[ir.Var], declarations: list[ir.Statement], body: list[ir.Statement]) -> Record:
+        printer = self._printer
+        with printer.namer.scope():
+            spelled = [printer.declare(param, is_param=True) for param in params]
+            pointers = [line for statement in declarations for line in printer.lines(statement)]
+            lines = printer.block(body)
+        marked = [text if var in printer.used else f"[[maybe_unused]] {text}" for var, text in zip(params, spelled, strict=True)]
+        return Record(params=marked, pointers=pointers, body=lines)
+
+    def _kernel(self, kernel: ir.Procedure) -> Record:
+        record = self._function(kernel.params, [], kernel.body)
+        record.name, record.summary, record.inline = self._printer.functions[kernel], spelling.comment(kernel.summary), kernel.inline
+        return record
+
+    def _driver(self, number: int, driver: Driver) -> Record:
+        def located(var: ir.Var, function: str, argument: int) -> ir.Let:
+            return ir.Let(var, ir.Apply(function, (ir.Index(argument),), var.dtype, (var.dtype,)))
+
+        declarations: list[ir.Statement] = [
+            *(located(var, "model.weight", weight) for var, weight in driver.weights),
+            *(located(var, "frame.at", offset) for var, offset in driver.arena),
+            *(ir.Let(var, None) for var in driver.slots),
+        ]
+        tensors = [argument.var for argument in (*driver.inputs, *driver.outputs) if argument.shape is not None]
+        record = self._function([*driver.dims, *tensors], declarations, driver.body)
+        record.params.insert(0, "Model& model")
+        return Record(
+            **vars(record),
+            name=self._printer.functions[number],
+            arena_bytes=driver.arena_bytes,
+            slot_count=driver.slot_count,
+            updated_weights=driver.updated_weights,
+        )
+
+    def _spec(self, name: str, dtype: DType, rank: int, sizes: Shape | None) -> Record:
+        shape = "nullptr" if sizes is None else f"kSizes + {len(self._sizes)}"
+        self._sizes += (size if isinstance(size, int) else -1 for size in sizes or ())
+        return Record(name=spelling.string(name), format=spelling.element_format(dtype), rank=rank, shape=shape)
+
+    def _entry(self, number: int, driver: Driver) -> Record:
+        position: dict[Any, int] = {dim: index for index, dim in enumerate(driver.dims)}
+        specs, arguments = [], ["model", *(f"dims[{index}]" for index in position.values())]
+        for index, argument in enumerate((*driver.inputs, *driver.outputs)):
+            var, shape = argument.var, argument.shape
+            if shape is not None:
+                arguments.append(f"static_cast<{spelling.scalar_type(var.dtype)}*>(tensors[{index}])")
+                if index < len(driver.inputs):
+                    shape = tuple(size if isinstance(size, int) else ~position[lone_symbol(size)] for size in shape)
+            specs.append(self._spec(var.name, var.dtype, argument.rank, shape))
+        sizes = [size for output in driver.outputs for size in output.shape or ()]
+        return Record(
+            driver=self._printer.functions[number],
+            table=f"kTensors{number}",
+            tensors=specs,
+            dim_count=len(driver.dims),
+            input_count=len(driver.inputs),
+            output_count=len(driver.outputs),
+            arguments=arguments,
+            output_sizes=[format_dim(size, lambda dim: f"dims[{position[dim]}]") for size in sizes],
+        )
+
+
+def _site(site: Site) -> Record:
+    action = site.action
+    text = "".join(part.replace("{", "{{") if isinstance(part, str) else f"{{{part}}}" for part in action.message)
+    error_type = "nullptr"
+    if action.error is not None:
+        # A package cannot import the user's own exception classes, so it raises the nearest built-in one.
+        nearest = next(base for base in action.error.__mro__ if getattr(builtins, base.__name__, None) is base)
+        error_type = spelling.string(nearest.__name__)
+        text = text if nearest is action.error else f"{action.error.__name__}: {text}"
+    return Record(text=spelling.string(text), error_type=error_type, where=spelling.where(site.location))

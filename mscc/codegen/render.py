@@ -1,0 +1,40 @@
+"""Finds and runs the templates."""
+
+from __future__ import annotations
+
+import functools
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from mscc.codegen.program import describe_program
+from mscc.loops import Module
+
+
+def data_directory(name: str) -> Path:
+    """`templates` or `runtime_cpp`: inside the package when it is installed, and beside it in a checkout."""
+    package = Path(__file__).resolve().parent.parent
+    installed = package / "_data" / name
+    return installed if installed.is_dir() else package.parent / name
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    return jinja2.Environment(
+        loader=jinja2.FileSystemLoader(data_directory("templates")),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        auto_reload=False,
+    )
+
+
+def render(template: str, **context: Any) -> str:
+    return _environment().get_template(template).render(context)
+
+
+def hosted_source(module: Module) -> str:
+    """The C++ of a `@jit` function."""
+    return render("cpp/hosted.cpp.j2", program=describe_program(module))

@@ -1,0 +1,111 @@
+"""How names, types, numbers and text are written in C++. Whatever comes from the user passes through here."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import ChainMap
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from mscc.ir import DType, Location
+from mscc.ir.dtypes import float16, float32, float64, int32
+from mscc.primitives import REGISTRY
+
+_KEYWORDS = """alignas alignof and and_eq asm auto bitand bitor bool break case catch char class compl concept const
+    consteval constexpr constinit const_cast continue co_await co_return co_yield decltype default delete do double
+    dynamic_cast else enum explicit export extern false float for friend goto if inline int long mutable namespace new
+    noexcept not not_eq nullptr operator or or_eq private protected public register reinterpret_cast requires restrict
+    return short signed sizeof static static_assert static_cast struct switch template this thread_local throw true try
+    typedef typeid typename typeof union unsigned using virtual void volatile while xor xor_eq"""
+_LOWERCASE_MACROS = "errno linux unix i386 stdin stdout stderr complex imaginary noreturn sched_priority math_errhandling"
+_USED_BY_GENERATED_CODE = """model frame status tile product epilogue batch sizes views dims tensors mscc generated half copy
+    share lesser round_up round_down lanes_before report load store load_strided store_strided splat ramp first_lanes
+    to_float to_half round_to_half to_bool from_bool infinity not_a_number product_into product_tiles reduce_add
+    reduce_multiply reduce_maximum reduce_minimum reduce_logical_and reduce_logical_or Model Frame Range Tile Product
+    BatchAxis View Vec Entry Site Program TensorSpec"""
+_RESERVED = {*f"{_KEYWORDS} {_LOWERCASE_MACROS} {_USED_BY_GENERATED_CODE}".split(), *REGISTRY}
+# Types, vector aliases, the runtime's constants, and the families of names that system headers define as macros.
+_RESERVED_PATTERN = re.compile(r"(u?int\d+|char\d+|wchar|size)_t|[a-z]\d*x\d+|maskx\d+|k[A-Z]\w*|(sa|si|st|sigev)_\w+|[LP]_\w+")
+
+
+def identifier(name: str) -> str:
+    """A name that is safe in C and C++, and as near to `name` as may be."""
+    ascii_name = "".join(c if c.isascii() else f"u{ord(c):04x}" for c in name)
+    safe = re.sub(r"[\W_]+", "_", ascii_name).strip("_") or "v"
+    if len(safe) > 2 and safe[:2].isupper() or safe == "I":
+        safe = safe.lower()  # It could be any header's macro.
+    if safe[0].isdigit():
+        safe = f"v{safe}"
+    return f"{safe}_" if safe in _RESERVED or _RESERVED_PATTERN.fullmatch(safe) else safe
+
+
+class Namer:
+    """Gives out identifiers that differ from all others in scope."""
+
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self._uses: ChainMap[str, int] = ChainMap({}, dict.fromkeys(taken, 1))
+
+    def fresh(self, wanted: str) -> str:
+        name = stem = identifier(wanted)
+        while name in self._uses:
+            self._uses[stem] += 1
+            name = f"{stem.rstrip('_')}_{self._uses[stem]}"
+        self._uses[name] = 1
+        return name
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        outer, self._uses = self._uses, self._uses.new_child()
+        yield
+        self._uses = outer
+
+
+def scalar_type(dtype: DType) -> str:
+    named = {float16: "half", float32: "float", float64: "double"}
+    return named.get(dtype, "bool" if dtype.is_bool else f"{dtype.name}_t")
+
+
+def vector_type(dtype: DType, lanes: int) -> str:
+    return f"{'mask' if dtype.is_bool else dtype.short_name}x{lanes}"
+
+
+def element_format(dtype: DType) -> str:
+    return f"{{'{dtype.numpy.kind}', {dtype.itemsize}}}"
+
+
+def literal(value: Any, dtype: DType) -> str:
+    """A constant of exactly this type, as overloads need."""
+    type_name = scalar_type(dtype)
+    if dtype.is_bool:
+        return "true" if value else "false"
+    if dtype is float16:
+        return f"half{{{np.float16(value).view(np.uint16):#06x}}}"
+    if dtype.is_float:
+        if not math.isfinite(value):
+            return f"{'-' * (value < 0)}{'not_a_number' if math.isnan(value) else 'infinity'}<{type_name}>"
+        return f"{np.float32(value)!s}f" if dtype is float32 else repr(float(value))
+    value = int(np.array(int(value) % 2**64, np.uint64).astype(dtype.numpy))
+    digits = "INT64_MIN" if value == -(2**63) else f"{value}{'u' * (value >= 2**63)}"
+    return digits if dtype is int32 and value != -(2**31) else f"{type_name}{{{digits}}}"
+
+
+def string(text: str) -> str:
+    """A string literal. Octal escapes have a fixed length, and an escaped `?` starts no trigraph."""
+    special = {ord("\n"): "\\n", ord('"'): '\\"', ord("\\"): "\\\\", ord("?"): "\\?"}
+    data = text.encode(errors="replace")
+    return '"' + "".join(special.get(byte) or (chr(byte) if 32 <= byte < 127 else f"\\{byte:03o}") for byte in data) + '"'
+
+
+def comment(text: str) -> str:
+    """Text that stays on its own line after `//`: a backslash or trigraph at the end would swallow the next one."""
+    printable = "".join(c if c.isprintable() else " " for c in text)
+    return re.sub(r"(\\|\?\?/|\s)+$", "", printable)
+
+
+def where(location: Location | None) -> str:
+    """The literal that ends an error message."""
+    return string(f"\n{location.excerpt()}" if location else "")

@@ -1,0 +1,127 @@
+"""Turns the loop IR's statements into the Lines that `templates/cpp/statements.j2` lays out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from types import SimpleNamespace as Line
+
+from mscc.codegen import spelling
+from mscc.codegen.expressions import Expressions
+from mscc.ir.dtypes import float16
+from mscc.loops import ir
+
+
+class Statements(Expressions):
+    def __init__(
+        self, namer: spelling.Namer, names: dict[ir.Var, str], functions: dict[ir.Procedure | int, str]
+    ) -> None:
+        super().__init__(namer, names)
+        # Kernels, and drivers by their number.
+        self.functions = functions
+        self.headers: set[str] = set()
+
+    def block(self, body: list[ir.Statement]) -> list[Line]:
+        with self.namer.scope():
+            return [line for statement in body for line in self.lines(statement)]
+
+    def lines(self, statement: ir.Statement) -> Iterator[Line]:
+        spell = self.spell
+        match statement:
+            case ir.Comment(location):
+                yield Line(kind="comment", text=spelling.comment(f"{location}  {location.text}"))
+            case ir.Let(var, value):
+                text = "{}" if value is None else spell(value)
+                text = f"{{{', '.join([text] * var.length)}}}" if var.length else text
+                yield Line(kind="let", declaration=self.declare(var), value=text)
+            case ir.Assign(ir.Load() as target, value):
+                text = f"to_half({spell(value)})" if target.source.dtype is float16 else spell(value)
+                yield Line(kind="assign", target=self.element(target), value=text)
+            case ir.Assign(target, value):
+                yield Line(kind="assign", target=spell(target), value=spell(value))
+            case ir.Reduce(total, combine, value):
+                yield from self.lines(ir.Assign(total, ir.Apply(combine, (total, value), total.dtype)))
+            case ir.Do(call):
+                yield Line(kind="do", call=spell(call))
+            case ir.Scope(body):
+                yield Line(kind="scope", body=self.block(body))
+            case ir.For():
+                yield self._for(statement)
+            case ir.While(index, limit, proceed, body):
+                tests = [spell(proceed)] if proceed is not None else []
+                if limit is not None:
+                    tests.append(f"{self.name(index)} < {limit.value if isinstance(limit, ir.Const) else spell(limit)}")
+                yield Line(kind="while", index=self.name(index), condition=" && ".join(tests), body=self.block(body))
+            case ir.If(condition, [], if_false):
+                yield Line(kind="if", condition=f"!{spell(condition)}", body=self.block(if_false), otherwise=[])
+            case ir.If(condition, if_true, if_false):
+                yield Line(kind="if", condition=spell(condition), body=self.block(if_true), otherwise=self.block(if_false))
+            case ir.Launch():
+                yield self._launch(statement)
+            case ir.Gemm():
+                yield self._gemm(statement)
+            case ir.Reserve(pointer, slot, shape, keep_contents):
+                sizes = ", ".join(map(self.dim, shape or (1,)))
+                yield Line(kind="try", call=f"frame.reserve({self.name(pointer)}, {slot}, {{{sizes}}}{', true' * keep_contents})")
+            case ir.Scratch(size, pointers):
+                yield Line(kind="try", call=f"model.reserve_scratch({self.dim(size)})")
+                for pointer, offset in pointers:
+                    place = ir.Apply("model.scratch_at", (ir.Index(offset),), pointer.dtype, (pointer.dtype,))
+                    yield from self.lines(ir.Let(pointer, place))
+            case ir.Try():
+                yield self._try(statement)
+            case ir.Report():
+                yield self._report(statement)
+            case _:
+                raise TypeError(f"no spelling for {statement}")
+
+    def _for(self, loop: ir.For) -> Line:
+        with self.namer.scope():
+            begin, end, var = self.dim(loop.begin), self.dim(loop.end), self.introduce(loop.var)
+            advance = f"++{var}" if loop.step == 1 else f"{var} += {loop.step}"
+            return Line(kind="for", var=var, begin=begin, end=end, advance=advance, unroll=loop.unroll, body=self.block(loop.body))
+
+    def _call(self, launch: ir.Launch, *more: str) -> str:
+        return f"{self.functions[launch.kernel]}({', '.join([*map(self.spell, launch.arguments), *more])})"
+
+    def _launch(self, launch: ir.Launch) -> Line:
+        if launch.tasks is None or launch.task is None:
+            return Line(kind="do", call=self._call(launch))
+        with self.namer.scope():
+            task = self.introduce(launch.task)
+            return Line(kind="parallel", tasks=self.name(launch.tasks), task=task, call=self._call(launch))
+
+    def _gemm(self, gemm: ir.Gemm) -> Line:
+        self.headers.add("products")
+        product = [*map(self.dim, (gemm.m, gemm.n, gemm.k))]
+        for matrix in (gemm.a, gemm.b):
+            product.append(f"{{{self.spell(matrix.data)}, {self.dim(matrix.row_stride)}, {self.dim(matrix.col_stride)}}}")
+        if gemm.batch:
+            product += ["nullptr", "batch", str(len(gemm.batch))]
+        return Line(
+            kind="gemm",
+            type=spelling.scalar_type(gemm.a.data.dtype),
+            product=product,
+            batch=[f"{{{', '.join(map(self.dim, axis))}}}" for axis in gemm.batch],
+            pack=f"{{{', '.join(map(str, gemm.pack or ()))}}}",
+            result=gemm.result and self.spell(gemm.result),
+            epilogue=gemm.epilogue and self._call(gemm.epilogue, "tile"),
+        )
+
+    def _try(self, call: ir.Try) -> Line:
+        arguments = ["model", *map(self.spell, call.arguments)]
+        if isinstance(call.function, int):
+            return Line(kind="try", call=f"{self.functions[call.function]}({', '.join(arguments)})")
+        self.headers.add("routines")
+        if call.cites:
+            arguments.append(spelling.where(call.location))
+        return Line(kind="try", call=f"{call.function}({', '.join(arguments)})")
+
+    def _report(self, report: ir.Report) -> Line:
+        self.headers.add("report")
+        sizes: list[str] = []
+        views = []
+        for view in (*report.operands, *report.results):
+            element = spelling.element_format(view.data.dtype)
+            views.append(f"{{{self.spell(view.data)}, {element}, {len(view.shape)}, sizes + {len(sizes)}}}")
+            sizes += map(self.dim, view.shape)
+        return Line(kind="report", site="kPublish" if report.site is None else report.site, sizes=sizes or ["0"], views=views)

@@ -1,0 +1,215 @@
+"""The CPU's schedule for a kernel: how it is split among threads, and what the driver does to run it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from mscc.ir import Dim
+from mscc.ir.dims import exact_quotient
+from mscc.ir.dtypes import int64
+from mscc.kernels import MemoryPlan
+from mscc.kernels.buffers import Access, Buffer
+from mscc.kernels.graph import Kernel, Kind, Node
+from mscc.loops.addressing import widest_rows
+from mscc.loops.ir import (
+    Address,
+    Apply,
+    Assign,
+    Comment,
+    Expr,
+    Field,
+    For,
+    Gemm,
+    Index,
+    Launch,
+    Let,
+    Load,
+    Matrix,
+    Procedure,
+    Scope,
+    Scratch,
+    Statement,
+    Var,
+)
+from mscc.loops.nest import Bounds, Nest, combined, total_dtype
+from mscc.loops.operands import Operands, convert
+from mscc.loops.passes_over_row import cost
+from mscc.loops.vectorize import vectorize
+from mscc.primitives import Strided
+
+# The least work, in operations on single elements, that repays handing it to another thread: a few microseconds.
+WORK_PER_TASK = 1 << 17
+_ACCESS_COST = 2
+# Threads split a row at multiples of this, so that no two of them write to one cache line.
+_GRAIN = 16
+_MAX_INLINED_WORK = 4096
+
+
+class KernelSchedule:
+    """Lowers one kernel to procedures, and to the driver's statements that call them."""
+
+    def __init__(self, kernel: Kernel, driver: Operands, plan: MemoryPlan, vector_bytes: int, *, in_loop: bool) -> None:
+        self.procedures: list[Procedure] = []
+        self._kernel = kernel
+        self._driver = driver
+        self._plan = plan
+        self._vector_bytes = vector_bytes
+        self._written = {plan.home(buffer) for buffer in kernel.writes()}
+        # The procedure's parameters, with the driver's arguments for them.
+        self._params: dict[Buffer, Var] = {}
+        self._arguments: dict[Var, Expr] = {}
+        self._own = Operands(self._param)
+
+        self._cols = kernel.cols if kernel.cols is not None else widest_rows(kernel.size, self._layouts())
+        rows = exact_quotient(kernel.size, self._cols)
+        self._rows: Dim = self._rows_of_result() if rows is None else rows
+        memory = len({*kernel.reads(), *kernel.writes()})
+        self._work = kernel.size * (sum(map(cost, kernel.nodes)) + _ACCESS_COST * memory)
+        self._inline = in_loop and isinstance(self._work, int) and self._work <= _MAX_INLINED_WORK
+
+    def _layouts(self) -> list[Strided]:
+        nodes = self._kernel.nodes
+        return [access.layout for node in nodes for access in (*node.inputs, node.output) if access.type.size == node.size]
+
+    def _rows_of_result(self) -> Dim:
+        """For rows of no columns, which the size does not count."""
+        return next((node.output.type.size for node in self._kernel.nodes if node.kind is Kind.ROW), 0)
+
+    def _param(self, buffer: Buffer) -> Var:
+        home = self._plan.home(buffer)
+        if home not in self._params:
+            outer = self._driver.var(buffer)
+            written = home in self._written
+            param = Var(buffer.name or ("y" if written else "x"), buffer.dtype, pointer=outer.pointer, mutable=written)
+            self._params[home], self._arguments[param] = param, outer
+        return self._params[home]
+
+    def _procedure(self, params: list[Var], body: list[Statement], suffix: str = "") -> Procedure:
+        nodes = self._kernel.nodes
+        summary = ", ".join(dict.fromkeys(node.primitive.name for node in nodes))
+        place = next((node.location for node in reversed(nodes) if node.location), None)
+        stem = place.function.lower().removesuffix(".construct") if place else "kernel"
+        result = self._kernel.stored[-1]
+        name = f"{stem}_{result.output.buffer.name or result.primitive.name}{suffix}"
+        space = f"{self._rows} x {self._cols}"
+        procedure = Procedure(name, params, vectorize(body, self._vector_bytes), f"{space}: {summary}", self._inline)
+        self.procedures.append(procedure)
+        return procedure
+
+    def _launch(self, body: list[Statement]) -> Launch:
+        params = sorted(self._arguments, key=lambda var: (bool(var.record), var.pointer, var.mutable))
+        return Launch(self._procedure(params, body), [self._arguments[param] for param in params])
+
+    def lower(self, pack: Callable[[Access], tuple[int, int] | None]) -> list[Statement]:
+        product = next((node for node in self._kernel.nodes if node.kind is Kind.MATMUL), None)
+        if product is not None:
+            statements = self._gemm(product, pack)
+        elif self._kernel.size == 1:
+            return Nest(self._kernel, self._driver, Bounds((0, 1), (0, 1), 1)).build()[0]
+        else:
+            statements = self._loops()
+        location = (product or self._kernel.stored[-1]).location
+        return [Comment(location), *statements] if location else statements
+
+    def _gemm(self, product: Node, pack: Callable[[Access], tuple[int, int] | None]) -> list[Statement]:
+        a, b = (self._driver.layout(access) for access in product.inputs)
+        left, right = (
+            Matrix(self._driver.address(access), *layout.strides[-2:])
+            for access, layout in zip(product.inputs, (a, b), strict=True)
+        )
+        batch = list(zip(a.shape[:-2], a.strides, b.strides, strict=False))
+        gemm = Gemm(a.shape[-2], b.shape[-1], a.shape[-1], left, right, batch, None if batch else pack(product.inputs[1]))
+        if self._kernel.nodes == [product]:
+            gemm.result = self._driver.address(product.output)
+            return [gemm]
+        tile = Var("tile", product.output.buffer.dtype, record="Tile")
+        rows, cols = ((Field(tile, f"{axis}.begin").dim, Field(tile, f"{axis}.end").dim) for axis in ("rows", "cols"))
+        nest = Nest(self._kernel, self._own, Bounds(rows, cols, self._own.dims(self._cols)))
+        nest.tile = Field(tile, "data", tile.dtype, pointer=True), Field(tile, "stride")
+        body, _ = nest.build()
+        gemm.epilogue = self._launch(body)
+        gemm.epilogue.kernel.params.append(tile)
+        return [gemm]
+
+    def _loops(self) -> list[Statement]:
+        kernel, driver = self._kernel, self._driver
+        rows, cols = self._own.dims((self._rows, self._cols))
+        scatters = any(node.kind is Kind.SCATTER or node.output.buffer.is_scalar and node.partial for node in kernel.nodes)
+        is_small = isinstance(self._work, int) and self._work < 2 * WORK_PER_TASK
+        tasks = None if scatters or is_small else Var("tasks")
+        task, setup = Var("task"), list[Statement]()
+        bounds = Bounds((0, rows), (0, cols), cols)
+        if tasks is not None:
+            by_columns = self._rows == 1
+            part = Var("cols" if by_columns else "rows", record="Range")
+            span = Field(part, "begin").dim, Field(part, "end").dim
+            bounds = Bounds(bounds.rows, span, cols) if by_columns else Bounds(span, bounds.cols, cols)
+            extent, grain = driver.dims((self._cols, _GRAIN) if by_columns else (self._rows, 1))
+            self._arguments[part] = Apply("share", (Index(extent), task, tasks, Index(grain)), int64)
+            demand = (Index(driver.dims(self._work)), Index(WORK_PER_TASK), Index(extent))
+            setup.append(Let(tasks, Apply("model.tasks", demand, int64)))
+
+        nest = Nest(kernel, self._own, bounds)
+        body, totals = nest.build()
+        scratch = _TaskScratch(tasks, task, setup)
+        for pointer in (*nest.kept.values(), *nest.column_blocks.values()):
+            self._arguments[pointer] = scratch.add(pointer, driver.dims(self._cols))
+        partials: dict[Node, Address] = {}
+        for node, pointer in nest.column_totals.items():
+            self._arguments[pointer] = partials[node] = scratch.add(pointer, driver.dims(self._cols))
+        for node, total in totals.items():
+            dtype = node.output.buffer.dtype if tasks is None else total.dtype
+            pointer = Var(f"{total.name}_out", dtype, pointer=True, mutable=True)
+            body.append(Assign(Load(pointer, 0), convert(total, dtype)))
+            if tasks is None:
+                self._arguments[pointer] = driver.address(node.output)
+            else:
+                self._arguments[pointer] = partials[node] = scratch.add(pointer, 1)
+
+        launch = self._launch(body)
+        launch.tasks, launch.task = tasks, task
+        finish = [self._finish(node, partial, scratch) for node, partial in partials.items()]
+        statements = [*setup, *scratch.reserve(), launch, *finish]
+        return statements if len(statements) == 1 else [Scope(statements)]
+
+    def _finish(self, node: Node, partial: Address, scratch: _TaskScratch) -> Launch:
+        """Combines the tasks' results in the tasks' order, so that the bits do not depend on timing."""
+        dtype = node.output.buffer.dtype
+        tasks, cols, pitch, col, task = map(Var, ("tasks", "cols", "pitch", "col", "task"))
+        partials = Var("partials", total_dtype(node), pointer=True)
+        result, total = Var("result", dtype, pointer=True, mutable=True), Var("total", total_dtype(node), mutable=True)
+        others = For(task, 1, tasks.dim, [Assign(total, combined(node, total, Load(partials, task.dim * pitch.dim + col.dim)))])
+        body = [Let(total, Load(partials, col.dim)), others, Assign(Load(result, col.dim), convert(total, dtype))]
+        loop = For(col, 0, cols.dim, body, vector=node.kind is Kind.COLUMN)
+        procedure = self._procedure([tasks, cols, pitch, partials, result], [loop], "_finish")
+        procedure.summary = f"joins the {node.primitive.name} of each task"
+        sizes = scratch.count, self._driver.dims(node.output.type.size), scratch.pitches[partial.target]
+        return Launch(procedure, [*map(Index, sizes), partial.target, self._driver.address(node.output)])
+
+
+class _TaskScratch:
+    """Arrays of which each task has its own, laid out in the model's scratch memory."""
+
+    def __init__(self, tasks: Var | None, task: Var, setup: list[Statement]) -> None:
+        self.count: Dim = 1 if tasks is None else tasks.dim
+        self.pitches: dict[Var, Dim] = {}
+        self._task: Dim = 0 if tasks is None else task.dim
+        self._setup = setup
+        self._padded: dict[Dim, Dim] = {}
+        self._scratch = Scratch(0, [])
+
+    def add(self, like: Var, length: Dim) -> Address:
+        if isinstance(length, int):
+            self._padded[length] = -(-length // _GRAIN) * _GRAIN
+        elif length not in self._padded:
+            pitch = Var("pitch")
+            self._setup.append(Let(pitch, Apply("round_up", (Index(length), Index(_GRAIN)), int64)))
+            self._padded[length] = pitch.dim
+        pointer = Var(f"{like.name}_rows", like.dtype, pointer=True, mutable=True)
+        self.pitches[pointer] = self._padded[length]
+        self._scratch.pointers.append((pointer, self._scratch.size))
+        self._scratch.size = self._scratch.size + self.count * self._padded[length] * like.dtype.itemsize
+        return Address(pointer, self._task * self._padded[length])
+
+    def reserve(self) -> list[Statement]:
+        return [self._scratch] if self._scratch.pointers else []

@@ -1,0 +1,211 @@
+"""Lowers each KernelGraph to its driver: the function that holds its control flow and calls its kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+
+from mscc.ir import Shape, Weight, symbols_of
+from mscc.ir.dtypes import int64
+from mscc.kernels import KernelGraph, MemoryPlan, plan_memory
+from mscc.kernels.buffers import Access, Buffer, Role
+from mscc.kernels.graph import (
+    Allocate,
+    Branch,
+    Copy,
+    EffectCall,
+    GraphCall,
+    Kernel,
+    Loop,
+    Opaque,
+    RoutineCall,
+    Step,
+)
+from mscc.loops.cpu import KernelSchedule
+from mscc.loops.ir import (
+    Address,
+    Apply,
+    Assign,
+    Comment,
+    Do,
+    Expr,
+    If,
+    Index,
+    Let,
+    Report,
+    Reserve,
+    Statement,
+    Try,
+    Var,
+    View,
+    While,
+)
+from mscc.loops.module import Argument, Driver, Module, Site
+from mscc.loops.operands import Operands
+
+
+def lower_module(graphs: Sequence[KernelGraph], entry_count: int, vector_bytes: int) -> Module:
+    weights = dict.fromkeys(weight for graph in graphs for weight in graph.weights.values())
+    # Widest first, so that each is aligned when they lie end to end in a file.
+    shared = _Shared(Module(sorted(weights, key=lambda weight: -weight.type.dtype.itemsize), entry_count), vector_bytes)
+    for graph in graphs:
+        shared.module.drivers.append(_Lowering(graph, plan_memory(graph), shared).driver())
+    return shared.module
+
+
+class _Shared:
+    """What the drivers of one module have in common."""
+
+    def __init__(self, module: Module, vector_bytes: int) -> None:
+        self.module = module
+        self.vector_bytes = vector_bytes
+        self.weight_numbers = {weight: number for number, weight in enumerate(module.weights)}
+        self._packs: dict[Hashable, int] = {}
+        self._constants: dict[Hashable, Var] = {}
+
+    def pack(self, weight: Weight, layout: Hashable) -> tuple[int, int]:
+        if (weight, layout) not in self._packs:
+            self._packs[weight, layout] = len(self.module.packs)
+            self.module.packs.append(weight)
+        return self._packs[weight, layout], self.weight_numbers[weight]
+
+    def constant(self, buffer: Buffer) -> Var:
+        assert buffer.data is not None
+        key = buffer.dtype, buffer.data.tobytes()
+        if key not in self._constants:
+            self._constants[key] = Var("constant", buffer.dtype, pointer=True)
+            self.module.constants[self._constants[key]] = buffer.data
+        return self._constants[key]
+
+
+class _Lowering:
+    def __init__(self, graph: KernelGraph, plan: MemoryPlan, shared: _Shared) -> None:
+        self._graph = graph
+        self._plan = plan
+        self._shared = shared
+        self._vars: dict[Buffer, Var] = {}
+        self._operands = Operands(self._var)
+        self._declared = set(graph.dims)
+        self._loop_depth = 0
+
+    def _var(self, buffer: Buffer) -> Var:
+        home = self._plan.home(buffer)
+        if home.role is Role.CONSTANT:
+            return self._shared.constant(home)
+        if home not in self._vars:
+            fixed = home.role in (Role.DIM, Role.INPUT) or (home.role is Role.WEIGHT and home not in self._graph.updated)
+            name = home.name or ("s" if home.is_scalar else "t")
+            self._vars[home] = Var(name, home.dtype, pointer=not home.is_scalar, mutable=not fixed)
+        return self._vars[home]
+
+    def _argument(self, buffer: Buffer) -> Argument:
+        known = buffer.role in (Role.INPUT, Role.OUTPUT)
+        return Argument(self._var(buffer), buffer.type.rank, self._operands.dims(buffer.type.shape) if known else None)
+
+    def driver(self) -> Driver:
+        graph, plan, numbers = self._graph, self._plan, self._shared.weight_numbers
+        body = self._steps(graph.execution_order)
+        used = dict(self._vars)
+        return Driver(
+            name=graph.name,
+            dims=[self._var(dim) for dim in graph.dims],
+            inputs=[self._argument(buffer) for buffer in graph.inputs],
+            outputs=[self._argument(buffer) for buffer in graph.outputs],
+            weights=[(used[buffer], numbers[weight]) for buffer, weight in graph.weights.items() if buffer in used],
+            arena=[(var, plan.offsets[home]) for home, var in used.items() if home in plan.offsets],
+            slots=[var for home, var in used.items() if home in plan.slots],
+            arena_bytes=plan.arena_bytes,
+            slot_count=plan.slot_count,
+            updated_weights=[numbers[graph.weights[buffer]] for buffer in graph.updated],
+            body=body,
+        )
+
+    def _steps(self, steps: list[Step]) -> list[Statement]:
+        statements: list[Statement] = []
+        cited = None
+        for step in steps:
+            for statement in self._declaring(step.defines(), self._step(step)):
+                if isinstance(statement, Comment):
+                    if statement.location == cited:
+                        continue
+                    cited = statement.location
+                statements.append(statement)
+        return statements
+
+    def _declaring(self, defined: Iterable[Buffer], statements: list[Statement]) -> list[Statement]:
+        """Declares scalars at their first assignment, where there is one, and otherwise ahead of the step."""
+        for buffer in defined:
+            if buffer.is_scalar and buffer not in self._declared:
+                self._declared.add(buffer)
+                var, last = self._var(buffer), statements[-1] if statements else None
+                if isinstance(last, Assign) and last.target is var:
+                    statements[-1] = Let(var, last.value)
+                else:
+                    statements.insert(0, Let(var, None))
+        return statements
+
+    def _reserve(self, buffer: Buffer, shape: Shape, *, keep_contents: bool = False) -> list[Statement]:
+        slot = self._plan.slots.get(self._plan.home(buffer))
+        return [] if slot is None else [Reserve(self._var(buffer), slot, self._operands.dims(shape), keep_contents)]
+
+    def _reserve_all(self, buffers: Iterable[Buffer]) -> list[Statement]:
+        return [statement for buffer in buffers for statement in self._reserve(buffer, buffer.type.shape)]
+
+    def _step(self, step: Step) -> list[Statement]:
+        cite: list[Statement] = [Comment(step.location)] if step.location else []
+        read = self._operands.read
+        if isinstance(step, Kernel):
+            return [*self._reserve_all(step.defines()), *self._kernel(step)]
+        if isinstance(step, Copy):
+            return self._copy(step.target, step.source)
+        if isinstance(step, Allocate):
+            return self._reserve(step.buffer, step.shape, keep_contents=step.keep_contents)
+        if isinstance(step, Branch):
+            return [*cite, If(read(step.condition), self._steps(step.if_true), self._steps(step.if_false))]
+        if isinstance(step, Loop):
+            self._loop_depth += 1
+            body = self._steps(step.body)
+            self._loop_depth -= 1
+            limit, proceed = (None if buffer is None else read(buffer) for buffer in (step.limit, step.proceed))
+            return [*cite, While(self._var(step.index), limit, proceed, body)]
+        assert isinstance(step, Opaque)
+        return [*cite, *self._reserve_all(step.results), self._opaque(step)]
+
+    def _kernel(self, kernel: Kernel) -> list[Statement]:
+        module = self._shared.module
+        schedule = KernelSchedule(kernel, self._operands, self._plan, self._shared.vector_bytes, in_loop=self._loop_depth > 0)
+        statements = schedule.lower(self._pack)
+        module.kernels += schedule.procedures
+        return statements
+
+    def _pack(self, access: Access) -> tuple[int, int] | None:
+        """A weight that this graph only reads is packed once, and again only after something writes it."""
+        weight, layout = self._graph.weights.get(access.buffer), access.layout
+        if weight is None or not weight.may_prepack or access.buffer in self._graph.updated:
+            return None
+        return None if any(symbols_of((layout.shape, layout.strides, layout.offset))) else self._shared.pack(weight, layout)
+
+    def _copy(self, target: Buffer, source: Buffer) -> list[Statement]:
+        if self._plan.home(target) is self._plan.home(source):
+            return []
+        if target.is_scalar:
+            return [self._operands.write(target, 0, self._operands.read(source))]
+        reserve = self._reserve(target, source.type.shape)
+        if source.is_scalar:
+            return [*reserve, self._operands.write(target, 0, self._operands.read(source))]
+        size = Index(self._operands.dims(source.type.size))
+        return [*reserve, Do(Apply("copy", (self._var(target), self._var(source), size), int64))]
+
+    def _opaque(self, step: Opaque) -> Statement:
+        accesses = [*step.operands, *(result.whole for result in step.results)]
+        addresses: list[Address] = [self._operands.address(access) for access in accesses]
+        if isinstance(step, RoutineCall):
+            sizes: list[Expr] = [Index(size) for size in self._operands.dims(step.sizes)]
+            return Try(step.routine.name, [*addresses, *sizes], step.may_fail, step.location)
+        if isinstance(step, GraphCall):
+            return Try(step.callee.graph_id, list(addresses))
+        views = [View(address, self._operands.dims(a.layout.shape)) for address, a in zip(addresses, accesses, strict=True)]
+        if not isinstance(step, EffectCall):
+            return Report(None, views)
+        sites = self._shared.module.sites
+        sites.append(Site(step.action, len(step.operands), step.location))
+        return Report(len(sites) - 1, views[: len(step.operands)], views[len(step.operands) :])

@@ -1,0 +1,262 @@
+"""The loop IR: imperative, typed, and close to the C++ that it becomes. Indices are polynomials over variables."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from mscc.ir import Dim, DType, Location, Shape, Symbol
+from mscc.ir.dtypes import float16, float32, int64
+
+
+class Var(Symbol):
+    """A scalar, a vector of `lanes`, an array of `length` of either, or a pointer."""
+
+    __slots__ = ("dtype", "lanes", "length", "mutable", "pointer", "record")
+
+    def __init__(
+        self,
+        name: str,
+        dtype: DType = int64,
+        *,
+        lanes: int = 1,
+        length: int = 0,
+        pointer: bool = False,
+        mutable: bool = False,
+        record: str = "",
+    ) -> None:
+        super().__init__(name)
+        self.dtype = dtype
+        self.lanes = lanes
+        self.length = length
+        self.pointer = pointer
+        # For a pointer, whether what it points to may be written.
+        self.mutable = mutable
+        # The runtime's struct that it is: "Range" or "Tile".
+        self.record = record
+
+
+class Field(Var):
+    """A member of a record, named by its path."""
+
+    __slots__ = ("owner",)
+
+    def __init__(self, owner: Var, path: str, dtype: DType = int64, *, pointer: bool = False) -> None:
+        super().__init__(path, dtype, pointer=pointer)
+        self.owner = owner
+
+
+def in_register(dtype: DType) -> DType:
+    """float16 is a storage format: it is computed as float32, and rounded after each operation."""
+    return float32 if dtype is float16 else dtype
+
+
+@dataclass(frozen=True)
+class Const:
+    value: Any
+    dtype: DType
+
+
+@dataclass(frozen=True)
+class Index:
+    value: Dim
+    dtype: DType = int64
+
+
+@dataclass(frozen=True)
+class Load:
+    """An element of what a pointer points to, or of an array."""
+
+    source: Var
+    index: Dim
+
+    @property
+    def dtype(self) -> DType:
+        return in_register(self.source.dtype)
+
+
+@dataclass(frozen=True)
+class Address:
+    """A pointer moved by `offset`, or a pointer to a scalar."""
+
+    target: Var
+    offset: Dim = 0
+
+    @property
+    def dtype(self) -> DType:
+        return self.target.dtype
+
+
+@dataclass(frozen=True)
+class Apply:
+    """A call of one of the runtime's overloaded functions."""
+
+    function: str
+    arguments: tuple[Expr, ...]
+    dtype: DType
+    template: tuple[DType | int, ...] = ()
+
+
+Expr: TypeAlias = Var | Const | Index | Load | Address | Apply
+
+
+class Statement:
+    pass
+
+
+@dataclass
+class Comment(Statement):
+    location: Location
+
+
+@dataclass
+class Let(Statement):
+    """Declares `var`. Every element of an array starts as `value`; without a value it starts as zero."""
+
+    var: Var
+    value: Expr | None
+
+
+@dataclass
+class Assign(Statement):
+    target: Var | Load
+    value: Expr
+
+
+@dataclass
+class Reduce(Statement):
+    """`total = combine(total, value)`, in an order that the vectorizer may change. `start` changes no total."""
+
+    total: Var
+    combine: str
+    value: Expr
+    start: Const
+
+
+@dataclass
+class Do(Statement):
+    call: Apply
+
+
+@dataclass
+class Scope(Statement):
+    body: list[Statement]
+
+
+@dataclass
+class For(Statement):
+    var: Var
+    begin: Dim
+    end: Dim
+    body: list[Statement]
+    step: int = 1
+    # Its trips are independent, apart from `Reduce`, so they may become vector lanes.
+    vector: bool = False
+    unroll: bool = False
+
+
+@dataclass
+class While(Statement):
+    """Counts trips in `index`, which outlives the loop."""
+
+    index: Var
+    limit: Expr | None
+    proceed: Expr | None
+    body: list[Statement]
+
+
+@dataclass
+class If(Statement):
+    condition: Expr
+    if_true: list[Statement]
+    if_false: list[Statement]
+
+
+@dataclass(eq=False)
+class Procedure:
+    """A kernel: a function that cannot fail."""
+
+    name: str
+    params: list[Var]
+    body: list[Statement]
+    summary: str
+    # Small enough, and called often enough, that the call would cost as much as the work.
+    inline: bool = False
+
+
+@dataclass
+class Launch(Statement):
+    """Calls a kernel: once, or for each of `tasks` on the pool, where `task` is the arguments' index."""
+
+    kernel: Procedure
+    arguments: list[Expr]
+    tasks: Var | None = None
+    task: Var | None = None
+
+
+@dataclass
+class Matrix:
+    data: Address
+    row_stride: Dim
+    col_stride: Dim
+
+
+@dataclass
+class Gemm(Statement):
+    """Stores the product at `result`, or hands it tile by tile to `epilogue`, as the last argument."""
+
+    m: Dim
+    n: Dim
+    k: Dim
+    a: Matrix
+    b: Matrix
+    # (size, stride of a, stride of b)
+    batch: list[tuple[Dim, Dim, Dim]]
+    # Where `b` is a weight whose packed copy is kept: (that copy's number, the weight's number).
+    pack: tuple[int, int] | None = None
+    result: Address | None = None
+    epilogue: Launch | None = None
+
+
+@dataclass
+class Reserve(Statement):
+    """Points `pointer` at enough memory for `shape`, in a slot of the frame."""
+
+    pointer: Var
+    slot: int
+    shape: Shape
+    keep_contents: bool
+
+
+@dataclass
+class Scratch(Statement):
+    """Reserves `size` bytes for the next kernel, and declares pointers at offsets into them."""
+
+    size: Dim
+    pointers: list[tuple[Var, Dim]]
+
+
+@dataclass
+class Try(Statement):
+    """Calls a runtime routine, or another graph, and returns its status if it fails."""
+
+    function: str | int
+    arguments: list[Expr]
+    # Whether the routine takes the text of `location`, for its error message.
+    cites: bool = False
+    location: Location | None = None
+
+
+@dataclass
+class View:
+    data: Address
+    shape: Shape
+
+
+@dataclass
+class Report(Statement):
+    """Runs the effect numbered `site`; without one, hands over the outputs of data-dependent size."""
+
+    site: int | None
+    operands: list[View]
+    results: list[View] = field(default_factory=list)

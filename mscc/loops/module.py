@@ -1,0 +1,59 @@
+"""Everything that one library holds, in the loop IR."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from mscc.ir import Location, Shape, Weight
+from mscc.ir.dtypes import Array
+from mscc.loops.ir import Procedure, Statement, Var
+from mscc.primitives import Action
+
+
+@dataclass
+class Argument:
+    """A tensor that a driver takes or gives. Without a shape, its size depends on data, and the library holds it."""
+
+    var: Var
+    rank: int
+    shape: Shape | None
+
+
+@dataclass
+class Driver:
+    """The function that runs one KernelGraph."""
+
+    name: str
+    dims: list[Var]
+    inputs: list[Argument]
+    outputs: list[Argument]
+    # Pointers, with the number of their weight, their offset in the arena, or neither (a slot).
+    weights: list[tuple[Var, int]]
+    arena: list[tuple[Var, int]]
+    slots: list[Var]
+    arena_bytes: int
+    slot_count: int
+    updated_weights: list[int]
+    body: list[Statement]
+
+
+@dataclass
+class Site:
+    """A place where the program prints, raises or calls Python."""
+
+    action: Action
+    operand_count: int
+    location: Location | None
+
+
+@dataclass
+class Module:
+    weights: list[Weight]
+    # The first drivers are the entries; the rest are the functions that they call.
+    entry_count: int
+    drivers: list[Driver] = field(default_factory=list)
+    kernels: list[Procedure] = field(default_factory=list)
+    constants: dict[Var, Array] = field(default_factory=dict)
+    sites: list[Site] = field(default_factory=list)
+    # The weight behind each packed copy.
+    packs: list[Weight] = field(default_factory=list)

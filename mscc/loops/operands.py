@@ -1,0 +1,66 @@
+"""The variables through which a piece of code reaches buffers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from mscc import primitives as p
+from mscc.ir import Dim, DType, substitute
+from mscc.ir.dtypes import bool_, float16, float32, float64, int64
+from mscc.kernels.buffers import Access, Buffer, Role
+from mscc.loops.ir import Address, Apply, Assign, Const, Expr, Index, Load, Statement, Var, in_register
+from mscc.primitives import Strided
+
+
+class Operands:
+    def __init__(self, var: Callable[[Buffer], Var]) -> None:
+        self.var = var
+
+    def dims(self, item: Any) -> Any:
+        return substitute(item, lambda size: self.var(size).dim)
+
+    def layout(self, access: Access) -> Strided:
+        layout = access.layout
+        return Strided(*self.dims((layout.shape, layout.strides, layout.offset)))
+
+    def address(self, access: Access) -> Address:
+        return Address(self.var(access.buffer), self.dims(access.layout.offset))
+
+    def read(self, buffer: Buffer, index: Dim = 0) -> Expr:
+        if buffer.role is Role.POSITIONS:
+            dtype = buffer.dtype if buffer.dtype.is_integer else int64
+            return convert(Const(index, dtype) if isinstance(index, int) else Index(index, dtype), buffer.dtype)
+        if not buffer.is_scalar:
+            return Load(self.var(buffer), index)
+        if buffer.data is not None:
+            return Const(buffer.data.item(), in_register(buffer.dtype))
+        var = self.var(buffer)
+        return Apply("to_float", (var,), float32) if buffer.dtype is float16 else var
+
+    def write(self, buffer: Buffer, index: Dim, value: Expr) -> Statement:
+        if not buffer.is_scalar:
+            return Assign(Load(self.var(buffer), index), value)
+        return Assign(self.var(buffer), Apply("to_half", (value,), float16) if buffer.dtype is float16 else value)
+
+
+def convert(value: Expr, dtype: DType) -> Expr:
+    if dtype is float16:
+        return Apply("round_to_half", (value if value.dtype is float64 else convert(value, float32),), float32)
+    if value.dtype is dtype:
+        return value
+    if dtype is bool_:
+        return Apply("to_bool", (value,), dtype)
+    return Apply("from_bool" if value.dtype is bool_ else "cast", (value,), dtype, (dtype,))
+
+
+def elementwise(primitive: p.Primitive, arguments: list[Expr], dtype: DType) -> Expr:
+    """One primitive on values in registers. `dtype` is that of its result."""
+    if primitive is p.identity:
+        return arguments[0]
+    if primitive is p.cast:
+        return convert(arguments[0], dtype)
+    if primitive is p.relu:
+        return Apply("maximum", (arguments[0], Const(0, arguments[0].dtype)), arguments[0].dtype)
+    value = Apply(primitive.name, tuple(arguments), in_register(dtype))
+    return convert(value, float16) if dtype is float16 else value

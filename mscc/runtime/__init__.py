@@ -1,0 +1,1 @@
+"""Loads generated libraries and calls them."""

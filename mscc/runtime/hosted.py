@@ -1,0 +1,128 @@
+"""Compiles an entry into the cache and loads it into this process, for `@jit`."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from ctypes import POINTER, c_char, c_int, c_int8, c_int64, c_void_p
+from typing import Any
+
+import numpy as np
+
+from mscc.codegen import data_directory, hosted_source
+from mscc.ir import Entry, Weight
+from mscc.ir.dtypes import Array
+from mscc.loops.module import Site
+from mscc.runtime.native import Bridge, Builtin, Handle, array_at, connect, function_of
+from mscc.toolchain import CpuLevel, lower_entries, resolve_cpu
+from mscc.toolchain.cache import cached_library
+
+_RAISED = 4
+_PUBLISH = -1
+
+
+class _View(ctypes.Structure):
+    _fields_ = (("data", c_void_p), ("kind", c_char), ("bytes", c_int8), ("rank", c_int), ("shape", POINTER(c_int64)))
+
+    def array(self) -> Array:
+        return array_at(self.data, f"{self.kind.decode()}{self.bytes}", self.shape[: self.rank])
+
+
+_Host = ctypes.CFUNCTYPE(c_int, c_int, POINTER(_View), c_int)
+
+
+class _SharedRuntime:
+    def __init__(self, cpu: CpuLevel) -> None:
+        source = (data_directory("runtime_cpp") / "shared_runtime.cpp").read_text(encoding="utf-8")
+        library = ctypes.CDLL(str(cached_library({"shared_runtime.cpp": source}, cpu)))
+        self.bridge: Bridge = connect(library, "mscc_python_bridge")
+        self.create = function_of(library, "mscc_create", c_void_p, c_void_p)
+        self.destroy = function_of(library, "mscc_destroy", None, c_void_p)
+
+
+_shared_runtime = functools.cache(_SharedRuntime)
+
+
+class _Effects(threading.local):
+    """Does what generated code asks of Python, and keeps the outcome until the call returns."""
+
+    def __init__(self, sites: Sequence[Site]) -> None:
+        self.sites = sites
+        self.error: BaseException | None = None
+        self.published: list[Array] = []
+
+    def run(self, site: int, views: Any, count: int) -> int:
+        try:
+            arrays = [views[position].array() for position in range(count)]
+            if site == _PUBLISH:
+                self.published = [array.copy() for array in arrays]
+                return 0
+            operand_count = self.sites[site].operand_count
+            results = self.sites[site].action.run([array.copy() for array in arrays[:operand_count]])
+            for target, result in zip(arrays[operand_count:], results, strict=True):
+                np.copyto(target, result)
+        except BaseException as error:  # It cannot pass through C++, and is raised again on the other side.
+            self.error = error
+            return _RAISED
+        return 0
+
+
+class _HostedHandle(Handle):
+    def __init__(self, runtime: _SharedRuntime, address: int, sites: Sequence[Site]) -> None:
+        super().__init__(runtime.bridge, address, runtime.destroy)
+        self.effects = _Effects(sites)
+        self._host = _Host(self.effects.run)
+        self.bridge.set_host(address, ctypes.cast(self._host, c_void_p))
+
+    def raise_error(self, status: int) -> None:
+        error, self.effects.error = self.effects.error, None
+        if error is not None:
+            raise error
+        super().raise_error(status)
+
+
+class Executable:
+    """One entry as native code. Its weights stay in their owners' arrays, which it reads and updates in place."""
+
+    def __init__(self, entry: Entry, cpu: CpuLevel | None = None) -> None:
+        cpu = cpu or resolve_cpu()
+        # With an empty cache, the shared runtime builds meanwhile.
+        with ThreadPoolExecutor(1) as background:
+            pending_runtime = background.submit(_shared_runtime, cpu)
+            module = lower_entries([entry], cpu).module
+            self.source = hosted_source(module)
+            library = ctypes.CDLL(str(cached_library({"program.cpp": self.source}, cpu)))
+            runtime = pending_runtime.result()
+        address = runtime.create(function_of(library, "mscc_program", c_void_p)())
+        if not address:
+            raise MemoryError("out of memory")
+        self._handle = _HostedHandle(runtime, address, module.sites)
+        self._numbers = {weight: number for number, weight in enumerate(module.weights)}
+        self._bound: dict[Weight, Array] = {}
+        self.packed_weights = set(module.packs)
+
+        outputs = module.drivers[0].outputs
+        self.call: Builtin = self._handle.builtin(0, [(output.var.dtype.name, output.shape) for output in outputs])
+        if any(output.shape is None for output in outputs):
+            self.call = _with_published(self.call, self._handle.effects)
+
+    def bind(self, weight: Weight, array: Array) -> None:
+        """Says where a weight is, or that its contents have changed."""
+        assert array.flags.c_contiguous and array.flags.aligned
+        with self._handle.locked():
+            self._bound[weight] = array
+            self._handle.bridge.set_weight(self._handle.address, self._numbers[weight], array.ctypes.data)
+
+
+def _with_published(call: Builtin, effects: _Effects) -> Callable[..., tuple[Array, ...] | None]:
+    def call_and_collect(*arrays: Any) -> tuple[Array, ...] | None:
+        outputs = call(*arrays)
+        if outputs is None:
+            return None
+        published, effects.published = iter(effects.published), []
+        return tuple(next(published) if output is None else output for output in outputs)
+
+    return call_and_collect

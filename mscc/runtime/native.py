@@ -1,0 +1,204 @@
+"""Calls a library that mscc generated. A generated package carries a copy of this file, so it imports only NumPy.
+
+The structs mirror `python_bridge.h`.
+"""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+import ctypes
+import functools
+import json
+import os
+from collections.abc import Callable, Iterator, Sequence
+from ctypes import CFUNCTYPE, POINTER, PYFUNCTYPE, c_char_p, c_int, c_void_p, py_object
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+# Takes an entry's inputs and gives its outputs, or None unless they are contiguous and of exactly the right types.
+Builtin = Callable[..., "tuple[Array, ...] | None"]
+
+_PYTHON_FUNCTIONS = (
+    "PyCFunction_NewEx",
+    "PyObject_GetBuffer",
+    "PyBuffer_Release",
+    "PyObject_CallFunctionObjArgs",
+    "PyTuple_New",
+    "PyTuple_GetItem",
+    "PyTuple_SetItem",
+    "PyLong_FromLongLong",
+    "PyLong_AsVoidPtr",
+    "Py_IncRef",
+    "Py_DecRef",
+    "PyErr_Clear",
+    "PyEval_SaveThread",
+    "PyEval_RestoreThread",
+)
+_ERRORS: dict[int, type[Exception]] = {1: ValueError, 2: MemoryError, 3: IndexError, 5: OSError, 6: RecursionError}
+# More than a pthread_mutex_t takes on any system.
+_Lock = ctypes.c_uint64 * 16
+
+
+class Bridge(ctypes.Structure):
+    _fields_ = (
+        ("new_builtin", PYFUNCTYPE(py_object, py_object)),
+        ("init_lock", CFUNCTYPE(None, c_void_p)),
+        ("lock", CFUNCTYPE(c_int, c_void_p)),
+        ("unlock", CFUNCTYPE(c_int, c_void_p)),
+        ("weight", PYFUNCTYPE(c_void_p, c_void_p, c_int)),
+        ("set_weight", PYFUNCTYPE(None, c_void_p, c_int, c_void_p)),
+        ("set_host", PYFUNCTYPE(None, c_void_p, c_void_p)),
+        ("error", PYFUNCTYPE(c_char_p, c_void_p)),
+        ("error_type", PYFUNCTYPE(c_char_p, c_void_p)),
+    )
+
+
+class _Binding(ctypes.Structure):
+    _fields_ = (
+        ("model", c_void_p),
+        ("lock", c_void_p),
+        ("allocate", py_object),
+        ("raise_error", py_object),
+        ("dtypes", POINTER(py_object)),
+        ("shapes", POINTER(py_object)),
+        ("entry", c_int),
+    )
+
+
+def function_of(library: ctypes.CDLL, name: str, result: Any, *parameters: Any) -> Any:
+    return CFUNCTYPE(result, *parameters)((name, library))
+
+
+def connect(library: ctypes.CDLL, symbol: str) -> Bridge:
+    addresses = [ctypes.cast(getattr(ctypes.pythonapi, name), c_void_p) for name in _PYTHON_FUNCTIONS]
+    api = (c_void_p * (len(addresses) + 1))(*addresses, id(None))
+    bridge: Bridge = function_of(library, symbol, POINTER(Bridge), c_void_p)(api).contents
+    return bridge
+
+
+def array_at(address: int | None, dtype: Any, shape: Sequence[int]) -> Array:
+    """A view of the library's memory."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    data = (ctypes.c_char * size).from_address(address) if address and size else bytearray()
+    return np.frombuffer(data, dtype).reshape(shape)
+
+
+class Handle:
+    """Owns a native model. Calls from several threads take turns."""
+
+    def __init__(self, bridge: Bridge, address: int, destroy: Callable[[int], None]) -> None:
+        self.bridge = bridge
+        self.address = address
+        self._destroy = destroy
+        self._lock = _Lock()
+        bridge.init_lock(self._lock)
+
+    def __del__(self) -> None:
+        self._destroy(self.address)
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        self.bridge.lock(self._lock)
+        try:
+            yield
+        finally:
+            self.bridge.unlock(self._lock)
+
+    def raise_error(self, status: int) -> None:
+        error = _ERRORS.get(status) or getattr(builtins, self.bridge.error_type(self.address).decode())
+        raise error(self.bridge.error(self.address).decode(errors="replace"))
+
+    def builtin(self, entry: int, outputs: Sequence[tuple[str, Sequence[Any] | None]]) -> Builtin:
+        """`outputs` gives each one's dtype and shape."""
+        dtypes, shapes = (py_object * len(outputs))(), (py_object * len(outputs))()
+        for position, (dtype, shape) in enumerate(outputs):
+            dtypes[position] = np.dtype(dtype)
+            if shape is not None and all(isinstance(size, int) for size in shape):
+                shapes[position] = tuple(shape)
+        binding = _Binding(self.address, ctypes.addressof(self._lock), np.empty, self.raise_error, dtypes, shapes, entry)
+        builtin: Builtin = self.bridge.new_builtin((ctypes.addressof(binding), binding))
+        return builtin
+
+
+class _Package:
+    """The manifest and the library in one folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.manifest = json.loads((folder / "manifest.json").read_bytes())
+        name = self.manifest["name"]
+        path = folder / f"lib{name}.so"
+        if not path.exists():
+            raise OSError(f"{path} is missing; build it with CMake (BUILD_SHARED_LIBS=ON) and put it there")
+        library = ctypes.CDLL(str(path))
+        self.bridge = connect(library, f"{name}_python_bridge")
+        self.create = function_of(library, f"{name}_create", c_int, c_char_p, POINTER(c_void_p))
+        self.save = function_of(library, f"{name}_save", c_int, c_void_p, c_char_p)
+        self.destroy = function_of(library, f"{name}_destroy", None, c_void_p)
+        self._last_error = function_of(library, f"{name}_last_error", c_char_p)
+
+    def check(self, status: int) -> None:
+        if status:
+            raise _ERRORS[status](self._last_error().decode(errors="replace"))
+
+
+_FOLDER = Path(__file__).absolute().parent
+_open_package = functools.cache(_Package)
+
+
+class PackagedModel:
+    """The base of a generated package's `Model`."""
+
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        package = self._package = _open_package(_FOLDER)
+        address = c_void_p()
+        package.check(package.create(os.fsencode(_FOLDER / "weights.safetensors" if path is None else path), address))
+        self._handle = Handle(package.bridge, address.value or 0, package.destroy)
+        self._calls = [
+            self._handle.builtin(number, [(output["dtype"], output["shape"]) for output in entry["outputs"]])
+            for number, entry in enumerate(package.manifest["entries"])
+        ]
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a Model cannot be copied or pickled; call save(path), and then Model(path)")
+
+    def state_dict(self) -> dict[str, Array]:
+        """A copy of each weight, by name."""
+        handle = self._handle
+        with handle.locked():
+            return {
+                spec["name"]: array_at(handle.bridge.weight(handle.address, number), spec["dtype"], spec["shape"]).copy()
+                for number, spec in enumerate(self._package.manifest["weights"])
+            }
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the state as safetensors, whole or not at all. `Model(path)` resumes from it."""
+        with self._handle.locked():
+            self._package.check(self._package.save(self._handle.address, os.fsencode(path)))
+
+    def _convert_and_call(self, number: int, arguments: list[Any]) -> tuple[Array, ...]:
+        entry, dims = self._package.manifest["entries"][number], dict[str, int]()
+        arrays = [_conform(entry["name"], spec, value, dims) for spec, value in zip(entry["inputs"], arguments, strict=True)]
+        outputs = self._calls[number](*arrays)
+        assert outputs is not None
+        return outputs
+
+
+def _conform(entry: str, spec: dict[str, Any], value: Any, dims: dict[str, int]) -> Array:
+    """`value` as the array that `spec` describes. Floats may be rounded, but no integer changes."""
+    what, dtype, array = f"{entry}(): `{spec['name']}`", np.dtype(spec["dtype"]), np.asarray(value)
+    allowed = {"b": "b", "i": "biu", "u": "biu", "f": "biuf"}[dtype.kind]
+    if array.dtype.kind not in allowed and array.size:
+        raise TypeError(f"{what} must hold {dtype}, not {array.dtype}")
+    converted = np.require(array, dtype, "CA")
+    if dtype.kind in "iu" and array.size and not (np.iinfo(dtype).min <= int(array.min()) and int(array.max()) <= np.iinfo(dtype).max):
+        raise OverflowError(f"{what} has values that do not fit {dtype}")
+    known = [f"{size}={dims[size]}" if size in dims else str(size) for size in spec["shape"]]
+    expected = [dims.setdefault(size, given) if isinstance(size, str) else size for size, given in zip(spec["shape"], array.shape, strict=False)]
+    if array.ndim != len(spec["shape"]) or expected != list(array.shape):
+        raise ValueError(f"{what} must have shape [{', '.join(known)}], not {list(array.shape)}")
+    return converted

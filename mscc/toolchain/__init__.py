@@ -1,0 +1,6 @@
+"""Finds the C++ compiler, builds and caches libraries, and writes output folders."""
+
+from mscc.toolchain.compiler import CPU_LEVELS, Compiler, CpuLevel, ToolchainError, find_compiler, resolve_cpu
+from mscc.toolchain.pipeline import Compiled, lower_entries
+
+__all__ = ["CPU_LEVELS", "Compiled", "Compiler", "CpuLevel", "ToolchainError", "find_compiler", "lower_entries", "resolve_cpu"]

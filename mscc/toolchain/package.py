@@ -1,0 +1,109 @@
+"""Writes an output folder. It appears whole or not at all, and replaces only a folder that mscc wrote."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import keyword
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from importlib import resources
+from pathlib import Path
+
+import numpy as np
+
+from mscc.codegen import data_directory
+from mscc.codegen.safetensors import header_pieces
+from mscc.ir import Weight
+from mscc.ir.dtypes import Array
+
+_MANIFEST = "manifest.json"
+
+
+def package_name(folder: Path) -> str:
+    """Checks that mscc may write `folder`, and returns its name."""
+    name = Path(os.path.abspath(folder)).name
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name) or keyword.iskeyword(name) or name in ("mscc", "numpy"):
+        raise ValueError(
+            f"the output folder's name, `{name}`, becomes a Python package and a C prefix; "
+            "use letters, digits and underscores, start with a letter, and avoid names that are taken"
+        )
+    if folder.exists() and not (folder.is_dir() and (_is_ours(folder) or not any(folder.iterdir()))):
+        raise FileExistsError(f"{folder} exists, and mscc did not write it; choose another -o, or remove it yourself")
+    return name
+
+
+def _is_ours(folder: Path) -> bool:
+    try:
+        manifest = json.loads((folder / _MANIFEST).read_bytes())
+    except (OSError, ValueError):
+        return False
+    return isinstance(manifest, dict) and manifest.get("generator") == "mscc"
+
+
+def write_package(
+    folder: Path, files: Mapping[str, str], weights: Mapping[Weight, Array], library: Path | None
+) -> None:
+    """What the user added to an earlier build of the folder, such as a saved state, stays."""
+    name = package_name(folder)
+    folder = folder.resolve()
+    with _parents_of(folder), tempfile.TemporaryDirectory(prefix=f".{name}-", dir=folder.parent) as workspace:
+        fresh, old = Path(workspace, "new"), Path(workspace, "old")
+        shutil.copytree(data_directory("runtime_cpp") / "mscc", fresh / "include" / "mscc", copy_function=shutil.copyfile)
+        (fresh / "_native.py").write_bytes(resources.files("mscc").joinpath("runtime/native.py").read_bytes())
+        for file, text in files.items():
+            (fresh / file).write_text(text, encoding="utf-8", newline="\n")
+        _write_weights(fresh / "weights.safetensors", weights)
+        if library is not None:
+            shutil.copy(library, fresh / f"lib{name}.so")
+        if not folder.exists():
+            fresh.rename(folder)
+            return
+        _carry_over(folder, fresh)
+        try:
+            folder.rename(old)
+            fresh.rename(folder)
+        except BaseException:
+            if old.exists() and not folder.exists():
+                old.rename(folder)
+            raise
+
+
+@contextlib.contextmanager
+def _parents_of(folder: Path) -> Iterator[None]:
+    """Makes the missing parents, and takes them away again on failure."""
+    missing = [parent for parent in folder.parents if not parent.exists()]
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        yield
+    except BaseException:
+        for parent in missing:
+            with contextlib.suppress(OSError):
+                parent.rmdir()
+        raise
+
+
+def _carry_over(old: Path, fresh: Path) -> None:
+    generated = {"__pycache__"}
+    if _is_ours(old):
+        name = json.loads((old / _MANIFEST).read_bytes()).get("name")
+        generated |= {f"lib{name}.so", f"{name}.cpp", f"{name}.h"}
+    for path in old.iterdir():
+        target = fresh / path.name
+        if path.name in generated or target.exists():
+            continue
+        if path.is_dir() and not path.is_symlink():
+            shutil.copytree(path, target, symlinks=True)
+        else:
+            shutil.copy2(path, target, follow_symlinks=False)
+
+
+def _write_weights(path: Path, weights: Mapping[Weight, Array]) -> None:
+    header = "".join(header_pieces(list(weights))).encode()
+    with path.open("wb") as file:
+        file.write(len(header).to_bytes(8, "little") + header)
+        for array in weights.values():
+            file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)

@@ -1,0 +1,65 @@
+// The parts of a generated C API that are the same for every program.
+#pragma once
+
+#include "pool.h"
+#include "weights_file.h"
+
+namespace mscc {
+namespace {
+
+thread_local char last_error[sizeof(Model::error)];
+
+__attribute__((cold)) inline int refuse(Status status, const char* first, const char* second = "") {
+  snprintf(last_error, sizeof last_error, "%s%s", first, second);
+  return status;
+}
+
+inline int finish(const Model& model, int status) {
+  if (status) memcpy(last_error, model.error, sizeof last_error);
+  return status;
+}
+
+template <class Handle>
+int create_model(const Program& program, const char* path, Handle** handle) {
+  if (!handle) return refuse(kBadArgument, "the place for the model is a null pointer");
+  *handle = nullptr;
+  if (!path && program.weight_count) return refuse(kBadArgument, "this model needs the path of its weights");
+  Model* model = Model::create(program, shared_threads());
+  if (!model) return refuse(kOutOfMemory, "out of memory");
+  if (const int status = finish(*model, path ? load_weights(*model, path) : kOk)) {
+    Model::destroy(model);
+    return status;
+  }
+  *handle = reinterpret_cast<Handle*>(model);
+  return kOk;
+}
+
+inline int save_model(void* handle, const char* header, const char* path) {
+  if (!handle || !path) return refuse(kBadArgument, handle ? "the path" : "the model", " is a null pointer");
+  Model& model = *static_cast<Model*>(handle);
+  return finish(model, save_weights(model, header, path));
+}
+
+// Checks what can be checked, and runs the entry. `sizes` has room for the sizes of all its outputs.
+inline int call_entry(void* handle, const Entry& entry, const int64_t* dims, void* const* tensors, int64_t* sizes) {
+  if (!handle) return refuse(kBadArgument, "the model is a null pointer");
+  for (int i = 0; i < entry.dim_count; ++i) {
+    if (dims[i] < 0) return refuse(kBadArgument, "a size is negative");
+  }
+  entry.output_sizes(dims, sizes);
+  for (int i = 0; i < entry.input_count + entry.output_count; ++i) {
+    const TensorSpec& spec = entry.tensors[i];
+    int64_t bytes = spec.format.bytes;
+    for (int axis = 0; axis < spec.rank; ++axis) {
+      const int64_t size = i >= entry.input_count ? greater(*sizes++, 0) : spec.shape[axis] < 0 ? dims[~spec.shape[axis]] : spec.shape[axis];
+      bytes = checked_bytes(bytes, &size, 1);
+      if (bytes < 0) return refuse(kBadArgument, spec.name, " would be too large");
+    }
+    if (bytes && !tensors[i]) return refuse(kBadArgument, spec.name, " is a null pointer");
+  }
+  Model& model = *static_cast<Model*>(handle);
+  return finish(model, entry.run(model, dims, tensors));
+}
+
+}  // namespace
+}  // namespace mscc

@@ -1,0 +1,171 @@
+// What a program keeps between calls: its weights, their packed copies, and working memory that only grows.
+#pragma once
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include <new>
+
+#include "program.h"
+
+// Out of line, a kernel costs the C++ compiler the same however many others there are.
+#define MSCC_KERNEL __attribute__((noinline))
+
+#define MSCC_TRY(call)                            \
+  do {                                            \
+    if (const int status = (call)) return status; \
+  } while (false)
+
+namespace mscc {
+namespace {
+
+// Python's default limit is 1000. A level takes little stack, since its tensors are elsewhere.
+constexpr int kMaxCallDepth = 4000;
+
+// An array of objects that start as all zero bytes, and that keeps them when it grows.
+template <class T>
+class Table {
+ public:
+  ~Table() {
+    for (int i = 0; i < size_; ++i) (*this)[i].~T();
+  }
+
+  T& operator[](int i) const { return items_.as<T>()[i]; }
+
+  bool extend(int size) {
+    if (size <= size_) return true;
+    if (!items_.grow(size * sizeof(T))) return false;
+    for (; size_ < size; ++size_) new (&(*this)[size_]) T();
+    return true;
+  }
+
+ private:
+  Memory items_;
+  int size_ = 0;
+};
+
+struct Model {
+  struct Weight {
+    void* data = nullptr;
+    uint64_t version = 1;
+    Memory owned;  // Empty where Python owns the data.
+  };
+  struct Pack {
+    Memory memory;
+    uint64_t version = 0;  // That of the weight when it was packed.
+  };
+  // The temporaries of one level of calls.
+  struct Level {
+    Memory arena;
+    Table<Memory> slots;
+  };
+
+  const Program* program = nullptr;
+  Threads threads = {1, nullptr};
+  Table<Weight> weights;
+  Table<Pack> packs;
+  Table<Level> levels;
+  int depth = 0;
+  Memory scratch;
+
+  // Set by Python, which then prints, raises and calls back itself. Operands come first, then results.
+  int (*host)(int site, const View* views, int count) = nullptr;
+  // The shared library's float GEMM, which saves each `@jit` function from compiling its own.
+  void (*shared_gemm)() = nullptr;
+
+  const char* error_type = nullptr;
+  char error[1024] = {};
+
+  static Model* create(const Program& program, Threads threads) {
+    void* memory = malloc(sizeof(Model));
+    if (!memory) return nullptr;
+    Model* model = new (memory) Model();
+    model->program = &program;
+    model->threads = threads;
+    if (model->weights.extend(program.weight_count) && model->packs.extend(program.pack_count)) return model;
+    destroy(model);
+    return nullptr;
+  }
+
+  static void destroy(Model* model) {
+    if (model) model->~Model();
+    free(model);
+  }
+
+  template <class T>
+  T* weight(int number) const {
+    return static_cast<T*>(weights[number].data);
+  }
+
+  // How many tasks `work` is worth, if each must have `least` of it and there are `parts` to share out.
+  int64_t tasks(int64_t work, int64_t least, int64_t parts) const {
+    return greater(1, lesser(lesser(work / least, parts), threads.count));
+  }
+
+  __attribute__((cold, noinline, format(printf, 3, 4))) int fail(Status status, const char* format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(error, sizeof error, format, arguments);
+    va_end(arguments);
+    return status;
+  }
+
+  __attribute__((cold)) int out_of_memory() { return fail(kOutOfMemory, "out of memory"); }
+
+  int reserve_scratch(int64_t bytes) { return scratch.reserve(bytes) ? kOk : out_of_memory(); }
+
+  template <class T>
+  T* scratch_at(int64_t offset) const {
+    return reinterpret_cast<T*>(scratch.as<char>() + offset);
+  }
+};
+
+// One call's hold on a level of the model's memory.
+class Frame {
+ public:
+  explicit Frame(Model& model) : model_(model), depth_(model.depth++) {}
+  ~Frame() { --model_.depth; }
+
+  int open(int64_t arena_bytes, int slot_count) {
+    if (depth_ >= kMaxCallDepth) return model_.fail(kTooDeep, "maximum recursion depth exceeded");
+    if (!model_.levels.extend(depth_ + 1)) return model_.out_of_memory();
+    Model::Level& level = model_.levels[depth_];
+    if (!level.arena.reserve(arena_bytes) || !level.slots.extend(slot_count)) return model_.out_of_memory();
+    arena_ = level.arena.as<char>();
+    return kOk;
+  }
+
+  template <class T>
+  T* at(int64_t offset) const {
+    return reinterpret_cast<T*>(arena_ + offset);
+  }
+
+  // Points `pointer` at room for a tensor of this shape.
+  template <class T, int Rank>
+  int reserve(T*& pointer, int slot, const int64_t (&shape)[Rank], bool keep_contents = false) {
+    Memory& memory = model_.levels[depth_].slots[slot];
+    const int64_t bytes = checked_bytes(sizeof(T), shape, Rank);
+    if (!(keep_contents ? memory.grow(bytes) : memory.reserve(bytes))) return model_.out_of_memory();
+    pointer = memory.as<T>();
+    return kOk;
+  }
+
+ private:
+  Model& model_;
+  const int depth_;
+  char* arena_ = nullptr;
+};
+
+template <class T>
+MSCC_INLINE void copy(T* to, const T* from, int64_t count) {
+  if (count > 0) memcpy(to, from, count * sizeof(T));
+}
+
+// How many of L lanes are in use when `left` elements remain.
+template <int L>
+MSCC_INLINE int lanes_before(int64_t left) {
+  return static_cast<int>(lesser(L, left));
+}
+
+}  // namespace
+}  // namespace mscc

@@ -1,0 +1,50 @@
+// Matrix products as a driver calls them: with the model's threads, scratch and packed weights.
+#pragma once
+
+#include "gemm.h"
+#include "model.h"
+
+namespace mscc {
+namespace {
+
+// Which of the model's packed copies holds `b`, and which weight `b` looks into.
+struct PackedWeight {
+  int pack = -1, weight = -1;
+};
+
+using SharedGemm = bool (*)(const Threads&, Memory&, const Product<float>&, const matmul::Output<float>&);
+
+template <class T>
+MSCC_INLINE int run_product(Model& model, Product<T> product, PackedWeight packed,
+                            const matmul::Output<matmul::Working<T>>& output) {
+  if (packed.pack >= 0) {
+    Model::Pack& copy = model.packs[packed.pack];
+    if (const uint64_t version = model.weights[packed.weight].version; copy.version != version) {
+      if (!copy.memory.reserve(packed_size<T>(product.k, product.n) * sizeof(T))) return model.out_of_memory();
+      pack(product.b, product.k, product.n, copy.memory.as<T>());
+      copy.version = version;
+    }
+    product.packed_b = copy.memory.as<T>();
+  }
+  bool done;
+#ifdef MSCC_HOSTED
+  if constexpr (__is_same(T, float)) {
+    done = reinterpret_cast<SharedGemm>(model.shared_gemm)(model.threads, model.scratch, product, output);
+  } else
+#endif
+    done = matmul::multiply(model.threads, model.scratch, matmul::working(product), output);
+  return done ? kOk : model.out_of_memory();
+}
+
+template <class T>
+MSCC_INLINE int product_into(Model& model, const Product<T>& product, PackedWeight packed, T* result) {
+  return run_product(model, product, packed, {reinterpret_cast<matmul::Working<T>*>(result), nullptr, nullptr});
+}
+
+template <class T, class Epilogue>
+MSCC_INLINE int product_tiles(Model& model, const Product<T>& product, PackedWeight packed, Epilogue epilogue) {
+  return run_product(model, product, packed, matmul::tiles_to<T>(epilogue));
+}
+
+}  // namespace
+}  // namespace mscc

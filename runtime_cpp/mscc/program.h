@@ -1,0 +1,80 @@
+// How a generated library describes itself. `mscc/runtime/native.py` mirrors the types that Python reads.
+#pragma once
+
+#include "base.h"
+
+namespace mscc {
+namespace {
+
+// The same numbers as the status codes of the C API.
+enum Status : int {
+  kOk = 0,
+  kBadArgument = 1,
+  kOutOfMemory = 2,
+  kBadIndex = 3,
+  kRaised = 4,
+  kBadFile = 5,
+  kTooDeep = 6,
+};
+
+// An element type. The kind is NumPy's: 'b', 'i', 'u' or 'f'.
+struct Format {
+  char kind;
+  int8_t bytes;
+};
+
+// In a signature's shape, a negative size `~i` stands for run-time dim `i`. A null shape depends on data.
+struct TensorSpec {
+  const char* name;
+  Format format;
+  int rank;
+  const int64_t* shape;
+};
+
+// A row-major tensor that generated code shows to the outside.
+struct View {
+  const void* data;
+  Format format;
+  int rank;
+  const int64_t* shape;
+};
+
+// The number of bytes in a tensor, or -1 if a size is negative or the product overflows.
+inline int64_t checked_bytes(int64_t element, const int64_t* shape, int rank) {
+  bool overflow = false, empty = false;
+  for (int axis = 0; axis < rank; ++axis) {
+    if (shape[axis] < 0) return -1;
+    empty |= shape[axis] == 0;
+    overflow |= __builtin_mul_overflow(element, shape[axis], &element);
+  }
+  return empty ? 0 : overflow ? -1 : element;
+}
+
+inline int64_t bytes_of(const TensorSpec& spec) { return checked_bytes(spec.format.bytes, spec.shape, spec.rank); }
+
+// A place where the program prints, raises or calls Python. In `text`, {i} shows operand `i`, and {{ is a brace.
+struct Site {
+  const char* text;
+  const char* error_type;  // Null unless it raises.
+  const char* where;
+};
+
+struct Model;
+
+struct Entry {
+  int dim_count, input_count, output_count;
+  const TensorSpec* tensors;  // Inputs, then outputs.
+  // Writes the sizes of all outputs that have a shape, end to end.
+  void (*output_sizes)(const int64_t* dims, int64_t* sizes);
+  int (*run)(Model& model, const int64_t* dims, void* const* tensors);
+};
+
+struct Program {
+  const Entry* entries;
+  const TensorSpec* weights;
+  int weight_count, pack_count;
+  const Site* sites;
+};
+
+}  // namespace
+}  // namespace mscc
