@@ -1,0 +1,213 @@
+"""Python's operators on tensors, and on numbers that are known only at run time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from mscc import primitives as p
+from mscc.frontend.mutation import assign
+from mscc.frontend.parameter import Parameter
+from mscc.frontend.promotion import align, float_type, is_number, operand_value, promote_types, result_type
+from mscc.frontend.shapes import broadcast_shapes, broadcast_to, require_equal
+from mscc.frontend.tensor import Number, Tensor, add_method, as_number, as_tensor, value_of, wrap
+from mscc.ir import DType, Value
+from mscc.ir.dtypes import bool_, float64, int8, int64
+
+Binary = Callable[[Any, Any], Any]
+# Up to here, a power is a few multiplications, and as accurate as `pow`.
+_MAX_MULTIPLIED_POWER = 4
+
+
+def _numeric(primitive: p.Primitive, on_bools: p.Primitive | None = None) -> Binary:
+    def apply(a: Any, b: Any) -> Tensor:
+        if result_type(a, b) is not bool_:
+            return wrap(primitive(*align(a, b)))
+        if on_bools is None:
+            raise TypeError(f"{primitive.name} is not defined for two bool tensors; cast one with astype")
+        return wrap(on_bools(*align(a, b)))
+
+    return apply
+
+
+add = _numeric(p.add, p.logical_or)
+subtract = _numeric(p.subtract)
+multiply = _numeric(p.multiply, p.logical_and)
+floor_divide = _numeric(p.floor_divide)
+remainder = _numeric(p.remainder)
+maximum = _numeric(p.maximum, p.logical_or)
+minimum = _numeric(p.minimum, p.logical_and)
+bitwise_and = _numeric(p.bitwise_and, p.logical_and)
+bitwise_or = _numeric(p.bitwise_or, p.logical_or)
+bitwise_xor = _numeric(p.bitwise_xor, p.logical_xor)
+shift_left = _numeric(p.shift_left)
+shift_right = _numeric(p.shift_right)
+
+
+def divide(a: Any, b: Any) -> Tensor:
+    return wrap(p.divide(*align(a, b, dtype=float_type(a, b))))
+
+
+def _raise(base: Value, exponent: Any) -> Value | None:
+    """`base ** exponent` without `pow`, for the exponents that allow it."""
+    if not is_number(exponent) or isinstance(exponent, Number):
+        return None
+    if base.dtype.is_float and exponent in (-0.5, -1, -2):
+        positive = _raise(base, -exponent)
+        return positive and p.divide(p.full(base.type, 1), positive)
+    if base.dtype.is_float and exponent == 0.5:
+        return p.sqrt(base)
+    if exponent not in range(_MAX_MULTIPLIED_POWER + 1):
+        return None
+    result = p.full(base.type, 1) if exponent == 0 else base
+    for _ in range(1, int(exponent)):
+        result = p.multiply(result, base)
+    return result
+
+
+def power(a: Any, b: Any) -> Tensor:
+    return wrap(_raise(operand_value(a, result_type(a, b)), b) or p.power(*align(a, b)))
+
+
+def _comparison(primitive: p.Primitive, *, swapped: bool = False) -> Binary:
+    def apply(a: Any, b: Any) -> Tensor:
+        dtype = result_type(a, b)
+        if dtype.is_integer and not all(_fits(number, dtype) for number in (a, b) if is_number(number)):
+            dtype = int64  # Wrapping the number to the tensor's width would change the answer.
+        values = align(a, b, dtype=int8 if dtype is bool_ and bool_ not in getattr(primitive, "dtypes", ()) else dtype)
+        return wrap(primitive(*(values[::-1] if swapped else values)))
+
+    return apply
+
+
+def _fits(number: Any, dtype: DType) -> bool:
+    limits = np.iinfo(dtype.numpy)
+    return dtype.itemsize == 8 if isinstance(number, Number) else bool(limits.min <= int(number) <= limits.max)
+
+
+equal = _comparison(p.equal)
+not_equal = _comparison(p.not_equal)
+less = _comparison(p.less)
+less_equal = _comparison(p.less_equal)
+greater = _comparison(p.less, swapped=True)
+greater_equal = _comparison(p.less_equal, swapped=True)
+
+
+def matmul(first: Any, second: Any) -> Tensor:
+    """NumPy's `@`: a vector counts as one row or column, and the leading axes broadcast."""
+    first, second = as_tensor(first), as_tensor(second)
+    dtype = promote_types(first.dtype, second.dtype)
+    a, b = operand_value(first, dtype), operand_value(second, dtype)
+    message = ("shapes ", a.shape, " and ", b.shape, " cannot be multiplied as matrices")
+    require_equal(bool(a.rank and b.rank), True, *message)
+    rows, cols, k = a.shape[-2:-1], b.shape[-1:] if b.rank > 1 else (), a.shape[-1]
+    require_equal(k, b.shape[-2:][0], *message)
+    batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    m, n = (*rows, 1)[0], (*cols, 1)[0]
+    left = broadcast_to(p.reshape(a, shape=(*a.shape[:-2], m, k)), (*batch, m, k))
+    right = broadcast_to(p.reshape(b, shape=(*b.shape[:-2], k, n)), (*batch, k, n))
+    return wrap(p.reshape(p.matmul(left, right), shape=(*batch, *rows, *cols)))
+
+
+_OPERATORS: dict[str, Binary] = {
+    "add": add,
+    "sub": subtract,
+    "mul": multiply,
+    "truediv": divide,
+    "floordiv": floor_divide,
+    "mod": remainder,
+    "pow": power,
+    "matmul": matmul,
+    "and": bitwise_and,
+    "or": bitwise_or,
+    "xor": bitwise_xor,
+    "lshift": shift_left,
+    "rshift": shift_right,
+}
+_COMPARISONS = {"eq": equal, "ne": not_equal, "lt": less, "le": less_equal, "gt": greater, "ge": greater_equal}
+
+
+def _is_small(number: Any) -> bool:
+    return number._small if isinstance(number, Number) else abs(number) < 2**31
+
+
+def _on_numbers(name: str, function: Binary, a: Any, b: Any) -> Any:
+    """Python's meaning: floats are float64, a zero divisor raises, and an int that outgrows int64 raises too."""
+    dtype = result_type(a, b)
+    is_negative_power = name == "pow" and not isinstance(b, Number) and b < 0
+    if dtype.is_float or name == "truediv" or is_negative_power:
+        dtype = float64
+    elif name not in ("and", "or", "xor"):
+        dtype = int64
+    x, y = align(a, b, dtype=dtype)
+    if name in ("truediv", "floordiv", "mod"):
+        p.require(p.not_equal(y, p.zeros(y.type)), ZeroDivisionError, "division by zero")
+    result = value_of(function(wrap(x), b if name == "pow" and not isinstance(b, Number) else wrap(y)))
+    small = _is_small(a) and _is_small(b) and name not in ("pow", "lshift")
+    is_step = name in ("add", "sub") and (_is_small(a) or _is_small(b))
+    if dtype is int64 and name in ("add", "sub", "mul", "pow", "lshift") and not small and not is_step:
+        wide_x, wide_y = (wrap(p.cast(value, dtype=float64)) for value in (x, y))
+        estimate = wide_x * 2.0**wide_y if name == "lshift" else function(wide_x, wide_y)
+        p.require(value_of(abs(estimate) < 2.0**63), OverflowError, "in compiled code, an int must fit 64 bits")
+        if name in ("pow", "lshift"):
+            p.require(p.less_equal(p.zeros(y.type), y), ValueError, "in compiled code, an int's exponent or shift cannot be negative")
+    return as_number(result, small=small)
+
+
+def _operator(name: str, function: Binary, *, reflected: bool = False) -> Binary:
+    def method(self: Tensor, other: Any) -> Any:
+        is_sequence = isinstance(other, list | tuple) and not isinstance(self, Number)
+        if not (is_sequence or is_number(other) or isinstance(other, Tensor | np.ndarray)):
+            return NotImplemented
+        a, b = (other, self) if reflected else (self, other)
+        return _on_numbers(name, function, a, b) if is_number(a) and is_number(b) else function(a, b)
+
+    return method
+
+
+def _in_place(function: Binary) -> Binary:
+    return lambda self, other: assign(self, function(self, other))
+
+
+def _unary(function: Callable[[Value], Value]) -> Callable[[Tensor], Any]:
+    def method(self: Tensor) -> Any:
+        if isinstance(self, Number):
+            return as_number(function(operand_value(self, int64 if self.dtype is bool_ else self.dtype)), small=self._small)
+        return wrap(function(value_of(self)))
+
+    return method
+
+
+def _negate(x: Value) -> Value:
+    # As a difference, it stays a polynomial when it is used as a size or an index.
+    return p.subtract(p.zeros(x.type), x) if x.type == p.INDEX else p.negative(x)
+
+
+def _round(self: Tensor, digits: int | None = None) -> Any:
+    value = value_of(self)
+    if digits and isinstance(self, Number):
+        return round(self._only_element(), digits)  # Python rounds the exact decimal expansion.
+    if value.dtype.is_float:
+        scale = p.full(value.type, 10.0 ** (digits or 0))
+        value = p.divide(p.round_even(p.multiply(value, scale)), scale)
+    if isinstance(self, Number):
+        return as_number(p.cast(value, dtype=int64) if digits is None else value)
+    return wrap(value)
+
+
+for _name, _function in _OPERATORS.items():
+    add_method(f"__{_name}__", _operator(_name, _function))
+    add_method(f"__r{_name}__", _operator(_name, _function, reflected=True))
+    # On a plain tensor, `x += y` only rebinds the name, as in MindSpore's eager mode.
+    setattr(Parameter, f"__i{_name}__", _in_place(_function))
+for _name, _function in _COMPARISONS.items():
+    add_method(f"__{_name}__", _operator(_name, _function))
+add_method("__neg__", _unary(_negate))
+add_method("__pos__", _unary(lambda x: x))
+add_method("__abs__", _unary(lambda x: x if x.dtype is bool_ else p.absolute(x)))
+add_method("__invert__", _unary(lambda x: p.logical_not(x) if x.dtype is bool_ else p.bitwise_not(x)))
+add_method("__round__", _round)
+add_method("__divmod__", lambda self, other: (self // other, self % other))
+add_method("__rdivmod__", lambda self, other: (other // self, other % self))

@@ -1,0 +1,133 @@
+"""Parameters: the tensors that training changes in place."""
+
+from __future__ import annotations
+
+import copy
+import weakref
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from mscc.frontend.mutation import assign
+from mscc.frontend.tensor import Tensor, as_dtype, to_array
+from mscc.frontend.trace import current, epoch
+from mscc.ir import dtypes
+from mscc.ir.dtypes import Array
+
+
+class _Lease:
+    """The base of every array that `asnumpy` gave out, so it lives as long as one of them might be written."""
+
+    def __init__(self, data: Array) -> None:
+        self.data = data
+        self.__array_interface__ = data.__array_interface__
+
+
+class Parameter(Tensor):
+    """A named tensor that a Cell owns and an optimizer updates. Compiled code reads and writes it in place."""
+
+    # Counts writes, so that a packed copy can tell when it is out of date.
+    _version = 0
+    # Whether some compiled function keeps a packed copy.
+    _is_packed = False
+    _lease: Callable[[], _Lease | None] = staticmethod(lambda: None)
+    # Set by `mscc.nn`: fills an array from an initializer, or from its name.
+    _initialize: Callable[[Any, Array], None]
+
+    def __init__(
+        self,
+        default_input: Any,
+        name: str | None = None,
+        requires_grad: bool = True,
+        layerwise_parallel: bool = False,
+        parallel_optimizer: bool = True,
+    ) -> None:
+        if name is not None and not isinstance(name, str):
+            raise ValueError(f"a Parameter's name is a str, not {type(name).__name__}")
+        super().__init__(default_input, dtypes.int32 if type(default_input) is int else None)
+        self.name = name or "Parameter"
+        self.requires_grad = requires_grad
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        object.__setattr__(self, name, value)
+        if name in ("name", "requires_grad", "_data"):
+            epoch.count += 1
+
+    def _changed(self) -> None:
+        self._version += 1
+        if self._is_packed:
+            epoch.count += 1
+
+    @property
+    def _is_on_loan(self) -> bool:
+        return self._lease() is not None
+
+    def asnumpy(self) -> Array:
+        """Its contents as a NumPy array, which shares its memory. While that lives, compiled calls repack it."""
+        if current.trace.is_staging:
+            return current.trace.contents(self)
+        lease = self._lease()
+        if lease is None or lease.data is not self._data:
+            lease = _Lease(self._concrete())
+            self._lease = weakref.ref(lease)
+            self._changed()
+        return np.asarray(lease)
+
+    @property
+    def data(self) -> Parameter:
+        return self
+
+    def value(self) -> Tensor:
+        """A copy of its present contents."""
+        return Tensor(self)
+
+    def set_data(self, data: Any, slice_shape: bool = False) -> Parameter:
+        """Replaces its contents. A number fills it; a tensor must have its shape, unless `slice_shape`."""
+        if isinstance(data, Tensor | np.ndarray) and tuple(data.shape) != self.shape:
+            if not slice_shape:
+                raise ValueError(f"`{self.name}` has shape {list(self.shape)}, but the new data has {list(data.shape)}")
+            self._data = to_array(np.asarray(data), self.dtype)
+        else:
+            assign(self, data)
+        return self
+
+    def set_dtype(self, dtype: Any) -> Parameter:
+        self._data = to_array(self._concrete(), as_dtype(dtype))
+        return self
+
+    def clone(self, init: Any = "same") -> Parameter:
+        """A new Parameter like this one, filled by the initializer `init`."""
+        clone = copy.copy(self)
+        if not (isinstance(init, str) and init == "same"):
+            Parameter._initialize(init, clone._concrete())
+        return clone
+
+    def __copy__(self) -> Parameter:
+        return Parameter(self._concrete(), self.name, self.requires_grad)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name not in ("_lease", "_is_packed")}
+
+    def __repr__(self) -> str:
+        return f"Parameter (name={self.name}, shape={self.shape}, dtype={self.dtype}, requires_grad={self.requires_grad})"
+
+    __str__ = __repr__
+
+
+class ParameterTuple(tuple[Parameter, ...]):
+    """A tuple of Parameters."""
+
+    def __new__(cls, iterable: Iterable[Parameter] = ()) -> ParameterTuple:
+        items = tuple(iterable)
+        for item in items:
+            if not isinstance(item, Parameter):
+                raise TypeError(f"a ParameterTuple holds Parameters, not {type(item).__name__}")
+        return super().__new__(cls, items)
+
+    def clone(self, prefix: str, init: Any = "same") -> ParameterTuple:
+        """New Parameters like these, each named `prefix.name`."""
+        clones = ParameterTuple(parameter.clone(init) for parameter in self)
+        for clone in clones:
+            clone.name = f"{prefix}.{clone.name}"
+        return clones

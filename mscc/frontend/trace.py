@@ -1,0 +1,123 @@
+"""What a tensor operation does right now: run eagerly, run on a tape, or be staged for the compiler.
+
+The library is written once, in `value_of`, primitives and `wrap`, and the current trace gives those their meaning.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mscc.ir import Builder, Dim, TensorType, Value, building
+from mscc.ir.dtypes import Array
+
+if TYPE_CHECKING:
+    from mscc.frontend.tensor import Tensor
+
+
+class NeedsRunTime(TypeError):
+    """Python asked for the contents of a tensor that has none until the compiled program runs."""
+
+
+class Trace:
+    """Eager execution. The tape and the stager override what they do otherwise."""
+
+    is_staging = False
+    is_taping = False
+
+    def __init__(self) -> None:
+        # The least and the greatest that an int64 scalar can be, where that is known.
+        self.ranges: dict[Value, tuple[Dim, Dim | None]] = {}
+
+    def read(self, tensor: Tensor) -> Value:
+        # A view, so that `attach` can tell a fresh result from an operand that was passed through.
+        data = tensor._concrete()
+        return Value(TensorType.of(data), data=data.view())
+
+    def attach(self, tensor: Tensor, value: Value) -> None:
+        """Makes a new tensor stand for `value`."""
+        data = value.data
+        assert data is not None
+        tensor._data = data if data.flags.owndata and data.flags.c_contiguous else np.array(data, order="C")
+        value.data = tensor._data.view()
+
+    def adopt(self, tensor: Tensor) -> None:
+        """Notes a tensor that was just made from data."""
+
+    def write(self, tensor: Tensor, value: Value) -> None:
+        """Changes a tensor's contents in place; `value` has its type."""
+        assert value.data is not None
+        np.copyto(tensor._concrete(), value.data)
+        tensor._changed()
+
+    def rename(self, tensor: Tensor, value: Value) -> None:
+        """Makes the tensor stand for another value with the same contents. It is no write."""
+
+    def can_reach(self, tensor: Tensor) -> bool:
+        """Whether the tensor can still be read and written here."""
+        return tensor._data is not None
+
+    def contents(self, tensor: Tensor) -> Array:
+        return tensor._concrete()
+
+    def show(self, tensor: Tensor, render: Callable[[Any], str]) -> str | None:
+        """What stands in a string for a tensor whose contents are not known yet."""
+        return None
+
+    def call(self, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        return function(*args, **kwargs)
+
+
+EAGER = Trace()
+
+
+class _Current(threading.local):
+    trace = EAGER
+
+
+current = _Current()
+
+
+@contextmanager
+def tracing(trace: Trace, builder: Builder) -> Iterator[None]:
+    outer, current.trace = current.trace, trace
+    try:
+        with building(builder):
+            yield
+    finally:
+        current.trace = outer
+
+
+def eagerly() -> Any:
+    """A context in which operations run at once, whatever trace surrounds it."""
+    return tracing(EAGER, Builder(None, evaluates=True))
+
+
+def invoke(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Calls what may be the user's code. The library must use this, so that its `if` and `while` can be staged."""
+    return current.trace.call(function, args, kwargs)
+
+
+class _Epoch:
+    """Counts changes to watched objects. While it stands still, compiled code need not look at any of them."""
+
+    count = 0
+
+
+epoch = _Epoch()
+
+
+class Watched:
+    """An object whose attributes compiled code may rely on at no cost for each call."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        object.__setattr__(self, name, value)
+        epoch.count += 1
+
+    def __delattr__(self, name: str) -> None:
+        object.__delattr__(self, name)
+        epoch.count += 1
