@@ -126,4 +126,4 @@ def uniform_value(value: Value) -> Any:
     """The number that fills `value`, or None if that is not known at compile time."""
     while op := value.made_by(p.broadcast) or value.made_by(p.reshape):
         value = op.operands[0]
-    return value.data.item() if value.data is not None and value.data.size == 1 else None
+    return value.data.item() if value.made_by(constant) and value.data is not None and value.data.size == 1 else None
