@@ -30,7 +30,7 @@ class Recorded:
         weights: Sequence[Tensor],
     ) -> None:
         with recording() as block:
-            trace, start = current.trace, len(block.ops)
+            trace = current.trace
             arguments = list(args)
             # For each position, its argument with a variable in place of each tensor.
             self.inputs: dict[int, Any] = {}
@@ -41,6 +41,7 @@ class Recorded:
             self.weights = {key: p.identity(value) for key, (_, value) in originals.items()}
             for key, (weight, _) in originals.items():
                 trace.rename(weight, self.weights[key])
+            start = len(block.ops)
             try:
                 self.result = invoke(function, *arguments, **kwargs)
                 self.outputs = map_tree(lambda x: value_of(x) if is_tensor(x) else x, self.result)
