@@ -1,0 +1,31 @@
+"""The operators, as functions (`ops.cat`) and as classes (`ops.Concat`). Importing this gives Tensor its methods."""
+
+from typing import Any
+
+from mscc.ops import activations as activations
+from mscc.ops import creation as creation
+from mscc.ops import elementwise as elementwise
+from mscc.ops import joining as joining
+from mscc.ops import layout as layout
+from mscc.ops import losses as losses
+from mscc.ops import matrices as matrices
+from mscc.ops import reductions as reductions
+from mscc.ops import sampling as sampling
+from mscc.ops import state as state
+from mscc.ops.registry import EXPORTS, missing_name
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__all__":
+        return list(EXPORTS)
+    if name not in EXPORTS:
+        raise missing_name(__name__, name, EXPORTS)
+    return EXPORTS[name]
+
+
+def __dir__() -> list[str]:
+    return [*EXPORTS]
+
+
+# As plain attributes, they cost no call to look up.
+globals().update(EXPORTS)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import difflib
+import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from mscc.frontend.mutation import assign
@@ -13,6 +15,17 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Everything that `mscc.ops` offers, by name.
 EXPORTS: dict[str, Any] = {}
+# For each operator written with the decorators below, its names in `EXPORTS`; `Tensor.f` stands for a method.
+SPELLINGS: dict[str, list[str]] = {}
+
+# MindSpore's functions, methods and releases disagree on these keywords, so each stands for the others.
+_SYNONYMS = (
+    ("input", "x", "input_x"),
+    ("other", "y"),
+    ("axis", "dim", "dims", "axes"),
+    ("keepdims", "keep_dims", "keepdim"),
+    ("shape", "size"),
+)
 
 
 class Primitive:
@@ -23,6 +36,7 @@ class Primitive:
         self.attrs: dict[str, Any] = {}
 
     def add_prim_attr(self, name: str, value: Any) -> Primitive:
+        """Sets an attribute, such as one that the constructor takes."""
         self.attrs[name] = value
         setattr(self, name, value)
         return self
@@ -31,32 +45,91 @@ class Primitive:
         return f"Prim[{self.name}]"
 
 
-def operator(
-    primitive: str = "", *, init: Sequence[str] = (), aliases: Sequence[str] = (), method: bool = False, inplace: bool = False
-) -> Callable[[F], F]:
-    """Offers a function as `ops.f` and under its `aliases`.
+EXPORTS["Primitive"] = Primitive
 
-    `primitive` names a class whose constructor takes the parameters in `init`, and whose call takes the others.
-    `method` adds `Tensor.f` for each name, and `inplace` adds `Tensor.f_`.
+
+def operator(
+    primitive: str = "",
+    *,
+    init: Sequence[str] = (),
+    aliases: Sequence[str] = (),
+    method: bool = False,
+    inplace: bool = False,
+) -> Callable[[F], F]:
+    """Offers a function as `ops.f` and under its `aliases`. A trailing underscore, as in `sum_`, is dropped.
+
+    `primitive` names a class, or several with spaces between, whose constructor takes the parameters in `init`
+    and whose call takes the others. `method` adds `Tensor.f` for each name, and `inplace` adds `Tensor.f_`.
     """
 
     def register(function: F) -> F:
-        for name in (function.__name__, *aliases):
-            EXPORTS[name] = function
+        public = _with_synonyms(function)
+        spellings = SPELLINGS.setdefault(public.__name__, [])
+        for name in (public.__name__, *aliases):
+            EXPORTS[name] = public
+            spellings.append(name)
             if method:
-                add_method(name, function)
+                add_method(name, public)
+                spellings.append(f"Tensor.{name}")
             if inplace:
-                add_method(f"{name}_", lambda self, *args, **kwargs: assign(self, function(self, *args, **kwargs)))
-        if primitive:
-            EXPORTS[primitive] = _primitive_class(primitive, function, init)
+                add_method(f"{name}_", lambda self, *args, **kwargs: assign(self, public(self, *args, **kwargs)))
+                spellings.append(f"Tensor.{name}_")
+        for name in primitive.split():
+            EXPORTS[name] = _primitive_class(name, function, init)
+            spellings.append(name)
         return function
 
     return register
 
 
+def operator_class(name: str, *, init: Sequence[str] = ()) -> Callable[[F], F]:
+    """Offers a function only as a class, for one whose arguments or meaning no `ops.f` shares."""
+
+    def register(function: F) -> F:
+        EXPORTS[name] = _primitive_class(name, function, init)
+        SPELLINGS[name] = [name]
+        return function
+
+    return register
+
+
+def tensor_method(*names: str) -> Callable[[F], F]:
+    """Offers a function only as a method of Tensor."""
+
+    def register(function: F) -> F:
+        for name in names:
+            add_method(name, _with_synonyms(function))
+        SPELLINGS[f"Tensor.{names[0]}"] = [f"Tensor.{name}" for name in names]
+        return function
+
+    return register
+
+
+def missing_name(module: str, name: str, known: Iterable[str]) -> AttributeError:
+    """The error for a name that `module` lacks, with the nearest that it has."""
+    nearest = difflib.get_close_matches(name, [each for each in known if not each.startswith("_")])
+    hint = f"; the nearest names are {', '.join(nearest)}" if nearest else ""
+    return AttributeError(f"{module} has no `{name}`{hint}")
+
+
+def _with_synonyms(function: Callable[..., Any]) -> Callable[..., Any]:
+    own = inspect.signature(function).parameters
+    renames = {
+        other: name for group in _SYNONYMS for name in group if name in own for other in group if other not in own
+    }
+
+    @functools.wraps(function)
+    def public(*args: Any, **kwargs: Any) -> Any:
+        return function(*args, **{renames.get(name, name): value for name, value in kwargs.items()})
+
+    public.__name__ = public.__qualname__ = function.__name__.rstrip("_")
+    return public
+
+
 def _primitive_class(name: str, function: Callable[..., Any], init: Sequence[str]) -> type[Primitive]:
     parameters = inspect.signature(function).parameters
-    constructor = inspect.Signature([parameters[each].replace(kind=inspect.Parameter.POSITIONAL_OR_KEYWORD) for each in init])
+    either_way = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    constructor = inspect.Signature([parameters[each].replace(kind=either_way) for each in init])
     operands = [each for each in parameters if each not in init]
 
     def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
@@ -70,7 +143,8 @@ def _primitive_class(name: str, function: Callable[..., Any], init: Sequence[str
             return function(*args, **kwargs)
         if len(args) > len(operands):
             raise TypeError(f"{name} takes {len(operands)} inputs, but got {len(args)}")
-        return function(**dict(zip(operands, args, strict=False)), **kwargs, **{each: getattr(self, each) for each in init})
+        settings = {each: getattr(self, each) for each in init}
+        return function(**dict(zip(operands, args, strict=False)), **kwargs, **settings)
 
     members = {"__init__": __init__, "__call__": __call__, "__doc__": function.__doc__, "__module__": "mscc.ops"}
     return type(name, (Primitive,), members)

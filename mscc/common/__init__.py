@@ -1,0 +1,1 @@
+"""What layers and users share below `mscc.nn`: the initializers."""

@@ -1,0 +1,182 @@
+"""Initializers: rules that fill a new weight."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from mscc.frontend.parameter import Parameter
+from mscc.frontend.tensor import Tensor, as_dtype
+from mscc.ir.dtypes import Array, float32
+from mscc.ops.operands import check_choice
+from mscc.ops.sampling import source
+
+
+class Initializer:
+    """Fills an array in place when it is called. A subclass defines `_initialize(self, arr)`."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        self._kwargs = kwargs
+
+    def _initialize(self, arr: Array) -> None:
+        raise NotImplementedError(f"{type(self).__name__} must define _initialize(self, arr)")
+
+    def __call__(self, arr: Array) -> None:
+        self._initialize(arr)
+
+
+class Constant(Initializer):
+    """One value everywhere."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def _initialize(self, arr: Array) -> None:
+        arr[...] = np.asarray(self.value)
+
+
+class Zero(Constant):
+    """Zeros."""
+
+    def __init__(self) -> None:
+        super().__init__(0)
+
+
+class One(Constant):
+    """Ones."""
+
+    def __init__(self) -> None:
+        super().__init__(1)
+
+
+class Uniform(Initializer):
+    """Uniform between `-scale` and `scale`."""
+
+    def __init__(self, scale: float = 0.07) -> None:
+        self.scale = scale
+
+    def _initialize(self, arr: Array) -> None:
+        arr[...] = source.generator.uniform(-self.scale, self.scale, arr.shape)
+
+
+class Normal(Initializer):
+    """Normal, with standard deviation `sigma`."""
+
+    def __init__(self, sigma: float = 0.01, mean: float = 0.0) -> None:
+        self.sigma, self.mean = sigma, mean
+
+    def _initialize(self, arr: Array) -> None:
+        arr[...] = source.generator.normal(self.mean, self.sigma, arr.shape)
+
+
+class TruncatedNormal(Normal):
+    """Normal, kept between `a` and `b` standard deviations from the mean."""
+
+    def __init__(self, sigma: float = 0.01, mean: float = 0.0, a: float = -2.0, b: float = 2.0) -> None:
+        super().__init__(sigma, mean)
+        if math.erf(b / math.sqrt(2)) - math.erf(a / math.sqrt(2)) < 1e-3:
+            raise ValueError(f"next to nothing of a normal distribution lies between a={a} and b={b}")
+        self.a, self.b = a, b
+
+    def _initialize(self, arr: Array) -> None:
+        draws, pending = np.empty(arr.size), np.arange(arr.size)
+        while pending.size:
+            draws[pending] = fresh = source.generator.standard_normal(pending.size)
+            pending = pending[(fresh < self.a) | (fresh > self.b)]
+        arr[...] = self.mean + self.sigma * draws.reshape(arr.shape)
+
+
+def _fans(shape: tuple[int, ...]) -> tuple[int, int]:
+    """How many inputs reach an output, and the reverse, for a weight of shape (out, in, ...)."""
+    if len(shape) < 2:
+        raise ValueError(f"this initializer needs a weight of rank 2 or more, not of shape {list(shape)}")
+    return math.prod(shape[1:]), shape[0] * math.prod(shape[2:])
+
+
+class XavierNormal(Initializer):
+    """Normal, with variance `2 * gain**2 / (fan_in + fan_out)`."""
+
+    def __init__(self, gain: float = 1) -> None:
+        self.gain = gain
+
+    def _deviation(self, arr: Array) -> float:
+        return self.gain * math.sqrt(2 / sum(_fans(arr.shape)))
+
+    def _initialize(self, arr: Array) -> None:
+        Normal(self._deviation(arr))(arr)
+
+
+class XavierUniform(XavierNormal):
+    """Uniform, with variance `2 * gain**2 / (fan_in + fan_out)`."""
+
+    def _initialize(self, arr: Array) -> None:
+        Uniform(math.sqrt(3) * self._deviation(arr))(arr)
+
+
+class HeNormal(Initializer):
+    """Normal, with variance `gain**2 / fan`, where the gain suits the nonlinearity."""
+
+    def __init__(self, negative_slope: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu") -> None:
+        gains = {"leaky_relu": math.sqrt(2 / (1 + negative_slope**2)), "relu": math.sqrt(2), "tanh": 5 / 3}
+        check_choice("mode", mode, "fan_in", "fan_out")
+        check_choice("nonlinearity", nonlinearity, *gains, "linear", "sigmoid", "conv1d", "conv2d", "conv3d")
+        self.mode, self.gain = mode, gains.get(nonlinearity, 1.0)
+
+    def _deviation(self, arr: Array) -> float:
+        return self.gain / math.sqrt(_fans(arr.shape)[self.mode == "fan_out"])
+
+    def _initialize(self, arr: Array) -> None:
+        Normal(self._deviation(arr))(arr)
+
+
+class HeUniform(HeNormal):
+    """Uniform, with variance `gain**2 / fan`, where the gain suits the nonlinearity."""
+
+    def _initialize(self, arr: Array) -> None:
+        Uniform(math.sqrt(3) * self._deviation(arr))(arr)
+
+
+class Orthogonal(Initializer):
+    """A matrix whose rows, or columns if they are fewer, are orthogonal and of length `gain`."""
+
+    def __init__(self, gain: float = 1.0) -> None:
+        self.gain = gain
+
+    def _initialize(self, arr: Array) -> None:
+        rows, cols = arr.shape[0], _fans(arr.shape)[0]
+        q, r = np.linalg.qr(source.generator.standard_normal((max(rows, cols), min(rows, cols))))
+        q = q * np.sign(np.diag(r))
+        arr[...] = self.gain * (q.T if rows < cols else q).reshape(arr.shape)
+
+
+_KINDS = (Zero, One, Uniform, Normal, TruncatedNormal, XavierNormal, XavierUniform, HeNormal, HeUniform, Orthogonal)
+_BY_NAME = {"zeros": Zero, "ones": One, **{kind.__name__.lower(): kind for kind in _KINDS}}
+
+
+def _fill(init: Any, array: Array) -> None:
+    if isinstance(init, str):
+        name = init.lower().replace("_", "")
+        check_choice("an initializer's name", name, *_BY_NAME)
+        init = _BY_NAME[name]()
+    elif isinstance(init, int | float | np.number | Tensor):
+        init = Constant(init)
+    elif not isinstance(init, Initializer):
+        raise TypeError(f"an initializer is a Tensor, a name, a number or an Initializer, not {type(init).__name__}")
+    init(array)
+
+
+def initializer(init: Any, shape: Any = None, dtype: Any = float32) -> Tensor:
+    """A tensor filled by an Initializer, its name or a number. A tensor of this shape is returned as it is."""
+    sizes = () if shape is None else tuple(shape) if isinstance(shape, tuple | list) else (shape,)
+    if isinstance(init, Tensor):
+        if shape is not None and init.shape != sizes:
+            raise ValueError(f"the initial tensor has shape {list(init.shape)}, but {list(sizes)} is needed")
+        return init
+    array = np.zeros(sizes, as_dtype(dtype).numpy)
+    _fill(init, array)
+    return Tensor.from_numpy(array)
+
+
+Parameter._initialize = staticmethod(_fill)

@@ -1,0 +1,98 @@
+"""Cells: layers, losses and optimizers."""
+
+from typing import Any
+
+from mscc.nn.activations import (
+    CELU,
+    ELU,
+    GELU,
+    HSigmoid,
+    HSwish,
+    LeakyReLU,
+    LogSigmoid,
+    LogSoftmax,
+    Mish,
+    PReLU,
+    ReLU,
+    ReLU6,
+    SeLU,
+    Sigmoid,
+    SiLU,
+    Softmax,
+    Softsign,
+    Tanh,
+    get_activation,
+)
+from mscc.nn.cell import Cell
+from mscc.nn.containers import CellDict, CellList, SequentialCell
+from mscc.nn.layers import Dense, Dropout, Embedding, Flatten, Identity, LayerNorm, MatMul
+from mscc.nn.losses import (
+    BCELoss,
+    BCEWithLogitsLoss,
+    CrossEntropyLoss,
+    L1Loss,
+    LossBase,
+    MAELoss,
+    MSELoss,
+    NLLLoss,
+    SmoothL1Loss,
+    SoftmaxCrossEntropyWithLogits,
+)
+from mscc.nn.optimizers import SGD, Adam, AdamWeightDecay, Momentum, Optimizer, RMSProp
+from mscc.nn.training import TrainOneStepCell, WithLossCell
+from mscc.ops.registry import missing_name
+
+__all__ = [
+    "CELU",
+    "ELU",
+    "GELU",
+    "SGD",
+    "Adam",
+    "AdamWeightDecay",
+    "BCELoss",
+    "BCEWithLogitsLoss",
+    "Cell",
+    "CellDict",
+    "CellList",
+    "CrossEntropyLoss",
+    "Dense",
+    "Dropout",
+    "Embedding",
+    "Flatten",
+    "HSigmoid",
+    "HSwish",
+    "Identity",
+    "L1Loss",
+    "LayerNorm",
+    "LeakyReLU",
+    "LogSigmoid",
+    "LogSoftmax",
+    "LossBase",
+    "MAELoss",
+    "MSELoss",
+    "MatMul",
+    "Mish",
+    "Momentum",
+    "NLLLoss",
+    "Optimizer",
+    "PReLU",
+    "RMSProp",
+    "ReLU",
+    "ReLU6",
+    "SeLU",
+    "SequentialCell",
+    "SiLU",
+    "Sigmoid",
+    "SmoothL1Loss",
+    "Softmax",
+    "SoftmaxCrossEntropyWithLogits",
+    "Softsign",
+    "Tanh",
+    "TrainOneStepCell",
+    "WithLossCell",
+    "get_activation",
+]
+
+
+def __getattr__(name: str) -> Any:
+    raise missing_name(__name__, name, __all__)

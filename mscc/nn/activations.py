@@ -1,0 +1,180 @@
+"""Activation functions as Cells."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from mscc.frontend.parameter import Parameter
+from mscc.frontend.tensor import Tensor
+from mscc.ir.dtypes import float32
+from mscc.nn.cell import Cell
+from mscc.ops import activations, elementwise
+from mscc.ops.creation import ones
+from mscc.ops.operands import check_choice
+
+
+class ReLU(Cell):
+    """Applies `ops.relu`."""
+
+    def construct(self, x: Any) -> Tensor:
+        return activations.relu(x)
+
+
+class ReLU6(Cell):
+    """Applies `ops.relu6`."""
+
+    def construct(self, x: Any) -> Tensor:
+        return activations.relu6(x)
+
+
+class Tanh(Cell):
+    """Applies `ops.tanh`."""
+
+    def construct(self, x: Any) -> Tensor:
+        return elementwise.tanh(x)
+
+
+class Sigmoid(Cell):
+    """Applies `ops.sigmoid`."""
+
+    def construct(self, x: Any) -> Tensor:
+        return elementwise.sigmoid(x)
+
+
+class LogSigmoid(Cell):
+    """Applies `ops.logsigmoid`."""
+
+    def construct(self, x: Any) -> Tensor:
+        return activations.logsigmoid(x)
+
+
+class SiLU(Cell):
+    """Applies `ops.silu`."""
+
+    def construct(self, x: Any) -> Tensor:
+        return activations.silu(x)
+
+
+class SeLU(Cell):
+    """Applies `ops.selu`."""
+
+    def construct(self, x: Any) -> Tensor:
+        return activations.selu(x)
+
+
+class Mish(Cell):
+    """Applies `ops.mish`."""
+
+    def construct(self, x: Any) -> Tensor:
+        return activations.mish(x)
+
+
+class Softsign(Cell):
+    """Applies `ops.softsign`."""
+
+    def construct(self, x: Any) -> Tensor:
+        return activations.softsign(x)
+
+
+class HSigmoid(Cell):
+    """Applies `ops.hardsigmoid`."""
+
+    def construct(self, x: Any) -> Tensor:
+        return activations.hardsigmoid(x)
+
+
+class HSwish(Cell):
+    """Applies `ops.hardswish`."""
+
+    def construct(self, x: Any) -> Tensor:
+        return activations.hardswish(x)
+
+
+class LeakyReLU(Cell):
+    """Applies `ops.leaky_relu`."""
+
+    def __init__(self, alpha: float = 0.2) -> None:
+        super().__init__()
+        self.alpha = alpha
+
+    def construct(self, x: Any) -> Tensor:
+        return activations.leaky_relu(x, self.alpha)
+
+
+class ELU(Cell):
+    """Applies `ops.elu`."""
+
+    def __init__(self, alpha: float = 1.0) -> None:
+        super().__init__()
+        self.alpha = alpha
+
+    def construct(self, x: Any) -> Tensor:
+        return activations.elu(x, self.alpha)
+
+
+class CELU(Cell):
+    """Applies `ops.celu`."""
+
+    def __init__(self, alpha: float = 1.0) -> None:
+        super().__init__()
+        self.alpha = alpha
+
+    def construct(self, x: Any) -> Tensor:
+        return activations.celu(x, self.alpha)
+
+
+class Softmax(Cell):
+    """Applies `ops.softmax`."""
+
+    def __init__(self, axis: int = -1) -> None:
+        super().__init__()
+        self.axis = axis
+
+    def construct(self, x: Any) -> Tensor:
+        return activations.softmax(x, self.axis)
+
+
+class LogSoftmax(Cell):
+    """Applies `ops.log_softmax`."""
+
+    def __init__(self, axis: int = -1) -> None:
+        super().__init__()
+        self.axis = axis
+
+    def construct(self, x: Any) -> Tensor:
+        return activations.log_softmax(x, self.axis)
+
+
+class GELU(Cell):
+    """Applies `ops.gelu`, by default in its tanh approximation."""
+
+    def __init__(self, approximate: bool = True) -> None:
+        super().__init__()
+        self.approximate = approximate
+
+    def construct(self, x: Any) -> Tensor:
+        return activations.gelu(x, "tanh" if self.approximate else "none")
+
+
+class PReLU(Cell):
+    """A leaky ReLU that learns its slope for each channel."""
+
+    def __init__(self, channel: int = 1, w: Any = 0.25) -> None:
+        super().__init__()
+        self.w = Parameter(ones(channel, float32) * w, name="a")
+
+    def construct(self, x: Any) -> Tensor:
+        return activations.prelu(x, self._cast_float(self.w))
+
+
+_KINDS = (
+    *(ReLU, ReLU6, LeakyReLU, PReLU, ELU, CELU, SeLU, GELU, SiLU, Mish),
+    *(Tanh, Sigmoid, LogSigmoid, Softsign, HSigmoid, HSwish, Softmax, LogSoftmax),
+)
+_BY_NAME: dict[str, type[Cell]] = {kind.__name__.lower(): kind for kind in _KINDS}
+
+
+def get_activation(name: str | None) -> Cell | None:
+    """The activation of this name in lower case, with its default settings."""
+    check_choice("activation", name, None, *_BY_NAME)
+    return None if name is None else _BY_NAME[name]()

@@ -1,0 +1,140 @@
+"""Cells that hold other Cells, in order or by name."""
+
+from __future__ import annotations
+
+from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
+from operator import index
+from typing import Any
+
+from mscc.frontend.trace import invoke
+from mscc.nn.cell import Cell
+
+
+class _CellSequence(Cell):
+    """Its children are attributes named by their positions."""
+
+    def _fill(self, cells: Iterable[Cell]) -> None:
+        items = list(cells)
+        for item in items:
+            if not isinstance(item, Cell):
+                raise TypeError(f"{self.cls_name} holds Cells, not {type(item).__name__}")
+        for name in self._cells:
+            delattr(self, name)
+        self.extend(items)
+
+    def append(self, cell: Cell) -> None:
+        """Adds a Cell at the end."""
+        self.insert_child_to_cell(str(len(self)), cell)
+
+    def extend(self, cells: Iterable[Cell]) -> Any:
+        """Adds Cells at the end."""
+        for cell in list(cells):
+            self.append(cell)
+        return self
+
+    def insert(self, index: int, cell: Cell) -> None:
+        """Adds a Cell before the one at `index`."""
+        cells = list(self)
+        self._fill([*cells[:index], cell, *cells[index:]])
+
+    def _name_at(self, position: Any) -> str:
+        if not -len(self) <= index(position) < len(self):
+            raise IndexError(f"index {position} is out of range for a {self.cls_name} of {len(self)} Cells")
+        return list(self._cells)[position]
+
+    def __getitem__(self, position: Any) -> Any:
+        if not isinstance(position, slice):
+            return self._cells[self._name_at(position)]
+        part = SequentialCell() if isinstance(self, SequentialCell) else CellList()
+        part._auto_prefix = False  # The Parameters keep the names that they have in the whole.
+        return part.extend(list(self)[position])
+
+    def __setitem__(self, position: int, cell: Cell) -> None:
+        self.insert_child_to_cell(self._name_at(position), cell)
+
+    def __delitem__(self, position: int | slice) -> None:
+        cells = list(self)
+        del cells[position]
+        self._fill(cells)
+
+    def __len__(self) -> int:
+        return len(self._cells)
+
+    def __iter__(self) -> Iterator[Cell]:
+        return iter(self._cells.values())
+
+
+class SequentialCell(_CellSequence):
+    """Passes its input through Cells in order. Takes the Cells, a list of them, or a dict that names them."""
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__()
+        if len(args) == 1 and isinstance(args[0], Mapping):
+            for name, cell in args[0].items():
+                self.insert_child_to_cell(name, cell)
+        else:
+            self.extend(args[0] if len(args) == 1 and isinstance(args[0], list | tuple) else args)
+
+    def construct(self, input_data: Any) -> Any:
+        for cell in self:
+            input_data = invoke(cell, input_data)
+        return input_data
+
+
+class CellList(_CellSequence):
+    """A list of Cells whose Parameters belong to the Cell that holds it."""
+
+    def __init__(self, cells: Iterable[Cell] = (), auto_prefix: bool = True) -> None:
+        super().__init__(auto_prefix)
+        self.extend(cells)
+
+
+class CellDict(Cell):
+    """A dict of Cells whose Parameters belong to the Cell that holds it."""
+
+    def __init__(self, cells: Any = (), auto_prefix: bool = True) -> None:
+        super().__init__(auto_prefix)
+        self.update(cells)
+
+    def update(self, cells: Any) -> None:
+        """Adds or replaces Cells, from a mapping or from pairs."""
+        for name, cell in dict(cells).items():
+            self[name] = cell
+
+    def keys(self) -> KeysView[str]:
+        """The names."""
+        return self._cells.keys()
+
+    def values(self) -> ValuesView[Cell]:
+        """The Cells."""
+        return self._cells.values()
+
+    def items(self) -> ItemsView[str, Cell]:
+        """The names, each with its Cell."""
+        return self._cells.items()
+
+    def pop(self, key: str) -> Cell:
+        """Removes a Cell and returns it."""
+        cell = self[key]
+        delattr(self, key)
+        return cell
+
+    def __getitem__(self, key: str) -> Cell:
+        return self._cells[key]
+
+    def __setitem__(self, key: str, cell: Cell) -> None:
+        if not key or "." in key or (hasattr(self, key) and key not in self):
+            raise KeyError(f"{key!r} cannot name a Cell: it is empty, has a dot, or is an attribute of CellDict")
+        self.insert_child_to_cell(key, cell)
+
+    def __delitem__(self, key: str) -> None:
+        self.pop(key)
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._cells
+
+    def __len__(self) -> int:
+        return len(self._cells)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._cells)

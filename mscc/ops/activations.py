@@ -1,0 +1,187 @@
+"""Activation functions and normalizations, arranged so that each fuses into few passes over its rows."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from mscc import primitives as p
+from mscc.frontend.shapes import as_axis, as_shape, require_equal
+from mscc.frontend.tensor import Tensor, as_tensor, wrap
+from mscc.ir.dtypes import float16, float32
+from mscc.ops.elementwise import cast, erf, exp, expm1, log, log1p, rsqrt, sigmoid, square, tanh, where
+from mscc.ops.layout import dims_of
+from mscc.ops.matrices import per_channel
+from mscc.ops.operands import check_choice, floats, read
+from mscc.ops.reductions import mean, peak, sum_
+from mscc.ops.registry import operator, operator_class
+
+_SELU_ALPHA = 1.6732632423543772
+_SELU_SCALE = 1.0507009873554805
+
+
+@operator("ReLU", method=True)
+def relu(input: Any) -> Tensor:
+    """`max(x, 0)`, whose slope at 0 is 0."""
+    return wrap(p.relu(read(input)))
+
+
+@operator("ReLU6")
+def relu6(input: Any) -> Tensor:
+    """`min(max(x, 0), 6)`."""
+    return where(as_tensor(input) >= 6, 6, relu(input))
+
+
+@operator()
+def leaky_relu(input: Any, alpha: Any = 0.2) -> Tensor:
+    """`x` where it is positive, and `alpha * x` elsewhere."""
+    x = floats(input)
+    return where(x > 0, x, x * alpha)
+
+
+@operator("PReLU")
+def prelu(input: Any, weight: Any) -> Tensor:
+    """`leaky_relu` with a slope for each channel, along axis 1."""
+    return leaky_relu(input, per_channel(weight, input))
+
+
+@operator("Elu", init=["alpha"])
+def elu(input: Any, alpha: float = 1.0) -> Tensor:
+    """`x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
+    x = floats(input)
+    # An overflow on the side that is not chosen would make the gradient NaN.
+    return where(x > 0, x, alpha * expm1(where(x > 0, 0, x)))
+
+
+@operator("CeLU", init=["alpha"])
+def celu(input: Any, alpha: float = 1.0) -> Tensor:
+    """`x` where it is positive, and `alpha * (exp(x / alpha) - 1)` elsewhere."""
+    if alpha == 0:
+        raise ValueError("alpha cannot be zero")
+    x = floats(input)
+    return where(x > 0, x, alpha * expm1(where(x > 0, 0, x) * (1 / alpha)))
+
+
+@operator("SeLU")
+def selu(input: Any) -> Tensor:
+    """`elu` with the constants that keep mean and variance."""
+    return _SELU_SCALE * elu(input, _SELU_ALPHA)
+
+
+@operator()
+def gelu(input: Any, approximate: str = "none") -> Tensor:
+    """`x` times the normal distribution function, which "tanh" approximates."""
+    check_choice("approximate", approximate, "none", "tanh")
+    x = floats(input)
+    if approximate == "none":
+        return x * (0.5 * erf(x * math.sqrt(0.5)) + 0.5)
+    # (1 + tanh(u)) / 2 is sigmoid(2 u).
+    scale = 2 * math.sqrt(2 / math.pi)
+    return x * sigmoid(x * (x * x * (0.044715 * scale) + scale))
+
+
+@operator_class("GeLU")
+def _gelu(input: Any) -> Tensor:
+    """`gelu` in its tanh approximation."""
+    return gelu(input, "tanh")
+
+
+@operator("SiLU")
+def silu(input: Any) -> Tensor:
+    """`x * sigmoid(x)`."""
+    return floats(input) * sigmoid(input)
+
+
+@operator("Softplus")
+def softplus(input: Any, beta: float = 1, threshold: float = 20) -> Tensor:
+    """`log(1 + exp(beta * x)) / beta`, which is taken as `x` once `beta * x` passes the threshold."""
+    x = floats(input)
+    scaled = (cast(x, float32) if x.dtype is float16 else x) * beta
+    is_linear = scaled > threshold
+    return where(is_linear, x, cast(log1p(exp(where(is_linear, 0, scaled))) * (1 / beta), x.dtype))
+
+
+@operator()
+def logsigmoid(input: Any) -> Tensor:
+    """`log(sigmoid(x))` without underflow."""
+    return -softplus(-floats(input))
+
+
+@operator("Mish")
+def mish(input: Any) -> Tensor:
+    """`x * tanh(softplus(x))`."""
+    return floats(input) * tanh(softplus(input))
+
+
+@operator("Softsign")
+def softsign(input: Any) -> Tensor:
+    """`x / (1 + |x|)`."""
+    x = floats(input)
+    return x / (1 + abs(x))
+
+
+@operator("HSigmoid")
+def hardsigmoid(input: Any) -> Tensor:
+    """`relu6(x + 3) / 6`."""
+    return relu6(floats(input) + 3) * (1 / 6)
+
+
+@operator("HSwish")
+def hardswish(input: Any) -> Tensor:
+    """`x * hardsigmoid(x)`."""
+    return floats(input) * hardsigmoid(input)
+
+
+@operator("Softmax", init=["axis"], method=True)
+def softmax(input: Any, axis: Any = -1, *, dtype: Any = None) -> Tensor:
+    """`exp(x)`, scaled to sum to one along `axis`."""
+    x = floats(input if dtype is None else cast(input, dtype))
+    weights = exp(x - peak(x, axis))
+    return weights * (1 / sum_(weights, axis, True))
+
+
+@operator("LogSoftmax", init=["axis"], method=True)
+def log_softmax(input: Any, axis: Any = -1) -> Tensor:
+    """The logarithm of `softmax`, without underflow."""
+    shifted = floats(input) - peak(input, axis)
+    return shifted - log(sum_(exp(shifted), axis, True))
+
+
+def standardized(input: Any, axes: Any, epsilon: float) -> tuple[Tensor, Tensor, Tensor]:
+    """The input with mean 0 and variance 1 over the axes, then the mean and the variance that it had."""
+    x = floats(input)
+    wide = cast(x, float32) if x.dtype is float16 else x
+    centre = mean(wide, axes, True)
+    # Centring first costs a second pass, and keeps a large mean from cancelling the variance.
+    centred = wide - centre
+    variance = mean(square(centred), axes, True)
+    return cast(centred * rsqrt(variance + epsilon), x.dtype), centre, variance
+
+
+def _require_trailing(x: Tensor, shape: tuple[Any, ...], name: str) -> None:
+    message = (f"{name} has shape ", shape, ", which is not the end of the input's shape ", dims_of(x))
+    require_equal(len(shape) <= x.ndim, True, *message)
+    for own, wanted in zip(reversed(dims_of(x)), reversed(shape), strict=False):
+        require_equal(own, wanted, *message)
+
+
+@operator_class("LayerNorm", init=["begin_norm_axis", "begin_params_axis", "epsilon"])
+def normalize_layer(
+    input: Any, gamma: Any, beta: Any, begin_norm_axis: int = 1, begin_params_axis: int = 1, epsilon: float = 1e-7
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Standardizes the axes from `begin_norm_axis` on, then scales and shifts. Also gives the mean and variance."""
+    x = as_tensor(input)
+    _require_trailing(x, dims_of(gamma), "gamma")
+    as_axis(begin_params_axis, x.ndim)
+    result, centre, variance = standardized(x, tuple(range(as_axis(begin_norm_axis, x.ndim), x.ndim)), epsilon)
+    return cast(result * gamma + beta, result.dtype), centre, variance
+
+
+@operator()
+def layer_norm(input: Any, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5) -> Tensor:
+    """Standardizes the last axes, whose sizes are `normalized_shape`, then scales and shifts."""
+    x, shape = as_tensor(input), as_shape(normalized_shape)
+    _require_trailing(x, shape, "normalized_shape")
+    result = standardized(x, tuple(range(-len(shape), 0)), eps)[0]
+    result = result if weight is None else result * weight
+    return result if bias is None else result + bias

@@ -1,0 +1,291 @@
+"""Operators that rearrange the elements of one tensor. A write to a reshaped or transposed tensor reaches its source."""
+
+from __future__ import annotations
+
+from operator import index
+from typing import Any
+
+from mscc import primitives as p
+from mscc.frontend import shapes
+from mscc.frontend.mutation import view_of
+from mscc.frontend.shapes import as_axes, as_axis, as_dim, as_shape, as_size, as_sizes, require_equal
+from mscc.frontend.tensor import Tensor, add_method, as_tensor, wrap
+from mscc.ir import DType, Shape, product
+from mscc.ops.operands import read
+from mscc.ops.registry import operator, tensor_method
+
+
+def dims_of(input: Any) -> Shape:
+    """A tensor's sizes as dims."""
+    return as_tensor(input)._type.shape
+
+
+def reshaped(input: Any, shape: Shape) -> Tensor:
+    """A view in another shape, which is known to have as many elements."""
+    return view_of(
+        as_tensor(input), lambda x: p.reshape(x, shape=shape), lambda whole, new: p.reshape(new, shape=whole.shape)
+    )
+
+
+def permuted(input: Any, axes: p.Axes) -> Tensor:
+    """A view whose axis `i` is the input's axis `axes[i]`."""
+    back = p.inverse_permutation(axes)
+    return view_of(as_tensor(input), lambda x: p.permute(x, axes=axes), lambda whole, new: p.permute(new, axes=back))
+
+
+def one_sequence(arguments: tuple[Any, ...]) -> Any:
+    """Methods take sizes and axes one by one, or as one sequence."""
+    return arguments[0] if len(arguments) == 1 else arguments
+
+
+@operator("Shape")
+def shape(input: Any) -> tuple[Any, ...]:
+    """The tensor's sizes."""
+    return as_tensor(input).shape
+
+
+@operator("DType")
+def dtype(input: Any) -> DType:
+    """The tensor's dtype."""
+    return as_tensor(input).dtype
+
+
+@operator("Rank")
+def rank(input: Any) -> int:
+    """The number of axes."""
+    return as_tensor(input).ndim
+
+
+@operator("Size", aliases=["numel"])
+def size(input: Any) -> Any:
+    """The number of elements."""
+    return as_tensor(input).size
+
+
+tensor_method("dim", "ndimension")(rank)
+tensor_method("numel", "nelement")(size)
+
+
+@operator("Reshape")
+def reshape(input: Any, shape: Any) -> Tensor:
+    """The same elements in another shape, of which one size may be -1."""
+    return reshaped(input, shapes.reshape(read(input), shape).shape)
+
+
+@tensor_method("reshape", "view")
+def _reshape(input: Tensor, *sizes: Any, shape: Any = None) -> Tensor:
+    """The same elements in another shape, of which one size may be -1."""
+    return reshape(input, one_sequence(sizes) if shape is None else shape)
+
+
+@tensor_method("reshape_as", "view_as")
+def _reshape_as(input: Tensor, other: Tensor) -> Tensor:
+    """The same elements in the shape of `other`."""
+    return reshape(input, other.shape)
+
+
+@operator("Flatten")
+def flatten(input: Any, order: str = "C", *, start_dim: int = 1, end_dim: int = -1) -> Tensor:
+    """Joins the axes from `start_dim` to `end_dim`. Order "F" reverses the axes first."""
+    if order not in ("C", "F"):
+        raise ValueError(f"order is 'C' or 'F', not {order!r}")
+    x = transpose(input) if order == "F" else as_tensor(input)
+    dims = dims_of(x)
+    if len(dims) <= 1:
+        return reshaped(x, dims or (1,))
+    first, last = as_axis(start_dim, len(dims)), as_axis(end_dim, len(dims))
+    if first > last:
+        raise ValueError(f"start_dim {start_dim} comes after end_dim {end_dim}")
+    return reshaped(x, (*dims[:first], product(dims[first : last + 1]), *dims[last + 1 :]))
+
+
+@tensor_method("flatten")
+def _flatten(input: Tensor, start_dim: Any = 0, end_dim: int = -1, *, order: str = "C") -> Tensor:
+    """Joins the axes from `start_dim` to `end_dim`: by default, all of them."""
+    if isinstance(start_dim, str):
+        start_dim, order = 0, start_dim
+    return flatten(input, order, start_dim=start_dim, end_dim=end_dim)
+
+
+@operator(method=True)
+def ravel(input: Any) -> Tensor:
+    """All the elements along one axis."""
+    return flatten(input, start_dim=0)
+
+
+@operator("ExpandDims", aliases=["unsqueeze"], method=True)
+def expand_dims(input: Any, axis: Any) -> Tensor:
+    """Adds an axis of size 1."""
+    dims = dims_of(input)
+    at = as_axis(axis, len(dims) + 1)
+    return reshaped(input, (*dims[:at], 1, *dims[at:]))
+
+
+@operator("Squeeze", init=["axis"], method=True)
+def squeeze(input: Any, axis: Any = None) -> Tensor:
+    """Drops axes of size 1: those named, or all that are known to be so when compiling."""
+    dims = dims_of(input)
+    is_named = axis is not None and bool(as_sizes(axis))
+    dropped = [each for each in as_axes(axis, len(dims)) if is_named or dims[each] == 1]
+    for each in dropped:
+        require_equal(dims[each], 1, f"axis {each} of shape ", dims, " cannot be squeezed, since its size is not 1")
+    return reshaped(input, tuple(dim for each, dim in enumerate(dims) if each not in dropped))
+
+
+@operator("Transpose", aliases=["permute"])
+def transpose(input: Any, axes: Any = None) -> Tensor:
+    """Puts the axes in the given order, or in reverse."""
+    count = rank(input)
+    order = tuple(reversed(range(count))) if axes is None else tuple(as_axis(each, count) for each in as_sizes(axes))
+    if sorted(order) != list(range(count)):
+        raise ValueError(f"{axes} is not an order of the axes of a tensor of rank {count}")
+    return permuted(input, order)
+
+
+@tensor_method("transpose")
+def _transpose(input: Tensor, *axes: Any) -> Tensor:
+    """Puts the axes in the given order, or in reverse. Above rank 2, two axes are swapped."""
+    if len(axes) == 2 and input.ndim != 2:
+        return swapaxes(input, *axes)
+    return transpose(input, one_sequence(axes) if axes else None)
+
+
+@tensor_method("permute")
+def _permute(input: Tensor, *axes: Any) -> Tensor:
+    """Puts the axes in the given order."""
+    return transpose(input, one_sequence(axes))
+
+
+@operator(aliases=["swapdims"], method=True)
+def swapaxes(input: Any, axis0: int, axis1: int) -> Tensor:
+    """Exchanges two axes."""
+    count = rank(input)
+    a, b = as_axis(axis0, count), as_axis(axis1, count)
+    return permuted(input, tuple(b if each == a else a if each == b else each for each in range(count)))
+
+
+@operator(aliases=["movedim"], method=True)
+def moveaxis(input: Any, source: Any, destination: Any) -> Tensor:
+    """Moves axes to new places, and keeps the others in order."""
+    count = rank(input)
+    moves = {
+        as_axis(to, count): as_axis(at, count) for at, to in zip(as_sizes(source), as_sizes(destination), strict=True)
+    }
+    others = (each for each in range(count) if each not in moves.values())
+    return transpose(input, [moves[place] if place in moves else next(others) for place in range(count)])
+
+
+@operator(method=True)
+def t(input: Any) -> Tensor:
+    """The transpose of a matrix."""
+    if rank(input) > 2:
+        raise ValueError(f"t takes a tensor of rank 2 at most, not {rank(input)}")
+    return transpose(input)
+
+
+add_method("T", property(transpose))
+add_method("mT", property(lambda input: swapaxes(input, -1, -2)))
+
+
+@operator("BroadcastTo", init=["shape"], method=True)
+def broadcast_to(input: Any, shape: Any) -> Tensor:
+    """Repeats axes of size 1. A size of -1 keeps the input's."""
+    x, sizes = read(input), as_sizes(shape)
+    own = ((None,) * len(sizes) + x.shape)[x.rank :]
+    pairs = zip(own, sizes, strict=True)
+    return wrap(shapes.broadcast_to(x, tuple(a if a is not None and as_dim(b) == -1 else as_size(b) for a, b in pairs)))
+
+
+@tensor_method("expand")
+def _expand(input: Tensor, *sizes: Any) -> Tensor:
+    """Repeats axes of size 1. A size of -1 keeps this tensor's."""
+    return broadcast_to(input, one_sequence(sizes))
+
+
+@tensor_method("expand_as")
+def _expand_as(input: Tensor, other: Tensor) -> Tensor:
+    """Broadcasts to the shape of `other`."""
+    return wrap(shapes.broadcast_to(read(input), dims_of(other)))
+
+
+@operator("Tile", method=True)
+def tile(input: Any, dims: Any) -> Tensor:
+    """Repeats the whole tensor so many times along each axis."""
+    x, repeats = read(input), as_shape(dims)
+    pairs = list(zip((1,) * (x.rank - len(repeats)) + repeats, (1,) * (len(repeats) - x.rank) + x.shape, strict=True))
+    spaced = p.reshape(x, shape=tuple(dim for _, size in pairs for dim in (1, size)))
+    repeated = p.broadcast(spaced, shape=tuple(dim for pair in pairs for dim in pair))
+    return wrap(p.reshape(repeated, shape=tuple(times * size for times, size in pairs)))
+
+
+@tensor_method("repeat")
+def _repeat(input: Tensor, *repeats: Any) -> Tensor:
+    """Repeats the whole tensor so many times along each axis."""
+    return tile(input, one_sequence(repeats))
+
+
+@operator("ReverseV2", init=["axis"], aliases=["reverse"], method=True)
+def flip(input: Any, axis: Any) -> Tensor:
+    """Reverses the order of elements along the axes."""
+    x = read(input)
+    for each in as_axes(axis, x.rank) if as_sizes(axis) else ():
+        x = p.flip(x, each)
+    return wrap(x)
+
+
+@operator(method=True)
+def narrow(input: Any, axis: int, start: Any, length: Any) -> Tensor:
+    """`length` elements along `axis` from `start`, which must all be there."""
+    x = as_tensor(input)
+    along = as_axis(axis, x.ndim)
+    first = start + x.shape[along] if isinstance(start, int) and start < 0 else start
+    as_size(first)
+    part = x[(slice(None),) * along + (slice(first, first + length),)]
+    require_equal(dims_of(part)[along], as_size(length), f"the slice does not fit axis {along} of shape ", dims_of(x))
+    return part
+
+
+@operator("Slice")
+def slice_(input: Any, begin: Any, size: Any) -> Tensor:
+    """The block of this size that starts at `begin`. A size of -1 reaches the end of its axis."""
+    x, starts, sizes = as_tensor(input), as_sizes(begin), as_sizes(size)
+    if not len(starts) == len(sizes) == x.ndim:
+        raise ValueError(f"a slice of a tensor of rank {x.ndim} needs that many starts and sizes")
+    for axis, (start, length) in enumerate(zip(starts, sizes, strict=True)):
+        x = narrow(x, axis, start, x.shape[axis] - start if as_dim(length) == -1 else length)
+    return x
+
+
+_MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
+
+
+@operator("StridedSlice", init=_MASKS)
+def strided_slice(
+    input: Any,
+    begin: Any,
+    end: Any,
+    strides: Any,
+    begin_mask: int = 0,
+    end_mask: int = 0,
+    ellipsis_mask: int = 0,
+    new_axis_mask: int = 0,
+    shrink_axis_mask: int = 0,
+) -> Tensor:
+    """`input[begin[0]:end[0]:strides[0], ...]`. Bit `i` of a mask changes item `i` of that index."""
+    items: list[Any] = []
+    for place, (start, stop, step) in enumerate(zip(as_sizes(begin), as_sizes(end), as_sizes(strides), strict=True)):
+        bit = 1 << place
+        window = slice(None if begin_mask & bit else start, None if end_mask & bit else stop, index(step))
+        items.append(
+            ... if ellipsis_mask & bit else None if new_axis_mask & bit else start if shrink_axis_mask & bit else window
+        )
+    return as_tensor(input)[tuple(items)]
+
+
+@operator("Identity", aliases=["deepcopy"])
+def identity(input: Any) -> Tensor:
+    """A copy, through which gradients pass."""
+    return wrap(read(input))
+
+
+tensor_method("copy", "clone", "contiguous")(identity)

@@ -1,0 +1,53 @@
+"""What operators do first: take tensors, arrays and numbers as IR values."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from mscc import primitives as p
+from mscc.frontend.promotion import float_type, operand_value, result_type
+from mscc.frontend.tensor import Tensor, as_tensor, value_of, wrap
+from mscc.ir import Dim, DType, Value
+
+
+def read(operand: Any) -> Value:
+    """A tensor, an array or a number as a value."""
+    return value_of(as_tensor(operand))
+
+
+def read_float(operand: Any) -> Value:
+    """The same, with integers and bools as float32."""
+    return operand_value(operand, float_type(operand))
+
+
+def floats(operand: Any) -> Tensor:
+    """The operand as a tensor of floats, copied only if it is not one."""
+    tensor = as_tensor(operand)
+    return tensor if tensor.dtype.is_float else wrap(read_float(tensor))
+
+
+def read_all(operands: Any) -> list[Value]:
+    """A sequence that is not empty, as values of one dtype."""
+    if not isinstance(operands, list | tuple):
+        raise TypeError(f"expected a tuple or a list of tensors, not {type(operands).__name__}")
+    if not operands:
+        raise ValueError("expected at least one tensor, but the sequence is empty")
+    dtype = result_type(*operands)
+    return [operand_value(operand, dtype) for operand in operands]
+
+
+def read_stacked(operands: Any) -> Value | None:
+    """For a list whose length is known only at run time, its items along a leading axis."""
+    stacked = getattr(operands, "stacked", None)
+    return None if stacked is None else value_of(stacked)
+
+
+def count(size: Dim, dtype: DType) -> Tensor:
+    """A size as a tensor of rank 0."""
+    return wrap(p.cast(p.dim_value(size), dtype=dtype))
+
+
+def check_choice(name: str, value: Any, *choices: Any) -> None:
+    """Raises ValueError unless the setting is one of `choices`."""
+    if value not in choices:
+        raise ValueError(f"{name} cannot be {value!r}; choose from {', '.join(map(repr, choices))}")

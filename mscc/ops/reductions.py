@@ -1,0 +1,264 @@
+"""Sums, extremes and statistics over axes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from mscc import primitives as p
+from mscc.frontend.promotion import operand_value
+from mscc.frontend.shapes import as_axes, as_axis, is_nonnegative
+from mscc.frontend.tensor import Tensor, as_dtype, as_tensor, wrap
+from mscc.ir import Dim, DType, Value, product
+from mscc.ir.dtypes import bool_, float16, float32, int8, int32, int64, uint64
+from mscc.ops.elementwise import cast, exp, isfinite, log, maximum, minimum, real_div, sqrt, square, where
+from mscc.ops.operands import count, floats, read, read_float
+from mscc.ops.registry import operator, operator_class, tensor_method
+
+
+def _restored(result: Value, x: Value, axes: p.Axes, keepdims: bool) -> Tensor:
+    kept = tuple(1 if axis in axes else dim for axis, dim in enumerate(x.shape))
+    return wrap(p.reshape(result, shape=kept) if keepdims else result)
+
+
+def _reduce(reduction: p.Reduction, x: Value, axis: Any, keepdims: bool) -> Tensor:
+    axes = as_axes(axis, x.rank)
+    return _restored(reduction(x, axes=axes), x, axes, keepdims)
+
+
+def _widened(input: Any, dtype: Any) -> Value:
+    """Totals of integers are taken in 64 bits, unless the caller chooses."""
+    x = read(input)
+    own = x.dtype if x.dtype.is_float or x.dtype is uint64 else int64
+    return p.cast(x, dtype=own if dtype is None else as_dtype(dtype))
+
+
+def _reduced_size(x: Value, axis: Any) -> Dim:
+    return product(x.shape[each] for each in as_axes(axis, x.rank))
+
+
+@operator()
+def sum_(input: Any, axis: Any = None, keepdims: bool = False, *, dtype: Any = None) -> Tensor:
+    """The sum over `axis`, or over everything. Integers and bools give int64."""
+    return _reduce(p.reduce_sum, _widened(input, dtype), axis, keepdims)
+
+
+@tensor_method("sum")
+def _sum(input: Tensor, axis: Any = None, dtype: Any = None, keepdims: bool = False, initial: Any = None) -> Tensor:
+    """The sum over `axis`, in NumPy's order of arguments or as `sum(dim, keepdim)`."""
+    if isinstance(dtype, bool):
+        dtype, keepdims = None, dtype
+    total = sum_(input, axis, keepdims, dtype=dtype)
+    return total if initial is None else total + initial
+
+
+@operator("ReduceSum", init=["keep_dims", "skip_mode"])
+def reduce_sum(input: Any, axis: Any = (), keep_dims: bool = False, skip_mode: bool = False) -> Tensor:
+    """The sum in the input's own dtype. With `skip_mode`, an empty tuple of axes reduces none."""
+    x = read(input)
+    if skip_mode and isinstance(axis, tuple | list) and not axis:
+        return wrap(x)
+    return _reduce(p.reduce_any if x.dtype is bool_ else p.reduce_sum, x, axis, keep_dims)
+
+
+@operator(method=True)
+def prod(input: Any, axis: Any = None, keep_dims: bool = False, dtype: Any = None) -> Tensor:
+    """The product over `axis`. Integers and bools give int64."""
+    return _reduce(p.reduce_prod, _widened(input, dtype), axis, keep_dims)
+
+
+@operator("ReduceProd", init=["keep_dims"])
+def reduce_prod(input: Any, axis: Any = (), keep_dims: bool = False) -> Tensor:
+    """The product in the input's own dtype."""
+    return _reduce(p.reduce_prod, read(input), axis, keep_dims)
+
+
+@operator("ReduceMean", init=["keep_dims"], aliases=["reduce_mean"], method=True)
+def mean(input: Any, axis: Any = None, keep_dims: bool = False, *, dtype: Any = None) -> Tensor:
+    """The mean over `axis`. That of integers drops its fraction."""
+    x = read(input if dtype is None else cast(input, dtype))
+    wide = _widened(wrap(x), float32) if x.dtype is float16 else x if x.dtype.is_float else _widened(wrap(x), None)
+    total = _reduce(p.reduce_sum, wide, axis, keep_dims)
+    return cast(real_div(total, count(_reduced_size(x, axis), wide.dtype)), x.dtype)
+
+
+@operator("ReduceAll", init=["keep_dims"], method=True)
+def all_(input: Any, axis: Any = None, keep_dims: bool = False) -> Tensor:
+    """Whether every element is nonzero."""
+    return _reduce(p.reduce_all, operand_value(input, bool_), axis, keep_dims)
+
+
+@operator("ReduceAny", init=["keep_dims"], method=True)
+def any_(input: Any, axis: Any = None, keep_dims: bool = False) -> Tensor:
+    """Whether some element is nonzero."""
+    return _reduce(p.reduce_any, operand_value(input, bool_), axis, keep_dims)
+
+
+@operator(method=True)
+def count_nonzero(input: Any, axis: Any = (), keep_dims: bool = False, dtype: Any = int32) -> Tensor:
+    """The number of elements that are not zero."""
+    return sum_(cast(input, bool_), axis, keep_dims, dtype=dtype)
+
+
+def _extreme(reduction: p.Reduction, x: Value, axis: Any, keepdims: bool) -> Tensor:
+    size = _reduced_size(x, axis)
+    if not is_nonnegative(size - 1):
+        p.require(p.less(p.dim_value(0), p.dim_value(size)), ValueError, "an empty axis has no extreme element")
+    if x.dtype is bool_:
+        reduction = p.reduce_any if reduction is p.reduce_max else p.reduce_all
+    return _reduce(reduction, x, axis, keepdims)
+
+
+@operator("ReduceMax", init=["keep_dims"], aliases=["reduce_max"], method=True)
+def amax(input: Any, axis: Any = None, keep_dims: bool = False, *, initial: Any = None) -> Tensor:
+    """The largest element over `axis`. Ties share the gradient."""
+    if initial is None:
+        return _extreme(p.reduce_max, read(input), axis, keep_dims)
+    return maximum(_reduce(p.reduce_max, read(input), axis, keep_dims), initial)
+
+
+@operator("ReduceMin", init=["keep_dims"], aliases=["reduce_min"], method=True)
+def amin(input: Any, axis: Any = None, keep_dims: bool = False, *, initial: Any = None) -> Tensor:
+    """The smallest element over `axis`. Ties share the gradient."""
+    if initial is None:
+        return _extreme(p.reduce_min, read(input), axis, keep_dims)
+    return minimum(_reduce(p.reduce_min, read(input), axis, keep_dims), initial)
+
+
+def _extreme_position(reduction: p.Reduction, input: Any, axis: Any, keepdims: bool) -> Tensor:
+    """The least position that holds the extreme. Where a NaN makes the extreme NaN, it is the first NaN's."""
+    whole = p.stop_gradient(read(input))
+    x = p.reshape(whole, shape=(whole.type.size,)) if axis is None or not whole.rank else whole
+    x = p.cast(x, dtype=int8) if x.dtype is bool_ else x
+    along = 0 if axis is None else as_axis(axis, whole.rank)
+    wins = p.equal(x, p.repeat_along(read(_extreme(reduction, x, along, False)), x.shape, (along,)))
+    if x.dtype.is_float:
+        wins = p.logical_or(wins, p.not_equal(x, x))
+    size = x.shape[along]
+    # Narrow positions fill the same vector lanes as float32 data.
+    dtype, beyond = (int32, size) if isinstance(size, int) and size < 2**31 else (int64, 2**63 - 1)
+    places = p.positions(x.shape, along, dtype)
+    first = p.reduce_min(p.select(wins, places, p.full(places.type, beyond)), axes=(along,))
+    return _restored(p.cast(first, dtype=int64), whole, as_axes(axis, whole.rank), keepdims)
+
+
+@operator(method=True)
+def argmax(input: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
+    """The position of the first largest element, along `axis` or in the flattened tensor."""
+    return _extreme_position(p.reduce_max, input, axis, keepdims)
+
+
+@operator(method=True)
+def argmin(input: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
+    """The position of the first smallest element, along `axis` or in the flattened tensor."""
+    return _extreme_position(p.reduce_min, input, axis, keepdims)
+
+
+@operator_class("Argmax", init=["axis", "output_type"])
+def _argmax(input: Any, axis: int = -1, output_type: DType = int32) -> Tensor:
+    """The position of the first largest element along `axis`."""
+    return cast(argmax(input, axis), output_type)
+
+
+@operator_class("Argmin", init=["axis", "output_type"])
+def _argmin(input: Any, axis: int = -1, output_type: DType = int32) -> Tensor:
+    """The position of the first smallest element along `axis`."""
+    return cast(argmin(input, axis), output_type)
+
+
+def _with_position(reduction: p.Reduction, input: Any, axis: Any, keepdims: bool) -> tuple[Tensor, Tensor]:
+    x = read(input)
+    if axis is None or not x.rank:
+        return _extreme(reduction, x, axis, keepdims), wrap(p.scalar(0, int64))
+    along = as_axis(axis, x.rank)
+    position = _extreme_position(reduction, input, along, keepdims)
+    # Reading the element back sends the whole gradient to the position that is returned.
+    rest = (*x.shape[:along], *x.shape[along + 1 :])
+    indices = [p.positions(rest, each) for each in range(len(rest))]
+    indices.insert(along, p.reshape(read(position), shape=rest))
+    return _restored(p.gather(x, *indices), x, (along,), keepdims), position
+
+
+@operator()
+def max_(input: Any, axis: Any = None, keepdims: bool = False) -> tuple[Tensor, Tensor]:
+    """The largest elements along `axis`, and their positions. Without an axis, the position is 0."""
+    return _with_position(p.reduce_max, input, axis, keepdims)
+
+
+@operator()
+def min_(input: Any, axis: Any = None, keepdims: bool = False) -> tuple[Tensor, Tensor]:
+    """The smallest elements along `axis`, and their positions. Without an axis, the position is 0."""
+    return _with_position(p.reduce_min, input, axis, keepdims)
+
+
+def _extreme_method(name: str, values: Any, pairs: Any) -> None:
+    def method(
+        input: Tensor,
+        axis: Any = None,
+        keepdims: bool = False,
+        *,
+        initial: Any = None,
+        return_indices: bool = False,
+        dim: Any = None,
+        keepdim: bool = False,
+    ) -> Any:
+        """The extreme over `axis`; with `return_indices`, or the keyword `dim`, also its positions."""
+        if return_indices or dim is not None:
+            return pairs(input, axis if dim is None else dim, keepdims or keepdim)
+        return values(input, axis, keepdims or keepdim, initial=initial)
+
+    tensor_method(name)(method)
+
+
+_extreme_method("max", amax, max_)
+_extreme_method("min", amin, min_)
+
+
+@operator(method=True)
+def var(input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False) -> Tensor:
+    """The variance, which divides by the number of elements less `ddof`."""
+    x = floats(input)
+    wide = cast(x, float32) if x.dtype is float16 else x
+    squares = sum_(square(wide - mean(wide, axis, True)), axis, keepdims)
+    return cast(squares / count(_reduced_size(read(x), axis) - int(ddof), wide.dtype), x.dtype)
+
+
+@operator(method=True)
+def std(input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False) -> Tensor:
+    """The square root of `var`."""
+    return sqrt(var(input, axis, ddof, keepdims))
+
+
+def peak(input: Any, axis: Any) -> Tensor:
+    """The maximum as a constant, with its axes kept: what is subtracted so that `exp` cannot overflow."""
+    return _reduce(p.reduce_max, p.stop_gradient(read_float(input)), axis, True)
+
+
+@operator(method=True)
+def logsumexp(input: Any, axis: Any, keepdims: bool = False) -> Tensor:
+    """`log(sum(exp(x)))` without overflow."""
+    top = peak(input, axis)
+    shift = where(isfinite(top), top, 0)
+    total = log(sum_(exp(as_tensor(input) - shift), axis, True)) + shift
+    return total if keepdims else sum_(total, axis)
+
+
+@operator("CumSum", init=["exclusive", "reverse"])
+def cumsum(
+    input: Any, axis: Any = None, dtype: Any = None, *, exclusive: bool = False, reverse: bool = False
+) -> Tensor:
+    """Running totals along `axis`, or along the flattened tensor. Narrow integers and bools give int32."""
+    x = read(input if dtype is None else cast(input, dtype))
+    if dtype is None and not x.dtype.is_float and x.dtype.itemsize < 4:
+        x = p.cast(x, dtype=int32)
+    if axis is None or not x.rank:
+        x, axis = p.reshape(x, shape=(x.type.size,)), 0
+    along, last = as_axis(axis, x.rank), x.rank - 1
+    rows = p.move_axis(p.flip(x, along) if reverse else x, along, last)
+    if exclusive:
+        padded = p.concat(p.zeros(rows.type.with_shape((*rows.shape[:-1], 1))), rows, axis=last)
+        rows = p.slice_axis(padded, last, 0, rows.shape[-1])
+    totals = p.move_axis(p.running_sum(rows), last, along)
+    return wrap(p.flip(totals, along) if reverse else totals)
+
+
+tensor_method("cumsum")(cumsum)

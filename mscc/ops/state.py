@@ -1,0 +1,48 @@
+"""Operators that write to a tensor in place, and the one that hides a tensor from differentiation."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from mscc import primitives as p
+from mscc.frontend import mutation
+from mscc.frontend.autodiff import is_tensor
+from mscc.frontend.tensor import Tensor, value_of, wrap
+from mscc.ir.tree import map_tree
+from mscc.ops.registry import operator, tensor_method
+
+
+@operator("Assign")
+def assign(variable: Tensor, value: Any) -> Tensor:
+    """Gives a Parameter or a tensor new contents, in its own dtype and shape, and returns it."""
+    return mutation.assign(variable, value)
+
+
+@operator("AssignAdd")
+def assign_add(variable: Tensor, value: Any) -> Tensor:
+    """Adds to a Parameter or a tensor in place."""
+    return mutation.assign(variable, variable + value)
+
+
+@operator("AssignSub")
+def assign_sub(variable: Tensor, value: Any) -> Tensor:
+    """Subtracts from a Parameter or a tensor in place."""
+    return mutation.assign(variable, variable - value)
+
+
+tensor_method("copy_", "fill_", "assign_value")(assign)
+
+
+@tensor_method("zero_")
+def _zero(input: Tensor) -> Tensor:
+    """Fills this tensor with zeros."""
+    return mutation.assign(input, 0)
+
+
+@operator("StopGradient")
+def stop_gradient(value: Any) -> Any:
+    """The same tensor, or structure of tensors, as a constant for differentiation."""
+    return map_tree(lambda x: wrap(p.stop_gradient(value_of(x))) if is_tensor(x) else x, value)
+
+
+tensor_method("detach")(stop_gradient)
