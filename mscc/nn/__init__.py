@@ -25,6 +25,7 @@ from mscc.nn.activations import (
 )
 from mscc.nn.cell import Cell
 from mscc.nn.containers import CellDict, CellList, SequentialCell
+from mscc.nn.convolution import AvgPool2d, BatchNorm1d, BatchNorm2d, Conv1d, Conv2d, Conv3d, MaxPool2d
 from mscc.nn.layers import Dense, Dropout, Embedding, Flatten, Identity, LayerNorm, MatMul
 from mscc.nn.losses import (
     BCELoss,
@@ -49,11 +50,17 @@ __all__ = [
     "SGD",
     "Adam",
     "AdamWeightDecay",
+    "AvgPool2d",
     "BCELoss",
     "BCEWithLogitsLoss",
+    "BatchNorm1d",
+    "BatchNorm2d",
     "Cell",
     "CellDict",
     "CellList",
+    "Conv1d",
+    "Conv2d",
+    "Conv3d",
     "CrossEntropyLoss",
     "Dense",
     "Dropout",
@@ -71,6 +78,7 @@ __all__ = [
     "MAELoss",
     "MSELoss",
     "MatMul",
+    "MaxPool2d",
     "Mish",
     "Momentum",
     "NLLLoss",

@@ -40,7 +40,7 @@ class _CellSequence(Cell):
     def _name_at(self, position: Any) -> str:
         if not -len(self) <= index(position) < len(self):
             raise IndexError(f"index {position} is out of range for a {self.cls_name} of {len(self)} Cells")
-        return list(self._cells)[position]
+        return list(self._cells)[index(position)]
 
     def __getitem__(self, position: Any) -> Any:
         if not isinstance(position, slice):

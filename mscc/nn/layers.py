@@ -12,9 +12,9 @@ from mscc.frontend.trace import invoke
 from mscc.ir.dtypes import float32
 from mscc.nn.activations import get_activation
 from mscc.nn.cell import Cell
-from mscc.ops.activations import normalize_layer
 from mscc.ops.layout import flatten, swapaxes
 from mscc.ops.matrices import dense, matmul
+from mscc.ops.normalization import normalize_layer
 from mscc.ops.sampling import dropout
 
 

@@ -5,13 +5,17 @@ from typing import Any
 from mscc.ops import activations as activations
 from mscc.ops import creation as creation
 from mscc.ops import elementwise as elementwise
+from mscc.ops import gathering as gathering
 from mscc.ops import joining as joining
 from mscc.ops import layout as layout
 from mscc.ops import losses as losses
 from mscc.ops import matrices as matrices
+from mscc.ops import normalization as normalization
+from mscc.ops import ordering as ordering
 from mscc.ops import reductions as reductions
 from mscc.ops import sampling as sampling
 from mscc.ops import state as state
+from mscc.ops import windows as windows
 from mscc.ops.registry import EXPORTS, missing_name
 
 

@@ -1,4 +1,4 @@
-"""Activation functions and normalizations, arranged so that each fuses into few passes over its rows."""
+"""Activation functions, arranged so that each fuses into few passes over its rows."""
 
 from __future__ import annotations
 
@@ -6,14 +6,12 @@ import math
 from typing import Any
 
 from mscc import primitives as p
-from mscc.frontend.shapes import as_axis, as_shape, require_equal
 from mscc.frontend.tensor import Tensor, as_tensor, wrap
 from mscc.ir.dtypes import float16, float32
-from mscc.ops.elementwise import cast, erf, exp, expm1, log, log1p, rsqrt, sigmoid, square, tanh, where
-from mscc.ops.layout import dims_of
+from mscc.ops.elementwise import cast, erf, exp, expm1, log, log1p, sigmoid, tanh, where
 from mscc.ops.matrices import per_channel
 from mscc.ops.operands import check_choice, floats, read
-from mscc.ops.reductions import mean, peak, sum_
+from mscc.ops.reductions import peak, sum_
 from mscc.ops.registry import operator, operator_class
 
 _SELU_ALPHA = 1.6732632423543772
@@ -145,43 +143,3 @@ def log_softmax(input: Any, axis: Any = -1) -> Tensor:
     """The logarithm of `softmax`, without underflow."""
     shifted = floats(input) - peak(input, axis)
     return shifted - log(sum_(exp(shifted), axis, True))
-
-
-def standardized(input: Any, axes: Any, epsilon: float) -> tuple[Tensor, Tensor, Tensor]:
-    """The input with mean 0 and variance 1 over the axes, then the mean and the variance that it had."""
-    x = floats(input)
-    wide = cast(x, float32) if x.dtype is float16 else x
-    centre = mean(wide, axes, True)
-    # Centring first costs a second pass, and keeps a large mean from cancelling the variance.
-    centred = wide - centre
-    variance = mean(square(centred), axes, True)
-    return cast(centred * rsqrt(variance + epsilon), x.dtype), centre, variance
-
-
-def _require_trailing(x: Tensor, shape: tuple[Any, ...], name: str) -> None:
-    message = (f"{name} has shape ", shape, ", which is not the end of the input's shape ", dims_of(x))
-    require_equal(len(shape) <= x.ndim, True, *message)
-    for own, wanted in zip(reversed(dims_of(x)), reversed(shape), strict=False):
-        require_equal(own, wanted, *message)
-
-
-@operator_class("LayerNorm", init=["begin_norm_axis", "begin_params_axis", "epsilon"])
-def normalize_layer(
-    input: Any, gamma: Any, beta: Any, begin_norm_axis: int = 1, begin_params_axis: int = 1, epsilon: float = 1e-7
-) -> tuple[Tensor, Tensor, Tensor]:
-    """Standardizes the axes from `begin_norm_axis` on, then scales and shifts. Also gives the mean and variance."""
-    x = as_tensor(input)
-    _require_trailing(x, dims_of(gamma), "gamma")
-    as_axis(begin_params_axis, x.ndim)
-    result, centre, variance = standardized(x, tuple(range(as_axis(begin_norm_axis, x.ndim), x.ndim)), epsilon)
-    return cast(result * gamma + beta, result.dtype), centre, variance
-
-
-@operator()
-def layer_norm(input: Any, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5) -> Tensor:
-    """Standardizes the last axes, whose sizes are `normalized_shape`, then scales and shifts."""
-    x, shape = as_tensor(input), as_shape(normalized_shape)
-    _require_trailing(x, shape, "normalized_shape")
-    result = standardized(x, tuple(range(-len(shape), 0)), eps)[0]
-    result = result if weight is None else result * weight
-    return result if bias is None else result + bias

@@ -26,6 +26,19 @@ def _filled(shape: Shape, value: Any, dtype: DType) -> Tensor:
     return wrap(broadcast_to(only_element(operand_value(value, dtype)), shape))
 
 
+def tensor(
+    input_data: Any = None, dtype: Any = None, shape: Any = None, init: Any = None, const_arg: bool = False
+) -> Tensor:
+    """`Tensor(...)` as a function."""
+    return Tensor(input_data, dtype, shape, init, const_arg)
+
+
+@tensor_method("init_data")
+def _init_data(input: Tensor) -> Tensor:
+    """This tensor: one that is made with an initializer has its data from the start."""
+    return input
+
+
 @operator("Zeros")
 def zeros(shape: Any, dtype: Any = None) -> Tensor:
     """A tensor of zeros, float32 by default."""

@@ -11,7 +11,7 @@ from mscc.frontend import arithmetic
 from mscc.frontend.promotion import align, float_type, operand_value, result_type
 from mscc.frontend.shapes import broadcast_all
 from mscc.frontend.tensor import Tensor, as_dtype, as_tensor, wrap
-from mscc.ir.dtypes import bool_, uint8, uint64
+from mscc.ir.dtypes import bool_, float64, uint8, uint64
 from mscc.ops.operands import check_choice, floats, read, read_float
 from mscc.ops.registry import operator, operator_class, tensor_method
 
@@ -79,9 +79,11 @@ _unary("ceil", "Ceil", "Rounds up.", _rounding(p.ceil))
 trunc = _unary("trunc", "Trunc", "Rounds toward zero.", _rounding(p.trunc))
 _unary("frac", "", "What `trunc` drops.", lambda x: x - trunc(x))
 isnan = _unary("isnan", "IsNan", "Whether each element is NaN.", lambda x: arithmetic.not_equal(x, x))
-isinf = _unary("isinf", "IsInf", "Whether each element is infinite.", lambda x: equal(abs(floats(x)), math.inf))
+isinf = _unary(
+    "isinf", "IsInf", "Whether each element is infinite.", lambda x: arithmetic.equal(abs(floats(x)), math.inf)
+)
 isfinite = _unary("isfinite", "IsFinite", "Neither infinite nor NaN.", lambda x: abs(floats(x)) < math.inf)
-_unary("logical_not", "LogicalNot", "Whether each element is zero.", lambda x: ~cast(x, bool_))
+_unary("logical_not", "LogicalNot", "Whether each element is zero.", lambda x: ~wrap(operand_value(x, bool_)))
 _unary("bitwise_not", "Invert", "Flips every bit.", lambda x: ~as_tensor(x), "invert")
 
 _binary("mul", "Mul", "`input * other`.", arithmetic.multiply, "multiply")
@@ -202,6 +204,22 @@ def isclose(input: Any, other: Any, rtol: float = 1e-5, atol: float = 1e-8, equa
     a, b = floats(input), floats(other)
     close = equal(a, b) | (isfinite(b) & (abs(a - b) <= atol + rtol * abs(b)))
     return close | (isnan(a) & isnan(b)) if equal_nan else close
+
+
+@operator("BesselI0", aliases=["i0"], method=True)
+def bessel_i0(input: Any) -> Tensor:
+    """The modified Bessel function of the first kind and order 0."""
+    x = abs(cast(input, float64))
+    is_small = x < 20
+    # Each series sees only arguments that suit it, or the other's overflow would reach the gradient.
+    quarter_square, large = square(where(is_small, x, 0)) * 0.25, where(is_small, 20, x)
+    series = asymptotic = cast(1, float64)
+    for k in range(36, 0, -1):
+        series = 1 + series * quarter_square * (1 / k**2)
+    for k in range(20, 0, -1):
+        asymptotic = 1 + asymptotic * (1 / large) * ((2 * k - 1) ** 2 / (8 * k))
+    tail = where(isinf(large), math.inf, asymptotic * exp(large) * rsqrt(2 * math.pi * large))
+    return cast(where(is_small, series, tail), float_type(input))
 
 
 @operator("PopulationCount")

@@ -176,3 +176,15 @@ def padding(input: Any, pad_dim_size: int = 8) -> Tensor:
     """Extends a last axis of size 1 to `pad_dim_size` with zeros."""
     require_equal(dims_of(input)[-1], 1, "the last axis must have size 1, but the shape is ", dims_of(input))
     return pad(input, (0, as_size(pad_dim_size - 1)))
+
+
+@operator("MakeTuple")
+def make_tuple(*items: Any) -> tuple[Any, ...]:
+    """The arguments as a tuple."""
+    return items
+
+
+@operator("TupleGetItem")
+def tuple_getitem(items: Any, position: Any) -> Any:
+    """`items[position]`."""
+    return items[position]

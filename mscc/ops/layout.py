@@ -1,4 +1,4 @@
-"""Operators that rearrange the elements of one tensor. A write to a reshaped or transposed tensor reaches its source."""
+"""Rearranging the elements of one tensor. A write to a reshaped or transposed tensor reaches its source."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from mscc.frontend.shapes import as_axes, as_axis, as_dim, as_shape, as_size, as
 from mscc.frontend.tensor import Tensor, add_method, as_tensor, wrap
 from mscc.ir import DType, Shape, product
 from mscc.ops.operands import read
-from mscc.ops.registry import operator, tensor_method
+from mscc.ops.registry import operator, operator_class, tensor_method
 
 
 def dims_of(input: Any) -> Shape:
@@ -84,7 +84,7 @@ def _reshape_as(input: Tensor, other: Tensor) -> Tensor:
     return reshape(input, other.shape)
 
 
-@operator("Flatten")
+@operator()
 def flatten(input: Any, order: str = "C", *, start_dim: int = 1, end_dim: int = -1) -> Tensor:
     """Joins the axes from `start_dim` to `end_dim`. Order "F" reverses the axes first."""
     if order not in ("C", "F"):
@@ -97,6 +97,13 @@ def flatten(input: Any, order: str = "C", *, start_dim: int = 1, end_dim: int = 
     if first > last:
         raise ValueError(f"start_dim {start_dim} comes after end_dim {end_dim}")
     return reshaped(x, (*dims[:first], product(dims[first : last + 1]), *dims[last + 1 :]))
+
+
+@operator_class("Flatten")
+def _flatten_to_rows(input: Any) -> Tensor:
+    """Keeps the first axis, and joins the others."""
+    dims = dims_of(input)
+    return reshaped(input, (product(dims[:1]), product(dims[1:])))
 
 
 @tensor_method("flatten")
@@ -144,8 +151,8 @@ def transpose(input: Any, axes: Any = None) -> Tensor:
 
 @tensor_method("transpose")
 def _transpose(input: Tensor, *axes: Any) -> Tensor:
-    """Puts the axes in the given order, or in reverse. Above rank 2, two axes are swapped."""
-    if len(axes) == 2 and input.ndim != 2:
+    """Puts the axes in the given order, or in reverse. Two axes given apart are swapped."""
+    if len(axes) == 2:
         return swapaxes(input, *axes)
     return transpose(input, one_sequence(axes) if axes else None)
 

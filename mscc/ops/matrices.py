@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from operator import index
 from typing import Any
 
 from mscc import primitives as p
@@ -10,10 +11,12 @@ from mscc.frontend import arithmetic
 from mscc.frontend.shapes import as_axis, as_sizes, require_equal
 from mscc.frontend.tensor import Tensor, as_tensor, wrap
 from mscc.ir import product
+from mscc.ir.dtypes import int64
 from mscc.ops.elementwise import cast, equal, maximum, not_equal, sqrt, square, where
+from mscc.ops.joining import cat
 from mscc.ops.layout import dims_of, permuted, rank, ravel, reshaped, swapaxes
 from mscc.ops.operands import check_choice, floats, read
-from mscc.ops.reductions import amax, amin, sum_
+from mscc.ops.reductions import amax, amin, argmax, sum_
 from mscc.ops.registry import operator, operator_class
 
 
@@ -82,6 +85,22 @@ def dot(input: Any, other: Any) -> Tensor:
 def outer(input: Any, vec2: Any) -> Tensor:
     """The product of every element of one vector with every element of another."""
     return tensor_dot(ravel(input), ravel(vec2), 0)
+
+
+@operator("MatrixSolve", init=["adjoint"])
+def matrix_solve(matrix: Any, rhs: Any, adjoint: bool = False) -> Tensor:
+    """Solves `matrix @ x == rhs` by elimination with partial pivoting, unrolled over the matrix's fixed size."""
+    a, shape = floats(swapaxes(matrix, -1, -2) if adjoint else matrix), dims_of(matrix)
+    require_equal(len(shape) > 1 and shape[-1] == shape[-2], True, "expected square matrices, not shape ", shape)
+    size = index(a.shape[-1])
+    system, rows = cat([a, rhs], -1), wrap(p.iota(size=size, dtype=int64))[:, None]
+    for step in range(size):
+        best = argmax(where(rows >= step, abs(system[..., step : step + 1]), -1), -2, True)
+        pivot_row = sum_(where(equal(rows, best), system, 0), -2, True)
+        pivot_row = pivot_row / pivot_row[..., step : step + 1]
+        system = where(equal(rows, best), system[..., step : step + 1, :], system)
+        system = where(equal(rows, step), pivot_row, system - system[..., step : step + 1] * pivot_row)
+    return system[..., size:]
 
 
 def vector_norm(input: Any, order: float, axis: Any, keepdims: bool = False) -> Tensor:

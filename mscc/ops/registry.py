@@ -146,5 +146,8 @@ def _primitive_class(name: str, function: Callable[..., Any], init: Sequence[str
         settings = {each: getattr(self, each) for each in init}
         return function(**dict(zip(operands, args, strict=False)), **kwargs, **settings)
 
+    __init__.__signature__ = constructor.replace(  # type: ignore[attr-defined]
+        parameters=[inspect.Parameter("self", either_way), *constructor.parameters.values()]
+    )
     members = {"__init__": __init__, "__call__": __call__, "__doc__": function.__doc__, "__module__": "mscc.ops"}
     return type(name, (Primitive,), members)

@@ -64,7 +64,7 @@ def get_seed() -> int | None:
 def _mixed(bits: Tensor) -> Tensor:
     for shift, multiplier in _ROUNDS:
         bits = (bits ^ arithmetic.shift_right(bits, shift)) * multiplier
-    return bits ^ arithmetic.shift_right(bits, 31)
+    return bits ^ as_tensor(arithmetic.shift_right(bits, 31))
 
 
 def _bits(shape: Shape, seed: int | None, stream: int = 0) -> Tensor:
@@ -135,7 +135,7 @@ def _standard_normal(shape: Any, seed: int = 0, seed2: int = 0) -> Tensor:
 def normal(shape: Any, mean: Any, stddev: Any, seed: int | None = None) -> Tensor:
     """Normal numbers of this mean and standard deviation."""
     dims = broadcast_shapes(as_shape(shape), broadcast_shapes(dims_of(mean), dims_of(stddev)))
-    return _normal(dims, float32, seed) * stddev + mean
+    return as_tensor(_normal(dims, float32, seed) * stddev + mean)
 
 
 @operator()

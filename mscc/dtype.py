@@ -1,0 +1,82 @@
+"""The element types under MindSpore's names, and conversions to and from Python's and NumPy's."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mscc.frontend.promotion import is_number, number_dtype
+from mscc.frontend.tensor import Tensor, as_dtype
+from mscc.ir import dtypes
+from mscc.ir.dtypes import DType
+
+Type = DType
+
+bool_ = dtypes.bool_
+int8 = byte = dtypes.int8
+int16 = short = dtypes.int16
+int32 = intc = dtypes.int32
+int64 = intp = int_ = dtypes.int64
+uint8 = ubyte = dtypes.uint8
+uint16 = ushort = dtypes.uint16
+uint32 = uintc = dtypes.uint32
+uint64 = uintp = dtypes.uint64
+float16 = half = dtypes.float16
+float32 = single = float_ = dtypes.float32
+float64 = double = dtypes.float64
+
+int_type = (int8, int16, int32, int64)
+uint_type = (uint8, uint16, uint32, uint64)
+float_type = dtypes.FLOATS
+number_type = dtypes.NUMBERS
+all_types = dtypes.ALL
+
+
+@dataclass(frozen=True, repr=False)
+class ObjectType:
+    """The type of something that is not a number."""
+
+    name: str
+
+    def __repr__(self) -> str:
+        return f"mindspore.{self.name}"
+
+
+tensor_type = ObjectType("tensor_type")
+tuple_ = ObjectType("tuple_")
+list_ = ObjectType("list_")
+string = ObjectType("string")
+type_none = ObjectType("type_none")
+_OBJECT_TYPES: dict[Any, ObjectType] = {
+    Tensor: tensor_type,
+    tuple: tuple_,
+    list: list_,
+    str: string,
+    type(None): type_none,
+}
+
+
+def dtype_to_nptype(type_: DType) -> type[np.generic]:
+    """NumPy's scalar type for a dtype."""
+    return as_dtype(type_).numpy.type
+
+
+def dtype_to_pytype(type_: DType | ObjectType) -> Any:
+    """Python's type for a dtype."""
+    if isinstance(type_, ObjectType):
+        return next(python for python, own in _OBJECT_TYPES.items() if own == type_)
+    return float if type_.is_float else bool if type_.is_bool else int
+
+
+def pytype_to_dtype(obj: Any) -> DType | ObjectType:
+    """The dtype for one of Python's or NumPy's types. Python's `float` is float64."""
+    return float64 if obj is float else _OBJECT_TYPES.get(obj) or as_dtype(obj)
+
+
+def get_py_obj_dtype(obj: Any) -> DType | ObjectType:
+    """The dtype that stands for an object's type."""
+    if isinstance(obj, Tensor):
+        return number_dtype(obj) if is_number(obj) else tensor_type
+    return pytype_to_dtype(type(obj))
