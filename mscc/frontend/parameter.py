@@ -56,8 +56,7 @@ class Parameter(Tensor):
 
     def _changed(self) -> None:
         self._version += 1
-        if self._is_packed:
-            epoch.count += 1
+        epoch.writes += self._is_packed
 
     @property
     def _is_on_loan(self) -> bool:

@@ -68,6 +68,9 @@ class Trace:
         """What stands in a string for a tensor whose contents are not known yet."""
         return None
 
+    def rely_on(self, holder: Any, *names: str) -> None:
+        """Says that what the library does next depends on these attributes."""
+
     def call(self, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         return function(*args, **kwargs)
 
@@ -106,6 +109,8 @@ class _Epoch:
     """Counts changes to watched objects. While it stands still, compiled code need not look at any of them."""
 
     count = 0
+    # Counts writes to Parameters of which compiled code keeps a packed copy.
+    writes = 0
 
 
 epoch = _Epoch()

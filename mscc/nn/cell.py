@@ -6,11 +6,13 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
+from mscc.frontend.context import GRAPH_MODE, settings
+from mscc.frontend.jit import compiled_method
 from mscc.frontend.mutation import assign
 from mscc.frontend.parameter import Parameter
 from mscc.frontend.promotion import is_number
 from mscc.frontend.tensor import Tensor, as_dtype
-from mscc.frontend.trace import Watched, invoke
+from mscc.frontend.trace import Watched, current, invoke
 from mscc.ir import DType
 from mscc.ir.tree import map_tree
 from mscc.ops.elementwise import cast
@@ -48,12 +50,18 @@ class Cell(Watched):
         raise AttributeError(f"{type(self).__name__} must define construct")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        current.trace.rely_on(self, "_compute_dtype", "construct")
         if self._compute_dtype is not None:
             args = map_tree(self._cast_float, args)
         return self._run(args, kwargs)
 
+    __call__.only_forwards = True  # type: ignore[attr-defined]
+
     def _run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        return invoke(self.construct, *args, **kwargs)
+        construct = self.construct
+        if settings["mode"] == GRAPH_MODE and not current.trace.is_staging:
+            construct = compiled_method(construct)
+        return invoke(construct, *args, **kwargs)
 
     def _cast_float(self, item: Any) -> Any:
         """An argument or a weight in the dtype that `to_float` chose."""

@@ -3,6 +3,7 @@
 from typing import Any
 
 from mscc.ops import activations as activations
+from mscc.ops import composite as composite
 from mscc.ops import creation as creation
 from mscc.ops import elementwise as elementwise
 from mscc.ops import gathering as gathering

@@ -19,22 +19,6 @@ def run_function(function: Function, arguments: Sequence[Array]) -> list[Array]:
     return _Interpreter().block(function.body, arguments)
 
 
-def compile_time_data(value: Value) -> Array | None:
-    """The contents of `value`, if it is computed from constants alone."""
-    needed: dict[Op, None] = {}
-    pending = [value]
-    while pending:
-        current = pending.pop()
-        if current.data is not None or current.op in needed:
-            continue
-        if current.op is None or not isinstance(current.op.operator, Primitive):
-            return None
-        needed[current.op] = None
-        pending.extend(current.op.uses())
-    ops = sorted(needed, key=lambda op: op.result.serial)
-    return _Interpreter().block(Block([], ops, [value]), [])[0]
-
-
 class _Interpreter:
     def __init__(self) -> None:
         self._arrays: dict[Value, Array] = {}

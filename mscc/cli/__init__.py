@@ -1,0 +1,5 @@
+"""The `mscc` command."""
+
+from mscc.cli.commands import main
+
+__all__ = ["main"]

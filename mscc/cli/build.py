@@ -1,0 +1,86 @@
+"""What `mscc compile` and `mscc inspect` do."""
+
+from __future__ import annotations
+
+import json
+import re
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from mscc.cli.entries import find_requests, parse_entries
+from mscc.cli.progress import progress
+from mscc.cli.user_module import import_file
+from mscc.codegen import package_files
+from mscc.frontend.export import Exported, export
+from mscc.ir import format_function
+from mscc.kernels import format_graph, format_plan, plan_memory
+from mscc.toolchain import Compiled, CpuLevel, find_compiler, lower_entries, resolve_cpu
+from mscc.toolchain.cache import cached_library
+from mscc.toolchain.compiler import CODE_FLAGS
+from mscc.toolchain.package import package_name, write_package
+
+STAGES = ("ir", "optimized", "kernels", "memory", "source")
+
+
+def _stage(file: Path, entry_texts: Sequence[str]) -> Exported:
+    entries = parse_entries(entry_texts)
+    requests = find_requests(import_file(file), entries)
+    with progress(f"staging {', '.join(request.name for request in requests)}"):
+        return export(requests)
+
+
+def _files(name: str, file: Path, exported: Exported, compiled: Compiled, cpu: CpuLevel) -> dict[str, str]:
+    return package_files(name, file.name, compiled.module, exported.signatures, cpu.name, [*CODE_FLAGS, *cpu.flags])
+
+
+def compile_package(file: Path, folder: Path, entry_texts: Sequence[str], cpu_name: str, *, emit_only: bool) -> str:
+    """Writes the folder, and returns what to tell the user."""
+    name, cpu = package_name(folder), resolve_cpu(cpu_name)
+    if not emit_only:
+        find_compiler()
+    exported = _stage(file, entry_texts)
+    with progress("generating C++"):
+        compiled = lower_entries(exported.entries, cpu)
+        files = _files(name, file, exported, compiled, cpu)
+    library = None
+    if not emit_only:
+        with progress(f"building lib{name}.so"):
+            library = cached_library({source: files[source] for source in (f"{name}.cpp", f"{name}.h")}, cpu)
+    write_package(folder, files, {weight: exported.weights[weight] for weight in compiled.module.weights}, library)
+    return _summary(folder, name, exported, cpu)
+
+
+def _size(path: Path) -> str:
+    size = path.stat().st_size
+    return f"{size / 1e6:.1f} MB" if size >= 1e6 else f"{size / 1e3:.0f} KB" if size >= 1e3 else f"{size} bytes"
+
+
+def _summary(folder: Path, name: str, exported: Exported, cpu: CpuLevel) -> str:
+    library, shown = folder / f"lib{name}.so", shlex.quote(str(folder))
+    built = f"lib{name}.so ({_size(library)}, for {cpu.name})" if library.exists() else f"{name}.cpp (for {cpu.name}, not built)"
+    first = exported.signatures[0]
+    lines = [
+        f"Wrote {folder}: {built}, and {len(exported.weights)} weights ({_size(folder / 'weights.safetensors')})",
+        *(f"  {entry['signature']}" for entry in json.loads((folder / "manifest.json").read_bytes())["entries"]),
+        f"From Python, with {folder.parent}/ on sys.path:  import {name}; {name}.{first.name}({', '.join(first.arguments)})",
+        f"From C, as {name}.h describes:  cc main.c -I{shown} -L{shown} -l{name}",
+    ]
+    if not library.exists():
+        lines.insert(-2, f"Build it first:  cmake -S {shown} -B build -DBUILD_SHARED_LIBS=ON && cmake --build build && cp build/lib{name}.so {shown}")
+    return "\n".join(lines)
+
+
+def inspect_stage(file: Path, entry_texts: Sequence[str], stage: str, cpu_name: str) -> str:
+    exported = _stage(file, entry_texts)
+    if stage == "ir":
+        return "\n\n".join(format_function(entry.function) for entry in exported.entries)
+    cpu = resolve_cpu(cpu_name)
+    compiled = lower_entries(exported.entries, cpu)
+    if stage == "optimized":
+        return "\n\n".join(format_function(entry.function) for entry in compiled.optimized)
+    if stage == "source":
+        name = re.sub(r"^[^A-Za-z]+|\W", "", file.stem, flags=re.ASCII) or "model"
+        return _files(name, file, exported, compiled, cpu)[f"{name}.cpp"].rstrip()
+    show = format_graph if stage == "kernels" else format_plan
+    return "\n\n".join(show(graph, plan_memory(graph)) for graph in compiled.graphs)

@@ -1,0 +1,134 @@
+"""The commands and their options."""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+import os
+import runpy
+import sys
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from mscc import compat
+from mscc.cli.build import STAGES, compile_package, inspect_stage
+from mscc.frontend.context import STRICT, set_context
+from mscc.toolchain import CPU_LEVELS, ToolchainError
+from mscc.version import __version__
+
+# Their messages stand alone; any other error is shown with its type.
+_PLAIN_ERRORS = (ToolchainError, ImportError, OSError, NotImplementedError)
+
+
+def _wants_debug() -> bool:
+    return bool(click.get_current_context().find_root().params["debug"])
+
+
+def _reports_errors(command: Callable[..., None]) -> Callable[..., None]:
+    @click.option("--debug", is_flag=True, help="Show a traceback with an error.")
+    @functools.wraps(command)
+    def run(debug: bool, **options: Any) -> None:
+        try:
+            command(**options)
+        except Exception as error:
+            if debug or _wants_debug() or isinstance(error, BrokenPipeError):
+                raise
+            text = str(error) if isinstance(error, _PLAIN_ERRORS) else f"{type(error).__name__}: {error}"
+            raise click.ClickException("\n".join([text, *getattr(error, "__notes__", ())])) from None
+
+    return run
+
+
+_file = click.argument("file", type=click.Path(path_type=Path))
+_entries = click.option(
+    "--entry",
+    "entries",
+    multiple=True,
+    metavar="'NAME(TYPE, ...)'",
+    help="A function or Cell to compile, as in 'predict(f32[B,48], i64[])'; B is a size given at run time. "
+    "Repeat it for more. Default: every @jit function with an input_signature or no arguments.",
+)
+_cpu = click.option(
+    "--cpu", type=click.Choice(["native", *CPU_LEVELS]), default="native", show_default=True, help="The instruction set to tune for."
+)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="mscc")
+@click.option("--debug", is_flag=True, help="Show a traceback with an error.")
+def main(debug: bool) -> None:
+    """Compiles Python that is written against MindSpore's API to fast, small C++."""
+
+
+@main.command("compile")
+@_file
+@click.option("-o", "--output", required=True, type=click.Path(path_type=Path), metavar="DIR", help="The folder to write.")
+@_entries
+@click.option("--target", type=click.Choice(["cpu"]), default="cpu", show_default=True, help="The device to compile for.")
+@_cpu
+@click.option("--emit-only", is_flag=True, help="Write the sources, but do not build the library.")
+@_reports_errors
+def compile_command(file: Path, output: Path, entries: tuple[str, ...], target: str, cpu: str, emit_only: bool) -> None:
+    """Compile FILE into a folder that is a Python package and a C library."""
+    click.echo(compile_package(file, output, entries, cpu, emit_only=emit_only))
+
+
+@main.command("inspect")
+@_file
+@_entries
+@click.option("--stage", type=click.Choice(STAGES), default="kernels", show_default=True, help="Which form to print.")
+@_cpu
+@_reports_errors
+def inspect_command(file: Path, entries: tuple[str, ...], stage: str, cpu: str) -> None:
+    """Print what the compiler makes of FILE."""
+    click.echo(inspect_stage(file, entries, stage, cpu))
+
+
+@main.command("run", context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})
+@click.option("--strict", is_flag=True, help="Refuse what would need a Python callback.")
+@click.option("--debug", is_flag=True, help="Keep mscc's own frames in a traceback.")
+@click.argument("arguments", nargs=-1, type=click.UNPROCESSED, metavar="(SCRIPT.py | -m MODULE) [ARG]...")
+def run_command(strict: bool, debug: bool, arguments: tuple[str, ...]) -> None:
+    """Run a Python program in which `import mindspore` gives mscc."""
+    is_module = arguments[:1] == ("-m",)
+    if len(arguments) <= is_module:
+        raise click.UsageError("give a script, or -m and a module")
+    target = arguments[is_module]
+    compat.install()
+    if strict:
+        set_context(jit_syntax_level=STRICT)
+    sys.argv = list(arguments[is_module:])
+    sys.path.insert(0, os.getcwd() if is_module else os.path.dirname(os.path.abspath(target)))
+    if not (_module_exists(target) if is_module else os.path.exists(target)):
+        raise click.ClickException(f"there is no module `{target}`" if is_module else f"{target} does not exist")
+    try:
+        if is_module:
+            runpy.run_module(target, run_name="__main__", alter_sys=True)
+        else:
+            runpy.run_path(os.path.abspath(target), run_name="__main__")
+    except Exception as error:
+        _show_failure(error, whole=debug or _wants_debug())
+        sys.exit(1)
+
+
+def _module_exists(name: str) -> bool:
+    try:
+        return importlib.util.find_spec(name) is not None
+    except (ImportError, ValueError):
+        return False
+
+
+def _show_failure(error: Exception, *, whole: bool) -> None:
+    """The error, and then the lines of the user's program that led to it."""
+    if whole:
+        traceback.print_exception(error)
+        return
+    own = (str(Path(__file__).parent.parent) + os.sep, "<frozen", "<mscc", runpy.__file__)
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(own)]
+    click.echo("".join(traceback.format_exception_only(error)).rstrip(), err=True)
+    for frame in reversed(frames[-8:]):
+        click.echo(f"  {Path(frame.filename).name}:{frame.lineno}, in {frame.name}\n    {frame.line}", err=True)

@@ -1,0 +1,159 @@
+"""Reads `--entry 'NAME(TYPE, ...)'`, and finds NAME in the user's module."""
+
+from __future__ import annotations
+
+import difflib
+import inspect
+import re
+from collections.abc import Sequence
+from types import ModuleType
+from typing import Any, NoReturn
+
+from mscc.frontend.arguments import Symbol
+from mscc.frontend.export import Request
+from mscc.frontend.jit import JitFunction
+from mscc.frontend.staging.source import is_mscc
+from mscc.frontend.tensor import Tensor
+from mscc.ir import dtypes
+from mscc.ir.tree import map_tree
+from mscc.nn import Cell
+
+_DTYPES = {name: dtype for dtype in dtypes.ALL for name in (dtype.short_name, dtype.name)}
+_TOKENS = re.compile(r"\w+(?:\.\w+)*|\S")
+_MAX_NESTING = 16
+_EXAMPLE = "predict(f32[B,48], i64[])"
+
+
+def _close_matches(name: str, known: Sequence[str]) -> str:
+    matches = difflib.get_close_matches(name, known)
+    return f"; did you mean {' or '.join(f'`{match}`' for match in matches)}?" if matches else ""
+
+
+class _Parser:
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._tokens = _TOKENS.findall(text)[::-1]
+        self._symbols: dict[str, Symbol] = {}
+
+    def _fail(self, problem: str) -> NoReturn:
+        raise ValueError(f"cannot read --entry {self._text!r}: {problem}")
+
+    def _next(self) -> str:
+        return self._tokens.pop() if self._tokens else ""
+
+    def _accept(self, token: str) -> bool:
+        return self._tokens[-1:] == [token] and bool(self._next())
+
+    def _expected(self, wanted: str, found: str) -> NoReturn:
+        self._fail(f"expected {wanted}, but found {f'`{found}`' if found else 'the end'}. An entry looks like '{_EXAMPLE}'")
+
+    def _list(self, close: str, item: Any) -> tuple[Any, ...]:
+        items = []
+        while not self._accept(close):
+            items.append(item())
+            if not self._accept(",") and self._tokens[-1:] != [close]:
+                self._expected(f"`,` or `{close}`", self._next())
+        return tuple(items)
+
+    def entry(self) -> tuple[str, tuple[Any, ...] | None]:
+        name = self._next()
+        if not all(part.isidentifier() for part in name.split(".")):
+            self._expected("a function's name", name)
+        types = self._list(")", self._type) if self._accept("(") else None
+        if self._tokens:
+            self._expected("the end" if types is not None else "`(`", self._next())
+        return name, types
+
+    def _type(self, depth: int = 0) -> Any:
+        if depth < _MAX_NESTING and self._accept("("):
+            return self._list(")", lambda: self._type(depth + 1))
+        name = self._next()
+        if not name.isidentifier():
+            self._expected("a type", name)
+        if name not in _DTYPES:
+            self._fail(f"`{name}` is not a dtype; choose from {', '.join(dtype.short_name for dtype in dtypes.ALL)}")
+        if not self._accept("["):
+            self._expected(f"a shape after `{name}`, such as [3] or []", self._next())
+        return Tensor(shape=self._list("]", self._size), dtype=_DTYPES[name])
+
+    def _size(self) -> int | Symbol:
+        token = self._next()
+        if token.isascii() and token.isdigit() and len(token) < 19:
+            return int(token)
+        if not token.isidentifier():
+            self._expected("a size or a name for one", token)
+        return self._symbols.setdefault(token, Symbol(min=0, unique=True, name=token))
+
+
+def _compilable(module: ModuleType) -> dict[str, Any]:
+    return {
+        name: thing
+        for name, thing in vars(module).items()
+        if isinstance(thing, JitFunction | Cell) or (inspect.isfunction(thing) and not name.startswith("_"))
+    }
+
+
+def _find(module: ModuleType, path: str) -> Any:
+    thing: Any = module
+    for name in path.split("."):
+        if not hasattr(thing, name):
+            known = list(_compilable(module)) if thing is module else [each for each in dir(thing) if not each.startswith("_")]
+            hint = _close_matches(name, known) or (f"; it has {', '.join(known)}" if known else "")
+            raise ValueError(f"{module.__file__} has no `{path}`{hint}")
+        thing = getattr(thing, name)
+    if isinstance(thing, type):
+        raise TypeError(f"`{path}` is a class; make an instance of it in the module, and name that")
+    if not callable(thing):
+        raise TypeError(f"`{path}` is a {type(thing).__name__}, not a function or a Cell")
+    return thing
+
+
+def _declared_signature(function: Any) -> tuple[Any, ...] | None:
+    """What the function itself says of its arguments, if that is all of them."""
+    signature = function.get_inputs() if isinstance(function, Cell) else getattr(function, "input_signature", None)
+    if signature is not None:
+        return tuple(signature)
+    by_name = function.declared(()) if isinstance(function, JitFunction) else {}
+    parameters = _signature(function).parameters.values()
+    needed = [each.name for each in parameters if each.default is each.empty or each.name in by_name]
+    return tuple(by_name[name] for name in needed) if by_name.keys() >= set(needed) else None
+
+
+def _signature(function: Any) -> inspect.Signature:
+    return inspect.signature(function.construct if isinstance(function, Cell) else function)
+
+
+def _request(name: str, function: Any, types: tuple[Any, ...] | None) -> Request:
+    types = _declared_signature(function) if types is None else types
+    if types is None:
+        raise ValueError(f"give the types of the arguments of `{name}`, as in --entry '{name}(f32[B,48])'")
+    try:
+        _signature(function).bind(*types)
+    except TypeError as error:
+        raise TypeError(f"`{name}{_signature(function)}` cannot take {len(types)} argument{'s' * (len(types) != 1)}: {error}") from None
+    # A declared signature may hold real tensors, or one placeholder twice.
+    placeholders = map_tree(lambda each: Tensor(shape=each._declared[1] if each._declared else each.shape, dtype=each.dtype), types)
+    return Request(name.replace(".", "_"), function, placeholders)
+
+
+def parse_entries(texts: Sequence[str]) -> list[tuple[str, tuple[Any, ...] | None]]:
+    entries = [_Parser(text).entry() for text in texts]
+    names = [name.replace(".", "_") for name, _ in entries]
+    if repeated := next((name for name in names if names.count(name) > 1), None):
+        raise ValueError(f"`{repeated}` is given as an entry twice; name a size, as in f32[B,48], to let it vary")
+    return entries
+
+
+def find_requests(module: ModuleType, entries: Sequence[tuple[str, tuple[Any, ...] | None]]) -> list[Request]:
+    """Without any `entries`: every `@jit` function that declares its arguments, or has none."""
+    if entries:
+        return [_request(name, _find(module, name), types) for name, types in entries]
+    candidates = {name: thing for name, thing in _compilable(module).items() if not (inspect.isfunction(thing) and is_mscc(thing))}
+    ready = {name: thing for name, thing in candidates.items() if isinstance(thing, JitFunction) and _declared_signature(thing) is not None}
+    if not ready:
+        example = next((name for name, thing in candidates.items() if isinstance(thing, JitFunction)), next(iter(candidates), "predict"))
+        raise ValueError(
+            f"{module.__file__} has no @jit function with an input_signature or without arguments; "
+            f"say what to compile, as in --entry '{example}(f32[B,48])'"
+        )
+    return [_request(name, function, None) for name, function in ready.items()]

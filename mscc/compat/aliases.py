@@ -1,0 +1,70 @@
+"""The `mindspore` modules, each of which shows the names of one or more mscc modules."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.abc
+import importlib.machinery
+import re
+import sys
+from collections.abc import Sequence
+from types import ModuleType
+from typing import Any
+
+# MindSpore offers one name under many paths, and programs use them all.
+_SOURCES = {
+    r"": ("mscc",),
+    r"\.(context|dtype|numpy|amp)": (r"mscc.\1",),
+    r"\.common\.dtype": ("mscc.dtype",),
+    r"\.common\.initializer": ("mscc.common.initializer",),
+    r"\.common\.api": ("mscc", "mscc.compat.internals"),
+    r"\.common(\.(tensor|parameter|mutable|seed|symbol|jit_config|recompute))?": ("mscc", "mscc.dtype"),
+    r"\.nn(\.(cell|layer|optim|loss|wrap|grad)(\.(basic|container|activation|adam|momentum|sgd|optimizer|cell_wrapper|cell_grad))?)?": ("mscc.nn",),
+    r"\.ops(\.(operations|functional|function|composite|primitive|auto_generate)(\.(_?\w+_(ops|func)|base|grad))?)?": ("mscc.ops",),
+}
+
+
+def _sources_of(name: str) -> list[str]:
+    for pattern, sources in _SOURCES.items():
+        if found := re.fullmatch(f"mindspore{pattern}", name):
+            return [found.expand(source) for source in sources]
+    return []
+
+
+class _Alias(ModuleType):
+    """A module of its own, since importing `mindspore.common.tensor` would otherwise replace `mscc.tensor`."""
+
+    def __getattr__(self, name: str) -> Any:
+        sources = [importlib.import_module(source) for source in _sources_of(self.__name__)]
+        if name == "__all__":
+            return [each for source in sources for each in getattr(source, name, dir(source)) if not each.startswith("_")]
+        holder = next((source for source in sources if hasattr(source, name)), sources[0])
+        is_plain = hasattr(holder, name) and not isinstance(getattr(holder, name), ModuleType)
+        if not is_plain and _sources_of(f"{self.__name__}.{name}"):
+            return importlib.import_module(f"{self.__name__}.{name}")
+        value = getattr(holder, name)
+        if not name.startswith("__"):
+            setattr(self, name, value)
+        return value
+
+    def __dir__(self) -> list[str]:
+        return list(self.__all__)
+
+
+class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    def find_spec(self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None) -> Any:
+        return importlib.machinery.ModuleSpec(fullname, self, is_package=True) if _sources_of(fullname) else None
+
+    def create_module(self, spec: importlib.machinery.ModuleSpec) -> ModuleType:
+        return _Alias(spec.name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        vars(module)["__file__"] = None
+
+
+def install() -> None:
+    """From now on, `import mindspore` gives mscc, even where MindSpore is installed."""
+    if "mindspore" in sys.modules and not isinstance(sys.modules["mindspore"], _Alias):
+        raise RuntimeError("MindSpore itself is already imported; call mscc.compat.install() before any `import mindspore`")
+    if not any(isinstance(finder, _Finder) for finder in sys.meta_path):
+        sys.meta_path.insert(0, _Finder())

@@ -1,0 +1,151 @@
+"""Writes the Python function through which a repeated call goes: identity checks, one native call, and the results.
+
+    def call(args):
+        x0, = args
+        if type(x0) is not c0 or c1['net'] is not c2 or epoch.count != 17: return MISS
+        out = native(x0._data)
+        ...
+
+It never decides that a variant is wrong. When it cannot tell at once, the slow path looks more closely.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from types import CodeType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mscc.frontend.arguments import HELD_AS, Constant, NumberInput, Spec, TensorInput
+from mscc.frontend.staging.guards import Guard
+from mscc.frontend.staging.objects import UNBOUND, StandIn, same_constant
+from mscc.frontend.staging.packing import OwnArray
+from mscc.frontend.staging.patterns import Dynamic, Fixed, Kind, Nested, Pattern
+from mscc.frontend.staging.slots import AttributeSlot, CellSlot, ContentsSlot, GlobalSlot
+from mscc.frontend.tensor import Tensor
+from mscc.frontend.trace import epoch
+
+if TYPE_CHECKING:
+    from mscc.frontend.variant import Variant
+
+MISS = object()
+
+
+class _TooComplex(Exception):
+    pass
+
+
+def fast_call(variant: Variant) -> Callable[[Sequence[Any]], Any]:
+    staged = variant.staged
+    has_epilogue = staged.stored_slots or staged.changed_inputs or staged.changed_containers
+    try:
+        if has_epilogue or variant.minds_aliases or variant.fixed_inputs or staged.arguments.items[1].items:
+            raise _TooComplex
+        writer = _Writer(variant)
+        exec(_compiled(writer.source()), writer.names)
+    except _TooComplex:
+        return lambda args: MISS
+    call: Callable[[Sequence[Any]], Any] = writer.names["call"]
+    return call
+
+
+@functools.lru_cache(maxsize=256)
+def _compiled(source: str) -> CodeType:
+    return compile(source, "<mscc call>", "exec")
+
+
+class _Writer:
+    """No text of the user's enters the source: all that is theirs is passed by name."""
+
+    def __init__(self, variant: Variant) -> None:
+        assert variant.executable is not None
+        self._variant = variant
+        self.names: dict[str, Any] = {"MISS": MISS, "epoch": epoch, "variant": variant, "native": variant.executable.call}
+        self.names |= {"Tensor": Tensor, "new": object.__new__, "same": same_constant, "is_": operator.is_, "array": np.array}
+        self._lines: list[str] = []
+        self._inputs: list[str] = []
+        self._arrays: list[str] = []
+        self._variables = 0
+
+    def _name(self, thing: Any) -> str:
+        name = f"c{len(self.names)}"
+        self.names[name] = thing
+        return name
+
+    def _miss_if(self, condition: str) -> None:
+        self._lines.append(f"if {condition}: return MISS")
+
+    def source(self) -> str:
+        variant, staged = self._variant, self._variant.staged
+        self._miss_if(f"epoch.count != {self._name(variant.epoch_seen)}")
+        self._argument(staged.arguments.items[0], "args")
+        checks = [f"if {self._is_broken(guard)}: return MISS" for guard in variant.guards.all.values() if not guard.is_watched]
+        self._lines += ["try:", *(f"    {line}" for line in checks or ["pass"]), "except Exception: return MISS"]
+        if variant.executable and variant.executable.packed_weights:
+            self._lines.append("if epoch.writes != variant.writes_seen: variant.refresh_packs()")
+        self._lines.append(f"out = native({', '.join(self._arrays)})")
+        self._miss_if("out is None")
+        written = (variant.tensors[weight] for weight in staged.entry.updated)
+        self._lines += (f"{self._name(tensor)}._changed()" for tensor in written if getattr(tensor, "_is_packed", False))
+        assert isinstance(staged.outcome, Nested)
+        result = self._result(staged.outcome.items[0], iter(range(len(staged.entry.outputs))))
+        return "\n    ".join(["def call(args):", *self._lines, f"return {result}"])
+
+    def _argument(self, spec: Spec, name: str) -> None:
+        if isinstance(spec, Constant):
+            value = self._name(spec.value)
+            self._miss_if(f"{name} is not {value} and not same({name}, {value})")
+            return
+        if isinstance(spec, TensorInput) and spec.same_as is not None:
+            self._miss_if(f"{name} is not {self._inputs[spec.same_as]}")
+            return
+        if name != "args":
+            self._miss_if(f"type({name}) is not {self._name(spec.kind)}")
+        if isinstance(spec, TensorInput | NumberInput):
+            if isinstance(spec, TensorInput) and spec.limits:
+                raise _TooComplex
+            self._inputs.append(name)
+            self._arrays.append(f"{name}._data" if isinstance(spec, TensorInput) else f"array({name}, {self._name(HELD_AS[spec.kind])})")
+            return
+        self._miss_if(f"len({name}) != {len(spec.items)}" if spec.keys is None else f"not same(tuple({name}), {self._name(spec.keys)})")
+        items = [f"x{self._variables + position}" for position in range(len(spec.items))]
+        self._variables += len(items)
+        if items:
+            self._lines.append(f"{', '.join(items)}, = {name}{'' if spec.keys is None else '.values()'}")
+        for item, variable in zip(spec.items, items, strict=True):
+            self._argument(item, variable)
+
+    def _is_broken(self, guard: Guard) -> str:
+        slot, expected = guard.slot, self._name(guard.expected)
+        holder, key = self._name(slot.holder), self._name(slot.key)
+        if guard.expected is not UNBOUND and not hasattr(guard.expected, "__self__"):
+            if isinstance(slot, GlobalSlot):
+                return f"{holder}[{key}] is not {expected}"
+            if isinstance(slot, CellSlot):
+                return f"{holder}.cell_contents is not {expected}"
+            if isinstance(slot, AttributeSlot):
+                return f"getattr({holder}, {key}) is not {expected}"
+            if isinstance(slot, ContentsSlot) and isinstance(guard.expected, tuple):
+                return f"len({holder}) != {len(guard.expected)} or not all(map(is_, {holder}, {expected}))"
+        if isinstance(slot, AttributeSlot) and guard.expected is not UNBOUND:
+            return f"getattr({holder}, {key}) != {expected}"  # A bound method is made anew each time.
+        return f"not {self._name(slot.is_unchanged)}({expected}, {self._name(slot.get)}())"
+
+    def _result(self, pattern: Pattern, outputs: Iterator[int]) -> str:
+        if isinstance(pattern, Fixed) and not isinstance(pattern.thing, StandIn | OwnArray):
+            return self._name(pattern.thing)
+        if isinstance(pattern, Dynamic) and pattern.kind is not Kind.RAW:
+            position = next(outputs)
+            if pattern.kind is Kind.NUMBER:
+                return f"out[{position}].item()"
+            self._lines += [f"y{position} = new(Tensor)", f"y{position}._data = out[{position}]"]
+            return f"y{position}"
+        if not isinstance(pattern, Nested) or pattern.kind not in (tuple, list, dict):
+            raise _TooComplex
+        items = [self._result(item, outputs) for item in pattern.items]
+        if pattern.kind is dict:
+            return f"{{{', '.join(f'{self._name(key.thing)}: {item}' for key, item in zip(pattern.keys, items, strict=True))}}}"
+        return f"[{', '.join(items)}]" if pattern.kind is list else f"({''.join(f'{item}, ' for item in items)})"

@@ -1,0 +1,180 @@
+"""`@jit`: compiles a function at its first call, and again only when something that it relied on has changed."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from collections import Counter
+from collections.abc import Callable
+from types import MethodType
+from typing import Any
+
+from mscc.frontend.arguments import Constant, Container
+from mscc.frontend.context import STRICT, settings
+from mscc.frontend.fast_call import MISS
+from mscc.frontend.staged import StagedCall, stage_call
+from mscc.frontend.staging.guards import CACHE_ATTRIBUTE
+from mscc.frontend.staging.objects import same_constant
+from mscc.frontend.tensor import Tensor
+from mscc.frontend.trace import EAGER, Watched, current, invoke
+from mscc.frontend.variant import Variant
+
+_MAX_VARIANTS = 64
+# How often one value may cause a new compile before the user hears of it.
+_PATIENCE = 3
+_OPTIONS = {"capture_mode": ("ast", "bytecode", "trace"), "jit_level": ("O0", "O1"), "backend": ("", "ms_backend", "GE")}
+
+
+class CallbackWarning(UserWarning):
+    """A compiled function calls back into Python at run time."""
+
+
+class RecompileWarning(UserWarning):
+    """A function keeps being compiled again."""
+
+
+class _Variants(list[Variant]):
+    """The latest used comes first."""
+
+    def __init__(self) -> None:
+        self.culprits: Counter[str] = Counter()
+
+
+class _CellCache(dict[Any, _Variants]):
+    """A Cell holds its methods' variants, so that they die with it. A copy of the Cell starts without any."""
+
+    def __reduce__(self) -> Any:
+        return _CellCache, ()
+
+
+class JitFunction:
+    def __init__(self, function: Callable[..., Any], input_signature: Any = None, *, dynamic: bool = False) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self.python_function = function
+        self.input_signature = None if input_signature is None else (input_signature,) if isinstance(input_signature, Tensor) else tuple(input_signature)
+        self._generalizes = dynamic
+        self._variants = _Variants()
+        self._fast: Callable[[Any], Any] = lambda args: MISS
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if current.trace is EAGER and not kwargs and (result := self._fast(args)) is not MISS:
+            return result
+        if current.trace.is_staging:
+            return invoke(self.python_function, *args, **kwargs)
+        variants = self.variants(args)
+        if current.trace is EAGER and not kwargs:
+            for variant in variants[:4]:
+                if (result := variant.fast(args)) is not MISS:
+                    return result
+        for variant in list(variants):
+            if found := variant.accepts(args, kwargs):
+                break
+        else:
+            variant = self._compile(variants, args, kwargs)
+            found = variant.accepts(args, kwargs)
+            if found is None:
+                raise RuntimeError(f"`{variant.culprit}` changed while `{variant.staged.entry.name}` was being compiled")
+        variants[:] = [variant, *(other for other in variants if other is not variant)][:_MAX_VARIANTS]
+        result = variant.run(found)
+        self._fast = variant.fast
+        return result
+
+    def variants(self, args: tuple[Any, ...] = ()) -> _Variants:
+        if not (args and isinstance(args[0], Watched)):
+            return self._variants
+        cache: _CellCache = vars(args[0]).setdefault(CACHE_ATTRIBUTE, _CellCache())
+        return cache.setdefault(self, _Variants())
+
+    def declared(self, args: tuple[Any, ...]) -> dict[int | str, Any]:
+        """The placeholders for a call's arguments, by position or by name."""
+        function = self.python_function
+        is_method = bool(args) and isinstance(args[0], Watched)
+        signature = self.input_signature
+        if signature is None and is_method and getattr(function, "__name__", "") == "construct":
+            signature = getattr(args[0], "_declared_inputs", None)
+        declared: dict[int | str, Any] = dict(enumerate(signature or (), is_method))
+        return declared | getattr(function, "_declared_by_name", {}) | vars(self).get("_declared_by_name", {})
+
+    def _compile(self, variants: _Variants, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Variant:
+        declared = self.declared(args)
+        if self._generalizes and variants:
+            declared = _varying_sizes(variants, args) | declared
+        staged = stage_call(self.python_function, args, kwargs, declared, allows_callbacks=settings["jit_syntax_level"] != STRICT)
+        for location, reason in dict(reversed(staged.stage.callbacks)).items():
+            message = f"{reason}, so `{staged.entry.name}` calls back into Python here; `mscc compile` would refuse it"
+            if location is not None:
+                warnings.warn_explicit(f"{location}: {message}", CallbackWarning, location.file, location.line)
+        if variants and (culprit := variants[0].culprit or _changed_argument(variants[0].staged, staged)):
+            variants.culprits[culprit] += 1
+            if variants.culprits[culprit] == _PATIENCE:
+                advice = "make it a Tensor or a Parameter, or pass it as `mutable(...)`"
+                warnings.warn(f"`{staged.entry.name}` keeps compiling again because `{culprit}` keeps changing; {advice}", RecompileWarning, 3)
+        return Variant(staged)
+
+
+def _changed_argument(old: StagedCall, new: StagedCall) -> str:
+    """The name of a constant argument that differs between the two."""
+
+    def differs(a: Any, b: Any) -> bool:
+        if isinstance(a, Container) and isinstance(b, Container):
+            return any(map(differs, a.items, b.items))
+        return isinstance(a, Constant) and isinstance(b, Constant) and not same_constant(a.value, b.value)
+
+    before, after = ([*call.arguments.items[0].items, *call.arguments.items[1].items] for call in (old, new))
+    return next((name for name, a, b in zip(new.argument_names, before, after, strict=False) if differs(a, b)), "")
+
+
+def _varying_sizes(variants: _Variants, args: tuple[Any, ...]) -> dict[int | str, Any]:
+    """Placeholders that leave open each size that has been seen to vary."""
+    declared: dict[int | str, Any] = {}
+    for position, (spec, argument) in enumerate(zip(variants[0].staged.arguments.items[0].items, args, strict=False)):
+        if type(argument) is Tensor and getattr(spec, "kind", None) is Tensor and spec.type.rank == argument.ndim:
+            shape = [size if size in (1, old) else None for size, old in zip(argument.shape, spec.type.shape, strict=True)]
+            declared[position] = Tensor(shape=shape, dtype=argument.dtype)
+    return declared
+
+
+def jit(function: Callable[..., Any] | None = None, input_signature: Any = None, *, dynamic: int = 0, **options: Any) -> Any:
+    """Compiles a function, a method or a Cell to native code when it is first called.
+
+    `input_signature` has a placeholder for each argument, such as `Tensor(shape=[None, 3], dtype=float32)`. With
+    `dynamic=1`, sizes that have been seen to vary are left open. MindSpore's other options are accepted, and change nothing.
+    """
+    function = options.pop("fn", function)
+    for name, allowed in _OPTIONS.items():
+        if options.get(name, allowed[0]) not in allowed:
+            raise ValueError(f"{name} cannot be {options[name]!r}; choose from {', '.join(map(repr, allowed))}")
+    if function is None:
+        return functools.partial(jit, input_signature=input_signature, dynamic=dynamic, **options)
+    if not callable(function):
+        raise TypeError(f"jit takes a function or a Cell, not {type(function).__name__}")
+    return JitFunction(function, input_signature, dynamic=bool(dynamic))
+
+
+def compiled_method(method: Any) -> Any:
+    """A Cell's `construct` as `jit` would make it."""
+    function = getattr(method, "__func__", method)
+    if isinstance(function, JitFunction):
+        return method
+    compiled = vars(function).get("_mscc_jit") or vars(function).setdefault("_mscc_jit", JitFunction(function))
+    return compiled if function is method else MethodType(compiled, method.__self__)
+
+
+def enable_dynamic(**placeholders: Any) -> Callable[[Any], Any]:
+    """A decorator that gives `jit` placeholders for arguments, by name."""
+
+    def declare(function: Any) -> Any:
+        getattr(function, "__func__", function)._declared_by_name = placeholders
+        return function
+
+    return declare
+
+
+def jit_class(cls: type) -> type:
+    """Compiled code can use any class, so this only checks its argument."""
+    if not isinstance(cls, type):
+        raise TypeError(f"jit_class takes a class, not {type(cls).__name__}")
+    return cls

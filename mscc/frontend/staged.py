@@ -1,0 +1,173 @@
+"""Stages one call of a function, from its arguments to an IR entry."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mscc.frontend.arguments import Container, StagedArguments, parameter_names
+from mscc.frontend.parameter import Parameter
+from mscc.frontend.staging.branches import NeverReturns
+from mscc.frontend.staging.effects import is_deliberate, places_of, raise_at_run_time
+from mscc.frontend.staging.interpreter import Interpreter
+from mscc.frontend.staging.objects import Text
+from mscc.frontend.staging.packing import freeze
+from mscc.frontend.staging.patterns import Pattern
+from mscc.frontend.staging.slots import ContentsSlot, Slot, TensorSlot
+from mscc.frontend.staging.stage import Capture, Lessons, Restart, Stage
+from mscc.frontend.tensor import as_number
+from mscc.frontend.trace import tracing
+from mscc.ir import Entry, Function, TensorType, Value, Weight
+
+# Each level of the user's calls and branches takes a few dozen of the interpreter's own.
+_RECURSION_LIMIT = 5000
+_MAX_PLACES_SHOWN = 6
+# Staging changes outside objects for a while, so only one thread may do it at a time.
+_staging_lock = threading.RLock()
+
+
+@dataclass
+class StagedCall:
+    entry: Entry
+    stage: Stage
+    # The positional arguments and the keyword arguments, as a pair.
+    arguments: Container
+    argument_names: list[str]
+    weights: dict[Weight, Capture]
+    # The entry's outputs thaw into (result, stored values, changed inputs, changed containers).
+    outcome: Pattern
+    # Outside variables that are inputs, after the arguments.
+    counters: list[tuple[Slot, type]]
+    stored_slots: list[Slot]
+    changed_inputs: list[int]
+    changed_containers: list[int]
+
+
+def stage_call(
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    declared: Mapping[int | str, Any],
+    *,
+    allows_callbacks: bool,
+    shared_weights: dict[int, Weight] | None = None,
+) -> StagedCall:
+    """`declared` has placeholders for arguments, by position or name. With `shared_weights`, it is for a package."""
+    lessons = Lessons()
+    with _staging_lock, _deep_recursion():
+        while True:
+            stage = Stage(lessons, allows_callbacks=allows_callbacks)
+            try:
+                with tracing(stage, stage.builder):
+                    return _Staging(stage, shared_weights).run(function, args, kwargs, declared)
+            except Restart:
+                continue
+            except Exception as error:
+                _add_places(error)
+                raise
+            finally:
+                stage.root.roll_back()
+                stage.root.is_open = False
+
+
+@contextmanager
+def _deep_recursion() -> Iterator[None]:
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+
+
+def _add_places(error: Exception) -> None:
+    """Ends the message with the user's lines. The user's own exceptions keep their text, and get a note."""
+    places = "\n".join(place.excerpt() for place in list(dict.fromkeys(places_of(error)))[:_MAX_PLACES_SHOWN])
+    is_plain = len(error.args) == 1 and isinstance(error.args[0], str) and not isinstance(error, KeyError)
+    if places and is_plain and not is_deliberate(error):
+        error.args = (f"{error.args[0]}\n{places}",)
+    elif places:
+        vars(error).setdefault("__notes__", []).append(places)
+    for name in [name for name in vars(error) if name.startswith("_mscc")]:
+        del vars(error)[name]
+
+
+class _Staging:
+    def __init__(self, stage: Stage, shared_weights: dict[int, Weight] | None) -> None:
+        self._stage = stage
+        self._is_for_package = shared_weights is not None
+        self._weights = {} if shared_weights is None else shared_weights
+        self._arguments = StagedArguments(stage)
+
+    def run(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], declared: Mapping[int | str, Any]) -> StagedCall:
+        stage, staged = self._stage, self._arguments
+        interpreter = Interpreter(stage)
+        named = list(zip(parameter_names(getattr(function, "construct", function)), args, strict=False))
+        positional = [staged.stage(arg, name, declared.get(at, declared.get(name))) for at, (name, arg) in enumerate(named)]
+        keywords = {name: staged.stage(arg, name, declared.get(name)) for name, arg in kwargs.items()}
+        specs = [Container(tuple, None, [spec for _, spec in positional]), Container(dict, tuple(keywords), [spec for _, spec in keywords.values()])]
+        counters = [(slot, type(slot.get())) for slot in stage.lessons.counters]
+        for slot, _ in counters:
+            staged.params.append(Value(TensorType.of(sample := np.array(slot.get())), slot.key))
+            stage.samples[staged.params[-1]] = sample
+            stage.store(slot, as_number(staged.params[-1]))
+        before = [ContentsSlot(container).get() for container in staged.containers]
+
+        result = self._call(interpreter, function, [arg for arg, _ in positional], {name: arg for name, (arg, _) in keywords.items()})
+
+        stored = self._outside_stores()
+        inputs = {at: each.proxy for at, each in staged.tensors.items() if each.proxy._value is not each.param}
+        slots = dict(enumerate(map(ContentsSlot, staged.containers)))
+        containers = {at: slot.get() for at, slot in slots.items() if not slot.is_unchanged(before[at], slot.get())}
+        if self._is_for_package:
+            inputs, containers = {}, {}  # A package takes its arguments by value.
+        outcome, outputs = freeze(stage, (result, *(tuple(each.values()) for each in (stored, inputs, containers))))
+
+        weights = {self._weight(capture): capture for capture in stage.captures.values()}
+        updated = {weight: each.proxy._value for weight, each in weights.items() if each.proxy._value is not each.param}
+        body = stage.root.block
+        body.params = [*staged.dims.values(), *staged.params, *(capture.param for capture in weights.values())]
+        body.results = [*outputs, *(value for value in updated.values() if value is not None)]
+        name = getattr(function, "__name__", type(function).__name__).strip("<>")
+        entry = Entry(Function(name, body), len(staged.dims), list(weights), list(updated))
+        return StagedCall(entry, stage, Container(tuple, None, specs), [*(name for name, _ in named), *keywords], weights, outcome, counters, list(stored), list(inputs), list(containers))
+
+    def _call(self, interpreter: Interpreter, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        stage = self._stage
+        try:
+            return interpreter.call_from_library(function, args, kwargs)
+        except NeverReturns:
+            return None
+        except Exception as error:
+            # It would be raised on every call, but its message, or what comes before it, needs the program to run.
+            needs_run = any(isinstance(each, Text) for each in error.args) or any(op.effectful for op in stage.root.block.ops)
+            if not (is_deliberate(error) and needs_run):
+                raise
+            raise_at_run_time(stage, error)
+            return None
+
+    def _outside_stores(self) -> dict[Slot, Any]:
+        stage = self._stage
+        stored = {slot: new for slot, new in stage.root.changed().items() if not isinstance(slot, TensorSlot) and not stage.is_local(slot.holder)}
+        counted = {
+            slot
+            for slot in stored
+            if slot in stage.guards.all and type(stage.root.changes[slot]) in (int, float) and not isinstance(stored[slot], str | bool | None)
+        }
+        if counted and not stage.lessons.counters:
+            stage.lessons.counters = dict.fromkeys(slot for slot in stored if slot in counted)
+            raise Restart
+        return stored
+
+    def _weight(self, capture: Capture) -> Weight:
+        tensor = capture.tensor
+        if id(tensor) not in self._weights:
+            may_prepack = self._is_for_package or isinstance(tensor, Parameter)
+            self._weights[id(tensor)] = Weight(capture.param.name, capture.param.type, may_prepack)
+        return self._weights[id(tensor)]

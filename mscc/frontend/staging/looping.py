@@ -1,0 +1,167 @@
+"""`for` and `while`: run at compile time while that is possible and short, and otherwise become native loops."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from mscc import primitives as p
+from mscc.frontend.staging.branches import NeverReturns
+from mscc.frontend.staging.expressions import Expressions
+from mscc.frontend.staging.frames import LoopExits, new_variable
+from mscc.frontend.staging.loops import stage_loop
+from mscc.frontend.staging.objects import Refusal
+from mscc.frontend.staging.operations import flag_of
+from mscc.frontend.staging.sequences import Indexed, as_indexed
+from mscc.frontend.staging.slots import CellSlot
+from mscc.frontend.staging.stage import CannotRoll
+from mscc.ir import Dim, Op, Value
+from mscc.ir.dtypes import bool_
+
+# Up to this many trips, unrolling is cheap, and lets neighbouring trips fuse.
+MAX_UNROLLED = 8
+# Beyond this many trips of tensor work, a loop that cannot be rolled would take minutes to compile.
+MAX_FORCED_UNROLL = 20_000
+
+
+class Looping(Expressions):
+    def block(self, statements: Sequence[ast.stmt]) -> None:
+        raise NotImplementedError
+
+    def unless(self, exits: Sequence[CellSlot], action: Callable[[], Any]) -> None:
+        """Stages `action` for the paths on which none of the flags is set."""
+        pending = [flag for flag in exits if flag.get() is not False]
+        if not pending:
+            action()
+        elif not any(flag.get() is True for flag in pending):
+
+            def go_on() -> None:
+                self.stage.store(pending[0], False)
+                self.unless(pending[1:], action)
+
+            self.branch(self.truth(pending[0].get()), lambda: self.stage.store(pending[0], True), go_on)
+
+    @contextmanager
+    def _loop_exits(self) -> Iterator[LoopExits]:
+        frame = self.frame
+        frame.loops.append(LoopExits(*(new_variable(self.stage, name, False) for name in ("broke", "continued"))))
+        try:
+            yield frame.loops[-1]
+        finally:
+            frame.loops.pop()
+
+    def _stops(self) -> list[CellSlot]:
+        return self.frame.exits()[:2]
+
+    def _trip(self, body: Callable[[], Any]) -> None:
+        body()
+        self.stage.store(self.frame.loops[-1].continued, False)
+
+    def _roll(self, trips: Dim | None, proceed: Value, body: Callable[[Value], Any], test: ast.expr | None = None) -> Op:
+        stage, location = self.stage, self.stage.builder.location
+
+        def trip(index: Value) -> Value:
+            for flag in self._stops():
+                stage.store(flag, False)
+            self._trip(lambda: body(index))
+            stage.builder.location = location
+            again = new_variable(stage, "proceed", False)
+            self.unless(self._stops(), lambda: stage.store(again, test is None or flag_of(self.condition(test))))
+            holds = self.truth(again.get())
+            return holds if isinstance(holds, Value) else p.scalar(holds, bool_)
+
+        return stage_loop(stage, trips, proceed, trip)
+
+    def _try_rolling(self, trips: int | None, body: Callable[[Value], Any], test: ast.expr | None = None) -> bool:
+        """Rolls a loop that could also be unrolled, unless its trips differ in more than numbers."""
+        stage = self.stage
+        was_on_trial, stage.is_on_trial, made = stage.is_on_trial, True, stage.tensors_made
+
+        def checked(index: Value) -> None:
+            body(index)
+            if stage.tensors_made == made:
+                raise CannotRoll  # It is plain Python, whose results are best kept as constants.
+
+        try:
+            stage.rolled_loops.add(self._roll(trips, p.scalar(True, bool_), checked, test))
+        except (Exception, NeverReturns):
+            return False  # If the error is real, unrolling meets it again.
+        finally:
+            stage.is_on_trial = was_on_trial
+        return True
+
+    def _count_trip(self, trips: int, made_before: int) -> None:
+        if trips > MAX_FORCED_UNROLL and self.stage.tensors_made - made_before > MAX_FORCED_UNROLL:
+            raise Refusal(
+                f"this loop cannot be rolled, and has made more than {MAX_FORCED_UNROLL} trips at compile time; "
+                "keep shapes the same from trip to trip, and index tensors instead of Python objects"
+            )
+
+    def for_each(self, iterable: Any, action: Callable[[Any], Any], otherwise: Sequence[ast.stmt] = ()) -> None:
+        self.decide([iterable], lambda items: self._for_each(items, action, otherwise))
+
+    def _for_each(self, iterable: Any, action: Callable[[Any], Any], otherwise: Sequence[ast.stmt]) -> None:
+        self.look_into(iterable)
+        indexed = as_indexed(self.stage, iterable)
+        with self._loop_exits() as exits:
+            if indexed is None or not self._roll_over(indexed, action):
+                made = self.stage.tensors_made
+                for trips, item in enumerate(self.iterate(iterable)):
+                    self._count_trip(trips, made)
+                    self.unless(self._stops(), lambda: self._trip(lambda: action(item)))  # noqa: B023
+                    if any(flag.get() is True for flag in self._stops()):
+                        break
+        if otherwise:
+            self.unless([self.frame.returned, exits.broke], lambda: self.block(otherwise))
+
+    def _roll_over(self, sequence: Indexed, action: Callable[[Any], Any]) -> bool:
+        length = sequence.length
+        if length is None or isinstance(length, int):
+            return (length is None or length > MAX_UNROLLED) and self._try_rolling(length, lambda at: action(sequence.item(at.dim)))
+        self._roll(length, p.scalar(True, bool_), lambda index: action(sequence.item(index.dim)))
+        return True
+
+    def _For(self, node: ast.For) -> None:
+        def each(item: Any) -> None:
+            self.assign(node.target, item)
+            self.block(node.body)
+
+        self.for_each(self.evaluate(node.iter), each, node.orelse)
+
+    def _While(self, node: ast.While) -> None:
+        with self._loop_exits() as exits:
+            self._while(node)
+        if isinstance(node.test, ast.Constant) and node.test.value and exits.broke.get() is False:
+            self.stage.store(self.frame.returned, True)  # There was no other way out.
+        self.unless([self.frame.returned, exits.broke], lambda: self.block(node.orelse))
+
+    def _while(self, node: ast.While) -> None:
+        def body(index: Value | None = None) -> None:
+            self.block(node.body)
+
+        def roll_rest(holds: bool | Value) -> None:
+            if holds is not False:
+                self._roll(None, p.scalar(True, bool_) if holds is True else holds, body, node.test)
+
+        made, trips = self.stage.tensors_made, 0
+        while True:
+            self.point_at(node)
+            if any(flag.get() is not False for flag in self._stops()):
+                self.unless(self._stops(), lambda: roll_rest(self.condition(node.test)))
+                return
+            holds = self.condition(node.test)
+            if holds is not True:
+                roll_rest(holds)
+                return
+            if trips == MAX_UNROLLED and self._try_rolling(None, body, node.test):
+                return
+            self._count_trip(trips := trips + 1, made)
+            self._trip(body)
+
+    def _Break(self, node: ast.Break) -> None:
+        self.stage.store(self.frame.loops[-1].broke, True)
+
+    def _Continue(self, node: ast.Continue) -> None:
+        self.stage.store(self.frame.loops[-1].continued, True)

@@ -1,0 +1,120 @@
+"""The stand-ins that staged code holds for what Python cannot know at compile time."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mscc.frontend.trace import NeedsRunTime
+from mscc.ir import Dim, DType, Location, Value
+
+if TYPE_CHECKING:
+    from mscc.frontend.staging.patterns import Pattern
+
+
+class Refusal(NotImplementedError):
+    """What the program asks for is valid Python that mscc cannot compile. A staged `except` never catches this."""
+
+
+class _Marker:
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __repr__(self) -> str:
+        return self._name
+
+
+UNBOUND: Any = _Marker("unbound")
+# The value of a variable on a path that never reads it again.
+IRRELEVANT: Any = _Marker("irrelevant")
+
+
+class StandIn:
+    """Python code that is not staged must not mistake one of these for the value."""
+
+    def _needs_run_time(self, *_: Any) -> Any:
+        raise NeedsRunTime("this value is known only at run time, and the code that uses it here cannot be compiled")
+
+    __bool__ = __len__ = __iter__ = __index__ = __float__ = __str__ = __array__ = _needs_run_time
+
+
+@dataclass(eq=False, repr=False)
+class Choice(StandIn):
+    """`options[tag]`: objects too unlike to share a variable. Code that uses it is staged once for each."""
+
+    tag: Value
+    options: list[Any]
+    location: Location | None
+
+
+@dataclass(eq=False, repr=False)
+class Undecided(StandIn):
+    """The only item of a list, or key of a dict, whose contents are a Choice."""
+
+    choice: Choice | Unusable
+
+
+@dataclass(frozen=True)
+class Unusable(StandIn):
+    """Raises only if it is read."""
+
+    reason: str
+
+
+@dataclass(eq=False, repr=False)
+class Rows(StandIn):
+    """Stands in a list for `count` items of one pattern. Each of the pattern's values has become a column."""
+
+    pattern: Pattern
+    count: Dim
+    columns: list[Value]
+    # A bound on the count, where one is known.
+    most: int | None
+
+
+@dataclass(eq=False, repr=False)
+class Shown:
+    """A run-time value inside a string."""
+
+    item: Any
+    render: Callable[[Any], str]
+
+
+@dataclass(eq=False, repr=False)
+class Text(StandIn):
+    """A string that shows run-time values. It can be joined to others, printed, raised and returned."""
+
+    parts: tuple[str | Shown, ...]
+
+
+class HostValue(StandIn):
+    """What a Python callback computes at run time."""
+
+    def __init__(self, sample: Callable[[], Any]) -> None:
+        # Computes it from sample inputs, to learn its type.
+        self.sample = sample
+        self.latest = threading.local()
+        # The tensors that it is computed from.
+        self.inputs: list[Value] = []
+
+
+_VALUE_TYPES = (bool, int, str, bytes, range, frozenset, type(None), DType, np.dtype)
+
+
+def same_constant(a: Any, b: Any) -> bool:
+    """Whether no program could tell them apart. So 1, 1.0 and True differ, as do 0.0 and -0.0."""
+    if a is b or type(a) is not type(b):
+        return a is b
+    if isinstance(a, float | complex | np.generic):
+        return repr(a) == repr(b)
+    if isinstance(a, np.ndarray):
+        return a.dtype == b.dtype and a.shape == b.shape and a.tobytes() == b.tobytes()
+    if isinstance(a, tuple):
+        return len(a) == len(b) and all(map(same_constant, a, b))
+    if isinstance(a, slice):
+        return same_constant((a.start, a.stop, a.step), (b.start, b.stop, b.step))
+    return isinstance(a, _VALUE_TYPES) and bool(a == b)

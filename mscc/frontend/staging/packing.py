@@ -1,0 +1,235 @@
+"""Takes an object apart into the IR values that its pattern calls for, and builds it again from such values."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from mscc import primitives as p
+from mscc.frontend.promotion import operand_value
+from mscc.frontend.shapes import as_dim
+from mscc.frontend.staging.objects import IRRELEVANT, Choice, HostValue, Refusal, Rows, Shown, Text, Unusable
+from mscc.frontend.staging.patterns import (
+    Absent,
+    Contents,
+    Describer,
+    Dynamic,
+    Either,
+    Fixed,
+    Kind,
+    Nested,
+    Pattern,
+    parts_of,
+    unify,
+)
+from mscc.frontend.staging.slots import ContentsSlot
+from mscc.frontend.staging.stage import Stage
+from mscc.frontend.tensor import Tensor, as_number, wrap
+from mscc.frontend.trace import current
+from mscc.ir import TensorType, Value, current_builder
+from mscc.ir.dtypes import Array, int64
+
+
+def placeholders(pattern: Pattern, name: str = "") -> list[Value]:
+    """New values of the types that `pack` gives. A size that varies comes before its tensor."""
+    if isinstance(pattern, Dynamic):
+        sizes = [Value(p.INDEX, "size") for size in pattern.shape if size is None]
+        remaining = iter(sizes)
+        shape = tuple(next(remaining).dim if size is None else size for size in pattern.shape)
+        return [*sizes, Value(TensorType(pattern.dtype, shape), name), *[Value(p.INDEX)] * bool(pattern.aliases)]
+    if isinstance(pattern, Nested):
+        return [value for item in pattern.items for value in placeholders(item, name)]
+    if isinstance(pattern, Either):
+        return [Value(p.INDEX, name and f"{name}_form"), *(v for option in pattern.options for v in placeholders(option, name))]
+    return []
+
+
+def _filler(pattern: Pattern) -> list[Value]:
+    values = placeholders(pattern)
+    nothing = dict.fromkeys(values, p.scalar(0, int64)) if values else {}
+    return [p.zeros(p.retype(value.type, nothing)) for value in values]
+
+
+def pack(pattern: Pattern, thing: Any, describe: Describer) -> list[Value]:
+    """`pattern` covers `describe(thing)`."""
+    if isinstance(pattern, Absent | Fixed):
+        return []
+    if thing is IRRELEVANT:
+        return _filler(pattern)
+    if isinstance(thing, Choice):
+        return _pack_choice(pattern, thing, describe)
+    if isinstance(pattern, Dynamic):
+        return _pack_value(pattern, thing, describe)
+    if isinstance(pattern, Nested):
+        parts = parts_of(thing)
+        assert parts is not None
+        return [value for item, part in zip(pattern.items, parts[2], strict=True) for value in pack(item, part, describe)]
+    assert isinstance(pattern, Either)
+    own = describe(thing)
+    # An exact match comes first, since a number would fit a tensor's place too.
+    fits = [option == own or unify(option, own, is_loop=describe.is_loop) == option for option in pattern.options]
+    chosen = pattern.options.index(own) if own in pattern.options else fits.index(True)
+    options = (pack(option, thing if position == chosen else IRRELEVANT, describe) for position, option in enumerate(pattern.options))
+    return [p.scalar(chosen, int64), *(value for values in options for value in values)]
+
+
+def _pack_choice(pattern: Pattern, choice: Choice, describe: Describer, start: int = 0) -> list[Value]:
+    if start == len(choice.options) - 1:
+        return pack(pattern, choice.options[start], describe)
+    return p.branch(
+        p.equal(choice.tag, p.scalar(start, int64)),
+        lambda: pack(pattern, choice.options[start], describe),
+        lambda: _pack_choice(pattern, choice, describe, start + 1),
+    )
+
+
+def _pack_value(pattern: Dynamic, thing: Any, describe: Describer) -> list[Value]:
+    value = thing if isinstance(thing, Value) else operand_value(thing, pattern.dtype)
+    if value.rank < len(pattern.shape):
+        value = p.broadcast_to(value, tuple(size for size in pattern.shape if size is not None))
+    sizes = [p.dim_value(own) for own, size in zip(value.shape, pattern.shape, strict=True) if size is None]
+    if not pattern.aliases:
+        return [*sizes, value]
+    stage, which = describe.stage, p.scalar(0, int64)
+    if isinstance(thing, Tensor):
+        own = stage.own(thing)
+        conditions = {id(other): when for other, when in stage.aliases(own, describe.is_inner)} if describe.is_inner(thing) else {}
+        for number, alias in enumerate(pattern.aliases, 1):
+            other = stage.own(alias.thing)
+            if other is own:
+                which = p.scalar(number, int64)
+            elif id(other) in conditions:
+                which = p.select(conditions[id(other)], p.scalar(number, int64), which)
+    return [*sizes, value, which]
+
+
+def unpack(pattern: Pattern, values: Iterator[Value]) -> Any:
+    """The object that `values` stand for. Outside staging, where they hold data, it is an ordinary one."""
+    stage = current.trace if isinstance(current.trace, Stage) else None
+    if isinstance(pattern, Fixed):
+        return pattern.thing if stage else _finished(pattern.thing)
+    if isinstance(pattern, Dynamic):
+        return _unpack_value(pattern, values, stage)
+    if isinstance(pattern, Nested):
+        thing = _assemble(pattern, [unpack(item, values) for item in pattern.items], stage)
+        if stage and not isinstance(thing, tuple | str):
+            stage.born(thing)
+            for origin in pattern.origins:
+                stage.twins.setdefault(id(origin.thing), []).append(thing)
+                stage.twins.setdefault(id(thing), []).append(origin.thing)
+        return thing
+    if isinstance(pattern, Either):
+        tag = next(values)
+        groups = [[next(values) for _ in placeholders(option)] for option in pattern.options]
+        if tag.data is not None:
+            return unpack(pattern.options[int(tag.data)], iter(groups[int(tag.data)]))
+        options = [unpack(option, iter(group)) for option, group in zip(pattern.options, groups, strict=True)]
+        return Choice(tag, options, current_builder().location)
+    return IRRELEVANT
+
+
+def _finished(thing: Any) -> Any:
+    if isinstance(thing, Unusable):
+        raise Refusal(thing.reason)
+    return thing.latest.value if isinstance(thing, HostValue) else thing.array.copy() if isinstance(thing, OwnArray) else thing
+
+
+class OwnArray:
+    """An array that the function made at compile time. Each call gets a copy."""
+
+    def __init__(self, array: Array) -> None:
+        self.array = array
+
+
+def _unpack_value(pattern: Dynamic, values: Iterator[Value], stage: Stage | None) -> Any:
+    for _ in range(pattern.shape.count(None)):
+        next(values)
+    value = next(values)
+    if pattern.kind is not Kind.TENSOR:
+        return as_number(value) if pattern.kind is Kind.NUMBER else value
+    tensor = wrap(value)
+    if pattern.aliases and stage:
+        which = next(values)
+        for number, alias in enumerate(pattern.aliases, 1):
+            if alias.thing._type == value.type:
+                stage.link(tensor, alias.thing, p.equal(which, p.scalar(number, int64)))
+    return tensor
+
+
+def _assemble(pattern: Nested, items: list[Any], stage: Stage | None) -> Any:
+    kind, keys = pattern.kind, pattern.keys
+    if kind is Contents:
+        container = keys[0]()
+        ContentsSlot(container).set(items[0])
+        return container
+    if kind is Rows:
+        count = as_dim(items[0])
+        return Rows(keys[0], count, [p.reshape(column, shape=(count, *column.shape[1:])) for column in items[1:]], keys[1])
+    if kind is Shown:
+        return Shown(items[0], keys[0]) if stage else keys[0](items[0])
+    if kind is Text:
+        return Text(tuple(items)) if stage else "".join(items)
+    if kind is slice:
+        return slice(*items)
+    if kind is list or issubclass(kind, tuple):
+        items = items if stage else expand_rows(items)
+        return items if kind is list else tuple.__new__(kind, items)
+    if issubclass(kind, dict):
+        return kind(zip((key.thing for key in keys), items, strict=True))
+    thing = kind.__new__(kind)  # type: ignore[call-overload]
+    vars(thing).update(zip(keys, items, strict=False))
+    if isinstance(thing, BaseException):
+        thing.args = items[-1]
+    return thing
+
+
+def row_at(rows: Rows, index: Value) -> Any:
+    return unpack(rows.pattern, (p.gather(column, index) for column in rows.columns))
+
+
+def expand_rows(items: Sequence[Any]) -> list[Any]:
+    """`items`, with each Rows spelled out. Their counts must be known."""
+    expanded = []
+    for item in items:
+        if isinstance(item, Rows):
+            assert isinstance(item.count, int)
+            expanded += [row_at(item, p.scalar(position, int64)) for position in range(item.count)]
+        else:
+            expanded.append(item)
+    return expanded
+
+
+class _Departure(Describer):
+    def __call__(self, thing: Any) -> Pattern:
+        if isinstance(thing, np.ndarray) and self.stage.is_local(thing):
+            return Fixed(OwnArray(thing.copy()))
+        if isinstance(thing, Unusable):
+            raise Refusal(thing.reason)
+        if isinstance(thing, Choice):
+            return Either(tuple(map(self, thing.options)))
+        return super().__call__(thing)
+
+
+def freeze(stage: Stage, thing: Any) -> tuple[Pattern, list[Value]]:
+    """How `thing` leaves compiled code for Python: its pattern, and the values to send."""
+    pattern = _Departure(stage, None)(thing)
+    return pattern, list(_leaves(pattern, thing))
+
+
+def _leaves(pattern: Pattern, thing: Any) -> Iterator[Value]:
+    if isinstance(pattern, Dynamic):
+        yield thing if isinstance(thing, Value) else operand_value(thing, pattern.dtype)
+    elif isinstance(pattern, Either):
+        yield thing.tag
+        for option, each in zip(pattern.options, thing.options, strict=True):
+            yield from _leaves(option, each)
+    elif isinstance(pattern, Nested) and (parts := parts_of(thing)):
+        for item, part in zip(pattern.items, parts[2], strict=True):
+            yield from _leaves(item, part)
+
+
+def thaw(pattern: Pattern, arrays: Sequence[Array]) -> Any:
+    """The other half of `freeze`, at run time."""
+    return unpack(pattern, (Value(TensorType.of(array), data=array) for array in arrays))

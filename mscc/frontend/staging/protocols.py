@@ -1,0 +1,338 @@
+"""Python's object protocols on staged values: attributes, items, operators and iteration."""
+
+from __future__ import annotations
+
+import copy
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from mscc import primitives as p
+from mscc.frontend.indexing import checked_index
+from mscc.frontend.mutation import assign
+from mscc.frontend.parameter import Parameter
+from mscc.frontend.shapes import as_dim
+from mscc.frontend.staging.effects import formatted, join_text
+from mscc.frontend.staging.host import bring_back, host_number
+from mscc.frontend.staging.lists import RunTimeList, has_rows, row_pattern
+from mscc.frontend.staging.objects import UNBOUND, Choice, HostValue, Refusal, Text
+from mscc.frontend.staging.operations import Operations, contained, flag_of, negated, user_method
+from mscc.frontend.staging.slots import AttributeSlot, Slot
+from mscc.frontend.staging.source import is_user_function
+from mscc.frontend.staging.stage import CannotRoll
+from mscc.frontend.tensor import Number, Tensor, as_number
+from mscc.frontend.trace import NeedsRunTime, Watched
+from mscc.ir import Value
+from mscc.ir.dtypes import bool_, int64
+
+_REFLECTED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
+
+
+def _class_member(thing: Any, name: str) -> Any:
+    return next((vars(base)[name] for base in type(thing).__mro__ if name in vars(base)), None)
+
+
+class Protocols(Operations):
+    def bound(self, thing: Any, error: Callable[[], Exception]) -> Any:
+        """`thing`, on the paths where it has a value. The others raise."""
+
+        def check(option: Any) -> Any:
+            if option is UNBOUND:
+                raise error()
+            return option
+
+        may_lack = isinstance(thing, Choice) and any(option is UNBOUND for option in thing.options)
+        return self.decide([thing], check) if may_lack else check(thing)
+
+    def store(self, slot: Slot, value: Any, label: str) -> None:
+        stage = self.stage
+        if not stage.is_local(slot.holder):
+            if slot.get() is value:
+                stage.guards.add(slot, label, is_watched=isinstance(slot.holder, Watched))
+                return
+            stage.note_callback(f"`{label}` lies outside the compiled function and is assigned to")
+            if stage.region is not stage.root:
+                stage.guards.add(slot, label)  # A path that skips this store keeps the old value.
+        stage.store(slot, value)
+
+    # Attributes.
+
+    def attribute(self, thing: Any, name: str) -> Any:
+        # A list's methods are looked up without a split, since appending needs none.
+        return self._attribute(thing, name) if type(thing) is list else self.decide([thing], lambda t: self._attribute(t, name))
+
+    def _attribute(self, thing: Any, name: str) -> Any:
+        if isinstance(thing, HostValue | Text):
+            return self.at_run_time(getattr, (thing, name), {}, f"`.{name}` of a string that shows a tensor is read")
+        if isinstance(thing, Number) and name in ("__class__", "real"):
+            return thing if name == "real" else thing.python_type
+        member = _class_member(thing, name)
+        if isinstance(thing, super):
+            bases = thing.__self_class__.__mro__  # type: ignore[attr-defined]
+            later = bases[bases.index(thing.__thisclass__) + 1 :]  # type: ignore[attr-defined]
+            member = next((vars(base)[name] for base in later if name in vars(base)), None)
+            if isinstance(member, property):
+                return self.call(member.fget, (thing.__self__,))  # type: ignore[attr-defined]
+            return getattr(thing, name)
+        if isinstance(member, property) and is_user_function(member.fget):
+            return self.call(member.fget, (thing,))
+        guards = self.stage.guards
+        if isinstance(thing, Parameter):
+            guards.attribute(thing, "_data")
+        if not isinstance(thing, Tensor) or name in vars(thing):
+            fallback = user_method(thing, "__getattr__")
+            if fallback and member is None and name not in getattr(thing, "__dict__", ()):
+                return self.call(fallback, (thing, name))
+            if isinstance(member, property) or isinstance(thing, np.ndarray):
+                return self.native(getattr, (thing, name))
+            guards.attribute(thing, name)
+        value = getattr(thing, name)
+        return self.bound(value, lambda: AttributeError(f"'{type(thing).__name__}' object has no attribute '{name}'"))
+
+    def set_attribute(self, thing: Any, name: str, value: Any) -> None:
+        """UNBOUND deletes it."""
+        self.decide([thing], lambda holder: self._set_attribute(holder, name, value))
+
+    def _set_attribute(self, thing: Any, name: str, value: Any) -> None:
+        if isinstance(thing, HostValue):
+            self.at_run_time(setattr, (thing, name, value), {})
+            return
+        member, old = _class_member(thing, name), getattr(thing, "__dict__", {}).get(name)
+        if isinstance(member, property) and is_user_function(member.fset) and value is not UNBOUND:
+            self.call(member.fset, (thing, value))
+        elif isinstance(thing, Watched) and isinstance(old, Parameter) and not isinstance(value, Parameter):
+            self.stage.guards.attribute(thing, name)
+            self.native(assign, (old, value))
+        else:
+            if value is UNBOUND:
+                self._attribute(thing, name)
+            self.store(AttributeSlot(thing, name), value, f"{self.stage.guards.label(thing)}.{name}")
+
+    # Items.
+
+    def item(self, container: Any, index: Any) -> Any:
+        return self.decide([container, index], self._item)
+
+    def _item(self, container: Any, index: Any) -> Any:
+        if method := user_method(container, "__getitem__"):
+            return self.call(method, (container, index))
+        if isinstance(container, Tensor):
+            return self.native(Tensor.__getitem__, (container, index))
+        if isinstance(container, list | tuple | Watched) and isinstance(index, HostValue):
+            index = bring_back(self.stage, index)
+        self.look_into(container)
+        if has_rows(container):
+            return RunTimeList(self.stage, container)[index]
+        if isinstance(container, list | tuple | Watched) and isinstance(index, Tensor) and not isinstance(at := as_dim(index), int):
+            return self._item_at_run_time(list(self.iterate(container)), p.dim_value(at))
+        if isinstance(container, list | tuple | dict) and not any(isinstance(each, HostValue | Text) for each in contained(index, 2)):
+            try:
+                found = container[index] if type(container) in (list, tuple, dict) else self.changing([container], lambda: container[index])
+                return self.stage.born(found) if isinstance(index, slice) and isinstance(found, list) else self.made(found)
+            except NeedsRunTime:
+                pass
+        return self.native(operator.getitem, (container, index), reason="a container is indexed by a run-time value")
+
+    def _item_at_run_time(self, items: list[Any], index: Value) -> Any:
+        are_numbers = all(type(item) in (bool, int, float) and type(item) is type(items[0]) for item in items)
+        if self.stage.is_on_trial and not are_numbers:
+            raise CannotRoll
+        if items and (are_numbers or (all(isinstance(item, Tensor) for item in items) and len(items) > 4 and row_pattern(self.stage, items))):
+            return RunTimeList(self.stage, items)[as_number(index)]
+        if not items:
+            raise IndexError("list index out of range")
+        return Choice(checked_index(index, len(items)), items, self.stage.builder.location)
+
+    def set_item(self, container: Any, index: Any, value: Any) -> None:
+        """UNBOUND deletes it."""
+        self.decide([container, index], lambda holder, key: self._set_item(holder, key, value))
+
+    def _set_item(self, container: Any, index: Any, value: Any) -> None:
+        name, args = ("delitem", (container, index)) if value is UNBOUND else ("setitem", (container, index, value))
+        if method := user_method(container, f"__{name}__"):
+            self.call(method, args)
+        elif isinstance(container, Tensor):
+            self.native(getattr(Tensor, f"__{name}__"), args)
+        elif isinstance(container, list) and isinstance(index, Tensor) and not isinstance(at := as_dim(index), int):
+            if self.stage.is_on_trial:
+                raise CannotRoll
+            self.spell_out(container)
+            positions = Choice(checked_index(p.dim_value(at), len(container)), list(range(len(container))), None)
+            self.set_item(container, positions, value)
+        elif isinstance(container, list | dict):
+            self.spell_out(container)
+            self.mutate(container, lambda: getattr(operator, name)(*args))
+        else:
+            if isinstance(container, np.ndarray) and self.stage.is_local(container) and self._is_run_time(args[1:]):
+                container = self.hosted_arrays[id(container)] = self.at_run_time(copy.copy, (container,), {}, "a NumPy array is given a run-time value")
+            elif isinstance(container, np.ndarray) and not self.stage.is_local(container):
+                self.at_run_time(getattr(operator, name), args, {}, f"`{self.stage.guards.label(container)}` lies outside the compiled function and is changed")
+                self.hosted_arrays[id(container)] = self.at_run_time(np.asarray, (container,), {}, "it is read again")
+                return
+            self.native(getattr(operator, name), (container, *args[1:]))
+
+    def _is_run_time(self, things: Any) -> bool:
+        return any(isinstance(thing, HostValue) or (isinstance(thing, Tensor) and self.stage.read(thing).data is None) for thing in contained(things, 3))
+
+    def spell_out(self, container: Any) -> None:
+        """Gives a list its real items, before a change that depends on their positions."""
+        self.look_into(container)
+        if has_rows(container):
+            try:
+                items = list(RunTimeList(self.stage, container))
+            except NeedsRunTime:
+                raise Refusal("the length of this list is known only at run time, so it can only be appended to and read") from None
+            self.changing([container], lambda: container.__setitem__(slice(None), items))
+
+    def mutate(self, container: Any, action: Callable[[], Any]) -> Any:
+        if not self.stage.is_local(container):
+            self.stage.note_callback(f"`{self.stage.guards.label(container)}` lies outside the compiled function and is changed")
+        return self.changing([container], action)
+
+    # Operators.
+
+    def binary(self, name: str, left: Any, right: Any, *, in_place: bool = False) -> Any:
+        """`name` is that of the function in `operator`, without underscores."""
+        return self.decide([left, right], lambda a, b: self._binary(name, a, b, in_place))
+
+    def _binary(self, name: str, left: Any, right: Any, in_place: bool) -> Any:
+        reflected = _REFLECTED.get(name, f"r{name}")
+        attempts = [(left, f"i{name}", right)] * in_place + [(left, name, right), (right, reflected, left)]
+        for own, special, other in attempts:
+            method = user_method(own, f"__{special}__")
+            if method and (result := self.call(method, (own, other))) is not NotImplemented:
+                return result
+        function = getattr(operator, f"__{'i' * in_place}{name}__")
+        if isinstance(left, str) and name == "mod":
+            try:
+                return formatted(self.stage, lambda: left % right)
+            except NeedsRunTime:
+                pass
+        if name == "add" and all(isinstance(side, str | Text) for side in (left, right)):
+            return join_text([left, right])
+        if name == "add" and isinstance(left, list) and in_place:
+            self.call(left.extend, (right,))
+            return left
+        if name == "add" and isinstance(left, list | tuple) and isinstance(right, list | tuple):
+            self.look_into(left), self.look_into(right)  # type: ignore[func-returns-value]
+            return self.made(function(left, right))
+        if isinstance(left, Tensor) or isinstance(right, Tensor):
+            left, right = (bring_back(self.stage, side) if isinstance(side, HostValue) else side for side in (left, right))
+        if in_place and isinstance(left, list | dict | set | np.ndarray) and not isinstance(right, Tensor):
+            return self.mutate(left, lambda: self.native(function, (left, right)))
+        result = self.native(function if not isinstance(right, Tensor) or isinstance(left, Tensor) else getattr(operator, f"__{name}__"), (left, right))
+        if in_place and type(left) is Tensor and self.stage.is_local(left):
+            self._update_parameters_behind(left, result)
+        return result
+
+    def _update_parameters_behind(self, tensor: Tensor, result: Tensor) -> None:
+        """`w += 1` rebinds a plain tensor, but changes a Parameter; `w` may be either, depending on a branch."""
+        stage = self.stage
+        aliases = stage.aliases(tensor, lambda _: True)
+        parameters = {id(each.proxy) for each in stage.captures.values() if isinstance(each.tensor, Parameter)} if aliases else ()
+        for other, condition in aliases:
+            if id(other) in parameters and other._type == result._type:
+                new = stage.read(result)
+                stage.rename(other, p.select(p.broadcast_to(condition, new.shape), new, stage.read(other)))
+                stage.link(result, other, condition)
+
+    def unary(self, name: str, operand: Any) -> Any:
+        def apply(thing: Any) -> Any:
+            method = user_method(thing, f"__{name}__")
+            return self.call(method, (thing,)) if method else self.native(getattr(operator, name), (thing,))
+
+        return self.decide([operand], apply)
+
+    def is_same(self, left: Any, right: Any) -> Any:
+        def apply(a: Any, b: Any) -> Any:
+            if isinstance(a, HostValue) or isinstance(b, HostValue):
+                return host_number(self.stage, self.at_run_time(operator.is_, (a, b), {}), bool_, bool)
+            if any(isinstance(side, Number) for side in (a, b)):
+                kinds = {side.python_type if isinstance(side, Number) else type(side) for side in (a, b)}
+                return a == b if len(kinds) == 1 and float not in kinds else a is b
+            if isinstance(a, Tensor) and isinstance(b, Tensor) and a is not b:
+                self.stage.compares_identity = True
+                a, b = self.stage.own(a), self.stage.own(b)
+                return next((as_number(when) for other, when in self.stage.aliases(a, lambda _: True) if other is b), a is b)
+            return a is b
+
+        return self.decide([left, right], apply)
+
+    def contains(self, container: Any, item: Any) -> Any:
+        def apply(container: Any, item: Any) -> Any:
+            if method := user_method(container, "__contains__"):
+                return flag_of(self.truth(self.call(method, (container, item))))
+            if isinstance(container, Tensor):
+                matches = self.stage.read(self.binary("eq", container, item))
+                return as_number(p.reduce_any(matches, axes=tuple(range(matches.rank))))
+            self.look_into(container)
+            is_searched = isinstance(container, list | tuple) or (isinstance(item, Number) and isinstance(container, dict | set | frozenset | range))
+            if is_searched and any(isinstance(each, Tensor) for each in contained((tuple(container), item), 2)):
+                return self.first_true((each is item or self.binary("eq", each, item) for each in self.iterate(container)), True)
+            if isinstance(container, dict) and not isinstance(item, HostValue | Text):
+                return item in container
+            return self.native(operator.contains, (container, item))
+
+        return self.decide([container, item], apply)
+
+    def first_true(self, things: Iterator[Any], wanted: bool) -> Any:
+        """Whether any of them has the truth `wanted`."""
+        found: bool | Value = False
+        for thing in things:
+            matches = self.truth(thing) if wanted else negated(self.truth(thing))
+            if matches is True:
+                return True
+            if isinstance(matches, Value):
+                found = p.logical_or(found, matches) if isinstance(found, Value) else matches
+        return flag_of(found)
+
+    # Iteration.
+
+    def for_each(self, iterable: Any, action: Callable[[Any], Any]) -> None:
+        """As a `for` loop would, rolled or not."""
+        raise NotImplementedError
+
+    def iterate(self, iterable: Any) -> Iterator[Any]:
+        """The items, one by one, at compile time."""
+        stage = self.stage
+        if isinstance(iterable, Choice):
+            raise Refusal("what this iterates over depends on a run-time condition; iterate in each arm instead")
+        if method := user_method(iterable, "__iter__"):
+            iterable = self.call(method, (iterable,))
+        if method := user_method(iterable, "__next__"):
+            return self._until(StopIteration, lambda _: self.call(method, (iterable,)))
+        if (method := user_method(iterable, "__getitem__")) and not hasattr(iterable, "__iter__"):
+            return self._until(IndexError, lambda position: self.call(method, (iterable, position)))
+        if isinstance(iterable, HostValue):
+            items, count = self.at_run_time(list, (iterable,), {}), len(list(iterable.sample()))
+            actual = stage.read(host_number(stage, items, int64, len))
+            p.require(p.equal(actual, p.dim_value(count)), ValueError, f"Python gave {count} items when this was compiled, and now ", actual)
+            return (self.at_run_time(operator.getitem, (items, position), {}) for position in range(count))
+        if isinstance(iterable, Iterator):
+            self.require_own(iterable)
+        elif isinstance(iterable, Watched):
+            stage.guards.everything_in(iterable)
+        self.look_into(iterable)
+        return iter(RunTimeList(stage, iterable)) if has_rows(iterable) else map(self.made, iterable)
+
+    def require_own(self, iterator: Any) -> None:
+        """An iterator's position is not journalled, so only the region that made it may advance it."""
+        birthplace = self.stage.birthplace(iterator)
+        if birthplace is not self.stage.region and (birthplace is not None or id(iterator) in self.stage.guards.known):
+            raise Refusal(
+                "this iterator was made outside the compiled function, or outside the run-time branch or loop that "
+                "advances it; turn it into a list first"
+            )
+
+    @staticmethod
+    def _until(end: type[Exception], item: Callable[[int], Any]) -> Iterator[Any]:
+        position = 0
+        while True:
+            try:
+                thing = item(position)
+            except end:
+                return
+            yield thing
+            position += 1

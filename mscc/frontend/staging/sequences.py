@@ -1,0 +1,82 @@
+"""Sequences that a loop can index at run time, and so need not unroll."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator
+from functools import reduce
+from typing import Any
+
+from mscc import primitives as p
+from mscc.frontend.shapes import as_dim, floor_quotient, larger, smaller
+from mscc.frontend.staging.lists import RunTimeList, has_rows
+from mscc.frontend.staging.stage import Stage
+from mscc.frontend.tensor import Number, Tensor, number_of_dim
+from mscc.ir import Dim
+
+
+class Indexed:
+    """`item(i)` for each `i` below `length`, or without end if that is None."""
+
+    def __init__(self, length: Dim | None, item: Callable[[Dim], Any]) -> None:
+        self.length = length
+        self.item = item
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.item, itertools.count() if self.length is None else range(number_of_dim(self.length)))
+
+
+class IndexedIterator(Indexed):
+    """What `zip`, `enumerate` and `reversed` give. Once it has been advanced, it is an ordinary iterator."""
+
+    _rest: Iterator[Any] | None = None
+
+    def __iter__(self) -> Iterator[Any]:
+        return self
+
+    def __next__(self) -> Any:
+        self._rest = self._rest or super().__iter__()
+        return next(self._rest)
+
+
+def run_time_range(*bounds: Any) -> range | Indexed:
+    start, stop, step = ((0, *map(as_dim, bounds), 1) if len(bounds) == 1 else (*map(as_dim, bounds), 1))[:3]
+    if isinstance(start, int) and isinstance(stop, int) and isinstance(step, int):
+        return range(start, stop, step)
+    p.require(p.not_equal(p.dim_value(step), p.dim_value(0)), ValueError, "range() arg 3 must not be zero")
+    # The ceiling of (stop - start) / step, for either sign.
+    length = (stop - start) * step if step in (1, -1) else -floor_quotient(start - stop, step)
+    return Indexed(larger(length, 0), lambda position: number_of_dim(start + position * step))
+
+
+def as_indexed(stage: Stage, thing: Any) -> Indexed | None:
+    if isinstance(thing, Indexed):
+        return None if getattr(thing, "_rest", None) else thing
+    if isinstance(thing, range) and max(abs(thing.start), abs(thing.stop)) < 2**62:
+        return Indexed(len(thing), lambda position: number_of_dim(thing.start + position * thing.step))
+    if isinstance(thing, Tensor) and not isinstance(thing, Number) and thing.ndim:
+        return Indexed(thing._type.shape[0], lambda position: thing[number_of_dim(position)])
+    if has_rows(thing) or (isinstance(thing, tuple | list) and _are_like_numbers(thing)):
+        items = RunTimeList(stage, thing)
+        return Indexed(items.count, lambda position: items[number_of_dim(position)])
+    return None
+
+
+def _are_like_numbers(items: Any) -> bool:
+    return bool(items) and type(items[0]) in (int, float) and all(type(item) is type(items[0]) for item in items)
+
+
+def zipped(parts: list[Indexed]) -> IndexedIterator:
+    lengths = [part.length for part in parts if part.length is not None]
+    return IndexedIterator(reduce(smaller, lengths) if lengths else None, lambda at: tuple(part.item(at) for part in parts))
+
+
+def counting(start: Any = 0, step: Any = 1) -> IndexedIterator:
+    return IndexedIterator(None, lambda position: start + number_of_dim(position) * step)
+
+
+def reverse(sequence: Indexed) -> IndexedIterator:
+    if sequence.length is None:
+        raise TypeError("a sequence without end cannot be reversed")
+    last = sequence.length - 1
+    return IndexedIterator(sequence.length, lambda position: sequence.item(last - position))

@@ -1,0 +1,128 @@
+"""The places that Python code can store to. The journal and the guards both speak of these."""
+
+from __future__ import annotations
+
+import operator
+from collections import deque
+from typing import Any
+
+import numpy as np
+
+from mscc.frontend.staging.objects import UNBOUND, Choice, Refusal, Undecided, Unusable, same_constant
+
+CONTAINERS = (list, dict, set, deque, np.ndarray)
+
+
+class Slot:
+    """Reading one that is empty gives UNBOUND, and storing UNBOUND empties it."""
+
+    def __init__(self, holder: Any, key: str = "") -> None:
+        self.holder = holder
+        self.key = key
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and other.holder is self.holder and other.key == self.key
+
+    def __hash__(self) -> int:
+        return hash((id(self.holder), self.key))
+
+    def get(self) -> Any:
+        raise NotImplementedError
+
+    def set(self, value: Any) -> None:
+        raise NotImplementedError
+
+    def is_unchanged(self, old: Any, new: Any) -> bool:
+        return old is new
+
+
+class CellSlot(Slot):
+    """A local variable, or one of an enclosing function."""
+
+    def get(self) -> Any:
+        try:
+            return self.holder.cell_contents
+        except ValueError:
+            return UNBOUND
+
+    def set(self, value: Any) -> None:
+        if value is UNBOUND:
+            del self.holder.cell_contents
+        else:
+            self.holder.cell_contents = value
+
+
+class GlobalSlot(Slot):
+    def get(self) -> Any:
+        return self.holder.get(self.key, UNBOUND)
+
+    def set(self, value: Any) -> None:
+        if value is UNBOUND:
+            self.holder.pop(self.key, None)
+        else:
+            self.holder[self.key] = value
+
+
+class AttributeSlot(Slot):
+    def get(self) -> Any:
+        return getattr(self.holder, self.key, UNBOUND)
+
+    def set(self, value: Any) -> None:
+        if value is not UNBOUND:
+            setattr(self.holder, self.key, value)
+        elif hasattr(self.holder, self.key):
+            delattr(self.holder, self.key)
+
+
+class TensorSlot(Slot):
+    """The IR value that a staged tensor stands for."""
+
+    def get(self) -> Any:
+        return self.holder._value
+
+    def set(self, value: Any) -> None:
+        self.holder._value, self.holder._data = value, None
+
+
+class Items(dict[Any, Any]):
+    """A snapshot of a dict. Like a tuple, it is a value, and its identity means nothing."""
+
+
+class ContentsSlot(Slot):
+    """All that is in a container: a tuple for a sequence, and a copy for the others."""
+
+    def get(self) -> Any:
+        holder = self.holder
+        if (choice := undecided_contents(holder)) is not None:
+            return choice
+        if isinstance(holder, np.ndarray):
+            return holder.copy()
+        return Items(holder) if isinstance(holder, dict) else frozenset(holder) if isinstance(holder, set) else tuple(holder)
+
+    def set(self, value: Any) -> None:
+        holder = self.holder
+        if isinstance(value, Choice | Unusable):
+            if not isinstance(holder, list | dict):
+                raise Refusal(
+                    f"a {type(holder).__name__} is changed under a condition that is known only at run time; "
+                    "use a tensor, a list or a dict"
+                )
+            value = {Undecided(value): None}
+        if isinstance(holder, np.ndarray):
+            holder[...] = value
+        else:
+            holder.clear()
+            holder.extend(value) if isinstance(holder, list | deque) else holder.update(value)
+
+    def is_unchanged(self, old: Any, new: Any) -> bool:
+        if isinstance(old, tuple | dict) and type(old) is type(new):
+            values = zip(old.values(), new.values(), strict=False) if isinstance(old, dict) else ()
+            return len(old) == len(new) and all(map(operator.is_, old, new)) and all(a is b for a, b in values)
+        return same_constant(old, new)
+
+
+def undecided_contents(container: Any) -> Choice | Unusable | None:
+    if isinstance(container, list | dict) and len(container) == 1:
+        (only,) = container
+        return only.choice if isinstance(only, Undecided) else None
+    return None

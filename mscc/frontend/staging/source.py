@@ -1,0 +1,234 @@
+"""Finds the syntax tree of a function, and checks that it is what the function was compiled from."""
+
+from __future__ import annotations
+
+import __future__
+
+import ast
+import copy
+import dis
+import functools
+import inspect
+import linecache
+import sysconfig
+from collections.abc import Iterable, Iterator
+from types import CodeType, FunctionType
+from typing import Any
+
+from mscc.ir import Location
+
+FunctionNode = ast.FunctionDef | ast.Lambda
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+_NOT_PLAIN = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+
+
+class Source:
+    """One `def` or `lambda`."""
+
+    def __init__(self, node: FunctionNode, file: str, lines: list[str], title: str) -> None:
+        self.node, self.file, self.lines, self.title = node, file, lines, title
+        self.body: list[ast.stmt] = (
+            [ast.copy_location(ast.Return(node.body), node.body)] if isinstance(node, ast.Lambda) else node.body
+        )
+        inside = list(_in_scope(self.body))
+        self.globals = {name for each in inside if isinstance(each, ast.Global) for name in each.names}
+        shared = self.globals | {name for each in inside if isinstance(each, ast.Nonlocal) for name in each.names}
+        self.parameters = [each.arg for each in ast.walk(_bare(node.args)) if isinstance(each, ast.arg)]
+        self.locals = [name for name in dict.fromkeys([*self.parameters, *_bound_names(inside)]) if name not in shared]
+        self.is_supported = not any(isinstance(each, ast.Match | ast.AsyncFunctionDef) for each in inside)
+        self._locations: dict[int, Location] = {}
+        self._nested: dict[ast.AST, CodeType] = {}
+
+    def location(self, line: int) -> Location:
+        if line not in self._locations:
+            self._locations[line] = Location(self.file, line, self.title, "".join(self.lines[line - 1 : line]).strip())
+        return self._locations[line]
+
+    @functools.cached_property
+    def _binder(self) -> CodeType:
+        names = self.parameters
+        by_name = ast.Dict([ast.Constant(name) for name in names], [ast.Name(name, ast.Load()) for name in names])
+        return _compile(ast.Lambda(self.node.args, by_name), (), self.file)
+
+    def bind(self, function: FunctionType, args: Iterable[Any], kwargs: Any) -> dict[str, Any]:
+        """The arguments by name. Python itself matches them, so its errors are the usual ones."""
+        binder = FunctionType(self._binder, {}, function.__name__, function.__defaults__)
+        binder.__kwdefaults__, binder.__qualname__ = function.__kwdefaults__, function.__qualname__
+        bound: dict[str, Any] = binder(*args, **kwargs)
+        return bound
+
+    def nested_code(self, node: FunctionNode | ast.ClassDef, visible: Iterable[str]) -> CodeType:
+        """The code of a function that is defined inside this one; for a class, of a function that makes it."""
+        if node not in self._nested:
+            if isinstance(node, ast.ClassDef):
+                maker = ast.parse(f"def make(): return {node.name}").body[0]
+                assert isinstance(maker, ast.FunctionDef)
+                maker.body.insert(0, node)
+                self._nested[node] = _compile(maker, visible, self.file)
+            else:
+                code = self._nested[node] = _compile(node, visible, self.file)
+                _known[id(code)] = code, _usable(Source(node, self.file, self.lines, code.co_name), code)
+        return self._nested[node]
+
+
+def _bare(arguments: ast.arguments) -> ast.arguments:
+    """Without defaults and annotations."""
+
+    def plain(arg: ast.arg | None) -> Any:
+        return arg and ast.arg(arg.arg)
+
+    positional, ordinary, keywords = ([*map(plain, group)] for group in (arguments.posonlyargs, arguments.args, arguments.kwonlyargs))
+    return ast.arguments(positional, ordinary, plain(arguments.vararg), keywords, [None] * len(keywords), plain(arguments.kwarg), [])
+
+
+def _in_scope(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    for node in nodes:
+        yield node
+        if isinstance(node, ast.comprehension):
+            yield from _in_scope([node.iter, *node.ifs])
+        elif not isinstance(node, _SCOPES):
+            yield from _in_scope(ast.iter_child_nodes(node))
+
+
+def _bound_names(nodes: Iterable[ast.AST]) -> Iterator[str]:
+    for node in nodes:
+        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+            yield node.id
+        elif isinstance(node, ast.alias):
+            yield node.asname or node.name.partition(".")[0]
+        elif isinstance(node, ast.FunctionDef | ast.ClassDef | ast.ExceptHandler) and node.name:
+            yield node.name
+
+
+def _compile(node: FunctionNode, visible: Iterable[str], file: str, flags: int = 0) -> CodeType:
+    """The code that `node` has inside a function whose variables are `visible`."""
+    module = ast.parse(f"def outer({', '.join(dict.fromkeys(visible))}): pass")
+    inner = copy.copy(node)
+    inner.args = _bare(node.args)
+    if isinstance(inner, ast.FunctionDef):
+        inner.decorator_list, inner.returns = [], None
+        # Under its own name, it would capture itself where the original reads a global.
+        inner.name, name = "inner_", inner.name
+        if hasattr(inner, "type_params"):
+            inner.type_params = []
+    else:
+        name = "<lambda>"
+    outer = module.body[0]
+    assert isinstance(outer, ast.FunctionDef)
+    outer.body = [inner if isinstance(inner, ast.stmt) else ast.Expr(inner)]
+    code: CodeType = compile(ast.fix_missing_locations(module), file, "exec", flags, dont_inherit=True)
+    for _ in range(2):
+        code = next(constant for constant in code.co_consts if isinstance(constant, CodeType))
+    return code.replace(co_name=name, **({"co_qualname": name} if hasattr(code, "co_qualname") else {}))
+
+
+def _fingerprint(code: CodeType) -> list[Any]:
+    """What a function does, without the choices that the compiler makes from its surroundings."""
+    marks: list[Any] = []
+    for instruction in dis.get_instructions(code):
+        name, argument = instruction.opname.replace("METHOD", "ATTR"), instruction.argval
+        if name.startswith(("CALL", "PRECALL", "PUSH_NULL", "NOP", "EXTENDED_ARG")) or (isinstance(argument, str) and "<locals>" in argument):
+            continue
+        if isinstance(argument, CodeType):
+            argument = _fingerprint(argument)
+        marks.append((name, None if instruction.opcode in dis.hasjrel + dis.hasjabs else argument if isinstance(argument, frozenset | list) else repr(argument)))
+    return marks
+
+
+class _Mangler(ast.NodeTransformer):
+    """Spells `__private` names as Python does inside a class."""
+
+    def __init__(self) -> None:
+        self.owner = ""
+        self.functions: dict[tuple[int, str], list[tuple[FunctionNode, str]]] = {}
+
+    def _mangled(self, name: str) -> str:
+        is_private = self.owner and name.startswith("__") and not name.endswith("__")
+        return f"_{self.owner.lstrip('_')}{name}" if is_private else name
+
+    def visit(self, node: ast.AST) -> ast.AST:
+        outer = self.owner
+        if isinstance(node, ast.ClassDef):
+            self.owner = node.name
+        elif isinstance(node, ast.FunctionDef):
+            first = min(each.lineno for each in (node, *node.decorator_list))
+            self.functions.setdefault((first, node.name), []).append((node, f"{outer}.{node.name}".lstrip(".")))
+        elif isinstance(node, ast.Lambda):
+            self.functions.setdefault((node.lineno, "<lambda>"), []).append((node, "<lambda>"))
+        elif field := {ast.Name: "id", ast.Attribute: "attr", ast.arg: "arg"}.get(type(node)):
+            setattr(node, field, self._mangled(getattr(node, field)))
+        self.generic_visit(node)
+        self.owner = outer
+        return node
+
+
+@functools.lru_cache(maxsize=64)
+def _functions_in(text: str) -> dict[tuple[int, str], list[tuple[FunctionNode, str]]]:
+    index = _Mangler()
+    try:
+        index.visit(ast.parse(text))
+    except (SyntaxError, ValueError):
+        return {}
+    return index.functions
+
+
+_known: dict[int, tuple[CodeType, Source | None]] = {}
+
+
+def _usable(source: Source, code: CodeType) -> Source | None:
+    return source if source.is_supported and not code.co_flags & _NOT_PLAIN else None
+
+
+def source_of(function: FunctionType) -> Source | None:
+    """None if there is no source, if the file has changed since, or if the function cannot be interpreted."""
+    code = function.__code__
+    if id(code) not in _known:
+        found = _search(function)
+        if found is None:
+            linecache.checkcache(code.co_filename)
+            found = _search(function)
+        _known[id(code)] = code, found and _usable(found, code)
+    return _known[id(code)][1]
+
+
+def _search(function: FunctionType) -> Source | None:
+    code = function.__code__
+    lines = linecache.getlines(code.co_filename, function.__globals__)
+    flags = code.co_flags & __future__.annotations.compiler_flag
+    for node, title in _functions_in("".join(lines)).get((code.co_firstlineno, code.co_name), ()):
+        # pytest rewrites the code of a function that has an `assert`.
+        is_rewritten = any(name.startswith("@py") for name in code.co_names) or (
+            code.co_name != "<lambda>" and "@pytest_ar" in function.__globals__ and any(isinstance(each, ast.Assert) for each in ast.walk(node))
+        )
+        if is_rewritten or _fingerprint(_compile(node, code.co_freevars, code.co_filename, flags)) == _fingerprint(code):
+            return Source(node, code.co_filename, lines, title)
+    return None
+
+
+def is_mscc(thing: Any) -> bool:
+    module = getattr(thing, "__module__", None)
+    return isinstance(module, str) and module.partition(".")[0] == "mscc"
+
+
+_INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")})
+_user_files: dict[str, bool] = {}
+
+
+def is_user_function(function: Any) -> bool:
+    """Whether it is the user's code. An installed package is only if it uses mscc, as a library of models does."""
+    if not isinstance(function, FunctionType):
+        return False
+    return is_user_module(function.__code__.co_filename, function.__globals__)
+
+
+def is_user_module(file: str, names: dict[str, Any]) -> bool:
+    if str(names.get("__name__")).partition(".")[0] == "mscc" or file.startswith("<frozen"):
+        return False
+    if file not in _user_files:
+        is_installed = file.startswith(_INSTALLED) or "site-packages" in file
+        _user_files[file] = not is_installed or any(
+            is_mscc(thing) or (inspect.ismodule(thing) and thing.__name__.partition(".")[0] in ("mscc", "mindspore"))
+            for thing in list(names.values())
+            if inspect.ismodule(thing) or isinstance(thing, type | FunctionType)
+        )
+    return _user_files[file]

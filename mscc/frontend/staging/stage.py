@@ -1,0 +1,288 @@
+"""The state of one staging: the IR so far, the undo journal, the captured tensors and the guards."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from mscc import primitives as p
+from mscc.frontend.parameter import Parameter
+from mscc.frontend.staging.evaluation import evaluate_early
+from mscc.frontend.staging.guards import Guards
+from mscc.frontend.staging.objects import Refusal, Shown
+from mscc.frontend.staging.slots import ContentsSlot, Slot, TensorSlot
+from mscc.frontend.tensor import Number, Tensor
+from mscc.frontend.trace import NeedsRunTime, Trace
+from mscc.ir import Block, Builder, Location, Op, Symbol, TensorType, Value
+from mscc.ir.dims import lone_symbol
+from mscc.ir.dtypes import Array
+
+# A larger constant is stored with the weights, and not in the source.
+_MAX_LITERAL_SIZE = 4096
+# Characters from Unicode's private area, which mark a run-time value inside a string while it is being formatted.
+MARK_OPEN, MARK_CLOSE = "\ue000", "\ue001"
+
+
+class Restart(BaseException):
+    """Staging has learned that it must treat something otherwise from the start, and has noted that in `Lessons`."""
+
+
+class CannotRoll(Exception):
+    """The loop that is being rolled on trial has to be unrolled."""
+
+
+@dataclass
+class Lessons:
+    """What earlier attempts at staging the same call found out."""
+
+    # Outside variables that the function counts up, which are therefore inputs and not constants.
+    counters: dict[Slot, None] = field(default_factory=dict)
+    # Whether an outside list is read after it is appended to.
+    reads_appended_lists: bool = False
+
+
+class Region:
+    """An arm or a loop body, with the old value of each older slot that it stored to."""
+
+    def __init__(self, depth: int) -> None:
+        self.block = Block()
+        self.depth = depth
+        self.is_open = True
+        self.changes: dict[Slot, Any] = {}
+        # Values made from here on belong to the region.
+        self.first_serial = Symbol().serial
+        # The lists whose contents it looked at.
+        self.read_lists: set[int] = set()
+
+    def changed(self) -> dict[Slot, Any]:
+        """The present value of each slot that differs from its old one."""
+        pairs = ((slot, old, slot.get()) for slot, old in self.changes.items())
+        return {slot: new for slot, old, new in pairs if not slot.is_unchanged(old, new)}
+
+    def roll_back(self) -> None:
+        for slot, old in reversed(self.changes.items()):
+            if not slot.is_unchanged(old, slot.get()):
+                slot.set(old)
+
+
+@dataclass
+class Capture:
+    """An outside tensor. The function reads and writes `proxy`, which starts as `param`."""
+
+    tensor: Tensor
+    proxy: Tensor
+    param: Value
+
+
+class Stage(Trace):
+    is_staging = True
+
+    def __init__(self, lessons: Lessons, *, allows_callbacks: bool) -> None:
+        super().__init__()
+        self.lessons = lessons
+        self.allows_callbacks = allows_callbacks
+        self.root = Region(0)
+        self.regions = [self.root]
+        self.builder = Builder(self.root.block)
+        self.guards = Guards(self.is_local, lambda slot: any(slot in region.changes for region in self.regions))
+        self.captures: dict[int, Capture] = {}
+        # The tensor arguments, by the id of the caller's tensor.
+        self.arguments: dict[int, Capture] = {}
+        self.arguments_also_captured: set[int] = set()
+        # The contents of inputs in the call that is being compiled.
+        self.samples: dict[Value, Array] = {}
+        self.callbacks: list[tuple[Location | None, str]] = []
+        self.rolled_loops: set[Op] = set()
+        self.is_on_trial = False
+        self.tensors_made = 0
+        self.compares_identity = False
+        # While a string is being formatted, the run-time values in it.
+        self.shown: list[Shown] | None = None
+        self.interpret: Callable[[Any, Sequence[Any], Mapping[str, Any]], Any]
+        self._births: dict[int, tuple[Any, Region]] = {}
+        self._aliases: dict[int, list[tuple[Tensor, Region, Value]]] = {}
+        # Lists and dicts that may be one object at run time.
+        self.twins: dict[int, list[Any]] = {}
+
+    # Regions and the journal.
+
+    @property
+    def region(self) -> Region:
+        return self.regions[-1]
+
+    @contextmanager
+    def inside(self, region: Region | None = None, changes: Mapping[Slot, Any] | None = None) -> Iterator[Region]:
+        """Stages into a new region, or again into one that left these `changes`, and then undoes its stores."""
+        region = region or Region(len(self.regions))
+        self.regions.append(region)
+        region.is_open = True
+        try:
+            with self.builder.inside(region.block), self.builder.at(self.builder.location):
+                for slot, value in (changes or {}).items():
+                    self.store(slot, value)
+                yield region
+        finally:
+            region.roll_back()
+            region.is_open = False
+            self.regions.pop()
+            self.region.read_lists |= region.read_lists
+
+    def born(self, thing: Any) -> Any:
+        """Notes an object that the staged code has just made."""
+        self._births[id(thing)] = thing, self.region
+        return thing
+
+    def birthplace(self, thing: Any) -> Region | None:
+        """None for an object from outside the function."""
+        if isinstance(thing, Tensor):
+            region: Region | None = thing._region
+            return region if region is not None and region.first_serial >= self.root.first_serial else None
+        return self._births[id(thing)][1] if id(thing) in self._births else None
+
+    def is_local(self, thing: Any) -> bool:
+        return self.birthplace(thing) is not None
+
+    def prepare(self, slot: Slot) -> None:
+        """Call this before anything changes the slot."""
+        if self.birthplace(slot.holder) is not self.region and slot not in self.region.changes:
+            self.region.changes[slot] = slot.get()
+
+    def store(self, slot: Slot, value: Any) -> None:
+        self.prepare(slot)
+        slot.set(value)
+
+    def note_callback(self, reason: str) -> None:
+        """The program needs Python at run time here."""
+        if self.is_on_trial:
+            raise CannotRoll
+        if not self.allows_callbacks:
+            raise Refusal(f"{reason}, which needs Python at run time; use tensor operations, or move it out of the compiled function")
+        self.callbacks.append((self.builder.location, reason))
+
+    # Tensors.
+
+    def own(self, tensor: Tensor) -> Tensor:
+        """The staged tensor that stands for `tensor`."""
+        if (region := self.birthplace(tensor)) is not None:
+            if not region.is_open and tensor._data is None:
+                raise Refusal(
+                    "this tensor was computed inside a run-time branch or loop, and left it inside an object that "
+                    "mscc cannot look into; keep it in a variable, a tuple, a list, a dict or an attribute"
+                )
+            if region.is_open:
+                return tensor
+        if id(tensor) in self.arguments:
+            self.arguments_also_captured.add(id(tensor))
+            return self.arguments[id(tensor)].proxy
+        if id(tensor) not in self.captures:
+            if isinstance(tensor, Parameter):
+                self.guards.attribute(tensor, "_data")
+            is_named = isinstance(tensor, Parameter) and tensor.name != "Parameter"
+            self.captures[id(tensor)] = self.capture(tensor, tensor.name if is_named else self.guards.label(tensor))
+        return self.captures[id(tensor)].proxy
+
+    def capture(self, tensor: Tensor, name: str, type: TensorType | None = None) -> Capture:
+        param, proxy = Value(type or TensorType.of(tensor._concrete()), name), Tensor.__new__(Tensor)
+        proxy._value, proxy._region = param, self.root
+        if tensor._data is not None:
+            self.samples[param] = tensor._data
+        self._note_sizes(param)
+        return Capture(tensor, proxy, param)
+
+    def _note_sizes(self, value: Value) -> None:
+        for size in value.shape:
+            if not isinstance(size, int) and isinstance(symbol := lone_symbol(size), Value):
+                self.ranges.setdefault(symbol, (0, None))
+
+    def is_visible(self, value: Value) -> bool:
+        return value.op is None and value in self.samples or any(value.op in region.block.ops or value in region.block.params for region in self.regions)
+
+    def can_reach(self, tensor: Tensor) -> bool:
+        region = self.birthplace(tensor)
+        return tensor._data is not None if region is None else region.is_open
+
+    def read(self, tensor: Tensor) -> Value:
+        value = self.own(tensor)._value
+        assert value is not None
+        return value
+
+    def attach(self, tensor: Tensor, value: Value) -> None:
+        tensor._value, tensor._region = value, self.region
+        self.tensors_made += not isinstance(tensor, Number)
+        self._note_sizes(value)
+
+    def adopt(self, tensor: Tensor) -> None:
+        data = tensor._concrete()
+        if data.size <= _MAX_LITERAL_SIZE:
+            self.attach(tensor, p.literal(data))
+            return
+        stored = Tensor.__new__(Tensor)
+        stored._data = data.copy()
+        self.captures[id(stored)] = self.capture(stored, "constant")
+        self.attach(tensor, self.captures[id(stored)].param)
+
+    def rename(self, tensor: Tensor, value: Value) -> None:
+        self.store(TensorSlot(self.own(tensor)), value)
+
+    def write(self, tensor: Tensor, value: Value) -> None:
+        tensor = self.own(tensor)
+        self.rename(tensor, value)
+        for other, condition in self.aliases(tensor, lambda _: True):
+            self.rename(other, p.select(p.broadcast_to(condition, value.shape), value, self.read(other)))
+
+    def link(self, first: Tensor, second: Tensor, condition: Value) -> None:
+        """Notes that the two are one tensor when `condition` holds, so that a write to either reaches both."""
+        first, second = self.own(first), self.own(second)
+        self._aliases.setdefault(id(first), []).append((second, self.region, condition))
+        self._aliases.setdefault(id(second), []).append((first, self.region, condition))
+
+    def aliases(self, tensor: Tensor, passes_through: Callable[[Tensor], bool]) -> list[tuple[Tensor, Value]]:
+        """The tensors that `tensor` may be, each with the condition for that."""
+        found: dict[int, tuple[Tensor, Value]] = {}
+        pending: list[tuple[Tensor, Value | None]] = [(tensor, None)]
+        while pending:
+            current, so_far = pending.pop()
+            for other, region, step in self._aliases.get(id(current), ()):
+                if region.is_open and other is not tensor:
+                    condition = step if so_far is None else p.logical_and(so_far, step)
+                    if id(other) in found:
+                        found[id(other)] = other, p.logical_or(found[id(other)][1], condition)
+                        continue
+                    found[id(other)] = other, condition
+                    if passes_through(other):
+                        pending.append((other, condition))
+        return list(found.values())
+
+    def contents(self, tensor: Tensor) -> Array:
+        own = self.own(tensor)
+        if own._data is not None:
+            return own._data.copy()
+        value, capture = self.read(own), self.captures.get(id(tensor))
+        if capture is not None and value is capture.param and not isinstance(tensor, Parameter):
+            self.guards.pinned.add(id(tensor))
+            self.guards.add(ContentsSlot(tensor._concrete()), self.guards.label(tensor))
+            return tensor._concrete().copy()
+        data = evaluate_early(value, self.rolled_loops)
+        if data is None:
+            what = f"this {tensor.python_type.__name__}" if isinstance(tensor, Number) else "this tensor's contents"
+            raise NeedsRunTime(f"Python needs {what}, which only the compiled program will compute")
+        return np.array(data)
+
+    def show(self, tensor: Tensor, render: Callable[[Any], str]) -> str | None:
+        if self.read(tensor).data is not None:
+            return None
+        if self.shown is None:
+            return f"<{tensor._type}>"
+        self.shown.append(Shown(tensor, render))
+        return f"{MARK_OPEN}{len(self.shown) - 1}{MARK_CLOSE}"
+
+    def rely_on(self, holder: Any, *names: str) -> None:
+        for name in names:
+            self.guards.attribute(holder, name)
+
+    def call(self, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        return self.interpret(function, args, kwargs)

@@ -1,0 +1,150 @@
+"""One compiled form of a `@jit` function, and the checks that say whether a call may use it."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from mscc import primitives as p
+from mscc.frontend.arguments import Matched, match
+from mscc.frontend.fast_call import MISS, fast_call
+from mscc.frontend.parameter import Parameter
+from mscc.frontend.staged import StagedCall
+from mscc.frontend.staging.packing import unpack
+from mscc.frontend.staging.slots import ContentsSlot
+from mscc.frontend.tensor import Tensor, value_of
+from mscc.frontend.trace import current, epoch
+from mscc.ir import Entry, Function, TensorType, Value, Weight
+from mscc.ir.dtypes import Array
+from mscc.runtime.hosted import Executable
+
+_whole_functions: weakref.WeakKeyDictionary[Function, Executable] = weakref.WeakKeyDictionary()
+
+
+def run_natively(function: Function, arrays: Sequence[Array]) -> Sequence[Array]:
+    """Runs a function that the eager tape recorded, or one derived from it, with everything passed as an input."""
+    if function not in _whole_functions:
+        _whole_functions[function] = Executable(Entry(function, 0, [], []))
+    outputs = _whole_functions[function].call(*(np.require(array, requirements="CA") for array in arrays))
+    assert outputs is not None
+    return outputs
+
+
+class Variant:
+    def __init__(self, staged: StagedCall) -> None:
+        self.staged = staged
+        self.guards = staged.stage.guards
+        self.tensors: dict[Weight, Tensor] = {weight: capture.tensor for weight, capture in staged.weights.items()}
+        # Takes the positional arguments, and gives MISS unless it can tell at a glance that nothing has changed.
+        self.fast: Callable[[Sequence[Any]], Any] = lambda args: MISS
+        self.executable: Executable | None = None
+        self.epoch_seen = self.writes_seen = -1
+        # Why the latest call could not use it, if its arguments fitted.
+        self.culprit = ""
+        self._bound: dict[Weight, tuple[Array, int]] = {}
+        self._packed: list[Weight] = []
+        self._needs_new_fast_call = True
+        stage = staged.stage
+        writes_plain_tensor = any(not isinstance(self.tensors[weight], Parameter) for weight in staged.entry.updated)
+        # Whether the program would differ if two of its tensors were one.
+        self.minds_aliases = bool(staged.changed_inputs or writes_plain_tensor or stage.compares_identity)
+        self.fixed_inputs = [
+            (staged.entry.inputs.index(capture.param), capture.tensor)
+            for key, capture in stage.arguments.items()
+            if key in stage.arguments_also_captured
+        ]
+        self.guards.pinned |= stage.arguments_also_captured
+        # They would keep the first call's arguments alive.
+        stage.arguments.clear()
+        stage.samples.clear()
+        staged.entry.function.runner = run_natively
+
+    def accepts(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Matched | None:
+        found, self.culprit = Matched(), ""
+        positional, keywords = self.staged.arguments.items
+        if not match(positional, args, found):
+            return None
+        own = len(found.containers)
+        if not match(keywords, kwargs, found) or not self._still_holds():
+            return None
+        del found.containers[own]  # The dict of keywords is no argument.
+        if any(found.inputs[position] is not tensor for position, tensor in self.fixed_inputs):
+            return None
+        if any(type(slot.get()) is not kind for slot, kind in self.staged.counters):
+            return None
+        tensors = [each for each in (*found.inputs, *self.tensors.values()) if isinstance(each, Tensor)]
+        return None if self.minds_aliases and len(set(map(id, tensors))) < len(tensors) else found
+
+    def _still_holds(self) -> bool:
+        now, moved = epoch.count, dict[int, Tensor]()
+        broken = self.guards.first_broken(moved, watched_too=now != self.epoch_seen)
+        if broken is not None:
+            self.culprit = broken.label
+            return False
+        self.tensors = {weight: moved.get(id(tensor), tensor) for weight, tensor in self.tensors.items()}
+        self._needs_new_fast_call |= self.guards.were_refreshed or now != self.epoch_seen
+        self.epoch_seen = now
+        return True
+
+    def run(self, found: Matched) -> Any:
+        staged = self.staged
+        counters = [np.array(slot.get()) for slot, _ in staged.counters]
+        outputs = self._record(found, counters) if current.trace.is_taping else self._execute([*found.arrays(), *counters])
+        result, stored, inputs, containers = unpack(staged.outcome, iter(outputs))
+        for slot, value in zip(staged.stored_slots, stored, strict=True):
+            slot.set(value)
+        for position, value in zip(staged.changed_inputs, inputs, strict=True):
+            current.trace.write(found.inputs[position], value_of(value))
+        for position, value in zip(staged.changed_containers, containers, strict=True):
+            ContentsSlot(found.containers[position]).set(value)
+        return result
+
+    def _execute(self, arrays: list[Array]) -> list[Value]:
+        if self.executable is None:
+            self.executable = Executable(self.staged.entry)
+            self._packed = [weight for weight in self.tensors if weight in self.executable.packed_weights]
+            for weight in self._packed:
+                self.tensors[weight]._is_packed = True
+            epoch.count += bool(self._packed)  # Functions that write these must now say so.
+        self._bind(list(self.tensors))
+        if self._needs_new_fast_call:
+            self.fast, self._needs_new_fast_call = fast_call(self), False
+        outputs = self.executable.call(*arrays)
+        assert outputs is not None
+        for weight in self.staged.entry.updated:
+            self.tensors[weight]._changed()
+        return [Value(TensorType.of(array), data=array) for array in outputs]
+
+    def _bind(self, weights: list[Weight]) -> None:
+        """Tells the native code which weights have moved, and which of those that it packs may have changed."""
+        assert self.executable is not None
+        writes, is_on_loan = epoch.writes, False
+        for weight in weights:
+            tensor = self.tensors[weight]
+            data, version = tensor._concrete(), 0
+            if weight in self.executable.packed_weights:
+                is_on_loan |= tensor._is_on_loan
+                version = -1 if tensor._is_on_loan else tensor._version
+            known = self._bound.get(weight)
+            if known is None or known[0] is not data or known[1] != version or version < 0:
+                self._bound[weight] = data, version
+                self.executable.bind(weight, data)
+        self.writes_seen = -1 if is_on_loan else writes
+
+    def refresh_packs(self) -> None:
+        self._bind(self._packed)
+
+    def _record(self, found: Matched, counters: list[Array]) -> list[Value]:
+        """On the eager tape the call is one operation, whose derivative is compiled in turn."""
+        entry, trace = self.staged.entry, current.trace
+        sizes = [p.dim_value(found.sizes[dim.dim]) for dim in entry.dims]
+        inputs = [value_of(each) if isinstance(each, Tensor) else p.literal(array) for each, array in zip(found.inputs, found.arrays(), strict=True)]
+        operands = [*sizes, *inputs, *map(p.literal, counters), *map(value_of, self.tensors.values())]
+        is_effectful = any(op.effectful for op in entry.function.body.ops)
+        results = (p.effectful_call if is_effectful else p.call)(entry.function, operands)
+        for weight, value in zip(entry.updated, results[len(entry.outputs) :], strict=True):
+            trace.write(self.tensors[weight], value)
+        return results[: len(entry.outputs)]

@@ -1,0 +1,53 @@
+"""Operators on functions and structures, and those that act on the world."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from mscc.frontend import hypermap
+from mscc.frontend.trace import invoke
+from mscc.ops import joining as joining
+from mscc.ops.registry import EXPORTS, Primitive
+
+
+class Partial(Primitive):
+    """`Partial()(f, *args)` is `f` with its first arguments given."""
+
+    def __call__(self, func: Callable[..., Any], *args: Any) -> Callable[..., Any]:
+        return hypermap.partial(func, *args)
+
+
+class Depend(Primitive):
+    """`Depend()(value, expr)` is `value`."""
+
+    def __call__(self, value: Any, expr: Any) -> Any:
+        return hypermap.depend(value, expr)
+
+
+def print_(*inputs: Any) -> None:
+    """Prints each input on a line of its own, in program order."""
+    invoke(print, *inputs, sep="\n")
+
+
+class Print(Primitive):
+    """`Print()(*inputs)` prints each input on a line of its own."""
+
+    def __call__(self, *inputs: Any) -> None:
+        print_(*inputs)
+
+
+def constexpr(fn: Callable[..., Any] | None = None, get_instance: bool = True, name: str | None = None, **options: Any) -> Any:
+    """Marks a function of constants. All such code runs at compile time anyway, so it stays as it is."""
+    return fn or (lambda function: function)
+
+
+_COMPOSITES: tuple[Any, ...] = (
+    *(hypermap.HyperMap, hypermap.Map, hypermap.MultitypeFuncGraph, hypermap.partial, hypermap.depend),
+    *(Partial, Depend, print_, Print, constexpr),
+)
+EXPORTS.update({each.__name__: each for each in _COMPOSITES}, hyper_map=hypermap.HyperMap(), _primexpr=constexpr)
+
+# These take a list that a run-time loop filled as one tensor, through its `stacked`.
+for _name in ("cat", "stack", "addn", "Concat", "Stack", "AddN", "SequenceAddN"):
+    EXPORTS[_name].takes_run_time_list = True
