@@ -58,7 +58,11 @@ def _size(path: Path) -> str:
 
 def _summary(folder: Path, name: str, exported: Exported, cpu: CpuLevel) -> str:
     library, shown = folder / f"lib{name}.so", shlex.quote(str(folder))
-    built = f"lib{name}.so ({_size(library)}, for {cpu.name})" if library.exists() else f"{name}.cpp (for {cpu.name}, not built)"
+    built = (
+        f"lib{name}.so ({_size(library)}, for {cpu.name})"
+        if library.exists()
+        else f"{name}.cpp (for {cpu.name}, not built)"
+    )
     first = exported.signatures[0]
     lines = [
         f"Wrote {folder}: {built}, and {len(exported.weights)} weights ({_size(folder / 'weights.safetensors')})",
@@ -67,7 +71,10 @@ def _summary(folder: Path, name: str, exported: Exported, cpu: CpuLevel) -> str:
         f"From C, as {name}.h describes:  cc main.c -I{shown} -L{shown} -l{name}",
     ]
     if not library.exists():
-        lines.insert(-2, f"Build it first:  cmake -S {shown} -B build -DBUILD_SHARED_LIBS=ON && cmake --build build && cp build/lib{name}.so {shown}")
+        lines.insert(
+            -2,
+            f"Build it first:  cmake -S {shown} -B build -DBUILD_SHARED_LIBS=ON && cmake --build build && cp build/lib{name}.so {shown}",
+        )
     return "\n".join(lines)
 
 

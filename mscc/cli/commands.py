@@ -53,7 +53,11 @@ _entries = click.option(
     "Repeat it for more. Default: every @jit function with an input_signature or no arguments.",
 )
 _cpu = click.option(
-    "--cpu", type=click.Choice(["native", *CPU_LEVELS]), default="native", show_default=True, help="The instruction set to tune for."
+    "--cpu",
+    type=click.Choice(["native", *CPU_LEVELS]),
+    default="native",
+    show_default=True,
+    help="The instruction set to tune for.",
 )
 
 
@@ -66,9 +70,13 @@ def main(debug: bool) -> None:
 
 @main.command("compile")
 @_file
-@click.option("-o", "--output", required=True, type=click.Path(path_type=Path), metavar="DIR", help="The folder to write.")
+@click.option(
+    "-o", "--output", required=True, type=click.Path(path_type=Path), metavar="DIR", help="The folder to write."
+)
 @_entries
-@click.option("--target", type=click.Choice(["cpu"]), default="cpu", show_default=True, help="The device to compile for.")
+@click.option(
+    "--target", type=click.Choice(["cpu"]), default="cpu", show_default=True, help="The device to compile for."
+)
 @_cpu
 @click.option("--emit-only", is_flag=True, help="Write the sources, but do not build the library.")
 @_reports_errors

@@ -45,7 +45,9 @@ class _Parser:
         return self._tokens[-1:] == [token] and bool(self._next())
 
     def _expected(self, wanted: str, found: str) -> NoReturn:
-        self._fail(f"expected {wanted}, but found {f'`{found}`' if found else 'the end'}. An entry looks like '{_EXAMPLE}'")
+        self._fail(
+            f"expected {wanted}, but found {f'`{found}`' if found else 'the end'}. An entry looks like '{_EXAMPLE}'"
+        )
 
     def _list(self, close: str, item: Any) -> tuple[Any, ...]:
         items = []
@@ -97,7 +99,11 @@ def _find(module: ModuleType, path: str) -> Any:
     thing: Any = module
     for name in path.split("."):
         if not hasattr(thing, name):
-            known = list(_compilable(module)) if thing is module else [each for each in dir(thing) if not each.startswith("_")]
+            known = (
+                list(_compilable(module))
+                if thing is module
+                else [each for each in dir(thing) if not each.startswith("_")]
+            )
             hint = _close_matches(name, known) or (f"; it has {', '.join(known)}" if known else "")
             raise ValueError(f"{module.__file__} has no `{path}`{hint}")
         thing = getattr(thing, name)
@@ -130,9 +136,13 @@ def _request(name: str, function: Any, types: tuple[Any, ...] | None) -> Request
     try:
         _signature(function).bind(*types)
     except TypeError as error:
-        raise TypeError(f"`{name}{_signature(function)}` cannot take {len(types)} argument{'s' * (len(types) != 1)}: {error}") from None
+        raise TypeError(
+            f"`{name}{_signature(function)}` cannot take {len(types)} argument{'s' * (len(types) != 1)}: {error}"
+        ) from None
     # A declared signature may hold real tensors, or one placeholder twice.
-    placeholders = map_tree(lambda each: Tensor(shape=each._declared[1] if each._declared else each.shape, dtype=each.dtype), types)
+    placeholders = map_tree(
+        lambda each: Tensor(shape=each._declared[1] if each._declared else each.shape, dtype=each.dtype), types
+    )
     return Request(name.replace(".", "_"), function, placeholders)
 
 
@@ -148,10 +158,19 @@ def find_requests(module: ModuleType, entries: Sequence[tuple[str, tuple[Any, ..
     """Without any `entries`: every `@jit` function that declares its arguments, or has none."""
     if entries:
         return [_request(name, _find(module, name), types) for name, types in entries]
-    candidates = {name: thing for name, thing in _compilable(module).items() if not (inspect.isfunction(thing) and is_mscc(thing))}
-    ready = {name: thing for name, thing in candidates.items() if isinstance(thing, JitFunction) and _declared_signature(thing) is not None}
+    candidates = {
+        name: thing for name, thing in _compilable(module).items() if not (inspect.isfunction(thing) and is_mscc(thing))
+    }
+    ready = {
+        name: thing
+        for name, thing in candidates.items()
+        if isinstance(thing, JitFunction) and _declared_signature(thing) is not None
+    }
     if not ready:
-        example = next((name for name, thing in candidates.items() if isinstance(thing, JitFunction)), next(iter(candidates), "predict"))
+        example = next(
+            (name for name, thing in candidates.items() if isinstance(thing, JitFunction)),
+            next(iter(candidates), "predict"),
+        )
         raise ValueError(
             f"{module.__file__} has no @jit function with an input_signature or without arguments; "
             f"say what to compile, as in --entry '{example}(f32[B,48])'"

@@ -21,7 +21,9 @@ def progress(activity: str) -> Iterator[None]:
         wait, has_spoken = _QUIET_SECONDS, False
         while not done.wait(wait):
             line = f"{activity} ... {time.monotonic() - start:.0f} s"
-            print(f"\r\033[K{line}" if is_terminal else line, end="" if is_terminal else "\n", file=sys.stderr, flush=True)
+            print(
+                f"\r\033[K{line}" if is_terminal else line, end="" if is_terminal else "\n", file=sys.stderr, flush=True
+            )
             wait, has_spoken = _TERMINAL_SECONDS if is_terminal else _LOG_SECONDS, True
         if has_spoken and is_terminal:
             print("\r\033[K", end="", file=sys.stderr, flush=True)

@@ -87,7 +87,9 @@ class Expressions:
             elif value.dtype.is_float:
                 left = _unsplat(left)
             return f"{self.spell(left, binding)} {symbol} {self.spell(right, binding + 1)}", binding
-        template = ", ".join(str(each) if isinstance(each, int) else spelling.scalar_type(each) for each in value.template)
+        template = ", ".join(
+            str(each) if isinstance(each, int) else spelling.scalar_type(each) for each in value.template
+        )
         if function == "splat" and isinstance(arguments[0], Index) and isinstance(arguments[0].value, int):
             arguments = (Const(arguments[0].value, value.dtype),)
         return f"{function}{f'<{template}>' if template else ''}({', '.join(map(self.spell, arguments))})", _ATOM

@@ -63,13 +63,20 @@ def package_files(
     return {
         f"{name}.cpp": render("package/library.cpp.j2", package=package, program=describe_program(module)),
         f"{name}.h": render("package/library.h.j2", package=package),
-        **{file: render(f"package/{file}.j2", package=package) for file in ("CMakeLists.txt", "__init__.py", "__init__.pyi")},
+        **{
+            file: render(f"package/{file}.j2", package=package)
+            for file in ("CMakeLists.txt", "__init__.py", "__init__.pyi")
+        },
         "manifest.json": json.dumps(manifest, indent=2) + "\n",
     }
 
 
 def _tensor_record(name: str, type: TensorType) -> dict[str, Any]:
-    return {"name": name, "dtype": type.dtype.name, "shape": [dim if isinstance(dim, int) else str(dim) for dim in type.shape]}
+    return {
+        "name": name,
+        "dtype": type.dtype.name,
+        "shape": [dim if isinstance(dim, int) else str(dim) for dim in type.shape],
+    }
 
 
 def _type_of(entry: PackageEntry, argument: Argument) -> TensorType:
@@ -83,17 +90,25 @@ def _type_of(entry: PackageEntry, argument: Argument) -> TensorType:
 
 def _describe_entry(package: str, entry: PackageEntry, driver: Driver) -> Record:
     if entry.name in _TAKEN_NAMES or entry.name.startswith("_") or not entry.name.isascii():
-        raise ValueError(f"an entry cannot be called `{entry.name}` in a generated package; give the function another name")
+        raise ValueError(
+            f"an entry cannot be called `{entry.name}` in a generated package; give the function another name"
+        )
     inputs, outputs = ([_type_of(entry, argument) for argument in side] for side in (driver.inputs, driver.outputs))
     namer = spelling.Namer([f"{package}_model"])
     dims = [namer.fresh(dim.name) for dim in driver.dims]
     names = [namer.fresh(argument.var.name) for argument in (*driver.inputs, *driver.outputs)]
-    tensors = [(name, type, position < len(inputs)) for position, (name, type) in enumerate(zip(names, inputs + outputs, strict=True))]
+    tensors = [
+        (name, type, position < len(inputs))
+        for position, (name, type) in enumerate(zip(names, inputs + outputs, strict=True))
+    ]
 
     def c_type(type: TensorType) -> str:
         return "uint16_t" if type.dtype is float16 else spelling.scalar_type(type.dtype)
 
-    params = {name: f"{name}_" if name == "self" or name.startswith("_") or keyword.iskeyword(name) else name for name in entry.arguments}
+    params = {
+        name: f"{name}_" if name == "self" or name.startswith("_") or keyword.iskeyword(name) else name
+        for name in entry.arguments
+    }
     flat = [f"_in{position}" for position in range(len(inputs))]
     unpacking = []
     for name, tree in entry.arguments.items():
@@ -101,7 +116,10 @@ def _describe_entry(package: str, entry: PackageEntry, driver: Driver) -> Record
             flat[tree.position] = params[name]
         else:
             unpacking.append((_spell_tree(tree, lambda leaf: flat[leaf.position]), params[name]))
-    shown = ", ".join(f"{params[name]}: {_spell_tree(tree, lambda leaf: str(inputs[leaf.position]))}" for name, tree in entry.arguments.items())
+    shown = ", ".join(
+        f"{params[name]}: {_spell_tree(tree, lambda leaf: str(inputs[leaf.position]))}"
+        for name, tree in entry.arguments.items()
+    )
     signature = f"({shown}) -> {_spell_tree(entry.result, lambda leaf: str(outputs[leaf.position]))}"
     return Record(
         name=entry.name,
@@ -117,7 +135,9 @@ def _describe_entry(package: str, entry: PackageEntry, driver: Driver) -> Record
         size_count=1 + sum(output.rank for output in outputs),
         params=list(params.values()),
         method_params=["self", *params.values()],
-        typed_params=[f"{params[name]}: {_annotation(tree, lambda leaf: 'ArrayLike')}" for name, tree in entry.arguments.items()],
+        typed_params=[
+            f"{params[name]}: {_annotation(tree, lambda leaf: 'ArrayLike')}" for name, tree in entry.arguments.items()
+        ],
         flat_arguments=flat,
         unpacking=unpacking,
         result=_spell_tree(entry.result, lambda leaf: f"_out[{leaf.position}]{'.item()' * leaf.is_number}"),
@@ -127,7 +147,9 @@ def _describe_entry(package: str, entry: PackageEntry, driver: Driver) -> Record
             "name": entry.name,
             "signature": entry.name + signature,
             "dims": [dim.name for dim in driver.dims],
-            "inputs": [_tensor_record(argument.var.name, type) for argument, type in zip(driver.inputs, inputs, strict=True)],
+            "inputs": [
+                _tensor_record(argument.var.name, type) for argument, type in zip(driver.inputs, inputs, strict=True)
+            ],
             "outputs": [_tensor_record(name, type) for name, type in zip(names[len(inputs) :], outputs, strict=True)],
         },
     )

@@ -50,17 +50,26 @@ class _Program:
 
     def describe(self) -> Record:
         module, printer = self._module, self._printer
-        printer.functions.update((number, printer.namer.fresh(driver.name)) for number, driver in enumerate(module.drivers))
+        printer.functions.update(
+            (number, printer.namer.fresh(driver.name)) for number, driver in enumerate(module.drivers)
+        )
         constants = [self._constant(var, data) for var, data in module.constants.items()]
         distinct: dict[str, ir.Procedure] = {}
         for kernel in module.kernels:
             first = distinct.setdefault(_fingerprint(kernel), kernel)
-            printer.functions[kernel] = printer.namer.fresh(kernel.name) if first is kernel else printer.functions[first]
+            printer.functions[kernel] = (
+                printer.namer.fresh(kernel.name) if first is kernel else printer.functions[first]
+            )
         kernels = [self._kernel(kernel) for kernel in distinct.values()]
         drivers = [self._driver(number, driver) for number, driver in enumerate(module.drivers)]
-        weights = [self._spec(weight.name, weight.type.dtype, weight.type.rank, weight.type.shape) for weight in module.weights]
+        weights = [
+            self._spec(weight.name, weight.type.dtype, weight.type.rank, weight.type.shape) for weight in module.weights
+        ]
         entries = [self._entry(number, driver) for number, driver in enumerate(module.drivers[: module.entry_count])]
-        vector_types = sorted((spelling.vector_type(dtype, lanes), spelling.scalar_type(dtype), lanes) for dtype, lanes in printer.vector_types)
+        vector_types = sorted(
+            (spelling.vector_type(dtype, lanes), spelling.scalar_type(dtype), lanes)
+            for dtype, lanes in printer.vector_types
+        )
         return Record(
             headers=sorted({"elementwise", "model", *printer.headers}),
             vector_types=[Record(name=name, element=element, lanes=lanes) for name, element, lanes in vector_types],
@@ -86,12 +95,19 @@ class _Program:
             spelled = [printer.declare(param, is_param=True) for param in params]
             pointers = [line for statement in declarations for line in printer.lines(statement)]
             lines = printer.block(body)
-        marked = [text if var in printer.used else f"[[maybe_unused]] {text}" for var, text in zip(params, spelled, strict=True)]
+        marked = [
+            text if var in printer.used else f"[[maybe_unused]] {text}"
+            for var, text in zip(params, spelled, strict=True)
+        ]
         return Record(params=marked, pointers=pointers, body=lines)
 
     def _kernel(self, kernel: ir.Procedure) -> Record:
         record = self._function(kernel.params, [], kernel.body)
-        record.name, record.summary, record.inline = self._printer.functions[kernel], spelling.comment(kernel.summary), kernel.inline
+        record.name, record.summary, record.inline = (
+            self._printer.functions[kernel],
+            spelling.comment(kernel.summary),
+            kernel.inline,
+        )
         return record
 
     def _driver(self, number: int, driver: Driver) -> Record:

@@ -21,7 +21,9 @@ _KEYWORDS = """alignas alignof and and_eq asm auto bitand bitor bool break case 
     noexcept not not_eq nullptr operator or or_eq private protected public register reinterpret_cast requires restrict
     return short signed sizeof static static_assert static_cast struct switch template this thread_local throw true try
     typedef typeid typename typeof union unsigned using virtual void volatile while xor xor_eq"""
-_LOWERCASE_MACROS = "errno linux unix i386 stdin stdout stderr complex imaginary noreturn sched_priority math_errhandling"
+_LOWERCASE_MACROS = (
+    "errno linux unix i386 stdin stdout stderr complex imaginary noreturn sched_priority math_errhandling"
+)
 _USED_BY_GENERATED_CODE = """model frame status tile product epilogue batch sizes views dims tensors mscc generated half copy
     share lesser round_up round_down lanes_before report load store load_strided store_strided splat ramp first_lanes
     to_float to_half round_to_half to_bool from_bool infinity not_a_number product_into product_tiles reduce_add
@@ -29,14 +31,16 @@ _USED_BY_GENERATED_CODE = """model frame status tile product epilogue batch size
     BatchAxis View Vec Entry Site Program TensorSpec"""
 _RESERVED = {*f"{_KEYWORDS} {_LOWERCASE_MACROS} {_USED_BY_GENERATED_CODE}".split(), *REGISTRY}
 # Types, vector aliases, the runtime's constants, and the families of names that system headers define as macros.
-_RESERVED_PATTERN = re.compile(r"(u?int\d+|char\d+|wchar|size)_t|[a-z]\d*x\d+|maskx\d+|k[A-Z]\w*|(sa|si|st|sigev)_\w+|[LP]_\w+")
+_RESERVED_PATTERN = re.compile(
+    r"(u?int\d+|char\d+|wchar|size)_t|[a-z]\d*x\d+|maskx\d+|k[A-Z]\w*|(sa|si|st|sigev)_\w+|[LP]_\w+"
+)
 
 
 def identifier(name: str) -> str:
     """A name that is safe in C and C++, and as near to `name` as may be."""
     ascii_name = "".join(c if c.isascii() else f"u{ord(c):04x}" for c in name)
     safe = re.sub(r"[\W_]+", "_", ascii_name).strip("_") or "v"
-    if len(safe) > 2 and safe[:2].isupper() or safe == "I":
+    if (len(safe) > 2 and safe[:2].isupper()) or safe == "I":
         safe = safe.lower()  # It could be any header's macro.
     if safe[0].isdigit():
         safe = f"v{safe}"
@@ -97,7 +101,9 @@ def string(text: str) -> str:
     """A string literal. Octal escapes have a fixed length, and an escaped `?` starts no trigraph."""
     special = {ord("\n"): "\\n", ord('"'): '\\"', ord("\\"): "\\\\", ord("?"): "\\?"}
     data = text.encode(errors="replace")
-    return '"' + "".join(special.get(byte) or (chr(byte) if 32 <= byte < 127 else f"\\{byte:03o}") for byte in data) + '"'
+    return (
+        '"' + "".join(special.get(byte) or (chr(byte) if 32 <= byte < 127 else f"\\{byte:03o}") for byte in data) + '"'
+    )
 
 
 def comment(text: str) -> str:

@@ -54,14 +54,19 @@ class Statements(Expressions):
             case ir.If(condition, [], if_false):
                 yield Line(kind="if", condition=f"!{spell(condition)}", body=self.block(if_false), otherwise=[])
             case ir.If(condition, if_true, if_false):
-                yield Line(kind="if", condition=spell(condition), body=self.block(if_true), otherwise=self.block(if_false))
+                yield Line(
+                    kind="if", condition=spell(condition), body=self.block(if_true), otherwise=self.block(if_false)
+                )
             case ir.Launch():
                 yield self._launch(statement)
             case ir.Gemm():
                 yield self._gemm(statement)
             case ir.Reserve(pointer, slot, shape, keep_contents):
                 sizes = ", ".join(map(self.dim, shape or (1,)))
-                yield Line(kind="try", call=f"frame.reserve({self.name(pointer)}, {slot}, {{{sizes}}}{', true' * keep_contents})")
+                yield Line(
+                    kind="try",
+                    call=f"frame.reserve({self.name(pointer)}, {slot}, {{{sizes}}}{', true' * keep_contents})",
+                )
             case ir.Scratch(size, pointers):
                 yield Line(kind="try", call=f"model.reserve_scratch({self.dim(size)})")
                 for pointer, offset in pointers:
@@ -78,7 +83,15 @@ class Statements(Expressions):
         with self.namer.scope():
             begin, end, var = self.dim(loop.begin), self.dim(loop.end), self.introduce(loop.var)
             advance = f"++{var}" if loop.step == 1 else f"{var} += {loop.step}"
-            return Line(kind="for", var=var, begin=begin, end=end, advance=advance, unroll=loop.unroll, body=self.block(loop.body))
+            return Line(
+                kind="for",
+                var=var,
+                begin=begin,
+                end=end,
+                advance=advance,
+                unroll=loop.unroll,
+                body=self.block(loop.body),
+            )
 
     def _call(self, launch: ir.Launch, *more: str) -> str:
         return f"{self.functions[launch.kernel]}({', '.join([*map(self.spell, launch.arguments), *more])})"
@@ -94,7 +107,9 @@ class Statements(Expressions):
         self.headers.add("products")
         product = [*map(self.dim, (gemm.m, gemm.n, gemm.k))]
         for matrix in (gemm.a, gemm.b):
-            product.append(f"{{{self.spell(matrix.data)}, {self.dim(matrix.row_stride)}, {self.dim(matrix.col_stride)}}}")
+            product.append(
+                f"{{{self.spell(matrix.data)}, {self.dim(matrix.row_stride)}, {self.dim(matrix.col_stride)}}}"
+            )
         if gemm.batch:
             product += ["nullptr", "batch", str(len(gemm.batch))]
         return Line(
@@ -124,4 +139,6 @@ class Statements(Expressions):
             element = spelling.element_format(view.data.dtype)
             views.append(f"{{{self.spell(view.data)}, {element}, {len(view.shape)}, sizes + {len(sizes)}}}")
             sizes += map(self.dim, view.shape)
-        return Line(kind="report", site="kPublish" if report.site is None else report.site, sizes=sizes or ["0"], views=views)
+        return Line(
+            kind="report", site="kPublish" if report.site is None else report.site, sizes=sizes or ["0"], views=views
+        )

@@ -19,8 +19,12 @@ _SOURCES = {
     r"\.common\.initializer": ("mscc.common.initializer",),
     r"\.common\.api": ("mscc", "mscc.compat.internals"),
     r"\.common(\.(tensor|parameter|mutable|seed|symbol|jit_config|recompute))?": ("mscc", "mscc.dtype"),
-    r"\.nn(\.(cell|layer|optim|loss|wrap|grad)(\.(basic|container|activation|adam|momentum|sgd|optimizer|cell_wrapper|cell_grad))?)?": ("mscc.nn",),
-    r"\.ops(\.(operations|functional|function|composite|primitive|auto_generate)(\.(_?\w+_(ops|func)|base|grad))?)?": ("mscc.ops",),
+    r"\.nn(\.(cell|layer|optim|loss|wrap|grad)(\.(basic|container|activation|adam|momentum|sgd|optimizer|cell_wrapper|cell_grad))?)?": (
+        "mscc.nn",
+    ),
+    r"\.ops(\.(operations|functional|function|composite|primitive|auto_generate)(\.(_?\w+_(ops|func)|base|grad))?)?": (
+        "mscc.ops",
+    ),
 }
 
 
@@ -37,7 +41,9 @@ class _Alias(ModuleType):
     def __getattr__(self, name: str) -> Any:
         sources = [importlib.import_module(source) for source in _sources_of(self.__name__)]
         if name == "__all__":
-            return [each for source in sources for each in getattr(source, name, dir(source)) if not each.startswith("_")]
+            return [
+                each for source in sources for each in getattr(source, name, dir(source)) if not each.startswith("_")
+            ]
         holder = next((source for source in sources if hasattr(source, name)), sources[0])
         is_plain = hasattr(holder, name) and not isinstance(getattr(holder, name), ModuleType)
         if not is_plain and _sources_of(f"{self.__name__}.{name}"):
@@ -65,6 +71,8 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 def install() -> None:
     """From now on, `import mindspore` gives mscc, even where MindSpore is installed."""
     if "mindspore" in sys.modules and not isinstance(sys.modules["mindspore"], _Alias):
-        raise RuntimeError("MindSpore itself is already imported; call mscc.compat.install() before any `import mindspore`")
+        raise RuntimeError(
+            "MindSpore itself is already imported; call mscc.compat.install() before any `import mindspore`"
+        )
     if not any(isinstance(finder, _Finder) for finder in sys.meta_path):
         sys.meta_path.insert(0, _Finder())

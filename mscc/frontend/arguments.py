@@ -62,7 +62,9 @@ def mutable(input_data: Any, dynamic_len: bool = False) -> Any:
     if isinstance(input_data, tuple | list):
         return type(input_data)(map(mutable, input_data))
     if type(input_data) not in _MUTABLE:
-        raise TypeError(f"mutable takes numbers and tensors, and tuples, lists and dicts of them, not {type(input_data).__name__}")
+        raise TypeError(
+            f"mutable takes numbers and tensors, and tuples, lists and dicts of them, not {type(input_data).__name__}"
+        )
     return _MUTABLE[type(input_data)](input_data)
 
 
@@ -106,7 +108,10 @@ class Matched:
     sizes: dict[Dim, int] = field(default_factory=dict)
 
     def arrays(self) -> list[Array]:
-        return [each._concrete() if isinstance(each, Tensor) else np.array(each, HELD_AS[type(each)]) for each in self.inputs]
+        return [
+            each._concrete() if isinstance(each, Tensor) else np.array(each, HELD_AS[type(each)])
+            for each in self.inputs
+        ]
 
 
 def match(spec: Spec, argument: Any, found: Matched) -> bool:
@@ -115,7 +120,9 @@ def match(spec: Spec, argument: Any, found: Matched) -> bool:
     if type(argument) is not spec.kind:
         return False
     if isinstance(spec, Container):
-        if len(argument) != len(spec.items) or (spec.keys is not None and not same_constant(spec.keys, tuple(argument))):
+        if len(argument) != len(spec.items) or (
+            spec.keys is not None and not same_constant(spec.keys, tuple(argument))
+        ):
             return False
         if not isinstance(argument, tuple):
             found.containers.append(argument)
@@ -171,11 +178,15 @@ class StagedArguments:
         keys = tuple(argument) if isinstance(argument, dict) else None
         specs = []
         for key in keys or range(len(argument)):
-            inner = declared[key] if isinstance(declared, tuple | list | dict) and len(declared) == len(argument) else None
+            inner = (
+                declared[key] if isinstance(declared, tuple | list | dict) and len(declared) == len(argument) else None
+            )
             item, spec = self.stage(argument[key], f"{name}_{key}", inner)
             copy.append(item) if keys is None else copy.__setitem__(key, item)
             specs.append(spec)
-        return tuple.__new__(type(argument), copy) if isinstance(argument, tuple) else copy, Container(type(argument), keys, specs)
+        return tuple.__new__(type(argument), copy) if isinstance(argument, tuple) else copy, Container(
+            type(argument), keys, specs
+        )
 
     def _tensor(self, tensor: Tensor, name: str, declared: Any) -> tuple[Tensor, Spec]:
         stage = self._stage
@@ -184,7 +195,9 @@ class StagedArguments:
             return capture.proxy, TensorInput(type(tensor), capture.param.type, {}, self.params.index(capture.param))
         declared = tensor if tensor._declared else declared
         shape, limits = self._shape(tensor, name, declared) if isinstance(declared, Tensor) else (tensor.shape, {})
-        capture = stage.arguments[id(tensor)] = self.tensors[len(self.params)] = stage.capture(tensor, name, TensorType(tensor.dtype, shape))
+        capture = stage.arguments[id(tensor)] = self.tensors[len(self.params)] = stage.capture(
+            tensor, name, TensorType(tensor.dtype, shape)
+        )
         capture.proxy.__class__ = type(tensor)
         self.params.append(capture.param)
         return capture.proxy, TensorInput(type(tensor), capture.param.type, limits)

@@ -152,7 +152,11 @@ def _on_numbers(name: str, function: Binary, a: Any, b: Any) -> Any:
         estimate = wide_x * 2.0**wide_y if name == "lshift" else function(wide_x, wide_y)
         p.require(value_of(abs(estimate) < 2.0**63), OverflowError, "in compiled code, an int must fit 64 bits")
         if name in ("pow", "lshift"):
-            p.require(p.less_equal(p.zeros(y.type), y), ValueError, "in compiled code, an int's exponent or shift cannot be negative")
+            p.require(
+                p.less_equal(p.zeros(y.type), y),
+                ValueError,
+                "in compiled code, an int's exponent or shift cannot be negative",
+            )
     return as_number(result, small=small)
 
 
@@ -174,7 +178,9 @@ def _in_place(function: Binary) -> Binary:
 def _unary(function: Callable[[Value], Value]) -> Callable[[Tensor], Any]:
     def method(self: Tensor) -> Any:
         if isinstance(self, Number):
-            return as_number(function(operand_value(self, int64 if self.dtype is bool_ else self.dtype)), small=self._small)
+            return as_number(
+                function(operand_value(self, int64 if self.dtype is bool_ else self.dtype)), small=self._small
+            )
         return wrap(function(value_of(self)))
 
     return method

@@ -35,7 +35,9 @@ class Recorded:
             # For each position, its argument with a variable in place of each tensor.
             self.inputs: dict[int, Any] = {}
             for position in dict.fromkeys(positions):
-                self.inputs[position] = map_tree(lambda x: p.identity(value_of(x)) if is_tensor(x) else x, args[position])
+                self.inputs[position] = map_tree(
+                    lambda x: p.identity(value_of(x)) if is_tensor(x) else x, args[position]
+                )
                 arguments[position] = map_tree(lambda x: wrap(x) if isinstance(x, Value) else x, self.inputs[position])
             originals = {id(weight): (weight, value_of(weight)) for weight in weights}
             self.weights = {key: p.identity(value) for key, (_, value) in originals.items()}
@@ -92,13 +94,17 @@ def value_and_grad(
                 return (label, gradient) if return_ids else gradient
 
             by_input = tuple(
-                labelled(position, map_tree(lambda x: wrap(found[x]) if isinstance(x, Value) else (), call.inputs[position]))
+                labelled(
+                    position, map_tree(lambda x: wrap(found[x]) if isinstance(x, Value) else (), call.inputs[position])
+                )
                 for position in positions
             )
             by_weight = tuple(labelled(weight.name, wrap(found[call.weights[id(weight)]])) for weight in weight_list)
         inputs_part = by_input[0] if len(by_input) == 1 else by_input
         weights_part = by_weight[0] if isinstance(weights, Tensor) else by_weight
-        gradients = inputs_part if weights is None else weights_part if grad_position is None else (inputs_part, weights_part)
+        gradients = (
+            inputs_part if weights is None else weights_part if grad_position is None else (inputs_part, weights_part)
+        )
         return call.result, gradients
 
     return differentiated

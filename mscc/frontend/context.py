@@ -24,7 +24,11 @@ _WITHOUT_EFFECT = frozenset(
     pynative_synchronize reserve_class_name_in_scope runtime_num_threads save_graphs save_graphs_path support_binary
     variable_memory_max_size""".split()
 )
-_CHOICES = {"mode": (GRAPH_MODE, PYNATIVE_MODE), "jit_syntax_level": (STRICT, COMPATIBLE, LAX), "device_target": ("CPU",)}
+_CHOICES = {
+    "mode": (GRAPH_MODE, PYNATIVE_MODE),
+    "jit_syntax_level": (STRICT, COMPATIBLE, LAX),
+    "device_target": ("CPU",),
+}
 
 
 def set_context(**options: Any) -> None:

@@ -37,7 +37,10 @@ class Exported:
 
 def export(requests: Sequence[Request]) -> Exported:
     shared: dict[int, Weight] = {}
-    calls = [stage_call(each.function, each.arguments, {}, {}, allows_callbacks=False, shared_weights=shared) for each in requests]
+    calls = [
+        stage_call(each.function, each.arguments, {}, {}, allows_callbacks=False, shared_weights=shared)
+        for each in requests
+    ]
     signatures = []
     for request, call in zip(requests, calls, strict=True):
         call.entry.function.name = request.name
@@ -53,7 +56,11 @@ def export(requests: Sequence[Request]) -> Exported:
 
 
 def _argument_tree(spec: Spec, positions: Iterator[int]) -> Any:
-    return tuple(_argument_tree(item, positions) for item in spec.items) if isinstance(spec, Container) else Leaf(next(positions))
+    return (
+        tuple(_argument_tree(item, positions) for item in spec.items)
+        if isinstance(spec, Container)
+        else Leaf(next(positions))
+    )
 
 
 def _result_tree(name: str, pattern: Pattern, positions: Iterator[int]) -> Any:
@@ -75,7 +82,9 @@ def _result_tree(name: str, pattern: Pattern, positions: Iterator[int]) -> Any:
 
 def _name_weights(calls: Sequence[StagedCall]) -> None:
     """Each keeps its own name where no other has it. The others are told apart by how the program reaches them."""
-    paths = {weight: call.stage.guards.label(capture.tensor) for call in calls for weight, capture in call.weights.items()}
+    paths = {
+        weight: call.stage.guards.label(capture.tensor) for call in calls for weight, capture in call.weights.items()
+    }
     names = [weight.name for weight in paths]
     taken = {name for name in names if names.count(name) == 1}
     for weight, path in paths.items():

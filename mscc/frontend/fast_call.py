@@ -63,8 +63,19 @@ class _Writer:
     def __init__(self, variant: Variant) -> None:
         assert variant.executable is not None
         self._variant = variant
-        self.names: dict[str, Any] = {"MISS": MISS, "epoch": epoch, "variant": variant, "native": variant.executable.call}
-        self.names |= {"Tensor": Tensor, "new": object.__new__, "same": same_constant, "is_": operator.is_, "array": np.array}
+        self.names: dict[str, Any] = {
+            "MISS": MISS,
+            "epoch": epoch,
+            "variant": variant,
+            "native": variant.executable.call,
+        }
+        self.names |= {
+            "Tensor": Tensor,
+            "new": object.__new__,
+            "same": same_constant,
+            "is_": operator.is_,
+            "array": np.array,
+        }
         self._lines: list[str] = []
         self._inputs: list[str] = []
         self._arrays: list[str] = []
@@ -82,14 +93,18 @@ class _Writer:
         variant, staged = self._variant, self._variant.staged
         self._miss_if(f"epoch.count != {self._name(variant.epoch_seen)}")
         self._argument(staged.arguments.items[0], "args")
-        checks = [f"if {self._is_broken(guard)}: return MISS" for guard in variant.guards.all.values() if not guard.is_watched]
+        checks = [
+            f"if {self._is_broken(guard)}: return MISS" for guard in variant.guards.all.values() if not guard.is_watched
+        ]
         self._lines += ["try:", *(f"    {line}" for line in checks or ["pass"]), "except Exception: return MISS"]
         if variant.executable and variant.executable.packed_weights:
             self._lines.append("if epoch.writes != variant.writes_seen: variant.refresh_packs()")
         self._lines.append(f"out = native({', '.join(self._arrays)})")
         self._miss_if("out is None")
         written = (variant.tensors[weight] for weight in staged.entry.updated)
-        self._lines += (f"{self._name(tensor)}._changed()" for tensor in written if getattr(tensor, "_is_packed", False))
+        self._lines += (
+            f"{self._name(tensor)}._changed()" for tensor in written if getattr(tensor, "_is_packed", False)
+        )
         assert isinstance(staged.outcome, Nested)
         result = self._result(staged.outcome.items[0], iter(range(len(staged.entry.outputs))))
         return "\n    ".join(["def call(args):", *self._lines, f"return {result}"])
@@ -108,9 +123,15 @@ class _Writer:
             if isinstance(spec, TensorInput) and spec.limits:
                 raise _TooComplex
             self._inputs.append(name)
-            self._arrays.append(f"{name}._data" if isinstance(spec, TensorInput) else f"array({name}, {self._name(HELD_AS[spec.kind])})")
+            self._arrays.append(
+                f"{name}._data" if isinstance(spec, TensorInput) else f"array({name}, {self._name(HELD_AS[spec.kind])})"
+            )
             return
-        self._miss_if(f"len({name}) != {len(spec.items)}" if spec.keys is None else f"not same(tuple({name}), {self._name(spec.keys)})")
+        self._miss_if(
+            f"len({name}) != {len(spec.items)}"
+            if spec.keys is None
+            else f"not same(tuple({name}), {self._name(spec.keys)})"
+        )
         items = [f"x{self._variables + position}" for position in range(len(spec.items))]
         self._variables += len(items)
         if items:

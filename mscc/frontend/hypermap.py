@@ -40,7 +40,12 @@ _TYPE_TESTS: dict[str, Callable[[Any], bool]] = {
     # mscc has no sparse or map tensors, but a program may still register functions for them.
     **dict.fromkeys(("RowTensor", "COOTensor", "CSRTensor", "MapTensor"), lambda thing: False),
 }
-_TYPE_TESTS |= {"Dict": _TYPE_TESTS["Dictionary"], "NoneType": _TYPE_TESTS["None"], "External": _TYPE_TESTS["Object"], "Any": _TYPE_TESTS["Object"]}
+_TYPE_TESTS |= {
+    "Dict": _TYPE_TESTS["Dictionary"],
+    "NoneType": _TYPE_TESTS["None"],
+    "External": _TYPE_TESTS["Object"],
+    "Any": _TYPE_TESTS["Object"],
+}
 # Of several functions that fit, the one with the fewest vague names is called.
 _VAGUENESS = {"Number": 1, "Function": 1, "Object": 2, "External": 2, "Any": 2}
 
@@ -136,7 +141,9 @@ class HyperMap:
                     f"and argument {position} has {len(other)}"
                 )
             if kind is dict and other.keys() != first.keys():
-                raise ValueError(f"the dicts in {name} must have the same keys, but have {list(first)} and {list(other)}")
+                raise ValueError(
+                    f"the dicts in {name} must have the same keys, but have {list(first)} and {list(other)}"
+                )
         keys = list(first) if kind is dict else list(range(len(first)))
         order = keys[::-1] if self.reverse else keys
         results = {key: self._map(function, [each[key] for each in structures], depth - 1) for key in order}

@@ -10,7 +10,16 @@ import numpy as np
 from mscc import primitives as p
 from mscc.frontend.mutation import update, view_of
 from mscc.frontend.promotion import operand_value
-from mscc.frontend.shapes import as_dim, broadcast_all, broadcast_to, floor_quotient, is_nonnegative, larger, require_equal, smaller
+from mscc.frontend.shapes import (
+    as_dim,
+    broadcast_all,
+    broadcast_to,
+    floor_quotient,
+    is_nonnegative,
+    larger,
+    require_equal,
+    smaller,
+)
 from mscc.frontend.tensor import Number, Tensor, add_method, value_of, wrap
 from mscc.ir import Dim, Shape, Value, product
 from mscc.ir.dtypes import bool_, int64
@@ -77,11 +86,16 @@ class _Selection:
 
     @property
     def shape(self) -> Shape:
-        gathered = (*(self.indices[0].shape if self.indices else ()), *(self.sizes[a] for a in self.order[len(self.indices) :]))
+        gathered = (
+            *(self.indices[0].shape if self.indices else ()),
+            *(self.sizes[a] for a in self.order[len(self.indices) :]),
+        )
         return tuple(gathered[axis] for axis in self.placement)
 
     def _window(self, x: Value) -> Value:
-        return p.strided_slice(p.reshape(x, shape=self.expanded), starts=self.starts, sizes=self.sizes, steps=self.steps)
+        return p.strided_slice(
+            p.reshape(x, shape=self.expanded), starts=self.starts, sizes=self.sizes, steps=self.steps
+        )
 
     def read(self, x: Value) -> Value:
         window = self._window(x)
@@ -94,7 +108,9 @@ class _Selection:
             updates = p.permute(new, axes=p.inverse_permutation(self.placement))
             written = p.scatter(p.permute(self._window(x), axes=self.order), updates, *self.indices, accumulate=False)
             new = p.permute(written, axes=p.inverse_permutation(self.order))
-        whole = p.write_slice(p.reshape(x, shape=self.expanded), new, starts=self.starts, steps=self.steps, accumulate=False)
+        whole = p.write_slice(
+            p.reshape(x, shape=self.expanded), new, starts=self.starts, steps=self.steps, accumulate=False
+        )
         return p.reshape(whole, shape=x.shape)
 
 
@@ -115,7 +131,11 @@ def _index_items(index: Any, rank: int) -> list[Any]:
     used = sum(item.rank if _is_mask(item) else item is not None and item is not ... for item in items)
     dots = [position for position, item in enumerate(items) if item is ...]
     if used > rank or len(dots) > 1:
-        raise IndexError("an index has at most one `...`" if used <= rank else f"{used} indices are too many for a tensor of rank {rank}")
+        raise IndexError(
+            "an index has at most one `...`"
+            if used <= rank
+            else f"{used} indices are too many for a tensor of rank {rank}"
+        )
     at = dots[0] if dots else len(items)
     # The `...` stays, since it separates index tensors even where it stands for no axis.
     return [*items[:at], ..., *[slice(None)] * (rank - used), *items[at + 1 :]]
@@ -171,7 +191,12 @@ def get_item(tensor: Tensor, index: Any) -> Tensor:
 
 def set_item(tensor: Tensor, index: Any, new: Any) -> None:
     value, shape = operand_value(new, tensor.dtype), tensor._type.shape
-    if isinstance(index, Tensor) and index.dtype is bool_ and value.type.size == 1 and index._type.shape == shape[: index.ndim]:
+    if (
+        isinstance(index, Tensor)
+        and index.dtype is bool_
+        and value.type.size == 1
+        and index._type.shape == shape[: index.ndim]
+    ):
         # One value under a mask needs no count of the mask.
         mask = p.repeat_along(value_of(index), shape, tuple(range(index.ndim, len(shape))))
         update(tensor, lambda old: p.select(mask, p.broadcast_to(p.reshape(value, shape=()), shape), old))

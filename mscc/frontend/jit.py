@@ -22,7 +22,11 @@ from mscc.frontend.variant import Variant
 _MAX_VARIANTS = 64
 # How often one value may cause a new compile before the user hears of it.
 _PATIENCE = 3
-_OPTIONS = {"capture_mode": ("ast", "bytecode", "trace"), "jit_level": ("O0", "O1"), "backend": ("", "ms_backend", "GE")}
+_OPTIONS = {
+    "capture_mode": ("ast", "bytecode", "trace"),
+    "jit_level": ("O0", "O1"),
+    "backend": ("", "ms_backend", "GE"),
+}
 
 
 class CallbackWarning(UserWarning):
@@ -51,7 +55,13 @@ class JitFunction:
     def __init__(self, function: Callable[..., Any], input_signature: Any = None, *, dynamic: bool = False) -> None:
         functools.update_wrapper(self, function, updated=())
         self.python_function = function
-        self.input_signature = None if input_signature is None else (input_signature,) if isinstance(input_signature, Tensor) else tuple(input_signature)
+        self.input_signature = (
+            None
+            if input_signature is None
+            else (input_signature,)
+            if isinstance(input_signature, Tensor)
+            else tuple(input_signature)
+        )
         self._generalizes = dynamic
         self._variants = _Variants()
         self._fast: Callable[[Any], Any] = lambda args: MISS
@@ -76,7 +86,9 @@ class JitFunction:
             variant = self._compile(variants, args, kwargs)
             found = variant.accepts(args, kwargs)
             if found is None:
-                raise RuntimeError(f"`{variant.culprit}` changed while `{variant.staged.entry.name}` was being compiled")
+                raise RuntimeError(
+                    f"`{variant.culprit}` changed while `{variant.staged.entry.name}` was being compiled"
+                )
         variants[:] = [variant, *(other for other in variants if other is not variant)][:_MAX_VARIANTS]
         result = variant.run(found)
         self._fast = variant.fast
@@ -102,7 +114,9 @@ class JitFunction:
         declared = self.declared(args)
         if self._generalizes and variants:
             declared = _varying_sizes(variants, args) | declared
-        staged = stage_call(self.python_function, args, kwargs, declared, allows_callbacks=settings["jit_syntax_level"] != STRICT)
+        staged = stage_call(
+            self.python_function, args, kwargs, declared, allows_callbacks=settings["jit_syntax_level"] != STRICT
+        )
         for location, reason in dict(reversed(staged.stage.callbacks)).items():
             message = f"{reason}, so `{staged.entry.name}` calls back into Python here; `mscc compile` would refuse it"
             if location is not None:
@@ -111,7 +125,11 @@ class JitFunction:
             variants.culprits[culprit] += 1
             if variants.culprits[culprit] == _PATIENCE:
                 advice = "make it a Tensor or a Parameter, or pass it as `mutable(...)`"
-                warnings.warn(f"`{staged.entry.name}` keeps compiling again because `{culprit}` keeps changing; {advice}", RecompileWarning, 3)
+                warnings.warn(
+                    f"`{staged.entry.name}` keeps compiling again because `{culprit}` keeps changing; {advice}",
+                    RecompileWarning,
+                    3,
+                )
         return Variant(staged)
 
 
@@ -132,12 +150,16 @@ def _varying_sizes(variants: _Variants, args: tuple[Any, ...]) -> dict[int | str
     declared: dict[int | str, Any] = {}
     for position, (spec, argument) in enumerate(zip(variants[0].staged.arguments.items[0].items, args, strict=False)):
         if type(argument) is Tensor and getattr(spec, "kind", None) is Tensor and spec.type.rank == argument.ndim:
-            shape = [size if size in (1, old) else None for size, old in zip(argument.shape, spec.type.shape, strict=True)]
+            shape = [
+                size if size in (1, old) else None for size, old in zip(argument.shape, spec.type.shape, strict=True)
+            ]
             declared[position] = Tensor(shape=shape, dtype=argument.dtype)
     return declared
 
 
-def jit(function: Callable[..., Any] | None = None, input_signature: Any = None, *, dynamic: int = 0, **options: Any) -> Any:
+def jit(
+    function: Callable[..., Any] | None = None, input_signature: Any = None, *, dynamic: int = 0, **options: Any
+) -> Any:
     """Compiles a function, a method or a Cell to native code when it is first called.
 
     `input_signature` has a placeholder for each argument, such as `Tensor(shape=[None, 3], dtype=float32)`. With

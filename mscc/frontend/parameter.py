@@ -109,7 +109,9 @@ class Parameter(Tensor):
         return {name: value for name, value in super().__getstate__().items() if name not in ("_lease", "_is_packed")}
 
     def __repr__(self) -> str:
-        return f"Parameter (name={self.name}, shape={self.shape}, dtype={self.dtype}, requires_grad={self.requires_grad})"
+        return (
+            f"Parameter (name={self.name}, shape={self.shape}, dtype={self.dtype}, requires_grad={self.requires_grad})"
+        )
 
     __str__ = __repr__
 

@@ -50,7 +50,9 @@ def is_nonnegative(dim: Dim) -> bool:
         return False
     slope = substitute(dim, lambda value: value.dim + 1 if value is latest else value.dim) - dim
     if latest in values_in(slope):
-        return all(factor > 0 and all(v in ranges and ranges[v][0] == 0 for v in term) for term, factor in terms_of(dim))
+        return all(
+            factor > 0 and all(v in ranges and ranges[v][0] == 0 for v in term) for term, factor in terms_of(dim)
+        )
     least, greatest = ranges[latest]
     worst = least if is_nonnegative(slope) else greatest if is_nonnegative(-slope) else None
     return worst is not None and is_nonnegative(substitute(dim, lambda value: worst if value is latest else value.dim))
@@ -125,13 +127,18 @@ def broadcast_all(values: Sequence[Value]) -> list[Value]:
 
 
 def _respelled(value: Value, shape: Shape) -> Value:
-    own = tuple(1 if dim == 1 else wanted for dim, wanted in zip(value.shape, shape[len(shape) - value.rank :], strict=True))
+    own = tuple(
+        1 if dim == 1 else wanted for dim, wanted in zip(value.shape, shape[len(shape) - value.rank :], strict=True)
+    )
     return value if own == value.shape else p.reshape(value, shape=own)
 
 
 def reshape(value: Value, sizes: Any) -> Value:
     """A checked reshape, in which one size may be -1."""
-    given = [-1 if (dim := as_dim(size)) == -1 else as_size(dim if isinstance(dim, int) else size) for size in as_sizes(sizes)]
+    given = [
+        -1 if (dim := as_dim(size)) == -1 else as_size(dim if isinstance(dim, int) else size)
+        for size in as_sizes(sizes)
+    ]
     message = ("a tensor of shape ", value.shape, " cannot be reshaped to ", tuple(given))
     rest = product(dim for dim in given if dim != -1)
     if given.count(-1) > 1 or (-1 in given and rest == 0):

@@ -105,13 +105,20 @@ class _Staging:
         self._weights = {} if shared_weights is None else shared_weights
         self._arguments = StagedArguments(stage)
 
-    def run(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], declared: Mapping[int | str, Any]) -> StagedCall:
+    def run(
+        self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], declared: Mapping[int | str, Any]
+    ) -> StagedCall:
         stage, staged = self._stage, self._arguments
         interpreter = Interpreter(stage)
         named = list(zip(parameter_names(getattr(function, "construct", function)), args, strict=False))
-        positional = [staged.stage(arg, name, declared.get(at, declared.get(name))) for at, (name, arg) in enumerate(named)]
+        positional = [
+            staged.stage(arg, name, declared.get(at, declared.get(name))) for at, (name, arg) in enumerate(named)
+        ]
         keywords = {name: staged.stage(arg, name, declared.get(name)) for name, arg in kwargs.items()}
-        specs = [Container(tuple, None, [spec for _, spec in positional]), Container(dict, tuple(keywords), [spec for _, spec in keywords.values()])]
+        specs = [
+            Container(tuple, None, [spec for _, spec in positional]),
+            Container(dict, tuple(keywords), [spec for _, spec in keywords.values()]),
+        ]
         counters = [(slot, type(slot.get())) for slot in stage.lessons.counters]
         for slot, _ in counters:
             staged.params.append(Value(TensorType.of(sample := np.array(slot.get())), slot.key))
@@ -119,7 +126,9 @@ class _Staging:
             stage.store(slot, as_number(staged.params[-1]))
         before = [ContentsSlot(container).get() for container in staged.containers]
 
-        result = self._call(interpreter, function, [arg for arg, _ in positional], {name: arg for name, (arg, _) in keywords.items()})
+        result = self._call(
+            interpreter, function, [arg for arg, _ in positional], {name: arg for name, (arg, _) in keywords.items()}
+        )
 
         stored = self._outside_stores()
         inputs = {at: each.proxy for at, each in staged.tensors.items() if each.proxy._value is not each.param}
@@ -136,7 +145,18 @@ class _Staging:
         body.results = [*outputs, *(value for value in updated.values() if value is not None)]
         name = getattr(function, "__name__", type(function).__name__).strip("<>")
         entry = Entry(Function(name, body), len(staged.dims), list(weights), list(updated))
-        return StagedCall(entry, stage, Container(tuple, None, specs), [*(name for name, _ in named), *keywords], weights, outcome, counters, list(stored), list(inputs), list(containers))
+        return StagedCall(
+            entry,
+            stage,
+            Container(tuple, None, specs),
+            [*(name for name, _ in named), *keywords],
+            weights,
+            outcome,
+            counters,
+            list(stored),
+            list(inputs),
+            list(containers),
+        )
 
     def _call(self, interpreter: Interpreter, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         stage = self._stage
@@ -146,7 +166,9 @@ class _Staging:
             return None
         except Exception as error:
             # It would be raised on every call, but its message, or what comes before it, needs the program to run.
-            needs_run = any(isinstance(each, Text) for each in error.args) or any(op.effectful for op in stage.root.block.ops)
+            needs_run = any(isinstance(each, Text) for each in error.args) or any(
+                op.effectful for op in stage.root.block.ops
+            )
             if not (is_deliberate(error) and needs_run):
                 raise
             raise_at_run_time(stage, error)
@@ -154,11 +176,17 @@ class _Staging:
 
     def _outside_stores(self) -> dict[Slot, Any]:
         stage = self._stage
-        stored = {slot: new for slot, new in stage.root.changed().items() if not isinstance(slot, TensorSlot) and not stage.is_local(slot.holder)}
+        stored = {
+            slot: new
+            for slot, new in stage.root.changed().items()
+            if not isinstance(slot, TensorSlot) and not stage.is_local(slot.holder)
+        }
         counted = {
             slot
             for slot in stored
-            if slot in stage.guards.all and type(stage.root.changes[slot]) in (int, float) and not isinstance(stored[slot], str | bool | None)
+            if slot in stage.guards.all
+            and type(stage.root.changes[slot]) in (int, float)
+            and not isinstance(stored[slot], str | bool | None)
         }
         if counted and not stage.lessons.counters:
             stage.lessons.counters = dict.fromkeys(slot for slot in stored if slot in counted)

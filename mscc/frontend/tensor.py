@@ -147,7 +147,13 @@ class Tensor:
     def item(self, *index: Any) -> Any:
         """Its one element, or the element at `index`, as a Python number."""
         if index:
-            return (self[index] if len(index) > 1 else self[index[0]] if isinstance(index[0], tuple) else _flat(self)[index[0]]).item()
+            return (
+                self[index]
+                if len(index) > 1
+                else self[index[0]]
+                if isinstance(index[0], tuple)
+                else _flat(self)[index[0]]
+            ).item()
         try:
             return self._only_element()
         except NeedsRunTime:
@@ -203,7 +209,13 @@ class Tensor:
             return shown
         data = current.trace.contents(self)
         floats: Any = {"float_kind": "{: .8e}".format}
-        text = np.array2string(data, separator=", ", formatter=floats) if data.ndim else f"{data.item():g}" if self.dtype.is_float else str(data)
+        text = (
+            np.array2string(data, separator=", ", formatter=floats)
+            if data.ndim
+            else f"{data.item():g}"
+            if self.dtype.is_float
+            else str(data)
+        )
         return f"{head}, value={chr(10) if data.ndim > 1 else ' '}{text})"
 
     def __copy__(self) -> Tensor:
@@ -252,7 +264,9 @@ def _flat(tensor: Tensor) -> Tensor:
 
 
 def _not_one_element(shape: Sequence[Any]) -> str:
-    return f"a tensor of shape {list(shape)} is not one number or one truth value; reduce it first, as with any() or all()"
+    return (
+        f"a tensor of shape {list(shape)} is not one number or one truth value; reduce it first, as with any() or all()"
+    )
 
 
 def only_element(value: Value) -> Value:
@@ -261,7 +275,9 @@ def only_element(value: Value) -> Value:
     if isinstance(size, int) and size != 1:
         raise ValueError(_not_one_element(value.shape))
     if size != 1:
-        p.require(p.equal(p.dim_value(size), p.dim_value(1)), ValueError, "a tensor of ", size, " elements is not one number")
+        p.require(
+            p.equal(p.dim_value(size), p.dim_value(1)), ValueError, "a tensor of ", size, " elements is not one number"
+        )
     return p.reshape(value, shape=())
 
 
@@ -287,11 +303,15 @@ def holds_tensors(data: Any) -> bool:
 def _stack_nested(data: Any, dtype: DType | None) -> Value:
     if isinstance(data, Tensor):
         value = value_of(data)
-        return p.cast(value, dtype=dtype or dtypes.float32) if isinstance(data, Number) and data.dtype.is_float else value
+        return (
+            p.cast(value, dtype=dtype or dtypes.float32) if isinstance(data, Number) and data.dtype.is_float else value
+        )
     if not holds_tensors(data):
         return value_of(Tensor(data, dtype))
     items = [_stack_nested(item, dtype) for item in data]
-    dtype = dtype or max((item.dtype for item in items), key=lambda each: (each.is_float, not each.is_bool, each.itemsize))
+    dtype = dtype or max(
+        (item.dtype for item in items), key=lambda each: (each.is_float, not each.is_bool, each.itemsize)
+    )
     return p.concat(*(p.reshape(p.cast(item, dtype=dtype), shape=(1, *item.shape)) for item in items), axis=0)
 
 

@@ -92,7 +92,9 @@ class Variant:
     def run(self, found: Matched) -> Any:
         staged = self.staged
         counters = [np.array(slot.get()) for slot, _ in staged.counters]
-        outputs = self._record(found, counters) if current.trace.is_taping else self._execute([*found.arrays(), *counters])
+        outputs = (
+            self._record(found, counters) if current.trace.is_taping else self._execute([*found.arrays(), *counters])
+        )
         result, stored, inputs, containers = unpack(staged.outcome, iter(outputs))
         for slot, value in zip(staged.stored_slots, stored, strict=True):
             slot.set(value)
@@ -141,7 +143,10 @@ class Variant:
         """On the eager tape the call is one operation, whose derivative is compiled in turn."""
         entry, trace = self.staged.entry, current.trace
         sizes = [p.dim_value(found.sizes[dim.dim]) for dim in entry.dims]
-        inputs = [value_of(each) if isinstance(each, Tensor) else p.literal(array) for each, array in zip(found.inputs, found.arrays(), strict=True)]
+        inputs = [
+            value_of(each) if isinstance(each, Tensor) else p.literal(array)
+            for each, array in zip(found.inputs, found.arrays(), strict=True)
+        ]
         operands = [*sizes, *inputs, *map(p.literal, counters), *map(value_of, self.tensors.values())]
         is_effectful = any(op.effectful for op in entry.function.body.ops)
         results = (p.effectful_call if is_effectful else p.call)(entry.function, operands)

@@ -30,7 +30,9 @@ class Buffer(Symbol):
 
     __slots__ = ("data", "is_scalar", "role", "type")
 
-    def __init__(self, type: TensorType, name: str = "", role: Role = Role.TEMPORARY, data: Array | None = None) -> None:
+    def __init__(
+        self, type: TensorType, name: str = "", role: Role = Role.TEMPORARY, data: Array | None = None
+    ) -> None:
         super().__init__(name)
         self.type = type
         self.role = role

@@ -82,7 +82,9 @@ class _Fusion:
             if isinstance(step, Kernel):
                 step.nodes.sort(key=self._nodes.__getitem__)
                 step.stored = [
-                    node for node in step.nodes if node.partial or node.output.buffer.is_scalar or node.output.buffer in read
+                    node
+                    for node in step.nodes
+                    if node.partial or node.output.buffer.is_scalar or node.output.buffer in read
                 ]
         return steps
 

@@ -147,7 +147,9 @@ def _assign_offsets(plan: MemoryPlan, conflicts: _Conflicts, homes: list[Buffer]
     sizes = {home: -(-(static_bytes(home) or 0) // ALIGNMENT) * ALIGNMENT for home in homes}
     for home in sorted(homes, key=lambda home: -sizes[home]):
         offset = 0
-        for start, size in sorted((plan.offsets[other], sizes[other]) for other in conflicts[home] if other in plan.offsets):
+        for start, size in sorted(
+            (plan.offsets[other], sizes[other]) for other in conflicts[home] if other in plan.offsets
+        ):
             if start >= offset + sizes[home]:
                 break
             offset = max(offset, start + size)

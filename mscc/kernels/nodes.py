@@ -190,7 +190,9 @@ class NodeBuilder:
         else:
             self.store(window, new, accumulate=accumulate)
 
-    def _write_slice(self, result: Value, x: Value, update: Value, *, starts: Any, steps: Any, accumulate: bool) -> None:
+    def _write_slice(
+        self, result: Value, x: Value, update: Value, *, starts: Any, steps: Any, accumulate: bool
+    ) -> None:
         target, new = self._writable_copy(result, x, update)
         window = Access(target.buffer, target.layout.window(starts, new.layout.shape, steps))
         self.store(window, new, accumulate=accumulate)

@@ -28,7 +28,9 @@ def format_graph(graph: KernelGraph, plan: MemoryPlan) -> str:
 
     def lines(steps: list[Step], indent: str) -> Iterator[str]:
         for step in steps:
-            if isinstance(step, Allocate) or (isinstance(step, Copy) and plan.home(step.target) is plan.home(step.source)):
+            if isinstance(step, Allocate) or (
+                isinstance(step, Copy) and plan.home(step.target) is plan.home(step.source)
+            ):
                 continue
             if not step.regions:
                 yield f"{indent}{names(step.writes())} <- {_title(step)}({names(step.reads())}){_lines_of(step)}"
@@ -36,7 +38,9 @@ def format_graph(graph: KernelGraph, plan: MemoryPlan) -> str:
                 yield f"{indent}else:" if position else f"{indent}{_title(step)}:{_lines_of(step)}"
                 yield from lines(region, indent + "  ")
 
-    return "\n".join([f"graph {graph.name}({names([*graph.dims, *graph.inputs])}):", *lines(graph.execution_order, "  ")])
+    return "\n".join(
+        [f"graph {graph.name}({names([*graph.dims, *graph.inputs])}):", *lines(graph.execution_order, "  ")]
+    )
 
 
 def _title(step: Step) -> str:
@@ -59,7 +63,9 @@ def format_plan(graph: KernelGraph, plan: MemoryPlan) -> str:
     names = _Names(graph)
     buffers = [buffer for buffer in names.numbers if not buffer.is_scalar]
     unshared = sum(static_bytes(buffer) or 0 for buffer in buffers)
-    lines = [f"memory of {graph.name}: an arena of {plan.arena_bytes} bytes ({unshared} without reuse), {plan.slot_count} slots"]
+    lines = [
+        f"memory of {graph.name}: an arena of {plan.arena_bytes} bytes ({unshared} without reuse), {plan.slot_count} slots"
+    ]
     for buffer in buffers:
         home = plan.home(buffer)
         if home in plan.offsets:

@@ -69,7 +69,9 @@ class KernelSchedule:
 
     def _layouts(self) -> list[Strided]:
         nodes = self._kernel.nodes
-        return [access.layout for node in nodes for access in (*node.inputs, node.output) if access.type.size == node.size]
+        return [
+            access.layout for node in nodes for access in (*node.inputs, node.output) if access.type.size == node.size
+        ]
 
     def _rows_of_result(self) -> Dim:
         """For rows of no columns, which the size does not count."""
@@ -118,7 +120,9 @@ class KernelSchedule:
             for access, layout in zip(product.inputs, (a, b), strict=True)
         )
         batch = list(zip(a.shape[:-2], a.strides, b.strides, strict=False))
-        gemm = Gemm(a.shape[-2], b.shape[-1], a.shape[-1], left, right, batch, None if batch else pack(product.inputs[1]))
+        gemm = Gemm(
+            a.shape[-2], b.shape[-1], a.shape[-1], left, right, batch, None if batch else pack(product.inputs[1])
+        )
         if self._kernel.nodes == [product]:
             gemm.result = self._driver.address(product.output)
             return [gemm]
@@ -134,7 +138,9 @@ class KernelSchedule:
     def _loops(self) -> list[Statement]:
         kernel, driver = self._kernel, self._driver
         rows, cols = self._own.dims((self._rows, self._cols))
-        scatters = any(node.kind is Kind.SCATTER or node.output.buffer.is_scalar and node.partial for node in kernel.nodes)
+        scatters = any(
+            node.kind is Kind.SCATTER or (node.output.buffer.is_scalar and node.partial) for node in kernel.nodes
+        )
         is_small = isinstance(self._work, int) and self._work < 2 * WORK_PER_TASK
         tasks = None if scatters or is_small else Var("tasks")
         task, setup = Var("task"), list[Statement]()
@@ -178,7 +184,9 @@ class KernelSchedule:
         tasks, cols, pitch, col, task = map(Var, ("tasks", "cols", "pitch", "col", "task"))
         partials = Var("partials", total_dtype(node), pointer=True)
         result, total = Var("result", dtype, pointer=True, mutable=True), Var("total", total_dtype(node), mutable=True)
-        others = For(task, 1, tasks.dim, [Assign(total, combined(node, total, Load(partials, task.dim * pitch.dim + col.dim)))])
+        others = For(
+            task, 1, tasks.dim, [Assign(total, combined(node, total, Load(partials, task.dim * pitch.dim + col.dim)))]
+        )
         body = [Let(total, Load(partials, col.dim)), others, Assign(Load(result, col.dim), convert(total, dtype))]
         loop = For(col, 0, cols.dim, body, vector=node.kind is Kind.COLUMN)
         procedure = self._procedure([tasks, cols, pitch, partials, result], [loop], "_finish")

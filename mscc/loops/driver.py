@@ -92,7 +92,9 @@ class _Lowering:
         if home.role is Role.CONSTANT:
             return self._shared.constant(home)
         if home not in self._vars:
-            fixed = home.role in (Role.DIM, Role.INPUT) or (home.role is Role.WEIGHT and home not in self._graph.updated)
+            fixed = home.role in (Role.DIM, Role.INPUT) or (
+                home.role is Role.WEIGHT and home not in self._graph.updated
+            )
             name = home.name or ("s" if home.is_scalar else "t")
             self._vars[home] = Var(name, home.dtype, pointer=not home.is_scalar, mutable=not fixed)
         return self._vars[home]
@@ -172,7 +174,9 @@ class _Lowering:
 
     def _kernel(self, kernel: Kernel) -> list[Statement]:
         module = self._shared.module
-        schedule = KernelSchedule(kernel, self._operands, self._plan, self._shared.vector_bytes, in_loop=self._loop_depth > 0)
+        schedule = KernelSchedule(
+            kernel, self._operands, self._plan, self._shared.vector_bytes, in_loop=self._loop_depth > 0
+        )
         statements = schedule.lower(self._pack)
         module.kernels += schedule.procedures
         return statements
@@ -182,7 +186,11 @@ class _Lowering:
         weight, layout = self._graph.weights.get(access.buffer), access.layout
         if weight is None or not weight.may_prepack or access.buffer in self._graph.updated:
             return None
-        return None if any(symbols_of((layout.shape, layout.strides, layout.offset))) else self._shared.pack(weight, layout)
+        return (
+            None
+            if any(symbols_of((layout.shape, layout.strides, layout.offset)))
+            else self._shared.pack(weight, layout)
+        )
 
     def _copy(self, target: Buffer, source: Buffer) -> list[Statement]:
         if self._plan.home(target) is self._plan.home(source):
@@ -203,7 +211,9 @@ class _Lowering:
             return Try(step.routine.name, [*addresses, *sizes], step.may_fail, step.location)
         if isinstance(step, GraphCall):
             return Try(step.callee.graph_id, list(addresses))
-        views = [View(address, self._operands.dims(a.layout.shape)) for address, a in zip(addresses, accesses, strict=True)]
+        views = [
+            View(address, self._operands.dims(a.layout.shape)) for address, a in zip(addresses, accesses, strict=True)
+        ]
         if not isinstance(step, EffectCall):
             return Report(None, views)
         sites = self._shared.module.sites

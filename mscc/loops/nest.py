@@ -1,8 +1,8 @@
 """The loop nest of one kernel, for one element at a time. `vectorize` then rewrites its column loops.
 
-    for row in rows:
-        values of the row
-        for col in cols: ...      one such pass for each round of row reductions
+for row in rows:
+    values of the row
+    for col in cols: ...      one such pass for each round of row reductions
 """
 
 from __future__ import annotations
@@ -98,7 +98,9 @@ class Nest:
         columns = [node for node in kernel.nodes if node.kind is Kind.COLUMN]
         self.column_totals = {node: self._row_of(node, total_dtype(node)) for node in columns}
         self.column_blocks = {
-            node: self._row_of(node, float32, "_block") for node in columns if total_dtype(node) is not node.output.buffer.dtype
+            node: self._row_of(node, float32, "_block")
+            for node in columns
+            if total_dtype(node) is not node.output.buffer.dtype
         }
 
     @staticmethod
@@ -121,7 +123,9 @@ class Nest:
         begin, end = self._bounds.rows
         if self._row == 0:
             return self._per_row.body
-        start = self._each_column([Assign(Load(to, self._col), start_of(n, to.dtype)) for n, to in self.column_totals.items()])
+        start = self._each_column(
+            [Assign(Load(to, self._col), start_of(n, to.dtype)) for n, to in self.column_totals.items()]
+        )
         if not self.column_blocks:
             return [*start, For(self._row_var, begin, end, self._per_row.body)]
         block, stop = Var("block"), Var("block_end")
@@ -132,7 +136,12 @@ class Nest:
             clear.append(Assign(part, start_of(node, float32)))
             flush.append(Assign(total, combined(node, total, part)))
         rows = For(self._row_var, block.dim, stop.dim, self._per_row.body)
-        body = [_block_end(stop, block, SUM_BLOCK_ROWS, end), *self._each_column(clear), rows, *self._each_column(flush)]
+        body = [
+            _block_end(stop, block, SUM_BLOCK_ROWS, end),
+            *self._each_column(clear),
+            rows,
+            *self._each_column(flush),
+        ]
         return [*start, For(block, begin, end, body, SUM_BLOCK_ROWS)]
 
     def _each_column(self, body: list[Statement], bounds: tuple[Dim, Dim] | None = None) -> list[Statement]:
@@ -203,7 +212,8 @@ class Nest:
         else:
             value = self._compute(node, inputs, place)
             is_stored = node in self._kernel.stored and self._passes.earliest[node] == number
-            uses = self._uses[buffer] * (not node.partial) + is_stored + (node in self.kept)
+            # Beside other stores it gets a name, since one of them may overwrite an input that it reads.
+            uses = self._uses[buffer] * (not node.partial) + is_stored * len(self._kernel.stored) + (node in self.kept)
             named = buffer.name and not is_stored
             hoisted = place is self._per_row and not node.partial
             if not isinstance(value, Var) and (uses > 1 or named or hoisted or _weight(value) >= _MAX_NESTED):

@@ -51,7 +51,9 @@ class Passes:
         pending = [
             node
             for node in self.kernel.nodes
-            if self.earliest[node] == number and not self.per_row(node) and (node.kind is Kind.ROW or node in self.kernel.stored)
+            if self.earliest[node] == number
+            and not self.per_row(node)
+            and (node.kind is Kind.ROW or node in self.kernel.stored)
         ]
         needed = set(pending)
         while pending:

@@ -59,7 +59,9 @@ def _scatters(loop: For) -> bool:
     inner = {statement.var for statement in loop.body if isinstance(statement, Let)}
     targets = [statement.target for statement in loop.body if isinstance(statement, Assign)]
     return any(
-        not isinstance(target, Load) or not inner.isdisjoint(symbols_of(target.index)) or _column_stride(target.index, loop.var) == 0
+        not isinstance(target, Load)
+        or not inner.isdisjoint(symbols_of(target.index))
+        or _column_stride(target.index, loop.var) == 0
         for target in targets
     )
 
@@ -74,7 +76,9 @@ def _vector_loops(loop: For, vector_bytes: int) -> list[Statement]:
     ways = _INTERLEAVED_TOTALS if 0 < len(reductions) <= 2 and is_long and is_cheap else 1
 
     totals = {
-        each.total: Var(f"{each.total.name}_lanes", each.total.dtype, lanes=lanes, length=ways * (ways > 1), mutable=True)
+        each.total: Var(
+            f"{each.total.name}_lanes", each.total.dtype, lanes=lanes, length=ways * (ways > 1), mutable=True
+        )
         for each in reductions
     }
     result: list[Statement] = [Let(totals[each.total], _splat(each.start, lanes)) for each in reductions]
@@ -104,7 +108,7 @@ def _vector_loops(loop: For, vector_bytes: int) -> list[Statement]:
     for each in reductions:
         total, dtype = totals[each.total], each.total.dtype
         parts: list[Expr] = [Load(total, way) for way in range(ways)] if ways > 1 else [total]
-        joined = reduce(lambda a, b: Apply(each.combine, (a, b), a.dtype), parts)  # noqa: B023
+        joined = reduce(lambda a, b: Apply(each.combine, (a, b), a.dtype), parts)
         folded = Apply(f"reduce_{each.combine}", (joined,), dtype)
         result.append(Assign(each.total, Apply(each.combine, (each.total, folded), dtype)))
     return result
@@ -173,7 +177,10 @@ class _Lanes:
         if isinstance(value, Apply):
             return any(map(self._varies, value.arguments))
         index = value.index if isinstance(value, Load) else value.value if isinstance(value, Index) else None
-        return any(var is self._col or var in self._vectors for var in ([value] if isinstance(value, Var) else symbols_of(index)))
+        return any(
+            var is self._col or var in self._vectors
+            for var in ([value] if isinstance(value, Var) else symbols_of(index))
+        )
 
     def _is_linear(self, index: Dim) -> bool:
         return not any(var in self._vectors for var in symbols_of(index))

@@ -41,7 +41,9 @@ class _Simplifier(Rewriter):
         if_true, if_false = map(self.region, op.regions)
         inner = {result for arm in (if_true, if_false) for each in arm.ops for result in each.results}
         results = p.cond(condition, if_true, if_false)
-        for position, (first, second) in enumerate(zip(if_true.results[: len(results)], if_false.results, strict=False)):
+        for position, (first, second) in enumerate(
+            zip(if_true.results[: len(results)], if_false.results, strict=False)
+        ):
             if first is second and first not in inner:
                 results[position] = first
         return results

@@ -187,9 +187,7 @@ def branch(
     return cond(condition, *arms)
 
 
-def repeat(
-    trips: Dim, initials: Sequence[Value], step: Callable[[Value, list[Value]], Sequence[Value]]
-) -> list[Value]:
+def repeat(trips: Dim, initials: Sequence[Value], step: Callable[[Value, list[Value]], Sequence[Value]]) -> list[Value]:
     """A counted loop: `step(index, carries)` gives the next carries, then any rows. Returns finals, then stacks."""
     body = Block([Value(INDEX, "trip"), *(Value(initial.type, initial.name) for initial in initials)])
     with current_builder().inside(body):

@@ -88,7 +88,9 @@ class Scatter(LinearPrimitive):
     def batch_some(self, size: Dim, operands: Sequence[Value], mapped: Sequence[bool], attrs: Attrs) -> Value:
         if any(mapped[2:]):
             return super().batch_some(size, operands, mapped, attrs)
-        x, updates = (v if has_axis else p.repeat_leading(v, size) for v, has_axis in zip(operands[:2], mapped, strict=False))
+        x, updates = (
+            v if has_axis else p.repeat_leading(v, size) for v, has_axis in zip(operands[:2], mapped, strict=False)
+        )
         indices = operands[2:]
         result = self(p.move_axis(x, 0, len(indices)), p.move_axis(updates, 0, indices[0].rank), *indices, **attrs)
         return p.move_axis(result, len(indices), 0)

@@ -59,7 +59,9 @@ class _Interpreter:
             history.append(rows)
         trips = self._arrays[op.results[0]] = np.array(len(history), np.int64)
         stacks = [
-            np.array([rows[position] for rows in history], stack.dtype.numpy).reshape(substitute(stack.shape, self._size))
+            np.array([rows[position] for rows in history], stack.dtype.numpy).reshape(
+                substitute(stack.shape, self._size)
+            )
             for position, stack in enumerate(op.results[1 + len(carries) :])
         ]
         return [trips, *carries, *stacks]

@@ -120,7 +120,9 @@ class Handle:
             dtypes[position] = np.dtype(dtype)
             if shape is not None and all(isinstance(size, int) for size in shape):
                 shapes[position] = tuple(shape)
-        binding = _Binding(self.address, ctypes.addressof(self._lock), np.empty, self.raise_error, dtypes, shapes, entry)
+        binding = _Binding(
+            self.address, ctypes.addressof(self._lock), np.empty, self.raise_error, dtypes, shapes, entry
+        )
         builtin: Builtin = self.bridge.new_builtin((ctypes.addressof(binding), binding))
         return builtin
 
@@ -171,7 +173,9 @@ class PackagedModel:
         handle = self._handle
         with handle.locked():
             return {
-                spec["name"]: array_at(handle.bridge.weight(handle.address, number), spec["dtype"], spec["shape"]).copy()
+                spec["name"]: array_at(
+                    handle.bridge.weight(handle.address, number), spec["dtype"], spec["shape"]
+                ).copy()
                 for number, spec in enumerate(self._package.manifest["weights"])
             }
 
@@ -182,7 +186,9 @@ class PackagedModel:
 
     def _convert_and_call(self, number: int, arguments: list[Any]) -> tuple[Array, ...]:
         entry, dims = self._package.manifest["entries"][number], dict[str, int]()
-        arrays = [_conform(entry["name"], spec, value, dims) for spec, value in zip(entry["inputs"], arguments, strict=True)]
+        arrays = [
+            _conform(entry["name"], spec, value, dims) for spec, value in zip(entry["inputs"], arguments, strict=True)
+        ]
         outputs = self._calls[number](*arrays)
         assert outputs is not None
         return outputs
@@ -195,10 +201,17 @@ def _conform(entry: str, spec: dict[str, Any], value: Any, dims: dict[str, int])
     if array.dtype.kind not in allowed and array.size:
         raise TypeError(f"{what} must hold {dtype}, not {array.dtype}")
     converted = np.require(array, dtype, "CA")
-    if dtype.kind in "iu" and array.size and not (np.iinfo(dtype).min <= int(array.min()) and int(array.max()) <= np.iinfo(dtype).max):
+    if (
+        dtype.kind in "iu"
+        and array.size
+        and not (np.iinfo(dtype).min <= int(array.min()) and int(array.max()) <= np.iinfo(dtype).max)
+    ):
         raise OverflowError(f"{what} has values that do not fit {dtype}")
     known = [f"{size}={dims[size]}" if size in dims else str(size) for size in spec["shape"]]
-    expected = [dims.setdefault(size, given) if isinstance(size, str) else size for size, given in zip(spec["shape"], array.shape, strict=False)]
+    expected = [
+        dims.setdefault(size, given) if isinstance(size, str) else size
+        for size, given in zip(spec["shape"], array.shape, strict=False)
+    ]
     if array.ndim != len(spec["shape"]) or expected != list(array.shape):
         raise ValueError(f"{what} must have shape [{', '.join(known)}], not {list(array.shape)}")
     return converted

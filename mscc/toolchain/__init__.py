@@ -3,4 +3,13 @@
 from mscc.toolchain.compiler import CPU_LEVELS, Compiler, CpuLevel, ToolchainError, find_compiler, resolve_cpu
 from mscc.toolchain.pipeline import Compiled, lower_entries
 
-__all__ = ["CPU_LEVELS", "Compiled", "Compiler", "CpuLevel", "ToolchainError", "find_compiler", "lower_entries", "resolve_cpu"]
+__all__ = [
+    "CPU_LEVELS",
+    "Compiled",
+    "Compiler",
+    "CpuLevel",
+    "ToolchainError",
+    "find_compiler",
+    "lower_entries",
+    "resolve_cpu",
+]

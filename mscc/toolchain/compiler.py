@@ -30,7 +30,12 @@ _AVX2 = ("__AVX2__", "__FMA__", "__BMI2__", "__F16C__")
 CPU_LEVELS = {
     level.name: level
     for level in (
-        CpuLevel("avx512", 64, ("-march=x86-64-v4",), (*_AVX2, *(f"__AVX512{set_}__" for set_ in ("F", "BW", "CD", "DQ", "VL")))),
+        CpuLevel(
+            "avx512",
+            64,
+            ("-march=x86-64-v4",),
+            (*_AVX2, *(f"__AVX512{set_}__" for set_ in ("F", "BW", "CD", "DQ", "VL"))),
+        ),
         CpuLevel("avx2", 32, ("-march=x86-64-v3",), _AVX2),
         CpuLevel("sse2", 16, ("-march=x86-64",), ("__x86_64__",)),
         CpuLevel("neon", 16, (), ("__aarch64__",)),
@@ -60,12 +65,23 @@ class Compiler:
 
     def build(self, source: Path, include: Path, cpu: CpuLevel, library: Path) -> None:
         if not self.can_target(cpu):
-            raise ToolchainError(f"`{shlex.join(self.command)}` cannot build for {cpu.name}; name a cross-compiler in CXX")
-        command = [*self.command, *self.flags(cpu), f"-I{include.absolute()}", str(source.absolute()), "-o", str(library)]
+            raise ToolchainError(
+                f"`{shlex.join(self.command)}` cannot build for {cpu.name}; name a cross-compiler in CXX"
+            )
+        command = [
+            *self.command,
+            *self.flags(cpu),
+            f"-I{include.absolute()}",
+            str(source.absolute()),
+            "-o",
+            str(library),
+        ]
         done = subprocess.run(command, capture_output=True, text=True, errors="replace", stdin=subprocess.DEVNULL)
         if done.returncode != 0:
             output = "\n".join(done.stderr.splitlines()[:30])
-            raise ToolchainError(f"`{shlex.join(self.command)}` failed with status {done.returncode} on {source.name}:\n{output}")
+            raise ToolchainError(
+                f"`{shlex.join(self.command)}` failed with status {done.returncode} on {source.name}:\n{output}"
+            )
 
 
 def find_compiler() -> Compiler:
@@ -75,11 +91,15 @@ def find_compiler() -> Compiler:
 
 @functools.cache
 def _find(named: str, path: str | None) -> Compiler:
-    candidates = [[named] if os.path.isfile(named) else shlex.split(named)] if named.strip() else [["c++"], ["g++"], ["clang++"]]
+    candidates = (
+        [[named] if os.path.isfile(named) else shlex.split(named)] if named.strip() else [["c++"], ["g++"], ["clang++"]]
+    )
     for program, *options in candidates:
         if found := shutil.which(program, path=path):
             return _probe((found, *options))
-    raise ToolchainError(f"{f'CXX names `{named}`, which was not found' if named.strip() else 'no C++ compiler was found'}. {_HOW_TO_GET_ONE}")
+    raise ToolchainError(
+        f"{f'CXX names `{named}`, which was not found' if named.strip() else 'no C++ compiler was found'}. {_HOW_TO_GET_ONE}"
+    )
 
 
 def _probe(command: tuple[str, ...]) -> Compiler:
@@ -87,7 +107,13 @@ def _probe(command: tuple[str, ...]) -> Compiler:
     # Cross-compilers, and some on Arm, do not know `native`.
     for machine in (["-march=native"], []):
         try:
-            done = subprocess.run([*command, *machine, "-dM", "-E", "-x", "c++", "-"], input="", capture_output=True, text=True, errors="replace")
+            done = subprocess.run(
+                [*command, *machine, "-dM", "-E", "-x", "c++", "-"],
+                input="",
+                capture_output=True,
+                text=True,
+                errors="replace",
+            )
         except OSError as error:
             problem = str(error)
             break
@@ -95,7 +121,9 @@ def _probe(command: tuple[str, ...]) -> Compiler:
         if done.returncode == 0 and "__GNUC__" in macros:
             return Compiler(command, macros.get("__VERSION__", "").strip('"'), frozenset(macros))
         problem = done.stderr.strip().partition("\n")[0]
-    raise ToolchainError(f"`{shlex.join(command)}` is not a working C++ compiler{f' ({problem})' if problem else ''}. {_HOW_TO_GET_ONE}")
+    raise ToolchainError(
+        f"`{shlex.join(command)}` is not a working C++ compiler{f' ({problem})' if problem else ''}. {_HOW_TO_GET_ONE}"
+    )
 
 
 def resolve_cpu(name: str = "native") -> CpuLevel:

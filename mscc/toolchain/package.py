@@ -52,7 +52,9 @@ def write_package(
     folder = folder.resolve()
     with _parents_of(folder), tempfile.TemporaryDirectory(prefix=f".{name}-", dir=folder.parent) as workspace:
         fresh, old = Path(workspace, "new"), Path(workspace, "old")
-        shutil.copytree(data_directory("runtime_cpp") / "mscc", fresh / "include" / "mscc", copy_function=shutil.copyfile)
+        shutil.copytree(
+            data_directory("runtime_cpp") / "mscc", fresh / "include" / "mscc", copy_function=shutil.copyfile
+        )
         (fresh / "_native.py").write_bytes(resources.files("mscc").joinpath("runtime/native.py").read_bytes())
         for file, text in files.items():
             (fresh / file).write_text(text, encoding="utf-8", newline="\n")

@@ -104,7 +104,9 @@ class _Sweep:
             inner.ops(arm.ops)
             return [inner.total(value) for value in captures]
 
-        totals = p.branch(self.primal.read(op.operands[0]), lambda: backward(op.regions[0]), lambda: backward(op.regions[1]))
+        totals = p.branch(
+            self.primal.read(op.operands[0]), lambda: backward(op.regions[0]), lambda: backward(op.regions[1])
+        )
         self.cotangents.update(zip(captures, totals, strict=True))
 
     def _loop(self, op: Op) -> None:

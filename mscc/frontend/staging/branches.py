@@ -71,15 +71,22 @@ def stage_branch(
             patterns.append({slot: describe(arm.value(slot)) for slot in slots})
             for slot in slots:
                 thing = arm.value(slot)
-                identities[slot] += (id(thing if thing is IRRELEVANT or isinstance(thing, Tensor | list | dict) else slot),)
+                identities[slot] += (
+                    id(thing if thing is IRRELEVANT or isinstance(thing, Tensor | list | dict) else slot),
+                )
     # Variables that name one object in both arms go on naming one object.
     first_named: dict[tuple[int, ...], Slot] = {}
-    twin_of = {slot: first_named.setdefault(identities[slot], slot) if not isinstance(slot, ContentsSlot) else slot for slot in slots}
+    twin_of = {
+        slot: first_named.setdefault(identities[slot], slot) if not isinstance(slot, ContentsSlot) else slot
+        for slot in slots
+    }
     joined = {slot: merge(patterns[0][slot], patterns[1][slot]) for slot in slots if twin_of[slot] is slot}
     for arm in arms:
         with stage.inside(arm.region, arm.changes):
             describe = Describer(stage, arm.region)
-            arm.region.block.results = [v for slot, pattern in joined.items() for v in pack(pattern, arm.value(slot), describe)]
+            arm.region.block.results = [
+                v for slot, pattern in joined.items() for v in pack(pattern, arm.value(slot), describe)
+            ]
 
     results = p.cond(condition, arms[0].region.block, arms[1].region.block)
     values = iter(results)
@@ -128,7 +135,9 @@ def _stack_appended(stage: Stage, slot: ContentsSlot, arms: list[_Arm]) -> None:
         arm.changes[slot] = (*old, replace(rows, most=max(bounds) if len(bounds) == 2 else None))
 
 
-def split(stage: Stage, choice: Choice, action: Callable[[Any], Any], irrelevant: Callable[[], Sequence[Slot]] = tuple) -> Any:
+def split(
+    stage: Stage, choice: Choice, action: Callable[[Any], Any], irrelevant: Callable[[], Sequence[Slot]] = tuple
+) -> Any:
     """Stages `action` on each option, and joins the outcomes."""
 
     def among(low: int, high: int) -> Any:
@@ -136,6 +145,8 @@ def split(stage: Stage, choice: Choice, action: Callable[[Any], Any], irrelevant
             return action(choice.options[low])
         middle = (low + high) // 2
         is_low = p.less(choice.tag, p.scalar(middle, int64))
-        return stage_branch(stage, is_low, lambda: among(low, middle), lambda: among(middle, high), irrelevant, is_split=True)
+        return stage_branch(
+            stage, is_low, lambda: among(low, middle), lambda: among(middle, high), irrelevant, is_split=True
+        )
 
     return among(0, len(choice.options))

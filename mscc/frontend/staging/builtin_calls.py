@@ -52,14 +52,24 @@ def _len(self: Protocols, thing: Any) -> Any:
 
 
 def _python_type(thing: Any) -> type:
-    return thing.python_type if isinstance(thing, Number) else str if isinstance(thing, Text) else range if type(thing) is Indexed else type(thing)
+    return (
+        thing.python_type
+        if isinstance(thing, Number)
+        else str
+        if isinstance(thing, Text)
+        else range
+        if type(thing) is Indexed
+        else type(thing)
+    )
 
 
 @_handles(isinstance)
 def _isinstance(self: Protocols, thing: Any, classes: Any) -> Any:
     if isinstance(thing, HostValue):
         return host_number(self.stage, thing, bool_, lambda value: isinstance(value, classes))
-    return isinstance(thing, classes) if _python_type(thing) is type(thing) else issubclass(_python_type(thing), classes)
+    return (
+        isinstance(thing, classes) if _python_type(thing) is type(thing) else issubclass(_python_type(thing), classes)
+    )
 
 
 @_handles(type)
@@ -84,7 +94,13 @@ def _conversion(convert: Any, dtype: DType, rounding: p.Primitive | None = None)
         if dtype is int64 and value.dtype.is_float:
             value = p.cast(value, dtype=float64)
             p.require(p.equal(value, value), ValueError, "cannot convert float NaN to integer")
-            p.require(p.less(p.absolute(value), p.scalar(2.0**63, float64)), OverflowError, "cannot convert ", value, " to a 64-bit integer")
+            p.require(
+                p.less(p.absolute(value), p.scalar(2.0**63, float64)),
+                OverflowError,
+                "cannot convert ",
+                value,
+                " to a 64-bit integer",
+            )
             value = rounding(value) if rounding else value
         return as_number(p.cast(value, dtype=dtype), small=getattr(thing, "_small", False))
 
@@ -113,7 +129,12 @@ def _math_function(primitive: p.Primitive) -> Callable[..., Any]:
     return handler
 
 
-HANDLERS.update({getattr(math, each.name): _math_function(each) for each in (p.sqrt, p.exp, p.log, p.sin, p.cos, p.tan, p.tanh, p.erf)})
+HANDLERS.update(
+    {
+        getattr(math, each.name): _math_function(each)
+        for each in (p.sqrt, p.exp, p.log, p.sin, p.cos, p.tan, p.tanh, p.erf)
+    }
+)
 
 
 @_handles(abs)
@@ -123,8 +144,14 @@ def _abs(self: Protocols, thing: Any) -> Any:
 
 @_handles(range)
 def _range(self: Protocols, *bounds: Any) -> Any:
-    bounds = tuple(host_number(self.stage, each, int64, int) if isinstance(each, HostValue) else each for each in bounds)
-    return run_time_range(*bounds) if 1 <= len(bounds) <= 3 and any(isinstance(each, Tensor) for each in bounds) else range(*bounds)
+    bounds = tuple(
+        host_number(self.stage, each, int64, int) if isinstance(each, HostValue) else each for each in bounds
+    )
+    return (
+        run_time_range(*bounds)
+        if 1 <= len(bounds) <= 3 and any(isinstance(each, Tensor) for each in bounds)
+        else range(*bounds)
+    )
 
 
 @_handles(zip)
@@ -133,7 +160,13 @@ def _zip(self: Protocols, *iterables: Any, strict: bool = False) -> Any:
         self.look_into(iterable)
     parts = [part for iterable in iterables if (part := as_indexed(self.stage, iterable))]
     is_plain = not strict or len({part.length for part in parts}) == 1
-    if parts and len(parts) == len(iterables) == len({id(each) if isinstance(each, Indexed) else object() for each in iterables}) and is_plain:
+    if (
+        parts
+        and len(parts)
+        == len(iterables)
+        == len({id(each) if isinstance(each, Indexed) else object() for each in iterables})
+        and is_plain
+    ):
         return self.stage.born(zipped(parts))
     return self.stage.born(zip(*map(self.iterate, iterables), strict=strict))
 
@@ -145,7 +178,9 @@ def _enumerate(self: Protocols, iterable: Any, start: Any = 0) -> Any:
 
 @_handles(itertools.count)
 def _count(self: Protocols, start: Any = 0, step: Any = 1) -> Any:
-    return self.stage.born(counting(start, step)) if isinstance(start, int) and isinstance(step, int) else NotImplemented
+    return (
+        self.stage.born(counting(start, step)) if isinstance(start, int) and isinstance(step, int) else NotImplemented
+    )
 
 
 @_handles(reversed)
@@ -166,7 +201,9 @@ def _iter(self: Protocols, *args: Any) -> Any:
 def _next(self: Protocols, iterator: Any, *default: Any) -> Any:
     if not isinstance(iterator, HostValue) and id(iterator) not in self.stage.guards.known:
         return next(self.iterate(iterator), *default) if hasattr(iterator, "__next__") else next(iterator)
-    return self.at_run_time(next, (iterator, *default), {}, "an iterator from outside the compiled function is advanced")
+    return self.at_run_time(
+        next, (iterator, *default), {}, "an iterator from outside the compiled function is advanced"
+    )
 
 
 def _all_items(self: Protocols, iterable: Any) -> list[Any]:
@@ -194,7 +231,10 @@ def _sum(self: Protocols, iterable: Any, start: Any = 0) -> Any:
     items = iterable if isinstance(iterable, Tensor) else _all_items(self, iterable)
     if isinstance(items, Tensor) and items.ndim and items.dtype.is_float:
         return start + wrap(p.reduce_sum(self.stage.read(items), axes=(0,)))
-    if not any(isinstance(item, Tensor | Choice | HostValue) or has_rows(items) or user_method(item, "__add__") for item in items):
+    if not any(
+        isinstance(item, Tensor | Choice | HostValue) or has_rows(items) or user_method(item, "__add__")
+        for item in items
+    ):
         return self.native(sum, (items, start))
     total = self.stage.born([start])
     self.for_each(items, lambda item: self.set_item(total, 0, self.binary("add", total[0], item)))
@@ -268,7 +308,11 @@ def _repr(self: Protocols, thing: Any) -> Any:
 def format_value(self: Protocols, thing: Any, spec: Any = "") -> Any:
     if not isinstance(spec, str):
         return self.native(format, (thing, spec))
-    return as_text(self, thing, lambda value: format(value, spec)) if spec or user_method(thing, "__format__") else _str(self, thing)
+    return (
+        as_text(self, thing, lambda value: format(value, spec))
+        if spec or user_method(thing, "__format__")
+        else _str(self, thing)
+    )
 
 
 def format_string(self: Protocols, template: str, *args: Any, **kwargs: Any) -> Any:
@@ -282,12 +326,16 @@ def format_string(self: Protocols, template: str, *args: Any, **kwargs: Any) -> 
 
 
 @_handles(print)
-def _print(self: Protocols, *things: Any, sep: Any = None, end: Any = None, file: Any = None, flush: bool = False) -> None:
+def _print(
+    self: Protocols, *things: Any, sep: Any = None, end: Any = None, file: Any = None, flush: bool = False
+) -> None:
     pieces = [piece for thing in things for piece in (" " if sep is None else sep, _str(self, thing))][1:]
     options = {"flush": flush} if file is None or file is sys.stdout else {"flush": flush, "file": file}
     if "file" in options:
         self.stage.note_callback("`print` writes to a file")
-    self.decide(pieces, lambda *parts: print_at_run_time(self.stage, join_text([*parts, "\n" if end is None else end]), options))
+    self.decide(
+        pieces, lambda *parts: print_at_run_time(self.stage, join_text([*parts, "\n" if end is None else end]), options)
+    )
 
 
 @_handles(getattr)

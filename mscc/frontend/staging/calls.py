@@ -37,7 +37,10 @@ _MUTATORS = _MOVERS | {"remove", "sort", "add", "discard", "appendleft", "poplef
 def _is_impure(function: Any) -> bool:
     owner = getattr(function, "__self__", None)
     modules = (getattr(function, "__module__", None), getattr(owner, "__name__", None), type(owner).__module__)
-    return any(isinstance(name, str) and f"{name}.".startswith(tuple(f"{each}." for each in _IMPURE_MODULES)) for name in modules)
+    return any(
+        isinstance(name, str) and f"{name}.".startswith(tuple(f"{each}." for each in _IMPURE_MODULES))
+        for name in modules
+    )
 
 
 class Calls(Protocols):
@@ -59,8 +62,12 @@ class Calls(Protocols):
     def _call(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         stage = self.stage
         if isinstance(function, HostValue):
-            return self.at_run_time(lambda callee, /, *args, **kwargs: callee(*args, **kwargs), (function, *args), kwargs)
-        if isinstance(function, MethodType) and (is_user_function(function.__func__) or hasattr(function.__func__, "python_function")):
+            return self.at_run_time(
+                lambda callee, /, *args, **kwargs: callee(*args, **kwargs), (function, *args), kwargs
+            )
+        if isinstance(function, MethodType) and (
+            is_user_function(function.__func__) or hasattr(function.__func__, "python_function")
+        ):
             stage.guards.meet(function.__self__, "self")
             return self._call(function.__func__, (function.__self__, *args), kwargs)
         if is_mscc(type(function)) and hasattr(function, "python_function"):
@@ -80,7 +87,9 @@ class Calls(Protocols):
             return self.call(method, (function, *args), kwargs)
         if isinstance(function, BuiltinMethodType):
             if isinstance(function.__self__, str) and function.__name__ == "format":
-                return self._handle(function, lambda self, *a, **k: format_string(self, function.__self__, *a, **k), args, kwargs)
+                return self._handle(
+                    function, lambda self, *a, **k: format_string(self, function.__self__, *a, **k), args, kwargs
+                )
             if isinstance(function.__self__, list | dict | set) or function.__name__ in _MUTATORS:
                 return self._container_method(function, args, kwargs)
         if _is_impure(function):
@@ -103,7 +112,9 @@ class Calls(Protocols):
         if not is_user_function(kind.__init__) or not source_of(kind.__init__):
             is_record = hasattr(kind, "__dataclass_fields__")
             thing = kind(*args, **kwargs) if is_record else self.native(kind, args, kwargs)
-            is_new = isinstance(thing, kind) and not isinstance(thing, Tensor) and id(thing) not in self.stage.guards.known
+            is_new = (
+                isinstance(thing, kind) and not isinstance(thing, Tensor) and id(thing) not in self.stage.guards.known
+            )
             return self.stage.born(thing) if is_new and hasattr(thing, "__dict__") else thing
         thing = kind.__new__(kind) if kind.__new__ is object.__new__ else kind.__new__(kind, *args, **kwargs)
         self.call(kind.__init__, (self.stage.born(thing), *args), kwargs)
@@ -120,12 +131,18 @@ class Calls(Protocols):
             (self.look_into if name == "copy" else self.spell_out)(container)
             is_plain = name in _MOVERS | _READERS and not (args and isinstance(args[0], HostValue) and name != "insert")
             if not is_plain:
-                return self.mutate(container, lambda: self.native(method, args, kwargs)) if name in _MUTATORS else self.native(method, args, kwargs)
+                return (
+                    self.mutate(container, lambda: self.native(method, args, kwargs))
+                    if name in _MUTATORS
+                    else self.native(method, args, kwargs)
+                )
             for argument in args if name == "update" else ():
                 self.look_into(argument)
             if name == "copy":
                 return stage.born(method())
-            return self.made(self.mutate(container, lambda: method(*args, **kwargs)) if name in _MOVERS else method(*args, **kwargs))
+            return self.made(
+                self.mutate(container, lambda: method(*args, **kwargs)) if name in _MOVERS else method(*args, **kwargs)
+            )
 
         return self.decide([container], apply)
 
@@ -136,7 +153,9 @@ class Calls(Protocols):
             # A log that the function never reads must not be guarded, or every call would compile again.
             self.appended_lists.add(id(container))
             reason = f"`{stage.guards.label(container)}` lies outside the compiled function and is appended to"
-            self.at_run_time(list.extend, (container, items if isinstance(items, HostValue) else tuple(items)), {}, reason)
+            self.at_run_time(
+                list.extend, (container, items if isinstance(items, HostValue) else tuple(items)), {}, reason
+            )
         else:
             new = items if has_rows(items) or isinstance(items, list) else list(self.iterate(items))
             self.decide([container], lambda same: self.mutate(same, lambda: same.extend(new)))
@@ -158,14 +177,18 @@ class Calls(Protocols):
                 ) from None
 
         code = function.__code__
-        with self.stage.builder.at(self.stage.builder.location or Location(code.co_filename, code.co_firstlineno, code.co_name)):
+        with self.stage.builder.at(
+            self.stage.builder.location or Location(code.co_filename, code.co_firstlineno, code.co_name)
+        ):
             return self.native(run, args, kwargs)
 
     def _interpret(self, function: FunctionType, source: Source, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         stage = self.stage
         if not stage.is_local(function):
             stage.guards.add(AttributeSlot(function, "__code__"), f"the code of {function.__name__}")
-            stage.guards.meet((*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()), "a default", pin=True)
+            stage.guards.meet(
+                (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()), "a default", pin=True
+            )
         arguments = source.bind(function, args, kwargs)
         if source.node.args.kwarg:
             stage.born(arguments[source.node.args.kwarg.arg])
@@ -178,7 +201,9 @@ class Calls(Protocols):
         if stage.is_on_trial:
             raise CannotRoll
         outer = dict(self._recursions)
-        recursion = Recursion(stage, function.__name__, lambda each: self._run(function, source, dict(zip(arguments, each, strict=True))))
+        recursion = Recursion(
+            stage, function.__name__, lambda each: self._run(function, source, dict(zip(arguments, each, strict=True)))
+        )
         self._recursions[function.__code__] = function, recursion
         try:
             recursion.build(values)
@@ -188,7 +213,9 @@ class Calls(Protocols):
 
     def _recurses(self, function: FunctionType, arguments: tuple[Any, ...]) -> bool:
         """Whether inlining this call might never end."""
-        earlier = [frame for frame in self.frames if frame.function is function and frame.depth < len(self.stage.regions)]
+        earlier = [
+            frame for frame in self.frames if frame.function is function and frame.depth < len(self.stage.regions)
+        ]
         any_numbers = len({frame.depth for frame in earlier}) >= _MAX_INLINED_RECURSION
         return any(repeats(self.stage, frame.arguments, arguments, any_numbers=any_numbers) for frame in earlier[-2:])
 

@@ -56,7 +56,9 @@ def join_text(pieces: Sequence[Any]) -> str | Text:
     return Text(tuple(part for piece in pieces for part in (piece.parts if isinstance(piece, Text) else [piece])))
 
 
-def _action(stage: Stage, thing: Any, text: str | Text, act: Callable[[Any], Any], error: type[BaseException] | None) -> tuple[p.Action, list[Any]]:
+def _action(
+    stage: Stage, thing: Any, text: str | Text, act: Callable[[Any], Any], error: type[BaseException] | None
+) -> tuple[p.Action, list[Any]]:
     """In Python the effect is `act(thing)`. A program without Python shows `text`."""
     pattern, operands = freeze(stage, thing)
     count = len(operands)
@@ -93,7 +95,9 @@ def raise_at_run_time(stage: Stage, error: BaseException) -> None:
         raise fresh
 
     only = error.args[0] if len(error.args) == 1 else None
-    text = only if isinstance(only, Text) else formatted(stage, lambda: str(error if len(error.args) < 2 else error.args))
+    text = (
+        only if isinstance(only, Text) else formatted(stage, lambda: str(error if len(error.args) < 2 else error.args))
+    )
     # Each run raises a copy, since an exception remembers its traceback.
     action, operands = _action(stage, stage.born(error), text, raise_again, type(error))
     vars(error).update({_PLACES: places, **({_DELIBERATE: True} if was_deliberate else {})})

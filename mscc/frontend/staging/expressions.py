@@ -34,7 +34,14 @@ BINARY_OPERATORS: dict[type, str] = {
     ast.LShift: "lshift",
     ast.RShift: "rshift",
 }
-_COMPARISONS: dict[type, str] = {ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"}
+_COMPARISONS: dict[type, str] = {
+    ast.Eq: "eq",
+    ast.NotEq: "ne",
+    ast.Lt: "lt",
+    ast.LtE: "le",
+    ast.Gt: "gt",
+    ast.GtE: "ge",
+}
 _UNARY_OPERATORS: dict[type, str] = {ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"}
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
@@ -88,7 +95,9 @@ class Expressions(Calls):
         if isinstance(value, Unusable):
             raise Refusal(f"`{name}` cannot be read here: {value.reason}")
         if name in self.frame.source.locals:
-            return self.bound(value, lambda: UnboundLocalError(f"local variable '{name}' is read before it is assigned"))
+            return self.bound(
+                value, lambda: UnboundLocalError(f"local variable '{name}' is read before it is assigned")
+            )
         return self.bound(value, lambda: NameError(f"name '{name}' is not defined"))
 
     def _NamedExpr(self, node: ast.NamedExpr) -> Any:
@@ -112,7 +121,9 @@ class Expressions(Calls):
 
         def spread(*sequences: Any) -> Any:
             by_position = dict(zip(starred, sequences, strict=True))
-            groups = (self.iterate(by_position[at]) if at in by_position else [value] for at, value in enumerate(values))
+            groups = (
+                self.iterate(by_position[at]) if at in by_position else [value] for at, value in enumerate(values)
+            )
             return action([item for group in groups for item in group])
 
         return self.decide([values[position] for position in starred], spread) if starred else action(values)
@@ -143,7 +154,9 @@ class Expressions(Calls):
         def finish(args: list[Any]) -> Any:
             kwargs: dict[str, Any] = {}
             for keyword in node.keywords:
-                more = self._mapping(keyword.value) if keyword.arg is None else {keyword.arg: self.evaluate(keyword.value)}
+                more = (
+                    self._mapping(keyword.value) if keyword.arg is None else {keyword.arg: self.evaluate(keyword.value)}
+                )
                 if repeated := kwargs.keys() & more:
                     raise TypeError(f"got multiple values for keyword argument '{repeated.pop()}'")
                 kwargs.update(more)
@@ -173,7 +186,9 @@ class Expressions(Calls):
         return self.branch(self.truth(first), *(arms if isinstance(node.op, ast.And) else arms[::-1]))
 
     def _IfExp(self, node: ast.IfExp) -> Any:
-        return self.branch(self.condition(node.test), lambda: self.evaluate(node.body), lambda: self.evaluate(node.orelse))
+        return self.branch(
+            self.condition(node.test), lambda: self.evaluate(node.body), lambda: self.evaluate(node.orelse)
+        )
 
     def _Compare(self, node: ast.Compare) -> Any:
         def chain(left: Any, position: int) -> Any:
@@ -262,7 +277,9 @@ class Expressions(Calls):
     def _DictComp(self, node: ast.DictComp) -> Any:
         first, result = self.evaluate(node.generators[0].iter), self.stage.born({})
         frame = self._comprehension_frame(node)
-        self._comprehend(node, frame, first, lambda: self.set_item(result, self.evaluate(node.key), self.evaluate(node.value)))
+        self._comprehend(
+            node, frame, first, lambda: self.set_item(result, self.evaluate(node.key), self.evaluate(node.value))
+        )
         return result
 
     def _GeneratorExp(self, node: ast.GeneratorExp) -> Any:
@@ -279,7 +296,9 @@ class Expressions(Calls):
 
         def items(position: int) -> Iterator[Any]:
             generator = node.generators[position]
-            for item in self.iterate(self._in_frame(frame, lambda: self.evaluate(generator.iter)) if position else first):
+            for item in self.iterate(
+                self._in_frame(frame, lambda: self.evaluate(generator.iter)) if position else first
+            ):
                 if self._in_frame(frame, lambda: is_kept(generator, item)):  # noqa: B023
                     if position + 1 < len(node.generators):
                         yield from items(position + 1)
@@ -307,7 +326,12 @@ class Expressions(Calls):
             self.decide([value], lambda items: self._unpack(target.elts, items))
 
     def assign_name(self, name: str, value: Any) -> None:
-        if isinstance(value, Tensor) and value._value is not None and not value._value.name and value._value.data is None:
+        if (
+            isinstance(value, Tensor)
+            and value._value is not None
+            and not value._value.name
+            and value._value.data is None
+        ):
             value._value.name = name.strip("_")
         self.store(self.frame.slot(name), value, name)
 
@@ -316,7 +340,9 @@ class Expressions(Calls):
         star = next((position for position, target in enumerate(targets) if isinstance(target, ast.Starred)), None)
         least = len(targets) - (star is not None)
         if len(items) < least:
-            raise ValueError(f"not enough values to unpack (expected {'at least ' * (star is not None)}{least}, got {len(items)})")
+            raise ValueError(
+                f"not enough values to unpack (expected {'at least ' * (star is not None)}{least}, got {len(items)})"
+            )
         if star is not None:
             end = star + len(items) - least
             items[star:end] = [self.stage.born(items[star:end])]

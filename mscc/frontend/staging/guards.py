@@ -69,7 +69,12 @@ class Guards:
             return
         # The epoch does not see a change to a value that the user's class holds.
         owner = next((base for base in type(holder).__mro__ if name in vars(base)), None)
-        is_shared = owner and not is_mscc(owner) and not callable(vars(owner)[name]) and name not in getattr(holder, "__dict__", ())
+        is_shared = (
+            owner
+            and not is_mscc(owner)
+            and not callable(vars(owner)[name])
+            and name not in getattr(holder, "__dict__", ())
+        )
         is_watched = isinstance(holder, Watched) and not is_shared
         is_watched |= isinstance(holder, Parameter) and name in ("name", "requires_grad", "_data")
         self.add(AttributeSlot(holder, name), f"{self.label(holder)}.{name}", is_watched=is_watched)
@@ -105,9 +110,15 @@ class Guards:
         elif isinstance(thing, Parameter):
             self.attribute(thing, "requires_grad")
         elif hasattr(thing, "__dict__") and not isinstance(thing, type | ModuleType | FunctionType | Tensor):
-            if isinstance(thing, Watched) or any(map(is_user_function, vars(type(thing)).values())) or _is_record(thing):
+            if (
+                isinstance(thing, Watched)
+                or any(map(is_user_function, vars(type(thing)).values()))
+                or _is_record(thing)
+            ):
                 state = {name: value for name, value in vars(thing).items() if name != CACHE_ATTRIBUTE}
-                self.add(NamesSlot(thing), f"the attributes of {self.label(thing)}", is_watched=isinstance(thing, Watched))
+                self.add(
+                    NamesSlot(thing), f"the attributes of {self.label(thing)}", is_watched=isinstance(thing, Watched)
+                )
                 for name in state:
                     self.attribute(thing, name)
                 yield from state.values()
@@ -187,7 +198,11 @@ class NamesSlot(Slot):
 
 
 def _is_record(thing: Any) -> bool:
-    return type(thing).__name__ in ("SimpleNamespace", "Namespace") or hasattr(thing, "__dataclass_fields__") or type(thing).__module__ == "__main__"
+    return (
+        type(thing).__name__ in ("SimpleNamespace", "Namespace")
+        or hasattr(thing, "__dataclass_fields__")
+        or type(thing).__module__ == "__main__"
+    )
 
 
 def _has_own_state(thing: Any) -> bool:

@@ -21,7 +21,9 @@ from mscc.ir.dtypes import Array
 from mscc.ir.tree import leaves
 
 
-def call_at_run_time(stage: Stage, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], reason: str) -> HostValue:
+def call_at_run_time(
+    stage: Stage, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], reason: str
+) -> HostValue:
     """Leaves the call to Python, at this point of every run."""
     request = (function, tuple(args), tuple(kwargs.items()))
     earlier = [leaf for leaf in leaves(request) if isinstance(leaf, HostValue)]
@@ -91,7 +93,9 @@ def bring_back(stage: Stage, host: HostValue) -> Any:
         with eagerly():
             array = Tensor(sample).asnumpy()
     except TypeError:
-        raise Refusal(f"Python computes a {type(sample).__name__} here at run time, which compiled code cannot use") from None
+        raise Refusal(
+            f"Python computes a {type(sample).__name__} here at run time, which compiled code cannot use"
+        ) from None
     value = _receive(stage, host, TensorType.of(array), lambda thing: Tensor(thing).asnumpy())
     stage.samples[value] = array
     return wrap(value)

@@ -116,7 +116,9 @@ class Interpreter(Looping):
             self.assign_name(alias.asname or top, module if alias.asname else importlib.import_module(top))
 
     def _ImportFrom(self, node: ast.ImportFrom) -> None:
-        module = __import__(node.module or "", self.frame.function.__globals__, None, [each.name for each in node.names], node.level)
+        module = __import__(
+            node.module or "", self.frame.function.__globals__, None, [each.name for each in node.names], node.level
+        )
         for alias in node.names:
             self.assign_name(alias.asname or alias.name, self.attribute(module, alias.name))
 
@@ -192,7 +194,9 @@ class Interpreter(Looping):
             self.block(node.orelse)
 
     def _handler(self, node: ast.Try, kind: type[BaseException]) -> ast.ExceptHandler | None:
-        return next((each for each in node.handlers if each.type is None or issubclass(kind, self.evaluate(each.type))), None)
+        return next(
+            (each for each in node.handlers if each.type is None or issubclass(kind, self.evaluate(each.type))), None
+        )
 
     def _handle_error(self, handler: ast.ExceptHandler, error: Exception) -> None:
         if handler.name:
@@ -224,7 +228,9 @@ class Interpreter(Looping):
             self.assign(item.optional_vars, entered)
 
         def cleanup(error: Exception | None) -> bool | Value:
-            swallows = self.call(leave, (None, None, None) if error is None else (type(error), error, error.__traceback__))
+            swallows = self.call(
+                leave, (None, None, None) if error is None else (type(error), error, error.__traceback__)
+            )
             return error is not None and self.truth(swallows)
 
         self._with_cleanup(lambda: self._With(node, position + 1), cleanup)

@@ -11,7 +11,18 @@ from mscc.frontend.indexing import checked_index, slice_window
 from mscc.frontend.shapes import as_dim
 from mscc.frontend.staging.objects import Refusal, Rows
 from mscc.frontend.staging.packing import expand_rows, pack, placeholders, row_at
-from mscc.frontend.staging.patterns import Absent, Describer, Dynamic, Either, Fixed, Kind, Nested, Pattern, merge, options_of
+from mscc.frontend.staging.patterns import (
+    Absent,
+    Describer,
+    Dynamic,
+    Either,
+    Fixed,
+    Kind,
+    Nested,
+    Pattern,
+    merge,
+    options_of,
+)
 from mscc.frontend.staging.stage import Stage
 from mscc.frontend.tensor import Tensor, number_of_dim, wrap
 from mscc.frontend.trace import NeedsRunTime
@@ -33,7 +44,9 @@ def row_pattern(stage: Stage, items: Sequence[Any], first_inner_serial: int | No
     def is_regular(pattern: Pattern) -> bool:
         if isinstance(pattern, Dynamic):
             sizes = values_in(pattern.shape)
-            return None not in pattern.shape and (first_inner_serial is None or all(v.serial < first_inner_serial for v in sizes))
+            return None not in pattern.shape and (
+                first_inner_serial is None or all(v.serial < first_inner_serial for v in sizes)
+            )
         if isinstance(pattern, Nested | Either):
             return all(map(is_regular, pattern.items if isinstance(pattern, Nested) else options_of(pattern)))
         return not isinstance(pattern, Fixed) or not stage.is_local(pattern.thing)
@@ -58,7 +71,9 @@ def stack_rows(stage: Stage, items: Sequence[Any], pattern: Pattern) -> Rows:
         if not isinstance(item, Rows):
             item = Rows(pattern, 1, [p.repeat_leading(value, 1) for value in pack(pattern, item, describe)], 1)
         elif isinstance(item.pattern, Fixed) and item.pattern != pattern:
-            item = replace(item, columns=[p.repeat_leading(v, item.count) for v in pack(pattern, item.pattern.thing, describe)])
+            item = replace(
+                item, columns=[p.repeat_leading(v, item.count) for v in pack(pattern, item.pattern.thing, describe)]
+            )
         for column, piece, type in zip(item.columns, pieces, types, strict=True):
             piece.append(p.cast(column, dtype=type.dtype))
         count, most = count + item.count, None if most is None or item.most is None else most + item.most

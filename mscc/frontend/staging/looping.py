@@ -59,7 +59,9 @@ class Looping(Expressions):
         body()
         self.stage.store(self.frame.loops[-1].continued, False)
 
-    def _roll(self, trips: Dim | None, proceed: Value, body: Callable[[Value], Any], test: ast.expr | None = None) -> Op:
+    def _roll(
+        self, trips: Dim | None, proceed: Value, body: Callable[[Value], Any], test: ast.expr | None = None
+    ) -> Op:
         stage, location = self.stage, self.stage.builder.location
 
         def trip(index: Value) -> Value:
@@ -119,7 +121,9 @@ class Looping(Expressions):
     def _roll_over(self, sequence: Indexed, action: Callable[[Any], Any]) -> bool:
         length = sequence.length
         if length is None or isinstance(length, int):
-            return (length is None or length > MAX_UNROLLED) and self._try_rolling(length, lambda at: action(sequence.item(at.dim)))
+            return (length is None or length > MAX_UNROLLED) and self._try_rolling(
+                length, lambda at: action(sequence.item(at.dim))
+            )
         self._roll(length, p.scalar(True, bool_), lambda index: action(sequence.item(index.dim)))
         return True
 

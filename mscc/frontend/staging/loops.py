@@ -79,7 +79,11 @@ class _Loop:
 
             describe = Describer(stage, region, is_loop=True)
             before = dict(self._carried), dict(self._growing)
-            changed = {} if is_dead else {slot: new for slot, new in region.changed().items() if not self._is_appended(slot, new)}
+            changed = (
+                {}
+                if is_dead
+                else {slot: new for slot, new in region.changed().items() if not self._is_appended(slot, new)}
+            )
             if self._growing != before[1]:
                 return False
             ends = {slot: IRRELEVANT if is_dead else self._current(slot) for slot in (*self._carried, *changed)}
@@ -91,7 +95,10 @@ class _Loop:
             if self._carried != before[0]:
                 self._appended.clear()
                 return False
-            block.results = [again, *(v for slot, pattern in self._carried.items() for v in pack(pattern, ends[slot], describe))]
+            block.results = [
+                again,
+                *(v for slot, pattern in self._carried.items() for v in pack(pattern, ends[slot], describe)),
+            ]
             block.results += [value for rows in self._appended.values() for value in _padded(rows)]
         return True
 
@@ -125,7 +132,9 @@ class _Loop:
         initials = [v for slot, pattern in self._carried.items() for v in pack(pattern, self._current(slot), describe)]
         op = p.loop(p.dim_value(p.NO_LIMIT if self._trips is None else self._trips), self._proceed, initials, block)
         values = iter(op.results[1:])
-        makes_a_trip = self._proceed.data is not None and (self._trips is None or (isinstance(self._trips, int) and self._trips > 0))
+        makes_a_trip = self._proceed.data is not None and (
+            self._trips is None or (isinstance(self._trips, int) and self._trips > 0)
+        )
         for slot, pattern in self._carried.items():
             final = unpack(pattern, values)
             if makes_a_trip and isinstance(final, Choice) and isinstance(pattern, Either):
@@ -143,9 +152,14 @@ class _Loop:
         """Rolling must not turn a size that unrolling would know into one that is checked at run time."""
         first = self._region.first_serial
         values = (value for op in self._region.block.ops for value in op.results if op.operator is not p.loop)
-        if any(size.serial >= first for value in (*self._region.block.params, *values) for size in values_in(value.shape)):
+        if any(
+            size.serial >= first for value in (*self._region.block.params, *values) for size in values_in(value.shape)
+        ):
             raise CannotRoll
-        if any(isinstance(pattern, Fixed) and isinstance(pattern.thing, Unusable) and isinstance(slot, ContentsSlot) for slot, pattern in self._carried.items()):
+        if any(
+            isinstance(pattern, Fixed) and isinstance(pattern.thing, Unusable) and isinstance(slot, ContentsSlot)
+            for slot, pattern in self._carried.items()
+        ):
             raise CannotRoll
 
 

@@ -34,7 +34,13 @@ def contained(thing: Any, depth: int) -> Iterator[Any]:
     """`thing`, and what is in it down to `depth` containers."""
     yield thing
     if depth and isinstance(thing, tuple | list | dict | slice):
-        items = thing.values() if isinstance(thing, dict) else (thing.start, thing.stop, thing.step) if isinstance(thing, slice) else thing
+        items = (
+            thing.values()
+            if isinstance(thing, dict)
+            else (thing.start, thing.stop, thing.step)
+            if isinstance(thing, slice)
+            else thing
+        )
         for item in items:
             if not isinstance(item, int | float | str):
                 yield from contained(item, depth - 1)
@@ -45,7 +51,13 @@ def replaced(thing: Any, replace: Callable[[Any], Any], depth: int) -> Any:
     thing = replace(thing)
     if not depth or not isinstance(thing, tuple | list | dict | slice):
         return thing
-    old = [*thing.values()] if isinstance(thing, dict) else [thing.start, thing.stop, thing.step] if isinstance(thing, slice) else thing
+    old = (
+        [*thing.values()]
+        if isinstance(thing, dict)
+        else [thing.start, thing.stop, thing.step]
+        if isinstance(thing, slice)
+        else thing
+    )
     new = [replaced(item, replace, depth - 1) for item in old]
     if all(map(operator.is_, old, new)):
         return thing
@@ -86,19 +98,30 @@ class Operations:
 
     def decide(self, operands: Sequence[Any], action: Callable[..., Any], depth: int = 0) -> Any:
         """`action(*operands)`, staged once for each option of the Choices among them, down to `depth` containers."""
-        operands = [self.hosted_arrays.get(id(operand), operand) for operand in operands] if self.hosted_arrays else operands
+        operands = (
+            [self.hosted_arrays.get(id(operand), operand) for operand in operands] if self.hosted_arrays else operands
+        )
         for operand in operands:
             for thing in contained(operand, depth):
                 choice = thing if isinstance(thing, Choice | Unusable) else undecided_contents(thing)
                 if isinstance(choice, Unusable):
                     raise Refusal(choice.reason)
                 if choice is not None:
-                    return split(self.stage, choice, functools.partial(self._with_option, operands, action, depth, thing), self._dead_variables)
+                    return split(
+                        self.stage,
+                        choice,
+                        functools.partial(self._with_option, operands, action, depth, thing),
+                        self._dead_variables,
+                    )
         return action(*operands)
 
-    def _with_option(self, operands: Sequence[Any], action: Callable[..., Any], depth: int, holder: Any, option: Any) -> Any:
+    def _with_option(
+        self, operands: Sequence[Any], action: Callable[..., Any], depth: int, holder: Any, option: Any
+    ) -> Any:
         if isinstance(holder, Choice):
-            operands = [replaced(operand, lambda thing: option if thing is holder else thing, depth) for operand in operands]
+            operands = [
+                replaced(operand, lambda thing: option if thing is holder else thing, depth) for operand in operands
+            ]
         else:
             self.stage.store(ContentsSlot(holder), option)
         return self.decide(operands, action, depth)
@@ -116,7 +139,9 @@ class Operations:
         """Notes the containers in what uninterpreted code gave, unless they are known to be older."""
         stage = self.stage
         if isinstance(thing, tuple) or (
-            isinstance(thing, (*CONTAINERS, Iterator)) and not stage.is_local(thing) and id(thing) not in stage.guards.known
+            isinstance(thing, (*CONTAINERS, Iterator))
+            and not stage.is_local(thing)
+            and id(thing) not in stage.guards.known
         ):
             if not isinstance(thing, tuple):
                 stage.born(thing)
@@ -142,12 +167,16 @@ class Operations:
                     stage.store(ContentsSlot(twin), Unusable(reason))
         return result
 
-    def native(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any] | None = None, reason: str = "") -> Any:
+    def native(
+        self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any] | None = None, reason: str = ""
+    ) -> Any:
         """Calls uninterpreted code, which may read all that its arguments lead to."""
         keys = list(kwargs or ())
 
         def run(*operands: Any) -> Any:
-            return self._native(function, operands[: len(args)], dict(zip(keys, operands[len(args) :], strict=True)), reason)
+            return self._native(
+                function, operands[: len(args)], dict(zip(keys, operands[len(args) :], strict=True)), reason
+            )
 
         return self.decide([*args, *(kwargs or {}).values()], run, _MAX_NESTING)
 
@@ -170,7 +199,11 @@ class Operations:
             if has_rows(thing):
                 items = RunTimeList(stage, thing)
                 return items if getattr(function, "takes_run_time_list", False) else items.kind(items)
-            if not is_library and isinstance(thing, FunctionType | MethodType) and is_user_function(getattr(thing, "__func__", thing)):
+            if (
+                not is_library
+                and isinstance(thing, FunctionType | MethodType)
+                and is_user_function(getattr(thing, "__func__", thing))
+            ):
                 return lambda *args, **kwargs: self.call(thing, self.made(args), kwargs)
             return thing
 
@@ -193,7 +226,9 @@ class Operations:
             function, args = function.__func__, (function.__self__, *args)
         elif isinstance(getattr(function, "__self__", None), CONTAINERS):
             function, args = getattr(type(function.__self__), name), (function.__self__, *args)
-        return call_at_run_time(self.stage, function, args, kwargs, reason or f"`{name}` is given a value that is known only at run time")
+        return call_at_run_time(
+            self.stage, function, args, kwargs, reason or f"`{name}` is given a value that is known only at run time"
+        )
 
     def truth(self, thing: Any) -> bool | Value:
         """Whether Python would take it as true: a bool if that is known now."""

@@ -42,7 +42,10 @@ def placeholders(pattern: Pattern, name: str = "") -> list[Value]:
     if isinstance(pattern, Nested):
         return [value for item in pattern.items for value in placeholders(item, name)]
     if isinstance(pattern, Either):
-        return [Value(p.INDEX, name and f"{name}_form"), *(v for option in pattern.options for v in placeholders(option, name))]
+        return [
+            Value(p.INDEX, name and f"{name}_form"),
+            *(v for option in pattern.options for v in placeholders(option, name)),
+        ]
     return []
 
 
@@ -65,13 +68,18 @@ def pack(pattern: Pattern, thing: Any, describe: Describer) -> list[Value]:
     if isinstance(pattern, Nested):
         parts = parts_of(thing)
         assert parts is not None
-        return [value for item, part in zip(pattern.items, parts[2], strict=True) for value in pack(item, part, describe)]
+        return [
+            value for item, part in zip(pattern.items, parts[2], strict=True) for value in pack(item, part, describe)
+        ]
     assert isinstance(pattern, Either)
     own = describe(thing)
     # An exact match comes first, since a number would fit a tensor's place too.
     fits = [option == own or unify(option, own, is_loop=describe.is_loop) == option for option in pattern.options]
     chosen = pattern.options.index(own) if own in pattern.options else fits.index(True)
-    options = (pack(option, thing if position == chosen else IRRELEVANT, describe) for position, option in enumerate(pattern.options))
+    options = (
+        pack(option, thing if position == chosen else IRRELEVANT, describe)
+        for position, option in enumerate(pattern.options)
+    )
     return [p.scalar(chosen, int64), *(value for values in options for value in values)]
 
 
@@ -95,7 +103,11 @@ def _pack_value(pattern: Dynamic, thing: Any, describe: Describer) -> list[Value
     stage, which = describe.stage, p.scalar(0, int64)
     if isinstance(thing, Tensor):
         own = stage.own(thing)
-        conditions = {id(other): when for other, when in stage.aliases(own, describe.is_inner)} if describe.is_inner(thing) else {}
+        conditions = (
+            {id(other): when for other, when in stage.aliases(own, describe.is_inner)}
+            if describe.is_inner(thing)
+            else {}
+        )
         for number, alias in enumerate(pattern.aliases, 1):
             other = stage.own(alias.thing)
             if other is own:
@@ -133,7 +145,13 @@ def unpack(pattern: Pattern, values: Iterator[Value]) -> Any:
 def _finished(thing: Any) -> Any:
     if isinstance(thing, Unusable):
         raise Refusal(thing.reason)
-    return thing.latest.value if isinstance(thing, HostValue) else thing.array.copy() if isinstance(thing, OwnArray) else thing
+    return (
+        thing.latest.value
+        if isinstance(thing, HostValue)
+        else thing.array.copy()
+        if isinstance(thing, OwnArray)
+        else thing
+    )
 
 
 class OwnArray:
@@ -166,7 +184,9 @@ def _assemble(pattern: Nested, items: list[Any], stage: Stage | None) -> Any:
         return container
     if kind is Rows:
         count = as_dim(items[0])
-        return Rows(keys[0], count, [p.reshape(column, shape=(count, *column.shape[1:])) for column in items[1:]], keys[1])
+        return Rows(
+            keys[0], count, [p.reshape(column, shape=(count, *column.shape[1:])) for column in items[1:]], keys[1]
+        )
     if kind is Shown:
         return Shown(items[0], keys[0]) if stage else keys[0](items[0])
     if kind is Text:

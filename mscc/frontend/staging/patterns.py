@@ -12,7 +12,17 @@ from typing import Any
 
 import numpy as np
 
-from mscc.frontend.staging.objects import IRRELEVANT, UNBOUND, Choice, HostValue, Rows, Shown, Text, Unusable, same_constant
+from mscc.frontend.staging.objects import (
+    IRRELEVANT,
+    UNBOUND,
+    Choice,
+    HostValue,
+    Rows,
+    Shown,
+    Text,
+    Unusable,
+    same_constant,
+)
 from mscc.frontend.staging.slots import Items, undecided_contents
 from mscc.frontend.staging.stage import Region, Stage
 from mscc.frontend.tensor import Number, Tensor, number_of_dim
@@ -41,7 +51,11 @@ class Fixed(Pattern):
     opened: Pattern | None = None
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Fixed) and (same_constant(self.thing, other.thing) or isinstance(self.thing, Unusable) and isinstance(other.thing, Unusable))
+        return isinstance(other, Fixed) and (
+            same_constant(self.thing, other.thing)
+            or (isinstance(self.thing, Unusable)
+            and isinstance(other.thing, Unusable))
+        )
 
 
 class Kind(Enum):
@@ -106,7 +120,9 @@ def parts_of(thing: Any) -> tuple[type, tuple[Any, ...], list[Any]] | None:
         return Shown, (thing.render,), [thing.item]
     if isinstance(thing, BaseException):
         return type(thing), tuple(vars(thing)), [*vars(thing).values(), thing.args]
-    is_plain = all(base is object or base.__flags__ & 1 << 9 for base in type(thing).__mro__) and not hasattr(thing, "__slots__")
+    is_plain = all(base is object or base.__flags__ & 1 << 9 for base in type(thing).__mro__) and not hasattr(
+        thing, "__slots__"
+    )
     if is_plain and hasattr(thing, "__dict__") and not isinstance(thing, type | HostValue | Unusable | Choice):
         return type(thing), tuple(vars(thing)), list(vars(thing).values())
     return None
@@ -152,7 +168,9 @@ class Describer:
             if isinstance(thing, list | dict):
                 return Fixed(thing, replace(self._nested(thing, parts), origins=(Fixed(thing),)))
         if self.is_loop and self.is_inner(thing) and not isinstance(thing, np.ndarray):
-            return Fixed(Unusable(f"a {type(thing).__name__} that is made inside a run-time loop cannot outlive its trip"))
+            return Fixed(
+                Unusable(f"a {type(thing).__name__} that is made inside a run-time loop cannot outlive its trip")
+            )
         return Fixed(thing)
 
     def _nested(self, thing: Any, parts: tuple[type, tuple[Any, ...], list[Any]]) -> Nested:
@@ -187,7 +205,9 @@ def merge(first: Pattern, second: Pattern, *, is_loop: bool = False) -> Pattern:
                 break
         else:
             options.append(option)
-    too_many = Fixed(Unusable("it takes too many different forms, depending on conditions that are known only at run time"))
+    too_many = Fixed(
+        Unusable("it takes too many different forms, depending on conditions that are known only at run time")
+    )
     if len(options) > (_MAX_OPTIONS // 4 if is_loop else _MAX_OPTIONS):
         return too_many
     if is_loop and too_many in options:
@@ -206,7 +226,11 @@ def unify(first: Pattern, second: Pattern, *, is_loop: bool) -> Pattern | None:
     a, b = (pattern.opened if isinstance(pattern, Fixed) else pattern for pattern in (first, second))
     if isinstance(a, Dynamic) and isinstance(b, Dynamic):
         return _unify_dynamic(a, b, is_loop=is_loop)
-    if isinstance(a, Nested) and isinstance(b, Nested) and (a.kind, a.keys, len(a.items)) == (b.kind, b.keys, len(b.items)):
+    if (
+        isinstance(a, Nested)
+        and isinstance(b, Nested)
+        and (a.kind, a.keys, len(a.items)) == (b.kind, b.keys, len(b.items))
+    ):
         items = tuple(merge(x, y, is_loop=is_loop) for x, y in zip(a.items, b.items, strict=True))
         return Nested(a.kind, a.keys, items, _union(a.origins, b.origins))
     return None

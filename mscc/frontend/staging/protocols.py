@@ -61,7 +61,11 @@ class Protocols(Operations):
 
     def attribute(self, thing: Any, name: str) -> Any:
         # A list's methods are looked up without a split, since appending needs none.
-        return self._attribute(thing, name) if type(thing) is list else self.decide([thing], lambda t: self._attribute(t, name))
+        return (
+            self._attribute(thing, name)
+            if type(thing) is list
+            else self.decide([thing], lambda t: self._attribute(t, name))
+        )
 
     def _attribute(self, thing: Any, name: str) -> Any:
         if isinstance(thing, HostValue | Text):
@@ -125,12 +129,24 @@ class Protocols(Operations):
         self.look_into(container)
         if has_rows(container):
             return RunTimeList(self.stage, container)[index]
-        if isinstance(container, list | tuple | Watched) and isinstance(index, Tensor) and not isinstance(at := as_dim(index), int):
+        if (
+            isinstance(container, list | tuple | Watched)
+            and isinstance(index, Tensor)
+            and not isinstance(at := as_dim(index), int)
+        ):
             return self._item_at_run_time(list(self.iterate(container)), p.dim_value(at))
-        if isinstance(container, list | tuple | dict) and not any(isinstance(each, HostValue | Text) for each in contained(index, 2)):
+        if isinstance(container, list | tuple | dict) and not any(
+            isinstance(each, HostValue | Text) for each in contained(index, 2)
+        ):
             try:
-                found = container[index] if type(container) in (list, tuple, dict) else self.changing([container], lambda: container[index])
-                return self.stage.born(found) if isinstance(index, slice) and isinstance(found, list) else self.made(found)
+                found = (
+                    container[index]
+                    if type(container) in (list, tuple, dict)
+                    else self.changing([container], lambda: container[index])
+                )
+                return (
+                    self.stage.born(found) if isinstance(index, slice) and isinstance(found, list) else self.made(found)
+                )
             except NeedsRunTime:
                 pass
         return self.native(operator.getitem, (container, index), reason="a container is indexed by a run-time value")
@@ -139,7 +155,10 @@ class Protocols(Operations):
         are_numbers = all(type(item) in (bool, int, float) and type(item) is type(items[0]) for item in items)
         if self.stage.is_on_trial and not are_numbers:
             raise CannotRoll
-        if items and (are_numbers or (all(isinstance(item, Tensor) for item in items) and len(items) > 4 and row_pattern(self.stage, items))):
+        if items and (
+            are_numbers
+            or (all(isinstance(item, Tensor) for item in items) and len(items) > 4 and row_pattern(self.stage, items))
+        ):
             return RunTimeList(self.stage, items)[as_number(index)]
         if not items:
             raise IndexError("list index out of range")
@@ -166,15 +185,25 @@ class Protocols(Operations):
             self.mutate(container, lambda: getattr(operator, name)(*args))
         else:
             if isinstance(container, np.ndarray) and self.stage.is_local(container) and self._is_run_time(args[1:]):
-                container = self.hosted_arrays[id(container)] = self.at_run_time(copy.copy, (container,), {}, "a NumPy array is given a run-time value")
+                container = self.hosted_arrays[id(container)] = self.at_run_time(
+                    copy.copy, (container,), {}, "a NumPy array is given a run-time value"
+                )
             elif isinstance(container, np.ndarray) and not self.stage.is_local(container):
-                self.at_run_time(getattr(operator, name), args, {}, f"`{self.stage.guards.label(container)}` lies outside the compiled function and is changed")
+                self.at_run_time(
+                    getattr(operator, name),
+                    args,
+                    {},
+                    f"`{self.stage.guards.label(container)}` lies outside the compiled function and is changed",
+                )
                 self.hosted_arrays[id(container)] = self.at_run_time(np.asarray, (container,), {}, "it is read again")
                 return
             self.native(getattr(operator, name), (container, *args[1:]))
 
     def _is_run_time(self, things: Any) -> bool:
-        return any(isinstance(thing, HostValue) or (isinstance(thing, Tensor) and self.stage.read(thing).data is None) for thing in contained(things, 3))
+        return any(
+            isinstance(thing, HostValue) or (isinstance(thing, Tensor) and self.stage.read(thing).data is None)
+            for thing in contained(things, 3)
+        )
 
     def spell_out(self, container: Any) -> None:
         """Gives a list its real items, before a change that depends on their positions."""
@@ -183,12 +212,16 @@ class Protocols(Operations):
             try:
                 items = list(RunTimeList(self.stage, container))
             except NeedsRunTime:
-                raise Refusal("the length of this list is known only at run time, so it can only be appended to and read") from None
+                raise Refusal(
+                    "the length of this list is known only at run time, so it can only be appended to and read"
+                ) from None
             self.changing([container], lambda: container.__setitem__(slice(None), items))
 
     def mutate(self, container: Any, action: Callable[[], Any]) -> Any:
         if not self.stage.is_local(container):
-            self.stage.note_callback(f"`{self.stage.guards.label(container)}` lies outside the compiled function and is changed")
+            self.stage.note_callback(
+                f"`{self.stage.guards.label(container)}` lies outside the compiled function and is changed"
+            )
         return self.changing([container], action)
 
     # Operators.
@@ -219,10 +252,15 @@ class Protocols(Operations):
             self.look_into(left), self.look_into(right)  # type: ignore[func-returns-value]
             return self.made(function(left, right))
         if isinstance(left, Tensor) or isinstance(right, Tensor):
-            left, right = (bring_back(self.stage, side) if isinstance(side, HostValue) else side for side in (left, right))
+            left, right = (
+                bring_back(self.stage, side) if isinstance(side, HostValue) else side for side in (left, right)
+            )
         if in_place and isinstance(left, list | dict | set | np.ndarray) and not isinstance(right, Tensor):
             return self.mutate(left, lambda: self.native(function, (left, right)))
-        result = self.native(function if not isinstance(right, Tensor) or isinstance(left, Tensor) else getattr(operator, f"__{name}__"), (left, right))
+        result = self.native(
+            function if not isinstance(right, Tensor) or isinstance(left, Tensor) else getattr(operator, f"__{name}__"),
+            (left, right),
+        )
         if in_place and type(left) is Tensor and self.stage.is_local(left):
             self._update_parameters_behind(left, result)
         return result
@@ -231,7 +269,11 @@ class Protocols(Operations):
         """`w += 1` rebinds a plain tensor, but changes a Parameter; `w` may be either, depending on a branch."""
         stage = self.stage
         aliases = stage.aliases(tensor, lambda _: True)
-        parameters = {id(each.proxy) for each in stage.captures.values() if isinstance(each.tensor, Parameter)} if aliases else ()
+        parameters = (
+            {id(each.proxy) for each in stage.captures.values() if isinstance(each.tensor, Parameter)}
+            if aliases
+            else ()
+        )
         for other, condition in aliases:
             if id(other) in parameters and other._type == result._type:
                 new = stage.read(result)
@@ -255,7 +297,9 @@ class Protocols(Operations):
             if isinstance(a, Tensor) and isinstance(b, Tensor) and a is not b:
                 self.stage.compares_identity = True
                 a, b = self.stage.own(a), self.stage.own(b)
-                return next((as_number(when) for other, when in self.stage.aliases(a, lambda _: True) if other is b), a is b)
+                return next(
+                    (as_number(when) for other, when in self.stage.aliases(a, lambda _: True) if other is b), a is b
+                )
             return a is b
 
         return self.decide([left, right], apply)
@@ -268,9 +312,13 @@ class Protocols(Operations):
                 matches = self.stage.read(self.binary("eq", container, item))
                 return as_number(p.reduce_any(matches, axes=tuple(range(matches.rank))))
             self.look_into(container)
-            is_searched = isinstance(container, list | tuple) or (isinstance(item, Number) and isinstance(container, dict | set | frozenset | range))
+            is_searched = isinstance(container, list | tuple) or (
+                isinstance(item, Number) and isinstance(container, dict | set | frozenset | range)
+            )
             if is_searched and any(isinstance(each, Tensor) for each in contained((tuple(container), item), 2)):
-                return self.first_true((each is item or self.binary("eq", each, item) for each in self.iterate(container)), True)
+                return self.first_true(
+                    (each is item or self.binary("eq", each, item) for each in self.iterate(container)), True
+                )
             if isinstance(container, dict) and not isinstance(item, HostValue | Text):
                 return item in container
             return self.native(operator.contains, (container, item))
@@ -308,7 +356,12 @@ class Protocols(Operations):
         if isinstance(iterable, HostValue):
             items, count = self.at_run_time(list, (iterable,), {}), len(list(iterable.sample()))
             actual = stage.read(host_number(stage, items, int64, len))
-            p.require(p.equal(actual, p.dim_value(count)), ValueError, f"Python gave {count} items when this was compiled, and now ", actual)
+            p.require(
+                p.equal(actual, p.dim_value(count)),
+                ValueError,
+                f"Python gave {count} items when this was compiled, and now ",
+                actual,
+            )
             return (self.at_run_time(operator.getitem, (items, position), {}) for position in range(count))
         if isinstance(iterable, Iterator):
             self.require_own(iterable)

@@ -64,7 +64,9 @@ class Recursion:
                     raise RecursionError(f"`{self._function.name}` calls itself on every path")
                 self._close_over(block)
                 return
-        raise Refusal(f"the arguments or results of the recursive function `{self._function.name}` keep changing their form")
+        raise Refusal(
+            f"the arguments or results of the recursive function `{self._function.name}` keep changing their form"
+        )
 
     def _try_body(self) -> Block:
         stage, body = self._stage, self._function.body
@@ -128,7 +130,9 @@ class Recursion:
         if isinstance(self._result, Absent) or is_stale or self._signature() != before:
             raise NeverReturns  # Only for this round, which has just been found wanting.
         call = p.effectful_call if self._is_effectful else p.call
-        return self._unpack(self._result, call(self._function, [*self._pack(self._arguments, arguments), *self._captures]))
+        return self._unpack(
+            self._result, call(self._function, [*self._pack(self._arguments, arguments), *self._captures])
+        )
 
 
 def repeats(stage: Stage, earlier: tuple[Any, ...], later: tuple[Any, ...], *, any_numbers: bool) -> bool:

@@ -68,7 +68,9 @@ def _are_like_numbers(items: Any) -> bool:
 
 def zipped(parts: list[Indexed]) -> IndexedIterator:
     lengths = [part.length for part in parts if part.length is not None]
-    return IndexedIterator(reduce(smaller, lengths) if lengths else None, lambda at: tuple(part.item(at) for part in parts))
+    return IndexedIterator(
+        reduce(smaller, lengths) if lengths else None, lambda at: tuple(part.item(at) for part in parts)
+    )
 
 
 def counting(start: Any = 0, step: Any = 1) -> IndexedIterator:

@@ -97,7 +97,13 @@ class ContentsSlot(Slot):
             return choice
         if isinstance(holder, np.ndarray):
             return holder.copy()
-        return Items(holder) if isinstance(holder, dict) else frozenset(holder) if isinstance(holder, set) else tuple(holder)
+        return (
+            Items(holder)
+            if isinstance(holder, dict)
+            else frozenset(holder)
+            if isinstance(holder, set)
+            else tuple(holder)
+        )
 
     def set(self, value: Any) -> None:
         holder = self.holder

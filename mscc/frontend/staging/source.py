@@ -1,7 +1,6 @@
 """Finds the syntax tree of a function, and checks that it is what the function was compiled from."""
 
 from __future__ import annotations
-
 import __future__
 
 import ast
@@ -77,8 +76,12 @@ def _bare(arguments: ast.arguments) -> ast.arguments:
     def plain(arg: ast.arg | None) -> Any:
         return arg and ast.arg(arg.arg)
 
-    positional, ordinary, keywords = ([*map(plain, group)] for group in (arguments.posonlyargs, arguments.args, arguments.kwonlyargs))
-    return ast.arguments(positional, ordinary, plain(arguments.vararg), keywords, [None] * len(keywords), plain(arguments.kwarg), [])
+    positional, ordinary, keywords = (
+        [*map(plain, group)] for group in (arguments.posonlyargs, arguments.args, arguments.kwonlyargs)
+    )
+    return ast.arguments(
+        positional, ordinary, plain(arguments.vararg), keywords, [None] * len(keywords), plain(arguments.kwarg), []
+    )
 
 
 def _in_scope(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
@@ -127,11 +130,22 @@ def _fingerprint(code: CodeType) -> list[Any]:
     marks: list[Any] = []
     for instruction in dis.get_instructions(code):
         name, argument = instruction.opname.replace("METHOD", "ATTR"), instruction.argval
-        if name.startswith(("CALL", "PRECALL", "PUSH_NULL", "NOP", "EXTENDED_ARG")) or (isinstance(argument, str) and "<locals>" in argument):
+        if name.startswith(("CALL", "PRECALL", "PUSH_NULL", "NOP", "EXTENDED_ARG")) or (
+            isinstance(argument, str) and "<locals>" in argument
+        ):
             continue
         if isinstance(argument, CodeType):
             argument = _fingerprint(argument)
-        marks.append((name, None if instruction.opcode in dis.hasjrel + dis.hasjabs else argument if isinstance(argument, frozenset | list) else repr(argument)))
+        marks.append(
+            (
+                name,
+                None
+                if instruction.opcode in dis.hasjrel + dis.hasjabs
+                else argument
+                if isinstance(argument, frozenset | list)
+                else repr(argument),
+            )
+        )
     return marks
 
 
@@ -198,9 +212,13 @@ def _search(function: FunctionType) -> Source | None:
     for node, title in _functions_in("".join(lines)).get((code.co_firstlineno, code.co_name), ()):
         # pytest rewrites the code of a function that has an `assert`.
         is_rewritten = any(name.startswith("@py") for name in code.co_names) or (
-            code.co_name != "<lambda>" and "@pytest_ar" in function.__globals__ and any(isinstance(each, ast.Assert) for each in ast.walk(node))
+            code.co_name != "<lambda>"
+            and "@pytest_ar" in function.__globals__
+            and any(isinstance(each, ast.Assert) for each in ast.walk(node))
         )
-        if is_rewritten or _fingerprint(_compile(node, code.co_freevars, code.co_filename, flags)) == _fingerprint(code):
+        if is_rewritten or _fingerprint(_compile(node, code.co_freevars, code.co_filename, flags)) == _fingerprint(
+            code
+        ):
             return Source(node, code.co_filename, lines, title)
     return None
 

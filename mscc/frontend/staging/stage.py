@@ -160,7 +160,9 @@ class Stage(Trace):
         if self.is_on_trial:
             raise CannotRoll
         if not self.allows_callbacks:
-            raise Refusal(f"{reason}, which needs Python at run time; use tensor operations, or move it out of the compiled function")
+            raise Refusal(
+                f"{reason}, which needs Python at run time; use tensor operations, or move it out of the compiled function"
+            )
         self.callbacks.append((self.builder.location, reason))
 
     # Tensors.
@@ -199,7 +201,11 @@ class Stage(Trace):
                 self.ranges.setdefault(symbol, (0, None))
 
     def is_visible(self, value: Value) -> bool:
-        return value.op is None and value in self.samples or any(value.op in region.block.ops or value in region.block.params for region in self.regions)
+        return (
+            (value.op is None
+            and value in self.samples)
+            or any(value.op in region.block.ops or value in region.block.params for region in self.regions)
+        )
 
     def can_reach(self, tensor: Tensor) -> bool:
         region = self.birthplace(tensor)
