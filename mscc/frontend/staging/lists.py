@@ -62,7 +62,7 @@ def _widens_in_place(narrow: Pattern, wide: Pattern) -> bool:
 
 def stack_rows(stage: Stage, items: Sequence[Any], pattern: Pattern) -> Rows:
     describe, types = Describer(stage, None), [value.type for value in placeholders(pattern)]
-    if isinstance(pattern, Dynamic) and items and all(type(item) in (bool, int, float) for item in items):
+    if isinstance(pattern, Dynamic) and items and all(isinstance(item, bool | int | float) for item in items):
         return Rows(pattern, len(items), [stage.read(Tensor(list(items), pattern.dtype))], len(items))
     pieces = [[p.zeros(type.with_shape((0, *type.shape)))] * (not items) for type in types]
     count: Dim = 0
