@@ -226,3 +226,19 @@ def test_train_one_step_fits_a_line():
     step = nn.TrainOneStepCell(nn.WithLossCell(net, nn.MSELoss()), nn.Momentum(net.trainable_params(), 0.1, 0.8))
     losses = [float(step(Tensor(X), Tensor(X[:, :1] + 1))) for _ in range(100)]
     assert losses[-1] < 1e-3
+
+
+@pytest.mark.parametrize("make", [nn.Adam, lambda weights: nn.SGD(weights, [0.1, 0.05], 0.9, weight_decay=0.1)])
+def test_compiled_training_follows_eager_training_through_a_change_of_mode(make):
+    def losses(wrap):
+        ms.set_seed(2)
+        front = [nn.Conv2d(3, 2, 3), nn.BatchNorm2d(2), nn.GELU(), nn.MaxPool2d(2, 2), nn.Flatten()]
+        net = nn.SequentialCell(*front, nn.Dropout(p=0.25), nn.LayerNorm((8,)), nn.Dense(8, 3))
+        trainer = nn.TrainOneStepCell(nn.WithLossCell(net, nn.CrossEntropyLoss()), make(net.trainable_params()))
+        step, results = wrap(trainer), []
+        for is_training in (True, True, True, False):
+            net.set_train(is_training)
+            results.append(float(step(Tensor(IMAGE), Tensor([2, 0]))))
+        return results
+
+    assert_close(losses(ms.jit), losses(lambda step: step))

@@ -248,8 +248,10 @@ def narrow(input: Any, axis: int, start: Any, length: Any) -> Tensor:
     first = start + x.shape[along] if isinstance(start, int) and start < 0 else start
     as_size(first)
     part = x[(slice(None),) * along + (slice(first, first + length),)]
-    require_equal(dims_of(part)[along], as_size(length), f"the slice does not fit axis {along} of shape ", dims_of(x))
-    return part
+    dims, wanted = dims_of(part), as_size(length)
+    require_equal(dims[along], wanted, f"the slice does not fit axis {along} of shape ", dims_of(x))
+    # Even from a start that is known only at run time, the result has the size that was asked for.
+    return part if dims[along] == wanted else reshaped(part, (*dims[:along], wanted, *dims[along + 1 :]))
 
 
 @operator("Slice")

@@ -91,7 +91,7 @@ def outer(input: Any, vec2: Any) -> Tensor:
 def matrix_solve(matrix: Any, rhs: Any, adjoint: bool = False) -> Tensor:
     """Solves `matrix @ x == rhs` by elimination with partial pivoting, unrolled over the matrix's fixed size."""
     a, shape = floats(swapaxes(matrix, -1, -2) if adjoint else matrix), dims_of(matrix)
-    require_equal(len(shape) > 1 and shape[-1] == shape[-2], True, "expected square matrices, not shape ", shape)
+    require_equal(shape[-2] if len(shape) > 1 else -1, shape[-1], "expected square matrices, not shape ", shape)
     size = index(a.shape[-1])
     system, rows = cat([a, rhs], -1), wrap(p.iota(size=size, dtype=int64))[:, None]
     for step in range(size):

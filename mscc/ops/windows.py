@@ -108,6 +108,8 @@ def _correlate(x: Value, weight: Value, windows: list[_Window], groups: int) -> 
 def _operands(rank: int, input: Any, weight: Any) -> tuple[Value, Value]:
     if len(dims_of(weight)) != rank + 2:
         raise ValueError(f"the filters must have rank {rank + 2}, not {len(dims_of(weight))}")
+    if not all(isinstance(size, int) for size in dims_of(weight)[2:]):
+        raise ValueError("the size of a filter must be known when compiling")
     dtype = result_type(input, weight)
     return operand_value(input, dtype), operand_value(weight, dtype)
 
