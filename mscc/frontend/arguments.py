@@ -103,7 +103,7 @@ class Matched:
     """What one call's arguments hold, in the order of the specs."""
 
     inputs: list[Any] = field(default_factory=list)
-    # The lists and dicts, which the function may change.
+    # The lists, dicts and arrays, which the function may change.
     containers: list[Any] = field(default_factory=list)
     sizes: dict[Dim, int] = field(default_factory=dict)
 
@@ -116,8 +116,10 @@ class Matched:
 
 def match(spec: Spec, argument: Any, found: Matched) -> bool:
     if isinstance(spec, Constant):
+        if isinstance(argument, np.ndarray):
+            found.containers.append(argument)
         return same_constant(spec.value, argument)
-    if type(argument) is not spec.kind:
+    if argument.__class__ is not spec.kind:
         return False
     if isinstance(spec, Container):
         if len(argument) != len(spec.items) or (
@@ -144,14 +146,14 @@ def match(spec: Spec, argument: Any, found: Matched) -> bool:
 
 
 class StagedArguments:
-    """Replaces the inputs among a call's arguments with staged values, and notes the specs that later calls must match."""
+    """Replaces the inputs among a call's arguments with staged values, and notes what later calls must match."""
 
     def __init__(self, stage: Stage) -> None:
         self._stage = stage
         self.dims: dict[Any, Value] = {}
         self.params: list[Value] = []
         self.tensors: dict[int, Capture] = {}
-        # The function's own copies of the lists and dicts.
+        # The function's own copies of the lists, dicts and arrays.
         self.containers: list[Any] = []
 
     def stage(self, argument: Any, name: str, declared: Any = None) -> tuple[Any, Spec]:
@@ -168,7 +170,8 @@ class StagedArguments:
             return self._container(argument, name, declared)
         stage.guards.meet(argument, name, pin=True)
         if isinstance(argument, np.ndarray):
-            return stage.born(argument.copy()), Constant(argument.copy())
+            self.containers.append(stage.born(argument.copy()))
+            return self.containers[-1], Constant(argument.copy())
         return argument, Constant(argument)
 
     def _container(self, argument: Any, name: str, declared: Any) -> tuple[Any, Spec]:
@@ -182,11 +185,14 @@ class StagedArguments:
                 declared[key] if isinstance(declared, tuple | list | dict) and len(declared) == len(argument) else None
             )
             item, spec = self.stage(argument[key], f"{name}_{key}", inner)
-            copy.append(item) if keys is None else copy.__setitem__(key, item)
+            if keys is None:
+                copy.append(item)
+            else:
+                copy[key] = item
             specs.append(spec)
-        return tuple.__new__(type(argument), copy) if isinstance(argument, tuple) else copy, Container(
-            type(argument), keys, specs
-        )
+        if isinstance(argument, tuple):
+            copy = tuple.__new__(type(argument), copy)
+        return copy, Container(type(argument), keys, specs)
 
     def _tensor(self, tensor: Tensor, name: str, declared: Any) -> tuple[Tensor, Spec]:
         stage = self._stage
@@ -207,7 +213,8 @@ class StagedArguments:
         if sizes is None and tensor is declared:
             raise ValueError(f"the rank of `{name}` must be known to compile ahead of time")
         sizes = (None,) * tensor.ndim if sizes is None else sizes
-        mismatch = f"`{name}` was declared as {declared.dtype.name}{list(declared.shape)}, but is {tensor.dtype.name}{list(tensor.shape)}"
+        wanted_type, own_type = (f"{each.dtype.name}{list(each.shape)}" for each in (declared, tensor))
+        mismatch = f"`{name}` was declared as {wanted_type}, but is {own_type}"
         if declared.dtype is not tensor.dtype:
             raise TypeError(mismatch)
         if len(sizes) != tensor.ndim:

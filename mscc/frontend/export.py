@@ -11,7 +11,7 @@ from mscc.codegen import PackageEntry
 from mscc.frontend.arguments import Container, Spec
 from mscc.frontend.staged import StagedCall, stage_call
 from mscc.frontend.staging.objects import Refusal, StandIn
-from mscc.frontend.staging.packing import OwnArray
+from mscc.frontend.staging.packing import OwnCopy
 from mscc.frontend.staging.patterns import Dynamic, Either, Fixed, Kind, Nested, Pattern, describe_for_user
 from mscc.frontend.staging.slots import ContentsSlot
 from mscc.ir import Entry, Weight
@@ -66,7 +66,7 @@ def _argument_tree(spec: Spec, positions: Iterator[int]) -> Any:
 def _result_tree(name: str, pattern: Pattern, positions: Iterator[int]) -> Any:
     if isinstance(pattern, Dynamic):
         return Leaf(next(positions), pattern.kind is Kind.NUMBER)
-    if isinstance(pattern, Fixed) and not isinstance(pattern.thing, StandIn | OwnArray):
+    if isinstance(pattern, Fixed) and not isinstance(pattern.thing, StandIn | OwnCopy):
         return pattern.thing
     if isinstance(pattern, Nested) and issubclass(pattern.kind, tuple | list | dict):
         items = [_result_tree(name, item, positions) for item in pattern.items]

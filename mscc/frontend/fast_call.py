@@ -22,7 +22,7 @@ import numpy as np
 from mscc.frontend.arguments import HELD_AS, Constant, NumberInput, Spec, TensorInput
 from mscc.frontend.staging.guards import Guard
 from mscc.frontend.staging.objects import UNBOUND, StandIn, same_constant
-from mscc.frontend.staging.packing import OwnArray
+from mscc.frontend.staging.packing import OwnCopy
 from mscc.frontend.staging.patterns import Dynamic, Fixed, Kind, Nested, Pattern
 from mscc.frontend.staging.slots import AttributeSlot, CellSlot, ContentsSlot, GlobalSlot
 from mscc.frontend.tensor import Tensor
@@ -142,21 +142,23 @@ class _Writer:
     def _is_broken(self, guard: Guard) -> str:
         slot, expected = guard.slot, self._name(guard.expected)
         holder, key = self._name(slot.holder), self._name(slot.key)
+        if guard.expected is UNBOUND and isinstance(slot, GlobalSlot):
+            return f"{key} in {holder}"
         if guard.expected is not UNBOUND and not hasattr(guard.expected, "__self__"):
-            if isinstance(slot, GlobalSlot):
-                return f"{holder}[{key}] is not {expected}"
             if isinstance(slot, CellSlot):
                 return f"{holder}.cell_contents is not {expected}"
             if isinstance(slot, AttributeSlot):
                 return f"getattr({holder}, {key}) is not {expected}"
             if isinstance(slot, ContentsSlot) and isinstance(guard.expected, tuple):
                 return f"len({holder}) != {len(guard.expected)} or not all(map(is_, {holder}, {expected}))"
+        if isinstance(slot, GlobalSlot):
+            return f"{holder}[{key}] is not {expected}"
         if isinstance(slot, AttributeSlot) and guard.expected is not UNBOUND:
             return f"getattr({holder}, {key}) != {expected}"  # A bound method is made anew each time.
         return f"not {self._name(slot.is_unchanged)}({expected}, {self._name(slot.get)}())"
 
     def _result(self, pattern: Pattern, outputs: Iterator[int]) -> str:
-        if isinstance(pattern, Fixed) and not isinstance(pattern.thing, StandIn | OwnArray):
+        if isinstance(pattern, Fixed) and not isinstance(pattern.thing, StandIn | OwnCopy):
             return self._name(pattern.thing)
         if isinstance(pattern, Dynamic) and pattern.kind is not Kind.RAW:
             position = next(outputs)
@@ -168,5 +170,6 @@ class _Writer:
             raise _TooComplex
         items = [self._result(item, outputs) for item in pattern.items]
         if pattern.kind is dict:
-            return f"{{{', '.join(f'{self._name(key.thing)}: {item}' for key, item in zip(pattern.keys, items, strict=True))}}}"
+            entries = (f"{self._name(key.thing)}: {item}" for key, item in zip(pattern.keys, items, strict=True))
+            return f"{{{', '.join(entries)}}}"
         return f"[{', '.join(items)}]" if pattern.kind is list else f"({''.join(f'{item}, ' for item in items)})"

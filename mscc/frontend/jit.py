@@ -9,7 +9,7 @@ from collections.abc import Callable
 from types import MethodType
 from typing import Any
 
-from mscc.frontend.arguments import Constant, Container
+from mscc.frontend.arguments import Constant, Container, Spec, TensorInput
 from mscc.frontend.context import STRICT, settings
 from mscc.frontend.fast_call import MISS
 from mscc.frontend.staged import StagedCall, stage_call
@@ -18,10 +18,12 @@ from mscc.frontend.staging.objects import same_constant
 from mscc.frontend.tensor import Tensor
 from mscc.frontend.trace import EAGER, Watched, current, invoke
 from mscc.frontend.variant import Variant
+from mscc.ir import Location
 
 _MAX_VARIANTS = 64
 # How often one value may cause a new compile before the user hears of it.
 _PATIENCE = 3
+_PATIENCE_WITH_SHAPES = 8
 _OPTIONS = {
     "capture_mode": ("ast", "bytecode", "trace"),
     "jit_level": ("O0", "O1"),
@@ -52,19 +54,17 @@ class _CellCache(dict[Any, _Variants]):
 
 
 class JitFunction:
+    is_native = True
+
     def __init__(self, function: Callable[..., Any], input_signature: Any = None, *, dynamic: bool = False) -> None:
         functools.update_wrapper(self, function, updated=())
         self.python_function = function
-        self.input_signature = (
-            None
-            if input_signature is None
-            else (input_signature,)
-            if isinstance(input_signature, Tensor)
-            else tuple(input_signature)
-        )
+        signature = (input_signature,) if isinstance(input_signature, Tensor) else input_signature
+        self.input_signature = None if signature is None else tuple(signature)
         self._generalizes = dynamic
         self._variants = _Variants()
         self._fast: Callable[[Any], Any] = lambda args: MISS
+        self._warned: set[Location] = set()
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -87,12 +87,14 @@ class JitFunction:
             found = variant.accepts(args, kwargs)
             if found is None:
                 raise RuntimeError(
-                    f"`{variant.culprit}` changed while `{variant.staged.entry.name}` was being compiled"
+                    f"`{variant.culprit}` changed while `{variant.staged.entry.name}` was being compiled, in a "
+                    "library, a generator or a function without source; change it outside the compiled function"
                 )
         variants[:] = [variant, *(other for other in variants if other is not variant)][:_MAX_VARIANTS]
-        result = variant.run(found)
-        self._fast = variant.fast
-        return result
+        try:
+            return variant.run(found)
+        finally:
+            self._fast = variant.fast
 
     def variants(self, args: tuple[Any, ...] = ()) -> _Variants:
         if not (args and isinstance(args[0], Watched)):
@@ -107,8 +109,12 @@ class JitFunction:
         signature = self.input_signature
         if signature is None and is_method and getattr(function, "__name__", "") == "construct":
             signature = getattr(args[0], "_declared_inputs", None)
+        elif signature is None and isinstance(function, Watched):
+            signature, is_method = getattr(function, "_declared_inputs", None), False
         declared: dict[int | str, Any] = dict(enumerate(signature or (), is_method))
-        return declared | getattr(function, "_declared_by_name", {}) | vars(self).get("_declared_by_name", {})
+        for holder in (function, self):
+            declared |= getattr(holder, "_declared_by_name", {})
+        return declared
 
     def _compile(self, variants: _Variants, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Variant:
         declared = self.declared(args)
@@ -117,29 +123,45 @@ class JitFunction:
         staged = stage_call(
             self.python_function, args, kwargs, declared, allows_callbacks=settings["jit_syntax_level"] != STRICT
         )
-        for location, reason in dict(reversed(staged.stage.callbacks)).items():
-            message = f"{reason}, so `{staged.entry.name}` calls back into Python here; `mscc compile` would refuse it"
-            if location is not None:
+        for location, reason in staged.stage.callbacks:
+            if location is not None and location not in self._warned:
+                message = f"{reason}, so `{staged.entry.name}` calls back into Python; `mscc compile` would refuse it"
                 warnings.warn_explicit(f"{location}: {message}", CallbackWarning, location.file, location.line)
-        if variants and (culprit := variants[0].culprit or _changed_argument(variants[0].staged, staged)):
-            variants.culprits[culprit] += 1
-            if variants.culprits[culprit] == _PATIENCE:
-                advice = "make it a Tensor or a Parameter, or pass it as `mutable(...)`"
-                warnings.warn(
-                    f"`{staged.entry.name}` keeps compiling again because `{culprit}` keeps changing; {advice}",
-                    RecompileWarning,
-                    3,
-                )
-        return Variant(staged)
+                self._warned.add(location)
+        if variants:
+            _blame(variants, staged)
+        return Variant(staged, is_native=self.is_native)
 
 
-def _changed_argument(old: StagedCall, new: StagedCall) -> str:
-    """The name of a constant argument that differs between the two."""
+def _blame(variants: _Variants, staged: StagedCall) -> None:
+    """Counts the compile against the value that caused it, and warns when one has caused too many."""
+    culprit, patience = variants[0].culprit, _PATIENCE
+    advice = "make it a Tensor or a Parameter, or pass it as `mutable(...)`"
+    if not culprit and not (culprit := _changed_argument(variants[0].staged, staged, _differ_as_constants)):
+        name = _changed_argument(variants[0].staged, staged, _differ_in_shape)
+        culprit, patience = name and f"{name}.shape", _PATIENCE_WITH_SHAPES
+        advice = "leave that size open with `input_signature`, `set_inputs` or `dynamic=1`"
+    variants.culprits[culprit] += 1
+    if culprit and variants.culprits[culprit] == patience:
+        message = f"`{staged.entry.name}` keeps compiling again because `{culprit}` keeps changing; {advice}"
+        warnings.warn(message, RecompileWarning, stacklevel=4)
 
-    def differs(a: Any, b: Any) -> bool:
-        if isinstance(a, Container) and isinstance(b, Container):
-            return any(map(differs, a.items, b.items))
-        return isinstance(a, Constant) and isinstance(b, Constant) and not same_constant(a.value, b.value)
+
+def _differ_as_constants(a: Spec, b: Spec) -> bool:
+    return isinstance(a, Constant) and isinstance(b, Constant) and not same_constant(a.value, b.value)
+
+
+def _differ_in_shape(a: Spec, b: Spec) -> bool:
+    return isinstance(a, TensorInput) and isinstance(b, TensorInput) and a.type.shape != b.type.shape
+
+
+def _changed_argument(old: StagedCall, new: StagedCall, differ: Callable[[Spec, Spec], bool]) -> str:
+    def differs(a: Spec, b: Spec) -> bool:
+        return (
+            any(map(differs, a.items, b.items))
+            if isinstance(a, Container) and isinstance(b, Container)
+            else differ(a, b)
+        )
 
     before, after = ([*call.arguments.items[0].items, *call.arguments.items[1].items] for call in (old, new))
     return next((name for name, a, b in zip(new.argument_names, before, after, strict=False) if differs(a, b)), "")
@@ -163,7 +185,7 @@ def jit(
     """Compiles a function, a method or a Cell to native code when it is first called.
 
     `input_signature` has a placeholder for each argument, such as `Tensor(shape=[None, 3], dtype=float32)`. With
-    `dynamic=1`, sizes that have been seen to vary are left open. MindSpore's other options are accepted, and change nothing.
+    `dynamic=1`, sizes that have been seen to vary are left open. MindSpore's other options change nothing.
     """
     function = options.pop("fn", function)
     for name, allowed in _OPTIONS.items():

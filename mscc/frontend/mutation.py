@@ -6,6 +6,7 @@ snapshot does reach the source, so `x[0][1] = 5` and `x.view(-1)[3] = 5` do what
 
 from __future__ import annotations
 
+import functools
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,8 +19,9 @@ from mscc.frontend.tensor import Tensor, value_of, wrap
 from mscc.frontend.trace import current
 from mscc.ir import Value
 
+_Change = Callable[[Value], Value]
 # (read the part from the whole, put a new part back into the whole)
-_Step = tuple[Callable[[Value], Value], Callable[[Value, Value], Value]]
+_Step = tuple[_Change, Callable[[Value, Value], Value]]
 # A longer chain of views of views is a loop that whittles a tensor down, and not a way to address part of it.
 _MAX_STEPS = 8
 
@@ -40,22 +42,33 @@ def view_of(source: Tensor, read: Callable[[Value], Value], put: Callable[[Value
     return view
 
 
-def update(tensor: Tensor, change: Callable[[Value], Value]) -> None:
-    """Replaces the tensor's contents with `change(contents)`."""
-    trace = current.trace
-    trace.write(tensor, change(value_of(tensor)))
-    view: _View | None = tensor._view
-    root = view and view.root()
-    if view is None or root is None or not trace.can_reach(root):
-        return
+def source_of_view(tensor: Tensor) -> Tensor | None:
+    """The tensor that a write to this one would reach."""
+    root: Tensor | None = tensor._view and tensor._view.root()
+    return root if root is not None and current.trace.can_reach(root) else None
 
-    def changed(whole: Value, steps: tuple[_Step, ...]) -> Value:
+
+def update(tensor: Tensor, change: _Change) -> None:
+    """Replaces the tensor's contents with `change(contents)`."""
+    _update_one(tensor, change)
+    for other, condition in current.trace.aliases(tensor):
+        _update_one(other, functools.partial(_change_if, condition, change))
+
+
+def _change_if(condition: Value, change: _Change, old: Value) -> Value:
+    return p.select(p.broadcast_to(condition, old.shape), change(old), old)
+
+
+def _update_one(tensor: Tensor, change: _Change) -> None:
+    def changed(steps: tuple[_Step, ...], whole: Value) -> Value:
         if not steps:
             return change(whole)
         read, put = steps[0]
-        return put(whole, changed(read(whole), steps[1:]))
+        return put(whole, changed(steps[1:], read(whole)))
 
-    update(root, lambda whole: changed(whole, view.steps))
+    current.trace.write(tensor, change(value_of(tensor)))
+    if (root := source_of_view(tensor)) is not None:
+        update(root, functools.partial(changed, tensor._view.steps))
 
 
 def assign(tensor: Tensor, new: Any) -> Tensor:

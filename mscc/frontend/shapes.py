@@ -33,7 +33,7 @@ def as_size(number: Any) -> Dim:
 
 def as_sizes(shape: Any) -> list[Any]:
     """The items of what was given as a shape: one integer, a sequence or a tensor."""
-    return list(shape) if isinstance(shape, tuple | list) or getattr(shape, "ndim", 0) else [shape]
+    return list(shape) if isinstance(shape, tuple | list) or getattr(shape, "ndim", 0) > 0 else [shape]
 
 
 def as_shape(shape: Any) -> Shape:

@@ -14,10 +14,10 @@ import numpy as np
 from mscc.frontend.arguments import Container, StagedArguments, parameter_names
 from mscc.frontend.parameter import Parameter
 from mscc.frontend.staging.branches import NeverReturns
+from mscc.frontend.staging.departure import freeze
 from mscc.frontend.staging.effects import is_deliberate, places_of, raise_at_run_time
 from mscc.frontend.staging.interpreter import Interpreter
 from mscc.frontend.staging.objects import Text
-from mscc.frontend.staging.packing import freeze
 from mscc.frontend.staging.patterns import Pattern
 from mscc.frontend.staging.slots import ContentsSlot, Slot, TensorSlot
 from mscc.frontend.staging.stage import Capture, Lessons, Restart, Stage
@@ -69,6 +69,9 @@ def stage_call(
             except Restart:
                 continue
             except Exception as error:
+                if stage.rolled_loops and not lessons.prefers_unrolling:
+                    lessons.prefers_unrolling = True
+                    continue
                 _add_places(error)
                 raise
             finally:

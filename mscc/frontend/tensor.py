@@ -15,6 +15,7 @@ from mscc import primitives as p
 from mscc.frontend.trace import NeedsRunTime, current
 from mscc.ir import Dim, DType, TensorType, Value, dtypes
 from mscc.ir.dtypes import Array
+from mscc.ir.tree import map_tree
 from mscc.primitives.numerics import convert
 
 T = TypeVar("T", bound="Tensor")
@@ -85,7 +86,7 @@ class Tensor:
         if current.trace.is_staging:
             return Tensor(array)
         tensor = Tensor.__new__(Tensor)
-        tensor._data = np.require(array, dtypes.from_numpy(array.dtype).numpy, "CAWE")
+        tensor._data = np.require(array, dtypes.from_numpy(array.dtype).numpy, ("C", "A", "W", "E"))
         return tensor
 
     def _concrete(self) -> Array:
@@ -147,13 +148,8 @@ class Tensor:
     def item(self, *index: Any) -> Any:
         """Its one element, or the element at `index`, as a Python number."""
         if index:
-            return (
-                self[index]
-                if len(index) > 1
-                else self[index[0]]
-                if isinstance(index[0], tuple)
-                else _flat(self)[index[0]]
-            ).item()
+            at = index if len(index) > 1 else index[0]
+            return (self if isinstance(at, tuple) else _flat(self))[at].item()
         try:
             return self._only_element()
         except NeedsRunTime:
@@ -167,6 +163,13 @@ class Tensor:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.asnumpy(), dtype) if copy else np.asarray(self.asnumpy(), dtype)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        """NumPy's functions see an array. They would otherwise call methods that take other arguments here."""
+        if function in (np.shape, np.ndim, np.size) and len(args) == 1 and not kwargs:
+            return getattr(self, function.__name__)
+        args, kwargs = map_tree(lambda each: each.asnumpy() if isinstance(each, Tensor) else each, (args, kwargs))
+        return getattr(function, "_implementation", function)(*args, **kwargs)
 
     def __bool__(self) -> bool:
         return bool(self._only_element())
@@ -209,13 +212,10 @@ class Tensor:
             return shown
         data = current.trace.contents(self)
         floats: Any = {"float_kind": "{: .8e}".format}
-        text = (
-            np.array2string(data, separator=", ", formatter=floats)
-            if data.ndim
-            else f"{data.item():g}"
-            if self.dtype.is_float
-            else str(data)
-        )
+        if data.ndim:
+            text = np.array2string(data, separator=", ", formatter=floats)
+        else:
+            text = f"{data.item():g}" if self.dtype.is_float else str(data)
         return f"{head}, value={chr(10) if data.ndim > 1 else ' '}{text})"
 
     def __copy__(self) -> Tensor:

@@ -57,6 +57,10 @@ class Trace:
     def rename(self, tensor: Tensor, value: Value) -> None:
         """Makes the tensor stand for another value with the same contents. It is no write."""
 
+    def aliases(self, tensor: Tensor) -> list[tuple[Tensor, Value]]:
+        """The other tensors that this one may be at run time, each with the condition for that."""
+        return []
+
     def can_reach(self, tensor: Tensor) -> bool:
         """Whether the tensor can still be read and written here."""
         return tensor._data is not None

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import threading
 import weakref
+from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from mscc.frontend.arguments import Matched, match
 from mscc.frontend.fast_call import MISS, fast_call
 from mscc.frontend.parameter import Parameter
 from mscc.frontend.staged import StagedCall
+from mscc.frontend.staging.objects import Refusal
 from mscc.frontend.staging.packing import unpack
 from mscc.frontend.staging.slots import ContentsSlot
 from mscc.frontend.tensor import Tensor, value_of
@@ -28,13 +31,13 @@ def run_natively(function: Function, arrays: Sequence[Array]) -> Sequence[Array]
     """Runs a function that the eager tape recorded, or one derived from it, with everything passed as an input."""
     if function not in _whole_functions:
         _whole_functions[function] = Executable(Entry(function, 0, [], []))
-    outputs = _whole_functions[function].call(*(np.require(array, requirements="CA") for array in arrays))
+    outputs = _whole_functions[function].call(*(np.require(array, requirements=("C", "A")) for array in arrays))
     assert outputs is not None
     return outputs
 
 
 class Variant:
-    def __init__(self, staged: StagedCall) -> None:
+    def __init__(self, staged: StagedCall, *, is_native: bool = True) -> None:
         self.staged = staged
         self.guards = staged.stage.guards
         self.tensors: dict[Weight, Tensor] = {weight: capture.tensor for weight, capture in staged.weights.items()}
@@ -47,6 +50,7 @@ class Variant:
         self._bound: dict[Weight, tuple[Array, int]] = {}
         self._packed: list[Weight] = []
         self._needs_new_fast_call = True
+        self._lock = threading.Lock()
         stage = staged.stage
         writes_plain_tensor = any(not isinstance(self.tensors[weight], Parameter) for weight in staged.entry.updated)
         # Whether the program would differ if two of its tensors were one.
@@ -60,7 +64,7 @@ class Variant:
         # They would keep the first call's arguments alive.
         stage.arguments.clear()
         stage.samples.clear()
-        staged.entry.function.runner = run_natively
+        staged.entry.function.runner = run_natively if is_native else None
 
     def accepts(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Matched | None:
         found, self.culprit = Matched(), ""
@@ -68,8 +72,9 @@ class Variant:
         if not match(positional, args, found):
             return None
         own = len(found.containers)
-        if not match(keywords, kwargs, found) or not self._still_holds():
-            return None
+        with self._lock:
+            if not match(keywords, kwargs, found) or not self._still_holds():
+                return None
         del found.containers[own]  # The dict of keywords is no argument.
         if any(found.inputs[position] is not tensor for position, tensor in self.fixed_inputs):
             return None
@@ -91,9 +96,13 @@ class Variant:
 
     def run(self, found: Matched) -> Any:
         staged = self.staged
+        if staged.changed_containers or staged.stage.callbacks:
+            self._require_distinct(found.containers)
         counters = [np.array(slot.get()) for slot, _ in staged.counters]
         outputs = (
-            self._record(found, counters) if current.trace.is_taping else self._execute([*found.arrays(), *counters])
+            self._record(found, counters)
+            if current.trace.is_taping or staged.entry.function.runner is None
+            else self._execute([*found.arrays(), *counters])
         )
         result, stored, inputs, containers = unpack(staged.outcome, iter(outputs))
         for slot, value in zip(staged.stored_slots, stored, strict=True):
@@ -104,17 +113,34 @@ class Variant:
             ContentsSlot(found.containers[position]).set(value)
         return result
 
-    def _execute(self, arrays: list[Array]) -> list[Value]:
+    def _require_distinct(self, containers: list[Any]) -> None:
+        """The function has its own copy of each container among its arguments."""
+        changed = [containers[position] for position in self.staged.changed_containers]
+        changed += [slot.holder for slot in self.staged.stored_slots if isinstance(slot, ContentsSlot)]
+        guarded = (slot.holder for slot in self.guards.all if isinstance(slot, ContentsSlot))
+        uses = Counter(map(id, [*containers, *guarded]))
+        if shared := [each for each in changed if uses[id(each)] > 1]:
+            raise Refusal(
+                f"`{self.staged.entry.name}` changes a {type(shared[0]).__name__} that it reaches both as an argument "
+                "and by another name; pass it once, or pass a copy"
+            )
+
+    def _prepare(self) -> Executable:
         if self.executable is None:
             self.executable = Executable(self.staged.entry)
             self._packed = [weight for weight in self.tensors if weight in self.executable.packed_weights]
             for weight in self._packed:
-                self.tensors[weight]._is_packed = True
+                cast(Parameter, self.tensors[weight])._is_packed = True
             epoch.count += bool(self._packed)  # Functions that write these must now say so.
         self._bind(list(self.tensors))
         if self._needs_new_fast_call:
             self.fast, self._needs_new_fast_call = fast_call(self), False
-        outputs = self.executable.call(*arrays)
+        return self.executable
+
+    def _execute(self, arrays: list[Array]) -> list[Value]:
+        with self._lock:
+            executable = self._prepare()
+        outputs = executable.call(*arrays)
         assert outputs is not None
         for weight in self.staged.entry.updated:
             self.tensors[weight]._changed()
@@ -137,7 +163,8 @@ class Variant:
         self.writes_seen = -1 if is_on_loan else writes
 
     def refresh_packs(self) -> None:
-        self._bind(self._packed)
+        with self._lock:
+            self._bind(self._packed)
 
     def _record(self, found: Matched, counters: list[Array]) -> list[Value]:
         """On the eager tape the call is one operation, whose derivative is compiled in turn."""

@@ -37,7 +37,9 @@ class Print(Primitive):
         print_(*inputs)
 
 
-def constexpr(fn: Callable[..., Any] | None = None, get_instance: bool = True, name: str | None = None, **options: Any) -> Any:
+def constexpr(
+    fn: Callable[..., Any] | None = None, get_instance: bool = True, name: str | None = None, **options: Any
+) -> Any:
     """Marks a function of constants. All such code runs at compile time anyway, so it stays as it is."""
     return fn or (lambda function: function)
 

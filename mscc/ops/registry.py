@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from mscc.frontend.mutation import assign
 from mscc.frontend.tensor import add_method
+from mscc.frontend.trace import current
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -143,6 +144,7 @@ def _primitive_class(name: str, function: Callable[..., Any], init: Sequence[str
             return function(*args, **kwargs)
         if len(args) > len(operands):
             raise TypeError(f"{name} takes {len(operands)} inputs, but got {len(args)}")
+        current.trace.rely_on(self, *init)
         settings = {each: getattr(self, each) for each in init}
         return function(**dict(zip(operands, args, strict=False)), **kwargs, **settings)
 

@@ -11,10 +11,10 @@ from mscc.frontend.staging.effects import is_deliberate, raise_at_run_time
 from mscc.frontend.staging.lists import appended_to, has_rows, row_pattern, stack_rows
 from mscc.frontend.staging.objects import IRRELEVANT, Choice, Refusal
 from mscc.frontend.staging.packing import pack, unpack
-from mscc.frontend.staging.patterns import Describer, Pattern, merge
+from mscc.frontend.staging.patterns import Absent, Describer, Pattern, merge
+from mscc.frontend.staging.sharing import Pair, Places
 from mscc.frontend.staging.slots import ContentsSlot, Slot
 from mscc.frontend.staging.stage import CannotRoll, Region, Stage
-from mscc.frontend.tensor import Tensor
 from mscc.ir import Value
 from mscc.ir.dtypes import int64
 
@@ -38,8 +38,9 @@ class _Arm:
     irrelevant: Sequence[Slot] = ()
 
     def value(self, slot: Slot) -> Any:
-        """Call this with the arm's changes in place."""
-        return IRRELEVANT if self.is_dead or slot in self.irrelevant else self.result if slot is _RESULT else slot.get()
+        if self.is_dead or slot in self.irrelevant:
+            return IRRELEVANT
+        return self.result if slot is _RESULT else self.changes[slot] if slot in self.changes else slot.get()
 
 
 def stage_branch(
@@ -63,38 +64,42 @@ def stage_branch(
         if isinstance(slot, ContentsSlot) and isinstance(slot.holder, list):
             _stack_appended(stage, slot, [arm for arm in arms if not arm.is_dead])
 
-    patterns: list[dict[Slot, Pattern]] = []
-    identities: dict[Slot, tuple[int, ...]] = dict.fromkeys(slots, ())
-    for arm in arms:
-        with stage.inside(arm.region, arm.changes):
-            describe = Describer(stage, arm.region)
-            patterns.append({slot: describe(arm.value(slot)) for slot in slots})
-            for slot in slots:
-                thing = arm.value(slot)
-                identities[slot] += (
-                    id(thing if thing is IRRELEVANT or isinstance(thing, Tensor | list | dict) else slot),
-                )
+    return _join(stage, condition, arms, slots)
+
+
+def _join(stage: Stage, condition: Value, arms: list[_Arm], slots: list[Slot]) -> Any:
+    values = [{slot: arm.value(slot) for slot in slots} for arm in arms]
     # Variables that name one object in both arms go on naming one object.
     first_named: dict[tuple[int, ...], Slot] = {}
     twin_of = {
-        slot: first_named.setdefault(identities[slot], slot) if not isinstance(slot, ContentsSlot) else slot
-        for slot in slots
+        slot: first_named.setdefault(tuple(_identity(slot, each[slot]) for each in values), slot) for slot in slots
     }
-    joined = {slot: merge(patterns[0][slot], patterns[1][slot]) for slot in slots if twin_of[slot] is slot}
-    for arm in arms:
+    values = [{slot: each[slot] for slot in first_named.values()} for each in values]
+
+    joined: dict[Slot, Pattern] = dict.fromkeys(values[0], Absent())
+    pairs: dict[Pair, None] = {}
+    for arm, things in zip(arms, values, strict=True):
         with stage.inside(arm.region, arm.changes):
             describe = Describer(stage, arm.region)
-            arm.region.block.results = [
-                v for slot, pattern in joined.items() for v in pack(pattern, arm.value(slot), describe)
-            ]
+            joined = {slot: merge(pattern, describe(things[slot])) for slot, pattern in joined.items()}
+            pairs |= dict.fromkeys(Places(stage, things).pairs(describe))
+    for arm, things in zip(arms, values, strict=True):
+        with stage.inside(arm.region, arm.changes):
+            describe = Describer(stage, arm.region)
+            packed = [value for slot, pattern in joined.items() for value in pack(pattern, things[slot], describe)]
+            arm.region.block.results = [*packed, *Places(stage, things).flags(pairs, describe.is_inner)]
 
-    results = p.cond(condition, arms[0].region.block, arms[1].region.block)
-    values = iter(results)
-    things = {slot: unpack(pattern, values) for slot, pattern in joined.items()}
+    results = iter(p.cond(condition, arms[0].region.block, arms[1].region.block))
+    things = {slot: unpack(pattern, results) for slot, pattern in joined.items()}
     for slot in slots[1:]:
         if things[twin_of[slot]] is not IRRELEVANT:
             stage.store(slot, things[twin_of[slot]])
+    Places(stage, things).reconnect(pairs, list(results))
     return things[_RESULT]
+
+
+def _identity(slot: Slot, thing: Any) -> int:
+    return id(slot if isinstance(slot, ContentsSlot) else thing)
 
 
 def _run_arm(stage: Stage, action: Callable[[], Any], irrelevant: Callable[[], Sequence[Slot]], is_split: bool) -> _Arm:

@@ -5,21 +5,32 @@ from __future__ import annotations
 import itertools
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from mscc import primitives as p
 from mscc.frontend.promotion import operand_value
 from mscc.frontend.staging.effects import formatted, join_text, print_at_run_time
+from mscc.frontend.staging.frames import new_variable
 from mscc.frontend.staging.host import host_number
 from mscc.frontend.staging.lists import RunTimeList, has_rows
-from mscc.frontend.staging.objects import UNBOUND, Choice, HostValue, Refusal, Shown, Text
-from mscc.frontend.staging.operations import contained, flag_of, negated, user_method
+from mscc.frontend.staging.objects import UNBOUND, Choice, HostValue, Refusal, Shown, StandIn, Text
+from mscc.frontend.staging.operations import MAX_NESTING, contained, flag_of, negated, python_type, user_method
 from mscc.frontend.staging.protocols import Protocols
-from mscc.frontend.staging.sequences import Indexed, as_indexed, counting, reverse, run_time_range, zipped
+from mscc.frontend.staging.sequences import (
+    Consumer,
+    Generated,
+    Indexed,
+    as_indexed,
+    counting,
+    known_filter,
+    reverse,
+    run_time_range,
+    zipped,
+)
 from mscc.frontend.tensor import Number, Tensor, as_number, number_of_dim, only_element, wrap
 from mscc.frontend.trace import NeedsRunTime
-from mscc.ir import DType
+from mscc.ir import DType, Value
 from mscc.ir.dtypes import bool_, float64, int64
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -48,18 +59,10 @@ def _len(self: Protocols, thing: Any) -> Any:
     if not isinstance(thing, list | tuple | dict):
         return NotImplemented
     self.look_into(thing)
-    return number_of_dim(RunTimeList(self.stage, thing).count) if has_rows(thing) else len(thing)
-
-
-def _python_type(thing: Any) -> type:
     return (
-        thing.python_type
-        if isinstance(thing, Number)
-        else str
-        if isinstance(thing, Text)
-        else range
-        if type(thing) is Indexed
-        else type(thing)
+        number_of_dim(RunTimeList(self.stage, thing).count)
+        if isinstance(thing, list | tuple) and has_rows(thing)
+        else len(thing)
     )
 
 
@@ -67,14 +70,12 @@ def _python_type(thing: Any) -> type:
 def _isinstance(self: Protocols, thing: Any, classes: Any) -> Any:
     if isinstance(thing, HostValue):
         return host_number(self.stage, thing, bool_, lambda value: isinstance(value, classes))
-    return (
-        isinstance(thing, classes) if _python_type(thing) is type(thing) else issubclass(_python_type(thing), classes)
-    )
+    return isinstance(thing, classes) if python_type(thing) is type(thing) else issubclass(python_type(thing), classes)
 
 
 @_handles(type)
 def _type(self: Protocols, *args: Any) -> Any:
-    return _python_type(args[0]) if len(args) == 1 and not isinstance(args[0], HostValue) else NotImplemented
+    return python_type(args[0]) if len(args) == 1 and not isinstance(args[0], HostValue) else NotImplemented
 
 
 @_handles(bool)
@@ -159,14 +160,8 @@ def _zip(self: Protocols, *iterables: Any, strict: bool = False) -> Any:
     for iterable in iterables:
         self.look_into(iterable)
     parts = [part for iterable in iterables if (part := as_indexed(self.stage, iterable))]
-    is_plain = not strict or len({part.length for part in parts}) == 1
-    if (
-        parts
-        and len(parts)
-        == len(iterables)
-        == len({id(each) if isinstance(each, Indexed) else object() for each in iterables})
-        and is_plain
-    ):
+    are_distinct = len({id(part) for part in parts}) == len(iterables) > 0
+    if are_distinct and (not strict or len({part.length for part in parts}) == 1):
         return self.stage.born(zipped(parts))
     return self.stage.born(zip(*map(self.iterate, iterables), strict=strict))
 
@@ -206,17 +201,58 @@ def _next(self: Protocols, iterator: Any, *default: Any) -> Any:
     )
 
 
+@_handles(map)
+def _map(self: Protocols, function: Any, *iterables: Any) -> Any:
+    if not iterables or any(isinstance(each, HostValue) for each in iterables):
+        return NotImplemented
+    arguments = _zip(self, *iterables)
+
+    def feed(consume: Consumer) -> None:
+        self.feed_each(arguments, lambda items: consume(self.call(function, items)))
+
+    return self.stage.born(Generated((self.call(function, items) for items in arguments), feed))
+
+
+@_handles(filter)
+def _filter(self: Protocols, function: Any, iterable: Any) -> Any:
+    if isinstance(iterable, HostValue):
+        return NotImplemented
+
+    def keeps(item: Any) -> bool | Value:
+        return self.truth(item if function is None else self.call(function, (item,)))
+
+    def feed(consume: Consumer) -> None:
+        self.feed_each(iterable, lambda item: self.branch(keeps(item), lambda: consume(item), lambda: False))
+
+    def lazily() -> Iterator[Any]:
+        yield from (item for item in self.iterate(iterable) if known_filter(keeps(item)))
+
+    return self.stage.born(Generated(lazily(), feed))
+
+
 def _all_items(self: Protocols, iterable: Any) -> list[Any]:
     """A new list of the items, which may hold Rows."""
-    if hasattr(iterable, "all_items"):
-        return list(iterable.all_items())
+    items: list[Any] = self.stage.born([])
+
+    def append(item: Any) -> bool:
+        self.call(items.append, (item,))
+        return False
+
+    if isinstance(iterable, Generated):
+        self.require_own(iterable)
+        if iterable.feed(append):
+            return items
     self.look_into(iterable)
     return list(iterable if isinstance(iterable, list | tuple) else self.iterate(iterable))
 
 
 def _collector(kind: type) -> Callable[..., Any]:
     def handler(self: Protocols, iterable: Any = ()) -> Any:
-        return NotImplemented if isinstance(iterable, HostValue) else self.made(kind(_all_items(self, iterable)))
+        return (
+            NotImplemented
+            if isinstance(iterable, HostValue)
+            else self.decide([_all_items(self, iterable)], lambda items: self.made(kind(items)))
+        )
 
     return handler
 
@@ -231,26 +267,38 @@ def _sum(self: Protocols, iterable: Any, start: Any = 0) -> Any:
     items = iterable if isinstance(iterable, Tensor) else _all_items(self, iterable)
     if isinstance(items, Tensor) and items.ndim and items.dtype.is_float:
         return start + wrap(p.reduce_sum(self.stage.read(items), axes=(0,)))
-    if not any(
-        isinstance(item, Tensor | Choice | HostValue) or has_rows(items) or user_method(item, "__add__")
-        for item in items
-    ):
+    if not any(isinstance(item, Tensor | StandIn) or user_method(item, "__add__") for item in items):
         return self.native(sum, (items, start))
     total = self.stage.born([start])
     self.for_each(items, lambda item: self.set_item(total, 0, self.binary("add", total[0], item)))
     return total[0]
 
 
+def _finds(self: Protocols, iterable: Any, wanted: bool) -> Any:
+    """Whether an item has the truth `wanted`. A generator is not run beyond that item."""
+    found = new_variable(self.stage, "found", False)
+
+    def look(item: Any) -> Any:
+        self.stage.store(found, flag_of(self.truth(item) if wanted else negated(self.truth(item))))
+        return found.get()
+
+    if isinstance(iterable, Generated):
+        self.require_own(iterable)
+        if iterable.feed(look):
+            return found.get()
+    return self.first_true(self.iterate(iterable), wanted)
+
+
 @_handles(any)
 def _any(self: Protocols, iterable: Any) -> Any:
-    return NotImplemented if isinstance(iterable, HostValue) else self.first_true(self.iterate(iterable), True)
+    return NotImplemented if isinstance(iterable, HostValue) else _finds(self, iterable, True)
 
 
 @_handles(all)
 def _all(self: Protocols, iterable: Any) -> Any:
     if isinstance(iterable, HostValue):
         return NotImplemented
-    return flag_of(negated(self.condition_of(self.first_true(self.iterate(iterable), False))))
+    return flag_of(negated(self.condition_of(_finds(self, iterable, False))))
 
 
 def _extremum(function: Any, comparison: str, reduction: p.Reduction) -> Callable[..., Any]:
@@ -282,16 +330,16 @@ def as_text(self: Protocols, thing: Any, render: Callable[[Any], str] = str, spe
     def apply(thing: Any) -> Any:
         if isinstance(thing, Text) and render is str:
             return thing
-        if any(isinstance(each, HostValue | Text) or has_rows(each) for each in contained(thing, 8)):
+        if any(isinstance(each, HostValue | Text) or has_rows(each) for each in contained(thing)):
             return Text((Shown(thing, render),))
         if method := special and user_method(thing, special):
             return self.call(method, (thing,))
-        for each in contained(thing, 8):
+        for each in contained(thing):
             self.look_into(each)
             self.stage.guards.everything_in(each)
         return formatted(self.stage, lambda: render(thing))
 
-    return self.decide([thing], apply, 8)
+    return self.decide([thing], apply, MAX_NESTING)
 
 
 @_handles(str)
@@ -316,7 +364,7 @@ def format_value(self: Protocols, thing: Any, spec: Any = "") -> Any:
 
 
 def format_string(self: Protocols, template: str, *args: Any, **kwargs: Any) -> Any:
-    if any(isinstance(each, HostValue | Text | Choice) or has_rows(each) for each in contained((args, kwargs), 8)):
+    if any(isinstance(each, HostValue | Text | Choice) or has_rows(each) for each in contained((args, kwargs))):
         return NotImplemented
     self.stage.guards.everything_in((args, self.stage.born(kwargs)))
     try:
@@ -353,7 +401,7 @@ def _getattr(self: Protocols, thing: Any, name: Any, default: Any = UNBOUND) -> 
 @_handles(hasattr)
 def _hasattr(self: Protocols, thing: Any, name: Any) -> Any:
     if isinstance(thing, Number | Text):
-        return hasattr(_python_type(thing), name)
+        return hasattr(python_type(thing), name)
     missing = object()
     found = _getattr(self, thing, name, missing)
     return found if found is NotImplemented else found is not missing

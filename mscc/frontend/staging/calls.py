@@ -2,32 +2,38 @@
 
 from __future__ import annotations
 
+import datetime
 import functools
+import os
+import warnings
 from collections.abc import Mapping, Sequence
 from types import BuiltinMethodType, CodeType, FunctionType, MethodType
 from typing import Any
+
+import numpy as np
 
 from mscc.frontend.staging.builtin_calls import HANDLERS, format_string
 from mscc.frontend.staging.effects import places_of
 from mscc.frontend.staging.frames import Frame
 from mscc.frontend.staging.lists import has_rows
-from mscc.frontend.staging.objects import HostValue, Refusal
-from mscc.frontend.staging.operations import user_method
+from mscc.frontend.staging.objects import HostValue, Refusal, StandIn
+from mscc.frontend.staging.operations import contained, user_method
 from mscc.frontend.staging.protocols import Protocols
 from mscc.frontend.staging.recursion import Recursion, repeats
 from mscc.frontend.staging.slots import AttributeSlot, ContentsSlot
 from mscc.frontend.staging.source import Source, is_mscc, is_user_function, source_of
 from mscc.frontend.staging.stage import CannotRoll, Stage
 from mscc.frontend.tensor import Tensor
-from mscc.frontend.trace import NeedsRunTime
+from mscc.frontend.trace import NeedsRunTime, eagerly
 from mscc.ir import Location
 
 MAX_CALL_DEPTH = 1000
 # A function that recurses under a run-time condition, with other Python numbers each time, is inlined this deep in
 # case the numbers end it.
 _MAX_INLINED_RECURSION = 4
-# What these give differs from call to call, so it must not become a constant.
-_IMPURE_MODULES = ("random", "_random", "numpy.random", "time", "secrets", "uuid")
+# These act on the world, or give another result each time, so once at compile time would not do.
+_IMPURE_MODULES = ("random", "_random", "numpy.random", "time", "secrets", "uuid", "io", "_io", "logging", "queue")
+_IMPURE_FUNCTIONS = (datetime.datetime.now, datetime.date.today, input, os.urandom, warnings.warn, np.save, np.savetxt)
 # Methods of lists and dicts that only move their arguments and items about, and look into none of them.
 _MOVERS = {"append", "extend", "insert", "pop", "popitem", "clear", "reverse", "update", "setdefault"}
 _READERS = {"get", "items", "keys", "values", "copy"}
@@ -37,7 +43,7 @@ _MUTATORS = _MOVERS | {"remove", "sort", "add", "discard", "appendleft", "poplef
 def _is_impure(function: Any) -> bool:
     owner = getattr(function, "__self__", None)
     modules = (getattr(function, "__module__", None), getattr(owner, "__name__", None), type(owner).__module__)
-    return any(
+    return function in _IMPURE_FUNCTIONS or any(
         isinstance(name, str) and f"{name}.".startswith(tuple(f"{each}." for each in _IMPURE_MODULES))
         for name in modules
     )
@@ -93,12 +99,25 @@ class Calls(Protocols):
             if isinstance(function.__self__, list | dict | set) or function.__name__ in _MUTATORS:
                 return self._container_method(function, args, kwargs)
         if _is_impure(function):
-            return self.at_run_time(function, args, kwargs, f"`{function.__name__}` gives another result on each call")
+            reason = f"`{getattr(function, '__name__', function)}` must run anew on each call"
+            return self.at_run_time(function, args, kwargs, reason)
+        if hasattr(function, "cache_info") and hasattr(function, "__wrapped__"):
+            return self._memoized(function, args, kwargs)
         if getattr(function, "only_forwards", False) or getattr(type(function).__call__, "only_forwards", False):
             # It passes its arguments on to the user's code, which splits and guards what it uses.
             stage.guards.meet(function, type(function).__name__)
             return self.made(function(*args, **kwargs))
         return self.native(function, args, kwargs)
+
+    def _memoized(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """Its cache outlives the compile, so no staged tensor may enter it."""
+        if any(isinstance(each, Tensor | StandIn) for each in contained((*args, *kwargs.values()))):
+            owner = (function.__self__,) if isinstance(function, MethodType) else ()
+            return self.call(function.__wrapped__, (*owner, *args), kwargs)
+        with eagerly():
+            result = function(*args, **kwargs)
+        self.stage.guards.meet(result, f"{function.__name__}()", pin=True)
+        return result
 
     def _handle(self, function: Any, handler: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         result = handler(self, *args, **kwargs)
@@ -106,7 +125,7 @@ class Calls(Protocols):
 
     def _construct(self, kind: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         if issubclass(kind, tuple | BaseException) and not is_user_function(kind.__init__):
-            return kind(*args, **kwargs)  # It only keeps its arguments.
+            return type.__call__(kind, *args, **kwargs)  # It only keeps its arguments.
         if kind is functools.partial:
             return self.stage.born(kind(*args, **kwargs))
         if not is_user_function(kind.__init__) or not source_of(kind.__init__):
@@ -122,6 +141,8 @@ class Calls(Protocols):
 
     def _container_method(self, method: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         stage, container, name = self.stage, method.__self__, method.__name__
+        if id(container) in stage.hosted:
+            return self.at_run_time(method, args, kwargs)
         if isinstance(container, list) and name in ("append", "extend") and len(args) == 1:
             if name == "extend":
                 return self.decide(args, lambda items: self._extend(container, self.call(list, (items,))))
@@ -154,7 +175,11 @@ class Calls(Protocols):
             self.appended_lists.add(id(container))
             reason = f"`{stage.guards.label(container)}` lies outside the compiled function and is appended to"
             self.at_run_time(
-                list.extend, (container, items if isinstance(items, HostValue) else tuple(items)), {}, reason
+                list.extend,
+                (container, items if isinstance(items, HostValue) else tuple(items)),
+                {},
+                reason,
+                is_effect=True,
             )
         else:
             new = items if has_rows(items) or isinstance(items, list) else list(self.iterate(items))
@@ -171,9 +196,9 @@ class Calls(Protocols):
                 if places_of(error):
                     raise
                 raise Refusal(
-                    f"`{function.__name__}` needs a tensor's contents, as an `if` or `while` on a tensor does. mscc can compile that "
-                    "only from source, and this function has none, has changed on disk since it was imported, or is a generator or "
-                    "uses `match`; define it in a file or a notebook cell as a plain function"
+                    f"`{function.__name__}` needs a tensor's contents, as an `if` or `while` on a tensor does. mscc "
+                    "can compile that only from source, and this function has none, has changed on disk since it was "
+                    "imported, or is a generator; define it in a file or a notebook cell as a plain function"
                 ) from None
 
         code = function.__code__
@@ -186,9 +211,10 @@ class Calls(Protocols):
         stage = self.stage
         if not stage.is_local(function):
             stage.guards.add(AttributeSlot(function, "__code__"), f"the code of {function.__name__}")
-            stage.guards.meet(
-                (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()), "a default", pin=True
-            )
+            for name in ("__defaults__", "__kwdefaults__"):
+                if getattr(function, name):
+                    stage.guards.add(AttributeSlot(function, name), f"the defaults of {function.__name__}")
+            stage.guards.contents(function.__kwdefaults__)
         arguments = source.bind(function, args, kwargs)
         if source.node.args.kwarg:
             stage.born(arguments[source.node.args.kwarg.arg])

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from mscc import primitives as p
+from mscc.frontend.staging.departure import freeze, thaw
 from mscc.frontend.staging.objects import Shown, Text
-from mscc.frontend.staging.packing import freeze, thaw
 from mscc.frontend.staging.stage import MARK_CLOSE, MARK_OPEN, Stage
 from mscc.frontend.tensor import Tensor
 from mscc.frontend.trace import eagerly

@@ -14,6 +14,7 @@ from mscc.frontend.staging.effects import join_text
 from mscc.frontend.staging.frames import Frame, new_variable
 from mscc.frontend.staging.objects import UNBOUND, Refusal, Unusable
 from mscc.frontend.staging.operations import flag_of, negated
+from mscc.frontend.staging.sequences import Consumer, Generated, known_filter
 from mscc.frontend.staging.slots import GlobalSlot
 from mscc.frontend.staging.source import FunctionNode
 from mscc.frontend.tensor import Tensor
@@ -46,32 +47,13 @@ _UNARY_OPERATORS: dict[type, str] = {ast.USub: "neg", ast.UAdd: "pos", ast.Inver
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 
-class Generated:
-    """A generator expression. A consumer that takes all of it can have it rolled, as a list comprehension is."""
-
-    def __init__(self, lazily: Iterator[Any], at_once: Callable[[], list[Any]]) -> None:
-        self._lazily = lazily
-        self._at_once: Callable[[], list[Any]] | None = at_once
-
-    def __iter__(self) -> Generated:
-        return self
-
-    def __next__(self) -> Any:
-        self._at_once = None
-        return next(self._lazily)
-
-    def all_items(self) -> list[Any]:
-        items = list(self._lazily) if self._at_once is None else self._at_once()
-        self._lazily, self._at_once = iter(()), None
-        return items
-
-
 class Expressions(Calls):
     def evaluate(self, node: ast.expr) -> Any:
         method = getattr(self, f"_{type(node).__name__}", None)
         if method is None:
             raise Refusal(f"`{ast.unparse(node)}` cannot be compiled")
-        return method(node)
+        value = method(node)
+        return self.stage.hosted.get(id(value), value)
 
     def point_at(self, node: ast.expr | ast.stmt) -> None:
         self.stage.builder.location = self.frame.source.location(node.lineno)
@@ -79,8 +61,15 @@ class Expressions(Calls):
     def condition(self, node: ast.expr) -> bool | Value:
         """The truth of an expression. The operands of `and` and `or` then need not be alike."""
         if isinstance(node, ast.BoolOp):
-            return self.condition_of(self._short_circuit(node, node.values, lambda each: flag_of(self.condition(each))))
+            return self._joint_condition(node.values, isinstance(node.op, ast.Or))
         return self.truth(self.evaluate(node))
+
+    def _joint_condition(self, operands: list[ast.expr], decisive: bool) -> bool | Value:
+        first = self.condition(operands[0])
+        if len(operands) == 1:
+            return first
+        arms = [lambda: decisive, lambda: flag_of(self._joint_condition(operands[1:], decisive))]
+        return self.condition_of(self.branch(first, *(arms if decisive else arms[::-1])))
 
     def _Constant(self, node: ast.Constant) -> Any:
         return node.value
@@ -88,6 +77,7 @@ class Expressions(Calls):
     def _Name(self, node: ast.Name) -> Any:
         name, slot = node.id, self.frame.slot(node.id)
         if isinstance(slot, GlobalSlot) and name not in slot.holder and name in self.frame.builtins():
+            self.stage.guards.add(slot, name)  # A later global would hide it.
             return self.frame.builtins()[name]
         if not self.stage.is_local(slot.holder):
             self.stage.guards.add(slot, name)
@@ -175,14 +165,11 @@ class Expressions(Calls):
             return flag_of(negated(self.condition(node.operand)))
         return self.unary(_UNARY_OPERATORS[type(node.op)], self.evaluate(node.operand))
 
-    def _BoolOp(self, node: ast.BoolOp) -> Any:
-        return self._short_circuit(node, node.values, self.evaluate)
-
-    def _short_circuit(self, node: ast.BoolOp, operands: list[ast.expr], evaluate: Callable[[ast.expr], Any]) -> Any:
-        first = evaluate(operands[0])
-        if len(operands) == 1:
+    def _BoolOp(self, node: ast.BoolOp, position: int = 0) -> Any:
+        first = self.evaluate(node.values[position])
+        if position + 1 == len(node.values):
             return first
-        arms = [lambda: self._short_circuit(node, operands[1:], evaluate), lambda: first]
+        arms = [lambda: self._BoolOp(node, position + 1), lambda: first]
         return self.branch(self.truth(first), *(arms if isinstance(node.op, ast.And) else arms[::-1]))
 
     def _IfExp(self, node: ast.IfExp) -> Any:
@@ -235,8 +222,9 @@ class Expressions(Calls):
     def _comprehension_frame(self, node: _Comprehension) -> Frame:
         targets = (each for generator in node.generators for each in ast.walk(generator.target))
         own = {each.id: new_variable(self.stage, each.id) for each in targets if isinstance(each, ast.Name)}
+        # Its `returned` only ends the comprehension, and `cleanups` keeps the function's variables alive past that.
         exits = new_variable(self.stage, "returned", False)
-        return replace(self.frame, variables={**self.frame.variables, **own}, loops=[], returned=exits)
+        return replace(self.frame, variables={**self.frame.variables, **own}, loops=[], returned=exits, cleanups=1)
 
     def _in_frame(self, frame: Frame, action: Callable[[], Any]) -> Any:
         self.frames.append(frame)
@@ -262,14 +250,12 @@ class Expressions(Calls):
 
         self._in_frame(frame, lambda: clauses(0, ()))
 
-    def _collect(self, node: ast.ListComp | ast.SetComp | ast.GeneratorExp, frame: Frame, first: Any) -> list[Any]:
-        items: list[Any] = self.stage.born([])
+    def _ListComp(self, node: ast.ListComp | ast.SetComp) -> list[Any]:
+        first, items = self.evaluate(node.generators[0].iter), list[Any]()
+        self.stage.born(items)
+        frame = self._comprehension_frame(node)
         self._comprehend(node, frame, first, lambda: self.call(items.append, (self.evaluate(node.elt),)))
         return items
-
-    def _ListComp(self, node: ast.ListComp | ast.SetComp) -> list[Any]:
-        first = self.evaluate(node.generators[0].iter)
-        return self._collect(node, self._comprehension_frame(node), first)
 
     def _SetComp(self, node: ast.SetComp) -> Any:
         return self.native(set, (self._ListComp(node),))
@@ -287,12 +273,7 @@ class Expressions(Calls):
 
         def is_kept(generator: ast.comprehension, item: Any) -> bool:
             self.assign(generator.target, item)
-            for test in generator.ifs:
-                if isinstance(holds := self.condition(test), Value):
-                    raise Refusal("this generator filters by a run-time condition; make it a list comprehension")
-                if not holds:
-                    return False
-            return True
+            return all(known_filter(self.condition(test)) for test in generator.ifs)
 
         def items(position: int) -> Iterator[Any]:
             generator = node.generators[position]
@@ -305,7 +286,13 @@ class Expressions(Calls):
                     else:
                         yield self._in_frame(frame, lambda: self.evaluate(node.elt))
 
-        return self.stage.born(Generated(items(0), lambda: self._collect(node, frame, first)))
+        def feed(consume: Consumer) -> None:
+            def step() -> None:
+                self.stage.store(frame.returned, consume(self.evaluate(node.elt)))
+
+            self._comprehend(node, frame, first, step)
+
+        return self.stage.born(Generated(items(0), feed))
 
     # Assignment.
 

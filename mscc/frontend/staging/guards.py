@@ -12,7 +12,7 @@ import numpy as np
 from mscc.frontend.parameter import Parameter
 from mscc.frontend.staging.objects import UNBOUND, StandIn, same_constant
 from mscc.frontend.staging.slots import CONTAINERS, AttributeSlot, CellSlot, ContentsSlot, GlobalSlot, Slot
-from mscc.frontend.staging.source import is_mscc, is_user_function, is_user_module
+from mscc.frontend.staging.source import is_mscc, is_python_class, is_user_function, is_user_module
 from mscc.frontend.tensor import Tensor
 from mscc.frontend.trace import Watched
 
@@ -67,15 +67,9 @@ class Guards:
     def attribute(self, holder: Any, name: str) -> None:
         if self._is_local(holder) or not _has_own_state(holder):
             return
-        # The epoch does not see a change to a value that the user's class holds.
-        owner = next((base for base in type(holder).__mro__ if name in vars(base)), None)
-        is_shared = (
-            owner
-            and not is_mscc(owner)
-            and not callable(vars(owner)[name])
-            and name not in getattr(holder, "__dict__", ())
-        )
-        is_watched = isinstance(holder, Watched) and not is_shared
+        is_watched = isinstance(holder, Watched)
+        if is_watched and name not in vars(holder) and not is_mscc(_defining_class(holder, name)):
+            self.attribute(type(holder), name)  # The epoch does not see a change to the user's class.
         is_watched |= isinstance(holder, Parameter) and name in ("name", "requires_grad", "_data")
         self.add(AttributeSlot(holder, name), f"{self.label(holder)}.{name}", is_watched=is_watched)
 
@@ -122,6 +116,20 @@ class Guards:
                 for name in state:
                     self.attribute(thing, name)
                 yield from state.values()
+            for name, method in vars(type(thing)).items() if not isinstance(thing, Watched) else ():
+                if name.startswith("__") and name != "__init__" and is_user_function(method):
+                    self.traced_function(method)
+
+    def foreign_callable(self, function: Any) -> None:
+        """Guards what a library's function wraps, and the plain data of a library's object, such as a fitted model."""
+        if is_user_function(wrapped := getattr(function, "__wrapped__", None)):
+            self.traced_function(wrapped)
+        owner = getattr(function, "__self__", function)
+        if id(owner) in self.known and not isinstance(owner, type | ModuleType | FunctionType):
+            for name, value in list(getattr(owner, "__dict__", {}).items()):
+                if isinstance(value, int | float | np.ndarray | np.generic):
+                    self.attribute(owner, name)
+                    self.contents(value)
 
     def traced_function(self, function: FunctionType) -> None:
         """Guards every name that the function, and the user's functions that it names, could read."""
@@ -129,6 +137,7 @@ class Guards:
             return
         self._traced.add(function)
         self.meet(function, function.__name__)
+        self.everything_in((*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()))
         names = list(_names_in(function.__code__))
         cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
         slots: list[tuple[Slot, str]] = [(CellSlot(cell), name) for name, cell in cells]
@@ -140,6 +149,7 @@ class Guards:
 
     def _traced_object(self, thing: Any, names: list[str]) -> None:
         self.everything_in(thing)
+        thing = getattr(thing, "python_function", thing) if is_mscc(type(thing)) else thing
         if is_user_function(thing):
             self.traced_function(thing)
         elif _has_own_state(thing):
@@ -161,6 +171,8 @@ class Guards:
                 if not self._matches(guard.expected, now, moved, isinstance(guard.slot, ContentsSlot)):
                     return guard
                 fresh.append((guard, now))
+        if not watched_too and any(id(tensor) != key for key, tensor in moved.items()):
+            return self.first_broken(moved, watched_too=True)  # A watched attribute may hold the old tensor still.
         if len({id(tensor) for tensor in moved.values()}) < len(moved):
             return next(guard for guard, now in fresh if not guard.slot.is_unchanged(guard.expected, now))
         self.were_refreshed = False
@@ -197,6 +209,10 @@ class NamesSlot(Slot):
         return bool(old == new)
 
 
+def _defining_class(thing: Any, name: str) -> type | None:
+    return next((base for base in type(thing).__mro__ if name in vars(base)), None)
+
+
 def _is_record(thing: Any) -> bool:
     return (
         type(thing).__name__ in ("SimpleNamespace", "Namespace")
@@ -210,7 +226,7 @@ def _has_own_state(thing: Any) -> bool:
     if isinstance(thing, ModuleType):
         return is_user_module(getattr(thing, "__file__", None) or "<frozen", vars(thing))
     if isinstance(thing, type):
-        return bool(thing.__flags__ & 1 << 9) and not is_mscc(thing)  # A class made by a class statement.
+        return is_python_class(thing) and not is_mscc(thing)
     return not isinstance(thing, tuple) and (hasattr(thing, "__dict__") or hasattr(thing, "__slots__"))
 
 

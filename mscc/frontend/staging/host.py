@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from mscc import primitives as p
-from mscc.frontend.staging.evaluation import evaluate_sample
+from mscc.frontend.staging.departure import freeze, thaw
+from mscc.frontend.staging.evaluation import evaluate_early, evaluate_sample
 from mscc.frontend.staging.objects import HostValue, Refusal
-from mscc.frontend.staging.packing import freeze, thaw
 from mscc.frontend.staging.patterns import number_type
+from mscc.frontend.staging.slots import CONTAINERS, ContentsSlot
 from mscc.frontend.staging.stage import Stage
 from mscc.frontend.tensor import Tensor, as_number, wrap
 from mscc.frontend.trace import eagerly
@@ -22,19 +23,38 @@ from mscc.ir.tree import leaves
 
 
 def call_at_run_time(
-    stage: Stage, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], reason: str
+    stage: Stage, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], reason: str, *, is_effect: bool = False
 ) -> HostValue:
-    """Leaves the call to Python, at this point of every run."""
+    """Leaves the call to Python, at this point of every run. An effect would need that even on constants."""
     request = (function, tuple(args), tuple(kwargs.items()))
-    earlier = [leaf for leaf in leaves(request) if isinstance(leaf, HostValue)]
-    if not earlier or stage.is_on_trial:
-        stage.note_callback(reason)
+    earlier = [leaf for leaf in leaves(request) if isinstance(stage.hosted.get(id(leaf), leaf), HostValue)]
+    earlier = [stage.hosted.get(id(leaf), leaf) for leaf in earlier]
     pattern, operands = freeze(stage, request)
+    unknown = [value for value in operands if value.data is None]
+    if unknown and not stage.is_on_trial and not is_effect and not earlier:
+        if all(evaluate_early(value, stage.rolled_loops) is not None for value in unknown):
+            stage.prefer_unrolling()
+    if not earlier or stage.is_on_trial:
+        stage.note_callback(reason, is_inevitable=is_effect)
+
+    location = stage.builder.location
+    are_copies = [
+        isinstance(each, CONTAINERS) and stage.is_local(each) and id(each) not in stage.hosted
+        for each in (*args, *kwargs.values())
+    ]
 
     def compute(arrays: Sequence[Array]) -> Any:
         with eagerly():
             function, args, keywords = thaw(pattern, arrays)
-            return function(*args, **dict(keywords))
+            given = zip((*args, *dict(keywords).values()), are_copies, strict=True)
+            copies = [(slot := ContentsSlot(each), slot.get()) for each, is_copy in given if is_copy]
+            result = function(*args, **dict(keywords))
+        if not all(slot.is_unchanged(old, slot.get()) for slot, old in copies):
+            raise Refusal(
+                "this call changes its argument in place at run time, which compiled code would not see; "
+                f"use a function that returns its result\n{location.excerpt() if location else ''}"
+            )
+        return result
 
     @functools.cache
     def sample() -> Any:

@@ -10,7 +10,7 @@ from typing import Any
 from mscc import primitives as p
 from mscc.frontend.staging.effects import mark_deliberate, places_of
 from mscc.frontend.staging.expressions import BINARY_OPERATORS
-from mscc.frontend.staging.looping import Looping
+from mscc.frontend.staging.matching import Matching
 from mscc.frontend.staging.objects import UNBOUND, Refusal
 from mscc.frontend.staging.stage import CannotRoll, Stage
 from mscc.frontend.trace import NeedsRunTime
@@ -20,7 +20,7 @@ _RETURN_NONE = ast.Return(None)
 _REGION = "_mscc_region"
 
 
-class Interpreter(Looping):
+class Interpreter(Matching):
     def __init__(self, stage: Stage) -> None:
         super().__init__(stage)
         stage.interpret = self.call_from_library
@@ -170,7 +170,12 @@ class Interpreter(Looping):
                 self.stage.store(flag, False)
             self.block(node.finalbody)
             has_left = any(flag.get() is True for flag, _ in saved)
-            self.unless(self.frame.exits(), lambda: [self.stage.store(flag, value) for flag, value in saved] and None)
+
+            def resume() -> None:
+                for flag, value in saved:
+                    self.stage.store(flag, value)
+
+            self.unless(self.frame.exits(), resume)
             return has_left
 
         if node.finalbody:

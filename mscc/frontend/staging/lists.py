@@ -10,7 +10,7 @@ from mscc import primitives as p
 from mscc.frontend.indexing import checked_index, slice_window
 from mscc.frontend.shapes import as_dim
 from mscc.frontend.staging.objects import Refusal, Rows
-from mscc.frontend.staging.packing import expand_rows, pack, placeholders, row_at
+from mscc.frontend.staging.packing import expand_rows, note_copied, pack, placeholders, row_at
 from mscc.frontend.staging.patterns import (
     Absent,
     Describer,
@@ -69,6 +69,7 @@ def stack_rows(stage: Stage, items: Sequence[Any], pattern: Pattern) -> Rows:
     most: int | None = 0
     for item in items:
         if not isinstance(item, Rows):
+            note_copied(stage, item)
             item = Rows(pattern, 1, [p.repeat_leading(value, 1) for value in pack(pattern, item, describe)], 1)
         elif isinstance(item.pattern, Fixed) and item.pattern != pattern:
             item = replace(
@@ -91,7 +92,7 @@ class RunTimeList:
     """How the library and the built-ins see a list that holds Rows."""
 
     def __init__(self, stage: Stage, items: Sequence[Any]) -> None:
-        self.kind = type(items)
+        self.kind: type[Any] = type(items)
         self._stage = stage
         self._items = list(items)
         self.count: Dim = sum(item.count if isinstance(item, Rows) else 1 for item in items)

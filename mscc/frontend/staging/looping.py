@@ -14,7 +14,7 @@ from mscc.frontend.staging.frames import LoopExits, new_variable
 from mscc.frontend.staging.loops import stage_loop
 from mscc.frontend.staging.objects import Refusal
 from mscc.frontend.staging.operations import flag_of
-from mscc.frontend.staging.sequences import Indexed, as_indexed
+from mscc.frontend.staging.sequences import Consumer, Indexed, IndexedIterator, as_indexed
 from mscc.frontend.staging.slots import CellSlot
 from mscc.frontend.staging.stage import CannotRoll
 from mscc.ir import Dim, Op, Value
@@ -22,6 +22,8 @@ from mscc.ir.dtypes import bool_
 
 # Up to this many trips, unrolling is cheap, and lets neighbouring trips fuse.
 MAX_UNROLLED = 8
+# The same, once rolling has turned out to hide something that later code needs.
+MAX_UNROLLED_IF_NEEDED = 2000
 # Beyond this many trips of tensor work, a loop that cannot be rolled would take minutes to compile.
 MAX_FORCED_UNROLL = 20_000
 
@@ -52,6 +54,10 @@ class Looping(Expressions):
         finally:
             frame.loops.pop()
 
+    @property
+    def _most_unrolled(self) -> int:
+        return MAX_UNROLLED_IF_NEEDED if self.stage.lessons.prefers_unrolling else MAX_UNROLLED
+
     def _stops(self) -> list[CellSlot]:
         return self.frame.exits()[:2]
 
@@ -80,6 +86,7 @@ class Looping(Expressions):
         """Rolls a loop that could also be unrolled, unless its trips differ in more than numbers."""
         stage = self.stage
         was_on_trial, stage.is_on_trial, made = stage.is_on_trial, True, stage.tensors_made
+        copied, rolled = dict(stage.copied), set(stage.rolled_loops)
 
         def checked(index: Value) -> None:
             body(index)
@@ -89,6 +96,7 @@ class Looping(Expressions):
         try:
             stage.rolled_loops.add(self._roll(trips, p.scalar(True, bool_), checked, test))
         except (Exception, NeverReturns):
+            stage.copied, stage.rolled_loops = copied, rolled
             return False  # If the error is real, unrolling meets it again.
         finally:
             stage.is_on_trial = was_on_trial
@@ -104,11 +112,22 @@ class Looping(Expressions):
     def for_each(self, iterable: Any, action: Callable[[Any], Any], otherwise: Sequence[ast.stmt] = ()) -> None:
         self.decide([iterable], lambda items: self._for_each(items, action, otherwise))
 
+    def feed_each(self, iterable: Any, consume: Consumer) -> None:
+        def step(item: Any) -> None:
+            self.stage.store(self.frame.loops[-1].broke, consume(item))
+
+        self.for_each(iterable, step)
+
     def _for_each(self, iterable: Any, action: Callable[[Any], Any], otherwise: Sequence[ast.stmt]) -> None:
         self.look_into(iterable)
         indexed = as_indexed(self.stage, iterable)
+        if isinstance(iterable, IndexedIterator):
+            self.require_own(iterable)
         with self._loop_exits() as exits:
-            if indexed is None or not self._roll_over(indexed, action):
+            if indexed is not None and self._roll_over(indexed, action):
+                if isinstance(iterable, IndexedIterator):
+                    iterable.forget_position()
+            else:
                 made = self.stage.tensors_made
                 for trips, item in enumerate(self.iterate(iterable)):
                     self._count_trip(trips, made)
@@ -121,10 +140,10 @@ class Looping(Expressions):
     def _roll_over(self, sequence: Indexed, action: Callable[[Any], Any]) -> bool:
         length = sequence.length
         if length is None or isinstance(length, int):
-            return (length is None or length > MAX_UNROLLED) and self._try_rolling(
-                length, lambda at: action(sequence.item(at.dim))
+            return (length is None or length > self._most_unrolled) and self._try_rolling(
+                length, lambda at: action(sequence.item(p.as_dim(at)))
             )
-        self._roll(length, p.scalar(True, bool_), lambda index: action(sequence.item(index.dim)))
+        self._roll(length, p.scalar(True, bool_), lambda index: action(sequence.item(p.as_dim(index))))
         return True
 
     def _For(self, node: ast.For) -> None:
@@ -159,7 +178,7 @@ class Looping(Expressions):
             if holds is not True:
                 roll_rest(holds)
                 return
-            if trips == MAX_UNROLLED and self._try_rolling(None, body, node.test):
+            if trips == self._most_unrolled and self._try_rolling(None, body, node.test):
                 return
             self._count_trip(trips := trips + 1, made)
             self._trip(body)

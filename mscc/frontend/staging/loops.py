@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from mscc import primitives as p
@@ -13,8 +13,10 @@ from mscc.frontend.staging.lists import appended_to, row_pattern, stack_rows
 from mscc.frontend.staging.objects import IRRELEVANT, Choice, Refusal, Rows, Unusable
 from mscc.frontend.staging.packing import pack, placeholders, unpack
 from mscc.frontend.staging.patterns import Describer, Either, Fixed, Pattern, merge, unify
+from mscc.frontend.staging.sharing import Pair, Places
 from mscc.frontend.staging.slots import ContentsSlot, Slot
 from mscc.frontend.staging.stage import CannotRoll, Region, Stage
+from mscc.frontend.trace import NeedsRunTime
 from mscc.ir import Dim, Op, Value
 from mscc.ir.dtypes import bool_
 from mscc.ir.nodes import values_in
@@ -26,9 +28,15 @@ _MAX_ROUNDS = 24
 def stage_loop(stage: Stage, trips: Dim | None, proceed: Value, body: Callable[[Value], Value]) -> Op:
     """`body(index)` stages one trip, and gives the condition for another."""
     loop = _Loop(stage, trips, proceed)
-    for _ in range(_MAX_ROUNDS):
-        if loop.try_body(body):
-            return loop.emit()
+    for attempt in range(_MAX_ROUNDS):
+        try:
+            if loop.try_body(body):
+                return loop.emit()
+        except (NameError, TypeError, AttributeError) as error:
+            if attempt or trips is None or isinstance(error, NeedsRunTime):
+                raise
+            # As in `total = x if i == 0 else total + x`, later trips may need what only the first one assigns.
+            loop.try_body(lambda _: body(p.dim_value(0)))
     raise Refusal("the variables of this loop change their form on every trip; give each one dtype and one structure")
 
 
@@ -43,6 +51,7 @@ class _Loop:
         # Lists that the body only appends to, with what one trip appends. They become the loop's stacks.
         self._appended: dict[Slot, Rows] = {}
         self._at_end: dict[Slot, Pattern] = {}
+        self._pairs: dict[Pair, None] = {}
         self._region: Region
 
     def _current(self, slot: Slot) -> Any:
@@ -61,46 +70,61 @@ class _Loop:
         stage = self._stage
         initial = {slot: self._current(slot) for slot in self._growing}
         with stage.inside() as region:
-            self._region, block, index = region, region.block, Value(p.INDEX, "index")
-            stage.ranges[index] = 0, None if self._trips is None else self._trips - 1
-            block.params = [index]
-            for slot, pattern in self._carried.items():
-                params = placeholders(pattern, slot.key)
-                block.params += params
-                stage.store(slot, unpack(pattern, iter(params)))
-            try:
-                again, is_dead = body(index), False
-            except (Exception, NeverReturns) as error:
-                if isinstance(error, Exception):
-                    if not is_deliberate(error) or stage.is_on_trial:
-                        raise
-                    raise_at_run_time(stage, error)
-                again, is_dead = p.scalar(False, bool_), True
-
+            self._region = region
+            again = self._run(body)
             describe = Describer(stage, region, is_loop=True)
-            before = dict(self._carried), dict(self._growing)
-            changed = (
-                {}
-                if is_dead
-                else {slot: new for slot, new in region.changed().items() if not self._is_appended(slot, new)}
-            )
-            if self._growing != before[1]:
+            carried, growing, pairs = dict(self._carried), dict(self._growing), dict(self._pairs)
+            changed = [slot for slot, new in region.changed().items() if again and not self._is_appended(slot, new)]
+            if self._growing != growing:
                 return False
-            ends = {slot: IRRELEVANT if is_dead else self._current(slot) for slot in (*self._carried, *changed)}
+            ends = {slot: self._current(slot) if again else IRRELEVANT for slot in (*self._carried, *changed)}
             self._at_end = {slot: describe(end) for slot, end in ends.items()}
+            self._pairs |= dict.fromkeys(Places(stage, ends).pairs(describe))
             with stage.inside(changes=region.changes):
                 for slot, pattern in self._at_end.items():
                     start = self._carried.get(slot) or describe(initial[slot] if slot in initial else slot.get())
                     self._carried[slot] = merge(start, pattern, is_loop=True)
-            if self._carried != before[0]:
+            if (self._carried, self._pairs) != (carried, pairs):
                 self._appended.clear()
                 return False
-            block.results = [
-                again,
-                *(v for slot, pattern in self._carried.items() for v in pack(pattern, ends[slot], describe)),
-            ]
-            block.results += [value for rows in self._appended.values() for value in _padded(rows)]
+            rows = [value for rows in self._appended.values() for value in _padded(rows)]
+            region.block.results = [again or p.scalar(False, bool_), *self._pack(ends, describe), *rows]
         return True
+
+    def _run(self, body: Callable[[Value], Value]) -> Value | None:
+        """The condition for another trip; None if every trip raises."""
+        stage, block, index = self._stage, self._region.block, Value(p.INDEX, "index")
+        stage.ranges[index] = 0, None if self._trips is None else self._trips - 1
+        carries = [value for slot, pattern in self._carried.items() for value in placeholders(pattern, slot.key)]
+        block.params = [index, *carries, *(Value(p.FLAG, "same") for _ in self._pairs)]
+        self._store(iter(block.params[1:]), is_after_a_trip=False)
+        try:
+            return body(index)
+        except NeverReturns:
+            if stage.is_on_trial:
+                raise
+        except Exception as error:
+            if not is_deliberate(error) or stage.is_on_trial:
+                raise
+            raise_at_run_time(stage, error)
+        return None
+
+    def _pack(self, things: dict[Slot, Any], describe: Describer) -> list[Value]:
+        carries = [value for slot, pattern in self._carried.items() for value in pack(pattern, things[slot], describe)]
+        return [*carries, *Places(self._stage, things).flags(self._pairs, describe.is_inner)]
+
+    def _store(self, values: Iterator[Value], *, is_after_a_trip: bool) -> None:
+        things = {}
+        for slot, pattern in self._carried.items():
+            thing = unpack(pattern, values)
+            if is_after_a_trip and isinstance(thing, Choice) and isinstance(pattern, Either):
+                # The variable has the form that the body gives it, whatever it was before.
+                fits = [unify(option, self._at_end[slot], is_loop=True) == option for option in pattern.options]
+                thing = thing.options[fits.index(True)] if fits.count(True) == 1 else thing
+            if thing is not IRRELEVANT:
+                things[slot] = thing
+                self._stage.store(slot, thing)
+        Places(self._stage, things).reconnect(self._pairs, [next(values) for _ in self._pairs])
 
     def _is_appended(self, slot: Slot, new: Any) -> bool:
         stage, region = self._stage, self._region
@@ -129,20 +153,13 @@ class _Loop:
         if stage.is_on_trial:
             self._require_same_as_unrolled()
         describe = Describer(stage, self._region, is_loop=True)
-        initials = [v for slot, pattern in self._carried.items() for v in pack(pattern, self._current(slot), describe)]
+        initials = self._pack({slot: self._current(slot) for slot in self._carried}, describe)
         op = p.loop(p.dim_value(p.NO_LIMIT if self._trips is None else self._trips), self._proceed, initials, block)
         values = iter(op.results[1:])
         makes_a_trip = self._proceed.data is not None and (
             self._trips is None or (isinstance(self._trips, int) and self._trips > 0)
         )
-        for slot, pattern in self._carried.items():
-            final = unpack(pattern, values)
-            if makes_a_trip and isinstance(final, Choice) and isinstance(pattern, Either):
-                # The variable has the form that the body gives it, whatever it was before.
-                fits = [unify(option, self._at_end[slot], is_loop=True) == option for option in pattern.options]
-                final = final.options[fits.index(True)] if fits.count(True) == 1 else final
-            if final is not IRRELEVANT:
-                stage.store(slot, final)
+        self._store(values, is_after_a_trip=makes_a_trip)
         for slot, rows in self._appended.items():
             stacks = [next(values) for _ in range(len(rows.columns) + (not isinstance(rows.count, int)))]
             stage.store(slot, (*slot.get(), _flattened(rows, stacks, p.loop.trips(op))))

@@ -41,6 +41,9 @@ class StandIn:
 
     __bool__ = __len__ = __iter__ = __index__ = __float__ = __str__ = __array__ = _needs_run_time
 
+    def __hash__(self) -> int:
+        raise NeedsRunTime("a key must be known at compile time, and this one is known only at run time")
+
 
 @dataclass(eq=False, repr=False)
 class Choice(StandIn):
@@ -56,6 +59,7 @@ class Undecided(StandIn):
     """The only item of a list, or key of a dict, whose contents are a Choice."""
 
     choice: Choice | Unusable
+    __hash__ = object.__hash__
 
 
 @dataclass(frozen=True)
@@ -112,7 +116,7 @@ def same_constant(a: Any, b: Any) -> bool:
     if isinstance(a, float | complex | np.generic):
         return repr(a) == repr(b)
     if isinstance(a, np.ndarray):
-        return a.dtype == b.dtype and a.shape == b.shape and a.tobytes() == b.tobytes()
+        return (a.dtype, a.shape, a.tobytes()) == (b.dtype, b.shape, b.tobytes())
     if isinstance(a, tuple):
         return len(a) == len(b) and all(map(same_constant, a, b))
     if isinstance(a, slice):

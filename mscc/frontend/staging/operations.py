@@ -12,52 +12,49 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import FunctionType, MethodType
 from typing import Any
 
+import numpy as np
+
 from mscc import primitives as p
 from mscc.frontend.staging.branches import split, stage_branch
 from mscc.frontend.staging.effects import places_of
 from mscc.frontend.staging.frames import Frame
 from mscc.frontend.staging.host import bring_back, call_at_run_time, host_number
 from mscc.frontend.staging.lists import RunTimeList, has_rows
-from mscc.frontend.staging.objects import Choice, HostValue, Refusal, Text, Unusable
-from mscc.frontend.staging.slots import CONTAINERS, ContentsSlot, Slot, undecided_contents
+from mscc.frontend.staging.objects import Choice, HostValue, Refusal, StandIn, Text, Unusable
+from mscc.frontend.staging.patterns import is_plain_object
+from mscc.frontend.staging.sequences import Indexed
+from mscc.frontend.staging.slots import CONTAINERS, AttributeSlot, CellSlot, ContentsSlot, Slot, undecided_contents
 from mscc.frontend.staging.source import is_mscc, is_user_function
-from mscc.frontend.staging.stage import Restart, Stage
-from mscc.frontend.tensor import Tensor, as_number, only_element
-from mscc.frontend.trace import NeedsRunTime
+from mscc.frontend.staging.stage import CannotRoll, Restart, Stage
+from mscc.frontend.tensor import Number, Tensor, as_number, only_element
+from mscc.frontend.trace import NeedsRunTime, current
 from mscc.ir import Value
 from mscc.ir.dtypes import bool_
 
-_MAX_NESTING = 8
+MAX_NESTING = 8
+_CHANGE_FIRST_ARGUMENT = {"sort", "shuffle", "fill", "copyto", "put", "setitem", "remove"}
 
 
-def contained(thing: Any, depth: int) -> Iterator[Any]:
+def _items_of(thing: Any) -> Sequence[Any]:
+    if isinstance(thing, dict):
+        return [*thing.values()]
+    if isinstance(thing, slice):
+        return thing.start, thing.stop, thing.step
+    return thing if isinstance(thing, tuple | list) else ()
+
+
+def contained(thing: Any, depth: int = MAX_NESTING) -> Iterator[Any]:
     """`thing`, and what is in it down to `depth` containers."""
     yield thing
-    if depth and isinstance(thing, tuple | list | dict | slice):
-        items = (
-            thing.values()
-            if isinstance(thing, dict)
-            else (thing.start, thing.stop, thing.step)
-            if isinstance(thing, slice)
-            else thing
-        )
-        for item in items:
-            if not isinstance(item, int | float | str):
-                yield from contained(item, depth - 1)
+    for item in _items_of(thing) if depth else ():
+        if not isinstance(item, int | float | str):
+            yield from contained(item, depth - 1)
 
 
 def replaced(thing: Any, replace: Callable[[Any], Any], depth: int) -> Any:
     """`thing` with `replace` applied throughout. Containers in which nothing changes stay themselves."""
     thing = replace(thing)
-    if not depth or not isinstance(thing, tuple | list | dict | slice):
-        return thing
-    old = (
-        [*thing.values()]
-        if isinstance(thing, dict)
-        else [thing.start, thing.stop, thing.step]
-        if isinstance(thing, slice)
-        else thing
-    )
+    old = _items_of(thing) if depth else ()
     new = [replaced(item, replace, depth - 1) for item in old]
     if all(map(operator.is_, old, new)):
         return thing
@@ -66,10 +63,20 @@ def replaced(thing: Any, replace: Callable[[Any], Any], depth: int) -> Any:
     return new if isinstance(thing, list) else tuple.__new__(type(thing), new)
 
 
+def python_type(thing: Any) -> type:
+    """What `type` would give without the compiler."""
+    if isinstance(thing, Number):
+        return thing.python_type
+    return str if isinstance(thing, Text) else range if type(thing) is Indexed else type(thing)
+
+
 def user_method(thing: Any, name: str) -> Any:
     """The user's own function for a special method, if the object's class has one."""
     method = getattr(type(thing), name, None)
-    return method if is_user_function(method) or hasattr(method, "python_function") else None
+    if not (is_user_function(method) or hasattr(method, "python_function")):
+        return None
+    current.trace.rely_on(type(thing), name)
+    return method
 
 
 class Operations:
@@ -78,8 +85,6 @@ class Operations:
         self.frames: list[Frame] = []
         # Outside lists that a callback appends to, so that their contents here are out of date.
         self.appended_lists: set[int] = set()
-        # Local arrays that a callback has taken over.
-        self.hosted_arrays: dict[int, HostValue] = {}
 
     @property
     def frame(self) -> Frame:
@@ -98,9 +103,8 @@ class Operations:
 
     def decide(self, operands: Sequence[Any], action: Callable[..., Any], depth: int = 0) -> Any:
         """`action(*operands)`, staged once for each option of the Choices among them, down to `depth` containers."""
-        operands = (
-            [self.hosted_arrays.get(id(operand), operand) for operand in operands] if self.hosted_arrays else operands
-        )
+        if hosted := self.stage.hosted:
+            operands = [replaced(each, lambda thing: hosted.get(id(thing), thing), depth) for each in operands]
         for operand in operands:
             for thing in contained(operand, depth):
                 choice = thing if isinstance(thing, Choice | Unusable) else undecided_contents(thing)
@@ -150,22 +154,57 @@ class Operations:
                     self.made(item)
         return thing
 
-    def changing(self, containers: Sequence[Any], action: Callable[[], Any]) -> Any:
-        """Runs an action that may change these containers."""
+    def known_owner(self, container: Any) -> Any:
+        """The array that a NumPy view looks into, if staged code has met that; otherwise the container itself."""
+        base = container.base if isinstance(container, np.ndarray) else None
+        is_known = isinstance(base, np.ndarray) and (id(base) in self.stage.guards.known or self.stage.is_local(base))
+        return base if is_known else container
+
+    def changing(self, things: Sequence[Any], action: Callable[[], Any]) -> Any:
+        """Runs an action that may change these containers and objects."""
         stage, watched = self.stage, []
-        for container in containers:
-            if isinstance(container, CONTAINERS) and stage.birthplace(container) is not stage.region:
-                stage.guards.contents(container)
-                stage.prepare(ContentsSlot(container))
-            if id(container) in stage.twins:
-                watched.append((ContentsSlot(container), ContentsSlot(container).get()))
+        for thing in things:
+            if isinstance(thing, CONTAINERS):
+                thing = self.known_owner(thing)
+                slot = ContentsSlot(thing)
+                stage.guards.contents(thing)
+                stage.prepare(slot)
+                if id(thing) in stage.twins or id(thing) in stage.copied or id(thing) in stage.guards.known:
+                    watched.append((slot, slot.get()))
+            elif stage.is_local(thing) and is_plain_object(thing) and not isinstance(thing, Tensor | StandIn):
+                for name in vars(thing):
+                    stage.prepare(AttributeSlot(thing, name))
         result = action()
         for slot, old in watched:
             if not slot.is_unchanged(old, slot.get()):
-                reason = "this container may or may not be one that was changed through another name; copy it where they part"
-                for twin in stage.twins[id(slot.holder)]:
-                    stage.store(ContentsSlot(twin), Unusable(reason))
+                self._note_change(slot.holder)
         return result
+
+    def _note_change(self, container: Any) -> None:
+        stage = self.stage
+        stage.require_changeable(container)
+        if not stage.is_local(container):
+            self.note_outside_change(container)
+        reason = "this container may be one that was changed through another name; copy it where the two part"
+        for twin in stage.twins.get(id(container), ()):
+            stage.store(ContentsSlot(twin), Unusable(reason))
+
+    def note_outside_change(self, container: Any) -> None:
+        label = self.stage.guards.label(container)
+        self.stage.note_callback(f"`{label}` lies outside the compiled function and is changed", is_inevitable=True)
+
+    def hand_over(self, container: Any, reason: str) -> None:
+        """From here on only callbacks use this array or container, since one of them changes it."""
+        stage = self.stage
+        if id(container) in stage.hosted:
+            return
+        if stage.is_on_trial:
+            raise CannotRoll
+        is_older = stage.is_local(container) and stage.birthplace(container) is not stage.region
+        if is_older or self.known_owner(container) is not container:
+            raise Refusal(f"{reason}, but it is a view, or was made outside this run-time branch or loop; use a Tensor")
+        # What a callback is given is already a copy, if it is local.
+        stage.hosted[id(container)] = self.at_run_time(lambda items: items[0], ((container,),), {}, reason)
 
     def native(
         self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any] | None = None, reason: str = ""
@@ -178,20 +217,22 @@ class Operations:
                 function, operands[: len(args)], dict(zip(keys, operands[len(args) :], strict=True)), reason
             )
 
-        return self.decide([*args, *(kwargs or {}).values()], run, _MAX_NESTING)
+        return self.decide([*args, *(kwargs or {}).values()], run, MAX_NESTING)
 
     def _native(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any], reason: str) -> Any:
         stage, owner = self.stage, getattr(function, "__self__", None)
         is_library = is_mscc(function) or is_mscc(type(function)) or isinstance(owner, Tensor)
         given = (*args, *kwargs.values())
-        things = [thing for operand in (owner, *given) for thing in contained(operand, _MAX_NESTING)]
+        things = [thing for operand in (owner, *given) for thing in contained(operand, MAX_NESTING)]
         for thing in things:
             self.look_into(thing)
             # A Cell's own construct is interpreted, and guards just what it reads.
             if thing is owner or not (is_library and user_method(thing, "construct")):
                 stage.guards.everything_in(thing)
-        if not is_library and any(isinstance(thing, HostValue | Text) for thing in things):
-            return self.at_run_time(function, args, kwargs, reason)
+        if not is_library:
+            stage.guards.foreign_callable(function)
+            if any(isinstance(thing, HostValue | Text) or id(thing) in stage.hosted for thing in things):
+                return self.at_run_time(function, args, kwargs, reason)
 
         def prepared(thing: Any) -> Any:
             if isinstance(thing, HostValue):
@@ -204,12 +245,12 @@ class Operations:
                 and isinstance(thing, FunctionType | MethodType)
                 and is_user_function(getattr(thing, "__func__", thing))
             ):
-                return lambda *args, **kwargs: self.call(thing, self.made(args), kwargs)
+                return functools.partial(self._call_from_foreign_code, thing)
             return thing
 
         try:
             if any(isinstance(thing, HostValue | FunctionType | MethodType) or has_rows(thing) for thing in things):
-                operands = [replaced(operand, prepared, _MAX_NESTING) for operand in given]
+                operands = [replaced(operand, prepared, MAX_NESTING) for operand in given]
             else:
                 operands = list(given)
             keywords = dict(zip(kwargs, operands[len(args) :], strict=True))
@@ -220,15 +261,36 @@ class Operations:
                 raise  # It comes from the user's own code further in, which has already had its chance.
         return self.at_run_time(function, args, kwargs, reason)
 
-    def at_run_time(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], reason: str = "") -> HostValue:
+    def _call_from_foreign_code(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if current.trace is self.stage:
+            return self.call(function, self.made(args), kwargs)
+        variables = [CellSlot(cell).get() for cell in function.__closure__ or () if self.stage.is_local(cell)]
+        if any(isinstance(each, Tensor | StandIn) for each in contained(variables)):
+            raise Refusal(
+                f"a library kept `{function.__name__}`, which reads variables of a compiled function, and calls it at "
+                "run time; pass those variables as arguments"
+            )
+        return function(*args, **kwargs)
+
+    def at_run_time(
+        self,
+        function: Any,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        reason: str = "",
+        *,
+        is_effect: bool = False,
+    ) -> HostValue:
         name = getattr(function, "__name__", type(function).__name__)
+        reason = reason or f"`{name}` is given a value that is known only at run time"
         if isinstance(function, MethodType):
             function, args = function.__func__, (function.__self__, *args)
         elif isinstance(getattr(function, "__self__", None), CONTAINERS):
             function, args = getattr(type(function.__self__), name), (function.__self__, *args)
-        return call_at_run_time(
-            self.stage, function, args, kwargs, reason or f"`{name}` is given a value that is known only at run time"
-        )
+        target = args[0] if args and name in _CHANGE_FIRST_ARGUMENT else kwargs.get("out")
+        if isinstance(target, CONTAINERS):
+            self.hand_over(target, reason)
+        return call_at_run_time(self.stage, function, args, kwargs, reason, is_effect=is_effect)
 
     def truth(self, thing: Any) -> bool | Value:
         """Whether Python would take it as true: a bool if that is known now."""

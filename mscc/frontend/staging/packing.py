@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from typing import Any
-
-import numpy as np
 
 from mscc import primitives as p
 from mscc.frontend.promotion import operand_value
@@ -29,7 +28,7 @@ from mscc.frontend.staging.stage import Stage
 from mscc.frontend.tensor import Tensor, as_number, wrap
 from mscc.frontend.trace import current
 from mscc.ir import TensorType, Value, current_builder
-from mscc.ir.dtypes import Array, int64
+from mscc.ir.dtypes import int64
 
 
 def placeholders(pattern: Pattern, name: str = "") -> list[Value]:
@@ -125,12 +124,11 @@ def unpack(pattern: Pattern, values: Iterator[Value]) -> Any:
     if isinstance(pattern, Dynamic):
         return _unpack_value(pattern, values, stage)
     if isinstance(pattern, Nested):
-        thing = _assemble(pattern, [unpack(item, values) for item in pattern.items], stage)
+        thing = _assemble(pattern.kind, pattern.keys, [unpack(item, values) for item in pattern.items], stage)
         if stage and not isinstance(thing, tuple | str):
             stage.born(thing)
             for origin in pattern.origins:
-                stage.twins.setdefault(id(origin.thing), []).append(thing)
-                stage.twins.setdefault(id(thing), []).append(origin.thing)
+                stage.pair(thing, origin.thing)
         return thing
     if isinstance(pattern, Either):
         tag = next(values)
@@ -145,20 +143,16 @@ def unpack(pattern: Pattern, values: Iterator[Value]) -> Any:
 def _finished(thing: Any) -> Any:
     if isinstance(thing, Unusable):
         raise Refusal(thing.reason)
-    return (
-        thing.latest.value
-        if isinstance(thing, HostValue)
-        else thing.array.copy()
-        if isinstance(thing, OwnArray)
-        else thing
-    )
+    if isinstance(thing, HostValue):
+        return thing.latest.value
+    return thing.original.copy() if isinstance(thing, OwnCopy) else thing
 
 
-class OwnArray:
-    """An array that the function made at compile time. Each call gets a copy."""
+class OwnCopy:
+    """An array or a set that the function made at compile time. Each call gets a copy."""
 
-    def __init__(self, array: Array) -> None:
-        self.array = array
+    def __init__(self, original: Any) -> None:
+        self.original = original.copy()
 
 
 def _unpack_value(pattern: Dynamic, values: Iterator[Value], stage: Stage | None) -> Any:
@@ -168,6 +162,8 @@ def _unpack_value(pattern: Dynamic, values: Iterator[Value], stage: Stage | None
     if pattern.kind is not Kind.TENSOR:
         return as_number(value) if pattern.kind is Kind.NUMBER else value
     tensor = wrap(value)
+    if pattern.is_copy and stage:
+        stage.copied[id(tensor)] = tensor
     if pattern.aliases and stage:
         which = next(values)
         for number, alias in enumerate(pattern.aliases, 1):
@@ -176,8 +172,7 @@ def _unpack_value(pattern: Dynamic, values: Iterator[Value], stage: Stage | None
     return tensor
 
 
-def _assemble(pattern: Nested, items: list[Any], stage: Stage | None) -> Any:
-    kind, keys = pattern.kind, pattern.keys
+def _assemble(kind: Any, keys: tuple[Any, ...], items: list[Any], stage: Stage | None) -> Any:
     if kind is Contents:
         container = keys[0]()
         ContentsSlot(container).set(items[0])
@@ -193,20 +188,46 @@ def _assemble(pattern: Nested, items: list[Any], stage: Stage | None) -> Any:
         return Text(tuple(items)) if stage else "".join(items)
     if kind is slice:
         return slice(*items)
+    if kind is deque:
+        return deque(items, keys[0])
+    if kind is defaultdict:
+        return defaultdict(keys[0].thing, items[0])
+    if kind is Rebuilt:
+        return keys[0](*items)
+    if issubclass(kind, dict):
+        return kind({key.thing: item for key, item in zip(keys, items, strict=True)})
     if kind is list or issubclass(kind, tuple):
         items = items if stage else expand_rows(items)
         return items if kind is list else tuple.__new__(kind, items)
-    if issubclass(kind, dict):
-        return kind(zip((key.thing for key in keys), items, strict=True))
-    thing = kind.__new__(kind)  # type: ignore[call-overload]
+    thing = kind.__new__(kind)
     vars(thing).update(zip(keys, items, strict=False))
     if isinstance(thing, BaseException):
         thing.args = items[-1]
     return thing
 
 
+class Rebuilt:
+    """The kind of an object that its one key, a function, makes from its items."""
+
+
+def note_copied(stage: Stage, thing: Any) -> None:
+    """Forbids changes to all that could change in `thing`."""
+    if isinstance(thing, Choice):
+        for option in thing.options:
+            note_copied(stage, option)
+    elif isinstance(thing, Tensor):
+        stage.copied[id(stage.own(thing))] = stage.own(thing)
+    elif (isinstance(thing, tuple) or stage.is_local(thing)) and id(thing) not in stage.copied:
+        stage.copied[id(thing)] = thing
+        for part in parts[2] if (parts := parts_of(thing)) else ():
+            note_copied(stage, part)
+
+
 def row_at(rows: Rows, index: Value) -> Any:
-    return unpack(rows.pattern, (p.gather(column, index) for column in rows.columns))
+    row = unpack(rows.pattern, (p.gather(column, index) for column in rows.columns))
+    if isinstance(current.trace, Stage):
+        note_copied(current.trace, row)
+    return row
 
 
 def expand_rows(items: Sequence[Any]) -> list[Any]:
@@ -219,37 +240,3 @@ def expand_rows(items: Sequence[Any]) -> list[Any]:
         else:
             expanded.append(item)
     return expanded
-
-
-class _Departure(Describer):
-    def __call__(self, thing: Any) -> Pattern:
-        if isinstance(thing, np.ndarray) and self.stage.is_local(thing):
-            return Fixed(OwnArray(thing.copy()))
-        if isinstance(thing, Unusable):
-            raise Refusal(thing.reason)
-        if isinstance(thing, Choice):
-            return Either(tuple(map(self, thing.options)))
-        return super().__call__(thing)
-
-
-def freeze(stage: Stage, thing: Any) -> tuple[Pattern, list[Value]]:
-    """How `thing` leaves compiled code for Python: its pattern, and the values to send."""
-    pattern = _Departure(stage, None)(thing)
-    return pattern, list(_leaves(pattern, thing))
-
-
-def _leaves(pattern: Pattern, thing: Any) -> Iterator[Value]:
-    if isinstance(pattern, Dynamic):
-        yield thing if isinstance(thing, Value) else operand_value(thing, pattern.dtype)
-    elif isinstance(pattern, Either):
-        yield thing.tag
-        for option, each in zip(pattern.options, thing.options, strict=True):
-            yield from _leaves(option, each)
-    elif isinstance(pattern, Nested) and (parts := parts_of(thing)):
-        for item, part in zip(pattern.items, parts[2], strict=True):
-            yield from _leaves(item, part)
-
-
-def thaw(pattern: Pattern, arrays: Sequence[Array]) -> Any:
-    """The other half of `freeze`, at run time."""
-    return unpack(pattern, (Value(TensorType.of(array), data=array) for array in arrays))

@@ -6,30 +6,35 @@ become IR values; containers join item by item; and what is left becomes a choic
 
 from __future__ import annotations
 
+from collections import Counter, OrderedDict, defaultdict, deque
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from mscc.frontend.mutation import source_of_view
 from mscc.frontend.staging.objects import (
     IRRELEVANT,
     UNBOUND,
     Choice,
-    HostValue,
     Rows,
     Shown,
+    StandIn,
     Text,
     Unusable,
     same_constant,
 )
 from mscc.frontend.staging.slots import Items, undecided_contents
+from mscc.frontend.staging.source import is_python_class
 from mscc.frontend.staging.stage import Region, Stage
 from mscc.frontend.tensor import Number, Tensor, number_of_dim
 from mscc.ir import Dim, DType, Value
 from mscc.ir.dtypes import bool_, float64, int64
 from mscc.ir.nodes import values_in
 
+Parts = tuple[type, tuple[Any, ...], list[Any]]
 _MAX_OPTIONS = 32
 _NUMBER_TYPES = (bool_, int64, float64)
 
@@ -53,8 +58,7 @@ class Fixed(Pattern):
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Fixed) and (
             same_constant(self.thing, other.thing)
-            or (isinstance(self.thing, Unusable)
-            and isinstance(other.thing, Unusable))
+            or (isinstance(self.thing, Unusable) and isinstance(other.thing, Unusable))
         )
 
 
@@ -73,6 +77,8 @@ class Dynamic(Pattern):
     dtype: DType
     shape: tuple[Dim | None, ...] = ()
     aliases: tuple[Fixed, ...] = ()
+    # A write to it would have to reach a tensor that it has lost touch with.
+    is_copy: bool = False
 
 
 @dataclass(frozen=True)
@@ -102,14 +108,18 @@ def number_type(number: Any) -> DType | None:
     return float64 if isinstance(number, float | np.floating) else None
 
 
-def parts_of(thing: Any) -> tuple[type, tuple[Any, ...], list[Any]] | None:
+def parts_of(thing: Any) -> Parts | None:
     """The kind, keys and items of an object that can be taken apart and built again."""
     if (choice := undecided_contents(thing)) is not None:
         return Contents, (type(thing),), [choice]
     if isinstance(thing, tuple) or type(thing) is list:
         return type(thing), (), list(thing)
-    if isinstance(thing, dict) and type(thing).__name__ in ("dict", "OrderedDict", "Items"):
+    if type(thing) in (dict, OrderedDict, Counter, Items):
         return type(thing), tuple(map(Fixed, thing)), list(thing.values())
+    if type(thing) is defaultdict:
+        return defaultdict, (Fixed(thing.default_factory),), [Items(thing)]
+    if type(thing) is deque:
+        return deque, (thing.maxlen,), list(thing)
     if isinstance(thing, slice):
         return slice, (), [thing.start, thing.stop, thing.step]
     if isinstance(thing, Rows):
@@ -120,12 +130,15 @@ def parts_of(thing: Any) -> tuple[type, tuple[Any, ...], list[Any]] | None:
         return Shown, (thing.render,), [thing.item]
     if isinstance(thing, BaseException):
         return type(thing), tuple(vars(thing)), [*vars(thing).values(), thing.args]
-    is_plain = all(base is object or base.__flags__ & 1 << 9 for base in type(thing).__mro__) and not hasattr(
-        thing, "__slots__"
-    )
-    if is_plain and hasattr(thing, "__dict__") and not isinstance(thing, type | HostValue | Unusable | Choice):
+    if is_plain_object(thing) and not isinstance(thing, type | StandIn):
         return type(thing), tuple(vars(thing)), list(vars(thing).values())
     return None
+
+
+def is_plain_object(thing: Any) -> bool:
+    """Whether all its state is in its `__dict__`."""
+    is_written_in_python = all(map(is_python_class, type(thing).__mro__[:-1])) or type(thing) is SimpleNamespace
+    return is_written_in_python and hasattr(thing, "__dict__") and not getattr(type(thing), "__slots__", ())
 
 
 class Describer:
@@ -140,6 +153,9 @@ class Describer:
     def is_inner(self, thing: Any) -> bool:
         birthplace = self.stage.birthplace(thing)
         return birthplace is not None and (self.region is None or birthplace.first_serial >= self.region.first_serial)
+
+    def parts(self, thing: Any) -> Parts | None:
+        return parts_of(thing)
 
     def _shape(self, value: Value) -> tuple[Dim | None, ...]:
         if self.region is None:
@@ -162,7 +178,7 @@ class Describer:
         if (dtype := number_type(thing)) is not None:
             return Fixed(thing, Dynamic(Kind.NUMBER, dtype))
         is_value = isinstance(thing, tuple | Items | slice | Rows | Text | Shown)
-        if (is_value or self.stage.is_local(thing)) and id(thing) not in self._open and (parts := parts_of(thing)):
+        if (is_value or self.stage.is_local(thing)) and id(thing) not in self._open and (parts := self.parts(thing)):
             if is_value or self.is_inner(thing):
                 return self._nested(thing, parts)
             if isinstance(thing, list | dict):
@@ -173,7 +189,7 @@ class Describer:
             )
         return Fixed(thing)
 
-    def _nested(self, thing: Any, parts: tuple[type, tuple[Any, ...], list[Any]]) -> Nested:
+    def _nested(self, thing: Any, parts: Parts) -> Nested:
         self._open.add(id(thing))
         pattern = Nested(parts[0], parts[1], tuple(map(self, parts[2])))
         self._open.discard(id(thing))
@@ -188,7 +204,9 @@ class Describer:
         if not self.is_inner(tensor):
             return Fixed(tensor, pattern if is_number else replace(pattern, aliases=(Fixed(tensor),)))
         older = [other for other, _ in self.stage.aliases(tensor, self.is_inner) if not self.is_inner(other)]
-        return replace(pattern, aliases=tuple(map(Fixed, older)))
+        source = source_of_view(tensor)
+        is_copy = id(tensor) in self.stage.copied or (source is not None and not self.is_inner(source))
+        return replace(pattern, aliases=tuple(map(Fixed, older)), is_copy=is_copy)
 
 
 def options_of(pattern: Pattern) -> tuple[Pattern, ...]:
@@ -250,7 +268,9 @@ def _unify_dynamic(a: Dynamic, b: Dynamic, *, is_loop: bool) -> Dynamic | None:
     if a.kind is Kind.TENSOR and any(x != y and 1 in (x, y) and None not in (x, y) for x, y in pairs) and not is_loop:
         return None  # A run-time size never broadcasts, so a size of 1 has to stay known.
     shape = tuple(x if x == y else None for x, y in pairs)
-    return Dynamic(a.kind, a.dtype, shape, () if None in shape else _union(a.aliases, b.aliases))
+    return Dynamic(
+        a.kind, a.dtype, shape, () if None in shape else _union(a.aliases, b.aliases), a.is_copy or b.is_copy
+    )
 
 
 def describe_for_user(pattern: Pattern) -> str:

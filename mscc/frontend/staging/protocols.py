@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import copy
+import functools
 import operator
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -23,7 +23,7 @@ from mscc.frontend.staging.slots import AttributeSlot, Slot
 from mscc.frontend.staging.source import is_user_function
 from mscc.frontend.staging.stage import CannotRoll
 from mscc.frontend.tensor import Number, Tensor, as_number
-from mscc.frontend.trace import NeedsRunTime, Watched
+from mscc.frontend.trace import NeedsRunTime, Watched, eagerly
 from mscc.ir import Value
 from mscc.ir.dtypes import bool_, int64
 
@@ -52,9 +52,10 @@ class Protocols(Operations):
             if slot.get() is value:
                 stage.guards.add(slot, label, is_watched=isinstance(slot.holder, Watched))
                 return
-            stage.note_callback(f"`{label}` lies outside the compiled function and is assigned to")
+            stage.note_callback(f"`{label}` lies outside the compiled function and is assigned to", is_inevitable=True)
             if stage.region is not stage.root:
                 stage.guards.add(slot, label)  # A path that skips this store keeps the old value.
+        stage.require_changeable(slot.holder)
         stage.store(slot, value)
 
     # Attributes.
@@ -80,9 +81,15 @@ class Protocols(Operations):
             if isinstance(member, property):
                 return self.call(member.fget, (thing.__self__,))  # type: ignore[attr-defined]
             return getattr(thing, name)
-        if isinstance(member, property) and is_user_function(member.fget):
-            return self.call(member.fget, (thing,))
         guards = self.stage.guards
+        if isinstance(member, property) and is_user_function(member.fget):
+            guards.attribute(type(thing), name)
+            return self.call(member.fget, (thing,))
+        if isinstance(member, functools.cached_property) and name not in vars(thing):
+            self._fill_cache(thing, name, member)
+        elif (getter := user_method(member, "__get__")) and (hasattr(member, "__set__") or name not in vars(thing)):
+            guards.meet(member, name)
+            return self.call(getter, (member, thing, type(thing)))
         if isinstance(thing, Parameter):
             guards.attribute(thing, "_data")
         if not isinstance(thing, Tensor) or name in vars(thing):
@@ -95,6 +102,13 @@ class Protocols(Operations):
         value = getattr(thing, name)
         return self.bound(value, lambda: AttributeError(f"'{type(thing).__name__}' object has no attribute '{name}'"))
 
+    def _fill_cache(self, thing: Any, name: str, member: functools.cached_property[Any]) -> None:
+        if self.stage.is_local(thing):
+            self.stage.store(AttributeSlot(thing, name), self.call(member.func, (thing,)))
+        else:
+            with eagerly():
+                getattr(thing, name)
+
     def set_attribute(self, thing: Any, name: str, value: Any) -> None:
         """UNBOUND deletes it."""
         self.decide([thing], lambda holder: self._set_attribute(holder, name, value))
@@ -106,6 +120,9 @@ class Protocols(Operations):
         member, old = _class_member(thing, name), getattr(thing, "__dict__", {}).get(name)
         if isinstance(member, property) and is_user_function(member.fset) and value is not UNBOUND:
             self.call(member.fset, (thing, value))
+        elif (setter := user_method(member, "__set__")) and value is not UNBOUND:
+            self.stage.guards.meet(member, name)
+            self.call(setter, (member, thing, value))
         elif isinstance(thing, Watched) and isinstance(old, Parameter) and not isinstance(value, Parameter):
             self.stage.guards.attribute(thing, name)
             self.native(assign, (old, value))
@@ -184,20 +201,9 @@ class Protocols(Operations):
             self.spell_out(container)
             self.mutate(container, lambda: getattr(operator, name)(*args))
         else:
-            if isinstance(container, np.ndarray) and self.stage.is_local(container) and self._is_run_time(args[1:]):
-                container = self.hosted_arrays[id(container)] = self.at_run_time(
-                    copy.copy, (container,), {}, "a NumPy array is given a run-time value"
-                )
-            elif isinstance(container, np.ndarray) and not self.stage.is_local(container):
-                self.at_run_time(
-                    getattr(operator, name),
-                    args,
-                    {},
-                    f"`{self.stage.guards.label(container)}` lies outside the compiled function and is changed",
-                )
-                self.hosted_arrays[id(container)] = self.at_run_time(np.asarray, (container,), {}, "it is read again")
-                return
-            self.native(getattr(operator, name), (container, *args[1:]))
+            if isinstance(container, np.ndarray) and self._is_run_time(args[1:]):
+                self.hand_over(container, "a NumPy array is given a run-time value")
+            self.native(getattr(operator, name), args)
 
     def _is_run_time(self, things: Any) -> bool:
         return any(
@@ -219,9 +225,7 @@ class Protocols(Operations):
 
     def mutate(self, container: Any, action: Callable[[], Any]) -> Any:
         if not self.stage.is_local(container):
-            self.stage.note_callback(
-                f"`{self.stage.guards.label(container)}` lies outside the compiled function and is changed"
-            )
+            self.note_outside_change(container)
         return self.changing([container], action)
 
     # Operators.
@@ -249,7 +253,8 @@ class Protocols(Operations):
             self.call(left.extend, (right,))
             return left
         if name == "add" and isinstance(left, list | tuple) and isinstance(right, list | tuple):
-            self.look_into(left), self.look_into(right)  # type: ignore[func-returns-value]
+            self.look_into(left)
+            self.look_into(right)
             return self.made(function(left, right))
         if isinstance(left, Tensor) or isinstance(right, Tensor):
             left, right = (
@@ -268,7 +273,7 @@ class Protocols(Operations):
     def _update_parameters_behind(self, tensor: Tensor, result: Tensor) -> None:
         """`w += 1` rebinds a plain tensor, but changes a Parameter; `w` may be either, depending on a branch."""
         stage = self.stage
-        aliases = stage.aliases(tensor, lambda _: True)
+        aliases = stage.aliases(tensor)
         parameters = (
             {id(each.proxy) for each in stage.captures.values() if isinstance(each.tensor, Parameter)}
             if aliases
@@ -297,9 +302,7 @@ class Protocols(Operations):
             if isinstance(a, Tensor) and isinstance(b, Tensor) and a is not b:
                 self.stage.compares_identity = True
                 a, b = self.stage.own(a), self.stage.own(b)
-                return next(
-                    (as_number(when) for other, when in self.stage.aliases(a, lambda _: True) if other is b), a is b
-                )
+                return next((as_number(when) for other, when in self.stage.aliases(a) if other is b), a is b)
             return a is b
 
         return self.decide([left, right], apply)
@@ -342,9 +345,14 @@ class Protocols(Operations):
         """As a `for` loop would, rolled or not."""
         raise NotImplementedError
 
+    def feed_each(self, iterable: Any, consume: Callable[[Any], Any]) -> None:
+        """The same, with a `break` once `consume` gives True."""
+        raise NotImplementedError
+
     def iterate(self, iterable: Any) -> Iterator[Any]:
         """The items, one by one, at compile time."""
         stage = self.stage
+        iterable = stage.hosted.get(id(iterable), iterable)
         if isinstance(iterable, Choice):
             raise Refusal("what this iterates over depends on a run-time condition; iterate in each arm instead")
         if method := user_method(iterable, "__iter__"):

@@ -7,12 +7,13 @@ the outer values that it reads have all stopped widening. The first round learns
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from mscc import primitives as p
 from mscc.frontend.staging.branches import NeverReturns
 from mscc.frontend.staging.objects import IRRELEVANT, Refusal
-from mscc.frontend.staging.packing import pack, placeholders, unpack
+from mscc.frontend.staging.packing import note_copied, pack, placeholders, unpack
 from mscc.frontend.staging.patterns import Absent, Describer, Dynamic, Either, Fixed, Nested, Pattern, merge
 from mscc.frontend.staging.slots import Slot
 from mscc.frontend.staging.stage import Region, Stage
@@ -23,9 +24,9 @@ _MAX_ROUNDS = 16
 
 
 def _without_aliases(pattern: Pattern) -> Pattern:
-    """Tensors are passed by value."""
+    """Tensors are passed by value, so one that may have other names cannot be written."""
     if isinstance(pattern, Dynamic):
-        return Dynamic(pattern.kind, pattern.dtype, pattern.shape)
+        return replace(pattern, aliases=(), is_copy=pattern.is_copy or bool(pattern.aliases))
     if isinstance(pattern, Nested):
         return Nested(pattern.kind, pattern.keys, tuple(map(_without_aliases, pattern.items)))
     return Either(tuple(map(_without_aliases, pattern.options))) if isinstance(pattern, Either) else pattern
@@ -76,6 +77,10 @@ class Recursion:
             block = region.block
             block.params = self._placeholders(self._arguments)
             arguments = self._unpack(self._arguments, block.params)
+            assert isinstance(self._arguments, Nested)
+            for pattern, argument in zip(self._arguments.items, arguments, strict=True):
+                if not isinstance(pattern, Fixed):
+                    note_copied(stage, argument)
             try:
                 result = self._run(arguments)
             except NeverReturns:

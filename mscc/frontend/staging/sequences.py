@@ -10,9 +10,13 @@ from typing import Any
 from mscc import primitives as p
 from mscc.frontend.shapes import as_dim, floor_quotient, larger, smaller
 from mscc.frontend.staging.lists import RunTimeList, has_rows
+from mscc.frontend.staging.objects import Refusal
 from mscc.frontend.staging.stage import Stage
 from mscc.frontend.tensor import Number, Tensor, number_of_dim
-from mscc.ir import Dim
+from mscc.ir import Dim, Value
+
+# Takes an item, and says whether to stop. That may be known only at run time.
+Consumer = Callable[[Any], Any]
 
 
 class Indexed:
@@ -37,6 +41,43 @@ class IndexedIterator(Indexed):
     def __next__(self) -> Any:
         self._rest = self._rest or super().__iter__()
         return next(self._rest)
+
+    def forget_position(self) -> None:
+        """A native loop has advanced it."""
+
+        def refuse() -> None:
+            raise Refusal("a run-time loop has already advanced this iterator; make a new one")
+
+        self._rest = iter(refuse, 0)
+
+
+class Generated:
+    """A generator expression, `map` or `filter`. A consumer that takes all of it can have it rolled."""
+
+    def __init__(self, lazily: Iterator[Any], at_once: Callable[[Consumer], None]) -> None:
+        self._lazily = lazily
+        self._at_once: Callable[[Consumer], None] | None = at_once
+
+    def __iter__(self) -> Generated:
+        return self
+
+    def __next__(self) -> Any:
+        self._at_once = None
+        return next(self._lazily)
+
+    def feed(self, consume: Consumer) -> bool:
+        """Gives each item to `consume` until that answers True. False if it has been advanced, and so cannot."""
+        at_once, self._at_once = self._at_once, None
+        if at_once is not None:
+            self._lazily = iter(())
+            at_once(consume)
+        return at_once is not None
+
+
+def known_filter(condition: bool | Value) -> bool:
+    if isinstance(condition, Value):
+        raise Refusal("this iterator filters by a run-time condition; pass it to `list` first")
+    return condition
 
 
 def run_time_range(*bounds: Any) -> range | Indexed:

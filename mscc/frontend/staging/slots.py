@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections import deque
 from typing import Any
@@ -65,6 +66,8 @@ class GlobalSlot(Slot):
 
 class AttributeSlot(Slot):
     def get(self) -> Any:
+        if isinstance(getattr(type(self.holder), self.key, None), functools.cached_property):
+            return vars(self.holder).get(self.key, UNBOUND)  # Looking must not fill it.
         return getattr(self.holder, self.key, UNBOUND)
 
     def set(self, value: Any) -> None:
@@ -97,13 +100,9 @@ class ContentsSlot(Slot):
             return choice
         if isinstance(holder, np.ndarray):
             return holder.copy()
-        return (
-            Items(holder)
-            if isinstance(holder, dict)
-            else frozenset(holder)
-            if isinstance(holder, set)
-            else tuple(holder)
-        )
+        if isinstance(holder, dict):
+            return Items(holder)
+        return frozenset(holder) if isinstance(holder, set) else tuple(holder)
 
     def set(self, value: Any) -> None:
         holder = self.holder
@@ -116,14 +115,18 @@ class ContentsSlot(Slot):
             value = {Undecided(value): None}
         if isinstance(holder, np.ndarray):
             holder[...] = value
+            return
+        holder.clear()
+        if isinstance(holder, list | deque):
+            holder.extend(value)
         else:
-            holder.clear()
-            holder.extend(value) if isinstance(holder, list | deque) else holder.update(value)
+            holder.update(value)
 
     def is_unchanged(self, old: Any, new: Any) -> bool:
-        if isinstance(old, tuple | dict) and type(old) is type(new):
-            values = zip(old.values(), new.values(), strict=False) if isinstance(old, dict) else ()
-            return len(old) == len(new) and all(map(operator.is_, old, new)) and all(a is b for a, b in values)
+        if isinstance(old, Items) and isinstance(new, Items):
+            old, new = (*old, *old.values()), (*new, *new.values())
+        if isinstance(old, tuple) and isinstance(new, tuple):
+            return len(old) == len(new) and all(map(operator.is_, old, new))
         return same_constant(old, new)
 
 

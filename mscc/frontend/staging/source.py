@@ -18,6 +18,7 @@ from mscc.ir import Location
 
 FunctionNode = ast.FunctionDef | ast.Lambda
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+_IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
 _NOT_PLAIN = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
@@ -34,7 +35,7 @@ class Source:
         shared = self.globals | {name for each in inside if isinstance(each, ast.Nonlocal) for name in each.names}
         self.parameters = [each.arg for each in ast.walk(_bare(node.args)) if isinstance(each, ast.arg)]
         self.locals = [name for name in dict.fromkeys([*self.parameters, *_bound_names(inside)]) if name not in shared]
-        self.is_supported = not any(isinstance(each, ast.Match | ast.AsyncFunctionDef) for each in inside)
+        self.is_supported = not any(isinstance(each, ast.AsyncFunctionDef) for each in inside)
         self._locations: dict[int, Location] = {}
         self._nested: dict[ast.AST, CodeType] = {}
 
@@ -101,6 +102,10 @@ def _bound_names(nodes: Iterable[ast.AST]) -> Iterator[str]:
             yield node.asname or node.name.partition(".")[0]
         elif isinstance(node, ast.FunctionDef | ast.ClassDef | ast.ExceptHandler) and node.name:
             yield node.name
+        elif isinstance(node, ast.MatchAs | ast.MatchStar) and node.name:
+            yield node.name
+        elif isinstance(node, ast.MatchMapping) and node.rest:
+            yield node.rest
 
 
 def _compile(node: FunctionNode, visible: Iterable[str], file: str, flags: int = 0) -> CodeType:
@@ -122,7 +127,8 @@ def _compile(node: FunctionNode, visible: Iterable[str], file: str, flags: int =
     code: CodeType = compile(ast.fix_missing_locations(module), file, "exec", flags, dont_inherit=True)
     for _ in range(2):
         code = next(constant for constant in code.co_consts if isinstance(constant, CodeType))
-    return code.replace(co_name=name, **({"co_qualname": name} if hasattr(code, "co_qualname") else {}))
+    names: dict[str, Any] = {field: name for field in ("co_name", "co_qualname") if hasattr(code, field)}
+    return code.replace(**names)
 
 
 def _fingerprint(code: CodeType) -> list[Any]:
@@ -134,18 +140,13 @@ def _fingerprint(code: CodeType) -> list[Any]:
             isinstance(argument, str) and "<locals>" in argument
         ):
             continue
-        if isinstance(argument, CodeType):
+        if instruction.opcode in dis.hasjrel + dis.hasjabs:
+            argument = None
+        elif isinstance(argument, CodeType):
             argument = _fingerprint(argument)
-        marks.append(
-            (
-                name,
-                None
-                if instruction.opcode in dis.hasjrel + dis.hasjabs
-                else argument
-                if isinstance(argument, frozenset | list)
-                else repr(argument),
-            )
-        )
+        elif not isinstance(argument, frozenset):
+            argument = repr(argument)
+        marks.append((name, argument))
     return marks
 
 
@@ -165,7 +166,7 @@ class _Mangler(ast.NodeTransformer):
         if isinstance(node, ast.ClassDef):
             self.owner = node.name
         elif isinstance(node, ast.FunctionDef):
-            first = min(each.lineno for each in (node, *node.decorator_list))
+            first = (node.decorator_list or [node])[0].lineno
             self.functions.setdefault((first, node.name), []).append((node, f"{outer}.{node.name}".lstrip(".")))
         elif isinstance(node, ast.Lambda):
             self.functions.setdefault((node.lineno, "<lambda>"), []).append((node, "<lambda>"))
@@ -216,9 +217,8 @@ def _search(function: FunctionType) -> Source | None:
             and "@pytest_ar" in function.__globals__
             and any(isinstance(each, ast.Assert) for each in ast.walk(node))
         )
-        if is_rewritten or _fingerprint(_compile(node, code.co_freevars, code.co_filename, flags)) == _fingerprint(
-            code
-        ):
+        recompiled = _compile(node, code.co_freevars, code.co_filename, flags)
+        if is_rewritten or _fingerprint(recompiled) == _fingerprint(code):
             return Source(node, code.co_filename, lines, title)
     return None
 
@@ -226,6 +226,11 @@ def _search(function: FunctionType) -> Source | None:
 def is_mscc(thing: Any) -> bool:
     module = getattr(thing, "__module__", None)
     return isinstance(module, str) and module.partition(".")[0] == "mscc"
+
+
+def is_python_class(kind: type) -> bool:
+    """Whether a `class` statement made it."""
+    return bool(kind.__flags__ & _HEAP_TYPE and not kind.__flags__ & _IMMUTABLE_TYPE)
 
 
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")})

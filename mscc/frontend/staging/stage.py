@@ -13,7 +13,7 @@ from mscc import primitives as p
 from mscc.frontend.parameter import Parameter
 from mscc.frontend.staging.evaluation import evaluate_early
 from mscc.frontend.staging.guards import Guards
-from mscc.frontend.staging.objects import Refusal, Shown
+from mscc.frontend.staging.objects import HostValue, Refusal, Shown
 from mscc.frontend.staging.slots import ContentsSlot, Slot, TensorSlot
 from mscc.frontend.tensor import Number, Tensor
 from mscc.frontend.trace import NeedsRunTime, Trace
@@ -43,6 +43,8 @@ class Lessons:
     counters: dict[Slot, None] = field(default_factory=dict)
     # Whether an outside list is read after it is appended to.
     reads_appended_lists: bool = False
+    # Whether code after a rolled loop needed what only unrolling gives, such as a Python string or a real list.
+    prefers_unrolling: bool = False
 
 
 class Region:
@@ -105,8 +107,12 @@ class Stage(Trace):
         self.interpret: Callable[[Any, Sequence[Any], Mapping[str, Any]], Any]
         self._births: dict[int, tuple[Any, Region]] = {}
         self._aliases: dict[int, list[tuple[Tensor, Region, Value]]] = {}
-        # Lists and dicts that may be one object at run time.
+        # Containers and objects that may be one object at run time.
         self.twins: dict[int, list[Any]] = {}
+        # Objects of which the program holds a copy where Python would hold the object, so they must not change.
+        self.copied: dict[int, Any] = {}
+        # Arrays and lists that a callback has taken over, with what stands for them since.
+        self.hosted: dict[int, HostValue] = {}
 
     # Regions and the journal.
 
@@ -155,15 +161,30 @@ class Stage(Trace):
         self.prepare(slot)
         slot.set(value)
 
-    def note_callback(self, reason: str) -> None:
-        """The program needs Python at run time here."""
-        if self.is_on_trial:
+    def require_changeable(self, thing: Any) -> None:
+        if id(thing) in self.copied:
+            raise Refusal(
+                f"this {type(thing).__name__} is changed in place, but compiled code holds only a copy of it: it is "
+                "an item of a list that grows or is indexed at run time, an argument of a run-time recursion, or a "
+                "view that left a run-time branch or loop; compute a new value, or write to the whole tensor instead"
+            )
+
+    def note_callback(self, reason: str, *, is_inevitable: bool = False) -> None:
+        """The program needs Python at run time here. Unless that is inevitable, unrolling may do without."""
+        if self.is_on_trial and not is_inevitable:
             raise CannotRoll
         if not self.allows_callbacks:
             raise Refusal(
-                f"{reason}, which needs Python at run time; use tensor operations, or move it out of the compiled function"
+                f"{reason}, which needs Python at run time; "
+                "use tensor operations, or move it out of the compiled function"
             )
         self.callbacks.append((self.builder.location, reason))
+
+    def prefer_unrolling(self) -> None:
+        """Starts again with loops unrolled, if any was rolled by choice."""
+        if self.rolled_loops and not self.lessons.prefers_unrolling:
+            self.lessons.prefers_unrolling = True
+            raise Restart
 
     # Tensors.
 
@@ -201,10 +222,8 @@ class Stage(Trace):
                 self.ranges.setdefault(symbol, (0, None))
 
     def is_visible(self, value: Value) -> bool:
-        return (
-            (value.op is None
-            and value in self.samples)
-            or any(value.op in region.block.ops or value in region.block.params for region in self.regions)
+        return (value.op is None and value in self.samples) or any(
+            value.op in region.block.ops or value in region.block.params for region in self.regions
         )
 
     def can_reach(self, tensor: Tensor) -> bool:
@@ -235,10 +254,8 @@ class Stage(Trace):
         self.store(TensorSlot(self.own(tensor)), value)
 
     def write(self, tensor: Tensor, value: Value) -> None:
-        tensor = self.own(tensor)
+        self.require_changeable(self.own(tensor))
         self.rename(tensor, value)
-        for other, condition in self.aliases(tensor, lambda _: True):
-            self.rename(other, p.select(p.broadcast_to(condition, value.shape), value, self.read(other)))
 
     def link(self, first: Tensor, second: Tensor, condition: Value) -> None:
         """Notes that the two are one tensor when `condition` holds, so that a write to either reaches both."""
@@ -246,8 +263,10 @@ class Stage(Trace):
         self._aliases.setdefault(id(first), []).append((second, self.region, condition))
         self._aliases.setdefault(id(second), []).append((first, self.region, condition))
 
-    def aliases(self, tensor: Tensor, passes_through: Callable[[Tensor], bool]) -> list[tuple[Tensor, Value]]:
-        """The tensors that `tensor` may be, each with the condition for that."""
+    def aliases(
+        self, tensor: Tensor, passes_through: Callable[[Tensor], bool] = lambda _: True
+    ) -> list[tuple[Tensor, Value]]:
+        tensor = self.own(tensor)
         found: dict[int, tuple[Tensor, Value]] = {}
         pending: list[tuple[Tensor, Value | None]] = [(tensor, None)]
         while pending:
@@ -262,6 +281,11 @@ class Stage(Trace):
                     if passes_through(other):
                         pending.append((other, condition))
         return list(found.values())
+
+    def pair(self, first: Any, second: Any) -> None:
+        """Notes that two containers may be one, so that a change to either makes the other unusable."""
+        self.twins.setdefault(id(first), []).append(second)
+        self.twins.setdefault(id(second), []).append(first)
 
     def contents(self, tensor: Tensor) -> Array:
         own = self.own(tensor)

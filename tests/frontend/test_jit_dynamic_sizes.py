@@ -1,0 +1,80 @@
+"""One compile serves every size that was declared open, or that depends on data."""
+
+import pytest
+from jit_checks import VECTORS, assert_same, check, floats, ramp
+
+import mscc as ms
+from mscc import Symbol, Tensor, jit, nn, ops
+
+BATCHES = [ramp(rows, 3) for rows in (4, 1, 2, 17)]
+
+
+def placeholder(*shape):
+    return Tensor(shape=shape, dtype=ms.float32)
+
+
+def test_sizes_take_part_in_arithmetic_branches_and_loops():
+    def f(x):
+        total = x[0] * 0
+        for row in x:
+            total = total + row
+        half = x[: len(x) // 2] if x.shape[0] > 2 else x[:2] * 2
+        return total / x.shape[0], half, x.reshape(-1)[::2], ops.ones((x.shape[0] + 1, 2)), x.shape
+
+    check(f, BATCHES, input_signature=placeholder(None, 3))
+
+
+def test_enable_dynamic_declares_by_name():
+    f = ms.enable_dynamic(y=placeholder(None, 3))(lambda x, y: x + y)
+    check(f, [(VECTORS[0], batch) for batch in BATCHES])
+
+
+def test_set_inputs_declares_a_cells_arguments():
+    net = nn.Dense(3, 2)
+    expected = [net(batch) for batch in BATCHES]
+    net.set_inputs(placeholder(None, 3))
+    compiled = jit(net)
+    assert_same([compiled(batch) for batch in BATCHES], expected)
+    assert len(compiled.variants()) == 1
+    ms.set_context(mode=ms.GRAPH_MODE)
+    assert_same([net(batch) for batch in BATCHES], expected)
+    with pytest.raises(ValueError, match="declared as"):
+        net(ramp(2, 4))
+
+
+def test_dynamic_option_opens_the_sizes_that_vary():
+    check(lambda x: x.sum(0), [ramp(rows, 3) for rows in (2, 3, 4, 5, 6)], variants=2, dynamic=1)
+
+
+def test_symbol_limits_are_enforced():
+    size = Symbol(max=8, divisor=2, unique=True)
+    f = jit(lambda a, b: a + b, input_signature=(placeholder(size), placeholder(size)))
+    assert_same(f(ramp(4), ramp(4)), ramp(4) * 2)
+    for sizes in [(3, 3), (10, 10), (2, 4)]:
+        with pytest.raises(ValueError, match="does not fit"):
+            f(*map(ramp, sizes))
+
+
+def test_sizes_that_do_not_broadcast_raise_at_run_time():
+    f = jit(lambda a, b: a + b, input_signature=(placeholder(None), placeholder(None)))
+    assert_same(f(ramp(2), ramp(2)), floats(0, 2))
+    with pytest.raises(ValueError, match="broadcast"):
+        f(ramp(2), ramp(3))
+
+
+def test_mutable_numbers_compile_once():
+    def f(x, options):
+        return x * options["rate"] if options["on"] else x, options["count"] + 1
+
+    compiled = jit(f)
+    for options in [{"rate": 0.1, "on": True, "count": 1}, {"rate": 2.5, "on": False, "count": -7}]:
+        assert_same(compiled(VECTORS[0], ms.mutable(options)), f(VECTORS[0], options))
+    assert len(compiled.variants()) == 1
+
+
+def test_shapes_depend_on_data():
+    def f(x):
+        positive = x[x > 0]
+        return positive * 2, positive.sum(), len(positive), ops.nonzero(x), ops.unique(x)[0], [*x.shape]
+
+    check(f)
