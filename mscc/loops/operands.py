@@ -36,10 +36,12 @@ class Operands:
         if buffer.data is not None:
             return Const(buffer.data.item(), in_register(buffer.dtype))
         var = self.var(buffer)
+        if var.pointer:
+            return Load(var, 0)
         return Apply("to_float", (var,), float32) if buffer.dtype is float16 else var
 
     def write(self, buffer: Buffer, index: Dim, value: Expr) -> Statement:
-        if not buffer.is_scalar:
+        if self.var(buffer).pointer:
             return Assign(Load(self.var(buffer), index), value)
         return Assign(self.var(buffer), Apply("to_half", (value,), float16) if buffer.dtype is float16 else value)
 
