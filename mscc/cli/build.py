@@ -15,12 +15,21 @@ from mscc.codegen import package_files
 from mscc.frontend.export import Exported, export
 from mscc.ir import format_function
 from mscc.kernels import format_graph, format_plan, plan_memory
-from mscc.toolchain import Compiled, CpuLevel, find_compiler, lower_entries, resolve_cpu
+from mscc.toolchain import Compiled, CpuLevel, ToolchainError, find_compiler, lower_entries, resolve_cpu
 from mscc.toolchain.cache import cached_library
 from mscc.toolchain.compiler import CODE_FLAGS
 from mscc.toolchain.package import package_name, write_package
 
 STAGES = ("ir", "optimized", "kernels", "memory", "source")
+
+
+def _cpu_for_sources(name: str) -> CpuLevel:
+    try:
+        return resolve_cpu(name)
+    except ToolchainError as error:
+        raise ToolchainError(
+            f"{error}\nIt is needed here only to identify the processor; --cpu does instead."
+        ) from None
 
 
 def _stage(file: Path, entry_texts: Sequence[str]) -> Exported:
@@ -36,7 +45,7 @@ def _files(name: str, file: Path, exported: Exported, compiled: Compiled, cpu: C
 
 def compile_package(file: Path, folder: Path, entry_texts: Sequence[str], cpu_name: str, *, emit_only: bool) -> str:
     """Writes the folder, and returns what to tell the user."""
-    name, cpu = package_name(folder), resolve_cpu(cpu_name)
+    name, cpu = package_name(folder), _cpu_for_sources(cpu_name) if emit_only else resolve_cpu(cpu_name)
     if not emit_only:
         find_compiler()
     exported = _stage(file, entry_texts)
@@ -64,17 +73,20 @@ def _summary(folder: Path, name: str, exported: Exported, cpu: CpuLevel) -> str:
         else f"{name}.cpp (for {cpu.name}, not built)"
     )
     first = exported.signatures[0]
+    call = f"{name}.{first.name}({', '.join(first.arguments)})"
     lines = [
         f"Wrote {folder}: {built}, and {len(exported.weights)} weights ({_size(folder / 'weights.safetensors')})",
         *(f"  {entry['signature']}" for entry in json.loads((folder / "manifest.json").read_bytes())["entries"]),
-        f"From Python, with {folder.parent}/ on sys.path:  import {name}; {name}.{first.name}({', '.join(first.arguments)})",
-        f"From C, as {name}.h describes:  cc main.c -I{shown} -L{shown} -l{name}",
     ]
     if not library.exists():
-        lines.insert(
-            -2,
-            f"Build it first:  cmake -S {shown} -B build -DBUILD_SHARED_LIBS=ON && cmake --build build && cp build/lib{name}.so {shown}",
+        lines.append(
+            f"Build it first:  cmake -S {shown} -B build -DBUILD_SHARED_LIBS=ON && cmake --build build"
+            f" && cp build/lib{name}.so {shown}"
         )
+    lines += [
+        f"From Python, with {folder.parent}/ on sys.path:  import {name}; {call}",
+        f"From C, as {name}.h describes:  cc main.c -I{shown} -L{shown} -l{name}",
+    ]
     return "\n".join(lines)
 
 
@@ -82,7 +94,7 @@ def inspect_stage(file: Path, entry_texts: Sequence[str], stage: str, cpu_name: 
     exported = _stage(file, entry_texts)
     if stage == "ir":
         return "\n\n".join(format_function(entry.function) for entry in exported.entries)
-    cpu = resolve_cpu(cpu_name)
+    cpu = _cpu_for_sources(cpu_name)
     compiled = lower_entries(exported.entries, cpu)
     if stage == "optimized":
         return "\n\n".join(format_function(entry.function) for entry in compiled.optimized)

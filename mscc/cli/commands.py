@@ -6,6 +6,7 @@ import functools
 import importlib.util
 import os
 import runpy
+import signal
 import sys
 import traceback
 from collections.abc import Callable
@@ -34,7 +35,7 @@ def _reports_errors(command: Callable[..., None]) -> Callable[..., None]:
     def run(debug: bool, **options: Any) -> None:
         try:
             command(**options)
-        except Exception as error:
+        except (Exception, SystemExit) as error:  # The user's code must not end a build in silence.
             if debug or _wants_debug() or isinstance(error, BrokenPipeError):
                 raise
             text = str(error) if isinstance(error, _PLAIN_ERRORS) else f"{type(error).__name__}: {error}"
@@ -82,6 +83,8 @@ def main(debug: bool) -> None:
 @_reports_errors
 def compile_command(file: Path, output: Path, entries: tuple[str, ...], target: str, cpu: str, emit_only: bool) -> None:
     """Compile FILE into a folder that is a Python package and a C library."""
+    # As an exception, a request to stop also removes what is half written.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     click.echo(compile_package(file, output, entries, cpu, emit_only=emit_only))
 
 
@@ -107,6 +110,7 @@ def run_command(strict: bool, debug: bool, arguments: tuple[str, ...]) -> None:
         raise click.UsageError("give a script, or -m and a module")
     target = arguments[is_module]
     compat.install()
+    sys.path.insert(0, str(Path(compat.__file__).with_name("_workers")))
     if strict:
         set_context(jit_syntax_level=STRICT)
     sys.argv = list(arguments[is_module:])

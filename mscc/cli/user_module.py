@@ -41,7 +41,8 @@ def import_file(path: Path) -> ModuleType:
 
 def _describe(error: BaseException) -> str:
     if isinstance(error, SyntaxError):
-        return f"SyntaxError: {error.msg}\n  {Path(error.filename or '').name}:{error.lineno}\n    {(error.text or '').strip()}".rstrip()
+        place = f"{Path(error.filename or '').name}:{error.lineno}"
+        return f"SyntaxError: {error.msg}\n  {place}\n    {(error.text or '').strip()}".rstrip()
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     places = [
         f"\n  {Path(summary.filename).name}:{summary.lineno}, in {summary.name}\n    {summary.line}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import keyword
 import math
@@ -9,6 +10,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace as Record
 from typing import Any
+
+import numpy as np
 
 from mscc.codegen import spelling
 from mscc.codegen.program import describe_program
@@ -23,7 +26,7 @@ from mscc.version import __version__
 
 FORMAT_VERSION = 1
 # What the C API and the Python package call their own parts.
-_TAKEN_NAMES = {"create", "destroy", "save", "last_error", "model", "python_bridge", "Model", "state_dict"}
+_TAKEN_NAMES = {"create", "destroy", "save", "last_error", "model", "python_bridge", "build_id", "Model", "state_dict"}
 
 
 @dataclass
@@ -49,10 +52,14 @@ def package_files(
         weights=module.weights,
         weights_header=[spelling.string(piece) for piece in header_pieces(module.weights)],
     )
+    source = render("package/library.cpp.j2", package=package, program=describe_program(module))
+    # Python's files tell the library how large its outputs are, so they must never meet another build's library.
+    package.build_id = hashlib.sha256(f"{source}{[entry.manifest for entry in described]!a}".encode()).hexdigest()[:16]
     manifest = {
         "generator": "mscc",
         "generator_version": __version__,
         "format_version": FORMAT_VERSION,
+        "build_id": package.build_id,
         "name": name,
         "source": source_name,
         "target": "cpu",
@@ -61,7 +68,7 @@ def package_files(
         "weights": [_tensor_record(weight.name, weight.type) for weight in module.weights],
     }
     return {
-        f"{name}.cpp": render("package/library.cpp.j2", package=package, program=describe_program(module)),
+        f"{name}.cpp": source,
         f"{name}.h": render("package/library.h.j2", package=package),
         **{
             file: render(f"package/{file}.j2", package=package)
@@ -82,7 +89,8 @@ def _tensor_record(name: str, type: TensorType) -> dict[str, Any]:
 def _type_of(entry: PackageEntry, argument: Argument) -> TensorType:
     if argument.shape is None:
         raise NotImplementedError(
-            f"the size of an output of `{entry.name}` depends on data, so a C caller could not make room for it; "
+            f"the size of an output of `{entry.name}` depends on data, or is no plain formula in its named sizes, "
+            "so a C caller could not make room for it; "
             "return a tensor of fixed size together with a count or a mask"
         )
     return TensorType(argument.var.dtype, argument.shape)
@@ -160,10 +168,13 @@ def _spell_tree(tree: Any, spell_leaf: Callable[[Leaf], str]) -> str:
     if isinstance(tree, Leaf):
         return spell_leaf(tree)
     if isinstance(tree, dict):
-        return f"{{{', '.join(f'{_spell_tree(key, spell_leaf)}: {_spell_tree(item, spell_leaf)}' for key, item in tree.items())}}}"
+        pairs = (f"{_spell_tree(key, spell_leaf)}: {_spell_tree(item, spell_leaf)}" for key, item in tree.items())
+        return f"{{{', '.join(pairs)}}}"
     if isinstance(tree, tuple | list):
         items = ", ".join(_spell_tree(item, spell_leaf) for item in tree)
         return f"[{items}]" if isinstance(tree, list) else f"({items}{',' * (len(tree) == 1)})"
+    if isinstance(tree, np.bool_ | np.integer | np.floating):
+        return f"_native.np.dtype('{tree.dtype.name}').type({_spell_tree(tree.item(), spell_leaf)})"
     if type(tree) is float and not math.isfinite(tree):
         return f"_native.np.float64('{tree}').item()"
     if tree is None or type(tree) in (bool, int, float, str):
@@ -190,4 +201,6 @@ def _annotation(tree: Any, annotate_leaf: Callable[[Leaf], str]) -> str:
         is_flat = all(isinstance(item, Leaf) for item in (tree.values() if isinstance(tree, dict) else tree))
         item = kinds.pop() if len(kinds) == 1 and is_flat else "Any"
         return f"list[{item}]" if isinstance(tree, list) else f"dict[Any, {item}]"
+    if isinstance(tree, np.generic):
+        return "np.generic"
     return "None" if tree is None else type(tree).__name__

@@ -74,17 +74,24 @@ def _result_tree(name: str, pattern: Pattern, positions: Iterator[int]) -> Any:
             return dict(zip((key.thing for key in pattern.keys), items, strict=True))
         return items if pattern.kind is list else tuple(items)
     if isinstance(pattern, Either):
-        problem = f"returns {describe_for_user(pattern)}, depending on a run-time condition; return one structure, dtype and rank on every path"
+        problem = (
+            f"returns {describe_for_user(pattern)}, depending on a run-time condition; "
+            "return one structure, dtype and rank on every path"
+        )
     else:
-        problem = "returns an object, a NumPy array, or a list that a loop fills; return tensors, and join such a list with `ops.stack`"
+        problem = (
+            "returns an object, a NumPy array, or a list that a loop fills; "
+            "return tensors, and join such a list with `ops.stack`"
+        )
     raise Refusal(f"a C function has one signature, but `{name}` {problem}")
 
 
 def _name_weights(calls: Sequence[StagedCall]) -> None:
     """Each keeps its own name where no other has it. The others are told apart by how the program reaches them."""
-    paths = {
-        weight: call.stage.guards.label(capture.tensor) for call in calls for weight, capture in call.weights.items()
-    }
+    paths: dict[Weight, str] = {}
+    for call in calls:
+        for weight, capture in call.weights.items():
+            paths.setdefault(weight, call.stage.guards.label(capture.tensor))
     names = [weight.name for weight in paths]
     taken = {name for name in names if names.count(name) == 1}
     for weight, path in paths.items():

@@ -11,6 +11,9 @@ import ctypes
 import functools
 import json
 import os
+import shutil
+import tempfile
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from ctypes import CFUNCTYPE, POINTER, PYFUNCTYPE, c_char_p, c_int, c_void_p, py_object
 from pathlib import Path
@@ -39,7 +42,14 @@ _PYTHON_FUNCTIONS = (
     "PyEval_SaveThread",
     "PyEval_RestoreThread",
 )
-_ERRORS: dict[int, type[Exception]] = {1: ValueError, 2: MemoryError, 3: IndexError, 5: OSError, 6: RecursionError}
+_ERRORS: dict[int, type[Exception]] = {
+    1: ValueError,
+    2: MemoryError,
+    3: IndexError,
+    5: OSError,
+    6: RecursionError,
+    7: OSError,
+}
 # More than a pthread_mutex_t takes on any system.
 _Lock = ctypes.c_uint64 * 16
 
@@ -115,7 +125,8 @@ class Handle:
 
     def builtin(self, entry: int, outputs: Sequence[tuple[str, Sequence[Any] | None]]) -> Builtin:
         """`outputs` gives each one's dtype and shape."""
-        dtypes, shapes = (py_object * len(outputs))(), (py_object * len(outputs))()
+        objects: Any = py_object * len(outputs)
+        dtypes, shapes = objects(), objects()
         for position, (dtype, shape) in enumerate(outputs):
             dtypes[position] = np.dtype(dtype)
             if shape is not None and all(isinstance(size, int) for size in shape):
@@ -127,21 +138,43 @@ class Handle:
         return builtin
 
 
+def _load_library(path: Path, name: str, build_id: str) -> ctypes.CDLL:
+    def is_this_build(library: ctypes.CDLL) -> bool:
+        symbol = f"{name}_build_id"
+        return hasattr(library, symbol) and function_of(library, symbol, c_char_p)() == build_id.encode()
+
+    advice = "build it with CMake (BUILD_SHARED_LIBS=ON) and put it there"
+    if not path.exists():
+        raise OSError(f"{path} is missing; {advice}")
+    library = ctypes.CDLL(str(path))
+    if not is_this_build(library):
+        # For a path that it has loaded before, the system gives the same library, even if the file is new.
+        with tempfile.NamedTemporaryFile(prefix=f"{build_id}-", suffix=".so") as copy:
+            shutil.copyfile(path, copy.name)
+            library = ctypes.CDLL(copy.name)
+    if not is_this_build(library):
+        raise OSError(f"{path} was built from other sources than those beside it; {advice}")
+    return library
+
+
 class _Package:
     """The manifest and the library in one folder."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, build_id: str) -> None:
         self.manifest = json.loads((folder / "manifest.json").read_bytes())
+        if self.manifest.get("build_id") != build_id:
+            raise OSError(f"{folder} was compiled again after it was imported; reload it with importlib.reload")
         name = self.manifest["name"]
-        path = folder / f"lib{name}.so"
-        if not path.exists():
-            raise OSError(f"{path} is missing; build it with CMake (BUILD_SHARED_LIBS=ON) and put it there")
-        library = ctypes.CDLL(str(path))
-        self.bridge = connect(library, f"{name}_python_bridge")
+        library = self._library = _load_library(folder / f"lib{name}.so", name, build_id)
         self.create = function_of(library, f"{name}_create", c_int, c_char_p, POINTER(c_void_p))
         self.save = function_of(library, f"{name}_save", c_int, c_void_p, c_char_p)
         self.destroy = function_of(library, f"{name}_destroy", None, c_void_p)
         self._last_error = function_of(library, f"{name}_last_error", c_char_p)
+
+    @functools.cached_property
+    def bridge(self) -> Bridge:
+        """Not to be used until `create` has found that this processor can run the library."""
+        return connect(self._library, f"{self.manifest['name']}_python_bridge")
 
     def check(self, status: int) -> None:
         if status:
@@ -155,8 +188,10 @@ _open_package = functools.cache(_Package)
 class PackagedModel:
     """The base of a generated package's `Model`."""
 
+    _build_id: str
+
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
-        package = self._package = _open_package(_FOLDER)
+        package = self._package = _open_package(_FOLDER, self._build_id)
         address = c_void_p()
         package.check(package.create(os.fsencode(_FOLDER / "weights.safetensors" if path is None else path), address))
         self._handle = Handle(package.bridge, address.value or 0, package.destroy)
@@ -194,13 +229,25 @@ class PackagedModel:
         return outputs
 
 
+def made_once(make: Callable[[], PackagedModel]) -> Callable[[], PackagedModel]:
+    """A cache alone would let each of several first callers make a model of its own."""
+    lock, remembered = threading.Lock(), functools.cache(make)
+
+    @functools.cache
+    def get() -> PackagedModel:
+        with lock:
+            return remembered()
+
+    return get
+
+
 def _conform(entry: str, spec: dict[str, Any], value: Any, dims: dict[str, int]) -> Array:
     """`value` as the array that `spec` describes. Floats may be rounded, but no integer changes."""
     what, dtype, array = f"{entry}(): `{spec['name']}`", np.dtype(spec["dtype"]), np.asarray(value)
     allowed = {"b": "b", "i": "biu", "u": "biu", "f": "biuf"}[dtype.kind]
     if array.dtype.kind not in allowed and array.size:
         raise TypeError(f"{what} must hold {dtype}, not {array.dtype}")
-    converted = np.require(array, dtype, "CA")
+    converted = np.require(array, dtype, ("C", "A"))
     if (
         dtype.kind in "iu"
         and array.size

@@ -15,7 +15,7 @@ from mscc.toolchain.compiler import CpuLevel, find_compiler
 
 
 def cache_directory() -> Path:
-    """MSCC_CACHE_DIR, or `mscc` in the user's cache. If that cannot be written, a folder that lasts for this process."""
+    """MSCC_CACHE_DIR, or `mscc` in the user's cache. If that cannot be written, a folder for this process alone."""
     named = os.environ.get("MSCC_CACHE_DIR")
     directory = Path(named or os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "mscc"))
     try:
@@ -28,7 +28,12 @@ def cache_directory() -> Path:
 @functools.cache
 def _temporary_directory() -> Path:
     directory, owner = tempfile.mkdtemp(prefix="mscc-"), os.getpid()
-    atexit.register(lambda: os.getpid() == owner and shutil.rmtree(directory, ignore_errors=True))
+
+    @atexit.register
+    def remove() -> None:
+        if os.getpid() == owner:  # Not in a forked child.
+            shutil.rmtree(directory, ignore_errors=True)
+
     return Path(directory)
 
 

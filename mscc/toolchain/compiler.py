@@ -6,6 +6,7 @@ import functools
 import os
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -77,11 +78,15 @@ class Compiler:
             str(library),
         ]
         done = subprocess.run(command, capture_output=True, text=True, errors="replace", stdin=subprocess.DEVNULL)
-        if done.returncode != 0:
-            output = "\n".join(done.stderr.splitlines()[:30])
-            raise ToolchainError(
-                f"`{shlex.join(self.command)}` failed with status {done.returncode} on {source.name}:\n{output}"
-            )
+        if done.returncode != 0 or not library.exists():
+            summary = f"`{shlex.join(self.command)}` {_failure(done.returncode)} while building {source.name}"
+            raise ToolchainError("\n".join([summary, *done.stderr.splitlines()[:30]]))
+
+
+def _failure(status: int) -> str:
+    if status < 0:
+        return f"was ended by signal {-status} ({signal.strsignal(-status)})"
+    return f"failed with status {status}" if status else "wrote no library"
 
 
 def find_compiler() -> Compiler:
@@ -91,15 +96,20 @@ def find_compiler() -> Compiler:
 
 @functools.cache
 def _find(named: str, path: str | None) -> Compiler:
-    candidates = (
-        [[named] if os.path.isfile(named) else shlex.split(named)] if named.strip() else [["c++"], ["g++"], ["clang++"]]
-    )
+    candidates = [_words(named)] if named.strip() else [["c++"], ["g++"], ["clang++"]]
     for program, *options in candidates:
         if found := shutil.which(program, path=path):
             return _probe((found, *options))
-    raise ToolchainError(
-        f"{f'CXX names `{named}`, which was not found' if named.strip() else 'no C++ compiler was found'}. {_HOW_TO_GET_ONE}"
-    )
+    problem = f"CXX names `{named}`, which was not found" if named.strip() else "no C++ compiler was found"
+    raise ToolchainError(f"{problem}. {_HOW_TO_GET_ONE}")
+
+
+def _words(command: str) -> list[str]:
+    """CXX is a path, which may have spaces or quotes in it, or else a command as a shell would read it."""
+    try:
+        return [command] if os.path.isfile(command) else shlex.split(command)
+    except ValueError:
+        return [command]
 
 
 def _probe(command: tuple[str, ...]) -> Compiler:

@@ -8,6 +8,7 @@ import keyword
 import os
 import re
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from importlib import resources
@@ -21,18 +22,30 @@ from mscc.ir import Weight
 from mscc.ir.dtypes import Array
 
 _MANIFEST = "manifest.json"
+# NAME.h would hide a system header, libNAME.so a system library, and NAME_OK or NAME_create is already in POSIX.
+_TAKEN_IN_C = """alloca cpuid ctype endian fcntl features float inttypes limits malloc memory pthread stdarg stdbool
+    stddef stdint stdio stdlib strings unistd wchar c m f r w x sem timer"""
+_TAKEN_IN_CMAKE = "all clean help install"
+_TAKEN = {"mscc", "numpy", *_TAKEN_IN_C.split(), *_TAKEN_IN_CMAKE.split(), *sys.stdlib_module_names, *keyword.kwlist}
 
 
 def package_name(folder: Path) -> str:
     """Checks that mscc may write `folder`, and returns its name."""
     name = Path(os.path.abspath(folder)).name
-    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name) or keyword.iskeyword(name) or name in ("mscc", "numpy"):
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
         raise ValueError(
             f"the output folder's name, `{name}`, becomes a Python package and a C prefix; "
-            "use letters, digits and underscores, start with a letter, and avoid names that are taken"
+            "use letters, digits and underscores, and start with a letter"
+        )
+    if name in _TAKEN:
+        raise ValueError(
+            f"the output folder's name, `{name}`, already means something in Python, C or CMake; "
+            f"choose another, such as `{name}_net`"
         )
     if folder.exists() and not (folder.is_dir() and (_is_ours(folder) or not any(folder.iterdir()))):
         raise FileExistsError(f"{folder} exists, and mscc did not write it; choose another -o, or remove it yourself")
+    if Path.cwd().is_relative_to(folder.resolve()):
+        raise ValueError(f"the folder `{name}` is replaced as a whole, so run mscc from outside it")
     return name
 
 

@@ -4,6 +4,13 @@
 #include "pool.h"
 #include "weights_file.h"
 
+// For what must run even on a processor that the rest of the library was not built for.
+#ifdef __x86_64__
+#define MSCC_ANY_CPU __attribute__((target("no-avx,no-bmi,no-bmi2")))
+#else
+#define MSCC_ANY_CPU
+#endif
+
 namespace mscc {
 namespace {
 
@@ -19,10 +26,26 @@ inline int finish(const Model& model, int status) {
   return status;
 }
 
+// Follows the codes of `Status`. Only a shipped library can meet a processor that it was not built for.
+constexpr int kWrongCpu = 7;
+
+MSCC_ANY_CPU inline int check_processor() {
+  const char* message = nullptr;
+#ifdef __AVX2__
+  __builtin_cpu_init();
+#ifdef __AVX512BW__
+  if (!__builtin_cpu_supports("avx512bw")) message = "this processor lacks AVX-512; compile again with --cpu avx2";
+#endif
+  if (!__builtin_cpu_supports("avx2")) message = "this processor lacks AVX2; compile again with --cpu sse2";
+#endif
+  if (!message) return kOk;
+  __builtin_strcpy(last_error, message);
+  return kWrongCpu;
+}
+
 template <class Handle>
-int create_model(const Program& program, const char* path, Handle** handle) {
+__attribute__((noinline)) int create_model(const Program& program, const char* path, Handle** handle) {
   if (!handle) return refuse(kBadArgument, "the place for the model is a null pointer");
-  *handle = nullptr;
   if (!path && program.weight_count) return refuse(kBadArgument, "this model needs the path of its weights");
   Model* model = Model::create(program, shared_threads());
   if (!model) return refuse(kOutOfMemory, "out of memory");

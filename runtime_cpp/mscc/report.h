@@ -74,14 +74,22 @@ class Text {
     format.kind == 'u' ? add("%llu", bits) : add("%lld", static_cast<long long>(bits << unused) >> unused);
   }
 
-  // The fewest digits that read back as the same number.
+  static double read_back(const char* digits, int bytes) {
+    const double value = strtod(digits, nullptr);
+    return bytes == 8 ? value : bytes == 4 ? strtof(digits, nullptr) : to_float(to_half(value));
+  }
+
+  // The fewest digits that read back as the same number, laid out as Python's `repr` would.
   void add_float(double value, int bytes) {
+    if (value != value) return add("nan");
     char digits[32];
-    for (int precision = 6; precision <= 17; ++precision) {
-      snprintf(digits, sizeof digits, "%.*g", precision, value);
-      if (bytes == 8 ? strtod(digits, nullptr) == value : strtof(digits, nullptr) == value) break;
-    }
-    add("%s%s", digits, strpbrk(digits, ".en") ? "" : ".0");
+    int decimals = -1;
+    do snprintf(digits, sizeof digits, "%.*e", ++decimals, value);
+    while (decimals < 16 && read_back(digits, bytes) != value);
+    const char* mark = strchr(digits, 'e');
+    const int exponent = mark ? atoi(mark + 1) : 0;
+    if (!mark || exponent < -4 || exponent >= 16) return add("%s", digits);
+    add("%.*f", static_cast<int>(greater(decimals - exponent, 1)), strtod(digits, nullptr));
   }
 
   FILE* file_ = nullptr;
