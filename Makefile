@@ -1,0 +1,38 @@
+# Each target sets up what it needs in .venv. Choose the interpreter with `make PYTHON=python3.13 ...`.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# More arguments for pytest, as in `make test TESTS="tests/test_cli.py -x"`.
+TESTS ?=
+
+test golden demo: export MSCC_CACHE_DIR := $(abspath build/cache)
+
+.PHONY: test demo golden lint clean
+
+test: $(VENV)/.has-test
+	$(BIN)/python -m pytest -n auto --dist worksteal $(TESTS)
+
+demo: $(VENV)/.has-demo
+	$(BIN)/mscc compile examples/digits/model.py -o out/digits \
+		--entry 'train_step(f32[B,64], i32[B])' --entry 'classify(f32[B,64])'
+	PYTHONPATH=out $(BIN)/python examples/digits/train.py
+
+golden: $(VENV)/.has-test
+	$(BIN)/python tests/test_golden.py
+
+lint: $(VENV)/.has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+clean:
+	rm -rf build dist out $(VENV)
+
+# One stamp for each of pyproject.toml's extras.
+$(VENV)/.has-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	@touch $@
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
