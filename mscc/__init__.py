@@ -2,10 +2,23 @@
 
 from mscc import amp, context, dtype, nn, numpy, ops
 from mscc.dtype import dtype_to_nptype, dtype_to_pytype, get_py_obj_dtype, pytype_to_dtype
-from mscc.frontend.autodiff import grad, value_and_grad
-from mscc.frontend.context import COMPATIBLE, GRAPH_MODE, LAX, PYNATIVE_MODE, STRICT, get_context, set_context, set_device
-from mscc.frontend.jit import CallbackWarning, RecompileWarning, enable_dynamic, jit, jit_class
 from mscc.frontend.arguments import Symbol, mutable
+from mscc.frontend.functional.grad import get_grad, grad, value_and_grad
+from mscc.frontend.functional.gradient_tape import GradientTape
+from mscc.frontend.functional.jacobians import jacfwd, jacrev, jvp, vjp
+from mscc.frontend.functional.recompute import recompute
+from mscc.frontend.functional.vmap import vmap
+from mscc.frontend.context import (
+    COMPATIBLE,
+    GRAPH_MODE,
+    LAX,
+    PYNATIVE_MODE,
+    STRICT,
+    get_context,
+    set_context,
+    set_device,
+)
+from mscc.frontend.jit import CallbackWarning, RecompileWarning, enable_dynamic, jit, jit_class
 from mscc.frontend.parameter import Parameter, ParameterTuple
 from mscc.frontend.tensor import Tensor
 from mscc.ir.dtypes import bool_, float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64

@@ -29,7 +29,7 @@ class Expressions:
         return self.names[var]
 
     def introduce(self, var: Var) -> str:
-        self.names[var] = self.namer.fresh(var.name)
+        self.names[var] = "tile" if var.record == "Tile" else self.namer.fresh(var.name)
         return self.names[var]
 
     def declare(self, var: Var, *, is_param: bool = False) -> str:

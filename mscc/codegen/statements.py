@@ -74,6 +74,11 @@ class Statements(Expressions):
                     yield from self.lines(ir.Let(pointer, place))
             case ir.Try():
                 yield self._try(statement)
+            case ir.ForEachExample(example, count, call):
+                self.headers.add("examples")
+                with self.namer.scope():
+                    name = self.introduce(example)
+                    yield Line(kind="examples", example=name, count=self.dim(count), call=self._try(call).call)
             case ir.Report():
                 yield self._report(statement)
             case _:

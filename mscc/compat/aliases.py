@@ -13,16 +13,17 @@ from typing import Any
 
 # MindSpore offers one name under many paths, and programs use them all.
 _SOURCES = {
-    r"": ("mscc",),
+    r"": ("mscc.compat.strict", "mscc"),
     r"\.(context|dtype|numpy|amp)": (r"mscc.\1",),
     r"\.common\.dtype": ("mscc.dtype",),
     r"\.common\.initializer": ("mscc.common.initializer",),
     r"\.common\.api": ("mscc", "mscc.compat.internals"),
     r"\.common(\.(tensor|parameter|mutable|seed|symbol|jit_config|recompute))?": ("mscc", "mscc.dtype"),
-    r"\.nn(\.(cell|layer|optim|loss|wrap|grad)(\.(basic|container|activation|adam|momentum|sgd|optimizer|cell_wrapper|cell_grad))?)?": (
-        "mscc.nn",
-    ),
-    r"\.ops(\.(operations|functional|function|composite|primitive|auto_generate)(\.(_?\w+_(ops|func)|base|grad))?)?": (
+    r"\.nn(\.(cell|layer|optim|loss|wrap|grad)"
+    r"(\.(basic|container|activation|adam|momentum|sgd|optimizer|cell_wrapper|cell_grad))?)?": ("mscc.nn",),
+    r"\.ops(\.(operations|functional|function|composite|primitive|auto_generate)"
+    r"(\.(_?\w+_(ops|func)|base|grad(\.grad_func)?))?)?": (
+        "mscc.compat.strict",
         "mscc.ops",
     ),
 }
@@ -35,16 +36,18 @@ def _sources_of(name: str) -> list[str]:
     return []
 
 
+def _names_of(module: ModuleType) -> list[str]:
+    return getattr(module, "__all__", None) or dir(module)
+
+
 class _Alias(ModuleType):
     """A module of its own, since importing `mindspore.common.tensor` would otherwise replace `mscc.tensor`."""
 
     def __getattr__(self, name: str) -> Any:
         sources = [importlib.import_module(source) for source in _sources_of(self.__name__)]
         if name == "__all__":
-            return [
-                each for source in sources for each in getattr(source, name, dir(source)) if not each.startswith("_")
-            ]
-        holder = next((source for source in sources if hasattr(source, name)), sources[0])
+            return [each for source in sources for each in _names_of(source) if not each.startswith("_")]
+        holder = next((source for source in sources if name in _names_of(source)), sources[-1])
         is_plain = hasattr(holder, name) and not isinstance(getattr(holder, name), ModuleType)
         if not is_plain and _sources_of(f"{self.__name__}.{name}"):
             return importlib.import_module(f"{self.__name__}.{name}")

@@ -79,6 +79,11 @@ def terms_of(dim: Dim) -> tuple[Term, ...]:
     return dim.terms if isinstance(dim, Polynomial) else (((), dim),)
 
 
+def positive_first(dim: Dim) -> list[Term]:
+    """Its terms in the order in which a person would write them."""
+    return sorted(terms_of(dim), key=lambda term: term[1] < 0)
+
+
 def _collect(terms: Iterable[Term]) -> Dim:
     sums: dict[Monomial, int] = {}
     for monomial, coefficient in terms:
@@ -150,7 +155,7 @@ def substitute(item: Any, replace: Callable[[Any], Dim]) -> Any:
 def format_dim(dim: Dim, spell: Callable[[Any], str]) -> str:
     """An expression that is valid in both Python and C++."""
     text = ""
-    for monomial, coefficient in terms_of(dim):
+    for monomial, coefficient in positive_first(dim):
         factors = [spell(symbol) for symbol in monomial]
         if abs(coefficient) != 1 or not factors:
             factors.append(str(abs(coefficient)))

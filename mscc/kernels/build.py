@@ -56,9 +56,7 @@ class _GraphBuilder(NodeBuilder):
                 self.steps.append(Copy(graph.outputs[-1], source))
                 published.append(graph.outputs[-1].whole)
         self._assign_together(graph.updated, entry.updates)
-        graph.execution_order = fuse(self.steps)
-        if published:
-            graph.execution_order.append(Publish(published, [], None))
+        graph.execution_order = fuse([*self.steps, *([Publish(published, [], None)] if published else [])])
 
     def _parameter(self, value: Value, role: Role) -> Buffer:
         buffer = Buffer(self.type(value), value.name, role)
@@ -98,7 +96,8 @@ class _GraphBuilder(NodeBuilder):
         if isinstance(op.operator, p.Effect):
             step: Step = EffectCall(operands, results, op.location, effect=op.operator, action=op.attrs["action"])
         else:
-            step = GraphCall(operands, results, op.location, callee=self._graphs[op.attrs["callee"]])
+            each = {"examples": self.dims(op.attrs["size"]), "mapped": op.attrs["mapped"]} if "size" in op.attrs else {}
+            step = GraphCall(operands, results, op.location, callee=self._graphs[op.attrs["callee"]], **each)
         self.steps.append(step)
 
     def _branch(self, op: Op) -> None:

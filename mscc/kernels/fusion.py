@@ -8,7 +8,9 @@ a value that others need too is one more output.
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass
+from itertools import pairwise
 
 from mscc.ir import Dim
 from mscc.kernels.buffers import Access, Buffer, Role
@@ -53,7 +55,7 @@ class _Edge:
 
 
 def _spread(producer: Node, consumer: Node, access: Access) -> Dim | None:
-    if producer.partial or producer.kind in (Kind.COLUMN, Kind.TOTAL) or access.buffer.is_scalar:
+    if producer.partial or producer.kind in (Kind.COLUMN, Kind.TOTAL):
         return None
     if not any(access is streamed for streamed in consumer.streamed) or consumer.kind is Kind.SCATTER:
         return None
@@ -69,24 +71,36 @@ class _Fusion:
     def __init__(self, steps: list[Step]) -> None:
         self._groups = [_Group(position, step) for position, step in enumerate(steps)]
         self._edges: list[_Edge] = []
+        self._readers = Counter(buffer for step in steps for buffer in set(step.reads()))
         self._nodes = {step.nodes[0]: position for position, step in enumerate(steps) if isinstance(step, Kernel)}
 
     def run(self) -> list[Step]:
         self._find_dependencies()
-        for edge in sorted(self._edges, key=_priority):
+        for edge in sorted(reversed(self._edges), key=_priority):
             self._try_fuse(edge.source.current(), edge.target.current())
+        self._fuse_lone_reductions()
         groups = sorted((group for group in self._groups if group.merged_into is None), key=lambda g: g.position)
         steps = [group.step for group in groups]
         read = {buffer for step in steps for buffer in step.reads()}
         for step in steps:
             if isinstance(step, Kernel):
                 step.nodes.sort(key=self._nodes.__getitem__)
-                step.stored = [
-                    node
-                    for node in step.nodes
-                    if node.partial or node.output.buffer.is_scalar or node.output.buffer in read
-                ]
+                step.stored = [node for node in step.nodes if node.partial or node.output.buffer in read]
         return steps
+
+    def _fuse_lone_reductions(self) -> None:
+        """A reduction that found no kernel through its data joins one that streams the same input."""
+        streams: dict[Buffer, list[_Group]] = {}
+        for group in self._groups:
+            if group.merged_into is None and isinstance(group.step, Kernel) and group.step.size != 1:
+                accesses = (a for node in group.step.nodes if node.size == group.step.size for a in node.streamed)
+                for buffer in dict.fromkeys(access.buffer for access in accesses if access.is_whole):
+                    streams.setdefault(buffer, []).append(group)
+        for groups in streams.values():
+            for pair in pairwise(groups):
+                early, late = sorted((group.current() for group in pair), key=lambda group: group.position)
+                if early.kinds <= _REDUCTIONS or late.kinds <= _REDUCTIONS:
+                    self._try_fuse(early, late)
 
     def _find_dependencies(self) -> None:
         writer: dict[Buffer, _Group] = {}
@@ -127,10 +141,18 @@ class _Fusion:
                 self._edges.append(edge)
 
     def _depend_on_data(self, source: _Group, target: _Group, buffer: Buffer) -> None:
-        if not (isinstance(source.step, Kernel) and isinstance(target.step, Kernel)) or buffer.is_scalar:
+        if not (isinstance(source.step, Kernel) and isinstance(target.step, Kernel)):
             self._depend(source, target, None)
             return
         (producer,), (consumer,) = source.step.nodes, target.step.nodes
+        if buffer.is_scalar:
+            # Scalars are the driver's own statements. One that has no name and one use is written inside its user.
+            is_inner = all(node.kind is Kind.MAP and node.size == 1 for node in (producer, consumer))
+            is_inner &= (
+                not (buffer.name or producer.partial) and self._readers[buffer] == 1 and buffer not in consumer.sizes()
+            )
+            self._depend(source, target, 1 if is_inner else None, 1)
+            return
         for access in consumer.inputs:
             if access.buffer is buffer:
                 self._depend(source, target, _spread(producer, consumer, access), buffer.type.size)
@@ -143,7 +165,7 @@ class _Fusion:
         if len(first.nodes) + len(second.nodes) > MAX_NODES:
             return
         spreads = {edge.spread for edge in late.incoming if edge.source.current() is early}
-        if None in spreads:
+        if None in spreads or Kind.SCATTER in early.kinds | late.kinds:
             return
         widths = {cols for cols in (*(spreads - {1}), first.cols, second.cols) if cols is not None}
         if len(widths) > 1:
@@ -159,7 +181,11 @@ class _Fusion:
 
 
 def _priority(edge: _Edge) -> tuple[bool, int]:
-    """The largest tensors first; one of run-time size is taken to be larger than any other."""
+    """The largest tensors first; one of run-time size is taken to be larger than any other.
+
+    Among equals the latest goes first, so that an operation joins the kernel that needs it, and is not computed
+    early and kept.
+    """
     return (True, -edge.size) if isinstance(edge.size, int) else (False, -edge.size.terms[0][1])
 
 

@@ -187,7 +187,14 @@ class RoutineCall(Opaque):
 @dataclass(eq=False, kw_only=True)
 class GraphCall(Opaque):
     callee: KernelGraph
+    # To call it for each of this many examples, which the results and the `mapped` operands have as their first axis.
+    examples: Dim | None = None
+    mapped: tuple[bool, ...] = ()
     may_fail = True
+
+    def reads(self) -> Iterator[Buffer]:
+        yield from super().reads()
+        yield from buffers_in(self.examples)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -199,9 +206,7 @@ class EffectCall(Opaque):
 
 @dataclass(eq=False)
 class Publish(Opaque):
-    """Hands over the outputs whose sizes the caller could not know. It is the last step."""
-
-    may_fail = True
+    """Hands over the outputs whose sizes the caller could not know."""
 
 
 class Structured(Step):

@@ -15,7 +15,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from mscc.kernels.buffers import Buffer, Role
-from mscc.kernels.graph import Branch, Copy, Kernel, KernelGraph, Kind, Loop, Publish, Step
+from mscc.kernels.graph import Branch, Copy, Kernel, KernelGraph, Kind, Loop, Step
 
 ALIGNMENT = 64
 
@@ -84,7 +84,7 @@ class _Liveness:
                     self._depth -= 1
             else:
                 reads = set(filter(self.is_planned, step.reads()))
-                if step.may_fail and not isinstance(step, Publish):
+                if step.may_fail:
                     reads |= self._updated
                 if record:
                     self._record(step, reads, live)

@@ -30,6 +30,7 @@ from mscc.loops.ir import (
     Scratch,
     Statement,
     Var,
+    variables_in,
 )
 from mscc.loops.nest import Bounds, Nest, combined, total_dtype
 from mscc.loops.operands import Operands, convert
@@ -82,8 +83,9 @@ class KernelSchedule:
         if home not in self._params:
             outer = self._driver.var(buffer)
             written = home in self._written
-            param = Var(buffer.name or ("y" if written else "x"), buffer.dtype, pointer=outer.pointer, mutable=written)
-            self._params[home], self._arguments[param] = param, outer
+            pointer = outer.pointer or written  # A scalar that the kernel writes is passed by address.
+            param = Var(buffer.name or ("y" if written else "x"), buffer.dtype, pointer=pointer, mutable=written)
+            self._params[home], self._arguments[param] = param, outer if pointer == outer.pointer else Address(outer, 0)
         return self._params[home]
 
     def _procedure(self, params: list[Var], body: list[Statement], suffix: str = "") -> Procedure:
@@ -99,7 +101,9 @@ class KernelSchedule:
         return procedure
 
     def _launch(self, body: list[Statement]) -> Launch:
-        params = sorted(self._arguments, key=lambda var: (bool(var.record), var.pointer, var.mutable))
+        used = set(variables_in(body))
+        params = sorted(used.intersection(self._arguments), key=lambda var: var.serial)
+        params.sort(key=lambda var: (bool(var.record), var.pointer, var.mutable))
         return Launch(self._procedure(params, body), [self._arguments[param] for param in params])
 
     def lower(self, pack: Callable[[Access], tuple[int, int] | None]) -> list[Statement]:

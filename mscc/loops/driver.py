@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 
-from mscc.ir import Shape, Weight, symbols_of
+from mscc.ir import Shape, Weight, product, symbols_of
 from mscc.ir.dtypes import int64
 from mscc.kernels import KernelGraph, MemoryPlan, plan_memory
 from mscc.kernels.buffers import Access, Buffer, Role
@@ -28,6 +29,7 @@ from mscc.loops.ir import (
     Comment,
     Do,
     Expr,
+    ForEachExample,
     If,
     Index,
     Let,
@@ -85,6 +87,7 @@ class _Lowering:
         self._vars: dict[Buffer, Var] = {}
         self._operands = Operands(self._var)
         self._declared = set(graph.dims)
+        self._write_counts = Counter(buffer for step in graph.steps() for buffer in step.writes())
         self._loop_depth = 0
 
     def _var(self, buffer: Buffer) -> Var:
@@ -141,6 +144,7 @@ class _Lowering:
                 var, last = self._var(buffer), statements[-1] if statements else None
                 if isinstance(last, Assign) and last.target is var:
                     statements[-1] = Let(var, last.value)
+                    var.mutable = self._write_counts[buffer] > 1
                 else:
                     statements.insert(0, Let(var, None))
         return statements
@@ -203,6 +207,16 @@ class _Lowering:
         size = Index(self._operands.dims(source.type.size))
         return [*reserve, Do(Apply("copy", (self._var(target), self._var(source), size), int64))]
 
+    def _call(self, step: GraphCall, addresses: list[Address], shapes: list[Shape]) -> Statement:
+        if step.examples is None:
+            return Try(step.callee.graph_id, list(addresses))
+        example, mapped = Var("example"), [*step.mapped, *[True] * len(step.results)]
+        arguments: list[Expr] = [
+            Address(address.target, example.dim * self._operands.dims(product(shape[1:]))) if has_axis else address
+            for address, shape, has_axis in zip(addresses, shapes, mapped, strict=True)
+        ]
+        return ForEachExample(example, self._operands.dims(step.examples), Try(step.callee.graph_id, arguments))
+
     def _opaque(self, step: Opaque) -> Statement:
         accesses = [*step.operands, *(result.whole for result in step.results)]
         addresses: list[Address] = [self._operands.address(access) for access in accesses]
@@ -210,7 +224,7 @@ class _Lowering:
             sizes: list[Expr] = [Index(size) for size in self._operands.dims(step.sizes)]
             return Try(step.routine.name, [*addresses, *sizes], step.may_fail, step.location)
         if isinstance(step, GraphCall):
-            return Try(step.callee.graph_id, list(addresses))
+            return self._call(step, addresses, [access.layout.shape for access in accesses])
         views = [
             View(address, self._operands.dims(a.layout.shape)) for address, a in zip(addresses, accesses, strict=True)
         ]

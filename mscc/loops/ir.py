@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from mscc.ir import Dim, DType, Location, Shape, Symbol
+from mscc.ir import Dim, DType, Location, Polynomial, Shape, Symbol, symbols_of
 from mscc.ir.dtypes import float16, float32, int64
 
 
@@ -98,6 +99,19 @@ class Apply:
 
 
 Expr: TypeAlias = Var | Const | Index | Load | Address | Apply
+
+
+def variables_in(item: Any) -> Iterator[Var]:
+    """Every variable that some statements, expressions or dims mention."""
+    if isinstance(item, Var):
+        yield item.owner if isinstance(item, Field) else item
+    elif isinstance(item, Polynomial):
+        yield from variables_in(list(symbols_of(item)))
+    elif isinstance(item, list | tuple):
+        for part in item:
+            yield from variables_in(part)
+    elif isinstance(item, Statement | Index | Load | Address | Apply):
+        yield from variables_in(list(vars(item).values()))
 
 
 class Statement:
@@ -245,6 +259,15 @@ class Try(Statement):
     # Whether the routine takes the text of `location`, for its error message.
     cites: bool = False
     location: Location | None = None
+
+
+@dataclass
+class ForEachExample(Statement):
+    """Makes `call` for each value of `example` below `count`, across threads."""
+
+    example: Var
+    count: Dim
+    call: Try
 
 
 @dataclass

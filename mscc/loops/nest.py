@@ -16,7 +16,7 @@ from mscc.ir.dtypes import float32, float64, int64
 from mscc.kernels.buffers import Access
 from mscc.kernels.graph import Kernel, Kind, Node
 from mscc.loops.addressing import Coordinates, split_runs
-from mscc.loops.ir import Apply, Assign, Comment, Const, Expr, For, Index, Let, Load, Reduce, Statement, Var
+from mscc.loops.ir import Address, Apply, Assign, Comment, Const, Expr, For, Index, Let, Load, Reduce, Statement, Var
 from mscc.loops.operands import Operands, convert, elementwise
 from mscc.loops.passes_over_row import Passes
 
@@ -229,7 +229,12 @@ class Nest:
         if node.kind is Kind.MATMUL:
             assert self.tile is not None
             data, stride = self.tile
-            return Load(data, (self._row - self._bounds.rows[0]) * stride.dim + self._col - self._bounds.cols[0])
+            line, sums = (
+                self._per_row.let("line", Index(self._row - self._bounds.rows[0])),
+                Var("sums", data.dtype, pointer=True),
+            )
+            self._per_row.body.append(Let(sums, Address(data, line.dim * stride.dim)))
+            return Load(sums, self._col - self._bounds.cols[0])
         if node.kind is Kind.GATHER:
             return self._operands.read(node.inputs[0].buffer, self._indexed(node, node.inputs[0], inputs, place))
         if node.kind is Kind.SERIAL:

@@ -26,6 +26,7 @@ from mscc.nn.activations import (
 from mscc.nn.cell import Cell
 from mscc.nn.containers import CellDict, CellList, SequentialCell
 from mscc.nn.convolution import AvgPool2d, BatchNorm1d, BatchNorm2d, Conv1d, Conv2d, Conv3d, MaxPool2d
+from mscc.nn.derivatives import Jvp, Vjp
 from mscc.nn.layers import Dense, Dropout, Embedding, Flatten, Identity, LayerNorm, MatMul
 from mscc.nn.losses import (
     BCELoss,
@@ -69,6 +70,7 @@ __all__ = [
     "HSigmoid",
     "HSwish",
     "Identity",
+    "Jvp",
     "L1Loss",
     "LayerNorm",
     "LeakyReLU",
@@ -97,6 +99,7 @@ __all__ = [
     "Softsign",
     "Tanh",
     "TrainOneStepCell",
+    "Vjp",
     "WithLossCell",
     "get_activation",
 ]

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from mscc.frontend.context import GRAPH_MODE, settings
+from mscc.frontend.functional import custom
+from mscc.frontend.functional.recompute import recompute
 from mscc.frontend.jit import compiled_method
 from mscc.frontend.mutation import assign
 from mscc.frontend.parameter import Parameter
@@ -19,6 +22,12 @@ from mscc.ops.elementwise import cast
 
 C = TypeVar("C", bound="Cell")
 _UNNAMED = "Parameter"
+_Hooks = tuple[Callable[..., Any], ...]
+# The attributes that decide what a call does.
+_CALL_SETTINGS = (
+    *("construct", "bprop", "_compute_dtype", "_recomputes"),
+    *("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks"),
+)
 
 
 def _holds_parameters(value: Any) -> bool:
@@ -26,7 +35,10 @@ def _holds_parameters(value: Any) -> bool:
 
 
 class Cell(Watched):
-    """A layer or a network. A subclass makes its Parameters and Cells in `__init__`, and defines `construct`."""
+    """A layer or a network. A subclass makes its Parameters and Cells in `__init__`, and defines `construct`.
+
+    It may also define `bprop(self, *inputs, out, dout)`, which then gives the gradients of its inputs.
+    """
 
     # Class-level defaults let a subclass set attributes before it calls `__init__`, or never call it.
     training = False
@@ -34,6 +46,11 @@ class Cell(Watched):
     _auto_prefix = True
     # What `to_float` casts float arguments to.
     _compute_dtype: DType | None = None
+    _recomputes = False
+    _forward_pre_hooks: _Hooks = ()
+    _forward_hooks: _Hooks = ()
+    _backward_pre_hooks: _Hooks = ()
+    _backward_hooks: _Hooks = ()
     # What `set_inputs` was given.
     _declared_inputs: tuple[Any, ...] | None = None
     # Both are replaced and never changed, so that every change passes through `Watched.__setattr__`.
@@ -50,18 +67,53 @@ class Cell(Watched):
         raise AttributeError(f"{type(self).__name__} must define construct")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        current.trace.rely_on(self, "_compute_dtype", "construct")
+        current.trace.rely_on(self, *_CALL_SETTINGS)
         if self._compute_dtype is not None:
             args = map_tree(self._cast_float, args)
-        return self._run(args, kwargs)
+        for hook in self._forward_pre_hooks:
+            if (changed := invoke(hook, self, args)) is not None:
+                args = changed if isinstance(changed, tuple) else (changed,)
+        forward = functools.partial(self._run, **kwargs)
+        for hook in self._backward_hooks:
+            forward = custom.with_backward_hook(forward, functools.partial(invoke, hook, self))
+        result = forward(*args)
+        for hook in reversed(self._backward_pre_hooks):
+            result = custom.hooked_result(result, functools.partial(invoke, hook, self))
+        for hook in self._forward_hooks:
+            if (changed := invoke(hook, self, args, result)) is not None:
+                result = changed
+        return result
 
     __call__.only_forwards = True  # type: ignore[attr-defined]
 
-    def _run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _run(self, /, *args: Any, **kwargs: Any) -> Any:
         construct = self.construct
         if settings["mode"] == GRAPH_MODE and not current.trace.is_staging:
             construct = compiled_method(construct)
-        return invoke(construct, *args, **kwargs)
+        if hasattr(self, "bprop"):
+            weights = getattr(self, "internal_params", None) or self.trainable_params()
+            return custom.with_bprop(construct, self.bprop, args, kwargs, weights)
+        return recompute(construct, *args, **kwargs) if self._recomputes else invoke(construct, *args, **kwargs)
+
+    def recompute(self: C, mode: bool = True, **options: Any) -> C:
+        """Has the backward pass run this Cell again, so that its intermediate tensors need not be kept."""
+        return self.add_flags(_recomputes=mode)
+
+    def register_forward_pre_hook(self, hook_fn: Callable[..., Any]) -> custom.HookHandle:
+        """Calls `hook_fn(cell, inputs)` before each call. It may return other inputs."""
+        return custom.HookHandle(self, "_forward_pre_hooks", hook_fn)
+
+    def register_forward_hook(self, hook_fn: Callable[..., Any]) -> custom.HookHandle:
+        """Calls `hook_fn(cell, inputs, output)` after each call. It may return another output."""
+        return custom.HookHandle(self, "_forward_hooks", hook_fn)
+
+    def register_backward_pre_hook(self, hook_fn: Callable[..., Any]) -> custom.HookHandle:
+        """Calls `hook_fn(cell, output_gradients)` before this Cell's backward pass. It may return others."""
+        return custom.HookHandle(self, "_backward_pre_hooks", hook_fn)
+
+    def register_backward_hook(self, hook_fn: Callable[..., Any]) -> custom.HookHandle:
+        """Calls `hook_fn(cell, input_gradients, output_gradients)` after it. It may return other input gradients."""
+        return custom.HookHandle(self, "_backward_hooks", hook_fn)
 
     def _cast_float(self, item: Any) -> Any:
         """An argument or a weight in the dtype that `to_float` chose."""

@@ -84,6 +84,9 @@ class SequentialCell(_CellSequence):
 class CellList(_CellSequence):
     """A list of Cells whose Parameters belong to the Cell that holds it."""
 
+    # vmap gives each example to another Cell.
+    is_cell_list = True
+
     def __init__(self, cells: Iterable[Cell] = (), auto_prefix: bool = True) -> None:
         super().__init__(auto_prefix)
         self.extend(cells)

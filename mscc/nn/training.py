@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from mscc.frontend.autodiff import value_and_grad
+from mscc.frontend.functional.grad import value_and_grad
 from mscc.frontend.trace import invoke
 from mscc.nn.cell import Cell
 from mscc.nn.optimizers import Optimizer

@@ -16,6 +16,7 @@ from mscc.ops import ordering as ordering
 from mscc.ops import reductions as reductions
 from mscc.ops import sampling as sampling
 from mscc.ops import state as state
+from mscc.ops import transforms as transforms
 from mscc.ops import windows as windows
 from mscc.ops.registry import EXPORTS, missing_name
 

@@ -37,6 +37,7 @@ class _Source:
         self.seed: int | None = None
         self.generator = np.random.default_rng()
         self.counter = Parameter(self.next_counter(), name="random_counter", requires_grad=False)
+        vars(self.counter)["_is_random_state"] = True  # vmap gives each example a counter of its own.
 
     def next_counter(self) -> Any:
         return np.array(self.generator.integers(2**63), np.int64)

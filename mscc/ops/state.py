@@ -6,7 +6,7 @@ from typing import Any
 
 from mscc import primitives as p
 from mscc.frontend import mutation
-from mscc.frontend.autodiff import is_tensor
+from mscc.frontend.functional.recorded import is_tensor
 from mscc.frontend.tensor import Tensor, value_of, wrap
 from mscc.ir.tree import map_tree
 from mscc.ops.elementwise import sqrt

@@ -28,10 +28,8 @@ class _Simplifier(Rewriter):
             return self.read_all(op.operands[len(op.operands) - len(op.results) :])
         return super().op(op)
 
-    def call(self, op: Op) -> Sequence[Value]:
-        assert isinstance(op.operator, p.Call)
-        callee = copy_function(op.attrs["callee"], self._run, _Simplifier(self._run))
-        return op.operator(callee, self.read_all(op.operands))
+    def call(self, op: Op, callee: Function | None = None) -> Sequence[Value]:
+        return super().call(op, copy_function(op.attrs["callee"], self._run, _Simplifier(self._run)))
 
     def cond(self, op: Op) -> Sequence[Value]:
         """A result that both arms take from outside needs no branch."""

@@ -17,6 +17,7 @@ from mscc.primitives.control import (
     custom_gradient,
     effectful_call,
     loop,
+    map_examples,
     repeat,
     retype,
 )
@@ -192,6 +193,7 @@ __all__ = [
     "logical_or",
     "logical_xor",
     "loop",
+    "map_examples",
     "matmul",
     "maximum",
     "minimum",

@@ -49,12 +49,16 @@ class Primitive(Operator):
         """A cheaper way to the same result, if there is one."""
         return None
 
+    def differentiable_operands(self, op: Op) -> Sequence[Value]:
+        """The leading operands through which a derivative can pass. The rest are indices."""
+        return op.operands
+
     def vjp(self, op: Op, cotangent: Value, position: int) -> Value | None:
-        """The cotangent of one floating-point operand."""
+        """The cotangent of one differentiable operand."""
         raise NotImplementedError
 
     def jvp(self, op: Op, tangents: Derivatives) -> Value | None:
-        """The tangent of the result."""
+        """The tangent of the result, from those of the differentiable operands."""
         raise NotImplementedError
 
     def batch(self, *operands: Any, **attrs: Any) -> Value:
@@ -107,7 +111,7 @@ class Primitive(Operator):
 
 
 class LinearPrimitive(Primitive):
-    """A linear function of its floating-point operands: its transpose gives both modes of differentiation."""
+    """A linear function of its differentiable operands: its transpose gives both modes of differentiation."""
 
     def transpose(self, *arguments: Any, **attrs: Any) -> Value:
         """The cotangent of the first operand, from the result's cotangent and that operand's type."""
@@ -117,8 +121,8 @@ class LinearPrimitive(Primitive):
         return self.transpose(cotangent, op.operands[0].type, **op.attrs)
 
     def jvp(self, op: Op, tangents: Derivatives) -> Value | None:
-        pairs = zip(op.operands, tangents, strict=True)
-        return self(*(p.or_zeros(tangent, x.type) if x.dtype.is_float else x for x, tangent in pairs), **op.attrs)
+        linear = (p.or_zeros(tangent, x.type) for x, tangent in zip(op.operands, tangents, strict=False))
+        return self(*linear, *op.operands[len(tangents) :], **op.attrs)
 
 
 def known_data(value: Value) -> Array:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from mscc import primitives as p
 from mscc.ir import Block, Dim, Function, Op, Operator, TensorType, Value, current_builder, substitute
@@ -122,7 +123,7 @@ class Loop(Operator):
 class Call(Operator):
     """Calls `callee`. The sizes in its signature are its own int64 parameters and results."""
 
-    def __call__(self, callee: Function, operands: Sequence[Value]) -> list[Value]:
+    def __call__(self, callee: Function, operands: Sequence[Value], **attrs: Any) -> list[Value]:
         builder, body = current_builder(), callee.body
         if builder.evaluates:
             arrays = p.run_function(callee, [known_data(operand) for operand in operands])
@@ -144,6 +145,27 @@ class EffectfulCall(Call):
     """A call of a function that may print, raise or call Python."""
 
     effectful = True
+
+
+class MapExamples(Call):
+    """Calls `callee` for each of `size` examples, in any order, and stacks its results.
+
+    The operands that are `mapped` have a leading axis of examples; all examples share the others.
+    """
+
+    def __call__(self, callee: Function, operands: Sequence[Value], **attrs: Any) -> list[Value]:
+        renamed = dict(zip(callee.body.params, operands, strict=True))
+        types = [retype(result.type, renamed) for result in callee.body.results]
+        results = [Value(type.with_shape((attrs["size"], *type.shape))) for type in types]
+        return current_builder().append(self, operands, {"callee": callee, **attrs}, results).results
+
+    def check(self, op: Op) -> None:
+        def example(value: Value, is_mapped: bool = True) -> Value:
+            return Value(value.type.with_shape(value.shape[is_mapped:]))
+
+        body = op.attrs["callee"].body
+        _require_alike(list(map(example, op.operands, op.attrs["mapped"])), body.params, "an argument")
+        _require_alike(list(map(example, op.results)), body.results, "a result")
 
 
 # The cotangents of the inputs, from the inputs, the outputs and the outputs' cotangents.
@@ -171,6 +193,7 @@ custom_gradient = CustomGradient("custom_gradient")
 cond = Cond("cond")
 loop = Loop("loop")
 call = Call("call")
+map_examples = MapExamples("map")
 effectful_call = EffectfulCall("effectful_call")
 
 

@@ -139,7 +139,7 @@ def _power_by_base(g: Term, x: Term, y: Term, out: Term) -> Term:
 
 
 def _power_by_exponent(g: Term, x: Term, y: Term, out: Term) -> Term:
-    return g * out * x.equals(0).choose(1, x).apply(log)
+    return g * out * x.equals(0).choose(1, x).apply(log) if x.value.dtype.is_float else g * 0
 
 
 def _gaussian(g: Term, x: Term) -> Term:
@@ -164,14 +164,14 @@ trunc_divide = Elementwise("trunc_divide", INTEGERS, numerics.trunc_divide, cost
 remainder = Elementwise(
     "remainder", NUMBERS, np.remainder, _same, lambda g, x, y, out: -g * x.apply(floor_divide, y), costly=True
 )
-fmod = Elementwise("fmod", NUMBERS, np.fmod, _same, lambda g, x, y, out: -g * (x / y).apply(trunc), costly=True)
+fmod = Elementwise("fmod", NUMBERS, np.fmod, _same, lambda g, x, y, out: -g * ((x - out) / y), costly=True)
 power = Elementwise("power", NUMBERS, numerics.power, _power_by_base, _power_by_exponent, costly=True)
 maximum = Elementwise(
     "maximum", NUMBERS, np.maximum, _share_of_extremum, lambda g, x, y, out: _share_of_extremum(g, y, x, out)
 )
 minimum = Elementwise("minimum", NUMBERS, np.minimum, *maximum.partials)
 relu = Elementwise("relu", NUMBERS, lambda x: np.maximum(x, 0), lambda g, x, out: (out > 0).choose(g, 0))
-absolute = Elementwise("abs", NUMBERS, np.abs, lambda g, x, out: g * x.apply(sign))
+absolute = Elementwise("abs", NUMBERS, np.abs, lambda g, x, out: g * x.apply(p.sign))
 sign = Elementwise("sign", NUMBERS, np.sign)
 floor = Elementwise("floor", FLOATS, np.floor)
 ceil = Elementwise("ceil", FLOATS, np.ceil)
@@ -187,7 +187,7 @@ tanh = _math("tanh", np.tanh, lambda g, x, out: g * (1 - out * out))
 sigmoid = _math("sigmoid", numerics.sigmoid, lambda g, x, out: g * (out * (1 - out)))
 erf = _math("erf", numerics.by_element(math.erf), lambda g, x, out: _gaussian(g, x))
 erfc = _math("erfc", numerics.by_element(math.erfc), lambda g, x, out: -_gaussian(g, x))
-sin = _math("sin", np.sin, lambda g, x, out: g * x.apply(cos))
+sin = _math("sin", np.sin, lambda g, x, out: g * x.apply(p.cos))
 cos = _math("cos", np.cos, lambda g, x, out: -g * x.apply(sin))
 tan = _math("tan", np.tan, lambda g, x, out: g * (1 + out * out))
 asin = _math("asin", np.arcsin, lambda g, x, out: g / (1 - x * x).apply(sqrt))
@@ -196,7 +196,7 @@ atan = _math("atan", np.arctan, lambda g, x, out: g / (1 + x * x))
 atan2 = _math(
     "atan2", np.arctan2, lambda g, y, x, out: g * x / (x * x + y * y), lambda g, y, x, out: -g * y / (x * x + y * y)
 )
-sinh = _math("sinh", np.sinh, lambda g, x, out: g * x.apply(cosh))
+sinh = _math("sinh", np.sinh, lambda g, x, out: g * x.apply(p.cosh))
 cosh = _math("cosh", np.cosh, lambda g, x, out: g * x.apply(sinh))
 
 equal = Elementwise("equal", ALL, np.equal, result=bool_)

@@ -33,6 +33,9 @@ class Gather(LinearPrimitive):
     def evaluate(self, x: Array, *indices: Array) -> Any:
         return x[indices]
 
+    def differentiable_operands(self, op: Op) -> Sequence[Value]:
+        return op.operands[:1]
+
     def vjp(self, op: Op, cotangent: Value, position: int) -> Value:
         x, *indices = op.operands
         return scatter(p.zeros(x.type), cotangent, *indices, accumulate=True)
@@ -65,6 +68,9 @@ class Scatter(LinearPrimitive):
         else:
             result[indices] = updates
         return result
+
+    def differentiable_operands(self, op: Op) -> Sequence[Value]:
+        return op.operands[:2]
 
     def vjp(self, op: Op, cotangent: Value, position: int) -> Value:
         x, updates, *indices = op.operands

@@ -9,7 +9,7 @@ import numpy as np
 from mscc.ir import Block, Function, Op, Value, substitute
 from mscc.ir.dtypes import Array
 from mscc.primitives.base import Primitive, known_data
-from mscc.primitives.control import Call, cond, custom_gradient, loop
+from mscc.primitives.control import Call, cond, custom_gradient, loop, map_examples
 from mscc.primitives.effects import Effect
 
 
@@ -43,6 +43,8 @@ class _Interpreter:
             return self.block(op.regions[0 if operands[0] else 1], [])
         if operator is loop:
             return self._loop(op, operands)
+        if operator is map_examples:
+            return self._map(op, operands)
         if isinstance(operator, Call):
             return run_function(op.attrs["callee"], operands)
         if operator is custom_gradient:
@@ -58,10 +60,18 @@ class _Interpreter:
             carries, rows = results[: len(carries)], results[len(carries) :]
             history.append(rows)
         trips = self._arrays[op.results[0]] = np.array(len(history), np.int64)
-        stacks = [
-            np.array([rows[position] for rows in history], stack.dtype.numpy).reshape(
-                substitute(stack.shape, self._size)
-            )
-            for position, stack in enumerate(op.results[1 + len(carries) :])
+        return [trips, *carries, *self._stacked(history, op.results[1 + len(carries) :])]
+
+    def _map(self, op: Op, operands: list[Array]) -> list[Array]:
+        pairs = list(zip(operands, op.attrs["mapped"], strict=True))
+        examples = [
+            run_function(op.attrs["callee"], [np.asarray(x[index]) if is_mapped else x for x, is_mapped in pairs])
+            for index in range(substitute(op.attrs["size"], self._size))
         ]
-        return [trips, *carries, *stacks]
+        return self._stacked(examples, op.results)
+
+    def _stacked(self, history: list[list[Array]], stacks: Sequence[Value]) -> list[Array]:
+        return [
+            np.array([rows[at] for rows in history], stack.dtype.numpy).reshape(substitute(stack.shape, self._size))
+            for at, stack in enumerate(stacks)
+        ]

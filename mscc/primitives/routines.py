@@ -5,6 +5,7 @@ That function takes row-major operands, then the result, then the primitive's `s
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,14 @@ import numpy as np
 from mscc import primitives as p
 from mscc.ir import Dim, Op, Shape, TensorType, Value, product
 from mscc.ir.dtypes import NUMBERS, Array, bool_, float16, float32, int64
-from mscc.primitives.base import Derivatives, LinearPrimitive, Primitive
+from mscc.primitives.base import LinearPrimitive, Primitive
 
 
 class Routine(Primitive):
+    def differentiable_operands(self, op: Op) -> Sequence[Value]:
+        """Most give indices."""
+        return op.operands if isinstance(self, LinearPrimitive) else ()
+
     def sizes(self, *types: Any, **attrs: Any) -> Shape:
         """By default: the number of rows, and the length of the last axis."""
         return product(types[0].shape[:-1]), types[0].shape[-1]
@@ -79,12 +84,6 @@ class SortOrder(Routine):
 
     def simplify(self, x: Value) -> Value | None:
         return self(p.cast(x, dtype=float32)) if x.dtype is float16 else None
-
-    def vjp(self, op: Op, cotangent: Value, position: int) -> None:
-        return None
-
-    def jvp(self, op: Op, tangents: Derivatives) -> None:
-        return None
 
     def batch(self, x: Value) -> Value:
         return self(x)

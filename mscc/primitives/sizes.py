@@ -7,7 +7,7 @@ from typing import cast
 
 from mscc import primitives as p
 from mscc.ir import Dim, Value, dtypes
-from mscc.ir.dims import terms_of
+from mscc.ir.dims import positive_first
 
 # Looking further back through arithmetic finds nothing about shapes, and the polynomials could explode.
 _MAX_DEPTH = 6
@@ -15,13 +15,16 @@ _MAX_DEPTH = 6
 
 def dim_value(dim: Dim) -> Value:
     """Emits the arithmetic that computes `dim`."""
-    terms = []
-    for monomial, coefficient in terms_of(dim):
+    total: Value | None = None
+    for monomial, coefficient in positive_first(dim):
         factors = cast("list[Value]", list(monomial))
-        if coefficient != 1 or not factors:
-            factors.append(p.scalar(coefficient, dtypes.int64))
-        terms.append(reduce(p.multiply, factors))
-    return reduce(p.add, terms)
+        scale = coefficient if total is None else abs(coefficient)
+        if scale != 1 or not factors:
+            factors.append(p.scalar(scale, dtypes.int64))
+        term = reduce(p.multiply, factors)
+        total = term if total is None else (p.add if coefficient > 0 else p.subtract)(total, term)
+    assert total is not None
+    return total
 
 
 def as_dim(value: Value, depth: int = _MAX_DEPTH) -> Dim:

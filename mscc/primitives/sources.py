@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from mscc import primitives as p
 from mscc.ir import Dim, DType, Op, Shape, TensorType, Value, dtypes
 from mscc.ir.dtypes import Array
-from mscc.primitives.base import Derivatives, LinearPrimitive, Primitive
+from mscc.primitives.base import LinearPrimitive, Primitive
 
 
 class Literal:
@@ -79,11 +80,8 @@ class Identity(LinearPrimitive):
 class StopGradient(Identity):
     folds = shareable = True
 
-    def vjp(self, op: Op, cotangent: Value, position: int) -> None:
-        return None
-
-    def jvp(self, op: Op, tangents: Derivatives) -> None:
-        return None
+    def differentiable_operands(self, op: Op) -> Sequence[Value]:
+        return ()
 
 
 constant = Constant("constant")

@@ -48,7 +48,7 @@ class Term:
         return self.apply(p.multiply, other)
 
     def __truediv__(self, other: Term | float) -> Term:
-        return self.apply(p.divide, other)
+        return self.apply(p.divide if self.value.dtype.is_float else p.trunc_divide, other)
 
     __radd__ = __add__
     __rmul__ = __mul__

@@ -26,7 +26,7 @@ def flows(ops: Iterable[Op]) -> Iterator[tuple[Sequence[Value], Sequence[Value]]
                 yield [carry], [final]
             for row, stack in zip(body.results[1 + len(carries) :], op.results[1 + len(carries) :], strict=True):
                 yield [row], [stack]
-        elif op.operator is not p.stop_gradient:
+        else:
             yield op.operands, op.results
 
 
@@ -47,10 +47,15 @@ def reach(start: Iterable[Value], edges: Iterable[tuple[Sequence[Value], Sequenc
 
 
 def differentiable(ops: Iterable[Op], variables: Iterable[Value], outputs: Iterable[Value]) -> set[Value]:
-    """The floating-point values on a path from `variables` to `outputs`. All others have no derivative to carry."""
-    edges = [
-        ([value for value in sources if value.dtype.is_float], [value for value in targets if value.dtype.is_float])
-        for sources, targets in flows(ops)
-    ]
-    varied = reach((value for value in variables if value.dtype.is_float), edges)
-    return varied & reach(outputs, ((targets, sources) for sources, targets in edges))
+    """The values on a path from `variables` to `outputs` along which a derivative passes.
+
+    None passes from a float to an integer. An integer variable is treated as if it were real, as MindSpore does.
+    """
+    edges: list[tuple[Sequence[Value], Sequence[Value]]] = []
+    for sources, targets in flows(ops):
+        op = targets[0].op if targets else None
+        if op is not None and isinstance(op.operator, p.Primitive):
+            sources = op.operator.differentiable_operands(op)
+        edges.append(([x for x in sources if not x.dtype.is_bool], [x for x in targets if x.dtype.is_float]))
+        edges.append(([x for x in sources if x.dtype.is_integer], [x for x in targets if x.dtype.is_integer]))
+    return reach(variables, edges) & reach(outputs, ((targets, sources) for sources, targets in edges))

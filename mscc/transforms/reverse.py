@@ -18,14 +18,18 @@ from mscc import primitives as p
 from mscc.ir import Block, Function, Op, TensorType, Value, current_builder
 from mscc.ir.nodes import values_in
 from mscc.transforms.dataflow import differentiable
-from mscc.transforms.rewriter import Replay, conform, derive
+from mscc.transforms.rewriter import Replay, conform, derive, require_sizes_from_arguments
 
 
 def pull_back(
-    ops: Sequence[Op], variables: Sequence[Value], outputs: Sequence[Value], cotangents: Sequence[Value]
+    ops: Sequence[Op],
+    variables: Sequence[Value],
+    outputs: Sequence[Value],
+    cotangents: Sequence[Value],
+    primal: Replay | None = None,
 ) -> list[Value]:
-    """The cotangents of `variables`, given those of `outputs`. `ops` have been emitted, and lead from one to the other."""
-    sweep = _Sweep(differentiable(ops, variables, outputs), Replay())
+    """The cotangents of `variables`, given those of `outputs`. `ops` lead from these to those."""
+    sweep = _Sweep(differentiable(ops, variables, outputs), primal or Replay())
     sweep.add_all(outputs, cotangents)
     sweep.ops(ops)
     return [sweep.total(variable) for variable in variables]
@@ -81,10 +85,8 @@ class _Sweep:
             )
 
     def _primitive(self, primitive: p.Primitive, op: Op) -> None:
-        read = self.primal.read_all
-        replayed = Op(primitive, tuple(read(op.operands)), self.primal.attrs(op), read(op.results))
-        cotangent = self.cotangents.pop(op.result)
-        for position, operand in enumerate(op.operands):
+        replayed, cotangent = self.primal.as_replayed(op), self.cotangents.pop(op.result)
+        for position, operand in enumerate(primitive.differentiable_operands(op)):
             if operand in self.active:
                 self.add(operand, primitive.vjp(replayed, cotangent, position))
 
@@ -163,19 +165,23 @@ class _Sweep:
         wanted = tuple(position for position, operand in enumerate(op.operands) if operand in self.active)
         given = tuple(position for position, result in enumerate(op.results) if result in self.cotangents)
         arguments = [*self.primal.read_all(op.operands), *(self.cotangents[op.results[position]] for position in given)]
-        parts = p.call(_pullback_function(op.attrs["callee"], wanted, given), arguments)
+        pullback = _pullback_function(op.attrs["callee"], wanted, given)
+        if op.operator is p.map_examples:
+            mapped, size = op.attrs["mapped"], self.primal.dims(op.attrs["size"])
+            each = p.map_examples(pullback, arguments, size=size, mapped=(*mapped, *[True] * len(given)))
+            parts = [
+                part if mapped[at] else p.reduce_sum(part, axes=(0,)) for at, part in zip(wanted, each, strict=True)
+            ]
+        else:
+            parts = p.call(pullback, arguments)
         self.add_all([op.operands[position] for position in wanted], parts)
 
 
 def _pullback_function(callee: Function, wanted: tuple[int, ...], given: tuple[int, ...]) -> Function:
-    """(arguments, cotangents of the `given` results) -> cotangents of the `wanted` arguments. It runs `callee` again."""
+    """(arguments, cotangents of the `given` results) -> those of the `wanted` arguments. It runs `callee` again."""
     body, primal = callee.body, Replay()
     variables, outputs = [body.params[position] for position in wanted], [body.results[position] for position in given]
-    if not all(set(values_in(output.shape)) <= set(body.params) for output in outputs):
-        raise NotImplementedError(
-            f"a result of `{callee.name}` has a size that depends on data, so its gradient cannot be taken "
-            "across the call; put the `grad` inside the compiled function"
-        )
+    require_sizes_from_arguments(callee, outputs)
 
     def signature() -> tuple[list[Value], list[TensorType]]:
         params = primal.fresh_params(body.params)

@@ -11,6 +11,7 @@ from typing import Any
 
 from mscc import primitives as p
 from mscc.ir import Attrs, Block, Builder, Function, Op, TensorType, Value, building, current_builder, substitute
+from mscc.ir.nodes import values_in
 
 
 class Rewriter:
@@ -92,9 +93,11 @@ class Rewriter:
         limit, proceed, *initials = self.read_all(op.operands)
         return p.loop(limit, proceed, initials, self.region(op.regions[0])).results[:]
 
-    def call(self, op: Op) -> Sequence[Value]:
+    def call(self, op: Op, callee: Function | None = None) -> Sequence[Value]:
         assert isinstance(op.operator, p.Call)
-        return op.operator(op.attrs["callee"], self.read_all(op.operands))
+        attrs = self.attrs(op)
+        original = attrs.pop("callee")
+        return op.operator(callee or original, self.read_all(op.operands), **attrs)
 
 
 def conform(value: Value, type: TensorType) -> Value:
@@ -149,11 +152,22 @@ class Replay(Rewriter):
         self.loops[op] = results[0].op
         return results
 
-    def call(self, op: Op) -> Sequence[Value]:
-        callee: Function = op.attrs["callee"]
-        if op.operator is p.effectful_call:
-            callee = copy_function(callee, "pure", Replay())
-        return p.call(callee, self.read_all(op.operands))
+    def call(self, op: Op, callee: Function | None = None) -> Sequence[Value]:
+        if op.operator is not p.effectful_call:
+            return super().call(op)
+        return p.call(copy_function(op.attrs["callee"], "pure", Replay()), self.read_all(op.operands))
+
+    def as_replayed(self, op: Op) -> Op:
+        """A primitive's operation, as its derivative rules should see it."""
+        return Op(op.operator, tuple(self.read_all(op.operands)), self.attrs(op), self.read_all(op.results))
+
+
+def require_sizes_from_arguments(callee: Function, outputs: Sequence[Value]) -> None:
+    if not all(set(values_in(output.shape)) <= set(callee.body.params) for output in outputs):
+        raise NotImplementedError(
+            f"a result of `{callee.name}` has a size that depends on data, so its derivative cannot be taken "
+            "across the call; put the `grad` inside the compiled function"
+        )
 
 
 def copy_function(source: Function, key: Hashable, rewriter: Rewriter) -> Function:

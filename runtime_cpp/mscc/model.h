@@ -60,11 +60,18 @@ struct Model {
     Table<Memory> slots;
   };
 
+  // Lends its working memory to one of the threads that share a batch of examples.
+  struct Worker {
+    Model* model = nullptr;
+    ~Worker() { destroy(model); }
+  };
+
   const Program* program = nullptr;
   Threads threads = {1, nullptr};
   Table<Weight> weights;
   Table<Pack> packs;
   Table<Level> levels;
+  Table<Worker> workers;
   int depth = 0;
   Memory scratch;
 
@@ -90,6 +97,16 @@ struct Model {
   static void destroy(Model* model) {
     if (model) model->~Model();
     free(model);
+  }
+
+  bool hire_workers(int count) {
+    if (!workers.extend(count)) return false;
+    for (int i = 0; i < count; ++i) {
+      Model*& worker = workers[i].model;
+      if (!worker && !(worker = create(*program, {1, threads.run}))) return false;
+      worker->shared_gemm = shared_gemm;
+    }
+    return true;
   }
 
   template <class T>

@@ -1,0 +1,23 @@
+"""Limits of MindSpore that hold only at its strict syntax level, and only for programs that import `mindspore`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import mscc
+from mscc.ops.registry import Primitive
+
+__all__ = ["vmap"]
+
+
+def vmap(fn: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
+    """`mscc.vmap`. At the strict level it refuses a lambda and a bare primitive, in MindSpore's words."""
+    if mscc.get_context("jit_syntax_level") == mscc.STRICT:
+        if getattr(fn, "__name__", "") == "<lambda>":
+            raise TypeError("Parse Lambda Function Fail. Node type must be Lambda, but got Call.")
+        if isinstance(fn, Primitive):
+            raise RuntimeError(
+                f"'VmapOperation' arg0 Prim: S-Prim-{fn.name} cast to 'FuncGraphAbstractClosure' failed."
+            )
+    return mscc.vmap(fn, in_axes, out_axes)

@@ -1,0 +1,153 @@
+"""One call of a function, with what is needed to differentiate it in either mode."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from mscc import primitives as p
+from mscc.frontend.promotion import operand_value
+from mscc.frontend.shapes import broadcast_to, require_equal
+from mscc.frontend.staging.objects import Choice, HostValue, Refusal, Rows, Undecided
+from mscc.frontend.tape import recording
+from mscc.frontend.tensor import Number, Tensor, value_of, wrap
+from mscc.frontend.trace import current, invoke
+from mscc.ir import Op, Value
+from mscc.ir.tree import leaves, map_tree
+from mscc.transforms import pull_back, push_forward
+
+
+def is_tensor(item: Any) -> bool:
+    return isinstance(item, Tensor) and not isinstance(item, Number)
+
+
+def to_values(tree: Any) -> Any:
+    return map_tree(lambda item: value_of(item) if is_tensor(item) else item, tree)
+
+
+def _as_outputs(tree: Any) -> Any:
+    """Like `to_values`, but it also finds the tensors in a result whose structure is decided at run time."""
+
+    def only_if(condition: Value, value: Value) -> Value:
+        return p.select(p.broadcast_to(condition, value.shape), value, p.stop_gradient(value))
+
+    def convert(item: Any) -> Any:
+        if isinstance(item, Rows):
+            return tuple(item.columns)
+        if isinstance(item, Choice):
+            options = (
+                (p.equal(item.tag, p.dim_value(tag)), _as_outputs(each)) for tag, each in enumerate(item.options)
+            )
+            return tuple(only_if(is_taken, value) for is_taken, option in options for value in values_of(option))
+        if isinstance(item, HostValue):
+            raise Refusal("a Python callback computes this function's result, so it has no gradient")
+        return _as_outputs(item.choice) if isinstance(item, Undecided) else to_values(item)
+
+    return map_tree(convert, tree)
+
+
+def to_tensors(tree: Any) -> Any:
+    return map_tree(lambda item: wrap(item) if isinstance(item, Value) else item, tree)
+
+
+def values_of(tree: Any) -> list[Value]:
+    return [item for item in leaves(tree) if isinstance(item, Value)]
+
+
+def fitted(derivative: Any, like: Value, what: str) -> Value:
+    """A derivative that the user gave for `like`. It has that shape, or is one number."""
+    value = operand_value(derivative, like.dtype)
+    if value.type.size == 1:
+        return broadcast_to(p.reshape(value, shape=()), like.shape)
+    message = (f"{what} must have shape ", like.shape, ", not ", value.shape)
+    for own, wanted in [(value.rank, like.rank), *zip(value.shape, like.shape, strict=False)]:
+        require_equal(own, wanted, *message)
+    return p.reshape(value, shape=like.shape)
+
+
+def fitted_all(derivatives: Any, tree: Any, what: str) -> list[Value]:
+    """One derivative for each value in `tree`. Those that are given for its other items are dropped."""
+    given, items = list(leaves(derivatives)), list(leaves(tree))
+    if len(given) != len(items):
+        items = values_of(tree)
+    if len(given) != len(items):
+        raise ValueError(f"{what} must have {len(items)} items, not {len(given)}")
+    return [fitted(each, item, what) for each, item in zip(given, items, strict=True) if isinstance(item, Value)]
+
+
+def with_hooks(tensor: Tensor, gradient: Value) -> Value:
+    """What the tensor's hooks make of its gradient."""
+    current.trace.rely_on(tensor, "_hooks")
+    for hook in getattr(tensor, "_hooks", ()):
+        changed = invoke(hook, wrap(gradient))
+        gradient = gradient if changed is None else fitted(changed, gradient, "a hook's result")
+    return gradient
+
+
+class Recorded:
+    """Make it inside `recording()`. The tensors at `positions`, and the `weights`, are the variables."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        positions: Sequence[int],
+        weights: Sequence[Tensor] = (),
+        *,
+        has_aux: bool = False,
+    ) -> None:
+        trace, arguments = current.trace, list(args)
+        self._sources: dict[Value, Tensor] = {}
+        # For each position, its argument with a variable in place of each tensor.
+        self.inputs = {position: map_tree(self._variable, args[position]) for position in dict.fromkeys(positions)}
+        for position, variables in self.inputs.items():
+            arguments[position] = to_tensors(variables)
+        originals = {id(weight): (weight, value_of(weight)) for weight in weights}
+        self.weights: dict[int, Value] = {key: self._variable(weight) for key, (weight, _) in originals.items()}
+        for key, (weight, _) in originals.items():
+            trace.rename(weight, self.weights[key])
+        with recording() as block:
+            start = len(block.ops)
+            try:
+                self.result = invoke(function, *arguments, **kwargs)
+                if has_aux and not (isinstance(self.result, tuple | list) and len(self.result) > 1):
+                    raise ValueError("with has_aux, the function must return more than one output")
+                self.outputs = _as_outputs(self.result[0] if has_aux else self.result)
+            finally:
+                for key, (weight, original) in originals.items():
+                    if value_of(weight) is self.weights[key]:
+                        trace.rename(weight, original)
+            self.ops: list[Op] = block.ops[start:]
+
+    def _variable(self, item: Any) -> Any:
+        if not is_tensor(item):
+            return item
+        variable = p.identity(value_of(item))
+        self._sources[variable] = item
+        return variable
+
+    def pull_back(self, cotangents: Any = None) -> dict[Value, Value]:
+        """The gradient of each variable. Without `cotangents`, every output counts with weight one."""
+        outputs, variables = values_of(self.outputs), list(self._sources)
+        if cotangents is None:
+            seeds = [p.full(output.type, 1) for output in outputs]
+        else:
+            seeds = fitted_all(cotangents, self.outputs, "the sensitivity of the outputs")
+        gradients = pull_back(self.ops, variables, outputs, seeds)
+        return {each: with_hooks(self._sources[each], found) for each, found in zip(variables, gradients, strict=True)}
+
+    def push_forward(self, tangents: Sequence[Value]) -> Any:
+        """The tangents of the outputs, nested as those are. `tangents` has one for each variable."""
+        found = iter(push_forward(self.ops, list(self._sources), tangents, values_of(self.outputs)))
+        return map_tree(lambda item: wrap(next(found)) if isinstance(item, Value) else 0, self.outputs)
+
+    def by_input(self, found: Mapping[Value, Value], position: int) -> Any:
+        """Nested as the argument is, with `()` for what is no tensor."""
+        return map_tree(lambda item: wrap(found[item]) if isinstance(item, Value) else (), self.inputs[position])
+
+    def by_weight(self, found: Mapping[Value, Value], weight: Tensor) -> Tensor:
+        return wrap(found[self.weights[id(weight)]])
+
+    def has_variables(self, position: int) -> bool:
+        return bool(values_of(self.inputs[position]))

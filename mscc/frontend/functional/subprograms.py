@@ -1,0 +1,86 @@
+"""For the transforms that need a function's IR before any of it runs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from mscc.frontend.context import GRAPH_MODE, settings
+from mscc.frontend.jit import JitFunction
+from mscc.frontend.staging.departure import freeze
+from mscc.frontend.staging.objects import Refusal
+from mscc.frontend.staging.packing import unpack
+from mscc.frontend.staging.patterns import Pattern
+from mscc.frontend.staging.slots import TensorSlot
+from mscc.frontend.staging.stage import Stage
+from mscc.frontend.tensor import Tensor
+from mscc.frontend.trace import current
+from mscc.ir import Block, Function, Value
+from mscc.passes.dead_code import remove_dead_code
+
+
+class Interpreted(JitFunction):
+    """Staged as `jit` does it, and then run by the NumPy interpreter, so that eager mode needs no C++ compiler."""
+
+    is_native = False
+
+
+def always_staged(transformed: Callable[..., Any], original: Any) -> Callable[..., Any]:
+    """`transformed`, which works only while staging, as a function that can be called eagerly too.
+
+    It is compiled if `original` would have been.
+    """
+    compiled, interpreted = JitFunction(transformed), Interpreted(transformed)
+    method = getattr(original, "construct", original)
+    is_jit = isinstance(getattr(method, "__func__", method), JitFunction)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if current.trace.is_staging:
+            return transformed(*args, **kwargs)
+        return (compiled if is_jit or settings["mode"] == GRAPH_MODE else interpreted)(*args, **kwargs)
+
+    return call
+
+
+def current_stage() -> Stage:
+    assert isinstance(current.trace, Stage)
+    return current.trace
+
+
+@dataclass
+class StagedBlock:
+    """Its results are `outputs`, and then the new value of each tensor in `written`."""
+
+    block: Block
+    pattern: Pattern
+    outputs: list[Value]
+    written: list[Tensor]
+
+    def result(self, outputs: Iterable[Value]) -> Any:
+        """What the function returned, made of other values."""
+        return unpack(self.pattern, iter(outputs))
+
+
+def _as_local(stage: Stage, thing: Any) -> Any:
+    """Copies of the lists and dicts in a result, which `freeze` would otherwise take for outside objects."""
+    if type(thing) is dict:
+        return stage.born({key: _as_local(stage, item) for key, item in thing.items()})
+    if type(thing) in (list, tuple):
+        items = [_as_local(stage, item) for item in thing]
+        return stage.born(items) if type(thing) is list else tuple(items)
+    return thing
+
+
+def stage_block(action: Callable[[], Any], what: str = "") -> StagedBlock:
+    """Stages `action` into a block that is not yet part of the program. `what` names the user's code in an error."""
+    stage = current_stage()
+    with stage.inside() as region:
+        pattern, outputs = freeze(stage, _as_local(stage, action()))
+        changed = region.changed()
+    if not all(isinstance(slot, TensorSlot) for slot in changed):
+        raise Refusal(f"{what} changes a Python object that was made outside it; return the value instead")
+    region.block.results = [*outputs, *changed.values()]
+    # A dead loop carry or stack could have a size that differs among examples.
+    remove_dead_code(Function(what, region.block))
+    return StagedBlock(region.block, pattern, outputs, [slot.holder for slot in changed])

@@ -1,0 +1,200 @@
+"""Runs a function whose control flow differs from example to example.
+
+A small one runs across vector lanes: both arms of a branch are computed and selected from, and a loop goes on while
+any lane needs it. The batch is cut into groups, so that a group stays in L1, waits only for its own slowest
+example, and can go to any thread. Any other function runs as it is, one example at a time, across threads.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from mscc import primitives as p
+from mscc.ir import Block, Builder, Dim, Function, Op, TensorType, Value, building, current_builder, substitute
+from mscc.ir.dtypes import bool_, int64
+from mscc.ir.nodes import values_in
+from mscc.transforms.batching import Batcher, controls, varying_values
+from mscc.transforms.rewriter import Rewriter
+
+# Several vectors, so that their dependency chains overlap.
+GROUP_SIZE = 32
+# An example with more elements than this fills vectors by itself.
+_MAX_ELEMENTS = 4
+# Every lane pays for every arm.
+_MAX_OPS = 400
+
+
+def run_per_example(function: Function, operands: Sequence[Value], size: Dim, mapped: tuple[bool, ...]) -> list[Value]:
+    if any(op.effectful for op in function.body.ops):
+        return _in_order(function, operands, size, mapped)
+    if not _suits_lanes(function.body):
+        return p.map_examples(function, operands, size=size, mapped=mapped)
+    has_loop = any(op.operator is p.loop for op in function.body.walk())
+    if not has_loop or (isinstance(size, int) and size <= 2 * GROUP_SIZE):
+        return _across_lanes(function.body, operands, size, mapped)
+
+    group = Function(f"{function.name}s")
+    with building(Builder(group.body)):
+        for param, has_axis in zip(function.body.params, mapped, strict=True):
+            group.body.params.append(Value(param.type.with_shape((GROUP_SIZE,) * has_axis + param.shape), param.name))
+        group.body.results = _across_lanes(function.body, group.body.params, GROUP_SIZE, mapped)
+    count = p.as_dim(p.floor_divide(p.dim_value(size + GROUP_SIZE - 1), p.dim_value(GROUP_SIZE)))
+    grouped = [
+        _in_groups(value, count) if has_axis else value for value, has_axis in zip(operands, mapped, strict=True)
+    ]
+    results = p.map_examples(group, grouped, size=count, mapped=mapped)
+    return [p.slice_axis(p.reshape(x, shape=(count * GROUP_SIZE, *x.shape[2:])), 0, 0, size) for x in results]
+
+
+def _in_order(function: Function, operands: Sequence[Value], size: Dim, mapped: tuple[bool, ...]) -> list[Value]:
+    def example(index: Value, carries: list[Value]) -> list[Value]:
+        rewriter, pairs = Rewriter(), zip(operands, mapped, strict=True)
+        rewriter.bind(function.body.params, [p.gather(x, index) if has_axis else x for x, has_axis in pairs])
+        return rewriter.inline(function.body)
+
+    return p.repeat(size, [], example)
+
+
+def _in_groups(value: Value, count: Dim) -> Value:
+    """The last group is filled up with copies of the last example, which is sure to behave."""
+    size, padded = value.shape[0], count * GROUP_SIZE
+    if size != padded:
+        last = p.broadcast_to(p.dim_value(size - 1), (padded,))
+        value = p.gather(value, p.minimum(p.iota(size=padded, dtype=int64), last))
+    return p.reshape(value, shape=(count, GROUP_SIZE, *value.shape[1:]))
+
+
+def _tapes(body: Block) -> set[Value]:
+    """The stacks of `while` loops. On lanes they are as long as the longest example needs."""
+    loops = (op for op in body.walk() if op.operator is p.loop and not p.loop.is_counted(op))
+    return {stack for op in loops for stack in op.results[len(op.regions[0].params) :]}
+
+
+def _suits_lanes(body: Block) -> bool:
+    ops, tapes = list(body.walk()), _tapes(body)
+
+    def is_small(shape: tuple[Dim, ...]) -> bool:
+        size = TensorType(bool_, shape).size
+        return isinstance(size, int) and size <= _MAX_ELEMENTS
+
+    for op in ops:
+        is_plain = op.regions or (isinstance(op.operator, p.Primitive) and not isinstance(op.operator, p.Routine))
+        read = [
+            *op.operands[op.operator is p.gather :],
+            *(result for region in op.regions for result in region.results),
+        ]
+        if (
+            not is_plain
+            or op.operator is p.scatter
+            or not tapes.isdisjoint(read)
+            or any(values_in(tuple(op.attrs.values())))
+        ):
+            return False
+        if not all(is_small(result.shape[result in tapes :]) for result in op.results):
+            return False
+        has_stacks = op.operator is p.loop and len(op.results) > len(op.regions[0].params)
+        if has_stacks and p.loop.is_counted(op) and op.operands[0].data is None:
+            return False
+    return len(ops) <= _MAX_OPS and all(is_small(value.shape) for value in body.params)
+
+
+def _across_lanes(body: Block, operands: Sequence[Value], size: Dim, mapped: tuple[bool, ...]) -> list[Value]:
+    # A float that all examples share is spread too, so that each lane's derivative can be masked.
+    spread = {param for param, has_axis in zip(body.params, mapped, strict=True) if has_axis or param.dtype.is_float}
+    lanes = _Lanes(size, varying_values(body, spread), None, p.full(TensorType(bool_, (size,)), True))
+    for param, operand, has_axis in zip(body.params, operands, mapped, strict=True):
+        lanes.values[param] = operand if has_axis or param not in spread else p.repeat_leading(operand, size)
+    lanes.inline(body)
+    return [lanes.batched(result) for result in body.results]
+
+
+def _where(mask: Value, if_true: Value, if_false: Value) -> Value:
+    return p.select(p.repeat_along(mask, if_true.shape, tuple(range(1, if_true.rank))), if_true, if_false)
+
+
+class _Lanes(Batcher):
+    """Batches control flow with masks. A lane that is not `active` computes too, and its results are dropped."""
+
+    def __init__(self, size: Dim, varying: set[Value], outer: _Lanes | None, active: Value) -> None:
+        super().__init__(size, varying, outer)
+        self.active = active
+        # For each loop's number of trips, the greatest among the lanes.
+        self.longest: dict[Value, Value] = {} if outer is None else outer.longest
+
+    def dims(self, item: Any) -> Any:
+        return substitute(item, lambda size: p.as_dim(self.longest.get(size) or self.read(size)))
+
+    def inline(self, block: Block) -> list[Value]:
+        self.ops(block.ops)
+        return self.read_all(block.results)
+
+    def _guarded(self, value: Value) -> Value:
+        """The same value, through which no derivative reaches an idle lane: it might be NaN there."""
+        return _where(self.active, value, p.stop_gradient(value)) if value.dtype.is_float else value
+
+    def _within(self, block: Block, active: Value) -> _Lanes:
+        inner = _Lanes(self.size, self.varying, self, active)
+        for value in block.captures():
+            if value in self.varying and value.type.is_static:
+                inner.values[value] = inner._guarded(self.read(value))
+        return inner
+
+    def op(self, op: Op) -> Sequence[Value]:
+        if op.operator is not p.gather or op.result not in self.varying:
+            return super().op(op)
+        table, *indices = op.operands
+        # An idle lane's index may be out of range.
+        safe = [_where(self.active, index, p.zeros(index.type)) for index in map(self.batched, indices)]
+        mapped = [table in self.varying, *[True] * len(safe)]
+        return [self._guarded(p.gather.batch_some(self.size, [self.read(table), *safe], mapped, {}))]
+
+    def cond(self, op: Op) -> Sequence[Value]:
+        if op.operands[0] not in self.varying:
+            return super().cond(op)
+        condition = self.read(op.operands[0])
+
+        def arm(block: Block, taken: Value) -> list[Value]:
+            active = p.logical_and(self.active, taken)
+
+            def run() -> list[Value]:
+                inner = self._within(block, active)
+                inner.inline(block)
+                return [inner.batched(result) for result in block.results]
+
+            if not any(each.operator in (p.loop, p.gather) for each in block.walk()):
+                return run()
+            # With no lane to need it, a loop might never end, and a table might be empty.
+            return p.branch(p.reduce_any(active, axes=(0,)), run, lambda: [p.zeros(self.type(x)) for x in op.results])
+
+        pairs = zip(arm(op.regions[0], condition), arm(op.regions[1], p.logical_not(condition)), strict=True)
+        return [_where(condition, first, second) for first, second in pairs]
+
+    def loop(self, op: Op) -> Sequence[Value]:
+        if self.varying.isdisjoint(controls(op)):
+            return super().loop(op)
+        (body,), (limit, proceed, *initials) = op.regions, map(self.batched, op.operands)
+        end, is_limited = len(body.params), p.uniform_value(op.operands[0]) != p.NO_LIMIT
+
+        def goes_on(active: Value, proceed: Value, trips: Value) -> Value:
+            wants = p.logical_and(active, proceed)
+            return p.logical_and(wants, p.less(p.broadcast_to(trips, limit.shape), limit)) if is_limited else wants
+
+        first = goes_on(self.active, proceed, p.dim_value(0))
+        block = Block([Value(p.INDEX, "index"), Value(first.type, "active"), Value(limit.type, "trips")])
+        index, active, trips = block.params
+        with current_builder().inside(block):
+            inner = self._within(body, active)
+            carries = inner.fresh_params(body.params[1:])
+            block.params += carries
+            inner.values.update(zip(body.params, [index, *map(inner._guarded, carries)], strict=True))
+            inner.inline(body)
+            again, *results = map(inner.batched, body.results)
+            following = goes_on(active, again, p.dim_value(index.dim + 1))
+            kept = [_where(active, new, old) for new, old in zip(results, carries, strict=False)]
+            counted = p.add(trips, p.cast(active, dtype=int64))
+            block.results = [p.reduce_any(following, axes=(0,)), following, counted, *kept, *results[end - 1 :]]
+        start = [first, p.zeros(limit.type), *initials]
+        longest, _, *finals = p.loop(p.dim_value(p.NO_LIMIT), p.reduce_any(first, axes=(0,)), start, block).results
+        self.longest[op.results[0]] = longest
+        return [*finals[:end], *(p.move_axis(stack, 1, 0) for stack in finals[end:])]

@@ -1,0 +1,68 @@
+"""What the compiler's tests share: finite differences, and ways to look at what a function compiles to."""
+
+import numpy as np
+
+import mscc as ms
+from mscc.frontend.staged import stage_call
+from mscc.ir.tree import leaves, map_tree
+from mscc.kernels import plan_memory
+from mscc.kernels.graph import Copy, Kernel
+from mscc.toolchain import CPU_LEVELS, lower_entries
+
+
+def tensor(value, dtype=np.float64):
+    return ms.Tensor(np.array(value, dtype))
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).standard_normal(shape)
+
+
+def arrays(tree):
+    return map_tree(lambda item: item.asnumpy() if isinstance(item, ms.Tensor) else item, tree)
+
+
+def assert_close(got, expected, tolerance=1e-9):
+    got, expected = (list(leaves(arrays(tree))) for tree in (got, expected))
+    assert len(got) == len(expected)
+    for one, wanted in zip(got, expected, strict=True):
+        assert np.shape(one) == np.shape(wanted)
+        np.testing.assert_allclose(one, wanted, rtol=tolerance, atol=tolerance)
+
+
+def numeric_gradient(function, x, step=1e-6):
+    """Of the sum of what `function` gives for a NumPy array."""
+
+    def total(at):
+        return sum(np.sum(item) for item in leaves(arrays(function(at))))
+
+    x = np.array(x, np.float64)
+    units = np.eye(x.size).reshape(x.size, *x.shape) * step
+    return np.array([(total(x + unit) - total(x - unit)) / (2 * step) for unit in units]).reshape(x.shape)
+
+
+class Lowered:
+    """A function's optimized IR, kernels and memory plan, for AVX2 whatever the host is."""
+
+    def __init__(self, function, *args):
+        staged = stage_call(function, args, {}, {}, allows_callbacks=False)
+        compiled = lower_entries([staged.entry], CPU_LEVELS["avx2"])
+        self.function, self.graphs, self.module = compiled.optimized[0].function, compiled.graphs, compiled.module
+        self.graph = self.graphs[0]
+        self.plan = plan_memory(self.graph)
+
+    @property
+    def operations(self):
+        return [op.operator.name for function in self.function.reachable() for op in function.body.walk()]
+
+    @property
+    def kernels(self):
+        """The primitives of each kernel that loops."""
+        steps = (step for step in self.graph.steps() if isinstance(step, Kernel) and step.size != 1)
+        return [[node.primitive.name for node in step.nodes] for step in steps]
+
+    def copies(self, steps=None):
+        """The copies of tensors that the plan could not remove."""
+        steps = (step for step in (self.graph.steps() if steps is None else steps) if isinstance(step, Copy))
+        home = self.plan.home
+        return [step for step in steps if step.source.type.size != 1 and home(step.source) is not home(step.target)]
