@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from mscc.ir import Dim
+from mscc.ir.dims import terms_of
 from mscc.kernels.buffers import Access, Buffer, Role
 from mscc.kernels.graph import Copy, Kernel, Kind, Node, Step
 from mscc.kernels.schedule import Vertex, link, try_merge, try_order
@@ -51,7 +52,8 @@ class _Edge:
     # How many points of the target read each element of the source: 1, or a row. None if the two cannot fuse.
     spread: Dim | None
     # The elements that fusing would keep out of memory.
-    size: Dim = 0
+    size: Dim
+    number: int
 
 
 def _spread(producer: Node, consumer: Node, access: Access) -> Dim | None:
@@ -76,7 +78,7 @@ class _Fusion:
 
     def run(self) -> list[Step]:
         self._find_dependencies()
-        for edge in sorted(reversed(self._edges), key=_priority):
+        for edge in sorted(self._edges, key=_priority):
             self._try_fuse(edge.source.current(), edge.target.current())
         self._fuse_lone_reductions()
         groups = sorted((group for group in self._groups if group.merged_into is None), key=lambda g: g.position)
@@ -136,7 +138,7 @@ class _Fusion:
     def _depend(self, source: _Group, target: _Group, spread: Dim | None, size: Dim = 0) -> None:
         if source is not target:
             link(source, target)
-            target.incoming.append(edge := _Edge(source, target, spread, size))
+            target.incoming.append(edge := _Edge(source, target, spread, size, len(self._edges)))
             if spread is not None:
                 self._edges.append(edge)
 
@@ -180,13 +182,13 @@ class _Fusion:
         late.incoming = [edge for edge in (*early.incoming, *late.incoming) if edge.source.current() is not late]
 
 
-def _priority(edge: _Edge) -> tuple[bool, int]:
+def _priority(edge: _Edge) -> tuple[bool, int, int]:
     """The largest tensors first; one of run-time size is taken to be larger than any other.
 
     Among equals the latest goes first, so that an operation joins the kernel that needs it, and is not computed
     early and kept.
     """
-    return (True, -edge.size) if isinstance(edge.size, int) else (False, -edge.size.terms[0][1])
+    return isinstance(edge.size, int), -terms_of(edge.size)[0][1], -edge.number
 
 
 def _common_size(first: Kernel, second: Kernel, cols: Dim | None) -> Dim | None:

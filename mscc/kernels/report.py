@@ -64,7 +64,7 @@ def format_plan(graph: KernelGraph, plan: MemoryPlan) -> str:
     buffers = [buffer for buffer in names.numbers if not buffer.is_scalar]
     unshared = sum(static_bytes(buffer) or 0 for buffer in buffers)
     lines = [
-        f"memory of {graph.name}: an arena of {plan.arena_bytes} bytes ({unshared} without reuse), {plan.slot_count} slots"
+        f"memory of {graph.name}: {plan.arena_bytes} bytes ({unshared} without reuse), and {plan.slot_count} slots"
     ]
     for buffer in buffers:
         home = plan.home(buffer)

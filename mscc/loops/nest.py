@@ -105,7 +105,8 @@ class Nest:
 
     @staticmethod
     def _row_of(node: Node, dtype: DType, suffix: str = "") -> Var:
-        return Var((node.output.buffer.name or node.primitive.name) + suffix, dtype, pointer=True, mutable=True)
+        unnamed = "kept" if node.kind is not Kind.COLUMN else f"column_{node.primitive.name.removeprefix('reduce_')}"
+        return Var((node.output.buffer.name or unnamed) + suffix, dtype, pointer=True, mutable=True)
 
     def build(self) -> tuple[list[Statement], dict[Node, Var]]:
         """The statements, and the variable that holds each TOTAL node's result after them."""

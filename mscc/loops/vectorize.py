@@ -68,7 +68,8 @@ def _scatters(loop: For) -> bool:
 
 def _vector_loops(loop: For, vector_bytes: int) -> list[Statement]:
     values = [value for value in _expressions(loop.body) if isinstance(value, Apply | Load)]
-    lanes = vector_bytes // max(4, *(value.dtype.itemsize for value in values), 0)
+    values += [each.target for each in loop.body if isinstance(each, Assign) and isinstance(each.target, Load)]
+    lanes = vector_bytes // max([4, *(value.dtype.itemsize for value in values)])
     reductions = [statement for statement in loop.body if isinstance(statement, Reduce)]
     length = loop.end - loop.begin
     is_long = not isinstance(length, int) or length >= 2 * _INTERLEAVED_TOTALS * lanes

@@ -73,7 +73,7 @@ class Cell(Watched):
         for hook in self._forward_pre_hooks:
             if (changed := invoke(hook, self, args)) is not None:
                 args = changed if isinstance(changed, tuple) else (changed,)
-        forward = functools.partial(self._run, **kwargs)
+        forward: Callable[..., Any] = functools.partial(self._run, **kwargs)
         for hook in self._backward_hooks:
             forward = custom.with_backward_hook(forward, functools.partial(invoke, hook, self))
         result = forward(*args)
@@ -253,7 +253,7 @@ class Cell(Watched):
     def add_flags(self: C, **flags: Any) -> C:
         """Sets these attributes."""
         for name, value in flags.items():
-            setattr(self, name, value)
+            invoke(setattr, self, name, value)
         return self
 
     def add_flags_recursive(self: C, **flags: Any) -> C:

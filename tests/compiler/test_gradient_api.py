@@ -65,6 +65,21 @@ def test_grad_nests_its_results_as_mindspore_does(run):
     }
 
 
+def test_a_frozen_weight_gets_a_gradient_of_zero(run):
+    net = Scale()
+    gradient = run(ms.grad(net, None, net.w))
+    for requires_grad, expected in ((True, 10), (False, 0), (True, 10)):
+        net.w.requires_grad = requires_grad
+        assert numbers(gradient(X, Y)) == expected
+
+
+def test_removing_a_hook_leaves_its_twin():
+    net = Scale()
+    first, _ = map(net.register_forward_hook, [lambda cell, inputs, output: output * 2] * 2)
+    first.remove()
+    assert numbers(net(X, Y)) == 60
+
+
 def test_vjp_and_jvp(run):
     net = Scale()
 

@@ -128,5 +128,5 @@ def test_a_read_that_may_fail_stays_inside_a_loop_that_makes_no_trip():
         return total
 
     assert_close(function(tensor([1, 2]), ms.Tensor(10**9), ms.Tensor(0)), 3)
-    with pytest.raises(IndexError, match="test_ir.py"):
+    with pytest.raises(IndexError, match=r"test_ir\.py"):
         function(tensor([1, 2]), ms.Tensor(10**9), ms.Tensor(1))

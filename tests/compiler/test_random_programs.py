@@ -58,11 +58,12 @@ def random_step(rng, values):
             if all(a == b or b == 1 for a, b in zip(x.shape[::-1], values[j].shape[::-1], strict=False))
         ]
     )
+    dtype = rng.choice([np.float32, np.float64, np.int32, np.int64, np.int8])
     steps = [
         lambda m, v: v[i] + v[j],
         lambda m, v: (v[j] * v[i] - 3) % 7,
         lambda m, v: m.where(v[i] > v[j], v[i] - 1, m.maximum(v[j], -v[i])),
-        lambda m, v, dtype=rng.choice([np.float32, np.float64, np.int32, np.int64, np.int8]): m.cast(v[i] % 5, dtype),
+        lambda m, v: m.cast(v[i] % 5, dtype),
     ]
     if x.ndim:
         axis, name = rng.randrange(x.ndim), rng.choice(["sum", "max", "min"])

@@ -187,8 +187,9 @@ class HookHandle:
     def __init__(self, owner: Any, attribute: str, hook: Function) -> None:
         if not callable(hook):
             raise TypeError(f"a hook is a function, not {type(hook).__name__}")
-        self._owner, self._attribute, self._hook = owner, attribute, hook
-        self._set((*getattr(owner, attribute, ()), hook))
+        # An object of its own, since one function may be registered twice.
+        self._owner, self._attribute, self._hook = owner, attribute, functools.partial(hook)
+        self._set((*getattr(owner, attribute, ()), self._hook))
 
     def _set(self, hooks: tuple[Function, ...]) -> None:
         setattr(self._owner, self._attribute, hooks)

@@ -128,6 +128,8 @@ class GradOperation:
         self.get_all, self.get_by_list, self.sens_param = get_all, get_by_list, sens_param
 
     def __call__(self, fn: Function, weights: Any = None) -> Function:
+        if self.get_by_list and weights is None and hasattr(fn, "trainable_params"):
+            weights = fn.trainable_params()
         weight_list = as_weights(weights) if self.get_by_list else []
 
         def gradient(*args: Any, **kwargs: Any) -> Any:

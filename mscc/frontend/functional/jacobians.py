@@ -102,10 +102,10 @@ def _jacobian(blocks: Callable[..., list[list[Value]]], fn: Function, grad_posit
 
 
 def jacrev(fn: Function, grad_position: Any = 0, has_aux: bool = False) -> Function:
-    """A function that gives the Jacobian, with the output's axes first. It takes a backward pass for each output element."""
+    """A function that gives the Jacobian, with the output's axes first. Its cost grows with the outputs."""
     return _jacobian(_by_rows, fn, grad_position, has_aux)
 
 
 def jacfwd(fn: Function, grad_position: Any = 0, has_aux: bool = False) -> Function:
-    """Like `jacrev`, but it takes a forward pass for each input element."""
+    """Like `jacrev`, but in forward mode, so its cost grows with the inputs."""
     return _jacobian(_by_columns, fn, grad_position, has_aux)

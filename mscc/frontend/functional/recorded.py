@@ -106,7 +106,9 @@ class Recorded:
         originals = {id(weight): (weight, value_of(weight)) for weight in weights}
         self.weights: dict[int, Value] = {key: self._variable(weight) for key, (weight, _) in originals.items()}
         for key, (weight, _) in originals.items():
-            trace.rename(weight, self.weights[key])
+            trace.rely_on(weight, "requires_grad")
+            if getattr(weight, "requires_grad", True):
+                trace.rename(weight, self.weights[key])
         with recording() as block:
             start = len(block.ops)
             try:
