@@ -166,7 +166,7 @@ class _Mangler(ast.NodeTransformer):
         if isinstance(node, ast.ClassDef):
             self.owner = node.name
         elif isinstance(node, ast.FunctionDef):
-            first = (node.decorator_list or [node])[0].lineno
+            first = node.decorator_list[0].lineno if node.decorator_list else node.lineno
             self.functions.setdefault((first, node.name), []).append((node, f"{outer}.{node.name}".lstrip(".")))
         elif isinstance(node, ast.Lambda):
             self.functions.setdefault((node.lineno, "<lambda>"), []).append((node, "<lambda>"))
