@@ -66,9 +66,9 @@ int branch(Model& model, const float* x, float* x_2) {
   float s = {};
   // branch.py:7  norm = ops.sqrt((x * x).sum())
   branch_reduce_sum(x, &s);
-  float norm = sqrt(s);
+  const float norm = sqrt(s);
   // branch.py:8  if norm > 1:
-  bool s_2 = less(1.0f, norm);
+  const bool s_2 = less(1.0f, norm);
   if (s_2) {
     // branch.py:9  x = x / norm
     branch_x(norm, x, x_2);

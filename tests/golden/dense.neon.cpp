@@ -15,17 +15,19 @@ namespace generated {
 
 
 // x_size0 x 20: matmul, add, tanh, multiply
-MSCC_KERNEL void dense_multiply([[maybe_unused]] int64_t x_size0, const float* bias, float* y, Tile<float> tile_) {
-  for (int64_t row = tile_.rows.begin; row < tile_.rows.end; ++row) {
-    const int64_t whole = round_down(-tile_.cols.begin + tile_.cols.end, 4);
-    for (int64_t col = tile_.cols.begin; col < tile_.cols.begin + whole; col += 4) {
+MSCC_KERNEL void dense_multiply(const float* bias, float* y, Tile<float> tile) {
+  for (int64_t row = tile.rows.begin; row < tile.rows.end; ++row) {
+    const int64_t line = row - tile.rows.begin;
+    const float* sums = tile.data + tile.stride * line;
+    const int64_t whole = round_down(tile.cols.end - tile.cols.begin, 4);
+    for (int64_t col = tile.cols.begin; col < tile.cols.begin + whole; col += 4) {
       // dense.py:10  return ops.tanh(layer(x)) * 2
-      store(y + row * 20 + col, tanh(load<4>(tile_.data + (-tile_.rows.begin * tile_.stride + row * tile_.stride - tile_.cols.begin + col)) + load<4>(bias + col)) * 2.0f);
+      store(y + row * 20 + col, tanh(load<4>(sums + (col - tile.cols.begin)) + load<4>(bias + col)) * 2.0f);
     }
-    for (int64_t col = tile_.cols.begin + whole; col < tile_.cols.end; col += 4) {
-      const int32_t count = lanes_before<4>(tile_.cols.end - col);
+    for (int64_t col = tile.cols.begin + whole; col < tile.cols.end; col += 4) {
+      const int32_t count = lanes_before<4>(tile.cols.end - col);
       // dense.py:10  return ops.tanh(layer(x)) * 2
-      store(y + row * 20 + col, tanh(load<4>(tile_.data + (-tile_.rows.begin * tile_.stride + row * tile_.stride - tile_.cols.begin + col), count) + load<4>(bias + col, count)) * 2.0f, count);
+      store(y + row * 20 + col, tanh(load<4>(sums + (col - tile.cols.begin), count) + load<4>(bias + col, count)) * 2.0f, count);
     }
   }
 }
@@ -39,7 +41,7 @@ int dense(Model& model, int64_t x_size0, const float* x, float* out) {
   // dense.py:10  return ops.tanh(layer(x)) * 2
   {
     const Product<float> product = {x_size0, 20, 24, {x, 24, 1}, {weight, 1, 24}};
-    const auto epilogue = [&](const Tile<float>& tile) { dense_multiply(x_size0, bias, out, tile); };
+    const auto epilogue = [&](const Tile<float>& tile) { dense_multiply(bias, out, tile); };
     MSCC_TRY(product_tiles(model, product, {0, 0}, epilogue));
   }
   return kOk;

@@ -18,10 +18,10 @@ int loop(Model& model, const float* level, const float* rate, float* level_2, fl
   MSCC_TRY(frame.open(0, 1));
   float* level_tape = {};
 
-  float level_3 = level[0];
-  float rate_2 = rate[0];
+  const float level_3 = level[0];
+  const float rate_2 = rate[0];
   // loop.py:5  while level > 1:
-  bool s = less(1.0f, level_3);
+  const bool s = less(1.0f, level_3);
   bool proceed = s;
   float level_4 = level_3;
   MSCC_TRY(frame.reserve(level_tape, 0, {0}));
@@ -41,16 +41,13 @@ int loop(Model& model, const float* level, const float* rate, float* level_2, fl
   int64_t trip = {};
   for (; trip < index; ++trip) {
     // loop.py:5  while level > 1:
-    int64_t s_3 = multiply(trip, int64_t{-1});
-    int64_t s_4 = add(index, s_3);
-    int64_t index_2 = add(s_4, int64_t{-1});
+    int64_t index_2 = subtract(subtract(index, trip), int64_t{1});
     float level_5 = level_tape[index_2];
     // loop.py:6  level = level * rate
     float d_level_2 = d_level * rate_2;
-    float s_5 = d_level * level_5;
-    float s_6 = s_2 + s_5;
+    float s_3 = s_2 + d_level * level_5;
     d_level = d_level_2;
-    s_2 = s_6;
+    s_2 = s_3;
   }
   level_2[0] = level_4;
   out1[0] = s_2;

@@ -15,7 +15,7 @@ namespace generated {
 using f32x8 = Vec<float, 8>;
 
 // 6 x 37: multiply, reduce_max, subtract, exp, reduce_sum, divide
-MSCC_KERNEL void softmax_divide(const float* logits, float* y, float* weights) {
+MSCC_KERNEL void softmax_divide(const float* logits, float* weights, float* y) {
   for (int64_t row = 0; row < 6; ++row) {
     float peak = -infinity<float>;
     f32x8 peak_lanes = splat<8>(-infinity<float>);
@@ -75,7 +75,7 @@ int softmax(Model& model, const float* logits, float* out) {
   {
     MSCC_TRY(model.reserve_scratch(192));
     float* weights_rows = model.scratch_at<float>(0);
-    softmax_divide(logits, out, weights_rows);
+    softmax_divide(logits, weights_rows, out);
   }
   return kOk;
 }

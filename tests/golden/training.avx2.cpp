@@ -15,60 +15,43 @@ namespace generated {
 
 using f32x8 = Vec<float, 8>;
 
-// 8 x 4: matmul, add, subtract, multiply
-MSCC_KERNEL void loss_add(const float* bias, const float* target, float* y, float* y_2, Tile<float> tile_) {
-  for (int64_t row = tile_.rows.begin; row < tile_.rows.end; ++row) {
-    const int64_t whole = round_down(-tile_.cols.begin + tile_.cols.end, 8);
-    for (int64_t col = tile_.cols.begin; col < tile_.cols.begin + whole; col += 8) {
-      // training.py:10  return ((layer(x) - target) ** 2).mean()
-      const f32x8 v = load<8>(tile_.data + (-tile_.rows.begin * tile_.stride + row * tile_.stride - tile_.cols.begin + col)) + load<8>(bias + col) - load<8>(target + row * 4 + col);
-      const f32x8 v_2 = v * v;
-      const f32x8 v_3 = 0.03125f * v;
-      const f32x8 v_4 = v_3 + v_3;
-      store(y + row * 4 + col, v_2);
-      store(y_2 + row * 4 + col, v_4);
-    }
-    for (int64_t col = tile_.cols.begin + whole; col < tile_.cols.end; col += 8) {
-      const int32_t count = lanes_before<8>(tile_.cols.end - col);
-      // training.py:10  return ((layer(x) - target) ** 2).mean()
-      const f32x8 v = load<8>(tile_.data + (-tile_.rows.begin * tile_.stride + row * tile_.stride - tile_.cols.begin + col), count) + load<8>(bias + col, count) - load<8>(target + row * 4 + col, count);
-      const f32x8 v_2 = v * v;
-      const f32x8 v_3 = 0.03125f * v;
-      const f32x8 v_4 = v_3 + v_3;
-      store(y + row * 4 + col, v_2, count);
-      store(y_2 + row * 4 + col, v_4, count);
-    }
-  }
-}
-
-// 1 x 32: reduce_sum
-MSCC_KERNEL void loss_reduce_sum(const float* x, float* sum_out) {
+// 8 x 4: add, subtract, multiply, reduce_sum
+MSCC_KERNEL void loss_add(const float* bias, const float* target, float* y, float* sum_out) {
   double sum = 0.0;
-  float sum_part = 0.0f;
-  f32x8 sum_part_lanes = splat<8>(0.0f);
-  for (int64_t col = 0; col < 32; col += 8) {
-    // training.py:10  return ((layer(x) - target) ** 2).mean()
-    sum_part_lanes = sum_part_lanes + load<8>(x + col);
+  for (int64_t row = 0; row < 8; ++row) {
+    float sum_part = 0.0f;
+    f32x8 sum_part_lanes = splat<8>(0.0f);
+    {
+      const int64_t col = 0;
+      // training.py:10  return ((layer(x) - target) ** 2).mean()
+      const f32x8 v = load<8>(y + row * 4 + col, 4) + load<8>(bias + col, 4) - load<8>(target + row * 4 + col, 4);
+      sum_part_lanes = sum_part_lanes + select(first_lanes<8>(4), v * v, splat<8>(0.0f));
+      const f32x8 v_2 = 0.03125f * v;
+      const f32x8 v_3 = v_2 + v_2;
+      store(y + row * 4 + col, v_3, 4);
+    }
+    sum_part = sum_part + reduce_add(sum_part_lanes);
+    sum = sum + cast<double>(sum_part);
   }
-  sum_part = sum_part + reduce_add(sum_part_lanes);
-  sum = sum + cast<double>(sum_part);
   sum_out[0] = cast<float>(sum);
 }
 
 // 4 x 12: matmul, multiply, subtract
-MSCC_KERNEL void training_subtract(float learning_rate, float* weight, Tile<float> tile_) {
-  for (int64_t row = tile_.rows.begin; row < tile_.rows.end; ++row) {
-    const int64_t whole = round_down(-tile_.cols.begin + tile_.cols.end, 8);
-    for (int64_t col = tile_.cols.begin; col < tile_.cols.begin + whole; col += 8) {
+MSCC_KERNEL void training_subtract(float learning_rate, float* weight, Tile<float> tile) {
+  for (int64_t row = tile.rows.begin; row < tile.rows.end; ++row) {
+    const int64_t line = row - tile.rows.begin;
+    const float* sums = tile.data + tile.stride * line;
+    const int64_t whole = round_down(tile.cols.end - tile.cols.begin, 8);
+    for (int64_t col = tile.cols.begin; col < tile.cols.begin + whole; col += 8) {
       // training.py:10  return ((layer(x) - target) ** 2).mean()
       // training.py:16  optimizer(gradients)
-      store(weight + row * 12 + col, load<8>(weight + row * 12 + col) - learning_rate * load<8>(tile_.data + (-tile_.rows.begin * tile_.stride + row * tile_.stride - tile_.cols.begin + col)));
+      store(weight + row * 12 + col, load<8>(weight + row * 12 + col) - learning_rate * load<8>(sums + (col - tile.cols.begin)));
     }
-    for (int64_t col = tile_.cols.begin + whole; col < tile_.cols.end; col += 8) {
-      const int32_t count = lanes_before<8>(tile_.cols.end - col);
+    for (int64_t col = tile.cols.begin + whole; col < tile.cols.end; col += 8) {
+      const int32_t count = lanes_before<8>(tile.cols.end - col);
       // training.py:10  return ((layer(x) - target) ** 2).mean()
       // training.py:16  optimizer(gradients)
-      store(weight + row * 12 + col, load<8>(weight + row * 12 + col, count) - learning_rate * load<8>(tile_.data + (-tile_.rows.begin * tile_.stride + row * tile_.stride - tile_.cols.begin + col), count), count);
+      store(weight + row * 12 + col, load<8>(weight + row * 12 + col, count) - learning_rate * load<8>(sums + (col - tile.cols.begin), count), count);
     }
   }
 }
@@ -89,35 +72,33 @@ MSCC_KERNEL void training_subtract_2(float learning_rate, const float* x, float*
 
 int training(Model& model, const float* x, const float* target, float* value) {
   Frame frame(model);
-  MSCC_TRY(frame.open(256, 0));
+  MSCC_TRY(frame.open(128, 0));
   float* weight = model.weight<float>(0);
   float* bias = model.weight<float>(1);
   int32_t* global_step = model.weight<int32_t>(2);
   const float* learning_rate = model.weight<float>(3);
   float* t = frame.at<float>(0);
-  float* t_2 = frame.at<float>(128);
 
-  int32_t global_step_2 = global_step[0];
-  float learning_rate_2 = learning_rate[0];
+  const int32_t global_step_2 = global_step[0];
+  const float learning_rate_2 = learning_rate[0];
   // training.py:10  return ((layer(x) - target) ** 2).mean()
   {
     const Product<float> product = {8, 4, 12, {x, 12, 1}, {weight, 1, 12}};
-    const auto epilogue = [&](const Tile<float>& tile) { loss_add(bias, target, t, t_2, tile); };
-    MSCC_TRY(product_tiles(model, product, {}, epilogue));
+    MSCC_TRY(product_into(model, product, {}, t));
   }
   float s = {};
-  loss_reduce_sum(t, &s);
-  float value_2 = s / 32.0f;
+  loss_add(bias, target, t, &s);
+  const float value_2 = s / 32.0f;
   // training.py:16  optimizer(gradients)
-  int32_t s_2 = add(global_step_2, 1);
+  const int32_t s_2 = add(global_step_2, 1);
   // training.py:10  return ((layer(x) - target) ** 2).mean()
   {
-    const Product<float> product = {4, 12, 8, {t_2, 1, 4}, {x, 12, 1}};
+    const Product<float> product = {4, 12, 8, {t, 1, 4}, {x, 12, 1}};
     const auto epilogue = [&](const Tile<float>& tile) { training_subtract(learning_rate_2, weight, tile); };
     MSCC_TRY(product_tiles(model, product, {}, epilogue));
   }
   // training.py:16  optimizer(gradients)
-  training_subtract_2(learning_rate_2, t_2, bias);
+  training_subtract_2(learning_rate_2, t, bias);
   value[0] = value_2;
   global_step[0] = s_2;
   ++model.weights[0].version;
