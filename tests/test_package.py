@@ -361,3 +361,13 @@ def test_the_sources_build_without_warnings(folder, tmp_path, compiler):
     require(compiler)
     flags = ("-std=c++17", "-O2", "-Wall", "-Wextra", "-Werror", "-Wno-psabi", *resolve_cpu().flags)
     output_of(run(compiler, *flags, f"-I{folder / 'include'}", "-c", folder / "net.cpp", "-o", tmp_path / "net.o"))
+
+
+def test_an_output_may_have_any_size_that_follows_from_the_dims(tmp_path):
+    program = write_program(tmp_path / "windows.py", "def cut(x): return x[2:], x[::3], ops.cat((x[:4], x))")
+    package = load(compile_to(tmp_path / "windows", program, "cut(f32[N])"))
+    assert "maximum(N - 2, 0)" in package.cut.__doc__
+    for size in (0, 1, 2, 10):
+        x = np.arange(size, dtype=np.float32)
+        for got, expected in zip(package.cut(x), (x[2:], x[::3], np.concatenate((x[:4], x))), strict=True):
+            assert_array_equal(got, expected, strict=True)

@@ -12,7 +12,7 @@ from mscc.ir import DType, Shape
 from mscc.ir.dims import format_dim, lone_symbol
 from mscc.ir.dtypes import Array
 from mscc.loops import Module, ir
-from mscc.loops.module import Driver, Site
+from mscc.loops.module import Driver, Formula, Site
 
 _CONSTANTS_PER_LINE = 8
 
@@ -145,6 +145,12 @@ class _Program:
                 if index < len(driver.inputs):
                     shape = tuple(size if isinstance(size, int) else ~position[lone_symbol(size)] for size in shape)
             specs.append(self._spec(var.name, var.dtype, argument.rank, shape))
+
+        def spell_size(size: ir.Var) -> str:
+            if not isinstance(size, Formula):
+                return f"dims[{position[size]}]"
+            return f"{size.function}({', '.join(f'int64_t{{{format_dim(x, spell_size)}}}' for x in size.arguments)})"
+
         sizes = [size for output in driver.outputs for size in output.shape or ()]
         return Record(
             driver=self._printer.functions[number],
@@ -154,7 +160,7 @@ class _Program:
             input_count=len(driver.inputs),
             output_count=len(driver.outputs),
             arguments=arguments,
-            output_sizes=[format_dim(size, lambda dim: f"dims[{position[dim]}]") for size in sizes],
+            output_sizes=[format_dim(size, spell_size) for size in sizes],
         )
 
 

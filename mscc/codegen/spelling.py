@@ -28,7 +28,7 @@ _USED_BY_GENERATED_CODE = """model frame status tile product epilogue batch size
     half copy share lesser round_up round_down lanes_before report load store load_strided store_strided splat ramp
     first_lanes to_float to_half round_to_half to_bool from_bool infinity not_a_number product_into product_tiles
     map_examples reduce_add reduce_multiply reduce_maximum reduce_minimum reduce_logical_and reduce_logical_or Model
-    Frame Range Tile Product BatchAxis View Vec Entry Site Program TensorSpec"""
+    Frame Range Tile Product prefetch BatchAxis View Vec Entry Site Program TensorSpec"""
 _RESERVED = {*f"{_KEYWORDS} {_LOWERCASE_MACROS} {_USED_BY_GENERATED_CODE}".split(), *REGISTRY}
 # Types, vector aliases, the runtime's constants, and the families of names that system headers define as macros.
 _RESERVED_PATTERN = re.compile(

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import mscc
+from mscc.frontend.context import STRICT, get_context
+from mscc.frontend.functional.vmap import vmap as lenient_vmap
 from mscc.ops.registry import Primitive
 
 __all__ = ["vmap"]
@@ -13,11 +14,11 @@ __all__ = ["vmap"]
 
 def vmap(fn: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
     """`mscc.vmap`. At the strict level it refuses a lambda and a bare primitive, in MindSpore's words."""
-    if mscc.get_context("jit_syntax_level") == mscc.STRICT:
+    if get_context("jit_syntax_level") == STRICT:
         if getattr(fn, "__name__", "") == "<lambda>":
             raise TypeError("Parse Lambda Function Fail. Node type must be Lambda, but got Call.")
         if isinstance(fn, Primitive):
             raise RuntimeError(
                 f"'VmapOperation' arg0 Prim: S-Prim-{fn.name} cast to 'FuncGraphAbstractClosure' failed."
             )
-    return mscc.vmap(fn, in_axes, out_axes)
+    return lenient_vmap(fn, in_axes, out_axes)

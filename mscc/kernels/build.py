@@ -10,10 +10,13 @@ from collections.abc import Sequence
 
 from mscc import primitives as p
 from mscc.ir import Block, Entry, Function, Op, Value
-from mscc.kernels.buffers import Access, Buffer, Role, buffers_in
+from mscc.ir.nodes import values_in
+from mscc.kernels.buffers import Access, Buffer, Role
 from mscc.kernels.fusion import fuse
 from mscc.kernels.graph import Allocate, Branch, Copy, EffectCall, GraphCall, KernelGraph, Loop, Publish, Step
 from mscc.kernels.nodes import NodeBuilder
+
+_SIZE_ARITHMETIC = (p.add, p.subtract, p.multiply, p.floor_divide, p.remainder, p.maximum, p.minimum)
 
 
 def build_graphs(entries: Sequence[Entry]) -> list[KernelGraph]:
@@ -43,7 +46,8 @@ class _GraphBuilder(NodeBuilder):
         published: list[Access] = []
         for position, value in enumerate(entry.outputs):
             source = self.materialize(value)
-            if known_to_caller.issuperset(buffers_in(self.dims(value.shape))):
+            sizes = [size for size in values_in(value.shape) if self.accesses[size].buffer not in known_to_caller]
+            if not sizes or (not is_callee and all(self._follows_from_dims(size, graph) for size in sizes)):
                 name = value.name or ("out" if len(entry.outputs) == 1 else f"out{position}")
                 graph.outputs.append(Buffer(self.type(value), name, Role.OUTPUT))
                 self.steps.append(Copy(graph.outputs[-1], source))
@@ -57,6 +61,18 @@ class _GraphBuilder(NodeBuilder):
                 published.append(graph.outputs[-1].whole)
         self._assign_together(graph.updated, entry.updates)
         graph.execution_order = fuse([*self.steps, *([Publish(published, [], None)] if published else [])])
+
+    def _follows_from_dims(self, size: Value, graph: KernelGraph) -> bool:
+        """Whether a caller can compute it from the entry's dims alone. If so, the graph gets its formula."""
+        buffer, op = self.accesses[size].buffer, size.op
+        if buffer in graph.dims or buffer in graph.formulas or size.data is not None:
+            return True
+        if op is None or op.operator not in _SIZE_ARITHMETIC:
+            return False
+        if not all(self._follows_from_dims(operand, graph) for operand in op.operands):
+            return False
+        graph.formulas[buffer] = op.operator.name, self.dims(tuple(operand.dim for operand in op.operands))
+        return True
 
     def _parameter(self, value: Value, role: Role) -> Buffer:
         buffer = Buffer(self.type(value), value.name, role)

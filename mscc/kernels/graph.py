@@ -273,6 +273,8 @@ class KernelGraph:
     updated: list[Buffer] = field(default_factory=list)
     # One for each result: the caller's buffer, or a temporary that `Publish` hands over.
     outputs: list[Buffer] = field(default_factory=list)
+    # For each size of an output that follows from the dims: a primitive's name, and its operands.
+    formulas: dict[Buffer, tuple[str, Shape]] = field(default_factory=dict)
     execution_order: list[Step] = field(default_factory=list)
 
     def steps(self) -> Iterator[Step]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 
-from mscc.ir import Shape, Weight, product, symbols_of
+from mscc.ir import Dim, Shape, Weight, product, substitute, symbols_of
 from mscc.ir.dtypes import int64
 from mscc.kernels import KernelGraph, MemoryPlan, plan_memory
 from mscc.kernels.buffers import Access, Buffer, Role
@@ -41,7 +41,7 @@ from mscc.loops.ir import (
     View,
     While,
 )
-from mscc.loops.module import Argument, Driver, Module, Site
+from mscc.loops.module import Argument, Driver, Formula, Module, Site
 from mscc.loops.operands import Operands
 
 
@@ -102,9 +102,19 @@ class _Lowering:
             self._vars[home] = Var(name, home.dtype, pointer=not home.is_scalar, mutable=not fixed)
         return self._vars[home]
 
+    def _as_formula(self, size: Buffer) -> Dim:
+        if size not in self._graph.formulas:
+            return self._var(size).dim
+        function, operands = self._graph.formulas[size]
+        a, b = substitute(operands, self._as_formula)
+        polynomials: dict[str, Dim] = {"add": a + b, "subtract": a - b, "multiply": a * b}
+        return polynomials[function] if function in polynomials else Formula(function, (a, b)).dim
+
     def _argument(self, buffer: Buffer) -> Argument:
         known = buffer.role in (Role.INPUT, Role.OUTPUT)
-        return Argument(self._var(buffer), buffer.type.rank, self._operands.dims(buffer.type.shape) if known else None)
+        return Argument(
+            self._var(buffer), buffer.type.rank, substitute(buffer.type.shape, self._as_formula) if known else None
+        )
 
     def driver(self) -> Driver:
         graph, plan, numbers = self._graph, self._plan, self._shared.weight_numbers

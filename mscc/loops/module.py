@@ -10,6 +10,17 @@ from mscc.loops.ir import Procedure, Statement, Var
 from mscc.primitives import Action
 
 
+class Formula(Var):
+    """A size that one function of the runtime computes from an entry's dims. Its name is that, written for people."""
+
+    __slots__ = ("arguments", "function")
+
+    def __init__(self, function: str, arguments: Shape) -> None:
+        super().__init__(f"{function}({', '.join(map(str, arguments))})")
+        self.function = function
+        self.arguments = arguments
+
+
 @dataclass
 class Argument:
     """A tensor that a driver takes or gives. Without a shape, its size depends on data, and the library holds it."""

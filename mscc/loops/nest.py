@@ -13,10 +13,25 @@ from dataclasses import dataclass
 from mscc import primitives as p
 from mscc.ir import Dim, DType, Location
 from mscc.ir.dtypes import float32, float64, int64
-from mscc.kernels.buffers import Access
+from mscc.kernels.buffers import Access, Buffer
 from mscc.kernels.graph import Kernel, Kind, Node
 from mscc.loops.addressing import Coordinates, split_runs
-from mscc.loops.ir import Address, Apply, Assign, Comment, Const, Expr, For, Index, Let, Load, Reduce, Statement, Var
+from mscc.loops.ir import (
+    Address,
+    Apply,
+    Assign,
+    Comment,
+    Const,
+    Do,
+    Expr,
+    For,
+    Index,
+    Let,
+    Load,
+    Reduce,
+    Statement,
+    Var,
+)
 from mscc.loops.operands import Operands, convert, elementwise
 from mscc.loops.passes_over_row import Passes
 
@@ -25,6 +40,8 @@ SUM_BLOCK_COLS = 2048
 SUM_BLOCK_ROWS = 256
 # A nameless value that is used once is written inside its user, up to this many operations in all.
 _MAX_NESTED = 4
+# Tensors up to this size are likely to be in L2 already.
+_CACHED_ELEMENTS = 1 << 17
 
 
 def _exceeds(size: Dim, limit: int) -> bool:
@@ -176,7 +193,7 @@ class Nest:
         for node in nodes:
             self._node(node, column, number, stores)
         # Stores come last, so an output may take the place of an input.
-        column.body += stores
+        column.body += [*stores, *self._prefetches(number)]
         if blocked:
             start, stop = Var("block"), Var("block_end")
             loop = self._each_column(column.body, (start.dim, stop.dim))
@@ -191,6 +208,21 @@ class Nest:
                 row.values[node] = value if isinstance(value, Var) else row.let(node.output.buffer.name, value)
                 if node in self._kernel.stored:
                     row.body.append(self._operands.write(node.output.buffer, self._row, row.values[node]))
+
+    def _prefetches(self, number: int) -> list[Statement]:
+        """While the pass with the most arithmetic runs, memory would idle; so it fetches what the others will touch."""
+        kernel, passes, width = self._kernel, self._passes, self._bounds.width
+        if passes.count == 1 or number != passes.busiest or not _exceeds(kernel.size, _CACHED_ELEMENTS):
+            return []
+        rows_ahead: dict[Buffer, int] = {}
+        for other, nodes in reversed(list(enumerate(passes.work))):
+            for node in nodes:
+                stored = [node.output] * (node in kernel.stored and node.kind is Kind.MAP)
+                for access in (*(each for each in node.streamed if each.buffer not in passes.producer), *stored):
+                    if access.is_whole and not access.buffer.is_scalar:
+                        rows_ahead[access.buffer] = (other <= number) * 1
+        places = ((self._operands.var(buffer), self._row + ahead) for buffer, ahead in rows_ahead.items())
+        return [Do(Apply("prefetch", (var, Index(row * width + self._col)), int64)) for var, row in places]
 
     def _node(self, node: Node, place: _Place, number: int, stores: list[Statement] | None = None) -> None:
         place.cite(node.location)

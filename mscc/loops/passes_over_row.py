@@ -32,6 +32,7 @@ class Passes:
         self.kept: dict[Node, None] = {}
         self._first_pass: dict[Node, int] = {}
         self.work = [self._plan(number) for number in range(self.count)]
+        self.busiest = max(range(self.count), key=lambda number: sum(map(cost, self.work[number])))
 
     def sources(self, node: Node) -> list[Node]:
         return [self.producer[access.buffer] for access in node.streamed if access.buffer in self.producer]

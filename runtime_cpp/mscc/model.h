@@ -178,6 +178,12 @@ MSCC_INLINE void copy(T* to, const T* from, int64_t count) {
   if (count > 0) memcpy(to, from, count * sizeof(T));
 }
 
+// The element need not exist.
+template <class T>
+MSCC_INLINE void prefetch(const T* data, int64_t index) {
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(data) + index * sizeof(T)), 0, 2);
+}
+
 // How many of L lanes are in use when `left` elements remain.
 template <int L>
 MSCC_INLINE int lanes_before(int64_t left) {
