@@ -20,7 +20,10 @@ EXAMPLES = 3
 
 
 class Writer:
-    """Writes a function of two vectors and a matrix, in which `a`, `b` and `c` are vectors and `s` is a scalar."""
+    """Writes a function of two vectors and a matrix, in which `a`, `b` and `c` are vectors and `s` is a scalar.
+
+    Its steps shrink differences, so that rounding errors do not grow from trip to trip.
+    """
 
     def __init__(self, seed, width):
         self.rng, self.width, self.loops = random.Random(seed), width, 0
@@ -65,7 +68,7 @@ class Writer:
             [
                 [f"{target} = {self.vector()} * 0.9"],
                 [f"{target}, {other} = {other}, {target}"],
-                [f"s = ops.cos(s + {self.vector(1)}.sum())"],
+                [f"s = ops.cos(s * 0.5 + {self.vector(1)}.mean() * 0.5)"],
                 [f"{target} = {target} * 1", f"{target}[{index}] = ops.sin({other}[0] + s)"],
                 [f"{target}[1:] = {other}[:-1] * 0.5"],
             ]
