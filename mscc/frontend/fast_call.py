@@ -40,7 +40,8 @@ class _TooComplex(Exception):
 
 def fast_call(variant: Variant) -> Callable[[Sequence[Any]], Any]:
     staged = variant.staged
-    has_epilogue = staged.stored_slots or staged.changed_inputs or staged.changed_containers
+    changes = staged.stored_slots or staged.changed_inputs or staged.changed_containers
+    has_epilogue = changes or staged.returned_container is not None
     try:
         if has_epilogue or variant.minds_aliases or variant.fixed_inputs or staged.arguments.items[1].items:
             raise _TooComplex

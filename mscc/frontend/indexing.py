@@ -117,7 +117,7 @@ class _Selection:
 def _index_items(index: Any, rank: int) -> list[Any]:
     """One item for each axis, or None; a mask stands for as many axes as it has."""
     items: list[Any] = []
-    for item in index if isinstance(index, tuple) else (index,):
+    for item in index if isinstance(index, tuple) or _lists_axes(index) else (index,):
         if item is None or item is ... or isinstance(item, slice):
             items.append(item)
         elif isinstance(item, Tensor | int | np.generic | np.ndarray | list | tuple | range):
@@ -139,6 +139,17 @@ def _index_items(index: Any, rank: int) -> list[Any]:
     at = dots[0] if dots else len(items)
     # The `...` stays, since it separates index tensors even where it stands for no axis.
     return [*items[:at], ..., *[slice(None)] * (rank - used), *items[at + 1 :]]
+
+
+def _lists_axes(index: Any) -> bool:
+    """Whether it is a list that could not be an index tensor. MindSpore takes such a list as a tuple."""
+    if not isinstance(index, list):
+        return False
+    ranks = {item.ndim if isinstance(item, Tensor) else int(isinstance(item, list | tuple)) for item in index}
+    has_tensors = any(isinstance(item, Tensor) for item in index)
+    return (has_tensors and len(ranks) > 1) or any(
+        item is None or item is ... or isinstance(item, slice) for item in index
+    )
 
 
 def _is_mask(item: Any) -> bool:

@@ -14,14 +14,15 @@ import numpy as np
 from mscc.frontend.arguments import Container, StagedArguments, parameter_names
 from mscc.frontend.parameter import Parameter
 from mscc.frontend.staging.branches import NeverReturns
-from mscc.frontend.staging.departure import freeze
+from mscc.frontend.staging.departure import Kept, freeze
 from mscc.frontend.staging.effects import is_deliberate, places_of, raise_at_run_time
 from mscc.frontend.staging.interpreter import Interpreter
-from mscc.frontend.staging.objects import Text
+from mscc.frontend.staging.objects import Refusal, Text
+from mscc.frontend.staging.operations import MAX_NESTING, replaced
 from mscc.frontend.staging.patterns import Pattern
 from mscc.frontend.staging.slots import ContentsSlot, Slot, TensorSlot
 from mscc.frontend.staging.stage import Capture, Lessons, Restart, Stage
-from mscc.frontend.tensor import as_number
+from mscc.frontend.tensor import Tensor, as_number
 from mscc.frontend.trace import tracing
 from mscc.ir import Entry, Function, TensorType, Value, Weight
 
@@ -44,9 +45,12 @@ class StagedCall:
     outcome: Pattern
     # Outside variables that are inputs, after the arguments.
     counters: list[tuple[Slot, type]]
-    stored_slots: list[Slot]
+    # For each stored value, the slots that get it.
+    stored_slots: list[list[Slot]]
     changed_inputs: list[int]
     changed_containers: list[int]
+    # The container among the arguments that is itself the result.
+    returned_container: int | None
 
 
 def stage_call(
@@ -77,6 +81,7 @@ def stage_call(
             finally:
                 stage.root.roll_back()
                 stage.root.is_open = False
+                stage.guards.allow_for(stage.root.changes)
 
 
 @contextmanager
@@ -139,7 +144,9 @@ class _Staging:
         containers = {at: slot.get() for at, slot in slots.items() if not slot.is_unchanged(before[at], slot.get())}
         if self._is_for_package:
             inputs, containers = {}, {}  # A package takes its arguments by value.
-        outcome, outputs = freeze(stage, (result, *(tuple(each.values()) for each in (stored, inputs, containers))))
+        returned = next((at for at, each in enumerate(staged.containers) if each is result), None)
+        values = tuple(self._keeping_parameters(value) for value, _ in stored)
+        outcome, outputs = freeze(stage, (result, values, tuple(inputs.values()), tuple(containers.values())))
 
         weights = {self._weight(capture): capture for capture in stage.captures.values()}
         updated = {weight: each.proxy._value for weight, each in weights.items() if each.proxy._value is not each.param}
@@ -156,9 +163,10 @@ class _Staging:
             weights,
             outcome,
             counters,
-            list(stored),
+            [slots for _, slots in stored],
             list(inputs),
             list(containers),
+            returned,
         )
 
     def _call(self, interpreter: Interpreter, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
@@ -177,7 +185,23 @@ class _Staging:
             raise_at_run_time(stage, error)
             return None
 
-    def _outside_stores(self) -> dict[Slot, Any]:
+    def _keeping_parameters(self, stored: Any) -> Any:
+        stage = self._stage
+        parameters = {id(each.proxy) for each in stage.captures.values() if isinstance(each.tensor, Parameter)}
+
+        def keep(thing: Any) -> Any:
+            if isinstance(thing, Tensor) and any(id(other) in parameters for other, _ in stage.aliases(thing)):
+                raise Refusal(
+                    "an outside variable is left holding a Parameter that a run-time condition chooses; "
+                    "store a copy, such as `parameter * 1`, or choose outside the compiled function"
+                )
+            return Kept(thing) if isinstance(thing, Parameter) and not stage.is_local(thing) else thing
+
+        kept = replaced(stored, keep, MAX_NESTING)
+        return kept if kept is stored else Interpreter(stage).made(kept)
+
+    def _outside_stores(self) -> list[tuple[Any, list[Slot]]]:
+        """Each value that is left in outside variables, with those variables."""
         stage = self._stage
         stored = {
             slot: new
@@ -194,7 +218,10 @@ class _Staging:
         if counted and not stage.lessons.counters:
             stage.lessons.counters = dict.fromkeys(slot for slot in stored if slot in counted)
             raise Restart
-        return stored
+        grouped: dict[int, tuple[Any, list[Slot]]] = {}
+        for slot, value in stored.items():
+            grouped.setdefault(id(value), (value, []))[1].append(slot)
+        return list(grouped.values())
 
     def _weight(self, capture: Capture) -> Weight:
         tensor = capture.tensor

@@ -105,18 +105,21 @@ class Variant:
             else self._execute([*found.arrays(), *counters])
         )
         result, stored, inputs, containers = unpack(staged.outcome, iter(outputs))
-        for slot, value in zip(staged.stored_slots, stored, strict=True):
-            slot.set(value)
+        for slots, value in zip(staged.stored_slots, stored, strict=True):
+            for slot in slots:
+                slot.set(value)
         for position, value in zip(staged.changed_inputs, inputs, strict=True):
             current.trace.write(found.inputs[position], value_of(value))
         for position, value in zip(staged.changed_containers, containers, strict=True):
             ContentsSlot(found.containers[position]).set(value)
-        return result
+        return result if staged.returned_container is None else found.containers[staged.returned_container]
 
     def _require_distinct(self, containers: list[Any]) -> None:
         """The function has its own copy of each container among its arguments."""
         changed = [containers[position] for position in self.staged.changed_containers]
-        changed += [slot.holder for slot in self.staged.stored_slots if isinstance(slot, ContentsSlot)]
+        changed += [
+            slot.holder for slots in self.staged.stored_slots for slot in slots if isinstance(slot, ContentsSlot)
+        ]
         guarded = (slot.holder for slot in self.guards.all if isinstance(slot, ContentsSlot))
         uses = Counter(map(id, [*containers, *guarded]))
         if shared := [each for each in changed if uses[id(each)] > 1]:

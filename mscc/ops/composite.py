@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -44,9 +46,24 @@ def constexpr(
     return fn or (lambda function: function)
 
 
+def prim_attr_register(init: Callable[..., None]) -> Callable[..., None]:
+    """Decorates a Primitive's `__init__`, so that each of its arguments becomes an attribute."""
+
+    @functools.wraps(init)
+    def register(self: Primitive, *args: Any, **kwargs: Any) -> None:
+        Primitive.__init__(self)
+        given = inspect.signature(init).bind(self, *args, **kwargs)
+        given.apply_defaults()
+        for name, value in list(given.arguments.items())[1:]:
+            self.add_prim_attr(name, value)
+        init(self, *args, **kwargs)
+
+    return register
+
+
 _COMPOSITES: tuple[Any, ...] = (
     *(hypermap.HyperMap, hypermap.Map, hypermap.MultitypeFuncGraph, hypermap.partial, hypermap.depend),
-    *(Partial, Depend, print_, Print, constexpr),
+    *(Partial, Depend, print_, Print, constexpr, prim_attr_register),
 )
 EXPORTS.update({each.__name__: each for each in _COMPOSITES}, hyper_map=hypermap.HyperMap(), _primexpr=constexpr)
 

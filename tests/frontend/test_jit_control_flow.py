@@ -219,6 +219,19 @@ def variables_swap(x):
     return a, b
 
 
+@looping
+def list_of_run_time_length_is_one_of_several_results(x):
+    kept = []
+    while x[0] < 3:
+        x = x + 1
+        kept.append(x)
+    if x[1] > 4:
+        if x[2] > 4:
+            kept.append(x * 2)
+        return kept
+    return None
+
+
 @counted
 def range_of_a_tensor(n):
     total = Tensor(0)

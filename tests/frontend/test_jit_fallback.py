@@ -143,6 +143,26 @@ def test_outside_containers_are_changed_and_read():
         assert_same(run(jit), run(lambda f: f))
 
 
+def test_outside_variables_keep_their_parameters_and_their_sharing():
+    def run(wrap):
+        first, norm = ms.Parameter(floats(1, 1, 1)), ms.nn.BatchNorm1d(3)
+        state = SimpleNamespace(front=first, back=ms.Parameter(floats(2, 2, 2)), a=floats(0, 0, 0), b=floats(0, 0, 0))
+
+        @wrap
+        def f(x):
+            state.front += x
+            state.front, state.back = state.back, state.front
+            state.a[0] = 7
+            seen = state.b * 1
+            state.a = state.b = norm.set_train()(ops.stack([x, -x]))[0]
+            return first * 1, seen, norm.set_train(False)(x[None])
+
+        return [f(x) for x in VECTORS]
+
+    with pytest.warns(CallbackWarning):
+        assert_same(run(jit), run(lambda f: f))
+
+
 def test_random_numbers_and_writes_to_files_are_not_frozen():
     file = io.StringIO()
 
@@ -154,6 +174,16 @@ def test_random_numbers_and_writes_to_files_are_not_frozen():
     with pytest.warns(CallbackWarning):
         results = {f(VECTORS[0])[0].item() for _ in range(3)}
     assert (len(results), file.getvalue()) == (3, "called " * 3)
+
+
+def test_compiling_uses_up_no_item_and_no_random_number():
+    def run(wrap):
+        batches, generator = iter(VECTORS), random.Random(0)
+        f = wrap(lambda x: x + next(batches) * generator.random())
+        return [f(x) for x in VECTORS]
+
+    with pytest.warns(CallbackWarning):
+        assert_same(run(jit), run(lambda f: f))
 
 
 def test_callback_whose_result_changes_shape_raises():

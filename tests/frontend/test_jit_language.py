@@ -5,7 +5,7 @@ import functools
 import itertools
 import math
 from collections import OrderedDict, defaultdict, deque, namedtuple
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -23,6 +23,16 @@ Point = namedtuple("Point", "x y")
 class State:
     position: ms.Tensor
     steps: int = 0
+
+
+@dataclass(frozen=True)
+class Frozen:
+    position: ms.Tensor
+
+
+class Doubling:
+    def __setattr__(self, name, value):
+        super().__setattr__(name, value * 2)
 
 
 @ms.jit_class
@@ -141,6 +151,23 @@ def objects_cross_branches_and_loops(x):
         if state.position[1] > 3:
             state.steps += 10
     return state, Point(x, 1) if x[0] > 0 else Point(-x, 2)
+
+
+@programs
+def frozen_records_and_own_setattr(x):
+    frozen, doubling = Frozen(x), Doubling()
+    doubling.value = x
+    while frozen.position[0] < 3:
+        frozen = replace(frozen, position=frozen.position + 1)
+        doubling.value = frozen.position
+    return frozen, doubling
+
+
+@programs
+def run_time_numbers_as_keys(x):
+    key, with_nan = int(x[0] > 0), x * floats(1, math.nan, 1)
+    found = {0: x, 1: -x}[key], {0: "no"}.get(key), int(x[0]) in range(10**9, 0, -3)
+    return found, max(with_nan), math.isnan(with_nan[1]), ms.Tensor([i / 2 for i in range(key + 1)])
 
 
 @programs

@@ -76,6 +76,24 @@ def list_of_numbers_is_walked(x):
     return x
 
 
+@rolled
+def number_stays_a_number_on_the_first_trip(x):
+    total = 1000
+    for _ in range(12):
+        x = x + (total + 1)
+        total = x[0].astype("int8") * 0
+    return x
+
+
+@unrolled
+def numpy_scalar_is_carried(x):
+    scale = np.float32(0.1)
+    for _ in range(10):
+        scale = scale * np.float32(1.1)
+        x = x + scale
+    return x, scale
+
+
 @unrolled
 def index_picks_python_objects(x):
     steps = [ops.sin, ops.cos, ops.tanh] * 4

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import dataclasses
 import itertools
 import math
 import sys
@@ -16,6 +18,7 @@ from mscc.frontend.staging.host import host_number
 from mscc.frontend.staging.lists import RunTimeList, has_rows
 from mscc.frontend.staging.objects import UNBOUND, Choice, HostValue, Refusal, Shown, StandIn, Text
 from mscc.frontend.staging.operations import MAX_NESTING, contained, flag_of, negated, python_type, user_method
+from mscc.frontend.staging.patterns import is_plain_object
 from mscc.frontend.staging.protocols import Protocols
 from mscc.frontend.staging.sequences import (
     Consumer,
@@ -138,6 +141,18 @@ HANDLERS.update(
 )
 
 
+def _math_test(test: Callable[[Any], Any]) -> Callable[..., Any]:
+    def handler(self: Protocols, thing: Any) -> Any:
+        return test(self.call(float, (thing,))) if isinstance(thing, Tensor) else NotImplemented
+
+    return handler
+
+
+HANDLERS[math.isnan] = _math_test(lambda x: x != x)
+HANDLERS[math.isinf] = _math_test(lambda x: abs(x) == math.inf)
+HANDLERS[math.isfinite] = _math_test(lambda x: abs(x) < math.inf)
+
+
 @_handles(abs)
 def _abs(self: Protocols, thing: Any) -> Any:
     return self.unary("abs", thing)
@@ -197,7 +212,7 @@ def _next(self: Protocols, iterator: Any, *default: Any) -> Any:
     if not isinstance(iterator, HostValue) and id(iterator) not in self.stage.guards.known:
         return next(self.iterate(iterator), *default) if hasattr(iterator, "__next__") else next(iterator)
     return self.at_run_time(
-        next, (iterator, *default), {}, "an iterator from outside the compiled function is advanced"
+        next, (iterator, *default), {}, "an iterator from outside the compiled function is advanced", is_effect=True
     )
 
 
@@ -307,6 +322,10 @@ def _extremum(function: Any, comparison: str, reduction: p.Reduction) -> Callabl
             return NotImplemented
         if len(args) == 1 and isinstance(args[0], Tensor) and args[0].ndim and args[0]._type.size != 0 and key is None:
             value = self.stage.read(args[0])
+            if value.dtype.is_float and value.rank == 1:
+                # Python passes over a NaN unless it comes first.
+                first = p.broadcast_to(self.stage.read(args[0][0]), value.shape)
+                value = p.select(p.equal(value, value), value, first)
             return wrap(reduction(value, axes=tuple(range(value.rank))))
         items = list(args if len(args) > 1 else self.iterate(args[0]))
         if not items:
@@ -410,6 +429,19 @@ def _hasattr(self: Protocols, thing: Any, name: Any) -> Any:
 @_handles(setattr, delattr)
 def _setattr(self: Protocols, thing: Any, name: str, value: Any = UNBOUND) -> None:
     self.set_attribute(thing, name, value)
+
+
+def _copier(function: Any) -> Callable[..., Any]:
+    def handler(self: Protocols, thing: Any, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(thing, Tensor | StandIn) or not is_plain_object(thing):
+            return NotImplemented
+        result = self.native(function, (thing, *args), kwargs)
+        return result if result is thing else self.decide([result], self.stage.born)
+
+    return handler
+
+
+HANDLERS.update({function: _copier(function) for function in (copy.copy, copy.deepcopy, dataclasses.replace)})
 
 
 @_handles(super)

@@ -7,7 +7,7 @@ import functools
 import os
 import warnings
 from collections.abc import Mapping, Sequence
-from types import BuiltinMethodType, CodeType, FunctionType, MethodType
+from types import BuiltinMethodType, CodeType, FunctionType, MethodType, MethodWrapperType
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ import numpy as np
 from mscc.frontend.staging.builtin_calls import HANDLERS, format_string
 from mscc.frontend.staging.effects import places_of
 from mscc.frontend.staging.frames import Frame
-from mscc.frontend.staging.lists import has_rows
+from mscc.frontend.staging.lists import RunTimeList, has_rows
 from mscc.frontend.staging.objects import HostValue, Refusal, StandIn
 from mscc.frontend.staging.operations import contained, user_method
 from mscc.frontend.staging.protocols import Protocols
@@ -23,7 +23,7 @@ from mscc.frontend.staging.recursion import Recursion, repeats
 from mscc.frontend.staging.slots import AttributeSlot, ContentsSlot
 from mscc.frontend.staging.source import Source, is_mscc, is_user_function, source_of
 from mscc.frontend.staging.stage import CannotRoll, Stage
-from mscc.frontend.tensor import Tensor
+from mscc.frontend.tensor import Number, Tensor
 from mscc.frontend.trace import NeedsRunTime, eagerly
 from mscc.ir import Location
 
@@ -78,6 +78,10 @@ class Calls(Protocols):
             return self._call(function.__func__, (function.__self__, *args), kwargs)
         if is_mscc(type(function)) and hasattr(function, "python_function"):
             return self.call(function.python_function, args, kwargs)
+        if function is object.__setattr__:
+            return self.store_attribute(*args)
+        if isinstance(function, MethodWrapperType) and function.__qualname__ == "object.__setattr__":
+            return self.store_attribute(function.__self__, *args)
         if isinstance(function, functools.partial):
             if not stage.is_local(function):
                 stage.guards.meet((*function.args, *function.keywords.values()), "partial", pin=True)
@@ -85,7 +89,7 @@ class Calls(Protocols):
         if is_user_function(function):
             source = source_of(function)
             return self._interpret(function, source, args, kwargs) if source else self._trace(function, args, kwargs)
-        if isinstance(function, type | BuiltinMethodType) and (handler := HANDLERS.get(function)):
+        if isinstance(function, type | BuiltinMethodType | FunctionType) and (handler := HANDLERS.get(function)):
             return self.decide(args, lambda *each: self._handle(function, handler, each, kwargs))
         if isinstance(function, type):
             return self._construct(function, args, kwargs)
@@ -100,7 +104,7 @@ class Calls(Protocols):
                 return self._container_method(function, args, kwargs)
         if _is_impure(function):
             reason = f"`{getattr(function, '__name__', function)}` must run anew on each call"
-            return self.at_run_time(function, args, kwargs, reason)
+            return self.at_run_time(function, args, kwargs, reason, is_effect=True)
         if hasattr(function, "cache_info") and hasattr(function, "__wrapped__"):
             return self._memoized(function, args, kwargs)
         if getattr(function, "only_forwards", False) or getattr(type(function).__call__, "only_forwards", False):
@@ -126,6 +130,9 @@ class Calls(Protocols):
     def _construct(self, kind: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         if issubclass(kind, tuple | BaseException) and not is_user_function(kind.__init__):
             return type.__call__(kind, *args, **kwargs)  # It only keeps its arguments.
+        if kind is Tensor and args and has_rows(args[0]):
+            self.look_into(args[0])
+            return self.native(kind, (RunTimeList(self.stage, args[0]).as_tensor(), *args[1:]), kwargs)
         if kind is functools.partial:
             return self.stage.born(kind(*args, **kwargs))
         if not is_user_function(kind.__init__) or not source_of(kind.__init__):
@@ -150,6 +157,8 @@ class Calls(Protocols):
 
         def apply(container: Any) -> Any:
             (self.look_into if name == "copy" else self.spell_out)(container)
+            if name == "get" and isinstance(args[0], Number):
+                return self.decide([self.key_in(container, args[0])], lambda key: method(key, *args[1:]))
             is_plain = name in _MOVERS | _READERS and not (args and isinstance(args[0], HostValue) and name != "insert")
             if not is_plain:
                 return (

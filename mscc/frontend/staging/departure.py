@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from types import CellType, FunctionType, MethodType
 from typing import Any
 
 import numpy as np
 
+from mscc.frontend.parameter import Parameter
 from mscc.frontend.promotion import operand_value
 from mscc.frontend.staging.objects import Choice, Refusal, Unusable
 from mscc.frontend.staging.packing import OwnCopy, Rebuilt, unpack
@@ -16,6 +18,7 @@ from mscc.frontend.staging.patterns import Describer, Dynamic, Either, Fixed, Ne
 from mscc.frontend.staging.sequences import Indexed
 from mscc.frontend.staging.slots import CellSlot
 from mscc.frontend.staging.stage import Stage
+from mscc.frontend.tensor import wrap
 from mscc.ir import TensorType, Value
 from mscc.ir.dtypes import Array
 
@@ -61,6 +64,11 @@ class _Departure(Describer):
         thing = stage.hosted.get(id(thing), thing)
         if isinstance(thing, np.ndarray | set | bytearray) and stage.is_local(thing):
             return Fixed(OwnCopy(thing))
+        if isinstance(thing, Kept):
+            return Fixed(thing.parameter)
+        if isinstance(thing, Parameter) and stage.is_local(thing):
+            remake = functools.partial(Parameter, name=thing.name, requires_grad=thing.requires_grad)
+            return Nested(Rebuilt, (remake,), (self(wrap(stage.read(thing))),))
         if isinstance(thing, Unusable):
             raise Refusal(thing.reason)
         if isinstance(thing, Choice):
@@ -75,6 +83,13 @@ class _Departure(Describer):
         if isinstance(pattern, Dynamic):
             self.values.append(thing if isinstance(thing, Value) else operand_value(thing, pattern.dtype))
         return pattern
+
+
+@dataclass
+class Kept:
+    """Stands for a Parameter that must leave as itself, and not as its present contents."""
+
+    parameter: Parameter
 
 
 def freeze(stage: Stage, thing: Any) -> tuple[Pattern, list[Value]]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -161,6 +161,12 @@ class Guards:
                 elif member is not UNBOUND and not callable(member) and not isinstance(member, ModuleType):
                     self.attribute(owner, name)
                     self.everything_in(member)
+
+    def allow_for(self, stored: Iterable[Slot]) -> None:
+        """Undoing a store that hid an attribute of the class leaves the object with an equal one of its own."""
+        for slot in stored:
+            if guard := self.all.get(NamesSlot(slot.holder)):
+                guard.expected = guard.slot.get()
 
     def first_broken(self, moved: dict[int, Tensor], *, watched_too: bool) -> Guard | None:
         """The first guard that fails. If none does, `moved` maps each tensor's id to the one now in its place."""

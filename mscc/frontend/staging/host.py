@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 from mscc import primitives as p
 from mscc.frontend.staging.departure import freeze, thaw
 from mscc.frontend.staging.evaluation import evaluate_early, evaluate_sample
-from mscc.frontend.staging.objects import HostValue, Refusal
+from mscc.frontend.staging.objects import HostValue, Refusal, same_constant
 from mscc.frontend.staging.patterns import number_type
 from mscc.frontend.staging.slots import CONTAINERS, ContentsSlot
 from mscc.frontend.staging.stage import Stage
@@ -20,6 +21,8 @@ from mscc.frontend.trace import eagerly
 from mscc.ir import DType, TensorType, Value, substitute
 from mscc.ir.dtypes import Array
 from mscc.ir.tree import leaves
+
+_DATA = (int, float, str, bytes, np.generic, np.ndarray, Tensor)
 
 
 def call_at_run_time(
@@ -30,6 +33,7 @@ def call_at_run_time(
     earlier = [leaf for leaf in leaves(request) if isinstance(stage.hosted.get(id(leaf), leaf), HostValue)]
     earlier = [stage.hosted.get(id(leaf), leaf) for leaf in earlier]
     pattern, operands = freeze(stage, request)
+    drawn = stage.lessons.drawn if is_effect and not operands and not earlier else []
     unknown = [value for value in operands if value.data is None]
     if unknown and not stage.is_on_trial and not is_effect and not earlier:
         if all(evaluate_early(value, stage.rolled_loops) is not None for value in unknown):
@@ -56,16 +60,26 @@ def call_at_run_time(
             )
         return result
 
+    def position_drawn() -> int | None:
+        return next((position for position, (made, _) in enumerate(drawn) if same_constant(made, request)), None)
+
     @functools.cache
     def sample() -> Any:
+        if (position := position_drawn()) is not None:
+            return drawn[position][1]
         for value in earlier:
             value.latest.value = value.sample()
-        return compute([np.array(array) for array in evaluate_sample(operands, functools.partial(_sample, stage))])
+        found = compute([np.array(array) for array in evaluate_sample(operands, functools.partial(_sample, stage))])
+        if is_effect and all(isinstance(leaf, _DATA) for leaf in leaves(found)):
+            with eagerly():
+                drawn.append((request, copy.deepcopy(found)))
+        return found
 
     result: HostValue = stage.born(HostValue(sample))
 
     def run(arrays: Sequence[Array]) -> list[Array]:
-        result.latest.value = compute(arrays)
+        position = position_drawn()
+        result.latest.value = compute(arrays) if position is None else drawn.pop(position)[1]
         return []
 
     p.callback(p.Action(run, (reason,)), operands)

@@ -27,6 +27,7 @@ from mscc.frontend.staging.stage import Stage
 from mscc.frontend.tensor import Tensor, number_of_dim, wrap
 from mscc.frontend.trace import NeedsRunTime
 from mscc.ir import Dim
+from mscc.ir.dtypes import float32
 from mscc.ir.nodes import values_in
 
 
@@ -112,6 +113,13 @@ class RunTimeList:
         if not (isinstance(rows.pattern, Dynamic) and rows.pattern.kind is Kind.TENSOR):
             raise TypeError("the items of this list are not tensors")
         return wrap(rows.columns[0])
+
+    def as_tensor(self) -> Tensor:
+        """What `Tensor(items)` gives."""
+        rows = self.rows()
+        if isinstance(rows.pattern, Dynamic) and rows.pattern.kind is Kind.NUMBER:
+            return wrap(p.cast(rows.columns[0], dtype=float32 if rows.pattern.dtype.is_float else rows.pattern.dtype))
+        return self.stacked if isinstance(rows.pattern, Dynamic) else Tensor(list(self))
 
     def __len__(self) -> int:
         return int(number_of_dim(self.count))

@@ -26,6 +26,8 @@ MAX_UNROLLED = 8
 MAX_UNROLLED_IF_NEEDED = 2000
 # Beyond this many trips of tensor work, a loop that cannot be rolled would take minutes to compile.
 MAX_FORCED_UNROLL = 20_000
+# Stages the trip with this index.
+_Body = Callable[[Value], Any]
 
 
 class Looping(Expressions):
@@ -66,7 +68,7 @@ class Looping(Expressions):
         self.stage.store(self.frame.loops[-1].continued, False)
 
     def _roll(
-        self, trips: Dim | None, proceed: Value, body: Callable[[Value], Any], test: ast.expr | None = None
+        self, trips: Dim | None, proceed: Value, body: _Body, test: ast.expr | None = None, *, exactly: bool = False
     ) -> Op:
         stage, location = self.stage, self.stage.builder.location
 
@@ -80,9 +82,11 @@ class Looping(Expressions):
             holds = self.truth(again.get())
             return holds if isinstance(holds, Value) else p.scalar(holds, bool_)
 
-        return stage_loop(stage, trips, proceed, trip)
+        return stage_loop(stage, trips, proceed, trip, keeps_numbers=exactly)
 
-    def _try_rolling(self, trips: int | None, body: Callable[[Value], Any], test: ast.expr | None = None) -> bool:
+    def _try_rolling(
+        self, trips: int | None, body: _Body, test: ast.expr | None = None, *, exactly: bool = False
+    ) -> bool:
         """Rolls a loop that could also be unrolled, unless its trips differ in more than numbers."""
         stage = self.stage
         was_on_trial, stage.is_on_trial, made = stage.is_on_trial, True, stage.tensors_made
@@ -94,7 +98,7 @@ class Looping(Expressions):
                 raise CannotRoll  # It is plain Python, whose results are best kept as constants.
 
         try:
-            stage.rolled_loops.add(self._roll(trips, p.scalar(True, bool_), checked, test))
+            stage.rolled_loops.add(self._roll(trips, p.scalar(True, bool_), checked, test, exactly=exactly))
         except (Exception, NeverReturns):
             stage.copied, stage.rolled_loops = copied, rolled
             return False  # If the error is real, unrolling meets it again.
@@ -124,26 +128,34 @@ class Looping(Expressions):
         if isinstance(iterable, IndexedIterator):
             self.require_own(iterable)
         with self._loop_exits() as exits:
-            if indexed is not None and self._roll_over(indexed, action):
-                if isinstance(iterable, IndexedIterator):
-                    iterable.forget_position()
-            else:
-                made = self.stage.tensors_made
-                for trips, item in enumerate(self.iterate(iterable)):
-                    self._count_trip(trips, made)
-                    self.unless(self._stops(), lambda: self._trip(lambda: action(item)))  # noqa: B023
-                    if any(flag.get() is True for flag in self._stops()):
-                        break
+            is_rolled = indexed is not None and self._roll_over(indexed, action, 0)
+            is_rolled = is_rolled or self._unroll(self.iterate(iterable), indexed, action)
+            if is_rolled and isinstance(iterable, IndexedIterator):
+                iterable.forget_position()
         if otherwise:
             self.unless([self.frame.returned, exits.broke], lambda: self.block(otherwise))
 
-    def _roll_over(self, sequence: Indexed, action: Callable[[Any], Any]) -> bool:
+    def _unroll(self, items: Iterator[Any], indexed: Indexed | None, action: Callable[[Any], Any]) -> bool:
+        """True if it rolled after all, as it often can once the first trip has given each variable its type."""
+        made, rolled = self.stage.tensors_made, list[bool]()
+        for trips, item in enumerate(items):
+            self._count_trip(trips, made)
+            self.unless(self._stops(), lambda: self._trip(lambda: action(item)))  # noqa: B023
+            if trips == 0 and indexed is not None:
+                self.unless(self._stops(), lambda: rolled.append(self._roll_over(indexed, action, 1)))
+            if any(rolled) or any(flag.get() is True for flag in self._stops()):
+                break
+        return any(rolled)
+
+    def _roll_over(self, sequence: Indexed, action: Callable[[Any], Any], start: int) -> bool:
+        def body(index: Value) -> None:
+            action(sequence.item(p.as_dim(index) + start))
+
         length = sequence.length
         if length is None or isinstance(length, int):
-            return (length is None or length > self._most_unrolled) and self._try_rolling(
-                length, lambda at: action(sequence.item(p.as_dim(at)))
-            )
-        self._roll(length, p.scalar(True, bool_), lambda index: action(sequence.item(p.as_dim(index))))
+            is_long = length is None or length > self._most_unrolled
+            return is_long and self._try_rolling(length and length - start, body, exactly=start == 0)
+        self._roll(length, p.scalar(True, bool_), body)
         return True
 
     def _For(self, node: ast.For) -> None:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
 from mscc import primitives as p
 from mscc.frontend.indexing import true_indices
 from mscc.frontend.staging.branches import NeverReturns
@@ -12,7 +14,7 @@ from mscc.frontend.staging.effects import is_deliberate, raise_at_run_time
 from mscc.frontend.staging.lists import appended_to, row_pattern, stack_rows
 from mscc.frontend.staging.objects import IRRELEVANT, Choice, Refusal, Rows, Unusable
 from mscc.frontend.staging.packing import pack, placeholders, unpack
-from mscc.frontend.staging.patterns import Describer, Either, Fixed, Pattern, merge, unify
+from mscc.frontend.staging.patterns import Describer, Dynamic, Either, Fixed, Pattern, merge, number_type, unify
 from mscc.frontend.staging.sharing import Pair, Places
 from mscc.frontend.staging.slots import ContentsSlot, Slot
 from mscc.frontend.staging.stage import CannotRoll, Region, Stage
@@ -25,9 +27,14 @@ from mscc.ir.nodes import values_in
 _MAX_ROUNDS = 24
 
 
-def stage_loop(stage: Stage, trips: Dim | None, proceed: Value, body: Callable[[Value], Value]) -> Op:
-    """`body(index)` stages one trip, and gives the condition for another."""
-    loop = _Loop(stage, trips, proceed)
+def stage_loop(
+    stage: Stage, trips: Dim | None, proceed: Value, body: Callable[[Value], Value], *, keeps_numbers: bool
+) -> Op:
+    """`body(index)` stages one trip, and gives the condition for another.
+
+    With `keeps_numbers`, it gives up on a loop that turns a number into a float or a tensor.
+    """
+    loop = _Loop(stage, trips, proceed, keeps_numbers)
     for attempt in range(_MAX_ROUNDS):
         try:
             if loop.try_body(body):
@@ -41,7 +48,8 @@ def stage_loop(stage: Stage, trips: Dim | None, proceed: Value, body: Callable[[
 
 
 class _Loop:
-    def __init__(self, stage: Stage, trips: Dim | None, proceed: Value) -> None:
+    def __init__(self, stage: Stage, trips: Dim | None, proceed: Value, keeps_numbers: bool) -> None:
+        self._keeps_numbers = keeps_numbers
         self._stage = stage
         self._trips = trips
         self._proceed = proceed
@@ -84,6 +92,11 @@ class _Loop:
                 for slot, pattern in self._at_end.items():
                     start = self._carried.get(slot) or describe(initial[slot] if slot in initial else slot.get())
                     self._carried[slot] = merge(start, pattern, is_loop=True)
+                    if isinstance(start, Fixed) and number_type(start.thing) is not None:
+                        is_converted = isinstance(self._carried[slot], Dynamic) and self._carried[slot] != start.opened
+                        is_numpy = isinstance(start.thing, np.generic)
+                        if (is_converted and self._keeps_numbers) or (is_numpy and stage.is_on_trial):
+                            raise CannotRoll
             if (self._carried, self._pairs) != (carried, pairs):
                 self._appended.clear()
                 return False

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import BuiltinMethodType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -106,7 +107,7 @@ class HostValue(StandIn):
         self.inputs: list[Value] = []
 
 
-_VALUE_TYPES = (bool, int, str, bytes, range, frozenset, type(None), DType, np.dtype)
+_VALUE_TYPES = (BuiltinMethodType, bool, int, str, bytes, range, frozenset, type(None), DType, np.dtype)
 
 
 def same_constant(a: Any, b: Any) -> bool:

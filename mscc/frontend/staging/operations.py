@@ -93,6 +93,9 @@ class Operations:
     def call(self, function: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None) -> Any:
         raise NotImplementedError
 
+    def iterate(self, iterable: Any) -> Iterator[Any]:
+        raise NotImplementedError
+
     def _dead_variables(self) -> list[Slot]:
         return self.frame.dead_variables() if self.frames else []
 
@@ -187,7 +190,8 @@ class Operations:
             self.note_outside_change(container)
         reason = "this container may be one that was changed through another name; copy it where the two part"
         for twin in stage.twins.get(id(container), ()):
-            stage.store(ContentsSlot(twin), Unusable(reason))
+            if (region := stage.birthplace(twin)) is None or region.is_open:
+                stage.store(ContentsSlot(twin), Unusable(reason))
 
     def note_outside_change(self, container: Any) -> None:
         label = self.stage.guards.label(container)
@@ -236,6 +240,9 @@ class Operations:
 
         def prepared(thing: Any) -> Any:
             if isinstance(thing, HostValue):
+                kind = type(thing.sample())
+                if kind in (list, tuple) and function is not Tensor:
+                    return kind(map(prepared, self.iterate(thing)))
                 return bring_back(stage, thing)
             if has_rows(thing):
                 items = RunTimeList(stage, thing)

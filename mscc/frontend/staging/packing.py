@@ -178,7 +178,8 @@ def _assemble(kind: Any, keys: tuple[Any, ...], items: list[Any], stage: Stage |
         ContentsSlot(container).set(items[0])
         return container
     if kind is Rows:
-        count = as_dim(items[0])
+        # The columns decide, since in an option that was not taken the count is only a filler.
+        count = items[1].shape[0] if len(items) > 1 else as_dim(items[0])
         return Rows(
             keys[0], count, [p.reshape(column, shape=(count, *column.shape[1:])) for column in items[1:]], keys[1]
         )

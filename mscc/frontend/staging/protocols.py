@@ -19,7 +19,7 @@ from mscc.frontend.staging.host import bring_back, host_number
 from mscc.frontend.staging.lists import RunTimeList, has_rows, row_pattern
 from mscc.frontend.staging.objects import UNBOUND, Choice, HostValue, Refusal, Text
 from mscc.frontend.staging.operations import Operations, contained, flag_of, negated, user_method
-from mscc.frontend.staging.slots import AttributeSlot, Slot
+from mscc.frontend.staging.slots import AttributeSlot, Slot, has_own_setattr
 from mscc.frontend.staging.source import is_user_function
 from mscc.frontend.staging.stage import CannotRoll
 from mscc.frontend.tensor import Number, Tensor, as_number
@@ -27,6 +27,7 @@ from mscc.frontend.trace import NeedsRunTime, Watched, eagerly
 from mscc.ir import Value
 from mscc.ir.dtypes import bool_, int64
 
+_MISSING_KEY = "a number that is known only at run time"
 _REFLECTED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 
 
@@ -111,9 +112,17 @@ class Protocols(Operations):
 
     def set_attribute(self, thing: Any, name: str, value: Any) -> None:
         """UNBOUND deletes it."""
-        self.decide([thing], lambda holder: self._set_attribute(holder, name, value))
 
-    def _set_attribute(self, thing: Any, name: str, value: Any) -> None:
+        def apply(holder: Any) -> None:
+            if has_own_setattr(holder) and value is not UNBOUND:
+                self.call(user_method(holder, "__setattr__"), (holder, name, value))
+            else:
+                self.store_attribute(holder, name, value)
+
+        self.decide([thing], apply)
+
+    def store_attribute(self, thing: Any, name: str, value: Any) -> None:
+        """What `object.__setattr__` does."""
         if isinstance(thing, HostValue):
             self.at_run_time(setattr, (thing, name, value), {})
             return
@@ -146,6 +155,8 @@ class Protocols(Operations):
         self.look_into(container)
         if has_rows(container):
             return RunTimeList(self.stage, container)[index]
+        if type(container) is dict and isinstance(index, Number):
+            return self.item(container, self.key_in(container, index))
         if (
             isinstance(container, list | tuple | Watched)
             and isinstance(index, Tensor)
@@ -167,6 +178,16 @@ class Protocols(Operations):
             except NeedsRunTime:
                 pass
         return self.native(operator.getitem, (container, index), reason="a container is indexed by a run-time value")
+
+    def key_in(self, table: dict[Any, Any], number: Number) -> Choice:
+        """The key that equals a run-time number, or one that the table lacks."""
+        if self.stage.is_on_trial:
+            raise CannotRoll
+        keys = [key for key in table if isinstance(key, int | float)]
+        tag = p.scalar(len(keys), int64)
+        for position, key in enumerate(keys):
+            tag = p.select(self.stage.read(self.binary("eq", number, key)), p.scalar(position, int64), tag)
+        return Choice(tag, [*keys, _MISSING_KEY], self.stage.builder.location)
 
     def _item_at_run_time(self, items: list[Any], index: Value) -> Any:
         are_numbers = all(type(item) in (bool, int, float) and type(item) is type(items[0]) for item in items)
@@ -314,6 +335,9 @@ class Protocols(Operations):
             if isinstance(container, Tensor):
                 matches = self.stage.read(self.binary("eq", container, item))
                 return as_number(p.reduce_any(matches, axes=tuple(range(matches.rank))))
+            if isinstance(container, range) and isinstance(item, Number) and container:
+                offset = self.binary("sub", item, min(container[0], container[-1]))
+                return (offset >= 0) & (offset <= abs(container[-1] - container[0])) & (offset % container.step == 0)
             self.look_into(container)
             is_searched = isinstance(container, list | tuple) or (
                 isinstance(item, Number) and isinstance(container, dict | set | frozenset | range)

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from mscc.frontend.staging.objects import UNBOUND, Choice, Refusal, Undecided, Unusable, same_constant
+from mscc.frontend.staging.source import is_user_function
+from mscc.frontend.trace import Watched
 
 CONTAINERS = (list, dict, set, deque, np.ndarray)
 
@@ -64,6 +66,10 @@ class GlobalSlot(Slot):
             self.holder[self.key] = value
 
 
+def has_own_setattr(thing: Any) -> bool:
+    return is_user_function(type(thing).__setattr__) and not isinstance(thing, Watched | type)
+
+
 class AttributeSlot(Slot):
     def get(self) -> Any:
         if isinstance(getattr(type(self.holder), self.key, None), functools.cached_property):
@@ -72,7 +78,9 @@ class AttributeSlot(Slot):
 
     def set(self, value: Any) -> None:
         if value is not UNBOUND:
-            setattr(self.holder, self.key, value)
+            # The user's own `__setattr__` has been staged already, and must not run twice.
+            store = object.__setattr__ if has_own_setattr(self.holder) else setattr
+            store(self.holder, self.key, value)
         elif hasattr(self.holder, self.key):
             delattr(self.holder, self.key)
 

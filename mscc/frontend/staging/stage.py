@@ -45,6 +45,8 @@ class Lessons:
     reads_appended_lists: bool = False
     # Whether code after a rolled loop needed what only unrolling gives, such as a Python string or a real list.
     prefers_unrolling: bool = False
+    # Calls such as `next(batches)` that were made to learn a type, each with its result. The first run uses those up.
+    drawn: list[tuple[Any, Any]] = field(default_factory=list)
 
 
 class Region:
