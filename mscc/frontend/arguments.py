@@ -114,12 +114,16 @@ class Matched:
         ]
 
 
+def _has_type(thing: Any, kind: type) -> bool:
+    return type(thing) is kind
+
+
 def match(spec: Spec, argument: Any, found: Matched) -> bool:
     if isinstance(spec, Constant):
         if isinstance(argument, np.ndarray):
             found.containers.append(argument)
         return same_constant(spec.value, argument)
-    if argument.__class__ is not spec.kind:
+    if not _has_type(argument, spec.kind):
         return False
     if isinstance(spec, Container):
         if len(argument) != len(spec.items) or (

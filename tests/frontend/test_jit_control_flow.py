@@ -232,6 +232,18 @@ def list_of_run_time_length_is_one_of_several_results(x):
     return None
 
 
+@looping
+def one_arm_builds_a_list_of_run_time_length(x):
+    if x[0] > 0:
+        items = []
+        while x[0] < 4:
+            x = x + 1
+            items.append(x)
+    else:
+        items = [x]
+    return len(items), items[-1] + 1 if items else x
+
+
 @counted
 def range_of_a_tensor(n):
     total = Tensor(0)

@@ -128,13 +128,13 @@ class Calls(Protocols):
         return self.native(function, args, kwargs) if result is NotImplemented else result
 
     def _construct(self, kind: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        if issubclass(kind, tuple | BaseException) and not is_user_function(kind.__init__):
-            return type.__call__(kind, *args, **kwargs)  # It only keeps its arguments.
-        if kind is Tensor and args and has_rows(args[0]):
+        if {tuple, BaseException} & set(kind.__mro__) and not is_user_function(kind.__init__):
+            return kind(*args, **kwargs)  # It only keeps its arguments.
+        if Tensor in kind.__mro__ and args and has_rows(args[0]):
             self.look_into(args[0])
             return self.native(kind, (RunTimeList(self.stage, args[0]).as_tensor(), *args[1:]), kwargs)
         if kind is functools.partial:
-            return self.stage.born(kind(*args, **kwargs))
+            return self.stage.born(functools.partial(*args, **kwargs))
         if not is_user_function(kind.__init__) or not source_of(kind.__init__):
             is_record = hasattr(kind, "__dataclass_fields__")
             thing = kind(*args, **kwargs) if is_record else self.native(kind, args, kwargs)

@@ -122,7 +122,8 @@ class Guards:
 
     def foreign_callable(self, function: Any) -> None:
         """Guards what a library's function wraps, and the plain data of a library's object, such as a fitted model."""
-        if is_user_function(wrapped := getattr(function, "__wrapped__", None)):
+        wrapped: Any = getattr(function, "__wrapped__", None)
+        if is_user_function(wrapped):
             self.traced_function(wrapped)
         owner = getattr(function, "__self__", function)
         if id(owner) in self.known and not isinstance(owner, type | ModuleType | FunctionType):

@@ -250,8 +250,14 @@ def unify(first: Pattern, second: Pattern, *, is_loop: bool) -> Pattern | None:
         and (a.kind, a.keys, len(a.items)) == (b.kind, b.keys, len(b.items))
     ):
         items = tuple(merge(x, y, is_loop=is_loop) for x, y in zip(a.items, b.items, strict=True))
+        if any(isinstance(item, Either) and any(map(_is_rows, item.options)) for item in items):
+            return None  # Rows stand for many items, so they cannot be one option of one item.
         return Nested(a.kind, a.keys, items, _union(a.origins, b.origins))
     return None
+
+
+def _is_rows(pattern: Pattern) -> bool:
+    return isinstance(pattern, Nested) and pattern.kind is Rows
 
 
 def _unify_dynamic(a: Dynamic, b: Dynamic, *, is_loop: bool) -> Dynamic | None:
