@@ -1,0 +1,189 @@
+#!/usr/bin/env python3
+"""Times mscc against the fastest of its peers, workload by workload. See README.md."""
+
+import argparse
+import contextlib
+import json
+import os
+import shlex
+import shutil
+import signal
+import sys
+import tempfile
+from pathlib import Path
+from subprocess import DEVNULL, Popen, TimeoutExpired
+
+import kit
+import report
+from engines import BUILDERS, builder, needs_torch_for_reference
+from report import Result, Row
+
+HERE = Path(__file__).resolve().parent
+THREAD_KNOBS = ("MSCC", "OMP", "MKL", "OPENBLAS", "NUMBA")  # each followed by _NUM_THREADS
+
+
+def names(text: str) -> list[str]:
+    return list(dict.fromkeys(name for name in text.split(",") if name))
+
+
+def parse_args() -> argparse.Namespace:
+    cpus = len(os.sched_getaffinity(0))
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--engines", type=names, default=list(BUILDERS), help=f"default: {','.join(BUILDERS)}")
+    add("--peers-python", default=sys.executable, metavar="PATH", help="has torch, jax, ...")
+    add("--mindspore-python", default=sys.executable, metavar="PATH", help="has MindSpore")
+    add("--launcher", default="mscc run", help="runs a script on mscc (default: %(default)s)")
+    add("--only", type=names, metavar="NAMES", help="comma-separated workloads")
+    add("--workloads", type=Path, default=HERE / "workloads", metavar="DIR")
+    add("--threads", type=int, default=cpus, metavar="N", help="default: all CPUs")
+    add("--json", type=Path, metavar="FILE", help="write the results here")
+    add("--peers-from", type=Path, metavar="FILE", help="run only an earlier json's fastest peers")
+    add("--min-geomean", type=float, metavar="X", help="exit 1 below this geometric mean")
+    add("--min-each", type=float, metavar="X", help="exit 1 if any ratio is below this")
+    add("--check", action="store_true", help="check results only; exit 1 if mscc's are not right")
+    add("--timeout", type=float, default=180, metavar="S", help="per engine and workload")
+    add("--cache", type=Path, metavar="DIR", help="keep compile caches (first results turn warm)")
+    add("--verbose", action="store_true", help="print the output of workers that fail")
+    args = parser.parse_args()
+
+    found = {path.stem: path for path in sorted(args.workloads.resolve().glob("[!_]*.py"))}
+    if unknown := [e for e in args.engines if e not in BUILDERS]:
+        parser.error(f"unknown engines {unknown}; choose from {', '.join(BUILDERS)}")
+    if not found:
+        parser.error(f"no workloads in {args.workloads}")
+    if unknown := [n for n in args.only or [] if n not in found]:
+        parser.error(f"unknown workloads {unknown}; choose from {', '.join(found)}")
+    if not 1 <= args.threads <= cpus:
+        parser.error(f"--threads must be between 1 and {cpus}")
+    args.gated = args.min_geomean is not None or args.min_each is not None
+    if args.check and args.gated:
+        parser.error("--check times nothing, so it cannot meet a threshold")
+    args.paths = [found[name] for name in args.only or found]
+    try:
+        earlier = json.loads(args.peers_from.read_text())["workloads"] if args.peers_from else {}
+        args.favourites = {name: entry["fastest_peer"] for name, entry in earlier.items()}
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        parser.error(f"cannot read --peers-from {args.peers_from}: {error!r}")
+    return args
+
+
+def environment(threads: int, cache: Path) -> dict[str, str]:
+    env = os.environ | {f"{knob}_NUM_THREADS": str(threads) for knob in THREAD_KNOBS}
+    if env.get("PYTHONPATH"):  # workers run in another directory
+        entries = env["PYTHONPATH"].split(os.pathsep)
+        env["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, entries))
+    return env | {
+        "PJRT_NPROC": str(threads),
+        "JAX_PLATFORMS": "cpu",
+        "MSCC_CACHE_DIR": str(cache / "mscc"),
+        "TORCHINDUCTOR_CACHE_DIR": str(cache / "inductor"),
+        "XDG_CACHE_HOME": str(cache),
+        "TMPDIR": str(cache),
+        "PYTHONDONTWRITEBYTECODE": "1",
+        # glibc keeps freed memory, so no engine is timed on page faults for fresh results.
+        "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+        "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
+    }
+
+
+def run_worker(args: argparse.Namespace, launcher: list[str], engine: str, path: Path, scratch: Path) -> Result:
+    program = shutil.which(launcher[0]) if launcher else None
+    if program is None:
+        return {"status": "failed", "note": f"cannot run {shlex.join(launcher)!r}"}
+    cwd = Path(tempfile.mkdtemp(dir=scratch))
+    result, log = cwd / "result.json", cwd / "log"
+    command = [os.path.abspath(program), *launcher[1:], str(HERE / "worker.py"), engine]
+    command += [str(path), str(scratch / "expected.npz"), str(result)] + ["--check"] * args.check
+    with log.open("w") as out:
+        process = Popen(command, cwd=cwd, env=args.env, stdin=DEVNULL, stdout=out, stderr=out, process_group=0)
+    try:
+        code = process.wait(args.timeout)
+    except TimeoutExpired:
+        return {"status": "timeout", "note": f"no result in {args.timeout:g} s"}
+    finally:  # end the worker's own process group, so no compiler runs on into the next timing
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+    output = log.read_text(errors="replace").strip()
+    outcome: Result = {"status": "failed", "note": f"exit {code}: {output.rpartition(chr(10))[2]}"}
+    if code == 0 and result.exists():
+        outcome = json.loads(result.read_text())
+    if args.verbose and outcome["status"] != "ok":
+        print(output, file=sys.stderr)
+    return outcome
+
+
+def run_workload(args: argparse.Namespace, path: Path, scratch: Path) -> Row:
+    workload = kit.load_workload(path)
+    row = Row(path.stem, workload.CLASS, getattr(workload, "FLOPS", None))
+    launchers = {"mscc": shlex.split(args.launcher), "mindspore": [args.mindspore_python]}
+
+    def run(engines: list[str]) -> None:
+        for engine in engines:
+            launcher = launchers.get(engine, [args.peers_python])
+            result = row.results[engine] = run_worker(args, launcher, engine, path, scratch)
+            print(f"{row.name}/{engine}: {report.cell(result)}", file=sys.stderr, flush=True)
+
+    python = args.peers_python if needs_torch_for_reference(workload) else sys.executable
+    reference = run_worker(args, [python], "reference", path, scratch)
+    if reference["status"] != "ok":
+        row.results["reference"] = reference
+        return row
+    peers = [e for e in args.engines if e != "mscc" and builder(e, workload)]
+    favourite = [e for e in peers if e == args.favourites.get(row.name)]
+    run(favourite)
+    if not any(map(row.ok, favourite)):
+        run([e for e in peers if e not in favourite])
+    run([e for e in args.engines if e == "mscc"])
+    return row
+
+
+def write_json(path: Path, rows: list[Row], threads: int) -> None:
+    workloads = {
+        r.name: {"class": r.kind, "flops": r.flops, "engines": r.results}
+        | {"fastest_peer": r.fastest_peer, "ratio": r.ratio}
+        for r in rows
+    }
+    classes = {k: report.geomean([r for r in rows if r.kind == k]) for k in report.CLASSES}
+    document = {
+        "threads": threads,
+        "geomean": report.geomean(rows),
+        "class_geomeans": classes,
+        "unscored": [r.name for r in rows if not r.ratio],
+        "workloads": workloads,
+    }
+    path.write_text(json.dumps(document, indent=1) + "\n")
+
+
+def passed(args: argparse.Namespace, rows: list[Row]) -> bool:
+    if args.gated:
+        each = all(r.ratio and r.ratio >= (args.min_each or 0) for r in rows)
+        return each and (report.geomean(rows) or 0) >= (args.min_geomean or 0)
+    if args.check and "mscc" in args.engines:
+        return all(r.ok("mscc") for r in rows)
+    return not any("reference" in r.results for r in rows)
+
+
+def main() -> int:
+    args = parse_args()
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: args.threads])  # workers inherit it
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that the worker is ended too
+    rows: list[Row] = []
+    with tempfile.TemporaryDirectory(prefix="yardstick-") as scratch:
+        cache = (args.cache or Path(scratch, "cache")).resolve()
+        cache.mkdir(parents=True, exist_ok=True)
+        args.env = environment(args.threads, cache)
+        for path in args.paths:
+            rows.append(run_workload(args, path, Path(scratch).resolve()))
+            if args.json:
+                write_json(args.json, rows, args.threads)
+    rows.sort(key=lambda row: report.CLASSES.index(row.kind))
+    report.print_table(rows, args.engines, timed=not args.check)
+    if "mscc" in args.engines and not args.check:
+        report.print_summary(rows)
+    return 0 if passed(args, rows) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
