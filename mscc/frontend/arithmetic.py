@@ -15,6 +15,7 @@ from mscc.frontend.shapes import broadcast_shapes, broadcast_to, require_equal
 from mscc.frontend.tensor import Number, Tensor, add_method, as_number, as_tensor, value_of, wrap
 from mscc.ir import DType, Value
 from mscc.ir.dtypes import bool_, float64, int8, int64
+from mscc.ir.tree import leaves
 
 Binary = Callable[[Any, Any], Any]
 # Up to here, a power is a few multiplications, and as accurate as `pow`.
@@ -160,9 +161,13 @@ def _on_numbers(name: str, function: Binary, a: Any, b: Any) -> Any:
     return as_number(result, small=small)
 
 
+def _holds_numbers(items: Any) -> bool:
+    return all(is_number(leaf) or isinstance(leaf, Tensor | np.ndarray) for leaf in leaves(items))
+
+
 def _operator(name: str, function: Binary, *, reflected: bool = False) -> Binary:
     def method(self: Tensor, other: Any) -> Any:
-        is_sequence = isinstance(other, list | tuple) and not isinstance(self, Number)
+        is_sequence = isinstance(other, list | tuple) and not isinstance(self, Number) and _holds_numbers(other)
         if not (is_sequence or is_number(other) or isinstance(other, Tensor | np.ndarray)):
             return NotImplemented
         a, b = (other, self) if reflected else (self, other)

@@ -15,7 +15,7 @@ from mscc.frontend.mutation import assign
 from mscc.frontend.parameter import Parameter
 from mscc.frontend.promotion import is_number
 from mscc.frontend.tensor import Tensor, as_dtype
-from mscc.frontend.trace import Watched, current, invoke
+from mscc.frontend.trace import EAGER, Watched, current, invoke
 from mscc.ir import DType
 from mscc.ir.tree import map_tree
 from mscc.ops.elementwise import cast
@@ -67,6 +67,11 @@ class Cell(Watched):
         raise AttributeError(f"{type(self).__name__} must define construct")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        has_hooks = self._forward_pre_hooks or self._forward_hooks or self._backward_pre_hooks or self._backward_hooks
+        if current.trace is EAGER and not (has_hooks or self._compute_dtype or self._recomputes):
+            # The rest would cost more than a small compiled call does. No `bprop` matters outside a gradient.
+            construct = compiled_method(self.construct) if settings["mode"] == GRAPH_MODE else self.construct
+            return construct(*args, **kwargs)
         current.trace.rely_on(self, *_CALL_SETTINGS)
         if self._compute_dtype is not None:
             args = map_tree(self._cast_float, args)

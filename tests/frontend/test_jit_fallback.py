@@ -98,7 +98,7 @@ def test_one_warning_names_the_line():
 
 def test_strict_mode_refuses_a_callback_at_its_line():
     ms.set_context(jit_syntax_level=ms.STRICT)
-    with pytest.raises(NotImplementedError, match=r"(?s)needs Python at run time.*np.sort\(x.asnumpy"):
+    with pytest.raises(NotImplementedError, match=r"(?s)needs a Python callback.*np.sort\(x.asnumpy"):
         jit(numpy_on_a_tensor)(VECTORS[0])
 
 

@@ -133,8 +133,8 @@ class Calls(Protocols):
         if Tensor in kind.__mro__ and args and has_rows(args[0]):
             self.look_into(args[0])
             return self.native(kind, (RunTimeList(self.stage, args[0]).as_tensor(), *args[1:]), kwargs)
-        if kind is functools.partial:
-            return self.stage.born(functools.partial(*args, **kwargs))
+        if kind == functools.partial:
+            return self.stage.born(kind(*args, **kwargs))
         if not is_user_function(kind.__init__) or not source_of(kind.__init__):
             is_record = hasattr(kind, "__dataclass_fields__")
             thing = kind(*args, **kwargs) if is_record else self.native(kind, args, kwargs)

@@ -289,7 +289,7 @@ class Operations:
         is_effect: bool = False,
     ) -> HostValue:
         name = getattr(function, "__name__", type(function).__name__)
-        reason = reason or f"`{name}` is given a value that is known only at run time"
+        reason = reason or f"`{name}` uses a value that is known only at run time"
         if isinstance(function, MethodType):
             function, args = function.__func__, (function.__self__, *args)
         elif isinstance(getattr(function, "__self__", None), CONTAINERS):

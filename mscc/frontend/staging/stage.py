@@ -177,7 +177,7 @@ class Stage(Trace):
             raise CannotRoll
         if not self.allows_callbacks:
             raise Refusal(
-                f"{reason}, which needs Python at run time; "
+                f"{reason}, which needs a Python callback; "
                 "use tensor operations, or move it out of the compiled function"
             )
         self.callbacks.append((self.builder.location, reason))
