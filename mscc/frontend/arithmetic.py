@@ -130,8 +130,15 @@ _OPERATORS: dict[str, Binary] = {
 _COMPARISONS = {"eq": equal, "ne": not_equal, "lt": less, "le": less_equal, "gt": greater, "ge": greater_equal}
 
 
-def _is_small(number: Any) -> bool:
-    return number._small if isinstance(number, Number) else abs(number) < 2**31
+def _result_bits(name: str, a: Any, b: Any) -> int:
+    """A bound on the bits of an int result. Over 63, it might not fit."""
+    first, second = (each._bits if isinstance(each, Number) else int(each).bit_length() for each in (a, b))
+    if name in ("pow", "lshift"):
+        return 64
+    if name in ("add", "sub"):
+        # A counter would need centuries to overflow by small steps.
+        return max(first, second) + 1 if min(first, second) > 31 else min(max(first, second) + 1, 63)
+    return first + second if name == "mul" else second if name == "mod" else max(first, second)
 
 
 def _on_numbers(name: str, function: Binary, a: Any, b: Any) -> Any:
@@ -146,9 +153,8 @@ def _on_numbers(name: str, function: Binary, a: Any, b: Any) -> Any:
     if name in ("truediv", "floordiv", "mod"):
         p.require(p.not_equal(y, p.zeros(y.type)), ZeroDivisionError, "division by zero")
     result = value_of(function(wrap(x), b if name == "pow" and not isinstance(b, Number) else wrap(y)))
-    small = _is_small(a) and _is_small(b) and name not in ("pow", "lshift")
-    is_step = name in ("add", "sub") and (_is_small(a) or _is_small(b))
-    if dtype is int64 and name in ("add", "sub", "mul", "pow", "lshift") and not small and not is_step:
+    bits = _result_bits(name, a, b) if dtype is int64 else 63
+    if bits > 63:
         wide_x, wide_y = (wrap(p.cast(value, dtype=float64)) for value in (x, y))
         estimate = wide_x * 2.0**wide_y if name == "lshift" else function(wide_x, wide_y)
         p.require(value_of(abs(estimate) < 2.0**63), OverflowError, "in compiled code, an int must fit 64 bits")
@@ -158,7 +164,7 @@ def _on_numbers(name: str, function: Binary, a: Any, b: Any) -> Any:
                 ValueError,
                 "in compiled code, an int's exponent or shift cannot be negative",
             )
-    return as_number(result, small=small)
+    return as_number(result, bits=min(bits, 63))
 
 
 def _holds_numbers(items: Any) -> bool:
@@ -184,7 +190,7 @@ def _unary(function: Callable[[Value], Value]) -> Callable[[Tensor], Any]:
     def method(self: Tensor) -> Any:
         if isinstance(self, Number):
             return as_number(
-                function(operand_value(self, int64 if self.dtype is bool_ else self.dtype)), small=self._small
+                function(operand_value(self, int64 if self.dtype is bool_ else self.dtype)), bits=self._bits
             )
         return wrap(function(value_of(self)))
 

@@ -44,6 +44,8 @@ def view_of(source: Tensor, read: Callable[[Value], Value], put: Callable[[Value
 
 def source_of_view(tensor: Tensor) -> Tensor | None:
     """The tensor that a write to this one would reach."""
+    if current.trace.is_staging and tensor._value is None:
+        return None  # A view from outside passes a write on when the call returns.
     root: Tensor | None = tensor._view and tensor._view.root()
     return root if root is not None and current.trace.can_reach(root) else None
 

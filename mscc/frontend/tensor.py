@@ -247,8 +247,8 @@ class Number(Tensor):
     It is held as bool, int64 or float64, promotes as a Python number does, and returns to Python as one.
     """
 
-    # An int that is far from overflow, as sizes and indices are.
-    _small = False
+    # How many bits an int may need. Arithmetic that is far from overflow goes unchecked.
+    _bits = 63
 
     @property
     def python_type(self) -> type:
@@ -332,19 +332,19 @@ def as_tensor(data: Any) -> Tensor:
     return data if isinstance(data, Tensor) and not isinstance(data, Number) else Tensor(data)
 
 
-def as_number(value: Value, *, small: bool = False) -> Any:
+def as_number(value: Value, *, bits: int = 63) -> Any:
     """A value of rank 0 as a Python number: a real one if it is known, and otherwise a `Number`."""
     if value.data is not None:
         return value.data.item()
     number = Number.__new__(Number)
-    number._small = small
+    number._bits = bits
     held = dtypes.float64 if value.dtype.is_float else dtypes.bool_ if value.dtype.is_bool else dtypes.int64
     current.trace.attach(number, p.cast(value, dtype=held))
     return number
 
 
 def number_of_dim(dim: Dim) -> Any:
-    return dim if isinstance(dim, int) else as_number(p.dim_value(dim), small=True)
+    return dim if isinstance(dim, int) else as_number(p.dim_value(dim), bits=31)
 
 
 def add_method(name: str, function: Callable[..., Any] | property) -> None:

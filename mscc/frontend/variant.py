@@ -13,6 +13,7 @@ import numpy as np
 from mscc import primitives as p
 from mscc.frontend.arguments import Matched, match
 from mscc.frontend.fast_call import MISS, fast_call
+from mscc.frontend.mutation import assign, source_of_view
 from mscc.frontend.parameter import Parameter
 from mscc.frontend.staged import StagedCall
 from mscc.frontend.staging.objects import Refusal
@@ -98,6 +99,8 @@ class Variant:
         staged = self.staged
         if staged.changed_containers or staged.stage.callbacks:
             self._require_distinct(found.containers)
+        if self.minds_aliases:
+            self._require_no_source_of_written_view(found.inputs)
         counters = [np.array(slot.get()) for slot, _ in staged.counters]
         outputs = (
             self._record(found, counters)
@@ -109,7 +112,7 @@ class Variant:
             for slot in slots:
                 slot.set(value)
         for position, value in zip(staged.changed_inputs, inputs, strict=True):
-            current.trace.write(found.inputs[position], value_of(value))
+            assign(found.inputs[position], value)
         for position, value in zip(staged.changed_containers, containers, strict=True):
             ContentsSlot(found.containers[position]).set(value)
         return result if staged.returned_container is None else found.containers[staged.returned_container]
@@ -126,6 +129,16 @@ class Variant:
             raise Refusal(
                 f"`{self.staged.entry.name}` changes a {type(shared[0]).__name__} that it reaches both as an argument "
                 "and by another name; pass it once, or pass a copy"
+            )
+
+    def _require_no_source_of_written_view(self, inputs: list[Any]) -> None:
+        written = [inputs[position] for position in self.staged.changed_inputs]
+        written += [self.tensors[weight] for weight in self.staged.entry.updated]
+        sources = {id(source) for tensor in written if (source := source_of_view(tensor)) is not None}
+        if any(id(tensor) in sources for tensor in (*inputs, *self.tensors.values())):
+            raise Refusal(
+                f"`{self.staged.entry.name}` writes to a view that was taken outside it, and also uses the tensor that "
+                "the view is part of; take the view inside the function"
             )
 
     def _prepare(self) -> Executable:
@@ -146,7 +159,10 @@ class Variant:
         outputs = executable.call(*arrays)
         assert outputs is not None
         for weight in self.staged.entry.updated:
-            self.tensors[weight]._changed()
+            tensor = self.tensors[weight]
+            tensor._changed()
+            if tensor._view is not None:
+                assign(tensor, tensor)  # Passes the write on to its source.
         return [Value(TensorType.of(array), data=array) for array in outputs]
 
     def _bind(self, weights: list[Weight]) -> None:

@@ -333,6 +333,11 @@ def test_compile_error_shows_the_chain_of_calls():
         jit(lambda x: inner(x) + 1)(VECTORS[0])
 
 
+def test_products_of_a_loop_index_do_not_wrap_silently():
+    with pytest.raises(OverflowError):
+        jit(lambda n: [i * 10**9 * 10**9 * 10**9 for i in range(n)])(ms.Tensor(2))
+
+
 def test_run_time_ints_follow_python_or_raise():
     def f(a, b):
         return a // b, a % b, a / b, a * b, -(a**2)

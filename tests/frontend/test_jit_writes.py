@@ -176,10 +176,32 @@ def list_may_have_two_names(x):
     return a[0]  # Refused.
 
 
+@untrackable
+def dict_with_uncertain_keys_is_spread(x):
+    table = {"a": x}
+    if x[0] > 0:
+        table["b"] = x
+    return {**table, "c": x}  # Refused.
+
+
 @untrackable.each
 def test_write_that_cannot_be_followed_is_refused(function):
     with pytest.raises(NotImplementedError, match="# Refused"):
         jit(function)(floats(1, 2, 3))
+
+
+def test_write_to_a_view_from_outside_reaches_its_source():
+    grid = ops.zeros((2, 2))
+    captured = grid[0]
+
+    @jit
+    def f(given):
+        captured[0] = given[1] = 1
+
+    f(grid[1])
+    assert grid.tolist() == [[1, 0], [0, 1]]
+    with pytest.raises(NotImplementedError, match="take the view inside"):
+        jit(lambda: (ops.assign(captured, 5), grid.sum()))()
 
 
 def test_one_tensor_as_two_arguments():

@@ -106,7 +106,7 @@ def _conversion(convert: Any, dtype: DType, rounding: p.Primitive | None = None)
                 " to a 64-bit integer",
             )
             value = rounding(value) if rounding else value
-        return as_number(p.cast(value, dtype=dtype), small=getattr(thing, "_small", False))
+        return as_number(p.cast(value, dtype=dtype), bits=getattr(thing, "_bits", 63))
 
     return handler
 

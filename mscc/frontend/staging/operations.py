@@ -135,6 +135,8 @@ class Operations:
 
     def look_into(self, container: Any) -> None:
         """Call this before reading what is directly in a container."""
+        if isinstance(container, Choice) or undecided_contents(container) is not None:
+            raise Refusal("what this container holds depends on a run-time condition; use it in each arm instead")
         if isinstance(container, CONTAINERS):
             if id(container) in self.appended_lists:
                 self.stage.lessons.reads_appended_lists = True

@@ -377,8 +377,6 @@ class Protocols(Operations):
         """The items, one by one, at compile time."""
         stage = self.stage
         iterable = stage.hosted.get(id(iterable), iterable)
-        if isinstance(iterable, Choice):
-            raise Refusal("what this iterates over depends on a run-time condition; iterate in each arm instead")
         if method := user_method(iterable, "__iter__"):
             iterable = self.call(method, (iterable,))
         if method := user_method(iterable, "__next__"):
