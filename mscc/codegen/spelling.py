@@ -21,9 +21,8 @@ _KEYWORDS = """alignas alignof and and_eq asm auto bitand bitor bool break case 
     noexcept not not_eq nullptr operator or or_eq private protected public register reinterpret_cast requires restrict
     return short signed sizeof static static_assert static_cast struct switch template this thread_local throw true try
     typedef typeid typename typeof union unsigned using virtual void volatile while xor xor_eq"""
-_LOWERCASE_MACROS = (
-    "errno linux unix i386 stdin stdout stderr complex imaginary noreturn sched_priority math_errhandling"
-)
+_LOWERCASE_MACROS = """errno linux unix i386 stdin stdout stderr complex imaginary noreturn sched_priority
+    math_errhandling alloca offsetof sigmask strdupa strndupa"""
 _USED_BY_GENERATED_CODE = """model frame status tile product epilogue batch sizes views dims tensors mscc generated
     half copy share lesser round_up round_down lanes_before report load store load_strided store_strided splat ramp
     first_lanes to_float to_half round_to_half to_bool from_bool infinity not_a_number product_into product_tiles
@@ -33,6 +32,7 @@ _RESERVED = {*f"{_KEYWORDS} {_LOWERCASE_MACROS} {_USED_BY_GENERATED_CODE}".split
 # Types, vector aliases, the runtime's constants, and the families of names that system headers define as macros.
 _RESERVED_PATTERN = re.compile(
     r"(u?int\d+|char\d+|wchar|size)_t|[a-z]\d*x\d+|maskx\d+|k[A-Z]\w*|(sa|si|st|sigev)_\w+|[LP]_\w+"
+    r"|va_(start|arg|copy|end)|pthread_\w+|hto[bl]e\d+|[bl]e\d+toh"
 )
 
 

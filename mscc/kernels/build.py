@@ -36,7 +36,7 @@ class _GraphBuilder(NodeBuilder):
 
     def fill(self, graph: KernelGraph, entry: Entry, *, is_callee: bool) -> None:
         graph.dims = [self._parameter(dim, Role.DIM) for dim in entry.dims]
-        graph.inputs = [self._parameter(value, Role.INPUT) for value in entry.inputs]
+        graph.inputs = self._inputs(graph, entry.inputs, is_callee=is_callee)
         buffers = [self._parameter(value, Role.WEIGHT) for value in entry.weight_params]
         graph.weights = dict(zip(buffers, entry.weights, strict=True))
         graph.updated = [buffers[entry.weights.index(weight)] for weight in entry.updated]
@@ -61,6 +61,18 @@ class _GraphBuilder(NodeBuilder):
                 published.append(graph.outputs[-1].whole)
         self._assign_together(graph.updated, entry.updates)
         graph.execution_order = fuse([*self.steps, *([Publish(published, [], None)] if published else [])])
+
+    def _inputs(self, graph: KernelGraph, inputs: Sequence[Value], *, is_callee: bool) -> list[Buffer]:
+        """Some may be the sizes of others. An entry reads those from the shapes that its caller checks, as dims."""
+        sizes = {size for value in inputs for size in values_in(value.shape)}
+        buffers: dict[Value, Buffer] = {}
+        for value in sorted(inputs, key=lambda value: value not in sizes):
+            if value in sizes and not is_callee:
+                graph.dims.append(self._parameter(value, Role.DIM))
+                buffers[value] = self.new_buffer(value, Role.INPUT)
+            else:
+                buffers[value] = self._parameter(value, Role.INPUT)
+        return [buffers[value] for value in inputs]
 
     def _follows_from_dims(self, size: Value, graph: KernelGraph) -> bool:
         """Whether a caller can compute it from the entry's dims alone. If so, the graph gets its formula."""

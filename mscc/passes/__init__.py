@@ -4,9 +4,9 @@ import os
 from dataclasses import replace
 
 from mscc.ir import Entry, Function, verify
-from mscc.passes.dead_code import remove_dead_code
 from mscc.passes.hoist import hoist_invariants
 from mscc.passes.simplify import simplify
+from mscc.transforms.dead_code import remove_dead_code
 
 __all__ = ["optimize", "optimize_function"]
 

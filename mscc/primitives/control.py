@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from functools import cache
+from typing import Any, cast
 
 from mscc import primitives as p
 from mscc.ir import Block, Dim, Function, Op, Operator, TensorType, Value, current_builder, substitute
 from mscc.ir.dtypes import bool_, int64
 from mscc.ir.nodes import values_in
 from mscc.primitives.base import known_data
+from mscc.primitives.sources import Constant
 
 INDEX = TensorType(int64)
 FLAG = TensorType(bool_)
@@ -47,9 +49,19 @@ class Cond(Operator):
             if result.type == INDEX:
                 sizes.setdefault((p.as_dim(first), p.as_dim(second)), result)
 
+        @cache
+        def lifted(value: Value) -> Value:
+            """Arithmetic on outer scalars, done again ahead of the branch. Anything else stays as it is."""
+            op = value.op
+            if op is None or value not in inner or not isinstance(op.operator, p.Elementwise | Constant):
+                return value
+            operands = [lifted(operand) for operand in op.operands]
+            return op.operator(*operands, **op.attrs) if inner.isdisjoint(operands) else value
+
         def joined(first: Dim, second: Dim) -> Dim:
-            if first == second and inner.isdisjoint(values_in(first)):
-                return first
+            one, other = substitute((first, second), lambda size: p.as_dim(lifted(size)))
+            if one == other and inner.isdisjoint(values_in(one)):
+                return cast("Dim", one)
             if (first, second) not in sizes:
                 results.append(sizes.setdefault((first, second), Value(INDEX, "size")))
                 for arm, dim in zip(arms, (first, second), strict=True):

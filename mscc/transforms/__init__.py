@@ -2,8 +2,8 @@
 
 from mscc.transforms.batching import batch_block
 from mscc.transforms.forward import push_forward
-from mscc.transforms.outline import outline
+from mscc.transforms.outline import outline, with_outer_sizes
 from mscc.transforms.reverse import pull_back
 from mscc.transforms.rewriter import Rewriter
 
-__all__ = ["Rewriter", "batch_block", "outline", "pull_back", "push_forward"]
+__all__ = ["Rewriter", "batch_block", "outline", "pull_back", "push_forward", "with_outer_sizes"]

@@ -11,16 +11,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from mscc import primitives as p
 from mscc.ir import Block, Dim, Op, TensorType, Value, current_builder
 from mscc.ir.nodes import values_in
-from mscc.transforms.dataflow import flows, reach
-from mscc.transforms.outline import outline
+from mscc.transforms.dataflow import controls, flows, reach
+from mscc.transforms.outline import computed_ahead, outline, with_sizes
 from mscc.transforms.rewriter import Rewriter
-
-
-def controls(op: Op) -> Sequence[Value]:
-    """What decides which of its regions run, and how often."""
-    if op.operator is p.loop:
-        return [*op.operands[:2], op.regions[0].results[0]]
-    return op.operands if op.operator is p.cond else ()
 
 
 def varying_values(block: Block, mapped: Iterable[Value]) -> set[Value]:
@@ -100,20 +93,25 @@ class Batcher(Rewriter):
                 f"the size of the tensor made at {place} may differ from example to example, so vmap cannot stack it; "
                 "reduce it, or use a mask and a fixed size"
             )
+        own = [result for result in results if result in self.varying]
+        example = Block([], ops, own)
+        if shared := [result for result in results if result not in self.varying]:
+            # What merely lies inside the span is the same for every example, and may be the size of a result.
+            ahead = computed_ahead(ops, shared, self.varying)
+            self.ops(ahead.ops)
+            self.bind(shared, self.read_all(ahead.results))
+            example = with_sizes(example, dict(zip(shared, ahead.results, strict=True)))
         name = f"{ops[0].location.function if ops[0].location else 'vmap'}_example"
-        function, captures = outline(name, Block([], ops, results))
-        mapped = tuple(value in self.varying for value in captures)
-        operands, wanted = self.read_all(captures), [result in self.varying for result in results]
+        function, captures = outline(name, example)
+        mapped, operands = tuple(value in self.varying for value in captures), self.read_all(captures)
 
         def run() -> list[Value]:
             return run_per_example(function, operands, self.size, mapped)
 
         if (trigger := self._trigger(ops)) is not None:
             p.branch(p.reduce_any(trigger, axes=(0,)), run, list)
-            return
-        # An operation that merely lies inside the span gives the same for every example.
-        self.ops(op for op in ops if op.results and self.varying.isdisjoint(op.results) and not op.effectful)
-        self.bind(_chosen(results, wanted), _chosen(run(), wanted))
+        else:
+            self.bind(own, run())
 
     def _trigger(self, ops: list[Op]) -> Value | None:
         """For a branch that only reports, such as an `assert`: the examples that have something to report."""

@@ -8,6 +8,13 @@ from mscc import primitives as p
 from mscc.ir import Op, Value
 
 
+def controls(op: Op) -> Sequence[Value]:
+    """What decides which of its regions run, and how often."""
+    if op.operator is p.loop:
+        return [*op.operands[:2], op.regions[0].results[0]]
+    return op.operands if op.operator is p.cond else ()
+
+
 def flows(ops: Iterable[Op]) -> Iterator[tuple[Sequence[Value], Sequence[Value]]]:
     """Pairs of (sources, targets), where every target's contents may depend on every source's."""
     for op in ops:

@@ -10,8 +10,9 @@ from collections.abc import Iterable, Sequence
 
 from mscc import primitives as p
 from mscc.ir import Block, Function, Op, TensorType, Value, current_builder
+from mscc.ir.nodes import values_in
 from mscc.transforms.dataflow import differentiable
-from mscc.transforms.rewriter import Replay, conform, derive, require_sizes_from_arguments
+from mscc.transforms.rewriter import Replay, conform, derive
 
 
 def push_forward(
@@ -122,7 +123,13 @@ def _pushforward_function(callee: Function, given: tuple[int, ...], wanted: tupl
     """(arguments, tangents of the `given` ones) -> tangents of the `wanted` results."""
     body, primal = callee.body, Replay()
     variables, outputs = [body.params[at] for at in given], [body.results[at] for at in wanted]
-    require_sizes_from_arguments(callee, outputs)
+    sizes = {size for output in outputs for size in values_in(output.shape)}
+    # An eager call reads the sizes off its results.
+    if not (current_builder().evaluates or sizes <= set(body.params)):
+        raise NotImplementedError(
+            f"a result of `{callee.name}` has a size that depends on data, so its derivative cannot be taken "
+            "across the call; return a fixed size"
+        )
 
     def signature() -> tuple[list[Value], list[TensorType]]:
         params = primal.fresh_params(body.params)

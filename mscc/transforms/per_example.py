@@ -14,7 +14,8 @@ from mscc import primitives as p
 from mscc.ir import Block, Builder, Dim, Function, Op, TensorType, Value, building, current_builder, substitute
 from mscc.ir.dtypes import bool_, int64
 from mscc.ir.nodes import values_in
-from mscc.transforms.batching import Batcher, controls, varying_values
+from mscc.transforms.batching import Batcher, varying_values
+from mscc.transforms.dataflow import controls
 from mscc.transforms.rewriter import Rewriter
 
 # Several vectors, so that their dependency chains overlap.

@@ -16,9 +16,10 @@ from collections.abc import Iterable, Sequence
 
 from mscc import primitives as p
 from mscc.ir import Block, Function, Op, TensorType, Value, current_builder
+from mscc.ir.dims import lone_symbol
 from mscc.ir.nodes import values_in
 from mscc.transforms.dataflow import differentiable
-from mscc.transforms.rewriter import Replay, conform, derive, require_sizes_from_arguments
+from mscc.transforms.rewriter import Replay, conform, derive
 
 
 def pull_back(
@@ -164,11 +165,14 @@ class _Sweep:
     def _call(self, op: Op) -> None:
         wanted = tuple(position for position, operand in enumerate(op.operands) if operand in self.active)
         given = tuple(position for position, result in enumerate(op.results) if result in self.cotangents)
-        arguments = [*self.primal.read_all(op.operands), *(self.cotangents[op.results[position]] for position in given)]
-        pullback = _pullback_function(op.attrs["callee"], wanted, given)
+        callee, cotangents = op.attrs["callee"], [self.cotangents[op.results[position]] for position in given]
+        sizes = [p.dim_value(cotangents[at].shape[axis]) for at, axis in _computed_sizes(callee, given)]
+        arguments = [*self.primal.read_all(op.operands), *sizes, *cotangents]
+        pullback = _pullback_function(callee, wanted, given)
         if op.operator is p.map_examples:
             mapped, size = op.attrs["mapped"], self.primal.dims(op.attrs["size"])
-            each = p.map_examples(pullback, arguments, size=size, mapped=(*mapped, *[True] * len(given)))
+            has_axis = (*mapped, *[False] * len(sizes), *[True] * len(given))
+            each = p.map_examples(pullback, arguments, size=size, mapped=has_axis)
             parts = [
                 part if mapped[at] else p.reduce_sum(part, axes=(0,)) for at, part in zip(wanted, each, strict=True)
             ]
@@ -177,21 +181,38 @@ class _Sweep:
         self.add_all([op.operands[position] for position in wanted], parts)
 
 
+def _computed_sizes(callee: Function, given: tuple[int, ...]) -> list[tuple[int, int]]:
+    """Among the `given` results, each (result, axis from the end) whose size is neither fixed nor an argument."""
+    shapes = [callee.body.results[position].shape for position in given]
+    return [
+        (at, axis - len(shape))
+        for at, shape in enumerate(shapes)
+        for axis, dim in enumerate(shape)
+        if not isinstance(dim, int) and lone_symbol(dim) not in callee.body.params
+    ]
+
+
 def _pullback_function(callee: Function, wanted: tuple[int, ...], given: tuple[int, ...]) -> Function:
-    """(arguments, cotangents of the `given` results) -> those of the `wanted` arguments. It runs `callee` again."""
+    """(arguments, computed sizes, cotangents of the `given` results) -> those of the `wanted` arguments.
+
+    It runs `callee` again.
+    """
     body, primal = callee.body, Replay()
     variables, outputs = [body.params[position] for position in wanted], [body.results[position] for position in given]
-    require_sizes_from_arguments(callee, outputs)
 
     def signature() -> tuple[list[Value], list[TensorType]]:
         params = primal.fresh_params(body.params)
-        cotangents = [Value(primal.type(output), "cotangent") for output in outputs]
+        shapes = [list(primal.type(output).shape) for output in outputs]
+        for at, axis in _computed_sizes(callee, given):
+            params.append(Value(p.INDEX, "size"))
+            shapes[at][axis] = params[-1].dim
+        cotangents = [Value(y.type.with_shape(shape), "cotangent") for y, shape in zip(outputs, shapes, strict=True)]
         return [*params, *cotangents], [primal.type(variable) for variable in variables]
 
     def fill(params: list[Value]) -> list[Value]:
         primal.ops(body.ops)
         sweep = _Sweep(differentiable(body.ops, variables, outputs), primal)
-        sweep.add_all(outputs, params[len(body.params) :])
+        sweep.add_all(outputs, params[-len(outputs) :])
         sweep.ops(body.ops)
         return [sweep.total(variable) for variable in variables]
 

@@ -11,7 +11,6 @@ from typing import Any
 
 from mscc import primitives as p
 from mscc.ir import Attrs, Block, Builder, Function, Op, TensorType, Value, building, current_builder, substitute
-from mscc.ir.nodes import values_in
 
 
 class Rewriter:
@@ -160,14 +159,6 @@ class Replay(Rewriter):
     def as_replayed(self, op: Op) -> Op:
         """A primitive's operation, as its derivative rules should see it."""
         return Op(op.operator, tuple(self.read_all(op.operands)), self.attrs(op), self.read_all(op.results))
-
-
-def require_sizes_from_arguments(callee: Function, outputs: Sequence[Value]) -> None:
-    if not all(set(values_in(output.shape)) <= set(callee.body.params) for output in outputs):
-        raise NotImplementedError(
-            f"a result of `{callee.name}` has a size that depends on data, so its derivative cannot be taken "
-            "across the call; put the `grad` inside the compiled function"
-        )
 
 
 def copy_function(source: Function, key: Hashable, rewriter: Rewriter) -> Function:

@@ -10,13 +10,13 @@ from mscc.frontend.functional.grad import Function
 from mscc.frontend.functional.subprograms import Interpreted, current_stage, stage_block
 from mscc.frontend.jit import JitFunction
 from mscc.frontend.trace import current, invoke
-from mscc.transforms import outline
+from mscc.transforms import outline, with_outer_sizes
 
 
 def _as_one_call(block: Function, /, *args: Any, **kwargs: Any) -> Any:
     """The derivative of a `call` runs its callee again, and nothing is shared across one."""
     staged = stage_block(lambda: invoke(block, *args, **kwargs), "a recomputed function")
-    function, captures = outline("recomputed", staged.block)
+    function, captures = outline("recomputed", with_outer_sizes(staged.block))
     is_effectful = any(op.effectful for op in function.body.ops)
     results = (p.effectful_call if is_effectful else p.call)(function, captures)
     for tensor, value in zip(staged.written, results[len(staged.outputs) :], strict=True):

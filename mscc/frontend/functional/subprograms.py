@@ -17,7 +17,7 @@ from mscc.frontend.staging.stage import Stage
 from mscc.frontend.tensor import Tensor
 from mscc.frontend.trace import current
 from mscc.ir import Block, Function, Value
-from mscc.passes.dead_code import remove_dead_code
+from mscc.transforms.dead_code import remove_dead_code
 
 
 class Interpreted(JitFunction):

@@ -1,0 +1,62 @@
+"""Removes, in place, whatever neither a result nor an effect needs: operations, and the results, carries and
+stacks of branches and loops."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from mscc import primitives as p
+from mscc.ir import Block, Function, Op, Value
+from mscc.ir.nodes import values_in
+from mscc.transforms.dataflow import flows, reach
+
+
+def remove_dead_code(function: Function) -> Function:
+    for each in function.reachable():
+        body = each.body
+        roots = [value for op in body.walk() if op.effectful for value in _controls(op)]
+        _prune(body, reach([*body.results, *roots], _needs(body)))
+    return function
+
+
+def _controls(op: Op) -> Sequence[Value]:
+    """What an operation reads if it runs at all."""
+    if op.operator is p.loop:
+        return [*op.operands[:2], op.regions[0].results[0]]
+    return [*op.operands, *values_in(tuple(op.attrs.values()))]
+
+
+def _needs(body: Block) -> Iterator[tuple[Sequence[Value], Sequence[Value]]]:
+    for sources, targets in flows(body.ops):
+        yield targets, sources
+    for op in body.walk():
+        yield op.results, _controls(op)
+        for value in [*op.results, *(param for region in op.regions for param in region.params)]:
+            if not value.type.is_static:
+                yield [value], list(values_in(value.shape))
+
+
+def _prune(block: Block, live: set[Value]) -> None:
+    block.shared.clear()
+    block.ops = [op for op in block.ops if op.effectful or not live.isdisjoint(op.results)]
+    for op in block.ops:
+        if op.operator is p.cond:
+            _keep_results(op, [result in live for result in op.results])
+        elif op.operator is p.loop:
+            (body,) = op.regions
+            carried = [carry in live for carry in body.params[1:]]
+            body.params[1:] = _chosen(body.params[1:], carried)
+            op.operands = (*op.operands[:2], *_chosen(op.operands[2:], carried))
+            _keep_results(op, [True, *carried, *(stack in live for stack in op.results[1 + len(carried) :])])
+        for region in op.regions:
+            _prune(region, live)
+
+
+def _keep_results(op: Op, kept: list[bool]) -> None:
+    op.results = _chosen(op.results, kept)
+    for region in op.regions:
+        region.results = _chosen(region.results, kept)
+
+
+def _chosen(values: Sequence[Value], kept: list[bool]) -> list[Value]:
+    return [value for value, keep in zip(values, kept, strict=True) if keep]
