@@ -7,7 +7,7 @@ from collections.abc import Callable, Container, Sequence
 from mscc import primitives as p
 from mscc.ir import Builder, Function, Op, Value, building
 from mscc.ir.dtypes import Array
-from mscc.passes.dead_code import remove_dead_code
+from mscc.transforms.dead_code import remove_dead_code
 from mscc.transforms.rewriter import Replay
 
 
