@@ -46,6 +46,8 @@ CPU_LEVELS = {
 
 # Contraction could round one value in two ways, so that `x - max(x)` misses zero. The runtime asks for FMA by name.
 CODE_FLAGS = ("-O2", "-ffp-contract=off", "-fno-math-errno", "-fno-exceptions", "-fno-rtti", "-Wno-psabi")
+# In GCC 12 this pass can move a use of a splatted integer above its definition, and then crash.
+_GCC_FLAGS = ("-fno-tree-pre",)
 _LIBRARY_FLAGS = ("-std=c++17", "-shared", "-fPIC", "-pthread", "-fvisibility=hidden", "-pipe")
 _LINUX_FLAGS = ("-Wl,--as-needed", "-s")
 _HOW_TO_GET_ONE = "Install GCC 11+ or Clang 14+ (on Debian or Ubuntu: `apt install g++`), or name one in CXX."
@@ -62,7 +64,8 @@ class Compiler:
         return cpu.name == "generic" or ("__aarch64__" if cpu.name == "neon" else "__x86_64__") in self.macros
 
     def flags(self, cpu: CpuLevel) -> list[str]:
-        return [*_LIBRARY_FLAGS, *CODE_FLAGS, *cpu.flags, *(_LINUX_FLAGS if sys.platform == "linux" else ())]
+        own = () if "__clang__" in self.macros else _GCC_FLAGS
+        return [*_LIBRARY_FLAGS, *CODE_FLAGS, *own, *cpu.flags, *(_LINUX_FLAGS if sys.platform == "linux" else ())]
 
     def build(self, source: Path, include: Path, cpu: CpuLevel, library: Path) -> None:
         if not self.can_target(cpu):

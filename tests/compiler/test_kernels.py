@@ -163,3 +163,15 @@ def test_compiler_work_grows_in_step_with_the_program():
         return count[0]
 
     assert calls(50) < 6.5 * calls(10)
+
+
+def test_a_flag_that_is_the_same_along_a_row_can_be_counted():
+    flags = np.array([[True], [False], [True], [True]])
+
+    @ms.jit
+    def counts(flags):
+        kinds = ((4, ms.int64), (8, ms.int32), (8, ms.int8))
+        return [ops.ReduceSum()(flags.broadcast_to((4, width)).astype(dtype), 1) for width, dtype in kinds]
+
+    assert_close(counts(ms.Tensor(flags)), [width * flags[:, 0] for width in (4, 8, 8)])
+    assert ms.jit(ops.masked_select)(single(4, 4), ms.Tensor(flags)).shape == (12,)
