@@ -82,7 +82,8 @@ def whole_vectors(x):
 
 
 def in_python_integers(function, *arrays, dtype):
-    return np.array([function(*row) % 2**64 for row in zip(*(x.tolist() for x in arrays))], np.uint64).astype(dtype)
+    rows = zip(*(x.tolist() for x in arrays), strict=True)
+    return np.array([function(*row) % 2**64 for row in rows], np.uint64).astype(dtype)
 
 
 def expected_cast(a, dtype):
