@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from mscc import primitives as p
 from mscc.ir import Block, Dim, Op, TensorType, Value, current_builder
 from mscc.ir.nodes import values_in
-from mscc.transforms.dataflow import controls, flows, reach
+from mscc.transforms.dataflow import chosen, controls, flows, reach
 from mscc.transforms.outline import computed_ahead, outline, with_sizes
 from mscc.transforms.rewriter import Rewriter
 
@@ -155,7 +155,7 @@ class Batcher(Rewriter):
 
         def rule(inputs: Sequence[Value], outputs: Sequence[Value], cotangents: Sequence[Value]) -> list[Value | None]:
             size = outputs[0].shape[0]
-            batched = [*_chosen(inputs, has_axis), *outputs, *cotangents]
+            batched = [*chosen(inputs, has_axis), *outputs, *cotangents]
             examples = {value: Value(value.type.with_shape(value.shape[1:])) for value in batched}
             block = Block(list(examples.values()))
             with current_builder().inside(block):
@@ -170,10 +170,6 @@ class Batcher(Rewriter):
             self.batched(value) if axis else self.read(value) for value, axis in zip(inputs, has_axis, strict=True)
         ]
         return p.custom_gradient(spread, [self.batched(value) for value in outputs], rule)
-
-
-def _chosen(values: Sequence[Value], kept: Sequence[bool]) -> list[Value]:
-    return [value for value, keep in zip(values, kept, strict=True) if keep]
 
 
 def _with_axis(value: Value, is_mapped: bool, size: Dim) -> Value:

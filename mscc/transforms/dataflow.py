@@ -66,3 +66,8 @@ def differentiable(ops: Iterable[Op], variables: Iterable[Value], outputs: Itera
         edges.append(([x for x in sources if not x.dtype.is_bool], [x for x in targets if x.dtype.is_float]))
         edges.append(([x for x in sources if x.dtype.is_integer], [x for x in targets if x.dtype.is_integer]))
     return reach(variables, edges) & reach(outputs, ((targets, sources) for sources, targets in edges))
+
+
+def chosen(values: Sequence[Value], kept: Sequence[bool]) -> list[Value]:
+    """The values whose flag is set. There must be one flag for each."""
+    return [value for value, keep in zip(values, kept, strict=True) if keep]

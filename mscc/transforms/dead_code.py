@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from mscc import primitives as p
 from mscc.ir import Block, Function, Op, Value
 from mscc.ir.nodes import values_in
-from mscc.transforms.dataflow import flows, reach
+from mscc.transforms.dataflow import chosen, flows, reach
 
 
 def remove_dead_code(function: Function) -> Function:
@@ -45,18 +45,14 @@ def _prune(block: Block, live: set[Value]) -> None:
         elif op.operator is p.loop:
             (body,) = op.regions
             carried = [carry in live for carry in body.params[1:]]
-            body.params[1:] = _chosen(body.params[1:], carried)
-            op.operands = (*op.operands[:2], *_chosen(op.operands[2:], carried))
+            body.params[1:] = chosen(body.params[1:], carried)
+            op.operands = (*op.operands[:2], *chosen(op.operands[2:], carried))
             _keep_results(op, [True, *carried, *(stack in live for stack in op.results[1 + len(carried) :])])
         for region in op.regions:
             _prune(region, live)
 
 
 def _keep_results(op: Op, kept: list[bool]) -> None:
-    op.results = _chosen(op.results, kept)
+    op.results = chosen(op.results, kept)
     for region in op.regions:
-        region.results = _chosen(region.results, kept)
-
-
-def _chosen(values: Sequence[Value], kept: list[bool]) -> list[Value]:
-    return [value for value, keep in zip(values, kept, strict=True) if keep]
+        region.results = chosen(region.results, kept)
