@@ -366,6 +366,15 @@ def network_cases():
         Y[1],
         UNIT[0],
     )
+    case(
+        "group_norm",
+        standardized(IMAGE.reshape(2, 2, -1), 2, 1e-5).reshape(IMAGE.shape) * ROW[:, None, None],
+        IMAGE,
+        2,
+        ROW,
+    )
+    root = np.sqrt((X * X).mean(1, keepdims=True) + 1e-6)
+    case("rms_norm", (X / root * ROW, 1 / root), X, ROW)
     case("batch_norm", standardized(X, 0, 1e-5) * ROW + Y[0], X, Y[1], UNIT[0], ROW, Y[0], True)
 
     gap, surprise, weights = np.abs(X - Y), -log_softmax(X)[np.arange(3), LABELS], UNIT[0][LABELS]

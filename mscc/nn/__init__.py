@@ -25,9 +25,9 @@ from mscc.nn.activations import (
 )
 from mscc.nn.cell import Cell
 from mscc.nn.containers import CellDict, CellList, SequentialCell
-from mscc.nn.convolution import AvgPool2d, BatchNorm1d, BatchNorm2d, Conv1d, Conv2d, Conv3d, MaxPool2d
+from mscc.nn.convolution import AvgPool2d, Conv1d, Conv2d, Conv3d, MaxPool2d
 from mscc.nn.derivatives import Jvp, Vjp
-from mscc.nn.layers import Dense, Dropout, Embedding, Flatten, Identity, LayerNorm, MatMul
+from mscc.nn.layers import Dense, Dropout, Embedding, Flatten, Identity, MatMul
 from mscc.nn.losses import (
     BCELoss,
     BCEWithLogitsLoss,
@@ -40,6 +40,7 @@ from mscc.nn.losses import (
     SmoothL1Loss,
     SoftmaxCrossEntropyWithLogits,
 )
+from mscc.nn.normalization import BatchNorm1d, BatchNorm2d, LayerNorm
 from mscc.nn.optimizers import SGD, Adam, AdamWeightDecay, Momentum, Optimizer, RMSProp
 from mscc.nn.training import TrainOneStepCell, WithLossCell
 from mscc.ops.registry import missing_name

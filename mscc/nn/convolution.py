@@ -5,15 +5,12 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from mscc.common.initializer import initializer
-from mscc.frontend.parameter import Parameter
 from mscc.frontend.tensor import Tensor
 from mscc.ir.dtypes import float32
 from mscc.nn.cell import Cell
 from mscc.nn.layers import check_positive, new_weight
 from mscc.ops import windows
 from mscc.ops.layout import squeeze
-from mscc.ops.normalization import batch_norm
 from mscc.ops.operands import check_choice
 
 
@@ -115,52 +112,3 @@ class AvgPool2d(Cell):
         return windows.avg_pool(
             2, x, self.kernel_size, self.stride, self.pad_mode, self.padding, self.count_include_pad
         )
-
-
-class _BatchNorm(Cell):
-    _ranks: tuple[int, ...]
-
-    def __init__(
-        self,
-        num_features: int,
-        eps: float = 1e-5,
-        momentum: float = 0.9,
-        affine: bool = True,
-        gamma_init: Any = "ones",
-        beta_init: Any = "zeros",
-        moving_mean_init: Any = "zeros",
-        moving_var_init: Any = "ones",
-        use_batch_statistics: bool | None = None,
-        data_format: str = "NCHW",
-        dtype: Any = float32,
-    ) -> None:
-        super().__init__()
-        check_positive(num_features=num_features)
-        check_choice("data_format", data_format, "NCHW")
-        if not 0 <= momentum <= 1:
-            raise ValueError(f"momentum lies between 0 and 1, but is {momentum}")
-        self.num_features, self.eps, self.use_batch_statistics = num_features, eps, use_batch_statistics
-        self.momentum = 1 - momentum
-        self.moving_mean = Parameter(initializer(moving_mean_init, num_features, dtype), "mean", False)
-        self.moving_variance = Parameter(initializer(moving_var_init, num_features, dtype), "variance", False)
-        self.gamma = Parameter(initializer(gamma_init, num_features, dtype), "gamma", affine)
-        self.beta = Parameter(initializer(beta_init, num_features, dtype), "beta", affine)
-
-    def construct(self, x: Tensor) -> Tensor:
-        check_choice(f"the rank of {self.cls_name}'s input", x.ndim, *self._ranks)
-        training = self.training if self.use_batch_statistics is None else self.use_batch_statistics
-        return batch_norm(
-            x, self.moving_mean, self.moving_variance, self.gamma, self.beta, training, self.momentum, self.eps
-        )
-
-
-class BatchNorm1d(_BatchNorm):
-    """Standardizes each channel of an input of rank 2 or 3: in training by the batch, otherwise by moving averages."""
-
-    _ranks = (2, 3)
-
-
-class BatchNorm2d(_BatchNorm):
-    """Standardizes each channel of an input of rank 4: in training by the batch, and otherwise by moving averages."""
-
-    _ranks = (4,)

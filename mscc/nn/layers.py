@@ -14,7 +14,6 @@ from mscc.nn.activations import get_activation
 from mscc.nn.cell import Cell
 from mscc.ops.layout import flatten, swapaxes
 from mscc.ops.matrices import dense, matmul
-from mscc.ops.normalization import normalize_layer
 from mscc.ops.sampling import dropout
 
 
@@ -58,31 +57,6 @@ class Dense(Cell):
 
     def extend_repr(self) -> str:
         return f"input_channels={self.in_channels}, output_channels={self.out_channels}, has_bias={self.has_bias}"
-
-
-class LayerNorm(Cell):
-    """Standardizes the axes from `begin_norm_axis` on, then scales by `gamma` and adds `beta`."""
-
-    def __init__(
-        self,
-        normalized_shape: Any,
-        begin_norm_axis: int = -1,
-        begin_params_axis: int = -1,
-        gamma_init: Any = "ones",
-        beta_init: Any = "zeros",
-        epsilon: float = 1e-7,
-        dtype: Any = float32,
-    ) -> None:
-        super().__init__()
-        if not isinstance(normalized_shape, tuple | list):
-            raise TypeError(f"normalized_shape is a tuple or a list, not {type(normalized_shape).__name__}")
-        self.normalized_shape, self.epsilon = tuple(normalized_shape), epsilon
-        self.begin_norm_axis, self.begin_params_axis = begin_norm_axis, begin_params_axis
-        self.gamma = Parameter(initializer(gamma_init, normalized_shape, dtype))
-        self.beta = Parameter(initializer(beta_init, normalized_shape, dtype))
-
-    def construct(self, x: Any) -> Tensor:
-        return normalize_layer(x, self.gamma, self.beta, self.begin_norm_axis, self.begin_params_axis, self.epsilon)[0]
 
 
 class Embedding(Cell):

@@ -5,12 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from mscc.frontend.mutation import assign
-from mscc.frontend.shapes import as_axis, as_shape, require_equal
+from mscc.frontend.shapes import as_axis, as_shape, floor_quotient, require_equal
 from mscc.frontend.tensor import Tensor, as_tensor
-from mscc.ir import product
-from mscc.ir.dtypes import float16, float32
+from mscc.ir import Dim, product
+from mscc.ir.dtypes import float32
+from mscc.ops.creation import ones_like, zeros_like
 from mscc.ops.elementwise import cast, maximum, rsqrt, square
-from mscc.ops.layout import dims_of, ravel
+from mscc.ops.layout import dims_of, moveaxis, ravel, reshaped
 from mscc.ops.matrices import per_channel
 from mscc.ops.operands import check_choice, count, floats
 from mscc.ops.reductions import mean
@@ -18,10 +19,16 @@ from mscc.ops.registry import operator, operator_class
 from mscc.ops.state import stop_gradient
 
 
+def widened(input: Any) -> Tensor:
+    """The operand as floats of at least 32 bits, in which sums of squares do not overflow."""
+    x = floats(input)
+    return cast(x, float32) if x.itemsize < 4 else x
+
+
 def standardized(input: Any, axes: Any, epsilon: float) -> tuple[Tensor, Tensor, Tensor]:
     """The input with mean 0 and variance 1 over the axes, then the mean and the variance that it had."""
     x = floats(input)
-    wide = cast(x, float32) if x.dtype is float16 else x
+    wide = widened(x)
     centre = mean(wide, axes, True)
     # Centring first costs a second pass, and keeps a large mean from cancelling the variance.
     centred = wide - centre
@@ -54,12 +61,60 @@ def layer_norm(input: Any, normalized_shape: Any, weight: Any = None, bias: Any 
     x, shape = as_tensor(input), as_shape(normalized_shape)
     _require_trailing(x, shape, "normalized_shape")
     result = standardized(x, tuple(range(-len(shape), 0)), eps)[0]
-    result = result if weight is None else result * weight
-    return result if bias is None else result + bias
+    return _scaled(result, weight, bias)
+
+
+def _scaled(x: Tensor, weight: Any, bias: Any) -> Tensor:
+    result = x if weight is None else x * weight
+    return cast(result if bias is None else result + bias, x.dtype)
+
+
+def _require_channels(x: Tensor, *vectors: Any) -> None:
+    if x.ndim < 2:
+        raise ValueError(f"expected batch and channel axes, but got a tensor of rank {x.ndim}")
+    dims = dims_of(x)
+    for shape in (dims_of(vector) for vector in vectors if vector is not None):
+        require_equal(dims[1], product(shape), "an input of shape ", dims, " meets a scale or a bias of ", shape)
+
+
+def scaled_by_channel(x: Tensor, weight: Any, bias: Any) -> Tensor:
+    """`x * weight + bias` along axis 1. Either vector may be None."""
+    _require_channels(x, weight, bias)
+    return _scaled(x, *(None if vector is None else per_channel(vector, x) for vector in (weight, bias)))
+
+
+@operator()
+def group_norm(input: Any, num_groups: int, weight: Any = None, bias: Any = None, eps: float = 1e-5) -> Tensor:
+    """Standardizes each group of channels within each example, then scales and shifts each channel."""
+    x = floats(input)
+    _require_channels(x)
+    if num_groups < 1:
+        raise ValueError(f"num_groups must be positive, but is {num_groups}")
+    dims = dims_of(x)
+    width = floor_quotient(dims[1], num_groups)
+    require_equal(width * num_groups, dims[1], "the channels of ", dims, f" do not form {num_groups} equal groups")
+    groups = reshaped(x, (dims[0], num_groups, width * product(dims[2:])))
+    return scaled_by_channel(reshaped(standardized(groups, 2, eps)[0], dims), weight, bias)
+
+
+@operator("RmsNorm", init=["epsilon"])
+def rms_norm(x: Any, gamma: Any, epsilon: float = 1e-6) -> tuple[Tensor, Tensor]:
+    """Divides by the root mean square of the last axes, those of `gamma`, and scales. Also gives 1 / that root."""
+    wide = widened(x)
+    _require_trailing(wide, dims_of(gamma), "gamma")
+    factor = rsqrt(mean(square(wide), tuple(range(-len(dims_of(gamma)), 0)), True) + epsilon)
+    return cast(wide * factor * gamma, floats(x).dtype), factor
+
+
+def track(mean: Tensor, variance: Tensor, centre: Tensor, spread: Tensor, samples: Dim, momentum: float) -> None:
+    """Moves running statistics toward the mean and the biased variance of so many samples."""
+    size = count(samples, spread.dtype)
+    for moving, sample in ((mean, centre), (variance, spread * (size / maximum(size - 1, 1)))):
+        assign(moving, stop_gradient(moving * (1 - momentum) + sample * momentum))
 
 
 @operator_class("BatchNorm", init=["is_training", "epsilon", "momentum", "data_format"])
-def _batch_norm(
+def normalize_batch(
     input: Any,
     scale: Any,
     bias: Any,
@@ -71,18 +126,17 @@ def _batch_norm(
     data_format: str = "NCHW",
 ) -> tuple[Tensor, ...]:
     """`batch_norm`, followed by the scale, the bias, and the mean and the variance that it used."""
-    check_choice("data_format", data_format, "NCHW")
+    check_choice("data_format", data_format, "NCHW", "NHWC")
     x = floats(input)
-    if x.ndim < 2:
-        raise ValueError(f"expected batch and channel axes, but got a tensor of rank {x.ndim}")
+    if data_format == "NHWC":
+        result, *rest = normalize_batch(moveaxis(x, -1, 1), scale, bias, mean, variance, is_training, epsilon, momentum)
+        return moveaxis(result, 1, -1), *rest
+    _require_channels(x, scale, bias)
     dims = dims_of(x)
-    require_equal(dims[1], product(dims_of(scale)), "an input of shape ", dims, " meets a scale of ", dims_of(scale))
     if is_training:
         unit, centre, spread = standardized(x, (0, *range(2, x.ndim)), epsilon)
-        centre, spread, size = ravel(centre), ravel(spread), count(product((dims[0], *dims[2:])), spread.dtype)
-        unbiased = spread * (size / maximum(size - 1, 1))
-        for moving, sample in ((mean, centre), (variance, unbiased)):
-            assign(moving, stop_gradient(moving * (1 - momentum) + sample * momentum))
+        centre, spread = ravel(centre), ravel(spread)
+        track(mean, variance, centre, spread, product((dims[0], *dims[2:])), momentum)
         scaled = unit * per_channel(scale, x)
     else:
         centre, spread = stop_gradient((as_tensor(mean), as_tensor(variance)))
@@ -102,4 +156,6 @@ def batch_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     """Standardizes each channel: by the running statistics, or in training by the batch's, which they then follow."""
-    return _batch_norm(input, weight, bias, running_mean, running_var, training, eps, momentum)[0]
+    scale = ones_like(running_mean) if weight is None else weight
+    shift = zeros_like(running_mean) if bias is None else bias
+    return normalize_batch(input, scale, shift, running_mean, running_var, training, eps, momentum)[0]
