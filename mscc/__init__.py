@@ -1,86 +1,59 @@
 """mscc: an ahead-of-time compiler for Python that is written against MindSpore's API."""
 
-from mscc import amp, common, compat, context, dtype, nn, numpy, ops
-from mscc.dtype import dtype_to_nptype, dtype_to_pytype, get_py_obj_dtype, pytype_to_dtype
-from mscc.frontend.arguments import Symbol, mutable
-from mscc.frontend.context import (
-    COMPATIBLE,
-    GRAPH_MODE,
-    LAX,
-    PYNATIVE_MODE,
-    STRICT,
-    get_context,
-    set_context,
-    set_device,
-)
-from mscc.frontend.functional.grad import get_grad, grad, value_and_grad
-from mscc.frontend.functional.gradient_tape import GradientTape
-from mscc.frontend.functional.jacobians import jacfwd, jacrev, jvp, vjp
-from mscc.frontend.functional.recompute import recompute
-from mscc.frontend.functional.vmap import vmap
-from mscc.frontend.jit import CallbackWarning, RecompileWarning, enable_dynamic, jit, jit_class
-from mscc.frontend.parameter import Parameter, ParameterTuple
-from mscc.frontend.tensor import Tensor
-from mscc.ir.dtypes import bool_, float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64
-from mscc.ops.creation import tensor
-from mscc.ops.sampling import get_seed, set_seed
-from mscc.version import __version__
+# Nothing is loaded until it is used: the names of this module itself are listed in `top_level.py`.
 
-__all__ = [
-    "COMPATIBLE",
-    "GRAPH_MODE",
-    "LAX",
-    "PYNATIVE_MODE",
-    "STRICT",
-    "CallbackWarning",
-    "GradientTape",
-    "Parameter",
-    "ParameterTuple",
-    "RecompileWarning",
-    "Symbol",
-    "Tensor",
-    "__version__",
-    "amp",
-    "bool_",
-    "common",
-    "compat",
-    "context",
-    "dtype",
-    "dtype_to_nptype",
-    "dtype_to_pytype",
-    "enable_dynamic",
-    "float16",
-    "float32",
-    "float64",
-    "get_context",
-    "get_grad",
-    "get_py_obj_dtype",
-    "get_seed",
-    "grad",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "jacfwd",
-    "jacrev",
-    "jit",
-    "jit_class",
-    "jvp",
-    "mutable",
-    "nn",
-    "numpy",
-    "ops",
-    "pytype_to_dtype",
-    "recompute",
-    "set_context",
-    "set_device",
-    "set_seed",
-    "tensor",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
-    "value_and_grad",
-    "vjp",
-    "vmap",
-]
+import importlib
+import importlib.util
+import sys
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from mscc.names import explain_missing_submodules, missing_name
+from mscc.version import __version__ as __version__
+
+_PUBLIC_SUBMODULES = ("amp", "common", "compat", "context", "dtype", "mint", "nn", "numpy", "ops")
+
+
+def _load(name: str) -> ModuleType:
+    if "mscc.frontend.trace" not in sys.modules:
+        return importlib.import_module(f"mscc.{name}")
+    # The first use may come from a function that is being staged, and what a module makes is no part of that.
+    with sys.modules["mscc.frontend.trace"].eagerly():
+        return importlib.import_module(f"mscc.{name}")
+
+
+def __dir__() -> list[str]:
+    return [*_load("top_level").__all__, *(name for name in _PUBLIC_SUBMODULES if _is_submodule(name))]
+
+
+def _is_submodule(name: str) -> bool:
+    return name.isidentifier() and importlib.util.find_spec(f"mscc.{name}") is not None
+
+
+if TYPE_CHECKING:
+    from mscc import amp as amp
+    from mscc import common as common
+    from mscc import compat as compat
+    from mscc import context as context
+    from mscc import dtype as dtype
+    from mscc import nn as nn
+    from mscc import numpy as numpy
+    from mscc import ops as ops
+    from mscc.top_level import *  # noqa: F403
+else:
+
+    def __getattr__(name):
+        if name == "__all__":
+            return __dir__()
+        if name in _PUBLIC_SUBMODULES and _is_submodule(name):
+            return _load(name)
+        # An internal module is left to the import statement that is asking for it.
+        if not (name.startswith("__") or _is_submodule(name)):
+            top_level = _load("top_level")
+            globals().update({each: getattr(top_level, each) for each in top_level.__all__})
+        if name not in globals():
+            raise missing_name(__name__, name, __dir__)
+        return globals()[name]
+
+
+explain_missing_submodules(_PUBLIC_SUBMODULES)

@@ -11,6 +11,8 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
+from mscc.names import missing_name, refuse_import
+
 # MindSpore offers one name under many paths, and programs use them all.
 _SOURCES = {
     r"": ("mscc.compat.strict", "mscc"),
@@ -36,6 +38,10 @@ def _sources_of(name: str) -> list[str]:
     return []
 
 
+def _submodules_of(name: str) -> list[str]:
+    return [word for word in re.findall(r"\w+", " ".join(_SOURCES)) if _sources_of(f"{name}.{word}")]
+
+
 def _names_of(module: ModuleType) -> list[str]:
     return getattr(module, "__all__", None) or dir(module)
 
@@ -51,6 +57,8 @@ class _Alias(ModuleType):
         is_plain = hasattr(holder, name) and not isinstance(getattr(holder, name), ModuleType)
         if not is_plain and _sources_of(f"{self.__name__}.{name}"):
             return importlib.import_module(f"{self.__name__}.{name}")
+        if not hasattr(holder, name):
+            raise missing_name(self.__name__, name, lambda: [*self.__all__, *_submodules_of(self.__name__)])
         value = getattr(holder, name)
         if not name.startswith("__"):
             setattr(self, name, value)
@@ -62,7 +70,11 @@ class _Alias(ModuleType):
 
 class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def find_spec(self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None) -> Any:
-        return importlib.machinery.ModuleSpec(fullname, self, is_package=True) if _sources_of(fullname) else None
+        if _sources_of(fullname):
+            return importlib.machinery.ModuleSpec(fullname, self, is_package=True)
+        if fullname.startswith("mindspore."):
+            refuse_import(fullname, _submodules_of(fullname.rpartition(".")[0]))
+        return None
 
     def create_module(self, spec: importlib.machinery.ModuleSpec) -> ModuleType:
         return _Alias(spec.name)

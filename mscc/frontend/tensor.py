@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import importlib
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -16,6 +17,7 @@ from mscc.frontend.trace import NeedsRunTime, current
 from mscc.ir import Dim, DType, TensorType, Value, dtypes
 from mscc.ir.dtypes import Array
 from mscc.ir.tree import map_tree
+from mscc.names import missing_attribute
 from mscc.primitives.numerics import convert
 
 T = TypeVar("T", bound="Tensor")
@@ -227,9 +229,16 @@ class Tensor:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in ("_view", "_value", "_region")}
 
+    def __getattr__(self, name: str) -> Any:
+        if not name.startswith("_"):
+            # Only a tensor that came out of a pickle can be met before `mscc.ops` has added the methods.
+            importlib.import_module("mscc.ops")
+        if hasattr(type(self), name):
+            return object.__getattribute__(self, name)  # Either such a method, or a property that fails again.
+        raise missing_attribute(self, name)
+
     if TYPE_CHECKING:
 
-        def __getattr__(self, name: str) -> Any: ...
         def __getitem__(self, index: Any) -> Tensor: ...
         def __setitem__(self, index: Any, value: Any) -> None: ...
         def __neg__(self) -> Tensor: ...

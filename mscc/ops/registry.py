@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import difflib
 import functools
 import inspect
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from mscc.frontend.mutation import assign
 from mscc.frontend.tensor import add_method
 from mscc.frontend.trace import current
+from mscc.names import missing_name as missing_name
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -104,13 +104,6 @@ def tensor_method(*names: str) -> Callable[[F], F]:
         return function
 
     return register
-
-
-def missing_name(module: str, name: str, known: Iterable[str]) -> AttributeError:
-    """The error for a name that `module` lacks, with the nearest that it has."""
-    nearest = difflib.get_close_matches(name, [each for each in known if not each.startswith("_")])
-    hint = f"; the nearest names are {', '.join(nearest)}" if nearest else ""
-    return AttributeError(f"{module} has no `{name}`{hint}")
 
 
 def _with_synonyms(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,0 +1,100 @@
+"""The errors for a name that mscc lacks. Each suggests the nearest names that it has."""
+
+from __future__ import annotations
+
+import functools
+import opcode
+import sys
+from collections import UserString
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+_Known = Iterable[str] | Callable[[], Iterable[str]]
+# Where a name may be instead of where it was looked for.
+_NAMESPACES = ("mscc", "mscc.ops", "mscc.nn", "mscc.mint", "mscc.numpy", "mscc.amp", "mscc.common.initializer")
+_LEAST_LIKENESS = 0.5
+
+
+def _hint(name: str, known: _Known) -> str:
+    import difflib
+
+    spellings: dict[str, list[str]] = {}
+    for each in sorted(set(known() if callable(known) else known)):
+        if not each.startswith("_") and each != name:
+            spellings.setdefault(each.lower(), []).append(each)
+    close = difflib.get_close_matches(name.lower(), spellings, cutoff=_LEAST_LIKENESS)
+    nearest = [each for folded in close for each in spellings[folded]]
+    return f"; the nearest names are {', '.join(nearest)}" if nearest else ""
+
+
+def _elsewhere(name: str) -> str:
+    places = []
+    for path in () if name.startswith("_") else _NAMESPACES:
+        module: Any = sys.modules["mscc"]
+        for part in path.split(".")[1:]:
+            module = getattr(module, part, None)
+        if name in getattr(module, "__all__", ()):
+            places.append(f"{path}.{name}")
+    return f"; see {' or '.join(places)}" if places else ""
+
+
+class _Message(UserString):
+    """Is worded only when it is read, since most of these errors just answer `hasattr`."""
+
+    def __init__(self, text: str | Callable[[], str]) -> None:
+        self._text = text
+
+    @functools.cached_property
+    def data(self) -> str:  # type: ignore[override]
+        return self._text() if callable(self._text) else self._text
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (self.data,)
+
+
+def _unlisted(start: str, name: str, known: _Known) -> _Message:
+    return _Message(lambda: f"{start}{_hint(name, known)}{_elsewhere(name)}")
+
+
+def missing_name(module: str, name: str, known: _Known) -> Exception:
+    """What a module's `__getattr__` raises for a name that it lacks."""
+    lacks = f"{module} has no `{name}`" if module.startswith("mscc") else f"mscc does not offer `{module}.{name}`"
+    message = _unlisted(lacks, name, known)
+    asker = sys._getframe(1).f_back
+    # `from module import name` would replace an AttributeError by an error of its own, without the hint.
+    is_import = asker is not None and opcode.opname[asker.f_code.co_code[asker.f_lasti]] == "IMPORT_FROM"
+    if is_import and f"{module}.{name}" not in sys.modules:
+        return ImportError(str(message), name=module)
+    return AttributeError(message, name=name)
+
+
+def missing_attribute(thing: object, name: str) -> AttributeError:
+    """What an object's `__getattr__` raises for a name that it lacks."""
+    kind = type(thing)
+    lacks = f"'{kind.__name__}' object has no attribute '{name}'"
+    return AttributeError(_unlisted(lacks, name, lambda: dir(kind)), name=name)
+
+
+def refuse_import(module: str, known: _Known) -> None:
+    """Lets a finder fail an `import` with a hint. It returns if the question came from `importlib.util.find_spec`."""
+    if sys._getframe(3).f_code.co_name == "_find_and_load_unlocked":
+        hint = _hint(module.rpartition(".")[2], known)
+        raise ModuleNotFoundError(f"No module named '{module}': mscc does not offer it{hint}", name=module)
+
+
+class _LastFinder:
+    """Is asked only for a module that no other finder has found."""
+
+    def __init__(self, submodules: Sequence[str]) -> None:
+        self.submodules = submodules
+
+    def find_spec(self, fullname: str, path: Sequence[str] | None, target: Any = None) -> None:
+        if fullname.startswith("mscc."):
+            import pkgutil
+
+            below = (module.name for module in pkgutil.iter_modules(path))
+            refuse_import(fullname, self.submodules if fullname.count(".") == 1 else below)
+
+
+def explain_missing_submodules(public: Sequence[str]) -> None:
+    sys.meta_path.append(_LastFinder(public))
