@@ -1,5 +1,6 @@
 """What `mscc` itself offers, apart from its submodules. It is imported at the first use of any of these names."""
 
+from mscc.checkpoints import load_checkpoint, load_checkpoint_async, load_param_into_net, save_checkpoint
 from mscc.common import initializer as initializer  # It lets `Parameter.clone` take an initializer.
 from mscc.dtype import dtype_to_nptype, dtype_to_pytype, get_py_obj_dtype, pytype_to_dtype
 from mscc.frontend.arguments import Symbol, mutable
@@ -61,9 +62,13 @@ __all__ = [
     "jit",
     "jit_class",
     "jvp",
+    "load_checkpoint",
+    "load_checkpoint_async",
+    "load_param_into_net",
     "mutable",
     "pytype_to_dtype",
     "recompute",
+    "save_checkpoint",
     "set_context",
     "set_device",
     "set_seed",

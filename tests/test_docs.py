@@ -18,7 +18,9 @@ COMMAND = re.compile(r"^\$ (.*)\n((?:[^$].*\n)*)", re.MULTILINE)
 SHELL_SETUP = f'exec 2>&1; python() {{ {shlex.quote(sys.executable)} "$@"; }}; mscc() {{ python -m mscc "$@"; }}'
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/cli.md", "docs/packages.md", "docs/transforms.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/checkpoints.md", "docs/cli.md", "docs/packages.md", "docs/transforms.md"]
+)
 def test_the_examples_print_what_the_page_shows(page, tmp_path):
     compared = 0
     for language, title, body, output in BLOCK.findall((ROOT / page).read_text(encoding="utf-8")):

@@ -11,6 +11,7 @@ from pathlib import Path
 from mscc.cli.entries import find_requests, parse_entries
 from mscc.cli.progress import progress
 from mscc.cli.user_module import import_file
+from mscc.cli.weights import WeightsFile
 from mscc.codegen import package_files
 from mscc.frontend.export import Exported, export
 from mscc.ir import format_function
@@ -32,23 +33,38 @@ def _cpu_for_sources(name: str) -> CpuLevel:
         ) from None
 
 
-def _stage(file: Path, entry_texts: Sequence[str]) -> Exported:
+def _stage(file: Path, entry_texts: Sequence[str], weights: WeightsFile | None = None) -> Exported:
     entries = parse_entries(entry_texts)
-    requests = find_requests(import_file(file), entries)
+    module = import_file(file)
+    requests = find_requests(module, entries)
+    if weights:
+        weights.fill_cells(module, requests)
     with progress(f"staging {', '.join(request.name for request in requests)}"):
-        return export(requests)
+        exported = export(requests)
+    if weights:
+        weights.fill_entries(exported)
+    return exported
 
 
 def _files(name: str, file: Path, exported: Exported, compiled: Compiled, cpu: CpuLevel) -> dict[str, str]:
     return package_files(name, file.name, compiled.module, exported.signatures, cpu.name, [*CODE_FLAGS, *cpu.flags])
 
 
-def compile_package(file: Path, folder: Path, entry_texts: Sequence[str], cpu_name: str, *, emit_only: bool) -> str:
+def compile_package(
+    file: Path,
+    folder: Path,
+    entry_texts: Sequence[str],
+    cpu_name: str,
+    *,
+    emit_only: bool,
+    weights_path: Path | None = None,
+) -> str:
     """Writes the folder, and returns what to tell the user."""
     name, cpu = package_name(folder), _cpu_for_sources(cpu_name) if emit_only else resolve_cpu(cpu_name)
     if not emit_only:
         find_compiler()
-    exported = _stage(file, entry_texts)
+    weights = None if weights_path is None else WeightsFile(weights_path)
+    exported = _stage(file, entry_texts, weights)
     with progress("generating C++"):
         compiled = lower_entries(exported.entries, cpu)
         files = _files(name, file, exported, compiled, cpu)
@@ -56,8 +72,9 @@ def compile_package(file: Path, folder: Path, entry_texts: Sequence[str], cpu_na
     if not emit_only:
         with progress(f"building lib{name}.so"):
             library = cached_library({source: files[source] for source in (f"{name}.cpp", f"{name}.h")}, cpu)
-    write_package(folder, files, {weight: exported.weights[weight] for weight in compiled.module.weights}, library)
-    return _summary(folder, name, exported, cpu)
+    arrays = exported.weights
+    write_package(folder, files, {weight: arrays[weight] for weight in compiled.module.weights}, library)
+    return (f"{weights.report}\n" if weights else "") + _summary(folder, name, exported, cpu)
 
 
 def _size(path: Path) -> str:

@@ -76,16 +76,24 @@ def main(debug: bool) -> None:
 )
 @_entries
 @click.option(
+    "--weights",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="A .ckpt or .safetensors file that fills every Parameter that the entries use.",
+)
+@click.option(
     "--target", type=click.Choice(["cpu"]), default="cpu", show_default=True, help="The device to compile for."
 )
 @_cpu
 @click.option("--emit-only", is_flag=True, help="Write the sources, but do not build the library.")
 @_reports_errors
-def compile_command(file: Path, output: Path, entries: tuple[str, ...], target: str, cpu: str, emit_only: bool) -> None:
+def compile_command(
+    file: Path, output: Path, entries: tuple[str, ...], weights: Path | None, target: str, cpu: str, emit_only: bool
+) -> None:
     """Compile FILE into a folder that is a Python package and a C library."""
     # As an exception, a request to stop also removes what is half written.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    click.echo(compile_package(file, output, entries, cpu, emit_only=emit_only))
+    click.echo(compile_package(file, output, entries, cpu, emit_only=emit_only, weights_path=weights))
 
 
 @main.command("inspect")

@@ -16,7 +16,7 @@ import numpy as np
 from mscc.codegen import spelling
 from mscc.codegen.program import describe_program
 from mscc.codegen.render import render
-from mscc.codegen.safetensors import header_pieces
+from mscc.formats.safetensors import header_pieces
 from mscc.ir import TensorType
 from mscc.ir.dtypes import float16
 from mscc.ir.tree import Leaf, leaves

@@ -17,6 +17,7 @@ from mscc.names import missing_name, refuse_import
 _SOURCES = {
     r"": ("mscc.compat.strict", "mscc"),
     r"\.(context|dtype|numpy|amp)": (r"mscc.\1",),
+    r"\.train(\.serialization)?": ("mscc.checkpoints",),
     r"\.common\.dtype": ("mscc.dtype",),
     r"\.common\.initializer": ("mscc.common.initializer",),
     r"\.common\.api": ("mscc", "mscc.compat.internals"),

@@ -14,6 +14,7 @@ from mscc.frontend.staging.objects import Refusal, StandIn
 from mscc.frontend.staging.packing import OwnCopy
 from mscc.frontend.staging.patterns import Dynamic, Either, Fixed, Kind, Nested, Pattern, describe_for_user
 from mscc.frontend.staging.slots import ContentsSlot
+from mscc.frontend.tensor import Tensor
 from mscc.ir import Entry, Weight
 from mscc.ir.dtypes import Array
 from mscc.ir.tree import Leaf
@@ -32,7 +33,11 @@ class Request:
 class Exported:
     entries: list[Entry]
     signatures: list[PackageEntry]
-    weights: dict[Weight, Array]
+    tensors: dict[Weight, Tensor]
+
+    @property
+    def weights(self) -> dict[Weight, Array]:
+        return {weight: tensor._concrete() for weight, tensor in self.tensors.items()}
 
 
 def export(requests: Sequence[Request]) -> Exported:
@@ -51,8 +56,8 @@ def export(requests: Sequence[Request]) -> Exported:
         signatures.append(PackageEntry(request.name, dict(zip(call.argument_names, trees, strict=True)), result))
     _name_weights(calls)
     _refuse_changed_constants(calls)
-    weights = {weight: capture.tensor._concrete() for call in calls for weight, capture in call.weights.items()}
-    return Exported([call.entry for call in calls], signatures, weights)
+    tensors = {weight: capture.tensor for call in calls for weight, capture in call.weights.items()}
+    return Exported([call.entry for call in calls], signatures, tensors)
 
 
 def _argument_tree(spec: Spec, positions: Iterator[int]) -> Any:

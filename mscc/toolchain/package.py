@@ -14,10 +14,8 @@ from collections.abc import Iterator, Mapping
 from importlib import resources
 from pathlib import Path
 
-import numpy as np
-
 from mscc.codegen import data_directory
-from mscc.codegen.safetensors import header_pieces
+from mscc.formats.safetensors import encode_weights
 from mscc.ir import Weight
 from mscc.ir.dtypes import Array
 
@@ -71,7 +69,8 @@ def write_package(
         (fresh / "_native.py").write_bytes(resources.files("mscc").joinpath("runtime/native.py").read_bytes())
         for file, text in files.items():
             (fresh / file).write_text(text, encoding="utf-8", newline="\n")
-        _write_weights(fresh / "weights.safetensors", weights)
+        with (fresh / "weights.safetensors").open("wb") as weights_file:
+            weights_file.writelines(encode_weights(weights))
         if library is not None:
             shutil.copy(library, fresh / f"lib{name}.so")
         if not folder.exists():
@@ -114,11 +113,3 @@ def _carry_over(old: Path, fresh: Path) -> None:
             shutil.copytree(path, target, symlinks=True)
         else:
             shutil.copy2(path, target, follow_symlinks=False)
-
-
-def _write_weights(path: Path, weights: Mapping[Weight, Array]) -> None:
-    header = "".join(header_pieces(list(weights))).encode()
-    with path.open("wb") as file:
-        file.write(len(header).to_bytes(8, "little") + header)
-        for array in weights.values():
-            file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)

@@ -1,0 +1,1 @@
+"""Files of named arrays: MindSpore's `.ckpt`, and safetensors."""

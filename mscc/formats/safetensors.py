@@ -1,0 +1,151 @@
+"""safetensors: the length of a JSON header in 8 bytes, that header, and then the tensors end to end.
+
+Checkpoints, a package's weights file and the generated `save` all take their header from here.
+"""
+
+from __future__ import annotations
+
+import json
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from mscc.formats.records import Damaged, Record, bytes_of, check_sum
+from mscc.ir import TensorType, Weight, dtypes
+from mscc.ir.dtypes import Array
+
+_DTYPES = {dtype.short_name.upper(): dtype for dtype in dtypes.ALL}
+_INTEGERS = {name for name, dtype in _DTYPES.items() if dtype.is_integer}
+_METADATA = "__metadata__"
+_PACKAGE_METADATA = {"mscc_format_version": "1"}
+# The polynomial of CRC-32, and the polynomial 1, with the lowest power in the highest bit.
+_POLYNOMIAL, _ONE = 0xEDB88320, 0x80000000
+
+
+def header_pieces(weights: Sequence[Weight], metadata: Mapping[str, str] = _PACKAGE_METADATA) -> list[str]:
+    """The header, cut after each tensor, for weights that lie end to end in this order."""
+
+    def member(name: str, value: Any) -> str:
+        return f"{json.dumps(name)}:{json.dumps(value, separators=(',', ':'))}"
+
+    pieces, offset = ["{" + member(_METADATA, metadata)], 0
+    for weight in weights:
+        dtype, size = weight.type.dtype, weight.type.size
+        assert isinstance(size, int)
+        end = offset + size * dtype.itemsize
+        record = {"dtype": dtype.short_name.upper(), "shape": weight.type.shape, "data_offsets": (offset, end)}
+        pieces.append("," + member(weight.name, record))
+        offset = end
+    # Spaces bring the data to a multiple of 8 bytes.
+    return [*pieces, "}" + " " * (-(sum(map(len, pieces)) + 1) % 8)]
+
+
+def encode_weights(
+    weights: Mapping[Weight, Array], metadata: Mapping[str, str] = _PACKAGE_METADATA
+) -> Iterator[bytes | memoryview]:
+    """The pieces of a file with the weights in this order."""
+    header = "".join(header_pieces(list(weights), metadata)).encode()
+    yield len(header).to_bytes(8, "little") + header
+    yield from map(bytes_of, weights.values())
+
+
+def encode(values: Mapping[str, Array | str], *, with_checksum: bool) -> Iterator[bytes | memoryview]:
+    """The pieces of a checkpoint."""
+    weights = {}
+    for name, value in values.items():
+        if isinstance(value, str) or name == _METADATA:
+            raise TypeError(f'safetensors cannot hold `{name}`, a string or a reserved name; use format="ckpt"')
+        weights[Weight(name, TensorType.of(value))] = value
+    # With the widest elements first, every tensor is aligned.
+    weights = dict(sorted(weights.items(), key=lambda item: (-item[1].itemsize, item[0].name)))
+    metadata = {"format": "ms"}
+    if with_checksum:
+        records = [
+            Record(weight.name, weight.type.dtype.short_name.upper(), array.shape, bytes_of(array))
+            for weight, array in weights.items()
+        ]
+        metadata = {"crc_num": str(_checksum(records)), **metadata}
+    return encode_weights(weights, metadata)
+
+
+def decode(contents: memoryview, is_wanted: Callable[[str], bool]) -> tuple[dict[str, Array | str], bool]:
+    """Views of the wanted tensors, and whether the file has a checksum."""
+    header, data = _split(contents)
+    metadata = header.pop(_METADATA, None) or {}
+    if not isinstance(metadata, dict):
+        raise Damaged("its metadata is not a JSON object")
+    records, offset = [], 0
+    for (begin, end), name in sorted((_span(name, entry), name) for name, entry in header.items()):
+        if begin != offset:
+            raise Damaged(f"the data of `{name}` starts at byte {begin}, but the data before it ends at {offset}")
+        if end > len(data):
+            raise Damaged(f"it is cut short inside `{name}`, which lacks {end - len(data)} bytes")
+        records.append(Record(name, header[name]["dtype"], header[name]["shape"], data[begin:end]))
+        offset = end
+    if offset != len(data):
+        raise Damaged(f"{len(data) - offset} bytes follow its last tensor")
+    if "crc_num" in metadata:
+        check_sum(metadata["crc_num"], str(_checksum(records)))
+    return {record.name: record.array(_DTYPES) for record in records if is_wanted(record.name)}, "crc_num" in metadata
+
+
+def _split(contents: memoryview) -> tuple[dict[str, Any], memoryview]:
+    end = 8 + int.from_bytes(contents[:8], "little")
+    if len(contents) > 8 and contents[8] != ord("{"):
+        raise Damaged("it is not a safetensors file")
+    if end > len(contents):
+        raise Damaged("it is cut short inside its header")
+    try:
+        return json.loads(str(contents[8:end], "utf-8"), object_pairs_hook=_without_repeats), contents[end:]
+    except (ValueError, RecursionError) as error:
+        raise Damaged(f"its header is not valid: {error}") from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members: dict[str, Any] = {}
+    for name, value in pairs:
+        if name in members:
+            raise ValueError(f"`{name}` appears twice")
+        name.encode()  # JSON can spell half of a surrogate pair, which is no text.
+        members[name] = value
+    return members
+
+
+def _span(name: str, entry: Any) -> tuple[int, int]:
+    def are_sizes(items: Any) -> bool:
+        return isinstance(items, list) and all(type(item) is int and 0 <= item < 2**63 for item in items)
+
+    match entry:
+        case {"dtype": str(), "shape": shape, "data_offsets": [begin, end]}:
+            if are_sizes(shape) and are_sizes([begin, end]) and begin <= end:
+                return begin, end
+    raise Damaged(f"its header does not give `{name}` a valid dtype, shape and place")
+
+
+def _checksum(records: Sequence[Record]) -> int:
+    """MindSpore's: over each name and its data, except that an integer scalar n counts as n zero bytes."""
+    crc = 0
+    for record in sorted(records, key=lambda record: record.name):
+        crc = zlib.crc32(record.name.encode(), crc)
+        is_count = not record.shape and record.dtype_name in _INTEGERS and record.array(_DTYPES) >= 0
+        crc = _after_zeros(crc, int(record.array(_DTYPES))) if is_count else zlib.crc32(record.data, crc)
+    return crc
+
+
+def _after_zeros(crc: int, count: int) -> int:
+    """`zlib.crc32(bytes(count), crc)` for any count: each zero byte multiplies the register by x ** 8."""
+    register, factor = crc ^ 0xFFFFFFFF, _ONE >> 8
+    while count:
+        if count & 1:
+            register = _product(register, factor)
+        factor, count = _product(factor, factor), count >> 1
+    return register ^ 0xFFFFFFFF
+
+
+def _product(a: int, b: int) -> int:
+    product = 0
+    for power in range(32):
+        if a & (_ONE >> power):
+            product ^= b
+        b = (b >> 1) ^ (_POLYNOMIAL if b & 1 else 0)
+    return product
