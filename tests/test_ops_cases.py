@@ -464,4 +464,6 @@ def assert_matches(actual, expected, label, tolerance=2e-5):
 
 
 def test_every_operator_has_a_case():
-    assert set(SPELLINGS) == {each.name for each in CASES} | set(DRAWS)
+    import spatial_cases  # It builds on this module.
+
+    assert set(SPELLINGS) == {each.name for each in [*CASES, *spatial_cases.CASES]} | set(DRAWS)

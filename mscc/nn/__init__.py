@@ -25,7 +25,7 @@ from mscc.nn.activations import (
 )
 from mscc.nn.cell import Cell
 from mscc.nn.containers import CellDict, CellList, SequentialCell
-from mscc.nn.convolution import AvgPool2d, Conv1d, Conv2d, Conv3d, MaxPool2d
+from mscc.nn.convolution import Conv1d, Conv1dTranspose, Conv2d, Conv2dBnAct, Conv2dTranspose, Conv3d, Conv3dTranspose
 from mscc.nn.derivatives import Jvp, Vjp
 from mscc.nn.layers import Dense, Dropout, Embedding, Flatten, Identity, MatMul
 from mscc.nn.losses import (
@@ -42,6 +42,43 @@ from mscc.nn.losses import (
 )
 from mscc.nn.normalization import BatchNorm1d, BatchNorm2d, LayerNorm
 from mscc.nn.optimizers import SGD, Adam, AdamWeightDecay, Momentum, Optimizer, RMSProp
+from mscc.nn.pooling import (
+    AdaptiveAvgPool1d,
+    AdaptiveAvgPool2d,
+    AdaptiveAvgPool3d,
+    AdaptiveMaxPool1d,
+    AdaptiveMaxPool2d,
+    AdaptiveMaxPool3d,
+    AvgPool1d,
+    AvgPool2d,
+    AvgPool3d,
+    LPPool1d,
+    LPPool2d,
+    MaxPool1d,
+    MaxPool2d,
+    MaxPool3d,
+    MaxUnpool1d,
+    MaxUnpool2d,
+    MaxUnpool3d,
+)
+from mscc.nn.reshaping import (
+    ChannelShuffle,
+    ConstantPad1d,
+    ConstantPad2d,
+    ConstantPad3d,
+    Pad,
+    PixelShuffle,
+    PixelUnshuffle,
+    ReflectionPad1d,
+    ReflectionPad2d,
+    ReflectionPad3d,
+    ReplicationPad1d,
+    ReplicationPad2d,
+    ReplicationPad3d,
+    Unfold,
+    Upsample,
+    ZeroPad2d,
+)
 from mscc.nn.training import TrainOneStepCell, WithLossCell
 from mscc.ops.registry import missing_name
 
@@ -52,7 +89,15 @@ __all__ = [
     "SGD",
     "Adam",
     "AdamWeightDecay",
+    "AdaptiveAvgPool1d",
+    "AdaptiveAvgPool2d",
+    "AdaptiveAvgPool3d",
+    "AdaptiveMaxPool1d",
+    "AdaptiveMaxPool2d",
+    "AdaptiveMaxPool3d",
+    "AvgPool1d",
     "AvgPool2d",
+    "AvgPool3d",
     "BCELoss",
     "BCEWithLogitsLoss",
     "BatchNorm1d",
@@ -60,9 +105,17 @@ __all__ = [
     "Cell",
     "CellDict",
     "CellList",
+    "ChannelShuffle",
+    "ConstantPad1d",
+    "ConstantPad2d",
+    "ConstantPad3d",
     "Conv1d",
+    "Conv1dTranspose",
     "Conv2d",
+    "Conv2dBnAct",
+    "Conv2dTranspose",
     "Conv3d",
+    "Conv3dTranspose",
     "CrossEntropyLoss",
     "Dense",
     "Dropout",
@@ -73,6 +126,8 @@ __all__ = [
     "Identity",
     "Jvp",
     "L1Loss",
+    "LPPool1d",
+    "LPPool2d",
     "LayerNorm",
     "LeakyReLU",
     "LogSigmoid",
@@ -81,15 +136,29 @@ __all__ = [
     "MAELoss",
     "MSELoss",
     "MatMul",
+    "MaxPool1d",
     "MaxPool2d",
+    "MaxPool3d",
+    "MaxUnpool1d",
+    "MaxUnpool2d",
+    "MaxUnpool3d",
     "Mish",
     "Momentum",
     "NLLLoss",
     "Optimizer",
     "PReLU",
+    "Pad",
+    "PixelShuffle",
+    "PixelUnshuffle",
     "RMSProp",
     "ReLU",
     "ReLU6",
+    "ReflectionPad1d",
+    "ReflectionPad2d",
+    "ReflectionPad3d",
+    "ReplicationPad1d",
+    "ReplicationPad2d",
+    "ReplicationPad3d",
     "SeLU",
     "SequentialCell",
     "SiLU",
@@ -100,8 +169,11 @@ __all__ = [
     "Softsign",
     "Tanh",
     "TrainOneStepCell",
+    "Unfold",
+    "Upsample",
     "Vjp",
     "WithLossCell",
+    "ZeroPad2d",
     "get_activation",
 ]
 

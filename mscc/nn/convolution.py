@@ -1,4 +1,4 @@
-"""Layers over images and sequences, whose axes are (batch, channels, ...)."""
+"""Convolutions over sequences, images and volumes, whose axes are (batch, channels, ...)."""
 
 from __future__ import annotations
 
@@ -6,16 +6,22 @@ import math
 from typing import Any
 
 from mscc.frontend.tensor import Tensor
+from mscc.frontend.trace import invoke
 from mscc.ir.dtypes import float32
+from mscc.nn.activations import LeakyReLU, get_activation
 from mscc.nn.cell import Cell
 from mscc.nn.layers import check_positive, new_weight
-from mscc.ops import windows
+from mscc.nn.normalization import BatchNorm2d
+from mscc.ops.borders import pad
+from mscc.ops.convolution import convolve, convolve_transposed
 from mscc.ops.layout import squeeze
-from mscc.ops.operands import check_choice
+from mscc.ops.windows import CHANNELS_FIRST, check_output_padding, given_widths, is_channels_last, per_axis
 
 
 class _Convolution(Cell):
     _rank: int
+    _is_transposed = False
+    output_padding: Any = 0
 
     def __init__(
         self,
@@ -30,40 +36,68 @@ class _Convolution(Cell):
         has_bias: bool = False,
         weight_init: Any = None,
         bias_init: Any = None,
-        data_format: str = "NCHW",
+        data_format: str = "",
         dtype: Any = float32,
     ) -> None:
         super().__init__()
         check_positive(in_channels=in_channels, out_channels=out_channels, group=group)
-        check_choice("pad_mode", pad_mode, "same", "valid", "pad")
-        check_choice("data_format", data_format, "NCHW", "NCDHW")
+        given_widths(pad_mode, padding, self._rank)
         if in_channels % group or out_channels % group:
             raise ValueError(f"{in_channels} and {out_channels} channels cannot both form {group} groups")
         self.in_channels, self.out_channels, self.group, self.has_bias = in_channels, out_channels, group, has_bias
-        self.kernel_size = windows.per_axis("kernel_size", kernel_size, self._rank)
-        self.stride = windows.per_axis("stride", stride, self._rank)
-        self.dilation = windows.per_axis("dilation", dilation, self._rank)
-        self.pad_mode, self.padding = pad_mode, padding
+        self.kernel_size = per_axis("kernel_size", kernel_size, self._rank)
+        self.stride = per_axis("stride", stride, self._rank)
+        self.dilation = per_axis("dilation", dilation, self._rank)
+        self.pad_mode, self.padding, self.data_format = pad_mode, padding, data_format or CHANNELS_FIRST[self._rank]
+
+        count, depth = (in_channels, out_channels) if self._is_transposed else (out_channels, in_channels)
         # MindSpore stores a one-dimensional filter as an image of one row.
-        shape = (out_channels, in_channels // group, *(1,) * (self._rank == 1), *self.kernel_size)
+        size = (*(1,) * (self._rank == 1), *self.kernel_size)
+        each = (*size, depth // group) if is_channels_last(self.data_format, self._rank) else (depth // group, *size)
         if isinstance(weight_init, Tensor) and self._rank == 1 and weight_init.ndim == 3:
             weight_init = weight_init[:, :, None]
-        self.weight = new_weight(weight_init, shape, math.prod(shape[1:]), dtype)
-        self.bias = new_weight(bias_init, (out_channels,), math.prod(shape[1:]), dtype) if has_bias else None
+        self.weight = new_weight(weight_init, (count, *each), math.prod(each), dtype)
+        self.bias = new_weight(bias_init, (out_channels,), math.prod(each), dtype) if has_bias else None
+
+    def _convolve(self, x: Any, output_padding: Any) -> Tensor:
+        weight = self._cast_float(squeeze(self.weight, 2) if self._rank == 1 else self.weight)
+        bias = self._cast_float(self.bias)
+        settings = (self.stride, self.pad_mode, self.padding, self.dilation, self.group)
+        if self._is_transposed:
+            return convolve_transposed(self._rank, x, weight, bias, *settings, output_padding, self.data_format)
+        return convolve(self._rank, x, weight, bias, *settings, self.data_format)
 
     def construct(self, x: Any) -> Tensor:
-        convolve = (windows.conv1d, windows.conv2d, windows.conv3d)[self._rank - 1]
-        weight, bias = (
-            self._cast_float(squeeze(self.weight, 2) if self._rank == 1 else self.weight),
-            self._cast_float(self.bias),
-        )
-        return convolve(x, weight, bias, self.stride, self.pad_mode, self.padding, self.dilation, self.group)
+        return self._convolve(x, self.output_padding)
+
+    def extend_repr(self) -> str:
+        shown = ("kernel_size", "stride", "pad_mode", "padding", "dilation", "group", "has_bias")
+        settings = ", ".join(f"{name}={getattr(self, name)}" for name in shown)
+        return f"input_channels={self.in_channels}, output_channels={self.out_channels}, {settings}"
 
 
 class Conv1d(_Convolution):
     """Slides filters along one axis. By default it pads to keep ceil(size / stride) elements, and has no bias."""
 
     _rank = 1
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Any,
+        stride: Any = 1,
+        pad_mode: str = "same",
+        padding: Any = 0,
+        dilation: Any = 1,
+        group: int = 1,
+        has_bias: bool = False,
+        weight_init: Any = None,
+        bias_init: Any = None,
+        dtype: Any = float32,
+    ) -> None:
+        settings = (kernel_size, stride, pad_mode, padding, dilation, group)
+        super().__init__(in_channels, out_channels, *settings, has_bias, weight_init, bias_init, dtype=dtype)
 
 
 class Conv2d(_Convolution):
@@ -78,37 +112,102 @@ class Conv3d(_Convolution):
     _rank = 3
 
 
-class MaxPool2d(Cell):
-    """The largest element of each window."""
+class Conv1dTranspose(Conv1d):
+    """The transpose of `Conv1d`. By default it makes an axis `stride` times as long."""
 
-    def __init__(
-        self, kernel_size: Any = 1, stride: Any = 1, pad_mode: str = "valid", padding: Any = 0, dilation: Any = 1
-    ) -> None:
-        super().__init__()
-        self.kernel_size, self.stride, self.dilation = kernel_size, stride, dilation
-        self.pad_mode, self.padding = pad_mode, padding
-
-    def construct(self, x: Any) -> Tensor:
-        return windows.max_pool(2, x, self.kernel_size, self.stride, self.pad_mode, self.padding, self.dilation)
+    _is_transposed = True
 
 
-class AvgPool2d(Cell):
-    """The mean of each window."""
+class Conv2dTranspose(_Convolution):
+    """The transpose of `Conv2d`. `output_padding` adds rows and columns of zeros at the bottom and on the right."""
+
+    _rank, _is_transposed = 2, True
 
     def __init__(
         self,
-        kernel_size: Any = 1,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Any,
         stride: Any = 1,
-        pad_mode: str = "valid",
+        pad_mode: str = "same",
         padding: Any = 0,
-        *,
-        count_include_pad: bool = True,
+        output_padding: Any = 0,
+        dilation: Any = 1,
+        group: int = 1,
+        has_bias: bool = False,
+        weight_init: Any = None,
+        bias_init: Any = None,
+        dtype: Any = float32,
     ) -> None:
-        super().__init__()
-        self.kernel_size, self.stride, self.count_include_pad = kernel_size, stride, count_include_pad
-        self.pad_mode, self.padding = pad_mode, padding
+        settings = (kernel_size, stride, pad_mode, padding, dilation, group)
+        super().__init__(in_channels, out_channels, *settings, has_bias, weight_init, bias_init, dtype=dtype)
+        self.output_padding = check_output_padding(output_padding, stride, dilation, pad_mode, self._rank)
 
     def construct(self, x: Any) -> Tensor:
-        return windows.avg_pool(
-            2, x, self.kernel_size, self.stride, self.pad_mode, self.padding, self.count_include_pad
-        )
+        rows, columns = self.output_padding
+        return pad(self._convolve(x, 0), (0, columns, 0, rows))
+
+
+class Conv3dTranspose(_Convolution):
+    """The transpose of `Conv3d`. `output_padding` chooses among the sizes that a stride maps to one."""
+
+    _rank, _is_transposed = 3, True
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Any,
+        stride: Any = 1,
+        pad_mode: str = "same",
+        padding: Any = 0,
+        dilation: Any = 1,
+        group: int = 1,
+        output_padding: Any = 0,
+        has_bias: bool = False,
+        weight_init: Any = None,
+        bias_init: Any = None,
+        data_format: str = "NCDHW",
+        dtype: Any = float32,
+    ) -> None:
+        settings = (kernel_size, stride, pad_mode, padding, dilation, group)
+        super().__init__(in_channels, out_channels, *settings, has_bias, weight_init, bias_init, data_format, dtype)
+        self.output_padding = check_output_padding(output_padding, stride, dilation, pad_mode, self._rank)
+
+
+class Conv2dBnAct(Cell):
+    """`Conv2d`, then `BatchNorm2d` if `has_bn`, then an activation if one is given."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Any,
+        stride: Any = 1,
+        pad_mode: str = "same",
+        padding: Any = 0,
+        dilation: Any = 1,
+        group: int = 1,
+        has_bias: bool = False,
+        weight_init: Any = "normal",
+        bias_init: Any = "zeros",
+        has_bn: bool = False,
+        momentum: float = 0.997,
+        eps: float = 1e-5,
+        activation: Any = None,
+        alpha: float = 0.2,
+        after_fake: bool = True,
+    ) -> None:
+        super().__init__()
+        settings = (kernel_size, stride, pad_mode, padding, dilation, group)
+        self.conv = Conv2d(in_channels, out_channels, *settings, has_bias, weight_init, bias_init)
+        self.has_bn, self.has_act, self.after_fake = has_bn, activation is not None, after_fake
+        self.batchnorm = BatchNorm2d(out_channels, eps, momentum) if has_bn else None
+        if isinstance(activation, str):
+            activation = LeakyReLU(alpha) if activation == "leakyrelu" else get_activation(activation)
+        self.activation = activation
+
+    def construct(self, x: Any) -> Any:
+        for layer in (self.conv, self.batchnorm, self.activation):
+            x = x if layer is None else invoke(layer, x)
+        return x

@@ -3,7 +3,9 @@
 from typing import Any
 
 from mscc.ops import activations as activations
+from mscc.ops import borders as borders
 from mscc.ops import composite as composite
+from mscc.ops import convolution as convolution
 from mscc.ops import creation as creation
 from mscc.ops import elementwise as elementwise
 from mscc.ops import gathering as gathering
@@ -13,11 +15,13 @@ from mscc.ops import losses as losses
 from mscc.ops import matrices as matrices
 from mscc.ops import normalization as normalization
 from mscc.ops import ordering as ordering
+from mscc.ops import patches as patches
+from mscc.ops import pooling as pooling
 from mscc.ops import reductions as reductions
+from mscc.ops import resizing as resizing
 from mscc.ops import sampling as sampling
 from mscc.ops import state as state
 from mscc.ops import transforms as transforms
-from mscc.ops import windows as windows
 from mscc.ops.registry import EXPORTS, missing_name
 
 

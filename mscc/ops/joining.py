@@ -1,4 +1,4 @@
-"""Joining tensors, splitting them and padding them."""
+"""Joining tensors and splitting them."""
 
 from __future__ import annotations
 
@@ -9,12 +9,11 @@ from typing import Any
 
 from mscc import primitives as p
 from mscc.frontend import arithmetic
-from mscc.frontend.promotion import operand_value
-from mscc.frontend.shapes import as_axis, as_dim, as_size, as_sizes, floor_quotient, larger, require_equal, smaller
+from mscc.frontend.shapes import as_axis, as_size, floor_quotient, require_equal
 from mscc.frontend.tensor import Tensor, as_tensor, number_of_dim, wrap
 from mscc.ir import Dim, Shape, Value
-from mscc.ops.layout import dims_of, flip, narrow
-from mscc.ops.operands import check_choice, read, read_all, read_stacked
+from mscc.ops.layout import dims_of, narrow
+from mscc.ops.operands import read_all, read_stacked
 from mscc.ops.registry import operator, operator_class
 
 
@@ -117,65 +116,6 @@ def unstack(input: Any, axis: int = 0) -> tuple[Tensor, ...]:
     x = as_tensor(input)
     before = (slice(None),) * as_axis(axis, x.ndim)
     return tuple(x[(*before, position)] for position in range(_static_size(x, axis)))
-
-
-def padded(x: Value, widths: list[tuple[Dim, Dim]], fill: Any = 0) -> Value:
-    """`x` with so many elements before and after it on each axis. A negative width crops."""
-    starts = tuple(-smaller(before, 0) for before, _ in widths)
-    sizes = tuple(size + smaller(a, 0) + smaller(b, 0) for size, (a, b) in zip(x.shape, widths, strict=True))
-    steps = (1,) * x.rank
-    if sizes != x.shape:
-        x = p.strided_slice(x, starts=starts, sizes=tuple(as_size(number_of_dim(size)) for size in sizes), steps=steps)
-    shape = tuple(size + larger(a, 0) + larger(b, 0) for size, (a, b) in zip(x.shape, widths, strict=True))
-    background = p.broadcast_to(p.reshape(operand_value(fill, x.dtype), shape=()), shape)
-    return p.write_slice(background, x, starts=tuple(larger(a, 0) for a, _ in widths), steps=steps, accumulate=False)
-
-
-def _extended(x: Tensor, axis: int, before: int, after: int, mode: str) -> Tensor:
-    size = x.shape[axis]
-    if mode == "circular":
-        ends = narrow(x, axis, size - before, before), narrow(x, axis, 0, after)
-    elif mode == "reflect":
-        ends = flip(narrow(x, axis, 1, before), axis), flip(narrow(x, axis, size - 1 - after, after), axis)
-    else:
-        first, last = (read(narrow(x, axis, at, 1)) for at in (0, size - 1))
-        ends = (
-            wrap(p.broadcast(first, shape=_resized(first.shape, axis, as_size(before)))),
-            wrap(p.broadcast(last, shape=_resized(last.shape, axis, as_size(after)))),
-        )
-    return cat([ends[0], x, ends[1]], axis)
-
-
-@operator()
-def pad(input: Any, padding: Any, mode: str = "constant", value: Any = None) -> Tensor:
-    """Pads with widths (before, after) for the last axis, then for the one before it, and so on."""
-    check_choice("mode", mode, "constant", "reflect", "replicate", "circular")
-    x, given = as_tensor(input), as_sizes(padding)
-    if len(given) % 2 or len(given) > 2 * x.ndim:
-        raise ValueError(f"padding holds two widths for each of at most {x.ndim} axes, but has {len(given)}")
-    pairs = list(zip(given[::2], given[1::2], strict=True))
-    if mode == "constant":
-        widths = [(as_dim(a), as_dim(b)) for a, b in [(0, 0)] * (x.ndim - len(pairs)) + pairs[::-1]]
-        return wrap(padded(read(x), widths, 0 if value is None else value))
-    for place, (before, after) in enumerate(pairs):
-        x = _extended(x, x.ndim - 1 - place, before, after, mode)
-    return x
-
-
-@operator_class("Pad", init=["paddings"])
-def pad_axes(input: Any, paddings: Any) -> Tensor:
-    """Pads with zeros, with widths (before, after) for every axis in order."""
-    x = read(input)
-    if len(paddings) != x.rank:
-        raise ValueError(f"a tensor of rank {x.rank} needs that many pairs of widths, not {len(paddings)}")
-    return wrap(padded(x, [(as_size(before), as_size(after)) for before, after in paddings]))
-
-
-@operator("Padding", init=["pad_dim_size"])
-def padding(input: Any, pad_dim_size: int = 8) -> Tensor:
-    """Extends a last axis of size 1 to `pad_dim_size` with zeros."""
-    require_equal(dims_of(input)[-1], 1, "the last axis must have size 1, but the shape is ", dims_of(input))
-    return pad(input, (0, as_size(pad_dim_size - 1)))
 
 
 @operator("MakeTuple")

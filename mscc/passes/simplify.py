@@ -26,6 +26,8 @@ class _Simplifier(Rewriter):
     def op(self, op: Op) -> Sequence[Value]:
         if op.operator in (p.identity, p.stop_gradient, p.custom_gradient):
             return self.read_all(op.operands[len(op.operands) - len(op.results) :])
+        if isinstance(op.operator, p.Composed):
+            return [op.operator.expand(*self.read_all(op.operands), **self.attrs(op))]
         return super().op(op)
 
     def call(self, op: Op, callee: Function | None = None) -> Sequence[Value]:

@@ -5,6 +5,7 @@ reach one another through this namespace, as `p.name`, when a rule runs.
 """
 
 from mscc.primitives.base import REGISTRY, Axes, Derivatives, Primitive, known_data
+from mscc.primitives.composed import Composed
 from mscc.primitives.control import (
     FLAG,
     INDEX,
@@ -19,6 +20,7 @@ from mscc.primitives.control import (
     loop,
     map_examples,
     repeat,
+    repeat_while,
     retype,
 )
 from mscc.primitives.effects import Action, Effect, callback, fail, require, show
@@ -93,6 +95,7 @@ from mscc.primitives.reductions import (
 )
 from mscc.primitives.routines import Routine, running_sum, sort_order, true_positions, wrap_index
 from mscc.primitives.sizes import as_dim, dim_value
+from mscc.primitives.sliding import overlap_add, slide
 from mscc.primitives.sources import (
     constant,
     full,
@@ -130,6 +133,7 @@ __all__ = [
     "Action",
     "Axes",
     "Call",
+    "Composed",
     "Derivatives",
     "Effect",
     "Elementwise",
@@ -202,6 +206,7 @@ __all__ = [
     "negative",
     "not_equal",
     "or_zeros",
+    "overlap_add",
     "permute",
     "positions",
     "power",
@@ -216,6 +221,7 @@ __all__ = [
     "repeat",
     "repeat_along",
     "repeat_leading",
+    "repeat_while",
     "require",
     "reshape",
     "retype",
@@ -233,6 +239,7 @@ __all__ = [
     "sin",
     "sinh",
     "slice_axis",
+    "slide",
     "sort_order",
     "sqrt",
     "stop_gradient",

@@ -222,9 +222,25 @@ def branch(
     return cond(condition, *arms)
 
 
-def repeat(trips: Dim, initials: Sequence[Value], step: Callable[[Value, list[Value]], Sequence[Value]]) -> list[Value]:
+# Takes a trip's index and carries.
+Step = Callable[[Value, list[Value]], Sequence[Value]]
+
+
+def repeat(trips: Dim, initials: Sequence[Value], step: Step) -> list[Value]:
     """A counted loop: `step(index, carries)` gives the next carries, then any rows. Returns finals, then stacks."""
+    return repeat_while(trips, initials, lambda index, carries: [p.scalar(True, bool_), *step(index, carries)])
+
+
+def repeat_while(limit: Dim, initials: Sequence[Value], step: Step) -> list[Value]:
+    """The same, where `step` first gives whether to go on. In eager mode it runs at once, and can keep no rows."""
+    if current_builder().evaluates:
+        carries = list(initials)
+        for trip in range(cast("int", limit)):
+            proceed, *carries = step(p.scalar(trip, int64), carries)
+            if not known_data(proceed):
+                break
+        return carries
     body = Block([Value(INDEX, "trip"), *(Value(initial.type, initial.name) for initial in initials)])
     with current_builder().inside(body):
-        body.results = [p.scalar(True, bool_), *step(body.params[0], body.params[1:])]
-    return loop(p.dim_value(trips), p.scalar(True, bool_), initials, body).results[1:]
+        body.results = list(step(body.params[0], body.params[1:]))
+    return loop(p.dim_value(limit), p.scalar(True, bool_), initials, body).results[1:]

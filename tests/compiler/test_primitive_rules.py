@@ -56,6 +56,8 @@ CASES = [
     *each("write_slice", CUBE, normal(1, 2, 2), starts=(1, 2, 0), steps=(1, -2, 3), accumulate=True),
     *each("write_slice", CUBE, normal(1, 2, 2), starts=(1, 2, 0), steps=(1, -2, 3), accumulate=False),
     *each("concat", A, B, normal(2, 1), axis=1),
+    *each("sliding_view", normal(2, 9), axis=1, taps=3, stops=2, stride=3, dilation=2),
+    *each("overlap_add", normal(5, 2, 2), axis=0, length=12, stride=3, dilation=2),
     *each("wrap_index", WHOLE, size=13),
     *each("true_positions", np.array([[0, 1, 1, 1], [1, 0, 0, 1]], bool), count=2),
 ]
