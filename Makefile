@@ -4,10 +4,11 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # More arguments for pytest, as in `make test TESTS="tests/test_cli.py -x"`.
 TESTS ?=
+FASHION_MNIST ?= /usr/share/datasets/fashion-mnist
 
-test golden demo: export MSCC_CACHE_DIR := $(abspath build/cache)
+test golden demo models: export MSCC_CACHE_DIR := $(abspath build/cache)
 
-.PHONY: test demo golden lint clean
+.PHONY: test demo models golden lint clean
 
 test: $(VENV)/.has-test
 	$(BIN)/python -m pytest -n auto --dist worksteal $(TESTS)
@@ -16,6 +17,9 @@ demo: $(VENV)/.has-demo
 	$(BIN)/mscc compile examples/digits/model.py -o out/digits \
 		--entry 'train_step(f32[B,64], i32[B])' --entry 'classify(f32[B,64])'
 	PYTHONPATH=out $(BIN)/python examples/digits/train.py
+
+models: $(VENV)/.has-test $(VENV)/.has-models $(VENV)/.has-pytorch
+	FASHION_MNIST=$(FASHION_MNIST) $(BIN)/python -m pytest examples/test_models.py
 
 golden: $(VENV)/.has-test
 	$(BIN)/python tests/test_golden.py
