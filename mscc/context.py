@@ -1,5 +1,8 @@
 """MindSpore's `context` namespace."""
 
 from mscc.frontend.context import COMPATIBLE, GRAPH_MODE, LAX, PYNATIVE_MODE, STRICT, get_context, set_context
+from mscc.names import explains_missing_names
 
 __all__ = ["COMPATIBLE", "GRAPH_MODE", "LAX", "PYNATIVE_MODE", "STRICT", "get_context", "set_context"]
+
+__getattr__ = explains_missing_names(globals())

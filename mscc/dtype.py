@@ -11,6 +11,7 @@ from mscc.frontend.promotion import is_number, number_dtype
 from mscc.frontend.tensor import Tensor, as_dtype
 from mscc.ir import dtypes
 from mscc.ir.dtypes import DType
+from mscc.names import explains_missing_names
 
 Type = DType
 
@@ -80,3 +81,6 @@ def get_py_obj_dtype(obj: Any) -> DType | ObjectType:
     if isinstance(obj, Tensor):
         return number_dtype(obj) if is_number(obj) else tensor_type
     return pytype_to_dtype(type(obj))
+
+
+__getattr__ = explains_missing_names(globals())

@@ -68,6 +68,15 @@ def missing_name(module: str, name: str, known: _Known) -> Exception:
     return AttributeError(message, name=name)
 
 
+def explains_missing_names(namespace: dict[str, Any]) -> Callable[[str], Any]:
+    """The `__getattr__` for a module whose `globals()` hold all that it has."""
+
+    def explain(name: str) -> Any:
+        raise missing_name(namespace["__name__"], name, namespace.get("__all__", namespace))
+
+    return explain
+
+
 def missing_attribute(thing: object, name: str) -> AttributeError:
     """What an object's `__getattr__` raises for a name that it lacks."""
     kind = type(thing)

@@ -6,7 +6,7 @@ import threading
 import weakref
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -23,15 +23,23 @@ from mscc.frontend.tensor import Tensor, value_of
 from mscc.frontend.trace import current, epoch
 from mscc.ir import Entry, Function, TensorType, Value, Weight
 from mscc.ir.dtypes import Array
-from mscc.runtime.hosted import Executable
+
+if TYPE_CHECKING:
+    from mscc.runtime.hosted import Executable
 
 _whole_functions: weakref.WeakKeyDictionary[Function, Executable] = weakref.WeakKeyDictionary()
+
+
+def _built(entry: Entry) -> Executable:
+    from mscc.runtime import hosted  # Eager code never needs the compiler's back end, which is slow to import.
+
+    return hosted.Executable(entry)
 
 
 def run_natively(function: Function, arrays: Sequence[Array]) -> Sequence[Array]:
     """Runs a function that the eager tape recorded, or one derived from it, with everything passed as an input."""
     if function not in _whole_functions:
-        _whole_functions[function] = Executable(Entry(function, 0, [], []))
+        _whole_functions[function] = _built(Entry(function, 0, [], []))
     outputs = _whole_functions[function].call(*(np.require(array, requirements=("C", "A")) for array in arrays))
     assert outputs is not None
     return outputs
@@ -143,7 +151,7 @@ class Variant:
 
     def _prepare(self) -> Executable:
         if self.executable is None:
-            self.executable = Executable(self.staged.entry)
+            self.executable = _built(self.staged.entry)
             self._packed = [weight for weight in self.tensors if weight in self.executable.packed_weights]
             for weight in self._packed:
                 cast(Parameter, self.tensors[weight])._is_packed = True

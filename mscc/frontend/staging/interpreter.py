@@ -13,7 +13,7 @@ from mscc.frontend.staging.expressions import BINARY_OPERATORS
 from mscc.frontend.staging.matching import Matching
 from mscc.frontend.staging.objects import UNBOUND, Refusal
 from mscc.frontend.staging.stage import CannotRoll, Stage
-from mscc.frontend.trace import NeedsRunTime
+from mscc.frontend.trace import NeedsRunTime, eagerly
 from mscc.ir import Block, Op, Value
 
 _RETURN_NONE = ast.Return(None)
@@ -112,13 +112,14 @@ class Interpreter(Matching):
 
     def _Import(self, node: ast.Import) -> None:
         for alias in node.names:
-            module, top = importlib.import_module(alias.name), alias.name.partition(".")[0]
+            with eagerly():  # What a module makes at its first import is no part of this function.
+                module, top = importlib.import_module(alias.name), alias.name.partition(".")[0]
             self.assign_name(alias.asname or top, module if alias.asname else importlib.import_module(top))
 
     def _ImportFrom(self, node: ast.ImportFrom) -> None:
-        module = __import__(
-            node.module or "", self.frame.function.__globals__, None, [each.name for each in node.names], node.level
-        )
+        names = [each.name for each in node.names]
+        with eagerly():
+            module = __import__(node.module or "", self.frame.function.__globals__, None, names, node.level)
         for alias in node.names:
             self.assign_name(alias.asname or alias.name, self.attribute(module, alias.name))
 
