@@ -39,16 +39,33 @@ def vjp(fn: Function, *inputs: Any, weights: Any = None, has_aux: bool = False) 
     return call.result[0] if has_aux else call.result, pullback, *_aux(call, has_aux)
 
 
+def _as_arguments(inputs: Any) -> tuple[Any, ...]:
+    return tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
+
+
 def jvp(fn: Function, inputs: Any, v: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """`(result, its derivative in the direction v)`, and with `has_aux` then the other outputs.
 
     `inputs` is one tensor, or a tuple with each argument; `v` is nested likewise.
     """
-    args = tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
+    args = _as_arguments(inputs)
     with recording():
         call = Recorded(fn, args, {}, range(len(args)), has_aux=has_aux)
         tangents = call.push_forward(fitted_all(v, list(call.inputs.values()), "v"))
     return call.result[0] if has_aux else call.result, tangents, *_aux(call, has_aux)
+
+
+def linearize(fn: Function, inputs: Any) -> tuple[Any, Function]:
+    """`(result, a function that gives its derivative in a direction)`. `fn` runs once, however often that is called."""
+    args = _as_arguments(inputs)
+    with recording():
+        call = Recorded(fn, args, {}, range(len(args)))
+
+    def along(v: Any) -> Any:
+        with recording():
+            return call.push_forward(fitted_all(v, list(call.inputs.values()), "v"))
+
+    return call.result, along
 
 
 def _over_basis(along: Value, product: Callable[[Value], list[Value]]) -> list[Value]:

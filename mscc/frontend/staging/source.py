@@ -12,10 +12,11 @@ import linecache
 import sysconfig
 from collections.abc import Iterable, Iterator
 from types import CodeType, FunctionType
-from typing import Any
+from typing import Any, TypeVar
 
 from mscc.ir import Location
 
+F = TypeVar("F")
 FunctionNode = ast.FunctionDef | ast.Lambda
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
@@ -234,6 +235,7 @@ def is_python_class(kind: type) -> bool:
 
 
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")})
+_INTERPRETED: set[Any] = set()
 _user_files: dict[str, bool] = {}
 
 
@@ -241,7 +243,13 @@ def is_user_function(function: Any) -> bool:
     """Whether it is the user's code. An installed package is only if it uses mscc, as a library of models does."""
     if not isinstance(function, FunctionType):
         return False
-    return is_user_module(function.__code__.co_filename, function.__globals__)
+    return function in _INTERPRETED or is_user_module(function.__code__.co_filename, function.__globals__)
+
+
+def interpreted(function: F) -> F:
+    """Has a function of the library staged as the user's are, so that `invoke` makes its `if` and `while` native."""
+    _INTERPRETED.add(function)
+    return function
 
 
 def is_user_module(file: str, names: dict[str, Any]) -> bool:
