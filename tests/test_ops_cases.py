@@ -77,17 +77,19 @@ class Case:
         return sum((x * ops.cos(ops.arange(x.shape[0], dtype=ms.float64))).sum() for x in outputs)
 
 
-CASES = []
+class Table(list):
+    def add(self, name, expected, *args, **kwargs):
+        self.append(Case(name, expected, args, kwargs))
+
+
+CASES = Table()
+case = CASES.add
 # Their results hide from differentiation, or round away a small step.
 CONSTANT = {"stop_gradient", "Tensor.detach", "Tensor.half", "Tensor.float", "BatchNorm"}
 
 
 def is_float(x):
     return isinstance(x, np.ndarray | np.generic) and x.dtype.kind == "f"
-
-
-def case(name, expected, *args, **kwargs):
-    CASES.append(Case(name, expected, args, kwargs))
 
 
 def by_element(function, x):
@@ -171,7 +173,7 @@ def elementwise_cases():
     case("isclose", np.array([True, False, True, False]), SPECIAL, np.abs(SPECIAL) * np.float32(1 + 1e-6))
     case("cast", np.int32([7, -7, 7, -6]), INTS * np.float32(1.1), ms.int32)
     case("Tensor.astype", INTS.astype(np.int8), INTS, "int8")
-    case("Tensor.type_as", INTS.astype(np.int64), INTS, COLUMNS)
+    case("type_as", INTS.astype(np.int64), INTS, COLUMNS)
 
 
 def reduction_cases():
@@ -208,7 +210,7 @@ def layout_cases():
         case(name, X, X)
     case("reshape", X.reshape(2, 6), X, (2, -1))
     case("Tensor.reshape", X.reshape(6, 2), X, -1, 2)
-    case("Tensor.reshape_as", X.reshape(4, 3), X, MASK.T)
+    case("reshape_as", X.reshape(4, 3), X, MASK.T)
     case("flatten", CUBE.reshape(2, 12), CUBE)
     case("Flatten", ROW[:, None], ROW)
     case("Tensor.flatten", CUBE.flatten("F"), CUBE, order="F")
@@ -223,7 +225,7 @@ def layout_cases():
     case("t", X.T, X)
     case("broadcast_to", np.broadcast_to(ROW, (2, 4)), ROW, (2, -1))
     case("Tensor.expand", np.broadcast_to(ROW, (2, 4)), ROW, 2, 4)
-    case("Tensor.expand_as", np.broadcast_to(ROW, (3, 4)), ROW, MASK)
+    case("expand_as", np.broadcast_to(ROW, (3, 4)), ROW, MASK)
     case("tile", np.tile(X, (2, 1, 2)), X, (2, 1, 2))
     case("Tensor.repeat", np.tile(X, (2, 3)), X, 2, 3)
     case("flip", CUBE[::-1, :, ::-1], CUBE, (0, 2))
@@ -271,7 +273,7 @@ def indexing_cases():
     case("gather", CUBE[:, :, COLUMNS], CUBE, COLUMNS, 2)
     case("gather", np.stack([CUBE[0][:, [3, 0]], CUBE[1][:, [1, 2]]]), CUBE, COLUMNS[:2], 2, 1)
     case("index_select", X[:, ROWS], X, 1, ROWS)
-    case("Tensor.take", X.take(COLUMNS), X, COLUMNS)
+    case("take", X.take(COLUMNS), X, COLUMNS)
     case("gather_nd", X.T[COLUMNS[:, 0], COLUMNS[:, 1]], X.T, COLUMNS)
     case("gather_elements", X[own_rows, COLUMNS], X, 1, COLUMNS)
     case("Tensor.gather", X[own_rows, COLUMNS], X, 1, COLUMNS)
@@ -300,11 +302,12 @@ def indexing_cases():
     case("sort", (np.sort(X, 0), X.argsort(0).astype(np.int32)), X, 0)
     case("argsort", np.int32([[1, 2, 0, 3], [0, 1, 2, 3]]), TIES, descending=True)
     case("topk", (np.sort(X, 0)[:2], X.argsort(0)[:2].astype(np.int32)), X, 2, 0, False)
-    case("TopK", (np.int32([[3], [2]]), np.int32([[1], [0]])), TIES, 1)
+    case("top_k", (np.int32([[3], [2]]), np.int32([[1], [0]])), TIES, 1)
     case("unique", (np.int32([7, -7, -6]), np.int32([0, 1, 0, 2])), INTS)
     case("unique_with_pad", (np.int32([7, -7, -6, 9]), np.int32([0, 1, 0, 2])), INTS, 9)
     case("assign", np.broadcast_to(ROW, (3, 4)), X, ROW)
     case("Tensor.copy_", Y, X, Y)
+    case("Tensor.fill_", 0 * INTS + 3, INTS, 3)
     case("assign_add", X + Y, X, Y)
     case("assign_sub", X - Y, X, Y)
     case("Tensor.zero_", 0 * INTS, INTS)
@@ -464,6 +467,10 @@ def assert_matches(actual, expected, label, tolerance=2e-5):
 
 
 def test_every_operator_has_a_case():
-    import spatial_cases  # It builds on this module.
+    # They build on this module.
+    import indexing_cases
+    import math_cases
+    import spatial_cases
 
-    assert set(SPELLINGS) == {each.name for each in [*CASES, *spatial_cases.CASES]} | set(DRAWS)
+    tables = (CASES, indexing_cases.CASES, math_cases.CASES, spatial_cases.CASES)
+    assert set(SPELLINGS) == {each.name for table in tables for each in table} | set(DRAWS)

@@ -1,16 +1,21 @@
 """The table of operators once more, compiled. Many go into one function, since the C++ compiler is slow to start."""
 
+import os
+
 import numpy as np
 import pytest
-from test_ops_cases import CASES, DRAWS, Case, assert_matches
+import test_ops_cases
+import test_ops_staged
+from test_ops_cases import DRAWS, Case, assert_matches
 
 import mscc as ms
 from mscc import Tensor, ops
 from mscc.ir.tree import leaves, map_tree
 
+CASES = test_ops_cases.CASES + (test_ops_staged.CASES if os.environ.get("MSCC_TEST_ALL_CASES") else [])
 PER_FUNCTION = 40
 # Some size of theirs decides the number of results, or how far they unroll.
-NEED_A_FIXED_SIZE = {"split", "chunk", "unstack", "gather_nd", "matrix_solve"}
+NEED_A_FIXED_SIZE = {"split", "chunk", "unstack", "gather_nd", "matrix_solve", "combinations"}
 NEED_A_FIXED_SIZE |= {"conv1d", "conv2d", "conv3d", "Conv2D", "Conv3DTranspose"}
 
 

@@ -2,11 +2,15 @@
 
 import numpy as np
 import pytest
-from test_ops_cases import CASES, DRAWS, Case, assert_matches
+import test_ops_cases
+import test_ops_staged
+from test_ops_cases import DRAWS, Case, assert_matches
 
 import mscc as ms
 from mscc.ir.tree import leaves
 from mscc.ops.registry import SPELLINGS
+
+CASES = test_ops_cases.CASES + test_ops_staged.CASES
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)

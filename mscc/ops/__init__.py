@@ -5,10 +5,14 @@ from typing import Any
 from mscc.ops import activations as activations
 from mscc.ops import borders as borders
 from mscc.ops import composite as composite
+from mscc.ops import control as control
 from mscc.ops import convolution as convolution
 from mscc.ops import creation as creation
+from mscc.ops import diagonals as diagonals
 from mscc.ops import elementwise as elementwise
+from mscc.ops import formulas as formulas
 from mscc.ops import gathering as gathering
+from mscc.ops import inspection as inspection
 from mscc.ops import joining as joining
 from mscc.ops import layout as layout
 from mscc.ops import losses as losses
@@ -20,7 +24,14 @@ from mscc.ops import pooling as pooling
 from mscc.ops import reductions as reductions
 from mscc.ops import resizing as resizing
 from mscc.ops import sampling as sampling
+from mscc.ops import scans as scans
+from mscc.ops import scattering as scattering
+from mscc.ops import searching as searching
+from mscc.ops import segments as segments
+from mscc.ops import special as special
+from mscc.ops import stacking as stacking
 from mscc.ops import state as state
+from mscc.ops import statistics as statistics
 from mscc.ops import transforms as transforms
 from mscc.ops.registry import EXPORTS, missing_name
 

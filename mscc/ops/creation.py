@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from mscc import primitives as p
 from mscc.frontend.promotion import float_type, operand_value, result_type
-from mscc.frontend.shapes import as_dim, as_shape, as_size, broadcast_to, floor_quotient, larger
+from mscc.frontend.shapes import as_dim, as_shape, as_size, broadcast_to, floor_quotient, larger, require_equal
 from mscc.frontend.tensor import Tensor, as_dtype, as_tensor, only_element, wrap
 from mscc.ir import DType, Shape
-from mscc.ir.dtypes import float32, float64, int64
-from mscc.ops.elementwise import cast, equal, maximum, where
+from mscc.ir.dtypes import float32, float64, int32, int64
+from mscc.ops.elementwise import cast, cos, equal, maximum, where
 from mscc.ops.layout import dims_of, transpose
 from mscc.ops.operands import check_choice, count, read
 from mscc.ops.registry import operator, operator_class, tensor_method
@@ -81,7 +82,7 @@ def ones_like(input: Any, *, dtype: Any = None) -> Tensor:
     return full_like(input, 1, dtype=dtype)
 
 
-@tensor_method("new_zeros")
+@tensor_method("new_zeros", "new_empty")
 def _new_zeros(input: Tensor, shape: Any, dtype: Any = None) -> Tensor:
     """Zeros, by default in this tensor's dtype."""
     return zeros(shape, dtype_or(dtype, input.dtype))
@@ -91,6 +92,27 @@ def _new_zeros(input: Tensor, shape: Any, dtype: Any = None) -> Tensor:
 def _new_ones(input: Tensor, shape: Any, dtype: Any = None) -> Tensor:
     """Ones, by default in this tensor's dtype."""
     return ones(shape, dtype_or(dtype, input.dtype))
+
+
+@tensor_method("new_full")
+def _new_full(input: Tensor, shape: Any, fill_value: Any, *, dtype: Any = None) -> Tensor:
+    """One value, by default in this tensor's dtype."""
+    return full(shape, fill_value, dtype=dtype_or(dtype, input.dtype))
+
+
+@operator("Fills", method=True)
+def fills(input: Any, value: Any) -> Tensor:
+    """One value, in the shape and the dtype of `input`."""
+    return full_like(input, value)
+
+
+tensor_method("fill")(fills)
+
+
+@operator("TupleToArray")
+def tuple_to_array(input: Any) -> Tensor:
+    """A tuple of numbers as an int32 or a float32 vector."""
+    return Tensor(input, float32 if not input or result_type(*input).is_float else int32)
 
 
 @operator("ScalarToTensor")
@@ -106,7 +128,7 @@ def eye(n: Any, m: Any = None, dtype: Any = None) -> Tensor:
     return cast(wrap(p.equal(p.positions(shape, 0), p.positions(shape, 1))), dtype_or(dtype, float32))
 
 
-@operator("Range", aliases=["range"])
+@operator()
 def arange(start: Any = 0, end: Any = None, step: Any = 1, *, dtype: Any = None) -> Tensor:
     """The numbers from `start` up to but without `end`. With one argument, that is the end."""
     if end is None:
@@ -126,13 +148,28 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, *, dtype: Any = None)
     return cast(wrap(p.iota(size=larger(length, 0), dtype=wide)) * stride + first, dtype_or(dtype, own))
 
 
+@operator("Range", init=["maxlen"])
+def range_(start: Any, end: Any, step: Any, maxlen: int = 1000000) -> Tensor:
+    """`arange`, which may give at most `maxlen` numbers."""
+    numbers = arange(start, end, step)
+    require_equal(larger(dims_of(numbers)[0], maxlen), maxlen, f"the range has more than maxlen={maxlen} numbers")
+    return numbers
+
+
 @operator("LinSpace")
-def linspace(start: Any, end: Any, steps: Any) -> Tensor:
+def linspace(start: Any, end: Any, steps: Any, *, dtype: Any = None) -> Tensor:
     """`steps` evenly spaced numbers from `start` to `end`, both included. Tensors of bounds give a row each."""
     length = as_size(steps)
     first, last = (cast(bound, float64)[..., None] for bound in (start, end))
-    fraction = wrap(p.iota(size=length, dtype=float64)) / maximum(count(length - 1, float64), 1)
-    return cast(where(equal(fraction, 1), last, first + (last - first) * fraction), float_type(start, end))
+    places, gaps = wrap(p.iota(size=length, dtype=float64)), maximum(count(length - 1, float64), 1)
+    numbers = where(equal(places, gaps), last, first + (last - first) * places / gaps)
+    return cast(numbers, dtype_or(dtype, float_type(start, end)))
+
+
+@operator("LogSpace", init=["steps", "base", "dtype"])
+def logspace(start: Any, end: Any, steps: Any = 10, base: Any = 10, *, dtype: Any = float32) -> Tensor:
+    """`base` to the power of `linspace(start, end, steps)`."""
+    return cast(cast(base, float64) ** linspace(start, end, steps, dtype=float64), dtype)
 
 
 @operator("OneHot", init=["axis"])
@@ -165,3 +202,36 @@ def meshgrid(*inputs: Any, indexing: str = "xy") -> tuple[Tensor, ...]:
 def _meshgrid(inputs: Any, indexing: str = "xy") -> tuple[Tensor, ...]:
     """`meshgrid` of a sequence of vectors."""
     return meshgrid(*inputs, indexing=indexing)
+
+
+def _window(window_length: Any, periodic: bool, dtype: Any, shape: Callable[[Tensor], Tensor]) -> Tensor:
+    """`shape` is given each point's place, from -1 to 1. A periodic window is a longer one less its last point."""
+    length = as_size(window_length)
+    places = wrap(p.iota(size=length, dtype=float64)) * 2 / maximum(count(length - (not periodic), float64), 1) - 1
+    return cast(where(count(length, int64) > 1, shape(places), 1), dtype_or(dtype, float32))
+
+
+@operator("HammingWindow", init=["periodic", "alpha", "beta", "dtype"])
+def hamming_window(
+    window_length: Any, periodic: bool = True, alpha: float = 0.54, beta: float = 0.46, *, dtype: Any = None
+) -> Tensor:
+    """`alpha - beta * cos(2 pi n / N)`."""
+    return _window(window_length, periodic, dtype, lambda x: alpha + beta * cos(math.pi * x))
+
+
+@operator()
+def hann_window(window_length: Any, periodic: bool = True, *, dtype: Any = None) -> Tensor:
+    """`(1 - cos(2 pi n / N)) / 2`."""
+    return hamming_window(window_length, periodic, 0.5, 0.5, dtype=dtype)
+
+
+@operator("BlackmanWindow", init=["periodic", "dtype"])
+def blackman_window(window_length: Any, periodic: bool = True, *, dtype: Any = None) -> Tensor:
+    """`0.42 - 0.5 * cos(2 pi n / N) + 0.08 * cos(4 pi n / N)`."""
+    return _window(window_length, periodic, dtype, lambda x: 0.42 + 0.5 * cos(math.pi * x) + 0.08 * cos(math.tau * x))
+
+
+@operator("BartlettWindow", init=["periodic", "dtype"])
+def bartlett_window(window_length: Any, periodic: bool = True, *, dtype: Any = None) -> Tensor:
+    """A triangle that rises from 0 to 1 and falls again."""
+    return _window(window_length, periodic, dtype, lambda x: 1 - abs(x))

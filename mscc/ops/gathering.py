@@ -1,26 +1,22 @@
-"""Reading and writing the elements that index tensors or masks choose. Every index is checked."""
+"""Reading the elements that index tensors or masks choose. Every index is checked."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 from mscc import primitives as p
 from mscc.frontend.indexing import checked_index, true_indices
-from mscc.frontend.mutation import assign
-from mscc.frontend.parameter import Parameter
-from mscc.frontend.promotion import is_number, operand_value
+from mscc.frontend.promotion import align, is_number, operand_value
 from mscc.frontend.shapes import as_axis, as_dim, as_size, as_sizes, broadcast_all, broadcast_to, larger, require_equal
 from mscc.frontend.tensor import Tensor, as_tensor, wrap
-from mscc.ir import Value
+from mscc.ir import Dim, Value
 from mscc.ir.dtypes import bool_, int64
-from mscc.ops.creation import zeros
-from mscc.ops.layout import dims_of, ravel, reshaped
-from mscc.ops.operands import check_choice, count, read
-from mscc.ops.registry import operator, tensor_method
-
-# How updates meet what is there: (x, updates, indices) -> the new x.
-Combine = Callable[[Value, Value, list[Value]], Value]
+from mscc.ops.creation import arange
+from mscc.ops.elementwise import cast, clamp, where
+from mscc.ops.joining import stack
+from mscc.ops.layout import dims_of, moveaxis, ravel, reshaped
+from mscc.ops.operands import check_choice, count, read, read_mask
+from mscc.ops.registry import operator, operator_class, tensor_method
 
 
 def _take(x: Value, index: Value, axis: int) -> Value:
@@ -30,7 +26,7 @@ def _take(x: Value, index: Value, axis: int) -> Value:
     return p.permute(rows, axes=(*before, *range(index.rank), *range(before.stop, rows.rank)))
 
 
-@operator("Gather", init=["batch_dims"])
+@operator("Gather GatherV2 SparseGatherV2", init=["batch_dims"])
 def gather(input_params: Any, input_indices: Any, axis: Any, batch_dims: int = 0) -> Tensor:
     """The slices along `axis` at the indices. The first `batch_dims` axes of both tensors go together."""
     x, given = read(input_params), read(input_indices)
@@ -57,13 +53,65 @@ def index_select(input: Any, axis: int, index: Any) -> Tensor:
     return gather(input, index, axis)
 
 
-@tensor_method("take")
-def _take_method(input: Tensor, indices: Any, axis: int | None = None) -> Tensor:
-    """The slices along `axis` at the indices, or those elements of the flattened tensor."""
-    return gather(ravel(input), indices, 0) if axis is None else gather(input, indices, axis)
+def bounded(indices: Any, size: Dim, mode: str | None) -> Tensor:
+    """Indices into an axis, with those outside it moved to its ends by "clip", or taken around by "wrap"."""
+    check_choice("mode", mode, None, "raise", "wrap", "clip")
+    given = as_tensor(indices)
+    if mode in (None, "raise") or not given.dtype.is_integer:
+        return given
+    wide, length = cast(given, int64), count(size, int64)
+    return wide % length if mode == "wrap" else clamp(wide, 0, length - 1)
 
 
-def _coordinates(x: Value, indices: Any) -> list[Value]:
+@operator(method=True)
+def take(
+    input: Any, indices: Any = None, axis: int | None = None, mode: str | None = None, *, index: Any = None
+) -> Tensor:
+    """The slices along `axis` at the indices, or those elements of the flattened tensor.
+
+    `mode` says what becomes of an index that is out of range. With an axis, the default is "clip".
+    """
+    x, along = (ravel(input), 0) if axis is None else (as_tensor(input), axis)
+    size = dims_of(x)[as_axis(along, x.ndim)]
+    return gather(
+        x, bounded(index if indices is None else indices, size, mode or (None if axis is None else "clip")), along
+    )
+
+
+@tensor_method("choose")
+def choose(input: Any, choices: Any, mode: str = "clip") -> Tensor:
+    """Each element from the one of `choices` that this tensor's element numbers."""
+    if isinstance(choices, list | tuple):
+        choices = stack(list(map(wrap, align(*choices))))
+    options, numbers = broadcast_all([read(moveaxis(choices, 0, -1)), read(as_tensor(input)[..., None])])
+    numbered = bounded(wrap(numbers)[..., :1], options.shape[-1], mode)
+    return gather_elements(wrap(options), -1, numbered)[..., 0]
+
+
+@tensor_method("select")
+def _select(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    """`select(dim, index)` is the slice at `index` along `dim`, and `select(condition, y)` is `where`."""
+    if "dim" in kwargs or (args and type(args[0]) is int):
+        return select_slice(input, *args, **kwargs)
+    chosen: Tensor = input.where(*args, **kwargs)
+    return chosen
+
+
+def select_slice(input: Any, dim: int, index: Any) -> Tensor:
+    """The slice at `index` along `dim`, without that axis."""
+    x = as_tensor(input)
+    return x[(slice(None),) * as_axis(dim, x.ndim) + (index,)]
+
+
+@operator_class("EmbeddingLookup")
+def _embedding_lookup(input_params: Any, input_indices: Any, offset: Any) -> Tensor:
+    """The rows at the indices less `offset`, and zeros where there is no such row."""
+    table, wanted = as_tensor(input_params), as_tensor(input_indices) - offset
+    is_inside = (wanted >= 0) & (wanted < table.shape[0])
+    return where(is_inside[(..., *[None] * (table.ndim - 1))], take(table, wanted, 0), False)
+
+
+def coordinates(x: Value, indices: Any) -> list[Value]:
     """An index for each leading axis of `x`, from tuples that lie along the last axis of `indices`."""
     tuples = read(indices)
     depth = tuples.shape[-1] if tuples.rank else 0
@@ -78,7 +126,7 @@ def _coordinates(x: Value, indices: Any) -> list[Value]:
 def gather_nd(input: Any, indices: Any) -> Tensor:
     """The elements or slices at the tuples that lie along the last axis of `indices`."""
     x = read(input)
-    return wrap(p.gather(x, *_coordinates(x, indices)))
+    return wrap(p.gather(x, *coordinates(x, indices)))
 
 
 def along_axis(index: Value, axis: int) -> list[Value]:
@@ -86,7 +134,8 @@ def along_axis(index: Value, axis: int) -> list[Value]:
     return [index if each == axis else p.positions(index.shape, each) for each in range(index.rank)]
 
 
-def _element_indices(x: Value, dim: Any, index: Any) -> list[Value]:
+def element_indices(x: Value, dim: Any, index: Any) -> list[Value]:
+    """`along_axis`, checked to fit `x`."""
     chosen, axis = read(index), as_axis(dim, x.rank)
     message = ("an index of shape ", chosen.shape, " does not fit a tensor of shape ", x.shape)
     require_equal(chosen.rank, x.rank, *message)
@@ -100,7 +149,7 @@ def _element_indices(x: Value, dim: Any, index: Any) -> list[Value]:
 def gather_elements(input: Any, dim: Any, index: Any) -> Tensor:
     """For `dim` 0, `result[i, j] = input[index[i, j], j]`, and likewise for other axes."""
     x = read(input)
-    return wrap(p.gather(x, *_element_indices(x, dim, index)))
+    return wrap(p.gather(x, *element_indices(x, dim, index)))
 
 
 @tensor_method("gather")
@@ -122,18 +171,26 @@ def nonzero(input: Any, *, as_tuple: bool = False) -> Any:
     return wrap(p.concat(*(p.reshape(column, shape=(*column.shape, 1)) for column in columns), axis=1))
 
 
+@operator(method=True)
+def argwhere(input: Any) -> Tensor:
+    """The positions of the nonzero elements, a row for each."""
+    return as_tensor(nonzero(input))
+
+
 @operator("MaskedSelect", method=True)
 def masked_select(input: Any, mask: Any) -> Tensor:
     """The elements where the mask holds, as a vector."""
-    x, chosen = (p.reshape(each, shape=(each.type.size,)) for each in broadcast_all([read(input), read(mask)]))
-    if chosen.dtype is not bool_:
-        raise TypeError(f"a mask holds bools, not {chosen.dtype.name}")
+    x, chosen = (p.reshape(each, shape=(each.type.size,)) for each in broadcast_all([read(input), read_mask(mask)]))
     return wrap(p.gather(x, *true_indices(chosen)))
 
 
 @operator(method=True)
-def repeat_interleave(input: Any, repeats: Any, axis: int | None = None) -> Tensor:
+def repeat_interleave(input: Any, repeats: Any, axis: int | None = None, *, output_size: Any = None) -> Tensor:
     """Repeats each slice along `axis`, or each element of the flattened tensor: all alike, or each by its own count."""
+    if output_size is not None:
+        repeated = repeat_interleave(input, repeats, axis)
+        require_equal(dims_of(repeated)[axis or 0], as_size(output_size), "output_size is not the sum of the repeats")
+        return repeated
     x = read(ravel(input) if axis is None else input)
     along = as_axis(axis or 0, x.rank)
     before, size, after = x.shape[:along], x.shape[along], x.shape[along + 1 :]
@@ -145,11 +202,18 @@ def repeat_interleave(input: Any, repeats: Any, axis: int | None = None) -> Tens
     p.require(read((wrap(counts) >= 0).all()), ValueError, "a number of repeats cannot be negative")
     total = as_dim(wrap(p.reduce_sum(counts, axes=(0,))))
     # A place in the result copies the slice whose number is that of the runs that have ended by then.
-    ends = _add(p.zeros(counts.type.with_shape((total + 1,))), p.full(counts.type, 1), [p.running_sum(counts)])
+    ends = p.zeros(counts.type.with_shape((total + 1,)))
+    ends = p.scatter(ends, p.full(counts.type, 1), p.running_sum(counts), accumulate=True)
     return wrap(_take(x, p.slice_axis(p.running_sum(ends), 0, 0, total), along))
 
 
-@operator(method=True)
+@operator()
+def repeat_elements(input: Any, rep: Any, axis: int = 0) -> Tensor:
+    """Repeats each slice along `axis`."""
+    return repeat_interleave(input, rep, axis)
+
+
+@operator("Roll", init=["shifts", "dims"], method=True)
 def roll(input: Any, shifts: Any, dims: Any = None) -> Tensor:
     """Shifts elements along the axes, or along the flattened tensor; those that fall off come back in front."""
     if dims is None:
@@ -162,114 +226,21 @@ def roll(input: Any, shifts: Any, dims: Any = None) -> Tensor:
     return wrap(x)
 
 
-def _store(x: Value, updates: Value, indices: list[Value]) -> Value:
-    return p.scatter(x, updates, *indices, accumulate=False)
-
-
-def _add(x: Value, updates: Value, indices: list[Value]) -> Value:
-    if x.dtype is bool_:
-        raise TypeError("bools cannot be added by scattering; cast them with astype")
-    return p.scatter(x, updates, *indices, accumulate=True)
-
-
-def _subtract(x: Value, updates: Value, indices: list[Value]) -> Value:
-    return _add(x, p.negative(updates), indices)
-
-
-def _keep(extreme: p.Primitive) -> Combine:
-    def combine(x: Value, updates: Value, indices: list[Value]) -> Value:
-        """The last store to a place wins, so the updates are stored element by element, the most extreme last."""
-        trailing, flat = tuple(range(indices[0].rank, updates.rank)), (updates.type.size,)
-        places = [p.repeat_along(index, updates.shape, trailing) for index in indices]
-        places += [p.positions(updates.shape, axis) for axis in trailing]
-        values = p.reshape(updates, shape=flat)
-        order = p.sort_order(values) if extreme is p.maximum else p.flip(p.sort_order(values), 0)
-        places = [p.gather(p.reshape(place, shape=flat), order) for place in places]
-        return _store(x, extreme(p.gather(x, *places), p.gather(values, order)), places)
-
-    return combine
-
-
-def _scattered(combine: Combine, x: Value, updates: Any, indices: list[Value]) -> Tensor:
-    shape = (*indices[0].shape, *x.shape[len(indices) :])
-    return wrap(combine(x, broadcast_to(operand_value(updates, x.dtype), shape), indices))
-
-
-def _scatter_family(name: str, combine: Combine) -> None:
-    def copying(input: Any, indices: Any, updates: Any) -> Tensor:
-        """A copy with updates applied at the tuples that lie along the last axis of `indices`."""
-        x = read(input)
-        return _scattered(combine, x, updates, _coordinates(x, indices))
-
-    def by_tuples(input: Any, indices: Any, updates: Any, use_locking: bool = False) -> Tensor:
-        """Applies updates in place, at the tuples that lie along the last axis of `indices`."""
-        return assign(input, copying(input, indices, updates))
-
-    def by_rows(input: Any, indices: Any, updates: Any, use_locking: bool = False) -> Tensor:
-        """Applies updates in place, at indices into the first axis."""
-        return by_tuples(input, as_tensor(indices)[..., None], updates)
-
-    for prefix, function in (("tensor_scatter", copying), ("scatter_nd", by_tuples), ("scatter", by_rows)):
-        function.__name__ = f"{prefix}_{name}"
-        init = [] if function is copying else ["use_locking"]
-        operator(function.__name__.title().replace("_", ""), init=init)(function)
-
-
-_scatter_family("update", _store)
-_scatter_family("add", _add)
-_scatter_family("sub", _subtract)
-_scatter_family("max", _keep(p.maximum))
-_scatter_family("min", _keep(p.minimum))
-
-
-@operator("ScatterNd")
-def scatter_nd(indices: Any, updates: Any, shape: Any) -> Tensor:
-    """Zeros, with updates added at the tuples that lie along the last axis of `indices`."""
-    x = read(zeros(shape, as_tensor(updates).dtype))
-    return _scattered(_add, x, updates, _coordinates(x, indices))
+@operator("ReverseSequence", init=["seq_dim", "batch_dim"], method=True)
+def reverse_sequence(input: Any, seq_lengths: Any, seq_dim: int = 0, batch_dim: int = 0) -> Tensor:
+    """For each example along `batch_dim`, reverses as many leading elements along `seq_dim` as its length says."""
+    x, lengths = read(input), operand_value(seq_lengths, int64)
+    along, across = as_axis(seq_dim, x.rank), as_axis(batch_dim, x.rank)
+    if along == across:
+        raise ValueError("seq_dim and batch_dim must be different axes")
+    p.require(read((wrap(lengths) >= 0).all()), ValueError, "the length of a sequence cannot be negative")
+    ends = reshaped(wrap(broadcast_to(lengths, (x.shape[across],))), (x.shape[across], *[1] * (x.rank - across - 1)))
+    places = wrap(p.positions(x.shape, along))
+    return gather_elements(input, along, where(places < ends, ends - 1 - places, places))
 
 
 @operator()
-def tensor_scatter_elements(input: Any, indices: Any, updates: Any, axis: int = 0, reduction: str = "none") -> Tensor:
-    """A copy with updates stored at, or with "add" added to, the places that `gather_elements` would read."""
-    check_choice("reduction", reduction, "none", "add")
-    x = read(input)
-    return _scattered(_add if reduction == "add" else _store, x, updates, _element_indices(x, axis, indices))
-
-
-@operator(method=True, inplace=True)
-def scatter(input: Any, axis: int, index: Any, src: Any) -> Tensor:
-    """A copy with `src` stored at the places that `gather_elements` would read."""
-    part = src if is_number(src) else as_tensor(src)[tuple(slice(size) for size in as_tensor(index).shape)]
-    return tensor_scatter_elements(input, index, part, axis)
-
-
-@tensor_method("index_add")
-def _with_slices_added(input: Any, indices: Any, y: Any, axis: int) -> Tensor:
-    """A copy with the slices of `y` along `axis` added at the indices."""
-    x = read(input)
-    along = as_axis(axis, x.rank)
-    updates = wrap(p.move_axis(read(y), along, 0))
-    total = _scattered(_add, p.move_axis(x, along, 0), updates, [checked_index(read(indices), x.shape[along])])
-    return wrap(p.move_axis(read(total), 0, along))
-
-
-@operator("IndexAdd", init=["axis", "use_lock", "check_index_bound"])
-def index_add(x: Any, indices: Any, y: Any, axis: int, use_lock: bool = True, check_index_bound: bool = True) -> Tensor:
-    """Adds the slices of `y` along `axis` at the indices: in place for a Parameter, and otherwise to a copy."""
-    total = _with_slices_added(x, indices, y, axis)
-    if isinstance(x, Parameter):
-        assign(x, total)
-    return total
-
-
-@operator("UnsortedSegmentSum")
-def unsorted_segment_sum(input: Any, segment_ids: Any, num_segments: Any) -> Tensor:
-    """The sum of the slices in each segment. A slice with a negative id is left out."""
-    x, ids, size = read(input), as_tensor(segment_ids), as_size(num_segments)
-    is_kept = ids >= 0
-    # Those that are left out go to one more segment, which is then dropped.
-    chosen = checked_index(read(ids * is_kept), size)
-    index = p.select(read(is_kept), chosen, p.broadcast_to(p.dim_value(size), chosen.shape))
-    sums = _scattered(_add, p.zeros(x.type.with_shape((size + 1, *x.shape[ids.ndim :]))), input, [index])
-    return wrap(p.slice_axis(read(sums), 0, 0, size))
+def sequence_mask(lengths: Any, maxlen: Any = None) -> Tensor:
+    """A new last axis of size `maxlen`, or of the largest length, whose first elements are true."""
+    given = as_tensor(lengths)
+    return arange(cast(given, int64).amax(initial=0) if maxlen is None else maxlen) < given[..., None]

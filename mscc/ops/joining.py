@@ -48,7 +48,7 @@ def cat(tensors: Any, axis: int = 0) -> Tensor:
     return wrap(_concat(parts, as_axis(axis, parts[0].rank)))
 
 
-@operator("Stack", init=["axis"])
+@operator("Stack Pack", init=["axis"])
 def stack(tensors: Any, axis: int = 0) -> Tensor:
     """Joins tensors of one shape along a new axis."""
     if (stacked := read_stacked(tensors)) is not None:
@@ -58,7 +58,7 @@ def stack(tensors: Any, axis: int = 0) -> Tensor:
     return wrap(_concat([p.reshape(x, shape=(*x.shape[:along], 1, *x.shape[along:])) for x in parts], along))
 
 
-@operator("AddN SequenceAddN")
+@operator("AddN SequenceAddN AccumulateNV2", aliases=["accumulate_n"])
 def addn(tensors: Any) -> Tensor:
     """The sum of tensors of one shape."""
     if (stacked := read_stacked(tensors)) is not None:
@@ -110,12 +110,14 @@ def chunk(input: Any, chunks: int, axis: int = 0) -> tuple[Tensor, ...]:
     return split(input, max(-(-_static_size(as_tensor(input), axis) // chunks), 1), axis)
 
 
-@operator("Unstack", init=["axis"], aliases=["unbind"], method=True)
-def unstack(input: Any, axis: int = 0) -> tuple[Tensor, ...]:
-    """The tensor's slices along an axis, without that axis."""
+@operator("Unstack Unpack", init=["axis", "num"], aliases=["unbind"], method=True)
+def unstack(input: Any, axis: int = 0, num: int | None = None) -> tuple[Tensor, ...]:
+    """The tensor's slices along an axis, without that axis. `num` says how many, for a size that is not fixed."""
     x = as_tensor(input)
     before = (slice(None),) * as_axis(axis, x.ndim)
-    return tuple(x[(*before, position)] for position in range(_static_size(x, axis)))
+    total = _static_size(x, axis) if num is None else num
+    require_equal(dims_of(x)[axis], total, f"axis {axis} of shape ", dims_of(x), f" does not have {num} slices")
+    return tuple(x[(*before, position)] for position in range(total))
 
 
 @operator("MakeTuple")

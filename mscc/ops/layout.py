@@ -11,6 +11,7 @@ from mscc.frontend.mutation import view_of
 from mscc.frontend.shapes import as_axes, as_axis, as_dim, as_shape, as_size, as_sizes, require_equal
 from mscc.frontend.tensor import Tensor, add_method, as_tensor, wrap
 from mscc.ir import DType, Shape, product
+from mscc.ir.dtypes import int64
 from mscc.ops.operands import read
 from mscc.ops.registry import operator, operator_class, tensor_method
 
@@ -42,6 +43,12 @@ def one_sequence(arguments: tuple[Any, ...]) -> Any:
 def shape(input: Any) -> tuple[Any, ...]:
     """The tensor's sizes."""
     return as_tensor(input).shape
+
+
+@operator("TensorShape")
+def dyn_shape(input: Any) -> Tensor:
+    """The tensor's sizes, as an int64 vector."""
+    return Tensor(shape(input), int64)
 
 
 @operator("DType")
@@ -78,8 +85,8 @@ def _reshape(input: Tensor, *sizes: Any, shape: Any = None) -> Tensor:
     return reshape(input, one_sequence(sizes) if shape is None else shape)
 
 
-@tensor_method("reshape_as", "view_as")
-def _reshape_as(input: Tensor, other: Tensor) -> Tensor:
+@operator(aliases=["view_as"], method=True)
+def reshape_as(input: Tensor, other: Tensor) -> Tensor:
     """The same elements in the shape of `other`."""
     return reshape(input, other.shape)
 
@@ -150,17 +157,18 @@ def transpose(input: Any, axes: Any = None) -> Tensor:
 
 
 @tensor_method("transpose")
-def _transpose(input: Tensor, *axes: Any) -> Tensor:
+def _transpose(input: Tensor, *order: Any, axes: Any = None, dim0: Any = None, dim1: Any = None) -> Tensor:
     """Puts the axes in the given order, or in reverse. Two axes given apart are swapped."""
-    if len(axes) == 2:
-        return swapaxes(input, *axes)
-    return transpose(input, one_sequence(axes) if axes else None)
+    order += tuple(axis for axis in (dim0, dim1) if axis is not None)
+    if len(order) == 2:
+        return swapaxes(input, *order)
+    return transpose(input, one_sequence(order) if order else axes)
 
 
 @tensor_method("permute")
-def _permute(input: Tensor, *axes: Any) -> Tensor:
+def _permute(input: Tensor, *order: Any, axes: Any = None) -> Tensor:
     """Puts the axes in the given order."""
-    return transpose(input, one_sequence(axes))
+    return transpose(input, one_sequence(order) if axes is None else axes)
 
 
 @operator(aliases=["swapdims"], method=True)
@@ -190,8 +198,14 @@ def t(input: Any) -> Tensor:
     return transpose(input)
 
 
-add_method("T", property(transpose))
-add_method("mT", property(lambda input: swapaxes(input, -1, -2)))
+@operator(method=True)
+def adjoint(input: Any) -> Tensor:
+    """The transposes of the matrices in the last two axes."""
+    return swapaxes(input, -1, -2)
+
+
+for _name, _function in {"T": transpose, "H": t, "mT": adjoint, "mH": adjoint}.items():
+    add_method(_name, property(_function))
 
 
 @operator("BroadcastTo", init=["shape"], method=True)
@@ -203,14 +217,20 @@ def broadcast_to(input: Any, shape: Any) -> Tensor:
     return wrap(shapes.broadcast_to(x, tuple(a if a is not None and as_dim(b) == -1 else as_size(b) for a, b in pairs)))
 
 
+@operator("Expand")
+def expand(input: Any, size: Any) -> Tensor:
+    """`broadcast_to`."""
+    return broadcast_to(input, size)
+
+
 @tensor_method("expand")
-def _expand(input: Tensor, *sizes: Any) -> Tensor:
+def _expand(input: Tensor, *sizes: Any, shape: Any = None) -> Tensor:
     """Repeats axes of size 1. A size of -1 keeps this tensor's."""
-    return broadcast_to(input, one_sequence(sizes))
+    return broadcast_to(input, one_sequence(sizes) if shape is None else shape)
 
 
-@tensor_method("expand_as")
-def _expand_as(input: Tensor, other: Tensor) -> Tensor:
+@operator(method=True)
+def expand_as(input: Tensor, other: Tensor) -> Tensor:
     """Broadcasts to the shape of `other`."""
     return wrap(shapes.broadcast_to(read(input), dims_of(other)))
 
@@ -226,9 +246,9 @@ def tile(input: Any, dims: Any) -> Tensor:
 
 
 @tensor_method("repeat")
-def _repeat(input: Tensor, *repeats: Any) -> Tensor:
+def _repeat(input: Tensor, *times: Any, repeats: Any = None) -> Tensor:
     """Repeats the whole tensor so many times along each axis."""
-    return tile(input, one_sequence(repeats))
+    return tile(input, one_sequence(times) if repeats is None else repeats)
 
 
 @operator("ReverseV2", init=["axis"], aliases=["reverse"], method=True)
@@ -238,6 +258,27 @@ def flip(input: Any, axis: Any) -> Tensor:
     for each in as_axes(axis, x.rank) if as_sizes(axis) else ():
         x = p.flip(x, each)
     return wrap(x)
+
+
+@operator(method=True)
+def fliplr(input: Any) -> Tensor:
+    """Reverses the second axis."""
+    return flip(input, 1)
+
+
+@operator(method=True)
+def flipud(input: Any) -> Tensor:
+    """Reverses the first axis."""
+    return flip(input, 0)
+
+
+@operator(method=True)
+def rot90(input: Any, k: int = 1, dims: Any = (0, 1)) -> Tensor:
+    """Turns the plane of two axes by `k` quarter turns, from the first axis toward the second."""
+    if len(dims) != 2 or len(as_axes(dims, rank(input))) != 2:
+        raise ValueError(f"a rotation needs two axes, not {dims}")
+    flipped = flip(input, ((), dims[1:], dims, dims[:1])[k % 4])
+    return swapaxes(flipped, *dims) if k % 2 else flipped
 
 
 @operator(method=True)
@@ -254,7 +295,7 @@ def narrow(input: Any, axis: int, start: Any, length: Any) -> Tensor:
     return part if dims[along] == wanted else reshaped(part, (*dims[:along], wanted, *dims[along + 1 :]))
 
 
-@operator("Slice")
+@operator("Slice", aliases=["tensor_slice"])
 def slice_(input: Any, begin: Any, size: Any) -> Tensor:
     """The block of this size that starts at `begin`. A size of -1 reaches the end of its axis."""
     x, starts, sizes = as_tensor(input), as_sizes(begin), as_sizes(size)

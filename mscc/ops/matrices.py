@@ -15,7 +15,7 @@ from mscc.ir.dtypes import int64
 from mscc.ops.elementwise import cast, equal, maximum, not_equal, sqrt, square, where
 from mscc.ops.joining import cat
 from mscc.ops.layout import dims_of, permuted, rank, ravel, reshaped, swapaxes
-from mscc.ops.operands import check_choice, floats, read
+from mscc.ops.operands import check_choice, floats
 from mscc.ops.reductions import amax, amin, argmax, sum_
 from mscc.ops.registry import operator, operator_class
 
@@ -174,12 +174,3 @@ def matrix_band_part(input: Any, lower: Any, upper: Any) -> Tensor:
     """Keeps so many diagonals below and above the main one. A negative number keeps them all."""
     offset, below, above = _above_diagonal(input), as_tensor(lower), as_tensor(upper)
     return where(((below < 0) | (-offset <= below)) & ((above < 0) | (offset <= above)), input, False)
-
-
-@operator("Diag", method=True)
-def diag(input: Any) -> Tensor:
-    """A tensor of twice the rank, with `input` on its diagonal."""
-    x = read(input)
-    square_shape = (x.type.size,) * 2
-    rows = wrap(p.broadcast_to(p.reshape(x, shape=square_shape[:1]), square_shape))
-    return reshaped(where(equal(_above_diagonal(rows), 0), rows, False), x.shape * 2)

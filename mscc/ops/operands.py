@@ -26,6 +26,14 @@ def floats(operand: Any) -> Tensor:
     return tensor if tensor.dtype.is_float else wrap(read_float(tensor))
 
 
+def read_mask(operand: Any) -> Value:
+    """The same, checked to hold bools."""
+    mask = read(operand)
+    if not mask.dtype.is_bool:
+        raise TypeError(f"a mask or a condition holds bools, not {mask.dtype.name}")
+    return mask
+
+
 def read_all(operands: Any) -> list[Value]:
     """A sequence that is not empty, as values of one dtype."""
     if not isinstance(operands, list | tuple):

@@ -14,7 +14,7 @@ from mscc.ops.elementwise import cast
 from mscc.ops.gathering import along_axis, masked_select
 from mscc.ops.layout import ravel
 from mscc.ops.operands import read
-from mscc.ops.registry import operator, operator_class
+from mscc.ops.registry import operator
 
 
 def _order(x: Value, axis: int, descending: bool) -> Value:
@@ -34,35 +34,45 @@ def _in_order(x: Value, order: Value, axis: int) -> tuple[Tensor, Tensor]:
 
 
 @operator("Sort", init=["axis", "descending"], method=True)
-def sort(input: Any, axis: int = -1, descending: bool = False) -> tuple[Tensor, Tensor]:
-    """The elements in order along `axis`, and the int32 positions that they came from."""
+def sort(input: Any, axis: int = -1, descending: bool = False, stable: bool = False) -> tuple[Tensor, Tensor]:
+    """The elements in order along `axis`, and the int32 positions that they came from. It is always stable."""
     x = read(input)
     along = as_axis(axis, x.rank)
     return _in_order(x, _order(x, along, descending), along)
 
 
 @operator(method=True)
-def argsort(input: Any, axis: int = -1, descending: bool = False) -> Tensor:
+def argsort(input: Any, axis: int = -1, descending: bool = False, stable: bool = False) -> Tensor:
     """The int32 positions that put the elements in order along `axis`."""
     return sort(input, axis, descending)[1]
+
+
+@operator(method=True)
+def msort(input: Any) -> Tensor:
+    """The elements in order along the first axis."""
+    return sort(input, 0)[0]
 
 
 @operator(method=True)
 def topk(
     input: Any, k: Any, dim: int | None = None, largest: bool = True, sorted: bool = True
 ) -> tuple[Tensor, Tensor]:
-    """The `k` largest or smallest elements along `dim`, in order, and their int32 positions."""
+    """The `k` largest or smallest elements along `dim`, and their int32 positions.
+
+    The most extreme comes first. Without `sorted`, they keep the order that they had.
+    """
     x, kept = read(input), as_size(k)
     along = as_axis(-1 if dim is None else dim, x.rank)
     order = _order(x, along, largest)
     require_equal(larger(kept, x.shape[along]), x.shape[along], f"k is beyond axis {along} of shape ", x.shape)
-    return _in_order(x, p.slice_axis(order, along, 0, kept), along)
+    chosen = p.slice_axis(order, along, 0, kept)
+    return _in_order(x, chosen if sorted else p.gather(chosen, *along_axis(_order(chosen, along, False), along)), along)
 
 
-@operator_class("TopK", init=["sorted"])
-def _top_k(input: Any, k: Any, sorted: bool = True) -> tuple[Tensor, Tensor]:
-    """The `k` largest elements along the last axis, in order, and their int32 positions."""
-    return topk(input, k)
+@operator("TopK", init=["sorted"], method=True)
+def top_k(input: Any, k: Any, sorted: bool = True) -> tuple[Tensor, Tensor]:
+    """The `k` largest elements along the last axis, and their int32 positions."""
+    return topk(input, k, sorted=sorted)
 
 
 def _distinct(x: Value) -> tuple[Value, Value]:
@@ -96,7 +106,7 @@ def unique(input: Any) -> tuple[Tensor, Tensor]:
     return masked_select(wrap(x), wrap(is_first)), _as_positions(p.reshape(numbers, shape=read(input).shape), x)
 
 
-@operator("UniqueWithPad")
+@operator("UniqueWithPad", method=True)
 def unique_with_pad(input: Any, pad_num: Any) -> tuple[Tensor, Tensor]:
     """`unique` of a vector, with `pad_num` after the distinct elements to keep its length."""
     x = read(ravel(input))

@@ -1,4 +1,4 @@
-"""Sums, extremes and statistics over axes."""
+"""Sums, products, means and extremes over axes."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from mscc.frontend.shapes import as_axes, as_axis, is_nonnegative
 from mscc.frontend.tensor import Tensor, as_dtype, as_tensor, wrap
 from mscc.ir import Dim, DType, Value, product
 from mscc.ir.dtypes import bool_, float16, float32, int8, int32, int64, uint64
-from mscc.ops.elementwise import cast, exp, isfinite, log, maximum, minimum, real_div, sqrt, square, where
-from mscc.ops.operands import count, floats, read, read_float
+from mscc.ops.elementwise import cast, exp, isfinite, log, maximum, minimum, real_div, where
+from mscc.ops.operands import count, read, read_float
 from mscc.ops.registry import operator, operator_class, tensor_method
 
 
@@ -25,21 +25,22 @@ def _reduce(reduction: p.Reduction, x: Value, axis: Any, keepdims: bool) -> Tens
     return _restored(reduction(x, axes=axes), x, axes, keepdims)
 
 
-def _widened(input: Any, dtype: Any) -> Value:
+def widened(input: Any, dtype: Any) -> Value:
     """Totals of integers are taken in 64 bits, unless the caller chooses."""
     x = read(input)
     own = x.dtype if x.dtype.is_float or x.dtype is uint64 else int64
     return p.cast(x, dtype=own if dtype is None else as_dtype(dtype))
 
 
-def _reduced_size(x: Value, axis: Any) -> Dim:
+def reduced_size(x: Value, axis: Any) -> Dim:
+    """How many elements go into each result."""
     return product(x.shape[each] for each in as_axes(axis, x.rank))
 
 
 @operator()
 def sum_(input: Any, axis: Any = None, keepdims: bool = False, *, dtype: Any = None) -> Tensor:
     """The sum over `axis`, or over everything. Integers and bools give int64."""
-    return _reduce(p.reduce_sum, _widened(input, dtype), axis, keepdims)
+    return _reduce(p.reduce_sum, widened(input, dtype), axis, keepdims)
 
 
 @tensor_method("sum")
@@ -63,7 +64,7 @@ def reduce_sum(input: Any, axis: Any = (), keep_dims: bool = False, skip_mode: b
 @operator(method=True)
 def prod(input: Any, axis: Any = None, keep_dims: bool = False, dtype: Any = None) -> Tensor:
     """The product over `axis`. Integers and bools give int64."""
-    return _reduce(p.reduce_prod, _widened(input, dtype), axis, keep_dims)
+    return _reduce(p.reduce_prod, widened(input, dtype), axis, keep_dims)
 
 
 @operator("ReduceProd", init=["keep_dims"])
@@ -76,9 +77,9 @@ def reduce_prod(input: Any, axis: Any = (), keep_dims: bool = False) -> Tensor:
 def mean(input: Any, axis: Any = None, keep_dims: bool = False, *, dtype: Any = None) -> Tensor:
     """The mean over `axis`. That of integers drops its fraction."""
     x = read(input if dtype is None else cast(input, dtype))
-    wide = _widened(wrap(x), float32) if x.dtype is float16 else x if x.dtype.is_float else _widened(wrap(x), None)
+    wide = widened(wrap(x), float32) if x.dtype is float16 else x if x.dtype.is_float else widened(wrap(x), None)
     total = _reduce(p.reduce_sum, wide, axis, keep_dims)
-    return cast(real_div(total, count(_reduced_size(x, axis), wide.dtype)), x.dtype)
+    return cast(real_div(total, count(reduced_size(x, axis), wide.dtype)), x.dtype)
 
 
 @operator("ReduceAll", init=["keep_dims"], method=True)
@@ -99,29 +100,50 @@ def count_nonzero(input: Any, axis: Any = (), keep_dims: bool = False, dtype: An
     return sum_(cast(input, bool_), axis, keep_dims, dtype=dtype)
 
 
+@operator_class("CountNonZero", init=["dims"])
+def _count_nonzero(input: Any, dims: Any = None) -> Tensor:
+    """The number of elements that are not zero, as int64."""
+    return count_nonzero(input, dims, dtype=int64)
+
+
+def _for_dtype(extreme: p.Reduction, x: Value) -> p.Reduction:
+    return extreme if x.dtype is not bool_ else p.reduce_any if extreme is p.reduce_max else p.reduce_all
+
+
 def _extreme(reduction: p.Reduction, x: Value, axis: Any, keepdims: bool) -> Tensor:
-    size = _reduced_size(x, axis)
+    size = reduced_size(x, axis)
     if not is_nonnegative(size - 1):
         p.require(p.less(p.dim_value(0), p.dim_value(size)), ValueError, "an empty axis has no extreme element")
-    if x.dtype is bool_:
-        reduction = p.reduce_any if reduction is p.reduce_max else p.reduce_all
-    return _reduce(reduction, x, axis, keepdims)
+    return _reduce(_for_dtype(reduction, x), x, axis, keepdims)
+
+
+def _candidates(input: Any, initial: Any, mask: Any) -> Any:
+    """The input, with `initial` in place of the elements that the mask leaves out."""
+    if mask is None or mask is True:
+        return input
+    if initial is None:
+        raise ValueError("`where` needs `initial`, which stands for the elements that it leaves out")
+    return where(mask, input, cast(initial, as_tensor(input).dtype))
+
+
+def _bound(reduction: p.Reduction, input: Any, axis: Any, keepdims: bool, initial: Any, mask: Any) -> Tensor:
+    x = read(_candidates(input, initial, mask))
+    if initial is None:
+        return _extreme(reduction, x, axis, keepdims)
+    further = maximum if reduction is p.reduce_max else minimum
+    return further(_reduce(_for_dtype(reduction, x), x, axis, keepdims), cast(initial, x.dtype))
 
 
 @operator("ReduceMax", init=["keep_dims"], aliases=["reduce_max"], method=True)
-def amax(input: Any, axis: Any = None, keep_dims: bool = False, *, initial: Any = None) -> Tensor:
-    """The largest element over `axis`. Ties share the gradient."""
-    if initial is None:
-        return _extreme(p.reduce_max, read(input), axis, keep_dims)
-    return maximum(_reduce(p.reduce_max, read(input), axis, keep_dims), initial)
+def amax(input: Any, axis: Any = None, keep_dims: bool = False, *, initial: Any = None, where: Any = None) -> Tensor:
+    """The largest of `initial` and the elements over `axis` that `where` chooses. Ties share the gradient."""
+    return _bound(p.reduce_max, input, axis, keep_dims, initial, where)
 
 
 @operator("ReduceMin", init=["keep_dims"], aliases=["reduce_min"], method=True)
-def amin(input: Any, axis: Any = None, keep_dims: bool = False, *, initial: Any = None) -> Tensor:
-    """The smallest element over `axis`. Ties share the gradient."""
-    if initial is None:
-        return _extreme(p.reduce_min, read(input), axis, keep_dims)
-    return minimum(_reduce(p.reduce_min, read(input), axis, keep_dims), initial)
+def amin(input: Any, axis: Any = None, keep_dims: bool = False, *, initial: Any = None, where: Any = None) -> Tensor:
+    """The smallest of `initial` and the elements over `axis` that `where` chooses. Ties share the gradient."""
+    return _bound(p.reduce_min, input, axis, keep_dims, initial, where)
 
 
 def _extreme_position(reduction: p.Reduction, input: Any, axis: Any, keepdims: bool) -> Tensor:
@@ -165,7 +187,12 @@ def _argmin(input: Any, axis: int = -1, output_type: DType = int32) -> Tensor:
     return cast(argmin(input, axis), output_type)
 
 
-def _with_position(reduction: p.Reduction, input: Any, axis: Any, keepdims: bool) -> tuple[Tensor, Tensor]:
+def _with_position(
+    reduction: p.Reduction, input: Any, axis: Any, keepdims: bool, initial: Any = None, mask: Any = None
+) -> tuple[Tensor, Tensor]:
+    if initial is not None or not (mask is None or mask is True):
+        position = _with_position(reduction, _candidates(input, initial, mask), axis, keepdims)[1]
+        return _bound(reduction, input, axis, keepdims, initial, mask), position
     x = read(input)
     if axis is None or not x.rank:
         return _extreme(reduction, x, axis, keepdims), wrap(p.scalar(0, int64))
@@ -179,53 +206,53 @@ def _with_position(reduction: p.Reduction, input: Any, axis: Any, keepdims: bool
 
 
 @operator()
-def max_(input: Any, axis: Any = None, keepdims: bool = False) -> tuple[Tensor, Tensor]:
+def max_(
+    input: Any, axis: Any = None, keepdims: bool = False, *, initial: Any = None, where: Any = None
+) -> tuple[Tensor, Tensor]:
     """The largest elements along `axis`, and their positions. Without an axis, the position is 0."""
-    return _with_position(p.reduce_max, input, axis, keepdims)
+    return _with_position(p.reduce_max, input, axis, keepdims, initial, where)
 
 
 @operator()
-def min_(input: Any, axis: Any = None, keepdims: bool = False) -> tuple[Tensor, Tensor]:
+def min_(
+    input: Any, axis: Any = None, keepdims: bool = False, *, initial: Any = None, where: Any = None
+) -> tuple[Tensor, Tensor]:
     """The smallest elements along `axis`, and their positions. Without an axis, the position is 0."""
-    return _with_position(p.reduce_min, input, axis, keepdims)
+    return _with_position(p.reduce_min, input, axis, keepdims, initial, where)
 
 
-def _extreme_method(name: str, values: Any, pairs: Any) -> None:
+def _extreme_spellings(name: str, values: Any, pairs: Any) -> None:
     def method(
         input: Tensor,
         axis: Any = None,
         keepdims: bool = False,
         *,
         initial: Any = None,
+        where: Any = None,
         return_indices: bool = False,
         dim: Any = None,
         keepdim: bool = False,
     ) -> Any:
         """The extreme over `axis`; with `return_indices`, or the keyword `dim`, also its positions."""
         if return_indices or dim is not None:
-            return pairs(input, axis if dim is None else dim, keepdims or keepdim)
-        return values(input, axis, keepdims or keepdim, initial=initial)
+            return pairs(input, axis if dim is None else dim, keepdims or keepdim, initial=initial, where=where)
+        return values(input, axis, keepdims or keepdim, initial=initial, where=where)
+
+    def with_value(input: Any, axis: Any = 0, keep_dims: bool = False) -> Any:
+        """The extreme along `axis`, and its positions."""
+        return pairs(input, axis, keep_dims)
+
+    def position_first(input: Any, axis: int = 0, keep_dims: bool = False) -> Any:
+        """The positions of the extreme along `axis`, and the extreme."""
+        return pairs(input, axis, keep_dims)[::-1]
 
     tensor_method(name)(method)
+    tensor_method(f"arg{name}_with_value")(with_value)
+    operator_class(f"Arg{name.title()}WithValue", init=["axis", "keep_dims"])(position_first)
 
 
-_extreme_method("max", amax, max_)
-_extreme_method("min", amin, min_)
-
-
-@operator(method=True)
-def var(input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False) -> Tensor:
-    """The variance, which divides by the number of elements less `ddof`."""
-    x = floats(input)
-    wide = cast(x, float32) if x.dtype is float16 else x
-    squares = sum_(square(wide - mean(wide, axis, True)), axis, keepdims)
-    return cast(squares / count(_reduced_size(read(x), axis) - int(ddof), wide.dtype), x.dtype)
-
-
-@operator(method=True)
-def std(input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False) -> Tensor:
-    """The square root of `var`."""
-    return sqrt(var(input, axis, ddof, keepdims))
+_extreme_spellings("max", amax, max_)
+_extreme_spellings("min", amin, min_)
 
 
 def peak(input: Any, axis: Any) -> Tensor:
@@ -240,25 +267,3 @@ def logsumexp(input: Any, axis: Any, keepdims: bool = False) -> Tensor:
     shift = where(isfinite(top), top, 0)
     total = log(sum_(exp(as_tensor(input) - shift), axis, True)) + shift
     return total if keepdims else sum_(total, axis)
-
-
-@operator("CumSum", init=["exclusive", "reverse"])
-def cumsum(
-    input: Any, axis: Any = None, dtype: Any = None, *, exclusive: bool = False, reverse: bool = False
-) -> Tensor:
-    """Running totals along `axis`, or along the flattened tensor. Narrow integers and bools give int32."""
-    x = read(input if dtype is None else cast(input, dtype))
-    if dtype is None and not x.dtype.is_float and x.dtype.itemsize < 4:
-        x = p.cast(x, dtype=int32)
-    if axis is None or not x.rank:
-        x, axis = p.reshape(x, shape=(x.type.size,)), 0
-    along, last = as_axis(axis, x.rank), x.rank - 1
-    rows = p.move_axis(p.flip(x, along) if reverse else x, along, last)
-    if exclusive:
-        padded = p.concat(p.zeros(rows.type.with_shape((*rows.shape[:-1], 1))), rows, axis=last)
-        rows = p.slice_axis(padded, last, 0, rows.shape[-1])
-    totals = p.move_axis(p.running_sum(rows), last, along)
-    return wrap(p.flip(totals, along) if reverse else totals)
-
-
-tensor_method("cumsum")(cumsum)

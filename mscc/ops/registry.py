@@ -22,10 +22,15 @@ SPELLINGS: dict[str, list[str]] = {}
 # MindSpore's functions, methods and releases disagree on these keywords, so each stands for the others.
 _SYNONYMS = (
     ("input", "x", "input_x"),
-    ("other", "y"),
+    ("other", "y", "x2", "mat2", "tensor2", "divisor"),
     ("axis", "dim", "dims", "axes"),
     ("keepdims", "keep_dims", "keepdim"),
     ("shape", "size"),
+    ("axis0", "dim0"),
+    ("axis1", "dim1"),
+    ("axis2", "dim2"),
+    ("dims", "reps"),
+    ("split_size_or_sections", "split_size"),
 )
 
 
@@ -70,11 +75,7 @@ def operator(
             EXPORTS[name] = public
             spellings.append(name)
             if method:
-                add_method(name, public)
-                spellings.append(f"Tensor.{name}")
-            if inplace:
-                add_method(f"{name}_", lambda self, *args, **kwargs: assign(self, public(self, *args, **kwargs)))
-                spellings.append(f"Tensor.{name}_")
+                spellings += _add_methods(name, public, inplace)
         for name in primitive.split():
             EXPORTS[name] = _primitive_class(name, function, init)
             spellings.append(name)
@@ -94,16 +95,29 @@ def operator_class(name: str, *, init: Sequence[str] = ()) -> Callable[[F], F]:
     return register
 
 
-def tensor_method(*names: str) -> Callable[[F], F]:
-    """Offers a function only as a method of Tensor."""
+def tensor_method(*names: str, inplace: bool = False) -> Callable[[F], F]:
+    """Offers a function only as a method of Tensor. `inplace` adds `Tensor.f_` for each name."""
 
     def register(function: F) -> F:
-        for name in names:
-            add_method(name, _with_synonyms(function))
-        SPELLINGS[f"Tensor.{names[0]}"] = [f"Tensor.{name}" for name in names]
+        public = _with_synonyms(function)
+        SPELLINGS[f"Tensor.{names[0]}"] = [each for name in names for each in _add_methods(name, public, inplace)]
         return function
 
     return register
+
+
+def _add_methods(name: str, function: Callable[..., Any], inplace: bool) -> list[str]:
+    add_method(name, function)
+    if not inplace:
+        return [f"Tensor.{name}"]
+
+    @functools.wraps(function)
+    def in_place(self: Any, *args: Any, **kwargs: Any) -> Any:
+        return assign(self, function(self, *args, **kwargs))
+
+    in_place.__doc__ = f"`{name}`, written back to this tensor."
+    add_method(f"{name}_", in_place)
+    return [f"Tensor.{name}", f"Tensor.{name}_"]
 
 
 def _with_synonyms(function: Callable[..., Any]) -> Callable[..., Any]:

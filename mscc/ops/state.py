@@ -31,7 +31,13 @@ def assign_sub(variable: Tensor, value: Any) -> Tensor:
     return mutation.assign(variable, variable - value)
 
 
-tensor_method("copy_", "fill_", "assign_value")(assign)
+tensor_method("fill_", "assign_value")(assign)
+
+
+@tensor_method("copy_")
+def _copy_from(input: Tensor, src: Any, non_blocking: bool = False) -> Tensor:
+    """Gives this tensor the contents of `src`, in its own dtype and shape."""
+    return mutation.assign(input, src)
 
 
 @tensor_method("zero_")

@@ -35,6 +35,14 @@ class HookBackward(Primitive):
 
 _TRANSFORMS: tuple[Any, ...] = (
     *(grad.grad, grad.value_and_grad, grad.get_grad, grad.GradOperation, vmap.vmap, custom.custom_vjp),
-    *(jacobians.vjp, jacobians.jvp, jacobians.jacfwd, jacobians.jacrev, InsertGradientOf, HookBackward),
+    *(
+        jacobians.vjp,
+        jacobians.jvp,
+        jacobians.linearize,
+        jacobians.jacfwd,
+        jacobians.jacrev,
+        InsertGradientOf,
+        HookBackward,
+    ),
 )
 EXPORTS.update({each.__name__: each for each in _TRANSFORMS})
