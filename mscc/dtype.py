@@ -25,6 +25,7 @@ uint16 = ushort = dtypes.uint16
 uint32 = uintc = dtypes.uint32
 uint64 = uintp = dtypes.uint64
 float16 = half = dtypes.float16
+bfloat16 = dtypes.bfloat16
 float32 = single = float_ = dtypes.float32
 float64 = double = dtypes.float64
 

@@ -22,7 +22,21 @@ from mscc.frontend.functional.vmap import vmap
 from mscc.frontend.jit import CallbackWarning, RecompileWarning, enable_dynamic, jit, jit_class
 from mscc.frontend.parameter import Parameter, ParameterTuple
 from mscc.frontend.tensor import Tensor
-from mscc.ir.dtypes import bool_, float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64
+from mscc.ir.dtypes import (
+    bfloat16,
+    bool_,
+    float16,
+    float32,
+    float64,
+    int8,
+    int16,
+    int32,
+    int64,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
 from mscc.ops.creation import tensor
 from mscc.ops.sampling import get_seed, set_seed
 from mscc.version import __version__
@@ -41,6 +55,7 @@ __all__ = [
     "Symbol",
     "Tensor",
     "__version__",
+    "bfloat16",
     "bool_",
     "dtype_to_nptype",
     "dtype_to_pytype",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from mscc.codegen import spelling
 from mscc.ir import Dim, DType
 from mscc.ir.dims import format_dim, terms_of
-from mscc.ir.dtypes import float16, int64
+from mscc.ir.dtypes import HALVES, int64
 from mscc.loops.ir import Address, Apply, Const, Expr, Field, Index, Load, Var
 
 _SUM, _PRODUCT, _UNARY, _ATOM = range(4)
@@ -64,7 +64,7 @@ class Expressions:
                 return f"{spelling.scalar_type(value.dtype)}({text})", _ATOM
             return text, _SUM if len(terms_of(value.value)) > 1 or "-" in text else _PRODUCT if "*" in text else _ATOM
         if isinstance(value, Load):
-            return f"to_float({self.element(value)})" if value.source.dtype is float16 else self.element(value), _ATOM
+            return f"to_float({self.element(value)})" if value.source.dtype in HALVES else self.element(value), _ATOM
         if isinstance(value, Address):
             if not value.target.pointer:
                 return f"&{self.name(value.target)}", _UNARY

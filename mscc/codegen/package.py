@@ -18,7 +18,7 @@ from mscc.codegen.program import describe_program
 from mscc.codegen.render import render
 from mscc.formats.safetensors import header_pieces
 from mscc.ir import TensorType
-from mscc.ir.dtypes import float16
+from mscc.ir.dtypes import HALVES, bfloat16
 from mscc.ir.tree import Leaf, leaves
 from mscc.loops import Module
 from mscc.loops.module import Argument, Driver
@@ -111,7 +111,7 @@ def _describe_entry(package: str, entry: PackageEntry, driver: Driver) -> Record
     ]
 
     def c_type(type: TensorType) -> str:
-        return "uint16_t" if type.dtype is float16 else spelling.scalar_type(type.dtype)
+        return "uint16_t" if type.dtype in HALVES else spelling.scalar_type(type.dtype)
 
     params = {
         name: f"{name}_" if name == "self" or name.startswith("_") or keyword.iskeyword(name) else name
@@ -188,7 +188,7 @@ def _spell_tree(tree: Any, spell_leaf: Callable[[Leaf], str]) -> str:
 def _result_annotation(leaf: Leaf, type: TensorType) -> str:
     if leaf.is_number:
         return "float" if type.dtype.is_float else "bool" if type.dtype.is_bool else "int"
-    return f"NDArray[np.{type.dtype.name}{'_' * type.dtype.is_bool}]"
+    return f"NDArray[np.{'float32' if type.dtype is bfloat16 else type.dtype.name}{'_' * type.dtype.is_bool}]"
 
 
 def _annotation(tree: Any, annotate_leaf: Callable[[Leaf], str]) -> str:

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from mscc.ir import DType, Location
-from mscc.ir.dtypes import float16, float32, float64, int32
+from mscc.ir.dtypes import HALVES, float32, float64, int32
+from mscc.loops.ir import HALF_NAMES
 from mscc.primitives import REGISTRY
 
 _KEYWORDS = """alignas alignof and and_eq asm auto bitand bitor bool break case catch char class compl concept const
@@ -27,7 +28,8 @@ _USED_BY_GENERATED_CODE = """model frame status tile product epilogue batch size
     half copy share lesser round_up round_down lanes_before report load store load_strided store_strided splat ramp
     first_lanes to_float to_half round_to_half to_bool from_bool infinity not_a_number product_into product_tiles
     map_examples reduce_add reduce_multiply reduce_maximum reduce_minimum reduce_logical_and reduce_logical_or Model
-    Frame Range Tile Product prefetch BatchAxis View Vec Entry Site Program TensorSpec"""
+    Frame Range Tile Product prefetch BatchAxis View Vec Entry Site Program TensorSpec bfloat to_bfloat
+    round_to_bfloat"""
 _RESERVED = {*f"{_KEYWORDS} {_LOWERCASE_MACROS} {_USED_BY_GENERATED_CODE}".split(), *REGISTRY}
 # Types, vector aliases, the runtime's constants, and the families of names that system headers define as macros.
 _RESERVED_PATTERN = re.compile(
@@ -69,7 +71,7 @@ class Namer:
 
 
 def scalar_type(dtype: DType) -> str:
-    named = {float16: "half", float32: "float", float64: "double"}
+    named = {**HALF_NAMES, float32: "float", float64: "double"}
     return named.get(dtype, "bool" if dtype.is_bool else f"{dtype.name}_t")
 
 
@@ -86,8 +88,8 @@ def literal(value: Any, dtype: DType) -> str:
     type_name = scalar_type(dtype)
     if dtype.is_bool:
         return "true" if value else "false"
-    if dtype is float16:
-        return f"half{{{np.float16(value).view(np.uint16):#06x}}}"
+    if dtype in HALVES:
+        return f"{type_name}{{{int(np.array(value, dtype.numpy).view(np.uint16)):#06x}}}"
     if dtype.is_float:
         if not math.isfinite(value):
             return f"{'-' * (value < 0)}{'not_a_number' if math.isnan(value) else 'infinity'}<{type_name}>"

@@ -7,7 +7,6 @@ from types import SimpleNamespace as Line
 
 from mscc.codegen import spelling
 from mscc.codegen.expressions import Expressions
-from mscc.ir.dtypes import float16
 from mscc.loops import ir
 
 
@@ -34,7 +33,8 @@ class Statements(Expressions):
                 text = f"{{{', '.join([text] * var.length)}}}" if var.length else text
                 yield Line(kind="let", declaration=self.declare(var), value=text)
             case ir.Assign(ir.Load() as target, value):
-                text = f"to_half({spell(value)})" if target.source.dtype is float16 else spell(value)
+                half = ir.HALF_NAMES.get(target.source.dtype)
+                text = f"to_{half}({spell(value)})" if half else spell(value)
                 yield Line(kind="assign", target=self.element(target), value=text)
             case ir.Assign(target, value):
                 yield Line(kind="assign", target=spell(target), value=spell(value))

@@ -11,9 +11,10 @@ from mscc import primitives as p
 from mscc.frontend.shapes import broadcast_all
 from mscc.frontend.tensor import Number, Tensor, as_tensor, value_of
 from mscc.ir import DType, Value
-from mscc.ir.dtypes import bool_, float16, float32, float64, int8, int16, int32, int64, uint8
+from mscc.ir.dtypes import bfloat16, bool_, float16, float32, float64, int8, int16, int32, int64, uint8
 
-_ORDER = (bool_, uint8, int8, int16, int32, int64, float16, float32, float64)
+_ORDER = (bool_, uint8, int8, int16, int32, int64, float16, bfloat16, float32, float64)
+_BEYOND_BOTH = {frozenset((uint8, int8)): int16, frozenset((float16, bfloat16)): float32}
 _NUMBERS = (bool, int, float, np.bool_, np.integer, np.floating, Number)
 
 
@@ -36,7 +37,7 @@ def promote_types(first: DType, second: DType) -> DType:
         return second
     if first not in _ORDER or second not in _ORDER:
         raise TypeError(f"{first.name} and {second.name} tensors have no common dtype; cast one with astype")
-    return int16 if {first, second} == {uint8, int8} else max(first, second, key=_ORDER.index)
+    return _BEYOND_BOTH.get(frozenset((first, second))) or max(first, second, key=_ORDER.index)
 
 
 def _kind(dtype: DType) -> int:

@@ -18,7 +18,7 @@ from mscc.ir import Dim, DType, TensorType, Value, dtypes
 from mscc.ir.dtypes import Array
 from mscc.ir.tree import map_tree
 from mscc.names import missing_attribute
-from mscc.primitives.numerics import convert
+from mscc.primitives.numerics import computable, convert
 
 T = TypeVar("T", bound="Tensor")
 _PYTHON_TYPES: dict[Any, DType] = {bool: dtypes.bool_, int: dtypes.int64, float: dtypes.float32}
@@ -30,6 +30,8 @@ def as_dtype(dtype: Any) -> DType:
         return dtype
     if isinstance(dtype, type) and dtype in _PYTHON_TYPES:
         return _PYTHON_TYPES[dtype]
+    if isinstance(dtype, str) and dtype == "bfloat16":
+        return dtypes.bfloat16
     try:
         return dtypes.from_numpy(np.dtype("?!" if dtype is None else dtype))
     except TypeError:
@@ -215,7 +217,7 @@ class Tensor:
         data = current.trace.contents(self)
         floats: Any = {"float_kind": "{: .8e}".format}
         if data.ndim:
-            text = np.array2string(data, separator=", ", formatter=floats)
+            text = np.array2string(computable(data), separator=", ", formatter=floats)
         else:
             text = f"{data.item():g}" if self.dtype.is_float else str(data)
         return f"{head}, value={chr(10) if data.ndim > 1 else ' '}{text})"
@@ -296,7 +298,7 @@ def to_array(data: Any, dtype: DType | None = None) -> Array:
         array = np.array(data, order="C")
     except ValueError as error:
         raise TypeError(f"cannot make a tensor of this {type(data).__name__}: {error}") from None
-    if array.dtype.kind not in "biuf":
+    if array.dtype.kind not in "biuf" and not dtypes.is_bfloat16(array.dtype):
         raise TypeError(f"cannot make a tensor of a {type(data).__name__} that holds {array.dtype} values")
     if dtype is None:
         from_python = array.dtype == np.float64 and not isinstance(data, np.ndarray | np.generic)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,24 @@ class DType:
         return from_numpy, (self.numpy,)
 
 
+class _BFloat16(DType):
+    """NumPy has no such type. The package that adds it is imported when the first such array is made."""
+
+    def __init__(self) -> None:
+        self.name, self.short_name, self.itemsize, self.is_float = "bfloat16", "bf16", 2, True
+        self.is_bool = self.is_integer = self.is_unsigned = False
+
+    @cached_property
+    def numpy(self) -> np.dtype[Any]:  # type: ignore[override]
+        import ml_dtypes
+
+        dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+        return dtype
+
+    def __str__(self) -> str:
+        return "BFloat16"
+
+
 bool_ = DType("bool", "bool")
 int8 = DType("int8", "i8")
 int16 = DType("int16", "i16")
@@ -43,20 +62,28 @@ uint16 = DType("uint16", "u16")
 uint32 = DType("uint32", "u32")
 uint64 = DType("uint64", "u64")
 float16 = DType("float16", "f16")
+bfloat16: DType = _BFloat16()
 float32 = DType("float32", "f32")
 float64 = DType("float64", "f64")
 
 BOOLS = (bool_,)
 INTEGERS = (int8, int16, int32, int64, uint8, uint16, uint32, uint64)
-FLOATS = (float16, float32, float64)
+# Storage formats: they are computed as float32.
+HALVES = (float16, bfloat16)
+FLOATS = (*HALVES, float32, float64)
 NUMBERS = INTEGERS + FLOATS
 ALL = BOOLS + NUMBERS
 
-_BY_NUMPY = {dtype.numpy: dtype for dtype in ALL}
+_BY_NUMPY = {dtype.numpy: dtype for dtype in ALL if dtype is not bfloat16}
+
+
+def is_bfloat16(dtype: np.dtype[Any]) -> bool:
+    """To NumPy its kind is not "f"."""
+    return dtype.kind == "V" and dtype.type.__name__ == "bfloat16"
 
 
 def from_numpy(dtype: np.dtype[Any]) -> DType:
-    found = _BY_NUMPY.get(dtype) or _BY_NUMPY.get(dtype.newbyteorder("="))
+    found = _BY_NUMPY.get(dtype) or (bfloat16 if is_bfloat16(dtype) else _BY_NUMPY.get(dtype.newbyteorder("=")))
     if found is None:
         raise TypeError(f"a tensor cannot hold {dtype} values; use one of {', '.join(known.name for known in ALL)}")
     return found

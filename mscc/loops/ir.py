@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from mscc.ir import Dim, DType, Location, Polynomial, Shape, Symbol, symbols_of
-from mscc.ir.dtypes import float16, float32, int64
+from mscc.ir.dtypes import HALVES, bfloat16, float16, float32, int64
 
 
 class Var(Symbol):
@@ -47,9 +47,13 @@ class Field(Var):
         self.owner = owner
 
 
+# The runtime's name for each storage format, which has the functions `to_<name>` and `round_to_<name>`.
+HALF_NAMES = {float16: "half", bfloat16: "bfloat"}
+
+
 def in_register(dtype: DType) -> DType:
-    """float16 is a storage format: it is computed as float32, and rounded after each operation."""
-    return float32 if dtype is float16 else dtype
+    """A 16-bit float is a storage format: it is computed as float32, and rounded after each operation."""
+    return float32 if dtype in HALVES else dtype
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from typing import Any
 
 from mscc import primitives as p
 from mscc.ir import Dim, DType, substitute
-from mscc.ir.dtypes import bool_, float16, float32, float64, int64
+from mscc.ir.dtypes import HALVES, bool_, float16, float32, float64, int64
 from mscc.kernels.buffers import Access, Buffer, Role
-from mscc.loops.ir import Address, Apply, Assign, Const, Expr, Index, Load, Statement, Var, in_register
+from mscc.loops.ir import HALF_NAMES, Address, Apply, Assign, Const, Expr, Index, Load, Statement, Var, in_register
 from mscc.primitives import Strided
 
 
@@ -38,17 +38,21 @@ class Operands:
         var = self.var(buffer)
         if var.pointer:
             return Load(var, 0)
-        return Apply("to_float", (var,), float32) if buffer.dtype is float16 else var
+        return Apply("to_float", (var,), float32) if buffer.dtype in HALVES else var
 
     def write(self, buffer: Buffer, index: Dim, value: Expr) -> Statement:
         if self.var(buffer).pointer:
             return Assign(Load(self.var(buffer), index), value)
-        return Assign(self.var(buffer), Apply("to_half", (value,), float16) if buffer.dtype is float16 else value)
+        if buffer.dtype in HALVES:
+            value = Apply(f"to_{HALF_NAMES[buffer.dtype]}", (value,), buffer.dtype)
+        return Assign(self.var(buffer), value)
 
 
 def convert(value: Expr, dtype: DType) -> Expr:
-    if dtype is float16:
-        return Apply("round_to_half", (value if value.dtype is float64 else convert(value, float32),), float32)
+    if dtype in HALVES:
+        # An integer that float32 would round is beyond the range of float16, but not of bfloat16.
+        is_wide = value.dtype is float64 or (dtype is not float16 and value.dtype.is_integer)
+        return Apply(f"round_to_{HALF_NAMES[dtype]}", (convert(value, float64 if is_wide else float32),), float32)
     if value.dtype is dtype:
         return value
     if dtype is bool_:
@@ -65,4 +69,4 @@ def elementwise(primitive: p.Primitive, arguments: list[Expr], dtype: DType) -> 
     if primitive is p.relu:
         return Apply("maximum", (arguments[0], Const(0, arguments[0].dtype)), arguments[0].dtype)
     value = Apply(primitive.name, tuple(arguments), in_register(dtype))
-    return convert(value, float16) if dtype is float16 else value
+    return convert(value, dtype) if dtype in HALVES else value

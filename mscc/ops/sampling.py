@@ -18,7 +18,7 @@ from mscc.frontend.parameter import Parameter
 from mscc.frontend.shapes import as_shape, as_size, broadcast_shapes
 from mscc.frontend.tensor import Tensor, as_tensor, wrap
 from mscc.ir import DType, Shape, product
-from mscc.ir.dtypes import float32, float64, int64, uint32, uint64
+from mscc.ir.dtypes import bfloat16, float32, float64, int64, uint32, uint64
 from mscc.ops.creation import dtype_or
 from mscc.ops.elementwise import cast, cos, log, sqrt, where
 from mscc.ops.layout import dims_of, one_sequence, reshaped
@@ -83,7 +83,7 @@ def _uniform(shape: Shape, dtype: DType, seed: int | None, stream: int = 0) -> T
     if not dtype.is_float:
         raise ValueError(f"these random numbers are floats, not {dtype.name}")
     # No more bits than the dtype holds exactly, so that nothing rounds up to 1.
-    precision = np.finfo(dtype.numpy).nmant + 1
+    precision = 8 if dtype is bfloat16 else np.finfo(dtype.numpy).nmant + 1
     top = arithmetic.shift_right(_bits(shape, seed, stream), 64 - precision)
     return cast(top if dtype is float64 else cast(top, uint32), dtype) * 2.0**-precision
 

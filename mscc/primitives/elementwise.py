@@ -11,7 +11,7 @@ import numpy as np
 
 from mscc import primitives as p
 from mscc.ir import DType, Op, TensorType, Value
-from mscc.ir.dtypes import ALL, BOOLS, FLOATS, INTEGERS, NUMBERS, Array, bool_
+from mscc.ir.dtypes import ALL, BOOLS, FLOATS, INTEGERS, NUMBERS, Array, bool_, is_bfloat16
 from mscc.primitives import numerics
 from mscc.primitives.base import Derivatives, Primitive
 from mscc.primitives.term import Term
@@ -53,7 +53,10 @@ class Elementwise(Primitive):
         return first.with_dtype(self.result) if self.result else first
 
     def evaluate(self, *arrays: Array, **attrs: Any) -> Any:
-        return self.numpy(*arrays)
+        if not is_bfloat16(arrays[-1].dtype):
+            return self.numpy(*arrays)
+        result = self.numpy(*map(numerics.computable, arrays))
+        return result if self.result else result.astype(arrays[-1].dtype)
 
     def simplify(self, *operands: Value, **attrs: Any) -> Value | None:
         if self.neutral is not None and _is_exactly(operands[1], self.neutral):

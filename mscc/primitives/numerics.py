@@ -7,7 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from mscc.ir.dtypes import Array
+from mscc.ir.dtypes import Array, is_bfloat16
+
+
+def computable(x: Array) -> Array:
+    """`x` in a dtype that all of NumPy knows."""
+    return x.astype(np.float32) if is_bfloat16(x.dtype) else x
 
 
 def by_element(function: Callable[[float], float]) -> Callable[[Array], Array]:
@@ -35,6 +40,11 @@ def power(base: Array, exponent: Array) -> Any:
 
 def convert(x: Array, dtype: np.dtype[Any]) -> Array:
     """A cast. From float to integer it cuts toward zero and saturates, and NaN gives 0."""
+    x = computable(x)
+    if is_bfloat16(dtype) and x.dtype != np.float32:
+        # Some releases of ml_dtypes would round twice, by way of float32.
+        step = np.ldexp(1.0, np.maximum(np.frexp(x.astype(np.float64))[1] - 8, -133))
+        x = np.asarray(np.rint(x / step) * step)
     if x.dtype.kind != "f" or dtype.kind not in "iu":
         return x.astype(dtype)
     limits, wide = np.iinfo(dtype), np.trunc(x.astype(np.float64))

@@ -9,10 +9,11 @@ import numpy as np
 
 from mscc import primitives as p
 from mscc.ir import DType, Op, TensorType, Value, format_shape, product
-from mscc.ir.dtypes import BOOLS, NUMBERS, Array, float16, float32, float64, int32, int64
+from mscc.ir.dtypes import BOOLS, HALVES, NUMBERS, Array, float32, float64, int32, int64
 from mscc.primitives import elementwise
 from mscc.primitives.base import Axes, Derivatives, Primitive
 from mscc.primitives.elementwise import Elementwise
+from mscc.primitives.numerics import computable
 from mscc.primitives.term import Term
 
 
@@ -44,8 +45,9 @@ class Reduction(Primitive):
     def evaluate(self, x: Array, *, axes: Axes) -> Any:
         ufunc: Any = self.combine.numpy
         # NumPy sums pairwise only along the last axis, so the others need the wider accumulator.
-        wide = np.float64 if x.dtype.kind == "f" and self.combine is elementwise.add else x.dtype
-        return ufunc.reduce(x, axes, wide, initial=self.start(TensorType.of(x).dtype)).astype(x.dtype)
+        dtype, items = TensorType.of(x).dtype, computable(x)
+        wide = np.float64 if dtype.is_float and self.combine is elementwise.add else items.dtype
+        return ufunc.reduce(items, axes, wide, initial=self.start(dtype)).astype(x.dtype)
 
     def simplify(self, x: Value, *, axes: Axes) -> Value | None:
         result = self.infer(x.type, axes=axes)
@@ -53,8 +55,8 @@ class Reduction(Primitive):
             return p.reshape(x, shape=result.shape)
         if x.type.size == 0:
             return p.full(result, self.start(x.dtype))
-        if x.dtype is float16:
-            return p.cast(self(p.cast(x, dtype=float32), axes=axes), dtype=float16)
+        if x.dtype in HALVES:
+            return p.cast(self(p.cast(x, dtype=float32), axes=axes), dtype=x.dtype)
         return None
 
     def _weigh(self, op: Op, derivative: Value) -> Value:
@@ -121,7 +123,7 @@ class Matmul(Primitive):
         return a.with_shape((*a.shape[:-1], b.shape[-1]))
 
     def evaluate(self, a: Array, b: Array) -> Any:
-        return np.matmul(a, b)
+        return np.matmul(computable(a), computable(b)).astype(a.dtype, copy=False)
 
     def simplify(self, a: Value, b: Value) -> Value | None:
         batch, (m, k), n = a.shape[:-2], a.shape[-2:], b.shape[-1]

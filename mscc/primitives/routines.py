@@ -12,8 +12,9 @@ import numpy as np
 
 from mscc import primitives as p
 from mscc.ir import Dim, Op, Shape, TensorType, Value, product
-from mscc.ir.dtypes import NUMBERS, Array, bool_, float16, float32, int64
+from mscc.ir.dtypes import HALVES, NUMBERS, Array, bool_, float32, int64
 from mscc.primitives.base import LinearPrimitive, Primitive
+from mscc.primitives.numerics import computable
 
 
 class Routine(Primitive):
@@ -59,10 +60,10 @@ class RunningSum(Routine, LinearPrimitive):
         return x
 
     def evaluate(self, x: Array) -> Array:
-        return np.cumsum(x, -1, np.float64 if x.dtype.kind == "f" else x.dtype).astype(x.dtype)
+        return np.cumsum(x, -1, np.float64 if TensorType.of(x).dtype.is_float else x.dtype).astype(x.dtype)
 
     def simplify(self, x: Value) -> Value | None:
-        return p.cast(self(p.cast(x, dtype=float32)), dtype=float16) if x.dtype is float16 else None
+        return p.cast(self(p.cast(x, dtype=float32)), dtype=x.dtype) if x.dtype in HALVES else None
 
     def transpose(self, cotangent: Value, x: TensorType) -> Value:
         return p.flip(self(p.flip(cotangent, x.rank - 1)), x.rank - 1)
@@ -80,10 +81,10 @@ class SortOrder(Routine):
         return x.with_dtype(int64)
 
     def evaluate(self, x: Array) -> Array:
-        return np.argsort(x, -1, kind="stable").astype(np.int64)
+        return np.argsort(computable(x), -1, kind="stable").astype(np.int64)
 
     def simplify(self, x: Value) -> Value | None:
-        return self(p.cast(x, dtype=float32)) if x.dtype is float16 else None
+        return self(p.cast(x, dtype=float32)) if x.dtype in HALVES else None
 
     def batch(self, x: Value) -> Value:
         return self(x)

@@ -11,6 +11,7 @@ from mscc import primitives as p
 from mscc.ir import Dim, DType, Op, Shape, TensorType, Value, dtypes
 from mscc.ir.dtypes import Array
 from mscc.primitives.base import LinearPrimitive, Primitive
+from mscc.primitives.numerics import convert
 
 
 class Literal:
@@ -99,7 +100,9 @@ def scalar(number: Any, dtype: DType) -> Value:
     if dtype.is_integer and isinstance(number, int):
         return literal(np.array(number % 2**64, np.uint64).astype(dtype.numpy))
     with np.errstate(all="ignore"):
-        return literal(np.array(float(number) if dtype.is_float else number).astype(dtype.numpy))
+        if dtype.is_float:
+            return literal(convert(np.array(float(number)), dtype.numpy))
+        return literal(np.array(number).astype(dtype.numpy))
 
 
 def full(type: TensorType, number: Any) -> Value:

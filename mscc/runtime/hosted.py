@@ -14,7 +14,7 @@ import numpy as np
 
 from mscc.codegen import data_directory, hosted_source
 from mscc.ir import Entry, Weight
-from mscc.ir.dtypes import Array
+from mscc.ir.dtypes import Array, bfloat16, is_bfloat16
 from mscc.loops.module import Site
 from mscc.runtime.native import Bridge, Builtin, Handle, array_at, connect, function_of
 from mscc.toolchain import CpuLevel, lower_entries, resolve_cpu
@@ -28,7 +28,8 @@ class _View(ctypes.Structure):
     _fields_ = (("data", c_void_p), ("kind", c_char), ("bytes", c_int8), ("rank", c_int), ("shape", POINTER(c_int64)))
 
     def array(self) -> Array:
-        return array_at(self.data, f"{self.kind.decode()}{self.bytes}", self.shape[: self.rank])
+        dtype = bfloat16.numpy if self.kind == b"V" else f"{self.kind.decode()}{self.bytes}"
+        return array_at(self.data, dtype, self.shape[: self.rank])
 
 
 _Host = ctypes.CFUNCTYPE(c_int, c_int, POINTER(_View), c_int)
@@ -105,9 +106,11 @@ class Executable:
         self.packed_weights = set(module.packs)
 
         outputs = module.drivers[0].outputs
-        self.call: Builtin = self._handle.builtin(0, [(output.var.dtype.name, output.shape) for output in outputs])
+        self.call: Builtin = self._handle.builtin(0, [(output.var.dtype.numpy, output.shape) for output in outputs])
         if any(output.shape is None for output in outputs):
             self.call = _with_published(self.call, self._handle.effects)
+        if as_bits := [position for position, value in enumerate(entry.inputs) if value.dtype is bfloat16]:
+            self.call = _passing_bits(self.call, as_bits)
 
     def bind(self, weight: Weight, array: Array) -> None:
         """Says where a weight is, or that its contents have changed."""
@@ -115,6 +118,20 @@ class Executable:
         with self._handle.locked():
             self._bound[weight] = array
             self._handle.bridge.set_weight(self._handle.address, self._numbers[weight], array.ctypes.data)
+
+
+def _passing_bits(call: Builtin, positions: Sequence[int]) -> Builtin:
+    """The buffer protocol has no code for bfloat16, so such an input is checked here and passed as uint16."""
+
+    def checked_call(*arrays: Any) -> tuple[Array, ...] | None:
+        passed = list(arrays)
+        for position in positions:
+            if not (isinstance(passed[position], np.ndarray) and is_bfloat16(passed[position].dtype)):
+                return None
+            passed[position] = passed[position].view(np.uint16)
+        return call(*passed)
+
+    return checked_call
 
 
 def _with_published(call: Builtin, effects: _Effects) -> Callable[..., tuple[Array, ...] | None]:

@@ -123,7 +123,7 @@ class Handle:
         error = _ERRORS.get(status) or getattr(builtins, self.bridge.error_type(self.address).decode())
         raise error(self.bridge.error(self.address).decode(errors="replace"))
 
-    def builtin(self, entry: int, outputs: Sequence[tuple[str, Sequence[Any] | None]]) -> Builtin:
+    def builtin(self, entry: int, outputs: Sequence[tuple[Any, Sequence[Any] | None]]) -> Builtin:
         """`outputs` gives each one's dtype and shape."""
         objects: Any = py_object * len(outputs)
         dtypes, shapes = objects(), objects()
@@ -195,9 +195,15 @@ class PackagedModel:
         address = c_void_p()
         package.check(package.create(os.fsencode(_FOLDER / "weights.safetensors" if path is None else path), address))
         self._handle = Handle(package.bridge, address.value or 0, package.destroy)
-        self._calls = [
-            self._handle.builtin(number, [(output["dtype"], output["shape"]) for output in entry["outputs"]])
-            for number, entry in enumerate(package.manifest["entries"])
+        entries = package.manifest["entries"]
+        self._builtins = [
+            self._handle.builtin(number, [(_stored_as(output), output["shape"]) for output in entry["outputs"]])
+            for number, entry in enumerate(entries)
+        ]
+        # Where bfloat16 goes in or out, the arguments never fit as they are.
+        self._calls: list[Builtin] = [
+            (lambda *arguments: None) if any(map(_is_bfloat16, entry["inputs"] + entry["outputs"])) else builtin
+            for entry, builtin in zip(entries, self._builtins, strict=True)
         ]
 
     def __reduce__(self) -> Any:
@@ -208,9 +214,9 @@ class PackagedModel:
         handle = self._handle
         with handle.locked():
             return {
-                spec["name"]: array_at(
-                    handle.bridge.weight(handle.address, number), spec["dtype"], spec["shape"]
-                ).copy()
+                spec["name"]: _for_python(
+                    spec, array_at(handle.bridge.weight(handle.address, number), _stored_as(spec), spec["shape"]).copy()
+                )
                 for number, spec in enumerate(self._package.manifest["weights"])
             }
 
@@ -224,9 +230,9 @@ class PackagedModel:
         arrays = [
             _conform(entry["name"], spec, value, dims) for spec, value in zip(entry["inputs"], arguments, strict=True)
         ]
-        outputs = self._calls[number](*arrays)
+        outputs = self._builtins[number](*arrays)
         assert outputs is not None
-        return outputs
+        return tuple(map(_for_python, entry["outputs"], outputs))
 
 
 def made_once(make: Callable[[], PackagedModel]) -> Callable[[], PackagedModel]:
@@ -241,12 +247,36 @@ def made_once(make: Callable[[], PackagedModel]) -> Callable[[], PackagedModel]:
     return get
 
 
+def _is_bfloat16(spec: dict[str, Any]) -> bool:
+    """NumPy has no such dtype. The library takes and gives its bits, and the package's user sees float32."""
+    return bool(spec["dtype"] == "bfloat16")
+
+
+def _stored_as(spec: dict[str, Any]) -> Any:
+    return np.uint16 if _is_bfloat16(spec) else spec["dtype"]
+
+
+def _for_python(spec: dict[str, Any], stored: Array) -> Array:
+    return np.asarray(stored.astype(np.uint32) << np.uint32(16)).view(np.float32) if _is_bfloat16(spec) else stored
+
+
+def _bfloat16_bits(wide: Array) -> Array:
+    """Rounds float64 once, to nearest even."""
+    with np.errstate(all="ignore"):
+        spacing = np.ldexp(1.0, np.maximum(np.frexp(wide)[1], -125) - 8)
+        rounded = np.array(np.rint(wide / spacing) * spacing, np.float32)
+    return np.array(rounded.view(np.uint32) >> np.uint32(16), np.uint16)
+
+
 def _conform(entry: str, spec: dict[str, Any], value: Any, dims: dict[str, int]) -> Array:
     """`value` as the array that `spec` describes. Floats may be rounded, but no integer changes."""
-    what, dtype, array = f"{entry}(): `{spec['name']}`", np.dtype(spec["dtype"]), np.asarray(value)
+    what, array = f"{entry}(): `{spec['name']}`", np.asarray(value)
+    dtype: np.dtype[Any] = np.dtype(np.float64 if _is_bfloat16(spec) else spec["dtype"])
+    if array.dtype.name == "bfloat16":
+        array = array.astype(np.float32)
     allowed = {"b": "b", "i": "biu", "u": "biu", "f": "biuf"}[dtype.kind]
     if array.dtype.kind not in allowed and array.size:
-        raise TypeError(f"{what} must hold {dtype}, not {array.dtype}")
+        raise TypeError(f"{what} must hold {spec['dtype']}, not {array.dtype}")
     converted = np.require(array, dtype, ("C", "A"))
     if (
         dtype.kind in "iu"
@@ -261,4 +291,4 @@ def _conform(entry: str, spec: dict[str, Any], value: Any, dims: dict[str, int])
     ]
     if array.ndim != len(spec["shape"]) or expected != list(array.shape):
         raise ValueError(f"{what} must have shape [{', '.join(known)}], not {list(array.shape)}")
-    return converted
+    return _bfloat16_bits(converted) if _is_bfloat16(spec) else converted

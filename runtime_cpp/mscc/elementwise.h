@@ -2,6 +2,7 @@
 #pragma once
 
 #include "arithmetic.h"
+#include "bfloat.h"
 #include "erf.h"
 #include "exp_log.h"
 #include "half.h"

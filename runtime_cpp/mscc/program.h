@@ -17,7 +17,7 @@ enum Status : int {
   kTooDeep = 6,
 };
 
-// An element type. The kind is NumPy's: 'b', 'i', 'u' or 'f'.
+// An element type. The kind is NumPy's: 'b', 'i', 'u' or 'f', and 'V' for bfloat16.
 struct Format {
   char kind;
   int8_t bytes;

@@ -1,7 +1,7 @@
 // Printing and raising from generated code. Under `@jit` Python does both; this serves a program without it.
 #pragma once
 
-#include "half.h"
+#include "elementwise.h"
 #include "model.h"
 
 namespace mscc {
@@ -65,8 +65,9 @@ class Text {
   void add_number(Format format, const char* at) {
     const int bytes = format.bytes;
     if (format.kind == 'b') return add("%s", *at ? "True" : "False");
+    if (format.kind == 'V') return add_float(to_float(read<bfloat>(at)), format);
     if (format.kind == 'f') {
-      return add_float(bytes == 8 ? read<double>(at) : bytes == 4 ? read<float>(at) : to_float(read<half>(at)), bytes);
+      return add_float(bytes == 8 ? read<double>(at) : bytes == 4 ? read<float>(at) : to_float(read<half>(at)), format);
     }
     unsigned long long bits = 0;
     memcpy(&bits, at, bytes);
@@ -74,18 +75,19 @@ class Text {
     format.kind == 'u' ? add("%llu", bits) : add("%lld", static_cast<long long>(bits << unused) >> unused);
   }
 
-  static double read_back(const char* digits, int bytes) {
+  static double read_back(const char* digits, Format format) {
     const double value = strtod(digits, nullptr);
-    return bytes == 8 ? value : bytes == 4 ? strtof(digits, nullptr) : to_float(to_half(value));
+    if (format.kind == 'V') return to_float(to_bfloat(value));
+    return format.bytes == 8 ? value : format.bytes == 4 ? strtof(digits, nullptr) : to_float(to_half(value));
   }
 
   // The fewest digits that read back as the same number, laid out as Python's `repr` would.
-  void add_float(double value, int bytes) {
+  void add_float(double value, Format format) {
     if (value != value) return add("nan");
     char digits[32];
     int decimals = -1;
     do snprintf(digits, sizeof digits, "%.*e", ++decimals, value);
-    while (decimals < 16 && read_back(digits, bytes) != value);
+    while (decimals < 16 && read_back(digits, format) != value);
     const char* mark = strchr(digits, 'e');
     const int exponent = mark ? atoi(mark + 1) : 0;
     if (!mark || exponent < -4 || exponent >= 16) return add("%s", digits);

@@ -161,7 +161,8 @@ struct Record {
 
 inline Record read_record(Json& json, const TensorSpec& spec) {
   char dtype[8] = "BOOL";
-  if (spec.format.kind != 'b') snprintf(dtype, sizeof dtype, "%c%d", spec.format.kind - 'a' + 'A', spec.format.bytes * 8);
+  if (spec.format.kind == 'V') strcpy(dtype, "BF16");
+  else if (spec.format.kind != 'b') snprintf(dtype, sizeof dtype, "%c%d", spec.format.kind - 'a' + 'A', spec.format.bytes * 8);
   Record record;
   bool has_dtype = false, has_shape = false;
   json.object([&](const char* key) {
