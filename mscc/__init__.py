@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from mscc.names import explain_missing_submodules, missing_name
 from mscc.version import __version__ as __version__
 
-_PUBLIC_SUBMODULES = ("amp", "common", "compat", "context", "dtype", "mint", "nn", "numpy", "ops")
+_PUBLIC_SUBMODULES = ("amp", "common", "compat", "context", "dtype", "mint", "nn", "numpy", "ops", "scipy")
 
 
 def _load(name: str) -> ModuleType:
@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from mscc import nn as nn
     from mscc import numpy as numpy
     from mscc import ops as ops
+    from mscc import scipy as scipy
     from mscc.top_level import *  # noqa: F403
 else:
 

@@ -4,9 +4,16 @@ import itertools
 import math
 
 import numpy as np
-from test_ops_cases import Case, normal
+from test_ops_cases import Case
 
 import mscc as ms
+
+rng = np.random.default_rng(2)
+
+
+def normal(*shape):
+    return rng.standard_normal(shape).astype(np.float32)
+
 
 LINE, IMAGE, VOLUME = normal(2, 2, 7), normal(2, 4, 6, 5), normal(2, 2, 3, 4, 3)
 INPUTS = {1: LINE, 2: IMAGE, 3: VOLUME}
@@ -243,6 +250,8 @@ def resizing_cases():
 
 
 convolution_cases()
+# The size of a filter must be known when compiling.
+WITH_FILTERS = {each.name for each in CASES}
 pooling_cases()
 rearranging_cases()
 resizing_cases()

@@ -469,8 +469,9 @@ def assert_matches(actual, expected, label, tolerance=2e-5):
 def test_every_operator_has_a_case():
     # They build on this module.
     import indexing_cases
+    import linalg_cases
     import math_cases
     import spatial_cases
 
-    tables = (CASES, indexing_cases.CASES, math_cases.CASES, spatial_cases.CASES)
-    assert set(SPELLINGS) == {each.name for table in tables for each in table} | set(DRAWS)
+    tables = (CASES, indexing_cases.CASES, math_cases.CASES, spatial_cases.CASES, linalg_cases.CASES)
+    assert set(SPELLINGS) == {each.name for table in tables for each in table} | set(DRAWS) | linalg_cases.BY_PROPERTY

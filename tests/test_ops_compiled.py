@@ -4,6 +4,7 @@ import os
 
 import numpy as np
 import pytest
+import spatial_cases
 import test_ops_cases
 import test_ops_staged
 from test_ops_cases import DRAWS, Case, assert_matches
@@ -15,8 +16,8 @@ from mscc.ir.tree import leaves, map_tree
 CASES = test_ops_cases.CASES + (test_ops_staged.CASES if os.environ.get("MSCC_TEST_ALL_CASES") else [])
 PER_FUNCTION = 40
 # Some size of theirs decides the number of results, or how far they unroll.
-NEED_A_FIXED_SIZE = {"split", "chunk", "unstack", "gather_nd", "matrix_solve", "combinations"}
-NEED_A_FIXED_SIZE |= {"conv1d", "conv2d", "conv3d", "Conv2D", "Conv3DTranspose"}
+NEED_A_FIXED_SIZE = {"split", "chunk", "unstack", "gather_nd", "combinations"}
+NEED_A_FIXED_SIZE |= {"conv1d", "conv2d", "conv3d", "Conv2D", "Conv3DTranspose", *spatial_cases.WITH_FILTERS}
 
 
 def in_groups(cases):

@@ -1,34 +1,17 @@
-"""Convolution, pooling, padding and resizing: their table eagerly, under vmap and compiled, and their layers."""
+"""Convolution, pooling, padding and resizing: compiled, at their edges, and as layers."""
 
 import numpy as np
 import pytest
-import test_ops_eager as eager
 from spatial_cases import CASES, IMAGE, INPUTS, LINE, convolved, slid, transposed
-from test_ops_cases import assert_matches, normal
+from test_ops_cases import assert_matches
 
 import mscc as ms
 from mscc import Tensor, nn, ops
 from mscc.ir.tree import leaves, map_tree
 
-every_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 
-
-@every_case
-def test_results_and_gradients(case):
-    eager.test_every_spelling_gives_the_expected_result(case)
-    eager.test_gradient_matches_finite_differences(case)
-
-
-@every_case
-def test_vmap_gives_each_example_its_own_result(case):
-    first, *others = case.tensors()
-
-    def run(x):
-        return list(leaves(case.run([x, *others])))
-
-    examples = [first, first * 0.5 + 1]
-    expected = [ops.stack(each) for each in zip(*map(run, examples), strict=True)]
-    assert_matches(ms.vmap(run)(ops.stack(examples)), expected, case.name)
+def ones(*shape):
+    return np.ones(shape, np.float32)
 
 
 def test_compiled_results_and_gradients_at_run_time_sizes():
@@ -112,12 +95,12 @@ def test_layers_that_undo_each_other():
 @pytest.mark.parametrize(
     ("name", "args", "message"),
     [
-        ("conv2d", (IMAGE, normal(2, 3, 1, 1)), "do not fit an input"),
-        ("conv2d", (IMAGE, normal(2, 4, 7, 1)), "a window of 7 does not fit"),
-        ("conv2d", (IMAGE, normal(2, 4, 1, 1), None, 1, "same", 1), "padding must be 0"),
-        ("conv_transpose2d", (IMAGE, normal(4, 1, 2, 2), None, 2, 0, 2), "output_padding must be less"),
+        ("conv2d", (IMAGE, ones(2, 3, 1, 1)), "do not fit an input"),
+        ("conv2d", (IMAGE, ones(2, 4, 7, 1)), "a window of 7 does not fit"),
+        ("conv2d", (IMAGE, ones(2, 4, 1, 1), None, 1, "same", 1), "padding must be 0"),
+        ("conv_transpose2d", (IMAGE, ones(4, 1, 2, 2), None, 2, 0, 2), "output_padding must be less"),
         ("pad", (LINE, (7, 0), "reflect"), "too wide"),
-        ("fold", (normal(1, 4, 5), (3, 3), 2), "does not hold"),
+        ("fold", (ones(1, 4, 5), (3, 3), 2), "does not hold"),
         ("pixel_shuffle", (IMAGE, 3), "not divisible"),
         ("interpolate", (IMAGE, 2, None, "nearest", True), "align_corners has no meaning"),
         ("adaptive_avg_pool2d", (IMAGE, 0), "positive"),

@@ -4,9 +4,11 @@
 """
 
 import indexing_cases
+import linalg_cases
 import math_cases
 import numpy as np
 import pytest
+import spatial_cases
 from test_ops_cases import assert_matches
 
 import mscc as ms
@@ -14,7 +16,7 @@ from mscc import Tensor, ops
 from mscc.frontend.functional.subprograms import Interpreted
 from mscc.ir.tree import leaves, map_tree
 
-CASES = math_cases.CASES + indexing_cases.CASES
+CASES = math_cases.CASES + indexing_cases.CASES + spatial_cases.CASES + linalg_cases.CASES
 WITH_LOOPS = {"cumprod", "logcumsumexp", "cummin", "gcd", "tensor_scatter_mul", "searchsorted", "Tensor.unique"}
 # Some size of their result depends on the contents of an argument.
 VARY_IN_SIZE = {"argwhere", "masked_scatter", "sequence_mask", "bincount", "ListDiff", "unique_consecutive"}
@@ -47,7 +49,7 @@ def each_of(cases):
     return pytest.mark.parametrize("case", list(with_tensors), ids=lambda case: case.name)
 
 
-@each_of(case for case in CASES if case.name != "combinations")
+@each_of(case for case in CASES if case.name not in {"combinations", *spatial_cases.WITH_FILTERS})
 def test_sizes_may_be_known_only_at_run_time(case):
     run, tensors = on_tensors(case)
     open_sizes = [Tensor(shape=[size if size == 1 else None for size in x.shape], dtype=x.dtype) for x in tensors]

@@ -18,6 +18,7 @@ _SOURCES = {
     r"": ("mscc.compat.strict", "mscc"),
     r"\.(context|dtype|numpy|amp)": (r"mscc.\1",),
     r"\.train(\.serialization)?": ("mscc.checkpoints",),
+    r"\.(scipy(\.linalg)?)": (r"mscc.\1",),
     r"\.common\.dtype": ("mscc.dtype",),
     r"\.common\.initializer": ("mscc.common.initializer",),
     r"\.common\.api": ("mscc", "mscc.compat.internals"),

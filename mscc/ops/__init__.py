@@ -5,6 +5,7 @@ from typing import Any
 from mscc.ops import activations as activations
 from mscc.ops import borders as borders
 from mscc.ops import composite as composite
+from mscc.ops import contraction as contraction
 from mscc.ops import control as control
 from mscc.ops import convolution as convolution
 from mscc.ops import creation as creation
@@ -15,9 +16,11 @@ from mscc.ops import gathering as gathering
 from mscc.ops import inspection as inspection
 from mscc.ops import joining as joining
 from mscc.ops import layout as layout
+from mscc.ops import linalg as linalg
 from mscc.ops import losses as losses
 from mscc.ops import matrices as matrices
 from mscc.ops import normalization as normalization
+from mscc.ops import norms as norms
 from mscc.ops import ordering as ordering
 from mscc.ops import patches as patches
 from mscc.ops import pooling as pooling

@@ -1,22 +1,19 @@
-"""Products of matrices, norms, and the parts of a matrix."""
+"""Products of matrices, and their triangles."""
 
 from __future__ import annotations
 
-import math
-from operator import index
 from typing import Any
 
 from mscc import primitives as p
 from mscc.frontend import arithmetic
+from mscc.frontend.promotion import align
 from mscc.frontend.shapes import as_axis, as_sizes, require_equal
 from mscc.frontend.tensor import Tensor, as_tensor, wrap
-from mscc.ir import product
-from mscc.ir.dtypes import int64
-from mscc.ops.elementwise import cast, equal, maximum, not_equal, sqrt, square, where
-from mscc.ops.joining import cat
+from mscc.ir import Value, product
+from mscc.ops.elementwise import cast, where
 from mscc.ops.layout import dims_of, permuted, rank, ravel, reshaped, swapaxes
-from mscc.ops.operands import check_choice, floats
-from mscc.ops.reductions import amax, amin, argmax, sum_
+from mscc.ops.operands import read
+from mscc.ops.reductions import sum_
 from mscc.ops.registry import operator, operator_class
 
 
@@ -78,75 +75,111 @@ def tensor_dot(x1: Any, x2: Any, axes: Any = 2) -> Tensor:
 @operator(method=True)
 def dot(input: Any, other: Any) -> Tensor:
     """NumPy's `dot`: sums over the last axis of `input` and the last but one of `other`."""
-    return tensor_dot(input, other, (-1, max(rank(other) - 2, 0)))
+    return tensor_dot(input, other, (-1, max(rank(other) - 2, 0)) if min(rank(input), rank(other)) else 0)
 
 
-@operator(method=True)
+@operator("Ger", aliases=["ger"], method=True)
 def outer(input: Any, vec2: Any) -> Tensor:
     """The product of every element of one vector with every element of another."""
     return tensor_dot(ravel(input), ravel(vec2), 0)
 
 
-@operator("MatrixSolve", init=["adjoint"])
-def matrix_solve(matrix: Any, rhs: Any, adjoint: bool = False) -> Tensor:
-    """Solves `matrix @ x == rhs` by elimination with partial pivoting, unrolled over the matrix's fixed size."""
-    a, shape = floats(swapaxes(matrix, -1, -2) if adjoint else matrix), dims_of(matrix)
-    require_equal(shape[-2] if len(shape) > 1 else -1, shape[-1], "expected square matrices, not shape ", shape)
-    size = index(a.shape[-1])
-    system, rows = cat([a, rhs], -1), wrap(p.iota(size=size, dtype=int64))[:, None]
-    for step in range(size):
-        best = argmax(where(rows >= step, abs(system[..., step : step + 1]), -1), -2, True)
-        pivot_row = sum_(where(equal(rows, best), system, 0), -2, True)
-        pivot_row = pivot_row / pivot_row[..., step : step + 1]
-        system = where(equal(rows, best), system[..., step : step + 1, :], system)
-        system = where(equal(rows, step), pivot_row, system - system[..., step : step + 1] * pivot_row)
-    return system[..., size:]
-
-
-def vector_norm(input: Any, order: float, axis: Any, keepdims: bool = False) -> Tensor:
-    """The `order`-norm over the axes. At a vector of zeros, its gradient is zero."""
-    x = floats(input)
-    if math.isinf(order):
-        return (amax if order > 0 else amin)(abs(x), axis, keepdims)
-    if order in (0, 1):
-        return sum_(abs(x) if order else cast(not_equal(x, 0), x.dtype), axis, keepdims)
-    total = sum_(square(x) if order == 2 else abs(x) ** order, axis, keepdims)
-    is_zero = equal(total, 0)
-    return where(is_zero, 0 if order > 0 else math.inf, where(is_zero, 1, total) ** (1 / order))
+@operator(method=True)
+def inner(input: Any, other: Any) -> Tensor:
+    """Sums products over the last axis of both. A tensor of rank 0 only scales the other."""
+    return tensor_dot(input, other, (-1, -1) if min(rank(input), rank(other)) else 0)
 
 
 @operator(method=True)
-def norm(input: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Tensor:
-    """A vector's norm along one axis, or a matrix's over two; by default the root of the sum of squares."""
-    axes = list(range(rank(input))) if axis is None else as_sizes(axis)
-    if ord is None or ord == "fro" or len(axes) == 1:
-        return vector_norm(input, 2 if ord is None or ord == "fro" else ord, axis, keepdims)
-    if len(axes) != 2:
-        raise ValueError(f"a norm of order {ord} is taken over one axis or two, not {len(axes)}")
-    check_choice("a matrix norm's order", ord, "fro", 1, -1, math.inf, -math.inf)
-    sums = sum_(abs(floats(input)), axes[math.isinf(ord)], True)
-    return (amax if ord > 0 else amin)(sums, axes, keepdims)
+def mv(mat: Any, vec: Any) -> Tensor:
+    """A matrix times a vector."""
+    if (rank(mat), rank(vec)) != (2, 1):
+        raise ValueError(f"expected a matrix and a vector, not tensors of ranks {rank(mat)} and {rank(vec)}")
+    return matmul(mat, vec)
 
 
-@operator_class("L2Normalize", init=["axis", "epsilon"])
-def _l2_normalize(input: Any, axis: Any = 0, epsilon: float = 1e-4) -> Tensor:
-    """`x / sqrt(max(sum(x * x), epsilon))` along an axis."""
-    return floats(input) * (1 / sqrt(maximum(sum_(square(input), axis, True), epsilon)))
+@operator()
+def vecdot(x: Any, y: Any, *, axis: int = -1) -> Tensor:
+    """The dot products of the vectors along an axis."""
+    products = as_tensor(x) * y
+    return cast(sum_(products, axis), products.dtype)
 
 
-@operator("Cdist", init=["p"])
-def cdist(x1: Any, x2: Any, p: float = 2.0) -> Tensor:
-    """The p-norm distance from each row of `x1` to each row of `x2`."""
-    return vector_norm(as_tensor(x1)[..., :, None, :] - as_tensor(x2)[..., None, :, :], p, -1)
+@operator()
+def batch_dot(x1: Any, x2: Any, axes: Any = None) -> Tensor:
+    """`tensor_dot` over one pair of axes, for each example along the first axis."""
+    a, b = read(x1), read(x2)
+    given = (a.rank - 1, max(b.rank - 2, 1)) if axes is None else (as_sizes(axes) * 2)[:2]
+    left, right = as_axis(given[0], a.rank), as_axis(given[1], b.rank)
+    if 0 in (left, right):
+        raise ValueError("the first axis is the batch, and cannot be summed over")
+    require_equal(a.shape[0], b.shape[0], "shapes ", a.shape, " and ", b.shape, " differ in their batch")
+    a, b = p.move_axis(a, left, a.rank - 1), p.move_axis(b, right, 1)
+    rows = reshaped(wrap(a), (a.shape[0], product(a.shape[1:-1]), a.shape[-1]))
+    result = matmul(rows, reshaped(wrap(b), (*b.shape[:2], product(b.shape[2:]))))
+    return reshaped(result, (a.shape[0], *((*a.shape[1:-1], *b.shape[2:]) or (1,))))
 
 
-@operator("Renorm", init=["p", "dim", "maxnorm"], method=True)
-def renorm(input: Any, p: float, dim: int, maxnorm: float) -> Tensor:
-    """Scales down each slice along `dim` whose p-norm is above `maxnorm`."""
-    x = floats(input)
-    others = [axis for axis in range(x.ndim) if axis != as_axis(dim, x.ndim)]
-    length = vector_norm(x, p, others, True) if others else abs(x)
-    return x * where(length > maxnorm, maxnorm / (length + 1e-7), 1)
+@operator()
+def kron(input: Any, other: Any) -> Tensor:
+    """The Kronecker product: a block of `other`, scaled, for each element of `input`."""
+    a, b = dims_of(input), dims_of(other)
+    pairs = list(zip((1,) * (len(b) - len(a)) + a, (1,) * (len(a) - len(b)) + b, strict=True))
+    outside = reshaped(input, tuple(dim for size, _ in pairs for dim in (size, 1)))
+    inside = reshaped(other, tuple(dim for _, size in pairs for dim in (1, size)))
+    return reshaped(outside * inside, tuple(product(pair) for pair in pairs))
+
+
+@operator("Cross", init=["dim"], method=True)
+def cross(input: Any, other: Any, dim: int | None = None) -> Tensor:
+    """The cross products of the vectors along `dim`: by default, the first axis of size 3."""
+    a, b = align(input, other)
+    axis = as_axis(dim, a.rank) if dim is not None else (*a.shape, 3).index(3) % max(a.rank, 1)
+    for size in a.shape[:axis] if dim is None else ():
+        is_other = p.not_equal(p.dim_value(size), p.dim_value(3))
+        p.require(is_other, ValueError, "a size that is known only at run time is 3 too; give the axis as `dim`")
+    require_equal(a.shape[axis] if a.rank else 1, 3, "a cross product needs an axis of size 3, not shape ", a.shape)
+
+    def turned(x: Value, by: int) -> Value:
+        return p.concat(p.slice_axis(x, axis, by, 3 - by), p.slice_axis(x, axis, 0, by), axis=axis)
+
+    return wrap(p.subtract(p.multiply(turned(a, 1), turned(b, 2)), p.multiply(turned(a, 2), turned(b, 1))))
+
+
+def _weighted_sum(input: Any, beta: Any, result: Tensor, alpha: Any) -> Tensor:
+    """With no weight, not even a NaN of the input counts."""
+    scaled: Tensor = result * alpha
+    return scaled if isinstance(beta, int | float) and beta == 0 else scaled + as_tensor(input) * beta
+
+
+@operator(method=True)
+def addmm(input: Any, mat1: Any, mat2: Any, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
+    """`beta * input + alpha * (mat1 @ mat2)`."""
+    return _weighted_sum(input, beta, matmul(mat1, mat2), alpha)
+
+
+@operator(method=True)
+def addmv(input: Any, mat: Any, vec: Any, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
+    """`beta * input + alpha * (mat @ vec)`."""
+    return _weighted_sum(input, beta, mv(mat, vec), alpha)
+
+
+@operator(method=True)
+def addr(input: Any, vec1: Any, vec2: Any, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
+    """`beta * input + alpha * outer(vec1, vec2)`."""
+    return _weighted_sum(input, beta, outer(vec1, vec2), alpha)
+
+
+@operator(method=True)
+def baddbmm(input: Any, batch1: Any, batch2: Any, beta: Any = 1, alpha: Any = 1) -> Tensor:
+    """`beta * input + alpha * (batch1 @ batch2)`, for batches of matrices."""
+    return _weighted_sum(input, beta, batch_matmul(batch1, batch2), alpha)
+
+
+@operator(method=True)
+def addbmm(input: Any, batch1: Any, batch2: Any, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
+    """`beta * input + alpha * (batch1 @ batch2).sum(0)`."""
+    return _weighted_sum(input, beta, tensor_dot(batch1, batch2, ((0, 2), (0, 1))), alpha)
 
 
 def _above_diagonal(input: Any) -> Tensor:

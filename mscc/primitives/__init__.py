@@ -80,6 +80,15 @@ from mscc.primitives.elementwise import (
     trunc,
     trunc_divide,
 )
+from mscc.primitives.factorizations import (
+    cholesky,
+    jacobi_rotations,
+    known_inverse,
+    lu_factors,
+    orthogonal_factor,
+    singular_vectors,
+    solve_lower,
+)
 from mscc.primitives.indexing import accumulate, concat, gather, scatter, write_slice
 from mscc.primitives.interpreter import run_function
 from mscc.primitives.reductions import (
@@ -162,6 +171,7 @@ __all__ = [
     "callback",
     "cast",
     "ceil",
+    "cholesky",
     "concat",
     "cond",
     "constant",
@@ -186,7 +196,9 @@ __all__ = [
     "identity",
     "inverse_permutation",
     "iota",
+    "jacobi_rotations",
     "known_data",
+    "known_inverse",
     "less",
     "less_equal",
     "literal",
@@ -197,6 +209,7 @@ __all__ = [
     "logical_or",
     "logical_xor",
     "loop",
+    "lu_factors",
     "map_examples",
     "matmul",
     "maximum",
@@ -206,6 +219,7 @@ __all__ = [
     "negative",
     "not_equal",
     "or_zeros",
+    "orthogonal_factor",
     "overlap_add",
     "permute",
     "positions",
@@ -237,9 +251,11 @@ __all__ = [
     "sigmoid",
     "sign",
     "sin",
+    "singular_vectors",
     "sinh",
     "slice_axis",
     "slide",
+    "solve_lower",
     "sort_order",
     "sqrt",
     "stop_gradient",

@@ -63,6 +63,9 @@ CASES = [
 ]
 # These have no operands, and so no rules.
 SOURCES = {"constant", "iota"}
+# Their rules hold only for the operands that `mscc.ops.linalg` gives them, and are tested through it.
+LINEAR_ALGEBRA = {"cholesky_factor", "lu_factors", "orthogonal_factor", "solve_lower"}
+LINEAR_ALGEBRA |= {"jacobi_rotations", "known_inverse", "singular_vectors"}
 every_case = pytest.mark.parametrize("case", CASES, ids=[f"{case[0]}-{number}" for number, case in enumerate(CASES)])
 
 
@@ -114,7 +117,7 @@ def batches(case):
 
 
 def test_every_primitive_has_a_case():
-    assert {case[0] for case in CASES} | SOURCES == set(p.REGISTRY)
+    assert {case[0] for case in CASES} | SOURCES | LINEAR_ALGEBRA == set(p.REGISTRY)
 
 
 @every_case
