@@ -93,6 +93,17 @@ def test_safetensors_agree_with_the_reference_library(tmp_path):
     np.testing.assert_equal(arrays(ms.load_checkpoint(theirs, format="safetensors")), values)
 
 
+def test_bfloat16_is_stored_as_its_bits_and_widens_on_loading(tmp_path):
+    net = nn.Dense(1, 1, has_bias=False)
+    ms.save_checkpoint({"weight": ms.Tensor([[1.5]], ms.bfloat16)}, tmp_path / "half.ckpt")
+    assert (tmp_path / "half.ckpt").read_bytes().endswith(b"BFloat16\x1a\x02\xc0\x3f")
+    ms.load_checkpoint(tmp_path / "half.ckpt", net)
+    assert (net.weight.dtype, net.weight.item()) == (ms.float32, 1.5)
+    narrow = nn.Dense(1, 1, has_bias=False, dtype=ms.bfloat16)
+    ms.load_param_into_net(narrow, net.parameters_dict())
+    assert (narrow.weight.dtype, narrow.weight.item()) == (ms.bfloat16, 1.5)
+
+
 def test_a_huge_or_negative_counter_can_have_a_checksum(tmp_path):
     ms.save_checkpoint({"up": 2**62, "down": -2}, tmp_path / "a.safetensors", crc_check=True)
     assert arrays(ms.load_checkpoint(tmp_path / "a.safetensors")) == {"up": 2**62, "down": -2}

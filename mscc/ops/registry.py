@@ -120,22 +120,24 @@ def _add_methods(name: str, function: Callable[..., Any], inplace: bool) -> list
     return [f"Tensor.{name}", f"Tensor.{name}_"]
 
 
-def _with_synonyms(function: Callable[..., Any]) -> Callable[..., Any]:
+@functools.cache
+def _renames(function: Callable[..., Any]) -> dict[str, str]:
+    """Worked out at the first call with a keyword, since reading a thousand signatures would slow the import."""
     own = inspect.signature(function).parameters
-    renames = {
-        other: name for group in _SYNONYMS for name in group if name in own for other in group if other not in own
-    }
+    return {other: name for group in _SYNONYMS for name in group if name in own for other in group if other not in own}
 
+
+def _with_synonyms(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def public(*args: Any, **kwargs: Any) -> Any:
-        return function(*args, **{renames.get(name, name): value for name, value in kwargs.items()})
+        return function(*args, **{_renames(function).get(name, name): value for name, value in kwargs.items()})
 
     public.__name__ = public.__qualname__ = function.__name__.rstrip("_")
     return public
 
 
 def _primitive_class(name: str, function: Callable[..., Any], init: Sequence[str]) -> type[Primitive]:
-    parameters = inspect.signature(function).parameters
+    parameters = dict(inspect.signature(function).parameters) if init else {}
     either_way = inspect.Parameter.POSITIONAL_OR_KEYWORD
     constructor = inspect.Signature([parameters[each].replace(kind=either_way) for each in init])
     operands = [each for each in parameters if each not in init]
