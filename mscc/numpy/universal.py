@@ -1,0 +1,139 @@
+"""NumPy's functions of each element. `dtype` converts the result."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from mscc import ops
+from mscc.frontend import promotion
+from mscc.frontend.promotion import is_number
+from mscc.frontend.tensor import Tensor, as_dtype
+from mscc.ir import DType
+from mscc.ir.dtypes import bool_, float64
+from mscc.numpy.arrays import asarray, in_dtype, offer, operands
+from mscc.ops.elementwise import cast, clamp, isclose, where
+from mscc.ops.operands import floats
+
+# NumPy's name, and after a colon the operator's, where that differs.
+_UNARY = """
+abs absolute fabs:abs arccos arccosh arcsin arcsinh arctan arctanh bitwise_not invert ceil cos cosh deg2rad
+radians:deg2rad rad2deg degrees:rad2deg exp exp2 expm1 fix floor isfinite isinf isnan isneginf isposinf log log10 log1p
+log2 logical_not negative positive reciprocal rint sign signbit sin sinc sinh sqrt square tan tanh trunc
+"""
+_BINARY = """
+add subtract multiply divide true_divide floor_divide remainder mod:remainder fmod power:pow float_power arctan2
+bitwise_and bitwise_or bitwise_xor copysign equal not_equal greater greater_equal less less_equal gcd lcm heaviside
+hypot logaddexp logaddexp2 logical_and logical_or logical_xor maximum minimum fmax fmin matmul
+"""
+
+
+def _unary(function: Callable[[Any], Tensor]) -> Callable[..., Tensor]:
+    def apply(x: Any, dtype: Any = None) -> Tensor:
+        return in_dtype(function(asarray(x)), dtype)
+
+    return apply
+
+
+def _binary(function: Callable[[Any, Any], Tensor]) -> Callable[..., Tensor]:
+    def apply(x1: Any, x2: Any, dtype: Any = None) -> Tensor:
+        return in_dtype(function(*operands(x1, x2)), dtype)
+
+    return apply
+
+
+for _names, _adapt in ((_UNARY, _unary), (_BINARY, _binary)):
+    for _entry in _names.split():
+        _operator = getattr(ops, _entry.split(":")[-1])
+        _function = _adapt(_operator)
+        _function.__name__, _function.__doc__ = _entry.split(":")[0], _operator.__doc__
+        offer(arrays=0)(_function)
+
+
+@offer()
+def cbrt(x: Any, dtype: Any = None) -> Tensor:
+    """The cube root."""
+    root = abs(cast(x, float64)) ** (1 / 3)
+    return cast(where(x < 0, -root, root), dtype or floats(x).dtype)
+
+
+@offer(arrays=0)
+def divmod_(x1: Any, x2: Any, dtype: Any = None) -> tuple[Tensor, Tensor]:
+    """`x1 // x2` and `x1 % x2`."""
+    a, b = operands(x1, x2)
+    return in_dtype(a // b, dtype), in_dtype(a % b, dtype)
+
+
+@offer()
+def clip(x: Any, xmin: Any, xmax: Any, dtype: Any = None) -> Tensor:
+    """Limits each element to [xmin, xmax]. Either may be None."""
+    return in_dtype(clamp(x, xmin, xmax), dtype)
+
+
+@offer()
+def where_(condition: Any, x: Any = None, y: Any = None) -> Any:
+    """`x` where the condition is nonzero, and `y` elsewhere; without them, the positions where it is."""
+    if x is None and y is None:
+        return condition.nonzero(as_tuple=True)
+    return where(cast(condition, bool_), *operands(x, y))
+
+
+@offer(arrays=0)
+def select(condlist: Any, choicelist: Any, default: Any = 0) -> Tensor:
+    """Each element from the first of `choicelist` whose condition holds there."""
+    result = default
+    for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
+        result = where_(condition, choice, result)
+    return asarray(result)
+
+
+@offer(arrays=2)
+def isclose_(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Tensor:
+    """Whether `|a - b| <= atol + rtol * |b|`."""
+    return isclose(a, b, rtol, atol, equal_nan)
+
+
+@offer(arrays=2)
+def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Any:
+    """Whether two tensors have one shape and equal elements."""
+    if a1.ndim != a2.ndim or not all(a == b for a, b in zip(a1.shape, a2.shape, strict=True)):
+        return Tensor(False)
+    return ((a1 == a2) | (a1.isnan() & a2.isnan() & equal_nan)).all()
+
+
+@offer(arrays=2)
+def array_equiv(a1: Any, a2: Any) -> Any:
+    """Whether two tensors broadcast together and are then equal."""
+    fit = all(a == b or a == 1 or b == 1 for a, b in zip(a1.shape[::-1], a2.shape[::-1], strict=False))
+    return (a1 == a2).all() if fit else Tensor(False)
+
+
+@offer()
+def unwrap(p: Any, discont: float = math.pi, axis: int = -1) -> Any:
+    """Adds multiples of 2 pi along `axis`, so that no step between angles is above `discont`."""
+    angles = floats(p).moveaxis(axis, -1)
+    steps = angles.diff(prepend=angles[..., :1])
+    wrapped = (steps + math.pi) % math.tau - math.pi
+    wrapped = where((wrapped == -math.pi) & (steps > 0), math.pi, wrapped)
+    return (angles + where(abs(steps) < discont, 0, wrapped - steps).cumsum(-1)).moveaxis(-1, axis)
+
+
+@offer(arrays=0)
+def isscalar(element: Any) -> bool:
+    """Whether it is a number or a string, and no tensor."""
+    return is_number(element) or isinstance(element, str)
+
+
+@offer(arrays=0)
+def promote_types(type1: Any, type2: Any) -> DType:
+    """The dtype of a sum of tensors of these two."""
+    return promotion.promote_types(as_dtype(type1), as_dtype(type2))
+
+
+@offer(arrays=0)
+def result_type(*arrays_and_dtypes: Any) -> DType:
+    """The dtype of a sum of such tensors and numbers."""
+    is_data = (is_number(each) or isinstance(each, Tensor | list | tuple) for each in arrays_and_dtypes)
+    items = [each if flag else Tensor(0, each) for each, flag in zip(arrays_and_dtypes, is_data, strict=True)]
+    return promotion.result_type(*operands(*items))
