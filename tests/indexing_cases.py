@@ -60,7 +60,6 @@ def gather_cases():
     case("Tensor.choose", np.choose(TIES, [X[:2], ROW], mode="clip"), TIES, [X[:2], ROW])
     case("Tensor.select", X[:, 2], X, 1, 2)
     case("Tensor.select", np.where(MASK, X, Y), X, MASK, Y)
-    case("EmbeddingLookup", np.stack([X[1], 0 * ROW, X[2]]), X, LABELS, 1)
     case("argwhere", np.argwhere(TIES), TIES)
 
 

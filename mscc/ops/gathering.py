@@ -16,7 +16,7 @@ from mscc.ops.elementwise import cast, clamp, where
 from mscc.ops.joining import stack
 from mscc.ops.layout import dims_of, moveaxis, ravel, reshaped
 from mscc.ops.operands import check_choice, count, read, read_mask
-from mscc.ops.registry import operator, operator_class, tensor_method
+from mscc.ops.registry import operator, tensor_method
 
 
 def _take(x: Value, index: Value, axis: int) -> Value:
@@ -101,14 +101,6 @@ def select_slice(input: Any, dim: int, index: Any) -> Tensor:
     """The slice at `index` along `dim`, without that axis."""
     x = as_tensor(input)
     return x[(slice(None),) * as_axis(dim, x.ndim) + (index,)]
-
-
-@operator_class("EmbeddingLookup")
-def _embedding_lookup(input_params: Any, input_indices: Any, offset: Any) -> Tensor:
-    """The rows at the indices less `offset`, and zeros where there is no such row."""
-    table, wanted = as_tensor(input_params), as_tensor(input_indices) - offset
-    is_inside = (wanted >= 0) & (wanted < table.shape[0])
-    return where(is_inside[(..., *[None] * (table.ndim - 1))], take(table, wanted, 0), False)
 
 
 def coordinates(x: Value, indices: Any) -> list[Value]:

@@ -231,12 +231,12 @@ def _extreme_spellings(name: str, values: Any, pairs: Any) -> None:
         where: Any = None,
         return_indices: bool = False,
         dim: Any = None,
-        keepdim: bool = False,
+        keepdim: bool | None = None,
     ) -> Any:
-        """The extreme over `axis`; with `return_indices`, or the keyword `dim`, also its positions."""
-        if return_indices or dim is not None:
-            return pairs(input, axis if dim is None else dim, keepdims or keepdim, initial=initial, where=where)
-        return values(input, axis, keepdims or keepdim, initial=initial, where=where)
+        """The extreme over `axis`; with `return_indices`, or the keyword `dim` or `keepdim`, also its positions."""
+        if return_indices or dim is not None or keepdim is not None:
+            return pairs(input, axis if dim is None else dim, keepdims or bool(keepdim), initial=initial, where=where)
+        return values(input, axis, keepdims, initial=initial, where=where)
 
     def with_value(input: Any, axis: Any = 0, keep_dims: bool = False) -> Any:
         """The extreme along `axis`, and its positions."""

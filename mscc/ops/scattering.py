@@ -90,6 +90,12 @@ def _at_tuples(how: str, input: Any, indices: Any, updates: Any) -> Tensor:
     return scattered(how, x, updates, coordinates(x, indices))
 
 
+def _written(target: Any, new: Tensor) -> Tensor:
+    """The result is a tensor of its own, which later writes to the target leave alone."""
+    assign(target, new)
+    return new
+
+
 def _scatter_family(how: str) -> None:
     def copying(input: Any, indices: Any, updates: Any) -> Tensor:
         """A copy with updates applied at the tuples that lie along the last axis of `indices`."""
@@ -97,7 +103,7 @@ def _scatter_family(how: str) -> None:
 
     def by_tuples(input: Any, indices: Any, updates: Any, use_locking: bool = False) -> Tensor:
         """Applies updates in place, at the tuples that lie along the last axis of `indices`."""
-        return assign(input, copying(input, indices, updates))
+        return _written(input, copying(input, indices, updates))
 
     def by_rows(input: Any, indices: Any, updates: Any, use_locking: bool = False) -> Tensor:
         """Applies updates in place, at indices into the first axis."""
@@ -187,7 +193,7 @@ def _index_add(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
 @operator("InplaceIndexAdd", init=["axis"])
 def inplace_index_add(var: Tensor, indices: Any, updates: Any, axis: int) -> Tensor:
     """Adds the slices of `updates` along `axis` at the indices, in place."""
-    return assign(var, _at_slices("add", var, axis, indices, updates))
+    return _written(var, _at_slices("add", var, axis, indices, updates))
 
 
 @operator("IndexFill", method=True, inplace=True)
