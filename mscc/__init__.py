@@ -11,7 +11,19 @@ from typing import TYPE_CHECKING
 from mscc.names import explain_missing_submodules, missing_name
 from mscc.version import __version__ as __version__
 
-_PUBLIC_SUBMODULES = ("amp", "common", "compat", "context", "dtype", "mint", "nn", "numpy", "ops", "scipy")
+_PUBLIC_SUBMODULES = (
+    "amp",
+    "common",
+    "compat",
+    "context",
+    "dtype",
+    "experimental",
+    "mint",
+    "nn",
+    "numpy",
+    "ops",
+    "scipy",
+)
 
 
 def _load(name: str) -> ModuleType:
@@ -36,6 +48,7 @@ if TYPE_CHECKING:
     from mscc import compat as compat
     from mscc import context as context
     from mscc import dtype as dtype
+    from mscc import experimental as experimental
     from mscc import nn as nn
     from mscc import numpy as numpy
     from mscc import ops as ops

@@ -1,34 +1,49 @@
-"""Loss scaling, which keeps small float16 gradients from vanishing."""
+"""Mixed precision, and the loss scaling that keeps small float16 gradients from vanishing."""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeVar
 
+from mscc import nn
 from mscc.frontend.mutation import assign
-from mscc.frontend.parameter import Parameter
-from mscc.frontend.tensor import Tensor
+from mscc.frontend.tensor import as_dtype
 from mscc.frontend.trace import Watched
-from mscc.ir.dtypes import float32, int32
-from mscc.ir.tree import leaves, map_tree
-from mscc.ops.elementwise import cast, isfinite, maximum, where
-from mscc.ops.reductions import all_
+from mscc.ir.dtypes import float16, float32, int32
+from mscc.ir.tree import map_tree
+from mscc.nn.loss_scale import adjust_scale, all_finite, check_scaling
+from mscc.nn.optim.optimizer import setting
+from mscc.ops.elementwise import cast, where
+from mscc.ops.operands import check_choice
+
+__all__ = [
+    "DynamicLossScaleManager",
+    "DynamicLossScaler",
+    "FixedLossScaleManager",
+    "LossScaleManager",
+    "LossScaler",
+    "StaticLossScaler",
+    "all_finite",
+    "auto_mixed_precision",
+    "build_train_network",
+    "custom_mixed_precision",
+    "get_black_list",
+    "get_white_list",
+]
+
+C = TypeVar("C", bound=nn.Cell)
 
 
-def all_finite(inputs: Any) -> Tensor:
-    """Whether no element of any of the tensors is infinite or NaN."""
-    result = Tensor(True)
-    for tensor in leaves(inputs):
-        result = result & all_(isfinite(tensor))
-    return result
+class LossScaler(Watched):
+    """Scales a loss and unscales its gradients. A subclass defines `scale`, `unscale` and `adjust`."""
 
 
-class StaticLossScaler(Watched):
+class StaticLossScaler(LossScaler):
     """Scales by a fixed factor."""
 
     def __init__(self, scale_value: float) -> None:
-        if scale_value < 1:
-            raise ValueError(f"scale_value must be at least 1, but is {scale_value}")
-        self.scale_value = Parameter(Tensor(scale_value, float32), name="scale_value", requires_grad=False)
+        check_scaling(scale_value)
+        self.scale_value = setting(scale_value, "scale_value")
 
     def scale(self, inputs: Any) -> Any:
         """Multiplies each tensor by the scale."""
@@ -49,15 +64,139 @@ class DynamicLossScaler(StaticLossScaler):
 
     def __init__(self, scale_value: float, scale_factor: int, scale_window: int) -> None:
         super().__init__(scale_value)
-        if scale_factor < 1 or scale_window < 1:
-            raise ValueError(f"scale_factor and scale_window must be positive, not {scale_factor} and {scale_window}")
+        check_scaling(scale_value, scale_factor, scale_window)
         self.scale_factor, self.scale_window = scale_factor, scale_window
-        self.counter = Parameter(Tensor(0, int32), name="counter", requires_grad=False)
+        self.counter = setting(0, "counter", int32)
 
     def adjust(self, grads_finite: Any) -> bool:
         """Updates the scale after a step."""
-        grown, shrunk = self.scale_value * self.scale_factor, maximum(self.scale_value / self.scale_factor, 1)
-        is_due = (self.counter >= self.scale_window - 1) & isfinite(grown)
-        assign(self.scale_value, where(grads_finite, where(is_due, grown, self.scale_value), shrunk))
+        adjust_scale(self.scale_value, grads_finite, self.counter >= self.scale_window - 1, self.scale_factor)
         assign(self.counter, where(grads_finite, (self.counter + 1) % self.scale_window, 0))
         return True
+
+
+class LossScaleManager:
+    """Tells `build_train_network` how to scale the loss."""
+
+    loss_scale: float = 1.0
+
+    def get_loss_scale(self) -> float:
+        """The scale."""
+        return self.loss_scale
+
+    def update_loss_scale(self, overflow: Any) -> None:
+        """Adjusts the scale, in Python, after a step."""
+
+    def get_drop_overflow_update(self) -> bool:
+        """Whether a step whose gradients overflow is left out."""
+        return self.get_update_cell() is not None
+
+    def get_update_cell(self) -> nn.Cell | None:
+        """The Cell for `TrainOneStepWithLossScaleCell`, or None if no step is left out."""
+        return None
+
+
+class FixedLossScaleManager(LossScaleManager):
+    """A fixed scale. Without `drop_overflow_update`, the optimizer must be given the same `loss_scale`."""
+
+    def __init__(self, loss_scale: float = 128.0, drop_overflow_update: bool = True) -> None:
+        check_scaling(loss_scale)
+        self.loss_scale, self._drops = loss_scale, drop_overflow_update
+
+    def get_update_cell(self) -> nn.Cell | None:
+        """The Cell for `TrainOneStepWithLossScaleCell`, or None if no step is left out."""
+        return nn.FixedLossScaleUpdateCell(self.loss_scale) if self._drops else None
+
+
+class DynamicLossScaleManager(LossScaleManager):
+    """A scale that follows the rule of `DynamicLossScaler`."""
+
+    def __init__(self, init_loss_scale: float = 2**24, scale_factor: int = 2, scale_window: int = 2000) -> None:
+        self._scaler = DynamicLossScaler(init_loss_scale, scale_factor, scale_window)
+        self.loss_scale, self.scale_factor, self.scale_window = init_loss_scale, scale_factor, scale_window
+
+    def update_loss_scale(self, overflow: Any) -> None:
+        """Adjusts the scale, in Python, after a step."""
+        self._scaler.adjust(not overflow)
+        self.loss_scale = float(self._scaler.scale_value)
+
+    def get_update_cell(self) -> nn.Cell:
+        """The Cell for `TrainOneStepWithLossScaleCell`."""
+        return nn.DynamicLossScaleUpdateCell(self.loss_scale, self.scale_factor, self.scale_window)
+
+
+def get_white_list() -> list[type]:
+    """The Cells that level "O1" runs in low precision."""
+    names = [f"Conv{rank}d{suffix}" for suffix in ("", "Transpose") for rank in (1, 2, 3)]
+    return [*(getattr(nn, name) for name in names if hasattr(nn, name)), nn.Dense, nn.LSTMCell, nn.RNNCell, nn.GRUCell]
+
+
+def get_black_list() -> list[type]:
+    """The Cells that level "O2" keeps in float32."""
+    return [nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.LayerNorm]
+
+
+def _cast_around(cell: nn.Cell, kinds: Sequence[type], inside: Any, outside: Any) -> None:
+    if isinstance(cell, tuple(kinds)):
+        cell.to_float(inside).add_flags(_result_dtype=as_dtype(outside))
+        return
+    for child in cell.cells():
+        _cast_around(child, kinds, inside, outside)
+
+
+def custom_mixed_precision(
+    network: C,
+    *,
+    white_list: Sequence[type] | None = None,
+    black_list: Sequence[type] | None = None,
+    dtype: Any = float16,
+) -> C:
+    """Has the Cells of the kinds in `white_list` compute in `dtype`, or else all but those in `black_list`.
+
+    It changes the network, and returns it. The Parameters keep their dtype, and the results are float32.
+    """
+    if (white_list is None) == (black_list is None):
+        raise ValueError("give either a white_list or a black_list")
+    if not (as_dtype(dtype).is_float and as_dtype(dtype).itemsize == 2):
+        raise ValueError(f"mixed precision takes float16 or bfloat16, not {as_dtype(dtype).name}")
+    if not all(isinstance(kind, type) and issubclass(kind, nn.Cell) for kind in white_list or black_list or ()):
+        raise TypeError("the list holds classes of Cells; to cast the inputs of an operator, use astype")
+    if white_list is not None:
+        _cast_around(network, white_list, dtype, float32)
+        return network
+    _cast_around(network.to_float(dtype), black_list or (), float32, dtype)
+    return network.add_flags(_result_dtype=float32)
+
+
+def auto_mixed_precision(network: C, amp_level: str = "O0", dtype: Any = float16) -> C:
+    """Has nothing ("O0"), the white list ("O1", "auto"), all but the black list ("O2") or all ("O3") use `dtype`."""
+    check_choice("amp_level", amp_level, "O0", "O1", "O2", "O3", "auto")
+    if amp_level in ("O1", "auto"):
+        return custom_mixed_precision(network, white_list=get_white_list(), dtype=dtype)
+    kept = get_black_list() if amp_level == "O2" else []
+    return network if amp_level == "O0" else custom_mixed_precision(network, black_list=kept, dtype=dtype)
+
+
+def build_train_network(
+    network: nn.Cell,
+    optimizer: nn.Optimizer,
+    loss_fn: Any = None,
+    level: str = "O0",
+    boost_level: str = "O0",
+    *,
+    loss_scale_manager: LossScaleManager | None = None,
+    keep_batchnorm_fp32: bool | None = None,
+) -> nn.Cell:
+    """A Cell that takes one step of training in mixed precision. Level "O2" scales the loss dynamically by default."""
+    check_choice("boost_level", boost_level, "O0")
+    if level == "O2" and loss_scale_manager is None:
+        loss_scale_manager = DynamicLossScaleManager()
+    if level in ("O2", "O3") and keep_batchnorm_fp32 is not None:
+        level = "O2" if keep_batchnorm_fp32 else "O3"
+    network = auto_mixed_precision(network, level)
+    network = network if loss_fn is None else nn.WithLossCell(network, loss_fn)
+    if loss_scale_manager is None:
+        return nn.TrainOneStepCell(network, optimizer).set_train()
+    if (update := loss_scale_manager.get_update_cell()) is None:
+        return nn.TrainOneStepCell(network, optimizer, loss_scale_manager.get_loss_scale()).set_train()
+    return nn.TrainOneStepWithLossScaleCell(network, optimizer, update).set_train()

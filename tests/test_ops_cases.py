@@ -85,7 +85,7 @@ class Table(list):
 CASES = Table()
 case = CASES.add
 # Their results hide from differentiation, or round away a small step.
-CONSTANT = {"stop_gradient", "Tensor.detach", "Tensor.half", "Tensor.float", "BatchNorm"}
+CONSTANT = {"stop_gradient", "Tensor.detach", "Tensor.half", "Tensor.float", "BatchNorm", "ctc_loss"}
 
 
 def is_float(x):
@@ -471,7 +471,9 @@ def test_every_operator_has_a_case():
     import indexing_cases
     import linalg_cases
     import math_cases
+    import network_cases
     import spatial_cases
 
     tables = (CASES, indexing_cases.CASES, math_cases.CASES, spatial_cases.CASES, linalg_cases.CASES)
+    tables += (network_cases.CASES,)
     assert set(SPELLINGS) == {each.name for table in tables for each in table} | set(DRAWS) | linalg_cases.BY_PROPERTY

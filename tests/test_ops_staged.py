@@ -6,6 +6,7 @@
 import indexing_cases
 import linalg_cases
 import math_cases
+import network_cases
 import numpy as np
 import pytest
 import spatial_cases
@@ -16,7 +17,7 @@ from mscc import Tensor, ops
 from mscc.frontend.functional.subprograms import Interpreted
 from mscc.ir.tree import leaves, map_tree
 
-CASES = math_cases.CASES + indexing_cases.CASES + spatial_cases.CASES + linalg_cases.CASES
+CASES = math_cases.CASES + indexing_cases.CASES + spatial_cases.CASES + linalg_cases.CASES + network_cases.CASES
 WITH_LOOPS = {"cumprod", "logcumsumexp", "cummin", "gcd", "tensor_scatter_mul", "searchsorted", "Tensor.unique"}
 # Some size of their result depends on the contents of an argument.
 VARY_IN_SIZE = {"argwhere", "masked_scatter", "sequence_mask", "bincount", "ListDiff", "unique_consecutive"}

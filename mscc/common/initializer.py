@@ -88,7 +88,13 @@ class TruncatedNormal(Normal):
         arr[...] = self.mean + self.sigma * draws.reshape(arr.shape)
 
 
-def _fans(shape: tuple[int, ...]) -> tuple[int, int]:
+def _assignment(arr: Array, num: Any) -> Array:
+    """Fills the array. Initializers that users write import this, and the next function, by these names."""
+    arr[...] = num
+    return arr
+
+
+def _calculate_fan_in_and_fan_out(shape: tuple[int, ...]) -> tuple[int, int]:
     """How many inputs reach an output, and the reverse, for a weight of shape (out, in, ...)."""
     if len(shape) < 2:
         raise ValueError(f"this initializer needs a weight of rank 2 or more, not of shape {list(shape)}")
@@ -102,7 +108,7 @@ class XavierNormal(Initializer):
         self.gain = gain
 
     def _deviation(self, arr: Array) -> float:
-        return self.gain * math.sqrt(2 / sum(_fans(arr.shape)))
+        return self.gain * math.sqrt(2 / sum(_calculate_fan_in_and_fan_out(arr.shape)))
 
     def _initialize(self, arr: Array) -> None:
         Normal(self._deviation(arr))(arr)
@@ -125,7 +131,7 @@ class HeNormal(Initializer):
         self.mode, self.gain = mode, gains.get(nonlinearity, 1.0)
 
     def _deviation(self, arr: Array) -> float:
-        return self.gain / math.sqrt(_fans(arr.shape)[self.mode == "fan_out"])
+        return self.gain / math.sqrt(_calculate_fan_in_and_fan_out(arr.shape)[self.mode == "fan_out"])
 
     def _initialize(self, arr: Array) -> None:
         Normal(self._deviation(arr))(arr)
@@ -145,13 +151,80 @@ class Orthogonal(Initializer):
         self.gain = gain
 
     def _initialize(self, arr: Array) -> None:
-        rows, cols = arr.shape[0], _fans(arr.shape)[0]
+        rows, cols = arr.shape[0], _calculate_fan_in_and_fan_out(arr.shape)[0]
         q, r = np.linalg.qr(source.generator.standard_normal((max(rows, cols), min(rows, cols))))
         q = q * np.sign(np.diag(r))
         arr[...] = self.gain * (q.T if rows < cols else q).reshape(arr.shape)
 
 
-_KINDS = (Zero, One, Uniform, Normal, TruncatedNormal, XavierNormal, XavierUniform, HeNormal, HeUniform, Orthogonal)
+class VarianceScaling(Initializer):
+    """Of variance `scale / fan`, where `mode` picks "fan_in", "fan_out" or "fan_avg"."""
+
+    # The deviation of a standard normal distribution that is cut at ±2.
+    _CUT_DEVIATION = 0.8796256610342398
+
+    def __init__(self, scale: float = 1.0, mode: str = "fan_in", distribution: str = "truncated_normal") -> None:
+        check_choice("mode", mode, "fan_in", "fan_out", "fan_avg")
+        check_choice("distribution", distribution, "uniform", "truncated_normal", "untruncated_normal")
+        if scale <= 0:
+            raise ValueError(f"scale must be positive, but is {scale}")
+        self.scale, self.mode, self.distribution = scale, mode, distribution
+
+    def _initialize(self, arr: Array) -> None:
+        fan_in, fan_out = _calculate_fan_in_and_fan_out(arr.shape)
+        fan = {"fan_in": fan_in, "fan_out": fan_out, "fan_avg": (fan_in + fan_out) / 2}[self.mode]
+        deviation = math.sqrt(self.scale / max(1, fan))
+        rules = {
+            "uniform": Uniform(math.sqrt(3) * deviation),
+            "truncated_normal": TruncatedNormal(deviation / self._CUT_DEVIATION),
+            "untruncated_normal": Normal(deviation),
+        }
+        rules[self.distribution](arr)
+
+
+class Identity(Initializer):
+    """A matrix with ones on its diagonal."""
+
+    def _initialize(self, arr: Array) -> None:
+        check_choice("the rank of a weight that Identity fills", arr.ndim, 2)
+        arr[...] = np.eye(arr.shape[0], arr.shape[1])
+
+
+class Sparse(Initializer):
+    """A normal matrix, in which the share `sparsity` of each column is zero."""
+
+    def __init__(self, sparsity: float, sigma: float = 0.01) -> None:
+        if not 0 <= sparsity <= 1:
+            raise ValueError(f"sparsity lies between 0 and 1, but is {sparsity}")
+        self.sparsity, self.sigma = sparsity, sigma
+
+    def _initialize(self, arr: Array) -> None:
+        check_choice("the rank of a weight that Sparse fills", arr.ndim, 2)
+        Normal(self.sigma)(arr)
+        for column in arr.T:
+            column[source.generator.permutation(len(column))[: math.ceil(self.sparsity * len(column))]] = 0
+
+
+class Dirac(Initializer):
+    """Filters with which a convolution in so many groups passes its input through."""
+
+    def __init__(self, groups: int = 1) -> None:
+        self.groups = groups
+
+    def _initialize(self, arr: Array) -> None:
+        check_choice("the rank of a weight that Dirac fills", arr.ndim, 3, 4, 5)
+        if len(arr) % self.groups:
+            raise ValueError(f"{len(arr)} filters do not form {self.groups} equal groups")
+        width = len(arr) // self.groups
+        arr[...] = 0
+        for group, channel in np.ndindex(self.groups, min(width, arr.shape[1])):
+            arr[(group * width + channel, channel, *(size // 2 for size in arr.shape[2:]))] = 1
+
+
+_KINDS = (
+    *(Zero, One, Uniform, Normal, TruncatedNormal, XavierNormal, XavierUniform, HeNormal, HeUniform),
+    *(Orthogonal, VarianceScaling, Identity, Dirac),
+)
 _BY_NAME = {"zeros": Zero, "ones": One, **{kind.__name__.lower(): kind for kind in _KINDS}}
 
 

@@ -10,7 +10,8 @@ from mscc.ir.dtypes import float32
 from mscc.nn.cell import Cell
 from mscc.ops import activations, elementwise
 from mscc.ops.creation import ones
-from mscc.ops.operands import check_choice
+from mscc.ops.operands import check_choice, floats
+from mscc.ops.sampling import rand_like
 
 
 class ReLU(Cell):
@@ -145,6 +146,107 @@ class LogSoftmax(Cell):
         return activations.log_softmax(x, self.axis)
 
 
+class FastGelu(Cell):
+    """Applies `ops.fast_gelu`."""
+
+    def construct(self, x: Any) -> Tensor:
+        return activations.fast_gelu(x)
+
+
+class Tanhshrink(Cell):
+    """Applies `ops.tanhshrink`."""
+
+    def construct(self, x: Any) -> Tensor:
+        return activations.tanhshrink(x)
+
+
+class HShrink(Cell):
+    """Applies `ops.hardshrink`."""
+
+    def __init__(self, lambd: float = 0.5) -> None:
+        super().__init__()
+        self.lambd = lambd
+
+    def construct(self, x: Any) -> Tensor:
+        return activations.hardshrink(x, self.lambd)
+
+
+class SoftShrink(Cell):
+    """Applies `ops.softshrink`."""
+
+    def __init__(self, lambd: float = 0.5) -> None:
+        super().__init__()
+        self.lambd = lambd
+
+    def construct(self, x: Any) -> Tensor:
+        return activations.softshrink(x, self.lambd)
+
+
+class Hardtanh(Cell):
+    """Applies `ops.hardtanh`."""
+
+    def __init__(self, min_val: float = -1.0, max_val: float = 1.0) -> None:
+        super().__init__()
+        self.min_val, self.max_val = min_val, max_val
+
+    def construct(self, x: Any) -> Tensor:
+        return activations.hardtanh(x, self.min_val, self.max_val)
+
+
+class Threshold(Cell):
+    """Applies `ops.threshold`."""
+
+    def __init__(self, threshold: float, value: float) -> None:
+        super().__init__()
+        self.threshold, self.value = threshold, value
+
+    def construct(self, x: Any) -> Tensor:
+        return activations.threshold(x, self.threshold, self.value)
+
+
+class GLU(Cell):
+    """Applies `ops.glu`."""
+
+    def __init__(self, axis: int = -1) -> None:
+        super().__init__()
+        self.axis = axis
+
+    def construct(self, x: Any) -> Tensor:
+        return activations.glu(x, self.axis)
+
+
+class Softmin(Cell):
+    """Applies `ops.softmin`."""
+
+    def __init__(self, axis: int = -1) -> None:
+        super().__init__()
+        self.axis = axis
+
+    def construct(self, x: Any) -> Tensor:
+        return activations.softmin(x, self.axis)
+
+
+class Softmax2d(Cell):
+    """Softmax over the channels of an image, or of a batch of images."""
+
+    def construct(self, x: Tensor) -> Tensor:
+        check_choice("the rank of Softmax2d's input", x.ndim, 3, 4)
+        return activations.softmax(x, -3)
+
+
+class RReLU(Cell):
+    """A leaky ReLU whose slope is drawn for each element between `lower` and `upper`, in training and otherwise."""
+
+    def __init__(self, lower: float = 1 / 8, upper: float = 1 / 3) -> None:
+        super().__init__()
+        if lower > upper:
+            raise ValueError(f"lower cannot exceed upper, but they are {lower} and {upper}")
+        self.lower, self.upper = lower, upper
+
+    def construct(self, x: Any) -> Tensor:
+        return activations.leaky_relu(x, self.lower + rand_like(floats(x)) * (self.upper - self.lower))
+
+
 class GELU(Cell):
     """Applies `ops.gelu`, by default in its tanh approximation."""
 
@@ -161,20 +263,23 @@ class PReLU(Cell):
 
     def __init__(self, channel: int = 1, w: Any = 0.25) -> None:
         super().__init__()
-        self.w = Parameter(ones(channel, float32) * w, name="a")
+        slopes = Tensor(w, float32)
+        check_choice("the shape of w", slopes.shape, (), (channel,))
+        self.w = Parameter(ones(channel, float32) * slopes, name="a")
 
     def construct(self, x: Any) -> Tensor:
-        return activations.prelu(x, self._cast_float(self.w))
+        return activations.prelu(x, elementwise.cast(self.w, floats(x).dtype))
 
 
 _KINDS = (
     *(ReLU, ReLU6, LeakyReLU, PReLU, ELU, CELU, SeLU, GELU, SiLU, Mish),
     *(Tanh, Sigmoid, LogSigmoid, Softsign, HSigmoid, HSwish, Softmax, LogSoftmax),
+    *(FastGelu, Tanhshrink, HShrink, SoftShrink, Hardtanh, GLU, Softmin, Softmax2d, RReLU),
 )
-_BY_NAME: dict[str, type[Cell]] = {kind.__name__.lower(): kind for kind in _KINDS}
+_BY_NAME: dict[str, type[Cell]] = {kind.__name__.lower(): kind for kind in _KINDS} | {"fast_gelu": FastGelu}
 
 
-def get_activation(name: str | None) -> Cell | None:
+def get_activation(name: str | None, prim_name: str | None = None) -> Cell | None:
     """The activation of this name in lower case, with its default settings."""
-    check_choice("activation", name, None, *_BY_NAME)
+    check_choice(f"the activation of {prim_name}" if prim_name else "activation", name, None, *_BY_NAME)
     return None if name is None else _BY_NAME[name]()

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections import OrderedDict
+import inspect
+from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
@@ -12,9 +14,9 @@ from mscc.frontend.functional import custom
 from mscc.frontend.functional.recompute import recompute
 from mscc.frontend.jit import compiled_method
 from mscc.frontend.mutation import assign
-from mscc.frontend.parameter import Parameter
+from mscc.frontend.parameter import Parameter, ParameterTuple
 from mscc.frontend.promotion import is_number
-from mscc.frontend.tensor import Tensor, as_dtype
+from mscc.frontend.tensor import Tensor, as_dtype, as_tensor
 from mscc.frontend.trace import EAGER, Watched, current, invoke
 from mscc.ir import DType
 from mscc.ir.tree import map_tree
@@ -25,9 +27,48 @@ _UNNAMED = "Parameter"
 _Hooks = tuple[Callable[..., Any], ...]
 # The attributes that decide what a call does.
 _CALL_SETTINGS = (
-    *("construct", "bprop", "_compute_dtype", "_recomputes"),
+    *("construct", "bprop", "_compute_dtype", "_result_dtype", "_recomputes"),
     *("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks"),
 )
+
+
+class _Children(dict[str, Any]):
+    """A write here would not reach the attribute that `construct` reads."""
+
+    def __setitem__(self, name: str, cell: Any) -> None:
+        raise TypeError(f"`_cells` cannot be changed; use insert_child_to_cell({name!r}, ...) or setattr")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Children, (dict(self),)
+
+
+def _cast_to(dtype: DType | None, item: Any) -> Any:
+    is_float = isinstance(item, Tensor) and not is_number(item) and item.dtype.is_float
+    return cast(item, dtype) if is_float and dtype else item
+
+
+def _as_tuple(inputs: Any) -> tuple[Any, ...]:
+    return inputs if isinstance(inputs, tuple) else (inputs,)
+
+
+# Every forward hook is kept in the form that takes the keywords too.
+def _pre_hook(hook: Any, with_kwargs: bool, cell: Cell, args: Any, kwargs: Any) -> tuple[Any, Any]:
+    changed = invoke(hook, cell, args, *[kwargs] * with_kwargs)
+    if changed is None:
+        return args, kwargs
+    if with_kwargs and not (isinstance(changed, tuple) and len(changed) == 2):
+        raise RuntimeError("a hook that takes keywords returns None, or the new arguments and the new keywords")
+    return (_as_tuple(changed[0]), changed[1]) if with_kwargs else (_as_tuple(changed), kwargs)
+
+
+def _post_hook(hook: Any, with_kwargs: bool, cell: Cell, args: Any, kwargs: Any, result: Any) -> Any:
+    changed = invoke(hook, cell, args, *[kwargs] * with_kwargs, result)
+    return result if changed is None else changed
+
+
+def no_init_parameters() -> contextlib.AbstractContextManager[None]:
+    """A context for making Cells whose weights will be loaded. mscc fills them all the same."""
+    return contextlib.nullcontext()
 
 
 def _holds_parameters(value: Any) -> bool:
@@ -43,9 +84,13 @@ class Cell(Watched):
     # Class-level defaults let a subclass set attributes before it calls `__init__`, or never call it.
     training = False
     requires_grad = False
+    # Networks written for MindSpore use this without making it.
+    cast = staticmethod(cast)
     _auto_prefix = True
     # What `to_float` casts float arguments to.
     _compute_dtype: DType | None = None
+    # What mixed precision casts its float results to.
+    _result_dtype: DType | None = None
     _recomputes = False
     _forward_pre_hooks: _Hooks = ()
     _forward_hooks: _Hooks = ()
@@ -53,8 +98,10 @@ class Cell(Watched):
     _backward_hooks: _Hooks = ()
     # What `set_inputs` was given.
     _declared_inputs: tuple[Any, ...] | None = None
-    # Both are replaced and never changed, so that every change passes through `Watched.__setattr__`.
-    _cells: Mapping[str, Cell] = {}
+    # The names of its buffers, each with whether `state_dict` has it.
+    _buffers: Mapping[str, bool] = {}
+    # The tables are replaced and never changed, so that every change passes through `Watched.__setattr__`.
+    _cells: Mapping[str, Cell] = _Children()
     # For each attribute that holds Parameters, their names within this Cell.
     _held: Mapping[str, tuple[tuple[str, Parameter], ...]] = {}
 
@@ -74,10 +121,9 @@ class Cell(Watched):
             return construct(*args, **kwargs)
         current.trace.rely_on(self, *_CALL_SETTINGS)
         if self._compute_dtype is not None:
-            args = map_tree(self._cast_float, args)
+            args, kwargs = map_tree(self._cast_float, (args, kwargs))
         for hook in self._forward_pre_hooks:
-            if (changed := invoke(hook, self, args)) is not None:
-                args = changed if isinstance(changed, tuple) else (changed,)
+            args, kwargs = hook(self, args, kwargs)
         forward: Callable[..., Any] = functools.partial(self._run, **kwargs)
         for hook in self._backward_hooks:
             forward = custom.with_backward_hook(forward, functools.partial(invoke, hook, self))
@@ -85,9 +131,8 @@ class Cell(Watched):
         for hook in reversed(self._backward_pre_hooks):
             result = custom.hooked_result(result, functools.partial(invoke, hook, self))
         for hook in self._forward_hooks:
-            if (changed := invoke(hook, self, args, result)) is not None:
-                result = changed
-        return result
+            result = hook(self, args, kwargs, result)
+        return map_tree(functools.partial(_cast_to, self._result_dtype), result) if self._result_dtype else result
 
     __call__.only_forwards = True  # type: ignore[attr-defined]
 
@@ -104,13 +149,25 @@ class Cell(Watched):
         """Has the backward pass run this Cell again, so that its intermediate tensors need not be kept."""
         return self.add_flags(_recomputes=mode)
 
-    def register_forward_pre_hook(self, hook_fn: Callable[..., Any]) -> custom.HookHandle:
-        """Calls `hook_fn(cell, inputs)` before each call. It may return other inputs."""
-        return custom.HookHandle(self, "_forward_pre_hooks", hook_fn)
+    def register_forward_pre_hook(
+        self, hook_fn: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
+    ) -> custom.HookHandle:
+        """Calls `hook_fn(cell, inputs)` before each call. It may return other inputs.
 
-    def register_forward_hook(self, hook_fn: Callable[..., Any]) -> custom.HookHandle:
-        """Calls `hook_fn(cell, inputs, output)` after each call. It may return another output."""
-        return custom.HookHandle(self, "_forward_hooks", hook_fn)
+        With `with_kwargs` it is also given the keywords, and may return `(inputs, keywords)`.
+        """
+        hook = functools.partial(_pre_hook, custom.checked_hook(hook_fn), with_kwargs)
+        return custom.HookHandle(self, "_forward_pre_hooks", hook, prepend)
+
+    def register_forward_hook(
+        self, hook_fn: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
+    ) -> custom.HookHandle:
+        """Calls `hook_fn(cell, inputs, output)` after each call. It may return another output.
+
+        With `with_kwargs` it is given the keywords before the output.
+        """
+        hook = functools.partial(_post_hook, custom.checked_hook(hook_fn), with_kwargs)
+        return custom.HookHandle(self, "_forward_hooks", hook, prepend)
 
     def register_backward_pre_hook(self, hook_fn: Callable[..., Any]) -> custom.HookHandle:
         """Calls `hook_fn(cell, output_gradients)` before this Cell's backward pass. It may return others."""
@@ -122,8 +179,7 @@ class Cell(Watched):
 
     def _cast_float(self, item: Any) -> Any:
         """An argument or a weight in the dtype that `to_float` chose."""
-        is_float = isinstance(item, Tensor) and not is_number(item) and item.dtype.is_float
-        return cast(item, self._compute_dtype) if is_float and self._compute_dtype else item
+        return _cast_to(self._compute_dtype, item)
 
     def __setattr__(self, name: str, value: Any) -> None:
         old = vars(self).get(name)
@@ -134,27 +190,29 @@ class Cell(Watched):
                 raise TypeError(f"`{name}` is a Parameter, and cannot become a {type(value).__name__}")
             assign(old, value)
             return
+        if isinstance(value, Cell) and self._auto_prefix:
+            value.update_parameters_name(f"{name}.")
         super().__setattr__(name, value)
         self._register(name, value)
 
     def __delattr__(self, name: str) -> None:
         super().__delattr__(name)
         self._register(name, None)
+        self._replace_entry("_buffers", name, None)
 
     def _register(self, name: str, value: Any) -> None:
-        if isinstance(value, Cell) and self._auto_prefix:
-            value.update_parameters_name(f"{name}.")
         held: tuple[tuple[str, Parameter], ...] = ()
         if isinstance(value, Parameter):
             if value.name == _UNNAMED:
                 value.name = name
             held = ((name, value),)
         elif _holds_parameters(value):
-            taken = sum(map(len, self._held.values()))
+            taken = sum(len(each) for each in vars(self).values() if each is not value and _holds_parameters(each))
             for number, item in enumerate(value, taken):
                 if item.name == _UNNAMED:
                     item.name = f"{_UNNAMED}${number}"
-            held = tuple((item.name, item) for item in value)
+            # As in MindSpore, a plain list or tuple only refers to its Parameters.
+            held = tuple((item.name, item) for item in value if isinstance(value, ParameterTuple))
         self._replace_entry("_cells", name, value if isinstance(value, Cell) else None)
         self._replace_entry("_held", name, held or None)
 
@@ -162,19 +220,70 @@ class Cell(Watched):
         entries = getattr(self, table)
         if entry is not None or name in entries:
             changed = {**entries, name: entry}
-            Watched.__setattr__(self, table, {key: item for key, item in changed.items() if item is not None})
+            kept = {key: item for key, item in changed.items() if item is not None}
+            Watched.__setattr__(self, table, _Children(kept) if table == "_cells" else kept)
 
     def insert_child_to_cell(self, child_name: str, child_cell: Cell) -> None:
-        """Adds a Cell under this name."""
+        """Adds a Cell under this name. Unlike an assignment, it leaves the names of that Cell's Parameters."""
         if not isinstance(child_cell, Cell):
             raise TypeError(f"a child must be a Cell, not {type(child_cell).__name__}")
-        setattr(self, child_name, child_cell)
+        self._check_member_name(child_name, self._cells)
+        Watched.__setattr__(self, child_name, child_cell)
+        self._register(child_name, child_cell)
 
-    def insert_param_to_cell(self, param_name: str, param: Parameter | None) -> None:
+    def _check_member_name(self, name: str, replaceable: Mapping[str, Any]) -> None:
+        if not name or "." in name or (getattr(self, name, None) is not None and name not in replaceable):
+            raise KeyError(f"{name!r} is empty, has a dot, or already names something else in {self.cls_name}")
+
+    def insert_param_to_cell(
+        self, param_name: str, param: Parameter | None, check_name_contain_dot: bool = True
+    ) -> None:
         """Adds a Parameter under this name."""
         if param is not None and not isinstance(param, Parameter):
             raise TypeError(f"expected a Parameter, not {type(param).__name__}")
+        self._check_member_name(param_name if check_name_contain_dot else param_name.replace(".", "_"), self._held)
         setattr(self, param_name, param)
+
+    def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
+        """Adds a tensor that is state but no Parameter. If it is `persistent`, `state_dict` has it."""
+        if not isinstance(tensor, Tensor | None):
+            raise TypeError(f"a buffer is a Tensor or None, not {type(tensor).__name__}")
+        self._check_member_name(name, self._buffers)
+        Watched.__setattr__(self, name, tensor)
+        self._replace_entry("_buffers", name, persistent)
+
+    def _named_buffers(self, prefix: str, recurse: bool) -> Iterator[tuple[str, Tensor, bool]]:
+        for path, cell in self.cells_and_names(name_prefix=prefix) if recurse else [(prefix, self)]:
+            for name, is_persistent in cell._buffers.items():
+                if (buffer := getattr(cell, name)) is not None:
+                    yield f"{path}.{name}" if path else name, buffer, is_persistent
+
+    def named_buffers(self, prefix: str = "", recurse: bool = True) -> Iterator[tuple[str, Tensor]]:
+        """Each buffer once, with its path."""
+        first: dict[int, tuple[str, Tensor]] = {}
+        for path, buffer, _ in self._named_buffers(prefix, recurse):
+            first.setdefault(id(buffer), (path, buffer))
+        return iter(first.values())
+
+    def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
+        """Each buffer once."""
+        return (buffer for _, buffer in self.named_buffers(recurse=recurse))
+
+    def get_buffer(self, target: str) -> Any:
+        """The buffer at a path such as "block.mask"."""
+        path, _, name = target.rpartition(".")
+        if name not in (cell := self.get_sub_cell(path))._buffers:
+            raise AttributeError(f"{cell.cls_name} has no buffer `{name}`")
+        return getattr(cell, name)
+
+    def get_sub_cell(self, target: str) -> Cell:
+        """The Cell at a path such as "layers.0.dense"."""
+        cell = self
+        for name in target.split(".") if target else ():
+            if name not in cell._cells:
+                raise AttributeError(f"{cell.cls_name} has no child `{name}`")
+            cell = cell._cells[name]
+        return cell
 
     def name_cells(self) -> dict[str, Cell]:
         """The children by name, each once."""
@@ -207,8 +316,24 @@ class Cell(Watched):
                     yield f"{path}.{name}" if path else name, parameter
 
     def get_parameters(self, expand: bool = True) -> Iterator[Parameter]:
-        """Each Parameter once."""
+        """Each Parameter once, and each with a name of its own."""
+        if expand:
+            self.check_names_and_refresh_name()
         return (parameter for _, parameter in self.parameters_and_names(expand=expand))
+
+    def _repeated_names(self) -> list[str]:
+        counts = Counter(parameter.name for _, parameter in self.parameters_and_names())
+        return [name for name, count in counts.items() if count > 1]
+
+    def check_names(self) -> None:
+        """Raises ValueError if two Parameters have one name."""
+        if repeated := self._repeated_names():
+            raise ValueError(f"several Parameters are named {', '.join(repeated)}")
+
+    def check_names_and_refresh_name(self) -> None:
+        """Names every Parameter by its path if two have one name, as when two CellLists were filled late."""
+        if self._repeated_names():
+            self.update_parameters_name()
 
     def trainable_params(self, recurse: bool = True) -> list[Parameter]:
         """The Parameters that have `requires_grad`."""
@@ -222,9 +347,12 @@ class Cell(Watched):
         """The Parameters by their own names."""
         return OrderedDict((parameter.name, parameter) for parameter in self.get_parameters(recurse))
 
-    def state_dict(self) -> dict[str, Parameter]:
-        """The Parameters by their paths."""
-        return OrderedDict(self.parameters_and_names())
+    def state_dict(self, *, destination: dict[str, Any] | None = None, prefix: str = "") -> dict[str, Any]:
+        """The Parameters and the persistent buffers by their paths, each after `prefix`."""
+        state = OrderedDict() if destination is None else destination
+        buffers = [(path, buffer) for path, buffer, is_persistent in self._named_buffers("", True) if is_persistent]
+        state.update((prefix + path, tensor) for path, tensor in (*self.parameters_and_names(), *buffers))
+        return state
 
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> tuple[list[str], list[str]]:
         """Copies in Parameters by path. Returns the missing and the unexpected paths, which `strict` refuses."""
@@ -235,14 +363,19 @@ class Cell(Watched):
         )
         if strict and (missing or unexpected):
             raise RuntimeError(f"the state does not fit {type(self).__name__}: it lacks {missing} and has {unexpected}")
-        for key in own.keys() & state_dict.keys():
-            own[key].set_data(state_dict[key])
+        given = {key: as_tensor(state_dict[key]) for key in own if key in state_dict}
+        for key, tensor in given.items():
+            if tensor.shape != own[key].shape:
+                raise ValueError(f"`{key}` has shape {list(own[key].shape)}, but the state has {list(tensor.shape)}")
+        for key, tensor in given.items():
+            assign(own[key], tensor)
         return missing, unexpected
 
     def update_parameters_name(self, prefix: str = "", recurse: bool = True) -> None:
         """Names each Parameter by its path, after `prefix`."""
         for name, parameter in self.parameters_and_names(expand=recurse):
-            parameter.name = prefix + name
+            if parameter.name != prefix + name:
+                parameter.name = prefix + name
 
     def init_parameters_data(self, auto_parallel_mode: bool = False) -> dict[Parameter, Parameter]:
         """Maps each Parameter to itself: they all have their data from the start."""
@@ -280,11 +413,25 @@ class Cell(Watched):
         dtype = as_dtype(dst_type)
         if not dtype.is_float:
             raise ValueError(f"to_float takes a float dtype, not {dtype.name}")
-        return self.add_flags_recursive(_compute_dtype=dtype)
+        return self.add_flags_recursive(_compute_dtype=dtype, _result_dtype=None)
 
-    def set_inputs(self, *inputs: Any) -> None:
+    def cast_inputs(self, inputs: Any, dst_type: Any) -> Any:
+        """The inputs, with their float tensors in this dtype."""
+        return map_tree(functools.partial(_cast_to, as_dtype(dst_type)), inputs)
+
+    def set_inputs(self, *inputs: Any, **by_name: Any) -> None:
         """Declares the arguments, so that one compilation serves every size that a placeholder leaves open."""
+        if by_name:
+            names = list(inspect.signature(self.construct).parameters)
+            if unknown := by_name.keys() - set(names):
+                raise ValueError(f"{self.cls_name}.construct has no argument {', '.join(sorted(unknown))}")
+            given = {**dict(zip(names, inputs or self._declared_inputs or (), strict=False)), **by_name}
+            inputs = tuple(given.get(name) for name in names[: max(map(names.index, given)) + 1])
         self._declared_inputs = inputs
+
+    def compile_and_run(self, *args: Any, **kwargs: Any) -> Any:
+        """Calls the compiled form of `construct`, whatever the mode."""
+        return compiled_method(self.construct)(*args, **kwargs)
 
     def get_inputs(self) -> tuple[Any, ...] | None:
         """What `set_inputs` was given."""

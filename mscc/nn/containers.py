@@ -10,7 +10,20 @@ from mscc.frontend.trace import invoke
 from mscc.nn.cell import Cell
 
 
-class _CellSequence(Cell):
+class _Container(Cell):
+    def _prefix(self) -> str:
+        """What the Cells around it have put before the names of its Parameters."""
+        path, parameter = next(self.parameters_and_names(), ("", None))
+        return parameter.name.removesuffix(path) if parameter is not None and parameter.name.endswith(path) else ""
+
+    def _put(self, name: str, cell: Cell, prefix: str | None = None) -> None:
+        prefix = self._prefix() if prefix is None else prefix
+        self.insert_child_to_cell(name, cell)
+        if self._auto_prefix:
+            cell.update_parameters_name(f"{prefix}{name}.")
+
+
+class _CellSequence(_Container):
     """Its children are attributes named by their positions."""
 
     def _fill(self, cells: Iterable[Cell]) -> None:
@@ -18,13 +31,16 @@ class _CellSequence(Cell):
         for item in items:
             if not isinstance(item, Cell):
                 raise TypeError(f"{self.cls_name} holds Cells, not {type(item).__name__}")
+        prefix = self._prefix()
         for name in self._cells:
             delattr(self, name)
-        self.extend(items)
+        for position, item in enumerate(items):
+            self._put(str(position), item, prefix)
 
-    def append(self, cell: Cell) -> None:
+    def append(self, cell: Cell) -> Any:
         """Adds a Cell at the end."""
-        self.insert_child_to_cell(str(len(self)), cell)
+        self._put(str(len(self)), cell)
+        return self
 
     def extend(self, cells: Iterable[Cell]) -> Any:
         """Adds Cells at the end."""
@@ -50,7 +66,7 @@ class _CellSequence(Cell):
         return part.extend(list(self)[position])
 
     def __setitem__(self, position: int, cell: Cell) -> None:
-        self.insert_child_to_cell(self._name_at(position), cell)
+        self._put(self._name_at(position), cell)
 
     def __delitem__(self, position: int | slice) -> None:
         cells = list(self)
@@ -71,9 +87,14 @@ class SequentialCell(_CellSequence):
         super().__init__()
         if len(args) == 1 and isinstance(args[0], Mapping):
             for name, cell in args[0].items():
-                self.insert_child_to_cell(name, cell)
+                self._put(name, cell)
         else:
             self.extend(args[0] if len(args) == 1 and isinstance(args[0], list | tuple) else args)
+
+    @property
+    def cell_list(self) -> list[Cell]:
+        """The Cells, in order."""
+        return list(self)
 
     def construct(self, input_data: Any) -> Any:
         for cell in self:
@@ -92,7 +113,7 @@ class CellList(_CellSequence):
         self.extend(cells)
 
 
-class CellDict(Cell):
+class CellDict(_Container):
     """A dict of Cells whose Parameters belong to the Cell that holds it."""
 
     def __init__(self, cells: Any = (), auto_prefix: bool = True) -> None:
@@ -116,6 +137,11 @@ class CellDict(Cell):
         """The names, each with its Cell."""
         return self._cells.items()
 
+    def clear(self) -> None:
+        """Removes every Cell."""
+        for key in self._cells:
+            self.pop(key)
+
     def pop(self, key: str) -> Cell:
         """Removes a Cell and returns it."""
         cell = self[key]
@@ -126,9 +152,9 @@ class CellDict(Cell):
         return self._cells[key]
 
     def __setitem__(self, key: str, cell: Cell) -> None:
-        if not key or "." in key or (hasattr(self, key) and key not in self):
-            raise KeyError(f"{key!r} cannot name a Cell: it is empty, has a dot, or is an attribute of CellDict")
-        self.insert_child_to_cell(key, cell)
+        if not isinstance(key, str):
+            raise TypeError(f"a key of a CellDict is a str, not {type(key).__name__}")
+        self._put(key, cell)
 
     def __delitem__(self, key: str) -> None:
         self.pop(key)

@@ -7,14 +7,14 @@ from typing import Any
 
 from mscc.common.initializer import Uniform, initializer
 from mscc.frontend.parameter import Parameter
+from mscc.frontend.shapes import as_axis
 from mscc.frontend.tensor import Tensor
 from mscc.frontend.trace import invoke
 from mscc.ir.dtypes import float32
 from mscc.nn.activations import get_activation
 from mscc.nn.cell import Cell
-from mscc.ops.layout import flatten, swapaxes
+from mscc.ops.layout import dims_of, flatten, reshaped, swapaxes
 from mscc.ops.matrices import dense, matmul
-from mscc.ops.sampling import dropout
 
 
 def check_positive(**sizes: Any) -> None:
@@ -49,6 +49,8 @@ class Dense(Cell):
         self.in_channels, self.out_channels, self.has_bias = in_channels, out_channels, has_bias
         self.weight = new_weight(weight_init, (out_channels, in_channels), in_channels, dtype)
         self.bias = new_weight(bias_init, (out_channels,), in_channels, dtype) if has_bias else None
+        if not (activation is None or isinstance(activation, str) or callable(activation)):
+            raise TypeError(f"an activation is a name, a Cell or an operator, not {type(activation).__name__}")
         self.activation = get_activation(activation) if isinstance(activation, str) else activation
 
     def construct(self, x: Any) -> Any:
@@ -59,42 +61,30 @@ class Dense(Cell):
         return f"input_channels={self.in_channels}, output_channels={self.out_channels}, has_bias={self.has_bias}"
 
 
-class Embedding(Cell):
-    """Looks up a row of `embedding_table` for each index. The row at `padding_idx` starts as zeros."""
+class BiDense(Cell):
+    """`x1 @ weight[k] @ x2 + bias[k]` for each output `k`."""
 
     def __init__(
         self,
-        vocab_size: int,
-        embedding_size: int,
-        use_one_hot: bool = False,
-        embedding_table: Any = "normal",
+        in1_channels: int,
+        in2_channels: int,
+        out_channels: int,
+        weight_init: Any = None,
+        bias_init: Any = None,
+        has_bias: bool = True,
         dtype: Any = float32,
-        padding_idx: int | None = None,
     ) -> None:
         super().__init__()
-        check_positive(vocab_size=vocab_size, embedding_size=embedding_size)
-        self.vocab_size, self.embedding_size, self.padding_idx = vocab_size, embedding_size, padding_idx
-        self.embedding_table = Parameter(initializer(embedding_table, (vocab_size, embedding_size), dtype))
-        if padding_idx is not None:
-            self.embedding_table[padding_idx] = 0
+        check_positive(in1_channels=in1_channels, in2_channels=in2_channels, out_channels=out_channels)
+        self.in1_channels, self.in2_channels, self.out_channels = in1_channels, in2_channels, out_channels
+        self.weight = new_weight(weight_init, (out_channels, in1_channels, in2_channels), in1_channels, dtype)
+        self.bias = new_weight(bias_init, (out_channels,), in1_channels, dtype) if has_bias else None
 
-    def construct(self, ids: Tensor) -> Any:
-        if not ids.dtype.is_integer:
-            raise TypeError(f"ids must be integers, not {ids.dtype.name}")
-        return self._cast_float(self.embedding_table[ids])
-
-
-class Dropout(Cell):
-    """While training, zeroes each element with probability `p`, or else `1 - keep_prob`, and scales the others."""
-
-    def __init__(self, keep_prob: float = 0.5, p: float | None = None, dtype: Any = float32) -> None:
-        super().__init__()
-        self.p = 1 - keep_prob if p is None else p
-        if not 0 <= self.p < 1:
-            raise ValueError(f"the rate of dropping must lie in [0, 1), but is {self.p}")
-
-    def construct(self, x: Any) -> Tensor:
-        return dropout(x, self.p, self.training)
+    def construct(self, input1: Tensor, input2: Tensor) -> Tensor:
+        rows = dense(input2, self._cast_float(self.weight).reshape(-1, self.in2_channels))
+        halfway = reshaped(rows, (*dims_of(input2)[:-1], self.out_channels, self.in1_channels))
+        result = matmul(halfway, input1[..., None])[..., 0]
+        return result if self.bias is None else result + self._cast_float(self.bias)
 
 
 class Flatten(Cell):
@@ -108,8 +98,23 @@ class Flatten(Cell):
         return flatten(x, start_dim=self.start_dim, end_dim=self.end_dim)
 
 
+class Unflatten(Cell):
+    """Splits an axis into several of these sizes."""
+
+    def __init__(self, axis: int, unflattened_size: Any) -> None:
+        super().__init__()
+        self.axis, self.unflattened_size = axis, tuple(unflattened_size)
+
+    def construct(self, x: Tensor) -> Any:
+        axis = as_axis(self.axis, x.ndim)
+        return x.reshape((*x.shape[:axis], *self.unflattened_size, *x.shape[axis + 1 :]))
+
+
 class Identity(Cell):
-    """Returns its input."""
+    """Returns its input. It accepts any settings, so that it can stand in for another layer."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__()
 
     def construct(self, x: Any) -> Any:
         return x

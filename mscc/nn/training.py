@@ -4,10 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
-from mscc.frontend.functional.grad import value_and_grad
+from mscc.frontend.functional.grad import GradOperation, value_and_grad
+from mscc.frontend.mutation import assign
+from mscc.frontend.parameter import Parameter
+from mscc.frontend.tensor import Tensor
 from mscc.frontend.trace import invoke
+from mscc.ir.dtypes import float32
+from mscc.ir.tree import map_tree
 from mscc.nn.cell import Cell
-from mscc.nn.optimizers import Optimizer
+from mscc.nn.layers import Identity
+from mscc.ops.elementwise import cast
 
 
 class WithLossCell(Cell):
@@ -26,20 +32,73 @@ class WithLossCell(Cell):
         return self._backbone
 
 
+class WithEvalCell(Cell):
+    """Gives the loss, the network's output and the label. `add_cast_fp32` computes the loss in float32."""
+
+    def __init__(self, network: Any, loss_fn: Any, add_cast_fp32: bool = False) -> None:
+        super().__init__(auto_prefix=False)
+        self._network, self._loss_fn, self.add_cast_fp32 = network, loss_fn, add_cast_fp32
+
+    def construct(self, data: Any, label: Any) -> tuple[Any, Any, Any]:
+        outputs = invoke(self._network, data)
+        if self.add_cast_fp32:
+            outputs, label = self.cast_inputs((outputs, label), float32)
+        return invoke(self._loss_fn, outputs, label), outputs, label
+
+
+class WithGradCell(Cell):
+    """Gives the gradients of a network's trainable Parameters. `sens` weighs the elements of its loss."""
+
+    def __init__(self, network: Cell, loss_fn: Any = None, sens: Any = None) -> None:
+        super().__init__(auto_prefix=False)
+        self.network_with_loss = (network if loss_fn is None else WithLossCell(network, loss_fn)).set_train()
+        self.weights, self.sens = tuple(network.trainable_params()), sens
+
+    def construct(self, *inputs: Any) -> Any:
+        seed = () if self.sens is None else (self.sens,)
+        return value_and_grad(self.network_with_loss, None, self.weights, sens_param=bool(seed))(*inputs, *seed)[1]
+
+
+class ParameterUpdate(Cell):
+    """Writes its input to a Parameter."""
+
+    def __init__(self, param: Parameter) -> None:
+        super().__init__(auto_prefix=False)
+        if not isinstance(param, Parameter):
+            raise TypeError(f"expected a Parameter, not {type(param).__name__}")
+        self._param = param
+
+    def construct(self, x: Any) -> Any:
+        assign(self._param, x)
+        return x
+
+
 class TrainOneStepCell(Cell):
     """Takes one optimizer step on a network that returns its loss, and returns that loss. `sens` scales gradients."""
 
-    def __init__(
-        self, network: Any, optimizer: Optimizer, sens: float | None = None, return_grad: bool = False
-    ) -> None:
+    # Subclasses written for MindSpore ask for these. There is one device, and so nothing to reduce.
+    reducer_flag = False
+
+    def __init__(self, network: Any, optimizer: Any, sens: float | None = None, return_grad: bool = False) -> None:
         super().__init__(auto_prefix=False)
         self.network, self.optimizer, self.weights = network, optimizer, optimizer.parameters
-        self.sens, self.return_grad = sens, return_grad
+        self.sens, self.return_grad = 1.0 if sens is None else sens, return_grad
+        self.grad, self.grad_reducer = GradOperation(get_by_list=True, sens_param=True), Identity()
+
+    def _loss_and_gradients(self, inputs: Any, scale: Any) -> Any:
+        """The scale acts on the loss, so that the backward pass already has the larger numbers."""
+
+        def scaled_loss(*args: Any) -> tuple[Any, Any]:
+            loss = invoke(self.network, *args)
+            return map_tree(lambda x: cast(x * scale, x.dtype) if isinstance(x, Tensor) else x, loss), loss
+
+        if not isinstance(scale, Tensor) and scale == 1:
+            return value_and_grad(self.network, None, self.weights)(*inputs)
+        (_, loss), gradients = value_and_grad(scaled_loss, None, self.weights, has_aux=True)(*inputs)
+        return loss, gradients
 
     def construct(self, *inputs: Any) -> Any:
-        loss, gradients = value_and_grad(self.network, None, self.weights)(*inputs)
-        if self.sens is not None:
-            gradients = tuple(gradient * self.sens for gradient in gradients)
+        loss, gradients = self._loss_and_gradients(inputs, self.sens)
         invoke(self.optimizer, gradients)
         if self.return_grad:
             return loss, {weight.name: gradient for weight, gradient in zip(self.weights, gradients, strict=True)}

@@ -4,6 +4,7 @@ from typing import Any
 
 from mscc.ops import activations as activations
 from mscc.ops import borders as borders
+from mscc.ops import clipping as clipping
 from mscc.ops import composite as composite
 from mscc.ops import contraction as contraction
 from mscc.ops import control as control
@@ -17,7 +18,9 @@ from mscc.ops import inspection as inspection
 from mscc.ops import joining as joining
 from mscc.ops import layout as layout
 from mscc.ops import linalg as linalg
+from mscc.ops import lookup as lookup
 from mscc.ops import losses as losses
+from mscc.ops import margin_losses as margin_losses
 from mscc.ops import matrices as matrices
 from mscc.ops import normalization as normalization
 from mscc.ops import norms as norms
@@ -31,11 +34,14 @@ from mscc.ops import scans as scans
 from mscc.ops import scattering as scattering
 from mscc.ops import searching as searching
 from mscc.ops import segments as segments
+from mscc.ops import sequence_losses as sequence_losses
 from mscc.ops import special as special
 from mscc.ops import stacking as stacking
 from mscc.ops import state as state
 from mscc.ops import statistics as statistics
 from mscc.ops import transforms as transforms
+from mscc.ops import updates as updates
+from mscc.ops import windows as windows
 from mscc.ops.registry import EXPORTS, missing_name
 
 

@@ -6,9 +6,12 @@ import math
 from typing import Any
 
 from mscc import primitives as p
-from mscc.frontend.tensor import Tensor, as_tensor, wrap
-from mscc.ir.dtypes import float16, float32
+from mscc.frontend.mutation import assign
+from mscc.frontend.shapes import as_axis, floor_quotient, require_equal
+from mscc.frontend.tensor import Tensor, as_tensor, number_of_dim, wrap
+from mscc.ir.dtypes import float32
 from mscc.ops.elementwise import cast, erf, exp, expm1, log, log1p, sigmoid, tanh, where
+from mscc.ops.layout import dims_of
 from mscc.ops.matrices import per_channel
 from mscc.ops.operands import check_choice, floats, read
 from mscc.ops.reductions import peak, sum_
@@ -19,9 +22,10 @@ _SELU_SCALE = 1.0507009873554805
 
 
 @operator("ReLU", method=True)
-def relu(input: Any) -> Tensor:
+def relu(input: Any, inplace: bool = False) -> Tensor:
     """`max(x, 0)`, whose slope at 0 is 0."""
-    return wrap(p.relu(read(input)))
+    result = wrap(p.relu(read(input)))
+    return assign(input, result) if inplace else result
 
 
 @operator("ReLU6")
@@ -84,6 +88,12 @@ def _gelu(input: Any) -> Tensor:
     return gelu(input, "tanh")
 
 
+@operator("FastGeLU")
+def fast_gelu(input: Any) -> Tensor:
+    """`x * sigmoid(1.702 * x)`, which is near to `gelu`."""
+    return floats(input) * sigmoid(floats(input) * 1.702)
+
+
 @operator("SiLU")
 def silu(input: Any) -> Tensor:
     """`x * sigmoid(x)`."""
@@ -94,7 +104,7 @@ def silu(input: Any) -> Tensor:
 def softplus(input: Any, beta: float = 1, threshold: float = 20) -> Tensor:
     """`log(1 + exp(beta * x)) / beta`, which is taken as `x` once `beta * x` passes the threshold."""
     x = floats(input)
-    scaled = (cast(x, float32) if x.dtype is float16 else x) * beta
+    scaled = (cast(x, float32) if x.itemsize < 4 else x) * beta
     is_linear = scaled > threshold
     return where(is_linear, x, cast(log1p(exp(where(is_linear, 0, scaled))) * (1 / beta), x.dtype))
 
@@ -128,6 +138,70 @@ def hardsigmoid(input: Any) -> Tensor:
 def hardswish(input: Any) -> Tensor:
     """`x * hardsigmoid(x)`."""
     return floats(input) * hardsigmoid(input)
+
+
+@operator()
+def hardtanh(input: Any, min_val: float = -1.0, max_val: float = 1.0) -> Tensor:
+    """`x`, kept between two bounds, on which its slope is 0."""
+    if min_val > max_val:
+        raise ValueError(f"min_val cannot exceed max_val, but they are {min_val} and {max_val}")
+    x = as_tensor(input)
+    return where(x <= min_val, min_val, where(x >= max_val, max_val, x))
+
+
+@operator()
+def threshold(input: Any, thr: float, value: float) -> Tensor:
+    """`x` where it exceeds `thr`, and `value` elsewhere."""
+    return where(as_tensor(input) <= thr, value, input)
+
+
+@operator("HShrink", init=["lambd"], method=True)
+def hardshrink(input: Any, lambd: float = 0.5) -> Tensor:
+    """0 within `lambd` of zero, and `x` elsewhere."""
+    return where(abs(floats(input)) <= lambd, 0, floats(input))
+
+
+@operator("SoftShrink", init=["lambd"], aliases=["soft_shrink"])
+def softshrink(input: Any, lambd: float = 0.5) -> Tensor:
+    """`x`, moved toward zero by at most `lambd`."""
+    if lambd < 0:
+        raise ValueError(f"lambd cannot be negative, but is {lambd}")
+    x = floats(input)
+    return where(abs(x) <= lambd, 0, where(x > 0, x - lambd, x + lambd))
+
+
+@operator()
+def tanhshrink(input: Any) -> Tensor:
+    """`x - tanh(x)`."""
+    return floats(input) - tanh(input)
+
+
+def _halves(input: Any, axis: int) -> tuple[Tensor, Tensor]:
+    x = floats(input)
+    size, before = dims_of(x)[as_axis(axis, x.ndim)], (slice(None),) * as_axis(axis, x.ndim)
+    require_equal(2 * floor_quotient(size, 2), size, f"axis {axis} of ", dims_of(x), " cannot be halved")
+    half = number_of_dim(floor_quotient(size, 2))
+    return x[(*before, slice(0, half))], x[(*before, slice(half, 2 * half))]
+
+
+@operator("GLU", init=["axis"])
+def glu(input: Any, axis: int = -1) -> Tensor:
+    """The first half along `axis`, times the sigmoid of the second."""
+    first, second = _halves(input, axis)
+    return first * sigmoid(second)
+
+
+@operator()
+def swiglu(input: Any, dim: int = -1) -> Tensor:
+    """`silu` of the first half along `dim`, times the second."""
+    first, second = _halves(input, dim)
+    return silu(first) * second
+
+
+@operator()
+def softmin(input: Any, axis: Any = -1, *, dtype: Any = None) -> Tensor:
+    """`softmax(-x)`."""
+    return softmax(-floats(input), axis, dtype=dtype)
 
 
 @operator("Softmax", init=["axis"], method=True)

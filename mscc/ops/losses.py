@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from mscc import primitives as p
@@ -14,6 +15,7 @@ from mscc.ops.layout import dims_of, moveaxis
 from mscc.ops.operands import check_choice, count, floats, read
 from mscc.ops.reductions import all_, mean, peak, sum_
 from mscc.ops.registry import operator, operator_class
+from mscc.ops.state import stop_gradient
 
 
 def reduced(losses: Tensor, reduction: str) -> Tensor:
@@ -37,8 +39,47 @@ def l1_loss(input: Any, target: Any, reduction: str = "mean") -> Tensor:
 @operator("SmoothL1Loss", init=["beta", "reduction"])
 def smooth_l1_loss(input: Any, target: Any, beta: float = 1.0, reduction: str = "none") -> Tensor:
     """Quadratic for differences below `beta`, and linear beyond."""
+    if beta < 0:
+        raise ValueError(f"beta cannot be negative, but is {beta}")
     gap = abs(floats(input) - target)
     return reduced(where(gap < beta, square(gap) * (0.5 / beta), gap - 0.5 * beta) if beta else gap, reduction)
+
+
+@operator()
+def huber_loss(input: Any, target: Any, reduction: str = "mean", delta: float = 1.0) -> Tensor:
+    """Half the square of a difference below `delta`, and linear beyond."""
+    if delta <= 0:
+        raise ValueError(f"delta must be positive, but is {delta}")
+    return smooth_l1_loss(input, target, delta, reduction) * delta
+
+
+@operator_class("L2Loss")
+def _l2_loss(input: Any) -> Tensor:
+    """Half the sum of the squares."""
+    return sum_(square(floats(input))) * 0.5
+
+
+@operator("KLDivLoss", init=["reduction"])
+def kl_div(logits: Any, labels: Any, reduction: str = "mean") -> Tensor:
+    """The divergence of log-probabilities from probabilities. "batchmean" divides its sum by the number of rows."""
+    y = floats(labels)
+    losses = where(y <= 0, 0, y * (log(where(y <= 0, 1, y)) - logits))
+    if reduction == "batchmean":
+        return sum_(losses) / count((*dims_of(losses), 1)[0], losses.dtype)
+    return reduced(losses, reduction)
+
+
+@operator()
+def gaussian_nll_loss(
+    x: Any, target: Any, var: Any, full: bool = False, eps: float = 1e-6, reduction: str = "mean"
+) -> Tensor:
+    """Minus the log-density of the target under a normal distribution. `var` may lack the last axis."""
+    given, gaps = floats(var), floats(x) - target
+    p.require(read(all_(~(given < 0))), ValueError, "a variance cannot be negative")
+    given = given[..., None] if given.ndim == gaps.ndim - 1 else given
+    # A variance below `eps` is raised to it, and still gets a gradient.
+    variance = given + stop_gradient(maximum(given, eps) - given)
+    return reduced(0.5 * (log(variance) + square(gaps) / variance + full * math.log(2 * math.pi)), reduction)
 
 
 @operator("BinaryCrossEntropy", init=["reduction"])
@@ -49,7 +90,7 @@ def binary_cross_entropy(logits: Any, labels: Any, weight: Any = None, reduction
     return reduced(losses if weight is None else losses * weight, reduction)
 
 
-@operator()
+@operator("BCEWithLogitsLoss", init=["reduction"])
 def binary_cross_entropy_with_logits(
     input: Any, target: Any, weight: Any = None, pos_weight: Any = None, reduction: str = "mean"
 ) -> Tensor:
@@ -59,12 +100,18 @@ def binary_cross_entropy_with_logits(
     return reduced(losses if weight is None else losses * weight, reduction)
 
 
+@operator_class("SigmoidCrossEntropyWithLogits")
+def _sigmoid_cross_entropy(logits: Any, label: Any) -> Tensor:
+    """`binary_cross_entropy_with_logits` for each element."""
+    return binary_cross_entropy_with_logits(logits, label, reduction="none")
+
+
 def _classes_last(input: Any) -> Tensor:
     x = floats(input)
     return moveaxis(x, 1, -1) if x.ndim > 2 else x
 
 
-class _Labels:
+class Labels:
     """A class for each row of scores, checked to be one of the classes or else `ignore_index`."""
 
     def __init__(self, target: Any, scores: Tensor, ignore_index: int | None, weight: Any) -> None:
@@ -117,7 +164,7 @@ def nll_loss(
     """Minus the log-probability of each row's class. Classes lie along axis 1."""
     _check_smoothing(label_smoothing)
     x = _classes_last(inputs)
-    labels = _Labels(target, x, ignore_index, weight)
+    labels = Labels(target, x, ignore_index, weight)
     losses = -labels.weighted(labels.pick(x))
     if label_smoothing:
         losses = (1 - label_smoothing) * losses - label_smoothing * mean(x if weight is None else x * weight, -1)
@@ -146,7 +193,7 @@ def cross_entropy(
     if label_smoothing:
         log_probabilities = log_softmax(input, min(1, x.ndim - 1))
         return nll_loss(log_probabilities, target, weight, ignore_index, reduction, label_smoothing)
-    labels, top = _Labels(target, x, ignore_index, weight), peak(x, -1)
+    labels, top = Labels(target, x, ignore_index, weight), peak(x, -1)
     # In this form the gradient reuses the value's exponentials.
     losses = log(sum_(exp(x - top), -1)) + (top.squeeze(-1) - labels.pick(x))
     return labels.reduced(labels.weighted(losses), reduction)
@@ -156,3 +203,22 @@ def cross_entropy(
 def _softmax_cross_entropy(logits: Any, labels: Any) -> tuple[Tensor, Tensor]:
     """Each row's cross entropy against probabilities, and its gradient by the logits."""
     return cross_entropy(logits, labels, reduction="none"), softmax(logits) - labels
+
+
+@operator_class("SparseSoftmaxCrossEntropyWithLogits", init=["is_grad"])
+def _sparse_softmax_cross_entropy(logits: Any, labels: Any, is_grad: bool = False) -> Tensor:
+    """The mean cross entropy against classes, or with `is_grad` its gradient by the logits."""
+    x = floats(logits)
+    if not is_grad:
+        return cross_entropy(x, labels, ignore_index=None)
+    return (softmax(x) - cast(Labels(labels, x, None, None).is_label, x.dtype)) / count(dims_of(x)[0], x.dtype)
+
+
+@operator_class("NLLLoss", init=["reduction", "ignore_index"])
+def _nll_loss(
+    logits: Any, labels: Any, weight: Any, reduction: str = "mean", ignore_index: int = -100
+) -> tuple[Tensor, Tensor]:
+    """`nll_loss`, and the sum of the weights of the rows that count."""
+    classes = Labels(labels, floats(logits), ignore_index, weight)
+    total = sum_(where(classes.counts, 1.0 if classes.weight is None else classes.weight, 0))
+    return nll_loss(logits, labels, weight, ignore_index, reduction), total

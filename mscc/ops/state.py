@@ -9,8 +9,7 @@ from mscc.frontend import mutation
 from mscc.frontend.functional.recorded import is_tensor
 from mscc.frontend.tensor import Tensor, value_of, wrap
 from mscc.ir.tree import map_tree
-from mscc.ops.elementwise import sqrt
-from mscc.ops.registry import operator, operator_class, tensor_method
+from mscc.ops.registry import operator, tensor_method
 
 
 @operator("Assign")
@@ -44,29 +43,6 @@ def _copy_from(input: Tensor, src: Any, non_blocking: bool = False) -> Tensor:
 def _zero(input: Tensor) -> Tensor:
     """Fills this tensor with zeros."""
     return mutation.assign(input, 0)
-
-
-@operator_class("Adam", init=["use_locking", "use_nesterov"])
-def _adam(
-    var: Tensor,
-    m: Tensor,
-    v: Tensor,
-    beta1_power: Any,
-    beta2_power: Any,
-    lr: Any,
-    beta1: Any,
-    beta2: Any,
-    epsilon: Any,
-    gradient: Tensor,
-    use_locking: bool = False,
-    use_nesterov: bool = False,
-) -> tuple[Tensor, Tensor, Tensor]:
-    """One step of Adam, in place, on a weight and its two moments."""
-    assign(m, m * beta1 + gradient * (1 - beta1))
-    assign(v, v * beta2 + gradient * gradient * (1 - beta2))
-    direction = m * beta1 + gradient * (1 - beta1) if use_nesterov else m
-    step = sqrt(1 - beta2_power) * lr / (1 - beta1_power)
-    return assign_sub(var, step * direction / (sqrt(v) + epsilon)), m, v
 
 
 @operator("StopGradient")

@@ -181,15 +181,20 @@ def _result_types(forward: Function, args: Sequence[Any]) -> list[TensorType]:
     return [value.type for value in staged.outputs]
 
 
+def checked_hook(hook: Function) -> Function:
+    if not callable(hook):
+        raise TypeError(f"a hook is a function, not {type(hook).__name__}")
+    return hook
+
+
 class HookHandle:
     """`remove()` takes the hook away again."""
 
-    def __init__(self, owner: Any, attribute: str, hook: Function) -> None:
-        if not callable(hook):
-            raise TypeError(f"a hook is a function, not {type(hook).__name__}")
+    def __init__(self, owner: Any, attribute: str, hook: Function, prepend: bool = False) -> None:
         # An object of its own, since one function may be registered twice.
-        self._owner, self._attribute, self._hook = owner, attribute, functools.partial(hook)
-        self._set((*getattr(owner, attribute, ()), self._hook))
+        self._owner, self._attribute, self._hook = owner, attribute, functools.partial(checked_hook(hook))
+        others = getattr(owner, attribute, ())
+        self._set((self._hook, *others) if prepend else (*others, self._hook))
 
     def _set(self, hooks: tuple[Function, ...]) -> None:
         setattr(self._owner, self._attribute, hooks)

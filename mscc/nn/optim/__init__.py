@@ -1,0 +1,1 @@
+"""Optimizers. `mscc.nn` offers their names."""
