@@ -38,7 +38,17 @@ from mscc.ir.dtypes import (
     uint64,
 )
 from mscc.ops.creation import tensor
-from mscc.ops.sampling import get_seed, set_seed
+from mscc.ops.generators import (
+    Generator,
+    default_generator,
+    get_rng_state,
+    get_seed,
+    initial_seed,
+    manual_seed,
+    seed,
+    set_rng_state,
+    set_seed,
+)
 from mscc.version import __version__
 
 __all__ = [
@@ -48,6 +58,7 @@ __all__ = [
     "PYNATIVE_MODE",
     "STRICT",
     "CallbackWarning",
+    "Generator",
     "GradientTape",
     "Parameter",
     "ParameterTuple",
@@ -57,6 +68,7 @@ __all__ = [
     "__version__",
     "bfloat16",
     "bool_",
+    "default_generator",
     "dtype_to_nptype",
     "dtype_to_pytype",
     "enable_dynamic",
@@ -66,8 +78,10 @@ __all__ = [
     "get_context",
     "get_grad",
     "get_py_obj_dtype",
+    "get_rng_state",
     "get_seed",
     "grad",
+    "initial_seed",
     "int8",
     "int16",
     "int32",
@@ -80,12 +94,15 @@ __all__ = [
     "load_checkpoint",
     "load_checkpoint_async",
     "load_param_into_net",
+    "manual_seed",
     "mutable",
     "pytype_to_dtype",
     "recompute",
     "save_checkpoint",
+    "seed",
     "set_context",
     "set_device",
+    "set_rng_state",
     "set_seed",
     "tensor",
     "uint8",

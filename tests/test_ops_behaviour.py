@@ -68,10 +68,6 @@ def test_stop_gradient_makes_a_structure_constant():
     assert float(ms.grad(lambda x: x * ops.stop_gradient((x, 1))[0])(Tensor(3.0))) == 3
 
 
-def test_an_operator_with_its_own_seed_repeats():
-    assert ops.randn(4, seed=1).tolist() == ops.randn(4, seed=1).tolist() != ops.randn(4, seed=2).tolist()
-
-
 def test_half_precision_uniform_numbers_stay_below_one():
     assert float(ops.rand(20000, dtype=ms.float16).max()) < 1
 

@@ -472,8 +472,10 @@ def test_every_operator_has_a_case():
     import linalg_cases
     import math_cases
     import network_cases
+    import random_cases
     import spatial_cases
 
     tables = (CASES, indexing_cases.CASES, math_cases.CASES, spatial_cases.CASES, linalg_cases.CASES)
     tables += (network_cases.CASES,)
-    assert set(SPELLINGS) == {each.name for table in tables for each in table} | set(DRAWS) | linalg_cases.BY_PROPERTY
+    elsewhere = {*DRAWS, *random_cases.DRAWS, *random_cases.OTHERS, *linalg_cases.BY_PROPERTY}
+    assert set(SPELLINGS) == {each.name for table in tables for each in table} | elsewhere

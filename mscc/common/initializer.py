@@ -10,8 +10,8 @@ import numpy as np
 from mscc.frontend.parameter import Parameter
 from mscc.frontend.tensor import Tensor, as_dtype
 from mscc.ir.dtypes import Array, float32
+from mscc.ops.generators import source
 from mscc.ops.operands import check_choice
-from mscc.ops.sampling import source
 
 
 class Initializer:

@@ -22,7 +22,7 @@ _SOURCES = {
     r"\.common\.dtype": ("mscc.dtype",),
     r"\.common\.initializer": ("mscc.common.initializer",),
     r"\.common\.api": ("mscc", "mscc.compat.internals"),
-    r"\.common(\.(tensor|parameter|mutable|seed|symbol|jit_config|recompute))?": ("mscc", "mscc.dtype"),
+    r"\.common(\.(tensor|parameter|mutable|seed|generator|symbol|jit_config|recompute))?": ("mscc", "mscc.dtype"),
     r"\.nn(\.(cell|layer|optim|loss|wrap|grad|utils|dynamic_lr|learning_rate_schedule)"
     r"(\.(basic|container|activation|normalization|embedding|conv|pooling|rnns|rnn_cells|transformer|loss|loss_scale"
     r"|adam|momentum|sgd|rmsprop|lamb|optimizer|cell_wrapper|cell_grad))?)?": ("mscc.nn",),

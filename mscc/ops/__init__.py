@@ -11,6 +11,8 @@ from mscc.ops import control as control
 from mscc.ops import convolution as convolution
 from mscc.ops import creation as creation
 from mscc.ops import diagonals as diagonals
+from mscc.ops import distributions as distributions
+from mscc.ops import dropping as dropping
 from mscc.ops import elementwise as elementwise
 from mscc.ops import formulas as formulas
 from mscc.ops import gathering as gathering

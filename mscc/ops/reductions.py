@@ -9,7 +9,7 @@ from mscc.frontend.promotion import operand_value
 from mscc.frontend.shapes import as_axes, as_axis, is_nonnegative
 from mscc.frontend.tensor import Tensor, as_dtype, as_tensor, wrap
 from mscc.ir import Dim, DType, Value, product
-from mscc.ir.dtypes import bool_, float16, float32, int8, int32, int64, uint64
+from mscc.ir.dtypes import HALVES, bool_, float32, int8, int32, int64, uint64
 from mscc.ops.elementwise import cast, exp, isfinite, log, maximum, minimum, real_div, where
 from mscc.ops.operands import count, read, read_float
 from mscc.ops.registry import operator, operator_class, tensor_method
@@ -77,7 +77,7 @@ def reduce_prod(input: Any, axis: Any = (), keep_dims: bool = False) -> Tensor:
 def mean(input: Any, axis: Any = None, keep_dims: bool = False, *, dtype: Any = None) -> Tensor:
     """The mean over `axis`. That of integers drops its fraction."""
     x = read(input if dtype is None else cast(input, dtype))
-    wide = widened(wrap(x), float32) if x.dtype is float16 else x if x.dtype.is_float else widened(wrap(x), None)
+    wide = widened(wrap(x), float32) if x.dtype in HALVES else x if x.dtype.is_float else widened(wrap(x), None)
     total = _reduce(p.reduce_sum, wide, axis, keep_dims)
     return cast(real_div(total, count(reduced_size(x, axis), wide.dtype)), x.dtype)
 
