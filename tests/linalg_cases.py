@@ -54,6 +54,11 @@ def norm_cases():
     case("LpNorm", np.abs(WIDE).sum(1), WIDE, axis=1, p=1)
     for order in ("nuc", 2, -2):
         case("matrix_norm", np.linalg.norm(TALL, order, (1, 0), True), TALL, order, (1, 0), True)
+    case("pdist", np.linalg.norm(WIDE[:, [0, 0, 1]] - WIDE[:, [1, 2, 2]], axis=2), WIDE)
+    lengths = np.linalg.norm(WIDE, axis=2) * np.linalg.norm(VECTOR)
+    case("cosine_similarity", WIDE @ VECTOR / lengths, WIDE, VECTOR, -1)
+    unused = np.zeros(1, np.float32)
+    case("Svd", (np.linalg.svd(TALL, compute_uv=False), unused, unused), TALL, compute_uv=False)
     case("cond", np.linalg.cond(TALL), TALL)
     case("cond", np.linalg.cond(DEFINITE, 1), DEFINITE, 1)
 

@@ -174,6 +174,8 @@ def rearranging_cases():
     batches = np.concatenate([wider[..., i::2, j::3] for i, j in np.ndindex(2, 3)])
     case("space_to_batch_nd", batches, IMAGE, (2, 3), ((0, 0), (1, 0)))
     case("batch_to_space_nd", IMAGE, batches, (2, 3), ((0, 0), (1, 0)))
+    case("SpaceToBatch", np.concatenate(corners), image, block_size=2, paddings=((0, 0), (0, 0)))
+    case("BatchToSpace", image[:, :, 1:], np.concatenate(corners), block_size=2, crops=((1, 0), (0, 0)))
     case("channel_shuffle", IMAGE[:, [0, 2, 1, 3]], IMAGE, 2)
     case("ChannelShuffle", IMAGE[:, [0, 2, 1, 3]], IMAGE, group=2)
 

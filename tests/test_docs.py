@@ -19,7 +19,16 @@ SHELL_SETUP = f'exec 2>&1; python() {{ {shlex.quote(sys.executable)} "$@"; }}; m
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/checkpoints.md", "docs/cli.md", "docs/packages.md", "docs/transforms.md"]
+    "page",
+    [
+        "README.md",
+        "docs/checkpoints.md",
+        "docs/linalg.md",
+        "docs/random.md",
+        "docs/cli.md",
+        "docs/packages.md",
+        "docs/transforms.md",
+    ],
 )
 def test_the_examples_print_what_the_page_shows(page, tmp_path):
     compared = 0

@@ -16,7 +16,7 @@ from mscc.ir.tree import leaves, map_tree
 CASES = test_ops_cases.CASES + (test_ops_staged.CASES if os.environ.get("MSCC_TEST_ALL_CASES") else [])
 PER_FUNCTION = 40
 # Some size of theirs decides the number of results, or how far they unroll.
-NEED_A_FIXED_SIZE = {"split", "chunk", "unstack", "gather_nd", "combinations"}
+NEED_A_FIXED_SIZE = {"split", "chunk", "unstack", "gather_nd", "combinations", "pdist"}
 NEED_A_FIXED_SIZE |= {"conv1d", "conv2d", "conv3d", "Conv2D", "Conv3DTranspose", *spatial_cases.WITH_FILTERS}
 
 

@@ -50,7 +50,7 @@ def each_of(cases):
     return pytest.mark.parametrize("case", list(with_tensors), ids=lambda case: case.name)
 
 
-@each_of(case for case in CASES if case.name not in {"combinations", *spatial_cases.WITH_FILTERS})
+@each_of(case for case in CASES if case.name not in {"combinations", "pdist", *spatial_cases.WITH_FILTERS})
 def test_sizes_may_be_known_only_at_run_time(case):
     run, tensors = on_tensors(case)
     open_sizes = [Tensor(shape=[size if size == 1 else None for size in x.shape], dtype=x.dtype) for x in tensors]

@@ -311,7 +311,7 @@ def singular_values(input: Any) -> Tensor:
     return values
 
 
-@operator("Svd", init=["full_matrices", "compute_uv"], method=True)
+@operator(method=True)
 def svd(input: Any, full_matrices: bool = False, compute_uv: bool = True) -> Any:
     """The `s`, `u` and `v` of `u @ diag(s) @ v.T == input`, with `s` in descending order; or only `s`."""
     given = _matrix(input, float64)
@@ -327,6 +327,13 @@ def svd(input: Any, full_matrices: bool = False, compute_uv: bool = True) -> Any
     signs = (u.columns(0, depth) * image).fold_rows(p.reduce_sum).beside(a.filled(1, 1, width - depth))
     u = (signs < 0).choose(-u, u)
     return values, *(_tensor(each, input) for each in ((v, u) if _is_wide(given) else (u, v)))
+
+
+@operator_class("Svd", init=["full_matrices", "compute_uv"])
+def _svd(input: Any, full_matrices: bool = False, compute_uv: bool = True) -> Any:
+    """`svd`, which always gives three results: one zero stands for each factor that is not computed."""
+    found = svd(input, full_matrices, compute_uv)
+    return found if compute_uv else (found, Tensor([0], found.dtype), Tensor([0], found.dtype))
 
 
 def _symmetric_from(a: Matrix, lower: bool) -> Matrix:
@@ -369,7 +376,7 @@ def pinv(input: Any, *, atol: Any = None, rtol: Any = None, hermitian: bool = Fa
     return _tensor(_pseudo_inverse(_symmetric_from(a, True) if hermitian else a, atol, rtol), input)
 
 
-@operator(method=True)
+@operator("Lstsq", method=True)
 def lstsq(input: Any, A: Any) -> Tensor:
     """The shortest `x` that brings `input @ x` nearest to `A`."""
 

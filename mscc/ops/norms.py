@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import math
+from operator import index
 from typing import Any
 
+import numpy as np
+
+from mscc.frontend.promotion import align, float_type
 from mscc.frontend.shapes import as_axis, as_sizes
-from mscc.frontend.tensor import Tensor, as_tensor
-from mscc.ir.dtypes import HALVES, float32
+from mscc.frontend.tensor import Tensor, as_tensor, wrap
 from mscc.ops.elementwise import cast, equal, maximum, not_equal, sqrt, square, where
 from mscc.ops.layout import dims_of, moveaxis, rank, reshaped
 from mscc.ops.linalg import inverse, singular_values
+from mscc.ops.normalization import widened
 from mscc.ops.operands import check_choice, floats
 from mscc.ops.reductions import amax, amin, sum_
 from mscc.ops.registry import operator, operator_class
@@ -30,7 +34,7 @@ def vector_norm(input: Any, ord: float = 2, axis: Any = None, keepdims: bool = F
         return (amax if ord > 0 else amin)(abs(x), axis, keepdims)
     if ord in (0, 1):
         return sum_(abs(x) if ord else cast(not_equal(x, 0), x.dtype), axis, keepdims)
-    wide = cast(x, float32) if x.dtype in HALVES else x
+    wide = widened(x)
     total = sum_(square(wide) if ord == 2 else abs(wide) ** ord, axis, keepdims)
     is_zero = equal(total, 0)
     safe = where(is_zero, 1, total)
@@ -94,6 +98,24 @@ def _l2_normalize(input: Any, axis: Any = 0, epsilon: float = 1e-4) -> Tensor:
 def cdist(x1: Any, x2: Any, p: float = 2.0) -> Tensor:
     """The p-norm distance from each row of `x1` to each row of `x2`."""
     return vector_norm(as_tensor(x1)[..., :, None, :] - as_tensor(x2)[..., None, :, :], p, -1)
+
+
+@operator("Pdist", init=["p"])
+def pdist(input: Any, p: float = 2.0) -> Tensor:
+    """The p-norm distance between each two rows, in the order of the upper triangle of `cdist`."""
+    x = floats(input)
+    if x.ndim < 2:
+        raise ValueError(f"expected rows, but got a tensor of rank {x.ndim}")
+    first, second = np.triu_indices(index(x.shape[-2]), 1)
+    return vector_norm(x[..., first, :] - x[..., second, :], p, -1)
+
+
+@operator()
+def cosine_similarity(x1: Any, x2: Any, dim: int = 1, eps: float = 1e-8) -> Tensor:
+    """The cosine between the vectors along `dim`. The product of their lengths counts as at least `eps`."""
+    dtype = float_type(x1, x2)
+    a, b = (widened(wrap(each)) for each in align(x1, x2, dtype=dtype))
+    return cast(sum_(a * b, dim) / maximum(vector_norm(a, 2, dim) * vector_norm(b, 2, dim), eps), dtype)
 
 
 @operator("Renorm", init=["p", "dim", "maxnorm"], method=True)

@@ -180,6 +180,12 @@ def space_to_batch_nd(input: Any, block_shape: Any, paddings: Any) -> Tensor:
     return wrap(_rearranged(x, 0, sizes, [(*range(lead + 1, len(sizes), 2), 0), *kept]))
 
 
+@operator_class("SpaceToBatch", init=["block_size", "paddings"])
+def _space_to_batch(input: Any, block_size: int, paddings: Any) -> Tensor:
+    """`space_to_batch_nd` with square blocks."""
+    return space_to_batch_nd(input, block_size, paddings)
+
+
 @operator("BatchToSpaceND", init=["block_shape", "crops"])
 def batch_to_space_nd(input: Any, block_shape: Any, crops: Any) -> Tensor:
     """The inverse of `space_to_batch_nd`."""
@@ -190,3 +196,9 @@ def batch_to_space_nd(input: Any, block_shape: Any, crops: Any) -> Tensor:
     groups = [*((count + axis,) for axis in range(lead)), *((count + lead + axis, axis) for axis in range(count))]
     widths = [(-before, -after) for before, after in for_every_axis(count, crops)]
     return wrap(padded(_rearranged(x, 0, sizes, groups), [*[(0, 0)] * lead, *widths]))
+
+
+@operator_class("BatchToSpace", init=["block_size", "crops"])
+def _batch_to_space(input: Any, block_size: int, crops: Any) -> Tensor:
+    """`batch_to_space_nd` with square blocks."""
+    return batch_to_space_nd(input, block_size, crops)

@@ -15,12 +15,13 @@ from mscc import primitives as p
 from mscc.frontend.shapes import as_dim, as_shape, as_sizes, floor_quotient, require_equal
 from mscc.frontend.tensor import Tensor, as_tensor, wrap
 from mscc.ir import Dim, Shape, Value
-from mscc.ir.dtypes import float32, float64, int64
+from mscc.ir.dtypes import float64, int64
 from mscc.ops.borders import require_at_most
 from mscc.ops.elementwise import cast, where
 from mscc.ops.joining import stack
 from mscc.ops.layout import dims_of, reshaped
 from mscc.ops.matrices import matmul
+from mscc.ops.normalization import widened
 from mscc.ops.operands import check_choice, count, floats, read
 from mscc.ops.pooling import adaptive_avg_pool
 from mscc.ops.registry import operator, operator_class
@@ -29,10 +30,6 @@ from mscc.ops.windows import check_rank, taken_along
 # A position on an axis, and the weight of what lies there.
 Tap = tuple[Tensor, Any]
 _INTERPOLATED = {"linear": 1, "bilinear": 2, "trilinear": 3, "bicubic": 2}
-
-
-def _wide(x: Tensor) -> Tensor:
-    return cast(x, float32) if x.dtype.itemsize < 4 else x
 
 
 def _clipped(x: Tensor, last: Any) -> Tensor:
@@ -103,7 +100,7 @@ def resize(input: Any, sizes: Shape, kernel: str, grid: str, scales: Sequence[fl
     """
     source = as_tensor(input) if kernel == "nearest" else floats(input)
     check_rank(read(source), len(sizes))
-    x = source if kernel == "nearest" else _wide(source)
+    x = source if kernel == "nearest" else widened(source)
     sharpness = {"cubic": -0.75, "keys": -0.5}.get(kernel)
     for axis, size in reversed(list(enumerate(sizes, 2))):
         for each in (size, dims_of(x)[axis]):
@@ -220,7 +217,7 @@ def grid_sample(
     """Samples an image or a volume at the points of `grid`, which are (x, y[, z]) with the edges at -1 and 1."""
     check_choice("mode", mode, "bilinear", "nearest", "bicubic")
     check_choice("padding_mode", padding_mode, "zeros", "border", "reflection")
-    source, points, corners = floats(input), _wide(floats(grid)), bool(align_corners)
+    source, points, corners = floats(input), widened(grid), bool(align_corners)
     shape, rank = dims_of(source), source.ndim - 2
     message = ("a grid of shape ", dims_of(points), " does not fit an input of shape ", shape)
     require_equal(points.ndim, source.ndim if rank in (2, 3) else -1, *message)
@@ -242,7 +239,7 @@ def grid_sample(
             taps = _taps(place, None) if mode == "bilinear" else [(cast(wrap(p.round_even(read(place))), int64), 1)]
         return [(_clipped(at, last), weight, (at >= 0) & (at <= last)) for at, weight in taps]
 
-    pixels, examples = p.move_axis(read(_wide(source)), 1, rank + 1), p.positions(dims_of(points)[:-1], 0)
+    pixels, examples = p.move_axis(read(widened(source)), 1, rank + 1), p.positions(dims_of(points)[:-1], 0)
     parts = []
     for corner in combinations(*map(taps_along, range(2, rank + 2))):
         places, weights, are_inside = zip(*corner, strict=True)
@@ -284,6 +281,6 @@ def affine_grid(theta: Any, size: Any, align_corners: bool = False) -> Tensor:
         extent = where(length > 1, length - 1, 1) if align_corners else length
         return (2 * wrap(p.positions(lengths, axis, float64)) - (length - 1)) / extent
 
-    points = cast(stack([centers(axis) for axis in reversed(range(rank))], -1), _wide(maps).dtype)
-    linear = reshaped(_wide(maps)[..., :rank].mT, (shape[0], *(1,) * (rank - 1), rank, rank))
+    points = cast(stack([centers(axis) for axis in reversed(range(rank))], -1), widened(maps).dtype)
+    linear = reshaped(widened(maps)[..., :rank].mT, (shape[0], *(1,) * (rank - 1), rank, rank))
     return cast(matmul(points, linear) + reshaped(maps[..., rank], (shape[0], *(1,) * rank, rank)), maps.dtype)
