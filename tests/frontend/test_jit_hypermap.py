@@ -65,3 +65,9 @@ def test_unknown_types_are_named():
         scale(1, "text")
     with pytest.raises(ValueError, match="`Tenser` is not a type name"):
         scale.register("Tenser")
+
+
+def test_a_returned_iterator_is_also_the_tuple_of_its_items():
+    result = ms.jit(lambda: map(abs, (-1, 2, -3)))()
+    assert result == (1, 2, 3)
+    assert (next(result), list(result)) == (1, [2, 3])

@@ -38,6 +38,21 @@ def _view_of(name: str, mapping: dict[Any, Any]) -> Any:
     return getattr(mapping, name)()
 
 
+class _Yielded(tuple[Any, ...]):
+    """What `map`, `zip` or a generator gave: an iterator as in Python, and a tuple as in MindSpore's graph mode."""
+
+    _taken = 0
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self[self._taken :])
+
+    def __next__(self) -> Any:
+        if self._taken == len(self):
+            raise StopIteration
+        self._taken += 1
+        return self[self._taken - 1]
+
+
 class _Departure(Describer):
     """Collects the values of each pattern that it gives."""
 
@@ -56,7 +71,7 @@ class _Departure(Describer):
         if isinstance(thing, Iterator | Indexed):
             if isinstance(thing, Indexed) and thing.length is None:
                 raise Refusal("an iterator without end cannot leave compiled code; make it outside")
-            return Rebuilt, (iter if isinstance(thing, Iterator) else tuple,), [self.stage.born(list(thing))]
+            return Rebuilt, (_Yielded if isinstance(thing, Iterator) else tuple,), [self.stage.born(list(thing))]
         return parts_of(thing)
 
     def __call__(self, thing: Any) -> Pattern:
