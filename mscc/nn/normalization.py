@@ -192,9 +192,12 @@ class LayerNorm(Cell):
         self.gamma = Parameter(initializer(gamma_init, normalized_shape, dtype))
         self.beta = Parameter(initializer(beta_init, normalized_shape, dtype))
 
+    def layer_norm(self, x: Any, gamma: Any, beta: Any) -> tuple[Tensor, Tensor, Tensor]:
+        """`ops.LayerNorm` with this layer's settings, for a subclass to build on."""
+        return normalization.normalize_layer(x, gamma, beta, self.begin_norm_axis, self.begin_params_axis, self.epsilon)
+
     def construct(self, input_x: Any) -> Tensor:
-        axes = self.begin_norm_axis, self.begin_params_axis
-        return normalization.normalize_layer(input_x, self.gamma, self.beta, *axes, self.epsilon)[0]
+        return self.layer_norm(input_x, self.gamma, self.beta)[0]
 
 
 class RMSNorm(Cell):
