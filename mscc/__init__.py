@@ -24,6 +24,8 @@ _PUBLIC_SUBMODULES = (
     "ops",
     "scipy",
 )
+# `top_level.py` would load all the layers for these.
+_FROM_AMP = ("DynamicLossScaleManager", "FixedLossScaleManager", "LossScaleManager")
 
 
 def _load(name: str) -> ModuleType:
@@ -35,7 +37,7 @@ def _load(name: str) -> ModuleType:
 
 
 def __dir__() -> list[str]:
-    return [*_load("top_level").__all__, *(name for name in _PUBLIC_SUBMODULES if _is_submodule(name))]
+    return [*_load("top_level").__all__, *_FROM_AMP, *(name for name in _PUBLIC_SUBMODULES if _is_submodule(name))]
 
 
 def _is_submodule(name: str) -> bool:
@@ -61,6 +63,8 @@ else:
             return __dir__()
         if name in _PUBLIC_SUBMODULES and _is_submodule(name):
             return _load(name)
+        if name in _FROM_AMP:
+            return getattr(_load("amp"), name)
         # An internal module is left to the import statement that is asking for it.
         if not (name.startswith("__") or _is_submodule(name)):
             top_level = _load("top_level")

@@ -2,6 +2,7 @@
 
 from mscc.checkpoints import load_checkpoint, load_checkpoint_async, load_param_into_net, save_checkpoint
 from mscc.common import initializer as initializer  # It lets `Parameter.clone` take an initializer.
+from mscc.common.lazy_inline import lazy_inline
 from mscc.dtype import dtype_to_nptype, dtype_to_pytype, get_py_obj_dtype, pytype_to_dtype
 from mscc.frontend.arguments import Symbol, mutable
 from mscc.frontend.context import (
@@ -91,6 +92,7 @@ __all__ = [
     "jit",
     "jit_class",
     "jvp",
+    "lazy_inline",
     "load_checkpoint",
     "load_checkpoint_async",
     "load_param_into_net",

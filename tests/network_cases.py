@@ -140,3 +140,11 @@ case(
     np.ones(3, np.int32),
     np.ones(3, np.int32),
 )
+# At the ends of their ranges, the random operators have one answer.
+for axes in (1, 2, 3):
+    block = X.reshape(3, 4, *(1,) * axes)
+    case(f"dropout{axes}d", 0 * block, block, 1.0)
+    if axes > 1:
+        case(f"Dropout{axes}D", (block, np.ones(block.shape, bool)), block, keep_prob=1.0)
+case("rrelu", np.maximum(X, X / 2), X, 0.5, 0.5)
+case("gumbel_softmax", single(np.eye(4)[LABELS]), single(100 * np.eye(4)[LABELS]))

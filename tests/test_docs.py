@@ -26,6 +26,7 @@ SHELL_SETUP = f'exec 2>&1; python() {{ {shlex.quote(sys.executable)} "$@"; }}; m
         "docs/linalg.md",
         "docs/random.md",
         "docs/cli.md",
+        "docs/layers.md",
         "docs/packages.md",
         "docs/transforms.md",
     ],

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -225,7 +226,17 @@ _KINDS = (
     *(Zero, One, Uniform, Normal, TruncatedNormal, XavierNormal, XavierUniform, HeNormal, HeUniform),
     *(Orthogonal, VarianceScaling, Identity, Dirac),
 )
-_BY_NAME = {"zeros": Zero, "ones": One, **{kind.__name__.lower(): kind for kind in _KINDS}}
+_BY_NAME: dict[str, type] = {"zeros": Zero, "ones": One, **{kind.__name__.lower(): kind for kind in _KINDS}}
+
+
+def _register(*aliases: str) -> Callable[[type], type]:
+    """A decorator that lets `initializer` take a user's Initializer by its name, or by these."""
+
+    def add(kind: type) -> type:
+        _BY_NAME.update({name.lower().replace("_", ""): kind for name in (kind.__name__, *aliases)})
+        return kind
+
+    return add
 
 
 def _fill(init: Any, array: Array) -> None:

@@ -25,7 +25,7 @@ _SOURCES = {
     r"\.common(\.(tensor|parameter|mutable|seed|generator|symbol|jit_config|recompute))?": ("mscc", "mscc.dtype"),
     r"\.nn(\.(cell|layer|optim|loss|wrap|grad|utils|dynamic_lr|learning_rate_schedule)"
     r"(\.(basic|container|activation|normalization|embedding|conv|pooling|rnns|rnn_cells|transformer|loss|loss_scale"
-    r"|adam|momentum|sgd|rmsprop|lamb|optimizer|cell_wrapper|cell_grad))?)?": ("mscc.nn",),
+    r"|adam|momentum|sgd|rmsprop|lamb|optimizer|cell_wrapper|cell_grad))?)?": ("mscc.compat.internals", "mscc.nn"),
     r"\.train\.(amp|loss_scale_manager)": ("mscc.amp",),
     r"\.(experimental(\.optim(\.(lr_scheduler|optimizer))?)?)": (r"mscc.\1",),
     r"\.ops(\.(operations|functional|function|composite|primitive|auto_generate)"

@@ -10,8 +10,8 @@ from mscc.ir.dtypes import float32
 from mscc.nn.cell import Cell
 from mscc.ops import activations, elementwise
 from mscc.ops.creation import ones
+from mscc.ops.dropping import rrelu
 from mscc.ops.operands import check_choice, floats
-from mscc.ops.sampling import rand_like
 
 
 class ReLU(Cell):
@@ -239,12 +239,10 @@ class RReLU(Cell):
 
     def __init__(self, lower: float = 1 / 8, upper: float = 1 / 3) -> None:
         super().__init__()
-        if lower > upper:
-            raise ValueError(f"lower cannot exceed upper, but they are {lower} and {upper}")
         self.lower, self.upper = lower, upper
 
     def construct(self, x: Any) -> Tensor:
-        return activations.leaky_relu(x, self.lower + rand_like(floats(x)) * (self.upper - self.lower))
+        return rrelu(x, self.lower, self.upper)
 
 
 class GELU(Cell):

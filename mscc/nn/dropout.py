@@ -41,7 +41,7 @@ class _ChannelDropout(Cell):
         self.p = p
 
     def construct(self, x: Any) -> Tensor:
-        return drop_channels(x, self._axes, self.p, self.training)
+        return drop_channels(x, self._axes, self.p, self.training)[0]
 
 
 class Dropout1d(_ChannelDropout):

@@ -1,48 +1,80 @@
-"""Dropout of whole channels."""
+"""The operators of networks that draw random numbers: dropout of whole channels, and random activations."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from mscc import primitives as p
-from mscc.frontend.tensor import Tensor, as_tensor, wrap
+from mscc.frontend.shapes import as_axis, broadcast_to
+from mscc.frontend.tensor import Tensor, wrap
 from mscc.ir import TensorType
-from mscc.ops.elementwise import where
+from mscc.ir.dtypes import int64
+from mscc.ops.activations import leaky_relu, softmax
+from mscc.ops.elementwise import cast, equal, log, maximum, where
 from mscc.ops.layout import dims_of
+from mscc.ops.normalization import widened
 from mscc.ops.operands import check_choice, floats, read
+from mscc.ops.reductions import argmax
 from mscc.ops.registry import operator, operator_class
-from mscc.ops.sampling import dropout
+from mscc.ops.sampling import dropout, rand_like
+from mscc.ops.state import stop_gradient
 
 
-def _dropped(input: Any, axes: int, rate: float) -> tuple[Tensor, Tensor]:
-    """The result, and whether each channel was kept."""
+def drop_channels(input: Any, axes: int, rate: float, training: bool = True) -> tuple[Tensor, Tensor]:
+    """Dropout in which the last `axes` axes stay or go together, and whether each element stayed."""
     x = floats(input)
-    factors = dropout(wrap(p.full(TensorType(x.dtype, (*dims_of(x)[:-axes], *(1,) * axes)), 1)), rate)
-    return where(factors > 0, x * factors, 0), factors > 0
+    check_choice("the rank of the input", x.ndim, axes + 1, axes + 2)
+    factors = dropout(wrap(p.full(TensorType(x.dtype, (*dims_of(x)[:-axes], *(1,) * axes)), 1)), rate, training)
+    is_kept = wrap(broadcast_to(read(factors > 0), dims_of(x)))
+    return where(is_kept, x * factors, 0) if training else x, is_kept
 
 
-def drop_channels(input: Any, axes: int, rate: float, training: bool) -> Tensor:
-    """Dropout in which the last `axes` axes stay or go together."""
-    check_choice("the rank of the input", as_tensor(input).ndim, axes + 1, axes + 2)
-    return _dropped(input, axes, rate)[0] if training else as_tensor(input)
+@operator()
+def dropout1d(input: Any, p: float = 0.5, training: bool = True) -> Tensor:
+    """Zeroes whole channels of one axis each with probability `p`, and scales the others to keep the mean."""
+    return drop_channels(input, 1, p, training)[0]
 
 
-def _offer(axes: int) -> None:
-    def drop(input: Any, p: float = 0.5, training: bool = True) -> Tensor:
-        """Zeroes each whole channel with probability `p`, and scales the others to keep the mean."""
-        return drop_channels(input, axes, p, training)
-
-    def drop_with_mask(input: Any, keep_prob: float = 0.5) -> tuple[Tensor, Tensor]:
-        """Keeps each whole channel with probability `keep_prob`, and also says of each element whether it did."""
-        check_choice("the rank of the input", as_tensor(input).ndim, axes + 2)
-        result, is_kept = _dropped(input, axes, 1 - keep_prob)
-        return result, wrap(p.broadcast_to(read(is_kept), dims_of(input)))
-
-    drop.__name__ = f"dropout{axes}d"
-    operator()(drop)
-    if axes > 1:
-        operator_class(f"Dropout{axes}D", init=["keep_prob"])(drop_with_mask)
+@operator()
+def dropout2d(input: Any, p: float = 0.5, training: bool = True) -> Tensor:
+    """Zeroes whole channels of two axes each with probability `p`, and scales the others to keep the mean."""
+    return drop_channels(input, 2, p, training)[0]
 
 
-for _axes in (1, 2, 3):
-    _offer(_axes)
+@operator()
+def dropout3d(input: Any, p: float = 0.5, training: bool = True) -> Tensor:
+    """Zeroes whole channels of three axes each with probability `p`, and scales the others to keep the mean."""
+    return drop_channels(input, 3, p, training)[0]
+
+
+@operator_class("Dropout2D", init=["keep_prob"])
+def _dropout_planes(input: Any, keep_prob: float = 0.5) -> tuple[Tensor, Tensor]:
+    """`dropout2d` by the rate of keeping, and its mask."""
+    return drop_channels(input, 2, 1 - keep_prob)
+
+
+@operator_class("Dropout3D", init=["keep_prob"])
+def _dropout_volumes(input: Any, keep_prob: float = 0.5) -> tuple[Tensor, Tensor]:
+    """`dropout3d` by the rate of keeping, and its mask."""
+    return drop_channels(input, 3, 1 - keep_prob)
+
+
+@operator()
+def rrelu(input: Any, lower: float = 1 / 8, upper: float = 1 / 3) -> Tensor:
+    """`leaky_relu` with a slope that is drawn for each element between `lower` and `upper`."""
+    if lower > upper:
+        raise ValueError(f"lower cannot exceed upper, but they are {lower} and {upper}")
+    return leaky_relu(input, lower + rand_like(floats(input)) * (upper - lower))
+
+
+@operator()
+def gumbel_softmax(logits: Any, tau: float = 1.0, hard: bool = False, dim: int = -1) -> Tensor:
+    """A draw from the classes along `dim`, softened by `tau`. With `hard` it is one-hot, with the soft gradient."""
+    if tau <= 0:
+        raise ValueError(f"tau must be positive, but is {tau}")
+    x = widened(logits)
+    soft = softmax((x - log(-log(maximum(rand_like(x), 1e-20)))) / tau, dim)
+    if hard:
+        is_drawn = equal(wrap(p.positions(dims_of(x), as_axis(dim, x.ndim), int64)), argmax(soft, dim, True))
+        soft = cast(is_drawn, x.dtype) + (soft - stop_gradient(soft))
+    return cast(soft, floats(logits).dtype)

@@ -124,11 +124,32 @@ def test_embedding_spares_padding_scales_by_frequency_and_shortens_rows():
 @pytest.mark.parametrize("axes", [1, 2, 3])
 def test_channels_are_dropped_whole(axes):
     layer, ones = getattr(nn, f"Dropout{axes}d")(0.25), ops.ones((40, 50, *(2,) * axes))
+    ms.set_seed(0)
     assert_close(layer(ones), ones)
     channels = layer.set_train()(ones).asnumpy().reshape(2000, -1)
     assert (channels == channels[:, :1]).all()
     assert_close(np.unique(channels), np.float32([0, 4 / 3]))
     assert channels.mean() == pytest.approx(1, abs=0.07)
+
+
+def test_random_activations_have_their_distributions():
+    ms.set_seed(0)
+    slopes = -ops.rrelu(-ops.ones(4000), 0.2, 0.4).asnumpy()
+    assert (slopes.min(), slopes.mean(), slopes.max()) == pytest.approx((0.2, 0.3, 0.4), abs=0.005)
+    draws = ops.gumbel_softmax(Tensor(X[:1].repeat(4000, 0)), hard=True).asnumpy()
+    assert set(draws.ravel()) == {0, 1}
+    np.testing.assert_allclose(draws.mean(0), softmax(X[0]), atol=0.03)
+
+
+def test_an_initializer_of_the_users_can_be_registered(monkeypatch):
+    monkeypatch.setattr(init, "_BY_NAME", dict(init._BY_NAME))
+
+    @init._register("fan_in")
+    class Fans(init.Initializer):
+        def _initialize(self, arr):
+            init._assignment(arr, init._calculate_fan_in_and_fan_out(arr.shape)[0])
+
+    assert nn.Dense(2, 1, "fan_in").weight.tolist() == [[2, 2]]
 
 
 def test_prelu_keeps_the_dtype_of_its_input():

@@ -20,6 +20,7 @@ from mscc.nn.cell import Cell
 from mscc.nn.containers import CellList
 from mscc.ops.elementwise import minimum
 from mscc.ops.layout import dims_of
+from mscc.ops.operands import check_choice
 from mscc.ops.reductions import mean
 from mscc.ops.state import assign_add
 
@@ -96,7 +97,7 @@ class Optimizer(Cell):
 
     # Optimizers written for MindSpore ask for these.
     use_parallel = False
-    target = "CPU"
+    _target = "CPU"
     assignadd = staticmethod(assign_add)
     map_, map_reverse = Map(), Map(reverse=True)
     hyper_map, hyper_map_reverse = HyperMap(), HyperMap(reverse=True)
@@ -133,6 +134,19 @@ class Optimizer(Cell):
             flags if self.is_group else tuple("beta" not in x.name and "gamma" not in x.name for x in weights)
         )
         self.exec_weight_decay = self._has_decay = any(flags)
+
+    @property
+    def target(self) -> str:
+        """Where MindSpore would apply a sparse gradient. mscc has none, so it changes nothing."""
+        return self._target
+
+    @target.setter
+    def target(self, value: str) -> None:
+        self._set_base_target(value)
+
+    def _set_base_target(self, value: str) -> None:
+        check_choice("target", value, "CPU", "GPU", "Ascend")
+        self._target = value
 
     def _as_decay(self, decay: Any) -> tuple[Tensor | Cell, bool]:
         if isinstance(decay, Cell):
@@ -218,8 +232,10 @@ class Optimizer(Cell):
         return tuple(g * (1 / self.loss_scale) if self.need_scale else g for g in gradients)
 
     def flatten_gradients(self, gradients: Gradients) -> Gradients:
-        """The gradients as they are: mscc never joins Parameters into blocks."""
+        """The gradients as they are: mscc never joins Parameters into blocks, and has no sparse gradients."""
         return gradients
+
+    _grad_sparse_indices_deduplicate = flatten_gradients
 
     def _state(self, prefix: str, init: Any = "zeros") -> ParameterTuple:
         """A tensor of state beside each Parameter."""
