@@ -51,7 +51,7 @@ def formula_cases():
     case("eps", np.full(4, 2**-23, np.float32), ROW)
     case("clip_by_value", X.clip(-0.5, 0.25), X, -0.5, 0.25)
     case("logit", np.log(UNIT.clip(0.3, 0.7) / (1 - UNIT.clip(0.3, 0.7))), UNIT, 0.3)
-    for name, dtype in {"byte": "u1", "short": "i2"}.items():
+    for name, dtype in {"byte": "u1", "short": "i2", "bfloat16": ms.bfloat16.numpy}.items():
         case(f"Tensor.{name}", TIES.astype(dtype), TIES)
     case("Tensor.type", INTS.astype(np.int8), INTS, ms.int8)
     case("Tensor.to", INTS.astype(bool), INTS, MASK)

@@ -7,6 +7,7 @@ import pytest
 
 import mscc as ms
 from mscc import Tensor, ops
+from mscc.frontend.functional.subprograms import Interpreted
 
 INF, NAN = math.inf, math.nan
 
@@ -96,6 +97,15 @@ def test_empty_tensors_give_empty_results():
     assert ops.cumprod(x, 1).shape == ops.cummax(x, 1)[1].shape == ops.cumprod(x, 0).shape == (2, 0)
     assert x.unique().shape == ops.bincount(x.int().ravel()).shape == ops.unique_consecutive(x).shape == (0,)
     assert ops.searchsorted(x[0], Tensor([1.0])).tolist() == [0]
+
+
+def test_a_scatter_learns_the_length_of_its_tuples_from_its_updates():
+    arguments = ops.zeros((2, 2)), Tensor([[1]]), ops.ones((1, 2))
+    open_sizes = [Tensor(shape=[None, None], dtype=x.dtype) for x in arguments]
+    scatter = Interpreted(lambda *each: ops.tensor_scatter_add(*each), open_sizes)
+    assert scatter(*arguments).tolist() == [[0, 0], [1, 1]]
+    with pytest.raises(ValueError, match="must have size 1"):
+        scatter(arguments[0], Tensor([[1, 1]]), arguments[2])
 
 
 def test_a_write_to_a_diagonal_reaches_its_matrix():

@@ -293,6 +293,7 @@ for _name, _dtype in {
     "int": "int32",
     "long": "int64",
     "half": "float16",
+    "bfloat16": "bfloat16",
     "float": "float32",
     "double": "float64",
 }.items():

@@ -103,12 +103,20 @@ def select_slice(input: Any, dim: int, index: Any) -> Tensor:
     return x[(slice(None),) * as_axis(dim, x.ndim) + (index,)]
 
 
-def coordinates(x: Value, indices: Any) -> list[Value]:
-    """An index for each leading axis of `x`, from tuples that lie along the last axis of `indices`."""
+def coordinates(x: Value, indices: Any, slice_rank: int = 0) -> list[Value]:
+    """An index for each leading axis of `x`, from tuples that lie along the last axis of `indices`.
+
+    Tuples whose length is known only at run time must leave slices of `slice_rank`.
+    """
     tuples = read(indices)
     depth = tuples.shape[-1] if tuples.rank else 0
-    if not isinstance(depth, int) or not 0 < depth <= x.rank:
-        raise ValueError(f"the last axis of the indices must have a fixed size from 1 to {x.rank}, not {depth}")
+    if not isinstance(depth, int):
+        depth = x.rank - slice_rank
+        require_equal(
+            tuples.shape[-1], depth, f"with its size open, the last axis of the indices must have size {depth}"
+        )
+    if not 0 < depth <= x.rank:
+        raise ValueError(f"the last axis of the indices must have a size from 1 to {x.rank}, not {depth}")
     columns = (p.slice_axis(tuples, tuples.rank - 1, axis, 1) for axis in range(depth))
     pairs = zip(columns, x.shape, strict=False)
     return [checked_index(p.reshape(column, shape=tuples.shape[:-1]), size) for column, size in pairs]

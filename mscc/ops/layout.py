@@ -230,9 +230,9 @@ def _expand(input: Tensor, *sizes: Any, shape: Any = None) -> Tensor:
 
 
 @operator(method=True)
-def expand_as(input: Tensor, other: Tensor) -> Tensor:
-    """Broadcasts to the shape of `other`."""
-    return wrap(shapes.broadcast_to(read(input), dims_of(other)))
+def expand_as(input: Tensor, other: Any = None, *, x: Any = None) -> Tensor:
+    """Broadcasts to the shape of `other`, which is also called `x`."""
+    return wrap(shapes.broadcast_to(read(input), dims_of(x if other is None else other)))
 
 
 @operator("Tile", method=True)

@@ -191,7 +191,9 @@ def _with_position(
     reduction: p.Reduction, input: Any, axis: Any, keepdims: bool, initial: Any = None, mask: Any = None
 ) -> tuple[Tensor, Tensor]:
     if initial is not None or not (mask is None or mask is True):
-        position = _with_position(reduction, _candidates(input, initial, mask), axis, keepdims)[1]
+        # Where `initial` wins, the position is 0.
+        further = maximum if reduction is p.reduce_max else minimum
+        position = _with_position(reduction, further(_candidates(input, initial, mask), initial), axis, keepdims)[1]
         return _bound(reduction, input, axis, keepdims, initial, mask), position
     x = read(input)
     if axis is None or not x.rank:

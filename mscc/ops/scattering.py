@@ -16,7 +16,7 @@ from mscc.ir import Value
 from mscc.ir.dtypes import bool_, int8
 from mscc.ops.creation import zeros
 from mscc.ops.gathering import coordinates, element_indices
-from mscc.ops.layout import dims_of, identity, ravel, reshaped
+from mscc.ops.layout import dims_of, identity, rank, ravel, reshaped
 from mscc.ops.operands import check_choice, read, read_mask
 from mscc.ops.registry import operator, operator_class, tensor_method
 from mscc.ops.scans import counted_loop
@@ -87,7 +87,7 @@ def scattered(how: str, x: Value, updates: Any, indices: list[Value]) -> Tensor:
 
 def _at_tuples(how: str, input: Any, indices: Any, updates: Any) -> Tensor:
     x = read(input)
-    return scattered(how, x, updates, coordinates(x, indices))
+    return scattered(how, x, updates, coordinates(x, indices, max(rank(updates) - rank(indices) + 1, 0)))
 
 
 def _written(target: Any, new: Tensor) -> Tensor:
