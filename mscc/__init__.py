@@ -18,14 +18,21 @@ _PUBLIC_SUBMODULES = (
     "context",
     "dtype",
     "experimental",
+    "log",
     "mint",
     "nn",
     "numpy",
     "ops",
     "scipy",
+    "train",
 )
-# `top_level.py` would load all the layers for these.
-_FROM_AMP = ("DynamicLossScaleManager", "FixedLossScaleManager", "LossScaleManager")
+# Submodules' names that are offered here too, but not to `import *`: they would hide Python's own, or load the layers.
+_BORROWED = {
+    **dict.fromkeys(("bool", "int", "float"), "dtype"),
+    **dict.fromkeys(
+        ("DynamicLossScaleManager", "FixedLossScaleManager", "LossScaleManager", "build_train_network"), "amp"
+    ),
+}
 
 
 def _load(name: str) -> ModuleType:
@@ -51,10 +58,13 @@ if TYPE_CHECKING:
     from mscc import context as context
     from mscc import dtype as dtype
     from mscc import experimental as experimental
+    from mscc import log as log
+    from mscc import mint as mint
     from mscc import nn as nn
     from mscc import numpy as numpy
     from mscc import ops as ops
     from mscc import scipy as scipy
+    from mscc import train as train
     from mscc.top_level import *  # noqa: F403
 else:
 
@@ -63,8 +73,8 @@ else:
             return __dir__()
         if name in _PUBLIC_SUBMODULES and _is_submodule(name):
             return _load(name)
-        if name in _FROM_AMP:
-            return getattr(_load("amp"), name)
+        if name in _BORROWED:
+            return getattr(_load(_BORROWED[name]), name)
         # An internal module is left to the import statement that is asking for it.
         if not (name.startswith("__") or _is_submodule(name)):
             top_level = _load("top_level")

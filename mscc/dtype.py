@@ -11,7 +11,7 @@ from mscc.frontend.promotion import is_number, number_dtype
 from mscc.frontend.tensor import Tensor, as_dtype
 from mscc.ir import dtypes
 from mscc.ir.dtypes import DType
-from mscc.names import explains_missing_names
+from mscc.names import missing_name
 
 Type = DType
 
@@ -19,7 +19,7 @@ bool_ = dtypes.bool_
 int8 = byte = dtypes.int8
 int16 = short = dtypes.int16
 int32 = intc = dtypes.int32
-int64 = intp = int_ = dtypes.int64
+int64 = intp = long = int_ = dtypes.int64
 uint8 = ubyte = dtypes.uint8
 uint16 = ushort = dtypes.uint16
 uint32 = uintc = dtypes.uint32
@@ -84,4 +84,11 @@ def get_py_obj_dtype(obj: Any) -> DType | ObjectType:
     return pytype_to_dtype(type(obj))
 
 
-__getattr__ = explains_missing_names(globals())
+# These would hide Python's own from `import *`, so only `__getattr__` has them.
+_BUILTIN_NAMES = {"bool": bool_, "int": int32, "float": float32}
+
+
+def __getattr__(name: str) -> DType:
+    if name not in _BUILTIN_NAMES:
+        raise missing_name(__name__, name, globals())
+    return _BUILTIN_NAMES[name]

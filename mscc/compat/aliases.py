@@ -16,8 +16,9 @@ from mscc.names import missing_name, refuse_import
 # MindSpore offers one name under many paths, and programs use them all.
 _SOURCES = {
     r"": ("mscc.compat.strict", "mscc"),
-    r"\.(context|dtype|numpy|amp)": (r"mscc.\1",),
-    r"\.train(\.serialization)?": ("mscc.checkpoints",),
+    r"\.(context|dtype|numpy|amp|log)": (r"mscc.\1",),
+    r"\.(mint(\.(linalg|special|nn(\.functional)?))?)": (r"mscc.\1",),
+    r"\.train(\.(serialization|callback|metrics|model))?": ("mscc.checkpoints", "mscc.train"),
     r"\.(scipy(\.linalg)?)": (r"mscc.\1",),
     r"\.common\.dtype": ("mscc.dtype",),
     r"\.common\.initializer": ("mscc.common.initializer",),

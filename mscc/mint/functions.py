@@ -1,0 +1,185 @@
+"""The functions of `mint` itself: a table of those that mean what `ops` does, and then those that do not."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from mscc import ops
+from mscc.frontend.shapes import as_axes
+from mscc.frontend.tensor import Tensor, as_tensor
+from mscc.ir.dtypes import int64
+from mscc.mint import drawing
+from mscc.mint.nn import functional
+from mscc.mint.spelling import defined_in, respelled, same_meaning
+from mscc.ops import (
+    creation,
+    diagonals,
+    gathering,
+    layout,
+    ordering,
+    reductions,
+    scans,
+    scattering,
+    searching,
+    segments,
+    statistics,
+)
+from mscc.ops.elementwise import cast
+from mscc.ops.linalg import triangular_solve
+from mscc.ops.operands import check_choice
+
+_SAME = """
+abs acos acosh add addbmm addcdiv addcmul addmm addmv all amax amin any arange arccos arccosh arcsin arcsinh arctan
+arctan2 arctanh argmax argmin asin asinh atan atan2 atanh baddbmm bitwise_and bitwise_not bitwise_or bitwise_xor bmm
+broadcast_to cat ceil chunk clamp clip clone:identity concat cos cosh cross cummax cummin cumprod diff div divide dot
+dstack einsum eq erf erfc erfinv exp exp2 expm1 eye fix flip,axis=dims float_power floor floor_divide fmod frac
+full,shape=size full_like gather:gather_elements gcd ge greater greater_equal gt histc hstack imag index_select inverse
+isclose isfinite isinf isnan,input=tensor isneginf kthvalue le lerp less less_equal linspace log log10 log1p log2
+logaddexp logaddexp2 logical_and logical_not logical_or logical_xor logsumexp lt masked_select matmul maximum mean
+minimum mm mul mv nan_to_num nansum narrow ne neg negative nonzero not_equal ones,shape=size ones_like outer
+permute,axes=dims pow prod ravel real reciprocal remainder repeat_interleave reshape roll round rsqrt scatter
+searchsorted sigmoid sign sin sinc sinh softmax split sqrt square stack sub sum swapaxes t take tan tanh tile
+transpose:swapaxes,axis0=dim0,axis1=dim1 tril triu trunc unbind unique_consecutive unsqueeze vdot:dot vstack xlogy
+zeros,shape=size zeros_like rand_like randn_like
+"""
+
+
+def _with_long_positions(found: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+    return found[0], cast(found[1], int64)
+
+
+def equal(input: Any, other: Any) -> Any:
+    """Whether two tensors have one shape and equal elements, as a bool."""
+    a, b = as_tensor(input), as_tensor(other)
+    return a.shape == b.shape and a.equal(b).all().item()
+
+
+def max_(input: Any, dim: Any = None, keepdim: bool = False) -> Any:
+    """The largest element; along `dim`, also its positions; or, given a second tensor, the larger of each pair."""
+    if isinstance(dim, Tensor):
+        return dim.maximum(input)
+    return reductions.amax(input, None, keepdim) if dim is None else reductions.max_(input, dim, keepdim)
+
+
+def min_(input: Any, dim: Any = None, keepdim: bool = False) -> Any:
+    """The smallest element; along `dim`, also its positions; or, given a second tensor, the smaller of each pair."""
+    if isinstance(dim, Tensor):
+        return dim.minimum(input)
+    return reductions.amin(input, None, keepdim) if dim is None else reductions.min_(input, dim, keepdim)
+
+
+def median(input: Any, dim: int | None = None, keepdim: bool = False) -> Any:
+    """The middle element, or the lower of two; along `dim`, also its positions."""
+    found = statistics.median(input, dim, keepdim)
+    return found[0] if dim is None else found
+
+
+def _spread(operator: Any) -> Any:
+    def function(input: Any, dim: Any = None, *, correction: int = 1, keepdim: bool = False) -> Any:
+        return operator(input, dim, correction, keepdim)
+
+    function.__doc__ = f"`ops.{operator.__name__}`, which here divides by the number of elements less `correction`."
+    return function
+
+
+var, std, var_mean, std_mean = map(_spread, (statistics.var, statistics.std, statistics.var_mean, statistics.std_mean))
+
+
+def norm(input: Any, p: Any = "fro", dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Any:
+    """The `p`-norm over the axes, which count as one vector."""
+    if p == "nuc":
+        return ops.norm(input, p, dim, keepdim, dtype=dtype)
+    return ops.vector_norm(input, 2 if p in ("fro", None) else p, dim, keepdim, dtype=dtype)
+
+
+def cdist(x1: Any, x2: Any, p: float = 2.0, compute_mode: str = "use_mm_for_euclid_dist_if_necessary") -> Any:
+    """The p-norm distance from each row of `x1` to each row of `x2`. Every `compute_mode` takes the differences."""
+    modes = ("use_mm_for_euclid_dist_if_necessary", "use_mm_for_euclid_dist", "donot_use_mm_for_euclid_dist")
+    check_choice("compute_mode", compute_mode, *modes)
+    return ops.cdist(x1, x2, p)
+
+
+def count_nonzero(input: Any, dim: Any = None) -> Tensor:
+    """The number of elements that are not zero."""
+    return reductions.count_nonzero(input, dim, dtype=int64)
+
+
+def cumsum(input: Any, dim: int, dtype: Any = None) -> Tensor:
+    """Running totals along `dim`. Integers and bools give int64."""
+    return scans.cumsum(input, dim, reductions.widened(input, dtype).dtype)
+
+
+def trace(input: Any) -> Tensor:
+    """The sum of a matrix's main diagonal. Integers give int64."""
+    return reductions.sum_(diagonals.diagonal(input), -1)
+
+
+def sort(input: Any, dim: int = -1, descending: bool = False, stable: bool = False) -> tuple[Tensor, Tensor]:
+    """The elements in order along `dim`, and the positions that they came from. It is always stable."""
+    return _with_long_positions(ordering.sort(input, dim, descending))
+
+
+def argsort(input: Any, dim: int = -1, descending: bool = False, stable: bool = False) -> Tensor:
+    """The positions that put the elements in order along `dim`."""
+    return sort(input, dim, descending)[1]
+
+
+def topk(input: Any, k: Any, dim: int = -1, largest: bool = True, sorted: bool = True) -> tuple[Tensor, Tensor]:
+    """The `k` largest or smallest elements along `dim`, and their positions."""
+    return _with_long_positions(ordering.topk(input, k, dim, largest, sorted))
+
+
+def where(condition: Any, input: Any = None, other: Any = None) -> Any:
+    """`input` where the condition holds, and `other` elsewhere; without them, the positions where it does."""
+    if input is None and other is None:
+        return gathering.nonzero(condition, as_tuple=True)
+    return ops.where(condition, input, other)
+
+
+def squeeze(input: Any, dim: Any = None) -> Tensor:
+    """Drops those of the named axes, or of all, that are known to have size 1."""
+    dims = layout.dims_of(input)
+    named = as_axes(dim, len(dims))
+    return layout.reshaped(input, tuple(size for axis, size in enumerate(dims) if size != 1 or axis not in named))
+
+
+def scatter_add(input: Any, dim: int, index: Any, src: Any) -> Tensor:
+    """A copy with `src` added at the places that `gather` would read."""
+    return scattering.scatter(input, dim, index, src, reduce="add")
+
+
+def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Tensor, ...]:
+    """Each vector, repeated over a grid with an axis for each. With "xy", the first two axes are swapped."""
+    vectors = tensors[0] if len(tensors) == 1 and isinstance(tensors[0], list | tuple) else tensors
+    return creation.meshgrid(*vectors, indexing=indexing or "ij")
+
+
+def empty(*size: Any, dtype: Any = None) -> Tensor:
+    """A tensor that is about to be filled. It holds zeros."""
+    return creation.zeros(layout.one_sequence(size), dtype)
+
+
+def empty_like(input: Any, *, dtype: Any = None) -> Tensor:
+    """`empty`, in the shape and by default the dtype of `input`."""
+    return creation.zeros_like(input, dtype=dtype)
+
+
+def item(input: Any) -> Any:
+    """The one element, as a Python number."""
+    return as_tensor(input).item()
+
+
+EXPORTS = same_meaning(_SAME) | defined_in(globals()) | drawing.EXPORTS
+_INTERNAL: dict[str, Any] = {
+    "allclose": statistics.allclose,
+    "bincount": segments.occurrences,
+    "conv2d": functional.conv2d,
+    "flatten": functional.flatten,
+    "diag": diagonals.vector_or_diagonal,
+    "index_add": scattering.add_slices,
+    "select": gathering.select_slice,
+    "triangular_solve": triangular_solve,
+    "unique": searching.sorted_unique,
+}
+for _name, _function in _INTERNAL.items():
+    EXPORTS[_name] = respelled(_name, _function, diagonal_offset="diagonal")
