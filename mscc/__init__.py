@@ -44,7 +44,7 @@ def _load(name: str) -> ModuleType:
 
 
 def __dir__() -> list[str]:
-    return [*_load("top_level").__all__, *_FROM_AMP, *(name for name in _PUBLIC_SUBMODULES if _is_submodule(name))]
+    return [*_load("top_level").__all__, *(name for name in _PUBLIC_SUBMODULES if _is_submodule(name))]
 
 
 def _is_submodule(name: str) -> bool:
