@@ -26,7 +26,7 @@ _PUBLIC_SUBMODULES = (
     "scipy",
     "train",
 )
-# Submodules' names that are offered here too, but not to `import *`: they would hide Python's own, or load the layers.
+# Submodules' names that are offered here too. In `top_level.py` they would hide Python's own, or load the layers.
 _BORROWED = {
     **dict.fromkeys(("bool", "int", "float"), "dtype"),
     **dict.fromkeys(
@@ -44,7 +44,11 @@ def _load(name: str) -> ModuleType:
 
 
 def __dir__() -> list[str]:
-    return [*_load("top_level").__all__, *(name for name in _PUBLIC_SUBMODULES if _is_submodule(name))]
+    return [
+        *_load("top_level").__all__,
+        *(name for name, home in _BORROWED.items() if home != "dtype"),
+        *(name for name in _PUBLIC_SUBMODULES if _is_submodule(name)),
+    ]
 
 
 def _is_submodule(name: str) -> bool:

@@ -2,7 +2,7 @@
 
 from mscc.checkpoints import load_checkpoint, load_checkpoint_async, load_param_into_net, save_checkpoint
 from mscc.common import initializer as initializer  # It lets `Parameter.clone` take an initializer.
-from mscc.common.lazy_inline import lazy_inline
+from mscc.common.hints import JitConfig, lazy_inline, no_inline
 from mscc.dtype import (
     Type,
     byte,
@@ -46,7 +46,6 @@ from mscc.frontend.functional.vmap import vmap
 from mscc.frontend.jit import CallbackWarning, RecompileWarning, enable_dynamic, jit, jit_class
 from mscc.frontend.parameter import Parameter, ParameterTuple
 from mscc.frontend.tensor import Tensor
-from mscc.hints import JitConfig, no_inline
 from mscc.ir.dtypes import (
     bfloat16,
     bool_,

@@ -65,6 +65,6 @@ def test_names_that_programs_import_from_the_top(caplog):
     assert (ms.bool, ms.dtype.float, ms.long) == (ms.bool_, ms.float32, ms.int64)
     assert "bool" not in ms.__all__
     assert ms.FixedLossScaleManager is ms.amp.FixedLossScaleManager
-    assert ms.no_inline(abs) is ms.constexpr(abs) is abs
+    assert ms.lazy_inline(attrs=["size"])(abs) is ms.no_inline(abs) is ms.constexpr(abs) is abs
     with pytest.raises(NotImplementedError, match="mscc compile"):
         ms.export(nn.ReLU(), file_name="net", file_format="ONNX")

@@ -27,6 +27,11 @@ class JitConfig:
         }
 
 
+def lazy_inline(fn: Any = None, attrs: Any = None, policy: Any = None) -> Any:
+    """Decorates a Cell's `__init__`, and leaves it as it is: mscc always inlines a Cell."""
+    return no_inline(fn)
+
+
 def no_inline(fn: Callable[..., Any] | None = None) -> Any:
     """Decorates a function that is called many times, and leaves it as it is."""
     return fn or (lambda function: function)
