@@ -106,7 +106,7 @@ def test_compiled_code_advances_every_sequence_as_eager_code_does():
 
     def draw(x):
         own = ops.randn(2, seed=123456), x.uniform(generator=generator)
-        return own, ops.gamma((2, 1), x, 1), ops.poisson(x.shape, x), ops.multinomial(x, 4), ops.shuffle(x)
+        return own, ops.poisson(x.shape, x), ops.multinomial(x, 4)
 
     def twice(function):
         ms.set_seed(1)

@@ -15,8 +15,8 @@ def ones(*shape):
 
 
 def test_compiled_results_and_gradients_at_run_time_sizes():
-    names = ("conv1d", "conv2d", "conv_transpose2d", "max_pool2d", "avg_pool1d", "adaptive_avg_pool2d", "grid_sample")
-    cases = [next(case for case in CASES if case.name == name) for name in (*names, "ResizeBilinearV2")]
+    """The first of these has a loop in its gradient. `MSCC_TEST_ALL_CASES=1` has the whole table compiled."""
+    cases = [next(case for case in CASES if case.name == name) for name in ("conv1d", "max_pool1d", "ResizeLinear1D")]
     arguments = [case.tensors() for case in cases]
 
     def run_all(*inputs):
