@@ -8,7 +8,7 @@ FASHION_MNIST ?= /usr/share/datasets/fashion-mnist
 
 test golden demo models: export MSCC_CACHE_DIR := $(abspath build/cache)
 
-.PHONY: test demo models golden lint clean
+.PHONY: test demo models golden reference lint clean
 
 test: $(VENV)/.has-test
 	$(BIN)/python -m pytest -n auto --dist worksteal $(TESTS)
@@ -24,10 +24,14 @@ models: $(VENV)/.has-test $(VENV)/.has-models $(VENV)/.has-pytorch
 golden: $(VENV)/.has-test
 	$(BIN)/python tests/test_golden.py
 
+reference: $(VENV)/.has-test
+	$(BIN)/python docs/generate
+
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy mscc/mint/nn/functional.py  # Its stub hides it from the line above.
 	$(BIN)/lint-imports
 
 clean:

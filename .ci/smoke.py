@@ -4,6 +4,7 @@ import importlib
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 import numpy as np
 
@@ -33,4 +34,5 @@ if __name__ == "__main__":
         subprocess.run([sys.executable, "-m", "mscc", *command], check=True)
         sys.path.insert(0, folder)
         assert importlib.import_module("powers").next_power(100) == 243
+    assert all(Path(ms.__path__[0], name).exists() for name in ("py.typed", "ops/__init__.pyi"))
     print(f"mscc works from {ms.__path__[0]}, on Python {sys.version.split()[0]} with NumPy {np.__version__}")

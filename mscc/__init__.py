@@ -8,24 +8,10 @@ import sys
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from mscc.names import explain_missing_submodules, missing_name
+from mscc.names import PUBLIC_MODULES, explain_missing_submodules, missing_name
 from mscc.version import __version__ as __version__
 
-_PUBLIC_SUBMODULES = (
-    "amp",
-    "common",
-    "compat",
-    "context",
-    "dtype",
-    "experimental",
-    "log",
-    "mint",
-    "nn",
-    "numpy",
-    "ops",
-    "scipy",
-    "train",
-)
+_PUBLIC_SUBMODULES = sorted({name.split(".")[1] for name in PUBLIC_MODULES[1:]})
 # Submodules' names that are offered here too. In `top_level.py` they would hide Python's own, or load the layers.
 _BORROWED = {
     **dict.fromkeys(("bool", "int", "float"), "dtype"),
@@ -44,11 +30,7 @@ def _load(name: str) -> ModuleType:
 
 
 def __dir__() -> list[str]:
-    return [
-        *_load("top_level").__all__,
-        *(name for name, home in _BORROWED.items() if home != "dtype"),
-        *(name for name in _PUBLIC_SUBMODULES if _is_submodule(name)),
-    ]
+    return [*_load("top_level").__all__, *_PUBLIC_SUBMODULES, *_BORROWED]
 
 
 def _is_submodule(name: str) -> bool:
@@ -69,13 +51,17 @@ if TYPE_CHECKING:
     from mscc import ops as ops
     from mscc import scipy as scipy
     from mscc import train as train
+    from mscc.amp import DynamicLossScaleManager as DynamicLossScaleManager
+    from mscc.amp import FixedLossScaleManager as FixedLossScaleManager
+    from mscc.amp import LossScaleManager as LossScaleManager
+    from mscc.amp import build_train_network as build_train_network
     from mscc.top_level import *  # noqa: F403
 else:
 
     def __getattr__(name):
         if name == "__all__":
-            return __dir__()
-        if name in _PUBLIC_SUBMODULES and _is_submodule(name):
+            return [each for each in __dir__() if _BORROWED.get(each) != "dtype"]
+        if name in _PUBLIC_SUBMODULES:
             return _load(name)
         if name in _BORROWED:
             return getattr(_load(_BORROWED[name]), name)

@@ -11,6 +11,7 @@ from mscc.frontend.tensor import as_dtype
 from mscc.frontend.trace import Watched
 from mscc.ir.dtypes import float16, float32, int32
 from mscc.ir.tree import map_tree
+from mscc.names import explains_missing_names
 from mscc.nn.loss_scale import adjust_scale, all_finite, check_scaling
 from mscc.nn.optim.optimizer import setting
 from mscc.ops.elementwise import cast, where
@@ -200,3 +201,6 @@ def build_train_network(
     if (update := loss_scale_manager.get_update_cell()) is None:
         return nn.TrainOneStepCell(network, optimizer, loss_scale_manager.get_loss_scale()).set_train()
     return nn.TrainOneStepWithLossScaleCell(network, optimizer, update).set_train()
+
+
+__getattr__ = explains_missing_names(globals())

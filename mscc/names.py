@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import opcode
 import sys
 from collections import UserString
@@ -10,8 +11,27 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 _Known = Iterable[str] | Callable[[], Iterable[str]]
-# Where a name may be instead of where it was looked for.
-_NAMESPACES = ("mscc", "mscc.ops", "mscc.nn", "mscc.mint", "mscc.numpy", "mscc.amp", "mscc.common.initializer")
+PUBLIC_MODULES = (
+    "mscc",
+    "mscc.ops",
+    "mscc.nn",
+    "mscc.mint",
+    "mscc.mint.nn",
+    "mscc.mint.nn.functional",
+    "mscc.mint.linalg",
+    "mscc.mint.special",
+    "mscc.numpy",
+    "mscc.scipy.linalg",
+    "mscc.common.initializer",
+    "mscc.amp",
+    "mscc.train",
+    "mscc.experimental.optim",
+    "mscc.experimental.optim.lr_scheduler",
+    "mscc.dtype",
+    "mscc.context",
+    "mscc.log",
+    "mscc.compat",
+)
 _LEAST_LIKENESS = 0.5
 
 
@@ -29,11 +49,8 @@ def _hint(name: str, known: _Known) -> str:
 
 def _elsewhere(name: str) -> str:
     places = []
-    for path in () if name.startswith("_") else _NAMESPACES:
-        module: Any = sys.modules["mscc"]
-        for part in path.split(".")[1:]:
-            module = getattr(module, part, None)
-        if name in getattr(module, "__all__", ()):
+    for path in () if name.startswith("_") else PUBLIC_MODULES:
+        if name in getattr(importlib.import_module(path), "__all__", ()):
             places.append(f"{path}.{name}")
     return f"; see {' or '.join(places)}" if places else ""
 

@@ -6,6 +6,7 @@ import pickle
 import pytest
 
 import mscc as ms
+from mscc.names import PUBLIC_MODULES
 
 
 @pytest.fixture(autouse=True)
@@ -37,6 +38,17 @@ def alias():
 def test_a_missing_name_suggests_the_nearest(statement, kind, hint):
     with pytest.raises(kind, match=hint):
         exec(statement, {"ms": ms})
+
+
+@pytest.mark.parametrize("path", PUBLIC_MODULES)
+def test_every_public_module_explains_itself_under_both_its_names(path):
+    module = importlib.import_module(path)
+    name = max((each for each in getattr(module, "__all__", dir(module)) if each[0] != "_"), key=len)
+    with pytest.raises(AttributeError, match=f"the nearest names are .*{name}"):
+        getattr(module, f"{name}x")
+    if path != "mscc.compat":
+        with pytest.raises(ImportError, match=f"the nearest names are .*{name}"):
+            exec(f"from {path.replace('mscc', 'mindspore')} import {name}x")
 
 
 def test_a_program_can_still_ask_whether_a_name_exists():

@@ -9,10 +9,13 @@ from types import ModuleType
 from typing import Any
 
 from mscc.checkpoints import fitted, listing, match_names
+from mscc.experimental import optim
 from mscc.formats import files
 from mscc.frontend.export import Exported, Request
 from mscc.frontend.parameter import Parameter
 from mscc.nn import Cell, Optimizer
+
+_Optimizer = Optimizer | optim.Optimizer
 
 
 class WeightsFile:
@@ -62,11 +65,11 @@ class WeightsFile:
             parameters[name].set_data(fitted(parameters[name], key, self.values[key], str(self.path)))
         return keys
 
-    def _optimizers(self) -> Iterable[Optimizer]:
-        return (inner for cell in self.cells for _, inner in cell.cells_and_names() if isinstance(inner, Optimizer))
+    def _optimizers(self) -> Iterable[_Optimizer]:
+        return (inner for cell in self.cells for _, inner in cell.cells_and_names() if isinstance(inner, _Optimizer))
 
 
-def _state_of(optimizer: Optimizer) -> set[int]:
+def _state_of(optimizer: _Optimizer) -> set[int]:
     return set(map(id, optimizer.get_parameters())) - set(map(id, optimizer.parameters))
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from mscc.frontend.parameter import Parameter
 from mscc.frontend.tensor import Tensor, as_dtype
 from mscc.ir.dtypes import Array, float32
+from mscc.names import explains_missing_names
 from mscc.ops.generators import source
 from mscc.ops.operands import check_choice
 
@@ -264,3 +265,6 @@ def initializer(init: Any, shape: Any = None, dtype: Any = float32) -> Tensor:
 
 
 Parameter._initialize = staticmethod(_fill)
+
+
+__getattr__ = explains_missing_names(globals())

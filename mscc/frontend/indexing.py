@@ -221,7 +221,7 @@ def set_item(tensor: Tensor, index: Any, new: Any) -> None:
 
 
 def _contains(tensor: Tensor, item: Any) -> bool:
-    matches = value_of(tensor.__eq__(item))  # type: ignore[arg-type]
+    matches = value_of(tensor.__eq__(item))
     return bool(wrap(p.reduce_any(matches, axes=tuple(range(matches.rank)))))
 
 

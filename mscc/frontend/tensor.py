@@ -20,6 +20,11 @@ from mscc.ir.tree import map_tree
 from mscc.names import missing_attribute
 from mscc.primitives.numerics import computable, convert
 
+if TYPE_CHECKING:
+    from mscc.frontend.tensor_methods import TensorMethods
+else:
+    TensorMethods = object
+
 T = TypeVar("T", bound="Tensor")
 _PYTHON_TYPES: dict[Any, DType] = {bool: dtypes.bool_, int: dtypes.int64, float: dtypes.float32}
 
@@ -38,7 +43,7 @@ def as_dtype(dtype: Any) -> DType:
         raise TypeError(f"{dtype!r} is not a tensor dtype; use one such as mindspore.float32") from None
 
 
-class Tensor:
+class Tensor(TensorMethods):
     """An n-dimensional array of numbers.
 
     `Tensor(data, dtype)` copies a number, nested lists, a NumPy array or a tensor; Python floats become float32.
@@ -112,6 +117,7 @@ class Tensor:
 
     @property
     def dtype(self) -> DType:
+        """The type of its elements."""
         return self._declared[0] if self._declared else self._type.dtype
 
     @property
@@ -124,18 +130,22 @@ class Tensor:
 
     @property
     def ndim(self) -> int:
+        """How many axes it has."""
         return len(self.shape) if self._declared else self._type.rank
 
     @property
     def size(self) -> Any:
+        """How many elements it has."""
         return number_of_dim(self._type.size)
 
     @property
     def itemsize(self) -> int:
+        """The bytes in one element."""
         return self.dtype.itemsize
 
     @property
     def nbytes(self) -> Any:
+        """The bytes in all its elements."""
         return number_of_dim(self._type.size * self.itemsize)
 
     def asnumpy(self) -> Array:
@@ -144,9 +154,11 @@ class Tensor:
         return data if data is not None and not current.trace.is_staging else current.trace.contents(self)
 
     def numpy(self) -> Array:
+        """The same as `asnumpy`."""
         return self.asnumpy()
 
     def tolist(self) -> Any:
+        """Its contents as nested lists of Python numbers."""
         return current.trace.contents(self).tolist()
 
     def item(self, *index: Any) -> Any:
@@ -247,6 +259,8 @@ class Tensor:
         def __invert__(self) -> Tensor: ...
         def __abs__(self) -> Tensor: ...
         def __add__(self, other: Any) -> Tensor: ...
+        def __eq__(self, other: Any) -> Any: ...
+        def __ne__(self, other: Any) -> Any: ...
 
         __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = __pow__ = __rpow__ = __add__
         __floordiv__ = __mod__ = __matmul__ = __and__ = __or__ = __xor__ = __lt__ = __le__ = __gt__ = __ge__ = __add__

@@ -283,7 +283,11 @@ def type_as(input: Tensor, other: Tensor) -> Tensor:
 
 
 def _conversion(name: str, dtype: str) -> None:
-    tensor_method(name)(lambda input: cast(input, dtype))
+    def convert(input: Any) -> Tensor:
+        return cast(input, dtype)
+
+    convert.__doc__ = f"Converts to {dtype}."
+    tensor_method(name)(convert)
 
 
 for _name, _dtype in {

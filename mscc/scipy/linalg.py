@@ -8,6 +8,7 @@ from __future__ import annotations
 from typing import Any
 
 from mscc.frontend.tensor import Tensor, as_tensor
+from mscc.names import explains_missing_names
 from mscc.ops import linalg
 from mscc.ops.diagonals import block_diag
 from mscc.ops.operands import check_choice
@@ -101,3 +102,6 @@ def eigh(a: Any, b: Any = None, lower: bool = True, eigvals_only: bool = False) 
         raise NotImplementedError("the generalized problem is not supported; reduce it with the Cholesky factor of b")
     values, vectors = linalg.eigh(a, lower)
     return values if eigvals_only else (values, vectors)
+
+
+__getattr__ = explains_missing_names(globals())

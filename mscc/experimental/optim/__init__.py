@@ -15,6 +15,7 @@ from mscc.experimental.optim.algorithms import (
     Rprop,
 )
 from mscc.experimental.optim.optimizer import Optimizer
+from mscc.names import explains_missing_names
 
 __all__ = [
     "ASGD",
@@ -31,3 +32,6 @@ __all__ = [
     "Rprop",
     "lr_scheduler",
 ]
+
+
+__getattr__ = explains_missing_names(globals())

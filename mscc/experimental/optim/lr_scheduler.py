@@ -14,6 +14,7 @@ from mscc.frontend.mutation import assign
 from mscc.frontend.tensor import Tensor
 from mscc.frontend.trace import Watched, invoke
 from mscc.ir.dtypes import float64, int64
+from mscc.names import explains_missing_names
 from mscc.nn.layers import check_positive
 from mscc.nn.optim.optimizer import check_not_negative, setting
 from mscc.ops.creation import ones_like
@@ -345,3 +346,6 @@ class ReduceLROnPlateau(_Scheduler):
         for rate, least in zip(self._last_lr, self.min_lrs, strict=True):
             lower = maximum(rate * self.factor, least)
             assign(rate, where(is_due & (rate - lower > self.eps), lower, rate))
+
+
+__getattr__ = explains_missing_names(globals())
