@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
+from itertools import count, islice
 from operator import index
 from typing import Any
 
@@ -12,9 +13,20 @@ from mscc.nn.cell import Cell
 
 class _Container(Cell):
     def _prefix(self) -> str:
-        """What the Cells around it have put before the names of its Parameters."""
-        path, parameter = next(self.parameters_and_names(), ("", None))
-        return parameter.name.removesuffix(path) if parameter is not None and parameter.name.endswith(path) else ""
+        """What the Cells around it have put before the names of its Parameters, as MindSpore guesses that.
+
+        The guess is what precedes the first member's key in a name. Where the key occurs more than once, a second
+        member decides, or else the last place counts. That may be wrong, but checkpoints hold the names that it gave.
+        """
+        firsts = ((key, next(cell.parameters_and_names(), None)) for key, cell in self._cells.items())
+        samples = list(islice(((key, first[1].name.split(".")) for key, first in firsts if first), 2))
+        if not samples:
+            return ""
+        key, words = samples[0]
+        places = [at for at, word in enumerate(words) if word == key]
+        confirmed = [at for at in places for other, its_words in samples[1:] if its_words[at : at + 1] == [other]]
+        place = confirmed[0] if confirmed else max(places, default=0)
+        return "".join(f"{word}." for word in words[:place])
 
     def _put(self, name: str, cell: Cell, prefix: str | None = None) -> None:
         prefix = self._prefix() if prefix is None else prefix
@@ -26,32 +38,31 @@ class _Container(Cell):
 class _CellSequence(_Container):
     """Its children are attributes named by their positions."""
 
-    def _fill(self, cells: Iterable[Cell]) -> None:
-        items = list(cells)
-        for item in items:
-            if not isinstance(item, Cell):
-                raise TypeError(f"{self.cls_name} holds Cells, not {type(item).__name__}")
+    def _refill(self, members: list[tuple[str, Cell]]) -> None:
+        """Takes these members in place of its own. Those whose keys are numbers get their new positions."""
         prefix = self._prefix()
         for name in self._cells:
             delattr(self, name)
-        for position, item in enumerate(items):
-            self._put(str(position), item, prefix)
+        for position, (name, cell) in enumerate(members):
+            self._put(str(position) if name.isdigit() else name, cell, prefix)
 
     def append(self, cell: Cell) -> Any:
         """Adds a Cell at the end."""
-        self._put(str(len(self)), cell)
-        return self
+        return self.extend([cell])
 
     def extend(self, cells: Iterable[Cell]) -> Any:
         """Adds Cells at the end."""
+        prefix = self._prefix()
         for cell in list(cells):
-            self.append(cell)
+            self._put(next(name for name in map(str, count(len(self))) if name not in self._cells), cell, prefix)
         return self
 
     def insert(self, index: int, cell: Cell) -> None:
         """Adds a Cell before the one at `index`."""
-        cells = list(self)
-        self._fill([*cells[:index], cell, *cells[index:]])
+        if not isinstance(cell, Cell):
+            raise TypeError(f"{self.cls_name} holds Cells, not {type(cell).__name__}")
+        members = list(self._cells.items())
+        self._refill([*members[:index], ("0", cell), *members[index:]])
 
     def _name_at(self, position: Any) -> str:
         if not -len(self) <= index(position) < len(self):
@@ -61,17 +72,21 @@ class _CellSequence(_Container):
     def __getitem__(self, position: Any) -> Any:
         if not isinstance(position, slice):
             return self._cells[self._name_at(position)]
-        part = SequentialCell() if isinstance(self, SequentialCell) else CellList()
-        part._auto_prefix = False  # The Parameters keep the names that they have in the whole.
-        return part.extend(list(self)[position])
+        # The Parameters keep the names that they have in the whole.
+        if not isinstance(self, SequentialCell):
+            return CellList(list(self)[position], auto_prefix=False)
+        part = SequentialCell()
+        for name, cell in list(self._cells.items())[position]:
+            part.insert_child_to_cell(name, cell)
+        return part
 
     def __setitem__(self, position: int, cell: Cell) -> None:
         self._put(self._name_at(position), cell)
 
     def __delitem__(self, position: int | slice) -> None:
-        cells = list(self)
-        del cells[position]
-        self._fill(cells)
+        members = list(self._cells.items())
+        del members[position]
+        self._refill(members)
 
     def __len__(self) -> int:
         return len(self._cells)
@@ -87,7 +102,7 @@ class SequentialCell(_CellSequence):
         super().__init__()
         if len(args) == 1 and isinstance(args[0], Mapping):
             for name, cell in args[0].items():
-                self._put(name, cell)
+                self._put(name, cell, "")
         else:
             self.extend(args[0] if len(args) == 1 and isinstance(args[0], list | tuple) else args)
 
@@ -111,6 +126,9 @@ class CellList(_CellSequence):
     def __init__(self, cells: Iterable[Cell] = (), auto_prefix: bool = True) -> None:
         super().__init__(auto_prefix)
         self.extend(cells)
+
+    def __iadd__(self, cells: Iterable[Cell]) -> Any:
+        return self.extend(cells)
 
 
 class CellDict(_Container):

@@ -41,6 +41,21 @@ def test_lists_that_are_filled_late_have_no_prefix_until_names_collide():
     assert names(net) == ["first.0.weight", "second.0.weight"]
 
 
+def test_nested_lists_that_are_filled_late_get_the_names_that_mindspores_checkpoints_hold():
+    stages = nn.CellList()
+    for _ in range(2):
+        stages += [nn.CellDict({"blocks": nn.CellList([dense()])})]
+    assert names(stages) == ["0.blocks.0.weight", "0.blocks.1.blocks.0.weight"]
+
+
+def test_a_sequence_keeps_its_keys_when_it_is_sliced_and_its_named_keys_when_it_shrinks():
+    net = nn.Cell()
+    net.tail = nn.SequentialCell(dense(), dense())[1:].append(dense())
+    net.named = nn.SequentialCell({"first": dense(), "second": dense()})
+    del net.named[0]
+    assert names(net) == ["tail.1.weight", "tail.2.weight", "named.second.weight"]
+
+
 def test_only_a_parameter_tuple_owns_its_parameters_and_an_inserted_child_keeps_its_names():
     net = nn.Cell()
     net.seen, net.owned = [Parameter(1.0, "seen")], ms.ParameterTuple([Parameter(1.0, "owned")])
