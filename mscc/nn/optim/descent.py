@@ -46,10 +46,14 @@ class SGD(Optimizer):
 
     def construct(self, gradients: Gradients) -> bool:
         for weight, g, rate, accum, stat in self._begin_step(gradients, self.accum, self.stat):
-            if self._has_momentum:
-                updates.sgd_step(weight, g, rate, accum, self.momentum, stat, self.dampening, nesterov=self.nesterov)
-            else:
+            if not self._has_momentum:
                 updates.descend(weight, rate, g)
+            elif self.dampening:
+                updates.sgd_step(weight, g, rate, accum, self.momentum, stat, self.dampening)
+            else:
+                # The first step is like the others, so `stat` need not be read.
+                updates.momentum_step(weight, accum, rate, g, self.momentum, self.nesterov)
+                assign(stat, 0)
         return True
 
 
