@@ -7,7 +7,7 @@ from typing import Any
 
 from mscc import primitives as p
 from mscc.frontend.mutation import assign
-from mscc.frontend.shapes import as_axis, floor_quotient, require_equal
+from mscc.frontend.shapes import as_axis, broadcast_to, floor_quotient, require_equal
 from mscc.frontend.tensor import Tensor, as_tensor, number_of_dim, wrap
 from mscc.ir.dtypes import float32
 from mscc.ops.elementwise import cast, erf, exp, expm1, log, log1p, sigmoid, tanh, where
@@ -43,8 +43,9 @@ def leaky_relu(input: Any, alpha: Any = 0.2) -> Tensor:
 
 @operator("PReLU")
 def prelu(input: Any, weight: Any) -> Tensor:
-    """`leaky_relu` with a slope for each channel, along axis 1."""
-    return leaky_relu(input, per_channel(weight, input))
+    """`leaky_relu` with a slope for each channel, along axis 1, or one for all."""
+    slopes = per_channel(weight, input) if dims_of(input) else as_tensor(weight).reshape(())
+    return leaky_relu(input, wrap(broadcast_to(read(slopes), dims_of(input))))
 
 
 @operator("Elu", init=["alpha"])

@@ -152,6 +152,12 @@ def test_an_initializer_of_the_users_can_be_registered(monkeypatch):
     assert nn.Dense(2, 1, "fan_in").weight.tolist() == [[2, 2]]
 
 
+def test_prelu_keeps_the_shape_of_its_input():
+    assert_close(ops.prelu(Tensor(-2.0), Tensor([0.5])), -1)
+    with pytest.raises(ValueError, match="cannot be broadcast"):
+        ops.prelu(Tensor(X[:, :1]), Tensor(X[0]))
+
+
 def test_prelu_keeps_the_dtype_of_its_input():
     layer = nn.PReLU(4)
     slopes = randomized(layer)["a"]

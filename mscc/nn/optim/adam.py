@@ -23,7 +23,10 @@ class _TwoMoments(Optimizer):
 
 
 class Adam(_TwoMoments):
-    """`w -= learning_rate * sqrt(1 - beta2**t) / (1 - beta1**t) * m / (sqrt(v) + eps)`."""
+    """`w -= learning_rate * sqrt(1 - beta2**t) / (1 - beta1**t) * m / (sqrt(v) + eps)`.
+
+    `use_offload` changes no number, and `use_lazy` none for a dense gradient, which is the only kind in mscc.
+    """
 
     def __init__(
         self,
@@ -37,6 +40,9 @@ class Adam(_TwoMoments):
         weight_decay: Any = 0.0,
         loss_scale: float = 1.0,
         use_amsgrad: bool = False,
+        *,
+        use_lazy: bool = False,
+        use_offload: bool = False,
     ) -> None:
         super().__init__(learning_rate, params, weight_decay, loss_scale)
         self._set_moments(beta1, beta2, eps)
