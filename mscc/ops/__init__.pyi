@@ -2441,12 +2441,12 @@ def pow(input: Any, exponent: Any) -> Tensor:
     """`input ** exponent`."""
 
 class PReLU(_Primitive):
-    """`leaky_relu` with a slope for each channel, along axis 1."""
+    """`leaky_relu` with a slope for each channel, along axis 1, or one for all."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, weight: Any) -> Tensor: ...
 
 def prelu(input: Any, weight: Any) -> Tensor:
-    """`leaky_relu` with a slope for each channel, along axis 1."""
+    """`leaky_relu` with a slope for each channel, along axis 1, or one for all."""
 
 def prim_attr_register(init: Callable[..., None]) -> Callable[..., None]:
     """Decorates a Primitive's `__init__`, so that each of its arguments becomes an attribute."""

@@ -170,7 +170,7 @@ def pixel_shuffle(input: Any, upscale_factor: int) -> Tensor:
     """Makes a square of pixels of each run of `upscale_factor ** 2` channels."""
 
 def prelu(input: Any, weight: Any) -> Tensor:
-    """`leaky_relu` with a slope for each channel, along axis 1."""
+    """`leaky_relu` with a slope for each channel, along axis 1, or one for all."""
 
 def relu(input: Any, inplace: bool = False) -> Any:
     """`max(x, 0)`, whose slope at 0 is 0."""
