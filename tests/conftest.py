@@ -11,9 +11,15 @@ import mscc
 from mscc.frontend import context
 
 
+def pytest_addoption(parser):
+    parser.addoption("--cuda", action="store_true", help="compile every @jit function for the GPU, or its emulation")
+
+
 @pytest.fixture(autouse=True)
-def clean_context():
+def clean_context(request):
     saved = dict(context.settings)
+    if request.config.getoption("--cuda"):
+        mscc.set_context(device_target="GPU")
     with warnings.catch_warnings():
         warnings.simplefilter("error", mscc.CallbackWarning)
         yield

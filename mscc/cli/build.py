@@ -10,71 +10,73 @@ from pathlib import Path
 
 from mscc.cli.entries import find_requests, parse_entries
 from mscc.cli.progress import progress
+from mscc.cli.targets import TargetChoice
 from mscc.cli.user_module import import_file
 from mscc.cli.weights import WeightsFile
-from mscc.codegen import package_files
+from mscc.codegen import PackageTarget, package_files
+from mscc.frontend.context import ahead_of_time
 from mscc.frontend.export import Exported, export
 from mscc.ir import format_function
+from mscc.ir.device import staging_for
 from mscc.kernels import format_graph, format_plan, plan_memory
-from mscc.toolchain import Compiled, CpuLevel, ToolchainError, find_compiler, lower_entries, resolve_cpu
+from mscc.toolchain import Compiled, CudaTarget, Target, lower_entries
 from mscc.toolchain.cache import cached_library
 from mscc.toolchain.compiler import CODE_FLAGS
+from mscc.toolchain.cuda import EMULATION_FLAGS, NVCC_FLAGS
 from mscc.toolchain.package import package_name, write_package
 
 STAGES = ("ir", "optimized", "kernels", "memory", "source")
 
 
-def _cpu_for_sources(name: str) -> CpuLevel:
-    try:
-        return resolve_cpu(name)
-    except ToolchainError as error:
-        raise ToolchainError(
-            f"{error}\nIt is needed here only to identify the processor; --cpu does instead."
-        ) from None
-
-
-def _stage(file: Path, entry_texts: Sequence[str], weights: WeightsFile | None = None) -> Exported:
+def _stage(
+    file: Path, entry_texts: Sequence[str], choice: TargetChoice, weights: WeightsFile | None = None
+) -> Exported:
     entries = parse_entries(entry_texts)
-    module = import_file(file)
+    with ahead_of_time():
+        module = import_file(file)
     requests = find_requests(module, entries)
     if weights:
         weights.fill_cells(module, requests)
-    with progress(f"staging {', '.join(request.name for request in requests)}"):
+    with progress(f"staging {', '.join(request.name for request in requests)}"), staging_for(choice.device):
         exported = export(requests)
     if weights:
         weights.fill_entries(exported)
     return exported
 
 
-def _files(name: str, file: Path, exported: Exported, compiled: Compiled, cpu: CpuLevel) -> dict[str, str]:
-    return package_files(name, file.name, compiled.module, exported.signatures, cpu.name, [*CODE_FLAGS, *cpu.flags])
+def _files(name: str, file: Path, exported: Exported, compiled: Compiled, target: Target) -> dict[str, str]:
+    if isinstance(target, CudaTarget):
+        options = PackageTarget(NVCC_FLAGS, cuda_architectures=target.architectures, emulation_flags=EMULATION_FLAGS)
+    else:
+        options = PackageTarget([*CODE_FLAGS, *target.flags], target.name)
+    return package_files(name, file.name, compiled.module, exported.signatures, options)
 
 
 def compile_package(
     file: Path,
     folder: Path,
     entry_texts: Sequence[str],
-    cpu_name: str,
+    choice: TargetChoice,
     *,
     emit_only: bool,
     weights_path: Path | None = None,
 ) -> str:
     """Writes the folder, and returns what to tell the user."""
-    name, cpu = package_name(folder), _cpu_for_sources(cpu_name) if emit_only else resolve_cpu(cpu_name)
-    if not emit_only:
-        find_compiler()
+    name = package_name(folder)
+    choice.resolve(to_build=not emit_only)  # A missing tool is better found before the wait.
     weights = None if weights_path is None else WeightsFile(weights_path)
-    exported = _stage(file, entry_texts, weights)
-    with progress("generating C++"):
-        compiled = lower_entries(exported.entries, cpu)
-        files = _files(name, file, exported, compiled, cpu)
-    library = None
+    exported = _stage(file, entry_texts, choice, weights)
+    target = choice.resolve(to_build=not emit_only)
+    with progress(f"generating {'CUDA' if isinstance(target, CudaTarget) else 'C++'}"):
+        compiled = lower_entries(exported.entries, target)
+        files = _files(name, file, exported, compiled, target)
+    sources, library = dict(list(files.items())[:2]), None
     if not emit_only:
         with progress(f"building lib{name}.so"):
-            library = cached_library({source: files[source] for source in (f"{name}.cpp", f"{name}.h")}, cpu)
+            library = cached_library(sources, target)
     arrays = exported.weights
     write_package(folder, files, {weight: arrays[weight] for weight in compiled.module.weights}, library)
-    return (f"{weights.report}\n" if weights else "") + _summary(folder, name, exported, cpu)
+    return (f"{weights.report}\n" if weights else "") + _summary(folder, next(iter(sources)), exported, target)
 
 
 def _size(path: Path) -> str:
@@ -82,12 +84,13 @@ def _size(path: Path) -> str:
     return f"{size / 1e6:.1f} MB" if size >= 1e6 else f"{size / 1e3:.0f} KB" if size >= 1e3 else f"{size} bytes"
 
 
-def _summary(folder: Path, name: str, exported: Exported, cpu: CpuLevel) -> str:
+def _summary(folder: Path, source: str, exported: Exported, target: Target) -> str:
+    name = Path(source).stem
     library, shown = folder / f"lib{name}.so", shlex.quote(str(folder))
     built = (
-        f"lib{name}.so ({_size(library)}, for {cpu.name})"
+        f"lib{name}.so ({_size(library)}, for {target.name})"
         if library.exists()
-        else f"{name}.cpp (for {cpu.name}, not built)"
+        else f"{source} (for {target.name}, not built)"
     )
     first = exported.signatures[0]
     call = f"{name}.{first.name}({', '.join(first.arguments)})"
@@ -107,16 +110,16 @@ def _summary(folder: Path, name: str, exported: Exported, cpu: CpuLevel) -> str:
     return "\n".join(lines)
 
 
-def inspect_stage(file: Path, entry_texts: Sequence[str], stage: str, cpu_name: str) -> str:
-    exported = _stage(file, entry_texts)
+def inspect_stage(file: Path, entry_texts: Sequence[str], stage: str, choice: TargetChoice) -> str:
+    exported = _stage(file, entry_texts, choice)
     if stage == "ir":
         return "\n\n".join(format_function(entry.function) for entry in exported.entries)
-    cpu = _cpu_for_sources(cpu_name)
-    compiled = lower_entries(exported.entries, cpu)
+    target = choice.resolve(to_build=False)
+    compiled = lower_entries(exported.entries, target)
     if stage == "optimized":
         return "\n\n".join(format_function(entry.function) for entry in compiled.optimized)
     if stage == "source":
         name = re.sub(r"^[^A-Za-z]+|\W", "", file.stem, flags=re.ASCII) or "model"
-        return _files(name, file, exported, compiled, cpu)[f"{name}.cpp"].rstrip()
+        return next(iter(_files(name, file, exported, compiled, target).values())).rstrip()
     show = format_graph if stage == "kernels" else format_plan
     return "\n\n".join(show(graph, plan_memory(graph)) for graph in compiled.graphs)

@@ -17,6 +17,8 @@ import click
 
 from mscc import compat
 from mscc.cli.build import STAGES, compile_package, inspect_stage
+from mscc.cli.doctor import examine
+from mscc.cli.targets import TargetChoice
 from mscc.frontend.context import STRICT, set_context
 from mscc.toolchain import CPU_LEVELS, ToolchainError
 from mscc.version import __version__
@@ -53,13 +55,35 @@ _entries = click.option(
     help="A function or Cell to compile, as in 'predict(f32[B,48], i64[])'; B is a size given at run time. "
     "Repeat it for more. Default: every @jit function with an input_signature or no arguments.",
 )
-_cpu = click.option(
-    "--cpu",
-    type=click.Choice(["native", *CPU_LEVELS]),
-    default="native",
-    show_default=True,
-    help="The instruction set to tune for.",
-)
+
+
+def _chooses_target(command: Callable[..., None]) -> Callable[..., None]:
+    @click.option(
+        "--target",
+        type=click.Choice(["cpu", "cuda"]),
+        help="The device to compile for. Default: what the file's set_context chose, or else cpu.",
+    )
+    @click.option(
+        "--cpu",
+        type=click.Choice(["native", *CPU_LEVELS]),
+        default="native",
+        show_default=True,
+        help="The instruction set to tune for.",
+    )
+    @click.option(
+        "--cuda-arch",
+        multiple=True,
+        metavar="ARCH[,ARCH]",
+        help="The GPUs to build machine code and PTX for, as in sm_90. Default: this machine's, or else sm_80,sm_90.",
+    )
+    @click.option("--tf32", is_flag=True, help="Let float32 matrix products round to TF32, and use tensor cores.")
+    @functools.wraps(command)
+    def run(target: str | None, cpu: str, cuda_arch: tuple[str, ...], tf32: bool, **options: Any) -> None:
+        if target == "cpu" and (cuda_arch or tf32):
+            raise click.UsageError("--cuda-arch and --tf32 are for --target cuda")
+        command(choice=TargetChoice("cuda" if cuda_arch or tf32 else target, cpu, cuda_arch, tf32), **options)
+
+    return run
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -81,30 +105,35 @@ def main(debug: bool) -> None:
     metavar="FILE",
     help="A .ckpt or .safetensors file that fills every Parameter that the entries use.",
 )
-@click.option(
-    "--target", type=click.Choice(["cpu"]), default="cpu", show_default=True, help="The device to compile for."
-)
-@_cpu
+@_chooses_target
 @click.option("--emit-only", is_flag=True, help="Write the sources, but do not build the library.")
 @_reports_errors
 def compile_command(
-    file: Path, output: Path, entries: tuple[str, ...], weights: Path | None, target: str, cpu: str, emit_only: bool
+    file: Path, output: Path, entries: tuple[str, ...], weights: Path | None, choice: TargetChoice, emit_only: bool
 ) -> None:
     """Compile FILE into a folder that is a Python package and a C library."""
     # As an exception, a request to stop also removes what is half written.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    click.echo(compile_package(file, output, entries, cpu, emit_only=emit_only, weights_path=weights))
+    click.echo(compile_package(file, output, entries, choice, emit_only=emit_only, weights_path=weights))
 
 
 @main.command("inspect")
 @_file
 @_entries
 @click.option("--stage", type=click.Choice(STAGES), default="kernels", show_default=True, help="Which form to print.")
-@_cpu
+@_chooses_target
 @_reports_errors
-def inspect_command(file: Path, entries: tuple[str, ...], stage: str, cpu: str) -> None:
+def inspect_command(file: Path, entries: tuple[str, ...], stage: str, choice: TargetChoice) -> None:
     """Print what the compiler makes of FILE."""
-    click.echo(inspect_stage(file, entries, stage, cpu))
+    click.echo(inspect_stage(file, entries, stage, choice))
+
+
+@main.command("doctor")
+@_reports_errors
+def doctor_command() -> None:
+    """Check the compilers, the CPU, the GPUs and the cache."""
+    if not examine(click.echo):
+        raise click.ClickException("mscc cannot work as it should until what FAILED is mended")
 
 
 @main.command("run", context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import MutableMapping
+
 from mscc.codegen import spelling
 from mscc.ir import Dim, DType
 from mscc.ir.dims import format_dim, terms_of
 from mscc.ir.dtypes import HALVES, int64
 from mscc.loops.ir import Address, Apply, Const, Expr, Field, Index, Load, Var
 
-_SUM, _PRODUCT, _UNARY, _ATOM = range(4)
+_COMPARISON, _SUM, _PRODUCT, _UNARY, _ATOM = range(5)
 # Integers go through functions instead, which wrap where C++'s operators would overflow.
 _FLOAT_OPERATORS = {"add": ("+", _SUM), "subtract": ("-", _SUM), "multiply": ("*", _PRODUCT), "divide": ("/", _PRODUCT)}
-_INDEX_OPERATORS = {"/": ("/", _PRODUCT), "%": ("%", _PRODUCT)}
+_INDEX_OPERATORS = {"/": ("/", _PRODUCT), "%": ("%", _PRODUCT), "==": ("==", _COMPARISON)}
 
 
 class Expressions:
-    def __init__(self, namer: spelling.Namer, names: dict[Var, str]) -> None:
+    def __init__(self, namer: spelling.Namer, names: MutableMapping[Var, str]) -> None:
         self.namer = namer
         self.names = names
         self.vector_types: set[tuple[DType, int]] = set()
@@ -32,7 +34,7 @@ class Expressions:
         self.names[var] = "tile" if var.record == "Tile" else self.namer.fresh(var.name)
         return self.names[var]
 
-    def declare(self, var: Var, *, is_param: bool = False) -> str:
+    def declare(self, var: Var, *, is_param: bool = False, is_restricted: bool = False) -> str:
         name, type_name = self.introduce(var), spelling.scalar_type(var.dtype)
         if var.record:
             return f"Tile<{type_name}> {name}" if var.record == "Tile" else f"{var.record} {name}"
@@ -40,7 +42,8 @@ class Expressions:
             self.vector_types.add((var.dtype, var.lanes))
             type_name = spelling.vector_type(var.dtype, var.lanes)
         const = "" if var.mutable or (is_param and not var.pointer) else "const "
-        return f"{const}{type_name}{'*' * var.pointer} {name}{f'[{var.length}]' if var.length else ''}"
+        pointer = ("* __restrict__" if is_restricted else "*") * var.pointer
+        return f"{const}{type_name}{pointer} {name}{f'[{var.length}]' if var.length else ''}"
 
     def dim(self, dim: Dim) -> str:
         return format_dim(dim, self.name)
@@ -48,7 +51,7 @@ class Expressions:
     def element(self, load: Load) -> str:
         return f"{self.name(load.source)}[{self.dim(load.index)}]"
 
-    def spell(self, value: Expr, context: int = _SUM) -> str:
+    def spell(self, value: Expr, context: int = _COMPARISON) -> str:
         text, binding = self._spell(value)
         return text if binding >= context else f"({text})"
 

@@ -38,16 +38,30 @@ class PackageEntry:
     result: Any
 
 
+@dataclass
+class PackageTarget:
+    """What a folder is built for, and with which options."""
+
+    flags: Sequence[str]
+    cpu: str = "generic"
+    cuda_architectures: Sequence[int] = ()
+    emulation_flags: Sequence[str] = ()
+
+
 def package_files(
-    name: str, source_name: str, module: Module, entries: Sequence[PackageEntry], cpu: str, flags: Sequence[str]
+    name: str, source_name: str, module: Module, entries: Sequence[PackageEntry], target: PackageTarget
 ) -> dict[str, str]:
+    """The source comes first, and then its header."""
     described = [_describe_entry(name, entry, driver) for entry, driver in zip(entries, module.drivers, strict=False)]
+    names = {entry.name for entry in entries}
+    if module.is_cuda and (taken := sorted(names & {"cuda_bridge", *(f"{each}_device" for each in names)})):
+        raise ValueError(f"an entry cannot be called `{taken[0]}` in this CUDA package; give the function another name")
     package = Record(
         name=name,
         macro=name.upper(),
         source_comment=spelling.comment(source_name),
-        cpu=cpu,
-        flags=flags,
+        target=target,
+        is_cuda=module.is_cuda,
         entries=described,
         weights=module.weights,
         weights_header=[spelling.string(piece) for piece in header_pieces(module.weights)],
@@ -62,18 +76,19 @@ def package_files(
         "build_id": package.build_id,
         "name": name,
         "source": source_name,
-        "target": "cpu",
-        "cpu": cpu,
+        "target": "cuda" if module.is_cuda else "cpu",
+        **({"cuda_architectures": target.cuda_architectures} if module.is_cuda else {"cpu": target.cpu}),
         "entries": [entry.manifest for entry in described],
-        "weights": [_tensor_record(weight.name, weight.type) for weight in module.weights],
+        "weights": [
+            _tensor_record(weight.name, weight.type) | ({"device": "GPU"} if weight in module.gpu_weights else {})
+            for weight in module.weights
+        ],
     }
     return {
-        f"{name}.cpp": source,
+        f"{name}.{'cu' if module.is_cuda else 'cpp'}": source,
         f"{name}.h": render("package/library.h.j2", package=package),
-        **{
-            file: render(f"package/{file}.j2", package=package)
-            for file in ("CMakeLists.txt", "__init__.py", "__init__.pyi")
-        },
+        "CMakeLists.txt": render(f"{'cuda' if module.is_cuda else 'package'}/CMakeLists.txt.j2", package=package),
+        **{file: render(f"package/{file}.j2", package=package) for file in ("__init__.py", "__init__.pyi")},
         "manifest.json": json.dumps(manifest, indent=2) + "\n",
     }
 
@@ -129,6 +144,7 @@ def _describe_entry(package: str, entry: PackageEntry, driver: Driver) -> Record
         for name, tree in entry.arguments.items()
     )
     signature = f"({shown}) -> {_spell_tree(entry.result, lambda leaf: str(outputs[leaf.position]))}"
+    numbers = {leaf.position for leaf in leaves(entry.result) if isinstance(leaf, Leaf) and leaf.is_number}
     return Record(
         name=entry.name,
         c_name=f"{package}_{entry.name}",
@@ -158,7 +174,10 @@ def _describe_entry(package: str, entry: PackageEntry, driver: Driver) -> Record
             "inputs": [
                 _tensor_record(argument.var.name, type) for argument, type in zip(driver.inputs, inputs, strict=True)
             ],
-            "outputs": [_tensor_record(name, type) for name, type in zip(names[len(inputs) :], outputs, strict=True)],
+            "outputs": [
+                _tensor_record(name, type) | ({"is_number": True} if position in numbers else {})
+                for position, (name, type) in enumerate(zip(names[len(inputs) :], outputs, strict=True))
+            ],
         },
     )
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import builtins
+from collections import ChainMap
+from collections.abc import Sequence
 from types import SimpleNamespace as Record
 from typing import Any
 
 from mscc.codegen import spelling
 from mscc.codegen.statements import Statements
-from mscc.ir import DType, Shape
+from mscc.ir import Dim, DType, Shape
 from mscc.ir.dims import format_dim, lone_symbol
 from mscc.ir.dtypes import Array
 from mscc.loops import Module, ir
@@ -35,17 +37,18 @@ def _without_comments(lines: list[Record]) -> list[Any]:
     ]
 
 
-def _fingerprint(kernel: ir.Procedure) -> str:
+def _fingerprint(kernel: ir.Procedure, outer: Statements) -> str:
     """Equal for kernels that differ only in names and comments."""
-    printer = Statements(_Anonymous(), {}, {})
+    printer = Statements(_Anonymous(), ChainMap({}, outer.names), outer.functions)
     params = [printer.declare(param, is_param=True) for param in kernel.params]
-    return repr((kernel.inline, params, _without_comments(printer.block(kernel.body))))
+    return repr((kernel.inline, kernel.on_gpu, params, _without_comments(printer.block(kernel.body))))
 
 
 class _Program:
     def __init__(self, module: Module) -> None:
         self._module = module
         self._printer = Statements(spelling.Namer(), {}, {})
+        self._printer.is_cuda = module.is_cuda
         self._sizes: list[int] = []
 
     def describe(self) -> Record:
@@ -54,16 +57,20 @@ class _Program:
             (number, printer.namer.fresh(driver.name)) for number, driver in enumerate(module.drivers)
         )
         constants = [self._constant(var, data) for var, data in module.constants.items()]
+        gpu_constants = [self._constant(var, data) for var, data in module.gpu_constants.items()]
         distinct: dict[str, ir.Procedure] = {}
         for kernel in module.kernels:
-            first = distinct.setdefault(_fingerprint(kernel), kernel)
+            first = distinct.setdefault(_fingerprint(kernel, printer), kernel)
             printer.functions[kernel] = (
                 printer.namer.fresh(kernel.name) if first is kernel else printer.functions[first]
             )
         kernels = [self._kernel(kernel) for kernel in distinct.values()]
         drivers = [self._driver(number, driver) for number, driver in enumerate(module.drivers)]
         weights = [
-            self._spec(weight.name, weight.type.dtype, weight.type.rank, weight.type.shape) for weight in module.weights
+            self._spec(
+                weight.name, weight.type.dtype, weight.type.rank, weight.type.shape, weight in module.gpu_weights
+            )
+            for weight in module.weights
         ]
         entries = [self._entry(number, driver) for number, driver in enumerate(module.drivers[: module.entry_count])]
         vector_types = sorted(
@@ -73,10 +80,13 @@ class _Program:
         return Record(
             headers=sorted({"elementwise", "model", *printer.headers}),
             vector_types=[Record(name=name, element=element, lanes=lanes) for name, element, lanes in vector_types],
+            is_cuda=module.is_cuda,
             constants=constants,
+            gpu_constants=gpu_constants,
             kernels=kernels,
-            drivers=drivers,
-            callees=drivers[module.entry_count :],
+            drivers=[driver for driver in drivers if not driver.team],
+            resident=[driver for driver in drivers if driver.team],
+            callees=[driver for driver in drivers[module.entry_count :] if not driver.team],
             sizes=self._sizes or [0],
             weights=weights,
             entries=entries,
@@ -89,51 +99,68 @@ class _Program:
         rows = [items[start : start + _CONSTANTS_PER_LINE] for start in range(0, len(items), _CONSTANTS_PER_LINE)]
         return Record(type=spelling.scalar_type(var.dtype), name=self._printer.introduce(var), rows=rows)
 
-    def _function(self, params: list[ir.Var], declarations: list[ir.Statement], body: list[ir.Statement]) -> Record:
+    def _function(
+        self,
+        params: list[ir.Var],
+        declarations: list[ir.Statement],
+        body: list[ir.Statement],
+        *,
+        is_restricted: bool = False,
+        arrays: Sequence[tuple[ir.Var, Dim]] = (),
+    ) -> Record:
         printer = self._printer
         with printer.namer.scope():
-            spelled = [printer.declare(param, is_param=True) for param in params]
+            spelled = [printer.declare(param, is_param=True, is_restricted=is_restricted) for param in params]
+            own = [Record(type=spelling.scalar_type(x.dtype), name=printer.introduce(x), length=n) for x, n in arrays]
             pointers = [line for statement in declarations for line in printer.lines(statement)]
             lines = printer.block(body)
         marked = [
             text if var in printer.used else f"[[maybe_unused]] {text}"
             for var, text in zip(params, spelled, strict=True)
         ]
-        return Record(params=marked, pointers=pointers, body=lines)
+        return Record(params=marked, arrays=own, pointers=pointers, body=lines)
 
     def _kernel(self, kernel: ir.Procedure) -> Record:
-        record = self._function(kernel.params, [], kernel.body)
-        record.name, record.summary, record.inline = (
-            self._printer.functions[kernel],
-            spelling.comment(kernel.summary),
-            kernel.inline,
+        # Threads that read what others have just written, as a team's do, must be promised nothing.
+        is_restricted = kernel.on_gpu and not isinstance(kernel.body[0], ir.TeamForEachExample)
+        return Record(
+            **vars(self._function(kernel.params, [], kernel.body, is_restricted=is_restricted)),
+            name=self._printer.functions[kernel],
+            summary=spelling.comment(kernel.summary),
+            inline=kernel.inline,
+            on_gpu=kernel.on_gpu,
         )
-        return record
 
     def _driver(self, number: int, driver: Driver) -> Record:
         def located(var: ir.Var, function: str, argument: int) -> ir.Let:
             return ir.Let(var, ir.Apply(function, (ir.Index(argument),), var.dtype, (var.dtype,)))
 
-        declarations: list[ir.Statement] = [
-            *(located(var, "model.weight", weight) for var, weight in driver.weights),
-            *(located(var, "frame.at", offset) for var, offset in driver.arena),
-            *(ir.Let(var, None) for var in driver.slots),
-        ]
+        declarations: list[ir.Statement] = [located(var, "model.weight", weight) for var, weight in driver.weights]
+        frames = {"arena" if driver.shares_arena else "frame": driver.storage, "gpu_frame": driver.gpu_storage}
+        for frame, storage in frames.items():
+            if storage is not None:
+                declarations += (located(var, f"{frame}.at", offset) for var, offset in storage.arena)
+                declarations += (ir.Let(var, None) for var in storage.slots)
         tensors = [argument.var for argument in (*driver.inputs, *driver.outputs) if argument.shape is not None]
-        record = self._function([*driver.dims, *tensors], declarations, driver.body)
-        record.params.insert(0, "Model& model")
+        record = self._function([*driver.dims, *tensors], declarations, driver.body, arrays=driver.arrays)
+        record.params.insert(0, "[[maybe_unused]] gpu::Worker& model" if driver.team else "Model& model")
+        storage = driver.storage
         return Record(
             **vars(record),
             name=self._printer.functions[number],
-            arena_bytes=driver.arena_bytes,
-            slot_count=driver.slot_count,
+            storage=storage,
+            gpu_storage=driver.gpu_storage,
+            team=driver.team,
+            shares_arena=driver.shares_arena,
+            uses_frame=storage.slot_count or (storage.arena_bytes and not driver.shares_arena),
             updated_weights=driver.updated_weights,
         )
 
-    def _spec(self, name: str, dtype: DType, rank: int, sizes: Shape | None) -> Record:
+    def _spec(self, name: str, dtype: DType, rank: int, sizes: Shape | None, on_gpu: bool) -> Record:
         shape = "nullptr" if sizes is None else f"kSizes + {len(self._sizes)}"
         self._sizes += (size if isinstance(size, int) else -1 for size in sizes or ())
-        return Record(name=spelling.string(name), format=spelling.element_format(dtype), rank=rank, shape=shape)
+        element = spelling.element_format(dtype)
+        return Record(name=spelling.string(name), format=element, rank=rank, shape=shape, on_gpu=on_gpu)
 
     def _entry(self, number: int, driver: Driver) -> Record:
         position: dict[Any, int] = {dim: index for index, dim in enumerate(driver.dims)}
@@ -144,7 +171,7 @@ class _Program:
                 arguments.append(f"static_cast<{spelling.scalar_type(var.dtype)}*>(tensors[{index}])")
                 if index < len(driver.inputs):
                     shape = tuple(size if isinstance(size, int) else ~position[lone_symbol(size)] for size in shape)
-            specs.append(self._spec(var.name, var.dtype, argument.rank, shape))
+            specs.append(self._spec(var.name, var.dtype, argument.rank, shape, argument.on_gpu))
 
         def spell_size(size: ir.Var) -> str:
             if not isinstance(size, Formula):

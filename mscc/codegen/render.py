@@ -36,5 +36,5 @@ def render(template: str, **context: Any) -> str:
 
 
 def hosted_source(module: Module) -> str:
-    """The C++ of a `@jit` function."""
-    return render("cpp/hosted.cpp.j2", program=describe_program(module))
+    """The C++, or the CUDA, of a `@jit` function."""
+    return render("cuda/hosted.cu.j2" if module.is_cuda else "cpp/hosted.cpp.j2", program=describe_program(module))

@@ -23,13 +23,13 @@ _KEYWORDS = """alignas alignof and and_eq asm auto bitand bitor bool break case 
     return short signed sizeof static static_assert static_cast struct switch template this thread_local throw true try
     typedef typeid typename typeof union unsigned using virtual void volatile while xor xor_eq"""
 _LOWERCASE_MACROS = """errno linux unix i386 stdin stdout stderr complex imaginary noreturn sched_priority
-    math_errhandling alloca offsetof sigmask strdupa strndupa"""
+    math_errhandling issubnormal alloca offsetof sigmask strdupa strndupa"""
 _USED_BY_GENERATED_CODE = """model frame status tile product epilogue batch sizes views dims tensors mscc generated
     half copy share lesser round_up round_down lanes_before report load store load_strided store_strided splat ramp
     first_lanes to_float to_half round_to_half to_bool from_bool infinity not_a_number product_into product_tiles
     map_examples reduce_add reduce_multiply reduce_maximum reduce_minimum reduce_logical_and reduce_logical_or Model
     Frame Range Tile Product prefetch BatchAxis View Vec Entry Site Program TensorSpec bfloat to_bfloat
-    round_to_bfloat"""
+    round_to_bfloat gpu gpu_frame arena arena_bytes"""
 _RESERVED = {*f"{_KEYWORDS} {_LOWERCASE_MACROS} {_USED_BY_GENERATED_CODE}".split(), *REGISTRY}
 # Types, vector aliases, the runtime's constants, and the families of names that system headers define as macros.
 _RESERVED_PATTERN = re.compile(

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, MutableMapping
 from types import SimpleNamespace as Line
+from typing import Any
 
 from mscc.codegen import spelling
 from mscc.codegen.expressions import Expressions
+from mscc.ir.dtypes import bool_
 from mscc.loops import ir
 
 
 class Statements(Expressions):
     def __init__(
-        self, namer: spelling.Namer, names: dict[ir.Var, str], functions: dict[ir.Procedure | int, str]
+        self, namer: spelling.Namer, names: MutableMapping[ir.Var, str], functions: dict[ir.Procedure | int, str]
     ) -> None:
         super().__init__(namer, names)
         # Kernels, and drivers by their number.
         self.functions = functions
         self.headers: set[str] = set()
+        self.is_cuda = False
 
     def block(self, body: list[ir.Statement]) -> list[Line]:
         with self.namer.scope():
@@ -59,21 +62,33 @@ class Statements(Expressions):
                 )
             case ir.Launch():
                 yield self._launch(statement)
+            case ir.GridLaunch(kernel, arguments, threads):
+                given = ", ".join(["model", self.functions[kernel], f"gpu::grid_of({spell(threads)})", *map(spell, arguments)])
+                yield Line(kind="try", call=f"gpu::launch({given})")
+            case ir.LaunchExamples(kernel, arguments, count, team, can_fail):
+                given = ", ".join(["model", self.functions[kernel], self.dim(count), *map(spell, arguments)])
+                choices = f"{team}, {spelling.literal(can_fail, bool_)}"
+                yield Line(kind="try", call=f"(gpu::map_examples<{choices}>({given}))")
             case ir.Gemm():
                 yield self._gemm(statement)
-            case ir.Reserve(pointer, slot, shape, keep_contents):
-                sizes = ", ".join(map(self.dim, shape or (1,)))
-                yield Line(
-                    kind="try",
-                    call=f"frame.reserve({self.name(pointer)}, {slot}, {{{sizes}}}{', true' * keep_contents})",
-                )
-            case ir.Scratch(size, pointers):
-                yield Line(kind="try", call=f"model.reserve_scratch({self.dim(size)})")
+            case ir.TiledProduct():
+                yield self._tiled_product(statement)
+            case ir.Reserve(pointer, slot, shape, keep_contents, on_gpu):
+                given = f"{self.name(pointer)}, {slot}, {{{', '.join(map(self.dim, shape or (1,)))}}}"
+                yield Line(kind="try", call=f"{'gpu_' * on_gpu}frame.reserve({given}{', true' * keep_contents})")
+            case ir.Scratch(size, pointers, on_gpu):
+                owner = "gpu_frame" if on_gpu else "model"
+                yield Line(kind="try", call=f"{owner}.reserve_scratch({self.dim(size)})")
                 for pointer, offset in pointers:
-                    place = ir.Apply("model.scratch_at", (ir.Index(offset),), pointer.dtype, (pointer.dtype,))
+                    place = ir.Apply(f"{owner}.scratch_at", (ir.Index(offset),), pointer.dtype, (pointer.dtype,))
                     yield from self.lines(ir.Let(pointer, place))
             case ir.Try():
                 yield self._try(statement)
+            case ir.TeamForEachExample(example, _, call, team, supplied):
+                self.headers.add("cuda/resident")
+                with self.namer.scope():
+                    name, params = self.introduce(example), list(map(self.name, supplied))
+                    yield Line(kind="team_examples", team=team, given=params, example=name, call=self._try(call).call)
             case ir.ForEachExample(example, count, call):
                 self.headers.add("examples")
                 with self.namer.scope():
@@ -87,14 +102,14 @@ class Statements(Expressions):
     def _for(self, loop: ir.For) -> Line:
         with self.namer.scope():
             begin, end, var = self.dim(loop.begin), self.dim(loop.end), self.introduce(loop.var)
-            advance = f"++{var}" if loop.step == 1 else f"{var} += {loop.step}"
+            advance = f"++{var}" if loop.step == 1 else f"{var} += {self.dim(loop.step)}"
             return Line(
                 kind="for",
                 var=var,
                 begin=begin,
                 end=end,
                 advance=advance,
-                unroll=loop.unroll,
+                unroll=loop.unroll and ("MSCC_UNROLL" if self.is_cuda else f"#pragma GCC unroll {end}"),
                 body=self.block(loop.body),
             )
 
@@ -108,8 +123,7 @@ class Statements(Expressions):
             task = self.introduce(launch.task)
             return Line(kind="parallel", tasks=self.name(launch.tasks), task=task, call=self._call(launch))
 
-    def _gemm(self, gemm: ir.Gemm) -> Line:
-        self.headers.add("products")
+    def _product(self, gemm: ir.Gemm) -> dict[str, Any]:
         product = [*map(self.dim, (gemm.m, gemm.n, gemm.k))]
         for matrix in (gemm.a, gemm.b):
             product.append(
@@ -117,11 +131,28 @@ class Statements(Expressions):
             )
         if gemm.batch:
             product += ["nullptr", "batch", str(len(gemm.batch))]
+        batch = [f"{{{', '.join(map(self.dim, axis))}}}" for axis in gemm.batch]
+        return {"type": spelling.scalar_type(gemm.a.data.dtype), "product": product, "batch": batch}
+
+    def _tiled_product(self, tiled: ir.TiledProduct) -> Line:
+        self.headers.add("cuda/gemm")
+        with self.namer.scope():
+            return Line(
+                kind="tiles",
+                **self._product(tiled.product),
+                side=tiled.side,
+                unit="TensorCores" if tiled.on_tensor_cores else "Registers",
+                params=[
+                    f"[[maybe_unused]] {self.declare(x, is_param=True)}" for x in (tiled.row, tiled.col, tiled.sum)
+                ],
+                body=self.block(tiled.body),
+            )
+
+    def _gemm(self, gemm: ir.Gemm) -> Line:
+        self.headers.add("cuda/host_products" if self.is_cuda else "products")
         return Line(
             kind="gemm",
-            type=spelling.scalar_type(gemm.a.data.dtype),
-            product=product,
-            batch=[f"{{{', '.join(map(self.dim, axis))}}}" for axis in gemm.batch],
+            **self._product(gemm),
             pack=f"{{{', '.join(map(str, gemm.pack or ()))}}}",
             result=gemm.result and self.spell(gemm.result),
             epilogue=gemm.epilogue and self._call(gemm.epilogue, "tile"),
@@ -131,7 +162,7 @@ class Statements(Expressions):
         arguments = ["model", *map(self.spell, call.arguments)]
         if isinstance(call.function, int):
             return Line(kind="try", call=f"{self.functions[call.function]}({', '.join(arguments)})")
-        self.headers.add("routines")
+        self.headers.add(call.header)
         if call.cites:
             arguments.append(spelling.where(call.location))
         return Line(kind="try", call=f"{call.function}({', '.join(arguments)})")

@@ -137,7 +137,7 @@ def match(spec: Spec, argument: Any, found: Matched) -> bool:
     if isinstance(spec, TensorInput):
         if spec.same_as is not None:
             return argument is found.inputs[spec.same_as]
-        data = argument._concrete()
+        data = argument._stored()
         if data.dtype != spec.type.dtype.numpy or data.ndim != spec.type.rank:
             return False
         for axis, (wanted, size) in enumerate(zip(spec.type.shape, data.shape, strict=True)):

@@ -2,9 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any
 
 from mscc.frontend.trace import epoch
+from mscc.ir import Device
+
+if TYPE_CHECKING:
+    from mscc.toolchain.cuda import CudaTarget
 
 GRAPH_MODE = 0
 PYNATIVE_MODE = 1
@@ -13,13 +20,21 @@ STRICT = 0
 COMPATIBLE = 1
 LAX = 2
 
-settings: dict[str, Any] = {"mode": PYNATIVE_MODE, "device_target": "CPU", "device_id": 0, "jit_syntax_level": LAX}
+settings: dict[str, Any] = {
+    "mode": PYNATIVE_MODE,
+    "device_target": "CPU",
+    "device_id": 0,
+    "jit_syntax_level": LAX,
+    "gpu_config": {},
+}
+# What `mscc compile` builds need not be able to run on this machine.
+_is_ahead_of_time = ContextVar("is_ahead_of_time", default=False)
 
 # They tune MindSpore's own engine and have no counterpart here, so they are only remembered.
 _WITHOUT_EFFECT = frozenset(
     """aoe_config aoe_tune_mode ascend_config auto_tune_mode check_bprop compile_cache_path debug_level deterministic
     disable_format_transform enable_compile_cache enable_graph_kernel enable_reduce_precision env_config_path exec_order
-    gpu_config grad_for_scalar graph_kernel_flags inter_op_parallel_num jit_config jit_level max_call_depth
+    grad_for_scalar graph_kernel_flags inter_op_parallel_num jit_config jit_level max_call_depth
     max_device_memory memory_offload memory_optimize_level mempool_block_size op_timeout precompile_only
     print_file_path pynative_synchronize reserve_class_name_in_scope runtime_num_threads save_graphs save_graphs_path
     support_binary variable_memory_max_size""".split()
@@ -27,22 +42,58 @@ _WITHOUT_EFFECT = frozenset(
 _CHOICES = {
     "mode": (GRAPH_MODE, PYNATIVE_MODE),
     "jit_syntax_level": (STRICT, COMPATIBLE, LAX),
-    "device_target": ("CPU",),
+    "device_target": ("CPU", "GPU"),
 }
 
 
 def set_context(**options: Any) -> None:
-    """Sets `mode` (in GRAPH_MODE, calling a Cell compiles it), `jit_syntax_level` or `device_target`.
+    """Sets `mode` (in GRAPH_MODE, calling a Cell compiles it), `jit_syntax_level`, `device_target` or `gpu_config`.
 
-    If one option is refused, none is set.
+    "GPU" is refused on a machine that could not build or run for one. Of `gpu_config`, only "matmul_allow_tf32" has an
+    effect. If one option is refused, none is set.
     """
     for name, value in options.items():
         if name not in settings and name not in _WITHOUT_EFFECT:
             raise ValueError(f"set_context has no option `{name}`; it has {', '.join(settings)}")
         if name in _CHOICES and value not in _CHOICES[name]:
             raise ValueError(f"{name} cannot be {value!r}; choose from {', '.join(map(repr, _CHOICES[name]))}")
-    settings.update(options)
+    if not isinstance(options.get("gpu_config", {}), dict):
+        raise TypeError(f"gpu_config is a dict, not {type(options['gpu_config']).__name__}")
+    wanted = {**settings, **options, "gpu_config": settings["gpu_config"] | options.get("gpu_config", {})}
+    if wanted["device_target"] == "GPU" and options.keys() & {"device_target", "device_id", "gpu_config"}:
+        if wanted["device_id"] != 0:
+            raise ValueError(
+                "mscc uses the first GPU that CUDA sees; choose it with CUDA_VISIBLE_DEVICES, not device_id"
+            )
+        if not _is_ahead_of_time.get():
+            cuda_target(wanted)
+    settings.update(wanted)
     epoch.count += 1
+
+
+def allows_tf32(options: dict[str, Any] = settings) -> bool:
+    return bool(options["gpu_config"].get("matmul_allow_tf32"))
+
+
+def cuda_target(options: dict[str, Any] = settings) -> CudaTarget:
+    from mscc.toolchain.cuda import runnable_cuda  # Eager code never needs the back end, which is slow to import.
+
+    return runnable_cuda(tf32=allows_tf32(options))
+
+
+def wanted_target() -> tuple[Device, bool]:
+    """What code must have been compiled for to be used now: the device, and whether TF32 is allowed."""
+    is_gpu = settings["device_target"] == "GPU"
+    return Device.GPU if is_gpu else Device.CPU, is_gpu and allows_tf32()
+
+
+@contextmanager
+def ahead_of_time() -> Iterator[None]:
+    token = _is_ahead_of_time.set(True)
+    try:
+        yield
+    finally:
+        _is_ahead_of_time.reset(token)
 
 
 def get_context(attr_key: str) -> Any:

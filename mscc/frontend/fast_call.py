@@ -68,7 +68,8 @@ class _Writer:
             "MISS": MISS,
             "epoch": epoch,
             "variant": variant,
-            "native": variant.executable.call,
+            "native": variant.native,
+            "as_tensor": variant.as_tensor,
         }
         self.names |= {
             "Tensor": Tensor,
@@ -124,9 +125,10 @@ class _Writer:
             if isinstance(spec, TensorInput) and spec.limits:
                 raise _TooComplex
             self._inputs.append(name)
-            self._arrays.append(
-                f"{name}._data" if isinstance(spec, TensorInput) else f"array({name}, {self._name(HELD_AS[spec.kind])})"
-            )
+            if isinstance(spec, NumberInput):
+                self._arrays.append(f"array({name}, {self._name(HELD_AS[spec.kind])})")
+            else:
+                self._arrays.append(name if self._variant.as_tensor else f"{name}._data")
             return
         self._miss_if(
             f"len({name}) != {len(spec.items)}"
@@ -165,6 +167,8 @@ class _Writer:
             position = next(outputs)
             if pattern.kind is Kind.NUMBER:
                 return f"out[{position}].item()"
+            if self._variant.as_tensor:
+                return f"as_tensor(out[{position}])"
             self._lines += [f"y{position} = new(Tensor)", f"y{position}._data = out[{position}]"]
             return f"y{position}"
         if not isinstance(pattern, Nested) or pattern.kind not in (tuple, list, dict):

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import warnings
 from collections import Counter
 from collections.abc import Callable
-from types import MethodType
+from types import MethodType, ModuleType
 from typing import Any
 
 from mscc.frontend.arguments import Constant, Container, Spec, TensorInput
-from mscc.frontend.context import STRICT, settings
+from mscc.frontend.context import STRICT, settings, wanted_target
 from mscc.frontend.fast_call import MISS
 from mscc.frontend.staged import StagedCall, stage_call
 from mscc.frontend.staging.guards import CACHE_ATTRIBUTE
@@ -18,7 +19,9 @@ from mscc.frontend.staging.objects import same_constant
 from mscc.frontend.tensor import Tensor
 from mscc.frontend.trace import EAGER, Watched, current, invoke
 from mscc.frontend.variant import Variant
-from mscc.ir import Location
+from mscc.ir import Device, Location
+from mscc.ir.device import staging_for
+from mscc.ir.tree import leaves
 
 _MAX_VARIANTS = 64
 # How often one value may cause a new compile before the user hears of it.
@@ -79,6 +82,8 @@ class JitFunction:
             for variant in variants[:4]:
                 if (result := variant.fast(args)) is not MISS:
                     return result
+        if any(map(_is_foreign_gpu_array, leaves((args, kwargs)))):
+            return _gpu_side("an argument is a GPU array").call_with_device_arrays(self, args, kwargs)
         for variant in list(variants):
             if found := variant.accepts(args, kwargs):
                 break
@@ -120,9 +125,9 @@ class JitFunction:
         declared = self.declared(args)
         if self._generalizes and variants:
             declared = _varying_sizes(variants, args) | declared
-        staged = stage_call(
-            self.python_function, args, kwargs, declared, allows_callbacks=settings["jit_syntax_level"] != STRICT
-        )
+        device, allows_callbacks = wanted_target()[0], settings["jit_syntax_level"] != STRICT
+        with staging_for(device):
+            staged = stage_call(self.python_function, args, kwargs, declared, allows_callbacks=allows_callbacks)
         for location, reason in staged.stage.callbacks:
             if location is not None and location not in self._warned:
                 message = f"{reason}, so `{staged.entry.name}` calls back into Python; `mscc compile` would refuse it"
@@ -130,7 +135,20 @@ class JitFunction:
                 self._warned.add(location)
         if variants:
             _blame(variants, staged)
-        return Variant(staged, is_native=self.is_native)
+        if device is Device.CPU or not self.is_native:
+            return Variant(staged, is_native=self.is_native)
+        on_gpu: Variant = _gpu_side().GpuVariant(staged)
+        return on_gpu
+
+
+def _is_foreign_gpu_array(thing: Any) -> bool:
+    return not isinstance(thing, Tensor | Watched) and isinstance(getattr(thing, "__cuda_array_interface__", 0), dict)
+
+
+def _gpu_side(reason: str = "") -> ModuleType:
+    if wanted_target()[0] is not Device.GPU:
+        raise TypeError(f'{reason}, but the target is the CPU; call set_context(device_target="GPU") first')
+    return importlib.import_module("mscc.frontend.gpu_variant")
 
 
 def _blame(variants: _Variants, staged: StagedCall) -> None:

@@ -29,6 +29,8 @@ class Parameter(Tensor):
 
     # Counts writes, so that a packed copy can tell when it is out of date.
     _version = 0
+    # Counts the arrays that it has had. A guard on the array itself would keep it from staying on the GPU.
+    _generation = 0
     # Whether some compiled function keeps a packed copy.
     _is_packed = False
     _lease: Callable[[], _Lease | None] = staticmethod(lambda: None)
@@ -51,7 +53,9 @@ class Parameter(Tensor):
 
     def __setattr__(self, name: str, value: Any) -> None:
         object.__setattr__(self, name, value)
-        if name in ("name", "requires_grad", "_data"):
+        if name == "_data":
+            self._generation += 1
+        elif name in ("name", "requires_grad", "_generation"):
             epoch.count += 1
 
     def _changed(self) -> None:

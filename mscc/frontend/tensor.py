@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from mscc import primitives as p
+from mscc.frontend.residence import HostData, Residence, is_away
 from mscc.frontend.trace import NeedsRunTime, current
 from mscc.ir import Dim, DType, TensorType, Value, dtypes
 from mscc.ir.dtypes import Array
@@ -53,7 +54,12 @@ class Tensor(TensorMethods):
     __array_priority__ = 100
 
     # Class-level defaults keep a compiled call's results cheap to make.
-    _data: Array | None = None
+    if TYPE_CHECKING:
+        _data: Array | None = None
+    else:
+        _data = HostData()
+    # Its copy on the GPU.
+    _residence: Residence | None = None
     _value: Value | None = None
     # For a staged tensor, the region in which it was made.
     _region: Any = None
@@ -108,12 +114,25 @@ class Tensor(TensorMethods):
             "return it from that function instead"
         )
 
+    def _stored(self) -> Any:
+        """Its array, on whichever device that is."""
+        return self._residence.on_gpu if self._residence is not None and is_away(self) else self._concrete()
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        """For a result that is still on the GPU. The first use of its contents on the host ends that."""
+        if not is_away(self):
+            raise AttributeError("this tensor is on the host")
+        interface: dict[str, Any] = self._stored().__cuda_array_interface__
+        self._residence.is_host_current = False  # type: ignore[union-attr]
+        return interface
+
     def _changed(self) -> None:
         """Called after its contents were written in place."""
 
     @property
     def _type(self) -> TensorType:
-        return self._value.type if self._value is not None else TensorType.of(self._concrete())
+        return self._value.type if self._value is not None else TensorType.of(self._stored())
 
     @property
     def dtype(self) -> DType:
@@ -126,7 +145,7 @@ class Tensor(TensorMethods):
         if self._declared:
             sizes = self._declared[1]
             return (-2,) if sizes is None else tuple(size if isinstance(size, int) else -1 for size in sizes)
-        return self._concrete().shape if self._value is None else tuple(map(number_of_dim, self._value.shape))
+        return self._stored().shape if self._value is None else tuple(map(number_of_dim, self._value.shape))
 
     @property
     def ndim(self) -> int:
@@ -241,7 +260,10 @@ class Tensor(TensorMethods):
         return self if self._declared else self.__copy__()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("_view", "_value", "_region")}
+        state = {**vars(self), "_data": self._data}
+        return {
+            name: value for name, value in state.items() if name not in ("_view", "_value", "_region", "_residence")
+        }
 
     def __getattr__(self, name: str) -> Any:
         if not name.startswith("_"):

@@ -115,6 +115,8 @@ class _Epoch:
     count = 0
     # Counts writes to Parameters of which compiled code keeps a packed copy.
     writes = 0
+    # Counts the times that the host has taken back a weight from the GPU.
+    homecomings = 0
 
 
 epoch = _Epoch()

@@ -5,13 +5,14 @@ from __future__ import annotations
 import threading
 import weakref
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from mscc import primitives as p
 from mscc.frontend.arguments import Matched, match
+from mscc.frontend.context import cuda_target, wanted_target
 from mscc.frontend.fast_call import MISS, fast_call
 from mscc.frontend.mutation import assign, source_of_view
 from mscc.frontend.parameter import Parameter
@@ -21,33 +22,46 @@ from mscc.frontend.staging.packing import unpack
 from mscc.frontend.staging.slots import ContentsSlot
 from mscc.frontend.tensor import Tensor, value_of
 from mscc.frontend.trace import current, epoch
-from mscc.ir import Entry, Function, TensorType, Value, Weight
+from mscc.ir import Device, Entry, Function, TensorType, Value, Weight
 from mscc.ir.dtypes import Array
 
 if TYPE_CHECKING:
     from mscc.runtime.hosted import Executable
 
-_whole_functions: weakref.WeakKeyDictionary[Function, Executable] = weakref.WeakKeyDictionary()
+_whole_functions: weakref.WeakKeyDictionary[Function, dict[Hashable, Executable]] = weakref.WeakKeyDictionary()
 
 
 def _built(entry: Entry) -> Executable:
-    from mscc.runtime import hosted  # Eager code never needs the compiler's back end, which is slow to import.
+    """For the target that is set now."""
+    # Eager code never needs the compiler's back end, which is slow to import.
+    from mscc.runtime.hosted import Executable
+    from mscc.toolchain import lower_entries, resolve_cpu
 
-    return hosted.Executable(entry)
+    if wanted_target()[0] is Device.CPU:
+        return Executable(lower_entries([entry], cpu := resolve_cpu()).module, cpu)
+    from mscc.runtime.hosted_cuda import CudaExecutable
+
+    return CudaExecutable(lower_entries([entry], cuda := cuda_target()).module, cuda)
 
 
 def run_natively(function: Function, arrays: Sequence[Array]) -> Sequence[Array]:
     """Runs a function that the eager tape recorded, or one derived from it, with everything passed as an input."""
-    if function not in _whole_functions:
-        _whole_functions[function] = _built(Entry(function, 0, [], []))
-    outputs = _whole_functions[function].call(*(np.require(array, requirements=("C", "A")) for array in arrays))
+    built, target = _whole_functions.setdefault(function, {}), wanted_target()
+    if target not in built:
+        built[target] = _built(Entry(function, 0, [], []))
+    outputs = built[target].call(*(np.require(array, requirements=("C", "A")) for array in arrays))
     assert outputs is not None
     return outputs
 
 
 class Variant:
+    # Where results are not plain arrays: makes a tensor of one. `native` then takes tensors, and not their arrays.
+    as_tensor: Callable[[Any], Tensor] | None = None
+
     def __init__(self, staged: StagedCall, *, is_native: bool = True) -> None:
         self.staged = staged
+        self.target = wanted_target()
+        self.native: Callable[..., tuple[Any, ...] | None] = lambda *inputs: None
         self.guards = staged.stage.guards
         self.tensors: dict[Weight, Tensor] = {weight: capture.tensor for weight, capture in staged.weights.items()}
         # Takes the positional arguments, and gives MISS unless it can tell at a glance that nothing has changed.
@@ -78,7 +92,7 @@ class Variant:
     def accepts(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Matched | None:
         found, self.culprit = Matched(), ""
         positional, keywords = self.staged.arguments.items
-        if not match(positional, args, found):
+        if self.target != wanted_target() or not match(positional, args, found):
             return None
         own = len(found.containers)
         with self._lock:
@@ -113,9 +127,9 @@ class Variant:
         outputs = (
             self._record(found, counters)
             if current.trace.is_taping or staged.entry.function.runner is None
-            else self._execute([*found.arrays(), *counters])
+            else self._execute([*self._inputs(found), *counters])
         )
-        result, stored, inputs, containers = unpack(staged.outcome, iter(outputs))
+        result, stored, inputs, containers = self._unpack(outputs)
         for slots, value in zip(staged.stored_slots, stored, strict=True):
             for slot in slots:
                 slot.set(value)
@@ -124,6 +138,17 @@ class Variant:
         for position, value in zip(staged.changed_containers, containers, strict=True):
             ContentsSlot(found.containers[position]).set(value)
         return result if staged.returned_container is None else found.containers[staged.returned_container]
+
+    def _inputs(self, found: Matched) -> list[Any]:
+        return found.arrays()
+
+    def _unpack(self, outputs: list[Value]) -> Any:
+        return unpack(self.staged.outcome, iter(outputs))
+
+    def _build(self) -> Executable:
+        executable = _built(self.staged.entry)
+        self.native = executable.call
+        return executable
 
     def _require_distinct(self, containers: list[Any]) -> None:
         """The function has its own copy of each container among its arguments."""
@@ -149,9 +174,9 @@ class Variant:
                 "the view is part of; take the view inside the function"
             )
 
-    def _prepare(self) -> Executable:
+    def _prepare(self) -> None:
         if self.executable is None:
-            self.executable = _built(self.staged.entry)
+            self.executable = self._build()
             self._packed = [weight for weight in self.tensors if weight in self.executable.packed_weights]
             for weight in self._packed:
                 cast(Parameter, self.tensors[weight])._is_packed = True
@@ -159,12 +184,11 @@ class Variant:
         self._bind(list(self.tensors))
         if self._needs_new_fast_call:
             self.fast, self._needs_new_fast_call = fast_call(self), False
-        return self.executable
 
-    def _execute(self, arrays: list[Array]) -> list[Value]:
+    def _execute(self, arrays: list[Any]) -> list[Value]:
         with self._lock:
-            executable = self._prepare()
-        outputs = executable.call(*arrays)
+            self._prepare()
+        outputs = self.native(*arrays)
         assert outputs is not None
         for weight in self.staged.entry.updated:
             tensor = self.tensors[weight]

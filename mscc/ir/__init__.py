@@ -1,6 +1,7 @@
 """Typed first-order SSA with symbolic dims, source locations and structured regions."""
 
 from mscc.ir.builder import Builder, building, current_builder
+from mscc.ir.device import Device
 from mscc.ir.dims import Dim, Polynomial, Shape, Symbol, product, substitute, symbols_of
 from mscc.ir.dtypes import DType
 from mscc.ir.location import Location
@@ -14,6 +15,7 @@ __all__ = [
     "Block",
     "Builder",
     "DType",
+    "Device",
     "Dim",
     "Entry",
     "Function",

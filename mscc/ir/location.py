@@ -3,6 +3,8 @@
 import os
 from dataclasses import dataclass
 
+from mscc.ir.device import Device
+
 
 @dataclass(frozen=True, slots=True)
 class Location:
@@ -10,6 +12,8 @@ class Location:
     line: int
     function: str
     text: str = ""
+    # The device that the user chose for the operator there. Its derivatives, which cite the same place, follow it.
+    device: Device | None = None
 
     def __str__(self) -> str:
         # Without the directory, output is the same wherever the program lies.

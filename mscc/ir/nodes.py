@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, cast
 
+from mscc.ir.device import Device
 from mscc.ir.dims import Shape, Symbol, symbols_of
 from mscc.ir.dtypes import Array, DType
 from mscc.ir.location import Location
@@ -87,6 +88,11 @@ class Op:
         return result
 
     @property
+    def device(self) -> Device | None:
+        """Where the user placed it."""
+        return None if self.location is None else self.location.device
+
+    @property
     def effectful(self) -> bool:
         return self.operator.effectful or any(op.effectful for region in self.regions for op in region.ops)
 
@@ -139,6 +145,8 @@ class Function:
     runner: Callable[[Function, Sequence[Array]], Sequence[Array]] | None = None
     # Functions that transforms made from this one, so that recursion ends and work is not repeated.
     derived: dict[Hashable, Function] = field(default_factory=dict)
+    # For a function that runs inside one GPU kernel: how many threads share each call of it.
+    team: int | None = None
 
     def reachable(self) -> list[Function]:
         """This function and every function that it may call."""

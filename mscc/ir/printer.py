@@ -31,7 +31,7 @@ class _Printer:
     def _op(self, op: Op, indent: str) -> Iterator[str]:
         arguments = [*map(self._name, op.operands), *(f"{key}={self._attr(attr)}" for key, attr in op.attrs.items())]
         results = f"{self._definitions(op.results)} = " if op.results else ""
-        place = f"  # {op.location}" if op.location else ""
+        place = (f"  # {op.location}" if op.location else "") + (f", on the {op.device.value}" if op.device else "")
         yield f"{indent}{results}{op.operator.name}({', '.join(arguments)}){place}"
         for region in op.regions:
             params = f"({self._definitions(region.params)}) " if region.params else ""

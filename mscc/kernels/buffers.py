@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import cast
 
-from mscc.ir import DType, Symbol, TensorType, symbols_of
+from mscc.ir import Device, DType, Symbol, TensorType, symbols_of
 from mscc.ir.dtypes import Array
 from mscc.primitives import Strided
+
+ROW_MAJOR = "row_major"
 
 
 class Role(Enum):
@@ -26,19 +28,36 @@ class Role(Enum):
 
 
 class Buffer(Symbol):
-    """Row-major storage. Sizes here are polynomials over scalar buffers, as in the IR they are over values."""
+    """A tensor's storage. Sizes here are polynomials over scalar buffers, as in the IR they are over values.
 
-    __slots__ = ("data", "is_scalar", "role", "type")
+    `type` is what was inferred. `device_dtype` and `format` say how it is stored; None leaves that to code generation.
+    """
+
+    __slots__ = ("data", "device", "device_dtype", "format", "is_scalar", "role", "type")
 
     def __init__(
-        self, type: TensorType, name: str = "", role: Role = Role.TEMPORARY, data: Array | None = None
+        self,
+        type: TensorType,
+        name: str = "",
+        role: Role = Role.TEMPORARY,
+        data: Array | None = None,
+        device: Device = Device.CPU,
     ) -> None:
         super().__init__(name)
         self.type = type
         self.role = role
         self.data = data
-        # One element that no caller owns is a local variable, or a literal.
-        self.is_scalar = type.size == 1 and role in (Role.TEMPORARY, Role.DIM, Role.CONSTANT)
+        self.device = device
+        # The caller of a graph has already chosen for its inputs.
+        self.device_dtype: DType | None = type.dtype if role is Role.INPUT else None
+        self.format = ROW_MAJOR
+        # One element that neither a caller nor the GPU holds is a local variable, or a literal.
+        self.is_scalar = type.size == 1 and device is Device.CPU and role in (Role.TEMPORARY, Role.DIM, Role.CONSTANT)
+
+    @property
+    def is_everywhere(self) -> bool:
+        """Whether a kernel on either device can read it without a copy."""
+        return self.is_scalar or self.role in (Role.CONSTANT, Role.POSITIONS)
 
     @property
     def dtype(self) -> DType:

@@ -9,32 +9,46 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from mscc import primitives as p
-from mscc.ir import Block, Entry, Function, Op, Value
+from mscc.ir import Block, Device, Entry, Function, Op, Value
 from mscc.ir.nodes import values_in
 from mscc.kernels.buffers import Access, Buffer, Role
 from mscc.kernels.fusion import fuse
-from mscc.kernels.graph import Allocate, Branch, Copy, EffectCall, GraphCall, KernelGraph, Loop, Publish, Step
+from mscc.kernels.graph import KernelGraph
 from mscc.kernels.nodes import NodeBuilder
+from mscc.kernels.placement import Placement
+from mscc.kernels.steps import Allocate, Branch, Copy, EffectCall, GraphCall, Loop, Publish, Step
 
 _SIZE_ARITHMETIC = (p.add, p.subtract, p.multiply, p.floor_divide, p.remainder, p.maximum, p.minimum)
 
 
-def build_graphs(entries: Sequence[Entry]) -> list[KernelGraph]:
+def build_graphs(entries: Sequence[Entry], target: Device = Device.CPU) -> list[KernelGraph]:
     """A graph for each entry, followed by one for each function that they call."""
     callees = dict.fromkeys(callee for entry in entries for callee in entry.function.reachable()[1:])
     everything = [*entries, *(Entry(callee, 0, [], []) for callee in callees)]
-    graphs = {entry.function: KernelGraph(entry.name, graph_id) for graph_id, entry in enumerate(everything)}
+    graphs = {
+        entry.function: KernelGraph(entry.name, graph_id, device=target, team=entry.function.team)
+        for graph_id, entry in enumerate(everything)
+    }
+    # Inside a kernel there is only one memory.
+    placement, unplaced = Placement(everything if target is Device.GPU else []), Placement([])
     for entry in everything:
-        _GraphBuilder(graphs).fill(graphs[entry.function], entry, is_callee=entry.function in callees)
+        builder = _GraphBuilder(graphs, entry.function, placement if entry.function.team is None else unplaced)
+        builder.fill(entry, is_callee=entry.function in callees)
     return list(graphs.values())
 
 
 class _GraphBuilder(NodeBuilder):
-    def __init__(self, graphs: dict[Function, KernelGraph]) -> None:
-        super().__init__()
+    def __init__(self, graphs: dict[Function, KernelGraph], function: Function, placement: Placement) -> None:
+        super().__init__(placement.of)
         self._graphs = graphs
+        self._graph = graphs[function]
+        self._placement = placement
 
-    def fill(self, graph: KernelGraph, entry: Entry, *, is_callee: bool) -> None:
+    def _fused(self, steps: list[Step]) -> list[Step]:
+        return fuse(steps, is_resident=self._graph.team is not None)
+
+    def fill(self, entry: Entry, *, is_callee: bool) -> None:
+        graph = self._graph
         graph.dims = [self._parameter(dim, Role.DIM) for dim in entry.dims]
         graph.inputs = self._inputs(graph, entry.inputs, is_callee=is_callee)
         buffers = [self._parameter(value, Role.WEIGHT) for value in entry.weight_params]
@@ -45,22 +59,22 @@ class _GraphBuilder(NodeBuilder):
         self._ops(entry.function.body)
         published: list[Access] = []
         for position, value in enumerate(entry.outputs):
-            source = self.materialize(value)
+            device = self._placement.of((entry.function, position))
             sizes = [size for size in values_in(value.shape) if self.accesses[size].buffer not in known_to_caller]
             if not sizes or (not is_callee and all(self._follows_from_dims(size, graph) for size in sizes)):
                 name = value.name or ("out" if len(entry.outputs) == 1 else f"out{position}")
-                graph.outputs.append(Buffer(self.type(value), name, Role.OUTPUT))
-                self.steps.append(Copy(graph.outputs[-1], source))
+                graph.outputs.append(Buffer(self.type(value), name, Role.OUTPUT, device=device))
+                self.steps.append(Copy(graph.outputs[-1], self.materialize(value, device)))
             elif is_callee:
                 raise NotImplementedError(
                     f"`{entry.name}` is recursive, and the size of its result depends on data; return a fixed size"
                 )
             else:
-                graph.outputs.append(self.new_buffer(value))
-                self.steps.append(Copy(graph.outputs[-1], source))
+                graph.outputs.append(Buffer(self.type(value), value.name))
+                self.steps.append(Copy(graph.outputs[-1], self.materialize(value, Device.CPU)))
                 published.append(graph.outputs[-1].whole)
         self._assign_together(graph.updated, entry.updates)
-        graph.execution_order = fuse([*self.steps, *([Publish(published, [], None)] if published else [])])
+        graph.add_steps(self._fused([*self.steps, *([Publish(published, [], None)] if published else [])]))
 
     def _inputs(self, graph: KernelGraph, inputs: Sequence[Value], *, is_callee: bool) -> list[Buffer]:
         """Some may be the sizes of others. An entry reads those from the shapes that its caller checks, as dims."""
@@ -87,9 +101,8 @@ class _GraphBuilder(NodeBuilder):
         return True
 
     def _parameter(self, value: Value, role: Role) -> Buffer:
-        buffer = Buffer(self.type(value), value.name, role)
-        self.accesses[value] = buffer.whole
-        if buffer.type.size == 1 and not buffer.is_scalar:
+        buffer = self.define(value, role)
+        if buffer.type.size == 1 and not buffer.is_scalar and buffer.device is Device.CPU:
             self.steps.append(Copy(self.define(value), buffer))
         return buffer
 
@@ -97,14 +110,14 @@ class _GraphBuilder(NodeBuilder):
         """Every value is read before any target is written, as in `a, b = b, a`."""
         copies = []
         for target, value in zip(targets, values, strict=True):
-            source = self.materialize(value)
+            source = self.materialize(value, target.device)
             if source in targets and source is not target:
-                original, source = source, Buffer(source.type, source.name)
+                original, source = source, Buffer(source.type, source.name, device=source.device)
                 self.steps.append(Copy(source, original))
             if source is not target:
                 copies.append(Copy(target, source))
         # Scalars go last, since the size of a tensor that is copied may be one of them.
-        self.steps += sorted(copies, key=lambda copy: copy.target.is_scalar)
+        self.steps.extend(sorted(copies, key=lambda copy: copy.target.is_scalar))
 
     def _ops(self, block: Block) -> None:
         for op in block.ops:
@@ -117,9 +130,20 @@ class _GraphBuilder(NodeBuilder):
                 self._loop(op)
             else:
                 self._opaque(op)
+            for size in filter(self._placement.sizes.__contains__, op.results):
+                self.accesses[size] = self.contiguous(size, Device.CPU)
+
+    def _operand(self, op: Op, position: int) -> Access:
+        value, callee = op.operands[position], op.attrs.get("callee")
+        if callee is None:
+            return self.contiguous(value, Device.CPU)
+        if callee.team is None or self._graph.team is not None:
+            return self.contiguous(value, self._placement.of(callee.body.params[position]))
+        is_passed_by_value = self.accesses[value].buffer.is_scalar and value.type.size == 1
+        return self.contiguous(value, Device.CPU if is_passed_by_value else Device.GPU)
 
     def _opaque(self, op: Op) -> None:
-        operands = [self.contiguous(operand) for operand in op.operands]
+        operands = [self._operand(op, position) for position in range(len(op.operands))]
         results = self.define_all(op.results)
         if isinstance(op.operator, p.Effect):
             step: Step = EffectCall(operands, results, op.location, effect=op.operator, action=op.attrs["action"])
@@ -129,21 +153,21 @@ class _GraphBuilder(NodeBuilder):
         self.steps.append(step)
 
     def _branch(self, op: Op) -> None:
-        condition = self.materialize(op.operands[0])
+        condition = self.materialize(op.operands[0], Device.CPU)
         results = self.define_all(op.results)
-        self.steps += [Allocate(result, ()) for result in results if result.is_scalar]
+        self.steps.extend([Allocate(result, ()) for result in results if result.is_scalar])
         arms = []
         for arm in op.regions:
             with self.region() as steps:
                 self._ops(arm)
                 self._assign_together(results, arm.results)
-            arms.append(fuse(steps))
+            arms.append(self._fused(steps))
         self.steps.append(Branch(condition, arms[0], arms[1], op.location))
 
     def _loop(self, op: Op) -> None:
         (body,), (limit, proceed, *initials) = op.regions, op.operands
         end = len(body.params)
-        bound = None if p.uniform_value(limit) == p.NO_LIMIT else self.materialize(limit)
+        bound = None if p.uniform_value(limit) == p.NO_LIMIT else self.materialize(limit, Device.CPU)
         index, *carries = self.define_all(body.params)
         for result, buffer in zip(op.results, [index, *carries], strict=False):
             self.accesses[result] = buffer.whole
@@ -153,8 +177,8 @@ class _GraphBuilder(NodeBuilder):
         self._assign_together(targets, [proceed, *initials][first:])
 
         stacks = [self.define(stack, Role.TEMPORARY if counted else Role.GROWING) for stack in op.results[end:]]
-        self.steps += [Allocate(stack, stack.type.shape if counted else (0,)) for stack in stacks]
-        with self.region() as steps:
+        self.steps.extend([Allocate(stack, stack.type.shape if counted else (0,)) for stack in stacks])
+        with self.region(carries) as steps:
             self._ops(body)
             self.location = op.location
             for stack, row in zip(stacks, body.results[end:], strict=True):
@@ -164,4 +188,4 @@ class _GraphBuilder(NodeBuilder):
                 place = p.Strided(row_type.shape, p.Strided.dense(row_type.shape).strides, index.dim * row_type.size)
                 self.store(Access(stack, place), self.accesses[row])
             self._assign_together(targets, body.results[first:end])
-        self.steps.append(Loop(index, bound, flag, fuse(steps), op.location))
+        self.steps.append(Loop(index, bound, flag, self._fused(steps), op.location))

@@ -12,11 +12,11 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
 
-from mscc.ir import Dim
+from mscc.ir import Device, Dim
 from mscc.ir.dims import terms_of
 from mscc.kernels.buffers import Access, Buffer, Role
-from mscc.kernels.graph import Copy, Kernel, Kind, Node, Step
 from mscc.kernels.schedule import Vertex, link, try_merge, try_order
+from mscc.kernels.steps import Copy, Kernel, Kind, Node, Step
 
 # Bounds register pressure, and the time that the C++ compiler spends on one function.
 MAX_NODES = 96
@@ -25,9 +25,9 @@ _MIN_EPILOGUE_COLS = 4
 _REDUCTIONS = {Kind.ROW, Kind.COLUMN, Kind.TOTAL}
 
 
-def fuse(steps: list[Step]) -> list[Step]:
-    """`steps` are in program order, and each kernel among them has one node."""
-    return _Fusion(steps).run()
+def fuse(steps: list[Step], *, is_resident: bool = False) -> list[Step]:
+    """`steps` are in program order, and each kernel among them has one node. Resident ones run in GPU threads."""
+    return _Fusion(steps, is_resident).run()
 
 
 class _Group(Vertex):
@@ -70,7 +70,8 @@ def _spread(producer: Node, consumer: Node, access: Access) -> Dim | None:
 
 
 class _Fusion:
-    def __init__(self, steps: list[Step]) -> None:
+    def __init__(self, steps: list[Step], is_resident: bool) -> None:
+        self._is_resident = is_resident
         self._groups = [_Group(position, step) for position, step in enumerate(steps)]
         self._edges: list[_Edge] = []
         self._readers = Counter(buffer for step in steps for buffer in set(step.reads()))
@@ -164,7 +165,7 @@ class _Fusion:
             return
         first, second = early.step, late.step
         assert isinstance(first, Kernel) and isinstance(second, Kernel)
-        if len(first.nodes) + len(second.nodes) > MAX_NODES:
+        if len(first.nodes) + len(second.nodes) > MAX_NODES or first.device is not second.device:
             return
         spreads = {edge.spread for edge in late.incoming if edge.source.current() is early}
         if None in spreads or Kind.SCATTER in early.kinds | late.kinds:
@@ -174,7 +175,11 @@ class _Fusion:
             return
         cols = widths.pop() if widths else None
         size = _common_size(first, second, cols)
-        if size is None or not _kinds_agree(early, late, size, cols) or not try_merge(early, late):
+        if size is None or not _kinds_agree(early, late, size, cols):
+            return
+        if (self._is_resident or first.device is Device.GPU) and not _suits_gpu([*first.nodes, *second.nodes], size):
+            return
+        if not try_merge(early, late):
             return
         early.merged_into = late
         late.step = Kernel([*first.nodes, *second.nodes], size, cols, [])
@@ -199,6 +204,12 @@ def _common_size(first: Kernel, second: Kernel, cols: Dim | None) -> Dim | None:
         if cols is not None and small.cols is None and small.size * cols == large.size:
             return large.size
     return None
+
+
+def _suits_gpu(nodes: list[Node], size: Dim) -> bool:
+    """A thread that sums a column walks down it, and never sees a whole row."""
+    sums_columns = any(node.kind is Kind.COLUMN for node in nodes)
+    return not sums_columns or all(node.kind is not Kind.ROW and node.size == size for node in nodes)
 
 
 def _kinds_agree(early: _Group, late: _Group, size: Dim, cols: Dim | None) -> bool:

@@ -2,270 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from typing import Any
+
+import numpy as np
 
 from mscc import primitives as p
-from mscc.ir import Dim, Location, Shape, Weight
-from mscc.kernels.buffers import Access, Buffer, buffers_in
-
-
-class Kind(Enum):
-    """How a node takes part in a kernel, whose iteration space is rows by columns."""
-
-    # An element from the same element of each input.
-    MAP = auto()
-    # Its first input is a table, moved by the other inputs times `index_strides`.
-    GATHER = auto()
-    # The same for its output; the first input holds the updates.
-    SCATTER = auto()
-    MATMUL = auto()
-    # Reductions: over the columns, over the rows, and over everything.
-    ROW = auto()
-    COLUMN = auto()
-    TOTAL = auto()
-    # A reduction in which each element runs its own loop over `reduced`.
-    SERIAL = auto()
-
-
-@dataclass(eq=False)
-class Node:
-    """One primitive applied to buffers."""
-
-    kind: Kind
-    primitive: p.Primitive
-    inputs: list[Access]
-    output: Access
-    location: Location | None
-    # The number of columns, where the node dictates it.
-    cols: Dim | None = None
-    index_strides: Shape = ()
-    accumulate: bool = False
-    # Sizes and strides of the reduced axes of a SERIAL node's input.
-    reduced: tuple[tuple[Dim, Dim], ...] = ()
-    # Its output is part of a buffer that holds other things too.
-    partial: bool = False
-
-    @property
-    def size(self) -> Dim:
-        """The number of points that it visits."""
-        visits_input = self.kind in (Kind.ROW, Kind.COLUMN, Kind.TOTAL, Kind.SCATTER)
-        return (self.inputs[0] if visits_input else self.output).type.size
-
-    @property
-    def streamed(self) -> list[Access]:
-        """The inputs of which each point reads one element, at a place known in advance."""
-        if self.kind in (Kind.MATMUL, Kind.SERIAL):
-            return []
-        return self.inputs[1:] if self.kind is Kind.GATHER else self.inputs
-
-    def sizes(self) -> Iterator[Buffer]:
-        for access in (*self.inputs, self.output):
-            yield from access.sizes()
-        yield from buffers_in((self.index_strides, self.reduced))
-
-
-class Step:
-    """One entry of an execution order."""
-
-    location: Location | None = None
-
-    def reads(self) -> Iterable[Buffer]:
-        return ()
-
-    def defines(self) -> Iterable[Buffer]:
-        """The buffers whose old contents it discards."""
-        return ()
-
-    def updates(self) -> Iterable[Buffer]:
-        """The buffers that it writes in part, or perhaps not at all."""
-        return ()
-
-    def writes(self) -> list[Buffer]:
-        return [*self.defines(), *self.updates()]
-
-    @property
-    def regions(self) -> tuple[list[Step], ...]:
-        return ()
-
-    @property
-    def may_fail(self) -> bool:
-        """Whether it can end the call with an error, or act on the world. No later step may run before it."""
-        return any(step.may_fail for region in self.regions for step in region)
-
-
-@dataclass(eq=False)
-class Kernel(Step):
-    """Nodes that run in one loop nest over `size` points, in rows of `cols`."""
-
-    nodes: list[Node]
-    size: Dim
-    cols: Dim | None
-    # The results that something outside the kernel reads. The others never reach memory.
-    stored: list[Node]
-
-    def reads(self) -> Iterator[Buffer]:
-        made = {node.output.buffer for node in self.nodes if not node.partial}
-        for node in self.nodes:
-            yield from (access.buffer for access in node.inputs if access.buffer not in made)
-            yield from node.sizes()
-
-    def defines(self) -> list[Buffer]:
-        return [node.output.buffer for node in self.stored if not node.partial]
-
-    def updates(self) -> list[Buffer]:
-        return [node.output.buffer for node in self.stored if node.partial]
-
-
-@dataclass(eq=False)
-class Copy(Step):
-    """A whole buffer into another. The memory plan removes most of these, by giving both one place."""
-
-    target: Buffer
-    source: Buffer
-    # The target is about to be written in part, so other readers of the source had better go first.
-    for_update: bool = False
-
-    def reads(self) -> list[Buffer]:
-        return [self.source, *buffers_in(self.source.type.shape)]
-
-    def defines(self) -> list[Buffer]:
-        return [self.target]
-
-
-@dataclass(eq=False)
-class Allocate(Step):
-    """Makes room for a buffer that later steps fill piece by piece."""
-
-    buffer: Buffer
-    shape: Shape
-    keep_contents: bool = False
-
-    def reads(self) -> Iterable[Buffer]:
-        return buffers_in(self.shape)
-
-    def defines(self) -> list[Buffer]:
-        return [] if self.keep_contents else [self.buffer]
-
-    def updates(self) -> list[Buffer]:
-        return [self.buffer] if self.keep_contents else []
-
-
-@dataclass(eq=False)
-class Opaque(Step):
-    """A step that takes contiguous operands and fills whole results."""
-
-    operands: list[Access]
-    results: list[Buffer]
-    location: Location | None
-
-    def reads(self) -> Iterator[Buffer]:
-        for access in self.operands:
-            yield access.buffer
-            yield from access.sizes()
-        yield from buffers_in(tuple(result.type.shape for result in self.results))
-
-    def defines(self) -> list[Buffer]:
-        return self.results
-
-
-@dataclass(eq=False, kw_only=True)
-class RoutineCall(Opaque):
-    routine: p.Routine
-    sizes: Shape
-
-    def reads(self) -> Iterator[Buffer]:
-        yield from super().reads()
-        yield from buffers_in(self.sizes)
-
-    @property
-    def may_fail(self) -> bool:
-        return self.routine.may_fail
-
-
-@dataclass(eq=False, kw_only=True)
-class GraphCall(Opaque):
-    callee: KernelGraph
-    # To call it for each of this many examples, which the results and the `mapped` operands have as their first axis.
-    examples: Dim | None = None
-    mapped: tuple[bool, ...] = ()
-    may_fail = True
-
-    def reads(self) -> Iterator[Buffer]:
-        yield from super().reads()
-        yield from buffers_in(self.examples)
-
-
-@dataclass(eq=False, kw_only=True)
-class EffectCall(Opaque):
-    effect: p.Effect
-    action: p.Action
-    may_fail = True
-
-
-@dataclass(eq=False)
-class Publish(Opaque):
-    """Hands over the outputs whose sizes the caller could not know."""
-
-
-class Structured(Step):
-    """A step with regions. It reads and writes what they do."""
-
-    def _all(self) -> Iterator[Step]:
-        return (step for region in self.regions for step in region)
-
-    def controls(self) -> list[Buffer]:
-        raise NotImplementedError
-
-    def reads(self) -> Iterator[Buffer]:
-        yield from self.controls()
-        yield from dict.fromkeys(buffer for step in self._all() for buffer in step.reads())
-
-    def updates(self) -> Iterable[Buffer]:
-        return dict.fromkeys(buffer for step in self._all() for buffer in step.writes())
-
-
-@dataclass(eq=False)
-class Branch(Structured):
-    condition: Buffer
-    if_true: list[Step]
-    if_false: list[Step]
-    location: Location | None
-
-    @property
-    def regions(self) -> tuple[list[Step], ...]:
-        return self.if_true, self.if_false
-
-    def controls(self) -> list[Buffer]:
-        return [self.condition]
-
-
-@dataclass(eq=False)
-class Loop(Structured):
-    """Runs `body` while `index < limit` and `proceed`. Afterwards `index` is the number of trips."""
-
-    index: Buffer
-    limit: Buffer | None
-    proceed: Buffer | None
-    body: list[Step]
-    location: Location | None
-
-    @property
-    def regions(self) -> tuple[list[Step], ...]:
-        return (self.body,)
-
-    def controls(self) -> list[Buffer]:
-        return [buffer for buffer in (self.limit, self.proceed) if buffer is not None]
-
-    def defines(self) -> list[Buffer]:
-        return [self.index]
+from mscc.ir import Device, Op, Shape, TensorType, Value, Weight
+from mscc.ir.dtypes import Array
+from mscc.kernels.buffers import Buffer, Role
+from mscc.kernels.nodes import NodeBuilder
+from mscc.kernels.steps import Copy, Kernel, Step, all_steps
 
 
 @dataclass(eq=False)
 class KernelGraph:
-    name: str
-    graph_id: int
+    """One function, after fusion and placement. Its value and parameter nodes are Buffers, and its kernels Steps."""
+
+    name: str = "graph"
+    graph_id: int = 0
+    # With the GPU, the host runs the steps, and each works on the device that holds its results.
+    device: Device = Device.CPU
+    # For a graph that runs inside one GPU kernel: how many threads share each call of it.
+    team: int | None = None
     dims: list[Buffer] = field(default_factory=list)
     inputs: list[Buffer] = field(default_factory=list)
     weights: dict[Buffer, Weight] = field(default_factory=dict)
@@ -276,11 +36,78 @@ class KernelGraph:
     # For each size of an output that follows from the dims: a primitive's name, and its operands.
     formulas: dict[Buffer, tuple[str, Shape]] = field(default_factory=dict)
     execution_order: list[Step] = field(default_factory=list)
+    # Every step, in the order in which it was added. That order says what the graph means.
+    default_order: list[Step] = field(default_factory=list)
 
     def steps(self) -> Iterator[Step]:
-        """Every step, those inside branches and loops too."""
-        pending = self.execution_order[::-1]
-        while pending:
-            step = pending.pop()
-            yield step
-            pending += [inner for region in step.regions for inner in region][::-1]
+        """Every step of the execution order, those inside branches and loops too."""
+        return all_steps(self.execution_order)
+
+    def add_steps(self, steps: Sequence[Step]) -> None:
+        self.default_order += steps
+        self.execution_order += steps
+
+    def set_default_order(self) -> None:
+        """Makes the execution order the default one."""
+        self.execution_order = self.default_order[:]
+
+    def new_value(self, value: Buffer | Any) -> Buffer:
+        """A constant: of an array, or like another constant but without its choice of storage."""
+        name, data = (value.name, value.data) if isinstance(value, Buffer) else ("constant", value)
+        if data is None:
+            raise TypeError(f"{value} holds no data, so it cannot be a value node")
+        data = np.array(data, order="C")
+        return Buffer(TensorType.of(data), name, Role.CONSTANT, data)
+
+    def new_parameter(self, like: Buffer | TensorType | Array, name: str = "") -> Buffer:
+        """A new input of this type; or, for an array or a weight, a new weight that starts with its data."""
+        if isinstance(like, Buffer):
+            return self.new_parameter(like.type if like.data is None else like.data, name or like.name)
+        name = name or f"parameter{len(self.inputs) + len(self.weights)}"
+        if isinstance(like, TensorType):
+            self.inputs.append(Buffer(like, name, Role.INPUT, device=self.device))
+            return self.inputs[-1]
+        data = np.array(like, order="C")
+        weight = Buffer(TensorType.of(data), name, Role.WEIGHT, data, self.device)
+        self.weights[weight] = Weight(name, weight.type)
+        return weight
+
+    def new_kernel(self, primitive: str, *operands: Buffer | Kernel, **attrs: Any) -> Kernel:
+        """Adds a kernel that applies a primitive, such as "add" or "matmul". A kernel stands for its output."""
+        operator = p.REGISTRY.get(primitive)
+        if not isinstance(operator, p.Elementwise | p.Reduction) and operator is not p.matmul:
+            raise ValueError(f"`{primitive}` is not an elementwise primitive, a reduction or matmul")
+        buffers = [each.output if isinstance(each, Kernel) else each for each in operands]
+        if not buffers or not all(buffer.type.is_static and buffer.type.size for buffer in buffers):
+            raise ValueError(f"`{primitive}` needs operands, of fixed sizes that are not zero")
+        assert operator is not None
+        values = [Value(buffer.type) for buffer in buffers]
+        result = Value(operator.infer(*(value.type for value in values), **attrs))
+        if operator is p.matmul and result.dtype not in p.matmul.NATIVE:
+            raise TypeError(f"there is no matmul kernel for {result.dtype.name}; cast its operands first")
+        builder = NodeBuilder(lambda value: self.device)
+        builder.accesses.update(zip(values, (buffer.whole for buffer in buffers), strict=True))
+        builder.primitive(Op(operator, tuple(values), attrs, [result]))
+        self.add_steps(builder.steps)
+        kernel = builder.steps[-1]
+        assert isinstance(kernel, Kernel)
+        return kernel
+
+    def set_outputs(self, results: Sequence[Buffer | Kernel]) -> None:
+        """Makes these the graph's results. The copies that hand them over cost nothing where they can be spared."""
+        old = [step for step in self.default_order if isinstance(step, Copy) and step.target in self.outputs]
+        for order in (self.default_order, self.execution_order):
+            order[:] = [step for step in order if step not in old]
+        sources = [each.output if isinstance(each, Kernel) else each for each in results]
+        if any(source.role is Role.CONSTANT for source in sources):
+            raise ValueError("an output cannot be a value node")
+        self.outputs = [
+            Buffer(source.type, f"out{position}", Role.OUTPUT, device=source.device)
+            for position, source in enumerate(sources)
+        ]
+        self.add_steps([Copy(output, source) for output, source in zip(self.outputs, sources, strict=True)])
+
+    def producer(self, buffer: Buffer) -> Step | None:
+        """The step that computes a buffer or an output, seen through copies."""
+        step = next((step for step in reversed(self.default_order) if buffer in step.writes()), None)
+        return self.producer(step.source) if isinstance(step, Copy) else step

@@ -2,8 +2,8 @@
 
 It works as a register allocator does. Buffers interfere if one is written while the other is live. The two sides
 of a copy, or an elementwise kernel's input and output, become one place when they do not interfere: that is how
-Parameters, carries and indexed writes come to be updated in place. Places of fixed size then get offsets in one
-arena, and the others get slots that grow on demand.
+Parameters, carries and indexed writes come to be updated in place. Places of fixed size then get offsets in their
+device's arena, and the others get slots that grow on demand.
 
 A step that may fail counts as reading every weight, so a call that fails has changed none of them.
 """
@@ -14,10 +14,20 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from mscc.ir import Device
 from mscc.kernels.buffers import Buffer, Role
-from mscc.kernels.graph import Branch, Copy, Kernel, KernelGraph, Kind, Loop, Step
+from mscc.kernels.graph import KernelGraph
+from mscc.kernels.steps import Branch, Copy, Kernel, Kind, Loop, Step
 
 ALIGNMENT = 64
+
+
+@dataclass
+class Room:
+    """What a graph needs of one device's memory."""
+
+    arena_bytes: int = 0
+    slot_count: int = 0
 
 
 @dataclass
@@ -26,8 +36,7 @@ class MemoryPlan:
     shared_with: dict[Buffer, Buffer] = field(default_factory=dict)
     offsets: dict[Buffer, int] = field(default_factory=dict)
     slots: dict[Buffer, int] = field(default_factory=dict)
-    arena_bytes: int = 0
-    slot_count: int = 0
+    rooms: dict[Device, Room] = field(default_factory=lambda: {device: Room() for device in Device})
 
     def home(self, buffer: Buffer) -> Buffer:
         while buffer in self.shared_with:
@@ -43,8 +52,10 @@ def plan_memory(graph: KernelGraph) -> MemoryPlan:
     for _, target, source in sorted(liveness.pairs, key=lambda pair: pair[0]):
         _share(plan, conflicts, plan.home(target), plan.home(source))
     homes = sorted((buffer for buffer in conflicts if buffer.role in _TEMPORARY), key=lambda buffer: buffer.serial)
-    _assign_offsets(plan, conflicts, [home for home in homes if static_bytes(home) is not None])
-    _assign_slots(plan, conflicts, [home for home in homes if static_bytes(home) is None])
+    for device, room in plan.rooms.items():
+        local = [home for home in homes if home.device is device]
+        plan.offsets |= _assign_offsets(room, conflicts, [home for home in local if static_bytes(home) is not None])
+        plan.slots |= _assign_slots(room, conflicts, [home for home in local if static_bytes(home) is None])
     return plan
 
 
@@ -129,7 +140,7 @@ def _share(plan: MemoryPlan, conflicts: _Conflicts, first: Buffer, second: Buffe
     if first is second:
         return
     keeper, guest = (second, first) if first.role is Role.TEMPORARY else (first, second)
-    fits = guest.dtype is keeper.dtype and guest.type.size == keeper.type.size
+    fits = guest.dtype is keeper.dtype and guest.type.size == keeper.type.size and guest.device is keeper.device
     if not fits or guest.role is not Role.TEMPORARY or keeper.role is Role.GROWING or guest in conflicts[keeper]:
         # They may have one place or two, but must never overlap in part.
         conflicts[keeper].add(guest)
@@ -142,23 +153,25 @@ def _share(plan: MemoryPlan, conflicts: _Conflicts, first: Buffer, second: Buffe
         conflicts[keeper].add(other)
 
 
-def _assign_offsets(plan: MemoryPlan, conflicts: _Conflicts, homes: list[Buffer]) -> None:
+def _assign_offsets(room: Room, conflicts: _Conflicts, homes: list[Buffer]) -> dict[Buffer, int]:
     """Largest first, each in the lowest gap that its conflicts leave."""
     sizes = {home: -(-(static_bytes(home) or 0) // ALIGNMENT) * ALIGNMENT for home in homes}
+    offsets: dict[Buffer, int] = {}
     for home in sorted(homes, key=lambda home: -sizes[home]):
         offset = 0
-        for start, size in sorted(
-            (plan.offsets[other], sizes[other]) for other in conflicts[home] if other in plan.offsets
-        ):
+        for start, size in sorted((offsets[other], sizes[other]) for other in conflicts[home] if other in offsets):
             if start >= offset + sizes[home]:
                 break
             offset = max(offset, start + size)
-        plan.offsets[home] = offset
-        plan.arena_bytes = max(plan.arena_bytes, offset + sizes[home])
+        offsets[home] = offset
+        room.arena_bytes = max(room.arena_bytes, offset + sizes[home])
+    return offsets
 
 
-def _assign_slots(plan: MemoryPlan, conflicts: _Conflicts, homes: list[Buffer]) -> None:
+def _assign_slots(room: Room, conflicts: _Conflicts, homes: list[Buffer]) -> dict[Buffer, int]:
+    slots: dict[Buffer, int] = {}
     for home in homes:
-        taken = {plan.slots[other] for other in conflicts[home] if other in plan.slots}
-        plan.slots[home] = next(slot for slot in range(len(taken) + 1) if slot not in taken)
-        plan.slot_count = max(plan.slot_count, plan.slots[home] + 1)
+        taken = {slots[other] for other in conflicts[home] if other in slots}
+        slots[home] = next(slot for slot in range(len(taken) + 1) if slot not in taken)
+        room.slot_count = max(room.slot_count, slots[home] + 1)
+    return slots

@@ -2,33 +2,90 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any
 
 from mscc import primitives as p
-from mscc.ir import Dim, Location, Op, TensorType, Value, product, substitute
+from mscc.ir import Device, Dim, Location, Op, TensorType, Value, product, substitute
 from mscc.kernels.buffers import Access, Buffer, Role
-from mscc.kernels.graph import Allocate, Copy, Kernel, Kind, Node, RoutineCall, Step
+from mscc.kernels.steps import Allocate, Copy, Kernel, Kind, Node, RoutineCall, Step
 from mscc.primitives import Strided
 
 # With no more rows than this, a column's own loop beats partial results for each thread.
 _FEW_ROWS = 16
+# Up to this size, one copy of a whole buffer between devices costs less than two of its parts.
+_COPIED_WHOLE_BYTES = 1 << 16
+
+
+@dataclass
+class _Region:
+    steps: list[Step] = field(default_factory=list)
+    is_loop: bool = False
+    # What has been copied to the other device by now.
+    mirrors: dict[Access, Buffer] = field(default_factory=dict)
 
 
 class NodeBuilder:
-    """Collects steps, each kernel with a single node. `fuse` then joins them."""
+    """Collects steps, each kernel with a single node. `fuse` then joins them.
 
-    def __init__(self) -> None:
-        self.steps: list[Step] = []
+    A node runs on the device of its output. An input that is on the other device is copied over, once.
+    """
+
+    def __init__(self, device_of: Callable[[Value], Device]) -> None:
         self.accesses: dict[Value, Access] = {}
         self.location: Location | None = None
+        self._device_of = device_of
+        self._regions = [_Region()]
+        # The region in which each buffer gets its contents.
+        self.depths: dict[Buffer, int] = {}
+
+    @property
+    def steps(self) -> list[Step]:
+        return self._regions[-1].steps
 
     @contextmanager
-    def region(self) -> Iterator[list[Step]]:
-        outer, self.steps = self.steps, []
+    def region(self, carries: Sequence[Buffer] | None = None) -> Iterator[list[Step]]:
+        """A branch's arm, or with `carries` a loop's body."""
+        self.depths.update(dict.fromkeys(carries or (), len(self._regions)))
+        self._regions.append(_Region(is_loop=carries is not None))
         yield self.steps
-        self.steps = outer
+        self._regions.pop()
+        self.depths.update(dict.fromkeys(carries or (), len(self._regions) - 1))
+
+    def _buffer(self, type: TensorType, name: str, device: Device, role: Role = Role.TEMPORARY) -> Buffer:
+        buffer = Buffer(type, name, role, device=device)
+        self.depths[buffer] = len(self._regions) - 1
+        return buffer
+
+    def on(self, device: Device, access: Access) -> Access:
+        """The same elements, where a node on `device` can read them."""
+        buffer = access.buffer
+        if buffer.device is device or buffer.is_everywhere:
+            return access
+        size, seen = buffer.type.size, product(size for size, stride in access.layout.runs() if stride != 0)
+        is_small = isinstance(size, int) and size * buffer.dtype.itemsize <= _COPIED_WHOLE_BYTES
+        if is_small or seen == size or self._mirror_of(buffer.whole) is not None:
+            return Access(self._mirror(buffer.whole, device), access.layout)
+        return self._mirror(access, device).whole
+
+    def _mirror_of(self, access: Access) -> Buffer | None:
+        return next((region.mirrors[access] for region in self._regions if access in region.mirrors), None)
+
+    def _mirror(self, access: Access, device: Device) -> Buffer:
+        """The copy goes ahead of every loop that does not change what it copies."""
+        if (known := self._mirror_of(access)) is not None:
+            return known
+        everything, is_whole = self._regions, access == access.buffer.whole
+        born = self.depths.get(access.buffer, 0) if is_whole or not any(access.sizes()) else len(everything)
+        loops = (depth for depth, region in enumerate(everything) if depth > born and region.is_loop)
+        self._regions = everything[: next(loops, None)]
+        source = access.buffer if is_whole else self._dense_copy(access, access.buffer.device).buffer
+        mirror = self._regions[-1].mirrors[access] = self._buffer(source.type, access.buffer.name, device)
+        self.steps.append(Copy(mirror, source))
+        self._regions = everything
+        return mirror
 
     def dims(self, item: Any) -> Any:
         return substitute(item, self._dim)
@@ -42,7 +99,7 @@ class NodeBuilder:
         return value.type.with_shape(self.dims(value.shape))
 
     def new_buffer(self, value: Value, role: Role = Role.TEMPORARY) -> Buffer:
-        return Buffer(self.type(value), value.name, role)
+        return self._buffer(self.type(value), value.name, self._device_of(value), role)
 
     def define(self, value: Value, role: Role = Role.TEMPORARY) -> Buffer:
         buffer = self.new_buffer(value, role)
@@ -55,28 +112,30 @@ class NodeBuilder:
         return [buffers[value] for value in values]
 
     def _add(self, kind: Kind, primitive: p.Primitive, inputs: list[Access], output: Access, **details: Any) -> None:
+        inputs = [self.on(output.buffer.device, access) for access in inputs]
         node = Node(kind, primitive, inputs, output, self.location, **details)
         if output.type.size != 0 and not (kind is Kind.SCATTER and node.size == 0):
             self.steps.append(Kernel([node], node.size, node.cols, [node]))
         elif not node.partial:
             self.steps.append(Allocate(output.buffer, output.layout.shape))
 
-    def _dense_copy(self, source: Access, name: str = "") -> Access:
-        copy = Buffer(source.type, name).whole
+    def _dense_copy(self, source: Access, device: Device, name: str = "") -> Access:
+        copy = self._buffer(source.type, name, device).whole
         self._add(Kind.MAP, p.identity, [source], copy)
         return copy
 
-    def materialize(self, value: Value) -> Buffer:
-        """A buffer that holds the elements of `value` in order, and nothing else."""
-        access = self.accesses[value]
-        return (access if access.is_whole else self._dense_copy(access, value.name)).buffer
+    def materialize(self, value: Value, device: Device) -> Buffer:
+        """A buffer on `device` that holds the elements of `value` in order, and nothing else."""
+        access = self.on(device, self.accesses[value])
+        is_ready = access.is_whole and access.buffer.device is device
+        return (access if is_ready else self._dense_copy(access, device, value.name)).buffer
 
-    def contiguous(self, value: Value) -> Access:
-        return Access(self.materialize(value), Strided.dense(self.accesses[value].layout.shape))
+    def contiguous(self, value: Value, device: Device) -> Access:
+        return Access(self.materialize(value, device), Strided.dense(self.accesses[value].layout.shape))
 
-    def _in_memory(self, value: Value) -> Access:
-        access = self.accesses[value]
-        return self._dense_copy(access) if access.buffer.role is Role.POSITIONS else access
+    def _in_memory(self, value: Value, device: Device) -> Access:
+        access = self.on(device, self.accesses[value])
+        return self._dense_copy(access, device) if access.buffer.role is Role.POSITIONS else access
 
     def store(self, window: Access, source: Access, *, accumulate: bool = False) -> None:
         if accumulate:
@@ -96,9 +155,10 @@ class NodeBuilder:
         elif isinstance(primitive, p.Elementwise):
             self._add(Kind.MAP, primitive, [self.accesses[x] for x in op.operands], self.define(result).whole)
         elif isinstance(primitive, p.Reduction):
-            self._reduce(primitive, self.accesses[op.operands[0]], attrs["axes"], self.define(result))
+            source = self.on(self._device_of(result), self.accesses[op.operands[0]])
+            self._reduce(primitive, source, attrs["axes"], self.define(result))
         elif isinstance(primitive, p.Routine):
-            operands = [self.contiguous(x) for x in op.operands]
+            operands = [self.contiguous(x, self._device_of(result)) for x in op.operands]
             sizes = primitive.sizes(*(operand.type for operand in operands), **attrs)
             self.steps.append(RoutineCall(operands, [self.define(result)], op.location, routine=primitive, sizes=sizes))
         else:
@@ -106,14 +166,15 @@ class NodeBuilder:
 
     def _see(self, value: Value, access: Access) -> None:
         """One element of a larger buffer is loaded at once, so that it can serve as a size or a condition."""
-        is_element = access.type.size == 1 and not access.buffer.is_scalar
-        self.accesses[value] = self._dense_copy(access, value.name) if is_element else access
+        is_element = access.type.size == 1 and not access.buffer.is_scalar and access.buffer.device is Device.CPU
+        self.accesses[value] = self._dense_copy(access, Device.CPU, value.name) if is_element else access
 
     def _view(self, view: p.View, op: Op, attrs: dict[str, Any]) -> None:
         source = self.accesses[op.operands[0]]
         layout = view.restride(source.layout, **attrs)
         if layout is None:
-            source = self._dense_copy(source)
+            device = self._device_of(op.result) if source.buffer.is_everywhere else source.buffer.device
+            source = self._dense_copy(source, device)
             layout = view.restride(source.layout, **attrs)
             assert layout is not None
         access = Access(source.buffer, layout)
@@ -129,7 +190,7 @@ class NodeBuilder:
             self._add(Kind.TOTAL, reduction, [source], result.whole)
         elif trailing := [axis for axis in reduced if axis > kept[-1]]:
             others = [axis for axis in reduced if axis < kept[-1]]
-            rows = Buffer(source.type.with_shape(shape[: trailing[0]])) if others else result
+            rows = self._buffer(source.type.with_shape(shape[: trailing[0]]), "", result.device) if others else result
             self._add(Kind.ROW, reduction, [source], rows.whole, cols=product(shape[trailing[0] :]))
             if others:
                 self._reduce(reduction, rows.whole, others, result)
@@ -146,7 +207,7 @@ class NodeBuilder:
             self._add(Kind.SERIAL, reduction, [first], result.whole, reduced=tuple(along(reduced).runs()))
 
     def _matmul(self, result: Value, a: Value, b: Value) -> None:
-        inputs = [self._in_memory(a), self._in_memory(b)]
+        inputs = [self._in_memory(x, self._device_of(result)) for x in (a, b)]
         output = self.define(result).whole
         self._add(Kind.MATMUL, p.matmul, inputs, output, cols=output.layout.shape[-1])
 
@@ -167,7 +228,7 @@ class NodeBuilder:
         return Access(table.buffer, seen), spread, tuple(strides)
 
     def _gather(self, result: Value, x: Value, *indices: Value) -> None:
-        table, spread, strides = self._indexed(self._in_memory(x), indices)
+        table, spread, strides = self._indexed(self._in_memory(x, self._device_of(result)), indices)
         if spread:
             self._add(Kind.GATHER, p.gather, [table, *spread], self.define(result).whole, index_strides=strides)
         else:
@@ -175,9 +236,10 @@ class NodeBuilder:
 
     def _writable_copy(self, result: Value, x: Value, update: Value) -> tuple[Access, Access]:
         """The buffer of `result`, filled with `x`, and an `update` that does not look into the buffer of `x`."""
-        source, new = self.materialize(x), self.accesses[update]
+        device = self._device_of(result)
+        source, new = self.materialize(x, device), self.on(device, self.accesses[update])
         if new.buffer is source:
-            new = self._dense_copy(new)
+            new = self._dense_copy(new, device)
         self.steps.append(Copy(self.define(result), source, for_update=True))
         return self.accesses[result], new
 
@@ -185,7 +247,9 @@ class NodeBuilder:
         target, new = self._writable_copy(result, x, updates)
         window, spread, strides = self._indexed(target, indices)
         if spread or indices[0].type.size != 1:
-            details = {"index_strides": strides, "accumulate": accumulate, "partial": True}
+            details: dict[str, Any] = {"index_strides": strides, "accumulate": accumulate, "partial": True}
+            shape, lead = window.layout.shape, indices[0].rank
+            details |= {"update_count": product(shape[:lead]), "update_size": product(shape[lead:])}
             self._add(Kind.SCATTER, p.scatter, [new, *spread], window, **details)
         else:
             self.store(window, new, accumulate=accumulate)

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from dataclasses import astuple
 
+from mscc.ir import Device
 from mscc.kernels.buffers import Buffer, Role
-from mscc.kernels.graph import Allocate, Copy, EffectCall, GraphCall, Kernel, KernelGraph, RoutineCall, Step
+from mscc.kernels.graph import KernelGraph
 from mscc.kernels.memory import MemoryPlan, static_bytes
+from mscc.kernels.steps import Allocate, Copy, EffectCall, GraphCall, Kernel, RoutineCall, Step
 
 
 class _Names:
@@ -25,6 +28,7 @@ class _Names:
 def format_graph(graph: KernelGraph, plan: MemoryPlan) -> str:
     """The execution order, without the copies that the plan removed."""
     names = _Names(graph)
+    spans_devices = graph.device is Device.GPU and graph.team is None
 
     def lines(steps: list[Step], indent: str) -> Iterator[str]:
         for step in steps:
@@ -33,19 +37,31 @@ def format_graph(graph: KernelGraph, plan: MemoryPlan) -> str:
             ):
                 continue
             if not step.regions:
-                yield f"{indent}{names(step.writes())} <- {_title(step)}({names(step.reads())}){_lines_of(step)}"
+                call = f"{_title(step)}({names(step.reads())}){_place(step) * spans_devices}"
+                yield f"{indent}{names(step.writes())} <- {call}{_lines_of(step)}"
             for position, region in enumerate(step.regions):
                 yield f"{indent}else:" if position else f"{indent}{_title(step)}:{_lines_of(step)}"
                 yield from lines(region, indent + "  ")
 
-    return "\n".join(
-        [f"graph {graph.name}({names([*graph.dims, *graph.inputs])}):", *lines(graph.execution_order, "  ")]
-    )
+    team = {None: "", 1: " in one GPU thread"}.get(graph.team, " in one GPU block")
+    head = f"graph {graph.name}({names([*graph.dims, *graph.inputs])}){team}:"
+    return "\n".join([head, *lines(graph.execution_order, "  ")])
+
+
+def _place(step: Step) -> str:
+    if isinstance(step, Copy) and step.crosses_devices:
+        return f" from {step.source.device.value} to {step.target.device.value}"
+    is_launch = not isinstance(step, GraphCall) or step.callee.team is not None
+    return "".join({f" on {buffer.device.value}" for buffer in step.writes()}) if is_launch else ""
+
+
+def describe_step(step: Step) -> str:
+    return _title(step) + _lines_of(step).replace("  #", " at")
 
 
 def _title(step: Step) -> str:
     if isinstance(step, Kernel):
-        return f"kernel[{' '.join(node.primitive.name for node in step.nodes)}]"
+        return f"kernel[{step.name}]"
     if isinstance(step, RoutineCall):
         return step.routine.name
     if isinstance(step, GraphCall):
@@ -63,14 +79,13 @@ def format_plan(graph: KernelGraph, plan: MemoryPlan) -> str:
     names = _Names(graph)
     buffers = [buffer for buffer in names.numbers if not buffer.is_scalar]
     unshared = sum(static_bytes(buffer) or 0 for buffer in buffers)
-    lines = [
-        f"memory of {graph.name}: {plan.arena_bytes} bytes ({unshared} without reuse), and {plan.slot_count} slots"
-    ]
+    needed, slots = (sum(amounts) for amounts in zip(*map(astuple, plan.rooms.values()), strict=True))
+    lines = [f"memory of {graph.name}: {needed} bytes ({unshared} without reuse), and {slots} slots"]
     for buffer in buffers:
         home = plan.home(buffer)
         if home in plan.offsets:
             place = f"arena + {plan.offsets[home]}"
         else:
             place = f"slot {plan.slots[home]}" if home in plan.slots else f"{home.role.name.lower()} {home.name}"
-        lines.append(f"  {names([buffer])}: {buffer.type} in {place}")
+        lines.append(f"  {names([buffer])}: {buffer.type} in {'GPU ' * (home.device is Device.GPU)}{place}")
     return "\n".join(lines)

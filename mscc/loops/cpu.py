@@ -5,38 +5,32 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from mscc.ir import Dim
-from mscc.ir.dims import exact_quotient
 from mscc.ir.dtypes import int64
 from mscc.kernels import MemoryPlan
-from mscc.kernels.buffers import Access, Buffer
-from mscc.kernels.graph import Kernel, Kind, Node
-from mscc.loops.addressing import widest_rows
+from mscc.kernels.buffers import Access
+from mscc.kernels.steps import Kernel, Kind, Node
 from mscc.loops.ir import (
     Address,
     Apply,
     Assign,
-    Comment,
-    Expr,
     Field,
     For,
-    Gemm,
     Index,
     Launch,
     Let,
     Load,
-    Matrix,
     Procedure,
     Scope,
     Scratch,
     Statement,
     Var,
-    variables_in,
 )
-from mscc.loops.nest import Bounds, Nest, combined, total_dtype
+from mscc.loops.nest import Nest
 from mscc.loops.operands import Operands, convert
+from mscc.loops.outlined import Outlined, product_of
 from mscc.loops.passes_over_row import cost
+from mscc.loops.points import Bounds, combined, total_dtype
 from mscc.loops.vectorize import vectorize
-from mscc.primitives import Strided
 
 # The least work, in operations on single elements, that repays handing it to another thread: a few microseconds.
 WORK_PER_TASK = 1 << 17
@@ -46,87 +40,37 @@ _GRAIN = 16
 _MAX_INLINED_WORK = 4096
 
 
-class KernelSchedule:
+class KernelSchedule(Outlined):
     """Lowers one kernel to procedures, and to the driver's statements that call them."""
 
     def __init__(self, kernel: Kernel, driver: Operands, plan: MemoryPlan, vector_bytes: int, *, in_loop: bool) -> None:
-        self.procedures: list[Procedure] = []
-        self._kernel = kernel
-        self._driver = driver
-        self._plan = plan
+        """With no `vector_bytes`, the loops stay scalar."""
+        super().__init__(kernel, driver, plan)
         self._vector_bytes = vector_bytes
-        self._written = {plan.home(buffer) for buffer in kernel.writes()}
-        # The procedure's parameters, with the driver's arguments for them.
-        self._params: dict[Buffer, Var] = {}
-        self._arguments: dict[Var, Expr] = {}
-        self._own = Operands(self._param)
-
-        self._cols = kernel.cols if kernel.cols is not None else widest_rows(kernel.size, self._layouts())
-        rows = exact_quotient(kernel.size, self._cols)
-        self._rows: Dim = self._rows_of_result() if rows is None else rows
         memory = len({*kernel.reads(), *kernel.writes()})
         self._work = kernel.size * (sum(map(cost, kernel.nodes)) + _ACCESS_COST * memory)
         self._inline = in_loop and isinstance(self._work, int) and self._work <= _MAX_INLINED_WORK
 
-    def _layouts(self) -> list[Strided]:
-        nodes = self._kernel.nodes
-        return [
-            access.layout for node in nodes for access in (*node.inputs, node.output) if access.type.size == node.size
-        ]
-
-    def _rows_of_result(self) -> Dim:
-        """For rows of no columns, which the size does not count."""
-        return next((node.output.type.size for node in self._kernel.nodes if node.kind is Kind.ROW), 0)
-
-    def _param(self, buffer: Buffer) -> Var:
-        home = self._plan.home(buffer)
-        if home not in self._params:
-            outer = self._driver.var(buffer)
-            written = home in self._written
-            pointer = outer.pointer or written  # A scalar that the kernel writes is passed by address.
-            param = Var(buffer.name or ("y" if written else "x"), buffer.dtype, pointer=pointer, mutable=written)
-            self._params[home], self._arguments[param] = param, outer if pointer == outer.pointer else Address(outer, 0)
-        return self._params[home]
-
     def _procedure(self, params: list[Var], body: list[Statement], suffix: str = "") -> Procedure:
-        nodes = self._kernel.nodes
-        summary = ", ".join(dict.fromkeys(node.primitive.name for node in nodes))
-        place = next((node.location for node in reversed(nodes) if node.location), None)
-        stem = place.function.lower().removesuffix(".construct") if place else "kernel"
-        result = self._kernel.stored[-1]
-        name = f"{stem}_{result.output.buffer.name or result.primitive.name}{suffix}"
-        space = f"{self._rows} x {self._cols}"
-        procedure = Procedure(name, params, vectorize(body, self._vector_bytes), f"{space}: {summary}", self._inline)
-        self.procedures.append(procedure)
+        body = vectorize(body, self._vector_bytes) if self._vector_bytes else body
+        procedure = self._add_procedure(params, body, suffix)
+        procedure.inline = self._inline
         return procedure
 
     def _launch(self, body: list[Statement]) -> Launch:
-        used = set(variables_in(body))
-        params = sorted(used.intersection(self._arguments), key=lambda var: var.serial)
-        params.sort(key=lambda var: (bool(var.record), var.pointer, var.mutable))
+        params = self._params_of(body)
         return Launch(self._procedure(params, body), [self._arguments[param] for param in params])
 
     def lower(self, pack: Callable[[Access], tuple[int, int] | None]) -> list[Statement]:
-        product = next((node for node in self._kernel.nodes if node.kind is Kind.MATMUL), None)
-        if product is not None:
-            statements = self._gemm(product, pack)
-        elif self._kernel.size == 1:
+        if self._product is not None:
+            return self._cited(self._gemm(self._product, pack))
+        if self._kernel.size == 1:
             return Nest(self._kernel, self._driver, Bounds((0, 1), (0, 1), 1)).build()[0]
-        else:
-            statements = self._loops()
-        location = (product or self._kernel.stored[-1]).location
-        return [Comment(location), *statements] if location else statements
+        return self._cited(self._loops())
 
     def _gemm(self, product: Node, pack: Callable[[Access], tuple[int, int] | None]) -> list[Statement]:
-        a, b = (self._driver.layout(access) for access in product.inputs)
-        left, right = (
-            Matrix(self._driver.address(access), *layout.strides[-2:])
-            for access, layout in zip(product.inputs, (a, b), strict=True)
-        )
-        batch = list(zip(a.shape[:-2], a.strides, b.strides, strict=False))
-        gemm = Gemm(
-            a.shape[-2], b.shape[-1], a.shape[-1], left, right, batch, None if batch else pack(product.inputs[1])
-        )
+        gemm = product_of(product, self._driver)
+        gemm.pack = None if gemm.batch else pack(product.inputs[1])
         if self._kernel.nodes == [product]:
             gemm.result = self._driver.address(product.output)
             return [gemm]

@@ -5,22 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 
-from mscc.ir import Dim, Shape, Weight, product, substitute, symbols_of
+from mscc.ir import Device, Dim, Shape, Weight, product, substitute, symbols_of
 from mscc.ir.dtypes import int64
-from mscc.kernels import KernelGraph, MemoryPlan, plan_memory
+from mscc.kernels import KernelGraph, check_graph, plan_memory
 from mscc.kernels.buffers import Access, Buffer, Role
-from mscc.kernels.graph import (
-    Allocate,
-    Branch,
-    Copy,
-    EffectCall,
-    GraphCall,
-    Kernel,
-    Loop,
-    Opaque,
-    RoutineCall,
-    Step,
-)
+from mscc.kernels.steps import Allocate, Branch, Copy, EffectCall, GraphCall, Kernel, Loop, Opaque, RoutineCall, Step
 from mscc.loops.cpu import KernelSchedule
 from mscc.loops.ir import (
     Address,
@@ -41,24 +30,24 @@ from mscc.loops.ir import (
     View,
     While,
 )
-from mscc.loops.module import Argument, Driver, Formula, Module, Site
+from mscc.loops.module import Argument, Driver, Formula, Module, Site, Storage
 from mscc.loops.operands import Operands
 
 
-def lower_module(graphs: Sequence[KernelGraph], entry_count: int, vector_bytes: int) -> Module:
-    weights = dict.fromkeys(weight for graph in graphs for weight in graph.weights.values())
-    # Widest first, so that each is aligned when they lie end to end in a file.
-    shared = _Shared(Module(sorted(weights, key=lambda weight: -weight.type.dtype.itemsize), entry_count), vector_bytes)
-    for graph in graphs:
-        shared.module.drivers.append(_Lowering(graph, plan_memory(graph), shared).driver())
+def lower_for_cpu(graphs: Sequence[KernelGraph], entry_count: int, vector_bytes: int) -> Module:
+    shared = Shared(graphs, entry_count, vector_bytes)
+    shared.module.drivers += (Lowering(graph, shared).driver() for graph in graphs)
     return shared.module
 
 
-class _Shared:
+class Shared:
     """What the drivers of one module have in common."""
 
-    def __init__(self, module: Module, vector_bytes: int) -> None:
-        self.module = module
+    def __init__(self, graphs: Sequence[KernelGraph], entry_count: int, vector_bytes: int) -> None:
+        weights = dict.fromkeys(weight for graph in graphs for weight in graph.weights.values())
+        # Widest first, so that each is aligned when they lie end to end in a file.
+        module = self.module = Module(sorted(weights, key=lambda weight: -weight.type.dtype.itemsize), entry_count)
+        self.driver_numbers = {graph: number for number, graph in enumerate(graphs)}
         self.vector_bytes = vector_bytes
         self.weight_numbers = {weight: number for number, weight in enumerate(module.weights)}
         self._packs: dict[Hashable, int] = {}
@@ -70,19 +59,22 @@ class _Shared:
             self.module.packs.append(weight)
         return self._packs[weight, layout], self.weight_numbers[weight]
 
-    def constant(self, buffer: Buffer) -> Var:
+    def constant(self, buffer: Buffer, *, on_gpu: bool = False) -> Var:
         assert buffer.data is not None
-        key = buffer.dtype, buffer.data.tobytes()
+        key = buffer.dtype, buffer.data.tobytes(), on_gpu
         if key not in self._constants:
             self._constants[key] = Var("constant", buffer.dtype, pointer=True)
-            self.module.constants[self._constants[key]] = buffer.data
+            (self.module.gpu_constants if on_gpu else self.module.constants)[self._constants[key]] = buffer.data
         return self._constants[key]
 
 
-class _Lowering:
-    def __init__(self, graph: KernelGraph, plan: MemoryPlan, shared: _Shared) -> None:
+class Lowering:
+    """For the CPU. The CUDA target overrides what differs."""
+
+    def __init__(self, graph: KernelGraph, shared: Shared) -> None:
+        check_graph(graph)
         self._graph = graph
-        self._plan = plan
+        self._plan = plan_memory(graph)
         self._shared = shared
         self._vars: dict[Buffer, Var] = {}
         self._operands = Operands(self._var)
@@ -112,12 +104,17 @@ class _Lowering:
 
     def _argument(self, buffer: Buffer) -> Argument:
         known = buffer.role in (Role.INPUT, Role.OUTPUT)
-        return Argument(
-            self._var(buffer), buffer.type.rank, substitute(buffer.type.shape, self._as_formula) if known else None
-        )
+        shape = substitute(buffer.type.shape, self._as_formula) if known else None
+        return Argument(self._var(buffer), buffer.type.rank, shape, buffer.device is Device.GPU)
+
+    def _storage(self, device: Device) -> Storage:
+        plan, room = self._plan, self._plan.rooms[device]
+        homes = [(home, var) for home, var in self._vars.items() if home.device is device]
+        arena = [(var, plan.offsets[home]) for home, var in homes if home in plan.offsets]
+        return Storage(arena, [var for home, var in homes if home in plan.slots], room.arena_bytes, room.slot_count)
 
     def driver(self) -> Driver:
-        graph, plan, numbers = self._graph, self._plan, self._shared.weight_numbers
+        graph, numbers = self._graph, self._shared.weight_numbers
         body = self._steps(graph.execution_order)
         used = dict(self._vars)
         return Driver(
@@ -126,10 +123,7 @@ class _Lowering:
             inputs=[self._argument(buffer) for buffer in graph.inputs],
             outputs=[self._argument(buffer) for buffer in graph.outputs],
             weights=[(used[buffer], numbers[weight]) for buffer, weight in graph.weights.items() if buffer in used],
-            arena=[(var, plan.offsets[home]) for home, var in used.items() if home in plan.offsets],
-            slots=[var for home, var in used.items() if home in plan.slots],
-            arena_bytes=plan.arena_bytes,
-            slot_count=plan.slot_count,
+            storage=self._storage(Device.CPU),
             updated_weights=[numbers[graph.weights[buffer]] for buffer in graph.updated],
             body=body,
         )
@@ -161,7 +155,11 @@ class _Lowering:
 
     def _reserve(self, buffer: Buffer, shape: Shape, *, keep_contents: bool = False) -> list[Statement]:
         slot = self._plan.slots.get(self._plan.home(buffer))
-        return [] if slot is None else [Reserve(self._var(buffer), slot, self._operands.dims(shape), keep_contents)]
+        if slot is None:
+            return []
+        return [
+            Reserve(self._var(buffer), slot, self._operands.dims(shape), keep_contents, buffer.device is Device.GPU)
+        ]
 
     def _reserve_all(self, buffers: Iterable[Buffer]) -> list[Statement]:
         return [statement for buffer in buffers for statement in self._reserve(buffer, buffer.type.shape)]
@@ -198,7 +196,11 @@ class _Lowering:
     def _pack(self, access: Access) -> tuple[int, int] | None:
         """A weight that this graph only reads is packed once, and again only after something writes it."""
         weight, layout = self._graph.weights.get(access.buffer), access.layout
-        if weight is None or not weight.may_prepack or access.buffer in self._graph.updated:
+        if (
+            weight is None
+            or not (weight.may_prepack and self._shared.vector_bytes)
+            or access.buffer in self._graph.updated
+        ):
             return None
         return (
             None
@@ -214,25 +216,31 @@ class _Lowering:
         reserve = self._reserve(target, source.type.shape)
         if source.is_scalar:
             return [*reserve, self._operands.write(target, 0, self._operands.read(source))]
-        size = Index(self._operands.dims(source.type.size))
-        return [*reserve, Do(Apply("copy", (self._var(target), self._var(source), size), int64))]
+        return [*reserve, self._copy_elements(target, source, Index(self._operands.dims(source.type.size)))]
+
+    def _copy_elements(self, target: Buffer, source: Buffer, size: Index) -> Statement:
+        return Do(Apply("copy", (self._var(target), self._var(source), size), int64))
 
     def _call(self, step: GraphCall, addresses: list[Address], shapes: list[Shape]) -> Statement:
+        callee = self._shared.driver_numbers[step.callee]
         if step.examples is None:
-            return Try(step.callee.graph_id, list(addresses))
+            return Try(callee, list(addresses))
         example, mapped = Var("example"), [*step.mapped, *[True] * len(step.results)]
         arguments: list[Expr] = [
             Address(address.target, example.dim * self._operands.dims(product(shape[1:]))) if has_axis else address
             for address, shape, has_axis in zip(addresses, shapes, mapped, strict=True)
         ]
-        return ForEachExample(example, self._operands.dims(step.examples), Try(step.callee.graph_id, arguments))
+        return ForEachExample(example, self._operands.dims(step.examples), Try(callee, arguments))
+
+    def _routine(self, step: RoutineCall, arguments: list[Expr]) -> Statement:
+        return Try(step.routine.name, arguments, step.may_fail, step.location)
 
     def _opaque(self, step: Opaque) -> Statement:
         accesses = [*step.operands, *(result.whole for result in step.results)]
         addresses: list[Address] = [self._operands.address(access) for access in accesses]
         if isinstance(step, RoutineCall):
             sizes: list[Expr] = [Index(size) for size in self._operands.dims(step.sizes)]
-            return Try(step.routine.name, [*addresses, *sizes], step.may_fail, step.location)
+            return self._routine(step, [*addresses, *sizes])
         if isinstance(step, GraphCall):
             return self._call(step, addresses, [access.layout.shape for access in accesses])
         views = [

@@ -33,7 +33,7 @@ class Var(Symbol):
         self.pointer = pointer
         # For a pointer, whether what it points to may be written.
         self.mutable = mutable
-        # The runtime's struct that it is: "Range" or "Tile".
+        # The runtime's struct that it is: "Range" or "Tile"; or "char*", for bytes.
         self.record = record
 
 
@@ -114,7 +114,7 @@ def variables_in(item: Any) -> Iterator[Var]:
     elif isinstance(item, list | tuple):
         for part in item:
             yield from variables_in(part)
-    elif isinstance(item, Statement | Index | Load | Address | Apply):
+    elif isinstance(item, Statement | Matrix | Index | Load | Address | Apply):
         yield from variables_in(list(vars(item).values()))
 
 
@@ -167,7 +167,7 @@ class For(Statement):
     begin: Dim
     end: Dim
     body: list[Statement]
-    step: int = 1
+    step: Dim = 1
     # Its trips are independent, apart from `Reduce`, so they may become vector lanes.
     vector: bool = False
     unroll: bool = False
@@ -200,6 +200,7 @@ class Procedure:
     summary: str
     # Small enough, and called often enough, that the call would cost as much as the work.
     inline: bool = False
+    on_gpu: bool = False
 
 
 @dataclass
@@ -210,6 +211,15 @@ class Launch(Statement):
     arguments: list[Expr]
     tasks: Var | None = None
     task: Var | None = None
+
+
+@dataclass
+class GridLaunch(Statement):
+    """Queues a GPU kernel, with at least `threads` of them if the limit on blocks allows."""
+
+    kernel: Procedure
+    arguments: list[Expr]
+    threads: Expr
 
 
 @dataclass
@@ -237,6 +247,19 @@ class Gemm(Statement):
 
 
 @dataclass
+class TiledProduct(Statement):
+    """In a GPU kernel: computes `product` in tiles of `side`, and runs `body` with `sum` for each element."""
+
+    product: Gemm
+    side: int
+    on_tensor_cores: bool
+    row: Var
+    col: Var
+    sum: Var
+    body: list[Statement]
+
+
+@dataclass
 class Reserve(Statement):
     """Points `pointer` at enough memory for `shape`, in a slot of the frame."""
 
@@ -244,6 +267,7 @@ class Reserve(Statement):
     slot: int
     shape: Shape
     keep_contents: bool
+    on_gpu: bool = False
 
 
 @dataclass
@@ -252,6 +276,7 @@ class Scratch(Statement):
 
     size: Dim
     pointers: list[tuple[Var, Dim]]
+    on_gpu: bool = False
 
 
 @dataclass
@@ -263,6 +288,8 @@ class Try(Statement):
     # Whether the routine takes the text of `location`, for its error message.
     cites: bool = False
     location: Location | None = None
+    # The runtime's header that has the routine.
+    header: str = "routines"
 
 
 @dataclass
@@ -272,6 +299,26 @@ class ForEachExample(Statement):
     example: Var
     count: Dim
     call: Try
+
+
+@dataclass
+class TeamForEachExample(ForEachExample):
+    """The body of a GPU kernel in which a `team` of threads makes each call."""
+
+    team: int
+    # The kernel's first parameters, which the runtime supplies.
+    supplied: list[Var]
+
+
+@dataclass
+class LaunchExamples(Statement):
+    """Runs such a kernel. If it `can_fail`, the host waits for it."""
+
+    kernel: Procedure
+    arguments: list[Expr]
+    count: Dim
+    team: int
+    can_fail: bool
 
 
 @dataclass

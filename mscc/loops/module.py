@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from mscc.ir import Location, Shape, Weight
+from mscc.ir import Dim, Location, Shape, Weight
 from mscc.ir.dtypes import Array
 from mscc.loops.ir import Procedure, Statement, Var
 from mscc.primitives import Action
@@ -28,6 +28,17 @@ class Argument:
     var: Var
     rank: int
     shape: Shape | None
+    on_gpu: bool = False
+
+
+@dataclass
+class Storage:
+    """A driver's temporaries in one device's memory: pointers with their offsets in the arena, and those of slots."""
+
+    arena: list[tuple[Var, int]]
+    slots: list[Var]
+    arena_bytes: int
+    slot_count: int
 
 
 @dataclass
@@ -38,14 +49,17 @@ class Driver:
     dims: list[Var]
     inputs: list[Argument]
     outputs: list[Argument]
-    # Pointers, with the number of their weight, their offset in the arena, or neither (a slot).
+    # Pointers, with the number of their weight.
     weights: list[tuple[Var, int]]
-    arena: list[tuple[Var, int]]
-    slots: list[Var]
-    arena_bytes: int
-    slot_count: int
+    storage: Storage
     updated_weights: list[int]
     body: list[Statement]
+    gpu_storage: Storage | None = None
+    # For one that runs inside a GPU kernel: the size of its team, and whether its arena is in shared memory.
+    team: int | None = None
+    shares_arena: bool = False
+    # Pointers to arrays of its own, with their lengths.
+    arrays: list[tuple[Var, Dim]] = field(default_factory=list)
 
 
 @dataclass
@@ -62,9 +76,12 @@ class Module:
     weights: list[Weight]
     # The first drivers are the entries; the rest are the functions that they call.
     entry_count: int
+    is_cuda: bool = False
     drivers: list[Driver] = field(default_factory=list)
     kernels: list[Procedure] = field(default_factory=list)
     constants: dict[Var, Array] = field(default_factory=dict)
+    gpu_constants: dict[Var, Array] = field(default_factory=dict)
+    gpu_weights: set[Weight] = field(default_factory=set)
     sites: list[Site] = field(default_factory=list)
     # The weight behind each packed copy.
     packs: list[Weight] = field(default_factory=list)

@@ -1,4 +1,4 @@
-"""The loop nest of one kernel, for one element at a time. `vectorize` then rewrites its column loops.
+"""The CPU's loop nest for one kernel, for one element at a time. `vectorize` then rewrites its column loops.
 
 for row in rows:
     values of the row
@@ -7,110 +7,26 @@ for row in rows:
 
 from __future__ import annotations
 
-from collections import Counter
-from dataclasses import dataclass
-
-from mscc import primitives as p
-from mscc.ir import Dim, DType, Location
-from mscc.ir.dtypes import float32, float64, int64
-from mscc.kernels.buffers import Access, Buffer
-from mscc.kernels.graph import Kernel, Kind, Node
-from mscc.loops.addressing import Coordinates, split_runs
-from mscc.loops.ir import (
-    Address,
-    Apply,
-    Assign,
-    Comment,
-    Const,
-    Do,
-    Expr,
-    For,
-    Index,
-    Let,
-    Load,
-    Reduce,
-    Statement,
-    Var,
-)
-from mscc.loops.operands import Operands, convert, elementwise
+from mscc.ir import Dim, DType
+from mscc.ir.dtypes import float32, int64
+from mscc.kernels.buffers import Buffer
+from mscc.kernels.steps import Kernel, Kind, Node
+from mscc.loops.ir import Address, Apply, Assign, Do, Expr, For, Index, Let, Load, Statement, Var
+from mscc.loops.operands import Operands, convert
 from mscc.loops.passes_over_row import Passes
+from mscc.loops.points import MAX_FLOAT32_TERMS, Bounds, Place, Points, combined, exceeds, start_of, total_dtype
 
-# A float32 sum moves into a float64 total after this many columns, or rows, which bounds its rounding error.
+# A float32 sum along a row moves into a float64 total after this many columns, which vector lanes share.
 SUM_BLOCK_COLS = 2048
-SUM_BLOCK_ROWS = 256
-# A nameless value that is used once is written inside its user, up to this many operations in all.
-_MAX_NESTED = 4
 # Tensors up to this size are likely to be in L2 already.
 _CACHED_ELEMENTS = 1 << 17
 
 
-def _exceeds(size: Dim, limit: int) -> bool:
-    return not isinstance(size, int) or size > limit
-
-
-def reduction_of(node: Node) -> p.Reduction:
-    assert isinstance(node.primitive, p.Reduction)
-    return node.primitive
-
-
-def total_dtype(node: Node) -> DType:
-    """The type in which a long reduction keeps its total."""
-    dtype = node.output.buffer.dtype
-    return float64 if dtype is float32 and node.primitive is p.reduce_sum else dtype
-
-
-def start_of(node: Node, dtype: DType) -> Const:
-    return Const(reduction_of(node).start(dtype), dtype)
-
-
-def combined(node: Node, total: Expr, value: Expr) -> Expr:
-    return Apply(reduction_of(node).combine.name, (total, convert(value, total.dtype)), total.dtype)
-
-
-@dataclass
-class Bounds:
-    """The part of the space that one call visits. `width` is the length of a whole row."""
-
-    rows: tuple[Dim, Dim]
-    cols: tuple[Dim, Dim]
-    width: Dim
-
-
-class _Place:
-    """One level of the nest, and the values that are at hand there."""
-
-    def __init__(self) -> None:
-        self.body: list[Statement] = []
-        self.coordinates = Coordinates(self.body)
-        self.values: dict[object, Expr] = {}
-        self._cited: Location | None = None
-
-    def cite(self, location: Location | None) -> None:
-        if location is not None and location != self._cited:
-            self.body.append(Comment(location))
-            self._cited = location
-
-    def let(self, name: str, value: Expr) -> Var:
-        var = Var(name or "v", value.dtype)
-        self.body.append(Let(var, value))
-        return var
-
-
-class Nest:
+class Nest(Points):
     def __init__(self, kernel: Kernel, operands: Operands, bounds: Bounds) -> None:
-        self._kernel = kernel
-        self._operands = operands
-        self._bounds = bounds
-        self._passes = Passes(kernel)
-        self._uses = Counter(access.buffer for node in kernel.nodes for access in node.inputs)
-        self._row_var, self._col_var = Var("row"), Var("col")
-        self._row: Dim = 0 if bounds.rows == (0, 1) else self._row_var.dim
-        self._col: Dim = 0 if bounds.cols == (0, 1) else self._col_var.dim
-        self._top, self._per_row = _Place(), _Place()
-        self._totals: dict[Node, Var] = {}
+        super().__init__(kernel, operands, bounds, Passes(kernel))
         # Set before `build`: the tile of the product, as (data, stride).
         self.tile: tuple[Var, Var] | None = None
-        # Pointers to one row's worth of scratch each, which the caller supplies.
         self.kept = {node: self._row_of(node, node.output.buffer.dtype) for node in self._passes.kept}
         columns = [node for node in kernel.nodes if node.kind is Kind.COLUMN]
         self.column_totals = {node: self._row_of(node, total_dtype(node)) for node in columns}
@@ -155,30 +71,24 @@ class Nest:
             flush.append(Assign(total, combined(node, total, part)))
         rows = For(self._row_var, block.dim, stop.dim, self._per_row.body)
         body = [
-            _block_end(stop, block, SUM_BLOCK_ROWS, end),
+            _block_end(stop, block, MAX_FLOAT32_TERMS, end),
             *self._each_column(clear),
             rows,
             *self._each_column(flush),
         ]
-        return [*start, For(block, begin, end, body, SUM_BLOCK_ROWS)]
+        return [*start, For(block, begin, end, body, MAX_FLOAT32_TERMS)]
 
     def _each_column(self, body: list[Statement], bounds: tuple[Dim, Dim] | None = None) -> list[Statement]:
         if self._col == 0 or not body:
             return body
         return [For(self._col_var, *(bounds or self._bounds.cols), body, vector=True)]
 
-    def _accumulator(self, place: _Place, node: Node, dtype: DType, suffix: str = "") -> Var:
-        name = node.output.buffer.name or node.primitive.name.removeprefix("reduce_")
-        var = Var(name + suffix, dtype, mutable=True)
-        place.body.append(Let(var, start_of(node, dtype)))
-        return var
-
     def _column_pass(self, nodes: list[Node], number: int) -> None:
-        row, column, block = self._per_row, _Place(), _Place()
+        row, column, block = self._per_row, Place(), Place()
         begin, end = self._bounds.cols
         reductions = [node for node in nodes if node.kind in (Kind.ROW, Kind.TOTAL)]
         wide = [node for node in reductions if total_dtype(node) is not node.output.buffer.dtype]
-        blocked = bool(wide) and _exceeds(end - begin, SUM_BLOCK_COLS)
+        blocked = bool(wide) and exceeds(end - begin, SUM_BLOCK_COLS)
         totals, flush = dict(self._totals), list[Statement]()
         for node in reductions:
             dtype = node.output.buffer.dtype
@@ -212,7 +122,7 @@ class Nest:
     def _prefetches(self, number: int) -> list[Statement]:
         """While the pass with the most arithmetic runs, memory would idle; so it fetches what the others will touch."""
         kernel, passes, width = self._kernel, self._passes, self._bounds.width
-        if passes.count == 1 or number != passes.busiest or not _exceeds(kernel.size, _CACHED_ELEMENTS):
+        if passes.count == 1 or number != passes.busiest or not exceeds(kernel.size, _CACHED_ELEMENTS):
             return []
         rows_ahead: dict[Buffer, int] = {}
         for other, nodes in reversed(list(enumerate(passes.work))):
@@ -224,106 +134,17 @@ class Nest:
         places = ((self._operands.var(buffer), self._row + ahead) for buffer, ahead in rows_ahead.items())
         return [Do(Apply("prefetch", (var, Index(row * width + self._col)), int64)) for var, row in places]
 
-    def _node(self, node: Node, place: _Place, number: int, stores: list[Statement] | None = None) -> None:
-        place.cite(node.location)
-        stores = place.body if stores is None else stores
-        inputs = [self._input(access, place) for access in node.streamed]
-        buffer = node.output.buffer
-        if node.kind in (Kind.ROW, Kind.TOTAL):
-            total = self._totals[node] if place is self._per_row else place.values[node]
-            assert isinstance(total, Var)
-            combine = reduction_of(node).combine.name
-            place.body.append(Reduce(total, combine, convert(inputs[0], total.dtype), start_of(node, total.dtype)))
-        elif node.kind is Kind.COLUMN:
-            cell = Load(self.column_blocks.get(node) or self.column_totals[node], self._col)
-            place.body.append(Assign(cell, combined(node, cell, inputs[0])))
-        elif node.kind is Kind.SCATTER:
-            index = self._indexed(node, node.output, inputs[1:], place)
-            if node.accumulate:
-                inputs[0] = elementwise(p.add, [self._operands.read(buffer, index), inputs[0]], buffer.dtype)
-            stores.append(self._operands.write(buffer, index, inputs[0]))
-        else:
-            value = self._compute(node, inputs, place)
-            is_stored = node in self._kernel.stored and self._passes.earliest[node] == number
-            # Beside other stores it gets a name, since one of them may overwrite an input that it reads.
-            uses = self._uses[buffer] * (not node.partial) + is_stored * len(self._kernel.stored) + (node in self.kept)
-            named = buffer.name and not is_stored
-            hoisted = place is self._per_row and not node.partial
-            if not isinstance(value, Var) and (uses > 1 or named or hoisted or _weight(value) >= _MAX_NESTED):
-                value = place.let(buffer.name, value)
-            place.values[node] = value
-            if node in self.kept and node not in self._top.values:
-                self._top.values[node] = Load(self.kept[node], self._col)
-                stores.append(Assign(Load(self.kept[node], self._col), value))
-            if is_stored:
-                stores.append(self._operands.write(buffer, self._index(node.output, place), value))
+    def _column_total(self, node: Node) -> Load:
+        return Load(self.column_blocks.get(node) or self.column_totals[node], self._col)
 
-    def _compute(self, node: Node, inputs: list[Expr], place: _Place) -> Expr:
-        if node.kind is Kind.MATMUL:
-            assert self.tile is not None
-            data, stride = self.tile
-            line, sums = (
-                self._per_row.let("line", Index(self._row - self._bounds.rows[0])),
-                Var("sums", data.dtype, pointer=True),
-            )
-            self._per_row.body.append(Let(sums, Address(data, line.dim * stride.dim)))
-            return Load(sums, self._col - self._bounds.cols[0])
-        if node.kind is Kind.GATHER:
-            return self._operands.read(node.inputs[0].buffer, self._indexed(node, node.inputs[0], inputs, place))
-        if node.kind is Kind.SERIAL:
-            return self._serial_reduction(node, place)
-        return elementwise(node.primitive, inputs, node.output.buffer.dtype)
-
-    def _serial_reduction(self, node: Node, place: _Place) -> Expr:
-        (source,), dtype = node.inputs, node.output.buffer.dtype
-        index = self._index(source, place)
-        loops = [(Var("k"), size, stride) for size, stride in self._operands.dims(node.reduced)]
-        count: Dim = 1
-        for var, size, stride in loops:
-            index, count = index + var.dim * stride, count * size
-        total = self._accumulator(place, node, total_dtype(node) if _exceeds(count, SUM_BLOCK_ROWS) else dtype)
-        statement: Statement = Assign(total, combined(node, total, self._operands.read(source.buffer, index)))
-        for var, size, _ in reversed(loops):
-            statement = For(var, 0, size, [statement])
-        place.body.append(statement)
-        return convert(total, dtype)
-
-    def _indexed(self, node: Node, table: Access, indices: list[Expr], place: _Place) -> Dim:
-        index = self._index(table, place)
-        for value, stride in zip(indices, self._operands.dims(node.index_strides), strict=True):
-            if isinstance(value, Index | Const):
-                index = index + value.value * stride
-            else:
-                index = index + (value if isinstance(value, Var) else place.let("index", value)).dim * stride
-        return index
-
-    def _input(self, access: Access, place: _Place) -> Expr:
-        if (source := self._passes.producer.get(access.buffer)) is not None:
-            return next(each.values[source] for each in (place, self._per_row, self._top) if source in each.values)
-        index = self._index(access, place)
-        value = self._operands.read(access.buffer, index)
-        if not isinstance(value, Load) or place is self._per_row or self._col == 0:
-            return value
-        runs = split_runs(self._operands.layout(access).runs(), self._bounds.width)
-        if runs is None or any(stride != 0 for _, stride in runs[1]):
-            return value
-        if value not in self._per_row.values:  # The same all along the row.
-            self._per_row.values[value] = self._per_row.let(f"{access.buffer.name or 'row'}_value", value)
-        return self._per_row.values[value]
-
-    def _index(self, access: Access, place: _Place) -> Dim:
-        layout, rows = self._operands.layout(access), self._per_row.coordinates
-        if place is self._per_row:
-            return layout.offset + rows.offset(self._row, layout.runs())
-        runs = split_runs(layout.runs(), self._bounds.width)
-        if runs is None:
-            return layout.offset + place.coordinates.offset(self._row * self._bounds.width + self._col, layout.runs())
-        return layout.offset + rows.offset(self._row, runs[0]) + place.coordinates.offset(self._col, runs[1])
+    def _product(self) -> Expr:
+        assert self.tile is not None
+        data, stride = self.tile
+        line = self._per_row.let("line", Index(self._row - self._bounds.rows[0]))
+        sums = Var("sums", data.dtype, pointer=True)
+        self._per_row.body.append(Let(sums, Address(data, line.dim * stride.dim)))
+        return Load(sums, self._col - self._bounds.cols[0])
 
 
 def _block_end(stop: Var, start: Var, length: int, end: Dim) -> Let:
     return Let(stop, Apply("lesser", (Index(start.dim + length), Index(end)), int64))
-
-
-def _weight(value: Expr) -> int:
-    return 1 + sum(map(_weight, value.arguments)) if isinstance(value, Apply) else 0

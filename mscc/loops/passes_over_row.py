@@ -7,7 +7,7 @@ pass. A value that a later pass needs again is computed again if it is cheap, an
 from __future__ import annotations
 
 from mscc import primitives as p
-from mscc.kernels.graph import Kernel, Kind, Node
+from mscc.kernels.steps import Kernel, Kind, Node
 
 # A costly primitive counts as this many plain ones.
 _COSTLY = 10
@@ -20,8 +20,9 @@ def cost(node: Node) -> int:
 
 
 class Passes:
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: Kernel, *, may_keep: bool = True) -> None:
         self.kernel = kernel
+        self._may_keep = may_keep
         self.producer = {node.output.buffer: node for node in kernel.nodes if not node.partial}
         # The first pass in which, or before which, each node can run.
         self.earliest: dict[Node, int] = {}
@@ -59,7 +60,7 @@ class Passes:
         needed = set(pending)
         while pending:
             for source in self._column_sources(pending.pop()):
-                if source in self._first_pass and self._cost_again(source) > _MAX_RECOMPUTED:
+                if self._may_keep and source in self._first_pass and self._cost_again(source) > _MAX_RECOMPUTED:
                     self.kept[source] = None
                 if source not in needed and source not in self.kept:
                     needed.add(source)

@@ -5,11 +5,15 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from mscc.frontend.mutation import assign
 from mscc.frontend.tensor import add_method
 from mscc.frontend.trace import current
+from mscc.ir import Device, Location, current_builder
+from mscc.ir.device import staging_target
 from mscc.names import missing_name as missing_name
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -37,15 +41,38 @@ _SYNONYMS = (
 class Primitive:
     """An operator as an object, as in `ops.Concat(axis=1)(tensors)`."""
 
+    # "CPU" or "GPU", where the user has chosen.
+    primitive_target: str | None = None
+
     def __init__(self, name: str = "") -> None:
         self.name = name or type(self).__name__
         self.attrs: dict[str, Any] = {}
 
     def add_prim_attr(self, name: str, value: Any) -> Primitive:
-        """Sets an attribute, such as one that the constructor takes."""
+        """Sets an attribute: one that the constructor takes, or "primitive_target", as `set_device` does."""
+        if name == "primitive_target" and value not in Device.__members__:
+            raise ValueError(f"an operator runs on 'CPU' or 'GPU', not {value!r}")
         self.attrs[name] = value
         setattr(self, name, value)
         return self
+
+    def set_device(self, device_target: str) -> Primitive:
+        """In code that is compiled for the GPU, runs this operator, and its derivatives, on "CPU" or on "GPU"."""
+        return self.add_prim_attr("primitive_target", device_target)
+
+    def _placed(self) -> AbstractContextManager[None]:
+        builder, is_for_gpu = current_builder(), staging_target() is Device.GPU
+        if is_for_gpu or self.primitive_target:
+            current.trace.rely_on(self, "primitive_target")
+        if not (self.primitive_target and current.trace.is_staging):
+            return nullcontext()
+        if self.primitive_target == "GPU" and not is_for_gpu:
+            raise RuntimeError(
+                f"{self.name} is placed on the GPU, but the target is the CPU; "
+                'use set_context(device_target="GPU"), or --target cuda'
+            )
+        location = builder.location or Location("", 0, self.name)
+        return builder.at(replace(location, device=Device[self.primitive_target]))
 
     def __repr__(self) -> str:
         return f"Prim[{self.name}]"
@@ -150,12 +177,14 @@ def _primitive_class(name: str, function: Callable[..., Any], init: Sequence[str
 
     def __call__(self: Any, *args: Any, **kwargs: Any) -> Any:
         if not init:
-            return function(*args, **kwargs)
+            with self._placed():
+                return function(*args, **kwargs)
         if len(args) > len(operands):
             raise TypeError(f"{name} takes {len(operands)} inputs, but got {len(args)}")
         current.trace.rely_on(self, *init)
         settings = {each: getattr(self, each) for each in init}
-        return function(**dict(zip(operands, args, strict=False)), **kwargs, **settings)
+        with self._placed():
+            return function(**dict(zip(operands, args, strict=False)), **kwargs, **settings)
 
     __init__.__signature__ = constructor.replace(  # type: ignore[attr-defined]
         parameters=[inspect.Parameter("self", either_way), *constructor.parameters.values()]

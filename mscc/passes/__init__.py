@@ -1,11 +1,13 @@
-"""IR to IR: folding, sharing, hoisting and dead code. The order is fixed, and each pass takes linear time."""
+"""IR to IR: folding, sharing, hoisting and dead code; for a GPU, also the grain of the work. The order is fixed."""
 
 import os
 from dataclasses import replace
 
-from mscc.ir import Entry, Function, verify
+from mscc.ir import Device, Entry, Function, verify
 from mscc.passes.hoist import hoist_invariants
+from mscc.passes.resident import make_resident
 from mscc.passes.simplify import simplify
+from mscc.passes.spread import spread_work
 from mscc.transforms.dead_code import remove_dead_code
 
 __all__ = ["optimize", "optimize_function"]
@@ -14,13 +16,22 @@ __all__ = ["optimize", "optimize_function"]
 _PASSES = (simplify, remove_dead_code, hoist_invariants, simplify, remove_dead_code)
 
 
+def _verify(function: Function) -> None:
+    if os.environ.get("MSCC_VERIFY_IR"):
+        verify(function)
+
+
 def optimize_function(function: Function) -> Function:
     for run in _PASSES:
         function = run(function)
-        if os.environ.get("MSCC_VERIFY_IR"):
-            verify(function)
+        _verify(function)
     return function
 
 
-def optimize(entry: Entry) -> Entry:
-    return replace(entry, function=optimize_function(entry.function))
+def optimize(entry: Entry, target: Device = Device.CPU) -> Entry:
+    entry = replace(entry, function=optimize_function(entry.function))
+    if target is Device.GPU:
+        entry.function = remove_dead_code(spread_work(entry.function))
+        make_resident(entry)
+        _verify(entry.function)
+    return entry

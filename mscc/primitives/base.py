@@ -86,7 +86,8 @@ class Primitive(Operator):
             result = Value(result_type, data=self.run([known_data(operand) for operand in operands], attrs))
             return builder.append(self, operands, attrs, [result]).result
 
-        key = (self, operands, *sorted(attrs.items()))
+        device = builder.location.device if builder.location and operands else None
+        key = (self, operands, device, *sorted(attrs.items()))
         if shared := builder.find_shared(key):
             return shared.result
         if (simpler := self.simplify(*operands, **attrs)) is not None:

@@ -141,6 +141,16 @@ class Matmul(Primitive):
             return swap_last(self(swap_last(b), swap_last(a)))
         return None
 
+    def as_sum(self, a: Value, b: Value) -> Value:
+        """The same as elementwise products and their sum, which reads the larger operand in its own order."""
+        *batch, m, k = a.shape
+        n, depth = b.shape[-1], a.rank
+        left, right = p.reshape(a, shape=(*batch, m, 1, k)), p.reshape(swap_last(b), shape=(*batch, 1, n, k))
+        is_a_larger = isinstance(n, int) and (not isinstance(m, int) or m > n)
+        axis = 0 if (_is_transposed(a) if is_a_larger else not _is_transposed(b)) else depth
+        factors = (p.move_axis(p.broadcast(x, shape=(*batch, m, n, k)), depth, axis) for x in (left, right))
+        return reduce_sum(p.multiply(*factors), axes=(axis,))
+
     def vjp(self, op: Op, cotangent: Value, position: int) -> Value:
         a, b = op.operands
         if _is_transposed(op.operands[position]):

@@ -1,4 +1,4 @@
-"""Compiles an entry into the cache and loads it into this process, for `@jit`."""
+"""Builds a module of one entry into the cache and loads it into this process, for `@jit`."""
 
 from __future__ import annotations
 
@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 
 from mscc.codegen import data_directory, hosted_source
-from mscc.ir import Entry, Weight
+from mscc.ir import Weight
 from mscc.ir.dtypes import Array, bfloat16, is_bfloat16
-from mscc.loops.module import Site
+from mscc.loops.module import Module, Site
 from mscc.runtime.native import Bridge, Builtin, Handle, array_at, connect, function_of
-from mscc.toolchain import CpuLevel, lower_entries, resolve_cpu
+from mscc.toolchain import CpuLevel, Target, resolve_cpu
 from mscc.toolchain.cache import cached_library
 
 _RAISED = 4
@@ -88,36 +88,43 @@ class _HostedHandle(Handle):
 class Executable:
     """One entry as native code. Its weights stay in their owners' arrays, which it reads and updates in place."""
 
-    def __init__(self, entry: Entry, cpu: CpuLevel | None = None) -> None:
-        cpu = cpu or resolve_cpu()
+    def __init__(self, module: Module, target: Target) -> None:
         # With an empty cache, the shared runtime builds meanwhile.
         with ThreadPoolExecutor(1) as background:
-            pending_runtime = background.submit(_shared_runtime, cpu)
-            module = lower_entries([entry], cpu).module
+            pending_runtime = background.submit(
+                _shared_runtime, target if isinstance(target, CpuLevel) else resolve_cpu()
+            )
             self.source = hosted_source(module)
-            library = ctypes.CDLL(str(cached_library({"program.cpp": self.source}, cpu)))
+            file = "program.cu" if module.is_cuda else "program.cpp"
+            library = ctypes.CDLL(str(cached_library({file: self.source}, target)))
             runtime = pending_runtime.result()
         address = runtime.create(function_of(library, "mscc_program", c_void_p)())
         if not address:
             raise MemoryError("out of memory")
         self._handle = _HostedHandle(runtime, address, module.sites)
         self._numbers = {weight: number for number, weight in enumerate(module.weights)}
-        self._bound: dict[Weight, Array] = {}
+        self._bound: dict[Weight, object] = {}
         self.packed_weights = set(module.packs)
 
-        outputs = module.drivers[0].outputs
+        inputs, outputs = module.drivers[0].inputs, module.drivers[0].outputs
         self.call: Builtin = self._handle.builtin(0, [(output.var.dtype.numpy, output.shape) for output in outputs])
-        if any(output.shape is None for output in outputs):
-            self.call = _with_published(self.call, self._handle.effects)
-        if as_bits := [position for position, value in enumerate(entry.inputs) if value.dtype is bfloat16]:
+        self._publishes = any(output.shape is None for output in outputs)
+        self.call = self._with_published(self.call)
+        if as_bits := [position for position, each in enumerate(inputs) if each.var.dtype is bfloat16]:
             self.call = _passing_bits(self.call, as_bits)
+
+    def _with_published(self, call: Builtin) -> Builtin:
+        return _with_published(call, self._handle.effects) if self._publishes else call
 
     def bind(self, weight: Weight, array: Array) -> None:
         """Says where a weight is, or that its contents have changed."""
         assert array.flags.c_contiguous and array.flags.aligned
+        self._bind(weight, array, array.ctypes.data)
+
+    def _bind(self, weight: Weight, owner: object, address: int) -> None:
         with self._handle.locked():
-            self._bound[weight] = array
-            self._handle.bridge.set_weight(self._handle.address, self._numbers[weight], array.ctypes.data)
+            self._bound[weight] = owner
+            self._handle.bridge.set_weight(self._handle.address, self._numbers[weight], address)
 
 
 def _passing_bits(call: Builtin, positions: Sequence[int]) -> Builtin:

@@ -42,13 +42,14 @@ _PYTHON_FUNCTIONS = (
     "PyEval_SaveThread",
     "PyEval_RestoreThread",
 )
-_ERRORS: dict[int, type[Exception]] = {
+ERRORS: dict[int, type[Exception]] = {
     1: ValueError,
     2: MemoryError,
     3: IndexError,
     5: OSError,
     6: RecursionError,
     7: OSError,
+    8: RuntimeError,
 }
 # More than a pthread_mutex_t takes on any system.
 _Lock = ctypes.c_uint64 * 16
@@ -120,7 +121,7 @@ class Handle:
             self.bridge.unlock(self._lock)
 
     def raise_error(self, status: int) -> None:
-        error = _ERRORS.get(status) or getattr(builtins, self.bridge.error_type(self.address).decode())
+        error = ERRORS.get(status) or getattr(builtins, self.bridge.error_type(self.address).decode())
         raise error(self.bridge.error(self.address).decode(errors="replace"))
 
     def builtin(self, entry: int, outputs: Sequence[tuple[Any, Sequence[Any] | None]]) -> Builtin:
@@ -165,7 +166,7 @@ class _Package:
         if self.manifest.get("build_id") != build_id:
             raise OSError(f"{folder} was compiled again after it was imported; reload it with importlib.reload")
         name = self.manifest["name"]
-        library = self._library = _load_library(folder / f"lib{name}.so", name, build_id)
+        library = self.library = _load_library(folder / f"lib{name}.so", name, build_id)
         self.create = function_of(library, f"{name}_create", c_int, c_char_p, POINTER(c_void_p))
         self.save = function_of(library, f"{name}_save", c_int, c_void_p, c_char_p)
         self.destroy = function_of(library, f"{name}_destroy", None, c_void_p)
@@ -174,11 +175,11 @@ class _Package:
     @functools.cached_property
     def bridge(self) -> Bridge:
         """Not to be used until `create` has found that this processor can run the library."""
-        return connect(self._library, f"{self.manifest['name']}_python_bridge")
+        return connect(self.library, f"{self.manifest['name']}_python_bridge")
 
     def check(self, status: int) -> None:
         if status:
-            raise _ERRORS[status](self._last_error().decode(errors="replace"))
+            raise ERRORS[status](self._last_error().decode(errors="replace"))
 
 
 _FOLDER = Path(__file__).absolute().parent
@@ -197,7 +198,7 @@ class PackagedModel:
         self._handle = Handle(package.bridge, address.value or 0, package.destroy)
         entries = package.manifest["entries"]
         self._builtins = [
-            self._handle.builtin(number, [(_stored_as(output), output["shape"]) for output in entry["outputs"]])
+            self._handle.builtin(number, [(stored_as(output), output["shape"]) for output in entry["outputs"]])
             for number, entry in enumerate(entries)
         ]
         # Where bfloat16 goes in or out, the arguments never fit as they are.
@@ -214,11 +215,12 @@ class PackagedModel:
         handle = self._handle
         with handle.locked():
             return {
-                spec["name"]: _for_python(
-                    spec, array_at(handle.bridge.weight(handle.address, number), _stored_as(spec), spec["shape"]).copy()
-                )
+                spec["name"]: _for_python(spec, self._weight(handle.bridge.weight(handle.address, number), spec))
                 for number, spec in enumerate(self._package.manifest["weights"])
             }
+
+    def _weight(self, address: int, spec: dict[str, Any]) -> Array:
+        return array_at(address, stored_as(spec), spec["shape"]).copy()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the state as safetensors, whole or not at all. `Model(path)` resumes from it."""
@@ -228,7 +230,7 @@ class PackagedModel:
     def _convert_and_call(self, number: int, arguments: list[Any]) -> tuple[Array, ...]:
         entry, dims = self._package.manifest["entries"][number], dict[str, int]()
         arrays = [
-            _conform(entry["name"], spec, value, dims) for spec, value in zip(entry["inputs"], arguments, strict=True)
+            conform(entry["name"], spec, value, dims) for spec, value in zip(entry["inputs"], arguments, strict=True)
         ]
         outputs = self._builtins[number](*arrays)
         assert outputs is not None
@@ -252,7 +254,7 @@ def _is_bfloat16(spec: dict[str, Any]) -> bool:
     return bool(spec["dtype"] == "bfloat16")
 
 
-def _stored_as(spec: dict[str, Any]) -> Any:
+def stored_as(spec: dict[str, Any]) -> Any:
     return np.uint16 if _is_bfloat16(spec) else spec["dtype"]
 
 
@@ -268,7 +270,7 @@ def _bfloat16_bits(wide: Array) -> Array:
     return np.array(rounded.view(np.uint32) >> np.uint32(16), np.uint16)
 
 
-def _conform(entry: str, spec: dict[str, Any], value: Any, dims: dict[str, int]) -> Array:
+def conform(entry: str, spec: dict[str, Any], value: Any, dims: dict[str, int]) -> Array:
     """`value` as the array that `spec` describes. Floats may be rounded, but no integer changes."""
     what, array = f"{entry}(): `{spec['name']}`", np.asarray(value)
     dtype: np.dtype[Any] = np.dtype(np.float64 if _is_bfloat16(spec) else spec["dtype"])
@@ -284,11 +286,16 @@ def _conform(entry: str, spec: dict[str, Any], value: Any, dims: dict[str, int])
         and not (np.iinfo(dtype).min <= int(array.min()) and int(array.max()) <= np.iinfo(dtype).max)
     ):
         raise OverflowError(f"{what} has values that do not fit {dtype}")
+    check_shape(what, spec, array.shape, dims)
+    return _bfloat16_bits(converted) if _is_bfloat16(spec) else converted
+
+
+def check_shape(what: str, spec: dict[str, Any], shape: Sequence[int], dims: dict[str, int]) -> None:
+    """Also notes the sizes of the dims that it meets first."""
     known = [f"{size}={dims[size]}" if size in dims else str(size) for size in spec["shape"]]
     expected = [
         dims.setdefault(size, given) if isinstance(size, str) else size
-        for size, given in zip(spec["shape"], array.shape, strict=False)
+        for size, given in zip(spec["shape"], shape, strict=False)
     ]
-    if array.ndim != len(spec["shape"]) or expected != list(array.shape):
-        raise ValueError(f"{what} must have shape [{', '.join(known)}], not {list(array.shape)}")
-    return _bfloat16_bits(converted) if _is_bfloat16(spec) else converted
+    if len(shape) != len(spec["shape"]) or expected != list(shape):
+        raise ValueError(f"{what} must have shape [{', '.join(known)}], not {list(shape)}")

@@ -1,13 +1,16 @@
-"""Finds the C++ compiler, builds and caches libraries, and writes output folders."""
+"""Finds the compilers and the GPUs, builds and caches libraries, and writes output folders."""
 
 from mscc.toolchain.compiler import CPU_LEVELS, Compiler, CpuLevel, ToolchainError, find_compiler, resolve_cpu
-from mscc.toolchain.pipeline import Compiled, lower_entries
+from mscc.toolchain.cuda import CudaTarget
+from mscc.toolchain.pipeline import Compiled, Target, lower_entries
 
 __all__ = [
     "CPU_LEVELS",
     "Compiled",
     "Compiler",
     "CpuLevel",
+    "CudaTarget",
+    "Target",
     "ToolchainError",
     "find_compiler",
     "lower_entries",

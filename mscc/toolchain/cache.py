@@ -11,13 +11,18 @@ import tempfile
 from pathlib import Path
 
 from mscc.codegen import data_directory
-from mscc.toolchain.compiler import CpuLevel, find_compiler
+from mscc.toolchain.pipeline import Target
+
+
+def wanted_cache_directory() -> Path:
+    """MSCC_CACHE_DIR, or `mscc` in the user's cache."""
+    named = os.environ.get("MSCC_CACHE_DIR")
+    return Path(named or os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "mscc"))
 
 
 def cache_directory() -> Path:
-    """MSCC_CACHE_DIR, or `mscc` in the user's cache. If that cannot be written, a folder for this process alone."""
-    named = os.environ.get("MSCC_CACHE_DIR")
-    directory = Path(named or os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "mscc"))
+    """If the wanted one cannot be written, a folder for this process alone."""
+    directory = wanted_cache_directory()
     try:
         directory.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError:
@@ -46,10 +51,10 @@ def _runtime_digest() -> str:
     return _digest(b"".join(path.read_bytes() for path in sorted(data_directory("runtime_cpp").rglob("*.h"))))
 
 
-def cached_library(files: dict[str, str], cpu: CpuLevel) -> Path:
+def cached_library(files: dict[str, str], target: Target) -> Path:
     """The library built from the first of `files`; the others are headers that it includes."""
-    compiler = find_compiler()
-    inputs = (files, compiler.command, compiler.version, compiler.flags(cpu), _runtime_digest())
+    recipe = target.recipe()
+    inputs = (files, recipe, _runtime_digest())
     library = cache_directory() / f"{_digest(ascii(inputs).encode())}.so"
     checksum = library.with_suffix(".sum")
     try:
@@ -62,7 +67,7 @@ def cached_library(files: dict[str, str], cpu: CpuLevel) -> Path:
         folder = Path(name)
         for file, text in files.items():
             (folder / file).write_text(text, encoding="utf-8")
-        compiler.build(folder / next(iter(files)), data_directory("runtime_cpp"), cpu, folder / "library")
+        recipe.build(folder / next(iter(files)), data_directory("runtime_cpp"), folder / "library")
         (folder / "checksum").write_text(_digest((folder / "library").read_bytes()))
         os.replace(folder / "library", library)
         os.replace(folder / "checksum", checksum)

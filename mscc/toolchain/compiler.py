@@ -25,6 +25,9 @@ class CpuLevel:
     # The compiler's macros that show that a machine has it.
     macros: tuple[str, ...]
 
+    def recipe(self) -> Recipe:
+        return find_compiler().recipe(self)
+
 
 _AVX2 = ("__AVX2__", "__FMA__", "__BMI2__", "__F16C__")
 # Best first. `generic` leaves 16-byte vectors to whatever the compiler targets.
@@ -63,23 +66,26 @@ class Compiler:
     def can_target(self, cpu: CpuLevel) -> bool:
         return cpu.name == "generic" or ("__aarch64__" if cpu.name == "neon" else "__x86_64__") in self.macros
 
-    def flags(self, cpu: CpuLevel) -> list[str]:
-        own = () if "__clang__" in self.macros else _GCC_FLAGS
-        return [*_LIBRARY_FLAGS, *CODE_FLAGS, *own, *cpu.flags, *(_LINUX_FLAGS if sys.platform == "linux" else ())]
-
-    def build(self, source: Path, include: Path, cpu: CpuLevel, library: Path) -> None:
+    def recipe(self, cpu: CpuLevel) -> Recipe:
         if not self.can_target(cpu):
             raise ToolchainError(
                 f"`{shlex.join(self.command)}` cannot build for {cpu.name}; name a cross-compiler in CXX"
             )
-        command = [
-            *self.command,
-            *self.flags(cpu),
-            f"-I{include.absolute()}",
-            str(source.absolute()),
-            "-o",
-            str(library),
-        ]
+        own = () if "__clang__" in self.macros else _GCC_FLAGS
+        flags = (*_LIBRARY_FLAGS, *CODE_FLAGS, *own, *cpu.flags, *(_LINUX_FLAGS if sys.platform == "linux" else ()))
+        return Recipe(self.command, self.version, flags)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How one source file becomes a shared library."""
+
+    command: tuple[str, ...]
+    version: str
+    flags: tuple[str, ...]
+
+    def build(self, source: Path, include: Path, library: Path) -> None:
+        command = [*self.command, *self.flags, f"-I{include.absolute()}", str(source.absolute()), "-o", str(library)]
         done = subprocess.run(command, capture_output=True, text=True, errors="replace", stdin=subprocess.DEVNULL)
         if done.returncode != 0 or not library.exists():
             summary = f"`{shlex.join(self.command)}` {_failure(done.returncode)} while building {source.name}"
@@ -99,7 +105,7 @@ def find_compiler() -> Compiler:
 
 @functools.cache
 def _find(named: str, path: str | None) -> Compiler:
-    candidates = [_words(named)] if named.strip() else [["c++"], ["g++"], ["clang++"]]
+    candidates = [command_words(named)] if named.strip() else [["c++"], ["g++"], ["clang++"]]
     for program, *options in candidates:
         if found := shutil.which(program, path=path):
             return _probe((found, *options))
@@ -107,8 +113,8 @@ def _find(named: str, path: str | None) -> Compiler:
     raise ToolchainError(f"{problem}. {_HOW_TO_GET_ONE}")
 
 
-def _words(command: str) -> list[str]:
-    """CXX is a path, which may have spaces or quotes in it, or else a command as a shell would read it."""
+def command_words(command: str) -> list[str]:
+    """A compiler is named by a path, which may have spaces or quotes in it, or as a shell would read it."""
     try:
         return [command] if os.path.isfile(command) else shlex.split(command)
     except ValueError:

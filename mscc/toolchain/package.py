@@ -63,10 +63,7 @@ def write_package(
     folder = folder.resolve()
     with _parents_of(folder), tempfile.TemporaryDirectory(prefix=f".{name}-", dir=folder.parent) as workspace:
         fresh, old = Path(workspace, "new"), Path(workspace, "old")
-        shutil.copytree(
-            data_directory("runtime_cpp") / "mscc", fresh / "include" / "mscc", copy_function=shutil.copyfile
-        )
-        (fresh / "_native.py").write_bytes(resources.files("mscc").joinpath("runtime/native.py").read_bytes())
+        _copy_runtime(fresh, is_cuda=f"{name}.cu" in files)
         for file, text in files.items():
             (fresh / file).write_text(text, encoding="utf-8", newline="\n")
         with (fresh / "weights.safetensors").open("wb") as weights_file:
@@ -84,6 +81,15 @@ def write_package(
             if old.exists() and not folder.exists():
                 old.rename(folder)
             raise
+
+
+def _copy_runtime(folder: Path, *, is_cuda: bool) -> None:
+    headers, unused = data_directory("runtime_cpp") / "mscc", None if is_cuda else shutil.ignore_patterns("cuda")
+    shutil.copytree(headers, folder / "include" / "mscc", ignore=unused, copy_function=shutil.copyfile)
+    for module in ("native", "device") if is_cuda else ("native",):
+        text = resources.files("mscc").joinpath(f"runtime/{module}.py").read_bytes()
+        own = text.replace(b"from mscc.runtime import native", b"from . import _native as native")
+        (folder / f"_{module}.py").write_bytes(own)
 
 
 @contextlib.contextmanager
@@ -104,7 +110,7 @@ def _carry_over(old: Path, fresh: Path) -> None:
     generated = {"__pycache__"}
     if _is_ours(old):
         name = json.loads((old / _MANIFEST).read_bytes()).get("name")
-        generated |= {f"lib{name}.so", f"{name}.cpp", f"{name}.h"}
+        generated |= {f"lib{name}.so", f"{name}.cpp", f"{name}.cu", f"{name}.h", "_device.py"}
     for path in old.iterdir():
         target = fresh / path.name
         if path.name in generated or target.exists():

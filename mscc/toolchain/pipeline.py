@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mscc.ir import Entry
+from mscc.ir import Device, Entry
 from mscc.kernels import KernelGraph, build_graphs
-from mscc.loops import Module, lower_module
+from mscc.loops import Module, lower_for_cpu, lower_for_cuda
 from mscc.passes import optimize
 from mscc.toolchain.compiler import CpuLevel
+from mscc.toolchain.cuda import CudaTarget
+
+Target = CpuLevel | CudaTarget
 
 
 @dataclass
@@ -19,7 +22,17 @@ class Compiled:
     module: Module
 
 
-def lower_entries(entries: Sequence[Entry], cpu: CpuLevel) -> Compiled:
-    optimized = [optimize(entry) for entry in entries]
-    graphs = build_graphs(optimized)
-    return Compiled(optimized, graphs, lower_module(graphs, len(entries), cpu.vector_bytes))
+def device_of(target: Target) -> Device:
+    return Device.GPU if isinstance(target, CudaTarget) else Device.CPU
+
+
+def lower_graphs(graphs: Sequence[KernelGraph], entry_count: int, target: Target) -> Module:
+    if isinstance(target, CudaTarget):
+        return lower_for_cuda(graphs, entry_count, tf32=target.tf32)
+    return lower_for_cpu(graphs, entry_count, target.vector_bytes)
+
+
+def lower_entries(entries: Sequence[Entry], target: Target) -> Compiled:
+    optimized = [optimize(entry, device_of(target)) for entry in entries]
+    graphs = build_graphs(optimized, device_of(target))
+    return Compiled(optimized, graphs, lower_graphs(graphs, len(entries), target))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 
 from mscc import primitives as p
-from mscc.ir import Op, Value
+from mscc.ir import Block, Op, Value
 
 
 def controls(op: Op) -> Sequence[Value]:
@@ -51,6 +51,12 @@ def reach(start: Iterable[Value], edges: Iterable[tuple[Sequence[Value], Sequenc
             reached.update(fresh)
             pending += fresh
     return reached
+
+
+def depending_on_data(block: Block, data: Iterable[Value]) -> set[Value]:
+    """What follows from `data`, also by way of the branches and trips that it decides."""
+    decided = ((controls(op), [*op.results, *op.regions[0].params[1:]]) for op in block.walk() if op.regions)
+    return reach(data, [*flows(block.ops), *decided])
 
 
 def differentiable(ops: Iterable[Op], variables: Iterable[Value], outputs: Iterable[Value]) -> set[Value]:

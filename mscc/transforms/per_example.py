@@ -3,6 +3,7 @@
 A small one runs across vector lanes: both arms of a branch are computed and selected from, and a loop goes on while
 any lane needs it. The batch is cut into groups, so that a group stays in L1, waits only for its own slowest
 example, and can go to any thread. Any other function runs as it is, one example at a time, across threads.
+So does every loop on a GPU, whose threads are its lanes.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ from typing import Any
 
 from mscc import primitives as p
 from mscc.ir import Block, Builder, Dim, Function, Op, TensorType, Value, building, current_builder, substitute
+from mscc.ir.device import Device, staging_target
 from mscc.ir.dtypes import bool_, int64
 from mscc.ir.nodes import values_in
 from mscc.transforms.batching import Batcher, varying_values
@@ -29,9 +31,9 @@ _MAX_OPS = 400
 def run_per_example(function: Function, operands: Sequence[Value], size: Dim, mapped: tuple[bool, ...]) -> list[Value]:
     if any(op.effectful for op in function.body.ops):
         return _in_order(function, operands, size, mapped)
-    if not _suits_lanes(function.body):
-        return p.map_examples(function, operands, size=size, mapped=mapped)
     has_loop = any(op.operator is p.loop for op in function.body.walk())
+    if not _suits_lanes(function.body) or (has_loop and staging_target() is Device.GPU):
+        return p.map_examples(function, operands, size=size, mapped=mapped)
     if not has_loop or (isinstance(size, int) and size <= 2 * GROUP_SIZE):
         return _across_lanes(function.body, operands, size, mapped)
 

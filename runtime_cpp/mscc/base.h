@@ -8,6 +8,13 @@
 
 #define MSCC_INLINE inline __attribute__((always_inline))
 
+// For what GPU code calls too.
+#ifdef __CUDACC__
+#define MSCC_ANYWHERE __host__ __device__
+#else
+#define MSCC_ANYWHERE
+#endif
+
 // The unnamed namespace keeps two generated libraries apart when they are linked into one program.
 namespace mscc {
 namespace {
@@ -15,11 +22,11 @@ namespace {
 constexpr int64_t kCacheLine = 64;
 constexpr int kMaxThreads = 256;
 
-constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
-constexpr int64_t round_up(int64_t a, int64_t b) { return ceil_div(a, b) * b; }
-constexpr int64_t round_down(int64_t a, int64_t b) { return a / b * b; }
-constexpr int64_t lesser(int64_t a, int64_t b) { return a < b ? a : b; }
-constexpr int64_t greater(int64_t a, int64_t b) { return a > b ? a : b; }
+MSCC_ANYWHERE constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+MSCC_ANYWHERE constexpr int64_t round_up(int64_t a, int64_t b) { return ceil_div(a, b) * b; }
+MSCC_ANYWHERE constexpr int64_t round_down(int64_t a, int64_t b) { return a / b * b; }
+MSCC_ANYWHERE constexpr int64_t lesser(int64_t a, int64_t b) { return a < b ? a : b; }
+MSCC_ANYWHERE constexpr int64_t greater(int64_t a, int64_t b) { return a > b ? a : b; }
 
 struct Range {
   int64_t begin, end;

@@ -3,9 +3,12 @@
 
 #include "pool.h"
 #include "weights_file.h"
+#ifdef MSCC_CUDA
+#include "cuda/boundary.h"
+#endif
 
 // For what must run even on a processor that the rest of the library was not built for.
-#ifdef __x86_64__
+#if defined(__x86_64__) && !defined(MSCC_CUDA)
 #define MSCC_ANY_CPU __attribute__((target("no-avx,no-bmi,no-bmi2")))
 #else
 #define MSCC_ANY_CPU
@@ -26,9 +29,7 @@ inline int finish(const Model& model, int status) {
   return status;
 }
 
-// Follows the codes of `Status`. Only a shipped library can meet a processor that it was not built for.
-constexpr int kWrongCpu = 7;
-
+// Only a shipped library can meet a processor that it was not built for.
 MSCC_ANY_CPU inline int check_processor() {
   const char* message = nullptr;
 #ifdef __AVX2__
@@ -49,7 +50,11 @@ __attribute__((noinline)) int create_model(const Program& program, const char* p
   if (!path && program.weight_count) return refuse(kBadArgument, "this model needs the path of its weights");
   Model* model = Model::create(program, shared_threads());
   if (!model) return refuse(kOutOfMemory, "out of memory");
-  if (const int status = finish(*model, path ? load_weights(*model, path) : kOk)) {
+  int status = path ? load_weights(*model, path) : kOk;
+#ifdef MSCC_CUDA
+  if (!status) status = gpu::upload_weights(*model);
+#endif
+  if (finish(*model, status)) {
     Model::destroy(model);
     return status;
   }
@@ -60,27 +65,28 @@ __attribute__((noinline)) int create_model(const Program& program, const char* p
 inline int save_model(void* handle, const char* header, const char* path) {
   if (!handle || !path) return refuse(kBadArgument, handle ? "the path" : "the model", " is a null pointer");
   Model& model = *static_cast<Model*>(handle);
+#ifdef MSCC_CUDA
+  MSCC_TRY(finish(model, gpu::download_weights(model)));
+#endif
   return finish(model, save_weights(model, header, path));
 }
 
 // Checks what can be checked, and runs the entry. `sizes` has room for the sizes of all its outputs.
-inline int call_entry(void* handle, const Entry& entry, const int64_t* dims, void* const* tensors, int64_t* sizes) {
+inline int call_entry(void* handle, const Entry& entry, const int64_t* dims, void* const* tensors, int64_t* sizes,
+                      bool on_device = false) {
   if (!handle) return refuse(kBadArgument, "the model is a null pointer");
   for (int i = 0; i < entry.dim_count; ++i) {
     if (dims[i] < 0) return refuse(kBadArgument, "a size is negative");
   }
-  entry.output_sizes(dims, sizes);
-  for (int i = 0; i < entry.input_count + entry.output_count; ++i) {
-    const TensorSpec& spec = entry.tensors[i];
-    int64_t bytes = spec.format.bytes;
-    for (int axis = 0; axis < spec.rank; ++axis) {
-      const int64_t size = i >= entry.input_count ? greater(*sizes++, 0) : spec.shape[axis] < 0 ? dims[~spec.shape[axis]] : spec.shape[axis];
-      bytes = checked_bytes(bytes, &size, 1);
-      if (bytes < 0) return refuse(kBadArgument, spec.name, " would be too large");
-    }
-    if (bytes && !tensors[i]) return refuse(kBadArgument, spec.name, " is a null pointer");
+  const int count = entry.input_count + entry.output_count;
+  auto* const bytes = static_cast<int64_t*>(__builtin_alloca((count + 1) * sizeof(int64_t)));
+  measure_arguments(entry, dims, sizes, bytes);
+  for (int i = 0; i < count; ++i) {
+    if (bytes[i] < 0) return refuse(kBadArgument, entry.tensors[i].name, " would be too large");
+    if (bytes[i] && !tensors[i]) return refuse(kBadArgument, entry.tensors[i].name, " is a null pointer");
   }
   Model& model = *static_cast<Model*>(handle);
+  model.wants_device_pointers = on_device;
   return finish(model, entry.run(model, dims, tensors));
 }
 

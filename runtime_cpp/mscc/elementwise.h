@@ -1,6 +1,9 @@
 // Every operation that a fused loop can contain. Edge cases and accuracy are in docs/numerics.md.
 #pragma once
 
+#ifdef MSCC_CUDA
+#include "cuda/math.h"
+#else
 #include "arithmetic.h"
 #include "bfloat.h"
 #include "erf.h"
@@ -9,3 +12,4 @@
 #include "logic.h"
 #include "simd.h"
 #include "trig.h"
+#endif

@@ -46,7 +46,7 @@ class Table {
 
 struct Model {
   struct Weight {
-    void* data = nullptr;
+    void* data = nullptr;  // On the GPU, if its spec says so.
     uint64_t version = 1;
     Memory owned;  // Empty where Python owns the data.
   };
@@ -80,6 +80,11 @@ struct Model {
   // The shared library's float GEMM, which saves each `@jit` function from compiling its own.
   void (*shared_gemm)() = nullptr;
 
+  // A CUDA program's stream and device memory.
+  void* device = nullptr;
+  void (*release_device)(void*) = nullptr;
+  bool wants_device_pointers = false;
+
   const char* error_type = nullptr;
   char error[1024] = {};
 
@@ -95,6 +100,7 @@ struct Model {
   }
 
   static void destroy(Model* model) {
+    if (model && model->device) model->release_device(model->device);
     if (model) model->~Model();
     free(model);
   }
@@ -128,6 +134,11 @@ struct Model {
   }
 
   __attribute__((cold)) int out_of_memory() { return fail(kOutOfMemory, "out of memory"); }
+
+  __attribute__((cold)) int bad_index(bool is_negative, unsigned long long bits, long long size, const char* where) {
+    return fail(kBadIndex, "index %s%llu is out of range for an axis of size %lld%s", is_negative ? "-" : "",
+                is_negative ? -bits : bits, size, where);
+  }
 
   int reserve_scratch(int64_t bytes) { return scratch.reserve(bytes) ? kOk : out_of_memory(); }
 

@@ -15,6 +15,8 @@ enum Status : int {
   kRaised = 4,
   kBadFile = 5,
   kTooDeep = 6,
+  kWrongCpu = 7,
+  kDeviceError = 8,
 };
 
 // An element type. The kind is NumPy's: 'b', 'i', 'u' or 'f', and 'V' for bfloat16.
@@ -29,6 +31,7 @@ struct TensorSpec {
   Format format;
   int rank;
   const int64_t* shape;
+  bool on_device = false;  // Whether the program wants it in the GPU's memory.
 };
 
 // A row-major tensor that generated code shows to the outside.
@@ -68,6 +71,20 @@ struct Entry {
   void (*output_sizes)(const int64_t* dims, int64_t* sizes);
   int (*run)(Model& model, const int64_t* dims, void* const* tensors);
 };
+
+// Writes the number of bytes in each input and output, as `checked_bytes` gives it. `sizes` has room for the sizes
+// of all the outputs.
+inline void measure_arguments(const Entry& entry, const int64_t* dims, int64_t* sizes, int64_t* bytes) {
+  entry.output_sizes(dims, sizes);
+  for (int i = 0; i < entry.input_count + entry.output_count; ++i) {
+    const TensorSpec& spec = entry.tensors[i];
+    bytes[i] = spec.shape ? spec.format.bytes : 0;
+    for (int axis = 0; spec.shape && axis < spec.rank; ++axis) {
+      const int64_t size = i >= entry.input_count ? greater(*sizes++, 0) : spec.shape[axis] < 0 ? dims[~spec.shape[axis]] : spec.shape[axis];
+      if (bytes[i] >= 0) bytes[i] = checked_bytes(bytes[i], &size, 1);
+    }
+  }
+}
 
 struct Program {
   const Entry* entries;

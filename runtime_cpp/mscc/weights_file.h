@@ -248,7 +248,7 @@ __attribute__((cold)) inline int save_weights(Model& model, const char* header, 
   const safetensors::File file(open(partial, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
   bool ok = file.descriptor >= 0 && file.write(&length, 8) && file.write(header, length);
   for (int number = 0; ok && number < model.program->weight_count; ++number) {
-    ok = file.write(model.weights[number].data, bytes_of(model.program->weights[number]));
+    ok = file.write(model.weights[number].owned.as<char>(), bytes_of(model.program->weights[number]));
   }
   if (ok && !fsync(file.descriptor) && !rename(partial, path)) return kOk;
   const int status = model.fail(kBadFile, "cannot write %s: %s", path, strerror(errno));

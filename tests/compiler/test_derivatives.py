@@ -5,8 +5,9 @@ import pytest
 from compiler_checks import Lowered, assert_close, normal, numeric_gradient, tensor
 
 import mscc as ms
+from mscc.ir import Device
 from mscc import nn, ops
-from mscc.kernels.graph import Kernel, Loop
+from mscc.kernels.steps import Kernel, Loop
 
 
 def decay(level, rate):
@@ -122,7 +123,7 @@ def test_a_buffer_that_a_loop_writes_into_is_not_taped():
             buffer[i] = ops.sin(x * i)
         return (buffer * buffer).sum()
 
-    assert Lowered(ms.grad(fill), tensor(0.3)).plan.arena_bytes < 300 * 8 * 8
+    assert Lowered(ms.grad(fill), tensor(0.3)).plan.rooms[Device.CPU].arena_bytes < 300 * 8 * 8
     assert_close(ms.jit(ms.grad(fill))(tensor(0.3)), sum(i * np.sin(0.6 * i) for i in range(300)))
 
 

@@ -9,8 +9,9 @@ import pytest
 from compiler_checks import Lowered, assert_close, normal, tensor
 
 import mscc as ms
+from mscc.ir import Device
 from mscc import nn, ops
-from mscc.kernels.graph import Loop
+from mscc.kernels.steps import Loop
 
 
 def single(*shape, seed=0):
@@ -104,7 +105,7 @@ def test_a_chain_of_products_reuses_two_buffers_and_shares_one_kernel():
         return x
 
     x, w = single(64, 64), single(64, 64, seed=1)
-    assert Lowered(chain, x, w).plan.arena_bytes == 2 * 64 * 64 * 4
+    assert Lowered(chain, x, w).plan.rooms[Device.CPU].arena_bytes == 2 * 64 * 64 * 4
     compiled = ms.jit(chain)
     compiled(x, w)
     assert compiled.variants()[0].executable.source.count("MSCC_KERNEL") == 1

@@ -12,9 +12,10 @@ import pytest
 
 import mscc as ms
 from mscc import ops
+from mscc.frontend.context import cuda_target
 from mscc.frontend.staged import stage_call
 from mscc.runtime.hosted import Executable
-from mscc.toolchain import resolve_cpu
+from mscc.toolchain import lower_entries, resolve_cpu
 
 PROGRAMS = int(os.environ.get("MSCC_TEST_PROGRAMS", "24"))
 FIRST = int(os.environ.get("MSCC_TEST_FIRST_PROGRAM", "0"))
@@ -129,6 +130,8 @@ def test_a_random_program_gives_what_numpy_gives(seed):
     declared = {0: ms.Tensor(shape=[None, *inputs[0].shape[1:]], dtype=ms.float32)} if may_vary else {}
     staged = stage_call(program, [ms.Tensor(each) for each in inputs], {}, declared, allows_callbacks=False)
     # Vectors of any width are right on any CPU, if slow.
-    executable = Executable(staged.entry, replace(resolve_cpu(), vector_bytes=(16, 32, 64)[seed % 3]))
+    is_gpu = ms.get_context("device_target") == "GPU"
+    target = cuda_target() if is_gpu else replace(resolve_cpu(), vector_bytes=(16, 32, 64)[seed % 3])
+    executable = Executable(lower_entries([staged.entry], target).module, target)
     for got, wanted in zip(executable.call(*inputs), expected, strict=True):
         np.testing.assert_array_equal(got, wanted, strict=True)

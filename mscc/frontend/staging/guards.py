@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from mscc.frontend.parameter import Parameter
+from mscc.frontend.residence import is_away
 from mscc.frontend.staging.objects import UNBOUND, StandIn, same_constant
 from mscc.frontend.staging.slots import CONTAINERS, AttributeSlot, CellSlot, ContentsSlot, GlobalSlot, Slot
 from mscc.frontend.staging.source import is_mscc, is_python_class, is_user_function, is_user_module
@@ -70,7 +71,7 @@ class Guards:
         is_watched = isinstance(holder, Watched)
         if is_watched and name not in vars(holder) and not is_mscc(_defining_class(holder, name)):
             self.attribute(type(holder), name)  # The epoch does not see a change to the user's class.
-        is_watched |= isinstance(holder, Parameter) and name in ("name", "requires_grad", "_data")
+        is_watched |= isinstance(holder, Parameter) and name in ("name", "requires_grad", "_generation")
         self.add(AttributeSlot(holder, name), f"{self.label(holder)}.{name}", is_watched=is_watched)
 
     def contents(self, container: Any, *, is_watched: bool = False) -> None:
@@ -192,7 +193,9 @@ class Guards:
         if type(old) is not type(new):
             return False
         if type(old) is Tensor:
-            is_alike = old is new or (id(old) not in self.pinned and new._data is not None and old._type == new._type)
+            is_alike = old is new or (
+                id(old) not in self.pinned and (is_away(new) or new._data is not None) and old._type == new._type
+            )
             return is_alike and moved.setdefault(id(old), new) is new
         if isinstance(old, dict) and is_contents:
             return self._matches(tuple(old.items()), tuple(new.items()), moved)

@@ -205,7 +205,7 @@ class Stage(Trace):
             return self.arguments[id(tensor)].proxy
         if id(tensor) not in self.captures:
             if isinstance(tensor, Parameter):
-                self.guards.attribute(tensor, "_data")
+                self.guards.attribute(tensor, "_generation")
             is_named = isinstance(tensor, Parameter) and tensor.name != "Parameter"
             self.captures[id(tensor)] = self.capture(tensor, tensor.name if is_named else self.guards.label(tensor))
         return self.captures[id(tensor)].proxy

@@ -1,0 +1,42 @@
+"""What the options of a command, and the user's file, say to compile for."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mscc.frontend.context import allows_tf32, wanted_target
+from mscc.ir import Device
+from mscc.toolchain import Target, ToolchainError, resolve_cpu
+from mscc.toolchain.cuda import parse_architectures, resolve_cuda
+
+
+@dataclass
+class TargetChoice:
+    # "cpu" or "cuda". Without one, the file's `set_context` decides.
+    name: str | None = None
+    cpu: str = "native"
+    cuda_architectures: Sequence[str] = ()
+    tf32: bool = False
+
+    @property
+    def device(self) -> Device:
+        return wanted_target()[0] if self.name is None else Device.GPU if self.name == "cuda" else Device.CPU
+
+    def resolve(self, *, to_build: bool) -> Target:
+        target: Target
+        if self.device is Device.GPU:
+            if self.cpu != "native":
+                raise ValueError("--cpu is for --target cpu; choose GPUs with --cuda-arch")
+            target = resolve_cuda(parse_architectures(self.cuda_architectures), tf32=self.tf32 or allows_tf32())
+        else:
+            try:
+                target = resolve_cpu(self.cpu)
+            except ToolchainError as error:
+                if to_build:
+                    raise
+                reason = "It is needed here only to identify the processor; --cpu does instead."
+                raise ToolchainError(f"{error}\n{reason}") from None
+        if to_build:
+            target.recipe()
+        return target

@@ -1,0 +1,148 @@
+"""A compiled form of a `@jit` function on the GPU. Its weights and its results stay there until the host reads them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from mscc.frontend.arguments import HELD_AS, Matched
+from mscc.frontend.context import cuda_target
+from mscc.frontend.residence import Residence, is_away, send_to_gpu
+from mscc.frontend.staging.patterns import Dynamic, Either, Kind, Nested, Pattern
+from mscc.frontend.tensor import Tensor
+from mscc.frontend.trace import Trace, epoch, tracing
+from mscc.frontend.variant import Variant
+from mscc.ir import Builder, Value, Weight
+from mscc.ir.dtypes import bfloat16, from_numpy
+from mscc.ir.tree import leaves, map_tree
+from mscc.runtime.device import DeviceArray, as_gpuarray, is_device_array, is_gpuarray
+from mscc.runtime.hosted_cuda import CudaExecutable, gpu_for
+
+
+def _hold(tensor: Tensor, array: Any) -> Tensor:
+    if isinstance(array, DeviceArray):
+        tensor._residence = Residence(array)
+    else:
+        tensor._data = array
+    return tensor
+
+
+def _as_tensor(array: Any) -> Tensor:
+    return _hold(Tensor.__new__(Tensor), array)
+
+
+def _are_tensors(pattern: Pattern) -> list[bool]:
+    """For each output, whether it becomes a tensor. The host reads the others at once."""
+    if isinstance(pattern, Dynamic):
+        return [*[False] * pattern.shape.count(None), pattern.kind is Kind.TENSOR, *[False] * bool(pattern.aliases)]
+    parts = pattern.items if isinstance(pattern, Nested) else pattern.options if isinstance(pattern, Either) else ()
+    return [*[False] * isinstance(pattern, Either), *(flag for part in parts for flag in _are_tensors(part))]
+
+
+class _Arrival(Trace):
+    """Makes tensors of a call's results, without fetching them."""
+
+    def attach(self, tensor: Tensor, value: Value) -> None:
+        if isinstance(data := value.data, DeviceArray):
+            _hold(tensor, data)
+        else:
+            super().attach(tensor, value)
+
+
+class GpuVariant(Variant):
+    executable: CudaExecutable | None
+    as_tensor = staticmethod(_as_tensor)
+    _homecomings_seen = -1
+
+    def _build(self) -> CudaExecutable:
+        executable = super()._build()
+        assert isinstance(executable, CudaExecutable)
+        # The weights that others can reach, as of the latest call.
+        self._shared: list[Weight] = []
+        self.native = self._call
+        return executable
+
+    def _bind(self, weights: list[Weight]) -> None:
+        assert self.executable is not None
+        super()._bind([weight for weight in weights if weight not in self.executable.gpu_weights])
+        self._homecomings_seen = -1
+
+    def _send_weights(self, executable: CudaExecutable) -> None:
+        seen, shared = epoch.homecomings, []
+        for weight in executable.gpu_weights:
+            tensor = self.tensors[weight]
+            residence = send_to_gpu(tensor, executable.gpu)
+            residence.is_weight = True
+            residence.is_host_current &= weight not in self.staged.entry.updated
+            executable.bind_on_gpu(weight, residence.on_gpu)
+            shared += [] if is_away(tensor) else [weight]
+        self._shared, self._homecomings_seen = shared, seen
+
+    def _call(self, *inputs: Any) -> tuple[Any, ...] | None:
+        """Takes tensors, and arrays for numbers."""
+        executable = self.executable
+        assert executable is not None
+        arrays = [
+            (send_to_gpu(each, executable.gpu).on_gpu if on_gpu else each._stored())
+            if isinstance(each, Tensor)
+            else each
+            for each, on_gpu in zip(inputs, executable.inputs_on_gpu, strict=True)
+        ]
+        if self._shared or self._homecomings_seen != epoch.homecomings:
+            with self._lock:
+                self._send_weights(executable)
+        outputs = executable.call_on_gpu(*arrays)
+        for weight in self._shared if outputs is not None else ():
+            tensor = self.tensors[weight]
+            if weight in self.staged.entry.updated and tensor._residence is not None:
+                tensor._residence.on_gpu.get(tensor._concrete())
+        return outputs
+
+    def _inputs(self, found: Matched) -> list[Any]:
+        return [each if isinstance(each, Tensor) else np.array(each, HELD_AS[type(each)]) for each in found.inputs]
+
+    def _unpack(self, outputs: list[Value]) -> Any:
+        if not any(isinstance(value.data, DeviceArray) for value in outputs):
+            return super()._unpack(outputs)
+        for value, is_tensor in zip(outputs, _are_tensors(self.staged.outcome), strict=False):
+            if isinstance(data := value.data, DeviceArray) and not is_tensor:
+                value.data = data.get()
+        with tracing(_Arrival(), Builder(None, evaluates=True)):
+            return super()._unpack(outputs)
+
+
+def call_with_device_arrays(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Other libraries' GPU arrays become tensors that use the same memory."""
+    gpu, borrowed = gpu_for(cuda_target()), dict[int, Tensor]()
+
+    def borrow(thing: Any) -> Any:
+        if isinstance(thing, Tensor) or not is_device_array(thing):
+            return thing
+        if id(thing) not in borrowed:
+            array = gpu.borrow(thing, "an argument")
+            array.dtype = (bfloat16 if array.dtype.str[1:] == "V2" else from_numpy(array.dtype)).numpy
+            borrowed[id(thing)] = tensor = Tensor.__new__(Tensor)
+            tensor._residence = Residence(array, is_borrowed=True)
+        return borrowed[id(thing)]
+
+    def replaced(argument: Any) -> Any:
+        """A list or dict stays the caller's own unless it holds such an array."""
+        return map_tree(borrow, argument) if any(borrow(x) is not x for x in leaves(argument)) else argument
+
+    result = function(*map(replaced, args), **{name: replaced(argument) for name, argument in kwargs.items()})
+    for tensor in borrowed.values():
+        _write_back(tensor)
+    if not any(map(is_gpuarray, leaves((args, kwargs)))):
+        return result
+    return map_tree(lambda x: as_gpuarray(send_to_gpu(x, gpu).on_gpu) if type(x) is Tensor else x, result)
+
+
+def _write_back(tensor: Tensor) -> None:
+    """A write to an argument is made on the host."""
+    residence = tensor._residence
+    assert residence is not None
+    if not is_away(tensor) and tensor._concrete().tobytes() != residence.on_gpu.get().tobytes():
+        residence.on_gpu.set(tensor._concrete())
+    vars(tensor).pop("_data", None)

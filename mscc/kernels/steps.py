@@ -1,0 +1,296 @@
+"""The steps of a KernelGraph, which read and write buffers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import TYPE_CHECKING
+
+from mscc import primitives as p
+from mscc.ir import Device, Dim, Location, Shape
+from mscc.kernels.buffers import Access, Buffer, buffers_in
+
+if TYPE_CHECKING:
+    from mscc.kernels.graph import KernelGraph
+
+
+class Kind(Enum):
+    """How a node takes part in a kernel, whose iteration space is rows by columns."""
+
+    # An element from the same element of each input.
+    MAP = auto()
+    # Its first input is a table, moved by the other inputs times `index_strides`.
+    GATHER = auto()
+    # The same for its output; the first input holds the updates.
+    SCATTER = auto()
+    MATMUL = auto()
+    # Reductions: over the columns, over the rows, and over everything.
+    ROW = auto()
+    COLUMN = auto()
+    TOTAL = auto()
+    # A reduction in which each element runs its own loop over `reduced`.
+    SERIAL = auto()
+
+
+@dataclass(eq=False)
+class Node:
+    """One primitive applied to buffers."""
+
+    kind: Kind
+    primitive: p.Primitive
+    inputs: list[Access]
+    output: Access
+    location: Location | None
+    # The number of columns, where the node dictates it.
+    cols: Dim | None = None
+    index_strides: Shape = ()
+    accumulate: bool = False
+    # How many indices a SCATTER has, and how many elements go with each.
+    update_count: Dim = 1
+    update_size: Dim = 1
+    # Sizes and strides of the reduced axes of a SERIAL node's input.
+    reduced: tuple[tuple[Dim, Dim], ...] = ()
+    # Its output is part of a buffer that holds other things too.
+    partial: bool = False
+
+    @property
+    def size(self) -> Dim:
+        """The number of points that it visits."""
+        visits_input = self.kind in (Kind.ROW, Kind.COLUMN, Kind.TOTAL, Kind.SCATTER)
+        return (self.inputs[0] if visits_input else self.output).type.size
+
+    @property
+    def streamed(self) -> list[Access]:
+        """The inputs of which each point reads one element, at a place known in advance."""
+        if self.kind in (Kind.MATMUL, Kind.SERIAL):
+            return []
+        return self.inputs[1:] if self.kind is Kind.GATHER else self.inputs
+
+    def sizes(self) -> Iterator[Buffer]:
+        for access in (*self.inputs, self.output):
+            yield from access.sizes()
+        yield from buffers_in((self.index_strides, self.reduced, self.update_count, self.update_size))
+
+
+class Step:
+    """One entry of an execution order."""
+
+    location: Location | None = None
+
+    def reads(self) -> Iterable[Buffer]:
+        return ()
+
+    def defines(self) -> Iterable[Buffer]:
+        """The buffers whose old contents it discards."""
+        return ()
+
+    def updates(self) -> Iterable[Buffer]:
+        """The buffers that it writes in part, or perhaps not at all."""
+        return ()
+
+    def writes(self) -> list[Buffer]:
+        return [*self.defines(), *self.updates()]
+
+    @property
+    def regions(self) -> tuple[list[Step], ...]:
+        return ()
+
+    @property
+    def may_fail(self) -> bool:
+        """Whether it can end the call with an error, or act on the world. No later step may run before it."""
+        return any(step.may_fail for region in self.regions for step in region)
+
+
+@dataclass(eq=False)
+class Kernel(Step):
+    """Nodes that run in one loop nest over `size` points, in rows of `cols`."""
+
+    nodes: list[Node]
+    size: Dim
+    cols: Dim | None
+    # The results that something outside the kernel reads. The others never reach memory.
+    stored: list[Node]
+
+    @property
+    def name(self) -> str:
+        """The names of its primitives."""
+        return " ".join(node.primitive.name for node in self.nodes)
+
+    @property
+    def device(self) -> Device:
+        return self.nodes[0].output.buffer.device
+
+    @property
+    def output(self) -> Buffer:
+        """Its last result."""
+        return self.stored[-1].output.buffer
+
+    def reads(self) -> Iterator[Buffer]:
+        made = {node.output.buffer for node in self.nodes if not node.partial}
+        for node in self.nodes:
+            yield from (access.buffer for access in node.inputs if access.buffer not in made)
+            yield from node.sizes()
+
+    def defines(self) -> list[Buffer]:
+        return [node.output.buffer for node in self.stored if not node.partial]
+
+    def updates(self) -> list[Buffer]:
+        return [node.output.buffer for node in self.stored if node.partial]
+
+
+@dataclass(eq=False)
+class Copy(Step):
+    """A whole buffer into another. The memory plan removes most of these, by giving both one place."""
+
+    target: Buffer
+    source: Buffer
+    # The target is about to be written in part, so other readers of the source had better go first.
+    for_update: bool = False
+
+    @property
+    def crosses_devices(self) -> bool:
+        return self.target.device is not self.source.device
+
+    def reads(self) -> list[Buffer]:
+        return [self.source, *buffers_in(self.source.type.shape)]
+
+    def defines(self) -> list[Buffer]:
+        return [self.target]
+
+
+@dataclass(eq=False)
+class Allocate(Step):
+    """Makes room for a buffer that later steps fill piece by piece."""
+
+    buffer: Buffer
+    shape: Shape
+    keep_contents: bool = False
+
+    def reads(self) -> Iterable[Buffer]:
+        return buffers_in(self.shape)
+
+    def defines(self) -> list[Buffer]:
+        return [] if self.keep_contents else [self.buffer]
+
+    def updates(self) -> list[Buffer]:
+        return [self.buffer] if self.keep_contents else []
+
+
+@dataclass(eq=False)
+class Opaque(Step):
+    """A step that takes contiguous operands and fills whole results."""
+
+    operands: list[Access]
+    results: list[Buffer]
+    location: Location | None
+
+    def reads(self) -> Iterator[Buffer]:
+        for access in self.operands:
+            yield access.buffer
+            yield from access.sizes()
+        yield from buffers_in(tuple(result.type.shape for result in self.results))
+
+    def defines(self) -> list[Buffer]:
+        return self.results
+
+
+@dataclass(eq=False, kw_only=True)
+class RoutineCall(Opaque):
+    routine: p.Routine
+    sizes: Shape
+
+    def reads(self) -> Iterator[Buffer]:
+        yield from super().reads()
+        yield from buffers_in(self.sizes)
+
+    @property
+    def may_fail(self) -> bool:
+        return self.routine.may_fail
+
+
+@dataclass(eq=False, kw_only=True)
+class GraphCall(Opaque):
+    callee: KernelGraph
+    # To call it for each of this many examples, which the results and the `mapped` operands have as their first axis.
+    examples: Dim | None = None
+    mapped: tuple[bool, ...] = ()
+    may_fail = True
+
+    def reads(self) -> Iterator[Buffer]:
+        yield from super().reads()
+        yield from buffers_in(self.examples)
+
+
+@dataclass(eq=False, kw_only=True)
+class EffectCall(Opaque):
+    effect: p.Effect
+    action: p.Action
+    may_fail = True
+
+
+@dataclass(eq=False)
+class Publish(Opaque):
+    """Hands over the outputs whose sizes the caller could not know."""
+
+
+class Structured(Step):
+    """A step with regions. It reads and writes what they do."""
+
+    def _all(self) -> Iterator[Step]:
+        return (step for region in self.regions for step in region)
+
+    def controls(self) -> list[Buffer]:
+        raise NotImplementedError
+
+    def reads(self) -> Iterator[Buffer]:
+        yield from self.controls()
+        yield from dict.fromkeys(buffer for step in self._all() for buffer in step.reads())
+
+    def updates(self) -> Iterable[Buffer]:
+        return dict.fromkeys(buffer for step in self._all() for buffer in step.writes())
+
+
+@dataclass(eq=False)
+class Branch(Structured):
+    condition: Buffer
+    if_true: list[Step]
+    if_false: list[Step]
+    location: Location | None
+
+    @property
+    def regions(self) -> tuple[list[Step], ...]:
+        return self.if_true, self.if_false
+
+    def controls(self) -> list[Buffer]:
+        return [self.condition]
+
+
+@dataclass(eq=False)
+class Loop(Structured):
+    """Runs `body` while `index < limit` and `proceed`. Afterwards `index` is the number of trips."""
+
+    index: Buffer
+    limit: Buffer | None
+    proceed: Buffer | None
+    body: list[Step]
+    location: Location | None
+
+    @property
+    def regions(self) -> tuple[list[Step], ...]:
+        return (self.body,)
+
+    def controls(self) -> list[Buffer]:
+        return [buffer for buffer in (self.limit, self.proceed) if buffer is not None]
+
+    def defines(self) -> list[Buffer]:
+        return [self.index]
+
+
+def all_steps(steps: list[Step]) -> Iterator[Step]:
+    """Those inside branches and loops too."""
+    pending = steps[::-1]
+    while pending:
+        step = pending.pop()
+        yield step
+        pending += [inner for region in step.regions for inner in region][::-1]

@@ -1,0 +1,70 @@
+"""Lets a GPU thread take four neighbouring columns at once, with one load or store for each tensor that allows it.
+
+    y[col] = x[col] * s        x_pack = load<4>(x + first)
+                               for lane in 0..4: y_pack[lane] = x_pack[lane] * s
+                               store(y + first, y_pack)
+
+Every tensor starts at a multiple of 16 bytes, so a pack is aligned if its index is a multiple of four.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from mscc.ir import Dim, substitute, symbols_of
+from mscc.ir.dims import exact_quotient
+from mscc.loops.ir import Address, Apply, Assign, Do, Expr, For, Index, Let, Load, Reduce, Statement, Var, variables_in
+
+WIDTH = 4
+
+
+def is_whole_packs(count: Dim) -> bool:
+    return exact_quotient(count, WIDTH) is not None
+
+
+def widen(body: list[Statement], col: Var, first: Dim) -> list[Statement]:
+    """`body`, for the columns from `first`, which is a multiple of the width."""
+    packs = _Packs(body, col, first)
+    each = [packs.statement(statement) for statement in body]
+    if col in variables_in(each):
+        each.insert(0, Let(col, Index(first + packs.lane.dim)))
+    loads = (Let(pack, Apply("load", (place,), pack.dtype, (WIDTH,))) for place, pack in packs.loaded.items())
+    stores = (Do(Apply("store", (place, pack), pack.dtype)) for place, pack in packs.stored.items())
+    empty = (Let(pack, None) for pack in packs.stored.values())
+    return [*loads, *empty, For(packs.lane, 0, WIDTH, each, unroll=True), *stores]
+
+
+class _Packs:
+    def __init__(self, body: list[Statement], col: Var, first: Dim) -> None:
+        self.lane = Var("lane")
+        self.loaded: dict[Address, Var] = {}
+        self.stored: dict[Address, Var] = {}
+        self._col = col
+        self._first = first
+        self._own = {statement.var for statement in body if isinstance(statement, Let)}
+
+    def _element(self, load: Load, packs: dict[Address, Var]) -> Load:
+        def at(col: Dim) -> Dim:
+            index: Dim = substitute(load.index, lambda var: col if var is self._col else var.dim)
+            return index
+
+        is_known_ahead = load.source.pointer and self._own.isdisjoint(symbols_of(load.index))
+        if not is_known_ahead or at(1) - at(0) != 1 or not is_whole_packs(at(0)):
+            return load
+        place = Address(load.source, at(self._first))
+        if place not in packs:
+            name = f"{load.source.name}_pack"
+            packs[place] = Var(name, load.source.dtype, lanes=WIDTH, mutable=packs is self.stored)
+        return Load(packs[place], self.lane.dim)
+
+    def _value(self, value: Expr) -> Expr:
+        if isinstance(value, Apply):
+            return replace(value, arguments=tuple(map(self._value, value.arguments)))
+        return self._element(value, self.loaded) if isinstance(value, Load) else value
+
+    def statement(self, statement: Statement) -> Statement:
+        if isinstance(statement, Assign) and isinstance(statement.target, Load):
+            return Assign(self._element(statement.target, self.stored), self._value(statement.value))
+        if isinstance(statement, Let | Reduce) and statement.value is not None:
+            return replace(statement, value=self._value(statement.value))
+        return statement

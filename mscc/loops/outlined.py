@@ -1,0 +1,77 @@
+"""What every target's schedule for a kernel starts from: its rows and columns, its name and its parameters."""
+
+from __future__ import annotations
+
+from mscc.ir import Dim
+from mscc.ir.dims import exact_quotient
+from mscc.kernels import MemoryPlan
+from mscc.kernels.buffers import Buffer
+from mscc.kernels.steps import Kernel, Kind, Node
+from mscc.loops.addressing import widest_rows
+from mscc.loops.ir import Address, Comment, Expr, Gemm, Matrix, Procedure, Statement, Var, variables_in
+from mscc.loops.operands import Operands
+
+
+def space_of(kernel: Kernel) -> tuple[Dim, Dim]:
+    """Its rows and its columns."""
+    accesses = (a for node in kernel.nodes for a in (*node.inputs, node.output) if a.type.size == node.size)
+    cols = kernel.cols if kernel.cols is not None else widest_rows(kernel.size, [a.layout for a in accesses])
+    rows = exact_quotient(kernel.size, cols)
+    if rows is None:  # Rows of no columns, which the size does not count.
+        rows = next((node.output.type.size for node in kernel.nodes if node.kind is Kind.ROW), 0)
+    return rows, cols
+
+
+def product_of(node: Node, operands: Operands) -> Gemm:
+    a, b = (operands.layout(access) for access in node.inputs)
+    left, right = (
+        Matrix(operands.address(access), *layout.strides[-2:])
+        for access, layout in zip(node.inputs, (a, b), strict=True)
+    )
+    batch = list(zip(a.shape[:-2], a.strides, b.strides, strict=False))
+    return Gemm(a.shape[-2], b.shape[-1], a.shape[-1], left, right, batch)
+
+
+class Outlined:
+    """A kernel that becomes procedures of its own, which the driver calls."""
+
+    def __init__(self, kernel: Kernel, driver: Operands, plan: MemoryPlan) -> None:
+        self.procedures: list[Procedure] = []
+        self._kernel = kernel
+        self._driver = driver
+        self._plan = plan
+        self._written = {plan.home(buffer) for buffer in kernel.writes()}
+        # The procedure's parameters, with the driver's arguments for them.
+        self._params: dict[Buffer, Var] = {}
+        self._arguments: dict[Var, Expr] = {}
+        self._own = Operands(self._param)
+        self._rows, self._cols = space_of(kernel)
+        self._product = next((node for node in kernel.nodes if node.kind is Kind.MATMUL), None)
+
+    def _param(self, buffer: Buffer) -> Var:
+        home = self._plan.home(buffer)
+        if home not in self._params:
+            outer = self._driver.var(buffer)
+            written = home in self._written
+            pointer = outer.pointer or written  # A scalar that the kernel writes is passed by address.
+            param = Var(buffer.name or ("y" if written else "x"), buffer.dtype, pointer=pointer, mutable=written)
+            self._params[home], self._arguments[param] = param, outer if pointer == outer.pointer else Address(outer, 0)
+        return self._params[home]
+
+    def _params_of(self, body: list[Statement]) -> list[Var]:
+        params = sorted(set(variables_in(body)).intersection(self._arguments), key=lambda var: var.serial)
+        return sorted(params, key=lambda var: (bool(var.record), var.pointer, var.mutable))
+
+    def _add_procedure(self, params: list[Var], body: list[Statement], suffix: str = "") -> Procedure:
+        nodes = self._kernel.nodes
+        summary = ", ".join(dict.fromkeys(node.primitive.name for node in nodes))
+        place = next((node.location for node in reversed(nodes) if node.location), None)
+        stem = place.function.lower().removesuffix(".construct") if place else "kernel"
+        result = self._kernel.stored[-1]
+        name = f"{stem}_{result.output.buffer.name or result.primitive.name}{suffix}"
+        self.procedures.append(Procedure(name, params, body, f"{self._rows} x {self._cols}: {summary}"))
+        return self.procedures[-1]
+
+    def _cited(self, statements: list[Statement]) -> list[Statement]:
+        location = (self._product or self._kernel.stored[-1]).location
+        return [Comment(location), *statements] if location else statements

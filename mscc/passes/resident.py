@@ -1,0 +1,190 @@
+"""Moves small control flow into single GPU kernels. On the host, it would launch and wait on every trip.
+
+    trips, x, tape = loop(...)          y = call(@kernel, ...)      where @kernel has a `team`: one thread, or one
+    y = loop(trips, ... tape[i] ...)                                block, runs all of it
+
+A value whose size the kernel itself finds, as that of `tape`, cannot leave it. So the kernel reaches to the last
+reader of such a value. A `map` of a small function gives each example a team.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from mscc import primitives as p
+from mscc.ir import Block, Builder, Device, Dim, Entry, Function, Op, Value, building
+from mscc.ir.nodes import values_in
+from mscc.transforms.dataflow import depending_on_data
+from mscc.transforms.dead_code import remove_dead_code
+from mscc.transforms.rewriter import Rewriter, copy_function
+
+THREAD, BLOCK = 1, 256
+# The most points that an operation may visit: for a lone thread, for one of many, and for a block.
+_LONE_THREAD_WORK, _THREAD_WORK, _BLOCK_WORK = 16, 256, 1 << 17
+# A team writes a tensor up to this many times larger only in part, or else copies it once or twice.
+_HELD_PER_WORK = 64
+# A kernel's arguments must fit in 4 KB.
+_MAX_ARGUMENTS = 400
+
+
+def make_resident(entry: Entry) -> None:
+    """Changes the entry, and the functions that it calls, in place."""
+    for function in entry.function.reachable():
+        is_entry = function is entry.function
+        data = depending_on_data(function.body, set(function.body.params[entry.dim_count * is_entry :]))
+        _Outliner(function.name, data).visit(function.body)
+    remove_dead_code(entry.function)
+
+
+def _is_free(op: Op) -> bool:
+    """Whether it makes no code, so that it can stand both inside a kernel and outside."""
+    return isinstance(op.operator, p.View) or op.operator in (p.constant, p.iota)
+
+
+def _work(op: Op) -> Dim:
+    """The points that one operation visits, apart from its regions."""
+    if _is_free(op) or not isinstance(op.operator, p.Primitive):
+        return 1
+    if op.operator is p.matmul:
+        return op.result.type.size * op.operands[0].shape[-1]
+    if op.operator in (p.scatter, p.write_slice):
+        return op.operands[1].type.size
+    return (op.operands[0] if isinstance(op.operator, p.Reduction | p.Routine) else op.result).type.size
+
+
+def _everything_in(ops: Iterable[Op]) -> list[Op] | None:
+    """With what their regions and callees hold. None if that cannot run in a kernel."""
+    found = [inner for op in ops for inner in Block(ops=[op]).walk()]
+    for callee in dict.fromkeys(f for op in found if "callee" in op.attrs for f in op.attrs["callee"].reachable()):
+        own = list(callee.body.walk())
+        if any(callee in op.attrs["callee"].reachable() for op in own if "callee" in op.attrs):
+            return None  # A thread's stack is too short for recursion.
+        found += own
+    return None if any(op.operator.effectful or op.device is Device.CPU for op in found) else found
+
+
+def _needs_one_thread(op: Op) -> bool:
+    """What a block's threads cannot share: a routine's loop, or a write of many elements into one number."""
+    if isinstance(op.operator, p.Routine):
+        size = op.result.type.size  # Each thread of a block checks every index.
+        return not (op.operator is p.wrap_index and isinstance(size, int) and size <= _THREAD_WORK)
+    is_write = op.operator in (p.scatter, p.write_slice, p.concat)
+    return is_write and op.result.type.size == 1 and any(x.type.size != 1 for x in op.operands)
+
+
+def _choose_team(ops: Iterable[Op], *, has_examples: bool) -> int | None:
+    inner = _everything_in(ops)
+    if inner is None:
+        return None
+    works = [_work(op) for op in inner]
+    held = [x.type.size for op in inner if not _is_free(op) for x in op.results]
+    is_static = all(isinstance(work, int) for work in works)
+    largest = max(
+        [1, *(w for w in works if isinstance(w, int)), *(h // _HELD_PER_WORK for h in held if isinstance(h, int))]
+    )
+    if largest > _BLOCK_WORK or not (is_static or has_examples):
+        return None
+    if is_static and largest <= (_THREAD_WORK if has_examples else _LONE_THREAD_WORK):
+        return THREAD
+    if any(map(_needs_one_thread, inner)):
+        return THREAD if has_examples or largest <= _THREAD_WORK else None
+    return BLOCK
+
+
+class _Resident(Rewriter):
+    """Copies code for a team. What makes no code is copied in too, so that it need not be passed in memory."""
+
+    def __init__(self, team: int, key: object) -> None:
+        super().__init__()
+        self._team = team
+        self._key = key
+
+    def op(self, op: Op) -> Sequence[Value]:
+        if op.operator is p.matmul:
+            return [p.matmul.as_sum(*self.read_all(op.operands))]
+        return super().op(op)
+
+    def call(self, op: Op, callee: Function | None = None) -> Sequence[Value]:
+        return super().call(op, _Resident(self._team, self._key).function(op.attrs["callee"]))
+
+    def function(self, source: Function) -> Function:
+        copy = copy_function(source, (self._key, self._team), self)
+        copy.team = self._team
+        return copy
+
+
+class _Outliner:
+    def __init__(self, name: str, data: set[Value]) -> None:
+        self._name = name
+        self._data = data
+
+    def visit(self, block: Block) -> None:
+        last_use = {value: position for position, op in enumerate(block.ops) for value in op.uses()}
+        last_use |= dict.fromkeys(block.results, len(block.ops))
+        ops: list[Op] = []
+        position = 0
+        while position < len(block.ops):
+            op = block.ops[position]
+            is_worth_it = op.operator is p.loop or (op.operator is p.cond and op.operands[0] in self._data)
+            if is_worth_it and (outlined := self._outline(block.ops, position, last_use)):
+                replacement, position = outlined
+                ops += replacement
+                continue
+            if op.operator is p.map_examples and len(op.operands) + len(op.results) <= _MAX_ARGUMENTS:
+                if team := _choose_team([op], has_examples=True):
+                    op.attrs["callee"] = _Resident(team, self).function(op.attrs["callee"])
+            for region in op.regions:
+                self.visit(region)
+            ops.append(op)
+            position += 1
+        block.ops = ops
+
+    def _outline(self, ops: list[Op], first: int, last_use: dict[Value, int]) -> tuple[list[Op], int] | None:
+        """What replaces the operations from `first` on, and where they end."""
+        ahead: list[Op] = []
+        inside: list[Op] = []
+        made: dict[Value, None] = {}
+        position, end = first, first + 1
+        while position < end <= len(ops):
+            op, position = ops[position], position + 1
+            is_movable = isinstance(op.operator, p.Primitive) and not op.operator.may_fail
+            if is_movable and not any(value in made for value in op.uses()):
+                ahead.append(op)
+                continue
+            inside.append(op)
+            made |= dict.fromkeys(op.results)
+            sized_here = (x for x in op.results if any(size in made for size in values_in(x.shape)))
+            end = max([end, *(last_use.get(x, 0) + 1 for x in sized_here)])
+        if end > len(ops) or not (team := _choose_team(inside, has_examples=False)):
+            return None
+        results = [value for value in made if last_use.get(value, 0) >= end]
+        call = self._call(inside, results, team)
+        return None if call is None else ([*ahead, call], end)
+
+    def _call(self, ops: list[Op], results: list[Value], team: int) -> Op | None:
+        free: dict[Op, None] = {}
+        operands: dict[Value, None] = {}
+
+        def capture(value: Value) -> None:
+            if value.op is not None and _is_free(value.op):
+                if value.op not in free:
+                    for used in value.op.uses():
+                        capture(used)
+                    free[value.op] = None
+            elif value not in operands:
+                for size in values_in(value.shape):
+                    capture(size)
+                operands[value] = None
+
+        for value in Block([], ops, results).captures():
+            capture(value)
+        if len(operands) + len(results) > _MAX_ARGUMENTS:
+            return None
+        function, rewriter = Function(f"{self._name}_{ops[0].operator.name}", team=team), _Resident(team, self)
+        with building(Builder(function.body)):
+            function.body.params = rewriter.fresh_params(list(operands))
+            function.body.results = rewriter.inline(Block([], [*free, *ops], results))
+        call = Op(p.call, tuple(operands), {"callee": function}, results, (), ops[0].location)
+        for result in results:
+            result.op = call
+        return call

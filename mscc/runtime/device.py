@@ -1,0 +1,287 @@
+"""Arrays in the GPU's memory, and calls that take them. A generated CUDA package carries a copy of this file.
+
+The bridge mirrors `cuda/python_bridge.h`.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import importlib
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int, c_int64, c_void_p
+from typing import Any
+
+import numpy as np
+
+from mscc.runtime import native
+
+Array = native.Array
+_UPLOAD, _DOWNLOAD, _OUT_OF_MEMORY = 1, 2, 2
+# Freed blocks are kept for later results, up to this much in all: cudaMalloc and cudaFree take longer than most calls.
+_SPARE_BYTES = 1 << 31
+
+
+class _Bridge(ctypes.Structure):
+    _fields_ = (
+        ("allocate", CFUNCTYPE(c_int, POINTER(c_void_p), c_int64)),
+        ("release", CFUNCTYPE(c_int, c_void_p)),
+        ("copy", CFUNCTYPE(c_int, c_void_p, c_void_p, c_int64, c_int)),
+        ("wait_for", CFUNCTYPE(c_int, c_void_p)),
+        ("error", CFUNCTYPE(c_char_p)),
+        ("output_sizes", CFUNCTYPE(None, c_void_p, c_int, c_void_p, c_void_p)),
+        ("run", CFUNCTYPE(c_int, c_void_p, c_int, c_void_p, c_void_p)),
+    )
+
+
+class Gpu:
+    """The GPU's memory, as one library reaches it."""
+
+    def __init__(self, library: ctypes.CDLL, symbol: str) -> None:
+        self.bridge = native.function_of(library, symbol, POINTER(_Bridge))().contents
+        self._spare: dict[int, list[int]] = defaultdict(list)
+        self._spare_bytes = 0
+
+    def check(self, status: int) -> None:
+        if status:
+            raise native.ERRORS[status](self.bridge.error().decode(errors="replace"))
+
+    def allocate(self, size: int) -> int:
+        try:
+            address = self._spare[size].pop()
+        except IndexError:
+            if (status := self.bridge.allocate(fresh := c_void_p(), size)) == _OUT_OF_MEMORY and self.release_spare():
+                return self.allocate(size)
+            self.check(status)
+            return fresh.value or 0
+        self._spare_bytes -= size
+        return address
+
+    def free(self, address: int, size: int) -> None:
+        self._spare[size].append(address)
+        self._spare_bytes += size
+        if self._spare_bytes > _SPARE_BYTES:
+            self.release_spare()
+
+    def release_spare(self) -> bool:
+        """Whether there was any."""
+        spare, self._spare, self._spare_bytes = self._spare, defaultdict(list), 0
+        released = False
+        for addresses in list(spare.values()):
+            while addresses:
+                self.check(self.bridge.release(addresses.pop()))
+                released = True
+        return released
+
+    def empty(self, shape: Sequence[int], dtype: Any) -> DeviceArray:
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        if size >= 1 << 60:
+            raise MemoryError(f"an array of shape {list(shape)} is too large")
+        block = _Block(self, size)
+        return DeviceArray(self, block.address, shape, dtype, block)
+
+    def borrow(self, thing: Any, what: str) -> DeviceArray:
+        """Another library's array, in place. Waits for the stream that it names."""
+        interface = thing.__cuda_array_interface__
+        array = DeviceArray(self, interface["data"][0], interface["shape"], interface["typestr"], thing)
+        array.is_writable = not interface["data"][1]
+        dense = [array.dtype.itemsize * math.prod(array.shape[axis + 1 :]) for axis in range(array.ndim)]
+        strides = zip(array.shape, interface.get("strides") or dense, dense, strict=True)
+        if array.nbytes and any(size != 1 and given != wanted for size, given, wanted in strides):
+            raise ValueError(f"{what} is a GPU array that is not C-contiguous; pass a contiguous copy")
+        if interface.get("mask") is not None or not array.dtype.isnative:
+            raise ValueError(f"{what} is a GPU array with a mask or with swapped bytes; pass a plain one")
+        if interface.get("stream"):
+            self.check(self.bridge.wait_for(interface["stream"]))
+        return array
+
+
+class _Block:
+    size = address = 0
+
+    def __init__(self, gpu: Gpu, size: int) -> None:
+        # To four binary digits, so that arrays of nearly one size can follow one another in a block.
+        step = 1 << max(size.bit_length() - 4, 8)
+        self._gpu, self.size = gpu, -(-size // step) * step
+        self.address = gpu.allocate(self.size) if size else 0
+
+    def __del__(self) -> None:
+        if self.address:
+            self._gpu.free(self.address, self.size)
+
+
+class DeviceArray:
+    """A row-major array on the GPU. CuPy, PyTorch and others take it without a copy; `get` brings it to the host."""
+
+    is_writable = True
+
+    def __init__(self, gpu: Gpu, address: int, shape: Sequence[int], dtype: Any, owner: Any) -> None:
+        self.address = address
+        self.shape = tuple(shape)
+        self.dtype: np.dtype[Any] = np.dtype(dtype)
+        self._gpu = gpu
+        self._owner = owner
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        """A call has finished when it returns, so there is no stream to wait for."""
+        data = self.address, not self.is_writable
+        return {"shape": self.shape, "typestr": self.dtype.str, "data": data, "strides": None, "version": 3}
+
+    def _copy(self, to: int, source: int, kind: int) -> None:
+        if self.nbytes:
+            self._gpu.check(self._gpu.bridge.copy(to, source, self.nbytes, kind))
+
+    def get(self, out: Array | None = None) -> Array:
+        """Its contents as a NumPy array: a new one, or `out`."""
+        out = np.empty(self.shape, self.dtype) if out is None else out
+        if (out.shape, out.dtype) != (self.shape, self.dtype) or not (out.flags.c_contiguous and out.flags.writeable):
+            raise ValueError(f"`out` must be a writable, contiguous {self.dtype} array of shape {list(self.shape)}")
+        self._copy(out.ctypes.data, self.address, _DOWNLOAD)
+        return out
+
+    def set(self, array: Any) -> None:
+        """Replaces its contents."""
+        if not self.is_writable:
+            raise ValueError("this GPU array is read-only")
+        array = np.require(np.broadcast_to(array, self.shape), self.dtype, "C")
+        self._copy(self.address, array.ctypes.data, _UPLOAD)
+
+    def item(self) -> Any:
+        return self.get().item()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.asarray(self.get(), dtype)
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a GPU array cannot be copied or pickled; call get() for its contents")
+
+    def __repr__(self) -> str:
+        return f"DeviceArray(shape={list(self.shape)}, dtype={self.dtype})"
+
+
+def is_device_array(thing: Any) -> bool:
+    return isinstance(getattr(thing, "__cuda_array_interface__", None), dict)
+
+
+def is_gpuarray(thing: Any) -> bool:
+    return any(kind.__module__.startswith("pycuda.") for kind in type(thing).__mro__)
+
+
+def as_gpuarray(array: DeviceArray) -> Any:
+    """PyCUDA's view of it. Only a caller who passed such an array gets here, so the import finds it loaded."""
+    gpuarray = importlib.import_module("pycuda.gpuarray")
+    return gpuarray.GPUArray(array.shape, array.dtype, gpudata=array.address, base=array)
+
+
+# A dtype and a shape. For an input, a size that is not an int names a dim. An output without a shape is not made here.
+Spec = tuple[Any, "Sequence[Any] | None"]
+
+
+class DeviceCall:
+    """Calls an entry with arrays on either side. Gives None unless they are of exactly its types."""
+
+    def __init__(
+        self,
+        gpu: Gpu,
+        handle: native.Handle,
+        entry: int,
+        signature: tuple[Sequence[Any], Sequence[Spec], Sequence[Spec]],
+        outputs_on_gpu: Sequence[bool],
+    ) -> None:
+        self._gpu, self._handle, self._entry = gpu, handle, entry
+        self._dims, self._inputs, self._outputs = signature
+        self._makers = [gpu.empty if on_gpu else np.empty for on_gpu in outputs_on_gpu]
+        self._dim_array: Any = c_int64 * len(self._dims)
+        self._size_array: Any = c_int64 * sum(len(shape or ()) for _, shape in self._outputs)
+        self._tensor_array: Any = c_void_p * (len(self._inputs) + len(self._outputs))
+
+    def __call__(self, *arrays: Any) -> tuple[Any, ...] | None:
+        known: dict[Any, int] = {}
+        for array, (dtype, shape) in zip(arrays, self._inputs, strict=True):
+            assert shape is not None
+            if array is None or array.dtype != dtype or array.ndim != len(shape):
+                return None
+            for size, given in zip(shape, array.shape, strict=True):
+                if given != (size if isinstance(size, int) else known.setdefault(size, given)):
+                    return None
+        handle, bridge = self._handle, self._gpu.bridge
+        dims, sizes = self._dim_array(*map(known.__getitem__, self._dims)), self._size_array()
+        bridge.output_sizes(handle.address, self._entry, dims, sizes)
+        # A size can be negative only if one of the entry's checks is about to fail.
+        remaining = (max(size, 0) for size in sizes)
+        outputs = tuple(
+            None if shape is None else make([next(remaining) for _ in shape], dtype)
+            for make, (dtype, shape) in zip(self._makers, self._outputs, strict=True)
+        )
+        tensors = self._tensor_array(*map(address_of, (*arrays, *outputs)))
+        with handle.locked():
+            if status := bridge.run(handle.address, self._entry, dims, tensors):
+                if status == _OUT_OF_MEMORY:
+                    self._gpu.release_spare()
+                handle.raise_error(status)
+        return outputs
+
+
+def address_of(array: Any) -> int:
+    return 0 if array is None else int(array.address if isinstance(array, DeviceArray) else array.ctypes.data)
+
+
+_gpu_of = functools.cache(Gpu)
+
+
+class PackagedModel(native.PackagedModel):
+    """The base of a generated CUDA package's `Model`."""
+
+    @functools.cached_property
+    def _gpu(self) -> Gpu:
+        return _gpu_of(self._package.library, f"{self._package.manifest['name']}_cuda_bridge")
+
+    @functools.cached_property
+    def _device_calls(self) -> list[DeviceCall]:
+        def call(number: int, entry: dict[str, Any]) -> DeviceCall:
+            inputs, outputs = ([(native.stored_as(x), x["shape"]) for x in entry[key]] for key in ("inputs", "outputs"))
+            on_gpu = [not output.get("is_number") for output in entry["outputs"]]
+            return DeviceCall(self._gpu, self._handle, number, (entry["dims"], inputs, outputs), on_gpu)
+
+        return [call(*pair) for pair in enumerate(self._package.manifest["entries"])]
+
+    def _weight(self, address: int, spec: dict[str, Any]) -> Array:
+        if spec.get("device") != "GPU":
+            return super()._weight(address, spec)
+        return DeviceArray(self._gpu, address, spec["shape"], native.stored_as(spec), self).get()
+
+    def _convert_and_call(self, number: int, arguments: list[Any]) -> tuple[Any, ...]:
+        """With any argument on the GPU, the results stay there too."""
+        if not any(map(is_device_array, arguments)):
+            return super()._convert_and_call(number, arguments)
+        entry, dims = self._package.manifest["entries"][number], dict[str, int]()
+        arrays = [
+            (self._borrow if is_device_array(value) else native.conform)(entry["name"], spec, value, dims)
+            for spec, value in zip(entry["inputs"], arguments, strict=True)
+        ]
+        outputs = self._device_calls[number](*arrays)
+        assert outputs is not None
+        if any(map(is_gpuarray, arguments)):
+            return tuple(as_gpuarray(output) if isinstance(output, DeviceArray) else output for output in outputs)
+        return outputs
+
+    def _borrow(self, entry: str, spec: dict[str, Any], value: Any, dims: dict[str, int]) -> DeviceArray:
+        what = f"{entry}(): `{spec['name']}`"
+        array = self._gpu.borrow(value, what)
+        if spec["dtype"] == "bfloat16" and array.dtype.str[1:] == "V2":
+            array.dtype = np.dtype(np.uint16)
+        if array.dtype != native.stored_as(spec):
+            raise TypeError(f"{what} must hold {spec['dtype']}, not {array.dtype}; a GPU array is not converted")
+        native.check_shape(what, spec, array.shape, dims)
+        return array

@@ -1,0 +1,49 @@
+"""A `@jit` function's library on the GPU."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from concurrent.futures import ThreadPoolExecutor
+
+from mscc.codegen import data_directory
+from mscc.ir import Weight
+from mscc.loops import Module
+from mscc.loops.module import Argument
+from mscc.runtime.device import DeviceArray, DeviceCall, Gpu, Spec
+from mscc.runtime.hosted import Executable
+from mscc.toolchain.cache import cached_library
+from mscc.toolchain.cuda import CudaTarget
+
+
+def gpu_for(target: CudaTarget) -> Gpu:
+    return _gpu(CudaTarget(target.architectures, is_emulated=target.is_emulated))
+
+
+@functools.cache
+def _gpu(target: CudaTarget) -> Gpu:
+    source = (data_directory("runtime_cpp") / "cuda_runtime.cu").read_text(encoding="utf-8")
+    return Gpu(ctypes.CDLL(str(cached_library({"cuda_runtime.cu": source}, target))), "mscc_cuda_bridge")
+
+
+def _spec(argument: Argument) -> Spec:
+    return argument.var.dtype.numpy, argument.shape
+
+
+class CudaExecutable(Executable):
+    """`call` takes and gives NumPy arrays. `call_on_gpu` takes either kind, and leaves results where they were made."""
+
+    def __init__(self, module: Module, target: CudaTarget) -> None:
+        with ThreadPoolExecutor(1) as background:
+            pending = background.submit(gpu_for, target)
+            super().__init__(module, target)
+            self.gpu = pending.result()
+        driver = module.drivers[0]
+        self.gpu_weights = module.gpu_weights
+        self.inputs_on_gpu = [argument.on_gpu for argument in driver.inputs]
+        signature = [dim.dim for dim in driver.dims], list(map(_spec, driver.inputs)), list(map(_spec, driver.outputs))
+        call = DeviceCall(self.gpu, self._handle, 0, signature, [output.on_gpu for output in driver.outputs])
+        self.call_on_gpu = self._with_published(call)
+
+    def bind_on_gpu(self, weight: Weight, array: DeviceArray) -> None:
+        self._bind(weight, array, array.address)

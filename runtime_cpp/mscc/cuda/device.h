@@ -1,0 +1,204 @@
+// A model's side on the GPU: its stream and its memory, and what a driver does with them.
+#pragma once
+
+#include "queue.h"
+#include "team.h"
+
+namespace mscc {
+namespace {
+namespace gpu {
+
+// Like `Memory`, it only grows.
+class DeviceMemory {
+ public:
+  DeviceMemory() = default;
+  DeviceMemory(const DeviceMemory&) = delete;
+  ~DeviceMemory() {
+    if (data_) (void)cudaFree(data_);
+  }
+
+  template <class T>
+  T* as(int64_t offset = 0) const {
+    return reinterpret_cast<T*>(static_cast<char*>(data_) + offset);
+  }
+
+  int reserve(Model& model, int64_t bytes, bool keep_contents = false) {
+    return bytes >= 0 && bytes <= capacity_ ? kOk : replace(model, bytes, keep_contents);
+  }
+
+ private:
+  __attribute__((noinline)) inline int replace(Model& model, int64_t bytes, bool keep_contents);
+
+  void* data_ = nullptr;
+  int64_t capacity_ = 0;
+};
+
+struct Device {
+  struct Level {
+    DeviceMemory arena;
+    Table<DeviceMemory> slots;
+  };
+
+  int ordinal = 0;
+  bool has_stream = false;
+  Queue queue;
+  Table<Level> levels;
+  Table<DeviceMemory> weights;
+  DeviceMemory scratch;
+  // The most memory that one example of a resident function has needed.
+  int64_t bytes_per_example = 0;
+
+  ~Device() {
+    if (has_stream) (void)cudaStreamDestroy(queue.stream);
+  }
+};
+
+inline Device& device_of(Model& model) { return *static_cast<Device*>(model.device); }
+
+// Gives a model its stream, on the calling thread's current GPU.
+__attribute__((cold)) inline int attach(Model& model) {
+  int ordinal;
+  MSCC_CUDA_TRY(model, cudaGetDevice(&ordinal));
+  void* const memory = malloc(sizeof(Device));
+  if (!memory) return model.out_of_memory();
+  Device& device = *new (memory) Device();
+  model.device = &device;
+  model.release_device = [](void* device) { static_cast<Device*>(device)->~Device(), free(device); };
+  device.ordinal = ordinal;
+  // It waits for the default stream, on which other libraries leave the arrays that they hand over.
+  MSCC_CUDA_TRY(model, cudaStreamCreate(&device.queue.stream));
+  device.has_stream = true;
+  return kOk;
+}
+
+inline int finish_work(Model& model) {
+  Queue& queue = device_of(model).queue;
+  MSCC_TRY(queue.flush(model));
+  return checked(model, cudaStreamSynchronize(queue.stream), "cudaStreamSynchronize");
+}
+
+__attribute__((noinline)) inline int transfer(Model& model, void* to, const void* from, int64_t bytes, cudaMemcpyKind kind) {
+  if (bytes <= 0) return kOk;
+  Queue& queue = device_of(model).queue;
+  MSCC_TRY(queue.flush(model));
+  MSCC_CUDA_TRY(model, cudaMemcpyAsync(to, from, bytes, kind, queue.stream));
+  return kind == cudaMemcpyDeviceToHost ? finish_work(model) : kOk;
+}
+
+inline int DeviceMemory::replace(Model& model, int64_t bytes, bool keep_contents) {
+  if (bytes < 0 || bytes > INT64_MAX / 4) return explain(model, cudaErrorMemoryAllocation, "");
+  MSCC_TRY(finish_work(model));
+  DeviceMemory old;
+  const int64_t kept = keep_contents ? capacity_ : 0;
+  if (kept) {
+    old.data_ = data_;
+  } else if (data_) {
+    MSCC_CUDA_TRY(model, cudaFree(data_));
+  }
+  data_ = nullptr;
+  capacity_ = 0;
+  bytes = greater(bytes, 2 * kept);
+  void* fresh = nullptr;
+  MSCC_CUDA_TRY(model, cudaMalloc(&fresh, bytes));
+  data_ = fresh;
+  capacity_ = bytes;
+  MSCC_TRY(transfer(model, data_, old.data_, kept, cudaMemcpyDeviceToDevice));
+  return finish_work(model);
+}
+
+// For one kernel, or a few that follow one another.
+inline int reserve_scratch(Model& model, int64_t bytes) { return device_of(model).scratch.reserve(model, bytes); }
+
+template <class T>
+T* scratch_at(Model& model, int64_t offset) {
+  return device_of(model).scratch.as<T>(offset);
+}
+
+// One call's hold on a level of the model's device memory. It follows the host's `Frame`.
+class Frame {
+ public:
+  explicit Frame(Model& model) : model_(model), depth_(model.depth - 1) {}
+
+  int open(int64_t arena_bytes, int slot_count) {
+    if (!device_of(model_).levels.extend(depth_ + 1) || !level().slots.extend(slot_count)) return model_.out_of_memory();
+    return level().arena.reserve(model_, arena_bytes);
+  }
+
+  template <class T>
+  T* at(int64_t offset) const {
+    return level().arena.template as<T>(offset);
+  }
+
+  template <class T, int Rank>
+  int reserve(T*& pointer, int slot, const int64_t (&shape)[Rank], bool keep_contents = false) {
+    DeviceMemory& memory = level().slots[slot];
+    MSCC_TRY(memory.reserve(model_, checked_bytes(sizeof(T), shape, Rank), keep_contents));
+    pointer = memory.as<T>();
+    return kOk;
+  }
+
+  int reserve_scratch(int64_t bytes) { return gpu::reserve_scratch(model_, bytes); }
+
+  template <class T>
+  T* scratch_at(int64_t offset) const {
+    return gpu::scratch_at<T>(model_, offset);
+  }
+
+ private:
+  Device::Level& level() const { return device_of(model_).levels[depth_]; }
+
+  Model& model_;
+  const int depth_;
+};
+
+template <class T>
+uint64_t word_of(T value) {
+  static_assert(sizeof value <= sizeof(uint64_t));
+  uint64_t word = 0;
+  memcpy(&word, &value, sizeof value);
+  return word;
+}
+
+template <class T>
+struct Exactly {
+  using Type = T;
+};
+
+template <class... P>
+int launch(Model& model, void (*kernel)(P...), Grid grid, typename Exactly<P>::Type... arguments) {
+  static_assert(sizeof...(P) <= Queue::kMaxArguments);
+  const uint64_t words[] = {word_of(arguments)..., 0};
+  return device_of(model).queue.add(model, handle_of(kernel), grid, words, sizeof...(P));
+}
+
+template <class T>
+int upload(Model& model, T* to, const T* from, int64_t count) {
+  return transfer(model, to, from, count * sizeof(T), cudaMemcpyHostToDevice);
+}
+
+// Waits for everything that was launched.
+template <class T>
+int download(Model& model, T* to, const T* from, int64_t count) {
+  return transfer(model, to, from, count * sizeof(T), cudaMemcpyDeviceToHost);
+}
+
+template <class T>
+__global__ void __launch_bounds__(kBlock) copy_kernel(T* __restrict__ to, const T* __restrict__ from, int64_t count) {
+  for (int64_t i = thread_in_grid(); i < count; i += threads_in_grid()) to[i] = from[i];
+}
+
+// As a kernel, a copy stays inside the graph of its neighbours.
+template <class T>
+int copy(Model& model, T* to, const T* from, int64_t count) {
+  using Wide = Vec<T, 16 / sizeof(T)>;
+  const int64_t bytes = count * sizeof(T);
+  if ((reinterpret_cast<uintptr_t>(to) | reinterpret_cast<uintptr_t>(from) | bytes) % sizeof(Wide)) {
+    return launch(model, copy_kernel<T>, grid_of(count), to, from, count);
+  }
+  count = bytes / sizeof(Wide);
+  return launch(model, copy_kernel<Wide>, grid_of(count), reinterpret_cast<Wide*>(to), reinterpret_cast<const Wide*>(from), count);
+}
+
+}  // namespace gpu
+}  // namespace
+}  // namespace mscc

@@ -1,0 +1,225 @@
+// The matrix product on the GPU. A block computes a square tile from slices of the operands in shared memory, and
+// each thread keeps its part of that tile in registers. The next slice is on its way while this one is multiplied.
+//
+// It is inlined into each kernel, so that the compiler sees the strides and the epilogue.
+#pragma once
+
+#include "../gemm_product.h"
+#include "team.h"
+
+namespace mscc {
+namespace {
+namespace gpu {
+
+// A slice holds `Side` rows of a, or columns of b, for each of its steps along k.
+template <int Side>
+struct Slices {
+  static constexpr int kPerThread = 4, kDepth = kPerThread * kBlock / Side;
+  static constexpr int kPitch = Side + 4;  // Keeps rows aligned, and in different banks.
+};
+
+// Ordinary multiplications. The threads form a square of 16 by 16.
+template <int Side, class T>
+class Registers {
+ public:
+  template <class Shared>
+  MSCC_DEVICE void add_products(Shared& a, Shared& b) {
+    MSCC_UNROLL
+    for (int step = 0; step < Slices<Side>::kDepth; ++step) {
+      T left[kOwn], right[kOwn];
+      MSCC_UNROLL
+      for (int i = 0; i < kOwn; ++i) {
+        left[i] = a[step * Slices<Side>::kPitch + place(threadIdx.x / 16, i)];
+        right[i] = b[step * Slices<Side>::kPitch + place(threadIdx.x % 16, i)];
+      }
+      MSCC_UNROLL
+      for (int i = 0; i < kOwn * kOwn; ++i) sums_[i] = multiply_add(left[i / kOwn], right[i % kOwn], sums_[i]);
+    }
+  }
+
+  template <class Visit>
+  MSCC_DEVICE void each_sum(Visit visit) const {
+    MSCC_UNROLL
+    for (int i = 0; i < kOwn * kOwn; ++i) visit(place(threadIdx.x / 16, i / kOwn), place(threadIdx.x % 16, i % kOwn), sums_[i]);
+  }
+
+ private:
+  static constexpr int kOwn = Side / 16, kAdjacent = kOwn < 4 ? kOwn : 4;
+
+  // In groups of four, which one instruction loads from shared memory.
+  static MSCC_DEVICE int place(int thread, int i) { return (i / kAdjacent * 16 + thread) * kAdjacent + i % kAdjacent; }
+
+  T sums_[kOwn * kOwn] = {};
+};
+
+// To TF32's ten bits of fraction, with ties away from zero.
+MSCC_DEVICE uint32_t to_tf32(float x) {
+  uint32_t bits;
+#if __CUDA_ARCH__ >= 800
+  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(x));
+#else
+  bits = x != x ? 0x7fffe000 : (detail::bit_cast<uint32_t>(x) + 0x1000) & 0xffffe000;
+#endif
+  return bits;
+}
+
+// A warp adds a 16 by 8 product of depth 8. With g = lane / 4 and t = lane % 4, a lane holds a at (g, t), (g + 8, t),
+// (g, t + 4) and (g + 8, t + 4); b at (t, g) and (t + 4, g); and the sums at rows g and g + 8, columns 2t and 2t + 1.
+MSCC_DEVICE void multiply_fragments(float (&sums)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+               : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+#else
+  const int g = threadIdx.x % kWarp / 4, t = threadIdx.x % 4;
+  const auto from_lane = [](uint32_t bits, int lane) { return detail::bit_cast<float>(__shfl_sync(~0u, bits, lane)); };
+  MSCC_UNROLL
+  for (int k = 0; k < 8; ++k) {
+    const float left[] = {from_lane(a[k / 4 * 2], g * 4 + k % 4), from_lane(a[k / 4 * 2 + 1], g * 4 + k % 4)};
+    const float right[] = {from_lane(b[k / 4], t * 8 + k % 4), from_lane(b[k / 4], t * 8 + 4 + k % 4)};
+    MSCC_UNROLL
+    for (int i = 0; i < 4; ++i) sums[i] += left[i / 2] * right[i % 2];
+  }
+#endif
+}
+
+// Tensor cores, on operands rounded to TF32. The warps form two rows of four.
+template <int Side, class T>
+class TensorCores {
+ public:
+  template <class Shared>
+  MSCC_DEVICE void add_products(Shared& a, Shared& b) {
+    MSCC_UNROLL
+    for (int step = 0; step < Slices<Side>::kDepth; step += 8) {
+      const int near = (step + threadIdx.x % 4) * Slices<Side>::kPitch + threadIdx.x % kWarp / 4;
+      const int far = near + 4 * Slices<Side>::kPitch;
+      uint32_t left[kOwn][4], right[kOwn][2];
+      MSCC_UNROLL
+      for (int i = 0; i < kOwn; ++i) {
+        MSCC_UNROLL
+        for (int part = 0; part < 4; ++part) left[i][part] = to_tf32(a[(part < 2 ? near : far) + first_row(i) + part % 2 * 8]);
+        right[i][0] = to_tf32(b[near + first_col(i)]);
+        right[i][1] = to_tf32(b[far + first_col(i)]);
+      }
+      MSCC_UNROLL
+      for (int i = 0; i < kOwn * kOwn; ++i) multiply_fragments(sums_[i], left[i / kOwn], right[i % kOwn]);
+    }
+  }
+
+  template <class Visit>
+  MSCC_DEVICE void each_sum(Visit visit) const {
+    MSCC_UNROLL
+    for (int i = 0; i < kOwn * kOwn; ++i) {
+      MSCC_UNROLL
+      for (int part = 0; part < 4; ++part) {
+        visit(first_row(i / kOwn) + threadIdx.x % kWarp / 4 + part / 2 * 8, first_col(i % kOwn) + threadIdx.x % 4 * 2 + part % 2, sums_[i][part]);
+      }
+    }
+  }
+
+ private:
+  static_assert(Side >= 32 && sizeof(T) == sizeof(float));
+  static constexpr int kOwn = Side / 32;
+
+  static MSCC_DEVICE int first_row(int i) { return threadIdx.x / kWarp / 4 * (Side / 2) + i * 16; }
+  static MSCC_DEVICE int first_col(int i) { return threadIdx.x / kWarp % 4 * (Side / 4) + i * 8; }
+
+  float sums_[kOwn * kOwn][4] = {};
+};
+
+// One thread's part in moving slices of an operand, whose lines are the rows of a or the columns of b.
+template <int Side, class T>
+struct SliceReader {
+  const T* data;
+  int64_t lines, line_stride, step_stride;
+  T held[Slices<Side>::kPerThread] = {};
+
+  // Neighbouring threads read neighbouring elements, whichever way the operand lies.
+  MSCC_DEVICE void locate(int i, int& line, int& step) const {
+    const int element = i * kBlock + threadIdx.x;
+    line = step_stride == 1 ? element / Slices<Side>::kDepth : element % Side;
+    step = step_stride == 1 ? element % Slices<Side>::kDepth : element / Side;
+  }
+
+  MSCC_DEVICE void fetch(int64_t first_step, int64_t steps) {
+    MSCC_UNROLL
+    for (int i = 0; i < Slices<Side>::kPerThread; ++i) {
+      int line, step;
+      locate(i, line, step);
+      held[i] = line < lines && first_step + step < steps ? data[line * line_stride + (first_step + step) * step_stride] : T{};
+    }
+  }
+
+  template <class Shared>
+  MSCC_DEVICE void put(Shared& slice) const {
+    MSCC_UNROLL
+    for (int i = 0; i < Slices<Side>::kPerThread; ++i) {
+      int line, step;
+      locate(i, line, step);
+      slice[step * Slices<Side>::kPitch + line] = held[i];
+    }
+  }
+};
+
+// Calls epilogue(row, col, sum) for each element of the product. Rows count through the batch.
+template <int Side, template <int, class> class Unit, class T, class Epilogue>
+MSCC_DEVICE void multiply_tiles(const Product<T>& product, Epilogue epilogue) {
+  using Shape = Slices<Side>;
+  constexpr int kBand = Side < 32 ? Side : 32;
+  MSCC_SHARED(T, a_slice, Shape::kDepth * Shape::kPitch);
+  MSCC_SHARED(T, b_slice, Shape::kDepth * Shape::kPitch);
+  MSCC_SHARED(T, band, kBand * Shape::kPitch);
+
+  const int64_t down = ceil_div(product.m, Side), across = ceil_div(product.n, Side);
+  int64_t tiles = down * across;
+  MSCC_UNROLL
+  for (int axis = 0; axis < product.batch_rank; ++axis) tiles *= product.batch[axis].size;
+
+  for (int64_t tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
+    const int64_t matrix = tile / (down * across), top = tile / across % down * Side, left = tile % across * Side;
+    SliceReader<Side, T> a = {product.a.data + top * product.a.row_stride, product.m - top, product.a.row_stride, product.a.col_stride};
+    SliceReader<Side, T> b = {product.b.data + left * product.b.col_stride, product.n - left, product.b.col_stride, product.b.row_stride};
+    int64_t outer = matrix;
+    MSCC_UNROLL
+    for (int axis = product.batch_rank - 1; axis >= 0; --axis) {
+      a.data += outer % product.batch[axis].size * product.batch[axis].a_stride;
+      b.data += outer % product.batch[axis].size * product.batch[axis].b_stride;
+      outer /= product.batch[axis].size;
+    }
+
+    Unit<Side, T> unit;
+    a.fetch(0, product.k);
+    b.fetch(0, product.k);
+    MSCC_KEEP_ROLLED
+    for (int64_t step = 0; step < product.k; step += Shape::kDepth) {
+      a.put(a_slice);
+      b.put(b_slice);
+      __syncthreads();
+      a.fetch(step + Shape::kDepth, product.k);
+      b.fetch(step + Shape::kDepth, product.k);
+      unit.add_products(a_slice, b_slice);
+      __syncthreads();
+    }
+
+    // Through shared memory, the epilogue stands once in the code, and a warp of it touches neighbouring elements.
+    MSCC_KEEP_ROLLED
+    for (int first = 0; first < Side && first < a.lines; first += kBand) {
+      unit.each_sum([&](int row, int col, T sum) {
+        if (row / kBand * kBand == first) band[row % kBand * Shape::kPitch + col] = sum;
+      });
+      __syncthreads();
+      MSCC_KEEP_ROLLED
+      for (int element = threadIdx.x; element < kBand * Side; element += kBlock) {
+        const int row = element / Side, col = element % Side;
+        if (first + row < a.lines && col < b.lines) {
+          epilogue(matrix * product.m + top + first + row, left + col, T(band[row * Shape::kPitch + col]));
+        }
+      }
+      __syncthreads();
+    }
+  }
+}
+
+}  // namespace gpu
+}  // namespace
+}  // namespace mscc
