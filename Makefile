@@ -4,14 +4,23 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # More arguments for pytest, as in `make test TESTS="tests/test_cli.py -x"`.
 TESTS ?=
+ON_BOTH_TARGETS := tests/compiler tests/test_ops_compiled.py tests/frontend/test_jit_control_flow.py \
+	tests/frontend/test_jit_dynamic_sizes.py tests/frontend/test_jit_fallback.py tests/frontend/test_jit_writes.py
 FASHION_MNIST ?= /usr/share/datasets/fashion-mnist
 
-test golden demo models: export MSCC_CACHE_DIR := $(abspath build/cache)
+test test-cuda golden demo models: export MSCC_CACHE_DIR := $(abspath build/cache)
 
-.PHONY: test demo models golden reference lint clean
+.PHONY: test test-cuda gpu-check demo models golden reference lint clean
 
 test: $(VENV)/.has-test
 	$(BIN)/python -m pytest -n auto --dist worksteal $(TESTS)
+
+test-cuda: $(VENV)/.has-test
+	MSCC_CUDA_EMULATE=1 $(BIN)/python -m pytest -n auto --dist worksteal --cuda $(or $(TESTS),$(ON_BOTH_TARGETS))
+
+# It installs nothing, so it needs no network: PYTHON must have mscc's dependencies, pytest and the peers.
+gpu-check:
+	$(PYTHON) benchmarks/gpu/check.py $(ON_BOTH_TARGETS)
 
 demo: $(VENV)/.has-demo
 	$(BIN)/mscc compile examples/digits/model.py -o out/digits \
@@ -23,6 +32,7 @@ models: $(VENV)/.has-test $(VENV)/.has-models $(VENV)/.has-pytorch
 
 golden: $(VENV)/.has-test
 	$(BIN)/python tests/test_golden.py
+	PYTHONPATH=tests $(BIN)/python tests/cuda/test_cuda_golden.py
 
 reference: $(VENV)/.has-test
 	$(BIN)/python docs/generate

@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     from mscc import context as context
     from mscc import dtype as dtype
     from mscc import experimental as experimental
+    from mscc import graphs as graphs
     from mscc import log as log
     from mscc import mint as mint
     from mscc import nn as nn

@@ -31,6 +31,7 @@ PUBLIC_MODULES = (
     "mscc.context",
     "mscc.log",
     "mscc.compat",
+    "mscc.graphs",
 )
 _LEAST_LIKENESS = 0.5
 

@@ -26,6 +26,8 @@ SHELL_SETUP = f'exec 2>&1; python() {{ {shlex.quote(sys.executable)} "$@"; }}; m
         "docs/linalg.md",
         "docs/random.md",
         "docs/cli.md",
+        "docs/cuda.md",
+        "docs/kernel_graph.md",
         "docs/layers.md",
         "docs/packages.md",
         "docs/transforms.md",

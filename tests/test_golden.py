@@ -70,18 +70,20 @@ def source_in(folder):
     return (folder / f"{folder.name}.cpp").read_text(encoding="utf-8")
 
 
+def require_golden(emitted, path):
+    golden = path.read_text(encoding="utf-8")
+    if changes := "".join(difflib.unified_diff(golden.splitlines(True), emitted.splitlines(True), "golden", "emitted")):
+        pytest.fail(f"the emitted code changed; if that is intended, run `make golden`\n{changes}", pytrace=False)
+
+
 def calls_for(folder):
     return CALLS[folder.name](load_file(folder / "weights.safetensors"))
 
 
 @pytest.mark.parametrize(("name", "cpu"), CASES)
 def test_the_emitted_code_is_the_golden_file_at_any_hash_seed(name, cpu, tmp_path):
-    golden = (GOLDEN / f"{name}.{cpu}.cpp").read_text(encoding="utf-8")
     for hash_seed in (1, 2):
-        emitted = source_in(emit(tmp_path, name, cpu, hash_seed))
-        changes = "".join(difflib.unified_diff(golden.splitlines(True), emitted.splitlines(True), "golden", "emitted"))
-        if changes:
-            pytest.fail(f"the emitted code changed; if that is intended, run `make golden`\n{changes}", pytrace=False)
+        require_golden(source_in(emit(tmp_path, name, cpu, hash_seed)), GOLDEN / f"{name}.{cpu}.cpp")
 
 
 @pytest.mark.parametrize(("name", "cpu"), CASES)

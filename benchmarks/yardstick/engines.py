@@ -12,6 +12,9 @@ import numpy as np
 CPUS = os.sched_getaffinity(0)
 # Two spinning OpenMP threads that share a CPU lose a time slice at every barrier: pin these.
 OPENMP = ("torch", "inductor", "numba")
+# Set by `run.py --gpu`.
+ON_GPU = os.environ.get("YARDSTICK_DEVICE") == "gpu"
+GPU_ENGINES = ("mscc", "jax", "torch", "inductor")
 # The builders an engine can use, in order of preference.
 BUILDERS = {
     "mscc": ("build_mindspore",),
@@ -31,6 +34,7 @@ class Engine:
     tensor: Callable[[kit.Array], Any] = np.array
     numpy: Callable[[Any], Any] = np.asarray
     wait: Callable[[Any], Any] | None = None  # called on every output of every timed call
+    wait_for_all: Callable[[], Any] | None = None  # or once for each call
 
 
 def builder(name: str, workload: ModuleType) -> Any:
@@ -53,6 +57,9 @@ def open_engine(name: str, workload: ModuleType) -> Engine:
             ms.set_device("CPU")
             ms.device_context.cpu.op_tuning.threads_num(kit.threads())
         version = getattr(ms, "__version__", "unknown")
+        if ON_GPU:  # a call returns when its results are on the GPU
+            ms.set_device("GPU")
+            return Engine(version, build, ms.Tensor, lambda t: t.asnumpy())
         return Engine(version, build, ms.Tensor, lambda t: t.asnumpy(), lambda t: t.asnumpy())
     if name == "jax":
         # Lets XLA compile a whole loop as one kernel: 2.7 times faster on rollout_grad.
@@ -62,6 +69,7 @@ def open_engine(name: str, workload: ModuleType) -> Engine:
 
         # Every call is waited for, so handing it to another thread would only add latency.
         jax.config.update("jax_cpu_enable_async_dispatch", False)
+        jax.config.update("jax_default_matmul_precision", "highest")  # no engine uses TF32
         return Engine(jax.__version__, build, jax.device_put, wait=lambda t: t.block_until_ready())
     return Engine(__import__({"ort": "onnxruntime"}.get(name, name)).__version__, build)
 
@@ -79,7 +87,13 @@ def _torch(build: Any, compiled: bool, inference: bool) -> Engine:
         from torch._inductor import config
 
         config.freezing = inference
-    return Engine(str(torch.__version__), lambda: build(jit), kit.torch_tensor, lambda t: t.detach().numpy())
+    if ON_GPU:
+        torch.set_default_device("cuda")
+        torch.backends.cudnn.allow_tf32 = False
+    finish = torch.cuda.synchronize if ON_GPU else None
+    return Engine(
+        str(torch.__version__), lambda: build(jit), kit.torch_tensor, lambda t: t.detach().cpu().numpy(), None, finish
+    )
 
 
 def needs_torch_for_reference(workload: ModuleType) -> bool:

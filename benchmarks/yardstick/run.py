@@ -15,7 +15,7 @@ from subprocess import DEVNULL, Popen, TimeoutExpired
 
 import kit
 import report
-from engines import BUILDERS, builder, needs_torch_for_reference
+from engines import BUILDERS, GPU_ENGINES, builder, needs_torch_for_reference
 from report import Result, Row
 
 HERE = Path(__file__).resolve().parent
@@ -44,12 +44,14 @@ def parse_args() -> argparse.Namespace:
     add("--check", action="store_true", help="check results only; exit 1 if mscc's are not right")
     add("--timeout", type=float, default=180, metavar="S", help="per engine and workload")
     add("--cache", type=Path, metavar="DIR", help="keep compile caches (first results turn warm)")
+    add("--gpu", action="store_true", help=f"run on the GPU, with only {','.join(GPU_ENGINES)}")
     add("--verbose", action="store_true", help="print the output of workers that fail")
     args = parser.parse_args()
 
     found = {path.stem: path for path in sorted(args.workloads.resolve().glob("[!_]*.py"))}
     if unknown := [e for e in args.engines if e not in BUILDERS]:
         parser.error(f"unknown engines {unknown}; choose from {', '.join(BUILDERS)}")
+    args.engines = [e for e in args.engines if e in GPU_ENGINES or not args.gpu]
     if not found:
         parser.error(f"no workloads in {args.workloads}")
     if unknown := [n for n in args.only or [] if n not in found]:
@@ -68,14 +70,15 @@ def parse_args() -> argparse.Namespace:
     return args
 
 
-def environment(threads: int, cache: Path) -> dict[str, str]:
+def environment(threads: int, cache: Path, gpu: bool) -> dict[str, str]:
     env = os.environ | {f"{knob}_NUM_THREADS": str(threads) for knob in THREAD_KNOBS}
     if env.get("PYTHONPATH"):  # workers run in another directory
         entries = env["PYTHONPATH"].split(os.pathsep)
         env["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, entries))
     return env | {
         "PJRT_NPROC": str(threads),
-        "JAX_PLATFORMS": "cpu",
+        "JAX_PLATFORMS": "cuda" if gpu else "cpu",
+        "YARDSTICK_DEVICE": "gpu" if gpu else "cpu",
         "MSCC_CACHE_DIR": str(cache / "mscc"),
         "TORCHINDUCTOR_CACHE_DIR": str(cache / "inductor"),
         "XDG_CACHE_HOME": str(cache),
@@ -173,7 +176,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory(prefix="yardstick-") as scratch:
         cache = (args.cache or Path(scratch, "cache")).resolve()
         cache.mkdir(parents=True, exist_ok=True)
-        args.env = environment(args.threads, cache)
+        args.env = environment(args.threads, cache, args.gpu)
         for path in args.paths:
             rows.append(run_workload(args, path, Path(scratch).resolve()))
             if args.json:

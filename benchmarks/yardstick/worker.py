@@ -10,7 +10,7 @@ import os
 import statistics
 import sys
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from time import perf_counter, process_time
 from typing import Any
@@ -53,8 +53,11 @@ def compare(what: str, got: list[kit.Array], want: list[kit.Array], tolerance: f
     return worst
 
 
-def waiting(step: kit.Step, wait: Callable[[Any], Any] | None) -> kit.Step:
+def waiting(step: kit.Step, engine: Engine) -> kit.Step:
     """`step`, returning only once every output is computed."""
+    wait, wait_for_all = engine.wait, engine.wait_for_all
+    if wait_for_all is not None:
+        return lambda *args: (step(*args), wait_for_all())[0]
     if wait is None:
         return step
 
@@ -115,7 +118,7 @@ def run(name: str, path: Path, expected: Path, timed: bool) -> dict[str, Any]:
     built = engine.build()
     step, params = (built.step, built.params) if isinstance(built, kit.Stateful) else (built, list)
     before = read(engine, params())
-    call = waiting(step, engine.wait)
+    call = waiting(step, engine)
     outs = [call(*a)]
     result = {"status": "ok", "version": engine.version, "first_s": perf_counter() - start}
 

@@ -63,7 +63,9 @@ class Statements(Expressions):
             case ir.Launch():
                 yield self._launch(statement)
             case ir.GridLaunch(kernel, arguments, threads):
-                given = ", ".join(["model", self.functions[kernel], f"gpu::grid_of({spell(threads)})", *map(spell, arguments)])
+                given = ", ".join(
+                    ["model", self.functions[kernel], f"gpu::grid_of({spell(threads)})", *map(spell, arguments)]
+                )
                 yield Line(kind="try", call=f"gpu::launch({given})")
             case ir.LaunchExamples(kernel, arguments, count, team, can_fail):
                 given = ", ".join(["model", self.functions[kernel], self.dim(count), *map(spell, arguments)])

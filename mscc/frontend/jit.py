@@ -225,6 +225,13 @@ def compiled_method(method: Any) -> Any:
     return compiled if function is method else MethodType(compiled, method.__self__)
 
 
+def warn_unless_compiled(method: Any) -> None:
+    """For a Cell that is called with the GPU as the target."""
+    if not isinstance(getattr(method, "__func__", method), JitFunction):
+        message = "the target is the GPU, but a Cell is running eagerly, in NumPy on the CPU; use @jit or GRAPH_MODE"
+        warnings.warn(message, RuntimeWarning, stacklevel=1)
+
+
 def enable_dynamic(**placeholders: Any) -> Callable[[Any], Any]:
     """A decorator that gives `jit` placeholders for arguments, by name."""
 

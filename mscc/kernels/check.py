@@ -16,6 +16,7 @@ class InvalidGraph(ValueError):
 
 def check_graph(graph: KernelGraph) -> None:
     """Also settles how each buffer is stored."""
+    _check_order(graph)
     given = {*graph.inputs, *graph.dims, *graph.weights}
     if len(set(graph.inputs)) < len(graph.inputs) or any(buffer.role is not Role.INPUT for buffer in graph.inputs):
         raise InvalidGraph(f"the inputs of `{graph.name}` must be distinct parameter nodes that are not weights")
@@ -28,7 +29,6 @@ def check_graph(graph: KernelGraph) -> None:
                 "asks for something else; convert it with a kernel"
             )
         buffer.device_dtype = buffer.dtype
-    _check_order(graph)
 
 
 def _dependencies(steps: list[Step]) -> Iterator[tuple[Step, Step, Buffer | None]]:

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from mscc.frontend.context import GRAPH_MODE, settings
 from mscc.frontend.functional import custom
 from mscc.frontend.functional.recompute import recompute
-from mscc.frontend.jit import compiled_method
+from mscc.frontend.jit import compiled_method, warn_unless_compiled
 from mscc.frontend.mutation import assign
 from mscc.frontend.parameter import Parameter, ParameterTuple
 from mscc.frontend.promotion import is_number
@@ -118,6 +118,8 @@ class Cell(Watched):
         if current.trace is EAGER and not (has_hooks or self._compute_dtype or self._recomputes):
             # The rest would cost more than a small compiled call does. No `bprop` matters outside a gradient.
             construct = compiled_method(self.construct) if settings["mode"] == GRAPH_MODE else self.construct
+            if settings["device_target"] == "GPU":
+                warn_unless_compiled(construct)
             return construct(*args, **kwargs)
         current.trace.rely_on(self, *_CALL_SETTINGS)
         if self._compute_dtype is not None:
@@ -140,6 +142,8 @@ class Cell(Watched):
         construct = self.construct
         if settings["mode"] == GRAPH_MODE and not current.trace.is_staging:
             construct = compiled_method(construct)
+        if settings["device_target"] == "GPU" and not current.trace.is_staging:
+            warn_unless_compiled(construct)
         if hasattr(self, "bprop"):
             weights = getattr(self, "internal_params", None) or self.trainable_params()
             return custom.with_bprop(construct, self.bprop, args, kwargs, weights)

@@ -5,8 +5,8 @@ import pytest
 from compiler_checks import Lowered, assert_close, normal, numeric_gradient, tensor
 
 import mscc as ms
-from mscc.ir import Device
 from mscc import nn, ops
+from mscc.ir import Device
 from mscc.kernels.steps import Kernel, Loop
 
 

@@ -9,8 +9,8 @@ import pytest
 from compiler_checks import Lowered, assert_close, normal, tensor
 
 import mscc as ms
-from mscc.ir import Device
 from mscc import nn, ops
+from mscc.ir import Device
 from mscc.kernels.steps import Loop
 
 
@@ -108,7 +108,7 @@ def test_a_chain_of_products_reuses_two_buffers_and_shares_one_kernel():
     assert Lowered(chain, x, w).plan.rooms[Device.CPU].arena_bytes == 2 * 64 * 64 * 4
     compiled = ms.jit(chain)
     compiled(x, w)
-    assert compiled.variants()[0].executable.source.count("MSCC_KERNEL") == 1
+    assert compiled.variants()[0].executable.source.count(" void ") == 1
 
 
 def test_a_call_that_fails_changes_no_parameter():

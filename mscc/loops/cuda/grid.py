@@ -59,6 +59,8 @@ _TILES_WANTED = 100
 
 
 def _folded(function: str, left: Dim | Expr, right: int) -> Dim | Expr:
+    if function == "ceil_div" and right == 1:
+        return left
     if isinstance(left, int):
         return {"ceil_div": -(-left // right), "lesser": min(left, right), "greater": max(left, right)}[function]
     return Apply(function, (_as_expr(left), Index(right)), int64)

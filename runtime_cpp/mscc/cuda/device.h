@@ -27,7 +27,7 @@ class DeviceMemory {
   }
 
  private:
-  __attribute__((noinline)) inline int replace(Model& model, int64_t bytes, bool keep_contents);
+  int replace(Model& model, int64_t bytes, bool keep_contents);
 
   void* data_ = nullptr;
   int64_t capacity_ = 0;
@@ -85,7 +85,7 @@ __attribute__((noinline)) inline int transfer(Model& model, void* to, const void
   return kind == cudaMemcpyDeviceToHost ? finish_work(model) : kOk;
 }
 
-inline int DeviceMemory::replace(Model& model, int64_t bytes, bool keep_contents) {
+__attribute__((noinline)) int DeviceMemory::replace(Model& model, int64_t bytes, bool keep_contents) {
   if (bytes < 0 || bytes > INT64_MAX / 4) return explain(model, cudaErrorMemoryAllocation, "");
   MSCC_TRY(finish_work(model));
   DeviceMemory old;
@@ -183,7 +183,7 @@ int download(Model& model, T* to, const T* from, int64_t count) {
 }
 
 template <class T>
-__global__ void __launch_bounds__(kBlock) copy_kernel(T* __restrict__ to, const T* __restrict__ from, int64_t count) {
+__global__ void copy_kernel(T* __restrict__ to, const T* __restrict__ from, int64_t count) {
   for (int64_t i = thread_in_grid(); i < count; i += threads_in_grid()) to[i] = from[i];
 }
 

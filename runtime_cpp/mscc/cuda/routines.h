@@ -11,10 +11,10 @@ namespace gpu {
 constexpr unsigned long long kNoFailure = ~0ull;
 
 template <class T>
-__global__ void __launch_bounds__(kBlock) set_kernel(T* place, T value) { *place = value; }
+__global__ void set_kernel(T* place, T value) { *place = value; }
 
 template <class T>
-__global__ void __launch_bounds__(kBlock) wrap_index_kernel(const T* index, int64_t* wrapped, int64_t count, int64_t size, unsigned long long* first_bad) {
+__global__ void wrap_index_kernel(const T* index, int64_t* wrapped, int64_t count, int64_t size, unsigned long long* first_bad) {
   for (int64_t i = thread_in_grid(); i < count; i += threads_in_grid()) {
     if (!is_valid_index(index[i], size, wrapped[i])) atomicMin(first_bad, i);
   }
@@ -47,7 +47,7 @@ template <class Sum>
 MSCC_DEVICE Sum empty_sum() { return Sum(-0.0); }
 
 template <class T, class Sum>
-__global__ void __launch_bounds__(kBlock) segment_totals_kernel(const T* x, Sum* totals, int64_t rows, int64_t cols) {
+__global__ void segment_totals_kernel(const T* x, Sum* totals, int64_t rows, int64_t cols) {
   const Segments segments(rows, cols);
   for (int64_t warp = thread_in_grid() / kWarp; warp < rows * segments.count; warp += threads_in_grid() / kWarp) {
     const int64_t row = warp / segments.count, begin = warp % segments.count * segments.length;
@@ -62,7 +62,7 @@ __global__ void __launch_bounds__(kBlock) segment_totals_kernel(const T* x, Sum*
 
 // Gives the running sums, or with `Positions` the columns of the first `width` true elements of each row.
 template <bool Positions, class T, class Sum, class Out>
-__global__ void __launch_bounds__(kBlock) scan_kernel(const T* x, const Sum* totals, Out* out, int64_t rows, int64_t cols, int64_t width) {
+__global__ void scan_kernel(const T* x, const Sum* totals, Out* out, int64_t rows, int64_t cols, int64_t width) {
   const Segments segments(rows, cols);
   const int lane = threadIdx.x % kWarp;
   for (int64_t warp = thread_in_grid() / kWarp; warp < rows * segments.count; warp += threads_in_grid() / kWarp) {
@@ -117,7 +117,7 @@ int true_positions(Model& model, const T* mask, int64_t* positions, int64_t rows
 constexpr int64_t kFirstRun = 128;
 
 template <class T>
-__global__ void __launch_bounds__(kBlock) sort_runs_kernel(const T* x, int64_t* order, int64_t rows, int64_t cols) {
+__global__ void sort_runs_kernel(const T* x, int64_t* order, int64_t rows, int64_t cols) {
   for (int64_t i = thread_in_grid(); i < rows * cols; i += threads_in_grid()) {
     const int64_t col = i % cols, begin = round_down(col, kFirstRun);
     const T *const row = x + (i - col), own = x[i];
@@ -130,7 +130,7 @@ __global__ void __launch_bounds__(kBlock) sort_runs_kernel(const T* x, int64_t* 
 }
 
 template <class T>
-__global__ void __launch_bounds__(kBlock) merge_runs_kernel(const T* x, const int64_t* from, int64_t* to, int64_t rows, int64_t cols, int64_t run) {
+__global__ void merge_runs_kernel(const T* x, const int64_t* from, int64_t* to, int64_t rows, int64_t cols, int64_t run) {
   for (int64_t i = thread_in_grid(); i < rows * cols; i += threads_in_grid()) {
     const int64_t col = i % cols, row = i - col, begin = round_down(col, 2 * run), middle = lesser(begin + run, cols);
     const bool is_left = col < middle;

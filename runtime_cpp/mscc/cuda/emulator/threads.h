@@ -14,7 +14,6 @@
 #define __global__
 #define __host__
 #define __device__
-#define __launch_bounds__(...)
 
 struct dim3 {
   unsigned x, y, z;
@@ -101,15 +100,19 @@ inline bool exchange(Thread* lanes, int count) {
   unsigned waiting = 0, served = 0;
   for (int lane = 0; lane < count; ++lane) waiting |= unsigned{lanes[lane].state == State::kAtShuffle} << lane;
   for (int lane = 0; waiting && lane < count; ++lane) {
-    Thread& thread = lanes[lane];
-    if (!(waiting >> lane & 1) || (thread.mask & ~waiting)) continue;
-    if (!(thread.mask >> lane & thread.mask >> thread.source_lane & 1) || lanes[thread.source_lane].mask != thread.mask) {
-      report_fault("lane %d shuffles with a lane outside its mask", lane);
-      return false;
+    const unsigned mask = lanes[lane].mask;
+    if (!((waiting & ~served) >> lane & 1) || (mask & ~waiting)) continue;
+    unsigned group = 0;  // Those that wait with this mask, and not in another team's shuffle.
+    for (int other = 0; other < count; ++other) group |= unsigned{(waiting >> other & 1) && lanes[other].mask == mask} << other;
+    if (mask & ~group) continue;
+    for (int other = 0; other < count; ++other) {
+      if (!(group >> other & 1)) continue;
+      const int source = lanes[other].source_lane;
+      if (!(mask >> other & mask >> source & 1)) return report_fault("lane %d shuffles outside its mask", other), false;
+      lanes[other].received = lanes[source].sent;
+      lanes[other].state = State::kReady;
     }
-    thread.received = lanes[thread.source_lane].sent;
-    thread.state = State::kReady;
-    served |= 1u << lane;
+    served |= group;
   }
   if (waiting && !served) report_fault("a shuffle waits for a lane that never reaches it");
   return served;

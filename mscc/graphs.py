@@ -1,0 +1,97 @@
+"""KernelGraphs for people who study or rearrange them: get one from a function or build one, and generate its code."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from mscc.codegen import hosted_source
+from mscc.frontend.context import allows_tf32, cuda_target, wanted_target
+from mscc.frontend.export import Request, export
+from mscc.ir import Device, TensorType
+from mscc.ir.device import staging_for
+from mscc.ir.dtypes import Array
+from mscc.kernels import InvalidGraph, KernelGraph, build_graphs, check_graph, format_graph, plan_memory
+from mscc.kernels.buffers import Buffer, Role
+from mscc.kernels.steps import Copy, GraphCall, Kernel, Step
+from mscc.loops import Module
+from mscc.passes import optimize
+from mscc.runtime.hosted import Executable
+from mscc.runtime.hosted_cuda import CudaExecutable
+from mscc.toolchain import CudaTarget, Target, resolve_cpu
+from mscc.toolchain.pipeline import lower_graphs
+
+__all__ = [
+    "Buffer",
+    "CompiledGraph",
+    "Copy",
+    "Device",
+    "InvalidGraph",
+    "Kernel",
+    "KernelGraph",
+    "Role",
+    "Step",
+    "TensorType",
+    "describe",
+    "graph_of",
+    "source_of",
+]
+
+
+def graph_of(function: Callable[..., Any], *arguments: Any, device: Device | None = None) -> KernelGraph:
+    """The graph that `function` compiles to, for tensors or placeholders. The default device is `set_context`'s."""
+    device = device or wanted_target()[0]
+    with staging_for(device):
+        exported = export([Request(getattr(function, "__name__", "graph").strip("<>"), function, arguments)])
+    graph, arrays = build_graphs([optimize(exported.entries[0], device)], device)[0], exported.weights
+    for buffer, weight in graph.weights.items():
+        buffer.data = arrays[weight].copy()
+    return graph
+
+
+def describe(graph: KernelGraph) -> str:
+    """Its execution order as text, as `mscc inspect` prints it."""
+    check_graph(graph)
+    return format_graph(graph, plan_memory(graph))
+
+
+def _lowered(graph: KernelGraph, target: Target) -> Module:
+    graphs = [graph]
+    for each in graphs:
+        callees = dict.fromkeys(step.callee for step in each.steps() if isinstance(step, GraphCall))
+        graphs += [callee for callee in callees if callee not in graphs]
+    return lower_graphs(graphs, 1, target)
+
+
+def source_of(graph: KernelGraph) -> str:
+    """The C++ or CUDA of the graph as it stands now. Raises InvalidGraph if an edit has broken it."""
+    return hosted_source(
+        _lowered(graph, CudaTarget(tf32=allows_tf32()) if graph.device is Device.GPU else resolve_cpu())
+    )
+
+
+class CompiledGraph:
+    """A graph as native code, with its own copy of the weights. It takes an array for each input, and gives a tuple."""
+
+    def __init__(self, graph: KernelGraph) -> None:
+        self._inputs = graph.inputs[:]
+        target = cuda_target() if graph.device is Device.GPU else resolve_cpu()
+        module = _lowered(graph, target)
+        built = CudaExecutable(module, target) if isinstance(target, CudaTarget) else Executable(module, target)
+        for buffer, weight in graph.weights.items():
+            data = np.array(buffer.data, order="C")
+            if isinstance(built, CudaExecutable) and buffer.device is Device.GPU:
+                (on_gpu := built.gpu.empty(data.shape, data.dtype)).set(data)
+                built.bind_on_gpu(weight, on_gpu)
+            else:
+                built.bind(weight, data)
+        self._executable = built
+
+    def __call__(self, *arrays: Any) -> tuple[Array, ...]:
+        given = [np.require(np.asarray(array), requirements=("C", "A")) for array in arrays]
+        if (outputs := self._executable.call(*given)) is None:
+            got = ", ".join(f"{array.dtype}{list(array.shape)}" for array in given)
+            raise TypeError(f"the graph takes ({', '.join(map(repr, self._inputs))}), not ({got})")
+        return outputs
