@@ -213,7 +213,7 @@ def test_recompute_gives_the_same_gradient_in_less_memory():
 
     def compiled_bytes(function):
         drivers = Lowered(function, x).module.drivers
-        return drivers[0].storage.arena_bytes + max((driver.arena_bytes for driver in drivers[1:]), default=0)
+        return drivers[0].storage.arena_bytes + max((driver.storage.arena_bytes for driver in drivers[1:]), default=0)
 
     def eager_bytes(function):
         tracemalloc.start()
