@@ -17,6 +17,7 @@ from mscc.kernels import InvalidGraph, KernelGraph, build_graphs, check_graph, f
 from mscc.kernels.buffers import Buffer, Role
 from mscc.kernels.steps import Copy, GraphCall, Kernel, Step
 from mscc.loops import Module
+from mscc.names import explains_missing_names
 from mscc.passes import optimize
 from mscc.runtime.hosted import Executable
 from mscc.runtime.hosted_cuda import CudaExecutable
@@ -95,3 +96,6 @@ class CompiledGraph:
             got = ", ".join(f"{array.dtype}{list(array.shape)}" for array in given)
             raise TypeError(f"the graph takes ({', '.join(map(repr, self._inputs))}), not ({got})")
         return outputs
+
+
+__getattr__ = explains_missing_names(globals())

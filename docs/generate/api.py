@@ -99,8 +99,9 @@ def call_signature(kind: type) -> inspect.Signature | None:
 
 def docstring_of(thing: Any) -> str:
     """Its own, where `inspect.getdoc` would fall back on that of a base class."""
-    function = getattr(thing, "__func__", thing)
-    return inspect.cleandoc(function.__doc__ or "") if callable(function) or isinstance(thing, property) else ""
+    function = thing.fget if isinstance(thing, property) else getattr(thing, "__func__", thing)
+    # What the standard library wrote changes with Python's version.
+    return inspect.cleandoc(thing.__doc__ or "") if callable(function) and is_ours(function) else ""
 
 
 def literal(value: Any) -> str | None:

@@ -1,5 +1,6 @@
 """The API reference: an index, a page for each public module, and one for Tensor."""
 
+import enum
 import inspect
 import textwrap
 from collections.abc import Iterator
@@ -58,6 +59,9 @@ def _entries(things: dict[str, Any], *, are_members: bool = False) -> Iterator[s
         names.sort(key=lambda name: name != getattr(things[name], "__name__", None))
     for first, *others in sorted(groups.values(), key=lambda names: names[0].lower()):
         thing, head = things[first], first
+        if isinstance(thing, enum.EnumMeta):
+            yield f"- `{first}`: One of {', '.join(f'`{name}`' for name in thing.__members__)}."
+            continue
         if isinstance(thing, staticmethod | classmethod):
             head = _call(first, signature_of(thing.__func__, is_method=isinstance(thing, classmethod)))
         elif callable(thing):
