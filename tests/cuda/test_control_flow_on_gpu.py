@@ -71,7 +71,7 @@ def normalized(x):
     return x
 
 
-@pytest.mark.parametrize(("size", "teams"), [(6, [1]), (1000, [256]), (140_000, [None])])
+@pytest.mark.parametrize(("size", "teams"), [(6, [1]), (1000, [256]), (140_001, [None])])
 def test_the_size_of_an_example_chooses_who_runs_it(size, teams):
     rows = normal(3, size) * np.float32([[0.001], [0.01], [1]])
     mapped = ms.vmap(normalized)

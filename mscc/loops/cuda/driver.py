@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
-from mscc.ir import Device, Dim, Shape, substitute
+from mscc.ir import Device, Dim, Shape, product, substitute
 from mscc.kernels import KernelGraph
 from mscc.kernels.buffers import Buffer, Role
 from mscc.kernels.steps import GraphCall, Kernel, RoutineCall
 from mscc.loops.cuda.grid import GridSchedule
 from mscc.loops.cuda.resident import ResidentLowering, can_fail, one_by_one
+from mscc.loops.cuda.widen import is_whole_packs
 from mscc.loops.driver import Lowering, Shared
 from mscc.loops.ir import (
     Address,
@@ -38,15 +39,39 @@ def lower_for_cuda(graphs: Sequence[KernelGraph], entry_count: int, *, tf32: boo
     resident = [graph for graph in graphs if graph.team is not None]
     inner = {step.callee for graph in resident for step in graph.steps() if isinstance(step, GraphCall)}
     drivers = {graph: ResidentLowering(graph, shared, is_outermost=graph not in inner).driver() for graph in resident}
-    module.drivers += (drivers.get(graph) or _HostLowering(graph, shared, drivers, tf32).driver() for graph in graphs)
+    misaligned = _given_misaligned_arguments(graphs)
+    for graph in graphs:
+        driver = drivers.get(graph) or _HostLowering(graph, shared, drivers, tf32, graph not in misaligned).driver()
+        module.drivers.append(driver)
     return module
 
 
+def _given_misaligned_arguments(graphs: Sequence[KernelGraph]) -> set[KernelGraph]:
+    """An example may start anywhere in its batch, and its function may pass it on."""
+
+    def cuts_packs(call: GraphCall) -> bool:
+        mapped = (access for access, has_axis in zip(call.operands, call.mapped, strict=False) if has_axis)
+        batches = (*mapped, *(result.whole for result in call.results))
+        return call.examples is not None and not all(is_whole_packs(product(x.layout.shape[1:])) for x in batches)
+
+    calls = {graph: [step for step in graph.steps() if isinstance(step, GraphCall)] for graph in graphs}
+    pending = [call for own in calls.values() for call in own if cuts_packs(call)]
+    found: set[KernelGraph] = set()
+    while pending:
+        if (callee := pending.pop().callee) not in found:
+            found.add(callee)
+            pending += calls[callee]
+    return found
+
+
 class _HostLowering(Lowering):
-    def __init__(self, graph: KernelGraph, shared: Shared, resident: dict[KernelGraph, Driver], tf32: bool) -> None:
+    def __init__(
+        self, graph: KernelGraph, shared: Shared, resident: dict[KernelGraph, Driver], tf32: bool, is_aligned: bool
+    ) -> None:
         super().__init__(graph, shared)
         self._resident = resident
         self._tf32 = tf32
+        self._is_aligned = is_aligned
 
     def driver(self) -> Driver:
         driver = super().driver()
@@ -57,7 +82,9 @@ class _HostLowering(Lowering):
         if kernel.device is not GPU:
             return super()._kernel(kernel)
         constant = partial(self._shared.constant, on_gpu=True)
-        schedule = GridSchedule(kernel, self._operands, self._plan, constant, tf32=self._tf32)
+        homes = map(self._plan.home, (*kernel.reads(), *kernel.writes()))
+        may_widen = self._is_aligned or not any(home.role in (Role.INPUT, Role.OUTPUT) for home in homes)
+        schedule = GridSchedule(kernel, self._operands, self._plan, constant, tf32=self._tf32, may_widen=may_widen)
         statements = schedule.lower()
         self._shared.module.kernels += schedule.procedures
         return statements

@@ -72,11 +72,19 @@ def _as_expr(value: Dim | Expr) -> Expr:
 
 class GridSchedule(Outlined):
     def __init__(
-        self, kernel: Kernel, driver: Operands, plan: MemoryPlan, constant: Callable[[Buffer], Var], *, tf32: bool
+        self,
+        kernel: Kernel,
+        driver: Operands,
+        plan: MemoryPlan,
+        constant: Callable[[Buffer], Var],
+        *,
+        tf32: bool,
+        may_widen: bool,
     ) -> None:
         super().__init__(kernel, driver, plan)
         self._constant = constant
         self._tf32 = tf32
+        self._may_widen = may_widen
         self._scratch = Scratch(0, [], on_gpu=True)
         self._setup: list[Statement] = []
         self._thread, self._count = Var("thread"), Var("threads")
@@ -181,6 +189,7 @@ class GridSchedule(Outlined):
         is_wide = (
             exceeds(size, _MIN_WIDE_POINTS - 1) and (rows == 1 or is_whole_packs(cols)) and self._has_wide_access()
         )
+        is_wide &= self._may_widen
         width = WIDTH if is_wide else 1
         nest = self._nest(min(size // width, _MAX_TOTAL_BLOCKS * BLOCK) if isinstance(size, int) else BLOCK)
         if not needs_rows(self._kernel):

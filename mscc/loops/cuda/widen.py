@@ -4,7 +4,7 @@
                                for lane in 0..4: y_pack[lane] = x_pack[lane] * s
                                store(y + first, y_pack)
 
-Every tensor starts at a multiple of 16 bytes, so a pack is aligned if its index is a multiple of four.
+Each tensor must start at a multiple of four elements, so that a pack is aligned if its index is one too.
 """
 
 from __future__ import annotations
