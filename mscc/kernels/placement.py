@@ -81,7 +81,9 @@ class Placement:
             self.sizes.update(values_in((*op.attrs.values(), *(result.shape for result in op.results))))
             self.sizes.update(size for region in op.regions for x in region.params for size in values_in(x.shape))
         self._same.update(zip(entry.weight_params, entry.weights, strict=True))
-        self._same.update((param, CPU) for param in body.params if param in self.sizes or param in entry.dims)
+        # A weight that is a size here is the host's in every entry.
+        on_host = (param for param in body.params if param in self.sizes or param in entry.dims)
+        self._same.update(dict.fromkeys({self._resolve(param) for param in on_host} - {CPU}, CPU))
         for param in entry.weight_params:
             self._prefer_gpu(param)
         self._block(body, 0)
