@@ -9,7 +9,7 @@ import numpy as np
 
 from mscc.frontend.arguments import HELD_AS, Matched
 from mscc.frontend.context import cuda_target
-from mscc.frontend.residence import Residence, is_away, send_to_gpu
+from mscc.frontend.residence import Residence, is_away, send_to_gpu, written_on_gpu
 from mscc.frontend.staging.patterns import Dynamic, Either, Kind, Nested, Pattern
 from mscc.frontend.tensor import Tensor
 from mscc.frontend.trace import Trace, epoch, tracing
@@ -94,10 +94,10 @@ class GpuVariant(Variant):
             with self._lock:
                 self._send_weights(executable)
         outputs = executable.call_on_gpu(*arrays)
-        for weight in self._shared if outputs is not None else ():
-            tensor = self.tensors[weight]
-            if weight in self.staged.entry.updated and tensor._residence is not None:
-                tensor._residence.on_gpu.get(tensor._concrete())
+        # A callback, or another thread, may have taken a weight back meanwhile.
+        if outputs is not None and (self._shared or self._homecomings_seen != epoch.homecomings):
+            for weight in executable.gpu_weights.intersection(self.staged.entry.updated):
+                written_on_gpu(self.tensors[weight])
         return outputs
 
     def _inputs(self, found: Matched) -> list[Any]:

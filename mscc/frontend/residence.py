@@ -42,9 +42,9 @@ class HostData:
             return None
         with _lock:
             if "_data" not in vars(tensor):
+                epoch.homecomings += residence.is_weight  # First, for a call that is ending in another thread.
                 data = residence.on_host if residence.is_host_current else residence.on_gpu.get(residence.on_host)
                 vars(tensor)["_data"], residence.on_host = data, None
-                epoch.homecomings += residence.is_weight
             current: Array = vars(tensor)["_data"]
         return current
 
@@ -74,3 +74,13 @@ def send_to_gpu(tensor: Tensor, gpu: Gpu) -> Residence:
         if own["_data"].flags.owndata and _references(own) == _ALONE:
             residence.on_host, residence.is_host_current = own.pop("_data"), True
         return residence
+
+
+def written_on_gpu(tensor: Tensor) -> None:
+    """Brings its array up to date, if it has one; or else notes that the one it gave up is stale."""
+    with _lock:
+        residence = tensor._residence
+        assert residence is not None
+        residence.is_host_current = False
+        if not is_away(tensor):
+            residence.on_gpu.get(tensor._concrete())

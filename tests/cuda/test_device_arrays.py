@@ -12,7 +12,7 @@ from cuda_checks import Foreign, assert_close, is_real_gpu, normal
 import mscc as ms
 from mscc import ops
 from mscc.frontend.context import cuda_target
-from mscc.runtime.device import DeviceArray
+from mscc.runtime.device import DeviceArray, DeviceCall
 from mscc.runtime.hosted_cuda import gpu_for
 
 pytestmark = pytest.mark.usefixtures("gpu")
@@ -172,3 +172,13 @@ def test_a_cell_that_runs_eagerly_says_that_it_is_not_on_the_gpu(recwarn):
     ms.set_context(mode=ms.GRAPH_MODE)
     assert hasattr(ms.nn.ReLU()(ms.Tensor(X)), "__cuda_array_interface__")
     assert not recwarn
+
+
+def test_an_update_survives_a_read_of_the_weight_during_the_call(monkeypatch):
+    model, x = Accumulator(ms.Parameter(X)), ms.Tensor(X)
+    model.add(x)
+    real = DeviceCall.__call__
+    # As a callback or another thread would.
+    monkeypatch.setattr(DeviceCall, "__call__", lambda *args: (model.weight.sum(), real(*args))[1])
+    model.add(x), model.add(x)
+    assert_close(model.weight, 4 * X)
