@@ -121,7 +121,7 @@ __attribute__((cold)) inline int upload_weights(Model& model) {
     MSCC_TRY(upload(model, copies[number].as<char>(), model.weights[number].owned.as<char>(), bytes_of(spec)));
     model.weights[number].data = copies[number].as<char>();
   }
-  return finish_work(model);
+  return kOk;
 }
 
 // Brings the host's copy of each weight up to date.

@@ -171,9 +171,11 @@ int launch(Model& model, void (*kernel)(P...), Grid grid, typename Exactly<P>::T
   return device_of(model).queue.add(model, handle_of(kernel), grid, words, sizeof...(P));
 }
 
+// Waits, since the host may write there next, and CUDA reads pinned memory only when the copy's turn comes.
 template <class T>
 int upload(Model& model, T* to, const T* from, int64_t count) {
-  return transfer(model, to, from, count * sizeof(T), cudaMemcpyHostToDevice);
+  MSCC_TRY(transfer(model, to, from, count * sizeof(T), cudaMemcpyHostToDevice));
+  return finish_work(model);
 }
 
 // Waits for everything that was launched.
