@@ -79,6 +79,19 @@ def test_the_size_of_an_example_chooses_who_runs_it(size, teams):
     assert_close(ms.jit(mapped)(ms.Tensor(rows)), np.stack([normalized(row) for row in rows]))
 
 
+def test_a_number_from_an_inner_function_reaches_every_thread_of_a_block():
+    def shrink(x, steps):
+        for _ in range(steps):
+            x = x * ms.vmap(decay, (0, None))(x.max()[None] * 3, x.min())
+        return x
+
+    expected = x = np.linspace(0.8, 0.9, 300)
+    for _ in range(2):
+        expected = expected * decay(expected.max() * 3, expected.min())
+    assert teams_of(shrink, *tensors(x, 2)) == [256]
+    assert_close(ms.jit(shrink)(*tensors(x, 2)), expected)
+
+
 def test_a_counted_loop_over_large_tensors_never_waits_for_the_gpu():
     def smooth(x, steps):
         for _ in range(steps):

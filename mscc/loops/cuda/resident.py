@@ -61,6 +61,7 @@ class ResidentLowering(Lowering):
     def __init__(self, graph: KernelGraph, shared: Shared, *, is_outermost: bool) -> None:
         super().__init__(graph, shared)
         self._team = graph.team or 1
+        self._is_outermost = is_outermost
         self._thread = Var("thread")
         self._threads = Threads(self._thread.dim, self._team, self._team) if self._team > 1 else ONE_THREAD
         places = self._plan.offsets
@@ -126,7 +127,9 @@ class ResidentLowering(Lowering):
         return [each for statement in statements for each in once(statement)]
 
     def _copy(self, target: Buffer, source: Buffer) -> list[Statement]:
-        return self._stored_once(super()._copy(target, source))
+        statements = super()._copy(target, source)
+        # A caller in the same kernel may have passed each member's own scalar for the result.
+        return statements if target.role is Role.OUTPUT and not self._is_outermost else self._stored_once(statements)
 
     def _copy_elements(self, target: Buffer, source: Buffer, size: Index) -> Statement:
         return Do(Apply("gpu::team_copy", (self._var(target), self._var(source), size), int64, (self._team,)))
