@@ -8,12 +8,15 @@ ON_BOTH_TARGETS := tests/compiler tests/test_ops_compiled.py tests/frontend/test
 	tests/frontend/test_jit_dynamic_sizes.py tests/frontend/test_jit_fallback.py tests/frontend/test_jit_writes.py
 FASHION_MNIST ?= /usr/share/datasets/fashion-mnist
 
-test test-cuda golden demo models: export MSCC_CACHE_DIR := $(abspath build/cache)
+test test-slow test-cuda golden demo models: export MSCC_CACHE_DIR := $(abspath build/cache)
 
-.PHONY: test test-cuda gpu-check demo models golden reference lint clean
+.PHONY: test test-slow test-cuda gpu-check demo models golden reference lint clean
 
 test: $(VENV)/.has-test
 	$(BIN)/python -m pytest -n auto --dist worksteal $(TESTS)
+
+test-slow: $(VENV)/.has-test
+	$(BIN)/python -m pytest -n auto --dist worksteal -m slow $(TESTS)
 
 test-cuda: $(VENV)/.has-test
 	MSCC_CUDA_EMULATE=1 $(BIN)/python -m pytest -n auto --dist worksteal --cuda $(or $(TESTS),$(ON_BOTH_TARGETS))

@@ -97,6 +97,7 @@ def large(a, b, x, index):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.gpu_free
 @pytest.mark.parametrize("case", [*CASES, "large", "large.tf32"])
 def test_nvcc_builds_each_family_without_warnings_or_spills(case, tmp_path):

@@ -98,6 +98,7 @@ def test_architectures_may_be_written_in_the_usual_ways():
         resolve_cuda([75, 90], tf32=True)
 
 
+@pytest.mark.slow
 def test_a_real_library_has_code_for_each_architecture_and_needs_no_cuda_library(tmp_path):
     require_nvcc()
     program = write_program(tmp_path / "p.py", "def f(x):\n    return x + 1\n")
