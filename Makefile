@@ -4,13 +4,14 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # More arguments for pytest, as in `make test TESTS="tests/test_cli.py -x"`.
 TESTS ?=
+PEERS ?= build/peers
 ON_BOTH_TARGETS := tests/compiler tests/test_ops_compiled.py tests/frontend/test_jit_control_flow.py \
 	tests/frontend/test_jit_dynamic_sizes.py tests/frontend/test_jit_fallback.py tests/frontend/test_jit_writes.py
 FASHION_MNIST ?= /usr/share/datasets/fashion-mnist
 
 test test-slow test-cuda golden demo models: export MSCC_CACHE_DIR := $(abspath build/cache)
 
-.PHONY: test test-slow test-cuda gpu-check demo models golden reference lint clean
+.PHONY: bench test test-slow test-cuda gpu-check demo models golden reference lint clean
 
 test: $(VENV)/.has-test
 	$(BIN)/python -m pytest -n auto --dist worksteal $(TESTS)
@@ -24,6 +25,16 @@ test-cuda: $(VENV)/.has-test
 # It installs nothing, so it needs no network: PYTHON must have mscc's dependencies, pytest and the peers.
 gpu-check:
 	$(PYTHON) benchmarks/gpu/check.py $(ON_BOTH_TARGETS)
+
+# The peers get an environment of their own. BENCH takes the options of run.py, such as --only or --threads.
+bench: $(VENV)/.has-test $(PEERS)/.has-peers
+	$(BIN)/python benchmarks/yardstick/run.py --launcher '$(abspath $(BIN))/mscc run' --peers-python $(PEERS)/bin/python \
+		--engines mscc,jax,torch,inductor,ort,numba --json build/bench.json $(BENCH)
+
+$(PEERS)/.has-peers:
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/python -m pip install --quiet torch==2.13.0 jax jaxlib numba onnxruntime onnx
+	@touch $@
 
 demo: $(VENV)/.has-demo
 	$(BIN)/mscc compile examples/digits/model.py -o out/digits \

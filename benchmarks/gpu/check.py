@@ -15,8 +15,11 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 YARDSTICK = ["benchmarks/yardstick/run.py", "--gpu", "--timeout=45", f"--launcher={sys.executable} -m mscc run"]
-# Small training steps and mapped loops, whose goal is twice the speed of the fastest peer.
-WORKLOADS = "mlp_train,kepler_vmap,pinn_step"
+# First the small training steps and mapped loops, whose goal is twice the speed of the fastest peer. The rest of the
+# yardstick follows as far as the time reaches; each result is printed as it comes.
+FIRST = ["mlp_train", "kepler_vmap", "pinn_step"]
+OTHERS = sorted({path.stem for path in (ROOT / "benchmarks/yardstick/workloads").glob("*.py")} - {*FIRST})
+TOTAL_SECONDS = 460
 
 
 def run(title: str, seconds: int, arguments: list[str], environment: dict[str, str]) -> str:
@@ -44,8 +47,8 @@ def main(more_tests: list[str]) -> int:
         ("the machine", 20, ["-m", "mscc", "doctor"]),
         ("CUDA tests", 110, [*pytest, "tests/cuda", "-m", "not gpu_free"]),
         ("bandwidth", 35, ["benchmarks/gpu/bandwidth.py"]),
-        ("against the peers", 170, [*YARDSTICK, f"--only={WORKLOADS}"]),
-        ("the compiler's tests", 120, [*pytest, "--cuda", *more_tests]),
+        ("against the peers", 120, [*YARDSTICK, f"--only={','.join(FIRST)}"]),
+        ("the compiler's tests", 90, [*pytest, "--cuda", *more_tests]),
     ]
     with tempfile.TemporaryDirectory() as cache:
         path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
@@ -54,8 +57,11 @@ def main(more_tests: list[str]) -> int:
         if found.returncode:
             print(f"gpu-check needs a real GPU: {found.stderr.strip().splitlines()[-1]}", file=sys.stderr)
             return 1
+        start = time.monotonic()
         verdicts = [run(*stage, environment) for stage in stages[: None if more_tests else -1]]
-    print("\n== summary", *verdicts, sep="\n")
+        left = TOTAL_SECONDS - round(time.monotonic() - start)
+        rest = run("the rest of the yardstick", left, [*YARDSTICK, f"--only={','.join(OTHERS)}"], environment)
+    print("\n== summary", *verdicts, rest, sep="\n")
     return not all(": passed (" in verdict for verdict in verdicts)
 
 

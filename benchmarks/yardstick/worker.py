@@ -7,6 +7,7 @@ import argparse
 import gc
 import json
 import os
+import resource
 import statistics
 import sys
 import traceback
@@ -131,6 +132,7 @@ def run(name: str, path: Path, expected: Path, timed: bool) -> dict[str, Any]:
     with np.load(expected) as file:
         count, *arrays = file.values()
     want_changes, want = arrays[:count], arrays[count:]
+    result["peak_bytes"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     result["error"] = max(
         compare("result", read(engine, outs), want, TOLERANCE),
         compare("parameter", changes, want_changes, getattr(workload, "STATE_TOLERANCE", 1e-3)),

@@ -8,8 +8,14 @@ from typing import Any
 
 from mscc.codegen import spelling
 from mscc.codegen.expressions import Expressions
+from mscc.ir import Dim
+from mscc.ir.dims import exact_quotient
 from mscc.ir.dtypes import bool_
 from mscc.loops import ir
+
+
+def _trips(loop: ir.For) -> Dim | None:
+    return exact_quotient(loop.end - loop.begin, loop.step)
 
 
 class Statements(Expressions):
@@ -35,6 +41,8 @@ class Statements(Expressions):
                 text = "{}" if value is None else spell(value)
                 text = f"{{{', '.join([text] * var.length)}}}" if var.length else text
                 yield Line(kind="let", declaration=self.declare(var), value=text)
+            case ir.Declare(var):
+                yield Line(kind="do", call=self.declare(var))
             case ir.Assign(ir.Load() as target, value):
                 half = ir.HALF_NAMES.get(target.source.dtype)
                 text = f"to_{half}({spell(value)})" if half else spell(value)
@@ -61,7 +69,12 @@ class Statements(Expressions):
                     kind="if", condition=spell(condition), body=self.block(if_true), otherwise=self.block(if_false)
                 )
             case ir.Launch():
-                yield self._launch(statement)
+                yield Line(kind="do", call=self._call(statement))
+            case ir.Parallel(tasks, task, body):
+                with self.namer.scope():
+                    yield Line(
+                        kind="parallel", tasks=self.name(tasks), task=self.introduce(task), body=self.block(body)
+                    )
             case ir.GridLaunch(kernel, arguments, threads):
                 given = ", ".join(
                     ["model", self.functions[kernel], f"gpu::grid_of({spell(threads)})", *map(spell, arguments)]
@@ -111,19 +124,12 @@ class Statements(Expressions):
                 begin=begin,
                 end=end,
                 advance=advance,
-                unroll=loop.unroll and ("MSCC_UNROLL" if self.is_cuda else f"#pragma GCC unroll {end}"),
+                unroll=loop.unroll and ("MSCC_UNROLL" if self.is_cuda else f"#pragma GCC unroll {_trips(loop)}"),
                 body=self.block(loop.body),
             )
 
     def _call(self, launch: ir.Launch, *more: str) -> str:
         return f"{self.functions[launch.kernel]}({', '.join([*map(self.spell, launch.arguments), *more])})"
-
-    def _launch(self, launch: ir.Launch) -> Line:
-        if launch.tasks is None or launch.task is None:
-            return Line(kind="do", call=self._call(launch))
-        with self.namer.scope():
-            task = self.introduce(launch.task)
-            return Line(kind="parallel", tasks=self.name(launch.tasks), task=task, call=self._call(launch))
 
     def _product(self, gemm: ir.Gemm) -> dict[str, Any]:
         product = [*map(self.dim, (gemm.m, gemm.n, gemm.k))]
@@ -133,8 +139,19 @@ class Statements(Expressions):
             )
         if gemm.batch:
             product += ["nullptr", "batch", str(len(gemm.batch))]
+        sides = {"a_rows": gemm.a.row_axes, "a_depth": gemm.a.col_axes, "b_depth": gemm.b.row_axes}
+        axes = {
+            name: [f"{{{', '.join(map(self.dim, axis))}}}" for axis in side] for name, side in sides.items() if side
+        }
+        if axes:
+            product += [
+                "nullptr",
+                "nullptr",
+                "0",
+                *(f"{{{name}, {len(side)}}}" if side else "{}" for name, side in sides.items()),
+            ]
         batch = [f"{{{', '.join(map(self.dim, axis))}}}" for axis in gemm.batch]
-        return {"type": spelling.scalar_type(gemm.a.data.dtype), "product": product, "batch": batch}
+        return {"type": spelling.scalar_type(gemm.a.data.dtype), "product": product, "batch": batch, "axes": axes}
 
     def _tiled_product(self, tiled: ir.TiledProduct) -> Line:
         self.headers.add("cuda/gemm")

@@ -19,6 +19,8 @@ from mscc.kernels.placement import Placement
 from mscc.kernels.steps import Allocate, Branch, Copy, EffectCall, GraphCall, Loop, Publish, Step
 
 _SIZE_ARITHMETIC = (p.add, p.subtract, p.multiply, p.floor_divide, p.remainder, p.maximum, p.minimum)
+# A product with fewer columns does too little with each element to repay gathering it.
+_MIN_GATHERING_COLS = 16
 
 
 def build_graphs(entries: Sequence[Entry], target: Device = Device.CPU) -> list[KernelGraph]:
@@ -35,6 +37,16 @@ def build_graphs(entries: Sequence[Entry], target: Device = Device.CPU) -> list[
         builder = _GraphBuilder(graphs, entry.function, placement if entry.function.team is None else unplaced)
         builder.fill(entry, is_callee=entry.function in callees)
     return list(graphs.values())
+
+
+def _read_only_by_products(body: Block) -> dict[Value, int]:
+    sides: dict[Value, set[int | None]] = {value: {None} for value in body.results}
+    for op in body.walk():
+        cols, depth = (op.result.shape[-1], op.operands[0].shape[-1]) if op.operator is p.matmul else (0, 0)
+        gathers = isinstance(cols, int) and cols >= _MIN_GATHERING_COLS and isinstance(depth, int)
+        for position, value in enumerate((*op.operands, *(x for region in op.regions for x in region.results))):
+            sides.setdefault(value, set()).add(position if gathers and value.rank == 2 else None)
+    return {value: side for value, (side, *others) in sides.items() if side is not None and not others}
 
 
 class _GraphBuilder(NodeBuilder):
@@ -56,6 +68,9 @@ class _GraphBuilder(NodeBuilder):
         graph.updated = [buffers[entry.weights.index(weight)] for weight in entry.updated]
         known_to_caller = {self.accesses[param].buffer for param in (entry.inputs if is_callee else entry.dims)}
 
+        if graph.device is Device.CPU:
+            self.gathering = _read_only_by_products(entry.function.body)
+            self.prepacked = {b for b, weight in graph.weights.items() if weight.may_prepack and b not in graph.updated}
         self._ops(entry.function.body)
         published: list[Access] = []
         for position, value in enumerate(entry.outputs):

@@ -2,7 +2,8 @@
 
 It works as a register allocator does. Buffers interfere if one is written while the other is live. The two sides
 of a copy, or an elementwise kernel's input and output, become one place when they do not interfere: that is how
-Parameters, carries and indexed writes come to be updated in place. Places of fixed size then get offsets in their
+Parameters, carries and indexed writes come to be updated in place. A carry that cannot be, such as a stencil's grid,
+exchanges places with its next value. Places of fixed size then get offsets in their
 device's arena, and the others get slots that grow on demand.
 
 A step that may fail counts as reading every weight, so a call that fails has changed none of them.
@@ -20,6 +21,8 @@ from mscc.kernels.graph import KernelGraph
 from mscc.kernels.steps import Branch, Copy, Kernel, Kind, Loop, Step
 
 ALIGNMENT = 64
+# A swap keeps its buffers from sharing the place of an output or a weight, which a small copy does not repay.
+_MIN_SWAPPED_BYTES = 4096
 
 
 @dataclass
@@ -36,6 +39,8 @@ class MemoryPlan:
     shared_with: dict[Buffer, Buffer] = field(default_factory=dict)
     offsets: dict[Buffer, int] = field(default_factory=dict)
     slots: dict[Buffer, int] = field(default_factory=dict)
+    # The copies in loops that become an exchange of two pointers.
+    swaps: set[Copy] = field(default_factory=set)
     rooms: dict[Device, Room] = field(default_factory=lambda: {device: Room() for device in Device})
 
     def home(self, buffer: Buffer) -> Buffer:
@@ -43,14 +48,32 @@ class MemoryPlan:
             buffer = self.shared_with[buffer]
         return buffer
 
+    @property
+    def swap_groups(self) -> list[set[Buffer]]:
+        """The homes that may come to be in one another's places."""
+        groups: list[set[Buffer]] = []
+        for pair in ({self.home(copy.target), self.home(copy.source)} for copy in self.swaps):
+            touching = [group for group in groups if group & pair]
+            groups = [*(group for group in groups if not group & pair), pair.union(*touching)]
+        return groups
+
 
 def plan_memory(graph: KernelGraph) -> MemoryPlan:
     liveness = _Liveness(graph)
     liveness.walk(graph.execution_order, {*graph.updated, *filter(liveness.is_planned, graph.outputs)}, record=True)
     plan, conflicts = MemoryPlan(), liveness.conflicts
     # Copies in inner loops first, then the other copies, then reuse that only helps the cache.
-    for _, target, source in sorted(liveness.pairs, key=lambda pair: pair[0]):
+    pairs = sorted(liveness.pairs, key=lambda pair: pair[0])
+    for _, target, source in (pair for pair in pairs if pair[0] < 0):
         _share(plan, conflicts, plan.home(target), plan.home(source))
+    candidates = [copy for copy in liveness.live_after if _may_swap(plan, copy, liveness.live_after[copy])]
+    for _, target, source in (pair for pair in pairs if pair[0] >= 0):
+        homes = [plan.home(target), plan.home(source)]
+        movable = {plan.home(buffer) for copy in candidates for buffer in (copy.target, copy.source)}
+        if movable.isdisjoint(homes) or all(home.role is Role.TEMPORARY for home in homes):
+            _share(plan, conflicts, *homes)
+    plan.swaps = {copy for copy in candidates if _may_swap(plan, copy, liveness.live_after[copy])}
+    _join_conflicts(conflicts, plan.swap_groups)
     homes = sorted((buffer for buffer in conflicts if buffer.role in _TEMPORARY), key=lambda buffer: buffer.serial)
     for device, room in plan.rooms.items():
         local = [home for home in homes if home.device is device]
@@ -68,10 +91,28 @@ def static_bytes(buffer: Buffer) -> int | None:
     return size * buffer.dtype.itemsize if isinstance(size, int) and buffer.role is not Role.GROWING else None
 
 
+def _may_swap(plan: MemoryPlan, copy: Copy, live_after: set[Buffer]) -> bool:
+    target, source = plan.home(copy.target), plan.home(copy.source)
+    are_alike = target.role is source.role is Role.TEMPORARY and static_bytes(target) == static_bytes(source)
+    return are_alike and target is not source and all(plan.home(buffer) is not source for buffer in live_after)
+
+
+def _join_conflicts(conflicts: _Conflicts, groups: list[set[Buffer]]) -> None:
+    """Buffers that exchange their places may each be in any of them, so all must be free while one is live."""
+    for group in groups:
+        others = group.union(*(conflicts[buffer] for buffer in group))
+        for buffer in group:
+            conflicts[buffer] = others - {buffer}
+        for other in others - group:
+            conflicts[other] |= group
+
+
 class _Liveness:
     def __init__(self, graph: KernelGraph) -> None:
         self.conflicts: _Conflicts = defaultdict(set)
         self.pairs: list[tuple[int, Buffer, Buffer]] = []
+        # For each copy of a large tensor in a loop.
+        self.live_after: dict[Copy, set[Buffer]] = {}
         self._updated = set(graph.updated)
         self._read_first: dict[Loop, set[Buffer]] = {}
         self._depth = 0
@@ -112,6 +153,8 @@ class _Liveness:
             if isinstance(step, Copy) and step.source in reads:
                 others.discard(step.source)
                 self.pairs.append((-self._depth, target, step.source))
+                if self._depth and not step.crosses_devices and (static_bytes(target) or 0) >= _MIN_SWAPPED_BYTES:
+                    self.live_after[step] = set(live)
             elif isinstance(step, Kernel) and target in step.defines() and target.type.size == step.size:
                 for source in reusable:
                     if source not in live:

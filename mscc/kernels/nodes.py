@@ -8,13 +8,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mscc import primitives as p
-from mscc.ir import Device, Dim, Location, Op, TensorType, Value, product, substitute
+from mscc.ir import Device, Dim, Location, Op, Shape, TensorType, Value, product, substitute, symbols_of
 from mscc.kernels.buffers import Access, Buffer, Role
 from mscc.kernels.steps import Allocate, Copy, Kernel, Kind, Node, RoutineCall, Step
 from mscc.primitives import Strided
 
 # With no more rows than this, a column's own loop beats partial results for each thread.
 _FEW_ROWS = 16
+# A smaller tensor is filled faster than its borders are.
+_MIN_PADDED_SIZE = 4096
 # Up to this size, one copy of a whole buffer between devices costs less than two of its parts.
 _COPIED_WHOLE_BYTES = 1 << 16
 
@@ -38,6 +40,10 @@ class NodeBuilder:
         self.location: Location | None = None
         self._device_of = device_of
         self._regions = [_Region()]
+        # The matrices that only products read, as operand 0 or 1, and the weights that a product may keep packed.
+        self.gathering: dict[Value, int] = {}
+        self.prepacked: set[Buffer] = set()
+        self._unreshaped: dict[Value, tuple[Access, int]] = {}
         # The region in which each buffer gets its contents.
         self.depths: dict[Buffer, int] = {}
 
@@ -137,11 +143,11 @@ class NodeBuilder:
         access = self.on(device, self.accesses[value])
         return self._dense_copy(access, device) if access.buffer.role is Role.POSITIONS else access
 
-    def store(self, window: Access, source: Access, *, accumulate: bool = False) -> None:
+    def store(self, window: Access, source: Access, *, accumulate: bool = False, is_own: bool = False) -> None:
         if accumulate:
             self._add(Kind.MAP, p.add, [window, source], window, partial=True)
         else:
-            self._add(Kind.MAP, p.identity, [source], window, partial=True)
+            self._add(Kind.MAP, p.identity, [source], window, partial=True, is_own=is_own)
 
     def primitive(self, op: Op) -> None:
         primitive, result = op.operator, op.result
@@ -172,6 +178,8 @@ class NodeBuilder:
     def _view(self, view: p.View, op: Op, attrs: dict[str, Any]) -> None:
         source = self.accesses[op.operands[0]]
         layout = view.restride(source.layout, **attrs)
+        if layout is None and self._is_left_to_product(op.result, source):
+            return
         if layout is None:
             device = self._device_of(op.result) if source.buffer.is_everywhere else source.buffer.device
             source = self._dense_copy(source, device)
@@ -181,6 +189,18 @@ class NodeBuilder:
         if access.is_whole and not source.buffer.name:
             source.buffer.name = op.result.name
         self._see(op.result, access)
+
+    def _is_left_to_product(self, matrix: Value, source: Access) -> bool:
+        """A reshape that would be a copy is not made where a product can gather from its source."""
+        side, buffer, shape = self.gathering.get(matrix), source.buffer, source.layout.shape
+        rows = self.dims(matrix.shape[0]) if side is not None else None
+        count = next((count for count in range(len(shape), 0, -1) if product(shape[:count]) == rows), None)
+        if count is None or buffer.is_everywhere:
+            return False
+        if side == 1 and (buffer not in self.prepacked or count != len(shape) - 1 or any(source.sizes())):
+            return False
+        self._unreshaped[matrix] = source, count
+        return True
 
     def _reduce(self, reduction: p.Reduction, source: Access, axes: Sequence[int], result: Buffer) -> None:
         shape, strides = source.layout.shape, source.layout.strides
@@ -207,9 +227,13 @@ class NodeBuilder:
             self._add(Kind.SERIAL, reduction, [first], result.whole, reduced=tuple(along(reduced).runs()))
 
     def _matmul(self, result: Value, a: Value, b: Value) -> None:
-        inputs = [self._in_memory(x, self._device_of(result)) for x in (a, b)]
+        device = self._device_of(result)
+        (left, left_axes), (right, right_axes) = (
+            self._unreshaped[x] if x in self._unreshaped else (self._in_memory(x, device), None) for x in (a, b)
+        )
         output = self.define(result).whole
-        self._add(Kind.MATMUL, p.matmul, inputs, output, cols=output.layout.shape[-1])
+        details = {"cols": output.layout.shape[-1], "row_axes": (left_axes, right_axes)}
+        self._add(Kind.MATMUL, p.matmul, [left, right], output, **details)
 
     def _indexed(self, table: Access, indices: Sequence[Value]) -> tuple[Access, list[Access], tuple[Dim, ...]]:
         """The table as seen from each point before indexing, the indices spread likewise, and their strides."""
@@ -257,9 +281,28 @@ class NodeBuilder:
     def _write_slice(
         self, result: Value, x: Value, update: Value, *, starts: Any, steps: Any, accumulate: bool
     ) -> None:
+        is_padding = self.accesses[x].buffer.is_scalar and not accumulate and set(steps) == {1}
+        if is_padding and x.type.is_static and update.type.is_static and not any(symbols_of(starts)):
+            if _MIN_PADDED_SIZE <= x.type.size <= 2 * update.type.size:  # type: ignore[operator]
+                self._pad(self.define(result).whole, self.accesses[x].buffer, self.accesses[update], starts)
+                return
         target, new = self._writable_copy(result, x, update)
         window = Access(target.buffer, target.layout.window(starts, new.layout.shape, steps))
         self.store(window, new, accumulate=accumulate)
+
+    def _pad(self, target: Access, fill: Buffer, inner: Access, starts: Shape) -> None:
+        """Fills only the border: for each axis, what lies before and after `inner`, within the earlier axes."""
+        self.steps.append(Allocate(target.buffer, target.layout.shape))
+        whole, sizes, ones = target.layout.shape, inner.layout.shape, (1,) * len(starts)
+        for axis, (start, size) in enumerate(zip(starts, sizes, strict=True)):
+            for begin, length in ((0, start), (start + size, whole[axis] - start - size)):
+                corner, shape = (
+                    (*starts[:axis], begin, *(0 for _ in ones[axis + 1 :])),
+                    (*sizes[:axis], length, *whole[axis + 1 :]),
+                )
+                border = Access(target.buffer, target.layout.window(corner, shape, ones))
+                self.store(border, Access(fill, Strided(shape, (0,) * len(shape))), is_own=True)
+        self.store(Access(target.buffer, target.layout.window(starts, sizes, ones)), inner, is_own=True)
 
     def _concat(self, result: Value, *parts: Value, axis: int) -> None:
         target = self.define(result).whole
@@ -267,5 +310,7 @@ class NodeBuilder:
         starts: list[Dim] = [0] * result.rank
         for part in map(self.accesses.__getitem__, parts):
             shape = part.layout.shape
-            self.store(Access(target.buffer, target.layout.window(tuple(starts), shape, (1,) * len(shape))), part)
+            self.store(
+                Access(target.buffer, target.layout.window(tuple(starts), shape, (1,) * len(shape))), part, is_own=True
+            )
             starts[axis] = starts[axis] + shape[axis]

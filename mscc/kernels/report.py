@@ -37,7 +37,8 @@ def format_graph(graph: KernelGraph, plan: MemoryPlan) -> str:
             ):
                 continue
             if not step.regions:
-                call = f"{_title(step)}({names(step.reads())}){_place(step) * spans_devices}"
+                title = "swap" if step in plan.swaps else _title(step)
+                call = f"{title}({names(step.reads())}){_place(step) * spans_devices}"
                 yield f"{indent}{names(step.writes())} <- {call}{_lines_of(step)}"
             for position, region in enumerate(step.regions):
                 yield f"{indent}else:" if position else f"{indent}{_title(step)}:{_lines_of(step)}"

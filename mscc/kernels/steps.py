@@ -51,8 +51,12 @@ class Node:
     update_size: Dim = 1
     # Sizes and strides of the reduced axes of a SERIAL node's input.
     reduced: tuple[tuple[Dim, Dim], ...] = ()
+    # For each operand of a MATMUL that is gathered from a tensor of more axes: how many of those make its rows.
+    row_axes: tuple[int | None, int | None] = (None, None)
     # Its output is part of a buffer that holds other things too.
     partial: bool = False
+    # No other node with this mark writes that part.
+    is_own: bool = False
 
     @property
     def size(self) -> Dim:

@@ -60,6 +60,10 @@ class Coordinates:
             self._body.append(Let(self._known[key], Apply(function, (Index(position), Index(divisor)), int64)))
         return self._known[key].dim
 
+    def quotient(self, position: Dim, divisor: int) -> Dim:
+        exact = exact_quotient(position, divisor)
+        return self._divide("/", position, divisor) if exact is None else exact
+
     def offset(self, position: Dim, runs: Runs) -> Dim:
         total: Dim = 0
         inner: Dim = 1

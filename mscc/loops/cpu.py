@@ -19,13 +19,14 @@ from mscc.loops.ir import (
     Launch,
     Let,
     Load,
+    Parallel,
     Procedure,
     Scope,
     Scratch,
     Statement,
     Var,
 )
-from mscc.loops.nest import Nest
+from mscc.loops.nest import Nest, rows_in_band
 from mscc.loops.operands import Operands, convert
 from mscc.loops.outlined import Outlined, product_of
 from mscc.loops.passes_over_row import cost
@@ -40,6 +41,23 @@ _GRAIN = 16
 _MAX_INLINED_WORK = 4096
 
 
+def work_of(kernel: Kernel) -> Dim:
+    return kernel.size * (sum(map(cost, kernel.nodes)) + _ACCESS_COST * len({*kernel.reads(), *kernel.writes()}))
+
+
+def in_one_region(schedules: list[KernelSchedule]) -> list[Statement]:
+    """For kernels of fixed sizes that need no scratch: each task takes its share of every one."""
+    tasks, task = Var("tasks"), Var("task")
+    work = sum(schedule._work for schedule in schedules)
+    count = Let(tasks, Apply("model.tasks", (Index(work), Index(WORK_PER_TASK), Index(work)), int64))
+    body: list[Statement] = []
+    for schedule in schedules:
+        schedule._inline = False
+        nest = Nest(schedule._kernel, schedule._own, schedule._share(tasks, task)[0])
+        body += schedule._cited([schedule._launch(nest.build()[0])])
+    return [Scope([count, Parallel(tasks, task, body)])]
+
+
 class KernelSchedule(Outlined):
     """Lowers one kernel to procedures, and to the driver's statements that call them."""
 
@@ -47,8 +65,7 @@ class KernelSchedule(Outlined):
         """With no `vector_bytes`, the loops stay scalar."""
         super().__init__(kernel, driver, plan)
         self._vector_bytes = vector_bytes
-        memory = len({*kernel.reads(), *kernel.writes()})
-        self._work = kernel.size * (sum(map(cost, kernel.nodes)) + _ACCESS_COST * memory)
+        self._work = work_of(kernel)
         self._inline = in_loop and isinstance(self._work, int) and self._work <= _MAX_INLINED_WORK
 
     def _procedure(self, params: list[Var], body: list[Statement], suffix: str = "") -> Procedure:
@@ -83,6 +100,18 @@ class KernelSchedule(Outlined):
         gemm.epilogue.kernel.params.append(tile)
         return [gemm]
 
+    def _share(self, tasks: Var, task: Var) -> tuple[Bounds, Dim]:
+        """The part of the space that one task visits, and into how many parts it can be cut."""
+        rows, cols = self._own.dims((self._rows, self._cols))
+        by_columns = self._rows == 1
+        part = Var("cols" if by_columns else "rows", record="Range")
+        span = Field(part, "begin").dim, Field(part, "end").dim
+        extent, grain = self._driver.dims(
+            (self._cols, _GRAIN) if by_columns else (self._rows, rows_in_band(self._kernel))
+        )
+        self._arguments[part] = Apply("share", (Index(extent), task, tasks, Index(grain)), int64)
+        return Bounds((0, rows), span, cols) if by_columns else Bounds(span, (0, cols), cols), extent
+
     def _loops(self) -> list[Statement]:
         kernel, driver = self._kernel, self._driver
         rows, cols = self._own.dims((self._rows, self._cols))
@@ -94,12 +123,7 @@ class KernelSchedule(Outlined):
         task, setup = Var("task"), list[Statement]()
         bounds = Bounds((0, rows), (0, cols), cols)
         if tasks is not None:
-            by_columns = self._rows == 1
-            part = Var("cols" if by_columns else "rows", record="Range")
-            span = Field(part, "begin").dim, Field(part, "end").dim
-            bounds = Bounds(bounds.rows, span, cols) if by_columns else Bounds(span, bounds.cols, cols)
-            extent, grain = driver.dims((self._cols, _GRAIN) if by_columns else (self._rows, 1))
-            self._arguments[part] = Apply("share", (Index(extent), task, tasks, Index(grain)), int64)
+            bounds, extent = self._share(tasks, task)
             demand = (Index(driver.dims(self._work)), Index(WORK_PER_TASK), Index(extent))
             setup.append(Let(tasks, Apply("model.tasks", demand, int64)))
 
@@ -120,8 +144,7 @@ class KernelSchedule(Outlined):
             else:
                 self._arguments[pointer] = partials[node] = scratch.add(pointer, 1)
 
-        launch = self._launch(body)
-        launch.tasks, launch.task = tasks, task
+        launch = self._launch(body) if tasks is None else Parallel(tasks, task, [self._launch(body)])
         finish = [self._finish(node, partial, scratch) for node, partial in partials.items()]
         statements = [*setup, *scratch.reserve(), launch, *finish]
         return statements if len(statements) == 1 else [Scope(statements)]

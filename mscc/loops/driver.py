@@ -5,12 +5,24 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 
-from mscc.ir import Device, Dim, Shape, Weight, product, substitute, symbols_of
+from mscc.ir import Device, Dim, Shape, Weight, product, substitute
 from mscc.ir.dtypes import int64
 from mscc.kernels import KernelGraph, check_graph, plan_memory
 from mscc.kernels.buffers import Access, Buffer, Role
-from mscc.kernels.steps import Allocate, Branch, Copy, EffectCall, GraphCall, Kernel, Loop, Opaque, RoutineCall, Step
-from mscc.loops.cpu import KernelSchedule
+from mscc.kernels.steps import (
+    Allocate,
+    Branch,
+    Copy,
+    EffectCall,
+    GraphCall,
+    Kernel,
+    Loop,
+    Opaque,
+    RoutineCall,
+    Step,
+    all_steps,
+)
+from mscc.loops.cpu import KernelSchedule, in_one_region
 from mscc.loops.ir import (
     Address,
     Apply,
@@ -32,6 +44,7 @@ from mscc.loops.ir import (
 )
 from mscc.loops.module import Argument, Driver, Formula, Module, Site, Storage
 from mscc.loops.operands import Operands
+from mscc.loops.side_by_side import side_by_side
 
 
 def lower_for_cpu(graphs: Sequence[KernelGraph], entry_count: int, vector_bytes: int) -> Module:
@@ -52,6 +65,10 @@ class Shared:
         self.weight_numbers = {weight: number for number, weight in enumerate(module.weights)}
         self._packs: dict[Hashable, int] = {}
         self._constants: dict[Hashable, Var] = {}
+
+    def pack_for_loop(self) -> int:
+        self.module.packs.append(None)
+        return len(self.module.packs) - 1
 
     def pack(self, weight: Weight, layout: Hashable) -> tuple[int, int]:
         if (weight, layout) not in self._packs:
@@ -80,7 +97,8 @@ class Lowering:
         self._operands = Operands(self._var)
         self._declared = set(graph.dims)
         self._write_counts = Counter(buffer for step in graph.steps() for buffer in step.writes())
-        self._loop_depth = 0
+        # The loops around the current step, each with the statements that go just before it.
+        self._loops: list[tuple[Loop, list[Statement]]] = []
 
     def _var(self, buffer: Buffer) -> Var:
         home = self._plan.home(buffer)
@@ -131,8 +149,13 @@ class Lowering:
     def _steps(self, steps: list[Step]) -> list[Statement]:
         statements: list[Statement] = []
         cited = None
-        for step in steps:
-            for statement in self._declaring(step.defines(), self._step(step)):
+        for group in (
+            side_by_side(steps, self._plan) if self._graph.device is Device.CPU else ([step] for step in steps)
+        ):
+            step = group[0]
+            for statement in (
+                self._together(group) if len(group) > 1 else self._declaring(step.defines(), self._step(step))
+            ):
                 if isinstance(statement, Comment):
                     if statement.location == cited:
                         continue
@@ -169,6 +192,8 @@ class Lowering:
         read = self._operands.read
         if isinstance(step, Kernel):
             return [*self._reserve_all(step.defines()), *self._kernel(step)]
+        if isinstance(step, Copy) and step in self._plan.swaps:
+            return [Do(Apply("exchange", (self._var(step.target), self._var(step.source)), int64))]
         if isinstance(step, Copy):
             return self._copy(step.target, step.source)
         if isinstance(step, Allocate):
@@ -176,37 +201,48 @@ class Lowering:
         if isinstance(step, Branch):
             return [*cite, If(read(step.condition), self._steps(step.if_true), self._steps(step.if_false))]
         if isinstance(step, Loop):
-            self._loop_depth += 1
+            self._loops.append((step, stale := list[Statement]()))
             body = self._steps(step.body)
-            self._loop_depth -= 1
+            self._loops.pop()
             limit, proceed = (None if buffer is None else read(buffer) for buffer in (step.limit, step.proceed))
-            return [*cite, While(self._var(step.index), limit, proceed, body)]
+            return [*cite, *stale, While(self._var(step.index), limit, proceed, body)]
         assert isinstance(step, Opaque)
         return [*cite, *self._reserve_all(step.results), self._opaque(step)]
 
+    def _schedule(self, kernel: Kernel) -> KernelSchedule:
+        vector_bytes, in_loop = self._shared.vector_bytes, bool(self._loops)
+        return KernelSchedule(kernel, self._operands, self._plan, vector_bytes, in_loop=in_loop)
+
     def _kernel(self, kernel: Kernel) -> list[Statement]:
-        module = self._shared.module
-        schedule = KernelSchedule(
-            kernel, self._operands, self._plan, self._shared.vector_bytes, in_loop=self._loop_depth > 0
-        )
+        schedule = self._schedule(kernel)
         statements = schedule.lower(self._pack)
-        module.kernels += schedule.procedures
+        self._shared.module.kernels += schedule.procedures
+        return statements
+
+    def _together(self, steps: list[Step]) -> list[Statement]:
+        """Independent kernels, in one parallel region."""
+        schedules = [self._schedule(step) for step in steps if isinstance(step, Kernel)]
+        statements = in_one_region(schedules)
+        self._shared.module.kernels += (procedure for schedule in schedules for procedure in schedule.procedures)
         return statements
 
     def _pack(self, access: Access) -> tuple[int, int] | None:
-        """A weight that this graph only reads is packed once, and again only after something writes it."""
-        weight, layout = self._graph.weights.get(access.buffer), access.layout
-        if (
-            weight is None
-            or not (weight.may_prepack and self._shared.vector_bytes)
-            or access.buffer in self._graph.updated
-        ):
+        """A weight that this graph only reads is packed once, and again only after something writes it.
+
+        Any other matrix that a loop does not change is packed on the loop's first trip.
+        """
+        weight, buffer = self._graph.weights.get(access.buffer), access.buffer
+        if not self._shared.vector_bytes or any(access.sizes()) or buffer.is_scalar:
             return None
-        return (
-            None
-            if any(symbols_of((layout.shape, layout.strides, layout.offset)))
-            else self._shared.pack(weight, layout)
-        )
+        if weight is not None and weight.may_prepack and buffer not in self._graph.updated:
+            return self._shared.pack(weight, access.layout)
+        for loop, ahead in self._loops:
+            calls = any(isinstance(step, GraphCall) for step in all_steps(loop.body))  # One might come back here.
+            if not calls and buffer not in loop.writes():
+                number = self._shared.pack_for_loop()
+                ahead.append(Do(Apply("model.forget_pack", (Index(number),), int64)))
+                return number, -1
+        return None
 
     def _copy(self, target: Buffer, source: Buffer) -> list[Statement]:
         if self._plan.home(target) is self._plan.home(source):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -136,6 +136,13 @@ class Let(Statement):
 
 
 @dataclass
+class Declare(Statement):
+    """An array that is written before it is read."""
+
+    var: Var
+
+
+@dataclass
 class Assign(Statement):
     target: Var | Load
     value: Expr
@@ -205,12 +212,17 @@ class Procedure:
 
 @dataclass
 class Launch(Statement):
-    """Calls a kernel: once, or for each of `tasks` on the pool, where `task` is the arguments' index."""
-
     kernel: Procedure
     arguments: list[Expr]
-    tasks: Var | None = None
-    task: Var | None = None
+
+
+@dataclass
+class Parallel(Statement):
+    """Runs `body` on the pool, for each `task` below `tasks`."""
+
+    tasks: Var
+    task: Var
+    body: list[Statement]
 
 
 @dataclass
@@ -227,6 +239,9 @@ class Matrix:
     data: Address
     row_stride: Dim
     col_stride: Dim
+    # For one that is gathered: the sizes and strides of the axes that make its rows, and its columns.
+    row_axes: Sequence[tuple[Dim, Dim]] = ()
+    col_axes: Sequence[tuple[Dim, Dim]] = ()
 
 
 @dataclass
@@ -240,7 +255,7 @@ class Gemm(Statement):
     b: Matrix
     # (size, stride of a, stride of b)
     batch: list[tuple[Dim, Dim, Dim]]
-    # Where `b` is a weight whose packed copy is kept: (that copy's number, the weight's number).
+    # Where a packed copy of `b` is kept: (that copy's number, the weight's number or -1).
     pack: tuple[int, int] | None = None
     result: Address | None = None
     epilogue: Launch | None = None

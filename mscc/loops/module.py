@@ -83,5 +83,5 @@ class Module:
     gpu_constants: dict[Var, Array] = field(default_factory=dict)
     gpu_weights: set[Weight] = field(default_factory=set)
     sites: list[Site] = field(default_factory=list)
-    # The weight behind each packed copy.
-    packs: list[Weight] = field(default_factory=list)
+    # The weight behind each packed copy; None for one that serves a single run of a loop.
+    packs: list[Weight | None] = field(default_factory=list)

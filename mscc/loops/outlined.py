@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from mscc.ir import Dim
+from mscc.ir import Dim, product
 from mscc.ir.dims import exact_quotient
 from mscc.kernels import MemoryPlan
 from mscc.kernels.buffers import Buffer
 from mscc.kernels.steps import Kernel, Kind, Node
-from mscc.loops.addressing import widest_rows
+from mscc.loops.addressing import Runs, widest_rows
 from mscc.loops.ir import Address, Comment, Expr, Gemm, Matrix, Procedure, Statement, Var, variables_in
 from mscc.loops.operands import Operands
+from mscc.primitives import Strided
 
 
 def space_of(kernel: Kernel) -> tuple[Dim, Dim]:
@@ -25,11 +26,21 @@ def space_of(kernel: Kernel) -> tuple[Dim, Dim]:
 def product_of(node: Node, operands: Operands) -> Gemm:
     a, b = (operands.layout(access) for access in node.inputs)
     left, right = (
-        Matrix(operands.address(access), *layout.strides[-2:])
+        Matrix(operands.address(access), layout.strides[-2], layout.strides[-1])
         for access, layout in zip(node.inputs, (a, b), strict=True)
     )
-    batch = list(zip(a.shape[:-2], a.strides, b.strides, strict=False))
-    return Gemm(a.shape[-2], b.shape[-1], a.shape[-1], left, right, batch)
+    *batch, m, n = operands.dims(node.output.layout.shape)
+    a_rows, b_rows = node.row_axes
+    if a_rows is not None:
+        left = Matrix(left.data, 0, 0, _runs(a, slice(a_rows)), _runs(a, slice(a_rows, None)))
+    if b_rows is not None:
+        right = Matrix(right.data, 0, right.col_stride, _runs(b, slice(b_rows)))
+    k = a.shape[-1] if a_rows is None else product(a.shape[a_rows:])
+    return Gemm(m, n, k, left, right, list(zip(batch, a.strides, b.strides, strict=False)))
+
+
+def _runs(layout: Strided, axes: slice) -> Runs:
+    return Strided(layout.shape[axes], layout.strides[axes]).runs() or [(1, 1)]
 
 
 class Outlined:

@@ -10,7 +10,7 @@ from mscc.ir import Dim, DType, Location
 from mscc.ir.dtypes import float32, float64
 from mscc.kernels.buffers import Access
 from mscc.kernels.steps import Kernel, Kind, Node
-from mscc.loops.addressing import Coordinates, split_runs
+from mscc.loops.addressing import Coordinates, Runs, split_runs
 from mscc.loops.ir import Apply, Assign, Comment, Const, Expr, For, Index, Let, Load, Reduce, Statement, Var
 from mscc.loops.operands import Operands, convert, elementwise
 from mscc.loops.passes_over_row import Passes
@@ -181,13 +181,19 @@ class Points:
         return self._per_row.values[value]
 
     def _index(self, access: Access, place: Place) -> Dim:
-        layout, rows = self._operands.layout(access), self._per_row.coordinates
+        layout = self._operands.layout(access)
         if place is self._per_row:
-            return layout.offset + rows.offset(self._row, layout.runs())
+            return layout.offset + self._row_offset(layout.runs())
         runs = split_runs(layout.runs(), self._bounds.width)
         if runs is None:
             return layout.offset + place.coordinates.offset(self._row * self._bounds.width + self._col, layout.runs())
-        return layout.offset + rows.offset(self._row, runs[0]) + place.coordinates.offset(self._col, runs[1])
+        return layout.offset + self._row_offset(runs[0]) + self._column_offset(runs[1], place)
+
+    def _row_offset(self, runs: Runs) -> Dim:
+        return self._per_row.coordinates.offset(self._row, runs)
+
+    def _column_offset(self, runs: Runs, place: Place) -> Dim:
+        return place.coordinates.offset(self._col, runs)
 
 
 def _weight(value: Expr) -> int:

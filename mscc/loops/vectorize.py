@@ -16,22 +16,34 @@ from mscc import primitives as p
 from mscc.ir import Dim, substitute, symbols_of
 from mscc.ir.dtypes import bool_, int32, int64
 from mscc.loops.ir import Address, Apply, Assign, Do, Expr, For, Index, Let, Load, Reduce, Scope, Statement, Var
+from mscc.loops.stages import in_stages
 
 # A cheap reduction would wait on its own total; this many totals side by side hide that latency.
 _INTERLEAVED_TOTALS = 4
+# A loop of so few vectors, with so small a body, would spend as long on its branch as on its work.
+_MAX_UNROLLED, _MAX_UNROLLED_VALUES = 4, 12
 _COSTLY = {name for name, primitive in p.REGISTRY.items() if isinstance(primitive, p.Elementwise) and primitive.costly}
 
 
 def vectorize(body: list[Statement], vector_bytes: int) -> list[Statement]:
     result: list[Statement] = []
     for statement in body:
-        if isinstance(statement, For) and statement.vector and not _scatters(statement):
-            result += _vector_loops(statement, vector_bytes)
+        if isinstance(statement, For) and statement.vector and not _scatters(inner := _innermost(statement)):
+            start, loops, finish = _vector_loops(inner, vector_bytes, is_repeated=inner is not statement)
+            if inner is not statement:
+                loops = [replace(statement, body=[*statement.body[:-1], *loops])]
+            result += [*start, *loops, *finish]
         elif isinstance(statement, For):
             result.append(replace(statement, body=vectorize(statement.body, vector_bytes)))
         else:
             result.append(statement)
     return result
+
+
+def _innermost(loop: For) -> For:
+    """A row in pieces has two loops, which share their lanes' totals."""
+    last = loop.body[-1]
+    return last if isinstance(last, For) and last.vector else loop
 
 
 def _expressions(body: list[Statement]) -> Iterator[Expr]:
@@ -66,15 +78,16 @@ def _scatters(loop: For) -> bool:
     )
 
 
-def _vector_loops(loop: For, vector_bytes: int) -> list[Statement]:
+def _vector_loops(loop: For, vector_bytes: int, *, is_repeated: bool) -> tuple[list[Statement], ...]:
+    """What comes before the loops, the loops, and what comes after."""
     values = [value for value in _expressions(loop.body) if isinstance(value, Apply | Load)]
     values += [each.target for each in loop.body if isinstance(each, Assign) and isinstance(each.target, Load)]
     lanes = vector_bytes // max([4, *(value.dtype.itemsize for value in values)])
     reductions = [statement for statement in loop.body if isinstance(statement, Reduce)]
     length = loop.end - loop.begin
-    is_long = not isinstance(length, int) or length >= 2 * _INTERLEAVED_TOTALS * lanes
-    is_cheap = not any(isinstance(value, Apply) and value.function in _COSTLY for value in values)
-    ways = _INTERLEAVED_TOTALS if 0 < len(reductions) <= 2 and is_long and is_cheap else 1
+    is_long = not isinstance(length, int) or length >= (1 if is_repeated else 2) * _INTERLEAVED_TOTALS * lanes
+    costly = any(isinstance(value, Apply) and value.function in _COSTLY for value in values)
+    ways = _INTERLEAVED_TOTALS if 0 < len(reductions) <= 2 and is_long and not costly else 1
 
     totals = {
         each.total: Var(
@@ -82,7 +95,8 @@ def _vector_loops(loop: For, vector_bytes: int) -> list[Statement]:
         )
         for each in reductions
     }
-    result: list[Statement] = [Let(totals[each.total], _splat(each.start, lanes)) for each in reductions]
+    start: list[Statement] = [Let(totals[each.total], _splat(each.start, lanes)) for each in reductions]
+    result, finish = list[Statement](), list[Statement]()
 
     def body(count: Expr | None = None, way: Dim = 0) -> list[Statement]:
         return _Lanes(loop.var, lanes, totals, count, way).statements(loop.body)
@@ -96,7 +110,9 @@ def _vector_loops(loop: For, vector_bytes: int) -> list[Statement]:
     if ways > 1 and isinstance(length, int):
         done = _whole_steps(loop, begin, lanes, result)
     if done != begin:
-        result.append(For(loop.var, begin, done, body(), lanes))
+        is_short = isinstance(length, int) and 2 * lanes <= done - begin <= _MAX_UNROLLED * lanes  # type: ignore[operator]
+        unroll = is_short and not costly and len(values) <= _MAX_UNROLLED_VALUES
+        result.append(in_stages(For(loop.var, begin, done, body(), lanes, unroll=unroll)))
 
     left = loop.end - done
     if not isinstance(left, int):
@@ -111,8 +127,8 @@ def _vector_loops(loop: For, vector_bytes: int) -> list[Statement]:
         parts: list[Expr] = [Load(total, way) for way in range(ways)] if ways > 1 else [total]
         joined = reduce(lambda a, b: Apply(each.combine, (a, b), a.dtype), parts)
         folded = Apply(f"reduce_{each.combine}", (joined,), dtype)
-        result.append(Assign(each.total, Apply(each.combine, (each.total, folded), dtype)))
-    return result
+        finish.append(Assign(each.total, Apply(each.combine, (each.total, folded), dtype)))
+    return start, result, finish
 
 
 def _whole_steps(loop: For, begin: Dim, step: int, statements: list[Statement]) -> Dim:

@@ -1,7 +1,10 @@
-"""Convolutions of one to three axes, and their transposes. Each is one matrix product."""
+"""Convolutions of one to three axes, and their transposes. Each is one matrix product, or one fused sum."""
 
 from __future__ import annotations
 
+import functools
+import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,7 +13,8 @@ from mscc.frontend.promotion import operand_value, result_type
 from mscc.frontend.shapes import as_shape, floor_quotient, require_equal
 from mscc.frontend.tensor import Tensor, wrap
 from mscc.ir import Shape, Value, product
-from mscc.ops.borders import require_at_most
+from mscc.ir.dtypes import HALVES, float32
+from mscc.ops.borders import padded, require_at_most
 from mscc.ops.layout import dims_of
 from mscc.ops.operands import check_choice, read
 from mscc.ops.registry import operator, operator_class
@@ -26,7 +30,13 @@ from mscc.ops.windows import (
     per_axis,
     under_windows,
     windows_over,
+    with_padding,
 )
+
+# About as many channels as fill a vector.
+_VECTOR = 8
+# With more, the code of a term for each tap, and of its gradient, takes too long to build.
+_MAX_DIRECT_TAPS = 25
 
 
 def correlate(x: Value, filters: Value, windows: Sequence[Window], groups: int) -> Value:
@@ -34,11 +44,55 @@ def correlate(x: Value, filters: Value, windows: Sequence[Window], groups: int) 
 
     The batch lies among the columns, so that the gradient of the filters is one product too.
     """
+    count, depth = filters.shape[:2]
+    if groups > 1 and (count, depth) == (groups, 1) and math.prod(w.size for w in windows) <= _MAX_DIRECT_TAPS:
+        return _depthwise_sum(x, filters, windows)
+    if groups == 1 and isinstance(count, int) and isinstance(depth, int):
+        if count >= _VECTOR * (2 if depth >= _VECTOR else 4):
+            return _with_channels_last(x, filters, windows, is_deep=depth >= _VECTOR)
     patches = under_windows(x, windows)
     stops = patches.shape[-len(windows) :]
     columns = _in_groups(p.move_axis(patches, 0, len(windows) + 1), groups, len(windows) + 1)
     rows = p.matmul(_in_groups(filters, groups, 1), _as_deep_as(columns, filters))
     return p.move_axis(p.reshape(rows, shape=(filters.shape[0], x.shape[0], *stops)), 1, 0)
+
+
+def _depthwise_sum(x: Value, filters: Value, windows: Sequence[Window]) -> Value:
+    """A term for each tap. They fuse into one kernel, in whichever layout the input has."""
+    dtype, wide = x.dtype, float32 if x.dtype in HALVES else x.dtype
+    shape = (*x.shape[:2], *map(Window.stops, windows, x.shape[2:]))
+    x, filters = with_padding(p.cast(x, dtype=wide), windows), p.cast(filters, dtype=wide)
+    one_tap, ones = (shape[1], *(1 for _ in shape[1:])), (1,) * len(shape)
+
+    def term(*tap: int) -> Value:
+        starts = (0, 0, *(at * w.dilation for at, w in zip(tap, windows, strict=True)))
+        seen = p.strided_slice(x, starts=starts, sizes=shape, steps=(1, 1, *(w.stride for w in windows)))
+        weight = p.strided_slice(filters, starts=(0, 0, *tap), sizes=one_tap, steps=ones)
+        return p.multiply(seen, p.broadcast(p.move_axis(weight, 0, 1), shape=shape))
+
+    taps = itertools.product(*(range(w.size) for w in windows))
+    return p.cast(functools.reduce(p.add, itertools.starmap(term, taps)), dtype=dtype)
+
+
+def _with_channels_last(x: Value, filters: Value, windows: Sequence[Window], *, is_deep: bool) -> Value:
+    """The filters are the columns, so a weight is packed once, and the product gathers its rows from the image.
+
+    A row is gathered in stretches: of whole pixels where the input `is_deep`, and otherwise of one channel's taps.
+    """
+    rank, count = len(windows), filters.shape[0]
+    stops = tuple(map(Window.stops, windows, x.shape[2:]))
+    if is_deep:
+        filters = p.move_axis(filters, 1, rank + 1)
+        patches = padded(p.move_axis(x, 1, rank + 1), [(0, 0), *((w.before, w.after) for w in windows), (0, 0)])
+        for axis, w, size in reversed(list(zip(range(1, rank + 1), windows, stops, strict=True))):
+            patches = p.slide(patches, axis=axis, taps=w.size, stops=size, stride=w.stride, dilation=w.dilation)
+        patches = p.permute(patches, axes=(*range(0, 2 * rank + 1, 2), *range(1, 2 * rank + 2, 2)))
+    else:
+        patches = p.permute(under_windows(x, windows), axes=(0, *range(rank + 2, 2 * rank + 2), *range(1, rank + 2)))
+    depth = product(filters.shape[1:])
+    columns = p.reshape(p.move_axis(filters, 0, rank + 1), shape=(depth, count))
+    pixels = p.matmul(p.reshape(patches, shape=(x.shape[0] * product(stops), depth)), columns)
+    return p.move_axis(p.reshape(pixels, shape=(x.shape[0], *stops, count)), rank + 1, 1)
 
 
 def _spread(x: Value, filters: Value, windows: Sequence[Window], groups: int, lengths: Shape) -> Value:

@@ -1,10 +1,13 @@
-"""IR to IR: folding, sharing, hoisting and dead code; for a GPU, also the grain of the work. The order is fixed."""
+"""IR to IR: folding, sharing, hoisting, dead code, layout, and the grain of the work. The order is fixed."""
 
 import os
 from dataclasses import replace
 
 from mscc.ir import Device, Entry, Function, verify
 from mscc.passes.hoist import hoist_invariants
+from mscc.passes.layout import assign_layouts
+from mscc.passes.pipelines import form_pipelines
+from mscc.passes.recompute import recompute_outer_operations
 from mscc.passes.resident import make_resident
 from mscc.passes.simplify import simplify
 from mscc.passes.spread import spread_work
@@ -30,8 +33,12 @@ def optimize_function(function: Function) -> Function:
 
 def optimize(entry: Entry, target: Device = Device.CPU) -> Entry:
     entry = replace(entry, function=optimize_function(entry.function))
+    entry.function = remove_dead_code(assign_layouts(entry.function))
     if target is Device.GPU:
         entry.function = remove_dead_code(spread_work(entry.function))
         make_resident(entry)
-        _verify(entry.function)
+    else:
+        entry.function = optimize_function(form_pipelines(entry.function))
+    remove_dead_code(recompute_outer_operations(entry.function))
+    _verify(entry.function)
     return entry

@@ -28,6 +28,13 @@ MSCC_ANYWHERE constexpr int64_t round_down(int64_t a, int64_t b) { return a / b 
 MSCC_ANYWHERE constexpr int64_t lesser(int64_t a, int64_t b) { return a < b ? a : b; }
 MSCC_ANYWHERE constexpr int64_t greater(int64_t a, int64_t b) { return a > b ? a : b; }
 
+template <class T>
+MSCC_ANYWHERE MSCC_INLINE void exchange(T& a, T& b) {
+  const T held = a;
+  a = b;
+  b = held;
+}
+
 struct Range {
   int64_t begin, end;
 };

@@ -69,16 +69,18 @@ struct Pass {
   int64_t first, depth;
   Panels<T> body, edge;
   int64_t body_panels;
+  int64_t next;  // How far it is from a packed weight's part in this pass to that in the next.
 };
 
 template <class T>
 MSCC_INLINE Pass<T> begin_pass(const Job<T>& job, const Block<T>& block, int64_t first, int64_t depth) {
   constexpr int P = kPanel<T>;
   const int64_t cols = length(block.cols), k = job.product.k;
-  Pass<T> pass = {first, depth, {}, {}, ceil_div(cols, P)};
+  Pass<T> pass = {first, depth, {}, {}, ceil_div(cols, P), 0};
   const Matrix<T> b = corner(block.b, first, 0);
   if (job.plan.source == Source::kPrepacked) {
     pass.body = {job.product.packed_b + block.cols.begin * k + first * P, P, k * P};
+    if (k * job.product.n * int64_t{sizeof(T)} > kPassBytes) pass.next = first + depth < k ? depth * P : cols * k - first * P;
   } else if (job.plan.source == Source::kRepacked) {
     pass.body = pack_panels(b, depth, cols, block.b_scratch);
   } else if (job.plan.source == Source::kInPlace) {
@@ -95,15 +97,24 @@ __attribute__((noinline)) void run_sweep(const Sweep<T>& sweep, int rows, int64_
 }
 
 template <class T>
-MSCC_INLINE void multiply_strip(const Block<T>& block, const Pass<T>& pass, Range strip, T* c, int64_t c_row,
-                                bool accumulate) {
+MSCC_INLINE void multiply_strip(const Job<T>& job, const Block<T>& block, const Pass<T>& pass,
+                                const Stretches<kPassDepth>& stretches, Range strip, T* c, int64_t c_row, bool accumulate) {
   const bool stage = block.a.row_stride == 1 && pass.body_panels >= kStagingPanels &&
                      !is_near<T>(pass.depth, block.a.col_stride);
   for (int64_t row = strip.begin; row < strip.end;) {
     const int rows = next_tile_rows(strip.end - row);
     Matrix<T> a = corner(block.a, row, pass.first);
     if (stage) a = stage_rows(a, rows, pass.depth, block.a_scratch);
+    if (stretches.count) {
+      const Range own = {block.rows.begin + row, block.rows.begin + row + rows};
+      a = gather_rows(block.a.data, job.product.a_rows, own, stretches, pass.depth, block.a_scratch);
+    }
     Sweep<T> sweep = {a.data, a.row_stride, a.col_stride, pass.body, c, c_row, pass.depth, accumulate};
+    if (pass.next) {  // Each sweep fetches its share of what the next pass will read.
+      constexpr int64_t kRowBytes = kPanel<T> * sizeof(T);
+      sweep.ahead = pass.next * sizeof(T) + pass.depth * kRowBytes * row / length(block.rows);
+      sweep.ahead_step = ceil_div(kRowBytes * rows, length(block.rows));
+    }
     run_sweep(sweep, rows, pass.body_panels);
     if (pass.edge.data) {
       sweep.b = pass.edge;
@@ -115,7 +126,7 @@ MSCC_INLINE void multiply_strip(const Block<T>& block, const Pass<T>& pass, Rang
   }
 }
 
-// The same for a block of at most kDotRows rows, when B's columns are contiguous.
+// The same for a block of one strip, when B's columns are contiguous.
 template <class T>
 MSCC_INLINE void dot_strip(const Block<T>& block, const Pass<T>& pass, T* c, int64_t c_row, bool accumulate) {
   const int64_t rows = length(block.rows), cols = length(block.cols);
@@ -129,9 +140,10 @@ MSCC_INLINE void dot_strip(const Block<T>& block, const Pass<T>& pass, T* c, int
   }
   for (int64_t col = 0; col < cols; col += kDotColumns) {
     const Matrix<T> b = corner(block.b, pass.first, col);
-    for (int64_t row = 0; row < rows; ++row) {
-      dot_columns(corner(a, row, 0).data, b.data, b.col_stride, lesser(kDotColumns, cols - col), pass.depth,
-                  c + row * c_row + col, accumulate);
+    for (int64_t row = 0, taken; row < rows; row += taken) {
+      taken = rows - row == 4 ? 2 : lesser(rows - row, kDotRows);
+      const auto dots = taken == 1 ? dot_columns<1, T> : taken == 2 ? dot_columns<2, T> : dot_columns<kDotRows, T>;
+      dots(corner(a, row, 0), b.data, b.col_stride, lesser(kDotColumns, cols - col), pass.depth, c + row * c_row + col, c_row, accumulate);
     }
   }
 }
@@ -150,12 +162,14 @@ MSCC_INLINE void compute_block(const Job<T>& job, const Block<T>& block, Range s
   do {  // One pass even when k is 0, to write the zeros.
     const Pass<T> pass = begin_pass(job, block, first, lesser(plan.depth, steps.end - first));
     const bool accumulate = first > steps.begin;
+    Stretches<kPassDepth> stretches;
+    if (job.product.a_rows.rank) stretches.find(job.product.a_depth, first, pass.depth);
     first += pass.depth;
     for (int64_t row = 0; row < rows; row += kStripRows) {
       const Range strip = {row, lesser(row + kStripRows, rows)};
       T* const sums = direct || !one_pass ? c + row * c_row : c;
       if (plan.source == Source::kDots) dot_strip(block, pass, sums, c_row, accumulate);
-      else multiply_strip(block, pass, strip, sums, c_row, accumulate);
+      else multiply_strip(job, block, pass, stretches, strip, sums, c_row, accumulate);
       if (direct || first < steps.end) continue;
       const Range finished = {block.rows.begin + strip.begin, block.rows.begin + strip.end};
       deliver(job, block.c, {finished, block.cols, sums, c_row});
@@ -271,7 +285,7 @@ MSCC_INLINE bool reserve_scratch(Job<T>& job, Memory& scratch) {
   const int64_t b_cols = plan.source == Source::kRepacked ? plan.cols : plan.source == Source::kInPlace ? kPanel<T> : 0;
   const int64_t c_rows = job.product.k > plan.depth ? plan.rows : lesser(plan.rows, kStripRows);
   const bool all_direct = job.output.c && job.product.n % kPanel<T> == 0;
-  job.a_room = round_up(plan.depth * greater(kStagedRows, kDotRows), kCacheLine);
+  job.a_room = round_up(plan.depth * greater(kStagedRows, kDotRows) + kLanes<T>, kCacheLine);
   job.b_room = round_up(plan.depth * b_cols, kCacheLine);
   job.c_room = all_direct ? 0 : round_up(c_rows * plan.cols, kCacheLine);
   const int64_t slice_room = plan.sliced ? round_up(job.product.m * job.product.n, kCacheLine) : 0;

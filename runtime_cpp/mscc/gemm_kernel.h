@@ -3,6 +3,7 @@
 // A kernel reads A through any strides, and B as panels: strips two vectors wide whose rows are contiguous.
 #pragma once
 
+#include "gemm_product.h"
 #include "simd.h"
 
 // Overriding this runs another target's tile shapes on the host, which is how they are tested.
@@ -91,6 +92,8 @@ struct Sweep {
   int64_t c_row;
   int64_t depth;
   bool accumulate;
+  // In bytes from each panel: where to prefetch, and how far that moves with each step.
+  int64_t ahead = 0, ahead_step = 0;
 };
 
 template <int Rows, int Vectors, class T>
@@ -161,8 +164,13 @@ void sweep_tiles(const Sweep<T>& sweep, Range panels) {
       }
     }
     if constexpr (Rows == kTileRows) {  // The main loop is short of issue slots, so it branches half as often.
-#pragma GCC unroll 2
-      for (; left > 0; --left, a += a_step, b += b_step) add_outer_product(sums[0], a, a_row, b, b_panel);
+      const int64_t ahead_step = 2 * sweep.ahead_step;
+      uintptr_t ahead = reinterpret_cast<uintptr_t>(b) + sweep.ahead;
+      MSCC_ROLLED for (; left > 1; left -= 2, ahead += ahead_step) {
+        MSCC_UNROLL for (int part = 0; part < Width; ++part) prefetch(reinterpret_cast<const T*>(ahead), part * b_panel);
+        MSCC_UNROLL for (int step = 0; step < 2; ++step, a += a_step, b += b_step) add_outer_product(sums[0], a, a_row, b, b_panel);
+      }
+      if (left) add_outer_product(sums[0], a, a_row, b, b_panel);
     } else {
       MSCC_ROLLED for (; left > 0; --left, a += a_step, b += b_step) add_outer_product(sums[0], a, a_row, b, b_panel);
     }
@@ -189,32 +197,44 @@ MSCC_INLINE void multiply_panels(const Sweep<T>& sweep, int rows, int64_t panels
   if (wide < panels) sweep_tiles<T, Rows, 1>(sweep, {wide, panels});
 }
 
-// c[col] = x . columns[col], or +=, where `x` and each of the `count` columns are contiguous.
-template <class T>
-void dot_columns(const T* x, const T* columns, int64_t stride, int count, int64_t depth, T* c, bool accumulate) {
-  constexpr int L = kLanes<T>;
+// c[row][col] = x[row] . columns[col], or +=, where each row and each of the `count` columns is contiguous.
+// One row alone keeps two sums for each column, over alternate vectors.
+template <int Rows, class T>
+void dot_columns(Matrix<T> x, const T* columns, int64_t stride, int count, int64_t depth, T* c, int64_t c_row, bool accumulate) {
+  constexpr int L = kLanes<T>, kChains = Rows == 1 ? 2 : 1, kSums = Rows * kChains;
   const T* column[kDotColumns];
-  Register<T> even[kDotColumns], odd[kDotColumns];
+  Register<T> sums[kSums][kDotColumns];
   MSCC_UNROLL for (int col = 0; col < kDotColumns; ++col) {
     column[col] = columns + lesser(col, count - 1) * stride;
-    even[col] = odd[col] = Register<T>{};
+    MSCC_UNROLL for (int sum = 0; sum < kSums; ++sum) sums[sum][col] = Register<T>{};
   }
   int64_t at = 0;
-  MSCC_ROLLED for (; at + 2 * L <= depth; at += 2 * L) {
-    const Register<T> low = in_register(load<L>(x + at)), high = in_register(load<L>(x + at + L));
+  MSCC_ROLLED for (; at + kChains * L <= depth; at += kChains * L) {
+    Register<T> left[kSums];
+    MSCC_UNROLL for (int sum = 0; sum < kSums; ++sum) {
+      left[sum] = in_register(load<L>(x.data + sum / kChains * x.row_stride + at + sum % kChains * L));
+    }
     MSCC_UNROLL for (int col = 0; col < kDotColumns; ++col) {
-      even[col] = multiply_add(low, load<L>(column[col] + at), even[col]);
-      odd[col] = multiply_add(high, load<L>(column[col] + at + L), odd[col]);
+      const Register<T> right = in_register(load<L>(column[col] + at));
+      MSCC_UNROLL for (int sum = 0; sum < kSums; ++sum) {
+        sums[sum][col] = multiply_add(left[sum], sum % kChains ? load<L>(column[col] + at + L) : right, sums[sum][col]);
+      }
     }
   }
   MSCC_ROLLED for (; at < depth; at += L) {
     const int lanes = lesser(L, depth - at);
     MSCC_UNROLL for (int col = 0; col < kDotColumns; ++col) {
-      even[col] = multiply_add(load<L>(x + at, lanes), load<L>(column[col] + at, lanes), even[col]);
+      const Register<T> right = load<L>(column[col] + at, lanes);
+      MSCC_UNROLL for (int row = 0; row < Rows; ++row) {
+        sums[row][col] = multiply_add(load<L>(x.data + row * x.row_stride + at, lanes), right, sums[row][col]);
+      }
     }
   }
-  MSCC_UNROLL for (int col = 0; col < kDotColumns; ++col) {
-    if (col < count) c[col] = reduce_add(even[col] + odd[col]) + (accumulate ? c[col] : T{});
+  MSCC_UNROLL for (int row = 0; row < Rows; ++row, c += c_row) {
+    MSCC_UNROLL for (int col = 0; col < kDotColumns; ++col) {
+      const Register<T> total = kChains > 1 ? sums[0][col] + sums[kSums - 1][col] : sums[row][col];
+      if (col < count) c[col] = reduce_add(total) + (accumulate ? c[col] : T{});
+    }
   }
 }
 

@@ -127,6 +127,39 @@ MSCC_INLINE Matrix<T> stage_rows(Matrix<T> a, int rows, int64_t depth, T* staged
   return {staged, 1, kStagedRows};
 }
 
+// The stretches of a gathered A's row that one pass reads, each of which is contiguous.
+template <int Most>
+struct Stretches {
+  int count = 0;
+  int lengths[Most];
+  int64_t offsets[Most];
+
+  void find(Axes depth, int64_t first, int64_t steps) {
+    const Axes::Axis inner = depth.axes[depth.rank - 1];
+    for (int64_t step = first; step < first + steps; step += lengths[count++]) {
+      offsets[count] = depth.offset(step);
+      lengths[count] = inner.stride == 1 ? lesser(inner.size - step % inner.size, first + steps - step) : 1;
+    }
+  }
+};
+
+// Copies one tile's rows next to one another. It may write a vector past their end.
+template <class T, int Most>
+MSCC_INLINE Matrix<T> gather_rows(const T* a, Axes axes, Range rows, const Stretches<Most>& stretches, int64_t depth, T* staged) {
+  constexpr int L = kLanes<T>;
+  T* to = staged;
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    const T* const start = a + axes.offset(row);
+    MSCC_ROLLED for (int i = 0; i < stretches.count; to += stretches.lengths[i++]) {
+      const T* const from = start + stretches.offsets[i];
+      int at = 0;
+      MSCC_ROLLED for (; at + L <= stretches.lengths[i]; at += L) store(to + at, load<L>(from + at));
+      if (at < stretches.lengths[i]) store(to + at, load<L>(from + at, stretches.lengths[i] - at));
+    }
+  }
+  return {staged, depth, 1};
+}
+
 }  // namespace matmul
 }  // namespace
 }  // namespace mscc

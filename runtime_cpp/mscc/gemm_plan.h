@@ -20,6 +20,7 @@ constexpr int64_t kStripRows = 4 * kTileRows;  // What an epilogue gets at once:
 
 constexpr int64_t kFewRows = 2 * kTileRows;  // These read B too few times to repay packing it.
 constexpr int64_t kDotRows = 3;              // Up to here, dot products beat transposing B.
+constexpr int64_t kDotDepthPerRow = 8;       // So they do for more rows that are long enough to repay their last sums.
 constexpr int64_t kNearBytes = 16 << 10;     // An operand that spans no more stays in L1, whatever its strides.
 constexpr int64_t kStagingPanels = 3;        // From here, A is read often enough to repay gathering it.
 
@@ -75,7 +76,9 @@ MSCC_INLINE bool is_near(int64_t count, int64_t stride) {
 template <class T>
 MSCC_INLINE Source choose_source(const Product<T>& p) {
   if (p.packed_b) return Source::kPrepacked;
-  if (p.b.row_stride == 1 && p.m <= kDotRows && p.k >= kPanel<T>) return Source::kDots;
+  const bool has_long_rows = p.a.col_stride == 1 && p.m <= kStripRows && p.k >= greater(p.m, kPanel<T>) * kDotDepthPerRow;
+  const bool has_few_rows = p.m <= kDotRows && p.k >= kPanel<T>;
+  if (p.b.row_stride == 1 && !p.a_rows.rank && (has_few_rows || has_long_rows)) return Source::kDots;
   if (p.b.col_stride == 1 && (p.m <= kFewRows || is_near<T>(p.k, p.b.row_stride))) return Source::kInPlace;
   return Source::kRepacked;
 }
@@ -133,7 +136,7 @@ MSCC_INLINE void share_out(Plan& plan, const Product<T>& p, int64_t batches, dou
 // Whether one call of the kernels on one thread does it all, in which case planning would take about as long.
 template <class T>
 MSCC_INLINE bool is_one_sweep(const Product<T>& p, int threads) {
-  const bool fits = p.m > 0 && p.m <= kTileRows && p.k > 0 && p.k <= kPassDepth && p.batch_rank == 0;
+  const bool fits = p.m > 0 && p.m <= kTileRows && p.k > 0 && p.k <= kPassDepth && !p.batch_rank && !p.a_rows.rank;
   const bool whole_panels = p.n > 0 && p.n % kPanel<T> == 0 && p.n <= kBlockRowBytes / int64_t{sizeof(T)};
   return fits && whole_panels && (p.packed_b || p.b.col_stride == 1) && choose_tasks(product_cost(p), threads) == 1;
 }
@@ -147,7 +150,7 @@ MSCC_INLINE Plan make_plan(const Product<T>& p, int64_t batches, int threads) {
   const bool streams = plan.source == Source::kInPlace && row_bytes > kBlockRowBytes && p.k * row_bytes > kPassBytes;
   plan.row_parts = parts_needed(p.m, kBlockRows);
   // Where A is cheap to read again, a narrower block with deeper passes saves trips over C.
-  const bool deep = p.k >= kPassDepth && p.m > kFewRows && p.a.col_stride == 1;
+  const bool deep = p.k >= kPassDepth && p.m > kFewRows && (p.a.col_stride == 1 || p.a_rows.rank);
   const int64_t block_row_bytes = streams ? kStreamRowBytes : deep ? kPassBytes / kPassDepth : kBlockRowBytes;
   plan.col_parts = parts_needed(p.n, block_row_bytes / kSize);
 
@@ -158,7 +161,7 @@ MSCC_INLINE Plan make_plan(const Product<T>& p, int64_t batches, int threads) {
   plan.rows = part_size(p.m, plan.row_parts, kTileRows);
   plan.cols = part_size(p.n, plan.col_parts, kColGrain<T>);
   int64_t deepest = plan.source == Source::kDots ? kDotDepth : streams ? kStreamDepth : kPassDepth;
-  if (p.m > kFewRows && deepest * plan.cols * kSize > kPassBytes) deepest = kPassBytes / kSize / plan.cols;
+  if (p.m > kFewRows && plan.source != Source::kDots && deepest * plan.cols * kSize > kPassBytes) deepest = kPassBytes / kSize / plan.cols;
   plan.depth = p.k <= deepest ? p.k : part_size(p.k, ceil_div(p.k, deepest), kPanel<T>);
   return plan;
 }

@@ -120,6 +120,8 @@ struct Model {
     return static_cast<T*>(weights[number].data);
   }
 
+  void forget_pack(int number) { packs[number].version = 0; }
+
   // How many tasks `work` is worth, if each must have `least` of it and there are `parts` to share out.
   int64_t tasks(int64_t work, int64_t least, int64_t parts) const {
     return greater(1, lesser(lesser(work / least, parts), threads.count));

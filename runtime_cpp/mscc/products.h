@@ -7,7 +7,7 @@
 namespace mscc {
 namespace {
 
-// Which of the model's packed copies holds `b`, and which weight `b` looks into.
+// Which of the model's packed copies holds `b`, and which weight `b` looks into, if any.
 struct PackedWeight {
   int pack = -1, weight = -1;
 };
@@ -19,9 +19,10 @@ MSCC_INLINE int run_product(Model& model, Product<T> product, PackedWeight packe
                             const matmul::Output<matmul::Working<T>>& output) {
   if (packed.pack >= 0) {
     Model::Pack& copy = model.packs[packed.pack];
-    if (const uint64_t version = model.weights[packed.weight].version; copy.version != version) {
+    if (const uint64_t version = packed.weight < 0 ? 1 : model.weights[packed.weight].version; copy.version != version) {
       if (!copy.memory.reserve(packed_size<T>(product.k, product.n) * sizeof(T))) return model.out_of_memory();
-      pack(product.b, product.k, product.n, copy.memory.as<T>());
+      if (product.b_depth.rank) pack(product.b, product.b_depth, product.k, product.n, copy.memory.as<T>());
+      else pack(product.b, product.k, product.n, copy.memory.as<T>());
       copy.version = version;
     }
     product.packed_b = copy.memory.as<T>();

@@ -206,7 +206,7 @@ def recomputed_block(x):
 
 
 def test_recompute_gives_the_same_gradient_in_less_memory():
-    x = tensor(normal(256, 64))
+    x = tensor(normal(251, 64))  # Tiles of rows would save the memory in another way.
     plain, thrifty = (ms.grad(lambda x, block=block: deep(block, x)) for block in (wide_block, recomputed_block))
     expected = plain(x)
     assert_close((thrifty(x), ms.jit(thrifty)(x)), (expected, expected))

@@ -19,6 +19,7 @@ MSCC_KERNEL void branch_reduce_sum(const float* x, float* sum_out) {
   double sum = 0.0;
   float sum_part = 0.0f;
   f32x8 sum_part_lanes = splat<8>(0.0f);
+  #pragma GCC unroll 2
   for (int64_t col = 0; col < 16; col += 8) {
     // branch.py:7  norm = ops.sqrt((x * x).sum())
     sum_part_lanes = sum_part_lanes + load<8>(x + col) * load<8>(x + col);

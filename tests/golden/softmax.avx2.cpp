@@ -19,6 +19,7 @@ MSCC_KERNEL void softmax_divide(const float* logits, float* weights, float* y) {
   for (int64_t row = 0; row < 6; ++row) {
     float peak = -infinity<float>;
     f32x8 peak_lanes = splat<8>(-infinity<float>);
+    #pragma GCC unroll 4
     for (int64_t col = 0; col < 32; col += 8) {
       // softmax.py:7  scaled = logits * 0.5
       const f32x8 scaled = load<8>(logits + row * 37 + col) * 0.5f;

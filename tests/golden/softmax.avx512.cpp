@@ -19,6 +19,7 @@ MSCC_KERNEL void softmax_divide(const float* logits, float* weights, float* y) {
   for (int64_t row = 0; row < 6; ++row) {
     float peak = -infinity<float>;
     f32x16 peak_lanes = splat<16>(-infinity<float>);
+    #pragma GCC unroll 2
     for (int64_t col = 0; col < 32; col += 16) {
       // softmax.py:7  scaled = logits * 0.5
       const f32x16 scaled = load<16>(logits + row * 37 + col) * 0.5f;

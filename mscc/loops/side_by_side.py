@@ -1,0 +1,83 @@
+"""Finds neighbouring kernels that need nothing from each other, so that one fork and one join serve them all.
+
+An optimizer's update of sixty tensors is then one parallel region, and so is a padded tensor with its borders.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from mscc.kernels import MemoryPlan
+from mscc.kernels.buffers import Buffer
+from mscc.kernels.memory import static_bytes
+from mscc.kernels.steps import Allocate, Copy, Kernel, Kind, Step
+from mscc.loops.cpu import WORK_PER_TASK, work_of
+
+# Bounds the time that comparing them takes.
+_MAX_KERNELS = 256
+
+
+def side_by_side(steps: list[Step], plan: MemoryPlan) -> Iterator[list[Step]]:
+    """All the steps that do anything, in order: such kernels in groups, and the others alone."""
+    group: list[Step] = []
+    read: set[Buffer] = set()
+    # For each place that the group writes: the buffer, if all who write it have their own parts of that.
+    written: dict[Buffer, Buffer | None] = {}
+    swapped = {buffer: places for places in plan.swap_groups for buffer in places}
+
+    def overlap(a: Buffer, b: Buffer) -> bool:
+        if a is b or not (a in plan.offsets and b in plan.offsets):
+            return a is b or (a in plan.slots and b in plan.slots)
+        return any(
+            first < second + (static_bytes(b) or 0) and second < first + (static_bytes(a) or 0)
+            for first in places(a, b)
+            for second in places(b, a)
+        )
+
+    def places(buffer: Buffer, other: Buffer) -> list[int]:
+        """One that is swapped may be in any place of its group, but never in that of another of the group."""
+        partners = swapped.get(buffer, {buffer})
+        return [plan.offsets[each] for each in ({buffer} if other in partners else partners)]
+
+    def finished() -> list[list[Step]]:
+        work = sum(work_of(step) for step in group if isinstance(step, Kernel))
+        done = [group[:]] if isinstance(work, int) and work >= 2 * WORK_PER_TASK else [[step] for step in group]
+        for each in (group, read, written):
+            each.clear()
+        return done
+
+    for step in steps:
+        if _does_nothing(step, plan):
+            continue
+        if not (isinstance(step, Kernel) and _is_plain(step, plan)):
+            yield from (*finished(), [step])
+            continue
+        reads = {plan.home(buffer) for buffer in step.reads()}
+        writes = {plan.home(node.output.buffer): node.output.buffer if node.is_own else None for node in step.stored}
+        clashes = any(overlap(a, b) for a in reads for b in written) or any(
+            overlap(a, b)
+            for a, part in writes.items()
+            for b in (*read, *(b for b, other in written.items() if part is None or other is not part))
+        )
+        if clashes or len(group) == _MAX_KERNELS:
+            yield from finished()
+        group.append(step)
+        read |= reads
+        written |= writes
+    yield from finished()
+
+
+def _does_nothing(step: Step, plan: MemoryPlan) -> bool:
+    if isinstance(step, Allocate):
+        return not step.buffer.is_scalar and plan.home(step.buffer) not in plan.slots
+    return isinstance(step, Copy) and plan.home(step.target) is plan.home(step.source)
+
+
+def _is_plain(kernel: Kernel, plan: MemoryPlan) -> bool:
+    """It has a fixed size, writes no scalar and no memory that must be reserved, and needs no scratch."""
+    return (
+        isinstance(kernel.size, int)
+        and kernel.size > 1
+        and all(node.kind in (Kind.MAP, Kind.GATHER, Kind.SERIAL) for node in kernel.nodes)
+        and not any(buffer.is_scalar or plan.home(buffer) in plan.slots for buffer in kernel.writes())
+    )

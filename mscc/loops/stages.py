@@ -1,0 +1,124 @@
+"""Cuts a vector loop whose body is one long chain of dependent operations into short loops over a tile.
+
+A core overlaps the trips of a loop only as far as its scheduler reaches, and two or three math functions in a row
+fill that. In stages of one function each, the trips that it sees are independent, and what passes between the
+stages stays in L1.
+
+    for col: y = exp(log(x) * s)        for tile: for way: t[way] = log(x) * s
+                                                  for way: y = exp(t[way])
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from mscc import primitives as p
+from mscc.ir.dtypes import int64
+from mscc.loops.ir import (
+    Address,
+    Apply,
+    Assign,
+    Comment,
+    Declare,
+    Do,
+    Expr,
+    For,
+    Index,
+    Let,
+    Load,
+    Statement,
+    Var,
+    variables_in,
+)
+
+# Latencies, in cycles.
+_CHEAP, _DIVIDER, _FUNCTION = 3, 12, 45
+_MAX_STAGE = 60
+_TILE_VECTORS = 16
+# With fewer, the trips of a stage are too few to overlap.
+_MIN_VECTORS = 4
+_MAX_CACHED = 1 << 16
+_LATENCIES = {
+    name: _DIVIDER if primitive in (p.divide, p.sqrt) else _FUNCTION if primitive.costly else _CHEAP
+    for name, primitive in p.REGISTRY.items()
+    if isinstance(primitive, p.Elementwise)
+}
+
+
+def _ready_at(value: Expr, times: dict[Var, int]) -> int:
+    if isinstance(value, Apply):
+        return _LATENCIES.get(value.function, 0) + max((_ready_at(each, times) for each in value.arguments), default=0)
+    return times.get(value, 0) if isinstance(value, Var) else 0
+
+
+def _functions_in(value: Expr) -> int:
+    if not isinstance(value, Apply):
+        return 0
+    return (_LATENCIES.get(value.function) == _FUNCTION) + sum(map(_functions_in, value.arguments))
+
+
+def _cut(body: list[Statement]) -> list[list[Statement]]:
+    stages: list[list[Statement]] = [[]]
+    times, functions = dict[Var, int](), 0
+    for statement in body:
+        value = statement.value if isinstance(statement, Let | Assign) else getattr(statement, "call", None)
+        own = 0 if value is None else _functions_in(value)
+        is_late = value is not None and _ready_at(value, times) > max(_MAX_STAGE, _ready_at(value, {}))
+        if is_late or (own and functions):
+            times, functions = {}, 0
+            stages.append([stages[-1].pop()] if isinstance(stages[-1][-1], Comment) else [])
+        if isinstance(statement, Let) and value is not None:
+            times[statement.var] = _ready_at(value, times)
+        stages[-1].append(statement)
+        functions += own
+    return stages
+
+
+def _streams(item: Statement | Expr | None) -> Iterator[Address]:
+    """Where whole vectors are loaded and stored."""
+    if isinstance(item, Let | Assign | Do):
+        yield from _streams(item.call if isinstance(item, Do) else item.value)
+    elif isinstance(item, Apply):
+        if item.function in ("load", "store") and isinstance(item.arguments[0], Address):
+            yield item.arguments[0]
+        for argument in item.arguments:
+            yield from _streams(argument)
+
+
+def in_stages(loop: For) -> Statement:
+    """`loop` steps through whole vectors, and its stores follow its loads."""
+    lanes, length = loop.step, loop.end - loop.begin
+    assert isinstance(lanes, int)
+    is_plain = not any(isinstance(each, For) or (isinstance(each, Let) and each.var.mutable) for each in loop.body)
+    scalars = [each for each in loop.body if isinstance(each, Let) and each.var.lanes == 1]
+    stages = _cut([each for each in loop.body if not any(each is scalar for scalar in scalars)])
+    if not is_plain or len(stages) < 2 or (isinstance(length, int) and length < _MIN_VECTORS * lanes):
+        return loop
+
+    tile, way, head = Var("tile_start"), Var("way"), list[Statement](scalars)
+    ways = min(length // lanes, _TILE_VECTORS) if isinstance(length, int) else _TILE_VECTORS
+    count = Var("ways")
+    is_even = isinstance(length, int) and length % (ways * lanes) == 0
+    if not is_even:
+        left = Apply("/", (Index(loop.end - tile.dim), Index(lanes)), int64)
+        head.append(Let(count, Apply("lesser", (Index(ways), left), int64)))
+    made: dict[Var, list[Statement]] = {}
+    arrays: dict[Var, Var] = {}
+    for stage in stages:
+        earlier = [var for var in dict.fromkeys(variables_in(stage)) if var in made]
+        for var in (var for var in earlier if var not in arrays):
+            arrays[var] = Var(f"{var.name}_tile", var.dtype, lanes=var.lanes, length=ways, mutable=True)
+            made[var].append(Assign(Load(arrays[var], way.dim), var))
+        made |= {each.var: stage for each in stage if isinstance(each, Let)}
+        stage[:0] = [Let(var, Load(arrays[var], way.dim)) for var in earlier]
+    if not isinstance(length, int) or length > _MAX_CACHED:
+        # Memory would idle while the middle stages run.
+        places = dict.fromkeys(place for statement in loop.body for place in _streams(statement))
+        ahead = [Do(Apply("prefetch", (place.target, Index(place.offset + ways * lanes)), int64)) for place in places]
+        for position, fetch in enumerate(ahead):
+            stages[position % len(stages)].append(fetch)
+    for stage in stages:
+        if loop.var in variables_in(stage):
+            stage.insert(0, Let(loop.var, Index(tile.dim + way.dim * lanes)))
+    loops = (For(way, 0, ways if is_even else count.dim, stage) for stage in stages)
+    return For(tile, loop.begin, loop.end, [*head, *map(Declare, arrays.values()), *loops], ways * lanes)

@@ -1,0 +1,120 @@
+"""Each optimisation is shown to happen, and to leave the numbers as NumPy or eager mode has them."""
+
+import numpy as np
+import pytest
+from compiler_checks import Lowered, assert_close, normal, tensor
+
+import mscc as ms
+from mscc import nn, ops
+from mscc.codegen import hosted_source
+
+
+def single(*shape, seed=0, scale=1):
+    return tensor(normal(*shape, seed=seed) * scale, np.float32)
+
+
+def is_pipelined(function, *args):
+    return any(graph.name.endswith("_tile") for graph in Lowered(function, *args).graphs)
+
+
+def source_of(function, *args):
+    return hosted_source(Lowered(function, *args).module)
+
+
+def test_a_network_and_its_gradient_run_tile_by_tile():
+    def loss(x, w1, b, w2):
+        return (ops.softmax(ops.tanh(x @ w1 + b) @ w2, -1) ** 2).sum()
+
+    args = single(512, 40), single(40, 72, scale=0.2), single(72), single(72, 48, scale=0.2)
+    step = ms.value_and_grad(loss, (0, 1, 2, 3))
+    assert is_pipelined(step, *args)
+    x, w1, b, w2 = (arg.asnumpy().astype(float) for arg in args)
+    h = np.tanh(x @ w1 + b)
+    s = np.exp(h @ w2) / np.exp(h @ w2).sum(1, keepdims=True)
+    dz = s * (2 * s - 2 * (s * s).sum(1, keepdims=True))
+    dh = dz @ w2.T * (1 - h * h)
+    assert_close(ms.jit(step)(*args), ((s * s).sum(), (dh @ w1.T, x.T @ dh, dh.sum(0), h.T @ dz)), 2e-5)
+
+
+def test_a_pipeline_stops_where_rows_meet_and_keeps_a_check_in_its_place():
+    def network(x, w, limit):
+        h = ops.tanh(ops.tanh(x @ w) @ w)
+        assert limit > 0
+        h = h - h.mean(0)
+        return ops.tanh(ops.tanh(h @ w) @ w)
+
+    x, w, compiled = single(512, 64), single(64, 64, scale=0.2), ms.jit(network)
+    assert is_pipelined(network, x, w, ms.Tensor(1))
+    assert_close(compiled(x, w, ms.Tensor(1)), network(x, w, 1), 1e-5)
+    with pytest.raises(AssertionError):
+        compiled(x, w, ms.Tensor(0))
+
+
+def test_each_tile_runs_a_recurrent_loop_and_its_gradient_alone():
+    def loss(xs, w):
+        h = ops.zeros((64, 48))
+        for t in range(xs.shape[0]):
+            h = ops.tanh(h @ w + xs[t])
+        return (h * h).sum()
+
+    step, args = ms.value_and_grad(loss, (0, 1)), (single(40, 64, 48), single(48, 48, scale=0.1))
+    assert is_pipelined(step, *args)
+    assert_close(ms.jit(step)(*args), step(*args), 1e-4)
+
+
+def convolve(x, w, stride, groups):
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)]), (3, 3), (2, 3))
+    parts = zip(np.split(windows[:, :, ::stride, ::stride], groups, 1), np.split(w, groups), strict=True)
+    return np.concatenate([np.einsum("nchwij,ocij->nohw", part, weight) for part, weight in parts], 1)
+
+
+def test_convolutions_gather_their_windows_and_stay_channels_last():
+    settings = [(8, 24, 1, 1), (24, 24, 2, 24), (24, 17, 1, 1)]
+    layers = [nn.Conv2d(a, b, 3, stride, "pad", 1, group=groups) for a, b, stride, groups in settings]
+
+    def network(x):
+        for layer in layers:
+            x = ops.relu(layer(x))
+        return x
+
+    x = single(1, 8, 23, 19)
+    assert "a_depth" in source_of(network, x)
+    expected = x.asnumpy().astype(float)
+    for layer, (_, _, stride, groups) in zip(layers, settings, strict=True):
+        expected = np.maximum(convolve(expected, layer.weight.asnumpy(), stride, groups), 0)
+    assert_close(ms.jit(network)(x), expected, 1e-5)
+    slopes = ms.grad(lambda x: (network(x) ** 2).sum(), 0, [layer.weight for layer in layers])
+    assert_close(ms.jit(slopes)(x), slopes(x), 1e-4)
+
+
+def test_the_updates_of_many_tensors_share_one_parallel_region():
+    def update(tensors):
+        return [ops.sqrt(x * x + 1) for x in tensors]
+
+    tensors = [single(20_000 + 1001 * extra) for extra in range(6)]
+    assert source_of(update, tensors).count(".parallel(") == 1
+    assert_close(ms.jit(update)(tensors), [np.hypot(x.asnumpy(), 1) for x in tensors], 1e-6)
+
+
+def test_a_stencil_swaps_its_grids_and_fills_only_the_border():
+    def diffuse(u, steps):
+        for _ in range(steps):
+            u = ops.pad((u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:]) / 4, (1, 1, 1, 1), value=1.0)
+        return u
+
+    u, compiled = single(83, 77), ms.jit(diffuse)
+    assert "exchange(" in source_of(diffuse, u, ms.Tensor(1))
+    expected = u.asnumpy()
+    for steps in range(4):
+        assert_close(compiled(u, ms.Tensor(steps)), expected, 1e-6)
+        sides = expected[:-2, 1:-1] + expected[2:, 1:-1] + expected[1:-1, :-2] + expected[1:-1, 2:]
+        expected = np.pad(sides / 4, 1, constant_values=1)
+
+
+@pytest.mark.parametrize("size", [127, 70_001])
+def test_a_long_formula_is_right_at_every_element(size):
+    def formula(x, library):
+        return library.tanh(library.log(1 + library.exp(x)) * library.sin(x)) / library.sqrt(2 + library.cos(x * x))
+
+    x = single(size)
+    assert_close(ms.jit(lambda x: formula(x, ops))(x), formula(x.asnumpy().astype(float), np), 1e-5)
