@@ -142,7 +142,7 @@ def test_a_crashing_compiler_leaves_the_old_folder(model, tmp_path_factory, on_b
     compile_to(model.parent / "out/net", model, "add(f32[], f32[])", flags=EMIT)
     compiler, cache = fake_compiler(model.parent / "cxx", on_build), tmp_path_factory.mktemp("cache")
     assert problem in refusal(model.parent, "model.py", "--entry=predict(f32[1,3])", CXX=compiler, MSCC_CACHE_DIR=cache)
-    assert not contents(cache)
+    assert not any(contents(cache).values())
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
@@ -159,7 +159,7 @@ def test_an_interrupted_build_leaves_nothing(model, monkeypatch, number):
             time.sleep(0.05)
         process.send_signal(number)
         assert "Traceback" not in process.communicate()[1]
-    assert process.returncode != 0 and not contents(cache) and not (model.parent / "out").exists()
+    assert process.returncode != 0 and not any(contents(cache).values()) and not (model.parent / "out").exists()
 
 
 @pytest.mark.parametrize("file", ["net", "net/notes.txt", "net/manifest.json"])

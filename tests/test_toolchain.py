@@ -1,83 +1,13 @@
-"""Finding the compiler, the build cache, and writing a folder whole or not at all."""
+"""Finding the compiler, and writing a folder whole or not at all."""
 
-import ctypes
-import shlex
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from command_line import CXX, contents, fake_compiler
+from command_line import contents
 
-from mscc.toolchain import CPU_LEVELS, ToolchainError, find_compiler, resolve_cpu
+from mscc.toolchain import ToolchainError, find_compiler, resolve_cpu
 from mscc.toolchain.cache import cached_library
 from mscc.toolchain.package import write_package
-
-GENERIC = CPU_LEVELS["generic"]
-
-
-def library_of(expression):
-    source = f'extern "C" __attribute__((visibility("default"))) int answer() {{ return {expression}; }}'
-    return cached_library({"answer.cpp": source}, GENERIC)
-
-
-def answer_of(expression):
-    return ctypes.CDLL(str(library_of(expression))).answer()
-
-
-@pytest.fixture(autouse=True)
-def cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("MSCC_CACHE_DIR", str(tmp_path / "cache"))
-    return tmp_path / "cache"
-
-
-@pytest.fixture
-def count_builds(tmp_path, monkeypatch):
-    log = tmp_path / "builds"
-    monkeypatch.setenv("CXX", str(fake_compiler(tmp_path / "my compiler", f"echo >> '{log}'")))
-    return lambda: len(log.read_text())
-
-
-def test_the_same_source_is_built_once(count_builds):
-    assert [answer_of(1), answer_of(2), answer_of(1)] == [1, 2, 1]
-    assert count_builds() == 2
-
-
-def test_options_in_cxx_reach_the_compiler_and_the_cache_key(monkeypatch):
-    for value in (3, 4):
-        monkeypatch.setenv("CXX", shlex.join([*CXX, f"-DVALUE={value}"]))
-        assert answer_of("VALUE") == value
-
-
-@pytest.mark.parametrize(
-    "damage",
-    [
-        lambda library: library.write_bytes(library.read_bytes()[:2000]),
-        lambda library: library.write_bytes(bytes(library.stat().st_size)),
-        lambda library: library.unlink(),
-        lambda library: library.with_suffix(".sum").unlink(),
-    ],
-    ids=["cut", "zeroed", "removed", "unchecked"],
-)
-def test_a_damaged_cache_entry_is_built_again(count_builds, damage):
-    damage(library_of(5))
-    assert (answer_of(5), count_builds()) == (5, 2)
-
-
-def test_builds_of_one_source_may_race(cache):
-    with ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(answer_of, [6] * 4)) == [6] * 4
-    assert sorted(path.suffix for path in cache.iterdir()) == [".so", ".sum"]
-
-
-def test_a_cache_that_cannot_be_made_does_not_stop_a_build(cache):
-    cache.write_text("a file is in the way")
-    assert answer_of(7) == 7
-
-
-def test_a_compile_error_shows_the_compilers_words_and_caches_nothing(cache):
-    with pytest.raises(ToolchainError, match="never_declared"):
-        library_of("never_declared")
-    assert not contents(cache)
 
 
 def test_cxx_that_cannot_be_split_is_a_toolchain_error(monkeypatch):

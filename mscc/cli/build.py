@@ -11,6 +11,7 @@ from pathlib import Path
 from mscc.cli.entries import find_requests, parse_entries
 from mscc.cli.progress import progress
 from mscc.cli.targets import TargetChoice
+from mscc.cli.units import format_bytes
 from mscc.cli.user_module import import_file
 from mscc.cli.weights import WeightsFile
 from mscc.codegen import PackageTarget, package_files
@@ -80,8 +81,7 @@ def compile_package(
 
 
 def _size(path: Path) -> str:
-    size = path.stat().st_size
-    return f"{size / 1e6:.1f} MB" if size >= 1e6 else f"{size / 1e3:.0f} KB" if size >= 1e3 else f"{size} bytes"
+    return format_bytes(path.stat().st_size)
 
 
 def _summary(folder: Path, source: str, exported: Exported, target: Target) -> str:

@@ -17,6 +17,7 @@ import click
 
 from mscc import compat
 from mscc.cli.build import STAGES, compile_package, inspect_stage
+from mscc.cli.cache import clear_cache, show_cache
 from mscc.cli.doctor import examine
 from mscc.cli.targets import TargetChoice
 from mscc.frontend.context import STRICT, set_context
@@ -134,6 +135,14 @@ def doctor_command() -> None:
     """Check the compilers, the CPU, the GPUs and the cache."""
     if not examine(click.echo):
         raise click.ClickException("mscc cannot work as it should until what FAILED is mended")
+
+
+@main.command("cache")
+@click.option("--clear", is_flag=True, help="Remove every library. Builds that are under way go on.")
+@_reports_errors
+def cache_command(clear: bool) -> None:
+    """Show where built libraries are kept, and how much room they take."""
+    click.echo(clear_cache() if clear else show_cache())
 
 
 @main.command("run", context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})

@@ -6,37 +6,62 @@ import ctypes
 import importlib
 import os
 import shlex
+import shutil
 from collections.abc import Callable
 
+from mscc.cli.cache import describe_folder
 from mscc.frontend.context import cuda_target
 from mscc.runtime.hosted_cuda import gpu_for
 from mscc.toolchain import ToolchainError, find_compiler, resolve_cpu
-from mscc.toolchain.cache import cache_directory, cached_library, wanted_cache_directory
+from mscc.toolchain.cache import cached_library
+from mscc.toolchain.cache_folder import writable_folder
+from mscc.toolchain.compiler import usable_cpus
 from mscc.toolchain.cuda import find_nvcc, is_emulated
 from mscc.toolchain.gpus import find_driver
+
+
+class _Doubt(Exception):
+    """It works, but not as well as it could."""
 
 
 def _compiler() -> str:
     compiler = find_compiler()
     source = 'extern "C" __attribute__((visibility("default"))) int mscc_probe() { return 1; }'
-    ctypes.CDLL(str(cached_library({"probe.cpp": f'#include "mscc/model.h"\n{source}'}, resolve_cpu())))
+    advice = "It must build C++17 for this machine, as GCC 11+ and Clang 14+ do; name another in CXX."
+    try:
+        ctypes.CDLL(str(cached_library({"probe.cpp": f'#include "mscc/model.h"\n{source}'}, resolve_cpu())))
+    except (ToolchainError, OSError) as error:
+        is_the_caches_fault = "MSCC_CACHE_" in str(error)
+        raise ToolchainError(f"{error}" if is_the_caches_fault else f"{error}\n{advice}") from None
     return f"{shlex.join(compiler.command)} {compiler.version}; a test library builds and loads"
 
 
 def _cpu() -> str:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    limit = os.environ.get("MSCC_NUM_THREADS")
-    return f"{resolve_cpu().name}, {cores} cores{f'; MSCC_NUM_THREADS is {limit}' if limit else ''}"
+    try:
+        level = resolve_cpu().name
+    except ToolchainError:
+        raise _Doubt("the C++ compiler is what identifies it; mend that first") from None
+    cores, limit = usable_cpus(), os.environ.get("MSCC_NUM_THREADS", "")
+    text = f"{level}, {cores} cores"
+    if limit and not (limit.isascii() and limit.isdigit() and 0 < int(limit[:9]) <= cores):
+        raise _Doubt(f"{text}, but MSCC_NUM_THREADS is `{limit}`; unset it, or set it to between 1 and {cores}")
+    return f"{text}; MSCC_NUM_THREADS is {limit}" if limit else text
 
 
 def _cache() -> str:
-    folder = cache_directory()
-    if folder != wanted_cache_directory().absolute():
-        raise ToolchainError(
-            f"{wanted_cache_directory()} cannot be written, so each run builds afresh; name another in MSCC_CACHE_DIR"
-        )
-    libraries = [path.stat().st_size for path in folder.glob("*.so")]
-    return f"{folder}: {len(libraries)} libraries, {sum(libraries) / 1e6:.1f} MB"
+    folder, problems = writable_folder()
+    advice = "\n".join([*problems, "Make room, or name a folder of your own in MSCC_CACHE_DIR."])
+    if folder is None:
+        raise ToolchainError(f"nothing can be built:\n{advice}")
+    if problems:
+        raise _Doubt(f"{describe_folder(folder)}\nThe system may empty that folder. It stands in because:\n{advice}")
+    return describe_folder(folder)
+
+
+def _cmake() -> str:
+    if found := shutil.which("cmake"):
+        return found
+    raise ToolchainError("only building a package without mscc needs it: `pip install cmake`, or `apt install cmake`")
 
 
 def _nvcc() -> str:
@@ -59,7 +84,7 @@ def _cuda() -> str:
         target = cuda_target()
     except ToolchainError as error:
         is_told = not is_emulated() and "too old" not in str(error)
-        raise ToolchainError("it needs both nvcc and a GPU") if is_told else error from None
+        raise ToolchainError("it needs both nvcc and a GPU, as above") if is_told else error from None
     gpu_for(target).empty([1], "uint8").set(1)
     return f"a test library builds and runs, for {target.name}"
 
@@ -69,12 +94,18 @@ def _pycuda() -> str:
         version = importlib.import_module("pycuda").VERSION_TEXT
         importlib.import_module("pycuda.gpuarray")
     except Exception as error:  # Without a driver it fails in several ways.
-        raise ToolchainError(f"{error}. Only its own GPUArrays need it; it is the `cuda` extra") from None
+        raise ToolchainError(f"{error}. Only its own GPUArrays need it; `pip install pycuda` adds it") from None
     return f"{version}; import pycuda.autoprimaryctx, so that it shares mscc's context"
 
 
 _NEEDED: dict[str, Callable[[], str]] = {"C++ compiler": _compiler, "CPU": _cpu, "cache": _cache}
-_OPTIONAL: dict[str, Callable[[], str]] = {"nvcc": _nvcc, "GPU": _gpus, "@jit on GPU": _cuda, "PyCUDA": _pycuda}
+_OPTIONAL: dict[str, Callable[[], str]] = {
+    "CMake": _cmake,
+    "nvcc": _nvcc,
+    "GPU": _gpus,
+    "@jit on GPU": _cuda,
+    "PyCUDA": _pycuda,
+}
 
 
 def examine(show: Callable[[str], None]) -> bool:
@@ -83,6 +114,8 @@ def examine(show: Callable[[str], None]) -> bool:
     for name, check in (_NEEDED | _OPTIONAL).items():
         try:
             verdict, text = "ok", check()
+        except _Doubt as doubt:
+            verdict, text = "warning", str(doubt)
         except (RuntimeError, OSError, MemoryError) as error:
             verdict, text = "FAILED" if name in _NEEDED else "absent", str(error)
             is_well &= name not in _NEEDED

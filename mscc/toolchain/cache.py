@@ -1,45 +1,21 @@
-"""Built libraries, kept under the hash of everything that went into them."""
+"""Built libraries, kept under the hash of everything that went into them. Each is built once, however many ask."""
 
 from __future__ import annotations
 
-import atexit
+import contextlib
 import functools
 import hashlib
 import os
-import shutil
 import tempfile
 from pathlib import Path
 
 from mscc.codegen import data_directory
+from mscc.toolchain import cache_folder
+from mscc.toolchain.compiler import Recipe, ToolchainError
 from mscc.toolchain.pipeline import Target
 
-
-def wanted_cache_directory() -> Path:
-    """MSCC_CACHE_DIR, or `mscc` in the user's cache."""
-    named = os.environ.get("MSCC_CACHE_DIR")
-    return Path(named or os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "mscc"))
-
-
-def cache_directory() -> Path:
-    """If the wanted one cannot be written, a folder for this process alone."""
-    directory = wanted_cache_directory()
-    try:
-        directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-    except OSError:
-        return _temporary_directory()
-    return directory.absolute() if os.access(directory, os.W_OK) else _temporary_directory()
-
-
-@functools.cache
-def _temporary_directory() -> Path:
-    directory, owner = tempfile.mkdtemp(prefix="mscc-"), os.getpid()
-
-    @atexit.register
-    def remove() -> None:
-        if os.getpid() == owner:  # Not in a forked child.
-            shutil.rmtree(directory, ignore_errors=True)
-
-    return Path(directory)
+# They change what a compiler makes of the same command.
+_COMPILER_SETTINGS = ("CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
 
 
 def _digest(data: bytes) -> str:
@@ -47,28 +23,63 @@ def _digest(data: bytes) -> str:
 
 
 @functools.cache
-def _runtime_digest() -> str:
-    return _digest(b"".join(path.read_bytes() for path in sorted(data_directory("runtime_cpp").rglob("*.h"))))
+def _runtime_digest(runtime: Path) -> str:
+    headers = sorted(runtime.rglob("*.h"))
+    return _digest(ascii([(str(path.relative_to(runtime)), _digest(path.read_bytes())) for path in headers]).encode())
 
 
 def cached_library(files: dict[str, str], target: Target) -> Path:
     """The library built from the first of `files`; the others are headers that it includes."""
-    recipe = target.recipe()
-    inputs = (files, recipe, _runtime_digest())
-    library = cache_directory() / f"{_digest(ascii(inputs).encode())}.so"
-    checksum = library.with_suffix(".sum")
-    try:
-        # Loading a damaged library could end the process.
-        if checksum.read_bytes() == _digest(library.read_bytes()).encode():
+    recipe, runtime, limit = target.recipe(), data_directory("runtime_cpp"), cache_folder.size_limit()
+    settings = [os.environ.get(name) for name in _COMPILER_SETTINGS]
+    key = _digest(ascii((files, recipe, settings, _runtime_digest(runtime))).encode())
+    problems = []
+    for folder in cache_folder.candidate_folders():
+        library = folder / f"{key}.so"
+        try:
+            cache_folder.make_private(folder)
+            if _is_sound(library):
+                return library
+            try:
+                with cache_folder.locked(folder, key, wait=True):
+                    if _is_sound(library):
+                        return library
+                    _build(files, recipe, runtime, library)
+            finally:
+                with contextlib.suppress(OSError):
+                    cache_folder.trim(folder, limit)
             return library
+        except OSError as error:  # The folder's fault, such as a full disk, so the next may do better.
+            problems.append(f"\n  {folder}: {error.strerror}")
+    raise ToolchainError(
+        f"there is nowhere to build {next(iter(files))}; make room, or name a folder in MSCC_CACHE_DIR"
+        + "".join(problems)
+    )
+
+
+def _is_sound(library: Path) -> bool:
+    """Loading a damaged library could end the process. One that is there counts as used."""
+    try:
+        if not library.is_file() or library.lstat().st_uid != os.geteuid():
+            return False
+        with contextlib.suppress(OSError):  # A cache that is read-only still serves.
+            os.utime(library)
+        return library.with_suffix(".sum").read_bytes() == _digest(library.read_bytes()).encode()
     except OSError:
-        pass
-    with tempfile.TemporaryDirectory(prefix="build-", dir=library.parent) as name:
-        folder = Path(name)
+        return False
+
+
+def _build(files: dict[str, str], recipe: Recipe, runtime: Path, library: Path) -> None:
+    prefix = f"{library.stem}.build-"
+    with tempfile.TemporaryDirectory(prefix=prefix, dir=library.parent, ignore_cleanup_errors=True) as name:
+        workspace = Path(name)
         for file, text in files.items():
-            (folder / file).write_text(text, encoding="utf-8")
-        recipe.build(folder / next(iter(files)), data_directory("runtime_cpp"), folder / "library")
-        (folder / "checksum").write_text(_digest((folder / "library").read_bytes()))
-        os.replace(folder / "library", library)
-        os.replace(folder / "checksum", checksum)
-    return library
+            (workspace / file).write_text(text, encoding="utf-8")
+        built, checksum = workspace / "library", workspace / "checksum"
+        recipe.build(workspace / next(iter(files)), runtime, built)
+        checksum.write_text(_digest(built.read_bytes()))
+        # In this order, a process that dies between the two leaves a library that is counted, and not trusted.
+        for made, place in ((built, library), (checksum, library.with_suffix(".sum"))):
+            if place.is_dir():
+                cache_folder.remove_path(place)
+            os.replace(made, place)

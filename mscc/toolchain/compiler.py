@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
+import errno
 import functools
+import hashlib
 import os
 import shlex
 import shutil
 import signal
+import struct
 import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+
+from mscc.codegen.outline import split_source
 
 
 class ToolchainError(RuntimeError):
@@ -53,6 +59,10 @@ CODE_FLAGS = ("-O2", "-ffp-contract=off", "-fno-math-errno", "-fno-exceptions", 
 _GCC_FLAGS = ("-fno-tree-pre",)
 _LIBRARY_FLAGS = ("-std=c++17", "-shared", "-fPIC", "-pthread", "-fvisibility=hidden", "-pipe")
 _LINUX_FLAGS = ("-Wl,--as-needed", "-s")
+_LINKER_FLAGS = ("-shared", *_LINUX_FLAGS)
+# Each compiler process may take some hundreds of megabytes.
+_MAX_PARTS = 8
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 _HOW_TO_GET_ONE = "Install GCC 11+ or Clang 14+ (on Debian or Ubuntu: `apt install g++`), or name one in CXX."
 
 
@@ -62,6 +72,8 @@ class Compiler:
     version: str
     # The macros that it defines for this machine.
     macros: frozenset[str]
+    # Differs whenever what it builds might: after an update, or on a processor with other features.
+    identity: str
 
     def can_target(self, cpu: CpuLevel) -> bool:
         return cpu.name == "generic" or ("__aarch64__" if cpu.name == "neon" else "__x86_64__") in self.macros
@@ -73,7 +85,7 @@ class Compiler:
             )
         own = () if "__clang__" in self.macros else _GCC_FLAGS
         flags = (*_LIBRARY_FLAGS, *CODE_FLAGS, *own, *cpu.flags, *(_LINUX_FLAGS if sys.platform == "linux" else ()))
-        return Recipe(self.command, self.version, flags)
+        return Recipe(self.command, self.identity, flags)
 
 
 @dataclass(frozen=True)
@@ -81,21 +93,79 @@ class Recipe:
     """How one source file becomes a shared library."""
 
     command: tuple[str, ...]
-    version: str
+    identity: str
     flags: tuple[str, ...]
 
     def build(self, source: Path, include: Path, library: Path) -> None:
-        command = [*self.command, *self.flags, f"-I{include.absolute()}", str(source.absolute()), "-o", str(library)]
-        done = subprocess.run(command, capture_output=True, text=True, errors="replace", stdin=subprocess.DEVNULL)
-        if done.returncode != 0 or not library.exists():
-            summary = f"`{shlex.join(self.command)}` {_failure(done.returncode)} while building {source.name}"
-            raise ToolchainError("\n".join([summary, *done.stderr.splitlines()[:30]]))
+        """It may write more files beside `source`. A full disk is an OSError, and any other failure the compiler's."""
+        source, flags = source.absolute(), (*self.flags, f"-I{include.absolute()}")
+        text = source.read_text(encoding="utf-8")
+        parts = split_source(text, min(usable_cpus(), _MAX_PARTS)) if source.suffix == ".cpp" else [text]
+        inputs = [source]
+        if len(parts) > 1:
+            jobs, own = {}, [flag for flag in flags if flag not in _LINKER_FLAGS]
+            for number, part in enumerate(parts):
+                file = source.with_suffix(f".{number}.cpp")
+                file.write_text(part, encoding="utf-8")
+                jobs[file.with_suffix(".o")] = [*own, "-c", str(file)]
+            self._run_together(source, jobs)
+            inputs = list(jobs)
+        self._run_together(source, {library: [*flags, *map(str, inputs)]})
+
+    def _run_together(self, source: Path, jobs: dict[Path, list[str]]) -> None:
+        """Each job is a file to make, with the arguments for it. A failure or an interrupt ends the others."""
+        # So a compiler that is killed leaves its files in one place, and its complaint of a full disk can be read.
+        environment = {**os.environ, "TMPDIR": str(source.parent), "LC_ALL": "C"}
+        name, processes = f"`{shlex.join(self.command)}`", []
+        with contextlib.ExitStack() as running:
+            for output, arguments in jobs.items():
+                command, nothing = [*self.command, *arguments, "-o", str(output)], subprocess.DEVNULL
+                try:
+                    process = subprocess.Popen(
+                        command, stdin=nothing, stdout=nothing, stderr=subprocess.PIPE, env=environment
+                    )
+                except OSError as error:
+                    raise ToolchainError(f"{name} could not be started: {error.strerror}") from None
+                processes.append(running.enter_context(process))
+                running.callback(process.kill)
+            for output, process in zip(jobs, processes, strict=True):
+                lines = process.communicate()[1].decode(errors="replace").splitlines()
+                if process.returncode == 0 and _is_whole(output):
+                    continue
+                for code in _NO_ROOM:
+                    # An indented line is one of the source, which may say anything.
+                    if any(os.strerror(code) in line and not line.startswith(" ") for line in lines):
+                        raise OSError(code, os.strerror(code), str(output))
+                summary = f"{name} {_failure(process.returncode)} while building {source.name}"
+                raise ToolchainError("\n".join([summary, *lines[:30]]))
+
+
+def _is_whole(output: Path) -> bool:
+    """A 64-bit ELF file ends with the table of its sections. Of another format, only an empty file is doubted."""
+    if not output.is_file():
+        return False
+    with output.open("rb") as file:
+        header = file.read(64)
+    if len(header) < 64 or not header.startswith(b"\x7fELF\2\1"):
+        return len(header) == 64 and any(header)
+    table, entry_size, count = struct.unpack_from("<Q10xHH", header, 40)
+    return bool(table + entry_size * count <= output.stat().st_size)
 
 
 def _failure(status: int) -> str:
     if status < 0:
         return f"was ended by signal {-status} ({signal.strsignal(-status)})"
-    return f"failed with status {status}" if status else "wrote no library"
+    return f"failed with status {status}" if status else "wrote no library, or only part of one,"
+
+
+def usable_cpus() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def program_identity(program: str) -> str:
+    """Changes when the program is replaced, as its version may not after a distribution's patch."""
+    status = os.stat(program)
+    return f"{status.st_size} {int(status.st_mtime)}"
 
 
 def find_compiler() -> Compiler:
@@ -138,7 +208,9 @@ def _probe(command: tuple[str, ...]) -> Compiler:
             break
         macros = {words[1]: words[-1] for line in done.stdout.splitlines() if len(words := line.split(maxsplit=2)) > 1}
         if done.returncode == 0 and "__GNUC__" in macros:
-            return Compiler(command, macros.get("__VERSION__", "").strip('"'), frozenset(macros))
+            definitions = hashlib.sha256(ascii(sorted(done.stdout.splitlines())).encode()).hexdigest()
+            identity = f"{program_identity(command[0])} {definitions}"
+            return Compiler(command, macros.get("__VERSION__", "").strip('"'), frozenset(macros), identity)
         problem = done.stderr.strip().partition("\n")[0]
     raise ToolchainError(
         f"`{shlex.join(command)}` is not a working C++ compiler{f' ({problem})' if problem else ''}. {_HOW_TO_GET_ONE}"

@@ -12,7 +12,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mscc.toolchain.compiler import CPU_LEVELS, Recipe, ToolchainError, command_words, find_compiler
+from mscc.toolchain.compiler import CPU_LEVELS, Recipe, ToolchainError, command_words, find_compiler, program_identity
 from mscc.toolchain.gpus import EMULATION_HINT, find_driver
 
 # For a machine that has no GPU to ask. Their PTX serves all later ones.
@@ -39,7 +39,7 @@ class CudaTarget:
     def recipe(self) -> Recipe:
         if self.is_emulated:
             host = find_compiler().recipe(CPU_LEVELS["generic"])
-            return Recipe(host.command, host.version, (*host.flags, *EMULATION_FLAGS, "-x", "c++"))
+            return Recipe(host.command, host.identity, (*host.flags, *EMULATION_FLAGS, "-x", "c++"))
         nvcc = find_nvcc()
         if unknown := sorted(set(self.architectures) - nvcc.architectures):
             known = ", ".join(map(str, sorted(nvcc.architectures)))
@@ -49,8 +49,8 @@ class CudaTarget:
         choices = [f"-ccbin={host_words[0]}"] if len(host_words) == 1 else []
         # Each library has its own copy of CUDA's runtime, which must not take the place of another's.
         choices += ["-Xlinker=--exclude-libs,ALL,-s"] * (sys.platform == "linux")
-        version = f"{nvcc.version_text} {find_compiler().version}"
-        return Recipe(nvcc.command, version, (*_LIBRARY_FLAGS, *NVCC_FLAGS, *codes, *choices))
+        identity = f"{nvcc.version_text} {program_identity(nvcc.command[0])} {find_compiler().identity}"
+        return Recipe(nvcc.command, identity, (*_LIBRARY_FLAGS, *NVCC_FLAGS, *codes, *choices))
 
 
 @dataclass(frozen=True)
