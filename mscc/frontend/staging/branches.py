@@ -109,9 +109,11 @@ def _run_arm(stage: Stage, action: Callable[[], Any], irrelevant: Callable[[], S
             arm.result = action()
         except NeverReturns:
             arm.is_dead = True
-        except Exception as error:
+        except BaseException as error:
             if not is_deliberate(error):
-                if not is_split or isinstance(error, Refusal | CannotRoll | RecursionError):
+                if not (is_split and isinstance(error, Exception)) or isinstance(
+                    error, Refusal | CannotRoll | RecursionError
+                ):
                     raise
                 arm.error = error
             raise_at_run_time(stage, error)

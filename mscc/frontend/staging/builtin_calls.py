@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from mscc import primitives as p
 from mscc.frontend.promotion import operand_value
-from mscc.frontend.staging.effects import formatted, join_text, print_at_run_time
+from mscc.frontend.staging.effects import formatted, join_text, mark_deliberate, print_at_run_time
 from mscc.frontend.staging.frames import new_variable
 from mscc.frontend.staging.host import host_number
 from mscc.frontend.staging.lists import RunTimeList, has_rows
@@ -403,6 +403,11 @@ def _print(
     self.decide(
         pieces, lambda *parts: print_at_run_time(self.stage, join_text([*parts, "\n" if end is None else end]), options)
     )
+
+
+@_handles(sys.exit)
+def _exit(self: Protocols, *status: Any) -> None:
+    raise mark_deliberate(self.call(SystemExit, status))
 
 
 @_handles(getattr)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 import functools
 import os
+import sys
 import warnings
 from collections.abc import Mapping, Sequence
 from types import BuiltinMethodType, CodeType, FunctionType, MethodType, MethodWrapperType
@@ -86,6 +87,8 @@ class Calls(Protocols):
             if not stage.is_local(function):
                 stage.guards.meet((*function.args, *function.keywords.values()), "partial", pin=True)
             return self.call(function.func, (*function.args, *args), {**function.keywords, **kwargs})
+        if type(function).__name__ == "Quitter":  # The built-in `exit` and `quit`.
+            return self._call(sys.exit, args, kwargs)
         if is_user_function(function):
             source = source_of(function)
             return self._interpret(function, source, args, kwargs) if source else self._trace(function, args, kwargs)

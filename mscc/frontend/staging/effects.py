@@ -30,6 +30,11 @@ def is_deliberate(error: BaseException) -> bool:
     return _DELIBERATE in vars(error)
 
 
+def is_from_program(error: BaseException) -> bool:
+    """Whether the staged program raised it. A signal's handler did not, nor did staging for its own ends."""
+    return isinstance(error, Exception) or is_deliberate(error)
+
+
 def places_of(error: BaseException) -> list[Location]:
     """The user's lines that were being staged when it was raised, innermost first."""
     places: list[Location] = vars(error).setdefault(_PLACES, [])

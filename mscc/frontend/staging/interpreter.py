@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from mscc import primitives as p
-from mscc.frontend.staging.effects import mark_deliberate, places_of
+from mscc.frontend.staging.effects import is_from_program, mark_deliberate, places_of
 from mscc.frontend.staging.expressions import BINARY_OPERATORS
 from mscc.frontend.staging.matching import Matching
 from mscc.frontend.staging.objects import UNBOUND, Refusal
@@ -40,7 +40,9 @@ class Interpreter(Matching):
             self.point_at(statement)
             try:
                 self._execute(statement)
-            except Exception as error:
+            except BaseException as error:
+                if not is_from_program(error):
+                    raise
                 places, here = places_of(error), self.stage.builder.location
                 vars(error).setdefault(_REGION, self.stage.region.first_serial)
                 if here is not None and vars(error).get("_mscc_frame") != id(frame):
@@ -145,18 +147,18 @@ class Interpreter(Matching):
         if __debug__:
             self.branch(self.condition(node.test), lambda: None, fail)
 
-    def _is_catchable(self, error: Exception) -> bool:
+    def _is_catchable(self, error: BaseException) -> bool:
         """An error from a run-time arm may never happen, and a refusal is none of the program's business."""
         is_from_here = vars(error).get(_REGION, self.stage.region.first_serial) == self.stage.region.first_serial
-        return is_from_here and not isinstance(error, Refusal | CannotRoll | NeedsRunTime)
+        return is_from_here and is_from_program(error) and not isinstance(error, Refusal | CannotRoll | NeedsRunTime)
 
-    def _with_cleanup(self, action: Callable[[], Any], cleanup: Callable[[Exception | None], Any]) -> None:
+    def _with_cleanup(self, action: Callable[[], Any], cleanup: Callable[[BaseException | None], Any]) -> None:
         """`cleanup` gives True to swallow the error."""
         frame = self.frame
         frame.cleanups += 1
         try:
             action()
-        except Exception as error:
+        except BaseException as error:
             if not self._is_catchable(error) or cleanup(error) is not True:
                 raise
         else:
@@ -165,7 +167,7 @@ class Interpreter(Matching):
             frame.cleanups -= 1
 
     def _Try(self, node: ast.Try) -> None:
-        def finalize(error: Exception | None) -> bool:
+        def finalize(error: BaseException | None) -> bool:
             saved = [(flag, flag.get()) for flag in self.frame.exits()]
             for flag, _ in saved:
                 self.stage.store(flag, False)
@@ -189,7 +191,7 @@ class Interpreter(Matching):
         start = len(ops)
         try:
             self.block(node.body)
-        except Exception as error:
+        except BaseException as error:
             handler = self._handler(node, type(error)) if self._is_catchable(error) else None
             if handler is None:
                 raise
@@ -204,7 +206,7 @@ class Interpreter(Matching):
             (each for each in node.handlers if each.type is None or issubclass(kind, self.evaluate(each.type))), None
         )
 
-    def _handle_error(self, handler: ast.ExceptHandler, error: Exception) -> None:
+    def _handle_error(self, handler: ast.ExceptHandler, error: BaseException) -> None:
         if handler.name:
             self.assign_name(handler.name, self.stage.born(error))
         self.frame.handling.append(error)
@@ -233,7 +235,7 @@ class Interpreter(Matching):
         if item.optional_vars is not None:
             self.assign(item.optional_vars, entered)
 
-        def cleanup(error: Exception | None) -> bool | Value:
+        def cleanup(error: BaseException | None) -> bool | Value:
             swallows = self.call(
                 leave, (None, None, None) if error is None else (type(error), error, error.__traceback__)
             )

@@ -9,6 +9,7 @@ from typing import Any
 
 from mscc import primitives as p
 from mscc.frontend.staging.branches import NeverReturns
+from mscc.frontend.staging.effects import is_from_program
 from mscc.frontend.staging.expressions import Expressions
 from mscc.frontend.staging.frames import LoopExits, new_variable
 from mscc.frontend.staging.loops import stage_loop
@@ -99,7 +100,9 @@ class Looping(Expressions):
 
         try:
             stage.rolled_loops.add(self._roll(trips, p.scalar(True, bool_), checked, test, exactly=exactly))
-        except (Exception, NeverReturns):
+        except BaseException as error:
+            if not (is_from_program(error) or isinstance(error, NeverReturns)):
+                raise
             stage.copied, stage.rolled_loops = copied, rolled
             return False  # If the error is real, unrolling meets it again.
         finally:

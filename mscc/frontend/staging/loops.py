@@ -116,7 +116,7 @@ class _Loop:
         except NeverReturns:
             if stage.is_on_trial:
                 raise
-        except Exception as error:
+        except BaseException as error:
             if not is_deliberate(error) or stage.is_on_trial:
                 raise
             raise_at_run_time(stage, error)

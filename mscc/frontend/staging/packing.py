@@ -204,6 +204,8 @@ def _assemble(kind: Any, keys: tuple[Any, ...], items: list[Any], stage: Stage |
     vars(thing).update(zip(keys, items, strict=False))
     if isinstance(thing, BaseException):
         thing.args = items[-1]
+        if isinstance(thing, SystemExit):
+            SystemExit.__init__(thing, *thing.args)  # Sets the exit status.
     return thing
 
 
