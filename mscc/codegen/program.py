@@ -12,7 +12,7 @@ from mscc.codegen import spelling
 from mscc.codegen.statements import Statements
 from mscc.ir import Dim, DType, Shape
 from mscc.ir.dims import format_dim, lone_symbol
-from mscc.ir.dtypes import Array
+from mscc.ir.dtypes import Array, bool_
 from mscc.loops import Module, ir
 from mscc.loops.module import Driver, Formula, Site
 
@@ -186,6 +186,7 @@ class _Program:
             dim_count=len(driver.dims),
             input_count=len(driver.inputs),
             output_count=len(driver.outputs),
+            may_run_long=spelling.literal(driver.may_run_long, bool_),
             arguments=arguments,
             output_sizes=[format_dim(size, spell_size) for size in sizes],
         )

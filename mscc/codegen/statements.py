@@ -57,11 +57,12 @@ class Statements(Expressions):
                 yield Line(kind="scope", body=self.block(body))
             case ir.For():
                 yield self._for(statement)
-            case ir.While(index, limit, proceed, body):
+            case ir.While(index, limit, proceed, body, is_interruptible):
                 tests = [spell(proceed)] if proceed is not None else []
                 if limit is not None:
                     tests.append(f"{self.name(index)} < {limit.value if isinstance(limit, ir.Const) else spell(limit)}")
-                yield Line(kind="while", index=self.name(index), condition=" && ".join(tests), body=self.block(body))
+                trip = [Line(kind="try", call="model.check_interrupt()")] * is_interruptible + self.block(body)
+                yield Line(kind="while", index=self.name(index), condition=" && ".join(tests), body=trip)
             case ir.If(condition, [], if_false):
                 yield Line(kind="if", condition=f"!{spell(condition)}", body=self.block(if_false), otherwise=[])
             case ir.If(condition, if_true, if_false):

@@ -20,6 +20,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mscc.frontend.arguments import HELD_AS, Constant, NumberInput, Spec, TensorInput
+from mscc.frontend.parameter import is_lent
 from mscc.frontend.staging.guards import Guard
 from mscc.frontend.staging.objects import UNBOUND, StandIn, same_constant
 from mscc.frontend.staging.packing import OwnCopy
@@ -76,6 +77,7 @@ class _Writer:
             "new": object.__new__,
             "same": same_constant,
             "is_": operator.is_,
+            "is_lent": is_lent,
             "array": np.array,
         }
         self._lines: list[str] = []
@@ -101,12 +103,15 @@ class _Writer:
         self._lines += ["try:", *(f"    {line}" for line in checks or ["pass"]), "except Exception: return MISS"]
         if variant.executable and variant.executable.packed_weights:
             self._lines.append("if epoch.writes != variant.writes_seen: variant.refresh_packs()")
-        self._lines.append(f"out = native({', '.join(self._arrays)})")
-        self._miss_if("out is None")
+        for name in self._inputs if staged.entry.updated else ():
+            if f"{name}._data" in self._arrays:
+                self._miss_if(f"{name}._data.base is not None and is_lent({name}._data)")
+        call = f"out = native({', '.join(self._arrays)})"
         written = (variant.tensors[weight] for weight in staged.entry.updated)
-        self._lines += (
-            f"{self._name(tensor)}._changed()" for tensor in written if getattr(tensor, "_is_packed", False)
-        )
+        notes = [f"    {self._name(tensor)}._changed()" for tensor in written if getattr(tensor, "_is_packed", False)]
+        # Ctrl-C may be raised just as the call returns.
+        self._lines += [f"try: {call}", "finally:", *notes] if notes else [call]
+        self._miss_if("out is None")
         assert isinstance(staged.outcome, Nested)
         result = self._result(staged.outcome.items[0], iter(range(len(staged.entry.outputs))))
         return "\n    ".join(["def call(args):", *self._lines, f"return {result}"])

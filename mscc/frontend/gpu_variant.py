@@ -93,12 +93,21 @@ class GpuVariant(Variant):
         if self._shared or self._homecomings_seen != epoch.homecomings:
             with self._lock:
                 self._send_weights(executable)
-        outputs = executable.call_on_gpu(*arrays)
-        # A callback, or another thread, may have taken a weight back meanwhile.
-        if outputs is not None and (self._shared or self._homecomings_seen != epoch.homecomings):
-            for weight in executable.gpu_weights.intersection(self.staged.entry.updated):
-                written_on_gpu(self.tensors[weight])
-        return outputs
+        if any(isinstance(each, Tensor) and each._residence and each._residence.is_borrowed for each in inputs):
+            arrays = self._apart_from_written(executable, arrays)
+        try:
+            return executable.call_on_gpu(*arrays)
+        finally:
+            # A callback, or another thread, may have taken a weight back meanwhile.
+            if self._shared or self._homecomings_seen != epoch.homecomings:
+                for weight in executable.gpu_weights.intersection(self.staged.entry.updated):
+                    written_on_gpu(self.tensors[weight])
+
+    def _apart_from_written(self, executable: CudaExecutable, arrays: list[Any]) -> list[Any]:
+        """Another library's array may be a view of a weight. The call then reads a copy, made before it writes."""
+        weights = (self.tensors[weight] for weight in executable.gpu_weights.intersection(self.staged.entry.updated))
+        written = [tensor._residence.on_gpu for tensor in weights if tensor._residence]
+        return [x.copy() if isinstance(x, DeviceArray) and any(map(x.overlaps, written)) else x for x in arrays]
 
     def _inputs(self, found: Matched) -> list[Any]:
         return [each if isinstance(each, Tensor) else np.array(each, HELD_AS[type(each)]) for each in found.inputs]

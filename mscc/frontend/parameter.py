@@ -24,6 +24,21 @@ class _Lease:
         self.__array_interface__ = data.__array_interface__
 
 
+def memory_of(array: Array) -> object:
+    """What holds an array's memory: the same object for all its views."""
+    holder: Any = array
+    while isinstance(holder, np.ndarray) and holder.base is not None:
+        holder = holder.base
+    return memory_of(holder.data) if isinstance(holder, _Lease) else holder
+
+
+def is_lent(array: Array) -> bool:
+    """Whether it is a view of some Parameter's memory."""
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return isinstance(array.base, _Lease)
+
+
 class Parameter(Tensor):
     """A named tensor that a Cell owns and an optimizer updates. Compiled code reads and writes it in place."""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -31,6 +32,9 @@ _RECURSION_LIMIT = 5000
 _MAX_PLACES_SHOWN = 6
 # Staging changes outside objects for a while, so only one thread may do it at a time.
 _staging_lock = threading.RLock()
+os.register_at_fork(
+    before=_staging_lock.acquire, after_in_parent=_staging_lock.release, after_in_child=_staging_lock.release
+)
 
 
 @dataclass
@@ -175,9 +179,9 @@ class _Staging:
             return interpreter.call_from_library(function, args, kwargs)
         except NeverReturns:
             return None
-        except Exception as error:
+        except BaseException as error:
             # It would be raised on every call, but its message, or what comes before it, needs the program to run.
-            needs_run = any(isinstance(each, Text) for each in error.args) or any(
+            needs_run = any(isinstance(each, Text | Tensor) for each in error.args) or any(
                 op.effectful for op in stage.root.block.ops
             )
             if not (is_deliberate(error) and needs_run):

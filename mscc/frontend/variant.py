@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import os
 import threading
 import weakref
 from collections import Counter
@@ -15,7 +17,7 @@ from mscc.frontend.arguments import Matched, match
 from mscc.frontend.context import cuda_target, wanted_target
 from mscc.frontend.fast_call import MISS, fast_call
 from mscc.frontend.mutation import assign, source_of_view
-from mscc.frontend.parameter import Parameter
+from mscc.frontend.parameter import Parameter, memory_of
 from mscc.frontend.staged import StagedCall
 from mscc.frontend.staging.objects import Refusal
 from mscc.frontend.staging.packing import unpack
@@ -29,6 +31,15 @@ if TYPE_CHECKING:
     from mscc.runtime.hosted import Executable
 
 _whole_functions: weakref.WeakKeyDictionary[Function, dict[Hashable, Executable]] = weakref.WeakKeyDictionary()
+_variants: weakref.WeakSet[Variant] = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    for variant in _variants:
+        variant._lock = threading.Lock()  # The child lacks the thread that may have held it.
+
+
+os.register_at_fork(after_in_child=_after_fork)
 
 
 def _built(entry: Entry) -> Executable:
@@ -74,6 +85,7 @@ class Variant:
         self._packed: list[Weight] = []
         self._needs_new_fast_call = True
         self._lock = threading.Lock()
+        _variants.add(self)
         stage = staged.stage
         writes_plain_tensor = any(not isinstance(self.tensors[weight], Parameter) for weight in staged.entry.updated)
         # Whether the program would differ if two of its tensors were one.
@@ -123,6 +135,8 @@ class Variant:
             self._require_distinct(found.containers)
         if self.minds_aliases:
             self._require_no_source_of_written_view(found.inputs)
+        if staged.entry.updated:
+            self._require_own_memory(found.inputs)
         counters = [np.array(slot.get()) for slot, _ in staged.counters]
         outputs = (
             self._record(found, counters)
@@ -174,6 +188,20 @@ class Variant:
                 "the view is part of; take the view inside the function"
             )
 
+    def _require_own_memory(self, inputs: list[Any]) -> None:
+        """A weight is written in place, at a time of the compiler's choosing. No other tensor may see that."""
+        sharers: dict[int, list[Tensor]] = {}
+        for tensor in (*inputs, *self.tensors.values()):
+            if isinstance(tensor, Tensor) and (array := vars(tensor).get("_data")) is not None:
+                sharers.setdefault(id(memory_of(array)), []).append(tensor)
+        written = {id(self.tensors[weight]) for weight in self.staged.entry.updated}
+        pairs = (pair for group in sharers.values() if len(group) > 1 for pair in itertools.permutations(group, 2))
+        if any(id(a) in written and a is not b and np.may_share_memory(a._concrete(), b._concrete()) for a, b in pairs):
+            raise Refusal(
+                f"`{self.staged.entry.name}` writes to a tensor, and also uses another that shares its memory through "
+                "`from_numpy`; pass a copy"
+            )
+
     def _prepare(self) -> None:
         if self.executable is None:
             self.executable = self._build()
@@ -188,11 +216,14 @@ class Variant:
     def _execute(self, arrays: list[Any]) -> list[Value]:
         with self._lock:
             self._prepare()
-        outputs = self.native(*arrays)
+        written = [self.tensors[weight] for weight in self.staged.entry.updated]
+        try:
+            outputs = self.native(*arrays)
+        finally:  # Ctrl-C may be raised just as the call returns.
+            for tensor in written:
+                tensor._changed()
         assert outputs is not None
-        for weight in self.staged.entry.updated:
-            tensor = self.tensors[weight]
-            tensor._changed()
+        for tensor in written:
             if tensor._view is not None:
                 assign(tensor, tensor)  # Passes the write on to its source.
         return [Value(TensorType.of(array), data=array) for array in outputs]

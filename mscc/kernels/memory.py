@@ -6,7 +6,8 @@ Parameters, carries and indexed writes come to be updated in place. A carry that
 exchanges places with its next value. Places of fixed size then get offsets in their
 device's arena, and the others get slots that grow on demand.
 
-A step that may fail counts as reading every weight, so a call that fails has changed none of them.
+A step that may fail, or a loop that may be interrupted, counts as reading every weight, so a call that fails has
+changed none of them.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ from dataclasses import dataclass, field
 
 from mscc.ir import Device
 from mscc.kernels.buffers import Buffer, Role
+from mscc.kernels.duration import is_interruptible
 from mscc.kernels.graph import KernelGraph
 from mscc.kernels.steps import Branch, Copy, Kernel, Kind, Loop, Step
 
@@ -113,6 +115,7 @@ class _Liveness:
         self.pairs: list[tuple[int, Buffer, Buffer]] = []
         # For each copy of a large tensor in a loop.
         self.live_after: dict[Copy, set[Buffer]] = {}
+        self._graph = graph
         self._updated = set(graph.updated)
         self._read_first: dict[Loop, set[Buffer]] = {}
         self._depth = 0
@@ -129,6 +132,8 @@ class _Liveness:
             elif isinstance(step, Loop):
                 if step not in self._read_first:
                     self._read_first[step] = self.walk(step.body, (), record=False)
+                    if is_interruptible(step, self._graph):
+                        self._read_first[step] |= self._updated
                 live |= self._read_first[step]
                 if record:
                     self._depth += 1

@@ -9,6 +9,7 @@ from mscc.ir import Device, Dim, Shape, Weight, product, substitute
 from mscc.ir.dtypes import int64
 from mscc.kernels import KernelGraph, check_graph, plan_memory
 from mscc.kernels.buffers import Access, Buffer, Role
+from mscc.kernels.duration import is_interruptible, may_run_long
 from mscc.kernels.steps import (
     Allocate,
     Branch,
@@ -144,6 +145,7 @@ class Lowering:
             storage=self._storage(Device.CPU),
             updated_weights=[numbers[graph.weights[buffer]] for buffer in graph.updated],
             body=body,
+            may_run_long=may_run_long(graph),
         )
 
     def _steps(self, steps: list[Step]) -> list[Statement]:
@@ -205,7 +207,8 @@ class Lowering:
             body = self._steps(step.body)
             self._loops.pop()
             limit, proceed = (None if buffer is None else read(buffer) for buffer in (step.limit, step.proceed))
-            return [*cite, *stale, While(self._var(step.index), limit, proceed, body)]
+            loop = While(self._var(step.index), limit, proceed, body, is_interruptible(step, self._graph))
+            return [*cite, *stale, loop]
         assert isinstance(step, Opaque)
         return [*cite, *self._reserve_all(step.results), self._opaque(step)]
 

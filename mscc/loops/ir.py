@@ -188,6 +188,7 @@ class While(Statement):
     limit: Expr | None
     proceed: Expr | None
     body: list[Statement]
+    is_interruptible: bool = False
 
 
 @dataclass

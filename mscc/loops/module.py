@@ -54,6 +54,8 @@ class Driver:
     storage: Storage
     updated_weights: list[int]
     body: list[Statement]
+    # Whether Python should let Ctrl-C end a call of it.
+    may_run_long: bool = False
     gpu_storage: Storage | None = None
     # For one that runs inside a GPU kernel: the size of its team, and whether its arena is in shared memory.
     team: int | None = None

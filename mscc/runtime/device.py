@@ -19,7 +19,7 @@ import numpy as np
 from mscc.runtime import native
 
 Array = native.Array
-_UPLOAD, _DOWNLOAD, _OUT_OF_MEMORY = 1, 2, 2
+_UPLOAD, _DOWNLOAD, _ON_DEVICE, _OUT_OF_MEMORY = 1, 2, 3, 2
 # Freed blocks are kept for later results, up to this much in all: cudaMalloc and cudaFree take longer than most calls.
 _SPARE_BYTES = 1 << 31
 
@@ -32,7 +32,6 @@ class _Bridge(ctypes.Structure):
         ("wait_for", CFUNCTYPE(c_int, c_void_p)),
         ("error", CFUNCTYPE(c_char_p)),
         ("output_sizes", CFUNCTYPE(None, c_void_p, c_int, c_void_p, c_void_p)),
-        ("run", CFUNCTYPE(c_int, c_void_p, c_int, c_void_p, c_void_p)),
     )
 
 
@@ -157,6 +156,16 @@ class DeviceArray:
         array = np.require(np.broadcast_to(array, self.shape), self.dtype, "C")
         self._copy(self.address, array.ctypes.data, _UPLOAD)
 
+    def copy(self) -> DeviceArray:
+        """A new array on the GPU, with the same contents."""
+        copy = self._gpu.empty(self.shape, self.dtype)
+        self._copy(copy.address, self.address, _ON_DEVICE)
+        return copy
+
+    def overlaps(self, other: DeviceArray) -> bool:
+        """Whether the two have any memory in common."""
+        return max(self.address, other.address) < min(self.address + self.nbytes, other.address + other.nbytes)
+
     def item(self) -> Any:
         return self.get().item()
 
@@ -200,6 +209,7 @@ class DeviceCall:
         outputs_on_gpu: Sequence[bool],
     ) -> None:
         self._gpu, self._handle, self._entry = gpu, handle, entry
+        self._binding = handle.binding(entry, [])
         self._dims, self._inputs, self._outputs = signature
         self._makers = [gpu.empty if on_gpu else np.empty for on_gpu in outputs_on_gpu]
         self._dim_array: Any = c_int64 * len(self._dims)
@@ -225,11 +235,11 @@ class DeviceCall:
             for make, (dtype, shape) in zip(self._makers, self._outputs, strict=True)
         )
         tensors = self._tensor_array(*map(address_of, (*arrays, *outputs)))
-        with handle.locked():
-            if status := bridge.run(handle.address, self._entry, dims, tensors):
-                if status == _OUT_OF_MEMORY:
-                    self._gpu.release_spare()
-                handle.raise_error(status)
+        try:
+            handle.bridge.run(ctypes.byref(self._binding), dims, tensors)
+        except MemoryError:
+            self._gpu.release_spare()
+            raise
         return outputs
 
 

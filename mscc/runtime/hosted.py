@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import _ctypes
+import contextlib
 import ctypes
 import functools
 import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
 from ctypes import POINTER, c_char, c_int, c_int8, c_int64, c_void_p
 from typing import Any
 
@@ -20,7 +21,6 @@ from mscc.runtime.native import Bridge, Builtin, Handle, array_at, connect, func
 from mscc.toolchain import CpuLevel, Target, resolve_cpu
 from mscc.toolchain.cache import cached_library
 
-_RAISED = 4
 _PUBLISH = -1
 
 
@@ -32,7 +32,22 @@ class _View(ctypes.Structure):
         return array_at(self.data, dtype, self.shape[: self.rank])
 
 
-_Host = ctypes.CFUNCTYPE(c_int, c_int, POINTER(_View), c_int)
+@contextlib.contextmanager
+def meanwhile(cached_build: Callable[[], object]) -> Iterator[None]:
+    """Fills a cache in another thread. If that fails, whoever asks the cache next meets the error."""
+
+    def attempt() -> None:
+        with contextlib.suppress(Exception):
+            cached_build()
+
+    thread = threading.Thread(target=attempt)
+    with contextlib.suppress(RuntimeError):  # No thread can start while Python exits, or beyond a quota.
+        thread.start()
+    try:
+        yield
+    finally:
+        if thread.ident is not None:
+            thread.join()
 
 
 class _SharedRuntime:
@@ -52,56 +67,48 @@ class _Effects(threading.local):
 
     def __init__(self, sites: Sequence[Site]) -> None:
         self.sites = sites
-        self.error: BaseException | None = None
         self.published: list[Array] = []
 
-    def run(self, site: int, views: Any, count: int) -> int:
-        try:
-            arrays = [views[position].array() for position in range(count)]
-            if site == _PUBLISH:
-                self.published = [array.copy() for array in arrays]
-                return 0
-            operand_count = self.sites[site].operand_count
-            results = self.sites[site].action.run([array.copy() for array in arrays[:operand_count]])
-            for target, result in zip(arrays[operand_count:], results, strict=True):
-                np.copyto(target, result)
-        except BaseException as error:  # It cannot pass through C++, and is raised again on the other side.
-            self.error = error
-            return _RAISED
-        return 0
+    def run(self, site: int, address: int, count: int) -> None:
+        views = ctypes.cast(address, POINTER(_View))
+        arrays = [views[position].array() for position in range(count)]
+        if site == _PUBLISH:
+            self.published = [array.copy() for array in arrays]
+            return
+        operand_count = self.sites[site].operand_count
+        results = self.sites[site].action.run([array.copy() for array in arrays[:operand_count]])
+        for target, result in zip(arrays[operand_count:], results, strict=True):
+            np.copyto(target, result)
 
 
 class _HostedHandle(Handle):
-    def __init__(self, runtime: _SharedRuntime, address: int, sites: Sequence[Site]) -> None:
+    def __init__(self, runtime: _SharedRuntime, library: ctypes.CDLL, module: Module) -> None:
+        address = runtime.create(function_of(library, "mscc_program", c_void_p)())
         super().__init__(runtime.bridge, address, runtime.destroy)
-        self.effects = _Effects(sites)
-        self._host = _Host(self.effects.run)
-        self.bridge.set_host(address, ctypes.cast(self._host, c_void_p))
+        # A CUDA library has registered its kernels with the driver, and stays.
+        self._unload = None if module.is_cuda else functools.partial(_ctypes.dlclose, library._handle)
+        if not address:
+            raise MemoryError("out of memory")
+        self.effects = _Effects(module.sites)
+        self._host = self.effects.run
+        self.bridge.set_host(address, self._host)
 
-    def raise_error(self, status: int) -> None:
-        error, self.effects.error = self.effects.error, None
-        if error is not None:
-            raise error
-        super().raise_error(status)
+    def __del__(self) -> None:
+        self._destroy(self.address)
+        if self._unload:
+            self._unload()
 
 
 class Executable:
     """One entry as native code. Its weights stay in their owners' arrays, which it reads and updates in place."""
 
     def __init__(self, module: Module, target: Target) -> None:
-        # With an empty cache, the shared runtime builds meanwhile.
-        with ThreadPoolExecutor(1) as background:
-            pending_runtime = background.submit(
-                _shared_runtime, target if isinstance(target, CpuLevel) else resolve_cpu()
-            )
+        cpu = target if isinstance(target, CpuLevel) else resolve_cpu()
+        with meanwhile(lambda: _shared_runtime(cpu)):
             self.source = hosted_source(module)
-            file = "program.cu" if module.is_cuda else "program.cpp"
-            library = ctypes.CDLL(str(cached_library({file: self.source}, target)))
-            runtime = pending_runtime.result()
-        address = runtime.create(function_of(library, "mscc_program", c_void_p)())
-        if not address:
-            raise MemoryError("out of memory")
-        self._handle = _HostedHandle(runtime, address, module.sites)
+            path = cached_library({"program.cu" if module.is_cuda else "program.cpp": self.source}, target)
+            library = ctypes.CDLL(str(path))
+        self._handle = _HostedHandle(_shared_runtime(cpu), library, module)
         self._numbers = {weight: number for number, weight in enumerate(module.weights)}
         self._bound: dict[Weight, object] = {}
         self.packed_weights = set(filter(None, module.packs))

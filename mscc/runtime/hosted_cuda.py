@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import ctypes
 import functools
-from concurrent.futures import ThreadPoolExecutor
 
 from mscc.codegen import data_directory
 from mscc.ir import Weight
 from mscc.loops import Module
 from mscc.loops.module import Argument
 from mscc.runtime.device import DeviceArray, DeviceCall, Gpu, Spec
-from mscc.runtime.hosted import Executable
+from mscc.runtime.hosted import Executable, meanwhile
 from mscc.toolchain.cache import cached_library
 from mscc.toolchain.cuda import CudaTarget
 
@@ -34,10 +33,9 @@ class CudaExecutable(Executable):
     """`call` takes and gives NumPy arrays. `call_on_gpu` takes either kind, and leaves results where they were made."""
 
     def __init__(self, module: Module, target: CudaTarget) -> None:
-        with ThreadPoolExecutor(1) as background:
-            pending = background.submit(gpu_for, target)
+        with meanwhile(lambda: gpu_for(target)):
             super().__init__(module, target)
-            self.gpu = pending.result()
+        self.gpu = gpu_for(target)
         driver = module.drivers[0]
         self.gpu_weights = module.gpu_weights
         self.inputs_on_gpu = [argument.on_gpu for argument in driver.inputs]

@@ -5,6 +5,7 @@ The structs mirror `python_bridge.h`.
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]  # `signal` wraps it in enums, which cost microseconds.
 import builtins
 import contextlib
 import ctypes
@@ -14,6 +15,7 @@ import os
 import shutil
 import tempfile
 import threading
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from ctypes import CFUNCTYPE, POINTER, PYFUNCTYPE, c_char_p, c_int, c_void_p, py_object
 from pathlib import Path
@@ -41,8 +43,12 @@ _PYTHON_FUNCTIONS = (
     "PyErr_Clear",
     "PyEval_SaveThread",
     "PyEval_RestoreThread",
+    "PyGILState_Ensure",
+    "PyGILState_Release",
+    "PyErr_Occurred",
 )
-ERRORS: dict[int, type[Exception]] = {
+ERRORS: dict[int, type[BaseException]] = {
+    -1: KeyboardInterrupt,
     1: ValueError,
     2: MemoryError,
     3: IndexError,
@@ -63,7 +69,8 @@ class Bridge(ctypes.Structure):
         ("unlock", CFUNCTYPE(c_int, c_void_p)),
         ("weight", PYFUNCTYPE(c_void_p, c_void_p, c_int)),
         ("set_weight", PYFUNCTYPE(None, c_void_p, c_int, c_void_p)),
-        ("set_host", PYFUNCTYPE(None, c_void_p, c_void_p)),
+        ("set_host", PYFUNCTYPE(None, c_void_p, py_object)),
+        ("run", PYFUNCTYPE(ctypes.c_bool, c_void_p, c_void_p, c_void_p)),
         ("error", PYFUNCTYPE(c_char_p, c_void_p)),
         ("error_type", PYFUNCTYPE(c_char_p, c_void_p)),
     )
@@ -75,6 +82,7 @@ class _Binding(ctypes.Structure):
         ("lock", c_void_p),
         ("allocate", py_object),
         ("raise_error", py_object),
+        ("patience", py_object),
         ("dtypes", POINTER(py_object)),
         ("shapes", POINTER(py_object)),
         ("entry", c_int),
@@ -99,6 +107,26 @@ def array_at(address: int | None, dtype: Any, shape: Sequence[int]) -> Array:
     return np.frombuffer(data, dtype).reshape(shape)
 
 
+def _patience() -> int:
+    """How many interrupts end a call from this thread. Two, if the program has a handler of its own."""
+    handler = _signal.getsignal(_signal.SIGINT)
+    if not callable(handler) or threading.get_ident() != threading.main_thread().ident:
+        return 0
+    return 1 if handler is _signal.default_int_handler else 2
+
+
+_handles: weakref.WeakSet[Handle] = weakref.WeakSet()
+
+
+def _renew_locks() -> None:
+    """A forked child lacks the threads that held them."""
+    for handle in _handles:
+        handle.renew_lock()
+
+
+os.register_at_fork(after_in_child=_renew_locks)
+
+
 class Handle:
     """Owns a native model. Calls from several threads take turns."""
 
@@ -107,24 +135,28 @@ class Handle:
         self.address = address
         self._destroy = destroy
         self._lock = _Lock()
-        bridge.init_lock(self._lock)
+        self.renew_lock()
+        _handles.add(self)
+
+    def renew_lock(self) -> None:
+        self.bridge.init_lock(self._lock)
 
     def __del__(self) -> None:
         self._destroy(self.address)
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        self.bridge.lock(self._lock)
         try:
+            self.bridge.lock(self._lock)  # Ctrl-C is raised once it is held.
             yield
         finally:
             self.bridge.unlock(self._lock)
 
     def raise_error(self, status: int) -> None:
         error = ERRORS.get(status) or getattr(builtins, self.bridge.error_type(self.address).decode())
-        raise error(self.bridge.error(self.address).decode(errors="replace"))
+        raise error() if status < 0 else error(self.bridge.error(self.address).decode(errors="replace"))
 
-    def builtin(self, entry: int, outputs: Sequence[tuple[Any, Sequence[Any] | None]]) -> Builtin:
+    def binding(self, entry: int, outputs: Sequence[tuple[Any, Sequence[Any] | None]]) -> _Binding:
         """`outputs` gives each one's dtype and shape."""
         objects: Any = py_object * len(outputs)
         dtypes, shapes = objects(), objects()
@@ -132,9 +164,11 @@ class Handle:
             dtypes[position] = np.dtype(dtype)
             if shape is not None and all(isinstance(size, int) for size in shape):
                 shapes[position] = tuple(shape)
-        binding = _Binding(
-            self.address, ctypes.addressof(self._lock), np.empty, self.raise_error, dtypes, shapes, entry
-        )
+        lock = ctypes.addressof(self._lock)
+        return _Binding(self.address, lock, np.empty, self.raise_error, _patience, dtypes, shapes, entry)
+
+    def builtin(self, entry: int, outputs: Sequence[tuple[Any, Sequence[Any] | None]]) -> Builtin:
+        binding = self.binding(entry, outputs)
         builtin: Builtin = self.bridge.new_builtin((ctypes.addressof(binding), binding))
         return builtin
 
@@ -238,15 +272,9 @@ class PackagedModel:
 
 
 def made_once(make: Callable[[], PackagedModel]) -> Callable[[], PackagedModel]:
-    """A cache alone would let each of several first callers make a model of its own."""
-    lock, remembered = threading.Lock(), functools.cache(make)
-
-    @functools.cache
-    def get() -> PackagedModel:
-        with lock:
-            return remembered()
-
-    return get
+    """Several first callers may each make a model, but all get the same. A lock could be held across a fork."""
+    first: dict[None, PackagedModel] = {}
+    return functools.cache(lambda: first.setdefault(None, make()))
 
 
 def _is_bfloat16(spec: dict[str, Any]) -> bool:

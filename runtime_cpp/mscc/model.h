@@ -21,6 +21,7 @@ namespace {
 
 // Python's default limit is 1000. A level takes little stack, since its tensors are elsewhere.
 constexpr int kMaxCallDepth = 4000;
+constexpr int kNeverSet = 0;
 
 // An array of objects that start as all zero bytes, and that keeps them when it grows.
 template <class T>
@@ -76,7 +77,10 @@ struct Model {
   Memory scratch;
 
   // Set by Python, which then prints, raises and calls back itself. Operands come first, then results.
-  int (*host)(int site, const View* views, int count) = nullptr;
+  int (*host)(Model& model, int site, const View* views, int count) = nullptr;
+  void* host_function = nullptr;
+  // A word that Ctrl-C sets. An atomic load would keep the C++ compiler from holding a loop's carries in registers.
+  const volatile int* stop = &kNeverSet;
   // The shared library's float GEMM, which saves each `@jit` function from compiling its own.
   void (*shared_gemm)() = nullptr;
 
@@ -111,6 +115,7 @@ struct Model {
       Model*& worker = workers[i].model;
       if (!worker && !(worker = create(*program, {1, threads.run}))) return false;
       worker->shared_gemm = shared_gemm;
+      worker->stop = stop;
     }
     return true;
   }
@@ -142,6 +147,8 @@ struct Model {
                 is_negative ? -bits : bits, size, where);
   }
 
+  MSCC_INLINE int check_interrupt() const { return __builtin_expect(*stop, 0) ? kInterrupted : kOk; }
+
   int reserve_scratch(int64_t bytes) { return scratch.reserve(bytes) ? kOk : out_of_memory(); }
 
   template <class T>
@@ -157,6 +164,7 @@ class Frame {
   ~Frame() { --model_.depth; }
 
   int open(int64_t arena_bytes, int slot_count) {
+    MSCC_TRY(model_.check_interrupt());
     if (depth_ >= kMaxCallDepth) return model_.fail(kTooDeep, "maximum recursion depth exceeded");
     if (!model_.levels.extend(depth_ + 1)) return model_.out_of_memory();
     Model::Level& level = model_.levels[depth_];

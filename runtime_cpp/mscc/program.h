@@ -8,6 +8,7 @@ namespace {
 
 // The same numbers as the status codes of the C API.
 enum Status : int {
+  kInterrupted = -1,  // Only in a call from Python.
   kOk = 0,
   kBadArgument = 1,
   kOutOfMemory = 2,
@@ -66,6 +67,7 @@ struct Model;
 
 struct Entry {
   int dim_count, input_count, output_count;
+  bool may_run_long;
   const TensorSpec* tensors;  // Inputs, then outputs.
   // Writes the sizes of all outputs that have a shape, end to end.
   void (*output_sizes)(const int64_t* dims, int64_t* sizes);

@@ -7,7 +7,7 @@
 
 #include <pthread.h>
 
-#include "model.h"
+#include "interrupt.h"
 
 namespace mscc {
 namespace {
@@ -47,6 +47,9 @@ struct Api {
   void (*clear_error)();
   void* (*leave_python)();
   void (*enter_python)(void*);
+  int (*take_gil)();
+  void (*return_gil)(int);
+  Object* (*pending_error)();
   Object* none;
 };
 
@@ -58,6 +61,7 @@ struct Binding {
   pthread_mutex_t* lock;
   Object* allocate;  // numpy.empty
   Object* raise;     // Raises the error for a status.
+  Object* patience;  // Gives the number of interrupts that end a call from this thread.
   Object** dtypes;   // For each output.
   Object** shapes;   // For each output: a tuple, or null if it is not fixed.
   int entry;
@@ -126,23 +130,55 @@ inline Object* new_outputs(const Binding& binding, const Entry& entry, const int
   return outputs;
 }
 
-inline Object* run(const Binding& binding, const Entry& entry, const int64_t* dims, void** tensors) {
-  Object* const outputs = new_outputs(binding, entry, dims, tensors + entry.input_count);
-  if (!outputs) return nullptr;
+// False, with an exception set, if the call fails.
+inline bool run_entry(const Binding* binding, const int64_t* dims, void* const* tensors) {
+  Model& model = *binding->model;
+  const Entry& entry = model.program->entries[binding->entry];
+  intptr_t interrupts = 0;
+  if (entry.may_run_long) {
+    Object* const number = api.call(binding->patience, nullptr);
+    if (!number) return false;
+    interrupts = reinterpret_cast<intptr_t>(api.int_as_pointer(number));
+    api.release(number);
+  }
   void* const thread = api.leave_python();
-  pthread_mutex_lock(binding.lock);
-  const int status = entry.run(*binding.model, dims, tensors);
-  if (status == kOk) pthread_mutex_unlock(binding.lock);
+  pthread_mutex_lock(binding->lock);
+  int status;
+  {
+    const interrupt::Watch watch(model, static_cast<int>(interrupts));
+    status = entry.run(model, dims, tensors);
+  }
+  if (status == kOk) pthread_mutex_unlock(binding->lock);
   api.enter_python(thread);
-  if (status == kOk) return outputs;
+  if (status == kOk) return true;
 
   // The lock is still held, so the model's message is this call's.
+  if (!api.pending_error()) {
+    Object* const code = api.new_int(status);
+    api.release(api.call(binding->raise, code, nullptr));
+    api.release(code);
+  }
+  pthread_mutex_unlock(binding->lock);
+  return false;
+}
+
+inline Object* run(const Binding& binding, const Entry& entry, const int64_t* dims, void** tensors) {
+  Object* const outputs = new_outputs(binding, entry, dims, tensors + entry.input_count);
+  if (!outputs || run_entry(&binding, dims, tensors)) return outputs;
   api.release(outputs);
-  Object* const code = api.new_int(status);
-  api.release(api.call(binding.raise, code, nullptr));
-  api.release(code);
-  pthread_mutex_unlock(binding.lock);
   return nullptr;
+}
+
+// An exception stays set until the call has returned. A ctypes callback would lose one that a signal's handler raises.
+inline int call_host(Model& model, int site, const View* views, int count) {
+  const int gil = api.take_gil();
+  Object* const given[] = {api.new_int(site), api.new_int(reinterpret_cast<intptr_t>(views)), api.new_int(count)};
+  Object* const function = static_cast<Object*>(model.host_function);
+  Object* const result = given[0] && given[1] && given[2] ? api.call(function, given[0], given[1], given[2], nullptr) : nullptr;
+  for (Object* each : given) api.release(each);
+  api.release(result);
+  api.return_gil(gil);
+  return result ? kOk : kRaised;
 }
 
 // The tuple of outputs, or None unless the arguments are contiguous arrays of exactly the entry's types.
@@ -191,7 +227,11 @@ struct Bridge {
     model->weights[number].data = data;
     ++model->weights[number].version;
   };
-  void (*set_host)(Model*, decltype(Model::host)) = [](Model* model, decltype(Model::host) host) { model->host = host; };
+  void (*set_host)(Model*, Object*) = [](Model* model, Object* function) {
+    model->host = call_host;
+    model->host_function = function;
+  };
+  bool (*run)(const Binding*, const int64_t* dims, void* const* tensors) = run_entry;
   const char* (*error)(Model*) = [](Model* model) -> const char* { return model->error; };
   const char* (*error_type)(Model*) = [](Model* model) { return model->error_type; };
 };

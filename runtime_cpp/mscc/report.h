@@ -103,7 +103,7 @@ class Text {
 constexpr int kPublish = -1;
 
 __attribute__((cold, noinline)) inline int report(Model& model, int number, const View* views, int count) {
-  if (model.host) return model.host(number, views, count);
+  if (model.host) return model.host(model, number, views, count);
 #ifdef MSCC_HOSTED
   return kBadArgument;
 #else

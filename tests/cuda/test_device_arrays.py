@@ -182,3 +182,16 @@ def test_an_update_survives_a_read_of_the_weight_during_the_call(monkeypatch):
     monkeypatch.setattr(DeviceCall, "__call__", lambda *args: (model.weight.sum(), real(*args))[1])
     model.add(x), model.add(x)
     assert_close(model.weight, 4 * X)
+
+
+def test_a_foreign_view_of_a_weight_is_read_as_it_was_before_the_call():
+    weight = ms.Parameter(np.arange(4096, dtype=np.float32))
+
+    @ms.jit
+    def step(x):
+        ops.assign_add(weight, x[::-1])
+        return weight.sum(), x.max()
+
+    step(ms.Tensor(np.zeros(4096, np.float32)))
+    view = Foreign(weight)
+    assert_close([step(view), weight], [(4095 * 4096, 4095), np.full(4096, 4095)], 0)

@@ -61,7 +61,7 @@ const TensorSpec kTensors0[] = {
 };
 
 const Entry kEntries[] = {
-    {1, 1, 1, kTensors0,
+    {1, 1, 1, false, kTensors0,
      []([[maybe_unused]] const int64_t* dims, [[maybe_unused]] int64_t* sizes) {
        sizes[0] = dims[0];
        sizes[1] = 20;

@@ -27,6 +27,7 @@ int loop(Model& model, const float* level, const float* rate, float* level_2, fl
   MSCC_TRY(frame.reserve(level_tape, 0, {0}));
   int64_t index = {};
   for (; proceed; ++index) {
+    MSCC_TRY(model.check_interrupt());
     // loop.py:6  level = level * rate
     float level_5 = level_4 * rate_2;
     // loop.py:5  while level > 1:
@@ -40,6 +41,7 @@ int loop(Model& model, const float* level, const float* rate, float* level_2, fl
   float s_2 = 0.0f;
   int64_t trip = {};
   for (; trip < index; ++trip) {
+    MSCC_TRY(model.check_interrupt());
     // loop.py:5  while level > 1:
     int64_t index_2 = subtract(subtract(index, trip), int64_t{1});
     float level_5 = level_tape[index_2];
@@ -69,7 +71,7 @@ const TensorSpec kTensors0[] = {
 };
 
 const Entry kEntries[] = {
-    {0, 2, 2, kTensors0,
+    {0, 2, 2, true, kTensors0,
      []([[maybe_unused]] const int64_t* dims, [[maybe_unused]] int64_t* sizes) {
      },
      [](Model& model, [[maybe_unused]] const int64_t* dims, [[maybe_unused]] void* const* tensors) {

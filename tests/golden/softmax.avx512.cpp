@@ -94,7 +94,7 @@ const TensorSpec kTensors0[] = {
 };
 
 const Entry kEntries[] = {
-    {0, 1, 1, kTensors0,
+    {0, 1, 1, false, kTensors0,
      []([[maybe_unused]] const int64_t* dims, [[maybe_unused]] int64_t* sizes) {
        sizes[0] = 6;
        sizes[1] = 37;

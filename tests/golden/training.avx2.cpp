@@ -124,7 +124,7 @@ const TensorSpec kTensors0[] = {
 };
 
 const Entry kEntries[] = {
-    {0, 2, 1, kTensors0,
+    {0, 2, 1, false, kTensors0,
      []([[maybe_unused]] const int64_t* dims, [[maybe_unused]] int64_t* sizes) {
      },
      [](Model& model, [[maybe_unused]] const int64_t* dims, [[maybe_unused]] void* const* tensors) {

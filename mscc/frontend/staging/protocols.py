@@ -92,7 +92,7 @@ class Protocols(Operations):
             guards.meet(member, name)
             return self.call(getter, (member, thing, type(thing)))
         if isinstance(thing, Parameter):
-            guards.attribute(thing, "_data")
+            guards.attribute(thing, "_generation")
         if not isinstance(thing, Tensor) or name in vars(thing):
             fallback = user_method(thing, "__getattr__")
             if fallback and member is None and name not in getattr(thing, "__dict__", ()):

@@ -10,6 +10,7 @@ import functools
 import inspect
 import linecache
 import sysconfig
+import weakref
 from collections.abc import Iterable, Iterator
 from types import CodeType, FunctionType
 from typing import Any, TypeVar
@@ -68,7 +69,7 @@ class Source:
                 self._nested[node] = _compile(maker, visible, self.file)
             else:
                 code = self._nested[node] = _compile(node, visible, self.file)
-                _known[id(code)] = code, _usable(Source(node, self.file, self.lines, code.co_name), code)
+                _remember(code, Source(node, self.file, self.lines, code.co_name))
         return self._nested[node]
 
 
@@ -188,11 +189,14 @@ def _functions_in(text: str) -> dict[tuple[int, str], list[tuple[FunctionNode, s
     return index.functions
 
 
-_known: dict[int, tuple[CodeType, Source | None]] = {}
+# By identity, since equal code objects may come from different files.
+_known: dict[int, Source | None] = {}
 
 
-def _usable(source: Source, code: CodeType) -> Source | None:
-    return source if source.is_supported and not code.co_flags & _NOT_PLAIN else None
+def _remember(code: CodeType, source: Source | None) -> None:
+    is_usable = source is not None and source.is_supported and not code.co_flags & _NOT_PLAIN
+    _known[id(code)] = source if is_usable else None
+    weakref.finalize(code, _known.pop, id(code), None).atexit = False
 
 
 def source_of(function: FunctionType) -> Source | None:
@@ -203,8 +207,8 @@ def source_of(function: FunctionType) -> Source | None:
         if found is None:
             linecache.checkcache(code.co_filename)
             found = _search(function)
-        _known[id(code)] = code, found and _usable(found, code)
-    return _known[id(code)][1]
+        _remember(code, found)
+    return _known[id(code)]
 
 
 def _search(function: FunctionType) -> Source | None:

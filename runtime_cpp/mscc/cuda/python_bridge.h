@@ -20,7 +20,6 @@ struct Bridge {
   int (*wait_for)(void* stream);
   const char* (*error)();
   void (*output_sizes)(Model*, int entry, const int64_t* dims, int64_t* sizes);
-  int (*run)(Model*, int entry, const int64_t* dims, void* const* tensors);
 };
 
 inline const Bridge* python_bridge() {
@@ -36,9 +35,6 @@ inline const Bridge* python_bridge() {
       },
       []() -> const char* { return complaints().error; },
       [](Model* model, int entry, const int64_t* dims, int64_t* sizes) { model->program->entries[entry].output_sizes(dims, sizes); },
-      [](Model* model, int entry, const int64_t* dims, void* const* tensors) {
-        return model->program->entries[entry].run(*model, dims, tensors);
-      },
   };
   return &bridge;
 }

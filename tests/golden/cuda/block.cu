@@ -131,7 +131,7 @@ int kRun0(Model& model, [[maybe_unused]] const int64_t* dims, [[maybe_unused]] v
 }
 
 const Entry kEntries[] = {
-    {0, 2, 1, kTensors0,
+    {0, 2, 1, true, kTensors0,
      []([[maybe_unused]] const int64_t* dims, [[maybe_unused]] int64_t* sizes) {
        sizes[0] = 16;
      },

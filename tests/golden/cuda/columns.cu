@@ -118,7 +118,7 @@ int kRun0(Model& model, [[maybe_unused]] const int64_t* dims, [[maybe_unused]] v
 }
 
 const Entry kEntries[] = {
-    {1, 1, 2, kTensors0,
+    {1, 1, 2, false, kTensors0,
      []([[maybe_unused]] const int64_t* dims, [[maybe_unused]] int64_t* sizes) {
        sizes[0] = 24;
      },

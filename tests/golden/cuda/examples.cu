@@ -116,7 +116,7 @@ int kRun0(Model& model, [[maybe_unused]] const int64_t* dims, [[maybe_unused]] v
 }
 
 const Entry kEntries[] = {
-    {1, 1, 2, kTensors0,
+    {1, 1, 2, true, kTensors0,
      []([[maybe_unused]] const int64_t* dims, [[maybe_unused]] int64_t* sizes) {
        sizes[0] = dims[0];
        sizes[1] = dims[0];

@@ -106,7 +106,7 @@ int kRun0(Model& model, [[maybe_unused]] const int64_t* dims, [[maybe_unused]] v
 }
 
 const Entry kEntries[] = {
-    {1, 2, 1, kTensors0,
+    {1, 2, 1, false, kTensors0,
      []([[maybe_unused]] const int64_t* dims, [[maybe_unused]] int64_t* sizes) {
        sizes[0] = 10;
        sizes[1] = 6;

@@ -81,7 +81,7 @@ int kRun0(Model& model, [[maybe_unused]] const int64_t* dims, [[maybe_unused]] v
 }
 
 const Entry kEntries[] = {
-    {0, 1, 1, kTensors0,
+    {0, 1, 1, false, kTensors0,
      []([[maybe_unused]] const int64_t* dims, [[maybe_unused]] int64_t* sizes) {
        sizes[0] = 4;
        sizes[1] = 8;
