@@ -16,7 +16,7 @@ test test-slow test-cuda golden demo models: export MSCC_CACHE_DIR := $(abspath 
 test: $(VENV)/.has-test
 	$(BIN)/python -m pytest -n auto --dist worksteal $(TESTS)
 
-test-slow: $(VENV)/.has-test
+test-slow: $(VENV)/.has-test $(VENV)/.has-mpi
 	$(BIN)/python -m pytest -n auto --dist worksteal -m slow $(TESTS)
 
 test-cuda: $(VENV)/.has-test

@@ -40,6 +40,7 @@ def _is_submodule(name: str) -> bool:
 if TYPE_CHECKING:
     from mscc import amp as amp
     from mscc import common as common
+    from mscc import communication as communication
     from mscc import compat as compat
     from mscc import context as context
     from mscc import dtype as dtype

@@ -29,6 +29,7 @@ PUBLIC_MODULES = (
     "mscc.experimental.optim.lr_scheduler",
     "mscc.dtype",
     "mscc.context",
+    "mscc.communication",
     "mscc.log",
     "mscc.compat",
     "mscc.graphs",

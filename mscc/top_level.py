@@ -45,6 +45,12 @@ from mscc.frontend.functional.recompute import recompute
 from mscc.frontend.functional.vmap import vmap
 from mscc.frontend.jit import CallbackWarning, RecompileWarning, enable_dynamic, jit, jit_class
 from mscc.frontend.parameter import Parameter, ParameterTuple
+from mscc.frontend.ranks import (
+    ParallelMode,
+    get_auto_parallel_context,
+    reset_auto_parallel_context,
+    set_auto_parallel_context,
+)
 from mscc.frontend.tensor import Tensor
 from mscc.ir.dtypes import (
     bfloat16,
@@ -117,6 +123,7 @@ __all__ = [
     "Metric",
     "Model",
     "ModelCheckpoint",
+    "ParallelMode",
     "Parameter",
     "ParameterTuple",
     "RecompileWarning",
@@ -143,6 +150,7 @@ __all__ = [
     "float32",
     "float64",
     "from_numpy",
+    "get_auto_parallel_context",
     "get_context",
     "get_grad",
     "get_py_obj_dtype",
@@ -174,8 +182,10 @@ __all__ = [
     "no_inline",
     "pytype_to_dtype",
     "recompute",
+    "reset_auto_parallel_context",
     "save_checkpoint",
     "seed",
+    "set_auto_parallel_context",
     "set_context",
     "set_device",
     "set_rng_state",

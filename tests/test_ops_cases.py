@@ -478,4 +478,5 @@ def test_every_operator_has_a_case():
     tables = (CASES, indexing_cases.CASES, math_cases.CASES, spatial_cases.CASES, linalg_cases.CASES)
     tables += (network_cases.CASES,)
     elsewhere = {*DRAWS, *random_cases.DRAWS, *random_cases.OTHERS, *linalg_cases.BY_PROPERTY}
+    elsewhere |= {"AllGather", "AllReduce", "Broadcast", "ReduceScatter"}  # In tests/mpi.
     assert set(SPELLINGS) == {each.name for table in tables for each in table} | elsewhere

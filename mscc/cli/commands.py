@@ -170,6 +170,7 @@ def run_command(strict: bool, debug: bool, arguments: tuple[str, ...]) -> None:
             runpy.run_path(os.path.abspath(target), run_name="__main__")
     except Exception as error:
         _show_failure(error, whole=debug or _wants_debug())
+        sys.last_value = error  # As Python does, for what runs at exit.
         sys.exit(1)
 
 

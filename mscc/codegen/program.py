@@ -178,9 +178,10 @@ class _Program:
                 return f"dims[{position[size]}]"
             return f"{size.function}({', '.join(f'int64_t{{{format_dim(x, spell_size)}}}' for x in size.arguments)})"
 
+        name = self._printer.functions[number]
         sizes = [size for output in driver.outputs for size in output.shape or ()]
         return Record(
-            driver=self._printer.functions[number],
+            driver=f"mpi::together<{name}>" if driver.is_collective else name,
             table=f"kTensors{number}",
             tensors=specs,
             dim_count=len(driver.dims),

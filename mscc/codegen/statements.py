@@ -100,6 +100,8 @@ class Statements(Expressions):
                     yield from self.lines(ir.Let(pointer, place))
             case ir.Try():
                 yield self._try(statement)
+            case ir.StartCollective():
+                yield self._start_collective(statement)
             case ir.TeamForEachExample(example, _, call, team, supplied):
                 self.headers.add("cuda/resident")
                 with self.namer.scope():
@@ -186,6 +188,20 @@ class Statements(Expressions):
         if call.cites:
             arguments.append(spelling.where(call.location))
         return Line(kind="try", call=f"{call.function}({', '.join(arguments)})")
+
+    def _start_collective(self, start: ir.StartCollective) -> Line:
+        self.headers.add("cuda/collectives" if start.on_gpu else "collectives")
+        exchange = [
+            f"mpi::k{start.name.title().replace('_', '')}",
+            spelling.element_format(start.received.target.dtype),
+            *map(self.spell, (start.sent, start.received)),
+            self.dim(start.count),
+            str(start.root),
+            spelling.literal(start.on_gpu, bool_),
+            spelling.where(start.location),
+        ]
+        function = "gpu::start_collective" if start.on_gpu else "mpi::start"
+        return Line(kind="try", call=f"{function}(model, {{{', '.join(exchange)}}}, {self.dim(start.ranks)})")
 
     def _report(self, report: ir.Report) -> Line:
         self.headers.add("report")

@@ -17,6 +17,7 @@ from mscc.names import missing_name, refuse_import
 _SOURCES = {
     r"": ("mscc.compat.strict", "mscc"),
     r"\.(context|dtype|numpy|amp|log)": (r"mscc.\1",),
+    r"\.communication(\.management)?": ("mscc.communication",),
     r"\.(mint(\.(linalg|special|nn(\.functional)?))?)": (r"mscc.\1",),
     r"\.train(\.(serialization|callback|metrics|model))?": ("mscc.checkpoints", "mscc.train"),
     r"\.(scipy(\.linalg)?)": (r"mscc.\1",),
@@ -26,7 +27,10 @@ _SOURCES = {
     r"\.common(\.(tensor|parameter|mutable|seed|generator|symbol|jit_config|recompute))?": ("mscc", "mscc.dtype"),
     r"\.nn(\.(cell|layer|optim|loss|wrap|grad|utils|dynamic_lr|learning_rate_schedule)"
     r"(\.(basic|container|activation|normalization|embedding|conv|pooling|rnns|rnn_cells|transformer|loss|loss_scale"
-    r"|adam|momentum|sgd|rmsprop|lamb|optimizer|cell_wrapper|cell_grad))?)?": ("mscc.compat.internals", "mscc.nn"),
+    r"|adam|momentum|sgd|rmsprop|lamb|optimizer|cell_wrapper|grad_reducer|cell_grad))?)?": (
+        "mscc.compat.internals",
+        "mscc.nn",
+    ),
     r"\.train\.(amp|loss_scale_manager)": ("mscc.amp",),
     r"\.(experimental(\.optim(\.(lr_scheduler|optimizer))?)?)": (r"mscc.\1",),
     r"\.ops(\.(operations|functional|function|composite|primitive|auto_generate)"

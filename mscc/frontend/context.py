@@ -87,6 +87,10 @@ def wanted_target() -> tuple[Device, bool]:
     return Device.GPU if is_gpu else Device.CPU, is_gpu and allows_tf32()
 
 
+def is_ahead_of_time() -> bool:
+    return _is_ahead_of_time.get()
+
+
 @contextmanager
 def ahead_of_time() -> Iterator[None]:
     token = _is_ahead_of_time.set(True)
@@ -97,10 +101,12 @@ def ahead_of_time() -> Iterator[None]:
 
 
 def get_context(attr_key: str) -> Any:
+    """The value of one of the options of `set_context`."""
     if attr_key not in settings and attr_key not in _WITHOUT_EFFECT:
         raise ValueError(f"get_context has no option `{attr_key}`; it has {', '.join(settings)}")
     return settings.get(attr_key)
 
 
 def set_device(device_target: str, device_id: int | None = None) -> None:
+    """Chooses "CPU" or "GPU" for what is compiled from now on."""
     set_context(device_target=device_target, device_id=device_id or 0)

@@ -16,7 +16,7 @@ from mscc.kernels.fusion import fuse
 from mscc.kernels.graph import KernelGraph
 from mscc.kernels.nodes import NodeBuilder
 from mscc.kernels.placement import Placement
-from mscc.kernels.steps import Allocate, Branch, Copy, EffectCall, GraphCall, Loop, Publish, Step
+from mscc.kernels.steps import Allocate, Branch, Copy, EffectCall, GraphCall, Loop, Publish, Start, Step, Wait
 
 _SIZE_ARITHMETIC = (p.add, p.subtract, p.multiply, p.floor_divide, p.remainder, p.maximum, p.minimum)
 # A product with fewer columns does too little with each element to repay gathering it.
@@ -135,9 +135,17 @@ class _GraphBuilder(NodeBuilder):
         self.steps.extend(sorted(copies, key=lambda copy: copy.target.is_scalar))
 
     def _ops(self, block: Block) -> None:
+        in_flight: dict[Value, Start] = {}
         for op in block.ops:
             self.location = op.location
-            if isinstance(op.operator, p.Primitive):
+            is_collective = isinstance(op.operator, p.Collective)
+            if in_flight and ((op.effectful and not is_collective) or any(x in in_flight for x in op.uses())):
+                self._wait(in_flight)
+            if is_collective:
+                in_flight[op.result] = self._start(op)
+                if op.result in self._placement.sizes:
+                    self._wait(in_flight)
+            elif isinstance(op.operator, p.Primitive):
                 self.primitive(op)
             elif op.operator is p.cond:
                 self._branch(op)
@@ -147,6 +155,19 @@ class _GraphBuilder(NodeBuilder):
                 self._opaque(op)
             for size in filter(self._placement.sizes.__contains__, op.results):
                 self.accesses[size] = self.contiguous(size, Device.CPU)
+        if in_flight:
+            self._wait(in_flight)
+
+    def _start(self, op: Op) -> Start:
+        assert isinstance(op.operator, p.Collective)
+        operands = [self.contiguous(op.operands[0], self._placement.of(op.result))]
+        details = {"collective": op.operator, "ranks": self.dims(op.attrs["ranks"]), "root": op.attrs.get("root", 0)}
+        self.steps.append(start := Start(operands, [self.define(op.result)], op.location, **details))
+        return start
+
+    def _wait(self, in_flight: dict[Value, Start]) -> None:
+        self.steps.append(Wait(list(in_flight.values()), self.location))
+        in_flight.clear()
 
     def _operand(self, op: Op, position: int) -> Access:
         value, callee = op.operands[position], op.attrs.get("callee")

@@ -113,7 +113,10 @@ class Placement:
         if op.operator in (p.constant, p.iota):
             self._everywhere.add(result)
             return
-        if op.device is not None or any(value.type.size != 1 for value in (*op.operands, result)):
+        if isinstance(op.operator, p.Collective | p.JobFact):
+            is_direct = isinstance(op.operator, p.Collective) and op.operator.reads_gpu and result.type.size != 1
+            self._same[result] = GPU if is_direct and op.device is not CPU else CPU
+        elif op.device is not None or any(value.type.size != 1 for value in (*op.operands, result)):
             self._same[result] = op.device or GPU
         if not isinstance(op.operator, p.View):
             self._prefer_gpu(result)

@@ -9,7 +9,7 @@ from mscc.ir import Device
 from mscc.kernels.buffers import Buffer, Role
 from mscc.kernels.graph import KernelGraph
 from mscc.kernels.memory import MemoryPlan, static_bytes
-from mscc.kernels.steps import Allocate, Copy, EffectCall, GraphCall, Kernel, RoutineCall, Step
+from mscc.kernels.steps import Allocate, Copy, EffectCall, GraphCall, Kernel, RoutineCall, Start, Step
 
 
 class _Names:
@@ -65,6 +65,8 @@ def _title(step: Step) -> str:
         return f"kernel[{step.name}]"
     if isinstance(step, RoutineCall):
         return step.routine.name
+    if isinstance(step, Start):
+        return f"start[{step.collective.name}]"
     if isinstance(step, GraphCall):
         return step.callee.name
     return step.effect.name if isinstance(step, EffectCall) else type(step).__name__.lower()

@@ -233,6 +233,35 @@ class EffectCall(Opaque):
     may_fail = True
 
 
+@dataclass(eq=False, kw_only=True)
+class Start(Opaque):
+    """Begins a collective. Its result is there, and its operand free, only after the next `Wait`."""
+
+    collective: p.Collective
+    ranks: Dim
+    root: int
+    may_fail = True
+
+    def reads(self) -> Iterator[Buffer]:
+        yield from super().reads()
+        yield from buffers_in(self.ranks)
+
+
+@dataclass(eq=False)
+class Wait(Step):
+    """Completes every collective that has been started."""
+
+    started: list[Start]
+    location: Location | None
+    may_fail = True
+
+    def reads(self) -> Iterator[Buffer]:
+        return (buffer for start in self.started for buffer in start.reads())
+
+    def updates(self) -> list[Buffer]:
+        return [start.results[0] for start in self.started]
+
+
 @dataclass(eq=False)
 class Publish(Opaque):
     """Hands over the outputs whose sizes the caller could not know."""

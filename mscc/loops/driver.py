@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 
+from mscc import primitives as p
 from mscc.ir import Device, Dim, Shape, Weight, product, substitute
 from mscc.ir.dtypes import int64
 from mscc.kernels import KernelGraph, check_graph, plan_memory
@@ -20,7 +21,9 @@ from mscc.kernels.steps import (
     Loop,
     Opaque,
     RoutineCall,
+    Start,
     Step,
+    Wait,
     all_steps,
 )
 from mscc.loops.cpu import KernelSchedule, in_one_region
@@ -37,6 +40,7 @@ from mscc.loops.ir import (
     Let,
     Report,
     Reserve,
+    StartCollective,
     Statement,
     Try,
     Var,
@@ -61,6 +65,10 @@ class Shared:
         weights = dict.fromkeys(weight for graph in graphs for weight in graph.weights.values())
         # Widest first, so that each is aligned when they lie end to end in a file.
         module = self.module = Module(sorted(weights, key=lambda weight: -weight.type.dtype.itemsize), entry_count)
+        steps = [step for graph in graphs for step in graph.steps()]
+        routines = (step.routine for step in steps if isinstance(step, RoutineCall))
+        self.has_collectives = any(isinstance(step, Start) for step in steps)
+        module.uses_mpi = self.has_collectives or any(isinstance(routine, p.JobFact) for routine in routines)
         self.driver_numbers = {graph: number for number, graph in enumerate(graphs)}
         self.vector_bytes = vector_bytes
         self.weight_numbers = {weight: number for number, weight in enumerate(module.weights)}
@@ -84,6 +92,17 @@ class Shared:
             self._constants[key] = Var("constant", buffer.dtype, pointer=True)
             (self.module.gpu_constants if on_gpu else self.module.constants)[self._constants[key]] = buffer.data
         return self._constants[key]
+
+
+def _steps_from(graph: KernelGraph) -> Iterator[Step]:
+    """With those of the graphs that it calls."""
+    seen, pending = {graph}, [graph]
+    while pending:
+        for step in pending.pop().steps():
+            yield step
+            if isinstance(step, GraphCall) and step.callee not in seen:
+                seen.add(step.callee)
+                pending.append(step.callee)
 
 
 class Lowering:
@@ -146,11 +165,12 @@ class Lowering:
             updated_weights=[numbers[graph.weights[buffer]] for buffer in graph.updated],
             body=body,
             may_run_long=may_run_long(graph),
+            is_collective=self._shared.has_collectives and any(isinstance(step, Start) for step in _steps_from(graph)),
         )
 
     def _steps(self, steps: list[Step]) -> list[Statement]:
         statements: list[Statement] = []
-        cited = None
+        cited, in_flight = None, False
         for group in (
             side_by_side(steps, self._plan) if self._graph.device is Device.CPU else ([step] for step in steps)
         ):
@@ -163,6 +183,9 @@ class Lowering:
                         continue
                     cited = statement.location
                 statements.append(statement)
+            in_flight = isinstance(step, Start) or (in_flight and not isinstance(step, Wait))
+            if in_flight and isinstance(step, Kernel | GraphCall | Loop) and getattr(step, "size", None) != 1:
+                statements.append(Do(Apply("mpi::advance", (), int64)))
         return statements
 
     def _declaring(self, defined: Iterable[Buffer], statements: list[Statement]) -> list[Statement]:
@@ -209,6 +232,8 @@ class Lowering:
             limit, proceed = (None if buffer is None else read(buffer) for buffer in (step.limit, step.proceed))
             loop = While(self._var(step.index), limit, proceed, body, is_interruptible(step, self._graph))
             return [*cite, *stale, loop]
+        if isinstance(step, Wait):
+            return [Try("mpi::wait", [], header="collectives")]
         assert isinstance(step, Opaque)
         return [*cite, *self._reserve_all(step.results), self._opaque(step)]
 
@@ -272,7 +297,7 @@ class Lowering:
         return ForEachExample(example, self._operands.dims(step.examples), Try(callee, arguments))
 
     def _routine(self, step: RoutineCall, arguments: list[Expr]) -> Statement:
-        return Try(step.routine.name, arguments, step.may_fail, step.location)
+        return Try(step.routine.name, arguments, step.may_fail, step.location, step.routine.header)
 
     def _opaque(self, step: Opaque) -> Statement:
         accesses = [*step.operands, *(result.whole for result in step.results)]
@@ -280,6 +305,12 @@ class Lowering:
         if isinstance(step, RoutineCall):
             sizes: list[Expr] = [Index(size) for size in self._operands.dims(step.sizes)]
             return self._routine(step, [*addresses, *sizes])
+        if isinstance(step, Start):
+            part = accesses[step.collective is p.reduce_scatter]
+            count, ranks = self._operands.dims((part.type.size, step.ranks))
+            on_gpu = step.results[0].device is Device.GPU
+            sent, received = addresses
+            return StartCollective(step.collective.name, sent, received, count, ranks, step.root, on_gpu, step.location)
         if isinstance(step, GraphCall):
             return self._call(step, addresses, [access.layout.shape for access in accesses])
         views = [

@@ -309,6 +309,20 @@ class Try(Statement):
 
 
 @dataclass
+class StartCollective(Statement):
+    """`count` elements pass between each pair of ranks."""
+
+    name: str
+    sent: Address
+    received: Address
+    count: Dim
+    ranks: Dim
+    root: int
+    on_gpu: bool
+    location: Location | None
+
+
+@dataclass
 class ForEachExample(Statement):
     """Makes `call` for each value of `example` below `count`, across threads."""
 

@@ -56,6 +56,8 @@ class Driver:
     body: list[Statement]
     # Whether Python should let Ctrl-C end a call of it.
     may_run_long: bool = False
+    # Whether it, or a function that it calls, exchanges data with other ranks.
+    is_collective: bool = False
     gpu_storage: Storage | None = None
     # For one that runs inside a GPU kernel: the size of its team, and whether its arena is in shared memory.
     team: int | None = None
@@ -79,6 +81,7 @@ class Module:
     # The first drivers are the entries; the rest are the functions that they call.
     entry_count: int
     is_cuda: bool = False
+    uses_mpi: bool = False
     drivers: list[Driver] = field(default_factory=list)
     kernels: list[Procedure] = field(default_factory=list)
     constants: dict[Var, Array] = field(default_factory=dict)

@@ -38,6 +38,7 @@ from mscc.nn.cell import Cell, no_init_parameters
 from mscc.nn.containers import CellDict, CellList, SequentialCell
 from mscc.nn.convolution import Conv1d, Conv1dTranspose, Conv2d, Conv2dBnAct, Conv2dTranspose, Conv3d, Conv3dTranspose
 from mscc.nn.derivatives import ForwardValueAndGrad, Jvp, Vjp
+from mscc.nn.distributed import DistributedGradReducer
 from mscc.nn.dropout import Dropout, Dropout1d, Dropout2d, Dropout3d
 from mscc.nn.embedding import Embedding, EmbeddingLookup, OneHot
 from mscc.nn.layers import BiDense, Dense, Flatten, Identity, MatMul, Unflatten
@@ -220,6 +221,7 @@ __all__ = [
     "CrossEntropyLoss",
     "Dense",
     "DiceLoss",
+    "DistributedGradReducer",
     "Dropout",
     "Dropout1d",
     "Dropout2d",

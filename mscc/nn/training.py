@@ -7,11 +7,13 @@ from typing import Any
 from mscc.frontend.functional.grad import GradOperation, value_and_grad
 from mscc.frontend.mutation import assign
 from mscc.frontend.parameter import Parameter
+from mscc.frontend.ranks import is_data_parallel
 from mscc.frontend.tensor import Tensor
 from mscc.frontend.trace import invoke
 from mscc.ir.dtypes import float32
 from mscc.ir.tree import map_tree
 from mscc.nn.cell import Cell
+from mscc.nn.distributed import reducer_from_context
 from mscc.nn.layers import Identity
 from mscc.ops.elementwise import cast
 
@@ -74,16 +76,17 @@ class ParameterUpdate(Cell):
 
 
 class TrainOneStepCell(Cell):
-    """Takes one optimizer step on a network that returns its loss, and returns that loss. `sens` scales gradients."""
+    """Takes one optimizer step on a network that returns its loss, and returns that loss. `sens` scales gradients.
 
-    # Subclasses written for MindSpore ask for these. There is one device, and so nothing to reduce.
-    reducer_flag = False
+    If it is made under `ParallelMode.DATA_PARALLEL`, it steps by the gradients of all the ranks.
+    """
 
     def __init__(self, network: Any, optimizer: Any, sens: float | None = None, return_grad: bool = False) -> None:
         super().__init__(auto_prefix=False)
         self.network, self.optimizer, self.weights = network, optimizer, optimizer.parameters
         self.sens, self.return_grad = 1.0 if sens is None else sens, return_grad
-        self.grad, self.grad_reducer = GradOperation(get_by_list=True, sens_param=True), Identity()
+        self.grad, self.reducer_flag = GradOperation(get_by_list=True, sens_param=True), is_data_parallel()
+        self.grad_reducer = reducer_from_context(network, self.weights) if self.reducer_flag else Identity()
 
     def _loss_and_gradients(self, inputs: Any, scale: Any) -> Any:
         """The scale acts on the loss, so that the backward pass already has the larger numbers."""
@@ -93,9 +96,10 @@ class TrainOneStepCell(Cell):
             return map_tree(lambda x: cast(x * scale, x.dtype) if isinstance(x, Tensor) else x, loss), loss
 
         if not isinstance(scale, Tensor) and scale == 1:
-            return value_and_grad(self.network, None, self.weights)(*inputs)
-        (_, loss), gradients = value_and_grad(scaled_loss, None, self.weights, has_aux=True)(*inputs)
-        return loss, gradients
+            loss, gradients = value_and_grad(self.network, None, self.weights)(*inputs)
+        else:
+            (_, loss), gradients = value_and_grad(scaled_loss, None, self.weights, has_aux=True)(*inputs)
+        return loss, invoke(self.grad_reducer, gradients)
 
     def construct(self, *inputs: Any) -> Any:
         loss, gradients = self._loss_and_gradients(inputs, self.sens)

@@ -5,6 +5,7 @@ from typing import Any
 from mscc.ops import activations as activations
 from mscc.ops import borders as borders
 from mscc.ops import clipping as clipping
+from mscc.ops import collectives as collectives
 from mscc.ops import composite as composite
 from mscc.ops import contraction as contraction
 from mscc.ops import control as control

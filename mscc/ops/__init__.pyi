@@ -1,6 +1,8 @@
 # `make reference` writes this from the code, for editors and type checkers.
 
+from builtins import object as _object
 from collections.abc import Callable
+from collections.abc import Sequence
 from mscc.frontend.functional.grad import GradOperation as _GradOperation
 from mscc.frontend.hypermap import HyperMap as _HyperMap
 from mscc.frontend.hypermap import Map as _Map
@@ -164,6 +166,16 @@ class AffineGrid(_Primitive):
 
 def all(input: Any, axis: Any = None, keep_dims: bool = False, **synonyms: Any) -> Tensor:
     """Whether every element is nonzero."""
+
+class AllGather(_Primitive):
+    """Joins the ranks' tensors along the first axis, in order of rank, and gives every rank the result."""
+    def __init__(self, group: str = "mccl_world_group") -> None: ...
+    def __call__(self, input: Tensor) -> Tensor: ...
+
+class AllReduce(_Primitive):
+    """Combines the ranks' tensors element by element, and gives every rank the result."""
+    def __init__(self, op: str = "sum", group: str = "mccl_world_group") -> None: ...
+    def __call__(self, input: Tensor) -> Tensor: ...
 
 def amax(input: Any, axis: Any = None, keep_dims: bool = False, *, initial: Any = None, where: Any = None, **synonyms: Any) -> Tensor:
     """The largest of `initial` and the elements over `axis` that `where` chooses. Ties share the gradient."""
@@ -571,6 +583,11 @@ def bmm(input: Any, other: Any) -> Tensor:
 
 def bool_not(*args: Any) -> Any:
     """Python's `not_`."""
+
+class Broadcast(_Primitive):
+    """Gives every rank the tuple of tensors that rank `root_rank` has."""
+    def __init__(self, root_rank: int, group: str = "mccl_world_group") -> None: ...
+    def __call__(self, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]: ...
 
 def broadcast_to(input: Any, shape: Any) -> Tensor:
     """Repeats axes of size 1. A size of -1 keeps the input's."""
@@ -2615,10 +2632,19 @@ class ReduceMin(_Primitive):
     def __init__(self, keep_dims: bool = False) -> None: ...
     def __call__(self, input: Any, axis: Any = None, *, initial: Any = None, where: Any = None) -> Tensor: ...
 
+class ReduceOp(_object):
+    """How `AllReduce` and `ReduceScatter` combine the ranks' tensors."""
+    def __init__(self) -> None: ...
+
 class ReduceProd(_Primitive):
     """The product in the input's own dtype."""
     def __init__(self, keep_dims: bool = False) -> None: ...
     def __call__(self, input: Any, axis: Any = ()) -> Tensor: ...
+
+class ReduceScatter(_Primitive):
+    """Combines the ranks' tensors, cuts the first axis into equal parts, and gives part `i` to rank `i`."""
+    def __init__(self, op: str = "sum", group: str = "mccl_world_group") -> None: ...
+    def __call__(self, input: Tensor) -> Tensor: ...
 
 class ReduceStd(_Primitive):
     """The standard deviation and the mean."""

@@ -6,6 +6,7 @@ from dataclasses import replace
 from mscc.ir import Device, Entry, Function, verify
 from mscc.passes.hoist import hoist_invariants
 from mscc.passes.layout import assign_layouts
+from mscc.passes.overlap import start_collectives_early
 from mscc.passes.pipelines import form_pipelines
 from mscc.passes.recompute import recompute_outer_operations
 from mscc.passes.resident import make_resident
@@ -40,5 +41,5 @@ def optimize(entry: Entry, target: Device = Device.CPU) -> Entry:
     else:
         entry.function = optimize_function(form_pipelines(entry.function))
     remove_dead_code(recompute_outer_operations(entry.function))
-    _verify(entry.function)
+    _verify(start_collectives_early(entry.function))
     return entry

@@ -60,7 +60,10 @@ def _everything_in(ops: Iterable[Op]) -> list[Op] | None:
         if any(callee in op.attrs["callee"].reachable() for op in own if "callee" in op.attrs):
             return None  # A thread's stack is too short for recursion.
         found += own
-    return None if any(op.operator.effectful or op.device is Device.CPU for op in found) else found
+    needs_host = (
+        op.operator.effectful or isinstance(op.operator, p.JobFact) or op.device is Device.CPU for op in found
+    )
+    return None if any(needs_host) else found
 
 
 def _needs_one_thread(op: Op) -> bool:

@@ -18,6 +18,8 @@ from mscc.primitives.numerics import computable
 
 
 class Routine(Primitive):
+    header = "routines"
+
     def differentiable_operands(self, op: Op) -> Sequence[Value]:
         """Most give indices."""
         return op.operands if isinstance(self, LinearPrimitive) else ()

@@ -20,6 +20,7 @@ from mscc.loops.module import Module, Site
 from mscc.runtime.native import Bridge, Builtin, Handle, array_at, connect, function_of
 from mscc.toolchain import CpuLevel, Target, resolve_cpu
 from mscc.toolchain.cache import cached_library
+from mscc.toolchain.mpi import WithMpi
 
 _PUBLISH = -1
 
@@ -106,7 +107,8 @@ class Executable:
         cpu = target if isinstance(target, CpuLevel) else resolve_cpu()
         with meanwhile(lambda: _shared_runtime(cpu)):
             self.source = hosted_source(module)
-            path = cached_library({"program.cu" if module.is_cuda else "program.cpp": self.source}, target)
+            files = {"program.cu" if module.is_cuda else "program.cpp": self.source}
+            path = cached_library(files, WithMpi(target) if module.uses_mpi else target)
             library = ctypes.CDLL(str(path))
         self._handle = _HostedHandle(_shared_runtime(cpu), library, module)
         self._numbers = {weight: number for number, weight in enumerate(module.weights)}

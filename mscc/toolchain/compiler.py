@@ -95,6 +95,8 @@ class Recipe:
     command: tuple[str, ...]
     identity: str
     flags: tuple[str, ...]
+    # What follows the source on the command line.
+    libraries: tuple[str, ...] = ()
 
     def build(self, source: Path, include: Path, library: Path) -> None:
         """It may write more files beside `source`. A full disk is an OSError, and any other failure the compiler's."""
@@ -110,7 +112,7 @@ class Recipe:
                 jobs[file.with_suffix(".o")] = [*own, "-c", str(file)]
             self._run_together(source, jobs)
             inputs = list(jobs)
-        self._run_together(source, {library: [*flags, *map(str, inputs)]})
+        self._run_together(source, {library: [*flags, *map(str, inputs), *self.libraries]})
 
     def _run_together(self, source: Path, jobs: dict[Path, list[str]]) -> None:
         """Each job is a file to make, with the arguments for it. A failure or an interrupt ends the others."""

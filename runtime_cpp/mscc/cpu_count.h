@@ -63,19 +63,37 @@ inline int cgroup_quota(const char* membership, const char* mount) {
   return cpus;
 }
 
-inline int usable_cpus() {
+inline int usable_cpus([[maybe_unused]] int process = 0) {
   int64_t cpus = sysconf(_SC_NPROCESSORS_ONLN);
 #ifdef __linux__
   cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) cpus = CPU_COUNT(&allowed);
+  if (sched_getaffinity(process, sizeof allowed, &allowed) == 0) cpus = CPU_COUNT(&allowed);
   cpus = lesser(cpus, cgroup_quota("/proc/self/cgroup", "/sys/fs/cgroup"));
 #endif
   return greater(1, lesser(cpus, kMaxThreads));
 }
 
+// As MPI's launchers tell it. Slurm's list, such as "4(x2),3", starts with its fullest machine.
+inline int ranks_on_this_machine() {
+  const char* const names[] = {"MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE", "MV2_COMM_WORLD_LOCAL_SIZE", "PALS_LOCAL_SIZE", "SLURM_STEP_TASKS_PER_NODE"};
+  for (const char* name : names) {
+    if (const char* text = getenv(name)) return greater(1, lesser(strtoll(text, nullptr, 10), 1 << 20));
+  }
+  return 1;
+}
+
+// The launcher may have bound each rank to a part of what it has itself.
+inline int cpus_for_all_ranks() {
+#ifdef __linux__
+  if (ranks_on_this_machine() > 1) return greater(usable_cpus(), usable_cpus(getppid()));
+#endif
+  return usable_cpus();
+}
+
 inline int configured_thread_count() {
-  const int requested = parse_thread_count(getenv("MSCC_NUM_THREADS"));
-  return requested ? requested : usable_cpus();
+  if (const int requested = parse_thread_count(getenv("MSCC_NUM_THREADS"))) return requested;
+  const int ranks = ranks_on_this_machine();
+  return ranks == 1 ? usable_cpus() : greater(1, lesser(usable_cpus(), cpus_for_all_ranks() / ranks));
 }
 
 }  // namespace

@@ -117,7 +117,9 @@ def batches(case):
 
 
 def test_every_primitive_has_a_case():
-    assert {case[0] for case in CASES} | SOURCES | LINEAR_ALGEBRA == set(p.REGISTRY)
+    # Their tests are in tests/mpi.
+    across_ranks = {name for name, each in p.REGISTRY.items() if isinstance(each, p.Collective | p.JobFact)}
+    assert {case[0] for case in CASES} | SOURCES | LINEAR_ALGEBRA | across_ranks == set(p.REGISTRY)
 
 
 @every_case

@@ -218,6 +218,7 @@ class Interpreter(Matching):
     def _refuse_run_time_errors(self, node: ast.Try, ops: list[Op]) -> None:
         for op in Block(ops=ops).walk():
             kind = op.attrs["action"].error if op.operator is p.fail else IndexError if op.operator.may_fail else None
+            kind = RuntimeError if isinstance(op.operator, p.Collective | p.JobFact) else kind
             if kind is not None and self._handler(node, kind):
                 self.point_at(node)
                 raise Refusal(

@@ -1,0 +1,135 @@
+"""Operations that all the ranks of a job do together. Each is a function in `runtime_cpp/mscc/collectives.h`.
+
+They are linear, and their transposes are each other: so a gradient is that of the sum of all the ranks' results.
+Every rank must reach the same ones in the same order, so none is ever dropped, merged or moved past another.
+"""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+
+from mscc import primitives as p
+from mscc.ir import Dim, Shape, TensorType, Value
+from mscc.ir.dtypes import HALVES, NUMBERS, Array, float32
+from mscc.primitives.base import LinearPrimitive
+from mscc.primitives.routines import Routine
+
+
+class Transport(Protocol):
+    def exchange(self, name: str, sent: Array, received: Array, root: int) -> None: ...
+
+    def leave(self) -> None: ...
+
+
+class Collective(LinearPrimitive):
+    """`ranks` is the size of the job that the program was written for, and a run checks it."""
+
+    effectful = may_fail = True
+    folds = shareable = False
+    # What does them in eager mode, once the process has joined a job.
+    transport: ClassVar[Transport | None] = None
+    # Whether MPI can be given the GPU's memory. Otherwise the data goes through the host.
+    reads_gpu: ClassVar[bool] = False
+
+    def evaluate(self, x: Array, **attrs: Any) -> Array:
+        assert Collective.transport is not None
+        received = np.empty(self.infer(TensorType.of(x), **attrs).shape, x.dtype)  # type: ignore[type-var]
+        Collective.transport.exchange(self.name, np.ascontiguousarray(x), received, attrs.get("root", 0))
+        return received
+
+
+def _check_summable(x: TensorType) -> None:
+    if x.dtype not in NUMBERS or x.dtype in HALVES:
+        raise TypeError(f"MPI cannot add up {x.dtype.name}")
+
+
+class AllReduce(Collective):
+    """The sum of the ranks' operands."""
+
+    def infer(self, x: TensorType, *, ranks: Dim) -> TensorType:
+        _check_summable(x)
+        return x
+
+    def transpose(self, cotangent: Value, x: TensorType, *, ranks: Dim) -> Value:
+        return self(cotangent, ranks=ranks)
+
+    def batch(self, x: Value, *, ranks: Dim) -> Value:
+        return self(x, ranks=ranks)
+
+
+class AllGather(Collective):
+    """The ranks' operands, along a new first axis."""
+
+    def infer(self, x: TensorType, *, ranks: Dim) -> TensorType:
+        return x.with_shape((ranks, *x.shape))
+
+    def transpose(self, cotangent: Value, x: TensorType, *, ranks: Dim) -> Value:
+        return sum_over_ranks(reduce_scatter, cotangent, ranks)
+
+    def batch(self, x: Value, *, ranks: Dim) -> Value:
+        return p.move_axis(self(x, ranks=ranks), 1, 0)
+
+
+class ReduceScatter(Collective):
+    """For rank `i`, the sum of element `i` of the ranks' operands."""
+
+    def infer(self, x: TensorType, *, ranks: Dim) -> TensorType:
+        _check_summable(x)
+        if x.shape[:1] != (ranks,):
+            raise ValueError(f"{x} does not have one part for each of {ranks} ranks")
+        return x.with_shape(x.shape[1:])
+
+    def transpose(self, cotangent: Value, x: TensorType, *, ranks: Dim) -> Value:
+        return all_gather(cotangent, ranks=ranks)
+
+    def batch(self, x: Value, *, ranks: Dim) -> Value:
+        return self(p.move_axis(x, 1, 0), ranks=ranks)
+
+
+class FromRoot(Collective):
+    """The operand of rank `root`."""
+
+    def infer(self, x: TensorType, *, ranks: Dim, root: int) -> TensorType:
+        return x
+
+    def transpose(self, cotangent: Value, x: TensorType, *, ranks: Dim, root: int) -> Value:
+        is_root = p.broadcast_to(p.equal(own_rank(), p.dim_value(root)), x.shape)
+        return p.select(is_root, sum_over_ranks(all_reduce, cotangent, ranks), p.zeros(x))
+
+    def batch(self, x: Value, *, ranks: Dim, root: int) -> Value:
+        return self(x, ranks=ranks, root=root)
+
+
+class JobFact(Routine):
+    """A number that the launcher decides."""
+
+    folds = False
+    may_fail = True
+    header = "collectives"
+    # Their values in this process, by name, once it has joined a job.
+    known: ClassVar[dict[str, int]] = {}
+
+    def infer(self) -> TensorType:
+        return p.INDEX
+
+    def evaluate(self) -> Any:
+        return np.int64(self.known[self.name])
+
+    def sizes(self) -> Shape:
+        return ()
+
+
+def sum_over_ranks(collective: Collective, x: Value, ranks: Dim) -> Value:
+    """MPI has no half types, and summing in float32 rounds only once."""
+    wide = p.cast(x, dtype=float32) if x.dtype in HALVES else x
+    return p.cast(collective(wide, ranks=ranks), dtype=x.dtype)
+
+
+all_reduce = AllReduce("all_reduce")
+all_gather = AllGather("all_gather")
+reduce_scatter = ReduceScatter("reduce_scatter")
+from_root = FromRoot("from_root")
+own_rank = JobFact("own_rank")
+rank_count = JobFact("rank_count")

@@ -1,0 +1,62 @@
+"""The MPI library that programs with collectives are built against."""
+
+from __future__ import annotations
+
+import functools
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass, replace
+
+from mscc.toolchain.compiler import Recipe, ToolchainError, command_words
+from mscc.toolchain.cuda import CudaTarget
+from mscc.toolchain.pipeline import Target
+
+_HOW_TO_GET_ONE = "Install mscc's `mpi` extra, which brings MPICH, or name your own MPI's mpicc in MPICC."
+
+
+@dataclass(frozen=True)
+class Mpi:
+    command: tuple[str, ...]
+    # Where its header and its library are.
+    flags: tuple[str, ...]
+
+
+def find_mpi() -> Mpi:
+    """That of MPICC, or else of the first mpicc on PATH, or else the one beside Python."""
+    return _find(os.environ.get("MPICC", ""), os.environ.get("PATH", os.defpath))
+
+
+@functools.cache
+def _find(named: str, path: str) -> Mpi:
+    program, *options = command_words(named) if named.strip() else ["mpicc"]
+    found = shutil.which(program, path=os.pathsep.join([path, os.path.dirname(sys.executable)]))
+    if not found:
+        problem = f"MPICC names `{named}`, which was not found" if named.strip() else "no MPI was found"
+        raise ToolchainError(f"{problem}. {_HOW_TO_GET_ONE}")
+    command = (found, *options)
+    try:
+        shown = subprocess.run([*command, "-show"], capture_output=True, text=True, stdin=subprocess.DEVNULL).stdout
+        flags = tuple(word for word in shlex.split(shown) if word.startswith(("-I", "-L", "-l", "-Wl,")))
+    except (OSError, ValueError):
+        flags = ()
+    if not any(flag.startswith("-l") for flag in flags):
+        raise ToolchainError(f"`{shlex.join(command)} -show` names no MPI library. {_HOW_TO_GET_ONE}")
+    return Mpi(command, flags)
+
+
+@dataclass(frozen=True)
+class WithMpi:
+    """Builds as `target` does, and links MPI."""
+
+    target: Target
+
+    def recipe(self) -> Recipe:
+        recipe, flags = self.target.recipe(), find_mpi().flags
+        if isinstance(self.target, CudaTarget) and not self.target.is_emulated:
+            flags = tuple(flag.replace("-Wl,", "-Xlinker=", 1) for flag in flags)
+        headers = tuple(flag for flag in flags if flag.startswith("-I"))
+        linking = tuple(flag for flag in flags if flag not in headers)
+        return replace(recipe, flags=(*recipe.flags, *headers), libraries=(*recipe.libraries, *linking))

@@ -1,0 +1,46 @@
+// What Python needs of MPI: joining and leaving the job, and the collectives of eager mode.
+#define MSCC_HOSTED
+#include <dlfcn.h>
+
+#include "mscc/collectives.h"
+
+#define MSCC_EXPORT extern "C" __attribute__((visibility("default")))
+
+namespace {
+
+thread_local mscc::Model errors;
+
+// Null, or else what went wrong.
+const char* outcome(int status) { return status == mscc::kOk ? nullptr : errors.error; }
+
+// MPICH and Open MPI both have this extension, and other MPIs may not.
+bool is_cuda_aware() {
+  Dl_info self;
+  void* const library = dladdr(reinterpret_cast<void*>(is_cuda_aware), &self) ? dlopen(self.dli_fname, RTLD_LAZY) : nullptr;
+  void* query = dlsym(RTLD_DEFAULT, "MPIX_Query_cuda_support");
+  if (!query && library) query = dlsym(library, "MPIX_Query_cuda_support");
+  return query && reinterpret_cast<int (*)()>(query)() == 1;
+}
+
+}  // namespace
+
+MSCC_EXPORT const char* mscc_join(int* rank, int* size, int* reads_gpu) {
+  if (const char* problem = outcome(mscc::mpi::check_job(errors))) return problem;
+  *rank = mscc::mpi::job().rank;
+  *size = mscc::mpi::job().size;
+  *reads_gpu = is_cuda_aware();
+  return nullptr;
+}
+
+MSCC_EXPORT const char* mscc_exchange(int kind, char type, int bytes, const void* sent, void* received, int64_t count, int root) {
+  using namespace mscc;
+  const mpi::Exchange exchange = {static_cast<mpi::Kind>(kind), {type, static_cast<int8_t>(bytes)}, sent, received, count, root, false, ""};
+  const int status = mpi::start(errors, exchange, mpi::job().size);
+  return outcome(mpi::conclude(errors, status ? status : mpi::wait(errors)));
+}
+
+MSCC_EXPORT void mscc_leave(int has_failed) {
+  if (mscc::mpi::check_job(errors) != mscc::kOk) return;
+  mscc::mpi::leave(has_failed);
+  mscc::mpi::stop_mpi();
+}
