@@ -56,7 +56,7 @@ ERRORS: dict[int, type[BaseException]] = {
     6: RecursionError,
     7: OSError,
     8: RuntimeError,
-    11: RuntimeError,
+    12: RuntimeError,
 }
 # More than a pthread_mutex_t takes on any system.
 _Lock = ctypes.c_uint64 * 16

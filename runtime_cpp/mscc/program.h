@@ -18,7 +18,7 @@ enum Status : int {
   kTooDeep = 6,
   kWrongCpu = 7,
   kDeviceError = 8,
-  kCommunication = 11,
+  kCommunication = 12,
 };
 
 // An element type. The kind is NumPy's: 'b', 'i', 'u' or 'f', and 'V' for bfloat16.
