@@ -14,17 +14,19 @@ from mscc.cli.targets import TargetChoice
 from mscc.cli.units import format_bytes
 from mscc.cli.user_module import import_file
 from mscc.cli.weights import WeightsFile
-from mscc.codegen import PackageTarget, package_files
+from mscc.codegen import ExtraLevel, PackageOptions, PackageTarget, package_files
 from mscc.frontend.context import ahead_of_time
 from mscc.frontend.export import Exported, export
 from mscc.ir import format_function
 from mscc.ir.device import staging_for
 from mscc.kernels import format_graph, format_plan, plan_memory
+from mscc.passes.trips import limit_trips
 from mscc.toolchain import Compiled, CudaTarget, Target, lower_entries
 from mscc.toolchain.cache import cached_library
 from mscc.toolchain.compiler import CODE_FLAGS
 from mscc.toolchain.cuda import EMULATION_FLAGS, NVCC_FLAGS
 from mscc.toolchain.package import package_name, write_package
+from mscc.toolchain.portable import EXTRA_LEVELS, PORTABLE
 
 STAGES = ("ir", "optimized", "kernels", "memory", "source")
 
@@ -45,12 +47,18 @@ def _stage(
     return exported
 
 
-def _files(name: str, file: Path, exported: Exported, compiled: Compiled, target: Target) -> dict[str, str]:
+def _files(
+    name: str, file: Path, exported: Exported, compiled: Compiled, target: Target, options: PackageOptions | None = None
+) -> dict[str, str]:
     if isinstance(target, CudaTarget):
-        options = PackageTarget(NVCC_FLAGS, cuda_architectures=target.architectures, emulation_flags=EMULATION_FLAGS)
+        built = PackageTarget(NVCC_FLAGS, cuda_architectures=target.architectures, emulation_flags=EMULATION_FLAGS)
     else:
-        options = PackageTarget([*CODE_FLAGS, *target.flags], target.name)
-    return package_files(name, file.name, compiled.module, exported.signatures, options)
+        levels = EXTRA_LEVELS if target is PORTABLE else ()
+        extras = [ExtraLevel(each.name, each.flags, lower_entries(exported.entries, each).module) for each in levels]
+        built = PackageTarget(CODE_FLAGS, target.name, cpu_flags=target.flags, extra_levels=extras)
+    options = options or PackageOptions()
+    values = exported.weights if options.embed_weights else {}
+    return package_files(name, file.name, compiled.module, exported.signatures, built, options, values)
 
 
 def compile_package(
@@ -58,20 +66,24 @@ def compile_package(
     folder: Path,
     entry_texts: Sequence[str],
     choice: TargetChoice,
+    options: PackageOptions,
     *,
     emit_only: bool,
     weights_path: Path | None = None,
 ) -> str:
     """Writes the folder, and returns what to tell the user."""
     name = package_name(folder)
-    choice.resolve(to_build=not emit_only)  # A missing tool is better found before the wait.
+    choice.resolve_for_package(to_build=not emit_only)  # A missing tool is better found before the wait.
     weights = None if weights_path is None else WeightsFile(weights_path)
     exported = _stage(file, entry_texts, choice, weights)
-    target = choice.resolve(to_build=not emit_only)
+    if options.max_trips is not None:
+        exported.entries = [limit_trips(entry, options.max_trips) for entry in exported.entries]
+    target = choice.resolve_for_package(to_build=not emit_only)
     with progress(f"generating {'CUDA' if isinstance(target, CudaTarget) else 'C++'}"):
         compiled = lower_entries(exported.entries, target)
-        files = _files(name, file, exported, compiled, target)
-    sources, library = dict(list(files.items())[:2]), None
+        files = _files(name, file, exported, compiled, target, options)
+    sources = {file: text for file, text in files.items() if file.endswith((".cpp", ".cu", ".h", ".inc"))}
+    library = None
     if not emit_only:
         with progress(f"building lib{name}.so"):
             library = cached_library(sources, target)

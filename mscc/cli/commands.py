@@ -20,6 +20,7 @@ from mscc.cli.build import STAGES, compile_package, inspect_stage
 from mscc.cli.cache import clear_cache, show_cache
 from mscc.cli.doctor import examine
 from mscc.cli.targets import TargetChoice
+from mscc.codegen import PackageOptions
 from mscc.frontend.context import STRICT, set_context
 from mscc.toolchain import CPU_LEVELS, ToolchainError
 from mscc.version import __version__
@@ -66,10 +67,10 @@ def _chooses_target(command: Callable[..., None]) -> Callable[..., None]:
     )
     @click.option(
         "--cpu",
-        type=click.Choice(["native", *CPU_LEVELS]),
+        type=click.Choice(["native", "portable", *CPU_LEVELS]),
         default="native",
         show_default=True,
-        help="The instruction set to tune for.",
+        help="The instruction set to tune for. A portable package carries several, and picks one when it runs.",
     )
     @click.option(
         "--cuda-arch",
@@ -107,15 +108,35 @@ def main(debug: bool) -> None:
     help="A .ckpt or .safetensors file that fills every Parameter that the entries use.",
 )
 @_chooses_target
+@click.option(
+    "--threads",
+    type=click.IntRange(1, 256),
+    metavar="N",
+    help="The threads that the library uses; with 1 it starts none. Default: MSCC_NUM_THREADS when it runs, or all.",
+)
+@click.option(
+    "--max-trips",
+    type=click.IntRange(1, 2**53),
+    metavar="N",
+    help="Make it an error for a `while` loop to need more trips than this.",
+)
+@click.option("--embed-weights", is_flag=True, help="Put the weights in the library, so that it needs no file.")
 @click.option("--emit-only", is_flag=True, help="Write the sources, but do not build the library.")
 @_reports_errors
 def compile_command(
-    file: Path, output: Path, entries: tuple[str, ...], weights: Path | None, choice: TargetChoice, emit_only: bool
+    file: Path,
+    output: Path,
+    entries: tuple[str, ...],
+    weights: Path | None,
+    choice: TargetChoice,
+    emit_only: bool,
+    **options: Any,
 ) -> None:
     """Compile FILE into a folder that is a Python package and a C library."""
     # As an exception, a request to stop also removes what is half written.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    click.echo(compile_package(file, output, entries, choice, emit_only=emit_only, weights_path=weights))
+    chosen = PackageOptions(**options)
+    click.echo(compile_package(file, output, entries, choice, chosen, emit_only=emit_only, weights_path=weights))
 
 
 @main.command("inspect")

@@ -9,6 +9,7 @@ from mscc.frontend.context import allows_tf32, wanted_target
 from mscc.ir import Device
 from mscc.toolchain import Target, ToolchainError, resolve_cpu
 from mscc.toolchain.cuda import parse_architectures, resolve_cuda
+from mscc.toolchain.portable import PORTABLE
 
 
 @dataclass
@@ -23,7 +24,15 @@ class TargetChoice:
     def device(self) -> Device:
         return wanted_target()[0] if self.name is None else Device.GPU if self.name == "cuda" else Device.CPU
 
+    def resolve_for_package(self, *, to_build: bool) -> Target:
+        if self.cpu != PORTABLE.name or self.device is Device.GPU:
+            return self.resolve(to_build=to_build)
+        if to_build:
+            PORTABLE.recipe()
+        return PORTABLE
+
     def resolve(self, *, to_build: bool) -> Target:
+        """For `portable`, it is the level that such a package would pick on this machine."""
         target: Target
         if self.device is Device.GPU:
             if self.cpu != "native":
@@ -31,7 +40,7 @@ class TargetChoice:
             target = resolve_cuda(parse_architectures(self.cuda_architectures), tf32=self.tf32 or allows_tf32())
         else:
             try:
-                target = resolve_cpu(self.cpu)
+                target = resolve_cpu("native" if self.cpu == PORTABLE.name else self.cpu)
             except ToolchainError as error:
                 if to_build:
                     raise

@@ -1,6 +1,14 @@
 """Renders the loop IR through `templates/`. Python decides and spells expressions; the templates lay them out."""
 
-from mscc.codegen.package import PackageEntry, PackageTarget, package_files
+from mscc.codegen.package import ExtraLevel, PackageEntry, PackageOptions, PackageTarget, package_files
 from mscc.codegen.render import data_directory, hosted_source
 
-__all__ = ["PackageEntry", "PackageTarget", "data_directory", "hosted_source", "package_files"]
+__all__ = [
+    "ExtraLevel",
+    "PackageEntry",
+    "PackageOptions",
+    "PackageTarget",
+    "data_directory",
+    "hosted_source",
+    "package_files",
+]

@@ -6,7 +6,7 @@ import hashlib
 import json
 import keyword
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace as Record
 from typing import Any
@@ -14,19 +14,23 @@ from typing import Any
 import numpy as np
 
 from mscc.codegen import spelling
+from mscc.codegen.c_api import c_type, check_entry_names, describe_function, shape_of, type_text
 from mscc.codegen.program import describe_program
 from mscc.codegen.render import render
+from mscc.codegen.reserve import describe_reserving
+from mscc.formats.records import bytes_of
 from mscc.formats.safetensors import header_pieces
-from mscc.ir import TensorType
-from mscc.ir.dtypes import HALVES, bfloat16
+from mscc.ir import DType, Weight
+from mscc.ir.dtypes import Array, bfloat16
 from mscc.ir.tree import Leaf, leaves
 from mscc.loops import Module
 from mscc.loops.module import Argument, Driver
 from mscc.version import __version__
 
 FORMAT_VERSION = 1
-# What the C API and the Python package call their own parts.
-_TAKEN_NAMES = {"create", "destroy", "save", "last_error", "model", "python_bridge", "build_id", "Model", "state_dict"}
+# The C++ compiler needs about twenty times as much memory.
+_MAX_EMBEDDED_BYTES = 1 << 28
+_EMBEDDED_PER_LINE = 28
 
 
 @dataclass
@@ -39,36 +43,85 @@ class PackageEntry:
 
 
 @dataclass
+class ExtraLevel:
+    """The same program for an instruction set that only some processors have."""
+
+    name: str
+    flags: Sequence[str]
+    module: Module
+
+
+@dataclass
 class PackageTarget:
-    """What a folder is built for, and with which options."""
+    """What a folder is built for, and with which flags. `cpu_flags` are for x86-64 alone."""
 
     flags: Sequence[str]
     cpu: str = "generic"
     cuda_architectures: Sequence[int] = ()
     emulation_flags: Sequence[str] = ()
+    cpu_flags: Sequence[str] = ()
+    # Best first.
+    extra_levels: Sequence[ExtraLevel] = ()
+
+
+@dataclass(frozen=True)
+class PackageOptions:
+    """The choices that fit a library for a real-time loop."""
+
+    threads: int | None = None
+    max_trips: int | None = None
+    embed_weights: bool = False
 
 
 def package_files(
-    name: str, source_name: str, module: Module, entries: Sequence[PackageEntry], target: PackageTarget
+    name: str,
+    source_name: str,
+    module: Module,
+    entries: Sequence[PackageEntry],
+    target: PackageTarget,
+    options: PackageOptions,
+    values: Mapping[Weight, Array],
 ) -> dict[str, str]:
-    """The source comes first, and then its header."""
+    """The main source comes first, and then its header. `values` are the weights', if those are to be embedded."""
+    check_entry_names([entry.name for entry in entries], is_cuda=module.is_cuda)
     described = [_describe_entry(name, entry, driver) for entry, driver in zip(entries, module.drivers, strict=False)]
-    names = {entry.name for entry in entries}
-    if module.is_cuda and (taken := sorted(names & {"cuda_bridge", *(f"{each}_device" for each in names)})):
-        raise ValueError(f"an entry cannot be called `{taken[0]}` in this CUDA package; give the function another name")
+    written = {number for driver in module.drivers for number in driver.updated_weights}
+    weights = [_describe_weight(weight, number in written) for number, weight in enumerate(module.weights)]
     package = Record(
         name=name,
         macro=name.upper(),
+        namespace=spelling.outer_name(name),
         source_comment=spelling.comment(source_name),
         target=target,
+        options=options,
         is_cuda=module.is_cuda,
         entries=described,
-        weights=module.weights,
+        weights=weights,
+        weight_types=list({weight.dtype: weight for weight in weights}.values()),
         weights_header=[spelling.string(piece) for piece in header_pieces(module.weights)],
+        embedded=options.embed_weights and _embedded([values[weight] for weight in module.weights]),
+        extras=[_describe_extra(name, level, module) for level in target.extra_levels],
     )
-    source = render("package/library.cpp.j2", package=package, program=describe_program(module))
+    main = _describe_variant(module)
+    source = render("package/library.cpp.j2", package=package, variant=main)
+    others = {extra.file: render("package/variant.cpp.j2", package=package, variant=extra) for extra in package.extras}
+    if package.embedded:
+        others[f"{name}_weights.inc"] = render("package/weights.inc.j2", package=package)
     # Python's files tell the library how large its outputs are, so they must never meet another build's library.
-    package.build_id = hashlib.sha256(f"{source}{[entry.manifest for entry in described]!a}".encode()).hexdigest()[:16]
+    identity = "".join([source, *others.values(), ascii([entry.manifest for entry in described])])
+    package.build_id = hashlib.sha256(identity.encode()).hexdigest()[:16]
+    files = {
+        f"{name}.{'cu' if module.is_cuda else 'cpp'}": source,
+        f"{name}.h": render("package/library.h.j2", package=package),
+        f"{name}.hpp": render("package/library.hpp.j2", package=package),
+        **others,
+        "CMakeLists.txt": render(f"{'cuda' if module.is_cuda else 'package'}/CMakeLists.txt.j2", package=package),
+        **{
+            file: render(f"package/{file}.j2", package=package)
+            for file in ("__init__.py", "__init__.pyi", "pyproject.toml")
+        },
+    }
+    copied = [*copied_modules(is_cuda=module.is_cuda).values(), "weights.safetensors"]
     manifest = {
         "generator": "mscc",
         "generator_version": __version__,
@@ -78,55 +131,73 @@ def package_files(
         "source": source_name,
         "target": "cuda" if module.is_cuda else "cpu",
         **({"cuda_architectures": target.cuda_architectures} if module.is_cuda else {"cpu": target.cpu}),
+        **vars(options),
+        "files": sorted([*files, *copied, "manifest.json"]),
         "entries": [entry.manifest for entry in described],
         "weights": [
-            _tensor_record(weight.name, weight.type) | ({"device": "GPU"} if weight in module.gpu_weights else {})
+            _tensor_record(weight.name, weight.type.dtype, weight.type.shape)
+            | ({"device": "GPU"} if weight in module.gpu_weights else {})
             for weight in module.weights
         ],
     }
-    return {
-        f"{name}.{'cu' if module.is_cuda else 'cpp'}": source,
-        f"{name}.h": render("package/library.h.j2", package=package),
-        "CMakeLists.txt": render(f"{'cuda' if module.is_cuda else 'package'}/CMakeLists.txt.j2", package=package),
-        **{file: render(f"package/{file}.j2", package=package) for file in ("__init__.py", "__init__.pyi")},
-        "manifest.json": json.dumps(manifest, indent=2) + "\n",
-    }
+    return files | {"manifest.json": json.dumps(manifest, indent=2) + "\n"}
 
 
-def _tensor_record(name: str, type: TensorType) -> dict[str, Any]:
-    return {
-        "name": name,
-        "dtype": type.dtype.name,
-        "shape": [dim if isinstance(dim, int) else str(dim) for dim in type.shape],
-    }
+def copied_modules(*, is_cuda: bool) -> dict[str, str]:
+    """The modules of `mscc.runtime` that a folder carries, with their file names there."""
+    return {module: f"_{module}.py" for module in ("native", "wheel", *["device"] * is_cuda)}
 
 
-def _type_of(entry: PackageEntry, argument: Argument) -> TensorType:
-    if argument.shape is None:
-        raise NotImplementedError(
-            f"the size of an output of `{entry.name}` depends on data, or is no plain formula in its named sizes, "
-            "so a C caller could not make room for it; "
-            "return a tensor of fixed size together with a count or a mask"
+def _describe_variant(module: Module) -> Record:
+    return Record(
+        program=describe_program(module, has_python=False),
+        reserving=None if module.is_cuda else describe_reserving(module),
+    )
+
+
+def _describe_extra(package: str, level: ExtraLevel, main: Module) -> Record:
+    assert level.module.weights == main.weights, "every level shares one table of weights"
+    return Record(
+        **vars(_describe_variant(level.module)),
+        name=level.name,
+        flags=level.flags,
+        file=f"{package}_{level.name}.cpp",
+        symbol=f"mscc_{level.name}_of_{package}",
+    )
+
+
+def _describe_weight(weight: Weight, is_written: bool) -> Record:
+    return Record(
+        dtype=spelling.string(weight.type.dtype.name),
+        c_type=c_type(weight.type.dtype),
+        is_written="true" if is_written else "false",
+        doc=spelling.comment(f"{spelling.string(weight.name)}: {weight.type}"),
+    )
+
+
+def _embedded(arrays: Sequence[Array]) -> str:
+    """One string literal, which a compiler reads a hundred times faster than a list of numbers."""
+    if (size := sum(array.nbytes for array in arrays)) > _MAX_EMBEDDED_BYTES:
+        raise ValueError(
+            f"the weights take {size >> 20} MiB, and at most {_MAX_EMBEDDED_BYTES >> 20} MiB can be embedded; "
+            "leave out --embed-weights, and ship weights.safetensors"
         )
-    return TensorType(argument.var.dtype, argument.shape)
+    escapes = np.array([f"\\{byte:03o}" for byte in range(256)], "S4")
+    text = escapes[np.frombuffer(b"".join(map(bytes_of, arrays)), np.uint8)].tobytes().decode()
+    width = 4 * _EMBEDDED_PER_LINE
+    return "\n".join(f'"{text[start : start + width]}"' for start in range(0, len(text) or 1, width))
+
+
+def _tensor_record(name: str, dtype: DType, shape: Sequence[Any]) -> dict[str, Any]:
+    return {"name": name, "dtype": dtype.name, "shape": list(shape)}
 
 
 def _describe_entry(package: str, entry: PackageEntry, driver: Driver) -> Record:
-    if entry.name in _TAKEN_NAMES or entry.name.startswith("_") or not entry.name.isascii():
-        raise ValueError(
-            f"an entry cannot be called `{entry.name}` in a generated package; give the function another name"
-        )
-    inputs, outputs = ([_type_of(entry, argument) for argument in side] for side in (driver.inputs, driver.outputs))
-    namer = spelling.Namer([f"{package}_model"])
-    dims = [namer.fresh(dim.name) for dim in driver.dims]
-    names = [namer.fresh(argument.var.name) for argument in (*driver.inputs, *driver.outputs)]
-    tensors = [
-        (name, type, position < len(inputs))
-        for position, (name, type) in enumerate(zip(names, inputs + outputs, strict=True))
-    ]
+    inputs, outputs = driver.inputs, driver.outputs
+    function = describe_function(package, entry.name, driver)
 
-    def c_type(type: TensorType) -> str:
-        return "uint16_t" if type.dtype in HALVES else spelling.scalar_type(type.dtype)
+    def record(name: str, argument: Argument) -> dict[str, Any]:
+        return _tensor_record(name, argument.var.dtype, shape_of(argument))
 
     params = {
         name: f"{name}_" if name == "self" or name.startswith("_") or keyword.iskeyword(name) else name
@@ -140,23 +211,14 @@ def _describe_entry(package: str, entry: PackageEntry, driver: Driver) -> Record
         else:
             unpacking.append((_spell_tree(tree, lambda leaf: flat[leaf.position]), params[name]))
     shown = ", ".join(
-        f"{params[name]}: {_spell_tree(tree, lambda leaf: str(inputs[leaf.position]))}"
+        f"{params[name]}: {_spell_tree(tree, lambda leaf: type_text(inputs[leaf.position]))}"
         for name, tree in entry.arguments.items()
     )
-    signature = f"({shown}) -> {_spell_tree(entry.result, lambda leaf: str(outputs[leaf.position]))}"
+    signature = f"({shown}) -> {_spell_tree(entry.result, lambda leaf: type_text(outputs[leaf.position]))}"
     numbers = {leaf.position for leaf in leaves(entry.result) if isinstance(leaf, Leaf) and leaf.is_number}
     return Record(
         name=entry.name,
-        c_name=f"{package}_{entry.name}",
-        c_params=[
-            f"{package}_model* model",
-            *(f"int64_t {dim}" for dim in dims),
-            *(f"{'const ' * is_input}{c_type(type)}* {name}" for name, type, is_input in tensors),
-        ],
-        c_dims=dims,
-        c_tensors=names,
-        c_doc=[spelling.comment(f"{'in ' if is_input else 'out'} {name}: {type}") for name, type, is_input in tensors],
-        size_count=1 + sum(output.rank for output in outputs),
+        c=function,
         params=list(params.values()),
         method_params=["self", *params.values()],
         typed_params=[
@@ -165,18 +227,18 @@ def _describe_entry(package: str, entry: PackageEntry, driver: Driver) -> Record
         flat_arguments=flat,
         unpacking=unpacking,
         result=_spell_tree(entry.result, lambda leaf: f"_out[{leaf.position}]{'.item()' * leaf.is_number}"),
-        result_type=_annotation(entry.result, lambda leaf: _result_annotation(leaf, outputs[leaf.position])),
+        result_type=_annotation(entry.result, lambda leaf: _result_annotation(leaf, outputs[leaf.position].var.dtype)),
         docstring=repr(signature),
         manifest={
             "name": entry.name,
             "signature": entry.name + signature,
             "dims": [dim.name for dim in driver.dims],
-            "inputs": [
-                _tensor_record(argument.var.name, type) for argument, type in zip(driver.inputs, inputs, strict=True)
-            ],
+            "inputs": [record(argument.var.name, argument) for argument in inputs],
             "outputs": [
-                _tensor_record(name, type) | ({"is_number": True} if position in numbers else {})
-                for position, (name, type) in enumerate(zip(names[len(inputs) :], outputs, strict=True))
+                record(tensor.name, argument) | ({"is_number": True} if position in numbers else {})
+                for position, (tensor, argument) in enumerate(
+                    zip(function.tensors[len(inputs) :], outputs, strict=True)
+                )
             ],
         },
     )
@@ -204,10 +266,10 @@ def _spell_tree(tree: Any, spell_leaf: Callable[[Leaf], str]) -> str:
     )
 
 
-def _result_annotation(leaf: Leaf, type: TensorType) -> str:
+def _result_annotation(leaf: Leaf, dtype: DType) -> str:
     if leaf.is_number:
-        return "float" if type.dtype.is_float else "bool" if type.dtype.is_bool else "int"
-    return f"NDArray[np.{'float32' if type.dtype is bfloat16 else type.dtype.name}{'_' * type.dtype.is_bool}]"
+        return "float" if dtype.is_float else "bool" if dtype.is_bool else "int"
+    return f"NDArray[np.{'float32' if dtype is bfloat16 else dtype.name}{'_' * dtype.is_bool}]"
 
 
 def _annotation(tree: Any, annotate_leaf: Callable[[Leaf], str]) -> str:

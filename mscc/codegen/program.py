@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-import builtins
 from collections import ChainMap
 from collections.abc import Sequence
 from types import SimpleNamespace as Record
 from typing import Any
 
 from mscc.codegen import spelling
+from mscc.codegen.messages import describe_site
 from mscc.codegen.statements import Statements
 from mscc.ir import Dim, DType, Shape
 from mscc.ir.dims import format_dim, lone_symbol
 from mscc.ir.dtypes import Array, bool_
 from mscc.loops import Module, ir
-from mscc.loops.module import Driver, Formula, Site
+from mscc.loops.module import Driver, Formula
 
 _CONSTANTS_PER_LINE = 8
 
 
-def describe_program(module: Module) -> Record:
-    return _Program(module).describe()
+def describe_program(module: Module, *, has_python: bool = True) -> Record:
+    return _Program(module).describe(has_python=has_python)
 
 
 class _Anonymous(spelling.Namer):
@@ -51,7 +51,7 @@ class _Program:
         self._printer.is_cuda = module.is_cuda
         self._sizes: list[int] = []
 
-    def describe(self) -> Record:
+    def describe(self, *, has_python: bool) -> Record:
         module, printer = self._module, self._printer
         printer.functions.update(
             (number, printer.namer.fresh(driver.name)) for number, driver in enumerate(module.drivers)
@@ -90,7 +90,7 @@ class _Program:
             sizes=self._sizes or [0],
             weights=weights,
             entries=entries,
-            sites=[_site(site) for site in module.sites],
+            sites=[describe_site(site, has_python=has_python) for site in module.sites],
             pack_count=len(module.packs),
         )
 
@@ -191,15 +191,3 @@ class _Program:
             arguments=arguments,
             output_sizes=[format_dim(size, spell_size) for size in sizes],
         )
-
-
-def _site(site: Site) -> Record:
-    action = site.action
-    text = "".join(part.replace("{", "{{") if isinstance(part, str) else f"{{{part}}}" for part in action.message)
-    error_type = "nullptr"
-    if action.error is not None:
-        # A package cannot import the user's own exception classes, so it raises the nearest built-in one.
-        nearest = next(base for base in action.error.__mro__ if getattr(builtins, base.__name__, None) is base)
-        error_type = spelling.string(nearest.__name__)
-        text = text if nearest is action.error else f"{action.error.__name__}: {text}"
-    return Record(text=spelling.string(text), error_type=error_type, where=spelling.where(site.location))

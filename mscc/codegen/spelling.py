@@ -49,6 +49,12 @@ def identifier(name: str) -> str:
     return f"{safe}_" if safe in _RESERVED or _RESERVED_PATTERN.fullmatch(safe) else safe
 
 
+def outer_name(name: str) -> str:
+    """The name of a C++ namespace or method, which only the language and the system's headers can get in the way of."""
+    is_taken = name in (*_KEYWORDS.split(), *_LOWERCASE_MACROS.split(), "std", "main", "assert", "NULL", "EOF")
+    return f"{name}_" if is_taken or re.fullmatch(r"(u?int\d+|size)_t", name) else name
+
+
 class Namer:
     """Gives out identifiers that differ from all others in scope."""
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from mscc import primitives as p
 from mscc.frontend.residence import HostData, Residence, is_away
-from mscc.frontend.trace import NeedsRunTime, current
+from mscc.frontend.trace import InFormat, NeedsRunTime, current
 from mscc.ir import Dim, DType, TensorType, Value, dtypes
 from mscc.ir.dtypes import Array
 from mscc.ir.tree import map_tree
@@ -237,7 +237,7 @@ class Tensor(TensorMethods):
     def __format__(self, spec: str) -> str:
         if not spec:
             return str(self)
-        return current.trace.show(self, lambda tensor: format(tensor, spec)) or format(self._only_element(), spec)
+        return current.trace.show(self, InFormat(spec)) or format(self._only_element(), spec)
 
     def __repr__(self) -> str:
         head = f"Tensor(shape={list(self.shape if self._declared else self._type.shape)}, dtype={self.dtype}"

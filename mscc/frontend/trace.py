@@ -19,6 +19,16 @@ if TYPE_CHECKING:
     from mscc.frontend.tensor import Tensor
 
 
+class InFormat:
+    """Shows a value in a format, and says which, so that a program without Python can do the same."""
+
+    def __init__(self, specification: str) -> None:
+        self.specification = specification
+
+    def __call__(self, value: Any) -> str:
+        return format(value, self.specification)
+
+
 class NeedsRunTime(TypeError):
     """Python asked for the contents of a tensor that has none until the compiled program runs."""
 

@@ -75,9 +75,9 @@ class _GraphBuilder(NodeBuilder):
         published: list[Access] = []
         for position, value in enumerate(entry.outputs):
             device = self._placement.of((entry.function, position))
+            name = value.name or ("out" if len(entry.outputs) == 1 else f"out{position}")
             sizes = [size for size in values_in(value.shape) if self.accesses[size].buffer not in known_to_caller]
             if not sizes or (not is_callee and all(self._follows_from_dims(size, graph) for size in sizes)):
-                name = value.name or ("out" if len(entry.outputs) == 1 else f"out{position}")
                 graph.outputs.append(Buffer(self.type(value), name, Role.OUTPUT, device=device))
                 self.steps.append(Copy(graph.outputs[-1], self.materialize(value, device)))
             elif is_callee:
@@ -85,11 +85,13 @@ class _GraphBuilder(NodeBuilder):
                     f"`{entry.name}` is recursive, and the size of its result depends on data; return a fixed size"
                 )
             else:
-                graph.outputs.append(Buffer(self.type(value), value.name))
+                graph.outputs.append(Buffer(self.type(value), name))
                 self.steps.append(Copy(graph.outputs[-1], self.materialize(value, Device.CPU)))
                 published.append(graph.outputs[-1].whole)
+        if published:
+            self.steps.append(Publish(published, [], None))
         self._assign_together(graph.updated, entry.updates)
-        graph.add_steps(self._fused([*self.steps, *([Publish(published, [], None)] if published else [])]))
+        graph.add_steps(self._fused(self.steps))
 
     def _inputs(self, graph: KernelGraph, inputs: Sequence[Value], *, is_callee: bool) -> list[Buffer]:
         """Some may be the sizes of others. An entry reads those from the shapes that its caller checks, as dims."""

@@ -264,7 +264,9 @@ class Wait(Step):
 
 @dataclass(eq=False)
 class Publish(Opaque):
-    """Hands over the outputs whose sizes the caller could not know."""
+    """Hands over the outputs whose sizes the caller could not know. A C caller may have too little room for them."""
+
+    may_fail = True
 
 
 class Structured(Step):

@@ -143,7 +143,8 @@ class Lowering:
     def _argument(self, buffer: Buffer) -> Argument:
         known = buffer.role in (Role.INPUT, Role.OUTPUT)
         shape = substitute(buffer.type.shape, self._as_formula) if known else None
-        return Argument(self._var(buffer), buffer.type.rank, shape, buffer.device is Device.GPU)
+        var = self._var(buffer) if known else Var(buffer.name, buffer.dtype, pointer=True)
+        return Argument(var, buffer.type.rank, shape, buffer.device is Device.GPU)
 
     def _storage(self, device: Device) -> Storage:
         plan, room = self._plan, self._plan.rooms[device]

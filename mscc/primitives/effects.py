@@ -12,6 +12,18 @@ from mscc.ir.dtypes import Array
 from mscc.primitives.base import known_data
 
 
+@dataclass(frozen=True)
+class Formatted:
+    """The operand at `position`, shown as `format(operand, specification)` shows it."""
+
+    position: int
+    specification: str
+    type: TensorType
+
+    def __str__(self) -> str:
+        return f"{self.position}:{self.specification}"
+
+
 @dataclass(frozen=True, eq=False)
 class Action:
     """What an effect does with its operands."""
@@ -19,7 +31,7 @@ class Action:
     # Does it in Python, and returns the results.
     run: Callable[[Sequence[Array]], Sequence[Array]]
     # The message for a program without Python: text, and the positions of operands to show.
-    message: tuple[str | int, ...] = ()
+    message: tuple[str | int | Formatted, ...] = ()
     error: type[BaseException] | None = None
 
     def __str__(self) -> str:

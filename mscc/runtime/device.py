@@ -258,11 +258,12 @@ class PackagedModel(native.PackagedModel):
         return _gpu_of(self._package.library, f"{self._package.manifest['name']}_cuda_bridge")
 
     @functools.cached_property
-    def _device_calls(self) -> list[DeviceCall]:
-        def call(number: int, entry: dict[str, Any]) -> DeviceCall:
-            inputs, outputs = ([(native.stored_as(x), x["shape"]) for x in entry[key]] for key in ("inputs", "outputs"))
+    def _device_calls(self) -> list[native.Builtin]:
+        def call(number: int, entry: dict[str, Any]) -> native.Builtin:
+            inputs, outputs = native.types_of(entry["inputs"]), native.types_of(entry["outputs"])
             on_gpu = [not output.get("is_number") for output in entry["outputs"]]
-            return DeviceCall(self._gpu, self._handle, number, (entry["dims"], inputs, outputs), on_gpu)
+            run = DeviceCall(self._gpu, self._handle, number, (entry["dims"], inputs, outputs), on_gpu)
+            return native.with_published(self._handle, entry, run)
 
         return [call(*pair) for pair in enumerate(self._package.manifest["entries"])]
 

@@ -10,14 +10,15 @@ import builtins
 import contextlib
 import ctypes
 import functools
+import itertools
 import json
 import os
 import shutil
 import tempfile
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Sequence
-from ctypes import CFUNCTYPE, POINTER, PYFUNCTYPE, c_char_p, c_int, c_void_p, py_object
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from ctypes import CFUNCTYPE, POINTER, PYFUNCTYPE, c_char_p, c_int, c_int64, c_void_p, py_object
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +57,7 @@ ERRORS: dict[int, type[BaseException]] = {
     6: RecursionError,
     7: OSError,
     8: RuntimeError,
+    9: RuntimeError,
     12: RuntimeError,
 }
 # More than a pthread_mutex_t takes on any system.
@@ -74,6 +76,7 @@ class Bridge(ctypes.Structure):
         ("run", PYFUNCTYPE(ctypes.c_bool, c_void_p, c_void_p, c_void_p)),
         ("error", PYFUNCTYPE(c_char_p, c_void_p)),
         ("error_type", PYFUNCTYPE(c_char_p, c_void_p)),
+        ("published", PYFUNCTYPE(POINTER(c_int64), c_void_p)),
     )
 
 
@@ -204,6 +207,9 @@ class _Package:
         library = self.library = _load_library(folder / f"lib{name}.so", name, build_id)
         self.create = function_of(library, f"{name}_create", c_int, c_char_p, POINTER(c_void_p))
         self.save = function_of(library, f"{name}_save", c_int, c_void_p, c_char_p)
+        self.load_state = function_of(library, f"{name}_load_state", c_int, c_void_p, c_char_p)
+        self.set_state = function_of(library, f"{name}_set_state", c_int, c_void_p, c_char_p, c_void_p, c_int64)
+        self.reset_state = function_of(library, f"{name}_reset_state", c_int, c_void_p)
         self.destroy = function_of(library, f"{name}_destroy", None, c_void_p)
         self._last_error = function_of(library, f"{name}_last_error", c_char_p)
 
@@ -229,11 +235,13 @@ class PackagedModel:
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         package = self._package = _open_package(_FOLDER, self._build_id)
         address = c_void_p()
-        package.check(package.create(os.fsencode(_FOLDER / "weights.safetensors" if path is None else path), address))
+        if path is None and not package.manifest["embed_weights"]:
+            path = _FOLDER / "weights.safetensors"
+        package.check(package.create(None if path is None else _c_path(path), address))
         self._handle = Handle(package.bridge, address.value or 0, package.destroy)
         entries = package.manifest["entries"]
         self._builtins = [
-            self._handle.builtin(number, [(stored_as(output), output["shape"]) for output in entry["outputs"]])
+            with_published(self._handle, entry, self._handle.builtin(number, types_of(entry["outputs"])))
             for number, entry in enumerate(entries)
         ]
         # Where bfloat16 goes in or out, the arguments never fit as they are.
@@ -257,10 +265,31 @@ class PackagedModel:
     def _weight(self, address: int, spec: dict[str, Any]) -> Array:
         return array_at(address, stored_as(spec), spec["shape"]).copy()
 
+    def set_state(self, values: Mapping[str, Any]) -> None:
+        """Replaces the weights that `values` names. If one of them does not fit, none changes."""
+        specs = {spec["name"]: spec for spec in self._package.manifest["weights"]}
+        if unknown := [name for name in values if name not in specs]:
+            raise KeyError(f"the model has no weight `{unknown[0]}`")
+        arrays = {name: conform("set_state", specs[name], value, {}) for name, value in values.items()}
+        with self._handle.locked():
+            for name, array in arrays.items():
+                status = self._package.set_state(self._handle.address, name.encode(), array.ctypes.data, array.nbytes)
+                self._package.check(status)
+
+    def reset_state(self) -> None:
+        """Puts every weight back to what it was when this model was made."""
+        with self._handle.locked():
+            self._package.check(self._package.reset_state(self._handle.address))
+
+    def load_state(self, path: str | os.PathLike[str]) -> None:
+        """Replaces every weight with that in a file. If the file is bad, none changes."""
+        with self._handle.locked():
+            self._package.check(self._package.load_state(self._handle.address, _c_path(path)))
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the state as safetensors, whole or not at all. `Model(path)` resumes from it."""
         with self._handle.locked():
-            self._package.check(self._package.save(self._handle.address, os.fsencode(path)))
+            self._package.check(self._package.save(self._handle.address, _c_path(path)))
 
     def _convert_and_call(self, number: int, arguments: list[Any]) -> tuple[Array, ...]:
         entry, dims = self._package.manifest["entries"][number], dict[str, int]()
@@ -270,6 +299,36 @@ class PackagedModel:
         outputs = self._builtins[number](*arrays)
         assert outputs is not None
         return tuple(map(_for_python, entry["outputs"], outputs))
+
+
+def _c_path(path: str | os.PathLike[str]) -> bytes:
+    if b"\0" in (encoded := os.fsencode(path)):
+        raise ValueError("a path cannot hold a null byte")
+    return encoded
+
+
+def types_of(specs: Sequence[dict[str, Any]]) -> list[tuple[Any, Sequence[Any] | None]]:
+    """Each one's dtype and shape. One whose size depends on data has no shape."""
+    return [(stored_as(spec), None if None in spec["shape"] else spec["shape"]) for spec in specs]
+
+
+def with_published(handle: Handle, entry: dict[str, Any], call: Builtin) -> Builtin:
+    """`call`, which also fetches the outputs whose size depends on data. The model holds those until its next call."""
+    if all(shape is not None for _, shape in types_of(entry["outputs"])):
+        return call
+
+    def call_and_fetch(*arguments: Any) -> tuple[Array, ...] | None:
+        def fetch(spec: dict[str, Any]) -> Array:
+            address, *shape = (next(words) for _ in range(1 + len(spec["shape"])))
+            return array_at(address, stored_as(spec), shape).copy()
+
+        with handle.locked():
+            if (outputs := call(*arguments)) is None:
+                return None
+            words = map(handle.bridge.published(handle.address).__getitem__, itertools.count())
+            return tuple(fetch(spec) if x is None else x for spec, x in zip(entry["outputs"], outputs, strict=True))
+
+    return call_and_fetch
 
 
 def made_once(make: Callable[[], PackagedModel]) -> Callable[[], PackagedModel]:

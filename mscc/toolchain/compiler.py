@@ -59,7 +59,7 @@ CODE_FLAGS = ("-O2", "-ffp-contract=off", "-fno-math-errno", "-fno-exceptions", 
 _GCC_FLAGS = ("-fno-tree-pre",)
 _LIBRARY_FLAGS = ("-std=c++17", "-shared", "-fPIC", "-pthread", "-fvisibility=hidden", "-pipe")
 _LINUX_FLAGS = ("-Wl,--as-needed", "-s")
-_LINKER_FLAGS = ("-shared", *_LINUX_FLAGS)
+LINKER_FLAGS = ("-shared", *_LINUX_FLAGS)
 # Each compiler process may take some hundreds of megabytes.
 _MAX_PARTS = 8
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
@@ -105,7 +105,7 @@ class Recipe:
         parts = split_source(text, min(usable_cpus(), _MAX_PARTS)) if source.suffix == ".cpp" else [text]
         inputs = [source]
         if len(parts) > 1:
-            jobs, own = {}, [flag for flag in flags if flag not in _LINKER_FLAGS]
+            jobs, own = {}, [flag for flag in flags if flag not in LINKER_FLAGS]
             for number, part in enumerate(parts):
                 file = source.with_suffix(f".{number}.cpp")
                 file.write_text(part, encoding="utf-8")

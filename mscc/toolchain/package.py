@@ -15,6 +15,7 @@ from importlib import resources
 from pathlib import Path
 
 from mscc.codegen import data_directory
+from mscc.codegen.package import copied_modules
 from mscc.formats.safetensors import encode_weights
 from mscc.ir import Weight
 from mscc.ir.dtypes import Array
@@ -23,7 +24,7 @@ _MANIFEST = "manifest.json"
 # NAME.h would hide a system header, libNAME.so a system library, and NAME_OK or NAME_create is already in POSIX.
 _TAKEN_IN_C = """alloca cpuid ctype endian fcntl features float inttypes limits malloc memory pthread stdarg stdbool
     stddef stdint stdio stdlib strings unistd wchar c m f r w x sem timer"""
-_TAKEN_IN_CMAKE = "all clean help install"
+_TAKEN_IN_CMAKE = "all clean help install preinstall test edit_cache rebuild_cache list_install_components"
 _TAKEN = {"mscc", "numpy", *_TAKEN_IN_C.split(), *_TAKEN_IN_CMAKE.split(), *sys.stdlib_module_names, *keyword.kwlist}
 
 
@@ -86,10 +87,10 @@ def write_package(
 def _copy_runtime(folder: Path, *, is_cuda: bool) -> None:
     headers, unused = data_directory("runtime_cpp") / "mscc", None if is_cuda else shutil.ignore_patterns("cuda")
     shutil.copytree(headers, folder / "include" / "mscc", ignore=unused, copy_function=shutil.copyfile)
-    for module in ("native", "device") if is_cuda else ("native",):
+    for module, file in copied_modules(is_cuda=is_cuda).items():
         text = resources.files("mscc").joinpath(f"runtime/{module}.py").read_bytes()
         own = text.replace(b"from mscc.runtime import native", b"from . import _native as native")
-        (folder / f"_{module}.py").write_bytes(own)
+        (folder / file).write_bytes(own)
 
 
 @contextlib.contextmanager
@@ -110,7 +111,8 @@ def _carry_over(old: Path, fresh: Path) -> None:
     generated = {"__pycache__"}
     if _is_ours(old):
         name = json.loads((old / _MANIFEST).read_bytes()).get("name")
-        generated |= {f"lib{name}.so", f"{name}.cpp", f"{name}.cu", f"{name}.h", "_device.py"}
+        endings = (".cpp", ".cu", ".h", ".hpp", "_avx2.cpp", "_avx512.cpp", "_weights.inc")
+        generated |= {f"lib{name}.so", "_device.py", *(f"{name}{ending}" for ending in endings)}
     for path in old.iterdir():
         target = fresh / path.name
         if path.name in generated or target.exists():

@@ -198,6 +198,9 @@ class _Lanes(Batcher):
             counted = p.add(trips, p.cast(active, dtype=int64))
             block.results = [p.reduce_any(following, axes=(0,)), following, counted, *kept, *results[end - 1 :]]
         start = [first, p.zeros(limit.type), *initials]
-        longest, _, *finals = p.loop(p.dim_value(p.NO_LIMIT), p.reduce_any(first, axes=(0,)), start, block).results
+        # A loop that has a limit must still be seen to have one.
+        longest, _, *finals = p.loop(
+            p.dim_value(p.NO_LIMIT - is_limited), p.reduce_any(first, axes=(0,)), start, block
+        ).results
         self.longest[op.results[0]] = longest
         return [*finals[:end], *(p.move_axis(stack, 1, 0) for stack in finals[end:])]

@@ -91,6 +91,10 @@ inline int cpus_for_all_ranks() {
 }
 
 inline int configured_thread_count() {
+#ifdef MSCC_THREADS
+  static_assert(MSCC_THREADS >= 1 && MSCC_THREADS <= kMaxThreads);
+  return MSCC_THREADS;
+#endif
   if (const int requested = parse_thread_count(getenv("MSCC_NUM_THREADS"))) return requested;
   const int ranks = ranks_on_this_machine();
   return ranks == 1 ? usable_cpus() : greater(1, lesser(usable_cpus(), cpus_for_all_ranks() / ranks));

@@ -40,7 +40,10 @@ int map_examples(Model& model, int64_t count, Body body) {
   for (int task = 1; task < tasks; ++task) {
     if (failures[task].example < failures[first].example) first = task;
   }
-  if (failures[first].status) memcpy(model.error, model.workers[first].model->error, sizeof model.error);
+  if (failures[first].status) {
+    memcpy(model.error, model.workers[first].model->error, sizeof model.error);
+    model.error_type = model.workers[first].model->error_type;
+  }
   return failures[first].status;
 }
 

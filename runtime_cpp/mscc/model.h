@@ -49,7 +49,8 @@ struct Model {
   struct Weight {
     void* data = nullptr;  // On the GPU, if its spec says so.
     uint64_t version = 1;
-    Memory owned;  // Empty where Python owns the data.
+    Memory owned;    // Empty where Python owns the data.
+    Memory initial;  // In a package, its first value, if it may have changed since.
   };
   struct Pack {
     Memory memory;
@@ -83,6 +84,11 @@ struct Model {
   const volatile int* stop = &kNeverSet;
   // The shared library's float GEMM, which saves each `@jit` function from compiling its own.
   void (*shared_gemm)() = nullptr;
+
+  // In a package, the outputs whose size depends on data go to a C caller's sinks. For Python they stay where they
+  // are until the next call, and `published` has the address and then the shape of each, as int64_t.
+  const Sink* sinks = nullptr;
+  Memory published;
 
   // A CUDA program's stream and device memory.
   void* device = nullptr;

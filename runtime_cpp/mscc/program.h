@@ -18,6 +18,9 @@ enum Status : int {
   kTooDeep = 6,
   kWrongCpu = 7,
   kDeviceError = 8,
+  kTooManyTrips = 9,
+  kTooSmall = 10,
+  kUnbounded = 11,
   kCommunication = 12,
 };
 
@@ -44,6 +47,14 @@ struct View {
   const int64_t* shape;
 };
 
+// Where a C caller wants an output whose size depends on data.
+struct Sink {
+  const char* name;
+  void* data;
+  int64_t capacity;  // In elements.
+  int64_t* shape;
+};
+
 // The number of bytes in a tensor, or -1 if a size is negative or the product overflows.
 inline int64_t checked_bytes(int64_t element, const int64_t* shape, int rank) {
   bool overflow = false, empty = false;
@@ -58,10 +69,12 @@ inline int64_t checked_bytes(int64_t element, const int64_t* shape, int rank) {
 inline int64_t bytes_of(const TensorSpec& spec) { return checked_bytes(spec.format.bytes, spec.shape, spec.rank); }
 
 // A place where the program prints, raises or calls Python. In `text`, {i} shows operand `i`, and {{ is a brace.
+// {i:...} shows it in a format, which `number_format.h` reads.
 struct Site {
   const char* text;
   const char* error_type;  // Null unless it raises.
   const char* where;
+  Status status = kRaised;
 };
 
 struct Model;

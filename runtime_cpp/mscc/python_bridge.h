@@ -234,6 +234,7 @@ struct Bridge {
   bool (*run)(const Binding*, const int64_t* dims, void* const* tensors) = run_entry;
   const char* (*error)(Model*) = [](Model* model) -> const char* { return model->error; };
   const char* (*error_type)(Model*) = [](Model* model) { return model->error_type; };
+  const int64_t* (*published)(Model*) = [](Model* model) -> const int64_t* { return model->published.as<int64_t>(); };
 };
 
 inline const Bridge* connect(const Api* functions) {

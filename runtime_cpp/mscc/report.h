@@ -3,6 +3,7 @@
 
 #include "elementwise.h"
 #include "model.h"
+#include "number_format.h"
 
 namespace mscc {
 namespace {
@@ -32,8 +33,9 @@ class Text {
         char* end;
         const View& view = views[strtol(text, &end, 10)];
         const char* element = static_cast<const char*>(view.data);
-        add_tensor(view, 0, element);
-        text = end + 1;
+        text = end;
+        *text == ':' ? add_formatted(view.format, element, NumberFormat(++text)) : add_tensor(view, 0, element);
+        ++text;
       } else {
         add("%c", *text++);
       }
@@ -63,16 +65,44 @@ class Text {
   }
 
   void add_number(Format format, const char* at) {
-    const int bytes = format.bytes;
     if (format.kind == 'b') return add("%s", *at ? "True" : "False");
-    if (format.kind == 'V') return add_float(to_float(read<bfloat>(at)), format);
-    if (format.kind == 'f') {
-      return add_float(bytes == 8 ? read<double>(at) : bytes == 4 ? read<float>(at) : to_float(read<half>(at)), format);
+    if (is_float(format)) return add_float(read_float(format, at), format);
+    const Integer integer = read_integer(format, at);
+    add("%s%llu", integer.is_negative ? "-" : "", integer.magnitude);
+  }
+
+  void add_formatted(Format format, const char* at, const NumberFormat& wanted) {
+    char digits[NumberFormat::kMaxDigits];
+    const Integer integer = is_float(format) ? Integer{} : read_integer(format, at);
+    const double value = is_float(format) ? read_float(format, at) : (integer.is_negative ? -1.0 : 1.0) * integer.magnitude;
+    if (wanted.is_for_integers()) {
+      wanted.spell_integer(integer.magnitude, digits);
+    } else if (wanted.is_shortest()) {
+      Text(digits, sizeof digits).add_float(__builtin_fabs(value), {'f', 8});
+    } else {
+      wanted.spell_float(__builtin_fabs(value), digits);
     }
+    wanted.lay_out(value == value && __builtin_signbit(value), digits, [&](const char* text, int size) { add("%.*s", size, text); });
+  }
+
+  struct Integer {
+    bool is_negative;
+    unsigned long long magnitude;
+  };
+
+  static bool is_float(Format format) { return format.kind == 'f' || format.kind == 'V'; }
+
+  static double read_float(Format format, const char* at) {
+    if (format.kind == 'V') return to_float(read<bfloat>(at));
+    return format.bytes == 8 ? read<double>(at) : format.bytes == 4 ? read<float>(at) : to_float(read<half>(at));
+  }
+
+  static Integer read_integer(Format format, const char* at) {
     unsigned long long bits = 0;
-    memcpy(&bits, at, bytes);
-    const int unused = 64 - 8 * bytes;
-    format.kind == 'u' ? add("%llu", bits) : add("%lld", static_cast<long long>(bits << unused) >> unused);
+    memcpy(&bits, at, format.bytes);
+    const int unused = 64 - 8 * format.bytes;
+    const long long extended = static_cast<long long>(bits << unused) >> unused;
+    return format.kind == 'i' && extended < 0 ? Integer{true, 0ull - extended} : Integer{false, bits};
   }
 
   static double read_back(const char* digits, Format format) {
@@ -102,18 +132,49 @@ class Text {
 // The site of the outputs whose size depends on data.
 constexpr int kPublish = -1;
 
+// Writes every shape, and copies only if everything fits.
+inline int fill_sinks(Model& model, const View* views, int count) {
+  int status = kOk;
+  for (int i = count - 1; i >= 0; --i) {
+    const Sink& sink = model.sinks[i];
+    copy(sink.shape, views[i].shape, views[i].rank);
+    if (const long long size = checked_bytes(1, views[i].shape, views[i].rank); size > sink.capacity) {
+      const long long capacity = sink.capacity;
+      status = model.fail(kTooSmall, "%s has %lld elements, but its capacity is %lld", sink.name, size, capacity);
+    }
+  }
+  for (int i = 0; !status && i < count; ++i) {
+    const int64_t bytes = checked_bytes(views[i].format.bytes, views[i].shape, views[i].rank);
+    copy(static_cast<char*>(model.sinks[i].data), static_cast<const char*>(views[i].data), bytes);
+  }
+  return status;
+}
+
+inline int note_published(Model& model, const View* views, int count) {
+  int64_t words = count;
+  for (int i = 0; i < count; ++i) words += views[i].rank;
+  if (!model.published.reserve(words * sizeof(int64_t))) return model.out_of_memory();
+  int64_t* next = model.published.as<int64_t>();
+  for (int i = 0; i < count; next += views[i++].rank) {
+    *next++ = reinterpret_cast<intptr_t>(views[i].data);
+    copy(next, views[i].shape, views[i].rank);
+  }
+  return kOk;
+}
+
 __attribute__((cold, noinline)) inline int report(Model& model, int number, const View* views, int count) {
   if (model.host) return model.host(model, number, views, count);
 #ifdef MSCC_HOSTED
   return kBadArgument;
 #else
+  if (number == kPublish) return model.sinks ? fill_sinks(model, views, count) : note_published(model, views, count);
   const Site& site = model.program->sites[number];
   Text text = site.error_type ? Text(model.error, sizeof model.error) : Text(stdout);
   text.add_message(site.text, views);
   if (!site.error_type) return fflush(stdout), kOk;
   text.add("%s", site.where);
   model.error_type = site.error_type;
-  return kRaised;
+  return site.status;
 #endif
 }
 

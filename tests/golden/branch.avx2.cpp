@@ -5,6 +5,7 @@
 #ifndef MSCC_NO_PYTHON
 #include "mscc/python_bridge.h"
 #endif
+#include "mscc/reserve.h"
 #include "mscc/elementwise.h"
 #include "mscc/model.h"
 
@@ -112,31 +113,103 @@ const Program kProgram = {kEntries, kWeights, 0, 0, kSites};
 }  // namespace
 }  // namespace mscc
 
+namespace mscc {
+namespace {
+namespace reserve {
+
+// The memory that a call may need, whichever branches it takes, if no size is above that in `dims`.
+__attribute__((cold)) int for_entry(Model& model, int entry, [[maybe_unused]] const int64_t* dims) {
+  return Room::make(model, [&](const Room& room) {
+    if (entry == 0) {
+      room.open(0, 0);
+    }
+  });
+}
+
+}  // namespace reserve
+
+const Variant kVariant = {kInstructionSet, &generated::kProgram, reserve::for_entry};
+
+}  // namespace
+}  // namespace mscc
+
+namespace mscc {
+namespace {
+
+const bool kIsWritten[] = {false};
+const char* const kDtypes[] = {nullptr};
+const WeightFacts kWeightFacts = {kIsWritten, nullptr};
+const char kWeightsHeader[] =
+    "{\"__metadata__\":{\"mscc_format_version\":\"1\"}"
+    "}    ";
+
+MSCC_ANY_CPU const Variant& chosen_variant() {
+  return kVariant;
+}
+
+int reserve_entry(Model& model, int number, const int64_t* dims, int64_t* bytes) {
+  MSCC_TRY(measure(model, model.program->entries[number], dims, bytes));
+  return chosen_variant().reserve(model, number, dims);
+}
+
+}  // namespace
+}  // namespace mscc
+
 MSCC_ANY_CPU int branch_create(const char* weights_path, branch_model** model) {
   if (model) *model = nullptr;
-  if (const int status = mscc::check_processor()) return status;
-  return mscc::create_model(mscc::generated::kProgram, weights_path, model);
+  if (const char* problem = mscc::processor_problem()) return mscc::refuse(mscc::kWrongCpu, problem);
+  return mscc::create_model(*mscc::chosen_variant().program, mscc::kWeightFacts, weights_path, model);
 }
 
-int branch_branch(branch_model* model, const float* x, float* x_2) {
+MSCC_ANY_CPU int branch_branch(branch_model* model, const float* x, float* x_2) {
+  static const char* const mscc_names[] = {"x", "x_2"};
   const int64_t dims[] = {0};
   const void* const tensors[] = {x, x_2};
-  int64_t sizes[2];
-  return mscc::call_entry(model, mscc::generated::kEntries[0], dims, const_cast<void**>(tensors), sizes);
+  return MSCC_WITH_MODEL(model, mscc::call_entry(mscc_model, 0, dims, tensors, mscc_names, nullptr));
 }
 
-int branch_save(branch_model* model, const char* path) {
-  const char* const header =
-      "{\"__metadata__\":{\"mscc_format_version\":\"1\"}"
-      "}    ";
-  return mscc::save_model(model, header, path);
+MSCC_ANY_CPU int branch_branch_counts(branch_model* model, int64_t* counts) {
+  const int64_t dims[] = {0};
+  return MSCC_WITH_MODEL(model, mscc::count_elements(mscc_model, 0, dims, counts));
+}
+
+MSCC_ANY_CPU int branch_branch_reserve(branch_model* model) {
+  const int64_t dims[] = {0};
+  int64_t sizes[2];
+  return MSCC_WITH_MODEL(model, mscc::reserve_entry(mscc_model, 0, dims, sizes));
+}
+
+MSCC_ANY_CPU int branch_describe_state(branch_model* model, int index, branch_state_info* info) {
+  return MSCC_WITH_MODEL(model, mscc::describe_state(mscc_model, mscc::kDtypes, index, info));
+}
+
+MSCC_ANY_CPU int branch_get_state(branch_model* model, const char* name, void* data, int64_t bytes) {
+  return MSCC_WITH_MODEL(model, mscc::state::get(mscc_model, name, data, bytes));
+}
+
+MSCC_ANY_CPU int branch_set_state(branch_model* model, const char* name, const void* data, int64_t bytes) {
+  return MSCC_WITH_MODEL(model, mscc::state::set(mscc_model, name, data, bytes));
+}
+
+MSCC_ANY_CPU int branch_reset_state(branch_model* model) { return MSCC_WITH_MODEL(model, mscc::state::reset(mscc_model)); }
+
+MSCC_ANY_CPU int branch_load_state(branch_model* model, const char* path) {
+  return MSCC_WITH_MODEL(model, mscc::state::load(mscc_model, path));
+}
+
+MSCC_ANY_CPU int branch_save(branch_model* model, const char* path) {
+  return MSCC_WITH_MODEL(model, mscc::state::save(mscc_model, mscc::kWeightsHeader, path));
 }
 
 MSCC_ANY_CPU const char* branch_build_id(void) { return BRANCH_BUILD_ID; }
 
+MSCC_ANY_CPU const char* branch_instruction_set(void) { return mscc::chosen_variant().instruction_set; }
+
 MSCC_ANY_CPU const char* branch_last_error(void) { return mscc::last_error; }
 
-void branch_destroy(branch_model* model) { mscc::Model::destroy(reinterpret_cast<mscc::Model*>(model)); }
+MSCC_ANY_CPU void branch_destroy(branch_model* model) {
+  if (model) mscc::destroy_model(model);
+}
 
 #ifndef MSCC_NO_PYTHON
 // For the Python package beside this file. It is no part of the C API.

@@ -5,6 +5,7 @@
 #ifndef MSCC_NO_PYTHON
 #include "mscc/python_bridge.h"
 #endif
+#include "mscc/reserve_products.h"
 #include "mscc/elementwise.h"
 #include "mscc/model.h"
 #include "mscc/products.h"
@@ -81,33 +82,107 @@ const Program kProgram = {kEntries, kWeights, 2, 1, kSites};
 }  // namespace
 }  // namespace mscc
 
+namespace mscc {
+namespace {
+namespace reserve {
+
+// The memory that a call may need, whichever branches it takes, if no size is above that in `dims`.
+__attribute__((cold)) int for_entry(Model& model, int entry, [[maybe_unused]] const int64_t* dims) {
+  return Room::make(model, [&](const Room& room) {
+    if (entry == 0) {
+      const Size size0 = up_to(dims[0]);
+      room.open(0, 0);
+      product<float>(room, size0, 20, 24, 0, "\n  dense.py:10");
+    }
+  });
+}
+
+}  // namespace reserve
+
+const Variant kVariant = {kInstructionSet, &generated::kProgram, reserve::for_entry};
+
+}  // namespace
+}  // namespace mscc
+
+namespace mscc {
+namespace {
+
+const bool kIsWritten[] = {false, false};
+const char* const kDtypes[] = {"float32", "float32"};
+const WeightFacts kWeightFacts = {kIsWritten, nullptr};
+const char kWeightsHeader[] =
+    "{\"__metadata__\":{\"mscc_format_version\":\"1\"}"
+    ",\"weight\":{\"dtype\":\"F32\",\"shape\":[20,24],\"data_offsets\":[0,1920]}"
+    ",\"bias\":{\"dtype\":\"F32\",\"shape\":[20],\"data_offsets\":[1920,2000]}"
+    "}    ";
+
+MSCC_ANY_CPU const Variant& chosen_variant() {
+  return kVariant;
+}
+
+int reserve_entry(Model& model, int number, const int64_t* dims, int64_t* bytes) {
+  MSCC_TRY(measure(model, model.program->entries[number], dims, bytes));
+  return chosen_variant().reserve(model, number, dims);
+}
+
+}  // namespace
+}  // namespace mscc
+
 MSCC_ANY_CPU int dense_create(const char* weights_path, dense_model** model) {
   if (model) *model = nullptr;
-  if (const int status = mscc::check_processor()) return status;
-  return mscc::create_model(mscc::generated::kProgram, weights_path, model);
+  if (const char* problem = mscc::processor_problem()) return mscc::refuse(mscc::kWrongCpu, problem);
+  return mscc::create_model(*mscc::chosen_variant().program, mscc::kWeightFacts, weights_path, model);
 }
 
-int dense_dense(dense_model* model, int64_t x_size0, const float* x, float* out) {
+MSCC_ANY_CPU int dense_dense(dense_model* model, int64_t x_size0, const float* x, float* out) {
+  static const char* const mscc_names[] = {"x", "out"};
   const int64_t dims[] = {x_size0};
   const void* const tensors[] = {x, out};
-  int64_t sizes[3];
-  return mscc::call_entry(model, mscc::generated::kEntries[0], dims, const_cast<void**>(tensors), sizes);
+  return MSCC_WITH_MODEL(model, mscc::call_entry(mscc_model, 0, dims, tensors, mscc_names, nullptr));
 }
 
-int dense_save(dense_model* model, const char* path) {
-  const char* const header =
-      "{\"__metadata__\":{\"mscc_format_version\":\"1\"}"
-      ",\"weight\":{\"dtype\":\"F32\",\"shape\":[20,24],\"data_offsets\":[0,1920]}"
-      ",\"bias\":{\"dtype\":\"F32\",\"shape\":[20],\"data_offsets\":[1920,2000]}"
-      "}    ";
-  return mscc::save_model(model, header, path);
+MSCC_ANY_CPU int dense_dense_counts(dense_model* model, int64_t x_size0, int64_t* counts) {
+  const int64_t dims[] = {x_size0};
+  return MSCC_WITH_MODEL(model, mscc::count_elements(mscc_model, 0, dims, counts));
+}
+
+MSCC_ANY_CPU int dense_dense_reserve(dense_model* model, int64_t x_size0) {
+  const int64_t dims[] = {x_size0};
+  int64_t sizes[2];
+  return MSCC_WITH_MODEL(model, mscc::reserve_entry(mscc_model, 0, dims, sizes));
+}
+
+MSCC_ANY_CPU int dense_describe_state(dense_model* model, int index, dense_state_info* info) {
+  return MSCC_WITH_MODEL(model, mscc::describe_state(mscc_model, mscc::kDtypes, index, info));
+}
+
+MSCC_ANY_CPU int dense_get_state(dense_model* model, const char* name, void* data, int64_t bytes) {
+  return MSCC_WITH_MODEL(model, mscc::state::get(mscc_model, name, data, bytes));
+}
+
+MSCC_ANY_CPU int dense_set_state(dense_model* model, const char* name, const void* data, int64_t bytes) {
+  return MSCC_WITH_MODEL(model, mscc::state::set(mscc_model, name, data, bytes));
+}
+
+MSCC_ANY_CPU int dense_reset_state(dense_model* model) { return MSCC_WITH_MODEL(model, mscc::state::reset(mscc_model)); }
+
+MSCC_ANY_CPU int dense_load_state(dense_model* model, const char* path) {
+  return MSCC_WITH_MODEL(model, mscc::state::load(mscc_model, path));
+}
+
+MSCC_ANY_CPU int dense_save(dense_model* model, const char* path) {
+  return MSCC_WITH_MODEL(model, mscc::state::save(mscc_model, mscc::kWeightsHeader, path));
 }
 
 MSCC_ANY_CPU const char* dense_build_id(void) { return DENSE_BUILD_ID; }
 
+MSCC_ANY_CPU const char* dense_instruction_set(void) { return mscc::chosen_variant().instruction_set; }
+
 MSCC_ANY_CPU const char* dense_last_error(void) { return mscc::last_error; }
 
-void dense_destroy(dense_model* model) { mscc::Model::destroy(reinterpret_cast<mscc::Model*>(model)); }
+MSCC_ANY_CPU void dense_destroy(dense_model* model) {
+  if (model) mscc::destroy_model(model);
+}
 
 #ifndef MSCC_NO_PYTHON
 // For the Python package beside this file. It is no part of the C API.

@@ -11,9 +11,10 @@ from mscc.frontend.staging.departure import freeze, thaw
 from mscc.frontend.staging.objects import Shown, Text
 from mscc.frontend.staging.stage import MARK_CLOSE, MARK_OPEN, Stage
 from mscc.frontend.tensor import Tensor
-from mscc.frontend.trace import eagerly
+from mscc.frontend.trace import InFormat, eagerly
 from mscc.ir import Location
 from mscc.ir.dtypes import Array
+from mscc.primitives.effects import Formatted
 
 _MARKS = re.compile(f"{MARK_OPEN}(\\d+){MARK_CLOSE}")
 # Attributes that staging puts on an exception.
@@ -67,12 +68,15 @@ def _action(
     """In Python the effect is `act(thing)`. A program without Python shows `text`."""
     pattern, operands = freeze(stage, thing)
     count = len(operands)
-    message: list[str | int] = []
+    message: list[str | int | Formatted] = []
     for part in text.parts if isinstance(text, Text) else [text]:
         if isinstance(part, Shown) and isinstance(part.item, Tensor):
             value = stage.read(part.item)
             operands += [value] * (value not in operands)
-            message.append(operands.index(value))
+            position, render = operands.index(value), part.render
+            message.append(
+                Formatted(position, render.specification, value.type) if isinstance(render, InFormat) else position
+            )
         else:
             message.append(part if isinstance(part, str) else "...")
 

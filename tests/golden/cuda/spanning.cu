@@ -99,38 +99,73 @@ const Program kProgram = {kEntries, kWeights, 0, 0, kSites};
 }  // namespace
 }  // namespace mscc
 
+namespace mscc {
+namespace {
+
+const bool kIsWritten[] = {false};
+const char* const kDtypes[] = {nullptr};
+const WeightFacts kWeightFacts = {kIsWritten, nullptr};
+const char kWeightsHeader[] =
+    "{\"__metadata__\":{\"mscc_format_version\":\"1\"}"
+    "}    ";
+
+}  // namespace
+}  // namespace mscc
+
 MSCC_ANY_CPU int spanning_net_create(const char* weights_path, spanning_net_model** model) {
   if (model) *model = nullptr;
-  if (const int status = mscc::check_processor()) return status;
-  return mscc::create_model(mscc::generated::kProgram, weights_path, model);
+  if (const char* problem = mscc::processor_problem()) return mscc::refuse(mscc::kWrongCpu, problem);
+  return mscc::create_model(mscc::generated::kProgram, mscc::kWeightFacts, weights_path, model);
 }
 
-int spanning_net_spanning(spanning_net_model* model, const float* x, float* out) {
+MSCC_ANY_CPU int spanning_net_spanning(spanning_net_model* model, const float* x, float* out) {
+  static const char* const mscc_names[] = {"x", "out"};
   const int64_t dims[] = {0};
   const void* const tensors[] = {x, out};
-  int64_t sizes[3];
-  return mscc::call_entry(model, mscc::generated::kEntries[0], dims, const_cast<void**>(tensors), sizes);
+  return MSCC_WITH_MODEL(model, mscc::call_entry(mscc_model, 0, dims, tensors, mscc_names, nullptr));
 }
 
-int spanning_net_spanning_device(spanning_net_model* model, const float* x, float* out) {
+MSCC_ANY_CPU int spanning_net_spanning_device(spanning_net_model* model, const float* x, float* out) {
+  static const char* const mscc_names[] = {"x", "out"};
   const int64_t dims[] = {0};
   const void* const tensors[] = {x, out};
-  int64_t sizes[3];
-  return mscc::call_entry(model, mscc::generated::kEntries[0], dims, const_cast<void**>(tensors), sizes, true);
+  return MSCC_WITH_MODEL(model, mscc::call_entry(mscc_model, 0, dims, tensors, mscc_names, nullptr, true));
 }
 
-int spanning_net_save(spanning_net_model* model, const char* path) {
-  const char* const header =
-      "{\"__metadata__\":{\"mscc_format_version\":\"1\"}"
-      "}    ";
-  return mscc::save_model(model, header, path);
+MSCC_ANY_CPU int spanning_net_spanning_counts(spanning_net_model* model, int64_t* counts) {
+  const int64_t dims[] = {0};
+  return MSCC_WITH_MODEL(model, mscc::count_elements(mscc_model, 0, dims, counts));
+}
+
+MSCC_ANY_CPU int spanning_net_describe_state(spanning_net_model* model, int index, spanning_net_state_info* info) {
+  return MSCC_WITH_MODEL(model, mscc::describe_state(mscc_model, mscc::kDtypes, index, info));
+}
+
+MSCC_ANY_CPU int spanning_net_get_state(spanning_net_model* model, const char* name, void* data, int64_t bytes) {
+  return MSCC_WITH_MODEL(model, mscc::state::get(mscc_model, name, data, bytes));
+}
+
+MSCC_ANY_CPU int spanning_net_set_state(spanning_net_model* model, const char* name, const void* data, int64_t bytes) {
+  return MSCC_WITH_MODEL(model, mscc::state::set(mscc_model, name, data, bytes));
+}
+
+MSCC_ANY_CPU int spanning_net_reset_state(spanning_net_model* model) { return MSCC_WITH_MODEL(model, mscc::state::reset(mscc_model)); }
+
+MSCC_ANY_CPU int spanning_net_load_state(spanning_net_model* model, const char* path) {
+  return MSCC_WITH_MODEL(model, mscc::state::load(mscc_model, path));
+}
+
+MSCC_ANY_CPU int spanning_net_save(spanning_net_model* model, const char* path) {
+  return MSCC_WITH_MODEL(model, mscc::state::save(mscc_model, mscc::kWeightsHeader, path));
 }
 
 MSCC_ANY_CPU const char* spanning_net_build_id(void) { return SPANNING_NET_BUILD_ID; }
 
 MSCC_ANY_CPU const char* spanning_net_last_error(void) { return mscc::last_error; }
 
-void spanning_net_destroy(spanning_net_model* model) { mscc::Model::destroy(reinterpret_cast<mscc::Model*>(model)); }
+MSCC_ANY_CPU void spanning_net_destroy(spanning_net_model* model) {
+  if (model) mscc::destroy_model(model);
+}
 
 #ifndef MSCC_NO_PYTHON
 // For the Python package beside this file. It is no part of the C API.
