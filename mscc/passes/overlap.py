@@ -49,7 +49,9 @@ def _reorder(block: Block) -> None:
         return sorted(found, key=order.__getitem__)
 
     for op in block.ops:
-        if isinstance(op.operator, p.Collective):
+        if isinstance(op.operator, p.JobFact):
+            move_up(op, -1)
+        elif isinstance(op.operator, p.Collective):
             for step in packing_of(op.operands[0]):
                 move_up(step, -1)
             move_up(op, last_effect)

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 
 from mscc import primitives as p
-from mscc.ir import Dim, Shape, TensorType, Value
+from mscc.ir import Block, Dim, Op, Shape, TensorType, Value
 from mscc.ir.dtypes import HALVES, NUMBERS, Array, float32
 from mscc.primitives.base import LinearPrimitive
 from mscc.primitives.routines import Routine
@@ -119,6 +119,14 @@ class JobFact(Routine):
 
     def sizes(self) -> Shape:
         return ()
+
+
+def needs_job(op: Op) -> bool:
+    """Whether it, or anything that it runs, involves other ranks. Such work cannot be done at compile time."""
+    own = list(Block(ops=[op]).walk())
+    callees = {function for each in own if "callee" in each.attrs for function in each.attrs["callee"].reachable()}
+    inner = (each for function in callees for each in function.body.walk())
+    return any(isinstance(each.operator, Collective | JobFact) for each in (*own, *inner))
 
 
 def sum_over_ranks(collective: Collective, x: Value, ranks: Dim) -> Value:

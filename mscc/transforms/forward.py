@@ -12,7 +12,7 @@ from mscc import primitives as p
 from mscc.ir import Block, Function, Op, TensorType, Value, current_builder
 from mscc.ir.nodes import values_in
 from mscc.transforms.dataflow import differentiable
-from mscc.transforms.rewriter import Replay, conform, derive
+from mscc.transforms.rewriter import Replay, call_again, conform, derive
 
 
 def push_forward(
@@ -113,7 +113,7 @@ class _Sweep:
         function = _pushforward_function(op.attrs["callee"], given, wanted)
         arguments = [*self.primal.read_all(op.operands), *(self.tangents[op.operands[at]] for at in given)]
         if op.operator is not p.map_examples:
-            return p.call(function, arguments)
+            return call_again(op)(function, arguments)
         mapped = op.attrs["mapped"]
         size = self.primal.dims(op.attrs["size"])
         return p.map_examples(function, arguments, size=size, mapped=(*mapped, *(mapped[at] for at in given)))

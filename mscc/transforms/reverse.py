@@ -19,7 +19,7 @@ from mscc.ir import Block, Function, Op, TensorType, Value, current_builder
 from mscc.ir.dims import lone_symbol
 from mscc.ir.nodes import values_in
 from mscc.transforms.dataflow import differentiable
-from mscc.transforms.rewriter import Replay, conform, derive
+from mscc.transforms.rewriter import Replay, call_again, conform, derive
 
 
 def pull_back(
@@ -177,7 +177,7 @@ class _Sweep:
                 part if mapped[at] else p.reduce_sum(part, axes=(0,)) for at, part in zip(wanted, each, strict=True)
             ]
         else:
-            parts = p.call(pullback, arguments)
+            parts = call_again(op)(pullback, arguments)
         self.add_all([op.operands[position] for position in wanted], parts)
 
 

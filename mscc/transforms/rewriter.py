@@ -154,11 +154,16 @@ class Replay(Rewriter):
     def call(self, op: Op, callee: Function | None = None) -> Sequence[Value]:
         if op.operator is not p.effectful_call:
             return super().call(op)
-        return p.call(copy_function(op.attrs["callee"], "pure", Replay()), self.read_all(op.operands))
+        return call_again(op)(copy_function(op.attrs["callee"], "pure", Replay()), self.read_all(op.operands))
 
     def as_replayed(self, op: Op) -> Op:
         """A primitive's operation, as its derivative rules should see it."""
         return Op(op.operator, tuple(self.read_all(op.operands)), self.attrs(op), self.read_all(op.results))
+
+
+def call_again(op: Op) -> p.Call:
+    """How to call a function that is derived from that of `op`. Of its effects, only the collectives are left."""
+    return p.effectful_call if op.effectful and p.needs_job(op) else p.call
 
 
 def copy_function(source: Function, key: Hashable, rewriter: Rewriter) -> Function:

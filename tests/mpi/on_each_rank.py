@@ -96,6 +96,22 @@ def check_control_flow_and_run_time_sizes():
         assert_array_equal(gathered.asnumpy(), xs / 2**trips)
 
 
+def check_that_constants_are_not_folded_and_recomputed_blocks_communicate():
+    def block(x):
+        return ops.sin(ops.AllReduce()(x * x))
+
+    @ms.jit
+    def function(x):
+        count = 0
+        while count < ops.AllReduce()(ms.Tensor(rank)):
+            count += 1
+        return count, ms.grad(lambda x: ms.recompute(block, x).sum())(x)
+
+    count, slope = function(ms.Tensor(np.full(2, rank + 1.0)))
+    assert count == sum(range(ranks))
+    assert_allclose(slope.asnumpy(), ranks * np.cos(np.sum(np.arange(1, ranks + 1) ** 2)) * 2 * (rank + 1))
+
+
 def check_training():
     def trained(x, y, seed):
         ms.set_seed(seed)

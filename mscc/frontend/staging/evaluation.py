@@ -21,7 +21,7 @@ def _needed_ops(values: Sequence[Value], follows: Callable[[Op], bool], *, must_
         op = value.op
         if value.data is not None or op in needed:
             continue
-        if op is not None and follows(op):
+        if op is not None and follows(op) and not p.needs_job(op):
             needed.add(op)
             pending += ((used, is_vital and not op.regions) for used in op.uses())
         elif is_vital:
