@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from command_line import output_of, run
+from launching import MPI_ENVIRONMENT, needs_mpi
 
 ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?', re.MULTILINE | re.DOTALL)
@@ -31,6 +32,7 @@ SHELL_SETUP = f'exec 2>&1; python() {{ {shlex.quote(sys.executable)} "$@"; }}; m
         "docs/layers.md",
         "docs/packages.md",
         "docs/transforms.md",
+        pytest.param("docs/data_parallel.md", marks=needs_mpi),
     ],
 )
 def test_the_examples_print_what_the_page_shows(page, tmp_path):
@@ -44,7 +46,7 @@ def test_the_examples_print_what_the_page_shows(page, tmp_path):
             compared += 1
         elif language == "console":
             for command, shown in COMMAND.findall(body):
-                printed = output_of(run("sh", "-c", f"{SHELL_SETUP}; {command}", cwd=tmp_path))
+                printed = output_of(run("sh", "-c", f"{SHELL_SETUP}; {command}", cwd=tmp_path, **MPI_ENVIRONMENT))
                 # On a busy machine, lines of progress come first.
                 assert printed.endswith(shown), printed
                 compared += bool(shown)

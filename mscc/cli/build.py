@@ -25,6 +25,7 @@ from mscc.toolchain import Compiled, CudaTarget, Target, lower_entries
 from mscc.toolchain.cache import cached_library
 from mscc.toolchain.compiler import CODE_FLAGS
 from mscc.toolchain.cuda import EMULATION_FLAGS, NVCC_FLAGS
+from mscc.toolchain.mpi import linking
 from mscc.toolchain.package import package_name, write_package
 from mscc.toolchain.portable import EXTRA_LEVELS, PORTABLE
 
@@ -86,7 +87,7 @@ def compile_package(
     library = None
     if not emit_only:
         with progress(f"building lib{name}.so"):
-            library = cached_library(sources, target)
+            library = cached_library(sources, linking(target, compiled.module))
     arrays = exported.weights
     write_package(folder, files, {weight: arrays[weight] for weight in compiled.module.weights}, library)
     return (f"{weights.report}\n" if weights else "") + _summary(folder, next(iter(sources)), exported, target)

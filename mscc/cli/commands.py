@@ -22,6 +22,7 @@ from mscc.cli.doctor import examine
 from mscc.cli.targets import TargetChoice
 from mscc.codegen import PackageOptions
 from mscc.frontend.context import STRICT, set_context
+from mscc.frontend.ranks import world
 from mscc.toolchain import CPU_LEVELS, ToolchainError
 from mscc.version import __version__
 
@@ -79,8 +80,15 @@ def _chooses_target(command: Callable[..., None]) -> Callable[..., None]:
         help="The GPUs to build machine code and PTX for, as in sm_90. Default: this machine's, or else sm_80,sm_90.",
     )
     @click.option("--tf32", is_flag=True, help="Let float32 matrix products round to TF32, and use tensor cores.")
+    @click.option(
+        "--ranks",
+        type=click.IntRange(1, 2**31 - 1),
+        metavar="N",
+        help="The size of the MPI job, for a file that needs it while it is compiled. Default: any, known at launch.",
+    )
     @functools.wraps(command)
     def run(target: str | None, cpu: str, cuda_arch: tuple[str, ...], tf32: bool, **options: Any) -> None:
+        world.promised_size = options.pop("ranks")
         if target == "cpu" and (cuda_arch or tf32):
             raise click.UsageError("--cuda-arch and --tf32 are for --target cuda")
         command(choice=TargetChoice("cuda" if cuda_arch or tf32 else target, cpu, cuda_arch, tf32), **options)

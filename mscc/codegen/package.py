@@ -95,6 +95,7 @@ def package_files(
         target=target,
         options=options,
         is_cuda=module.is_cuda,
+        uses_mpi=module.uses_mpi,
         entries=described,
         weights=weights,
         weight_types=list({weight.dtype: weight for weight in weights}.values()),

@@ -20,7 +20,7 @@ from mscc.loops.module import Module, Site
 from mscc.runtime.native import Bridge, Builtin, Handle, array_at, connect, function_of
 from mscc.toolchain import CpuLevel, Target, resolve_cpu
 from mscc.toolchain.cache import cached_library
-from mscc.toolchain.mpi import WithMpi
+from mscc.toolchain.mpi import linking
 
 _PUBLISH = -1
 
@@ -108,7 +108,7 @@ class Executable:
         with meanwhile(lambda: _shared_runtime(cpu)):
             self.source = hosted_source(module)
             files = {"program.cu" if module.is_cuda else "program.cpp": self.source}
-            path = cached_library(files, WithMpi(target) if module.uses_mpi else target)
+            path = cached_library(files, linking(target, module))
             library = ctypes.CDLL(str(path))
         self._handle = _HostedHandle(_shared_runtime(cpu), library, module)
         self._numbers = {weight: number for number, weight in enumerate(module.weights)}

@@ -10,6 +10,7 @@ import subprocess
 import sys
 from dataclasses import dataclass, replace
 
+from mscc.loops import Module
 from mscc.toolchain.compiler import Recipe, ToolchainError, command_words
 from mscc.toolchain.cuda import CudaTarget
 from mscc.toolchain.pipeline import Target
@@ -60,3 +61,8 @@ class WithMpi:
         headers = tuple(flag for flag in flags if flag.startswith("-I"))
         linking = tuple(flag for flag in flags if flag not in headers)
         return replace(recipe, flags=(*recipe.flags, *headers), libraries=(*recipe.libraries, *linking))
+
+
+def linking(target: Target, module: Module) -> Target | WithMpi:
+    """A program without collectives never links MPI."""
+    return WithMpi(target) if module.uses_mpi else target

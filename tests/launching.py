@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 
 PATH = os.pathsep.join([os.environ.get("PATH", ""), str(Path(sys.executable).parent)])
-# Open MPI refuses these by default.
-LENIENT = {
+MPI_ENVIRONMENT = {
+    "PATH": PATH,
+    # Open MPI refuses these by default.
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
@@ -25,7 +26,7 @@ needs_mpi = [
 
 def launch(ranks, *command, **environment):
     """A job that hangs fails its test."""
-    environment = {**os.environ, **LENIENT, "PATH": PATH, **{name: str(value) for name, value in environment.items()}}
+    environment = {**os.environ, **MPI_ENVIRONMENT, **{name: str(value) for name, value in environment.items()}}
     words = ["mpiexec", "-n", str(ranks), *map(str, command)]
     with subprocess.Popen(words, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as job:
         try:
