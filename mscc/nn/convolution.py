@@ -105,6 +105,11 @@ class Conv2d(_Convolution):
 
     _rank = 2
 
+    def conv2d(self, x: Any, weight: Any) -> Tensor:
+        """Its convolution by other filters, without the bias. Subclasses that standardize their weights use it."""
+        settings = (self.stride, self.pad_mode, self.padding, self.dilation, self.group)
+        return convolve(2, x, self._cast_float(weight), None, *settings, self.data_format)
+
 
 class Conv3d(_Convolution):
     """Slides filters along three axes. By default it pads to keep ceil(size / stride) elements, and has no bias."""

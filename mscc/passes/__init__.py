@@ -11,7 +11,9 @@ from mscc.passes.pipelines import form_pipelines
 from mscc.passes.recompute import recompute_outer_operations
 from mscc.passes.resident import make_resident
 from mscc.passes.simplify import simplify
+from mscc.passes.sink import sink_products
 from mscc.passes.spread import spread_work
+from mscc.passes.winograd import use_winograd
 from mscc.transforms.dead_code import remove_dead_code
 
 __all__ = ["optimize", "optimize_function"]
@@ -34,11 +36,12 @@ def optimize_function(function: Function) -> Function:
 
 def optimize(entry: Entry, target: Device = Device.CPU) -> Entry:
     entry = replace(entry, function=optimize_function(entry.function))
-    entry.function = remove_dead_code(assign_layouts(entry.function))
+    entry.function = remove_dead_code(assign_layouts(remove_dead_code(sink_products(entry.function))))
     if target is Device.GPU:
         entry.function = remove_dead_code(spread_work(entry.function))
         make_resident(entry)
     else:
+        entry.function = remove_dead_code(use_winograd(entry.function))
         entry.function = optimize_function(form_pipelines(entry.function))
     remove_dead_code(recompute_outer_operations(entry.function))
     _verify(start_collectives_early(entry.function))

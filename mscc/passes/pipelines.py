@@ -119,16 +119,18 @@ class _Pipeline:
     def grow(self, ops: Sequence[Op], seed: Split | int) -> _Pipeline:
         """From the first operation: a product that is cut by a Split, or a loop by its carries' axis."""
         unready: set[Value] = set()
+        made: set[Value] = set()
         gap = 0
         for position, op in enumerate(ops):
             uses, costs = list(op.uses()), (self.whole_cost, self.tiled_cost)
-            is_seed, is_touched = op is ops[0], any(value in self.axes for value in uses)
+            is_seed, is_touched = op is ops[0], not made.isdisjoint(uses)
             if not (is_seed or is_touched) and unready.isdisjoint(uses):
                 self.ahead.append(op)
             elif op.effectful:
                 break  # What follows it may rely on a check that it makes.
             elif unready.isdisjoint(uses) and self._take(op, seed if is_seed else None):
                 self.inside.append(op)
+                made.update(op.results)
                 gap = 0
                 if op.operator is p.matmul and (len(ops) < _REACH or position < _REACH // 2):
                     self.marks[op] = costs

@@ -62,6 +62,36 @@ def test_each_tile_runs_a_recurrent_loop_and_its_gradient_alone():
     assert_close(ms.jit(step)(*args), step(*args), 1e-4)
 
 
+@pytest.mark.parametrize("batch", [8, None])
+def test_the_weights_of_a_recurrence_get_their_gradient_from_one_product_after_it(batch):
+    def loss(xs, w, u, bias, steps):
+        h = ops.zeros((xs.shape[1], 96))
+        for t in range(steps):
+            h = ops.tanh(h @ w + xs[t] @ u + bias)
+        return (h * h).sum()
+
+    step = ms.grad(loss, (1, 2, 3))
+    args = single(40, 8, 24), single(96, 96, scale=0.1), single(24, 96, scale=0.1), single(96)
+    body = Lowered(step, *args, ms.Tensor(1)).function.body
+    assert {(96, 96), (24, 96)} <= {op.result.shape for op in body.ops if op.operator.name == "matmul"}
+    compiled = ms.jit(
+        step, input_signature=(ms.Tensor(shape=[40, batch, 24], dtype=ms.float32), *args[1:], ms.Tensor(1))
+    )
+    for steps in (0, 40):
+        assert_close(compiled(*args, ms.Tensor(steps)), step(*args, steps), 1e-4)
+
+
+def test_a_sum_that_its_loop_reads_stays_in_the_loop():
+    def run(xs, steps):
+        total = ops.zeros((40, 40))
+        for t in range(steps):
+            total = total + xs[t].T @ (xs[t] * ops.cos(total[0]))
+        return total
+
+    xs = single(5, 3, 40, scale=0.3)
+    assert_close(ms.jit(run)(xs, ms.Tensor(5)), run(xs, 5), 1e-5)
+
+
 def convolve(x, w, stride, groups):
     windows = np.lib.stride_tricks.sliding_window_view(np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)]), (3, 3), (2, 3))
     parts = zip(np.split(windows[:, :, ::stride, ::stride], groups, 1), np.split(w, groups), strict=True)
@@ -85,6 +115,17 @@ def test_convolutions_gather_their_windows_and_stay_channels_last():
     assert_close(ms.jit(network)(x), expected, 1e-5)
     slopes = ms.grad(lambda x: (network(x) ** 2).sum(), 0, [layer.weight for layer in layers])
     assert_close(ms.jit(slopes)(x), slopes(x), 1e-4)
+
+
+def test_a_large_convolution_uses_winograd_and_keeps_a_nan_to_its_windows():
+    layer, x = nn.Conv2d(64, 72, 3, 1, "pad", 1), single(2, 64, 30, 36)
+    x[1, 5, 7, 9] = np.nan
+    assert (16, 540, 72) in [
+        op.result.shape for op in Lowered(layer, x).function.body.ops if op.operator.name == "matmul"
+    ]
+    expected = convolve(x.asnumpy().astype(float), layer.weight.asnumpy(), 1, 1)
+    assert np.isnan(expected).sum() == 9 * 72
+    assert_close(ms.jit(lambda x: layer(x))(x), expected, 1e-5)
 
 
 def test_the_updates_of_many_tensors_share_one_parallel_region():

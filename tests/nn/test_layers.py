@@ -176,3 +176,8 @@ def test_structured_initializers():
     assert_close(init.initializer("identity", (2, 3)), np.eye(2, 3))
     assert ((init.initializer(init.Sparse(0.3), (10, 6)).asnumpy() == 0).sum(0) == 3).all()
     assert_close(nn.Conv1d(4, 4, 3, group=2, weight_init=init.Dirac(2))(Tensor(CUBE)), CUBE)
+
+
+def test_a_convolution_can_apply_filters_other_than_its_own():
+    layer, x = nn.Conv2d(1, 1, 2, stride=2, pad_mode="valid", has_bias=True), ms.ops.ones((1, 1, 4, 2))
+    assert layer.conv2d(x, ms.ops.ones((1, 1, 2, 2))).asnumpy().tolist() == [[[[4], [4]]]]

@@ -1,0 +1,95 @@
+"""Sinks a sum of matrix products out of its loop, in place. A recurrent network's weight gradients are such sums.
+
+    total = loop(total) { t -> t + a @ b }           as, bs = loop { a, b }
+                                                     total + concat(as, axis=1) @ concat(bs, axis=0)
+
+One deep product is faster than many shallow ones that each rewrite the total. And with no sum over the batch left in
+it, the loop can become a row pipeline.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+
+from mscc import primitives as p
+from mscc.ir import Block, Builder, Function, Op, Value, building, substitute
+from mscc.ir.nodes import values_in
+
+# A smaller total stays in registers or L1, where adding to it costs little.
+_MIN_TOTAL = 1024
+# What is kept of each trip, against what the loop already reads of tensors that have a row for each trip.
+_MAX_GROWTH = 2
+_SIZE_ASSUMED = 32
+
+
+def sink_products(function: Function) -> Function:
+    for each in function.reachable():
+        _sink_within(each.body)
+    return function
+
+
+def _sink_within(block: Block) -> None:
+    ops: list[Op] = []
+    for op in block.ops:
+        for region in op.regions:
+            _sink_within(region)
+        ops += [op, *_sink_from(op)] if op.operator is p.loop else [op]
+    block.ops = ops
+
+
+def _elements(values: Iterable[Value]) -> int:
+    total: int = sum(substitute(value.type.size, lambda _: _SIZE_ASSUMED) for value in values)
+    return total
+
+
+def _rows_of(term: Value) -> list[Value] | None:
+    """Matrices such that the term sums over their rows: `a.T @ b`, or the sum of one's rows."""
+    if (op := term.made_by(p.matmul)) and term.rank == 2 and (transpose := op.operands[0].made_by(p.permute)):
+        return [transpose.operands[0], op.operands[1]]
+    op = term.made_by(p.reduce_sum)
+    return list(op.operands) if op and op.attrs["axes"] == (0,) and term.rank == 1 else None
+
+
+def _sums(body: Block) -> dict[int, list[list[Value]]]:
+    """For each carry that is only ever added to, and only such terms: its position, and the rows of each term."""
+    readers = Counter(value for op in body.ops for value in op.uses()) + Counter(body.results)
+    inner = {*body.params, *(result for op in body.ops for result in op.results)}
+    found = {}
+    for position, carry in enumerate(body.params[1:], 1):
+        total, terms = body.results[position], []
+        while readers[total] == 1 and (add := total.made_by(p.add)) and total in inner:
+            total, term = add.operands if add.operands[1] is not carry else add.operands[::-1]
+            rows = _rows_of(term) if readers[term] == 1 and term in inner else None
+            if rows is None or not inner.isdisjoint(values_in(tuple(x.shape for x in rows))):
+                break
+            terms.append(rows)
+        else:
+            if total is carry and readers[carry] == 1 and terms and carry.dtype.itemsize >= 4:
+                found[position] = terms
+    return found
+
+
+def _sink_from(loop: Op) -> list[Op]:
+    """The operations that must follow the loop."""
+    (body,), sums = loop.regions, _sums(loop.regions[0])
+    large = [at for at in sums if body.params[at].rank == 2 and _elements([body.params[at]]) >= _MIN_TOTAL]
+    kept = dict.fromkeys(x for at in large for rows in sums[at] for x in rows)
+    taped = (op.result for op in body.ops if op.operator is p.gather and op.operands[1].rank == 0)
+    if not kept or _elements(kept) > _MAX_GROWTH * _elements(taped):
+        return []
+    # A bias's sum goes along if it needs nothing more.
+    chosen = [at for at in sums if all(x in kept for rows in sums[at] for x in rows)]
+    with building(builder := Builder(after := Block())), builder.at(loop.location):
+        stacks = {x: p.loop.stack(loop, x) for x in kept}
+        tall = {x: p.reshape(s, shape=(s.shape[0] * x.shape[0], x.shape[1])) for x, s in stacks.items()}
+        for position in chosen:
+            final, total = loop.results[position], loop.operands[1 + position]
+            for *left, right in sums[position]:
+                whole = [p.swap_last(tall[x]) for x in left]
+                total = p.add(total, p.matmul(*whole, tall[right]) if left else p.reduce_sum(tall[right], axes=(0,)))
+            body.results[position] = body.params[position]
+            loop.results[position] = Value(final.type)
+            loop.results[position].op = loop
+            builder.append(p.identity, [total], {}, [final])
+    return after.ops
