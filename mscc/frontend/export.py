@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -97,10 +98,10 @@ def _name_weights(calls: Sequence[StagedCall]) -> None:
     for call in calls:
         for weight, capture in call.weights.items():
             paths.setdefault(weight, call.stage.guards.label(capture.tensor))
-    names = [weight.name for weight in paths]
-    taken = {name for name in names if names.count(name) == 1}
+    names = Counter(weight.name for weight in paths)
+    taken = {name for name in names if names[name] == 1}
     for weight, path in paths.items():
-        if names.count(weight.name) > 1:
+        if names[weight.name] > 1:
             stem = path if "." in path or "[" in path else weight.name
             candidates = itertools.chain([stem], (f"{stem}.{number}" for number in itertools.count(1)))
             weight.name = next(name for name in candidates if name not in taken)

@@ -125,10 +125,10 @@ class _GraphBuilder(NodeBuilder):
 
     def _assign_together(self, targets: Sequence[Buffer], values: Sequence[Value]) -> None:
         """Every value is read before any target is written, as in `a, b = b, a`."""
-        copies = []
+        copies, written = [], set(targets)
         for target, value in zip(targets, values, strict=True):
             source = self.materialize(value, target.device)
-            if source in targets and source is not target:
+            if source in written and source is not target:
                 original, source = source, Buffer(source.type, source.name, device=source.device)
                 self.steps.append(Copy(source, original))
             if source is not target:

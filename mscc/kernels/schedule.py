@@ -6,7 +6,13 @@ the order stays close to the program's own.
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Callable, Iterable
+
+# With more vertices than this on both sides, the two are taken to be joined by a path. A value of the forward pass and
+# its use in the backward pass always are, and proving it for each would take quadratic time.
+_SEARCH_BUDGET = 128
 
 
 class Vertex:
@@ -23,24 +29,31 @@ def link(first: Vertex, second: Vertex) -> None:
         second.before.add(first)
 
 
-def _search(start: Iterable[Vertex], neighbours: Callable[[Vertex], set[Vertex]], low: int, high: int) -> set[Vertex]:
+def _search(
+    start: Iterable[Vertex], neighbours: Callable[[Vertex], set[Vertex]], low: int, high: int, budget: float = math.inf
+) -> set[Vertex] | None:
+    """None if there are more than `budget`."""
     found = {vertex for vertex in start if low <= vertex.position <= high}
     pending = list(found)
-    while pending:
+    while pending and len(found) <= budget:
         fresh = [v for v in neighbours(pending.pop()) if low <= v.position <= high and v not in found]
         found.update(fresh)
         pending += fresh
-    return found
+    return found if len(found) <= budget else None
 
 
 def _between(early: Vertex, late: Vertex) -> tuple[list[Vertex], list[Vertex]] | None:
     """Of the vertices between the two: those that `late` needs, and those that need `early`. None if one is both."""
     low, high = early.position + 1, late.position - 1
-    needed = _search(late.before, lambda vertex: vertex.before, low, high)
-    if not needed.isdisjoint(early.after):
+    backwards = functools.partial(_search, late.before, lambda vertex: vertex.before, low, high)
+    forwards = functools.partial(_search, early.after, lambda vertex: vertex.after, low, high)
+    needed = backwards(_SEARCH_BUDGET)
+    if needed is not None and not needed.isdisjoint(early.after):
         return None
-    needing = _search(early.after, lambda vertex: vertex.after, low, high)
-    return sorted(needed, key=_position), sorted(needing, key=_position)
+    needing = forwards(math.inf if needed is not None else _SEARCH_BUDGET)
+    if needing is None or not needing.isdisjoint(late.before):
+        return None
+    return sorted(needed if needed is not None else backwards() or (), key=_position), sorted(needing, key=_position)
 
 
 def _position(vertex: Vertex) -> int:

@@ -105,6 +105,11 @@ def _steps_from(graph: KernelGraph) -> Iterator[Step]:
                 pending.append(step.callee)
 
 
+def _changed_by(loop: Loop) -> set[Buffer] | None:
+    """None if it makes a call, which might come back to this loop."""
+    return None if any(isinstance(step, GraphCall) for step in all_steps(loop.body)) else set(loop.writes())
+
+
 class Lowering:
     """For the CPU. The CUDA target overrides what differs."""
 
@@ -117,8 +122,8 @@ class Lowering:
         self._operands = Operands(self._var)
         self._declared = set(graph.dims)
         self._write_counts = Counter(buffer for step in graph.steps() for buffer in step.writes())
-        # The loops around the current step, each with the statements that go just before it.
-        self._loops: list[tuple[Loop, list[Statement]]] = []
+        # The loops around the current step, each with what it may change and the statements that go just before it.
+        self._loops: list[tuple[set[Buffer] | None, list[Statement]]] = []
 
     def _var(self, buffer: Buffer) -> Var:
         home = self._plan.home(buffer)
@@ -227,7 +232,7 @@ class Lowering:
         if isinstance(step, Branch):
             return [*cite, If(read(step.condition), self._steps(step.if_true), self._steps(step.if_false))]
         if isinstance(step, Loop):
-            self._loops.append((step, stale := list[Statement]()))
+            self._loops.append((_changed_by(step), stale := list[Statement]()))
             body = self._steps(step.body)
             self._loops.pop()
             limit, proceed = (None if buffer is None else read(buffer) for buffer in (step.limit, step.proceed))
@@ -265,9 +270,8 @@ class Lowering:
             return None
         if weight is not None and weight.may_prepack and buffer not in self._graph.updated:
             return self._shared.pack(weight, access.layout)
-        for loop, ahead in self._loops:
-            calls = any(isinstance(step, GraphCall) for step in all_steps(loop.body))  # One might come back here.
-            if not calls and buffer not in loop.writes():
+        for changed, ahead in self._loops:
+            if changed is not None and buffer not in changed:
                 number = self._shared.pack_for_loop()
                 ahead.append(Do(Apply("model.forget_pack", (Index(number),), int64)))
                 return number, -1

@@ -23,7 +23,6 @@ def side_by_side(steps: list[Step], plan: MemoryPlan) -> Iterator[list[Step]]:
     read: set[Buffer] = set()
     # For each place that the group writes: the buffer, if all who write it have their own parts of that.
     written: dict[Buffer, Buffer | None] = {}
-    swapped = {buffer: places for places in plan.swap_groups for buffer in places}
 
     def overlap(a: Buffer, b: Buffer) -> bool:
         if a is b or not (a in plan.offsets and b in plan.offsets):
@@ -36,7 +35,7 @@ def side_by_side(steps: list[Step], plan: MemoryPlan) -> Iterator[list[Step]]:
 
     def places(buffer: Buffer, other: Buffer) -> list[int]:
         """One that is swapped may be in any place of its group, but never in that of another of the group."""
-        partners = swapped.get(buffer, {buffer})
+        partners = plan.swap_groups.get(buffer, {buffer})
         return [plan.offsets[each] for each in ({buffer} if other in partners else partners)]
 
     def finished() -> list[list[Step]]:
