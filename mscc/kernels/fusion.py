@@ -89,7 +89,8 @@ class _Fusion:
             if isinstance(step, Kernel):
                 step.nodes.sort(key=self._nodes.__getitem__)
                 step.stored = [node for node in step.nodes if node.partial or node.output.buffer in read]
-        return steps
+        # Nothing reads a value whose users are all empty, though the IR needed it.
+        return [step for step in steps if not isinstance(step, Kernel) or step.stored]
 
     def _fuse_lone_reductions(self) -> None:
         """A reduction that found no kernel through its data joins one that streams the same input."""

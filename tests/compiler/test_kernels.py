@@ -176,3 +176,12 @@ def test_a_flag_that_is_the_same_along_a_row_can_be_counted():
 
     assert_close(counts(ms.Tensor(flags)), [width * flags[:, 0] for width in (4, 8, 8)])
     assert ms.jit(ops.masked_select)(single(4, 4), ms.Tensor(flags)).shape == (12,)
+
+
+def test_a_value_whose_only_users_are_empty_makes_no_kernel():
+    def program(x, nothing):
+        return x + (ops.tanh(x) * nothing).sum(0)
+
+    x = single(5)
+    assert_close(ms.jit(program)(x, single(0, 5)), x)
+    assert "tanh" not in [name for kernel in Lowered(program, x, single(0, 5)).kernels for name in kernel]

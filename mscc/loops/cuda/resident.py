@@ -66,7 +66,8 @@ class ResidentLowering(Lowering):
         self._threads = Threads(self._thread.dim, self._team, self._team) if self._team > 1 else ONE_THREAD
         places = self._plan.offsets
         fixed = sum(home.type.size * home.dtype.itemsize for home in places)
-        self._is_local = self._team == 1 and isinstance(fixed, int) and fixed <= _MAX_LOCAL_BYTES
+        is_small = isinstance(fixed, int) and fixed <= _MAX_LOCAL_BYTES
+        self._is_local = self._team == 1 and is_small and not self._plan.swaps  # Arrays cannot exchange places.
         arena_bytes = self._plan.rooms[Device.CPU].arena_bytes
         self._shares_arena = self._team > 1 and is_outermost and 0 < arena_bytes <= _MAX_SHARED_BYTES
 
