@@ -38,7 +38,7 @@ def optimize(entry: Entry, target: Device = Device.CPU) -> Entry:
     entry = replace(entry, function=optimize_function(entry.function))
     entry.function = remove_dead_code(assign_layouts(remove_dead_code(sink_products(entry.function))))
     if target is Device.GPU:
-        entry.function = remove_dead_code(spread_work(entry.function))
+        entry.function = remove_dead_code(spread_work(simplify(entry.function)))
         make_resident(entry)
     else:
         entry.function = remove_dead_code(use_winograd(entry.function))

@@ -152,3 +152,14 @@ def test_every_elementwise_primitive_has_the_interpreters_edge_cases():
             limits = np.finfo(got.dtype) if got.dtype.kind == "f" else None
             tolerance = {"rtol": 8 * limits.eps, "atol": limits.tiny} if limits else {"rtol": 0}
             np.testing.assert_allclose(got, wanted, **tolerance, err_msg=f"{group[0].dtype}, result {number}")
+
+
+def test_a_sum_of_products_that_leaves_its_loop_is_right():
+    def total_of(xs, steps):
+        total = ops.zeros((40, 40))
+        for t in range(steps):
+            total = total + xs[t].T @ xs[t]
+        return total
+
+    xs = integers(3, 5, 3, 40, dtype=np.float32)
+    assert_close(ms.jit(total_of)(ms.Tensor(xs), ms.Tensor(5)), np.einsum("tij,tik->jk", xs, xs), 0)
