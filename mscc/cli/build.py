@@ -32,7 +32,7 @@ from mscc.toolchain.portable import EXTRA_LEVELS, PORTABLE
 STAGES = ("ir", "optimized", "kernels", "memory", "source")
 
 
-def _stage(
+def stage_file(
     file: Path, entry_texts: Sequence[str], choice: TargetChoice, weights: WeightsFile | None = None
 ) -> Exported:
     entries = parse_entries(entry_texts)
@@ -76,7 +76,7 @@ def compile_package(
     name = package_name(folder)
     choice.resolve_for_package(to_build=not emit_only)  # A missing tool is better found before the wait.
     weights = None if weights_path is None else WeightsFile(weights_path)
-    exported = _stage(file, entry_texts, choice, weights)
+    exported = stage_file(file, entry_texts, choice, weights)
     if options.max_trips is not None:
         exported.entries = [limit_trips(entry, options.max_trips) for entry in exported.entries]
     target = choice.resolve_for_package(to_build=not emit_only)
@@ -123,8 +123,14 @@ def _summary(folder: Path, source: str, exported: Exported, target: Target) -> s
     return "\n".join(lines)
 
 
+def source_of(file: Path, exported: Exported, compiled: Compiled, target: Target) -> str:
+    """As a package that is named after the file would have it."""
+    name = re.sub(r"^[^A-Za-z]+|\W", "", file.stem, flags=re.ASCII) or "model"
+    return next(iter(_files(name, file, exported, compiled, target).values()))
+
+
 def inspect_stage(file: Path, entry_texts: Sequence[str], stage: str, choice: TargetChoice) -> str:
-    exported = _stage(file, entry_texts, choice)
+    exported = stage_file(file, entry_texts, choice)
     if stage == "ir":
         return "\n\n".join(format_function(entry.function) for entry in exported.entries)
     target = choice.resolve(to_build=False)
@@ -132,7 +138,6 @@ def inspect_stage(file: Path, entry_texts: Sequence[str], stage: str, choice: Ta
     if stage == "optimized":
         return "\n\n".join(format_function(entry.function) for entry in compiled.optimized)
     if stage == "source":
-        name = re.sub(r"^[^A-Za-z]+|\W", "", file.stem, flags=re.ASCII) or "model"
-        return next(iter(_files(name, file, exported, compiled, target).values())).rstrip()
+        return source_of(file, exported, compiled, target).rstrip()
     show = format_graph if stage == "kernels" else format_plan
     return "\n\n".join(show(graph, plan_memory(graph)) for graph in compiled.graphs)

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib.util
+import json
+import math
 import os
 import runpy
 import signal
@@ -16,10 +19,14 @@ from typing import Any
 import click
 
 from mscc import compat
+from mscc.cli.bench import format_bench, run_bench
 from mscc.cli.build import STAGES, compile_package, inspect_stage
 from mscc.cli.cache import clear_cache, show_cache
 from mscc.cli.doctor import examine
+from mscc.cli.page import write_page
+from mscc.cli.samples import Samples
 from mscc.cli.targets import TargetChoice
+from mscc.cli.verify import Tolerance, format_verification, run_verify
 from mscc.codegen import PackageOptions
 from mscc.frontend.context import STRICT, set_context
 from mscc.frontend.ranks import world
@@ -40,6 +47,8 @@ def _reports_errors(command: Callable[..., None]) -> Callable[..., None]:
     def run(debug: bool, **options: Any) -> None:
         try:
             command(**options)
+        except click.exceptions.Exit:
+            raise
         except (Exception, SystemExit) as error:  # The user's code must not end a build in silence.
             if debug or _wants_debug() or isinstance(error, BrokenPipeError):
                 raise
@@ -150,12 +159,109 @@ def compile_command(
 @main.command("inspect")
 @_file
 @_entries
-@click.option("--stage", type=click.Choice(STAGES), default="kernels", show_default=True, help="Which form to print.")
+@click.option("--stage", type=click.Choice(STAGES), help="Which form to print. Default: kernels.")
+@click.option(
+    "--html",
+    type=click.Path(path_type=Path, dir_okay=False),
+    metavar="PAGE.html",
+    help="Write one page that shows the source beside its kernels, their graph and the memory plan.",
+)
 @_chooses_target
 @_reports_errors
-def inspect_command(file: Path, entries: tuple[str, ...], stage: str, choice: TargetChoice) -> None:
-    """Print what the compiler makes of FILE."""
-    click.echo(inspect_stage(file, entries, stage, choice))
+def inspect_command(
+    file: Path, entries: tuple[str, ...], stage: str | None, html: Path | None, choice: TargetChoice
+) -> None:
+    """Show what the compiler makes of FILE."""
+    if html is None:
+        click.echo(inspect_stage(file, entries, stage or "kernels", choice))
+    elif stage is not None:
+        raise ValueError("the page holds every stage; give --stage or --html, not both")
+    else:
+        write_page(file, entries, choice, html)
+        click.echo(f"Wrote {html}")
+
+
+def _takes_samples(command: Callable[..., None]) -> Callable[..., None]:
+    @click.option(
+        "--inputs",
+        type=click.Path(path_type=Path),
+        metavar="FILE.npz",
+        help="Arrays for the inputs, named NAME or ENTRY.NAME. The other inputs are random.",
+    )
+    @click.option("--size", multiple=True, metavar="NAME=N", help="A size that is given at run time, as in B=64.")
+    @click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="For the random inputs.")
+    @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+    @functools.wraps(command)
+    def run(inputs: Path | None, size: tuple[str, ...], seed: int, **options: Any) -> None:
+        command(samples=functools.partial(Samples, inputs, size, seed), **options)
+
+    return run
+
+
+def _finite(context: click.Context, parameter: click.Parameter, value: float | None) -> float | None:
+    if value is not None and not 0 <= value < math.inf:
+        raise click.BadParameter("it must be a finite number, and not negative")
+    return value
+
+
+@main.command("bench")
+@_file
+@_entries
+@click.option(
+    "--weights", type=click.Path(path_type=Path), metavar="FILE", help="A checkpoint that fills the Parameters."
+)
+@_chooses_target
+@_takes_samples
+@click.option(
+    "--seconds",
+    default=1.0,
+    callback=_finite,
+    show_default=True,
+    help="How long to time each of an entry's two builds.",
+)
+@click.option("--all", "shows_all", is_flag=True, help="List every kernel, and not only the twenty slowest.")
+@_reports_errors
+def bench_command(
+    file: Path,
+    entries: tuple[str, ...],
+    weights: Path | None,
+    choice: TargetChoice,
+    samples: Callable[[], Samples],
+    as_json: bool,
+    seconds: float,
+    shows_all: bool,
+) -> None:
+    """Time each entry of FILE, and each of its kernels."""
+    with contextlib.redirect_stdout(sys.stderr):
+        report = run_bench(file, entries, choice, samples(), seconds, weights)
+    click.echo(json.dumps(report, indent=2) if as_json else format_bench(report, shows_all=shows_all))
+
+
+@main.command("verify")
+@_file
+@click.argument("folder", type=click.Path(path_type=Path), metavar="DIR")
+@click.option("--entry", "names", multiple=True, metavar="NAME", help="An entry to compare. Default: all.")
+@_takes_samples
+@click.option("--calls", type=click.IntRange(1), default=3, show_default=True, help="How often to call each entry.")
+@click.option("--rtol", type=float, callback=_finite, help="The relative tolerance. Default: 1e-4 for float32.")
+@click.option("--atol", type=float, callback=_finite, help="The absolute tolerance. Default: 1e-6 for float32.")
+@_reports_errors
+def verify_command(
+    file: Path,
+    folder: Path,
+    names: tuple[str, ...],
+    samples: Callable[[], Samples],
+    as_json: bool,
+    calls: int,
+    rtol: float | None,
+    atol: float | None,
+) -> None:
+    """Compare the folder DIR, which was compiled from FILE, with FILE run eagerly."""
+    with contextlib.redirect_stdout(sys.stderr):
+        report = run_verify(file, folder, names, samples(), calls, Tolerance(rtol, atol))
+    click.echo(json.dumps(report, indent=2) if as_json else format_verification(report))
+    if not report["agrees"]:
+        click.get_current_context().exit(1)
 
 
 @main.command("doctor")

@@ -18,6 +18,7 @@ from mscc.toolchain.cache_folder import writable_folder
 from mscc.toolchain.compiler import usable_cpus
 from mscc.toolchain.cuda import find_nvcc, is_emulated
 from mscc.toolchain.gpus import find_driver
+from mscc.toolchain.mpi import find_mpi
 
 
 class _Doubt(Exception):
@@ -64,6 +65,10 @@ def _cmake() -> str:
     raise ToolchainError("only building a package without mscc needs it: `pip install cmake`, or `apt install cmake`")
 
 
+def _mpi() -> str:
+    return f"{shlex.join(find_mpi().command)}, for data-parallel training"
+
+
 def _nvcc() -> str:
     nvcc = find_nvcc()
     oldest, newest = min(nvcc.architectures), max(nvcc.architectures)
@@ -101,6 +106,7 @@ def _pycuda() -> str:
 _NEEDED: dict[str, Callable[[], str]] = {"C++ compiler": _compiler, "CPU": _cpu, "cache": _cache}
 _OPTIONAL: dict[str, Callable[[], str]] = {
     "CMake": _cmake,
+    "MPI": _mpi,
     "nvcc": _nvcc,
     "GPU": _gpus,
     "@jit on GPU": _cuda,

@@ -16,11 +16,24 @@ def format_number(number: float) -> str:
     return f"{number:.{0 if number >= 99.95 else 1 if number >= 9.995 else 2}f}"
 
 
+def format_count(count: int) -> str:
+    for prefix, scale in (("G", 1e9), ("M", 1e6), ("k", 1e3)):
+        if count >= scale:
+            return f"{format_number(count / scale)} {prefix}"
+    return f"{count} "
+
+
 def format_seconds(seconds: float) -> str:
     for unit, scale in (("s", 1.0), ("ms", 1e-3), ("us", 1e-6)):
         if seconds >= scale:
             return f"{format_number(seconds / scale)} {unit}"
     return f"{seconds * 1e9:.0f} ns"
+
+
+def shortened(text: str, width: int) -> str:
+    """On one line, and without what a terminal would take as a command."""
+    printable = "".join(character if character.isprintable() else " " for character in text)
+    return printable if len(printable) <= width else printable[: width - 3] + "..."
 
 
 def counted(count: int, one: str, many: str = "") -> str:

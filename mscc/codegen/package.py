@@ -133,6 +133,7 @@ def package_files(
         "target": "cuda" if module.is_cuda else "cpu",
         **({"cuda_architectures": target.cuda_architectures} if module.is_cuda else {"cpu": target.cpu}),
         **vars(options),
+        **({"uses_mpi": True} if module.uses_mpi else {}),
         "files": sorted([*files, *copied, "manifest.json"]),
         "entries": [entry.manifest for entry in described],
         "weights": [

@@ -84,6 +84,7 @@ class _Program:
             constants=constants,
             gpu_constants=gpu_constants,
             kernels=kernels,
+            names=printer.functions,
             drivers=[driver for driver in drivers if not driver.team],
             resident=[driver for driver in drivers if driver.team],
             callees=[driver for driver in drivers[module.entry_count :] if not driver.team],

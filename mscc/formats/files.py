@@ -5,8 +5,9 @@ from __future__ import annotations
 import io
 import os
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from mscc.formats import ckpt, safetensors
 from mscc.formats.records import Damaged
@@ -50,7 +51,11 @@ def read(
 
 
 def write(name: str, format: str, values: Mapping[str, Array | str], *, with_checksum: bool) -> None:
-    pieces = _FORMATS[format].encode(values, with_checksum=with_checksum)
+    write_whole(name, _FORMATS[format].encode(values, with_checksum=with_checksum))
+
+
+def write_whole(name: str, pieces: Iterable[Any]) -> None:
+    """Writes buffers end to end."""
     path = Path(os.path.realpath(name))
     draft = path.with_name(f".mscc-{os.urandom(8).hex()}.partial")
     try:

@@ -29,6 +29,7 @@ settings: dict[str, Any] = {
 }
 # What `mscc compile` builds need not be able to run on this machine.
 _is_ahead_of_time = ContextVar("is_ahead_of_time", default=False)
+_is_eager_only = ContextVar("is_eager_only", default=False)
 
 # They tune MindSpore's own engine and have no counterpart here, so they are only remembered.
 _WITHOUT_EFFECT = frozenset(
@@ -98,6 +99,20 @@ def ahead_of_time() -> Iterator[None]:
         yield
     finally:
         _is_ahead_of_time.reset(token)
+
+
+@contextmanager
+def eager_only() -> Iterator[None]:
+    """Meanwhile `@jit` and GRAPH_MODE compile nothing, so that results owe nothing to generated code."""
+    token = _is_eager_only.set(True)
+    try:
+        yield
+    finally:
+        _is_eager_only.reset(token)
+
+
+def may_compile() -> bool:
+    return not _is_eager_only.get()
 
 
 def get_context(attr_key: str) -> Any:

@@ -11,7 +11,7 @@ from types import MethodType, ModuleType
 from typing import Any
 
 from mscc.frontend.arguments import Constant, Container, Spec, TensorInput
-from mscc.frontend.context import STRICT, settings, wanted_target
+from mscc.frontend.context import STRICT, may_compile, settings, wanted_target
 from mscc.frontend.fast_call import MISS
 from mscc.frontend.staged import StagedCall, stage_call
 from mscc.frontend.staging.guards import CACHE_ATTRIBUTE
@@ -77,6 +77,8 @@ class JitFunction:
             return result
         if current.trace.is_staging:
             return invoke(self.python_function, *args, **kwargs)
+        if self.is_native and not may_compile():
+            return self.python_function(*args, **kwargs)
         variants = self.variants(args)
         if current.trace is EAGER and not kwargs:
             for variant in variants[:4]:

@@ -60,6 +60,7 @@ class Liveness:
         self.pairs: list[tuple[int, Buffer, Buffer]] = []
         # By their numbers, with their depth in loops.
         self.copies: dict[int, tuple[Copy, int]] = {}
+        self.numbers: dict[Step, int] = {}
         self.now = 0
         self._graph = graph
         self._updated, self._dead_weights = set(graph.updated), set(graph.updated)
@@ -127,6 +128,7 @@ class Liveness:
                 self._step(step)
 
     def _step(self, step: Step) -> None:
+        self.numbers[step] = self.now
         reads, written = self._planned(step.reads()), self._planned(step.writes())
         if step.may_fail:
             reads += self._dead_weights

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import astuple
 
-from mscc.ir import Device
+from mscc import primitives as p
+from mscc.ir import Device, Location
 from mscc.kernels.buffers import Buffer, Role
 from mscc.kernels.graph import KernelGraph
 from mscc.kernels.memory import MemoryPlan, static_bytes
 from mscc.kernels.steps import Allocate, Copy, EffectCall, GraphCall, Kernel, RoutineCall, Start, Step
 
 
-class _Names:
+class BufferNames:
     def __init__(self, graph: KernelGraph) -> None:
         self.numbers: dict[Buffer, int] = {}
         for step in graph.steps():
@@ -25,23 +26,26 @@ class _Names:
         return ", ".join(b.name + (f"%{self.numbers[b]}" if b in self.numbers else "") for b in shown)
 
 
+def is_silent(step: Step, plan: MemoryPlan) -> bool:
+    """Whether it is too little to show: it only makes room, or is a copy that the plan removed."""
+    return isinstance(step, Allocate) or (isinstance(step, Copy) and plan.home(step.target) is plan.home(step.source))
+
+
 def format_graph(graph: KernelGraph, plan: MemoryPlan) -> str:
     """The execution order, without the copies that the plan removed."""
-    names = _Names(graph)
+    names = BufferNames(graph)
     spans_devices = graph.device is Device.GPU and graph.team is None
 
     def lines(steps: list[Step], indent: str) -> Iterator[str]:
         for step in steps:
-            if isinstance(step, Allocate) or (
-                isinstance(step, Copy) and plan.home(step.target) is plan.home(step.source)
-            ):
+            if is_silent(step, plan):
                 continue
             if not step.regions:
-                title = "swap" if step in plan.swaps else _title(step)
+                title = "swap" if step in plan.swaps else title_of(step)
                 call = f"{title}({names(step.reads())}){_place(step) * spans_devices}"
                 yield f"{indent}{names(step.writes())} <- {call}{_lines_of(step)}"
             for position, region in enumerate(step.regions):
-                yield f"{indent}else:" if position else f"{indent}{_title(step)}:{_lines_of(step)}"
+                yield f"{indent}else:" if position else f"{indent}{title_of(step)}:{_lines_of(step)}"
                 yield from lines(region, indent + "  ")
 
     team = {None: "", 1: " in one GPU thread"}.get(graph.team, " in one GPU block")
@@ -57,10 +61,10 @@ def _place(step: Step) -> str:
 
 
 def describe_step(step: Step) -> str:
-    return _title(step) + _lines_of(step).replace("  #", " at")
+    return title_of(step) + _lines_of(step).replace("  #", " at")
 
 
-def _title(step: Step) -> str:
+def title_of(step: Step) -> str:
     if isinstance(step, Kernel):
         return f"kernel[{step.name}]"
     if isinstance(step, RoutineCall):
@@ -72,14 +76,29 @@ def _title(step: Step) -> str:
     return step.effect.name if isinstance(step, EffectCall) else type(step).__name__.lower()
 
 
-def _lines_of(step: Step) -> str:
+def operations_of(step: Step) -> list[str]:
+    """The names of what it does, each once."""
+    if isinstance(step, Kernel):
+        names = (node.primitive.name for node in step.nodes if node.primitive is not p.identity)
+        return list(dict.fromkeys(names)) or ["copy"]
+    if isinstance(step, Copy) and step.crosses_devices:
+        return [f"copy to the {step.target.device.value}"]
+    return [title_of(step)]
+
+
+def locations_of(step: Step) -> list[Location]:
+    """Each line of the user's that it comes from, once."""
     locations = [node.location for node in step.nodes] if isinstance(step, Kernel) else [step.location]
-    places = dict.fromkeys(str(location) for location in locations if location)
+    return list({(location.file, location.line): location for location in locations if location}.values())
+
+
+def _lines_of(step: Step) -> str:
+    places = dict.fromkeys(map(str, locations_of(step)))
     return f"  # {' '.join(places)}" if places else ""
 
 
 def format_plan(graph: KernelGraph, plan: MemoryPlan) -> str:
-    names = _Names(graph)
+    names = BufferNames(graph)
     buffers = [buffer for buffer in names.numbers if not buffer.is_scalar]
     unshared = sum(static_bytes(buffer) or 0 for buffer in buffers)
     needed, slots = (sum(amounts) for amounts in zip(*map(astuple, plan.rooms.values()), strict=True))

@@ -47,7 +47,7 @@ from mscc.loops.ir import (
     View,
     While,
 )
-from mscc.loops.module import Argument, Driver, Formula, Module, Site, Storage
+from mscc.loops.module import Argument, Driver, Formula, Module, Section, Site, Storage
 from mscc.loops.operands import Operands
 from mscc.loops.side_by_side import side_by_side
 
@@ -181,9 +181,7 @@ class Lowering:
             side_by_side(steps, self._plan) if self._graph.device is Device.CPU else ([step] for step in steps)
         ):
             step = group[0]
-            for statement in (
-                self._together(group) if len(group) > 1 else self._declaring(step.defines(), self._step(step))
-            ):
+            for statement in self._section(group):
                 if isinstance(statement, Comment):
                     if statement.location == cited:
                         continue
@@ -192,6 +190,13 @@ class Lowering:
             in_flight = isinstance(step, Start) or (in_flight and not isinstance(step, Wait))
             if in_flight and isinstance(step, Kernel | GraphCall | Loop) and getattr(step, "size", None) != 1:
                 statements.append(Do(Apply("mpi::advance", (), int64)))
+        return statements
+
+    def _section(self, group: list[Step]) -> list[Statement]:
+        module, step, known = self._shared.module, group[0], len(self._shared.module.kernels)
+        statements = self._together(group) if len(group) > 1 else self._declaring(step.defines(), self._step(step))
+        if not step.regions:
+            module.sections.append(Section(self._graph, group, statements, module.kernels[known:], self._operands.dims))
         return statements
 
     def _declaring(self, defined: Iterable[Buffer], statements: list[Statement]) -> list[Statement]:

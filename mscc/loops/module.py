@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 from mscc.ir import Dim, Location, Shape, Weight
 from mscc.ir.dtypes import Array
+from mscc.kernels import KernelGraph
+from mscc.kernels.steps import Step
 from mscc.loops.ir import Procedure, Statement, Var
 from mscc.primitives import Action
 
@@ -76,6 +80,19 @@ class Site:
 
 
 @dataclass
+class Section:
+    """What a step without regions became, or several that run side by side. Tools that explain a program read it."""
+
+    graph: KernelGraph
+    steps: list[Step]
+    # In the driver.
+    statements: list[Statement]
+    procedures: list[Procedure]
+    # Turns sizes over the graph's buffers into sizes over the driver's variables.
+    dims: Callable[[Any], Any]
+
+
+@dataclass
 class Module:
     weights: list[Weight]
     # The first drivers are the entries; the rest are the functions that they call.
@@ -88,5 +105,6 @@ class Module:
     gpu_constants: dict[Var, Array] = field(default_factory=dict)
     gpu_weights: set[Weight] = field(default_factory=set)
     sites: list[Site] = field(default_factory=list)
+    sections: list[Section] = field(default_factory=list)
     # The weight behind each packed copy; None for one that serves a single run of a loop.
     packs: list[Weight | None] = field(default_factory=list)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from mscc import primitives as p
-from mscc.frontend.context import GRAPH_MODE, settings
+from mscc.frontend.context import GRAPH_MODE, may_compile, settings
 from mscc.frontend.functional.grad import Function
 from mscc.frontend.functional.subprograms import Interpreted, current_stage, stage_block
 from mscc.frontend.jit import JitFunction
@@ -36,4 +36,4 @@ def recompute(block: Function, *args: Any, **kwargs: Any) -> Any:
         return _as_one_call(block, *args, **kwargs)
     if not current.trace.is_taping:
         return block(*args, **kwargs)
-    return (_compiled if settings["mode"] == GRAPH_MODE else _interpreted)(block, *args, **kwargs)
+    return (_compiled if settings["mode"] == GRAPH_MODE and may_compile() else _interpreted)(block, *args, **kwargs)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from mscc.frontend.context import GRAPH_MODE, settings
+from mscc.frontend.context import GRAPH_MODE, may_compile, settings
 from mscc.frontend.jit import JitFunction
 from mscc.frontend.staging.departure import freeze
 from mscc.frontend.staging.objects import Refusal
@@ -38,7 +38,8 @@ def always_staged(transformed: Callable[..., Any], original: Any) -> Callable[..
     def call(*args: Any, **kwargs: Any) -> Any:
         if current.trace.is_staging:
             return transformed(*args, **kwargs)
-        return (compiled if is_jit or settings["mode"] == GRAPH_MODE else interpreted)(*args, **kwargs)
+        is_compiled = may_compile() and (is_jit or settings["mode"] == GRAPH_MODE)
+        return (compiled if is_compiled else interpreted)(*args, **kwargs)
 
     return call
 

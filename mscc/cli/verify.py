@@ -1,0 +1,332 @@
+"""`mscc verify`: calls a built folder and the Python that it came from with the same inputs and state."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.util
+import json
+import re
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from mscc.cli.entries import find_requests, parse_entries
+from mscc.cli.progress import progress
+from mscc.cli.samples import Input, Samples, format_sizes
+from mscc.cli.units import counted, format_table
+from mscc.cli.user_module import import_file
+from mscc.cli.weights import WeightsFile
+from mscc.frontend.context import ahead_of_time, eager_only, set_context
+from mscc.frontend.export import Request, export
+from mscc.frontend.mutation import assign
+from mscc.frontend.tensor import Tensor
+from mscc.ir import Device, dtypes
+from mscc.ir.device import staging_for
+from mscc.ir.dtypes import Array
+from mscc.ir.tree import map_tree
+
+FORMAT_VERSION = 1
+_SIZES = (7, 1, 33)
+_DTYPES = {dtype.name: dtype for dtype in dtypes.ALL}
+# Relative and absolute, and then the spacing of numbers just above 1. Integers and bools must be equal.
+_TOLERANCES = {
+    "float64": (1e-9, 1e-12, 2**-52),
+    "float32": (1e-4, 1e-6, 2**-23),
+    "float16": (1e-2, 1e-4, 2**-10),
+    "bfloat16": (5e-2, 1e-3, 2**-7),
+}
+# A step is small beside its weight, so it is checked too, with this many times the relative tolerance.
+_STEP_FACTOR = 100
+
+
+@dataclass
+class Tolerance:
+    """None leaves it to the dtype."""
+
+    relative: float | None = None
+    absolute: float | None = None
+
+    def allowed_error(self, dtype: str, want: Array, step: Array | None) -> Array:
+        rtol, atol, spacing = _TOLERANCES[dtype]
+        rtol = rtol if self.relative is None else self.relative
+        allowed = rtol * _scale(want)
+        if step is not None:
+            allowed = np.fmin(allowed, _STEP_FACTOR * rtol * _scale(step) + 2 * spacing * np.abs(want))
+        return allowed + (atol if self.absolute is None else self.absolute)
+
+
+def _scale(values: Array) -> Array:
+    """Where terms cancel, the rounding error is that of the terms, for which a typical element stands in."""
+    sizes: Array = np.abs(values)
+    usable = sizes[np.isfinite(sizes) & (sizes > 0)]
+    return sizes + float(np.median(usable) if usable.size else 0)
+
+
+@dataclass
+class Comparison:
+    """Of one output or weight, over all the calls."""
+
+    name: str
+    kind: str
+    dtype: str
+    elements: int = 0
+    # Those that are NaN or infinite on both sides alike, and so show little.
+    not_finite: int = 0
+    wrong: int = 0
+    absolute_error: float = 0.0
+    relative_error: float = 0.0
+    # The worst element of the first call that differed.
+    example: str = ""
+
+    def add(self, built: Array, eager: Array, tolerance: Tolerance, where: str, before: Array | None = None) -> None:
+        self.elements += eager.size
+        if built.shape != eager.shape:
+            self.wrong += max(eager.size, 1)
+            self.example = self.example or f"its shape{where} is {list(built.shape)}, and eagerly {list(eager.shape)}"
+            return
+        got, want = built.astype(np.float64).ravel(), eager.astype(np.float64).ravel()
+        finite = np.isfinite(got) & np.isfinite(want)
+        with np.errstate(all="ignore"):
+            error = np.where(finite, np.abs(got - want), 0)
+            scale = _scale(want)
+            relative = np.where(finite & (scale > 0), error / scale, 0)
+            if self.dtype in _TOLERANCES:
+                step = None if before is None else want - before.ravel()
+                alike = (got == want) | (np.isnan(got) & np.isnan(want))
+                wrong = ~alike & ~(finite & (error <= tolerance.allowed_error(self.dtype, want, step)))
+            else:
+                wrong = (built != eager).ravel()
+        self.not_finite += int((~finite & ~wrong).sum())
+        self.wrong += int(wrong.sum())
+        self.absolute_error = max(self.absolute_error, min(float(error.max(initial=0)), sys.float_info.max))
+        self.relative_error = max(self.relative_error, min(float(relative.max(initial=0)), sys.float_info.max))
+        if wrong.any() and not self.example:
+            worst = int(np.where(wrong, np.where(finite, error, np.inf), -1).argmax())
+            index = [int(each) for each in np.unravel_index(worst, eager.shape)]
+            place = f"element {index}" if index else "it"
+            self.example = f"{place}{where} is {built.flat[worst]!s}, and eagerly {eager.flat[worst]!s}"
+
+
+@dataclass
+class _Findings:
+    sizes: list[dict[str, int]] = field(default_factory=list)
+    comparisons: dict[tuple[str, str], Comparison] = field(default_factory=dict)
+    # Differences that are not numbers, and calls that both sides refused.
+    problems: list[str] = field(default_factory=list)
+    refusals: list[str] = field(default_factory=list)
+
+    def of(self, name: str, kind: str, dtype: str) -> Comparison:
+        return self.comparisons.setdefault((kind, name), Comparison(name, kind, dtype))
+
+    def report(self, name: str) -> dict[str, Any]:
+        problems = list(dict.fromkeys(self.problems))
+        compared = self.comparisons.values()
+        shows_nothing = not self.sizes or (compared and all(each.elements == each.not_finite for each in compared))
+        if shows_nothing and not problems and not any(each.wrong for each in compared):
+            reason = "no result has a finite number" if self.sizes else "every call raised an error"
+            problems.append(f"nothing was compared, since {reason}; give --inputs or --size that suit it")
+        return {
+            "name": name,
+            "agrees": not problems and not any(each.wrong for each in compared),
+            "sizes": self.sizes,
+            "comparisons": list(map(asdict, compared)),
+            "problems": problems,
+            "refusals": list(dict.fromkeys(self.refusals)),
+        }
+
+
+def run_verify(
+    file: Path, folder: Path, names: Sequence[str], samples: Samples, calls: int, tolerance: Tolerance
+) -> dict[str, Any]:
+    """What `--json` prints."""
+    manifest = _manifest_of(folder)
+    inputs = {
+        entry["name"]: [Input(each["name"], _DTYPES[each["dtype"]], each["shape"]) for each in entry["inputs"]]
+        for entry in manifest["entries"]
+    }
+    chosen = [name.replace(".", "_") for name in names] or list(inputs)
+    if unknown := [name for name in chosen if name not in inputs]:
+        raise ValueError(f"{folder} has no entry `{unknown[0]}`; it has {', '.join(inputs)}")
+    samples.check_names({name: inputs[name] for name in chosen})
+    package = _import_package(folder)
+    with eager_only():
+        requests, tensors = _stage(file, folder, manifest, package)
+        reports = []
+        for request in (request for request in requests if request.name in chosen):
+            model, findings = package.Model(), _Findings()
+            with progress(f"comparing {request.name}"):
+                for number in range(calls):
+                    arrays, sizes = samples.draw(request.name, inputs[request.name], partial(_usual_size, number))
+                    _compare_call(request, model, tensors, arrays, sizes, tolerance, findings)
+            reports.append(findings.report(request.name))
+    return {"format_version": FORMAT_VERSION, "agrees": all(each["agrees"] for each in reports), "entries": reports}
+
+
+def _usual_size(call: int, position: int) -> int:
+    """It is no multiple of a vector's width, and differs from the other named sizes."""
+    return _SIZES[call % len(_SIZES)] + 2 * position
+
+
+def _manifest_of(folder: Path) -> dict[str, Any]:
+    try:
+        manifest = json.loads((folder / "manifest.json").read_bytes())
+    except (OSError, ValueError):
+        manifest = None
+    if not (isinstance(manifest, dict) and manifest.get("generator") == "mscc"):
+        raise ValueError(f"{folder} is not a folder that `mscc compile` wrote: it has no manifest.json of mscc's")
+    return manifest
+
+
+def _import_package(folder: Path) -> ModuleType:
+    spec = importlib.util.spec_from_file_location("_mscc_verified", folder.absolute() / "__init__.py")
+    assert spec is not None and spec.loader is not None
+    package = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    sys.dont_write_bytecode = True
+    spec.loader.exec_module(package)
+    return package
+
+
+def _path_to(thing: Any, name: str) -> str | None:
+    """The package calls `net.encode` `net_encode`."""
+    if hasattr(thing, name):
+        return name
+    for cut in (found.start() for found in re.finditer("_", name)):
+        if hasattr(thing, name[:cut]) and (rest := _path_to(getattr(thing, name[:cut]), name[cut + 1 :])):
+            return f"{name[:cut]}.{rest}"
+    return None
+
+
+def _entry_text(module: ModuleType, entry: dict[str, Any]) -> str:
+    """As `--entry` would have it. Only the signature shows how the inputs nest."""
+    inputs = iter(entry["inputs"])
+    dims = {dim: dim if dim.isidentifier() else f"_size{at}" for at, dim in enumerate(entry["dims"])}
+
+    def next_type(found: re.Match[str]) -> str:
+        each = next(inputs)
+        return f"{each['dtype']}[{','.join(str(dims.get(size, size)) for size in each['shape'])}]"
+
+    arguments = re.sub(r"\w+: ", "", entry["signature"].removeprefix(entry["name"]).partition(" -> ")[0])
+    return (_path_to(module, entry["name"]) or entry["name"]) + re.sub(r"\w+\[[^\]]*\]", next_type, arguments)
+
+
+def _stage(
+    file: Path, folder: Path, manifest: dict[str, Any], package: ModuleType
+) -> tuple[list[Request], dict[str, Tensor]]:
+    """Staging serves only to find the tensor behind each of the folder's weights."""
+    # A program with collectives must really join its job. Any other may name a device that its folder does not use.
+    with contextlib.nullcontext() if manifest.get("uses_mpi") else ahead_of_time():
+        module = import_file(file)
+    requests = find_requests(module, parse_entries([_entry_text(module, entry) for entry in manifest["entries"]]))
+    if (folder / "weights.safetensors").exists():
+        WeightsFile(folder / "weights.safetensors").fill_cells(module, requests)
+    with progress("staging"), staging_for(Device.GPU if manifest["target"] == "cuda" else Device.CPU):
+        tensors = {weight.name: tensor for weight, tensor in export(requests).tensors.items()}
+    set_context(device_target="CPU")
+    state = package.Model().state_dict()
+    for name, array in state.items():
+        if name not in tensors or tuple(tensors[name].shape) != array.shape:
+            raise ValueError(
+                f"{folder} has a weight `{name}` of shape {list(array.shape)}, and {file} has none; "
+                "was it compiled from another file, or from an earlier form of this one?"
+            )
+    return requests, {name: tensors[name] for name in state}
+
+
+def _outcome(function: Callable[..., Any], request: Request, arguments: list[Any]) -> tuple[Any, Exception | None]:
+    flat = iter(arguments)
+    try:
+        return function(*map_tree(lambda placeholder: next(flat), tuple(request.arguments))), None
+    except Exception as error:
+        return None, error
+
+
+def _compare_call(
+    request: Request,
+    model: Any,
+    tensors: dict[str, Tensor],
+    arrays: list[Array],
+    sizes: dict[str, int],
+    tolerance: Tolerance,
+    findings: _Findings,
+) -> None:
+    """Both sides start from the folder's state, so that an error belongs to one call and does not grow."""
+    before, where = model.state_dict(), format_sizes(sizes)
+    for name, tensor in tensors.items():
+        assign(tensor, Tensor(before[name].astype(tensor.dtype.numpy)))
+    built, built_error = _outcome(getattr(model, request.name), request, arrays)
+    eager, eager_error = _outcome(request.function, request, [Tensor(array.copy()) for array in arrays])
+    if built_error is not None or eager_error is not None:
+        # A package raises the built-in type that is nearest to the user's own.
+        if built_error is not None and isinstance(eager_error, type(built_error)):
+            findings.refusals.append(f"both sides{where} {_raised(eager_error)}")
+        else:
+            findings.problems.append(f"the library{where} {_raised(built_error)}, and Python {_raised(eager_error)}")
+        return
+    findings.sizes.append(sizes)
+    results, expected = dict(_named_leaves(built)), dict(_named_leaves(eager))
+    if results.keys() != expected.keys():
+        findings.problems.append(f"the library returns {', '.join(results)}, and Python {', '.join(expected)}")
+        return
+    for name, want in expected.items():
+        got, dtype = results[name], _dtype_of(want)
+        # A package gives bfloat16 as float32.
+        if dtype is not None and _dtype_of(got) == ("float32" if dtype == "bfloat16" else dtype):
+            want = want.asnumpy() if isinstance(want, Tensor) else np.asarray(want)
+            findings.of(name, "output", dtype).add(np.asarray(got), want, tolerance, where)
+        elif dtype is not None or _dtype_of(got) is not None or got != want:
+            findings.problems.append(f"{name} is {_dtype_of(got) or repr(got)}, and eagerly {dtype or repr(want)}")
+    for name, got in model.state_dict().items():
+        want = tensors[name].asnumpy()
+        if any(each.astype(got.dtype).tobytes() != before[name].tobytes() for each in (got, want)):
+            findings.of(name, "weight", tensors[name].dtype.name).add(got, want, tolerance, where, before[name])
+
+
+def _raised(error: Exception | None) -> str:
+    return "returned" if error is None else f"raised {type(error).__name__}: {str(error).partition(chr(10))[0]}"
+
+
+def _dtype_of(thing: Any) -> str | None:
+    if isinstance(thing, Tensor | np.ndarray | np.generic):
+        return str(thing.dtype.name)
+    # A Python float has often been a float32 on its way.
+    return {bool: "bool", int: "int64", float: "float32"}.get(type(thing))
+
+
+def _named_leaves(tree: Any, name: str = "result") -> Iterator[tuple[str, Any]]:
+    if isinstance(tree, tuple | list | dict) and tree:
+        for key, item in tree.items() if isinstance(tree, dict) else enumerate(tree):
+            yield from _named_leaves(item, f"{name}[{key!r}]")
+    else:
+        yield name, tree
+
+
+def format_verification(report: dict[str, Any]) -> str:
+    return "\n".join(line for entry in report["entries"] for line in _format_entry(entry))
+
+
+def _format_entry(entry: dict[str, Any]) -> list[str]:
+    dims = dict.fromkeys(name for sizes in entry["sizes"] for name in sizes)
+    sizes = "".join(f", {dim}={'/'.join(dict.fromkeys(str(each[dim]) for each in entry['sizes']))}" for dim in dims)
+    verdict = "agrees with" if entry["agrees"] else "FAILED against"
+    lines = [f"{entry['name']} {verdict} eager execution ({counted(len(entry['sizes']), 'call')}{sizes})"]
+    # Of many weights that agree, the worst speaks for all.
+    sound = [each for each in entry["comparisons"] if each["kind"] == "weight" and not each["wrong"]]
+    worst = max(sound, key=lambda each: each["absolute_error"], default=None)
+    rows = [["", "dtype", "max error", "relative", ""]]
+    for each in entry["comparisons"]:
+        if each["kind"] == "output" or each["wrong"] or each is worst:
+            name = each["name"] if each["kind"] == "output" else f"weight {each['name']}"
+            remark = "ok" + f", and the worst of {len(sound)} changed weights" * (each is worst and len(sound) > 1)
+            if each["wrong"]:
+                remark = f"{each['wrong']} of {each['elements']} WRONG: {each['example']}"
+            elif each["not_finite"]:
+                remark += f"; {each['not_finite']} of {each['elements']} are NaN or infinite on both sides"
+            rows.append([name, each["dtype"], f"{each['absolute_error']:.1e}", f"{each['relative_error']:.1e}", remark])
+    table = format_table(rows, left=(0, 1, 4)) if len(rows) > 1 else []
+    return [*lines, *table, *(f"  {text}" for text in (*entry["problems"], *entry["refusals"]))]

@@ -1,0 +1,74 @@
+"""How much a step computes and how much memory it touches, in terms of sizes that are known when it runs."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from mscc import primitives as p
+from mscc.ir import Device, Dim, product
+from mscc.kernels.buffers import Access, Buffer, Role
+from mscc.kernels.steps import Copy, Kernel, Kind, Node, Opaque, Step
+
+
+def is_scalar_arithmetic(kernel: Kernel) -> bool:
+    """Whether it is a few instructions of the host, and no loop."""
+    loops = any(node.kind is Kind.MATMUL or node.reduced for node in kernel.nodes)
+    return kernel.size == 1 and kernel.device is Device.CPU and not loops
+
+
+def float_operations(step: Step) -> Dim:
+    """A multiply-add counts as two, and any other arithmetic on a float as one, even `exp`."""
+    return sum(map(_operations, step.nodes)) if isinstance(step, Kernel) else 0
+
+
+def _operations(node: Node) -> Dim:
+    moves = node.kind is Kind.GATHER or (node.kind is Kind.SCATTER and not node.accumulate)
+    if moves or node.primitive in (p.identity, p.cast, p.select) or not node.output.buffer.dtype.is_float:
+        return 0
+    if node.kind is Kind.MATMUL:
+        rows = node.row_axes[0]
+        return 2 * node.size * product(node.inputs[0].layout.shape[-1 if rows is None else rows :])
+    return node.size * product(size for size, _ in node.reduced)
+
+
+def elements_moved(step: Step) -> list[tuple[Buffer, Dim]]:
+    """For each buffer that it reads, and again for each that it writes. Windows that overlap may add up to too many."""
+    if isinstance(step, Copy):
+        return [(step.source, step.source.type.size), (step.target, step.source.type.size)]
+    if isinstance(step, Kernel):
+        outside = set(step.reads())
+        read = {access: count for node in step.nodes for access, count in _read_by(node) if access.buffer in outside}
+        written = {
+            node.output: node.size if node.kind is Kind.SCATTER else _distinct(node.output) for node in step.stored
+        }
+    elif isinstance(step, Opaque):
+        read = {access: _distinct(access) for access in step.operands}
+        written = {result.whole: result.type.size for result in step.results}
+    else:
+        return []
+    return [*_by_buffer(read), *_by_buffer(written)]
+
+
+def _distinct(access: Access) -> Dim:
+    layout = access.layout
+    return product(size for size, stride in zip(layout.shape, layout.strides, strict=True) if stride != 0)
+
+
+def _read_by(node: Node) -> Iterator[tuple[Access, Dim]]:
+    for position, access in enumerate(node.inputs):
+        if node.kind is Kind.GATHER and position == 0:
+            yield access, node.size
+        else:
+            yield access, _distinct(access) * product(size for size, stride in node.reduced if stride != 0)
+
+
+def _by_buffer(counts: dict[Access, Dim]) -> list[tuple[Buffer, Dim]]:
+    totals: dict[Buffer, Dim] = defaultdict(int)
+    for access, count in counts.items():
+        totals[access.buffer] += count
+    return [
+        (buffer, count)
+        for buffer, count in totals.items()
+        if not buffer.is_scalar and buffer.role is not Role.POSITIONS
+    ]
