@@ -11,7 +11,7 @@ FASHION_MNIST ?= /usr/share/datasets/fashion-mnist
 
 test test-slow test-cuda golden demo models: export MSCC_CACHE_DIR := $(abspath build/cache)
 
-.PHONY: bench test test-slow test-cuda gpu-check demo models golden reference lint clean
+.PHONY: fuzz-parsers bench test test-slow test-cuda gpu-check demo models golden reference lint clean
 
 test: $(VENV)/.has-test
 	$(BIN)/python -m pytest -n auto --dist worksteal $(TESTS)
@@ -35,6 +35,10 @@ $(PEERS)/.has-peers:
 	$(PYTHON) -m venv $(PEERS)
 	$(PEERS)/bin/python -m pip install --quiet torch==2.13.0 jax jaxlib numba onnxruntime onnx
 	@touch $@
+
+# Needs Clang with libFuzzer. SECONDS_EACH is the time for each parser.
+fuzz-parsers: $(VENV)/.has-test $(VENV)/.has-fuzz
+	$(BIN)/python tests/parsers/fuzz.py --seconds $(or $(SECONDS_EACH),60)
 
 demo: $(VENV)/.has-demo
 	$(BIN)/mscc compile examples/digits/model.py -o out/digits \

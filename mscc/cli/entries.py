@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import inspect
 import re
+import unicodedata
 from collections.abc import Sequence
 from types import ModuleType
 from typing import Any, NoReturn
@@ -32,7 +33,7 @@ def _close_matches(name: str, known: Sequence[str]) -> str:
 class _Parser:
     def __init__(self, text: str) -> None:
         self._text = text
-        self._tokens = _TOKENS.findall(text)[::-1]
+        self._tokens = _TOKENS.findall(unicodedata.normalize("NFC", text))[::-1]
         self._symbols: dict[str, Symbol] = {}
 
     def _fail(self, problem: str) -> NoReturn:
@@ -45,9 +46,8 @@ class _Parser:
         return self._tokens[-1:] == [token] and bool(self._next())
 
     def _expected(self, wanted: str, found: str) -> NoReturn:
-        self._fail(
-            f"expected {wanted}, but found {f'`{found}`' if found else 'the end'}. An entry looks like '{_EXAMPLE}'"
-        )
+        shown = "the end" if not found else f"`{found}`" if found.isprintable() else ascii(found)
+        self._fail(f"expected {wanted}, but found {shown}. An entry looks like '{_EXAMPLE}'")
 
     def _list(self, close: str, item: Any) -> tuple[Any, ...]:
         items = []
@@ -64,7 +64,7 @@ class _Parser:
         types = self._list(")", self._type) if self._accept("(") else None
         if self._tokens:
             self._expected("the end" if types is not None else "`(`", self._next())
-        return name, types
+        return unicodedata.normalize("NFKC", name), types  # As Python reads a name.
 
     def _type(self, depth: int = 0) -> Any:
         if depth < _MAX_NESTING and self._accept("("):

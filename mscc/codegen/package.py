@@ -6,6 +6,7 @@ import hashlib
 import json
 import keyword
 import math
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace as Record
@@ -22,6 +23,7 @@ from mscc.formats.records import bytes_of
 from mscc.formats.safetensors import header_pieces
 from mscc.ir import DType, Weight
 from mscc.ir.dtypes import Array, bfloat16
+from mscc.ir.limits import deep_recursion
 from mscc.ir.tree import Leaf, leaves
 from mscc.loops import Module
 from mscc.loops.module import Argument, Driver
@@ -73,6 +75,7 @@ class PackageOptions:
     embed_weights: bool = False
 
 
+@deep_recursion()
 def package_files(
     name: str,
     source_name: str,
@@ -117,10 +120,7 @@ def package_files(
         f"{name}.hpp": render("package/library.hpp.j2", package=package),
         **others,
         "CMakeLists.txt": render(f"{'cuda' if module.is_cuda else 'package'}/CMakeLists.txt.j2", package=package),
-        **{
-            file: render(f"package/{file}.j2", package=package)
-            for file in ("__init__.py", "__init__.pyi", "pyproject.toml")
-        },
+        **{file: render(f"package/{file}.j2", package=package) for file in ("__init__.pyi", "pyproject.toml")},
     }
     copied = [*copied_modules(is_cuda=module.is_cuda).values(), "weights.safetensors"]
     manifest = {
@@ -134,7 +134,7 @@ def package_files(
         **({"cuda_architectures": target.cuda_architectures} if module.is_cuda else {"cpu": target.cpu}),
         **vars(options),
         **({"uses_mpi": True} if module.uses_mpi else {}),
-        "files": sorted([*files, *copied, "manifest.json"]),
+        "files": sorted([*files, *copied, "__init__.py", "manifest.json"]),
         "entries": [entry.manifest for entry in described],
         "weights": [
             _tensor_record(weight.name, weight.type.dtype, weight.type.shape)
@@ -142,6 +142,9 @@ def package_files(
             for weight in module.weights
         ],
     }
+    # As `read_manifest` in the package computes it.
+    package.manifest_digest = zlib.crc32(json.dumps(manifest, sort_keys=True).encode())
+    files["__init__.py"] = render("package/__init__.py.j2", package=package)
     return files | {"manifest.json": json.dumps(manifest, indent=2) + "\n"}
 
 

@@ -17,6 +17,7 @@ import shutil
 import tempfile
 import threading
 import weakref
+import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from ctypes import CFUNCTYPE, POINTER, PYFUNCTYPE, c_char_p, c_int, c_int64, c_void_p, py_object
 from pathlib import Path
@@ -196,13 +197,25 @@ def _load_library(path: Path, name: str, build_id: str) -> ctypes.CDLL:
     return library
 
 
+def read_manifest(text: bytes, folder: Path, build_id: str, digest: int) -> dict[str, Any]:
+    """It gives the sizes of the arrays that the library fills, so it must say just what it said when it was written."""
+    try:
+        manifest = json.loads(text)
+        is_intact = zlib.crc32(json.dumps(manifest, sort_keys=True).encode()) == digest
+    except (ValueError, RecursionError):
+        manifest, is_intact = None, False
+    if not isinstance(manifest, dict) or (not is_intact and manifest.get("build_id", build_id) == build_id):
+        raise OSError(f"{folder / 'manifest.json'} is damaged or has been edited; compile the package again")
+    if not is_intact:
+        raise OSError(f"{folder} was compiled again after it was imported; reload it with importlib.reload")
+    return manifest
+
+
 class _Package:
     """The manifest and the library in one folder."""
 
-    def __init__(self, folder: Path, build_id: str) -> None:
-        self.manifest = json.loads((folder / "manifest.json").read_bytes())
-        if self.manifest.get("build_id") != build_id:
-            raise OSError(f"{folder} was compiled again after it was imported; reload it with importlib.reload")
+    def __init__(self, folder: Path, build_id: str, digest: int) -> None:
+        self.manifest = read_manifest((folder / "manifest.json").read_bytes(), folder, build_id, digest)
         name = self.manifest["name"]
         library = self.library = _load_library(folder / f"lib{name}.so", name, build_id)
         self.create = function_of(library, f"{name}_create", c_int, c_char_p, POINTER(c_void_p))
@@ -231,9 +244,10 @@ class PackagedModel:
     """The base of a generated package's `Model`."""
 
     _build_id: str
+    _manifest_digest: int
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
-        package = self._package = _open_package(_FOLDER, self._build_id)
+        package = self._package = _open_package(_FOLDER, self._build_id, self._manifest_digest)
         address = c_void_p()
         if path is None and not package.manifest["embed_weights"]:
             path = _FOLDER / "weights.safetensors"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import json
 import keyword
 import os
@@ -51,7 +52,7 @@ def package_name(folder: Path) -> str:
 def _is_ours(folder: Path) -> bool:
     try:
         manifest = json.loads((folder / _MANIFEST).read_bytes())
-    except (OSError, ValueError):
+    except (OSError, ValueError, RecursionError):
         return False
     return isinstance(manifest, dict) and manifest.get("generator") == "mscc"
 
@@ -75,6 +76,8 @@ def write_package(
             fresh.rename(folder)
             return
         _carry_over(folder, fresh)
+        if _exchange(folder, fresh):
+            return
         try:
             folder.rename(old)
             fresh.rename(folder)
@@ -82,6 +85,12 @@ def write_package(
             if old.exists() and not folder.exists():
                 old.rename(folder)
             raise
+
+
+def _exchange(first: Path, second: Path) -> bool:
+    """In one step, so that not even a kill leaves the folder missing. False where the system cannot."""
+    rename, working_directory, exchange = getattr(ctypes.CDLL(None), "renameat2", None), -100, 2
+    return bool(rename and not rename(working_directory, bytes(first), working_directory, bytes(second), exchange))
 
 
 def _copy_runtime(folder: Path, *, is_cuda: bool) -> None:

@@ -18,7 +18,7 @@ class Json {
   explicit Json(char* text) : at_(text) {}
 
   bool ok() const { return ok_; }
-  bool at_end() { return peek() == 0; }
+  bool ends_at(const char* end) { return peek() == 0 && at_ == end; }
 
   // Calls member(key) for each member of an object; that must read the value.
   template <class F>
@@ -115,6 +115,7 @@ class Json {
       code = 0x10000 + ((code & 0x3ff) << 10) + (code_unit() & 0x3ff);
     }
     if (!ok_) return;
+    if (code == 0) return void(*to++ = '\xff');  // No name has this byte, and a zero would cut the name short.
     const int extra = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
     *to++ = static_cast<char>((extra ? 0xff80 >> extra : 0) | code >> 6 * extra);
     for (int i = extra - 1; i >= 0; --i) *to++ = static_cast<char>(0x80 | (code >> 6 * i & 0x3f));
@@ -178,6 +179,7 @@ inline Record read_record(Json& json, const TensorSpec& spec) {
       has_shape = count == spec.rank;
     } else if (!strcmp(key, "data_offsets")) {
       json.array([&] { record.offsets[lesser(count++, 1)] = json.size(); });
+      if (count != 2) record.offsets[0] = -1;
     } else {
       json.skip();
     }
@@ -193,6 +195,7 @@ inline int read_weight(Model& model, int number, Json& json, const File& file, R
   if (!json.ok()) return kOk;  // The caller reports a damaged header.
   if (!record.matches) return model.fail(kBadFile, "%s: `%s` has another dtype or shape than the model's", path, spec.name);
   Model::Weight& weight = model.weights[number];
+  if (weight.data) return model.fail(kBadFile, "%s has `%s` twice", path, spec.name);
   if (!weight.owned.reserve(bytes)) return model.out_of_memory();
   const bool is_inside = begin >= 0 && end - begin == bytes && end <= data.end - data.begin;
   if (!is_inside || !file.read(weight.owned.as<char>(), bytes, data.begin + begin)) {
@@ -223,14 +226,16 @@ __attribute__((cold)) inline int load_weights(Model& model, const char* path) {
 
   safetensors::Json json(header.as<char>());
   int status = kOk;
+  int64_t next = 0;  // A file of mscc's own is in the program's order, so each search ends at once.
   json.object([&](const char* name) {
-    int number = 0;
-    while (number < program.weight_count && strcmp(name, program.weights[number].name)) ++number;
-    if (status || number == program.weight_count) return json.skip();
+    int left = program.weight_count;
+    while (left && strcmp(name, program.weights[next % program.weight_count].name)) --left, ++next;
+    if (status || !left) return json.skip();
+    const int number = static_cast<int>(next++ % program.weight_count);
     status = safetensors::read_weight(model, number, json, file, {8 + length, facts.st_size}, path);
   });
   if (status) return status;
-  if (!json.ok() || !json.at_end()) return model.fail(kBadFile, "%s has a damaged safetensors header", path);
+  if (!json.ok() || !json.ends_at(header.as<char>() + length)) return model.fail(kBadFile, "%s has a damaged safetensors header", path);
   for (int number = 0; number < program.weight_count; ++number) {
     if (!model.weights[number].data) return model.fail(kBadFile, "%s lacks `%s`", path, program.weights[number].name);
   }
