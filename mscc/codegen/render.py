@@ -9,6 +9,7 @@ from typing import Any
 import jinja2
 
 from mscc.codegen.program import describe_program
+from mscc.ir.limits import deep_recursion
 from mscc.loops import Module
 
 
@@ -36,6 +37,7 @@ def render(template: str, **context: Any) -> str:
     return _environment().get_template(template).render(context)
 
 
+@deep_recursion()
 def hosted_source(module: Module) -> str:
     """The C++, or the CUDA, of a `@jit` function."""
     return render("cuda/hosted.cu.j2" if module.is_cuda else "cpp/hosted.cpp.j2", program=describe_program(module))

@@ -11,9 +11,10 @@ import itertools
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 
-from mscc.formats.records import MAX_RANK, Damaged, Record, bytes_of, check_sum
+from mscc.formats.records import Damaged, Record, bytes_of, check_sum
 from mscc.ir import dtypes
 from mscc.ir.dtypes import Array
+from mscc.ir.limits import MAX_RANK
 
 _DTYPES = {str(dtype): dtype for dtype in dtypes.ALL}
 # A protocol buffer cannot pass 2 GiB, so a tensor is cut into records of this many bytes.

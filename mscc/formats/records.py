@@ -10,9 +10,7 @@ import numpy as np
 
 from mscc.ir import DType
 from mscc.ir.dtypes import Array
-
-# What every supported NumPy can hold.
-MAX_RANK = 32
+from mscc.ir.limits import MAX_RANK
 
 
 class Damaged(ValueError):

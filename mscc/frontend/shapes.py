@@ -28,6 +28,7 @@ def as_size(number: Any) -> Dim:
     dim = as_dim(number)
     if not is_nonnegative(dim):
         p.require(p.less_equal(p.dim_value(0), p.dim_value(dim)), ValueError, "a size cannot be negative, but is ", dim)
+        current.trace.given_sizes.update(values_in(dim))
     return dim
 
 

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import os
-import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +16,7 @@ from mscc.frontend.staging.branches import NeverReturns
 from mscc.frontend.staging.departure import Kept, freeze
 from mscc.frontend.staging.effects import is_deliberate, places_of, raise_at_run_time
 from mscc.frontend.staging.interpreter import Interpreter
-from mscc.frontend.staging.objects import Refusal, Text
+from mscc.frontend.staging.objects import BeyondLimit, Refusal, Text
 from mscc.frontend.staging.operations import MAX_NESTING, replaced
 from mscc.frontend.staging.patterns import Pattern
 from mscc.frontend.staging.slots import ContentsSlot, Slot, TensorSlot
@@ -26,9 +24,8 @@ from mscc.frontend.staging.stage import Capture, Lessons, Restart, Stage
 from mscc.frontend.tensor import Tensor, as_number
 from mscc.frontend.trace import tracing
 from mscc.ir import Entry, Function, TensorType, Value, Weight
+from mscc.ir.limits import deep_recursion
 
-# Each level of the user's calls and branches takes a few dozen of the interpreter's own.
-_RECURSION_LIMIT = 5000
 _MAX_PLACES_SHOWN = 6
 # Staging changes outside objects for a while, so only one thread may do it at a time.
 _staging_lock = threading.RLock()
@@ -68,7 +65,7 @@ def stage_call(
 ) -> StagedCall:
     """`declared` has placeholders for arguments, by position or name. With `shared_weights`, it is for a package."""
     lessons = Lessons()
-    with _staging_lock, _deep_recursion():
+    with _staging_lock, deep_recursion():
         while True:
             stage = Stage(lessons, allows_callbacks=allows_callbacks)
             try:
@@ -77,7 +74,7 @@ def stage_call(
             except Restart:
                 continue
             except Exception as error:
-                if stage.rolled_loops and not lessons.prefers_unrolling:
+                if stage.rolled_loops and not lessons.prefers_unrolling and not isinstance(error, BeyondLimit):
                     lessons.prefers_unrolling = True
                     continue
                 _add_places(error)
@@ -86,16 +83,6 @@ def stage_call(
                 stage.root.roll_back()
                 stage.root.is_open = False
                 stage.guards.allow_for(stage.root.changes)
-
-
-@contextmanager
-def _deep_recursion() -> Iterator[None]:
-    limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
-    try:
-        yield
-    finally:
-        sys.setrecursionlimit(limit)
 
 
 def _add_places(error: Exception) -> None:

@@ -42,6 +42,8 @@ class Trace:
     def __init__(self) -> None:
         # The least and the greatest that an int64 scalar can be, where that is known.
         self.ranges: dict[Value, tuple[Dim, Dim | None]] = {}
+        # The sizes that came from the contents of a tensor.
+        self.given_sizes: set[Value] = set()
 
     def read(self, tensor: Tensor) -> Value:
         # A view, so that `attach` can tell a fresh result from an operand that was passed through.

@@ -21,6 +21,9 @@ namespace {
 
 // Python's default limit is 1000. A level takes little stack, since its tensors are elsewhere.
 constexpr int kMaxCallDepth = 4000;
+// A long function has many pointers to them, though. Threads have 8 MB, and examples recurse apart from their caller.
+constexpr intptr_t kMaxStackBytes = 3 << 20;
+constexpr int kShallowDepth = 4;
 constexpr int kNeverSet = 0;
 
 // An array of objects that start as all zero bytes, and that keeps them when it grows.
@@ -75,6 +78,7 @@ struct Model {
   Table<Level> levels;
   Table<Worker> workers;
   int depth = 0;
+  intptr_t stack_start = 0;
   Memory scratch;
 
   // Set by Python, which then prints, raises and calls back itself. Operands come first, then results.
@@ -155,6 +159,14 @@ struct Model {
 
   MSCC_INLINE int check_interrupt() const { return __builtin_expect(*stop, 0) ? kInterrupted : kOk; }
 
+  __attribute__((noinline)) int check_depth(int level) {
+    const auto here = reinterpret_cast<intptr_t>(__builtin_frame_address(0));
+    // A forked child may go on from another thread's level, on its own stack.
+    if (level == kShallowDepth || stack_start - here > 2 * kMaxStackBytes) stack_start = here;
+    const bool fits = level < kMaxCallDepth && stack_start - here <= kMaxStackBytes;
+    return fits ? kOk : fail(kTooDeep, "maximum recursion depth exceeded");
+  }
+
   int reserve_scratch(int64_t bytes) { return scratch.reserve(bytes) ? kOk : out_of_memory(); }
 
   template <class T>
@@ -171,7 +183,7 @@ class Frame {
 
   int open(int64_t arena_bytes, int slot_count) {
     MSCC_TRY(model_.check_interrupt());
-    if (depth_ >= kMaxCallDepth) return model_.fail(kTooDeep, "maximum recursion depth exceeded");
+    if (depth_ >= kShallowDepth) MSCC_TRY(model_.check_depth(depth_));
     if (!model_.levels.extend(depth_ + 1)) return model_.out_of_memory();
     Model::Level& level = model_.levels[depth_];
     if (!level.arena.reserve(arena_bytes) || !level.slots.extend(slot_count)) return model_.out_of_memory();

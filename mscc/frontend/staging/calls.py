@@ -27,8 +27,8 @@ from mscc.frontend.staging.stage import CannotRoll, Stage
 from mscc.frontend.tensor import Number, Tensor
 from mscc.frontend.trace import NeedsRunTime, eagerly
 from mscc.ir import Location
+from mscc.ir.limits import MAX_CALL_DEPTH
 
-MAX_CALL_DEPTH = 1000
 # A function that recurses under a run-time condition, with other Python numbers each time, is inlined this deep in
 # case the numbers end it.
 _MAX_INLINED_RECURSION = 4

@@ -13,7 +13,7 @@ from mscc.frontend.staging.effects import is_from_program
 from mscc.frontend.staging.expressions import Expressions
 from mscc.frontend.staging.frames import LoopExits, new_variable
 from mscc.frontend.staging.loops import stage_loop
-from mscc.frontend.staging.objects import Refusal
+from mscc.frontend.staging.objects import BeyondLimit
 from mscc.frontend.staging.operations import flag_of
 from mscc.frontend.staging.sequences import Consumer, Indexed, IndexedIterator, as_indexed
 from mscc.frontend.staging.slots import CellSlot
@@ -111,7 +111,7 @@ class Looping(Expressions):
 
     def _count_trip(self, trips: int, made_before: int) -> None:
         if trips > MAX_FORCED_UNROLL and self.stage.tensors_made - made_before > MAX_FORCED_UNROLL:
-            raise Refusal(
+            raise BeyondLimit(
                 f"this loop cannot be rolled, and has made more than {MAX_FORCED_UNROLL} trips at compile time; "
                 "keep shapes the same from trip to trip, and index tensors instead of Python objects"
             )

@@ -21,6 +21,10 @@ class Refusal(NotImplementedError):
     """What the program asks for is valid Python that mscc cannot compile. A staged `except` never catches this."""
 
 
+class BeyondLimit(Refusal):
+    """The program is too large in some way, which unrolling its loops would only make worse."""
+
+
 class _Marker:
     def __init__(self, name: str) -> None:
         self._name = name

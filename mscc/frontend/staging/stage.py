@@ -13,6 +13,7 @@ from mscc import primitives as p
 from mscc.frontend.parameter import Parameter
 from mscc.frontend.staging.evaluation import evaluate_early
 from mscc.frontend.staging.guards import Guards
+from mscc.frontend.staging.limits import check_nesting, check_operations, check_type
 from mscc.frontend.staging.objects import HostValue, Refusal, Shown
 from mscc.frontend.staging.slots import ContentsSlot, Slot, TensorSlot
 from mscc.frontend.tensor import Number, Tensor
@@ -125,6 +126,7 @@ class Stage(Trace):
     @contextmanager
     def inside(self, region: Region | None = None, changes: Mapping[Slot, Any] | None = None) -> Iterator[Region]:
         """Stages into a new region, or again into one that left these `changes`, and then undoes its stores."""
+        check_nesting(len(self.regions))
         region = region or Region(len(self.regions))
         self.regions.append(region)
         region.is_open = True
@@ -216,6 +218,7 @@ class Stage(Trace):
         if tensor._data is not None:
             self.samples[param] = tensor._data
         self._note_sizes(param)
+        check_type(param.type, set())
         return Capture(tensor, proxy, param)
 
     def _note_sizes(self, value: Value) -> None:
@@ -241,6 +244,8 @@ class Stage(Trace):
         tensor._value, tensor._region = value, self.region
         self.tensors_made += not isinstance(tensor, Number)
         self._note_sizes(value)
+        check_type(value.type, self.given_sizes)
+        check_operations(len(self.region.block.ops))
 
     def adopt(self, tensor: Tensor) -> None:
         data = tensor._concrete()
