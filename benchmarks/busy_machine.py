@@ -1,4 +1,4 @@
-"""Whether threads collapse when CPUs are scarce: the time of a call of 200 short parallel regions, beside one thread's."""
+"""Whether threads collapse when CPUs are scarce: times 200 short parallel regions, beside one thread."""
 
 import argparse
 import multiprocessing

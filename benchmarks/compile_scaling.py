@@ -7,6 +7,7 @@ import multiprocessing
 import resource
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -111,11 +112,11 @@ def source_of(function, argument, target):
 
 
 def calls_to_compile(program, size, target):
-    """The number of Python and C functions called, which unlike time is the same on every run."""
+    """How often each Python and C function is called, which unlike time is the same on every run."""
     function, argument = program(size)
     with cProfile.Profile() as profile:
         source_of(function, argument, target)
-    return sum(entry.callcount for entry in profile.getstats())
+    return Counter({entry.code: entry.callcount for entry in profile.getstats()})
 
 
 def measure(program, size, target, builds):

@@ -23,10 +23,11 @@ def side_by_side(steps: list[Step], plan: MemoryPlan) -> Iterator[list[Step]]:
     read: set[Buffer] = set()
     # For each place that the group writes: the buffer, if all who write it have their own parts of that.
     written: dict[Buffer, Buffer | None] = {}
+    # Only places in the arena can overlap others than themselves. No kernel here writes a slot.
+    read_in_arena: set[Buffer] = set()
+    written_in_arena: set[Buffer] = set()
 
     def overlap(a: Buffer, b: Buffer) -> bool:
-        if a is b or not (a in plan.offsets and b in plan.offsets):
-            return a is b or (a in plan.slots and b in plan.slots)
         return any(
             first < second + (static_bytes(b) or 0) and second < first + (static_bytes(a) or 0)
             for first in places(a, b)
@@ -41,7 +42,7 @@ def side_by_side(steps: list[Step], plan: MemoryPlan) -> Iterator[list[Step]]:
     def finished() -> list[list[Step]]:
         work = sum(work_of(step) for step in group if isinstance(step, Kernel))
         done = [group[:]] if isinstance(work, int) and work >= 2 * WORK_PER_TASK else [[step] for step in group]
-        for each in (group, read, written):
+        for each in (group, read, written, read_in_arena, written_in_arena):
             each.clear()
         return done
 
@@ -53,16 +54,22 @@ def side_by_side(steps: list[Step], plan: MemoryPlan) -> Iterator[list[Step]]:
             continue
         reads = {plan.home(buffer) for buffer in step.reads()}
         writes = {plan.home(node.output.buffer): node.output.buffer if node.is_own else None for node in step.stored}
-        clashes = any(overlap(a, b) for a in reads for b in written) or any(
-            overlap(a, b)
-            for a, part in writes.items()
-            for b in (*read, *(b for b, other in written.items() if part is None or other is not part))
+        arena_reads, arena_writes = ({home for home in homes if home in plan.offsets} for homes in (reads, writes))
+        clashes = (
+            any(a in written for a in reads)
+            or any(
+                a in read or (a in written and (part is None or written[a] is not part)) for a, part in writes.items()
+            )
+            or any(overlap(a, b) for a in arena_reads | arena_writes for b in written_in_arena if a is not b)
+            or any(overlap(a, b) for a in arena_writes for b in read_in_arena)
         )
         if clashes or len(group) == _MAX_KERNELS:
             yield from finished()
         group.append(step)
         read |= reads
         written |= writes
+        read_in_arena |= arena_reads
+        written_in_arena |= arena_writes
     yield from finished()
 
 

@@ -102,23 +102,23 @@ def test_a_tensor_past_four_billion_elements(is_open):
     assert [large.reshape(-1)[place - (2**15 - 1) * cols] for place in list(marks)[1:]] == [3, 5, 9]
 
 
-def growth(name, size, target):
-    program, count = scaling[name], scaling["calls_to_compile"]
-    count(program, 2, target)  # Imports, and fills caches.
-    return count(program, 10 * size, target) / count(program, size, target)
-
-
 @pytest.mark.parametrize(
     ("name", "size", "target"),
     [
         ("loops", 2, "cpu"),
-        *(pytest.param(program.__name__, 5, "cpu", marks=pytest.mark.slow) for program in scaling["PROGRAMS"]),
-        pytest.param("branches", 5, "cuda", marks=pytest.mark.slow),
+        *(pytest.param(program.__name__, 4, "cpu", marks=pytest.mark.slow) for program in scaling["PROGRAMS"]),
+        pytest.param("branches", 4, "cuda", marks=pytest.mark.slow),
     ],
 )
 def test_ten_times_the_program_takes_about_ten_times_the_calls(name, size, target, monkeypatch):
     monkeypatch.delenv("MSCC_VERIFY_IR")
-    assert growth(name, size, CudaTarget() if target == "cuda" else resolve_cpu()) < 12
+    machine = CudaTarget() if target == "cuda" else resolve_cpu()
+    # The first run imports, and fills caches.
+    _, small, large = (scaling["calls_to_compile"](scaling[name], n, machine) for n in (2, size, 10 * size))
+    assert large.total() < 12 * small.total()
+    # A quadratic part shows in its own function long before it shows in the total.
+    excess = {function: count - 20 * small[function] for function, count in large.items()}
+    assert {function: count for function, count in excess.items() if count > large.total() / 200} == {}
 
 
 def test_the_packer_gives_the_lowest_place_that_is_free():
