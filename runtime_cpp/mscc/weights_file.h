@@ -248,9 +248,13 @@ __attribute__((cold)) inline int save_weights(Model& model, const char* header, 
   const int64_t room = strlen(path) + 64, length = strlen(header);
   if (!name.reserve(room)) return model.out_of_memory();
   char* const partial = name.as<char>();
-  snprintf(partial, room, "%s.%ld-%p.partial", path, static_cast<long>(getpid()), static_cast<void*>(&model));
+  // A name may be taken by another save, or by one that was killed. A process id would repeat after a reboot.
+  int descriptor;
+  unsigned attempt = 0;
+  do snprintf(partial, room, "%s.%u.partial", path, attempt++);
+  while ((descriptor = open(partial, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) < 0 && errno == EEXIST);
 
-  const safetensors::File file(open(partial, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  const safetensors::File file(descriptor);
   bool ok = file.descriptor >= 0 && file.write(&length, 8) && file.write(header, length);
   for (int number = 0; ok && number < model.program->weight_count; ++number) {
     ok = file.write(model.weights[number].owned.as<char>(), bytes_of(model.program->weights[number]));
