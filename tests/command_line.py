@@ -68,9 +68,9 @@ def require(*tools):
             pytest.skip(f"{tool} is not installed")
 
 
-def fake_compiler(path, on_build):
-    """A compiler that answers questions as the real one does, and runs this shell text when asked to build."""
+def fake_compiler(path, on_build, flag="-shared"):
+    """A compiler that answers questions as the real one does, and runs this shell text when it gets `flag`."""
     real = shlex.join([shutil.which(CXX[0]), *CXX[1:]])
-    path.write_text(f'#!/bin/sh\ncase " $* " in *" -shared "*) {on_build};; esac\nexec {real} "$@"\n')
+    path.write_text(f'#!/bin/sh\ncase " $* " in *" {flag} "*) {on_build};; esac\nexec {real} "$@"\n')
     path.chmod(0o755)
     return path

@@ -140,7 +140,7 @@ def test_emitting_without_a_compiler_needs_the_cpu_named(model):
 )
 def test_a_crashing_compiler_leaves_the_old_folder(model, tmp_path_factory, on_build, problem):
     compile_to(model.parent / "out/net", model, "add(f32[], f32[])", flags=EMIT)
-    compiler, cache = fake_compiler(model.parent / "cxx", on_build), tmp_path_factory.mktemp("cache")
+    compiler, cache = fake_compiler(model.parent / "cxx", on_build, "-o"), tmp_path_factory.mktemp("cache")
     assert problem in refusal(model.parent, "model.py", "--entry=predict(f32[1,3])", CXX=compiler, MSCC_CACHE_DIR=cache)
     assert not any(contents(cache).values())
 
@@ -148,7 +148,7 @@ def test_a_crashing_compiler_leaves_the_old_folder(model, tmp_path_factory, on_b
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_build_leaves_nothing(model, monkeypatch, number):
     started, cache = model.parent / "started", model.parent / "cache"
-    monkeypatch.setenv("CXX", str(fake_compiler(model.parent / "cxx", f"touch '{started}'; exec sleep 600")))
+    monkeypatch.setenv("CXX", str(fake_compiler(model.parent / "cxx", f"touch '{started}'; exec sleep 600", "-o")))
     monkeypatch.setenv("MSCC_CACHE_DIR", str(cache))
     command = [sys.executable, "-m", "mscc", "compile", model, "-o", "out/net", "--entry=predict(f32[1,3])"]
     # A shell makes its background jobs ignore SIGINT, and children would inherit that.

@@ -23,6 +23,7 @@ SHELL_SETUP = f'exec 2>&1; python() {{ {shlex.quote(sys.executable)} "$@"; }}; m
     "page",
     [
         "README.md",
+        "docs/c_api.md",
         "docs/checkpoints.md",
         "docs/linalg.md",
         "docs/random.md",

@@ -28,6 +28,7 @@ from mscc.toolchain.cuda import EMULATION_FLAGS, NVCC_FLAGS
 from mscc.toolchain.mpi import linking
 from mscc.toolchain.package import package_name, write_package
 from mscc.toolchain.portable import EXTRA_LEVELS, PORTABLE
+from mscc.toolchain.prebuilt import building_ahead, with_prebuilt_parts
 
 STAGES = ("ir", "optimized", "kernels", "memory", "source")
 
@@ -74,20 +75,22 @@ def compile_package(
 ) -> str:
     """Writes the folder, and returns what to tell the user."""
     name = package_name(folder)
-    choice.resolve_for_package(to_build=not emit_only)  # A missing tool is better found before the wait.
-    weights = None if weights_path is None else WeightsFile(weights_path)
-    exported = stage_file(file, entry_texts, choice, weights)
-    if options.max_trips is not None:
-        exported.entries = [limit_trips(entry, options.max_trips) for entry in exported.entries]
-    target = choice.resolve_for_package(to_build=not emit_only)
-    with progress(f"generating {'CUDA' if isinstance(target, CudaTarget) else 'C++'}"):
-        compiled = lower_entries(exported.entries, target)
-        files = _files(name, file, exported, compiled, target, options)
-    sources = {file: text for file, text in files.items() if file.endswith((".cpp", ".cu", ".h", ".inc"))}
-    library = None
-    if not emit_only:
-        with progress(f"building lib{name}.so"):
-            library = cached_library(sources, linking(target, compiled.module))
+    target = choice.resolve_for_package(to_build=not emit_only)  # A missing tool is better found before the wait.
+    with building_ahead(None if emit_only else target, options.threads):
+        weights = None if weights_path is None else WeightsFile(weights_path)
+        exported = stage_file(file, entry_texts, choice, weights)
+        if options.max_trips is not None:
+            exported.entries = [limit_trips(entry, options.max_trips) for entry in exported.entries]
+        target = choice.resolve_for_package(to_build=not emit_only)
+        with progress(f"generating {'CUDA' if isinstance(target, CudaTarget) else 'C++'}"):
+            compiled = lower_entries(exported.entries, target)
+            files = _files(name, file, exported, compiled, target, options)
+        sources = {file: text for file, text in files.items() if file.endswith((".cpp", ".cu", ".h", ".inc"))}
+        library = None
+        if not emit_only:
+            building = with_prebuilt_parts(target, compiled.module, options.threads)
+            with progress(f"building lib{name}.so"):
+                library = cached_library(sources, linking(building, compiled.module))
     arrays = exported.weights
     write_package(folder, files, {weight: arrays[weight] for weight in compiled.module.weights}, library)
     return (f"{weights.report}\n" if weights else "") + _summary(folder, next(iter(sources)), exported, target)

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from types import SimpleNamespace as Record
 
 from mscc.codegen import spelling
@@ -32,15 +32,10 @@ def describe_reserving(module: Module) -> Record:
         dims = {dim: f"up_to(dims[{position}])" for position, dim in enumerate(driver.dims)}
         needs = _Walk(module, sizes, [number], dims).run()
         entries.append(Record(sizes=_only_used(sizes, needs), needs=needs))
-    has_products = any(isinstance(each, ir.Gemm) for driver in module.drivers for each in _all(driver.body))
+    has_products = any(
+        isinstance(each, ir.Gemm) for driver in module.drivers for each in ir.all_statements(driver.body)
+    )
     return Record(entries=entries, header="reserve_products" if has_products else "reserve")
-
-
-def _all(body: Iterable[ir.Statement]) -> Iterator[ir.Statement]:
-    for statement in body:
-        yield statement
-        for region in ("body", "if_true", "if_false"):
-            yield from _all(getattr(statement, region, ()))
 
 
 def _only_used(sizes: Mapping[str, str], needs: list[Record]) -> list[Record]:
@@ -72,7 +67,7 @@ class _Walk:
         # The number of true elements in a mask is at most that of all its elements.
         self._counts = {
             lone_symbol(each.arguments[-1].value): each.arguments[-2]
-            for each in _all(self._driver.body)
+            for each in ir.all_statements(self._driver.body)
             if isinstance(each, ir.Try)
             and each.function == "true_positions"
             and isinstance(each.arguments[-1], ir.Index)
@@ -171,7 +166,7 @@ class _Walk:
         return self._named(size)
 
     def _loop(self, loop: ir.For | ir.While) -> None:
-        for inner in _all(loop.body):
+        for inner in ir.all_statements(loop.body):
             target = inner.total if isinstance(inner, ir.Reduce) else getattr(inner, "target", None)
             if isinstance(target, ir.Var):
                 self._known[target] = _UNKNOWN

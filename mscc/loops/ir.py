@@ -122,6 +122,14 @@ class Statement:
     pass
 
 
+def all_statements(body: Sequence[Statement]) -> Iterator[Statement]:
+    """Each statement, and those inside it."""
+    for statement in body:
+        yield statement
+        for region in ("body", "if_true", "if_false"):
+            yield from all_statements(getattr(statement, region, ()))
+
+
 @dataclass
 class Comment(Statement):
     location: Location

@@ -114,6 +114,10 @@ class Recipe:
             inputs = list(jobs)
         self._run_together(source, {library: [*flags, *map(str, inputs), *self.libraries]})
 
+    def _complaints(self, process: subprocess.Popen[bytes]) -> bytes:
+        """Waits for a compiler."""
+        return process.communicate()[1]
+
     def _run_together(self, source: Path, jobs: dict[Path, list[str]]) -> None:
         """Each job is a file to make, with the arguments for it. A failure or an interrupt ends the others."""
         # So a compiler that is killed leaves its files in one place, and its complaint of a full disk can be read.
@@ -131,7 +135,7 @@ class Recipe:
                 processes.append(running.enter_context(process))
                 running.callback(process.kill)
             for output, process in zip(jobs, processes, strict=True):
-                lines = process.communicate()[1].decode(errors="replace").splitlines()
+                lines = self._complaints(process).decode(errors="replace").splitlines()
                 if process.returncode == 0 and _is_whole(output):
                     continue
                 for code in _NO_ROOM:

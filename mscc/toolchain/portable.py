@@ -22,7 +22,7 @@ class _PortableRecipe(Recipe):
         common = [flag for flag in flags if flag not in LINKER_FLAGS]
         jobs = {file.with_suffix(".o"): [*common, *own, "-c", str(file)] for file, own in files.items()}
         self._run_together(source, jobs)
-        self._run_together(source, {library: [*flags, *map(str, jobs)]})
+        self._run_together(source, {library: [*flags, *map(str, jobs), *self.libraries]})
 
 
 class _Portable(CpuLevel):

@@ -4,6 +4,10 @@
 #include "gemm.h"
 #include "model.h"
 
+#ifdef MSCC_PREBUILT
+extern "C" __attribute__((visibility("hidden"))) void* const mscc_float_gemm;
+#endif
+
 namespace mscc {
 namespace {
 
@@ -31,6 +35,10 @@ MSCC_INLINE int run_product(Model& model, Product<T> product, PackedWeight packe
 #ifdef MSCC_HOSTED
   if constexpr (__is_same(T, float)) {
     done = reinterpret_cast<SharedGemm>(model.shared_gemm)(model.threads, model.scratch, product, output);
+  } else
+#elif defined(MSCC_PREBUILT)
+  if constexpr (__is_same(T, float)) {
+    done = reinterpret_cast<SharedGemm>(mscc_float_gemm)(model.threads, model.scratch, product, output);
   } else
 #endif
     done = matmul::multiply(model.threads, model.scratch, matmul::working(product), output);

@@ -21,6 +21,11 @@ def learn(x):
     ops.assign_add(gain, x.sum(axis=0))
     ops.assign_add(calls, 1)
     return on_host(x, host_weight), x.shape[0] * 2
+
+def shrink(x):
+    while x.max() > 1:
+        x = x / 2
+    return x[x > 0], x.sum()
 """
 MAIN = r"""
 #include <stdio.h>
@@ -45,7 +50,8 @@ def folder(tmp_path_factory):
     place = tmp_path_factory.mktemp("package")
     program = write_program(place / "program.py", PROGRAM)
     (place / "main.c").write_text(MAIN)
-    return compile_to(place / "net", program, "scale(f32[B,3])", "learn(f32[B,3])", flags=["--target=cuda"])
+    flags = "--target=cuda", "--embed-weights", "--max-trips=20", "--threads=1"
+    return compile_to(place / "net", program, "scale(f32[B,3])", "learn(f32[B,3])", "shrink(f32[3])", flags=flags)
 
 
 def test_state_lives_on_the_gpu_and_is_saved_and_loaded(folder, tmp_path):
@@ -59,6 +65,30 @@ def test_state_lives_on_the_gpu_and_is_saved_and_loaded(folder, tmp_path):
     assert_close([state["gain"], state["calls"], state["host_weight"]], [gain, 1, np.float32([5, 6, 7])])
     model.save(tmp_path / "state")
     assert_close([net.Model(tmp_path / "state").scale(X.tolist()), net.scale(X)], [X * gain, X * [1, 2, 3]])
+
+
+def test_state_on_the_gpu_is_set_read_reset_and_loaded(folder, tmp_path):
+    model, read = load(folder).Model(), np.empty(3, np.float32)
+    model.set_state({"gain": [7, 8, 9]})
+    model.save(tmp_path / "state")
+    model.learn(X)
+    arguments = ctypes.c_void_p(model._handle.address), b"gain", ctypes.c_void_p(read.ctypes.data), ctypes.c_int64(12)
+    assert model._package.library.net_get_state(*arguments) == 0
+    assert_close(read, X.sum(0) + np.float32([7, 8, 9]))
+    model.reset_state()
+    assert_close([model.scale(X), model.state_dict()["calls"]], [X * [1, 2, 3], 0])
+    model.load_state(tmp_path / "state")
+    assert_close(model.scale(X), X * [7, 8, 9])
+
+
+def test_a_loop_has_its_limit_and_an_output_a_size_that_depends_on_data(folder):
+    model = load(folder).Model()
+    held = model._gpu.empty((3,), np.float32)
+    held.set([2**20, -(2**19), 2**18])
+    for given in (held.get(), Foreign(held)):
+        assert_close(model.shrink(given), [np.float32([1, 0.25]), 0.75])
+    with pytest.raises(RuntimeError, match="within 20 trips"):
+        model.shrink([2**21, 0, 0])
 
 
 def test_gpu_arrays_go_in_and_come_out(folder):
@@ -83,6 +113,12 @@ def test_the_c_api_takes_device_pointers_in_place(folder):
     arguments = map(ctypes.c_void_p, (model._handle.address, len(X), x.address, y.address))
     assert model._package.library.net_scale_device(*arguments) == 0
     assert_close(y, X * [1, 2, 3])
+
+
+def test_the_cpp_wrapper_has_methods_for_device_pointers(folder):
+    use = "void use(net::Model& model, float* x, float* y) { model.scale_device(1, {x, 3}, {y, 3}); }"
+    (folder.parent / "use.cpp").write_text(f'#include "net.hpp"\n{use}')
+    output_of(run(*CXX, "-std=c++17", "-Wall", "-Werror", "-fsyntax-only", f"-I{folder}", folder.parent / "use.cpp"))
 
 
 def test_a_c_program_links_against_the_library(folder):

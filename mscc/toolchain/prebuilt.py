@@ -1,0 +1,112 @@
+"""Builds a package's library from its program, and from objects that all programs share, which the cache keeps.
+
+Those objects are most of the work for a small program, and they can be under way while it is still being staged.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import shutil
+import subprocess
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from mscc.codegen import data_directory
+from mscc.ir.dtypes import float32
+from mscc.loops import Module, ir
+from mscc.toolchain.cache import cached_library
+from mscc.toolchain.compiler import CPU_LEVELS, LINKER_FLAGS, CpuLevel, Recipe, ToolchainError
+from mscc.toolchain.pipeline import Target
+
+# Only the main thread is interrupted, so this tells the others that the command has failed.
+_is_abandoned = threading.Event()
+_POLL_SECONDS = 0.1
+
+
+@contextlib.contextmanager
+def _background() -> Iterator[ThreadPoolExecutor]:
+    _is_abandoned.clear()
+    with ThreadPoolExecutor() as pool:
+        try:
+            yield pool
+        except BaseException:
+            _is_abandoned.set()
+            raise
+
+
+class _BackgroundRecipe(Recipe):
+    def _complaints(self, process: subprocess.Popen[bytes]) -> bytes:
+        while not _is_abandoned.is_set():
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                return process.communicate(timeout=_POLL_SECONDS)[1]
+        raise ToolchainError("the build is no longer needed")
+
+
+def _without_linking(recipe: Recipe, *flags: str) -> Recipe:
+    own = (flag for flag in recipe.flags if flag not in LINKER_FLAGS)
+    return Recipe(recipe.command, recipe.identity, (*own, *flags))
+
+
+@dataclass(frozen=True)
+class _Part(CpuLevel):
+    """One object made from `prebuilt.cpp`."""
+
+    choices: tuple[str, ...] = ()
+
+    def recipe(self) -> Recipe:
+        return _BackgroundRecipe(**vars(_without_linking(super().recipe(), *self.choices, "-c")))
+
+    def built(self) -> Path:
+        source = (data_directory("runtime_cpp") / "prebuilt.cpp").read_text(encoding="utf-8")
+        return cached_library({"prebuilt.cpp": source}, self)
+
+
+def _support(level: CpuLevel, threads: int | None) -> _Part:
+    return _Part(**vars(level), choices=(f"-DMSCC_THREADS={threads}",) if threads else ())
+
+
+@dataclass(frozen=True)
+class _LinkingRecipe(Recipe):
+    parts: tuple[_Part, ...] = ()
+
+    def build(self, source: Path, include: Path, library: Path) -> None:
+        def fetch(number: int) -> str:
+            return str(shutil.copyfile(self.parts[number].built(), source.with_name(f"prebuilt-{number}.o")))
+
+        program = source.with_suffix(".o").absolute()
+        with _background() as pool:
+            objects = pool.map(fetch, range(len(self.parts)))
+            _without_linking(self, "-DMSCC_PREBUILT", "-r", "-nostdlib").build(source, include, program)
+            inputs = [str(program), *objects]
+        self._run_together(source.absolute(), {library: [*self.flags, *inputs, *self.libraries]})
+
+
+@dataclass(frozen=True)
+class _WithParts(CpuLevel):
+    parts: tuple[_Part, ...] = ()
+
+    def recipe(self) -> Recipe:
+        return _LinkingRecipe(**vars(super().recipe()), parts=self.parts)
+
+
+def with_prebuilt_parts(target: Target, module: Module, threads: int | None) -> Target:
+    """Builds the same library as `target` does. Those for CUDA, and portable ones, have no such parts."""
+    if not isinstance(target, CpuLevel) or target.name not in CPU_LEVELS:
+        return target
+    parts = [_support(target, threads)]
+    statements = (statement for driver in module.drivers for statement in ir.all_statements(driver.body))
+    if any(isinstance(each, ir.Gemm) and each.a.data.dtype is float32 for each in statements):
+        parts.append(_Part(**vars(target), choices=("-DMSCC_PART_GEMM",)))
+    return _WithParts(**vars(target), parts=tuple(parts))
+
+
+@contextlib.contextmanager
+def building_ahead(target: Target | None, threads: int | None) -> Iterator[None]:
+    """Meanwhile builds the part that every program needs. If that fails, the build that needs it will say why."""
+    with _background() as pool:
+        if isinstance(target, CpuLevel) and target.name in CPU_LEVELS:
+            pool.submit(_support(target, threads).built)
+        yield

@@ -1,0 +1,11 @@
+// The parts of a package's library that are the same for every program. `mscc compile` builds each once, beside the
+// program, and keeps it in the cache. The folder's own CMake project builds everything as one file instead.
+#define MSCC_PART extern "C" __attribute__((visibility("hidden"))) void* const
+
+#ifdef MSCC_PART_GEMM
+#include "mscc/gemm.h"
+MSCC_PART mscc_float_gemm = reinterpret_cast<void*>(mscc::matmul::multiply<float>);
+#else
+#include "mscc/support.h"
+MSCC_PART mscc_support = const_cast<mscc::Support*>(&mscc::kSupport);
+#endif
