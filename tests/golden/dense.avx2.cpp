@@ -2,9 +2,6 @@
 #include "dense.h"
 
 #include "mscc/c_api.h"
-#ifndef MSCC_NO_PYTHON
-#include "mscc/python_bridge.h"
-#endif
 #include "mscc/reserve_products.h"
 #include "mscc/elementwise.h"
 #include "mscc/model.h"
@@ -121,7 +118,7 @@ MSCC_ANY_CPU const Variant& chosen_variant() {
 }
 
 int reserve_entry(Model& model, int number, const int64_t* dims, int64_t* bytes) {
-  MSCC_TRY(measure(model, model.program->entries[number], dims, bytes));
+  MSCC_TRY(MSCC_SUPPORT.measure(model, model.program->entries[number], dims, bytes));
   return chosen_variant().reserve(model, number, dims);
 }
 
@@ -138,12 +135,12 @@ MSCC_ANY_CPU int dense_dense(dense_model* model, int64_t x_size0, const float* x
   static const char* const mscc_names[] = {"x", "out"};
   const int64_t dims[] = {x_size0};
   const void* const tensors[] = {x, out};
-  return MSCC_WITH_MODEL(model, mscc::call_entry(mscc_model, 0, dims, tensors, mscc_names, nullptr));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.call(mscc_model, 0, dims, tensors, mscc_names, nullptr, false));
 }
 
 MSCC_ANY_CPU int dense_dense_counts(dense_model* model, int64_t x_size0, int64_t* counts) {
   const int64_t dims[] = {x_size0};
-  return MSCC_WITH_MODEL(model, mscc::count_elements(mscc_model, 0, dims, counts));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.count(mscc_model, 0, dims, counts));
 }
 
 MSCC_ANY_CPU int dense_dense_reserve(dense_model* model, int64_t x_size0) {
@@ -157,21 +154,21 @@ MSCC_ANY_CPU int dense_describe_state(dense_model* model, int index, dense_state
 }
 
 MSCC_ANY_CPU int dense_get_state(dense_model* model, const char* name, void* data, int64_t bytes) {
-  return MSCC_WITH_MODEL(model, mscc::state::get(mscc_model, name, data, bytes));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.get(mscc_model, name, data, bytes));
 }
 
 MSCC_ANY_CPU int dense_set_state(dense_model* model, const char* name, const void* data, int64_t bytes) {
-  return MSCC_WITH_MODEL(model, mscc::state::set(mscc_model, name, data, bytes));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.set(mscc_model, name, data, bytes));
 }
 
-MSCC_ANY_CPU int dense_reset_state(dense_model* model) { return MSCC_WITH_MODEL(model, mscc::state::reset(mscc_model)); }
+MSCC_ANY_CPU int dense_reset_state(dense_model* model) { return MSCC_WITH_MODEL(model, MSCC_SUPPORT.reset(mscc_model)); }
 
 MSCC_ANY_CPU int dense_load_state(dense_model* model, const char* path) {
-  return MSCC_WITH_MODEL(model, mscc::state::load(mscc_model, path));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.load(mscc_model, path));
 }
 
 MSCC_ANY_CPU int dense_save(dense_model* model, const char* path) {
-  return MSCC_WITH_MODEL(model, mscc::state::save(mscc_model, mscc::kWeightsHeader, path));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.save(mscc_model, mscc::kWeightsHeader, path));
 }
 
 MSCC_ANY_CPU const char* dense_build_id(void) { return DENSE_BUILD_ID; }
@@ -187,6 +184,6 @@ MSCC_ANY_CPU void dense_destroy(dense_model* model) {
 #ifndef MSCC_NO_PYTHON
 // For the Python package beside this file. It is no part of the C API.
 extern "C" DENSE_API const void* dense_python_bridge(const void* api) {
-  return mscc::python::connect(static_cast<const mscc::python::Api*>(api));
+  return MSCC_SUPPORT.connect_python(api);
 }
 #endif

@@ -2,9 +2,6 @@
 #include "softmax.h"
 
 #include "mscc/c_api.h"
-#ifndef MSCC_NO_PYTHON
-#include "mscc/python_bridge.h"
-#endif
 #include "mscc/reserve.h"
 #include "mscc/elementwise.h"
 #include "mscc/model.h"
@@ -151,7 +148,7 @@ MSCC_ANY_CPU const Variant& chosen_variant() {
 }
 
 int reserve_entry(Model& model, int number, const int64_t* dims, int64_t* bytes) {
-  MSCC_TRY(measure(model, model.program->entries[number], dims, bytes));
+  MSCC_TRY(MSCC_SUPPORT.measure(model, model.program->entries[number], dims, bytes));
   return chosen_variant().reserve(model, number, dims);
 }
 
@@ -168,12 +165,12 @@ MSCC_ANY_CPU int softmax_softmax(softmax_model* model, const float* logits, floa
   static const char* const mscc_names[] = {"logits", "out"};
   const int64_t dims[] = {0};
   const void* const tensors[] = {logits, out};
-  return MSCC_WITH_MODEL(model, mscc::call_entry(mscc_model, 0, dims, tensors, mscc_names, nullptr));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.call(mscc_model, 0, dims, tensors, mscc_names, nullptr, false));
 }
 
 MSCC_ANY_CPU int softmax_softmax_counts(softmax_model* model, int64_t* counts) {
   const int64_t dims[] = {0};
-  return MSCC_WITH_MODEL(model, mscc::count_elements(mscc_model, 0, dims, counts));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.count(mscc_model, 0, dims, counts));
 }
 
 MSCC_ANY_CPU int softmax_softmax_reserve(softmax_model* model) {
@@ -187,21 +184,21 @@ MSCC_ANY_CPU int softmax_describe_state(softmax_model* model, int index, softmax
 }
 
 MSCC_ANY_CPU int softmax_get_state(softmax_model* model, const char* name, void* data, int64_t bytes) {
-  return MSCC_WITH_MODEL(model, mscc::state::get(mscc_model, name, data, bytes));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.get(mscc_model, name, data, bytes));
 }
 
 MSCC_ANY_CPU int softmax_set_state(softmax_model* model, const char* name, const void* data, int64_t bytes) {
-  return MSCC_WITH_MODEL(model, mscc::state::set(mscc_model, name, data, bytes));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.set(mscc_model, name, data, bytes));
 }
 
-MSCC_ANY_CPU int softmax_reset_state(softmax_model* model) { return MSCC_WITH_MODEL(model, mscc::state::reset(mscc_model)); }
+MSCC_ANY_CPU int softmax_reset_state(softmax_model* model) { return MSCC_WITH_MODEL(model, MSCC_SUPPORT.reset(mscc_model)); }
 
 MSCC_ANY_CPU int softmax_load_state(softmax_model* model, const char* path) {
-  return MSCC_WITH_MODEL(model, mscc::state::load(mscc_model, path));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.load(mscc_model, path));
 }
 
 MSCC_ANY_CPU int softmax_save(softmax_model* model, const char* path) {
-  return MSCC_WITH_MODEL(model, mscc::state::save(mscc_model, mscc::kWeightsHeader, path));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.save(mscc_model, mscc::kWeightsHeader, path));
 }
 
 MSCC_ANY_CPU const char* softmax_build_id(void) { return SOFTMAX_BUILD_ID; }
@@ -217,6 +214,6 @@ MSCC_ANY_CPU void softmax_destroy(softmax_model* model) {
 #ifndef MSCC_NO_PYTHON
 // For the Python package beside this file. It is no part of the C API.
 extern "C" SOFTMAX_API const void* softmax_python_bridge(const void* api) {
-  return mscc::python::connect(static_cast<const mscc::python::Api*>(api));
+  return MSCC_SUPPORT.connect_python(api);
 }
 #endif

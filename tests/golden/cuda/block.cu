@@ -5,7 +5,6 @@
 
 #include "mscc/c_api.h"
 #ifndef MSCC_NO_PYTHON
-#include "mscc/python_bridge.h"
 #include "mscc/cuda/python_bridge.h"
 #endif
 #include "mscc/cuda/resident.h"
@@ -171,19 +170,19 @@ MSCC_ANY_CPU int block_net_block(block_net_model* model, const float* matrix, co
   static const char* const mscc_names[] = {"matrix", "state", "state_2"};
   const int64_t dims[] = {0};
   const void* const tensors[] = {matrix, state, state_2};
-  return MSCC_WITH_MODEL(model, mscc::call_entry(mscc_model, 0, dims, tensors, mscc_names, nullptr));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.call(mscc_model, 0, dims, tensors, mscc_names, nullptr, false));
 }
 
 MSCC_ANY_CPU int block_net_block_device(block_net_model* model, const float* matrix, const float* state, float* state_2) {
   static const char* const mscc_names[] = {"matrix", "state", "state_2"};
   const int64_t dims[] = {0};
   const void* const tensors[] = {matrix, state, state_2};
-  return MSCC_WITH_MODEL(model, mscc::call_entry(mscc_model, 0, dims, tensors, mscc_names, nullptr, true));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.call(mscc_model, 0, dims, tensors, mscc_names, nullptr, true));
 }
 
 MSCC_ANY_CPU int block_net_block_counts(block_net_model* model, int64_t* counts) {
   const int64_t dims[] = {0};
-  return MSCC_WITH_MODEL(model, mscc::count_elements(mscc_model, 0, dims, counts));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.count(mscc_model, 0, dims, counts));
 }
 
 MSCC_ANY_CPU int block_net_describe_state(block_net_model* model, int index, block_net_state_info* info) {
@@ -191,21 +190,21 @@ MSCC_ANY_CPU int block_net_describe_state(block_net_model* model, int index, blo
 }
 
 MSCC_ANY_CPU int block_net_get_state(block_net_model* model, const char* name, void* data, int64_t bytes) {
-  return MSCC_WITH_MODEL(model, mscc::state::get(mscc_model, name, data, bytes));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.get(mscc_model, name, data, bytes));
 }
 
 MSCC_ANY_CPU int block_net_set_state(block_net_model* model, const char* name, const void* data, int64_t bytes) {
-  return MSCC_WITH_MODEL(model, mscc::state::set(mscc_model, name, data, bytes));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.set(mscc_model, name, data, bytes));
 }
 
-MSCC_ANY_CPU int block_net_reset_state(block_net_model* model) { return MSCC_WITH_MODEL(model, mscc::state::reset(mscc_model)); }
+MSCC_ANY_CPU int block_net_reset_state(block_net_model* model) { return MSCC_WITH_MODEL(model, MSCC_SUPPORT.reset(mscc_model)); }
 
 MSCC_ANY_CPU int block_net_load_state(block_net_model* model, const char* path) {
-  return MSCC_WITH_MODEL(model, mscc::state::load(mscc_model, path));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.load(mscc_model, path));
 }
 
 MSCC_ANY_CPU int block_net_save(block_net_model* model, const char* path) {
-  return MSCC_WITH_MODEL(model, mscc::state::save(mscc_model, mscc::kWeightsHeader, path));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.save(mscc_model, mscc::kWeightsHeader, path));
 }
 
 MSCC_ANY_CPU const char* block_net_build_id(void) { return BLOCK_NET_BUILD_ID; }
@@ -219,7 +218,7 @@ MSCC_ANY_CPU void block_net_destroy(block_net_model* model) {
 #ifndef MSCC_NO_PYTHON
 // For the Python package beside this file. It is no part of the C API.
 extern "C" BLOCK_NET_API const void* block_net_python_bridge(const void* api) {
-  return mscc::python::connect(static_cast<const mscc::python::Api*>(api));
+  return MSCC_SUPPORT.connect_python(api);
 }
 extern "C" BLOCK_NET_API const void* block_net_cuda_bridge() { return mscc::gpu::python_bridge(); }
 #endif

@@ -5,7 +5,6 @@
 
 #include "mscc/c_api.h"
 #ifndef MSCC_NO_PYTHON
-#include "mscc/python_bridge.h"
 #include "mscc/cuda/python_bridge.h"
 #endif
 #include "mscc/elementwise.h"
@@ -158,19 +157,19 @@ MSCC_ANY_CPU int columns_net_columns(columns_net_model* model, int64_t x_size0, 
   static const char* const mscc_names[] = {"x", "out0", "out1"};
   const int64_t dims[] = {x_size0};
   const void* const tensors[] = {x, out0, out1};
-  return MSCC_WITH_MODEL(model, mscc::call_entry(mscc_model, 0, dims, tensors, mscc_names, nullptr));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.call(mscc_model, 0, dims, tensors, mscc_names, nullptr, false));
 }
 
 MSCC_ANY_CPU int columns_net_columns_device(columns_net_model* model, int64_t x_size0, const float* x, float* out0, float* out1) {
   static const char* const mscc_names[] = {"x", "out0", "out1"};
   const int64_t dims[] = {x_size0};
   const void* const tensors[] = {x, out0, out1};
-  return MSCC_WITH_MODEL(model, mscc::call_entry(mscc_model, 0, dims, tensors, mscc_names, nullptr, true));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.call(mscc_model, 0, dims, tensors, mscc_names, nullptr, true));
 }
 
 MSCC_ANY_CPU int columns_net_columns_counts(columns_net_model* model, int64_t x_size0, int64_t* counts) {
   const int64_t dims[] = {x_size0};
-  return MSCC_WITH_MODEL(model, mscc::count_elements(mscc_model, 0, dims, counts));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.count(mscc_model, 0, dims, counts));
 }
 
 MSCC_ANY_CPU int columns_net_describe_state(columns_net_model* model, int index, columns_net_state_info* info) {
@@ -178,21 +177,21 @@ MSCC_ANY_CPU int columns_net_describe_state(columns_net_model* model, int index,
 }
 
 MSCC_ANY_CPU int columns_net_get_state(columns_net_model* model, const char* name, void* data, int64_t bytes) {
-  return MSCC_WITH_MODEL(model, mscc::state::get(mscc_model, name, data, bytes));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.get(mscc_model, name, data, bytes));
 }
 
 MSCC_ANY_CPU int columns_net_set_state(columns_net_model* model, const char* name, const void* data, int64_t bytes) {
-  return MSCC_WITH_MODEL(model, mscc::state::set(mscc_model, name, data, bytes));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.set(mscc_model, name, data, bytes));
 }
 
-MSCC_ANY_CPU int columns_net_reset_state(columns_net_model* model) { return MSCC_WITH_MODEL(model, mscc::state::reset(mscc_model)); }
+MSCC_ANY_CPU int columns_net_reset_state(columns_net_model* model) { return MSCC_WITH_MODEL(model, MSCC_SUPPORT.reset(mscc_model)); }
 
 MSCC_ANY_CPU int columns_net_load_state(columns_net_model* model, const char* path) {
-  return MSCC_WITH_MODEL(model, mscc::state::load(mscc_model, path));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.load(mscc_model, path));
 }
 
 MSCC_ANY_CPU int columns_net_save(columns_net_model* model, const char* path) {
-  return MSCC_WITH_MODEL(model, mscc::state::save(mscc_model, mscc::kWeightsHeader, path));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.save(mscc_model, mscc::kWeightsHeader, path));
 }
 
 MSCC_ANY_CPU const char* columns_net_build_id(void) { return COLUMNS_NET_BUILD_ID; }
@@ -206,7 +205,7 @@ MSCC_ANY_CPU void columns_net_destroy(columns_net_model* model) {
 #ifndef MSCC_NO_PYTHON
 // For the Python package beside this file. It is no part of the C API.
 extern "C" COLUMNS_NET_API const void* columns_net_python_bridge(const void* api) {
-  return mscc::python::connect(static_cast<const mscc::python::Api*>(api));
+  return MSCC_SUPPORT.connect_python(api);
 }
 extern "C" COLUMNS_NET_API const void* columns_net_cuda_bridge() { return mscc::gpu::python_bridge(); }
 #endif

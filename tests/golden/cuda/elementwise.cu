@@ -5,7 +5,6 @@
 
 #include "mscc/c_api.h"
 #ifndef MSCC_NO_PYTHON
-#include "mscc/python_bridge.h"
 #include "mscc/cuda/python_bridge.h"
 #endif
 #include "mscc/elementwise.h"
@@ -106,19 +105,19 @@ MSCC_ANY_CPU int elementwise_net_elementwise(elementwise_net_model* model, int64
   static const char* const mscc_names[] = {"x", "bias", "out"};
   const int64_t dims[] = {x_size0};
   const void* const tensors[] = {x, bias, out};
-  return MSCC_WITH_MODEL(model, mscc::call_entry(mscc_model, 0, dims, tensors, mscc_names, nullptr));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.call(mscc_model, 0, dims, tensors, mscc_names, nullptr, false));
 }
 
 MSCC_ANY_CPU int elementwise_net_elementwise_device(elementwise_net_model* model, int64_t x_size0, const float* x, const float* bias, float* out) {
   static const char* const mscc_names[] = {"x", "bias", "out"};
   const int64_t dims[] = {x_size0};
   const void* const tensors[] = {x, bias, out};
-  return MSCC_WITH_MODEL(model, mscc::call_entry(mscc_model, 0, dims, tensors, mscc_names, nullptr, true));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.call(mscc_model, 0, dims, tensors, mscc_names, nullptr, true));
 }
 
 MSCC_ANY_CPU int elementwise_net_elementwise_counts(elementwise_net_model* model, int64_t x_size0, int64_t* counts) {
   const int64_t dims[] = {x_size0};
-  return MSCC_WITH_MODEL(model, mscc::count_elements(mscc_model, 0, dims, counts));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.count(mscc_model, 0, dims, counts));
 }
 
 MSCC_ANY_CPU int elementwise_net_describe_state(elementwise_net_model* model, int index, elementwise_net_state_info* info) {
@@ -126,21 +125,21 @@ MSCC_ANY_CPU int elementwise_net_describe_state(elementwise_net_model* model, in
 }
 
 MSCC_ANY_CPU int elementwise_net_get_state(elementwise_net_model* model, const char* name, void* data, int64_t bytes) {
-  return MSCC_WITH_MODEL(model, mscc::state::get(mscc_model, name, data, bytes));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.get(mscc_model, name, data, bytes));
 }
 
 MSCC_ANY_CPU int elementwise_net_set_state(elementwise_net_model* model, const char* name, const void* data, int64_t bytes) {
-  return MSCC_WITH_MODEL(model, mscc::state::set(mscc_model, name, data, bytes));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.set(mscc_model, name, data, bytes));
 }
 
-MSCC_ANY_CPU int elementwise_net_reset_state(elementwise_net_model* model) { return MSCC_WITH_MODEL(model, mscc::state::reset(mscc_model)); }
+MSCC_ANY_CPU int elementwise_net_reset_state(elementwise_net_model* model) { return MSCC_WITH_MODEL(model, MSCC_SUPPORT.reset(mscc_model)); }
 
 MSCC_ANY_CPU int elementwise_net_load_state(elementwise_net_model* model, const char* path) {
-  return MSCC_WITH_MODEL(model, mscc::state::load(mscc_model, path));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.load(mscc_model, path));
 }
 
 MSCC_ANY_CPU int elementwise_net_save(elementwise_net_model* model, const char* path) {
-  return MSCC_WITH_MODEL(model, mscc::state::save(mscc_model, mscc::kWeightsHeader, path));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.save(mscc_model, mscc::kWeightsHeader, path));
 }
 
 MSCC_ANY_CPU const char* elementwise_net_build_id(void) { return ELEMENTWISE_NET_BUILD_ID; }
@@ -154,7 +153,7 @@ MSCC_ANY_CPU void elementwise_net_destroy(elementwise_net_model* model) {
 #ifndef MSCC_NO_PYTHON
 // For the Python package beside this file. It is no part of the C API.
 extern "C" ELEMENTWISE_NET_API const void* elementwise_net_python_bridge(const void* api) {
-  return mscc::python::connect(static_cast<const mscc::python::Api*>(api));
+  return MSCC_SUPPORT.connect_python(api);
 }
 extern "C" ELEMENTWISE_NET_API const void* elementwise_net_cuda_bridge() { return mscc::gpu::python_bridge(); }
 #endif

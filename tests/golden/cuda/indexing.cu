@@ -5,7 +5,6 @@
 
 #include "mscc/c_api.h"
 #ifndef MSCC_NO_PYTHON
-#include "mscc/python_bridge.h"
 #include "mscc/cuda/python_bridge.h"
 #endif
 #include "mscc/cuda/device.h"
@@ -147,19 +146,19 @@ MSCC_ANY_CPU int indexing_net_indexing(indexing_net_model* model, int64_t tokens
   static const char* const mscc_names[] = {"table", "tokens", "out"};
   const int64_t dims[] = {tokens_size0};
   const void* const tensors[] = {table, tokens, out};
-  return MSCC_WITH_MODEL(model, mscc::call_entry(mscc_model, 0, dims, tensors, mscc_names, nullptr));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.call(mscc_model, 0, dims, tensors, mscc_names, nullptr, false));
 }
 
 MSCC_ANY_CPU int indexing_net_indexing_device(indexing_net_model* model, int64_t tokens_size0, const float* table, const int32_t* tokens, float* out) {
   static const char* const mscc_names[] = {"table", "tokens", "out"};
   const int64_t dims[] = {tokens_size0};
   const void* const tensors[] = {table, tokens, out};
-  return MSCC_WITH_MODEL(model, mscc::call_entry(mscc_model, 0, dims, tensors, mscc_names, nullptr, true));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.call(mscc_model, 0, dims, tensors, mscc_names, nullptr, true));
 }
 
 MSCC_ANY_CPU int indexing_net_indexing_counts(indexing_net_model* model, int64_t tokens_size0, int64_t* counts) {
   const int64_t dims[] = {tokens_size0};
-  return MSCC_WITH_MODEL(model, mscc::count_elements(mscc_model, 0, dims, counts));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.count(mscc_model, 0, dims, counts));
 }
 
 MSCC_ANY_CPU int indexing_net_describe_state(indexing_net_model* model, int index, indexing_net_state_info* info) {
@@ -167,21 +166,21 @@ MSCC_ANY_CPU int indexing_net_describe_state(indexing_net_model* model, int inde
 }
 
 MSCC_ANY_CPU int indexing_net_get_state(indexing_net_model* model, const char* name, void* data, int64_t bytes) {
-  return MSCC_WITH_MODEL(model, mscc::state::get(mscc_model, name, data, bytes));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.get(mscc_model, name, data, bytes));
 }
 
 MSCC_ANY_CPU int indexing_net_set_state(indexing_net_model* model, const char* name, const void* data, int64_t bytes) {
-  return MSCC_WITH_MODEL(model, mscc::state::set(mscc_model, name, data, bytes));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.set(mscc_model, name, data, bytes));
 }
 
-MSCC_ANY_CPU int indexing_net_reset_state(indexing_net_model* model) { return MSCC_WITH_MODEL(model, mscc::state::reset(mscc_model)); }
+MSCC_ANY_CPU int indexing_net_reset_state(indexing_net_model* model) { return MSCC_WITH_MODEL(model, MSCC_SUPPORT.reset(mscc_model)); }
 
 MSCC_ANY_CPU int indexing_net_load_state(indexing_net_model* model, const char* path) {
-  return MSCC_WITH_MODEL(model, mscc::state::load(mscc_model, path));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.load(mscc_model, path));
 }
 
 MSCC_ANY_CPU int indexing_net_save(indexing_net_model* model, const char* path) {
-  return MSCC_WITH_MODEL(model, mscc::state::save(mscc_model, mscc::kWeightsHeader, path));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.save(mscc_model, mscc::kWeightsHeader, path));
 }
 
 MSCC_ANY_CPU const char* indexing_net_build_id(void) { return INDEXING_NET_BUILD_ID; }
@@ -195,7 +194,7 @@ MSCC_ANY_CPU void indexing_net_destroy(indexing_net_model* model) {
 #ifndef MSCC_NO_PYTHON
 // For the Python package beside this file. It is no part of the C API.
 extern "C" INDEXING_NET_API const void* indexing_net_python_bridge(const void* api) {
-  return mscc::python::connect(static_cast<const mscc::python::Api*>(api));
+  return MSCC_SUPPORT.connect_python(api);
 }
 extern "C" INDEXING_NET_API const void* indexing_net_cuda_bridge() { return mscc::gpu::python_bridge(); }
 #endif

@@ -5,7 +5,6 @@
 
 #include "mscc/c_api.h"
 #ifndef MSCC_NO_PYTHON
-#include "mscc/python_bridge.h"
 #include "mscc/cuda/python_bridge.h"
 #endif
 #include "mscc/cuda/gemm.h"
@@ -98,19 +97,19 @@ MSCC_ANY_CPU int product_net_product(product_net_model* model, const float* quer
   static const char* const mscc_names[] = {"queries", "keys", "out"};
   const int64_t dims[] = {0};
   const void* const tensors[] = {queries, keys, out};
-  return MSCC_WITH_MODEL(model, mscc::call_entry(mscc_model, 0, dims, tensors, mscc_names, nullptr));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.call(mscc_model, 0, dims, tensors, mscc_names, nullptr, false));
 }
 
 MSCC_ANY_CPU int product_net_product_device(product_net_model* model, const float* queries, const float* keys, float* out) {
   static const char* const mscc_names[] = {"queries", "keys", "out"};
   const int64_t dims[] = {0};
   const void* const tensors[] = {queries, keys, out};
-  return MSCC_WITH_MODEL(model, mscc::call_entry(mscc_model, 0, dims, tensors, mscc_names, nullptr, true));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.call(mscc_model, 0, dims, tensors, mscc_names, nullptr, true));
 }
 
 MSCC_ANY_CPU int product_net_product_counts(product_net_model* model, int64_t* counts) {
   const int64_t dims[] = {0};
-  return MSCC_WITH_MODEL(model, mscc::count_elements(mscc_model, 0, dims, counts));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.count(mscc_model, 0, dims, counts));
 }
 
 MSCC_ANY_CPU int product_net_describe_state(product_net_model* model, int index, product_net_state_info* info) {
@@ -118,21 +117,21 @@ MSCC_ANY_CPU int product_net_describe_state(product_net_model* model, int index,
 }
 
 MSCC_ANY_CPU int product_net_get_state(product_net_model* model, const char* name, void* data, int64_t bytes) {
-  return MSCC_WITH_MODEL(model, mscc::state::get(mscc_model, name, data, bytes));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.get(mscc_model, name, data, bytes));
 }
 
 MSCC_ANY_CPU int product_net_set_state(product_net_model* model, const char* name, const void* data, int64_t bytes) {
-  return MSCC_WITH_MODEL(model, mscc::state::set(mscc_model, name, data, bytes));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.set(mscc_model, name, data, bytes));
 }
 
-MSCC_ANY_CPU int product_net_reset_state(product_net_model* model) { return MSCC_WITH_MODEL(model, mscc::state::reset(mscc_model)); }
+MSCC_ANY_CPU int product_net_reset_state(product_net_model* model) { return MSCC_WITH_MODEL(model, MSCC_SUPPORT.reset(mscc_model)); }
 
 MSCC_ANY_CPU int product_net_load_state(product_net_model* model, const char* path) {
-  return MSCC_WITH_MODEL(model, mscc::state::load(mscc_model, path));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.load(mscc_model, path));
 }
 
 MSCC_ANY_CPU int product_net_save(product_net_model* model, const char* path) {
-  return MSCC_WITH_MODEL(model, mscc::state::save(mscc_model, mscc::kWeightsHeader, path));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.save(mscc_model, mscc::kWeightsHeader, path));
 }
 
 MSCC_ANY_CPU const char* product_net_build_id(void) { return PRODUCT_NET_BUILD_ID; }
@@ -146,7 +145,7 @@ MSCC_ANY_CPU void product_net_destroy(product_net_model* model) {
 #ifndef MSCC_NO_PYTHON
 // For the Python package beside this file. It is no part of the C API.
 extern "C" PRODUCT_NET_API const void* product_net_python_bridge(const void* api) {
-  return mscc::python::connect(static_cast<const mscc::python::Api*>(api));
+  return MSCC_SUPPORT.connect_python(api);
 }
 extern "C" PRODUCT_NET_API const void* product_net_cuda_bridge() { return mscc::gpu::python_bridge(); }
 #endif

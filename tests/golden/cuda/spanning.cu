@@ -5,7 +5,6 @@
 
 #include "mscc/c_api.h"
 #ifndef MSCC_NO_PYTHON
-#include "mscc/python_bridge.h"
 #include "mscc/cuda/python_bridge.h"
 #endif
 #include "mscc/cuda/device.h"
@@ -122,19 +121,19 @@ MSCC_ANY_CPU int spanning_net_spanning(spanning_net_model* model, const float* x
   static const char* const mscc_names[] = {"x", "out"};
   const int64_t dims[] = {0};
   const void* const tensors[] = {x, out};
-  return MSCC_WITH_MODEL(model, mscc::call_entry(mscc_model, 0, dims, tensors, mscc_names, nullptr));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.call(mscc_model, 0, dims, tensors, mscc_names, nullptr, false));
 }
 
 MSCC_ANY_CPU int spanning_net_spanning_device(spanning_net_model* model, const float* x, float* out) {
   static const char* const mscc_names[] = {"x", "out"};
   const int64_t dims[] = {0};
   const void* const tensors[] = {x, out};
-  return MSCC_WITH_MODEL(model, mscc::call_entry(mscc_model, 0, dims, tensors, mscc_names, nullptr, true));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.call(mscc_model, 0, dims, tensors, mscc_names, nullptr, true));
 }
 
 MSCC_ANY_CPU int spanning_net_spanning_counts(spanning_net_model* model, int64_t* counts) {
   const int64_t dims[] = {0};
-  return MSCC_WITH_MODEL(model, mscc::count_elements(mscc_model, 0, dims, counts));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.count(mscc_model, 0, dims, counts));
 }
 
 MSCC_ANY_CPU int spanning_net_describe_state(spanning_net_model* model, int index, spanning_net_state_info* info) {
@@ -142,21 +141,21 @@ MSCC_ANY_CPU int spanning_net_describe_state(spanning_net_model* model, int inde
 }
 
 MSCC_ANY_CPU int spanning_net_get_state(spanning_net_model* model, const char* name, void* data, int64_t bytes) {
-  return MSCC_WITH_MODEL(model, mscc::state::get(mscc_model, name, data, bytes));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.get(mscc_model, name, data, bytes));
 }
 
 MSCC_ANY_CPU int spanning_net_set_state(spanning_net_model* model, const char* name, const void* data, int64_t bytes) {
-  return MSCC_WITH_MODEL(model, mscc::state::set(mscc_model, name, data, bytes));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.set(mscc_model, name, data, bytes));
 }
 
-MSCC_ANY_CPU int spanning_net_reset_state(spanning_net_model* model) { return MSCC_WITH_MODEL(model, mscc::state::reset(mscc_model)); }
+MSCC_ANY_CPU int spanning_net_reset_state(spanning_net_model* model) { return MSCC_WITH_MODEL(model, MSCC_SUPPORT.reset(mscc_model)); }
 
 MSCC_ANY_CPU int spanning_net_load_state(spanning_net_model* model, const char* path) {
-  return MSCC_WITH_MODEL(model, mscc::state::load(mscc_model, path));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.load(mscc_model, path));
 }
 
 MSCC_ANY_CPU int spanning_net_save(spanning_net_model* model, const char* path) {
-  return MSCC_WITH_MODEL(model, mscc::state::save(mscc_model, mscc::kWeightsHeader, path));
+  return MSCC_WITH_MODEL(model, MSCC_SUPPORT.save(mscc_model, mscc::kWeightsHeader, path));
 }
 
 MSCC_ANY_CPU const char* spanning_net_build_id(void) { return SPANNING_NET_BUILD_ID; }
@@ -170,7 +169,7 @@ MSCC_ANY_CPU void spanning_net_destroy(spanning_net_model* model) {
 #ifndef MSCC_NO_PYTHON
 // For the Python package beside this file. It is no part of the C API.
 extern "C" SPANNING_NET_API const void* spanning_net_python_bridge(const void* api) {
-  return mscc::python::connect(static_cast<const mscc::python::Api*>(api));
+  return MSCC_SUPPORT.connect_python(api);
 }
 extern "C" SPANNING_NET_API const void* spanning_net_cuda_bridge() { return mscc::gpu::python_bridge(); }
 #endif
