@@ -253,6 +253,8 @@ def _format_entry(entry: dict[str, Any], built_for: str, shows_all: bool) -> str
         lines.append(f"  and {len(rest)} more, which take {time_of_rest}; --all shows them")
     if idle := len(entry["kernels"]) - len(ran):
         lines.append(f"  and {idle} that these inputs did not run")
+    if not ran:
+        return "\n".join(lines)
     remainder = (
         "The rest is control flow, scalars, waiting threads and the call from Python."
         if total <= entry["seconds"]

@@ -19,7 +19,7 @@ from mscc.kernels.steps import Branch, Copy, Loop, Step, all_steps
 BOX_WIDTH, BOX_HEIGHT = 380, 38
 _GAP, _HEADING, _INDENT, _MARGIN = 14, 22, 10, 8
 _LANE, _ALL_LANES, _CORNER = 9, 150, 6
-PLOT_WIDTH, PLOT_HEIGHT = 500, 300
+PLOT_WIDTH, PLOT_HEIGHT = 500, 360
 
 
 @dataclass
@@ -207,9 +207,7 @@ def memory_charts(graph: KernelGraph, plan: MemoryPlan, steps: list[Step]) -> It
         if count := room.slot_count:
             height = min(PLOT_HEIGHT, 26 * count)
             ticks = [(height * (1 - (slot + 0.5) / count), f"slot {slot}") for slot in range(0, count, 1 + count // 16)]
-            chart = MemoryChart(
-                f"{prefix}slots", f"{count}, which grow to fit sizes that come at run time", height, ticks
-            )
+            chart = MemoryChart(f"{prefix}slots", "each grows to fit sizes that come at run time", height, ticks)
             for buffer in local:
                 if (slot := plan.slots.get(plan.home(buffer))) is not None:
                     add_blocks(chart, buffer, slot / count, (slot + 1) / count, f"in slot {slot}")

@@ -83,6 +83,8 @@ def operations_of(step: Step) -> list[str]:
         return list(dict.fromkeys(names)) or ["copy"]
     if isinstance(step, Copy) and step.crosses_devices:
         return [f"copy to the {step.target.device.value}"]
+    if isinstance(step, EffectCall) and step.action.error is not None:
+        return [f"raise {step.action.error.__name__}"]
     return [title_of(step)]
 
 

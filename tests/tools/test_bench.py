@@ -4,9 +4,17 @@ import json
 
 import numpy as np
 import pytest
-from command_line import error_of, mscc, output_of, write_program
+from command_line import error_of, mscc, output_of, require, write_program
 
+import mscc as ms
 from mscc.cli.bench import format_bench
+from mscc.codegen import hosted_source
+from mscc.frontend.export import Request, export
+from mscc.ir import Device
+from mscc.ir.device import staging_for
+from mscc.loops.timing import add_timers
+from mscc.toolchain import CudaTarget, lower_entries
+from mscc.toolchain.cache import cached_library
 
 PROGRAM = """
     weight = ms.Parameter(ops.ones((8, 16)), "weight")
@@ -107,3 +115,19 @@ def test_a_call_that_fails_and_a_target_that_cannot_run_are_explained(tmp_path):
     assert "IndexError" in message and "model.py:5" in message and "--inputs" in message
     lacking = {"CUDACXX": "no-such-nvcc", "MSCC_CUDA_EMULATE": 0}
     assert "nvcc" in error_of(bench(tmp_path, text, "--entry=pick(f32[B], i32[])", "--target=cuda", **lacking))
+
+
+def halve(x):
+    return x / 2
+
+
+@pytest.mark.slow
+def test_nvcc_builds_the_timers():
+    require("nvcc")
+    x = ms.Tensor(shape=[4, 3], dtype=ms.float32)
+    with staging_for(Device.GPU):
+        entries = export([Request("halve", halve, [x])]).entries
+    target = CudaTarget((90,))
+    module = lower_entries(entries, target).module
+    assert add_timers(module).sections
+    assert b"clock_gettime" in cached_library({"program.cu": hosted_source(module)}, target).read_bytes()

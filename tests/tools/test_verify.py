@@ -9,6 +9,8 @@ from command_line import compile_to, contents, error_of, mscc, output_of, write_
 from mscc.cli.samples import Input, Samples
 from mscc.cli.verify import Comparison, Tolerance
 from mscc.ir import dtypes
+from mscc.toolchain import ToolchainError
+from mscc.toolchain.mpi import find_mpi
 
 # Its weights differ at each import, so they must come from the folder.
 PROGRAM = """
@@ -167,3 +169,21 @@ def test_given_inputs_that_do_not_fit_are_refused(tmp_path, arrays, sizes, probl
         samples = Samples(file, sizes, 0)
         samples.check_names({"f": inputs})
         samples.draw("f", inputs, lambda position: 1)
+
+
+@pytest.mark.slow
+def test_a_folder_with_collectives_is_verified_as_a_job_of_one_rank(tmp_path):
+    try:
+        find_mpi()
+    except ToolchainError:
+        pytest.skip("MPI is not installed")
+    text = """
+        from mindspore import communication
+        communication.init()
+
+        def mean(x):
+            return ops.AllReduce()(x * 2) / communication.get_group_size()
+    """
+    program = write_program(tmp_path / "model.py", text)
+    assert "mean agrees" in output_of(verify(compile_to(tmp_path / "net", program, "mean(f32[5])")))
+    assert "times one process" in error_of(mscc("bench", program, "--entry=mean(f32[5])"))
