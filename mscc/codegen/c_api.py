@@ -23,7 +23,9 @@ def check_entry_names(names: Sequence[str], *, is_cuda: bool) -> None:
     taken = {*_TAKEN.split(), *["cuda_bridge"] * is_cuda, *(name + suffix for name in names for suffix in suffixes)}
     taken |= {spelling.outer_name(name) for name in names if spelling.outer_name(name) != name}
     for name in names:
-        if name in taken or name.startswith("_") or not name.isascii():
+        if not name.isascii():
+            raise ValueError(f"an entry cannot be called `{name}`: it becomes a C function, so give it an ASCII name")
+        if name in taken or name.startswith("_"):
             raise ValueError(f"an entry cannot be called `{name}` in this package; give the function another name")
 
 

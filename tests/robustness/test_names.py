@@ -113,10 +113,10 @@ def test_any_text_stays_text_in_a_package_and_its_build_files(tmp_path, capfd):
                 return {{{TEXT!r}: default[数]}}
 
         delete = Dense()
-        größe = lambda new: new + 1
+        union = lambda new: new + 1
     """
     program = write_program(place / (TEXT.replace("/", "|") + ".py"), text)
-    folder = compile_to(place / "net", program, "delete(f32[2], i32[])", "größe(f32[auto])")
+    folder = compile_to(place / "net", program, "delete(f32[2], i32[])", "union(f32[größe])")
     (folder / "libnet.so").unlink()
     output_of(run("cmake", "-S", folder, "-B", place / "build", "-DBUILD_SHARED_LIBS=ON"))
     output_of(run("cmake", "--build", place / "build"))
@@ -129,7 +129,7 @@ def test_any_text_stays_text_in_a_package_and_its_build_files(tmp_path, capfd):
 
     package = load(folder)
     model = package.Model()
-    assert model.delete([3, 4], 1) == {TEXT: 8} and package.größe([1, 2]).tolist() == [2, 3]
+    assert model.delete([3, 4], 1) == {TEXT: 8} and package.union([1, 2]).tolist() == [2, 3]
     assert capfd.readouterr().out == f"{TEXT} 1\n"
     with pytest.raises(AssertionError, match=re.escape(TEXT)):
         model.delete([3, 4], -1)
