@@ -57,12 +57,8 @@ class Statements(Expressions):
                 yield Line(kind="scope", body=self.block(body))
             case ir.For():
                 yield self._for(statement)
-            case ir.While(index, limit, proceed, body, is_interruptible):
-                tests = [spell(proceed)] if proceed is not None else []
-                if limit is not None:
-                    tests.append(f"{self.name(index)} < {limit.value if isinstance(limit, ir.Const) else spell(limit)}")
-                trip = [Line(kind="try", call="model.check_interrupt()")] * is_interruptible + self.block(body)
-                yield Line(kind="while", index=self.name(index), condition=" && ".join(tests), body=trip)
+            case ir.While():
+                yield self._while(statement)
             case ir.If(condition, [], if_false):
                 yield Line(kind="if", condition=f"!{spell(condition)}", body=self.block(if_false), otherwise=[])
             case ir.If(condition, if_true, if_false):
@@ -116,6 +112,21 @@ class Statements(Expressions):
                 yield self._report(statement)
             case _:
                 raise TypeError(f"no spelling for {statement}")
+
+    def _while(self, loop: ir.While) -> Line:
+        index, limit = self.name(loop.index), loop.limit
+        tests = [self.spell(loop.proceed)] if loop.proceed is not None else []
+        if limit is not None:
+            tests.append(f"{index} < {limit.value if isinstance(limit, ir.Const) else self.spell(limit)}")
+        look = [Line(kind="try", call="model.check_interrupt()")] if loop.burst else []
+        if (loop.burst or 1) == 1:
+            return Line(kind="while", index=index, condition=" && ".join(tests), body=look + self.block(loop.body))
+        with self.namer.scope():
+            end = self.namer.fresh("burst_end")
+            start = Line(kind="let", declaration=f"const int64_t {end}", value=f"{index} + {loop.burst}")
+            condition = " && ".join([*tests, f"{index} < {end}"])
+            burst = Line(kind="while", index=index, condition=condition, body=self.block(loop.body))
+        return Line(kind="repeat", condition=" && ".join(tests), body=[*look, start, burst])
 
     def _for(self, loop: ir.For) -> Line:
         with self.namer.scope():

@@ -8,6 +8,8 @@ from mscc.kernels.steps import Branch, GraphCall, Kernel, Kind, Loop, Node, Step
 
 # In elements visited: a few tenths of a second at most.
 _LONG = 1 << 27
+# The work between two looks for an interrupt: a millisecond or so.
+_BURST = 1 << 20
 _MULTIPLY_ADDS_PER_ELEMENT = 16
 
 
@@ -32,8 +34,13 @@ def _work(step: Step) -> float:
 
 
 def is_interruptible(loop: Loop, graph: KernelGraph) -> bool:
-    """Whether each trip looks for an interrupt. Nothing reaches a loop inside a GPU kernel."""
+    """Whether it looks for an interrupt. Nothing reaches a loop inside a GPU kernel."""
     return graph.team is None and _work(loop) >= _LONG
+
+
+def trips_between_looks(loop: Loop, graph: KernelGraph) -> int | None:
+    """Small trips run in bursts, since even one load in their loop can keep its carries out of registers."""
+    return max(1, int(_BURST / (1 + sum(map(_work, loop.body))))) if is_interruptible(loop, graph) else None
 
 
 def may_run_long(graph: KernelGraph) -> bool:

@@ -10,7 +10,7 @@ from mscc.ir import Device, Dim, Shape, Weight, product, substitute
 from mscc.ir.dtypes import int64
 from mscc.kernels import KernelGraph, check_graph, plan_memory
 from mscc.kernels.buffers import Access, Buffer, Role
-from mscc.kernels.duration import is_interruptible, may_run_long
+from mscc.kernels.duration import may_run_long, trips_between_looks
 from mscc.kernels.steps import (
     Allocate,
     Branch,
@@ -241,7 +241,7 @@ class Lowering:
             body = self._steps(step.body)
             self._loops.pop()
             limit, proceed = (None if buffer is None else read(buffer) for buffer in (step.limit, step.proceed))
-            loop = While(self._var(step.index), limit, proceed, body, is_interruptible(step, self._graph))
+            loop = While(self._var(step.index), limit, proceed, body, trips_between_looks(step, self._graph))
             return [*cite, *stale, loop]
         if isinstance(step, Wait):
             return [Try("mpi::wait", [], header="collectives")]

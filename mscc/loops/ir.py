@@ -196,7 +196,8 @@ class While(Statement):
     limit: Expr | None
     proceed: Expr | None
     body: list[Statement]
-    is_interruptible: bool = False
+    # It looks for an interrupt before each burst of this many trips.
+    burst: int | None = None
 
 
 @dataclass

@@ -1,4 +1,4 @@
-// Lets Ctrl-C end a call from Python. A handler sets the word that long loops read on each trip, in every thread.
+// Lets Ctrl-C end a call from Python. A handler sets the word that long loops keep reading, in every thread.
 //
 // The handler is in place only while such a call runs, and passes each signal on to the one that it displaced. So the
 // libraries of one process need not know of each other, and Python still runs its own handler after the call.

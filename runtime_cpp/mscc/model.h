@@ -84,7 +84,7 @@ struct Model {
   // Set by Python, which then prints, raises and calls back itself. Operands come first, then results.
   int (*host)(Model& model, int site, const View* views, int count) = nullptr;
   void* host_function = nullptr;
-  // A word that Ctrl-C sets. An atomic load would keep the C++ compiler from holding a loop's carries in registers.
+  // A word that Ctrl-C sets.
   const volatile int* stop = &kNeverSet;
   // The shared library's float GEMM, which saves each `@jit` function from compiling its own.
   void (*shared_gemm)() = nullptr;

@@ -38,16 +38,19 @@ int loop(Model& model, const float* level, const float* rate, float* level_2, fl
   float d_level = 1.0f;
   float s_2 = 0.0f;
   int64_t trip = {};
-  for (; trip < index; ++trip) {
+  while (trip < index) {
     MSCC_TRY(model.check_interrupt());
-    // loop.py:5  while level > 1:
-    int64_t index_2 = subtract(subtract(index, trip), int64_t{1});
-    float level_5 = level_tape[index_2];
-    // loop.py:6  level = level * rate
-    float d_level_2 = d_level * rate_2;
-    float s_3 = s_2 + d_level * level_5;
-    d_level = d_level_2;
-    s_2 = s_3;
+    const int64_t burst_end = trip + 116508;
+    for (; trip < index && trip < burst_end; ++trip) {
+      // loop.py:5  while level > 1:
+      int64_t index_2 = subtract(subtract(index, trip), int64_t{1});
+      float level_5 = level_tape[index_2];
+      // loop.py:6  level = level * rate
+      float d_level_2 = d_level * rate_2;
+      float s_3 = s_2 + d_level * level_5;
+      d_level = d_level_2;
+      s_2 = s_3;
+    }
   }
   level_2[0] = level_4;
   out1[0] = s_2;

@@ -42,6 +42,20 @@ def test_a_short_loop_does_not_look_for_interrupts(trips, listens):
     assert ("check_interrupt" in source_of(graph_of(settle, ops.ones(3), device=ms.graphs.Device.CPU))) == listens
 
 
+def test_a_loop_keeps_its_count_across_the_bursts_between_looks():
+    @ms.jit
+    def sum_below(count):
+        total = count * 0
+        for number in range(count):
+            total += number
+        while count > 0:
+            count, total = count - 1, total + 1
+        return total
+
+    for count in (0, 1, 3_000_001):
+        assert sum_below(Tensor(count)).item() == count * (count + 1) // 2
+
+
 def test_a_forked_child_can_call_and_compile_whatever_other_threads_were_doing():
     lines = lines_of("forks.py", MSCC_NUM_THREADS="2")
     assert lines == ["after_call 0", "during_call 0", "during_compile 0", "at_exit 0"]
