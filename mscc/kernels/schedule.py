@@ -6,8 +6,6 @@ the order stays close to the program's own.
 
 from __future__ import annotations
 
-import functools
-import math
 from collections.abc import Callable, Iterable
 
 # With more vertices than this on both sides, the two are taken to be joined by a path. A value of the forward pass and
@@ -17,9 +15,13 @@ _SEARCH_BUDGET = 128
 
 class Vertex:
     def __init__(self, position: int) -> None:
-        self.position = position
+        # A tuple, so that there is always room between two neighbours.
+        self.position: tuple[int, ...] = (position,)
         self.before: set[Vertex] = set()
         self.after: set[Vertex] = set()
+
+
+_Neighbours = Callable[[Vertex], set[Vertex]]
 
 
 def link(first: Vertex, second: Vertex) -> None:
@@ -29,58 +31,55 @@ def link(first: Vertex, second: Vertex) -> None:
         second.before.add(first)
 
 
-def _search(
-    start: Iterable[Vertex], neighbours: Callable[[Vertex], set[Vertex]], low: int, high: int, budget: float = math.inf
-) -> set[Vertex] | None:
-    """None if there are more than `budget`."""
-    found = {vertex for vertex in start if low <= vertex.position <= high}
+def _search(start: Iterable[Vertex], neighbours: _Neighbours, early: Vertex, late: Vertex) -> set[Vertex] | None:
+    """What it reaches between the two. None if that is beyond the budget."""
+    low, high = early.position, late.position
+    found = {vertex for vertex in start if low < vertex.position < high}
     pending = list(found)
-    while pending and len(found) <= budget:
-        fresh = [v for v in neighbours(pending.pop()) if low <= v.position <= high and v not in found]
+    while pending and len(found) <= _SEARCH_BUDGET:
+        fresh = [v for v in neighbours(pending.pop()) if low < v.position < high and v not in found]
         found.update(fresh)
         pending += fresh
-    return found if len(found) <= budget else None
+    return found if len(found) <= _SEARCH_BUDGET else None
 
 
-def _between(early: Vertex, late: Vertex) -> tuple[list[Vertex], list[Vertex]] | None:
-    """Of the vertices between the two: those that `late` needs, and those that need `early`. None if one is both."""
-    low, high = early.position + 1, late.position - 1
-    backwards = functools.partial(_search, late.before, lambda vertex: vertex.before, low, high)
-    forwards = functools.partial(_search, early.after, lambda vertex: vertex.after, low, high)
-    needed = backwards(_SEARCH_BUDGET)
+def _bring_together(early: Vertex, late: Vertex, pair: list[Vertex]) -> bool:
+    """Puts `pair`, which is the two in some order, after what `late` needs and before what needs `early`.
+
+    False if a vertex between them is both.
+    """
+    needed = _search(late.before, lambda vertex: vertex.before, early, late)
     if needed is not None and not needed.isdisjoint(early.after):
-        return None
-    needing = forwards(math.inf if needed is not None else _SEARCH_BUDGET)
-    if needing is None or not needing.isdisjoint(late.before):
-        return None
-    return sorted(needed if needed is not None else backwards() or (), key=_position), sorted(needing, key=_position)
-
-
-def _position(vertex: Vertex) -> int:
-    return vertex.position
-
-
-def _arrange(order: list[Vertex]) -> None:
-    for vertex, position in zip(order, sorted(map(_position, order)), strict=True):
+        return False
+    needing = _search(early.after, lambda vertex: vertex.after, early, late)
+    if needed is None and (needing is None or not needing.isdisjoint(late.before)):
+        return False
+    order = [*sorted(needed or (), key=_position), *pair, *sorted(needing or (), key=_position)]
+    if needed is not None and needing is not None:
+        positions = sorted(map(_position, order))
+    else:  # The large side stays where it is, and the small one moves to the end next to it.
+        anchor = late if needed is None else early
+        positions = [(*anchor.position, number) for number in range(len(order))]
+    for vertex, position in zip(order, positions, strict=True):
         vertex.position = position
+    return True
+
+
+def _position(vertex: Vertex) -> tuple[int, ...]:
+    return vertex.position
 
 
 def try_order(first: Vertex, second: Vertex) -> None:
     """Makes `first` run before `second`, unless it needs `second`."""
-    if first.position > second.position:
-        between = None if first in second.after else _between(second, first)
-        if between is None:
-            return
-        _arrange([*between[0], first, second, *between[1]])
-    link(first, second)
+    is_in_order = first.position < second.position
+    if is_in_order or (first not in second.after and _bring_together(second, first, [first, second])):
+        link(first, second)
 
 
 def try_merge(early: Vertex, late: Vertex) -> bool:
     """Lets `late` take the place of both, unless something has to run between them."""
-    between = _between(early, late)
-    if between is None:
+    if not _bring_together(early, late, [early, late]):
         return False
-    _arrange([*between[0], early, late, *between[1]])
     for vertex in early.before:
         vertex.after.discard(early)
         link(vertex, late)

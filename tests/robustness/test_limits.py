@@ -11,6 +11,7 @@ import mscc as ms
 from mscc import Tensor, ops
 from mscc.frontend.staging import limits as checks
 from mscc.ir import limits
+from mscc.kernels import schedule
 from mscc.kernels.spans import Packer, Spans
 from mscc.toolchain import CudaTarget, resolve_cpu
 
@@ -65,6 +66,18 @@ def test_branches_and_axes_up_to_the_limits():
     np.testing.assert_array_equal(ms.jit(lambda x: x.T + 1)(Tensor(x)).asnumpy(), x.T + 1)
 
 
+@pytest.mark.slow
+def test_deep_recursion_of_a_long_function_is_an_error_before_the_stack_ends():
+    """Each level keeps 300 numbers across its call, so 4,000 levels would take 9 MB."""
+    held = [f"y{n} = ops.sin(x * {n + 1}.0)" for n in range(300)]
+    used = [f"x = x * y{n}" for n in range(300)]
+    function = from_statements(["if x <= 0: return x", *held, "x = function(x - 1)", *used])
+    compiled = ms.jit(function)
+    assert compiled(Tensor(100.0, ms.float64)).item() == 0
+    with pytest.raises(RecursionError):
+        compiled(Tensor(3900.0, ms.float64))
+
+
 def test_sizes_from_data_whose_product_overflows_are_an_error():
     @ms.jit
     def count_twice(rows, cols):
@@ -112,6 +125,7 @@ def test_a_tensor_past_four_billion_elements(is_open):
 )
 def test_ten_times_the_program_takes_about_ten_times_the_calls(name, size, target, monkeypatch):
     monkeypatch.delenv("MSCC_VERIFY_IR")
+    monkeypatch.setattr(schedule, "_SEARCH_BUDGET", 8)  # These programs are too small to reach the real one.
     machine = CudaTarget() if target == "cuda" else resolve_cpu()
     # The first run imports, and fills caches.
     _, small, large = (scaling["calls_to_compile"](scaling[name], n, machine) for n in (2, size, 10 * size))
@@ -119,6 +133,23 @@ def test_ten_times_the_program_takes_about_ten_times_the_calls(name, size, targe
     # A quadratic part shows in its own function long before it shows in the total.
     excess = {function: count - 20 * small[function] for function, count in large.items()}
     assert {function: count for function, count in excess.items() if count > large.total() / 200} == {}
+
+
+def test_the_order_stays_topological_when_searches_run_out_of_budget(monkeypatch):
+    monkeypatch.setattr(schedule, "_SEARCH_BUDGET", 2)
+    random = np.random.default_rng(0)
+    vertices = [schedule.Vertex(position) for position in range(150)]
+    for first, second in np.sort(random.integers(0, 150, (200, 2))):
+        schedule.link(vertices[first], vertices[second])
+    for trial in range(200):
+        first, second = random.choice(vertices, 2, replace=False)
+        if trial % 2:
+            schedule.try_order(first, second)
+        elif first.position < second.position and schedule.try_merge(first, second):
+            vertices.remove(first)
+        assert all(vertex.position < later.position for vertex in vertices for later in vertex.after)
+        assert len({vertex.position for vertex in vertices}) == len(vertices)
+    assert any(len(vertex.position) > 1 for vertex in vertices) and len(vertices) < 140
 
 
 def test_the_packer_gives_the_lowest_place_that_is_free():
