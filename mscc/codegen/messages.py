@@ -9,7 +9,7 @@ from types import SimpleNamespace as Record
 from mscc.codegen import spelling
 from mscc.loops.module import Site
 from mscc.passes.trips import TooManyTrips
-from mscc.primitives.effects import Formatted
+from mscc.primitives.effects import Formatted, Omitted
 
 _SPECIFICATION = re.compile(
     r"(?:(?P<fill>.)?(?P<align>[<>=^]))?(?P<sign>[-+ ])?(?P<z>z)?(?P<alternate>#)?(?P<zero>0)?(?P<width>\d+)?"
@@ -23,6 +23,8 @@ def describe_site(site: Site, *, has_python: bool) -> Record:
     """Python, where there is one, does the formatting itself."""
     action, text = site.action, ""
     for part in action.message:
+        if isinstance(part, Omitted) and action.error is None and not has_python:
+            raise _refusal("a list that a loop fills, or format text that holds run-time values", site)
         if isinstance(part, Formatted):
             text += f"{{{part.position}}}" if has_python else f"{{{part.position}:{_number_format(part, site)}}}"
         else:
@@ -37,12 +39,16 @@ def describe_site(site: Site, *, has_python: bool) -> Record:
     return Record(text=spelling.string(text), error_type=error_type, where=spelling.where(site.location), status=status)
 
 
+def _refusal(what: str, site: Site) -> ValueError:
+    place = f"\n{site.location.excerpt()}" if site.location else ""
+    return ValueError(f"a package cannot show {what}{place}")
+
+
 def _number_format(part: Formatted, site: Site) -> str:
     """The specification with its defaults filled in, as `number_format.h` reads it."""
 
     def refuse(problem: str) -> ValueError:
-        place = f"\n{site.location.excerpt()}" if site.location else ""
-        return ValueError(f"a package cannot show {part.type} in the format `{part.specification}`: {problem}{place}")
+        return _refusal(f"{part.type} in the format `{part.specification}`: {problem}", site)
 
     if part.type.size != 1:
         raise refuse("a format is for one number")

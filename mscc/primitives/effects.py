@@ -24,6 +24,10 @@ class Formatted:
         return f"{self.position}:{self.specification}"
 
 
+class Omitted(str):
+    """Stands in a message for what only Python can show."""
+
+
 @dataclass(frozen=True, eq=False)
 class Action:
     """What an effect does with its operands."""

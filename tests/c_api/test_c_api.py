@@ -149,11 +149,17 @@ def test_an_error_message_has_its_formats(lone):
     ("arguments", "problem"),
     [
         (["--entry=wrong(f32[])"], "Unknown format code 'd'"),
+        (["--entry=padded(f32[])"], "text that holds run-time values"),
         (["--entry=f(f32[])", "--entry=f_reserve(f32[])"], "cannot be called `f_reserve`"),
         (["--entry=f(f32[])", "--threads=0"], "--threads"),
         (["--entry=f(f32[])", "--max-trips=0"], "--max-trips"),
     ],
 )
 def test_what_a_package_cannot_do_is_refused(tmp_path, arguments, problem):
-    program = write_program(tmp_path / "model.py", 'f = f_reserve = lambda x: x\ndef wrong(x): print(f"{x:d}")')
+    text = """
+        f = f_reserve = lambda x: x
+        def wrong(x): print(f"{x:d}")
+        def padded(x): print(f"{x!s:>9}")
+    """
+    program = write_program(tmp_path / "model.py", text)
     assert problem in error_of(mscc("compile", program, "-o", tmp_path / "net", "--emit-only", *arguments))

@@ -14,7 +14,7 @@ from mscc.frontend.tensor import Tensor
 from mscc.frontend.trace import InFormat, eagerly
 from mscc.ir import Location
 from mscc.ir.dtypes import Array
-from mscc.primitives.effects import Formatted
+from mscc.primitives.effects import Formatted, Omitted
 
 _MARKS = re.compile(f"{MARK_OPEN}(\\d+){MARK_CLOSE}")
 # Attributes that staging puts on an exception.
@@ -78,7 +78,7 @@ def _action(
                 Formatted(position, render.specification, value.type) if isinstance(render, InFormat) else position
             )
         else:
-            message.append(part if isinstance(part, str) else "...")
+            message.append(part if isinstance(part, str) else Omitted("..."))
 
     def run(arrays: Sequence[Array]) -> list[Array]:
         with eagerly():
