@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-# In one function, branch or loop. The C++ compiler would need a quarter of an hour for more.
+# In one function, branch or loop. Far above real models, and soon reached by a loop that unrolls by mistake.
 MAX_OPERATIONS = 100_000
 # Branches and loops within one another. Clang stops at 256 brackets.
 MAX_NESTING_OF_REGIONS = 128
