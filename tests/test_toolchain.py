@@ -49,6 +49,7 @@ def test_a_failure_between_the_two_renames_restores_the_old_folder(tmp_path, mon
             raise KeyboardInterrupt
         return rename(path, target)
 
+    monkeypatch.setattr("mscc.toolchain.package._exchange", lambda *folders: False)  # As on other systems.
     monkeypatch.setattr(Path, "rename", rename_all_but_the_new)
     with pytest.raises(KeyboardInterrupt):
         write(tmp_path / "net", "new")

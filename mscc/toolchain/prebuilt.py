@@ -65,7 +65,8 @@ class _Part(CpuLevel):
 
 
 def _support(level: CpuLevel, threads: int | None) -> _Part:
-    return _Part(**vars(level), choices=(f"-DMSCC_THREADS={threads}",) if threads else ())
+    """It holds no arithmetic, so it gains little from -O2, which takes twice as long."""
+    return _Part(**vars(level), choices=("-O1", f"-DMSCC_THREADS={threads}") if threads else ("-O1",))
 
 
 @dataclass(frozen=True)
