@@ -11,16 +11,20 @@ FASHION_MNIST ?= /usr/share/datasets/fashion-mnist
 
 test test-slow test-cuda golden demo models: export MSCC_CACHE_DIR := $(abspath build/cache)
 
-.PHONY: fuzz-parsers bench test test-slow test-cuda gpu-check demo models golden reference lint clean
+.PHONY: bytecode fuzz-parsers bench test test-slow test-cuda gpu-check demo models golden reference lint clean
 
-test: $(VENV)/.has-test
+test: bytecode
 	$(BIN)/python -m pytest -n auto --dist worksteal $(TESTS)
 
-test-slow: $(VENV)/.has-test $(VENV)/.has-mpi
+test-slow: bytecode $(VENV)/.has-mpi
 	$(BIN)/python -m pytest -n auto --dist worksteal -m slow $(TESTS)
 
-test-cuda: $(VENV)/.has-test
+test-cuda: bytecode
 	MSCC_CUDA_EMULATE=1 $(BIN)/python -m pytest -n auto --dist worksteal --cuda $(or $(TESTS),$(ON_BOTH_TARGETS))
+
+# Tests start Python hundreds of times, and it may be set not to write bytecode itself.
+bytecode: $(VENV)/.has-test
+	@$(BIN)/python -m compileall -q mscc
 
 # It installs nothing, so it needs no network: PYTHON must have mscc's dependencies, pytest and the peers.
 gpu-check:
