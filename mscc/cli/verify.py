@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import importlib.util
-import json
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -30,6 +29,7 @@ from mscc.ir import Device, dtypes
 from mscc.ir.device import staging_for
 from mscc.ir.dtypes import Array
 from mscc.ir.tree import map_tree
+from mscc.toolchain.package import manifest_in
 
 FORMAT_VERSION = 1
 _SIZES = (7, 1, 33)
@@ -174,11 +174,7 @@ def _usual_size(call: int, position: int) -> int:
 
 
 def _manifest_of(folder: Path) -> dict[str, Any]:
-    try:
-        manifest = json.loads((folder / "manifest.json").read_bytes())
-    except (OSError, ValueError):
-        manifest = None
-    if not (isinstance(manifest, dict) and manifest.get("generator") == "mscc"):
+    if (manifest := manifest_in(folder)) is None:
         raise ValueError(f"{folder} is not a folder that `mscc compile` wrote: it has no manifest.json of mscc's")
     return manifest
 

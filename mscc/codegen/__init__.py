@@ -1,7 +1,7 @@
 """Renders the loop IR through `templates/`. Python decides and spells expressions; the templates lay them out."""
 
 from mscc.codegen.package import ExtraLevel, PackageEntry, PackageOptions, PackageTarget, package_files
-from mscc.codegen.render import data_directory, hosted_source
+from mscc.codegen.render import data_directory, hosted_source, runtime_source
 
 __all__ = [
     "ExtraLevel",
@@ -11,4 +11,5 @@ __all__ = [
     "data_directory",
     "hosted_source",
     "package_files",
+    "runtime_source",
 ]

@@ -20,6 +20,11 @@ def data_directory(name: str) -> Path:
     return installed if installed.is_dir() else package.parent / name
 
 
+def runtime_source(name: str) -> dict[str, str]:
+    """One of the sources in `runtime_cpp`, under its name, as the cache takes it."""
+    return {name: (data_directory("runtime_cpp") / name).read_text(encoding="utf-8")}
+
+
 @functools.cache
 def _environment() -> jinja2.Environment:
     return jinja2.Environment(

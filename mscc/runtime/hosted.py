@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from mscc.codegen import data_directory, hosted_source
+from mscc.codegen import hosted_source, runtime_source
 from mscc.ir import Weight
 from mscc.ir.dtypes import Array, bfloat16, is_bfloat16
 from mscc.loops.module import Module, Site
@@ -53,8 +53,7 @@ def meanwhile(cached_build: Callable[[], object]) -> Iterator[None]:
 
 class _SharedRuntime:
     def __init__(self, cpu: CpuLevel) -> None:
-        source = (data_directory("runtime_cpp") / "shared_runtime.cpp").read_text(encoding="utf-8")
-        library = ctypes.CDLL(str(cached_library({"shared_runtime.cpp": source}, cpu)))
+        library = ctypes.CDLL(str(cached_library(runtime_source("shared_runtime.cpp"), cpu)))
         self.bridge: Bridge = connect(library, "mscc_python_bridge")
         self.create = function_of(library, "mscc_create", c_void_p, c_void_p)
         self.destroy = function_of(library, "mscc_destroy", None, c_void_p)

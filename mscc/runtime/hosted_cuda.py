@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 
-from mscc.codegen import data_directory
+from mscc.codegen import runtime_source
 from mscc.ir import Weight
 from mscc.loops import Module
 from mscc.loops.module import Argument
@@ -21,8 +21,7 @@ def gpu_for(target: CudaTarget) -> Gpu:
 
 @functools.cache
 def _gpu(target: CudaTarget) -> Gpu:
-    source = (data_directory("runtime_cpp") / "cuda_runtime.cu").read_text(encoding="utf-8")
-    return Gpu(ctypes.CDLL(str(cached_library({"cuda_runtime.cu": source}, target))), "mscc_cuda_bridge")
+    return Gpu(ctypes.CDLL(str(cached_library(runtime_source("cuda_runtime.cu"), target))), "mscc_cuda_bridge")
 
 
 def _spec(argument: Argument) -> Spec:

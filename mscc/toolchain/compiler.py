@@ -13,6 +13,7 @@ import signal
 import struct
 import subprocess
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -59,7 +60,6 @@ CODE_FLAGS = ("-O2", "-ffp-contract=off", "-fno-math-errno", "-fno-exceptions", 
 _GCC_FLAGS = ("-fno-tree-pre",)
 _LIBRARY_FLAGS = ("-std=c++17", "-shared", "-fPIC", "-pthread", "-fvisibility=hidden", "-pipe")
 _LINUX_FLAGS = ("-Wl,--as-needed", "-s")
-LINKER_FLAGS = ("-shared", *_LINUX_FLAGS)
 # Each compiler process may take some hundreds of megabytes.
 _MAX_PARTS = 8
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
@@ -105,7 +105,7 @@ class Recipe:
         parts = split_source(text, min(usable_cpus(), _MAX_PARTS)) if source.suffix == ".cpp" else [text]
         inputs = [source]
         if len(parts) > 1:
-            jobs, own = {}, [flag for flag in flags if flag not in LINKER_FLAGS]
+            jobs, own = {}, without_linker_flags(flags)
             for number, part in enumerate(parts):
                 file = source.with_suffix(f".{number}.cpp")
                 file.write_text(part, encoding="utf-8")
@@ -144,6 +144,10 @@ class Recipe:
                         raise OSError(code, os.strerror(code), str(output))
                 summary = f"{name} {_failure(process.returncode)} while building {source.name}"
                 raise ToolchainError("\n".join([summary, *lines[:30]]))
+
+
+def without_linker_flags(flags: Sequence[str]) -> list[str]:
+    return [flag for flag in flags if flag not in ("-shared", *_LINUX_FLAGS)]
 
 
 def _is_whole(output: Path) -> bool:

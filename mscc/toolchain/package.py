@@ -14,6 +14,7 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from importlib import resources
 from pathlib import Path
+from typing import Any
 
 from mscc.codegen import data_directory
 from mscc.codegen.package import copied_modules
@@ -21,7 +22,6 @@ from mscc.formats.safetensors import encode_weights
 from mscc.ir import Weight
 from mscc.ir.dtypes import Array
 
-_MANIFEST = "manifest.json"
 # NAME.h would hide a system header, libNAME.so a system library, and NAME_OK or NAME_create is already in POSIX.
 _TAKEN_IN_C = """alloca cpuid ctype endian fcntl features float inttypes limits malloc memory pthread stdarg stdbool
     stddef stdint stdio stdlib strings unistd wchar c m f r w x sem timer"""
@@ -42,19 +42,20 @@ def package_name(folder: Path) -> str:
             f"the output folder's name, `{name}`, already means something in Python, C or CMake; "
             f"choose another, such as `{name}_net`"
         )
-    if folder.exists() and not (folder.is_dir() and (_is_ours(folder) or not any(folder.iterdir()))):
+    if folder.exists() and not (folder.is_dir() and (manifest_in(folder) or not any(folder.iterdir()))):
         raise FileExistsError(f"{folder} exists, and mscc did not write it; choose another -o, or remove it yourself")
     if Path.cwd().is_relative_to(folder.resolve()):
         raise ValueError(f"the folder `{name}` is replaced as a whole, so run mscc from outside it")
     return name
 
 
-def _is_ours(folder: Path) -> bool:
+def manifest_in(folder: Path) -> dict[str, Any] | None:
+    """None unless mscc wrote the folder."""
     try:
-        manifest = json.loads((folder / _MANIFEST).read_bytes())
+        manifest = json.loads((folder / "manifest.json").read_bytes())
     except (OSError, ValueError, RecursionError):
-        return False
-    return isinstance(manifest, dict) and manifest.get("generator") == "mscc"
+        return None
+    return manifest if isinstance(manifest, dict) and manifest.get("generator") == "mscc" else None
 
 
 def write_package(
@@ -118,8 +119,8 @@ def _parents_of(folder: Path) -> Iterator[None]:
 
 def _carry_over(old: Path, fresh: Path) -> None:
     generated = {"__pycache__"}
-    if _is_ours(old):
-        name = json.loads((old / _MANIFEST).read_bytes()).get("name")
+    if manifest := manifest_in(old):
+        name = manifest.get("name")
         endings = (".cpp", ".cu", ".h", ".hpp", "_avx2.cpp", "_avx512.cpp", "_weights.inc")
         generated |= {f"lib{name}.so", "_device.py", *(f"{name}{ending}" for ending in endings)}
     for path in old.iterdir():

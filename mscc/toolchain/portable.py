@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mscc.toolchain.compiler import CPU_LEVELS, LINKER_FLAGS, CpuLevel, Recipe, find_compiler
+from mscc.toolchain.compiler import CPU_LEVELS, CpuLevel, Recipe, find_compiler, without_linker_flags
 
 # Best first. Each has a source file of its own, since the runtime's headers look at the compiler's flags.
 EXTRA_LEVELS = (CPU_LEVELS["avx512"], CPU_LEVELS["avx2"])
@@ -19,7 +19,7 @@ class _PortableRecipe(Recipe):
     def build(self, source: Path, include: Path, library: Path) -> None:
         source, flags = source.absolute(), (*self.flags, f"-I{include.absolute()}")
         files = {source: (), **{source.with_stem(f"{source.stem}_{level.name}"): level.flags for level in self.extras}}
-        common = [flag for flag in flags if flag not in LINKER_FLAGS]
+        common = without_linker_flags(flags)
         jobs = {file.with_suffix(".o"): [*common, *own, "-c", str(file)] for file, own in files.items()}
         self._run_together(source, jobs)
         self._run_together(source, {library: [*flags, *map(str, jobs), *self.libraries]})

@@ -14,11 +14,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from mscc.codegen import data_directory
+from mscc.codegen import runtime_source
 from mscc.ir.dtypes import float32
 from mscc.loops import Module, ir
 from mscc.toolchain.cache import cached_library
-from mscc.toolchain.compiler import CPU_LEVELS, LINKER_FLAGS, CpuLevel, Recipe, ToolchainError
+from mscc.toolchain.compiler import CPU_LEVELS, CpuLevel, Recipe, ToolchainError, without_linker_flags
 from mscc.toolchain.pipeline import Target
 
 # Only the main thread is interrupted, so this tells the others that the command has failed.
@@ -46,8 +46,7 @@ class _BackgroundRecipe(Recipe):
 
 
 def _without_linking(recipe: Recipe, *flags: str) -> Recipe:
-    own = (flag for flag in recipe.flags if flag not in LINKER_FLAGS)
-    return Recipe(recipe.command, recipe.identity, (*own, *flags))
+    return Recipe(recipe.command, recipe.identity, (*without_linker_flags(recipe.flags), *flags))
 
 
 @dataclass(frozen=True)
@@ -60,8 +59,7 @@ class _Part(CpuLevel):
         return _BackgroundRecipe(**vars(_without_linking(super().recipe(), *self.choices, "-c")))
 
     def built(self) -> Path:
-        source = (data_directory("runtime_cpp") / "prebuilt.cpp").read_text(encoding="utf-8")
-        return cached_library({"prebuilt.cpp": source}, self)
+        return cached_library(runtime_source("prebuilt.cpp"), self)
 
 
 def _support(level: CpuLevel, threads: int | None) -> _Part:

@@ -1,0 +1,58 @@
+"""`mscc run`: runs a script or a module as Python would, with `mindspore` standing for mscc."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import runpy
+import sys
+import traceback
+from pathlib import Path
+
+import click
+
+from mscc import compat
+from mscc.frontend.context import STRICT, set_context
+
+
+def run_program(arguments: tuple[str, ...], *, strict: bool, debug: bool) -> None:
+    is_module = arguments[:1] == ("-m",)
+    if len(arguments) <= is_module:
+        raise click.UsageError("give a script, or -m and a module")
+    target = arguments[is_module]
+    compat.install()
+    sys.path.insert(0, str(Path(compat.__file__).with_name("_workers")))
+    if strict:
+        set_context(jit_syntax_level=STRICT)
+    sys.argv = list(arguments[is_module:])
+    sys.path.insert(0, os.getcwd() if is_module else os.path.dirname(os.path.abspath(target)))
+    if not (_module_exists(target) if is_module else os.path.exists(target)):
+        raise click.ClickException(f"there is no module `{target}`" if is_module else f"{target} does not exist")
+    try:
+        if is_module:
+            runpy.run_module(target, run_name="__main__", alter_sys=True)
+        else:
+            runpy.run_path(os.path.abspath(target), run_name="__main__")
+    except Exception as error:
+        _show_failure(error, whole=debug)
+        sys.last_value = error  # As Python does, for what runs at exit.
+        sys.exit(1)
+
+
+def _module_exists(name: str) -> bool:
+    try:
+        return importlib.util.find_spec(name) is not None
+    except (ImportError, ValueError):
+        return False
+
+
+def _show_failure(error: Exception, *, whole: bool) -> None:
+    """The error, and then the lines of the user's program that led to it."""
+    if whole:
+        traceback.print_exception(error)
+        return
+    own = (str(Path(__file__).parent.parent) + os.sep, "<frozen", "<mscc", runpy.__file__)
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(own)]
+    click.echo("".join(traceback.format_exception_only(error)).rstrip(), err=True)
+    for frame in reversed(frames[-8:]):
+        click.echo(f"  {Path(frame.filename).name}:{frame.lineno}, in {frame.name}\n    {frame.line}", err=True)
