@@ -79,7 +79,7 @@ class BatchNorm2d(_BatchNorm):
 
 
 class SyncBatchNorm(_BatchNorm):
-    """Batch normalization at rank 2 to 5. mscc runs on one device, so there is nothing to synchronize with."""
+    """Batch normalization at rank 2 to 5. It does not synchronize: each MPI rank keeps its own statistics."""
 
     _ranks = (2, 3, 4, 5)
 

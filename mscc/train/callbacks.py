@@ -134,7 +134,7 @@ class CheckpointConfig:
             raise ValueError("give save_checkpoint_steps or save_checkpoint_seconds")
         self.save_checkpoint_steps, self.save_checkpoint_seconds = save_checkpoint_steps, save_checkpoint_seconds
         self.keep_checkpoint_max, self.saved_network = keep_checkpoint_max, saved_network
-        # One device has nothing to integrate, and a file is complete before an older one is removed.
+        # No Parameter is split among ranks, and a file is complete before an older one is removed.
         self.integrated_save, self.async_save, self.crc_check = integrated_save, async_save, crc_check
 
 
