@@ -43,6 +43,17 @@ def _elements(values: Iterable[Value]) -> int:
     return total
 
 
+def _already_kept(loop: Op) -> int:
+    """Elements for each trip. A loop may visit a short table any number of times, so those count only beside a tape."""
+    trips, tapes, tables = p.loop.trips(loop), list[Value](), list[Value]()
+    for op in loop.regions[0].ops:
+        if op.operator is p.gather and op.operands[1].rank == 0:
+            rows = op.operands[0].shape[0]
+            is_tape = rows >= trips if isinstance(rows, int) and isinstance(trips, int) else rows == trips
+            (tapes if is_tape else tables).append(op.result)
+    return _elements(tapes) + min(_elements(tapes), _elements(tables))
+
+
 def _rows_of(term: Value) -> list[Value] | None:
     """Matrices such that the term sums over their rows: `a.T @ b`, or the sum of one's rows."""
     if (op := term.made_by(p.matmul)) and term.rank == 2 and (transpose := op.operands[0].made_by(p.permute)):
@@ -75,8 +86,7 @@ def _sink_from(loop: Op) -> list[Op]:
     (body,), sums = loop.regions, _sums(loop.regions[0])
     large = [at for at in sums if body.params[at].rank == 2 and _elements([body.params[at]]) >= _MIN_TOTAL]
     kept = dict.fromkeys(x for at in large for rows in sums[at] for x in rows)
-    taped = (op.result for op in body.ops if op.operator is p.gather and op.operands[1].rank == 0)
-    if not kept or _elements(kept) > _MAX_GROWTH * _elements(taped):
+    if not kept or _elements(kept) > _MAX_GROWTH * _already_kept(loop):
         return []
     # A bias's sum goes along if it needs nothing more.
     chosen = [at for at in sums if all(x in kept for rows in sums[at] for x in rows)]

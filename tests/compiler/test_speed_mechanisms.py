@@ -81,6 +81,19 @@ def test_the_weights_of_a_recurrence_get_their_gradient_from_one_product_after_i
         assert_close(compiled(*args, ms.Tensor(steps)), step(*args, steps), 1e-4)
 
 
+def test_a_long_loop_over_a_short_table_keeps_nothing_of_each_trip():
+    def run(xs, steps):
+        total = ops.zeros((40, 40))
+        for t in range(steps):
+            x = xs[t % 5]
+            total = total + x.T @ x
+        return total
+
+    body = Lowered(run, single(5, 30, 40), ms.Tensor(1)).function.body
+    (loop,) = (op for op in body.ops if op.operator.name == "loop")
+    assert [result.shape for result in loop.results] == [(), (40, 40)]
+
+
 def test_a_sum_that_its_loop_reads_stays_in_the_loop():
     def run(xs, steps):
         total = ops.zeros((40, 40))
