@@ -133,6 +133,15 @@ inline void stop_mpi() {
   if (job().started_mpi && job().process == getpid() && is_running()) MPI_Finalize();
 }
 
+// The launcher's own count. It may have put each rank on a machine of its own.
+inline bool was_launched_with_others() {
+  const char* const names[] = {"PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"};
+  for (const char* name : names) {
+    if (const char* text = getenv(name)) return strtoll(text, nullptr, 10) > 1;
+  }
+  return false;
+}
+
 inline Job join() {
   Job job = {0, 1, kDefaultTimeout, false, false, getpid(), nullptr};
   int started = 0, provided = 0;
@@ -148,7 +157,7 @@ inline Job join() {
     if (*end || !(job.timeout > 0)) job.problem = "MSCC_MPI_TIMEOUT must be a positive number of seconds";
   }
   // Another MPI's launcher starts each process as a job of its own, and they would all train alone.
-  if (job.size == 1 && ranks_on_this_machine() > 1) {
+  if (job.size == 1 && (ranks_on_this_machine() > 1 || was_launched_with_others())) {
     job.problem = "this process was started by the mpiexec of one MPI and built against another; name the right mpicc in MPICC";
   }
   return job;

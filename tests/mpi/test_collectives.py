@@ -1,5 +1,6 @@
 """Jobs of several ranks, on a real MPI."""
 
+import sys
 from pathlib import Path
 
 import pytest
@@ -79,6 +80,13 @@ def test_a_rank_that_fails_does_not_wait_for_one_that_is_busy(tmp_path):
     program = write_program(tmp_path / "p.py", JOINED + "    time.sleep(600) if rank else 1 / 0\n")
     done = launch_script(2, program)
     assert done.returncode != 0 and "ZeroDivisionError" in done.stderr and "rank 0 ends the job" in done.stderr
+
+
+def test_another_mpis_launcher_is_noticed_with_one_rank_on_each_machine(tmp_path):
+    program = write_program(tmp_path / "p.py", JOINED)
+    foreign = ("OMPI_COMM_WORLD_SIZE=2", "OMPI_COMM_WORLD_LOCAL_SIZE=1")
+    done = run("env", *foreign, sys.executable, "-m", "mscc", "run", program)
+    assert done.returncode != 0 and "the mpiexec of one MPI and built against another" in done.stderr
 
 
 def test_one_rank_builds_and_only_collectives_link_mpi(tmp_path):
