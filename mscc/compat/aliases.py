@@ -18,6 +18,7 @@ _SOURCES = {
     r"": ("mscc.compat.strict", "mscc"),
     r"\.(context|dtype|numpy|amp|log)": (r"mscc.\1",),
     r"\.communication(\.management)?": ("mscc.communication",),
+    r"\.parallel(\._utils)?": ("mscc.compat.parallel",),
     r"\.(mint(\.(linalg|special|nn(\.functional)?))?)": (r"mscc.\1",),
     r"\.train(\.(serialization|callback|metrics|model))?": ("mscc.checkpoints", "mscc.train"),
     r"\.(scipy(\.linalg)?)": (r"mscc.\1",),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from mscc import primitives as p
@@ -18,6 +18,7 @@ from mscc.frontend.ranks import (
     world,
 )
 from mscc.frontend.tensor import Tensor, as_tensor, value_of, wrap
+from mscc.frontend.trace import current
 from mscc.ir import Dim, DType, Value
 from mscc.ir.dtypes import HALVES, float32
 from mscc.nn.cell import Cell
@@ -65,6 +66,7 @@ class DistributedGradReducer(Cell):
             raise ValueError(f"degree must be a positive int, not {degree!r}")
         self.mean = get_auto_parallel_context("gradients_mean") if mean is None else mean
         self.degree, self.group, self._count = world.size if degree is None else degree, group, len(parameters)
+        broadcast_if_asked(parameters)
 
     def construct(self, grads: Sequence[Tensor]) -> tuple[Tensor, ...]:
         if len(grads) != self._count:
@@ -89,11 +91,8 @@ def _packed(values: list[Value]) -> Value:
     return p.cast(flat, dtype=float32) if flat.dtype in HALVES else flat
 
 
-def reducer_from_context(network: Any, weights: Sequence[Tensor]) -> DistributedGradReducer:
-    """For DATA_PARALLEL. A library's ranks all read one weights file, so only a running job broadcasts."""
-    reducer = DistributedGradReducer(weights)
-    if get_auto_parallel_context("parameter_broadcast") and not is_ahead_of_time():
-        parameters = tuple(network.get_parameters() if isinstance(network, Cell) else weights)
-        for parameter, value in zip(parameters, broadcast(parameters, 0), strict=True):
-            assign(parameter, value)
-    return reducer
+def broadcast_if_asked(parameters: Iterable[Any]) -> None:
+    """For `parameter_broadcast`. A library's ranks all read one weights file, so only a running job does it."""
+    if get_auto_parallel_context("parameter_broadcast") and not (is_ahead_of_time() or current.trace.is_staging):
+        for parameter in parameters:
+            assign(parameter, broadcast((parameter,), 0)[0])

@@ -15,6 +15,7 @@ from mscc.ir.tree import leaves
 from mscc.nn.cell import Cell
 from mscc.nn.optim.optimizer import setting
 from mscc.nn.training import TrainOneStepCell
+from mscc.ops.collectives import all_reduce
 from mscc.ops.elementwise import cast, isfinite, maximum, where
 from mscc.ops.reductions import all_
 
@@ -91,7 +92,7 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
         if not isinstance(scale_sense, Cell | Tensor):
             raise TypeError(f"scale_sense is a Cell or a Tensor, not {type(scale_sense).__name__}")
         manager: Any = scale_sense if isinstance(scale_sense, Cell) else None
-        self.loss_scaling_manager = manager
+        self.loss_scaling_manager, self.is_distributed = manager, self.reducer_flag
         self.scale_sense: Parameter = setting(
             scale_sense if manager is None else manager.get_loss_scale(), "scale_sense"
         )
@@ -105,8 +106,9 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
         return None, compute_input
 
     def get_overflow_status(self, status: Any, compute_output: Any) -> Tensor:
-        """Whether any of the tensors has an element that is not finite."""
-        return ~all_finite(compute_output)
+        """Whether any of the tensors has an element that is not finite, on any rank of data-parallel training."""
+        overflow = ~all_finite(compute_output)
+        return all_reduce(cast(overflow, int32)) > 0 if self.is_distributed else overflow
 
     def process_loss_scale(self, overflow: Any) -> Any:
         """Lets the scale adjust, and gives `overflow`."""

@@ -7,13 +7,13 @@ from typing import Any
 from mscc.frontend.functional.grad import GradOperation, value_and_grad
 from mscc.frontend.mutation import assign
 from mscc.frontend.parameter import Parameter
-from mscc.frontend.ranks import is_data_parallel
+from mscc.frontend.ranks import get_auto_parallel_context, is_data_parallel
 from mscc.frontend.tensor import Tensor
 from mscc.frontend.trace import invoke
 from mscc.ir.dtypes import float32
 from mscc.ir.tree import map_tree
 from mscc.nn.cell import Cell
-from mscc.nn.distributed import reducer_from_context
+from mscc.nn.distributed import DistributedGradReducer, broadcast_if_asked
 from mscc.nn.layers import Identity
 from mscc.ops.elementwise import cast
 
@@ -86,7 +86,13 @@ class TrainOneStepCell(Cell):
         self.network, self.optimizer, self.weights = network, optimizer, optimizer.parameters
         self.sens, self.return_grad = 1.0 if sens is None else sens, return_grad
         self.grad, self.reducer_flag = GradOperation(get_by_list=True, sens_param=True), is_data_parallel()
-        self.grad_reducer = reducer_from_context(network, self.weights) if self.reducer_flag else Identity()
+        self.parallel_mode = get_auto_parallel_context("parallel_mode")
+        self.grad_reducer = DistributedGradReducer(self.weights) if self.reducer_flag else Identity()
+        if self.reducer_flag:
+            self.mean, self.degree = map(get_auto_parallel_context, ("gradients_mean", "device_num"))
+            # The reducer has seen to the weights. Ranks whose optimizers' states differ would drift apart too.
+            weights = set(map(id, self.weights))
+            broadcast_if_asked(each for _, each in self.parameters_and_names() if id(each) not in weights)
 
     def _loss_and_gradients(self, inputs: Any, scale: Any) -> Any:
         """The scale acts on the loss, so that the backward pass already has the larger numbers."""

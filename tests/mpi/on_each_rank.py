@@ -6,6 +6,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import nn, ops
 from mindspore.communication import get_group_size, get_rank, init
+from mindspore.parallel._utils import _get_device_num, _get_gradients_mean, _get_parallel_mode
 from numpy.testing import assert_allclose, assert_array_equal
 
 init()
@@ -130,6 +131,23 @@ def check_training():
     together = trained(x[rank::ranks], y[rank::ranks], seed=rank)
     assert_allclose(together, alone, atol=1e-6)
     assert_array_equal(ops.Broadcast(0)((ms.Tensor(together),))[0].asnumpy(), together)
+
+
+def check_what_subclasses_and_custom_steps_rely_on():
+    ms.set_auto_parallel_context(parallel_mode="data_parallel", gradients_mean=True, parameter_broadcast=True)
+    weight, net = ms.Parameter(ms.Tensor([rank + 1.0])), nn.Dense(1, 1)
+    nn.DistributedGradReducer([weight])
+    optimizer = nn.Momentum(net.trainable_params(), 0.1, 0.9)
+    optimizer.moments[1].set_data(ms.Tensor([rank + 1.0]))
+    step = nn.TrainOneStepWithLossScaleCell(net, optimizer, ms.Tensor(2.0))
+    assert weight.item() == optimizer.moments[1].item() == 1
+
+    settings = "data_parallel", True, ranks
+    assert (step.parallel_mode, step.mean, step.degree) == settings
+    assert (_get_parallel_mode(), _get_gradients_mean(), _get_device_num()) == settings
+    for overflows in both_ways(lambda x: step.get_overflow_status(None, (x,))):
+        assert overflows(ms.Tensor(np.inf if rank == LAST else 1.0))
+        assert not overflows(ms.Tensor(1.0))
 
 
 def check_that_a_failure_is_shared_and_changes_nothing():
