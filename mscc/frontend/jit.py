@@ -32,6 +32,8 @@ _OPTIONS = {
     "jit_level": ("O0", "O1"),
     "backend": ("", "ms_backend", "GE"),
 }
+_WITHOUT_EFFECT = """auto_offload compile_once disable_format_transform exec_order fullgraph ge_options hash_args
+    infer_boost jit_config mode""".split()
 
 
 class CallbackWarning(UserWarning):
@@ -208,6 +210,8 @@ def jit(
     `dynamic=1`, sizes that have been seen to vary are left open. MindSpore's other options change nothing.
     """
     function = options.pop("fn", function)
+    if unknown := [name for name in options if name not in (*_OPTIONS, *_WITHOUT_EFFECT)]:
+        raise TypeError(f"jit has no option `{unknown[0]}`; those with an effect are input_signature and dynamic")
     for name, allowed in _OPTIONS.items():
         if options.get(name, allowed[0]) not in allowed:
             raise ValueError(f"{name} cannot be {options[name]!r}; choose from {', '.join(map(repr, allowed))}")

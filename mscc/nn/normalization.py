@@ -6,6 +6,7 @@ from typing import Any
 
 from mscc.common.initializer import initializer
 from mscc.frontend.parameter import Parameter
+from mscc.frontend.ranks import world
 from mscc.frontend.tensor import Tensor
 from mscc.frontend.trace import invoke
 from mscc.ir import product
@@ -13,8 +14,10 @@ from mscc.ir.dtypes import float32
 from mscc.nn.cell import Cell
 from mscc.nn.layers import check_positive
 from mscc.ops import normalization
-from mscc.ops.layout import dims_of, reshaped
-from mscc.ops.operands import check_choice
+from mscc.ops.collectives import all_reduce
+from mscc.ops.elementwise import cast, rsqrt
+from mscc.ops.layout import dims_of, moveaxis, reshaped
+from mscc.ops.operands import check_choice, count, floats
 from mscc.ops.reductions import mean
 
 
@@ -79,13 +82,27 @@ class BatchNorm2d(_BatchNorm):
 
 
 class SyncBatchNorm(_BatchNorm):
-    """Batch normalization at rank 2 to 5. It does not synchronize: each MPI rank keeps its own statistics."""
+    """Batch normalization at rank 2 to 5. In an MPI job, it trains by the statistics of all the ranks' examples."""
 
     _ranks = (2, 3, 4, 5)
 
     def __init__(self, *args: Any, process_groups: Any = None, **kwargs: Any) -> None:
         check_choice("process_groups", process_groups, None)
         super().__init__(*args, **kwargs)
+
+    def construct(self, x: Tensor) -> Tensor:
+        training = self.training if self.use_batch_statistics is None else self.use_batch_statistics
+        if not training or world.size is None:
+            return super().construct(x)
+        self._check_rank(x)
+        channels = -1 if self.format == "NHWC" else 1
+        wide = moveaxis(normalization.widened(x), channels, -1)
+        axes, samples = tuple(range(x.ndim - 1)), all_reduce(count(product(dims_of(wide)[:-1]), wide.dtype))
+        centre = all_reduce(wide.sum(axes)) / samples
+        spread = all_reduce(((wide - centre) ** 2).sum(axes)) / samples
+        normalization.track(self.moving_mean, self.moving_variance, centre, spread, samples, self.momentum)
+        result = (wide - centre) * rsqrt(spread + self.eps) * self.gamma + self.beta
+        return moveaxis(cast(result, floats(x).dtype), -1, channels)
 
 
 class BatchNorm3d(Cell):

@@ -106,9 +106,11 @@ def rms_norm(x: Any, gamma: Any, epsilon: float = 1e-6) -> tuple[Tensor, Tensor]
     return cast(wide * factor * gamma, floats(x).dtype), factor
 
 
-def track(mean: Tensor, variance: Tensor, centre: Tensor, spread: Tensor, samples: Dim, momentum: float) -> None:
+def track(
+    mean: Tensor, variance: Tensor, centre: Tensor, spread: Tensor, samples: Dim | Tensor, momentum: float
+) -> None:
     """Moves running statistics toward the mean and the biased variance of so many samples."""
-    size = count(samples, spread.dtype)
+    size = samples if isinstance(samples, Tensor) else count(samples, spread.dtype)
     for moving, sample in ((mean, centre), (variance, spread * (size / maximum(size - 1, 1)))):
         assign(moving, stop_gradient(moving * (1 - momentum) + sample * momentum))
 

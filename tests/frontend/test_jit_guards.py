@@ -261,3 +261,8 @@ def test_threads_share_one_function():
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(run, range(4)))
     assert results == [[[(k + n) * total for total in (9, 12, 15)] for n in range(50)] for k in range(4)]
+
+
+def test_a_misspelt_option_is_refused():
+    with pytest.raises(TypeError, match="no option `input_signatures`"):
+        ms.jit(lambda x: x, input_signatures=())

@@ -113,6 +113,20 @@ def check_that_constants_are_not_folded_and_recomputed_blocks_communicate():
     assert_allclose(slope.asnumpy(), ranks * np.cos(np.sum(np.arange(1, ranks + 1) ** 2)) * 2 * (rank + 1))
 
 
+def check_batch_norm_over_shares_of_different_sizes():
+    x, weights = rng.standard_normal((2, 2 * ranks + 1, 3, 4), np.float32)
+
+    def slope_and_variance(norm, rows):
+        slope = ms.grad(lambda x: (norm(x) * ms.Tensor(weights[rows])).sum())
+        slopes = [function(ms.Tensor(x[rows])).asnumpy() for function in both_ways(slope)]
+        return slopes[-1], norm.moving_variance.asnumpy()
+
+    slope, variance = slope_and_variance(nn.SyncBatchNorm(3).set_train(), slice(rank, None, ranks))
+    whole_slope, whole_variance = slope_and_variance(nn.BatchNorm1d(3).set_train(), slice(None))
+    assert_allclose(slope, whole_slope[rank::ranks], atol=1e-5)
+    assert_allclose(variance, whole_variance, atol=1e-5)
+
+
 def check_training():
     def trained(x, y, seed):
         ms.set_seed(seed)
