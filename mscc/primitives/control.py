@@ -25,6 +25,19 @@ def retype(type: TensorType, replacements: dict[Value, Value]) -> TensorType:
     return type.with_shape(substitute(type.shape, lambda v: p.as_dim(replacements[v]) if v in replacements else v.dim))
 
 
+def results_for(body: Block, operands: Sequence[Value]) -> list[Value]:
+    """New values like a function's results, whose sizes are read from the operands and from one another."""
+    results = [Value(result.type) for result in body.results]
+    renamed = dict(zip([*body.results, *body.params], [*results, *operands], strict=True))
+    returned = {p.as_dim(old): new.dim for old, new in zip(body.results, results, strict=True) if old.type == INDEX}
+    for result in results:
+        pairs = zip(result.shape, retype(result.type, renamed).shape, strict=True)
+        result.type = result.type.with_shape(
+            [new if all(x in renamed for x in values_in(old)) else returned.get(old, new) for old, new in pairs]
+        )
+    return results
+
+
 def _require_alike(values: Sequence[Value], expected: Sequence[Value], what: str) -> None:
     """Symbolic sizes are not compared: they may be equal for reasons that polynomials do not show."""
     for value, other in zip(values, expected, strict=True):
@@ -141,10 +154,7 @@ class Call(Operator):
             arrays = p.run_function(callee, [known_data(operand) for operand in operands])
             results = [Value(TensorType.of(array), data=array) for array in arrays]
         else:
-            results = [Value(result.type) for result in body.results]
-            renamed = dict(zip([*body.results, *body.params], [*results, *operands], strict=True))
-            for result in results:
-                result.type = retype(result.type, renamed)
+            results = results_for(body, operands)
         return builder.append(self, operands, {"callee": callee}, results).results
 
     def check(self, op: Op) -> None:

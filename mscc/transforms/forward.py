@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from mscc import primitives as p
-from mscc.ir import Block, Function, Op, TensorType, Value, current_builder
+from mscc.ir import Block, Function, Op, Value, current_builder
 from mscc.ir.nodes import values_in
 from mscc.transforms.dataflow import differentiable
 from mscc.transforms.rewriter import Replay, call_again, conform, derive
@@ -131,10 +131,10 @@ def _pushforward_function(callee: Function, given: tuple[int, ...], wanted: tupl
             "across the call; return a fixed size"
         )
 
-    def signature() -> tuple[list[Value], list[TensorType]]:
+    def signature() -> tuple[list[Value], list[Value]]:
         params = primal.fresh_params(body.params)
         tangents = [Value(primal.type(variable), "tangent") for variable in variables]
-        return [*params, *tangents], [primal.type(output) for output in outputs]
+        return [*params, *tangents], [Value(primal.type(output)) for output in outputs]
 
     def fill(params: list[Value]) -> list[Value]:
         sweep = _Sweep(differentiable(body.ops, variables, outputs), primal, {})

@@ -15,7 +15,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from mscc import primitives as p
-from mscc.ir import Block, Function, Op, TensorType, Value, current_builder
+from mscc.ir import Block, Function, Op, Value, current_builder
 from mscc.ir.dims import lone_symbol
 from mscc.ir.nodes import values_in
 from mscc.transforms.dataflow import differentiable
@@ -200,14 +200,14 @@ def _pullback_function(callee: Function, wanted: tuple[int, ...], given: tuple[i
     body, primal = callee.body, Replay()
     variables, outputs = [body.params[position] for position in wanted], [body.results[position] for position in given]
 
-    def signature() -> tuple[list[Value], list[TensorType]]:
+    def signature() -> tuple[list[Value], list[Value]]:
         params = primal.fresh_params(body.params)
         shapes = [list(primal.type(output).shape) for output in outputs]
         for at, axis in _computed_sizes(callee, given):
             params.append(Value(p.INDEX, "size"))
             shapes[at][axis] = params[-1].dim
         cotangents = [Value(y.type.with_shape(shape), "cotangent") for y, shape in zip(outputs, shapes, strict=True)]
-        return [*params, *cotangents], [primal.type(variable) for variable in variables]
+        return [*params, *cotangents], [Value(primal.type(variable)) for variable in variables]
 
     def fill(params: list[Value]) -> list[Value]:
         primal.ops(body.ops)

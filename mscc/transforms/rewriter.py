@@ -11,6 +11,7 @@ from typing import Any
 
 from mscc import primitives as p
 from mscc.ir import Attrs, Block, Builder, Function, Op, TensorType, Value, building, current_builder, substitute
+from mscc.primitives.control import results_for
 
 
 class Rewriter:
@@ -108,19 +109,18 @@ def derive(
     source: Function,
     key: Hashable,
     name: str,
-    signature: Callable[[], tuple[list[Value], list[TensorType]]],
+    signature: Callable[[], tuple[list[Value], list[Value]]],
     fill: Callable[[list[Value]], Sequence[Value]],
 ) -> Function:
     """The function that a transform, named by `key`, makes of `source`.
 
-    `signature` gives its parameters and result types first, so that the body which `fill` emits can call it.
+    `signature` gives its parameters and stand-in results first, so that the body which `fill` emits can call it.
     """
     if key not in source.derived:
         function = source.derived[key] = Function(name, runner=source.runner)
         try:
             with building(Builder(function.body)):
-                function.body.params, types = signature()
-                function.body.results = [Value(type) for type in types]
+                function.body.params, function.body.results = signature()
                 function.body.results = list(fill(function.body.params))
         except BaseException:
             del source.derived[key]
@@ -169,7 +169,8 @@ def call_again(op: Op) -> p.Call:
 def copy_function(source: Function, key: Hashable, rewriter: Rewriter) -> Function:
     body = source.body
 
-    def signature() -> tuple[list[Value], list[TensorType]]:
-        return rewriter.fresh_params(body.params), [rewriter.type(result) for result in body.results]
+    def signature() -> tuple[list[Value], list[Value]]:
+        params = rewriter.fresh_params(body.params)
+        return params, results_for(body, params)
 
     return derive(source, key, source.name, signature, lambda params: rewriter.inline(body))

@@ -5,6 +5,7 @@ from jit_checks import VECTORS, assert_same, check, floats, ramp
 
 import mscc as ms
 from mscc import Symbol, Tensor, jit, nn, ops
+from mscc.frontend.functional.subprograms import Interpreted
 
 BATCHES = [ramp(rows, 3) for rows in (4, 1, 2, 17)]
 
@@ -78,3 +79,18 @@ def test_shapes_depend_on_data():
         return positive * 2, positive.sum(), len(positive), ops.nonzero(x), ops.unique(x)[0], [*x.shape]
 
     check(f)
+
+
+def test_a_recursion_that_decides_the_size_of_its_result_is_interpreted_or_refused():
+    def repeated(x, depth):
+        if depth == 0:
+            return x * 1
+        return ops.cat((repeated(x, depth - 1) * 2, x))
+
+    def joined_last(x, depth):
+        return ops.cat((joined_last(x, depth - 1) * 2 if depth > 0 else x[:0], x))
+
+    for function in (repeated, joined_last):
+        assert Interpreted(function)(Tensor([1.0, 3.0]), Tensor(2)).tolist() == [4, 12, 2, 6, 1, 3]
+        with pytest.raises(NotImplementedError, match="the size of its result depends on data"):
+            jit(function)(Tensor([1.0, 3.0]), Tensor(2))

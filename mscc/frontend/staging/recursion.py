@@ -117,7 +117,7 @@ class Recursion:
             rewriter.bind(constants, [p.literal(p.known_data(value)) for value in constants])
             body.params = [*rewriter.fresh_params(block.params), *captured]
             self._function.body.params = body.params
-            self._function.body.results = [Value(rewriter.type(value)) for value in self._function.body.results]
+            self._function.body.results = rewriter.fresh_params(self._function.body.results)
             body.results = rewriter.inline(block)
         self._function.body = body
 
