@@ -4,14 +4,20 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # More arguments for pytest, as in `make test TESTS="tests/test_cli.py -x"`.
 TESTS ?=
+# How many random programs, which ones, and more options for the tester.
+fuzz: COUNT ?= 5000
+sanitize: COUNT ?= 600
+SEED ?= 0
+FUZZ ?=
+TESTER = PYTHONPATH=tests $(BIN)/python -m random_programs --count $(COUNT) --seed $(SEED) $(FUZZ)
 PEERS ?= build/peers
 ON_BOTH_TARGETS := tests/compiler tests/test_ops_compiled.py tests/frontend/test_jit_control_flow.py \
 	tests/frontend/test_jit_dynamic_sizes.py tests/frontend/test_jit_fallback.py tests/frontend/test_jit_writes.py
 FASHION_MNIST ?= /usr/share/datasets/fashion-mnist
 
-test test-slow test-cuda golden demo models: export MSCC_CACHE_DIR := $(abspath build/cache)
+test test-slow test-cuda fuzz sanitize golden demo models: export MSCC_CACHE_DIR := $(abspath build/cache)
 
-.PHONY: bytecode fuzz-parsers bench test test-slow test-cuda gpu-check demo models golden reference lint clean
+.PHONY: bytecode fuzz-parsers bench test test-slow test-cuda fuzz sanitize accuracy gpu-check demo models golden reference lint clean
 
 test: bytecode
 	$(BIN)/python -m pytest -n auto --dist worksteal $(TESTS)
@@ -25,6 +31,20 @@ test-cuda: bytecode
 # Tests start Python hundreds of times, and it may be set not to write bytecode itself.
 bytecode: $(VENV)/.has-test
 	@$(BIN)/python -m compileall -q mscc
+
+fuzz: $(VENV)/.has-test
+	$(TESTER)
+
+sanitize: $(VENV)/.has-test
+	$(TESTER) --batch-size 20 --sanitize address
+	$(TESTER) --batch-size 20 --sanitize thread
+
+# Every float32, through each math function. MARCH=x86-64 gives the figures without FMA.
+accuracy:
+	mkdir -p build
+	$(CXX) -std=c++17 -O3 -ffp-contract=off -fno-math-errno -Wno-psabi -march=$(or $(MARCH),native) -Iruntime_cpp \
+		tests/runtime/accuracy.cpp -o build/accuracy
+	build/accuracy 1
 
 # It installs nothing, so it needs no network: PYTHON must have mscc's dependencies, pytest and the peers.
 gpu-check:

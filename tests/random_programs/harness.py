@@ -1,0 +1,223 @@
+"""Compiles a batch of programs into one library, runs it in processes that may crash, and compares the results."""
+
+import functools
+import gc
+import os
+import pickle
+import signal
+import sys
+import tempfile
+import traceback
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+import mscc as ms
+from mscc.codegen import hosted_source
+from mscc.frontend.staged import stage_call
+from mscc.frontend.staging.packing import unpack
+from mscc.ir import TensorType, Value
+from mscc.ir.dtypes import is_bfloat16
+from mscc.runtime import hosted, hosted_cuda
+from mscc.toolchain import compiler, lower_entries, resolve_cpu
+from mscc.toolchain.cache import cached_library
+from mscc.toolchain.compiler import CPU_LEVELS
+from mscc.toolchain.cuda import CudaTarget
+from random_programs.reference import FORMATS, MARGIN
+from random_programs.thresholds import lower_thresholds
+from random_programs.writer import OPEN
+
+# The same source builds several times faster when the runtime's functions are called, and not inlined.
+_QUICK_FLAGS = ("-O0", "-Dalways_inline=")
+SANITIZERS = {"address": "address,undefined,float-cast-overflow", "thread": "thread"}
+# Only a program that never ends comes near this.
+_PATIENCE_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Configuration:
+    # Zero stands for emulated CUDA. Vectors of any width are right on any CPU, if slow.
+    vector_bytes: int
+    # Whether small programs meet lowered thresholds, or large ones meet the real thresholds.
+    is_lowered: bool = True
+    is_optimized: bool = False
+    threads: tuple = (1, 3)
+    sanitizer: str = ""
+
+    def __str__(self):
+        target = f"{self.vector_bytes}-byte vectors" if self.vector_bytes else "emulated CUDA"
+        build = f"{self.sanitizer} sanitizer" if self.sanitizer else "optimized" if self.is_optimized else "quick build"
+        threads = " and ".join(map(str, self.threads))
+        return f"{target}, {'lowered' if self.is_lowered else 'real'} thresholds, {build}, threads {threads}"
+
+    @property
+    def sanitizer_flags(self):
+        return (f"-fsanitize={SANITIZERS[self.sanitizer]}", "-fno-sanitize-recover=all") if self.sanitizer else ()
+
+    def runtime_level(self):
+        cpu = CPU_LEVELS["generic"] if self.vector_bytes == 16 and not self.sanitizer else resolve_cpu()
+        return replace(cpu, flags=(*cpu.flags, *self.sanitizer_flags, *_QUICK_FLAGS * bool(self.sanitizer)))
+
+    def target(self):
+        flags = () if self.is_optimized else _QUICK_FLAGS
+        if not self.vector_bytes:
+            return _Emulation(is_emulated=True, flags=flags)
+        cpu = self.runtime_level()
+        return replace(cpu, vector_bytes=self.vector_bytes, flags=(*cpu.flags, *flags))
+
+
+@dataclass(frozen=True)
+class _Emulation(CudaTarget):
+    flags: tuple = ()
+
+    def recipe(self):
+        recipe = super().recipe()
+        return replace(recipe, flags=(*recipe.flags, *self.flags))
+
+
+class Died(Exception):
+    """A child process raised, or was ended."""
+
+
+def isolated(function):
+    """Calls it in a child process."""
+    reading, writing = os.pipe()
+    sys.stdout.flush()
+    if not (child := os.fork()):
+        try:
+            gc.disable()
+            signal.alarm(_PATIENCE_SECONDS)
+            try:
+                outcome = function()
+            except Exception as error:
+                outcome = error if isinstance(error, Died) else Died(_described(error))
+            with open(writing, "wb") as pipe:
+                pickle.dump(outcome, pipe)
+        finally:
+            os._exit(0)
+    os.close(writing)
+    with open(reading, "rb") as pipe:
+        data = pipe.read()
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    outcome = pickle.loads(data) if data and not status else Died(f"crash: the process ended with status {status}")
+    if isinstance(outcome, Died):
+        raise outcome
+    return outcome
+
+
+def _described(error):
+    return f"{type(error).__name__}: {error}\n{''.join(traceback.format_tb(error.__traceback__)[-3:])}"
+
+
+def _staged(program, path):
+    path.write_text(program.source)
+    parameters = {name: ms.Parameter(ms.Tensor(x), name=name) for name, x in program.initial_parameters().items()}
+    names = {"ms": ms, "ops": ms.ops, "__name__": path.stem, **parameters}
+    exec(compile(program.source, str(path), "exec"), names)
+    size = ms.Symbol(min=0, unique=True)
+    arguments = [
+        ms.Tensor(shape=[size if each == OPEN else each for each in t.shape], dtype=getattr(ms, t.dtype))
+        if OPEN in t.shape
+        else ms.Tensor(np.zeros(t.shape), getattr(ms, t.dtype))
+        for _, t in program.inputs
+    ]
+    return stage_call(names["program"], arguments, {}, {}, allows_callbacks=False)
+
+
+def mismatch(got, wanted):
+    """In words, or None."""
+    if (got.dtype, got.shape) != (wanted.dtype, wanted.shape):
+        return f"is {got.dtype}{list(got.shape)}, not {wanted.dtype}{list(wanted.shape)}"
+    got = got.astype(wanted.data.dtype)
+    right = (got == wanted.data) | np.isinf(wanted.error)
+    if wanted.dtype in FORMATS:
+        with np.errstate(invalid="ignore"):
+            right |= (np.abs(got - wanted.data) <= MARGIN * wanted.error) | (np.isnan(got) & np.isnan(wanted.data))
+    if right.all():
+        return None
+    at = tuple(np.argwhere(~right)[0].tolist())
+    allowed = MARGIN * wanted.error[at]
+    return f"has {got[at]} at {at}, not {wanted.data[at]} ± {allowed:.2g}; {np.sum(~right)} of {got.size} are wrong"
+
+
+def _run(executable, module, number, staged, program, calls):
+    outputs = module.drivers[number].outputs
+    call = executable._handle.builtin(number, [(output.var.dtype.numpy, output.shape) for output in outputs])
+    call = hosted._with_published(call, executable._handle.effects)
+    state, on_gpu = program.initial_parameters(), {}
+    for weight in staged.weights:
+        if weight in module.gpu_weights:
+            on_gpu[weight.name] = executable.gpu.empty(weight.type.shape, weight.type.dtype.numpy)
+            on_gpu[weight.name].set(state[weight.name])
+            executable.bind_on_gpu(weight, on_gpu[weight.name])
+        else:
+            executable.bind(weight, state[weight.name])
+    for turn, each in enumerate(calls, 1):
+        inputs = [x.copy() for x in each.inputs]
+        arrays = call(*(x.view(np.uint16) if is_bfloat16(x.dtype) else x for x in inputs))
+        results = unpack(staged.outcome, (Value(TensorType.of(x), data=x) for x in arrays))[0]
+        found = {f"result {at}": x.asnumpy() for at, x in enumerate(results)}
+        found |= state | {name: x.get() for name, x in on_gpu.items()}
+        for (name, got), wanted in zip(found.items(), each.expected, strict=True):
+            if problem := mismatch(got, wanted):
+                return f"wrong number: in call {turn}, {name} {problem}"
+        if any(x.tobytes() != original.tobytes() for x, original in zip(inputs, each.inputs, strict=True)):
+            return f"wrong number: call {turn} changed an input"
+    return None
+
+
+def _check_together(cases, configuration, folder):
+    os.environ["MSCC_CACHE_DIR"] = str(folder)
+    # One runtime serves every batch.
+    runtime = hosted._shared_runtime(configuration.runtime_level())
+    hosted._shared_runtime = lambda cpu: runtime
+    if configuration.is_lowered:
+        lower_thresholds()
+    if not configuration.is_optimized:
+        compiler._MAX_PARTS = 1  # Each part would instantiate the runtime's templates again.
+    if not configuration.vector_bytes:
+        ms.set_context(device_target="GPU")
+    problems, staged, target = {}, {}, configuration.target()
+    for key, (program, _) in cases.items():
+        try:
+            staged[key] = _staged(program, folder / f"program{key}.py")
+        except Exception as error:
+            problems[key] = _described(error)
+    if not staged:
+        return problems
+    module = lower_entries([each.entry for each in staged.values()], target).module
+    source = hosted_source(module)
+    cached_library({"program.cu" if module.is_cuda else "program.cpp": source}, target)
+    hosted.hosted_source = lambda module: source
+
+    def run_all(threads):
+        os.environ["MSCC_NUM_THREADS"] = str(threads)
+        executable = (hosted_cuda.CudaExecutable if module.is_cuda else hosted.Executable)(module, target)
+        found = {}
+        for number, key in enumerate(staged):
+            try:
+                found[key] = _run(executable, module, number, staged[key], *cases[key])
+            except Exception as error:
+                found[key] = _described(error)
+        return {key: f"{problem} (threads: {threads})" for key, problem in found.items() if problem}
+
+    for threads in configuration.threads:
+        problems = isolated(functools.partial(run_all, threads)) | problems
+    return problems
+
+
+def check(cases, configuration):
+    """`cases` maps numbers to (program, calls). Gives what is wrong with each that fails."""
+    hosted._shared_runtime(configuration.runtime_level())
+    if not configuration.vector_bytes:
+        hosted_cuda.gpu_for(configuration.target())
+    try:
+        with tempfile.TemporaryDirectory(prefix="mscc-fuzz-") as folder:
+            return isolated(lambda: _check_together(cases, configuration, Path(folder)))
+    except Died as death:
+        if len(cases) == 1:
+            return dict.fromkeys(cases, str(death))
+        items, middle = list(cases.items()), len(cases) // 2
+        problems = check(dict(items[:middle]), configuration) | check(dict(items[middle:]), configuration)
+        return problems or {items[0][0]: f"only in its batch: {death}"}
