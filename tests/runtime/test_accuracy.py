@@ -16,7 +16,7 @@ def stated_bounds(row):
     lines = PAGE.read_text(encoding="utf-8").splitlines()
     names = re.findall(r"`(\w+)`", next(line for line in lines if line.startswith("| | `exp`")))
     cells = next(line for line in lines if line.startswith(f"| {row}")).split("|")[2:-1]
-    return dict(zip(names, (float(cell.strip(" *")) for cell in cells), strict=True))
+    return dict(zip(names, map(float, cells), strict=True))
 
 
 @pytest.mark.parametrize(("level", "row"), [("avx2", "with FMA"), ("baseline", "without")], indirect=["level"])
