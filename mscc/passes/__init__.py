@@ -4,6 +4,7 @@ import os
 from dataclasses import replace
 
 from mscc.ir import Device, Entry, Function, verify
+from mscc.passes.contract import contract_outer_products
 from mscc.passes.hoist import hoist_invariants
 from mscc.passes.layout import assign_layouts
 from mscc.passes.overlap import start_collectives_early
@@ -36,7 +37,8 @@ def optimize_function(function: Function) -> Function:
 
 def optimize(entry: Entry, target: Device = Device.CPU) -> Entry:
     entry = replace(entry, function=optimize_function(entry.function))
-    entry.function = remove_dead_code(assign_layouts(remove_dead_code(sink_products(entry.function))))
+    for run in (sink_products, contract_outer_products, assign_layouts):
+        entry.function = remove_dead_code(run(entry.function))
     if target is Device.GPU:
         entry.function = remove_dead_code(spread_work(simplify(entry.function)))
         make_resident(entry)

@@ -25,7 +25,7 @@ _CHEAP, _COSTLY, _PACK, _PARTIAL_SUM = 2, 15, 8, 40
 _CALL, _PRODUCT_CALL = 200, 6000
 _MIN_TILE_COST = 250_000
 # What tiles may cost beyond the whole. They win it back in threads and in cache.
-_ALLOWED_OVERHEAD = 1.15
+_ALLOWED_OVERHEAD = 1.35
 # What more tiles may cost beyond the cheapest number. They serve more cores.
 _ALLOWED_FOR_MORE = 1.03
 # A tensor with more elements than this leaves L2, and touching it costs this many times as much.
@@ -38,7 +38,7 @@ _REACH = 600
 # A pipeline has ended once this many operations in a row have had to wait for it.
 _MAX_GAP = 48
 # What is left of a pipeline is only an estimate of the one that would start there.
-_HOPELESS_OVERHEAD = 1.3
+_HOPELESS_OVERHEAD = 1.5
 
 # A product or a loop, how it is cut, and into how many parts.
 _Seed = tuple[Op, Split | int, int]

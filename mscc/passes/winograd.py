@@ -15,7 +15,7 @@ from mscc.ir.dtypes import float32
 from mscc.transforms.rewriter import Rewriter, copy_function
 
 # Only deep products repay the transforms of the image, and only many pixels those of the filters.
-_MIN_CHANNELS, _MIN_PIXELS = 64, 2048
+_MIN_CHANNELS, _MIN_PIXELS = 64, 512
 
 
 def use_winograd(function: Function) -> Function:

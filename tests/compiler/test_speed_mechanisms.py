@@ -105,6 +105,30 @@ def test_a_sum_that_its_loop_reads_stays_in_the_loop():
     assert_close(ms.jit(run)(xs, ms.Tensor(5)), run(xs, 5), 1e-5)
 
 
+def test_sums_over_an_outer_product_do_not_form_it():
+    def sums(a, b, scale):
+        outer = a[:, None, :, :, None] * b[:, :, None, None, :]
+        return (outer * outer).sum((1, 2, 3, 4)), (outer * scale[:, None, None, None, None]).sum(0), outer.sum(2)
+
+    args = single(7, 5, 9), single(7, 3, 11), single(7)
+    args[0][1], args[1][1] = args[0][1] * 1e25, args[1][1] * 1e-25
+    assert Lowered(lambda *args: sums(*args)[:2], *args).operations.count("matmul") == 1
+    compiled = ms.jit(sums)
+    assert_close(compiled(*args)[:2], sums(*(x.asnumpy().astype(float) for x in args))[:2], 1e-5)
+    args[0][2:4, 0, 0], args[1][3, 0, 0] = np.inf, 0
+    with np.errstate(invalid="ignore"):
+        assert_close(compiled(*args), sums(*(x.asnumpy().astype(float) for x in args)), 1e-5)
+
+
+def test_a_batch_of_outer_products_is_summed_in_any_order_of_axes():
+    def total(a, b):
+        return (a[None, :, :, :, None] * b[:, None, :, :, None]).sum((2, 4))
+
+    a, b = single(9, 13, 6), single(10, 13, 6)
+    assert "matmul" in Lowered(total, a, b).operations
+    assert_close(ms.jit(total)(a, b), np.einsum("ikb,jkb->jib", a.asnumpy(), b.asnumpy()), 1e-5)
+
+
 def convolve(x, w, stride, groups):
     windows = np.lib.stride_tricks.sliding_window_view(np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)]), (3, 3), (2, 3))
     parts = zip(np.split(windows[:, :, ::stride, ::stride], groups, 1), np.split(w, groups), strict=True)

@@ -10,6 +10,7 @@ _LOWERED = {
         "_HOPELESS_OVERHEAD": 1e9,
         "_ALLOWED_FOR_MORE": 2.2,
     },
+    "passes.contract": {"_MIN_SIZE": 2, "_MIN_SIDE": 2},
     "passes.recompute": {"_MIN_SIZE": 2},
     "passes.sink": {"_MIN_TOTAL": 2, "_MAX_GROWTH": 1000},
     "passes.winograd": {"_MIN_CHANNELS": 8, "_MIN_PIXELS": 4},
