@@ -38,6 +38,9 @@ WORK_PER_TASK = 1 << 17
 _ACCESS_COST = 2
 # Threads split a row at multiples of this, so that no two of them write to one cache line.
 _GRAIN = 16
+# Elements between two tasks' rows of scratch. A core prefetches past the end of its own, and would steal the next.
+_SCRATCH_GAP = 512
+_FEW_KERNELS = 8
 _MAX_INLINED_WORK = 4096
 
 
@@ -49,7 +52,9 @@ def in_one_region(schedules: list[KernelSchedule]) -> list[Statement]:
     """For kernels of fixed sizes that need no scratch: each task takes its share of every one."""
     tasks, task = Var("tasks"), Var("task")
     work = sum(schedule._work for schedule in schedules)
-    count = Let(tasks, Apply("model.tasks", (Index(work), Index(WORK_PER_TASK), Index(work)), int64))
+    # More tasks than threads would cut small tensors into stretches too short for the prefetcher.
+    function = "model.tasks" if len(schedules) <= _FEW_KERNELS else "model.threads_for"
+    count = Let(tasks, Apply(function, (Index(work), Index(WORK_PER_TASK), Index(work)), int64))
     body: list[Statement] = []
     for schedule in schedules:
         schedule._inline = False
@@ -178,11 +183,12 @@ class _TaskScratch:
         self._scratch = Scratch(0, [])
 
     def add(self, like: Var, length: Dim) -> Address:
+        gap = 0 if self.count == 1 or length == 1 else _SCRATCH_GAP
         if isinstance(length, int):
-            self._padded[length] = -(-length // _GRAIN) * _GRAIN
+            self._padded[length] = -(-(length + gap) // _GRAIN) * _GRAIN
         elif length not in self._padded:
             pitch = Var("pitch")
-            self._setup.append(Let(pitch, Apply("round_up", (Index(length), Index(_GRAIN)), int64)))
+            self._setup.append(Let(pitch, Apply("round_up", (Index(length + gap), Index(_GRAIN)), int64)))
             self._padded[length] = pitch.dim
         pointer = Var(f"{like.name}_rows", like.dtype, pointer=True, mutable=True)
         self.pitches[pointer] = self._padded[length]

@@ -26,6 +26,8 @@ constexpr intptr_t kMaxStackBytes = 3 << 20;
 constexpr int kShallowDepth = 4;
 constexpr int kNeverSet = 0;
 
+constexpr int64_t kMaxTasksPerThread = 8, kPartsPerSpareTask = 16;
+
 // An array of objects that start as all zero bytes, and that keeps them when it grows.
 template <class T>
 class Table {
@@ -137,9 +139,16 @@ struct Model {
 
   void forget_pack(int number) { packs[number].version = 0; }
 
-  // How many tasks `work` is worth, if each must have `least` of it and there are `parts` to share out.
-  int64_t tasks(int64_t work, int64_t least, int64_t parts) const {
+  // How many threads `work` is worth, if each must have `least` of it and there are `parts` to share out.
+  int64_t threads_for(int64_t work, int64_t least, int64_t parts) const {
     return greater(1, lesser(lesser(work / least, parts), threads.count));
+  }
+
+  // The same, but large work has several tasks for each thread, so that a fast core can relieve a slow one.
+  int64_t tasks(int64_t work, int64_t least, int64_t parts) const {
+    const int64_t most = lesser(work / (2 * least), parts / kPartsPerSpareTask);
+    if (threads.count == 1 || most < 2 * threads.count) return threads_for(work, least, parts);
+    return lesser(most / threads.count, kMaxTasksPerThread) * threads.count;
   }
 
   __attribute__((cold, noinline, format(printf, 3, 4))) int fail(Status status, const char* format, ...) {

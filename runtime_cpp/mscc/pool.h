@@ -37,6 +37,8 @@ struct Worker {
   alignas(kApart) int state;
   Job job;
 
+  alignas(kApart) int taken;  // Of this thread's tasks, in a job that has more tasks than threads.
+
   alignas(kApart) bool asleep;  // Written under `lock`.
   pthread_t thread;
   pthread_mutex_t lock;
@@ -108,7 +110,18 @@ inline void stop_steering(Worker&) {}
 #endif
 
 inline void run_share(Job job, int thread) {
-  for (int64_t task = thread; task < job.tasks; task += job.threads) job.task(job.closure, task, job.tasks);
+  if (job.tasks == job.threads) return job.task(job.closure, thread, job.tasks);
+  // A thread starts on its own stretch, which may still be in its cache, and then helps the next ones with theirs.
+  for (int turn = 0; turn < job.threads; ++turn) {
+    const int owner = (thread + turn) % job.threads;
+    const Range own = share(job.tasks, owner, job.threads);
+    int* const taken = &state.workers[owner].taken;
+    if (__atomic_load_n(taken, __ATOMIC_RELAXED) >= own.end - own.begin) {
+      if (turn > 0) return;
+      continue;
+    }
+    for (int64_t task; (task = own.begin + __atomic_fetch_add(taken, 1, __ATOMIC_RELAXED)) < own.end;) job.task(job.closure, task, job.tasks);
+  }
 }
 
 // Takes a posted job, unless the other side got there first.
@@ -232,12 +245,16 @@ __attribute__((destructor)) void stop_workers() {
 
 inline void run(Task task, void* closure, int tasks) {
   const int wanted = lesser(tasks, __atomic_load_n(&state.count, __ATOMIC_RELAXED));
-  if (wanted <= 1 || !acquire()) return run_share({task, closure, tasks, 1}, 0);
+  if (wanted <= 1 || !acquire()) {
+    for (int index = 0; index < tasks; ++index) task(closure, index, tasks);
+    return;
+  }
   note_caller_cpu();
   if (state.started < wanted - 1 && !state.cannot_start) start_workers(wanted - 1);
 
   const Job job = {task, closure, tasks, static_cast<int>(lesser(wanted, state.started + 1))};
   Worker* const workers = state.workers;
+  for (int index = 0; index < job.threads && tasks > job.threads; ++index) workers[index].taken = 0;
   for (int index = 1; index < job.threads; ++index) {
     workers[index].job = job;
     __atomic_store_n(&workers[index].state, kPosted, __ATOMIC_RELEASE);

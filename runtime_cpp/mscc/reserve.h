@@ -55,7 +55,7 @@ class Room {
     return status;
   }
 
-  Size tasks() const { return {1, double(model_.threads.count)}; }
+  Size tasks() const { return {1, double(model_.threads.count * (model_.threads.count == 1 ? 1 : kMaxTasksPerThread))}; }
 
   void open(int64_t arena_bytes, int slot_count) const {
     check(model_.levels.extend(depth_ + 1) && level().arena.reserve(arena_bytes) && level().slots.extend(slot_count));
