@@ -31,7 +31,7 @@ constexpr int64_t kStreamRowBytes = 4096;
 // Costs count multiply-adds, of which a core does about fifty in a nanosecond.
 constexpr int64_t kFetchCost = 4;       // Bringing in one element of an operand.
 constexpr int64_t kPackCost = 8;        // The same, and packing it.
-constexpr double kTaskCost = 100'000;   // Repays a fork, a join and moving the operands to another core.
+constexpr double kTaskCost = 150'000;   // Repays a fork, a join and moving the operands to another core.
 constexpr double kClaimCost = 16e6;     // Blocks this long gain more from balance than from cache affinity.
 constexpr int64_t kClaimsPerTask = 4;
 constexpr int64_t kSlicedElements = 8192;  // A result this small has too few blocks, so threads share k instead.
