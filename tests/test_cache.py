@@ -229,9 +229,10 @@ def test_a_killed_compile_leaves_the_package_and_its_litter_goes(tmp_path, count
     wait_until(count_builds)
     os.killpg(process.pid, signal.SIGKILL)
     process.wait()
-    assert (contents(tmp_path / "out"), kinds_in(folder)) == (before, [".build", ".lock"])
+    # It was killed while linking, by when the support code that all packages share was a whole entry.
+    assert (contents(tmp_path / "out"), kinds_in(folder)) == (before, [".build", ".lock", ".so", ".sum"])
     let_go()
-    assert (answer_of(1), kinds_in(folder), contents(tmp_path / "tmp")) == (1, [".so", ".sum"], {})
+    assert (answer_of(1), kinds_in(folder), contents(tmp_path / "tmp")) == (1, [".so", ".so", ".sum", ".sum"], {})
 
 
 def test_clearing_spares_a_build_under_way_and_other_files(count_builds, folder, request):

@@ -86,7 +86,7 @@ def test_a_package_keeps_one_source_and_exports_no_part(tmp_path, name):
     require(name)
     program, folder, log = write_program(tmp_path / "model.py", PROGRAM), tmp_path / "net", tmp_path / "parts"
     arguments = "compile", program, "-o", folder, "--entry=layers(f32[5,7])"
-    counting = compiler_that(tmp_path / "c++", f"echo >> '{log}'", [name])
+    counting = compiler_that(tmp_path / "c++", f"case \"$*\" in */net.?.cpp*) echo >> '{log}';; esac", [name])
     output_of(run(sys.executable, "-c", IN_PARTS, *arguments, CXX=counting))
     np.testing.assert_allclose(load(folder).layers(X), expected(), atol=1e-5)
     assert (len(log.read_text()), [path.name for path in folder.glob("*.cpp")]) == (3, ["net.cpp"])
