@@ -11,6 +11,7 @@ stages stays in L1.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from mscc import primitives as p
 from mscc.ir.dtypes import int64
@@ -52,17 +53,63 @@ def _ready_at(value: Expr, times: dict[Var, int]) -> int:
 
 
 def _functions_in(value: Expr) -> int:
-    if not isinstance(value, Apply):
-        return 0
-    return (_LATENCIES.get(value.function) == _FUNCTION) + sum(map(_functions_in, value.arguments))
+    return sum(_LATENCIES.get(call.function) == _FUNCTION for call in _calls_in(value))
+
+
+def _value_of(statement: Statement) -> Expr | None:
+    return statement.value if isinstance(statement, Let | Assign) else getattr(statement, "call", None)
+
+
+def _calls_in(value: Expr | None) -> Iterator[Apply]:
+    if isinstance(value, Apply):
+        for argument in value.arguments:
+            yield from _calls_in(argument)
+        yield value
+
+
+def _twin(call: Expr | None) -> Apply | None:
+    """The cosine that goes with the sine of a variable or a load, and the reverse."""
+    if not isinstance(call, Apply) or call.function not in ("sin", "cos"):
+        return None
+    (angle,) = call.arguments
+    is_at_hand = isinstance(angle, Var) or (isinstance(angle, Apply) and angle.function == "load")
+    return replace(call, function="cos" if call.function == "sin" else "sin") if is_at_hand else None
+
+
+def _with_twins_together(body: list[Statement], lanes: int) -> list[Statement]:
+    """In one stage, the C++ compiler lets the sine and cosine of an angle share their work."""
+    calls = {call for statement in body for call in _calls_in(_value_of(statement)) if _twin(call)}
+    names: dict[Expr, Var] = {}
+
+    def named(value: Expr) -> Expr:
+        if not isinstance(value, Apply):
+            return value
+        if _twin(value):
+            return names.get(value, value)
+        return replace(value, arguments=tuple(map(named, value.arguments)))
+
+    result: list[Statement] = []
+    for statement in body:
+        for call in _calls_in(_value_of(statement)):
+            if (twin := _twin(call)) and twin in calls and call not in names:
+                for each in (call, twin):
+                    names[each] = Var("sine" if each.function == "sin" else "cosine", each.dtype, lanes=lanes)
+                    result.append(Let(names[each], each))
+        if names and isinstance(statement, Let | Assign) and statement.value is not None:
+            statement = replace(statement, value=named(statement.value))
+        elif names and isinstance(statement, Do):
+            statement = Do(replace(statement.call, arguments=tuple(map(named, statement.call.arguments))))
+        result.append(statement)
+    return result
 
 
 def _cut(body: list[Statement]) -> list[list[Statement]]:
     stages: list[list[Statement]] = [[]]
     times, functions = dict[Var, int](), 0
     for statement in body:
-        value = statement.value if isinstance(statement, Let | Assign) else getattr(statement, "call", None)
-        own = 0 if value is None else _functions_in(value)
+        value = _value_of(statement)
+        follows_twin = stages[-1] and (twin := _twin(value)) and twin == _value_of(stages[-1][-1])
+        own = 0 if value is None or follows_twin else _functions_in(value)
         is_late = value is not None and _ready_at(value, times) > max(_MAX_STAGE, _ready_at(value, {}))
         if is_late or (own and functions):
             times, functions = {}, 0
@@ -91,7 +138,8 @@ def in_stages(loop: For) -> Statement:
     assert isinstance(lanes, int)
     is_plain = not any(isinstance(each, For) or (isinstance(each, Let) and each.var.mutable) for each in loop.body)
     scalars = [each for each in loop.body if isinstance(each, Let) and each.var.lanes == 1]
-    stages = _cut([each for each in loop.body if not any(each is scalar for scalar in scalars)])
+    vectors = [each for each in loop.body if not any(each is scalar for scalar in scalars)]
+    stages = _cut(_with_twins_together(vectors, lanes))
     if not is_plain or len(stages) < 2 or (isinstance(length, int) and length < _MIN_VECTORS * lanes):
         return loop
 

@@ -4,6 +4,7 @@ import os
 from dataclasses import replace
 
 from mscc.ir import Device, Entry, Function, verify
+from mscc.passes.carry_over import carry_functions_over
 from mscc.passes.contract import contract_outer_products
 from mscc.passes.hoist import hoist_invariants
 from mscc.passes.layout import assign_layouts
@@ -44,7 +45,7 @@ def optimize(entry: Entry, target: Device = Device.CPU) -> Entry:
         make_resident(entry)
     else:
         entry.function = remove_dead_code(use_winograd(entry.function))
-        entry.function = optimize_function(form_pipelines(entry.function))
+        entry.function = optimize_function(carry_functions_over(form_pipelines(entry.function)))
     remove_dead_code(recompute_outer_operations(entry.function))
     _verify(start_collectives_early(entry.function))
     return entry

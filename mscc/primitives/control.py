@@ -126,6 +126,16 @@ class Loop(Operator):
         op.results.append(stack)
         return stack
 
+    def carry(self, op: Op, param: Value, initial: Value, following: Value) -> None:
+        """Gives an existing loop one more carry, whose size is not a carry."""
+        (body,), end = op.regions, len(op.regions[0].params)
+        final = Value(param.type, param.name)
+        final.op = op
+        op.operands = (*op.operands, initial)
+        op.results.insert(end, final)
+        body.params.append(param)
+        body.results.insert(end, following)
+
     def is_counted(self, op: Op) -> bool:
         """Whether the loop always runs to its limit."""
         return all(p.uniform_value(flag) is True for flag in (op.operands[1], op.regions[0].results[0]))

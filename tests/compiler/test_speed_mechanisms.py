@@ -1,5 +1,7 @@
 """Each optimisation is shown to happen, and to leave the numbers as NumPy or eager mode has them."""
 
+import re
+
 import numpy as np
 import pytest
 from compiler_checks import Lowered, assert_close, normal, tensor
@@ -196,3 +198,38 @@ def test_a_long_formula_is_right_at_every_element(size):
 
     x = single(size)
     assert_close(ms.jit(lambda x: formula(x, ops))(x), formula(x.asnumpy().astype(float), np), 1e-5)
+
+
+@pytest.mark.parametrize("trips", [0, 1, 7])
+def test_a_leapfrog_step_reuses_the_force_that_the_last_one_ended_with(trips):
+    def integrate(x, v, trips, tanh=ops.tanh):
+        for _ in range(trips):
+            v = v - 0.05 * tanh(x)
+            x = x + 0.1 * v
+            v = v - 0.05 * tanh(x)
+        return x, v
+
+    def staged(x, v, trips):
+        return integrate(x, v, trips)
+
+    args = single(37), single(37, seed=1), ms.Tensor(trips)
+    (loop,) = (op for op in Lowered(staged, *args).function.body.ops if op.regions)
+    assert [op.operator.name for op in loop.regions[0].ops].count("tanh") == 1
+    expected = integrate(*(arg.asnumpy().astype(float) for arg in args[:2]), trips, np.tanh)
+    assert_close(ms.jit(staged)(*args), expected, 1e-5)
+
+
+def test_lanes_that_finish_at_different_trips_share_the_sine_and_cosine_of_an_angle():
+    def solve(goal, sin=ops.sin, cos=ops.cos):
+        x, miss, slope = goal, goal, goal * 0
+        while abs(miss) > 1e-3:
+            slope = 2 + cos(x)
+            x = x - miss / slope
+            miss = 2 * x + sin(x) - goal
+        return x, slope
+
+    goals = np.linspace(0, 9, 100, dtype=np.float32)
+    mapped = ms.vmap(lambda goal: solve(goal))
+    assert re.search(r"sine = sin\((\w+)\);\s+const \w+ cosine = cos\(\1\);", source_of(mapped, ms.Tensor(goals)))
+    expected = np.array([solve(goal, np.sin, np.cos) for goal in goals.astype(float)])
+    assert_close(ms.jit(mapped)(ms.Tensor(goals)), tuple(expected.T), 1e-5)
