@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
 
 from mscc import primitives as p
 from mscc.ir import Block, Op, Value
@@ -72,6 +72,29 @@ def differentiable(ops: Iterable[Op], variables: Iterable[Value], outputs: Itera
         edges.append(([x for x in sources if not x.dtype.is_bool], [x for x in targets if x.dtype.is_float]))
         edges.append(([x for x in sources if x.dtype.is_integer], [x for x in targets if x.dtype.is_integer]))
     return reach(variables, edges) & reach(outputs, ((targets, sources) for sources, targets in edges))
+
+
+def repeated_values(ops: Iterable[Op], variables: Container[Value], wanted: Container[Value]) -> dict[Value, Value]:
+    """For each `wanted` result that is the same function of `variables` as an earlier one, that earlier one.
+
+    Each derivative of a function marks variables of its own, so the builder could not share their work.
+    """
+    original: dict[Value, Value] = {}
+    first: dict[Hashable, Value] = {}
+    first_wanted: dict[Hashable, Value] = {}
+    repeats = {}
+    for op in ops:
+        if not isinstance(op.operator, p.Primitive) or op.result in variables:
+            continue
+        operands = tuple(original.get(x, x) for x in op.operands)
+        if op.operator is p.identity:
+            original[op.result] = operands[0]
+        elif op.operator.shareable:
+            key = (op.operator, operands, op.location and op.location.device, *sorted(op.attrs.items()))
+            original[op.result] = first.setdefault(key, op.result)
+            if op.result in wanted and (earlier := first_wanted.setdefault(key, op.result)) is not op.result:
+                repeats[op.result] = earlier
+    return repeats
 
 
 def chosen(values: Sequence[Value], kept: Sequence[bool]) -> list[Value]:

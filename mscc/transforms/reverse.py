@@ -12,13 +12,13 @@ Stacks are ordinary tensors, so the result can be differentiated again. Those th
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 from mscc import primitives as p
 from mscc.ir import Block, Function, Op, Value, current_builder
 from mscc.ir.dims import lone_symbol
 from mscc.ir.nodes import values_in
-from mscc.transforms.dataflow import differentiable
+from mscc.transforms.dataflow import differentiable, repeated_values
 from mscc.transforms.rewriter import Replay, call_again, conform, derive
 
 
@@ -32,7 +32,7 @@ def pull_back(
     """The cotangents of `variables`, given those of `outputs`. `ops` lead from these to those."""
     sweep = _Sweep(differentiable(ops, variables, outputs), primal or Replay())
     sweep.add_all(outputs, cotangents)
-    sweep.ops(ops)
+    sweep.ops(ops, set(variables))
     return [sweep.total(variable) for variable in variables]
 
 
@@ -58,12 +58,18 @@ class _Sweep:
     def total(self, value: Value) -> Value:
         return p.or_zeros(self.cotangents.get(value), self.primal.type(value))
 
-    def ops(self, ops: Sequence[Op]) -> None:
+    def ops(self, ops: Sequence[Op], variables: Container[Value] = ()) -> None:
         builder = current_builder()
+        # What was computed twice is differentiated once. On the eager tape, contents may have changed between.
+        repeats = {} if builder.evaluates else repeated_values(ops, variables, self.active)
         with builder.at(builder.location):
             for op in reversed(ops):
-                if any(result in self.cotangents for result in op.results):
-                    builder.location = op.location
+                if not any(result in self.cotangents for result in op.results):
+                    continue
+                builder.location = op.location
+                if op.results[0] in repeats:
+                    self.add(repeats[op.result], self.cotangents.pop(op.result))
+                else:
                     self._op(op)
 
     def _op(self, op: Op) -> None:

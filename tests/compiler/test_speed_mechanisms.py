@@ -233,3 +233,31 @@ def test_lanes_that_finish_at_different_trips_share_the_sine_and_cosine_of_an_an
     assert re.search(r"sine = sin\((\w+)\);\s+const \w+ cosine = cos\(\1\);", source_of(mapped, ms.Tensor(goals)))
     expected = np.array([solve(goal, np.sin, np.cos) for goal in goals.astype(float)])
     assert_close(ms.jit(mapped)(ms.Tensor(goals)), tuple(expected.T), 1e-5)
+
+
+def test_work_that_two_inner_derivatives_share_is_differentiated_once():
+    def field(x, w):
+        return ops.sin(x @ w)
+
+    def loss(x, w):
+        return (ms.grad(field)(x, w) ** 2 + x * ms.grad(field)(x, w)).sum()
+
+    def loss_written_once(x, w):
+        slope = ms.grad(field)(x, w)
+        return (slope**2 + x * slope).sum()
+
+    args = single(5, 3), single(3, 4, seed=1)
+    twice, once = (Lowered(ms.grad(each, 1), *args).operations for each in (loss, loss_written_once))
+    assert twice.count("matmul") == once.count("matmul")
+    x, w = (arg.asnumpy().astype(float) for arg in args)
+    d_slope = 2 * np.cos(x @ w) @ w.T + x
+    expected = d_slope.T @ np.cos(x @ w) - x.T @ (d_slope @ w * np.sin(x @ w))
+    assert_close(ms.jit(ms.grad(loss, 1))(*args), expected, 1e-5)
+
+
+def test_equal_work_on_two_variables_that_are_one_tensor_stays_apart():
+    def slopes(x):
+        return ms.grad(lambda a, b: ops.sin(a) + 2 * ops.sin(b) + 4 * ops.sin(x), (0, 1))(x, x)
+
+    cosine = np.cos(single(5).asnumpy())
+    assert_close(ms.jit(slopes)(single(5)), (cosine, 2 * cosine), 1e-6)
