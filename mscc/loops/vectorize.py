@@ -14,6 +14,7 @@ from functools import reduce
 
 from mscc import primitives as p
 from mscc.ir import Dim, substitute, symbols_of
+from mscc.ir.dims import terms_of
 from mscc.ir.dtypes import bool_, int32, int64
 from mscc.loops.ir import Address, Apply, Assign, Do, Expr, For, Index, Let, Load, Reduce, Scope, Statement, Var
 from mscc.loops.stages import in_stages
@@ -22,6 +23,8 @@ from mscc.loops.stages import in_stages
 _INTERLEAVED_TOTALS = 4
 # A loop of so few vectors, with so small a body, would spend as long on its branch as on its work.
 _MAX_UNROLLED, _MAX_UNROLLED_VALUES = 4, 12
+# So many vectors repay starting with a partial one, after which no store straddles two cache lines.
+_MIN_ALIGNED_VECTORS = 24
 _COSTLY = {name for name, primitive in p.REGISTRY.items() if isinstance(primitive, p.Elementwise) and primitive.costly}
 
 
@@ -101,6 +104,10 @@ def _vector_loops(loop: For, vector_bytes: int, *, is_repeated: bool) -> tuple[l
     def body(count: Expr | None = None, way: Dim = 0) -> list[Statement]:
         return _Lanes(loop.var, lanes, totals, count, way).statements(loop.body)
 
+    is_lengthy = isinstance(length, int) and length >= _MIN_ALIGNED_VECTORS * lanes
+    if is_lengthy and not (reductions or costly) and (head := _lanes_before_alignment(loop, lanes)):
+        result.append(Scope([Let(loop.var, Index(loop.begin)), *body(Index(head))]))
+        loop = replace(loop, begin=loop.begin + head)
     done = _whole_steps(loop, loop.begin, ways * lanes, result)
     if ways > 1 and done != loop.begin:
         group, way = Var("group"), Var("way")
@@ -129,6 +136,18 @@ def _vector_loops(loop: For, vector_bytes: int, *, is_repeated: bool) -> tuple[l
         folded = Apply(f"reduce_{each.combine}", (joined,), dtype)
         finish.append(Assign(each.total, Apply(each.combine, (each.total, folded), dtype)))
     return start, result, finish
+
+
+def _lanes_before_alignment(loop: For, lanes: int) -> int:
+    """For a loop whose stores all miss a vector's boundary by one amount in every row, as a stencil's do; else 0."""
+    heads = set()
+    for each in loop.body:
+        if isinstance(each, Assign) and isinstance(each.target, Load):
+            terms = dict(terms_of(each.target.index - loop.var.dim + loop.begin))
+            heads.add(
+                0 if any(factor % lanes for symbols, factor in terms.items() if symbols) else -terms.get((), 0) % lanes
+            )
+    return heads.pop() if len(heads) == 1 else 0
 
 
 def _whole_steps(loop: For, begin: Dim, step: int, statements: list[Statement]) -> Dim:

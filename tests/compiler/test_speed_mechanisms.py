@@ -261,3 +261,13 @@ def test_equal_work_on_two_variables_that_are_one_tensor_stays_apart():
 
     cosine = np.cos(single(5).asnumpy())
     assert_close(ms.jit(slopes)(single(5)), (cosine, 2 * cosine), 1e-6)
+
+
+@pytest.mark.parametrize(("left", "head"), [(1, 7), (3, 5), (13, 3)])
+def test_a_padded_row_starts_with_the_lanes_that_align_its_stores(left, head):
+    def padded(u):
+        return ops.pad(u[:, 1:] - u[:, :-1], (left, 16 - left, 1, 1))
+
+    u = single(40, 401)
+    assert f"for (int64_t col = {head}; " in source_of(padded, u)
+    assert_close(ms.jit(padded)(u), np.pad(np.diff(u.asnumpy()), ((1, 1), (left, 16 - left))), 0)

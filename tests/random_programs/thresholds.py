@@ -22,6 +22,7 @@ _LOWERED = {
     "loops.nest": {"SUM_BLOCK_COLS": 32, "_CACHED_ELEMENTS": 64, "_MIN_PIECE": 2},
     "loops.points": {"MAX_FLOAT32_TERMS": 6},
     "loops.stages": {"_MIN_VECTORS": 1, "_TILE_VECTORS": 3, "_MAX_CACHED": 64},
+    "loops.vectorize": {"_MIN_ALIGNED_VECTORS": 1},
     "loops.cuda.grid": {"_MIN_WIDE_POINTS": 16, "_ONE_BLOCK_POINTS": 64, "_MIN_ROWS_PER_PART": 2, "_FEW_UPDATES": 4},
     "passes.resident": {"_BLOCK_WORK": 64},
     "transforms.per_example": {"GROUP_SIZE": 4},
