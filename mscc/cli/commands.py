@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import gc
 import json
 import math
 import signal
@@ -147,6 +148,7 @@ def compile_command(
     """Compile FILE into a folder that is a Python package and a C library."""
     # As an exception, a request to stop also removes what is half written.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    gc.freeze()  # Collecting among mscc's own modules finds nothing, and takes a tenth of a second at exit.
     chosen = PackageOptions(**options)
     click.echo(compile_package(file, output, entries, choice, chosen, emit_only=emit_only, weights_path=weights))
 
