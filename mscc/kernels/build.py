@@ -6,6 +6,7 @@ copy. The memory plan then removes each copy whose two sides can share one place
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 
 from mscc import primitives as p
@@ -125,16 +126,33 @@ class _GraphBuilder(NodeBuilder):
 
     def _assign_together(self, targets: Sequence[Buffer], values: Sequence[Value]) -> None:
         """Every value is read before any target is written, as in `a, b = b, a`."""
-        copies, written = [], set(targets)
+        sources: dict[Buffer, Buffer] = {}
+        written = set(targets)
         for target, value in zip(targets, values, strict=True):
-            source = self.materialize(value, target.device)
-            if source in written and source is not target:
-                original, source = source, Buffer(source.type, source.name, device=source.device)
-                self.steps.append(Copy(source, original))
-            if source is not target:
+            if (source := self.materialize(value, target.device)) is not target:
+                is_scalar = source.is_scalar or target.is_scalar
+                sources[target] = self._set_aside(source) if source in written and is_scalar else source
+        # A tensor is overwritten after its last reader, so `a, b = b, f(a, b)` sets nothing aside; only a cycle does.
+        copies, readers = [], Counter(sources.values())
+        for start in list(sources):
+            target = start
+            while target in sources and not readers[target]:
+                source = sources.pop(target)
                 copies.append(Copy(target, source))
+                readers[source] -= 1
+                target = source
+        while sources:
+            start = target = next(iter(sources))
+            while (source := sources.pop(target)) is not start:
+                copies.append(Copy(target, source))
+                target = source
+            copies.append(Copy(target, self._set_aside(start)))
         # Scalars go last, since the size of a tensor that is copied may be one of them.
         self.steps.extend(sorted(copies, key=lambda copy: copy.target.is_scalar))
+
+    def _set_aside(self, original: Buffer) -> Buffer:
+        self.steps.append(Copy(spare := Buffer(original.type, original.name, device=original.device), original))
+        return spare
 
     def _ops(self, block: Block) -> None:
         in_flight: dict[Value, Start] = {}

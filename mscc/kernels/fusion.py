@@ -15,6 +15,7 @@ from itertools import pairwise
 from mscc.ir import Device, Dim
 from mscc.ir.dims import terms_of
 from mscc.kernels.buffers import Access, Buffer, Role
+from mscc.kernels.memory import is_worth_swapping
 from mscc.kernels.schedule import Vertex, link, try_merge, try_order
 from mscc.kernels.steps import Copy, Kernel, Kind, Node, Step
 
@@ -67,6 +68,12 @@ def _spread(producer: Node, consumer: Node, access: Access) -> Dim | None:
     if access.layout.offset == 0 and len(runs) == 2 and runs[0] == (access.buffer.type.size, 1) and runs[1][1] == 0:
         return runs[1][0]
     return None
+
+
+def _may_rotate(reader: _Group, maker: _Group) -> bool:
+    """As the first copy of `a, b = b, f(a, b)`: left after `f`, both become exchanges of places."""
+    step = reader.step
+    return isinstance(step, Copy) and reader.position > maker.position and is_worth_swapping(step)
 
 
 class _Fusion:
@@ -125,7 +132,8 @@ class _Fusion:
             if isinstance(step, Copy) and not step.target.is_scalar:
                 # The copy can vanish only if the old contents are dead by the time the new ones are written.
                 if step.source in writer:
-                    wishes.append((readers.get(step.target, []), writer[step.source]))
+                    maker, old_readers = writer[step.source], readers.get(step.target, [])
+                    wishes.append(([each for each in old_readers if not _may_rotate(each, maker)], maker))
                 if step.for_update:
                     wishes.append((readers.get(step.source, []), group))
             for buffer in step.writes():

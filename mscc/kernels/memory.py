@@ -57,6 +57,11 @@ def static_bytes(buffer: Buffer) -> int | None:
     return size * buffer.dtype.itemsize if isinstance(size, int) and buffer.role is not Role.GROWING else None
 
 
+def is_worth_swapping(copy: Copy) -> bool:
+    are_temporary = copy.target.role is copy.source.role is Role.TEMPORARY
+    return are_temporary and not copy.crosses_devices and (static_bytes(copy.target) or 0) >= _MIN_SWAPPED_BYTES
+
+
 def plan_memory(graph: KernelGraph) -> MemoryPlan:
     return _Planner(graph).run()
 
@@ -111,8 +116,8 @@ class _Planner:
     def _may_swap(self, time: int, copy: Copy) -> bool:
         target, source = self._plan.home(copy.target), self._plan.home(copy.source)
         are_alike = target.role is source.role is Role.TEMPORARY and static_bytes(target) == static_bytes(source)
-        is_worthwhile = not copy.crosses_devices and (static_bytes(target) or 0) >= _MIN_SWAPPED_BYTES
-        return are_alike and is_worthwhile and target is not source and time not in self._lifetimes[source].live
+        is_dead = target is not source and time not in self._lifetimes[source].live
+        return are_alike and is_worth_swapping(copy) and is_dead
 
     def _add_swap(self, copy: Copy) -> None:
         self._plan.swaps.add(copy)

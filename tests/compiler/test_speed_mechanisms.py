@@ -9,6 +9,7 @@ from compiler_checks import Lowered, assert_close, normal, tensor
 import mscc as ms
 from mscc import nn, ops
 from mscc.codegen import hosted_source
+from mscc.kernels.steps import Copy, Loop
 
 
 def single(*shape, seed=0, scale=1):
@@ -271,3 +272,32 @@ def test_a_padded_row_starts_with_the_lanes_that_align_its_stores(left, head):
     u = single(40, 401)
     assert f"for (int64_t col = {head}; " in source_of(padded, u)
     assert_close(ms.jit(padded)(u), np.pad(np.diff(u.asnumpy()), ((1, 1), (left, 16 - left))), 0)
+
+
+def test_a_recurrence_over_two_steps_rotates_three_places_and_copies_nothing():
+    def chebyshev(x, degree):
+        now, before = x, ops.ones_like(x)
+        for _ in range(degree - 1):
+            now, before = 2 * x * now - before, now
+        return now
+
+    x, degree = ms.Tensor(np.linspace(-1, 1, 3000, dtype=np.float32)), ms.Tensor(9)
+    lowered = Lowered(chebyshev, x, degree)
+    (loop,) = (step for step in lowered.graph.steps() if isinstance(step, Loop))
+    assert {step for step in loop.body if isinstance(step, Copy) and not step.target.is_scalar} == lowered.plan.swaps
+    assert_close(ms.jit(chebyshev)(x, degree), np.cos(9 * np.arccos(x.asnumpy().astype(float))), 1e-4)
+
+
+@pytest.mark.parametrize("size", [1, 7, 3000, None])
+def test_carries_that_take_one_another_s_values_in_chains_and_cycles(size):
+    def shuffle(a, b, trips):
+        c, d, e, f, g = a + 1, b + 2, a * 3, b * 5, a - b
+        for _ in range(trips):
+            a, b, c, d, e, f, g = b, c, a, e, f, a + d, e
+        return a, b, c, d, e, f, g
+
+    a, b = (np.arange(size or 5, dtype=np.float32) * scale for scale in (1, -2))
+    signature = [ms.Tensor(shape=[size], dtype=ms.float32)] * 2 + [ms.Tensor(0)]
+    compiled = ms.jit(shuffle, signature if size is None else None)
+    for trips in (0, 1, 2, 7):
+        assert_close(compiled(ms.Tensor(a), ms.Tensor(b), ms.Tensor(trips)), shuffle(a, b, trips), 0)
