@@ -40,9 +40,11 @@ class Polynomial:
         self.terms = terms
 
     def __add__(self, other: Dim) -> Dim:
-        return _collect((*self.terms, *terms_of(other)))
+        return self if other == 0 else _collect((*self.terms, *terms_of(other)))
 
     def __mul__(self, other: Dim) -> Dim:
+        if isinstance(other, int):  # The terms keep their order.
+            return Polynomial(tuple((monomial, a * other) for monomial, a in self.terms)) if other else 0
         return _collect(
             (tuple(sorted(left + right, key=lambda symbol: symbol.serial)), a * b)
             for left, a in self.terms
@@ -143,10 +145,8 @@ def symbols_of(item: object) -> Iterator[Symbol]:
 def substitute(item: Any, replace: Callable[[Any], Dim]) -> Any:
     """`item`, a dim or tuples of dims and other things, with each symbol replaced."""
     if isinstance(item, Polynomial):
-        total: Dim = 0
-        for monomial, coefficient in item.terms:
-            total = total + coefficient * product(map(replace, monomial))
-        return total
+        parts = (product(map(replace, monomial)) * coefficient for monomial, coefficient in item.terms)
+        return _collect(term for part in parts for term in terms_of(part))
     if type(item) is tuple:
         return tuple(part if type(part) is int else substitute(part, replace) for part in item)
     return item

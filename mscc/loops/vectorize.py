@@ -65,6 +65,9 @@ def _expressions(body: list[Statement]) -> Iterator[Expr]:
 
 
 def _column_stride(index: Dim, col: Var) -> Dim:
+    along = [term for term in terms_of(index) if col in term[0]]
+    if all(monomial == (col,) for monomial, _ in along):
+        return sum(factor for _, factor in along)
     stride: Dim = substitute(index, lambda var: var.dim + 1 if var is col else var.dim) - index
     return stride
 
