@@ -94,3 +94,17 @@ def test_a_recursion_that_decides_the_size_of_its_result_is_interpreted_or_refus
         assert Interpreted(function)(Tensor([1.0, 3.0]), Tensor(2)).tolist() == [4, 12, 2, 6, 1, 3]
         with pytest.raises(NotImplementedError, match="the size of its result depends on data"):
             jit(function)(Tensor([1.0, 3.0]), Tensor(2))
+
+
+def test_a_recursion_reads_an_outer_tensor_whose_size_comes_from_data():
+    @ms.jit
+    def repeated_sum(x, count, depth):
+        head = x[: int(count)] * 2
+
+        def add_up(total, left):
+            return total + head.sum() if left == 0 else add_up(total * 2, left - 1)
+
+        return add_up(x[0], depth)
+
+    x = ms.Tensor([1.0, 2.0, 4.0, 8.0])
+    assert [repeated_sum(x, ms.Tensor(count), ms.Tensor(3)).item() for count in (0, 2, 3)] == [8, 14, 22]

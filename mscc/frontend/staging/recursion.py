@@ -18,6 +18,7 @@ from mscc.frontend.staging.patterns import Absent, Describer, Dynamic, Either, F
 from mscc.frontend.staging.slots import Slot
 from mscc.frontend.staging.stage import Region, Stage
 from mscc.ir import Block, Builder, Function, Value, building
+from mscc.ir.nodes import values_in
 from mscc.transforms import Rewriter
 
 _MAX_ROUNDS = 16
@@ -90,7 +91,8 @@ class Recursion:
                 self._state[slot] = self._widened(self._state.get(slot) or self._describer()(region.changes[slot]), new)
             block.results = self._pack(self._result, result)
         outer = [value for value in block.captures() if value.data is None]
-        self._captures = list(dict.fromkeys([*self._captures, *outer]))
+        sizes = (size for value in outer for size in values_in(value.shape))
+        self._captures = list(dict.fromkeys([*self._captures, *sizes, *outer]))
         self._is_effectful |= any(op.effectful for op in block.ops)
         return block
 
