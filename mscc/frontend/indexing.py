@@ -58,6 +58,8 @@ def slice_window(item: slice, size: Dim) -> tuple[Dim, Dim, int]:
     step = 1 if item.step is None else item.step.__index__()
     if step == 0:
         raise ValueError("a slice's step cannot be zero")
+    if item.start is None and item.stop is None and step == 1:
+        return 0, size, 1  # The very same size, even one that cannot be proved not to be negative.
     start, stop = (None if bound is None else _from_start(as_dim(bound), size) for bound in (item.start, item.stop))
     if step > 0:
         start = 0 if start is None else larger(start, 0)

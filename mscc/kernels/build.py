@@ -82,8 +82,10 @@ class _GraphBuilder(NodeBuilder):
                 graph.outputs.append(Buffer(self.type(value), name, Role.OUTPUT, device=device))
                 self.steps.append(Copy(graph.outputs[-1], self.materialize(value, device)))
             elif is_callee:
+                where = f"{value.op.location}: " if value.op and value.op.location else ""
                 raise NotImplementedError(
-                    f"`{entry.name}` is recursive, and the size of its result depends on data; return a fixed size"
+                    f"{where}`{entry.name}` is recursive, and the size of its result depends on data; "
+                    "return a fixed size"
                 )
             else:
                 graph.outputs.append(Buffer(self.type(value), name))

@@ -1,5 +1,6 @@
 """One compile serves every size that was declared open, or that depends on data."""
 
+import numpy as np
 import pytest
 from jit_checks import VECTORS, assert_same, check, floats, ramp
 
@@ -92,7 +93,7 @@ def test_a_recursion_that_decides_the_size_of_its_result_is_interpreted_or_refus
 
     for function in (repeated, joined_last):
         assert Interpreted(function)(Tensor([1.0, 3.0]), Tensor(2)).tolist() == [4, 12, 2, 6, 1, 3]
-        with pytest.raises(NotImplementedError, match="the size of its result depends on data"):
+        with pytest.raises(NotImplementedError, match=r"dynamic_sizes.py:\d+: .* its result depends on data"):
             jit(function)(Tensor([1.0, 3.0]), Tensor(2))
 
 
@@ -108,3 +109,35 @@ def test_a_recursion_reads_an_outer_tensor_whose_size_comes_from_data():
 
     x = ms.Tensor([1.0, 2.0, 4.0, 8.0])
     assert [repeated_sum(x, ms.Tensor(count), ms.Tensor(3)).item() for count in (0, 2, 3)] == [8, 14, 22]
+
+
+def test_a_whole_axis_keeps_its_size_so_that_a_loop_over_columns_has_a_gradient():
+    def last_column(x, dropped, trips):
+        rows = 3 - int(dropped)
+        table = x[:rows].reshape((rows, 2))
+        column = table.sum(1)
+        for trip in range(trips):
+            column = table[:, trip % 2] * column.sum()
+        return column
+
+    x = ms.Tensor([[1.0, 2.0], [3.0, 4.0], [5.0, 6.0]])
+    # One trip gives (1 + 3) * (1 + 2 + 3 + 4).
+    assert ms.jit(ms.grad(last_column))(x, ms.Tensor(1), ms.Tensor(1)).tolist() == [[14, 4], [14, 4], [0, 0]]
+
+
+@pytest.mark.parametrize(("start", "trips"), [(0, 0), (0, 4), (-7, 3)])
+def test_a_window_that_a_remainder_keeps_inside_has_a_fixed_size(start, trips):
+    def windows(x, start, trips):
+        product, at = x[:3], int(start)
+        for _ in range(trips):
+            product = x[at % 3 : at % 3 + 3] * product.sum()
+            at += 1
+        return product
+
+    def by_numpy(x):
+        return windows(x, start, trips).sum()
+
+    x = np.linspace(0.1, 0.5, 5)
+    slopes = [(by_numpy(x + step) - by_numpy(x - step)) / 2e-6 for step in np.eye(5) * 1e-6]
+    found = ms.jit(ms.grad(windows))(ms.Tensor(x), ms.Tensor(start), ms.Tensor(trips))
+    np.testing.assert_allclose(found.asnumpy(), slopes, atol=1e-7)
