@@ -41,7 +41,7 @@ def chart(run, rows):
     title = f"The fastest peer's time over mscc's; geometric mean {run['geomean']:.2f}"
     yield f'<text x="12" y="24" font-weight="bold">{title}</text>'
     for column, (kind, colour) in enumerate(COLOURS.items()):
-        yield f'<text x="{540 + 72 * column}" y="24" fill="{colour}">■ {kind}</text>'
+        yield f'<text x="{490 + 90 * column}" y="24" fill="{colour}">■ {kind}</text>'
     for power in range(-1, 4):
         x = PARITY + DOUBLING * power
         yield f'<path d="M{x} {TOP - 4}V{bottom}" stroke="{"#ddd" if power else "#333"}"/>'
