@@ -12,23 +12,13 @@ from __future__ import annotations
 from mscc import primitives as p
 from mscc.ir import Block, Builder, Function, Op, Value, building
 from mscc.ir.nodes import values_in
+from mscc.passes.in_place import expand_operations
 
 _PARTNERS = {p.sin: p.cos, p.cos: p.sin}
 
 
 def carry_functions_over(function: Function) -> Function:
-    for each in function.reachable():
-        _carry_within(each.body)
-    return function
-
-
-def _carry_within(block: Block) -> None:
-    ops: list[Op] = []
-    for op in block.ops:
-        for region in op.regions:
-            _carry_within(region)
-        ops += [*_carry_over(op), op] if op.operator is p.loop else [op]
-    block.ops = ops
+    return expand_operations(function, lambda op: [*_carry_over(op), op] if op.operator is p.loop else [op])
 
 
 def _is_costly_function(op: Op) -> bool:

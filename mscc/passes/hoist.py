@@ -3,27 +3,16 @@
 from __future__ import annotations
 
 from mscc import primitives as p
-from mscc.ir import Block, Function, Op, symbols_of
+from mscc.ir import Function, Op, symbols_of
+from mscc.passes.in_place import expand_operations
 
 
 def hoist_invariants(function: Function) -> Function:
-    for each in function.reachable():
-        _hoist_within(each.body)
-    return function
+    return expand_operations(function, lambda op: [*_take_invariants(op), op] if op.operator is p.loop else [op])
 
 
-def _hoist_within(block: Block) -> None:
-    ops: list[Op] = []
-    for op in block.ops:
-        for region in op.regions:
-            _hoist_within(region)
-        if op.operator is p.loop:
-            ops += _take_invariants(op.regions[0])
-        ops.append(op)
-    block.ops = ops
-
-
-def _take_invariants(body: Block) -> list[Op]:
+def _take_invariants(loop: Op) -> list[Op]:
+    (body,) = loop.regions
     varying = set(body.params)
     taken: list[Op] = []
     kept: list[Op] = []

@@ -9,16 +9,15 @@ from __future__ import annotations
 from dataclasses import replace
 
 from mscc import primitives as p
-from mscc.ir import Block, Function, Op, Value
+from mscc.ir import Function, Op, Value
+from mscc.passes.in_place import expand_operations
 
 # A smaller result stays in L1, where reading it costs no more than making it.
 _MIN_SIZE = 4096
 
 
 def recompute_outer_operations(function: Function) -> Function:
-    for each in function.reachable():
-        _recompute_within(each.body)
-    return function
+    return expand_operations(function, _with_own_copies)
 
 
 def _chain_to(value: Value) -> list[Op]:
@@ -32,18 +31,15 @@ def _chain_to(value: Value) -> list[Op]:
     return [op] if is_cheap and all(x.made_by(p.broadcast) for x in op.operands) else []
 
 
-def _recompute_within(block: Block) -> None:
+def _with_own_copies(op: Op) -> list[Op]:
+    if not isinstance(op.operator, p.Elementwise | p.Reduction):
+        return [op]
     ops: list[Op] = []
-    for op in block.ops:
-        for region in op.regions:
-            _recompute_within(region)
-        if isinstance(op.operator, p.Elementwise | p.Reduction):
-            copies: dict[Value, Value] = {}
-            for link in (link for operand in dict.fromkeys(op.operands) for link in _chain_to(operand)):
-                result = Value(link.result.type, link.result.name)
-                result.op = replace(link, operands=tuple(copies.get(x, x) for x in link.operands), results=[result])
-                copies[link.result] = result
-                ops.append(result.op)
-            op.operands = tuple(copies.get(x, x) for x in op.operands)
-        ops.append(op)
-    block.ops = ops
+    copies: dict[Value, Value] = {}
+    for link in (link for operand in dict.fromkeys(op.operands) for link in _chain_to(operand)):
+        result = Value(link.result.type, link.result.name)
+        result.op = replace(link, operands=tuple(copies.get(x, x) for x in link.operands), results=[result])
+        copies[link.result] = result
+        ops.append(result.op)
+    op.operands = tuple(copies.get(x, x) for x in op.operands)
+    return [*ops, op]

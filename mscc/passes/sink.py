@@ -15,6 +15,7 @@ from collections.abc import Iterable
 from mscc import primitives as p
 from mscc.ir import Block, Builder, Function, Op, Value, building, substitute
 from mscc.ir.nodes import values_in
+from mscc.passes.in_place import expand_operations
 
 # A smaller total stays in registers or L1, where adding to it costs little.
 _MIN_TOTAL = 1024
@@ -24,18 +25,7 @@ _SIZE_ASSUMED = 32
 
 
 def sink_products(function: Function) -> Function:
-    for each in function.reachable():
-        _sink_within(each.body)
-    return function
-
-
-def _sink_within(block: Block) -> None:
-    ops: list[Op] = []
-    for op in block.ops:
-        for region in op.regions:
-            _sink_within(region)
-        ops += [op, *_sink_from(op)] if op.operator is p.loop else [op]
-    block.ops = ops
+    return expand_operations(function, lambda op: [op, *_sink_from(op)] if op.operator is p.loop else [op])
 
 
 def _elements(values: Iterable[Value]) -> int:
