@@ -52,6 +52,19 @@ def test_checkpoints_keep_the_latest_and_spare_an_earlier_run(tmp_path):
     assert ms.load_checkpoint(saver.latest_ckpt_file_name)["weight"].item() == net.weight.item()
 
 
+def test_one_saver_spares_its_own_earlier_run_and_goes_on_with_a_resumed_one(tmp_path):
+    model, _ = line_model()
+    saver, other = (ms.ModelCheckpoint("line", tmp_path, ms.CheckpointConfig(2, None, 1)) for _ in range(2))
+    model.train(1, BATCHES, saver)
+    first = (tmp_path / "line-1_2.ckpt").read_bytes()
+    model.train(1, BATCHES, saver)
+    model.train(2, BATCHES, saver, initial_epoch=1)
+    model.train(1, BATCHES, other)
+
+    assert sorted(path.stem for path in tmp_path.iterdir()) == ["line-1_2", "line_1-2_2", "line_2-1_2"]
+    assert (tmp_path / "line-1_2.ckpt").read_bytes() == first
+
+
 def test_accuracy_takes_classes_or_one_hot_labels():
     scores, classes = np.float32([[0.1, 0.7, 0.2], [0.5, 0.2, 0.3]]), np.int32([1, 2])
     assert ms.Accuracy()(ms.Tensor(scores), classes) == ms.Top1CategoricalAccuracy()(scores, np.eye(3)[classes]) == 0.5

@@ -141,16 +141,19 @@ class CheckpointConfig:
 class ModelCheckpoint(Callback):
     """Saves the network and its optimizer as `PREFIX-EPOCH_STEP.ckpt`, during training and at its end.
 
-    A prefix that an earlier run used gets a number, so that no file of that run is replaced or removed.
+    A prefix that an earlier run used gets a number, so that no file of that run is replaced or removed. A second
+    `train` is another run, unless its `initial_epoch` goes on from where the first one stopped.
     """
 
     def __init__(self, prefix: str = "CKP", directory: Any = None, config: CheckpointConfig | None = None) -> None:
         if "/" in prefix:
             raise ValueError(f"a prefix cannot hold a slash, but is {prefix!r}; give a directory")
         self._directory, self._config = Path(directory or "."), config or CheckpointConfig()
-        used = {path.name.rpartition("-")[0] for path in self._directory.glob("*.ckpt")}
-        self._prefix = next(name for run in count() if (name := f"{prefix}_{run}" if run else prefix) not in used)
+        self._prefix = prefix
+        # None until this run has saved, since another may take a prefix meanwhile.
+        self._run_prefix: str | None = None
         self._files: list[Path] = []
+        self._last_epoch = 0
 
     @property
     def latest_ckpt_file_name(self) -> str:
@@ -158,7 +161,10 @@ class ModelCheckpoint(Callback):
         return str(self._files[-1]) if self._files else ""
 
     def on_train_begin(self, run_context: RunContext) -> None:
-        self._last_step, self._last_time = run_context.original_args().cur_step_num, time.monotonic()
+        progress = run_context.original_args()
+        if progress.cur_epoch_num < self._last_epoch:
+            self._run_prefix = None
+        self._last_step, self._last_time = progress.cur_step_num, time.monotonic()
 
     def on_train_step_end(self, run_context: RunContext) -> None:
         steps, seconds = self._config.save_checkpoint_steps, self._config.save_checkpoint_seconds or 0
@@ -170,13 +176,20 @@ class ModelCheckpoint(Callback):
         if run_context.original_args().cur_step_num != self._last_step:
             self._save(run_context)
 
+    def _unused_prefix(self) -> str:
+        used = {path.name.rpartition("-")[0] for path in self._directory.glob("*.ckpt")}
+        return next(name for run in count() if (name := f"{self._prefix}_{run}" if run else self._prefix) not in used)
+
     def _save(self, run_context: RunContext) -> None:
         progress, config = run_context.original_args(), self._config
-        path = self._directory / f"{self._prefix}-{progress.cur_epoch_num}_{_step_in_epoch(progress)}.ckpt"
+        if self._run_prefix is None:
+            self._run_prefix, self._files = self._unused_prefix(), []
+        path = self._directory / f"{self._run_prefix}-{progress.cur_epoch_num}_{_step_in_epoch(progress)}.ckpt"
         self._directory.mkdir(parents=True, exist_ok=True)
         network = progress.train_network if config.saved_network is None else config.saved_network
         save_checkpoint(network, path, crc_check=config.crc_check)
         self._files = [*(each for each in self._files if each != path), path]
         while config.keep_checkpoint_max and len(self._files) > config.keep_checkpoint_max:
             self._files.pop(0).unlink(missing_ok=True)
+        self._last_epoch = progress.cur_epoch_num
         self._last_step, self._last_time = progress.cur_step_num, time.monotonic()
