@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import io
+import math
 import os
 import warnings
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mscc.formats import files
+from mscc.formats.matching import listing, match_names
+from mscc.frontend.mutation import assign
 from mscc.frontend.parameter import Parameter
 from mscc.frontend.tensor import Tensor, to_array
 from mscc.frontend.trace import current
@@ -24,8 +28,16 @@ __all__ = ["load_checkpoint", "load_checkpoint_async", "load_param_into_net", "s
 
 _Path = str | os.PathLike[str]
 _Prefixes = str | Sequence[str] | None
-# The attribute in which a loaded Parameter remembers its file, for error messages.
-_ORIGIN = "_checkpoint"
+# The attribute in which a loaded Parameter has its `_Origin`.
+_ORIGIN = "_checkpoint_origin"
+
+
+@dataclass(eq=False)
+class _Origin:
+    """The file that a value came from, and every name in that, loaded or not."""
+
+    file: str
+    names: list[str]
 
 
 def save_checkpoint(
@@ -83,8 +95,8 @@ def load_checkpoint(
     """Reads a file into a dict of Parameters and strings, and with `net` also calls `load_param_into_net`.
 
     It keeps the names that have `specify_prefix` and lack `filter_prefix`, or without those the ones that
-    `choice_func` accepts. A checksum is always checked; `crc_check` also warns if there is none. `format` is "ckpt"
-    or "safetensors", by default after the suffix.
+    `choice_func` accepts. A checksum is always checked; `crc_check` also refuses a `.ckpt` that has none. `format`
+    is "ckpt" or "safetensors", by default after the contents.
     """
     source = ckpt_file_name if isinstance(ckpt_file_name, io.BytesIO) else _path_of(ckpt_file_name)
     _check_flags(strict_load=strict_load, crc_check=crc_check)
@@ -92,7 +104,10 @@ def load_checkpoint(
     _refuse_redundancy(remove_redundancy)
     kept, dropped = _prefixes("specify_prefix", specify_prefix), _prefixes("filter_prefix", filter_prefix)
 
+    origin = _Origin(source if isinstance(source, str) else "the BytesIO", [])
+
     def is_wanted(name: str) -> bool:
+        origin.names.append(name)
         if kept or dropped:
             return name.startswith(kept or "") and not name.startswith(dropped)
         return choice_func is None or bool(choice_func(name))
@@ -103,7 +118,7 @@ def load_checkpoint(
     for name, value in loaded.items():
         if not isinstance(value, str):
             loaded[name] = Parameter(value, name)
-            vars(loaded[name])[_ORIGIN] = str(source)
+            vars(loaded[name])[_ORIGIN] = origin
     if net is not None:
         load_param_into_net(net, loaded, strict_load)
     return loaded
@@ -122,7 +137,7 @@ def load_checkpoint_async(ckpt_file_name: _Path, *args: Any, **kwargs: Any) -> F
 def load_param_into_net(
     net: Any, parameter_dict: Mapping[str, Any], strict_load: bool = False, remove_redundancy: bool = False
 ) -> tuple[list[str], list[str]]:
-    """Copies values into a Cell's Parameters by name. Returns the Parameters left unfilled, and the unused names.
+    """Fills a Cell's Parameters and buffers by name. Returns the Parameters left unfilled, and the unused names.
 
     Unless `strict_load`, a name may carry a prefix such as `network.`, and a value may be a float or an integer of
     another width. Any other misfit raises RuntimeError, and then nothing has changed.
@@ -136,54 +151,50 @@ def load_param_into_net(
     for name, value in parameter_dict.items():
         if not (isinstance(name, str) and isinstance(value, Tensor | str)):
             raise TypeError(f"parameter_dict maps names to Parameters, but has {name!r}: {type(value).__name__}")
-    parameters = list(net.get_parameters())
-    keys = match_names([each.name for each in parameters], parameter_dict, allows_prefix=not strict_load)
-    updates = []
-    for parameter in parameters:
-        if (key := keys.get(parameter.name)) is not None:
-            value = parameter_dict[key]
-            origin = getattr(value, _ORIGIN, "the checkpoint")
-            updates.append((parameter, fitted(parameter, key, _contents_of(key, value), origin, strict=strict_load)))
-    for parameter, array in updates:
-        parameter.set_data(array)
-    missing, used = [each.name for each in parameters if each.name not in keys], set(keys.values())
+    tensors = named_tensors(net)
+    if strict_load:
+        keys = {name: name for name in tensors if name in parameter_dict}
+    else:
+        keys = match_names(list(tensors), parameter_dict, _left_out(parameter_dict))
+    updates, targets = [], set(map(id, tensors.values()))
+    for name, key in keys.items():
+        value = parameter_dict[key]
+        file = origin.file if (origin := getattr(value, _ORIGIN, None)) else "the checkpoint"
+        array = fitted(tensors[name], name, key, _contents_of(key, value), file, strict=strict_load)
+        # One of the net's own tensors may be overwritten before its turn comes.
+        updates.append((tensors[name], array.copy() if id(value) in targets else array))
+    for tensor, array in updates:
+        assign(tensor, array)
+    missing = [name for name, tensor in tensors.items() if name not in keys and isinstance(tensor, Parameter)]
+    used = set(keys.values())
     if missing:
         warnings.warn(f"the checkpoint leaves unfilled {listing(missing)}", stacklevel=2)
     return missing, [key for key in parameter_dict if key not in used]
 
 
-def match_names(names: Sequence[str], keys: Collection[str], *, allows_prefix: bool = True) -> dict[str, str]:
-    """For each of the names that a checkpoint has, its key there: the name itself, or else the name after a prefix."""
-    matched = {name: name for name in names if name in keys}
-    missing = set(names) - matched.keys() if allows_prefix else set()
-    offers: dict[str, dict[str, str]] = {}
-    for key in keys:
-        splits = [(key[: at + 1], key[at + 1 :]) for at, letter in enumerate(key) if letter == "."]
-        # `moment1.fc.weight` beside `fc.weight` is an optimizer's state, and no weight under a longer name.
-        if key not in matched and not any(tail in keys for _, tail in splits):
-            for prefix, tail in splits:
-                if tail in missing:
-                    offers.setdefault(prefix, {})[tail] = key
-    for prefix, offer in sorted(offers.items(), key=lambda item: -len(item[1])):
-        taken = set(matched.values())
-        offer = {name: key for name, key in offer.items() if name not in matched and key not in taken}
-        rivals = [other for other in offers if other != prefix and offers[other].keys() == offers[prefix].keys()]
-        if offer and rivals:
-            raise RuntimeError(
-                f"the checkpoint has {listing(list(offer))} after both `{prefix}` and `{rivals[0]}`; "
-                "choose one, as `load_checkpoint(..., specify_prefix=...)` does"
-            )
-        matched |= offer
-    return matched
+def named_tensors(cell: Any) -> dict[str, Tensor]:
+    """What a checkpoint of the Cell holds: its Parameters, and then its persistent buffers."""
+    tensors: dict[str, Tensor] = {parameter.name: parameter for parameter in cell.get_parameters()}
+    seen = set(map(id, tensors.values()))
+    for path, buffer, is_persistent in cell._named_buffers("", True):
+        if is_persistent and isinstance(buffer, Tensor) and id(buffer) not in seen:
+            seen.add(id(buffer))
+            # As for a Parameter, wrappers such as TrainOneStepCell add nothing to the name.
+            outer, name = cell, path
+            while "." in name and not outer._auto_prefix:
+                child, _, name = name.partition(".")
+                outer = outer._cells[child]
+            tensors[path if name in tensors else name] = buffer
+    return tensors
 
 
-def fitted(parameter: Parameter, key: str, value: Array | str, origin: str, *, strict: bool = False) -> Array:
-    """A checkpoint's value in the Parameter's shape and dtype."""
-    wanted = parameter._type
+def fitted(tensor: Tensor, name: str, key: str, value: Array | str, origin: str, *, strict: bool = False) -> Array:
+    """A checkpoint's value in the shape and dtype of the tensor `name`."""
+    wanted, what = tensor._type, f"the {'Parameter' if isinstance(tensor, Parameter) else 'buffer'} `{name}`"
     if isinstance(value, str):
-        raise RuntimeError(f"`{key}` in {origin} is a string, but the Parameter `{parameter.name}` is {wanted}")
+        raise RuntimeError(f"`{key}` in {origin} is a string, but {what} is {wanted}")
     given = TensorType.of(value)
-    misfit = f"`{key}` in {origin} is {given}, but the Parameter `{parameter.name}` is {wanted}"
+    misfit = f"`{key}` in {origin} is {given}, but {what} is {wanted}"
     is_same_kind = (given.dtype.is_float, given.dtype.is_bool) == (wanted.dtype.is_float, wanted.dtype.is_bool)
     is_same_shape = given.shape == wanted.shape or {given.shape, wanted.shape} == {(), (1,)}
     if not is_same_shape or not is_same_kind or (strict and given.dtype is not wanted.dtype):
@@ -193,12 +204,15 @@ def fitted(parameter: Parameter, key: str, value: Array | str, origin: str, *, s
         if (np.isinf(narrowed) != np.isinf(value) if wanted.dtype.is_float else narrowed != value).any():
             raise RuntimeError(f"{misfit}, which cannot hold its values")
         value = narrowed
-    return value.reshape(parameter.shape)
+    return value.reshape(tensor.shape)
 
 
-def listing(names: Sequence[str], most: int = 5) -> str:
-    rest = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(f"`{name}`" for name in names[:most]) + rest
+def _left_out(values: Mapping[str, Any]) -> list[str]:
+    """The names in the files behind `values` that were filtered out or deleted. A renamed value says nothing."""
+    origins = dict.fromkeys(
+        origin for key, value in values.items() if (origin := getattr(value, _ORIGIN, None)) and value.name == key
+    )
+    return [name for origin in origins for name in origin.names if name not in values]
 
 
 def _is_cell(thing: Any) -> bool:
@@ -207,12 +221,12 @@ def _is_cell(thing: Any) -> bool:
 
 
 def _entries_of(save_obj: Any) -> Iterator[tuple[str, Any]]:
-    if isinstance(save_obj, Mapping):
-        yield from save_obj.items()
+    if _is_cell(save_obj) or isinstance(save_obj, Mapping):
+        yield from (named_tensors(save_obj) if _is_cell(save_obj) else save_obj).items()
         return
-    if not (_is_cell(save_obj) or isinstance(save_obj, list | tuple)):
+    if not isinstance(save_obj, list | tuple):
         raise TypeError(f"save_checkpoint takes a Cell, a list or a dict, not {type(save_obj).__name__}")
-    for item in save_obj.get_parameters() if _is_cell(save_obj) else save_obj:
+    for item in save_obj:
         if isinstance(item, Parameter):
             yield item.name, item
         elif isinstance(item, Mapping) and {"name", "data"} <= item.keys():
@@ -230,7 +244,9 @@ def _contents_of(name: Any, value: Any) -> Array | str:
         return current.trace.contents(value)
     if not isinstance(value, int | float | np.ndarray | np.generic):
         raise TypeError(f"a checkpoint holds tensors, numbers and strings, but `{name}` is a {type(value).__name__}")
-    return to_array(value)
+    array = to_array(value)
+    # A Python float is a float32, as in MindSpore, unless that would change it.
+    return np.array(value) if isinstance(value, float) and not math.isnan(value) and array.item() != value else array
 
 
 def _path_of(name: Any) -> str:

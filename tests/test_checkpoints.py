@@ -68,6 +68,15 @@ def test_a_ckpt_has_the_documented_bytes(tmp_path):
     assert (tmp_path / "w.ckpt").read_bytes() == RECORD + b"crc_num" + zlib.crc32(RECORD).to_bytes(10, "big")
 
 
+def test_a_ckpt_announces_its_checksum_by_the_order_of_its_first_fields(tmp_path):
+    value = ms.Tensor([[1], [2]], ms.int8)
+    ms.save_checkpoint({"v": value, "w": value}, tmp_path / "two", crc_check=True)
+    records = RECORD[:2] + RECORD[5:] + b"\x0a\x01v" + RECORD
+    assert (tmp_path / "two.ckpt").read_bytes() == records + b"crc_num" + zlib.crc32(records).to_bytes(10, "big")
+    with pytest.raises(ValueError, match="cut short after `v`"):
+        ms.load_checkpoint(io.BytesIO(records[: len(RECORD)]))
+
+
 def test_other_spellings_of_a_ckpt_are_read():
     def load(tensor):
         return ms.load_checkpoint(io.BytesIO(tensor_record(tensor)))["w"].tolist()
@@ -91,6 +100,65 @@ def test_safetensors_agree_with_the_reference_library(tmp_path):
         assert file.metadata() == {"format": "ms", "crc_num": str(zlib.crc32(summed))}
     theirs = io.BytesIO(safetensors.numpy.save(values))
     np.testing.assert_equal(arrays(ms.load_checkpoint(theirs, format="safetensors")), values)
+
+
+@pytest.mark.parametrize("padding", [b"", b"\t\n \r"])
+def test_safetensors_are_known_by_their_contents(padding, tmp_path):
+    contents = with_header(padding + json.dumps({"w": entry([2], 0, 2)}).encode(), b"\1\2")
+    (tmp_path / "blob").write_bytes(contents)
+    for source in (tmp_path / "blob", io.BytesIO(contents)):
+        assert ms.load_checkpoint(source)["w"].tolist() == [1, 2]
+
+
+def test_shards_load_through_their_index_or_their_folder(tmp_path):
+    values, index = {"b": np.float32([1, 2]), "a": np.int8([3])}, tmp_path / "model.safetensors.index.json"
+    for name, value in values.items():
+        safetensors.numpy.save_file({name: value}, tmp_path / f"{name}.safetensors")
+    with pytest.raises(ValueError, match=r"name one, such as .*a\.safetensors"):
+        ms.load_checkpoint(tmp_path)
+    index.write_text(json.dumps({"weight_map": {name: f"{name}.safetensors" for name in values}}))
+    for source in (index, tmp_path):
+        np.testing.assert_equal(arrays(ms.load_checkpoint(source)), values)
+    for places, problem in [
+        ({"a": "b.safetensors"}, "b.safetensors: it lacks `a`"),
+        ({"a": "c.safetensors"}, "'c.safetensors' is not a file"),
+        ({"a": str(tmp_path / "a.safetensors")}, "not a file in its folder"),
+        (["a"], "not an index"),
+    ]:
+        index.write_text(json.dumps({"weight_map": places}))
+        with pytest.raises(ValueError, match=problem):
+            ms.load_checkpoint(index)
+
+
+@FORMATS
+@pytest.mark.parametrize("number", [0.1, 1e-50, 1e300, 1_700_000_001.25, -np.inf])
+def test_an_appended_float_comes_back_exactly(format, number, tmp_path):
+    ms.save_checkpoint({}, tmp_path / "a", append_dict={"best": number}, format=format)
+    assert float(ms.load_checkpoint(tmp_path / f"a.{format}")["best"]) == number
+
+
+def test_persistent_buffers_are_saved_and_loaded_with_or_without_a_wrapper(tmp_path):
+    def with_buffers(value):
+        net = Net()
+        net.first.register_buffer("seen", ms.Tensor([value]))
+        net.register_buffer("scratch", ms.Tensor([value]), persistent=False)
+        return net
+
+    def wrapped(net):
+        return nn.WithLossCell(net, nn.MSELoss())
+
+    for at_saving, at_loading in [(wrapped, lambda net: net), (lambda net: net, wrapped)]:
+        ms.save_checkpoint(at_saving(with_buffers(7)), tmp_path / "net.ckpt")
+        net, values = with_buffers(0), ms.load_checkpoint(tmp_path / "net.ckpt")
+        assert ms.load_param_into_net(at_loading(net), values, strict_load=True) == ([], [])
+        assert (net.first.seen.item(), net.scratch.item()) == (7, 0)
+    assert ms.load_param_into_net(net, Net().parameters_dict()) == ([], [])
+
+
+def test_a_nets_own_parameters_can_change_places():
+    net = nn.SequentialCell(nn.Dense(1, 1, 1.0, has_bias=False), nn.Dense(1, 1, 2.0, has_bias=False))
+    ms.load_param_into_net(net, {"0.weight": net[1].weight, "1.weight": net[0].weight})
+    assert (net[0].weight.item(), net[1].weight.item()) == (2, 1)
 
 
 def test_bfloat16_is_stored_as_its_bits_and_widens_on_loading(tmp_path):
@@ -120,7 +188,7 @@ def test_names_are_chosen_and_extras_appended(tmp_path):
     assert list(ms.load_checkpoint(path, choice_func=lambda name: "bias" in name)) == ["first.bias"]
     with pytest.raises(ValueError, match=r"nothing was loaded from .*net\.ckpt"):
         ms.load_checkpoint(path, specify_prefix="third")
-    with pytest.warns(UserWarning, match="no checksum"):
+    with pytest.raises(ValueError, match="no checksum, so it is cut short or was saved without one"):
         ms.load_checkpoint(path, crc_check=True)
 
 
@@ -137,10 +205,10 @@ def test_no_cut_and_no_flipped_bit_loads_a_wrong_number(format, tmp_path):
             survivors.append(arrays(ms.load_checkpoint(io.BytesIO(contents), format=format)))
         except ValueError as error:
             assert "cannot load" in str(error)
-    # A .ckpt may be cut between records, and the metadata of safetensors is outside its checksum.
-    assert len(survivors) == 2 if format == "ckpt" else len(survivors) < len('crc_num format ms "  "')
+    # The metadata of safetensors is outside its checksum.
+    assert not survivors if format == "ckpt" else len(survivors) < len('crc_num format ms "  "')
     for loaded in survivors:
-        np.testing.assert_equal(loaded, {name: saved[name] for name in loaded})
+        np.testing.assert_equal(loaded, saved)
 
 
 @FORMATS
@@ -162,6 +230,9 @@ DAMAGED = [
     ("ckpt", b"\x0a\x05\x0a\x01w\x1a\x00", "hash table"),
     ("ckpt", RECORD + RECORD.replace(b"w", b"v") + RECORD, "`w` appears twice"),
     ("ckpt", RECORD + RECORD.replace(b"Int8", b"Bool"), "slices of `w` disagree"),
+    ("ckpt", b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
+    ("safetensors", with_header(b" [1]"), "not a JSON object"),
+    ("safetensors", with_header({"w": entry([1], 0, 1, "F8_E4M3")}, b"x"), "'F8_E4M3'.*choice_func"),
     ("safetensors", b"\xff" * 8 + b"{}", "cut short inside its header"),
     ("safetensors", with_header(b'{"a":' + b"[" * 100_000), "header is not valid"),
     ("safetensors", with_header(b'{"a":1,"a":2}'), "`a` appears twice"),

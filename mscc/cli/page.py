@@ -25,7 +25,7 @@ from mscc.codegen import data_directory
 from mscc.codegen.outline import kernels_in
 from mscc.codegen.program import describe_program
 from mscc.codegen.render import render
-from mscc.formats.files import write_whole
+from mscc.formats.replacing import write_whole
 from mscc.ir import Device, Entry, format_function
 from mscc.kernels import KernelGraph, format_graph, format_plan, plan_memory
 from mscc.kernels.report import BufferNames, locations_of, operations_of

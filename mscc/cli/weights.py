@@ -8,9 +8,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from mscc.checkpoints import fitted, listing, match_names
+from mscc.checkpoints import fitted
 from mscc.experimental import optim
 from mscc.formats import files
+from mscc.formats.matching import listing, match_names
 from mscc.frontend.export import Exported, Request
 from mscc.frontend.parameter import Parameter
 from mscc.nn import Cell, Optimizer
@@ -62,7 +63,7 @@ class WeightsFile:
         except RuntimeError as error:
             raise RuntimeError(f"{self.path}: {error}") from None
         for name, key in keys.items():
-            parameters[name].set_data(fitted(parameters[name], key, self.values[key], str(self.path)))
+            parameters[name].set_data(fitted(parameters[name], name, key, self.values[key], str(self.path)))
         return keys
 
     def _optimizers(self) -> Iterable[_Optimizer]:

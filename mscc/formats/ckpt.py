@@ -3,6 +3,9 @@
 file:    1 record, repeated
 record:  1 name, 2 tensor, 3 hash table
 tensor:  1 size, repeated, 2 dtype name, 3 data
+
+The checksum comes last, so a cut takes it away. To say that one follows, mscc writes the first record's tensor before
+its name. Protocol buffers may have their fields in any order, so every reader takes that.
 """
 
 from __future__ import annotations
@@ -34,7 +37,7 @@ def _field(key: int, start: bytes, more: int = 0) -> bytes:
     return bytes([key]) + _varint(len(start) + more) + start
 
 
-def _pieces(name: str, value: Array | str) -> Iterator[bytes | memoryview]:
+def _pieces(name: str, value: Array | str, *, announces_checksum: bool) -> Iterator[bytes | memoryview]:
     if isinstance(value, str):
         shape, dtype, data = (0,), "str", memoryview((value or "\0").encode("utf-32-le"))
     else:
@@ -43,15 +46,19 @@ def _pieces(name: str, value: Array | str) -> Iterator[bytes | memoryview]:
     for start in range(0, len(data) or 1, SLICE_BYTES):
         part = data[start : start + SLICE_BYTES]
         tensor = _field(_TENSOR, description + _field(_DATA, b"", len(part)), len(part))
-        yield _field(_RECORD, _field(_NAME, name.encode()) + tensor, len(part))
+        label = _field(_NAME, name.encode())
+        before, after = (b"", label) if announces_checksum and start == 0 else (label, b"")
+        yield _field(_RECORD, before + tensor, len(part) + len(after))
         yield part
+        yield after
 
 
 def encode(values: Mapping[str, Array | str], *, with_checksum: bool) -> Iterator[bytes | memoryview]:
     """The pieces of a checkpoint."""
     crc = 0
-    for name, value in values.items():
-        for piece in _pieces(name, value):
+    for number, (name, value) in enumerate(values.items()):
+        # A lone value has no other to be cut off after it.
+        for piece in _pieces(name, value, announces_checksum=with_checksum and number == 0 and len(values) > 1):
             crc = zlib.crc32(piece, crc) if with_checksum else 0
             yield piece
     if with_checksum:
@@ -147,6 +154,11 @@ def _value_of(slices: list[Record]) -> Array | str:
     return Record(first.name, first.dtype_name, [] if first.shape == [0] and data else first.shape, data).array(_DTYPES)
 
 
+def _announces_checksum(contents: memoryview) -> bool:
+    """Of a file whose first record is sound."""
+    return _Reader(contents[1:]).field()[0] == _TENSOR
+
+
 def decode(contents: memoryview, is_wanted: Callable[[str], bool]) -> tuple[dict[str, Array | str], bool]:
     """Views of the wanted tensors, and whether the file has a checksum."""
     file = _Reader(contents)
@@ -156,6 +168,8 @@ def decode(contents: memoryview, is_wanted: Callable[[str], bool]) -> tuple[dict
             check_sum(int.from_bytes(file.rest[-_CHECKSUM_BYTES:], "big"), zlib.crc32(contents[: -len(file.rest)]))
             break
         records.append(_read_record(file, records[-1].name if records else None))
+    if records and not file.rest and _announces_checksum(contents):
+        raise Damaged(f"it is cut short after `{records[-1].name}`: it was saved with a checksum, which is missing")
     values: dict[str, Array | str] = {}
     for name, slices in itertools.groupby(records, lambda record: record.name):
         if name in values:

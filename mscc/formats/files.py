@@ -1,19 +1,25 @@
-"""Reads and writes a checkpoint in either format. A written file appears whole or not at all."""
+"""Reads and writes a checkpoint in either format, and reads one that is split into safetensors shards."""
 
 from __future__ import annotations
 
 import io
+import json
 import os
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
 
 from mscc.formats import ckpt, safetensors
 from mscc.formats.records import Damaged
+from mscc.formats.replacing import write_whole
 from mscc.ir.dtypes import Array
 
 _FORMATS = {"ckpt": ckpt, "safetensors": safetensors}
+# How the files begin that are often taken for a checkpoint.
+_MISTAKES = {
+    b"PK\x03\x04": "it is a zip archive, such as PyTorch writes; convert it to safetensors",
+    b"version https://git-lfs": "it is only a Git LFS pointer; fetch the file itself with `git lfs pull`",
+}
 
 
 def format_of(name: str, chosen: str | None = None) -> str:
@@ -32,41 +38,82 @@ def read(
     *,
     expects_checksum: bool = False,
 ) -> dict[str, Array | str]:
-    """The wanted entries; the arrays are read-only. A checksum is checked if there is one."""
+    """The wanted entries; the arrays are read-only. A checksum is checked if there is one.
+
+    A path may also be that of an index of shards, or of a folder with one index or one safetensors file.
+    """
+    if isinstance(source, str) and os.path.isdir(source):
+        source = _checkpoint_in(source)
     name = source if isinstance(source, str) else "the BytesIO"
-    if isinstance(source, str) and not os.path.isfile(source):
-        raise ValueError(f"the checkpoint {name} {'is not a file' if os.path.exists(source) else 'does not exist'}")
-    contents = Path(source).read_bytes() if isinstance(source, str) else source.getvalue()
     try:
-        if not contents:
-            raise Damaged("it is empty")
-        if contents.startswith(b"PK\x03\x04"):
-            raise Damaged("it is a zip archive, such as PyTorch writes; convert it to safetensors")
-        values, has_checksum = _FORMATS[format_of(name, format)].decode(memoryview(contents), is_wanted)
+        if name.endswith(".json") and format != "ckpt":
+            values, has_checksum = _read_shards(name, is_wanted)
+        else:
+            contents = _contents_of(source)
+            format = format_of(name, format or ("safetensors" if safetensors.is_one(contents) else None))
+            values, has_checksum = _FORMATS[format].decode(memoryview(contents), is_wanted)
+        # Nothing else shows that MindSpore's .ckpt was cut between two records, whereas safetensors has an index.
+        if expects_checksum and not has_checksum and format == "ckpt":
+            raise Damaged(
+                "it has no checksum, so it is cut short or was saved without one; "
+                "if it was saved without, leave out crc_check"
+            )
     except Damaged as error:
         raise ValueError(f"cannot load {name}: {error}") from None
     if expects_checksum and not has_checksum:
         warnings.warn(f"{name} has no checksum to check", stacklevel=3)
-    return dict(values)
+    return values
 
 
 def write(name: str, format: str, values: Mapping[str, Array | str], *, with_checksum: bool) -> None:
     write_whole(name, _FORMATS[format].encode(values, with_checksum=with_checksum))
 
 
-def write_whole(name: str, pieces: Iterable[Any]) -> None:
-    """Writes buffers end to end."""
-    path = Path(os.path.realpath(name))
-    draft = path.with_name(f".mscc-{os.urandom(8).hex()}.partial")
+def _contents_of(source: str | io.BytesIO) -> bytes:
+    if isinstance(source, str) and not os.path.isfile(source):
+        raise ValueError(f"the checkpoint {source} {'is not a file' if os.path.exists(source) else 'does not exist'}")
+    contents = Path(source).read_bytes() if isinstance(source, str) else source.getvalue()
+    if not contents:
+        raise Damaged("it is empty")
+    for start, problem in _MISTAKES.items():
+        if contents.startswith(start):
+            raise Damaged(problem)
+    return contents
+
+
+def _checkpoint_in(folder: str) -> str:
+    found = sorted(Path(folder).glob("*.safetensors.index.json")) or sorted(Path(folder).glob("*.safetensors"))
+    if len(found) != 1:
+        choices = f", such as {found[0]}" if found else ""
+        raise ValueError(f"the checkpoint {folder} is not a file; name one{choices}")
+    return str(found[0])
+
+
+def _read_shards(index: str, is_wanted: Callable[[str], bool]) -> tuple[dict[str, Array | str], bool]:
+    """Hugging Face's index has a `weight_map`, which gives for each tensor the file beside it that holds it."""
+    contents = _contents_of(index)
     try:
-        with draft.open("xb") as file:
-            if path.exists():
-                draft.chmod(path.stat().st_mode & 0o777)
-            file.writelines(pieces)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, name) from None
-    finally:
-        draft.unlink(missing_ok=True)
+        parsed = json.loads(contents)
+    except (ValueError, RecursionError) as error:
+        raise Damaged(f"it is not valid JSON: {error}") from None
+    places = parsed.get("weight_map") if isinstance(parsed, dict) else None
+    if not (isinstance(places, dict) and all(isinstance(shard, str) for shard in places.values())):
+        raise Damaged('it is not an index of shards, which has a "weight_map" from names to files')
+    shards: dict[str, set[str]] = {}
+    for name in filter(is_wanted, places):
+        shards.setdefault(places[name], set()).add(name)
+    values: dict[str, Array | str] = {}
+    has_checksum = True
+    for shard, names in shards.items():
+        path = Path(index).parent / shard
+        if os.path.isabs(shard) or ".." in Path(shard).parts or not os.path.isfile(path):
+            raise Damaged(f"its shard {shard!r} is not a file in its folder")
+        try:
+            found, is_checked = safetensors.decode(memoryview(_contents_of(str(path))), names.__contains__)
+            if lacking := names - found.keys():
+                raise Damaged(f"it lacks `{min(lacking)}`")
+        except Damaged as error:
+            raise Damaged(f"its shard {shard}: {error}") from None
+        values |= found
+        has_checksum &= is_checked
+    return {name: values[name] for name in places if name in values}, has_checksum

@@ -28,7 +28,10 @@ class Record:
         """A view of the data. Nothing is allocated on the word of the shape."""
         dtype = dtypes.get(self.dtype_name)
         if dtype is None:
-            raise Damaged(f"`{self.name}` has the dtype {self.dtype_name[:40]!r}, which mscc does not have")
+            raise Damaged(
+                f"`{self.name}` has the dtype {self.dtype_name[:40]!r}, which mscc does not have; "
+                "convert it, or leave it out with `choice_func`"
+            )
         if len(self.shape) > MAX_RANK:
             raise Damaged(f"`{self.name}` has {len(self.shape)} dimensions")
         described, needed = f"`{self.name}`, {dtype.name}{list(self.shape)},", math.prod(self.shape) * dtype.itemsize

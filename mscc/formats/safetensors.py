@@ -6,6 +6,7 @@ Checkpoints, a package's weights file and the generated `save` all take their he
 from __future__ import annotations
 
 import json
+import re
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -17,6 +18,8 @@ from mscc.ir.dtypes import Array
 _DTYPES = {dtype.short_name.upper(): dtype for dtype in dtypes.ALL}
 _INTEGERS = {name for name, dtype in _DTYPES.items() if dtype.is_integer}
 _METADATA = "__metadata__"
+# The length of a header of less than 4 GiB, and its start.
+_START = re.compile(rb".{4}\0{4}[ \t\r\n]*\{", re.DOTALL)
 _PACKAGE_METADATA = {"mscc_format_version": "1"}
 # The polynomial of CRC-32, and the polynomial 1, with the lowest power in the highest bit.
 _POLYNOMIAL, _ONE = 0xEDB88320, 0x80000000
@@ -68,6 +71,11 @@ def encode(values: Mapping[str, Array | str], *, with_checksum: bool) -> Iterato
     return encode_weights(weights, metadata)
 
 
+def is_one(contents: bytes) -> bool:
+    """Whether a file begins as safetensors does."""
+    return _START.match(contents) is not None
+
+
 def decode(contents: memoryview, is_wanted: Callable[[str], bool]) -> tuple[dict[str, Array | str], bool]:
     """Views of the wanted tensors, and whether the file has a checksum."""
     header, data = _split(contents)
@@ -91,14 +99,17 @@ def decode(contents: memoryview, is_wanted: Callable[[str], bool]) -> tuple[dict
 
 def _split(contents: memoryview) -> tuple[dict[str, Any], memoryview]:
     end = 8 + int.from_bytes(contents[:8], "little")
-    if len(contents) > 8 and contents[8] != ord("{"):
+    if len(contents) > 8 and contents[8] not in b"{ \t\r\n":
         raise Damaged("it is not a safetensors file")
     if end > len(contents):
         raise Damaged("it is cut short inside its header")
     try:
-        return json.loads(str(contents[8:end], "utf-8"), object_pairs_hook=_without_repeats), contents[end:]
+        header = json.loads(str(contents[8:end], "utf-8"), object_pairs_hook=_without_repeats)
     except (ValueError, RecursionError) as error:
         raise Damaged(f"its header is not valid: {error}") from None
+    if not isinstance(header, dict):
+        raise Damaged("its header is not a JSON object")
+    return header, contents[end:]
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
