@@ -206,9 +206,10 @@ class NodeBuilder:
         shape, strides = source.layout.shape, source.layout.strides
         real = [axis for axis in range(len(shape)) if shape[axis] != 1]
         reduced, kept = [axis for axis in real if axis in axes], [axis for axis in real if axis not in axes]
-        if not kept:
+        may_reorder = not reduction.is_ordered(result.dtype)
+        if may_reorder and not kept:
             self._add(Kind.TOTAL, reduction, [source], result.whole)
-        elif trailing := [axis for axis in reduced if axis > kept[-1]]:
+        elif may_reorder and (trailing := [axis for axis in reduced if axis > kept[-1]]):
             others = [axis for axis in reduced if axis < kept[-1]]
             rows = self._buffer(source.type.with_shape(shape[: trailing[0]]), "", result.device) if others else result
             self._add(Kind.ROW, reduction, [source], rows.whole, cols=product(shape[trailing[0] :]))
@@ -216,7 +217,8 @@ class NodeBuilder:
                 self._reduce(reduction, rows.whole, others, result)
         else:
             count = product(shape[axis] for axis in reduced)
-            if reduced and reduced[-1] < kept[0] and not (isinstance(count, int) and count <= _FEW_ROWS):
+            has_few_rows = isinstance(count, int) and count <= _FEW_ROWS
+            if may_reorder and reduced and reduced[-1] < kept[0] and not has_few_rows:
                 self._add(Kind.COLUMN, reduction, [source], result.whole, cols=result.type.size)
                 return
 

@@ -15,7 +15,6 @@ from mscc.passes.resident import make_resident
 from mscc.passes.simplify import simplify
 from mscc.passes.sink import sink_products
 from mscc.passes.spread import spread_work
-from mscc.passes.winograd import use_winograd
 from mscc.transforms.dead_code import remove_dead_code
 
 __all__ = ["optimize", "optimize_function"]
@@ -44,7 +43,6 @@ def optimize(entry: Entry, target: Device = Device.CPU) -> Entry:
         entry.function = remove_dead_code(spread_work(simplify(entry.function)))
         make_resident(entry)
     else:
-        entry.function = remove_dead_code(use_winograd(entry.function))
         entry.function = optimize_function(carry_functions_over(form_pipelines(entry.function)))
     remove_dead_code(recompute_outer_operations(entry.function))
     _verify(start_collectives_early(entry.function))

@@ -3,6 +3,8 @@
 g = a[:, :, None] * b[:, None, :]
 sum(g * scale[:, None, None], axis=0)        transpose(a * scale[:, None]) @ b
 sum(g * g, axis=(1, 2))                      sum(a * a, axis=1) * sum(b * b, axis=1)
+
+The factors meet in another order, so a check of their magnitudes chooses between this and the plain sum at run time.
 """
 
 from __future__ import annotations
@@ -11,13 +13,17 @@ import functools
 from collections.abc import Sequence
 
 from mscc import primitives as p
-from mscc.ir import Dim, Function, Op, Value, product
+from mscc.ir import Dim, Function, Op, Value, current_builder, product
 from mscc.ir.dtypes import float32, float64
+from mscc.passes.magnitudes import cannot_overflow, cannot_underflow, sum_bound
+from mscc.primitives.term import Term
 from mscc.transforms.rewriter import Rewriter, copy_function
 
 # A smaller outer product is made as fast as a matrix product is set up, and a narrower one fills no tile.
 _MIN_SIZE, _MIN_SIDE = 4096, 4
 _MAX_DEPTH = 2
+# If the squares of float32 products add up to a number between these, none overflowed, and underflows are negligible.
+_LEAST_SQUARES, _MOST_SQUARES = 2.0**-180, 2.0**254
 
 
 def contract_outer_products(function: Function) -> Function:
@@ -43,12 +49,25 @@ def _factors(x: Value, depth: int = _MAX_DEPTH) -> list[Value] | None:
     return [*left, *right] if left and right else None
 
 
+def _widened_square(x: Value) -> Value | None:
+    """The tensor of which `x` is the square in a wider type, as in a norm."""
+    square = x.made_by(p.multiply)
+    widening = square.operands[0].made_by(p.cast) if square and square.operands[0] is square.operands[1] else None
+    return widening.operands[0] if widening and widening.operands[0].dtype is float32 else None
+
+
+def _factors_of_terms(x: Value) -> list[Value]:
+    if x.dtype is float64 and (narrow := _widened_square(x)) is not None:
+        return 2 * (_factors(narrow, depth=1) or [])
+    return (_factors(x) or []) if x.dtype is float32 else []
+
+
 def _two_sides(op: Op) -> tuple[list[Value], list[Value]] | None:
     """The factors of a sum that can be contracted. The first of each side has all the axes of that side."""
-    if op.operator is not p.reduce_sum or op.result.dtype is not float32:
+    if op.operator is not p.reduce_sum:
         return None
     (x,), summed = op.operands, frozenset(op.attrs["axes"])
-    factors = sorted(_factors(x) or (), key=lambda factor: -len(_axes_of(factor)))
+    factors = sorted(_factors_of_terms(x), key=lambda factor: -len(_axes_of(factor)))
     left = [factor for factor in factors if _axes_of(factor) <= _axes_of(factors[0])]
     right = [factor for factor in factors if factor not in left]
     if not (right and x.type.is_static and _is_at_least(x.type.size, _MIN_SIZE)):
@@ -58,7 +77,7 @@ def _two_sides(op: Op) -> tuple[list[Value], list[Value]] | None:
         return None
     if not all(_is_at_least(product(x.shape[a] for a in own), _MIN_SIDE) for own in (first - second, second - first)):
         return None
-    is_product = summed.isdisjoint(first ^ second) and not summed.isdisjoint(first)
+    is_product = x.dtype is float32 and summed.isdisjoint(first ^ second) and not summed.isdisjoint(first)
     is_square = all(side == [side[0]] * 2 for side in (left, right)) and summed & _axes_of(x) == first ^ second
     return (left, right) if is_product or is_square else None
 
@@ -73,18 +92,39 @@ class _Contractor(Rewriter):
             return super().op(op)
         left, right = map(self.read_all, self._sums[op])
         summed = op.attrs["axes"]
-        is_square = not (_axes_of(left[0]) ^ _axes_of(right[0])).isdisjoint(summed)
-        result = _sum_of_squares(left[0], right[0], summed) if is_square else _as_product(left, right, summed)
-        return [p.reshape(result, shape=op.result.shape)]
+        (terms,), shape = op.operands, op.result.shape
+
+        def plain() -> list[Value]:
+            return [p.reduce_sum(self._formed_again(terms), axes=summed)]
+
+        if (_axes_of(left[0]) ^ _axes_of(right[0])).isdisjoint(summed):
+            factors = [*left, *right]
+            is_safe = cannot_overflow(sum_bound(factors, product(terms.shape[axis] for axis in summed)), float32)
+            if len(factors) > 2:
+                is_safe = p.logical_and(is_safe, cannot_underflow(factors))
+            return p.branch(is_safe, lambda: [p.reshape(_as_product(left, right, summed), shape=shape)], plain)
+        total = Term(p.reshape(_sum_of_squares(left[0], right[0], summed), shape=shape))
+        if terms.dtype is float32:
+            return [p.cast(total.value, dtype=float32)]
+        in_range = (total > _LEAST_SQUARES).choose(total.apply(p.less, _MOST_SQUARES), total.equals(0))
+        return p.branch(p.reduce_all(in_range.value, axes=tuple(range(len(shape)))), lambda: [total.value], plain)
+
+    def _formed_again(self, x: Value) -> Value:
+        """Bypasses CSE, which would find the outer product ahead of the branch, and so keep it there."""
+        if x.op is None or x.op.operator is p.broadcast:
+            return self.read(x)
+        copies = {operand: self._formed_again(operand) for operand in dict.fromkeys(x.op.operands)}
+        operands = [copies[operand] for operand in x.op.operands]
+        return current_builder().append(x.op.operator, operands, x.op.attrs, [Value(x.type, x.name)]).result
 
 
 def _sum_of_squares(a: Value, b: Value, summed: p.Axes) -> Value:
-    """In float64, neither side overflows where the whole would not."""
+    """In float64, neither side overflows or underflows."""
     squares = [p.multiply(wide, wide) for wide in (p.cast(a, dtype=float64), p.cast(b, dtype=float64))]
     totals, least = ([reduce(x, axes=summed) for x in squares] for reduce in (p.reduce_sum, p.reduce_min))
     # It is NaN just where one of the terms would have been infinity times zero.
     check = p.add(p.multiply(totals[0], least[1]), p.multiply(totals[1], least[0]))
-    return p.cast(p.select(p.equal(check, check), p.multiply(*totals), check), dtype=float32)
+    return p.select(p.equal(check, check), p.multiply(*totals), check)
 
 
 def _as_product(left: list[Value], right: list[Value], summed: p.Axes) -> Value:

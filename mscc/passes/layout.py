@@ -47,7 +47,8 @@ class _Layouts(Rewriter):
             return super().op(op)
         assert isinstance(operator, p.Primitive)
         operands, attrs = self.read_all(op.operands), self.attrs(op)
-        if (order := self._order_of(operands)) is None:
+        is_ordered = isinstance(operator, p.Reduction) and operator.is_ordered(op.result.dtype)
+        if is_ordered or (order := self._order_of(operands)) is None:
             return super().op(op)
         back = p.inverse_permutation(order)
         if isinstance(operator, p.Reduction):

@@ -68,5 +68,6 @@ def _reduction(reduction: p.Reduction, x: Value, axes: p.Axes) -> Value:
     """A row has one block, so a few long rows become many short ones."""
     last = x.rank - 1
     rows = product(x.shape[:-1])
-    parts = _parts(x.shape[-1], _MIN_ROW, rows) if axes == (last,) and rows != 1 else 1
+    may_split = axes == (last,) and rows != 1 and not reduction.is_ordered(x.dtype)
+    parts = _parts(x.shape[-1], _MIN_ROW, rows) if may_split else 1
     return reduction(x if parts == 1 else reduction(_split(x, last, parts), axes=(last + 1,)), axes=axes)

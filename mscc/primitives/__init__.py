@@ -128,6 +128,7 @@ from mscc.primitives.sources import (
     scalar,
     stop_gradient,
     uniform_value,
+    unordered,
     zeros,
 )
 from mscc.primitives.strides import Strided
@@ -290,6 +291,7 @@ __all__ = [
     "trunc",
     "trunc_divide",
     "uniform_value",
+    "unordered",
     "wrap_index",
     "write_slice",
     "zeros",

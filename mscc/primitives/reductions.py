@@ -18,7 +18,7 @@ from mscc.primitives.term import Term
 
 
 class Reduction(Primitive):
-    """Folds `axes` away with `combine`, in any order. An empty axis gives `start(dtype)`."""
+    """Folds `axes` away with `combine`, in any order unless it `is_ordered`. An empty axis gives `start(dtype)`."""
 
     def __init__(
         self,
@@ -35,6 +35,10 @@ class Reduction(Primitive):
         # Scales a derivative, shaped like x, by each element's effect on the result: (g, x, out, axes).
         self.weigh = weigh
 
+    def is_ordered(self, dtype: DType) -> bool:
+        """In another order, a product of large and small floats could be infinity times zero."""
+        return self.combine is elementwise.multiply and dtype.is_float
+
     def infer(self, x: TensorType, *, axes: Axes) -> TensorType:
         if x.dtype not in self.dtypes:
             raise TypeError(f"{self.name} is not defined for {x.dtype.name} tensors")
@@ -47,6 +51,8 @@ class Reduction(Primitive):
         # NumPy sums pairwise only along the last axis, so the others need the wider accumulator.
         dtype, items = TensorType.of(x).dtype, computable(x)
         wide = np.float64 if dtype.is_float and self.combine is elementwise.add else items.dtype
+        if self.is_ordered(dtype):
+            items = np.asarray(items, order="C")  # NumPy follows the order in memory.
         return ufunc.reduce(items, axes, wide, initial=self.start(dtype)).astype(x.dtype)
 
     def simplify(self, x: Value, *, axes: Axes) -> Value | None:

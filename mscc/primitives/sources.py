@@ -85,10 +85,15 @@ class StopGradient(Identity):
         return ()
 
 
+class Unordered(Identity):
+    """Marks a carry's initial value: the loop's additions to it are a derivative's, whose order nobody has chosen."""
+
+
 constant = Constant("constant")
 iota = Iota("iota")
 identity = Identity("identity")
 stop_gradient = StopGradient("stop_gradient")
+unordered = Unordered("unordered")
 
 
 def literal(array: Array) -> Value:

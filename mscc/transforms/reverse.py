@@ -145,7 +145,8 @@ class _Sweep:
             inner.ops(body.ops)
             return [inner.total(value) for value in [*(carries[position] for position in moving), *captures]]
 
-        initials = [self.total(value) for value in [*(op.results[1 + position] for position in moving), *captures]]
+        initials = [self.total(op.results[1 + position]) for position in moving]
+        initials += (p.unordered(self.total(x)) if x.rank in (1, 2) else self.total(x) for x in captures)
         finals = p.repeat(trips, initials, step)
         self.cotangents.update(zip(captures, finals[len(moving) :], strict=True))
         self.add_all([op.operands[2 + position] for position in moving], finals[: len(moving)])

@@ -26,7 +26,7 @@ def each(names, *operands, **attrs):
 
 CASES = [
     *each("negative relu abs sign floor ceil trunc round exp expm1 tanh sigmoid erf erfc sin cos atan sinh cosh", A),
-    *each("identity stop_gradient running_sum sort_order", A),
+    *each("identity stop_gradient unordered running_sum sort_order", A),
     *each("sqrt log log1p", POSITIVE),
     *each("tan asin acos", UNIT),
     *each("add subtract multiply divide maximum minimum atan2 floor_divide remainder fmod", A, B),

@@ -76,7 +76,8 @@ def test_the_weights_of_a_recurrence_get_their_gradient_from_one_product_after_i
     step = ms.grad(loss, (1, 2, 3))
     args = single(40, 8, 24), single(96, 96, scale=0.1), single(24, 96, scale=0.1), single(96)
     body = Lowered(step, *args, ms.Tensor(1)).function.body
-    assert {(96, 96), (24, 96)} <= {op.result.shape for op in body.ops if op.operator.name == "matmul"}
+    after = (op for branch in body.ops if branch.operator.name == "cond" for op in branch.regions[0].ops)
+    assert {(96, 96), (24, 96)} <= {op.result.shape for op in after if op.operator.name == "matmul"}
     compiled = ms.jit(
         step, input_signature=(ms.Tensor(shape=[40, batch, 24], dtype=ms.float32), *args[1:], ms.Tensor(1))
     )
@@ -85,15 +86,14 @@ def test_the_weights_of_a_recurrence_get_their_gradient_from_one_product_after_i
 
 
 def test_a_long_loop_over_a_short_table_keeps_nothing_of_each_trip():
-    def run(xs, steps):
-        total = ops.zeros((40, 40))
+    def run(w, xs, steps):
+        total = ms.Tensor(0.0)
         for t in range(steps):
-            x = xs[t % 5]
-            total = total + x.T @ x
+            total = total + (xs[t % 5] @ w * xs[t % 5]).sum()
         return total
 
-    body = Lowered(run, single(5, 30, 40), ms.Tensor(1)).function.body
-    (loop,) = (op for op in body.ops if op.operator.name == "loop")
+    body = Lowered(ms.grad(run), single(40, 40), single(5, 30, 40), ms.Tensor(1)).function.body
+    *_, loop = (op for op in body.ops if op.operator.name == "loop")
     assert [result.shape for result in loop.results] == [(), (40, 40)]
 
 
@@ -155,17 +155,6 @@ def test_convolutions_gather_their_windows_and_stay_channels_last():
     assert_close(ms.jit(network)(x), expected, 1e-5)
     slopes = ms.grad(lambda x: (network(x) ** 2).sum(), 0, [layer.weight for layer in layers])
     assert_close(ms.jit(slopes)(x), slopes(x), 1e-4)
-
-
-def test_a_large_convolution_uses_winograd_and_keeps_a_nan_to_its_windows():
-    layer, x = nn.Conv2d(64, 72, 3, 1, "pad", 1), single(2, 64, 30, 36)
-    x[1, 5, 7, 9] = np.nan
-    assert (16, 540, 72) in [
-        op.result.shape for op in Lowered(layer, x).function.body.ops if op.operator.name == "matmul"
-    ]
-    expected = convolve(x.asnumpy().astype(float), layer.weight.asnumpy(), 1, 1)
-    assert np.isnan(expected).sum() == 9 * 72
-    assert_close(ms.jit(lambda x: layer(x))(x), expected, 1e-5)
 
 
 def test_the_updates_of_many_tensors_share_one_parallel_region():

@@ -216,7 +216,6 @@ def write_program(draw, themes, *, is_large):
         *w.lines,
         f"    return {spelled(results)}\n",
     ]
-    # Which of its terms meet an infinity is open to a derivative, and to a convolution by Winograd's method.
-    must_be_finite = w.has_derivative or any("conv2d" in line for line in lines)
-    data = w.pick(("grid", "normal", "grid", "normal", *["extreme"] * (not must_be_finite)))
+    # Which of its terms meet an infinity is open to a derivative.
+    data = w.pick(("grid", "normal", "grid", "normal", *["extreme"] * (not w.has_derivative)))
     return Program("\n".join(lines), tuple(inputs.items()), tuple(w.parameters.items()), open_sizes, data_seed, data)

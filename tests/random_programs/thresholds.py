@@ -13,7 +13,6 @@ _LOWERED = {
     "passes.contract": {"_MIN_SIZE": 2, "_MIN_SIDE": 2},
     "passes.recompute": {"_MIN_SIZE": 2},
     "passes.sink": {"_MIN_TOTAL": 2, "_MAX_GROWTH": 1000},
-    "passes.winograd": {"_MIN_CHANNELS": 8, "_MIN_PIXELS": 4},
     "passes.spread": {"_MIN_DEPTH": 2, "_MIN_ROW": 4},
     "kernels.nodes": {"_FEW_ROWS": 3, "_MIN_PADDED_SIZE": 2, "_COPIED_WHOLE_BYTES": 64},
     "kernels.memory": {"_MIN_SWAPPED_BYTES": 8},
