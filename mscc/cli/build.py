@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 import shlex
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -92,8 +93,11 @@ def compile_package(
             with progress(f"building lib{name}.so"):
                 library = cached_library(sources, linking(building, compiled.module))
     arrays = exported.weights
-    write_package(folder, files, {weight: arrays[weight] for weight in compiled.module.weights}, library)
-    return (f"{weights.report}\n" if weights else "") + _summary(folder, next(iter(sources)), exported, target)
+    values = {weight: arrays[weight] for weight in compiled.module.weights}
+    moved = write_package(folder, files, values, library, weights_source=weights_path)
+    notes = [weights.report] if weights else []
+    notes += [f"Kept the earlier {Path(path).name} as {folder / path}" for path in moved]
+    return "\n".join([*notes, _summary(folder, next(iter(sources)), exported, target)])
 
 
 def _size(path: Path) -> str:
@@ -117,7 +121,7 @@ def _summary(folder: Path, source: str, exported: Exported, target: Target) -> s
     if not library.exists():
         lines.append(
             f"Build it first:  cmake -S {shown} -B build -DBUILD_SHARED_LIBS=ON && cmake --build build"
-            f" && cp build/lib{name}.so {shown}"
+            f" && cp build/lib{name}.{'dylib' if sys.platform == 'darwin' else 'so'} {shown}"
         )
     lines += [
         f"From Python, with {folder.parent}/ on sys.path:  import {name}; {call}",

@@ -184,6 +184,8 @@ def _load_library(path: Path, name: str, build_id: str) -> ctypes.CDLL:
         return hasattr(library, symbol) and function_of(library, symbol, c_char_p)() == build_id.encode()
 
     advice = "build it with CMake (BUILD_SHARED_LIBS=ON) and put it there"
+    if not path.exists() and path.with_suffix(".dylib").exists():  # As CMake names it on macOS.
+        path = path.with_suffix(".dylib")
     if not path.exists():
         raise OSError(f"{path} is missing; {advice}")
     library = ctypes.CDLL(str(path))

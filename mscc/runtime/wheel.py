@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 _FOLDER = Path(__file__).absolute().parent
+_BUILD_INPUTS = (".cpp", ".cu", ".inc", "CMakeLists.txt", "pyproject.toml", "_wheel.py")
 
 
 class _Project:
@@ -29,27 +30,34 @@ class _Project:
         self.stem = f"{distribution}-{version}"
         self.metadata = f"Metadata-Version: 2.1\nName: {distribution}\nVersion: {version}\nRequires-Python: >=3.10\n"
         self.metadata += "Requires-Dist: numpy\n"
-        headers = [path.relative_to(_FOLDER).as_posix() for path in sorted((_FOLDER / "include").rglob("*.h"))]
+        headers = [path.relative_to(_FOLDER).as_posix() for path in sorted((_FOLDER / "include/mscc").rglob("*.h"))]
         self.sources: list[str] = [*manifest["files"], *headers]
+        # The C++ quotes the user's Python, and an installed package runs without it.
+        self.installed = [file for file in manifest["files"] if not file.endswith(_BUILD_INPUTS)]
 
     def built_library(self) -> bytes:
         """The one in the folder, or else one that CMake builds now."""
-        if (_FOLDER / self.library).exists():
-            return (_FOLDER / self.library).read_bytes()
+        if (library := self._library_in(_FOLDER)).exists():
+            return library.read_bytes()
         with tempfile.TemporaryDirectory() as build:
             try:
                 subprocess.run(["cmake", "-S", _FOLDER, "-B", build, "-DBUILD_SHARED_LIBS=ON"], check=True)
                 subprocess.run(["cmake", "--build", build], check=True)
             except (OSError, subprocess.CalledProcessError) as error:
                 raise SystemExit(f"{_FOLDER} has no {self.library}, and CMake could not build it: {error}") from None
-            return Path(build, self.library).read_bytes()
+            return self._library_in(Path(build)).read_bytes()
+
+    def _library_in(self, folder: Path) -> Path:
+        """On macOS, CMake names it `.dylib`."""
+        usual = folder / self.library
+        return usual if usual.exists() else usual.with_suffix(".dylib")
 
 
 def build_wheel(wheel_directory: str, config_settings: Any = None, metadata_directory: Any = None) -> str:
     """Writes a wheel for any Python 3 on this platform, and returns its name."""
     project = _Project()
     tag, info = f"py3-none-{re.sub('[-.]', '_', sysconfig.get_platform())}", f"{project.stem}.dist-info"
-    files = {f"{project.name}/{file}": (_FOLDER / file).read_bytes() for file in project.sources}
+    files = {f"{project.name}/{file}": (_FOLDER / file).read_bytes() for file in project.installed}
     files[f"{project.name}/{project.library}"] = project.built_library()
     files[f"{project.name}/py.typed"] = b""
     files[f"{info}/METADATA"] = project.metadata.encode()
@@ -72,7 +80,7 @@ def build_sdist(sdist_directory: str, config_settings: Any = None) -> str:
     """Writes an archive of the sources, without the library, and returns its name."""
     project = _Project()
     path = Path(sdist_directory, f"{project.stem}.tar.gz")
-    with tarfile.open(path, "w:gz") as archive, tempfile.TemporaryDirectory() as scratch:
+    with tarfile.open(path, "w:gz", dereference=True) as archive, tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "PKG-INFO").write_text(project.metadata, encoding="utf-8")
         for source in (Path(scratch, "PKG-INFO"), *(_FOLDER / file for file in project.sources)):
             inside = source.relative_to(_FOLDER) if source.is_relative_to(_FOLDER) else source.name

@@ -21,6 +21,7 @@ from mscc.codegen.package import copied_modules
 from mscc.formats.safetensors import encode_weights
 from mscc.ir import Weight
 from mscc.ir.dtypes import Array
+from mscc.toolchain.rebuild import WEIGHTS, EarlierBuild, write_record
 
 # NAME.h would hide a system header, libNAME.so a system library, and NAME_OK or NAME_create is already in POSIX.
 _TAKEN_IN_C = """alloca cpuid ctype endian fcntl features float inttypes limits malloc memory pthread stdarg stdbool
@@ -59,33 +60,67 @@ def manifest_in(folder: Path) -> dict[str, Any] | None:
 
 
 def write_package(
-    folder: Path, files: Mapping[str, str], weights: Mapping[Weight, Array], library: Path | None
-) -> None:
-    """What the user added to an earlier build of the folder, such as a saved state, stays."""
+    folder: Path,
+    files: Mapping[str, str],
+    weights: Mapping[Weight, Array],
+    library: Path | None,
+    *,
+    weights_source: Path | None = None,
+) -> list[str]:
+    """What the user added to an earlier build of the folder, such as a saved state, stays.
+
+    Returns the paths within it of the user's files that had to move. `weights_source` is the file behind `weights`.
+    """
     name = package_name(folder)
     folder = folder.resolve()
-    with _parents_of(folder), tempfile.TemporaryDirectory(prefix=f".{name}-", dir=folder.parent) as workspace:
-        fresh, old = Path(workspace, "new"), Path(workspace, "old")
+    with _parents_of(folder), _workspace(folder.parent, name) as workspace:
+        fresh, old = workspace / "new", workspace / "old"
         _copy_runtime(fresh, is_cuda=f"{name}.cu" in files)
         for file, text in files.items():
             (fresh / file).write_text(text, encoding="utf-8", newline="\n")
-        with (fresh / "weights.safetensors").open("wb") as weights_file:
+        with (fresh / WEIGHTS).open("wb") as weights_file:
             weights_file.writelines(encode_weights(weights))
         if library is not None:
             shutil.copy(library, fresh / f"lib{name}.so")
         if not folder.exists():
+            write_record(fresh)
             fresh.rename(folder)
-            return
-        _carry_over(folder, fresh)
-        if _exchange(folder, fresh):
-            return
-        try:
-            folder.rename(old)
-            fresh.rename(folder)
-        except BaseException:
-            if old.exists() and not folder.exists():
-                old.rename(folder)
-            raise
+            return []
+        earlier = _earlier_build(folder, name)
+        write_record(fresh, without=[WEIGHTS] if earlier.hands_on_weights(fresh, weights_source) else [])
+        moved = earlier.carry_over(fresh)
+        if not _exchange(folder, fresh):
+            try:
+                folder.rename(old)
+                fresh.rename(folder)
+            except BaseException:
+                if old.exists() and not folder.exists():
+                    old.rename(folder)
+                raise
+        return moved
+
+
+def _earlier_build(folder: Path, name: str) -> EarlierBuild:
+    manifest, runtime = manifest_in(folder) or {}, data_directory("runtime_cpp")
+    listed = manifest.get("files")
+    usual = [file for file in listed if isinstance(file, str)] if isinstance(listed, list) else []
+    usual += [f"include/{path.relative_to(runtime).as_posix()}" for path in runtime.rglob("*.h")]
+    # The folder may have been renamed since.
+    libraries = [f"lib{stem}{suffix}" for stem in (name, manifest.get("name")) for suffix in (".so", ".dylib")]
+    return EarlierBuild(folder, usual, libraries)
+
+
+@contextlib.contextmanager
+def _workspace(parent: Path, name: str) -> Iterator[Path]:
+    """A private folder. To remove a file, TemporaryDirectory may change its mode, which its hard links share."""
+    workspace = Path(tempfile.mkdtemp(prefix=f".{name}-", dir=parent))
+    try:
+        yield workspace
+    finally:
+        for folder, _, _ in os.walk(workspace):
+            with contextlib.suppress(OSError):
+                os.chmod(folder, 0o700)
+        shutil.rmtree(workspace, ignore_errors=True)
 
 
 def _exchange(first: Path, second: Path) -> bool:
@@ -115,19 +150,3 @@ def _parents_of(folder: Path) -> Iterator[None]:
             with contextlib.suppress(OSError):
                 parent.rmdir()
         raise
-
-
-def _carry_over(old: Path, fresh: Path) -> None:
-    generated = {"__pycache__"}
-    if manifest := manifest_in(old):
-        name = manifest.get("name")
-        endings = (".cpp", ".cu", ".h", ".hpp", "_avx2.cpp", "_avx512.cpp", "_weights.inc")
-        generated |= {f"lib{name}.so", "_device.py", *(f"{name}{ending}" for ending in endings)}
-    for path in old.iterdir():
-        target = fresh / path.name
-        if path.name in generated or target.exists():
-            continue
-        if path.is_dir() and not path.is_symlink():
-            shutil.copytree(path, target, symlinks=True)
-        else:
-            shutil.copy2(path, target, follow_symlinks=False)

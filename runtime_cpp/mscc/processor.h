@@ -38,6 +38,9 @@ MSCC_ANY_CPU inline CpuLevel ask_processor() {
   constexpr uint32_t kSavesAvx = 0x06, kSavesAvx512 = 0xe6;
   __asm__ volatile("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
   if (~saved & kSavesAvx) return kBaseline;
+#ifdef __APPLE__
+  saved |= kSavesAvx512;  // macOS starts to save those registers at their first use.
+#endif
   return (~saved & kSavesAvx512) || (~recent & kWide) ? kAvx2 : kAvx512;
 }
 

@@ -5,6 +5,9 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#ifdef __linux__
+#include <sys/xattr.h>
+#endif
 
 #include "model.h"
 
@@ -206,6 +209,43 @@ inline int read_weight(Model& model, int number, Json& json, const File& file, R
   return kOk;
 }
 
+constexpr int kPathBytes = 4096, kMaxLinks = 40;
+
+// Replaces `path` with what it leads to through symbolic links, which need not exist yet.
+inline bool follow_links(char* path) {
+  char target[kPathBytes];
+  for (int links = 0; links < kMaxLinks; ++links) {
+    const ssize_t length = readlink(path, target, sizeof target);
+    if (length <= 0) return true;
+    const char* slash = strrchr(path, '/');
+    const ssize_t start = slash && target[0] != '/' ? slash + 1 - path : 0;
+    if (start + length >= kPathBytes) return errno = ENAMETOOLONG, false;
+    memcpy(path + start, target, length);
+    path[start + length] = 0;
+  }
+  return errno = ELOOP, false;
+}
+
+// Gives a new file the owner, group, mode and access control list of the one at `path`, as far as this user may.
+inline bool copy_access([[maybe_unused]] const char* path, [[maybe_unused]] const struct stat& old, [[maybe_unused]] int file) {
+#ifdef __wasi__
+  return true;
+#else
+  const bool has_group = !fchown(file, old.st_uid, old.st_gid) || !fchown(file, static_cast<uid_t>(-1), old.st_gid);
+#ifdef __linux__
+  static constexpr char kList[] = "system.posix_acl_access";
+  Memory list;
+  const ssize_t bytes = getxattr(path, kList, nullptr, 0);
+  if (bytes <= 0) fremovexattr(file, kList);  // It may have inherited one from its folder.
+  else if (!list.reserve(bytes) || getxattr(path, kList, list.as<char>(), bytes) != bytes || fsetxattr(file, kList, list.as<char>(), bytes, 0)) return false;
+#endif
+  mode_t mode = old.st_mode & 0777;
+  if (!has_group) mode &= ~070 | (mode & 07) << 3;  // Another group gets no more than everyone had.
+  struct stat now;
+  return (!fstat(file, &now) && (now.st_mode & 0777) == mode) || !fchmod(file, mode);
+#endif
+}
+
 }  // namespace safetensors
 
 // Fills a new model. The file may hold other tensors too.
@@ -242,24 +282,38 @@ __attribute__((cold)) inline int load_weights(Model& model, const char* path) {
   return kOk;
 }
 
-// `header` describes the weights lying end to end. The file appears whole or not at all.
+// `header` describes the weights lying end to end. The file appears whole or not at all, behind any symbolic link and
+// with the permissions of the one that it replaces.
 __attribute__((cold)) inline int save_weights(Model& model, const char* header, const char* path) {
-  Memory name;
-  const int64_t room = strlen(path) + 64, length = strlen(header);
-  if (!name.reserve(room)) return model.out_of_memory();
-  char* const partial = name.as<char>();
+  constexpr int64_t kRoom = safetensors::kPathBytes + 64;
+  Memory names;
+  if (!names.reserve(2 * kRoom)) return model.out_of_memory();
+  char *const target = names.as<char>(), *const partial = target + kRoom;
+  errno = ENAMETOOLONG;
+  if (strlen(path) >= safetensors::kPathBytes || !safetensors::follow_links(strcpy(target, path))) {
+    return model.fail(kBadFile, "cannot write %s: %s", path, strerror(errno));
+  }
+  struct stat old;
+  const bool is_replacing = !stat(target, &old);
+  if (is_replacing && !S_ISREG(old.st_mode)) return model.fail(kBadFile, "cannot write %s: Not a regular file", path);
+
   // A name may be taken by another save, or by one that was killed. A process id would repeat after a reboot.
+  // Whoever opened the draft before it had its permissions could go on reading it.
   int descriptor;
   unsigned attempt = 0;
-  do snprintf(partial, room, "%s.%u.partial", path, attempt++);
-  while ((descriptor = open(partial, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) < 0 && errno == EEXIST);
+  const size_t stem = strlen(target);
+  memcpy(partial, target, stem);
+  do snprintf(partial + stem, 64, ".%u.partial", attempt++);
+  while ((descriptor = open(partial, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, is_replacing ? 0600 : 0666)) < 0 && errno == EEXIST);
 
   const safetensors::File file(descriptor);
-  bool ok = file.descriptor >= 0 && file.write(&length, 8) && file.write(header, length);
+  const int64_t length = strlen(header);
+  bool ok = file.descriptor >= 0 && (!is_replacing || safetensors::copy_access(target, old, file.descriptor));
+  ok = ok && file.write(&length, 8) && file.write(header, length);
   for (int number = 0; ok && number < model.program->weight_count; ++number) {
     ok = file.write(model.weights[number].owned.as<char>(), bytes_of(model.program->weights[number]));
   }
-  if (ok && !fsync(file.descriptor) && !rename(partial, path)) return kOk;
+  if (ok && !fsync(file.descriptor) && !rename(partial, target)) return kOk;
   const int status = model.fail(kBadFile, "cannot write %s: %s", path, strerror(errno));
   if (file.descriptor >= 0) unlink(partial);
   return status;

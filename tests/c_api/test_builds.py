@@ -121,11 +121,13 @@ def pip_install(source, place):
 def test_pip_installs_a_renamed_folder_under_its_own_name(robot, tmp_path):
     folder = shutil.copytree(robot, tmp_path / "renamed")
     (folder / "private.txt").write_text("The user's own.")
+    (folder / "include/private.h").write_text("// The user's own.")
+    (folder / "librobot.so").rename(folder / "librobot.dylib")  # As CMake names it on macOS.
     pip_install(folder, tmp_path / "site")
     shutil.rmtree(folder)
     program = "import sys; sys.modules['mscc'] = None; import robot; print(robot.settle(6))"
     assert output_of(run(sys.executable, "-c", program, cwd=tmp_path / "site")) == "0.75\n"
-    assert not list((tmp_path / "site").rglob("private.txt"))
+    assert not list((tmp_path / "site").rglob("private.*")) and not list((tmp_path / "site").rglob("*.cpp"))
 
 
 def test_pip_builds_the_library_from_an_archive_of_the_sources(tmp_path):
