@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mscc import primitives as p
-from mscc.frontend.mutation import assign
+from mscc.frontend.mutation import assign, updates_first
 from mscc.frontend.parameter import Parameter
 from mscc.frontend.promotion import align, float_type, is_number, operand_value, promote_types, result_type
 from mscc.frontend.shapes import broadcast_shapes, broadcast_to, require_equal
@@ -183,7 +183,7 @@ def _operator(name: str, function: Binary, *, reflected: bool = False) -> Binary
 
 
 def _in_place(function: Binary) -> Binary:
-    return lambda self, other: assign(self, function(self, other))
+    return updates_first(lambda self, other: assign(self, function(self, other)))
 
 
 def _unary(function: Callable[[Value], Value]) -> Callable[[Tensor], Any]:

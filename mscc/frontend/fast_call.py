@@ -2,7 +2,9 @@
 
     def call(args):
         x0, = args
-        if type(x0) is not c0 or c1['net'] is not c2 or epoch.count != 17: return MISS
+        if type(x0) is not c0: return MISS
+        ...  # Takes its turn among the threads.
+        if epoch.count != 17 or c1['net'] is not c2: return MISS
         out = native(x0._data)
         ...
 
@@ -13,14 +15,16 @@ from __future__ import annotations
 
 import functools
 import operator
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from types import CodeType
+from types import BuiltinMethodType, CodeType, MethodType, MethodWrapperType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mscc.frontend import turns
 from mscc.frontend.arguments import HELD_AS, Constant, NumberInput, Spec, TensorInput
-from mscc.frontend.parameter import is_lent
+from mscc.frontend.memory import may_be_lent
 from mscc.frontend.staging.guards import Guard
 from mscc.frontend.staging.objects import UNBOUND, StandIn, same_constant
 from mscc.frontend.staging.packing import OwnCopy
@@ -33,6 +37,7 @@ if TYPE_CHECKING:
     from mscc.frontend.variant import Variant
 
 MISS = object()
+_BOUND_METHODS = (MethodType, BuiltinMethodType, MethodWrapperType)
 
 
 class _TooComplex(Exception):
@@ -77,8 +82,12 @@ class _Writer:
             "new": object.__new__,
             "same": same_constant,
             "is_": operator.is_,
-            "is_lent": is_lent,
+            "may_be_lent": may_be_lent,
             "array": np.array,
+            "queue": turns.queue,
+            "turns": turns,
+            "Turn": turns.Turn,
+            "thread": threading.get_ident,
         }
         self._lines: list[str] = []
         self._inputs: list[str] = []
@@ -95,8 +104,9 @@ class _Writer:
 
     def source(self) -> str:
         variant, staged = self._variant, self._variant.staged
-        self._miss_if(f"epoch.count != {self._name(variant.epoch_seen)}")
         self._argument(staged.arguments.items[0], "args")
+        before_turn, self._lines = self._lines, []
+        self._miss_if(f"epoch.count != {self._name(variant.epoch_seen)}")
         checks = [
             f"if {self._is_broken(guard)}: return MISS" for guard in variant.guards.all.values() if not guard.is_watched
         ]
@@ -105,16 +115,32 @@ class _Writer:
             self._lines.append("if epoch.writes != variant.writes_seen: variant.refresh_packs()")
         for name in self._inputs if staged.entry.updated else ():
             if f"{name}._data" in self._arrays:
-                self._miss_if(f"{name}._data.base is not None and is_lent({name}._data)")
+                self._miss_if(f"{name}._data.base is not None and may_be_lent({name}._data)")
         call = f"out = native({', '.join(self._arrays)})"
         written = (variant.tensors[weight] for weight in staged.entry.updated)
         notes = [f"    {self._name(tensor)}._changed()" for tensor in written if getattr(tensor, "_is_packed", False)]
         # Ctrl-C may be raised just as the call returns.
         self._lines += [f"try: {call}", "finally:", *notes] if notes else [call]
+        self._lines = [*before_turn, *self._in_turn(self._lines)]
         self._miss_if("out is None")
         assert isinstance(staged.outcome, Nested)
         result = self._result(staged.outcome.items[0], iter(range(len(staged.entry.outputs))))
         return "\n    ".join(["def call(args):", *self._lines, f"return {result}"])
+
+    def _in_turn(self, lines: list[str]) -> list[str]:
+        """`turns.take`, spelled out: the calls would cost as much as a small function does."""
+        variant = self._variant
+        read = "".join(f"{name}, " for name in (*self._inputs, *map(self._name, variant.plain_weights)))
+        return [
+            f"turn = Turn(); turn.thread = thread(); turn.claim = {self._name(variant.claim)}; turn.read = ({read})",
+            "try:",
+            "    queue[turn] = None",
+            "    if len(queue) > 1: turns.wait(turn)",
+            *(f"    {line}" for line in lines),
+            "finally:",
+            "    del queue[turn]",
+            "    if queue: turns.wake()",
+        ]
 
     def _argument(self, spec: Spec, name: str) -> None:
         if isinstance(spec, Constant):
@@ -152,7 +178,7 @@ class _Writer:
         holder, key = self._name(slot.holder), self._name(slot.key)
         if guard.expected is UNBOUND and isinstance(slot, GlobalSlot):
             return f"{key} in {holder}"
-        if guard.expected is not UNBOUND and not hasattr(guard.expected, "__self__"):
+        if guard.expected is not UNBOUND and not isinstance(guard.expected, _BOUND_METHODS):
             if isinstance(slot, CellSlot):
                 return f"{holder}.cell_contents is not {expected}"
             if isinstance(slot, AttributeSlot):

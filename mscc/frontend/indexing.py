@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from mscc import primitives as p
-from mscc.frontend.mutation import update, view_of
+from mscc.frontend.mutation import put_where, update
 from mscc.frontend.promotion import operand_value
 from mscc.frontend.shapes import (
     as_dim,
@@ -21,6 +21,7 @@ from mscc.frontend.shapes import (
     smaller,
 )
 from mscc.frontend.tensor import Number, Tensor, add_method, value_of, wrap
+from mscc.frontend.views import Step, take_view
 from mscc.ir import Dim, Shape, Value, product
 from mscc.ir.dtypes import bool_, int64
 
@@ -28,7 +29,8 @@ from mscc.ir.dtypes import bool_, int64
 def checked_index(index: Value, size: Dim) -> Value:
     """`index` as int64 positions within an axis. An index that is provably in range costs nothing."""
     if index.type == p.INDEX and is_nonnegative(at := p.as_dim(index)) and is_nonnegative(size - 1 - at):
-        return index
+        # A view keeps its index, which must not follow later writes to the tensor that gave it.
+        return index if index.data is None else p.literal(index.data)
     if index.data is not None and isinstance(size, int):
         return p.literal(p.wrap_index.run([index.data], {"size": size}))
     return p.wrap_index(index, size=size)
@@ -72,7 +74,7 @@ def slice_window(item: slice, size: Dim) -> tuple[Dim, Dim, int]:
 
 
 @dataclass
-class _Selection:
+class _Selection(Step):
     """An index, taken apart: first a window, then a gather along some of its axes, then the order of the result."""
 
     # The tensor's shape with an axis for each None.
@@ -114,6 +116,15 @@ class _Selection:
             p.reshape(x, shape=self.expanded), new, starts=self.starts, steps=self.steps, accumulate=False
         )
         return p.reshape(whole, shape=x.shape)
+
+    def then(self, inner: Step) -> Step | None:
+        if self.indices or not isinstance(inner, _Selection) or inner.expanded != self.sizes:
+            return None
+        starts = tuple(start + at * step for start, at, step in zip(self.starts, inner.starts, self.steps, strict=True))
+        steps = tuple(a * b for a, b in zip(self.steps, inner.steps, strict=True))
+        # A step means nothing along an axis of one element, and would otherwise grow without bound.
+        steps = tuple(1 if size in (0, 1) else step for size, step in zip(inner.sizes, steps, strict=True))
+        return replace(inner, expanded=self.expanded, starts=starts, steps=steps)
 
 
 def _index_items(index: Any, rank: int) -> list[Any]:
@@ -199,7 +210,7 @@ def get_item(tensor: Tensor, index: Any) -> Tensor:
     selection = _select(tensor._type.shape, index)
     if selection.indices and selection.indices[0].rank:
         return wrap(selection.read(value_of(tensor)))
-    return view_of(tensor, selection.read, selection.put)
+    return take_view(tensor, selection)
 
 
 def set_item(tensor: Tensor, index: Any, new: Any) -> None:
@@ -212,14 +223,13 @@ def set_item(tensor: Tensor, index: Any, new: Any) -> None:
     ):
         # One value under a mask needs no count of the mask.
         mask = p.repeat_along(value_of(index), shape, tuple(range(index.ndim, len(shape))))
-        update(tensor, lambda old: p.select(mask, p.broadcast_to(p.reshape(value, shape=()), shape), old))
+        update(tensor, put_where(mask), p.reshape(value, shape=()))
         return
     selection = _select(shape, index)
     extra = value.rank - len(selection.shape)
     if extra > 0 and product(value.shape[:extra]) == 1:
         value = p.reshape(value, shape=value.shape[extra:])
-    spread = broadcast_to(value, selection.shape)
-    update(tensor, lambda old: selection.put(old, spread))
+    update(tensor, selection.put, broadcast_to(value, selection.shape))
 
 
 def _contains(tensor: Tensor, item: Any) -> bool:

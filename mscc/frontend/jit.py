@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import functools
 import importlib
+import inspect
 import warnings
 from collections import Counter
 from collections.abc import Callable
 from types import MethodType, ModuleType
 from typing import Any
 
+from mscc.frontend import turns
 from mscc.frontend.arguments import Constant, Container, Spec, TensorInput
 from mscc.frontend.context import STRICT, may_compile, settings, wanted_target
 from mscc.frontend.fast_call import MISS
@@ -17,7 +19,7 @@ from mscc.frontend.staged import StagedCall, stage_call
 from mscc.frontend.staging.guards import CACHE_ATTRIBUTE
 from mscc.frontend.staging.objects import same_constant
 from mscc.frontend.tensor import Tensor
-from mscc.frontend.trace import EAGER, Watched, current, invoke
+from mscc.frontend.trace import EAGER, Watched, current, epoch, invoke
 from mscc.frontend.variant import Variant
 from mscc.ir import Device, Location
 from mscc.ir.device import staging_for
@@ -49,6 +51,9 @@ class _Variants(list[Variant]):
 
     def __init__(self) -> None:
         self.culprits: Counter[str] = Counter()
+
+    def put_first(self, variant: Variant) -> None:
+        self[:] = [variant, *(other for other in list(self) if other is not variant)][:_MAX_VARIANTS]
 
 
 class _CellCache(dict[Any, _Variants]):
@@ -88,22 +93,34 @@ class JitFunction:
                     return result
         if any(map(_is_foreign_gpu_array, leaves((args, kwargs)))):
             return _gpu_side("an argument is a GPU array").call_with_device_arrays(self, args, kwargs)
-        for variant in list(variants):
-            if found := variant.accepts(args, kwargs):
-                break
-        else:
-            variant = self._compile(variants, args, kwargs)
-            found = variant.accepts(args, kwargs)
-            if found is None:
+        return self._call_or_compile(variants, args, kwargs)
+
+    def _call_or_compile(self, variants: _Variants, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        fresh, stores = None, epoch.stores
+        while True:
+            tried = list(variants)
+            for variant in tried:
+                if (result := variant.call(args, kwargs)) is not MISS:
+                    if variant is not tried[0]:
+                        variants.put_first(variant)
+                    self._fast = variant.fast
+                    return result
+            # Another thread's call may have changed what the new variant relies on.
+            if fresh is not None and fresh in tried and stores == epoch.stores:
                 raise RuntimeError(
-                    f"`{variant.culprit}` changed while `{variant.staged.entry.name}` was being compiled, in a "
+                    f"`{fresh.culprit}` changed while `{fresh.staged.entry.name}` was being compiled, in a "
                     "library, a generator or a function without source; change it outside the compiled function"
                 )
-        variants[:] = [variant, *(other for other in variants if other is not variant)][:_MAX_VARIANTS]
-        try:
-            return variant.run(found)
-        finally:
-            self._fast = variant.fast
+            stores = epoch.stores
+            fresh = turns.take(turns.staging_turn(), self._add_variant, variants, tried, args, kwargs)
+
+    def _add_variant(self, variants: _Variants, tried: list[Variant], args: Any, kwargs: Any) -> Variant | None:
+        """Unless another thread has just added one."""
+        if not set(variants).issubset(tried):
+            return None
+        variant = self._compile(variants, args, kwargs)
+        variants.put_first(variant)
+        return variant
 
     def variants(self, args: tuple[Any, ...] = ()) -> _Variants:
         if not (args and isinstance(args[0], Watched)):
@@ -146,7 +163,12 @@ class JitFunction:
 
 
 def _is_foreign_gpu_array(thing: Any) -> bool:
-    return not isinstance(thing, Tensor | Watched) and isinstance(getattr(thing, "__cuda_array_interface__", 0), dict)
+    if isinstance(thing, Tensor | Watched | int | float | str | None):
+        return False
+    # An object's `__getattr__` is not asked: that of a configuration may raise any error, or make the entry.
+    if inspect.getattr_static(thing, "__cuda_array_interface__", None) is None:
+        return False
+    return isinstance(getattr(thing, "__cuda_array_interface__", None), dict)
 
 
 def _gpu_side(reason: str = "") -> ModuleType:
@@ -166,7 +188,7 @@ def _blame(variants: _Variants, staged: StagedCall) -> None:
     variants.culprits[culprit] += 1
     if culprit and variants.culprits[culprit] == patience:
         message = f"`{staged.entry.name}` keeps compiling again because `{culprit}` keeps changing; {advice}"
-        warnings.warn(message, RecompileWarning, stacklevel=4)
+        warnings.warn(message, RecompileWarning, stacklevel=7)
 
 
 def _differ_as_constants(a: Spec, b: Spec) -> bool:

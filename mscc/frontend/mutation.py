@@ -7,70 +7,70 @@ snapshot does reach the source, so `x[0][1] = 5` and `x.view(-1)[3] = 5` do what
 from __future__ import annotations
 
 import functools
-import weakref
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar, cast
 
 from mscc import primitives as p
+from mscc.frontend import turns
 from mscc.frontend.promotion import operand_value
 from mscc.frontend.shapes import broadcast_to
-from mscc.frontend.tensor import Tensor, value_of, wrap
-from mscc.frontend.trace import current
-from mscc.ir import Value
+from mscc.frontend.tensor import Tensor, value_of
+from mscc.frontend.trace import EAGER, current
+from mscc.frontend.views import Put, put_along, read_along, sources_of
+from mscc.ir import TensorType, Value
+from mscc.ir.dtypes import int64
 
-_Change = Callable[[Value], Value]
-# (read the part from the whole, put a new part back into the whole)
-_Step = tuple[_Change, Callable[[Value, Value], Value]]
-# A longer chain of views of views is a loop that whittles a tensor down, and not a way to address part of it.
-_MAX_STEPS = 8
-
-
-@dataclass(frozen=True)
-class _View:
-    root: weakref.ref[Tensor]
-    steps: tuple[_Step, ...]
+F = TypeVar("F", bound=Callable[..., Any])
+R = TypeVar("R")
 
 
-def view_of(source: Tensor, read: Callable[[Value], Value], put: Callable[[Value, Value], Value]) -> Tensor:
-    """`read(source)`, such that writing `new` to it makes the source `put(source, new)`."""
-    view = wrap(read(value_of(source)))
-    outer: _View | None = source._view
-    if outer is None or outer.root() is None or len(outer.steps) >= _MAX_STEPS:
-        outer = _View(weakref.ref(source), ())
-    view._view = _View(outer.root, (*outer.steps, (read, put)))
-    return view
+def exclusively(written: Sequence[Any], function: Callable[..., R], /, *args: Any, **kwargs: Any) -> R:
+    """Calls `function`, which reads these tensors and writes them, while no other thread writes them."""
+    if current.trace.is_staging:
+        return function(*args, **kwargs)  # The compiled call takes the turn.
+    return turns.take(turns.new_turn(written=written), function, *args, **kwargs)
 
 
-def source_of_view(tensor: Tensor) -> Tensor | None:
-    """The tensor that a write to this one would reach."""
-    if current.trace.is_staging and tensor._value is None:
-        return None  # A view from outside passes a write on when the call returns.
-    root: Tensor | None = tensor._view and tensor._view.root()
-    return root if root is not None and current.trace.can_reach(root) else None
+def updates_first(function: F) -> F:
+    """Decorates a function that reads its first argument and writes it back, so that threads lose no update."""
+    name = function.__code__.co_varnames[0]
+
+    @functools.wraps(function)
+    def in_turn(*args: Any, **kwargs: Any) -> Any:
+        return exclusively(args[:1] or [kwargs.get(name)], function, *args, **kwargs)
+
+    return cast(F, in_turn)
 
 
-def update(tensor: Tensor, change: _Change) -> None:
-    """Replaces the tensor's contents with `change(contents)`."""
-    _update_one(tensor, change)
-    for other, condition in current.trace.aliases(tensor):
-        _update_one(other, functools.partial(_change_if, condition, change))
+def update(tensor: Tensor, put: Put, new: Value) -> None:
+    """Replaces the tensor's contents with `put(contents, new)`, and that part of each tensor that it is a view of."""
+    if current.trace is EAGER and tensor._view is not None and new.data is not None:
+        new = Value(new.type, data=new.data.copy())  # It may be the memory of one of those.
+    exclusively((tensor,), _update, tensor, put, new, frozenset())
 
 
-def _change_if(condition: Value, change: _Change, old: Value) -> Value:
-    return p.select(p.broadcast_to(condition, old.shape), change(old), old)
+def _update(tensor: Tensor, put: Put, new: Value, done: frozenset[int], *, is_alias: bool = False) -> None:
+    """`done` has the tensors through which the write came here."""
+    trace = current.trace
+    reached: list[tuple[Tensor, Put]] = [(tensor, put)]
+    reached += [(source, functools.partial(put_along, path, put)) for source, path in sources_of(tensor)]
+    targets = [(target, how) for target, how in reached if id(target) not in done]
+    for (target, how), value in zip(targets, [how(value_of(each), new) for each, how in targets], strict=True):
+        trace.write(target, value)
+        trace.note_write(target, how, new)
+    done |= {id(target) for target, _ in targets}
+    for target, how in targets:
+        # An alias's own aliases are those of the tensor that the write came from.
+        for other, condition in () if is_alias and target is tensor else trace.aliases(target):
+            _update(other, functools.partial(_put_if, condition, how), new, done, is_alias=True)
 
 
-def _update_one(tensor: Tensor, change: _Change) -> None:
-    def changed(steps: tuple[_Step, ...], whole: Value) -> Value:
-        if not steps:
-            return change(whole)
-        read, put = steps[0]
-        return put(whole, changed(steps[1:], read(whole)))
+def _put_if(condition: Value, put: Put, old: Value, new: Value) -> Value:
+    return p.select(p.broadcast_to(condition, old.shape), put(old, new), old)
 
-    current.trace.write(tensor, change(value_of(tensor)))
-    if (root := source_of_view(tensor)) is not None:
-        update(root, functools.partial(changed, tensor._view.steps))
+
+def put_where(mask: Value) -> Put:
+    return lambda old, new: p.select(mask, p.broadcast_to(new, old.shape), old)
 
 
 def assign(tensor: Tensor, new: Any) -> Tensor:
@@ -80,6 +80,21 @@ def assign(tensor: Tensor, new: Any) -> Tensor:
     value, shape = operand_value(new, tensor.dtype), tensor._type.shape
     if value.type.size == 1 and value.rank > len(shape):
         value = p.reshape(value, shape=())
-    value = broadcast_to(value, shape)
-    update(tensor, lambda old: value)
+    update(tensor, lambda old, whole: whole, broadcast_to(value, shape))
     return tensor
+
+
+def pass_on(views: Iterable[tuple[Tensor, Value | None]]) -> None:
+    """Passes what a compiled call wrote to these views on to their sources.
+
+    Each comes with the time of each element's latest write, or 0; or with None if all of it was written. The rest of a
+    view may be out of date, and two views may overlap.
+    """
+    latest: dict[int, Value] = {}
+    for view, times in views:
+        for source, path in sources_of(view):
+            times = times or p.full(TensorType(int64, view._type.shape), 1)
+            seen = latest.get(id(source)) or p.zeros(TensorType(int64, source._type.shape))
+            put = put_where(p.less(read_along(path, seen), times))
+            latest[id(source)] = put_along(path, put, seen, times)
+            current.trace.write(source, put_along(path, put, value_of(source), value_of(view)))

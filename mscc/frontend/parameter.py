@@ -9,34 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from mscc.frontend.memory import Lease
 from mscc.frontend.mutation import assign
 from mscc.frontend.tensor import Tensor, as_dtype, to_array
 from mscc.frontend.trace import current, epoch
 from mscc.ir import dtypes
 from mscc.ir.dtypes import Array
-
-
-class _Lease:
-    """The base of every array that `asnumpy` gave out, so it lives as long as one of them might be written."""
-
-    def __init__(self, data: Array) -> None:
-        self.data = data
-        self.__array_interface__ = data.__array_interface__
-
-
-def memory_of(array: Array) -> object:
-    """What holds an array's memory: the same object for all its views."""
-    holder: Any = array
-    while isinstance(holder, np.ndarray) and holder.base is not None:
-        holder = holder.base
-    return memory_of(holder.data) if isinstance(holder, _Lease) else holder
-
-
-def is_lent(array: Array) -> bool:
-    """Whether it is a view of some Parameter's memory."""
-    while isinstance(array.base, np.ndarray):
-        array = array.base
-    return isinstance(array.base, _Lease)
 
 
 class Parameter(Tensor):
@@ -48,7 +26,7 @@ class Parameter(Tensor):
     _generation = 0
     # Whether some compiled function keeps a packed copy.
     _is_packed = False
-    _lease: Callable[[], _Lease | None] = staticmethod(lambda: None)
+    _lease: Callable[[], Lease | None] = staticmethod(lambda: None)
     # Set by `mscc.nn`: fills an array from an initializer, or from its name.
     _initialize: Callable[[Any, Array], None]
 
@@ -87,7 +65,7 @@ class Parameter(Tensor):
             return current.trace.contents(self)
         lease = self._lease()
         if lease is None or lease.data is not self._data:
-            lease = _Lease(self._concrete())
+            lease = Lease(self._concrete())
             self._lease = weakref.ref(lease)
             self._changed()
         return np.asarray(lease)

@@ -42,7 +42,7 @@ class StagedCall:
     arguments: Container
     argument_names: list[str]
     weights: dict[Weight, Capture]
-    # The entry's outputs thaw into (result, stored values, changed inputs, changed containers).
+    # The entry's outputs thaw into (result, stored values, changed inputs, changed containers, write times).
     outcome: Pattern
     # Outside variables that are inputs, after the arguments.
     counters: list[tuple[Slot, type]]
@@ -137,7 +137,8 @@ class _Staging:
             inputs, containers = {}, {}  # A package takes its arguments by value.
         returned = next((at for at, each in enumerate(staged.containers) if each is result), None)
         values = tuple(self._keeping_parameters(value) for value, _ in stored)
-        outcome, outputs = freeze(stage, (result, values, tuple(inputs.values()), tuple(containers.values())))
+        times = () if self._is_for_package else tuple(stage.write_times.times.values())
+        outcome, outputs = freeze(stage, (result, values, tuple(inputs.values()), tuple(containers.values()), times))
 
         weights = {self._weight(capture): capture for capture in stage.captures.values()}
         updated = {weight: each.proxy._value for weight, each in weights.items() if each.proxy._value is not each.param}

@@ -66,6 +66,9 @@ class Trace:
         np.copyto(tensor._concrete(), value.data)
         tensor._changed()
 
+    def note_write(self, tensor: Tensor, put: Callable[[Value, Value], Value], new: Value) -> None:
+        """Hears that the tensor's contents have become `put(contents, new)`."""
+
     def rename(self, tensor: Tensor, value: Value) -> None:
         """Makes the tensor stand for another value with the same contents. It is no write."""
 
@@ -129,6 +132,8 @@ class _Epoch:
     writes = 0
     # Counts the times that the host has taken back a weight from the GPU.
     homecomings = 0
+    # Counts the compiled calls that have stored to Python objects.
+    stores = 0
 
 
 epoch = _Epoch()

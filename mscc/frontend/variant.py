@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 import threading
 import weakref
@@ -13,23 +12,27 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from mscc import primitives as p
+from mscc.frontend import turns
 from mscc.frontend.arguments import Matched, match
 from mscc.frontend.context import cuda_target, wanted_target
 from mscc.frontend.fast_call import MISS, fast_call
-from mscc.frontend.mutation import assign, source_of_view
-from mscc.frontend.parameter import Parameter, memory_of
+from mscc.frontend.memory import host_array, shares_memory
+from mscc.frontend.mutation import pass_on
+from mscc.frontend.parameter import Parameter
 from mscc.frontend.staged import StagedCall
 from mscc.frontend.staging.objects import Refusal
 from mscc.frontend.staging.packing import unpack
 from mscc.frontend.staging.slots import ContentsSlot
 from mscc.frontend.tensor import Tensor, value_of
 from mscc.frontend.trace import current, epoch
+from mscc.frontend.views import living_sources
 from mscc.ir import Device, Entry, Function, TensorType, Value, Weight
 from mscc.ir.dtypes import Array
 
 if TYPE_CHECKING:
     from mscc.runtime.hosted import Executable
 
+_NOT_BUILT = object()
 _whole_functions: weakref.WeakKeyDictionary[Function, dict[Hashable, Executable]] = weakref.WeakKeyDictionary()
 _variants: weakref.WeakSet[Variant] = weakref.WeakSet()
 
@@ -49,10 +52,10 @@ def _built(entry: Entry) -> Executable:
     from mscc.toolchain import lower_entries, resolve_cpu
 
     if wanted_target()[0] is Device.CPU:
-        return Executable(lower_entries([entry], cpu := resolve_cpu()).module, cpu)
+        return Executable(lower_entries([entry], cpu := resolve_cpu()).module, cpu, turns.paused)
     from mscc.runtime.hosted_cuda import CudaExecutable
 
-    return CudaExecutable(lower_entries([entry], cuda := cuda_target()).module, cuda)
+    return CudaExecutable(lower_entries([entry], cuda := cuda_target()).module, cuda, turns.paused)
 
 
 def run_natively(function: Function, arrays: Sequence[Array]) -> Sequence[Array]:
@@ -95,28 +98,103 @@ class Variant:
             for key, capture in stage.arguments.items()
             if key in stage.arguments_also_captured
         ]
+        self._guarded_containers = [slot.holder for slot in self.guards.all if isinstance(slot, ContentsSlot)]
+        self._stored_containers = [
+            slot.holder for slots in staged.stored_slots for slot in slots if isinstance(slot, ContentsSlot)
+        ]
+        self._is_effectful = any(op.effectful for op in staged.entry.function.body.ops)
+        self.claim = self._claim(is_native)
         self.guards.pinned |= stage.arguments_also_captured
         # They would keep the first call's arguments alive.
         stage.arguments.clear()
         stage.samples.clear()
         staged.entry.function.runner = run_natively if is_native else None
 
-    def accepts(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Matched | None:
-        found, self.culprit = Matched(), ""
+    def _claim(self, is_native: bool) -> turns.Claim:
+        """What every call touches. A plain tensor is not among it, since another may take its place."""
+        staged, claim = self.staged, turns.Claim()
+        for slot in (*self.guards.all, *(slot for slot, _ in staged.counters)):
+            claim.reads.update(turns.keys_of_place(slot.holder, slot.key))
+        for slot in (slot for slots in staged.stored_slots for slot in slots):
+            claim.writes.update(turns.keys_of_place(slot.holder, slot.key))
+        for weight, tensor in self.tensors.items():
+            if isinstance(tensor, Parameter):
+                (claim.writes if weight in staged.entry.updated else claim.reads).update(turns.keys_of([tensor]))
+        if is_native and self._is_effectful:
+            claim.writes.add(id(self))  # Its native model stays locked during a callback.
+        return claim
+
+    @property
+    def plain_weights(self) -> list[Tensor]:
+        """The captured tensors that are no Parameters."""
+        return [tensor for tensor in self.tensors.values() if not isinstance(tensor, Parameter)]
+
+    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """The result, or MISS if this variant does not fit the call."""
+        self.culprit = ""
+        if self.target != wanted_target() or (found := self._match(args, kwargs)) is None:
+            return MISS
+        while True:
+            turn = turns.new_turn(self.claim, *self._touched(found))
+            if (result := turns.take(turn, self._call_in_turn, turn, found, args, kwargs)) is not _NOT_BUILT:
+                return result
+            with self._lock:  # Other threads need not wait for the C++ compiler.
+                self._ensure_built()
+
+    def _call_in_turn(self, turn: turns.Turn, found: Matched | None, args: Any, kwargs: Any) -> Any:
+        while True:
+            if found and found.containers:
+                found = self._match(args, kwargs)  # The turn before may have changed them.
+            if found is None or not self._accepts(found):
+                return MISS
+            if turns.widen(turn, *self._touched(found)):
+                break
+        return _NOT_BUILT if self.executable is None and not self._is_recorded else self._run(found)
+
+    @property
+    def _is_recorded(self) -> bool:
+        return current.trace.is_taping or self.staged.entry.function.runner is None
+
+    def _match(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Matched | None:
+        found = Matched()
         positional, keywords = self.staged.arguments.items
-        if self.target != wanted_target() or not match(positional, args, found):
+        if not match(positional, args, found):
             return None
         own = len(found.containers)
-        with self._lock:
-            if not match(keywords, kwargs, found) or not self._still_holds():
-                return None
+        if not match(keywords, kwargs, found):
+            return None
         del found.containers[own]  # The dict of keywords is no argument.
+        return found
+
+    def _touched(self, found: Matched) -> tuple[list[Any], list[Any]]:
+        """What this call reads, and what it writes, beyond `claim`."""
+        written = [tensor for tensor, _ in self._written(found) if not isinstance(tensor, Parameter)]
+        written += [found.containers[position] for position in self.staged.changed_containers]
+        return [*found.inputs, *found.containers, *self.plain_weights], written
+
+    def _written(self, found: Matched) -> list[tuple[Tensor, Value]]:
+        """The tensors that the call writes, each with the input that stands for it."""
+        staged = self.staged
+        return [
+            *((found.inputs[position], staged.entry.inputs[position]) for position in staged.changed_inputs),
+            *((self.tensors[weight], staged.weights[weight].param) for weight in staged.entry.updated),
+        ]
+
+    def _accepts(self, found: Matched) -> bool:
+        with self._lock:
+            if not self._still_holds():
+                return False
         if any(found.inputs[position] is not tensor for position, tensor in self.fixed_inputs):
-            return None
+            return False
         if any(type(slot.get()) is not kind for slot, kind in self.staged.counters):
-            return None
+            return False
+        if not self.minds_aliases:
+            return True
+        watched = self.staged.stage.write_times.watched.values()
+        if any(living_sources(tensor) and param not in watched for tensor, param in self._written(found)):
+            return False
         tensors = [each for each in (*found.inputs, *self.tensors.values()) if isinstance(each, Tensor)]
-        return None if self.minds_aliases and len(set(map(id, tensors))) < len(tensors) else found
+        return len(set(map(id, tensors))) == len(tensors)
 
     def _still_holds(self) -> bool:
         now, moved = epoch.count, dict[int, Tensor]()
@@ -129,26 +207,26 @@ class Variant:
         self.epoch_seen = now
         return True
 
-    def run(self, found: Matched) -> Any:
-        staged = self.staged
+    def _run(self, found: Matched) -> Any:
+        staged, written = self.staged, self._written(found)
         if staged.changed_containers or staged.stage.callbacks:
             self._require_distinct(found.containers)
-        if self.minds_aliases:
-            self._require_no_source_of_written_view(found.inputs)
-        if staged.entry.updated:
-            self._require_own_memory(found.inputs)
+        if written or staged.changed_containers or self._stored_containers:
+            self._require_own_memory(found, [tensor for tensor, _ in written])
         counters = [np.array(slot.get()) for slot, _ in staged.counters]
         outputs = (
-            self._record(found, counters)
-            if current.trace.is_taping or staged.entry.function.runner is None
-            else self._execute([*self._inputs(found), *counters])
+            self._record(found, counters) if self._is_recorded else self._execute([*self._inputs(found), *counters])
         )
-        result, stored, inputs, containers = self._unpack(outputs)
+        result, stored, inputs, containers, times = self._unpack(outputs)
+        if stored or containers:
+            epoch.stores += 1
         for slots, value in zip(staged.stored_slots, stored, strict=True):
             for slot in slots:
                 slot.set(value)
         for position, value in zip(staged.changed_inputs, inputs, strict=True):
-            assign(found.inputs[position], value)
+            current.trace.write(found.inputs[position], value_of(value))
+        times_by_param = dict(zip(staged.stage.write_times.times, map(value_of, times), strict=True))
+        pass_on((tensor, times_by_param.get(param)) for tensor, param in written if tensor._view is not None)
         for position, value in zip(staged.changed_containers, containers, strict=True):
             ContentsSlot(found.containers[position]).set(value)
         return result if staged.returned_container is None else found.containers[staged.returned_container]
@@ -167,48 +245,45 @@ class Variant:
     def _require_distinct(self, containers: list[Any]) -> None:
         """The function has its own copy of each container among its arguments."""
         changed = [containers[position] for position in self.staged.changed_containers]
-        changed += [
-            slot.holder for slots in self.staged.stored_slots for slot in slots if isinstance(slot, ContentsSlot)
-        ]
-        guarded = (slot.holder for slot in self.guards.all if isinstance(slot, ContentsSlot))
-        uses = Counter(map(id, [*containers, *guarded]))
+        changed += self._stored_containers
+        uses = Counter(map(id, [*containers, *self._guarded_containers]))
         if shared := [each for each in changed if uses[id(each)] > 1]:
             raise Refusal(
                 f"`{self.staged.entry.name}` changes a {type(shared[0]).__name__} that it reaches both as an argument "
                 "and by another name; pass it once, or pass a copy"
             )
 
-    def _require_no_source_of_written_view(self, inputs: list[Any]) -> None:
-        written = [inputs[position] for position in self.staged.changed_inputs]
-        written += [self.tensors[weight] for weight in self.staged.entry.updated]
-        sources = {id(source) for tensor in written if (source := source_of_view(tensor)) is not None}
-        if any(id(tensor) in sources for tensor in (*inputs, *self.tensors.values())):
+    def _require_own_memory(self, found: Matched, written: list[Tensor]) -> None:
+        """The program takes all its tensors and arrays for separate, and writes each at a time of its own choosing."""
+        name = self.staged.entry.name
+        used = [each for each in (*found.inputs, *self.tensors.values()) if isinstance(each, Tensor)]
+        sources = [source for tensor in written if tensor._view is not None for source in living_sources(tensor)]
+        if sources and not set(map(id, sources)).isdisjoint(map(id, used)):
             raise Refusal(
-                f"`{self.staged.entry.name}` writes to a view that was taken outside it, and also uses the tensor that "
-                "the view is part of; take the view inside the function"
+                f"`{name}` writes to a view that was taken outside it, and also uses the tensor that the view is part "
+                "of; take the view inside the function"
+            )
+        changed = [*(found.containers[at] for at in self.staged.changed_containers), *self._stored_containers]
+        # A tensor whose contents were read at compile time is guarded through its own array.
+        own = {id(host_array(tensor)) for tensor in written if id(tensor) in self.guards.pinned}
+        guarded = [each for each in self._guarded_containers if id(each) not in own]
+        if shares_memory([*written, *sources, *changed], [*used, *found.containers, *guarded, *changed]):
+            raise Refusal(
+                f"`{name}` writes to a tensor or an array, and also uses another that shares its memory through "
+                "`from_numpy` or `asnumpy`; pass a copy"
             )
 
-    def _require_own_memory(self, inputs: list[Any]) -> None:
-        """A weight is written in place, at a time of the compiler's choosing. No other tensor may see that."""
-        sharers: dict[int, list[Tensor]] = {}
-        for tensor in (*inputs, *self.tensors.values()):
-            if isinstance(tensor, Tensor) and (array := vars(tensor).get("_data")) is not None:
-                sharers.setdefault(id(memory_of(array)), []).append(tensor)
-        written = {id(self.tensors[weight]) for weight in self.staged.entry.updated}
-        pairs = (pair for group in sharers.values() if len(group) > 1 for pair in itertools.permutations(group, 2))
-        if any(id(a) in written and a is not b and np.may_share_memory(a._concrete(), b._concrete()) for a, b in pairs):
-            raise Refusal(
-                f"`{self.staged.entry.name}` writes to a tensor, and also uses another that shares its memory through "
-                "`from_numpy`; pass a copy"
-            )
-
-    def _prepare(self) -> None:
+    def _ensure_built(self) -> None:
         if self.executable is None:
-            self.executable = self._build()
-            self._packed = [weight for weight in self.tensors if weight in self.executable.packed_weights]
+            executable = self._build()
+            self._packed = [weight for weight in self.tensors if weight in executable.packed_weights]
             for weight in self._packed:
                 cast(Parameter, self.tensors[weight])._is_packed = True
-            epoch.count += bool(self._packed)  # Functions that write these must now say so.
+            if self._packed:
+                epoch.count += 1  # Functions that write these must now say so.
+            self.executable = executable
+
+    def _prepare(self) -> None:
         self._bind(list(self.tensors))
         if self._needs_new_fast_call:
             self.fast, self._needs_new_fast_call = fast_call(self), False
@@ -223,9 +298,6 @@ class Variant:
             for tensor in written:
                 tensor._changed()
         assert outputs is not None
-        for tensor in written:
-            if tensor._view is not None:
-                assign(tensor, tensor)  # Passes the write on to its source.
         return [Value(TensorType.of(array), data=array) for array in outputs]
 
     def _bind(self, weights: list[Weight]) -> None:
@@ -257,8 +329,7 @@ class Variant:
             for each, array in zip(found.inputs, found.arrays(), strict=True)
         ]
         operands = [*sizes, *inputs, *map(p.literal, counters), *map(value_of, self.tensors.values())]
-        is_effectful = any(op.effectful for op in entry.function.body.ops)
-        results = (p.effectful_call if is_effectful else p.call)(entry.function, operands)
+        results = (p.effectful_call if self._is_effectful else p.call)(entry.function, operands)
         for weight, value in zip(entry.updated, results[len(entry.outputs) :], strict=True):
             trace.write(self.tensors[weight], value)
         return results[: len(entry.outputs)]

@@ -7,9 +7,9 @@ from typing import Any
 
 from mscc import primitives as p
 from mscc.frontend import shapes
-from mscc.frontend.mutation import view_of
 from mscc.frontend.shapes import as_axes, as_axis, as_dim, as_shape, as_size, as_sizes, require_equal
 from mscc.frontend.tensor import Tensor, add_method, as_tensor, wrap
+from mscc.frontend.views import view_of
 from mscc.ir import DType, Shape, product
 from mscc.ir.dtypes import int64
 from mscc.ops.operands import read

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from mscc.frontend.mutation import assign
+from mscc.frontend.mutation import assign, updates_first
 from mscc.frontend.shapes import as_axis, as_shape, floor_quotient, require_equal
 from mscc.frontend.tensor import Tensor, as_tensor
 from mscc.ir import Dim, product
@@ -106,6 +106,7 @@ def rms_norm(x: Any, gamma: Any, epsilon: float = 1e-6) -> tuple[Tensor, Tensor]
     return cast(wide * factor * gamma, floats(x).dtype), factor
 
 
+@updates_first
 def track(
     mean: Tensor, variance: Tensor, centre: Tensor, spread: Tensor, samples: Dim | Tensor, momentum: float
 ) -> None:

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from mscc.frontend.mutation import assign
+from mscc.frontend.mutation import assign, updates_first
 from mscc.frontend.tensor import add_method
 from mscc.frontend.trace import current
 from mscc.ir import Device, Location, current_builder
@@ -139,6 +139,7 @@ def _add_methods(name: str, function: Callable[..., Any], inplace: bool) -> list
         return [f"Tensor.{name}"]
 
     @functools.wraps(function)
+    @updates_first
     def in_place(self: Any, *args: Any, **kwargs: Any) -> Any:
         return assign(self, function(self, *args, **kwargs))
 

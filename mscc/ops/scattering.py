@@ -7,7 +7,7 @@ from typing import Any
 
 from mscc import primitives as p
 from mscc.frontend.indexing import checked_index, true_indices
-from mscc.frontend.mutation import assign
+from mscc.frontend.mutation import assign, updates_first
 from mscc.frontend.parameter import Parameter
 from mscc.frontend.promotion import is_number, operand_value
 from mscc.frontend.shapes import as_axis, broadcast_all, broadcast_to, larger, require_equal
@@ -101,6 +101,7 @@ def _scatter_family(how: str) -> None:
         """A copy with updates applied at the tuples that lie along the last axis of `indices`."""
         return _at_tuples(how, input, indices, updates)
 
+    @updates_first
     def by_tuples(input: Any, indices: Any, updates: Any, use_locking: bool = False) -> Tensor:
         """Applies updates in place, at the tuples that lie along the last axis of `indices`."""
         return _written(input, copying(input, indices, updates))
@@ -169,6 +170,7 @@ def _at_slices(how: str, input: Any, axis: Any, index: Any, source: Any) -> Tens
 
 
 @operator("IndexAdd", init=["axis", "use_lock", "check_index_bound"])
+@updates_first
 def index_add(x: Any, indices: Any, y: Any, axis: int, use_lock: bool = True, check_index_bound: bool = True) -> Tensor:
     """Adds the slices of `y` along `axis` at the indices: in place for a Parameter, and otherwise to a copy."""
     total = _at_slices("add", x, axis, indices, y)
@@ -191,6 +193,7 @@ def _index_add(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
 
 
 @operator("InplaceIndexAdd", init=["axis"])
+@updates_first
 def inplace_index_add(var: Tensor, indices: Any, updates: Any, axis: int) -> Tensor:
     """Adds the slices of `updates` along `axis` at the indices, in place."""
     return _written(var, _at_slices("add", var, axis, indices, updates))

@@ -19,12 +19,14 @@ def assign(variable: Tensor, value: Any) -> Tensor:
 
 
 @operator("AssignAdd")
+@mutation.updates_first
 def assign_add(variable: Tensor, value: Any) -> Tensor:
     """Adds to a Parameter or a tensor in place."""
     return mutation.assign(variable, variable + value)
 
 
 @operator("AssignSub")
+@mutation.updates_first
 def assign_sub(variable: Tensor, value: Any) -> Tensor:
     """Subtracts from a Parameter or a tensor in place."""
     return mutation.assign(variable, variable - value)

@@ -1,17 +1,29 @@
-"""One step of each optimizer, in place on a weight and its state. `use_locking` has nothing to lock."""
+"""One step of each optimizer, in place on a weight and its state. Threads take turns, whatever `use_locking` says."""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from mscc.frontend.arithmetic import divide
-from mscc.frontend.mutation import assign
+from mscc.frontend.mutation import assign, updates_first
 from mscc.frontend.tensor import Tensor, as_tensor
 from mscc.ops.creation import zeros_like
 from mscc.ops.elementwise import clamp, equal, exp, maximum, rsqrt, sqrt, where
 from mscc.ops.registry import operator_class
 
 Tensors = tuple[Tensor, ...]
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _step_class(name: str, *, init: Sequence[str] = ()) -> Callable[[F], F]:
+    """`operator_class`, for a step on the weight that is its first argument."""
+
+    def register(step: F) -> F:
+        operator_class(name, init=init)(updates_first(step))
+        return step
+
+    return register
 
 
 def follow(average: Tensor, sample: Tensor, beta: float | Tensor) -> Tensor:
@@ -28,13 +40,13 @@ def accumulate(total: Tensor, part: Tensor) -> Tensor:
     return new
 
 
-@operator_class("ApplyGradientDescent")
+@_step_class("ApplyGradientDescent")
 def descend(var: Tensor, alpha: Any, delta: Any) -> Tensor:
     """`var -= alpha * delta`."""
     return assign(var, var - alpha * delta)
 
 
-@operator_class("ApplyMomentum", init=["use_nesterov", "use_locking", "gradient_scale"])
+@_step_class("ApplyMomentum", init=["use_nesterov", "use_locking", "gradient_scale"])
 def momentum_step(
     variable: Tensor,
     accumulation: Tensor,
@@ -52,7 +64,7 @@ def momentum_step(
     return descend(variable, learning_rate, g + total * momentum if use_nesterov else total)
 
 
-@operator_class("ApplyKerasMomentum", init=["use_locking", "use_nesterov"])
+@_step_class("ApplyKerasMomentum", init=["use_locking", "use_nesterov"])
 def _keras_momentum(
     var: Tensor,
     accum: Tensor,
@@ -66,7 +78,7 @@ def _keras_momentum(
     return momentum_step(var, accum, -1, -grad * lr, momentum, use_nesterov), accum
 
 
-@operator_class("SGD", init=["dampening", "weight_decay", "nesterov"])
+@_step_class("SGD", init=["dampening", "weight_decay", "nesterov"])
 def sgd_step(
     parameters: Tensor,
     gradient: Tensor,
@@ -87,13 +99,13 @@ def sgd_step(
     return descend(parameters, learning_rate, where(has_momentum, g + total * momentum if nesterov else total, g))
 
 
-@operator_class("ApplyAdagrad", init=["update_slots"])
+@_step_class("ApplyAdagrad", init=["update_slots"])
 def adagrad_step(var: Tensor, accum: Tensor, lr: Any, grad: Tensor, update_slots: bool = True) -> Tensors:
     """Divides the gradient by the root of the sum of its squares so far."""
     return _adagrad(var, accum, lr, grad, 0.0, update_slots)
 
 
-@operator_class("ApplyAdagradV2", init=["epsilon", "update_slots"])
+@_step_class("ApplyAdagradV2", init=["epsilon", "update_slots"])
 def _adagrad(var: Tensor, accum: Tensor, lr: Any, grad: Tensor, epsilon: float, update_slots: bool = True) -> Tensors:
     """`ApplyAdagrad`, with `epsilon` added to the root."""
     total = accumulate(accum, grad * grad) if update_slots else accum
@@ -105,7 +117,7 @@ def _per_root(grad: Tensor, total: Tensor, epsilon: float = 0.0) -> Tensor:
     return where(equal(grad, 0), 0, grad / (sqrt(total) + epsilon))
 
 
-@operator_class("ApplyAdadelta")
+@_step_class("ApplyAdadelta")
 def adadelta_step(
     var: Tensor, accum: Tensor, accum_update: Tensor, lr: Any, rho: Any, epsilon: Any, grad: Tensor
 ) -> Tensors:
@@ -115,7 +127,7 @@ def adadelta_step(
     return descend(var, lr, step), accum, accum_update
 
 
-@operator_class("ApplyRMSProp", init=["use_locking"])
+@_step_class("ApplyRMSProp", init=["use_locking"])
 def rms_prop_step(
     var: Tensor,
     mean_square: Tensor,
@@ -132,7 +144,7 @@ def rms_prop_step(
     return momentum_step(var, moment, 1, learning_rate * grad * rsqrt(spread + epsilon), momentum)
 
 
-@operator_class("ApplyCenteredRMSProp", init=["use_locking"])
+@_step_class("ApplyCenteredRMSProp", init=["use_locking"])
 def centered_rms_prop_step(
     var: Tensor,
     mean_gradient: Tensor,
@@ -150,7 +162,7 @@ def centered_rms_prop_step(
     return rms_prop_step(var, mean_square, moment, learning_rate, grad, decay, momentum, offset)
 
 
-@operator_class("ApplyAdaMax")
+@_step_class("ApplyAdaMax")
 def adamax_step(
     var: Tensor, m: Tensor, v: Tensor, beta1_power: Any, lr: Any, beta1: Any, beta2: Any, epsilon: Any, grad: Tensor
 ) -> Tensors:
@@ -174,7 +186,7 @@ def adam_correction(beta1_power: Any, beta2_power: Any) -> Tensor:
     return divide(sqrt(1 - beta2_power), 1 - beta1_power)
 
 
-@operator_class("Adam", init=["use_locking", "use_nesterov"])
+@_step_class("Adam", init=["use_locking", "use_nesterov"])
 def _adam(
     var: Tensor,
     m: Tensor,
@@ -194,7 +206,7 @@ def _adam(
     return descend(var, adam_correction(beta1_power, beta2_power) * lr, direction), m, v
 
 
-@operator_class("ApplyAdamWithAmsgrad", init=["beta1", "beta2", "epsilon", "use_locking"])
+@_step_class("ApplyAdamWithAmsgrad", init=["beta1", "beta2", "epsilon", "use_locking"])
 def _amsgrad(
     var: Tensor,
     m: Tensor,
@@ -214,7 +226,7 @@ def _amsgrad(
     return descend(var, adam_correction(beta1_power, beta2_power) * lr, direction), m, v, vhat
 
 
-@operator_class("AdamWeightDecay", init=["use_locking"])
+@_step_class("AdamWeightDecay", init=["use_locking"])
 def adam_decay_step(
     var: Tensor,
     m: Tensor,
@@ -236,13 +248,13 @@ def _shrunk(x: Tensor, amount: Any) -> Tensor:
     return x - clamp(x, -amount, amount)
 
 
-@operator_class("ApplyProximalGradientDescent")
+@_step_class("ApplyProximalGradientDescent")
 def _proximal_descent(var: Tensor, alpha: Any, l1: Any, l2: Any, delta: Tensor) -> Tensor:
     """A step of descent, then the proximal map of L1 and L2 penalties."""
     return assign(var, _shrunk(var - alpha * delta, alpha * l1) / (1 + alpha * l2))
 
 
-@operator_class("ApplyProximalAdagrad", init=["use_locking"])
+@_step_class("ApplyProximalAdagrad", init=["use_locking"])
 def proximal_adagrad_step(
     var: Tensor, accum: Tensor, lr: Any, l1: Any, l2: Any, grad: Tensor, use_locking: bool = False
 ) -> Tensors:
@@ -251,7 +263,7 @@ def proximal_adagrad_step(
     return _proximal_descent(var, where(total > 0, lr * rsqrt(total), 0), l1, l2, grad), accum
 
 
-@operator_class("ApplyFtrl", init=["use_locking"])
+@_step_class("ApplyFtrl", init=["use_locking"])
 def ftrl_step(
     var: Tensor,
     accum: Tensor,
@@ -270,13 +282,13 @@ def ftrl_step(
     return assign(var, where(abs(total) <= l1, 0, -_shrunk(total, l1) / (after / lr + 2 * l2)))
 
 
-@operator_class("ApplyAddSign")
+@_step_class("ApplyAddSign")
 def _add_sign(var: Tensor, m: Tensor, lr: Any, alpha: Any, sign_decay: Any, beta: Any, grad: Tensor) -> Tensors:
     """Steps further, by a term, where the gradient agrees with its moving average."""
     return descend(var, lr, (grad.sign() * follow(m, grad, beta).sign() * sign_decay + alpha) * grad), m
 
 
-@operator_class("ApplyPowerSign")
+@_step_class("ApplyPowerSign")
 def _power_sign(var: Tensor, m: Tensor, lr: Any, logbase: Any, sign_decay: Any, beta: Any, grad: Tensor) -> Tensors:
     """Steps further, by a factor, where the gradient agrees with its moving average."""
     return descend(var, lr, exp(grad.sign() * follow(m, grad, beta).sign() * sign_decay * logbase) * grad), m
@@ -287,7 +299,7 @@ def _in_rows(var: Tensor, rows: Tensor, indices: Tensor) -> Tensor:
     return as_tensor(rows.unsorted_segment_sum(indices, var.shape[0]))
 
 
-@operator_class("SparseApplyAdagrad", init=["lr", "update_slots", "use_locking"])
+@_step_class("SparseApplyAdagrad", init=["lr", "update_slots", "use_locking"])
 def _sparse_adagrad(
     var: Tensor,
     accum: Tensor,
@@ -301,7 +313,7 @@ def _sparse_adagrad(
     return adagrad_step(var, accum, lr, _in_rows(var, grad, indices), update_slots)
 
 
-@operator_class("SparseApplyAdagradV2", init=["lr", "epsilon", "use_locking", "update_slots"])
+@_step_class("SparseApplyAdagradV2", init=["lr", "epsilon", "use_locking", "update_slots"])
 def _sparse_adagrad_with_epsilon(
     var: Tensor,
     accum: Tensor,
@@ -342,7 +354,7 @@ def _sparse_adam_class(name: str, is_lazy: bool, summary: str) -> None:
         return after
 
     step.__doc__ = summary
-    operator_class(name, init=["use_locking", "use_nesterov"])(step)
+    _step_class(name, init=["use_locking", "use_nesterov"])(step)
 
 
 _sparse_adam_class("FusedSparseAdam", False, "`Adam` for a gradient that is given as the rows at `indices`.")

@@ -23,6 +23,12 @@ from mscc.toolchain.cache import cached_library
 from mscc.toolchain.mpi import linking
 
 _PUBLISH = -1
+# Calls an effect with its operands.
+Around = Callable[[Callable[..., Sequence[Array]], list[Array]], Sequence[Array]]
+
+
+def directly(run: Callable[..., Sequence[Array]], operands: list[Array]) -> Sequence[Array]:
+    return run(operands)
 
 
 class _View(ctypes.Structure):
@@ -65,8 +71,8 @@ _shared_runtime = functools.cache(_SharedRuntime)
 class _Effects(threading.local):
     """Does what generated code asks of Python, and keeps the outcome until the call returns."""
 
-    def __init__(self, sites: Sequence[Site]) -> None:
-        self.sites = sites
+    def __init__(self, sites: Sequence[Site], around: Around) -> None:
+        self.sites, self._around = sites, around
         self.published: list[Array] = []
 
     def run(self, site: int, address: int, count: int) -> None:
@@ -76,20 +82,20 @@ class _Effects(threading.local):
             self.published = [array.copy() for array in arrays]
             return
         operand_count = self.sites[site].operand_count
-        results = self.sites[site].action.run([array.copy() for array in arrays[:operand_count]])
+        results = self._around(self.sites[site].action.run, [array.copy() for array in arrays[:operand_count]])
         for target, result in zip(arrays[operand_count:], results, strict=True):
             np.copyto(target, result)
 
 
 class _HostedHandle(Handle):
-    def __init__(self, runtime: _SharedRuntime, library: ctypes.CDLL, module: Module) -> None:
+    def __init__(self, runtime: _SharedRuntime, library: ctypes.CDLL, module: Module, around: Around) -> None:
         address = runtime.create(function_of(library, "mscc_program", c_void_p)())
         super().__init__(runtime.bridge, address, runtime.destroy)
         # A CUDA library has registered its kernels with the driver, and stays.
         self._unload = None if module.is_cuda else functools.partial(_ctypes.dlclose, library._handle)
         if not address:
             raise MemoryError("out of memory")
-        self.effects = _Effects(module.sites)
+        self.effects = _Effects(module.sites, around)
         self._host = self.effects.run
         self.bridge.set_host(address, self._host)
 
@@ -102,14 +108,14 @@ class _HostedHandle(Handle):
 class Executable:
     """One entry as native code. Its weights stay in their owners' arrays, which it reads and updates in place."""
 
-    def __init__(self, module: Module, target: Target) -> None:
+    def __init__(self, module: Module, target: Target, around: Around = directly) -> None:
         cpu = target if isinstance(target, CpuLevel) else resolve_cpu()
         with meanwhile(lambda: _shared_runtime(cpu)):
             self.source = hosted_source(module)
             files = {"program.cu" if module.is_cuda else "program.cpp": self.source}
             path = cached_library(files, linking(target, module))
             library = ctypes.CDLL(str(path))
-        self._handle = _HostedHandle(_shared_runtime(cpu), library, module)
+        self._handle = _HostedHandle(_shared_runtime(cpu), library, module, around)
         self._numbers = {weight: number for number, weight in enumerate(module.weights)}
         self._bound: dict[Weight, object] = {}
         self.packed_weights = set(filter(None, module.packs))

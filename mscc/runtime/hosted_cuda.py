@@ -10,7 +10,7 @@ from mscc.ir import Weight
 from mscc.loops import Module
 from mscc.loops.module import Argument
 from mscc.runtime.device import DeviceArray, DeviceCall, Gpu, Spec
-from mscc.runtime.hosted import Executable, meanwhile
+from mscc.runtime.hosted import Around, Executable, directly, meanwhile
 from mscc.toolchain.cache import cached_library
 from mscc.toolchain.cuda import CudaTarget
 
@@ -31,9 +31,9 @@ def _spec(argument: Argument) -> Spec:
 class CudaExecutable(Executable):
     """`call` takes and gives NumPy arrays. `call_on_gpu` takes either kind, and leaves results where they were made."""
 
-    def __init__(self, module: Module, target: CudaTarget) -> None:
+    def __init__(self, module: Module, target: CudaTarget, around: Around = directly) -> None:
         with meanwhile(lambda: gpu_for(target)):
-            super().__init__(module, target)
+            super().__init__(module, target, around)
         self.gpu = gpu_for(target)
         driver = module.drivers[0]
         self.gpu_weights = module.gpu_weights

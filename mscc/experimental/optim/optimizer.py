@@ -9,8 +9,7 @@ from mscc.frontend.mutation import assign
 from mscc.frontend.parameter import Parameter, ParameterTuple
 from mscc.frontend.tensor import Tensor
 from mscc.frontend.trace import epoch
-from mscc.nn.cell import Cell
-from mscc.nn.optim.optimizer import check_not_negative, setting
+from mscc.nn.optim.optimizer import Stepper, check_not_negative, setting
 
 
 class _Group(dict[str, Any]):
@@ -28,7 +27,7 @@ class _Group(dict[str, Any]):
             self[key] = value
 
 
-class Optimizer(Cell):
+class Optimizer(Stepper):
     """Holds `param_groups`: dicts of "params" and of settings, which start as `defaults`. "lr" is a Parameter.
 
     A subclass defines `construct(gradients)`, where the gradients are in the order of `parameters`.

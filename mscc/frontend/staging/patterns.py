@@ -14,7 +14,6 @@ from typing import Any
 
 import numpy as np
 
-from mscc.frontend.mutation import source_of_view
 from mscc.frontend.staging.objects import (
     IRRELEVANT,
     UNBOUND,
@@ -30,6 +29,7 @@ from mscc.frontend.staging.slots import Items, undecided_contents
 from mscc.frontend.staging.source import is_python_class
 from mscc.frontend.staging.stage import Region, Stage
 from mscc.frontend.tensor import Number, Tensor, number_of_dim
+from mscc.frontend.views import sources_of
 from mscc.ir import Dim, DType, Value
 from mscc.ir.dtypes import bool_, float64, int64
 from mscc.ir.nodes import values_in
@@ -204,8 +204,7 @@ class Describer:
         if not self.is_inner(tensor):
             return Fixed(tensor, pattern if is_number else replace(pattern, aliases=(Fixed(tensor),)))
         older = [other for other, _ in self.stage.aliases(tensor, self.is_inner) if not self.is_inner(other)]
-        source = source_of_view(tensor)
-        is_copy = id(tensor) in self.stage.copied or (source is not None and not self.is_inner(source))
+        is_copy = id(tensor) in self.stage.copied or any(sources_of(tensor))
         return replace(pattern, aliases=tuple(map(Fixed, older)), is_copy=is_copy)
 
 

@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from mscc import primitives as p
+from mscc.frontend import turns
 from mscc.frontend.parameter import Parameter
 from mscc.frontend.staging.evaluation import evaluate_early
 from mscc.frontend.staging.guards import Guards
 from mscc.frontend.staging.limits import check_nesting, check_operations, check_type
 from mscc.frontend.staging.objects import HostValue, Refusal, Shown
 from mscc.frontend.staging.slots import ContentsSlot, Slot, TensorSlot
+from mscc.frontend.staging.write_times import WriteTimes
 from mscc.frontend.tensor import Number, Tensor
 from mscc.frontend.trace import NeedsRunTime, Trace
 from mscc.ir import Block, Builder, Location, Op, Symbol, TensorType, Value
@@ -98,6 +100,7 @@ class Stage(Trace):
         # The tensor arguments, by the id of the caller's tensor.
         self.arguments: dict[int, Capture] = {}
         self.arguments_also_captured: set[int] = set()
+        self.write_times = WriteTimes(self)
         # The contents of inputs in the call that is being compiled.
         self.samples: dict[Value, Array] = {}
         self.callbacks: list[tuple[Location | None, str]] = []
@@ -159,6 +162,8 @@ class Stage(Trace):
     def prepare(self, slot: Slot) -> None:
         """Call this before anything changes the slot."""
         if self.birthplace(slot.holder) is not self.region and slot not in self.region.changes:
+            if not self.is_local(slot.holder):
+                turns.reserve(slot.holder, slot.key)
             self.region.changes[slot] = slot.get()
 
     def store(self, slot: Slot, value: Any) -> None:
@@ -219,6 +224,7 @@ class Stage(Trace):
             self.samples[param] = tensor._data
         self._note_sizes(param)
         check_type(param.type, set())
+        self.write_times.watch(tensor, proxy, param)
         return Capture(tensor, proxy, param)
 
     def _note_sizes(self, value: Value) -> None:
@@ -263,6 +269,9 @@ class Stage(Trace):
     def write(self, tensor: Tensor, value: Value) -> None:
         self.require_changeable(self.own(tensor))
         self.rename(tensor, value)
+
+    def note_write(self, tensor: Tensor, put: Callable[[Value, Value], Value], new: Value) -> None:
+        self.write_times.note(self.own(tensor), put, new)
 
     def link(self, first: Tensor, second: Tensor, condition: Value) -> None:
         """Notes that the two are one tensor when `condition` holds, so that a write to either reaches both."""

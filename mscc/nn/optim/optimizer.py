@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mscc.frontend.hypermap import HyperMap, Map
-from mscc.frontend.mutation import assign
+from mscc.frontend.mutation import assign, exclusively
 from mscc.frontend.parameter import Parameter, ParameterTuple
 from mscc.frontend.shapes import require_equal
 from mscc.frontend.tensor import Tensor, as_tensor
@@ -87,7 +87,18 @@ def _as_rate(rate: Any, name: str) -> Parameter | Cell:
     return _RateTable(setting(rates, name)) if rates.ndim else setting(rates, name)
 
 
-class Optimizer(Cell):
+class Stepper(Cell):
+    """A Cell whose call is one step on its `parameters`. The steps of several threads take turns."""
+
+    parameters: ParameterTuple
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return exclusively(self.parameters, super().__call__, *args, **kwargs)
+
+    __call__.only_forwards = True  # type: ignore[attr-defined]
+
+
+class Optimizer(Stepper):
     """Updates Parameters in place when it is called with their gradients. A subclass defines `construct(gradients)`.
 
     `parameters` holds Parameters, or groups of them: dicts with "params", and perhaps "lr", "weight_decay" and

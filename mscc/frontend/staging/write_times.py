@@ -1,0 +1,51 @@
+"""Notes which elements of a view from outside the function writes, and in what order.
+
+Only those may reach the view's source when the call returns: the rest of the view is a snapshot, and may be out of
+date. So the program keeps a tensor of times beside each such view, and writes the time wherever it writes the view.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from mscc import primitives as p
+from mscc.frontend.tensor import Tensor
+from mscc.frontend.views import Put, living_sources
+from mscc.ir import Builder, Shape, TensorType, Value, building
+from mscc.ir.dtypes import int64
+
+if TYPE_CHECKING:
+    from mscc.frontend.staging.stage import Stage
+
+
+class WriteTimes:
+    def __init__(self, stage: Stage) -> None:
+        self._stage = stage
+        # The input that stands for each view from outside, by the id of its staged tensor.
+        self.watched: dict[int, Value] = {}
+        # For each of those inputs that was written, the time of each element's latest write, or 0.
+        self.times: dict[Value, Tensor] = {}
+        self._clock: Tensor | None = None
+
+    def watch(self, outside: Tensor, proxy: Tensor, param: Value) -> None:
+        if living_sources(outside):
+            self.watched[id(proxy)] = param
+
+    def note(self, proxy: Tensor, put: Put, new: Value) -> None:
+        stage, param = self._stage, self.watched.get(id(proxy))
+        if param is None:
+            return
+        if self._clock is None:
+            self._clock = self._zeros(())
+        if param not in self.times:
+            self.times[param] = self._zeros(param.shape)
+        now = p.add(stage.read(self._clock), p.scalar(1, int64))
+        stage.rename(self._clock, now)
+        stage.rename(self.times[param], put(stage.read(self.times[param]), p.broadcast_to(now, new.shape)))
+
+    def _zeros(self, shape: Shape) -> Tensor:
+        """A tensor that has been there since the function began, whatever branch or loop is being staged."""
+        root, tensor = self._stage.root, Tensor.__new__(Tensor)
+        with building(Builder(root.block)):
+            tensor._value, tensor._region = p.zeros(TensorType(int64, shape)), root
+        return tensor
