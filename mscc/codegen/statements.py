@@ -96,6 +96,10 @@ class Statements(Expressions):
                     yield from self.lines(ir.Let(pointer, place))
             case ir.Try():
                 yield self._try(statement)
+            case ir.Attempt(status, body):
+                yield Line(kind="attempt", status=self.introduce(status), body=self.block(body))
+            case ir.Check(status):
+                yield Line(kind="try", call=self.name(status))
             case ir.StartCollective():
                 yield self._start_collective(statement)
             case ir.TeamForEachExample(example, _, call, team, supplied):
@@ -198,7 +202,8 @@ class Statements(Expressions):
         self.headers.add(call.header)
         if call.cites:
             arguments.append(spelling.where(call.location))
-        return Line(kind="try", call=f"{call.function}({', '.join(arguments)})")
+        template = f"<{spelling.scalar_type(call.template)}>" if call.template else ""
+        return Line(kind="try", call=f"{call.function}{template}({', '.join(arguments)})")
 
     def _start_collective(self, start: ir.StartCollective) -> Line:
         self.headers.add("cuda/collectives" if start.on_gpu else "collectives")

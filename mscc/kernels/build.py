@@ -94,7 +94,9 @@ class _GraphBuilder(NodeBuilder):
         if published:
             self.steps.append(Publish(published, [], None))
         self._assign_together(graph.updated, entry.updates)
-        graph.add_steps(self._fused(self.steps))
+        # Fusion may have moved one of the copies into the weights ahead of a step that can run out of memory.
+        steps = self._fused(self.steps)
+        graph.add_steps(sorted(steps, key=lambda step: isinstance(step, Copy) and step.target.role is Role.WEIGHT))
 
     def _inputs(self, graph: KernelGraph, inputs: Sequence[Value], *, is_callee: bool) -> list[Buffer]:
         """Some may be the sizes of others. An entry reads those from the shapes that its caller checks, as dims."""

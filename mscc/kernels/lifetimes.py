@@ -3,8 +3,8 @@
 Steps are numbered from the last to the first, one arm of a branch after the other. A lifetime is a few ranges of those
 numbers, so the cost follows the size of the program, and not the number of pairs of buffers that are live together.
 
-A step that may fail, or a loop that may be interrupted, counts as reading every weight, so a call that fails has
-changed none of them.
+A step that may fail or run out of memory, or a loop that may be interrupted, counts as reading every weight, so a call
+that fails has changed none of them.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Iterable
 
+from mscc.kernels.allocation import late_allocations
 from mscc.kernels.buffers import Buffer, Role
 from mscc.kernels.duration import is_interruptible
 from mscc.kernels.graph import KernelGraph
@@ -54,7 +55,7 @@ class Lifetime:
 
 
 class Liveness:
-    def __init__(self, graph: KernelGraph, read_first: dict[Loop, list[Buffer]] | None = None) -> None:
+    def __init__(self, graph: KernelGraph, outer: Liveness | None = None) -> None:
         self.lifetimes: dict[Buffer, Lifetime] = defaultdict(Lifetime)
         # Buffers that would gain from one place: (minus the depth in loops for a copy, or else 1; target; source).
         self.pairs: list[tuple[int, Buffer, Buffer]] = []
@@ -64,7 +65,8 @@ class Liveness:
         self.now = 0
         self._graph = graph
         self._updated, self._dead_weights = set(graph.updated), set(graph.updated)
-        self._read_first = {} if read_first is None else read_first
+        self._read_first: dict[Loop, list[Buffer]] = outer._read_first if outer else {}
+        self._late_allocations: set[Step] = outer._late_allocations if outer else late_allocations(graph)
         self._live_since: dict[Buffer, int] = {}
         # For each region being walked: whether each buffer that it has changed was live at its end.
         self._changes: list[dict[Buffer, bool]] = [{}]
@@ -117,7 +119,7 @@ class Liveness:
                 self._set([x for x, is_live in first.items() if not is_live and x in second], False)
             elif isinstance(step, Loop):
                 if step not in self._read_first:
-                    trip = Liveness(self._graph, self._read_first)._region(step.body)
+                    trip = Liveness(self._graph, self)._region(step.body)
                     self._read_first[step] = list(trip)
                 self._set(self._read_first[step], True)
                 self._set(list(self._dead_weights) if is_interruptible(step, self._graph) else (), True)
@@ -130,7 +132,7 @@ class Liveness:
     def _step(self, step: Step) -> None:
         self.numbers[step] = self.now
         reads, written = self._planned(step.reads()), self._planned(step.writes())
-        if step.may_fail:
+        if step.may_fail or step in self._late_allocations:
             reads += self._dead_weights
         for buffer in (*reads, *written):
             self.lifetimes[buffer].held.add(self.now, self.now + 1)

@@ -31,6 +31,8 @@ from mscc.loops.ir import (
     Address,
     Apply,
     Assign,
+    Attempt,
+    Check,
     Comment,
     Do,
     Expr,
@@ -49,6 +51,7 @@ from mscc.loops.ir import (
 )
 from mscc.loops.module import Argument, Driver, Formula, Module, Section, Site, Storage
 from mscc.loops.operands import Operands
+from mscc.loops.preallocate import after_first_update, reservations
 from mscc.loops.side_by_side import side_by_side
 
 
@@ -159,7 +162,7 @@ class Lowering:
 
     def driver(self) -> Driver:
         graph, numbers = self._graph, self._shared.weight_numbers
-        body = self._steps(graph.execution_order)
+        body = self._body()
         used = dict(self._vars)
         return Driver(
             name=graph.name,
@@ -173,6 +176,19 @@ class Lowering:
             may_run_long=may_run_long(graph),
             is_collective=self._shared.has_collectives and any(isinstance(step, Start) for step in _steps_from(graph)),
         )
+
+    def _body(self) -> list[Statement]:
+        order, sections = self._graph.execution_order, self._shared.module.sections
+        split, exposed = after_first_update(self._graph, self._plan)
+        if not exposed:
+            return self._steps(order)
+        known, checks, rest = len(sections), self._steps(order[:split]), self._steps(order[split:])
+        later = (section.statements for section in sections[known:] if section.steps[0] in exposed)
+        ahead = [each for own in later for each in reservations(own, has_gemm=not self._shared.module.is_cuda)]
+        if not (ahead and checks):
+            return [*ahead, *checks, *rest]
+        shortage = Var("shortage")
+        return [Attempt(shortage, ahead), *checks, Check(shortage), *rest]
 
     def _steps(self, steps: list[Step]) -> list[Statement]:
         statements: list[Statement] = []

@@ -315,6 +315,22 @@ class Try(Statement):
     location: Location | None = None
     # The runtime's header that has the routine.
     header: str = "routines"
+    template: DType | None = None
+
+
+@dataclass
+class Attempt(Statement):
+    """Runs `body` up to its first failure, and keeps that in `status` instead of returning it."""
+
+    status: Var
+    body: list[Statement]
+
+
+@dataclass
+class Check(Statement):
+    """Returns the status of an `Attempt`, if it failed."""
+
+    status: Var
 
 
 @dataclass

@@ -8,9 +8,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from mscc.kernels import MemoryPlan
+from mscc.kernels.allocation import WITHOUT_SCRATCH
 from mscc.kernels.buffers import Buffer
 from mscc.kernels.memory import static_bytes
-from mscc.kernels.steps import Allocate, Copy, Kernel, Kind, Step
+from mscc.kernels.steps import Allocate, Copy, Kernel, Step
 from mscc.loops.cpu import WORK_PER_TASK, work_of
 
 # Bounds the time that comparing them takes.
@@ -84,6 +85,6 @@ def _is_plain(kernel: Kernel, plan: MemoryPlan) -> bool:
     return (
         isinstance(kernel.size, int)
         and kernel.size > 1
-        and all(node.kind in (Kind.MAP, Kind.GATHER, Kind.SERIAL) for node in kernel.nodes)
+        and all(node.kind in WITHOUT_SCRATCH for node in kernel.nodes)
         and not any(buffer.is_scalar or plan.home(buffer) in plan.slots for buffer in kernel.writes())
     )

@@ -287,10 +287,18 @@ class PackagedModel:
         if unknown := [name for name in values if name not in specs]:
             raise KeyError(f"the model has no weight `{unknown[0]}`")
         arrays = {name: conform("set_state", specs[name], value, {}) for name, value in values.items()}
-        with self._handle.locked():
+        handle, package = self._handle, self._package
+
+        def write(name: str, array: Array) -> None:
+            package.check(package.set_state(handle.address, name.encode(), array.ctypes.data, array.nbytes))
+
+        with handle.locked():
+            # The first write to a weight takes memory for `reset_state`, so that write must change nothing.
+            for number, (name, spec) in enumerate(specs.items()):
+                if name in arrays and len(arrays) > 1:
+                    write(name, self._weight(handle.bridge.weight(handle.address, number), spec))
             for name, array in arrays.items():
-                status = self._package.set_state(self._handle.address, name.encode(), array.ctypes.data, array.nbytes)
-                self._package.check(status)
+                write(name, array)
 
     def reset_state(self) -> None:
         """Puts every weight back to what it was when this model was made."""

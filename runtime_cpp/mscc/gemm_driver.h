@@ -294,6 +294,17 @@ MSCC_INLINE bool reserve_scratch(Job<T>& job, Memory& scratch) {
   return true;
 }
 
+// A bound, in bytes for each task, on what `reserve_scratch` takes under any plan for products up to these sizes.
+// `m` counts the rows of the whole batch. A product with one column is flipped.
+template <class T>
+constexpr int64_t most_scratch(int64_t m, int64_t n, int64_t k, bool may_flip) {
+  const int64_t depth = lesser(k, kDotDepth) + kPanel<T>;
+  const int64_t cols = lesser(may_flip ? greater(m, n) : n, kStreamRowBytes / sizeof(T)) + 2 * kColGrain<T>;
+  const int64_t rows = lesser(m, kBlockRows) + 2 * kTileRows;
+  const int64_t slice = lesser(lesser(m, kSlicedElements) * lesser(n, kSlicedElements), kSlicedElements);
+  return (depth * (greater(kStagedRows, kDotRows) + cols) + rows * cols + slice + 5 * kCacheLine) * sizeof(T);
+}
+
 template <class T>
 MSCC_INLINE bool multiply_in_one_sweep(Memory& scratch, const Product<T>& p, const Output<T>& output) {
   constexpr int P = kPanel<T>;

@@ -45,6 +45,13 @@ MSCC_INLINE int run_product(Model& model, Product<T> product, PackedWeight packe
   return done ? kOk : model.out_of_memory();
 }
 
+// Takes the memory that such a product will need. `m` counts the rows of the whole batch, and `pack` may be -1.
+template <class T>
+MSCC_INLINE int reserve_product(Model& model, int64_t m, int64_t n, int64_t k, int pack) {
+  if (pack >= 0 && !model.packs[pack].memory.reserve(packed_size<T>(k, n) * sizeof(T))) return model.out_of_memory();
+  return model.reserve_scratch(model.threads.count * matmul::most_scratch<T>(m, n, k, n == 1));
+}
+
 template <class T>
 MSCC_INLINE int product_into(Model& model, const Product<T>& product, PackedWeight packed, T* result) {
   return run_product(model, product, packed, {reinterpret_cast<matmul::Working<T>*>(result), nullptr, nullptr});

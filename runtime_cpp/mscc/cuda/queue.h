@@ -3,6 +3,8 @@
 // The host code of a program always runs, with its branches and run-time sizes, but a launch only appends a few
 // words here. When the host needs a result, the run is looked up among the earlier ones by its kernels. Its graph
 // is launched again, after an update of just those kernels whose arguments differ.
+//
+// Without the memory for that, kernels are launched one by one: earlier ones may already have updated some weights.
 #pragma once
 
 #include "status.h"
@@ -36,14 +38,18 @@ class Queue {
   // Each argument takes one word.
   int add(Model& model, const void* kernel, Grid grid, const uint64_t* arguments, int count) {
     if (grid.blocks <= 0) return kOk;
-    if (!words_.grow((word_count_ + kHeader + count) * sizeof(uint64_t))) return model.out_of_memory();
-    uint64_t* const launch = words_.as<uint64_t>() + word_count_;
+    uint64_t launch[kHeader + kMaxArguments];
     launch[0] = reinterpret_cast<uintptr_t>(kernel);
     launch[1] = count;
     launch[2] = grid.blocks;
     launch[3] = grid.threads;
     memcpy(launch + kHeader, arguments, count * sizeof(uint64_t));
-    word_count_ += kHeader + count;
+    if (!words_.grow((word_count_ + length(launch)) * sizeof(uint64_t))) {
+      MSCC_TRY(flush(model));
+      return launch_one(model, launch);
+    }
+    memcpy(words_.as<uint64_t>() + word_count_, launch, length(launch) * sizeof(uint64_t));
+    word_count_ += length(launch);
     hash_ = (hash_ ^ launch[0]) * 0x100000001b3;
     return ++launch_count_ < kMaxRun ? kOk : send(model, cuts_++);
   }
@@ -93,15 +99,20 @@ class Queue {
   // The pieces of one long run often have the same kernels, so `cut` keeps their graphs apart.
   int send(Model& model, int cut) {
     const bool is_worth_a_graph = launch_count_ > 1 && cut < kMaxGraphs / 2;
-    const int status = is_worth_a_graph ? replay(model, hash_ + cut) : launch_each(model);
+    int status = is_worth_a_graph ? replay(model, hash_ + cut) : kOk;
+    if (!is_worth_a_graph || status == kOutOfMemory) status = launch_each(model);
     discard();
     return status;
   }
 
+  int launch_one(Model& model, uint64_t* words) {
+    Launch launch(words);
+    return checked(model, cudaLaunchKernel(launch.func, launch.gridDim, launch.blockDim, launch.places, 0, stream), "cudaLaunchKernel");
+  }
+
   int launch_each(Model& model) {
     for (uint64_t *at = words_.as<uint64_t>(), *end = at + word_count_; at < end; at += length(at)) {
-      Launch launch(at);
-      MSCC_CUDA_TRY(model, cudaLaunchKernel(launch.func, launch.gridDim, launch.blockDim, launch.places, 0, stream));
+      MSCC_TRY(launch_one(model, at));
     }
     return kOk;
   }

@@ -100,15 +100,16 @@ struct Caller {
   Caller(void (*kernel)(P...), P... arguments) { kernel(arguments...); }
 };
 
-// The one description of a function. Null if memory is exhausted.
+// The one description of a function. Null if there are too many.
 __attribute__((noinline)) inline const Kernel* described(Kernel kernel) {
   static const Kernel* known;
+  static Kernel table[1 << 17];  // Not from the heap, since a launch on a GPU takes none of it.
   pthread_mutex_lock(&device_lock);
   const Kernel* found = known;
   while (found && found->function != kernel.function) found = found->next;
-  if (Kernel* const fresh = found ? nullptr : static_cast<Kernel*>(malloc(sizeof kernel))) {
+  if (const size_t count = known ? known - table + 1 : 0; !found && count < sizeof table / sizeof *table) {
     kernel.next = known;
-    found = known = &(*fresh = kernel);
+    found = known = &(table[count] = kernel);
   }
   pthread_mutex_unlock(&device_lock);
   return found;

@@ -1,0 +1,58 @@
+"""Reserves, at the start of a call, the memory that its steps will need once a weight has been written.
+
+    h = x @ w1; w2 -= ...                  reserve(dh, scratch of both products)
+    reserve(dh); dh = ...; w1 -= ...       h = x @ w1; w2 -= ...; reserve(dh); dh = ...; w1 -= ...
+
+Memory only grows, so the later reservations cannot fail, and weights can be updated in place all the same.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from mscc.ir import product
+from mscc.kernels import KernelGraph, MemoryPlan
+from mscc.kernels.allocation import late_allocations
+from mscc.kernels.steps import Copy, Step, all_steps
+from mscc.loops.ir import Gemm, Index, Let, Reserve, Scope, Scratch, Statement, Try, variables_in
+
+
+def after_first_update(graph: KernelGraph, plan: MemoryPlan) -> tuple[int, set[Step]]:
+    """Where in the execution order a lack of memory must be reported, and the steps whose memory that concerns.
+
+    The place follows the program's own checks, since a call that fails one may have sizes that make no sense.
+    """
+    order, weights, late = graph.execution_order, set(graph.updated), late_allocations(graph)
+
+    def writes_weight(step: Step) -> bool:
+        is_idle = isinstance(step, Copy) and plan.home(step.target) is plan.home(step.source)
+        return not is_idle and any(plan.home(buffer) in weights for buffer in step.writes())
+
+    first = next((at for at, step in enumerate(order) if weights and writes_weight(step)), len(order))
+    checked = max((at + 1 for at, step in enumerate(order) if step.may_fail), default=0)
+    exposed = {step for step in all_steps(order[first:]) if step not in late}
+    # A step takes its own memory before it writes.
+    return min(first, checked), exposed.difference(order[first : first + 1])
+
+
+def reservations(statements: Sequence[Statement], *, has_gemm: bool) -> Iterator[Statement]:
+    """Statements that take the memory which these would, and compute nothing. Only the CPU's GEMM needs any."""
+    for position, statement in enumerate(statements):
+        match statement:
+            case Reserve():
+                yield statement
+            case Scope(body):
+                yield from reservations(body, has_gemm=has_gemm)
+            case Scratch(size, _, on_gpu):
+                yield Scope(_with_definitions(Scratch(size, [], on_gpu), statements[:position]))
+            case Gemm(m, n, k, a, _, batch, pack) if has_gemm:
+                sizes = (m * product(axis[0] for axis in batch), n, k, pack[0] if pack else -1)
+                yield Try("reserve_product", [*map(Index, sizes)], header="products", template=a.data.dtype)
+
+
+def _with_definitions(statement: Statement, earlier: Sequence[Statement]) -> list[Statement]:
+    needed = [statement]
+    for each in reversed(earlier):
+        if isinstance(each, Let) and each.var in variables_in(needed):
+            needed.insert(0, each)
+    return needed
