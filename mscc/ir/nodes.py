@@ -59,7 +59,7 @@ class Operator:
 
     # Runs in program order, and is never dropped, merged or repeated.
     effectful = False
-    # Can raise an error, so it may be dropped if unused, but never run where the program would not run it.
+    # Can raise an error, so it runs even if unused, and never where the program would not run it.
     may_fail = False
 
     def __init__(self, name: str) -> None:

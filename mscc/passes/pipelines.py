@@ -120,15 +120,17 @@ class _Pipeline:
         """From the first operation: a product that is cut by a Split, or a loop by its carries' axis."""
         unready: set[Value] = set()
         made: set[Value] = set()
-        gap = 0
+        gap, has_check = 0, False
         for position, op in enumerate(ops):
             uses, costs = list(op.uses()), (self.whole_cost, self.tiled_cost)
             is_seed, is_touched = op is ops[0], not made.isdisjoint(uses)
-            if not (is_seed or is_touched) and unready.isdisjoint(uses):
+            if not (is_seed or is_touched or (has_check and op.effectful)) and unready.isdisjoint(uses):
                 self.ahead.append(op)
-            elif op.effectful:
-                break  # What follows it may rely on a check that it makes.
-            elif unready.isdisjoint(uses) and self._take(op, seed if is_seed else None):
+                continue
+            if op.effectful:
+                break  # What follows it may rely on a check that it makes, and it may not overtake one.
+            has_check = has_check or any(x.operator.may_fail or "callee" in x.attrs for x in Block(ops=[op]).walk())
+            if unready.isdisjoint(uses) and self._take(op, seed if is_seed else None):
                 self.inside.append(op)
                 made.update(op.results)
                 gap = 0

@@ -1,9 +1,10 @@
-"""Removes, in place, whatever neither a result nor an effect needs: operations, and the results, carries and
-stacks of branches and loops."""
+"""Removes, in place, whatever no result, effect or check needs: operations, and the results, carries and stacks of
+branches and loops."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 from mscc import primitives as p
 from mscc.ir import Block, Function, Op, Value
@@ -11,11 +12,24 @@ from mscc.ir.nodes import values_in
 from mscc.transforms.dataflow import chosen, flows, reach
 
 
-def remove_dead_code(function: Function) -> Function:
+def remove_dead_code(function: Function, *, is_excerpt: bool = False) -> Function:
+    """An excerpt repeats part of a program that runs too, so it needs only the checks that its own results rely on."""
+
+    @cache
+    def may_fail(callee: Function) -> bool:
+        return any(op.operator.may_fail for each in callee.reachable() for op in each.body.walk())
+
+    def must_run(op: Op) -> bool:
+        is_check = op.operator.may_fail or ("callee" in op.attrs and may_fail(op.attrs["callee"]))
+        if op.operator.effectful or (is_check and not (is_excerpt and each is function)):
+            return True
+        return any(must_run(inner) for region in op.regions for inner in region.ops)
+
     for each in function.reachable():
         body = each.body
-        roots = [value for op in body.walk() if op.effectful for value in _controls(op)]
-        _prune(body, reach([*body.results, *roots], _needs(body)))
+        pinned = set(filter(must_run, body.walk()))
+        roots = (value for op in pinned for value in (_controls(op) if op.regions else [*_controls(op), *op.results]))
+        _prune(body, reach([*body.results, *roots], _needs(body)), pinned)
     return function
 
 
@@ -36,9 +50,9 @@ def _needs(body: Block) -> Iterator[tuple[Sequence[Value], Sequence[Value]]]:
                 yield [value], list(values_in(value.shape))
 
 
-def _prune(block: Block, live: set[Value]) -> None:
+def _prune(block: Block, live: set[Value], pinned: set[Op]) -> None:
     block.shared.clear()
-    block.ops = [op for op in block.ops if op.effectful or not live.isdisjoint(op.results)]
+    block.ops = [op for op in block.ops if op in pinned or not live.isdisjoint(op.results)]
     for op in block.ops:
         if op.operator is p.cond:
             _keep_results(op, [result in live for result in op.results])
@@ -49,7 +63,7 @@ def _prune(block: Block, live: set[Value]) -> None:
             op.operands = (*op.operands[:2], *chosen(op.operands[2:], carried))
             _keep_results(op, [True, *carried, *(stack in live for stack in op.results[1 + len(carried) :])])
         for region in op.regions:
-            _prune(region, live)
+            _prune(region, live, pinned)
 
 
 def _keep_results(op: Op, kept: list[bool]) -> None:

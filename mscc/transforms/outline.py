@@ -45,7 +45,7 @@ def computed_ahead(ops: Sequence[Op], wanted: Sequence[Value], unknown: Set[Valu
     with current_builder().inside(block):
         ahead.ops(ops)
     block.results = ahead.read_all(wanted)
-    return remove_dead_code(Function("ahead", block)).body
+    return remove_dead_code(Function("ahead", block), is_excerpt=True).body
 
 
 def with_sizes(block: Block, sizes: dict[Value, Value]) -> Block:

@@ -35,7 +35,7 @@ def _as_function(ops: Sequence[Op], values: Sequence[Value]) -> Function:
     with building(Builder(function.body)):
         replay.ops(ops)
     function.body.results = replay.read_all(values)
-    remove_dead_code(function)
+    remove_dead_code(function, is_excerpt=True)
     function.body.params = [value for value in function.body.captures() if value.data is None]
     return function
 
