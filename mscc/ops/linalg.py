@@ -21,10 +21,16 @@ from mscc.ops.elementwise import cast, maximum, where
 from mscc.ops.layout import dims_of
 from mscc.ops.operands import check_choice, count, read
 from mscc.ops.registry import operator, operator_class, tensor_method
-from mscc.primitives.factorizations import reflected, reflections, solve_upper
+from mscc.primitives.factorizations import permutation_sign, reflected, reflections, solve_upper
 from mscc.primitives.matrix_terms import Matrix, sweep
 
 _EPSILONS = {float16: 2.0**-10, bfloat16: 2.0**-7, float32: 2.0**-23, float64: 2.0**-52}
+# Eigenvalues that are within so many rounding errors of each other count as repeated.
+_CLOSE = 64
+# So do all that `singular_vectors` may take for equal. For `eigh`, which shifts them, this is a part of the largest.
+_UNRESOLVED = 1e-7
+# Singular values that differ by less than this part of the largest do so by the error of Jacobi's method.
+_NOISE = 1e-14
 # Enough terms of the exponential's series for float64, at a norm of 1.
 _SERIES_TERMS = 18
 
@@ -69,11 +75,6 @@ def for_vectors_too(solve: Callable[[Any], Tensor], matrix: Any, rhs: Any) -> Te
 
 def _constant(x: Matrix) -> Matrix:
     return Matrix(p.stop_gradient(x.value))
-
-
-def _diagonal(x: Matrix) -> Matrix:
-    """As a row."""
-    return x.row_numbers.equals(x.column_numbers).choose(x, 0).fold_rows(p.reduce_sum)
 
 
 def _lu(a: Matrix) -> tuple[Matrix, Matrix, Matrix]:
@@ -145,26 +146,18 @@ def _inverse(input: Any, adjoint: bool = False) -> Tensor:
     return inverse(as_tensor(input).mT if adjoint else input)
 
 
-def _pivots_with_sign(input: Any) -> tuple[Matrix, Matrix]:
-    """The diagonal of U, and the sign of the order of the rows."""
-    factors, _, pivots = _lu(_matrix(input, float_type(input), is_square=True))
-    return _diagonal(factors), pivots.equals(pivots.row_numbers).choose(1, factors.filled(-1, 1, 1)).fold_rows(
-        p.reduce_prod
-    )
-
-
 @operator("MatrixDeterminant", aliases=["matrix_determinant"], method=True)
 def det(input: Any) -> Tensor:
     """The determinant of each matrix."""
-    diagonal, sign = _pivots_with_sign(input)
-    return _tensor(diagonal.fold_columns(p.reduce_prod) * sign, input)[..., 0, 0]
+    return _tensor(p.determinant.of(_matrix(input, float64, is_square=True)), input)[..., 0, 0]
 
 
 @operator("LogMatrixDeterminant", aliases=["log_matrix_determinant"], method=True)
 def slogdet(input: Any) -> tuple[Tensor, Tensor]:
     """The sign of each determinant, and the logarithm of its size."""
-    diagonal, sign = _pivots_with_sign(input)
-    sign = sign * diagonal.apply(p.sign).fold_columns(p.reduce_prod)
+    factors, _, exchanges = _lu(_matrix(input, float64, is_square=True))
+    diagonal = factors.diagonal()
+    sign = permutation_sign(exchanges, factors) * diagonal.apply(p.sign).fold_columns(p.reduce_prod)
     size = abs(diagonal).apply(p.log).fold_columns(p.reduce_sum)
     return _tensor(sign, input)[..., 0, 0], _tensor(size, input)[..., 0, 0]
 
@@ -288,14 +281,15 @@ def _is_wide(a: Matrix) -> bool:
 
 def _lengths(x: Matrix) -> Matrix:
     """Of its columns. A column of zeros has no gradient."""
-    squares = (x * x).fold_rows(p.reduce_sum)
-    return squares.equals(0).choose(0, squares.equals(0).choose(1, squares).apply(p.sqrt))
+    peaks = x.column_peaks()
+    squares = ((x / peaks) * (x / peaks)).fold_rows(p.reduce_sum)
+    return squares.equals(0).choose(0, squares.equals(0).choose(1, squares).apply(p.sqrt)) * peaks
 
 
 def _largest(a: Matrix) -> Matrix:
     """A constant to divide by, so that no square overflows."""
     peak = _constant(abs(a)).fold_rows(p.reduce_max).fold_columns(p.reduce_max)
-    return (peak < 1e-300).choose(1, peak)
+    return peak.equals(0).choose(1, peak)
 
 
 def _right_vectors(a: Matrix) -> tuple[Matrix, Matrix]:
@@ -303,6 +297,17 @@ def _right_vectors(a: Matrix) -> tuple[Matrix, Matrix]:
     v = p.jacobi_rotations.of(a, pairs=floor_quotient(a.width + 1, 2))
     v = v.T.take_rows(Matrix(p.sort_order((-_lengths(a @ v)).value)).T).T
     return p.singular_vectors.of(a, v, for_values=True), p.singular_vectors.of(a, v, for_values=False)
+
+
+def _spectrum(values: Matrix, a: Matrix, input: Any, *, is_singular: bool) -> Tensor:
+    """Eigenvalues, or singular values, which meet their own negatives at zero."""
+    sizes, rounding = abs(values), min(_CLOSE * _EPSILONS[float_type(input)], 2.0**-7) + _UNRESOLVED
+    noise = sizes.fold_columns(p.reduce_max) * (_NOISE if is_singular else _UNRESOLVED)
+    is_close = abs(values - values.T).apply(p.less_equal, sizes * rounding + noise)
+    if_same = sizes.apply(p.less_equal, noise) if is_singular else noise < 0
+    is_repeated = is_close.row_numbers.equals(is_close.column_numbers).choose(if_same, is_close)
+    is_simple = p.logical_not(is_repeated.fold_rows(p.reduce_any).value)
+    return _vector(Matrix(p.spectrum_check(values.value, a.value, is_simple, order=0)), input)
 
 
 def singular_values(input: Any) -> Tensor:
@@ -318,7 +323,7 @@ def svd(input: Any, full_matrices: bool = False, compute_uv: bool = True) -> Any
     scale = _largest(given)
     a = (given.T if _is_wide(given) else given) / scale
     (for_values, v), depth = _right_vectors(a), smaller(a.height, a.width)
-    values = _vector(_lengths(a @ for_values.columns(0, depth)) * scale, input)
+    values = _spectrum(_lengths(a @ for_values.columns(0, depth)) * scale, a, input, is_singular=True)
     if not compute_uv:
         return values
     # Unlike a division by the values, this also finds the vectors of those that are zero.
@@ -347,7 +352,8 @@ def eigh(input: Any, lower: bool = True) -> tuple[Tensor, Tensor]:
     # Its eigenvalues are all positive, so they are its singular values, and in the opposite order.
     bound = _constant(abs(a)).fold_rows(p.reduce_sum).fold_columns(p.reduce_max)
     for_values, v = _right_vectors(a.identity(a.height, a.width) * (bound * 2) - a)
-    return _vector((for_values * (given @ for_values)).fold_rows(p.reduce_sum), input), _tensor(v, input)
+    values = (for_values * (given @ for_values)).fold_rows(p.reduce_sum)
+    return _spectrum(values, a, input, is_singular=False), _tensor(v, input)
 
 
 def _pseudo_inverse(given: Matrix, atol: Any, rtol: Any) -> Matrix:
@@ -358,7 +364,7 @@ def _pseudo_inverse(given: Matrix, atol: Any, rtol: Any) -> Matrix:
     least, part = (cast(each, float64)[..., None, None] for each in (atol, rtol))
     floor = maximum(least / wrap(scale.value), part * wrap(lengths.fold_columns(p.reduce_max).value))
     is_dropped = Matrix(broadcast_to(read(wrap(lengths.value) <= floor), lengths.value.shape))
-    found = is_dropped.choose(0, v / (lengths * lengths)) @ (a @ v).T / scale
+    found = is_dropped.choose(0, v / lengths) @ is_dropped.choose(0, (a @ v) / lengths).T / scale
     return p.known_inverse.of(given, found.T if _is_wide(given) else found, pseudo=True)
 
 

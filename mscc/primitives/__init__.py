@@ -35,6 +35,7 @@ from mscc.primitives.control import (
     repeat_while,
     retype,
 )
+from mscc.primitives.determinants import determinant
 from mscc.primitives.effects import Action, Effect, callback, fail, require, show
 from mscc.primitives.elementwise import (
     Elementwise,
@@ -100,6 +101,7 @@ from mscc.primitives.factorizations import (
     orthogonal_factor,
     singular_vectors,
     solve_lower,
+    spectrum_check,
 )
 from mscc.primitives.indexing import accumulate, concat, gather, scatter, write_slice
 from mscc.primitives.interpreter import run_function
@@ -195,6 +197,7 @@ __all__ = [
     "cos",
     "cosh",
     "custom_gradient",
+    "determinant",
     "dim_value",
     "divide",
     "effectful_call",
@@ -279,6 +282,7 @@ __all__ = [
     "slide",
     "solve_lower",
     "sort_order",
+    "spectrum_check",
     "sqrt",
     "stop_gradient",
     "strided_slice",

@@ -26,7 +26,7 @@ _NEGLIGIBLE = 1e-40
 _EQUAL = 1e-9
 
 
-class _OnMatrices(Composed):
+class OnMatrices(Composed):
     """Its rules are written on `Matrix`. Unless `result_shape` says otherwise, the result is like the last operand."""
 
     def result_shape(self, x: TensorType, **attrs: Any) -> tuple[Dim, Dim]:
@@ -66,7 +66,7 @@ class _OnMatrices(Composed):
         return self(*operands, **attrs)
 
 
-class SolveLower(_OnMatrices):
+class SolveLower(OnMatrices):
     """The `x` of `a @ x == b`. It reads only the lower triangle of `a`, and takes a `unit` diagonal for ones."""
 
     def compute(self, a: Matrix, b: Matrix, *, unit: bool) -> Matrix:
@@ -97,7 +97,7 @@ def _symmetric(x: Matrix) -> Matrix:
     return (x + x.T) * 0.5
 
 
-class Cholesky(_OnMatrices):
+class Cholesky(OnMatrices):
     """The lower `l` of `l @ l.T == a`. It reads the lower triangle, but its derivatives take `a` to stay symmetric."""
 
     def compute(self, a: Matrix) -> Matrix:
@@ -117,7 +117,7 @@ class Cholesky(_OnMatrices):
         return [_symmetric(solve_upper(factor.T, half.T))]
 
 
-class LuFactors(_OnMatrices):
+class LuFactors(OnMatrices):
     """Elimination with partial pivoting, in `depth` = min(height, width) steps.
 
     The result holds both triangles, then a column with the row of `a` that each row came from, and then one with the
@@ -131,10 +131,7 @@ class LuFactors(_OnMatrices):
         rows = a.row_numbers
 
         def step(at: Dim, x: Matrix, pivots: Matrix) -> list[Matrix]:
-            sizes, columns = (rows < at).choose(-1, abs(x.columns(at))), x.column_numbers
-            # Where a NaN leaves no largest element, the row stays.
-            best = sizes.equals(sizes.fold_rows(p.reduce_max)).choose(rows, a.height).fold_rows(p.reduce_min)
-            best = best.equals(a.height).choose(at, best)
+            best, columns = abs(x.columns(at)).largest_row_from(at), x.column_numbers
             chosen = rows.equals(best).choose(x, 0).fold_rows(p.reduce_sum)
             x, pivot = rows.equals(at).choose(chosen, rows.equals(best).choose(x.rows(at), x)), chosen.columns(at)
             factors = x.columns(at) / pivot.equals(0).choose(1, pivot)
@@ -164,6 +161,12 @@ class LuFactors(_OnMatrices):
         return [permuted.take_rows(Matrix(p.sort_order(p.cast(order.T.value, dtype=int64))).T)]
 
 
+def permutation_sign(exchanges: Matrix, like: Matrix) -> Matrix:
+    """From the column of the rows that each step of an elimination exchanged its own for."""
+    stayed = exchanges.equals(exchanges.row_numbers.cast_like(exchanges))
+    return stayed.choose(1, like.filled(-1, 1, 1)).fold_rows(p.reduce_prod)
+
+
 def _reflected(x: Matrix, packed: Matrix, scale: Matrix, at: Dim) -> Matrix:
     rows = packed.row_numbers
     normal = (rows > at).choose(packed.columns(at), rows.equals(at).cast_like(x))
@@ -174,16 +177,15 @@ def reflections(a: Matrix, depth: Dim) -> list[Matrix]:
     """Householder's QR as LAPACK packs it: `r` with the normals below its diagonal, and a row of their scales."""
 
     def step(at: Dim, x: Matrix, scales: Matrix) -> list[Matrix]:
-        rows, columns, head = x.row_numbers, x.column_numbers, x.columns(at).rows(at)
-        tail = (rows > at).choose(x.columns(at), 0)
-        rest = (tail * tail).fold_rows(p.reduce_sum)
-        is_done = rest.equals(0)
-        length = is_done.choose(1, head * head + rest).apply(p.sqrt)
+        rows, columns, given = x.row_numbers, x.column_numbers, x.columns(at)
+        peak = (rows < at).choose(0, given).column_peaks()
+        head, tail = given.rows(at) / peak, (rows > at).choose(given, 0) / peak
+        is_done = tail.equals(0).fold_rows(p.reduce_all)
+        length = is_done.choose(1, head * head + (tail * tail).fold_rows(p.reduce_sum)).apply(p.sqrt)
         goal = (head < 0).choose(length, -length)
         scale = is_done.choose(0, (goal - head) / goal)
-        column = (rows > at).choose(
-            tail / (head - goal), rows.equals(at).choose(is_done.choose(head, goal), x.columns(at))
-        )
+        top = rows.equals(at).choose(is_done.choose(given, goal * peak), given)
+        column = (rows > at).choose(tail / (head - goal), top)
         packed = columns.equals(at).choose(column, x)
         x = (columns > at).choose(_reflected(x, packed, scale, at), packed)
         return [x, scales.column_numbers.equals(at).choose(scale, scales)]
@@ -197,7 +199,7 @@ def reflected(x: Matrix, packed: Matrix, scales: Matrix) -> Matrix:
     return sweep(scales.width, [x], lambda at, x: [_reflected(x, packed, scales.columns(last - at), last - at)])[0]
 
 
-class OrthogonalFactor(_OnMatrices):
+class OrthogonalFactor(OnMatrices):
     """The first `width` columns of the `q` of `q @ r == a`, for an `a` that is no wider than it is high."""
 
     def result_shape(self, x: TensorType, **attrs: Any) -> tuple[Dim, Dim]:
@@ -222,7 +224,7 @@ class OrthogonalFactor(_OnMatrices):
         return [solve_upper(triangle, (dq + q @ ((inside - inside.T).lower(strictly=True) - inside)).T).T]
 
 
-class JacobiRotations(_OnMatrices):
+class JacobiRotations(OnMatrices):
     """An orthogonal `v` such that the columns of `a @ v` are orthogonal. `singular_vectors` adds its derivative.
 
     Each trip turns the columns in `pairs` = ceil(width / 2) pairs at once, and moves them on as in a tournament.
@@ -268,7 +270,7 @@ class JacobiRotations(_OnMatrices):
         return Matrix(turned).rows(0, a.width).columns(a.height, a.width).T
 
 
-class _Known(_OnMatrices):
+class _Known(OnMatrices):
     """Passes its second operand through, and gives it its derivative as a function of the first."""
 
     def compute(self, a: Matrix, known: Matrix, **attrs: Any) -> Matrix:
@@ -301,6 +303,47 @@ class SingularVectors(_Known):
         return [image @ (_symmetric(self._over_gaps(v.T @ dv, image, for_values)) * 2) @ v.T]
 
 
+class SpectrumCheck(Composed):
+    """Passes `x` through: the eigenvalues or singular values of `a`, or at `order` 1 a first derivative of them.
+
+    Repeated values have no second derivative, though a symmetric function of them may. The chain rule cannot find that
+    one, and would leave terms out. So where `is_simple` is false, a second derivative by `a` raises.
+    """
+
+    def infer(self, x: TensorType, a: TensorType, is_simple: TensorType, **attrs: Any) -> TensorType:
+        return x
+
+    def expand(self, x: Value, a: Value, is_simple: Value, **attrs: Any) -> Value:
+        return x
+
+    def differentiable_operands(self, op: Op) -> Sequence[Value]:
+        return op.operands[: 1 + op.attrs["order"]]
+
+    def _require_simple(self, is_simple: Value) -> None:
+        p.require(
+            p.reduce_all(is_simple, axes=tuple(range(is_simple.rank))),
+            NotImplementedError,
+            "a repeated eigenvalue or singular value, or a singular value of zero, has no second derivative. Write the "
+            "function without them, as with the trace of a power, or add distinct numbers to the matrix's diagonal",
+        )
+
+    def jvp(self, op: Op, tangents: Derivatives) -> Value | None:
+        if tangents[0] is None:
+            return None  # The function is linear in the values, so no term is missing.
+        if op.attrs["order"] and tangents[1] is not None:
+            self._require_simple(op.operands[2])
+        return self(tangents[0], *op.operands[1:], order=1)
+
+    def vjp(self, op: Op, cotangent: Value, position: int) -> Value | None:
+        if position == 0:
+            return self(cotangent, *op.operands[1:], order=1)
+        self._require_simple(op.operands[2])
+        return None
+
+    def batch(self, *operands: Value, **attrs: Any) -> Value:
+        return self(*operands, **attrs)
+
+
 class Inverse(_Known):
     """The inverse of `a`, or its `pseudo` inverse at a constant rank."""
 
@@ -321,4 +364,5 @@ lu_factors = LuFactors("lu_factors")
 orthogonal_factor = OrthogonalFactor("orthogonal_factor")
 jacobi_rotations = JacobiRotations("jacobi_rotations")
 singular_vectors = SingularVectors("singular_vectors")
+spectrum_check = SpectrumCheck("spectrum_check")
 known_inverse = Inverse("known_inverse")

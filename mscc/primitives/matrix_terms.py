@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 from mscc import primitives as p
@@ -67,6 +68,22 @@ class Matrix:
 
     def upper(self) -> Matrix:
         return (self.row_numbers > self.column_numbers).choose(0, self)
+
+    def diagonal(self) -> Matrix:
+        """As a row."""
+        return self.row_numbers.equals(self.column_numbers).choose(self, 0).fold_rows(p.reduce_sum)
+
+    def largest_row_from(self, start: Dim) -> Matrix:
+        """The first row of a column of magnitudes to hold its maximum. Where a NaN leaves none, it is `start`."""
+        rows = self.row_numbers
+        sizes = (rows < start).choose(-1, self)
+        best = sizes.equals(sizes.fold_rows(p.reduce_max)).choose(rows, self.height).fold_rows(p.reduce_min)
+        return best.equals(self.height).choose(start, best)
+
+    def column_peaks(self) -> Matrix:
+        """A row of constants to divide the columns by, so that their squares neither overflow nor underflow."""
+        peaks = abs(self).apply(p.stop_gradient).fold_rows(p.reduce_max)
+        return ((peaks > 0) & (peaks < math.inf)).choose(peaks, 1)
 
     def fold_rows(self, reduction: p.Reduction) -> Matrix:
         """One row, which combines each column."""

@@ -65,7 +65,8 @@ CASES = [
 SOURCES = {"constant", "iota"}
 # Their rules hold only for the operands that `mscc.ops.linalg` gives them, and are tested through it.
 LINEAR_ALGEBRA = {"cholesky_factor", "lu_factors", "orthogonal_factor", "solve_lower"}
-LINEAR_ALGEBRA |= {"jacobi_rotations", "known_inverse", "singular_vectors"}
+LINEAR_ALGEBRA |= {"jacobi_rotations", "known_inverse", "singular_vectors", "spectrum_check"}
+LINEAR_ALGEBRA |= {"determinant", "cofactors", "cofactors_tangent"}
 every_case = pytest.mark.parametrize("case", CASES, ids=[f"{case[0]}-{number}" for number, case in enumerate(CASES)])
 
 

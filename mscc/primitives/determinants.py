@@ -1,0 +1,155 @@
+"""The determinant and its derivatives, which are polynomials in the matrix, and so are finite at a singular one.
+
+Jacobi's formula, `det(a) * inverse(a).T`, is zero times infinity there. So the first two derivatives come from a
+diagonal form of the matrix, as products of the other pivots. No partial product overflows or underflows.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from mscc import primitives as p
+from mscc.ir import Dim, Op, TensorType, Value
+from mscc.primitives.base import Derivatives
+from mscc.primitives.factorizations import OnMatrices, lu_factors, permutation_sign
+from mscc.primitives.matrix_terms import Matrix, sweep
+
+# Two powers of two, of at most this exponent each, reach from any float64 near 1 to zero and to infinity.
+_MAX_HALF_EXPONENT = 1000
+
+
+def _ldexp(x: Matrix, exponent: Matrix) -> Matrix:
+    """`x * 2 ** exponent`, exactly. The power alone might not be a float64."""
+    two = exponent.filled(2, 1, 1)
+    half = (exponent * 0.5).apply(p.floor)
+    for part in (half, exponent - half):
+        x = x * two.apply(p.power, part.apply(p.minimum, _MAX_HALF_EXPONENT).apply(p.maximum, -_MAX_HALF_EXPONENT))
+    return x
+
+
+@dataclass(frozen=True)
+class _Product:
+    """`mantissa * 2 ** exponent`, times so many `zeros`, each of which can be divided out again."""
+
+    mantissa: Matrix
+    exponent: Matrix
+    zeros: Matrix
+
+    @staticmethod
+    def of_each(row: Matrix) -> _Product:
+        """The exponents are chosen to keep the running product of the mantissas near 1."""
+        is_zero = row.equals(0)
+        nonzero = is_zero.choose(1, row)
+        bits = (abs(row) < math.inf).choose(abs(nonzero).apply(p.log) / math.log(2), 0)
+        reached = bits.apply(p.running_sum)
+        exponent = reached.apply(p.floor) - (reached - bits).apply(p.floor)
+        return _Product(_ldexp(nonzero, -exponent), exponent, is_zero.cast_like(row))
+
+    @property
+    def T(self) -> _Product:
+        return _Product(self.mantissa.T, self.exponent.T, self.zeros.T)
+
+    def total(self) -> _Product:
+        sums = (x.fold_columns(p.reduce_sum) for x in (self.exponent, self.zeros))
+        return _Product(self.mantissa.fold_columns(p.reduce_prod), *sums)
+
+    def without(self, factor: _Product) -> _Product:
+        return _Product(self.mantissa / factor.mantissa, self.exponent - factor.exponent, self.zeros - factor.zeros)
+
+    def rounded(self) -> Matrix:
+        return _ldexp(self.mantissa * self.zeros.equals(0).cast_like(self.mantissa), self.exponent)
+
+
+def _exchanged(x: Matrix, at: Dim, other: Matrix) -> Matrix:
+    rows = x.row_numbers
+    return x.take_rows(rows.equals(at).choose(other, rows.equals(other).choose(at, rows)))
+
+
+def _diagonalized(a: Matrix) -> tuple[Matrix, _Product, Matrix, Matrix]:
+    """Elimination with complete pivoting: `left @ a @ right.T` is diagonal, and `sign` is their determinant.
+
+    A zero pivot comes only when all that remains is zero, so no multiplier exceeds 1, whatever the rank.
+    """
+    rows = a.row_numbers
+
+    def step(at: Dim, x: Matrix, left: Matrix, right: Matrix, sign: Matrix) -> list[Matrix]:
+        column = (rows < at).choose(0, abs(x)).fold_rows(p.reduce_max).T.largest_row_from(at)
+        x, right = _exchanged(x.T, at, column).T, _exchanged(right, at, column)
+        row = abs(x.columns(at)).largest_row_from(at)
+        x, left = _exchanged(x, at, row), _exchanged(left, at, row)
+        sign = row.equals(at).equals(column.equals(at)).choose(sign, -sign)
+        pivot = x.rows(at).columns(at)
+        down, across = ((rows > at).choose(y.columns(at) / pivot.equals(0).choose(1, pivot), 0) for y in (x, x.T))
+        return [x - down * x.rows(at), left - down * left.rows(at), right - across * right.rows(at), sign]
+
+    one = a.identity(a.height, a.width)
+    x, left, right, sign = sweep(a.height, [a, one, one, a.filled(1, 1, 1)], step)
+    return left, _Product.of_each(x.diagonal()), right, sign
+
+
+class Determinant(OnMatrices):
+    """Of float64 matrices, as a matrix of one element."""
+
+    def result_shape(self, x: TensorType, **attrs: Any) -> tuple[Dim, Dim]:
+        return 1, 1
+
+    def compute(self, a: Matrix) -> Matrix:
+        packed = lu_factors.compute(a, depth=a.height)
+        pivots = _Product.of_each(packed.columns(0, a.width).diagonal())
+        return pivots.total().rounded() * permutation_sign(packed.columns(a.width + 1), a)
+
+    def push(self, a: Matrix, result: Matrix, da: Matrix) -> Matrix:
+        return (cofactors.of(a) * da).fold_rows(p.reduce_sum).fold_columns(p.reduce_sum)
+
+    def pull(self, a: Matrix, result: Matrix, cotangent: Matrix) -> list[Matrix]:
+        return [cofactors.of(a) * cotangent]
+
+
+class Cofactors(OnMatrices):
+    """The determinant's gradient."""
+
+    def compute(self, a: Matrix) -> Matrix:
+        left, pivots, right, sign = _diagonalized(a)
+        return (left.T * (pivots.total().without(pivots).rounded() * sign)) @ right
+
+    def push(self, a: Matrix, result: Matrix, da: Matrix) -> Matrix:
+        return cofactors_tangent.of(a, da)
+
+    def pull(self, a: Matrix, result: Matrix, cotangent: Matrix) -> list[Matrix]:
+        return [cofactors_tangent.of(a, cotangent)]
+
+
+class CofactorsTangent(OnMatrices):
+    """The determinant's Hessian times the direction `e`. Its own derivative by `a` needs the inverse of `a`."""
+
+    def compute(self, a: Matrix, e: Matrix) -> Matrix:
+        left, pivots, right, sign = _diagonalized(a)
+        is_diagonal, inner = a.row_numbers.equals(a.column_numbers), left @ e @ right.T
+        others = is_diagonal.choose(0, pivots.total().without(pivots).without(pivots.T).rounded())
+        tangent = is_diagonal.choose((others * inner.diagonal()).fold_columns(p.reduce_sum), -(others * inner.T))
+        return left.T @ (tangent * sign) @ right
+
+    def _third_derivative(self, a: Matrix, e: Matrix, f: Matrix) -> Matrix:
+        gradient = cofactors.of(a)
+        e, f = ((gradient.T / determinant.of(a)) @ x for x in (e, f))
+        of_e, of_f, of_both = (x.diagonal().fold_columns(p.reduce_sum) for x in (e, f, e @ f))
+        return gradient * (of_e * of_f - of_both) + gradient @ (e @ f + f @ e - f * of_e - e * of_f).T
+
+    def jvp(self, op: Op, tangents: Derivatives) -> Value:
+        is_a_fixed = tangents[0] is None
+        return (
+            self(op.operands[0], p.or_zeros(tangents[1], op.result.type)) if is_a_fixed else super().jvp(op, tangents)
+        )
+
+    def push(self, a: Matrix, e: Matrix, result: Matrix, da: Matrix, de: Matrix) -> Matrix:
+        return self.of(a, de) + self._third_derivative(a, e, da)
+
+    def pull(self, a: Matrix, e: Matrix, result: Matrix, cotangent: Matrix) -> list[Matrix]:
+        return [self._third_derivative(a, e, cotangent), self.of(a, cotangent)]
+
+
+determinant = Determinant("determinant")
+cofactors = Cofactors("cofactors")
+cofactors_tangent = CofactorsTangent("cofactors_tangent")
