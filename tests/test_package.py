@@ -371,3 +371,10 @@ def test_an_output_may_have_any_size_that_follows_from_the_dims(tmp_path):
         x = np.arange(size, dtype=np.float32)
         for got, expected in zip(package.cut(x), (x[2:], x[::3], np.concatenate((x[:4], x))), strict=True):
             assert_array_equal(got, expected, strict=True)
+
+
+def test_each_none_in_an_entry_is_a_size_of_its_own(tmp_path):
+    program = write_program(tmp_path / "model.py", "sums = lambda x, y: (x.sum(1), y.sum())")
+    package = load(compile_to(tmp_path / "sums", program, "sums(f32[None,None], f32[None])"))
+    rows, total = package.sums([[1, 2, 3]], [4, 5])
+    assert (rows.tolist(), total) == ([6], 9)

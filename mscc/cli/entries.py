@@ -84,6 +84,8 @@ class _Parser:
             return int(token)
         if not token.isidentifier():
             self._expected("a size or a name for one", token)
+        if token == "None":  # As in a Tensor's shape, each is a size of its own.
+            return Symbol(min=0)
         return self._symbols.setdefault(token, Symbol(min=0, unique=True, name=token))
 
 

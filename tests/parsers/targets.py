@@ -70,7 +70,7 @@ def check_safetensors(data):
 
 def spelled(type):
     if isinstance(type, Tensor):
-        sizes = (str(size) if isinstance(size, int) else size.name for size in type._declared[1])
+        sizes = (str(size) if isinstance(size, int) else size.name or "None" for size in type._declared[1])
         return f"{type.dtype.short_name}[{','.join(sizes)}]"
     return f"({','.join(map(spelled, type))})"
 
