@@ -8,6 +8,7 @@ import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from types import ModuleType
 
 from mscc.cli.entries import find_requests, parse_entries
 from mscc.cli.progress import progress
@@ -17,7 +18,7 @@ from mscc.cli.user_module import import_file
 from mscc.cli.weights import WeightsFile
 from mscc.codegen import ExtraLevel, PackageOptions, PackageTarget, package_files
 from mscc.frontend.context import ahead_of_time
-from mscc.frontend.export import Exported, export
+from mscc.frontend.export import Exported, Request, export
 from mscc.ir import format_function
 from mscc.ir.device import staging_for
 from mscc.kernels import format_graph, format_plan, plan_memory
@@ -38,16 +39,17 @@ def stage_file(
     file: Path, entry_texts: Sequence[str], choice: TargetChoice, weights: WeightsFile | None = None
 ) -> Exported:
     entries = parse_entries(entry_texts)
-    with ahead_of_time():
-        module = import_file(file)
-    requests = find_requests(module, entries)
-    if weights:
-        weights.fill_cells(module, requests)
-    with progress(f"staging {', '.join(request.name for request in requests)}"), staging_for(choice.device):
-        exported = export(requests)
-    if weights:
-        weights.fill_entries(exported)
-    return exported
+
+    def load() -> tuple[ModuleType, list[Request]]:
+        with ahead_of_time():
+            module = import_file(file)
+        return module, find_requests(module, entries)
+
+    def stage(requests: Sequence[Request]) -> Exported:
+        with progress(f"staging {', '.join(request.name for request in requests)}"), staging_for(choice.device):
+            return export(requests)
+
+    return weights.export(load, stage)[1] if weights else stage(load()[1])
 
 
 def _files(

@@ -6,10 +6,13 @@ import importlib
 import importlib.machinery
 import importlib.util
 import sys
+import sysconfig
 import traceback
+from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 
+import mscc
 from mscc import compat
 from mscc.frontend.staging.source import is_user_module
 
@@ -37,6 +40,23 @@ def import_file(path: Path) -> ModuleType:
         sys.argv = arguments
     module.__file__ = str(path)
     return module
+
+
+def forget_modules(names: Iterable[str]) -> None:
+    """Makes the next import run again those of these modules that are the program's own, and not installed."""
+    installed = Path(sysconfig.get_path("stdlib")), Path(mscc.__file__).parent
+    for name in names:
+        file = getattr(sys.modules[name], "__file__", None) or ""
+        if file.endswith(".py") and not (any(map(Path(file).is_relative_to, installed)) or _is_in_site_packages(file)):
+            module = sys.modules.pop(name)
+            # `from package import module` would find it there.
+            package, _, own = name.rpartition(".")
+            if package in sys.modules and vars(sys.modules[package]).get(own) is module:
+                delattr(sys.modules[package], own)
+
+
+def _is_in_site_packages(file: str) -> bool:
+    return not {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts)
 
 
 def _describe(error: BaseException) -> str:

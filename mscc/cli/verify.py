@@ -22,7 +22,7 @@ from mscc.cli.units import counted, format_table
 from mscc.cli.user_module import import_file
 from mscc.cli.weights import WeightsFile
 from mscc.frontend.context import ahead_of_time, eager_only, set_context
-from mscc.frontend.export import Request, export
+from mscc.frontend.export import Exported, Request, export
 from mscc.frontend.mutation import assign
 from mscc.frontend.tensor import Tensor
 from mscc.ir import Device, dtypes
@@ -201,7 +201,7 @@ def _path_to(thing: Any, name: str) -> str | None:
 def _entry_text(module: ModuleType, entry: dict[str, Any]) -> str:
     """As `--entry` would have it. Only the signature shows how the inputs nest."""
     inputs = iter(entry["inputs"])
-    dims = {dim: dim if dim.isidentifier() else f"_size{at}" for at, dim in enumerate(entry["dims"])}
+    dims = {dim: dim if dim.isidentifier() and dim != "None" else f"_size{at}" for at, dim in enumerate(entry["dims"])}
 
     def next_type(found: re.Match[str]) -> str:
         each = next(inputs)
@@ -215,14 +215,22 @@ def _stage(
     file: Path, folder: Path, manifest: dict[str, Any], package: ModuleType
 ) -> tuple[list[Request], dict[str, Tensor]]:
     """Staging serves only to find the tensor behind each of the folder's weights."""
-    # A program with collectives must really join its job. Any other may name a device that its folder does not use.
-    with contextlib.nullcontext() if manifest.get("uses_mpi") else ahead_of_time():
-        module = import_file(file)
-    requests = find_requests(module, parse_entries([_entry_text(module, entry) for entry in manifest["entries"]]))
+
+    def load() -> tuple[ModuleType, list[Request]]:
+        # A program with collectives must really join its job. Any other may name a device that its folder does not use.
+        with contextlib.nullcontext() if manifest.get("uses_mpi") else ahead_of_time():
+            module = import_file(file)
+        return module, find_requests(module, parse_entries([_entry_text(module, each) for each in manifest["entries"]]))
+
+    def stage(requests: Sequence[Request]) -> Exported:
+        with progress("staging"), staging_for(Device.GPU if manifest["target"] == "cuda" else Device.CPU):
+            return export(requests)
+
     if (folder / "weights.safetensors").exists():
-        WeightsFile(folder / "weights.safetensors").fill_cells(module, requests)
-    with progress("staging"), staging_for(Device.GPU if manifest["target"] == "cuda" else Device.CPU):
-        tensors = {weight.name: tensor for weight, tensor in export(requests).tensors.items()}
+        requests, exported = WeightsFile(folder / "weights.safetensors", is_strict=False).export(load, stage)
+    else:
+        exported = stage(requests := load()[1])
+    tensors = {weight.name: tensor for weight, tensor in exported.tensors.items()}
     set_context(device_target="CPU")
     state = package.Model().state_dict()
     for name, array in state.items():
