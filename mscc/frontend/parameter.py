@@ -20,6 +20,7 @@ from mscc.ir.dtypes import Array
 class Parameter(Tensor):
     """A named tensor that a Cell owns and an optimizer updates. Compiled code reads and writes it in place."""
 
+    _is_parameter = True
     # Counts writes, so that a packed copy can tell when it is out of date.
     _version = 0
     # Counts the arrays that it has had. A guard on the array itself would keep it from staying on the GPU.

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from mscc import primitives as p
 from mscc.frontend.tensor import Tensor
 from mscc.frontend.trace import EAGER, Trace, current, tracing
 from mscc.ir import Block, Builder, TensorType, Value, current_builder
@@ -37,6 +38,8 @@ class Tape(Trace):
         self._values[id(tensor)] = tensor, value
 
     def write(self, tensor: Tensor, value: Value) -> None:
+        if tensor._is_parameter:
+            value = p.overwrite(self.read(tensor), value)
         super().write(tensor, value)
         self.rename(tensor, value)
 

@@ -58,6 +58,7 @@ class Tensor(TensorMethods):
         _data: Array | None = None
     else:
         _data = HostData()
+    _is_parameter = False
     # Its copy on the GPU.
     _residence: Residence | None = None
     _value: Value | None = None

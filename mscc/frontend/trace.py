@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mscc.frontend.call_scopes import CallScope
 from mscc.ir import Builder, Dim, TensorType, Value, building
 from mscc.ir.dtypes import Array
 
@@ -50,6 +51,19 @@ class Trace:
         data = tensor._concrete()
         return Value(TensorType.of(data), data=data.view())
 
+    def snapshot(self, tensor: Tensor) -> Value:
+        """Like `read`, but later writes to the tensor leave it alone."""
+        value = self.read(tensor)
+        return Value(value.type, data=tensor._concrete().copy()) if self is EAGER else value
+
+    def is_parameter(self, tensor: Tensor) -> bool:
+        """Whether the tensor is a Parameter, or stands for one."""
+        return tensor._is_parameter
+
+    def is_visible(self, value: Value) -> bool:
+        """Whether an operation here may use the value."""
+        return True
+
     def attach(self, tensor: Tensor, value: Value) -> None:
         """Makes a new tensor stand for `value`."""
         data = value.data
@@ -63,6 +77,8 @@ class Trace:
     def write(self, tensor: Tensor, value: Value) -> None:
         """Changes a tensor's contents in place; `value` has its type."""
         assert value.data is not None
+        if tensor._is_parameter:
+            current.scope.before_write(tensor, lambda: self.snapshot(tensor))
         np.copyto(tensor._concrete(), value.data)
         tensor._changed()
 
@@ -100,15 +116,28 @@ EAGER = Trace()
 class _Current(threading.local):
     trace = EAGER
 
+    def __init__(self) -> None:
+        self.scope = CallScope(EAGER, None)
+
 
 current = _Current()
+
+
+@contextmanager
+def in_scope(scope: CallScope) -> Iterator[CallScope]:
+    outer, current.scope = current.scope, scope
+    try:
+        yield scope
+    finally:
+        current.scope = outer
+        scope.finished.clear()
 
 
 @contextmanager
 def tracing(trace: Trace, builder: Builder) -> Iterator[None]:
     outer, current.trace = current.trace, trace
     try:
-        with building(builder):
+        with building(builder), in_scope(CallScope(trace, current.scope)):
             yield
     finally:
         current.trace = outer

@@ -11,8 +11,9 @@ from typing import Any, TypeVar
 
 from mscc.frontend.context import GRAPH_MODE, settings
 from mscc.frontend.functional import custom
+from mscc.frontend.functional.forward_pass import call_cell
 from mscc.frontend.functional.recompute import recompute
-from mscc.frontend.jit import compiled_method, warn_unless_compiled
+from mscc.frontend.jit import JitFunction, compiled_method, warn_unless_compiled
 from mscc.frontend.mutation import assign
 from mscc.frontend.parameter import Parameter, ParameterTuple
 from mscc.frontend.promotion import is_number
@@ -27,7 +28,7 @@ _UNNAMED = "Parameter"
 _Hooks = tuple[Callable[..., Any], ...]
 # The attributes that decide what a call does.
 _CALL_SETTINGS = (
-    *("construct", "bprop", "_compute_dtype", "_result_dtype", "_recomputes"),
+    *("construct", "bprop", "_compute_dtype", "_result_dtype", "_recomputes", "requires_grad"),
     *("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks"),
 )
 
@@ -92,6 +93,8 @@ class Cell(Watched):
     # What mixed precision casts its float results to.
     _result_dtype: DType | None = None
     _recomputes = False
+    # True of an optimizer. A call that runs one is no forward pass.
+    _updates_weights = False
     _forward_pre_hooks: _Hooks = ()
     _forward_hooks: _Hooks = ()
     _backward_pre_hooks: _Hooks = ()
@@ -115,13 +118,26 @@ class Cell(Watched):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         has_hooks = self._forward_pre_hooks or self._forward_hooks or self._backward_pre_hooks or self._backward_hooks
-        if current.trace is EAGER and not (has_hooks or self._compute_dtype or self._recomputes):
+        if current.trace is EAGER and not (has_hooks or self._compute_dtype or self._recomputes or self.requires_grad):
             # The rest would cost more than a small compiled call does. No `bprop` matters outside a gradient.
             construct = compiled_method(self.construct) if settings["mode"] == GRAPH_MODE else self.construct
             if settings["device_target"] == "GPU":
                 warn_unless_compiled(construct)
-            return construct(*args, **kwargs)
+            if type(getattr(construct, "__func__", construct)) is JitFunction:
+                return construct(*args, **kwargs)
+            return call_cell(self, lambda: construct(*args, **kwargs), args, kwargs, is_taped=False)
         current.trace.rely_on(self, *_CALL_SETTINGS)
+        return call_cell(self, lambda: self._run_with_hooks(args, kwargs), args, kwargs, is_taped=self._is_taped())
+
+    __call__.only_forwards = True  # type: ignore[attr-defined]
+
+    def _is_taped(self) -> bool:
+        """Whether a call keeps its operations for a gradient. A compiled evaluation or training step stays fast."""
+        if not self.requires_grad or (settings["mode"] == GRAPH_MODE and current.trace is EAGER and not self.training):
+            return False
+        return not any(cell._updates_weights for _, cell in self.cells_and_names())
+
+    def _run_with_hooks(self, args: Any, kwargs: Any) -> Any:
         if self._compute_dtype is not None:
             args, kwargs = map_tree(self._cast_float, (args, kwargs))
         for hook in self._forward_pre_hooks:
@@ -135,8 +151,6 @@ class Cell(Watched):
         for hook in self._forward_hooks:
             result = hook(self, args, kwargs, result)
         return map_tree(functools.partial(_cast_to, self._result_dtype), result) if self._result_dtype else result
-
-    __call__.only_forwards = True  # type: ignore[attr-defined]
 
     def _run(self, /, *args: Any, **kwargs: Any) -> Any:
         construct = self.construct
@@ -409,7 +423,7 @@ class Cell(Watched):
         return self.add_flags_recursive(training=mode)
 
     def set_grad(self: C, requires_grad: bool = True) -> C:
-        """Sets `requires_grad`. Any Cell can be differentiated, whatever that says."""
+        """Has each call keep its operations, so that a gradient at the same arguments need not run it again."""
         return self.add_flags(requires_grad=requires_grad)
 
     def to_float(self: C, dst_type: Any) -> C:

@@ -8,6 +8,7 @@ from mscc.frontend.functional.grad import GradOperation, value_and_grad
 from mscc.frontend.mutation import assign
 from mscc.frontend.parameter import Parameter
 from mscc.frontend.ranks import get_auto_parallel_context, is_data_parallel
+from mscc.frontend.staging.source import is_mscc
 from mscc.frontend.tensor import Tensor
 from mscc.frontend.trace import invoke
 from mscc.ir.dtypes import float32
@@ -84,6 +85,8 @@ class TrainOneStepCell(Cell):
     def __init__(self, network: Any, optimizer: Any, sens: float | None = None, return_grad: bool = False) -> None:
         super().__init__(auto_prefix=False)
         self.network, self.optimizer, self.weights = network, optimizer, optimizer.parameters
+        if isinstance(network, Cell) and not is_mscc(type(self)):
+            network.set_grad()  # A subclass usually calls the network, and then `self.grad` of it.
         self.sens, self.return_grad = 1.0 if sens is None else sens, return_grad
         self.grad, self.reducer_flag = GradOperation(get_by_list=True, sens_param=True), is_data_parallel()
         self.parallel_mode = get_auto_parallel_context("parallel_mode")

@@ -19,7 +19,7 @@ from mscc.frontend import arithmetic
 from mscc.frontend.mutation import assign
 from mscc.frontend.parameter import Parameter
 from mscc.frontend.tensor import Tensor, as_tensor, wrap
-from mscc.frontend.trace import eagerly
+from mscc.frontend.trace import current, eagerly
 from mscc.ir import DType, Shape, product
 from mscc.ir.dtypes import bfloat16, float16, float32, float64, int64, uint32, uint64
 from mscc.ops.elementwise import cast, cos, log, sqrt
@@ -74,6 +74,7 @@ class Generator:
         """Starts the sequence of this seed."""
         assign(self._counter, _first_counter(_checked(seed)))
         assign(self._seed, np.array(seed % 2**64, np.uint64).view(np.int64))
+        current.scope.forbid_repeats()
         return self
 
     def seed(self) -> int:
@@ -95,6 +96,7 @@ class Generator:
             raise ValueError("a generator's state must come from `get_state`")
         assign(self._seed, state[0])
         assign(self._counter, state[1])
+        current.scope.forbid_repeats()
 
 
 class _Source:

@@ -8,6 +8,7 @@ from mscc import primitives as p
 from mscc.frontend import mutation
 from mscc.frontend.functional.recorded import is_tensor
 from mscc.frontend.tensor import Tensor, value_of, wrap
+from mscc.frontend.trace import current
 from mscc.ir.tree import map_tree
 from mscc.ops.registry import operator, tensor_method
 
@@ -18,18 +19,26 @@ def assign(variable: Tensor, value: Any) -> Tensor:
     return mutation.assign(variable, value)
 
 
+def _accumulate(variable: Tensor, total: Tensor) -> Tensor:
+    """As in MindSpore, the result has the gradient of the sum, which later reads of a Parameter have not."""
+    mutation.assign(variable, total)
+    if not (current.trace.is_parameter(variable) and variable.dtype.is_float):
+        return variable
+    return wrap(p.reshape(p.cast(value_of(total), dtype=variable.dtype), shape=variable._type.shape))
+
+
 @operator("AssignAdd")
 @mutation.updates_first
 def assign_add(variable: Tensor, value: Any) -> Tensor:
     """Adds to a Parameter or a tensor in place."""
-    return mutation.assign(variable, variable + value)
+    return _accumulate(variable, variable + value)
 
 
 @operator("AssignSub")
 @mutation.updates_first
 def assign_sub(variable: Tensor, value: Any) -> Tensor:
     """Subtracts from a Parameter or a tensor in place."""
-    return mutation.assign(variable, variable - value)
+    return _accumulate(variable, variable - value)
 
 
 tensor_method("fill_", "assign_value")(assign)

@@ -24,7 +24,7 @@ class _Simplifier(Rewriter):
         self._run = run
 
     def op(self, op: Op) -> Sequence[Value]:
-        if op.operator in (p.identity, p.stop_gradient, p.custom_gradient):
+        if op.operator in (p.identity, p.overwrite, p.stop_gradient, p.custom_gradient):
             return self.read_all(op.operands[len(op.operands) - len(op.results) :])
         if isinstance(op.operator, p.Composed):
             return [op.operator.expand(*self.read_all(op.operands), **self.attrs(op))]

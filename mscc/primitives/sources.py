@@ -10,7 +10,7 @@ import numpy as np
 from mscc import primitives as p
 from mscc.ir import Dim, DType, Op, Shape, TensorType, Value, dtypes
 from mscc.ir.dtypes import Array
-from mscc.primitives.base import LinearPrimitive, Primitive
+from mscc.primitives.base import Derivatives, LinearPrimitive, Primitive
 from mscc.primitives.numerics import convert
 
 
@@ -89,9 +89,42 @@ class Unordered(Identity):
     """Marks a carry's initial value: the loop's additions to it are a derivative's, whose order nobody has chosen."""
 
 
+class Overwrite(Primitive):
+    """A Parameter's contents after an assignment: `new`, whose derivative is that of `old`.
+
+    So, as in MindSpore, every read of a Parameter adds to that Parameter's gradient, and none to what was assigned.
+    """
+
+    folds = False
+
+    def infer(self, old: TensorType, new: TensorType) -> TensorType:
+        return new
+
+    def evaluate(self, old: Array, new: Array) -> Array:
+        return new
+
+    def simplify(self, old: Value, new: Value) -> Value | None:
+        if new.made_by(self) and new.op is not None and new.op.operands[0] is old:
+            return new
+        return None if new.dtype.is_float else stop_gradient(new)
+
+    def differentiable_operands(self, op: Op) -> Sequence[Value]:
+        return op.operands[:1] if op.result.dtype.is_float else ()
+
+    def vjp(self, op: Op, cotangent: Value, position: int) -> Value:
+        return cotangent
+
+    def jvp(self, op: Op, tangents: Derivatives) -> Value | None:
+        return tangents[0]
+
+    def batch(self, old: Value, new: Value) -> Value:
+        return self(old, new)
+
+
 constant = Constant("constant")
 iota = Iota("iota")
 identity = Identity("identity")
+overwrite = Overwrite("overwrite")
 stop_gradient = StopGradient("stop_gradient")
 unordered = Unordered("unordered")
 

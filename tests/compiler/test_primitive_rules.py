@@ -30,6 +30,7 @@ CASES = [
     *each("sqrt log log1p", POSITIVE),
     *each("tan asin acos", UNIT),
     *each("add subtract multiply divide maximum minimum atan2 floor_divide remainder fmod", A, B),
+    *each("overwrite", A, B),
     *each("equal not_equal less less_equal", A, B),
     *each("power", POSITIVE, B),
     *each("trunc_divide bitwise_and bitwise_or bitwise_xor shift_left shift_right", WHOLE, OTHER),
@@ -101,7 +102,11 @@ def derivatives(case):
         forward = (
             evaluate(case, varied(operand + 1e-6 * tangent)) - evaluate(case, varied(operand - 1e-6 * tangent))
         ) / 2e-6
-        yield both, ms.Tensor(operand), (0 * backward, 0 * forward) if name == "stop_gradient" else (backward, forward)
+        if name == "stop_gradient" or (name, position) == ("overwrite", 1):
+            backward, forward = 0 * backward, 0 * forward
+        elif name == "overwrite":
+            backward, forward = cotangent, tangent
+        yield both, ms.Tensor(operand), (backward, forward)
 
 
 def batches(case):

@@ -33,6 +33,8 @@ class Optimizer(Stepper):
     A subclass defines `construct(gradients)`, where the gradients are in the order of `parameters`.
     """
 
+    _updates_weights = True
+
     def __init__(self, params: Any, defaults: Mapping[str, Any]) -> None:
         super().__init__(auto_prefix=False)
         given = list(params)

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from mscc.frontend.functional.recorded import Recorded
+from mscc.frontend.functional.forward_pass import recorded_call
 from mscc.frontend.parameter import Parameter
-from mscc.frontend.tape import recording
 from mscc.frontend.tensor import Tensor
 
 Function = Callable[..., Any]
@@ -67,8 +66,7 @@ def value_and_grad(
     def differentiated(*args: Any, **kwargs: Any) -> Any:
         args, sensitivity = _split_sensitivity(args, kwargs) if sens_param else (args, None)
         require_arguments(positions, args)
-        with recording():
-            call = Recorded(fn, args, kwargs, positions, weight_list, has_aux=has_aux)
+        with recorded_call(fn, args, kwargs, positions, weight_list, has_aux=has_aux) as call:
             found = call.pull_back(sensitivity)
             by_input = tuple(labelled(position, call.by_input(found, position)) for position in positions)
             by_weight = tuple(labelled(getattr(each, "name", ""), call.by_weight(found, each)) for each in weight_list)
@@ -135,8 +133,7 @@ class GradOperation:
         def gradient(*args: Any, **kwargs: Any) -> Any:
             args, sensitivity = _split_sensitivity(args, kwargs) if self.sens_param else (args, None)
             positions = range(len(args) if self.get_all else 0 if self.get_by_list else min(len(args), 1))
-            with recording():
-                call = Recorded(fn, args, kwargs, positions, weight_list)
+            with recorded_call(fn, args, kwargs, positions, weight_list) as call:
                 found = call.pull_back(sensitivity)
                 by_input = tuple(
                     call.by_input(found, position) for position in positions if call.has_variables(position)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from mscc import primitives as p
+from mscc.frontend.functional.forward_pass import recorded_call
 from mscc.frontend.functional.grad import Function, as_positions, as_weights, require_arguments
 from mscc.frontend.functional.recorded import Recorded, fitted_all, values_of
 from mscc.frontend.functional.subprograms import always_staged, stage_block
@@ -26,8 +27,8 @@ def vjp(fn: Function, *inputs: Any, weights: Any = None, has_aux: bool = False) 
     `pullback(*cotangents)` gives a tuple with the gradient of each input; with `weights`, that and their gradients.
     """
     weight_list, positions = as_weights(weights), range(len(inputs))
-    with recording():
-        call = Recorded(fn, inputs, {}, positions, weight_list, has_aux=has_aux)
+    with recorded_call(fn, inputs, {}, positions, weight_list, has_aux=has_aux) as call:
+        pass
 
     def pullback(*cotangents: Any) -> Any:
         with recording():
@@ -50,7 +51,7 @@ def jvp(fn: Function, inputs: Any, v: Any, has_aux: bool = False) -> tuple[Any, 
     """
     args = _as_arguments(inputs)
     with recording():
-        call = Recorded(fn, args, {}, range(len(args)), has_aux=has_aux)
+        call = Recorded.of_call(fn, args, {}, range(len(args)), has_aux=has_aux)
         tangents = call.push_forward(fitted_all(v, list(call.inputs.values()), "v"))
     return call.result[0] if has_aux else call.result, tangents, *_aux(call, has_aux)
 
@@ -59,7 +60,7 @@ def linearize(fn: Function, inputs: Any) -> tuple[Any, Function]:
     """`(result, a function that gives its derivative in a direction)`. `fn` runs once, however often that is called."""
     args = _as_arguments(inputs)
     with recording():
-        call = Recorded(fn, args, {}, range(len(args)))
+        call = Recorded.of_call(fn, args, {}, range(len(args)))
 
     def along(v: Any) -> Any:
         with recording():
@@ -101,7 +102,7 @@ def _jacobian(blocks: Callable[..., list[list[Value]]], fn: Function, grad_posit
 
     def jacobian(*args: Any, **kwargs: Any) -> Any:
         require_arguments(positions, args)
-        call = Recorded(fn, args, kwargs, positions, has_aux=has_aux)
+        call = Recorded.of_call(fn, args, kwargs, positions, has_aux=has_aux)
         variables = values_of(list(call.inputs.values()))
         rows = iter(blocks(call, variables, values_of(call.outputs)))
 

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from mscc import primitives as p
+from mscc.frontend.call_scopes import CallScope
+from mscc.frontend.mutation import assign
 from mscc.frontend.promotion import operand_value
 from mscc.frontend.shapes import broadcast_to, require_equal
 from mscc.frontend.staging.objects import Choice, HostValue, Refusal, Rows, Undecided
 from mscc.frontend.tape import recording
 from mscc.frontend.tensor import Number, Tensor, value_of, wrap
-from mscc.frontend.trace import current, invoke
+from mscc.frontend.trace import current, in_scope, invoke
 from mscc.ir import Op, Value
 from mscc.ir.tree import leaves, map_tree
 from mscc.transforms import pull_back, push_forward
@@ -84,11 +87,42 @@ def with_hooks(tensor: Tensor, gradient: Value) -> Value:
     return gradient
 
 
+@contextmanager
+def as_variables(tensors: Iterable[Tensor]) -> Iterator[dict[int, tuple[Value, Value]]]:
+    """Has each tensor stand for a variable of differentiation. Gives its old value and that variable, by its id."""
+    distinct = {id(tensor): tensor for tensor in tensors}
+    variables = {key: (value_of(tensor), p.identity(value_of(tensor))) for key, tensor in distinct.items()}
+    for key, tensor in distinct.items():
+        current.trace.rename(tensor, variables[key][1])
+    try:
+        yield variables
+    finally:
+        for key, (original, variable) in variables.items():
+            if value_of(distinct[key]) is variable:
+                current.trace.rename(distinct[key], original)
+
+
+def _is_trainable(weight: Tensor) -> bool:
+    current.trace.rely_on(weight, "requires_grad")
+    return bool(getattr(weight, "requires_grad", True))
+
+
 class Recorded:
     """Make it inside `recording()`. The tensors at `positions`, and the `weights`, are the variables."""
 
-    def __init__(
-        self,
+    def __init__(self) -> None:
+        self._sources: dict[Value, Tensor] = {}
+        # What the function was given in place of each Parameter among the inputs.
+        self._parameter_inputs: dict[Value, Tensor] = {}
+        # For each position, its argument with a variable in place of each tensor.
+        self.inputs: dict[int, Any] = {}
+        self.weights: dict[int, Value] = {}
+        self.ops: list[Op] = []
+        self.result: Any = None
+        self.outputs: Any = None
+
+    @staticmethod
+    def of_call(
         function: Callable[..., Any],
         args: Sequence[Any],
         kwargs: Mapping[str, Any],
@@ -96,36 +130,69 @@ class Recorded:
         weights: Sequence[Tensor] = (),
         *,
         has_aux: bool = False,
-    ) -> None:
-        trace, arguments = current.trace, list(args)
-        self._sources: dict[Value, Tensor] = {}
-        # For each position, its argument with a variable in place of each tensor.
-        self.inputs = {position: map_tree(self._variable, args[position]) for position in dict.fromkeys(positions)}
-        for position, variables in self.inputs.items():
-            arguments[position] = to_tensors(variables)
-        originals = {id(weight): (weight, value_of(weight)) for weight in weights}
-        self.weights: dict[int, Value] = {key: self._variable(weight) for key, (weight, _) in originals.items()}
-        for key, (weight, _) in originals.items():
-            trace.rely_on(weight, "requires_grad")
-            if getattr(weight, "requires_grad", True):
-                trace.rename(weight, self.weights[key])
+    ) -> Recorded:
+        """Calls the function."""
+        call, arguments = Recorded(), list(args)
+        call._take_inputs(args, positions, {})
+        for position, tree in call.inputs.items():
+            arguments[position] = map_tree(call._stand_in, tree)
+        scope = CallScope(current.trace, current.scope)
+        scope.differentiated = function
+        with recording() as block, as_variables(filter(_is_trainable, weights)) as variables, in_scope(scope):
+            call._take_weights(weights, {key: variable for key, (_, variable) in variables.items()})
+            start = len(block.ops)
+            call._take_result(invoke(function, *arguments, **kwargs), has_aux)
+            call.ops = block.ops[start:]
+        for variable, stand_in in call._parameter_inputs.items():
+            if value_of(stand_in) is not variable:
+                assign(call._sources[variable], stand_in)
+        return call
+
+    @staticmethod
+    def of_tape(
+        ops: list[Op],
+        variables: Mapping[int, Value],
+        result: Any,
+        args: Sequence[Any],
+        positions: Sequence[int],
+        weights: Sequence[Tensor],
+        has_aux: bool,
+    ) -> Recorded:
+        """A call that has been made. `variables` has, by its id, what each tensor stood for in it."""
+        call = Recorded()
+        call._take_inputs(args, positions, variables)
+        call._take_weights(weights, variables)
         with recording() as block:
             start = len(block.ops)
-            try:
-                self.result = invoke(function, *arguments, **kwargs)
-                if has_aux and not (isinstance(self.result, tuple | list) and len(self.result) > 1):
-                    raise ValueError("with has_aux, the function must return more than one output")
-                self.outputs = _as_outputs(self.result[0] if has_aux else self.result)
-            finally:
-                for key, (weight, original) in originals.items():
-                    if value_of(weight) is self.weights[key]:
-                        trace.rename(weight, original)
-            self.ops: list[Op] = block.ops[start:]
+            call._take_result(result, has_aux)
+            call.ops = [*ops, *block.ops[start:]]
+        return call
 
-    def _variable(self, item: Any) -> Any:
+    def _stand_in(self, item: Any) -> Any:
+        if not isinstance(item, Value):
+            return item
+        tensor = wrap(item)
+        if current.trace.is_parameter(self._sources[item]):
+            tensor._is_parameter, self._parameter_inputs[item] = True, tensor
+        return tensor
+
+    def _take_inputs(self, args: Sequence[Any], positions: Sequence[int], known: Mapping[int, Value]) -> None:
+        for position in dict.fromkeys(positions):
+            self.inputs[position] = map_tree(lambda item: self._variable(item, known.get(id(item))), args[position])
+
+    def _take_weights(self, weights: Sequence[Tensor], known: Mapping[int, Value]) -> None:
+        for key, weight in {id(weight): weight for weight in weights}.items():
+            self.weights[key] = self._variable(weight, known[key] if _is_trainable(weight) else None)
+
+    def _take_result(self, result: Any, has_aux: bool) -> None:
+        if has_aux and not (isinstance(result, tuple | list) and len(result) > 1):
+            raise ValueError("with has_aux, the function must return more than one output")
+        self.result, self.outputs = result, _as_outputs(result[0] if has_aux else result)
+
+    def _variable(self, item: Any, known: Value | None) -> Any:
         if not is_tensor(item):
             return item
-        variable = p.identity(value_of(item))
+        variable = known or p.identity(value_of(item))
         self._sources[variable] = item
         return variable
 

@@ -19,7 +19,7 @@ from mscc.frontend.staging.objects import HostValue, Refusal, Shown
 from mscc.frontend.staging.slots import ContentsSlot, Slot, TensorSlot
 from mscc.frontend.staging.write_times import WriteTimes
 from mscc.frontend.tensor import Number, Tensor
-from mscc.frontend.trace import NeedsRunTime, Trace
+from mscc.frontend.trace import NeedsRunTime, Trace, current
 from mscc.ir import Block, Builder, Location, Op, Symbol, TensorType, Value
 from mscc.ir.dims import lone_symbol
 from mscc.ir.dtypes import Array
@@ -112,6 +112,8 @@ class Stage(Trace):
         self.shown: list[Shown] | None = None
         self.interpret: Callable[[Any, Sequence[Any], Mapping[str, Any]], Any]
         self._births: dict[int, tuple[Any, Region]] = {}
+        # The captured Parameters, by the id of the proxy.
+        self._parameters: dict[int, Tensor] = {}
         self._aliases: dict[int, list[tuple[Tensor, Region, Value]]] = {}
         # Containers and objects that may be one object at run time.
         self.twins: dict[int, list[Any]] = {}
@@ -220,6 +222,8 @@ class Stage(Trace):
     def capture(self, tensor: Tensor, name: str, type: TensorType | None = None) -> Capture:
         param, proxy = Value(type or TensorType.of(tensor._concrete()), name), Tensor.__new__(Tensor)
         proxy._value, proxy._region = param, self.root
+        if tensor._is_parameter:
+            self._parameters[id(proxy)] = tensor
         if tensor._data is not None:
             self.samples[param] = tensor._data
         self._note_sizes(param)
@@ -267,11 +271,25 @@ class Stage(Trace):
         self.store(TensorSlot(self.own(tensor)), value)
 
     def write(self, tensor: Tensor, value: Value) -> None:
-        self.require_changeable(self.own(tensor))
+        own = self.own(tensor)
+        self.require_changeable(own)
+        if (parameter := self._parameter_for(own)) is not None:
+            current.scope.before_write(parameter, lambda: self.read(own))
+        if parameter is not None or any(map(self.is_parameter, self._linked(own))):
+            value = p.overwrite(self.read(own), value)
         self.rename(tensor, value)
 
     def note_write(self, tensor: Tensor, put: Callable[[Value, Value], Value], new: Value) -> None:
         self.write_times.note(self.own(tensor), put, new)
+
+    def is_parameter(self, tensor: Tensor) -> bool:
+        return self._parameter_for(tensor) is not None
+
+    def _parameter_for(self, own: Tensor) -> Tensor | None:
+        return own if own._is_parameter else self._parameters.get(id(own))
+
+    def _linked(self, own: Tensor) -> list[Tensor]:
+        return [other for other, _ in self.aliases(own)] if id(own) in self._aliases else []
 
     def link(self, first: Tensor, second: Tensor, condition: Value) -> None:
         """Notes that the two are one tensor when `condition` holds, so that a write to either reaches both."""
@@ -286,8 +304,8 @@ class Stage(Trace):
         found: dict[int, tuple[Tensor, Value]] = {}
         pending: list[tuple[Tensor, Value | None]] = [(tensor, None)]
         while pending:
-            current, so_far = pending.pop()
-            for other, region, step in self._aliases.get(id(current), ()):
+            reached, so_far = pending.pop()
+            for other, region, step in self._aliases.get(id(reached), ()):
                 if region.is_open and other is not tensor:
                     condition = step if so_far is None else p.logical_and(so_far, step)
                     if id(other) in found:

@@ -106,6 +106,8 @@ class Optimizer(Stepper):
     names. A rate is a number, a sequence with one for each step, or a Cell of the step; a decay is a number or a Cell.
     """
 
+    _updates_weights = True
+
     # Optimizers written for MindSpore ask for these.
     use_parallel = False
     _target = "CPU"
