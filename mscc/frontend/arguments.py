@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from mscc import primitives as p
+from mscc.frontend.borrowing import Borrower
 from mscc.frontend.parameter import Parameter
 from mscc.frontend.staging.objects import same_constant
 from mscc.frontend.staging.stage import Capture, Stage
@@ -106,6 +107,9 @@ class Matched:
     # The lists, dicts and arrays, which the function may change.
     containers: list[Any] = field(default_factory=list)
     sizes: dict[Dim, int] = field(default_factory=dict)
+    borrow: Borrower = field(default_factory=Borrower)
+    # Other libraries' GPU arrays, by the position of the input that stands for each.
+    lent: dict[int, Any] = field(default_factory=dict)
 
     def arrays(self) -> list[Array]:
         return [
@@ -123,6 +127,9 @@ def match(spec: Spec, argument: Any, found: Matched) -> bool:
         if isinstance(argument, np.ndarray):
             found.containers.append(argument)
         return same_constant(spec.value, argument)
+    if isinstance(spec, TensorInput) and (tensor := found.borrow(argument)) is not argument:
+        found.lent.setdefault(len(found.inputs) if spec.same_as is None else spec.same_as, argument)
+        argument = tensor
     if not _has_type(argument, spec.kind):
         return False
     if isinstance(spec, Container):
@@ -153,7 +160,7 @@ class StagedArguments:
     """Replaces the inputs among a call's arguments with staged values, and notes what later calls must match."""
 
     def __init__(self, stage: Stage) -> None:
-        self._stage = stage
+        self._stage, self._borrow = stage, Borrower()
         self.dims: dict[Any, Value] = {}
         self.params: list[Value] = []
         self.tensors: dict[int, Capture] = {}
@@ -162,7 +169,7 @@ class StagedArguments:
 
     def stage(self, argument: Any, name: str, declared: Any = None) -> tuple[Any, Spec]:
         """`declared` is a placeholder for the argument, or a tuple of them, or None."""
-        stage = self._stage
+        stage, argument = self._stage, self._borrow(argument)
         if isinstance(argument, Tensor) and not isinstance(argument, Parameter):
             return self._tensor(argument, name, declared)
         if type(argument) in HELD_AS:

@@ -51,6 +51,8 @@ def fast_call(variant: Variant) -> Callable[[Sequence[Any]], Any]:
     try:
         if has_epilogue or variant.minds_aliases or variant.fixed_inputs or staged.arguments.items[1].items:
             raise _TooComplex
+        if variant.binds_shared_memory:
+            raise _TooComplex
         writer = _Writer(variant)
         exec(_compiled(writer.source()), writer.names)
     except _TooComplex:

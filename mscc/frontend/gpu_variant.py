@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from mscc.frontend.arguments import HELD_AS, Matched
-from mscc.frontend.context import cuda_target
-from mscc.frontend.residence import Residence, is_away, send_to_gpu, written_on_gpu
+from mscc.frontend.borrowing import is_borrowed
+from mscc.frontend.residence import Residence, has_live_array, is_shared, send_to_gpu, written_on_gpu
 from mscc.frontend.staging.patterns import Dynamic, Either, Kind, Nested, Pattern
 from mscc.frontend.tensor import Tensor
 from mscc.frontend.trace import Trace, epoch, tracing
 from mscc.frontend.variant import Variant
 from mscc.ir import Builder, Value, Weight
-from mscc.ir.dtypes import bfloat16, from_numpy
-from mscc.ir.tree import leaves, map_tree
-from mscc.runtime.device import DeviceArray, as_gpuarray, is_device_array, is_gpuarray
-from mscc.runtime.hosted_cuda import CudaExecutable, gpu_for
+from mscc.runtime.device import DeviceArray
+from mscc.runtime.hosted_cuda import CudaExecutable
 
 
 def _hold(tensor: Tensor, array: Any) -> Tensor:
@@ -77,7 +74,7 @@ class GpuVariant(Variant):
             residence.is_weight = True
             residence.is_host_current &= weight not in self.staged.entry.updated
             executable.bind_on_gpu(weight, residence.on_gpu)
-            shared += [] if is_away(tensor) else [weight]
+            shared += [weight] if has_live_array(tensor) else []
         self._shared, self._homecomings_seen = shared, seen
 
     def _call(self, *inputs: Any) -> tuple[Any, ...] | None:
@@ -85,7 +82,7 @@ class GpuVariant(Variant):
         executable = self.executable
         assert executable is not None
         arrays = [
-            (send_to_gpu(each, executable.gpu).on_gpu if on_gpu else each._stored())
+            (send_to_gpu(each, executable.gpu).on_gpu if on_gpu or is_shared(each) else each._stored())
             if isinstance(each, Tensor)
             else each
             for each, on_gpu in zip(inputs, executable.inputs_on_gpu, strict=True)
@@ -93,7 +90,7 @@ class GpuVariant(Variant):
         if self._shared or self._homecomings_seen != epoch.homecomings:
             with self._lock:
                 self._send_weights(executable)
-        if any(isinstance(each, Tensor) and each._residence and each._residence.is_borrowed for each in inputs):
+        if any(map(is_borrowed, inputs)):
             arrays = self._apart_from_written(executable, arrays)
         try:
             return executable.call_on_gpu(*arrays)
@@ -120,38 +117,3 @@ class GpuVariant(Variant):
                 value.data = data.get()
         with tracing(_Arrival(), Builder(None, evaluates=True)):
             return super()._unpack(outputs)
-
-
-def call_with_device_arrays(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Other libraries' GPU arrays become tensors that use the same memory."""
-    gpu, borrowed = gpu_for(cuda_target()), dict[int, Tensor]()
-
-    def borrow(thing: Any) -> Any:
-        if isinstance(thing, Tensor) or not is_device_array(thing):
-            return thing
-        if id(thing) not in borrowed:
-            array = gpu.borrow(thing, "an argument")
-            array.dtype = (bfloat16 if array.dtype.str[1:] == "V2" else from_numpy(array.dtype)).numpy
-            borrowed[id(thing)] = tensor = Tensor.__new__(Tensor)
-            tensor._residence = Residence(array, is_borrowed=True)
-        return borrowed[id(thing)]
-
-    def replaced(argument: Any) -> Any:
-        """A list or dict stays the caller's own unless it holds such an array."""
-        return map_tree(borrow, argument) if any(borrow(x) is not x for x in leaves(argument)) else argument
-
-    result = function(*map(replaced, args), **{name: replaced(argument) for name, argument in kwargs.items()})
-    for tensor in borrowed.values():
-        _write_back(tensor)
-    if not any(map(is_gpuarray, leaves((args, kwargs)))):
-        return result
-    return map_tree(lambda x: as_gpuarray(send_to_gpu(x, gpu).on_gpu) if type(x) is Tensor else x, result)
-
-
-def _write_back(tensor: Tensor) -> None:
-    """A write to an argument is made on the host."""
-    residence = tensor._residence
-    assert residence is not None
-    if not is_away(tensor) and tensor._concrete().tobytes() != residence.on_gpu.get().tobytes():
-        residence.on_gpu.set(tensor._concrete())
-    vars(tensor).pop("_data", None)

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import functools
-import importlib
-import inspect
 import warnings
 from collections import Counter
 from collections.abc import Callable
-from types import MethodType, ModuleType
+from types import MethodType
 from typing import Any
 
 from mscc.frontend import turns
 from mscc.frontend.arguments import Constant, Container, Spec, TensorInput
+from mscc.frontend.borrowing import Borrower, is_foreign_gpu_array, like_arguments
 from mscc.frontend.context import STRICT, may_compile, settings, wanted_target
 from mscc.frontend.fast_call import MISS
 from mscc.frontend.staged import StagedCall, stage_call
@@ -23,7 +22,7 @@ from mscc.frontend.trace import EAGER, Watched, current, epoch, invoke
 from mscc.frontend.variant import Variant
 from mscc.ir import Device, Location
 from mscc.ir.device import staging_for
-from mscc.ir.tree import leaves
+from mscc.ir.tree import leaves, map_tree
 
 _MAX_VARIANTS = 64
 # How often one value may cause a new compile before the user hears of it.
@@ -51,6 +50,12 @@ class _Variants(list[Variant]):
 
     def __init__(self) -> None:
         self.culprits: Counter[str] = Counter()
+
+    def call_fast(self, args: tuple[Any, ...]) -> Any:
+        for variant in self[:4] if current.trace is EAGER else ():
+            if (result := variant.fast(args)) is not MISS:
+                return result
+        return MISS
 
     def put_first(self, variant: Variant) -> None:
         self[:] = [variant, *(other for other in list(self) if other is not variant)][:_MAX_VARIANTS]
@@ -87,13 +92,14 @@ class JitFunction:
         if self.is_native and not may_compile():
             return self.python_function(*args, **kwargs)
         variants = self.variants(args)
-        if current.trace is EAGER and not kwargs:
-            for variant in variants[:4]:
-                if (result := variant.fast(args)) is not MISS:
-                    return result
-        if any(map(_is_foreign_gpu_array, leaves((args, kwargs)))):
-            return _gpu_side("an argument is a GPU array").call_with_device_arrays(self, args, kwargs)
-        return self._call_or_compile(variants, args, kwargs)
+        if not kwargs and (result := variants.call_fast(args)) is not MISS:
+            return result
+        if not any(map(is_foreign_gpu_array, leaves((args, kwargs)))):
+            return self._call_or_compile(variants, args, kwargs)
+        # A fast call changes no container, so it may be given copies of them.
+        if kwargs or (result := variants.call_fast(map_tree(Borrower(), args))) is MISS:
+            result = self._call_or_compile(variants, args, kwargs)
+        return like_arguments(result, (args, kwargs))
 
     def _call_or_compile(self, variants: _Variants, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         fresh, stores = None, epoch.stores
@@ -145,7 +151,7 @@ class JitFunction:
     def _compile(self, variants: _Variants, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Variant:
         declared = self.declared(args)
         if self._generalizes and variants:
-            declared = _varying_sizes(variants, args) | declared
+            declared = _varying_sizes(variants, map_tree(Borrower(), args)) | declared
         device, allows_callbacks = wanted_target()[0], settings["jit_syntax_level"] != STRICT
         with staging_for(device):
             staged = stage_call(self.python_function, args, kwargs, declared, allows_callbacks=allows_callbacks)
@@ -158,23 +164,10 @@ class JitFunction:
             _blame(variants, staged)
         if device is Device.CPU or not self.is_native:
             return Variant(staged, is_native=self.is_native)
-        on_gpu: Variant = _gpu_side().GpuVariant(staged)
-        return on_gpu
+        # Eager code never needs the compiler's back end, which is slow to import.
+        from mscc.frontend.gpu_variant import GpuVariant
 
-
-def _is_foreign_gpu_array(thing: Any) -> bool:
-    if isinstance(thing, Tensor | Watched | int | float | str | None):
-        return False
-    # An object's `__getattr__` is not asked: that of a configuration may raise any error, or make the entry.
-    if inspect.getattr_static(thing, "__cuda_array_interface__", None) is None:
-        return False
-    return isinstance(getattr(thing, "__cuda_array_interface__", None), dict)
-
-
-def _gpu_side(reason: str = "") -> ModuleType:
-    if wanted_target()[0] is not Device.GPU:
-        raise TypeError(f'{reason}, but the target is the CPU; call set_context(device_target="GPU") first')
-    return importlib.import_module("mscc.frontend.gpu_variant")
+        return GpuVariant(staged)
 
 
 def _blame(variants: _Variants, staged: StagedCall) -> None:

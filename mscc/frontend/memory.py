@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mscc.frontend.residence import is_shared
 from mscc.frontend.tensor import Tensor
 from mscc.ir.dtypes import Array
+
+if TYPE_CHECKING:
+    from mscc.runtime.device import DeviceArray
 
 
 class Lease:
@@ -64,6 +68,11 @@ def shares_memory(written: Sequence[Any], others: Iterable[Any]) -> bool:
             if each is not other and _overlap(host_array(each), host_array(other)):
                 return True
     return False
+
+
+def shared_on_gpu(things: Iterable[Any]) -> list[tuple[Tensor, DeviceArray]]:
+    """The tensors whose memory on the GPU another library can reach, each with that memory. No others can overlap."""
+    return [(each, each._stored()) for each in things if isinstance(each, Tensor) and is_shared(each)]
 
 
 def _overlap(first: Array | None, second: Array | None) -> bool:

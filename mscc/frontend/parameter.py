@@ -11,6 +11,7 @@ import numpy as np
 
 from mscc.frontend.memory import Lease
 from mscc.frontend.mutation import assign
+from mscc.frontend.residence import is_shared, merge_shared
 from mscc.frontend.tensor import Tensor, as_dtype, to_array
 from mscc.frontend.trace import current, epoch
 from mscc.ir import dtypes
@@ -55,10 +56,11 @@ class Parameter(Tensor):
     def _changed(self) -> None:
         self._version += 1
         epoch.writes += self._is_packed
+        merge_shared(self)
 
     @property
     def _is_on_loan(self) -> bool:
-        return self._lease() is not None
+        return self._lease() is not None or is_shared(self)
 
     def asnumpy(self) -> Array:
         """Its contents as a NumPy array, which shares its memory. While that lives, compiled calls repack it."""

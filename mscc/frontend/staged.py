@@ -13,14 +13,14 @@ import numpy as np
 from mscc.frontend.arguments import Container, StagedArguments, parameter_names
 from mscc.frontend.parameter import Parameter
 from mscc.frontend.staging.branches import NeverReturns
-from mscc.frontend.staging.departure import Kept, freeze
+from mscc.frontend.staging.departure import freeze
 from mscc.frontend.staging.effects import is_deliberate, places_of, raise_at_run_time
 from mscc.frontend.staging.interpreter import Interpreter
-from mscc.frontend.staging.objects import BeyondLimit, Refusal, Text
-from mscc.frontend.staging.operations import MAX_NESTING, replaced
-from mscc.frontend.staging.patterns import Pattern
+from mscc.frontend.staging.objects import BeyondLimit, Text
+from mscc.frontend.staging.patterns import Nested, Pattern
 from mscc.frontend.staging.slots import ContentsSlot, Slot, TensorSlot
 from mscc.frontend.staging.stage import Capture, Lessons, Restart, Stage
+from mscc.frontend.stores import freeze_stores
 from mscc.frontend.tensor import Tensor, as_number
 from mscc.frontend.trace import tracing
 from mscc.ir import Entry, Function, TensorType, Value, Weight
@@ -42,7 +42,7 @@ class StagedCall:
     arguments: Container
     argument_names: list[str]
     weights: dict[Weight, Capture]
-    # The entry's outputs thaw into (result, stored values, changed inputs, changed containers, write times).
+    # The entry's outputs thaw into (result, changed inputs, write times, stored values, changed containers).
     outcome: Pattern
     # Outside variables that are inputs, after the arguments.
     counters: list[tuple[Slot, type]]
@@ -136,9 +136,12 @@ class _Staging:
         if self._is_for_package:
             inputs, containers = {}, {}  # A package takes its arguments by value.
         returned = next((at for at, each in enumerate(staged.containers) if each is result), None)
-        values = tuple(self._keeping_parameters(value) for value, _ in stored)
         times = () if self._is_for_package else tuple(stage.write_times.times.values())
-        outcome, outputs = freeze(stage, (result, values, tuple(inputs.values()), tuple(containers.values()), times))
+        first, outputs = freeze(stage, (result, tuple(inputs.values()), times))
+        assert isinstance(first, Nested)
+        values = tuple(value for value, _ in stored)
+        stores, stored_outputs = freeze_stores(stage, values, tuple(containers.values()), staged.containers)
+        outcome, outputs = Nested(tuple, (), (*first.items, *stores)), [*outputs, *stored_outputs]
 
         weights = {self._weight(capture): capture for capture in stage.captures.values()}
         updated = {weight: each.proxy._value for weight, each in weights.items() if each.proxy._value is not each.param}
@@ -176,21 +179,6 @@ class _Staging:
                 raise
             raise_at_run_time(stage, error)
             return None
-
-    def _keeping_parameters(self, stored: Any) -> Any:
-        stage = self._stage
-        parameters = {id(each.proxy) for each in stage.captures.values() if isinstance(each.tensor, Parameter)}
-
-        def keep(thing: Any) -> Any:
-            if isinstance(thing, Tensor) and any(id(other) in parameters for other, _ in stage.aliases(thing)):
-                raise Refusal(
-                    "an outside variable is left holding a Parameter that a run-time condition chooses; "
-                    "store a copy, such as `parameter * 1`, or choose outside the compiled function"
-                )
-            return Kept(thing) if isinstance(thing, Parameter) and not stage.is_local(thing) else thing
-
-        kept = replaced(stored, keep, MAX_NESTING)
-        return kept if kept is stored else Interpreter(stage).made(kept)
 
     def _outside_stores(self) -> list[tuple[Any, list[Slot]]]:
         """Each value that is left in outside variables, with those variables."""

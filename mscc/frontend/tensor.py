@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from mscc import primitives as p
-from mscc.frontend.residence import HostData, Residence, is_away
+from mscc.frontend.residence import HostData, Residence, export, is_away, merge_shared
 from mscc.frontend.trace import InFormat, NeedsRunTime, current
 from mscc.ir import Dim, DType, TensorType, Value, dtypes
 from mscc.ir.dtypes import Array
@@ -106,8 +106,8 @@ class Tensor(TensorMethods):
         return tensor
 
     def _concrete(self) -> Array:
-        if self._data is not None:
-            return self._data
+        if (data := self._data) is not None:
+            return data
         if self._declared is not None:
             raise TypeError("this tensor is a placeholder: it has a shape and a dtype, but no data")
         raise RuntimeError(
@@ -121,15 +121,12 @@ class Tensor(TensorMethods):
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        """For a result that is still on the GPU. The first use of its contents on the host ends that."""
-        if not is_away(self):
-            raise AttributeError("this tensor is on the host")
-        interface: dict[str, Any] = self._stored().__cuda_array_interface__
-        self._residence.is_host_current = False  # type: ignore[union-attr]
-        return interface
+        """For a tensor that is on the GPU. Once this has been asked for, the tensor stays there."""
+        return export(self)
 
     def _changed(self) -> None:
         """Called after its contents were written in place."""
+        merge_shared(self)
 
     @property
     def _type(self) -> TensorType:
@@ -198,7 +195,7 @@ class Tensor(TensorMethods):
         return data.item()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.array(self.asnumpy(), dtype) if copy else np.asarray(self.asnumpy(), dtype)
+        return np.asarray(self.asnumpy(), dtype) if copy is None else np.array(self.asnumpy(), dtype, copy=copy)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         """NumPy's functions see an array. They would otherwise call methods that take other arguments here."""

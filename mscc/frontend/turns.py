@@ -19,6 +19,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from mscc.frontend.memory import host_array, owner_of
+from mscc.frontend.residence import is_shared
 from mscc.frontend.tensor import Tensor
 from mscc.frontend.views import living_sources
 
@@ -29,6 +30,8 @@ _PATIENCE = 1.0
 _POLL = 0.05
 # Every staging writes this. It changes outside objects for a while, so only one thread may stage at a time.
 _STAGING = "staging"
+# Nothing tells which allocation another library's array is part of.
+_SHARED_GPU_MEMORY = "shared GPU memory"
 
 
 @dataclass
@@ -45,8 +48,8 @@ def keys_of(things: Iterable[Any]) -> Iterator[Hashable]:
         yield id(thing)
         if host_array(thing) is not None:
             yield id(owner_of(thing))
-        if isinstance(thing, Tensor) and thing._residence is not None:
-            yield "GPU", thing._residence.on_gpu.address
+        if isinstance(thing, Tensor) and is_shared(thing):
+            yield _SHARED_GPU_MEMORY
 
 
 def keys_of_place(holder: Any, name: Hashable) -> Iterable[Hashable]:

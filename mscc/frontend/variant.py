@@ -7,6 +7,7 @@ import threading
 import weakref
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -14,15 +15,18 @@ import numpy as np
 from mscc import primitives as p
 from mscc.frontend import turns
 from mscc.frontend.arguments import Matched, match
+from mscc.frontend.borrowing import is_borrowed
 from mscc.frontend.context import cuda_target, wanted_target
 from mscc.frontend.fast_call import MISS, fast_call
-from mscc.frontend.memory import host_array, shares_memory
+from mscc.frontend.memory import host_array, shared_on_gpu, shares_memory
 from mscc.frontend.mutation import pass_on
 from mscc.frontend.parameter import Parameter
+from mscc.frontend.residence import is_shared
 from mscc.frontend.staged import StagedCall
 from mscc.frontend.staging.objects import Refusal
 from mscc.frontend.staging.packing import unpack
 from mscc.frontend.staging.slots import ContentsSlot
+from mscc.frontend.stores import Known, storing
 from mscc.frontend.tensor import Tensor, value_of
 from mscc.frontend.trace import current, epoch
 from mscc.frontend.views import living_sources
@@ -129,6 +133,11 @@ class Variant:
         """The captured tensors that are no Parameters."""
         return [tensor for tensor in self.tensors.values() if not isinstance(tensor, Parameter)]
 
+    @property
+    def binds_shared_memory(self) -> bool:
+        """Whether native code uses the host's copy of a tensor that another library may write on the GPU."""
+        return any(is_shared(self.tensors[weight]) for weight in self._bound)
+
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """The result, or MISS if this variant does not fit the call."""
         self.culprit = ""
@@ -217,9 +226,10 @@ class Variant:
         outputs = (
             self._record(found, counters) if self._is_recorded else self._execute([*self._inputs(found), *counters])
         )
-        result, stored, inputs, containers, times = self._unpack(outputs)
-        if stored or containers:
-            epoch.stores += 1
+        has_stores = bool(staged.stored_slots or staged.changed_containers)
+        with storing(self._known(found)) if has_stores else nullcontext():
+            result, inputs, times, stored, containers = self._unpack(outputs)
+        epoch.stores += has_stores
         for slots, value in zip(staged.stored_slots, stored, strict=True):
             for slot in slots:
                 slot.set(value)
@@ -230,6 +240,13 @@ class Variant:
         for position, value in zip(staged.changed_containers, containers, strict=True):
             ContentsSlot(found.containers[position]).set(value)
         return result if staged.returned_container is None else found.containers[staged.returned_container]
+
+    def _known(self, found: Matched) -> Known:
+        params = self.staged.entry.inputs
+        inputs = {param: each for param, each in zip(params, found.inputs, strict=False) if not is_borrowed(each)}
+        weights = {capture.param: self.tensors[weight] for weight, capture in self.staged.weights.items()}
+        objects: dict[Hashable, Any] = dict([*inputs.items(), *weights.items()])
+        return Known(objects, found.containers, {params[at]: array for at, array in found.lent.items()})
 
     def _inputs(self, found: Matched) -> list[Any]:
         return found.arrays()
@@ -272,6 +289,20 @@ class Variant:
                 f"`{name}` writes to a tensor or an array, and also uses another that shares its memory through "
                 "`from_numpy` or `asnumpy`; pass a copy"
             )
+        self._require_own_gpu_memory([*written, *sources], used)
+
+    def _require_own_gpu_memory(self, written: list[Tensor], used: list[Tensor]) -> None:
+        name = self.staged.entry.name
+        for tensor, memory in shared_on_gpu(written):
+            if not memory.is_writable:
+                raise ValueError(f"`{name}` writes to a GPU array that is read-only")
+            # Another library's view of a weight is a snapshot, like any view: the call copies it before it writes.
+            is_weight = any(tensor is each for each in self.tensors.values())
+            others = [each for each in used if each is not tensor and not (is_weight and is_borrowed(each))]
+            if any(memory.overlaps(other) for _, other in shared_on_gpu(others)):
+                raise Refusal(
+                    f"`{name}` writes to a GPU array, and also uses another that shares its memory; pass a copy"
+                )
 
     def _ensure_built(self) -> None:
         if self.executable is None:

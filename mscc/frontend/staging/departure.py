@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from types import CellType, FunctionType, MethodType
 from typing import Any
 
@@ -53,7 +52,7 @@ class _Yielded(tuple[Any, ...]):
         return self[self._taken - 1]
 
 
-class _Departure(Describer):
+class Departure(Describer):
     """Collects the values of each pattern that it gives."""
 
     def __init__(self, stage: Stage) -> None:
@@ -79,8 +78,6 @@ class _Departure(Describer):
         thing = stage.hosted.get(id(thing), thing)
         if isinstance(thing, np.ndarray | set | bytearray) and stage.is_local(thing):
             return Fixed(OwnCopy(thing))
-        if isinstance(thing, Kept):
-            return Fixed(thing.parameter)
         if isinstance(thing, Parameter) and stage.is_local(thing):
             remake = functools.partial(Parameter, name=thing.name, requires_grad=thing.requires_grad)
             return Nested(Rebuilt, (remake,), (self(wrap(stage.read(thing))),))
@@ -100,16 +97,9 @@ class _Departure(Describer):
         return pattern
 
 
-@dataclass
-class Kept:
-    """Stands for a Parameter that must leave as itself, and not as its present contents."""
-
-    parameter: Parameter
-
-
 def freeze(stage: Stage, thing: Any) -> tuple[Pattern, list[Value]]:
     """The pattern of `thing`, and the values to send."""
-    describe = _Departure(stage)
+    describe = Departure(stage)
     return describe(thing), describe.values
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from mscc import primitives as p
 from mscc.frontend import turns
 from mscc.frontend.parameter import Parameter
+from mscc.frontend.residence import is_shared
 from mscc.frontend.staging.evaluation import evaluate_early
 from mscc.frontend.staging.guards import Guards
 from mscc.frontend.staging.limits import check_nesting, check_operations, check_type
@@ -326,7 +327,7 @@ class Stage(Trace):
         if own._data is not None:
             return own._data.copy()
         value, capture = self.read(own), self.captures.get(id(tensor))
-        if capture is not None and value is capture.param and not isinstance(tensor, Parameter):
+        if capture is not None and value is capture.param and not (isinstance(tensor, Parameter) or is_shared(tensor)):
             self.guards.pinned.add(id(tensor))
             self.guards.add(ContentsSlot(tensor._concrete()), self.guards.label(tensor))
             return tensor._concrete().copy()
