@@ -216,7 +216,7 @@ class TensorMethods:
     def conj_(self) -> Tensor:
         """`conj`, written back to this tensor."""
     def contiguous(self) -> Tensor:
-        """A copy, through which gradients pass."""
+        """A view of all of it, since every tensor is contiguous."""
     def copy(self) -> Tensor:
         """A copy, through which gradients pass."""
     def copy_(self, src: Any, non_blocking: _bool = False) -> Tensor:

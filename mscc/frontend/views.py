@@ -58,6 +58,17 @@ class Rearrangement(Step):
         return self.writer(whole, part)
 
 
+class _Whole(Step):
+    def read(self, whole: Value, /) -> Value:
+        return whole
+
+    def put(self, whole: Value, part: Value, /) -> Value:
+        return part
+
+    def then(self, inner: Step, /) -> Step:
+        return inner
+
+
 @dataclass(frozen=True)
 class _Positions(Step):
     """The elements at these positions in row-major order."""
@@ -85,7 +96,15 @@ class _Link:
 
 def take_view(source: Tensor, step: Step) -> Tensor:
     """That part of `source`, such that a write to it reaches `source` too."""
-    view = wrap(step.read(value_of(source)))
+    return _linked(wrap(step.read(value_of(source))), source, step)
+
+
+def stand_in_for(source: Tensor, value: Value) -> Tensor:
+    """A view of all of `source`. `value` has its contents, but may be another variable."""
+    return _linked(wrap(value), source, _Whole())
+
+
+def _linked(view: Tensor, source: Tensor, step: Step) -> Tensor:
     outer = _link_of(source)
     if outer is not None and outer.credit == 0:
         outer = source._view = _without_dead(outer)

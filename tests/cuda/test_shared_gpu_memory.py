@@ -113,3 +113,10 @@ def test_changes_reach_a_list_or_a_dict_that_holds_a_foreign_array():
         change(items, named)
         assert (items[0] is first, named["y"] is second) == (True, True)
         assert (items[1].tolist(), named["x"].tolist()) == ([2, 4], [4, 6])
+
+
+def test_a_foreign_array_has_a_gradient_whichever_transform_comes_first():
+    def loss(x):
+        return (x * x).sum()
+
+    assert ms.grad(ms.jit(loss))(on_gpu(1, 2)).tolist() == ms.jit(ms.grad(loss))(on_gpu(1, 2)).tolist() == [2, 4]

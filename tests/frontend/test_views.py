@@ -201,3 +201,16 @@ def test_an_array_whose_dtype_spells_out_the_byte_order_is_an_argument_like_any_
     ]
     for array in arrays:
         assert double(Tensor(array)).tolist() == double(Tensor.from_numpy(array)).tolist() == [0, 2, 4]
+
+
+@both_modes
+def test_a_write_passes_through_contiguous(wrap):
+    x = ramp(2, 2)
+    wrap(lambda x: x.contiguous().view(-1)[1:3].fill_(-1))(x)
+    assert x.tolist() == [[0, -1], [-1, 3]]
+
+
+@pytest.mark.skipif(np.__version__ < "2", reason="NumPy 1 cannot forbid a copy")
+def test_numpy_is_not_given_a_copy_where_it_forbids_one():
+    with pytest.raises(ValueError, match="copy"):
+        ramp(2).__array__(np.float64, copy=False)

@@ -14,6 +14,7 @@ from mscc.frontend.staging.objects import Refusal, StandIn
 from mscc.frontend.staging.stage import CannotRoll
 from mscc.frontend.tensor import Tensor, add_method, value_of, wrap
 from mscc.frontend.trace import EAGER, current, epoch, invoke
+from mscc.frontend.views import stand_in_for
 from mscc.ir import TensorType, Value
 from mscc.ir.tree import leaves, map_tree
 from mscc.transforms import Rewriter, outline
@@ -163,7 +164,7 @@ def with_backward_hook(forward: Function, hook: Callable[[Any, Any], Any]) -> Fu
 
         seen: list[Any] = []
         passed = hooked((*inputs, *carriers), at_inputs)
-        replaced = dict(zip(positions, passed, strict=False))
+        replaced = {at: stand_in_for(args[at], value_of(each)) for at, each in zip(positions, passed, strict=False)}
         result = forward(*(replaced.get(position, arg) for position, arg in enumerate(args)))
         if not carriers:
             return hooked_result(result, seen.append)

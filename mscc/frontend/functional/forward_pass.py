@@ -21,6 +21,7 @@ from typing import Any
 import numpy as np
 
 from mscc import primitives as p
+from mscc.frontend.borrowing import is_foreign_gpu_array
 from mscc.frontend.call_scopes import CallScope
 from mscc.frontend.context import GRAPH_MODE, settings
 from mscc.frontend.functional.recorded import Recorded, as_variables, is_tensor, to_tensors, to_values
@@ -112,7 +113,7 @@ class ForwardPass:
         return taken
 
     def has_tape_for(self, cell: Any, arguments: Any, inputs: Any, weights: Sequence[Tensor]) -> bool:
-        if self.tape is None:
+        if self.tape is None or any(map(is_foreign_gpu_array, leaves(inputs))):
             return False
         variables, parameters = self.tape.variables, _parameters(cell)
         # One tensor in two places has one variable, where each place needs a gradient of its own.

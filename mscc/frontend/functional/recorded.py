@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from mscc import primitives as p
+from mscc.frontend.borrowing import Borrower
 from mscc.frontend.call_scopes import CallScope
+from mscc.frontend.functional.copied_arguments import CopiedContainers
 from mscc.frontend.mutation import assign
 from mscc.frontend.promotion import operand_value
 from mscc.frontend.shapes import broadcast_to, require_equal
@@ -15,6 +18,7 @@ from mscc.frontend.staging.objects import Choice, HostValue, Refusal, Rows, Unde
 from mscc.frontend.tape import recording
 from mscc.frontend.tensor import Number, Tensor, value_of, wrap
 from mscc.frontend.trace import current, in_scope, invoke
+from mscc.frontend.views import stand_in_for
 from mscc.ir import Op, Value
 from mscc.ir.tree import leaves, map_tree
 from mscc.transforms import pull_back, push_forward
@@ -112,8 +116,8 @@ class Recorded:
 
     def __init__(self) -> None:
         self._sources: dict[Value, Tensor] = {}
-        # What the function was given in place of each Parameter among the inputs.
-        self._parameter_inputs: dict[Value, Tensor] = {}
+        # What the function was given in place of each tensor among the inputs.
+        self._stand_ins: dict[Value, Tensor] = {}
         # For each position, its argument with a variable in place of each tensor.
         self.inputs: dict[int, Any] = {}
         self.weights: dict[int, Value] = {}
@@ -136,6 +140,10 @@ class Recorded:
         call._take_inputs(args, positions, {})
         for position, tree in call.inputs.items():
             arguments[position] = map_tree(call._stand_in, tree)
+        containers, repeated = (
+            CopiedContainers(tuple(args), tuple(arguments)),
+            call._given_twice((*args, *kwargs.values())),
+        )
         scope = CallScope(current.trace, current.scope)
         scope.differentiated = function
         with recording() as block, as_variables(filter(_is_trainable, weights)) as variables, in_scope(scope):
@@ -143,9 +151,15 @@ class Recorded:
             start = len(block.ops)
             call._take_result(invoke(function, *arguments, **kwargs), has_aux)
             call.ops = block.ops[start:]
-        for variable, stand_in in call._parameter_inputs.items():
-            if value_of(stand_in) is not variable:
+        for variable, stand_in in call._stand_ins.items():
+            if stand_in._is_parameter and value_of(stand_in) is not variable:
                 assign(call._sources[variable], stand_in)
+        if any(value_of(tensor) is not before for tensor, before in repeated):
+            raise Refusal(
+                "a differentiated function writes to a tensor that it is given twice, so its gradient by each "
+                "argument has no meaning; pass a copy"
+            )
+        containers.pass_changes_on({id(each): call._sources[variable] for variable, each in call._stand_ins.items()})
         return call
 
     @staticmethod
@@ -171,10 +185,17 @@ class Recorded:
     def _stand_in(self, item: Any) -> Any:
         if not isinstance(item, Value):
             return item
-        tensor = wrap(item)
-        if current.trace.is_parameter(self._sources[item]):
-            tensor._is_parameter, self._parameter_inputs[item] = True, tensor
-        return tensor
+        if current.trace.is_parameter(source := self._sources[item]):
+            self._stand_ins[item] = wrap(item)
+            self._stand_ins[item]._is_parameter = True
+        else:
+            self._stand_ins[item] = stand_in_for(source, item)
+        return self._stand_ins[item]
+
+    def _given_twice(self, arguments: Any) -> list[tuple[Tensor, Value]]:
+        """The inputs that are among the arguments more than once, each with its present value."""
+        counts = Counter(map(id, leaves(arguments)))
+        return [(tensor, value_of(tensor)) for tensor in self._sources.values() if counts[id(tensor)] > 1]
 
     def _take_inputs(self, args: Sequence[Any], positions: Sequence[int], known: Mapping[int, Value]) -> None:
         for position in dict.fromkeys(positions):
@@ -190,6 +211,7 @@ class Recorded:
         self.result, self.outputs = result, _as_outputs(result[0] if has_aux else result)
 
     def _variable(self, item: Any, known: Value | None) -> Any:
+        item = item if current.trace.is_staging else Borrower()(item)
         if not is_tensor(item):
             return item
         variable = known or p.identity(value_of(item))

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import inspect
 import sys
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
 from mscc import primitives as p
+from mscc.frontend.functional.copied_arguments import CopiedContainers
 from mscc.frontend.functional.grad import Function
 from mscc.frontend.functional.recorded import is_tensor
 from mscc.frontend.functional.subprograms import always_staged, current_stage, stage_block
 from mscc.frontend.functional.vmap_axes import check_arity, check_axes, checked_axis, paired
-from mscc.frontend.mutation import assign
+from mscc.frontend.mutation import assign, put_where, update
 from mscc.frontend.shapes import require_equal
 from mscc.frontend.staging.objects import Refusal
 from mscc.frontend.staging.source import is_user_module
@@ -27,7 +29,7 @@ from mscc.transforms import batch_block
 _SCRAMBLE = 0x5851F42D4C957F2D
 
 
-@dataclass
+@dataclass(eq=False)
 class _Mapped:
     """An argument whose examples lie along `axis`."""
 
@@ -48,6 +50,8 @@ class _Batch:
         self._weights: dict[int, tuple[tuple[Tensor, ...], Value]] = {}
         # The results that are the same for every example, by their repeated form.
         self._shared: dict[Value, Value] = {}
+        # By the id of the argument and the axis, so that a tensor that is given twice is one tensor.
+        self._mapped: dict[tuple[int, int], _Mapped] = {}
 
     def _example_of(self, batched: Value) -> Value:
         self._sizes.append(batched.shape[0])
@@ -76,7 +80,27 @@ class _Batch:
             return leaf
         value = value_of(as_tensor(leaf))
         axis = checked_axis(axis, value.rank, "in_axes")
-        return _Mapped(leaf, axis, self._example_of(p.move_axis(value, axis, 0)))
+        if (key := (id(leaf), axis)) not in self._mapped:
+            self._mapped[key] = _Mapped(leaf, axis, self._example_of(p.move_axis(value, axis, 0)))
+        return self._mapped[key]
+
+    def _pass_write_on(self, mapped: _Mapped, new: Tensor, mask: Tensor | None) -> None:
+        """The rest of a view may be out of date, so only the elements under `mask` may reach its source."""
+        value = p.move_axis(value_of(new), 0, mapped.axis)
+        if mask is None:
+            assign(mapped.argument, wrap(value))
+        else:
+            update(mapped.argument, put_where(p.move_axis(value_of(mask), 0, mapped.axis)), value)
+
+    def _require_one_role(self, changed: list[_Mapped], others: list[Any]) -> None:
+        """`others` has the arguments that the examples share, and the tensors that they all write."""
+        tensors = [each for each in (*others, *(each.argument for each in self._mapped.values())) if is_tensor(each)]
+        roles = Counter(id(self._stage.own(tensor)) for tensor in tensors)
+        if any(roles[id(self._stage.own(each.argument))] > 1 for each in changed):
+            raise Refusal(
+                "the function under vmap writes to a mapped argument that it also has whole, or along another axis; "
+                "pass a copy"
+            )
 
     def run(self, function: Any, in_axes: Any, out_axes: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if getattr(function, "is_cell_list", False):
@@ -91,24 +115,32 @@ class _Batch:
             raise RuntimeError("Failed to get 'axis_size' within the scope of vmap.")
         changed: list[_Mapped] = []
 
-        def one_example() -> tuple[Any, list[Tensor]]:
+        def one_example() -> tuple[Any, list[tuple[Tensor, Tensor | None]]]:
             for same, example in self._weights.values():
                 self._stage.rename(same[0], example)
-            given = [wrap(each.example) if isinstance(each, _Mapped) else each for each in inputs]
-            remaining, written = iter(given), []
-            result = invoke(function, *map_tree(lambda _: next(remaining), args), **kwargs)
-            for each, tensor in zip(inputs, given, strict=True):
-                if isinstance(each, _Mapped) and is_tensor(each.argument) and value_of(tensor) is not each.example:
+            examples, times = {each: wrap(each.example) for each in self._mapped.values()}, self._stage.write_times
+            views = [each for each in examples if is_tensor(each.argument) and times.is_view(each.argument)]
+            masks = {each: times.mask_of(examples[each]) for each in views}
+            remaining, written = (examples[each] if isinstance(each, _Mapped) else each for each in inputs), []
+            given = map_tree(lambda _: next(remaining), args)
+            containers = CopiedContainers(args, given)
+            result = invoke(function, *given, **kwargs)
+            if containers.changed():
+                raise Refusal("the function under vmap changes a list or a dict that it was given; return the values")
+            for each, tensor in examples.items():
+                if is_tensor(each.argument) and value_of(tensor) is not each.example:
                     changed.append(each)
-                    written.append(tensor)
+                    written.append((tensor, masks.get(each)))
             return map_tree(lambda x: as_tensor(x) if isinstance(x, int | float | Tensor) else x, result), written
 
         staged = stage_block(one_example, "the function under vmap")
         random_states = self._split_random_states(staged.written)
         results = [self._whole(*each) for each in batch_block(staged.block, self._sizes[0], self._examples)]
         result, written = staged.result(results)
-        for each, new in zip(changed, written, strict=True):
-            assign(each.argument, wrap(p.move_axis(value_of(new), 0, each.axis)))
+        if changed:
+            self._require_one_role(changed, [*inputs, *kwargs.values(), *staged.written])
+        for each, (new, mask) in zip(changed, written, strict=True):
+            self._pass_write_on(each, new, mask)
         for tensor, values in zip(staged.written, results[len(staged.outputs) :], strict=True):
             if id(tensor) in random_states:
                 assign(tensor, tensor + 1)

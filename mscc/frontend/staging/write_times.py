@@ -9,10 +9,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from mscc import primitives as p
-from mscc.frontend.tensor import Tensor
-from mscc.frontend.views import Put, living_sources
+from mscc.frontend.tensor import Tensor, wrap
+from mscc.frontend.views import Put, living_sources, sources_of
 from mscc.ir import Builder, Shape, TensorType, Value, building
-from mscc.ir.dtypes import int64
+from mscc.ir.dtypes import bool_, int64
 
 if TYPE_CHECKING:
     from mscc.frontend.staging.stage import Stage
@@ -26,13 +26,26 @@ class WriteTimes:
         # For each of those inputs that was written, the time of each element's latest write, or 0.
         self.times: dict[Value, Tensor] = {}
         self._clock: Tensor | None = None
+        self._masks: dict[int, tuple[Tensor, Tensor]] = {}
 
     def watch(self, outside: Tensor, proxy: Tensor, param: Value) -> None:
         if living_sources(outside):
             self.watched[id(proxy)] = param
 
+    def is_view(self, tensor: Tensor) -> bool:
+        return id(self._stage.own(tensor)) in self.watched or any(sources_of(tensor))
+
+    def mask_of(self, tensor: Tensor) -> Tensor:
+        """A tensor that says which of this staged tensor's elements are written from now on."""
+        mask = wrap(p.zeros(TensorType(bool_, tensor._type.shape)))
+        self._masks[id(tensor)] = tensor, mask
+        return mask
+
     def note(self, proxy: Tensor, put: Put, new: Value) -> None:
         stage, param = self._stage, self.watched.get(id(proxy))
+        if id(proxy) in self._masks:
+            _, mask = self._masks[id(proxy)]
+            stage.rename(mask, put(stage.read(mask), p.full(TensorType(bool_, new.shape), True)))
         if param is None:
             return
         if self._clock is None:
