@@ -33,6 +33,7 @@ from command_line import (
 from mscc.cli import main
 from mscc.toolchain import CPU_LEVELS, ToolchainError, cache, compiler, find_compiler
 from mscc.toolchain.cache import cached_library
+from mscc.toolchain.mpi import WithMpi
 
 GENERIC = CPU_LEVELS["generic"]
 SOURCE = 'extern "C" __attribute__((visibility("default"))) int answer() {{ return {}; }}'
@@ -167,6 +168,34 @@ def test_the_key_follows_the_runtime(tmp_path, monkeypatch):
         (tmp_path / "runtime/mscc/value.h").write_text(str(value))
         cache._runtime_digest.cache_clear()
         assert answer_of('\n#include "mscc/value.h"\n') == value
+
+
+def test_the_key_follows_the_sources_of_prebuilt_parts(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "data_directory", lambda name: tmp_path)
+    for value in (11, 12):
+        (tmp_path / "part.cpp").write_text(str(value))
+        cache._runtime_digest.cache_clear()
+        assert answer_of('\n#include "part.cpp"\n') == value
+
+
+@pytest.mark.parametrize("variable", ["NVCC_CCBIN", "COMPILER_PATH", "SDKROOT"])
+def test_the_key_follows_the_compilers_environment(tmp_path, monkeypatch, variable):
+    (tmp_path / "c++").write_text(f'#!/bin/sh\nexec env -u {variable} {shlex.join(CXX)} -DVALUE="${variable}" "$@"\n')
+    (tmp_path / "c++").chmod(0o755)
+    monkeypatch.setenv("CXX", str(tmp_path / "c++"))
+    for value in (13, 14):
+        monkeypatch.setenv(variable, str(value))
+        assert answer_of("VALUE") == value
+
+
+def test_the_key_follows_the_header_of_an_mpi_that_is_replaced(tmp_path, monkeypatch):
+    (tmp_path / "mpicc").write_text(f"#!/bin/sh\necho cc -I{tmp_path} -lm\n")
+    (tmp_path / "mpicc").chmod(0o755)
+    monkeypatch.setenv("MPICC", str(tmp_path / "mpicc"))
+    for value in (15, 16):
+        (tmp_path / "mpi.h").write_text(str(value))
+        library = library_of("\n#include <mpi.h>\n", WithMpi(CPU_LEVELS["generic"]))
+        assert ctypes.CDLL(str(library)).answer() == value
 
 
 def flip_a_bit(library):

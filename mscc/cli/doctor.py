@@ -15,7 +15,7 @@ from mscc.runtime.hosted_cuda import gpu_for
 from mscc.toolchain import ToolchainError, find_compiler, resolve_cpu
 from mscc.toolchain.cache import cached_library
 from mscc.toolchain.cache_folder import writable_folder
-from mscc.toolchain.compiler import usable_cpus
+from mscc.toolchain.cpu_count import usable_cpus
 from mscc.toolchain.cuda import find_nvcc, is_emulated
 from mscc.toolchain.gpus import find_driver
 from mscc.toolchain.mpi import find_mpi

@@ -16,7 +16,11 @@ from mscc.toolchain.mpi import WithMpi
 from mscc.toolchain.pipeline import Target
 
 # They change what a compiler makes of the same command.
-_COMPILER_SETTINGS = ("CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
+_COMPILER_SETTINGS = (
+    *("CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "LD_RUN_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX"),
+    *("CCC_OVERRIDE_OPTIONS", "SDKROOT", "DEVELOPER_DIR", "MACOSX_DEPLOYMENT_TARGET"),
+    *("NVCC_CCBIN", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"),
+)
 
 
 def _digest(data: bytes) -> str:
@@ -25,8 +29,9 @@ def _digest(data: bytes) -> str:
 
 @functools.cache
 def _runtime_digest(runtime: Path) -> str:
-    headers = sorted(runtime.rglob("*.h"))
-    return _digest(ascii([(str(path.relative_to(runtime)), _digest(path.read_bytes())) for path in headers]).encode())
+    """Of the sources too, since a library may link objects that were made from them."""
+    sources = sorted(path for path in runtime.rglob("*") if path.suffix in (".h", ".cpp", ".cu"))
+    return _digest(ascii([(str(path.relative_to(runtime)), _digest(path.read_bytes())) for path in sources]).encode())
 
 
 def cached_library(files: dict[str, str], target: Target | WithMpi) -> Path:

@@ -18,6 +18,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mscc.codegen.outline import split_source
+from mscc.toolchain.cpu_count import usable_cpus
 
 
 class ToolchainError(RuntimeError):
@@ -166,10 +167,6 @@ def _failure(status: int) -> str:
     if status < 0:
         return f"was ended by signal {-status} ({signal.strsignal(-status)})"
     return f"failed with status {status}" if status else "wrote no library, or only part of one,"
-
-
-def usable_cpus() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def program_identity(program: str) -> str:

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import functools
+import hashlib
 import os
 import shlex
 import shutil
 import subprocess
 import sys
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from mscc.loops import Module
-from mscc.toolchain.compiler import Recipe, ToolchainError, command_words
+from mscc.toolchain.compiler import Recipe, ToolchainError, command_words, program_identity
 from mscc.toolchain.cuda import CudaTarget
 from mscc.toolchain.pipeline import Target
 
@@ -23,6 +25,12 @@ class Mpi:
     command: tuple[str, ...]
     # Where its header and its library are.
     flags: tuple[str, ...]
+
+    def identity(self) -> str:
+        """Changes when another MPI is installed in this one's place, whose handles and constants may differ."""
+        headers = (Path(flag.removeprefix("-I"), "mpi.h") for flag in self.flags if flag.startswith("-I"))
+        contents = b"".join(header.read_bytes() for header in headers if header.is_file())
+        return f"{program_identity(self.command[0])} {hashlib.sha256(contents).hexdigest()}"
 
 
 def find_mpi() -> Mpi:
@@ -60,6 +68,7 @@ class WithMpi:
             flags = tuple(flag.replace("-Wl,", "-Xlinker=", 1) for flag in flags)
         headers = tuple(flag for flag in flags if flag.startswith("-I"))
         linking = tuple(flag for flag in flags if flag not in headers)
+        recipe = replace(recipe, identity=f"{recipe.identity} {find_mpi().identity()}")
         return replace(recipe, flags=(*recipe.flags, *headers), libraries=(*recipe.libraries, *linking))
 
 
