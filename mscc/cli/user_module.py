@@ -60,7 +60,7 @@ def _is_in_site_packages(file: str) -> bool:
 
 
 def _describe(error: BaseException) -> str:
-    if isinstance(error, SyntaxError):
+    if isinstance(error, SyntaxError) and error.lineno:
         place = f"{Path(error.filename or '').name}:{error.lineno}"
         return f"SyntaxError: {error.msg}\n  {place}\n    {(error.text or '').strip()}".rstrip()
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
