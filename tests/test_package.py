@@ -183,7 +183,7 @@ def test_floats_print_in_the_fewest_digits_that_identify_them(net, capfd):
 @pytest.mark.parametrize("index", [4, -5, 2**62, -(2**63)])
 def test_a_bad_index_is_an_error_that_leaves_the_state_alone(net, index):
     model = net.Model()
-    with pytest.raises(IndexError, match=r"table\[index\]"):
+    with pytest.raises(IndexError, match=r"model\.py:22, in take"):
         model.take(TABLE, [0, index])
     assert_array_equal(model.take(TABLE, [-4, 3]), [10, 13])
     assert model.state_dict()['größe "x"'] == 1

@@ -9,7 +9,7 @@ from types import SimpleNamespace as Record
 from mscc.codegen import spelling
 from mscc.loops.module import Site
 from mscc.passes.trips import TooManyTrips
-from mscc.primitives.effects import Formatted, Omitted
+from mscc.primitives.effects import Formatted, Omitted, Represented
 
 _SPECIFICATION = re.compile(
     r"(?:(?P<fill>.)?(?P<align>[<>=^]))?(?P<sign>[-+ ])?(?P<z>z)?(?P<alternate>#)?(?P<zero>0)?(?P<width>\d+)?"
@@ -27,6 +27,9 @@ def describe_site(site: Site, *, has_python: bool) -> Record:
             raise _refusal("a list that a loop fills, or format text that holds run-time values", site)
         if isinstance(part, Formatted):
             text += f"{{{part.position}}}" if has_python else f"{{{part.position}:{_number_format(part, site)}}}"
+        elif isinstance(part, Represented):
+            gap = "\n" if part.type.rank > 1 else " "
+            text += f"Tensor(shape={{{part.position}!s}}, dtype={part.type.dtype}, value={gap}{{{part.position}!r}})"
         else:
             text += part.replace("{", "{{") if isinstance(part, str) else f"{{{part}}}"
     error_type = "nullptr"
@@ -36,7 +39,8 @@ def describe_site(site: Site, *, has_python: bool) -> Record:
         error_type = spelling.string(nearest.__name__)
         text = text if action.error in (nearest, TooManyTrips) else f"{action.error.__name__}: {text}"
     status = "kTooManyTrips" if action.error is TooManyTrips else None
-    return Record(text=spelling.string(text), error_type=error_type, where=spelling.where(site.location), status=status)
+    where = spelling.where(site.location, quotes_source=has_python)
+    return Record(text=spelling.string(text), error_type=error_type, where=where, status=status)
 
 
 def _refusal(what: str, site: Site) -> ValueError:

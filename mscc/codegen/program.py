@@ -53,6 +53,7 @@ class _Program:
 
     def describe(self, *, has_python: bool) -> Record:
         module, printer = self._module, self._printer
+        printer.has_python = has_python
         printer.functions.update(
             (number, printer.namer.fresh(driver.name)) for number, driver in enumerate(module.drivers)
         )

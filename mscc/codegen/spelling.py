@@ -7,6 +7,7 @@ import re
 from collections import ChainMap
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -120,6 +121,8 @@ def comment(text: str) -> str:
     return re.sub(r"(\\|\?\?/|\s)+$", "", printable)
 
 
-def where(location: Location | None) -> str:
-    """The literal that ends an error message."""
-    return string(f"\n{location.excerpt()}" if location else "")
+def where(location: Location | None, *, quotes_source: bool) -> str:
+    """The literal that ends an error message. A library that goes to others must not hold its program's source."""
+    if location is None:
+        return string("")
+    return string(f"\n{(location if quotes_source else replace(location, text='')).excerpt()}")

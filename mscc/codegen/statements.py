@@ -27,6 +27,7 @@ class Statements(Expressions):
         self.functions = functions
         self.headers: set[str] = set()
         self.is_cuda = False
+        self.has_python = False
 
     def block(self, body: list[ir.Statement]) -> list[Line]:
         with self.namer.scope():
@@ -201,7 +202,7 @@ class Statements(Expressions):
             return Line(kind="try", call=f"{self.functions[call.function]}({', '.join(arguments)})")
         self.headers.add(call.header)
         if call.cites:
-            arguments.append(spelling.where(call.location))
+            arguments.append(spelling.where(call.location, quotes_source=self.has_python))
         template = f"<{spelling.scalar_type(call.template)}>" if call.template else ""
         return Line(kind="try", call=f"{call.function}{template}({', '.join(arguments)})")
 
@@ -214,7 +215,7 @@ class Statements(Expressions):
             self.dim(start.count),
             str(start.root),
             spelling.literal(start.on_gpu, bool_),
-            spelling.where(start.location),
+            spelling.where(start.location, quotes_source=self.has_python),
         ]
         function = "gpu::start_collective" if start.on_gpu else "mpi::start"
         return Line(kind="try", call=f"{function}(model, {{{', '.join(exchange)}}}, {self.dim(start.ranks)})")

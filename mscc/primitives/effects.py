@@ -24,6 +24,17 @@ class Formatted:
         return f"{self.position}:{self.specification}"
 
 
+@dataclass(frozen=True)
+class Represented:
+    """The operand at `position`, shown as `repr` shows a tensor."""
+
+    position: int
+    type: TensorType
+
+    def __str__(self) -> str:
+        return f"{self.position}!r"
+
+
 class Omitted(str):
     """Stands in a message for what only Python can show."""
 
@@ -35,7 +46,7 @@ class Action:
     # Does it in Python, and returns the results.
     run: Callable[[Sequence[Array]], Sequence[Array]]
     # The message for a program without Python: text, and the positions of operands to show.
-    message: tuple[str | int | Formatted, ...] = ()
+    message: tuple[str | int | Formatted | Represented, ...] = ()
     error: type[BaseException] | None = None
 
     def __str__(self) -> str:

@@ -1,6 +1,7 @@
 // Printing and raising from generated code. Under `@jit` Python does both; this serves a program without it.
 #pragma once
 
+#include "array_layout.h"
 #include "elementwise.h"
 #include "model.h"
 #include "number_format.h"
@@ -27,6 +28,7 @@ class Text {
     va_end(arguments);
   }
 
+  // `{0}` shows a view, `{0:...}` its one number in a format, `{0!s}` its shape, and `{0!r}` its value as `repr` does.
   void add_message(const char* text, const View* views) {
     while (*text) {
       if (*text == '{' && *++text != '{') {
@@ -34,7 +36,12 @@ class Text {
         const View& view = views[strtol(text, &end, 10)];
         const char* element = static_cast<const char*>(view.data);
         text = end;
-        *text == ':' ? add_formatted(view.format, element, NumberFormat(++text)) : add_tensor(view, 0, element);
+        if (*text == '!') {
+          text[1] == 's' ? add_shape(view) : add_repr(view);
+          text += 2;
+        } else {
+          *text == ':' ? add_formatted(view.format, element, NumberFormat(++text)) : add_tensor(view, 0, element);
+        }
         ++text;
       } else {
         add("%c", *text++);
@@ -62,6 +69,25 @@ class Text {
       add_tensor(view, axis + 1, element);
     }
     add("]");
+  }
+
+  void add_shape(const View& view) {
+    add("[");
+    for (int axis = 0; axis < view.rank; ++axis) add(axis ? ", %lld" : "%lld", static_cast<long long>(view.shape[axis]));
+    add("]");
+  }
+
+  void add_repr(const View& view) {
+    const auto spell = [&view](int64_t number, char* buffer) {
+      const char* const at = static_cast<const char*>(view.data) + number * view.format.bytes;
+      Text word(buffer, kMaxWord);
+      if (view.rank && view.format.kind == 'b' && *at) word.add(" ");
+      if (!is_float(view.format)) return word.add_number(view.format, at);
+      const double value = read_float(view.format, at);
+      word.add(view.rank ? "% .8e" : "%g", value == value ? value : __builtin_fabs(value));
+    };
+    const auto put = [this](const char* text) { add("%s", text); };
+    ArrayLayout(view, spell, put).write(!is_float(view.format));
   }
 
   void add_number(Format format, const char* at) {

@@ -10,11 +10,11 @@ from mscc import primitives as p
 from mscc.frontend.staging.departure import freeze, thaw
 from mscc.frontend.staging.objects import Shown, Text
 from mscc.frontend.staging.stage import MARK_CLOSE, MARK_OPEN, Stage
-from mscc.frontend.tensor import Tensor
+from mscc.frontend.tensor import Number, Tensor
 from mscc.frontend.trace import InFormat, eagerly
 from mscc.ir import Location
 from mscc.ir.dtypes import Array
-from mscc.primitives.effects import Formatted, Omitted
+from mscc.primitives.effects import Formatted, Omitted, Represented
 
 _MARKS = re.compile(f"{MARK_OPEN}(\\d+){MARK_CLOSE}")
 # Attributes that staging puts on an exception.
@@ -68,15 +68,17 @@ def _action(
     """In Python the effect is `act(thing)`. A program without Python shows `text`."""
     pattern, operands = freeze(stage, thing)
     count = len(operands)
-    message: list[str | int | Formatted] = []
+    message: list[str | int | Formatted | Represented] = []
     for part in text.parts if isinstance(text, Text) else [text]:
         if isinstance(part, Shown) and isinstance(part.item, Tensor):
             value = stage.read(part.item)
             operands += [value] * (value not in operands)
             position, render = operands.index(value), part.render
-            message.append(
-                Formatted(position, render.specification, value.type) if isinstance(render, InFormat) else position
-            )
+            if isinstance(render, InFormat):
+                message.append(Formatted(position, render.specification, value.type))
+            else:
+                is_repr = render is repr and not isinstance(part.item, Number)
+                message.append(Represented(position, value.type) if is_repr else position)
         else:
             message.append(part if isinstance(part, str) else Omitted("..."))
 

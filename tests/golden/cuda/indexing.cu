@@ -68,7 +68,7 @@ int indexing(Model& model, int64_t tokens_size0, const float* table, const int32
 
   // indexing.py:7  totals = ops.cumsum(table[tokens], 1)
   MSCC_TRY(gpu_frame.reserve(t, 0, {tokens_size0}));
-  MSCC_TRY(gpu::wrap_index(model, tokens, t, tokens_size0, 10, "\n  indexing.py:7, in indexing\n    totals = ops.cumsum(table[tokens], 1)"));
+  MSCC_TRY(gpu::wrap_index(model, tokens, t, tokens_size0, 10, "\n  indexing.py:7, in indexing"));
   MSCC_TRY(gpu_frame.reserve(t_2, 1, {tokens_size0, 6}));
   MSCC_TRY(gpu::launch(model, indexing_gather, gpu::grid_of(tokens_size0 * 6), tokens_size0, t, table, t_2));
   MSCC_TRY(gpu_frame.reserve(totals, 2, {tokens_size0, 6}));
