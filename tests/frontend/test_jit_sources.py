@@ -49,6 +49,13 @@ def test_file_that_changed_after_import_is_not_believed(tmp_path):
     assert_same(jit(f)(VECTORS[0]), VECTORS[0] + 1)
 
 
+def test_lambdas_that_differ_only_in_their_brackets_are_told_apart():
+    for f in (lambda x: abs(x - 2), lambda x: abs(x) - 2):
+        check(f)
+    for f in (lambda x: (x if x[0] > 0 else -x) * 2 * 3, lambda x: (x if x[0] > 0 else -x * 2) * 3):
+        check(f)
+
+
 def test_lambdas_on_one_line_are_told_apart():
     for f in (lambda x: x + 1 if x[0] > 0 else x, lambda x: x * 3 if x[0] > 0 else x):
         check(f)

@@ -136,20 +136,24 @@ def _compile(node: FunctionNode, visible: Iterable[str], file: str, flags: int =
 def _fingerprint(code: CodeType) -> list[Any]:
     """What a function does, without the choices that the compiler makes from its surroundings."""
     marks: list[Any] = []
+    # A jump goes to a position among the marks, since offsets count what is left out.
+    positions: dict[int, int] = {}
     for instruction in dis.get_instructions(code):
-        name, argument = instruction.opname.replace("METHOD", "ATTR"), instruction.argval
-        if name.startswith(("CALL", "PRECALL", "PUSH_NULL", "NOP", "EXTENDED_ARG")) or (
+        positions[instruction.offset] = len(marks)
+        name = instruction.opname.replace("CALL_METHOD", "CALL_FUNCTION").replace("METHOD", "ATTR")
+        argument = instruction.argval
+        if name.startswith(("PRECALL", "PUSH_NULL", "NOP", "EXTENDED_ARG")) or (
             isinstance(argument, str) and "<locals>" in argument
         ):
             continue
         if instruction.opcode in dis.hasjrel + dis.hasjabs:
-            argument = None
+            argument = int(argument)
         elif isinstance(argument, CodeType):
             argument = _fingerprint(argument)
         elif not isinstance(argument, frozenset):
             argument = repr(argument)
         marks.append((name, argument))
-    return marks
+    return [(name, positions[argument] if isinstance(argument, int) else argument) for name, argument in marks]
 
 
 class _Mangler(ast.NodeTransformer):
