@@ -9,12 +9,13 @@ import numpy as np
 
 from mscc import primitives as p
 from mscc.frontend.mutation import assign, updates_first
+from mscc.frontend.numbers import compare_numbers, negatable, on_numbers, to_int
 from mscc.frontend.parameter import Parameter
 from mscc.frontend.promotion import align, float_type, is_number, operand_value, promote_types, result_type
 from mscc.frontend.shapes import broadcast_shapes, broadcast_to, require_equal
 from mscc.frontend.tensor import Number, Tensor, add_method, as_number, as_tensor, value_of, wrap
 from mscc.ir import DType, Value
-from mscc.ir.dtypes import bool_, float64, int8, int64
+from mscc.ir.dtypes import bool_, int8, int64
 from mscc.ir.tree import leaves
 
 Binary = Callable[[Any, Any], Any]
@@ -73,19 +74,33 @@ def power(a: Any, b: Any) -> Tensor:
 
 
 def _comparison(primitive: p.Primitive, *, swapped: bool = False) -> Binary:
+    def compare(a: Any, b: Any, dtype: DType) -> Value:
+        values = align(a, b, dtype=int8 if dtype is bool_ and bool_ not in getattr(primitive, "dtypes", ()) else dtype)
+        return primitive(*(values[::-1] if swapped else values))
+
     def apply(a: Any, b: Any) -> Tensor:
         dtype = result_type(a, b)
-        if dtype.is_integer and not all(_fits(number, dtype) for number in (a, b) if is_number(number)):
-            dtype = int64  # Wrapping the number to the tensor's width would change the answer.
-        values = align(a, b, dtype=int8 if dtype is bool_ and bool_ not in getattr(primitive, "dtypes", ()) else dtype)
-        return wrap(primitive(*(values[::-1] if swapped else values)))
+        outlier = next((each for each in (a, b) if dtype.is_integer and not _fits(each, dtype)), None)
+        if outlier is None:
+            return wrap(compare(a, b, dtype))
+        # Wrapping the number to the tensor's width would change the answer.
+        if isinstance(outlier, Number) and dtype.itemsize < 8:
+            return wrap(compare(a, b, int64))
+        wrapped = compare(a, b, dtype)
+        side = -1 if isinstance(outlier, Number) or outlier < 0 else 1
+        outside = p.broadcast_to(compare(*((side, 0) if outlier is a else (0, side)), int64), wrapped.shape)
+        if not isinstance(outlier, Number):
+            return wrap(outside)
+        return wrap(p.select(p.broadcast_to(value_of(outlier < 0), wrapped.shape), outside, wrapped))
 
     return apply
 
 
-def _fits(number: Any, dtype: DType) -> bool:
+def _fits(operand: Any, dtype: DType) -> bool:
+    if isinstance(operand, Number):
+        return dtype is int64 or operand.dtype is bool_
     limits = np.iinfo(dtype.numpy)
-    return dtype.itemsize == 8 if isinstance(number, Number) else bool(limits.min <= int(number) <= limits.max)
+    return not is_number(operand) or bool(limits.min <= int(operand) <= limits.max)
 
 
 equal = _comparison(p.equal)
@@ -130,43 +145,6 @@ _OPERATORS: dict[str, Binary] = {
 _COMPARISONS = {"eq": equal, "ne": not_equal, "lt": less, "le": less_equal, "gt": greater, "ge": greater_equal}
 
 
-def _result_bits(name: str, a: Any, b: Any) -> int:
-    """A bound on the bits of an int result. Over 63, it might not fit."""
-    first, second = (each._bits if isinstance(each, Number) else int(each).bit_length() for each in (a, b))
-    if name in ("pow", "lshift"):
-        return 64
-    if name in ("add", "sub"):
-        # A counter would need centuries to overflow by small steps.
-        return max(first, second) + 1 if min(first, second) > 31 else min(max(first, second) + 1, 63)
-    return first + second if name == "mul" else second if name == "mod" else max(first, second)
-
-
-def _on_numbers(name: str, function: Binary, a: Any, b: Any) -> Any:
-    """Python's meaning: floats are float64, a zero divisor raises, and an int that outgrows int64 raises too."""
-    dtype = result_type(a, b)
-    is_negative_power = name == "pow" and not isinstance(b, Number) and b < 0
-    if dtype.is_float or name == "truediv" or is_negative_power:
-        dtype = float64
-    elif name not in ("and", "or", "xor"):
-        dtype = int64
-    x, y = align(a, b, dtype=dtype)
-    if name in ("truediv", "floordiv", "mod"):
-        p.require(p.not_equal(y, p.zeros(y.type)), ZeroDivisionError, "division by zero")
-    result = value_of(function(wrap(x), b if name == "pow" and not isinstance(b, Number) else wrap(y)))
-    bits = _result_bits(name, a, b) if dtype is int64 else 63
-    if bits > 63:
-        wide_x, wide_y = (wrap(p.cast(value, dtype=float64)) for value in (x, y))
-        estimate = wide_x * 2.0**wide_y if name == "lshift" else function(wide_x, wide_y)
-        p.require(value_of(abs(estimate) < 2.0**63), OverflowError, "in compiled code, an int must fit 64 bits")
-        if name in ("pow", "lshift"):
-            p.require(
-                p.less_equal(p.zeros(y.type), y),
-                ValueError,
-                "in compiled code, an int's exponent or shift cannot be negative",
-            )
-    return as_number(result, bits=min(bits, 63))
-
-
 def _holds_numbers(items: Any) -> bool:
     return all(is_number(leaf) or isinstance(leaf, Tensor | np.ndarray) for leaf in leaves(items))
 
@@ -177,7 +155,9 @@ def _operator(name: str, function: Binary, *, reflected: bool = False) -> Binary
         if not (is_sequence or is_number(other) or isinstance(other, Tensor | np.ndarray)):
             return NotImplemented
         a, b = (other, self) if reflected else (self, other)
-        return _on_numbers(name, function, a, b) if is_number(a) and is_number(b) else function(a, b)
+        if not (is_number(a) and is_number(b)):
+            return function(a, b)
+        return compare_numbers(function, a, b) if name in _COMPARISONS else on_numbers(name, function, a, b)
 
     return method
 
@@ -186,12 +166,11 @@ def _in_place(function: Binary) -> Binary:
     return updates_first(lambda self, other: assign(self, function(self, other)))
 
 
-def _unary(function: Callable[[Value], Value]) -> Callable[[Tensor], Any]:
+def _unary(function: Callable[[Value], Value], *, negates: bool = False) -> Callable[[Tensor], Any]:
     def method(self: Tensor) -> Any:
         if isinstance(self, Number):
-            return as_number(
-                function(operand_value(self, int64 if self.dtype is bool_ else self.dtype)), bits=self._bits
-            )
+            value = negatable(self) if negates else operand_value(self, int64 if self.dtype is bool_ else self.dtype)
+            return as_number(function(value), bits=self._bits)
         return wrap(function(value_of(self)))
 
     return method
@@ -209,9 +188,11 @@ def _round(self: Tensor, digits: int | None = None) -> Any:
     if value.dtype.is_float:
         scale = p.full(value.type, 10.0 ** (digits or 0))
         value = p.divide(p.round_even(p.multiply(value, scale)), scale)
-    if isinstance(self, Number):
-        return as_number(p.cast(value, dtype=int64) if digits is None else value)
-    return wrap(value)
+    if not isinstance(self, Number):
+        return wrap(value)
+    if value.dtype.is_float:
+        return to_int(value) if digits is None else as_number(value)
+    return as_number(p.cast(value, dtype=int64), bits=self._bits)
 
 
 for _name, _function in _OPERATORS.items():
@@ -221,9 +202,9 @@ for _name, _function in _OPERATORS.items():
     setattr(Parameter, f"__i{_name}__", _in_place(_function))
 for _name, _function in _COMPARISONS.items():
     add_method(f"__{_name}__", _operator(_name, _function))
-add_method("__neg__", _unary(_negate))
+add_method("__neg__", _unary(_negate, negates=True))
 add_method("__pos__", _unary(lambda x: x))
-add_method("__abs__", _unary(lambda x: x if x.dtype is bool_ else p.absolute(x)))
+add_method("__abs__", _unary(lambda x: x if x.dtype is bool_ else p.absolute(x), negates=True))
 add_method("__invert__", _unary(lambda x: p.logical_not(x) if x.dtype is bool_ else p.bitwise_not(x)))
 add_method("__round__", _round)
 add_method("__divmod__", lambda self, other: (self // other, self % other))

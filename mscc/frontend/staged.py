@@ -15,9 +15,11 @@ from mscc.frontend.parameter import Parameter
 from mscc.frontend.staging.branches import NeverReturns
 from mscc.frontend.staging.departure import freeze
 from mscc.frontend.staging.effects import is_deliberate, places_of, raise_at_run_time
+from mscc.frontend.staging.foresight import outgrows_limits
 from mscc.frontend.staging.interpreter import Interpreter
 from mscc.frontend.staging.objects import BeyondLimit, Text
-from mscc.frontend.staging.patterns import Nested, Pattern
+from mscc.frontend.staging.patterns import Nested, Pattern, number_type
+from mscc.frontend.staging.settling import settled
 from mscc.frontend.staging.slots import ContentsSlot, Slot, TensorSlot
 from mscc.frontend.staging.stage import Capture, Lessons, Restart, Stage
 from mscc.frontend.stores import freeze_stores
@@ -85,6 +87,11 @@ def stage_call(
                 stage.guards.allow_for(stage.root.changes)
 
 
+def is_countable(thing: Any) -> bool:
+    """Whether an outside variable with this value can be an input."""
+    return type(thing) in (int, float) and number_type(thing) is not None
+
+
 def _add_places(error: Exception) -> None:
     """Ends the message with the user's lines. The user's own exceptions keep their text, and get a note."""
     places = "\n".join(place.excerpt() for place in list(dict.fromkeys(places_of(error)))[:_MAX_PLACES_SHOWN])
@@ -129,6 +136,10 @@ class _Staging:
             interpreter, function, [arg for arg, _ in positional], {name: arg for name, (arg, _) in keywords.items()}
         )
 
+        if self._is_for_package:
+            result = settled(stage, result)
+        if stage.rolled_loops and outgrows_limits(stage.root.block, stage.limit_checks):
+            stage.prefer_unrolling()
         stored = self._outside_stores()
         inputs = {at: each.proxy for at, each in staged.tensors.items() if each.proxy._value is not each.param}
         slots = dict(enumerate(map(ContentsSlot, staged.containers)))
@@ -192,7 +203,7 @@ class _Staging:
             slot
             for slot in stored
             if slot in stage.guards.all
-            and type(stage.root.changes[slot]) in (int, float)
+            and is_countable(stage.root.changes[slot])
             and not isinstance(stored[slot], str | bool | None)
         }
         if counted and not stage.lessons.counters:

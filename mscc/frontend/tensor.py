@@ -381,8 +381,11 @@ def as_number(value: Value, *, bits: int = 63) -> Any:
     """A value of rank 0 as a Python number: a real one if it is known, and otherwise a `Number`."""
     if value.data is not None:
         return value.data.item()
+    if value.dtype is dtypes.uint64:
+        fits = p.less(value, p.scalar(2**63, value.dtype))
+        p.require(fits, OverflowError, "an int that is known only at run time must fit int64, but this is ", value)
     number = Number.__new__(Number)
-    number._bits = bits
+    number._bits = min(bits, 1 if value.dtype.is_bool else 8 * value.dtype.itemsize)
     held = dtypes.float64 if value.dtype.is_float else dtypes.bool_ if value.dtype.is_bool else dtypes.int64
     current.trace.attach(number, p.cast(value, dtype=held))
     return number

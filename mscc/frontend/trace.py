@@ -45,6 +45,8 @@ class Trace:
         self.ranges: dict[Value, tuple[Dim, Dim | None]] = {}
         # The sizes that came from the contents of a tensor.
         self.given_sizes: set[Value] = set()
+        # The conditions under which run-time numbers can hold what Python's would.
+        self.limit_checks: set[Value] = set()
 
     def read(self, tensor: Tensor) -> Value:
         # A view, so that `attach` can tell a fresh result from an operand that was passed through.

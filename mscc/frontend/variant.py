@@ -22,7 +22,7 @@ from mscc.frontend.memory import host_array, shared_on_gpu, shares_memory
 from mscc.frontend.mutation import pass_on
 from mscc.frontend.parameter import Parameter
 from mscc.frontend.residence import is_shared
-from mscc.frontend.staged import StagedCall
+from mscc.frontend.staged import StagedCall, is_countable
 from mscc.frontend.staging.objects import Refusal
 from mscc.frontend.staging.packing import unpack
 from mscc.frontend.staging.slots import ContentsSlot
@@ -195,7 +195,7 @@ class Variant:
                 return False
         if any(found.inputs[position] is not tensor for position, tensor in self.fixed_inputs):
             return False
-        if any(type(slot.get()) is not kind for slot, kind in self.staged.counters):
+        if any(type(slot.get()) is not kind or not is_countable(slot.get()) for slot, kind in self.staged.counters):
             return False
         if not self.minds_aliases:
             return True

@@ -45,7 +45,8 @@ def always_staged(transformed: Callable[..., Any], original: Any) -> Callable[..
 
 
 def current_stage() -> Stage:
-    assert isinstance(current.trace, Stage)
+    if not isinstance(current.trace, Stage):
+        raise Refusal("this transform was given something that only Python can compute; compute that outside it")
     return current.trace
 
 

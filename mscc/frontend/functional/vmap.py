@@ -16,13 +16,15 @@ from mscc.frontend.functional.subprograms import always_staged, current_stage, s
 from mscc.frontend.functional.vmap_axes import check_arity, check_axes, checked_axis, paired
 from mscc.frontend.mutation import assign, put_where, update
 from mscc.frontend.shapes import require_equal
-from mscc.frontend.staging.objects import Refusal
+from mscc.frontend.staging.objects import Choice, Refusal
+from mscc.frontend.staging.patterns import Describer, describe_for_user
+from mscc.frontend.staging.settling import settled
 from mscc.frontend.staging.source import is_user_module
 from mscc.frontend.tensor import Tensor, as_tensor, value_of, wrap
 from mscc.frontend.trace import current, invoke
 from mscc.ir import Dim, Location, Value
 from mscc.ir.dtypes import int64
-from mscc.ir.tree import map_tree
+from mscc.ir.tree import leaves, map_tree
 from mscc.transforms import batch_block
 
 # Any large odd number takes neighbouring random counters far apart.
@@ -124,7 +126,7 @@ class _Batch:
             remaining, written = (examples[each] if isinstance(each, _Mapped) else each for each in inputs), []
             given = map_tree(lambda _: next(remaining), args)
             containers = CopiedContainers(args, given)
-            result = invoke(function, *given, **kwargs)
+            result = self._of_one_type(invoke(function, *given, **kwargs))
             if containers.changed():
                 raise Refusal("the function under vmap changes a list or a dict that it was given; return the values")
             for each, tensor in examples.items():
@@ -148,6 +150,16 @@ class _Batch:
                 self._write_back(tensor, values)
         outputs = (self._output(*pair) for pair in paired(result, out_axes, "out_axes", "results"))
         return map_tree(lambda _: next(outputs), result)
+
+    def _of_one_type(self, result: Any) -> Any:
+        result = settled(self._stage, result)
+        if choices := [leaf for leaf in leaves(result) if isinstance(leaf, Choice)]:
+            forms = describe_for_user(Describer(self._stage, None)(choices[0]))
+            raise Refusal(
+                f"the function under vmap returns {forms}, "
+                "depending on a run-time condition; return one structure, dtype and rank on every path"
+            )
+        return result
 
     def _whole(self, value: Value, is_mapped: bool) -> Value:
         if is_mapped:

@@ -6,11 +6,13 @@ import copy
 import dataclasses
 import itertools
 import math
+import operator
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from mscc import primitives as p
+from mscc.frontend.numbers import is_finite, to_int
 from mscc.frontend.promotion import operand_value
 from mscc.frontend.staging.effects import formatted, join_text, mark_deliberate, print_at_run_time
 from mscc.frontend.staging.frames import new_variable
@@ -96,17 +98,10 @@ def _conversion(convert: Any, dtype: DType, rounding: p.Primitive | None = None)
         if not isinstance(thing, Tensor) or (value := only_element(self.stage.read(thing))).data is not None:
             return NotImplemented
         if dtype is int64 and value.dtype.is_float:
-            value = p.cast(value, dtype=float64)
-            p.require(p.equal(value, value), ValueError, "cannot convert float NaN to integer")
-            p.require(
-                p.less(p.absolute(value), p.scalar(2.0**63, float64)),
-                OverflowError,
-                "cannot convert ",
-                value,
-                " to a 64-bit integer",
-            )
-            value = rounding(value) if rounding else value
-        return as_number(p.cast(value, dtype=dtype), bits=getattr(thing, "_bits", 63))
+            return to_int(value, rounding)
+        if dtype is int64 and not value.dtype.is_bool:
+            return as_number(value, bits=getattr(thing, "_bits", 63))
+        return as_number(p.cast(value, dtype=dtype), bits=1)
 
     return handler
 
@@ -128,7 +123,12 @@ def _math_function(primitive: p.Primitive) -> Callable[..., Any]:
         if primitive in (p.sqrt, p.log):
             outside = (p.less if primitive is p.sqrt else p.less_equal)(x, p.scalar(0, float64))
             p.require(p.logical_not(outside), ValueError, "math domain error")
-        return as_number(primitive(x))
+        if primitive in (p.sin, p.cos, p.tan):
+            p.require(p.not_equal(p.absolute(x), p.scalar(math.inf, float64)), ValueError, "math domain error")
+        result = primitive(x)
+        if primitive is p.exp:
+            p.require(p.logical_or(is_finite(result), p.logical_not(is_finite(x))), OverflowError, "math range error")
+        return as_number(result)
 
     return handler
 
@@ -158,6 +158,24 @@ def _abs(self: Protocols, thing: Any) -> Any:
     return self.unary("abs", thing)
 
 
+@_handles(pow)
+def _pow(self: Protocols, *args: Any, **kwargs: Any) -> Any:
+    return self.binary("pow", *args) if len(args) == 2 and not kwargs else NotImplemented
+
+
+def _operator(name: str, *, in_place: bool = False) -> Callable[..., Any]:
+    return lambda self, left, right: self.binary(name, left, right, in_place=in_place)
+
+
+for _name in "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift eq ne lt le gt ge".split():
+    HANDLERS[getattr(operator, f"__{_name}__")] = _operator(_name)
+    if hasattr(operator, f"__i{_name}__"):
+        HANDLERS[getattr(operator, f"__i{_name}__")] = _operator(_name, in_place=True)
+HANDLERS[operator.getitem] = Protocols.item
+HANDLERS[operator.setitem] = Protocols.set_item
+HANDLERS[operator.contains] = Protocols.contains
+
+
 @_handles(range)
 def _range(self: Protocols, *bounds: Any) -> Any:
     bounds = tuple(
@@ -177,7 +195,7 @@ def _zip(self: Protocols, *iterables: Any, strict: bool = False) -> Any:
     parts = [part for iterable in iterables if (part := as_indexed(self.stage, iterable))]
     are_distinct = len({id(part) for part in parts}) == len(iterables) > 0
     if are_distinct and (not strict or len({part.length for part in parts}) == 1):
-        return self.stage.born(zipped(parts))
+        return self.stage.born(zipped(parts, lambda: zip(*map(self.iterate, iterables), strict=strict)))
     return self.stage.born(zip(*map(self.iterate, iterables), strict=strict))
 
 
@@ -199,7 +217,7 @@ def _reversed(self: Protocols, sequence: Any) -> Any:
     indexed = as_indexed(self.stage, sequence)
     if indexed is None and not isinstance(sequence, list | tuple):
         return NotImplemented
-    return self.stage.born(reverse(indexed) if indexed else reversed(sequence))
+    return self.stage.born(reverse(indexed, sequence) if indexed else reversed(sequence))
 
 
 @_handles(iter)

@@ -21,7 +21,7 @@ from mscc.frontend.staging.objects import HostValue, Refusal, StandIn
 from mscc.frontend.staging.operations import contained, user_method
 from mscc.frontend.staging.protocols import Protocols
 from mscc.frontend.staging.recursion import Recursion, repeats
-from mscc.frontend.staging.slots import AttributeSlot, ContentsSlot
+from mscc.frontend.staging.slots import CONTAINERS, AttributeSlot, ContentsSlot
 from mscc.frontend.staging.source import Source, is_mscc, is_user_function, source_of
 from mscc.frontend.staging.stage import CannotRoll, Stage
 from mscc.frontend.tensor import Number, Tensor
@@ -103,7 +103,9 @@ class Calls(Protocols):
                 return self._handle(
                     function, lambda self, *a, **k: format_string(self, function.__self__, *a, **k), args, kwargs
                 )
-            if isinstance(function.__self__, list | dict | set) or function.__name__ in _MUTATORS:
+            if isinstance(function.__self__, list | dict | set) or (
+                function.__name__ in _MUTATORS and isinstance(function.__self__, CONTAINERS)
+            ):
                 return self._container_method(function, args, kwargs)
         if _is_impure(function):
             reason = f"`{getattr(function, '__name__', function)}` must run anew on each call"

@@ -6,10 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from mscc import primitives as p
 from mscc.frontend.indexing import checked_index, slice_window
 from mscc.frontend.shapes import as_dim
-from mscc.frontend.staging.objects import Refusal, Rows
+from mscc.frontend.staging.objects import IRRELEVANT, Refusal, Rows
 from mscc.frontend.staging.packing import expand_rows, note_copied, pack, placeholders, row_at
 from mscc.frontend.staging.patterns import (
     Absent,
@@ -22,11 +24,12 @@ from mscc.frontend.staging.patterns import (
     Pattern,
     merge,
     options_of,
+    unify,
 )
 from mscc.frontend.staging.stage import Stage
 from mscc.frontend.tensor import Tensor, number_of_dim, wrap
 from mscc.frontend.trace import NeedsRunTime
-from mscc.ir import Dim
+from mscc.ir import Dim, Value
 from mscc.ir.dtypes import float32
 from mscc.ir.nodes import values_in
 
@@ -52,13 +55,28 @@ def row_pattern(stage: Stage, items: Sequence[Any], first_inner_serial: int | No
             return all(map(is_regular, pattern.items if isinstance(pattern, Nested) else options_of(pattern)))
         return not isinstance(pattern, Fixed) or not stage.is_local(pattern.thing)
 
-    fits_rows = all(_widens_in_place(item.pattern, pattern) for item in items if isinstance(item, Rows))
-    return pattern if is_regular(pattern) and fits_rows else None
+    return pattern if is_regular(pattern) else None
 
 
-def _widens_in_place(narrow: Pattern, wide: Pattern) -> bool:
-    """Whether columns for `narrow` can be turned into columns for `wide` without looking at each row."""
-    return narrow == wide or (isinstance(wide, Dynamic) and not wide.shape and isinstance(narrow, Fixed | Dynamic))
+def _widened(narrow: Pattern, wide: Pattern, columns: Iterator[Value], count: Dim, describe: Describer) -> list[Value]:
+    """The columns for `wide`, from those for `narrow`, which it covers."""
+
+    def constant(pattern: Pattern, thing: Any) -> list[Value]:
+        return [p.repeat_leading(value, count) for value in pack(pattern, thing, describe)]
+
+    if isinstance(narrow, Fixed | Absent):
+        return constant(wide, narrow.thing if isinstance(narrow, Fixed) else IRRELEVANT)
+    if isinstance(wide, Nested) and isinstance(narrow, Nested):
+        pairs = zip(narrow.items, wide.items, strict=True)
+        return [column for pair in pairs for column in _widened(*pair, columns, count, describe)]
+    if not isinstance(wide, Either):
+        return [next(columns) for _ in placeholders(narrow)]
+    tags = next(columns) if isinstance(narrow, Either) else p.zeros(p.INDEX.with_shape((count,)))
+    groups, places = [constant(option, IRRELEVANT) for option in wide.options], []
+    for option in options_of(narrow):
+        places.append(next(at for at, each in enumerate(wide.options) if unify(each, option, is_loop=False) == each))
+        groups[places[-1]] = _widened(option, wide.options[places[-1]], columns, count, describe)
+    return [p.gather(p.literal(np.array(places, np.int64)), tags), *(column for group in groups for column in group)]
 
 
 def stack_rows(stage: Stage, items: Sequence[Any], pattern: Pattern) -> Rows:
@@ -72,12 +90,10 @@ def stack_rows(stage: Stage, items: Sequence[Any], pattern: Pattern) -> Rows:
         if not isinstance(item, Rows):
             note_copied(stage, item)
             item = Rows(pattern, 1, [p.repeat_leading(value, 1) for value in pack(pattern, item, describe)], 1)
-        elif isinstance(item.pattern, Fixed) and item.pattern != pattern:
-            item = replace(
-                item, columns=[p.repeat_leading(v, item.count) for v in pack(pattern, item.pattern.thing, describe)]
-            )
-        for column, piece, type in zip(item.columns, pieces, types, strict=True):
-            piece.append(p.cast(column, dtype=type.dtype))
+        elif item.pattern != pattern:
+            item = replace(item, columns=_widened(item.pattern, pattern, iter(item.columns), item.count, describe))
+        for column, piece in zip(item.columns, pieces, strict=True):
+            piece.append(column)
         count, most = count + item.count, None if most is None or item.most is None else most + item.most
     return Rows(pattern, count, [p.concat(*piece, axis=0) for piece in pieces], most)
 
@@ -110,6 +126,8 @@ class RunTimeList:
     @property
     def stacked(self) -> Tensor:
         rows = self.rows()
+        if isinstance(rows.pattern, Either) and (mixed := self._as_one_column(rows)) is not None:
+            return mixed
         if not (isinstance(rows.pattern, Dynamic) and rows.pattern.kind is Kind.TENSOR):
             raise TypeError("the items of this list are not tensors")
         return wrap(rows.columns[0])
@@ -119,7 +137,24 @@ class RunTimeList:
         rows = self.rows()
         if isinstance(rows.pattern, Dynamic) and rows.pattern.kind is Kind.NUMBER:
             return wrap(p.cast(rows.columns[0], dtype=float32 if rows.pattern.dtype.is_float else rows.pattern.dtype))
+        if isinstance(rows.pattern, Either) and (mixed := self._as_one_column(rows)) is not None:
+            return mixed
         return self.stacked if isinstance(rows.pattern, Dynamic) else Tensor(list(self))
+
+    def _as_one_column(self, rows: Rows) -> Tensor | None:
+        """Scalars of several types, in the dtype that `Tensor` gives a list that has all of them."""
+        forms = [each.opened if isinstance(each, Fixed) else each for each in options_of(rows.pattern)]
+        scalars = [form for form in forms if isinstance(form, Dynamic) and not form.shape]
+        if len(scalars) < len(forms):
+            return None
+        dtypes = [float32 if each.kind is Kind.NUMBER and each.dtype.is_float else each.dtype for each in scalars]
+        dtype = max(dtypes, key=lambda each: (each.is_float, not each.is_bool, each.itemsize))
+        describe = Describer(self._stage, None)
+        tags, *columns = _widened(rows.pattern, Either(tuple(scalars)), iter(rows.columns), rows.count, describe)
+        result = p.cast(columns[0], dtype=dtype)
+        for tag, column in enumerate(columns[1:], 1):
+            result = p.select(p.equal(tags, p.full(tags.type, tag)), p.cast(column, dtype=dtype), result)
+        return wrap(result)
 
     def __len__(self) -> int:
         return int(number_of_dim(self.count))

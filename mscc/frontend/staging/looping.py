@@ -13,7 +13,7 @@ from mscc.frontend.staging.effects import is_from_program
 from mscc.frontend.staging.expressions import Expressions
 from mscc.frontend.staging.frames import LoopExits, new_variable
 from mscc.frontend.staging.loops import stage_loop
-from mscc.frontend.staging.objects import BeyondLimit
+from mscc.frontend.staging.objects import BeyondLimit, Refusal
 from mscc.frontend.staging.operations import flag_of
 from mscc.frontend.staging.sequences import Consumer, Indexed, IndexedIterator, as_indexed
 from mscc.frontend.staging.slots import CellSlot
@@ -153,8 +153,12 @@ class Looping(Expressions):
     def _roll_over(self, sequence: Indexed, action: Callable[[Any], Any], start: int) -> bool:
         def body(index: Value) -> None:
             action(sequence.item(p.as_dim(index) + start))
+            if sequence.is_stale():
+                raise Refusal("this run-time loop changes the list that it walks; walk a copy, or fill a tensor")
 
         length = sequence.length
+        if sequence.is_stale():
+            return False
         if length is None or isinstance(length, int):
             is_long = length is None or length > self._most_unrolled
             return is_long and self._try_rolling(length and length - start, body, exactly=start == 0)

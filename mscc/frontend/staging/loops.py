@@ -11,10 +11,11 @@ from mscc import primitives as p
 from mscc.frontend.indexing import true_indices
 from mscc.frontend.staging.branches import NeverReturns
 from mscc.frontend.staging.effects import is_deliberate, raise_at_run_time
+from mscc.frontend.staging.foresight import outgrows_limits_in_loop
 from mscc.frontend.staging.lists import appended_to, row_pattern, stack_rows
 from mscc.frontend.staging.objects import IRRELEVANT, Choice, Refusal, Rows, Unusable
 from mscc.frontend.staging.packing import pack, placeholders, unpack
-from mscc.frontend.staging.patterns import Describer, Dynamic, Either, Fixed, Pattern, merge, number_type, unify
+from mscc.frontend.staging.patterns import Describer, Either, Fixed, Pattern, merge, number_type, unify
 from mscc.frontend.staging.sharing import Pair, Places
 from mscc.frontend.staging.slots import ContentsSlot, Slot
 from mscc.frontend.staging.stage import CannotRoll, Region, Stage
@@ -32,7 +33,7 @@ def stage_loop(
 ) -> Op:
     """`body(index)` stages one trip, and gives the condition for another.
 
-    With `keeps_numbers`, it gives up on a loop that turns a number into a float or a tensor.
+    With `keeps_numbers`, it gives up on a loop whose first trip turns a number into something else.
     """
     loop = _Loop(stage, trips, proceed, keeps_numbers)
     for attempt in range(_MAX_ROUNDS):
@@ -69,6 +70,9 @@ class _Loop:
         pattern = row_pattern(self._stage, [Rows(self._growing[slot], 0, [], 0), *contents])
         if pattern is None:
             return _unlike_items()
+        if pattern != self._growing[slot]:
+            self._growing[slot] = pattern
+            self._carried.pop(slot, None)
         rows = stack_rows(self._stage, contents, pattern)
         rows.most = None
         return (rows,)
@@ -86,6 +90,8 @@ class _Loop:
             if self._growing != growing:
                 return False
             ends = {slot: self._current(slot) if again else IRRELEVANT for slot in (*self._carried, *changed)}
+            if self._growing != growing:
+                return False
             self._at_end = {slot: describe(end) for slot, end in ends.items()}
             self._pairs |= dict.fromkeys(Places(stage, ends).pairs(describe))
             with stage.inside(changes=region.changes):
@@ -93,7 +99,7 @@ class _Loop:
                     start = self._carried.get(slot) or describe(initial[slot] if slot in initial else slot.get())
                     self._carried[slot] = merge(start, pattern, is_loop=True)
                     if isinstance(start, Fixed) and number_type(start.thing) is not None:
-                        is_converted = isinstance(self._carried[slot], Dynamic) and self._carried[slot] != start.opened
+                        is_converted = isinstance(self._carried[slot], Either) and not isinstance(pattern, Either)
                         is_numpy = isinstance(start.thing, np.generic)
                         if (is_converted and self._keeps_numbers) or (is_numpy and stage.is_on_trial):
                             raise CannotRoll
@@ -163,11 +169,14 @@ class _Loop:
 
     def emit(self) -> Op:
         stage, block = self._stage, self._region.block
-        if stage.is_on_trial:
-            self._require_same_as_unrolled()
         describe = Describer(stage, self._region, is_loop=True)
         initials = self._pack({slot: self._current(slot) for slot in self._carried}, describe)
-        op = p.loop(p.dim_value(p.NO_LIMIT if self._trips is None else self._trips), self._proceed, initials, block)
+        limit = p.dim_value(p.NO_LIMIT if self._trips is None else self._trips)
+        if stage.is_on_trial:
+            self._require_same_as_unrolled()
+            if outgrows_limits_in_loop([limit, self._proceed, *initials], block, stage.limit_checks):
+                raise CannotRoll
+        op = p.loop(limit, self._proceed, initials, block)
         values = iter(op.results[1:])
         makes_a_trip = self._proceed.data is not None and (
             self._trips is None or (isinstance(self._trips, int) and self._trips > 0)

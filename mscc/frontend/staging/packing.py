@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from mscc import primitives as p
+from mscc.frontend.numbers import COUNTER_BITS
 from mscc.frontend.promotion import operand_value
 from mscc.frontend.shapes import as_dim
 from mscc.frontend.staging.objects import IRRELEVANT, Choice, HostValue, Refusal, Rows, Shown, Text, Unusable
@@ -72,7 +73,6 @@ def pack(pattern: Pattern, thing: Any, describe: Describer) -> list[Value]:
         ]
     assert isinstance(pattern, Either)
     own = describe(thing)
-    # An exact match comes first, since a number would fit a tensor's place too.
     fits = [option == own or unify(option, own, is_loop=describe.is_loop) == option for option in pattern.options]
     chosen = pattern.options.index(own) if own in pattern.options else fits.index(True)
     options = (
@@ -94,8 +94,6 @@ def _pack_choice(pattern: Pattern, choice: Choice, describe: Describer, start: i
 
 def _pack_value(pattern: Dynamic, thing: Any, describe: Describer) -> list[Value]:
     value = thing if isinstance(thing, Value) else operand_value(thing, pattern.dtype)
-    if value.rank < len(pattern.shape):
-        value = p.broadcast_to(value, tuple(size for size in pattern.shape if size is not None))
     sizes = [p.dim_value(own) for own, size in zip(value.shape, pattern.shape, strict=True) if size is None]
     if not pattern.aliases:
         return [*sizes, value]
@@ -159,8 +157,10 @@ def _unpack_value(pattern: Dynamic, values: Iterator[Value], stage: Stage | None
     for _ in range(pattern.shape.count(None)):
         next(values)
     value = next(values)
-    if pattern.kind is not Kind.TENSOR:
-        return as_number(value) if pattern.kind is Kind.NUMBER else value
+    if pattern.kind is Kind.RAW:
+        return value
+    if pattern.kind is Kind.NUMBER:
+        return as_number(value) if pattern.is_wide else as_number(value, bits=COUNTER_BITS)
     tensor = wrap(value)
     if pattern.is_copy and stage:
         stage.copied[id(tensor)] = tensor

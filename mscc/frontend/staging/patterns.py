@@ -1,6 +1,6 @@
 """The shape of a Python object, as far as it is the same on every path through the program.
 
-One join serves branches, loops and recursion. Equal Python values stay static; numbers and tensors that differ
+One join serves branches, loops and recursion. Equal Python values stay static; numbers and tensors of one type
 become IR values; containers join item by item; and what is left becomes a choice between its alternatives.
 """
 
@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from mscc.frontend.numbers import COUNTER_BITS, bits_of
 from mscc.frontend.staging.objects import (
     IRRELEVANT,
     UNBOUND,
@@ -36,7 +37,8 @@ from mscc.ir.nodes import values_in
 
 Parts = tuple[type, tuple[Any, ...], list[Any]]
 _MAX_OPTIONS = 32
-_NUMBER_TYPES = (bool_, int64, float64)
+# NumPy's other scalars round or wrap in ways of their own, so only a loop, which must, makes them Python's.
+_LIKE_PYTHON = (np.bool_, np.int64, np.float64)
 
 
 class Pattern:
@@ -79,6 +81,8 @@ class Dynamic(Pattern):
     aliases: tuple[Fixed, ...] = ()
     # A write to it would have to reach a tensor that it has lost touch with.
     is_copy: bool = False
+    # An int that may be so near the ends of int64 that a small step overflows.
+    is_wide: bool = False
 
 
 @dataclass(frozen=True)
@@ -176,7 +180,9 @@ class Describer:
                 pattern = merge(pattern, self(option), is_loop=self.is_loop)
             return pattern
         if (dtype := number_type(thing)) is not None:
-            return Fixed(thing, Dynamic(Kind.NUMBER, dtype))
+            if isinstance(thing, np.generic) and not (self.is_loop or isinstance(thing, _LIKE_PYTHON)):
+                return Fixed(thing)
+            return Fixed(thing, Dynamic(Kind.NUMBER, dtype, is_wide=dtype is int64 and bits_of(thing) > COUNTER_BITS))
         is_value = isinstance(thing, tuple | Items | slice | Rows | Text | Shown)
         if (is_value or self.stage.is_local(thing)) and id(thing) not in self._open and (parts := self.parts(thing)):
             if is_value or self.is_inner(thing):
@@ -198,7 +204,8 @@ class Describer:
     def _tensor(self, tensor: Tensor) -> Pattern:
         is_number = isinstance(tensor, Number)
         value = tensor._value if self.stage.is_local(tensor) and tensor._value is not None else Value(tensor._type)
-        pattern = Dynamic(Kind.NUMBER if is_number else Kind.TENSOR, value.dtype, self._shape(value))
+        is_wide = is_number and value.dtype is int64 and bits_of(tensor) > COUNTER_BITS
+        pattern = Dynamic(Kind.NUMBER if is_number else Kind.TENSOR, value.dtype, self._shape(value), is_wide=is_wide)
         if self.region is None:
             return pattern
         if not self.is_inner(tensor):
@@ -260,28 +267,20 @@ def _is_rows(pattern: Pattern) -> bool:
 
 
 def _unify_dynamic(a: Dynamic, b: Dynamic, *, is_loop: bool) -> Dynamic | None:
-    if a.kind is b.kind is Kind.NUMBER:
-        return max(a, b, key=lambda number: _NUMBER_TYPES.index(number.dtype))
-    if Kind.NUMBER in (a.kind, b.kind):
-        # `total = 0` before a loop that adds tensors to it.
-        number, tensor = (a, b) if a.kind is Kind.NUMBER else (b, a)
-        fits = tensor.dtype.is_float or number.dtype is bool_ or (number.dtype is int64 and tensor.dtype.is_integer)
-        return tensor if fits and None not in tensor.shape and (is_loop or not tensor.shape) else None
     if (a.kind, a.dtype, len(a.shape)) != (b.kind, b.dtype, len(b.shape)):
         return None
     pairs = list(zip(a.shape, b.shape, strict=True))
     if a.kind is Kind.TENSOR and any(x != y and 1 in (x, y) and None not in (x, y) for x, y in pairs) and not is_loop:
         return None  # A run-time size never broadcasts, so a size of 1 has to stay known.
     shape = tuple(x if x == y else None for x, y in pairs)
-    return Dynamic(
-        a.kind, a.dtype, shape, () if None in shape else _union(a.aliases, b.aliases), a.is_copy or b.is_copy
-    )
+    aliases = () if None in shape else _union(a.aliases, b.aliases)
+    return Dynamic(a.kind, a.dtype, shape, aliases, a.is_copy or b.is_copy, a.is_wide or b.is_wide)
 
 
 def describe_for_user(pattern: Pattern) -> str:
     if isinstance(pattern, Fixed):
-        if isinstance(pattern.thing, Tensor) and pattern.opened:
-            return describe_for_user(pattern.opened)
+        if isinstance(pattern.thing, Tensor):
+            return str(pattern.thing._type)
         return "unbound" if pattern.thing is UNBOUND else repr(pattern.thing)[:40]
     if isinstance(pattern, Dynamic):
         return f"{pattern.dtype.name}[{', '.join('?' if size is None else str(size) for size in pattern.shape)}]"

@@ -13,12 +13,13 @@ from mscc import primitives as p
 from mscc.frontend.indexing import checked_index
 from mscc.frontend.mutation import assign
 from mscc.frontend.parameter import Parameter
-from mscc.frontend.shapes import as_dim
+from mscc.frontend.shapes import as_dim, is_nonnegative
 from mscc.frontend.staging.effects import formatted, join_text
 from mscc.frontend.staging.host import bring_back, host_number
 from mscc.frontend.staging.lists import RunTimeList, has_rows, row_pattern
-from mscc.frontend.staging.objects import UNBOUND, Choice, HostValue, Refusal, Text
-from mscc.frontend.staging.operations import Operations, contained, flag_of, negated, user_method
+from mscc.frontend.staging.objects import UNBOUND, Choice, HostValue, Refusal, Rows, Text, Undecided
+from mscc.frontend.staging.operations import Operations, contained, flag_of, negated, python_type, user_method
+from mscc.frontend.staging.patterns import number_type
 from mscc.frontend.staging.slots import AttributeSlot, Slot, has_own_setattr
 from mscc.frontend.staging.source import is_user_function
 from mscc.frontend.staging.stage import CannotRoll
@@ -28,6 +29,7 @@ from mscc.ir import Value
 from mscc.ir.dtypes import bool_, int64
 
 _MISSING_KEY = "a number that is known only at run time"
+_INTS = (bool, int)
 _REFLECTED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 
 
@@ -190,7 +192,9 @@ class Protocols(Operations):
         return Choice(tag, [*keys, _MISSING_KEY], self.stage.builder.location)
 
     def _item_at_run_time(self, items: list[Any], index: Value) -> Any:
-        are_numbers = all(type(item) in (bool, int, float) and type(item) is type(items[0]) for item in items)
+        are_numbers = all(
+            type(item) in (bool, int, float) and type(item) is type(items[0]) and number_type(item) for item in items
+        )
         if self.stage.is_on_trial and not are_numbers:
             raise CannotRoll
         if items and (
@@ -277,6 +281,8 @@ class Protocols(Operations):
             self.look_into(left)
             self.look_into(right)
             return self.made(function(left, right))
+        if name == "pow" and python_type(right) is int and isinstance(right, Number) and python_type(left) in _INTS:
+            return self._int_power(left, right)
         if isinstance(left, Tensor) or isinstance(right, Tensor):
             left, right = (
                 bring_back(self.stage, side) if isinstance(side, HostValue) else side for side in (left, right)
@@ -290,6 +296,15 @@ class Protocols(Operations):
         if in_place and type(left) is Tensor and self.stage.is_local(left):
             self._update_parameters_behind(left, result)
         return result
+
+    def _int_power(self, base: Any, exponent: Number) -> Any:
+        """It is a float if the exponent is negative."""
+        is_negative = not is_nonnegative(as_dim(exponent)) and self.truth(exponent < 0)
+        return self.branch(
+            is_negative,
+            lambda: self.native(operator.pow, (self.call(float, (base,)), exponent)),
+            lambda: self.native(operator.pow, (base, exponent)),
+        )
 
     def _update_parameters_behind(self, tensor: Tensor, result: Tensor) -> None:
         """`w += 1` rebinds a plain tensor, but changes a Parameter; `w` may be either, depending on a branch."""
@@ -398,7 +413,14 @@ class Protocols(Operations):
         elif isinstance(iterable, Watched):
             stage.guards.everything_in(iterable)
         self.look_into(iterable)
-        return iter(RunTimeList(stage, iterable)) if has_rows(iterable) else map(self.made, iterable)
+        if has_rows(iterable):
+            return iter(RunTimeList(stage, iterable))
+        return map(self._item_of_container, iterable)
+
+    def _item_of_container(self, item: Any) -> Any:
+        if isinstance(item, Rows | Undecided):
+            raise Refusal("a run-time condition changes the length of the container that this loop walks; walk a copy")
+        return self.made(item)
 
     def require_own(self, iterator: Any) -> None:
         """An iterator's position is not journalled, so only the region that made it may advance it."""

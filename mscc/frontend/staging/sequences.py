@@ -3,43 +3,55 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator
-from functools import reduce
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial, reduce
 from typing import Any
 
 from mscc import primitives as p
+from mscc.frontend.numbers import bits_of
 from mscc.frontend.shapes import as_dim, floor_quotient, larger, smaller
 from mscc.frontend.staging.lists import RunTimeList, has_rows
 from mscc.frontend.staging.objects import Refusal
+from mscc.frontend.staging.slots import ContentsSlot
 from mscc.frontend.staging.stage import Stage
-from mscc.frontend.tensor import Number, Tensor, number_of_dim
+from mscc.frontend.tensor import Number, Tensor, as_number, number_of_dim
 from mscc.ir import Dim, Value
 
 # Takes an item, and says whether to stop. That may be known only at run time.
 Consumer = Callable[[Any], Any]
+_Snapshot = tuple[ContentsSlot, Any]
+# No loop makes more than 2 ** 46 trips.
+_TRIP_BITS = 46
 
 
 class Indexed:
     """`item(i)` for each `i` below `length`, or without end if that is None."""
 
-    def __init__(self, length: Dim | None, item: Callable[[Dim], Any]) -> None:
+    def __init__(self, length: Dim | None, item: Callable[[Dim], Any], sources: Sequence[_Snapshot] = ()) -> None:
         self.length = length
         self.item = item
+        # The lists of which `item` reads a snapshot.
+        self.sources = sources
 
     def __iter__(self) -> Iterator[Any]:
         return map(self.item, itertools.count() if self.length is None else range(number_of_dim(self.length)))
+
+    def is_stale(self) -> bool:
+        return not all(slot.is_unchanged(contents, slot.get()) for slot, contents in self.sources)
 
 
 class IndexedIterator(Indexed):
     """What `zip`, `enumerate` and `reversed` give. Once it has been advanced, it is an ordinary iterator."""
 
     _rest: Iterator[Any] | None = None
+    # Gives the same items as they are when each is reached.
+    live: Callable[[], Iterator[Any]] | None = None
 
     def __iter__(self) -> Iterator[Any]:
         return self
 
     def __next__(self) -> Any:
-        self._rest = self._rest or super().__iter__()
+        self._rest = self._rest or (self.live() if self.live and self.sources else super().__iter__())
         return next(self._rest)
 
     def forget_position(self) -> None:
@@ -87,39 +99,59 @@ def run_time_range(*bounds: Any) -> range | Indexed:
     p.require(p.not_equal(p.dim_value(step), p.dim_value(0)), ValueError, "range() arg 3 must not be zero")
     # The ceiling of (stop - start) / step, for either sign.
     length = (stop - start) * step if step in (1, -1) else -floor_quotient(start - stop, step)
-    return Indexed(larger(length, 0), lambda position: number_of_dim(start + position * step))
+    first, last, stride = ((0, *map(_bits, bounds), 1) if len(bounds) == 1 else (*map(_bits, bounds), 1))[:3]
+    bits = min(max(first, last), max(first, _TRIP_BITS + stride) + 1)
+    return Indexed(larger(length, 0), lambda position: _number(start + position * step, bits))
+
+
+def _bits(bound: Any) -> int:
+    return min(8 * bound.itemsize, 63) if isinstance(bound, Tensor) and type(bound) is not Number else bits_of(bound)
+
+
+def _number(dim: Dim, bits: int) -> Any:
+    return dim if isinstance(dim, int) else as_number(p.dim_value(dim), bits=bits)
 
 
 def as_indexed(stage: Stage, thing: Any) -> Indexed | None:
     if isinstance(thing, Indexed):
-        return None if getattr(thing, "_rest", None) else thing
+        return None if getattr(thing, "_rest", None) or thing.is_stale() else thing
     if isinstance(thing, range) and max(abs(thing.start), abs(thing.stop)) < 2**62:
-        return Indexed(len(thing), lambda position: number_of_dim(thing.start + position * thing.step))
+        bits = max(bits_of(thing.start), bits_of(thing.stop))
+        return Indexed(len(thing), lambda position: _number(thing.start + position * thing.step, bits))
     if isinstance(thing, Tensor) and not isinstance(thing, Number) and thing.ndim:
         return Indexed(thing._type.shape[0], lambda position: thing[number_of_dim(position)])
     if has_rows(thing) or (isinstance(thing, tuple | list) and _are_like_numbers(thing)):
-        items = RunTimeList(stage, thing)
-        return Indexed(items.count, lambda position: items[number_of_dim(position)])
+        items, slot = RunTimeList(stage, thing), ContentsSlot(thing)
+        sources = [(slot, slot.get())] if isinstance(thing, list) else []
+        return Indexed(items.count, lambda position: items[number_of_dim(position)], sources)
     return None
 
 
 def _are_like_numbers(items: Any) -> bool:
-    return bool(items) and type(items[0]) in (int, float) and all(type(item) is type(items[0]) for item in items)
+    kinds = set(map(type, items))
+    return kinds == {float} or (kinds == {int} and all(bits_of(item) < 64 for item in items))
 
 
-def zipped(parts: list[Indexed]) -> IndexedIterator:
+def zipped(parts: list[Indexed], live: Callable[[], Iterator[Any]]) -> IndexedIterator:
     lengths = [part.length for part in parts if part.length is not None]
-    return IndexedIterator(
-        reduce(smaller, lengths) if lengths else None, lambda at: tuple(part.item(at) for part in parts)
+    iterator = IndexedIterator(
+        reduce(smaller, lengths) if lengths else None,
+        lambda at: tuple(part.item(at) for part in parts),
+        [source for part in parts for source in part.sources],
     )
+    iterator.live = live
+    return iterator
 
 
 def counting(start: Any = 0, step: Any = 1) -> IndexedIterator:
     return IndexedIterator(None, lambda position: start + number_of_dim(position) * step)
 
 
-def reverse(sequence: Indexed) -> IndexedIterator:
+def reverse(sequence: Indexed, original: Any) -> IndexedIterator:
     if sequence.length is None:
         raise TypeError("a sequence without end cannot be reversed")
     last = sequence.length - 1
-    return IndexedIterator(sequence.length, lambda position: sequence.item(last - position))
+    iterator = IndexedIterator(sequence.length, lambda position: sequence.item(last - position), sequence.sources)
+    if isinstance(original, list) and not has_rows(original):
+        iterator.live = partial(iter, reversed(original))
+    return iterator
