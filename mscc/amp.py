@@ -15,7 +15,7 @@ from mscc.names import explains_missing_names
 from mscc.nn.loss_scale import adjust_scale, all_finite, check_scaling
 from mscc.nn.optim.optimizer import setting
 from mscc.ops.elementwise import cast, where
-from mscc.ops.operands import check_choice
+from mscc.ops.operands import check_choice, check_offers
 
 __all__ = [
     "DynamicLossScaleManager",
@@ -156,6 +156,7 @@ def custom_mixed_precision(
 
     It changes the network, and returns it. The Parameters keep their dtype, and the results are float32.
     """
+    check_offers("the network", network, "a Cell", "to_float")
     if (white_list is None) == (black_list is None):
         raise ValueError("give either a white_list or a black_list")
     if not (as_dtype(dtype).is_float and as_dtype(dtype).itemsize == 2):
@@ -198,6 +199,7 @@ def build_train_network(
     network = network if loss_fn is None else nn.WithLossCell(network, loss_fn)
     if loss_scale_manager is None:
         return nn.TrainOneStepCell(network, optimizer).set_train()
+    check_offers("loss_scale_manager", loss_scale_manager, "a LossScaleManager", "get_update_cell")
     if (update := loss_scale_manager.get_update_cell()) is None:
         return nn.TrainOneStepCell(network, optimizer, loss_scale_manager.get_loss_scale()).set_train()
     return nn.TrainOneStepWithLossScaleCell(network, optimizer, update).set_train()

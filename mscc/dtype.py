@@ -69,7 +69,8 @@ def dtype_to_pytype(type_: DType | ObjectType) -> Any:
     """Python's type for a dtype."""
     if isinstance(type_, ObjectType):
         return next(python for python, own in _OBJECT_TYPES.items() if own == type_)
-    return float if type_.is_float else bool if type_.is_bool else int
+    dtype = as_dtype(type_)
+    return float if dtype.is_float else bool if dtype.is_bool else int
 
 
 def pytype_to_dtype(obj: Any) -> DType | ObjectType:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -57,7 +58,7 @@ def _from_start(bound: Dim, size: Dim) -> Dim:
 
 def slice_window(item: slice, size: Dim) -> tuple[Dim, Dim, int]:
     """The start, the number of elements and the step."""
-    step = 1 if item.step is None else item.step.__index__()
+    step = 1 if item.step is None else operator.index(item.step)
     if step == 0:
         raise ValueError("a slice's step cannot be zero")
     if item.start is None and item.stop is None and step == 1:

@@ -257,6 +257,8 @@ def enable_dynamic(**placeholders: Any) -> Callable[[Any], Any]:
     """A decorator that gives `jit` placeholders for arguments, by name."""
 
     def declare(function: Any) -> Any:
+        if not hasattr(function, "__dict__"):
+            raise TypeError(f"enable_dynamic takes a Python function or a Cell, not {type(function).__name__}")
         getattr(function, "__func__", function)._declared_by_name = placeholders
         return function
 

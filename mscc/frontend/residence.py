@@ -122,6 +122,16 @@ def _references(holder: dict[str, Any], name: str) -> int:
 _ALONE = _references({"": object()}, "")
 
 
+def _is_alone(holder: dict[str, Any], name: str) -> bool:
+    """Whether nothing else can reach the memory of this array."""
+    base = {"": holder[name].base}
+    if base[""] is not None:
+        is_owner = isinstance(base[""], np.ndarray) and base[""].flags.owndata
+        if not is_owner or _references(base, "") != _ALONE + 1:
+            return False
+    return _references(holder, name) == _ALONE
+
+
 def send_to_gpu(tensor: Tensor, gpu: Gpu) -> Residence:
     """Makes its copy on the GPU up to date. Afterwards it `has_live_array` only if others can reach that."""
     own = vars(tensor)
@@ -129,7 +139,7 @@ def send_to_gpu(tensor: Tensor, gpu: Gpu) -> Residence:
         residence = tensor._residence
         if residence is not None and "_data" not in own:
             if residence.is_shared and residence.on_host is not None:
-                is_alone = _references(vars(residence), "on_host") == _ALONE
+                is_alone = _is_alone(vars(residence), "on_host")
                 _merge(residence)
                 if is_alone:
                     residence.on_host = residence.merged = None
@@ -143,7 +153,7 @@ def send_to_gpu(tensor: Tensor, gpu: Gpu) -> Residence:
         ):
             residence = own["_residence"] = Residence(gpu.empty(shape, dtype))
         residence.on_gpu.set(own["_data"])
-        if own["_data"].flags.owndata and _references(own, "_data") == _ALONE:
+        if _is_alone(own, "_data"):
             residence.on_host, residence.is_host_current = own.pop("_data"), True
         return residence
 

@@ -27,6 +27,8 @@ else:
     TensorMethods = object
 
 T = TypeVar("T", bound="Tensor")
+# What compiled code needs of a tensor's array: row-major, aligned, writable, and no subclass.
+_AS_STORED: Any = ("C", "A", "W", "E")
 _PYTHON_TYPES: dict[Any, DType] = {bool: dtypes.bool_, int: dtypes.int64, float: dtypes.float32}
 
 
@@ -102,7 +104,7 @@ class Tensor(TensorMethods):
         if current.trace.is_staging:
             return Tensor(array)
         tensor = Tensor.__new__(Tensor)
-        tensor._data = np.require(array, dtypes.from_numpy(array.dtype).numpy, ("C", "A", "W", "E"))
+        tensor._data = np.require(array, dtypes.from_numpy(array.dtype).numpy, _AS_STORED).view()
         return tensor
 
     def _concrete(self) -> Array:
@@ -168,7 +170,8 @@ class Tensor(TensorMethods):
     def asnumpy(self) -> Array:
         """Its contents as a NumPy array, which shares its memory."""
         data = self._data
-        return data if data is not None and not current.trace.is_staging else current.trace.contents(self)
+        # A view, since the caller may set its shape or its flags.
+        return data.view() if data is not None and not current.trace.is_staging else current.trace.contents(self)
 
     def numpy(self) -> Array:
         """The same as `asnumpy`."""
@@ -262,6 +265,11 @@ class Tensor(TensorMethods):
         return {
             name: value for name, value in state.items() if name not in ("_view", "_value", "_region", "_residence")
         }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if (data := state.get("_data")) is not None:  # A pickle's buffers may be read-only, or lie at any address.
+            vars(self)["_data"] = np.require(data, dtypes.from_numpy(data.dtype).numpy, _AS_STORED)
 
     def __getattr__(self, name: str) -> Any:
         if not name.startswith("_"):

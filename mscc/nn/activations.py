@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from mscc.frontend.parameter import Parameter
-from mscc.frontend.tensor import Tensor
+from mscc.frontend.tensor import Tensor, as_tensor
 from mscc.ir.dtypes import float32
 from mscc.nn.cell import Cell
 from mscc.ops import activations, elementwise
@@ -230,7 +230,7 @@ class Softmax2d(Cell):
     """Softmax over the channels of an image, or of a batch of images."""
 
     def construct(self, x: Tensor) -> Tensor:
-        check_choice("the rank of Softmax2d's input", x.ndim, 3, 4)
+        check_choice("the rank of Softmax2d's input", as_tensor(x).ndim, 3, 4)
         return activations.softmax(x, -3)
 
 

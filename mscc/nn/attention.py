@@ -107,6 +107,7 @@ class MultiheadAttention(Cell):
         attn_mask: Any = None,
         average_attn_weights: bool = True,
     ) -> tuple[Tensor, ...]:
+        query, key, value = as_tensor(query), as_tensor(key), as_tensor(value)
         check_choice("the ranks of query, key and value", (query.ndim, key.ndim, value.ndim), (2, 2, 2), (3, 3, 3))
         is_batched = query.ndim == 3
         q, k, v = (

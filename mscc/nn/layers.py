@@ -8,7 +8,7 @@ from typing import Any
 from mscc.common.initializer import Uniform, initializer
 from mscc.frontend.parameter import Parameter
 from mscc.frontend.shapes import as_axis
-from mscc.frontend.tensor import Tensor
+from mscc.frontend.tensor import Tensor, as_tensor
 from mscc.frontend.trace import invoke
 from mscc.ir.dtypes import float32
 from mscc.nn.activations import get_activation
@@ -106,6 +106,7 @@ class Unflatten(Cell):
         self.axis, self.unflattened_size = axis, tuple(unflattened_size)
 
     def construct(self, x: Tensor) -> Any:
+        x = as_tensor(x)
         axis = as_axis(self.axis, x.ndim)
         return x.reshape((*x.shape[:axis], *self.unflattened_size, *x.shape[axis + 1 :]))
 

@@ -199,7 +199,8 @@ class CTCLoss(LossBase):
         if as_tensor(log_probs).ndim != 2:
             return ctc_loss(log_probs, targets, input_lengths, target_lengths, *settings)[0]
         durations, lengths = (as_tensor(each).reshape(1) for each in (input_lengths, target_lengths))
-        return reshaped(ctc_loss(log_probs[:, None], targets.reshape(1, -1), durations, lengths, *settings)[0], ())
+        log_probs, targets = as_tensor(log_probs)[:, None], as_tensor(targets).reshape(1, -1)
+        return reshaped(ctc_loss(log_probs, targets, durations, lengths, *settings)[0], ())
 
 
 class SoftMarginLoss(LossBase):

@@ -7,7 +7,7 @@ from typing import Any
 from mscc.common.initializer import initializer
 from mscc.frontend.parameter import Parameter
 from mscc.frontend.ranks import world
-from mscc.frontend.tensor import Tensor
+from mscc.frontend.tensor import Tensor, as_tensor
 from mscc.frontend.trace import invoke
 from mscc.ir import product
 from mscc.ir.dtypes import float32
@@ -55,7 +55,7 @@ class _Tracking(Cell):
         self.beta = Parameter(initializer(beta_init, num_features, dtype), "beta", affine)
 
     def _check_rank(self, x: Tensor) -> None:
-        check_choice(f"the rank of {self.cls_name}'s input", x.ndim, *self._ranks)
+        check_choice(f"the rank of {self.cls_name}'s input", as_tensor(x).ndim, *self._ranks)
 
     def extend_repr(self) -> str:
         return f"num_features={self.num_features}, eps={self.eps}"
@@ -114,7 +114,7 @@ class BatchNorm3d(Cell):
         check_choice("data_format", self.bn2d.format, "NCHW")
 
     def construct(self, x: Tensor) -> Tensor:
-        check_choice("the rank of BatchNorm3d's input", x.ndim, 5)
+        check_choice("the rank of BatchNorm3d's input", as_tensor(x).ndim, 5)
         batch, channels, depth, height, width = dims = dims_of(x)
         return reshaped(invoke(self.bn2d, reshaped(x, (batch, channels, depth * height, width))), dims)
 

@@ -162,6 +162,7 @@ class _OverTime(_Recurrent):
         self.b_hh_list = ParameterTuple(self._new(f"bias_hh_{name}", dtype) for name in widths if has_bias)
 
     def construct(self, x: Tensor, hx: Any = None, seq_length: Any = None) -> tuple[Tensor, Any]:
+        x = as_tensor(x)
         check_choice(f"the rank of {self.cls_name}'s input", x.ndim, 3)
         x = swapaxes(x, 0, 1) if self.batch_first else x
         steps, batch, _ = dims_of(x)

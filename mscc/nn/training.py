@@ -17,6 +17,7 @@ from mscc.nn.cell import Cell
 from mscc.nn.distributed import DistributedGradReducer, broadcast_if_asked
 from mscc.nn.layers import Identity
 from mscc.ops.elementwise import cast
+from mscc.ops.operands import check_offers
 
 
 class WithLossCell(Cell):
@@ -54,6 +55,7 @@ class WithGradCell(Cell):
 
     def __init__(self, network: Cell, loss_fn: Any = None, sens: Any = None) -> None:
         super().__init__(auto_prefix=False)
+        check_offers("the network", network, "a Cell", "trainable_params")
         self.network_with_loss = (network if loss_fn is None else WithLossCell(network, loss_fn)).set_train()
         self.weights, self.sens = tuple(network.trainable_params()), sens
 
@@ -84,6 +86,7 @@ class TrainOneStepCell(Cell):
 
     def __init__(self, network: Any, optimizer: Any, sens: float | None = None, return_grad: bool = False) -> None:
         super().__init__(auto_prefix=False)
+        check_offers("optimizer", optimizer, "an Optimizer", "parameters")
         self.network, self.optimizer, self.weights = network, optimizer, optimizer.parameters
         if isinstance(network, Cell) and not is_mscc(type(self)):
             network.set_grad()  # A subclass usually calls the network, and then `self.grad` of it.

@@ -6,7 +6,7 @@ from typing import Any
 
 from mscc import ops
 from mscc.frontend.shapes import as_axis
-from mscc.frontend.tensor import Tensor
+from mscc.frontend.tensor import Tensor, as_tensor
 from mscc.frontend.trace import invoke
 from mscc.nn.cell import Cell
 from mscc.ops.clipping import length, shortened
@@ -137,6 +137,7 @@ class TimeDistributed(Cell):
         self.layer, self.time_axis, self.reshape_with_axis = layer, time_axis, reshape_with_axis
 
     def construct(self, inputs: Tensor) -> Any:
+        inputs = as_tensor(inputs)
         time = as_axis(self.time_axis, inputs.ndim)
         if self.reshape_with_axis is None:
             return ops.stack([invoke(self.layer, part) for part in ops.unstack(inputs, time)], time)

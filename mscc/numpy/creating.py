@@ -133,7 +133,7 @@ def _triangle(name: str) -> None:
         return tuple(getattr(ops, f"{name}_indices")(n, n if m is None else m, k, dtype=int32))
 
     def indices_from(arr: Any, k: int = 0) -> tuple[Tensor, ...]:
-        rows, columns = arr.shape
+        rows, columns = asarray(arr).shape
         return indices(rows, k, columns)
 
     part.__name__, part.__doc__ = name, getattr(ops, name).__doc__

@@ -223,7 +223,8 @@ def histogramdd(
     sample: Any, bins: Any = 10, range: Any = None, weights: Any = None, density: bool = False
 ) -> tuple[Tensor, list[Tensor]]:
     """How many points lie in each cell of a grid, and its edges. The points are rows, or a sequence of coordinates."""
-    columns = [asarray(x) for x in sample] if isinstance(sample, list | tuple) else sample.reshape(len(sample), -1).T
+    is_sequence = isinstance(sample, list | tuple)
+    columns: Any = [asarray(x) for x in sample] if is_sequence else asarray(sample).reshape(len(sample), -1).T
     choices = [bins] * len(columns) if isinstance(bins, int) else bins
     settings = zip(columns, choices, range or [None] * len(columns), strict=True)
     edges = [histogram_bin_edges(*each) for each in settings]

@@ -279,7 +279,7 @@ def _to(input: Tensor, dtype: Any = None, non_blocking: bool = False, copy: bool
 @operator(method=True)
 def type_as(input: Tensor, other: Tensor) -> Tensor:
     """Converts to the dtype of `other`."""
-    return cast(input, other.dtype)
+    return cast(input, as_tensor(other).dtype)
 
 
 def _conversion(name: str, dtype: str) -> None:

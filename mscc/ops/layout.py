@@ -88,7 +88,7 @@ def _reshape(input: Tensor, *sizes: Any, shape: Any = None) -> Tensor:
 @operator(aliases=["view_as"], method=True)
 def reshape_as(input: Tensor, other: Tensor) -> Tensor:
     """The same elements in the shape of `other`."""
-    return reshape(input, other.shape)
+    return reshape(input, as_tensor(other).shape)
 
 
 @operator()

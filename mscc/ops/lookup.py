@@ -33,6 +33,7 @@ def embedding(
 
     `max_norm` first shortens, in `weight` itself, the longer of the rows that are used.
     """
+    weight = as_tensor(weight)
     ids, size = _as_ids(input), weight.shape[0]
     if max_norm is not None or scale_grad_by_freq:
         uses = tally(ids % size, size)
@@ -54,6 +55,6 @@ def embedding(
 @operator_class("EmbeddingLookup")
 def look_up(params: Tensor, indices: Any, offset: int = 0) -> Tensor:
     """The row `indices - offset` of a matrix, or zeros where it has no such row."""
-    ids = _as_ids(indices) - offset
+    params, ids = as_tensor(params), _as_ids(indices) - offset
     is_held = (ids >= 0) & (ids < params.shape[0])
     return where(is_held[..., None], params[where(is_held, ids, 0)], 0)

@@ -59,3 +59,9 @@ def check_choice(name: str, value: Any, *choices: Any) -> None:
     """Raises ValueError unless the setting is one of `choices`."""
     if value not in choices:
         raise ValueError(f"{name} cannot be {value!r}; choose from {', '.join(map(repr, choices))}")
+
+
+def check_offers(name: str, value: Any, kind: str, attribute: str) -> None:
+    """Raises TypeError unless the argument can serve as `kind`, such as "a Cell": anything with `attribute` can."""
+    if not hasattr(value, attribute):
+        raise TypeError(f"{name} must be {kind}, but this {type(value).__name__} has no `{attribute}`")

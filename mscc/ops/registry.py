@@ -44,9 +44,17 @@ class Primitive:
     # "CPU" or "GPU", where the user has chosen.
     primitive_target: str | None = None
 
+    name: str
+    attrs: dict[str, Any]
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        """MindSpore's subclasses do not call `super().__init__()`."""
+        self = super().__new__(cls)
+        vars(self).update(name=cls.__name__, attrs={})
+        return self
+
     def __init__(self, name: str = "") -> None:
         self.name = name or type(self).__name__
-        self.attrs: dict[str, Any] = {}
 
     def add_prim_attr(self, name: str, value: Any) -> Primitive:
         """Sets an attribute: one that the constructor takes, or "primitive_target", as `set_device` does."""

@@ -282,21 +282,26 @@ def ftrl_step(
     return assign(var, where(abs(total) <= l1, 0, -_shrunk(total, l1) / (after / lr + 2 * l2)))
 
 
+def _agreement(m: Tensor, grad: Tensor, beta: Any) -> Tensor:
+    """Updates the moving average. Gives 1 where the gradient has its sign, and -1 where it has the other."""
+    return as_tensor(as_tensor(grad).sign() * follow(m, grad, beta).sign())
+
+
 @_step_class("ApplyAddSign")
 def _add_sign(var: Tensor, m: Tensor, lr: Any, alpha: Any, sign_decay: Any, beta: Any, grad: Tensor) -> Tensors:
     """Steps further, by a term, where the gradient agrees with its moving average."""
-    return descend(var, lr, (grad.sign() * follow(m, grad, beta).sign() * sign_decay + alpha) * grad), m
+    return descend(var, lr, (_agreement(m, grad, beta) * sign_decay + alpha) * grad), m
 
 
 @_step_class("ApplyPowerSign")
 def _power_sign(var: Tensor, m: Tensor, lr: Any, logbase: Any, sign_decay: Any, beta: Any, grad: Tensor) -> Tensors:
     """Steps further, by a factor, where the gradient agrees with its moving average."""
-    return descend(var, lr, exp(grad.sign() * follow(m, grad, beta).sign() * sign_decay * logbase) * grad), m
+    return descend(var, lr, exp(_agreement(m, grad, beta) * sign_decay * logbase) * grad), m
 
 
 def _in_rows(var: Tensor, rows: Tensor, indices: Tensor) -> Tensor:
     """The whole gradient of which these are some rows. Those with one index add up."""
-    return as_tensor(rows.unsorted_segment_sum(indices, var.shape[0]))
+    return as_tensor(as_tensor(rows).unsorted_segment_sum(indices, as_tensor(var).shape[0]))
 
 
 @_step_class("SparseApplyAdagrad", init=["lr", "update_slots", "use_locking"])
@@ -344,7 +349,7 @@ def _sparse_adam_class(name: str, is_lazy: bool, summary: str) -> None:
         use_locking: bool = False,
         use_nesterov: bool = False,
     ) -> Tensors:
-        before = [each.copy() for each in (var, m, v)]
+        before = [Tensor(each) for each in (var, m, v)]
         settings = beta1_power, beta2_power, lr, beta1, beta2, epsilon
         after = _adam(var, m, v, *settings, _in_rows(var, gradient, indices), use_locking, use_nesterov)
         if is_lazy:

@@ -65,9 +65,13 @@ class Model:
     ) -> None:
         # Every use of `mscc.Tensor` loads this module, and most need no layers.
         from mscc import amp, nn
+        from mscc.ops.operands import check_offers
 
+        check_offers("the network", network, "a Cell", "set_train")
         self.predict_network, self._loss_fn, self._optimizer = network, loss_fn, optimizer
         self._metrics = by_name(metrics or {})
+        for name, metric in self._metrics.items():
+            check_offers(f"the metric {name!r}", metric, "a Metric", "update")
         if optimizer is not None:
             self.train_network = amp.build_train_network(
                 network, optimizer, loss_fn, amp_level, boost_level, **amp_options

@@ -282,7 +282,8 @@ class SequentialLR(LRScheduler):
     def __init__(
         self, optimizer: Optimizer, schedulers: Sequence[LRScheduler], milestones: Sequence[int], last_epoch: int = -1
     ) -> None:
-        if len(schedulers) != len(milestones) + 1 or any(each.optimizer is not optimizer for each in schedulers):
+        owners = [getattr(each, "optimizer", None) for each in schedulers]
+        if len(schedulers) != len(milestones) + 1 or any(owner is not optimizer for owner in owners):
             raise ValueError("the schedulers must belong to this optimizer, and have a milestone between each two")
         self.schedulers, self.starts = tuple(schedulers), (0, *milestones)
         super().__init__(optimizer, last_epoch)

@@ -127,7 +127,7 @@ def custom_vjp(fn: Function) -> Function:
         return invoke(fn, *args, **kwargs) if bprop is None else with_bprop(fn, bprop, args, kwargs)
 
     vars(call)["defbwd"] = lambda bprop: vars(call).update(bprop=bprop)
-    call.__name__, call.__doc__ = fn.__name__, fn.__doc__
+    call.__name__, call.__doc__ = getattr(fn, "__name__", type(fn).__name__), fn.__doc__
     return call
 
 

@@ -37,6 +37,8 @@ def paired(tree: Any, axes: Any, name: str, what: str) -> list[tuple[Any, int | 
             f"The size of vmap's '{name}' should be equal to the number of {what} of 'fn': {len(items)}, "
             f"but got size: {len(axes)}."
         )
+    if isinstance(axes, dict) and not (isinstance(tree, dict) and tree.keys() == axes.keys()):
+        raise ValueError(f"vmap's '{name}' has the keys {list(axes)}, so it needs a dict with those keys there")
     inner = [axes[key] for key in tree] if isinstance(axes, dict) else axes
     return [pair for item, axis in zip(items, inner, strict=True) for pair in paired(item, axis, name, what)]
 

@@ -9,7 +9,7 @@ from mscc.common.initializer import Normal, initializer
 from mscc.frontend.mutation import assign
 from mscc.frontend.parameter import Parameter
 from mscc.frontend.shapes import as_sizes
-from mscc.frontend.tensor import Tensor
+from mscc.frontend.tensor import Tensor, as_tensor
 from mscc.ir.dtypes import float32, int64
 from mscc.mint.nn.functional import EXPORTS as FUNCTIONS
 from mscc.mint.spelling import defined_in
@@ -150,7 +150,7 @@ class _BatchNorm(_Normalizer):
         self.num_batches_tracked = _filled((), 0, int64, False) if track_running_stats else None
 
     def construct(self, input: Tensor) -> Any:
-        check_choice(f"the rank of {self.cls_name}'s input", input.ndim, *self._ranks)
+        check_choice(f"the rank of {self.cls_name}'s input", as_tensor(input).ndim, *self._ranks)
         momentum: Any = self.momentum
         if self.training and self.num_batches_tracked is not None:
             batches = assign(self.num_batches_tracked, self.num_batches_tracked + 1)

@@ -15,6 +15,7 @@ from mscc.nn.optim.optimizer import Gradients, Optimizer, check_gradients, check
 from mscc.ops import updates
 from mscc.ops.clipping import length
 from mscc.ops.elementwise import cast, clamp, equal, maximum, minimum, where
+from mscc.ops.operands import check_offers
 
 
 def check_momentum(momentum: float, dampening: float, nesterov: bool) -> None:
@@ -175,6 +176,7 @@ class LARS(Optimizer):
     ) -> None:
         Cell.__init__(self, auto_prefix=False)
         check_not_negative(epsilon=epsilon, coefficient=coefficient)
+        check_offers("optimizer", optimizer, "one of mindspore.nn's optimizers", "global_step")
         self.global_step, self.parameters, self.opt = optimizer.global_step, optimizer.parameters, optimizer
         self.epsilon, self.coefficient, self.use_clip = epsilon, coefficient, use_clip
         self.lars_flag = tuple(map(lars_filter, self.parameters))

@@ -20,7 +20,7 @@ from mscc.nn.cell import Cell
 from mscc.nn.containers import CellList
 from mscc.ops.elementwise import minimum
 from mscc.ops.layout import dims_of
-from mscc.ops.operands import check_choice
+from mscc.ops.operands import check_choice, check_offers
 from mscc.ops.reductions import mean
 from mscc.ops.state import assign_add
 
@@ -93,6 +93,7 @@ class Stepper(Cell):
     parameters: ParameterTuple
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        check_offers("an optimizer", self, "set up by `super().__init__(...)`", "parameters")
         return exclusively(self.parameters, super().__call__, *args, **kwargs)
 
     __call__.only_forwards = True  # type: ignore[attr-defined]
@@ -177,6 +178,8 @@ class Optimizer(Stepper):
             if "order_params" in group:
                 order = list(group["order_params"])
                 continue
+            if "params" not in group:
+                raise ValueError(f'group {number} has no "params", which lists its Parameters')
             rate = _as_rate(group["lr"], f"learning_rate_group_{number}") if "lr" in group else default_rate
             decay = self._as_decay(group.get("weight_decay", default_decay))
             for parameter in ParameterTuple(group["params"]):
