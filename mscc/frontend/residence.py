@@ -145,12 +145,10 @@ def send_to_gpu(tensor: Tensor, gpu: Gpu) -> Residence:
                     residence.on_host = residence.merged = None
             return residence
         shape, dtype = tensor._concrete().shape, tensor._concrete().dtype
-        # A shared one that has `_data` was given other memory, and leaves the old to the other library.
-        if (
-            residence is None
-            or residence.is_shared
-            or (residence.on_gpu.shape, residence.on_gpu.dtype) != (shape, dtype)
-        ):
+        if residence is not None and residence.is_shared:
+            # It was given other memory. The other library holds only the tensor, so that must keep the old alive.
+            own["_exported"], residence = (*own.get("_exported", ()), residence.on_gpu), None
+        if residence is None or (residence.on_gpu.shape, residence.on_gpu.dtype) != (shape, dtype):
             residence = own["_residence"] = Residence(gpu.empty(shape, dtype))
         residence.on_gpu.set(own["_data"])
         if _is_alone(own, "_data"):

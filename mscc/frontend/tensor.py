@@ -262,9 +262,8 @@ class Tensor(TensorMethods):
 
     def __getstate__(self) -> dict[str, Any]:
         state = {**vars(self), "_data": self._data}
-        return {
-            name: value for name, value in state.items() if name not in ("_view", "_value", "_region", "_residence")
-        }
+        left_out = "_view", "_value", "_region", "_residence", "_exported"
+        return {name: value for name, value in state.items() if name not in left_out}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

@@ -98,6 +98,7 @@ def test_a_weight_that_gets_other_memory_leaves_the_old_to_the_other_library():
     other = taken(weight)
     weight.set_dtype(ms.float32)
     ms.jit(lambda: ops.assign_add(weight, 1))()
+    assert on_gpu(0, 0).address != other.address
     assert (weight.tolist(), other.get().tolist()) == ([2, 3], [1, 2])
 
 
