@@ -77,6 +77,8 @@ class TensorInput:
     limits: dict[int, Symbol]
     # The earlier input that is the same tensor.
     same_as: int | None = None
+    # Its gradient hooks, which are compiled in.
+    hooks: tuple[Any, ...] = ()
 
 
 @dataclass
@@ -144,6 +146,8 @@ def match(spec: Spec, argument: Any, found: Matched) -> bool:
     if isinstance(spec, TensorInput):
         if spec.same_as is not None:
             return argument is found.inputs[spec.same_as]
+        if [hook.func for hook in argument._hooks] != [hook.func for hook in spec.hooks]:
+            return False
         data = argument._stored()
         if data.dtype != spec.type.dtype.numpy or data.ndim != spec.type.rank:
             return False
@@ -217,7 +221,8 @@ class StagedArguments:
         )
         capture.proxy.__class__ = type(tensor)
         self.params.append(capture.param)
-        return capture.proxy, TensorInput(type(tensor), capture.param.type, limits)
+        capture.proxy._hooks = tensor._hooks
+        return capture.proxy, TensorInput(type(tensor), capture.param.type, limits, hooks=tensor._hooks)
 
     def _shape(self, tensor: Tensor, name: str, declared: Tensor) -> tuple[tuple[Dim, ...], dict[int, Symbol]]:
         sizes = declared._declared[1] if declared._declared else declared.shape

@@ -155,8 +155,8 @@ class _Writer:
         if name != "args":
             self._miss_if(f"type({name}) is not {self._name(spec.kind)}")
         if isinstance(spec, TensorInput | NumberInput):
-            if isinstance(spec, TensorInput) and spec.limits:
-                raise _TooComplex
+            if isinstance(spec, TensorInput):
+                self._tensor(spec, name)
             self._inputs.append(name)
             if isinstance(spec, NumberInput):
                 self._arrays.append(f"array({name}, {self._name(HELD_AS[spec.kind])})")
@@ -174,6 +174,15 @@ class _Writer:
             self._lines.append(f"{', '.join(items)}, = {name}{'' if spec.keys is None else '.values()'}")
         for item, variable in zip(spec.items, items, strict=True):
             self._argument(item, variable)
+
+    def _tensor(self, spec: TensorInput, name: str) -> None:
+        """What the native code does not check."""
+        self._miss_if(f"{name}._hooks != {self._name(spec.hooks)}" if spec.hooks else f"{name}._hooks")
+        if spec.limits:
+            self._lines.append(f"shape = {name}.shape")
+            self._miss_if(f"len(shape) != {spec.type.rank}")
+        for axis, limit in spec.limits.items():
+            self._miss_if(f"not {self._name(limit.allows)}(shape[{axis}])")
 
     def _is_broken(self, guard: Guard) -> str:
         slot, expected = guard.slot, self._name(guard.expected)

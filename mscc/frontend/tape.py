@@ -6,15 +6,27 @@ emits is run, and recorded, in turn.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
 from mscc import primitives as p
+from mscc.frontend.callers import caller
+from mscc.frontend.staging.objects import Refusal
 from mscc.frontend.tensor import Tensor
 from mscc.frontend.trace import EAGER, Trace, current, tracing
-from mscc.ir import Block, Builder, TensorType, Value, current_builder
+from mscc.ir import Block, Builder, Op, TensorType, Value, current_builder
+from mscc.ir.tree import leaves
+from mscc.transforms.dataflow import differentiable
+
+# These read only a tensor's shape and dtype, or are constant between steps, so no gradient is lost.
+_FLAT = frozenset("zeros_like ones_like empty_like floor ceil rint round around trunc fix sign floor_divide".split())
+# A value that NumPy read is marked by a copy, whose name is this and then the function's.
+_MARK = "numpy."
+# The same inside a function that has a gradient rule of its own, where only forward mode misses anything.
+_MARK_UNDER_RULE = "ruled numpy."
 
 
 class Tape(Trace):
@@ -45,6 +57,38 @@ class Tape(Trace):
 
     def rename(self, tensor: Tensor, value: Value) -> None:
         self._values[id(tensor)] = tensor, value
+
+    def note_numpy_call(self, function: Any, arguments: Any, result: Any) -> None:
+        has_floats = any(np.asarray(each).dtype.kind in "fc" for each in leaves(result))
+        if has_floats and function.__name__ not in _FLAT:
+            with self.builder.at(caller()):
+                for tensor in (each for each in leaves(arguments) if isinstance(each, Tensor)):
+                    p.identity(self.read(tensor)).name = _MARK + function.__name__
+
+
+@contextmanager
+def under_gradient_rule() -> Iterator[None]:
+    """Reverse mode will not look at the operations in here, so they may use NumPy."""
+    ops = current_builder().block.ops if current.trace.is_taping else []
+    start = len(ops)
+    yield
+    for op in ops[start:]:
+        if op.operator is p.identity and op.result.name.startswith(_MARK):
+            op.result.name = op.result.name.replace(_MARK, _MARK_UNDER_RULE)
+
+
+def require_no_numpy(ops: Sequence[Op], variables: Sequence[Value], *, is_forward: bool = False) -> None:
+    """Refuses a derivative that would leave out what NumPy computed from the variables."""
+    prefixes = (_MARK, _MARK_UNDER_RULE) if is_forward else _MARK
+    marks = [op for op in ops if op.operator is p.identity and op.result.name.startswith(prefixes)]
+    active = differentiable(ops, variables, [op.result for op in marks]) if marks else ()
+    for op in marks:
+        if op.result in active:
+            raise Refusal(
+                f"no gradient passes through NumPy's `{op.result.name.partition('.')[2]}`; use an operator of `ops` "
+                "or `mindspore.numpy`, or give it `x.asnumpy()` if you want no gradient"
+                + (f"\n{op.location.excerpt()}" if op.location else "")
+            )
 
 
 @contextmanager

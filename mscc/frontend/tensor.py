@@ -61,6 +61,8 @@ class Tensor(TensorMethods):
     else:
         _data = HostData()
     _is_parameter = False
+    # What `register_hook` was given.
+    _hooks: tuple[Any, ...] = ()
     # Its copy on the GPU.
     _residence: Residence | None = None
     _value: Value | None = None
@@ -204,8 +206,16 @@ class Tensor(TensorMethods):
         """NumPy's functions see an array. They would otherwise call methods that take other arguments here."""
         if function in (np.shape, np.ndim, np.size) and len(args) == 1 and not kwargs:
             return getattr(self, function.__name__)
-        args, kwargs = map_tree(lambda each: each.asnumpy() if isinstance(each, Tensor) else each, (args, kwargs))
-        return getattr(function, "_implementation", function)(*args, **kwargs)
+        arrays, options = map_tree(lambda each: each.asnumpy() if isinstance(each, Tensor) else each, (args, kwargs))
+        result = getattr(function, "_implementation", function)(*arrays, **options)
+        current.trace.note_numpy_call(function, (args, kwargs), result)
+        return result
+
+    def __array_wrap__(self, array: Array, context: Any = None, return_scalar: bool | None = None) -> Any:
+        """NumPy calls this with the result of a ufunc."""
+        if context is not None:
+            current.trace.note_numpy_call(context[0], context[1], array)
+        return array[()] if array.ndim == 0 and return_scalar is not False else array
 
     def __bool__(self) -> bool:
         return bool(self._only_element())
@@ -394,7 +404,8 @@ def as_number(value: Value, *, bits: int = 63) -> Any:
     number = Number.__new__(Number)
     number._bits = min(bits, 1 if value.dtype.is_bool else 8 * value.dtype.itemsize)
     held = dtypes.float64 if value.dtype.is_float else dtypes.bool_ if value.dtype.is_bool else dtypes.int64
-    current.trace.attach(number, p.cast(value, dtype=held))
+    # A Python float has no gradient.
+    current.trace.attach(number, p.cast(p.stop_gradient(value) if value.dtype.is_float else value, dtype=held))
     return number
 
 

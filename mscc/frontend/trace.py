@@ -47,6 +47,8 @@ class Trace:
         self.given_sizes: set[Value] = set()
         # The conditions under which run-time numbers can hold what Python's would.
         self.limit_checks: set[Value] = set()
+        # The hooks that were registered, under this trace, on the tensor that has each value.
+        self.hooks: dict[Value, tuple[Callable[..., Any], ...]] = {}
 
     def read(self, tensor: Tensor) -> Value:
         # A view, so that `attach` can tell a fresh result from an operand that was passed through.
@@ -104,6 +106,9 @@ class Trace:
     def show(self, tensor: Tensor, render: Callable[[Any], str]) -> str | None:
         """What stands in a string for a tensor whose contents are not known yet."""
         return None
+
+    def note_numpy_call(self, function: Any, arguments: Any, result: Any) -> None:
+        """Hears that one of NumPy's functions was applied to tensors."""
 
     def rely_on(self, holder: Any, *names: str) -> None:
         """Says that what the library does next depends on these attributes."""

@@ -93,7 +93,7 @@ def _set_const_arg(input: Tensor, const_arg: bool = True) -> Tensor:
 @tensor_method("hooks")
 def _hooks(input: Tensor) -> list[Any]:
     """The functions that `register_hook` has attached."""
-    return [hook.func for hook in getattr(input, "_hooks", ())]
+    return [hook.func for hook in input._hooks]
 
 
 add_method("strides", property(lambda input: tuple(stride * input.itemsize for stride in _stride(input))))

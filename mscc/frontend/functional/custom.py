@@ -12,6 +12,7 @@ from mscc.frontend.functional.recorded import fitted, is_tensor, to_tensors, to_
 from mscc.frontend.functional.subprograms import stage_block
 from mscc.frontend.staging.objects import Refusal, StandIn
 from mscc.frontend.staging.stage import CannotRoll
+from mscc.frontend.tape import under_gradient_rule
 from mscc.frontend.tensor import Tensor, add_method, value_of, wrap
 from mscc.frontend.trace import EAGER, current, epoch, invoke
 from mscc.frontend.views import stand_in_for
@@ -116,7 +117,9 @@ def with_bprop(
 
     # The function may change its arguments in place.
     inputs = to_tensors(to_values((*args, *kwargs.values(), *weights))) if current.trace is not EAGER else ()
-    return _with_rule(inputs, invoke(forward, *args, **kwargs), backward, "bprop")
+    with under_gradient_rule():
+        result = invoke(forward, *args, **kwargs)
+    return _with_rule(inputs, result, backward, "bprop")
 
 
 def custom_vjp(fn: Function) -> Function:
@@ -219,9 +222,15 @@ def register_hook(tensor: Tensor, hook: Function) -> Any:
     """
     if current.trace is EAGER:
         return HookHandle(tensor, "_hooks", hook)
-    handle = _Removable()
-    (same,) = hooked((tensor,), lambda gradients: invoke(hook, gradients[0]) if handle.is_active else None)
-    current.trace.rename(tensor, value_of(same))
+    handle, trace = _Removable(), current.trace
+
+    def unless_removed(gradient: Tensor) -> Any:
+        return invoke(hook, gradient) if handle.is_active else None
+
+    (same,) = hooked((tensor,), lambda gradients: unless_removed(gradients[0]))
+    # For a gradient by this tensor that is yet to begin, and so would not pass through the rule.
+    trace.hooks[value_of(same)] = (*trace.hooks.get(value_of(tensor), ()), unless_removed)
+    trace.rename(tensor, value_of(same))
     return handle
 
 

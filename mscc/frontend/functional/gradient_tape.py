@@ -13,7 +13,7 @@ from mscc.frontend.functional.recorded import fitted_all, is_tensor
 from mscc.frontend.functional.subprograms import Interpreted
 from mscc.frontend.jit import JitFunction
 from mscc.frontend.staged import stage_call
-from mscc.frontend.tape import recording
+from mscc.frontend.tape import recording, require_no_numpy
 from mscc.frontend.tensor import Tensor, value_of, wrap
 from mscc.frontend.trace import EAGER, current
 from mscc.ir import Op, Value, format_function
@@ -122,5 +122,6 @@ class GradientTape:
     def backward_graph(self, outputs: Any) -> BackwardGraph:
         """The backward pass from `outputs`: a tensor, or tuples, lists and dicts of tensors."""
         ops, count = list(self._recorded()), self._input_count
+        require_no_numpy(ops, self._variables)
         values = [self._trace.read(item) for item in leaves(outputs) if is_tensor(item)]
         return BackwardGraph(ops, self._variables[:count], self._variables[count:], values)

@@ -15,7 +15,7 @@ from mscc.frontend.mutation import assign
 from mscc.frontend.promotion import operand_value
 from mscc.frontend.shapes import broadcast_to, require_equal
 from mscc.frontend.staging.objects import Choice, HostValue, Refusal, Rows, Undecided
-from mscc.frontend.tape import recording
+from mscc.frontend.tape import recording, require_no_numpy
 from mscc.frontend.tensor import Number, Tensor, value_of, wrap
 from mscc.frontend.trace import current, in_scope, invoke
 from mscc.frontend.views import stand_in_for
@@ -82,10 +82,11 @@ def fitted_all(derivatives: Any, tree: Any, what: str) -> list[Value]:
     return [fitted(each, item, what) for each, item in zip(given, items, strict=True) if isinstance(item, Value)]
 
 
-def with_hooks(tensor: Tensor, gradient: Value) -> Value:
-    """What the tensor's hooks make of its gradient."""
+def with_hooks(tensor: Tensor, variable: Value, gradient: Value) -> Value:
+    """What the tensor's hooks make of the gradient of the variable that stands for it."""
     current.trace.rely_on(tensor, "_hooks")
-    for hook in getattr(tensor, "_hooks", ()):
+    contents = variable.op.operands[0] if variable.op else variable
+    for hook in (*tensor._hooks, *current.trace.hooks.get(contents, ())):
         changed = invoke(hook, wrap(gradient))
         gradient = gradient if changed is None else fitted(changed, gradient, "a hook's result")
     return gradient
@@ -225,11 +226,13 @@ class Recorded:
             seeds = [p.full(output.type, 1) for output in outputs]
         else:
             seeds = fitted_all(cotangents, self.outputs, "the sensitivity of the outputs")
+        require_no_numpy(self.ops, variables)
         gradients = pull_back(self.ops, variables, outputs, seeds)
-        return {each: with_hooks(self._sources[each], found) for each, found in zip(variables, gradients, strict=True)}
+        return {x: with_hooks(self._sources[x], x, found) for x, found in zip(variables, gradients, strict=True)}
 
     def push_forward(self, tangents: Sequence[Value]) -> Any:
         """The tangents of the outputs, nested as those are. `tangents` has one for each variable."""
+        require_no_numpy(self.ops, list(self._sources), is_forward=True)
         found = iter(push_forward(self.ops, list(self._sources), tangents, values_of(self.outputs)))
         return map_tree(lambda item: wrap(next(found)) if isinstance(item, Value) else 0, self.outputs)
 
@@ -238,7 +241,9 @@ class Recorded:
         return map_tree(lambda item: wrap(found[item]) if isinstance(item, Value) else (), self.inputs[position])
 
     def by_weight(self, found: Mapping[Value, Value], weight: Tensor) -> Tensor:
-        return wrap(found[self.weights[id(weight)]])
+        gradient = found[self.weights[id(weight)]]
+        # The call itself may have frozen it.
+        return wrap(gradient if _is_trainable(weight) else p.zeros(gradient.type))
 
     def has_variables(self, position: int) -> bool:
         return bool(values_of(self.inputs[position]))

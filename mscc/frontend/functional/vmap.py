@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import inspect
-import sys
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
 from mscc import primitives as p
+from mscc.frontend.callers import caller
 from mscc.frontend.functional.copied_arguments import CopiedContainers
+from mscc.frontend.functional.ensembles import differ_only_in_parameters, each_in_turn
 from mscc.frontend.functional.grad import Function
 from mscc.frontend.functional.recorded import is_tensor
 from mscc.frontend.functional.subprograms import always_staged, current_stage, stage_block
@@ -19,10 +19,9 @@ from mscc.frontend.shapes import require_equal
 from mscc.frontend.staging.objects import Choice, Refusal
 from mscc.frontend.staging.patterns import Describer, describe_for_user
 from mscc.frontend.staging.settling import settled
-from mscc.frontend.staging.source import is_user_module
 from mscc.frontend.tensor import Tensor, as_tensor, value_of, wrap
 from mscc.frontend.trace import current, invoke
-from mscc.ir import Dim, Location, Value
+from mscc.ir import Dim, Value
 from mscc.ir.dtypes import int64
 from mscc.ir.tree import leaves, map_tree
 from mscc.transforms import batch_block
@@ -69,9 +68,6 @@ class _Batch:
 
     def _stack_weights(self, cells: list[Any]) -> None:
         groups = [list(cell.get_parameters()) for cell in cells]
-        forms = {(type(cell), *(each._type for each in group)) for cell, group in zip(cells, groups, strict=True)}
-        if len(forms) > 1:
-            raise TypeError("vmap over a CellList needs Cells of one class, with Parameters of the same shapes")
         self._sizes.append(len(cells))
         for same in zip(*groups, strict=True):
             whole = p.concat(*(p.repeat_leading(value_of(each), 1) for each in same), axis=0)
@@ -201,16 +197,6 @@ class _Batch:
         return wrap(self._shared[value])
 
 
-def _caller() -> Location | None:
-    frame: Any = sys._getframe()
-    while frame is not None and not is_user_module(frame.f_code.co_filename, frame.f_globals):
-        frame = frame.f_back
-    if frame is None:
-        return None
-    info = inspect.getframeinfo(frame)
-    return Location(info.filename, info.lineno, info.function, "".join(info.code_context or ()).strip())
-
-
 def vmap(fn: Function, in_axes: Any = 0, out_axes: Any = 0) -> Function:
     """A function that gives what calling `fn` on each example, and stacking the results, would give.
 
@@ -220,6 +206,8 @@ def vmap(fn: Function, in_axes: Any = 0, out_axes: Any = 0) -> Function:
     """
 
     def vmapped(*args: Any, **kwargs: Any) -> Any:
+        if getattr(fn, "is_cell_list", False) and not differ_only_in_parameters(fn):
+            return each_in_turn(fn, in_axes, out_axes, args, kwargs)
         return _Batch().run(fn, in_axes, out_axes, args, kwargs)
 
     staged = always_staged(vmapped, fn)
@@ -229,12 +217,7 @@ def vmap(fn: Function, in_axes: Any = 0, out_axes: Any = 0) -> Function:
             return staged(*args, **kwargs)
         except (RuntimeError, TypeError) as error:
             # Staging adds the user's line itself, but only where it has come through the user's code.
-            if (
-                not current.trace.is_staging
-                and len(error.args) == 1
-                and "\n" not in str(error)
-                and (place := _caller())
-            ):
+            if not current.trace.is_staging and len(error.args) == 1 and "\n" not in str(error) and (place := caller()):
                 error.args = (f"{error}\n{place.excerpt()}",)
             raise
 
