@@ -82,7 +82,7 @@ def scan_cases():
     case("CumProd", (POSITIVE[::-1].cumprod(0)[::-1] / POSITIVE), POSITIVE, 0, exclusive=True, reverse=True)
     case("logcumsumexp", np.logaddexp.accumulate(100 * X, 1), 100 * X, 1)
     case("cummax", (np.maximum.accumulate(TIES, 1), np.int64([[0, 1, 2, 2], [0, 1, 1, 1]])), TIES, 1)
-    case("cummin", (np.minimum.accumulate(X), np.int64([X[: end + 1].argmin(0) for end in range(3)])), X, 0)
+    case("cummin", (np.minimum.accumulate(X), np.int32([X[: end + 1].argmin(0) for end in range(3)])), X, 0)
     case("cummax", (single([1, np.nan, np.nan, np.nan]), np.int64([0, 1, 1, 1])), SPECIAL, 0)
     case("diff", np.diff(X, 2, 0, Y), X, 2, 0, Y)
     case("trapz", ((X[:, 1:] + X[:, :-1]) / 2 * np.diff(ROW)).sum(1), X, ROW)

@@ -19,7 +19,7 @@ def matrix():
         (ValueError, "cannot be reshaped", lambda x: x.reshape(4, -1)),
         (ValueError, "cannot be joined", lambda x: ops.cat([x, x.T])),
         (ValueError, "one shape", lambda x: ops.addn([x, x[0]])),
-        (ValueError, "cannot be squeezed", lambda x: x.squeeze(0)),
+        (ValueError, "out of range", lambda x: x.squeeze(5)),
         (ValueError, "do not add up", lambda x: ops.Split(1, 2)(x)),
         (ValueError, "does not fit", lambda x: ops.slice(x, (1, 1), (2, 1))),
         (ValueError, "does not fit", lambda x: ops.gather_elements(x, 1, ops.zeros((3, 1), ms.int32))),

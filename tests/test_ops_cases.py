@@ -177,14 +177,16 @@ def elementwise_cases():
 
 
 def reduction_cases():
-    for name in ("sum", "prod", "mean", "amax", "amin", "var", "std", "argmax", "argmin"):
+    for name in ("sum", "prod", "mean", "amax", "amin", "var", "std"):
         case(name, getattr(np, name)(CUBE, 1), CUBE, 1)
         case(name, getattr(np, name)(X), X)
     for name in ("max", "min"):
         case(name, (getattr(X, name)(0), getattr(X, f"arg{name}")(0)), X, 0)
         case(f"Tensor.{name}", getattr(X, name)(1, keepdims=True), X, axis=1, keepdims=True)
-        case(f"arg{name}", getattr(TIES, f"arg{name}")(1), TIES, 1)
-        case(f"arg{name}", np.int64(1), SPECIAL)
+        position = np.int64 if name == "max" else np.int32
+        for args in [(CUBE, 1), (X,), (TIES, 1)]:
+            case(f"arg{name}", position(getattr(np, f"arg{name}")(*args)), *args)
+        case(f"arg{name}", position(1), SPECIAL)
         case(f"Arg{name}", getattr(X, f"arg{name}")(0).astype(np.int32), X, axis=0)
     case("sum", MASK.sum(), MASK)
     case("Tensor.sum", CUBE.sum((0, 2), keepdims=True), CUBE, dim=(0, 2), keepdim=True)

@@ -74,20 +74,43 @@ class Normal(Initializer):
 
 
 class TruncatedNormal(Normal):
-    """Normal, kept between `a` and `b` standard deviations from the mean."""
+    """Normal, kept between the absolute bounds `a` and `b`."""
 
     def __init__(self, sigma: float = 0.01, mean: float = 0.0, a: float = -2.0, b: float = 2.0) -> None:
         super().__init__(sigma, mean)
-        if math.erf(b / math.sqrt(2)) - math.erf(a / math.sqrt(2)) < 1e-3:
-            raise ValueError(f"next to nothing of a normal distribution lies between a={a} and b={b}")
+        if not (sigma >= 0 and a <= b and math.isfinite(mean)):
+            raise ValueError(f"no truncated normal has sigma={sigma}, mean={mean}, a={a} and b={b}")
         self.a, self.b = a, b
 
     def _initialize(self, arr: Array) -> None:
-        draws, pending = np.empty(arr.size), np.arange(arr.size)
-        while pending.size:
-            draws[pending] = fresh = source.generator.standard_normal(pending.size)
-            pending = pending[(fresh < self.a) | (fresh > self.b)]
-        arr[...] = self.mean + self.sigma * draws.reshape(arr.shape)
+        draws = np.zeros(arr.size)
+        if self.sigma and self.a < self.b:
+            low, high = ((bound - self.mean) / self.sigma for bound in (self.a, self.b))
+            draws = _normal_between(low, high, arr.size) if high > 0 else -_normal_between(-high, -low, arr.size)
+        arr[...] = np.clip(self.mean + self.sigma * draws, self.a, self.b).reshape(arr.shape)
+
+
+def _normal_between(low: float, high: float, count: int) -> Array:
+    """Standard normal numbers in an interval whose end is positive.
+
+    It rejects from whichever of three proposals fits (Robert, 1995), so that a narrow or far interval is as quick.
+    """
+    random, nearest = source.generator, max(low, 0.0)
+    draws, pending = np.empty(count), np.arange(count)
+    while pending.size:
+        if (high - low) * (nearest + 1) < 2:
+            fresh = random.uniform(low, high, pending.size)
+            is_kept = random.exponential(size=pending.size) >= (fresh - nearest) * (fresh + nearest) / 2
+        elif low > 0:
+            rate = (low + math.hypot(low, 2)) / 2
+            fresh = low + random.exponential(1 / rate, pending.size)
+            is_kept = (random.exponential(size=pending.size) >= (fresh - rate) ** 2 / 2) & (fresh <= high)
+        else:
+            fresh = random.standard_normal(pending.size)
+            is_kept = (low <= fresh) & (fresh <= high)
+        draws[pending] = fresh
+        pending = pending[~is_kept]
+    return draws
 
 
 def _assignment(arr: Array, num: Any) -> Array:
@@ -176,9 +199,10 @@ class VarianceScaling(Initializer):
         fan_in, fan_out = _calculate_fan_in_and_fan_out(arr.shape)
         fan = {"fan_in": fan_in, "fan_out": fan_out, "fan_avg": (fan_in + fan_out) / 2}[self.mode]
         deviation = math.sqrt(self.scale / max(1, fan))
+        wider = deviation / self._CUT_DEVIATION
         rules = {
             "uniform": Uniform(math.sqrt(3) * deviation),
-            "truncated_normal": TruncatedNormal(deviation / self._CUT_DEVIATION),
+            "truncated_normal": TruncatedNormal(wider, a=-2 * wider, b=2 * wider),
             "untruncated_normal": Normal(deviation),
         }
         rules[self.distribution](arr)

@@ -15,7 +15,8 @@ from mscc.names import missing_name, refuse_import
 
 # MindSpore offers one name under many paths, and programs use them all.
 _SOURCES = {
-    r"": ("mscc.compat.strict", "mscc"),
+    r"": ("mscc.compat.version", "mscc.compat.strict", "mscc"),
+    r"\.version": ("mscc.compat.version",),
     r"\.(context|dtype|numpy|amp|log)": (r"mscc.\1",),
     r"\.communication(\.management)?": ("mscc.communication",),
     r"\.parallel(\._utils)?": ("mscc.compat.parallel",),
@@ -86,6 +87,12 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         if fullname.startswith("mindspore."):
             refuse_import(fullname, _submodules_of(fullname.rpartition(".")[0]))
         return None
+
+    def find_distributions(self, context: Any = None) -> list[Any]:
+        """Lets `importlib.metadata.version("mindspore")` agree with `mindspore.__version__`."""
+        if (getattr(context, "name", None) or "").lower() != "mindspore":
+            return []
+        return [importlib.import_module("mscc.compat.distribution").Distribution()]
 
     def create_module(self, spec: importlib.machinery.ModuleSpec) -> ModuleType:
         return _Alias(spec.name)

@@ -10,7 +10,7 @@ from types import MethodType
 from typing import Any
 
 from mscc.frontend import turns
-from mscc.frontend.arguments import Constant, Container, Spec, TensorInput
+from mscc.frontend.arguments import Constant, Container, Spec, Symbol, TensorInput
 from mscc.frontend.borrowing import Borrower, is_foreign_gpu_array, like_arguments
 from mscc.frontend.context import STRICT, may_compile, settings, wanted_target
 from mscc.frontend.fast_call import MISS
@@ -209,9 +209,9 @@ def _varying_sizes(variants: _Variants, args: tuple[Any, ...]) -> dict[int | str
     declared: dict[int | str, Any] = {}
     for position, (spec, argument) in enumerate(zip(variants[0].staged.arguments.items[0].items, args, strict=False)):
         if type(argument) is Tensor and getattr(spec, "kind", None) is Tensor and spec.type.rank == argument.ndim:
-            shape = [
-                size if size in (1, old) else None for size, old in zip(argument.shape, spec.type.shape, strict=True)
-            ]
+            # A size of 1 broadcasts and is squeezed, so it gets a variant of its own.
+            pairs = zip(argument.shape, spec.type.shape, strict=True)
+            shape = [size if size in (0, 1, old) else Symbol(min=2) for size, old in pairs]
             declared[position] = Tensor(shape=shape, dtype=argument.dtype)
     return declared
 

@@ -22,6 +22,8 @@ class Parameter(Tensor):
     """A named tensor that a Cell owns and an optimizer updates. Compiled code reads and writes it in place."""
 
     _is_parameter = True
+    # Whether it is a table for which MindSpore would have a sparse gradient.
+    _is_sparse = False
     # Counts writes, so that a packed copy can tell when it is out of date.
     _version = 0
     # Counts the arrays that it has had. A guard on the array itself would keep it from staying on the GPU.

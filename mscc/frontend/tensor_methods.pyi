@@ -96,7 +96,7 @@ class TensorMethods:
     def argmax_with_value(self, axis: Any = 0, keep_dims: _bool = False, **synonyms: Any) -> Any:
         """The extreme along `axis`, and its positions."""
     def argmin(self, axis: Any = None, keepdims: _bool = False, **synonyms: Any) -> Tensor:
-        """The position of the first smallest element, along `axis` or in the flattened tensor."""
+        """The position of the first smallest element, along `axis` or in the flattened tensor, as int32."""
     def argmin_with_value(self, axis: Any = 0, keep_dims: _bool = False, **synonyms: Any) -> Any:
         """The extreme along `axis`, and its positions."""
     def argsort(self, axis: _int = -1, descending: _bool = False, stable: _bool = False, **synonyms: Any) -> Tensor:
@@ -242,7 +242,7 @@ class TensorMethods:
     def cummax(self, axis: _int) -> tuple[Tensor, Tensor]:
         """The largest element so far along `axis`, and its position: of equals, the last."""
     def cummin(self, axis: _int) -> tuple[Tensor, Tensor]:
-        """The smallest element so far along `axis`, and its position: of equals, the last."""
+        """The smallest element so far along `axis`, and its position as int32: of equals, the last."""
     def cumprod(self, axis: Any, dtype: Any = None) -> Tensor:
         """Running products along `axis`. Integers and bools give int64."""
     def cumsum(self, axis: Any = None, dtype: Any = None, *, exclusive: _bool = False, reverse: _bool = False, **synonyms: Any) -> Tensor:
@@ -904,7 +904,9 @@ class TensorMethods:
     def squared_difference_(self, other: Any) -> Tensor:
         """`squared_difference`, written back to this tensor."""
     def squeeze(self, axis: Any = None, **synonyms: Any) -> Tensor:
-        """Drops axes of size 1: those named, or all that are known to be so when compiling."""
+        """Drops those of the named axes, or of all, that have size 1.
+
+        Compiled code fixes the rank: a size that is known only at run time must be 1 if its axis is named, and else not."""
     def std(self, axis: Any = None, ddof: _int = 0, keepdims: _bool = False, *, correction: _int | None = None, keepdim: _bool | None = None, **synonyms: Any) -> Any:
         """It divides by the number of elements less `ddof`. With `keepdim`, that is `correction`, or 1."""
     def stride(self, axis: _int | None = None, **synonyms: Any) -> Any:
@@ -931,10 +933,10 @@ class TensorMethods:
         """Exchanges two axes."""
     def t(self) -> Tensor:
         """The transpose of a matrix."""
-    def take(self, indices: Any = None, axis: _int | None = None, mode: str | None = None, *, index: Any = None, **synonyms: Any) -> Tensor:
+    def take(self, indices: Any = None, axis: _int | None = None, mode: str = "clip", *, index: Any = None, **synonyms: Any) -> Tensor:
         """The slices along `axis` at the indices, or those elements of the flattened tensor.
 
-        `mode` says what becomes of an index that is out of range. With an axis, the default is "clip"."""
+        A negative index counts from the end. `mode` says what becomes of one that is out of range."""
     def tan(self) -> Tensor:
         """The tangent."""
     def tan_(self) -> Tensor:

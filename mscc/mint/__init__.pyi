@@ -77,8 +77,8 @@ def arctanh(input: Any) -> Tensor:
 def argmax(input: Any, dim: Any = None, keepdim: bool = False, **synonyms: Any) -> Tensor:
     """The position of the first largest element, along `axis` or in the flattened tensor."""
 
-def argmin(input: Any, dim: Any = None, keepdim: bool = False, **synonyms: Any) -> Tensor:
-    """The position of the first smallest element, along `axis` or in the flattened tensor."""
+def argmin(input: Any, dim: Any = None, keepdim: bool = False) -> Tensor:
+    """The position of the first smallest element, along `dim` or in the flattened tensor."""
 
 def argsort(input: Any, dim: int = -1, descending: bool = False, stable: bool = False) -> Tensor:
     """The positions that put the elements in order along `dim`."""
@@ -168,7 +168,7 @@ def cummax(input: Any, dim: int) -> tuple[Tensor, Tensor]:
     """The largest element so far along `axis`, and its position: of equals, the last."""
 
 def cummin(input: Any, dim: int) -> tuple[Tensor, Tensor]:
-    """The smallest element so far along `axis`, and its position: of equals, the last."""
+    """The smallest element so far along `dim`, and its position: of equals, the last."""
 
 def cumprod(input: Any, dim: Any, dtype: Any = None) -> Tensor:
     """Running products along `axis`. Integers and bools give int64."""
@@ -548,7 +548,7 @@ def square(input: Any) -> Tensor:
     """`x * x`."""
 
 def squeeze(input: Any, dim: Any = None) -> Tensor:
-    """Drops those of the named axes, or of all, that are known to have size 1."""
+    """Drops those of the named axes, or of all, that have size 1."""
 
 def stack(tensors: Any, dim: int = 0, **synonyms: Any) -> Tensor:
     """Joins tensors of one shape along a new axis."""
@@ -571,10 +571,8 @@ def swapaxes(input: Any, axis0: int, axis1: int) -> Tensor:
 def t(input: Any) -> Tensor:
     """The transpose of a matrix."""
 
-def take(input: Any, indices: Any = None, dim: int | None = None, mode: str | None = None, *, index: Any = None, **synonyms: Any) -> Tensor:
-    """The slices along `axis` at the indices, or those elements of the flattened tensor.
-
-    `mode` says what becomes of an index that is out of range. With an axis, the default is "clip"."""
+def take(input: Any, index: Any) -> Tensor:
+    """The elements of the flattened tensor at the indices."""
 
 def tan(input: Any) -> Tensor:
     """The tangent."""

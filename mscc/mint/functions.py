@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from mscc import ops
-from mscc.frontend.shapes import as_axes
 from mscc.frontend.tensor import Tensor, as_tensor
 from mscc.ir.dtypes import int64
 from mscc.mint import drawing
@@ -30,15 +29,15 @@ from mscc.ops.operands import check_choice
 
 _SAME = """
 abs acos acosh add addbmm addcdiv addcmul addmm addmv all amax amin any arange arccos arccosh arcsin arcsinh arctan
-arctan2 arctanh argmax argmin asin asinh atan atan2 atanh baddbmm bitwise_and bitwise_not bitwise_or bitwise_xor bmm
-broadcast_to cat ceil chunk clamp clip clone:identity concat cos cosh cross cummax cummin cumprod diff div divide dot
+arctan2 arctanh argmax asin asinh atan atan2 atanh baddbmm bitwise_and bitwise_not bitwise_or bitwise_xor bmm
+broadcast_to cat ceil chunk clamp clip clone:identity concat cos cosh cross cummax cumprod diff div divide dot
 dstack einsum eq erf erfc erfinv exp exp2 expm1 eye fix flip,axis=dims float_power floor floor_divide fmod frac
 full,shape=size full_like gather:gather_elements gcd ge greater greater_equal gt histc hstack imag index_select inverse
 isclose isfinite isinf isnan,input=tensor isneginf kthvalue le lerp less less_equal linspace log log10 log1p log2
 logaddexp logaddexp2 logical_and logical_not logical_or logical_xor logsumexp lt masked_select matmul maximum mean
 minimum mm mul mv nan_to_num nansum narrow ne neg negative nonzero not_equal ones,shape=size ones_like outer
 permute,axes=dims pow prod ravel real reciprocal remainder repeat_interleave reshape roll round rsqrt scatter
-searchsorted sigmoid sign sin sinc sinh softmax split sqrt square stack sub sum swapaxes t take tan tanh tile
+searchsorted sigmoid sign sin sinc sinh softmax split sqrt square stack sub sum swapaxes t tan tanh tile
 transpose:swapaxes,axis0=dim0,axis1=dim1 tril triu trunc unbind unique_consecutive unsqueeze vdot:dot vstack xlogy
 zeros,shape=size zeros_like rand_like randn_like
 """
@@ -46,6 +45,21 @@ zeros,shape=size zeros_like rand_like randn_like
 
 def _with_long_positions(found: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
     return found[0], cast(found[1], int64)
+
+
+def argmin(input: Any, dim: Any = None, keepdim: bool = False) -> Tensor:
+    """The position of the first smallest element, along `dim` or in the flattened tensor."""
+    return reductions.smallest_position(input, dim, keepdim)
+
+
+def cummin(input: Any, dim: int) -> tuple[Tensor, Tensor]:
+    """The smallest element so far along `dim`, and its position: of equals, the last."""
+    return _with_long_positions(scans.cummin(input, dim))
+
+
+def take(input: Any, index: Any) -> Tensor:
+    """The elements of the flattened tensor at the indices."""
+    return gathering.take(input, index, mode="raise")
 
 
 def equal(input: Any, other: Any) -> Any:
@@ -137,10 +151,8 @@ def where(condition: Any, input: Any = None, other: Any = None) -> Any:
 
 
 def squeeze(input: Any, dim: Any = None) -> Tensor:
-    """Drops those of the named axes, or of all, that are known to have size 1."""
-    dims = layout.dims_of(input)
-    named = as_axes(dim, len(dims))
-    return layout.reshaped(input, tuple(size for axis, size in enumerate(dims) if size != 1 or axis not in named))
+    """Drops those of the named axes, or of all, that have size 1."""
+    return layout.squeeze(input, dim)
 
 
 def scatter_add(input: Any, dim: int, index: Any, src: Any) -> Tensor:

@@ -85,7 +85,7 @@ from mscc.nn.normalization import (
     RMSNorm,
     SyncBatchNorm,
 )
-from mscc.nn.optim.adam import Adam, AdaMax, AdamWeightDecay, Lamb
+from mscc.nn.optim.adam import Adam, AdaMax, AdamWeightDecay, Lamb, LazyAdam
 from mscc.nn.optim.adaptive import FTRL, Adadelta, AdaFactor, Adagrad, ProximalAdagrad, RMSProp
 from mscc.nn.optim.descent import ASGD, LARS, SGD, Momentum, Rprop
 from mscc.nn.optim.optimizer import Optimizer, opt_init_args_register
@@ -258,6 +258,7 @@ __all__ = [
     "LSTMCell",
     "Lamb",
     "LayerNorm",
+    "LazyAdam",
     "LeakyReLU",
     "LearningRateSchedule",
     "LogSigmoid",

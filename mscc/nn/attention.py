@@ -79,7 +79,7 @@ class MultiheadAttention(Cell):
         self.in_proj_bias = new(has_bias, "zeros", 3 * embed_dim)
         self.bias_k = new(add_bias_kv, "xavier_normal", 1, 1, embed_dim)
         self.bias_v = new(add_bias_kv, "xavier_normal", 1, 1, embed_dim)
-        self.out_proj = Dense(embed_dim, embed_dim, bias_init="zeros", has_bias=has_bias, dtype=dtype)
+        self.out_proj = Dense(embed_dim, embed_dim, has_bias=has_bias, dtype=dtype)
 
     def _thirds(self, joined: Tensor, axis: int) -> list[Tensor]:
         return [

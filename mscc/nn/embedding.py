@@ -46,7 +46,8 @@ class Embedding(Cell):
 class EmbeddingLookup(Embedding):
     """`Embedding` that gives zeros for an id outside the table, and shortens its results to `max_norm`.
 
-    The table is not sliced, and its gradient is an ordinary tensor whatever `sparse` says.
+    The table is not sliced, and its gradient is an ordinary tensor. With `sparse`, the optimizers that have a sparse
+    form leave alone each row whose gradient is zero: `Adam(use_lazy=True)`, `LazyAdam`, `FTRL` and `ProximalAdagrad`.
     """
 
     def __init__(
@@ -65,7 +66,7 @@ class EmbeddingLookup(Embedding):
         check_choice("target", target, "CPU", "DEVICE")
         check_choice("slice_mode", slice_mode, "batch_slice")
         check_choice("manual_shapes", manual_shapes, None)
-        self.max_norm = max_norm
+        self.max_norm, self.embedding_table._is_sparse = max_norm, sparse
 
     def construct(self, indices: Tensor) -> Any:
         rows = look_up(self.embedding_table, indices)

@@ -65,7 +65,7 @@ def argmax(a: Any, axis: Any = None, keepdims: bool = False, **synonyms: Any) ->
     """The position of the first largest element, along `axis` or in the flattened tensor."""
 
 def argmin(a: Any, axis: Any = None, keepdims: bool = False, **synonyms: Any) -> Any:
-    """The position of the first smallest element, along `axis` or in the flattened tensor."""
+    """The position of the first smallest element, along `axis` or in the flattened tensor, as int32."""
 
 def argwhere(a: Any = None, *args: Any, **kwargs: Any) -> Any:
     """The positions of the nonzero elements, a row for each."""
@@ -663,7 +663,9 @@ def square(x: Any, dtype: Any = None) -> Tensor:
     """`x * x`."""
 
 def squeeze(a: Any = None, *args: Any, **kwargs: Any) -> Any:
-    """Drops axes of size 1: those named, or all that are known to be so when compiling."""
+    """Drops those of the named axes, or of all, that have size 1.
+
+    Compiled code fixes the rank: a size that is known only at run time must be 1 if its axis is named, and else not."""
 
 def stack(arrays: Any, axis: int = 0, **synonyms: Any) -> Tensor:
     """Joins tensors of one shape along a new axis."""

@@ -13,7 +13,7 @@ from mscc.frontend.tensor import Tensor, as_dtype
 from mscc.ir import DType
 from mscc.ir.dtypes import bool_, float64
 from mscc.numpy.arrays import asarray, in_dtype, offer, operands
-from mscc.ops.elementwise import cast, clamp, isclose, where
+from mscc.ops.elementwise import between, cast, isclose, where
 from mscc.ops.operands import floats
 
 # NumPy's name, and after a colon the operator's, where that differs.
@@ -68,7 +68,9 @@ def divmod_(x1: Any, x2: Any, dtype: Any = None) -> tuple[Tensor, Tensor]:
 @offer()
 def clip(x: Any, xmin: Any, xmax: Any, dtype: Any = None) -> Tensor:
     """Limits each element to [xmin, xmax]. Either may be None."""
-    return in_dtype(clamp(x, xmin, xmax), dtype)
+    if xmin is None and xmax is None:
+        raise ValueError("give xmin, or xmax, or both")
+    return in_dtype(between(x, xmin, xmax), dtype)
 
 
 @offer()

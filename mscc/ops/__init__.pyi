@@ -315,7 +315,7 @@ class Argmin(_Primitive):
     def __call__(self, input: Any) -> Tensor: ...
 
 def argmin(input: Any, axis: Any = None, keepdims: bool = False, **synonyms: Any) -> Tensor:
-    """The position of the first smallest element, along `axis` or in the flattened tensor."""
+    """The position of the first smallest element, along `axis` or in the flattened tensor, as int32."""
 
 class ArgMinWithValue(_Primitive):
     """The positions of the extreme along `axis`, and the extreme."""
@@ -473,7 +473,7 @@ class Bernoulli(_Primitive):
     def __call__(self, input: Any, p: Any = 0.5) -> Tensor: ...
 
 def bernoulli(input: Any, p: Any = 0.5, seed: Any = None) -> Tensor:
-    """Ones with probability `p`, and otherwise zeros, in the shape and the dtype of `input`."""
+    """Ones with probability `p`, and otherwise zeros, like `input`. With a seed, it is the same at every call."""
 
 def bessel_i0(input: Any) -> Tensor:
     """The modified Bessel function of the first kind and order 0."""
@@ -516,13 +516,13 @@ class BiasAdd(_Primitive):
     def __call__(self, input: Any, bias: Any) -> Tensor: ...
 
 def binary_cross_entropy(logits: Any, labels: Any, weight: Any = None, reduction: str = "mean") -> Tensor:
-    """The cross entropy of probabilities against labels between 0 and 1."""
+    """The cross entropy of probabilities against labels between 0 and 1. Its slope is at most 1e12."""
 
 def binary_cross_entropy_with_logits(input: Any, target: Any, weight: Any = None, pos_weight: Any = None, reduction: str = "mean") -> Tensor:
     """`binary_cross_entropy` of `sigmoid(input)`, without overflow."""
 
 class BinaryCrossEntropy(_Primitive):
-    """The cross entropy of probabilities against labels between 0 and 1."""
+    """The cross entropy of probabilities against labels between 0 and 1. Its slope is at most 1e12."""
     def __init__(self, reduction: str = "mean") -> None: ...
     def __call__(self, logits: Any, labels: Any, weight: Any = None) -> Tensor: ...
 
@@ -691,7 +691,7 @@ def clip_by_norm(x: Any, max_norm: Any, norm_type: float = 2.0, error_if_nonfini
     """Scales all the tensors alike, so that their joint norm of this order is at most `max_norm`."""
 
 def clip_by_value(input: Any, clip_value_min: Any = None, clip_value_max: Any = None) -> Tensor:
-    """`clamp` of a tensor, or of each in a sequence."""
+    """Limits a tensor, or each in a sequence, and keeps its dtype. An element on a bound has half its gradient."""
 
 class Col2Im(_Primitive):
     """Adds patches of shape (batch, channels, taps, stops) into an image of `output_size`."""
@@ -836,12 +836,12 @@ def cummax(input: Any, axis: int) -> tuple[Tensor, Tensor]:
     """The largest element so far along `axis`, and its position: of equals, the last."""
 
 class Cummin(_Primitive):
-    """The smallest element so far along `axis`, and its position: of equals, the last."""
+    """The smallest element so far along `axis`, and its position as int32: of equals, the last."""
     def __init__(self, axis: int) -> None: ...
     def __call__(self, input: Any) -> tuple[Tensor, Tensor]: ...
 
 def cummin(input: Any, axis: int) -> tuple[Tensor, Tensor]:
-    """The smallest element so far along `axis`, and its position: of equals, the last."""
+    """The smallest element so far along `axis`, and its position as int32: of equals, the last."""
 
 class CumProd(_Primitive):
     """Running products along `axis`, in the input's own dtype."""
@@ -1419,7 +1419,7 @@ def hardswish(input: Any) -> Tensor:
     """`x * hardsigmoid(x)`."""
 
 def hardtanh(input: Any, min_val: float = -1.0, max_val: float = 1.0) -> Tensor:
-    """`x`, kept between two bounds, on which its slope is 0."""
+    """`x`, kept between two bounds, on which its slope is a half."""
 
 class Heaviside(_Primitive):
     """0 below zero, 1 above, and `values` at zero."""
@@ -1511,7 +1511,7 @@ def imag(input: Any) -> Tensor:
     """The imaginary part, which is zero."""
 
 def index_add(x: Any, indices: Any, y: Any, axis: int, use_lock: bool = True, check_index_bound: bool = True) -> Tensor:
-    """Adds the slices of `y` along `axis` at the indices: in place for a Parameter, and otherwise to a copy."""
+    """Adds the slices of `y` along `axis` at the indices, in place."""
 
 def index_fill(input: Any, axis: Any, index: Any, value: Any) -> Tensor:
     """A copy whose slices along `axis` at the indices hold `value`."""
@@ -1520,7 +1520,7 @@ def index_select(input: Any, axis: int, index: Any) -> Tensor:
     """The slices along `axis` at the indices."""
 
 class IndexAdd(_Primitive):
-    """Adds the slices of `y` along `axis` at the indices: in place for a Parameter, and otherwise to a copy."""
+    """Adds the slices of `y` along `axis` at the indices, in place."""
     def __init__(self, axis: int, use_lock: bool = True, check_index_bound: bool = True) -> None: ...
     def __call__(self, x: Any, indices: Any, y: Any) -> Tensor: ...
 
@@ -1740,7 +1740,7 @@ def le(input: Any, other: Any) -> Tensor:
     """`input <= other`."""
 
 def leaky_relu(input: Any, alpha: Any = 0.2) -> Tensor:
-    """`x` where it is positive, and `alpha * x` elsewhere."""
+    """`x` where it is positive, and `alpha * x` elsewhere. Its slope at 0 is the mean of the two."""
 
 class LeftShift(_Primitive):
     """`input << other`."""
@@ -2545,10 +2545,10 @@ class Randperm(_Primitive):
     def __call__(self, n: Any) -> Tensor: ...
 
 def randperm(n: Any, seed: Any = 0, offset: int = 0, dtype: Any = ...) -> Tensor:
-    """The numbers below `n` in a random order. A seed of 0 or -1 is none."""
+    """The numbers below `n` in a random order. With a seed other than 0 or -1, it is the same at every call."""
 
 class RandpermV2(_Primitive):
-    """The numbers below `n` in a random order. A seed of 0 or -1 is none."""
+    """The numbers below `n` in a random order. With a seed other than 0 or -1, it is the same at every call."""
     def __init__(self, seed: Any = 0, offset: int = 0, dtype: Any = ...) -> None: ...
     def __call__(self, n: Any) -> Tensor: ...
 
@@ -2665,12 +2665,12 @@ def relu(input: Any, inplace: bool = False) -> Tensor:
     """`max(x, 0)`, whose slope at 0 is 0."""
 
 class ReLU6(_Primitive):
-    """`min(max(x, 0), 6)`."""
+    """`min(max(x, 0), 6)`, whose slope is 0 at 0 and 1 at 6."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def relu6(input: Any) -> Tensor:
-    """`min(max(x, 0), 6)`."""
+    """`min(max(x, 0), 6)`, whose slope is 0 at 0 and 1 at 6."""
 
 def remainder(input: Any, other: Any) -> Tensor:
     """`input % other`, with the divisor's sign."""
@@ -3299,12 +3299,16 @@ class SquareSumAll(_Primitive):
     def __call__(self, x: Any, y: Any) -> tuple[Tensor, Tensor]: ...
 
 class Squeeze(_Primitive):
-    """Drops axes of size 1: those named, or all that are known to be so when compiling."""
+    """Drops those of the named axes, or of all, that have size 1.
+
+    Compiled code fixes the rank: a size that is known only at run time must be 1 if its axis is named, and else not."""
     def __init__(self, axis: Any = None) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def squeeze(input: Any, axis: Any = None, **synonyms: Any) -> Tensor:
-    """Drops axes of size 1: those named, or all that are known to be so when compiling."""
+    """Drops those of the named axes, or of all, that have size 1.
+
+    Compiled code fixes the rank: a size that is known only at run time must be 1 if its axis is named, and else not."""
 
 class Stack(_Primitive):
     """Joins tensors of one shape along a new axis."""
@@ -3392,10 +3396,10 @@ def switch_layer(index: Any, layers: Any) -> Any:
 def t(input: Any) -> Tensor:
     """The transpose of a matrix."""
 
-def take(input: Any, indices: Any = None, axis: int | None = None, mode: str | None = None, *, index: Any = None, **synonyms: Any) -> Tensor:
+def take(input: Any, indices: Any = None, axis: int | None = None, mode: str = "clip", *, index: Any = None, **synonyms: Any) -> Tensor:
     """The slices along `axis` at the indices, or those elements of the flattened tensor.
 
-    `mode` says what becomes of an index that is out of range. With an axis, the default is "clip"."""
+    A negative index counts from the end. `mode` says what becomes of one that is out of range."""
 
 class Tan(_Primitive):
     """The tangent."""
@@ -3663,9 +3667,9 @@ def unique_with_pad(input: Any, pad_num: Any) -> tuple[Tensor, Tensor]:
     """`unique` of a vector, with `pad_num` after the distinct elements to keep its length."""
 
 class UniqueConsecutive(_Primitive):
-    """One of each run of equal elements, or of slices along `dim`; if asked, each one's run, and the runs' lengths."""
+    """`unique_consecutive`, with a zero in place of each result that was not asked for."""
     def __init__(self, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None) -> None: ...
-    def __call__(self, input: Any) -> Any: ...
+    def __call__(self, input: Any) -> tuple[Tensor, Tensor, Tensor]: ...
 
 class UniqueWithPad(_Primitive):
     """`unique` of a vector, with `pad_num` after the distinct elements to keep its length."""

@@ -10,7 +10,7 @@ from mscc.frontend.mutation import assign
 from mscc.frontend.shapes import as_axis, broadcast_to, floor_quotient, require_equal
 from mscc.frontend.tensor import Tensor, as_tensor, number_of_dim, wrap
 from mscc.ir.dtypes import float32
-from mscc.ops.elementwise import cast, erf, exp, expm1, log, log1p, sigmoid, tanh, where
+from mscc.ops.elementwise import cast, clamp, clip_by_value, erf, exp, expm1, log, log1p, sigmoid, tanh, where
 from mscc.ops.layout import dims_of
 from mscc.ops.matrices import per_channel
 from mscc.ops.operands import check_choice, floats, read
@@ -30,22 +30,28 @@ def relu(input: Any, inplace: bool = False) -> Tensor:
 
 @operator("ReLU6")
 def relu6(input: Any) -> Tensor:
-    """`min(max(x, 0), 6)`."""
-    return where(as_tensor(input) >= 6, 6, relu(input))
+    """`min(max(x, 0), 6)`, whose slope is 0 at 0 and 1 at 6."""
+    return where(as_tensor(input) > 6, 6, relu(input))
+
+
+def two_slopes(input: Any, slope: Any) -> Tensor:
+    """`x` where it is positive, and `slope * x` elsewhere, which also gives the slope at 0."""
+    x = floats(input)
+    return where(x > 0, x, x * slope)
 
 
 @operator()
 def leaky_relu(input: Any, alpha: Any = 0.2) -> Tensor:
-    """`x` where it is positive, and `alpha * x` elsewhere."""
+    """`x` where it is positive, and `alpha * x` elsewhere. Its slope at 0 is the mean of the two."""
     x = floats(input)
-    return where(x > 0, x, x * alpha)
+    return where(x > 0, x, where(x < 0, x * alpha, x * ((1 + alpha) / 2)))
 
 
 @operator("PReLU")
 def prelu(input: Any, weight: Any) -> Tensor:
     """`leaky_relu` with a slope for each channel, along axis 1, or one for all."""
     slopes = per_channel(weight, input) if dims_of(input) else as_tensor(weight).reshape(())
-    return leaky_relu(input, wrap(broadcast_to(read(slopes), dims_of(input))))
+    return two_slopes(input, wrap(broadcast_to(read(slopes), dims_of(input))))
 
 
 @operator("Elu", init=["alpha"])
@@ -68,7 +74,8 @@ def celu(input: Any, alpha: float = 1.0) -> Tensor:
 @operator("SeLU")
 def selu(input: Any) -> Tensor:
     """`elu` with the constants that keep mean and variance."""
-    return _SELU_SCALE * elu(input, _SELU_ALPHA)
+    x = floats(input)
+    return _SELU_SCALE * where(x < 0, _SELU_ALPHA * expm1(where(x < 0, x, 0)), x)
 
 
 @operator()
@@ -132,22 +139,33 @@ def softsign(input: Any) -> Tensor:
 @operator("HSigmoid")
 def hardsigmoid(input: Any) -> Tensor:
     """`relu6(x + 3) / 6`."""
-    return relu6(floats(input) + 3) * (1 / 6)
+    return flat_at_bounds(floats(input) + 3, 0, 6) * (1 / 6)
 
 
 @operator("HSwish")
 def hardswish(input: Any) -> Tensor:
     """`x * hardsigmoid(x)`."""
-    return floats(input) * hardsigmoid(input)
+    x = floats(input)
+    return x * (clamp(x + 3, 0, 6) * (1 / 6))
+
+
+def _check_bounds(min_val: float, max_val: float) -> None:
+    if min_val > max_val:
+        raise ValueError(f"min_val cannot exceed max_val, but they are {min_val} and {max_val}")
+
+
+def flat_at_bounds(input: Any, min_val: float = -1.0, max_val: float = 1.0) -> Tensor:
+    """`x`, kept between two bounds, on which its slope is 0."""
+    _check_bounds(min_val, max_val)
+    x = as_tensor(input)
+    return where(x <= min_val, min_val, where(x >= max_val, max_val, x))
 
 
 @operator()
 def hardtanh(input: Any, min_val: float = -1.0, max_val: float = 1.0) -> Tensor:
-    """`x`, kept between two bounds, on which its slope is 0."""
-    if min_val > max_val:
-        raise ValueError(f"min_val cannot exceed max_val, but they are {min_val} and {max_val}")
-    x = as_tensor(input)
-    return where(x <= min_val, min_val, where(x >= max_val, max_val, x))
+    """`x`, kept between two bounds, on which its slope is a half."""
+    _check_bounds(min_val, max_val)
+    return clip_by_value(input, min_val, max_val)
 
 
 @operator()

@@ -9,7 +9,7 @@ from mscc.frontend.shapes import as_axis, broadcast_to
 from mscc.frontend.tensor import Tensor, wrap
 from mscc.ir import TensorType
 from mscc.ir.dtypes import int64
-from mscc.ops.activations import leaky_relu, softmax
+from mscc.ops.activations import softmax, two_slopes
 from mscc.ops.elementwise import cast, equal, log, maximum, where
 from mscc.ops.layout import dims_of
 from mscc.ops.normalization import widened
@@ -64,7 +64,7 @@ def rrelu(input: Any, lower: float = 1 / 8, upper: float = 1 / 3) -> Tensor:
     """`leaky_relu` with a slope that is drawn for each element between `lower` and `upper`."""
     if lower > upper:
         raise ValueError(f"lower cannot exceed upper, but they are {lower} and {upper}")
-    return leaky_relu(input, lower + rand_like(floats(input)) * (upper - lower))
+    return two_slopes(input, lower + rand_like(floats(input)) * (upper - lower))
 
 
 @operator()

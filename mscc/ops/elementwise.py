@@ -213,8 +213,19 @@ def clamp(input: Any, min: Any = None, max: Any = None) -> Tensor:
 
 @operator()
 def clip_by_value(input: Any, clip_value_min: Any = None, clip_value_max: Any = None) -> Tensor:
-    """`clamp` of a tensor, or of each in a sequence."""
-    return clamp(input, clip_value_min, clip_value_max)
+    """Limits a tensor, or each in a sequence, and keeps its dtype. An element on a bound has half its gradient."""
+    if clip_value_min is None and clip_value_max is None:
+        raise ValueError("give clip_value_min, or clip_value_max, or both")
+    if isinstance(input, list | tuple) and holds_tensors(input):
+        clipped = (clip_by_value(each, clip_value_min, clip_value_max) for each in input)
+        return type(input)(clipped)  # type: ignore[return-value]
+    return cast(between(input, clip_value_min, clip_value_max), as_tensor(input).dtype)
+
+
+def between(input: Any, low: Any, high: Any) -> Tensor:
+    """`minimum(maximum(input, low), high)`. Either bound may be None."""
+    result = as_tensor(input if low is None else arithmetic.maximum(input, low))
+    return result if high is None else as_tensor(arithmetic.minimum(result, high))
 
 
 @operator("Lerp LerpScalar", method=True, inplace=True)

@@ -64,18 +64,18 @@ def bounded(indices: Any, size: Dim, mode: str | None) -> Tensor:
 
 
 @operator(method=True)
-def take(
-    input: Any, indices: Any = None, axis: int | None = None, mode: str | None = None, *, index: Any = None
-) -> Tensor:
+def take(input: Any, indices: Any = None, axis: int | None = None, mode: str = "clip", *, index: Any = None) -> Tensor:
     """The slices along `axis` at the indices, or those elements of the flattened tensor.
 
-    `mode` says what becomes of an index that is out of range. With an axis, the default is "clip".
+    A negative index counts from the end. `mode` says what becomes of one that is out of range.
     """
     x, along = (ravel(input), 0) if axis is None else (as_tensor(input), axis)
     size = dims_of(x)[as_axis(along, x.ndim)]
-    return gather(
-        x, bounded(index if indices is None else indices, size, mode or (None if axis is None else "clip")), along
-    )
+    given = as_tensor(index if indices is None else indices)
+    if mode == "clip" and given.dtype.is_integer:
+        wide = cast(given, int64)
+        given = where(wide < 0, wide + count(size, int64), wide)
+    return gather(x, bounded(given, size, mode), along)
 
 
 @tensor_method("choose")

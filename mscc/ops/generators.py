@@ -158,6 +158,11 @@ class Draw:
         assign(counter, counter + 1)
         return Draw(key)
 
+    @staticmethod
+    def fixed(seed: int) -> Draw:
+        """The same numbers every time."""
+        return Draw(Tensor(_first_counter(seed, 1).view(np.uint64)))
+
     def attempts(self) -> Callable[[Tensor], Draw]:
         """Gives a draw for each trip of a loop, the same whether the loop's body is run once or at every trip."""
         base = self.bits(())

@@ -10,7 +10,7 @@ from mscc.frontend import shapes
 from mscc.frontend.shapes import as_axes, as_axis, as_dim, as_shape, as_size, as_sizes, require_equal
 from mscc.frontend.tensor import Tensor, add_method, as_tensor, wrap
 from mscc.frontend.views import stand_in_for, view_of
-from mscc.ir import DType, Shape, product
+from mscc.ir import Dim, DType, Shape, product
 from mscc.ir.dtypes import int64
 from mscc.ops.operands import read
 from mscc.ops.registry import operator, operator_class, tensor_method
@@ -137,13 +137,31 @@ def expand_dims(input: Any, axis: Any) -> Tensor:
 
 @operator("Squeeze", init=["axis"], method=True)
 def squeeze(input: Any, axis: Any = None) -> Tensor:
-    """Drops axes of size 1: those named, or all that are known to be so when compiling."""
+    """Drops those of the named axes, or of all, that have size 1.
+
+    Compiled code fixes the rank: a size that is known only at run time must be 1 if its axis is named, and else not.
+    """
     dims = dims_of(input)
     is_named = axis is not None and bool(as_sizes(axis))
-    dropped = [each for each in as_axes(axis, len(dims)) if is_named or dims[each] == 1]
-    for each in dropped:
-        require_equal(dims[each], 1, f"axis {each} of shape ", dims, " cannot be squeezed, since its size is not 1")
+    dropped = []
+    for each in as_axes(axis, len(dims)):
+        size = dims[each]
+        if not isinstance(size, int):
+            _require_one_rank(each, size, is_named)
+        if size == 1 or (is_named and not isinstance(size, int)):
+            dropped.append(each)
     return reshaped(input, tuple(dim for each, dim in enumerate(dims) if each not in dropped))
+
+
+def _require_one_rank(axis: int, size: Dim, is_dropped: bool) -> None:
+    choice, advice = ("drop", "leave that axis out") if is_dropped else ("keep", "name the axes to drop")
+    p.require(
+        (p.equal if is_dropped else p.not_equal)(p.dim_value(size), p.dim_value(1)),
+        ValueError,
+        f"`squeeze` was compiled to {choice} axis {axis}, whose size is open, but that size is ",
+        size,
+        f"; {advice}, or fix its size",
+    )
 
 
 @operator("Transpose", aliases=["permute"])

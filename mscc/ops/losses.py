@@ -6,16 +6,20 @@ import math
 from typing import Any
 
 from mscc import primitives as p
+from mscc.frontend.promotion import float_type
 from mscc.frontend.shapes import broadcast_to, require_equal
 from mscc.frontend.tensor import Tensor, as_tensor, wrap
 from mscc.ir.dtypes import int32, int64
 from mscc.ops.activations import log_softmax, softmax, softplus
 from mscc.ops.elementwise import cast, equal, exp, log, maximum, not_equal, square, where
 from mscc.ops.layout import dims_of, moveaxis
+from mscc.ops.normalization import widened
 from mscc.ops.operands import check_choice, count, floats, read
 from mscc.ops.reductions import all_, mean, peak, sum_
 from mscc.ops.registry import operator, operator_class
 from mscc.ops.state import stop_gradient
+
+_TINY = 1e-12
 
 
 def reduced(losses: Tensor, reduction: str) -> Tensor:
@@ -82,11 +86,18 @@ def gaussian_nll_loss(
     return reduced(0.5 * (log(variance) + square(gaps) / variance + full * math.log(2 * math.pi)), reduction)
 
 
+def _log_of_chance(chance: Tensor, rest: Tensor) -> Tensor:
+    """`log(chance + tiny)`, with MindSpore's slope: `rest / max(chance * rest, tiny)`, which is finite at 0 and 1."""
+    own, other = (stop_gradient(maximum(each, 0)) for each in (chance, rest))
+    stretch = (own + _TINY) * other / maximum(own * other, _TINY)
+    return log(own + _TINY + (chance - stop_gradient(chance)) * stretch)
+
+
 @operator("BinaryCrossEntropy", init=["reduction"])
 def binary_cross_entropy(logits: Any, labels: Any, weight: Any = None, reduction: str = "mean") -> Tensor:
-    """The cross entropy of probabilities against labels between 0 and 1."""
-    x, y = floats(logits), floats(labels)
-    losses = -(y * log(maximum(x, 1e-12)) + (1 - y) * log(maximum(1 - x, 1e-12)))
+    """The cross entropy of probabilities against labels between 0 and 1. Its slope is at most 1e12."""
+    x, y = widened(logits), widened(labels)
+    losses = cast(-(y * _log_of_chance(x, 1 - x) + (1 - y) * _log_of_chance(1 - x, x)), float_type(logits, labels))
     return reduced(losses if weight is None else losses * weight, reduction)
 
 

@@ -10,7 +10,7 @@ from mscc.frontend.tensor import Tensor, as_tensor, wrap
 from mscc.frontend.trace import invoke
 from mscc.ir.dtypes import int64
 from mscc.ops.activations import relu, softplus
-from mscc.ops.elementwise import cast, equal, minimum, rsqrt, square, where
+from mscc.ops.elementwise import cast, clamp, equal, maximum, minimum, rsqrt, square, where
 from mscc.ops.layout import dims_of
 from mscc.ops.losses import Labels, binary_cross_entropy_with_logits, reduced
 from mscc.ops.operands import check_choice, count, floats, read
@@ -29,13 +29,13 @@ def soft_margin_loss(input: Any, target: Any, reduction: str = "mean") -> Tensor
 def hinge_embedding_loss(inputs: Any, targets: Any, margin: float = 1.0, reduction: str = "mean") -> Tensor:
     """The input where the target is 1, and how far it falls short of `margin` where that is -1."""
     x = floats(inputs)
-    return reduced(where(equal(targets, -1), 0, x) + where(equal(targets, 1), 0, relu(margin - x)), reduction)
+    return reduced(where(equal(targets, -1), 0, x) + where(equal(targets, 1), 0, maximum(margin - x, 0)), reduction)
 
 
 @operator()
 def margin_ranking_loss(input1: Any, input2: Any, target: Any, margin: float = 0.0, reduction: str = "mean") -> Tensor:
     """How far the first input falls short of leading by `margin`, or for a target of -1 the second."""
-    return reduced(relu(margin - (floats(input1) - input2) * target), reduction)
+    return reduced(clamp(margin - (floats(input1) - input2) * target, 0), reduction)
 
 
 @operator()
@@ -48,7 +48,8 @@ def cosine_embedding_loss(
     a, b = floats(input1), floats(input2)
     axis = min(1, a.ndim - 1)
     cosine = sum_(a * b, axis) * rsqrt(sum_(square(a), axis) + 1e-12) * rsqrt(sum_(square(b), axis) + 1e-12)
-    return reduced(where(equal(target, 1), 1 - cosine, where(equal(target, -1), relu(cosine - margin), 0)), reduction)
+    excess = maximum(cosine - margin, 0)
+    return reduced(where(equal(target, 1), 1 - cosine, where(equal(target, -1), excess, 0)), reduction)
 
 
 @operator()

@@ -169,10 +169,15 @@ def argmax(input: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
     return _extreme_position(p.reduce_max, input, axis, keepdims)
 
 
+def smallest_position(input: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
+    """The position of the first smallest element, as int64."""
+    return _extreme_position(p.reduce_min, input, axis, keepdims)
+
+
 @operator(method=True)
 def argmin(input: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
-    """The position of the first smallest element, along `axis` or in the flattened tensor."""
-    return _extreme_position(p.reduce_min, input, axis, keepdims)
+    """The position of the first smallest element, along `axis` or in the flattened tensor, as int32."""
+    return cast(smallest_position(input, axis, keepdims), int32)
 
 
 @operator_class("Argmax", init=["axis", "output_type"])
@@ -184,7 +189,7 @@ def _argmax(input: Any, axis: int = -1, output_type: DType = int32) -> Tensor:
 @operator_class("Argmin", init=["axis", "output_type"])
 def _argmin(input: Any, axis: int = -1, output_type: DType = int32) -> Tensor:
     """The position of the first smallest element along `axis`."""
-    return cast(argmin(input, axis), output_type)
+    return cast(smallest_position(input, axis), output_type)
 
 
 def _with_position(

@@ -162,12 +162,17 @@ def uniform(shape: Any, minval: Any, maxval: Any, seed: Seed = None, dtype: Any 
     return where(equal(found, cast(maxval, wanted)), cast(minval, wanted), found)
 
 
+def _fixed_or_next(seed: Seed) -> Draw:
+    """For the operators whose seed decides the result, and not a sequence of results."""
+    return Draw.next(seed) if seed is None or isinstance(seed, Generator) else Draw.fixed(seed_of_class(seed) or 0)
+
+
 @operator()
 def bernoulli(input: Any, p: Any = 0.5, seed: Seed = None) -> Tensor:
-    """Ones with probability `p`, and otherwise zeros, in the shape and the dtype of `input`."""
+    """Ones with probability `p`, and otherwise zeros, like `input`. With a seed, it is the same at every call."""
     require_all((p >= 0) & (p <= 1), "a probability lies between 0 and 1")
     chances = wrap(broadcast_to(read(cast(p, float64)), dims_of(input)))
-    return cast(Draw.next(seed).uniform(dims_of(input), float64) < chances, as_tensor(input).dtype)
+    return cast(_fixed_or_next(seed).uniform(dims_of(input), float64) < chances, as_tensor(input).dtype)
 
 
 @operator_class("Bernoulli", init=["seed", "offset"])
@@ -182,14 +187,15 @@ def _bernoulli_method(input: Tensor, *, generator: Seed = None) -> Tensor:
     return bernoulli(input, input, generator)
 
 
-def _order(size: Any, seed: Seed) -> Tensor:
-    return wrap(p.sort_order(read(Draw.next(seed).bits((as_size(size),)))))
+def _order(size: Any, draw: Draw) -> Tensor:
+    return wrap(p.sort_order(read(draw.bits((as_size(size),)))))
 
 
 @operator("RandpermV2", init=["seed", "offset", "dtype"])
 def randperm(n: Any, seed: Any = 0, offset: int = 0, dtype: Any = int64) -> Tensor:
-    """The numbers below `n` in a random order. A seed of 0 or -1 is none."""
-    return cast(_order(n, seed_of_class(max(seed, 0), offset) if isinstance(seed, int) else seed), dtype)
+    """The numbers below `n` in a random order. With a seed other than 0 or -1, it is the same at every call."""
+    chosen = seed_of_class(max(seed, 0), offset) if isinstance(seed, int) else seed
+    return cast(_order(n, _fixed_or_next(chosen)), dtype)
 
 
 @operator_class("Randperm", init=["max_length", "pad", "dtype"])
@@ -204,7 +210,7 @@ def _padded_randperm(n: Any, max_length: int = 1, pad: int = -1, dtype: Any = in
 def shuffle(input: Any, seed: Seed = None) -> Tensor:
     """The rows in a random order."""
     x = as_tensor(input)
-    return wrap(p.gather(read(x), read(_order(x.shape[0], seed))) if x.ndim else read(x))
+    return wrap(p.gather(read(x), read(_order(x.shape[0], Draw.next(seed)))) if x.ndim else read(x))
 
 
 @operator_class("RandomShuffle", init=["seed", "seed2"])

@@ -129,8 +129,9 @@ def cummax(input: Any, axis: int) -> tuple[Tensor, Tensor]:
 
 @operator("Cummin", init=["axis"], method=True)
 def cummin(input: Any, axis: int) -> tuple[Tensor, Tensor]:
-    """The smallest element so far along `axis`, and its position: of equals, the last."""
-    return _running_extreme(input, axis, False)
+    """The smallest element so far along `axis`, and its position as int32: of equals, the last."""
+    smallest, positions = _running_extreme(input, axis, False)
+    return smallest, wrap(p.cast(read(positions), dtype=int32))
 
 
 @operator(method=True)

@@ -8,7 +8,6 @@ from typing import Any
 from mscc import primitives as p
 from mscc.frontend.indexing import checked_index, true_indices
 from mscc.frontend.mutation import assign, updates_first
-from mscc.frontend.parameter import Parameter
 from mscc.frontend.promotion import is_number, operand_value
 from mscc.frontend.shapes import as_axis, broadcast_all, broadcast_to, larger, require_equal
 from mscc.frontend.tensor import Tensor, as_tensor, wrap
@@ -172,9 +171,9 @@ def _at_slices(how: str, input: Any, axis: Any, index: Any, source: Any) -> Tens
 @operator("IndexAdd", init=["axis", "use_lock", "check_index_bound"])
 @updates_first
 def index_add(x: Any, indices: Any, y: Any, axis: int, use_lock: bool = True, check_index_bound: bool = True) -> Tensor:
-    """Adds the slices of `y` along `axis` at the indices: in place for a Parameter, and otherwise to a copy."""
+    """Adds the slices of `y` along `axis` at the indices, in place."""
     total = _at_slices("add", x, axis, indices, y)
-    if isinstance(x, Parameter):
+    if isinstance(x, Tensor):
         assign(x, total)
     return total
 

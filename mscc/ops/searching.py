@@ -157,7 +157,16 @@ def _runs(input: Any, dim: int | None, in_order: bool, return_inverse: bool, ret
     return results[0] if len(results) == 1 else tuple(results)
 
 
-@operator("UniqueConsecutive", init=["return_inverse", "return_counts", "dim"], method=True)
+@operator_class("UniqueConsecutive", init=["return_inverse", "return_counts", "dim"])
+def _unique_consecutive(
+    input: Any, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
+) -> tuple[Tensor, Tensor, Tensor]:
+    """`unique_consecutive`, with a zero in place of each result that was not asked for."""
+    distinct, inverse, counts = _runs(input, dim, False, True, True)
+    return distinct, inverse if return_inverse else zeros((), int64), counts if return_counts else zeros((), int64)
+
+
+@operator(method=True)
 def unique_consecutive(
     input: Any, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
 ) -> Any:

@@ -66,7 +66,7 @@ BatchNorm2d = _BatchNorm2d
 BatchNorm3d = _BatchNorm3d
 
 class BCELoss(_Cell):
-    """The cross entropy of probabilities against labels between 0 and 1."""
+    """The cross entropy of probabilities against labels between 0 and 1. Its slope is at most 1e12."""
     def __init__(self, weight: Any = None, reduction: str = "mean") -> None: ...
     def construct(self, *tensors: Any, **named: Any) -> Any: ...
 
@@ -257,7 +257,7 @@ class ReLU(_Cell):
     def construct(self, *tensors: Any, **named: Any) -> Any: ...
 
 class ReLU6(_Cell):
-    """`min(max(x, 0), 6)`."""
+    """`min(max(x, 0), 6)`, whose slope is 0 at both bounds."""
     def __init__(self, inplace: bool = False) -> None: ...
     def construct(self, *tensors: Any, **named: Any) -> Any: ...
 

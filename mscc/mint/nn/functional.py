@@ -47,7 +47,7 @@ def _in_place_if_asked(name: str, operator: Callable[..., Any], *kept: str) -> C
 
 def leaky_relu(input: Any, negative_slope: float = 0.01) -> Tensor:
     """`x` where it is positive, and `negative_slope * x` elsewhere."""
-    return activations.leaky_relu(input, negative_slope)
+    return activations.two_slopes(input, negative_slope)
 
 
 def _class_axis(input: Any, dim: int | None) -> int:
@@ -177,13 +177,18 @@ def kl_div(input: Any, target: Any, reduction: str = "mean", log_target: bool = 
     return losses.reduced(terms, reduction)
 
 
+def _relu6(input: Any) -> Tensor:
+    """`min(max(x, 0), 6)`, whose slope is 0 at both bounds."""
+    return activations.flat_at_bounds(input, 0, 6)
+
+
 EXPORTS = same_meaning(_SAME) | defined_in(globals())
 for _name, _operator, *_kept in (
     ("relu", activations.relu),
-    ("relu6", activations.relu6),
+    ("relu6", _relu6),
     ("silu", activations.silu),
     ("elu", activations.elu, "alpha"),
-    ("hardtanh", activations.hardtanh, "min_val", "max_val"),
+    ("hardtanh", activations.flat_at_bounds, "min_val", "max_val"),
     ("threshold", respelled("threshold", activations.threshold, thr="threshold"), "threshold", "value"),
     ("dropout", ops.dropout, "p", "training"),
     ("dropout2d", ops.dropout2d, "p", "training"),

@@ -33,7 +33,7 @@ def batch_norm(input: Any, running_mean: Any, running_var: Any, weight: Any = No
     """Standardizes each channel: by the running statistics, or in training by the batch's, which any then follow."""
 
 def binary_cross_entropy(input: Any, target: Any, weight: Any = None, reduction: str = "mean") -> Tensor:
-    """The cross entropy of probabilities against labels between 0 and 1."""
+    """The cross entropy of probabilities against labels between 0 and 1. Its slope is at most 1e12."""
 
 def binary_cross_entropy_with_logits(input: Any, target: Any, weight: Any = None, reduction: str = "mean", pos_weight: Any = None) -> Tensor:
     """`binary_cross_entropy` of `sigmoid(input)`, without overflow."""
@@ -176,7 +176,7 @@ def relu(input: Any, inplace: bool = False) -> Any:
     """`max(x, 0)`, whose slope at 0 is 0."""
 
 def relu6(input: Any, inplace: bool = False) -> Any:
-    """`min(max(x, 0), 6)`."""
+    """`min(max(x, 0), 6)`, whose slope is 0 at both bounds."""
 
 def relu_(input: Any, inplace: bool = False) -> Any:
     """`max(x, 0)`, whose slope at 0 is 0."""

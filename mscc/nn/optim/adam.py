@@ -25,7 +25,7 @@ class _TwoMoments(Optimizer):
 class Adam(_TwoMoments):
     """`w -= learning_rate * sqrt(1 - beta2**t) / (1 - beta1**t) * m / (sqrt(v) + eps)`.
 
-    `use_offload` changes no number, and `use_lazy` none for a dense gradient, which is the only kind in mscc.
+    `use_offload` changes no number, and `use_lazy` spares the unused rows of a sparse `EmbeddingLookup`.
     """
 
     def __init__(
@@ -46,7 +46,7 @@ class Adam(_TwoMoments):
     ) -> None:
         super().__init__(learning_rate, params, weight_decay, loss_scale)
         self._set_moments(beta1, beta2, eps)
-        self.use_nesterov = use_nesterov
+        self.use_nesterov, self.use_lazy = use_nesterov, use_lazy
         self.beta1_power = setting(1, "beta1_power")
         self.beta2_power = setting(1, "beta2_power")
         self.moment1 = self._state("moment1")
@@ -58,10 +58,30 @@ class Adam(_TwoMoments):
         assign(self.beta1_power, self.beta1_power * self.beta1)
         assign(self.beta2_power, self.beta2_power * self.beta2)
         correction = updates.adam_correction(self.beta1_power, self.beta2_power)
-        for weight, g, rate, m, v, vhat in rows:
-            direction = updates.adam_direction(m, v, g, self.beta1, self.beta2, self.eps, self.use_nesterov, vhat)
-            updates.descend(weight, rate * correction, direction)
+        with self._sparing_unused_rows(gradients, self.moment1, self.moment2, self.vhat, is_on=self.use_lazy):
+            for weight, g, rate, m, v, vhat in rows:
+                direction = updates.adam_direction(m, v, g, self.beta1, self.beta2, self.eps, self.use_nesterov, vhat)
+                updates.descend(weight, rate * correction, direction)
         return True
+
+
+class LazyAdam(Adam):
+    """`Adam` with `use_lazy`."""
+
+    def __init__(
+        self,
+        params: Any,
+        learning_rate: Any = 1e-3,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        eps: float = 1e-8,
+        use_locking: bool = False,
+        use_nesterov: bool = False,
+        weight_decay: Any = 0.0,
+        loss_scale: float = 1.0,
+    ) -> None:
+        settings = (learning_rate, beta1, beta2, eps, use_locking, use_nesterov, weight_decay, loss_scale)
+        super().__init__(params, *settings, use_lazy=True)
 
 
 class AdamWeightDecay(_TwoMoments):

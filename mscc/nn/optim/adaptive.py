@@ -59,8 +59,9 @@ class ProximalAdagrad(Optimizer):
         self.accum = self._state("accum", accum)
 
     def construct(self, gradients: Gradients) -> bool:
-        for weight, g, rate, accum in self._begin_step(gradients, self.accum):
-            updates.proximal_adagrad_step(weight, accum, rate, self.l1, self.l2, g)
+        with self._sparing_unused_rows(gradients, self.accum):
+            for weight, g, rate, accum in self._begin_step(gradients, self.accum):
+                updates.proximal_adagrad_step(weight, accum, rate, self.l1, self.l2, g)
         return True
 
 
@@ -88,8 +89,9 @@ class FTRL(Optimizer):
         self.linear = self._state("linear")
 
     def construct(self, gradients: Gradients) -> bool:
-        for weight, g, rate, accum, linear in self._begin_step(gradients, self.moments, self.linear):
-            updates.ftrl_step(weight, accum, linear, g, rate, self.l1, self.l2, self.lr_power)
+        with self._sparing_unused_rows(gradients, self.moments, self.linear):
+            for weight, g, rate, accum, linear in self._begin_step(gradients, self.moments, self.linear):
+                updates.ftrl_step(weight, accum, linear, g, rate, self.l1, self.l2, self.lr_power)
         return True
 
 

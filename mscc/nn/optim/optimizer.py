@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,10 +19,10 @@ from mscc.frontend.trace import invoke
 from mscc.ir.dtypes import float32, int32
 from mscc.nn.cell import Cell
 from mscc.nn.containers import CellList
-from mscc.ops.elementwise import minimum
-from mscc.ops.layout import dims_of
+from mscc.ops.elementwise import minimum, where
+from mscc.ops.layout import dims_of, identity
 from mscc.ops.operands import check_choice, check_offers
-from mscc.ops.reductions import mean
+from mscc.ops.reductions import any_, mean
 from mscc.ops.state import assign_add
 
 Gradients = Sequence[Tensor]
@@ -151,7 +152,7 @@ class Optimizer(Stepper):
 
     @property
     def target(self) -> str:
-        """Where MindSpore would apply a sparse gradient. mscc has none, so it changes nothing."""
+        """Where MindSpore would apply a sparse gradient. It changes nothing here."""
         return self._target
 
     @target.setter
@@ -256,6 +257,19 @@ class Optimizer(Stepper):
     def _state(self, prefix: str, init: Any = "zeros") -> ParameterTuple:
         """A tensor of state beside each Parameter."""
         return self.parameters.clone(prefix, init)
+
+    @contextlib.contextmanager
+    def _sparing_unused_rows(self, gradients: Gradients, *state: Sequence[Any], is_on: bool = True) -> Iterator[None]:
+        """A step in here leaves alone the rows of a sparse table, and of its `state`, that have no gradient."""
+        check_gradients(gradients, self.parameters)
+        kept = []
+        for gradient, weight, *own in zip(gradients, self.parameters, *state, strict=True):
+            if is_on and weight._is_sparse:
+                is_used = any_(gradient != 0, 1, True)
+                kept += [(each, identity(each), is_used) for each in (weight, *own) if each is not None]
+        yield
+        for each, old, is_used in kept:
+            assign(each, where(is_used, each, old))
 
     def _begin_step(
         self, gradients: Gradients, *state: Sequence[Any], adds_decay: bool = True
