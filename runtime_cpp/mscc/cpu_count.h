@@ -40,6 +40,12 @@ inline int group_quota(const char* directory) {
   return found && quota > 0 && period > 0 ? lesser((quota - 1) / period + 1, kMaxThreads) : kMaxThreads;
 }
 
+inline bool lists_cpu(const char* controllers) {
+  char list[kMaxPath];
+  snprintf(list, sizeof list, ",%s,", controllers);
+  return strstr(list, ",cpu,");
+}
+
 // The tightest quota on the groups listed in the file `membership`, and on their ancestors. Walking up also
 // finds the limit in a container that mounts its own group as the root.
 inline int cgroup_quota(const char* membership, const char* mount) {
@@ -53,10 +59,15 @@ inline int cgroup_quota(const char* membership, const char* mount) {
     char* path = controllers ? strchr(++controllers, ':') : nullptr;
     if (!path) continue;
     *path++ = '\0';
+    // A folder of version 1 may list its controllers in another order than this line, or be named for `cpu` alone.
+    const char* const folders[] = {controllers, "cpu", "cpu,cpuacct", "cpuacct,cpu"};
+    const int folder_count = lists_cpu(controllers) ? sizeof folders / sizeof *folders : 1;
     for (char* cut = path + strlen(path); cut; cut = strrchr(path, '/')) {
       *cut = '\0';
-      if (snprintf(directory, sizeof directory, "%s/%s%s", mount, controllers, path) >= kMaxPath) continue;
-      cpus = lesser(cpus, group_quota(directory));
+      for (int i = 0; i < folder_count; ++i) {
+        if (snprintf(directory, sizeof directory, "%s/%s%s", mount, folders[i], path) >= kMaxPath) continue;
+        cpus = lesser(cpus, group_quota(directory));
+      }
     }
   }
   fclose(file);

@@ -9,6 +9,7 @@ import pytest
 
 SOURCE = Path(__file__).with_name("pool_checks.cpp")
 MAX_THREADS = 256
+TWO_CPUS = {"quota": "200000", "period": "100000"}
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's affinity masks and /proc")
 
 # Prints how many threads there are after one task, after many, and after unloading the library.
@@ -118,6 +119,15 @@ def test_an_invalid_setting_leaves_the_count_to_the_affinity_mask(program, setti
             "5:memory:/box\n4:cpu,cpuacct:/box",
             {"cpu,cpuacct/cpu.cfs_quota_us": "400000", "cpu,cpuacct/cpu.cfs_period_us": "100000"},
             4,
+        ),
+        *(
+            (f"4:{listed}:/box", {f"{folder}/box/cpu.cfs_{name}_us": text for name, text in TWO_CPUS.items()}, count)
+            for listed, folder, count in [
+                ("cpuacct,cpu", "cpu,cpuacct", 2),
+                ("cpu,cpuacct", "cpuacct,cpu", 2),
+                ("cpuset,cpu,cpuacct", "cpu", 2),
+                ("cpuset", "cpu", MAX_THREADS),
+            ]
         ),
         ("4:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, MAX_THREADS),
         ("nonsense", {}, MAX_THREADS),
