@@ -64,3 +64,18 @@ def test_it_works_with_clang_and_on_arm(tmp_path, tools):
     program = build(tools[:1], tmp_path / "faults", "-static", "-Wno-unused-function", "-Wno-unused-const-variable")
     assert output_of(run(*tools[1:], program, 0)) == "right\n"
     assert "a barrier is missing" in output_of(run(*tools[1:], program, 2))
+
+
+@pytest.mark.parametrize(("target", "last_instruction"), [("arm64-apple-macos", "ret"), ("x86_64-apple-macos", "jmp")])
+def test_the_stack_switch_assembles_for_macos(target, last_instruction, tmp_path):
+    require("clang++")
+    source = tmp_path / "caller.cpp"
+    source.write_text('#include "mscc/cuda/emulator/fiber.h"\nvoid call(void** p) { mscc_switch_stack(p, *p); }\n')
+    command = ("clang++", "-target", target, "-ffreestanding", "-nostdinc++", f"-I{data_directory('runtime_cpp')}")
+
+    output_of(run(*command, "-c", source, "-o", tmp_path / "caller.o"))
+    assembly = output_of(run(*command, "-S", source, "-o", "-"))
+
+    switch = assembly.partition("mscc_switch_stack:")[2].partition(last_instruction)[0]
+    assert all(register in switch for register in (("x28", "d15") if "arm" in target else ("rbx", "r15")))
+    assert "_mscc_switch_stack" not in assembly
