@@ -22,7 +22,7 @@ test test-slow test-cuda fuzz sanitize golden demo models: export MSCC_CACHE_DIR
 test: bytecode
 	$(BIN)/python -m pytest -n auto --dist worksteal $(TESTS)
 
-test-slow: bytecode $(VENV)/.has-mpi
+test-slow: bytecode $(VENV)/.has-test-mpi
 	$(BIN)/python -m pytest -n auto --dist worksteal -m slow $(TESTS)
 
 test-cuda: bytecode

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
 import os
+import sys
 from typing import Any
 
 from mscc import primitives as p
@@ -10,10 +12,13 @@ from mscc.frontend.context import is_ahead_of_time
 from mscc.frontend.ranks import WORLD_GROUP, LaunchNumber, check_group, resolved, world
 from mscc.frontend.trace import current
 from mscc.names import explains_missing_names
+from mscc.runtime.exits import abort_before_start
 
 __all__ = ["GlobalComm", "get_group_size", "get_rank", "init", "release"]
 
 _UNKNOWN = "is not known until the compiled program is launched; use it only inside a compiled function"
+
+atexit.register(abort_before_start)
 
 
 class GlobalComm:
@@ -46,16 +51,19 @@ def init(backend_name: str | None = None) -> None:
         from mscc.runtime.job import Job  # The back end is slow to import.
 
         job = p.Collective.transport = Job()
+        atexit.unregister(abort_before_start)
         p.Collective.reads_gpu = _is_cuda_aware(job.reads_gpu)
         world.rank, world.size = job.rank, job.size
         p.JobFact.known.update(own_rank=job.rank, rank_count=job.size)
+    world.may_have_others = isinstance(world.size, LaunchNumber) or world.size > 1
     GlobalComm.INITED = True
 
 
 def release() -> None:
     """Leaves the job for good, once all ranks do. It happens by itself when the program ends."""
     job, p.Collective.transport, GlobalComm.INITED = p.Collective.transport, None, False
-    if job is not None:
+    # With an exception on its way, only the exit status will tell whether to wait for the others or to end them.
+    if job is not None and sys.exc_info()[1] is None:
         job.leave()
 
 

@@ -25,9 +25,11 @@ bool is_cuda_aware() {
 }  // namespace
 
 MSCC_EXPORT const char* mscc_join(int* rank, int* size, int* reads_gpu) {
-  if (const char* problem = outcome(mscc::mpi::check_job(errors))) return problem;
-  *rank = mscc::mpi::job().rank;
-  *size = mscc::mpi::job().size;
+  using namespace mscc;
+  if (const char* problem = mpi::problem_of_collectives()) return problem;
+  mpi::connect(mpi::Deadline());
+  *rank = mpi::job.rank;
+  *size = mpi::job.size;
   *reads_gpu = is_cuda_aware();
   return nullptr;
 }
@@ -35,12 +37,9 @@ MSCC_EXPORT const char* mscc_join(int* rank, int* size, int* reads_gpu) {
 MSCC_EXPORT const char* mscc_exchange(int kind, char type, int bytes, const void* sent, void* received, int64_t count, int root) {
   using namespace mscc;
   const mpi::Exchange exchange = {static_cast<mpi::Kind>(kind), {type, static_cast<int8_t>(bytes)}, sent, received, count, root, false, ""};
-  const int status = mpi::start(errors, exchange, mpi::job().size);
-  return outcome(mpi::conclude(errors, status ? status : mpi::wait(errors)));
+  const int status = mpi::start(errors, exchange, mpi::job.size);
+  if (status != kOk && status != kCommunication) mpi::report_failure(errors, status);
+  return outcome(status ? status : mpi::wait(errors));
 }
 
-MSCC_EXPORT void mscc_leave(int has_failed) {
-  if (mscc::mpi::check_job(errors) != mscc::kOk) return;
-  mscc::mpi::leave(has_failed);
-  mscc::mpi::stop_mpi();
-}
+MSCC_EXPORT void mscc_leave(int status) { mscc::mpi::stop(status); }

@@ -21,6 +21,7 @@ from mscc.cli.targets import TargetChoice
 from mscc.cli.units import counted, format_number, format_seconds, format_table, shortened
 from mscc.cli.weights import WeightsFile
 from mscc.frontend.context import allows_tf32
+from mscc.frontend.ranks import world
 from mscc.ir import Device, Entry, Weight
 from mscc.ir.dtypes import Array
 from mscc.kernels.report import locations_of, operations_of
@@ -50,6 +51,7 @@ def run_bench(
 ) -> dict[str, Any]:
     """What `--json` prints."""
     _runnable(choice)  # A missing tool is better found before the wait.
+    world.promised_size = world.promised_size or 1  # So dropout does not ask for the rank.
     exported = stage_file(file, entry_texts, choice, None if weights_path is None else WeightsFile(weights_path))
     target = _runnable(choice)
     inputs = {entry.name: _inputs_of(entry) for entry in exported.entries}

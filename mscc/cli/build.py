@@ -22,6 +22,7 @@ from mscc.frontend.export import Exported, Request, export
 from mscc.ir import format_function
 from mscc.ir.device import staging_for
 from mscc.kernels import format_graph, format_plan, plan_memory
+from mscc.ops import generators
 from mscc.passes.trips import limit_trips
 from mscc.toolchain import Compiled, CudaTarget, Target, lower_entries
 from mscc.toolchain.cache import cached_library
@@ -49,7 +50,17 @@ def stage_file(
         with progress(f"staging {', '.join(request.name for request in requests)}"), staging_for(choice.device):
             return export(requests)
 
-    return weights.export(load, stage)[1] if weights else stage(load()[1])
+    exported = weights.export(load, stage)[1] if weights else stage(load()[1])
+    _find_random_counter(exported)
+    return exported
+
+
+def _find_random_counter(exported: Exported) -> None:
+    """A seed that the system chose while compiling is not shipped, since each run of the file would have its own."""
+    for weight, tensor in exported.tensors.items():
+        if tensor is generators.source.counter(None):
+            exported.random_counter = weight
+            exported.tensors[weight] = generators.source.counter_to_ship()
 
 
 def _files(
@@ -63,7 +74,9 @@ def _files(
         built = PackageTarget(CODE_FLAGS, target.name, cpu_flags=target.flags, extra_levels=extras)
     options = options or PackageOptions()
     values = exported.weights if options.embed_weights else {}
-    return package_files(name, file.name, compiled.module, exported.signatures, built, options, values)
+    return package_files(
+        name, file.name, compiled.module, exported.signatures, built, options, values, exported.random_counter
+    )
 
 
 def compile_package(

@@ -37,6 +37,9 @@ def run_program(arguments: tuple[str, ...], *, strict: bool, debug: bool) -> Non
         _show_failure(error, whole=debug)
         sys.last_value = error  # As Python does, for what runs at exit.
         sys.exit(1)
+    except SystemExit as request:
+        sys.last_value = request  # A rank of an MPI job needs its exit status before the process has one.
+        raise
 
 
 def _module_exists(name: str) -> bool:

@@ -84,8 +84,12 @@ def package_files(
     target: PackageTarget,
     options: PackageOptions,
     values: Mapping[Weight, Array],
+    random_counter: Weight | None,
 ) -> dict[str, str]:
-    """The main source comes first, and then its header. `values` are the weights', if those are to be embedded."""
+    """The main source comes first, and then its header. `values` are the weights', if those are to be embedded.
+
+    `random_counter` is the default generator's, if the entries draw from that.
+    """
     check_entry_names([entry.name for entry in entries], is_cuda=module.is_cuda)
     described = [_describe_entry(name, entry, driver) for entry, driver in zip(entries, module.drivers, strict=False)]
     written = {number for driver in module.drivers for number in driver.updated_weights}
@@ -99,8 +103,10 @@ def package_files(
         options=options,
         is_cuda=module.is_cuda,
         uses_mpi=module.uses_mpi,
+        has_collectives=any(driver.is_collective for driver in module.drivers),
         entries=described,
         weights=weights,
+        random_counter=next((number for number, each in enumerate(module.weights) if each is random_counter), None),
         weight_types=list({weight.dtype: weight for weight in weights}.values()),
         weights_header=[spelling.string(piece) for piece in header_pieces(module.weights)],
         embedded=options.embed_weights and _embedded([values[weight] for weight in module.weights]),

@@ -35,6 +35,8 @@ class Exported:
     entries: list[Entry]
     signatures: list[PackageEntry]
     tensors: dict[Weight, Tensor]
+    # The default generator's.
+    random_counter: Weight | None = None
 
     @property
     def weights(self) -> dict[Weight, Array]:

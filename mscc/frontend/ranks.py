@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from mscc import primitives as p
+from mscc.frontend.context import is_ahead_of_time
 from mscc.frontend.shapes import as_dim
-from mscc.frontend.tensor import as_number
-from mscc.frontend.trace import current
+from mscc.frontend.tensor import Tensor, as_number, wrap
+from mscc.frontend.trace import Watched, current
 from mscc.ir import Dim
 
 WORLD_GROUP = "mccl_world_group"
@@ -55,16 +56,27 @@ def resolved(number: Any) -> Any:
     return number.number() if isinstance(number, LaunchNumber) else number
 
 
-@dataclass
-class _World:
+@dataclass(eq=False)
+class _World(Watched):
     # None until `init()`.
     rank: int | LaunchNumber | None = None
     size: int | LaunchNumber | None = None
     # What `mscc compile --ranks` says.
     promised_size: int | None = None
+    may_have_others: bool = False
 
 
 world = _World()
+
+
+def rank_among_others() -> Tensor | None:
+    """None for a process that is alone. Compiled code asks at run time, so all the ranks share one library."""
+    current.trace.rely_on(world, "may_have_others")
+    is_launched = isinstance(world.rank, int)
+    # Ahead of time, only the entries will run in a job, and not what the file computes as it is imported.
+    if world.may_have_others and (is_launched or (current.trace.is_staging and not is_ahead_of_time())):
+        return wrap(p.own_rank())
+    return None
 
 
 def check_group(group: str | None) -> None:

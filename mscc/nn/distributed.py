@@ -20,7 +20,6 @@ from mscc.frontend.ranks import (
 from mscc.frontend.tensor import Tensor, as_tensor, value_of, wrap
 from mscc.frontend.trace import current
 from mscc.ir import Dim, DType, Value
-from mscc.ir.dtypes import HALVES, float32
 from mscc.nn.cell import Cell
 from mscc.ops.collectives import broadcast
 
@@ -88,7 +87,7 @@ class DistributedGradReducer(Cell):
 
 def _packed(values: list[Value]) -> Value:
     flat = p.concat(*(p.reshape(value, shape=(value.type.size,)) for value in values), axis=0)
-    return p.cast(flat, dtype=float32) if flat.dtype in HALVES else flat
+    return p.cast(flat, dtype=p.summed_as(flat.dtype))
 
 
 def broadcast_if_asked(parameters: Iterable[Any]) -> None:

@@ -11,6 +11,7 @@ from mscc.ir import TensorType
 from mscc.ir.dtypes import int64
 from mscc.ops.activations import softmax, two_slopes
 from mscc.ops.elementwise import cast, equal, log, maximum, where
+from mscc.ops.generators import Draw
 from mscc.ops.layout import dims_of
 from mscc.ops.normalization import widened
 from mscc.ops.operands import check_choice, floats, read
@@ -64,7 +65,8 @@ def rrelu(input: Any, lower: float = 1 / 8, upper: float = 1 / 3) -> Tensor:
     """`leaky_relu` with a slope that is drawn for each element between `lower` and `upper`."""
     if lower > upper:
         raise ValueError(f"lower cannot exceed upper, but they are {lower} and {upper}")
-    return two_slopes(input, lower + rand_like(floats(input)) * (upper - lower))
+    fractions = Draw.next(None).of_own_rank().uniform(dims_of(input), floats(input).dtype)
+    return two_slopes(input, lower + fractions * (upper - lower))
 
 
 @operator()

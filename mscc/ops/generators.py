@@ -2,6 +2,7 @@
 
 Each element is a hash of its position and of a counter. The counter lives in a Parameter and advances with each
 draw, so that compiled code gives new numbers at every call, and the same numbers as eager code after `set_seed`.
+`runtime_cpp/mscc/random_state.h` does for a package what this file does about the system's seed and about `fork`.
 """
 
 from __future__ import annotations
@@ -18,6 +19,8 @@ from mscc import primitives as p
 from mscc.frontend import arithmetic
 from mscc.frontend.mutation import assign
 from mscc.frontend.parameter import Parameter
+from mscc.frontend.ranks import rank_among_others
+from mscc.frontend.residence import is_away
 from mscc.frontend.tensor import Tensor, as_tensor, wrap
 from mscc.frontend.trace import current, eagerly
 from mscc.ir import DType, Shape, product
@@ -29,6 +32,8 @@ from mscc.ops.layout import dims_of, reshaped
 # SplitMix64 (Steele, Lea and Flood, 2014): the step between counters, and the rounds of its output function.
 _STEP = 0x9E3779B97F4A7C15
 _ROUNDS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB))
+# In a package's weights, this counter asks each model for a seed from the system.
+_UNSEEDED = -(2**63)
 # The bits that each holds exactly. A uniform number has no more, so that nothing rounds up to 1.
 PRECISIONS = {bfloat16: 8, float16: 11, float32: 24, float64: 53}
 
@@ -69,6 +74,8 @@ class Generator:
 
     def __init__(self) -> None:
         self._seed, self._counter = _state(0, "random_seed"), _state(_first_counter(0), "random_counter")
+        # The latest seed that the system chose.
+        self._chosen: int | None = None
 
     def manual_seed(self, seed: int) -> Generator:
         """Starts the sequence of this seed."""
@@ -79,8 +86,9 @@ class Generator:
 
     def seed(self) -> int:
         """Starts the sequence of a seed that the system chooses, and returns that."""
-        self.manual_seed(chosen := _entropy())
-        return chosen
+        self._chosen = _entropy()
+        self.manual_seed(self._chosen)
+        return self._chosen
 
     def initial_seed(self) -> Any:
         """The seed of the current sequence."""
@@ -110,6 +118,8 @@ class _Source:
         self.default.seed()
         # For the operators that were given each seed.
         self.counters: dict[int, Parameter] = {}
+        # Since `set_seed`.
+        self.forks = 0
 
     def counter(self, seed: int | Generator | None) -> Parameter:
         if seed is None or isinstance(seed, Generator):
@@ -118,8 +128,30 @@ class _Source:
             self.counters[seed] = _state(_first_counter(seed, 1), f"random_counter_{seed}")
         return self.counters[seed]
 
+    def counter_to_ship(self) -> Tensor:
+        """What a package's weights hold for the default generator."""
+        counter, chosen = self.default._counter, self.default._chosen
+        # No two sequences come this close, and none goes this far.
+        is_unseeded = chosen is not None and (int(counter.item()) - int(_first_counter(chosen))) % 2**64 < 2**40
+        return Tensor(np.array(_UNSEEDED, np.int64)) if is_unseeded else counter
+
+    def count_fork(self) -> None:
+        self.forks += 1
+
+    def split_in_child(self) -> None:
+        """The new sequences depend only on the old and on which child this is, so a seeded program repeats itself.
+
+        It takes no lock, since the thread that held one is gone, and leaves the GPU alone, which a child cannot use.
+        """
+        self.generator = np.random.default_rng([self.forks, self.generator.bit_generator.state["state"]["state"]])
+        if not is_away(counter := self.default._counter):
+            data = counter._concrete()
+            data[...] = _first_counter(int(data) % 2**64, family=1 + self.forks)
+            counter._changed()
+
 
 source = _Source()
+os.register_at_fork(before=source.count_fork, after_in_child=source.split_in_child)
 default_generator = source.default
 manual_seed, seed, initial_seed = default_generator.manual_seed, default_generator.seed, default_generator.initial_seed
 get_rng_state, set_rng_state = default_generator.get_state, default_generator.set_state
@@ -127,7 +159,7 @@ get_rng_state, set_rng_state = default_generator.get_state, default_generator.se
 
 def set_seed(seed: int) -> None:
     """Makes random operators, initializers and NumPy's global generator repeat from here."""
-    source.seed, source.generator = _checked(seed), np.random.default_rng(seed)
+    source.seed, source.generator, source.forks = _checked(seed), np.random.default_rng(seed), 0
     manual_seed(seed)
     for own, counter in source.counters.items():
         assign(counter, _first_counter(own, 1))
@@ -162,6 +194,11 @@ class Draw:
     def fixed(seed: int) -> Draw:
         """The same numbers every time."""
         return Draw(Tensor(_first_counter(seed, 1).view(np.uint64)))
+
+    def of_own_rank(self) -> Draw:
+        """For noise on examples, of which each rank of a job has its own. Rank 0 draws what a lone process does."""
+        rank = rank_among_others()
+        return self if rank is None else Draw(self._key ^ _mixed(cast(rank, uint64)))
 
     def attempts(self) -> Callable[[Tensor], Draw]:
         """Gives a draw for each trip of a loop, the same whether the loop's body is run once or at every trip."""

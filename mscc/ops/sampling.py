@@ -221,7 +221,7 @@ def _shuffle(input: Any, seed: int = 0, seed2: int = 0) -> Tensor:
 
 def _dropped(input: Any, p: float, seed: Seed) -> tuple[Tensor, Tensor]:
     x = floats(input)
-    is_kept = Draw.next(seed).uniform(dims_of(x), float32) >= p
+    is_kept = Draw.next(seed).of_own_rank().uniform(dims_of(x), float32) >= p
     return where(is_kept, x * (1 / (1 - p) if p < 1 else 0), 0), is_kept
 
 

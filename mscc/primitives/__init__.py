@@ -16,6 +16,7 @@ from mscc.primitives.collectives import (
     rank_count,
     reduce_scatter,
     sum_over_ranks,
+    summed_as,
 )
 from mscc.primitives.composed import Composed
 from mscc.primitives.control import (
@@ -290,6 +291,7 @@ __all__ = [
     "strided_slice",
     "subtract",
     "sum_over_ranks",
+    "summed_as",
     "swap_last",
     "tan",
     "tanh",

@@ -11,8 +11,8 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 
 from mscc import primitives as p
-from mscc.ir import Block, Dim, Op, Shape, TensorType, Value
-from mscc.ir.dtypes import HALVES, NUMBERS, Array, float32
+from mscc.ir import Block, Dim, DType, Op, Shape, TensorType, Value
+from mscc.ir.dtypes import Array, float32, int32
 from mscc.primitives.base import LinearPrimitive
 from mscc.primitives.routines import Routine
 
@@ -40,8 +40,13 @@ class Collective(LinearPrimitive):
         return received
 
 
+def summed_as(dtype: DType) -> DType:
+    """MPI has no half types, and Open MPI's sums of narrow integers saturate. A wider sum also rounds only once."""
+    return dtype if dtype.itemsize >= 4 else float32 if dtype.is_float else int32
+
+
 def _check_summable(x: TensorType) -> None:
-    if x.dtype not in NUMBERS or x.dtype in HALVES:
+    if summed_as(x.dtype) is not x.dtype:
         raise TypeError(f"MPI cannot add up {x.dtype.name}")
 
 
@@ -130,9 +135,7 @@ def needs_job(op: Op) -> bool:
 
 
 def sum_over_ranks(collective: Collective, x: Value, ranks: Dim) -> Value:
-    """MPI has no half types, and summing in float32 rounds only once."""
-    wide = p.cast(x, dtype=float32) if x.dtype in HALVES else x
-    return p.cast(collective(wide, ranks=ranks), dtype=x.dtype)
+    return p.cast(collective(p.cast(x, dtype=summed_as(x.dtype)), ranks=ranks), dtype=x.dtype)
 
 
 all_reduce = AllReduce("all_reduce")

@@ -178,7 +178,7 @@ class Handle:
         return builtin
 
 
-def _load_library(path: Path, name: str, build_id: str) -> ctypes.CDLL:
+def _load_library(path: Path, name: str, build_id: str, mode: int) -> ctypes.CDLL:
     def is_this_build(library: ctypes.CDLL) -> bool:
         symbol = f"{name}_build_id"
         return hasattr(library, symbol) and function_of(library, symbol, c_char_p)() == build_id.encode()
@@ -188,12 +188,12 @@ def _load_library(path: Path, name: str, build_id: str) -> ctypes.CDLL:
         path = path.with_suffix(".dylib")
     if not path.exists():
         raise OSError(f"{path} is missing; {advice}")
-    library = ctypes.CDLL(str(path))
+    library = ctypes.CDLL(str(path), mode)
     if not is_this_build(library):
         # For a path that it has loaded before, the system gives the same library, even if the file is new.
         with tempfile.NamedTemporaryFile(prefix=f"{build_id}-", suffix=".so") as copy:
             shutil.copyfile(path, copy.name)
-            library = ctypes.CDLL(copy.name)
+            library = ctypes.CDLL(copy.name, mode)
     if not is_this_build(library):
         raise OSError(f"{path} was built from other sources than those beside it; {advice}")
     return library
@@ -219,7 +219,9 @@ class _Package:
     def __init__(self, folder: Path, build_id: str, digest: int) -> None:
         self.manifest = read_manifest((folder / "manifest.json").read_bytes(), folder, build_id, digest)
         name = self.manifest["name"]
-        library = self.library = _load_library(folder / f"lib{name}.so", name, build_id)
+        # Open MPI's plugins need its symbols, and all of mscc's libraries in a process share one communicator.
+        mode = ctypes.RTLD_GLOBAL if self.manifest.get("uses_mpi") else ctypes.DEFAULT_MODE
+        library = self.library = _load_library(folder / f"lib{name}.so", name, build_id, mode)
         self.create = function_of(library, f"{name}_create", c_int, c_char_p, POINTER(c_void_p))
         self.save = function_of(library, f"{name}_save", c_int, c_void_p, c_char_p)
         self.load_state = function_of(library, f"{name}_load_state", c_int, c_void_p, c_char_p)

@@ -18,6 +18,8 @@ from mscc.toolchain.cuda import CudaTarget
 from mscc.toolchain.pipeline import Target
 
 _HOW_TO_GET_ONE = "Install mscc's `mpi` extra, which brings MPICH, or name your own MPI's mpicc in MPICC."
+# MPI and `exit` keep pointers to a library's functions.
+_STAYS_LOADED = ("-Wl,-z,nodelete",) if sys.platform == "linux" else ()
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ class WithMpi:
     target: Target
 
     def recipe(self) -> Recipe:
-        recipe, flags = self.target.recipe(), find_mpi().flags
+        recipe, flags = self.target.recipe(), (*find_mpi().flags, *_STAYS_LOADED)
         if isinstance(self.target, CudaTarget) and not self.target.is_emulated:
             flags = tuple(flag.replace("-Wl,", "-Xlinker=", 1) for flag in flags)
         headers = tuple(flag for flag in flags if flag.startswith("-I"))

@@ -1,136 +1,115 @@
-// This process as one rank of an MPI job: joining it, agreeing with the other ranks on what comes next, and leaving.
-//
-// MPI itself hangs or corrupts memory when ranks call different things. So each rank first announces its intent, in
-// a small collective that is the same for all intents. Failing and leaving are intents too.
+// This process as one rank of an MPI job: what all of mscc's libraries in it share, and how they call MPI.
 #pragma once
 
 #define OMPI_SKIP_MPICXX 1
 #define MPICH_SKIP_MPICXX 1
 #include <mpi.h>
+#include <pthread.h>
 #include <time.h>
 
 #include "cpu_count.h"
 #include "model.h"
 
+// A rank that has missed a step cannot catch up with the others, so any error of MPI's ends the job.
+#define MSCC_MPI(function, ...) mscc::mpi::check_code(function(__VA_ARGS__), #function)
+
+struct MsccMpiJob {
+  pthread_once_t once = PTHREAD_ONCE_INIT;
+  pid_t process = 0;
+  int rank = 0, size = 1, thread_level = MPI_THREAD_SINGLE;
+  double timeout = 1800;
+  // With more ranks than CPUs, one that spins keeps the rank that it waits for from running.
+  bool is_crowded = false;
+  bool started_mpi = false, watches_finalize = false, watches_early_exit = false;
+  // Whether the other ranks may wait for this one, even if it has done no collective yet.
+  bool is_expected = false;
+  // Set while a thread has collectives in flight.
+  bool is_busy = false;
+  char problem[200] = {};
+
+  // The rest belongs to `mpi_agreement.h`, and the handles are valid while it is connected.
+  bool is_connected = false;
+  MPI_Comm communicator = {};
+  MPI_Datatype ballot_type = {};
+  MPI_Op tally = {};
+  void* notices = nullptr;
+  int64_t agreements = 0, calls_since_agreement = 0;
+};
+
+// Ranks may reach one collective through different libraries, so a process has one communicator: the linker makes all
+// these definitions one. The number must change with the struct, and with what the ranks send each other.
+extern "C" {
+__attribute__((weak, visibility("default"))) MsccMpiJob mscc_mpi_job_1;
+}
+
 namespace mscc {
 namespace {
 namespace mpi {
 
-constexpr double kDefaultTimeout = 1800;
-// How long a rank that has failed gives the others to print their own errors.
-constexpr double kGraceSeconds = 3;
-constexpr double kForever = 1e300;
+using Job = MsccMpiJob;
+constexpr Job& job = mscc_mpi_job_1;
 
-// In words, since those are what an error shows. Equal words mean an equal intent.
-struct Intent {
-  char text[400];
-
-  __attribute__((format(printf, 2, 3))) void set(const char* format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-  }
-
-  // What follows a line break is detail, such as a source line, on which ranks may differ.
-  int64_t digest() const {
-    uint64_t hash = 14695981039346656037u;
-    for (const char* letter = text; *letter && *letter != '\n'; ++letter) hash = (hash ^ static_cast<uint8_t>(*letter)) * 1099511628211u;
-    return hash >> 1;
-  }
-};
-
-struct Job {
-  int rank, size;
-  double timeout;
-  // With more ranks than CPUs, one that spins keeps the rank that it waits for from running.
-  bool is_crowded;
-  bool started_mpi;
-  pid_t process;
-  const char* problem;
-};
-
-inline const Job& job();
-
-[[noreturn]] inline void end_job(const char* why, const char* detail = "") {
-  fprintf(stderr, "mscc: rank %d ends the job: %s%s\n", job().rank, why, detail);
+[[noreturn]] inline void end_job(const char* why, const char* detail = "", int status = 1) {
+  fprintf(stderr, "mscc: rank %d ends the job: %s%s\n", job.rank, why, detail);
   fflush(nullptr);
-  MPI_Abort(MPI_COMM_WORLD, 1);
-  _exit(1);
+  job.process = 0;  // MPI_Abort may call `exit`, whose handlers must not wait for anybody.
+  MPI_Abort(MPI_COMM_WORLD, status);
+  _exit(status);
+}
+
+inline void check_code(int code, const char* function) {
+  if (code == MPI_SUCCESS) return;
+  char why[80], detail[MPI_MAX_ERROR_STRING] = "";
+  int length = 0;
+  snprintf(why, sizeof why, "%s failed with error %d: ", function, code);
+  end_job(why, MPI_Error_string(code, detail, &length) == MPI_SUCCESS ? detail : "");
 }
 
 inline bool is_done(MPI_Request& request) {
   int done = 0;
-  if (MPI_Test(&request, &done, MPI_STATUS_IGNORE) != MPI_SUCCESS) end_job("MPI reported an error");
+  MSCC_MPI(MPI_Test, &request, &done, MPI_STATUS_IGNORE);
   return done;
 }
 
-// Polls, since MPI's own waits spin without limit. A collective cannot be withdrawn, so giving up ends the job.
-template <class Ready>
-void poll_until(Ready ready, double timeout, const char* complaint, const char* detail = "") {
-  const double start = MPI_Wtime(), spin = job().is_crowded ? 2e-5 : 5e-2;
-  while (!ready()) {
-    const double waited = MPI_Wtime() - start;
-    if (waited > timeout) end_job(complaint, detail);
-    const timespec pause = {0, waited < 1 ? 20000 : 1000000};
-    if (waited > spin) nanosleep(&pause, nullptr);
+// How long to wait for the other ranks. A collective cannot be withdrawn, so giving up ends the job.
+struct Deadline {
+  double seconds = job.timeout;
+  const char* complaint = "MSCC_MPI_TIMEOUT has passed, and still no answer came while this rank ";
+  int status = 1;
+  double start = MPI_Wtime();
+
+  // Polls, since MPI's own waits spin without limit.
+  template <class Ready>
+  void wait(Ready ready, const char* activity) const {
+    const double spin = job.is_crowded ? 2e-5 : 5e-2;
+    while (!ready()) {
+      const double waited = MPI_Wtime() - start;
+      if (waited > seconds) end_job(complaint, activity, status);
+      const timespec pause = {0, waited < 1 ? 20000 : 1000000};
+      if (waited > spin) nanosleep(&pause, nullptr);
+    }
   }
-}
-
-class Agreement {
- public:
-  void propose(const Intent& intent) {
-    own_[0] = intent.digest();
-    own_[1] = -own_[0];
-    MPI_Iallreduce(own_, extremes_, 2, MPI_INT64_T, MPI_MAX, MPI_COMM_WORLD, &request_);
-  }
-
-  bool is_settled() { return is_done(request_); }
-  bool is_unanimous() const { return extremes_[0] == -extremes_[1]; }
-
-  // All ranks have seen that they differ, so all get here. Each learns what one that differs from it meant to do.
-  void explain(const Intent& intent, char* message, size_t room) const {
-    const int nobody = job().size;
-    int candidates[2] = {own_[0] == extremes_[0] ? job().rank : nobody, own_[1] == extremes_[1] ? job().rank : nobody};
-    MPI_Allreduce(MPI_IN_PLACE, candidates, 2, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
-    Intent theirs[2] = {intent, intent};
-    for (int side = 0; side < 2; ++side) MPI_Bcast(&theirs[side], sizeof(Intent), MPI_BYTE, candidates[side], MPI_COMM_WORLD);
-    const int other = own_[0] == extremes_[0];
-    snprintf(message, room, "the ranks disagree:\n  rank %d %s\n  rank %d %s", job().rank, intent.text, candidates[other], theirs[other].text);
-  }
-
- private:
-  int64_t own_[2], extremes_[2];
-  MPI_Request request_ = MPI_REQUEST_NULL;
 };
 
-// Tells the other ranks of something that exchanges no data. False if they meant to do something else.
-inline bool announce(const Intent& intent, double timeout, const char* complaint) {
-  Agreement agreement;
-  agreement.propose(intent);
-  poll_until([&] { return agreement.is_settled(); }, timeout, complaint);
-  char unused[1];
-  if (!agreement.is_unanimous()) agreement.explain(intent, unused, sizeof unused);
-  return agreement.is_unanimous();
-}
-
-// Returns when all ranks are leaving. Until then, each collective of the others fails.
-inline void leave(bool has_failed) {
-  Intent intent;
-  intent.set("has reached the end of its program\n%s", has_failed ? "    after an error" : "");
-  while (!announce(intent, has_failed ? kGraceSeconds : kForever, "it has failed")) {
-  }
+inline bool has_started() {
+  int started = 0;
+  MSCC_MPI(MPI_Initialized, &started);
+  return started;
 }
 
 inline bool is_running() {
-  int started = 0, finished = 0;
-  MPI_Initialized(&started);
-  MPI_Finalized(&finished);
-  return started && !finished;
+  int finished = 0;
+  MSCC_MPI(MPI_Finalized, &finished);
+  return has_started() && !finished;
 }
 
-inline void stop_mpi() {
-  if (job().started_mpi && job().process == getpid() && is_running()) MPI_Finalize();
+inline bool claim() { return !__atomic_test_and_set(&job.is_busy, __ATOMIC_ACQUIRE); }
+inline void unclaim() { __atomic_clear(&job.is_busy, __ATOMIC_RELEASE); }
+
+inline bool may_call_mpi_here() {
+  int is_main = 1;
+  if (job.thread_level < MPI_THREAD_SERIALIZED) MSCC_MPI(MPI_Is_thread_main, &is_main);
+  return is_main;
 }
 
 // The launcher's own count. It may have put each rank on a machine of its own.
@@ -142,49 +121,52 @@ inline bool was_launched_with_others() {
   return false;
 }
 
-inline Job join() {
-  Job job = {0, 1, kDefaultTimeout, false, false, getpid(), nullptr};
-  int started = 0, provided = 0;
-  MPI_Initialized(&started);
-  job.started_mpi = !started && MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &provided) == MPI_SUCCESS;
-  if (!is_running()) return job;
-  MPI_Comm_rank(MPI_COMM_WORLD, &job.rank);
-  MPI_Comm_size(MPI_COMM_WORLD, &job.size);
-  job.is_crowded = ranks_on_this_machine() > cpus_for_all_ranks();
+// MPI_Init waits without limit for a rank that has already gone, so another thread keeps the time.
+inline int start_mpi() {
+  static bool has_returned;
+  const auto keep_time = [](void*) -> void* {
+    const timespec tick = {0, 10000000};
+    for (double waited = 0; !__atomic_load_n(&has_returned, __ATOMIC_RELAXED); waited += 0.01) {
+      if (waited > job.timeout) {
+        fputs("mscc: MSCC_MPI_TIMEOUT has passed, and still not all ranks have started MPI\n", stderr);
+        _exit(1);
+      }
+      nanosleep(&tick, nullptr);
+    }
+    return nullptr;
+  };
+  pthread_t timer;
+  const bool is_timed = was_launched_with_others() && pthread_create(&timer, nullptr, keep_time, nullptr) == 0;
+  int provided = 0;
+  const int code = MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &provided);
+  __atomic_store_n(&has_returned, true, __ATOMIC_RELAXED);
+  if (is_timed) pthread_join(timer, nullptr);
+  return code;
+}
+
+// Starts MPI, unless the program has, and learns this rank's place. It sends no message of its own.
+inline void join() {
+  const auto complain = [](const char* problem) { snprintf(job.problem, sizeof job.problem, "%s", problem); };
+  job.process = getpid();
   if (const char* text = getenv("MSCC_MPI_TIMEOUT")) {
     char* end;
-    job.timeout = strtod(text, &end);
-    if (*end || !(job.timeout > 0)) job.problem = "MSCC_MPI_TIMEOUT must be a positive number of seconds";
+    const double seconds = strtod(text, &end);
+    if (!*end && seconds > 0) job.timeout = seconds;
+    else complain("MSCC_MPI_TIMEOUT must be a positive number of seconds");
   }
+  if (!has_started()) {
+    if (const int code = start_mpi()) snprintf(job.problem, sizeof job.problem, "MPI_Init_thread failed with error %d", code);
+    else job.started_mpi = true;
+  }
+  if (!is_running()) return *job.problem ? void() : complain("MPI has been finalized");
+  MSCC_MPI(MPI_Comm_rank, MPI_COMM_WORLD, &job.rank);
+  MSCC_MPI(MPI_Comm_size, MPI_COMM_WORLD, &job.size);
+  MSCC_MPI(MPI_Query_thread, &job.thread_level);
+  job.is_crowded = ranks_on_this_machine() > cpus_for_all_ranks();
   // Another MPI's launcher starts each process as a job of its own, and they would all train alone.
   if (job.size == 1 && (ranks_on_this_machine() > 1 || was_launched_with_others())) {
-    job.problem = "this process was started by the mpiexec of one MPI and built against another; name the right mpicc in MPICC";
+    complain("this process was started by the mpiexec of one MPI and built against another; name the right mpicc in MPICC");
   }
-  return job;
-}
-
-inline const Job& job() {
-  static const Job joined = join();
-  return joined;
-}
-
-// Joins the job, unless the program already has.
-inline int check_job(Model& model) {
-  const char* problem = job().problem;
-  if (job().process != getpid()) problem = "a forked process is not a rank of the job";
-#ifndef MSCC_HOSTED
-  // MPI_Finalize begins by deleting the attributes of MPI_COMM_SELF, whoever calls it.
-  [[maybe_unused]] static const int hooked = [] {
-    const auto on_finalize = [](MPI_Comm, int, void*, void*) { return leave(false), int{MPI_SUCCESS}; };
-    int key;
-    if (!is_running()) return 0;
-    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_finalize, &key, nullptr);
-    MPI_Comm_set_attr(MPI_COMM_SELF, key, nullptr);
-    return atexit(stop_mpi);
-  }();
-#endif
-  if (!problem && !is_running()) problem = "MPI has been finalized, or could not start";
-  return problem ? model.fail(kCommunication, "%s", problem) : kOk;
 }
 
 }  // namespace mpi

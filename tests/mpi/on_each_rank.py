@@ -9,8 +9,11 @@ from mindspore.communication import get_group_size, get_rank, init
 from mindspore.parallel._utils import _get_device_num, _get_gradients_mean, _get_parallel_mode
 from numpy.testing import assert_allclose, assert_array_equal
 
-init()
 ms.set_context(device_target=sys.argv[1])
+ms.set_seed(1)
+dropout_before_init = ms.jit(lambda x: ops.dropout(x))
+lone_mask = dropout_before_init(ops.ones((64, 2)))
+init()
 rank, ranks = get_rank(), get_group_size()
 rng = np.random.default_rng(0)
 LAST = ranks - 1
@@ -81,6 +84,19 @@ def check_dtypes_and_odd_sizes():
         assert np.isnan(largest.asnumpy())
 
 
+def check_narrow_integers_in_long_vectors():
+    """Open MPI adds these with vector instructions that saturate."""
+    cases = [np.resize([5, -3, -100], (256 * ranks, ranks)).T.astype(dtype) for dtype in ("int8", "int16")]
+    for dtype in map(np.iinfo, ("int8", "uint8", "int16", "uint16")):
+        cases.append(rng.integers(dtype.min, dtype.max, (ranks, 256 * ranks), dtype.dtype))
+
+    for sums in both_ways(lambda xs: [(ops.AllReduce()(x), ops.ReduceScatter()(x)) for x in xs]):
+        for (whole, part), xs in zip(sums([ms.Tensor(x[rank]) for x in cases]), cases, strict=True):
+            expected = xs.sum(0, dtype=xs.dtype)
+            assert_array_equal(whole.asnumpy(), expected, strict=True)
+            assert_array_equal(part.asnumpy(), np.split(expected, ranks)[rank], strict=True)
+
+
 def check_control_flow_and_run_time_sizes():
     @ms.jit(input_signature=ms.Tensor(shape=[None], dtype=ms.float64))
     def halve_until_small(x):
@@ -145,6 +161,29 @@ def check_training():
     together = trained(x[rank::ranks], y[rank::ranks], seed=rank)
     assert_allclose(together, alone, atol=1e-6)
     assert_array_equal(ops.Broadcast(0)((ms.Tensor(together),))[0].asnumpy(), together)
+
+
+def check_that_dropout_differs_among_ranks_and_other_draws_do_not():
+    def on_all_ranks(x):
+        return len({row.tobytes() for row in ops.AllGather()(x.reshape(1, -1)).asnumpy()})
+
+    def masked_if_positive(x):
+        return ops.dropout(x) if x.sum() > 0 else x
+
+    def noise(x):
+        masks = [ops.dropout(x), ops.dropout(x, seed=5), ops.Dropout(0.5)(x)[0], ops.dropout1d(x), ops.rrelu(-x)]
+        slope = ms.grad(lambda x: ms.recompute(ops.dropout, x).sum())(x)
+        return [*masks, slope, ms.vmap(masked_if_positive)(x), dropout_before_init(x)]
+
+    found = []
+    for function in both_ways(noise):
+        ms.set_seed(1)
+        masks = [*function(ops.ones((64, 2))), dropout_before_init(ops.ones((64, 2)))]
+        assert list(map(on_all_ranks, masks)) == [ranks] * len(masks)
+        assert list(map(on_all_ranks, (nn.Dense(3, 3).weight, ops.randn(9), ops.randperm(50)))) == [1, 1, 1]
+        found.append([mask.asnumpy() for mask in masks])
+    assert_allclose(*found, rtol=1e-6)
+    assert rank != 0 or (found[0][0] == lone_mask.asnumpy()).all()
 
 
 def check_what_subclasses_and_custom_steps_rely_on():

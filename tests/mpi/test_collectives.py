@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from command_line import CXX, fake_compiler, output_of, run, write_program
-from launching import launch_script, needs_mpi
+from launching import launch, launch_script, needs_mpi
 
 import mscc as ms
 from mscc.toolchain.mpi import find_mpi
@@ -20,6 +20,14 @@ JOINED = """
     rank, total = get_rank(), ops.AllReduce()
     x = ops.ones(3)
 """
+IMPORTS = "import sys, time\nfrom mscc.communication import get_rank, init, release\n"
+FAULTY_MPI = """
+#define OMPI_SKIP_MPICXX
+#include <mpi.h>
+int MPI_Iallgather(const void*, int, MPI_Datatype, void*, int, MPI_Datatype, MPI_Comm, MPI_Request*) {
+  return MPI_ERR_OTHER;
+}
+"""
 
 
 def test_three_ranks_agree_with_numpy_and_with_one_process():
@@ -27,9 +35,12 @@ def test_three_ranks_agree_with_numpy_and_with_one_process():
 
 
 def test_a_gpu_sends_through_the_host():
-    done = launch_script(
-        2, CHECKS, "GPU", "check_training", "check_control_flow_and_run_time_sizes", MSCC_CUDA_EMULATE=1
+    checks = (
+        "check_training",
+        "check_control_flow_and_run_time_sizes",
+        "check_that_dropout_differs_among_ranks_and_other_draws_do_not",
     )
+    done = launch_script(2, CHECKS, "GPU", *checks, MSCC_CUDA_EMULATE=1)
     assert output_of(done) == "passed\n" * 2
 
 
@@ -76,10 +87,85 @@ def test_a_rank_that_fails_or_disagrees_ends_the_job_and_the_checkpoint_is_whole
     assert ms.load_checkpoint(str(checkpoint))["x"].asnumpy().tolist() in ([2, 2, 2], [4, 4, 4])
 
 
-def test_a_rank_that_fails_does_not_wait_for_one_that_is_busy(tmp_path):
-    program = write_program(tmp_path / "p.py", JOINED + "    time.sleep(600) if rank else 1 / 0\n")
-    done = launch_script(2, program)
-    assert done.returncode != 0 and "ZeroDivisionError" in done.stderr and "rank 0 ends the job" in done.stderr
+@pytest.mark.parametrize("runner", [("-m", "mscc", "run"), ()], ids=["mscc run", "python"])
+@pytest.mark.parametrize(
+    ("ending", "status", "message"),
+    [
+        ("1 / 0", 1, "ZeroDivisionError"),
+        ("sys.exit(3)", 3, ""),
+        ("raise SystemExit('no data')", 1, "no data"),
+        ("try: sys.exit(4)\nfinally: release()", 4, ""),
+    ],
+)
+def test_a_rank_that_fails_does_not_wait_for_one_that_is_busy(runner, ending, status, message, tmp_path):
+    (tmp_path / "p.py").write_text(f"{IMPORTS}init()\nif get_rank(): time.sleep(600)\n{ending}\n")
+    done = launch(2, sys.executable, *runner, tmp_path / "p.py")
+    assert done.returncode == status and message in done.stderr and "rank 0 ends the job" in done.stderr
+
+
+def test_a_rank_that_ends_well_lets_the_others_finish(tmp_path):
+    ending = "try: sys.exit(3)\nexcept SystemExit: pass\nif get_rank(): time.sleep(5); print('saved')\nsys.exit(0)\n"
+    (tmp_path / "p.py").write_text(f"{IMPORTS}init()\n{ending}")
+    assert output_of(launch(2, sys.executable, tmp_path / "p.py")) == "saved\n"
+
+
+def test_a_rank_that_fails_before_it_joins_ends_the_job(tmp_path):
+    failing = "import os\nassert os.environ.get('PMI_RANK', os.environ.get('PMIX_RANK')) == '0', 'no data'\n"
+    (tmp_path / "p.py").write_text(f"{IMPORTS}{failing}init()\n")
+    done = launch_script(2, tmp_path / "p.py")
+    assert done.returncode != 0 and "no data" in done.stderr
+
+
+def test_a_child_of_a_rank_that_fails_does_not_end_the_job(tmp_path):
+    child = "[sys.executable, '-c', 'import mscc.communication; 1 / 0']"
+    start = f"import subprocess\nassert subprocess.run({child}, close_fds=False).returncode == 1\n"
+    (tmp_path / "p.py").write_text(f"{IMPORTS}{start}init()\nprint('joined\\n', end='')\n")
+    assert output_of(launch_script(2, tmp_path / "p.py")) == "joined\n" * 2
+
+
+def test_the_program_can_tell_the_others_of_a_failed_step_by_its_own_messages(tmp_path):
+    pytest.importorskip("mpi4py")
+    steps = """
+    from mpi4py import MPI
+    early, late = ms.jit(lambda i: total(x[i])), ms.jit(lambda i: total(x)[i])
+    for step, expected in [(late, [None, "IndexError"]), (early, ["RuntimeError", "IndexError"])] * 2:
+        outcome = None
+        try:
+            step(ms.Tensor(9 * rank))
+        except (IndexError, RuntimeError) as error:
+            outcome = type(error).__name__
+        assert MPI.COMM_WORLD.allgather(outcome) == expected
+        assert step(ms.Tensor(0)).item() == 2
+
+    # The ranks start a collective of their own on different sides of one of mscc's.
+    own = np.array([rank + 1])
+    request = MPI.COMM_WORLD.Iallreduce(MPI.IN_PLACE, own) if rank else None
+    assert total(x).tolist() == [2, 2, 2]
+    (request or MPI.COMM_WORLD.Iallreduce(MPI.IN_PLACE, own)).Wait()
+    assert own == 3
+    """
+    output_of(launch_script(2, write_program(tmp_path / "p.py", JOINED + steps), MSCC_MPI_TIMEOUT=200))
+
+
+def test_an_error_code_of_mpi_ends_the_job(tmp_path):
+    (tmp_path / "faulty.cpp").write_text(FAULTY_MPI)
+    output_of(run(*CXX, "-shared", "-fPIC", tmp_path / "faulty.cpp", "-o", tmp_path / "faulty.so", *find_mpi().flags))
+    program = write_program(tmp_path / "p.py", JOINED + "    print(ops.AllGather()(x))\n")
+    done = launch(2, "env", f"LD_PRELOAD={tmp_path / 'faulty.so'}", sys.executable, "-m", "mscc", "run", program)
+    assert done.returncode != 0 and "MPI_Iallgather failed" in done.stderr and "[1." not in done.stdout
+
+
+@pytest.mark.parametrize(("level", "outcome"), [("funneled", "only by the thread that started it"), ("multiple", "2.")])
+def test_another_thread_may_communicate_if_the_thread_level_allows(level, outcome, tmp_path):
+    pytest.importorskip("mpi4py")
+    steps = """
+    from concurrent.futures import ThreadPoolExecutor
+    future = ThreadPoolExecutor().submit(total, x)
+    print(future.exception() or future.result())
+    assert total(x).tolist() == [2, 2, 2]
+    """
+    program = write_program(tmp_path / "p.py", "    from mpi4py import MPI" + JOINED + steps)
+    assert outcome in output_of(launch_script(2, program, MPI4PY_RC_THREAD_LEVEL=level))
 
 
 def test_another_mpis_launcher_is_noticed_with_one_rank_on_each_machine(tmp_path):
