@@ -89,6 +89,10 @@ def _share_among_ties(g: Value, x: Value, out: Value, axes: Axes) -> Value:
 
 def _product_of_others(g: Value, x: Value, out: Value, axes: Axes) -> Value:
     """Never divides by a zero. Where one other factor is zero, it stays in the formula, for higher derivatives."""
+    if x.dtype is not float64:
+        # The whole product may be out of range where that of the others is not.
+        wide_g, wide_x = p.cast(g, dtype=float64), p.cast(x, dtype=float64)
+        return p.cast(_product_of_others(wide_g, wide_x, out, axes), dtype=x.dtype)
     factor = Term(x)
     is_zero = factor.equals(0)
     nonzero, zero = is_zero.choose(1, factor), is_zero.choose(factor, 0)

@@ -81,3 +81,9 @@ def test_a_product_of_large_and_small_factors_is_formed_in_order(run, dtype, lar
 
     for product in products:
         assert_allclose(product.asnumpy(), 1, rtol=1e-4)
+
+
+def test_the_gradient_of_a_product_that_is_out_of_range_is_the_other_factor(run):
+    x = np.float32([[1e30, 3e30], [1e-30, 3e-30]])
+
+    assert_allclose(run(ms.grad(lambda x: x.prod(1).sum()))(tensor(x, np.float32)).asnumpy(), x[:, ::-1], rtol=1e-6)
