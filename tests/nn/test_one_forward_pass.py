@@ -1,6 +1,7 @@
 """A call of a Cell and then its gradient at the same arguments are one forward pass."""
 
 import gc
+import threading
 import weakref
 
 import numpy as np
@@ -211,16 +212,35 @@ def test_two_networks_each_keep_their_pass(run, set_grad):
 
 
 @eagerly_and_staged
-@pytest.mark.parametrize(("set_grad", "expected"), [(True, (4, 1)), (False, (10, 2))])
-def test_only_a_tape_outlasts_an_update_of_the_weights(run, set_grad, expected):
-    net = Square(set_grad)
+@pytest.mark.parametrize(("set_grad", "expected"), [(True, (4, 1)), (False, (100, 2))])
+def test_only_a_tape_outlasts_an_update_of_other_weights(run, set_grad, expected):
+    class Judged(Square):
+        def construct(self, x):
+            return super().construct(x * self.judge)
+
+    net = Judged(set_grad)
+    net.judge = Parameter(1.0)
 
     def step(x):
         net(x)
-        ops.assign(net.w, 5)
+        ops.assign(net.judge, 5)
         return gradient(net, x)
 
     assert (run(step)(Tensor(1.0)).item(), net.calls.item()) == expected
+
+
+@eagerly_and_staged
+@with_and_without_set_grad
+def test_a_loss_that_is_taken_after_its_gradient_leaves_the_next_one_fresh(run, set_grad):
+    net, x = Square(set_grad), Tensor(1.0)
+
+    def step(x):
+        slope = gradient(net, x)
+        net(x)
+        ops.assign_sub(net.w, slope / 4)
+        return slope
+
+    assert [run(step)(x).item() for _ in range(3)] == [4, 2, 1]
 
 
 @pytest.mark.parametrize("wrap", [lambda f: f, ms.jit], ids=["eager", "compiled"])
@@ -294,3 +314,19 @@ def test_a_waiting_call_keeps_neither_its_argument_nor_its_cell(set_grad):
     del net, x
     gc.collect()
     assert [reference() for reference in references] == [None] * 3
+
+
+def test_a_repeat_loses_no_write_of_another_thread():
+    class Interrupted(Square):
+        def construct(self, x):
+            if others:
+                others[0].start()
+                others[0].join(0.1)
+            return super().construct(x)
+
+    net, x, others = Interrupted(set_grad=False), Tensor(1.0), []
+    net(x)
+    others.append(threading.Thread(target=ops.assign_add, args=(net.calls, 10)))
+    gradient(net, x)
+    others[0].join()
+    assert net.calls.item() == 11

@@ -25,10 +25,11 @@ from mscc.frontend.borrowing import is_foreign_gpu_array
 from mscc.frontend.call_scopes import CallScope
 from mscc.frontend.context import GRAPH_MODE, settings
 from mscc.frontend.functional.recorded import Recorded, as_variables, is_tensor, to_tensors, to_values
+from mscc.frontend.mutation import exclusively
 from mscc.frontend.parameter import Parameter
 from mscc.frontend.tape import recording
 from mscc.frontend.tensor import Number, Tensor, value_of, wrap
-from mscc.frontend.trace import EAGER, current, in_scope
+from mscc.frontend.trace import EAGER, Trace, current, in_scope
 from mscc.ir import Op, Value
 from mscc.ir.dtypes import bool_
 from mscc.ir.tree import leaves, map_tree
@@ -37,9 +38,9 @@ from mscc.ir.tree import leaves, map_tree
 _MAX_WAITING = 4
 
 
-def _holds(tensor: Tensor, then: Value) -> bool:
-    """Whether the tensor still has these contents."""
-    if current.trace is not EAGER:
+def _holds(tensor: Tensor, then: Value, trace: Trace) -> bool:
+    """Whether the tensor still has these contents, which were read under `trace`."""
+    if trace is not EAGER:
         return value_of(tensor) is then
     return tensor._type == then.type and tensor._concrete().tobytes() == p.known_data(then).tobytes()
 
@@ -59,7 +60,7 @@ def _matcher(item: Any, on_death: Callable[[Any], None]) -> Callable[[Any], bool
         return lambda other: isinstance(other, Number) and value_of(other) is number
     if isinstance(item, Tensor) and not item._declared:
         tensor, contents = weakref.ref(item, on_death), current.trace.snapshot(item)
-        return lambda other: isinstance(other, Tensor) and other is tensor() and _holds(other, contents)
+        return lambda other: isinstance(other, Tensor) and other is tensor() and _holds(other, contents, current.trace)
     if isinstance(item, np.ndarray):
         data = item.tobytes()
         return lambda other: other is item and other.tobytes() == data
@@ -93,10 +94,14 @@ class ForwardPass:
         # Each Parameter that it wrote, with its contents before and after.
         self._state = [(each, old, current.trace.snapshot(each)) for each, old in (inside.journal or {}).values()]
         self.written_since: set[int] = set()
-        # As in MindSpore, a tape outlasts an optimizer's step: a GAN takes both losses before either update.
+        # As in MindSpore, a tape outlasts a step on other weights: a GAN takes both losses before either update.
         self.outlasts_updates = current.trace.is_staging or settings["mode"] != GRAPH_MODE
         # A tensor, so that staging follows it through branches and loops.
         self._is_waiting = wrap(p.scalar(True, bool_))
+
+    @property
+    def written(self) -> list[Tensor]:
+        return [each for each, _, _ in self._state]
 
     def is_call_with(self, arguments: Any) -> bool:
         return (
@@ -122,16 +127,18 @@ class ForwardPass:
             return False
         if any(id(each) not in variables for each in weights if getattr(each, "requires_grad", True)):
             return False
+        # A gradient by weights that have moved since would be a step behind.
+        outlasts = self.outlasts_updates and bool(weights) and self.written_since.isdisjoint(map(id, weights))
         return all(
-            (self.outlasts_updates and id(each) in self.written_since) or _holds(each, variables[id(each)][0])
+            (outlasts and id(each) in self.written_since) or _holds(each, variables[id(each)][0], current.trace)
             for each in parameters
             if id(each) in variables
         )
 
-    def can_repeat(self, cell: Any) -> bool:
+    def can_repeat(self, cell: Any, trace: Trace) -> bool:
         """Whether the Cell's state is as the call left it. Other draws of random numbers do no harm."""
         state = [(each, new) for each, _, new in self._state if not _is_random(each)]
-        return all(_holds(each, new) for each, new in state) and self.written_since.isdisjoint(
+        return all(_holds(each, new, trace) for each, new in state) and self.written_since.isdisjoint(
             map(id, _parameters(cell))
         )
 
@@ -226,12 +233,17 @@ def recorded_call(
     earlier = _take_pass(function, arguments)
     inputs = [args[position] for position in positions]
     tape = earlier.tape if earlier and earlier.has_tape_for(function, arguments, inputs, weights) else None
-    repeats = earlier is not None and tape is None and earlier.can_repeat(function)
+    trace = current.trace
+
+    def call() -> Recorded:
+        repeats = earlier is not None and earlier.can_repeat(function, trace)
+        with earlier.repeating() if earlier and repeats else contextlib.nullcontext():
+            return Recorded.of_call(function, args, kwargs, positions, weights, has_aux=has_aux)
+
     with recording():
         if tape is not None:
             variables = {key: variable for key, (_, variable) in tape.variables.items()}
             yield Recorded.of_tape(tape.ops, variables, to_tensors(tape.result), args, positions, weights, has_aux)
-            return
-        with earlier.repeating() if earlier and repeats else contextlib.nullcontext():
-            call = Recorded.of_call(function, args, kwargs, positions, weights, has_aux=has_aux)
-        yield call
+        else:
+            # Putting the state back after a repeat would undo what another thread wrote meanwhile.
+            yield exclusively(earlier.written, call) if earlier else call()
