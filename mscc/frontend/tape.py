@@ -59,10 +59,17 @@ class Tape(Trace):
         self._values[id(tensor)] = tensor, value
 
     def note_numpy_call(self, function: Any, arguments: Any, result: Any) -> None:
+        tensors = [each for each in leaves(arguments) if isinstance(each, Tensor)]
+        if isinstance(function, np.ufunc):
+            # It has just converted its operands, and only now shows whether it makes floats of them.
+            ops, count = self.builder.block.ops, sum(tensor.dtype.is_float for tensor in tensors)
+            for op in ops[len(ops) - count :]:
+                if op.operator is p.identity and op.result.name == f"{_MARK}asarray":
+                    op.result.name = ""
         has_floats = any(np.asarray(each).dtype.kind in "fc" for each in leaves(result))
         if has_floats and function.__name__ not in _FLAT:
             with self.builder.at(caller()):
-                for tensor in (each for each in leaves(arguments) if isinstance(each, Tensor)):
+                for tensor in tensors:
                     p.identity(self.read(tensor)).name = _MARK + function.__name__
 
 

@@ -200,7 +200,9 @@ class Tensor(TensorMethods):
         return data.item()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.asarray(self.asnumpy(), dtype) if copy is None else np.array(self.asnumpy(), dtype, copy=copy)
+        array = self.asnumpy()
+        current.trace.note_numpy_call(np.asarray, self, array)
+        return np.asarray(array, dtype) if copy is None else np.array(array, dtype, copy=copy)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         """NumPy's functions see an array. They would otherwise call methods that take other arguments here."""

@@ -23,6 +23,10 @@ def pair():
         ("maximum", lambda x: np.maximum(np.zeros(2, "f"), x * 2)),
         ("sum", lambda x: np.sum(x)),
         ("stack", lambda x: np.stack([x[1], x[0]])),
+        ("asarray", lambda x: np.sin(np.array(x))),
+        ("asarray", lambda x: np.add.reduce(x)),
+        ("asarray", lambda x: np.asarray(x) * np.isfinite(x)),
+        ("asarray", lambda x: np.mean([x[0], x[1]])),
         ("norm", lambda x: np.linalg.norm(x=x)),
     ],
 )

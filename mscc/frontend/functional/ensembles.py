@@ -41,8 +41,9 @@ def _are_alike(a: Any, b: Any, partners: dict[int, Any]) -> bool:
 
 
 def differ_only_in_parameters(cells: Any) -> bool:
-    guards = current_stage().guards
-    guards.everything_in(cells)
+    if not len(cells):
+        raise ValueError("vmap over a CellList needs at least one Cell")
+    current_stage().guards.everything_in(cells)
     first, *others = cells
     groups = [list(cell.get_parameters()) for cell in cells]
     if len({tuple(each._type for each in group) for group in groups}) > 1:
