@@ -16,7 +16,7 @@ from mscc.frontend.promotion import operand_value
 from mscc.frontend.shapes import broadcast_to
 from mscc.frontend.tensor import Tensor, value_of
 from mscc.frontend.trace import EAGER, current
-from mscc.frontend.views import Put, put_along, read_along, sources_of
+from mscc.frontend.views import Put, latest_value, put_along, read_along, sources_of
 from mscc.ir import TensorType, Value
 from mscc.ir.dtypes import int64
 
@@ -31,13 +31,36 @@ def exclusively(written: Sequence[Any], function: Callable[..., R], /, *args: An
     return turns.take(turns.new_turn(written=written), function, *args, **kwargs)
 
 
+def catch_up(tensor: Tensor) -> None:
+    """Gives a view its source's present contents. Call it before reading a view to write it back."""
+    trace = current.trace
+    if tensor._view is None and not trace.is_staging:
+        return
+    value = own = value_of(tensor)
+    for other, condition in [(tensor, None), *trace.aliases(tensor)]:
+        if (latest := latest_value(other)) is not value_of(other):
+            latest = p.reshape(latest, shape=own.shape)
+            value = latest if condition is None else p.select(p.broadcast_to(condition, own.shape), latest, value)
+    if value is not own:
+        trace.write(tensor, value)
+
+
 def updates_first(function: F) -> F:
-    """Decorates a function that reads its first argument and writes it back, so that threads lose no update."""
+    """Decorates a function that reads its first argument and writes it back.
+
+    No other write is undone by that: neither another thread's, nor one to the source of a view.
+    """
     name = function.__code__.co_varnames[0]
+
+    def caught_up(target: Any, args: Any, kwargs: Any) -> Any:
+        if isinstance(target, Tensor):
+            catch_up(target)
+        return function(*args, **kwargs)
 
     @functools.wraps(function)
     def in_turn(*args: Any, **kwargs: Any) -> Any:
-        return exclusively(args[:1] or [kwargs.get(name)], function, *args, **kwargs)
+        target = args[0] if args else kwargs.get(name)
+        return exclusively((target,), caught_up, target, args, kwargs)
 
     return cast(F, in_turn)
 

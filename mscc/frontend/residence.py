@@ -101,8 +101,8 @@ def _merge(residence: Residence) -> Array:
     else:
         # Another thread may be writing the array, so only the elements that changed on the GPU are stored there.
         from_host = residence.on_host.copy()
-        is_written = _differs(from_host, residence.merged)
-        np.copyto(residence.on_host, latest, where=_differs(latest, residence.merged) & ~is_written)
+        is_written = differs(from_host, residence.merged)
+        np.copyto(residence.on_host, latest, where=differs(latest, residence.merged) & ~is_written)
         if is_written.any():
             np.copyto(latest, from_host, where=is_written)
             residence.on_gpu.set(latest)
@@ -110,7 +110,8 @@ def _merge(residence: Residence) -> Array:
     return residence.on_host
 
 
-def _differs(first: Array, second: Array) -> Array:
+def differs(first: Array, second: Array) -> Array:
+    """For each element, whether its bits differ."""
     bits = f"u{first.itemsize}"
     return np.asarray(first.view(bits) != second.view(bits))
 

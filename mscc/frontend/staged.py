@@ -110,6 +110,7 @@ class _Staging:
         self._is_for_package = shared_weights is not None
         self._weights = {} if shared_weights is None else shared_weights
         self._arguments = StagedArguments(stage)
+        stage.write_times.is_for_package = self._is_for_package
 
     def run(
         self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], declared: Mapping[int | str, Any]
@@ -147,7 +148,8 @@ class _Staging:
         if self._is_for_package:
             inputs, containers = {}, {}  # A package takes its arguments by value.
         returned = next((at for at, each in enumerate(staged.containers) if each is result), None)
-        times = () if self._is_for_package else tuple(stage.write_times.times.values())
+        times = tuple(stage.write_times.times.values())
+        staged.params += stage.write_times.sources.values()
         first, outputs = freeze(stage, (result, tuple(inputs.values()), times))
         assert isinstance(first, Nested)
         values = tuple(value for value, _ in stored)

@@ -14,10 +14,12 @@ import numpy as np
 
 from mscc import primitives as p
 from mscc.frontend.callers import caller
+from mscc.frontend.residence import differs
 from mscc.frontend.staging.objects import Refusal
 from mscc.frontend.tensor import Tensor
 from mscc.frontend.trace import EAGER, Trace, current, tracing
 from mscc.ir import Block, Builder, Op, TensorType, Value, current_builder
+from mscc.ir.dtypes import Array
 from mscc.ir.tree import leaves
 from mscc.transforms.dataflow import differentiable
 
@@ -38,16 +40,31 @@ class Tape(Trace):
         super().__init__()
         self.builder = Builder(Block(), evaluates=True)
         self._values: dict[int, tuple[Tensor, Value]] = {}
+        # The ids of the tensors that were made here and never lent to NumPy, so that nothing else can write them.
+        self._private: set[int] = set()
 
     def read(self, tensor: Tensor) -> Value:
-        if id(tensor) not in self._values:
-            data = tensor._concrete().copy()
-            self._values[id(tensor)] = tensor, Value(TensorType.of(data), data=data)
-        return self._values[id(tensor)][1]
+        if id(tensor) in self._private:
+            return self._values[id(tensor)][1]
+        data, value = tensor._concrete(), self._values.get(id(tensor), (tensor, None))[1]
+        if value is None or (known := np.asarray(value.data)).shape != data.shape or known.dtype != data.dtype:
+            value = Value(TensorType.of(data), data=data.copy())
+        elif (is_changed := differs(known, data)).any():
+            # NumPy, another thread or another library wrote it. What they wrote is a constant.
+            new = p.literal(data.copy())
+            value = p.overwrite(value, new) if tensor._is_parameter else p.select(p.literal(is_changed), new, value)
+        self._values[id(tensor)] = tensor, value
+        return value
 
     def attach(self, tensor: Tensor, value: Value) -> None:
         tensor._data = np.array(value.data, order="C")
         self._values[id(tensor)] = tensor, value
+        if not tensor._is_parameter:
+            self._private.add(id(tensor))
+
+    def contents(self, tensor: Tensor) -> Array:
+        self._private.discard(id(tensor))
+        return tensor._concrete()
 
     def write(self, tensor: Tensor, value: Value) -> None:
         if tensor._is_parameter:

@@ -171,9 +171,8 @@ class Tensor(TensorMethods):
 
     def asnumpy(self) -> Array:
         """Its contents as a NumPy array, which shares its memory."""
-        data = self._data
-        # A view, since the caller may set its shape or its flags.
-        return data.view() if data is not None and not current.trace.is_staging else current.trace.contents(self)
+        data = current.trace.contents(self)
+        return data if current.trace.is_staging else data.view()  # The caller may set the view's shape or its flags.
 
     def numpy(self) -> Array:
         """The same as `asnumpy`."""

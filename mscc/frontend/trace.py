@@ -45,6 +45,8 @@ class Trace:
         self.ranges: dict[Value, tuple[Dim, Dim | None]] = {}
         # The sizes that came from the contents of a tensor.
         self.given_sizes: set[Value] = set()
+        # By their ids, the tensors whose own value a gradient must pass through, even if they are views.
+        self.variables: dict[int, Tensor] = {}
         # The conditions under which run-time numbers can hold what Python's would.
         self.limit_checks: set[Value] = set()
         # The hooks that were registered, under this trace, on the tensor that has each value.
@@ -88,6 +90,14 @@ class Trace:
 
     def note_write(self, tensor: Tensor, put: Callable[[Value, Value], Value], new: Value) -> None:
         """Hears that the tensor's contents have become `put(contents, new)`."""
+
+    def latest(self, tensor: Tensor) -> Value:
+        """Like `read`. For a view whose source this trace cannot reach, it has the source's later writes too."""
+        return self.read(tensor)
+
+    def note_variable(self, tensor: Tensor) -> None:
+        if self is not EAGER:
+            self.variables[id(tensor)] = tensor
 
     def rename(self, tensor: Tensor, value: Value) -> None:
         """Makes the tensor stand for another value with the same contents. It is no write."""

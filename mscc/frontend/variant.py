@@ -29,7 +29,7 @@ from mscc.frontend.staging.slots import ContentsSlot
 from mscc.frontend.stores import Known, storing
 from mscc.frontend.tensor import Tensor, value_of
 from mscc.frontend.trace import current, epoch
-from mscc.frontend.views import living_sources
+from mscc.frontend.views import latest_value, living_sources, overlap
 from mscc.ir import Device, Entry, Function, TensorType, Value, Weight
 from mscc.ir.dtypes import Array
 
@@ -223,9 +223,12 @@ class Variant:
         if written or staged.changed_containers or self._stored_containers:
             self._require_own_memory(found, [tensor for tensor, _ in written])
         counters = [np.array(slot.get()) for slot, _ in staged.counters]
-        outputs = (
-            self._record(found, counters) if self._is_recorded else self._execute([*self._inputs(found), *counters])
-        )
+        sources = self._source_contents(found, written)
+        if self._is_recorded:
+            outputs = self._record(found, [*map(p.literal, counters), *sources])
+        else:
+            arrays = (np.require(np.asarray(value.data), requirements=("C", "A")) for value in sources)
+            outputs = self._execute([*self._inputs(found), *counters, *arrays])
         has_stores = bool(staged.stored_slots or staged.changed_containers)
         with storing(self._known(found)) if has_stores else nullcontext():
             result, inputs, times, stored, containers = self._unpack(outputs)
@@ -241,11 +244,28 @@ class Variant:
             ContentsSlot(found.containers[position]).set(value)
         return result if staged.returned_container is None else found.containers[staged.returned_container]
 
+    def _source_contents(self, found: Matched, written: list[tuple[Tensor, Value]]) -> list[Value]:
+        """For each view that the function may update in place, what its source holds there."""
+        staged, contents = self.staged, []
+        for param in staged.stage.write_times.sources:
+            view = self._tensors_by_input(found)[param]
+            if any(other is not view and overlap(view, other) for other, _ in written):
+                raise Refusal(
+                    f"`{staged.entry.name}` updates a view in place, and also writes to another that overlaps it; "
+                    "pass their source, and take the views inside the function"
+                )
+            contents.append(latest_value(view))
+        return contents
+
+    def _tensors_by_input(self, found: Matched) -> dict[Value, Any]:
+        weights = {capture.param: self.tensors[weight] for weight, capture in self.staged.weights.items()}
+        return dict(zip(self.staged.entry.inputs, found.inputs, strict=False)) | weights
+
     def _known(self, found: Matched) -> Known:
         params = self.staged.entry.inputs
-        inputs = {param: each for param, each in zip(params, found.inputs, strict=False) if not is_borrowed(each)}
-        weights = {capture.param: self.tensors[weight] for weight, capture in self.staged.weights.items()}
-        objects: dict[Hashable, Any] = dict([*inputs.items(), *weights.items()])
+        objects: dict[Hashable, Any] = {
+            param: each for param, each in self._tensors_by_input(found).items() if not is_borrowed(each)
+        }
         return Known(objects, found.containers, {params[at]: array for at, array in found.lent.items()})
 
     def _inputs(self, found: Matched) -> list[Any]:
@@ -351,7 +371,7 @@ class Variant:
         with self._lock:
             self._bind(self._packed)
 
-    def _record(self, found: Matched, counters: list[Array]) -> list[Value]:
+    def _record(self, found: Matched, more_inputs: list[Value]) -> list[Value]:
         """On the eager tape the call is one operation, whose derivative is compiled in turn."""
         entry, trace = self.staged.entry, current.trace
         sizes = [p.dim_value(found.sizes[dim.dim]) for dim in entry.dims]
@@ -359,7 +379,7 @@ class Variant:
             value_of(each) if isinstance(each, Tensor) else p.literal(array)
             for each, array in zip(found.inputs, found.arrays(), strict=True)
         ]
-        operands = [*sizes, *inputs, *map(p.literal, counters), *map(value_of, self.tensors.values())]
+        operands = [*sizes, *inputs, *more_inputs, *map(value_of, self.tensors.values())]
         results = (p.effectful_call if self._is_effectful else p.call)(entry.function, operands)
         for weight, value in zip(entry.updated, results[len(entry.outputs) :], strict=True):
             trace.write(self.tensors[weight], value)

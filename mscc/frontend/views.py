@@ -58,7 +58,7 @@ class Rearrangement(Step):
         return self.writer(whole, part)
 
 
-class _Whole(Step):
+class Whole(Step):
     def read(self, whole: Value, /) -> Value:
         return whole
 
@@ -101,7 +101,8 @@ def take_view(source: Tensor, step: Step) -> Tensor:
 
 def stand_in_for(source: Tensor, value: Value) -> Tensor:
     """A view of all of `source`. `value` has its contents, but may be another variable."""
-    return _linked(wrap(value), source, _Whole())
+    current.trace.note_variable(view := _linked(wrap(value), source, Whole()))
+    return view
 
 
 def _linked(view: Tensor, source: Tensor, step: Step) -> Tensor:
@@ -168,6 +169,36 @@ def sources_of(tensor: Tensor) -> Iterator[tuple[Tensor, Path]]:
         whole_path = _joined(path, whole_path)
         if current.trace.can_reach(source):
             yield source, whole_path
+
+
+def latest_value(tensor: Tensor) -> Value:
+    """Its contents, with what has been written to its sources since it was taken."""
+    trace, chain, paths = current.trace, [tensor], list[Path]()
+    path: Path = ()
+    for source, nearer in _living(_link_of(tensor)):
+        path = _joined(nearer, path)
+        if trace.can_reach(source):
+            chain.append(source)
+            paths.append(path)
+            path = ()
+    value = trace.latest(chain[-1])
+    for view, path in zip(reversed(chain), reversed([*paths, ()]), strict=True):
+        value = read_along(path, value)
+        if id(view) in trace.variables and value is not (own := value_of(view)):
+            own = p.reshape(own, shape=value.shape)
+            value = p.select(p.equal(value, own), own, value)
+    return value
+
+
+def overlap(first: Tensor, second: Tensor) -> bool:
+    """Whether two views have an element of some source in common."""
+    with eagerly():
+        (root, path), (other_root, other_path) = ([(view, ()), *sources_of(view)][-1] for view in (first, second))
+        if root is not other_root:
+            return False
+        whole = p.literal(np.arange(root.size).reshape(root.shape))
+        own, others = (np.asarray(read_along(each, whole).data) for each in (path, other_path))
+    return bool(np.isin(own, others).any())
 
 
 def read_along(path: Path, whole: Value) -> Value:

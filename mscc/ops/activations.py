@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from mscc import primitives as p
-from mscc.frontend.mutation import assign
+from mscc.frontend.mutation import assign, updates_first
 from mscc.frontend.shapes import as_axis, broadcast_to, floor_quotient, require_equal
 from mscc.frontend.tensor import Tensor, as_tensor, number_of_dim, wrap
 from mscc.ir.dtypes import float32
@@ -24,8 +24,12 @@ _SELU_SCALE = 1.0507009873554805
 @operator("ReLU", method=True)
 def relu(input: Any, inplace: bool = False) -> Tensor:
     """`max(x, 0)`, whose slope at 0 is 0."""
-    result = wrap(p.relu(read(input)))
-    return assign(input, result) if inplace else result
+    return _relu_in_place(input) if inplace else wrap(p.relu(read(input)))
+
+
+@updates_first
+def _relu_in_place(input: Tensor) -> Tensor:
+    return assign(input, relu(input))
 
 
 @operator("ReLU6")

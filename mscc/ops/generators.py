@@ -17,7 +17,7 @@ import numpy as np
 
 from mscc import primitives as p
 from mscc.frontend import arithmetic
-from mscc.frontend.mutation import assign
+from mscc.frontend.mutation import assign, updates_first
 from mscc.frontend.parameter import Parameter
 from mscc.frontend.ranks import rank_among_others
 from mscc.frontend.residence import is_away
@@ -42,6 +42,14 @@ def _mixed(bits: Tensor) -> Tensor:
     for shift, multiplier in _ROUNDS:
         bits = (bits ^ arithmetic.shift_right(bits, shift)) * multiplier
     return bits ^ as_tensor(arithmetic.shift_right(bits, 31))
+
+
+@updates_first
+def _advance(counter: Parameter) -> Tensor:
+    """Gives its value before."""
+    before = cast(counter, uint64)
+    assign(counter, counter + 1)
+    return before
 
 
 def _checked(seed: Any) -> int:
@@ -186,9 +194,7 @@ class Draw:
     def next(seed: int | Generator | None) -> Draw:
         """Advances the generator, the sequence of an operator's own seed, or the default generator."""
         counter = source.counter(seed)
-        key = _mixed(cast(counter, uint64) * _STEP + _STEP)
-        assign(counter, counter + 1)
-        return Draw(key)
+        return Draw(_mixed(_advance(counter) * _STEP + _STEP))
 
     @staticmethod
     def fixed(seed: int) -> Draw:

@@ -9,7 +9,7 @@ from mscc import primitives as p
 from mscc.frontend import shapes
 from mscc.frontend.shapes import as_axes, as_axis, as_dim, as_shape, as_size, as_sizes, require_equal
 from mscc.frontend.tensor import Tensor, add_method, as_tensor, wrap
-from mscc.frontend.views import stand_in_for, view_of
+from mscc.frontend.views import Whole, take_view, view_of
 from mscc.ir import Dim, DType, Shape, product
 from mscc.ir.dtypes import int64
 from mscc.ops.operands import read
@@ -362,4 +362,4 @@ tensor_method("copy", "clone")(identity)
 @tensor_method("contiguous")
 def _contiguous(input: Tensor) -> Tensor:
     """A view of all of it, since every tensor is contiguous."""
-    return stand_in_for(input, read(input))
+    return take_view(as_tensor(input), Whole())

@@ -214,3 +214,85 @@ def test_a_write_passes_through_contiguous(wrap):
 def test_numpy_is_not_given_a_copy_where_it_forbids_one():
     with pytest.raises(ValueError, match="copy"):
         ramp(2).__array__(np.float64, copy=False)
+
+
+UPDATES = {
+    "add_": lambda view: view.add_(1),
+    "part": lambda view: view[1:].mul_(2),
+    "masked_fill_": lambda view: view.masked_fill_(Tensor([True, False, False]), -1),
+    "scatter": lambda view: ops.ScatterAdd()(view, Tensor([2]), floats(4)),
+    "relu": lambda view: ops.relu(view, inplace=True),
+    "vmap": ms.vmap(lambda element: element.sub_(1)),
+    "grad": ms.grad(lambda view: view.mul_(2).sum()),
+}
+
+
+@both_modes
+@pytest.mark.parametrize("update", UPDATES.values(), ids=UPDATES.keys())
+def test_an_update_of_a_view_keeps_a_later_write_to_its_source(wrap, update):
+    def all_inside(grid):
+        row = grid[1]
+        grid[1, 1] = 50
+        update(row)
+
+    expected = floats(3, 50, 5)
+    update(expected)
+    inside, outside = ramp(2, 3), ramp(2, 3)
+    row, outside[1, 1] = outside[1], 50
+    wrap(all_inside)(inside), wrap(update)(row)
+    assert inside.tolist() == outside.tolist() == [[0, 1, 2], expected.tolist()]
+
+
+@both_modes
+def test_a_view_from_outside_is_read_as_taken_and_updated_from_its_source(wrap):
+    def f(row, times):
+        before = row * 1
+        row[0] = 7
+        while times > 0:
+            row.add_(1)
+            times = times - 1
+        return before
+
+    grid = ramp(2, 2)
+    row, grid[0] = grid[0], 50
+    assert (wrap(f)(row, Tensor(3)).tolist(), grid[0].tolist()) == ([0, 1], [10, 53])
+
+
+def test_updates_of_overlapping_views_add_up_or_are_refused():
+    def bump(left, right):
+        left.add_(1), right.add_(1)
+
+    x = ops.zeros(4)
+    bump(x[:3], x[1:])
+    jit(lambda x: bump(x[:3], x[1:]))(x)
+    jit(bump)(x[:2], x[2:])
+    with pytest.raises(NotImplementedError, match="overlaps it"):
+        jit(bump)(x[:3], x[1:])
+    assert x.tolist() == [3, 5, 5, 3]
+
+
+@both_modes
+def test_gradients_through_an_update_of_a_view(wrap):
+    def through_source(y):
+        grid = ops.zeros((2, 2))
+        row = grid[0]
+        grid[0, 1] = y
+        row.mul_(3)
+        return grid.sum()
+
+    assert wrap(ms.grad(through_source))(Tensor(0.0)).item() == 3
+    assert wrap(ms.grad(lambda row: row.mul_(3).sum()))(ramp(2, 2)[1]).tolist() == [3, 3]
+    assert ms.grad(wrap(lambda row: row.mul_(3).sum()))(ramp(2, 2)[1]).tolist() == [3, 3]
+
+
+def test_a_write_through_numpy_is_seen_under_an_eager_gradient():
+    count = Parameter(floats(0, 0))
+
+    def loss(x):
+        y = x * count.sum() + x
+        y.asnumpy()[0] = count.asnumpy()[0] = 5
+        ops.assign_add(count, 1)
+        return (y * y).sum()
+
+    value, gradient = ms.value_and_grad(loss)(floats(1, 2))
+    assert (value.item(), gradient.tolist(), count.tolist()) == (29, [0, 4], [6, 1])

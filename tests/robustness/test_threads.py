@@ -202,3 +202,18 @@ def test_eager_updates_lose_nothing():
     ]
     together(*jobs, times=40)
     assert (values(total), optimizer.global_step.item()) == ([40 * len(jobs)], 80)
+
+
+def test_updates_through_views_and_under_eager_gradients_lose_nothing():
+    total = zeros()
+    gradient = ms.grad(lambda x: (total.sum() * x, ops.assign_add(total, 1))[0])
+    bump = jit(lambda view: view.add_(1)[:0])
+    together(lambda: total[:].add_(1), lambda: bump(total[::-1]), lambda: gradient(Tensor(1.0)), times=100)
+    assert values(total) == [300]
+
+
+def test_threads_draw_different_random_numbers():
+    drawn, compiled = set(), jit(lambda: ops.rand(4))
+    jobs = [lambda draw=draw: drawn.add(tuple(draw().tolist())) for draw in (compiled, *[lambda: ops.rand(4)] * 2)]
+    together(*jobs, times=CALLS)
+    assert len(drawn) == 3 * CALLS

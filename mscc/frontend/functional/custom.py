@@ -231,6 +231,7 @@ def register_hook(tensor: Tensor, hook: Function) -> Any:
     # For a gradient by this tensor that is yet to begin, and so would not pass through the rule.
     trace.hooks[value_of(same)] = (*trace.hooks.get(value_of(tensor), ()), unless_removed)
     trace.rename(tensor, value_of(same))
+    trace.note_variable(tensor)
     return handle
 
 

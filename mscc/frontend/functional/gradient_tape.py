@@ -101,6 +101,8 @@ class GradientTape:
         self._exit = ExitStack()
         self._ops, self._trace = self._exit.enter_context(recording()).ops, current.trace
         self._variables = [value_of(tensor) for tensor in self._tensors]
+        for tensor in self._tensors:
+            current.trace.note_variable(tensor)
         return self
 
     def __exit__(self, *_: object) -> None:

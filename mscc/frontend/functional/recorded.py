@@ -99,6 +99,7 @@ def as_variables(tensors: Iterable[Tensor]) -> Iterator[dict[int, tuple[Value, V
     variables = {key: (value_of(tensor), p.identity(value_of(tensor))) for key, tensor in distinct.items()}
     for key, tensor in distinct.items():
         current.trace.rename(tensor, variables[key][1])
+        current.trace.note_variable(tensor)
     try:
         yield variables
     finally:

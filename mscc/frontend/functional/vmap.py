@@ -21,6 +21,7 @@ from mscc.frontend.staging.patterns import Describer, describe_for_user
 from mscc.frontend.staging.settling import settled
 from mscc.frontend.tensor import Tensor, as_tensor, value_of, wrap
 from mscc.frontend.trace import current, invoke
+from mscc.frontend.views import latest_value
 from mscc.ir import Dim, Value
 from mscc.ir.dtypes import int64
 from mscc.ir.tree import leaves, map_tree
@@ -112,13 +113,18 @@ class _Batch:
         if not self._sizes:
             raise RuntimeError("Failed to get 'axis_size' within the scope of vmap.")
         changed: list[_Mapped] = []
+        # For each view, what its source holds in the place of one example.
+        in_sources = {
+            each: Value(each.example.type)
+            for each in self._mapped.values()
+            if is_tensor(each.argument) and self._stage.write_times.is_view(each.argument)
+        }
 
         def one_example() -> tuple[Any, list[tuple[Tensor, Tensor | None]]]:
             for same, example in self._weights.values():
                 self._stage.rename(same[0], example)
             examples, times = {each: wrap(each.example) for each in self._mapped.values()}, self._stage.write_times
-            views = [each for each in examples if is_tensor(each.argument) and times.is_view(each.argument)]
-            masks = {each: times.mask_of(examples[each]) for each in views}
+            masks = {each: times.mask_of(examples[each], in_sources[each]) for each in in_sources}
             remaining, written = (examples[each] if isinstance(each, _Mapped) else each for each in inputs), []
             given = map_tree(lambda _: next(remaining), args)
             containers = CopiedContainers(args, given)
@@ -132,6 +138,9 @@ class _Batch:
             return map_tree(lambda x: as_tensor(x) if isinstance(x, int | float | Tensor) else x, result), written
 
         staged = stage_block(one_example, "the function under vmap")
+        for each in filter(in_sources.__contains__, changed):
+            latest = p.move_axis(latest_value(each.argument), each.axis, 0)
+            self._examples[in_sources[each]] = p.reshape(latest, shape=self._examples[each.example].shape)
         random_states = self._split_random_states(staged.written)
         results = [self._whole(*each) for each in batch_block(staged.block, self._sizes[0], self._examples)]
         result, written = staged.result(results)

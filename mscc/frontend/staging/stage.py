@@ -280,6 +280,9 @@ class Stage(Trace):
             value = p.overwrite(self.read(own), value)
         self.rename(tensor, value)
 
+    def latest(self, tensor: Tensor) -> Value:
+        return self.write_times.latest(self.own(tensor))
+
     def note_write(self, tensor: Tensor, put: Callable[[Value, Value], Value], new: Value) -> None:
         self.write_times.note(self.own(tensor), put, new)
 
