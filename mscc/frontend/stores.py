@@ -1,26 +1,33 @@
 """Keeps the identity of what a compiled function leaves in outside variables, and in the containers that it was given.
 
 After `self.last = x`, or `items.append(y)`, a write through one name must still reach the others. So an argument or an
-outside tensor is stored as itself, and a new object that is stored twice is made once.
+outside tensor is stored as itself, and a new object that is stored twice is made once. A view of any of these
+stays one.
 """
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Hashable, Iterator, Sequence
+import operator
+from collections.abc import Container, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
+from mscc import primitives as p
 from mscc.frontend.parameter import Parameter
 from mscc.frontend.staging.departure import Departure
 from mscc.frontend.staging.objects import Refusal
 from mscc.frontend.staging.packing import Rebuilt
 from mscc.frontend.staging.patterns import Fixed, Nested, Pattern
-from mscc.frontend.staging.stage import Stage
+from mscc.frontend.staging.stage import Capture, Stage
 from mscc.frontend.tensor import Number, Tensor
+from mscc.frontend.views import link_by_positions, read_along, sources_of
 from mscc.ir import Value
+from mscc.ir.dtypes import Array, int64
 
 
 @dataclass
@@ -32,6 +39,8 @@ class Known:
     containers: Sequence[Any]
     # Other libraries' GPU arrays. The caller's containers keep them, while an outside variable gets a tensor.
     lent: dict[Hashable, Any] = field(default_factory=dict)
+    # Each stored view, with how many sources it had, the key of the nearest one, and its positions in that.
+    views: list[tuple[int, Tensor, Hashable, Array]] = field(default_factory=list)
 
 
 _known: ContextVar[Known] = ContextVar("known")
@@ -45,6 +54,9 @@ def storing(known: Known) -> Iterator[None]:
         yield
     finally:
         _known.reset(token)
+    for _, view, key, positions in sorted(known.views, key=operator.itemgetter(0)):
+        if view._view is None and key in known.objects:
+            link_by_positions(view, known.objects[key], positions)
 
 
 def _container(position: int) -> Any:
@@ -62,11 +74,19 @@ def _same(keys: Sequence[Hashable], is_for_caller: bool, copy: Any, *conditions:
     return thing
 
 
+def _view(depth: int, key: Hashable, view: Tensor, positions: Value) -> Tensor:
+    _known.get().views.append((depth, view, key, np.array(positions.data)))
+    return view
+
+
 class _Stores(Departure):
     is_for_caller = False
 
-    def __init__(self, stage: Stage, containers: Sequence[Any]) -> None:
+    def __init__(self, stage: Stage, containers: Sequence[Any], stored_tensors: Container[int]) -> None:
         super().__init__(stage)
+        self._stored_tensors = stored_tensors
+        # The ids of the tensors that it has described.
+        self.tensors: set[int] = set()
         self._containers = {id(container): position for position, container in enumerate(containers)}
         self._captures = {id(each.proxy): each for each in (*stage.arguments.values(), *stage.captures.values())}
         # Keeps alive what has its id for a key.
@@ -81,8 +101,14 @@ class _Stores(Departure):
         pattern = super().__call__(thing)
         if isinstance(thing, Tensor) and not (isinstance(thing, Number) or thing._declared):
             aliases = stage.aliases(thing)
+            if any(stage.is_parameter(other) and self._capture(other) for other, _ in aliases):
+                raise Refusal(
+                    "an outside variable is left holding a Parameter that a run-time condition chooses; "
+                    "store a copy, such as `parameter * 1`, or choose outside the compiled function"
+                )
+            self.tensors.add(id(thing))
             keys = [self._key(tensor) for tensor in (thing, *(other for other, _ in aliases))]
-            return self._as_known(keys, pattern, *(self(condition) for _, condition in aliases))
+            return self._as_view(thing, self._as_known(keys, pattern, *(self(condition) for _, condition in aliases)))
         if stage.is_local(thing) and not isinstance(thing, Tensor | tuple):
             self._met.append(thing)
             return self._as_known([id(thing)], pattern)
@@ -91,18 +117,25 @@ class _Stores(Departure):
     def _as_known(self, keys: list[Hashable], *patterns: Pattern) -> Pattern:
         return Nested(Rebuilt, (functools.partial(_same, keys, self.is_for_caller),), patterns)
 
+    def _as_view(self, tensor: Tensor, pattern: Pattern) -> Pattern:
+        """The steps of a view use the function's own values, so only the positions that they select can leave it."""
+        sources = list(sources_of(tensor))
+        for source, path in sources:
+            if self._capture(source) or id(source) in self._stored_tensors:
+                whole = self.stage.read(source).type
+                positions = read_along(path, p.reshape(p.iota(size=whole.size, dtype=int64), shape=whole.shape))
+                link = functools.partial(_view, len(sources), self._key(source))
+                return Nested(Rebuilt, (link,), (pattern, self(positions)))
+        return pattern
+
+    def _capture(self, tensor: Tensor) -> Capture | None:
+        return self._captures.get(id(self.stage.own(tensor))) or self.stage.captures.get(id(tensor))
+
     def _key(self, tensor: Tensor) -> Hashable:
-        own = self.stage.own(tensor)
-        capture = self._captures.get(id(own)) or self.stage.captures.get(id(tensor))
-        if capture is None:
-            self._met.append(own)
-            return id(own)
-        if isinstance(capture.tensor, Parameter):
-            raise Refusal(
-                "an outside variable is left holding a Parameter that a run-time condition chooses; "
-                "store a copy, such as `parameter * 1`, or choose outside the compiled function"
-            )
-        return capture.param
+        if capture := self._capture(tensor):
+            return capture.param
+        self._met.append(own := self.stage.own(tensor))
+        return id(own)
 
 
 def freeze_stores(
@@ -112,7 +145,9 @@ def freeze_stores(
 
     `containers` has the function's own copy of each list, dict and array among its arguments.
     """
-    describe = _Stores(stage, containers)
+    trial = _Stores(stage, containers, ())
+    trial((stored, contents))
+    describe = _Stores(stage, containers, trial.tensors)
     outside = describe(stored)
     describe.is_for_caller = True
     return (outside, describe(contents)), describe.values

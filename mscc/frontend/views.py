@@ -18,6 +18,7 @@ from mscc import primitives as p
 from mscc.frontend.tensor import Tensor, value_of, wrap
 from mscc.frontend.trace import current, eagerly
 from mscc.ir import Value
+from mscc.ir.dtypes import Array
 
 # Takes the whole and a new part, and gives the new whole. It works for any dtype.
 Put = Callable[[Value, Value], Value]
@@ -103,6 +104,12 @@ def stand_in_for(source: Tensor, value: Value) -> Tensor:
     """A view of all of `source`. `value` has its contents, but may be another variable."""
     current.trace.note_variable(view := _linked(wrap(value), source, Whole()))
     return view
+
+
+def link_by_positions(view: Tensor, source: Tensor, positions: Array) -> None:
+    """Makes a tensor the view of the elements of `source` at these positions in row-major order."""
+    with eagerly():
+        _linked(view, source, _Positions(p.literal(positions)))
 
 
 def _linked(view: Tensor, source: Tensor, step: Step) -> Tensor:

@@ -100,3 +100,34 @@ def test_a_new_object_that_is_stored_twice_is_one_object(wrap):
     items = []
     share(Tensor([1.0]), items)
     assert (items[0] is state.pair[0], state.log is state.pair[1]) == (True, True)
+
+
+@both_modes
+def test_a_stored_view_stays_a_view(wrap):
+    state, weight = SimpleNamespace(), Parameter(floats(0, 0, 0))
+
+    @wrap
+    def take(grid, at):
+        own = grid * 0
+        state.corner = own[1][1:]
+        state.own, state.row, state.tail = own, grid[at], weight[::-1][:2]
+
+    grid = Tensor(np.zeros((2, 2), np.float32))
+    take(grid, Tensor(1))
+    state.row[0], state.corner[0] = 5, 6
+    wrap(lambda: state.tail.add_(floats(1, 2)))()
+    assert (grid.tolist(), state.own.tolist(), weight.tolist()) == ([[0, 0], [5, 0]], [[0, 0], [0, 6]], [0, 2, 1])
+
+
+@both_modes
+def test_a_buffer_is_filled_through_a_stored_view_of_what_is_left(wrap):
+    buffer = floats(0, 0, 0, 0)
+    state = SimpleNamespace(rest=buffer)
+
+    @wrap
+    def push(x):
+        state.rest[0] = x
+        state.rest = state.rest[1:]
+
+    push(Tensor(1.0)), push(Tensor(2.0)), push(Tensor(3.0))
+    assert buffer.tolist() == [1, 2, 3, 0]
