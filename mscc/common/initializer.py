@@ -10,6 +10,7 @@ import numpy as np
 
 from mscc.frontend.parameter import Parameter
 from mscc.frontend.tensor import Tensor, as_dtype
+from mscc.frontend.trace import NeedsRunTime, current
 from mscc.ir.dtypes import Array, float32
 from mscc.names import explains_missing_names
 from mscc.ops.generators import source
@@ -26,6 +27,8 @@ class Initializer:
         raise NotImplementedError(f"{type(self).__name__} must define _initialize(self, arr)")
 
     def __call__(self, arr: Array) -> None:
+        if current.trace.is_staging and type(self) not in (Constant, Zero, One, Identity, Dirac):
+            raise NeedsRunTime("this initializer must draw anew on each call")
         self._initialize(arr)
 
 

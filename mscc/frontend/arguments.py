@@ -166,6 +166,7 @@ class StagedArguments:
     def __init__(self, stage: Stage) -> None:
         self._stage, self._borrow = stage, Borrower()
         self.dims: dict[Any, Value] = {}
+        self._sizes: dict[Any, int] = {}
         self.params: list[Value] = []
         self.tensors: dict[int, Capture] = {}
         # The function's own copies of the lists, dicts and arrays.
@@ -177,15 +178,15 @@ class StagedArguments:
         if isinstance(argument, Tensor) and not isinstance(argument, Parameter):
             return self._tensor(argument, name, declared)
         if type(argument) in HELD_AS:
-            sample = np.array(argument, HELD_AS[type(argument)])
-            self.params.append(Value(TensorType.of(sample), name))
-            stage.samples[self.params[-1]] = sample
+            self.params.append(Value(TensorType.of(np.array(argument, HELD_AS[type(argument)])), name))
+            stage.inputs.add(self.params[-1])
             return as_number(self.params[-1]), NumberInput(type(argument))
         if isinstance(argument, tuple) or type(argument) in (list, dict):
             return self._container(argument, name, declared)
         stage.guards.meet(argument, name, pin=True)
         if isinstance(argument, np.ndarray):
             self.containers.append(stage.born(argument.copy()))
+            stage.argument_arrays.add(id(self.containers[-1]))
             return self.containers[-1], Constant(argument.copy())
         return argument, Constant(argument)
 
@@ -247,9 +248,10 @@ class StagedArguments:
             key = symbol if symbol and symbol.unique else (len(self.params), axis)
             if key not in self.dims:
                 self.dims[key] = Value(p.INDEX, (symbol and symbol.name) or f"{name}_size{axis}")
+                self._stage.inputs.add(self.dims[key])
             shape.append(self.dims[key].dim)
             if tensor is not declared:
-                earlier = self._stage.samples.setdefault(self.dims[key], np.array(size, np.int64))
+                earlier = self._sizes.setdefault(key, size)
                 if symbol and not (symbol.allows(size) and earlier == size):
                     raise ValueError(f"axis {axis} of `{name}` has size {size}, which does not fit {symbol}")
                 limits.update({axis: symbol} if symbol else {})

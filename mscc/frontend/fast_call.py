@@ -17,7 +17,7 @@ import functools
 import operator
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from types import BuiltinMethodType, CodeType, MethodType, MethodWrapperType
+from types import CodeType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,7 +25,7 @@ import numpy as np
 from mscc.frontend import turns
 from mscc.frontend.arguments import HELD_AS, Constant, NumberInput, Spec, TensorInput
 from mscc.frontend.memory import may_be_lent
-from mscc.frontend.staging.guards import Guard
+from mscc.frontend.staging.guards import BOUND_METHODS, Guard
 from mscc.frontend.staging.objects import UNBOUND, StandIn, same_constant
 from mscc.frontend.staging.packing import OwnCopy
 from mscc.frontend.staging.patterns import Dynamic, Fixed, Kind, Nested, Pattern
@@ -37,7 +37,6 @@ if TYPE_CHECKING:
     from mscc.frontend.variant import Variant
 
 MISS = object()
-_BOUND_METHODS = (MethodType, BuiltinMethodType, MethodWrapperType)
 
 
 class _TooComplex(Exception):
@@ -49,6 +48,8 @@ def fast_call(variant: Variant) -> Callable[[Sequence[Any]], Any]:
     changes = staged.stored_slots or staged.changed_inputs or staged.changed_containers
     has_epilogue = changes or staged.returned_container is not None
     try:
+        if staged.stage.calls_back:
+            raise _TooComplex
         if has_epilogue or variant.minds_aliases or variant.fixed_inputs or staged.arguments.items[1].items:
             raise _TooComplex
         if variant.binds_shared_memory:
@@ -112,6 +113,13 @@ class _Writer:
         checks = [
             f"if {self._is_broken(guard)}: return MISS" for guard in variant.guards.all.values() if not guard.is_watched
         ]
+        if namespaces := variant.guards.namespaces:
+            views = ", ".join(f"*{self._name(namespace.values())}" for namespace in namespaces.values())
+            expected = variant.guards.namespace_values
+            checks.append(f"now = ({views},)")
+            checks.append(
+                f"if len(now) != {len(expected)} or not all(map(is_, now, {self._name(expected)})): return MISS"
+            )
         self._lines += ["try:", *(f"    {line}" for line in checks or ["pass"]), "except Exception: return MISS"]
         if variant.executable and variant.executable.packed_weights:
             self._lines.append("if epoch.writes != variant.writes_seen: variant.refresh_packs()")
@@ -189,7 +197,7 @@ class _Writer:
         holder, key = self._name(slot.holder), self._name(slot.key)
         if guard.expected is UNBOUND and isinstance(slot, GlobalSlot):
             return f"{key} in {holder}"
-        if guard.expected is not UNBOUND and not isinstance(guard.expected, _BOUND_METHODS):
+        if guard.expected is not UNBOUND and not isinstance(guard.expected, BOUND_METHODS):
             if isinstance(slot, CellSlot):
                 return f"{holder}.cell_contents is not {expected}"
             if isinstance(slot, AttributeSlot):

@@ -5,17 +5,20 @@ from __future__ import annotations
 import functools
 import warnings
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from types import MethodType
 from typing import Any
 
+from mscc import primitives as p
 from mscc.frontend import turns
 from mscc.frontend.arguments import Constant, Container, Spec, Symbol, TensorInput
 from mscc.frontend.borrowing import Borrower, is_foreign_gpu_array, like_arguments
 from mscc.frontend.context import STRICT, may_compile, settings, wanted_target
 from mscc.frontend.fast_call import MISS
+from mscc.frontend.restaging import call_with_callbacks
 from mscc.frontend.staged import StagedCall, stage_call
 from mscc.frontend.staging.guards import CACHE_ATTRIBUTE
+from mscc.frontend.staging.lessons import Lessons
 from mscc.frontend.staging.objects import same_constant
 from mscc.frontend.tensor import Tensor
 from mscc.frontend.trace import EAGER, Watched, current, epoch, invoke
@@ -102,12 +105,22 @@ class JitFunction:
         return like_arguments(result, (args, kwargs))
 
     def _call_or_compile(self, variants: _Variants, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        def restage(old: Variant, lessons: Lessons) -> Variant:
+            new: Variant = turns.take(turns.staging_turn(), self._compile, args, kwargs, old.staged.declared, lessons)
+            if not lessons.raised:  # It would raise this call's error in every call.
+                variants[:] = [new, *(other for other in list(variants) if other is not old)]
+            return new
+
         fresh, stores = None, epoch.stores
         while True:
             tried = list(variants)
             for variant in tried:
-                if (result := variant.call(args, kwargs)) is not MISS:
-                    if variant is not tried[0]:
+                if variant.staged.stage.calls_back:
+                    result = call_with_callbacks(variant, restage, args, kwargs)
+                else:
+                    result = variant.call(args, kwargs)
+                if result is not MISS:
+                    if variant is not tried[0] and variant in variants:
                         variants.put_first(variant)
                     self._fast = variant.fast
                     return result
@@ -115,7 +128,7 @@ class JitFunction:
             if fresh is not None and fresh in tried and stores == epoch.stores:
                 raise RuntimeError(
                     f"`{fresh.culprit}` changed while `{fresh.staged.entry.name}` was being compiled, in a "
-                    "library, a generator or a function without source; change it outside the compiled function"
+                    "library or a function without source; change it outside the compiled function"
                 )
             stores = epoch.stores
             fresh = turns.take(turns.staging_turn(), self._add_variant, variants, tried, args, kwargs)
@@ -124,7 +137,12 @@ class JitFunction:
         """Unless another thread has just added one."""
         if not set(variants).issubset(tried):
             return None
-        variant = self._compile(variants, args, kwargs)
+        declared = self.declared(args)
+        if self._generalizes and variants:
+            declared = _varying_sizes(variants, map_tree(Borrower(), args)) | declared
+        variant = self._compile(args, kwargs, declared, Lessons())
+        if variants:
+            _blame(variants, variant.staged)
         variants.put_first(variant)
         return variant
 
@@ -148,22 +166,23 @@ class JitFunction:
             declared |= getattr(holder, "_declared_by_name", {})
         return declared
 
-    def _compile(self, variants: _Variants, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Variant:
-        declared = self.declared(args)
-        if self._generalizes and variants:
-            declared = _varying_sizes(variants, map_tree(Borrower(), args)) | declared
+    def _compile(self, args: Any, kwargs: Any, declared: Mapping[int | str, Any], lessons: Lessons) -> Variant:
         device, allows_callbacks = wanted_target()[0], settings["jit_syntax_level"] != STRICT
         with staging_for(device):
-            staged = stage_call(self.python_function, args, kwargs, declared, allows_callbacks=allows_callbacks)
+            staged = stage_call(
+                self.python_function, args, kwargs, declared, allows_callbacks=allows_callbacks, lessons=lessons
+            )
         for location, reason in staged.stage.callbacks:
             if location is not None and location not in self._warned:
                 message = f"{reason}, so `{staged.entry.name}` calls back into Python; `mscc compile` would refuse it"
                 warnings.warn_explicit(f"{location}: {message}", CallbackWarning, location.file, location.line)
                 self._warned.add(location)
-        if variants:
-            _blame(variants, staged)
-        if device is Device.CPU or not self.is_native:
-            return Variant(staged, is_native=self.is_native)
+        # A program that only runs as far as a callback, and only once, is not worth the C++ compiler's time.
+        is_probe = staged.always_stops and not any(op.operator is p.loop for op in staged.entry.function.body.walk())
+        if is_probe or not self.is_native:
+            return Variant(staged, is_native=False)
+        if device is Device.CPU:
+            return Variant(staged)
         # Eager code never needs the compiler's back end, which is slow to import.
         from mscc.frontend.gpu_variant import GpuVariant
 
@@ -181,7 +200,7 @@ def _blame(variants: _Variants, staged: StagedCall) -> None:
     variants.culprits[culprit] += 1
     if culprit and variants.culprits[culprit] == patience:
         message = f"`{staged.entry.name}` keeps compiling again because `{culprit}` keeps changing; {advice}"
-        warnings.warn(message, RecompileWarning, stacklevel=7)
+        warnings.warn(message, RecompileWarning, stacklevel=6)
 
 
 def _differ_as_constants(a: Spec, b: Spec) -> bool:

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from mscc import primitives as p
 from mscc.frontend.memory import Lease
 from mscc.frontend.mutation import assign
 from mscc.frontend.residence import is_shared, merge_shared
-from mscc.frontend.tensor import Tensor, as_dtype, to_array
+from mscc.frontend.tensor import Tensor, as_dtype, to_array, value_of, wrap
 from mscc.frontend.trace import current, epoch
 from mscc.ir import dtypes
 from mscc.ir.dtypes import Array
@@ -67,7 +68,7 @@ class Parameter(Tensor):
     def asnumpy(self) -> Array:
         """Its contents as a NumPy array, which shares its memory. While that lives, compiled calls repack it."""
         if current.trace.is_staging:
-            return current.trace.contents(self)
+            return super().asnumpy()
         lease = self._lease()
         if lease is None or lease.data is not self._data:
             lease = Lease(self._concrete())
@@ -105,7 +106,8 @@ class Parameter(Tensor):
         return clone
 
     def __copy__(self) -> Parameter:
-        return Parameter(self._concrete(), self.name, self.requires_grad)
+        data = wrap(p.stop_gradient(value_of(self))) if current.trace.is_staging else self._concrete()
+        return Parameter(data, self.name, self.requires_grad)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name not in ("_lease", "_is_packed")}

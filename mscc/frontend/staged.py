@@ -13,15 +13,17 @@ import numpy as np
 from mscc.frontend.arguments import Container, StagedArguments, parameter_names
 from mscc.frontend.parameter import Parameter
 from mscc.frontend.staging.branches import NeverReturns
+from mscc.frontend.staging.cleanup import has_stores
 from mscc.frontend.staging.departure import freeze
-from mscc.frontend.staging.effects import is_deliberate, places_of, raise_at_run_time
+from mscc.frontend.staging.effects import is_deliberate, places_of, raise_at_run_time, unmark
 from mscc.frontend.staging.foresight import outgrows_limits
 from mscc.frontend.staging.interpreter import Interpreter
+from mscc.frontend.staging.lessons import Lessons, Restart
 from mscc.frontend.staging.objects import BeyondLimit, Text
 from mscc.frontend.staging.patterns import Nested, Pattern, number_type
 from mscc.frontend.staging.settling import settled
 from mscc.frontend.staging.slots import ContentsSlot, Slot, TensorSlot
-from mscc.frontend.staging.stage import Capture, Lessons, Restart, Stage
+from mscc.frontend.staging.stage import Capture, Stage
 from mscc.frontend.stores import freeze_stores
 from mscc.frontend.tensor import Tensor, as_number
 from mscc.frontend.trace import tracing
@@ -54,6 +56,9 @@ class StagedCall:
     changed_containers: list[int]
     # The container among the arguments that is itself the result.
     returned_container: int | None
+    # Whether every run ends early, to learn what a callback gives.
+    always_stops: bool
+    declared: Mapping[int | str, Any]
 
 
 def stage_call(
@@ -64,9 +69,10 @@ def stage_call(
     *,
     allows_callbacks: bool,
     shared_weights: dict[int, Weight] | None = None,
+    lessons: Lessons | None = None,
 ) -> StagedCall:
     """`declared` has placeholders for arguments, by position or name. With `shared_weights`, it is for a package."""
-    lessons = Lessons()
+    lessons = lessons or Lessons()
     with _staging_lock, deep_recursion():
         while True:
             stage = Stage(lessons, allows_callbacks=allows_callbacks)
@@ -76,7 +82,11 @@ def stage_call(
             except Restart:
                 continue
             except Exception as error:
-                if stage.rolled_loops and not lessons.prefers_unrolling and not isinstance(error, BeyondLimit):
+                if stage.has_guessed:
+                    lessons.distrusts_guesses = True
+                    continue
+                has_rolled = stage.rolled_loops or stage.has_streamed
+                if has_rolled and not lessons.prefers_unrolling and not isinstance(error, BeyondLimit):
                     lessons.prefers_unrolling = True
                     continue
                 _add_places(error)
@@ -100,8 +110,7 @@ def _add_places(error: Exception) -> None:
         error.args = (f"{error.args[0]}\n{places}",)
     elif places:
         vars(error).setdefault("__notes__", []).append(places)
-    for name in [name for name in vars(error) if name.startswith("_mscc")]:
-        del vars(error)[name]
+    unmark(error)
 
 
 class _Staging:
@@ -111,6 +120,7 @@ class _Staging:
         self._weights = {} if shared_weights is None else shared_weights
         self._arguments = StagedArguments(stage)
         stage.write_times.is_for_package = self._is_for_package
+        self._always_stops = False
 
     def run(
         self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], declared: Mapping[int | str, Any]
@@ -128,8 +138,8 @@ class _Staging:
         ]
         counters = [(slot, type(slot.get())) for slot in stage.lessons.counters]
         for slot, _ in counters:
-            staged.params.append(Value(TensorType.of(sample := np.array(slot.get())), slot.key))
-            stage.samples[staged.params[-1]] = sample
+            staged.params.append(Value(TensorType.of(np.array(slot.get())), slot.key))
+            stage.inputs.add(staged.params[-1])
             stage.store(slot, as_number(staged.params[-1]))
         before = [ContentsSlot(container).get() for container in staged.containers]
 
@@ -145,6 +155,7 @@ class _Staging:
         inputs = {at: each.proxy for at, each in staged.tensors.items() if each.proxy._value is not each.param}
         slots = dict(enumerate(map(ContentsSlot, staged.containers)))
         containers = {at: slot.get() for at, slot in slots.items() if not slot.is_unchanged(before[at], slot.get())}
+        containers |= {at: stage.hosted[id(x)] for at, x in enumerate(staged.containers) if id(x) in stage.hosted}
         if self._is_for_package:
             inputs, containers = {}, {}  # A package takes its arguments by value.
         returned = next((at for at, each in enumerate(staged.containers) if each is result), None)
@@ -175,6 +186,8 @@ class _Staging:
             list(inputs),
             list(containers),
             returned,
+            self._always_stops and stage.has_traps,
+            declared,
         )
 
     def _call(self, interpreter: Interpreter, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
@@ -182,13 +195,14 @@ class _Staging:
         try:
             return interpreter.call_from_library(function, args, kwargs)
         except NeverReturns:
+            self._always_stops = True
             return None
         except BaseException as error:
             # It would be raised on every call, but its message, or what comes before it, needs the program to run.
             needs_run = any(isinstance(each, Text | Tensor) for each in error.args) or any(
                 op.effectful for op in stage.root.block.ops
             )
-            if not (is_deliberate(error) and needs_run):
+            if not (is_deliberate(error) and (needs_run or has_stores(error))):
                 raise
             raise_at_run_time(stage, error)
             return None
@@ -208,6 +222,10 @@ class _Staging:
             and is_countable(stage.root.changes[slot])
             and not isinstance(stored[slot], str | bool | None)
         }
+        if counted and self._is_for_package:
+            stage.note_callback(
+                f"`{stage.guards.all[counted.pop()].label}` lies outside the function and is counted up"
+            )
         if counted and not stage.lessons.counters:
             stage.lessons.counters = dict.fromkeys(slot for slot in stored if slot in counted)
             raise Restart

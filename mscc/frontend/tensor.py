@@ -104,7 +104,10 @@ class Tensor(TensorMethods):
         if not isinstance(array, np.ndarray):
             raise TypeError(f"from_numpy takes a NumPy array, not {type(array).__name__}")
         if current.trace.is_staging:
-            return Tensor(array)
+            tensor = Tensor(array)
+            if array.flags.c_contiguous and array.flags.writeable:
+                current.trace.share(tensor, array)
+            return tensor
         tensor = Tensor.__new__(Tensor)
         tensor._data = np.require(array, dtypes.from_numpy(array.dtype).numpy, _AS_STORED).view()
         return tensor
@@ -172,7 +175,10 @@ class Tensor(TensorMethods):
     def asnumpy(self) -> Array:
         """Its contents as a NumPy array, which shares its memory."""
         data = current.trace.contents(self)
-        return data if current.trace.is_staging else data.view()  # The caller may set the view's shape or its flags.
+        if not current.trace.is_staging:
+            return data.view()  # The caller may set the view's shape or its flags.
+        current.trace.share(self, data)
+        return data
 
     def numpy(self) -> Array:
         """The same as `asnumpy`."""

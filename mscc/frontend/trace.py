@@ -113,6 +113,9 @@ class Trace:
     def contents(self, tensor: Tensor) -> Array:
         return tensor._concrete()
 
+    def share(self, tensor: Tensor, array: Array) -> None:
+        """Says that the array would share the tensor's memory, if the tensor had any."""
+
     def show(self, tensor: Tensor, render: Callable[[Any], str]) -> str | None:
         """What stands in a string for a tensor whose contents are not known yet."""
         return None

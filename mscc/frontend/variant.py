@@ -111,7 +111,6 @@ class Variant:
         self.guards.pinned |= stage.arguments_also_captured
         # They would keep the first call's arguments alive.
         stage.arguments.clear()
-        stage.samples.clear()
         staged.entry.function.runner = run_natively if is_native else None
 
     def _claim(self, is_native: bool) -> turns.Claim:
@@ -207,12 +206,13 @@ class Variant:
 
     def _still_holds(self) -> bool:
         now, moved = epoch.count, dict[int, Tensor]()
-        broken = self.guards.first_broken(moved, watched_too=now != self.epoch_seen)
+        has_moved_on = self.guards.namespaces_changed() or now != self.epoch_seen
+        broken = self.guards.first_broken(moved, watched_too=has_moved_on)
         if broken is not None:
-            self.culprit = broken.label
+            self.culprit, self.epoch_seen = broken.label, -1
             return False
         self.tensors = {weight: moved.get(id(tensor), tensor) for weight, tensor in self.tensors.items()}
-        self._needs_new_fast_call |= self.guards.were_refreshed or now != self.epoch_seen
+        self._needs_new_fast_call |= self.guards.were_refreshed or has_moved_on
         self.epoch_seen = now
         return True
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 
 from mscc.ir.location import Location
@@ -21,6 +21,8 @@ class Builder:
         self.blocks = [] if block is None else [block]
         self.evaluates = evaluates
         self.location: Location | None = None
+        # Appends what must be done before the program raises this error, where anything must.
+        self.before_failure: Callable[[BaseException], None] | None = None
 
     @property
     def block(self) -> Block:

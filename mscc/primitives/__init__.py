@@ -37,7 +37,7 @@ from mscc.primitives.control import (
     retype,
 )
 from mscc.primitives.determinants import determinant
-from mscc.primitives.effects import Action, Effect, callback, fail, require, show
+from mscc.primitives.effects import Action, Effect, callback, calls_back, fail, require, show
 from mscc.primitives.elementwise import (
     Elementwise,
     absolute,
@@ -190,6 +190,7 @@ __all__ = [
     "broadcast_to",
     "call",
     "callback",
+    "calls_back",
     "cast",
     "ceil",
     "cholesky",

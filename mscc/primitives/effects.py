@@ -75,6 +75,15 @@ show = Effect("print")
 callback = Effect("callback")
 
 
+def calls_back(op: Op) -> bool:
+    """Whether it is a callback, or holds or calls one."""
+    inside = [op, *(each for region in op.regions for each in region.walk())]
+    callees = {
+        each for call in inside if isinstance(call.operator, p.Call) for each in call.attrs["callee"].reachable()
+    }
+    return any(each.operator is callback for each in (*inside, *(x for f in callees for x in f.body.walk())))
+
+
 def require(condition: Value, error: type[Exception], *message: str | Dim | Value) -> None:
     """Raises `error` unless `condition` holds: now if that is known, and otherwise when the program gets here."""
     location = current_builder().location
@@ -91,6 +100,8 @@ def require(condition: Value, error: type[Exception], *message: str | Dim | Valu
             text = "".join(part if isinstance(part, str) else str(arrays[part]) for part in parts)
             raise error(f"{text}\n{location.excerpt()}" if location else text)
 
+        if (before_failure := current_builder().before_failure) is not None:
+            before_failure(error("".join(part for part in parts if isinstance(part, str))))
         return fail(Action(run, tuple(parts), error), operands)
 
     if condition.data is not None and not condition.data and not current_builder().evaluates:

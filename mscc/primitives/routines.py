@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from mscc import primitives as p
-from mscc.ir import Dim, Op, Shape, TensorType, Value, product
+from mscc.ir import Block, Dim, Op, Shape, TensorType, Value, current_builder, product
 from mscc.ir.dtypes import HALVES, NUMBERS, Array, bool_, float32, int64
 from mscc.primitives.base import LinearPrimitive, Primitive
 from mscc.primitives.numerics import computable
@@ -33,6 +33,23 @@ class WrapIndex(Routine):
     """Indices into an axis of `size` elements, with negative ones counted from the end. Others raise IndexError."""
 
     may_fail = True
+
+    def __call__(self, *operands: Value, **attrs: Any) -> Value:
+        builder = current_builder()
+        if builder.before_failure is not None:
+            with builder.inside(Block()) as pad:
+                builder.before_failure(IndexError())
+            if any(op.effectful for op in pad.ops):
+                self._require_in_range(*operands, **attrs)
+        return super().__call__(*operands, **attrs)
+
+    def _require_in_range(self, index: Value, *, size: Dim) -> None:
+        """The routine's own check would fail without running the cleanups around it."""
+        wide, limit = p.cast(index, dtype=int64), p.broadcast_to(p.dim_value(size), index.shape)
+        outside = p.logical_or(p.less_equal(limit, wide), p.less(wide, p.negative(limit)))
+        fits = p.logical_not(p.reduce_any(outside, axes=tuple(range(index.rank))))
+        shown = ("an index",) if index.rank else ("index ", index)
+        p.require(fits, IndexError, *shown, " is out of range for an axis of size ", size)
 
     def infer(self, index: TensorType, *, size: Dim) -> TensorType:
         if not index.dtype.is_integer:

@@ -27,7 +27,11 @@ def varying_values(block: Block, mapped: Iterable[Value]) -> set[Value]:
             if op.operator is p.loop:
                 yield from (([final], [carry]) for final, carry in zip(op.results[1:], carries, strict=False))
 
-    return reach(mapped, edges())
+    # A callback may give each example something else, whatever its operands are.
+    drawn = [
+        result for op in block.walk() if op.results and not op.regions and p.calls_back(op) for result in op.results
+    ]
+    return reach([*mapped, *drawn], edges())
 
 
 class Batcher(Rewriter):
@@ -69,11 +73,14 @@ class Batcher(Rewriter):
         is_opaque = isinstance(op.operator, p.Call | p.Effect) and not self.varying.isdisjoint(op.uses())
         has_varying_dims = not self.varying.isdisjoint(values_in(tuple(op.attrs.values())))
         ragged = set(filter(self.has_varying_size, op.results))
-        if not (is_opaque or has_varying_dims or ragged or not self.varying.isdisjoint(controls(op))):
+        calls_back = op.effectful and p.calls_back(op)
+        if not (is_opaque or has_varying_dims or ragged or calls_back or not self.varying.isdisjoint(controls(op))):
             return None
         end = start + 1
-        for position in range(end, len(block.ops) if ragged else end):
-            if not ragged.isdisjoint(block.ops[position].uses()):
+        for position in range(end, len(block.ops) if ragged or calls_back else end):
+            later = block.ops[position]
+            # Callbacks pass objects to each other in Python, so all those of one example run before the next one's.
+            if not ragged.isdisjoint(later.uses()) or (later.effectful and p.calls_back(later)):
                 ragged.update(
                     v for each in block.ops[end : position + 1] for v in each.results if self.has_varying_size(v)
                 )

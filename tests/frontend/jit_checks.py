@@ -37,7 +37,7 @@ def assert_same(actual, expected):
     elif hasattr(expected, "__dict__"):
         assert_same(vars(actual), vars(expected))
     else:
-        assert actual == (pytest.approx(expected, rel=1e-6) if isinstance(expected, float) else expected)
+        assert actual == (pytest.approx(expected, rel=1e-6) if isinstance(expected, float) else expected), actual
 
 
 def check(function, calls=VECTORS, *, variants=1, **options):

@@ -186,25 +186,22 @@ def test_compiling_uses_up_no_item_and_no_random_number():
         assert_same(run(jit), run(lambda f: f))
 
 
-def test_callback_whose_result_changes_shape_raises():
-    f = jit(lambda x: Tensor(np.unique(x.asnumpy())) + 1)
+def test_callback_whose_result_changes_shape_is_compiled_for_any_size():
     with pytest.warns(CallbackWarning):
-        f(floats(1, 2, 3))
-    with pytest.raises(TypeError, match="must keep its dtype and shape"):
-        f(floats(1, 1, 1))
+        check(lambda x: Tensor(np.unique(x.asnumpy())) + 1, [floats(1, 2, 3), floats(1, 1, 1), floats(1, 2, 2)] * 2)
 
 
 def test_callback_that_changes_its_argument_unseen_is_refused():
     @jit
     def f(x):
         square = np.zeros((3, 3))
-        np.fill_diagonal(square, x.asnumpy())
+        np.add(x.asnumpy(), 1, square)
         return square
 
-    with pytest.warns(CallbackWarning), pytest.raises(NotImplementedError, match=r"(?s)in place.*fill_diagonal"):
+    with pytest.warns(CallbackWarning), pytest.raises(NotImplementedError, match=r"(?s)in place.*np.add"):
         f(VECTORS[0])
 
 
 def test_gradient_through_a_callback_is_refused():
-    with pytest.raises((TypeError, NotImplementedError), match=r"Python|callback"):
+    with pytest.warns(CallbackWarning), pytest.raises(NotImplementedError, match=r"callback at .* has no gradient"):
         jit(ms.grad(numpy_on_a_tensor))(VECTORS[0])

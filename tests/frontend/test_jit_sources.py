@@ -6,7 +6,7 @@ import runpy
 import pytest
 from jit_checks import VECTORS, assert_same, check, operations
 
-from mscc import jit
+from mscc import CallbackWarning, jit
 
 BRANCHING = "def f(x):\n    return x * scale if x.sum() > 0 else -x\n"
 
@@ -35,10 +35,12 @@ def test_tensor_condition_without_source_is_explained():
         jit(define(BRANCHING)["f"])(VECTORS[0])
 
 
-def test_side_effect_without_source_is_not_silently_dropped():
-    names = define("def f(x):\n    global scale\n    scale += 1\n    return x")
-    with pytest.raises(RuntimeError, match="`scale` changed"):
-        jit(names["f"])(VECTORS[0])
+def test_store_without_source_is_made_on_every_call():
+    names = define("def f(x):\n    global scale\n    scale += 1\n    return x * scale")
+    f, start = jit(names["f"]), names["scale"]
+    with pytest.warns(CallbackWarning):
+        assert_same([f(VECTORS[0]) for _ in range(3)], [VECTORS[0] * (start + step) for step in (1, 2, 3)])
+    assert (names["scale"], len(f.variants())) == (start + 3, 1)
 
 
 def test_file_that_changed_after_import_is_not_believed(tmp_path):

@@ -10,8 +10,9 @@ from mscc import primitives as p
 from mscc.frontend.functional.grad import Function
 from mscc.frontend.functional.recorded import fitted, is_tensor, to_tensors, to_values, values_of
 from mscc.frontend.functional.subprograms import stage_block
+from mscc.frontend.staging.branches import NeverReturns
+from mscc.frontend.staging.lessons import CannotRoll
 from mscc.frontend.staging.objects import Refusal, StandIn
-from mscc.frontend.staging.stage import CannotRoll
 from mscc.frontend.tape import under_gradient_rule
 from mscc.frontend.tensor import Tensor, add_method, value_of, wrap
 from mscc.frontend.trace import EAGER, current, epoch, invoke
@@ -62,7 +63,10 @@ def _staged_rule(
     present: list[bool] = []
 
     def run() -> list[Value]:
-        parts = rule(*groups)
+        try:
+            parts = rule(*groups)
+        except NeverReturns:
+            parts = [None] * len(ins)  # Only the backward pass ends here.
         present.extend(part is not None for part in parts)
         return [part for part in parts if part is not None]
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from mscc.frontend.context import GRAPH_MODE, may_compile, settings
 from mscc.frontend.jit import JitFunction
+from mscc.frontend.staging.branches import NeverReturns
 from mscc.frontend.staging.departure import freeze
 from mscc.frontend.staging.objects import Refusal
 from mscc.frontend.staging.packing import unpack
@@ -17,6 +18,7 @@ from mscc.frontend.staging.stage import Stage
 from mscc.frontend.tensor import Tensor
 from mscc.frontend.trace import current
 from mscc.ir import Block, Function, Value
+from mscc.transforms import Rewriter
 from mscc.transforms.dead_code import remove_dead_code
 
 
@@ -74,12 +76,24 @@ def _as_local(stage: Stage, thing: Any) -> Any:
     return thing
 
 
-def stage_block(action: Callable[[], Any], what: str = "") -> StagedBlock:
-    """Stages `action` into a block that is not yet part of the program. `what` names the user's code in an error."""
+def _inline(block: Block) -> None:
+    Rewriter().inline(block)
+
+
+def stage_block(action: Callable[[], Any], what: str = "", run: Callable[[Block], Any] = _inline) -> StagedBlock:
+    """Stages `action` into a block that is not yet part of the program. `what` names the user's code in an error.
+
+    If the block never ends normally, the program ends there, and `run` adds it.
+    """
     stage = current_stage()
-    with stage.inside() as region:
-        pattern, outputs = freeze(stage, _as_local(stage, action()))
-        changed = region.changed()
+    try:
+        with stage.inside() as region:
+            region.repeats = True
+            pattern, outputs = freeze(stage, _as_local(stage, action()))
+            changed = region.changed()
+    except NeverReturns:
+        run(region.block)
+        raise
     if not all(isinstance(slot, TensorSlot) for slot in changed):
         raise Refusal(f"{what} changes a Python object that was made outside it; return the value instead")
     region.block.results = [*outputs, *changed.values()]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,13 +17,14 @@ from mscc.frontend.functional.subprograms import always_staged, current_stage, s
 from mscc.frontend.functional.vmap_axes import check_arity, check_axes, checked_axis, paired
 from mscc.frontend.mutation import assign, put_where, update
 from mscc.frontend.shapes import require_equal
-from mscc.frontend.staging.objects import Choice, Refusal
+from mscc.frontend.staging.objects import Choice, HostValue, Refusal, Text
 from mscc.frontend.staging.patterns import Describer, describe_for_user
+from mscc.frontend.staging.receiving import bring_back
 from mscc.frontend.staging.settling import settled
 from mscc.frontend.tensor import Tensor, as_tensor, value_of, wrap
 from mscc.frontend.trace import current, invoke
 from mscc.frontend.views import latest_value
-from mscc.ir import Dim, Value
+from mscc.ir import Block, Dim, Value
 from mscc.ir.dtypes import int64
 from mscc.ir.tree import leaves, map_tree
 from mscc.transforms import batch_block
@@ -137,10 +139,17 @@ class _Batch:
                     written.append((tensor, masks.get(each)))
             return map_tree(lambda x: as_tensor(x) if isinstance(x, int | float | Tensor) else x, result), written
 
-        staged = stage_block(one_example, "the function under vmap")
-        for each in filter(in_sources.__contains__, changed):
-            latest = p.move_axis(latest_value(each.argument), each.axis, 0)
-            self._examples[in_sources[each]] = p.reshape(latest, shape=self._examples[each.example].shape)
+        def bind_sources(views: Iterable[_Mapped]) -> None:
+            for each in views:
+                latest = p.move_axis(latest_value(each.argument), each.axis, 0)
+                self._examples[in_sources[each]] = p.reshape(latest, shape=self._examples[each.example].shape)
+
+        def run_to_its_error(block: Block) -> None:
+            bind_sources(in_sources)
+            batch_block(block, self._sizes[0], self._examples)
+
+        staged = stage_block(one_example, "the function under vmap", run_to_its_error)
+        bind_sources(filter(in_sources.__contains__, changed))
         random_states = self._split_random_states(staged.written)
         results = [self._whole(*each) for each in batch_block(staged.block, self._sizes[0], self._examples)]
         result, written = staged.result(results)
@@ -157,7 +166,12 @@ class _Batch:
         return map_tree(lambda _: next(outputs), result)
 
     def _of_one_type(self, result: Any) -> Any:
-        result = settled(self._stage, result)
+        stage = self._stage
+        if any(isinstance(leaf, HostValue) for leaf in leaves(result)):
+            result = map_tree(lambda leaf: bring_back(stage, leaf) if isinstance(leaf, HostValue) else leaf, result)
+        if any(isinstance(leaf, HostValue | Text) for leaf in leaves(result)):
+            raise Refusal("the function under vmap returns a Python object that differs from example to example")
+        result = settled(stage, result)
         if choices := [leaf for leaf in leaves(result) if isinstance(leaf, Choice)]:
             forms = describe_for_user(Describer(self._stage, None)(choices[0]))
             raise Refusal(

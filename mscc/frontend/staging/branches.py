@@ -8,13 +8,15 @@ from typing import Any
 
 from mscc import primitives as p
 from mscc.frontend.staging.effects import is_deliberate, raise_at_run_time
+from mscc.frontend.staging.lessons import CannotRoll
 from mscc.frontend.staging.lists import appended_to, has_rows, row_pattern, stack_rows
 from mscc.frontend.staging.objects import IRRELEVANT, Choice, Refusal
 from mscc.frontend.staging.packing import pack, unpack
 from mscc.frontend.staging.patterns import Absent, Describer, Pattern, merge
+from mscc.frontend.staging.regions import Region
 from mscc.frontend.staging.sharing import Pair, Places
 from mscc.frontend.staging.slots import ContentsSlot, Slot
-from mscc.frontend.staging.stage import CannotRoll, Region, Stage
+from mscc.frontend.staging.stage import Stage
 from mscc.ir import Value
 from mscc.ir.dtypes import int64
 

@@ -1,29 +1,61 @@
-"""Decides what a call means: interpret the user's function, trace it, call a built-in's stand-in, or just call it."""
+"""Decides what a call means.
+
+Python source is interpreted, a built-in may have a stand-in, and a function that is known to be pure is simply called.
+Any other call is left to a callback.
+"""
 
 from __future__ import annotations
 
-import datetime
+import dataclasses
 import functools
-import os
+import inspect
 import sys
-import warnings
-from collections.abc import Mapping, Sequence
-from types import BuiltinMethodType, CodeType, FunctionType, MethodType, MethodWrapperType
-from typing import Any
+from abc import ABCMeta
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from enum import EnumMeta
+from types import (
+    BuiltinMethodType,
+    CodeType,
+    FunctionType,
+    MethodDescriptorType,
+    MethodType,
+    MethodWrapperType,
+    WrapperDescriptorType,
+)
+from typing import Any, ClassVar
 
-import numpy as np
-
-from mscc.frontend.staging.builtin_calls import HANDLERS, format_string
+from mscc.frontend.staging import builtin_calls, iteration_calls, math_calls  # noqa: F401  # They fill `HANDLERS`.
+from mscc.frontend.staging.attributes import may_memoize, plain_attribute, set_attribute, store_attribute
 from mscc.frontend.staging.effects import places_of
-from mscc.frontend.staging.frames import Frame
+from mscc.frontend.staging.exposure import MUTATORS, Exposure
+from mscc.frontend.staging.frames import Frame, Probation
+from mscc.frontend.staging.handlers import HANDLERS
+from mscc.frontend.staging.host import call_at_run_time
+from mscc.frontend.staging.lessons import CannotRoll
 from mscc.frontend.staging.lists import RunTimeList, has_rows
-from mscc.frontend.staging.objects import HostValue, Refusal, StandIn
-from mscc.frontend.staging.operations import contained, user_method
+from mscc.frontend.staging.nesting import contained
+from mscc.frontend.staging.objects import UNBOUND, HostValue, Refusal, StandIn, Text, unhosted
+from mscc.frontend.staging.operations import is_compiled, name_of, user_method
 from mscc.frontend.staging.protocols import Protocols
+from mscc.frontend.staging.purity import (
+    VALUES,
+    is_effectful,
+    is_foreign_object,
+    is_getter,
+    is_lock,
+    is_pure,
+    is_python_code,
+    is_transparent,
+    owner_of,
+)
+from mscc.frontend.staging.receiving import bring_back
 from mscc.frontend.staging.recursion import Recursion, repeats
-from mscc.frontend.staging.slots import CONTAINERS, AttributeSlot, ContentsSlot
+from mscc.frontend.staging.slots import CONTAINERS, AttributeSlot, CallSlot, ContentsSlot
 from mscc.frontend.staging.source import Source, is_mscc, is_user_function, source_of
-from mscc.frontend.staging.stage import CannotRoll, Stage
+from mscc.frontend.staging.stage import Stage
+from mscc.frontend.staging.text_calls import format_string
 from mscc.frontend.tensor import Number, Tensor
 from mscc.frontend.trace import NeedsRunTime, eagerly
 from mscc.ir import Location
@@ -32,22 +64,16 @@ from mscc.ir.limits import MAX_CALL_DEPTH
 # A function that recurses under a run-time condition, with other Python numbers each time, is inlined this deep in
 # case the numbers end it.
 _MAX_INLINED_RECURSION = 4
-# These act on the world, or give another result each time, so once at compile time would not do.
-_IMPURE_MODULES = ("random", "_random", "numpy.random", "time", "secrets", "uuid", "io", "_io", "logging", "queue")
-_IMPURE_FUNCTIONS = (datetime.datetime.now, datetime.date.today, input, os.urandom, warnings.warn, np.save, np.savetxt)
 # Methods of lists and dicts that only move their arguments and items about, and look into none of them.
-_MOVERS = {"append", "extend", "insert", "pop", "popitem", "clear", "reverse", "update", "setdefault"}
-_READERS = {"get", "items", "keys", "values", "copy"}
-_MUTATORS = _MOVERS | {"remove", "sort", "add", "discard", "appendleft", "popleft", "rotate", "fill"}
-
-
-def _is_impure(function: Any) -> bool:
-    owner = getattr(function, "__self__", None)
-    modules = (getattr(function, "__module__", None), getattr(owner, "__name__", None), type(owner).__module__)
-    return function in _IMPURE_FUNCTIONS or any(
-        isinstance(name, str) and f"{name}.".startswith(tuple(f"{each}." for each in _IMPURE_MODULES))
-        for name in modules
-    )
+_MOVERS = set("__delitem__ __setitem__ append clear extend insert pop popitem reverse setdefault update".split())
+_READERS = {"__contains__", "__iter__", "__len__", "copy", "get", "items", "keys", "values"}
+_PLAIN = (dict, list, tuple, OrderedDict)
+_LAZY = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+_MEMOIZED = type(functools.cache(len))
+LOCK_REFUSAL = (
+    "compiled code reads and writes at times of its own choosing, so a lock inside it would protect nothing; "
+    "take the lock around the call"
+)
 
 
 class Calls(Protocols):
@@ -59,6 +85,10 @@ class Calls(Protocols):
         """Runs the current frame's function, and gives its result."""
         raise NotImplementedError
 
+    def generator(self, frame: Frame, give_up: Callable[[], Any]) -> Any:
+        """What a call of the frame's generator function gives."""
+        raise NotImplementedError
+
     def call_from_library(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         self.stage.guards.meet(function, getattr(function, "__name__", type(function).__name__))
         return self.call(function, self.made(tuple(args)), kwargs)
@@ -68,88 +98,189 @@ class Calls(Protocols):
 
     def _call(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         stage = self.stage
-        if isinstance(function, HostValue):
-            return self.at_run_time(
-                lambda callee, /, *args, **kwargs: callee(*args, **kwargs), (function, *args), kwargs
-            )
-        if isinstance(function, MethodType) and (
-            is_user_function(function.__func__) or hasattr(function.__func__, "python_function")
+        if (
+            isinstance(function, MethodDescriptorType | WrapperDescriptorType)
+            and args
+            and isinstance(args[0], function.__objclass__)
         ):
-            stage.guards.meet(function.__self__, "self")
-            return self._call(function.__func__, (function.__self__, *args), kwargs)
-        if is_mscc(type(function)) and hasattr(function, "python_function"):
+            function, args = function.__get__(args[0]), args[1:]
+        owner = owner_of(function)
+        if isinstance(stage.stand_in(function), HostValue) or isinstance(stage.stand_in(owner), HostValue):
+            return self._leave_to_python(function, args, kwargs)
+        if isinstance(function, MethodType) and not (isinstance(function.__func__, FunctionType) and is_pure(function)):
+            if not is_getter(function) and not isinstance(function.__func__, BuiltinMethodType):
+                stage.guards.meet(owner, "self")
+                return self._call(function.__func__, (owner, *args), kwargs)
+        if is_compiled(function):
             return self.call(function.python_function, args, kwargs)
-        if function is object.__setattr__:
-            return self.store_attribute(*args)
-        if isinstance(function, MethodWrapperType) and function.__qualname__ == "object.__setattr__":
-            return self.store_attribute(function.__self__, *args)
+        if isinstance(function, MethodWrapperType) and (slot := self._SLOTS.get(function.__qualname__)):
+            return slot(self, owner, *args, **kwargs)
         if isinstance(function, functools.partial):
             if not stage.is_local(function):
-                stage.guards.meet((*function.args, *function.keywords.values()), "partial", pin=True)
+                stage.guards.meet(function.args, "partial", pin=True)
+                stage.guards.meet(function.func, name_of(function.func))
+                stage.guards.contents(function.keywords)
             return self.call(function.func, (*function.args, *args), {**function.keywords, **kwargs})
         if type(function).__name__ == "Quitter":  # The built-in `exit` and `quit`.
             return self._call(sys.exit, args, kwargs)
-        if is_user_function(function):
-            source = source_of(function)
-            return self._interpret(function, source, args, kwargs) if source else self._trace(function, args, kwargs)
-        if isinstance(function, type | BuiltinMethodType | FunctionType) and (handler := HANDLERS.get(function)):
+        is_plain = isinstance(function, BuiltinMethodType | FunctionType) or type(function) in (type, ABCMeta)
+        if is_plain and (owner is None or owner is object) and (handler := HANDLERS.get(function)):
             return self.decide(args, lambda *each: self._handle(function, handler, each, kwargs))
-        if isinstance(function, type):
-            return self._construct(function, args, kwargs)
+        if isinstance(function, FunctionType) and self._must_look_into(function):
+            return self._call_python(function, args, kwargs)
         if method := user_method(function, "__call__"):
             return self.call(method, (function, *args), kwargs)
-        if isinstance(function, BuiltinMethodType):
-            if isinstance(function.__self__, str) and function.__name__ == "format":
-                return self._handle(
-                    function, lambda self, *a, **k: format_string(self, function.__self__, *a, **k), args, kwargs
-                )
-            if isinstance(function.__self__, list | dict | set) or (
-                function.__name__ in _MUTATORS and isinstance(function.__self__, CONTAINERS)
+        if isinstance(function, type):
+            return self._construct(function, *args, **kwargs)
+        return self._call_unseen(function, args, kwargs)
+
+    def _call_unseen(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """For a function whose code is not looked into."""
+        stage, owner = self.stage, owner_of(function)
+        if isinstance(function, _MEMOIZED):
+            return self._memoized(function, args, kwargs)
+        if is_getter(function) and not any(isinstance(each, Tensor | StandIn) for each in (*args, *kwargs.values())):
+            return self._read_setting(function, args, kwargs)
+        if not is_pure(function):
+            return self._leave_to_python(function, args, kwargs)
+        if isinstance(function, BuiltinMethodType | MethodWrapperType):
+            if isinstance(owner, str) and function.__name__ == "format":
+                return self._handle(function, lambda self, *a, **k: format_string(self, owner, *a, **k), args, kwargs)
+            if isinstance(owner, list | dict | tuple) and function.__name__ == "__getitem__":
+                return self.decide([owner, *args], self.plain_item)
+            if isinstance(owner, list | dict | set) or (
+                isinstance(owner, CONTAINERS) and function.__name__ in MUTATORS
             ):
                 return self._container_method(function, args, kwargs)
-        if _is_impure(function):
-            reason = f"`{getattr(function, '__name__', function)}` must run anew on each call"
-            return self.at_run_time(function, args, kwargs, reason, is_effect=True)
-        if hasattr(function, "cache_info") and hasattr(function, "__wrapped__"):
-            return self._memoized(function, args, kwargs)
-        if getattr(function, "only_forwards", False) or getattr(type(function).__call__, "only_forwards", False):
+        forwarder = function if isinstance(function, FunctionType | MethodType) else type(function).__call__
+        if getattr(forwarder, "only_forwards", False):
             # It passes its arguments on to the user's code, which splits and guards what it uses.
             stage.guards.meet(function, type(function).__name__)
             return self.made(function(*args, **kwargs))
         return self.native(function, args, kwargs)
 
+    def _leave_to_python(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        stage, owner = self.stage, owner_of(function)
+        if is_lock(owner) and name_of(function) in ("acquire", "__enter__"):
+            stage.end_probation()
+            raise Refusal(LOCK_REFUSAL)
+        subject = args[0] if args and isinstance(function, FunctionType) and "." in function.__qualname__ else owner
+        if stage.is_local(subject) and is_foreign_object(subject) and type(subject) not in stage.lessons.opaque:
+            stage.end_probation()
+            stage.give_up(type(subject))  # A callback would change only a copy of it.
+        reason = f"`{name_of(unhosted(function))}` is not known to be pure, and so must run anew on each call"
+        is_written_here = bool(self.frames) and self.frame.callee is function
+        return self.at_run_time(function, args, kwargs, reason, is_effect=True, is_whole_call=is_written_here)
+
+    def _read_setting(self, getter: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        result = getter(*args, **kwargs)
+        self.stage.guards.add(CallSlot(getter, tuple(args), dict(kwargs)), f"{name_of(getter)}()")
+        return result
+
     def _memoized(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """Its cache outlives the compile, so no staged tensor may enter it."""
-        if any(isinstance(each, Tensor | StandIn) for each in contained((*args, *kwargs.values()))):
-            owner = (function.__self__,) if isinstance(function, MethodType) else ()
-            return self.call(function.__wrapped__, (*owner, *args), kwargs)
+        given = (*args, *kwargs.values())
+        has_staged = any(isinstance(x, Tensor | StandIn) or self.stage.is_local(x) for x in contained(given))
+        if has_staged or self.stage.is_local(function.__wrapped__) or function.cache_info().maxsize == 0:
+            return self.call(function.__wrapped__, args, kwargs)
+        if not may_memoize(self, function.__wrapped__, given):
+            return self._leave_to_python(function, args, kwargs)
         with eagerly():
-            result = function(*args, **kwargs)
-        self.stage.guards.meet(result, f"{function.__name__}()", pin=True)
-        return result
+            return self._read_setting(function, args, kwargs)
+
+    # Functions that are written in Python.
+
+    def _must_look_into(self, function: FunctionType) -> bool:
+        return is_python_code(function) or self.stage.is_local(function) or _wraps_users(function)
+
+    def _call_python(self, function: FunctionType, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        stage, subject = self.stage, args[0] if args else None
+        key: Any = function.__code__ if stage.is_local(function) else function, type(subject)
+        is_users = is_user_function(function) or _wraps_users(function)
+        source = source_of(function) if is_users or not is_effectful(function) else None
+        if source is None or source.is_coroutine or key in stage.lessons.opaque:
+            return self._trace(function, args, kwargs) if is_users else self._leave_to_python(function, args, kwargs)
+        outer = self.frames[-1].probation if self.frames else None
+        probation = None if is_users else outer or Probation(key, subject)
+        return self._interpret(function, source, args, kwargs, key, probation)
 
     def _handle(self, function: Any, handler: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         result = handler(self, *args, **kwargs)
         return self.native(function, args, kwargs) if result is NotImplemented else result
 
-    def _construct(self, kind: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        if {tuple, BaseException} & set(kind.__mro__) and not is_user_function(kind.__init__):
+    # Classes.
+
+    def _construct(self, kind: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """What `type.__call__` does."""
+        stage = self.stage
+        if (not is_transparent(kind) and not is_pure(kind)) or kind in stage.lessons.opaque:
+            return self._leave_to_python(kind, args, kwargs)
+        if kind == functools.partial:
+            return stage.born(kind(*args, **kwargs))
+        for name in ("__new__", "__init__"):
+            if not is_mscc(kind):
+                stage.guards.attribute(kind, name)
+        if not any(map(is_python_code, (kind.__new__, kind.__init__))) or isinstance(kind, EnumMeta):
+            return self._construct_natively(kind, args, kwargs)
+        if is_python_code(kind.__new__):
+            thing = self.call(kind.__new__, (kind, *args), kwargs)
+        else:
+            thing = kind.__new__(kind) if kind.__new__ is object.__new__ else kind.__new__(kind, *args, **kwargs)
+            stage.makers[id(stage.born(thing))] = kind
+        init = kind.__init__
+        if isinstance(thing, kind) and init is not object.__init__:
+            if dataclasses.is_dataclass(kind) and is_python_code(init) and init.__code__.co_filename == "<string>":
+                self._init_dataclass(thing, args, kwargs)
+            else:
+                self.call(init, (thing, *args), kwargs)
+        return thing
+
+    def _construct_natively(self, kind: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        stage = self.stage
+        if issubclass(kind, BaseException) or hasattr(kind, "_fields"):
             return kind(*args, **kwargs)  # It only keeps its arguments.
+        if kind is Tensor and args and isinstance(args[0], HostValue):
+            return bring_back(stage, self.at_run_time(kind, args, kwargs))
         if Tensor in kind.__mro__ and args and has_rows(args[0]):
             self.look_into(args[0])
-            return self.native(kind, (RunTimeList(self.stage, args[0]).as_tensor(), *args[1:]), kwargs)
-        if kind == functools.partial:
-            return self.stage.born(kind(*args, **kwargs))
-        if not is_user_function(kind.__init__) or not source_of(kind.__init__):
-            is_record = hasattr(kind, "__dataclass_fields__")
-            thing = kind(*args, **kwargs) if is_record else self.native(kind, args, kwargs)
-            is_new = (
-                isinstance(thing, kind) and not isinstance(thing, Tensor) and id(thing) not in self.stage.guards.known
-            )
-            return self.stage.born(thing) if is_new and hasattr(thing, "__dict__") else thing
-        thing = kind.__new__(kind) if kind.__new__ is object.__new__ else kind.__new__(kind, *args, **kwargs)
-        self.call(kind.__init__, (self.stage.born(thing), *args), kwargs)
+            return self.native(kind, (RunTimeList(stage, args[0]).as_tensor(), *args[1:]), kwargs)
+        thing = self.native(kind, args, kwargs)
+        if isinstance(thing, kind) and not isinstance(thing, (Tensor, *VALUES)) and id(thing) not in stage.guards.known:
+            if type(thing).__dictoffset__ and not isinstance(thing, tuple):
+                stage.makers[id(stage.born(thing))] = kind
         return thing
+
+    def _init_dataclass(self, thing: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        """Its `__init__` has no source, and may call factories and `__post_init__`."""
+        kind: Any = next(base for base in type(thing).__mro__ if "__init__" in vars(base))
+        given = inspect.signature(kind.__init__).bind(thing, *args, **kwargs)
+        passed = dict(given.arguments)
+        given.apply_defaults()
+        fields = {field.name: field for field in dataclasses.fields(kind)}
+        for name, field in fields.items():
+            if name not in passed and field.default_factory is not dataclasses.MISSING:
+                value = self.call(field.default_factory)
+            elif (value := passed.get(name, field.default)) is dataclasses.MISSING:
+                continue
+            elif name not in passed:
+                self.stage.guards.meet(value, name, pin=True)
+            (store_attribute if kind.__dataclass_params__.frozen else set_attribute)(self, thing, name, value)
+        if hasattr(kind, "__post_init__"):
+            only_for_init = [value for name, value in list(given.arguments.items())[1:] if name not in fields]
+            self.call(self.attribute(thing, "__post_init__"), only_for_init)
+
+    def _delete_attribute(self, thing: Any, name: str) -> None:
+        store_attribute(self, thing, name, UNBOUND)
+
+    # The methods that a class's own hooks pass on to.
+    _SLOTS: ClassVar[dict[str, Callable[..., Any]]] = {
+        "object.__delattr__": _delete_attribute,
+        "object.__getattribute__": plain_attribute,
+        "object.__setattr__": store_attribute,
+        "type.__call__": _construct,
+    }
+
+    # Containers.
 
     def _container_method(self, method: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         stage, container, name = self.stage, method.__self__, method.__name__
@@ -168,10 +299,12 @@ class Calls(Protocols):
             if not is_plain:
                 return (
                     self.mutate(container, lambda: self.native(method, args, kwargs))
-                    if name in _MUTATORS
+                    if name in MUTATORS
                     else self.native(method, args, kwargs)
                 )
-            for argument in args if name == "update" else ():
+            if name in ("update", "extend") and not all(type(each) in _PLAIN for each in args):
+                return self.mutate(container, lambda: self.native(method, args, kwargs))
+            for argument in args if name in ("update", "extend") else ():
                 self.look_into(argument)
             if name == "copy":
                 return stage.born(method())
@@ -188,20 +321,22 @@ class Calls(Protocols):
             # A log that the function never reads must not be guarded, or every call would compile again.
             self.appended_lists.add(id(container))
             reason = f"`{stage.guards.label(container)}` lies outside the compiled function and is appended to"
-            self.at_run_time(
-                list.extend,
-                (container, items if isinstance(items, HostValue) else tuple(items)),
-                {},
-                reason,
-                is_effect=True,
-            )
+            stage.logged.update(id(x) for x in contained(items) if stage.is_local(x) and not isinstance(x, Tensor))
+            stage.end_probation(stores=True)
+            new: Any = items if isinstance(items, HostValue) else tuple(items)
+            call_at_run_time(stage, list.extend, (container, new), {}, reason, is_effect=True, sees_outside=False)
         else:
-            new = items if has_rows(items) or isinstance(items, list) else list(self.iterate(items))
-            self.decide([container], lambda same: self.mutate(same, lambda: same.extend(new)))
+            is_spelled = has_rows(items) or isinstance(items, list)
+            new = items if is_spelled else list(self.iterate(items, takes_all=True))
+            self.decide([container], lambda same: self.mutate(same, lambda: list.extend(same, new)))
 
     def _trace(self, function: FunctionType, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        """Without source, Python itself runs the function on staged tensors."""
-        self.stage.guards.traced_function(function)
+        """Without source, Python itself runs the function on staged tensors, if all that it could call is pure."""
+        self.stage.guards.meet(function, function.__name__)
+        exposure, is_lazy = Exposure(self.stage), bool(function.__code__.co_flags & _LAZY)
+        given = [each for each in contained((*args, *kwargs.values())) if not isinstance(each, Tensor | Text)]
+        if not exposure.is_safe(callees=[function, *given]) or (is_lazy and exposure.may_store_outside):
+            return self._leave_to_python(function, args, kwargs)
 
         def run(*args: Any, **kwargs: Any) -> Any:
             try:
@@ -212,16 +347,25 @@ class Calls(Protocols):
                 raise Refusal(
                     f"`{function.__name__}` needs a tensor's contents, as an `if` or `while` on a tensor does. mscc "
                     "can compile that only from source, and this function has none, has changed on disk since it was "
-                    "imported, or is a generator; define it in a file or a notebook cell as a plain function"
+                    "imported, or is a coroutine; define it in a file or a notebook cell as a plain function"
                 ) from None
 
         code = function.__code__
         with self.stage.builder.at(
             self.stage.builder.location or Location(code.co_filename, code.co_firstlineno, code.co_name)
         ):
-            return self.native(run, args, kwargs)
+            changeable = [*exposure.objects(), *exposure.variables]
+            return self.changing(changeable, lambda: self.native(run, args, kwargs))
 
-    def _interpret(self, function: FunctionType, source: Source, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    def _interpret(
+        self,
+        function: FunctionType,
+        source: Source,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        key: Hashable,
+        probation: Probation | None,
+    ) -> Any:
         stage = self.stage
         if not stage.is_local(function):
             stage.guards.add(AttributeSlot(function, "__code__"), f"the code of {function.__name__}")
@@ -232,18 +376,24 @@ class Calls(Protocols):
         arguments = source.bind(function, args, kwargs)
         if source.node.args.kwarg:
             stage.born(arguments[source.node.args.kwarg.arg])
+        if source.is_generator:
+            return stage.born(
+                self.generator(self._frame(function, source, arguments, probation), lambda: stage.give_up(key))
+            )
         values = tuple(arguments.values())
         known, recursion = self._recursions.get(function.__code__, (None, None))
         if recursion is not None and known is function and recursion.accepts(values):
             return recursion.call(values)
         if not self._recurses(function, values):
-            return self._run(function, source, arguments)
+            return self._run(self._frame(function, source, arguments, probation))
         if stage.is_on_trial:
             raise CannotRoll
         outer = dict(self._recursions)
-        recursion = Recursion(
-            stage, function.__name__, lambda each: self._run(function, source, dict(zip(arguments, each, strict=True)))
-        )
+
+        def run(values: tuple[Any, ...]) -> Any:
+            return self._run(self._frame(function, source, dict(zip(arguments, values, strict=True)), probation))
+
+        recursion = Recursion(stage, function.__name__, run)
         self._recursions[function.__code__] = function, recursion
         try:
             recursion.build(values)
@@ -259,12 +409,44 @@ class Calls(Protocols):
         any_numbers = len({frame.depth for frame in earlier}) >= _MAX_INLINED_RECURSION
         return any(repeats(self.stage, frame.arguments, arguments, any_numbers=any_numbers) for frame in earlier[-2:])
 
-    def _run(self, function: FunctionType, source: Source, arguments: dict[str, Any]) -> Any:
+    def _frame(
+        self, function: FunctionType, source: Source, arguments: dict[str, Any], probation: Probation | None
+    ) -> Frame:
+        frame = Frame.enter(self.stage, function, source, arguments)
+        frame.probation = probation
+        frame.keeps_location = not is_user_function(function) and self.stage.builder.location is not None
+        return frame
+
+    def _run(self, frame: Frame) -> Any:
         if len(self.frames) >= MAX_CALL_DEPTH:
             raise RecursionError(f"calls are nested more than {MAX_CALL_DEPTH} deep")
-        self.frames.append(Frame.enter(self.stage, function, source, arguments))
+        builder, source = self.stage.builder, frame.source
+        with builder.at(builder.location if frame.keeps_location else source.location(source.node.lineno)):
+            return self.in_frame(frame, self.run_body)
+
+    def in_frame(self, frame: Frame, action: Callable[[], Any]) -> Any:
+        self.frames.append(frame)
         try:
-            with self.stage.builder.at(source.location(source.node.lineno)):
-                return self.run_body()
+            with self.stage.builder.at(self.stage.builder.location):
+                return action()
         finally:
             self.frames.pop()
+
+    @contextmanager
+    def back_in(self, depth: int) -> Iterator[None]:
+        """Meanwhile only the outermost `depth` frames are there."""
+        inner = self.frames[depth:]
+        del self.frames[depth:]
+        try:
+            with self.stage.builder.at(self.stage.builder.location):
+                yield
+        finally:
+            self.frames[depth:] = inner
+
+
+def _wraps_users(function: FunctionType) -> bool:
+    """Whether a library's decorator made it of a function of the user's. It then counts as the user's too."""
+    if "__wrapped__" not in vars(function) or function.__globals__.get("__name__", "").partition(".")[0] == "mscc":
+        return False
+    wrapped = inspect.unwrap(function)
+    return is_user_function(wrapped) and source_of(wrapped) is not None

@@ -2,25 +2,34 @@
 
 from __future__ import annotations
 
+import array
 import functools
+import itertools
 from collections.abc import Iterator, Sequence
-from types import CellType, FunctionType, MethodType
+from dataclasses import dataclass
+from types import BuiltinMethodType, CellType, FunctionType, MethodType
 from typing import Any
 
 import numpy as np
 
+from mscc import primitives as p
 from mscc.frontend.parameter import Parameter
 from mscc.frontend.promotion import operand_value
-from mscc.frontend.staging.objects import Choice, Refusal, Unusable
+from mscc.frontend.staging.nesting import MAX_NESTING, replaced
+from mscc.frontend.staging.objects import Choice, GeneratorManager, HostValue, Refusal, Unusable
 from mscc.frontend.staging.packing import OwnCopy, Rebuilt, unpack
-from mscc.frontend.staging.patterns import Describer, Dynamic, Either, Fixed, Nested, Parts, Pattern, parts_of
+from mscc.frontend.staging.patterns import Describer, Dynamic, Either, Fixed, Kind, Nested, Parts, Pattern, parts_of
+from mscc.frontend.staging.purity import VALUES, class_member, is_pure, is_python_code, owner_of
 from mscc.frontend.staging.sequences import Indexed
 from mscc.frontend.staging.slots import CellSlot
+from mscc.frontend.staging.source import is_python_class
 from mscc.frontend.staging.stage import Stage
-from mscc.frontend.tensor import wrap
+from mscc.frontend.tensor import Tensor
+from mscc.frontend.trace import EAGER, Watched, current
 from mscc.ir import TensorType, Value
 from mscc.ir.dtypes import Array
 
+_MAX_YIELDED = 1_000_000
 _DICT_VIEWS = {type(getattr({}, name)()): name for name in ("keys", "values", "items")}
 
 
@@ -53,48 +62,152 @@ class _Yielded(tuple[Any, ...]):
 
 
 class Departure(Describer):
-    """Collects the values of each pattern that it gives."""
+    """Collects the values of each pattern that it gives, and the other things that the pattern names."""
 
     def __init__(self, stage: Stage) -> None:
         super().__init__(stage, None)
         self.values: list[Value] = []
+        # Each tensor, with its position among the values.
+        self.tensors: list[tuple[int, Tensor]] = []
+        self.hosts: list[HostValue] = []
+        self.outside: list[Any] = []
+        # The ids of the code of the functions that are made anew.
+        self.codes: set[int] = set()
 
     def parts(self, thing: Any) -> Parts | None:
         if isinstance(thing, FunctionType):
+            self.codes.add(id(thing.__code__))
+            self.outside.append(FunctionType(thing.__code__, thing.__globals__, closure=_empty_cells(thing)))
             variables = [CellSlot(cell).get() for cell in thing.__closure__ or ()]
             keywords = self.stage.born(dict(thing.__kwdefaults__ or {}))
             return Rebuilt, (functools.partial(_closure_like, thing),), [thing.__defaults__, keywords, *variables]
         if isinstance(thing, functools.partial):
             parts = [thing.func, thing.args, self.stage.born(dict(thing.keywords))]
             return Rebuilt, (lambda function, args, keywords: functools.partial(function, *args, **keywords),), parts
-        if isinstance(thing, Iterator | Indexed):
-            if isinstance(thing, Indexed) and thing.length is None:
-                raise Refusal("an iterator without end cannot leave compiled code; make it outside")
-            return Rebuilt, (_Yielded if isinstance(thing, Iterator) else tuple,), [self.stage.born(list(thing))]
+        if isinstance(thing, GeneratorManager):
+            return Rebuilt, (thing.KIND,), [thing.function, thing.args, thing.kwargs]
+        if isinstance(thing, Iterator | Indexed) and not user_iterator(thing):
+            return Rebuilt, (_Yielded if isinstance(thing, Iterator) else tuple,), [self.stage.born(self._rest(thing))]
+        if isinstance(thing, Watched) and id(thing) in self.stage.makers and _has_parts(thing):
+            self.stage.give_up(self.stage.makers[id(thing)])  # A copy would hold each Parameter twice.
         return parts_of(thing)
+
+    def _rest(self, iterator: Any) -> list[Any]:
+        stage = self.stage
+        ops, stores = len(stage.region.block.ops), len(stage.outside_stores)
+        is_endless = isinstance(iterator, Indexed) and iterator.length is None
+        most = None if isinstance(iterator, Indexed) else _MAX_YIELDED
+        items = [] if is_endless else list(itertools.islice(iterator, most))
+        if is_endless or len(items) == most:
+            raise Refusal("an iterator without end cannot leave compiled code; make it outside")
+        if len(stage.outside_stores) > stores or any(map(p.calls_back, stage.region.block.ops[ops:])):
+            raise Refusal("an iterator that has effects cannot leave compiled code; make it a list, or make it outside")
+        return items
 
     def __call__(self, thing: Any) -> Pattern:
         stage = self.stage
         thing = stage.hosted.get(id(thing), thing)
-        if isinstance(thing, np.ndarray | set | bytearray) and stage.is_local(thing):
+        if type(thing) in (list, dict) and id(thing) not in stage.guards.known and not stage.is_local(thing):
+            stage.born(thing)  # The library has just made it.
+        stage.lendings.require_current(thing)
+        if isinstance(thing, np.ndarray | set | bytearray | array.array) and stage.is_local(thing):
             return Fixed(OwnCopy(thing))
+        if isinstance(thing, Kept):
+            return Fixed(thing.parameter)
+        if any(thing is error for error in stage.lessons.raised.values()):
+            return Fixed(thing)
         if isinstance(thing, Parameter) and stage.is_local(thing):
-            remake = functools.partial(Parameter, name=thing.name, requires_grad=thing.requires_grad)
-            return Nested(Rebuilt, (remake,), (self(wrap(stage.read(thing))),))
+            return self._parameter(thing)
         if isinstance(thing, Unusable):
             raise Refusal(thing.reason)
         if isinstance(thing, Choice):
             self.values.append(thing.tag)
             return Either(tuple(map(self, thing.options)))
-        if isinstance(thing, MethodType) and stage.is_local(thing.__self__):
+        if isinstance(thing, MethodType) and (stage.is_local(thing.__self__) or stage.is_local(thing.__func__)):
             return Nested(Rebuilt, (MethodType,), (self(thing.__func__), self(thing.__self__)))
-        if type(thing) in _DICT_VIEWS:
+        if isinstance(thing, BuiltinMethodType) and stage.is_local(
+            stage.hosted.get(id(thing.__self__), thing.__self__)
+        ):
+            return Nested(Rebuilt, (getattr,), (self(thing.__self__), Fixed(thing.__name__)))
+        if type(thing) in _DICT_VIEWS and id(thing) not in stage.guards.known:
             view = functools.partial(_view_of, _DICT_VIEWS[type(thing)])
             return Nested(Rebuilt, (view,), (self(stage.born(dict(thing.mapping))),))
         pattern = super().__call__(thing)
         if isinstance(pattern, Dynamic):
+            if pattern.kind is Kind.TENSOR:
+                self.tensors.append((len(self.values), thing))
             self.values.append(thing if isinstance(thing, Value) else operand_value(thing, pattern.dtype))
+        elif isinstance(thing, HostValue):
+            self._note_host(thing)
+        elif (
+            isinstance(pattern, Fixed) and not isinstance(thing, VALUES) and not (callable(thing) and _is_static(thing))
+        ):
+            self.outside.append(thing)
         return pattern
+
+    def _parameter(self, parameter: Parameter) -> Pattern:
+        remake = functools.partial(_as_parameter, parameter.name, parameter.requires_grad)
+        self.tensors.append((len(self.values), parameter))
+        self.values.append(value := self.stage.read(parameter))
+        return Nested(Rebuilt, (remake,), (Dynamic(Kind.TENSOR, value.dtype, value.shape),))
+
+    def _note_host(self, host: HostValue) -> None:
+        region = self.stage.birthplace(host)
+        is_in_recursion = region is not None and any(each.repeats for each in self.stage.regions[: region.depth + 1])
+        if is_in_recursion and host.recursive_calls != self.stage.recursive_calls:
+            raise Refusal(
+                "what a Python callback computed cannot be kept across a run-time recursion; make it a tensor or a "
+                "number first"
+            )
+        self.hosts.append(host)
+
+
+class Request(Departure):
+    """For a callback's arguments, among which a Parameter stays one."""
+
+    def __call__(self, thing: Any) -> Pattern:
+        return self._parameter(thing) if isinstance(thing, Parameter) else super().__call__(thing)
+
+
+def _as_parameter(name: str, requires_grad: bool, tensor: Tensor) -> Parameter:
+    if current.trace is not EAGER:
+        return Parameter(tensor, name, requires_grad)
+    parameter = Parameter.__new__(Parameter)
+    vars(parameter).update(_data=tensor._concrete(), name=name, requires_grad=requires_grad)
+    return parameter
+
+
+def _empty_cells(function: FunctionType) -> tuple[CellType, ...]:
+    return tuple(CellType() for _ in function.__closure__ or ())
+
+
+def _is_static(function: Any) -> bool:
+    """Whether it is a library's function or class, which holds nothing of the user's."""
+    return owner_of(function) is None and not is_python_class(type(function)) and is_pure(function)
+
+
+def _has_parts(cell: Any) -> bool:
+    return bool(vars(cell).get("_held") or vars(cell).get("_cells"))
+
+
+def user_iterator(thing: Any) -> bool:
+    return is_python_code(class_member(type(thing), "__next__"))
+
+
+@dataclass
+class Kept:
+    """Stands for a Parameter that must leave as itself, and not as its present contents."""
+
+    parameter: Parameter
+
+
+def keeping_parameters(stage: Stage, stored: Any) -> Any:
+    """What is left in an outside variable, with its Parameters marked."""
+
+    def keep(thing: Any) -> Any:
+        return Kept(thing) if isinstance(thing, Parameter) and not stage.is_local(thing) else thing
+
+    return replaced(stored, keep, MAX_NESTING)
 
 
 def freeze(stage: Stage, thing: Any) -> tuple[Pattern, list[Value]]:

@@ -10,6 +10,7 @@ from mscc import primitives as p
 from mscc.frontend.staging.departure import freeze, thaw
 from mscc.frontend.staging.objects import Shown, Text
 from mscc.frontend.staging.stage import MARK_CLOSE, MARK_OPEN, Stage
+from mscc.frontend.staging.surprises import once
 from mscc.frontend.tensor import Number, Tensor
 from mscc.frontend.trace import InFormat, eagerly
 from mscc.ir import Location
@@ -24,6 +25,13 @@ _DELIBERATE, _PLACES = "_mscc_deliberate", "_mscc_places"
 def mark_deliberate(error: BaseException) -> BaseException:
     """Marks an exception as coming from the user's own `raise` or `assert`."""
     vars(error)[_DELIBERATE] = True
+    return error
+
+
+def unmark(error: BaseException) -> BaseException:
+    """Removes all that staging has put on it."""
+    for name in [name for name in vars(error) if name.startswith("_mscc")]:
+        del vars(error)[name]
     return error
 
 
@@ -82,9 +90,11 @@ def _action(
         else:
             message.append(part if isinstance(part, str) else Omitted("..."))
 
+    site = stage.site(print)
+
     def run(arrays: Sequence[Array]) -> list[Array]:
         with eagerly():
-            act(thaw(pattern, arrays[:count]))
+            once(site, lambda: act(thaw(pattern, arrays[:count])))
         return []
 
     return p.Action(run, tuple(message), error), operands
@@ -95,11 +105,13 @@ def print_at_run_time(stage: Stage, text: str | Text, options: dict[str, Any]) -
 
 
 def raise_at_run_time(stage: Stage, error: BaseException) -> None:
+    stage.before_raise(error)
     places, location = vars(error).pop(_PLACES, []), stage.builder.location
     location = places[0] if places else location
     was_deliberate = vars(error).pop(_DELIBERATE, False)
 
     def raise_again(fresh: BaseException) -> None:
+        unmark(fresh)
         if location is not None:
             note = f"raised by compiled code at\n{location.excerpt()}"
             fresh.__notes__ = [note]

@@ -11,11 +11,11 @@ from mscc.transforms.dead_code import remove_dead_code
 from mscc.transforms.rewriter import Replay
 
 
-def _needed_ops(values: Sequence[Value], follows: Callable[[Op], bool], *, must_close: bool) -> list[Op] | None:
-    """In order. With `must_close`, None as soon as it is plain that they need more than constants."""
+def _needed_ops(values: Sequence[Value], follows: Callable[[Op], bool]) -> list[Op] | None:
+    """In order, or None as soon as it is plain that they need more than constants."""
     needed: set[Op] = set()
     # What a loop reads may turn out to be dead code.
-    pending = [(value, must_close) for value in values]
+    pending = [(value, True) for value in values]
     while pending:
         value, is_vital = pending.pop()
         op = value.op
@@ -47,17 +47,10 @@ def evaluate_early(value: Value, rolled_loops: Container[Op]) -> Array | None:
     """
     if value.data is not None:
         return value.data
-    ops = _needed_ops([value], lambda op: isinstance(op.operator, p.Primitive) or op in rolled_loops, must_close=True)
-    function = None if ops is None else _as_function(ops, [value])
-    return None if function is None or function.body.params else p.run_function(function, [])[0]
-
-
-def evaluate_sample(values: Sequence[Value], sample: Callable[[Value], Array]) -> list[Array]:
-    """What `values` hold when each input, carry and callback's result holds its `sample`."""
 
     def follows(op: Op) -> bool:
-        inner = (each for region in op.regions for each in region.walk())
-        return not isinstance(op.operator, p.Call) and not any(each.operator is p.callback for each in (op, *inner))
+        return isinstance(op.operator, p.Primitive) or (op in rolled_loops and not p.calls_back(op))
 
-    function = _as_function(_needed_ops(values, follows, must_close=False) or [], values)
-    return p.run_function(function, [sample(param) for param in function.body.params])
+    ops = _needed_ops([value], follows)
+    function = None if ops is None else _as_function(ops, [value])
+    return None if function is None or function.body.params else p.run_function(function, [])[0]

@@ -8,15 +8,16 @@ from dataclasses import replace
 from types import FunctionType
 from typing import Any
 
-from mscc.frontend.staging.builtin_calls import as_text, format_value
+from mscc.frontend.staging.attributes import set_attribute
 from mscc.frontend.staging.calls import Calls
 from mscc.frontend.staging.effects import join_text
 from mscc.frontend.staging.frames import Frame, new_variable
-from mscc.frontend.staging.objects import UNBOUND, Refusal, Unusable
-from mscc.frontend.staging.operations import flag_of, negated
+from mscc.frontend.staging.objects import UNBOUND, HostValue, Refusal, Unusable
+from mscc.frontend.staging.operations import flag_of, negated, user_method
 from mscc.frontend.staging.sequences import Consumer, Generated, known_filter
 from mscc.frontend.staging.slots import GlobalSlot
 from mscc.frontend.staging.source import FunctionNode
+from mscc.frontend.staging.text_calls import as_text, format_value
 from mscc.frontend.tensor import Tensor
 from mscc.ir import Value
 
@@ -52,11 +53,18 @@ class Expressions(Calls):
         method = getattr(self, f"_{type(node).__name__}", None)
         if method is None:
             raise Refusal(f"`{ast.unparse(node)}` cannot be compiled")
-        value = method(node)
-        return self.stage.hosted.get(id(value), value)
+        frame = self.frame
+        outer, frame.node = frame.node, node
+        try:
+            return self.stage.stand_in(method(node))
+        finally:
+            frame.node = outer
 
     def point_at(self, node: ast.expr | ast.stmt) -> None:
-        self.stage.builder.location = self.frame.source.location(node.lineno)
+        frame = self.frame
+        frame.node = node
+        if not frame.keeps_location:
+            self.stage.builder.location = frame.source.location(node.lineno)
 
     def condition(self, node: ast.expr) -> bool | Value:
         """The truth of an expression. The operands of `and` and `or` then need not be alike."""
@@ -90,6 +98,14 @@ class Expressions(Calls):
             )
         return self.bound(value, lambda: NameError(f"name '{name}' is not defined"))
 
+    def _Yield(self, node: ast.Yield) -> None:
+        assert self.frame.on_yield is not None
+        self.frame.on_yield(node.value and self.evaluate(node.value))
+
+    def _YieldFrom(self, node: ast.YieldFrom) -> None:
+        assert self.frame.on_yield is not None
+        self.for_each(self.evaluate(node.value), self.frame.on_yield)
+
     def _NamedExpr(self, node: ast.NamedExpr) -> Any:
         value = self.evaluate(node.value)
         self.assign(node.target, value)
@@ -112,7 +128,8 @@ class Expressions(Calls):
         def spread(*sequences: Any) -> Any:
             by_position = dict(zip(starred, sequences, strict=True))
             groups = (
-                self.iterate(by_position[at]) if at in by_position else [value] for at, value in enumerate(values)
+                self.iterate(by_position[at], takes_all=True) if at in by_position else [value]
+                for at, value in enumerate(values)
             )
             return action([item for group in groups for item in group])
 
@@ -129,7 +146,11 @@ class Expressions(Calls):
 
     def _mapping(self, node: ast.expr) -> dict[Any, Any]:
         mapping = self.evaluate(node)
+        if isinstance(mapping, HostValue):
+            raise Refusal("`**` needs keys that are known at compile time; pass the items one by one")
         self.look_into(mapping)
+        if user_method(mapping, "__getitem__") or user_method(mapping, "keys"):
+            return {key: self.item(mapping, key) for key in self.iterate(self.call(self.attribute(mapping, "keys")))}
         return dict(mapping)
 
     def _Dict(self, node: ast.Dict) -> Any:
@@ -151,6 +172,7 @@ class Expressions(Calls):
                     raise TypeError(f"got multiple values for keyword argument '{repeated.pop()}'")
                 kwargs.update(more)
             self.point_at(node)
+            self.frame.callee = function
             return self.call(function, args, kwargs)
 
         return self._with_items(node.args, finish)
@@ -226,13 +248,6 @@ class Expressions(Calls):
         exits = new_variable(self.stage, "returned", False)
         return replace(self.frame, variables={**self.frame.variables, **own}, loops=[], returned=exits, cleanups=1)
 
-    def _in_frame(self, frame: Frame, action: Callable[[], Any]) -> Any:
-        self.frames.append(frame)
-        try:
-            return action()
-        finally:
-            self.frames.pop()
-
     def _comprehend(self, node: _Comprehension, frame: Frame, first: Any, add: Callable[[], Any]) -> None:
         def clauses(position: int, tests: Sequence[ast.expr]) -> None:
             if tests:
@@ -248,7 +263,7 @@ class Expressions(Calls):
 
                 self.for_each(self.evaluate(generator.iter) if position else first, each)
 
-        self._in_frame(frame, lambda: clauses(0, ()))
+        self.in_frame(frame, lambda: clauses(0, ()))
 
     def _ListComp(self, node: ast.ListComp | ast.SetComp) -> list[Any]:
         first, items = self.evaluate(node.generators[0].iter), list[Any]()
@@ -278,17 +293,22 @@ class Expressions(Calls):
         def items(position: int) -> Iterator[Any]:
             generator = node.generators[position]
             for item in self.iterate(
-                self._in_frame(frame, lambda: self.evaluate(generator.iter)) if position else first
+                self.in_frame(frame, lambda: self.evaluate(generator.iter)) if position else first
             ):
-                if self._in_frame(frame, lambda: is_kept(generator, item)):  # noqa: B023
+                if self.in_frame(frame, lambda: is_kept(generator, item)):  # noqa: B023
                     if position + 1 < len(node.generators):
                         yield from items(position + 1)
                     else:
-                        yield self._in_frame(frame, lambda: self.evaluate(node.elt))
+                        yield self.in_frame(frame, lambda: self.evaluate(node.elt))
 
         def feed(consume: Consumer) -> None:
+            depth = len(self.frames)
+
             def step() -> None:
-                self.stage.store(frame.returned, consume(self.evaluate(node.elt)))
+                item = self.evaluate(node.elt)
+                with self.back_in(depth):
+                    stops = consume(item)
+                self.stage.store(frame.returned, stops)
 
             self._comprehend(node, frame, first, step)
 
@@ -301,7 +321,7 @@ class Expressions(Calls):
         if isinstance(target, ast.Name):
             self.assign_name(target.id, value)
         elif isinstance(target, ast.Attribute):
-            self.set_attribute(self.evaluate(target.value), target.attr, value)
+            set_attribute(self, self.evaluate(target.value), target.attr, value)
         elif isinstance(target, ast.Subscript):
             self.set_item(self.evaluate(target.value), self.evaluate(target.slice), value)
         elif value is UNBOUND:
@@ -323,7 +343,7 @@ class Expressions(Calls):
         self.store(self.frame.slot(name), value, name)
 
     def _unpack(self, targets: list[ast.expr], iterable: Any) -> None:
-        items = list(self.iterate(iterable))
+        items = list(self.iterate(iterable, takes_all=True))
         star = next((position for position, target in enumerate(targets) if isinstance(target, ast.Starred)), None)
         least = len(targets) - (star is not None)
         if len(items) < least:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ast
 import builtins
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from types import CellType, FunctionType
 from typing import Any
@@ -26,6 +28,17 @@ class LoopExits:
 
 
 @dataclass
+class Probation:
+    """A library's function that is being interpreted. If it turns out to need Python, all of it becomes a callback."""
+
+    # What `Lessons.opaque` knows it by.
+    key: Hashable
+    # The object whose method it is.
+    owner: Any
+    statements: int = 0
+
+
+@dataclass
 class Frame:
     function: FunctionType
     source: Source
@@ -39,6 +52,15 @@ class Frame:
     # The `finally` and `with` blocks that a `return` would still have to run.
     cleanups: int = 0
     handling: list[BaseException] = field(default_factory=list)
+    # The innermost statement or expression that it is in, and the latest function that its source has called.
+    node: ast.AST | None = None
+    callee: Any = None
+    # Errors and generated code cite the user's line, and not a library's.
+    keeps_location: bool = False
+    probation: Probation | None = None
+    on_yield: Callable[[Any], None] | None = None
+    # What a generator's consumer has staged or raised at its `yield`, which its own `except` does not see.
+    of_consumer: set[Any] = field(default_factory=set)
 
     @staticmethod
     def enter(stage: Stage, function: FunctionType, source: Source, arguments: dict[str, Any]) -> Frame:

@@ -2,9 +2,21 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
+import operator
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import (
+    BuiltinMethodType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodType,
+    MethodWrapperType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any
 
 import numpy as np
@@ -12,8 +24,9 @@ import numpy as np
 from mscc.frontend.parameter import Parameter
 from mscc.frontend.residence import is_away
 from mscc.frontend.staging.objects import UNBOUND, StandIn, same_constant
-from mscc.frontend.staging.slots import CONTAINERS, AttributeSlot, CellSlot, ContentsSlot, GlobalSlot, Slot
-from mscc.frontend.staging.source import is_mscc, is_python_class, is_user_function, is_user_module
+from mscc.frontend.staging.purity import VALUES, is_effectful, is_foreign, is_machinery
+from mscc.frontend.staging.slots import CONTAINERS, AttributeSlot, CallSlot, ContentsSlot, Slot, held_by, viewed_by
+from mscc.frontend.staging.source import is_mscc, is_python_class
 from mscc.frontend.tensor import Tensor
 from mscc.frontend.trace import Watched
 
@@ -26,6 +39,9 @@ class Guard:
     label: str
     # It can change only together with the epoch.
     is_watched: bool
+    # How many callbacks with unknown effects had been staged when it was first read, and when it was last read.
+    first_read: int = 0
+    last_read: int = 0
 
 
 class Guards:
@@ -39,8 +55,18 @@ class Guards:
         self.were_refreshed = False
         self._is_local = is_local
         self._was_stored = was_stored
-        self._explored: set[int] = set()
-        self._traced: set[FunctionType] = set()
+        self._explored: set[tuple[int, bool]] = set()
+        self.clock = 0
+        # The `__dict__` of each watched object, and all that those held at the latest check. A store that goes round
+        # `__setattr__` shows only here.
+        self.namespaces: dict[int, dict[str, Any]] = {}
+        self.namespace_values: tuple[Any, ...] = ()
+
+    def tick(self) -> int:
+        """Notes a callback, which may change what is read from here on."""
+        self._explored.clear()
+        self.clock += 1
+        return self.clock
 
     def label(self, thing: Any) -> str:
         return self.known[id(thing)][1] if id(thing) in self.known else type(thing).__name__
@@ -55,114 +81,98 @@ class Guards:
                 self.meet(item, f"{label}[{position}]", pin=pin)
 
     def add(self, slot: Slot, label: str, *, is_watched: bool = False) -> None:
-        if slot in self.all or self._was_stored(slot):
+        if known := self.all.get(slot):
+            known.last_read, known.is_watched = self.clock, known.is_watched and is_watched
+        if known or self._was_stored(slot):
             return
         value = slot.get()
-        self.all[slot] = Guard(slot, value, label, is_watched)
+        self.all[slot] = Guard(slot, value, label, is_watched, self.clock, self.clock)
+        if is_watched and isinstance(slot.holder, Watched):
+            self.namespaces[id(slot.holder)] = vars(slot.holder)
         if not isinstance(slot, ContentsSlot):
-            self.meet(value, label)
+            self.meet(value, label, pin=isinstance(slot, CallSlot))
         elif isinstance(value, dict | tuple):
             for key, item in value.items() if isinstance(value, dict) else enumerate(value):
                 self.meet(item, f"{label}[{key!r}]")
 
     def attribute(self, holder: Any, name: str) -> None:
-        if self._is_local(holder) or not _has_own_state(holder):
+        if self._is_local(holder) or not _has_own_state(holder) or (name == "__dict__" and isinstance(holder, type)):
             return
         is_watched = isinstance(holder, Watched)
-        if is_watched and name not in vars(holder) and not is_mscc(_defining_class(holder, name)):
-            self.attribute(type(holder), name)  # The epoch does not see a change to the user's class.
+        if is_watched and name not in vars(holder):
+            # The epoch does not see a change to the class. Nobody replaces the defaults of mscc's own.
+            if not is_mscc(_defining_class(holder, name)) or isinstance(getattr(type(holder), name), FunctionType):
+                self.attribute(type(holder), name)
         is_watched |= isinstance(holder, Parameter) and name in ("name", "requires_grad", "_generation")
         self.add(AttributeSlot(holder, name), f"{self.label(holder)}.{name}", is_watched=is_watched)
 
-    def contents(self, container: Any, *, is_watched: bool = False) -> None:
-        if isinstance(container, CONTAINERS) and not self._is_local(container):
-            self.add(ContentsSlot(container), self.label(container), is_watched=is_watched)
+    def class_of(self, thing: Any) -> None:
+        """An object of the user's can be given another class."""
+        if id(thing) in self.known and is_python_class(type(thing)) and not is_mscc(type(thing)):
+            self.attribute(thing, "__class__")
 
-    def everything_in(self, thing: Any, *, is_watched: bool = False) -> None:
-        """For code that runs without being interpreted, and so might read whatever `thing` leads to."""
-        pending = [(thing, is_watched)]
+    def contents(self, container: Any, *, is_watched: bool = False) -> None:
+        shown = viewed_by(container)
+        if isinstance(shown, CONTAINERS) and not self._is_local(shown):
+            self.meet(shown, self.label(container))
+            self.add(ContentsSlot(shown), self.label(shown), is_watched=is_watched)
+
+    def everything_in(self, thing: Any, *, is_deep: bool = False) -> None:
+        """For code that runs without being interpreted, and so might read whatever `thing` leads to.
+
+        mscc's own code does not look into other libraries' objects, and for it `is_deep` is false.
+        """
+        pending, local = [(thing, False)], set[int]()
         while pending:
             thing, is_watched = pending.pop()
-            if isinstance(thing, bool | int | float | str | StandIn | None) or type(thing) is Tensor:
+            if isinstance(thing, (*VALUES, StandIn)) or type(thing) is Tensor:
                 continue
-            if not self._is_local(thing) and not isinstance(thing, tuple | MethodType):
-                if id(thing) in self._explored:
+            if self._is_local(thing):
+                if id(thing) in local:
                     continue
-                self._explored.add(id(thing))
+                local.add(id(thing))
+            elif not isinstance(thing, tuple | MethodType):
+                if (id(thing), is_deep) in self._explored:
+                    continue
+                self._explored.add((id(thing), is_deep))
                 self.meet(thing, self.label(thing))
-            elif not isinstance(thing, tuple | list | dict | MethodType | FunctionType):
-                continue
-            is_watched |= isinstance(thing, Watched)
-            # The library changes what its own objects hold only through their attributes.
-            pending += ((inner, is_watched and is_mscc(type(thing))) for inner in self._explore(thing, is_watched))
+            pending += self._explore(thing, is_watched, is_deep)
 
-    def _explore(self, thing: Any, is_watched: bool) -> Iterator[Any]:
-        if isinstance(thing, (tuple, *CONTAINERS)):
-            self.contents(thing, is_watched=is_watched)
-            yield from thing.values() if isinstance(thing, dict) else () if isinstance(thing, np.ndarray) else thing
-        elif isinstance(thing, MethodType):
-            yield thing.__self__
+    def _explore(self, thing: Any, is_watched: bool, is_deep: bool) -> Iterator[tuple[Any, bool]]:
+        self.contents(thing, is_watched=is_watched)
+        yield from ((item, is_watched) for item in held_by(thing))
+        if isinstance(thing, MethodType):
+            yield thing.__self__, False
+        elif isinstance(thing, functools.partial):
+            yield (thing.func, thing.args, thing.keywords), False
         elif isinstance(thing, Parameter):
             self.attribute(thing, "requires_grad")
-        elif hasattr(thing, "__dict__") and not isinstance(thing, type | ModuleType | FunctionType | Tensor):
-            if (
-                isinstance(thing, Watched)
-                or any(map(is_user_function, vars(type(thing)).values()))
-                or _is_record(thing)
-            ):
-                state = {name: value for name, value in vars(thing).items() if name != CACHE_ATTRIBUTE}
-                self.add(
-                    NamesSlot(thing), f"the attributes of {self.label(thing)}", is_watched=isinstance(thing, Watched)
-                )
-                for name in state:
-                    self.attribute(thing, name)
-                yield from state.values()
-            for name, method in vars(type(thing)).items() if not isinstance(thing, Watched) else ():
-                if name.startswith("__") and name != "__init__" and is_user_function(method):
-                    self.traced_function(method)
+        elif _is_record(thing) and (is_deep or isinstance(thing, Watched) or not is_foreign(type(thing))):
+            state = state_of(thing)
+            if hasattr(thing, "__dict__") and not self._is_local(thing):
+                label = f"the attributes of {self.label(thing)}"
+                self.meet(vars(thing), label)
+                self.add(NamesSlot(thing), label, is_watched=isinstance(thing, Watched))
+            for name, value in state.items():
+                self.attribute(thing, name)
+                # mscc changes its own objects' private tables only by replacing them.
+                yield value, isinstance(thing, Watched) and name.startswith("_") and _is_library_table(thing, name)
 
-    def foreign_callable(self, function: Any) -> None:
-        """Guards what a library's function wraps, and the plain data of a library's object, such as a fitted model."""
-        wrapped: Any = getattr(function, "__wrapped__", None)
-        if is_user_function(wrapped):
-            self.traced_function(wrapped)
-        owner = getattr(function, "__self__", function)
-        if id(owner) in self.known and not isinstance(owner, type | ModuleType | FunctionType):
-            for name, value in list(getattr(owner, "__dict__", {}).items()):
-                if isinstance(value, int | float | np.ndarray | np.generic):
-                    self.attribute(owner, name)
-                    self.contents(value)
+    def changed(self) -> list[Guard]:
+        """Those whose place no longer holds what was read, though staged code has stored nothing there."""
+        return [guard for guard in self.all.values() if not self._was_stored(guard.slot) and not self.holds(guard)]
 
-    def traced_function(self, function: FunctionType) -> None:
-        """Guards every name that the function, and the user's functions that it names, could read."""
-        if function in self._traced:
-            return
-        self._traced.add(function)
-        self.meet(function, function.__name__)
-        self.everything_in((*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()))
-        names = list(_names_in(function.__code__))
-        cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-        slots: list[tuple[Slot, str]] = [(CellSlot(cell), name) for name, cell in cells]
-        slots += [(GlobalSlot(function.__globals__, name), name) for name in names if name in function.__globals__]
-        for slot, label in slots:
-            if not self._is_local(slot.holder):
-                self.add(slot, label)
-            self._traced_object(slot.get(), names)
+    def holds(self, guard: Guard) -> bool:
+        moved: dict[int, Tensor] = {}
+        is_alike = self._matches(guard.expected, guard.slot.get(), moved, isinstance(guard.slot, ContentsSlot))
+        return is_alike and all(id(tensor) == key for key, tensor in moved.items())
 
-    def _traced_object(self, thing: Any, names: list[str]) -> None:
-        self.everything_in(thing)
-        thing = getattr(thing, "python_function", thing) if is_mscc(type(thing)) else thing
-        if is_user_function(thing):
-            self.traced_function(thing)
-        elif _has_own_state(thing):
-            owner = thing if isinstance(thing, type | ModuleType) else type(thing)
-            for name in (*names, "construct", "__call__"):
-                member = getattr(owner, name, UNBOUND)
-                if is_user_function(member := getattr(member, "fget", member)):
-                    self.traced_function(member)
-                elif member is not UNBOUND and not callable(member) and not isinstance(member, ModuleType):
-                    self.attribute(owner, name)
-                    self.everything_in(member)
+    def namespaces_changed(self) -> bool:
+        """Since the latest time that this was asked."""
+        old, new = self.namespace_values, tuple(itertools.chain(*map(dict.values, self.namespaces.values())))
+        is_same = len(old) == len(new) and all(map(operator.is_, old, new))
+        self.namespace_values = old if is_same else new
+        return not is_same
 
     def allow_for(self, stored: Iterable[Slot]) -> None:
         """Undoing a store that hid an attribute of the class leaves the object with an equal one of its own."""
@@ -185,7 +195,7 @@ class Guards:
             return next(guard for guard, now in fresh if not guard.slot.is_unchanged(guard.expected, now))
         self.were_refreshed = False
         for guard, now in fresh:
-            self.were_refreshed |= not (guard.slot.is_unchanged(guard.expected, now) or hasattr(now, "__self__"))
+            self.were_refreshed |= not (guard.slot.is_unchanged(guard.expected, now) or isinstance(now, BOUND_METHODS))
             guard.expected = now
         return None
 
@@ -201,12 +211,14 @@ class Guards:
             return self._matches(tuple(old.items()), tuple(new.items()), moved)
         if isinstance(old, tuple):
             return len(old) == len(new) and all(self._matches(a, b, moved) for a, b in zip(old, new, strict=True))
-        if isinstance(old, MethodType) or (callable(old) and hasattr(old, "__self__")):
+        if isinstance(old, BOUND_METHODS):
             return bool(old == new)
         # Another array, though equal now, is not the one whose contents are guarded.
         return old is new if isinstance(old, np.ndarray) and not is_contents else same_constant(old, new)
 
 
+# Each lookup makes one anew.
+BOUND_METHODS = (MethodType, BuiltinMethodType, MethodWrapperType)
 # Where a Cell keeps the compiled forms of its methods.
 CACHE_ATTRIBUTE = "_mscc_compiled"
 
@@ -223,25 +235,33 @@ def _defining_class(thing: Any, name: str) -> type | None:
     return next((base for base in type(thing).__mro__ if name in vars(base)), None)
 
 
+def _is_library_table(thing: Any, name: str) -> bool:
+    return is_mscc(type(thing)) or is_mscc(_defining_class(thing, name))
+
+
 def _is_record(thing: Any) -> bool:
-    return (
-        type(thing).__name__ in ("SimpleNamespace", "Namespace")
-        or hasattr(thing, "__dataclass_fields__")
-        or type(thing).__module__ == "__main__"
-    )
+    """Whether it is an object that keeps state in attributes."""
+    if isinstance(thing, type | ModuleType | Tensor) or is_machinery(thing):
+        return False
+    return isinstance(thing, SimpleNamespace) or (is_python_class(type(thing)) and not is_effectful(type(thing)))
+
+
+def state_of(thing: Any) -> dict[str, Any]:
+    """An object's own attributes, whether in its `__dict__` or in slots."""
+    kind = type(thing)
+    state = dict(object.__getattribute__(thing, "__dict__")) if kind.__dictoffset__ else {}
+    state.pop(CACHE_ATTRIBUTE, None)
+    for base in filter(is_python_class, kind.__mro__):
+        for name in (name for name, member in vars(base).items() if isinstance(member, MemberDescriptorType)):
+            if (value := AttributeSlot(thing, name).get()) is not UNBOUND:
+                state[name] = value
+    return state
 
 
 def _has_own_state(thing: Any) -> bool:
-    """Whether the user's program could change what its attributes are."""
-    if isinstance(thing, ModuleType):
-        return is_user_module(getattr(thing, "__file__", None) or "<frozen", vars(thing))
+    """Whether a program could change what its attributes are."""
     if isinstance(thing, type):
-        return is_python_class(thing) and not is_mscc(thing)
-    return not isinstance(thing, tuple) and (hasattr(thing, "__dict__") or hasattr(thing, "__slots__"))
-
-
-def _names_in(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names_in(constant)
+        return is_python_class(thing)
+    return not isinstance(thing, VALUES) and bool(
+        type(thing).__dictoffset__ or is_python_class(type(thing)) or isinstance(thing, threading.local)
+    )

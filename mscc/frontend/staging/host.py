@@ -2,134 +2,296 @@
 
 from __future__ import annotations
 
-import copy
-import functools
-from collections.abc import Callable, Mapping, Sequence
+import ast
+import contextlib
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from mscc import primitives as p
-from mscc.frontend.staging.departure import freeze, thaw
-from mscc.frontend.staging.evaluation import evaluate_early, evaluate_sample
-from mscc.frontend.staging.objects import HostValue, Refusal, same_constant
-from mscc.frontend.staging.patterns import number_type
-from mscc.frontend.staging.slots import CONTAINERS, ContentsSlot
+from mscc.frontend.mutation import assign
+from mscc.frontend.parameter import Parameter
+from mscc.frontend.staging.departure import Request, thaw
+from mscc.frontend.staging.effects import mark_deliberate, unmark
+from mscc.frontend.staging.evaluation import evaluate_early
+from mscc.frontend.staging.guards import state_of
+from mscc.frontend.staging.lessons import Lessons
+from mscc.frontend.staging.objects import HostValue
+from mscc.frontend.staging.patterns import is_plain_object
+from mscc.frontend.staging.purity import owner_of
+from mscc.frontend.staging.slots import CONTAINERS, AttributeSlot, CellSlot, ContentsSlot, Slot, held_by
 from mscc.frontend.staging.stage import Stage
-from mscc.frontend.tensor import Tensor, as_number, wrap
+from mscc.frontend.staging.surprises import Surprise, current_log, once, refusal_at
+from mscc.frontend.staging.visibility import OutsideView, has_changed
+from mscc.frontend.tensor import Tensor, wrap
 from mscc.frontend.trace import eagerly
-from mscc.ir import DType, TensorType, Value, substitute
+from mscc.ir import Value
 from mscc.ir.dtypes import Array
 from mscc.ir.tree import leaves
 
-_DATA = (int, float, str, bytes, np.generic, np.ndarray, Tensor)
+# Each gives an array that shares the memory of its first argument.
+_LENDERS = (Tensor.asnumpy, Tensor.numpy, Parameter.asnumpy, np.asarray, np.asanyarray)
+
+
+@dataclass
+class _Outcome:
+    result: Any = None
+    error: Exception | None = None
+    # The new contents of the tensors that it wrote, under the keys of `_Callback._tensors`.
+    written: dict[Hashable, Array] = field(default_factory=dict)
+    # The outside places that it stored to, where the function does too.
+    stored: list[Slot] = field(default_factory=list)
+
+    def size(self) -> int:
+        held = (*leaves(self.result), *self.written.values()) if type(self.result) is tuple else (self.result,)
+        return sum(each.nbytes for each in held if isinstance(each, np.ndarray | Tensor))
 
 
 def call_at_run_time(
-    stage: Stage, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], reason: str, *, is_effect: bool = False
+    stage: Stage,
+    function: Any,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    reason: str,
+    *,
+    is_effect: bool = False,
+    sees_outside: bool = True,
+    is_whole_call: bool = False,
 ) -> HostValue:
-    """Leaves the call to Python, at this point of every run. An effect would need that even on constants."""
-    request = (function, tuple(args), tuple(kwargs.items()))
-    earlier = [leaf for leaf in leaves(request) if isinstance(stage.hosted.get(id(leaf), leaf), HostValue)]
-    earlier = [stage.hosted.get(id(leaf), leaf) for leaf in earlier]
-    pattern, operands = freeze(stage, request)
-    drawn = stage.lessons.drawn if is_effect and not operands and not earlier else []
-    unknown = [value for value in operands if value.data is None]
-    if unknown and not stage.is_on_trial and not is_effect and not earlier:
-        if all(evaluate_early(value, stage.rolled_loops) is not None for value in unknown):
-            stage.prefer_unrolling()
-    if not earlier or stage.is_on_trial:
-        stage.note_callback(reason, is_inevitable=is_effect)
+    """Leaves the call to Python, at this point of every run. An effect would need that even on constants.
 
-    location = stage.builder.location
-    are_copies = [
-        isinstance(each, CONTAINERS) and stage.is_local(each) and id(each) not in stage.hosted
-        for each in (*args, *kwargs.values())
-    ]
+    With `is_whole_call`, it is all that the call expression in the source does.
+    """
+    return _Callback(stage, function, args, kwargs, reason, is_effect, sees_outside, is_whole_call).emit()
 
-    def compute(arrays: Sequence[Array]) -> Any:
-        with eagerly():
-            function, args, keywords = thaw(pattern, arrays)
-            given = zip((*args, *dict(keywords).values()), are_copies, strict=True)
-            copies = [(slot := ContentsSlot(each), slot.get()) for each, is_copy in given if is_copy]
-            result = function(*args, **dict(keywords))
-        if not all(slot.is_unchanged(old, slot.get()) for slot, old in copies):
-            raise Refusal(
-                "this call changes its argument in place at run time, which compiled code would not see; "
-                f"use a function that returns its result\n{location.excerpt() if location else ''}"
-            )
+
+def _temporaries(node: ast.AST | None, hosts: Sequence[HostValue]) -> list[HostValue]:
+    """Those that no name holds, since they are the results of calls right inside this call."""
+    if not isinstance(node, ast.Call):
+        return []
+    receiver = node.func.value if isinstance(node.func, ast.Attribute) else None
+    calls = [each for each in (receiver, *node.args, *(x.value for x in node.keywords)) if isinstance(each, ast.Call)]
+    methods = [host for host in hosts if host.origin is node.func and host.receiver is not None and not host.lent]
+    results = (*hosts, *(method.receiver for method in methods))
+    return [*methods, *(host for host in results if host is not None and host.origin in calls and not host.lent)]
+
+
+class _Callback:
+    def __init__(
+        self,
+        stage: Stage,
+        function: Any,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        reason: str,
+        is_effect: bool,
+        sees_outside: bool,
+        is_whole_call: bool,
+    ) -> None:
+        self._stage, self._reason, self._location = stage, reason, stage.builder.location
+        self._site = stage.site(function)
+        self._sent = sent = Request(stage)
+        self._pattern = sent((function, tuple(args), tuple(kwargs.items())))
+        computed = [host for host in sent.hosts if not host.is_constant]
+        unknown = [value for value in sent.values if value.data is None]
+        if unknown and not stage.is_on_trial and not is_effect and not sent.hosts:
+            if all(evaluate_early(value, stage.rolled_loops) is not None for value in unknown):
+                stage.prefer_unrolling()
+        is_inevitable = any(host.is_inevitable for host in sent.hosts) or (is_effect and not computed)
+        stage.note_callback(reason, is_inevitable=is_inevitable, is_new=not computed)
+
+        operand_types = tuple((x.dtype, tuple(n if isinstance(n, int) else -1 for n in x.shape)) for x in unknown)
+        self._result = result = HostValue(hash((self._site, operand_types, *(x.key for x in computed))))
+        stage.born(result)
+        result.is_inevitable, result.recursive_calls = is_inevitable, stage.recursive_calls
+        roots = (*sent.outside, *(root for host in sent.hosts for root in host.roots))
+        result.roots = list({id(root): root for root in roots}.values())
+        result.lent = list({id(pair[1]): pair for host in computed for pair in host.lent}.values())
+        self._lent = [(tensor, host) for tensor, host in result.lent if stage.can_reach(tensor)]
+        if any(function is each for each in _LENDERS) and args and isinstance(args[0], Tensor):
+            result.lent = [(args[0], result)]
+        self._view = OutsideView(
+            stage, result.roots if sees_outside else (), has_effects=is_effect, draws=is_effect and not computed
+        )
+        result.origin = node = stage.frames[-1].node if stage.frames else None
+        self._temporaries = _temporaries(node, computed) if is_whole_call else []
+        result.receiver = computed[0] if function is getattr and computed else None
+        self._errors = np.geterr() if np.geterr() != stage.numpy_errors else None
+        self._scopes, self._repeats = list(stage.scopes), stage.repeats
+        self._occurrence = self._site, stage.callbacks_at[self._site]
+        stage.callbacks_at[self._site] += 1
+        self._writes = list(stage.lessons.callback_writes.get(self._site, {}).items())
+
+    def emit(self) -> HostValue:
+        stage, result = self._stage, self._result
+        if (error := stage.lessons.raised.get(self._occurrence)) is not None:
+            raise mark_deliberate(unmark(error))
+        operands = [*self._sent.values, *self._view.operands]
+        tensors = {key: self._staged_tensor(key) if outside is None else outside for key, outside in self._writes}
+        self._writes = [(key, outside) for key, outside in self._writes if tensors[key] is not None]
+        present = [stage.read(tensors[key]) for key, _ in self._writes]
+        action = p.Action(self._run, (self._reason,))
+        written = p.callback(action, [*operands, *present], [value.type for value in present])
+        weights = [stage.read(weight) for weight in self._view.weights()]
+        inherited = (value for host in self._sent.hosts for value in host.inputs)
+        result.inputs = list(dict.fromkeys([*operands, *weights, *inherited]))
+        for (key, _), value in zip(self._writes, written, strict=True):
+            assign(tensors[key], wrap(value))
+        for tensor, host in result.lent:
+            if host is result:
+                stage.after_writes(tensor, lambda value: self._refresh(value))
         return result
 
-    def position_drawn() -> int | None:
-        return next((position for position, (made, _) in enumerate(drawn) if same_constant(made, request)), None)
+    def _staged_tensor(self, key: Any) -> Any:
+        kind, position = key
+        tensors = [tensor for _, tensor in self._sent.tensors] if kind == "given" else [x for x, _ in self._lent]
+        return tensors[position] if position < len(tensors) else None
 
-    @functools.cache
-    def sample() -> Any:
-        if (position := position_drawn()) is not None:
-            return drawn[position][1]
-        for value in earlier:
-            value.latest.value = value.sample()
-        found = compute([np.array(array) for array in evaluate_sample(operands, functools.partial(_sample, stage))])
-        if is_effect and all(isinstance(leaf, _DATA) for leaf in leaves(found)):
-            with eagerly():
-                drawn.append((request, copy.deepcopy(found)))
-        return found
+    def _refresh(self, value: Value) -> None:
+        """A write to a tensor shows in the array that shares its memory."""
+        lent, site = self._result.latest, self._stage.site(np.copyto)
 
-    result: HostValue = stage.born(HostValue(sample))
+        def run(arrays: Sequence[Array]) -> list[Array]:
+            once(site, lambda: np.copyto(lent.value, arrays[0]) if lent.is_shared else None)
+            return []
 
-    def run(arrays: Sequence[Array]) -> list[Array]:
-        position = position_drawn()
-        result.latest.value = compute(arrays) if position is None else drawn.pop(position)[1]
-        return []
+        p.callback(p.Action(run, (self._reason,)), [value])
 
-    p.callback(p.Action(run, (reason,)), operands)
-    result.inputs = [*operands, *(value for each in earlier for value in each.inputs)]
-    return result
+    # What follows runs with the compiled program.
 
+    def _run(self, arrays: Sequence[Array]) -> list[Array]:
+        count = len(arrays) - len(self._writes)
+        outcome = once(self._site, lambda: self._compute(arrays[:count]), _Outcome.size)
+        if outcome.error is not None:
+            raise self._for_scopes(outcome.error)
+        latest = self._result.latest
+        latest.value, latest.outcome = outcome.result, outcome
+        for temporary in self._temporaries:
+            # The file in `open(path, "w").write(text)` is closed only when nothing refers to it.
+            temporary.latest.value = temporary.latest.outcome.result = None
+        if any(host is self._result for _, host in self._result.lent):
+            latest.is_shared = isinstance(outcome.result, np.ndarray) and outcome.result.dtype == arrays[0].dtype
+        if (log := current_log()) is not None:
+            log.hosts[id(self._result)] = self._result
+        self._require_foreseen(outcome)
+        news = [outcome.written.get(key, old) for (key, _), old in zip(self._writes, arrays[count:], strict=True)]
+        if any((new.shape, new.dtype) != (old.shape, old.dtype) for new, old in zip(news, arrays[count:], strict=True)):
+            raise refusal_at(self._location, "this call gives a Parameter another shape or dtype; make it outside")
+        return news
 
-def _sample(stage: Stage, value: Value) -> Array:
-    """The first call's own data where there is some, and otherwise harmless numbers."""
-    if value in stage.samples:
-        return stage.samples[value]
-    shape = substitute(value.shape, lambda size: int(_sample(stage, size)))
-    return np.full(shape, value.dtype.is_float or bool(shape and value.dtype.is_bool), value.dtype.numpy)
-
-
-def _receive(stage: Stage, host: HostValue, type: TensorType, convert: Callable[[Any], Any]) -> Value:
-    location = stage.builder.location
-
-    def run(arrays: Sequence[Array]) -> list[Array]:
-        with eagerly():
-            array = np.asarray(convert(host.latest.value))
-        if array.shape != type.shape or array.dtype != type.dtype.numpy:
-            raise TypeError(
-                f"Python computed {TensorType.of(array)} here, but {type} when the function was compiled; "
-                f"a callback's result must keep its dtype and shape\n{location.excerpt() if location else ''}"
+    def _compute(self, arrays: Sequence[Array]) -> _Outcome:
+        outcome, count = _Outcome(), len(self._sent.values)
+        given = [np.array(array) for array in arrays[:count]]
+        watched: list[tuple[Hashable, Array, Array]] = [
+            (("given", number), given[at], arrays[at]) for number, (at, _) in enumerate(self._sent.tensors)
+        ]
+        for number, (_, host) in enumerate(self._lent):
+            if getattr(host.latest, "is_shared", False):
+                watched.append((("lent", number), host.latest.value, host.latest.value.copy()))
+        errors = np.errstate(**self._errors) if self._errors else contextlib.nullcontext()
+        with eagerly(), self._view.shown(arrays[count:], outcome.written, outcome.stored), errors:
+            request = function, args, keywords = thaw(self._pattern, given)
+            copies = [(slot, slot.get()) for slot in self._slots_of_copies(request)]
+            try:
+                outcome.result = function(*args, **dict(keywords))
+            except Exception as error:
+                if not self._scopes:
+                    raise
+                outcome.error = error
+        if not all(slot.is_unchanged(old, slot.get()) for slot, old in copies):
+            raise refusal_at(
+                self._location,
+                "this call changes its argument in place at run time, which compiled code would not see; "
+                "use a function that returns its result",
             )
-        return [array]
+        outcome.written.update((key, new.copy()) for key, new, old in watched if has_changed(old, new))
+        return outcome
 
+    def _slots_of_copies(self, request: Any) -> Iterator[Slot]:
+        """The callback has its own copy of each object that the function made."""
+        seen = {*map(id, self._sent.outside), *(id(getattr(host.latest, "value", None)) for host in self._sent.hosts)}
+        pending = [request]
+        while pending:
+            thing = pending.pop()
+            if id(thing) in seen or isinstance(thing, Tensor | type | BaseException | int | float | str | None):
+                continue
+            seen.add(id(thing))
+            pending += (*held_by(thing), owner_of(thing))
+            slots: list[Slot] = [ContentsSlot(thing)] if isinstance(thing, CONTAINERS) else []
+            if isinstance(thing, FunctionType) and id(thing.__code__) in self._sent.codes:
+                slots = [CellSlot(cell) for cell in thing.__closure__ or ()]
+            elif is_plain_object(thing):
+                slots = [AttributeSlot(thing, name) for name in state_of(thing)]
+            pending += (slot.get() for slot in slots if not isinstance(slot, ContentsSlot))
+            yield from slots
+
+    def _require_foreseen(self, outcome: _Outcome) -> None:
+        site, guards = self._site, self._stage.guards
+        broken = self._view.broken_guards()
+        fatal = [x for x in broken if not isinstance(x.slot, ContentsSlot) or self._view.was_read_before(x)]
+        if fatal or outcome.stored:
+            label = fatal[0].label if fatal else outcome.stored[0].key or guards.label(outcome.stored[0].holder)
+            raise refusal_at(
+                self._location,
+                f"this call changes `{label}` at run time, which the compiled function uses too; "
+                "make the call outside the compiled function",
+            )
+        known = {key for key, _ in self._writes}
+        captures = self._stage.captures
+        writes = {key: captures[key].tensor if key in captures else None for key in outcome.written if key not in known}
+        if writes or broken:
+
+            def teach(lessons: Lessons) -> None:
+                lessons.callback_writes[site] = lessons.callback_writes.get(site, {}) | writes
+                lessons.hosted.update((id(guard.slot.holder), guard.slot.holder) for guard in broken)
+
+            message = "this call changes a tensor or a container that the compiled function uses; make it outside"
+            raise Surprise(self._location, message, teach, [guard.slot for guard in broken])
+
+    def _for_scopes(self, error: Exception) -> BaseException:
+        """What to raise, so that the `try` and `with` statements around the callback see its error."""
+        if not any(scope.minds(type(error)) for scope in self._scopes):
+            return error
+        message = (
+            f"a `try` or `with` would have to see the {type(error).__name__} that this call raises in a run-time loop, "
+            "and compiled code cannot catch; test for the condition with `if` instead"
+        )
+
+        def teach(lessons: Lessons) -> None:
+            if self._repeats:
+                lessons.prefers_unrolling = True
+            else:
+                lessons.raised[self._occurrence] = error
+
+        can_learn = not (self._repeats and self._stage.lessons.prefers_unrolling)
+        raised = Surprise(self._location, message, teach) if can_learn else refusal_at(self._location, message)
+        raised.__cause__ = error
+        return raised
+
+
+def receive_values(
+    stage: Stage, host: HostValue, placeholders: Sequence[Value], arrays: Callable[[Any], Sequence[Array]]
+) -> list[Value]:
+    """The `arrays` that are made from what the callback computed. A size that varies comes before its tensor."""
     # The inputs are operands here too, so that a gradient that would pass through Python is refused, not lost.
-    inputs = [value for value in dict.fromkeys(host.inputs) if value.dtype.is_float and stage.is_visible(value)]
-    (value,) = p.callback(p.Action(run, ("receive",)), inputs, [type])
-    return value
+    inputs = [value for value in host.inputs if value.dtype.is_float and stage.is_visible(value)]
+    received: dict[Value, Value] = {}
 
+    def fetch(wanted: list[Value]) -> None:
+        positions = [at for at, value in enumerate(placeholders) if value in wanted]
 
-def host_number(stage: Stage, host: HostValue, dtype: DType, convert: Callable[[Any], Any]) -> Any:
-    return as_number(_receive(stage, host, TensorType(dtype), lambda thing: dtype.numpy.type(convert(thing))))
+        def run(_: Sequence[Array]) -> list[Array]:
+            made = arrays(host.latest.value)
+            return [made[at] for at in positions]
 
+        types = [p.retype(value.type, received) for value in wanted]
+        received.update(zip(wanted, p.callback(p.Action(run, ("receive",)), inputs, types), strict=True))
 
-def bring_back(stage: Stage, host: HostValue) -> Any:
-    """The value as a tensor or a number that compiled code can go on with. A sample run tells its type."""
-    sample = host.sample()
-    if (dtype := number_type(sample)) is not None and not isinstance(sample, np.generic):
-        return host_number(stage, host, dtype, lambda number: number)
-    try:
-        with eagerly():
-            array = Tensor(sample).asnumpy()
-    except TypeError:
-        raise Refusal(
-            f"Python computes a {type(sample).__name__} here at run time, which compiled code cannot use"
-        ) from None
-    value = _receive(stage, host, TensorType.of(array), lambda thing: Tensor(thing).asnumpy())
-    stage.samples[value] = array
-    return wrap(value)
+    # The program must know a tensor's size before it can make room for it.
+    fetch([value for value in placeholders if value.type.is_static])
+    if later := [value for value in placeholders if not value.type.is_static]:
+        fetch(later)
+    return [received[value] for value in placeholders]

@@ -3,20 +3,38 @@
 from __future__ import annotations
 
 import ast
-import importlib
+import contextlib
+import functools
+import importlib.util
+import sys
 from collections.abc import Callable, Sequence
+from types import CodeType
 from typing import Any
 
 from mscc import primitives as p
-from mscc.frontend.staging.effects import is_from_program, mark_deliberate, places_of
+from mscc.frontend.staging.attributes import set_attribute
+from mscc.frontend.staging.branches import NeverReturns
+from mscc.frontend.staging.calls import LOCK_REFUSAL
+from mscc.frontend.staging.cleanup import enter_at_run_time, land, leave_at_run_time, run_cleanup, scope
+from mscc.frontend.staging.effects import is_deliberate, is_from_program, mark_deliberate, places_of
+from mscc.frontend.staging.exposure import Exposure
 from mscc.frontend.staging.expressions import BINARY_OPERATORS
+from mscc.frontend.staging.frames import Frame
+from mscc.frontend.staging.generators import Generator, is_library_manager, with_generator
+from mscc.frontend.staging.lessons import CannotRoll
 from mscc.frontend.staging.matching import Matching
-from mscc.frontend.staging.objects import UNBOUND, Refusal
-from mscc.frontend.staging.stage import CannotRoll, Stage
+from mscc.frontend.staging.objects import UNBOUND, GeneratorManager, HostValue, Refusal, unhosted
+from mscc.frontend.staging.purity import is_lock, is_pure
+from mscc.frontend.staging.regions import Scope
+from mscc.frontend.staging.stage import Stage
+from mscc.frontend.staging.surprises import require_unswallowed
 from mscc.frontend.trace import NeedsRunTime, eagerly
 from mscc.ir import Block, Op, Value
 
 _RETURN_NONE = ast.Return(None)
+# A library that runs more than this in one call is computing, and Python does that faster than staging.
+_MAX_FOREIGN_STATEMENTS = 50_000
+_HARMLESS_IMPORTS = {*sys.stdlib_module_names, "mindspore", "mscc", "numpy", "scipy"} - {"antigravity", "this"}
 _REGION = "_mscc_region"
 
 
@@ -24,6 +42,10 @@ class Interpreter(Matching):
     def __init__(self, stage: Stage) -> None:
         super().__init__(stage)
         stage.interpret = self.call_from_library
+        stage.before_raise = functools.partial(land, stage)
+
+    def generator(self, frame: Frame, give_up: Callable[[], Any]) -> Generator:
+        return Generator(self, frame, give_up)
 
     def run_body(self) -> Any:
         frame = self.frame
@@ -32,23 +54,31 @@ class Interpreter(Matching):
         return frame.result.get()
 
     def block(self, statements: Sequence[ast.stmt]) -> None:
-        frame = self.frame
+        frame, outer = self.frame, self.frame.node
         for position, statement in enumerate(statements):
             if any(flag.get() is not False for flag in frame.exits()):
                 self.unless(frame.exits(), lambda: self.block(statements[position:]))  # noqa: B023
                 return
             self.point_at(statement)
+            if frame.probation is not None:
+                frame.probation.statements += 1
+                if frame.probation.statements > _MAX_FOREIGN_STATEMENTS:
+                    self.stage.end_probation()
             try:
                 self._execute(statement)
             except BaseException as error:
                 if not is_from_program(error):
                     raise
                 places, here = places_of(error), self.stage.builder.location
+                if isinstance(error, Refusal | NeedsRunTime) and not places:
+                    self.stage.end_probation()
                 vars(error).setdefault(_REGION, self.stage.region.first_serial)
                 if here is not None and vars(error).get("_mscc_frame") != id(frame):
                     vars(error)["_mscc_frame"] = id(frame)
                     places.append(here)
                 raise
+            finally:
+                frame.node = outer
 
     def _execute(self, node: ast.stmt) -> None:
         method = getattr(self, f"_{type(node).__name__}", None)
@@ -86,7 +116,7 @@ class Interpreter(Matching):
             self.assign(target, updated(self.evaluate(target)))
         elif isinstance(target, ast.Attribute):
             holder = self.evaluate(target.value)
-            self.set_attribute(holder, target.attr, updated(self.attribute(holder, target.attr)))
+            set_attribute(self, holder, target.attr, updated(self.attribute(holder, target.attr)))
         else:
             holder, index = self.evaluate(target.value), self.evaluate(target.slice)
             self.set_item(holder, index, updated(self.item(holder, index)))
@@ -109,19 +139,32 @@ class Interpreter(Matching):
 
     def _ClassDef(self, node: ast.ClassDef) -> None:
         maker = self.make_function(node)
-        self.stage.guards.traced_function(maker)
-        self.assign_name(node.name, self.stage.born(maker()))
+        # Only its body runs now, and not its methods.
+        body = [maker.__code__, *(each for each in maker.__code__.co_consts if isinstance(each, CodeType))]
+        exposure = Exposure(self.stage)
+        if not exposure.is_safe(callees=[maker], code=body):
+            raise Refusal("the body of this class is not known to be free of effects; define the class outside")
+        self.assign_name(node.name, self.stage.born(self.changing(exposure.objects(), maker)))
+
+    def _import(self, name: str, names: Sequence[str] = (), level: int = 0) -> Any:
+        """What `__import__` gives. A first import may have any effect, so an arm that is not taken makes none."""
+        whole = importlib.util.resolve_name("." * level + name, self.frame.function.__globals__.get("__package__"))
+        is_certain = self.stage.region is self.stage.root or whole in sys.modules
+        if not (is_certain or whole.partition(".")[0] in _HARMLESS_IMPORTS):
+            reason = f"`{whole}` is first imported under a run-time condition"
+            return self.at_run_time(__import__, (whole, None, None, tuple(names)), {}, reason, is_effect=True)
+        with eagerly():  # What a module makes at its first import is no part of this function.
+            return __import__(whole, None, None, names)
 
     def _Import(self, node: ast.Import) -> None:
         for alias in node.names:
-            with eagerly():  # What a module makes at its first import is no part of this function.
-                module, top = importlib.import_module(alias.name), alias.name.partition(".")[0]
-            self.assign_name(alias.asname or top, module if alias.asname else importlib.import_module(top))
+            top, *rest = alias.name.split(".")
+            self.assign_name(
+                alias.asname or top, self._import(alias.name, ["__name__"] if alias.asname and rest else ())
+            )
 
     def _ImportFrom(self, node: ast.ImportFrom) -> None:
-        names = [each.name for each in node.names]
-        with eagerly():
-            module = __import__(node.module or "", self.frame.function.__globals__, None, names, node.level)
+        module = self._import(node.module or "", [each.name for each in node.names], node.level)
         for alias in node.names:
             self.assign_name(alias.asname or alias.name, self.attribute(module, alias.name))
 
@@ -130,6 +173,9 @@ class Interpreter(Matching):
     def _Raise(self, node: ast.Raise) -> None:
         def raise_it(error: Any) -> None:
             error = self.call(error) if isinstance(error, type) else error
+            if isinstance(error, HostValue):
+                self.at_run_time(_raise, (error,), {})
+                raise NeverReturns
             if not isinstance(error, BaseException):
                 raise TypeError("exceptions must derive from BaseException")
             if node.cause is not None:
@@ -154,12 +200,27 @@ class Interpreter(Matching):
 
     def _with_cleanup(self, action: Callable[[], Any], cleanup: Callable[[BaseException | None], Any]) -> None:
         """`cleanup` gives True to swallow the error."""
-        frame = self.frame
+        stage, frame, outer_frames = self.stage, self.frame, list(self.frames)
+
+        def in_pad(error: BaseException) -> Any:
+            inner = list(self.frames)
+            self.frames[:] = outer_frames
+            try:
+                return cleanup(error)
+            finally:
+                self.frames[:] = inner
+
         frame.cleanups += 1
         try:
-            action()
+            with scope(stage, Scope(in_pad)):
+                action()
         except BaseException as error:
-            if not self._is_catchable(error) or cleanup(error) is not True:
+            if not self._is_catchable(error):
+                raise
+            swallows = run_cleanup(stage, error, cleanup)
+            if isinstance(swallows, Value):
+                raise Refusal("whether this `with` swallows the error must be known at compile time") from None
+            if not swallows:
                 raise
         else:
             cleanup(None)
@@ -167,12 +228,12 @@ class Interpreter(Matching):
             frame.cleanups -= 1
 
     def _Try(self, node: ast.Try) -> None:
-        def finalize(error: BaseException | None) -> bool:
+        def finalize(error: BaseException | None) -> bool | Value:
             saved = [(flag, flag.get()) for flag in self.frame.exits()]
             for flag, _ in saved:
                 self.stage.store(flag, False)
             self.block(node.finalbody)
-            has_left = any(flag.get() is True for flag, _ in saved)
+            has_left = self.truth(self.first_true((flag.get() for flag, _ in saved), True))
 
             def resume() -> None:
                 for flag, value in saved:
@@ -188,18 +249,26 @@ class Interpreter(Matching):
 
     def _try_and_handle(self, node: ast.Try) -> None:
         ops = self.stage.region.block.ops
-        start = len(ops)
+        start, entered = len(ops), Scope()
         try:
-            self.block(node.body)
+            with scope(self.stage, entered) if node.handlers else contextlib.nullcontext():
+                self.block(node.body)
         except BaseException as error:
-            handler = self._handler(node, type(error)) if self._is_catchable(error) else None
-            if handler is None:
+            if is_deliberate(error) or isinstance(error, NeverReturns) or self._is_catchable(error):
+                self._check_run_time_errors(node, ops[start:], entered)
+            if not self.handles(node, error):
                 raise
-            self._refuse_run_time_errors(node, ops[start:])
-            self._handle_error(handler, error)
         else:
-            self._refuse_run_time_errors(node, ops[start:])
+            self._check_run_time_errors(node, ops[start:], entered)
             self.block(node.orelse)
+
+    def handles(self, node: ast.Try, error: BaseException) -> bool:
+        """Stages the `except` clause for the error, if there is one."""
+        is_catchable = self._is_catchable(error) and error not in self.frame.of_consumer
+        handler = self._handler(node, type(error)) if is_catchable else None
+        if handler is not None:
+            self._handle_error(handler, error)
+        return handler is not None
 
     def _handler(self, node: ast.Try, kind: type[BaseException]) -> ast.ExceptHandler | None:
         return next(
@@ -215,8 +284,13 @@ class Interpreter(Matching):
         finally:
             self.frame.handling.pop()
 
-    def _refuse_run_time_errors(self, node: ast.Try, ops: list[Op]) -> None:
-        for op in Block(ops=ops).walk():
+    def _check_run_time_errors(self, node: ast.Try, ops: list[Op], entered: Scope) -> None:
+        """A callback's error can be caught, by staging again. No other can."""
+        inside = [op for op in Block(ops=ops).walk() if op not in self.frame.of_consumer] if node.handlers else []
+        callees = {each for op in inside if isinstance(op.operator, p.Call) for each in op.attrs["callee"].reachable()}
+        for op in (*inside, *(op for callee in callees for op in callee.body.walk())):
+            if op.operator is p.callback and not entered.catches:
+                entered.catches = tuple(self.evaluate(x.type) if x.type else BaseException for x in node.handlers)
             kind = op.attrs["action"].error if op.operator is p.fail else IndexError if op.operator.may_fail else None
             kind = RuntimeError if isinstance(op.operator, p.Collective | p.JobFact) else kind
             if kind is not None and self._handler(node, kind):
@@ -231,15 +305,43 @@ class Interpreter(Matching):
             self.block(node.body)
             return
         item = node.items[position]
-        manager = self.evaluate(item.context_expr)
-        leave, entered = self.attribute(manager, "__exit__"), self.call(self.attribute(manager, "__enter__"))
-        if item.optional_vars is not None:
-            self.assign(item.optional_vars, entered)
 
-        def cleanup(error: BaseException | None) -> bool | Value:
-            swallows = self.call(
-                leave, (None, None, None) if error is None else (type(error), error, error.__traceback__)
-            )
-            return error is not None and self.truth(swallows)
+        def body(entered: Any) -> None:
+            if item.optional_vars is not None:
+                self.assign(item.optional_vars, entered)
+            self._With(node, position + 1)
 
-        self._with_cleanup(lambda: self._With(node, position + 1), cleanup)
+        self.decide([self.evaluate(item.context_expr)], lambda manager: self._with(manager, body))
+
+    def _with(self, manager: Any, body: Callable[[Any], None]) -> None:
+        stage = self.stage
+        if is_lock(unhosted(manager)):
+            raise Refusal(LOCK_REFUSAL)
+        if isinstance(manager, HostValue):
+            entered = enter_at_run_time(stage, manager)
+            self._with_cleanup(lambda: body(entered), lambda error: leave_at_run_time(stage, manager, error))
+        elif isinstance(manager, GeneratorManager):
+            self.frame.cleanups += 1
+            try:
+                with_generator(self, manager, body)
+            finally:
+                self.frame.cleanups -= 1
+        elif is_pure(leave := self.attribute(manager, "__exit__")) or is_library_manager(manager):
+            # It changes how the library stages, and nothing in the program.
+            with manager as entered:
+                body(self.made(entered))
+        else:
+            entered = self.call(self.attribute(manager, "__enter__"))
+
+            def cleanup(error: BaseException | None) -> bool | Value:
+                swallows = self.call(leave, (None, None, None) if error is None else (type(error), error, None))
+                if error is not None and isinstance(swallows, HostValue):
+                    self.at_run_time(require_unswallowed, (swallows, type(error)), {})
+                    return False
+                return error is not None and self.truth(swallows)
+
+            self._with_cleanup(lambda: body(entered), cleanup)
+
+
+def _raise(error: BaseException) -> None:
+    raise error

@@ -12,12 +12,13 @@ from mscc.frontend.staging.branches import NeverReturns
 from mscc.frontend.staging.effects import is_from_program
 from mscc.frontend.staging.expressions import Expressions
 from mscc.frontend.staging.frames import LoopExits, new_variable
+from mscc.frontend.staging.generators import Generator
+from mscc.frontend.staging.lessons import CannotRoll
 from mscc.frontend.staging.loops import stage_loop
-from mscc.frontend.staging.objects import BeyondLimit, Refusal
-from mscc.frontend.staging.operations import flag_of
-from mscc.frontend.staging.sequences import Consumer, Indexed, IndexedIterator, as_indexed
+from mscc.frontend.staging.objects import BeyondLimit, HostValue, Refusal
+from mscc.frontend.staging.operations import flag_of, user_method
+from mscc.frontend.staging.sequences import Consumer, Generated, Indexed, IndexedIterator, as_indexed
 from mscc.frontend.staging.slots import CellSlot
-from mscc.frontend.staging.stage import CannotRoll
 from mscc.ir import Dim, Op, Value
 from mscc.ir.dtypes import bool_
 
@@ -27,6 +28,7 @@ MAX_UNROLLED = 8
 MAX_UNROLLED_IF_NEEDED = 2000
 # Beyond this many trips of tensor work, a loop that cannot be rolled would take minutes to compile.
 MAX_FORCED_UNROLL = 20_000
+_END = object()
 # Stages the trip with this index.
 _Body = Callable[[Value], Any]
 
@@ -49,7 +51,7 @@ class Looping(Expressions):
             self.branch(self.truth(pending[0].get()), lambda: self.stage.store(pending[0], True), go_on)
 
     @contextmanager
-    def _loop_exits(self) -> Iterator[LoopExits]:
+    def loop_exits(self) -> Iterator[LoopExits]:
         frame = self.frame
         frame.loops.append(LoopExits(*(new_variable(self.stage, name, False) for name in ("broke", "continued"))))
         try:
@@ -116,8 +118,11 @@ class Looping(Expressions):
                 "keep shapes the same from trip to trip, and index tensors instead of Python objects"
             )
 
-    def for_each(self, iterable: Any, action: Callable[[Any], Any], otherwise: Sequence[ast.stmt] = ()) -> None:
-        self.decide([iterable], lambda items: self._for_each(items, action, otherwise))
+    def for_each(
+        self, iterable: Any, action: Callable[[Any], Any], otherwise: Sequence[ast.stmt] = (), *, is_fresh: bool = True
+    ) -> None:
+        """A generator that is not fresh may be resumed after the loop."""
+        self.decide([iterable], lambda items: self._for_each(items, action, otherwise, is_fresh))
 
     def feed_each(self, iterable: Any, consume: Consumer) -> None:
         def step(item: Any) -> None:
@@ -125,18 +130,83 @@ class Looping(Expressions):
 
         self.for_each(iterable, step)
 
-    def _for_each(self, iterable: Any, action: Callable[[Any], Any], otherwise: Sequence[ast.stmt]) -> None:
+    def _for_each(
+        self, iterable: Any, action: Callable[[Any], Any], otherwise: Sequence[ast.stmt], is_fresh: bool
+    ) -> None:
         self.look_into(iterable)
-        indexed = as_indexed(self.stage, iterable)
-        if isinstance(iterable, IndexedIterator):
-            self.require_own(iterable)
-        with self._loop_exits() as exits:
-            is_rolled = indexed is not None and self._roll_over(indexed, action, 0)
-            is_rolled = is_rolled or self._unroll(self.iterate(iterable), indexed, action)
-            if is_rolled and isinstance(iterable, IndexedIterator):
-                iterable.forget_position()
+        with self.loop_exits() as exits:
+            self._walk(iterable, action, is_fresh)
         if otherwise:
             self.unless([self.frame.returned, exits.broke], lambda: self.block(otherwise))
+
+    def _walk(self, iterable: Any, action: Callable[[Any], Any], is_fresh: bool) -> None:
+        stage = self.stage
+        if (method := user_method(iterable, "__iter__")) and not user_method(iterable, "__next__"):
+            iterable, is_fresh = self.call(method, (iterable,)), True
+        if isinstance(iterable, IndexedIterator | Generated):
+            self.require_own(iterable)
+        if is_fresh and isinstance(iterable, Generator) and iterable.feed(lambda item: self._fed(action, item)):
+            return
+        if isinstance(iterable := stage.stand_in(iterable), HostValue) and not stage.lessons.prefers_unrolling:
+            self._stream(iterable, action)
+            return
+        indexed = as_indexed(stage, iterable)
+        is_rolled = indexed is not None and self._roll_over(indexed, action, 0)
+        is_rolled = is_rolled or self._unroll(self._while_needed(self.iterate(iterable)), indexed, action)
+        if is_rolled and isinstance(iterable, IndexedIterator):
+            iterable.forget_position()
+
+    def _while_needed(self, items: Iterator[Any]) -> Iterator[Any]:
+        """Unrolling takes the next item even after a `break` that only the running program can tell of."""
+        stage = self.stage
+        while True:
+            ops, stores = len(stage.region.block.ops), len(stage.outside_stores)
+            item = next(items, _END)
+            has_effects = len(stage.outside_stores) > stores or any(map(p.calls_back, stage.region.block.ops[ops:]))
+            if has_effects and any(flag.get() is not False for flag in self._stops()):
+                raise Refusal(
+                    "taking an item from this iterator has effects, and a run-time condition may have left the loop "
+                    "by then; loop over the generator's call directly, or make it a list first"
+                )
+            if item is _END:
+                return
+            yield item
+
+    def _fed(self, action: Callable[[Any], Any], item: Any) -> Any:
+        """One trip, at a generator's `yield`. It says whether the loop has been left."""
+        for flag in self._stops():
+            self.stage.store(flag, False)
+        self._trip(lambda: action(item))
+        return self.first_true((flag.get() for flag in self._stops()), True)
+
+    def _stream(self, iterable: HostValue, action: Callable[[Any], Any]) -> None:
+        """A run-time loop, in each trip of which a callback takes one item."""
+        stage, broke = self.stage, self.frame.loops[-1].broke
+        stage.has_streamed = True
+        iterator = self.at_run_time(iter, (iterable,), {}, "only Python can iterate over this", is_effect=True)
+        is_exhausted = self.new_flag("exhausted")
+
+        def finish() -> None:
+            stage.store(is_exhausted, True)
+            stage.store(broke, True)
+
+        def body(index: Value) -> None:
+            item = self.at_run_time(next, (iterator, _END), {}, is_effect=True)
+            self.branch(self.truth(self.is_same(item, _END)), finish, lambda: action(item))
+
+        self._roll(None, p.scalar(True, bool_), body)
+        self.branch(self.truth(is_exhausted.get()), lambda: stage.store(broke, False), lambda: None)
+
+    def new_flag(self, name: str) -> CellSlot:
+        return new_variable(self.stage, name, False)
+
+    def known_items(self, iterable: Any) -> Iterator[Any] | None:
+        """None unless their number is known at compile time."""
+        indexed = as_indexed(self.stage, iterable)
+        if indexed is not None and not isinstance(indexed.length, int | None):
+            return None
+        items = self.iterator_of(iterable)
+        return None if isinstance(items, HostValue) else items
 
     def _unroll(self, items: Iterator[Any], indexed: Indexed | None, action: Callable[[Any], Any]) -> bool:
         """True if it rolled after all, as it often can once the first trip has given each variable its type."""
@@ -170,10 +240,10 @@ class Looping(Expressions):
             self.assign(node.target, item)
             self.block(node.body)
 
-        self.for_each(self.evaluate(node.iter), each, node.orelse)
+        self.for_each(self.evaluate(node.iter), each, node.orelse, is_fresh=isinstance(node.iter, ast.Call))
 
     def _While(self, node: ast.While) -> None:
-        with self._loop_exits() as exits:
+        with self.loop_exits() as exits:
             self._while(node)
         if isinstance(node.test, ast.Constant) and node.test.value and exits.broke.get() is False:
             self.stage.store(self.frame.returned, True)  # There was no other way out.

@@ -12,13 +12,15 @@ from mscc.frontend.indexing import true_indices
 from mscc.frontend.staging.branches import NeverReturns
 from mscc.frontend.staging.effects import is_deliberate, raise_at_run_time
 from mscc.frontend.staging.foresight import outgrows_limits_in_loop
+from mscc.frontend.staging.lessons import CannotRoll
 from mscc.frontend.staging.lists import appended_to, row_pattern, stack_rows
 from mscc.frontend.staging.objects import IRRELEVANT, Choice, Refusal, Rows, Unusable
 from mscc.frontend.staging.packing import pack, placeholders, unpack
 from mscc.frontend.staging.patterns import Describer, Either, Fixed, Pattern, merge, number_type, unify
+from mscc.frontend.staging.regions import Region
 from mscc.frontend.staging.sharing import Pair, Places
 from mscc.frontend.staging.slots import ContentsSlot, Slot
-from mscc.frontend.staging.stage import CannotRoll, Region, Stage
+from mscc.frontend.staging.stage import Stage
 from mscc.frontend.trace import NeedsRunTime
 from mscc.ir import Dim, Op, Value
 from mscc.ir.dtypes import bool_
@@ -82,7 +84,7 @@ class _Loop:
         stage = self._stage
         initial = {slot: self._current(slot) for slot in self._growing}
         with stage.inside() as region:
-            self._region = region
+            self._region, region.repeats = region, True
             again = self._run(body)
             describe = Describer(stage, region, is_loop=True)
             carried, growing, pairs = dict(self._carried), dict(self._growing), dict(self._pairs)

@@ -67,7 +67,7 @@ class Matching(Looping):
     def _MatchSequence(self, node: ast.MatchSequence, subject: Any) -> Any:
         if not isinstance(subject, Sequence) or isinstance(subject, str | bytes | bytearray):
             return False
-        items, patterns = list(self.iterate(subject)), node.patterns
+        items, patterns = list(self.iterate(subject, takes_all=True)), node.patterns
         star = next((at for at, each in enumerate(patterns) if isinstance(each, ast.MatchStar)), None)
         if star is not None and (spare := len(items) - len(patterns) + 1) >= 0:
             items[star : star + spare] = [self.stage.born(items[star : star + spare])]
@@ -76,11 +76,12 @@ class Matching(Looping):
     def _MatchMapping(self, node: ast.MatchMapping, subject: Any) -> Any:
         self.look_into(subject)
         keys = [self.evaluate(key) for key in node.keys]
-        if not isinstance(subject, Mapping) or any(key not in subject for key in keys):
+        if not isinstance(subject, Mapping) or not all(self.contains(subject, key) for key in keys):
             return False
-        rest = self.stage.born({key: item for key, item in subject.items() if key not in keys})
+        others = (key for key in self.iterate(subject) if key not in keys) if node.rest else ()
+        rest = self.stage.born({key: self.item(subject, key) for key in others})
         patterns = [*node.patterns, ast.MatchAs(None, node.rest)]
-        return self._each_matches(patterns, [*(subject[key] for key in keys), rest])
+        return self._each_matches(patterns, [*(self.item(subject, key) for key in keys), rest])
 
     def _MatchClass(self, node: ast.MatchClass, subject: Any) -> Any:
         kind = self.evaluate(node.cls)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from types import BuiltinMethodType
-from typing import TYPE_CHECKING, Any
+from types import BuiltinMethodType, SimpleNamespace
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -45,6 +46,7 @@ class StandIn:
         raise NeedsRunTime("this value is known only at run time, and the code that uses it here cannot be compiled")
 
     __bool__ = __len__ = __iter__ = __index__ = __float__ = __str__ = __array__ = _needs_run_time
+    __lt__ = __le__ = __gt__ = __ge__ = __getitem__ = _needs_run_time
 
     def __hash__(self) -> int:
         raise NeedsRunTime("a key must be known at compile time, and this one is known only at run time")
@@ -103,12 +105,53 @@ class Text(StandIn):
 class HostValue(StandIn):
     """What a Python callback computes at run time."""
 
-    def __init__(self, sample: Callable[[], Any]) -> None:
-        # Computes it from sample inputs, to learn its type.
-        self.sample = sample
-        self.latest = threading.local()
-        # The tensors that it is computed from.
+    def __init__(self, key: int = 0) -> None:
+        # The same for the value that this line computes from operands of these types, whenever it is staged.
+        self.key = key
+        self.latest: Any = threading.local()
+        # The tensors that it is computed from, and the outside objects.
         self.inputs: list[Value] = []
+        self.roots: list[Any] = []
+        # The tensors whose memory it may share, each with the array that `asnumpy` gave.
+        self.lent: list[tuple[Any, HostValue]] = []
+        # Whether it would need a callback even if every loop were unrolled.
+        self.is_inevitable = False
+        self.is_constant = False
+        # How many calls of a run-time recursion had been staged when it was made.
+        self.recursive_calls = 0
+        # The syntax node that computes it, and the object whose attribute it is.
+        self.origin: Any = None
+        self.receiver: HostValue | None = None
+
+    @staticmethod
+    def of(thing: Any) -> HostValue:
+        """Stands for an outside object that only callbacks may use."""
+        host = HostValue()
+        host.latest, host.roots = SimpleNamespace(value=thing), [thing]
+        host.is_inevitable = host.is_constant = True
+        return host
+
+
+def unhosted(thing: Any) -> Any:
+    """The outside object itself, for what needs only its identity or its type."""
+    return thing.latest.value if isinstance(thing, HostValue) and thing.is_constant else thing
+
+
+@dataclass(eq=False, repr=False)
+class GeneratorManager:
+    """What a function under `contextlib.contextmanager` gives. Only a `with` statement can stage it."""
+
+    # The class that it stands for, which takes the same arguments.
+    KIND: ClassVar[Any] = type(contextlib.contextmanager(lambda: iter([None]))())
+
+    function: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+    def __enter__(self, *_: Any) -> Any:
+        raise Refusal("a context manager that is made from a generator can be entered only by a `with` statement")
+
+    __exit__ = __enter__
 
 
 _VALUE_TYPES = (BuiltinMethodType, bool, int, str, bytes, range, frozenset, type(None), DType, np.dtype)

@@ -9,80 +9,82 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from types import FunctionType, MethodType
+from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
-
-import numpy as np
 
 from mscc import primitives as p
 from mscc.frontend.staging.branches import split, stage_branch
 from mscc.frontend.staging.effects import places_of
+from mscc.frontend.staging.exposure import Exposure
 from mscc.frontend.staging.frames import Frame
-from mscc.frontend.staging.host import bring_back, call_at_run_time, host_number
+from mscc.frontend.staging.guards import state_of
+from mscc.frontend.staging.host import call_at_run_time
+from mscc.frontend.staging.lessons import CannotRoll, Restart
 from mscc.frontend.staging.lists import RunTimeList, has_rows
-from mscc.frontend.staging.objects import Choice, HostValue, Refusal, StandIn, Text, Unusable
-from mscc.frontend.staging.patterns import is_plain_object
+from mscc.frontend.staging.nesting import MAX_NESTING, contained, replaced
+from mscc.frontend.staging.objects import UNBOUND, Choice, HostValue, Refusal, StandIn, Text, Unusable, unhosted
+from mscc.frontend.staging.purity import (
+    VALUES,
+    calls_its_arguments,
+    class_member,
+    is_machinery,
+    is_pure,
+    is_python_code,
+    owner_of,
+)
+from mscc.frontend.staging.receiving import bring_back, host_number
 from mscc.frontend.staging.sequences import Indexed
-from mscc.frontend.staging.slots import CONTAINERS, AttributeSlot, CellSlot, ContentsSlot, Slot, undecided_contents
-from mscc.frontend.staging.source import is_mscc, is_user_function
-from mscc.frontend.staging.stage import CannotRoll, Restart, Stage
+from mscc.frontend.staging.slots import (
+    CONTAINERS,
+    AttributeSlot,
+    CellSlot,
+    ContentsSlot,
+    Slot,
+    held_by,
+    undecided_contents,
+    viewed_by,
+)
+from mscc.frontend.staging.source import is_mscc, is_python_class
+from mscc.frontend.staging.stage import Stage
 from mscc.frontend.tensor import Number, Tensor, as_number, only_element
-from mscc.frontend.trace import NeedsRunTime, current
+from mscc.frontend.trace import NeedsRunTime, Watched, current
 from mscc.ir import Value
 from mscc.ir.dtypes import bool_
 
-MAX_NESTING = 8
-_CHANGE_FIRST_ARGUMENT = {"sort", "shuffle", "fill", "copyto", "put", "setitem", "remove"}
-
-
-def _items_of(thing: Any) -> Sequence[Any]:
-    if isinstance(thing, dict):
-        return [*thing.values()]
-    if isinstance(thing, slice):
-        return thing.start, thing.stop, thing.step
-    return thing if isinstance(thing, tuple | list) else ()
-
-
-def contained(thing: Any, depth: int = MAX_NESTING) -> Iterator[Any]:
-    """`thing`, and what is in it down to `depth` containers."""
-    yield thing
-    for item in _items_of(thing) if depth else ():
-        if not isinstance(item, int | float | str):
-            yield from contained(item, depth - 1)
-
-
-def replaced(thing: Any, replace: Callable[[Any], Any], depth: int) -> Any:
-    """`thing` with `replace` applied throughout. Containers in which nothing changes stay themselves."""
-    thing = replace(thing)
-    old = _items_of(thing) if depth else ()
-    new = [replaced(item, replace, depth - 1) for item in old]
-    if all(map(operator.is_, old, new)):
-        return thing
-    if isinstance(thing, dict | slice):
-        return dict(zip(thing, new, strict=True)) if isinstance(thing, dict) else slice(*new)
-    return new if isinstance(thing, list) else tuple.__new__(type(thing), new)
+_CHANGE_FIRST_ARGUMENT = frozenset(
+    """copyto fill fill_diagonal heapify heappop heappush heappushpop heapreplace insort insort_left insort_right place
+    put put_along_axis putmask remove setitem shuffle sort""".split()
+)
+_CALLED_KEYWORDS = ("key", "default", "object_hook", "object_pairs_hook")
 
 
 def python_type(thing: Any) -> type:
     """What `type` would give without the compiler."""
-    if isinstance(thing, Number):
+    if isinstance(thing := unhosted(thing), Number):
         return thing.python_type
     return str if isinstance(thing, Text) else range if type(thing) is Indexed else type(thing)
 
 
 def user_method(thing: Any, name: str) -> Any:
-    """The user's own function for a special method, if the object's class has one."""
-    method = getattr(type(thing), name, None)
-    if not (is_user_function(method) or hasattr(method, "python_function")):
+    """The function for a special method, if the object's class has one that must be interpreted."""
+    method = class_member(type(thing), name)
+    if not (is_python_code(method) or is_compiled(method)):
         return None
     current.trace.rely_on(type(thing), name)
+    if isinstance(current.trace, Stage):
+        current.trace.guards.class_of(thing)
     return method
+
+
+def is_compiled(function: Any) -> bool:
+    """Whether `jit` made it."""
+    return is_mscc(type(function)) and hasattr(function, "python_function")
 
 
 class Operations:
     def __init__(self, stage: Stage) -> None:
         self.stage = stage
-        self.frames: list[Frame] = []
+        self.frames: list[Frame] = stage.frames
         # Outside lists that a callback appends to, so that their contents here are out of date.
         self.appended_lists: set[int] = set()
 
@@ -93,7 +95,7 @@ class Operations:
     def call(self, function: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None) -> Any:
         raise NotImplementedError
 
-    def iterate(self, iterable: Any) -> Iterator[Any]:
+    def iterate(self, iterable: Any, *, takes_all: bool = False) -> Iterator[Any]:
         raise NotImplementedError
 
     def _dead_variables(self) -> list[Slot]:
@@ -137,7 +139,8 @@ class Operations:
         """Call this before reading what is directly in a container."""
         if isinstance(container, Choice) or undecided_contents(container) is not None:
             raise Refusal("what this container holds depends on a run-time condition; use it in each arm instead")
-        if isinstance(container, CONTAINERS):
+        if isinstance(container := viewed_by(container), CONTAINERS):
+            self.stage.lendings.require_current(container)
             if id(container) in self.appended_lists:
                 self.stage.lessons.reads_appended_lists = True
                 raise Restart
@@ -155,125 +158,205 @@ class Operations:
             if not isinstance(thing, tuple):
                 stage.born(thing)
             if isinstance(thing, tuple | list | dict):
-                for item in thing.values() if isinstance(thing, dict) else thing:
+                for item in held_by(thing):
                     self.made(item)
         return thing
 
-    def known_owner(self, container: Any) -> Any:
-        """The array that a NumPy view looks into, if staged code has met that; otherwise the container itself."""
-        base = container.base if isinstance(container, np.ndarray) else None
-        is_known = isinstance(base, np.ndarray) and (id(base) in self.stage.guards.known or self.stage.is_local(base))
-        return base if is_known else container
-
-    def changing(self, things: Sequence[Any], action: Callable[[], Any]) -> Any:
-        """Runs an action that may change these containers and objects."""
-        stage, watched = self.stage, []
+    def changing(self, things: Sequence[Any], action: Callable[[], Any], *, is_library: bool = False) -> Any:
+        """Runs an action that may change these containers, objects and slots, and journals what it does."""
+        stage, watched, objects = self.stage, list[tuple[Slot, Any]](), []
         for thing in things:
             if isinstance(thing, CONTAINERS):
-                thing = self.known_owner(thing)
-                slot = ContentsSlot(thing)
+                thing = stage.owner_of_memory(thing)
+                slot: Slot = ContentsSlot(thing)
                 stage.guards.contents(thing)
                 stage.prepare(slot)
-                if id(thing) in stage.twins or id(thing) in stage.copied or id(thing) in stage.guards.known:
+                if any(id(thing) in each for each in (stage.twins, stage.copied, stage.logged, stage.guards.known)) or (
+                    thing in stage.lendings
+                ):
                     watched.append((slot, slot.get()))
-            elif stage.is_local(thing) and is_plain_object(thing) and not isinstance(thing, Tensor | StandIn):
-                for name in vars(thing):
-                    stage.prepare(AttributeSlot(thing, name))
-        result = action()
-        for slot, old in watched:
-            if not slot.is_unchanged(old, slot.get()):
-                self._note_change(slot.holder)
-        return result
+            elif isinstance(thing, Slot):
+                watched.append((thing, thing.get()))
+            elif _has_attributes(thing) and (id(thing) in stage.guards.known or stage.is_local(thing)):
+                objects.append((thing, _attributes(thing)))
+        try:
+            return action()
+        finally:
+            changes = [(slot, old) for slot, old in watched if not slot.is_unchanged(old, slot.get())]
+            for thing, old in objects:
+                new = _attributes(thing)
+                names = [name for name in old | new if old.get(name, UNBOUND) is not new.get(name, UNBOUND)]
+                changes += ((AttributeSlot(thing, name), old.get(name, UNBOUND)) for name in names)
+            for slot, old in changes:
+                stage.journal(slot, old)
+            for slot, _ in changes:
+                self._note_change(slot, is_library=is_library)
 
-    def _note_change(self, container: Any) -> None:
-        stage = self.stage
-        stage.require_changeable(container)
-        if not stage.is_local(container):
-            self.note_outside_change(container)
+    def _note_change(self, slot: Slot, *, is_library: bool) -> None:
+        stage, holder = self.stage, slot.holder
+        stage.note_store(slot)
+        stage.require_changeable(holder)
+        # mscc's own methods only make settings, which a package has no use for afterwards.
+        if not (stage.is_local(holder) or is_library):
+            self.note_outside_change(holder)
+        if not isinstance(slot, ContentsSlot):
+            return
+        stage.lendings.note_change(holder)
         reason = "this container may be one that was changed through another name; copy it where the two part"
-        for twin in stage.twins.get(id(container), ()):
+        for twin in stage.twins.get(id(holder), ()):
             if (region := stage.birthplace(twin)) is None or region.is_open:
                 stage.store(ContentsSlot(twin), Unusable(reason))
 
     def note_outside_change(self, container: Any) -> None:
         label = self.stage.guards.label(container)
-        self.stage.note_callback(f"`{label}` lies outside the compiled function and is changed", is_inevitable=True)
+        self.stage.note_outside_store(f"`{label}` lies outside the compiled function and is changed")
 
     def hand_over(self, container: Any, reason: str) -> None:
         """From here on only callbacks use this array or container, since one of them changes it."""
         stage = self.stage
         if id(container) in stage.hosted:
             return
+        stage.end_probation(stores=True)
+        owner = stage.owner_of_memory(container)
+        if id(owner) in stage.guards.known:
+            stage.host(owner)
         if stage.is_on_trial:
             raise CannotRoll
         is_older = stage.is_local(container) and stage.birthplace(container) is not stage.region
-        if is_older or self.known_owner(container) is not container:
+        if is_older or owner is not container or container in stage.lendings:
             raise Refusal(f"{reason}, but it is a view, or was made outside this run-time branch or loop; use a Tensor")
-        # What a callback is given is already a copy, if it is local.
-        stage.hosted[id(container)] = self.at_run_time(lambda items: items[0], ((container,),), {}, reason)
+        # What a callback is given is already a copy.
+        stage.hosted[id(container)] = self.at_run_time(operator.getitem, ((container,), 0), {}, reason)
 
     def native(
         self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any] | None = None, reason: str = ""
     ) -> Any:
-        """Calls uninterpreted code, which may read all that its arguments lead to."""
-        keys = list(kwargs or ())
+        """Calls a pure function that is not interpreted. It may read all that its arguments lead to."""
+        return self._decided(self._native, function, args, kwargs or {}, reason)
 
+    def _decided(
+        self, step: Callable[..., Any], function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], reason: str
+    ) -> Any:
         def run(*operands: Any) -> Any:
-            return self._native(
-                function, operands[: len(args)], dict(zip(keys, operands[len(args) :], strict=True)), reason
-            )
+            return step(function, operands[: len(args)], dict(zip(kwargs, operands[len(args) :], strict=True)), reason)
 
-        return self.decide([*args, *(kwargs or {}).values()], run, MAX_NESTING)
+        return self.decide([*args, *kwargs.values()], run, MAX_NESTING)
 
     def _native(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any], reason: str) -> Any:
-        stage, owner = self.stage, getattr(function, "__self__", None)
+        stage, owner = self.stage, owner_of(function)
+        if stage.lessons.opaque and stage.site(function) in stage.lessons.opaque:
+            return self.at_run_time(function, args, kwargs, reason, is_effect=True)
         is_library = is_mscc(function) or is_mscc(type(function)) or isinstance(owner, Tensor)
-        given = (*args, *kwargs.values())
-        things = [thing for operand in (owner, *given) for thing in contained(operand, MAX_NESTING)]
+        things = [thing for operand in (owner, *args, *kwargs.values()) for thing in contained(operand, MAX_NESTING)]
         for thing in things:
             self.look_into(thing)
             # A Cell's own construct is interpreted, and guards just what it reads.
             if thing is owner or not (is_library and user_method(thing, "construct")):
-                stage.guards.everything_in(thing)
+                stage.guards.everything_in(thing, is_deep=not is_library)
+        stand_ins = [each for each in map(stage.stand_in, things) if isinstance(each, HostValue | Text)]
         if not is_library:
-            stage.guards.foreign_callable(function)
-            if any(isinstance(thing, HostValue | Text) or id(thing) in stage.hosted for thing in things):
+            if stand_ins:
                 return self.at_run_time(function, args, kwargs, reason)
+            return self._foreign(function, args, kwargs, reason)
+        hosts = {id(each): each for each in stand_ins if isinstance(each, HostValue)}
+        if any(isinstance(unhosted(host), Iterator) for host in hosts.values()):
+            return self.at_run_time(function, args, kwargs, reason, is_effect=True)
+        received = {
+            key: bring_back(stage, host)
+            for key, host in hosts.items()
+            if not host.is_constant
+            or isinstance(unhosted(host), CONTAINERS)
+            or hasattr(type(unhosted(host)), "__array__")
+        }
+
+        def as_received(operand: Any) -> Any:
+            return replaced(
+                operand, lambda thing: received.get(id(stage.hosted.get(id(thing), thing)), thing), MAX_NESTING
+            )
+
+        if not received:
+            return self._library(function, args, kwargs, reason)
+        keywords = {name: as_received(operand) for name, operand in kwargs.items()}
+        return self._decided(self._library, function, [*map(as_received, args)], keywords, reason)
+
+    def _library(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any], reason: str) -> Any:
+        owner = owner_of(function)
+        changeable = [each for each in (owner,) if is_mscc(type(each)) or isinstance(each, Watched)]
+        if self.stage.is_local(owner) or isinstance(owner, CONTAINERS):
+            changeable = []
+        return self._attempt(function, args, kwargs, reason, lambda thing: thing, changeable, is_library=True)
+
+    def _foreign(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any], reason: str) -> Any:
+        stage, owner = self.stage, owner_of(function)
+        called = [*(args if calls_its_arguments(function) else ()), *map(kwargs.get, _CALLED_KEYWORDS)]
+        called += kwargs.values() if calls_its_arguments(function) else ()
+        staged = {id(each) for each in called if callable(each) and not isinstance(each, type) and not is_pure(each)}
+        callees: list[Any] = [each for each in called if isinstance(each, type)]
+        callees += [each for each in (owner, function) if callable(each) and is_python_class(type(each))]
+        callees += [vars(function).get("__wrapped__")] if isinstance(function, FunctionType) else []
+        given = (owner, *args, *kwargs.values())
+        exposure = Exposure(stage)
+        if not exposure.is_safe([each for each in given if id(each) not in staged], callees):
+            reason = f"`{name_of(function)}` would run code that is not known to be free of effects"
+            return self.at_run_time(function, args, kwargs, reason, is_effect=True)
 
         def prepared(thing: Any) -> Any:
-            if isinstance(thing, HostValue):
-                kind = type(thing.sample())
-                if kind in (list, tuple) and function is not Tensor:
-                    return kind(map(prepared, self.iterate(thing)))
-                return bring_back(stage, thing)
-            if has_rows(thing):
-                items = RunTimeList(stage, thing)
-                return items if getattr(function, "takes_run_time_list", False) else items.kind(items)
-            if (
-                not is_library
-                and isinstance(thing, FunctionType | MethodType)
-                and is_user_function(getattr(thing, "__func__", thing))
-            ):
-                return functools.partial(self._call_from_foreign_code, thing)
-            return thing
+            return functools.partial(self._call_from_foreign_code, thing) if id(thing) in staged else thing
 
+        changeable = [*given, *exposure.objects(), *exposure.variables]
+        return self._attempt(function, args, kwargs, reason, prepared, changeable)
+
+    def _attempt(
+        self,
+        function: Any,
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        reason: str,
+        prepared: Callable[[Any], Any],
+        changeable: Sequence[Any],
+        *,
+        is_library: bool = False,
+    ) -> Any:
+        """Makes the call now, or else leaves it to a callback."""
+        stage = self.stage
+
+        def spelled_out(thing: Any) -> Any:
+            if not has_rows(thing):
+                return thing
+            items = RunTimeList(stage, thing)
+            return items if getattr(function, "takes_run_time_list", False) else items.kind(items)
+
+        def operand(thing: Any) -> Any:
+            is_stacked = any(map(has_rows, contained(thing, MAX_NESTING)))
+            return replaced(thing, spelled_out, MAX_NESTING) if is_stacked else prepared(thing)
+
+        def call() -> Any:
+            return function(*map(operand, args), **{name: operand(each) for name, each in kwargs.items()})
+
+        stores = stage.store_count
         try:
-            if any(isinstance(thing, HostValue | FunctionType | MethodType) or has_rows(thing) for thing in things):
-                operands = [replaced(operand, prepared, MAX_NESTING) for operand in given]
-            else:
-                operands = list(given)
-            keywords = dict(zip(kwargs, operands[len(args) :], strict=True))
-            changeable = () if is_library else (owner, *given)
-            return self.made(self.changing(changeable, lambda: function(*operands[: len(args)], **keywords)))
+            return self.made(self.changing(changeable, call, is_library=is_library))
         except NeedsRunTime as error:
             if places_of(error):
                 raise  # It comes from the user's own code further in, which has already had its chance.
+        # What it had done by then would be done twice.
+        if stage.store_count != stores or name_of(function) in _CHANGE_FIRST_ARGUMENT:
+            stage.end_probation()
+            if stage.is_on_trial:
+                raise CannotRoll
+            stage.prefer_unrolling()
+            stage.give_up(stage.site(function))
         return self.at_run_time(function, args, kwargs, reason)
 
     def _call_from_foreign_code(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if current.trace is self.stage:
-            return self.call(function, self.made(args), kwargs)
-        variables = [CellSlot(cell).get() for cell in function.__closure__ or () if self.stage.is_local(cell)]
+            self.stage.store_count += 1
+            result = self.call(function, self.made(args), kwargs)
+            if any(isinstance(each, HostValue | Text) for each in contained(result)):
+                raise NeedsRunTime("a library needs this value at compile time, but only a callback can compute it")
+            return result
+        cells = function.__closure__ or () if isinstance(function, FunctionType) else ()
+        variables = [CellSlot(cell).get() for cell in cells if self.stage.is_local(cell)]
         if any(isinstance(each, Tensor | StandIn) for each in contained(variables)):
             raise Refusal(
                 f"a library kept `{function.__name__}`, which reads variables of a compiled function, and calls it at "
@@ -289,17 +372,19 @@ class Operations:
         reason: str = "",
         *,
         is_effect: bool = False,
+        is_whole_call: bool = False,
     ) -> HostValue:
-        name = getattr(function, "__name__", type(function).__name__)
+        name, owner = name_of(function), owner_of(function)
         reason = reason or f"`{name}` uses a value that is known only at run time"
-        if isinstance(function, MethodType):
-            function, args = function.__func__, (function.__self__, *args)
-        elif isinstance(getattr(function, "__self__", None), CONTAINERS):
-            function, args = getattr(type(function.__self__), name), (function.__self__, *args)
-        target = args[0] if args and name in _CHANGE_FIRST_ARGUMENT else kwargs.get("out")
+        target = owner if isinstance(owner, CONTAINERS) else args[0] if args else None
+        target = target if name in _CHANGE_FIRST_ARGUMENT else kwargs.get("out")
         if isinstance(target, CONTAINERS):
             self.hand_over(target, reason)
-        return call_at_run_time(self.stage, function, args, kwargs, reason, is_effect=is_effect)
+        if isinstance(function, MethodType):
+            function, args = function.__func__, (owner, *args)
+        return call_at_run_time(
+            self.stage, function, args, kwargs, reason, is_effect=is_effect, is_whole_call=is_whole_call
+        )
 
     def truth(self, thing: Any) -> bool | Value:
         """Whether Python would take it as true: a bool if that is known now."""
@@ -313,14 +398,32 @@ class Operations:
     def _truth(self, thing: Any) -> Any:
         if isinstance(thing, Tensor):
             return as_number(p.cast(only_element(self.stage.read(thing)), dtype=bool_))
-        if isinstance(thing, HostValue):
-            return host_number(self.stage, thing, bool_, bool)
+        if isinstance(thing := self.stage.stand_in(thing), HostValue):
+            kind = type(unhosted(thing))
+            is_plain = thing.is_constant and not (hasattr(kind, "__bool__") or hasattr(kind, "__len__"))
+            return is_plain or host_number(self.stage, thing, bool_, bool)
         if method := user_method(thing, "__bool__") or user_method(thing, "__len__"):
             return flag_of(self.truth(self.call(method, (thing,))))
         self.look_into(thing)
         if has_rows(thing):
             return as_number(p.less(p.dim_value(0), p.dim_value(RunTimeList(self.stage, thing).count)))
         return isinstance(thing, Text) or bool(thing)
+
+
+def name_of(function: Any) -> str:
+    has_name = isinstance(function, type) or not is_python_class(type(function))
+    return str(getattr(function, "__name__", "") if has_name else "") or type(function).__name__
+
+
+def _has_attributes(thing: Any) -> bool:
+    if isinstance(thing, type | ModuleType):
+        return is_python_class(thing) if isinstance(thing, type) else False
+    is_object = is_python_class(type(thing)) or isinstance(thing, SimpleNamespace)
+    return is_object and not isinstance(thing, (*VALUES, Tensor, StandIn, tuple)) and not is_machinery(thing)
+
+
+def _attributes(thing: Any) -> dict[str, Any]:
+    return dict(vars(thing)) if isinstance(thing, type) else state_of(thing)
 
 
 def flag_of(condition: bool | Value) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -142,15 +143,17 @@ def _finished(thing: Any) -> Any:
     if isinstance(thing, Unusable):
         raise Refusal(thing.reason)
     if isinstance(thing, HostValue):
+        if not hasattr(thing.latest, "value"):
+            raise Refusal("this needs what a Python callback computed in an earlier call, or in another thread")
         return thing.latest.value
-    return thing.original.copy() if isinstance(thing, OwnCopy) else thing
+    return copy.copy(thing.original) if isinstance(thing, OwnCopy) else thing
 
 
 class OwnCopy:
     """An array or a set that the function made at compile time. Each call gets a copy."""
 
     def __init__(self, original: Any) -> None:
-        self.original = original.copy()
+        self.original = copy.copy(original)
 
 
 def _unpack_value(pattern: Dynamic, values: Iterator[Value], stage: Stage | None) -> Any:

@@ -26,9 +26,10 @@ from mscc.frontend.staging.objects import (
     Unusable,
     same_constant,
 )
+from mscc.frontend.staging.regions import Region
 from mscc.frontend.staging.slots import Items, undecided_contents
 from mscc.frontend.staging.source import is_python_class
-from mscc.frontend.staging.stage import Region, Stage
+from mscc.frontend.staging.stage import Stage
 from mscc.frontend.tensor import Number, Tensor, number_of_dim
 from mscc.frontend.views import sources_of
 from mscc.ir import Dim, DType, Value
@@ -133,7 +134,8 @@ def parts_of(thing: Any) -> Parts | None:
     if isinstance(thing, Shown):
         return Shown, (thing.render,), [thing.item]
     if isinstance(thing, BaseException):
-        return type(thing), tuple(vars(thing)), [*vars(thing).values(), thing.args]
+        state = {name: value for name, value in vars(thing).items() if not name.startswith("_mscc")}
+        return type(thing), tuple(state), [*state.values(), thing.args]
     if is_plain_object(thing) and not isinstance(thing, type | StandIn):
         return type(thing), tuple(vars(thing)), list(vars(thing).values())
     return None
@@ -168,6 +170,7 @@ class Describer:
         return tuple(None if any(size.serial >= first for size in values_in(dim)) else dim for dim in value.shape)
 
     def __call__(self, thing: Any) -> Pattern:
+        thing = self.stage.hosted.get(id(thing), thing)
         if thing is IRRELEVANT:
             return Absent()
         if isinstance(thing, Value):

@@ -2,39 +2,34 @@
 
 from __future__ import annotations
 
-import functools
 import operator
-from collections.abc import Callable, Iterator
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Sized
 from typing import Any
-
-import numpy as np
 
 from mscc import primitives as p
 from mscc.frontend.indexing import checked_index
-from mscc.frontend.mutation import assign
 from mscc.frontend.parameter import Parameter
 from mscc.frontend.shapes import as_dim, is_nonnegative
+from mscc.frontend.staging.attributes import get_attribute
 from mscc.frontend.staging.effects import formatted, join_text
-from mscc.frontend.staging.host import bring_back, host_number
+from mscc.frontend.staging.lessons import CannotRoll
 from mscc.frontend.staging.lists import RunTimeList, has_rows, row_pattern
-from mscc.frontend.staging.objects import UNBOUND, Choice, HostValue, Refusal, Rows, Text, Undecided
-from mscc.frontend.staging.operations import Operations, contained, flag_of, negated, python_type, user_method
+from mscc.frontend.staging.nesting import contained
+from mscc.frontend.staging.objects import UNBOUND, Choice, HostValue, Refusal, Rows, Text, Undecided, unhosted
+from mscc.frontend.staging.operations import Operations, flag_of, negated, python_type, user_method
 from mscc.frontend.staging.patterns import number_type
-from mscc.frontend.staging.slots import AttributeSlot, Slot, has_own_setattr
-from mscc.frontend.staging.source import is_user_function
-from mscc.frontend.staging.stage import CannotRoll
+from mscc.frontend.staging.receiving import bring_back, bring_back_number, bring_back_operand, host_length, host_number
+from mscc.frontend.staging.slots import CONTAINERS, Slot
+from mscc.frontend.staging.surprises import refusal_at
 from mscc.frontend.tensor import Number, Tensor, as_number
-from mscc.frontend.trace import NeedsRunTime, Watched, eagerly
+from mscc.frontend.trace import NeedsRunTime, Watched
 from mscc.ir import Value
 from mscc.ir.dtypes import bool_, int64
 
 _MISSING_KEY = "a number that is known only at run time"
 _INTS = (bool, int)
 _REFLECTED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
-
-
-def _class_member(thing: Any, name: str) -> Any:
-    return next((vars(base)[name] for base in type(thing).__mro__ if name in vars(base)), None)
 
 
 class Protocols(Operations):
@@ -52,10 +47,10 @@ class Protocols(Operations):
     def store(self, slot: Slot, value: Any, label: str) -> None:
         stage = self.stage
         if not stage.is_local(slot.holder):
-            if slot.get() is value:
+            if slot.get() is unhosted(value):
                 stage.guards.add(slot, label, is_watched=isinstance(slot.holder, Watched))
                 return
-            stage.note_callback(f"`{label}` lies outside the compiled function and is assigned to", is_inevitable=True)
+            stage.note_outside_store(f"`{label}` lies outside the compiled function and is assigned to")
             if stage.region is not stage.root:
                 stage.guards.add(slot, label)  # A path that skips this store keeps the old value.
         stage.require_changeable(slot.holder)
@@ -65,82 +60,9 @@ class Protocols(Operations):
 
     def attribute(self, thing: Any, name: str) -> Any:
         # A list's methods are looked up without a split, since appending needs none.
-        return (
-            self._attribute(thing, name)
-            if type(thing) is list
-            else self.decide([thing], lambda t: self._attribute(t, name))
-        )
-
-    def _attribute(self, thing: Any, name: str) -> Any:
-        if isinstance(thing, HostValue | Text):
-            return self.at_run_time(getattr, (thing, name), {}, f"`.{name}` of a string that shows a tensor is read")
-        if isinstance(thing, Number) and name in ("__class__", "real"):
-            return thing if name == "real" else thing.python_type
-        member = _class_member(thing, name)
-        if isinstance(thing, super):
-            bases = thing.__self_class__.__mro__  # type: ignore[attr-defined]
-            later = bases[bases.index(thing.__thisclass__) + 1 :]  # type: ignore[attr-defined]
-            member = next((vars(base)[name] for base in later if name in vars(base)), None)
-            if isinstance(member, property):
-                return self.call(member.fget, (thing.__self__,))  # type: ignore[attr-defined]
-            return getattr(thing, name)
-        guards = self.stage.guards
-        if isinstance(member, property) and is_user_function(member.fget):
-            guards.attribute(type(thing), name)
-            return self.call(member.fget, (thing,))
-        if isinstance(member, functools.cached_property) and name not in vars(thing):
-            self._fill_cache(thing, name, member)
-        elif (getter := user_method(member, "__get__")) and (hasattr(member, "__set__") or name not in vars(thing)):
-            guards.meet(member, name)
-            return self.call(getter, (member, thing, type(thing)))
-        if isinstance(thing, Parameter):
-            guards.attribute(thing, "_generation")
-        if not isinstance(thing, Tensor) or name in vars(thing):
-            fallback = user_method(thing, "__getattr__")
-            if fallback and member is None and name not in getattr(thing, "__dict__", ()):
-                return self.call(fallback, (thing, name))
-            if isinstance(member, property) or isinstance(thing, np.ndarray):
-                return self.native(getattr, (thing, name))
-            guards.attribute(thing, name)
-        value = getattr(thing, name)
-        return self.bound(value, lambda: AttributeError(f"'{type(thing).__name__}' object has no attribute '{name}'"))
-
-    def _fill_cache(self, thing: Any, name: str, member: functools.cached_property[Any]) -> None:
-        if self.stage.is_local(thing):
-            self.stage.store(AttributeSlot(thing, name), self.call(member.func, (thing,)))
-        else:
-            with eagerly():
-                getattr(thing, name)
-
-    def set_attribute(self, thing: Any, name: str, value: Any) -> None:
-        """UNBOUND deletes it."""
-
-        def apply(holder: Any) -> None:
-            if has_own_setattr(holder) and value is not UNBOUND:
-                self.call(user_method(holder, "__setattr__"), (holder, name, value))
-            else:
-                self.store_attribute(holder, name, value)
-
-        self.decide([thing], apply)
-
-    def store_attribute(self, thing: Any, name: str, value: Any) -> None:
-        """What `object.__setattr__` does."""
-        if isinstance(thing, HostValue):
-            self.at_run_time(setattr, (thing, name, value), {})
-            return
-        member, old = _class_member(thing, name), getattr(thing, "__dict__", {}).get(name)
-        if isinstance(member, property) and is_user_function(member.fset) and value is not UNBOUND:
-            self.call(member.fset, (thing, value))
-        elif (setter := user_method(member, "__set__")) and value is not UNBOUND:
-            self.stage.guards.meet(member, name)
-            self.call(setter, (member, thing, value))
-        elif isinstance(thing, Watched) and isinstance(old, Parameter) and not isinstance(value, Parameter):
-            self.stage.guards.attribute(thing, name)
-            self.native(assign, (old, value))
-        else:
-            if value is UNBOUND:
-                self._attribute(thing, name)
-            self.store(AttributeSlot(thing, name), value, f"{self.stage.guards.label(thing)}.{name}")
+        if type(thing) is list:
+            return get_attribute(self, thing, name)
+        return self.decide([thing], lambda option: get_attribute(self, option, name))
 
     # Items.
 
@@ -153,7 +75,11 @@ class Protocols(Operations):
         if isinstance(container, Tensor):
             return self.native(Tensor.__getitem__, (container, index))
         if isinstance(container, list | tuple | Watched) and isinstance(index, HostValue):
-            index = bring_back(self.stage, index)
+            return self.decide([bring_back(self.stage, index)], lambda at: self.plain_item(container, at))
+        return self.plain_item(container, index)
+
+    def plain_item(self, container: Any, index: Any) -> Any:
+        """What the built-in containers' own `__getitem__` does."""
         self.look_into(container)
         if has_rows(container):
             return RunTimeList(self.stage, container)[index]
@@ -169,17 +95,26 @@ class Protocols(Operations):
             isinstance(each, HostValue | Text) for each in contained(index, 2)
         ):
             try:
-                found = (
-                    container[index]
-                    if type(container) in (list, tuple, dict)
-                    else self.changing([container], lambda: container[index])
-                )
+                if isinstance(container, dict) and not dict.__contains__(container, index):
+                    return self._missing(container, index)
+                base: Any = next(base for base in (list, tuple, dict) if isinstance(container, base))
+                found = base.__getitem__(container, index)
                 return (
                     self.stage.born(found) if isinstance(index, slice) and isinstance(found, list) else self.made(found)
                 )
             except NeedsRunTime:
                 pass
         return self.native(operator.getitem, (container, index), reason="a container is indexed by a run-time value")
+
+    def _missing(self, table: dict[Any, Any], key: Any) -> Any:
+        if method := user_method(table, "__missing__"):
+            return self.call(method, (table, key))
+        if isinstance(table, defaultdict) and table.default_factory is not None:
+            self.set_item(table, key, made := self.call(table.default_factory))
+            return made
+        if hasattr(type(table), "__missing__"):
+            return table.__missing__(key)  # type: ignore[attr-defined]
+        raise KeyError(key)
 
     def key_in(self, table: dict[Any, Any], number: Number) -> Choice:
         """The key that equals a run-time number, or one that the table lacks."""
@@ -214,6 +149,8 @@ class Protocols(Operations):
         name, args = ("delitem", (container, index)) if value is UNBOUND else ("setitem", (container, index, value))
         if method := user_method(container, f"__{name}__"):
             self.call(method, args)
+        elif isinstance(container, HostValue):
+            self.at_run_time(getattr(operator, name), args, {}, is_effect=True)
         elif isinstance(container, Tensor):
             self.native(getattr(Tensor, f"__{name}__"), args)
         elif isinstance(container, list) and isinstance(index, Tensor) and not isinstance(at := as_dim(index), int):
@@ -223,11 +160,15 @@ class Protocols(Operations):
             positions = Choice(checked_index(p.dim_value(at), len(container)), list(range(len(container))), None)
             self.set_item(container, positions, value)
         elif isinstance(container, list | dict):
+            if isinstance(index, HostValue | Text):
+                self.hand_over(container, "a container is given a key that is known only at run time")
+                self.at_run_time(getattr(operator, name), args, {})
+                return
             self.spell_out(container)
             self.mutate(container, lambda: getattr(operator, name)(*args))
         else:
-            if isinstance(container, np.ndarray) and self._is_run_time(args[1:]):
-                self.hand_over(container, "a NumPy array is given a run-time value")
+            if isinstance(container, CONTAINERS) and not isinstance(container, deque) and self._is_run_time(args[1:]):
+                self.hand_over(container, "an array is given a run-time value")
             self.native(getattr(operator, name), args)
 
     def _is_run_time(self, things: Any) -> bool:
@@ -283,11 +224,21 @@ class Protocols(Operations):
             return self.made(function(left, right))
         if name == "pow" and python_type(right) is int and isinstance(right, Number) and python_type(left) in _INTS:
             return self._int_power(left, right)
-        if isinstance(left, Tensor) or isinstance(right, Tensor):
-            left, right = (
-                bring_back(self.stage, side) if isinstance(side, HostValue) else side for side in (left, right)
-            )
-        if in_place and isinstance(left, list | dict | set | np.ndarray) and not isinstance(right, Tensor):
+        host, other = (left, right) if isinstance(left, HostValue) else (right, left)
+        if isinstance(host, HostValue) and isinstance(other, Tensor):
+            brought = (bring_back_number if isinstance(other, Number) else bring_back_operand)(self.stage, host)
+
+            def apply(thing: Any) -> Any:
+                operands = (thing, other) if host is left else (other, thing)
+                if thing is host:
+                    return self.at_run_time(function, operands, {})
+                return self._binary(name, operands[0], operands[1], in_place)
+
+            return self.decide([brought], apply)
+        if in_place and isinstance(left, CONTAINERS) and isinstance(right, HostValue):
+            self.hand_over(left, "a container is changed by a value that is known only at run time")
+            return self.at_run_time(function, (left, right), {})
+        if in_place and isinstance(left, CONTAINERS) and not isinstance(right, Tensor):
             return self.mutate(left, lambda: self.native(function, (left, right)))
         result = self.native(
             function if not isinstance(right, Tensor) or isinstance(left, Tensor) else getattr(operator, f"__{name}__"),
@@ -330,6 +281,7 @@ class Protocols(Operations):
 
     def is_same(self, left: Any, right: Any) -> Any:
         def apply(a: Any, b: Any) -> Any:
+            a, b = unhosted(a), unhosted(b)
             if isinstance(a, HostValue) or isinstance(b, HostValue):
                 return host_number(self.stage, self.at_run_time(operator.is_, (a, b), {}), bool_, bool)
             if any(isinstance(side, Number) for side in (a, b)):
@@ -347,6 +299,8 @@ class Protocols(Operations):
         def apply(container: Any, item: Any) -> Any:
             if method := user_method(container, "__contains__"):
                 return flag_of(self.truth(self.call(method, (container, item))))
+            if isinstance(container, HostValue):
+                return host_number(self.stage, self.at_run_time(operator.contains, (container, item), {}), bool_, bool)
             if isinstance(container, Tensor):
                 matches = self.stage.read(self.binary("eq", container, item))
                 return as_number(p.reduce_any(matches, axes=tuple(range(matches.rank))))
@@ -388,26 +342,23 @@ class Protocols(Operations):
         """The same, with a `break` once `consume` gives True."""
         raise NotImplementedError
 
-    def iterate(self, iterable: Any) -> Iterator[Any]:
-        """The items, one by one, at compile time."""
+    def iterate(self, iterable: Any, *, takes_all: bool = False) -> Iterator[Any]:
+        """The items, one by one, at compile time. With `takes_all`, the caller goes on to the end at once."""
+        iterator = self.iterator_of(iterable)
+        return self._host_items(iterator, takes_all) if isinstance(iterator, HostValue) else iterator
+
+    def iterator_of(self, iterable: Any) -> Iterator[Any] | HostValue:
+        """The same, or else what a callback must iterate over."""
         stage = self.stage
-        iterable = stage.hosted.get(id(iterable), iterable)
+        iterable = stage.stand_in(iterable)
         if method := user_method(iterable, "__iter__"):
-            iterable = self.call(method, (iterable,))
+            iterable = stage.stand_in(self.call(method, (iterable,)))
         if method := user_method(iterable, "__next__"):
             return self._until(StopIteration, lambda _: self.call(method, (iterable,)))
-        if (method := user_method(iterable, "__getitem__")) and not hasattr(iterable, "__iter__"):
+        if (method := user_method(iterable, "__getitem__")) and not hasattr(type(iterable), "__iter__"):
             return self._until(IndexError, lambda position: self.call(method, (iterable, position)))
         if isinstance(iterable, HostValue):
-            items, count = self.at_run_time(list, (iterable,), {}), len(list(iterable.sample()))
-            actual = stage.read(host_number(stage, items, int64, len))
-            p.require(
-                p.equal(actual, p.dim_value(count)),
-                ValueError,
-                f"Python gave {count} items when this was compiled, and now ",
-                actual,
-            )
-            return (self.at_run_time(operator.getitem, (items, position), {}) for position in range(count))
+            return iterable
         if isinstance(iterable, Iterator):
             self.require_own(iterable)
         elif isinstance(iterable, Watched):
@@ -417,10 +368,25 @@ class Protocols(Operations):
             return iter(RunTimeList(stage, iterable))
         return map(self._item_of_container, iterable)
 
+    def _host_items(self, iterable: HostValue, takes_all: bool) -> Iterator[Any]:
+        location = self.stage.builder.location
+
+        def all_items(thing: Any) -> list[Any]:
+            if not (takes_all or isinstance(thing, Sized)):
+                raise refusal_at(
+                    location,
+                    "only Python can advance this iterator, and this use of it would have to take all its items at "
+                    "once; make it a list, or walk it in a plain `for` whose body keeps only tensors and numbers",
+                )
+            return list(thing)
+
+        items = self.at_run_time(all_items, (iterable,), {}, "only Python can iterate over this", is_effect=True)
+        return (self.at_run_time(operator.getitem, (items, at), {}) for at in range(host_length(self.stage, items)))
+
     def _item_of_container(self, item: Any) -> Any:
         if isinstance(item, Rows | Undecided):
             raise Refusal("a run-time condition changes the length of the container that this loop walks; walk a copy")
-        return self.made(item)
+        return self.stage.stand_in(self.made(item))
 
     def require_own(self, iterator: Any) -> None:
         """An iterator's position is not journalled, so only the region that made it may advance it."""

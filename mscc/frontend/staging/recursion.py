@@ -15,8 +15,9 @@ from mscc.frontend.staging.branches import NeverReturns
 from mscc.frontend.staging.objects import IRRELEVANT, Refusal
 from mscc.frontend.staging.packing import note_copied, pack, placeholders, unpack
 from mscc.frontend.staging.patterns import Absent, Describer, Dynamic, Either, Fixed, Nested, Pattern, merge
+from mscc.frontend.staging.regions import Region
 from mscc.frontend.staging.slots import Slot
-from mscc.frontend.staging.stage import Region, Stage
+from mscc.frontend.staging.stage import Stage
 from mscc.ir import Block, Builder, Function, Value, building
 from mscc.ir.nodes import values_in
 from mscc.transforms import Rewriter
@@ -45,6 +46,7 @@ class Recursion:
         self._state: dict[Slot, Pattern] = {}
         self._captures: list[Value] = []
         self._is_effectful = False
+        self._is_being_built = True
 
     def _describer(self) -> Describer:
         return Describer(self._stage, self._scope, is_loop=True)
@@ -62,9 +64,10 @@ class Recursion:
             before = self._signature()
             block = self._try_body()
             if self._signature() == before:
-                if isinstance(self._result, Absent):
+                if isinstance(self._result, Absent) and not self._stage.has_traps:
                     raise RecursionError(f"`{self._function.name}` calls itself on every path")
                 self._close_over(block)
+                self._is_being_built = False
                 return
         raise Refusal(
             f"the arguments or results of the recursive function `{self._function.name}` keep changing their form"
@@ -75,7 +78,7 @@ class Recursion:
         body.params = [*self._placeholders(self._arguments), *self._captures]
         body.results = self._placeholders(self._result)
         with stage.inside() as region:
-            block = region.block
+            block, region.repeats = region.block, True
             block.params = self._placeholders(self._arguments)
             arguments = self._unpack(self._arguments, block.params)
             assert isinstance(self._arguments, Nested)
@@ -134,12 +137,15 @@ class Recursion:
             self._state[slot] = self._widened(pattern, slot.get())
         body = self._function.body
         is_stale = len(body.params) != len(self._placeholders(self._arguments)) + len(self._captures)
-        if isinstance(self._result, Absent) or is_stale or self._signature() != before:
+        never_returns = isinstance(self._result, Absent)
+        if (never_returns and not self._stage.has_traps) or is_stale or self._signature() != before:
             raise NeverReturns  # Only for this round, which has just been found wanting.
         call = p.effectful_call if self._is_effectful else p.call
-        return self._unpack(
-            self._result, call(self._function, [*self._pack(self._arguments, arguments), *self._captures])
-        )
+        results = call(self._function, [*self._pack(self._arguments, arguments), *self._captures])
+        if never_returns:
+            raise NeverReturns
+        self._stage.recursive_calls += self._is_being_built
+        return self._unpack(self._result, results)
 
 
 def repeats(stage: Stage, earlier: tuple[Any, ...], later: tuple[Any, ...], *, any_numbers: bool) -> bool:

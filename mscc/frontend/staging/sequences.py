@@ -56,15 +56,15 @@ class IndexedIterator(Indexed):
 
     def forget_position(self) -> None:
         """A native loop has advanced it."""
+        self._rest = iter(_refuse_position, 0)
 
-        def refuse() -> None:
-            raise Refusal("a run-time loop has already advanced this iterator; make a new one")
 
-        self._rest = iter(refuse, 0)
+def _refuse_position() -> None:
+    raise Refusal("a run-time loop or condition has already advanced this iterator; make a new one")
 
 
 class Generated:
-    """A generator expression, `map` or `filter`. A consumer that takes all of it can have it rolled."""
+    """A generator, `map` or `filter`. A consumer that takes all of it can have it rolled."""
 
     def __init__(self, lazily: Iterator[Any], at_once: Callable[[Consumer], None]) -> None:
         self._lazily = lazily
@@ -82,7 +82,13 @@ class Generated:
         at_once, self._at_once = self._at_once, None
         if at_once is not None:
             self._lazily = iter(())
-            at_once(consume)
+
+            def watched(item: Any) -> Any:
+                if (stops := consume(item)) is not False:
+                    self._lazily = iter(_refuse_position, 0)
+                return stops
+
+            at_once(watched)
         return at_once is not None
 
 

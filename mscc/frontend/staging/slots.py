@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+import array
 import functools
+import gc
 import operator
-from collections import deque
+from collections import OrderedDict, deque
+from collections.abc import Iterable
+from types import FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from mscc.frontend.staging.objects import UNBOUND, Choice, Refusal, Undecided, Unusable, same_constant
-from mscc.frontend.staging.source import is_user_function
+from mscc.frontend.staging.purity import class_member, is_python_code
 from mscc.frontend.trace import Watched
 
-CONTAINERS = (list, dict, set, deque, np.ndarray)
+CONTAINERS = (list, dict, set, deque, np.ndarray, bytearray, array.array)
+# These show the contents of a dict.
+_VIEWS: tuple[type, ...] = (MappingProxyType, *(type(getattr({}, name)()) for name in ("keys", "values", "items")))
 
 
 class Slot:
@@ -66,23 +72,62 @@ class GlobalSlot(Slot):
             self.holder[self.key] = value
 
 
+def own_hook(thing: Any, name: str) -> Any:
+    """What the object's class has put in place of `__setattr__` or one of its kin, unless that is mscc's own."""
+    hook = class_member(type(thing), name)
+    if isinstance(hook, FunctionType):
+        return hook if is_python_code(hook) else None
+    return hook if hook is not None and getattr(hook, "__name__", "") != name else None  # As `dict.__setitem__` is.
+
+
 def has_own_setattr(thing: Any) -> bool:
-    return is_user_function(type(thing).__setattr__) and not isinstance(thing, Watched | type)
+    return own_hook(thing, "__setattr__") is not None and not isinstance(thing, Watched | type)
 
 
 class AttributeSlot(Slot):
+    """It runs none of the class's hooks: staging has interpreted those already."""
+
     def get(self) -> Any:
-        if isinstance(getattr(type(self.holder), self.key, None), functools.cached_property):
-            return vars(self.holder).get(self.key, UNBOUND)  # Looking must not fill it.
-        return getattr(self.holder, self.key, UNBOUND)
+        holder, key = self.holder, self.key
+        if isinstance(holder, ModuleType | type):
+            return getattr(holder, key, UNBOUND)
+        if isinstance(getattr(type(holder), key, None), functools.cached_property):
+            return vars(holder).get(key, UNBOUND)  # Looking must not fill it.
+        if not has_own_lookup(type(holder)):
+            return getattr(holder, key, UNBOUND)
+        try:
+            return object.__getattribute__(holder, key)
+        except AttributeError:
+            return UNBOUND
 
     def set(self, value: Any) -> None:
         if value is not UNBOUND:
-            # The user's own `__setattr__` has been staged already, and must not run twice.
             store = object.__setattr__ if has_own_setattr(self.holder) else setattr
             store(self.holder, self.key, value)
-        elif hasattr(self.holder, self.key):
-            delattr(self.holder, self.key)
+        elif self.get() is not UNBOUND:
+            delete = object.__delattr__ if own_hook(self.holder, "__delattr__") else delattr
+            delete(self.holder, self.key)
+
+
+def has_own_lookup(kind: type) -> bool:
+    return hasattr(kind, "__getattr__") or isinstance(kind.__getattribute__, FunctionType)
+
+
+class CallSlot(Slot):
+    """What a function that only reads a setting gives."""
+
+    def __init__(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        super().__init__(function, repr((args, kwargs)))
+        self._call = functools.partial(function, *args, **kwargs)
+
+    def get(self) -> Any:
+        try:
+            return self._call()
+        except LookupError:
+            return UNBOUND
+
+    def is_unchanged(self, old: Any, new: Any) -> bool:
+        return same_constant(old, new)
 
 
 class TensorSlot(Slot):
@@ -108,9 +153,12 @@ class ContentsSlot(Slot):
             return choice
         if isinstance(holder, np.ndarray):
             return holder.copy()
+        if isinstance(holder, bytearray | array.array):
+            return bytes(holder)
+        base = _builtin_base(holder)
         if isinstance(holder, dict):
-            return Items(holder)
-        return frozenset(holder) if isinstance(holder, set) else tuple(holder)
+            return Items(base.items(holder))
+        return (frozenset if isinstance(holder, set) else tuple)(base.__iter__(holder))
 
     def set(self, value: Any) -> None:
         holder = self.holder
@@ -124,11 +172,16 @@ class ContentsSlot(Slot):
         if isinstance(holder, np.ndarray):
             holder[...] = value
             return
-        holder.clear()
-        if isinstance(holder, list | deque):
-            holder.extend(value)
+        if isinstance(holder, bytearray | array.array):
+            holder[:] = array.array(holder.typecode, value) if isinstance(holder, array.array) else value
+            return
+        base = _builtin_base(holder)
+        base.clear(holder)
+        if isinstance(holder, dict):
+            for key, item in value.items():
+                base.__setitem__(holder, key, item)
         else:
-            holder.update(value)
+            (base.update if isinstance(holder, set) else base.extend)(holder, value)
 
     def is_unchanged(self, old: Any, new: Any) -> bool:
         if isinstance(old, Items) and isinstance(new, Items):
@@ -138,8 +191,34 @@ class ContentsSlot(Slot):
         return same_constant(old, new)
 
 
+def _builtin_base(container: Any) -> Any:
+    """Its methods run none of a subclass's code."""
+    return next(base for base in (list, OrderedDict, dict, set, deque) if isinstance(container, base))
+
+
+def viewed_by(thing: Any) -> Any:
+    """The mapping that a view shows; anything else as it is."""
+    while isinstance(thing, _VIEWS):
+        thing = gc.get_referents(thing)[0]
+    return thing
+
+
+def held_by(thing: Any) -> Iterable[Any]:
+    """The objects directly in a container."""
+    if isinstance(thing, _VIEWS):
+        return (viewed_by(thing),)
+    if isinstance(thing, dict):
+        return (*dict.keys(thing), *dict.values(thing))
+    if isinstance(thing, np.ndarray):
+        return thing.flat if thing.dtype == object else ()
+    if isinstance(thing, list | set | deque):
+        return tuple(_builtin_base(thing).__iter__(thing))
+    return tuple.__iter__(thing) if isinstance(thing, tuple) else thing if isinstance(thing, frozenset) else ()
+
+
 def undecided_contents(container: Any) -> Choice | Unusable | None:
-    if isinstance(container, list | dict) and len(container) == 1:
-        (only,) = container
+    base: Any = list if isinstance(container, list) else dict if isinstance(container, dict) else None
+    if base is not None and base.__len__(container) == 1:
+        (only,) = base.__iter__(container)
         return only.choice if isinstance(only, Undecided) else None
     return None

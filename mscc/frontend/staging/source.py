@@ -21,7 +21,7 @@ F = TypeVar("F")
 FunctionNode = ast.FunctionDef | ast.Lambda
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
-_NOT_PLAIN = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+_NOT_PLAIN = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
 class Source:
@@ -38,6 +38,11 @@ class Source:
         self.parameters = [each.arg for each in ast.walk(_bare(node.args)) if isinstance(each, ast.arg)]
         self.locals = [name for name in dict.fromkeys([*self.parameters, *_bound_names(inside)]) if name not in shared]
         self.is_supported = not any(isinstance(each, ast.AsyncFunctionDef) for each in inside)
+        yields = [each for each in inside if isinstance(each, ast.Yield | ast.YieldFrom)]
+        statements = {id(each.value) for each in inside if isinstance(each, ast.Expr)}
+        self.is_generator = bool(yields)
+        # Whether it uses what is sent to it, or what another generator returns.
+        self.is_coroutine = any(id(each) not in statements for each in yields)
         self._locations: dict[int, Location] = {}
         self._nested: dict[ast.AST, CodeType] = {}
 
@@ -94,6 +99,18 @@ def _in_scope(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
             yield from _in_scope([node.iter, *node.ifs])
         elif not isinstance(node, _SCOPES):
             yield from _in_scope(ast.iter_child_nodes(node))
+
+
+def has_yield(node: ast.AST) -> bool:
+    return any(isinstance(each, ast.Yield | ast.YieldFrom) for each in _in_scope([node]))
+
+
+def codes_in(code: CodeType) -> Iterator[CodeType]:
+    """It, and those of the functions inside it."""
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from codes_in(constant)
 
 
 def _bound_names(nodes: Iterable[ast.AST]) -> Iterator[str]:
@@ -217,7 +234,9 @@ def source_of(function: FunctionType) -> Source | None:
 
 def _search(function: FunctionType) -> Source | None:
     code = function.__code__
-    lines = linecache.getlines(code.co_filename, function.__globals__)
+    is_frozen = code.co_filename.startswith("<frozen")
+    file = function.__globals__.get("__file__", "") if is_frozen else code.co_filename
+    lines = linecache.getlines(file, function.__globals__)
     flags = code.co_flags & __future__.annotations.compiler_flag
     for node, title in _functions_in("".join(lines)).get((code.co_firstlineno, code.co_name), ()):
         # pytest rewrites the code of a function that has an `assert`.

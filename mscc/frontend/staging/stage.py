@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import inspect
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -15,15 +17,23 @@ from mscc.frontend.parameter import Parameter
 from mscc.frontend.residence import is_shared
 from mscc.frontend.staging.evaluation import evaluate_early
 from mscc.frontend.staging.guards import Guards
+from mscc.frontend.staging.lendings import Lendings
+from mscc.frontend.staging.lessons import CannotRoll, Lessons, Restart
 from mscc.frontend.staging.limits import check_nesting, check_operations, check_type
 from mscc.frontend.staging.objects import HostValue, Refusal, Shown
+from mscc.frontend.staging.purity import is_foreign_object, is_pure, is_transparent
+from mscc.frontend.staging.regions import Region, Scope
 from mscc.frontend.staging.slots import ContentsSlot, Slot, TensorSlot
+from mscc.frontend.staging.source import is_python_class
 from mscc.frontend.staging.write_times import WriteTimes
 from mscc.frontend.tensor import Number, Tensor
 from mscc.frontend.trace import NeedsRunTime, Trace, current
-from mscc.ir import Block, Builder, Location, Op, Symbol, TensorType, Value
+from mscc.ir import Builder, Location, Op, TensorType, Value
 from mscc.ir.dims import lone_symbol
 from mscc.ir.dtypes import Array
+
+if TYPE_CHECKING:
+    from mscc.frontend.staging.frames import Frame
 
 # A larger constant is stored with the weights, and not in the source.
 _MAX_LITERAL_SIZE = 4096
@@ -31,50 +41,8 @@ _MAX_LITERAL_SIZE = 4096
 MARK_OPEN, MARK_CLOSE = "\ue000", "\ue001"
 
 
-class Restart(BaseException):
-    """Staging has learned that it must treat something otherwise from the start, and has noted that in `Lessons`."""
-
-
-class CannotRoll(Exception):
-    """The loop that is being rolled on trial has to be unrolled."""
-
-
-@dataclass
-class Lessons:
-    """What earlier attempts at staging the same call found out."""
-
-    # Outside variables that the function counts up, which are therefore inputs and not constants.
-    counters: dict[Slot, None] = field(default_factory=dict)
-    # Whether an outside list is read after it is appended to.
-    reads_appended_lists: bool = False
-    # Whether code after a rolled loop needed what only unrolling gives, such as a Python string or a real list.
-    prefers_unrolling: bool = False
-    # Calls such as `next(batches)` that were made to learn a type, each with its result. The first run uses those up.
-    drawn: list[tuple[Any, Any]] = field(default_factory=list)
-
-
-class Region:
-    """An arm or a loop body, with the old value of each older slot that it stored to."""
-
-    def __init__(self, depth: int) -> None:
-        self.block = Block()
-        self.depth = depth
-        self.is_open = True
-        self.changes: dict[Slot, Any] = {}
-        # Values made from here on belong to the region.
-        self.first_serial = Symbol().serial
-        # The lists whose contents it looked at.
-        self.read_lists: set[int] = set()
-
-    def changed(self) -> dict[Slot, Any]:
-        """The present value of each slot that differs from its old one."""
-        pairs = ((slot, old, slot.get()) for slot, old in self.changes.items())
-        return {slot: new for slot, old, new in pairs if not slot.is_unchanged(old, new)}
-
-    def roll_back(self) -> None:
-        for slot, old in reversed(self.changes.items()):
-            if not slot.is_unchanged(old, slot.get()):
-                slot.set(old)
+def _position(node: Any) -> tuple[int, ...]:
+    return () if node is None else (node.lineno, node.col_offset, node.end_lineno, node.end_col_offset)
 
 
 @dataclass
@@ -101,10 +69,22 @@ class Stage(Trace):
         # The tensor arguments, by the id of the caller's tensor.
         self.arguments: dict[int, Capture] = {}
         self.arguments_also_captured: set[int] = set()
+        # The function's own copies of the arrays among its arguments, by id.
+        self.argument_arrays: set[int] = set()
         self.write_times = WriteTimes(self)
-        # The contents of inputs in the call that is being compiled.
-        self.samples: dict[Value, Array] = {}
+        self.inputs: set[Value] = set()
+        self.frames: list[Frame] = []
+        self.scopes: list[Scope] = []
         self.callbacks: list[tuple[Location | None, str]] = []
+        self.callbacks_at: Counter[Hashable] = Counter()
+        # Whether the program stops somewhere to learn what a callback gives, or takes that from an earlier trip.
+        self.has_traps = self.has_guessed = False
+        # Whether a run-time loop walks something that only Python can, where an unrolled one might have done.
+        self.has_streamed = False
+        self.recursive_calls = self.store_count = 0
+        # Each store to something outside the function, in order.
+        self.outside_stores: list[Slot] = []
+        self.numpy_errors = np.geterr()
         self.rolled_loops: set[Op] = set()
         self.is_on_trial = False
         self.tensors_made = 0
@@ -112,6 +92,7 @@ class Stage(Trace):
         # While a string is being formatted, the run-time values in it.
         self.shown: list[Shown] | None = None
         self.interpret: Callable[[Any, Sequence[Any], Mapping[str, Any]], Any]
+        self.before_raise: Callable[[BaseException], None]
         self._births: dict[int, tuple[Any, Region]] = {}
         # The captured Parameters, by the id of the proxy.
         self._parameters: dict[int, Tensor] = {}
@@ -120,14 +101,25 @@ class Stage(Trace):
         self.twins: dict[int, list[Any]] = {}
         # Objects of which the program holds a copy where Python would hold the object, so they must not change.
         self.copied: dict[int, Any] = {}
-        # Arrays and lists that a callback has taken over, with what stands for them since.
-        self.hosted: dict[int, HostValue] = {}
+        # The objects that callbacks have taken over, with what stands for them since.
+        self.hosted = {key: HostValue.of(thing) for key, thing in lessons.hosted.items()}
+        # For a Cell that the function made, what to leave to a callback if the Cell has to outlive the call.
+        self.makers: dict[int, Hashable] = {}
+        # The function's own objects that a callback has appended to an outside list, which holds only a copy.
+        self.logged: set[int] = set()
+        self.lendings = Lendings(self)
+        self._opaque_types: dict[type, bool] = {}
+        self._after_writes: dict[int, list[tuple[Region, Callable[[Value], None]]]] = {}
 
     # Regions and the journal.
 
     @property
     def region(self) -> Region:
         return self.regions[-1]
+
+    @property
+    def repeats(self) -> bool:
+        return any(region.repeats for region in self.regions)
 
     @contextmanager
     def inside(self, region: Region | None = None, changes: Mapping[Slot, Any] | None = None) -> Iterator[Region]:
@@ -162,18 +154,37 @@ class Stage(Trace):
     def is_local(self, thing: Any) -> bool:
         return self.birthplace(thing) is not None
 
+    def owner_of_memory(self, container: Any) -> Any:
+        """The array that a NumPy view looks into, if staged code has met that; otherwise the container itself."""
+        base = container.base if isinstance(container, np.ndarray) else None
+        is_known = isinstance(base, np.ndarray) and (id(base) in self.guards.known or self.is_local(base))
+        return base if is_known else container
+
     def prepare(self, slot: Slot) -> None:
         """Call this before anything changes the slot."""
         if self.birthplace(slot.holder) is not self.region and slot not in self.region.changes:
+            self.journal(slot, slot.get())
+
+    def journal(self, slot: Slot, old: Any) -> None:
+        if self.birthplace(slot.holder) is not self.region and slot not in self.region.changes:
             if not self.is_local(slot.holder):
                 turns.reserve(slot.holder, slot.key)
-            self.region.changes[slot] = slot.get()
+            self.region.changes[slot] = old
 
     def store(self, slot: Slot, value: Any) -> None:
         self.prepare(slot)
+        self.note_store(slot)
         slot.set(value)
 
+    def note_store(self, slot: Slot) -> None:
+        self.store_count += 1
+        if not self.is_local(slot.holder) or id(slot.holder) in self._parameters:
+            self.outside_stores.append(slot)
+
     def require_changeable(self, thing: Any) -> None:
+        if id(thing) in self.logged:
+            self.lessons.reads_appended_lists = True
+            raise Restart
         if id(thing) in self.copied:
             raise Refusal(
                 f"this {type(thing).__name__} is changed in place, but compiled code holds only a copy of it: it is "
@@ -181,8 +192,57 @@ class Stage(Trace):
                 "view that left a run-time branch or loop; compute a new value, or write to the whole tensor instead"
             )
 
-    def note_callback(self, reason: str, *, is_inevitable: bool = False) -> None:
-        """The program needs Python at run time here. Unless that is inevitable, unrolling may do without."""
+    # What is left to Python.
+
+    @property
+    def calls_back(self) -> bool:
+        return bool(self.callbacks_at)
+
+    def site(self, function: Any) -> Hashable:
+        """A call of `function` here. It is the same in every staging of one call."""
+        path = tuple((frame.source.file, *_position(frame.node)) for frame in self.frames)
+        return path, function.__name__ if inspect.isroutine(function) else type(function).__name__
+
+    def is_opaque(self, thing: Any) -> bool:
+        """Whether it is an outside object whose state no guard could follow."""
+        if id(thing) not in self.guards.known:
+            return False
+        kind = type(thing)
+        if kind not in self._opaque_types:
+            self._opaque_types[kind] = not is_transparent(kind)
+        return self._opaque_types[kind] and not (callable(thing) and not is_python_class(kind) and is_pure(thing))
+
+    def stand_in(self, thing: Any) -> Any:
+        """What staged code holds for the object: itself, unless only callbacks may use it."""
+        if id(thing) not in self.hosted and self.is_opaque(thing):
+            self.hosted[id(thing)] = HostValue.of(thing)
+        return self.hosted.get(id(thing), thing)
+
+    def host(self, thing: Any) -> None:
+        """Starts again, with an outside object left to callbacks throughout."""
+        self.lessons.hosted[id(thing)] = thing
+        raise Restart
+
+    def give_up(self, key: Any) -> NoReturn:
+        """Starts again, with this function, class or call site left to a callback."""
+        if key in self.lessons.opaque:
+            raise Refusal("this call can be neither compiled nor left to Python; make it outside the function")
+        self.lessons.opaque.add(key)
+        raise Restart
+
+    def end_probation(self, *, stores: bool = False) -> None:
+        """Gives up on the library's function that is being interpreted, if there is one."""
+        if self.frames and (probation := self.frames[-1].probation) is not None:
+            if stores and id(probation.owner) in self.guards.known and is_foreign_object(probation.owner):
+                self.lessons.hosted[id(probation.owner)] = probation.owner
+            self.give_up(probation.key)
+
+    def note_callback(self, reason: str, *, is_inevitable: bool = False, is_new: bool = True) -> None:
+        """The program needs Python at run time here. Unless that is inevitable, unrolling may do without.
+
+        It is not new if it only goes on with what an earlier callback computed.
+        """
+        self.end_probation()
         if self.is_on_trial and not is_inevitable:
             raise CannotRoll
         if not self.allows_callbacks:
@@ -190,7 +250,12 @@ class Stage(Trace):
                 f"{reason}, which needs a Python callback; "
                 "use tensor operations, or move it out of the compiled function"
             )
-        self.callbacks.append((self.builder.location, reason))
+        if is_new:
+            self.callbacks.append((self.builder.location, reason))
+
+    def note_outside_store(self, reason: str) -> None:
+        self.end_probation(stores=True)
+        self.note_callback(reason, is_inevitable=True)
 
     def prefer_unrolling(self) -> None:
         """Starts again with loops unrolled, if any was rolled by choice."""
@@ -225,8 +290,7 @@ class Stage(Trace):
         proxy._value, proxy._region = param, self.root
         if tensor._is_parameter:
             self._parameters[id(proxy)] = tensor
-        if tensor._data is not None:
-            self.samples[param] = tensor._data
+        self.inputs.add(param)
         self._note_sizes(param)
         check_type(param.type, set())
         self.write_times.watch(tensor, proxy, param)
@@ -238,7 +302,7 @@ class Stage(Trace):
                 self.ranges.setdefault(symbol, (0, None))
 
     def is_visible(self, value: Value) -> bool:
-        return (value.op is None and value in self.samples) or any(
+        return (value.op is None and value in self.inputs) or any(
             value.op in region.block.ops or value in region.block.params for region in self.regions
         )
 
@@ -279,6 +343,17 @@ class Stage(Trace):
         if parameter is not None or any(map(self.is_parameter, self._linked(own))):
             value = p.overwrite(self.read(own), value)
         self.rename(tensor, value)
+        self.lendings.note_write(own)
+        for region, action in self._after_writes.get(id(own), ()):
+            if region.is_open:
+                action(value)
+
+    def after_writes(self, tensor: Tensor, action: Callable[[Value], None]) -> None:
+        """Has `action` staged on the new contents, after each later write to the tensor in this region."""
+        self._after_writes.setdefault(id(self.own(tensor)), []).append((self.region, action))
+
+    def share(self, tensor: Tensor, array: Array) -> None:
+        self.lendings.add(self.own(tensor), array)
 
     def latest(self, tensor: Tensor) -> Value:
         return self.write_times.latest(self.own(tensor))
