@@ -86,7 +86,7 @@ class _Stores(Departure):
         super().__init__(stage)
         self._stored_tensors = stored_tensors
         # The ids of the tensors that it has described.
-        self.stored_tensors: set[int] = set()
+        self.described: set[int] = set()
         self._containers = {id(container): position for position, container in enumerate(containers)}
         self._captures = {id(each.proxy): each for each in (*stage.arguments.values(), *stage.captures.values())}
         # Keeps alive what has its id for a key.
@@ -106,7 +106,7 @@ class _Stores(Departure):
                     "an outside variable is left holding a Parameter that a run-time condition chooses; "
                     "store a copy, such as `parameter * 1`, or choose outside the compiled function"
                 )
-            self.stored_tensors.add(id(thing))
+            self.described.add(id(thing))
             keys = [self._key(tensor) for tensor in (thing, *(other for other, _ in aliases))]
             return self._as_view(thing, self._as_known(keys, pattern, *(self(condition) for _, condition in aliases)))
         if stage.is_local(thing) and not isinstance(thing, Tensor | tuple):
@@ -147,7 +147,7 @@ def freeze_stores(
     """
     trial = _Stores(stage, containers, ())
     trial((stored, contents))
-    describe = _Stores(stage, containers, trial.tensors)
+    describe = _Stores(stage, containers, trial.described)
     outside = describe(stored)
     describe.is_for_caller = True
     return (outside, describe(contents)), describe.values
