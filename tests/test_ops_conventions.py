@@ -174,3 +174,13 @@ print(mindspore.__version__, mindspore.version.__version__, importlib.metadata.v
 """
     printed = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
     assert printed.split() == ["2.10.0"] * 3 + [ms.__version__]
+
+
+@eagerly_and_staged
+def test_an_argument_that_is_no_tensor_has_no_place_among_the_gradients(run):
+    def gradients(positions, **options):
+        return run(ms.grad(lambda x, y, z: x * y * z, positions, **options))(1, Tensor(2.0), Tensor(3.0))
+
+    assert gradients((0, 1)).item() == 3
+    assert [(at, slope.item()) for at, slope in gradients((0, 1, 2), return_ids=True)] == [(1, 3), (2, 2)]
+    assert gradients(0, return_ids=True) == ()

@@ -68,7 +68,7 @@ def value_and_grad(
         require_arguments(positions, args)
         with recorded_call(fn, args, kwargs, positions, weight_list, has_aux=has_aux) as call:
             found = call.pull_back(sensitivity)
-            by_input = tuple(labelled(position, call.by_input(found, position)) for position in positions)
+            by_input = tuple(labelled(at, call.by_input(found, at)) for at in positions if call.has_variables(at))
             by_weight = tuple(labelled(getattr(each, "name", ""), call.by_weight(found, each)) for each in weight_list)
         inputs_part = by_input[0] if len(by_input) == 1 else by_input
         weights_part = by_weight[0] if isinstance(weights, Tensor) else by_weight
