@@ -6,7 +6,6 @@ import math
 from typing import Any
 
 from mscc import primitives as p
-from mscc.frontend.promotion import float_type
 from mscc.frontend.shapes import broadcast_to, require_equal
 from mscc.frontend.tensor import Tensor, as_tensor, wrap
 from mscc.ir.dtypes import int32, int64
@@ -88,16 +87,17 @@ def gaussian_nll_loss(
 
 def _log_of_chance(chance: Tensor, rest: Tensor) -> Tensor:
     """`log(chance + tiny)`, with MindSpore's slope: `rest / max(chance * rest, tiny)`, which is finite at 0 and 1."""
-    own, other = (stop_gradient(maximum(each, 0)) for each in (chance, rest))
+    wide = widened(chance)  # In float16, tiny would be zero.
+    own, other = (stop_gradient(maximum(each, 0)) for each in (wide, widened(rest)))
     stretch = (own + _TINY) * other / maximum(own * other, _TINY)
-    return log(own + _TINY + (chance - stop_gradient(chance)) * stretch)
+    return cast(log(own + _TINY + (wide - stop_gradient(wide)) * stretch), chance.dtype)
 
 
 @operator("BinaryCrossEntropy", init=["reduction"])
 def binary_cross_entropy(logits: Any, labels: Any, weight: Any = None, reduction: str = "mean") -> Tensor:
     """The cross entropy of probabilities against labels between 0 and 1. Its slope is at most 1e12."""
-    x, y = widened(logits), widened(labels)
-    losses = cast(-(y * _log_of_chance(x, 1 - x) + (1 - y) * _log_of_chance(1 - x, x)), float_type(logits, labels))
+    x, y = floats(logits), floats(labels)
+    losses = -(y * _log_of_chance(x, 1 - x) + (1 - y) * _log_of_chance(1 - x, x))
     return reduced(losses if weight is None else losses * weight, reduction)
 
 
