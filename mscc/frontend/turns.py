@@ -146,13 +146,18 @@ def staging_turn() -> Turn:
     return new_turn(Claim(writes={_STAGING}))
 
 
-def reserve(holder: Any, name: Hashable) -> None:
-    """Keeps other threads' calls away from a place that staging is about to change, until it has changed it back."""
+def reserve(holder: Any, name: Hashable) -> bool:
+    """Keeps other threads' calls away from a place that staging is about to change, until it has changed it back.
+
+    False if it had done so already.
+    """
     turn = _innermost()
-    if turn is not None and turn.is_staging and (keys := set(keys_of_place(holder, name)) - turn.claim.writes):
-        turn.claim.writes |= keys
-        if len(queue) > 1:
-            wait(turn, keeps_claim=True)
+    if turn is None or not turn.is_staging or not (keys := set(keys_of_place(holder, name)) - turn.claim.writes):
+        return False
+    turn.claim.writes |= keys
+    if len(queue) > 1:
+        wait(turn, keeps_claim=True)
+    return True
 
 
 def paused(callback: Callable[..., R], /, *args: Any) -> R:

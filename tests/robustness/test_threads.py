@@ -3,6 +3,7 @@
 import queue
 import sys
 import threading
+import time
 import warnings
 from types import SimpleNamespace
 
@@ -11,6 +12,7 @@ import pytest
 
 import mscc as ms
 from mscc import Parameter, Tensor, jit, ops
+from mscc.frontend import turns
 
 CALLS = 300
 # Long enough for a compile on a busy machine. It is reached only if threads wait for each other.
@@ -217,3 +219,25 @@ def test_threads_draw_different_random_numbers():
     jobs = [lambda draw=draw: drawn.add(tuple(draw().tolist())) for draw in (compiled, *[lambda: ops.rand(4)] * 2)]
     together(*jobs, times=CALLS)
     assert len(drawn) == 3 * CALLS
+
+
+def test_staging_does_not_undo_the_store_of_a_call_that_it_waited_for():
+    stats, is_inside = SimpleNamespace(requests=0), threading.Event()
+
+    @jit
+    def serve(x):
+        stats.requests += 1
+
+    def count_once_staging_waits():
+        is_inside.set()
+        while not any(turn.is_waiting and turn.conflicts(call) for turn in list(turns.queue)):
+            time.sleep(1e-3)
+        stats.requests += 1
+
+    def as_a_call():
+        call.thread = threading.get_ident()
+        turns.take(call, count_once_staging_waits)
+
+    call = turns.new_turn(turns.Claim(writes=set(turns.keys_of_place(stats, "requests"))))
+    together(as_a_call, lambda: (is_inside.wait(), serve(ops.ones(2))))
+    assert stats.requests == 2

@@ -176,8 +176,11 @@ class Operations:
                 ):
                     watched.append((slot, slot.get()))
             elif isinstance(thing, Slot):
+                stage.reserve(thing.holder, thing.key)
                 watched.append((thing, thing.get()))
             elif _has_attributes(thing) and (id(thing) in stage.guards.known or stage.is_local(thing)):
+                for name in _attributes(thing):
+                    stage.reserve(thing, name)
                 objects.append((thing, _attributes(thing)))
         try:
             return action()

@@ -163,12 +163,18 @@ class Stage(Trace):
     def prepare(self, slot: Slot) -> None:
         """Call this before anything changes the slot."""
         if self.birthplace(slot.holder) is not self.region and slot not in self.region.changes:
+            guard = self.guards.all.get(slot) if self.reserve(slot.holder, slot.key) else None
+            if guard is not None and not slot.is_unchanged(guard.expected, slot.get()):
+                raise Restart  # Another thread has stored there since the function read it.
             self.journal(slot, slot.get())
+
+    def reserve(self, holder: Any, key: Any) -> bool:
+        """Call this before reading what a place will be rolled back to. True if other threads could store there."""
+        return not self.is_local(holder) and turns.reserve(holder, key)
 
     def journal(self, slot: Slot, old: Any) -> None:
         if self.birthplace(slot.holder) is not self.region and slot not in self.region.changes:
-            if not self.is_local(slot.holder):
-                turns.reserve(slot.holder, slot.key)
+            self.reserve(slot.holder, slot.key)
             self.region.changes[slot] = old
 
     def store(self, slot: Slot, value: Any) -> None:
