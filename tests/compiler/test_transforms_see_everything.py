@@ -7,6 +7,7 @@ import pytest
 
 import mscc as ms
 from mscc import Parameter, Tensor, nn, ops
+from mscc.compat import strict
 from mscc.frontend.functional.subprograms import Interpreted
 
 eagerly_and_staged = pytest.mark.parametrize("run", [lambda f: f, Interpreted], ids=["eager", "staged"])
@@ -189,3 +190,8 @@ def test_a_hook_that_is_registered_just_before_the_gradient(run):
         return ms.grad(squares)(y)
 
     assert run(slope)(pair()).tolist() == [30, 50]
+
+
+def test_the_vmap_of_the_alias_is_compiled_in():
+    slopes = Interpreted(ms.grad(lambda rows: strict.vmap(squares)(rows)))(Tensor([[1.0, 2.0], [3.0, 4.0]]))
+    assert slopes.tolist() == [[2, 4], [6, 8]]
