@@ -354,6 +354,79 @@ def managers_that_python_enters(folder):
     return f, lambda: (text.getvalue(), sys.stdout is text)
 
 
+@worlds
+def except_in_each_trip(folder):
+    def f(x):
+        total = x * 0
+        for shift in range(9):
+            try:
+                total = total + Tensor(np.linalg.inv(np.diag((x + 2 * shift - 1).asnumpy()))).sum()
+            except np.linalg.LinAlgError:
+                total = total - 1
+        return total
+
+    return f, list
+
+
+@worlds
+def python_objects_that_a_loop_carries(folder):
+    source = random.Random(1)
+
+    def f(x):
+        total, array = 0.0, x.asnumpy() * 1
+        while x.sum() < 20:
+            total, array, x = total + source.random(), np.abs(array) + 1, x + 3
+        return total, array
+
+    return f, source.getstate
+
+
+@worlds
+def keys_that_the_program_computes(folder):
+    seen, counts, latest = set(), collections.Counter(), {}
+
+    def f(x):
+        key, own = int(x[0]), {}
+        seen.add(key)
+        counts[key % 2] += 1
+        latest[key] = own[key] = x[1]
+        return len(seen), own, {"1": 3}.get(str(key), 0)
+
+    return f, lambda: (sorted(seen), dict(counts), dict(latest))
+
+
+@worlds
+def iterator_of_the_users(folder):
+    class Steps:
+        step = 0
+
+        def __iter__(self):
+            return self
+
+        def __next__(self):
+            self.step += 1
+            if self.step % 4 == 0:
+                raise StopIteration
+            return self.step
+
+    def running_total():
+        total = 0
+        while True:
+            total += yield total
+
+    steps, scaler = Steps(), ms.DynamicLossScaleManager(scale_window=2)
+
+    def f(x):
+        for step in steps:
+            x = x + step
+        totals = running_total()
+        next(totals)
+        scaler.update_loss_scale(False)
+        return x * totals.send(3) + next(steps), scaler.get_loss_scale()
+
+    return f, lambda: steps.step
+
+
 def outcome(function, x):
     try:
         return function(x)

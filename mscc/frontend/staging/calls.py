@@ -67,6 +67,7 @@ _MAX_INLINED_RECURSION = 4
 # Methods of lists and dicts that only move their arguments and items about, and look into none of them.
 _MOVERS = set("__delitem__ __setitem__ append clear extend insert pop popitem reverse setdefault update".split())
 _READERS = {"__contains__", "__iter__", "__len__", "copy", "get", "items", "keys", "values"}
+_KEYED = set("__contains__ __delitem__ __setitem__ add discard get insert pop setdefault".split())
 _PLAIN = (dict, list, tuple, OrderedDict)
 _LAZY = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _MEMOIZED = type(functools.cache(len))
@@ -295,7 +296,11 @@ class Calls(Protocols):
             (self.look_into if name == "copy" else self.spell_out)(container)
             if name == "get" and isinstance(args[0], Number):
                 return self.decide([self.key_in(container, args[0])], lambda key: method(key, *args[1:]))
-            is_plain = name in _MOVERS | _READERS and not (args and isinstance(args[0], HostValue) and name != "insert")
+            has_key = bool(args) and name in _KEYED
+            if has_key and not self.is_known(args[0]) and name in MUTATORS:
+                self.hand_over(container, "a container is given a key that is known only at run time")
+                return self.at_run_time(method, args, kwargs)
+            is_plain = name in _MOVERS | _READERS and not (has_key and not self.is_known(args[0]))
             if not is_plain:
                 return (
                     self.mutate(container, lambda: self.native(method, args, kwargs))

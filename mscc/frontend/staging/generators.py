@@ -28,6 +28,11 @@ class Generator(Generated):
         super().__init__(self._lazily_in_frame(), self._feed_items)
         self._interpreter, self._frame, self._give_up = interpreter, frame, give_up
 
+    def send(self, *_: Any) -> None:
+        self._give_up()
+
+    throw = close = send
+
     def run(self, at_yield: Callable[[Any], Any]) -> None:
         """Stages the whole body. It returns where `at_yield`, which runs in the caller's frames, gives True."""
         interpreter, frame = self._interpreter, self._frame

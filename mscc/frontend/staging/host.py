@@ -6,7 +6,7 @@ import ast
 import contextlib
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,7 @@ from mscc.frontend.staging.stage import Stage
 from mscc.frontend.staging.surprises import Surprise, current_log, once, refusal_at
 from mscc.frontend.staging.visibility import OutsideView, has_changed
 from mscc.frontend.tensor import Tensor, wrap
-from mscc.frontend.trace import eagerly
+from mscc.frontend.trace import Watched, eagerly
 from mscc.ir import Value
 from mscc.ir.dtypes import Array
 from mscc.ir.tree import leaves
@@ -79,6 +79,12 @@ def _temporaries(node: ast.AST | None, hosts: Sequence[HostValue]) -> list[HostV
     return [*methods, *(host for host in results if host is not None and host.origin in calls and not host.lent)]
 
 
+def _can_host(slot: Slot) -> bool:
+    """Whether callbacks could take over the object that it belongs to."""
+    is_instance = not isinstance(slot.holder, Watched | Tensor | type | ModuleType | FunctionType)
+    return isinstance(slot, ContentsSlot) or (isinstance(slot, AttributeSlot) and is_instance)
+
+
 class _Callback:
     def __init__(
         self,
@@ -128,6 +134,7 @@ class _Callback:
     def emit(self) -> HostValue:
         stage, result = self._stage, self._result
         if (error := stage.lessons.raised.get(self._occurrence)) is not None:
+            p.callback(p.Action(self._pass_over, (self._reason,)), [])
             raise mark_deliberate(unmark(error))
         operands = [*self._sent.values, *self._view.operands]
         tensors = {key: self._staged_tensor(key) if outside is None else outside for key, outside in self._writes}
@@ -161,6 +168,11 @@ class _Callback:
         p.callback(p.Action(run, (self._reason,)), [value])
 
     # What follows runs with the compiled program.
+
+    def _pass_over(self, arrays: Sequence[Array]) -> list[Array]:
+        """The log has the call that raised, and the next one from this line must not get its outcome."""
+        once(self._site, _Outcome)
+        return []
 
     def _run(self, arrays: Sequence[Array]) -> list[Array]:
         count = len(arrays) - len(self._writes)
@@ -231,7 +243,7 @@ class _Callback:
     def _require_foreseen(self, outcome: _Outcome) -> None:
         site, guards = self._site, self._stage.guards
         broken = self._view.broken_guards()
-        fatal = [x for x in broken if not isinstance(x.slot, ContentsSlot) or self._view.was_read_before(x)]
+        fatal = [x for x in broken if not _can_host(x.slot) or self._view.was_read_before(x)]
         if fatal or outcome.stored:
             label = fatal[0].label if fatal else outcome.stored[0].key or guards.label(outcome.stored[0].holder)
             raise refusal_at(
@@ -248,7 +260,7 @@ class _Callback:
                 lessons.callback_writes[site] = lessons.callback_writes.get(site, {}) | writes
                 lessons.hosted.update((id(guard.slot.holder), guard.slot.holder) for guard in broken)
 
-            message = "this call changes a tensor or a container that the compiled function uses; make it outside"
+            message = "this call changes a tensor or an object that the compiled function uses; make it outside"
             raise Surprise(self._location, message, teach, [guard.slot for guard in broken])
 
     def _for_scopes(self, error: Exception) -> BaseException:

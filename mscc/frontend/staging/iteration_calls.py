@@ -104,7 +104,7 @@ def _iter(self: Protocols, *args: Any) -> Any:
 
 @handles(next)
 def _next(self: Protocols, iterator: Any, *default: Any) -> Any:
-    if not isinstance(iterator, HostValue) and id(iterator) not in self.stage.guards.known:
+    if not isinstance(iterator := self.iterable_of(iterator), HostValue):
         return next(self.iterate(iterator), *default) if hasattr(iterator, "__next__") else next(iterator)
     return self.at_run_time(
         next, (iterator, *default), {}, "an iterator from outside the compiled function is advanced", is_effect=True

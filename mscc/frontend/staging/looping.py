@@ -140,14 +140,14 @@ class Looping(Expressions):
             self.unless([self.frame.returned, exits.broke], lambda: self.block(otherwise))
 
     def _walk(self, iterable: Any, action: Callable[[Any], Any], is_fresh: bool) -> None:
-        stage = self.stage
+        stage, iterable = self.stage, self.iterable_of(iterable)
         if (method := user_method(iterable, "__iter__")) and not user_method(iterable, "__next__"):
             iterable, is_fresh = self.call(method, (iterable,)), True
         if isinstance(iterable, IndexedIterator | Generated):
             self.require_own(iterable)
         if is_fresh and isinstance(iterable, Generator) and iterable.feed(lambda item: self._fed(action, item)):
             return
-        if isinstance(iterable := stage.stand_in(iterable), HostValue) and not stage.lessons.prefers_unrolling:
+        if isinstance(iterable := self.iterable_of(iterable), HostValue) and not stage.lessons.prefers_unrolling:
             self._stream(iterable, action)
             return
         indexed = as_indexed(stage, iterable)

@@ -14,7 +14,8 @@ from mscc.frontend.staging.effects import is_deliberate, raise_at_run_time
 from mscc.frontend.staging.foresight import outgrows_limits_in_loop
 from mscc.frontend.staging.lessons import CannotRoll
 from mscc.frontend.staging.lists import appended_to, row_pattern, stack_rows
-from mscc.frontend.staging.objects import IRRELEVANT, Choice, Refusal, Rows, Unusable
+from mscc.frontend.staging.nesting import contained
+from mscc.frontend.staging.objects import IRRELEVANT, Choice, HostValue, Refusal, Rows, Unusable
 from mscc.frontend.staging.packing import pack, placeholders, unpack
 from mscc.frontend.staging.patterns import Describer, Either, Fixed, Pattern, merge, number_type, unify
 from mscc.frontend.staging.regions import Region
@@ -162,6 +163,11 @@ class _Loop:
                 return True
         if stage.is_on_trial:
             raise CannotRoll
+        if any(isinstance(item, HostValue) for item in contained(new)):
+            raise Refusal(
+                "a list that grows in this run-time loop is given what a Python callback computed; "
+                "make that a tensor or a number first, as with `Tensor(item)` or `float(item)`"
+            )
         pattern = row_pattern(stage, new, region.first_serial)
         if pattern is not None and new:
             self._growing[slot] = pattern.opened if isinstance(pattern, Fixed) and pattern.opened else pattern

@@ -182,6 +182,7 @@ class Operations:
                 for name in _attributes(thing):
                     stage.reserve(thing, name)
                 objects.append((thing, _attributes(thing)))
+        start = len(stage.outside_stores)
         try:
             return action()
         finally:
@@ -192,8 +193,22 @@ class Operations:
                 changes += ((AttributeSlot(thing, name), old.get(name, UNBOUND)) for name in names)
             for slot, old in changes:
                 stage.journal(slot, old)
-            for slot, _ in changes:
+            interpreted = set(stage.outside_stores[start:])
+            for slot, old in changes:
+                if is_library and slot not in interpreted and not stage.is_local(slot.holder):
+                    self._require_setting(slot, old)
                 self._note_change(slot, is_library=is_library)
+
+    def _require_setting(self, slot: Slot, old: Any) -> None:
+        """One of mscc's methods has changed its object. Staging follows that only if it is the same in every call."""
+        stage = self.stage
+        if type(old) in (int, float) and not isinstance(slot.holder, Watched):
+            stage.host(slot.holder)
+        if stage.region is not stage.root:
+            raise Refusal(
+                f"this call changes `{stage.guards.label(slot.holder)}` under a condition that is known only at run "
+                "time; change it outside the compiled function"
+            )
 
     def _note_change(self, slot: Slot, *, is_library: bool) -> None:
         stage, holder = self.stage, slot.holder

@@ -94,6 +94,8 @@ def _pack_choice(pattern: Pattern, choice: Choice, describe: Describer, start: i
 
 
 def _pack_value(pattern: Dynamic, thing: Any, describe: Describer) -> list[Value]:
+    if pattern.kind is Kind.HOST:
+        return [describe.stage.handles.make(describe.stage.stand_in(thing))]
     value = thing if isinstance(thing, Value) else operand_value(thing, pattern.dtype)
     sizes = [p.dim_value(own) for own, size in zip(value.shape, pattern.shape, strict=True) if size is None]
     if not pattern.aliases:
@@ -162,6 +164,8 @@ def _unpack_value(pattern: Dynamic, values: Iterator[Value], stage: Stage | None
     value = next(values)
     if pattern.kind is Kind.RAW:
         return value
+    if pattern.kind is Kind.HOST and stage:
+        return stage.handles.redeem(value)
     if pattern.kind is Kind.NUMBER:
         return as_number(value) if pattern.is_wide else as_number(value, bits=COUNTER_BITS)
     tensor = wrap(value)

@@ -15,10 +15,12 @@ from typing import Any
 import numpy as np
 
 from mscc.frontend.numbers import COUNTER_BITS, bits_of
+from mscc.frontend.staging.handles import HANDLE
 from mscc.frontend.staging.objects import (
     IRRELEVANT,
     UNBOUND,
     Choice,
+    HostValue,
     Rows,
     Shown,
     StandIn,
@@ -70,6 +72,8 @@ class Kind(Enum):
     NUMBER = auto()
     # An IR value that Python never sees.
     RAW = auto()
+    # The handle of what a callback computed.
+    HOST = auto()
 
 
 @dataclass(frozen=True)
@@ -182,6 +186,9 @@ class Describer:
             for option in thing.options:
                 pattern = merge(pattern, self(option), is_loop=self.is_loop)
             return pattern
+        if isinstance(thing, HostValue) and self.is_loop:
+            handle = Dynamic(Kind.HOST, HANDLE.dtype)
+            return handle if self.is_inner(thing) else Fixed(thing, handle)
         if (dtype := number_type(thing)) is not None:
             if isinstance(thing, np.generic) and not (self.is_loop or isinstance(thing, _LIKE_PYTHON)):
                 return Fixed(thing)

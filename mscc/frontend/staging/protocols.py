@@ -13,6 +13,7 @@ from mscc.frontend.parameter import Parameter
 from mscc.frontend.shapes import as_dim, is_nonnegative
 from mscc.frontend.staging.attributes import get_attribute
 from mscc.frontend.staging.effects import formatted, join_text
+from mscc.frontend.staging.evaluation import evaluate_early
 from mscc.frontend.staging.lessons import CannotRoll
 from mscc.frontend.staging.lists import RunTimeList, has_rows, row_pattern
 from mscc.frontend.staging.nesting import contained
@@ -24,7 +25,7 @@ from mscc.frontend.staging.slots import CONTAINERS, Slot
 from mscc.frontend.staging.surprises import refusal_at
 from mscc.frontend.tensor import Number, Tensor, as_number
 from mscc.frontend.trace import NeedsRunTime, Watched
-from mscc.ir import Value
+from mscc.ir import Block, Value
 from mscc.ir.dtypes import bool_, int64
 
 _MISSING_KEY = "a number that is known only at run time"
@@ -160,7 +161,7 @@ class Protocols(Operations):
             positions = Choice(checked_index(p.dim_value(at), len(container)), list(range(len(container))), None)
             self.set_item(container, positions, value)
         elif isinstance(container, list | dict):
-            if isinstance(index, HostValue | Text):
+            if not self.is_known(index):
                 self.hand_over(container, "a container is given a key that is known only at run time")
                 self.at_run_time(getattr(operator, name), args, {})
                 return
@@ -170,6 +171,15 @@ class Protocols(Operations):
             if isinstance(container, CONTAINERS) and not isinstance(container, deque) and self._is_run_time(args[1:]):
                 self.hand_over(container, "an array is given a run-time value")
             self.native(getattr(operator, name), args)
+
+    def is_known(self, key: Any) -> bool:
+        """Whether it can be a key at compile time."""
+        for part in contained(key):
+            if isinstance(part, HostValue | Text):
+                return False
+            if isinstance(part, Number) and evaluate_early(self.stage.read(part), self.stage.rolled_loops) is None:
+                return False
+        return True
 
     def _is_run_time(self, things: Any) -> bool:
         return any(
@@ -315,7 +325,7 @@ class Protocols(Operations):
                 return self.first_true(
                     (each is item or self.binary("eq", each, item) for each in self.iterate(container)), True
                 )
-            if isinstance(container, dict) and not isinstance(item, HostValue | Text):
+            if isinstance(container, dict) and self.is_known(item):
                 return item in container
             return self.native(operator.contains, (container, item))
 
@@ -350,9 +360,9 @@ class Protocols(Operations):
     def iterator_of(self, iterable: Any) -> Iterator[Any] | HostValue:
         """The same, or else what a callback must iterate over."""
         stage = self.stage
-        iterable = stage.stand_in(iterable)
+        iterable = self.iterable_of(iterable)
         if method := user_method(iterable, "__iter__"):
-            iterable = stage.stand_in(self.call(method, (iterable,)))
+            iterable = self.iterable_of(self.call(method, (iterable,)))
         if method := user_method(iterable, "__next__"):
             return self._until(StopIteration, lambda _: self.call(method, (iterable,)))
         if (method := user_method(iterable, "__getitem__")) and not hasattr(type(iterable), "__iter__"):
@@ -367,6 +377,13 @@ class Protocols(Operations):
         if has_rows(iterable):
             return iter(RunTimeList(stage, iterable))
         return map(self._item_of_container, iterable)
+
+    def iterable_of(self, thing: Any) -> Any:
+        """An iterator from outside is advanced by callbacks, whatever it is written in."""
+        thing = self.stage.stand_in(thing)
+        if id(thing) in self.stage.guards.known and user_method(thing, "__next__"):
+            self.stage.host(thing)
+        return thing
 
     def _host_items(self, iterable: HostValue, takes_all: bool) -> Iterator[Any]:
         location = self.stage.builder.location
@@ -397,13 +414,16 @@ class Protocols(Operations):
                 "advances it; turn it into a list first"
             )
 
-    @staticmethod
-    def _until(end: type[Exception], item: Callable[[int], Any]) -> Iterator[Any]:
+    def _until(self, end: type[Exception], item: Callable[[int], Any]) -> Iterator[Any]:
         position = 0
         while True:
+            ops = self.stage.region.block.ops
+            start = len(ops)
             try:
                 thing = item(position)
             except end:
                 return
+            if any(op.operator is p.fail and op.attrs["action"].error is end for op in Block(ops=ops[start:]).walk()):
+                raise Refusal("a run-time condition ends this iterator; write it as a generator, or as a `while` loop")
             yield thing
             position += 1

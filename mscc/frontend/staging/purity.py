@@ -69,8 +69,8 @@ _PURE_NAMES = {
         """abs all any ascii bin callable chr dir divmod enumerate filter format getattr hasattr hash hex id isinstance
         issubclass iter len map max min next oct ord pow range repr reversed round sorted sum vars zip
         NoneType bool bytearray bytes classmethod complex dict dict_items dict_keys dict_values float frozenset function
-        int list mappingproxy method object odict_items odict_keys odict_values property set slice staticmethod str
-        super tuple type"""
+        generator int list mappingproxy method object odict_items odict_keys odict_values property set slice
+        staticmethod str super tuple type"""
     ),
     "inspect": _names(
         """BoundArguments Parameter Signature getattr_static getfullargspec getmro isbuiltin isclass isfunction

@@ -17,6 +17,7 @@ from mscc.frontend.parameter import Parameter
 from mscc.frontend.residence import is_shared
 from mscc.frontend.staging.evaluation import evaluate_early
 from mscc.frontend.staging.guards import Guards
+from mscc.frontend.staging.handles import Handles
 from mscc.frontend.staging.lendings import Lendings
 from mscc.frontend.staging.lessons import CannotRoll, Lessons, Restart
 from mscc.frontend.staging.limits import check_nesting, check_operations, check_type
@@ -107,7 +108,7 @@ class Stage(Trace):
         self.makers: dict[int, Hashable] = {}
         # The function's own objects that a callback has appended to an outside list, which holds only a copy.
         self.logged: set[int] = set()
-        self.lendings = Lendings(self)
+        self.lendings, self.handles = Lendings(self), Handles(self)
         self._opaque_types: dict[type, bool] = {}
         self._after_writes: dict[int, list[tuple[Region, Callable[[Value], None]]]] = {}
 
