@@ -1,35 +1,25 @@
 """The tester's command line."""
 
-import itertools
 import multiprocessing
 import os
 import subprocess
 import sys
+import textwrap
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 # A process that forks must have no threads.
 os.environ |= {"OPENBLAS_NUM_THREADS": "1", "MSCC_CUDA_EMULATE": "1", "MSCC_VERIFY_IR": "1"}
 
 import click
 
-from mscc.toolchain.compiler import find_compiler
-from random_programs.harness import SANITIZERS, Configuration
-from random_programs.programs import THEMES
-from random_programs.search import Batch
+from mscc.toolchain.compiler import CPU_LEVELS, find_compiler
+from random_programs.harness import SANITIZERS, all_targets
+from random_programs.plan import ALL_THEMES, plan_batches
+from random_programs.report import report
 
-TARGETS = {"32": 32, "16": 16, "cuda": 0, "64": 64}
 _SANITIZER_OPTIONS = {"ASAN_OPTIONS": "detect_leaks=0", "TSAN_OPTIONS": "halt_on_error=1"}
-
-
-def configuration_of(number, targets, sanitizer):
-    """Each round takes every target in turn."""
-    turn, width = number // len(targets), TARGETS[targets[number % len(targets)]]
-    threads = (1,) if not width else ((3, 2, 5)[turn % 3],) if sanitizer else (1, (3, 2, 5)[turn % 3])
-    is_lowered = turn % 5 != 2
-    # Emulating a large program takes longer than optimizing it.
-    is_optimized = (turn % 9 == 7 or not (is_lowered or width)) and not sanitizer
-    return Configuration(width, is_lowered, is_optimized, threads, sanitizer)
 
 
 def start_under(sanitizer):
@@ -44,48 +34,61 @@ def start_under(sanitizer):
     os.execve(sys.executable, sys.orig_argv, os.environ | _SANITIZER_OPTIONS | {"LD_PRELOAD": library})
 
 
+def run(batch):
+    return batch.run()
+
+
 @click.command(context_settings={"show_default": True})
 @click.option("--count", type=click.IntRange(1), default=5000, help="How many programs.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="The same options give the same programs.")
 @click.option("--jobs", type=click.IntRange(1), default=os.cpu_count(), help="Batches at a time.")
-@click.option("--batch-size", type=click.IntRange(1), default=50, help="Programs in one library.")
-@click.option("--first-batch", type=click.IntRange(0), default=0, help="Skips the earlier ones.")
-@click.option("--theme", "themes", type=click.Choice(list(THEMES)), multiple=True, default=list(THEMES))
-@click.option("--target", "targets", type=click.Choice(list(TARGETS)), multiple=True, default=list(TARGETS))
-@click.option("--sanitize", type=click.Choice(list(SANITIZERS)), help="CPU targets only. `address` includes UBSan.")
+@click.option("--batch-size", type=click.IntRange(1), default=50, help="The most programs in one batch.")
+@click.option("--batch", "only", type=click.IntRange(0), help="Runs only this batch of the run, to repeat a failure.")
+@click.option("--theme", "themes", type=click.Choice(list(ALL_THEMES)), multiple=True, help="All, if none is given.")
+@click.option("--target", "targets", type=click.Choice([*CPU_LEVELS, "cuda"]), multiple=True, help="Likewise.")
+@click.option(
+    "--sanitize", type=click.Choice(list(SANITIZERS)), help="Tensor programs on the CPU. `address` has UBSan."
+)
 @click.option("--shrink", type=click.IntRange(0), default=200, help="Builds to spend on shrinking a failure.")
 @click.option("--keep-going", is_flag=True, help="Reports every failure, and not only the first.")
-def main(count, seed, jobs, batch_size, first_batch, themes, targets, sanitize, shrink, keep_going):
-    """Compiles random programs, and compares what they give with plain Python and NumPy."""
+@click.option("--save", type=click.Path(file_okay=False, path_type=Path), help="A folder for the failing programs.")
+def main(count, seed, jobs, batch_size, only, themes, targets, sanitize, shrink, keep_going, save):
+    """Compiles random programs, and compares what they do with plain Python and NumPy."""
+    targets = targets or all_targets()
+    themes = list(dict.fromkeys(theme for name in themes or ALL_THEMES for theme in ALL_THEMES[name]))
     if sanitize:
         # The emulator switches stacks behind a sanitizer's back. It has guard pages of its own.
         if not (targets := [target for target in targets if target != "cuda"]):
             raise click.UsageError("emulated CUDA cannot run under a sanitizer")
+        if not (themes := [theme for theme in themes if theme in ALL_THEMES["tensor-side"]]):
+            raise click.UsageError("only tensor programs run under a sanitizer")
         start_under(sanitize)
-    sizes = [min(batch_size, count - start) for start in range(0, count, batch_size)]
-    batches = {
-        number: Batch(seed << 32 | number, size, themes, configuration_of(number, targets, sanitize or ""))
-        for number, size in zip(itertools.count(first_batch), sizes)
-    }
-    ran, failed = Counter(), 0
+    batches = dict(enumerate(plan_batches(count, seed, batch_size, themes, targets, sanitize or "")))
+    if only is not None:
+        if only not in batches:
+            raise click.UsageError(f"these options give batches 0 to {len(batches) - 1}")
+        batches = {only: batches[only]}
+    tally, failed = Counter(), 0
     with ProcessPoolExecutor(jobs, multiprocessing.get_context("fork")) as pool:
-        outcomes = (pool.map if jobs > 1 else map)(Batch.run, batches.values())
-        for (number, batch), (size, failures) in zip(batches.items(), outcomes, strict=True):
-            ran[str(batch.configuration)] += size
+        outcomes = (pool.map if jobs > 1 else map)(run, batches.values())
+        for (number, batch), (counts, failures) in zip(batches.items(), outcomes, strict=True):
+            tally += counts
             failed += len(failures)
-            for program, problem in failures if keep_going else failures[:1]:
+            for at, (program, problem) in enumerate(failures if keep_going else failures[:1]):
                 if not keep_going:
                     pool.shutdown(cancel_futures=True)
                 if shrink:
                     program, problem = batch.shrunk(program, problem, shrink)
-                click.echo(f"\nFAILED with --seed {seed} --first-batch {number} ({batch.configuration})")
+                click.echo(f"\nFAILED in --batch {number} ({batch})")
                 click.echo(f"{program}{problem}\n")
+                if save:
+                    save.mkdir(parents=True, exist_ok=True)
+                    comment = textwrap.indent(problem.rstrip(), "# ")
+                    (save / f"seed{seed}_batch{number}_{at}.py").write_text(f"{program}{comment}\n")
             if failures and not keep_going:
                 break
-    for configuration, size in sorted(ran.items()):
-        click.echo(f"{size:6}  {configuration}")
-    click.echo(f"{ran.total():6}  programs, of which {failed} failed")
-    sys.exit(failed > 0 or ran.total() < count)
+    is_too_much_refused = report(tally, failed)
+    sys.exit(failed > 0 or is_too_much_refused or tally.total() < sum(batch.size for batch in batches.values()))
 
 
 main()

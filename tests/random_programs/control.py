@@ -170,6 +170,42 @@ def iterated(w, t):
         return f"{state}.copy()"
 
 
+def _shift(w, names, t):
+    """New values for these names. Most take a neighbour's old value, which is also read after the new one is made."""
+    with w.spending(2):
+        new = f"{w.following(names[0], t)}.copy()"
+    with w.spending(1):
+        reading = w.following(w.pick(names[::-1]), t)
+    return w.pick(([new, *names[:-1]], [new, *names[:-1]], w.shuffled([new, *names[1:]]))), reading
+
+
+def delayed(w, t):
+    """A recurrence that looks back several steps, so that each iteration overwrites what it has just read."""
+    if _may_nest(w, 9):
+        total, *names = (w.use(w.let(t, f"{w.given(t)}.copy()")) for _ in range(w.pick((3, 4))))
+        counter, trips = w.fresh("i"), w.pick((9, f"2 + int({w.leaf(Type('int32', ()))} % 3)"))
+        with w.block(f"for {counter} in range({trips}):", trips=9, counter=counter):
+            values, reading = _shift(w, names, t)
+            w.line(f"{total} = {total} {'^' if t.dtype == 'bool_' else '+'} {reading}")
+            w.line(f"{', '.join(names)} = {', '.join(values)}")
+        return f"{total} {'^' if t.dtype == 'bool_' else '-'} {w.pick(names)}"
+
+
+def handover(w):
+    """Parameters take one another's values, as when a training step keeps the weights of the step before."""
+    _, t = _target(w)
+    if OPEN in t.shape or len(w.functions) > 1:
+        return False
+    names = [w.fresh("p") for _ in range(w.pick((2, 3)))]
+    w.parameters |= dict.fromkeys(names, t)
+    values, reading = _shift(w, names, t)
+    w.unused[reading] = None
+    kept = [w.use(w.let(t, f"{value}.copy()")) for value in values]
+    for name, value in w.shuffled(zip(names, kept, strict=True)):
+        w.line(f"ops.assign({name}, {value})")
+    return True
+
+
 def _decorated(w, x, t):
     """A few operations that keep the type."""
     for _ in range(w.pick((1, 0, 1, 2))):
@@ -246,11 +282,13 @@ def called(w, t):
         x, depth = w.fresh("a"), w.fresh("a")
         function = Function({x: t, depth: Type("int32", ())}, may_grow=False)
         with w.function(function, trips=3) as name:
+            # A recursion is refused unless its result plainly has the same size on every path.
+            sized = f".reshape({spelled(t.shape)})" * (is_recursive and OPEN in t.shape)
             if is_recursive:
                 with w.block(f"if {depth} % 3 == 0:"):
-                    w.line(f"return {x}.copy()")
+                    w.line(f"return {x}{sized}.copy()")
                 w.let(t, f"{name}({w.value(t)}, {depth} - 1)")
-            w.line(f"return {_finish(w, t)}")
+            w.line(f"return {_finish(w, t)}{sized}")
         arguments = w.values(*function.params.values())
         return f"ms.recompute{spelled([name, *arguments])}" if w.chance(3) else name + spelled(arguments)
 

@@ -22,7 +22,7 @@ from mscc.ir.dtypes import is_bfloat16
 from mscc.runtime import hosted, hosted_cuda
 from mscc.toolchain import compiler, lower_entries, resolve_cpu
 from mscc.toolchain.cache import cached_library
-from mscc.toolchain.compiler import CPU_LEVELS
+from mscc.toolchain.compiler import CPU_LEVELS, find_compiler
 from mscc.toolchain.cuda import CudaTarget
 from random_programs.reference import FORMATS, MARGIN
 from random_programs.thresholds import lower_thresholds
@@ -35,10 +35,21 @@ SANITIZERS = {"address": "address,undefined,float-cast-overflow", "thread": "thr
 _PATIENCE_SECONDS = 600
 
 
+def runnable_levels():
+    return [name for name, level in CPU_LEVELS.items() if find_compiler().macros.issuperset(level.macros)]
+
+
+def all_targets():
+    """Each level that this machine can run, one for each vector width that those lack, and emulated CUDA."""
+    widths = {CPU_LEVELS[name].vector_bytes for name in runnable_levels()}
+    lacking = [name for name, level in CPU_LEVELS.items() if level.vector_bytes not in widths]
+    return [*runnable_levels(), *lacking, "cuda"]
+
+
 @dataclass(frozen=True)
 class Configuration:
-    # Zero stands for emulated CUDA. Vectors of any width are right on any CPU, if slow.
-    vector_bytes: int
+    # A level of `--cpu`, or "cuda" for emulated CUDA.
+    level: str
     # Whether small programs meet lowered thresholds, or large ones meet the real thresholds.
     is_lowered: bool = True
     is_optimized: bool = False
@@ -46,25 +57,34 @@ class Configuration:
     sanitizer: str = ""
 
     def __str__(self):
-        target = f"{self.vector_bytes}-byte vectors" if self.vector_bytes else "emulated CUDA"
+        target = "emulated CUDA" if self.is_cuda else f"{self.cpu.name} with {self.target().vector_bytes}-byte vectors"
         build = f"{self.sanitizer} sanitizer" if self.sanitizer else "optimized" if self.is_optimized else "quick build"
         threads = " and ".join(map(str, self.threads))
         return f"{target}, {'lowered' if self.is_lowered else 'real'} thresholds, {build}, threads {threads}"
+
+    @property
+    def is_cuda(self):
+        return self.level == "cuda"
+
+    @property
+    def cpu(self):
+        """Where the machine lacks the level, its own runs vectors of that width, which is right, if slow."""
+        return resolve_cpu(self.level if self.level in runnable_levels() else "native")
 
     @property
     def sanitizer_flags(self):
         return (f"-fsanitize={SANITIZERS[self.sanitizer]}", "-fno-sanitize-recover=all") if self.sanitizer else ()
 
     def runtime_level(self):
-        cpu = CPU_LEVELS["generic"] if self.vector_bytes == 16 and not self.sanitizer else resolve_cpu()
+        cpu = self.cpu
         return replace(cpu, flags=(*cpu.flags, *self.sanitizer_flags, *_QUICK_FLAGS * bool(self.sanitizer)))
 
     def target(self):
         flags = () if self.is_optimized else _QUICK_FLAGS
-        if not self.vector_bytes:
+        if self.is_cuda:
             return _Emulation(is_emulated=True, flags=flags)
         cpu = self.runtime_level()
-        return replace(cpu, vector_bytes=self.vector_bytes, flags=(*cpu.flags, *flags))
+        return replace(cpu, vector_bytes=CPU_LEVELS[self.level].vector_bytes, flags=(*cpu.flags, *flags))
 
 
 @dataclass(frozen=True)
@@ -80,14 +100,14 @@ class Died(Exception):
     """A child process raised, or was ended."""
 
 
-def isolated(function):
+def isolated(function, patience=_PATIENCE_SECONDS):
     """Calls it in a child process."""
     reading, writing = os.pipe()
     sys.stdout.flush()
     if not (child := os.fork()):
         try:
             gc.disable()
-            signal.alarm(_PATIENCE_SECONDS)
+            signal.alarm(patience)
             try:
                 outcome = function()
             except Exception as error:
@@ -100,6 +120,8 @@ def isolated(function):
     with open(reading, "rb") as pipe:
         data = pipe.read()
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    if status == -signal.SIGALRM:
+        raise Died(f"hang: the process had not ended after {patience} seconds")
     outcome = pickle.loads(data) if data and not status else Died(f"crash: the process ended with status {status}")
     if isinstance(outcome, Died):
         raise outcome
@@ -176,7 +198,7 @@ def _check_together(cases, configuration, folder):
         lower_thresholds()
     if not configuration.is_optimized:
         compiler._MAX_PARTS = 1  # Each part would instantiate the runtime's templates again.
-    if not configuration.vector_bytes:
+    if configuration.is_cuda:
         ms.set_context(device_target="GPU")
     problems, staged, target = {}, {}, configuration.target()
     for key, (program, _) in cases.items():
@@ -210,7 +232,7 @@ def _check_together(cases, configuration, folder):
 def check(cases, configuration):
     """`cases` maps numbers to (program, calls). Gives what is wrong with each that fails."""
     hosted._shared_runtime(configuration.runtime_level())
-    if not configuration.vector_bytes:
+    if configuration.is_cuda:
         hosted_cuda.gpu_for(configuration.target())
     try:
         with tempfile.TemporaryDirectory(prefix="mscc-fuzz-") as folder:

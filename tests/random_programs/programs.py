@@ -16,7 +16,7 @@ _VIEWS = (e.transpose, e.reshape, e.sliced, e.indexed, e.broadcast, e.moved, e.j
 _OTHERS = (e.gathered, e.scattered, e.ordered, e.masked, e.made, e.product, e.product, e.applied, e.reduced)
 _TRANSFORMS = (c.gradient, c.mapped, c.gradient, c.mapped, c.tangent, c.called, c.stacked, c.uneven)
 _EVERYDAY = (*_ARITHMETIC, *_VIEWS, *_OTHERS)
-_WRITES = (c.assignment, c.write, c.update, c.exchange)
+_WRITES = (c.assignment, c.write, c.update, c.exchange, c.handover)
 _CONTROL = (c.assignment, *_WRITES, c.branch, c.loop, c.loop, c.branch, c.loop, c.departure, c.departure, c.assertion)
 _WIDE = ("float32", "float32", "float32", "float64")
 _AWKWARD = (3, 2, 5, 8, 17, 4, 16, 33, 7, 12, 40, 70, 1)
@@ -51,7 +51,7 @@ THEMES = {
         (1, 2, 2, 3, 0),
     ),
     "control": Theme(
-        (*_EVERYDAY, *_ARITHMETIC, e.stencil, c.called, c.stacked, c.uneven, c.uneven),
+        (*_EVERYDAY, *_ARITHMETIC, e.stencil, c.called, c.stacked, c.uneven, c.uneven, *[c.delayed] * 3),
         _CONTROL,
         (*_WIDE, "int32"),
         (_AWKWARD[:7],) * 3,
@@ -77,7 +77,7 @@ THEMES = {
         (c.mapped,),
     ),
     "networks": Theme(
-        (*_ARITHMETIC, *_ARITHMETIC, *_VIEWS, *_OTHERS, c.iterated, c.stacked),
+        (*_ARITHMETIC, *_ARITHMETIC, *_VIEWS, *_OTHERS, c.iterated, c.stacked, c.delayed),
         (c.assignment, c.update, c.update, c.loop, c.write),
         ("float32",) * 7 + ("float64", "float16", "bfloat16", "int32"),
         ((8, 12, 16, 6, 32), (4, 8, 16, 20, 5), (4, 6, 9, 16)),

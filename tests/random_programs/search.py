@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+from collections import Counter
 from dataclasses import dataclass
 
 import hypothesis
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 
 from random_programs.harness import Configuration, check
 from random_programs.programs import write_program
+from random_programs.report import Row
 
 # Hypothesis keeps its first programs trivial.
 _WARM_UP = 55
@@ -29,6 +31,9 @@ class Batch:
     size: int
     themes: tuple
     configuration: Configuration
+
+    def __str__(self):
+        return str(self.configuration)
 
     def _explore(self, visit):
         """Gives `visit` the same programs every time, until it raises."""
@@ -73,7 +78,8 @@ class Batch:
     def run(self):
         """How many programs ran, and each that failed with its problem."""
         cases = self.cases()
-        return len(cases), [(cases[key][0], problem) for key, problem in check(cases, self.configuration).items()]
+        failures = [(cases[key][0], problem) for key, problem in check(cases, self.configuration).items()]
+        return Counter({Row(str(self)): len(cases)}), failures
 
     def shrunk(self, failing, problem, attempts):
         """The smallest program with the same kind of problem that so many builds find, and its problem."""

@@ -10,19 +10,28 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from random_programs.harness import Configuration, mismatch
+from mscc.toolchain.compiler import CPU_LEVELS
+from random_programs.harness import Configuration, all_targets, mismatch, runnable_levels
 from random_programs.library import ms, ops
+from random_programs.plan import plan_batches
 from random_programs.reference import Tensor, Undecided
 from random_programs.search import Batch
 
 ROOT = Path(__file__).resolve().parents[2]
 # For each: the file, a piece of it, what replaces that, and the theme and the target on which it shows.
 FAULTS = {
-    "a wrong slope": ("primitives/elementwise.py", "g * (1 - out * out)", "g * (1 - out)", "networks", "32"),
-    "a lost lane": ("loops/vectorize.py", "*body(Index(left))", "*body(Index(left - 1))", "tensors", "64"),
-    "a lost tile": ("passes/pipelines.py", "p.reduce_sum(stack, axes", "p.reduce_max(stack, axes", "networks", "16"),
-    "a lost task": ("loops/cpu.py", "task, 1, tasks.dim,", "task, 2, tasks.dim,", "tensors", "32"),
-    "an unmasked arm": ("transforms/per_example.py", "_where(condition, first, second)", "first", "lanes", "32"),
+    "a wrong slope": ("primitives/elementwise.py", "g * (1 - out * out)", "g * (1 - out)", "networks", "avx2"),
+    "a lost lane": ("loops/vectorize.py", "*body(Index(left))", "*body(Index(left - 1))", "tensors", "avx512"),
+    "a lost tile": (
+        "passes/pipelines.py",
+        "p.reduce_sum(stack, axes",
+        "p.reduce_max(stack, axes",
+        "networks",
+        "generic",
+    ),
+    "a lost task": ("loops/cpu.py", "task, 1, tasks.dim,", "task, 2, tasks.dim,", "tensors", "avx2"),
+    "an unmasked arm": ("transforms/per_example.py", "_where(condition, first, second)", "first", "lanes", "avx2"),
+    "a write before a read": ("kernels/fusion.py", "*readers.pop(buffer, ()), ", "", "control", "generic"),
     "a missing barrier": ("loops/cuda/resident.py", "not (statements and is_shared)", "True", "control", "cuda"),
 }
 # These may leave every number right. Each is found by its sanitizer, which says this.
@@ -50,10 +59,31 @@ def with_fault(folder, file, old, new):
     return folder
 
 
-@pytest.mark.parametrize("target", ["16", "32", "64", "cuda"])
+@pytest.mark.parametrize("target", all_targets())
 def test_random_programs_give_what_numpy_gives(target):
-    status, output = fuzz("--count=24", f"--target={target}", f"--seed={sum(map(ord, target))}", "--shrink=0")
-    assert status == 0 and "24  programs, of which 0 failed" in output, output
+    options = "--count=20", "--theme=tensor-side", f"--target={target}", f"--seed={sum(map(ord, target))}"
+    status, output = fuzz(*options, "--shrink=0")
+    assert status == 0 and "20  programs, of which 0 failed" in output, output
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_random_scripts_do_what_python_does(seed):
+    status, output = fuzz("--count=30", "--theme=python-side", f"--seed={seed}", "--shrink=0")
+    assert status == 0 and "30  programs, of which 0 failed" in output, output
+
+
+@pytest.mark.parametrize("count", [12, 100, 3001])
+def test_a_run_of_any_length_has_both_sides_and_every_vector_width(count):
+    batches = plan_batches(count, 0, 50, ["control", "objects"], all_targets())
+    configurations = [batch.configuration for batch in batches if isinstance(batch, Batch)]
+    on_cpu = [each for each in configurations if not each.is_cuda]
+
+    assert sum(batch.size for batch in batches) == count
+    assert sum(batch.size for batch in batches if not isinstance(batch, Batch)) == count // 2
+    assert {each.target().vector_bytes for each in on_cpu} == {16, 32, 64} and len(on_cpu) < len(configurations)
+    assert {each.target().flags[: len(each.cpu.flags)] for each in on_cpu} == {
+        CPU_LEVELS[name].flags for name in runnable_levels()
+    }
 
 
 @pytest.mark.slow
@@ -69,7 +99,14 @@ def test_a_planted_fault_is_found(fault, tmp_path):
 @pytest.mark.parametrize("sanitizer", HIDDEN_FAULTS)
 def test_a_sanitizer_finds_its_planted_fault(sanitizer, tmp_path):
     *change, complaint = HIDDEN_FAULTS[sanitizer]
-    options = "--count=40", "--batch-size=1", "--shrink=0", "--theme=tensors", "--target=32", f"--sanitize={sanitizer}"
+    options = (
+        "--count=40",
+        "--batch-size=1",
+        "--shrink=0",
+        "--theme=tensors",
+        "--target=avx2",
+        f"--sanitize={sanitizer}",
+    )
     status, output = fuzz(*options, root=with_fault(tmp_path, *change))
     assert status == 1 and complaint in output, output
 
@@ -88,7 +125,9 @@ def test_a_failing_program_shrinks(tmp_path):
 def test_the_oracles_derivatives_agree_with_finite_differences():
     """Of whole random programs, which hold derivatives in turn."""
     checked = 0
-    for program, (call, *_) in Batch(0, 40, ("transforms", "images", "tensors"), Configuration(32)).cases().values():
+    for program, (call, *_) in (
+        Batch(0, 40, ("transforms", "images", "tensors"), Configuration("avx2")).cases().values()
+    ):
         floats = [at for at, x in enumerate(call.inputs) if x.dtype.kind == "f"]
         # No program writes a Parameter under a derivative, and the oracle could not follow that.
         if not floats or re.search(r"stop_gradient|assign|^ +p\d", program.source, re.MULTILINE):

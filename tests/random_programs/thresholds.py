@@ -15,7 +15,8 @@ _LOWERED = {
     "passes.sink": {"_MIN_TOTAL": 2, "_MAX_GROWTH": 1000},
     "passes.spread": {"_MIN_DEPTH": 2, "_MIN_ROW": 4},
     "kernels.nodes": {"_FEW_ROWS": 3, "_MIN_PADDED_SIZE": 2, "_COPIED_WHOLE_BYTES": 64},
-    "kernels.memory": {"_MIN_SWAPPED_BYTES": 8},
+    # Tensors on both sides of it must be common, since only the smaller ones let a copy move ahead of a kernel.
+    "kernels.memory": {"_MIN_SWAPPED_BYTES": 128},
     "kernels.build": {"_MIN_GATHERING_COLS": 2},
     "loops.cpu": {"WORK_PER_TASK": 64, "_MAX_INLINED_WORK": 64},
     "loops.nest": {"SUM_BLOCK_COLS": 32, "_CACHED_ELEMENTS": 64, "_MIN_PIECE": 2},
