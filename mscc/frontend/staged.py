@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from mscc import primitives as p
 from mscc.frontend.arguments import Container, StagedArguments, parameter_names
 from mscc.frontend.parameter import Parameter
 from mscc.frontend.staging.branches import NeverReturns
@@ -19,7 +20,7 @@ from mscc.frontend.staging.effects import is_deliberate, places_of, raise_at_run
 from mscc.frontend.staging.foresight import outgrows_limits
 from mscc.frontend.staging.interpreter import Interpreter
 from mscc.frontend.staging.lessons import Lessons, Restart
-from mscc.frontend.staging.objects import BeyondLimit, Text
+from mscc.frontend.staging.objects import IRRELEVANT, BeyondLimit, Choice, Text
 from mscc.frontend.staging.patterns import Nested, Pattern, number_type
 from mscc.frontend.staging.settling import settled
 from mscc.frontend.staging.slots import ContentsSlot, Slot, TensorSlot
@@ -28,6 +29,7 @@ from mscc.frontend.stores import freeze_stores
 from mscc.frontend.tensor import Tensor, as_number
 from mscc.frontend.trace import tracing
 from mscc.ir import Entry, Function, TensorType, Value, Weight
+from mscc.ir.dtypes import int64
 from mscc.ir.limits import deep_recursion
 
 _MAX_PLACES_SHOWN = 6
@@ -94,7 +96,6 @@ def stage_call(
             finally:
                 stage.root.roll_back()
                 stage.root.is_open = False
-                stage.guards.allow_for(stage.root.changes)
 
 
 def is_countable(thing: Any) -> bool:
@@ -231,6 +232,8 @@ class _Staging:
             raise Restart
         grouped: dict[int, tuple[Any, list[Slot]]] = {}
         for slot, value in stored.items():
+            if slot in stage.hides and isinstance(flag := stage.hides[slot].get(), Tensor):
+                value = Choice(p.cast(stage.read(flag), dtype=int64), [IRRELEVANT, value], None)
             grouped.setdefault(id(value), (value, []))[1].append(slot)
         return list(grouped.values())
 

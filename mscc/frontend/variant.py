@@ -23,7 +23,7 @@ from mscc.frontend.mutation import pass_on
 from mscc.frontend.parameter import Parameter
 from mscc.frontend.residence import is_shared
 from mscc.frontend.staged import StagedCall, is_countable
-from mscc.frontend.staging.objects import Refusal
+from mscc.frontend.staging.objects import IRRELEVANT, Refusal
 from mscc.frontend.staging.packing import unpack
 from mscc.frontend.staging.slots import ContentsSlot
 from mscc.frontend.stores import Known, storing
@@ -106,6 +106,8 @@ class Variant:
         self._stored_containers = [
             slot.holder for slots in staged.stored_slots for slot in slots if isinstance(slot, ContentsSlot)
         ]
+        # Callbacks change these while the program runs.
+        self._hosted_arrays = [each for each in stage.lessons.hosted.values() if isinstance(each, np.ndarray)]
         self._is_effectful = any(op.effectful for op in staged.entry.function.body.ops)
         self.claim = self._claim(is_native)
         self.guards.pinned |= stage.arguments_also_captured
@@ -220,7 +222,7 @@ class Variant:
         staged, written = self.staged, self._written(found)
         if staged.changed_containers or staged.stage.callbacks:
             self._require_distinct(found.containers)
-        if written or staged.changed_containers or self._stored_containers:
+        if written or staged.changed_containers or self._stored_containers or self._hosted_arrays:
             self._require_own_memory(found, [tensor for tensor, _ in written])
         counters = [np.array(slot.get()) for slot, _ in staged.counters]
         sources = self._source_contents(found, written)
@@ -234,7 +236,7 @@ class Variant:
             result, inputs, times, stored, containers = self._unpack(outputs)
         epoch.stores += has_stores
         for slots, value in zip(staged.stored_slots, stored, strict=True):
-            for slot in slots:
+            for slot in () if value is IRRELEVANT else slots:
                 slot.set(value)
         for position, value in zip(staged.changed_inputs, inputs, strict=True):
             current.trace.write(found.inputs[position], value_of(value))
@@ -301,6 +303,7 @@ class Variant:
                 "of; take the view inside the function"
             )
         changed = [*(found.containers[at] for at in self.staged.changed_containers), *self._stored_containers]
+        changed += self._hosted_arrays
         # A tensor whose contents were read at compile time is guarded through its own array.
         own = {id(host_array(tensor)) for tensor in written if id(tensor) in self.guards.pinned}
         guarded = [each for each in self._guarded_containers if id(each) not in own]

@@ -62,6 +62,8 @@ def _inherited(self: Protocols, proxy: Any, name: str) -> Any:
 def plain_attribute(self: Protocols, thing: Any, name: str) -> Any:
     """What `object.__getattribute__` does."""
     guards, member = self.stage.guards, class_member(type(thing), name)
+    if name == "__dict__":
+        require_unstored(self, thing)
     own = vars(thing) if type(thing).__dictoffset__ and not has_own_lookup(type(thing)) else state_of(thing)
     if isinstance(thing, type) and user_method(held := class_member(thing, name), "__get__"):
         guards.attribute(type(held), "__get__")
@@ -90,6 +92,14 @@ def plain_attribute(self: Protocols, thing: Any, name: str) -> Any:
     has_hook = own_hook(thing, "__getattr__") or own_hook(thing, "__getattribute__")
     value = object.__getattribute__(thing, name) if has_hook and not isinstance(thing, type) else getattr(thing, name)
     return self.bound(value, lambda: AttributeError(f"'{type(thing).__name__}' object has no attribute '{name}'"))
+
+
+def require_unstored(self: Protocols, thing: Any) -> None:
+    """Call this before reading its `__dict__`, in which a guard would take a staged store for the caller's own."""
+    stage = self.stage
+    if not stage.is_local(thing) and not isinstance(thing, Watched | type):
+        if any(slot.holder is thing for region in stage.regions for slot in region.changes):
+            stage.host(thing)
 
 
 def _fill_cache(self: Protocols, thing: Any, name: str, member: functools.cached_property[Any]) -> HostValue | None:

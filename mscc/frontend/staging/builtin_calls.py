@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from mscc.frontend.staging.attributes import set_attribute
+from mscc.frontend.staging.attributes import require_unstored, set_attribute
 from mscc.frontend.staging.effects import mark_deliberate
 from mscc.frontend.staging.handlers import HANDLERS, handles
 from mscc.frontend.staging.lists import RunTimeList, has_rows
@@ -104,6 +104,13 @@ def _hasattr(self: Protocols, thing: Any, name: Any) -> Any:
     missing = object()
     found = _getattr(self, thing, name, missing)
     return found if found is NotImplemented else found is not missing
+
+
+@handles(vars)
+def _vars(self: Protocols, *things: Any) -> Any:
+    for thing in things:
+        require_unstored(self, thing)
+    return NotImplemented
 
 
 @handles(setattr, delattr)

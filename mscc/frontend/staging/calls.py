@@ -140,6 +140,8 @@ class Calls(Protocols):
         stage, owner = self.stage, owner_of(function)
         if isinstance(function, _MEMOIZED):
             return self._memoized(function, args, kwargs)
+        if isinstance(owner, _MEMOIZED) and self._is_own_cache(owner):
+            return self._use_own_cache(function, args, kwargs)
         if is_getter(function) and not any(isinstance(each, Tensor | StandIn) for each in (*args, *kwargs.values())):
             return self._read_setting(function, args, kwargs)
         if not is_pure(function):
@@ -184,10 +186,21 @@ class Calls(Protocols):
         has_staged = any(isinstance(x, Tensor | StandIn) or self.stage.is_local(x) for x in contained(given))
         if has_staged or self.stage.is_local(function.__wrapped__) or function.cache_info().maxsize == 0:
             return self.call(function.__wrapped__, args, kwargs)
+        if self._is_own_cache(function):
+            return self._use_own_cache(function, args, kwargs)
         if not may_memoize(self, function.__wrapped__, given):
             return self._leave_to_python(function, args, kwargs)
         with eagerly():
             return self._read_setting(function, args, kwargs)
+
+    def _is_own_cache(self, function: Any) -> bool:
+        return bool(getattr(function.__wrapped__, "func", None) == self._call_from_foreign_code)
+
+    def _use_own_cache(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """A cache that the compiled function made is not journalled."""
+        if self.stage.region is not self.stage.root:
+            raise Refusal("a run-time branch or loop cannot use a cache that the function made; make it outside")
+        return self.made(function(*args, **kwargs))
 
     # Functions that are written in Python.
 

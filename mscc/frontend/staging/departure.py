@@ -7,7 +7,7 @@ import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from types import BuiltinMethodType, CellType, FunctionType, MethodType
+from types import BuiltinMethodType, CellType, FunctionType, GeneratorType, MethodType
 from typing import Any
 
 import numpy as np
@@ -125,6 +125,8 @@ class Departure(Describer):
             return Either(tuple(map(self, thing.options)))
         if isinstance(thing, MethodType) and (stage.is_local(thing.__self__) or stage.is_local(thing.__func__)):
             return Nested(Rebuilt, (MethodType,), (self(thing.__func__), self(thing.__self__)))
+        if isinstance(owner_of(thing), GeneratorType) and stage.is_local(thing.__self__):
+            raise Refusal("this generator cannot take a value from a callback; make it outside the compiled function")
         if isinstance(thing, BuiltinMethodType) and stage.is_local(
             stage.hosted.get(id(thing.__self__), thing.__self__)
         ):

@@ -6,7 +6,7 @@ import functools
 import itertools
 import operator
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from types import (
     BuiltinMethodType,
@@ -104,7 +104,10 @@ class Guards:
             if not is_mscc(_defining_class(holder, name)) or isinstance(getattr(type(holder), name), FunctionType):
                 self.attribute(type(holder), name)
         is_watched |= isinstance(holder, Parameter) and name in ("name", "requires_grad", "_generation")
-        self.add(AttributeSlot(holder, name), f"{self.label(holder)}.{name}", is_watched=is_watched)
+        slot: Slot = AttributeSlot(holder, name)
+        if slot.is_inherited() and self._was_stored(AttributeSlot(_defining_class(holder, name), name)):
+            slot = DefinerSlot(holder, name)  # The value is the function's own.
+        self.add(slot, f"{self.label(holder)}.{name}", is_watched=is_watched)
 
     def class_of(self, thing: Any) -> None:
         """An object of the user's can be given another class."""
@@ -174,12 +177,6 @@ class Guards:
         self.namespace_values = old if is_same else new
         return not is_same
 
-    def allow_for(self, stored: Iterable[Slot]) -> None:
-        """Undoing a store that hid an attribute of the class leaves the object with an equal one of its own."""
-        for slot in stored:
-            if guard := self.all.get(NamesSlot(slot.holder)):
-                guard.expected = guard.slot.get()
-
     def first_broken(self, moved: dict[int, Tensor], *, watched_too: bool) -> Guard | None:
         """The first guard that fails. If none does, `moved` maps each tensor's id to the one now in its place."""
         fresh = []
@@ -231,8 +228,16 @@ class NamesSlot(Slot):
         return bool(old == new)
 
 
+class DefinerSlot(Slot):
+    """The class from which an object inherits an attribute, or None."""
+
+    def get(self) -> Any:
+        return _defining_class(self.holder, self.key) if AttributeSlot(self.holder, self.key).is_inherited() else None
+
+
 def _defining_class(thing: Any, name: str) -> type | None:
-    return next((base for base in type(thing).__mro__ if name in vars(base)), None)
+    kind = thing if isinstance(thing, type) else type(thing)
+    return next((base for base in kind.__mro__ if name in vars(base)), None)
 
 
 def _is_library_table(thing: Any, name: str) -> bool:

@@ -14,7 +14,7 @@ from typing import Any
 
 from mscc import primitives as p
 from mscc.frontend.staging.branches import split, stage_branch
-from mscc.frontend.staging.effects import places_of
+from mscc.frontend.staging.effects import mark_deliberate, places_of
 from mscc.frontend.staging.exposure import Exposure
 from mscc.frontend.staging.frames import Frame
 from mscc.frontend.staging.guards import state_of
@@ -56,6 +56,8 @@ _CHANGE_FIRST_ARGUMENT = frozenset(
     put put_along_axis putmask remove setitem shuffle sort""".split()
 )
 _CALLED_KEYWORDS = ("key", "default", "object_hook", "object_pairs_hook")
+# Given constants, these tell of a value and not of a mistake in the program, so they are raised where Python would.
+DATA_ERRORS = (ArithmeticError, LookupError, ValueError)
 
 
 def python_type(thing: Any) -> type:
@@ -357,6 +359,15 @@ class Operations:
         except NeedsRunTime as error:
             if places_of(error):
                 raise  # It comes from the user's own code further in, which has already had its chance.
+        except (TypeError, *DATA_ERRORS) as error:
+            staged = [each for each in contained((*args, *kwargs.values()), MAX_NESTING) if isinstance(each, Tensor)]
+            if is_library or places_of(error):
+                raise
+            if not staged and not isinstance(error, TypeError):
+                raise mark_deliberate(error) from None
+            # A library that looks at the type of a run-time number finds no `int`. An operator only asks the number.
+            if not any(isinstance(each, Number) for each in staged) or _is_operator(function):
+                raise
         # What it had done by then would be done twice.
         if stage.store_count != stores or name_of(function) in _CHANGE_FIRST_ARGUMENT:
             stage.end_probation()
@@ -431,6 +442,10 @@ class Operations:
 def name_of(function: Any) -> str:
     has_name = isinstance(function, type) or not is_python_class(type(function))
     return str(getattr(function, "__name__", "") if has_name else "") or type(function).__name__
+
+
+def _is_operator(function: Any) -> bool:
+    return getattr(function, "__module__", None) == "_operator"
 
 
 def _has_attributes(thing: Any) -> bool:

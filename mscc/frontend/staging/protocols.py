@@ -12,7 +12,7 @@ from mscc.frontend.indexing import checked_index
 from mscc.frontend.parameter import Parameter
 from mscc.frontend.shapes import as_dim, is_nonnegative
 from mscc.frontend.staging.attributes import get_attribute
-from mscc.frontend.staging.effects import formatted, join_text
+from mscc.frontend.staging.effects import formatted, join_text, mark_deliberate
 from mscc.frontend.staging.evaluation import evaluate_early
 from mscc.frontend.staging.lessons import CannotRoll
 from mscc.frontend.staging.lists import RunTimeList, has_rows, row_pattern
@@ -48,12 +48,13 @@ class Protocols(Operations):
     def store(self, slot: Slot, value: Any, label: str) -> None:
         stage = self.stage
         if not stage.is_local(slot.holder):
-            if slot.get() is unhosted(value):
+            if slot.get() is unhosted(value) and not (slot.is_inherited() and stage.allows_callbacks):
                 stage.guards.add(slot, label, is_watched=isinstance(slot.holder, Watched))
                 return
             stage.note_outside_store(f"`{label}` lies outside the compiled function and is assigned to")
             if stage.region is not stage.root:
                 stage.guards.add(slot, label)  # A path that skips this store keeps the old value.
+            stage.note_hiding(slot)
         stage.require_changeable(slot.holder)
         stage.store(slot, value)
 
@@ -105,6 +106,8 @@ class Protocols(Operations):
                 )
             except NeedsRunTime:
                 pass
+            except LookupError as error:
+                raise mark_deliberate(error) from None
         return self.native(operator.getitem, (container, index), reason="a container is indexed by a run-time value")
 
     def _missing(self, table: dict[Any, Any], key: Any) -> Any:
@@ -223,6 +226,10 @@ class Protocols(Operations):
                 return formatted(self.stage, lambda: left % right)
             except NeedsRunTime:
                 pass
+            except TypeError:  # `%d` puts an error of its own in the place of that one.
+                if not self._is_run_time(right):
+                    raise
+                return self.at_run_time(function, (left, right), {})
         if name == "add" and all(isinstance(side, str | Text) for side in (left, right)):
             return join_text([left, right])
         if name == "add" and isinstance(left, list) and in_place:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
+from mscc.frontend.staging.objects import UNBOUND
 from mscc.frontend.staging.slots import Slot
 from mscc.ir import Block, Symbol
 
@@ -19,6 +20,8 @@ class Region:
         self.depth = depth
         self.is_open = True
         self.changes: dict[Slot, Any] = {}
+        # The attributes among them whose old value was the class's.
+        self.inherited: set[Slot] = set()
         # Values made from here on belong to the region.
         self.first_serial = Symbol().serial
         # The lists whose contents it looked at.
@@ -31,11 +34,15 @@ class Region:
     def changed(self) -> dict[Slot, Any]:
         """The present value of each slot that differs from its old one."""
         pairs = ((slot, old, slot.get()) for slot, old in self.changes.items())
-        return {slot: new for slot, old, new in pairs if not slot.is_unchanged(old, new)}
+        hidden = {slot for slot in self.inherited if not slot.is_inherited()}
+        return {slot: new for slot, old, new in pairs if slot in hidden or not slot.is_unchanged(old, new)}
 
     def roll_back(self) -> None:
         for slot, old in reversed(self.changes.items()):
-            if not slot.is_unchanged(old, slot.get()):
+            if slot in self.inherited:
+                if not slot.is_inherited():
+                    slot.set(UNBOUND)
+            elif not slot.is_unchanged(old, slot.get()):
                 slot.set(old)
 
 

@@ -44,6 +44,10 @@ class Slot:
     def is_unchanged(self, old: Any, new: Any) -> bool:
         return old is new
 
+    def is_inherited(self) -> bool:
+        """Whether what it shows is a class's, which a store would only hide."""
+        return False
+
 
 class CellSlot(Slot):
     """A local variable, or one of an enclosing function."""
@@ -107,6 +111,12 @@ class AttributeSlot(Slot):
         elif self.get() is not UNBOUND:
             delete = object.__delattr__ if own_hook(self.holder, "__delattr__") else delattr
             delete(self.holder, self.key)
+
+    def is_inherited(self) -> bool:
+        holder, kind = self.holder, self.holder if isinstance(self.holder, type) else type(self.holder)
+        member = class_member(kind, self.key)
+        is_hidable = member is not None and not hasattr(type(member), "__set__") and type(holder).__dictoffset__
+        return bool(is_hidable) and self.key not in vars(holder)
 
 
 def has_own_lookup(kind: type) -> bool:

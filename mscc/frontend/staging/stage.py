@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from types import CellType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -24,7 +25,7 @@ from mscc.frontend.staging.limits import check_nesting, check_operations, check_
 from mscc.frontend.staging.objects import HostValue, Refusal, Shown
 from mscc.frontend.staging.purity import is_foreign_object, is_pure, is_transparent
 from mscc.frontend.staging.regions import Region, Scope
-from mscc.frontend.staging.slots import ContentsSlot, Slot, TensorSlot
+from mscc.frontend.staging.slots import CellSlot, ContentsSlot, Slot, TensorSlot
 from mscc.frontend.staging.source import is_python_class
 from mscc.frontend.staging.write_times import WriteTimes
 from mscc.frontend.tensor import Number, Tensor
@@ -85,6 +86,8 @@ class Stage(Trace):
         self.recursive_calls = self.store_count = 0
         # Each store to something outside the function, in order.
         self.outside_stores: list[Slot] = []
+        # For each outside attribute that was a class's, a flag that says whether the path has stored to it.
+        self.hides: dict[Slot, Slot] = {}
         self.numpy_errors = np.geterr()
         self.rolled_loops: set[Op] = set()
         self.is_on_trial = False
@@ -177,6 +180,8 @@ class Stage(Trace):
         if self.birthplace(slot.holder) is not self.region and slot not in self.region.changes:
             self.reserve(slot.holder, slot.key)
             self.region.changes[slot] = old
+            if slot.is_inherited():
+                self.region.inherited.add(slot)
 
     def store(self, slot: Slot, value: Any) -> None:
         self.prepare(slot)
@@ -187,6 +192,14 @@ class Stage(Trace):
         self.store_count += 1
         if not self.is_local(slot.holder) or id(slot.holder) in self._parameters:
             self.outside_stores.append(slot)
+
+    def note_hiding(self, slot: Slot) -> None:
+        """Call this before a store to an outside attribute. A path that skips it must go on seeing the class's."""
+        if slot not in self.hides and (slot.is_inherited() or slot in self.root.inherited):
+            cell = CellType(False)
+            self._births[id(cell)], self.hides[slot] = (cell, self.root), CellSlot(cell, "hides")
+        if slot in self.hides:
+            self.store(self.hides[slot], True)
 
     def require_changeable(self, thing: Any) -> None:
         if id(thing) in self.logged:
