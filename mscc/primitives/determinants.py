@@ -6,8 +6,6 @@ diagonal form of the matrix, as products of the other pivots. No partial product
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass
 from typing import Any
 
 from mscc import primitives as p
@@ -15,51 +13,7 @@ from mscc.ir import Dim, Op, TensorType, Value
 from mscc.primitives.base import Derivatives
 from mscc.primitives.factorizations import OnMatrices, lu_factors, permutation_sign
 from mscc.primitives.matrix_terms import Matrix, sweep
-
-# Two powers of two, of at most this exponent each, reach from any float64 near 1 to zero and to infinity.
-_MAX_HALF_EXPONENT = 1000
-
-
-def _ldexp(x: Matrix, exponent: Matrix) -> Matrix:
-    """`x * 2 ** exponent`, exactly. The power alone might not be a float64."""
-    two = exponent.filled(2, 1, 1)
-    half = (exponent * 0.5).apply(p.floor)
-    for part in (half, exponent - half):
-        x = x * two.apply(p.power, part.apply(p.minimum, _MAX_HALF_EXPONENT).apply(p.maximum, -_MAX_HALF_EXPONENT))
-    return x
-
-
-@dataclass(frozen=True)
-class _Product:
-    """`mantissa * 2 ** exponent`, times so many `zeros`, each of which can be divided out again."""
-
-    mantissa: Matrix
-    exponent: Matrix
-    zeros: Matrix
-
-    @staticmethod
-    def of_each(row: Matrix) -> _Product:
-        """The exponents are chosen to keep the running product of the mantissas near 1."""
-        is_zero = row.equals(0)
-        nonzero = is_zero.choose(1, row)
-        bits = (abs(row) < math.inf).choose(abs(nonzero).apply(p.log) / math.log(2), 0)
-        reached = bits.apply(p.running_sum)
-        exponent = reached.apply(p.floor) - (reached - bits).apply(p.floor)
-        return _Product(_ldexp(nonzero, -exponent), exponent, is_zero.cast_like(row))
-
-    @property
-    def T(self) -> _Product:
-        return _Product(self.mantissa.T, self.exponent.T, self.zeros.T)
-
-    def total(self) -> _Product:
-        sums = (x.fold_columns(p.reduce_sum) for x in (self.exponent, self.zeros))
-        return _Product(self.mantissa.fold_columns(p.reduce_prod), *sums)
-
-    def without(self, factor: _Product) -> _Product:
-        return _Product(self.mantissa / factor.mantissa, self.exponent - factor.exponent, self.zeros - factor.zeros)
-
-    def rounded(self) -> Matrix:
-        return _ldexp(self.mantissa * self.zeros.equals(0).cast_like(self.mantissa), self.exponent)
+from mscc.primitives.scaled_products import ScaledProduct
 
 
 def _exchanged(x: Matrix, at: Dim, other: Matrix) -> Matrix:
@@ -67,7 +21,7 @@ def _exchanged(x: Matrix, at: Dim, other: Matrix) -> Matrix:
     return x.take_rows(rows.equals(at).choose(other, rows.equals(other).choose(at, rows)))
 
 
-def _diagonalized(a: Matrix) -> tuple[Matrix, _Product, Matrix, Matrix]:
+def _diagonalized(a: Matrix) -> tuple[Matrix, ScaledProduct, Matrix, Matrix]:
     """Elimination with complete pivoting: `left @ a @ right.T` is diagonal, and `sign` is their determinant.
 
     A zero pivot comes only when all that remains is zero, so no multiplier exceeds 1, whatever the rank.
@@ -86,7 +40,7 @@ def _diagonalized(a: Matrix) -> tuple[Matrix, _Product, Matrix, Matrix]:
 
     one = a.identity(a.height, a.width)
     x, left, right, sign = sweep(a.height, [a, one, one, a.filled(1, 1, 1)], step)
-    return left, _Product.of_each(x.diagonal()), right, sign
+    return left, ScaledProduct.of_each(x.diagonal()), right, sign
 
 
 class Determinant(OnMatrices):
@@ -97,7 +51,7 @@ class Determinant(OnMatrices):
 
     def compute(self, a: Matrix) -> Matrix:
         packed = lu_factors.compute(a, depth=a.height)
-        pivots = _Product.of_each(packed.columns(0, a.width).diagonal())
+        pivots = ScaledProduct.of_each(packed.columns(0, a.width).diagonal())
         return pivots.total().rounded() * permutation_sign(packed.columns(a.width + 1), a)
 
     def push(self, a: Matrix, result: Matrix, da: Matrix) -> Matrix:

@@ -13,7 +13,9 @@ from mscc.ir.dtypes import BOOLS, HALVES, NUMBERS, Array, float32, float64, int3
 from mscc.primitives import elementwise
 from mscc.primitives.base import Axes, Derivatives, Primitive
 from mscc.primitives.elementwise import Elementwise
+from mscc.primitives.matrix_terms import Matrix
 from mscc.primitives.numerics import computable
+from mscc.primitives.scaled_products import product_of_others
 from mscc.primitives.term import Term
 
 
@@ -88,19 +90,13 @@ def _share_among_ties(g: Value, x: Value, out: Value, axes: Axes) -> Value:
 
 
 def _product_of_others(g: Value, x: Value, out: Value, axes: Axes) -> Value:
-    """Never divides by a zero. Where one other factor is zero, it stays in the formula, for higher derivatives."""
-    if x.dtype is not float64:
-        # The whole product may be out of range where that of the others is not.
-        wide_g, wide_x = p.cast(g, dtype=float64), p.cast(x, dtype=float64)
-        return p.cast(_product_of_others(wide_g, wide_x, out, axes), dtype=x.dtype)
-    factor = Term(x)
-    is_zero = factor.equals(0)
-    nonzero, zero = is_zero.choose(1, factor), is_zero.choose(factor, 0)
-    zero_count = Term(p.cast(is_zero.value, dtype=x.dtype))
-    other_zeros = _spread(reduce_sum, zero_count.value, axes) - zero_count
-    other_zero = _spread(reduce_sum, zero.value, axes) - zero
-    others = _spread(reduce_prod, nonzero.value, axes) / nonzero
-    return (Term(g) * other_zeros.equals(0).choose(others, other_zeros.equals(1).choose(others * other_zero, 0))).value
+    """The whole product may be out of range, or not finite, where that of the others is not."""
+    kept = tuple(axis for axis in range(x.rank) if axis not in axes)
+    moved = p.permute(p.cast(x, dtype=float64), axes=(*kept, *axes))
+    rows = p.reshape(moved, shape=(product(moved.shape[: len(kept)]), product(moved.shape[len(kept) :])))
+    others = p.reshape(product_of_others(Matrix(rows)).value, shape=moved.shape)
+    others = p.permute(others, axes=p.inverse_permutation((*kept, *axes)))
+    return p.cast(p.multiply(p.cast(g, dtype=float64), others), dtype=x.dtype)
 
 
 def _lowest(dtype: DType) -> Any:

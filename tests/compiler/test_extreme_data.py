@@ -1,5 +1,8 @@
 """A faster formula gives the plain one's answer, element by element, on infinities and wide ranges too."""
 
+import itertools
+from fractions import Fraction
+
 import numpy as np
 import pytest
 from compiler_checks import Lowered, normal, tensor
@@ -87,3 +90,31 @@ def test_the_gradient_of_a_product_that_is_out_of_range_is_the_other_factor(run)
     x = np.float32([[1e30, 3e30], [1e-30, 3e-30]])
 
     assert_allclose(run(ms.grad(lambda x: x.prod(1).sum()))(tensor(x, np.float32)).asnumpy(), x[:, ::-1], rtol=1e-6)
+
+
+def gradient_of_products(run, x, axis):
+    return run(ms.grad(lambda x: x.prod(axis).sum()))(tensor(x, x.dtype)).asnumpy()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_gradient_of_a_product_with_zeros_infinities_and_nans_is_the_product_of_the_others(run, dtype):
+    x = np.array(list(itertools.product([0, -2, 3, np.inf, -np.inf, np.nan], repeat=3)), dtype)
+    expected = np.roll(x, 1, 1) * np.roll(x, 2, 1)
+
+    assert_array_equal(gradient_of_products(run, x, 1), expected)
+    assert_array_equal(gradient_of_products(run, x.T.copy(), 0), expected.T)
+
+
+def test_the_gradient_of_a_float64_product_is_right_where_the_whole_is_out_of_range(run):
+    x = np.array([[1e300, -1e300, 1e-100], [1e-300, 1e-300, 1e100], [5e-324, 1e-10, 1e300], [1e300, 1e300, 0]])
+    with np.errstate(all="ignore"):
+        expected = np.roll(x, 1, 1) * np.roll(x, 2, 1)
+
+    assert_allclose(gradient_of_products(run, x, 1), expected, rtol=1e-14, atol=1e-323)
+
+
+def test_the_gradient_of_a_long_product_does_not_depend_on_its_partial_products(run):
+    x = np.stack([np.repeat([3, 1 / 3], 3000), np.tile([3, 1 / 3], 3000)])
+    whole = float((3 * Fraction(1 / 3)) ** 3000)
+
+    assert_allclose(gradient_of_products(run, x, 1), whole / x, rtol=1e-11)
