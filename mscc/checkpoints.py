@@ -6,6 +6,7 @@ import io
 import math
 import os
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mscc.formats import files
-from mscc.formats.matching import listing, match_names
+from mscc.formats.matching import listing, match_buffers, match_names
 from mscc.frontend.mutation import assign
 from mscc.frontend.parameter import Parameter
 from mscc.frontend.tensor import Tensor, to_array
@@ -38,6 +39,7 @@ class _Origin:
 
     file: str
     names: list[str]
+    is_from_package: bool = False
 
 
 def save_checkpoint(
@@ -112,7 +114,9 @@ def load_checkpoint(
             return name.startswith(kept or "") and not name.startswith(dropped)
         return choice_func is None or bool(choice_func(name))
 
-    loaded: dict[str, Any] = files.read(source, format, is_wanted, expects_checksum=crc_check)
+    entries = files.read(source, format, is_wanted, expects_checksum=crc_check)
+    origin.is_from_package = entries.is_from_package
+    loaded: dict[str, Any] = dict(entries)
     if not loaded:
         raise ValueError(f"nothing was loaded from {source}: it has no entries, or none of them was chosen")
     for name, value in loaded.items():
@@ -155,7 +159,8 @@ def load_param_into_net(
     if strict_load:
         keys = {name: name for name in tensors if name in parameter_dict}
     else:
-        keys = match_names(list(tensors), parameter_dict, _left_out(parameter_dict))
+        origins = filter(None, (getattr(value, _ORIGIN, None) for value in parameter_dict.values()))
+        keys = match_tensors(tensors, parameter_dict, is_from_package=any(each.is_from_package for each in origins))
     updates, targets = [], set(map(id, tensors.values()))
     for name, key in keys.items():
         value = parameter_dict[key]
@@ -176,6 +181,7 @@ def named_tensors(cell: Any) -> dict[str, Tensor]:
     """What a checkpoint of the Cell holds: its Parameters, and then its persistent buffers."""
     tensors: dict[str, Tensor] = {parameter.name: parameter for parameter in cell.get_parameters()}
     seen = set(map(id, tensors.values()))
+    prefixes: dict[int, str] = {}
     for path, buffer, is_persistent in cell._named_buffers("", True):
         if is_persistent and isinstance(buffer, Tensor) and id(buffer) not in seen:
             seen.add(id(buffer))
@@ -184,8 +190,32 @@ def named_tensors(cell: Any) -> dict[str, Tensor]:
             while "." in name and not outer._auto_prefix:
                 child, _, name = name.partition(".")
                 outer = outer._cells[child]
+            if id(outer) not in prefixes:
+                prefixes[id(outer)] = _prefix_of(outer)
+            name = prefixes[id(outer)] + name
             tensors[path if name in tensors else name] = buffer
     return tensors
+
+
+def _prefix_of(cell: Any) -> str:
+    """What the names of a Cell's Parameters have before their paths, once it has become part of a larger network."""
+    prefixes = Counter(
+        parameter.name.removesuffix(path) if parameter.name.endswith(f".{path}") else ""
+        for path, parameter in cell.parameters_and_names()
+    )
+    return prefixes.most_common(1)[0][0] if prefixes else ""
+
+
+def match_tensors(tensors: Mapping[str, Tensor], values: Mapping[str, Any], *, is_from_package: bool) -> dict[str, str]:
+    """The key in `values` of each of a Cell's `named_tensors` that is there."""
+    left_out = _left_out(values)
+    parameters = [name for name, tensor in tensors.items() if isinstance(tensor, Parameter)]
+    buffers = [name for name, tensor in tensors.items() if not isinstance(tensor, Parameter)]
+    # A package names a buffer for the way that its program reaches it, and so with a prefix of its own.
+    if not parameters or is_from_package:
+        return match_names([*parameters, *buffers], values, left_out)
+    keys = match_names(parameters, dict.fromkeys(key for key in values if key not in buffers), left_out)
+    return keys | match_buffers(buffers, keys, values, left_out)
 
 
 def fitted(tensor: Tensor, name: str, key: str, value: Array | str, origin: str, *, strict: bool = False) -> Array:

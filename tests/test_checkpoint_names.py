@@ -27,6 +27,18 @@ class Net(nn.Cell):
         self.body, self.head = nn.Dense(2, 2, value, value), nn.Dense(2, 2, value, value)
 
 
+class WithBuffers(Net):
+    """Each of its three Cells has a buffer of one name."""
+
+    def __init__(self, value):
+        super().__init__(value)
+        for number, cell in enumerate((self, self.body, self.head)):
+            cell.register_buffer("seen", ms.Tensor([value + number]))
+
+    def seen_by_each(self):
+        return [cell.seen.item() for cell in (self, self.body, self.head)]
+
+
 class Custom(nn.Optimizer):
     def __init__(self, params):
         super().__init__(0.1, params)
@@ -107,3 +119,40 @@ def test_a_layer_may_be_named_like_an_optimizers_state(tmp_path):
     ms.save_checkpoint(nn.Momentum(net.trainable_params(), 0.1, 0.9), tmp_path / "all")
     ms.load_checkpoint(tmp_path / "all.ckpt", fresh)
     np.testing.assert_array_equal(fresh.weight, np.full((2, 2), 5))
+
+
+@pytest.mark.parametrize("is_part_saved", [False, True])
+def test_the_buffers_of_a_part_keep_their_place_in_the_whole(is_part_saved, tmp_path):
+    trained, fresh = WithBuffers(10), WithBuffers(0)
+    ms.save_checkpoint(trained.head if is_part_saved else trained, tmp_path / "a.ckpt")
+    ms.load_checkpoint(tmp_path / "a.ckpt", fresh if is_part_saved else fresh.head)
+    assert fresh.seen_by_each() == [0, 1, 12]
+
+
+def test_a_buffer_comes_through_the_prefix_of_its_parameters(tmp_path):
+    ms.save_checkpoint(WithBuffers(10).head, tmp_path / "a.ckpt", append_dict={"seen": ms.Tensor([99])})
+    layer = nn.Dense(2, 2)
+    layer.register_buffer("seen", ms.Tensor([0]))
+    ms.load_checkpoint(tmp_path / "a.ckpt", layer)
+    assert layer.seen.item() == 12
+
+
+@pytest.mark.parametrize("shape", [(2,), (5, 2)])
+def test_a_layer_that_the_network_lacks_does_not_fill_a_buffer(shape):
+    net = Net(0)
+    net.register_buffer("weight", ms.Tensor([1.0, 3.0]))
+    values = {**Net(1).parameters_dict(), "auxiliary.weight": ms.ops.zeros(shape)}
+    assert ms.load_param_into_net(net, values) == ([], ["auxiliary.weight"])
+    assert net.weight.tolist() == [1, 3]
+
+
+def test_a_name_of_the_outer_network_does_not_hide_the_layers_of_a_part():
+    values = {f"backbone.{name}": value for name, value in Net(1).parameters_dict().items()}
+    missing, unused = ms.load_param_into_net(Net(0), {**values, "weight": ms.Tensor(2.0)})
+    assert (missing, unused) == ([], ["weight"])
+
+
+@pytest.mark.parametrize("name", ["eta", "ax"])
+def test_a_layer_may_have_a_name_that_an_optimizer_uses(name):
+    values = {f"{name}.{key}": value for key, value in Net(1).parameters_dict().items()}
+    assert ms.load_param_into_net(Net(0), values) == ([], [])

@@ -5,6 +5,9 @@ import pytest
 from command_line import error_of, load, mscc, output_of, write_program
 from safetensors.numpy import load_file, save_file
 
+import mscc as ms
+from mscc import nn
+
 WEIGHT = np.float32([[1, 2], [3, 4]])
 X = np.float32([[1, 0]])
 COUNTS_IMPORTS = 'with open("imports", "a") as log:\n    log.write("x")\n'
@@ -124,3 +127,24 @@ def test_a_program_that_cannot_be_imported_twice_alike_is_refused(second_time, t
         """
     assert "call `load_checkpoint` in the program" in error_of(compile_with(tmp_path, {"0.weight": WEIGHT}, text)[0])
     assert not (tmp_path / "out").exists()
+
+
+def test_a_packages_buffers_load_into_the_network_again(tmp_path):
+    done, _ = compile_with(
+        tmp_path,
+        {"weight": WEIGHT, "scale": np.float32([5]), "auxiliary.shift": np.float32([7])},
+        """
+        net = nn.Dense(2, 2, has_bias=False)
+        net.register_buffer("scale", ms.Tensor([1.0]))
+        net.register_buffer("shift", ms.Tensor([2.0]))
+
+        def run(x):
+            return net(x) * net.scale + net.shift
+        """,
+    )
+    output_of(done)
+    net = nn.Dense(2, 2, has_bias=False)
+    for name in ("scale", "shift"):
+        net.register_buffer(name, ms.Tensor([0.0]))
+    ms.load_checkpoint(tmp_path / "out/weights.safetensors", net)
+    assert (net.scale.item(), net.shift.item()) == (5, 2)

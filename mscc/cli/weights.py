@@ -15,7 +15,7 @@ from types import ModuleType
 
 import numpy as np
 
-from mscc.checkpoints import fitted, named_tensors
+from mscc.checkpoints import fitted, match_tensors, named_tensors
 from mscc.cli.reads import Label, Reads, Watched, checksum
 from mscc.cli.user_module import forget_modules
 from mscc.experimental import optim
@@ -159,7 +159,7 @@ class _Attempt:
             tensors = named_tensors(cell)
             # A Cell that no entry uses need not fit. For the others, `_fill_entries` raises the error.
             with contextlib.suppress(RuntimeError):
-                keys = match_names(list(tensors), self._file.values)
+                keys = match_tensors(tensors, self._file.values, is_from_package=self._file.values.is_from_package)
                 self._groups.append([(tensors[name], key) for name, key in keys.items()])
         self._likely = {id(tensor): key for group in self._groups for tensor, key in group}
 

@@ -22,6 +22,13 @@ _MISTAKES = {
 }
 
 
+class Entries(dict[str, Array | str]):
+    """A checkpoint's values by name."""
+
+    # Whether the file is the weights or the saved state of a generated package.
+    is_from_package = False
+
+
 def format_of(name: str, chosen: str | None = None) -> str:
     """The chosen format, or else the one that a file's suffix implies."""
     if chosen is None:
@@ -37,14 +44,14 @@ def read(
     is_wanted: Callable[[str], bool] = lambda name: True,
     *,
     expects_checksum: bool = False,
-) -> dict[str, Array | str]:
+) -> Entries:
     """The wanted entries; the arrays are read-only. A checksum is checked if there is one.
 
     A path may also be that of an index of shards, or of a folder with one index or one safetensors file.
     """
     if isinstance(source, str) and os.path.isdir(source):
         source = _checkpoint_in(source)
-    name = source if isinstance(source, str) else "the BytesIO"
+    name, entries = source if isinstance(source, str) else "the BytesIO", Entries()
     try:
         if name.endswith(".json") and format != "ckpt":
             values, has_checksum = _read_shards(name, is_wanted)
@@ -52,6 +59,7 @@ def read(
             contents = _contents_of(source)
             format = format_of(name, format or ("safetensors" if safetensors.is_one(contents) else None))
             values, has_checksum = _FORMATS[format].decode(memoryview(contents), is_wanted)
+            entries.is_from_package = format == "safetensors" and safetensors.is_from_package(memoryview(contents))
         # Nothing else shows that MindSpore's .ckpt was cut between two records, whereas safetensors has an index.
         if expects_checksum and not has_checksum and format == "ckpt":
             raise Damaged(
@@ -62,7 +70,8 @@ def read(
         raise ValueError(f"cannot load {name}: {error}") from None
     if expects_checksum and not has_checksum:
         warnings.warn(f"{name} has no checksum to check", stacklevel=3)
-    return values
+    entries.update(values)
+    return entries
 
 
 def write(name: str, format: str, values: Mapping[str, Array | str], *, with_checksum: bool) -> None:

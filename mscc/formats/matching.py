@@ -7,15 +7,18 @@ An entry may have a prefix, as `network.fc.weight` does for `fc.weight`. An opti
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 # The prefixes of the state of MindSpore's optimizers and of mscc's.
 _STATE = re.compile(
-    r"accu_grads|accum|accum_update|adam_[mv]|ax_?|eta|exp_avg\w*|exp_inf|lamb_[mv]|max_exp_avg_sq|mean_grad"
+    r"accu_grads|accum|accum_update|adam_[mv]|ax_|exp_avg\w*|exp_inf|lamb_[mv]|max_exp_avg_sq|mean_grad"
     r"|mean_square|moment[12s]|momentum_buf|mu_product|step_size|vhat"
 )
 # These could also name a layer, so each marks state only beside the other state of its optimizer.
 _STATE_BESIDE = {
+    "ax": "eta",
+    "eta": "ax",
     "linear": "moments",
     "moment": "mean_square",
     "prev": "step_size",
@@ -41,9 +44,9 @@ def match_names(names: Sequence[str], keys: Collection[str], left_out: Collectio
     barred = tuple(prefix for prefix in repeating if not all(key.startswith(prefix) for key in keys))
     offers: dict[str, dict[str, str]] = {}
     for key in stored:
-        if key not in matched and not key.startswith(barred):
+        if key not in matched:
             for prefix, tail in _splits(key):
-                if tail in missing and not _is_state(prefix, tail, stored):
+                if tail in missing and not (prefix.startswith(barred) or _is_state(prefix, tail, stored)):
                     offers.setdefault(prefix, {})[tail] = key
     offers = {prefix: offer for prefix, offer in offers.items() if any(key in keys for key in offer.values())}
     for prefix, whole in sorted(offers.items(), key=lambda item: -len(item[1])):
@@ -58,6 +61,19 @@ def match_names(names: Sequence[str], keys: Collection[str], left_out: Collectio
         matched |= offer
     # A name whose own entry was left out stays unfilled; no lesser prefix has had the chance to fill it.
     return {name: key for name, key in matched.items() if key in keys}
+
+
+def match_buffers(
+    names: Sequence[str], matched: Mapping[str, str], keys: Collection[str], left_out: Collection[str] = ()
+) -> dict[str, str]:
+    """The keys of a network's buffers, after the prefixes through which its Parameters were `matched`.
+
+    Many files have no buffers, so under any other prefix a name such as `weight` is likely another layer's.
+    """
+    prefixes = [prefix for prefix, _ in Counter(key.removesuffix(name) for name, key in matched.items()).most_common()]
+    free = {*keys, *left_out} - set(matched.values())
+    found = {name: [prefix + name for prefix in prefixes or [""] if prefix + name in free] for name in names}
+    return {name: offers[0] for name, offers in found.items() if offers and offers[0] in keys}
 
 
 def listing(names: Sequence[str], most: int = 5) -> str:

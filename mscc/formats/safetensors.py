@@ -76,6 +76,11 @@ def is_one(contents: bytes) -> bool:
     return _START.match(contents) is not None
 
 
+def is_from_package(contents: memoryview) -> bool:
+    """Of a file that is sound."""
+    return _PACKAGE_METADATA.keys() <= set(_split(contents)[0].get(_METADATA) or ())
+
+
 def decode(contents: memoryview, is_wanted: Callable[[str], bool]) -> tuple[dict[str, Array | str], bool]:
     """Views of the wanted tensors, and whether the file has a checksum."""
     header, data = _split(contents)
