@@ -1,5 +1,6 @@
 """Where mathematics leaves a choice, mscc makes MindSpore's. The expected values are what MindSpore 2.10 gave."""
 
+import copy
 import math
 import subprocess
 import sys
@@ -154,6 +155,26 @@ def test_a_sparse_update_spares_the_rows_that_were_not_looked_up(run, optimizer,
     for row in (0, 1, 0):
         step(Tensor([row]))
     np.testing.assert_allclose(table.embedding_table.asnumpy()[:, 0], expected, atol=2e-5)
+
+
+def test_the_copy_of_a_sparse_table_is_sparse():
+    table = copy.deepcopy(nn.EmbeddingLookup(2, 1, "ones"))
+    step = nn.TrainOneStepCell(table, nn.LazyAdam(table.trainable_params(), 0.1))
+    step(Tensor([0]))
+    step(Tensor([1]))
+    np.testing.assert_allclose(table.embedding_table[0].item(), 0.9, atol=2e-5)
+
+
+def test_the_copy_of_a_generator_gives_each_example_its_own_numbers():
+    generator = copy.deepcopy(ms.Generator().manual_seed(1))
+    drawn = ms.vmap(lambda x: x + mint.rand(2, generator=generator))(ops.zeros((3, 2)))
+    assert len(np.unique(drawn.asnumpy())) == 6
+
+
+def test_mint_takes_each_spelling_of_a_keyword():
+    x = Tensor([[3.0, 1], [0, 4]])
+    assert mint.argmin(x, axis=1, keepdims=True).tolist() == [[1], [0]]
+    assert mint.cummin(x=x, axis=0)[0].tolist() == [[3, 1], [0, 1]]
 
 
 def test_a_weight_that_the_call_freezes_has_no_gradient():

@@ -18,6 +18,9 @@ from mscc.frontend.trace import current, epoch
 from mscc.ir import dtypes
 from mscc.ir.dtypes import Array
 
+# The attributes by which optimizers and transforms tell what a Parameter is for. A copy is for the same.
+_ROLES = ("_is_sparse", "_is_random_state")
+
 
 class Parameter(Tensor):
     """A named tensor that a Cell owns and an optimizer updates. Compiled code reads and writes it in place."""
@@ -107,7 +110,9 @@ class Parameter(Tensor):
 
     def __copy__(self) -> Parameter:
         data = wrap(p.stop_gradient(value_of(self))) if current.trace.is_staging else self._concrete()
-        return Parameter(data, self.name, self.requires_grad)
+        twin = Parameter(data, self.name, self.requires_grad)
+        vars(twin).update({role: value for role, value in vars(self).items() if role in _ROLES})
+        return twin
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name not in ("_lease", "_is_packed")}

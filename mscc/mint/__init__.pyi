@@ -77,10 +77,10 @@ def arctanh(input: Any) -> Tensor:
 def argmax(input: Any, dim: Any = None, keepdim: bool = False, **synonyms: Any) -> Tensor:
     """The position of the first largest element, along `axis` or in the flattened tensor."""
 
-def argmin(input: Any, dim: Any = None, keepdim: bool = False) -> Tensor:
+def argmin(input: Any, dim: Any = None, keepdim: bool = False, **synonyms: Any) -> Tensor:
     """The position of the first smallest element, along `dim` or in the flattened tensor."""
 
-def argsort(input: Any, dim: int = -1, descending: bool = False, stable: bool = False) -> Tensor:
+def argsort(input: Any, dim: int = -1, descending: bool = False, stable: bool = False, **synonyms: Any) -> Tensor:
     """The positions that put the elements in order along `dim`."""
 
 def asin(input: Any) -> Tensor:
@@ -158,7 +158,7 @@ def cos(input: Any) -> Tensor:
 def cosh(input: Any) -> Tensor:
     """The hyperbolic cosine."""
 
-def count_nonzero(input: Any, dim: Any = None) -> Tensor:
+def count_nonzero(input: Any, dim: Any = None, **synonyms: Any) -> Tensor:
     """The number of elements that are not zero."""
 
 def cross(input: Any, other: Any, dim: int | None = None, **synonyms: Any) -> Tensor:
@@ -376,7 +376,7 @@ def masked_select(input: Any, mask: Any) -> Tensor:
 def matmul(input: Any, other: Any) -> Tensor:
     """NumPy's `@`: a vector counts as one row or column, and the leading axes broadcast."""
 
-def max(input: Any, dim: Any = None, keepdim: bool = False) -> Any:
+def max(input: Any, dim: Any = None, keepdim: bool = False, **synonyms: Any) -> Any:
     """The largest element; along `dim`, also its positions; or, given a second tensor, the larger of each pair."""
 
 def maximum(input: Any, other: Any) -> Tensor:
@@ -385,13 +385,13 @@ def maximum(input: Any, other: Any) -> Tensor:
 def mean(input: Any, dim: Any = None, keepdim: bool = False, *, dtype: Any = None, **synonyms: Any) -> Tensor:
     """The mean over `axis`. That of integers drops its fraction."""
 
-def median(input: Any, dim: int | None = None, keepdim: bool = False) -> Any:
+def median(input: Any, dim: int | None = None, keepdim: bool = False, **synonyms: Any) -> Any:
     """The middle element, or the lower of two; along `dim`, also its positions."""
 
 def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Tensor, ...]:
     """Each vector, repeated over a grid with an axis for each. With "xy", the first two axes are swapped."""
 
-def min(input: Any, dim: Any = None, keepdim: bool = False) -> Any:
+def min(input: Any, dim: Any = None, keepdim: bool = False, **synonyms: Any) -> Any:
     """The smallest element; along `dim`, also its positions; or, given a second tensor, the smaller of each pair."""
 
 def minimum(input: Any, other: Any) -> Tensor:
@@ -430,7 +430,7 @@ def negative(input: Any) -> Tensor:
 def nonzero(input: Any, *, as_tuple: bool = False) -> Any:
     """The positions of the nonzero elements: a row for each, or with `as_tuple` a vector for each axis."""
 
-def norm(input: Any, p: Any = "fro", dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Any:
+def norm(input: Any, p: Any = "fro", dim: Any = None, keepdim: bool = False, *, dtype: Any = None, **synonyms: Any) -> Any:
     """The `p`-norm over the axes, which count as one vector."""
 
 def normal(mean: Any = 0.0, std: Any = 1.0, size: Any = None, generator: Any = None) -> Any:
@@ -535,7 +535,7 @@ def sinh(input: Any) -> Tensor:
 def softmax(input: Any, dim: Any = -1, *, dtype: Any = None, **synonyms: Any) -> Tensor:
     """`exp(x)`, scaled to sum to one along `axis`."""
 
-def sort(input: Any, dim: int = -1, descending: bool = False, stable: bool = False) -> tuple[Tensor, Tensor]:
+def sort(input: Any, dim: int = -1, descending: bool = False, stable: bool = False, **synonyms: Any) -> tuple[Tensor, Tensor]:
     """The elements in order along `dim`, and the positions that they came from. It is always stable."""
 
 def split(tensor: Any, split_size_or_sections: Any, dim: int = 0, **synonyms: Any) -> tuple[Tensor, ...]:
@@ -547,16 +547,16 @@ def sqrt(input: Any) -> Tensor:
 def square(input: Any) -> Tensor:
     """`x * x`."""
 
-def squeeze(input: Any, dim: Any = None) -> Tensor:
+def squeeze(input: Any, dim: Any = None, **synonyms: Any) -> Tensor:
     """Drops those of the named axes, or of all, that have size 1."""
 
 def stack(tensors: Any, dim: int = 0, **synonyms: Any) -> Tensor:
     """Joins tensors of one shape along a new axis."""
 
-def std(input: Any, dim: Any = None, *, correction: int = 1, keepdim: bool = False) -> Any:
+def std(input: Any, dim: Any = None, *, correction: int = 1, keepdim: bool = False, **synonyms: Any) -> Any:
     """`ops.std`, which here divides by the number of elements less `correction`."""
 
-def std_mean(input: Any, dim: Any = None, *, correction: int = 1, keepdim: bool = False) -> Any:
+def std_mean(input: Any, dim: Any = None, *, correction: int = 1, keepdim: bool = False, **synonyms: Any) -> Any:
     """`ops.std_mean`, which here divides by the number of elements less `correction`."""
 
 def sub(input: Any, other: Any, *, alpha: Any = None) -> Tensor:
@@ -583,7 +583,7 @@ def tanh(input: Any) -> Tensor:
 def tile(input: Any, dims: Any) -> Tensor:
     """Repeats the whole tensor so many times along each axis."""
 
-def topk(input: Any, k: Any, dim: int = -1, largest: bool = True, sorted: bool = True) -> tuple[Tensor, Tensor]:
+def topk(input: Any, k: Any, dim: int = -1, largest: bool = True, sorted: bool = True, **synonyms: Any) -> tuple[Tensor, Tensor]:
     """The `k` largest or smallest elements along `dim`, and their positions."""
 
 def trace(input: Any) -> Tensor:
@@ -616,10 +616,10 @@ def unique_consecutive(input: Any, return_inverse: bool = False, return_counts: 
 def unsqueeze(input: Any, dim: Any) -> Tensor:
     """Adds an axis of size 1."""
 
-def var(input: Any, dim: Any = None, *, correction: int = 1, keepdim: bool = False) -> Any:
+def var(input: Any, dim: Any = None, *, correction: int = 1, keepdim: bool = False, **synonyms: Any) -> Any:
     """`ops.var`, which here divides by the number of elements less `correction`."""
 
-def var_mean(input: Any, dim: Any = None, *, correction: int = 1, keepdim: bool = False) -> Any:
+def var_mean(input: Any, dim: Any = None, *, correction: int = 1, keepdim: bool = False, **synonyms: Any) -> Any:
     """`ops.var_mean`, which here divides by the number of elements less `correction`."""
 
 def vdot(input: Any, other: Any) -> Tensor:
@@ -628,7 +628,7 @@ def vdot(input: Any, other: Any) -> Tensor:
 def vstack(inputs: Any) -> Tensor:
     """Joins tensors along their first axis, with vectors as rows."""
 
-def where(condition: Any, input: Any = None, other: Any = None) -> Any:
+def where(condition: Any, input: Any = None, other: Any = None, **synonyms: Any) -> Any:
     """`input` where the condition holds, and `other` elsewhere; without them, the positions where it does."""
 
 def xlogy(input: Any, other: Any) -> Tensor:

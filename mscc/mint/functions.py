@@ -26,6 +26,7 @@ from mscc.ops import (
 from mscc.ops.elementwise import cast
 from mscc.ops.linalg import triangular_solve
 from mscc.ops.operands import check_choice
+from mscc.ops.registry import with_synonyms
 
 _SAME = """
 abs acos acosh add addbmm addcdiv addcmul addmm addmv all amax amin any arange arccos arccosh arcsin arcsinh arctan
@@ -181,7 +182,8 @@ def item(input: Any) -> Any:
     return as_tensor(input).item()
 
 
-EXPORTS = same_meaning(_SAME) | defined_in(globals()) | drawing.EXPORTS
+_OWN = {name: with_synonyms(function) for name, function in defined_in(globals()).items()}
+EXPORTS = same_meaning(_SAME) | _OWN | drawing.EXPORTS
 _INTERNAL: dict[str, Any] = {
     "allclose": statistics.allclose,
     "bincount": segments.occurrences,

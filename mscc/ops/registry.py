@@ -104,7 +104,7 @@ def operator(
     """
 
     def register(function: F) -> F:
-        public = _with_synonyms(function)
+        public = with_synonyms(function)
         spellings = SPELLINGS.setdefault(public.__name__, [])
         for name in (public.__name__, *aliases):
             EXPORTS[name] = public
@@ -134,7 +134,7 @@ def tensor_method(*names: str, inplace: bool = False) -> Callable[[F], F]:
     """Offers a function only as a method of Tensor. `inplace` adds `Tensor.f_` for each name."""
 
     def register(function: F) -> F:
-        public = _with_synonyms(function)
+        public = with_synonyms(function)
         SPELLINGS[f"Tensor.{names[0]}"] = [each for name in names for each in _add_methods(name, public, inplace)]
         return function
 
@@ -163,7 +163,9 @@ def _renames(function: Callable[..., Any]) -> dict[str, str]:
     return {other: name for group in _SYNONYMS for name in group if name in own for other in group if other not in own}
 
 
-def _with_synonyms(function: Callable[..., Any]) -> Callable[..., Any]:
+def with_synonyms(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The function, taking each of its keywords in any spelling."""
+
     @functools.wraps(function)
     def public(*args: Any, **kwargs: Any) -> Any:
         return function(*args, **{_renames(function).get(name, name): value for name, value in kwargs.items()})
