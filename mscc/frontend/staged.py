@@ -20,14 +20,14 @@ from mscc.frontend.staging.effects import is_deliberate, places_of, raise_at_run
 from mscc.frontend.staging.foresight import outgrows_limits
 from mscc.frontend.staging.interpreter import Interpreter
 from mscc.frontend.staging.lessons import Lessons, Restart
-from mscc.frontend.staging.objects import IRRELEVANT, BeyondLimit, Choice, Text
+from mscc.frontend.staging.objects import IRRELEVANT, BeyondLimit, Choice, NotKnownYet, Text
 from mscc.frontend.staging.patterns import Nested, Pattern, number_type
 from mscc.frontend.staging.settling import settled
 from mscc.frontend.staging.slots import ContentsSlot, Slot, TensorSlot
 from mscc.frontend.staging.stage import Capture, Stage
 from mscc.frontend.stores import freeze_stores
 from mscc.frontend.tensor import Tensor, as_number
-from mscc.frontend.trace import tracing
+from mscc.frontend.trace import NeedsRunTime, tracing
 from mscc.ir import Entry, Function, TensorType, Value, Weight
 from mscc.ir.dtypes import int64
 from mscc.ir.limits import deep_recursion
@@ -92,6 +92,8 @@ def stage_call(
                     lessons.prefers_unrolling = True
                     continue
                 _add_places(error)
+                if type(error) is NeedsRunTime:
+                    raise NotKnownYet(*error.args).with_traceback(error.__traceback__) from None
                 raise
             finally:
                 stage.root.roll_back()

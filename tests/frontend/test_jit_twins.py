@@ -9,7 +9,7 @@ from random_programs.python_side.batch import judge
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
 
 _SCRIPT = """\
-import collections, fractions, functools, io, json, types
+import collections, dataclasses, fractions, functools, io, json, types
 import numpy as np
 import mscc as ms
 {before}
@@ -48,6 +48,32 @@ SAME = {
     "a class attribute that is hidden by its own value": script(
         "it.gain = 2", "class Base:\n    gain = 2\nit = Base()", "Base.gain += 1"
     ),
+    "a class attribute that a subclass hides": script(
+        "Child.gain = int(n)\nreturn it.gain", "class Base:\n    gain = 2\nclass Child(Base): ...\nit = Child()"
+    ),
+    "an outside deque, set and array in one arm": script(
+        "if n > 1:\n    recent.append(int(n))\n    seen.add(7)\n    table[0] += 1\n"
+        "return len(recent), len(seen), float(table[0])",
+        "recent, seen, table = collections.deque(maxlen=4), set(), np.zeros(2)",
+    ),
+    "a library that reads an attribute of two types": script(
+        "if n > 1:\n    it.gain = 1\nreturn dataclasses.asdict(it)['gain']",
+        "@dataclasses.dataclass\nclass Data:\n    gain: float = 0.5\nit = Data()",
+    ),
+    "an outside cache of what the function stores": script(
+        "base[0] = int(n)\nread.cache_clear()\nreturn read()", "base = [1]\nread = functools.cache(lambda: base[0] * 2)"
+    ),
+    "pairs from a callback, in a loop that is unrolled after all": script(
+        "table.pop('extra', None)\nreturn sum(v for k, v in table.items() if k)",
+        "table = collections.UserDict(gain=2.0, bias=0.5, extra=1)",
+    ),
+    "a run-time byte": script("data.append(int(n))", "data = bytearray()"),
+    "a view of a dict that a loop may enlarge": script(
+        "for i in range(n):\n    table['extra'] = i\nreturn sum(view)", "table = {'gain': 7}\nview = table.values()"
+    ),
+    "the ends of a list of run-time length": script(
+        "seen = []\nfor i in range(n):\n    seen.append(float(x[i]))\nreturn min(seen, default=9), max(seen)"
+    ),
     "a cache that the function makes": script(
         "read = functools.lru_cache(lambda: base[0])\nfirst = read()\nbase[0] += 1\nstale = read()\n"
         "read.cache_clear()\nreturn first, stale, read()",
@@ -61,6 +87,8 @@ REFUSED = {
     "shares its memory": script(
         "y = x * 1\nmemory[0] = x[1]\nreturn y", "memory = np.float32([1, 2])", x="ms.Tensor.from_numpy(memory)"
     ),
+    "a deque is changed": script("own = collections.deque([1, 2])\nif n:\n    return 1\nown.pop()"),
+    "the length of this list": script("return max([i for i in range(n + 1)], key=abs)"),
     "this generator cannot take": script(
         "def echo():\n    yield (yield) * 2\nrun = echo()\nnext(run)\nreturn run.send(next(source))",
         "source = iter(range(9))",

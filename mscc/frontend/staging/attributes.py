@@ -116,7 +116,7 @@ def _fill_cache(self: Protocols, thing: Any, name: str, member: functools.cached
 def may_memoize(self: Protocols, function: Any, args: Sequence[Any]) -> bool:
     """Whether a cache can be filled at compile time. Python would make the function's stores just once, too."""
     exposure = Exposure(self.stage, guards=False)
-    is_safe = exposure.is_safe(callees=[function, *args])
+    is_safe = exposure.is_safe(callees=[function, *args]) and not exposure.may_read_stores
     return is_safe and (self.stage.region is self.stage.root or not exposure.may_store_outside)
 
 

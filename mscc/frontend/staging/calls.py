@@ -6,6 +6,7 @@ Any other call is left to a callback.
 
 from __future__ import annotations
 
+import array
 import dataclasses
 import functools
 import inspect
@@ -309,6 +310,9 @@ class Calls(Protocols):
             (self.look_into if name == "copy" else self.spell_out)(container)
             if name == "get" and isinstance(args[0], Number):
                 return self.decide([self.key_in(container, args[0])], lambda key: method(key, *args[1:]))
+            if isinstance(container, bytearray | array.array) and self._is_run_time(args):
+                self.hand_over(container, "an array is given a run-time value")
+                return self.at_run_time(method, args, kwargs)
             has_key = bool(args) and name in _KEYED
             if has_key and not self.is_known(args[0]) and name in MUTATORS:
                 self.hand_over(container, "a container is given a key that is known only at run time")

@@ -15,7 +15,8 @@ from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespac
 from typing import Any
 
 from mscc.frontend.staging.guards import state_of
-from mscc.frontend.staging.objects import UNBOUND, HostValue
+from mscc.frontend.staging.nesting import contained
+from mscc.frontend.staging.objects import UNBOUND, Choice, HostValue, Text
 from mscc.frontend.staging.purity import (
     VALUES,
     class_member,
@@ -95,6 +96,16 @@ class Exposure:
         can_change = (not isinstance(holder, (*VALUES, tuple, type, ModuleType, Tensor)) for holder in self.objects())
         return self._stores_variables or any(can_change)
 
+    @property
+    def may_read_stores(self) -> bool:
+        """Whether it could read what staged code has stored, which Python has not stored yet."""
+        reached = set(map(id, self._seen.values()))
+        return any(
+            slot in self.variables or (id(slot.holder) in reached and (not slot.key or slot.key in self._names))
+            for region in self._stage.regions
+            for slot in region.changes
+        )
+
     def objects(self) -> list[Any]:
         """Those that the code could change."""
         return [holder for holder, _ in self._holders] if self.may_store else []
@@ -116,7 +127,9 @@ class Exposure:
             return
         items, kind = list(held_by(thing)), type(thing)
         if isinstance(thing, SimpleNamespace) or hasattr(kind, "__dataclass_fields__"):
-            items += state_of(thing).values()
+            items += (state := state_of(thing)).values()
+            if any(isinstance(each, Choice | Text) for each in contained(tuple(state.values()))):
+                raise _Impure  # It would take the stand-in for the value.
         for item in items:
             self._data(item)
         if is_python_class(kind):

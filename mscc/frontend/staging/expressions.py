@@ -343,7 +343,10 @@ class Expressions(Calls):
         self.store(self.frame.slot(name), value, name)
 
     def _unpack(self, targets: list[ast.expr], iterable: Any) -> None:
+        # Its callbacks need a site of their own, or a replay would take them for those of the loop around it.
+        outer, self.frame.node = self.frame.node, targets[0] if targets else self.frame.node
         items = list(self.iterate(iterable, takes_all=True))
+        self.frame.node = outer
         star = next((position for position, target in enumerate(targets) if isinstance(target, ast.Starred)), None)
         least = len(targets) - (star is not None)
         if len(items) < least:

@@ -81,6 +81,10 @@ class Guards:
                 self.meet(item, f"{label}[{position}]", pin=pin)
 
     def add(self, slot: Slot, label: str, *, is_watched: bool = False) -> None:
+        if slot.is_inherited():
+            definer = _defining_class(slot.holder, slot.key)
+            if definer is not None and self._was_stored(AttributeSlot(definer, slot.key)):
+                slot = InheritsSlot(slot.holder, slot.key, definer)  # The value is the function's own.
         if known := self.all.get(slot):
             known.last_read, known.is_watched = self.clock, known.is_watched and is_watched
         if known or self._was_stored(slot):
@@ -104,10 +108,7 @@ class Guards:
             if not is_mscc(_defining_class(holder, name)) or isinstance(getattr(type(holder), name), FunctionType):
                 self.attribute(type(holder), name)
         is_watched |= isinstance(holder, Parameter) and name in ("name", "requires_grad", "_generation")
-        slot: Slot = AttributeSlot(holder, name)
-        if slot.is_inherited() and self._was_stored(AttributeSlot(_defining_class(holder, name), name)):
-            slot = DefinerSlot(holder, name)  # The value is the function's own.
-        self.add(slot, f"{self.label(holder)}.{name}", is_watched=is_watched)
+        self.add(AttributeSlot(holder, name), f"{self.label(holder)}.{name}", is_watched=is_watched)
 
     def class_of(self, thing: Any) -> None:
         """An object of the user's can be given another class."""
@@ -228,11 +229,17 @@ class NamesSlot(Slot):
         return bool(old == new)
 
 
-class DefinerSlot(Slot):
-    """The class from which an object inherits an attribute, or None."""
+class InheritsSlot(Slot):
+    """Whether an object would get an attribute from this class, if the class had it."""
+
+    def __init__(self, holder: Any, key: str, definer: type) -> None:
+        super().__init__(holder, key)
+        self._definer = definer
 
     def get(self) -> Any:
-        return _defining_class(self.holder, self.key) if AttributeSlot(self.holder, self.key).is_inherited() else None
+        holder = self.holder
+        chain = holder.__mro__ if isinstance(holder, type) else (holder, *type(holder).__mro__)
+        return next((each for each in chain if each is self._definer or self.key in vars(each)), None) is self._definer
 
 
 def _defining_class(thing: Any, name: str) -> type | None:

@@ -56,8 +56,7 @@ class Interpreter(Matching):
     def block(self, statements: Sequence[ast.stmt]) -> None:
         frame, outer = self.frame, self.frame.node
         for position, statement in enumerate(statements):
-            if any(flag.get() is not False for flag in frame.exits()):
-                self.unless(frame.exits(), lambda: self.block(statements[position:]))  # noqa: B023
+            if any(flag.get() is True for flag in frame.exits()):
                 return
             self.point_at(statement)
             if frame.probation is not None:
@@ -65,6 +64,9 @@ class Interpreter(Matching):
                 if frame.probation.statements > _MAX_FOREIGN_STATEMENTS:
                     self.stage.end_probation()
             try:
+                if any(flag.get() is not False for flag in frame.exits()):
+                    self.unless(frame.exits(), lambda: self.block(statements[position:]))  # noqa: B023
+                    return
                 self._execute(statement)
             except BaseException as error:
                 if not is_from_program(error):

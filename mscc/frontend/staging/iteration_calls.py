@@ -11,6 +11,7 @@ from typing import Any
 from mscc import primitives as p
 from mscc.frontend.staging.frames import new_variable
 from mscc.frontend.staging.handlers import HANDLERS, handles
+from mscc.frontend.staging.lists import has_rows
 from mscc.frontend.staging.objects import (
     HostValue,
     StandIn,
@@ -219,6 +220,17 @@ def _all(self: Protocols, iterable: Any) -> Any:
     return flag_of(negated(self.condition_of(_finds(self, iterable, False))))
 
 
+def _best_row(self: Protocols, items: Any, comparison: str) -> Any:
+    best = new_variable(self.stage, "best", self.item(items, 0))
+
+    def challenge(rival: Any) -> None:
+        wins = self.truth(self.binary(comparison, rival, best.get()))
+        self.branch(wins, lambda: self.stage.store(best, rival), lambda: None)
+
+    self.for_each(items, challenge)
+    return best.get()
+
+
 def _extremum(function: Any, comparison: str, reduction: p.Reduction) -> Callable[..., Any]:
     def handler(self: Protocols, *args: Any, key: Any = None, **options: Any) -> Any:
         if not args or any(isinstance(each, HostValue) for each in args):
@@ -230,6 +242,12 @@ def _extremum(function: Any, comparison: str, reduction: p.Reduction) -> Callabl
                 first = p.broadcast_to(self.stage.read(args[0][0]), value.shape)
                 value = p.select(p.equal(value, value), value, first)
             return wrap(reduction(value, axes=tuple(range(value.rank))))
+        if len(args) == 1 and key is None and has_rows(args[0]):
+            return self.branch(
+                self.truth(args[0]),
+                lambda: _best_row(self, args[0], comparison),
+                lambda: self.native(function, ((),), options),
+            )
         items = list(args if len(args) > 1 else self.iterate(args[0], takes_all=True))
         if not items:
             return function(items, **options)

@@ -26,6 +26,10 @@ class BeyondLimit(Refusal):
     """The program is too large in some way, which unrolling its loops would only make worse."""
 
 
+class NotKnownYet(Refusal, NeedsRunTime):
+    """Python needs a run-time value at a place where no callback can stand in."""
+
+
 class _Marker:
     def __init__(self, name: str) -> None:
         self._name = name

@@ -113,7 +113,7 @@ class Operations:
         if hosted := self.stage.hosted:
             operands = [replaced(each, lambda thing: hosted.get(id(thing), thing), depth) for each in operands]
         for operand in operands:
-            for thing in contained(operand, depth):
+            for thing in map(viewed_by, contained(operand, depth)):
                 choice = thing if isinstance(thing, Choice | Unusable) else undecided_contents(thing)
                 if isinstance(choice, Unusable):
                     raise Refusal(choice.reason)
@@ -139,7 +139,7 @@ class Operations:
 
     def look_into(self, container: Any) -> None:
         """Call this before reading what is directly in a container."""
-        if isinstance(container, Choice) or undecided_contents(container) is not None:
+        if isinstance(container, Choice) or undecided_contents(viewed_by(container)) is not None:
             raise Refusal("what this container holds depends on a run-time condition; use it in each arm instead")
         if isinstance(container := viewed_by(container), CONTAINERS):
             self.stage.lendings.require_current(container)

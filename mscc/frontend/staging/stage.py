@@ -22,7 +22,7 @@ from mscc.frontend.staging.handles import Handles
 from mscc.frontend.staging.lendings import Lendings
 from mscc.frontend.staging.lessons import CannotRoll, Lessons, Restart
 from mscc.frontend.staging.limits import check_nesting, check_operations, check_type
-from mscc.frontend.staging.objects import HostValue, Refusal, Shown
+from mscc.frontend.staging.objects import Choice, HostValue, Refusal, Shown
 from mscc.frontend.staging.purity import is_foreign_object, is_pure, is_transparent
 from mscc.frontend.staging.regions import Region, Scope
 from mscc.frontend.staging.slots import CellSlot, ContentsSlot, Slot, TensorSlot
@@ -184,6 +184,9 @@ class Stage(Trace):
                 self.region.inherited.add(slot)
 
     def store(self, slot: Slot, value: Any) -> None:
+        if isinstance(slot, ContentsSlot) and isinstance(value, Choice) and not isinstance(slot.holder, list | dict):
+            if id(slot.holder) in self.guards.known and self.allows_callbacks:
+                self.host(slot.holder)  # Only a list or a dict can hold contents that are undecided.
         self.prepare(slot)
         self.note_store(slot)
         slot.set(value)

@@ -2,6 +2,7 @@
 
 import ast
 import itertools
+import warnings
 
 
 def _replacements(node):
@@ -42,7 +43,9 @@ def _edits(source, kind, number):
     for new in _replacements(old if at is None else old[at]):
         setattr(parent, field, new[0] if at is None else [*old[:at], *new, *old[at + 1 :]])
         try:
-            compile(text := ast.unparse(tree) + "\n", "", "exec")
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", SyntaxWarning)
+                compile(text := ast.unparse(tree) + "\n", "", "exec")
         except (SyntaxError, ValueError):
             continue
         edited.append(text)

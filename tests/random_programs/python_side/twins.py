@@ -113,11 +113,7 @@ def _message(error):
 
 
 def _is_refusal(error, has_wide_int):
-    if isinstance(error, OverflowError):
-        return has_wide_int
-    if isinstance(error, TypeError):
-        return "callback" in str(error) and bool(_CITES_LINE.search(_message(error)))
-    return isinstance(error, NotImplementedError)
+    return has_wide_int if isinstance(error, OverflowError) else isinstance(error, NotImplementedError)
 
 
 def _judge_refusal(step, before, is_threaded):
