@@ -169,8 +169,7 @@ class StagedArguments:
         self._sizes: dict[Any, int] = {}
         self.params: list[Value] = []
         self.tensors: dict[int, Capture] = {}
-        # The function's own copies of the lists, dicts and arrays.
-        self.containers: list[Any] = []
+        self.containers = stage.containers
 
     def stage(self, argument: Any, name: str, declared: Any = None) -> tuple[Any, Spec]:
         """`declared` is a placeholder for the argument, or a tuple of them, or None."""
@@ -186,7 +185,6 @@ class StagedArguments:
         stage.guards.meet(argument, name, pin=True)
         if isinstance(argument, np.ndarray):
             self.containers.append(stage.born(argument.copy()))
-            stage.argument_arrays.add(id(self.containers[-1]))
             return self.containers[-1], Constant(argument.copy())
         return argument, Constant(argument)
 

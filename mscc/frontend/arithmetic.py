@@ -166,11 +166,13 @@ def _in_place(function: Binary) -> Binary:
     return updates_first(lambda self, other: assign(self, function(self, other)))
 
 
-def _unary(function: Callable[[Value], Value], *, negates: bool = False) -> Callable[[Tensor], Any]:
+def _unary(
+    function: Callable[[Value], Value], *, negates: bool = False, inverts: bool = False
+) -> Callable[[Tensor], Any]:
     def method(self: Tensor) -> Any:
         if isinstance(self, Number):
             value = negatable(self) if negates else operand_value(self, int64 if self.dtype is bool_ else self.dtype)
-            return as_number(function(value), bits=self._bits)
+            return as_number(function(value), bits=min(self._bits + inverts, 63))
         return wrap(function(value_of(self)))
 
     return method
@@ -205,7 +207,7 @@ for _name, _function in _COMPARISONS.items():
 add_method("__neg__", _unary(_negate, negates=True))
 add_method("__pos__", _unary(lambda x: x))
 add_method("__abs__", _unary(lambda x: x if x.dtype is bool_ else p.absolute(x), negates=True))
-add_method("__invert__", _unary(lambda x: p.logical_not(x) if x.dtype is bool_ else p.bitwise_not(x)))
+add_method("__invert__", _unary(lambda x: p.logical_not(x) if x.dtype is bool_ else p.bitwise_not(x), inverts=True))
 add_method("__round__", _round)
 add_method("__divmod__", lambda self, other: (self // other, self % other))
 add_method("__rdivmod__", lambda self, other: (other // self, other % self))

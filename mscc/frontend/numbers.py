@@ -9,6 +9,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from mscc import primitives as p
 from mscc.frontend.promotion import align, operand_value, result_type
 from mscc.frontend.tensor import Number, as_number, value_of, wrap
@@ -48,7 +50,7 @@ def _result_bits(name: str, a: Any, b: Any) -> int:
         return first + (first == _INT_BITS and (isinstance(b, Number) or b == -1))
     if name == "and" and (masks := [bits_of(each) for each in (a, b) if not isinstance(each, Number) and each >= 0]):
         return masks[0]
-    return {"mul": first + second, "mod": second, "rshift": first}.get(name, max(first, second))
+    return {"mul": first + second, "mod": second, "rshift": first}.get(name, min(max(first, second) + 1, _INT_BITS))
 
 
 def _float(number: float) -> Value:
@@ -96,12 +98,15 @@ def on_numbers(name: str, function: Callable[[Any, Any], Any], a: Any, b: Any) -
         dtype = int64
     if dtype is int64 and any(not isinstance(each, Number) and not -(2**63) <= each < 2**63 for each in (a, b)):
         raise NeedsRunTime("an int beyond 64 bits cannot meet one that is known only at run time")
+    if dtype is int64 and any(isinstance(each, np.integer) and not isinstance(each, np.int64) for each in (a, b)):
+        raise NeedsRunTime("NumPy's narrow integers wrap, and a run-time int does not")
     x, y = align(a, b, dtype=dtype)
     if name in ("truediv", "floordiv", "mod"):
         p.require(p.not_equal(y, p.zeros(y.type)), ZeroDivisionError, "division by zero")
     if name in ("lshift", "rshift") and dtype is int64:
         p.require(p.less_equal(p.zeros(y.type), y), ValueError, "negative shift count")
-    result = value_of(function(wrap(x), b if name == "pow" and not isinstance(b, Number) else wrap(y)))
+    is_product = name == "pow" and not isinstance(b, Number) and b in range(5)
+    result = value_of(function(wrap(x), b if is_product else wrap(y)))
     if name == "pow" and dtype is float64:
         _check_float_power(a, b, x, y, result)
     bits = _result_bits(name, a, b) if dtype is int64 else _INT_BITS

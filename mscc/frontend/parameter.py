@@ -53,6 +53,8 @@ class Parameter(Tensor):
         self.requires_grad = requires_grad
 
     def __setattr__(self, name: str, value: Any) -> None:
+        if name == "name" and vars(self).get(name, value) != value:
+            current.trace.before_change(self, name)
         object.__setattr__(self, name, value)
         if name == "_data":
             self._generation += 1

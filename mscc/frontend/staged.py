@@ -16,11 +16,12 @@ from mscc.frontend.parameter import Parameter
 from mscc.frontend.staging.branches import NeverReturns
 from mscc.frontend.staging.cleanup import has_stores
 from mscc.frontend.staging.departure import freeze
-from mscc.frontend.staging.effects import is_deliberate, places_of, raise_at_run_time, unmark
+from mscc.frontend.staging.effects import is_deliberate, is_from_region, places_of, raise_at_run_time, unmark
 from mscc.frontend.staging.foresight import outgrows_limits
+from mscc.frontend.staging.guards import Guard
 from mscc.frontend.staging.interpreter import Interpreter
 from mscc.frontend.staging.lessons import Lessons, Restart
-from mscc.frontend.staging.objects import IRRELEVANT, BeyondLimit, Choice, NotKnownYet, Text
+from mscc.frontend.staging.objects import IRRELEVANT, BeyondLimit, Choice, NotKnownYet, Refusal, Text
 from mscc.frontend.staging.patterns import Nested, Pattern, number_type
 from mscc.frontend.staging.settling import settled
 from mscc.frontend.staging.slots import ContentsSlot, Slot, TensorSlot
@@ -28,7 +29,7 @@ from mscc.frontend.staging.stage import Capture, Stage
 from mscc.frontend.stores import freeze_stores
 from mscc.frontend.tensor import Tensor, as_number
 from mscc.frontend.trace import NeedsRunTime, tracing
-from mscc.ir import Entry, Function, TensorType, Value, Weight
+from mscc.ir import Entry, Function, Location, TensorType, Value, Weight
 from mscc.ir.dtypes import int64
 from mscc.ir.limits import deep_recursion
 
@@ -98,6 +99,7 @@ def stage_call(
             finally:
                 stage.root.roll_back()
                 stage.root.is_open = False
+                stage.guards.note_names()
 
 
 def is_countable(thing: Any) -> bool:
@@ -205,10 +207,19 @@ class _Staging:
             needs_run = any(isinstance(each, Text | Tensor) for each in error.args) or any(
                 op.effectful for op in stage.root.block.ops
             )
-            if not (is_deliberate(error) and (needs_run or has_stores(error))):
+            if not ((is_deliberate(error) and (needs_run or has_stores(error))) or self._follows_effects(error)):
                 raise
             raise_at_run_time(stage, error)
             return None
+
+    def _follows_effects(self, error: BaseException) -> bool:
+        """Whether Python would meet this error too, but only after callbacks that must not be lost."""
+        stage = self._stage
+        is_final = not stage.has_guessed and (
+            stage.lessons.prefers_unrolling or not (stage.rolled_loops or stage.has_streamed)
+        )
+        is_pythons = isinstance(error, Exception) and not isinstance(error, NotImplementedError | NeedsRunTime)
+        return is_final and is_pythons and (stage.calls_back or has_stores(error)) and is_from_region(error, stage.root)
 
     def _outside_stores(self) -> list[tuple[Any, list[Slot]]]:
         """Each value that is left in outside variables, with those variables."""
@@ -218,6 +229,12 @@ class _Staging:
             for slot, new in stage.root.changed().items()
             if not isinstance(slot, TensorSlot) and not stage.is_local(slot.holder)
         }
+        for slot, old in stage.root.changes.items():
+            if slot in stored and slot in stage.stores_to_undo:
+                self._refuse_store(*stage.stores_to_undo[slot])
+            elif slot not in stored and not isinstance(slot, TensorSlot) and not stage.is_local(slot.holder):
+                # The function ends by storing what was there, which it need not do while that is so.
+                stage.guards.all.setdefault(slot, Guard(slot, old, slot.key, False))
         counted = {
             slot
             for slot in stored
@@ -238,6 +255,13 @@ class _Staging:
                 value = Choice(p.cast(stage.read(flag), dtype=int64), [IRRELEVANT, value], None)
             grouped.setdefault(id(value), (value, []))[1].append(slot)
         return list(grouped.values())
+
+    def _refuse_store(self, reason: str, location: Location | None) -> None:
+        try:
+            self._stage.note_callback(reason)
+        except Refusal as refusal:
+            places_of(refusal).extend([location] if location else [])
+            raise
 
     def _weight(self, capture: Capture) -> Weight:
         tensor = capture.tensor

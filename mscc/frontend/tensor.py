@@ -326,6 +326,9 @@ class Number(Tensor):
     def __hash__(self) -> int:
         return hash(self._only_element())
 
+    def __copy__(self) -> Number:
+        return self
+
 
 def _flat(tensor: Tensor) -> Tensor:
     value = value_of(tensor)

@@ -123,6 +123,9 @@ class Trace:
     def note_numpy_call(self, function: Any, arguments: Any, result: Any) -> None:
         """Hears that one of NumPy's functions was applied to tensors."""
 
+    def before_change(self, holder: Any, name: str) -> None:
+        """Says that the library is about to give an attribute another value."""
+
     def rely_on(self, holder: Any, *names: str) -> None:
         """Says that what the library does next depends on these attributes."""
 

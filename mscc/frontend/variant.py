@@ -26,6 +26,7 @@ from mscc.frontend.staged import StagedCall, is_countable
 from mscc.frontend.staging.objects import IRRELEVANT, Refusal
 from mscc.frontend.staging.packing import unpack
 from mscc.frontend.staging.slots import ContentsSlot
+from mscc.frontend.staging.surprises import current_log
 from mscc.frontend.stores import Known, storing
 from mscc.frontend.tensor import Tensor, value_of
 from mscc.frontend.trace import current, epoch
@@ -226,12 +227,16 @@ class Variant:
             self._require_own_memory(found, [tensor for tensor, _ in written])
         counters = [np.array(slot.get()) for slot, _ in staged.counters]
         sources = self._source_contents(found, written)
+        if staged.stage.calls_back and (log := current_log()) is not None:
+            log.tensors = self._known(found).objects
         if self._is_recorded:
             outputs = self._record(found, [*map(p.literal, counters), *sources])
         else:
             arrays = (np.require(np.asarray(value.data), requirements=("C", "A")) for value in sources)
             outputs = self._execute([*self._inputs(found), *counters, *arrays])
         has_stores = bool(staged.stored_slots or staged.changed_containers)
+        if staged.stage.calls_back:
+            self._require_unchanged_containers()
         with storing(self._known(found)) if has_stores else nullcontext():
             result, inputs, times, stored, containers = self._unpack(outputs)
         epoch.stores += has_stores
@@ -280,6 +285,16 @@ class Variant:
         executable = _built(self.staged.entry)
         self.native = executable.call
         return executable
+
+    def _require_unchanged_containers(self) -> None:
+        """Storing new contents would undo what a callback has done to them meanwhile."""
+        for container in self._stored_containers:
+            guard = self.guards.all.get(ContentsSlot(container))
+            if guard is not None and not self.guards.holds(guard):
+                raise Refusal(
+                    f"a callback has changed `{guard.label}`, which `{self.staged.entry.name}` changes too; "
+                    "make that call outside the compiled function"
+                )
 
     def _require_distinct(self, containers: list[Any]) -> None:
         """The function has its own copy of each container among its arguments."""
@@ -384,6 +399,8 @@ class Variant:
         ]
         operands = [*sizes, *inputs, *more_inputs, *map(value_of, self.tensors.values())]
         results = (p.effectful_call if self._is_effectful else p.call)(entry.function, operands)
+        for value in results if self._written(found) else ():
+            value.data = np.array(value.data)  # It may be the old contents of something that is about to be written.
         for weight, value in zip(entry.updated, results[len(entry.outputs) :], strict=True):
             trace.write(self.tensors[weight], value)
         return results[: len(entry.outputs)]

@@ -10,13 +10,17 @@ import datetime
 import functools
 import heapq
 import io
+import itertools
 import json
+import logging
+import operator
 import os
 import queue
 import random
 import shutil
 import sqlite3
 import sys
+import threading
 import warnings
 
 import numpy as np
@@ -425,6 +429,113 @@ def iterator_of_the_users(folder):
         return x * totals.send(3) + next(steps), scaler.get_loss_scale()
 
     return f, lambda: steps.step
+
+
+@worlds
+def callables_that_pure_functions_call(folder):
+    path, seen = folder / "kept", []
+    path.write_text("week")
+
+    def f(x):
+        if x.sum() > 1000:
+            operator.methodcaller("unlink")(path)
+            list(itertools.starmap(functools.partial(os.remove), [(path,)]))
+        list(itertools.starmap(seen.append, [(1,), (2,)]))
+        return x
+
+    return f, lambda: (path.exists(), list(seen))
+
+
+@worlds
+def text_shows_the_values_of_its_time(folder):
+    def f(x):
+        before = "; ".join([f"{x}", "%d" % (x > 0).sum(), f"{[x]}"])  # noqa: UP031
+        x.add_(1)
+        return before, copy.deepcopy({"first": float(x[0])}), int(x[0]).bit_length()
+
+    return f, list
+
+
+@worlds
+def copies_that_a_callback_changes_or_keeps(folder):
+    def f(x):
+        order, results, lines = [1, 2, 3], [], ["a,b"]
+        random.Random(0).shuffle(order)
+        thread = threading.Thread(target=results.append, args=(int(x[0]),))
+        thread.start()
+        thread.join()
+        rows = csv.reader(lines)
+        lines.append("c,d")
+        return order, results, list(rows)
+
+    return f, list
+
+
+@worlds
+def loader_that_starts_over(folder):
+    state = argparse.Namespace(batches=iter(VECTORS[:2]))
+
+    def f(x):
+        try:
+            return next(state.batches)
+        except StopIteration:
+            state.batches = iter(VECTORS[:2])
+            return next(state.batches)
+
+    return f, list
+
+
+@worlds
+def log_of_swapped_buffers(folder):
+    state, frames = argparse.Namespace(front=floats(0, 0, 0), back=floats(0, 0, 0)), []
+
+    def f(x):
+        state.back[:] = state.front + x
+        state.front, state.back = state.back, state.front
+        frames.append(state.front)
+
+    return f, lambda: [frame * 1 for frame in frames]
+
+
+@worlds
+def log_names_the_users_line(folder):
+    text, log, levels = io.StringIO(), logging.Logger("steps"), queue.SimpleQueue()
+    log.addHandler(handler := logging.StreamHandler(text))
+    handler.setFormatter(logging.Formatter("%(filename)s %(funcName)s %(lineno)d %(message)s"))
+
+    def f(x):
+        levels.put([1.0, 0.5])
+        for position, level in enumerate(levels.get()):
+            log.warning("%d %s", position, level)
+        return [level for _, level in enumerate(x.tolist())]
+
+    return f, text.getvalue
+
+
+@worlds
+def error_of_constants_after_an_effect(folder):
+    text = io.StringIO()
+
+    def f(x):
+        text.write("started ")
+        try:
+            return x.reshape(2, 2)
+        finally:
+            text.write("closed ")
+
+    return f, text.getvalue
+
+
+@worlds
+def state_that_only_a_later_call_has(folder):
+    early = argparse.Namespace(state=None)
+
+    def f(x):
+        if x.sum() > 0:
+            early.state = {"best": x * 1}
+        return x if x.sum() > 0 else early.state["best"]
+
+    return f, list
 
 
 def outcome(function, x):

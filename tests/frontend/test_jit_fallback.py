@@ -191,11 +191,12 @@ def test_callback_whose_result_changes_shape_is_compiled_for_any_size():
         check(lambda x: Tensor(np.unique(x.asnumpy())) + 1, [floats(1, 2, 3), floats(1, 1, 1), floats(1, 2, 2)] * 2)
 
 
-def test_callback_that_changes_its_argument_unseen_is_refused():
+def test_callback_that_changes_an_older_array_in_an_arm_is_refused():
     @jit
     def f(x):
         square = np.zeros((3, 3))
-        np.add(x.asnumpy(), 1, square)
+        if x.sum() > 0:
+            np.add(x.asnumpy(), 1, square)
         return square
 
     with pytest.warns(CallbackWarning), pytest.raises(NotImplementedError, match=r"(?s)in place.*np.add"):

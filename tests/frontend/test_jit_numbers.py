@@ -223,3 +223,19 @@ def test_a_signature_is_refused_if_it_cannot_hold_the_number():
     export([Request("f", lambda row: row.max() if row.max() > 200 else 0, [pixels])])
     with pytest.raises(NotImplementedError, match="one signature"):
         export([Request("f", lambda row: row.max() if row.max() > 200 else -1, [pixels])])
+
+
+def test_an_inverted_int_may_need_one_more_bit():
+    with pytest.raises(OverflowError):
+        jit(lambda x: (~-~-~-~int(x.sum() > 0)) ** 40)(VECTORS[0])
+
+
+def test_an_eager_batch_returns_what_a_parameter_held_before_it_was_written():
+    weight = ms.Parameter(floats(1))
+
+    def step(x):
+        old = weight.copy()
+        weight.add_(1)
+        return old, x
+
+    assert_same(ms.vmap(step, out_axes=(None, 0))(floats(5, 6))[0], floats(1))

@@ -22,6 +22,7 @@ import types
 import typing
 
 import numpy as np
+import pytest
 from jit_checks import VECTORS, Cases, assert_same, check
 
 import mscc as ms
@@ -207,6 +208,25 @@ def context_setting(patch):
     return lambda x: x * (ms.get_context("max_call_depth") or 1), lambda: ms.set_context(max_call_depth=3)
 
 
+@changes
+def bound_method_as_a_key(patch):
+    ranks = {1: 1, 2: 2}
+    return lambda x: x * sorted([1, 2], key=ranks.get)[0], lambda: ranks.update({1: 5})
+
+
+@changes
+def attribute_of_an_enum_member(patch):
+    level = enum.Enum("Level", "LOW").LOW
+    level.gain = 2
+    return lambda x: x * level.gain, lambda: setattr(level, "gain", 3)
+
+
+@changes
+def formatted_settings(patch):
+    settings = {"gain": 2}
+    return lambda x: x * int("%(gain)s" % settings), lambda: settings.update(gain=3)  # noqa: UP031
+
+
 @changes.each
 def test_a_change_is_seen(function, monkeypatch):
     f, change = function(monkeypatch)
@@ -287,3 +307,32 @@ def generators_step_by_step(x):
 @ordinary.each
 def test_ordinary_python_needs_no_callback(function):
     check(function)
+
+
+def test_a_setting_that_is_put_back_needs_no_callback():
+    dropout = nn.Dropout(p=0.5).set_train()
+
+    @dataclasses.dataclass(slots=True)
+    class Gain:
+        value: float
+
+    def predict(x):
+        dropout.set_train(False)
+        try:
+            return dropout(x) * (Gain(2) if x.sum() > 0 else Gain(3)).value
+        finally:
+            dropout.set_train(True)
+
+    ms.set_context(jit_syntax_level=ms.STRICT)
+    check(predict)
+    with pytest.raises(NotImplementedError, match=r"(?s)`dropout.training` lies outside.*set_train"):
+        jit(lambda x: dropout.set_train(False)(x))(X)
+
+
+def test_a_store_to_one_key_leaves_a_loop_over_the_dict_alone():
+    totals = collections.OrderedDict(a=X, b=X)
+    add = jit(lambda name, x: totals.__setitem__(name, totals[name] + x))
+    with pytest.warns(ms.CallbackWarning):
+        for name in totals:
+            add(name, X)
+    assert_same(dict(totals), {"a": X * 2, "b": X * 2})

@@ -11,12 +11,13 @@ import numpy as np
 
 from mscc.frontend.mutation import assign
 from mscc.frontend.parameter import Parameter
+from mscc.frontend.staging.effects import mark_deliberate
 from mscc.frontend.staging.exposure import Exposure
 from mscc.frontend.staging.guards import state_of
-from mscc.frontend.staging.objects import UNBOUND, HostValue, Text, unhosted
+from mscc.frontend.staging.objects import UNBOUND, HostValue, Refusal, Text, unhosted
 from mscc.frontend.staging.operations import user_method
 from mscc.frontend.staging.purity import class_member, is_python_code
-from mscc.frontend.staging.slots import AttributeSlot, has_own_lookup, has_own_setattr, own_hook
+from mscc.frontend.staging.slots import AttributeSlot, MemberSlot, has_own_lookup, has_own_setattr, own_hook
 from mscc.frontend.staging.source import is_mscc
 from mscc.frontend.tensor import Number, Tensor
 from mscc.frontend.trace import Watched, eagerly
@@ -35,6 +36,10 @@ def get_attribute(self: Protocols, thing: Any, name: str) -> Any:
         return self.at_run_time(getattr, (thing, name), {}, f"`.{name}` can be read only at run time")
     if isinstance(thing, Number) and name in ("__class__", "real"):
         return thing if name == "real" else thing.python_type
+    if isinstance(thing, Number) and hasattr(thing.python_type, name) and not name.startswith("__"):
+        return self.at_run_time(getattr, (thing, name), {}, f"`.{name}` of a number is read at run time")
+    if thing is None and not hasattr(None, name):
+        raise mark_deliberate(AttributeError(f"'NoneType' object has no attribute '{name}'"))
     if isinstance(thing, super):
         return _inherited(self, thing, name)
     lookup, fallback = user_method(thing, "__getattribute__"), own_hook(thing, "__getattr__")
@@ -64,6 +69,8 @@ def plain_attribute(self: Protocols, thing: Any, name: str) -> Any:
     guards, member = self.stage.guards, class_member(type(thing), name)
     if name == "__dict__":
         require_unstored(self, thing)
+        if self.stage.is_local(thing) and type(thing).__dictoffset__ and not isinstance(thing, Tensor | type):
+            return self.stage.born_with(vars(thing), thing)
     own = vars(thing) if type(thing).__dictoffset__ and not has_own_lookup(type(thing)) else state_of(thing)
     if isinstance(thing, type) and user_method(held := class_member(thing, name), "__get__"):
         guards.attribute(type(held), "__get__")
@@ -83,6 +90,8 @@ def plain_attribute(self: Protocols, thing: Any, name: str) -> Any:
     if isinstance(thing, Tensor) and member is not None and name not in own:
         if isinstance(member, FunctionType):
             guards.attribute(Parameter if isinstance(thing, Parameter) else Tensor, name)
+    elif isinstance(member, functools.partialmethod | functools.singledispatchmethod) and name not in own:
+        guards.add(MemberSlot(type(thing), name), name)  # Each lookup makes a new function of it.
     elif isinstance(member, property) or isinstance(thing, np.ndarray):
         return self.native(getattr, (thing, name))
     else:
@@ -143,6 +152,8 @@ def store_attribute(self: Protocols, thing: Any, name: str, value: Any) -> None:
         self.at_run_time(function, args, {}, f"`.{name}` can be changed only at run time", is_effect=True)
         return
     member, old = class_member(type(thing), name), vars(thing).get(name) if isinstance(thing, Watched) else None
+    if isinstance(thing, type) and isinstance(vars(thing).get(name), staticmethod | classmethod):
+        raise Refusal(f"a compiled function cannot replace the method `{name}`; replace it outside")
     if isinstance(member, property) and is_python_code(member.fdel) and value is UNBOUND:
         self.call(member.fdel, (thing,))
     elif isinstance(member, property) and is_python_code(member.fset) and value is not UNBOUND:

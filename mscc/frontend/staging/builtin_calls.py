@@ -173,3 +173,13 @@ def _super(self: Protocols, *args: Any) -> Any:
 @handles(locals, globals, eval, exec)
 def _reflection(self: Protocols, *args: Any) -> Any:
     raise Refusal("`locals`, `globals`, `eval` and `exec` cannot be compiled; name the variables directly")
+
+
+@handles(sys.exc_info)
+def _exc_info(self: Protocols) -> Any:
+    errors = [error for frame in self.frames for error in frame.handling]
+    return (
+        (type(errors[-1]), errors[-1], errors[-1].__traceback__)
+        if errors
+        else self.at_run_time(sys.exc_info, (), {}, "`exc_info` is read at run time", is_effect=True)
+    )

@@ -10,6 +10,7 @@ import array
 import dataclasses
 import functools
 import inspect
+import operator
 import sys
 from abc import ABCMeta
 from collections import OrderedDict
@@ -29,6 +30,7 @@ from typing import Any, ClassVar
 
 from mscc.frontend.staging import builtin_calls, iteration_calls, math_calls  # noqa: F401  # They fill `HANDLERS`.
 from mscc.frontend.staging.attributes import may_memoize, plain_attribute, set_attribute, store_attribute
+from mscc.frontend.staging.departure import Input
 from mscc.frontend.staging.effects import places_of
 from mscc.frontend.staging.exposure import MUTATORS, Exposure
 from mscc.frontend.staging.frames import Frame, Probation
@@ -36,12 +38,13 @@ from mscc.frontend.staging.handlers import HANDLERS
 from mscc.frontend.staging.host import call_at_run_time
 from mscc.frontend.staging.lessons import CannotRoll
 from mscc.frontend.staging.lists import RunTimeList, has_rows
-from mscc.frontend.staging.nesting import contained
+from mscc.frontend.staging.nesting import MAX_NESTING, contained, replaced
 from mscc.frontend.staging.objects import UNBOUND, HostValue, Refusal, StandIn, Text, unhosted
 from mscc.frontend.staging.operations import is_compiled, name_of, user_method
 from mscc.frontend.staging.protocols import Protocols
 from mscc.frontend.staging.purity import (
     VALUES,
+    class_member,
     is_effectful,
     is_foreign_object,
     is_getter,
@@ -56,7 +59,8 @@ from mscc.frontend.staging.recursion import Recursion, repeats
 from mscc.frontend.staging.slots import CONTAINERS, AttributeSlot, CallSlot, ContentsSlot
 from mscc.frontend.staging.source import Source, is_mscc, is_user_function, source_of
 from mscc.frontend.staging.stage import Stage
-from mscc.frontend.staging.text_calls import format_string
+from mscc.frontend.staging.surprises import callers_tensor
+from mscc.frontend.staging.text_calls import format_string, join_parts
 from mscc.frontend.tensor import Number, Tensor
 from mscc.frontend.trace import NeedsRunTime, eagerly
 from mscc.ir import Location
@@ -117,12 +121,16 @@ class Calls(Protocols):
             return self.call(function.python_function, args, kwargs)
         if isinstance(function, MethodWrapperType) and (slot := self._SLOTS.get(function.__qualname__)):
             return slot(self, owner, *args, **kwargs)
+        if isinstance(owner, WrapperDescriptorType | MethodDescriptorType) and name_of(function) == "__get__":
+            return function(*args)  # It only binds a method.
         if isinstance(function, functools.partial):
             if not stage.is_local(function):
                 stage.guards.meet(function.args, "partial", pin=True)
                 stage.guards.meet(function.func, name_of(function.func))
                 stage.guards.contents(function.keywords)
             return self.call(function.func, (*function.args, *args), {**function.keywords, **kwargs})
+        if isinstance(function, operator.attrgetter | operator.itemgetter | operator.methodcaller) and len(args) == 1:
+            return self._get_from(function, args[0])
         if type(function).__name__ == "Quitter":  # The built-in `exit` and `quit`.
             return self._call(sys.exit, args, kwargs)
         is_plain = isinstance(function, BuiltinMethodType | FunctionType) or type(function) in (type, ABCMeta)
@@ -150,6 +158,8 @@ class Calls(Protocols):
         if isinstance(function, BuiltinMethodType | MethodWrapperType):
             if isinstance(owner, str) and function.__name__ == "format":
                 return self._handle(function, lambda self, *a, **k: format_string(self, owner, *a, **k), args, kwargs)
+            if isinstance(owner, str) and function.__name__ == "join" and len(args) == 1:
+                return self.decide([self.call(list, args)], lambda parts: join_parts(self, owner, parts), MAX_NESTING)
             if isinstance(owner, list | dict | tuple) and function.__name__ == "__getitem__":
                 return self.decide([owner, *args], self.plain_item)
             if isinstance(owner, list | dict | set) or (
@@ -162,6 +172,19 @@ class Calls(Protocols):
             stage.guards.meet(function, type(function).__name__)
             return self.made(function(*args, **kwargs))
         return self.native(function, args, kwargs)
+
+    def _get_from(self, getter: Any, thing: Any) -> Any:
+        """What one of `operator`'s getters does."""
+        reduced: Any = getter.__reduce__()
+        maker, given = reduced
+        if isinstance(getter, operator.methodcaller):
+            parts: list[Any] = [*getattr(maker, "args", ()), *given]
+            return self.call(self.attribute(thing, parts[0]), parts[1:], getattr(maker, "keywords", {}))
+        if isinstance(getter, operator.itemgetter):
+            found = [self.item(thing, key) for key in given]
+        else:
+            found = [functools.reduce(self.attribute, path.split("."), thing) for path in given]
+        return found[0] if len(found) == 1 else tuple(found)
 
     def _leave_to_python(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         stage, owner = self.stage, owner_of(function)
@@ -220,6 +243,11 @@ class Calls(Protocols):
         return self._interpret(function, source, args, kwargs, key, probation)
 
     def _handle(self, function: Any, handler: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        try:
+            if kwargs:
+                inspect.signature(handler).bind(self, *args, **kwargs)
+        except TypeError:
+            return self.native(function, args, kwargs)
         result = handler(self, *args, **kwargs)
         return self.native(function, args, kwargs) if result is NotImplemented else result
 
@@ -228,7 +256,8 @@ class Calls(Protocols):
     def _construct(self, kind: Any, /, *args: Any, **kwargs: Any) -> Any:
         """What `type.__call__` does."""
         stage = self.stage
-        if (not is_transparent(kind) and not is_pure(kind)) or kind in stage.lessons.opaque:
+        has_finalizer = is_python_code(class_member(kind, "__del__"))
+        if (not is_transparent(kind) and not is_pure(kind)) or kind in stage.lessons.opaque or has_finalizer:
             return self._leave_to_python(kind, args, kwargs)
         if kind == functools.partial:
             return stage.born(kind(*args, **kwargs))
@@ -308,7 +337,7 @@ class Calls(Protocols):
 
         def apply(container: Any) -> Any:
             (self.look_into if name == "copy" else self.spell_out)(container)
-            if name == "get" and isinstance(args[0], Number):
+            if name == "get" and args and isinstance(args[0], Number):
                 return self.decide([self.key_in(container, args[0])], lambda key: method(key, *args[1:]))
             if isinstance(container, bytearray | array.array) and self._is_run_time(args):
                 self.hand_over(container, "an array is given a run-time value")
@@ -343,7 +372,7 @@ class Calls(Protocols):
             # A log that the function never reads must not be guarded, or every call would compile again.
             self.appended_lists.add(id(container))
             reason = f"`{stage.guards.label(container)}` lies outside the compiled function and is appended to"
-            stage.logged.update(id(x) for x in contained(items) if stage.is_local(x) and not isinstance(x, Tensor))
+            items = replaced(items, self._as_logged, MAX_NESTING)
             stage.end_probation(stores=True)
             new: Any = items if isinstance(items, HostValue) else tuple(items)
             call_at_run_time(stage, list.extend, (container, new), {}, reason, is_effect=True, sees_outside=False)
@@ -351,6 +380,18 @@ class Calls(Protocols):
             is_spelled = has_rows(items) or isinstance(items, list)
             new = items if is_spelled else list(self.iterate(items, takes_all=True))
             self.decide([container], lambda same: self.mutate(same, lambda: list.extend(same, new)))
+
+    def _as_logged(self, thing: Any) -> Any:
+        """The caller's tensors are appended as themselves. Of anything else the list gets a copy."""
+        stage = self.stage
+        if type(thing) is Tensor:
+            own = stage.own(thing)
+            for capture in (*stage.arguments.values(), stage.captures.get(id(thing))):
+                if capture is not None and capture.proxy is own:
+                    return Input(thing, functools.partial(callers_tensor, capture.param))
+        if stage.is_local(thing):
+            stage.logged.add(id(thing))
+        return thing
 
     def _trace(self, function: FunctionType, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """Without source, Python itself runs the function on staged tensors, if all that it could call is pure."""

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import array
+import dis
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from types import BuiltinMethodType, CellType, FunctionType, GeneratorType, MethodType
 from typing import Any
@@ -15,20 +16,33 @@ import numpy as np
 from mscc import primitives as p
 from mscc.frontend.parameter import Parameter
 from mscc.frontend.promotion import operand_value
+from mscc.frontend.staging.copies import Copies
 from mscc.frontend.staging.nesting import MAX_NESTING, replaced
-from mscc.frontend.staging.objects import Choice, GeneratorManager, HostValue, Refusal, Unusable
+from mscc.frontend.staging.objects import Choice, GeneratorManager, HostValue, Refusal, StandIn, Unusable
 from mscc.frontend.staging.packing import OwnCopy, Rebuilt, unpack
-from mscc.frontend.staging.patterns import Describer, Dynamic, Either, Fixed, Kind, Nested, Parts, Pattern, parts_of
-from mscc.frontend.staging.purity import VALUES, class_member, is_pure, is_python_code, owner_of
+from mscc.frontend.staging.patterns import (
+    Describer,
+    Dynamic,
+    Either,
+    Fixed,
+    Kind,
+    Nested,
+    Parts,
+    Pattern,
+    is_plain_object,
+    parts_of,
+)
+from mscc.frontend.staging.purity import class_member, is_pure, is_python_code, is_value, owner_of
 from mscc.frontend.staging.sequences import Indexed
-from mscc.frontend.staging.slots import CellSlot
-from mscc.frontend.staging.source import is_python_class
+from mscc.frontend.staging.slots import CONTAINERS, CellSlot, Items
+from mscc.frontend.staging.source import is_mscc, is_python_class
 from mscc.frontend.staging.stage import Stage
 from mscc.frontend.tensor import Tensor
 from mscc.frontend.trace import EAGER, Watched, current
 from mscc.ir import TensorType, Value
 from mscc.ir.dtypes import Array
 
+_NOT_COPIED = (Tensor, StandIn, Iterator, Indexed, GeneratorManager, type)
 _MAX_YIELDED = 1_000_000
 _DICT_VIEWS = {type(getattr({}, name)()): name for name in ("keys", "values", "items")}
 
@@ -52,7 +66,7 @@ class _Yielded(tuple[Any, ...]):
     _taken = 0
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self[self._taken :])
+        return self if self._taken else super().__iter__()
 
     def __next__(self) -> Any:
         if self._taken == len(self):
@@ -73,11 +87,14 @@ class Departure(Describer):
         self.outside: list[Any] = []
         # The ids of the code of the functions that are made anew.
         self.codes: set[int] = set()
+        # For each variable of those, the first function that has it, and whether any assigns to it.
+        self._cells: dict[int, tuple[FunctionType, bool]] = {}
 
     def parts(self, thing: Any) -> Parts | None:
         if isinstance(thing, FunctionType):
             self.codes.add(id(thing.__code__))
             self.outside.append(FunctionType(thing.__code__, thing.__globals__, closure=_empty_cells(thing)))
+            self._require_unshared(thing)
             variables = [CellSlot(cell).get() for cell in thing.__closure__ or ()]
             keywords = self.stage.born(dict(thing.__kwdefaults__ or {}))
             return Rebuilt, (functools.partial(_closure_like, thing),), [thing.__defaults__, keywords, *variables]
@@ -90,10 +107,29 @@ class Departure(Describer):
             return Rebuilt, (_Yielded if isinstance(thing, Iterator) else tuple,), [self.stage.born(self._rest(thing))]
         if isinstance(thing, Watched) and id(thing) in self.stage.makers and _has_parts(thing):
             self.stage.give_up(self.stage.makers[id(thing)])  # A copy would hold each Parameter twice.
+        if is_python_class(type(thing)) and not is_mscc(type(thing)):
+            self.outside.append(type(thing))  # Its methods may reach more.
         return parts_of(thing)
+
+    def _require_unshared(self, function: FunctionType) -> None:
+        """Each function that leaves gets variables of its own."""
+        code = function.__code__
+        assigned = {each.argval for each in dis.get_instructions(code) if each.opname == "STORE_DEREF"}
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            first, is_assigned = self._cells.get(id(cell), (function, False))
+            self._cells[id(cell)] = first, is_assigned or name in assigned
+            if (is_assigned or name in assigned) and (first is not function or not self.stage.is_local(cell)):
+                raise Refusal(
+                    f"`{function.__name__}` leaves compiled code, but shares the variable `{name}` with another "
+                    "function, and one of them assigns to it; keep that state in an object, or define them outside"
+                )
 
     def _rest(self, iterator: Any) -> list[Any]:
         stage = self.stage
+        if id(iterator) in stage.drained:
+            if isinstance(self, Request):
+                raise Refusal("a Python callback has been given this iterator already; make it a list first")
+            return stage.drained[id(iterator)]
         ops, stores = len(stage.region.block.ops), len(stage.outside_stores)
         is_endless = isinstance(iterator, Indexed) and iterator.length is None
         most = None if isinstance(iterator, Indexed) else _MAX_YIELDED
@@ -102,10 +138,13 @@ class Departure(Describer):
             raise Refusal("an iterator without end cannot leave compiled code; make it outside")
         if len(stage.outside_stores) > stores or any(map(p.calls_back, stage.region.block.ops[ops:])):
             raise Refusal("an iterator that has effects cannot leave compiled code; make it a list, or make it outside")
+        if isinstance(iterator, Iterator):
+            stage.drained[id(iterator)] = items
         return items
 
     def __call__(self, thing: Any) -> Pattern:
         stage = self.stage
+        stage.note_use(thing)
         thing = stage.hosted.get(id(thing), thing)
         if type(thing) in (list, dict) and id(thing) not in stage.guards.known and not stage.is_local(thing):
             stage.born(thing)  # The library has just made it.
@@ -114,6 +153,8 @@ class Departure(Describer):
             return Fixed(OwnCopy(thing))
         if isinstance(thing, Kept):
             return Fixed(thing.parameter)
+        if isinstance(thing, Input):
+            return Nested(Rebuilt, (thing.lookup,), (self(thing.tensor),))
         if any(thing is error for error in stage.lessons.raised.values()):
             return Fixed(thing)
         if isinstance(thing, Parameter) and stage.is_local(thing):
@@ -141,11 +182,17 @@ class Departure(Describer):
             self.values.append(thing if isinstance(thing, Value) else operand_value(thing, pattern.dtype))
         elif isinstance(thing, HostValue):
             self._note_host(thing)
-        elif (
-            isinstance(pattern, Fixed) and not isinstance(thing, VALUES) and not (callable(thing) and _is_static(thing))
-        ):
+        elif isinstance(pattern, Fixed) and self._is_own_object(thing):
+            return Fixed(OwnCopy(thing))
+        elif isinstance(pattern, Fixed) and not is_value(thing) and not (callable(thing) and _is_static(thing)):
             self.outside.append(thing)
         return pattern
+
+    def _is_own_object(self, thing: Any) -> bool:
+        """Whether a library has just made it, and it cannot be taken apart."""
+        if id(thing) in self.stage.guards.known or is_value(thing) or is_mscc(type(thing)) or callable(thing):
+            return False
+        return type(thing).__module__.lstrip("_").startswith(("hashlib", "numpy", "scipy"))
 
     def _parameter(self, parameter: Parameter) -> Pattern:
         remake = functools.partial(_as_parameter, parameter.name, parameter.requires_grad)
@@ -165,10 +212,25 @@ class Departure(Describer):
 
 
 class Request(Departure):
-    """For a callback's arguments, among which a Parameter stays one."""
+    """For a callback's arguments. A Parameter stays one, and with `keeps_parameters` it stays itself."""
+
+    def __init__(self, stage: Stage, *, keeps_parameters: bool) -> None:
+        super().__init__(stage)
+        self.copies = Copies()
+        self._keeps_parameters = keeps_parameters
 
     def __call__(self, thing: Any) -> Pattern:
-        return self._parameter(thing) if isinstance(thing, Parameter) else super().__call__(thing)
+        stage = self.stage
+        if isinstance(thing, Parameter) and self._keeps_parameters and not stage.is_local(thing):
+            self.outside.append(thing)
+            return Fixed(thing)
+        if isinstance(thing, Parameter):
+            return self._parameter(thing)
+        pattern = super().__call__(thing)
+        is_mutable = isinstance(thing, CONTAINERS) or (is_plain_object(thing) and not isinstance(thing, _NOT_COPIED))
+        if not (is_mutable and stage.is_local(thing)) or id(thing) in stage.hosted or isinstance(thing, Items):
+            return pattern
+        return Nested(Rebuilt, (functools.partial(self.copies.made, self.copies.position_of(thing)),), (pattern,))
 
 
 def _as_parameter(name: str, requires_grad: bool, tensor: Tensor) -> Parameter:
@@ -201,6 +263,14 @@ class Kept:
     """Stands for a Parameter that must leave as itself, and not as its present contents."""
 
     parameter: Parameter
+
+
+@dataclass
+class Input:
+    """Stands for an argument or a captured tensor that must leave as itself. `lookup` may fall back on a copy."""
+
+    tensor: Tensor
+    lookup: Callable[[Tensor], Tensor]
 
 
 def keeping_parameters(stage: Stage, stored: Any) -> Any:

@@ -9,6 +9,7 @@ from typing import Any
 from mscc import primitives as p
 from mscc.frontend.staging.departure import freeze, thaw
 from mscc.frontend.staging.objects import Shown, Text
+from mscc.frontend.staging.regions import Region
 from mscc.frontend.staging.stage import MARK_CLOSE, MARK_OPEN, Stage
 from mscc.frontend.staging.surprises import once
 from mscc.frontend.tensor import Number, Tensor
@@ -19,7 +20,7 @@ from mscc.primitives.effects import Formatted, Omitted, Represented
 
 _MARKS = re.compile(f"{MARK_OPEN}(\\d+){MARK_CLOSE}")
 # Attributes that staging puts on an exception.
-_DELIBERATE, _PLACES = "_mscc_deliberate", "_mscc_places"
+_DELIBERATE, _PLACES, _REGION = "_mscc_deliberate", "_mscc_places", "_mscc_region"
 
 
 def mark_deliberate(error: BaseException) -> BaseException:
@@ -42,6 +43,15 @@ def is_deliberate(error: BaseException) -> bool:
 def is_from_program(error: BaseException) -> bool:
     """Whether the staged program raised it. A signal's handler did not, nor did staging for its own ends."""
     return isinstance(error, Exception) or is_deliberate(error)
+
+
+def note_region(error: BaseException, region: Region) -> None:
+    vars(error).setdefault(_REGION, region.first_serial)
+
+
+def is_from_region(error: BaseException, region: Region) -> bool:
+    """Whether it was raised right there, and not in a run-time branch or loop inside it."""
+    return bool(vars(error).get(_REGION, region.first_serial) == region.first_serial)
 
 
 def places_of(error: BaseException) -> list[Location]:

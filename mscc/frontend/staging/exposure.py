@@ -6,9 +6,11 @@ reach: whatever a reachable module, class or object holds under one of those nam
 
 from __future__ import annotations
 
+import argparse
 import builtins
 import dis
 import functools
+import operator
 import sys
 from collections.abc import Iterable
 from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
@@ -59,9 +61,9 @@ def _special_names(kind: type) -> set[str]:
 class Exposure:
     """What one uninterpreted call could run. Without `guards`, it only looks."""
 
-    def __init__(self, stage: Stage, *, guards: bool = True) -> None:
+    def __init__(self, stage: Stage, *, guards: bool = True, names: Iterable[str] = ()) -> None:
         self._stage, self._guards = stage, stage.guards if guards else None
-        self._names: set[str] = set()
+        self._names = set(names)
         self._seen: dict[int, Any] = {}
         # Modules, classes and objects, each with the names that have been looked up in it.
         self._holders: list[tuple[Any, set[str]]] = []
@@ -126,7 +128,7 @@ class Exposure:
         if is_machinery(thing):
             return
         items, kind = list(held_by(thing)), type(thing)
-        if isinstance(thing, SimpleNamespace) or hasattr(kind, "__dataclass_fields__"):
+        if isinstance(thing, SimpleNamespace | argparse.Namespace) or hasattr(kind, "__dataclass_fields__"):
             items += (state := state_of(thing)).values()
             if any(isinstance(each, Choice | Text) for each in contained(tuple(state.values()))):
                 raise _Impure  # It would take the stand-in for the value.
@@ -154,11 +156,14 @@ class Exposure:
             self._reach((thing.func, getattr(thing, "args", ()), getattr(thing, "keywords", ())))
         elif is_python_class(thing if isinstance(thing, type) else type(thing)) or isinstance(thing, ModuleType):
             self._reach_object(thing)
+        elif isinstance(thing, operator.attrgetter | operator.methodcaller):
+            raise _Impure  # Its names are not among those of the code.
         elif hasattr(thing, "cache_info"):
             self._reach(thing.__wrapped__)
         elif callable(thing):
             if not is_pure(thing):
                 raise _Impure
+            self.may_store |= "__setattr__" in (getattr(each, "__name__", "") for each in (thing, owner_of(thing)))
             self._reach(owner_of(thing))
         else:
             self._reach_object(thing)
@@ -211,6 +216,8 @@ class Exposure:
         names = {name for code in codes for name in code.co_names}
         instructions = [each for code in codes for each in dis.get_instructions(code)]
         self._names |= names | ({"__enter__", "__exit__"} if any("WITH" in x.opname for x in instructions) else set())
+        if any(each.opname == "LOAD_BUILD_CLASS" for each in instructions):
+            self._names |= {"__init_subclass__", "__set_name__"}
         self.may_store |= bool(names & MUTATORS) or any(each.opname in _STORES for each in instructions)
         if names & _FILE_METHODS:
             raise _Impure

@@ -122,7 +122,9 @@ class Expressions(Calls):
 
     def _with_items(self, nodes: Sequence[ast.expr], action: Callable[[list[Any]], Any]) -> Any:
         """`action` on the values of `nodes`, with each `*items` spread out."""
-        values = [self.evaluate(node.value if isinstance(node, ast.Starred) else node) for node in nodes]
+        values = [
+            self._spread(node, nodes[-1]) if isinstance(node, ast.Starred) else self.evaluate(node) for node in nodes
+        ]
         starred = [position for position, node in enumerate(nodes) if isinstance(node, ast.Starred)]
 
         def spread(*sequences: Any) -> Any:
@@ -134,6 +136,11 @@ class Expressions(Calls):
             return action([item for group in groups for item in group])
 
         return self.decide([values[position] for position in starred], spread) if starred else action(values)
+
+    def _spread(self, node: ast.Starred, last: ast.expr) -> Any:
+        """What follows it may change the items."""
+        items = self.evaluate(node.value)
+        return items if node is last else self.decide([items], lambda each: tuple(self.iterate(each, takes_all=True)))
 
     def _Tuple(self, node: ast.Tuple) -> Any:
         return self._with_items(node.elts, tuple)
@@ -154,10 +161,12 @@ class Expressions(Calls):
         return dict(mapping)
 
     def _Dict(self, node: ast.Dict) -> Any:
-        result: dict[Any, Any] = {}
+        result = self.stage.born({})
         for key, value in zip(node.keys, node.values, strict=True):
-            result.update(self._mapping(value) if key is None else {self.evaluate(key): self.evaluate(value)})
-        return self.stage.born(result)
+            pairs = self._mapping(value).items() if key is None else [(self.evaluate(key), self.evaluate(value))]
+            for pair in pairs:
+                self.set_item(result, *pair)
+        return result
 
     def _Call(self, node: ast.Call) -> Any:
         function = self.evaluate(node.func)

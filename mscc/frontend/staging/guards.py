@@ -24,11 +24,12 @@ import numpy as np
 from mscc.frontend.parameter import Parameter
 from mscc.frontend.residence import is_away
 from mscc.frontend.staging.objects import UNBOUND, StandIn, same_constant
-from mscc.frontend.staging.purity import VALUES, is_effectful, is_foreign, is_machinery
+from mscc.frontend.staging.purity import is_effectful, is_foreign, is_machinery, is_value
 from mscc.frontend.staging.slots import CONTAINERS, AttributeSlot, CallSlot, ContentsSlot, Slot, held_by, viewed_by
 from mscc.frontend.staging.source import is_mscc, is_python_class
 from mscc.frontend.tensor import Tensor
 from mscc.frontend.trace import Watched
+from mscc.ir.dtypes import Array
 
 
 @dataclass
@@ -57,6 +58,8 @@ class Guards:
         self._was_stored = was_stored
         self._explored: set[tuple[int, bool]] = set()
         self.clock = 0
+        # The outside arrays that are views, by the id of their base, which is the base of their own views too.
+        self.views: dict[int, dict[int, Array]] = {}
         # The `__dict__` of each watched object, and all that those held at the latest check. A store that goes round
         # `__setattr__` shows only here.
         self.namespaces: dict[int, dict[str, Any]] = {}
@@ -119,6 +122,8 @@ class Guards:
         shown = viewed_by(container)
         if isinstance(shown, CONTAINERS) and not self._is_local(shown):
             self.meet(shown, self.label(container))
+            if isinstance(shown, np.ndarray) and isinstance(shown.base, np.ndarray):
+                self.views.setdefault(id(shown.base), {})[id(shown)] = shown
             self.add(ContentsSlot(shown), self.label(shown), is_watched=is_watched)
 
     def everything_in(self, thing: Any, *, is_deep: bool = False) -> None:
@@ -129,7 +134,7 @@ class Guards:
         pending, local = [(thing, False)], set[int]()
         while pending:
             thing, is_watched = pending.pop()
-            if isinstance(thing, (*VALUES, StandIn)) or type(thing) is Tensor:
+            if is_value(thing) or isinstance(thing, StandIn) or type(thing) is Tensor:
                 continue
             if self._is_local(thing):
                 if id(thing) in local:
@@ -162,9 +167,11 @@ class Guards:
                 # mscc changes its own objects' private tables only by replacing them.
                 yield value, isinstance(thing, Watched) and name.startswith("_") and _is_library_table(thing, name)
 
-    def changed(self) -> list[Guard]:
-        """Those whose place no longer holds what was read, though staged code has stored nothing there."""
-        return [guard for guard in self.all.values() if not self._was_stored(guard.slot) and not self.holds(guard)]
+    def note_names(self) -> None:
+        """Call this once the staged stores are undone, since some may have added attributes."""
+        for guard in self.all.values():
+            if isinstance(guard.slot, NamesSlot):
+                guard.expected = guard.slot.get()
 
     def holds(self, guard: Guard) -> bool:
         moved: dict[int, Tensor] = {}
@@ -207,7 +214,7 @@ class Guards:
             return is_alike and moved.setdefault(id(old), new) is new
         if isinstance(old, dict) and is_contents:
             return self._matches(tuple(old.items()), tuple(new.items()), moved)
-        if isinstance(old, tuple):
+        if isinstance(old, tuple) and not isinstance(old, Iterator):
             return len(old) == len(new) and all(self._matches(a, b, moved) for a, b in zip(old, new, strict=True))
         if isinstance(old, BOUND_METHODS):
             return bool(old == new)
@@ -274,6 +281,6 @@ def _has_own_state(thing: Any) -> bool:
     """Whether a program could change what its attributes are."""
     if isinstance(thing, type):
         return is_python_class(thing)
-    return not isinstance(thing, VALUES) and bool(
+    return not is_value(thing) and bool(
         type(thing).__dictoffset__ or is_python_class(type(thing)) or isinstance(thing, threading.local)
     )

@@ -10,6 +10,7 @@ import numpy as np
 
 from mscc import primitives as p
 from mscc.frontend.staging.objects import HostValue
+from mscc.frontend.staging.surprises import current_log
 from mscc.ir import TensorType, Value
 from mscc.ir.dtypes import Array, float64
 
@@ -28,9 +29,14 @@ class Handles:
         self._numbers = itertools.count(1)
         self._sent: list[HostValue] = []
 
+    def _table(self) -> dict[float, Any]:
+        """That of the call, so that one that fails leaves nothing behind."""
+        log = current_log()
+        return self._objects if log is None else log.carried
+
     def make(self, host: HostValue) -> Value:
         def keep(_: Sequence[Array]) -> list[Array]:
-            self._objects[handle := float(next(self._numbers))] = host.latest.value
+            self._table()[handle := float(next(self._numbers))] = host.latest.value
             return [np.array(handle)]
 
         self._sent.append(host)
@@ -45,7 +51,9 @@ class Handles:
         host.lent = list({id(pair[1]): pair for each in self._sent for pair in each.lent}.values())
 
         def fetch(arrays: Sequence[Array]) -> list[Array]:
-            host.latest.value = self._objects.pop(float(arrays[0]), None)
+            host.latest.value = self._table().pop(float(arrays[0]), None)
+            if (log := current_log()) is not None:
+                log.hosts[id(host)] = host
             return []
 
         p.callback(p.Action(fetch, ("fetch",)), [handle])

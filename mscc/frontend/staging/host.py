@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import ast
 import contextlib
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+import functools
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import FunctionType, ModuleType
 from typing import Any
@@ -14,15 +15,13 @@ import numpy as np
 from mscc import primitives as p
 from mscc.frontend.mutation import assign
 from mscc.frontend.parameter import Parameter
+from mscc.frontend.staging.copies import contents_of, have_changed, references_to
 from mscc.frontend.staging.departure import Request, thaw
 from mscc.frontend.staging.effects import mark_deliberate, unmark
 from mscc.frontend.staging.evaluation import evaluate_early
-from mscc.frontend.staging.guards import state_of
 from mscc.frontend.staging.lessons import Lessons
-from mscc.frontend.staging.objects import HostValue
-from mscc.frontend.staging.patterns import is_plain_object
-from mscc.frontend.staging.purity import owner_of
-from mscc.frontend.staging.slots import CONTAINERS, AttributeSlot, CellSlot, ContentsSlot, Slot, held_by
+from mscc.frontend.staging.objects import HostValue, Refusal
+from mscc.frontend.staging.slots import AttributeSlot, CellSlot, ContentsSlot, Slot
 from mscc.frontend.staging.stage import Stage
 from mscc.frontend.staging.surprises import Surprise, current_log, once, refusal_at
 from mscc.frontend.staging.visibility import OutsideView, has_changed
@@ -39,11 +38,14 @@ _LENDERS = (Tensor.asnumpy, Tensor.numpy, Parameter.asnumpy, np.asarray, np.asan
 @dataclass
 class _Outcome:
     result: Any = None
-    error: Exception | None = None
+    error: BaseException | None = None
     # The new contents of the tensors that it wrote, under the keys of `_Callback._tensors`.
     written: dict[Hashable, Array] = field(default_factory=dict)
     # The outside places that it stored to, where the function does too.
     stored: list[Slot] = field(default_factory=list)
+    # Its copies of the function's own objects, if it has changed or kept one.
+    copies: dict[int, Any] = field(default_factory=dict)
+    has_changed_copy: bool = False
 
     def size(self) -> int:
         held = (*leaves(self.result), *self.written.values()) if type(self.result) is tuple else (self.result,)
@@ -60,12 +62,14 @@ def call_at_run_time(
     is_effect: bool = False,
     sees_outside: bool = True,
     is_whole_call: bool = False,
+    may_repeat: bool = False,
 ) -> HostValue:
     """Leaves the call to Python, at this point of every run. An effect would need that even on constants.
 
-    With `is_whole_call`, it is all that the call expression in the source does.
+    With `is_whole_call`, it is all that the call expression in the source does. With `may_repeat`, it does no harm to
+    make the call again, where the program has been staged again in such a way that its operands have other origins.
     """
-    return _Callback(stage, function, args, kwargs, reason, is_effect, sees_outside, is_whole_call).emit()
+    return _Callback(stage, function, args, kwargs, reason, is_effect, sees_outside, is_whole_call, may_repeat).emit()
 
 
 def _temporaries(node: ast.AST | None, hosts: Sequence[HostValue]) -> list[HostValue]:
@@ -74,9 +78,33 @@ def _temporaries(node: ast.AST | None, hosts: Sequence[HostValue]) -> list[HostV
         return []
     receiver = node.func.value if isinstance(node.func, ast.Attribute) else None
     calls = [each for each in (receiver, *node.args, *(x.value for x in node.keywords)) if isinstance(each, ast.Call)]
-    methods = [host for host in hosts if host.origin is node.func and host.receiver is not None and not host.lent]
-    results = (*hosts, *(method.receiver for method in methods))
-    return [*methods, *(host for host in results if host is not None and host.origin in calls and not host.lent)]
+    methods = [host for host in hosts if receiver is not None and host.origin is node.func and not host.lent]
+    results = (*hosts, *(source for method in methods for source in method.sources))
+    return [*methods, *(host for host in results if host.origin in calls and not host.lent)]
+
+
+def _call(function: Any, args: Any, kwargs: Any) -> Any:
+    return function(*args, **kwargs)
+
+
+def _caller_at(stage: Stage) -> Callable[[Any, Any, Any], Any]:
+    """`_call`, in a frame that passes for the user's line: logging, warnings and tracebacks look at their caller."""
+    frame = next((frame for frame in reversed(stage.frames) if not frame.keeps_location), None)
+    if frame is None or (location := stage.builder.location) is None:
+        return _call
+    code = _call.__code__.replace(
+        co_filename=location.file, co_name=frame.function.__name__, co_firstlineno=max(location.line - 1, 0)
+    )
+    return FunctionType(code, frame.function.__globals__)
+
+
+def _ancestors(hosts: Sequence[HostValue]) -> Iterable[HostValue]:
+    found, pending = dict[int, HostValue](), list(hosts)
+    while pending:
+        if id(host := pending.pop()) not in found:
+            found[id(host)] = host
+            pending += host.sources
+    return found.values()
 
 
 def _can_host(slot: Slot) -> bool:
@@ -96,10 +124,11 @@ class _Callback:
         is_effect: bool,
         sees_outside: bool,
         is_whole_call: bool,
+        may_repeat: bool,
     ) -> None:
         self._stage, self._reason, self._location = stage, reason, stage.builder.location
-        self._site = stage.site(function)
-        self._sent = sent = Request(stage)
+        self._site, self._call = stage.site(function), _caller_at(stage)
+        self._sent = sent = Request(stage, keeps_parameters=is_effect)
         self._pattern = sent((function, tuple(args), tuple(kwargs.items())))
         computed = [host for host in sent.hosts if not host.is_constant]
         unknown = [value for value in sent.values if value.data is None]
@@ -112,9 +141,15 @@ class _Callback:
         operand_types = tuple((x.dtype, tuple(n if isinstance(n, int) else -1 for n in x.shape)) for x in unknown)
         self._result = result = HostValue(hash((self._site, operand_types, *(x.key for x in computed))))
         stage.born(result)
+        may_repeat &= is_effect or len(computed) == len(sent.hosts)
+        self._log_key = self._site, may_repeat and tuple(host.lineage for host in computed)
+        result.lineage = hash(self._log_key)
         result.is_inevitable, result.recursive_calls = is_inevitable, stage.recursive_calls
         roots = (*sent.outside, *(root for host in sent.hosts for root in host.roots))
         result.roots = list({id(root): root for root in roots}.values())
+        result.sources = computed
+        for host in _ancestors(computed) if is_effect else ():
+            host.roots = list({id(root): root for root in (*host.roots, *result.roots)}.values())  # It may keep them.
         result.lent = list({id(pair[1]): pair for host in computed for pair in host.lent}.values())
         self._lent = [(tensor, host) for tensor, host in result.lent if stage.can_reach(tensor)]
         if any(function is each for each in _LENDERS) and args and isinstance(args[0], Tensor):
@@ -124,11 +159,13 @@ class _Callback:
         )
         result.origin = node = stage.frames[-1].node if stage.frames else None
         self._temporaries = _temporaries(node, computed) if is_whole_call else []
-        result.receiver = computed[0] if function is getattr and computed else None
         self._errors = np.geterr() if np.geterr() != stage.numpy_errors else None
         self._scopes, self._repeats = list(stage.scopes), stage.repeats
         self._occurrence = self._site, stage.callbacks_at[self._site]
         stage.callbacks_at[self._site] += 1
+        self._may_keep = is_effect and sees_outside
+        # For each position among the copies, what stands for that object after the callback.
+        self._taken_over: dict[int, HostValue] = {}
         self._writes = list(stage.lessons.callback_writes.get(self._site, {}).items())
 
     def emit(self) -> HostValue:
@@ -147,10 +184,32 @@ class _Callback:
         result.inputs = list(dict.fromkeys([*operands, *weights, *inherited]))
         for (key, _), value in zip(self._writes, written, strict=True):
             assign(tensors[key], wrap(value))
+        self._hand_over_copies()
         for tensor, host in result.lent:
             if host is result:
                 stage.after_writes(tensor, lambda value: self._refresh(value))
         return result
+
+    def _hand_over_copies(self) -> None:
+        stage, result, copies = self._stage, self._result, self._sent.copies
+        is_changed = stage.lessons.kept_copies.get(self._site)
+        for position, original in enumerate(copies.originals):
+            stage.sent.setdefault(id(original), []).append(copies)
+            is_older = stage.birthplace(original) is not stage.region
+            copies.are_used_later |= (is_older and self._repeats) or any(original is x for x in stage.containers)
+            if is_changed is None:
+                continue
+            if not is_older and stage.owner_of_memory(original) is original and original not in stage.lendings:
+                host = self._taken_over[position] = stage.born(HostValue(hash((result.key, position))))
+                host.inputs, host.roots, host.is_inevitable = result.inputs, result.roots, result.is_inevitable
+                host.recursive_calls, stage.hosted[id(original)] = stage.recursive_calls, host
+            elif is_changed:
+                raise Refusal(
+                    "this call changes its argument in place at run time, but that is a view, or was made outside this "
+                    "run-time branch or loop; use a function that returns its result"
+                )
+            else:
+                stage.copied[id(original)] = original
 
     def _staged_tensor(self, key: Any) -> Any:
         kind, position = key
@@ -171,16 +230,18 @@ class _Callback:
 
     def _pass_over(self, arrays: Sequence[Array]) -> list[Array]:
         """The log has the call that raised, and the next one from this line must not get its outcome."""
-        once(self._site, _Outcome)
+        once(self._log_key, _Outcome)
         return []
 
     def _run(self, arrays: Sequence[Array]) -> list[Array]:
         count = len(arrays) - len(self._writes)
-        outcome = once(self._site, lambda: self._compute(arrays[:count]), _Outcome.size)
+        outcome = once(self._log_key, lambda: self._compute(arrays[:count]), _Outcome.size)
         if outcome.error is not None:
             raise self._for_scopes(outcome.error)
         latest = self._result.latest
         latest.value, latest.outcome = outcome.result, outcome
+        for position, host in self._taken_over.items():
+            host.latest.value = outcome.copies.get(position)
         for temporary in self._temporaries:
             # The file in `open(path, "w").write(text)` is closed only when nothing refers to it.
             temporary.latest.value = temporary.latest.outcome.result = None
@@ -206,39 +267,43 @@ class _Callback:
         errors = np.errstate(**self._errors) if self._errors else contextlib.nullcontext()
         with eagerly(), self._view.shown(arrays[count:], outcome.written, outcome.stored), errors:
             request = function, args, keywords = thaw(self._pattern, given)
-            copies = [(slot, slot.get()) for slot in self._slots_of_copies(request)]
+            variables = [(slot, slot.get()) for slot in self._variables_in(request)]
+            copies = self._sent.copies.take()
+            contents = contents_of(copies)
+            kept = [*copies.values(), *filter(callable, (*args, *dict(keywords).values()))] if copies else []
+            references = references_to(kept)
             try:
-                outcome.result = function(*args, **dict(keywords))
-            except Exception as error:
+                outcome.result = self._call(function, args, dict(keywords))
+            except BaseException as error:
                 if not self._scopes:
                     raise
                 outcome.error = error
-        if not all(slot.is_unchanged(old, slot.get()) for slot, old in copies):
+        if not all(slot.is_unchanged(old, slot.get()) for slot, old in variables):
             raise refusal_at(
                 self._location,
-                "this call changes its argument in place at run time, which compiled code would not see; "
-                "use a function that returns its result",
+                "this call assigns to a variable of the compiled function at run time, which compiled code would not "
+                "see; return the value instead",
             )
+        outcome.has_changed_copy = have_changed(copies, contents)
+        is_kept = self._may_keep and outcome.error is None and references_to(kept) > references
+        outcome.copies = copies if outcome.has_changed_copy or is_kept or self._taken_over else {}
         outcome.written.update((key, new.copy()) for key, new, old in watched if has_changed(old, new))
         return outcome
 
-    def _slots_of_copies(self, request: Any) -> Iterator[Slot]:
-        """The callback has its own copy of each object that the function made."""
-        seen = {*map(id, self._sent.outside), *(id(getattr(host.latest, "value", None)) for host in self._sent.hosts)}
-        pending = [request]
-        while pending:
+    def _variables_in(self, request: Any) -> Iterator[Slot]:
+        """The callback has its own copy of the variables of each function that the compiled one has made."""
+        pending, seen = [request], set[int]()
+        while pending and self._sent.codes:
             thing = pending.pop()
-            if id(thing) in seen or isinstance(thing, Tensor | type | BaseException | int | float | str | None):
-                continue
-            seen.add(id(thing))
-            pending += (*held_by(thing), owner_of(thing))
-            slots: list[Slot] = [ContentsSlot(thing)] if isinstance(thing, CONTAINERS) else []
-            if isinstance(thing, FunctionType) and id(thing.__code__) in self._sent.codes:
+            if isinstance(thing, tuple):
+                pending += thing
+            elif isinstance(thing, functools.partial):
+                pending += (thing.func, thing.args, *thing.keywords.values())
+            elif isinstance(thing, FunctionType) and id(thing.__code__) in self._sent.codes and id(thing) not in seen:
+                seen.add(id(thing))
                 slots = [CellSlot(cell) for cell in thing.__closure__ or ()]
-            elif is_plain_object(thing):
-                slots = [AttributeSlot(thing, name) for name in state_of(thing)]
-            pending += (slot.get() for slot in slots if not isinstance(slot, ContentsSlot))
-            yield from slots
+                pending += (slot.get() for slot in slots)
+                yield from slots
 
     def _require_foreseen(self, outcome: _Outcome) -> None:
         site, guards = self._site, self._stage.guards
@@ -254,16 +319,20 @@ class _Callback:
         known = {key for key, _ in self._writes}
         captures = self._stage.captures
         writes = {key: captures[key].tensor if key in captures else None for key in outcome.written if key not in known}
-        if writes or broken:
+        copies_matter = bool(outcome.copies) and self._sent.copies.are_used_later
+        known_to_matter = self._stage.lessons.kept_copies.get(site)
+        are_news = copies_matter and (known_to_matter is None or outcome.has_changed_copy > known_to_matter)
+        if writes or broken or are_news:
 
             def teach(lessons: Lessons) -> None:
+                lessons.kept_copies.update({site: outcome.has_changed_copy} if are_news else {})
                 lessons.callback_writes[site] = lessons.callback_writes.get(site, {}) | writes
                 lessons.hosted.update((id(guard.slot.holder), guard.slot.holder) for guard in broken)
 
             message = "this call changes a tensor or an object that the compiled function uses; make it outside"
             raise Surprise(self._location, message, teach, [guard.slot for guard in broken])
 
-    def _for_scopes(self, error: Exception) -> BaseException:
+    def _for_scopes(self, error: BaseException) -> BaseException:
         """What to raise, so that the `try` and `with` statements around the callback see its error."""
         if not any(scope.minds(type(error)) for scope in self._scopes):
             return error

@@ -16,7 +16,14 @@ from mscc.frontend.staging.attributes import set_attribute
 from mscc.frontend.staging.branches import NeverReturns
 from mscc.frontend.staging.calls import LOCK_REFUSAL
 from mscc.frontend.staging.cleanup import enter_at_run_time, land, leave_at_run_time, run_cleanup, scope
-from mscc.frontend.staging.effects import is_deliberate, is_from_program, mark_deliberate, places_of
+from mscc.frontend.staging.effects import (
+    is_deliberate,
+    is_from_program,
+    is_from_region,
+    mark_deliberate,
+    note_region,
+    places_of,
+)
 from mscc.frontend.staging.exposure import Exposure
 from mscc.frontend.staging.expressions import BINARY_OPERATORS
 from mscc.frontend.staging.frames import Frame
@@ -35,7 +42,6 @@ _RETURN_NONE = ast.Return(None)
 # A library that runs more than this in one call is computing, and Python does that faster than staging.
 _MAX_FOREIGN_STATEMENTS = 50_000
 _HARMLESS_IMPORTS = {*sys.stdlib_module_names, "mindspore", "mscc", "numpy", "scipy"} - {"antigravity", "this"}
-_REGION = "_mscc_region"
 
 
 class Interpreter(Matching):
@@ -74,7 +80,7 @@ class Interpreter(Matching):
                 places, here = places_of(error), self.stage.builder.location
                 if isinstance(error, Refusal | NeedsRunTime) and not places:
                     self.stage.end_probation()
-                vars(error).setdefault(_REGION, self.stage.region.first_serial)
+                note_region(error, self.stage.region)
                 if here is not None and vars(error).get("_mscc_frame") != id(frame):
                     vars(error)["_mscc_frame"] = id(frame)
                     places.append(here)
@@ -151,7 +157,10 @@ class Interpreter(Matching):
     def _import(self, name: str, names: Sequence[str] = (), level: int = 0) -> Any:
         """What `__import__` gives. A first import may have any effect, so an arm that is not taken makes none."""
         whole = importlib.util.resolve_name("." * level + name, self.frame.function.__globals__.get("__package__"))
-        is_certain = self.stage.region is self.stage.root or whole in sys.modules
+        stage = self.stage
+        is_certain = whole in sys.modules or (
+            stage.region is stage.root and not any(op.operator is p.fail for op in stage.root.block.walk())
+        )
         if not (is_certain or whole.partition(".")[0] in _HARMLESS_IMPORTS):
             reason = f"`{whole}` is first imported under a run-time condition"
             return self.at_run_time(__import__, (whole, None, None, tuple(names)), {}, reason, is_effect=True)
@@ -197,7 +206,7 @@ class Interpreter(Matching):
 
     def _is_catchable(self, error: BaseException) -> bool:
         """An error from a run-time arm may never happen, and a refusal is none of the program's business."""
-        is_from_here = vars(error).get(_REGION, self.stage.region.first_serial) == self.stage.region.first_serial
+        is_from_here = is_from_region(error, self.stage.region)
         return is_from_here and is_from_program(error) and not isinstance(error, Refusal | CannotRoll | NeedsRunTime)
 
     def _with_cleanup(self, action: Callable[[], Any], cleanup: Callable[[BaseException | None], Any]) -> None:
@@ -336,7 +345,9 @@ class Interpreter(Matching):
             entered = self.call(self.attribute(manager, "__enter__"))
 
             def cleanup(error: BaseException | None) -> bool | Value:
-                swallows = self.call(leave, (None, None, None) if error is None else (type(error), error, None))
+                swallows = self.call(
+                    leave, (None, None, None) if error is None else (type(error), error, error.__traceback__)
+                )
                 if error is not None and isinstance(swallows, HostValue):
                     self.at_run_time(require_unswallowed, (swallows, type(error)), {})
                     return False

@@ -48,10 +48,12 @@ def _range(self: Protocols, *bounds: Any) -> Any:
 
 def _started(self: Protocols, iterable: Any) -> Any:
     """With the object's own `__iter__` called, since only that tells whether a callback must iterate."""
-    if not user_method(iterable, "__iter__"):
-        return iterable
-    iterator = self.iterator_of(iterable)
-    return iterator if isinstance(iterator, HostValue) else self.stage.born(iterator)
+    if user_method(iterable, "__iter__"):
+        iterator = self.iterator_of(iterable)
+        iterable = iterator if isinstance(iterator, HostValue) else self.stage.born(iterator)
+    if isinstance(iterable, HostValue) and self.stage.lessons.prefers_unrolling:
+        return self.stage.born(_lazily(self, iterable))
+    return iterable
 
 
 @handles(zip)
@@ -266,5 +268,5 @@ HANDLERS[max], HANDLERS[min] = _extremum(max, "gt", p.reduce_max), _extremum(min
 
 @handles(functools.reduce)
 def _reduce(self: Protocols, function: Any, iterable: Any, *initial: Any) -> Any:
-    items = [*initial, *self.iterate(iterable, takes_all=True)]
+    items = itertools.chain(initial, self.iterate(iterable, takes_all=True))
     return functools.reduce(lambda total, item: self.call(function, (total, item)), items)

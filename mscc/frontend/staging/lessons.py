@@ -41,8 +41,10 @@ class Lessons:
     distrusts_guesses: bool = False
     # For a callback's site, the tensors that it has written. Each has its outside tensor, if it is no operand.
     callback_writes: dict[Hashable, dict[Hashable, Tensor | None]] = field(default_factory=dict)
+    # The sites of the callbacks whose copies of the function's objects take the place of those, and whether they must.
+    kept_copies: dict[Hashable, bool] = field(default_factory=dict)
     # The errors that callbacks have raised in this very call, inside a `try` or a `with`.
-    raised: dict[Hashable, Exception] = field(default_factory=dict)
+    raised: dict[Hashable, BaseException] = field(default_factory=dict)
 
     def copy(self) -> Lessons:
         return Lessons(**{name: copy.copy(value) for name, value in vars(self).items()})

@@ -183,7 +183,7 @@ class Looping(Expressions):
         """A run-time loop, in each trip of which a callback takes one item."""
         stage, broke = self.stage, self.frame.loops[-1].broke
         stage.has_streamed = True
-        iterator = self.at_run_time(iter, (iterable,), {}, "only Python can iterate over this", is_effect=True)
+        iterator = self.at_run_time(iter, (iterable,), {}, "only Python can iterate over this", iterates=True)
         is_exhausted = self.new_flag("exhausted")
 
         def finish() -> None:
@@ -191,7 +191,7 @@ class Looping(Expressions):
             stage.store(broke, True)
 
         def body(index: Value) -> None:
-            item = self.at_run_time(next, (iterator, _END), {}, is_effect=True)
+            item = self.at_run_time(next, (iterator, _END), {}, iterates=True)
             self.branch(self.truth(self.is_same(item, _END)), finish, lambda: action(item))
 
         self._roll(None, p.scalar(True, bool_), body)

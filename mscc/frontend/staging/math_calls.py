@@ -108,3 +108,5 @@ for _name in "add sub mul truediv floordiv mod pow matmul and or xor lshift rshi
 HANDLERS[operator.getitem] = Protocols.item
 HANDLERS[operator.setitem] = Protocols.set_item
 HANDLERS[operator.contains] = Protocols.contains
+if hasattr(operator, "call"):
+    HANDLERS[operator.call] = lambda self, function, /, *args, **kwargs: self.call(function, args, kwargs)

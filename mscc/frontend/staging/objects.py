@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from types import BuiltinMethodType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -112,6 +112,8 @@ class HostValue(StandIn):
     def __init__(self, key: int = 0) -> None:
         # The same for the value that this line computes from operands of these types, whenever it is staged.
         self.key = key
+        # The same for the value that these calls compute, whatever the types are.
+        self.lineage = 0
         self.latest: Any = threading.local()
         # The tensors that it is computed from, and the outside objects.
         self.inputs: list[Value] = []
@@ -123,9 +125,9 @@ class HostValue(StandIn):
         self.is_constant = False
         # How many calls of a run-time recursion had been staged when it was made.
         self.recursive_calls = 0
-        # The syntax node that computes it, and the object whose attribute it is.
+        # The syntax node that computes it, and the results that it is computed from.
         self.origin: Any = None
-        self.receiver: HostValue | None = None
+        self.sources: list[HostValue] = []
 
     @staticmethod
     def of(thing: Any) -> HostValue:
@@ -169,7 +171,7 @@ def same_constant(a: Any, b: Any) -> bool:
         return repr(a) == repr(b)
     if isinstance(a, np.ndarray):
         return (a.dtype, a.shape, a.tobytes()) == (b.dtype, b.shape, b.tobytes())
-    if isinstance(a, tuple):
+    if isinstance(a, tuple) and not isinstance(a, Iterator):
         return len(a) == len(b) and all(map(same_constant, a, b))
     if isinstance(a, slice):
         return same_constant((a.start, a.stop, a.step), (b.start, b.stop, b.step))

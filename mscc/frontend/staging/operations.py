@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
+
+import numpy as np
 
 from mscc import primitives as p
 from mscc.frontend.staging.branches import split, stage_branch
@@ -22,14 +24,13 @@ from mscc.frontend.staging.host import call_at_run_time
 from mscc.frontend.staging.lessons import CannotRoll, Restart
 from mscc.frontend.staging.lists import RunTimeList, has_rows
 from mscc.frontend.staging.nesting import MAX_NESTING, contained, replaced
-from mscc.frontend.staging.objects import UNBOUND, Choice, HostValue, Refusal, StandIn, Text, Unusable, unhosted
+from mscc.frontend.staging.objects import UNBOUND, Choice, HostValue, Refusal, Shown, StandIn, Text, Unusable, unhosted
 from mscc.frontend.staging.purity import (
-    VALUES,
     calls_its_arguments,
     class_member,
     is_machinery,
-    is_pure,
     is_python_code,
+    is_value,
     owner_of,
 )
 from mscc.frontend.staging.receiving import bring_back, host_number
@@ -55,6 +56,7 @@ _CHANGE_FIRST_ARGUMENT = frozenset(
     """copyto fill fill_diagonal heapify heappop heappush heappushpop heapreplace insort insort_left insort_right place
     put put_along_axis putmask remove setitem shuffle sort""".split()
 )
+_IN_PLACE = frozenset("iadd iand ifloordiv ilshift imatmul imod imul ior ipow irshift isub itruediv ixor".split())
 _CALLED_KEYWORDS = ("key", "default", "object_hook", "object_pairs_hook")
 # Given constants, these tell of a value and not of a mistake in the program, so they are raised where Python would.
 DATA_ERRORS = (ArithmeticError, LookupError, ValueError)
@@ -149,6 +151,25 @@ class Operations:
             self.stage.guards.contents(container)
             self.stage.region.read_lists.add(id(container))
 
+    def require_own(self, iterator: Any) -> None:
+        """An iterator's position is not journalled, so only the region that made it may advance it."""
+        if id(iterator) in self.stage.drained:
+            raise Refusal("a Python callback has been given this iterator; make it a list first")
+        birthplace = self.stage.birthplace(iterator)
+        if birthplace is not self.stage.region and (birthplace is not None or id(iterator) in self.stage.guards.known):
+            raise Refusal(
+                "this iterator was made outside the compiled function, or outside the run-time branch or loop that "
+                "advances it; turn it into a list first"
+            )
+
+    def can_show(self, thing: Any, names: Iterable[str] = ()) -> bool:
+        """Whether it, and its attributes with these names, can be formatted now. What that reads is then guarded."""
+        for each in contained(thing):
+            self.look_into(each)
+            self.stage.guards.everything_in(each, is_deep=not isinstance(each, Watched))
+        exposure = Exposure(self.stage, names=names)
+        return exposure.is_safe([thing], [thing] if names else []) and not exposure.may_store_outside
+
     def made(self, thing: Any) -> Any:
         """Notes the containers in what uninterpreted code gave, unless they are known to be older."""
         stage = self.stage
@@ -167,7 +188,7 @@ class Operations:
     def changing(self, things: Sequence[Any], action: Callable[[], Any], *, is_library: bool = False) -> Any:
         """Runs an action that may change these containers, objects and slots, and journals what it does."""
         stage, watched, objects = self.stage, list[tuple[Slot, Any]](), []
-        for thing in things:
+        for thing in (each.base if isinstance(each, np.flatiter) else each for each in things):
             if isinstance(thing, CONTAINERS):
                 thing = stage.owner_of_memory(thing)
                 slot: Slot = ContentsSlot(thing)
@@ -270,6 +291,8 @@ class Operations:
         things = [thing for operand in (owner, *args, *kwargs.values()) for thing in contained(operand, MAX_NESTING)]
         for thing in things:
             self.look_into(thing)
+            if isinstance(thing, Iterator) and stage.is_local(thing) and not isinstance(thing, np.flatiter):
+                self.require_own(thing)
             # A Cell's own construct is interpreted, and guards just what it reads.
             if thing is owner or not (is_library and user_method(thing, "construct")):
                 stage.guards.everything_in(thing, is_deep=not is_library)
@@ -310,8 +333,8 @@ class Operations:
         stage, owner = self.stage, owner_of(function)
         called = [*(args if calls_its_arguments(function) else ()), *map(kwargs.get, _CALLED_KEYWORDS)]
         called += kwargs.values() if calls_its_arguments(function) else ()
-        staged = {id(each) for each in called if callable(each) and not isinstance(each, type) and not is_pure(each)}
-        callees: list[Any] = [each for each in called if isinstance(each, type)]
+        staged = {id(each) for each in called if callable(each) and not isinstance(each, type | np.ufunc)}
+        callees = [each for given in called for each in contained(given) if callable(each) and id(each) not in staged]
         callees += [each for each in (owner, function) if callable(each) and is_python_class(type(each))]
         callees += [vars(function).get("__wrapped__")] if isinstance(function, FunctionType) else []
         given = (owner, *args, *kwargs.values())
@@ -320,10 +343,13 @@ class Operations:
             reason = f"`{name_of(function)}` would run code that is not known to be free of effects"
             return self.at_run_time(function, args, kwargs, reason, is_effect=True)
 
-        def prepared(thing: Any) -> Any:
-            return functools.partial(self._call_from_foreign_code, thing) if id(thing) in staged else thing
+        site = stage.site(function) if staged else None
 
-        changeable = [*given, *exposure.objects(), *exposure.variables]
+        def prepared(thing: Any) -> Any:
+            return functools.partial(self._call_from_foreign_code, site, thing) if id(thing) in staged else thing
+
+        only_reads = function is operator.getitem or function is getattr
+        changeable = [*(() if only_reads else given), *exposure.objects(), *exposure.variables]
         return self._attempt(function, args, kwargs, reason, prepared, changeable)
 
     def _attempt(
@@ -377,12 +403,13 @@ class Operations:
             stage.give_up(stage.site(function))
         return self.at_run_time(function, args, kwargs, reason)
 
-    def _call_from_foreign_code(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def _call_from_foreign_code(self, site: Hashable, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if current.trace is self.stage:
             self.stage.store_count += 1
             result = self.call(function, self.made(args), kwargs)
             if any(isinstance(each, HostValue | Text) for each in contained(result)):
-                raise NeedsRunTime("a library needs this value at compile time, but only a callback can compute it")
+                self.stage.end_probation()
+                self.stage.give_up(site)  # The library would take the stand-in for the value.
             return result
         cells = function.__closure__ or () if isinstance(function, FunctionType) else ()
         variables = [CellSlot(cell).get() for cell in cells if self.stage.is_local(cell)]
@@ -402,6 +429,7 @@ class Operations:
         *,
         is_effect: bool = False,
         is_whole_call: bool = False,
+        iterates: bool = False,
     ) -> HostValue:
         name, owner = name_of(function), owner_of(function)
         reason = reason or f"`{name}` uses a value that is known only at run time"
@@ -411,8 +439,16 @@ class Operations:
             self.hand_over(target, reason)
         if isinstance(function, MethodType):
             function, args = function.__func__, (owner, *args)
+        may_repeat = iterates or not (is_effect or target is not None or name in _IN_PLACE)
         return call_at_run_time(
-            self.stage, function, args, kwargs, reason, is_effect=is_effect, is_whole_call=is_whole_call
+            self.stage,
+            function,
+            args,
+            kwargs,
+            reason,
+            is_effect=is_effect or iterates,
+            is_whole_call=is_whole_call,
+            may_repeat=may_repeat,
         )
 
     def truth(self, thing: Any) -> bool | Value:
@@ -436,6 +472,8 @@ class Operations:
         self.look_into(thing)
         if has_rows(thing):
             return as_number(p.less(p.dim_value(0), p.dim_value(RunTimeList(self.stage, thing).count)))
+        if isinstance(thing, Text) and all(isinstance(x, Shown) and isinstance(x.item, HostValue) for x in thing.parts):
+            return host_number(self.stage, self.at_run_time(bool, (thing,), {}), bool_, bool)
         return isinstance(thing, Text) or bool(thing)
 
 
@@ -452,7 +490,9 @@ def _has_attributes(thing: Any) -> bool:
     if isinstance(thing, type | ModuleType):
         return is_python_class(thing) if isinstance(thing, type) else False
     is_object = is_python_class(type(thing)) or isinstance(thing, SimpleNamespace)
-    return is_object and not isinstance(thing, (*VALUES, Tensor, StandIn, tuple)) and not is_machinery(thing)
+    return (
+        is_object and not (is_value(thing) or isinstance(thing, Tensor | StandIn | tuple)) and not is_machinery(thing)
+    )
 
 
 def _attributes(thing: Any) -> dict[str, Any]:

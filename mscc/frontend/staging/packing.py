@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
+from types import MemberDescriptorType
 from typing import Any
 
 from mscc import primitives as p
@@ -25,6 +26,7 @@ from mscc.frontend.staging.patterns import (
     parts_of,
     unify,
 )
+from mscc.frontend.staging.purity import class_member, is_python_code
 from mscc.frontend.staging.slots import ContentsSlot
 from mscc.frontend.staging.stage import Stage
 from mscc.frontend.tensor import Tensor, as_number, wrap
@@ -148,14 +150,19 @@ def _finished(thing: Any) -> Any:
         if not hasattr(thing.latest, "value"):
             raise Refusal("this needs what a Python callback computed in an earlier call, or in another thread")
         return thing.latest.value
-    return copy.copy(thing.original) if isinstance(thing, OwnCopy) else thing
+    return _copy_of(thing.original) if isinstance(thing, OwnCopy) else thing
 
 
 class OwnCopy:
-    """An array or a set that the function made at compile time. Each call gets a copy."""
+    """An array, a set or a library's object that the function made at compile time. Each call gets a copy."""
 
     def __init__(self, original: Any) -> None:
-        self.original = copy.copy(original)
+        self.original = _copy_of(original)
+
+
+def _copy_of(thing: Any) -> Any:
+    is_librarys = type(thing).__module__.startswith("scipy")
+    return thing.copy() if hasattr(type(thing), "hexdigest") else (copy.deepcopy if is_librarys else copy.copy)(thing)
 
 
 def _unpack_value(pattern: Dynamic, values: Iterator[Value], stage: Stage | None) -> Any:
@@ -207,10 +214,20 @@ def _assemble(kind: Any, keys: tuple[Any, ...], items: list[Any], stage: Stage |
     if kind is list or issubclass(kind, tuple):
         items = items if stage else expand_rows(items)
         return items if kind is list else tuple.__new__(kind, items)
-    thing = kind.__new__(kind)
-    vars(thing).update(zip(keys, items, strict=False))
+    thing = (
+        object.__new__(kind)
+        if is_python_code(kind.__new__) and not issubclass(kind, BaseException)
+        else kind.__new__(kind)
+    )
+    for name, item in zip(keys, items, strict=False):
+        if isinstance(member := class_member(kind, name), MemberDescriptorType):
+            member.__set__(thing, item)
+        else:
+            vars(thing)[name] = item
     if isinstance(thing, BaseException):
         thing.args = items[-1]
+        if "__cause__" in vars(thing):
+            thing.__cause__ = vars(thing).pop("__cause__")
         if isinstance(thing, SystemExit):
             SystemExit.__init__(thing, *thing.args)  # Sets the exit status.
     return thing

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from mscc.frontend.numbers import COUNTER_BITS, bits_of
+from mscc.frontend.staging.guards import state_of
 from mscc.frontend.staging.handles import HANDLE
 from mscc.frontend.staging.objects import (
     IRRELEVANT,
@@ -139,16 +140,18 @@ def parts_of(thing: Any) -> Parts | None:
         return Shown, (thing.render,), [thing.item]
     if isinstance(thing, BaseException):
         state = {name: value for name, value in vars(thing).items() if not name.startswith("_mscc")}
+        state |= {} if thing.__cause__ is None else {"__cause__": thing.__cause__}
         return type(thing), tuple(state), [*state.values(), thing.args]
     if is_plain_object(thing) and not isinstance(thing, type | StandIn):
-        return type(thing), tuple(vars(thing)), list(vars(thing).values())
+        state = state_of(thing)
+        return type(thing), tuple(state), list(state.values())
     return None
 
 
 def is_plain_object(thing: Any) -> bool:
-    """Whether all its state is in its `__dict__`."""
+    """Whether all its state is in its attributes."""
     is_written_in_python = all(map(is_python_class, type(thing).__mro__[:-1])) or type(thing) is SimpleNamespace
-    return is_written_in_python and hasattr(thing, "__dict__") and not getattr(type(thing), "__slots__", ())
+    return is_written_in_python and type(thing) is not object
 
 
 class Describer:

@@ -17,7 +17,7 @@ from mscc.frontend.staging.evaluation import evaluate_early
 from mscc.frontend.staging.lessons import CannotRoll
 from mscc.frontend.staging.lists import RunTimeList, has_rows, row_pattern
 from mscc.frontend.staging.nesting import contained
-from mscc.frontend.staging.objects import UNBOUND, Choice, HostValue, Refusal, Rows, Text, Undecided, unhosted
+from mscc.frontend.staging.objects import UNBOUND, Choice, HostValue, Refusal, Rows, StandIn, Text, Undecided, unhosted
 from mscc.frontend.staging.operations import Operations, flag_of, negated, python_type, user_method
 from mscc.frontend.staging.patterns import number_type
 from mscc.frontend.staging.receiving import bring_back, bring_back_number, bring_back_operand, host_length, host_number
@@ -51,7 +51,11 @@ class Protocols(Operations):
             if slot.get() is unhosted(value) and not (slot.is_inherited() and stage.allows_callbacks):
                 stage.guards.add(slot, label, is_watched=isinstance(slot.holder, Watched))
                 return
-            stage.note_outside_store(f"`{label}` lies outside the compiled function and is assigned to")
+            reason = f"`{label}` lies outside the compiled function and is assigned to"
+            if stage.allows_callbacks or (self.frames and self.frame.probation):
+                stage.note_outside_store(reason)
+            else:
+                stage.stores_to_undo.setdefault(slot, (reason, stage.builder.location))
             if stage.region is not stage.root:
                 stage.guards.add(slot, label)  # A path that skips this store keeps the old value.
             stage.note_hiding(slot)
@@ -72,6 +76,8 @@ class Protocols(Operations):
         return self.decide([container, index], self._item)
 
     def _item(self, container: Any, index: Any) -> Any:
+        if container is None:
+            raise mark_deliberate(TypeError("'NoneType' object is not subscriptable"))
         if method := user_method(container, "__getitem__"):
             return self.call(method, (container, index))
         if isinstance(container, Tensor):
@@ -93,9 +99,12 @@ class Protocols(Operations):
             and not isinstance(at := as_dim(index), int)
         ):
             return self._item_at_run_time(list(self.iterate(container)), p.dim_value(at))
-        if isinstance(container, list | tuple | dict) and not any(
-            isinstance(each, HostValue | Text) for each in contained(index, 2)
-        ):
+        is_known = (
+            self.is_known(index)
+            if isinstance(container, dict)
+            else not any(isinstance(x, StandIn) for x in contained(index))
+        )
+        if isinstance(container, list | tuple | dict) and is_known:
             try:
                 if isinstance(container, dict) and not dict.__contains__(container, index):
                     return self._missing(container, index)
@@ -180,6 +189,8 @@ class Protocols(Operations):
         for part in contained(key):
             if isinstance(part, HostValue | Text):
                 return False
+            if user_method(part, "__hash__") and not self.can_show(part):
+                return False
             if isinstance(part, Number) and evaluate_early(self.stage.read(part), self.stage.rolled_loops) is None:
                 return False
         return True
@@ -222,14 +233,7 @@ class Protocols(Operations):
                 return result
         function = getattr(operator, f"__{'i' * in_place}{name}__")
         if isinstance(left, str) and name == "mod":
-            try:
-                return formatted(self.stage, lambda: left % right)
-            except NeedsRunTime:
-                pass
-            except TypeError:  # `%d` puts an error of its own in the place of that one.
-                if not self._is_run_time(right):
-                    raise
-                return self.at_run_time(function, (left, right), {})
+            return self._percent(left, right)
         if name == "add" and all(isinstance(side, str | Text) for side in (left, right)):
             return join_text([left, right])
         if name == "add" and isinstance(left, list) and in_place:
@@ -264,6 +268,20 @@ class Protocols(Operations):
         if in_place and type(left) is Tensor and self.stage.is_local(left):
             self._update_parameters_behind(left, result)
         return result
+
+    def _percent(self, template: str, values: Any) -> Any:
+        has_stand_ins = any(isinstance(each, StandIn) for each in contained(values))
+        is_safe = has_stand_ins or self.can_show(values)
+        if is_safe and not has_stand_ins:
+            try:
+                return formatted(self.stage, lambda: template % values)
+            except TypeError:
+                # `%d` finds no `int` in a run-time number.
+                if not any(isinstance(each, Tensor) for each in contained(values)):
+                    raise
+        return self.decide(
+            [values], lambda each: self.at_run_time(operator.mod, (template, each), {}, is_effect=not is_safe), 2
+        )
 
     def _int_power(self, base: Any, exponent: Number) -> Any:
         """It is a float if the exponent is negative."""
@@ -404,22 +422,13 @@ class Protocols(Operations):
                 )
             return list(thing)
 
-        items = self.at_run_time(all_items, (iterable,), {}, "only Python can iterate over this", is_effect=True)
+        items = self.at_run_time(all_items, (iterable,), {}, "only Python can iterate over this", iterates=True)
         return (self.at_run_time(operator.getitem, (items, at), {}) for at in range(host_length(self.stage, items)))
 
     def _item_of_container(self, item: Any) -> Any:
         if isinstance(item, Rows | Undecided):
             raise Refusal("a run-time condition changes the length of the container that this loop walks; walk a copy")
         return self.stage.stand_in(self.made(item))
-
-    def require_own(self, iterator: Any) -> None:
-        """An iterator's position is not journalled, so only the region that made it may advance it."""
-        birthplace = self.stage.birthplace(iterator)
-        if birthplace is not self.stage.region and (birthplace is not None or id(iterator) in self.stage.guards.known):
-            raise Refusal(
-                "this iterator was made outside the compiled function, or outside the run-time branch or loop that "
-                "advances it; turn it into a list first"
-            )
 
     def _until(self, end: type[Exception], item: Callable[[int], Any]) -> Iterator[Any]:
         position = 0

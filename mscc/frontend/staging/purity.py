@@ -37,7 +37,8 @@ _PURE_MODULES = _names(
     cmath collections colorsys copy dataclasses datetime decimal enum fractions functools hashlib heapq itertools json
     keyword math ml_dtypes mscc numbers numpy operator re statistics string struct textwrap types typing unicodedata
     zlib scipy._lib scipy.constants scipy.fft scipy.fftpack scipy.integrate scipy.interpolate scipy.linalg
-    scipy.ndimage scipy.signal scipy.sparse scipy.spatial scipy.special"""
+    scipy.ndimage scipy.signal scipy.sparse scipy.spatial scipy.special scipy.stats._continuous_distns
+    scipy.stats._discrete_distns scipy.stats._distn_infrastructure"""
 )
 _IMPURE_SUBMODULES = _names(
     """collections.abc numpy.ctypeslib numpy.f2py numpy.lib._datasource numpy.lib._format_impl numpy.lib._npyio_impl
@@ -57,20 +58,22 @@ _EXCEPTED = {
     ),
     "numpy": _names(
         """dump fromfile fromregex genfromtxt info load loadtxt memmap printoptions save savetxt savez
-        savez_compressed set_printoptions setbufsize seterr seterrcall show_config show_runtime tofile"""
+        savez_compressed set_printoptions setbufsize setflags seterr seterrcall show_config show_runtime tofile"""
     ),
-    "scipy": _names("load_npz rand random random_array save_npz"),
+    "scipy": _names("_rvs fit load_npz rand random random_array random_state rvs save_npz"),
     "statistics": _names("samples"),
 }
 _PATH_FUNCTIONS = _names("basename commonpath dirname isabs join normcase normpath split splitdrive splitext")
 # Of these modules, only the named functions and classes are pure.
 _PURE_NAMES = {
+    "argparse": _names("Namespace _AttributeHolder"),
+    "ast": _names("literal_eval"),
     "builtins": _names(
         """abs all any ascii bin callable chr dir divmod enumerate filter format getattr hasattr hash hex id isinstance
         issubclass iter len map max min next oct ord pow range repr reversed round sorted sum vars zip
         NoneType bool bytearray bytes classmethod complex dict dict_items dict_keys dict_values float frozenset function
-        generator int list mappingproxy method object odict_items odict_keys odict_values property set slice
-        staticmethod str super tuple type"""
+        generator int list mappingproxy member_descriptor method object odict_items odict_keys odict_values property
+        set slice wrapper_descriptor staticmethod str super tuple type"""
     ),
     "inspect": _names(
         """BoundArguments Parameter Signature getattr_static getfullargspec getmro isbuiltin isclass isfunction
@@ -89,6 +92,7 @@ _ONLY_HOLD = _names("abc builtins collections copy dataclasses enum inspect oper
 _GETTERS = {
     "_contextvars": _names("get"),
     "mscc": _names("get_auto_parallel_context get_context get_seed"),
+    "posix": _names("cpu_count"),
     "sys": _names("getrecursionlimit"),
 }
 # What these define nearly always ends in an effect, so that interpreting it would only waste time.
@@ -105,7 +109,15 @@ VALUES = (
 )
 _GUARDED_BY_READING = (threading.local, contextvars.ContextVar, weakref.ref, ModuleType, BaseException)
 _DESCRIPTORS = (types.GetSetDescriptorType, types.MemberDescriptorType, types.CodeType, types.CellType)
-_FUNCTIONS = (BuiltinMethodType, MethodWrapperType, types.MethodDescriptorType, types.WrapperDescriptorType)
+_FUNCTIONS = (
+    *(BuiltinMethodType, MethodWrapperType),
+    *(types.ClassMethodDescriptorType, types.MethodDescriptorType, types.WrapperDescriptorType),
+)
+
+
+def is_value(thing: Any) -> bool:
+    """Whether nothing about it can change. A member of an enum, or an instance of a subclass, may have attributes."""
+    return isinstance(thing, VALUES) and (not type(thing).__dictoffset__ or is_mscc(type(thing)))
 
 
 def owner_of(function: Any) -> Any:
@@ -191,7 +203,7 @@ def is_transparent(kind: type) -> bool:
     """Whether guards can see all the state of its instances."""
     if issubclass(kind, (type, *VALUES, *_GUARDED_BY_READING, *_DESCRIPTORS, *_FUNCTIONS)):
         return True
-    if issubclass(kind, Iterator) and not is_python_class(kind):
+    if issubclass(kind, Iterator) and not is_python_code(class_member(kind, "__next__")):
         return False
     return all(not is_effectful(base) if is_python_class(base) else _is_pure_data(base) for base in kind.__mro__)
 

@@ -105,7 +105,7 @@ def _receive(stage: Stage, host: HostValue, describe: Callable[[Any], Pattern], 
 
 
 def _received(stage: Stage, host: HostValue, snapshot: Callable[[Any], Any]) -> Any:
-    copy = call_at_run_time(stage, snapshot, (host,), {}, _REASON, sees_outside=False)
+    copy = call_at_run_time(stage, snapshot, (host,), {}, _REASON, sees_outside=False, may_repeat=True)
     thing = _receive(stage, copy, _Former(stage, None), accumulates=True)
     if isinstance(thing, Choice):
         thing.options = [host if option is _OTHER else option for option in thing.options]
@@ -129,7 +129,7 @@ def bring_back_number(stage: Stage, host: HostValue) -> Any:
 
 def host_number(stage: Stage, host: HostValue, dtype: DType, convert: Callable[[Any], Any]) -> Any:
     """`convert(host)`, which is known to give a number of this type."""
-    number = call_at_run_time(stage, convert, (host,), {}, _REASON)
+    number = call_at_run_time(stage, convert, (host,), {}, _REASON, may_repeat=True)
     placeholder = Value(TensorType(dtype))
     (value,) = receive_values(stage, number, [placeholder], lambda thing: [np.array(thing, dtype.numpy)])
     return as_number(value)
@@ -137,7 +137,7 @@ def host_number(stage: Stage, host: HostValue, dtype: DType, convert: Callable[[
 
 def host_length(stage: Stage, items: HostValue) -> int:
     """The length of a list, as a constant of the program."""
-    count = call_at_run_time(stage, len, (items,), {}, _REASON, sees_outside=False)
+    count = call_at_run_time(stage, len, (items,), {}, _REASON, sees_outside=False, may_repeat=True)
     length = _receive(stage, count, Fixed, accumulates=False)
     if not isinstance(length, int):
         raise Refusal("the length of this sequence is known only at run time")

@@ -123,11 +123,18 @@ def has_own_lookup(kind: type) -> bool:
     return hasattr(kind, "__getattr__") or isinstance(kind.__getattribute__, FunctionType)
 
 
+class MemberSlot(Slot):
+    """What a class holds, as it is before any descriptor has run."""
+
+    def get(self) -> Any:
+        return class_member(self.holder, self.key)
+
+
 class CallSlot(Slot):
     """What a function that only reads a setting gives."""
 
     def __init__(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        super().__init__(function, repr((args, kwargs)))
+        super().__init__(function, str([*map(id, args), *kwargs, *map(id, kwargs.values())]))
         self._call = functools.partial(function, *args, **kwargs)
 
     def get(self) -> Any:
@@ -186,7 +193,10 @@ class ContentsSlot(Slot):
             holder[:] = array.array(holder.typecode, value) if isinstance(holder, array.array) else value
             return
         base = _builtin_base(holder)
-        base.clear(holder)
+        # A loop outside may be walking the dict, which Python allows while its keys stay.
+        has_same_keys = isinstance(holder, dict) and len(value) == base.__len__(holder)
+        if not (has_same_keys and all(map(operator.is_, value, base.keys(holder)))):
+            base.clear(holder)
         if isinstance(holder, dict):
             for key, item in value.items():
                 base.__setitem__(holder, key, item)

@@ -25,16 +25,17 @@ from mscc.frontend.staging.limits import check_nesting, check_operations, check_
 from mscc.frontend.staging.objects import Choice, HostValue, Refusal, Shown
 from mscc.frontend.staging.purity import is_foreign_object, is_pure, is_transparent
 from mscc.frontend.staging.regions import Region, Scope
-from mscc.frontend.staging.slots import CellSlot, ContentsSlot, Slot, TensorSlot
+from mscc.frontend.staging.slots import AttributeSlot, CellSlot, ContentsSlot, Slot, TensorSlot
 from mscc.frontend.staging.source import is_python_class
 from mscc.frontend.staging.write_times import WriteTimes
-from mscc.frontend.tensor import Number, Tensor
+from mscc.frontend.tensor import Number, Tensor, wrap
 from mscc.frontend.trace import NeedsRunTime, Trace, current
 from mscc.ir import Builder, Location, Op, TensorType, Value
 from mscc.ir.dims import lone_symbol
 from mscc.ir.dtypes import Array
 
 if TYPE_CHECKING:
+    from mscc.frontend.staging.copies import Copies
     from mscc.frontend.staging.frames import Frame
 
 # A larger constant is stored with the weights, and not in the source.
@@ -71,8 +72,8 @@ class Stage(Trace):
         # The tensor arguments, by the id of the caller's tensor.
         self.arguments: dict[int, Capture] = {}
         self.arguments_also_captured: set[int] = set()
-        # The function's own copies of the arrays among its arguments, by id.
-        self.argument_arrays: set[int] = set()
+        # The function's own copies of the lists, dicts and arrays among its arguments.
+        self.containers: list[Any] = []
         self.write_times = WriteTimes(self)
         self.inputs: set[Value] = set()
         self.frames: list[Frame] = []
@@ -88,6 +89,8 @@ class Stage(Trace):
         self.outside_stores: list[Slot] = []
         # For each outside attribute that was a class's, a flag that says whether the path has stored to it.
         self.hides: dict[Slot, Slot] = {}
+        # Where callbacks are refused: the stores that are allowed only if the function puts the old value back.
+        self.stores_to_undo: dict[Slot, tuple[str, Location | None]] = {}
         self.numpy_errors = np.geterr()
         self.rolled_loops: set[Op] = set()
         self.is_on_trial = False
@@ -111,6 +114,10 @@ class Stage(Trace):
         self.makers: dict[int, Hashable] = {}
         # The function's own objects that a callback has appended to an outside list, which holds only a copy.
         self.logged: set[int] = set()
+        # By the id of each of the function's own objects, the copies that callbacks get of it.
+        self.sent: dict[int, list[Copies]] = {}
+        # The items that each iterator which has left compiled code still had.
+        self.drained: dict[int, list[Any]] = {}
         self.lendings, self.handles = Lendings(self), Handles(self)
         self._opaque_types: dict[type, bool] = {}
         self._after_writes: dict[int, list[tuple[Region, Callable[[Value], None]]]] = {}
@@ -148,6 +155,11 @@ class Stage(Trace):
         self._births[id(thing)] = thing, self.region
         return thing
 
+    def born_with(self, part: Any, whole: Any) -> Any:
+        """Notes an object that is as old as another of the function's own."""
+        self._births.setdefault(id(part), (part, self._births[id(whole)][1]))
+        return part
+
     def birthplace(self, thing: Any) -> Region | None:
         """None for an object from outside the function."""
         if isinstance(thing, Tensor):
@@ -162,7 +174,10 @@ class Stage(Trace):
         """The array that a NumPy view looks into, if staged code has met that; otherwise the container itself."""
         base = container.base if isinstance(container, np.ndarray) else None
         is_known = isinstance(base, np.ndarray) and (id(base) in self.guards.known or self.is_local(base))
-        return base if is_known else container
+        if is_known or id(container) in self.guards.known:
+            return base if is_known else container
+        views = self.guards.views.get(id(base), {}).values()
+        return next((view for view in views if np.shares_memory(view, container)), container)
 
     def prepare(self, slot: Slot) -> None:
         """Call this before anything changes the slot."""
@@ -237,9 +252,14 @@ class Stage(Trace):
 
     def stand_in(self, thing: Any) -> Any:
         """What staged code holds for the object: itself, unless only callbacks may use it."""
+        self.note_use(thing)
         if id(thing) not in self.hosted and self.is_opaque(thing):
             self.hosted[id(thing)] = HostValue.of(thing)
         return self.hosted.get(id(thing), thing)
+
+    def note_use(self, thing: Any) -> None:
+        for copies in self.sent.get(id(thing), ()):
+            copies.are_used_later = True
 
     def host(self, thing: Any) -> None:
         """Starts again, with an outside object left to callbacks throughout."""
@@ -443,8 +463,24 @@ class Stage(Trace):
             return None
         if self.shown is None:
             return f"<{tensor._type}>"
-        self.shown.append(Shown(tensor, render))
+        self.shown.append(Shown(self.as_it_is_now(tensor), render))
         return f"{MARK_OPEN}{len(self.shown) - 1}{MARK_CLOSE}"
+
+    def as_it_is_now(self, thing: Any) -> Any:
+        """A copy that later writes leave alone."""
+        if type(thing) is Tensor:
+            return wrap(self.read(thing))
+        if type(thing) is dict:
+            return self.born({key: self.as_it_is_now(item) for key, item in thing.items()})
+        return self.born(type(thing)(map(self.as_it_is_now, thing))) if type(thing) in (list, tuple) else thing
+
+    def before_change(self, holder: Any, name: str) -> None:
+        is_journalled = AttributeSlot(holder, name) in self.region.changes
+        if self.region is not self.root and not self.is_local(holder) and not is_journalled:
+            raise Refusal(
+                f"this call renames the Parameter `{holder.name}` under a condition that is known only at run time; "
+                "make it outside the compiled function"
+            )
 
     def rely_on(self, holder: Any, *names: str) -> None:
         for name in names:

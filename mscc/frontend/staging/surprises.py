@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection, Hashable, Mapping
 from typing import Any, TypeVar
 
 from mscc.frontend.staging.lessons import Lessons
@@ -51,6 +51,10 @@ class EffectLog:
         self.is_complete = True
         # The context managers that callbacks have entered and not yet left.
         self.managers: list[Any] = []
+        # The caller's tensors, by the input that stands for each.
+        self.tensors: Mapping[Any, Any] = {}
+        # What loops are carrying, by its handle.
+        self.carried: dict[float, Any] = {}
         self.hosts: dict[int, HostValue] = {}
         self._outcomes: defaultdict[Hashable, list[Any]] = defaultdict(list)
         self._reached: Counter[Hashable] = Counter()
@@ -112,6 +116,10 @@ _current = _Current()
 
 def current_log() -> EffectLog | None:
     return _current.log
+
+
+def callers_tensor(param: Any, copy: Any) -> Any:
+    return copy if _current.log is None else _current.log.tensors.get(param, copy)
 
 
 def once(key: Hashable, effect: Callable[[], R], size: Callable[[R], int] = lambda _: 0) -> R:

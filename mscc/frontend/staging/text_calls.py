@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import re
+import string
 import sys
 from collections.abc import Callable
 from typing import Any
 
 from mscc.frontend.staging.effects import formatted, join_text, print_at_run_time
-from mscc.frontend.staging.exposure import Exposure
 from mscc.frontend.staging.handlers import handles
 from mscc.frontend.staging.lists import has_rows
 from mscc.frontend.staging.nesting import MAX_NESTING, contained
@@ -20,16 +21,7 @@ from mscc.frontend.staging.objects import (
 )
 from mscc.frontend.staging.operations import user_method
 from mscc.frontend.staging.protocols import Protocols
-from mscc.frontend.trace import NeedsRunTime, Watched
-
-
-def _can_show(self: Protocols, thing: Any) -> bool:
-    """Whether it can be formatted at compile time. What that reads is then guarded."""
-    for each in contained(thing):
-        self.look_into(each)
-        self.stage.guards.everything_in(each, is_deep=not isinstance(each, Watched))
-    exposure = Exposure(self.stage)
-    return exposure.is_safe([thing]) and not exposure.may_store_outside
+from mscc.frontend.trace import NeedsRunTime
 
 
 def as_text(self: Protocols, thing: Any, render: Callable[[Any], str] = str, special: str = "") -> Any:
@@ -38,13 +30,13 @@ def as_text(self: Protocols, thing: Any, render: Callable[[Any], str] = str, spe
     def apply(thing: Any) -> Any:
         if isinstance(thing, Text) and render is str:
             return thing
-        if any(isinstance(each, HostValue) and each.is_constant for each in contained(thing)):
+        if any(isinstance(each, HostValue) for each in contained(thing)):
             return self.at_run_time(render, (thing,), {}, "this object can be shown only at run time")
-        if any(isinstance(each, HostValue | Text) or has_rows(each) for each in contained(thing)):
-            return Text((Shown(thing, render),))
+        if any(isinstance(each, Text) or has_rows(each) for each in contained(thing)):
+            return Text((Shown(self.stage.as_it_is_now(thing), render),))
         if method := special and user_method(thing, special):
             return self.call(method, (thing,))
-        if not _can_show(self, thing):
+        if not self.can_show(thing):
             return self.at_run_time(render, (thing,), {}, "showing this object may have effects", is_effect=True)
         return formatted(self.stage, lambda: render(thing))
 
@@ -79,12 +71,21 @@ def format_value(self: Protocols, thing: Any, spec: Any = "") -> Any:
 def format_string(self: Protocols, template: str, *args: Any, **kwargs: Any) -> Any:
     if any(isinstance(each, HostValue | Text | Choice) or has_rows(each) for each in contained((args, kwargs))):
         return NotImplemented
-    if not _can_show(self, (args, self.stage.born(kwargs))):
-        return NotImplemented
+    fields = [field for _, field, _, _ in string.Formatter().parse(template) if field]
+    names = [name for field in fields for name in re.findall(r"\.(\w+)", field)]
+    if not self.can_show((args, self.stage.born(kwargs)), names):
+        reason = "showing this object may have effects"
+        return self.at_run_time(template.format, args, kwargs, reason, is_effect=True)
     try:
         return formatted(self.stage, lambda: template.format(*args, **kwargs))
     except NeedsRunTime:
         return NotImplemented
+
+
+def join_parts(self: Protocols, separator: str, parts: Any) -> Any:
+    if isinstance(parts, list) and all(isinstance(part, str | Text) for part in parts):
+        return join_text([piece for part in parts for piece in (separator, part)][1:])
+    return self.native(separator.join, (parts,))
 
 
 @handles(print)
@@ -101,6 +102,7 @@ def _print(
         self.call(self.attribute(file, "write"), (text,))
         self.branch(self.truth(flush), lambda: self.call(self.attribute(file, "flush")), lambda: None)
         return
+    flush = self.truth(flush) is not False
     options = {"flush": flush} if file is None or file is sys.stdout else {"flush": flush, "file": file}
     if "file" in options:
         self.stage.note_callback("`print` writes to a file", is_inevitable=True)

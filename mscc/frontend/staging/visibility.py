@@ -18,11 +18,11 @@ import numpy as np
 from mscc.frontend.parameter import Parameter
 from mscc.frontend.staging.departure import freeze, keeping_parameters, thaw
 from mscc.frontend.staging.guards import CACHE_ATTRIBUTE, Guard
-from mscc.frontend.staging.purity import VALUES
+from mscc.frontend.staging.purity import is_value
 from mscc.frontend.staging.slots import CallSlot, Slot, TensorSlot
 from mscc.frontend.staging.source import codes_in, is_mscc, is_user_function, is_user_module
 from mscc.frontend.staging.stage import Stage
-from mscc.frontend.tensor import Tensor
+from mscc.frontend.tensor import Number, Tensor
 from mscc.ir.dtypes import Array
 
 # The search is breadth first, so what it leaves out lies deep inside something as large as a data set.
@@ -55,10 +55,14 @@ def reachable(roots: Iterable[Any]) -> dict[int, Any]:
     pending = deque(roots)
     while pending and len(found) < _MAX_REACHED:
         thing = pending.popleft()
-        if id(thing) not in found and not isinstance(thing, VALUES):
+        if id(thing) not in found and not is_value(thing):
             found[id(thing)] = thing
             pending += _referents(thing)
     return found
+
+
+def _is_small(thing: Any) -> bool:
+    return isinstance(thing, Number) or is_value(thing) or (isinstance(thing, Tensor) and not thing.ndim)
 
 
 def has_changed(old: Array, new: Array) -> bool:
@@ -74,11 +78,9 @@ class OutsideView:
         self._holders = set(reached)
         self._tensors = {key: thing for key, thing in reached.items() if isinstance(thing, Tensor)}
         stored = dict.fromkeys(slot for region in stage.regions for slot in region.changes)
-        self._slots = [
-            slot
-            for slot in stored
-            if not isinstance(slot, TensorSlot) and not stage.is_local(slot.holder) and id(slot.holder) in reached
-        ]
+        outside = [slot for slot in stored if not isinstance(slot, TensorSlot) and not stage.is_local(slot.holder)]
+        # A library may reach an object through globals of its own, as `logging` reaches a handler.
+        self._slots = [slot for slot in outside if id(slot.holder) in reached or (draws and _is_small(slot.get()))]
         self._pattern, self.operands = freeze(stage, tuple(keeping_parameters(stage, x.get()) for x in self._slots))
         # For each tensor that the call has written by now, its position among the operands.
         self._written: dict[int, int] = {}
