@@ -67,6 +67,14 @@ SAME = {
         "table.pop('extra', None)\nreturn sum(v for k, v in table.items() if k)",
         "table = collections.UserDict(gain=2.0, bias=0.5, extra=1)",
     ),
+    "from_numpy of what a callback gives": script("return x * ms.Tensor.from_numpy(np.sort(x.asnumpy()))"),
+    "from_numpy of an array that a callback changes": script(
+        "t = ms.Tensor.from_numpy(memory)\nmemory[0] = float(n)\nreturn x * t", "memory = np.float32([1, 2, 3])"
+    ),
+    "a write to a record": script("table[0]['gain'] += float(n)", "table = np.zeros(2, [('gain', float)])"),
+    "a library given a number or a callback's result": script(
+        "return statistics.median([0 if n > 1 else len(str(x.asnumpy())), 1, 20])", "import statistics"
+    ),
     "a run-time byte": script("data.append(int(n))", "data = bytearray()"),
     "a view of a dict that a loop may enlarge": script(
         "for i in range(n):\n    table['extra'] = i\nreturn sum(view)", "table = {'gain': 7}\nview = table.values()"

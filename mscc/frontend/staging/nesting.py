@@ -27,14 +27,19 @@ def contained(thing: Any, depth: int = MAX_NESTING) -> Iterator[Any]:
             yield from contained(item, depth - 1)
 
 
-def replaced(thing: Any, replace: Callable[[Any], Any], depth: int) -> Any:
-    """`thing` with `replace` applied throughout. Containers in which nothing changes stay themselves."""
+def replaced(
+    thing: Any, replace: Callable[[Any], Any], depth: int, note: Callable[[Any], Any] = lambda new: new
+) -> Any:
+    """`thing` with `replace` applied throughout. Containers in which nothing changes stay themselves.
+
+    Each new list or dict passes through `note`.
+    """
     thing = replace(thing)
     old = _items_of(thing) if depth else ()
-    new = [replaced(item, replace, depth - 1) for item in old]
+    new = [replaced(item, replace, depth - 1, note) for item in old]
     if all(map(operator.is_, old, new)):
         return thing
     if isinstance(thing, dict | slice):
         kind = Items if isinstance(thing, Items) else dict
-        return kind(zip(dict.keys(thing), new, strict=True)) if isinstance(thing, dict) else slice(*new)
-    return new if isinstance(thing, list) else tuple.__new__(type(thing), new)
+        return note(kind(zip(dict.keys(thing), new, strict=True))) if isinstance(thing, dict) else slice(*new)
+    return note(new) if isinstance(thing, list) else tuple.__new__(type(thing), new)

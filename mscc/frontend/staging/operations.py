@@ -133,7 +133,8 @@ class Operations:
     ) -> Any:
         if isinstance(holder, Choice):
             operands = [
-                replaced(operand, lambda thing: option if thing is holder else thing, depth) for operand in operands
+                replaced(operand, lambda thing: option if thing is holder else thing, depth, self.stage.born)
+                for operand in operands
             ]
         else:
             self.stage.store(ContentsSlot(holder), option)
@@ -302,7 +303,8 @@ class Operations:
                 return self.at_run_time(function, args, kwargs, reason)
             return self._foreign(function, args, kwargs, reason)
         hosts = {id(each): each for each in stand_ins if isinstance(each, HostValue)}
-        if any(isinstance(unhosted(host), Iterator) for host in hosts.values()):
+        shares_memory = function is Tensor.from_numpy
+        if any(shares_memory or isinstance(unhosted(host), Iterator) for host in hosts.values()):
             return self.at_run_time(function, args, kwargs, reason, is_effect=True)
         received = {
             key: bring_back(stage, host)

@@ -7,6 +7,8 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sized
 from typing import Any
 
+import numpy as np
+
 from mscc import primitives as p
 from mscc.frontend.indexing import checked_index
 from mscc.frontend.parameter import Parameter
@@ -164,6 +166,10 @@ class Protocols(Operations):
             self.call(method, args)
         elif isinstance(container, HostValue):
             self.at_run_time(getattr(operator, name), args, {}, is_effect=True)
+        elif isinstance(container, np.void):  # A record is a view of its array, and no journal would see the write.
+            if id(container.base) in self.stage.guards.known:
+                self.stage.host(container.base)
+            raise Refusal("a record of an array cannot be changed; write `array[field][index] = value`")
         elif isinstance(container, Tensor):
             self.native(getattr(Tensor, f"__{name}__"), args)
         elif isinstance(container, list) and isinstance(index, Tensor) and not isinstance(at := as_dim(index), int):
