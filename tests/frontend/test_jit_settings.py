@@ -7,6 +7,7 @@ import configparser
 import contextlib
 import contextvars
 import dataclasses
+import decimal
 import enum
 import fractions
 import functools
@@ -225,6 +226,17 @@ def attribute_of_an_enum_member(patch):
 def formatted_settings(patch):
     settings = {"gain": 2}
     return lambda x: x * int("%(gain)s" % settings), lambda: settings.update(gain=3)  # noqa: UP031
+
+
+@changes
+def registered_implementation(patch):
+    gain = functools.singledispatch(lambda thing: 2)
+    return lambda x: x * gain("name"), lambda: gain.register(str, lambda thing: 3)
+
+
+@changes
+def decimal_precision(patch):
+    return lambda x: x * float(decimal.Decimal(1) / 3), lambda: patch.setattr(decimal.getcontext(), "prec", 1)
 
 
 @changes.each

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import decimal
 import functools
 import itertools
 import operator
@@ -134,6 +135,8 @@ class Guards:
         pending, local = [(thing, False)], set[int]()
         while pending:
             thing, is_watched = pending.pop()
+            if isinstance(thing, decimal.Decimal):
+                self.add(CallSlot(_decimal_context, (), {}), "the decimal context")
             if is_value(thing) or isinstance(thing, StandIn) or type(thing) is Tensor:
                 continue
             if self._is_local(thing):
@@ -252,6 +255,11 @@ class InheritsSlot(Slot):
 def _defining_class(thing: Any, name: str) -> type | None:
     kind = thing if isinstance(thing, type) else type(thing)
     return next((base for base in kind.__mro__ if name in vars(base)), None)
+
+
+def _decimal_context() -> tuple[int, str]:
+    context = decimal.getcontext()
+    return context.prec, context.rounding
 
 
 def _is_library_table(thing: Any, name: str) -> bool:

@@ -57,7 +57,7 @@ _EXCEPTED = {
         """init release reset_auto_parallel_context seed set_auto_parallel_context set_context set_device set_seed"""
     ),
     "numpy": _names(
-        """dump fromfile fromregex genfromtxt info load loadtxt memmap printoptions save savetxt savez
+        """datetime64 dump fromfile fromregex genfromtxt info load loadtxt memmap printoptions save savetxt savez
         savez_compressed set_printoptions setbufsize setflags seterr seterrcall show_config show_runtime tofile"""
     ),
     "scipy": _names("_rvs fit load_npz rand random random_array random_state rvs save_npz"),
@@ -91,6 +91,7 @@ _ONLY_HOLD = _names("abc builtins collections copy dataclasses enum inspect oper
 # These only read a setting. A guard calls them again.
 _GETTERS = {
     "_contextvars": _names("get"),
+    "functools": _names("dispatch"),
     "mscc": _names("get_auto_parallel_context get_context get_seed"),
     "posix": _names("cpu_count"),
     "sys": _names("getrecursionlimit"),
