@@ -208,7 +208,7 @@ def layout_cases():
     case("dtype", ms.float32, X)
     for name, expected in {"rank": 2, "Tensor.dim": 2, "size": 12, "Tensor.numel": 12}.items():
         case(name, expected, X)
-    for name in ("identity", "Tensor.copy", "Tensor.init_data", "stop_gradient", "Tensor.detach"):
+    for name in ("identity", "Tensor.contiguous", "Tensor.copy", "Tensor.init_data", "stop_gradient", "Tensor.detach"):
         case(name, X, X)
     case("reshape", X.reshape(2, 6), X, (2, -1))
     case("Tensor.reshape", X.reshape(6, 2), X, -1, 2)

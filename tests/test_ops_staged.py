@@ -21,6 +21,7 @@ CASES = math_cases.CASES + indexing_cases.CASES + spatial_cases.CASES + linalg_c
 WITH_LOOPS = {"cumprod", "logcumsumexp", "cummin", "gcd", "tensor_scatter_mul", "searchsorted", "Tensor.unique"}
 # Some size of their result depends on the contents of an argument.
 VARY_IN_SIZE = {"argwhere", "masked_scatter", "sequence_mask", "bincount", "ListDiff", "unique_consecutive"}
+VARY_IN_SIZE |= {"UniqueConsecutive"}
 VARY_IN_SIZE |= {"Tensor.unique", "SegmentSum", "SegmentProd", "SegmentMax", "SegmentMin", "SegmentMean"}
 
 

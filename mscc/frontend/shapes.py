@@ -47,7 +47,9 @@ def is_nonnegative(dim: Dim) -> bool:
         return dim >= 0
     ranges = current.trace.ranges
     latest = max(values_in(dim), key=lambda value: value.serial)
-    if (op := latest.made_by(p.remainder)) and (divisor := p.uniform_value(op.operands[1]) or 0) > 0:
+    cast = latest.made_by(p.cast)
+    narrow = cast.operands[0] if cast and cast.operands[0].dtype.is_integer else latest
+    if (op := narrow.made_by(p.remainder)) and (divisor := p.uniform_value(op.operands[1]) or 0) > 0:
         ranges.setdefault(latest, (0, divisor - 1))
     if latest not in ranges:
         return False

@@ -17,7 +17,7 @@ MAX_RANK = 32
 # So that no index, and no sum of a program's sizes in bytes, overflows 64 bits.
 MAX_ELEMENTS = 1 << 43
 # Each level of the user's calls and branches takes a few dozen of the compiler's own.
-_RECURSION_LIMIT = 5000
+_RECURSION_LIMIT = 8000
 
 # For each thread that is inside `deep_recursion`, the limit from before the first came.
 _outer_limits: list[int] = []

@@ -24,7 +24,7 @@ import typing
 
 import numpy as np
 import pytest
-from jit_checks import VECTORS, Cases, assert_same, check
+from jit_checks import VECTORS, Cases, assert_same, check, operations
 
 import mscc as ms
 from mscc import Tensor, jit, nn, ops
@@ -339,6 +339,17 @@ def test_a_setting_that_is_put_back_needs_no_callback():
     check(predict)
     with pytest.raises(NotImplementedError, match=r"(?s)`dropout.training` lies outside.*set_train"):
         jit(lambda x: dropout.set_train(False)(x))(X)
+
+
+def test_a_cache_is_not_filled_for_an_arm_that_is_not_taken():
+    settings = {"gain": 2}
+    gain = functools.cache(lambda name: settings[name])
+    f = jit(lambda x: x * gain("gain") if x.sum() < 0 else x)
+    assert_same(f(X), X)
+    settings["gain"] = 3
+    assert_same(f(-X), -X * 3)
+    settings["gain"] = 4
+    assert_same((f(-X), operations(f)["callback"]), (-X * 3, 0))
 
 
 def test_a_store_to_one_key_leaves_a_loop_over_the_dict_alone():

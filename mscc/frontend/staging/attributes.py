@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from types import FunctionType, MethodDescriptorType
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +17,7 @@ from mscc.frontend.staging.guards import state_of
 from mscc.frontend.staging.objects import UNBOUND, HostValue, Refusal, Text, unhosted
 from mscc.frontend.staging.operations import user_method
 from mscc.frontend.staging.purity import class_member, is_python_code
+from mscc.frontend.staging.receiving import wait_until_reached
 from mscc.frontend.staging.slots import AttributeSlot, MemberSlot, has_own_lookup, has_own_setattr, own_hook
 from mscc.frontend.staging.source import is_mscc
 from mscc.frontend.tensor import Number, Tensor
@@ -114,7 +115,7 @@ def require_unstored(self: Protocols, thing: Any) -> None:
 def _fill_cache(self: Protocols, thing: Any, name: str, member: functools.cached_property[Any]) -> HostValue | None:
     if self.stage.is_local(thing):
         self.stage.store(AttributeSlot(thing, name), self.call(member.func, (thing,)))
-    elif may_memoize(self, member.func, (thing,)):
+    elif may_memoize(self, member.func, (thing,), (id(thing), name)):
         with eagerly():
             getattr(thing, name)
     else:
@@ -122,10 +123,12 @@ def _fill_cache(self: Protocols, thing: Any, name: str, member: functools.cached
     return None
 
 
-def may_memoize(self: Protocols, function: Any, args: Sequence[Any]) -> bool:
+def may_memoize(self: Protocols, function: Any, args: Sequence[Any], key: Hashable) -> bool:
     """Whether a cache can be filled at compile time. Python would make the function's stores just once, too."""
     exposure = Exposure(self.stage, guards=False)
     is_safe = exposure.is_safe(callees=[function, *args]) and not exposure.may_read_stores
+    if is_safe and exposure.reads_state:
+        wait_until_reached(self.stage, key)
     return is_safe and (self.stage.region is self.stage.root or not exposure.may_store_outside)
 
 

@@ -52,6 +52,7 @@ from mscc.frontend.staging.purity import (
     is_pure,
     is_python_code,
     is_transparent,
+    is_value,
     owner_of,
 )
 from mscc.frontend.staging.receiving import bring_back
@@ -212,7 +213,7 @@ class Calls(Protocols):
             return self.call(function.__wrapped__, args, kwargs)
         if self._is_own_cache(function):
             return self._use_own_cache(function, args, kwargs)
-        if not may_memoize(self, function.__wrapped__, given):
+        if not may_memoize(self, function.__wrapped__, given, (function, *map(_identity, given))):
             return self._leave_to_python(function, args, kwargs)
         with eagerly():
             return self._read_setting(function, args, kwargs)
@@ -505,6 +506,13 @@ class Calls(Protocols):
                 yield
         finally:
             self.frames[depth:] = inner
+
+
+def _identity(thing: Any) -> Hashable:
+    """It runs none of the user's code."""
+    if isinstance(thing, tuple):
+        return tuple(map(_identity, thing))
+    return thing if is_value(thing) else id(thing)
 
 
 def _wraps_users(function: FunctionType) -> bool:

@@ -58,6 +58,10 @@ def _special_names(kind: type) -> set[str]:
     return {name for base in kind.__mro__ for name in vars(base) if name.startswith("__")} - _NOT_IMPLICIT
 
 
+def _is_static(thing: Any) -> bool:
+    return isinstance(thing, FunctionType) or (callable(thing) and owner_of(thing) is None and is_pure(thing))
+
+
 class Exposure:
     """What one uninterpreted call could run. Without `guards`, it only looks."""
 
@@ -91,6 +95,12 @@ class Exposure:
         except _Impure:
             return False
         return True
+
+    @property
+    def reads_state(self) -> bool:
+        """Whether what it gives could depend on when it runs."""
+        values = (*(slot.get() for slot in self.variables), *(x for x, _ in self._holders if not isinstance(x, tuple)))
+        return not all(each is UNBOUND or isinstance(each, ModuleType) or _is_static(each) for each in values)
 
     @property
     def may_store_outside(self) -> bool:

@@ -238,6 +238,8 @@ def is_lock(thing: Any) -> bool:
 
 
 def is_machinery(thing: Any) -> bool:
-    """Whether it is a part of staging, or a compiled function. Whatever it runs is interpreted."""
+    """Whether it is a part of staging or of the IR, or a compiled function. Whatever it runs is interpreted."""
     kind = type(thing)
-    return is_mscc(kind) and (kind.__module__.startswith(__package__) or hasattr(thing, "python_function"))
+    return is_mscc(kind) and (
+        kind.__module__.startswith((__package__, "mscc.ir.")) or hasattr(thing, "python_function")
+    )

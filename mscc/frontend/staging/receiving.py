@@ -142,3 +142,23 @@ def host_length(stage: Stage, items: HostValue) -> int:
     if not isinstance(length, int):
         raise Refusal("the length of this sequence is known only at run time")
     return length
+
+
+def wait_until_reached(stage: Stage, key: Hashable) -> None:
+    """Call this before doing, for a run-time branch or loop, what Python does once and only if it gets there.
+
+    The program stops here, and is staged again from that moment. A package has no Python that could tell.
+    """
+    if stage.region is stage.root or not stage.allows_callbacks or key in stage.lessons.reached:
+        stage.lessons.reached.add(key)
+        return
+    location = stage.builder.location
+
+    def stop(_: Sequence[Array]) -> list[Array]:
+        message = "this cache is first filled too late in the call to compile for it; fill it before the call"
+        raise Surprise(location, message, lambda lessons: lessons.reached.add(key))
+
+    stage.callbacks_at[stage.site(wait_until_reached)] += 1
+    stage.has_traps = True
+    p.callback(p.Action(stop, (_REASON,)), [])
+    raise NeverReturns
