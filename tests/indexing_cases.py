@@ -120,7 +120,7 @@ def search_cases():
     case("topk", (np.int32([[1, 3, 3]]), np.int32([[0, 1, 2]])), TIES[:1], 3, sorted=False)
     runs = np.int32([1, 3, 1, 2, 0]), np.int64([[0, 1, 1, 2], [3, 3, 4, 4]]), np.int64([1, 2, 1, 2, 2])
     case("unique_consecutive", runs, TIES, True, True)
-    case("UniqueConsecutive", runs, TIES, return_idx=True, return_counts=True)
+    case("UniqueConsecutive", runs, TIES, return_inverse=True, return_counts=True)
     values, places, counts = np.unique(TIES, return_inverse=True, return_counts=True, axis=1)
     case("Tensor.unique", (values, places.ravel(), counts), TIES, True, True, True, 1)
     case("Tensor.unique", np.unique(X), X)
