@@ -148,6 +148,9 @@ class Tensor:
             return Tensor(a.decided() @ b.decided(), a.dtype)
         # Errors of both signs meet here. Adding their sizes would leave nothing to check after a few layers.
         error = np.sqrt(a.error**2 @ (_finite(b.data) + b.error) ** 2 + _finite(a.data) ** 2 @ b.error**2)
+        # Where the terms have one sign, as in a recurrence on positive weights, a common relative error adds up.
+        x, y = (np.where(np.isfinite(each.data), each.data, 0) for each in (a, b))
+        error = np.fmax(error, np.abs((np.sign(x) * a.error) @ y) + np.abs(x @ (np.sign(y) * b.error)))
         is_free = not (_is_on_grid(a, 2**4) and _is_on_grid(b, 2**4))
         result = _total(a.data @ b.data, _finite(a.data) @ _finite(b.data), a.shape[-1], a.dtype, error, is_free)
         return recorded(result, [a, b], lambda g: g @ b.swapaxes(-1, -2), lambda g: a.swapaxes(-1, -2) @ g)
