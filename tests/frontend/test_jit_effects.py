@@ -538,6 +538,19 @@ def state_that_only_a_later_call_has(folder):
     return f, list
 
 
+@worlds
+def heap_of_mixed_numbers_in_a_loop(folder):
+    heap = [-4, True, 3]
+
+    def f(x):
+        while x.sum() < 10:
+            heapq.heappushpop(heap, 1.5)
+            x = x + 3
+        return x
+
+    return f, lambda: list(heap)
+
+
 def outcome(function, x):
     try:
         return function(x)

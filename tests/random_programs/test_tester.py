@@ -92,7 +92,8 @@ def test_a_planted_fault_is_found(fault, tmp_path):
     *change, theme, target = FAULTS[fault]
     options = "--count=400", "--batch-size=16", "--shrink=0", f"--theme={theme}", f"--target={target}"
     status, output = fuzz(*options, root=with_fault(tmp_path, *change))
-    assert status == 1 and "wrong number" in output, output
+    # An element that was never written may be used as an index before it reaches a result.
+    assert status == 1 and re.search("wrong number|IndexError: index .* is out of range", output), output
 
 
 @pytest.mark.slow
@@ -101,7 +102,8 @@ def test_a_sanitizer_finds_its_planted_fault(sanitizer, tmp_path):
     *change, complaint = HIDDEN_FAULTS[sanitizer]
     options = (
         "--count=40",
-        "--batch-size=1",
+        "--batch-size=5",
+        "--keep-going",  # The fault may spoil a number before the sanitizer sees it.
         "--shrink=0",
         "--theme=tensors",
         "--target=avx2",

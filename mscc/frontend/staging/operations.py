@@ -274,6 +274,12 @@ class Operations:
         self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any] | None = None, reason: str = ""
     ) -> Any:
         """Calls a pure function that is not interpreted. It may read all that its arguments lead to."""
+        if args and name_of(function) in _CHANGE_FIRST_ARGUMENT | _IN_PLACE and isinstance(args[0], list | dict):
+            items = [each for each in contained(args[0]) if each is not args[0]]
+            # Deciding these would give the function a copy of the container to change.
+            if any(isinstance(each, Choice) or id(each) in self.stage.hosted for each in items):
+                self.hand_over(args[0], reason := f"`{name_of(function)}` changes a container of run-time values")
+                return self.at_run_time(function, args, kwargs or {}, reason)
         return self._decided(self._native, function, args, kwargs or {}, reason)
 
     def _decided(
