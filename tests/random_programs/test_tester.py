@@ -100,17 +100,11 @@ def test_a_planted_fault_is_found(fault, tmp_path):
 @pytest.mark.parametrize("sanitizer", HIDDEN_FAULTS)
 def test_a_sanitizer_finds_its_planted_fault(sanitizer, tmp_path):
     *change, complaint = HIDDEN_FAULTS[sanitizer]
-    options = (
-        "--count=40",
-        "--batch-size=5",
-        "--keep-going",  # The fault may spoil a number before the sanitizer sees it.
-        "--shrink=0",
-        "--theme=tensors",
-        "--target=avx2",
-        f"--sanitize={sanitizer}",
-    )
-    status, output = fuzz(*options, root=with_fault(tmp_path, *change))
-    assert status == 1 and complaint in output, output
+    options = "--count=40", "--batch-size=1", "--shrink=0", "--theme=tensors", "--target=avx2"
+    root = with_fault(tmp_path, *change)
+    # In some programs the fault spoils a number and the sanitizer sees nothing, which would end a whole run.
+    outcomes = (fuzz(*options, f"--sanitize={sanitizer}", f"--batch={batch}", root=root) for batch in range(40))
+    assert any(status == 1 and complaint in output for status, output in outcomes)
 
 
 @pytest.mark.slow
