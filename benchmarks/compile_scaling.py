@@ -15,9 +15,9 @@ import numpy as np
 import mscc as ms
 from mscc import nn, ops
 from mscc.codegen import data_directory, hosted_source
-from mscc.frontend.export import Request, export
 from mscc.ir.device import staging_for
-from mscc.toolchain import CudaTarget, lower_entries, resolve_cpu
+from mscc.staging.export import Request, export
+from mscc.toolchain import CudaPlatform, lower_entries, resolve_cpu
 from mscc.toolchain.pipeline import device_of
 
 
@@ -128,7 +128,9 @@ def measure(program, size, target, builds):
     figures = [time.process_time() - start, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024]
     if builds:
         with tempfile.TemporaryDirectory() as folder:
-            (file := Path(folder, "program.cu" if isinstance(target, CudaTarget) else "program.cpp")).write_text(source)
+            (file := Path(folder, "program.cu" if isinstance(target, CudaPlatform) else "program.cpp")).write_text(
+                source
+            )
             target.recipe().build(file, data_directory("runtime_cpp"), Path(folder, "library"))
         usage = resource.getrusage(resource.RUSAGE_CHILDREN)
         figures += [usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024]
@@ -142,7 +144,7 @@ def main():
     parser.add_argument("--build", action="store_true", help="run the C++ compiler too")
     parser.add_argument("--cuda", action="store_true", help="compile for the GPU")
     options = parser.parse_args()
-    target = CudaTarget() if options.cuda else resolve_cpu()
+    target = CudaPlatform() if options.cuda else resolve_cpu()
     titles = ["mscc, s", "mscc, MB", *(["C++, s", "C++, MB"] if options.build else [])]
     print(f"{f'{options.size} and {10 * options.size} layers':24}", *(f"{title:>22}" for title in titles))
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:

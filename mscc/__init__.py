@@ -22,10 +22,10 @@ _BORROWED = {
 
 
 def _load(name: str) -> ModuleType:
-    if "mscc.frontend.trace" not in sys.modules:
+    if "mscc.tensors.trace" not in sys.modules:
         return importlib.import_module(f"mscc.{name}")
     # The first use may come from a function that is being staged, and what a module makes is no part of that.
-    with sys.modules["mscc.frontend.trace"].eagerly():
+    with sys.modules["mscc.tensors.trace"].eagerly():
         return importlib.import_module(f"mscc.{name}")
 
 

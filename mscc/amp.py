@@ -6,9 +6,6 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from mscc import nn
-from mscc.frontend.mutation import assign
-from mscc.frontend.tensor import as_dtype
-from mscc.frontend.trace import Watched
 from mscc.ir.dtypes import float16, float32, int32
 from mscc.ir.tree import map_tree
 from mscc.names import explains_missing_names
@@ -16,6 +13,9 @@ from mscc.nn.loss_scale import adjust_scale, all_finite, check_scaling
 from mscc.nn.optim.optimizer import setting
 from mscc.ops.elementwise import cast, where
 from mscc.ops.operands import check_choice, check_offers
+from mscc.tensors.mutation import assign
+from mscc.tensors.tensor import as_dtype
+from mscc.tensors.trace import Watched
 
 __all__ = [
     "DynamicLossScaleManager",

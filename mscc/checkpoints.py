@@ -15,12 +15,12 @@ import numpy as np
 
 from mscc.formats import files
 from mscc.formats.matching import listing, match_buffers, match_names
-from mscc.frontend.mutation import assign
-from mscc.frontend.parameter import Parameter
-from mscc.frontend.tensor import Tensor, to_array
-from mscc.frontend.trace import current
 from mscc.ir import TensorType
 from mscc.ir.dtypes import Array
+from mscc.tensors.mutation import assign
+from mscc.tensors.parameter import Parameter
+from mscc.tensors.tensor import Tensor, to_array
+from mscc.tensors.trace import current
 
 if TYPE_CHECKING:
     from concurrent.futures import Future

@@ -8,11 +8,11 @@ import sys
 from typing import Any
 
 from mscc import primitives as p
-from mscc.frontend.context import is_ahead_of_time
-from mscc.frontend.ranks import WORLD_GROUP, LaunchNumber, check_group, resolved, world
-from mscc.frontend.trace import current
 from mscc.names import explains_missing_names
 from mscc.runtime.exits import abort_before_start
+from mscc.tensors.context import is_ahead_of_time
+from mscc.tensors.ranks import WORLD_GROUP, LaunchNumber, check_group, resolved, world
+from mscc.tensors.trace import current
 
 __all__ = ["GlobalComm", "get_group_size", "get_rank", "init", "release"]
 

@@ -1,13 +1,13 @@
 """MindSpore's `context` namespace."""
 
-from mscc.frontend.context import COMPATIBLE, GRAPH_MODE, LAX, PYNATIVE_MODE, STRICT, get_context, set_context
-from mscc.frontend.ranks import (
+from mscc.names import explains_missing_names
+from mscc.tensors.context import COMPATIBLE, GRAPH_MODE, LAX, PYNATIVE_MODE, STRICT, get_context, set_context
+from mscc.tensors.ranks import (
     ParallelMode,
     get_auto_parallel_context,
     reset_auto_parallel_context,
     set_auto_parallel_context,
 )
-from mscc.names import explains_missing_names
 
 __all__ = [
     "COMPATIBLE",

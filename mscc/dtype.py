@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from mscc.frontend.promotion import is_number, number_dtype
-from mscc.frontend.tensor import Tensor, as_dtype
 from mscc.ir import dtypes
 from mscc.ir.dtypes import DType
 from mscc.names import missing_name
+from mscc.tensors.promotion import is_number, number_dtype
+from mscc.tensors.tensor import Tensor, as_dtype
 
 Type = DType
 

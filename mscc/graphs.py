@@ -8,21 +8,22 @@ from typing import Any
 import numpy as np
 
 from mscc.codegen import hosted_source
-from mscc.frontend.context import allows_tf32, cuda_target, wanted_target
-from mscc.frontend.export import Request, export
 from mscc.ir import Device, TensorType
 from mscc.ir.device import staging_for
 from mscc.ir.dtypes import Array
-from mscc.kernels import InvalidGraph, KernelGraph, build_graphs, check_graph, format_graph, plan_memory
+from mscc.kernels import InvalidGraph, KernelGraph, check_graph, format_graph, plan_memory
 from mscc.kernels.buffers import Buffer, Role
 from mscc.kernels.steps import Copy, GraphCall, Kernel, Step
 from mscc.loops import Module
 from mscc.names import explains_missing_names
-from mscc.passes import optimize
 from mscc.runtime.hosted import Executable
 from mscc.runtime.hosted_cuda import CudaExecutable
-from mscc.toolchain import CudaTarget, Target, resolve_cpu
-from mscc.toolchain.pipeline import lower_graphs
+from mscc.staging.export import Request, export
+from mscc.targets.cpu.target import CpuTarget
+from mscc.targets.cuda.target import CudaTarget
+from mscc.tensors.context import allows_tf32, cuda_target, wanted_target
+from mscc.toolchain import CudaPlatform, Platform, resolve_cpu
+from mscc.toolchain.pipeline import build_kernel_graphs, lower_graphs
 
 __all__ = [
     "Buffer",
@@ -46,7 +47,8 @@ def graph_of(function: Callable[..., Any], *arguments: Any, device: Device | Non
     device = device or wanted_target()[0]
     with staging_for(device):
         exported = export([Request(getattr(function, "__name__", "graph").strip("<>"), function, arguments)])
-    graph, arrays = build_graphs([optimize(exported.entries[0], device)], device)[0], exported.weights
+    _, graphs = build_kernel_graphs(exported.entries, CudaTarget() if device is Device.GPU else CpuTarget())
+    graph, arrays = graphs[0], exported.weights
     for buffer, weight in graph.weights.items():
         buffer.data = arrays[weight].copy()
     return graph
@@ -58,7 +60,7 @@ def describe(graph: KernelGraph) -> str:
     return format_graph(graph, plan_memory(graph))
 
 
-def _lowered(graph: KernelGraph, target: Target) -> Module:
+def _lowered(graph: KernelGraph, target: Platform) -> Module:
     graphs = [graph]
     for each in graphs:
         callees = dict.fromkeys(step.callee for step in each.steps() if isinstance(step, GraphCall))
@@ -69,7 +71,7 @@ def _lowered(graph: KernelGraph, target: Target) -> Module:
 def source_of(graph: KernelGraph) -> str:
     """The C++ or CUDA of the graph as it stands now. Raises InvalidGraph if an edit has broken it."""
     return hosted_source(
-        _lowered(graph, CudaTarget(tf32=allows_tf32()) if graph.device is Device.GPU else resolve_cpu())
+        _lowered(graph, CudaPlatform(tf32=allows_tf32()) if graph.device is Device.GPU else resolve_cpu())
     )
 
 
@@ -80,7 +82,7 @@ class CompiledGraph:
         self._inputs = graph.inputs[:]
         target = cuda_target() if graph.device is Device.GPU else resolve_cpu()
         module = _lowered(graph, target)
-        built = CudaExecutable(module, target) if isinstance(target, CudaTarget) else Executable(module, target)
+        built = CudaExecutable(module, target) if isinstance(target, CudaPlatform) else Executable(module, target)
         for buffer, weight in graph.weights.items():
             data = np.array(buffer.data, order="C")
             if isinstance(built, CudaExecutable) and buffer.device is Device.GPU:

@@ -27,31 +27,11 @@ from mscc.dtype import (
     uintp,
     ushort,
 )
-from mscc.frontend.arguments import Symbol, mutable
-from mscc.frontend.context import (
-    COMPATIBLE,
-    GRAPH_MODE,
-    LAX,
-    PYNATIVE_MODE,
-    STRICT,
-    get_context,
-    set_context,
-    set_device,
-)
-from mscc.frontend.functional.grad import get_grad, grad, value_and_grad
-from mscc.frontend.functional.gradient_tape import GradientTape
-from mscc.frontend.functional.jacobians import jacfwd, jacrev, jvp, vjp
-from mscc.frontend.functional.recompute import recompute
-from mscc.frontend.functional.vmap import vmap
-from mscc.frontend.jit import CallbackWarning, RecompileWarning, enable_dynamic, jit, jit_class
-from mscc.frontend.parameter import Parameter, ParameterTuple
-from mscc.frontend.ranks import (
-    ParallelMode,
-    get_auto_parallel_context,
-    reset_auto_parallel_context,
-    set_auto_parallel_context,
-)
-from mscc.frontend.tensor import Tensor
+from mscc.functional.grad import get_grad, grad, value_and_grad
+from mscc.functional.gradient_tape import GradientTape
+from mscc.functional.jacobians import jacfwd, jacrev, jvp, vjp
+from mscc.functional.recompute import recompute
+from mscc.functional.vmap import vmap
 from mscc.ir.dtypes import (
     bfloat16,
     bool_,
@@ -67,6 +47,7 @@ from mscc.ir.dtypes import (
     uint32,
     uint64,
 )
+from mscc.jit_cache.jit import CallbackWarning, RecompileWarning, enable_dynamic, jit, jit_class
 from mscc.ops.composite import constexpr
 from mscc.ops.creation import tensor
 from mscc.ops.generators import (
@@ -81,6 +62,25 @@ from mscc.ops.generators import (
     set_seed,
 )
 from mscc.ops.inspection import is_tensor
+from mscc.staging.arguments import Symbol, mutable
+from mscc.tensors.context import (
+    COMPATIBLE,
+    GRAPH_MODE,
+    LAX,
+    PYNATIVE_MODE,
+    STRICT,
+    get_context,
+    set_context,
+    set_device,
+)
+from mscc.tensors.parameter import Parameter, ParameterTuple
+from mscc.tensors.ranks import (
+    ParallelMode,
+    get_auto_parallel_context,
+    reset_auto_parallel_context,
+    set_auto_parallel_context,
+)
+from mscc.tensors.tensor import Tensor
 from mscc.train import (
     MAE,
     MSE,

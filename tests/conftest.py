@@ -8,7 +8,7 @@ import pytest
 os.environ["MSCC_VERIFY_IR"] = "1"
 
 import mscc
-from mscc.frontend import context
+from mscc.tensors import context
 
 
 def pytest_addoption(parser):

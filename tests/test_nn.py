@@ -9,7 +9,7 @@ import pytest
 import mscc as ms
 from mscc import Parameter, Tensor, nn, ops
 from mscc.common.initializer import HeNormal, Orthogonal, TruncatedNormal, initializer
-from mscc.frontend.trace import epoch
+from mscc.tensors.trace import epoch
 
 rng = np.random.default_rng(0)
 X = rng.standard_normal((5, 3)).astype(np.float32)

@@ -5,7 +5,7 @@ import pytest
 from test_ops_cases import CUBE, INTS, MASK, ROW, TIES, UNIT, X, Y
 
 import mscc as ms
-from mscc.frontend.functional.subprograms import Interpreted
+from mscc.functional.subprograms import Interpreted
 from mscc.ir.tree import leaves
 from mscc.numpy import universal
 

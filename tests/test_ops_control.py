@@ -5,7 +5,7 @@ import pytest
 
 import mscc as ms
 from mscc import Tensor, ops
-from mscc.frontend.functional.subprograms import Interpreted
+from mscc.functional.subprograms import Interpreted
 
 
 def loops(x, count, rows):

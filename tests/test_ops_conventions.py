@@ -12,7 +12,7 @@ import mscc as ms
 import mscc.numpy as mnp
 from mscc import Tensor, mint, nn, ops
 from mscc.common.initializer import TruncatedNormal, initializer
-from mscc.frontend.functional.subprograms import Interpreted
+from mscc.functional.subprograms import Interpreted
 
 eagerly_and_staged = pytest.mark.parametrize("run", [lambda f: f, Interpreted], ids=["eager", "staged"])
 

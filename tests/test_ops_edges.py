@@ -7,7 +7,7 @@ import pytest
 
 import mscc as ms
 from mscc import Tensor, ops
-from mscc.frontend.functional.subprograms import Interpreted
+from mscc.functional.subprograms import Interpreted
 
 INF, NAN = math.inf, math.nan
 

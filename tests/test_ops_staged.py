@@ -14,7 +14,7 @@ from test_ops_cases import assert_matches
 
 import mscc as ms
 from mscc import Tensor, ops
-from mscc.frontend.functional.subprograms import Interpreted
+from mscc.functional.subprograms import Interpreted
 from mscc.ir.tree import leaves, map_tree
 
 CASES = math_cases.CASES + indexing_cases.CASES + spatial_cases.CASES + linalg_cases.CASES + network_cases.CASES

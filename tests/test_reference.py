@@ -29,5 +29,5 @@ def test_an_editor_sees_each_spelling_of_an_operator():
     assert ast.get_docstring(operators["concat"]) == ms.ops.cat.__doc__
     concat = definitions(operators["Concat"].body)
     assert [parameters(concat[name]) for name in ("__init__", "__call__")] == [["self", "axis"], ["self", "tensors"]]
-    methods = definitions(ast.parse((ROOT / "mscc/frontend/tensor_methods.pyi").read_text("utf-8")).body[-1].body)
+    methods = definitions(ast.parse((ROOT / "mscc/tensors/tensor_methods.pyi").read_text("utf-8")).body[-1].body)
     assert parameters(methods["softmax"])[:2] == ["self", "axis"]

@@ -13,8 +13,8 @@ import numpy as np
 
 import mscc as ms
 from mscc import ops
-from mscc.frontend.context import cuda_target
 from mscc.runtime.hosted_cuda import gpu_for
+from mscc.tensors.context import cuda_target
 
 DEVICE_TO_DEVICE = 3
 # Each is written for NumPy and for mscc alike, and comes with the number of whole tensors that it moves.

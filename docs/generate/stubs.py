@@ -35,8 +35,8 @@ ORIGINS = {
     "Mapping": "collections.abc",
     "Sequence": "collections.abc",
     "DType": "mscc.ir",
-    "Parameter": "mscc.frontend.parameter",
-    "Tensor": "mscc.frontend.tensor",
+    "Parameter": "mscc.tensors.parameter",
+    "Tensor": "mscc.tensors.tensor",
 }
 
 
@@ -138,7 +138,7 @@ def _tensor_members(stub: Stub) -> Iterator[str]:
 def stubs() -> dict[str, str]:
     stub = Stub(added_tensor_members())
     members = "\n".join(textwrap.indent(member, "    ") for member in _tensor_members(stub))
-    files = {"mscc/frontend/tensor_methods.pyi": stub.text([f"class TensorMethods:\n{members}"])}
+    files = {"mscc/tensors/tensor_methods.pyi": stub.text([f"class TensorMethods:\n{members}"])}
     for module in public_modules():
         if module is not mscc and not names_of(module).keys() <= bound_names(module):
             path = module.__name__.replace(".", "/") + "/__init__" * hasattr(module, "__path__")

@@ -20,8 +20,6 @@ from mscc.cli.samples import Input, Samples, format_sizes
 from mscc.cli.targets import TargetChoice
 from mscc.cli.units import counted, format_number, format_seconds, format_table, shortened
 from mscc.cli.weights import WeightsFile
-from mscc.frontend.context import allows_tf32
-from mscc.frontend.ranks import world
 from mscc.ir import Device, Entry, Weight
 from mscc.ir.dtypes import Array
 from mscc.kernels.report import locations_of, operations_of
@@ -31,7 +29,9 @@ from mscc.loops.timing import add_timers
 from mscc.runtime.device import DeviceArray
 from mscc.runtime.hosted import Executable
 from mscc.runtime.hosted_cuda import CudaExecutable
-from mscc.toolchain import CudaTarget, Target, ToolchainError, find_compiler, lower_entries
+from mscc.tensors.context import allows_tf32
+from mscc.tensors.ranks import world
+from mscc.toolchain import CudaPlatform, Platform, ToolchainError, find_compiler, lower_entries
 from mscc.toolchain.cuda import runnable_cuda
 
 FORMAT_VERSION = 1
@@ -62,13 +62,13 @@ def run_bench(
         with progress(f"building and timing {entry.name}"):
             measured = _measure(entry, target, exported.weights, arrays, seconds)
         entries.append({"name": entry.name, "sizes": sizes, **measured})
-    device = "cpu" if not isinstance(target, CudaTarget) else "cuda-emulated" if target.is_emulated else "cuda"
+    device = "cpu" if not isinstance(target, CudaPlatform) else "cuda-emulated" if target.is_emulated else "cuda"
     return {"format_version": FORMAT_VERSION, "target": device, "built_for": target.name, "entries": entries}
 
 
-def _runnable(choice: TargetChoice) -> Target:
+def _runnable(choice: TargetChoice) -> Platform:
     target = choice.resolve(to_build=True)
-    if isinstance(target, CudaTarget):
+    if isinstance(target, CudaPlatform):
         own = runnable_cuda(tf32=choice.tf32 or allows_tf32())
         return target if choice.cuda_architectures else own
     if not find_compiler().macros.issuperset(target.macros):
@@ -84,7 +84,7 @@ def _inputs_of(entry: Entry) -> list[Input]:
 
 
 def _measure(
-    entry: Entry, target: Target, weights: Mapping[Weight, Array], arrays: list[Array], seconds: float
+    entry: Entry, target: Platform, weights: Mapping[Weight, Array], arrays: list[Array], seconds: float
 ) -> dict[str, Any]:
     module = lower_entries([entry], target).module
     if module.uses_mpi:
@@ -128,8 +128,8 @@ def _measure(
 class _ReadyCall:
     """A build whose inputs and weights are where it wants them. It keeps them alive, which `run` alone would not."""
 
-    def __init__(self, module: Module, target: Target, weights: dict[Weight, Array], arrays: list[Array]) -> None:
-        if isinstance(target, CudaTarget):
+    def __init__(self, module: Module, target: Platform, weights: dict[Weight, Array], arrays: list[Array]) -> None:
+        if isinstance(target, CudaPlatform):
             cuda = CudaExecutable(module, target)
             self._executable: Executable = cuda
             for weight in module.gpu_weights:

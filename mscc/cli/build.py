@@ -17,14 +17,14 @@ from mscc.cli.units import format_bytes
 from mscc.cli.user_module import import_file
 from mscc.cli.weights import WeightsFile
 from mscc.codegen import ExtraLevel, PackageOptions, PackageTarget, package_files
-from mscc.frontend.context import ahead_of_time
-from mscc.frontend.export import Exported, Request, export
 from mscc.ir import format_function
 from mscc.ir.device import staging_for
 from mscc.kernels import format_graph, format_plan, plan_memory
 from mscc.ops import generators
-from mscc.passes.trips import limit_trips
-from mscc.toolchain import Compiled, CudaTarget, Target, lower_entries
+from mscc.passes.iteration_limit import limit_trips
+from mscc.staging.export import Exported, Request, export
+from mscc.tensors.context import ahead_of_time
+from mscc.toolchain import Compiled, CudaPlatform, Platform, lower_entries
 from mscc.toolchain.cache import cached_library
 from mscc.toolchain.compiler import CODE_FLAGS
 from mscc.toolchain.cuda import EMULATION_FLAGS, NVCC_FLAGS
@@ -64,9 +64,14 @@ def _find_random_counter(exported: Exported) -> None:
 
 
 def _files(
-    name: str, file: Path, exported: Exported, compiled: Compiled, target: Target, options: PackageOptions | None = None
+    name: str,
+    file: Path,
+    exported: Exported,
+    compiled: Compiled,
+    target: Platform,
+    options: PackageOptions | None = None,
 ) -> dict[str, str]:
-    if isinstance(target, CudaTarget):
+    if isinstance(target, CudaPlatform):
         built = PackageTarget(NVCC_FLAGS, cuda_architectures=target.architectures, emulation_flags=EMULATION_FLAGS)
     else:
         levels = EXTRA_LEVELS if target is PORTABLE else ()
@@ -98,7 +103,7 @@ def compile_package(
         if options.max_trips is not None:
             exported.entries = [limit_trips(entry, options.max_trips) for entry in exported.entries]
         target = choice.resolve_for_package(to_build=not emit_only)
-        with progress(f"generating {'CUDA' if isinstance(target, CudaTarget) else 'C++'}"):
+        with progress(f"generating {'CUDA' if isinstance(target, CudaPlatform) else 'C++'}"):
             compiled = lower_entries(exported.entries, target)
             files = _files(name, file, exported, compiled, target, options)
         sources = {file: text for file, text in files.items() if file.endswith((".cpp", ".cu", ".h", ".inc"))}
@@ -119,7 +124,7 @@ def _size(path: Path) -> str:
     return format_bytes(path.stat().st_size)
 
 
-def _summary(folder: Path, source: str, exported: Exported, target: Target) -> str:
+def _summary(folder: Path, source: str, exported: Exported, target: Platform) -> str:
     name = Path(source).stem
     library, shown = folder / f"lib{name}.so", shlex.quote(str(folder))
     built = (
@@ -145,7 +150,7 @@ def _summary(folder: Path, source: str, exported: Exported, target: Target) -> s
     return "\n".join(lines)
 
 
-def source_of(file: Path, exported: Exported, compiled: Compiled, target: Target) -> str:
+def source_of(file: Path, exported: Exported, compiled: Compiled, target: Platform) -> str:
     """As a package that is named after the file would have it."""
     name = re.sub(r"^[^A-Za-z]+|\W", "", file.stem, flags=re.ASCII) or "model"
     return next(iter(_files(name, file, exported, compiled, target).values()))

@@ -25,7 +25,7 @@ from mscc.cli.samples import Samples
 from mscc.cli.targets import TargetChoice
 from mscc.cli.verify import Tolerance, format_verification, run_verify
 from mscc.codegen import PackageOptions
-from mscc.frontend.ranks import world
+from mscc.tensors.ranks import world
 from mscc.toolchain import CPU_LEVELS, ToolchainError
 from mscc.version import __version__
 

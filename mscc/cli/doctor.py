@@ -10,8 +10,8 @@ import shutil
 from collections.abc import Callable
 
 from mscc.cli.cache import describe_folder
-from mscc.frontend.context import cuda_target
 from mscc.runtime.hosted_cuda import gpu_for
+from mscc.tensors.context import cuda_target
 from mscc.toolchain import ToolchainError, find_compiler, resolve_cpu
 from mscc.toolchain.cache import cached_library
 from mscc.toolchain.cache_folder import writable_folder

@@ -10,14 +10,14 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import Any, NoReturn
 
-from mscc.frontend.arguments import Symbol
-from mscc.frontend.export import Request
-from mscc.frontend.jit import JitFunction
-from mscc.frontend.staging.source import is_mscc
-from mscc.frontend.tensor import Tensor
 from mscc.ir import dtypes
 from mscc.ir.tree import map_tree
+from mscc.jit_cache.jit import JitFunction
 from mscc.nn import Cell
+from mscc.staging.arguments import Symbol
+from mscc.staging.export import Request
+from mscc.staging.source import is_mscc
+from mscc.tensors.tensor import Tensor
 
 _DTYPES = {name: dtype for dtype in dtypes.ALL for name in (dtype.short_name, dtype.name)}
 _TOKENS = re.compile(r"\w+(?:\.\w+)*|\S")

@@ -15,10 +15,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mscc.formats.records import bytes_of
-from mscc.frontend.parameter import Parameter
-from mscc.frontend.tensor import Tensor
 from mscc.ir.dtypes import Array
 from mscc.nn import Cell
+from mscc.tensors.parameter import Parameter
+from mscc.tensors.tensor import Tensor
 
 # The name that a tensor was made with, and how many had that name before. It is the same in another import.
 Label = tuple[str, int]

@@ -12,7 +12,7 @@ from pathlib import Path
 import click
 
 from mscc import compat
-from mscc.frontend.context import STRICT, set_context
+from mscc.tensors.context import STRICT, set_context
 
 
 def run_program(arguments: tuple[str, ...], *, strict: bool, debug: bool) -> None:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mscc.frontend.context import allows_tf32, wanted_target
 from mscc.ir import Device
-from mscc.toolchain import Target, ToolchainError, resolve_cpu
+from mscc.tensors.context import allows_tf32, wanted_target
+from mscc.toolchain import Platform, ToolchainError, resolve_cpu
 from mscc.toolchain.cuda import parse_architectures, resolve_cuda
 from mscc.toolchain.portable import PORTABLE
 
@@ -24,16 +24,16 @@ class TargetChoice:
     def device(self) -> Device:
         return wanted_target()[0] if self.name is None else Device.GPU if self.name == "cuda" else Device.CPU
 
-    def resolve_for_package(self, *, to_build: bool) -> Target:
+    def resolve_for_package(self, *, to_build: bool) -> Platform:
         if self.cpu != PORTABLE.name or self.device is Device.GPU:
             return self.resolve(to_build=to_build)
         if to_build:
             PORTABLE.recipe()
         return PORTABLE
 
-    def resolve(self, *, to_build: bool) -> Target:
+    def resolve(self, *, to_build: bool) -> Platform:
         """For `portable`, it is the level that such a package would pick on this machine."""
-        target: Target
+        target: Platform
         if self.device is Device.GPU:
             if self.cpu != "native":
                 raise ValueError("--cpu is for --target cpu; choose GPUs with --cuda-arch")

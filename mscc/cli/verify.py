@@ -21,14 +21,14 @@ from mscc.cli.samples import Input, Samples, format_sizes
 from mscc.cli.units import counted, format_table
 from mscc.cli.user_module import import_file
 from mscc.cli.weights import WeightsFile
-from mscc.frontend.context import ahead_of_time, eager_only, set_context
-from mscc.frontend.export import Exported, Request, export
-from mscc.frontend.mutation import assign
-from mscc.frontend.tensor import Tensor
 from mscc.ir import Device, dtypes
 from mscc.ir.device import staging_for
 from mscc.ir.dtypes import Array
 from mscc.ir.tree import map_tree
+from mscc.staging.export import Exported, Request, export
+from mscc.tensors.context import ahead_of_time, eager_only, set_context
+from mscc.tensors.mutation import assign
+from mscc.tensors.tensor import Tensor
 from mscc.toolchain.package import manifest_in
 
 FORMAT_VERSION = 1

@@ -21,13 +21,13 @@ from mscc.cli.user_module import forget_modules
 from mscc.experimental import optim
 from mscc.formats import files
 from mscc.formats.matching import listing, match_names
-from mscc.frontend.export import Exported, Request
-from mscc.frontend.parameter import Parameter
-from mscc.frontend.tensor import Tensor
-from mscc.frontend.trace import current
 from mscc.ir.dtypes import Array
 from mscc.nn import Cell, Optimizer
 from mscc.ops.generators import source
+from mscc.staging.export import Exported, Request
+from mscc.tensors.parameter import Parameter
+from mscc.tensors.tensor import Tensor
+from mscc.tensors.trace import current
 
 Load = Callable[[], tuple[ModuleType, list[Request]]]
 Stage = Callable[[Sequence[Request]], Exported]

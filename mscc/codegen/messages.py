@@ -8,7 +8,7 @@ from types import SimpleNamespace as Record
 
 from mscc.codegen import spelling
 from mscc.loops.module import Site
-from mscc.passes.trips import TooManyTrips
+from mscc.passes.iteration_limit import TooManyTrips
 from mscc.primitives.effects import Formatted, Omitted, Represented
 
 _SPECIFICATION = re.compile(

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from mscc.frontend.parameter import Parameter
-from mscc.frontend.tensor import Tensor, as_dtype
-from mscc.frontend.trace import NeedsRunTime, current
 from mscc.ir.dtypes import Array, float32
 from mscc.names import explains_missing_names
 from mscc.ops.generators import source
 from mscc.ops.operands import check_choice
+from mscc.tensors.parameter import Parameter
+from mscc.tensors.tensor import Tensor, as_dtype
+from mscc.tensors.trace import NeedsRunTime, current
 
 
 class Initializer:

@@ -2,7 +2,7 @@
 
 from functools import partial as _partial
 
-from mscc.frontend.ranks import get_auto_parallel_context as _option
+from mscc.tensors.ranks import get_auto_parallel_context as _option
 
 __all__ = ["_get_device_num", "_get_global_rank", "_get_gradients_mean", "_get_parallel_mode"]
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from mscc.frontend.context import STRICT, get_context
-from mscc.frontend.functional.vmap import vmap as lenient_vmap
+from mscc.functional.vmap import vmap as lenient_vmap
 from mscc.ops.registry import Primitive
+from mscc.tensors.context import STRICT, get_context
 
 __all__ = ["vmap"]
 

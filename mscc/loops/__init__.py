@@ -1,7 +1,5 @@
-"""The loop IR, and the schedules that turn a KernelGraph into it."""
+"""The loop IR, and the parts of lowering a KernelGraph to it that all targets share."""
 
-from mscc.loops.cuda.driver import lower_for_cuda
-from mscc.loops.driver import lower_for_cpu
 from mscc.loops.module import Module
 
-__all__ = ["Module", "lower_for_cpu", "lower_for_cuda"]
+__all__ = ["Module"]

@@ -9,7 +9,7 @@ from mscc import primitives as p
 from mscc.ir import Device, Dim, Shape, Weight, product, substitute
 from mscc.ir.dtypes import int64
 from mscc.kernels import KernelGraph, check_graph, plan_memory
-from mscc.kernels.buffers import Access, Buffer, Role
+from mscc.kernels.buffers import Buffer, Role
 from mscc.kernels.duration import may_run_long, trips_between_looks
 from mscc.kernels.steps import (
     Allocate,
@@ -26,7 +26,6 @@ from mscc.kernels.steps import (
     Wait,
     all_steps,
 )
-from mscc.loops.cpu import KernelSchedule, in_one_region
 from mscc.loops.ir import (
     Address,
     Apply,
@@ -52,13 +51,6 @@ from mscc.loops.ir import (
 from mscc.loops.module import Argument, Driver, Formula, Module, Section, Site, Storage
 from mscc.loops.operands import Operands
 from mscc.loops.preallocate import after_first_update, reservations
-from mscc.loops.side_by_side import side_by_side
-
-
-def lower_for_cpu(graphs: Sequence[KernelGraph], entry_count: int, vector_bytes: int) -> Module:
-    shared = Shared(graphs, entry_count, vector_bytes)
-    shared.module.drivers += (Lowering(graph, shared).driver() for graph in graphs)
-    return shared.module
 
 
 class Shared:
@@ -114,7 +106,7 @@ def _changed_by(loop: Loop) -> set[Buffer] | None:
 
 
 class Lowering:
-    """For the CPU. The CUDA target overrides what differs."""
+    """Lowers control flow, copies and calls. Each target's subclass schedules the kernels."""
 
     def __init__(self, graph: KernelGraph, shared: Shared) -> None:
         check_graph(graph)
@@ -193,9 +185,7 @@ class Lowering:
     def _steps(self, steps: list[Step]) -> list[Statement]:
         statements: list[Statement] = []
         cited, in_flight = None, False
-        for group in (
-            side_by_side(steps, self._plan) if self._graph.device is Device.CPU else ([step] for step in steps)
-        ):
+        for group in self._groups(steps):
             step = group[0]
             for statement in self._section(group):
                 if isinstance(statement, Comment):
@@ -264,39 +254,15 @@ class Lowering:
         assert isinstance(step, Opaque)
         return [*cite, *self._reserve_all(step.results), self._opaque(step)]
 
-    def _schedule(self, kernel: Kernel) -> KernelSchedule:
-        vector_bytes, in_loop = self._shared.vector_bytes, bool(self._loops)
-        return KernelSchedule(kernel, self._operands, self._plan, vector_bytes, in_loop=in_loop)
-
     def _kernel(self, kernel: Kernel) -> list[Statement]:
-        schedule = self._schedule(kernel)
-        statements = schedule.lower(self._pack)
-        self._shared.module.kernels += schedule.procedures
-        return statements
+        raise NotImplementedError
+
+    def _groups(self, steps: list[Step]) -> Iterable[list[Step]]:
+        """The steps in order, with those that run in one parallel region in one list."""
+        return ([step] for step in steps)
 
     def _together(self, steps: list[Step]) -> list[Statement]:
-        """Independent kernels, in one parallel region."""
-        schedules = [self._schedule(step) for step in steps if isinstance(step, Kernel)]
-        statements = in_one_region(schedules)
-        self._shared.module.kernels += (procedure for schedule in schedules for procedure in schedule.procedures)
-        return statements
-
-    def _pack(self, access: Access) -> tuple[int, int] | None:
-        """A weight that this graph only reads is packed once, and again only after something writes it.
-
-        Any other matrix that a loop does not change is packed on the loop's first trip.
-        """
-        weight, buffer = self._graph.weights.get(access.buffer), access.buffer
-        if not self._shared.vector_bytes or any(access.sizes()) or buffer.is_scalar:
-            return None
-        if weight is not None and weight.may_prepack and buffer not in self._graph.updated:
-            return self._shared.pack(weight, access.layout)
-        for changed, ahead in self._loops:
-            if changed is not None and buffer not in changed:
-                number = self._shared.pack_for_loop()
-                ahead.append(Do(Apply("model.forget_pack", (Index(number),), int64)))
-                return number, -1
-        return None
+        raise NotImplementedError
 
     def _copy(self, target: Buffer, source: Buffer) -> list[Statement]:
         if self._plan.home(target) is self._plan.home(source):

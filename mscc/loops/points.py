@@ -13,7 +13,7 @@ from mscc.kernels.steps import Kernel, Kind, Node
 from mscc.loops.addressing import Coordinates, Runs, split_runs
 from mscc.loops.ir import Apply, Assign, Comment, Const, Expr, For, Index, Let, Load, Reduce, Statement, Var
 from mscc.loops.operands import Operands, convert, elementwise
-from mscc.loops.passes_over_row import Passes
+from mscc.loops.row_passes import Passes
 
 # A float32 sum of more terms than this, one after another, is kept in float64, which bounds its rounding error.
 MAX_FLOAT32_TERMS = 256

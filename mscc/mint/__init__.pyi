@@ -1,9 +1,9 @@
 # `make reference` writes this from the code, for editors and type checkers.
 
-from mscc.frontend.tensor import Tensor
 from mscc.mint import linalg as linalg
 from mscc.mint import nn as nn
 from mscc.mint import special as special
+from mscc.tensors.tensor import Tensor
 from typing import Any
 
 EXPORTS: dict[str, Any]

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from mscc import ops
-from mscc.frontend.tensor import as_tensor
 from mscc.ir.dtypes import int64
 from mscc.mint.spelling import defined_in
 from mscc.ops.elementwise import cast
+from mscc.tensors.tensor import as_tensor
 
 
 def rand(*size: Any, generator: Any = None, dtype: Any = None) -> Any:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from mscc import ops
-from mscc.frontend.tensor import Tensor, as_tensor
 from mscc.ir.dtypes import int64
 from mscc.mint import drawing
 from mscc.mint.nn import functional
@@ -27,6 +26,7 @@ from mscc.ops.elementwise import cast
 from mscc.ops.linalg import triangular_solve
 from mscc.ops.operands import check_choice
 from mscc.ops.registry import with_synonyms
+from mscc.tensors.tensor import Tensor, as_tensor
 
 _SAME = """
 abs acos acosh add addbmm addcdiv addcmul addmm addmv all amax amin any arange arccos arccosh arcsin arcsinh arctan

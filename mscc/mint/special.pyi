@@ -1,6 +1,6 @@
 # `make reference` writes this from the code, for editors and type checkers.
 
-from mscc.frontend.tensor import Tensor
+from mscc.tensors.tensor import Tensor
 from typing import Any
 
 def erf(input: Any) -> Tensor:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from mscc.frontend.parameter import Parameter
-from mscc.frontend.tensor import Tensor, as_tensor
 from mscc.ir.dtypes import float32
 from mscc.nn.cell import Cell
 from mscc.ops import activations, elementwise
 from mscc.ops.creation import ones
 from mscc.ops.dropping import rrelu
 from mscc.ops.operands import check_choice, floats
+from mscc.tensors.parameter import Parameter
+from mscc.tensors.tensor import Tensor, as_tensor
 
 
 class ReLU(Cell):

@@ -6,10 +6,6 @@ import math
 from typing import Any
 
 from mscc.common.initializer import initializer
-from mscc.frontend.parameter import Parameter
-from mscc.frontend.shapes import broadcast_to, require_equal
-from mscc.frontend.tensor import Tensor, as_tensor, wrap
-from mscc.frontend.trace import invoke
 from mscc.ir import Shape
 from mscc.ir.dtypes import float32
 from mscc.nn.cell import Cell
@@ -22,6 +18,10 @@ from mscc.ops.matrices import dense, matmul
 from mscc.ops.operands import check_choice, read
 from mscc.ops.reductions import mean
 from mscc.ops.sampling import dropout
+from mscc.tensors.parameter import Parameter
+from mscc.tensors.shapes import broadcast_to, require_equal
+from mscc.tensors.tensor import Tensor, as_tensor, wrap
+from mscc.tensors.trace import invoke
 
 
 def _as_bias(name: str, mask: Any, given: Shape, shape: Shape, like: Tensor) -> Tensor:

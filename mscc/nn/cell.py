@@ -9,19 +9,19 @@ from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
-from mscc.frontend.context import GRAPH_MODE, settings
-from mscc.frontend.functional import custom
-from mscc.frontend.functional.forward_pass import call_cell
-from mscc.frontend.functional.recompute import recompute
-from mscc.frontend.jit import JitFunction, compiled_method, warn_unless_compiled
-from mscc.frontend.mutation import assign
-from mscc.frontend.parameter import Parameter, ParameterTuple
-from mscc.frontend.promotion import is_number
-from mscc.frontend.tensor import Tensor, as_dtype, as_tensor
-from mscc.frontend.trace import EAGER, Watched, current, invoke
+from mscc.functional import custom
+from mscc.functional.forward_pass import call_cell
+from mscc.functional.recompute import recompute
 from mscc.ir import DType
 from mscc.ir.tree import map_tree
+from mscc.jit_cache.jit import JitFunction, compiled_method, warn_unless_compiled
 from mscc.ops.elementwise import cast
+from mscc.tensors.context import GRAPH_MODE, settings
+from mscc.tensors.mutation import assign
+from mscc.tensors.parameter import Parameter, ParameterTuple
+from mscc.tensors.promotion import is_number
+from mscc.tensors.tensor import Tensor, as_dtype, as_tensor
+from mscc.tensors.trace import EAGER, Watched, current, invoke
 
 C = TypeVar("C", bound="Cell")
 _UNNAMED = "Parameter"

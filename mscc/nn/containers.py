@@ -7,8 +7,8 @@ from itertools import count, islice
 from operator import index
 from typing import Any
 
-from mscc.frontend.trace import invoke
 from mscc.nn.cell import Cell
+from mscc.tensors.trace import invoke
 
 
 class _Container(Cell):

@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from mscc.frontend.tensor import Tensor
-from mscc.frontend.trace import invoke
 from mscc.ir.dtypes import float32
 from mscc.nn.activations import LeakyReLU, get_activation
 from mscc.nn.cell import Cell
@@ -16,6 +14,8 @@ from mscc.ops.borders import pad
 from mscc.ops.convolution import convolve, convolve_transposed
 from mscc.ops.layout import squeeze
 from mscc.ops.windows import CHANNELS_FIRST, check_output_padding, given_widths, is_channels_last, per_axis
+from mscc.tensors.tensor import Tensor
+from mscc.tensors.trace import invoke
 
 
 class _Convolution(Cell):

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from mscc.frontend.functional.grad import value_and_grad
-from mscc.frontend.functional.jacobians import jvp, vjp
+from mscc.functional.grad import value_and_grad
+from mscc.functional.jacobians import jvp, vjp
 from mscc.nn.cell import Cell
 
 

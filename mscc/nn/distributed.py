@@ -6,9 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from mscc import primitives as p
-from mscc.frontend.context import is_ahead_of_time
-from mscc.frontend.mutation import assign
-from mscc.frontend.ranks import (
+from mscc.ir import Dim, DType, Value
+from mscc.nn.cell import Cell
+from mscc.ops.collectives import broadcast
+from mscc.tensors.context import is_ahead_of_time
+from mscc.tensors.mutation import assign
+from mscc.tensors.ranks import (
     WORLD_GROUP,
     LaunchNumber,
     check_group,
@@ -17,11 +20,8 @@ from mscc.frontend.ranks import (
     resolved,
     world,
 )
-from mscc.frontend.tensor import Tensor, as_tensor, value_of, wrap
-from mscc.frontend.trace import current
-from mscc.ir import Dim, DType, Value
-from mscc.nn.cell import Cell
-from mscc.ops.collectives import broadcast
+from mscc.tensors.tensor import Tensor, as_tensor, value_of, wrap
+from mscc.tensors.trace import current
 
 # Large enough that a message's latency is small beside its bytes, and small enough that most are sent before
 # the backward pass ends.

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
-from mscc.frontend.tensor import Tensor
 from mscc.ir.dtypes import float32
 from mscc.nn.cell import Cell
 from mscc.ops.dropping import drop_channels
 from mscc.ops.sampling import dropout
+from mscc.tensors.tensor import Tensor
 
 
 class Dropout(Cell):

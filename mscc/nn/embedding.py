@@ -5,8 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from mscc.common.initializer import initializer
-from mscc.frontend.parameter import Parameter
-from mscc.frontend.tensor import Tensor
 from mscc.ir.dtypes import float32
 from mscc.nn.cell import Cell
 from mscc.nn.layers import check_positive
@@ -15,6 +13,8 @@ from mscc.ops.creation import one_hot
 from mscc.ops.elementwise import cast
 from mscc.ops.lookup import embedding, look_up
 from mscc.ops.operands import check_choice
+from mscc.tensors.parameter import Parameter
+from mscc.tensors.tensor import Tensor
 
 
 class Embedding(Cell):

@@ -6,15 +6,15 @@ import math
 from typing import Any
 
 from mscc.common.initializer import Uniform, initializer
-from mscc.frontend.parameter import Parameter
-from mscc.frontend.shapes import as_axis
-from mscc.frontend.tensor import Tensor, as_tensor
-from mscc.frontend.trace import invoke
 from mscc.ir.dtypes import float32
 from mscc.nn.activations import get_activation
 from mscc.nn.cell import Cell
 from mscc.ops.layout import dims_of, flatten, reshaped, swapaxes
 from mscc.ops.matrices import dense, matmul
+from mscc.tensors.parameter import Parameter
+from mscc.tensors.shapes import as_axis
+from mscc.tensors.tensor import Tensor, as_tensor
+from mscc.tensors.trace import invoke
 
 
 def check_positive(**sizes: Any) -> None:

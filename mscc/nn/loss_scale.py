@@ -4,12 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from mscc.frontend.hypermap import HyperMap
-from mscc.frontend.mutation import assign
-from mscc.frontend.parameter import Parameter
-from mscc.frontend.staging.source import interpreted
-from mscc.frontend.tensor import Tensor
-from mscc.frontend.trace import invoke
 from mscc.ir.dtypes import int32
 from mscc.ir.tree import leaves
 from mscc.nn.cell import Cell
@@ -18,6 +12,12 @@ from mscc.nn.training import TrainOneStepCell
 from mscc.ops.collectives import all_reduce
 from mscc.ops.elementwise import cast, isfinite, maximum, where
 from mscc.ops.reductions import all_
+from mscc.staging.source import interpreted
+from mscc.tensors.hypermap import HyperMap
+from mscc.tensors.mutation import assign
+from mscc.tensors.parameter import Parameter
+from mscc.tensors.tensor import Tensor
+from mscc.tensors.trace import invoke
 
 
 def all_finite(inputs: Any) -> Tensor:

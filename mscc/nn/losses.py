@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from mscc.frontend.tensor import Tensor, as_tensor
-from mscc.frontend.trace import invoke
 from mscc.ir import product
 from mscc.nn.activations import get_activation
 from mscc.nn.cell import Cell
@@ -17,6 +15,8 @@ from mscc.ops.normalization import widened
 from mscc.ops.operands import check_choice, floats
 from mscc.ops.reductions import mean, sum_
 from mscc.ops.sequence_losses import ctc_loss
+from mscc.tensors.tensor import Tensor, as_tensor
+from mscc.tensors.trace import invoke
 
 
 class LossBase(Cell):

@@ -5,10 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from mscc.common.initializer import initializer
-from mscc.frontend.parameter import Parameter
-from mscc.frontend.ranks import world
-from mscc.frontend.tensor import Tensor, as_tensor
-from mscc.frontend.trace import invoke
 from mscc.ir import product
 from mscc.ir.dtypes import float32
 from mscc.nn.cell import Cell
@@ -19,6 +15,10 @@ from mscc.ops.elementwise import cast, rsqrt
 from mscc.ops.layout import dims_of, moveaxis, reshaped
 from mscc.ops.operands import check_choice, count, floats
 from mscc.ops.reductions import mean
+from mscc.tensors.parameter import Parameter
+from mscc.tensors.ranks import world
+from mscc.tensors.tensor import Tensor, as_tensor
+from mscc.tensors.trace import invoke
 
 
 class _Tracking(Cell):

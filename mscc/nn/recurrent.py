@@ -6,10 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from mscc import primitives as p
-from mscc.frontend.functional.scan import scan
-from mscc.frontend.parameter import ParameterTuple
-from mscc.frontend.shapes import require_equal
-from mscc.frontend.tensor import Tensor, as_tensor, wrap
+from mscc.functional.scan import scan
 from mscc.ir import Dim, Shape, TensorType
 from mscc.ir.dtypes import float32, int64
 from mscc.nn.cell import Cell
@@ -22,6 +19,9 @@ from mscc.ops.matrices import dense
 from mscc.ops.operands import check_choice, count, read
 from mscc.ops.reductions import all_
 from mscc.ops.sampling import dropout
+from mscc.tensors.parameter import ParameterTuple
+from mscc.tensors.shapes import require_equal
+from mscc.tensors.tensor import Tensor, as_tensor, wrap
 
 State = Sequence[Tensor]
 # The next state, from the projections of the input and of the hidden state, and the last state.

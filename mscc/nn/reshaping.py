@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from mscc.frontend.tensor import Tensor
 from mscc.nn.cell import Cell
 from mscc.nn.layers import check_positive
 from mscc.ops import borders, patches, resizing
 from mscc.ops.operands import check_choice
+from mscc.tensors.tensor import Tensor
 
 
 class Pad(Cell):

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from mscc.frontend.tensor import Tensor
-from mscc.frontend.trace import eagerly
 from mscc.ir.dtypes import float32, float64
 from mscc.nn.cell import Cell
 from mscc.nn.layers import check_positive
 from mscc.nn.optim.optimizer import check_not_negative
 from mscc.ops.elementwise import cast, cos, exp, floor, maximum, minimum
+from mscc.tensors.tensor import Tensor
+from mscc.tensors.trace import eagerly
 
 
 class LearningRateSchedule(Cell):

@@ -4,13 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from mscc.frontend.functional.grad import GradOperation, value_and_grad
-from mscc.frontend.mutation import assign
-from mscc.frontend.parameter import Parameter
-from mscc.frontend.ranks import get_auto_parallel_context, is_data_parallel
-from mscc.frontend.staging.source import is_mscc
-from mscc.frontend.tensor import Tensor
-from mscc.frontend.trace import invoke
+from mscc.functional.grad import GradOperation, value_and_grad
 from mscc.ir.dtypes import float32
 from mscc.ir.tree import map_tree
 from mscc.nn.cell import Cell
@@ -18,6 +12,12 @@ from mscc.nn.distributed import DistributedGradReducer, broadcast_if_asked
 from mscc.nn.layers import Identity
 from mscc.ops.elementwise import cast
 from mscc.ops.operands import check_offers
+from mscc.staging.source import is_mscc
+from mscc.tensors.mutation import assign
+from mscc.tensors.parameter import Parameter
+from mscc.tensors.ranks import get_auto_parallel_context, is_data_parallel
+from mscc.tensors.tensor import Tensor
+from mscc.tensors.trace import invoke
 
 
 class WithLossCell(Cell):

@@ -7,8 +7,6 @@ from collections.abc import Callable
 from typing import Any
 
 from mscc.common.initializer import initializer
-from mscc.frontend.tensor import Tensor
-from mscc.frontend.trace import invoke
 from mscc.ir.dtypes import float32
 from mscc.nn.activations import GELU, ReLU
 from mscc.nn.attention import MultiheadAttention
@@ -18,6 +16,8 @@ from mscc.nn.dropout import Dropout
 from mscc.nn.layers import Dense, check_positive
 from mscc.nn.normalization import LayerNorm
 from mscc.ops.operands import check_choice
+from mscc.tensors.tensor import Tensor
+from mscc.tensors.trace import invoke
 
 
 def _attend(attention: Cell, x: Tensor, source: Tensor, mask: Any, padding: Any) -> Any:

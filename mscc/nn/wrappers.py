@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from mscc import ops
-from mscc.frontend.shapes import as_axis
-from mscc.frontend.tensor import Tensor, as_tensor
-from mscc.frontend.trace import invoke
 from mscc.nn.cell import Cell
 from mscc.ops.clipping import length, shortened
 from mscc.ops.operands import floats
+from mscc.tensors.shapes import as_axis
+from mscc.tensors.tensor import Tensor, as_tensor
+from mscc.tensors.trace import invoke
 
 
 class Norm(Cell):

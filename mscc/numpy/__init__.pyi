@@ -1,8 +1,8 @@
 # `make reference` writes this from the code, for editors and type checkers.
 
 from collections.abc import Callable
-from mscc.frontend.tensor import Tensor
 from mscc.ir import DType
+from mscc.tensors.tensor import Tensor
 from typing import Any
 
 EXPORTS: dict[str, Any]

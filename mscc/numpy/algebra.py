@@ -6,7 +6,6 @@ from functools import reduce
 from typing import Any
 
 from mscc import ops
-from mscc.frontend.tensor import Tensor
 from mscc.numpy.arrays import asarray, offer
 from mscc.ops import diagonals
 from mscc.ops.creation import arange, zeros, zeros_like
@@ -16,6 +15,7 @@ from mscc.ops.layout import moveaxis
 from mscc.ops.operands import check_choice, floats
 from mscc.ops.searching import searchsorted
 from mscc.ops.stacking import atleast_1d
+from mscc.tensors.tensor import Tensor
 
 
 @offer(arrays=2)

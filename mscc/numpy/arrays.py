@@ -9,12 +9,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from mscc.frontend.promotion import is_number
-from mscc.frontend.tensor import Tensor, as_dtype
 from mscc.ir.dtypes import int32, int64
 from mscc.ir.tree import leaves
 from mscc.ops.elementwise import cast
 from mscc.ops.layout import dims_of, reshaped
+from mscc.tensors.promotion import is_number
+from mscc.tensors.tensor import Tensor, as_dtype
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -6,9 +6,6 @@ from typing import Any
 
 from mscc import ops
 from mscc import primitives as p
-from mscc.frontend.promotion import float_type
-from mscc.frontend.shapes import as_dim, as_sizes
-from mscc.frontend.tensor import Tensor, as_dtype
 from mscc.ir.dtypes import float32, float64, int32
 from mscc.numpy.arrays import EXPORTS, asarray, narrowed, offer
 from mscc.ops import creation
@@ -18,6 +15,9 @@ from mscc.ops.gathering import bounded
 from mscc.ops.joining import stack
 from mscc.ops.layout import broadcast_to, identity, moveaxis, one_sequence
 from mscc.ops.operands import check_choice, read
+from mscc.tensors.promotion import float_type
+from mscc.tensors.shapes import as_dim, as_sizes
+from mscc.tensors.tensor import Tensor, as_dtype
 
 
 @offer(arrays=0)

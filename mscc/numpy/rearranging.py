@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from mscc import ops
-from mscc.frontend.shapes import as_axes, as_axis, as_sizes, broadcast_all
-from mscc.frontend.tensor import Tensor, wrap
-from mscc.frontend.trace import invoke
 from mscc.numpy.arrays import EXPORTS, asarray, offer
 from mscc.ops import gathering, joining, layout, searching, stacking
 from mscc.ops.creation import arange
 from mscc.ops.elementwise import cast, clamp, minimum, where
 from mscc.ops.operands import check_choice, read
+from mscc.tensors.shapes import as_axes, as_axis, as_sizes, broadcast_all
+from mscc.tensors.tensor import Tensor, wrap
+from mscc.tensors.trace import invoke
 
 
 def _same(name: str, first: str) -> None:

@@ -6,7 +6,6 @@ import math
 from typing import Any
 
 from mscc import ops
-from mscc.frontend.tensor import Tensor
 from mscc.ir.dtypes import float64, int64
 from mscc.numpy.arrays import EXPORTS, asarray, in_dtype, offer
 from mscc.numpy.creating import linspace
@@ -16,6 +15,7 @@ from mscc.ops.joining import cat
 from mscc.ops.layout import moveaxis
 from mscc.ops.operands import floats
 from mscc.ops.searching import searchsorted
+from mscc.tensors.tensor import Tensor
 
 
 @offer()

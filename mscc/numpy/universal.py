@@ -7,14 +7,14 @@ from collections.abc import Callable
 from typing import Any
 
 from mscc import ops
-from mscc.frontend import promotion
-from mscc.frontend.promotion import is_number
-from mscc.frontend.tensor import Tensor, as_dtype
 from mscc.ir import DType
 from mscc.ir.dtypes import bool_, float64
 from mscc.numpy.arrays import asarray, in_dtype, offer, operands
 from mscc.ops.elementwise import between, cast, isclose, where
 from mscc.ops.operands import floats
+from mscc.tensors import promotion
+from mscc.tensors.promotion import is_number
+from mscc.tensors.tensor import Tensor, as_dtype
 
 # NumPy's name, and after a colon the operator's, where that differs.
 _UNARY = """

@@ -3,11 +3,7 @@
 from builtins import object as _object
 from collections.abc import Callable
 from collections.abc import Sequence
-from mscc.frontend.functional.grad import GradOperation as _GradOperation
-from mscc.frontend.hypermap import HyperMap as _HyperMap
-from mscc.frontend.hypermap import Map as _Map
-from mscc.frontend.hypermap import MultitypeFuncGraph as _MultitypeFuncGraph
-from mscc.frontend.tensor import Tensor
+from mscc.functional.grad import GradOperation as _GradOperation
 from mscc.ir import DType as _DType
 from mscc.ops.composite import Depend as _Depend
 from mscc.ops.composite import Partial as _Partial
@@ -19,6 +15,10 @@ from mscc.ops.control import WhileLoop as _WhileLoop
 from mscc.ops.registry import Primitive as _Primitive
 from mscc.ops.transforms import HookBackward as _HookBackward
 from mscc.ops.transforms import InsertGradientOf as _InsertGradientOf
+from mscc.tensors.hypermap import HyperMap as _HyperMap
+from mscc.tensors.hypermap import Map as _Map
+from mscc.tensors.hypermap import MultitypeFuncGraph as _MultitypeFuncGraph
+from mscc.tensors.tensor import Tensor
 from typing import Any
 
 EXPORTS: dict[str, Any]

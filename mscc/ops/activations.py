@@ -6,9 +6,6 @@ import math
 from typing import Any
 
 from mscc import primitives as p
-from mscc.frontend.mutation import assign, updates_first
-from mscc.frontend.shapes import as_axis, broadcast_to, floor_quotient, require_equal
-from mscc.frontend.tensor import Tensor, as_tensor, number_of_dim, wrap
 from mscc.ir.dtypes import float32
 from mscc.ops.elementwise import cast, clamp, clip_by_value, erf, exp, expm1, log, log1p, sigmoid, tanh, where
 from mscc.ops.layout import dims_of
@@ -16,6 +13,9 @@ from mscc.ops.matrices import per_channel
 from mscc.ops.operands import check_choice, floats, read
 from mscc.ops.reductions import peak, sum_
 from mscc.ops.registry import operator, operator_class
+from mscc.tensors.mutation import assign, updates_first
+from mscc.tensors.shapes import as_axis, broadcast_to, floor_quotient, require_equal
+from mscc.tensors.tensor import Tensor, as_tensor, number_of_dim, wrap
 
 _SELU_ALPHA = 1.6732632423543772
 _SELU_SCALE = 1.0507009873554805

@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from mscc import primitives as p
-from mscc.frontend.promotion import operand_value
-from mscc.frontend.shapes import as_dim, as_size, as_sizes, is_nonnegative, larger, require_equal, smaller
-from mscc.frontend.tensor import Tensor, number_of_dim, wrap
 from mscc.ir import Dim, Value
 from mscc.ops.layout import dims_of
 from mscc.ops.operands import check_choice, read
 from mscc.ops.registry import operator, operator_class
+from mscc.tensors.promotion import operand_value
+from mscc.tensors.shapes import as_dim, as_size, as_sizes, is_nonnegative, larger, require_equal, smaller
+from mscc.tensors.tensor import Tensor, number_of_dim, wrap
 
 # For each axis, so many elements before and after.
 Widths = list[tuple[Dim, Dim]]

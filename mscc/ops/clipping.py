@@ -6,7 +6,6 @@ import functools
 from typing import Any
 
 from mscc import primitives as p
-from mscc.frontend.tensor import Tensor, as_tensor
 from mscc.ir.tree import leaves, map_tree
 from mscc.ops.elementwise import cast, isfinite, maximum, minimum, sqrt, square, where
 from mscc.ops.joining import addn
@@ -14,6 +13,7 @@ from mscc.ops.normalization import widened
 from mscc.ops.operands import check_choice, floats, read
 from mscc.ops.reductions import amax, sum_
 from mscc.ops.registry import operator
+from mscc.tensors.tensor import Tensor, as_tensor
 
 
 def length(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:

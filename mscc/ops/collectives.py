@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from mscc import primitives as p
-from mscc.frontend.ranks import WORLD_GROUP, rank_count
-from mscc.frontend.shapes import floor_quotient, require_equal
-from mscc.frontend.tensor import Tensor, as_tensor, value_of, wrap
 from mscc.ir import Dim, Value
 from mscc.ops.reductions import amax, amin, prod
 from mscc.ops.registry import EXPORTS, operator_class
+from mscc.tensors.ranks import WORLD_GROUP, rank_count
+from mscc.tensors.shapes import floor_quotient, require_equal
+from mscc.tensors.tensor import Tensor, as_tensor, value_of, wrap
 
 
 class ReduceOp:

@@ -7,10 +7,10 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from mscc.frontend import hypermap
-from mscc.frontend.trace import invoke
 from mscc.ops import joining as joining
 from mscc.ops.registry import EXPORTS, Primitive
+from mscc.tensors import hypermap
+from mscc.tensors.trace import invoke
 
 
 class Partial(Primitive):

@@ -8,11 +8,11 @@ from itertools import combinations
 from typing import Any
 
 from mscc import primitives as p
-from mscc.frontend.shapes import require_equal
-from mscc.frontend.tensor import Tensor, wrap
 from mscc.ir import Dim, Value, product
 from mscc.ops.operands import read_all
 from mscc.ops.registry import operator, operator_class
+from mscc.tensors.shapes import require_equal
+from mscc.tensors.tensor import Tensor, wrap
 
 # A letter, or the place of an axis under an ellipsis, counted from the end.
 Label = str | int

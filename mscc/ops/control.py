@@ -11,13 +11,13 @@ from collections.abc import Callable
 from typing import Any
 
 from mscc import primitives as p
-from mscc.frontend.promotion import operand_value
-from mscc.frontend.staging.source import interpreted
-from mscc.frontend.tensor import as_dtype, only_element
-from mscc.frontend.trace import invoke
 from mscc.ir.dtypes import bool_
 from mscc.ops.operands import read
 from mscc.ops.registry import EXPORTS, Primitive
+from mscc.staging.source import interpreted
+from mscc.tensors.promotion import operand_value
+from mscc.tensors.tensor import as_dtype, only_element
+from mscc.tensors.trace import invoke
 
 
 @interpreted

@@ -9,9 +9,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from mscc import primitives as p
-from mscc.frontend.promotion import operand_value, result_type
-from mscc.frontend.shapes import as_shape, floor_quotient, require_equal
-from mscc.frontend.tensor import Tensor, wrap
 from mscc.ir import Shape, Value, product
 from mscc.ir.dtypes import HALVES, float32
 from mscc.ops.borders import padded, require_at_most
@@ -32,6 +29,9 @@ from mscc.ops.windows import (
     windows_over,
     with_padding,
 )
+from mscc.tensors.promotion import operand_value, result_type
+from mscc.tensors.shapes import as_shape, floor_quotient, require_equal
+from mscc.tensors.tensor import Tensor, wrap
 
 # About as many channels as fill a vector.
 _VECTOR = 8

@@ -7,15 +7,15 @@ from collections.abc import Callable
 from typing import Any
 
 from mscc import primitives as p
-from mscc.frontend.promotion import float_type, operand_value, result_type
-from mscc.frontend.shapes import as_dim, as_shape, as_size, broadcast_to, floor_quotient, larger, require_equal
-from mscc.frontend.tensor import Tensor, as_dtype, as_tensor, only_element, wrap
 from mscc.ir import DType, Shape
 from mscc.ir.dtypes import float32, float64, int32, int64
 from mscc.ops.elementwise import cast, cos, equal, maximum, where
 from mscc.ops.layout import dims_of, transpose
 from mscc.ops.operands import check_choice, count, read
 from mscc.ops.registry import operator, operator_class, tensor_method
+from mscc.tensors.promotion import float_type, operand_value, result_type
+from mscc.tensors.shapes import as_dim, as_shape, as_size, broadcast_to, floor_quotient, larger, require_equal
+from mscc.tensors.tensor import Tensor, as_dtype, as_tensor, only_element, wrap
 
 
 def dtype_or(dtype: Any, default: DType) -> DType:

@@ -6,10 +6,6 @@ from operator import index
 from typing import Any
 
 from mscc import primitives as p
-from mscc.frontend.promotion import operand_value
-from mscc.frontend.shapes import as_axes, as_axis, as_dim, as_sizes, broadcast_to, larger, require_equal, smaller
-from mscc.frontend.tensor import Tensor, as_tensor, number_of_dim, wrap
-from mscc.frontend.views import view_of
 from mscc.ir import Dim, Value, product
 from mscc.ir.dtypes import bool_, int64
 from mscc.ops.creation import arange, full, ones, zeros
@@ -21,6 +17,10 @@ from mscc.ops.matrices import tril, triu
 from mscc.ops.operands import check_choice, count
 from mscc.ops.reductions import reduce_sum, sum_
 from mscc.ops.registry import operator, operator_class, tensor_method
+from mscc.tensors.promotion import operand_value
+from mscc.tensors.shapes import as_axes, as_axis, as_dim, as_sizes, broadcast_to, larger, require_equal, smaller
+from mscc.tensors.tensor import Tensor, as_tensor, number_of_dim, wrap
+from mscc.tensors.views import view_of
 
 
 @operator(method=True)

@@ -7,8 +7,6 @@ from collections.abc import Callable
 from typing import Any
 
 from mscc import primitives as p
-from mscc.frontend.shapes import as_shape, as_size, broadcast_to
-from mscc.frontend.tensor import Tensor, as_tensor, wrap
 from mscc.ir import Shape, TensorType, Value
 from mscc.ir.dtypes import bool_, float32, float64, int32, int64
 from mscc.ops.borders import require_at_most
@@ -21,6 +19,8 @@ from mscc.ops.registry import operator, operator_class
 from mscc.ops.sampling import Seed, require_all, shape_with
 from mscc.ops.searching import searchsorted
 from mscc.ops.special import lgamma
+from mscc.tensors.shapes import as_shape, as_size, broadcast_to
+from mscc.tensors.tensor import Tensor, as_tensor, wrap
 
 # Each attempt succeeds at least two times in three, so no run ever reaches this.
 _MAX_ATTEMPTS = 1000

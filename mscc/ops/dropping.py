@@ -5,8 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from mscc import primitives as p
-from mscc.frontend.shapes import as_axis, broadcast_to
-from mscc.frontend.tensor import Tensor, wrap
 from mscc.ir import TensorType
 from mscc.ir.dtypes import int64
 from mscc.ops.activations import softmax, two_slopes
@@ -19,6 +17,8 @@ from mscc.ops.reductions import argmax
 from mscc.ops.registry import operator, operator_class
 from mscc.ops.sampling import dropout, rand_like
 from mscc.ops.state import stop_gradient
+from mscc.tensors.shapes import as_axis, broadcast_to
+from mscc.tensors.tensor import Tensor, wrap
 
 
 def drop_channels(input: Any, axes: int, rate: float, training: bool = True) -> tuple[Tensor, Tensor]:

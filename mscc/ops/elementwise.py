@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from mscc import primitives as p
-from mscc.frontend import arithmetic
-from mscc.frontend.promotion import align, float_type, operand_value, result_type
-from mscc.frontend.shapes import broadcast_all
-from mscc.frontend.tensor import Tensor, as_dtype, as_tensor, holds_tensors, wrap
 from mscc.ir import DType, Value
 from mscc.ir.dtypes import bool_
 from mscc.ops.operands import check_choice, floats, read, read_float, read_mask
 from mscc.ops.registry import operator, operator_class, tensor_method
 from mscc.primitives.term import Term
+from mscc.tensors import arithmetic
+from mscc.tensors.promotion import align, float_type, operand_value, result_type
+from mscc.tensors.shapes import broadcast_all
+from mscc.tensors.tensor import Tensor, as_dtype, as_tensor, holds_tensors, wrap
 
 Unary = Callable[[Any], Tensor]
 Binary = Callable[[Any, Any], Tensor]

@@ -6,9 +6,6 @@ import math
 from typing import Any
 
 from mscc import primitives as p
-from mscc.frontend import arithmetic
-from mscc.frontend.promotion import align, float_type, result_type
-from mscc.frontend.tensor import Tensor, as_tensor, wrap
 from mscc.ir import Value
 from mscc.ir.dtypes import float64, uint8, uint64
 from mscc.ops.creation import full_like, zeros_like
@@ -38,6 +35,9 @@ from mscc.ops.operands import floats
 from mscc.ops.registry import operator
 from mscc.ops.scans import counted_loop
 from mscc.ops.state import stop_gradient
+from mscc.tensors import arithmetic
+from mscc.tensors.promotion import align, float_type, result_type
+from mscc.tensors.tensor import Tensor, as_tensor, wrap
 
 # Beyond this, `x * x + 1` is `x * x` in every float type.
 _HUGE = 2.0**28

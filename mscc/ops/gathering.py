@@ -5,10 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from mscc import primitives as p
-from mscc.frontend.indexing import checked_index, true_indices
-from mscc.frontend.promotion import align, is_number, operand_value
-from mscc.frontend.shapes import as_axis, as_dim, as_size, as_sizes, broadcast_all, broadcast_to, larger, require_equal
-from mscc.frontend.tensor import Tensor, as_tensor, wrap
 from mscc.ir import Dim, Value
 from mscc.ir.dtypes import bool_, int64
 from mscc.ops.creation import arange
@@ -17,6 +13,10 @@ from mscc.ops.joining import stack
 from mscc.ops.layout import dims_of, moveaxis, ravel, reshaped
 from mscc.ops.operands import check_choice, count, read, read_mask
 from mscc.ops.registry import operator, tensor_method
+from mscc.tensors.indexing import checked_index, true_indices
+from mscc.tensors.promotion import align, is_number, operand_value
+from mscc.tensors.shapes import as_axis, as_dim, as_size, as_sizes, broadcast_all, broadcast_to, larger, require_equal
+from mscc.tensors.tensor import Tensor, as_tensor, wrap
 
 
 def _take(x: Value, index: Value, axis: int) -> Value:

@@ -16,18 +16,18 @@ from typing import Any
 import numpy as np
 
 from mscc import primitives as p
-from mscc.frontend import arithmetic
-from mscc.frontend.mutation import assign, updates_first
-from mscc.frontend.parameter import Parameter
-from mscc.frontend.ranks import rank_among_others
-from mscc.frontend.residence import is_away
-from mscc.frontend.tensor import Tensor, as_tensor, wrap
-from mscc.frontend.trace import current, eagerly
 from mscc.ir import DType, Shape, product
 from mscc.ir.dtypes import bfloat16, float16, float32, float64, int64, uint32, uint64
 from mscc.ops.elementwise import cast, cos, log, sqrt
 from mscc.ops.joining import stack
 from mscc.ops.layout import dims_of, reshaped
+from mscc.tensors import arithmetic
+from mscc.tensors.mutation import assign, updates_first
+from mscc.tensors.parameter import Parameter
+from mscc.tensors.ranks import rank_among_others
+from mscc.tensors.residence import is_away
+from mscc.tensors.tensor import Tensor, as_tensor, wrap
+from mscc.tensors.trace import current, eagerly
 
 # SplitMix64 (Steele, Lea and Flood, 2014): the step between counters, and the rounds of its output function.
 _STEP = 0x9E3779B97F4A7C15

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from mscc.frontend.tensor import Number, Tensor, add_method, as_tensor, number_of_dim
-from mscc.frontend.trace import current
 from mscc.ir import product
 from mscc.ir.tree import leaves, map_tree
 from mscc.ops.elementwise import cast
 from mscc.ops.layout import dims_of
 from mscc.ops.registry import EXPORTS, operator, tensor_method
+from mscc.tensors.tensor import Number, Tensor, add_method, as_tensor, number_of_dim
+from mscc.tensors.trace import current
 
 
 @operator()

@@ -8,13 +8,13 @@ from operator import index
 from typing import Any
 
 from mscc import primitives as p
-from mscc.frontend import arithmetic
-from mscc.frontend.shapes import as_axis, as_size, floor_quotient, require_equal
-from mscc.frontend.tensor import Tensor, as_tensor, number_of_dim, wrap
 from mscc.ir import Dim, Shape, Value
 from mscc.ops.layout import dims_of, narrow
 from mscc.ops.operands import read_all, read_stacked
 from mscc.ops.registry import operator, operator_class
+from mscc.tensors import arithmetic
+from mscc.tensors.shapes import as_axis, as_size, floor_quotient, require_equal
+from mscc.tensors.tensor import Tensor, as_tensor, number_of_dim, wrap
 
 
 def _resized(shape: Shape, axis: int, size: Dim) -> Shape:

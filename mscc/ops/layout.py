@@ -6,14 +6,14 @@ from operator import index
 from typing import Any
 
 from mscc import primitives as p
-from mscc.frontend import shapes
-from mscc.frontend.shapes import as_axes, as_axis, as_dim, as_shape, as_size, as_sizes, require_equal
-from mscc.frontend.tensor import Tensor, add_method, as_tensor, wrap
-from mscc.frontend.views import Whole, take_view, view_of
 from mscc.ir import Dim, DType, Shape, product
 from mscc.ir.dtypes import int64
 from mscc.ops.operands import read
 from mscc.ops.registry import operator, operator_class, tensor_method
+from mscc.tensors import shapes
+from mscc.tensors.shapes import as_axes, as_axis, as_dim, as_shape, as_size, as_sizes, require_equal
+from mscc.tensors.tensor import Tensor, add_method, as_tensor, wrap
+from mscc.tensors.views import Whole, take_view, view_of
 
 
 def dims_of(input: Any) -> Shape:

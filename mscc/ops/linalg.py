@@ -11,9 +11,6 @@ from operator import index
 from typing import Any
 
 from mscc import primitives as p
-from mscc.frontend.promotion import float_type, operand_value
-from mscc.frontend.shapes import broadcast_shapes, broadcast_to, floor_quotient, is_nonnegative, require_equal, smaller
-from mscc.frontend.tensor import Tensor, as_tensor, wrap
 from mscc.ir import Dim, DType
 from mscc.ir.dtypes import HALVES, bfloat16, float16, float32, float64, int32, int64
 from mscc.ops.borders import require_at_most
@@ -23,6 +20,9 @@ from mscc.ops.operands import check_choice, count, read
 from mscc.ops.registry import operator, operator_class, tensor_method
 from mscc.primitives.factorizations import permutation_sign, reflected, reflections, solve_upper
 from mscc.primitives.matrix_terms import Matrix, sweep
+from mscc.tensors.promotion import float_type, operand_value
+from mscc.tensors.shapes import broadcast_shapes, broadcast_to, floor_quotient, is_nonnegative, require_equal, smaller
+from mscc.tensors.tensor import Tensor, as_tensor, wrap
 
 _EPSILONS = {float16: 2.0**-10, bfloat16: 2.0**-7, float32: 2.0**-23, float64: 2.0**-52}
 # Eigenvalues that are within so many rounding errors of each other count as repeated.

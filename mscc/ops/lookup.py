@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from mscc.frontend.mutation import assign
-from mscc.frontend.tensor import Tensor, as_tensor
 from mscc.ops.elementwise import cast, equal, where
 from mscc.ops.reductions import sum_
 from mscc.ops.registry import operator, operator_class
 from mscc.ops.segments import tally
 from mscc.ops.state import stop_gradient
+from mscc.tensors.mutation import assign
+from mscc.tensors.tensor import Tensor, as_tensor
 
 
 def _as_ids(input: Any) -> Tensor:

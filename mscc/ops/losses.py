@@ -6,8 +6,6 @@ import math
 from typing import Any
 
 from mscc import primitives as p
-from mscc.frontend.shapes import broadcast_to, require_equal
-from mscc.frontend.tensor import Tensor, as_tensor, wrap
 from mscc.ir.dtypes import int32, int64
 from mscc.ops.activations import log_softmax, softmax, softplus
 from mscc.ops.elementwise import cast, equal, exp, log, maximum, not_equal, square, where
@@ -17,6 +15,8 @@ from mscc.ops.operands import check_choice, count, floats, read
 from mscc.ops.reductions import all_, mean, peak, sum_
 from mscc.ops.registry import operator, operator_class
 from mscc.ops.state import stop_gradient
+from mscc.tensors.shapes import broadcast_to, require_equal
+from mscc.tensors.tensor import Tensor, as_tensor, wrap
 
 _TINY = 1e-12
 

@@ -6,8 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 from mscc import primitives as p
-from mscc.frontend.tensor import Tensor, as_tensor, wrap
-from mscc.frontend.trace import invoke
 from mscc.ir.dtypes import int64
 from mscc.ops.activations import relu, softplus
 from mscc.ops.elementwise import cast, clamp, equal, maximum, minimum, rsqrt, square, where
@@ -17,6 +15,8 @@ from mscc.ops.operands import check_choice, count, floats, read
 from mscc.ops.reductions import all_, any_, mean, sum_
 from mscc.ops.registry import operator, operator_class
 from mscc.ops.scans import cumsum
+from mscc.tensors.tensor import Tensor, as_tensor, wrap
+from mscc.tensors.trace import invoke
 
 
 @operator("SoftMarginLoss", init=["reduction"])

@@ -5,16 +5,16 @@ from __future__ import annotations
 from typing import Any
 
 from mscc import primitives as p
-from mscc.frontend import arithmetic
-from mscc.frontend.promotion import align
-from mscc.frontend.shapes import as_axis, as_sizes, require_equal
-from mscc.frontend.tensor import Tensor, as_tensor, wrap
 from mscc.ir import Value, product
 from mscc.ops.elementwise import cast, where
 from mscc.ops.layout import dims_of, permuted, rank, ravel, reshaped, swapaxes
 from mscc.ops.operands import read
 from mscc.ops.reductions import sum_
 from mscc.ops.registry import operator, operator_class
+from mscc.tensors import arithmetic
+from mscc.tensors.promotion import align
+from mscc.tensors.shapes import as_axis, as_sizes, require_equal
+from mscc.tensors.tensor import Tensor, as_tensor, wrap
 
 
 @operator(aliases=["mm", "bmm"], method=True)

@@ -4,9 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from mscc.frontend.mutation import assign, updates_first
-from mscc.frontend.shapes import as_axis, as_shape, floor_quotient, require_equal
-from mscc.frontend.tensor import Tensor, as_tensor
 from mscc.ir import Dim, product
 from mscc.ir.dtypes import float32
 from mscc.ops.creation import ones_like, zeros_like
@@ -17,6 +14,9 @@ from mscc.ops.operands import check_choice, count, floats
 from mscc.ops.reductions import mean
 from mscc.ops.registry import operator, operator_class
 from mscc.ops.state import stop_gradient
+from mscc.tensors.mutation import assign, updates_first
+from mscc.tensors.shapes import as_axis, as_shape, floor_quotient, require_equal
+from mscc.tensors.tensor import Tensor, as_tensor
 
 
 def widened(input: Any) -> Tensor:

@@ -8,9 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from mscc.frontend.promotion import align, float_type
-from mscc.frontend.shapes import as_axis, as_sizes
-from mscc.frontend.tensor import Tensor, as_tensor, wrap
 from mscc.ops.elementwise import cast, equal, maximum, not_equal, sqrt, square, where
 from mscc.ops.layout import dims_of, moveaxis, rank, reshaped
 from mscc.ops.linalg import inverse, singular_values
@@ -18,6 +15,9 @@ from mscc.ops.normalization import widened
 from mscc.ops.operands import check_choice, floats
 from mscc.ops.reductions import amax, amin, sum_
 from mscc.ops.registry import operator, operator_class
+from mscc.tensors.promotion import align, float_type
+from mscc.tensors.shapes import as_axis, as_sizes
+from mscc.tensors.tensor import Tensor, as_tensor, wrap
 
 
 def _as_floats(input: Any, dtype: Any) -> Tensor:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from mscc import primitives as p
-from mscc.frontend.promotion import float_type, operand_value, result_type
-from mscc.frontend.tensor import Tensor, as_tensor, value_of, wrap
 from mscc.ir import Dim, DType, Value
+from mscc.tensors.promotion import float_type, operand_value, result_type
+from mscc.tensors.tensor import Tensor, as_tensor, value_of, wrap
 
 
 def read(operand: Any) -> Value:

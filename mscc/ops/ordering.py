@@ -5,8 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from mscc import primitives as p
-from mscc.frontend.shapes import as_axis, as_size, larger, require_equal
-from mscc.frontend.tensor import Tensor, number_of_dim, wrap
 from mscc.ir import Value
 from mscc.ir.dtypes import bool_, int8, int32, int64
 from mscc.ops.creation import full_like
@@ -15,6 +13,8 @@ from mscc.ops.gathering import along_axis, masked_select
 from mscc.ops.layout import ravel
 from mscc.ops.operands import read
 from mscc.ops.registry import operator
+from mscc.tensors.shapes import as_axis, as_size, larger, require_equal
+from mscc.tensors.tensor import Tensor, number_of_dim, wrap
 
 
 def _order(x: Value, axis: int, descending: bool) -> Value:

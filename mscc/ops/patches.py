@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from mscc import primitives as p
-from mscc.frontend.shapes import as_shape, as_sizes, floor_quotient, require_equal
-from mscc.frontend.tensor import Tensor, wrap
 from mscc.ir import Dim, Value, product
 from mscc.ops.borders import for_every_axis, padded
 from mscc.ops.operands import check_choice, read
 from mscc.ops.registry import operator, operator_class
 from mscc.ops.windows import Window, check_rank, overlapped, per_axis, under_windows, windows_over
+from mscc.tensors.shapes import as_shape, as_sizes, floor_quotient, require_equal
+from mscc.tensors.tensor import Tensor, wrap
 
 
 def _part(x: Value, axis: int, parts: int) -> Dim:

@@ -9,8 +9,6 @@ from functools import reduce
 from typing import Any
 
 from mscc import primitives as p
-from mscc.frontend.shapes import as_shape, as_size, as_sizes, floor_quotient, require_equal
-from mscc.frontend.tensor import Tensor, as_dtype, wrap
 from mscc.ir import Dim, Shape, Value, product
 from mscc.ir.dtypes import int32, int64
 from mscc.ops.borders import padded, require_at_most
@@ -30,6 +28,8 @@ from mscc.ops.windows import (
     windows_over,
     with_padding,
 )
+from mscc.tensors.shapes import as_shape, as_size, as_sizes, floor_quotient, require_equal
+from mscc.tensors.tensor import Tensor, as_dtype, wrap
 
 # Up to so many taps on an axis, a chain of comparisons is one fused kernel, and so is its gradient.
 _MAX_UNROLLED_TAPS = 4

@@ -5,14 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from mscc import primitives as p
-from mscc.frontend.promotion import operand_value
-from mscc.frontend.shapes import as_axes, as_axis, is_nonnegative
-from mscc.frontend.tensor import Tensor, as_dtype, as_tensor, wrap
 from mscc.ir import Dim, DType, Value, product
 from mscc.ir.dtypes import HALVES, bool_, float32, int8, int32, int64, uint64
 from mscc.ops.elementwise import cast, exp, isfinite, log, maximum, minimum, real_div, where
 from mscc.ops.operands import count, read, read_float
 from mscc.ops.registry import operator, operator_class, tensor_method
+from mscc.tensors.promotion import operand_value
+from mscc.tensors.shapes import as_axes, as_axis, is_nonnegative
+from mscc.tensors.tensor import Tensor, as_dtype, as_tensor, wrap
 
 
 def _restored(result: Value, x: Value, axes: p.Axes, keepdims: bool) -> Tensor:

@@ -9,12 +9,12 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from mscc.frontend.mutation import assign, updates_first
-from mscc.frontend.tensor import add_method
-from mscc.frontend.trace import current
 from mscc.ir import Device, Location, current_builder
 from mscc.ir.device import staging_target
 from mscc.names import missing_name as missing_name
+from mscc.tensors.mutation import assign, updates_first
+from mscc.tensors.tensor import add_method
+from mscc.tensors.trace import current
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -12,8 +12,6 @@ from typing import Any
 import numpy as np
 
 from mscc import primitives as p
-from mscc.frontend.shapes import as_dim, as_shape, as_sizes, floor_quotient, require_equal
-from mscc.frontend.tensor import Tensor, as_tensor, wrap
 from mscc.ir import Dim, Shape, Value
 from mscc.ir.dtypes import float64, int64
 from mscc.ops.borders import require_at_most
@@ -26,6 +24,8 @@ from mscc.ops.operands import check_choice, count, floats, read
 from mscc.ops.pooling import adaptive_avg_pool
 from mscc.ops.registry import operator, operator_class
 from mscc.ops.windows import check_rank, taken_along
+from mscc.tensors.shapes import as_dim, as_shape, as_sizes, floor_quotient, require_equal
+from mscc.tensors.tensor import Tensor, as_tensor, wrap
 
 # A position on an axis, and the weight of what lies there.
 Tap = tuple[Tensor, Any]

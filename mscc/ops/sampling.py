@@ -10,9 +10,6 @@ from typing import Any
 import numpy as np
 
 from mscc import primitives as p
-from mscc.frontend.mutation import assign
-from mscc.frontend.shapes import as_shape, as_size, broadcast_shapes, broadcast_to
-from mscc.frontend.tensor import Tensor, as_tensor, wrap
 from mscc.ir import DType, Shape
 from mscc.ir.dtypes import HALVES, float32, float64, int32, int64, uint64
 from mscc.ops.borders import padded, require_at_most
@@ -23,6 +20,9 @@ from mscc.ops.layout import dims_of, one_sequence
 from mscc.ops.operands import floats, read
 from mscc.ops.registry import operator, operator_class, tensor_method
 from mscc.ops.special import erfinv
+from mscc.tensors.mutation import assign
+from mscc.tensors.shapes import as_shape, as_size, broadcast_shapes, broadcast_to
+from mscc.tensors.tensor import Tensor, as_tensor, wrap
 
 Seed = int | Generator | None
 

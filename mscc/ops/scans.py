@@ -7,8 +7,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from mscc import primitives as p
-from mscc.frontend.shapes import as_axis
-from mscc.frontend.tensor import Tensor, as_tensor, wrap
 from mscc.ir import Dim, Value, current_builder
 from mscc.ir.dtypes import bool_, float64, int8, int32, int64
 from mscc.ops.elementwise import cast, log_of_exp_sum, not_equal
@@ -17,6 +15,8 @@ from mscc.ops.layout import moveaxis
 from mscc.ops.operands import floats, read, read_float
 from mscc.ops.reductions import sum_, widened
 from mscc.ops.registry import operator, operator_class, tensor_method
+from mscc.tensors.shapes import as_axis
+from mscc.tensors.tensor import Tensor, as_tensor, wrap
 
 Step = Callable[[Value, list[Value]], Sequence[Value]]
 

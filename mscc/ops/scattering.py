@@ -6,11 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 from mscc import primitives as p
-from mscc.frontend.indexing import checked_index, true_indices
-from mscc.frontend.mutation import assign, updates_first
-from mscc.frontend.promotion import is_number, operand_value
-from mscc.frontend.shapes import as_axis, broadcast_all, broadcast_to, larger, require_equal
-from mscc.frontend.tensor import Tensor, as_tensor, wrap
 from mscc.ir import Value
 from mscc.ir.dtypes import bool_, int8
 from mscc.ops.creation import zeros
@@ -19,6 +14,11 @@ from mscc.ops.layout import dims_of, identity, rank, ravel, reshaped
 from mscc.ops.operands import check_choice, read, read_mask
 from mscc.ops.registry import operator, operator_class, tensor_method
 from mscc.ops.scans import counted_loop
+from mscc.tensors.indexing import checked_index, true_indices
+from mscc.tensors.mutation import assign, updates_first
+from mscc.tensors.promotion import is_number, operand_value
+from mscc.tensors.shapes import as_axis, broadcast_all, broadcast_to, larger, require_equal
+from mscc.tensors.tensor import Tensor, as_tensor, wrap
 
 # How updates meet what is there: (x, updates, indices) -> the new x.
 Combine = Callable[[Value, Value, list[Value]], Value]

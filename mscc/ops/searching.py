@@ -5,9 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from mscc import primitives as p
-from mscc.frontend.promotion import is_number, operand_value, result_type
-from mscc.frontend.shapes import as_axis, as_dim, require_equal
-from mscc.frontend.tensor import Tensor, as_tensor, wrap
 from mscc.ir import Value, product
 from mscc.ir.dtypes import bool_, float64, int8, int32, int64
 from mscc.ops.creation import arange, zeros
@@ -21,6 +18,9 @@ from mscc.ops.registry import operator, operator_class, tensor_method
 from mscc.ops.scans import counted_loop, cumsum
 from mscc.ops.scattering import scattered
 from mscc.ops.segments import tally
+from mscc.tensors.promotion import is_number, operand_value, result_type
+from mscc.tensors.shapes import as_axis, as_dim, require_equal
+from mscc.tensors.tensor import Tensor, as_tensor, wrap
 
 
 def _count_before(rows: Value, wanted: Value, right: bool) -> Value:

@@ -6,9 +6,6 @@ import math
 from typing import Any
 
 from mscc import primitives as p
-from mscc.frontend.indexing import checked_index
-from mscc.frontend.shapes import as_dim, as_size, larger, require_equal
-from mscc.frontend.tensor import Tensor, as_tensor, number_of_dim, wrap
 from mscc.ir import Value
 from mscc.ir.dtypes import float32, float64, int32, int64
 from mscc.ops.creation import ones_like
@@ -18,6 +15,9 @@ from mscc.ops.operands import read
 from mscc.ops.reductions import amax, amin
 from mscc.ops.registry import operator, operator_class
 from mscc.ops.scattering import scattered
+from mscc.tensors.indexing import checked_index
+from mscc.tensors.shapes import as_dim, as_size, larger, require_equal
+from mscc.tensors.tensor import Tensor, as_tensor, number_of_dim, wrap
 
 
 def _by_segment(how: str, input: Any, segment_ids: Any, num_segments: Any, empty: Any = None) -> Tensor:

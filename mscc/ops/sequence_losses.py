@@ -7,9 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from mscc import primitives as p
-from mscc.frontend.functional.scan import scan
-from mscc.frontend.shapes import require_equal
-from mscc.frontend.tensor import Tensor, as_tensor, wrap
+from mscc.functional.scan import scan
 from mscc.ir.dtypes import int64
 from mscc.ops.elementwise import cast, equal, exp, log, maximum, not_equal, where
 from mscc.ops.layout import dims_of, swapaxes
@@ -19,6 +17,8 @@ from mscc.ops.operands import check_choice, count, read
 from mscc.ops.reductions import all_, logsumexp
 from mscc.ops.registry import operator
 from mscc.ops.state import stop_gradient
+from mscc.tensors.shapes import require_equal
+from mscc.tensors.tensor import Tensor, as_tensor, wrap
 
 # Stands for the logarithm of zero, whose gradient would be NaN.
 _NEVER = -1e30

@@ -10,8 +10,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from mscc import primitives as p
-from mscc.frontend.promotion import align, float_type
-from mscc.frontend.tensor import Tensor, as_tensor, wrap
 from mscc.ir.dtypes import float64
 from mscc.ops.elementwise import (
     cast,
@@ -39,6 +37,8 @@ from mscc.ops.joining import addn, stack
 from mscc.ops.operands import floats, read
 from mscc.ops.registry import operator
 from mscc.ops.state import stop_gradient
+from mscc.tensors.promotion import align, float_type
+from mscc.tensors.tensor import Tensor, as_tensor, wrap
 
 # The Bernoulli numbers B2, B4, ...
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from mscc.frontend.shapes import as_axis, as_dim, as_shape, as_sizes, larger, smaller
-from mscc.frontend.tensor import Tensor, as_tensor, number_of_dim
 from mscc.ir import Shape, product
 from mscc.ops.creation import meshgrid, zeros
 from mscc.ops.gathering import gather
 from mscc.ops.joining import cat, split, stack
 from mscc.ops.layout import dims_of, one_sequence, rank, ravel, reshape, reshaped
 from mscc.ops.registry import EXPORTS, operator, operator_class, tensor_method
+from mscc.tensors.shapes import as_axis, as_dim, as_shape, as_sizes, larger, smaller
+from mscc.tensors.tensor import Tensor, as_tensor, number_of_dim
 
 
 def _each_reshaped(inputs: Any, new_shape: Callable[[Shape], Shape]) -> Any:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from mscc import primitives as p
-from mscc.frontend import mutation
-from mscc.frontend.functional.recorded import is_tensor
-from mscc.frontend.tensor import Tensor, value_of, wrap
-from mscc.frontend.trace import current
+from mscc.functional.recorded import is_tensor
 from mscc.ir.tree import map_tree
 from mscc.ops.registry import operator, tensor_method
+from mscc.tensors import mutation
+from mscc.tensors.tensor import Tensor, value_of, wrap
+from mscc.tensors.trace import current
 
 
 @operator("Assign")

@@ -6,8 +6,6 @@ import math
 from typing import Any
 
 from mscc import primitives as p
-from mscc.frontend.shapes import as_axis, as_shape, broadcast_to, larger, require_equal
-from mscc.frontend.tensor import Tensor, as_tensor
 from mscc.ir.dtypes import float32, float64, int64
 from mscc.ops.creation import ones, zeros_like
 from mscc.ops.elementwise import cast, equal, floor, isclose, isfinite, isnan, maximum, minimum, sqrt, square, where
@@ -18,6 +16,8 @@ from mscc.ops.operands import count, floats, read
 from mscc.ops.ordering import sort
 from mscc.ops.reductions import all_, amax, amin, mean, reduce_sum, reduced_size, sum_
 from mscc.ops.registry import operator, operator_class, tensor_method
+from mscc.tensors.shapes import as_axis, as_shape, broadcast_to, larger, require_equal
+from mscc.tensors.tensor import Tensor, as_tensor
 
 
 @operator()

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from mscc.frontend.functional import custom, grad, jacobians, vmap
-from mscc.frontend.trace import invoke
+from mscc.functional import custom, grad, jacobians, vmap
 from mscc.ops.registry import EXPORTS, Primitive
+from mscc.tensors.trace import invoke
 
 
 class InsertGradientOf(Primitive):

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from mscc.frontend.arithmetic import divide
-from mscc.frontend.mutation import assign, updates_first
-from mscc.frontend.tensor import Tensor, as_tensor
 from mscc.ops.creation import zeros_like
 from mscc.ops.elementwise import clamp, equal, exp, maximum, rsqrt, sqrt, where
 from mscc.ops.registry import operator_class
+from mscc.tensors.arithmetic import divide
+from mscc.tensors.mutation import assign, updates_first
+from mscc.tensors.tensor import Tensor, as_tensor
 
 Tensors = tuple[Tensor, ...]
 F = TypeVar("F", bound=Callable[..., Any])

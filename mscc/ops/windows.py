@@ -8,10 +8,10 @@ from operator import index
 from typing import Any
 
 from mscc import primitives as p
-from mscc.frontend.shapes import floor_quotient, larger, smaller
 from mscc.ir import Dim, Shape, Value
 from mscc.ops.borders import Widths, padded, require_at_most
 from mscc.ops.operands import check_choice
+from mscc.tensors.shapes import floor_quotient, larger, smaller
 
 CHANNELS_FIRST = {1: "NCW", 2: "NCHW", 3: "NCDHW"}
 CHANNELS_LAST = {1: "NWC", 2: "NHWC", 3: "NDHWC"}

@@ -1,20 +1,20 @@
 """IR to IR: folding, sharing, hoisting, dead code, layout, and the grain of the work. The order is fixed."""
 
 import os
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from mscc.ir import Device, Entry, Function, verify
 from mscc.passes.carry_over import carry_functions_over
 from mscc.passes.contract import contract_outer_products
-from mscc.passes.hoist import hoist_invariants
 from mscc.passes.layout import assign_layouts
+from mscc.passes.licm import hoist_invariants
 from mscc.passes.overlap import start_collectives_early
-from mscc.passes.pipelines import form_pipelines
 from mscc.passes.recompute import recompute_outer_operations
-from mscc.passes.resident import make_resident
 from mscc.passes.simplify import simplify
 from mscc.passes.sink import sink_products
 from mscc.passes.spread import spread_work
+from mscc.passes.tiling import form_pipelines
 from mscc.transforms.dead_code import remove_dead_code
 
 __all__ = ["optimize", "optimize_function"]
@@ -35,13 +35,14 @@ def optimize_function(function: Function) -> Function:
     return function
 
 
-def optimize(entry: Entry, target: Device = Device.CPU) -> Entry:
+def optimize(entry: Entry, target: Device = Device.CPU, extra: Sequence[Callable[[Entry], None]] = ()) -> Entry:
     entry = replace(entry, function=optimize_function(entry.function))
     for run in (sink_products, contract_outer_products, assign_layouts):
         entry.function = remove_dead_code(run(entry.function))
     if target is Device.GPU:
         entry.function = remove_dead_code(spread_work(simplify(entry.function)))
-        make_resident(entry)
+        for change in extra:
+            change(entry)
     else:
         entry.function = optimize_function(carry_functions_over(form_pipelines(entry.function)))
     remove_dead_code(recompute_outer_operations(entry.function))

@@ -18,7 +18,7 @@ from mscc.ir import Weight
 from mscc.ir.dtypes import Array, bfloat16, is_bfloat16
 from mscc.loops.module import Module, Site
 from mscc.runtime.native import Bridge, Builtin, Handle, array_at, connect, function_of
-from mscc.toolchain import CpuLevel, Target, resolve_cpu
+from mscc.toolchain import CpuLevel, Platform, resolve_cpu
 from mscc.toolchain.cache import cached_library
 from mscc.toolchain.mpi import linking
 
@@ -108,7 +108,7 @@ class _HostedHandle(Handle):
 class Executable:
     """One entry as native code. Its weights stay in their owners' arrays, which it reads and updates in place."""
 
-    def __init__(self, module: Module, target: Target, around: Around = directly) -> None:
+    def __init__(self, module: Module, target: Platform, around: Around = directly) -> None:
         cpu = target if isinstance(target, CpuLevel) else resolve_cpu()
         with meanwhile(lambda: _shared_runtime(cpu)):
             self.source = hosted_source(module)

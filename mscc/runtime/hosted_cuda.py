@@ -12,15 +12,15 @@ from mscc.loops.module import Argument
 from mscc.runtime.device import DeviceArray, DeviceCall, Gpu, Spec
 from mscc.runtime.hosted import Around, Executable, directly, meanwhile
 from mscc.toolchain.cache import cached_library
-from mscc.toolchain.cuda import CudaTarget
+from mscc.toolchain.cuda import CudaPlatform
 
 
-def gpu_for(target: CudaTarget) -> Gpu:
-    return _gpu(CudaTarget(target.architectures, is_emulated=target.is_emulated))
+def gpu_for(target: CudaPlatform) -> Gpu:
+    return _gpu(CudaPlatform(target.architectures, is_emulated=target.is_emulated))
 
 
 @functools.cache
-def _gpu(target: CudaTarget) -> Gpu:
+def _gpu(target: CudaPlatform) -> Gpu:
     return Gpu(ctypes.CDLL(str(cached_library(runtime_source("cuda_runtime.cu"), target))), "mscc_cuda_bridge")
 
 
@@ -31,7 +31,7 @@ def _spec(argument: Argument) -> Spec:
 class CudaExecutable(Executable):
     """`call` takes and gives NumPy arrays. `call_on_gpu` takes either kind, and leaves results where they were made."""
 
-    def __init__(self, module: Module, target: CudaTarget, around: Around = directly) -> None:
+    def __init__(self, module: Module, target: CudaPlatform, around: Around = directly) -> None:
         with meanwhile(lambda: gpu_for(target)):
             super().__init__(module, target, around)
         self.gpu = gpu_for(target)

@@ -7,11 +7,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from mscc.frontend.tensor import Tensor, as_tensor
 from mscc.names import explains_missing_names
 from mscc.ops import linalg
 from mscc.ops.diagonals import block_diag
 from mscc.ops.operands import check_choice
+from mscc.tensors.tensor import Tensor, as_tensor
 
 __all__ = [
     "block_diag",

@@ -13,7 +13,7 @@ from mscc.codegen import data_directory
 from mscc.toolchain import cache_folder
 from mscc.toolchain.compiler import Recipe, ToolchainError
 from mscc.toolchain.mpi import WithMpi
-from mscc.toolchain.pipeline import Target
+from mscc.toolchain.pipeline import Platform
 
 # They change what a compiler makes of the same command.
 _COMPILER_SETTINGS = (
@@ -34,7 +34,7 @@ def _runtime_digest(runtime: Path) -> str:
     return _digest(ascii([(str(path.relative_to(runtime)), _digest(path.read_bytes())) for path in sources]).encode())
 
 
-def cached_library(files: dict[str, str], target: Target | WithMpi) -> Path:
+def cached_library(files: dict[str, str], target: Platform | WithMpi) -> Path:
     """The library built from the first of `files`; the others are headers that it includes."""
     recipe, runtime, limit = target.recipe(), data_directory("runtime_cpp"), cache_folder.size_limit()
     settings = [os.environ.get(name) for name in _COMPILER_SETTINGS]

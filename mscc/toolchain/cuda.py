@@ -26,7 +26,7 @@ EMULATION_FLAGS = ("-DMSCC_CUDA_EMULATE", "-O1", "-fno-strict-aliasing", "-fcf-p
 
 
 @dataclass(frozen=True)
-class CudaTarget:
+class CudaPlatform:
     architectures: tuple[int, ...] = _USUAL_ARCHITECTURES
     # Whether float32 products may round their operands to TF32, and use tensor cores.
     tf32: bool = False
@@ -111,7 +111,7 @@ def parse_architectures(texts: Sequence[str]) -> tuple[int, ...]:
     return tuple(sorted(numbers))
 
 
-def resolve_cuda(architectures: Sequence[int] = (), *, tf32: bool = False) -> CudaTarget:
+def resolve_cuda(architectures: Sequence[int] = (), *, tf32: bool = False) -> CudaPlatform:
     """For these architectures, or else for this machine's GPUs, or else for the usual ones."""
     if not architectures:
         try:
@@ -120,13 +120,13 @@ def resolve_cuda(architectures: Sequence[int] = (), *, tf32: bool = False) -> Cu
             architectures = _USUAL_ARCHITECTURES
     if tf32 and min(architectures) < _FIRST_WITH_TF32:
         raise ToolchainError(f"TF32 needs sm_{_FIRST_WITH_TF32} or later, not sm_{min(architectures)}")
-    return CudaTarget(tuple(architectures), tf32, is_emulated())
+    return CudaPlatform(tuple(architectures), tf32, is_emulated())
 
 
-def runnable_cuda(*, tf32: bool = False) -> CudaTarget:
+def runnable_cuda(*, tf32: bool = False) -> CudaPlatform:
     """The target for code that is to run in this process. Raises if it could not be built, or could not run."""
     if is_emulated():
-        return CudaTarget(tf32=tf32, is_emulated=True)
+        return CudaPlatform(tf32=tf32, is_emulated=True)
     driver, nvcc = find_driver(), find_nvcc()
     # Machine code runs on any driver of the same major version.
     if driver.version[0] < nvcc.version[0]:

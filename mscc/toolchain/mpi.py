@@ -14,8 +14,8 @@ from pathlib import Path
 
 from mscc.loops import Module
 from mscc.toolchain.compiler import Recipe, ToolchainError, command_words, program_identity
-from mscc.toolchain.cuda import CudaTarget
-from mscc.toolchain.pipeline import Target
+from mscc.toolchain.cuda import CudaPlatform
+from mscc.toolchain.pipeline import Platform
 
 _HOW_TO_GET_ONE = "Install mscc's `mpi` extra, which brings MPICH, or name your own MPI's mpicc in MPICC."
 # MPI and `exit` keep pointers to a library's functions.
@@ -62,11 +62,11 @@ def _find(named: str, path: str) -> Mpi:
 class WithMpi:
     """Builds as `target` does, and links MPI."""
 
-    target: Target
+    target: Platform
 
     def recipe(self) -> Recipe:
         recipe, flags = self.target.recipe(), (*find_mpi().flags, *_STAYS_LOADED)
-        if isinstance(self.target, CudaTarget) and not self.target.is_emulated:
+        if isinstance(self.target, CudaPlatform) and not self.target.is_emulated:
             flags = tuple(flag.replace("-Wl,", "-Xlinker=", 1) for flag in flags)
         headers = tuple(flag for flag in flags if flag.startswith("-I"))
         linking = tuple(flag for flag in flags if flag not in headers)
@@ -74,6 +74,6 @@ class WithMpi:
         return replace(recipe, flags=(*recipe.flags, *headers), libraries=(*recipe.libraries, *linking))
 
 
-def linking(target: Target, module: Module) -> Target | WithMpi:
+def linking(target: Platform, module: Module) -> Platform | WithMpi:
     """A program without collectives never links MPI."""
     return WithMpi(target) if module.uses_mpi else target

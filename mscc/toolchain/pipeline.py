@@ -1,4 +1,4 @@
-"""The road from IR to the loop IR, which `@jit` and `mscc compile` share."""
+"""The pipeline from IR to the loop IR, which `@jit` and `mscc compile` share."""
 
 from __future__ import annotations
 
@@ -8,12 +8,17 @@ from dataclasses import dataclass
 from mscc.ir import Device, Entry
 from mscc.ir.limits import deep_recursion
 from mscc.kernels import KernelGraph, build_graphs
-from mscc.loops import Module, lower_for_cpu, lower_for_cuda
+from mscc.loops import Module
+from mscc.machine.target import Target
 from mscc.passes import optimize
+from mscc.targets.cpu.target import CpuTarget
+from mscc.targets.cuda.persistent_kernels import make_resident
+from mscc.targets.cuda.target import CudaTarget
 from mscc.toolchain.compiler import CpuLevel
-from mscc.toolchain.cuda import CudaTarget
+from mscc.toolchain.cuda import CudaPlatform
 
-Target = CpuLevel | CudaTarget
+# What the toolchain builds for.
+Platform = CpuLevel | CudaPlatform
 
 
 @dataclass
@@ -23,19 +28,32 @@ class Compiled:
     module: Module
 
 
-def device_of(target: Target) -> Device:
-    return Device.GPU if isinstance(target, CudaTarget) else Device.CPU
+def target_of(platform: Platform) -> Target:
+    return (
+        CudaTarget(tf32=platform.tf32)
+        if isinstance(platform, CudaPlatform)
+        else CpuTarget(vector_bytes=platform.vector_bytes)
+    )
+
+
+def device_of(platform: Platform) -> Device:
+    return target_of(platform).device
 
 
 @deep_recursion()
-def lower_graphs(graphs: Sequence[KernelGraph], entry_count: int, target: Target) -> Module:
-    if isinstance(target, CudaTarget):
-        return lower_for_cuda(graphs, entry_count, tf32=target.tf32)
-    return lower_for_cpu(graphs, entry_count, target.vector_bytes)
+def build_kernel_graphs(entries: Sequence[Entry], target: Target) -> tuple[list[Entry], list[KernelGraph]]:
+    """Returns the optimized entries, and the graphs of them and of their callees."""
+    extra = [make_resident] if target.device is Device.GPU else []
+    optimized = [optimize(entry, target.device, extra) for entry in entries]
+    return optimized, build_graphs(optimized, target.device)
 
 
 @deep_recursion()
-def lower_entries(entries: Sequence[Entry], target: Target) -> Compiled:
-    optimized = [optimize(entry, device_of(target)) for entry in entries]
-    graphs = build_graphs(optimized, device_of(target))
-    return Compiled(optimized, graphs, lower_graphs(graphs, len(entries), target))
+def lower_graphs(graphs: Sequence[KernelGraph], entry_count: int, platform: Platform) -> Module:
+    module: Module = target_of(platform).lower(graphs, entry_count)
+    return module
+
+
+def lower_entries(entries: Sequence[Entry], platform: Platform) -> Compiled:
+    optimized, graphs = build_kernel_graphs(entries, target_of(platform))
+    return Compiled(optimized, graphs, lower_graphs(graphs, len(entries), platform))

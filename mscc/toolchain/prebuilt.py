@@ -19,7 +19,7 @@ from mscc.ir.dtypes import float32
 from mscc.loops import Module, ir
 from mscc.toolchain.cache import cached_library
 from mscc.toolchain.compiler import CPU_LEVELS, CpuLevel, Recipe, ToolchainError, without_linker_flags
-from mscc.toolchain.pipeline import Target
+from mscc.toolchain.pipeline import Platform
 
 # Only the main thread is interrupted, so this tells the others that the command has failed.
 _is_abandoned = threading.Event()
@@ -91,7 +91,7 @@ class _WithParts(CpuLevel):
         return _LinkingRecipe(**vars(super().recipe()), parts=self.parts)
 
 
-def with_prebuilt_parts(target: Target, module: Module, threads: int | None) -> Target:
+def with_prebuilt_parts(target: Platform, module: Module, threads: int | None) -> Platform:
     """Builds the same library as `target` does. Those for CUDA, and portable ones, have no such parts."""
     if not isinstance(target, CpuLevel) or target.name not in CPU_LEVELS:
         return target
@@ -103,7 +103,7 @@ def with_prebuilt_parts(target: Target, module: Module, threads: int | None) -> 
 
 
 @contextlib.contextmanager
-def building_ahead(target: Target | None, threads: int | None) -> Iterator[None]:
+def building_ahead(target: Platform | None, threads: int | None) -> Iterator[None]:
     """Meanwhile builds the part that every program needs. If that fails, the build that needs it will say why."""
     with _background() as pool:
         if isinstance(target, CpuLevel) and target.name in CPU_LEVELS:

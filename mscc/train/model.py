@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from mscc.frontend.tensor import Tensor, as_tensor
+from mscc.tensors.tensor import Tensor, as_tensor
 from mscc.train.callbacks import Progress, RunContext
 from mscc.train.metrics import Loss, by_name
 

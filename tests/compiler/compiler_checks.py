@@ -3,10 +3,10 @@
 import numpy as np
 
 import mscc as ms
-from mscc.frontend.staged import stage_call
 from mscc.ir.tree import leaves, map_tree
 from mscc.kernels import plan_memory
 from mscc.kernels.steps import Copy, Kernel
+from mscc.staging.staged import stage_call
 from mscc.toolchain import CPU_LEVELS, lower_entries
 
 

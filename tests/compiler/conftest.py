@@ -1,7 +1,7 @@
 import pytest
 
 import mscc as ms
-from mscc.frontend.functional.subprograms import Interpreted
+from mscc.functional.subprograms import Interpreted
 
 
 @pytest.fixture(params=["eager", "interpreted", "compiled"])

@@ -4,7 +4,7 @@ import pytest
 
 import mscc as ms
 from mscc import Parameter, Tensor, nn, ops
-from mscc.frontend.functional.subprograms import Interpreted
+from mscc.functional.subprograms import Interpreted
 
 every_way = pytest.mark.parametrize(
     "differentiate",

@@ -8,9 +8,9 @@ from compiler_checks import arrays, assert_close, normal, numeric_gradient
 
 import mscc as ms
 from mscc import primitives as p
-from mscc.frontend.functional.subprograms import Interpreted
-from mscc.frontend.tensor import value_of, wrap
+from mscc.functional.subprograms import Interpreted
 from mscc.ir import dtypes
+from mscc.tensors.tensor import value_of, wrap
 
 A, B = normal(2, 3), normal(2, 3, seed=1)
 POSITIVE, UNIT = np.abs(A) + 0.5, np.tanh(A) * 0.9

@@ -8,7 +8,7 @@ import pytest
 import mscc as ms
 from mscc import Parameter, Tensor, nn, ops
 from mscc.compat import strict
-from mscc.frontend.functional.subprograms import Interpreted
+from mscc.functional.subprograms import Interpreted
 
 eagerly_and_staged = pytest.mark.parametrize("run", [lambda f: f, Interpreted], ids=["eager", "staged"])
 

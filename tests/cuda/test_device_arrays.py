@@ -11,9 +11,9 @@ from cuda_checks import Foreign, assert_close, is_real_gpu, normal
 
 import mscc as ms
 from mscc import ops
-from mscc.frontend.context import cuda_target
 from mscc.runtime.device import DeviceArray, DeviceCall
 from mscc.runtime.hosted_cuda import gpu_for
+from mscc.tensors.context import cuda_target
 
 pytestmark = pytest.mark.usefixtures("gpu")
 X = normal(4, 5)

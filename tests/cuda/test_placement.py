@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 
 import mscc as ms
 from mscc import ops
-from mscc.frontend.export import Request, export
 from mscc.graphs import Device, Kernel, describe, graph_of
-from mscc.kernels import build_graphs
 from mscc.kernels.min_cut import Network
 from mscc.kernels.steps import Loop
-from mscc.passes import optimize
+from mscc.staging.export import Request, export
+from mscc.targets.cuda.target import CudaTarget
+from mscc.toolchain.pipeline import build_kernel_graphs
 
 X, W = normal(6, 40), normal(40, 300)
 host_tanh = ops.Tanh().set_device("CPU")
@@ -63,7 +63,7 @@ def test_a_weight_that_is_a_size_in_one_entry_is_the_hosts_in_all():
     count = ms.Parameter(np.int64(2), name="count")
     functions = {"scale": lambda x: x * count, "fill": lambda x: ops.zeros((count, 2)).sum() + x}
     entries = export([Request(name, function, tensors(X)) for name, function in functions.items()]).entries
-    graphs = build_graphs([optimize(entry, Device.GPU) for entry in entries], Device.GPU)
+    _, graphs = build_kernel_graphs(entries, CudaTarget())
     assert [weight.device for graph in graphs for weight in graph.weights] == [Device.CPU] * 2
 
 

@@ -6,8 +6,8 @@ from cuda_checks import Foreign
 
 import mscc as ms
 from mscc import ops
-from mscc.frontend.context import cuda_target
 from mscc.runtime.hosted_cuda import gpu_for
+from mscc.tensors.context import cuda_target
 
 pytestmark = pytest.mark.usefixtures("gpu")
 

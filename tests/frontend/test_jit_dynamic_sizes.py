@@ -6,7 +6,7 @@ from jit_checks import VECTORS, assert_same, check, floats, ramp
 
 import mscc as ms
 from mscc import Symbol, Tensor, jit, nn, ops
-from mscc.frontend.functional.subprograms import Interpreted
+from mscc.functional.subprograms import Interpreted
 
 BATCHES = [ramp(rows, 3) for rows in (4, 1, 2, 17)]
 

@@ -10,7 +10,7 @@ from jit_checks import COUNTS, VECTORS, Cases, assert_same, check, floats, opera
 
 import mscc as ms
 from mscc import Tensor, jit
-from mscc.frontend.export import Request, export
+from mscc.staging.export import Request, export
 
 same_as_python = Cases()
 

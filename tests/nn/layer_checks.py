@@ -3,7 +3,7 @@
 import numpy as np
 
 from mscc import Tensor
-from mscc.frontend.functional.subprograms import Interpreted
+from mscc.functional.subprograms import Interpreted
 from mscc.ir.tree import leaves
 
 rng = np.random.default_rng(0)

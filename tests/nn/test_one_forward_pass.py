@@ -9,7 +9,7 @@ import pytest
 
 import mscc as ms
 from mscc import Parameter, Tensor, nn, ops
-from mscc.frontend.functional.subprograms import Interpreted
+from mscc.functional.subprograms import Interpreted
 
 # No two sets of these have one sum, so a loss tells which were kept.
 POWERS = 2.0 ** np.arange(40)

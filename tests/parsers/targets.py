@@ -13,8 +13,8 @@ import safetensors
 from mscc.cli.entries import parse_entries
 from mscc.formats import ckpt, files
 from mscc.formats import safetensors as own_safetensors
-from mscc.frontend.tensor import Tensor
 from mscc.runtime.native import read_manifest
+from mscc.tensors.tensor import Tensor
 
 # `weights_reader.cpp` expects these.
 WEIGHTS = {

@@ -15,15 +15,15 @@ import numpy as np
 
 import mscc as ms
 from mscc.codegen import hosted_source
-from mscc.frontend.staged import stage_call
-from mscc.frontend.staging.packing import unpack
 from mscc.ir import TensorType, Value
 from mscc.ir.dtypes import is_bfloat16
 from mscc.runtime import hosted, hosted_cuda
+from mscc.staging.packing import unpack
+from mscc.staging.staged import stage_call
 from mscc.toolchain import compiler, lower_entries, resolve_cpu
 from mscc.toolchain.cache import cached_library
 from mscc.toolchain.compiler import CPU_LEVELS, find_compiler
-from mscc.toolchain.cuda import CudaTarget
+from mscc.toolchain.cuda import CudaPlatform
 from random_programs.reference import FORMATS, MARGIN
 from random_programs.thresholds import lower_thresholds
 from random_programs.writer import OPEN
@@ -88,7 +88,7 @@ class Configuration:
 
 
 @dataclass(frozen=True)
-class _Emulation(CudaTarget):
+class _Emulation(CudaPlatform):
     flags: tuple = ()
 
     def recipe(self):

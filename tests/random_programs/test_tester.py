@@ -21,23 +21,29 @@ ROOT = Path(__file__).resolve().parents[2]
 # For each: the file, a piece of it, what replaces that, and the theme and the target on which it shows.
 FAULTS = {
     "a wrong slope": ("primitives/elementwise.py", "g * (1 - out * out)", "g * (1 - out)", "networks", "avx2"),
-    "a lost lane": ("loops/vectorize.py", "*body(Index(left))", "*body(Index(left - 1))", "tensors", "avx512"),
+    "a lost lane": ("targets/cpu/vectorize.py", "*body(Index(left))", "*body(Index(left - 1))", "tensors", "avx512"),
     "a lost tile": (
-        "passes/pipelines.py",
+        "passes/tiling.py",
         "p.reduce_sum(stack, axes",
         "p.reduce_max(stack, axes",
         "networks",
         "generic",
     ),
-    "a lost task": ("loops/cpu.py", "task, 1, tasks.dim,", "task, 2, tasks.dim,", "tensors", "avx2"),
+    "a lost task": ("targets/cpu/schedule.py", "task, 1, tasks.dim,", "task, 2, tasks.dim,", "tensors", "avx2"),
     "an unmasked arm": ("transforms/per_example.py", "_where(condition, first, second)", "first", "lanes", "avx2"),
     "a write before a read": ("kernels/fusion.py", "*readers.pop(buffer, ()), ", "", "control", "generic"),
-    "a missing barrier": ("loops/cuda/resident.py", "not (statements and is_shared)", "True", "control", "cuda"),
+    "a missing barrier": (
+        "targets/cuda/persistent_driver.py",
+        "not (statements and is_shared)",
+        "True",
+        "control",
+        "cuda",
+    ),
 }
 # These may leave every number right. Each is found by its sanitizer, which says this.
 HIDDEN_FAULTS = {
-    "address": ("loops/cpu.py", "Index(extent), task,", "Index(extent + 1), task,", "AddressSanitizer"),
-    "thread": ("loops/cpu.py", "Address(pointer, self._task * ", "Address(pointer, 0 * ", "ThreadSanitizer"),
+    "address": ("targets/cpu/schedule.py", "Index(extent), task,", "Index(extent + 1), task,", "AddressSanitizer"),
+    "thread": ("targets/cpu/schedule.py", "Address(pointer, self._task * ", "Address(pointer, 0 * ", "ThreadSanitizer"),
 }
 
 

@@ -4,7 +4,7 @@ import importlib
 import sys
 
 _LOWERED = {
-    "passes.pipelines": {
+    "passes.tiling": {
         "_MIN_TILE_COST": 1,
         "_ALLOWED_OVERHEAD": 1e9,
         "_HOPELESS_OVERHEAD": 1e9,
@@ -18,13 +18,13 @@ _LOWERED = {
     # Tensors on both sides of it must be common, since only the smaller ones let a copy move ahead of a kernel.
     "kernels.memory": {"_MIN_SWAPPED_BYTES": 128},
     "kernels.build": {"_MIN_GATHERING_COLS": 2},
-    "loops.cpu": {"WORK_PER_TASK": 64, "_MAX_INLINED_WORK": 64},
-    "loops.nest": {"SUM_BLOCK_COLS": 32, "_CACHED_ELEMENTS": 64, "_MIN_PIECE": 2},
+    "targets.cpu.schedule": {"WORK_PER_TASK": 64, "_MAX_INLINED_WORK": 64},
+    "targets.cpu.nest": {"SUM_BLOCK_COLS": 32, "_CACHED_ELEMENTS": 64, "_MIN_PIECE": 2},
     "loops.points": {"MAX_FLOAT32_TERMS": 6},
-    "loops.stages": {"_MIN_VECTORS": 1, "_TILE_VECTORS": 3, "_MAX_CACHED": 64},
-    "loops.vectorize": {"_MIN_ALIGNED_VECTORS": 1},
-    "loops.cuda.grid": {"_MIN_WIDE_POINTS": 16, "_ONE_BLOCK_POINTS": 64, "_MIN_ROWS_PER_PART": 2, "_FEW_UPDATES": 4},
-    "passes.resident": {"_BLOCK_WORK": 64},
+    "targets.cpu.fission": {"_MIN_VECTORS": 1, "_TILE_VECTORS": 3, "_MAX_CACHED": 64},
+    "targets.cpu.vectorize": {"_MIN_ALIGNED_VECTORS": 1},
+    "targets.cuda.grid": {"_MIN_WIDE_POINTS": 16, "_ONE_BLOCK_POINTS": 64, "_MIN_ROWS_PER_PART": 2, "_FEW_UPDATES": 4},
+    "targets.cuda.persistent_kernels": {"_BLOCK_WORK": 64},
     "transforms.per_example": {"GROUP_SIZE": 4},
 }
 

@@ -9,11 +9,11 @@ import pytest
 
 import mscc as ms
 from mscc import Tensor, ops
-from mscc.frontend.staging import limits as checks
 from mscc.ir import limits
 from mscc.kernels import schedule
 from mscc.kernels.spans import Packer, Spans
-from mscc.toolchain import CudaTarget, resolve_cpu
+from mscc.staging import limits as checks
+from mscc.toolchain import CudaPlatform, resolve_cpu
 
 ROOT = Path(__file__).resolve().parents[2]
 scaling = runpy.run_path(str(ROOT / "benchmarks" / "compile_scaling.py"))
@@ -126,7 +126,7 @@ def test_a_tensor_past_four_billion_elements(is_open):
 def test_ten_times_the_program_takes_about_ten_times_the_calls(name, size, target, monkeypatch):
     monkeypatch.delenv("MSCC_VERIFY_IR")
     monkeypatch.setattr(schedule, "_SEARCH_BUDGET", 8)  # These programs are too small to reach the real one.
-    machine = CudaTarget() if target == "cuda" else resolve_cpu()
+    machine = CudaPlatform() if target == "cuda" else resolve_cpu()
     # The first run imports, and fills caches.
     _, small, large = (scaling["calls_to_compile"](scaling[name], n, machine) for n in (2, size, 10 * size))
     assert large.total() < 12 * small.total()

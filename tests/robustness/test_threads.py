@@ -12,7 +12,7 @@ import pytest
 
 import mscc as ms
 from mscc import Parameter, Tensor, jit, ops
-from mscc.frontend import turns
+from mscc.tensors import turns
 
 CALLS = 300
 # Long enough for a compile on a busy machine. It is reached only if threads wait for each other.

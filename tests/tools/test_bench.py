@@ -9,11 +9,11 @@ from command_line import error_of, mscc, output_of, require, write_program
 import mscc as ms
 from mscc.cli.bench import format_bench
 from mscc.codegen import hosted_source
-from mscc.frontend.export import Request, export
 from mscc.ir import Device
 from mscc.ir.device import staging_for
 from mscc.loops.timing import add_timers
-from mscc.toolchain import CudaTarget, lower_entries
+from mscc.staging.export import Request, export
+from mscc.toolchain import CudaPlatform, lower_entries
 from mscc.toolchain.cache import cached_library
 
 PROGRAM = """
@@ -127,7 +127,7 @@ def test_nvcc_builds_the_timers():
     x = ms.Tensor(shape=[4, 3], dtype=ms.float32)
     with staging_for(Device.GPU):
         entries = export([Request("halve", halve, [x])]).entries
-    target = CudaTarget((90,))
+    target = CudaPlatform((90,))
     module = lower_entries(entries, target).module
     assert add_timers(module).sections
     assert b"clock_gettime" in cached_library({"program.cu": hosted_source(module)}, target).read_bytes()

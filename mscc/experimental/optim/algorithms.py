@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from mscc.experimental.optim.optimizer import Optimizer
-from mscc.frontend.mutation import assign
-from mscc.frontend.parameter import ParameterTuple
-from mscc.frontend.tensor import Tensor
 from mscc.ir.dtypes import float32, float64, int32
 from mscc.nn.optim.descent import averaged_step, check_momentum, check_resilience, resilient_step
 from mscc.nn.optim.optimizer import Gradients, check_gradients, check_not_negative, setting
 from mscc.ops import updates
 from mscc.ops.elementwise import cast, equal, maximum, sqrt, where
+from mscc.tensors.mutation import assign
+from mscc.tensors.parameter import ParameterTuple
+from mscc.tensors.tensor import Tensor
 
 Group = Mapping[str, Any]
 Pair = tuple[float, float]

@@ -10,9 +10,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from mscc.experimental.optim.optimizer import Optimizer
-from mscc.frontend.mutation import assign
-from mscc.frontend.tensor import Tensor
-from mscc.frontend.trace import Watched, invoke
 from mscc.ir.dtypes import float64, int64
 from mscc.names import explains_missing_names
 from mscc.nn.layers import check_positive
@@ -20,6 +17,9 @@ from mscc.nn.optim.optimizer import check_not_negative, setting
 from mscc.ops.creation import ones_like
 from mscc.ops.elementwise import cast, cos, equal, floor, log, maximum, minimum, where
 from mscc.ops.operands import check_choice
+from mscc.tensors.mutation import assign
+from mscc.tensors.tensor import Tensor
+from mscc.tensors.trace import Watched, invoke
 
 
 class _Scheduler(Watched):

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from mscc.frontend.mutation import assign
-from mscc.frontend.parameter import Parameter, ParameterTuple
-from mscc.frontend.tensor import Tensor
-from mscc.frontend.trace import epoch
 from mscc.nn.optim.optimizer import Stepper, check_not_negative, setting
+from mscc.tensors.mutation import assign
+from mscc.tensors.parameter import Parameter, ParameterTuple
+from mscc.tensors.tensor import Tensor
+from mscc.tensors.trace import epoch
 
 
 class _Group(dict[str, Any]):

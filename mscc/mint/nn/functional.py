@@ -8,8 +8,6 @@ from collections.abc import Callable
 from typing import Any
 
 from mscc import ops
-from mscc.frontend.mutation import assign
-from mscc.frontend.tensor import Tensor, as_tensor
 from mscc.ir.dtypes import int64
 from mscc.ir.tree import map_tree
 from mscc.mint.spelling import defined_in, respelled, same_meaning
@@ -19,6 +17,8 @@ from mscc.ops.convolution import convolve
 from mscc.ops.elementwise import cast, maximum
 from mscc.ops.operands import check_choice, floats
 from mscc.ops.special import xlogy
+from mscc.tensors.mutation import assign
+from mscc.tensors.tensor import Tensor, as_tensor
 
 _SAME = """
 adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d adaptive_max_pool1d adaptive_max_pool2d

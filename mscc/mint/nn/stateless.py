@@ -7,9 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 from mscc import nn
-from mscc.frontend.shapes import as_sizes
 from mscc.mint.nn.functional import EXPORTS as FUNCTIONS
 from mscc.nn.cell import Cell
+from mscc.tensors.shapes import as_sizes
 
 _OF_ONE_TENSOR = """
 AdaptiveAvgPool1d:adaptive_avg_pool1d AdaptiveAvgPool2d:adaptive_avg_pool2d AdaptiveAvgPool3d:adaptive_avg_pool3d

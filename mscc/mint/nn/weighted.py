@@ -6,10 +6,6 @@ import math
 from typing import Any
 
 from mscc.common.initializer import Normal, initializer
-from mscc.frontend.mutation import assign
-from mscc.frontend.parameter import Parameter
-from mscc.frontend.shapes import as_sizes
-from mscc.frontend.tensor import Tensor, as_tensor
 from mscc.ir.dtypes import float32, int64
 from mscc.mint.nn.functional import EXPORTS as FUNCTIONS
 from mscc.mint.spelling import defined_in
@@ -18,6 +14,10 @@ from mscc.nn.layers import Dense, check_positive, new_weight
 from mscc.ops.creation import full
 from mscc.ops.operands import check_choice
 from mscc.ops.windows import per_axis
+from mscc.tensors.mutation import assign
+from mscc.tensors.parameter import Parameter
+from mscc.tensors.shapes import as_sizes
+from mscc.tensors.tensor import Tensor, as_tensor
 
 
 def _filled(shape: Any, value: float, dtype: Any, requires_grad: bool = True) -> Parameter:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from mscc.frontend.mutation import assign
 from mscc.ir.dtypes import float32, float64
 from mscc.nn.optim.optimizer import Gradients, Optimizer, setting
 from mscc.ops import updates
 from mscc.ops.clipping import length
 from mscc.ops.elementwise import cast, minimum, sqrt, where
+from mscc.tensors.mutation import assign
 
 # Lamb trusts a direction at most this far.
 _MAX_TRUST = 10

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from mscc.frontend.mutation import assign
-from mscc.frontend.parameter import ParameterTuple
-from mscc.frontend.tensor import Tensor
 from mscc.ir.dtypes import float16
 from mscc.nn.optim.optimizer import Gradients, Optimizer, check_not_negative, setting
 from mscc.ops import updates
 from mscc.ops.elementwise import maximum, minimum, rsqrt, sqrt, square
 from mscc.ops.reductions import mean
+from mscc.tensors.mutation import assign
+from mscc.tensors.parameter import ParameterTuple
+from mscc.tensors.tensor import Tensor
 
 
 class Adagrad(Optimizer):

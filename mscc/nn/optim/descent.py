@@ -5,10 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from mscc.frontend.mutation import assign
-from mscc.frontend.parameter import Parameter, ParameterTuple
-from mscc.frontend.tensor import Tensor
-from mscc.frontend.trace import invoke
 from mscc.ir.dtypes import float32
 from mscc.nn.cell import Cell
 from mscc.nn.optim.optimizer import Gradients, Optimizer, check_gradients, check_not_negative, setting
@@ -16,6 +12,10 @@ from mscc.ops import updates
 from mscc.ops.clipping import length
 from mscc.ops.elementwise import cast, clamp, equal, maximum, minimum, where
 from mscc.ops.operands import check_offers
+from mscc.tensors.mutation import assign
+from mscc.tensors.parameter import Parameter, ParameterTuple
+from mscc.tensors.tensor import Tensor
+from mscc.tensors.trace import invoke
 
 
 def check_momentum(momentum: float, dampening: float, nesterov: bool) -> None:

@@ -10,12 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from mscc.frontend.hypermap import HyperMap, Map
-from mscc.frontend.mutation import assign, exclusively
-from mscc.frontend.parameter import Parameter, ParameterTuple
-from mscc.frontend.shapes import require_equal
-from mscc.frontend.tensor import Tensor, as_tensor
-from mscc.frontend.trace import invoke
 from mscc.ir.dtypes import float32, int32
 from mscc.nn.cell import Cell
 from mscc.nn.containers import CellList
@@ -24,6 +18,12 @@ from mscc.ops.layout import dims_of, identity
 from mscc.ops.operands import check_choice, check_offers
 from mscc.ops.reductions import any_, mean
 from mscc.ops.state import assign_add
+from mscc.tensors.hypermap import HyperMap, Map
+from mscc.tensors.mutation import assign, exclusively
+from mscc.tensors.parameter import Parameter, ParameterTuple
+from mscc.tensors.shapes import require_equal
+from mscc.tensors.tensor import Tensor, as_tensor
+from mscc.tensors.trace import invoke
 
 Gradients = Sequence[Tensor]
 

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 
 import mscc as ms
-from mscc.frontend import variant
 from mscc.ir import Function
+from mscc.jit_cache import variant
 from mscc.passes import optimize
 from mscc.primitives.interpreter import run_function
 from mscc.runtime import hosted

@@ -10,7 +10,7 @@ import numpy as np
 
 import mscc as ms
 from mscc import Tensor
-from mscc.frontend import variant
+from mscc.jit_cache import variant
 
 warnings.simplefilter("ignore")
 X = np.linspace(0, 1, 1 << 18, dtype=np.float32)

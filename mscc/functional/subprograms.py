@@ -1,0 +1,102 @@
+"""For the transforms that need a function's IR before any of it runs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from mscc.ir import Block, Function, Value
+from mscc.jit_cache.jit import JitFunction
+from mscc.staging.branches import NeverReturns
+from mscc.staging.departure import freeze
+from mscc.staging.objects import Refusal
+from mscc.staging.packing import unpack
+from mscc.staging.patterns import Pattern
+from mscc.staging.slots import TensorSlot
+from mscc.staging.stage import Stage
+from mscc.tensors.context import GRAPH_MODE, may_compile, settings
+from mscc.tensors.tensor import Tensor
+from mscc.tensors.trace import current
+from mscc.transforms import Rewriter
+from mscc.transforms.dead_code import remove_dead_code
+
+
+class Interpreted(JitFunction):
+    """Staged as `jit` does it, and then run by the NumPy interpreter, so that eager mode needs no C++ compiler."""
+
+    is_native = False
+
+
+def always_staged(transformed: Callable[..., Any], original: Any) -> Callable[..., Any]:
+    """`transformed`, which works only while staging, as a function that can be called eagerly too.
+
+    It is compiled if `original` would have been.
+    """
+    compiled, interpreted = JitFunction(transformed), Interpreted(transformed)
+    method = getattr(original, "construct", original)
+    is_jit = isinstance(getattr(method, "__func__", method), JitFunction)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if current.trace.is_staging:
+            return transformed(*args, **kwargs)
+        is_compiled = may_compile() and (is_jit or settings["mode"] == GRAPH_MODE)
+        return (compiled if is_compiled else interpreted)(*args, **kwargs)
+
+    return call
+
+
+def current_stage() -> Stage:
+    if not isinstance(current.trace, Stage):
+        raise Refusal("this transform was given something that only Python can compute; compute that outside it")
+    return current.trace
+
+
+@dataclass
+class StagedBlock:
+    """Its results are `outputs`, and then the new value of each tensor in `written`."""
+
+    block: Block
+    pattern: Pattern
+    outputs: list[Value]
+    written: list[Tensor]
+
+    def result(self, outputs: Iterable[Value]) -> Any:
+        """What the function returned, made of other values."""
+        return unpack(self.pattern, iter(outputs))
+
+
+def _as_local(stage: Stage, thing: Any) -> Any:
+    """Copies of the lists and dicts in a result, which `freeze` would otherwise take for outside objects."""
+    if type(thing) is dict:
+        return stage.born({key: _as_local(stage, item) for key, item in thing.items()})
+    if type(thing) in (list, tuple):
+        items = [_as_local(stage, item) for item in thing]
+        return stage.born(items) if type(thing) is list else tuple(items)
+    return thing
+
+
+def _inline(block: Block) -> None:
+    Rewriter().inline(block)
+
+
+def stage_block(action: Callable[[], Any], what: str = "", run: Callable[[Block], Any] = _inline) -> StagedBlock:
+    """Stages `action` into a block that is not yet part of the program. `what` names the user's code in an error.
+
+    If the block never ends normally, the program ends there, and `run` adds it.
+    """
+    stage = current_stage()
+    try:
+        with stage.inside() as region:
+            region.repeats = True
+            pattern, outputs = freeze(stage, _as_local(stage, action()))
+            changed = region.changed()
+    except NeverReturns:
+        run(region.block)
+        raise
+    if not all(isinstance(slot, TensorSlot) for slot in changed):
+        raise Refusal(f"{what} changes a Python object that was made outside it; return the value instead")
+    region.block.results = [*outputs, *changed.values()]
+    # A dead loop carry or stack could have a size that differs among examples.
+    remove_dead_code(Function(what, region.block))
+    return StagedBlock(region.block, pattern, outputs, [slot.holder for slot in changed])

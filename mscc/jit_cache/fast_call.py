@@ -1,0 +1,230 @@
+"""Writes the Python function through which a repeated call goes: identity checks, one native call, and the results.
+
+    def call(args):
+        x0, = args
+        if type(x0) is not c0: return MISS
+        ...  # Takes its turn among the threads.
+        if epoch.count != 17 or c1['net'] is not c2: return MISS
+        out = native(x0._data)
+        ...
+
+It never decides that a variant is wrong. When it cannot tell at once, the slow path looks more closely.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from types import CodeType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mscc.staging.arguments import HELD_AS, Constant, NumberInput, Spec, TensorInput
+from mscc.staging.guards import BOUND_METHODS, Guard
+from mscc.staging.objects import UNBOUND, StandIn, same_constant
+from mscc.staging.packing import OwnCopy
+from mscc.staging.patterns import Dynamic, Fixed, Kind, Nested, Pattern
+from mscc.staging.slots import AttributeSlot, CellSlot, ContentsSlot, GlobalSlot
+from mscc.tensors import turns
+from mscc.tensors.memory import may_be_lent
+from mscc.tensors.tensor import Tensor
+from mscc.tensors.trace import epoch
+
+if TYPE_CHECKING:
+    from mscc.jit_cache.variant import Variant
+
+MISS = object()
+
+
+class _TooComplex(Exception):
+    pass
+
+
+def fast_call(variant: Variant) -> Callable[[Sequence[Any]], Any]:
+    staged = variant.staged
+    changes = staged.stored_slots or staged.changed_inputs or staged.changed_containers
+    has_epilogue = changes or staged.returned_container is not None
+    try:
+        if staged.stage.calls_back:
+            raise _TooComplex
+        if has_epilogue or variant.minds_aliases or variant.fixed_inputs or staged.arguments.items[1].items:
+            raise _TooComplex
+        if variant.binds_shared_memory:
+            raise _TooComplex
+        writer = _Writer(variant)
+        exec(_compiled(writer.source()), writer.names)
+    except _TooComplex:
+        return lambda args: MISS
+    call: Callable[[Sequence[Any]], Any] = writer.names["call"]
+    return call
+
+
+@functools.lru_cache(maxsize=256)
+def _compiled(source: str) -> CodeType:
+    return compile(source, "<mscc call>", "exec")
+
+
+class _Writer:
+    """No text of the user's enters the source: all that is theirs is passed by name."""
+
+    def __init__(self, variant: Variant) -> None:
+        assert variant.executable is not None
+        self._variant = variant
+        self.names: dict[str, Any] = {
+            "MISS": MISS,
+            "epoch": epoch,
+            "variant": variant,
+            "native": variant.native,
+            "as_tensor": variant.as_tensor,
+        }
+        self.names |= {
+            "Tensor": Tensor,
+            "new": object.__new__,
+            "same": same_constant,
+            "is_": operator.is_,
+            "may_be_lent": may_be_lent,
+            "array": np.array,
+            "queue": turns.queue,
+            "turns": turns,
+            "Turn": turns.Turn,
+            "thread": threading.get_ident,
+        }
+        self._lines: list[str] = []
+        self._inputs: list[str] = []
+        self._arrays: list[str] = []
+        self._variables = 0
+
+    def _name(self, thing: Any) -> str:
+        name = f"c{len(self.names)}"
+        self.names[name] = thing
+        return name
+
+    def _miss_if(self, condition: str) -> None:
+        self._lines.append(f"if {condition}: return MISS")
+
+    def source(self) -> str:
+        variant, staged = self._variant, self._variant.staged
+        self._argument(staged.arguments.items[0], "args")
+        before_turn, self._lines = self._lines, []
+        self._miss_if(f"epoch.count != {self._name(variant.epoch_seen)}")
+        checks = [
+            f"if {self._is_broken(guard)}: return MISS" for guard in variant.guards.all.values() if not guard.is_watched
+        ]
+        if namespaces := variant.guards.namespaces:
+            views = ", ".join(f"*{self._name(namespace.values())}" for namespace in namespaces.values())
+            expected = variant.guards.namespace_values
+            checks.append(f"now = ({views},)")
+            checks.append(
+                f"if len(now) != {len(expected)} or not all(map(is_, now, {self._name(expected)})): return MISS"
+            )
+        self._lines += ["try:", *(f"    {line}" for line in checks or ["pass"]), "except Exception: return MISS"]
+        if variant.executable and variant.executable.packed_weights:
+            self._lines.append("if epoch.writes != variant.writes_seen: variant.refresh_packs()")
+        for name in self._inputs if staged.entry.updated else ():
+            if f"{name}._data" in self._arrays:
+                self._miss_if(f"{name}._data.base is not None and may_be_lent({name}._data)")
+        call = f"out = native({', '.join(self._arrays)})"
+        written = (variant.tensors[weight] for weight in staged.entry.updated)
+        notes = [f"    {self._name(tensor)}._changed()" for tensor in written if getattr(tensor, "_is_packed", False)]
+        # Ctrl-C may be raised just as the call returns.
+        self._lines += [f"try: {call}", "finally:", *notes] if notes else [call]
+        self._lines = [*before_turn, *self._in_turn(self._lines)]
+        self._miss_if("out is None")
+        assert isinstance(staged.outcome, Nested)
+        result = self._result(staged.outcome.items[0], iter(range(len(staged.entry.outputs))))
+        return "\n    ".join(["def call(args):", *self._lines, f"return {result}"])
+
+    def _in_turn(self, lines: list[str]) -> list[str]:
+        """`turns.take`, spelled out: the calls would cost as much as a small function does."""
+        variant = self._variant
+        read = "".join(f"{name}, " for name in (*self._inputs, *map(self._name, variant.plain_weights)))
+        return [
+            f"turn = Turn(); turn.thread = thread(); turn.claim = {self._name(variant.claim)}; turn.read = ({read})",
+            "try:",
+            "    queue[turn] = None",
+            "    if len(queue) > 1: turns.wait(turn)",
+            *(f"    {line}" for line in lines),
+            "finally:",
+            "    del queue[turn]",
+            "    if queue: turns.wake()",
+        ]
+
+    def _argument(self, spec: Spec, name: str) -> None:
+        if isinstance(spec, Constant):
+            value = self._name(spec.value)
+            self._miss_if(f"{name} is not {value} and not same({name}, {value})")
+            return
+        if isinstance(spec, TensorInput) and spec.same_as is not None:
+            self._miss_if(f"{name} is not {self._inputs[spec.same_as]}")
+            return
+        if name != "args":
+            self._miss_if(f"type({name}) is not {self._name(spec.kind)}")
+        if isinstance(spec, TensorInput | NumberInput):
+            if isinstance(spec, TensorInput):
+                self._tensor(spec, name)
+            self._inputs.append(name)
+            if isinstance(spec, NumberInput):
+                self._arrays.append(f"array({name}, {self._name(HELD_AS[spec.kind])})")
+            else:
+                self._arrays.append(name if self._variant.as_tensor else f"{name}._data")
+            return
+        self._miss_if(
+            f"len({name}) != {len(spec.items)}"
+            if spec.keys is None
+            else f"not same(tuple({name}), {self._name(spec.keys)})"
+        )
+        items = [f"x{self._variables + position}" for position in range(len(spec.items))]
+        self._variables += len(items)
+        if items:
+            self._lines.append(f"{', '.join(items)}, = {name}{'' if spec.keys is None else '.values()'}")
+        for item, variable in zip(spec.items, items, strict=True):
+            self._argument(item, variable)
+
+    def _tensor(self, spec: TensorInput, name: str) -> None:
+        """What the native code does not check."""
+        self._miss_if(f"{name}._hooks != {self._name(spec.hooks)}" if spec.hooks else f"{name}._hooks")
+        if spec.limits:
+            self._lines.append(f"shape = {name}.shape")
+            self._miss_if(f"len(shape) != {spec.type.rank}")
+        for axis, limit in spec.limits.items():
+            self._miss_if(f"not {self._name(limit.allows)}(shape[{axis}])")
+
+    def _is_broken(self, guard: Guard) -> str:
+        slot, expected = guard.slot, self._name(guard.expected)
+        holder, key = self._name(slot.holder), self._name(slot.key)
+        if guard.expected is UNBOUND and isinstance(slot, GlobalSlot):
+            return f"{key} in {holder}"
+        if guard.expected is not UNBOUND and not isinstance(guard.expected, BOUND_METHODS):
+            if isinstance(slot, CellSlot):
+                return f"{holder}.cell_contents is not {expected}"
+            if isinstance(slot, AttributeSlot):
+                return f"getattr({holder}, {key}) is not {expected}"
+            if isinstance(slot, ContentsSlot) and isinstance(guard.expected, tuple):
+                return f"len({holder}) != {len(guard.expected)} or not all(map(is_, {holder}, {expected}))"
+        if isinstance(slot, GlobalSlot):
+            return f"{holder}[{key}] is not {expected}"
+        if isinstance(slot, AttributeSlot) and guard.expected is not UNBOUND:
+            return f"getattr({holder}, {key}) != {expected}"  # A bound method is made anew each time.
+        return f"not {self._name(slot.is_unchanged)}({expected}, {self._name(slot.get)}())"
+
+    def _result(self, pattern: Pattern, outputs: Iterator[int]) -> str:
+        if isinstance(pattern, Fixed) and not isinstance(pattern.thing, StandIn | OwnCopy):
+            return self._name(pattern.thing)
+        if isinstance(pattern, Dynamic) and pattern.kind is not Kind.RAW:
+            position = next(outputs)
+            if pattern.kind is Kind.NUMBER:
+                return f"out[{position}].item()"
+            if self._variant.as_tensor:
+                return f"as_tensor(out[{position}])"
+            self._lines += [f"y{position} = new(Tensor)", f"y{position}._data = out[{position}]"]
+            return f"y{position}"
+        if not isinstance(pattern, Nested) or pattern.kind not in (tuple, list, dict):
+            raise _TooComplex
+        items = [self._result(item, outputs) for item in pattern.items]
+        if pattern.kind is dict:
+            entries = (f"{self._name(key.thing)}: {item}" for key, item in zip(pattern.keys, items, strict=True))
+            return f"{{{', '.join(entries)}}}"
+        return f"[{', '.join(items)}]" if pattern.kind is list else f"({''.join(f'{item}, ' for item in items)})"

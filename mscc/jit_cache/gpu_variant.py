@@ -1,0 +1,119 @@
+"""A compiled form of a `@jit` function on the GPU. Its weights and its results stay there until the host reads them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from mscc.ir import Builder, Value, Weight
+from mscc.jit_cache.variant import Variant
+from mscc.runtime.device import DeviceArray
+from mscc.runtime.hosted_cuda import CudaExecutable
+from mscc.staging.arguments import HELD_AS, Matched
+from mscc.staging.patterns import Dynamic, Either, Kind, Nested, Pattern
+from mscc.tensors.borrowing import is_borrowed
+from mscc.tensors.residence import Residence, has_live_array, is_shared, send_to_gpu, written_on_gpu
+from mscc.tensors.tensor import Tensor
+from mscc.tensors.trace import Trace, epoch, tracing
+
+
+def _hold(tensor: Tensor, array: Any) -> Tensor:
+    if isinstance(array, DeviceArray):
+        tensor._residence = Residence(array)
+    else:
+        tensor._data = array
+    return tensor
+
+
+def _as_tensor(array: Any) -> Tensor:
+    return _hold(Tensor.__new__(Tensor), array)
+
+
+def _are_tensors(pattern: Pattern) -> list[bool]:
+    """For each output, whether it becomes a tensor. The host reads the others at once."""
+    if isinstance(pattern, Dynamic):
+        return [*[False] * pattern.shape.count(None), pattern.kind is Kind.TENSOR, *[False] * bool(pattern.aliases)]
+    parts = pattern.items if isinstance(pattern, Nested) else pattern.options if isinstance(pattern, Either) else ()
+    return [*[False] * isinstance(pattern, Either), *(flag for part in parts for flag in _are_tensors(part))]
+
+
+class _Arrival(Trace):
+    """Makes tensors of a call's results, without fetching them."""
+
+    def attach(self, tensor: Tensor, value: Value) -> None:
+        if isinstance(data := value.data, DeviceArray):
+            _hold(tensor, data)
+        else:
+            super().attach(tensor, value)
+
+
+class GpuVariant(Variant):
+    executable: CudaExecutable | None
+    as_tensor = staticmethod(_as_tensor)
+    _homecomings_seen = -1
+
+    def _build(self) -> CudaExecutable:
+        executable = super()._build()
+        assert isinstance(executable, CudaExecutable)
+        # The weights that others can reach, as of the latest call.
+        self._shared: list[Weight] = []
+        self.native = self._call
+        return executable
+
+    def _bind(self, weights: list[Weight]) -> None:
+        assert self.executable is not None
+        super()._bind([weight for weight in weights if weight not in self.executable.gpu_weights])
+        self._homecomings_seen = -1
+
+    def _send_weights(self, executable: CudaExecutable) -> None:
+        seen, shared = epoch.homecomings, []
+        for weight in executable.gpu_weights:
+            tensor = self.tensors[weight]
+            residence = send_to_gpu(tensor, executable.gpu)
+            residence.is_weight = True
+            residence.is_host_current &= weight not in self.staged.entry.updated
+            executable.bind_on_gpu(weight, residence.on_gpu)
+            shared += [weight] if has_live_array(tensor) else []
+        self._shared, self._homecomings_seen = shared, seen
+
+    def _call(self, *inputs: Any) -> tuple[Any, ...] | None:
+        """Takes tensors, and arrays for numbers."""
+        executable = self.executable
+        assert executable is not None
+        arrays = [
+            (send_to_gpu(each, executable.gpu).on_gpu if on_gpu or is_shared(each) else each._stored())
+            if isinstance(each, Tensor)
+            else each
+            for each, on_gpu in zip(inputs, executable.inputs_on_gpu, strict=True)
+        ]
+        if self._shared or self._homecomings_seen != epoch.homecomings:
+            with self._lock:
+                self._send_weights(executable)
+        if any(map(is_borrowed, inputs)):
+            arrays = self._apart_from_written(executable, arrays)
+        try:
+            return executable.call_on_gpu(*arrays)
+        finally:
+            # A callback, or another thread, may have taken a weight back meanwhile.
+            if self._shared or self._homecomings_seen != epoch.homecomings:
+                for weight in executable.gpu_weights.intersection(self.staged.entry.updated):
+                    written_on_gpu(self.tensors[weight])
+
+    def _apart_from_written(self, executable: CudaExecutable, arrays: list[Any]) -> list[Any]:
+        """Another library's array may be a view of a weight. The call then reads a copy, made before it writes."""
+        weights = (self.tensors[weight] for weight in executable.gpu_weights.intersection(self.staged.entry.updated))
+        written = [tensor._residence.on_gpu for tensor in weights if tensor._residence]
+        return [x.copy() if isinstance(x, DeviceArray) and any(map(x.overlaps, written)) else x for x in arrays]
+
+    def _inputs(self, found: Matched) -> list[Any]:
+        return [each if isinstance(each, Tensor) else np.array(each, HELD_AS[type(each)]) for each in found.inputs]
+
+    def _unpack(self, outputs: list[Value]) -> Any:
+        if not any(isinstance(value.data, DeviceArray) for value in outputs):
+            return super()._unpack(outputs)
+        for value, is_tensor in zip(outputs, _are_tensors(self.staged.outcome), strict=False):
+            if isinstance(data := value.data, DeviceArray) and not is_tensor:
+                value.data = data.get()
+        with tracing(_Arrival(), Builder(None, evaluates=True)):
+            return super()._unpack(outputs)

@@ -1,0 +1,291 @@
+"""`@jit`: compiles a function at its first call, and again only when something that it relied on has changed."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from collections import Counter
+from collections.abc import Callable, Mapping
+from types import MethodType
+from typing import Any
+
+from mscc import primitives as p
+from mscc.ir import Device, Location
+from mscc.ir.device import staging_for
+from mscc.ir.tree import leaves, map_tree
+from mscc.jit_cache.fast_call import MISS
+from mscc.jit_cache.restaging import call_with_callbacks
+from mscc.jit_cache.variant import Variant
+from mscc.staging.arguments import Constant, Container, Spec, Symbol, TensorInput
+from mscc.staging.guards import CACHE_ATTRIBUTE
+from mscc.staging.lessons import Lessons
+from mscc.staging.objects import same_constant
+from mscc.staging.staged import StagedCall, stage_call
+from mscc.tensors import turns
+from mscc.tensors.borrowing import Borrower, is_foreign_gpu_array, like_arguments
+from mscc.tensors.context import STRICT, may_compile, settings, wanted_target
+from mscc.tensors.tensor import Tensor
+from mscc.tensors.trace import EAGER, Watched, current, epoch, invoke
+
+_MAX_VARIANTS = 64
+# How often one value may cause a new compile before the user hears of it.
+_PATIENCE = 3
+_PATIENCE_WITH_SHAPES = 8
+_OPTIONS = {
+    "capture_mode": ("ast", "bytecode", "trace"),
+    "jit_level": ("O0", "O1"),
+    "backend": ("", "ms_backend", "GE"),
+}
+_WITHOUT_EFFECT = """auto_offload compile_once disable_format_transform exec_order fullgraph ge_options hash_args
+    infer_boost jit_config mode""".split()
+
+
+class CallbackWarning(UserWarning):
+    """A compiled function calls back into Python at run time."""
+
+
+class RecompileWarning(UserWarning):
+    """A function keeps being compiled again."""
+
+
+class _Variants(list[Variant]):
+    """The latest used comes first."""
+
+    def __init__(self) -> None:
+        self.culprits: Counter[str] = Counter()
+
+    def call_fast(self, args: tuple[Any, ...]) -> Any:
+        for variant in self[:4] if current.trace is EAGER else ():
+            if (result := variant.fast(args)) is not MISS:
+                return result
+        return MISS
+
+    def put_first(self, variant: Variant) -> None:
+        self[:] = [variant, *(other for other in list(self) if other is not variant)][:_MAX_VARIANTS]
+
+
+class _CellCache(dict[Any, _Variants]):
+    """A Cell holds its methods' variants, so that they die with it. A copy of the Cell starts without any."""
+
+    def __reduce__(self) -> Any:
+        return _CellCache, ()
+
+
+class JitFunction:
+    is_native = True
+
+    def __init__(self, function: Callable[..., Any], input_signature: Any = None, *, dynamic: bool = False) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self.python_function = function
+        signature = (input_signature,) if isinstance(input_signature, Tensor) else input_signature
+        self.input_signature = None if signature is None else tuple(signature)
+        self._generalizes = dynamic
+        self._variants = _Variants()
+        self._fast: Callable[[Any], Any] = lambda args: MISS
+        self._warned: set[Location] = set()
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if current.trace is EAGER and not kwargs and (result := self._fast(args)) is not MISS:
+            return result
+        if current.trace.is_staging:
+            return invoke(self.python_function, *args, **kwargs)
+        if self.is_native and not may_compile():
+            return self.python_function(*args, **kwargs)
+        variants = self.variants(args)
+        if not kwargs and (result := variants.call_fast(args)) is not MISS:
+            return result
+        if not any(map(is_foreign_gpu_array, leaves((args, kwargs)))):
+            return self._call_or_compile(variants, args, kwargs)
+        # A fast call changes no container, so it may be given copies of them.
+        if kwargs or (result := variants.call_fast(map_tree(Borrower(), args))) is MISS:
+            result = self._call_or_compile(variants, args, kwargs)
+        return like_arguments(result, (args, kwargs))
+
+    def _call_or_compile(self, variants: _Variants, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        def restage(old: Variant, lessons: Lessons) -> Variant:
+            new: Variant = turns.take(turns.staging_turn(), self._compile, args, kwargs, old.staged.declared, lessons)
+            if not lessons.raised:  # It would raise this call's error in every call.
+                variants[:] = [new, *(other for other in list(variants) if other is not old)]
+            return new
+
+        fresh, stores = None, epoch.stores
+        while True:
+            tried = list(variants)
+            for variant in tried:
+                if variant.staged.stage.calls_back:
+                    result = call_with_callbacks(variant, restage, args, kwargs)
+                else:
+                    result = variant.call(args, kwargs)
+                if result is not MISS:
+                    if variant is not tried[0] and variant in variants:
+                        variants.put_first(variant)
+                    self._fast = variant.fast
+                    return result
+            # Another thread's call may have changed what the new variant relies on.
+            if fresh is not None and fresh in tried and stores == epoch.stores:
+                raise RuntimeError(
+                    f"`{fresh.culprit}` changed while `{fresh.staged.entry.name}` was being compiled, in a "
+                    "library or a function without source; change it outside the compiled function"
+                )
+            stores = epoch.stores
+            fresh = turns.take(turns.staging_turn(), self._add_variant, variants, tried, args, kwargs)
+
+    def _add_variant(self, variants: _Variants, tried: list[Variant], args: Any, kwargs: Any) -> Variant | None:
+        """Unless another thread has just added one."""
+        if not set(variants).issubset(tried):
+            return None
+        declared = self.declared(args)
+        if self._generalizes and variants:
+            declared = _varying_sizes(variants, map_tree(Borrower(), args)) | declared
+        variant = self._compile(args, kwargs, declared, Lessons())
+        if variants:
+            _blame(variants, variant.staged)
+        variants.put_first(variant)
+        return variant
+
+    def variants(self, args: tuple[Any, ...] = ()) -> _Variants:
+        if not (args and isinstance(args[0], Watched)):
+            return self._variants
+        cache: _CellCache = vars(args[0]).setdefault(CACHE_ATTRIBUTE, _CellCache())
+        return cache.setdefault(self, _Variants())
+
+    def declared(self, args: tuple[Any, ...]) -> dict[int | str, Any]:
+        """The placeholders for a call's arguments, by position or by name."""
+        function = self.python_function
+        is_method = bool(args) and isinstance(args[0], Watched)
+        signature = self.input_signature
+        if signature is None and is_method and getattr(function, "__name__", "") == "construct":
+            signature = getattr(args[0], "_declared_inputs", None)
+        elif signature is None and isinstance(function, Watched):
+            signature, is_method = getattr(function, "_declared_inputs", None), False
+        declared: dict[int | str, Any] = dict(enumerate(signature or (), is_method))
+        for holder in (function, self):
+            declared |= getattr(holder, "_declared_by_name", {})
+        return declared
+
+    def _compile(self, args: Any, kwargs: Any, declared: Mapping[int | str, Any], lessons: Lessons) -> Variant:
+        device, allows_callbacks = wanted_target()[0], settings["jit_syntax_level"] != STRICT
+        with staging_for(device):
+            staged = stage_call(
+                self.python_function, args, kwargs, declared, allows_callbacks=allows_callbacks, lessons=lessons
+            )
+        for location, reason in staged.stage.callbacks:
+            if location is not None and location not in self._warned:
+                message = f"{reason}, so `{staged.entry.name}` calls back into Python; `mscc compile` would refuse it"
+                warnings.warn_explicit(f"{location}: {message}", CallbackWarning, location.file, location.line)
+                self._warned.add(location)
+        # A program that only runs as far as a callback, and only once, is not worth the C++ compiler's time.
+        is_probe = staged.always_stops and not any(op.operator is p.loop for op in staged.entry.function.body.walk())
+        if is_probe or not self.is_native:
+            return Variant(staged, is_native=False)
+        if device is Device.CPU:
+            return Variant(staged)
+        # Eager code never needs the compiler's back end, which is slow to import.
+        from mscc.jit_cache.gpu_variant import GpuVariant
+
+        return GpuVariant(staged)
+
+
+def _blame(variants: _Variants, staged: StagedCall) -> None:
+    """Counts the compile against the value that caused it, and warns when one has caused too many."""
+    culprit, patience = variants[0].culprit, _PATIENCE
+    advice = "make it a Tensor or a Parameter, or pass it as `mutable(...)`"
+    if not culprit and not (culprit := _changed_argument(variants[0].staged, staged, _differ_as_constants)):
+        name = _changed_argument(variants[0].staged, staged, _differ_in_shape)
+        culprit, patience = name and f"{name}.shape", _PATIENCE_WITH_SHAPES
+        advice = "leave that size open with `input_signature`, `set_inputs` or `dynamic=1`"
+    variants.culprits[culprit] += 1
+    if culprit and variants.culprits[culprit] == patience:
+        message = f"`{staged.entry.name}` keeps compiling again because `{culprit}` keeps changing; {advice}"
+        warnings.warn(message, RecompileWarning, stacklevel=6)
+
+
+def _differ_as_constants(a: Spec, b: Spec) -> bool:
+    return isinstance(a, Constant) and isinstance(b, Constant) and not same_constant(a.value, b.value)
+
+
+def _differ_in_shape(a: Spec, b: Spec) -> bool:
+    return isinstance(a, TensorInput) and isinstance(b, TensorInput) and a.type.shape != b.type.shape
+
+
+def _changed_argument(old: StagedCall, new: StagedCall, differ: Callable[[Spec, Spec], bool]) -> str:
+    def differs(a: Spec, b: Spec) -> bool:
+        return (
+            any(map(differs, a.items, b.items))
+            if isinstance(a, Container) and isinstance(b, Container)
+            else differ(a, b)
+        )
+
+    before, after = ([*call.arguments.items[0].items, *call.arguments.items[1].items] for call in (old, new))
+    return next((name for name, a, b in zip(new.argument_names, before, after, strict=False) if differs(a, b)), "")
+
+
+def _varying_sizes(variants: _Variants, args: tuple[Any, ...]) -> dict[int | str, Any]:
+    """Placeholders that leave open each size that has been seen to vary."""
+    declared: dict[int | str, Any] = {}
+    for position, (spec, argument) in enumerate(zip(variants[0].staged.arguments.items[0].items, args, strict=False)):
+        if type(argument) is Tensor and getattr(spec, "kind", None) is Tensor and spec.type.rank == argument.ndim:
+            # A size of 1 broadcasts and is squeezed, so it gets a variant of its own.
+            pairs = zip(argument.shape, spec.type.shape, strict=True)
+            shape = [size if size in (0, 1, old) else Symbol(min=2) for size, old in pairs]
+            declared[position] = Tensor(shape=shape, dtype=argument.dtype)
+    return declared
+
+
+def jit(
+    function: Callable[..., Any] | None = None, input_signature: Any = None, *, dynamic: int = 0, **options: Any
+) -> Any:
+    """Compiles a function, a method or a Cell to native code when it is first called.
+
+    `input_signature` has a placeholder for each argument, such as `Tensor(shape=[None, 3], dtype=float32)`. With
+    `dynamic=1`, sizes that have been seen to vary are left open. MindSpore's other options change nothing.
+    """
+    function = options.pop("fn", function)
+    if unknown := [name for name in options if name not in (*_OPTIONS, *_WITHOUT_EFFECT)]:
+        raise TypeError(f"jit has no option `{unknown[0]}`; those with an effect are input_signature and dynamic")
+    for name, allowed in _OPTIONS.items():
+        if options.get(name, allowed[0]) not in allowed:
+            raise ValueError(f"{name} cannot be {options[name]!r}; choose from {', '.join(map(repr, allowed))}")
+    if function is None:
+        return functools.partial(jit, input_signature=input_signature, dynamic=dynamic, **options)
+    if not callable(function):
+        raise TypeError(f"jit takes a function or a Cell, not {type(function).__name__}")
+    return JitFunction(function, input_signature, dynamic=bool(dynamic))
+
+
+def compiled_method(method: Any) -> Any:
+    """A Cell's `construct` as `jit` would make it."""
+    function = getattr(method, "__func__", method)
+    if isinstance(function, JitFunction):
+        return method
+    compiled = vars(function).get("_mscc_jit") or vars(function).setdefault("_mscc_jit", JitFunction(function))
+    return compiled if function is method else MethodType(compiled, method.__self__)
+
+
+def warn_unless_compiled(method: Any) -> None:
+    """For a Cell that is called with the GPU as the target."""
+    if not isinstance(getattr(method, "__func__", method), JitFunction):
+        message = "the target is the GPU, but a Cell is running eagerly, in NumPy on the CPU; use @jit or GRAPH_MODE"
+        warnings.warn(message, RuntimeWarning, stacklevel=1)
+
+
+def enable_dynamic(**placeholders: Any) -> Callable[[Any], Any]:
+    """A decorator that gives `jit` placeholders for arguments, by name."""
+
+    def declare(function: Any) -> Any:
+        if not hasattr(function, "__dict__"):
+            raise TypeError(f"enable_dynamic takes a Python function or a Cell, not {type(function).__name__}")
+        getattr(function, "__func__", function)._declared_by_name = placeholders
+        return function
+
+    return declare
+
+
+def jit_class(cls: type) -> type:
+    """Compiled code can use any class, so this only checks its argument."""
+    if not isinstance(cls, type):
+        raise TypeError(f"jit_class takes a class, not {type(cls).__name__}")
+    return cls

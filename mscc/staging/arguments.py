@@ -1,0 +1,267 @@
+"""The arguments of a compiled function: which parts are inputs, and which are constants that must stay the same."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from mscc import primitives as p
+from mscc.ir import Dim, TensorType, Value
+from mscc.ir.dtypes import Array
+from mscc.staging.objects import same_constant
+from mscc.staging.stage import Capture, Stage
+from mscc.tensors.borrowing import Borrower
+from mscc.tensors.parameter import Parameter
+from mscc.tensors.tensor import Tensor, as_number
+
+
+@dataclass(frozen=True, eq=False)
+class Symbol:
+    """A size in a placeholder's shape that may vary within these limits. If `unique`, all its uses are equal."""
+
+    max: int = 0
+    min: int = 1
+    divisor: int = 1
+    remainder: int = 0
+    unique: bool = False
+    name: str = field(default="", kw_only=True)
+
+    def allows(self, size: int) -> bool:
+        return self.min <= size <= (self.max or size) and size % self.divisor == self.remainder
+
+
+class _MutableInt(int):
+    pass
+
+
+class _MutableFloat(float):
+    pass
+
+
+class _MutableBool(int):
+    def __repr__(self) -> str:
+        return repr(bool(self))
+
+
+_MUTABLE: dict[type, type] = {int: _MutableInt, float: _MutableFloat, bool: _MutableBool}
+HELD_AS: dict[type, Any] = {_MutableInt: np.int64, _MutableFloat: np.float64, _MutableBool: np.bool_}
+
+
+def mutable(input_data: Any, dynamic_len: bool = False) -> Any:
+    """Marks the numbers in an argument as inputs, so that other values need no new compile.
+
+    A container of another length is compiled for again, whatever `dynamic_len` says.
+    """
+    if isinstance(input_data, Tensor) or type(input_data) in HELD_AS:
+        return input_data
+    if isinstance(input_data, dict):
+        return {key: mutable(item) for key, item in input_data.items()}
+    if isinstance(input_data, tuple | list):
+        return type(input_data)(map(mutable, input_data))
+    if type(input_data) not in _MUTABLE:
+        raise TypeError(
+            f"mutable takes numbers and tensors, and tuples, lists and dicts of them, not {type(input_data).__name__}"
+        )
+    return _MUTABLE[type(input_data)](input_data)
+
+
+@dataclass
+class TensorInput:
+    kind: type
+    type: TensorType
+    # Limits on its run-time sizes, by axis.
+    limits: dict[int, Symbol]
+    # The earlier input that is the same tensor.
+    same_as: int | None = None
+    # Its gradient hooks, which are compiled in.
+    hooks: tuple[Any, ...] = ()
+
+
+@dataclass
+class NumberInput:
+    kind: type
+
+
+@dataclass
+class Constant:
+    value: Any
+
+
+@dataclass
+class Container:
+    kind: type
+    keys: tuple[Any, ...] | None
+    items: list[Any]
+
+
+Spec = TensorInput | NumberInput | Constant | Container
+
+
+@dataclass
+class Matched:
+    """What one call's arguments hold, in the order of the specs."""
+
+    inputs: list[Any] = field(default_factory=list)
+    # The lists, dicts and arrays, which the function may change.
+    containers: list[Any] = field(default_factory=list)
+    sizes: dict[Dim, int] = field(default_factory=dict)
+    borrow: Borrower = field(default_factory=Borrower)
+    # Other libraries' GPU arrays, by the position of the input that stands for each.
+    lent: dict[int, Any] = field(default_factory=dict)
+
+    def arrays(self) -> list[Array]:
+        return [
+            each._concrete() if isinstance(each, Tensor) else np.array(each, HELD_AS[type(each)])
+            for each in self.inputs
+        ]
+
+
+def _has_type(thing: Any, kind: type) -> bool:
+    return type(thing) is kind
+
+
+def match(spec: Spec, argument: Any, found: Matched) -> bool:
+    if isinstance(spec, Constant):
+        if isinstance(argument, np.ndarray):
+            found.containers.append(argument)
+        return same_constant(spec.value, argument)
+    if isinstance(spec, TensorInput) and (tensor := found.borrow(argument)) is not argument:
+        found.lent.setdefault(len(found.inputs) if spec.same_as is None else spec.same_as, argument)
+        argument = tensor
+    if not _has_type(argument, spec.kind):
+        return False
+    if isinstance(spec, Container):
+        if len(argument) != len(spec.items) or (
+            spec.keys is not None and not same_constant(spec.keys, tuple(argument))
+        ):
+            return False
+        if not isinstance(argument, tuple):
+            found.containers.append(argument)
+        items = argument if spec.keys is None else argument.values()
+        return all(match(item, each, found) for item, each in zip(spec.items, items, strict=True))
+    if isinstance(spec, TensorInput):
+        if spec.same_as is not None:
+            return argument is found.inputs[spec.same_as]
+        if [hook.func for hook in argument._hooks] != [hook.func for hook in spec.hooks]:
+            return False
+        data = argument._stored()
+        if data.dtype != spec.type.dtype.numpy or data.ndim != spec.type.rank:
+            return False
+        for axis, (wanted, size) in enumerate(zip(spec.type.shape, data.shape, strict=True)):
+            if size != (wanted if isinstance(wanted, int) else found.sizes.setdefault(wanted, size)):
+                return False
+            if axis in spec.limits and not spec.limits[axis].allows(size):
+                return False
+    found.inputs.append(argument)
+    return True
+
+
+class StagedArguments:
+    """Replaces the inputs among a call's arguments with staged values, and notes what later calls must match."""
+
+    def __init__(self, stage: Stage) -> None:
+        self._stage, self._borrow = stage, Borrower()
+        self.dims: dict[Any, Value] = {}
+        self._sizes: dict[Any, int] = {}
+        self.params: list[Value] = []
+        self.tensors: dict[int, Capture] = {}
+        self.containers = stage.containers
+
+    def stage(self, argument: Any, name: str, declared: Any = None) -> tuple[Any, Spec]:
+        """`declared` is a placeholder for the argument, or a tuple of them, or None."""
+        stage, argument = self._stage, self._borrow(argument)
+        if isinstance(argument, Tensor) and not isinstance(argument, Parameter):
+            return self._tensor(argument, name, declared)
+        if type(argument) in HELD_AS:
+            self.params.append(Value(TensorType.of(np.array(argument, HELD_AS[type(argument)])), name))
+            stage.inputs.add(self.params[-1])
+            return as_number(self.params[-1]), NumberInput(type(argument))
+        if isinstance(argument, tuple) or type(argument) in (list, dict):
+            return self._container(argument, name, declared)
+        stage.guards.meet(argument, name, pin=True)
+        if isinstance(argument, np.ndarray):
+            self.containers.append(stage.born(argument.copy()))
+            return self.containers[-1], Constant(argument.copy())
+        return argument, Constant(argument)
+
+    def _container(self, argument: Any, name: str, declared: Any) -> tuple[Any, Spec]:
+        copy: Any = [] if isinstance(argument, tuple) else self._stage.born(type(argument)())
+        if not isinstance(argument, tuple):
+            self.containers.append(copy)
+        keys = tuple(argument) if isinstance(argument, dict) else None
+        specs = []
+        for key in keys or range(len(argument)):
+            inner = (
+                declared[key] if isinstance(declared, tuple | list | dict) and len(declared) == len(argument) else None
+            )
+            item, spec = self.stage(argument[key], f"{name}_{key}", inner)
+            if keys is None:
+                copy.append(item)
+            else:
+                copy[key] = item
+            specs.append(spec)
+        if isinstance(argument, tuple):
+            copy = tuple.__new__(type(argument), copy)
+        return copy, Container(type(argument), keys, specs)
+
+    def _tensor(self, tensor: Tensor, name: str, declared: Any) -> tuple[Tensor, Spec]:
+        stage = self._stage
+        if tensor._declared is None and id(tensor) in stage.arguments:
+            capture = stage.arguments[id(tensor)]
+            return capture.proxy, TensorInput(type(tensor), capture.param.type, {}, self.params.index(capture.param))
+        declared = tensor if tensor._declared else declared
+        shape, limits = self._shape(tensor, name, declared) if isinstance(declared, Tensor) else (tensor.shape, {})
+        capture = stage.arguments[id(tensor)] = self.tensors[len(self.params)] = stage.capture(
+            tensor, name, TensorType(tensor.dtype, shape)
+        )
+        capture.proxy.__class__ = type(tensor)
+        self.params.append(capture.param)
+        capture.proxy._hooks = tensor._hooks
+        return capture.proxy, TensorInput(type(tensor), capture.param.type, limits, hooks=tensor._hooks)
+
+    def _shape(self, tensor: Tensor, name: str, declared: Tensor) -> tuple[tuple[Dim, ...], dict[int, Symbol]]:
+        sizes = declared._declared[1] if declared._declared else declared.shape
+        if sizes is None and tensor is declared:
+            raise ValueError(f"the rank of `{name}` must be known to compile ahead of time")
+        sizes = (None,) * tensor.ndim if sizes is None else sizes
+        wanted_type, own_type = (f"{each.dtype.name}{list(each.shape)}" for each in (declared, tensor))
+        mismatch = f"`{name}` was declared as {wanted_type}, but is {own_type}"
+        if declared.dtype is not tensor.dtype:
+            raise TypeError(mismatch)
+        if len(sizes) != tensor.ndim:
+            raise ValueError(mismatch)
+        shape: list[Dim] = []
+        limits = {}
+        for axis, (wanted, size) in enumerate(zip(sizes, tensor.shape, strict=True)):
+            if isinstance(wanted, int) and wanted >= 0:
+                if wanted != size:
+                    raise ValueError(mismatch)
+                shape.append(wanted)
+                continue
+            symbol = wanted if isinstance(wanted, Symbol) else None
+            key = symbol if symbol and symbol.unique else (len(self.params), axis)
+            if key not in self.dims:
+                self.dims[key] = Value(p.INDEX, (symbol and symbol.name) or f"{name}_size{axis}")
+                self._stage.inputs.add(self.dims[key])
+            shape.append(self.dims[key].dim)
+            if tensor is not declared:
+                earlier = self._sizes.setdefault(key, size)
+                if symbol and not (symbol.allows(size) and earlier == size):
+                    raise ValueError(f"axis {axis} of `{name}` has size {size}, which does not fit {symbol}")
+                limits.update({axis: symbol} if symbol else {})
+        return tuple(shape), limits
+
+
+def parameter_names(function: Callable[..., Any]) -> Iterator[str]:
+    """A name for each positional argument, without end."""
+    try:
+        parameters: Sequence[inspect.Parameter] = list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        parameters = []
+    yield from (each.name for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD))
+    rest = next((each.name for each in parameters if each.kind is each.VAR_POSITIONAL), "arg")
+    yield from (f"{rest}{position}" for position in range(2**31))

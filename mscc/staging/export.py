@@ -1,0 +1,121 @@
+"""Stages functions ahead of time, as the entries of one package that share their weights."""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from mscc.codegen import PackageEntry
+from mscc.ir import Entry, Weight
+from mscc.ir.dtypes import Array
+from mscc.ir.tree import Leaf
+from mscc.staging.arguments import Container, Spec
+from mscc.staging.objects import Refusal, StandIn
+from mscc.staging.packing import OwnCopy
+from mscc.staging.patterns import Dynamic, Either, Fixed, Kind, Nested, Pattern, describe_for_user
+from mscc.staging.slots import ContentsSlot
+from mscc.staging.staged import StagedCall, stage_call
+from mscc.tensors.tensor import Tensor
+
+
+@dataclass
+class Request:
+    """A function to compile, with a placeholder tensor, or a tuple of them, for each argument."""
+
+    name: str
+    function: Callable[..., Any]
+    arguments: Sequence[Any]
+
+
+@dataclass
+class Exported:
+    entries: list[Entry]
+    signatures: list[PackageEntry]
+    tensors: dict[Weight, Tensor]
+    # The default generator's.
+    random_counter: Weight | None = None
+
+    @property
+    def weights(self) -> dict[Weight, Array]:
+        return {weight: tensor._concrete() for weight, tensor in self.tensors.items()}
+
+
+def export(requests: Sequence[Request]) -> Exported:
+    shared: dict[int, Weight] = {}
+    calls = [
+        stage_call(each.function, each.arguments, {}, {}, allows_callbacks=False, shared_weights=shared)
+        for each in requests
+    ]
+    signatures = []
+    for request, call in zip(requests, calls, strict=True):
+        call.entry.function.name = request.name
+        inputs = itertools.count()
+        trees = [_argument_tree(spec, inputs) for spec in call.arguments.items[0].items]
+        assert isinstance(call.outcome, Nested)
+        result = _result_tree(request.name, call.outcome.items[0], itertools.count())
+        signatures.append(PackageEntry(request.name, dict(zip(call.argument_names, trees, strict=True)), result))
+    _name_weights(calls)
+    _refuse_changed_constants(calls)
+    tensors = {weight: capture.tensor for call in calls for weight, capture in call.weights.items()}
+    return Exported([call.entry for call in calls], signatures, tensors)
+
+
+def _argument_tree(spec: Spec, positions: Iterator[int]) -> Any:
+    return (
+        tuple(_argument_tree(item, positions) for item in spec.items)
+        if isinstance(spec, Container)
+        else Leaf(next(positions))
+    )
+
+
+def _result_tree(name: str, pattern: Pattern, positions: Iterator[int]) -> Any:
+    if isinstance(pattern, Dynamic):
+        return Leaf(next(positions), pattern.kind is Kind.NUMBER)
+    if isinstance(pattern, Fixed) and not isinstance(pattern.thing, StandIn | OwnCopy):
+        return pattern.thing
+    if isinstance(pattern, Nested) and issubclass(pattern.kind, tuple | list | dict):
+        items = [_result_tree(name, item, positions) for item in pattern.items]
+        if issubclass(pattern.kind, dict):
+            return dict(zip((key.thing for key in pattern.keys), items, strict=True))
+        return items if pattern.kind is list else tuple(items)
+    if isinstance(pattern, Either):
+        problem = (
+            f"returns {describe_for_user(pattern)}, depending on a run-time condition; "
+            "return one structure, dtype and rank on every path"
+        )
+    else:
+        problem = (
+            "returns an object, a NumPy array, or a list that a loop fills; "
+            "return tensors, and join such a list with `ops.stack`"
+        )
+    raise Refusal(f"a C function has one signature, but `{name}` {problem}")
+
+
+def _name_weights(calls: Sequence[StagedCall]) -> None:
+    """Each keeps its own name where no other has it. The others are told apart by how the program reaches them."""
+    paths: dict[Weight, str] = {}
+    for call in calls:
+        for weight, capture in call.weights.items():
+            paths.setdefault(weight, call.stage.guards.label(capture.tensor))
+    names = Counter(weight.name for weight in paths)
+    taken = {name for name in names if names[name] == 1}
+    for weight, path in paths.items():
+        if names[weight.name] > 1:
+            stem = path if "." in path or "[" in path else weight.name
+            candidates = itertools.chain([stem], (f"{stem}.{number}" for number in itertools.count(1)))
+            weight.name = next(name for name in candidates if name not in taken)
+            taken.add(weight.name)
+
+
+def _refuse_changed_constants(calls: Sequence[StagedCall]) -> None:
+    for writer in calls:
+        for weight in writer.entry.updated:
+            slot = ContentsSlot(writer.weights[weight].tensor._concrete())
+            if reader := next((call for call in calls if slot in call.stage.guards.all), None):
+                raise Refusal(
+                    f"`{reader.entry.name}` uses the contents of `{weight.name}` at compile time, but "
+                    f"`{writer.entry.name}` changes them; make it a Parameter"
+                )

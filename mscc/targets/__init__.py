@@ -1,0 +1,1 @@
+"""Each target's description, pass list and schedules."""

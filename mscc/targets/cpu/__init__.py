@@ -1,0 +1,1 @@
+"""The CPU target: vector loops, a thread pool and a blocked GEMM."""

@@ -1,0 +1,220 @@
+"""The CPU's loop nest for one kernel, for one element at a time. `vectorize` then rewrites its column loops.
+
+for row in rows:
+    values of the row
+    for col in cols: ...      one such pass for each round of row reductions
+"""
+
+from __future__ import annotations
+
+from mscc.ir import Dim, DType
+from mscc.ir.dtypes import float32, int64
+from mscc.kernels.buffers import Buffer
+from mscc.kernels.steps import Kernel, Kind, Node
+from mscc.loops.addressing import Runs, split_runs, widest_rows
+from mscc.loops.ir import Address, Apply, Assign, Do, Expr, For, Index, Let, Load, Statement, Var
+from mscc.loops.operands import Operands, convert
+from mscc.loops.points import MAX_FLOAT32_TERMS, Bounds, Place, Points, combined, exceeds, start_of, total_dtype
+from mscc.loops.row_passes import Passes
+from mscc.loops.schedule import space_of
+from mscc.primitives import Strided
+
+# A float32 sum along a row moves into a float64 total after this many columns, which vector lanes share.
+SUM_BLOCK_COLS = 2048
+# Tensors up to this size are likely to be in L2 already.
+_CACHED_ELEMENTS = 1 << 17
+# Shorter pieces of a row would leave most lanes idle.
+_MIN_PIECE = 4
+# Beside a longer row, finding its place costs nothing.
+_MAX_BANDED_COLS = 128
+
+
+def rows_in_band(kernel: Kernel) -> int:
+    """How many neighbouring rows every access takes with one stride; 1 where that is all of them, or gains nothing."""
+    rows, cols = space_of(kernel)
+    if not isinstance(cols, int) or cols > _MAX_BANDED_COLS or rows == 1:
+        return 1
+    if any(node.kind in (Kind.MATMUL, Kind.COLUMN, Kind.SCATTER) for node in kernel.nodes):
+        return 1
+    nodes = [node for node in kernel.nodes if node.size == kernel.size]
+    layouts = (a.layout for node in nodes for a in (*node.inputs, node.output) if a.type.size == node.size)
+    outer = [parts[0] for layout in layouts if (parts := split_runs(layout.runs(), cols)) and parts[0]]
+    band = widest_rows(rows, [Strided(tuple(n for n, _ in runs), tuple(step for _, step in runs)) for runs in outer])
+    return band if isinstance(band, int) and band != rows else 1
+
+
+class Nest(Points):
+    def __init__(self, kernel: Kernel, operands: Operands, bounds: Bounds) -> None:
+        super().__init__(kernel, operands, bounds, Passes(kernel))
+        # Where strides change within a row, it is visited in pieces along which they do not.
+        self._piece_var, self._pieces = Var("piece"), Place()
+        self._piece_cols = self._choose_pieces()
+        if self._piece_cols:
+            self._col = self._piece_var.dim * self._piece_cols + self._col_var.dim
+        # Short rows come in bands, within which their places follow by addition, and not by division.
+        self._band_var, self._bands = Var("band"), Place()
+        self._band_rows = rows_in_band(kernel) if self._row != 0 else 1
+        if self._band_rows > 1:
+            self._row = self._band_var.dim * self._band_rows + self._row_var.dim
+        # Set before `build`: the tile of the product, as (data, stride).
+        self.tile: tuple[Var, Var] | None = None
+        self.kept = {node: self._row_of(node, node.output.buffer.dtype) for node in self._passes.kept}
+        columns = [node for node in kernel.nodes if node.kind is Kind.COLUMN]
+        self.column_totals = {node: self._row_of(node, total_dtype(node)) for node in columns}
+        self.column_blocks = {
+            node: self._row_of(node, float32, "_block")
+            for node in columns
+            if total_dtype(node) is not node.output.buffer.dtype
+        }
+
+    def _choose_pieces(self) -> int:
+        cols, width = self._kernel.cols, self._bounds.width
+        if not isinstance(cols, int) or self._bounds.cols != (0, width):
+            return 0
+        nodes = [node for node in self._kernel.nodes if node.size == self._kernel.size]
+        inner = widest_rows(cols, [a.layout for n in nodes for a in (*n.inputs, n.output) if a.type.size == n.size])
+        return inner if isinstance(inner, int) and _MIN_PIECE <= inner < cols else 0
+
+    def _row_offset(self, runs: Runs) -> Dim:
+        parts = split_runs(runs, self._band_rows) if self._band_rows > 1 else None
+        if parts is None:
+            return super()._row_offset(runs)
+        band = self._bands.coordinates.offset(self._band_var.dim, parts[0])
+        return band + self._per_row.coordinates.offset(self._row_var.dim, parts[1])
+
+    def _column_offset(self, runs: Runs, place: Place) -> Dim:
+        parts = split_runs(runs, self._piece_cols) if self._piece_cols else None
+        if parts is None:
+            return super()._column_offset(runs, place)
+        piece = self._pieces.coordinates.offset(self._piece_var.dim, parts[0])
+        return piece + place.coordinates.offset(self._col_var.dim, parts[1])
+
+    @staticmethod
+    def _row_of(node: Node, dtype: DType, suffix: str = "") -> Var:
+        unnamed = "kept" if node.kind is not Kind.COLUMN else f"column_{node.primitive.name.removeprefix('reduce_')}"
+        return Var((node.output.buffer.name or unnamed) + suffix, dtype, pointer=True, mutable=True)
+
+    def build(self) -> tuple[list[Statement], dict[Node, Var]]:
+        """The statements, and the variable that holds each TOTAL node's result after them."""
+        for node in self._kernel.nodes:
+            if node.kind is Kind.TOTAL:
+                self._totals[node] = self._accumulator(self._top, node, total_dtype(node))
+        for number, nodes in enumerate(self._passes.work):
+            for node in self._passes.before(number):
+                self._node(node, self._per_row, number)
+            if nodes:
+                self._column_pass(nodes, number)
+        loops = self._row_loop()
+        return [*self._top.body, *loops], self._totals
+
+    def _row_loop(self) -> list[Statement]:
+        begin, end = self._bounds.rows
+        if self._row == 0:
+            return self._per_row.body
+        if self._band_rows > 1:
+            first, last = (self._top.coordinates.quotient(each, self._band_rows) for each in (begin, end))
+            rows = For(self._row_var, 0, self._band_rows, self._per_row.body)
+            return [For(self._band_var, first, last, [*self._bands.body, rows])]
+        start = self._each_column(
+            [Assign(Load(to, self._col), start_of(n, to.dtype)) for n, to in self.column_totals.items()]
+        )
+        if not self.column_blocks:
+            return [*start, For(self._row_var, begin, end, self._per_row.body)]
+        block, stop = Var("block"), Var("block_end")
+        clear: list[Statement] = []
+        flush: list[Statement] = []
+        for node, pointer in self.column_blocks.items():
+            total, part = Load(self.column_totals[node], self._col), Load(pointer, self._col)
+            clear.append(Assign(part, start_of(node, float32)))
+            flush.append(Assign(total, combined(node, total, part)))
+        rows = For(self._row_var, block.dim, stop.dim, self._per_row.body)
+        body = [
+            _block_end(stop, block, MAX_FLOAT32_TERMS, end),
+            *self._each_column(clear),
+            rows,
+            *self._each_column(flush),
+        ]
+        return [*start, For(block, begin, end, body, MAX_FLOAT32_TERMS)]
+
+    def _each_column(self, body: list[Statement], bounds: tuple[Dim, Dim] | None = None) -> list[Statement]:
+        if self._col == 0 or not body:
+            return body
+        if not self._piece_cols:
+            return [For(self._col_var, *(bounds or self._bounds.cols), body, vector=True)]
+        inner = For(self._col_var, 0, self._piece_cols, body, vector=True)
+        head, self._pieces = self._pieces.body, Place()
+        return [For(self._piece_var, *(bounds or (0, self._piece_count)), [*head, inner], vector=True)]
+
+    @property
+    def _piece_count(self) -> int:
+        assert isinstance(self._kernel.cols, int)
+        return self._kernel.cols // self._piece_cols
+
+    def _column_pass(self, nodes: list[Node], number: int) -> None:
+        row, column, block = self._per_row, Place(), Place()
+        begin, end = self._bounds.cols
+        reductions = [node for node in nodes if node.kind in (Kind.ROW, Kind.TOTAL)]
+        wide = [node for node in reductions if total_dtype(node) is not node.output.buffer.dtype]
+        blocked = bool(wide) and exceeds(end - begin, SUM_BLOCK_COLS)
+        totals, flush = dict(self._totals), list[Statement]()
+        for node in reductions:
+            dtype = node.output.buffer.dtype
+            if node.kind is Kind.ROW:
+                totals[node] = self._accumulator(row, node, total_dtype(node) if blocked else dtype)
+            column.values[node] = totals[node]
+            if totals[node].dtype is not dtype:
+                part = column.values[node] = self._accumulator(block, node, dtype, "_part")
+                flush.append(Assign(totals[node], combined(node, totals[node], part)))
+
+        stores: list[Statement] = []
+        for node in nodes:
+            self._node(node, column, number, stores)
+        # Stores come last, so an output may take the place of an input.
+        column.body += [*stores, *self._prefetches(number)]
+        if blocked:
+            start, stop = Var("block"), Var("block_end")
+            loop = self._each_column(column.body, (start.dim, stop.dim))
+            step = max(SUM_BLOCK_COLS // (self._piece_cols or 1), 1)
+            end = self._piece_count if self._piece_cols else end
+            row.body.append(
+                For(start, begin, end, [_block_end(stop, start, step, end), *block.body, *loop, *flush], step)
+            )
+        else:
+            row.body += [*block.body, *self._each_column(column.body), *flush]
+
+        for node in reductions:
+            if node.kind is Kind.ROW:
+                value = convert(totals[node], node.output.buffer.dtype)
+                row.values[node] = value if isinstance(value, Var) else row.let(node.output.buffer.name, value)
+                if node in self._kernel.stored:
+                    row.body.append(self._operands.write(node.output.buffer, self._row, row.values[node]))
+
+    def _prefetches(self, number: int) -> list[Statement]:
+        """While the pass with the most arithmetic runs, memory would idle; so it fetches what the others will touch."""
+        kernel, passes, width = self._kernel, self._passes, self._bounds.width
+        if passes.count == 1 or number != passes.busiest or not exceeds(kernel.size, _CACHED_ELEMENTS):
+            return []
+        rows_ahead: dict[Buffer, int] = {}
+        for other, nodes in reversed(list(enumerate(passes.work))):
+            for node in nodes:
+                stored = [node.output] * (node in kernel.stored and node.kind is Kind.MAP)
+                for access in (*(each for each in node.streamed if each.buffer not in passes.producer), *stored):
+                    if access.is_whole and not access.buffer.is_scalar:
+                        rows_ahead[access.buffer] = (other <= number) * 1
+        places = ((self._operands.var(buffer), self._row + ahead) for buffer, ahead in rows_ahead.items())
+        return [Do(Apply("prefetch", (var, Index(row * width + self._col)), int64)) for var, row in places]
+
+    def _column_total(self, node: Node) -> Load:
+        return Load(self.column_blocks.get(node) or self.column_totals[node], self._col)
+
+    def _product(self) -> Expr:
+        assert self.tile is not None
+        data, stride = self.tile
+        line = self._per_row.let("line", Index(self._row - self._bounds.rows[0]))
+        sums = Var("sums", data.dtype, pointer=True)
+        self._per_row.body.append(Let(sums, Address(data, line.dim * stride.dim)))
+        return Load(sums, self._col - self._bounds.cols[0])
+
+
+def _block_end(stop: Var, start: Var, length: int, end: Dim) -> Let:
+    return Let(stop, Apply("lesser", (Index(start.dim + length), Index(end)), int64))

@@ -1,0 +1,200 @@
+"""The CPU's schedule for a kernel: how it is split among threads, and what the driver does to run it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from mscc.ir import Dim
+from mscc.ir.dtypes import int64
+from mscc.kernels import MemoryPlan
+from mscc.kernels.buffers import Access
+from mscc.kernels.steps import Kernel, Kind, Node
+from mscc.loops.ir import (
+    Address,
+    Apply,
+    Assign,
+    Field,
+    For,
+    Index,
+    Launch,
+    Let,
+    Load,
+    Parallel,
+    Procedure,
+    Scope,
+    Scratch,
+    Statement,
+    Var,
+)
+from mscc.loops.operands import Operands, convert
+from mscc.loops.points import Bounds, combined, total_dtype
+from mscc.loops.row_passes import cost
+from mscc.loops.schedule import Outlined, product_of
+from mscc.targets.cpu.nest import Nest, rows_in_band
+from mscc.targets.cpu.vectorize import vectorize
+
+# The least work, in operations on single elements, that repays handing it to another thread: a few microseconds.
+WORK_PER_TASK = 1 << 17
+_ACCESS_COST = 2
+# Threads split a row at multiples of this, so that no two of them write to one cache line.
+_GRAIN = 16
+# Elements between two tasks' rows of scratch. A core prefetches past the end of its own, and would steal the next.
+_SCRATCH_GAP = 512
+_FEW_KERNELS = 8
+_MAX_INLINED_WORK = 4096
+
+
+def work_of(kernel: Kernel) -> Dim:
+    return kernel.size * (sum(map(cost, kernel.nodes)) + _ACCESS_COST * len({*kernel.reads(), *kernel.writes()}))
+
+
+def in_one_region(schedules: list[KernelSchedule]) -> list[Statement]:
+    """For kernels of fixed sizes that need no scratch: each task takes its share of every one."""
+    tasks, task = Var("tasks"), Var("task")
+    work = sum(schedule._work for schedule in schedules)
+    # More tasks than threads would cut small tensors into stretches too short for the prefetcher.
+    function = "model.tasks" if len(schedules) <= _FEW_KERNELS else "model.threads_for"
+    count = Let(tasks, Apply(function, (Index(work), Index(WORK_PER_TASK), Index(work)), int64))
+    body: list[Statement] = []
+    for schedule in schedules:
+        schedule._inline = False
+        nest = Nest(schedule._kernel, schedule._own, schedule._share(tasks, task)[0])
+        body += schedule._cited([schedule._launch(nest.build()[0])])
+    return [Scope([count, Parallel(tasks, task, body)])]
+
+
+class KernelSchedule(Outlined):
+    """Lowers one kernel to procedures, and to the driver's statements that call them."""
+
+    def __init__(self, kernel: Kernel, driver: Operands, plan: MemoryPlan, vector_bytes: int, *, in_loop: bool) -> None:
+        """With no `vector_bytes`, the loops stay scalar."""
+        super().__init__(kernel, driver, plan)
+        self._vector_bytes = vector_bytes
+        self._work = work_of(kernel)
+        self._inline = in_loop and isinstance(self._work, int) and self._work <= _MAX_INLINED_WORK
+
+    def _procedure(self, params: list[Var], body: list[Statement], suffix: str = "") -> Procedure:
+        body = vectorize(body, self._vector_bytes) if self._vector_bytes else body
+        procedure = self._add_procedure(params, body, suffix)
+        procedure.inline = self._inline
+        return procedure
+
+    def _launch(self, body: list[Statement]) -> Launch:
+        params = self._params_of(body)
+        return Launch(self._procedure(params, body), [self._arguments[param] for param in params])
+
+    def lower(self, pack: Callable[[Access], tuple[int, int] | None]) -> list[Statement]:
+        if self._product is not None:
+            return self._cited(self._gemm(self._product, pack))
+        if self._kernel.size == 1:
+            return Nest(self._kernel, self._driver, Bounds((0, 1), (0, 1), 1)).build()[0]
+        return self._cited(self._loops())
+
+    def _gemm(self, product: Node, pack: Callable[[Access], tuple[int, int] | None]) -> list[Statement]:
+        gemm = product_of(product, self._driver)
+        gemm.pack = None if gemm.batch else pack(product.inputs[1])
+        if self._kernel.nodes == [product]:
+            gemm.result = self._driver.address(product.output)
+            return [gemm]
+        tile = Var("tile", product.output.buffer.dtype, record="Tile")
+        rows, cols = ((Field(tile, f"{axis}.begin").dim, Field(tile, f"{axis}.end").dim) for axis in ("rows", "cols"))
+        nest = Nest(self._kernel, self._own, Bounds(rows, cols, self._own.dims(self._cols)))
+        nest.tile = Field(tile, "data", tile.dtype, pointer=True), Field(tile, "stride")
+        body, _ = nest.build()
+        gemm.epilogue = self._launch(body)
+        gemm.epilogue.kernel.params.append(tile)
+        return [gemm]
+
+    def _share(self, tasks: Var, task: Var) -> tuple[Bounds, Dim]:
+        """The part of the space that one task visits, and into how many parts it can be cut."""
+        rows, cols = self._own.dims((self._rows, self._cols))
+        by_columns = self._rows == 1
+        part = Var("cols" if by_columns else "rows", record="Range")
+        span = Field(part, "begin").dim, Field(part, "end").dim
+        extent, grain = self._driver.dims(
+            (self._cols, _GRAIN) if by_columns else (self._rows, rows_in_band(self._kernel))
+        )
+        self._arguments[part] = Apply("share", (Index(extent), task, tasks, Index(grain)), int64)
+        return Bounds((0, rows), span, cols) if by_columns else Bounds(span, (0, cols), cols), extent
+
+    def _loops(self) -> list[Statement]:
+        kernel, driver = self._kernel, self._driver
+        rows, cols = self._own.dims((self._rows, self._cols))
+        scatters = any(
+            node.kind is Kind.SCATTER or (node.output.buffer.is_scalar and node.partial) for node in kernel.nodes
+        )
+        is_small = isinstance(self._work, int) and self._work < 2 * WORK_PER_TASK
+        tasks = None if scatters or is_small else Var("tasks")
+        task, setup = Var("task"), list[Statement]()
+        bounds = Bounds((0, rows), (0, cols), cols)
+        if tasks is not None:
+            bounds, extent = self._share(tasks, task)
+            demand = (Index(driver.dims(self._work)), Index(WORK_PER_TASK), Index(extent))
+            setup.append(Let(tasks, Apply("model.tasks", demand, int64)))
+
+        nest = Nest(kernel, self._own, bounds)
+        body, totals = nest.build()
+        scratch = _TaskScratch(tasks, task, setup)
+        for pointer in (*nest.kept.values(), *nest.column_blocks.values()):
+            self._arguments[pointer] = scratch.add(pointer, driver.dims(self._cols))
+        partials: dict[Node, Address] = {}
+        for node, pointer in nest.column_totals.items():
+            self._arguments[pointer] = partials[node] = scratch.add(pointer, driver.dims(self._cols))
+        for node, total in totals.items():
+            dtype = node.output.buffer.dtype if tasks is None else total.dtype
+            pointer = Var(f"{total.name}_out", dtype, pointer=True, mutable=True)
+            body.append(Assign(Load(pointer, 0), convert(total, dtype)))
+            if tasks is None:
+                self._arguments[pointer] = driver.address(node.output)
+            else:
+                self._arguments[pointer] = partials[node] = scratch.add(pointer, 1)
+
+        launch = self._launch(body) if tasks is None else Parallel(tasks, task, [self._launch(body)])
+        finish = [self._finish(node, partial, scratch) for node, partial in partials.items()]
+        statements = [*setup, *scratch.reserve(), launch, *finish]
+        return statements if len(statements) == 1 else [Scope(statements)]
+
+    def _finish(self, node: Node, partial: Address, scratch: _TaskScratch) -> Launch:
+        """Combines the tasks' results in the tasks' order, so that the bits do not depend on timing."""
+        dtype = node.output.buffer.dtype
+        tasks, cols, pitch, col, task = map(Var, ("tasks", "cols", "pitch", "col", "task"))
+        partials = Var("partials", total_dtype(node), pointer=True)
+        result, total = Var("result", dtype, pointer=True, mutable=True), Var("total", total_dtype(node), mutable=True)
+        others = For(
+            task, 1, tasks.dim, [Assign(total, combined(node, total, Load(partials, task.dim * pitch.dim + col.dim)))]
+        )
+        body = [Let(total, Load(partials, col.dim)), others, Assign(Load(result, col.dim), convert(total, dtype))]
+        loop = For(col, 0, cols.dim, body, vector=node.kind is Kind.COLUMN)
+        procedure = self._procedure([tasks, cols, pitch, partials, result], [loop], "_finish")
+        procedure.summary = f"joins the {node.primitive.name} of each task"
+        sizes = scratch.count, self._driver.dims(node.output.type.size), scratch.pitches[partial.target]
+        return Launch(procedure, [*map(Index, sizes), partial.target, self._driver.address(node.output)])
+
+
+class _TaskScratch:
+    """Arrays of which each task has its own, laid out in the model's scratch memory."""
+
+    def __init__(self, tasks: Var | None, task: Var, setup: list[Statement]) -> None:
+        self.count: Dim = 1 if tasks is None else tasks.dim
+        self.pitches: dict[Var, Dim] = {}
+        self._task: Dim = 0 if tasks is None else task.dim
+        self._setup = setup
+        self._padded: dict[Dim, Dim] = {}
+        self._scratch = Scratch(0, [])
+
+    def add(self, like: Var, length: Dim) -> Address:
+        gap = 0 if self.count == 1 or length == 1 else _SCRATCH_GAP
+        if isinstance(length, int):
+            self._padded[length] = -(-(length + gap) // _GRAIN) * _GRAIN
+        elif length not in self._padded:
+            pitch = Var("pitch")
+            self._setup.append(Let(pitch, Apply("round_up", (Index(length + gap), Index(_GRAIN)), int64)))
+            self._padded[length] = pitch.dim
+        pointer = Var(f"{like.name}_rows", like.dtype, pointer=True, mutable=True)
+        self.pitches[pointer] = self._padded[length]
+        self._scratch.pointers.append((pointer, self._scratch.size))
+        self._scratch.size = self._scratch.size + self.count * self._padded[length] * like.dtype.itemsize
+        return Address(pointer, self._task * self._padded[length])
+
+    def reserve(self) -> list[Statement]:
+        return [self._scratch] if self._scratch.pointers else []

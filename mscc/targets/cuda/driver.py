@@ -1,0 +1,138 @@
+"""Lowers the graphs of a CUDA program. A driver runs on the host: it launches kernels, and copies between devices."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+from mscc.ir import Device, Dim, Shape, product, substitute
+from mscc.kernels import KernelGraph
+from mscc.kernels.buffers import Buffer, Role
+from mscc.kernels.steps import GraphCall, Kernel, RoutineCall
+from mscc.loops.driver import Shared
+from mscc.loops.ir import (
+    Address,
+    Expr,
+    ForEachExample,
+    Index,
+    LaunchExamples,
+    Procedure,
+    Statement,
+    TeamForEachExample,
+    Try,
+    Var,
+)
+from mscc.loops.module import Driver, Module
+from mscc.targets.cpu.driver import CpuLowering
+from mscc.targets.cuda.grid import GridSchedule
+from mscc.targets.cuda.persistent_driver import ResidentLowering, can_fail, one_by_one
+from mscc.targets.cuda.widen import is_whole_packs
+
+GPU = Device.GPU
+
+
+def lower_for_cuda(graphs: Sequence[KernelGraph], entry_count: int, *, tf32: bool) -> Module:
+    # nvcc cannot read the CPU's vector types, so what is placed on the CPU keeps scalar loops.
+    shared = Shared(graphs, entry_count, vector_bytes=0)
+    module = shared.module
+    module.is_cuda = True
+    module.gpu_weights = {weight for each in graphs for buffer, weight in each.weights.items() if buffer.device is GPU}
+    resident = [graph for graph in graphs if graph.team is not None]
+    inner = {step.callee for graph in resident for step in graph.steps() if isinstance(step, GraphCall)}
+    drivers = {graph: ResidentLowering(graph, shared, is_outermost=graph not in inner).driver() for graph in resident}
+    misaligned = _given_misaligned_arguments(graphs)
+    for graph in graphs:
+        driver = drivers.get(graph) or _HostLowering(graph, shared, drivers, tf32, graph not in misaligned).driver()
+        module.drivers.append(driver)
+    return module
+
+
+def _given_misaligned_arguments(graphs: Sequence[KernelGraph]) -> set[KernelGraph]:
+    """An example may start anywhere in its batch, and its function may pass it on."""
+
+    def cuts_packs(call: GraphCall) -> bool:
+        mapped = (access for access, has_axis in zip(call.operands, call.mapped, strict=False) if has_axis)
+        batches = (*mapped, *(result.whole for result in call.results))
+        return call.examples is not None and not all(is_whole_packs(product(x.layout.shape[1:])) for x in batches)
+
+    calls = {graph: [step for step in graph.steps() if isinstance(step, GraphCall)] for graph in graphs}
+    pending = [call for own in calls.values() for call in own if cuts_packs(call)]
+    found: set[KernelGraph] = set()
+    while pending:
+        if (callee := pending.pop().callee) not in found:
+            found.add(callee)
+            pending += calls[callee]
+    return found
+
+
+class _HostLowering(CpuLowering):
+    def __init__(
+        self, graph: KernelGraph, shared: Shared, resident: dict[KernelGraph, Driver], tf32: bool, is_aligned: bool
+    ) -> None:
+        super().__init__(graph, shared)
+        self._resident = resident
+        self._tf32 = tf32
+        self._is_aligned = is_aligned
+
+    def driver(self) -> Driver:
+        driver = super().driver()
+        driver.gpu_storage = self._storage(GPU)
+        return driver
+
+    def _kernel(self, kernel: Kernel) -> list[Statement]:
+        if kernel.device is not GPU:
+            return super()._kernel(kernel)
+        constant = partial(self._shared.constant, on_gpu=True)
+        homes = map(self._plan.home, (*kernel.reads(), *kernel.writes()))
+        may_widen = self._is_aligned or not any(home.role in (Role.INPUT, Role.OUTPUT) for home in homes)
+        schedule = GridSchedule(kernel, self._operands, self._plan, constant, tf32=self._tf32, may_widen=may_widen)
+        statements = schedule.lower()
+        self._shared.module.kernels += schedule.procedures
+        return statements
+
+    def _copy(self, target: Buffer, source: Buffer) -> list[Statement]:
+        if GPU not in (target.device, source.device) or self._plan.home(target) is self._plan.home(source):
+            return super()._copy(target, source)
+        name = "copy" if target.device is source.device else "upload" if target.device is GPU else "download"
+        size = Index(self._operands.dims(source.type.size))
+        copy = Try(f"gpu::{name}", [Address(self._var(target)), Address(self._var(source)), size], header="cuda/device")
+        return [*self._reserve(target, source.type.shape), copy]
+
+    def _routine(self, step: RoutineCall, arguments: list[Expr]) -> Statement:
+        if step.results[0].device is not GPU:
+            return super()._routine(step, arguments)
+        return Try(f"gpu::{step.routine.name}", arguments, step.may_fail, step.location, "cuda/routines")
+
+    def _call(self, step: GraphCall, addresses: list[Address], shapes: list[Shape]) -> Statement:
+        call, team = super()._call(step, addresses, shapes), step.callee.team
+        if team is None:
+            return one_by_one(call)
+        if not isinstance(call, ForEachExample):
+            assert isinstance(call, Try)
+            call = ForEachExample(Var("example"), 1, call)
+
+        # The kernel's parameters, by the driver's arguments for them.
+        params: dict[Var, Var] = {}
+        written = {self._var(result) for result in step.results}
+
+        def param(outer: Var) -> Var:
+            inner = Var(outer.name, outer.dtype, pointer=outer.pointer, mutable=outer in written)
+            return params.setdefault(outer, inner)
+
+        def inside(size: Var) -> Dim:
+            return (size if size is call.example else param(size)).dim
+
+        buffers = [*(access.buffer for access in step.operands), *step.results]
+        arguments: list[Expr] = []
+        for address, buffer in zip(call.call.arguments, buffers, strict=True):
+            assert isinstance(address, Address)
+            if buffer.role is Role.CONSTANT:
+                arguments.append(Address(self._shared.constant(buffer, on_gpu=True)))
+            else:
+                arguments.append(Address(param(address.target), substitute(address.offset, inside)))
+        supplied = [Var("scratch", record="char*"), *map(Var, ("stretch", "teams", "count"))]
+        body = TeamForEachExample(call.example, supplied[-1].dim, Try(call.call.function, arguments), team, supplied)
+        summary = f"runs {step.callee.name} in {'one thread' if team == 1 else 'one block'} for each example"
+        kernel = Procedure(f"{step.callee.name}_kernel", [*supplied, *params.values()], [body], summary, on_gpu=True)
+        self._shared.module.kernels.append(kernel)
+        return LaunchExamples(kernel, list(params), call.count, team, can_fail(step.callee, self._resident))

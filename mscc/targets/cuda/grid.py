@@ -1,0 +1,249 @@
+"""The GPU's schedule for a kernel that has a grid to itself: how many threads, and what each takes.
+
+The choices depend on sizes alone, never on the GPU, so a reduction gives the same bits on every one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from mscc.ir import Dim, DType, product
+from mscc.ir.dtypes import float32, int64
+from mscc.kernels import MemoryPlan
+from mscc.kernels.buffers import Buffer, Role
+from mscc.kernels.steps import Kernel, Kind, Node
+from mscc.loops.ir import (
+    Address,
+    Apply,
+    Assign,
+    Expr,
+    For,
+    GridLaunch,
+    Index,
+    Let,
+    Load,
+    Scope,
+    Scratch,
+    Statement,
+    TiledProduct,
+    Try,
+    Var,
+    variables_in,
+)
+from mscc.loops.operands import Operands, convert
+from mscc.loops.points import combined, exceeds, start_of, total_dtype
+from mscc.loops.schedule import Outlined, product_of
+from mscc.targets.cuda.nest import (
+    BLOCK,
+    WARP,
+    ThreadNest,
+    Threads,
+    needs_rows,
+    only_if_zero,
+    power_of_two_from,
+    team_total,
+)
+from mscc.targets.cuda.widen import WIDTH, is_whole_packs
+
+# With fewer points, a GPU has a thread to spare for each.
+_MIN_WIDE_POINTS = 1 << 14
+# One block sums this many points faster than several blocks and a second kernel.
+_ONE_BLOCK_POINTS = 1 << 13
+_MAX_TOTAL_BLOCKS = 1024
+# Sums of columns: a thread has at least so many rows, and no more threads than this are needed.
+_MIN_ROWS_PER_PART, _COLUMN_THREADS, _MAX_PARTS = 32, 1 << 18, 2048
+# So few updates are applied in turn, without sorting them.
+_FEW_UPDATES = 64
+# A tile is the largest of which a product has this many, about one for each multiprocessor.
+_TILES_WANTED = 100
+
+
+def _folded(function: str, left: Dim | Expr, right: int) -> Dim | Expr:
+    if function == "ceil_div" and right == 1:
+        return left
+    if isinstance(left, int):
+        return {"ceil_div": -(-left // right), "lesser": min(left, right), "greater": max(left, right)}[function]
+    return Apply(function, (_as_expr(left), Index(right)), int64)
+
+
+def _as_expr(value: Dim | Expr) -> Expr:
+    return value if isinstance(value, Expr) else Index(value)
+
+
+class GridSchedule(Outlined):
+    def __init__(
+        self,
+        kernel: Kernel,
+        driver: Operands,
+        plan: MemoryPlan,
+        constant: Callable[[Buffer], Var],
+        *,
+        tf32: bool,
+        may_widen: bool,
+    ) -> None:
+        super().__init__(kernel, driver, plan)
+        self._constant = constant
+        self._tf32 = tf32
+        self._may_widen = may_widen
+        self._scratch = Scratch(0, [], on_gpu=True)
+        self._setup: list[Statement] = []
+        self._thread, self._count = Var("thread"), Var("threads")
+
+    def _param(self, buffer: Buffer) -> Var:
+        return self._constant(buffer) if buffer.role is Role.CONSTANT else super()._param(buffer)
+
+    def lower(self) -> list[Statement]:
+        first = self._kernel.nodes[0]
+        if self._product is not None:
+            launches = self._tiles(self._product)
+        elif first.kind is Kind.SCATTER:
+            launches = self._scatter(first)
+        elif any(node.kind is Kind.COLUMN for node in self._kernel.nodes):
+            launches = self._columns()
+        else:
+            launches = self._rows_or_points()
+        statements = [*self._setup, *([self._scratch] if self._scratch.pointers else []), *launches]
+        return self._cited(statements if len(statements) == 1 else [Scope(statements)])
+
+    def _nest(self, at_least: int = BLOCK) -> ThreadNest:
+        threads = Threads(self._thread.dim, self._count.dim, at_least)
+        rows, cols = self._own.dims((self._rows, self._cols))
+        return ThreadNest(self._kernel, self._own, rows, cols, threads)
+
+    def _launch(self, body: list[Statement], threads: Dim | Expr, suffix: str = "") -> GridLaunch:
+        used = set(variables_in(body))
+        places = {self._thread: "gpu::thread_in_grid", self._count: "gpu::threads_in_grid"}
+        body = [*(Let(var, Apply(function, (), int64)) for var, function in places.items() if var in used), *body]
+        procedure = self._add_procedure(self._params_of(body), body, suffix)
+        procedure.on_gpu = True
+        return GridLaunch(procedure, [self._arguments[param] for param in procedure.params], _as_expr(threads))
+
+    def _on_host(self, name: str, value: Dim | Expr) -> Dim:
+        """A number that the driver computes."""
+        if not isinstance(value, Expr):
+            return value
+        self._setup.append(Let(var := Var(name), value))
+        return var.dim
+
+    def _passed(self, name: str, value: Dim) -> Dim:
+        """The same number inside a kernel."""
+        if isinstance(value, int):
+            return value
+        self._arguments[param := Var(name)] = Index(value)
+        return param.dim
+
+    def _temporary(self, name: str, dtype: DType, length: Dim) -> Var:
+        """A kernel's pointer to scratch memory."""
+        outer, param = (Var(name, dtype, pointer=True, mutable=True) for _ in range(2))
+        self._scratch.pointers.append((outer, self._scratch.size))
+        self._scratch.size = self._scratch.size + length * 8  # Keeps the next one aligned.
+        self._arguments[param] = outer
+        return param
+
+    def _tiles(self, node: Node) -> list[Statement]:
+        outer, dtype = product_of(node, self._driver), node.output.buffer.dtype
+        on_tensor_cores = self._tf32 and dtype is float32
+        matrices = product(size for size, _, _ in outer.batch)
+
+        def count(side: int) -> int:
+            """A size that is not known is taken to be a few hundred."""
+            m, n, batch = (size if isinstance(size, int) else 256 for size in (outer.m, outer.n, matrices))
+            return batch * -(-m // side) * -(-n // side) * (min(m, n) > side // 2)
+
+        sides = [side for side in (128, 64, 32, 16) if side * dtype.itemsize <= 512 and side >= 32 * on_tensor_cores]
+        side = next((side for side in sides if count(side) >= _TILES_WANTED), sides[-1])
+        sum_ = Var("sum", dtype)
+        row, col, body = self._nest().as_epilogue(sum_)
+        down, across = (self._on_host("tiles", _folded("ceil_div", size, side)) for size in (outer.m, outer.n))
+        tiled = TiledProduct(product_of(node, self._own), side, on_tensor_cores, row, col, sum_, body)
+        return [self._launch([tiled], matrices * down * across * BLOCK)]
+
+    def _scatter(self, node: Node) -> list[Statement]:
+        self._cols = node.update_size
+        self._rows = node.update_count
+        rows, cols = self._driver.dims((self._rows, self._cols))
+        if not exceeds(rows, _FEW_UPDATES):
+            return [self._launch(self._nest().by_columns(), cols)]
+        places, order, spare = (self._temporary(name, int64, rows) for name in ("places", "order", "spare"))
+        arrays = [self._arguments[each] for each in (places, order, spare)]
+        return [
+            self._launch(self._nest().places_of_updates(places), rows, "_places"),
+            Try("gpu::sort_with", [*arrays, Index(1), Index(rows)], header="cuda/routines"),
+            self._launch(self._nest().by_sorted_updates(places, order), rows * cols),
+        ]
+
+    def _columns(self) -> list[Statement]:
+        rows, cols = self._driver.dims((self._rows, self._cols))
+        most = max(1, min(_COLUMN_THREADS // cols, _MAX_PARTS)) if isinstance(cols, int) else WARP
+        wanted = _folded("lesser", _folded("ceil_div", rows, 2 * _MIN_ROWS_PER_PART), most)
+        parts = self._on_host("parts", _folded("greater", wanted, 1))
+        nodes = [node for node in self._kernel.nodes if node.kind is Kind.COLUMN and parts != 1]
+        partials = {node: self._temporary("partials", total_dtype(node), parts * cols) for node in nodes}
+        nest = self._nest()
+        launches = self._with_totals(nest, nest.by_columns(self._passed("parts", parts), partials), parts * cols)
+        return [*launches, *(self._join(node, pointer, parts, cols) for node, pointer in partials.items())]
+
+    def _rows_or_points(self) -> list[Statement]:
+        rows, cols = self._driver.dims((self._rows, self._cols))
+        size = rows * cols
+        is_wide = (
+            exceeds(size, _MIN_WIDE_POINTS - 1) and (rows == 1 or is_whole_packs(cols)) and self._has_wide_access()
+        )
+        is_wide &= self._may_widen
+        width = WIDTH if is_wide else 1
+        nest = self._nest(min(size // width, _MAX_TOTAL_BLOCKS * BLOCK) if isinstance(size, int) else BLOCK)
+        if not needs_rows(self._kernel):
+            return self._with_totals(nest, nest.by_points(is_wide=is_wide), _folded("ceil_div", size, width))
+        has_few_rows = not exceeds(rows, 512)
+        if isinstance(cols, int) and cols // width < (BLOCK if has_few_rows else 2 * BLOCK):
+            team = min(power_of_two_from(cols // width // (1 if has_few_rows else 2)), WARP)
+        else:
+            team = BLOCK if isinstance(cols, int) or has_few_rows else WARP
+        return self._with_totals(nest, nest.by_rows(team, is_wide=is_wide), rows * team)
+
+    def _has_wide_access(self) -> bool:
+        accesses = (a for node in self._kernel.nodes for a in (*node.streamed, node.output))
+        return any(access.layout.runs()[-1:] and access.layout.runs()[-1][1] == 1 for access in accesses)
+
+    def _with_totals(self, nest: ThreadNest, body: list[Statement], threads: Dim | Expr) -> list[Statement]:
+        """Launches the body, and then joins each TOTAL node's parts: within a block, and then in the blocks' order."""
+        if not nest.totals:
+            return [self._launch(body, threads)]
+        blocks: Dim = 1
+        if exceeds(self._kernel.size, _ONE_BLOCK_POINTS):
+            wanted = _folded("lesser", _folded("ceil_div", threads, BLOCK), _MAX_TOTAL_BLOCKS)
+            blocks = self._on_host("blocks", _folded("greater", wanted, 1))
+        joins, stores, block, member = list[Statement](), list[Statement](), Var("block"), Var("member")
+        for node, total in nest.totals.items():
+            body.append(Assign(total, team_total(node, total, BLOCK)))
+            if blocks == 1:
+                stores.append(self._own.write(node.output.buffer, 0, convert(total, node.output.buffer.dtype)))
+            else:
+                partials = self._temporary("partials", total_dtype(node), blocks)
+                stores.append(Assign(Load(partials, block.dim), convert(total, partials.dtype)))
+                joins.append(self._join(node, partials, blocks, 1))
+        if blocks != 1:
+            stores.insert(0, Let(block, Apply("gpu::block_in_grid", (), int64)))
+        body += [Let(member, Apply("gpu::thread_in_block", (), int64)), *only_if_zero(member.dim, stores)]
+        return [self._launch(body, blocks * BLOCK), *joins]
+
+    def _join(self, node: Node, partials: Var, parts: Dim, cols: Dim) -> GridLaunch:
+        """A second kernel, in which a team combines the parts of each column."""
+        team = BLOCK if cols == 1 else WARP if exceeds(parts, WARP) else 1
+        count, width = self._passed("parts", parts), self._passed("cols", cols)
+        result = Var("result", node.output.buffer.dtype, pointer=True, mutable=True)
+        self._arguments[result] = Address(self._driver.var(node.output.buffer))
+        col, part, total = Var("col"), Var("part"), Var("total", partials.dtype, mutable=True)
+        member, first, teams = Var("member"), Var("team"), Var("teams")
+        add = Assign(total, combined(node, total, Load(partials, part.dim * width + col.dim)))
+        each: list[Statement] = [
+            Let(total, start_of(node, total.dtype)),
+            For(part, member.dim, count, [add], team),
+            *([Assign(total, team_total(node, total, team))] if team > 1 else []),
+            *only_if_zero(member.dim, [Assign(Load(result, col.dim), convert(total, result.dtype))]),
+        ]
+        shares = ((member, "%", self._thread), (first, "/", self._thread), (teams, "/", self._count))
+        head = [Let(var, Apply(operator, (whole, Index(team)), int64)) for var, operator, whole in shares]
+        launch = self._launch([*head, For(col, first.dim, width, each, teams.dim)], cols * team, "_finish")
+        launch.kernel.summary = f"joins the parts of a {node.primitive.name}"
+        return launch

@@ -1,0 +1,123 @@
+"""Writing to a tensor in place.
+
+The result of indexing or reshaping is a snapshot: later writes to its source do not show in it. A write to the
+snapshot does reach the source, so `x[0][1] = 5` and `x.view(-1)[3] = 5` do what they say.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar, cast
+
+from mscc import primitives as p
+from mscc.ir import TensorType, Value
+from mscc.ir.dtypes import int64
+from mscc.tensors import turns
+from mscc.tensors.promotion import operand_value
+from mscc.tensors.shapes import broadcast_to
+from mscc.tensors.tensor import Tensor, value_of
+from mscc.tensors.trace import EAGER, current
+from mscc.tensors.views import Put, latest_value, put_along, read_along, sources_of
+
+F = TypeVar("F", bound=Callable[..., Any])
+R = TypeVar("R")
+
+
+def exclusively(written: Sequence[Any], function: Callable[..., R], /, *args: Any, **kwargs: Any) -> R:
+    """Calls `function`, which reads these tensors and writes them, while no other thread writes them."""
+    if current.trace.is_staging:
+        return function(*args, **kwargs)  # The compiled call takes the turn.
+    return turns.take(turns.new_turn(written=written), function, *args, **kwargs)
+
+
+def catch_up(tensor: Tensor) -> None:
+    """Gives a view its source's present contents. Call it before reading a view to write it back."""
+    trace = current.trace
+    if tensor._view is None and not trace.is_staging:
+        return
+    value = own = value_of(tensor)
+    for other, condition in [(tensor, None), *trace.aliases(tensor)]:
+        if (latest := latest_value(other)) is not value_of(other):
+            latest = p.reshape(latest, shape=own.shape)
+            value = latest if condition is None else p.select(p.broadcast_to(condition, own.shape), latest, value)
+    if value is not own:
+        trace.write(tensor, value)
+
+
+def updates_first(function: F) -> F:
+    """Decorates a function that reads its first argument and writes it back.
+
+    No other write is undone by that: neither another thread's, nor one to the source of a view.
+    """
+    name = function.__code__.co_varnames[0]
+
+    def caught_up(target: Any, args: Any, kwargs: Any) -> Any:
+        if isinstance(target, Tensor):
+            catch_up(target)
+        return function(*args, **kwargs)
+
+    @functools.wraps(function)
+    def in_turn(*args: Any, **kwargs: Any) -> Any:
+        target = args[0] if args else kwargs.get(name)
+        return exclusively((target,), caught_up, target, args, kwargs)
+
+    return cast(F, in_turn)
+
+
+def update(tensor: Tensor, put: Put, new: Value) -> None:
+    """Replaces the tensor's contents with `put(contents, new)`, and that part of each tensor that it is a view of."""
+    if current.trace is EAGER and tensor._view is not None and new.data is not None:
+        new = Value(new.type, data=new.data.copy())  # It may be the memory of one of those.
+    exclusively((tensor,), _update, tensor, put, new, frozenset())
+
+
+def _update(tensor: Tensor, put: Put, new: Value, done: frozenset[int], *, is_alias: bool = False) -> None:
+    """`done` has the tensors through which the write came here."""
+    trace = current.trace
+    reached: list[tuple[Tensor, Put]] = [(tensor, put)]
+    reached += [(source, functools.partial(put_along, path, put)) for source, path in sources_of(tensor)]
+    targets = [(target, how) for target, how in reached if id(target) not in done]
+    for (target, how), value in zip(targets, [how(value_of(each), new) for each, how in targets], strict=True):
+        trace.write(target, value)
+        trace.note_write(target, how, new)
+    done |= {id(target) for target, _ in targets}
+    for target, how in targets:
+        # An alias's own aliases are those of the tensor that the write came from.
+        for other, condition in () if is_alias and target is tensor else trace.aliases(target):
+            _update(other, functools.partial(_put_if, condition, how), new, done, is_alias=True)
+
+
+def _put_if(condition: Value, put: Put, old: Value, new: Value) -> Value:
+    return p.select(p.broadcast_to(condition, old.shape), put(old, new), old)
+
+
+def put_where(mask: Value) -> Put:
+    return lambda old, new: p.select(mask, p.broadcast_to(new, old.shape), old)
+
+
+def assign(tensor: Tensor, new: Any) -> Tensor:
+    """Gives the tensor new contents, cast to its dtype and broadcast to its shape."""
+    if not isinstance(tensor, Tensor):
+        raise TypeError(f"only a Parameter or a tensor can be assigned to, not {type(tensor).__name__}")
+    value, shape = operand_value(new, tensor.dtype), tensor._type.shape
+    if value.type.size == 1 and value.rank > len(shape):
+        value = p.reshape(value, shape=())
+    update(tensor, lambda old, whole: whole, broadcast_to(value, shape))
+    return tensor
+
+
+def pass_on(views: Iterable[tuple[Tensor, Value | None]]) -> None:
+    """Passes what a compiled call wrote to these views on to their sources.
+
+    Each comes with the time of each element's latest write, or 0; or with None if all of it was written. The rest of a
+    view may be out of date, and two views may overlap.
+    """
+    latest: dict[int, Value] = {}
+    for view, times in views:
+        for source, path in sources_of(view):
+            times = times or p.full(TensorType(int64, view._type.shape), 1)
+            seen = latest.get(id(source)) or p.zeros(TensorType(int64, source._type.shape))
+            put = put_where(p.less(read_along(path, seen), times))
+            latest[id(source)] = put_along(path, put, seen, times)
+            current.trace.write(source, put_along(path, put, value_of(source), value_of(view)))

@@ -1,0 +1,170 @@
+"""Sizes as the library meets them. What cannot be proved about symbolic sizes becomes a check at run time."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from mscc import primitives as p
+from mscc.ir import Dim, Shape, Value, format_shape, product, substitute
+from mscc.ir.dims import exact_quotient, terms_of
+from mscc.ir.dtypes import int64
+from mscc.ir.nodes import values_in
+from mscc.tensors.tensor import Tensor, only_element, value_of
+from mscc.tensors.trace import NeedsRunTime, current
+
+
+def as_dim(number: Any) -> Dim:
+    """An integer, whether it is known now or only at run time."""
+    try:
+        return operator.index(number)
+    except NeedsRunTime:
+        return p.as_dim(p.cast(only_element(value_of(number)), dtype=int64))
+
+
+def as_size(number: Any) -> Dim:
+    """The same, checked not to be negative."""
+    dim = as_dim(number)
+    if not is_nonnegative(dim):
+        p.require(p.less_equal(p.dim_value(0), p.dim_value(dim)), ValueError, "a size cannot be negative, but is ", dim)
+        current.trace.given_sizes.update(values_in(dim))
+    return dim
+
+
+def as_sizes(shape: Any) -> list[Any]:
+    """The items of what was given as a shape: one integer, a sequence or a tensor."""
+    return list(shape) if isinstance(shape, tuple | list) or getattr(shape, "ndim", 0) > 0 else [shape]
+
+
+def as_shape(shape: Any) -> Shape:
+    return tuple(map(as_size, as_sizes(shape)))
+
+
+def is_nonnegative(dim: Dim) -> bool:
+    """Whether that can be proved from the ranges of sizes and loop indices."""
+    if isinstance(dim, int):
+        return dim >= 0
+    ranges = current.trace.ranges
+    latest = max(values_in(dim), key=lambda value: value.serial)
+    cast = latest.made_by(p.cast)
+    narrow = cast.operands[0] if cast and cast.operands[0].dtype.is_integer else latest
+    if (op := narrow.made_by(p.remainder)) and (divisor := p.uniform_value(op.operands[1]) or 0) > 0:
+        ranges.setdefault(latest, (0, divisor - 1))
+    if latest not in ranges:
+        return False
+    slope = substitute(dim, lambda value: value.dim + 1 if value is latest else value.dim) - dim
+    if latest in values_in(slope):
+        return all(
+            factor > 0 and all(v in ranges and ranges[v][0] == 0 for v in term) for term, factor in terms_of(dim)
+        )
+    least, greatest = ranges[latest]
+    worst = least if is_nonnegative(slope) else greatest if is_nonnegative(-slope) else None
+    return worst is not None and is_nonnegative(substitute(dim, lambda value: worst if value is latest else value.dim))
+
+
+def larger(a: Dim, b: Dim) -> Dim:
+    if is_nonnegative(a - b) or is_nonnegative(b - a):
+        return a if is_nonnegative(a - b) else b
+    value = p.maximum(p.dim_value(a), p.dim_value(b))
+    current.trace.ranges.setdefault(value, (b, None))
+    return p.as_dim(value)
+
+
+def smaller(a: Dim, b: Dim) -> Dim:
+    if is_nonnegative(a - b) or is_nonnegative(b - a):
+        return b if is_nonnegative(a - b) else a
+    return p.as_dim(p.minimum(p.dim_value(a), p.dim_value(b)))
+
+
+def floor_quotient(a: Dim, b: Dim) -> Dim:
+    if isinstance(a, int) and isinstance(b, int):
+        return a // b
+    exact = exact_quotient(a, b)
+    return exact if exact is not None else p.as_dim(p.floor_divide(p.dim_value(a), p.dim_value(b)))
+
+
+def _shape_message(shape: Shape) -> list[str | Dim]:
+    return ["[", *[part for dim in shape for part in (", ", dim)][1:], "]"]
+
+
+def require_equal(a: Dim, b: Dim, *message: str | Shape) -> None:
+    """Raises ValueError, now or at run time, unless the sizes are equal. Tuples in `message` are shapes."""
+    if a == b:
+        return
+    if isinstance(a - b, int):
+        raise ValueError("".join(part if isinstance(part, str) else format_shape(part) for part in message))
+    parts = [piece for part in message for piece in ([part] if isinstance(part, str) else _shape_message(part))]
+    p.require(p.equal(p.dim_value(a), p.dim_value(b)), ValueError, *parts)
+
+
+def broadcast_shapes(first: Shape, second: Shape) -> Shape:
+    """NumPy's rule, except that a run-time size never counts as 1."""
+    if first == second:
+        return first
+    rank = max(len(first), len(second))
+    shape = []
+    for a, b in zip((1,) * (rank - len(first)) + first, (1,) * (rank - len(second)) + second, strict=True):
+        if a != 1 and b != 1:
+            require_equal(a, b, "shapes ", first, " and ", second, " cannot be broadcast together")
+        shape.append(b if a == 1 or (b != 1 and isinstance(b, int)) else a)
+    return tuple(shape)
+
+
+def broadcast_to(value: Value, shape: Shape) -> Value:
+    if value.shape == shape:
+        return value
+    if value.rank > len(shape):
+        raise ValueError(f"shape {format_shape(value.shape)} cannot be broadcast to {format_shape(shape)}")
+    own = []
+    for dim, wanted in zip(value.shape, shape[len(shape) - value.rank :], strict=True):
+        if dim != 1:
+            require_equal(dim, wanted, "shape ", value.shape, " cannot be broadcast to ", shape)
+        own.append(1 if dim == 1 else wanted)
+    return p.broadcast_to(p.reshape(value, shape=tuple(own)), shape)
+
+
+def broadcast_all(values: Sequence[Value]) -> list[Value]:
+    shape = values[0].shape
+    for value in values[1:]:
+        shape = broadcast_shapes(shape, value.shape)
+    return [value if value.shape == shape else p.broadcast_to(_respelled(value, shape), shape) for value in values]
+
+
+def _respelled(value: Value, shape: Shape) -> Value:
+    own = tuple(
+        1 if dim == 1 else wanted for dim, wanted in zip(value.shape, shape[len(shape) - value.rank :], strict=True)
+    )
+    return value if own == value.shape else p.reshape(value, shape=own)
+
+
+def reshape(value: Value, sizes: Any) -> Value:
+    """A checked reshape, in which one size may be -1."""
+    given = [
+        -1 if (dim := as_dim(size)) == -1 else as_size(dim if isinstance(dim, int) else size)
+        for size in as_sizes(sizes)
+    ]
+    message = ("a tensor of shape ", value.shape, " cannot be reshaped to ", tuple(given))
+    rest = product(dim for dim in given if dim != -1)
+    if given.count(-1) > 1 or (-1 in given and rest == 0):
+        require_equal(0, 1, *message)
+    shape = tuple(floor_quotient(value.type.size, rest) if dim == -1 else dim for dim in given)
+    require_equal(value.type.size, product(shape), *message)
+    return p.reshape(value, shape=shape)
+
+
+def as_axis(axis: Any, rank: int) -> int:
+    """An axis counted from the front."""
+    position = operator.index(axis)
+    if not -max(rank, 1) <= position < max(rank, 1):
+        raise ValueError(f"axis {position} is out of range for a tensor of rank {rank}")
+    return position % max(rank, 1)
+
+
+def as_axes(axes: Any, rank: int) -> tuple[int, ...]:
+    """Distinct axes in ascending order. None, or none at all, means every axis."""
+    given = [] if axes is None else list(axes) if isinstance(axes, Tensor) and axes.ndim else as_sizes(axes)
+    chosen = {as_axis(axis, rank) for axis in given}
+    if len(chosen) < len(given):
+        raise ValueError(f"the axes {axes} repeat")
+    return tuple(axis for axis in range(rank) if axis in chosen or not given)
