@@ -11,7 +11,7 @@ from mscc.ir.tree import map_tree
 from mscc.names import explains_missing_names
 from mscc.nn.loss_scale import adjust_scale, all_finite, check_scaling
 from mscc.nn.optim.optimizer import setting
-from mscc.ops.elementwise import cast, where
+from mscc.ops.math.elementwise import cast, where
 from mscc.ops.operands import check_choice, check_offers
 from mscc.tensors.mutation import assign
 from mscc.tensors.tensor import as_dtype

@@ -48,9 +48,10 @@ from mscc.ir.dtypes import (
     uint64,
 )
 from mscc.jit_cache.jit import CallbackWarning, RecompileWarning, enable_dynamic, jit, jit_class
+from mscc.ops.arrays.creation import tensor
+from mscc.ops.arrays.inspection import is_tensor
 from mscc.ops.composite import constexpr
-from mscc.ops.creation import tensor
-from mscc.ops.generators import (
+from mscc.ops.random.generators import (
     Generator,
     default_generator,
     get_rng_state,
@@ -61,7 +62,6 @@ from mscc.ops.generators import (
     set_rng_state,
     set_seed,
 )
-from mscc.ops.inspection import is_tensor
 from mscc.staging.arguments import Symbol, mutable
 from mscc.tensors.context import (
     COMPATIBLE,

@@ -20,7 +20,7 @@ from mscc.codegen import ExtraLevel, PackageOptions, PackageTarget, package_file
 from mscc.ir import format_function
 from mscc.ir.device import staging_for
 from mscc.kernels import format_graph, format_plan, plan_memory
-from mscc.ops import generators
+from mscc.ops.random import generators
 from mscc.passes.iteration_limit import limit_trips
 from mscc.staging.export import Exported, Request, export
 from mscc.tensors.context import ahead_of_time

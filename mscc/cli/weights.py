@@ -23,7 +23,7 @@ from mscc.formats import files
 from mscc.formats.matching import listing, match_names
 from mscc.ir.dtypes import Array
 from mscc.nn import Cell, Optimizer
-from mscc.ops.generators import source
+from mscc.ops.random.generators import source
 from mscc.staging.export import Exported, Request
 from mscc.tensors.parameter import Parameter
 from mscc.tensors.tensor import Tensor

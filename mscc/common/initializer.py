@@ -10,8 +10,8 @@ import numpy as np
 
 from mscc.ir.dtypes import Array, float32
 from mscc.names import explains_missing_names
-from mscc.ops.generators import source
 from mscc.ops.operands import check_choice
+from mscc.ops.random.generators import source
 from mscc.tensors.parameter import Parameter
 from mscc.tensors.tensor import Tensor, as_dtype
 from mscc.tensors.trace import NeedsRunTime, current

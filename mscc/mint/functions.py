@@ -9,21 +9,11 @@ from mscc.ir.dtypes import int64
 from mscc.mint import drawing
 from mscc.mint.nn import functional
 from mscc.mint.spelling import defined_in, respelled, same_meaning
-from mscc.ops import (
-    creation,
-    diagonals,
-    gathering,
-    layout,
-    ordering,
-    reductions,
-    scans,
-    scattering,
-    searching,
-    segments,
-    statistics,
-)
-from mscc.ops.elementwise import cast
-from mscc.ops.linalg import triangular_solve
+from mscc.ops.arrays import creation, gathering, layout, scattering, searching, segments, sorting
+from mscc.ops.linalg import diagonals
+from mscc.ops.linalg.factorizations import triangular_solve
+from mscc.ops.math import reductions, scans, statistics
+from mscc.ops.math.elementwise import cast
 from mscc.ops.operands import check_choice
 from mscc.ops.registry import with_synonyms
 from mscc.tensors.tensor import Tensor, as_tensor
@@ -131,7 +121,7 @@ def trace(input: Any) -> Tensor:
 
 def sort(input: Any, dim: int = -1, descending: bool = False, stable: bool = False) -> tuple[Tensor, Tensor]:
     """The elements in order along `dim`, and the positions that they came from. It is always stable."""
-    return _with_long_positions(ordering.sort(input, dim, descending))
+    return _with_long_positions(sorting.sort(input, dim, descending))
 
 
 def argsort(input: Any, dim: int = -1, descending: bool = False, stable: bool = False) -> Tensor:
@@ -141,7 +131,7 @@ def argsort(input: Any, dim: int = -1, descending: bool = False, stable: bool = 
 
 def topk(input: Any, k: Any, dim: int = -1, largest: bool = True, sorted: bool = True) -> tuple[Tensor, Tensor]:
     """The `k` largest or smallest elements along `dim`, and their positions."""
-    return _with_long_positions(ordering.topk(input, k, dim, largest, sorted))
+    return _with_long_positions(sorting.topk(input, k, dim, largest, sorted))
 
 
 def where(condition: Any, input: Any = None, other: Any = None) -> Any:

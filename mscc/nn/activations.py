@@ -6,9 +6,10 @@ from typing import Any
 
 from mscc.ir.dtypes import float32
 from mscc.nn.cell import Cell
-from mscc.ops import activations, elementwise
-from mscc.ops.creation import ones
-from mscc.ops.dropping import rrelu
+from mscc.ops.arrays.creation import ones
+from mscc.ops.math import elementwise
+from mscc.ops.neural import activations
+from mscc.ops.neural.dropout import rrelu
 from mscc.ops.operands import check_choice, floats
 from mscc.tensors.parameter import Parameter
 from mscc.tensors.tensor import Tensor, as_tensor

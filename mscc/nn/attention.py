@@ -10,14 +10,14 @@ from mscc.ir import Shape
 from mscc.ir.dtypes import float32
 from mscc.nn.cell import Cell
 from mscc.nn.layers import Dense, check_positive
-from mscc.ops.activations import softmax
-from mscc.ops.elementwise import cast, where
-from mscc.ops.joining import cat
-from mscc.ops.layout import dims_of, reshaped, swapaxes
-from mscc.ops.matrices import dense, matmul
+from mscc.ops.arrays.joining import cat
+from mscc.ops.arrays.layout import dims_of, reshaped, swapaxes
+from mscc.ops.linalg.matmul import dense, matmul
+from mscc.ops.math.elementwise import cast, where
+from mscc.ops.math.reductions import mean
+from mscc.ops.neural.activations import softmax
 from mscc.ops.operands import check_choice, read
-from mscc.ops.reductions import mean
-from mscc.ops.sampling import dropout
+from mscc.ops.random.distributions import dropout
 from mscc.tensors.parameter import Parameter
 from mscc.tensors.shapes import broadcast_to, require_equal
 from mscc.tensors.tensor import Tensor, as_tensor, wrap

@@ -15,7 +15,7 @@ from mscc.functional.recompute import recompute
 from mscc.ir import DType
 from mscc.ir.tree import map_tree
 from mscc.jit_cache.jit import JitFunction, compiled_method, warn_unless_compiled
-from mscc.ops.elementwise import cast
+from mscc.ops.math.elementwise import cast
 from mscc.tensors.context import GRAPH_MODE, settings
 from mscc.tensors.mutation import assign
 from mscc.tensors.parameter import Parameter, ParameterTuple

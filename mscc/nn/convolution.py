@@ -10,10 +10,10 @@ from mscc.nn.activations import LeakyReLU, get_activation
 from mscc.nn.cell import Cell
 from mscc.nn.layers import check_positive, new_weight
 from mscc.nn.normalization import BatchNorm2d
-from mscc.ops.borders import pad
-from mscc.ops.convolution import convolve, convolve_transposed
-from mscc.ops.layout import squeeze
-from mscc.ops.windows import CHANNELS_FIRST, check_output_padding, given_widths, is_channels_last, per_axis
+from mscc.ops.arrays.layout import squeeze
+from mscc.ops.arrays.padding import pad
+from mscc.ops.spatial.convolution import convolve, convolve_transposed
+from mscc.ops.spatial.windows import CHANNELS_FIRST, check_output_padding, given_widths, is_channels_last, per_axis
 from mscc.tensors.tensor import Tensor
 from mscc.tensors.trace import invoke
 

@@ -8,7 +8,7 @@ from typing import Any
 from mscc import primitives as p
 from mscc.ir import Dim, DType, Value
 from mscc.nn.cell import Cell
-from mscc.ops.collectives import broadcast
+from mscc.ops.program.collectives import broadcast
 from mscc.tensors.context import is_ahead_of_time
 from mscc.tensors.mutation import assign
 from mscc.tensors.ranks import (

@@ -8,11 +8,11 @@ from mscc.common.initializer import initializer
 from mscc.ir.dtypes import float32
 from mscc.nn.cell import Cell
 from mscc.nn.layers import check_positive
-from mscc.ops.clipping import shortened
-from mscc.ops.creation import one_hot
-from mscc.ops.elementwise import cast
-from mscc.ops.lookup import embedding, look_up
+from mscc.ops.arrays.creation import one_hot
+from mscc.ops.math.elementwise import cast
+from mscc.ops.neural.embedding import embedding, look_up
 from mscc.ops.operands import check_choice
+from mscc.ops.training.clipping import shortened
 from mscc.tensors.parameter import Parameter
 from mscc.tensors.tensor import Tensor
 

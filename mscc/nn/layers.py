@@ -9,8 +9,8 @@ from mscc.common.initializer import Uniform, initializer
 from mscc.ir.dtypes import float32
 from mscc.nn.activations import get_activation
 from mscc.nn.cell import Cell
-from mscc.ops.layout import dims_of, flatten, reshaped, swapaxes
-from mscc.ops.matrices import dense, matmul
+from mscc.ops.arrays.layout import dims_of, flatten, reshaped, swapaxes
+from mscc.ops.linalg.matmul import dense, matmul
 from mscc.tensors.parameter import Parameter
 from mscc.tensors.shapes import as_axis
 from mscc.tensors.tensor import Tensor, as_tensor

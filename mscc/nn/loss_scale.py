@@ -9,9 +9,9 @@ from mscc.ir.tree import leaves
 from mscc.nn.cell import Cell
 from mscc.nn.optim.optimizer import setting
 from mscc.nn.training import TrainOneStepCell
-from mscc.ops.collectives import all_reduce
-from mscc.ops.elementwise import cast, isfinite, maximum, where
-from mscc.ops.reductions import all_
+from mscc.ops.math.elementwise import cast, isfinite, maximum, where
+from mscc.ops.math.reductions import all_
+from mscc.ops.program.collectives import all_reduce
 from mscc.staging.source import interpreted
 from mscc.tensors.hypermap import HyperMap
 from mscc.tensors.mutation import assign

@@ -8,13 +8,14 @@ from typing import Any
 from mscc.ir import product
 from mscc.nn.activations import get_activation
 from mscc.nn.cell import Cell
-from mscc.ops import activations, losses, margin_losses
-from mscc.ops.elementwise import cast, exp, log, maximum, mul, sqrt, square, where
-from mscc.ops.layout import dims_of, moveaxis, reshaped
-from mscc.ops.normalization import widened
+from mscc.ops.arrays.layout import dims_of, moveaxis, reshaped
+from mscc.ops.math.elementwise import cast, exp, log, maximum, mul, sqrt, square, where
+from mscc.ops.math.reductions import mean, sum_
+from mscc.ops.neural import activations
+from mscc.ops.neural.normalization import widened
 from mscc.ops.operands import check_choice, floats
-from mscc.ops.reductions import mean, sum_
-from mscc.ops.sequence_losses import ctc_loss
+from mscc.ops.training import losses, margin_losses
+from mscc.ops.training.ctc import ctc_loss
 from mscc.tensors.tensor import Tensor, as_tensor
 from mscc.tensors.trace import invoke
 

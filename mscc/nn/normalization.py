@@ -9,12 +9,12 @@ from mscc.ir import product
 from mscc.ir.dtypes import float32
 from mscc.nn.cell import Cell
 from mscc.nn.layers import check_positive
-from mscc.ops import normalization
-from mscc.ops.collectives import all_reduce
-from mscc.ops.elementwise import cast, rsqrt
-from mscc.ops.layout import dims_of, moveaxis, reshaped
+from mscc.ops.arrays.layout import dims_of, moveaxis, reshaped
+from mscc.ops.math.elementwise import cast, rsqrt
+from mscc.ops.math.reductions import mean
+from mscc.ops.neural import normalization
 from mscc.ops.operands import check_choice, count, floats
-from mscc.ops.reductions import mean
+from mscc.ops.program.collectives import all_reduce
 from mscc.tensors.parameter import Parameter
 from mscc.tensors.ranks import world
 from mscc.tensors.tensor import Tensor, as_tensor

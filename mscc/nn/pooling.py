@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from mscc.nn.cell import Cell
-from mscc.ops import pooling
-from mscc.ops.windows import CHANNELS_FIRST, given_widths, is_channels_last, per_axis
+from mscc.ops.spatial import pooling
+from mscc.ops.spatial.windows import CHANNELS_FIRST, given_widths, is_channels_last, per_axis
 from mscc.tensors.tensor import Tensor
 
 

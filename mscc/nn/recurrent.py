@@ -11,14 +11,14 @@ from mscc.ir import Dim, Shape, TensorType
 from mscc.ir.dtypes import float32, int64
 from mscc.nn.cell import Cell
 from mscc.nn.layers import check_positive, new_weight
-from mscc.ops.activations import relu
-from mscc.ops.elementwise import sigmoid, tanh, where
-from mscc.ops.joining import cat, stack
-from mscc.ops.layout import dims_of, flip, swapaxes
-from mscc.ops.matrices import dense
+from mscc.ops.arrays.joining import cat, stack
+from mscc.ops.arrays.layout import dims_of, flip, swapaxes
+from mscc.ops.linalg.matmul import dense
+from mscc.ops.math.elementwise import sigmoid, tanh, where
+from mscc.ops.math.reductions import all_
+from mscc.ops.neural.activations import relu
 from mscc.ops.operands import check_choice, count, read
-from mscc.ops.reductions import all_
-from mscc.ops.sampling import dropout
+from mscc.ops.random.distributions import dropout
 from mscc.tensors.parameter import ParameterTuple
 from mscc.tensors.shapes import require_equal
 from mscc.tensors.tensor import Tensor, as_tensor, wrap

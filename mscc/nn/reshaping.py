@@ -6,8 +6,9 @@ from typing import Any
 
 from mscc.nn.cell import Cell
 from mscc.nn.layers import check_positive
-from mscc.ops import borders, patches, resizing
+from mscc.ops.arrays.padding import for_every_axis, mirror_pad, pad, pad_axes
 from mscc.ops.operands import check_choice
+from mscc.ops.spatial import patches, resizing
 from mscc.tensors.tensor import Tensor
 
 
@@ -17,13 +18,13 @@ class Pad(Cell):
     def __init__(self, paddings: Any, mode: str = "CONSTANT") -> None:
         super().__init__()
         check_choice("mode", mode, "CONSTANT", "REFLECT", "SYMMETRIC")
-        borders.for_every_axis(len(paddings), paddings)
+        for_every_axis(len(paddings), paddings)
         self.paddings, self.mode = paddings, mode
 
     def construct(self, x: Any) -> Tensor:
         if self.mode == "CONSTANT":
-            return borders.pad_axes(x, self.paddings)
-        return borders.mirror_pad(x, self.paddings, self.mode)
+            return pad_axes(x, self.paddings)
+        return mirror_pad(x, self.paddings, self.mode)
 
 
 class _PadLastAxes(Cell):
@@ -38,7 +39,7 @@ class _PadLastAxes(Cell):
             raise ValueError(f"padding is one width, or two for each of at most {self._rank} axes, not {padding}")
 
     def construct(self, x: Any) -> Tensor:
-        return borders.pad(x, self.padding, self._mode, self.value)
+        return pad(x, self.padding, self._mode, self.value)
 
 
 class _ConstantPad(_PadLastAxes):

@@ -13,7 +13,7 @@ from mscc.ir.dtypes import float32, float64
 from mscc.nn.cell import Cell
 from mscc.nn.layers import check_positive
 from mscc.nn.optim.optimizer import check_not_negative
-from mscc.ops.elementwise import cast, cos, exp, floor, maximum, minimum
+from mscc.ops.math.elementwise import cast, cos, exp, floor, maximum, minimum
 from mscc.tensors.tensor import Tensor
 from mscc.tensors.trace import eagerly
 

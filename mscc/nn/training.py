@@ -10,7 +10,7 @@ from mscc.ir.tree import map_tree
 from mscc.nn.cell import Cell
 from mscc.nn.distributed import DistributedGradReducer, broadcast_if_asked
 from mscc.nn.layers import Identity
-from mscc.ops.elementwise import cast
+from mscc.ops.math.elementwise import cast
 from mscc.ops.operands import check_offers
 from mscc.staging.source import is_mscc
 from mscc.tensors.mutation import assign

@@ -6,8 +6,8 @@ from typing import Any
 
 from mscc import ops
 from mscc.nn.cell import Cell
-from mscc.ops.clipping import length, shortened
 from mscc.ops.operands import floats
+from mscc.ops.training.clipping import length, shortened
 from mscc.tensors.shapes import as_axis
 from mscc.tensors.tensor import Tensor, as_tensor
 from mscc.tensors.trace import invoke

@@ -11,8 +11,8 @@ import numpy as np
 
 from mscc.ir.dtypes import int32, int64
 from mscc.ir.tree import leaves
-from mscc.ops.elementwise import cast
-from mscc.ops.layout import dims_of, reshaped
+from mscc.ops.arrays.layout import dims_of, reshaped
+from mscc.ops.math.elementwise import cast
 from mscc.tensors.promotion import is_number
 from mscc.tensors.tensor import Tensor, as_dtype
 

@@ -8,12 +8,12 @@ from mscc import ops
 from mscc import primitives as p
 from mscc.ir.dtypes import float32, float64, int32
 from mscc.numpy.arrays import EXPORTS, asarray, narrowed, offer
-from mscc.ops import creation
-from mscc.ops.diagonals import vector_or_diagonal
-from mscc.ops.elementwise import cast, equal
-from mscc.ops.gathering import bounded
-from mscc.ops.joining import stack
-from mscc.ops.layout import broadcast_to, identity, moveaxis, one_sequence
+from mscc.ops.arrays import creation
+from mscc.ops.arrays.gathering import bounded
+from mscc.ops.arrays.joining import stack
+from mscc.ops.arrays.layout import broadcast_to, identity, moveaxis, one_sequence
+from mscc.ops.linalg.diagonals import vector_or_diagonal
+from mscc.ops.math.elementwise import cast, equal
 from mscc.ops.operands import check_choice, read
 from mscc.tensors.promotion import float_type
 from mscc.tensors.shapes import as_dim, as_sizes

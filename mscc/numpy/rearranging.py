@@ -10,9 +10,9 @@ import numpy as np
 
 from mscc import ops
 from mscc.numpy.arrays import EXPORTS, asarray, offer
-from mscc.ops import gathering, joining, layout, searching, stacking
-from mscc.ops.creation import arange
-from mscc.ops.elementwise import cast, clamp, minimum, where
+from mscc.ops.arrays import gathering, joining, layout, searching, stacking
+from mscc.ops.arrays.creation import arange
+from mscc.ops.math.elementwise import cast, clamp, minimum, where
 from mscc.ops.operands import check_choice, read
 from mscc.tensors.shapes import as_axes, as_axis, as_sizes, broadcast_all
 from mscc.tensors.tensor import Tensor, wrap

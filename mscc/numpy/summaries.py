@@ -9,12 +9,13 @@ from mscc import ops
 from mscc.ir.dtypes import float64, int64
 from mscc.numpy.arrays import EXPORTS, asarray, in_dtype, offer
 from mscc.numpy.creating import linspace
-from mscc.ops import reductions, scans, segments, statistics
-from mscc.ops.elementwise import cast, equal, isnan, maximum, sqrt, square, where
-from mscc.ops.joining import cat
-from mscc.ops.layout import moveaxis
+from mscc.ops.arrays import segments
+from mscc.ops.arrays.joining import cat
+from mscc.ops.arrays.layout import moveaxis
+from mscc.ops.arrays.searching import searchsorted
+from mscc.ops.math import reductions, scans, statistics
+from mscc.ops.math.elementwise import cast, equal, isnan, maximum, sqrt, square, where
 from mscc.ops.operands import floats
-from mscc.ops.searching import searchsorted
 from mscc.tensors.tensor import Tensor
 
 

@@ -10,7 +10,7 @@ from mscc import ops
 from mscc.ir import DType
 from mscc.ir.dtypes import bool_, float64
 from mscc.numpy.arrays import asarray, in_dtype, offer, operands
-from mscc.ops.elementwise import between, cast, isclose, where
+from mscc.ops.math.elementwise import between, cast, isclose, where
 from mscc.ops.operands import floats
 from mscc.tensors import promotion
 from mscc.tensors.promotion import is_number

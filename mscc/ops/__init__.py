@@ -2,49 +2,50 @@
 
 from typing import Any
 
-from mscc.ops import activations as activations
-from mscc.ops import borders as borders
-from mscc.ops import clipping as clipping
-from mscc.ops import collectives as collectives
-from mscc.ops import composite as composite
-from mscc.ops import contraction as contraction
-from mscc.ops import control as control
-from mscc.ops import convolution as convolution
-from mscc.ops import creation as creation
-from mscc.ops import diagonals as diagonals
-from mscc.ops import distributions as distributions
-from mscc.ops import dropping as dropping
-from mscc.ops import elementwise as elementwise
-from mscc.ops import formulas as formulas
-from mscc.ops import gathering as gathering
-from mscc.ops import inspection as inspection
-from mscc.ops import joining as joining
-from mscc.ops import layout as layout
-from mscc.ops import linalg as linalg
-from mscc.ops import lookup as lookup
-from mscc.ops import losses as losses
-from mscc.ops import margin_losses as margin_losses
-from mscc.ops import matrices as matrices
-from mscc.ops import normalization as normalization
-from mscc.ops import norms as norms
-from mscc.ops import ordering as ordering
-from mscc.ops import patches as patches
-from mscc.ops import pooling as pooling
-from mscc.ops import reductions as reductions
-from mscc.ops import resizing as resizing
-from mscc.ops import sampling as sampling
-from mscc.ops import scans as scans
-from mscc.ops import scattering as scattering
-from mscc.ops import searching as searching
-from mscc.ops import segments as segments
-from mscc.ops import sequence_losses as sequence_losses
-from mscc.ops import special as special
-from mscc.ops import stacking as stacking
-from mscc.ops import state as state
-from mscc.ops import statistics as statistics
-from mscc.ops import transforms as transforms
-from mscc.ops import updates as updates
-from mscc.ops import windows as windows
+import mscc.ops.arrays.creation
+import mscc.ops.arrays.gathering
+import mscc.ops.arrays.inspection
+import mscc.ops.arrays.joining
+import mscc.ops.arrays.layout
+import mscc.ops.arrays.padding
+import mscc.ops.arrays.scattering
+import mscc.ops.arrays.searching
+import mscc.ops.arrays.segments
+import mscc.ops.arrays.sorting
+import mscc.ops.arrays.stacking
+import mscc.ops.composite
+import mscc.ops.linalg.diagonals
+import mscc.ops.linalg.einsum
+import mscc.ops.linalg.factorizations
+import mscc.ops.linalg.matmul
+import mscc.ops.linalg.norms
+import mscc.ops.math.elementwise
+import mscc.ops.math.formulas
+import mscc.ops.math.reductions
+import mscc.ops.math.scans
+import mscc.ops.math.special
+import mscc.ops.math.statistics
+import mscc.ops.neural.activations
+import mscc.ops.neural.dropout
+import mscc.ops.neural.embedding
+import mscc.ops.neural.normalization
+import mscc.ops.program.collectives
+import mscc.ops.program.control
+import mscc.ops.program.state
+import mscc.ops.program.transforms
+import mscc.ops.random.distributions
+import mscc.ops.random.generators
+import mscc.ops.random.rejection
+import mscc.ops.spatial.convolution
+import mscc.ops.spatial.patches
+import mscc.ops.spatial.pooling
+import mscc.ops.spatial.resizing
+import mscc.ops.spatial.windows
+import mscc.ops.training.clipping
+import mscc.ops.training.ctc
+import mscc.ops.training.losses
+import mscc.ops.training.margin_losses
+import mscc.ops.training.updates  # noqa: F401 - importing a module registers its operators
 from mscc.ops.registry import EXPORTS, missing_name
 
 

@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from mscc.ops import joining as joining
+from mscc.ops.arrays import joining as joining
 from mscc.ops.registry import EXPORTS, Primitive
 from mscc.tensors import hypermap
 from mscc.tensors.trace import invoke

@@ -8,8 +8,8 @@ from __future__ import annotations
 from typing import Any
 
 from mscc.names import explains_missing_names
-from mscc.ops import linalg
-from mscc.ops.diagonals import block_diag
+from mscc.ops.linalg import factorizations
+from mscc.ops.linalg.diagonals import block_diag
 from mscc.ops.operands import check_choice
 from mscc.tensors.tensor import Tensor, as_tensor
 
@@ -39,22 +39,22 @@ def solve_triangular(
     check_finite: bool = True,
 ) -> Tensor:
     """The `x` of `a @ x == b`, or of `a.T @ x == b` for `trans` "T". Only one triangle of `a` is read."""
-    return linalg.solve_triangular(a, b, trans, lower, unit_diagonal)
+    return factorizations.solve_triangular(a, b, trans, lower, unit_diagonal)
 
 
 def inv(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Tensor:
     """The inverse of each matrix."""
-    return linalg.inverse(a)
+    return factorizations.inverse(a)
 
 
 def det(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Tensor:
     """The determinant of each matrix."""
-    return linalg.det(a)
+    return factorizations.det(a)
 
 
 def cholesky(a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True) -> Tensor:
     """The Cholesky factor, by default the upper one."""
-    return linalg.cholesky(a, not lower)
+    return factorizations.cholesky(a, not lower)
 
 
 def cho_factor(
@@ -67,18 +67,18 @@ def cho_factor(
 def cho_solve(c_and_lower: Any, b: Any, overwrite_b: bool = False, check_finite: bool = True) -> Tensor:
     """The `x` of `a @ x == b`, from what `cho_factor` gave."""
     factor, lower = c_and_lower
-    return linalg.cholesky_solve(b, factor, not lower)
+    return factorizations.cholesky_solve(b, factor, not lower)
 
 
 def lu_factor(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> tuple[Tensor, Tensor]:
     """Both triangles in one matrix, and pivots that count from 0, for `lu_solve`."""
-    return linalg.lu_factor(a)
+    return factorizations.lu_factor(a)
 
 
 def lu(a: Any, permute_l: bool = False, overwrite_a: bool = False, check_finite: bool = True) -> tuple[Tensor, ...]:
     """The P, L and U of `a == P @ L @ U`, or `P @ L` and U."""
     factors, pivots = lu_factor(a)
-    order, lower, upper = linalg.lu_unpack(factors, pivots + 1)
+    order, lower, upper = factorizations.lu_unpack(factors, pivots + 1)
     return (order @ lower, upper) if permute_l else (order, lower, upper)
 
 
@@ -89,18 +89,18 @@ def lu_solve(lu_and_piv: Any, b: Any, trans: int = 0, overwrite_b: bool = False,
 
     def solve_columns(columns: Any) -> Tensor:
         if not trans:
-            return linalg.lu_solve(columns, factors, pivots)
+            return factorizations.lu_solve(columns, factors, pivots)
         permuted = solve_triangular(factors, solve_triangular(factors, columns, 1), 1, True, True)
-        return as_tensor(linalg.lu_unpack(factors, pivots, False)[0] @ permuted)
+        return as_tensor(factorizations.lu_unpack(factors, pivots, False)[0] @ permuted)
 
-    return linalg.for_vectors_too(solve_columns, factors, b)
+    return factorizations.for_vectors_too(solve_columns, factors, b)
 
 
 def eigh(a: Any, b: Any = None, lower: bool = True, eigvals_only: bool = False) -> Any:
     """The ascending eigenvalues of a symmetric matrix, of which one triangle is read, and its vectors as columns."""
     if b is not None:
         raise NotImplementedError("the generalized problem is not supported; reduce it with the Cholesky factor of b")
-    values, vectors = linalg.eigh(a, lower)
+    values, vectors = factorizations.eigh(a, lower)
     return values if eigvals_only else (values, vectors)
 
 

@@ -1,4 +1,4 @@
-// The counter behind a package's default generator. As in `mscc/ops/generators.py`, the system seeds it unless the
+// The counter behind a package's default generator. As in `mscc/ops/random/generators.py`, the system seeds it unless the
 // program has, and a forked child goes on with a sequence of its own.
 #pragma once
 

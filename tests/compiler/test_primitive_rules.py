@@ -64,7 +64,7 @@ CASES = [
 ]
 # These have no operands, and so no rules.
 SOURCES = {"constant", "iota"}
-# Their rules hold only for the operands that `mscc.ops.linalg` gives them, and are tested through it.
+# Their rules hold only for the operands that `mscc.ops.linalg.factorizations` gives them, and are tested through it.
 LINEAR_ALGEBRA = {"cholesky_factor", "lu_factors", "orthogonal_factor", "solve_lower"}
 LINEAR_ALGEBRA |= {"jacobi_rotations", "known_inverse", "singular_vectors", "spectrum_check"}
 LINEAR_ALGEBRA |= {"determinant", "cofactors", "cofactors_tangent"}

@@ -9,8 +9,8 @@ from mscc.experimental.optim.optimizer import Optimizer
 from mscc.ir.dtypes import float32, float64, int32
 from mscc.nn.optim.descent import averaged_step, check_momentum, check_resilience, resilient_step
 from mscc.nn.optim.optimizer import Gradients, check_gradients, check_not_negative, setting
-from mscc.ops import updates
-from mscc.ops.elementwise import cast, equal, maximum, sqrt, where
+from mscc.ops.math.elementwise import cast, equal, maximum, sqrt, where
+from mscc.ops.training import updates
 from mscc.tensors.mutation import assign
 from mscc.tensors.parameter import ParameterTuple
 from mscc.tensors.tensor import Tensor

@@ -14,8 +14,8 @@ from mscc.ir.dtypes import float64, int64
 from mscc.names import explains_missing_names
 from mscc.nn.layers import check_positive
 from mscc.nn.optim.optimizer import check_not_negative, setting
-from mscc.ops.creation import ones_like
-from mscc.ops.elementwise import cast, cos, equal, floor, log, maximum, minimum, where
+from mscc.ops.arrays.creation import ones_like
+from mscc.ops.math.elementwise import cast, cos, equal, floor, log, maximum, minimum, where
 from mscc.ops.operands import check_choice
 from mscc.tensors.mutation import assign
 from mscc.tensors.tensor import Tensor

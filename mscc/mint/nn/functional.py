@@ -12,11 +12,14 @@ from mscc.ir.dtypes import int64
 from mscc.ir.tree import map_tree
 from mscc.mint.spelling import defined_in, respelled, same_meaning
 from mscc.names import explains_missing_names
-from mscc.ops import activations, creation, layout, losses, normalization, pooling
-from mscc.ops.convolution import convolve
-from mscc.ops.elementwise import cast, maximum
+from mscc.ops.arrays import creation, layout
+from mscc.ops.math.elementwise import cast, maximum
+from mscc.ops.math.special import xlogy
+from mscc.ops.neural import activations, normalization
 from mscc.ops.operands import check_choice, floats
-from mscc.ops.special import xlogy
+from mscc.ops.spatial import pooling
+from mscc.ops.spatial.convolution import convolve
+from mscc.ops.training import losses
 from mscc.tensors.mutation import assign
 from mscc.tensors.tensor import Tensor, as_tensor
 

@@ -11,9 +11,9 @@ from mscc.mint.nn.functional import EXPORTS as FUNCTIONS
 from mscc.mint.spelling import defined_in
 from mscc.nn.cell import Cell
 from mscc.nn.layers import Dense, check_positive, new_weight
-from mscc.ops.creation import full
+from mscc.ops.arrays.creation import full
 from mscc.ops.operands import check_choice
-from mscc.ops.windows import per_axis
+from mscc.ops.spatial.windows import per_axis
 from mscc.tensors.mutation import assign
 from mscc.tensors.parameter import Parameter
 from mscc.tensors.shapes import as_sizes

@@ -6,9 +6,9 @@ from typing import Any
 
 from mscc.ir.dtypes import float32, float64
 from mscc.nn.optim.optimizer import Gradients, Optimizer, setting
-from mscc.ops import updates
-from mscc.ops.clipping import length
-from mscc.ops.elementwise import cast, minimum, sqrt, where
+from mscc.ops.math.elementwise import cast, minimum, sqrt, where
+from mscc.ops.training import updates
+from mscc.ops.training.clipping import length
 from mscc.tensors.mutation import assign
 
 # Lamb trusts a direction at most this far.

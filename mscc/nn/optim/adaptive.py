@@ -8,9 +8,9 @@ import numpy as np
 
 from mscc.ir.dtypes import float16
 from mscc.nn.optim.optimizer import Gradients, Optimizer, check_not_negative, setting
-from mscc.ops import updates
-from mscc.ops.elementwise import maximum, minimum, rsqrt, sqrt, square
-from mscc.ops.reductions import mean
+from mscc.ops.math.elementwise import maximum, minimum, rsqrt, sqrt, square
+from mscc.ops.math.reductions import mean
+from mscc.ops.training import updates
 from mscc.tensors.mutation import assign
 from mscc.tensors.parameter import ParameterTuple
 from mscc.tensors.tensor import Tensor

@@ -8,10 +8,10 @@ from typing import Any
 from mscc.ir.dtypes import float32
 from mscc.nn.cell import Cell
 from mscc.nn.optim.optimizer import Gradients, Optimizer, check_gradients, check_not_negative, setting
-from mscc.ops import updates
-from mscc.ops.clipping import length
-from mscc.ops.elementwise import cast, clamp, equal, maximum, minimum, where
+from mscc.ops.math.elementwise import cast, clamp, equal, maximum, minimum, where
 from mscc.ops.operands import check_offers
+from mscc.ops.training import updates
+from mscc.ops.training.clipping import length
 from mscc.tensors.mutation import assign
 from mscc.tensors.parameter import Parameter, ParameterTuple
 from mscc.tensors.tensor import Tensor

@@ -13,11 +13,11 @@ import numpy as np
 from mscc.ir.dtypes import float32, int32
 from mscc.nn.cell import Cell
 from mscc.nn.containers import CellList
-from mscc.ops.elementwise import minimum, where
-from mscc.ops.layout import dims_of, identity
+from mscc.ops.arrays.layout import dims_of, identity
+from mscc.ops.math.elementwise import minimum, where
+from mscc.ops.math.reductions import any_, mean
 from mscc.ops.operands import check_choice, check_offers
-from mscc.ops.reductions import any_, mean
-from mscc.ops.state import assign_add
+from mscc.ops.program.state import assign_add
 from mscc.tensors.hypermap import HyperMap, Map
 from mscc.tensors.mutation import assign, exclusively
 from mscc.tensors.parameter import Parameter, ParameterTuple

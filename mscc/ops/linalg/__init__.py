@@ -1,0 +1,1 @@
+"""Linear algebra: contractions, diagonals, norms, factorizations and solvers."""

@@ -1,0 +1,421 @@
+"""Small dense linear algebra, on batches of matrices in the last two axes.
+
+A singular matrix, or one that is not positive definite where it must be, gives infinities or NaN and no error.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from operator import index
+from typing import Any
+
+from mscc import primitives as p
+from mscc.ir import Dim, DType
+from mscc.ir.dtypes import HALVES, bfloat16, float16, float32, float64, int32, int64
+from mscc.ops.arrays.layout import dims_of
+from mscc.ops.arrays.padding import require_at_most
+from mscc.ops.math.elementwise import cast, maximum, where
+from mscc.ops.operands import check_choice, count, read
+from mscc.ops.registry import operator, operator_class, tensor_method
+from mscc.primitives.factorizations import permutation_sign, reflected, reflections, solve_upper
+from mscc.primitives.matrix_terms import Matrix, sweep
+from mscc.tensors.promotion import float_type, operand_value
+from mscc.tensors.shapes import broadcast_shapes, broadcast_to, floor_quotient, is_nonnegative, require_equal, smaller
+from mscc.tensors.tensor import Tensor, as_tensor, wrap
+
+_EPSILONS = {float16: 2.0**-10, bfloat16: 2.0**-7, float32: 2.0**-23, float64: 2.0**-52}
+# Eigenvalues that are within so many rounding errors of each other count as repeated.
+_CLOSE = 64
+# So do all that `singular_vectors` may take for equal. For `eigh`, which shifts them, this is a part of the largest.
+_UNRESOLVED = 1e-7
+# Singular values that differ by less than this part of the largest do so by the error of Jacobi's method.
+_NOISE = 1e-14
+# Enough terms of the exponential's series for float64, at a norm of 1.
+_SERIES_TERMS = 18
+
+
+def _matrix(input: Any, dtype: DType, *, is_square: bool = False) -> Matrix:
+    x = operand_value(input, float32 if dtype in HALVES else dtype)
+    if x.rank < 2:
+        raise ValueError(f"expected matrices, but got a tensor of rank {x.rank}")
+    if is_square:
+        require_equal(x.shape[-2], x.shape[-1], "expected square matrices, not shape ", x.shape)
+        x = p.reshape(x, shape=(*x.shape[:-1], x.shape[-2]))
+    return Matrix(x)
+
+
+def _system(matrix: Any, rhs: Any, *, is_square: bool = True, dtype: DType | None = None) -> tuple[Matrix, Matrix]:
+    """Both sides, with one batch and one height."""
+    dtype = dtype or float_type(matrix, rhs)
+    a, b = _matrix(matrix, dtype, is_square=is_square), _matrix(rhs, dtype)
+    require_equal(a.height, b.height, "shapes ", a.value.shape, " and ", b.value.shape, " make no system of equations")
+    batch = broadcast_shapes(a.value.shape[:-2], b.value.shape[:-2])
+    right = p.reshape(b.value, shape=(*b.value.shape[:-2], a.height, b.width))
+    return Matrix(broadcast_to(a.value, (*batch, a.height, a.width))), Matrix(
+        broadcast_to(right, (*batch, a.height, b.width))
+    )
+
+
+def _tensor(x: Matrix, *inputs: Any) -> Tensor:
+    """A result in the dtype that these inputs call for."""
+    return wrap(p.cast(x.value, dtype=float_type(*inputs)))
+
+
+def _vector(row: Matrix, *inputs: Any) -> Tensor:
+    return _tensor(row, *inputs)[..., 0, :]
+
+
+def for_vectors_too(solve: Callable[[Any], Tensor], matrix: Any, rhs: Any) -> Tensor:
+    """A right side of one axis fewer than the matrices, or of only one, holds vectors."""
+    given, shape = as_tensor(rhs), dims_of(matrix)
+    is_vector = given.ndim == 1 or (given.ndim == len(shape) - 1 and dims_of(given) == shape[:-1])
+    return solve(given[..., None])[..., 0] if is_vector else solve(given)
+
+
+def _constant(x: Matrix) -> Matrix:
+    return Matrix(p.stop_gradient(x.value))
+
+
+def _lu(a: Matrix) -> tuple[Matrix, Matrix, Matrix]:
+    """Both triangles, the order of the rows, and the exchanges."""
+    depth = smaller(a.height, a.width)
+    packed = p.lu_factors.of(a, depth=depth)
+    order, pivots = (Matrix(p.cast(packed.columns(a.width + at).value, dtype=int64)) for at in (0, 1))
+    return packed.columns(0, a.width), order, pivots.rows(0, depth)
+
+
+def _solve_factored(factors: Matrix, order: Matrix, b: Matrix) -> Matrix:
+    return solve_upper(factors, p.solve_lower.of(factors, b.take_rows(order), unit=True))
+
+
+def _solve(a: Matrix, b: Matrix) -> Matrix:
+    return _solve_factored(*_lu(a)[:2], b)
+
+
+@operator("MatrixSolve", init=["adjoint"])
+def matrix_solve(matrix: Any, rhs: Any, adjoint: bool = False) -> Tensor:
+    """The `x` of `matrix @ x == rhs`, by elimination with partial pivoting. `adjoint` transposes the matrix first."""
+    a, b = _system(matrix, rhs)
+    return _tensor(_solve(a.T if adjoint else a, b), matrix, rhs)
+
+
+def solve(matrix: Any, rhs: Any) -> Tensor:
+    """`matrix_solve`, whose right side may also hold vectors."""
+    return for_vectors_too(lambda columns: matrix_solve(matrix, columns), matrix, rhs)
+
+
+@operator()
+def solve_triangular(a: Any, b: Any, trans: Any = 0, lower: bool = False, unit_diagonal: bool = False) -> Tensor:
+    """The `x` of `a @ x == b`, or of `a.T @ x == b` for `trans` "T". Only one triangle of `a` is read."""
+    check_choice("trans", trans, 0, 1, 2, "N", "T", "C")
+    is_transposed = trans not in (0, "N")
+
+    def solve_columns(columns: Any) -> Tensor:
+        left, right = _system(a, columns)
+        method = p.solve_lower.of if bool(lower) != is_transposed else solve_upper
+        return _tensor(method(left.T if is_transposed else left, right, unit=bool(unit_diagonal)), a, b)
+
+    return for_vectors_too(solve_columns, a, b)
+
+
+@operator_class("MatrixTriangularSolve", init=["lower", "adjoint"])
+def _triangular_solve(matrix: Any, rhs: Any, lower: bool = True, adjoint: bool = False) -> Tensor:
+    """The `x` of `matrix @ x == rhs`. Only one triangle of the matrix is read."""
+    return solve_triangular(matrix, rhs, int(adjoint), lower)
+
+
+@tensor_method("triangular_solve")
+def triangular_solve(
+    input: Any, A: Any, upper: bool = True, transpose: bool = False, unitriangular: bool = False
+) -> tuple[Tensor, Tensor]:
+    """The `x` of `A @ x == input`, and a copy of `A`, of which only one triangle is read."""
+    return solve_triangular(A, input, int(transpose), not upper, unitriangular), wrap(read(A))
+
+
+@operator(method=True)
+def inverse(input: Any) -> Tensor:
+    """The inverse of each matrix."""
+    a = _matrix(input, float_type(input), is_square=True)
+    return _tensor(p.known_inverse.of(a, _solve(_constant(a), a.identity(a.height, a.width)), pseudo=False), input)
+
+
+@operator_class("MatrixInverse", init=["adjoint"])
+def _inverse(input: Any, adjoint: bool = False) -> Tensor:
+    """The inverse of each matrix, or of its transpose."""
+    return inverse(as_tensor(input).mT if adjoint else input)
+
+
+@operator("MatrixDeterminant", aliases=["matrix_determinant"], method=True)
+def det(input: Any) -> Tensor:
+    """The determinant of each matrix."""
+    return _tensor(p.determinant.of(_matrix(input, float64, is_square=True)), input)[..., 0, 0]
+
+
+@operator("LogMatrixDeterminant", aliases=["log_matrix_determinant"], method=True)
+def slogdet(input: Any) -> tuple[Tensor, Tensor]:
+    """The sign of each determinant, and the logarithm of its size."""
+    factors, _, exchanges = _lu(_matrix(input, float64, is_square=True))
+    diagonal = factors.diagonal()
+    sign = permutation_sign(exchanges, factors) * diagonal.apply(p.sign).fold_columns(p.reduce_prod)
+    size = abs(diagonal).apply(p.log).fold_columns(p.reduce_sum)
+    return _tensor(sign, input)[..., 0, 0], _tensor(size, input)[..., 0, 0]
+
+
+@operator(method=True)
+def logdet(input: Any) -> Tensor:
+    """The logarithm of each determinant, which is NaN for a negative one."""
+    sign, size = slogdet(input)
+    return where(sign < 0, math.nan, size)
+
+
+@operator("Cholesky", init=["upper"], method=True)
+def cholesky(input: Any, upper: bool = False) -> Tensor:
+    """The lower `l` of `l @ l.T == input`, from its lower triangle; or the transpose of that, from its upper."""
+    a = _matrix(input, float_type(input), is_square=True)
+    return _tensor(p.cholesky.of(a.T).T if upper else p.cholesky.of(a), input)
+
+
+@operator("CholeskySolve", init=["upper"], method=True)
+def cholesky_solve(input: Any, input2: Any, upper: bool = False) -> Tensor:
+    """The `x` of `a @ x == input`, where `input2` is the Cholesky factor of `a`."""
+    half = solve_triangular(input2, input, int(upper), not upper)
+    return solve_triangular(input2, half, int(not upper), not upper)
+
+
+@operator("CholeskyInverse", init=["upper"], method=True)
+def cholesky_inverse(input: Any, upper: bool = False) -> Tensor:
+    """The inverse of the matrix whose Cholesky factor this is."""
+    factor = _matrix(input, float_type(input), is_square=True)
+    half = p.solve_lower.of(factor.T if upper else factor, factor.identity(factor.height, factor.width), unit=False)
+    return _tensor(half.T @ half, input)
+
+
+def lu_factor(input: Any) -> tuple[Tensor, Tensor]:
+    """Both triangles of each matrix in one, and the row, counted from 0, that each step exchanged its own for."""
+    factors, _, pivots = _lu(_matrix(input, float_type(input)))
+    return _tensor(factors, input), cast(wrap(pivots.value), int32)[..., 0]
+
+
+def _order(factors: Matrix, pivots: Any) -> Matrix:
+    """The order that exchanges with rows counted from 1 leave."""
+    given, batch = read(pivots), factors.value.shape[:-2]
+    if not (given.dtype.is_integer and given.rank):
+        raise TypeError(f"pivots are integers along an axis, not {given.type}")
+    depth = smaller(factors.height, factors.width)
+    exchanges = Matrix(broadcast_to(read(cast(pivots, int64)[..., None, :] - 1), (*batch, 1, depth)))
+    is_valid = p.reduce_all(((exchanges > -1) & (exchanges < factors.height)).value, axes=tuple(range(len(batch) + 2)))
+    p.require(is_valid, ValueError, "a pivot is a row, counted from 1, of a matrix of height ", factors.height)
+    rows = factors.row_numbers
+
+    def step(at: Dim, order: Matrix) -> list[Matrix]:
+        other = exchanges.columns(at)
+        return [order.take_rows(rows.equals(at).choose(other, rows.equals(other).choose(at, rows)))]
+
+    return sweep(depth, [rows], step)[0]
+
+
+@operator("LuSolve", method=True)
+def lu_solve(b: Any, LU_data: Any, LU_pivots: Any) -> Tensor:
+    """The `x` of `a @ x == b`, from the factors of `a` and their pivots, which count from 1."""
+    factors, right = _system(LU_data, b)
+    return _tensor(_solve_factored(factors, _order(factors, LU_pivots), right), b, LU_data)
+
+
+@operator("LuUnpack", init=["unpack_data", "unpack_pivots"])
+def lu_unpack(LU_data: Any, LU_pivots: Any, unpack_data: bool = True, unpack_pivots: bool = True) -> tuple[Any, ...]:
+    """The P, L and U of `a == P @ L @ U`, from packed factors and pivots that count from 1."""
+    x = _matrix(LU_data, as_tensor(LU_data).dtype)
+    depth, parts = smaller(x.height, x.width), list[Matrix | None]([None] * 3)
+    if unpack_pivots:
+        parts[0] = x.row_numbers.equals(_order(x, LU_pivots).T)
+    if unpack_data:
+        parts[1:] = x.lower(strictly=True).columns(0, depth) + x.identity(x.height, depth), x.upper().rows(0, depth)
+    return tuple(part and cast(wrap(part.value), as_tensor(LU_data).dtype) for part in parts)
+
+
+@operator()
+def qr(input: Any, mode: str = "reduced") -> tuple[Tensor, Tensor]:
+    """An orthogonal Q and an upper triangular R with `Q @ R == input`. The mode "complete" makes Q square."""
+    check_choice("mode", mode, "reduced", "complete")
+    a = _matrix(input, float64)
+    depth = smaller(a.height, a.width)
+    q = p.orthogonal_factor.of(a.columns(0, depth), width=a.height if mode == "complete" else depth)
+    return _tensor(q, input), _tensor((q.T @ a).upper(), input)
+
+
+@tensor_method("qr")
+def _qr_method(input: Any, some: bool = True) -> tuple[Tensor, Tensor]:
+    """`ops.qr`, reduced unless `some` is false."""
+    return qr(input, "reduced" if some else "complete")
+
+
+@operator_class("Qr", init=["full_matrices"])
+def _qr(input: Any, full_matrices: bool = False) -> tuple[Tensor, Tensor]:
+    """`qr`, complete on request."""
+    return _qr_method(input, not full_matrices)
+
+
+@operator("Geqrf", method=True)
+def geqrf(input: Any) -> tuple[Tensor, Tensor]:
+    """R, with the normals of the reflections that make Q below its diagonal, and their scales."""
+    a = _matrix(input, float64)
+    packed, scales = reflections(a, smaller(a.height, a.width))
+    return _tensor(packed, input), _vector(scales, input)
+
+
+@operator("Orgqr", method=True)
+def orgqr(input: Any, input2: Any) -> Tensor:
+    """The Q of what `geqrf` gave."""
+    packed, scales = _matrix(input, float64), _matrix(as_tensor(input2)[..., None, :], float64)
+    require_at_most(scales.width, packed.width, "there are more scales than columns")
+    require_at_most(packed.width, packed.height, "there are more columns than rows")
+    scales = Matrix(broadcast_to(scales.value, (*packed.value.shape[:-2], 1, scales.width)))
+    return _tensor(reflected(packed.identity(packed.height, packed.width), packed, scales), input)
+
+
+def _is_wide(a: Matrix) -> bool:
+    """Whether that is known. The transpose then has fewer columns to rotate."""
+    return is_nonnegative(a.width - a.height - 1)
+
+
+def _lengths(x: Matrix) -> Matrix:
+    """Of its columns. A column of zeros has no gradient."""
+    peaks = x.column_peaks()
+    squares = ((x / peaks) * (x / peaks)).fold_rows(p.reduce_sum)
+    return squares.equals(0).choose(0, squares.equals(0).choose(1, squares).apply(p.sqrt)) * peaks
+
+
+def _largest(a: Matrix) -> Matrix:
+    """A constant to divide by, so that no square overflows."""
+    peak = _constant(abs(a)).fold_rows(p.reduce_max).fold_columns(p.reduce_max)
+    return peak.equals(0).choose(1, peak)
+
+
+def _right_vectors(a: Matrix) -> tuple[Matrix, Matrix]:
+    """By descending singular value: once for computing the values, and once for their own sake."""
+    v = p.jacobi_rotations.of(a, pairs=floor_quotient(a.width + 1, 2))
+    v = v.T.take_rows(Matrix(p.sort_order((-_lengths(a @ v)).value)).T).T
+    return p.singular_vectors.of(a, v, for_values=True), p.singular_vectors.of(a, v, for_values=False)
+
+
+def _spectrum(values: Matrix, a: Matrix, input: Any, *, is_singular: bool) -> Tensor:
+    """Eigenvalues, or singular values, which meet their own negatives at zero."""
+    sizes, rounding = abs(values), min(_CLOSE * _EPSILONS[float_type(input)], 2.0**-7) + _UNRESOLVED
+    noise = sizes.fold_columns(p.reduce_max) * (_NOISE if is_singular else _UNRESOLVED)
+    is_close = abs(values - values.T).apply(p.less_equal, sizes * rounding + noise)
+    if_same = sizes.apply(p.less_equal, noise) if is_singular else noise < 0
+    is_repeated = is_close.row_numbers.equals(is_close.column_numbers).choose(if_same, is_close)
+    is_simple = p.logical_not(is_repeated.fold_rows(p.reduce_any).value)
+    return _vector(Matrix(p.spectrum_check(values.value, a.value, is_simple, order=0)), input)
+
+
+def singular_values(input: Any) -> Tensor:
+    """Those of each matrix, in descending order."""
+    values: Tensor = svd(input, compute_uv=False)
+    return values
+
+
+@operator(method=True)
+def svd(input: Any, full_matrices: bool = False, compute_uv: bool = True) -> Any:
+    """The `s`, `u` and `v` of `u @ diag(s) @ v.T == input`, with `s` in descending order; or only `s`."""
+    given = _matrix(input, float64)
+    scale = _largest(given)
+    a = (given.T if _is_wide(given) else given) / scale
+    (for_values, v), depth = _right_vectors(a), smaller(a.height, a.width)
+    values = _spectrum(_lengths(a @ for_values.columns(0, depth)) * scale, a, input, is_singular=True)
+    if not compute_uv:
+        return values
+    # Unlike a division by the values, this also finds the vectors of those that are zero.
+    image, width = a @ v.columns(0, depth), a.height if full_matrices else depth
+    u, v = p.orthogonal_factor.of(image, width=width), v if full_matrices else v.columns(0, depth)
+    signs = (u.columns(0, depth) * image).fold_rows(p.reduce_sum).beside(a.filled(1, 1, width - depth))
+    u = (signs < 0).choose(-u, u)
+    return values, *(_tensor(each, input) for each in ((v, u) if _is_wide(given) else (u, v)))
+
+
+@operator_class("Svd", init=["full_matrices", "compute_uv"])
+def _svd(input: Any, full_matrices: bool = False, compute_uv: bool = True) -> Any:
+    """`svd`, which always gives three results: one zero stands for each factor that is not computed."""
+    found = svd(input, full_matrices, compute_uv)
+    return found if compute_uv else (found, Tensor([0], found.dtype), Tensor([0], found.dtype))
+
+
+def _symmetric_from(a: Matrix, lower: bool) -> Matrix:
+    return (a.row_numbers > a.column_numbers).choose(*((a, a.T) if lower else (a.T, a)))
+
+
+def eigh(input: Any, lower: bool = True) -> tuple[Tensor, Tensor]:
+    """The ascending eigenvalues of symmetric matrices, of which one triangle is read, and their vectors as columns."""
+    given = _symmetric_from(_matrix(input, float64, is_square=True), lower)
+    a = given / _largest(given)
+    # Its eigenvalues are all positive, so they are its singular values, and in the opposite order.
+    bound = _constant(abs(a)).fold_rows(p.reduce_sum).fold_columns(p.reduce_max)
+    for_values, v = _right_vectors(a.identity(a.height, a.width) * (bound * 2) - a)
+    values = (for_values * (given @ for_values)).fold_rows(p.reduce_sum)
+    return _spectrum(values, a, input, is_singular=False), _tensor(v, input)
+
+
+def _pseudo_inverse(given: Matrix, atol: Any, rtol: Any) -> Matrix:
+    scale = _largest(given)
+    a = _constant(given.T if _is_wide(given) else given) / scale
+    v = _right_vectors(a)[0]
+    lengths = _lengths(a @ v)
+    least, part = (cast(each, float64)[..., None, None] for each in (atol, rtol))
+    floor = maximum(least / wrap(scale.value), part * wrap(lengths.fold_columns(p.reduce_max).value))
+    is_dropped = Matrix(broadcast_to(read(wrap(lengths.value) <= floor), lengths.value.shape))
+    found = is_dropped.choose(0, v / lengths) @ is_dropped.choose(0, (a @ v) / lengths).T / scale
+    return p.known_inverse.of(given, found.T if _is_wide(given) else found, pseudo=True)
+
+
+def _default_tolerance(input: Any) -> Tensor:
+    height, width = dims_of(input)[-2:]
+    return maximum(count(height, float64), count(width, float64)) * _EPSILONS[float_type(input)]
+
+
+@operator()
+def pinv(input: Any, *, atol: Any = None, rtol: Any = None, hermitian: bool = False) -> Tensor:
+    """The pseudo-inverse. Singular values up to `max(atol, rtol * largest)` count as zero."""
+    a = _matrix(input, float64, is_square=hermitian)
+    atol = 0 if atol is None else atol
+    rtol = where(cast(atol, float64) > 0, 0, _default_tolerance(input)) if rtol is None else rtol
+    return _tensor(_pseudo_inverse(_symmetric_from(a, True) if hermitian else a, atol, rtol), input)
+
+
+@operator("Lstsq", method=True)
+def lstsq(input: Any, A: Any) -> Tensor:
+    """The shortest `x` that brings `input @ x` nearest to `A`."""
+
+    def solve_columns(columns: Any) -> Tensor:
+        a, b = _system(input, columns, is_square=False, dtype=float64)
+        return _tensor(_pseudo_inverse(a, 0, _default_tolerance(input)) @ b, input, A)
+
+    return for_vectors_too(solve_columns, input, A)
+
+
+@operator("MatrixPower", init=["n"], method=True)
+def matrix_power(input: Any, n: int) -> Tensor:
+    """Each matrix to a whole power, by squaring. A negative one inverts it first."""
+    x = as_tensor(input) if index(n) >= 0 else inverse(input)
+    base = _matrix(x, x.dtype, is_square=True)
+    result = base if n else base.identity(base.height, base.width)
+    for bit in bin(abs(n))[3:]:
+        result = result @ result @ base if bit == "1" else result @ result
+    return cast(wrap(result.value), x.dtype)
+
+
+@operator("MatrixExp")
+def matrix_exp(input: Any) -> Tensor:
+    """The exponential of each matrix: a series for a small enough fraction of it, squared again and again."""
+    a = _matrix(input, float64, is_square=True)
+    size = _constant(abs(a)).fold_rows(p.reduce_sum).fold_columns(p.reduce_max)
+    halvings = ((size > 1) & (size < math.inf)).choose((size.apply(p.log) / math.log(2)).apply(p.ceil), 0)
+    small, one = a * (halvings.filled(2, 1, 1).apply(p.power, -halvings)), a.identity(a.height, a.width)
+
+    def number(at: Dim) -> Matrix:
+        return Matrix(p.broadcast_to(p.cast(p.dim_value(at), dtype=float64), size.value.shape))
+
+    (series,) = sweep(_SERIES_TERMS, [one], lambda at, x: [one + small @ x / number(_SERIES_TERMS - at)])
+    most = p.reduce_max(halvings.value, axes=tuple(range(size.value.rank)))
+    trips = p.as_dim(p.maximum(p.cast(most, dtype=int64), p.dim_value(0)))
+    return _tensor(sweep(trips, [series], lambda at, x: [(halvings > number(at)).choose(x @ x, x)])[0], input)

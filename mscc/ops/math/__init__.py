@@ -1,0 +1,1 @@
+"""Arithmetic: functions of each element, reductions, scans and statistics."""

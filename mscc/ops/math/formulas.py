@@ -1,0 +1,245 @@
+"""Functions of each element that are short formulas over those in `elementwise`."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from mscc import primitives as p
+from mscc.ir import Value
+from mscc.ir.dtypes import float64, uint8, uint64
+from mscc.ops.arrays.creation import full_like, zeros_like
+from mscc.ops.arrays.layout import identity
+from mscc.ops.math.elementwise import (
+    add,
+    binary,
+    cast,
+    div,
+    equal,
+    finite_range,
+    isfinite,
+    isinf,
+    isnan,
+    log,
+    log1p,
+    log_of_exp_sum,
+    maximum,
+    mul,
+    sqrt,
+    square,
+    sub,
+    unary,
+    where,
+)
+from mscc.ops.math.scans import counted_loop
+from mscc.ops.operands import floats
+from mscc.ops.program.state import stop_gradient
+from mscc.ops.registry import operator
+from mscc.tensors import arithmetic
+from mscc.tensors.promotion import align, float_type, result_type
+from mscc.tensors.tensor import Tensor, as_tensor, wrap
+
+# Beyond this, `x * x + 1` is `x * x` in every float type.
+_HUGE = 2.0**28
+
+
+def _float_pair(input: Any, other: Any) -> list[Tensor]:
+    return [wrap(x) for x in align(input, other, dtype=float_type(input, other))]
+
+
+def _asinh(input: Any) -> Tensor:
+    x = cast(input, float64)
+    side = where(x < 0, cast(-1, float64), 1)
+    is_huge = abs(x) > _HUGE
+    small = where(is_huge, 0, x * side)
+    near = log1p(small + square(small) / (1 + sqrt(1 + square(small))))
+    return cast(where(is_huge, log(where(is_huge, abs(x), 1)) + math.log(2), near) * side, float_type(input))
+
+
+def _acosh(input: Any) -> Tensor:
+    x = cast(input, float64)
+    is_huge = x > _HUGE
+    excess = where(is_huge, 1, x - 1)
+    near = log1p(excess + sqrt(excess) * sqrt(excess + 2))
+    return cast(where(is_huge, log(x) + math.log(2), near), float_type(input))
+
+
+def _signbit(input: Any) -> Tensor:
+    x = as_tensor(input)
+    return (x < 0) | (equal(x, 0) & (1 / x < 0)) if x.dtype.is_float else x < 0
+
+
+def _copysign(input: Any, other: Any) -> Tensor:
+    x, y = _float_pair(input, other)
+    return where(equal(_signbit(x), _signbit(y)), x, -x)
+
+
+def _hypot(input: Any, other: Any) -> Tensor:
+    x, y = _float_pair(input, other)
+    # Scaling keeps the squares from overflowing, and cancels out of the gradient.
+    scale = stop_gradient(maximum(abs(x), abs(y)))
+    is_zero, is_infinite = equal(scale, 0), isinf(x) | isinf(y)
+    unit = where(is_zero | is_infinite, 1, scale)
+    return where(is_infinite, math.inf, sqrt(where(is_zero, 1, square(x / unit) + square(y / unit))) * scale)
+
+
+def _logaddexp(input: Any, other: Any) -> Tensor:
+    return wrap(log_of_exp_sum(*align(input, other, dtype=float_type(input, other))))
+
+
+def _logaddexp2(input: Any, other: Any) -> Tensor:
+    x, y = _float_pair(input, other)
+    return _logaddexp(x * math.log(2), y * math.log(2)) / math.log(2)
+
+
+def _ldexp(input: Any, other: Any) -> Tensor:
+    return cast(cast(input, float64) * 2.0 ** cast(other, float64), float_type(input, other))
+
+
+def _heaviside(input: Any, other: Any) -> Tensor:
+    x, at_zero = map(wrap, align(input, other))
+    return where(equal(x, 0), at_zero, where(isnan(x), stop_gradient(x), x > 0))
+
+
+def _gcd(input: Any, other: Any) -> Tensor:
+    dtype = result_type(input, other)
+    if not dtype.is_integer:
+        raise TypeError(f"only integers have common divisors, not {dtype.name}")
+
+    def step(trip: Value, pair: list[Value]) -> list[Value]:
+        a, b = pair
+        return [p.select(p.equal(b, p.zeros(b.type)), a, b), p.fmod(a, b)]
+
+    # Euclid's algorithm is slowest for Fibonacci numbers, which gain 0.69 bits at each step.
+    return abs(wrap(counted_loop(12 * dtype.itemsize, align(input, other), step)[0]))
+
+
+def _lcm(input: Any, other: Any) -> Tensor:
+    x, y = map(wrap, align(input, other))
+    return abs(x // _gcd(x, y) * y)
+
+
+def _quotient_or_zero(input: Any, other: Any, is_zero: Tensor) -> Tensor:
+    return where(is_zero, 0, div(input, where(is_zero, 1, other)))
+
+
+def _fmax(input: Any, other: Any) -> Tensor:
+    x, y = map(wrap, align(input, other))
+    return where(isnan(y) | (x >= y), x, y)
+
+
+def _fmin(input: Any, other: Any) -> Tensor:
+    x, y = map(wrap, align(input, other))
+    return where(isnan(y) | (x <= y), x, y)
+
+
+asinh = unary("asinh", "Asinh", "The inverse of sinh.", _asinh, "arcsinh")
+acosh = unary("acosh", "Acosh", "The inverse of cosh.", _acosh, "arccosh")
+unary("deg2rad", "", "Degrees as radians.", lambda x: floats(x) * (math.pi / 180))
+unary("rad2deg", "", "Radians as degrees.", lambda x: floats(x) * (180 / math.pi))
+unary("signbit", "", "Whether each element is negative, or -0.", _signbit)
+unary("isposinf", "", "Whether each element is `inf`.", lambda x: equal(floats(x), math.inf))
+unary("isneginf", "", "Whether each element is `-inf`.", lambda x: equal(floats(x), -math.inf))
+unary("positive", "", "`+x`.", identity)
+unary("real", "Real", "The real part, which is the element itself.", identity)
+unary("conj", "Conj", "The conjugate, which is the element itself.", identity)
+unary("imag", "Imag", "The imaginary part, which is zero.", zeros_like)
+unary("isreal", "", "True everywhere, since no tensor is complex.", lambda x: full_like(x, True, dtype=bool))
+
+copysign = binary("copysign", "", "The magnitude of `input` with the sign of `other`.", _copysign)
+binary("hypot", "Hypot", "`sqrt(input ** 2 + other ** 2)` without overflow.", _hypot)
+binary("logaddexp", "", "`log(exp(input) + exp(other))` without overflow.", _logaddexp)
+binary("logaddexp2", "", "`log2(2 ** input + 2 ** other)` without overflow.", _logaddexp2)
+binary("ldexp", "", "`input * 2 ** other`.", _ldexp)
+binary("fmax", "Fmax", "The larger of each pair, ignoring a NaN.", _fmax)
+binary("fmin", "Fmin", "The smaller of each pair, ignoring a NaN.", _fmin)
+binary("gcd", "Gcd", "The greatest common divisor.", _gcd)
+binary("lcm", "Lcm", "The least common multiple.", _lcm)
+binary(
+    "truncate_div", "TruncateDiv", "The quotient, rounded toward zero.", lambda x, y: div(x, y, rounding_mode="trunc")
+)
+binary("squared_difference", "SquaredDifference", "`(input - other) ** 2`.", lambda x, y: square(sub(x, y)))
+binary(
+    "div_no_nan",
+    "DivNoNan",
+    "The quotient, or 0 where `other` is 0.",
+    lambda x, y: _quotient_or_zero(x, y, equal(y, 0)),
+)
+binary(
+    "mul_no_nan",
+    "MulNoNan",
+    "The product, or 0 where `other` is 0.",
+    lambda x, y: mul(where(equal(y, 0) & ~isfinite(x), 0, x), y),
+)
+
+
+@operator("Xdivy", method=True)
+def xdivy(input: Any, other: Any) -> Tensor:
+    """The quotient, or zero where `input` is zero."""
+    return _quotient_or_zero(input, other, equal(input, 0) & (equal(other, 0) | isnan(other)))
+
+
+@operator("Heaviside", method=True)
+def heaviside(input: Any, values: Any) -> Tensor:
+    """0 below zero, 1 above, and `values` at zero."""
+    return _heaviside(input, values)
+
+
+@operator(method=True)
+def float_power(input: Any, exponent: Any) -> Tensor:
+    """`input ** exponent` in float64."""
+    return cast(input, float64) ** cast(exponent, float64)
+
+
+@operator("Addcmul", method=True, inplace=True)
+def addcmul(input: Any, tensor1: Any, tensor2: Any, value: Any = 1) -> Tensor:
+    """`input + value * tensor1 * tensor2`."""
+    return add(input, mul(tensor1, tensor2), alpha=value)
+
+
+@operator("Addcdiv", method=True, inplace=True)
+def addcdiv(input: Any, tensor1: Any, tensor2: Any, value: Any = 1) -> Tensor:
+    """`input + value * tensor1 / tensor2`."""
+    return add(input, div(tensor1, tensor2), alpha=value)
+
+
+@operator("NanToNum", init=["nan", "posinf", "neginf"], method=True, inplace=True)
+def nan_to_num(input: Any, nan: Any = None, posinf: Any = None, neginf: Any = None) -> Tensor:
+    """Replaces NaN and the infinities: by default with zero, and the largest numbers of the dtype."""
+    x = as_tensor(input)
+    if not x.dtype.is_float:
+        return identity(x)
+    largest = finite_range(x.dtype)[1]
+    infinity = where(
+        x > 0, cast(largest if posinf is None else posinf, x.dtype), -largest if neginf is None else neginf
+    )
+    return where(isfinite(x), x, where(isnan(x), 0 if nan is None else nan, infinity))
+
+
+@operator("ApproximateEqual", init=["tolerance"], method=True)
+def approximate_equal(input: Any, other: Any, tolerance: float = 1e-5) -> Tensor:
+    """Whether `|input - other| < tolerance`."""
+    return abs(sub(*_float_pair(input, other))) < tolerance
+
+
+@operator("Eps")
+def eps(input: Any) -> Tensor:
+    """The gap between 1 and the next number of the input's float type, in the input's shape."""
+    dtype = as_tensor(input).dtype
+    if not dtype.is_float:
+        raise TypeError(f"only floats have a rounding error, not {dtype.name}")
+    return full_like(input, 2 - 2 * math.frexp(finite_range(dtype)[1])[0])
+
+
+@operator("PopulationCount")
+def population_count(input: Any) -> Tensor:
+    """The number of set bits in each integer, as uint8."""
+    x = as_tensor(input)
+    if not x.dtype.is_integer:
+        raise TypeError(f"only integers have their bits counted, not {x.dtype.name}")
+    bits = cast(x, uint64) & (2 ** (8 * x.itemsize) - 1)
+    # Adds neighbouring fields of 1, 2, 4, ... bits.
+    for width in (1, 2, 4, 8, 16, 32):
+        mask = (2**64 - 1) // (2**width + 1)
+        bits = (bits & mask) + (arithmetic.shift_right(bits, width) & mask)
+    return cast(bits, uint8)

@@ -1,0 +1,157 @@
+"""Operators in which each element along an axis depends on those before it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from mscc import primitives as p
+from mscc.ir import Dim, Value, current_builder
+from mscc.ir.dtypes import bool_, float64, int8, int32, int64
+from mscc.ops.arrays.joining import cat
+from mscc.ops.arrays.layout import moveaxis
+from mscc.ops.math.elementwise import cast, log_of_exp_sum, not_equal
+from mscc.ops.math.reductions import sum_, widened
+from mscc.ops.operands import floats, read, read_float
+from mscc.ops.registry import operator, operator_class, tensor_method
+from mscc.tensors.shapes import as_axis
+from mscc.tensors.tensor import Tensor, as_tensor, wrap
+
+Step = Callable[[Value, list[Value]], Sequence[Value]]
+
+
+def counted_loop(trips: Dim, initials: Sequence[Value], step: Step) -> list[Value]:
+    """`p.repeat`, which also runs eagerly. A step that gives rows needs at least one trip there."""
+    if not current_builder().evaluates:
+        return p.repeat(trips, initials, step)
+    assert isinstance(trips, int)
+    carries, rows = list(initials), []
+    for trip in range(trips):
+        results = step(p.scalar(trip, int64), carries)
+        carries = list(results[: len(carries)])
+        rows.append([p.reshape(row, shape=(1, *row.shape)) for row in results[len(carries) :]])
+    return [*carries, *(p.concat(*stack, axis=0) for stack in zip(*rows, strict=True))]
+
+
+def _along(accumulate: Callable[[Value], Value], x: Value, axis: Any, reverse: bool = False) -> Value:
+    """Applies `accumulate`, which runs along the last axis, along any. No axis means the flattened tensor."""
+    flat = p.reshape(x, shape=(x.type.size,)) if axis is None or not x.rank else x
+    along, last = 0 if axis is None else as_axis(axis, x.rank), flat.rank - 1
+    totals = p.move_axis(accumulate(p.move_axis(p.flip(flat, along) if reverse else flat, along, last)), last, along)
+    return p.reshape(p.flip(totals, along) if reverse else totals, shape=flat.shape if axis is None else x.shape)
+
+
+def _running(combine: Callable[[Value, Value], Value], start: float, exclusive: bool) -> Callable[[Value], Value]:
+    def accumulate(x: Value) -> Value:
+        if x.shape[-1] == 0:
+            return x
+        rows = p.move_axis(p.cast(x, dtype=float64) if x.dtype.is_float else x, x.rank - 1, 0)
+
+        def step(trip: Value, carries: list[Value]) -> list[Value]:
+            total = combine(carries[0], p.gather(rows, trip))
+            return [total, carries[0] if exclusive else total]
+
+        totals = counted_loop(rows.shape[0], [p.full(rows.type.with_shape(rows.shape[1:]), start)], step)[1]
+        return p.cast(p.move_axis(totals, 0, x.rank - 1), dtype=x.dtype)
+
+    return accumulate
+
+
+def _exclusive_sum(x: Value) -> Value:
+    padded = p.concat(p.zeros(x.type.with_shape((*x.shape[:-1], 1))), x, axis=x.rank - 1)
+    return p.running_sum(p.slice_axis(padded, x.rank - 1, 0, x.shape[-1]))
+
+
+@operator("CumSum", init=["exclusive", "reverse"])
+def cumsum(
+    input: Any, axis: Any = None, dtype: Any = None, *, exclusive: bool = False, reverse: bool = False
+) -> Tensor:
+    """Running totals along `axis`, or along the flattened tensor. Narrow integers and bools give int32."""
+    x = read(input if dtype is None else cast(input, dtype))
+    if dtype is None and not x.dtype.is_float and x.dtype.itemsize < 4:
+        x = p.cast(x, dtype=int32)
+    return wrap(_along(_exclusive_sum if exclusive else p.running_sum, x, axis, reverse))
+
+
+tensor_method("cumsum")(cumsum)
+
+
+@operator_class("CumProd", init=["exclusive", "reverse"])
+def _running_product(input: Any, axis: Any, exclusive: bool = False, reverse: bool = False) -> Tensor:
+    """Running products along `axis`, in the input's own dtype."""
+    return wrap(_along(_running(p.multiply, 1, exclusive), read(input), axis, reverse))
+
+
+@operator(method=True)
+def cumprod(input: Any, axis: Any, dtype: Any = None) -> Tensor:
+    """Running products along `axis`. Integers and bools give int64."""
+    return _running_product(wrap(widened(input, dtype)), axis)
+
+
+@operator("CumulativeLogsumexp", init=["exclusive", "reverse"], method=True)
+def logcumsumexp(input: Any, axis: Any, *, exclusive: bool = False, reverse: bool = False) -> Tensor:
+    """`log(cumsum(exp(x)))` without overflow."""
+    return wrap(_along(_running(log_of_exp_sum, -math.inf, exclusive), read_float(input), axis, reverse))
+
+
+def _running_extreme(input: Any, axis: Any, is_largest: bool) -> tuple[Tensor, Tensor]:
+    def leaders(x: Value) -> Value:
+        if x.shape[-1] == 0:
+            return p.cast(x, dtype=int64)
+        rows = p.move_axis(p.cast(x, dtype=int8) if x.dtype is bool_ else p.stop_gradient(x), x.rank - 1, 0)
+
+        def step(trip: Value, carries: list[Value]) -> list[Value]:
+            best, new = carries[0], p.gather(rows, trip)
+            is_first = p.broadcast_to(p.equal(trip, p.scalar(0, int64)), new.shape)
+            wins = p.less_equal(best, new) if is_largest else p.less_equal(new, best)
+            wins = p.logical_or(p.logical_or(wins, p.not_equal(new, new)), is_first)
+            leader = p.select(wins, p.broadcast_to(trip, new.shape), carries[1])
+            return [p.select(wins, new, best), leader, leader]
+
+        row = rows.type.with_shape(rows.shape[1:])
+        found = counted_loop(rows.shape[0], [p.zeros(row), p.zeros(row.with_dtype(int64))], step)[2]
+        return p.move_axis(found, 0, x.rank - 1)
+
+    x = read(input)
+    along = as_axis(axis, x.rank)
+    found = _along(leaders, x, along)
+    # Reading the elements back sends each gradient to the position that is returned.
+    indices = [found if each == along else p.positions(x.shape, each) for each in range(x.rank)]
+    return wrap(p.gather(x, *indices) if indices else x), wrap(found)
+
+
+@operator("Cummax", init=["axis"], method=True)
+def cummax(input: Any, axis: int) -> tuple[Tensor, Tensor]:
+    """The largest element so far along `axis`, and its position: of equals, the last."""
+    return _running_extreme(input, axis, True)
+
+
+@operator("Cummin", init=["axis"], method=True)
+def cummin(input: Any, axis: int) -> tuple[Tensor, Tensor]:
+    """The smallest element so far along `axis`, and its position as int32: of equals, the last."""
+    smallest, positions = _running_extreme(input, axis, False)
+    return smallest, wrap(p.cast(read(positions), dtype=int32))
+
+
+@operator(method=True)
+def diff(input: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Tensor:
+    """Differences of neighbours along `axis`, taken `n` times, after joining `prepend` and `append`."""
+    if n < 0:
+        raise ValueError(f"the order of a difference cannot be negative, but is {n}")
+    x = cat([part for part in (prepend, input, append) if part is not None], axis)
+    before = (slice(None),) * as_axis(axis, x.ndim)
+    for _ in range(n):
+        later, earlier = x[(*before, slice(1, None))], x[(*before, slice(-1))]
+        x = not_equal(later, earlier) if x.dtype is bool_ else later - earlier
+    return x
+
+
+@operator()
+def trapz(y: Any, x: Any = None, *, dx: Any = 1.0, axis: int = -1) -> Tensor:
+    """The integral along `axis` by the trapezoid rule, over the points `x` or at the spacing `dx`."""
+    heights = moveaxis(floats(y), axis, -1)
+    if x is not None:
+        points = as_tensor(x)
+        dx = diff(moveaxis(points, as_axis(axis, heights.ndim) - heights.ndim, -1) if points.ndim > 1 else points)
+    return sum_((heights[..., 1:] + heights[..., :-1]) * dx, -1) * 0.5

@@ -1,0 +1,1 @@
+"""Operators that shape a program: control flow, assignment, gradient hooks and collectives."""

@@ -1,0 +1,1 @@
+"""Random number generators, and sampling from distributions."""

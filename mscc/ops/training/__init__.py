@@ -1,0 +1,1 @@
+"""Losses, gradient clipping and optimizer updates."""
