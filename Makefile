@@ -2,7 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-# More arguments for pytest, as in `make test TESTS="tests/test_cli.py -x"`.
+# More arguments for pytest, as in `make test TESTS="tests/cli/test_cli.py -x"`.
 TESTS ?=
 # How many random programs, which ones, and more options for the tester.
 fuzz: COUNT ?= 5000
@@ -11,8 +11,9 @@ SEED ?= 0
 FUZZ ?=
 TESTER = PYTHONPATH=tests $(BIN)/python -m random_programs --count $(COUNT) --seed $(SEED) $(FUZZ)
 PEERS ?= build/peers
-ON_BOTH_TARGETS := tests/compiler tests/test_ops_compiled.py tests/frontend/test_jit_control_flow.py \
-	tests/frontend/test_jit_dynamic_sizes.py tests/frontend/test_jit_fallback.py tests/frontend/test_jit_writes.py
+ON_BOTH_TARGETS := tests/ir tests/primitives tests/transforms tests/passes tests/kernels tests/functional \
+	tests/ops/test_ops_compiled.py tests/staging/test_jit_control_flow.py \
+	tests/staging/test_jit_dynamic_sizes.py tests/staging/test_jit_fallback.py tests/tensors/test_jit_writes.py
 FASHION_MNIST ?= /usr/share/datasets/fashion-mnist
 
 test test-slow test-cuda fuzz sanitize golden demo models: export MSCC_CACHE_DIR := $(abspath build/cache)
@@ -43,7 +44,7 @@ sanitize: $(VENV)/.has-test
 accuracy:
 	mkdir -p build
 	$(CXX) -std=c++17 -O3 -ffp-contract=off -fno-math-errno -Wno-psabi -march=$(or $(MARCH),native) -Iruntime_cpp \
-		tests/runtime/accuracy.cpp -o build/accuracy
+		tests/runtime_cpp/accuracy.cpp -o build/accuracy
 	build/accuracy 1
 
 # It installs nothing, so it needs no network: PYTHON must have mscc's dependencies, pytest and the peers.
@@ -73,8 +74,8 @@ models: $(VENV)/.has-test $(VENV)/.has-models $(VENV)/.has-pytorch
 	FASHION_MNIST=$(FASHION_MNIST) $(BIN)/python -m pytest examples/test_models.py
 
 golden: $(VENV)/.has-test
-	$(BIN)/python tests/test_golden.py
-	PYTHONPATH=tests $(BIN)/python tests/cuda/test_cuda_golden.py
+	PYTHONPATH=tests $(BIN)/python tests/targets/cpu/test_golden.py
+	PYTHONPATH=tests $(BIN)/python tests/targets/cuda/test_cuda_golden.py
 
 reference: $(VENV)/.has-test
 	$(BIN)/python docs/generate

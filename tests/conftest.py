@@ -7,8 +7,11 @@ import pytest
 
 os.environ["MSCC_VERIFY_IR"] = "1"
 
-import mscc
-from mscc.tensors import context
+pytest.register_assert_rewrite("support")
+
+import mscc  # noqa: E402
+from mscc.functional.subprograms import Interpreted  # noqa: E402
+from mscc.tensors import context  # noqa: E402
 
 
 def pytest_addoption(parser):
@@ -25,3 +28,9 @@ def clean_context(request):
         yield
     context.settings.clear()
     context.settings.update(saved)
+
+
+@pytest.fixture(params=["eager", "interpreted", "compiled"])
+def run(request):
+    """Makes a function run eagerly, as IR in the NumPy interpreter, or as native code."""
+    return {"eager": lambda function: function, "interpreted": Interpreted, "compiled": mscc.jit}[request.param]

@@ -45,7 +45,7 @@ def main(more_tests: list[str]) -> int:
     probe = ["-c", "import mscc; mscc.set_context(device_target='GPU')"]
     stages = [
         ("the machine", 20, ["-m", "mscc", "doctor"]),
-        ("CUDA tests", 110, [*pytest, "tests/cuda", "-m", "not gpu_free"]),
+        ("CUDA tests", 110, [*pytest, "tests/targets/cuda", "-m", "not gpu_free"]),
         ("bandwidth", 35, ["benchmarks/gpu/bandwidth.py"]),
         ("against the peers", 120, [*YARDSTICK, f"--only={','.join(FIRST)}"]),
         ("the compiler's tests", 90, [*pytest, "--cuda", *more_tests]),

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from layer_checks import assert_close, normal, randomized, softmax, staged, standardized
+from support.layer_checks import assert_close, normal, randomized, softmax, staged, standardized
 
 import mscc as ms
 from mscc import Tensor, nn

@@ -4,7 +4,7 @@ import copy
 
 import numpy as np
 import pytest
-from layer_checks import assert_close, normal, staged
+from support.layer_checks import assert_close, normal, staged
 
 import mscc as ms
 from mscc import Parameter, Tensor, amp, nn

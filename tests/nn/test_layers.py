@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 import pytest
-from layer_checks import assert_close, normal, randomized, sigmoid, softmax, staged, standardized
+from support.layer_checks import assert_close, normal, randomized, sigmoid, softmax, staged, standardized
 
 import mscc as ms
 from mscc import Parameter, Tensor, nn, ops

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import numpy as np
 import pytest
-from layer_checks import assert_close, normal, staged
+from support.layer_checks import assert_close, normal, staged
 
 import mscc as ms
 from mscc import Parameter, Tensor, amp, nn, ops

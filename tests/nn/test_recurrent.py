@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from layer_checks import assert_close, normal, randomized, sigmoid, staged
+from support.layer_checks import assert_close, normal, randomized, sigmoid, staged
 
 import mscc as ms
 from mscc import Tensor, nn

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 import pytest
-from command_line import CXX, compile_to, load, output_of, run, write_program
+from support.command_line import CXX, compile_to, load, output_of, run, write_program
 from targets import MANIFEST, TARGETS, WEIGHTS, check_entry, encoded
 
 from mscc.cli.entries import parse_entries

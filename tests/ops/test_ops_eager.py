@@ -1,0 +1,60 @@
+"""The table of operators, run eagerly: every spelling, and every gradient."""
+
+import numpy as np
+import pytest
+import test_ops_staged
+from support.cases import indexing_cases, linalg_cases, math_cases, network_cases, random_cases, spatial_cases, table
+from support.cases.table import DRAWS, Case, assert_matches
+
+import mscc as ms
+from mscc.ir.tree import leaves
+from mscc.ops.registry import SPELLINGS
+
+CASES = table.CASES + test_ops_staged.CASES
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_every_spelling_gives_the_expected_result(case):
+    for spelling in SPELLINGS[case.name]:
+        args = case.tensors()
+        if spelling.endswith("_"):
+            case.run(args, spelling)
+            assert_matches(args[0], case.expected.astype(case.args[0].dtype), spelling)
+        else:
+            assert_matches(case.run(args, spelling), case.expected, spelling)
+
+
+@pytest.mark.parametrize("case", [each for each in CASES if each.is_differentiable], ids=lambda case: case.name)
+def test_gradient_matches_finite_differences(case):
+    args, step, directions = case.tensors(np.float64), 1e-6, np.random.default_rng(1)
+    for position in case.floats:
+        gradients = leaves(ms.grad(case.total, position)(*args))
+        for tensor, gradient in zip(leaves(args[position]), gradients, strict=True):
+            start, direction, totals = tensor.asnumpy().copy(), directions.standard_normal(tensor.shape), []
+            for distance in (step, -step, 0):
+                tensor.asnumpy()[...] = start + distance * direction
+                totals.append(float(case.total(*args)))
+            slope = (totals[0] - totals[1]) / (2 * step)
+            assert (gradient.asnumpy() * direction).sum() == pytest.approx(slope, rel=1e-5, abs=1e-6)
+
+
+@pytest.mark.parametrize("name", DRAWS)
+def test_draws_have_their_distribution_and_follow_the_seed(name):
+    args, mean, variance = DRAWS[name]
+    draw = Case(name, None, args)
+
+    ms.set_seed(3)
+    first, second = (draw.run(draw.tensors()).asnumpy() for _ in range(2))
+    ms.set_seed(3)
+
+    assert (draw.run(draw.tensors()).asnumpy() == first).all()
+    assert (first != second).any()
+    assert (first.mean(), first.var()) == pytest.approx((mean, variance), abs=0.03)
+
+
+def test_every_operator_has_a_case():
+    tables = (table.CASES, indexing_cases.CASES, math_cases.CASES, spatial_cases.CASES, linalg_cases.CASES)
+    tables += (network_cases.CASES,)
+    elsewhere = {*DRAWS, *random_cases.DRAWS, *random_cases.OTHERS, *linalg_cases.BY_PROPERTY}
+    elsewhere |= {"AllGather", "AllReduce", "Broadcast", "ReduceScatter"}  # In tests/end_to_end/mpi.
+    assert set(SPELLINGS) == {each.name for cases in tables for each in cases} | elsewhere

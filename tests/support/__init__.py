@@ -1,0 +1,1 @@
+"""Helpers and tables that the tests share."""

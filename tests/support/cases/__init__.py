@@ -1,0 +1,1 @@
+"""The table of operators: a module of cases for each subject."""
