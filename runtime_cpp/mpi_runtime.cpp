@@ -2,7 +2,7 @@
 #define MSCC_HOSTED
 #include <dlfcn.h>
 
-#include "mscc/collectives.h"
+#include "mscc/mpi/collectives.h"
 
 #define MSCC_EXPORT extern "C" __attribute__((visibility("default")))
 

@@ -3,9 +3,9 @@
 #define MSCC_PART extern "C" __attribute__((visibility("hidden"))) void* const
 
 #ifdef MSCC_PART_GEMM
-#include "mscc/gemm.h"
+#include "mscc/cpu/gemm/gemm.h"
 MSCC_PART mscc_float_gemm = reinterpret_cast<void*>(mscc::matmul::multiply<float>);
 #else
-#include "mscc/support.h"
+#include "mscc/host/support.h"
 MSCC_PART mscc_support = const_cast<mscc::Support*>(&mscc::kSupport);
 #endif

@@ -1,7 +1,7 @@
 // The one library that all `@jit` functions of a process share: the thread pool, the float GEMM and the bridge.
-#include "mscc/pool.h"
-#include "mscc/products.h"
-#include "mscc/python_bridge.h"
+#include "mscc/cpu/pool.h"
+#include "mscc/cpu/gemm/call.h"
+#include "mscc/host/python_bridge.h"
 
 #define MSCC_EXPORT extern "C" __attribute__((visibility("default")))
 

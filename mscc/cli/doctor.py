@@ -30,7 +30,7 @@ def _compiler() -> str:
     source = 'extern "C" __attribute__((visibility("default"))) int mscc_probe() { return 1; }'
     advice = "It must build C++17 for this machine, as GCC 11+ and Clang 14+ do; name another in CXX."
     try:
-        ctypes.CDLL(str(cached_library({"probe.cpp": f'#include "mscc/model.h"\n{source}'}, resolve_cpu())))
+        ctypes.CDLL(str(cached_library({"probe.cpp": f'#include "mscc/core/model.h"\n{source}'}, resolve_cpu())))
     except (ToolchainError, OSError) as error:
         is_the_caches_fault = "MSCC_CACHE_" in str(error)
         raise ToolchainError(f"{error}" if is_the_caches_fault else f"{error}\n{advice}") from None

@@ -1,4 +1,4 @@
-"""Spells what a program prints or raises, for `runtime_cpp/mscc/report.h`."""
+"""Spells what a program prints or raises, for `runtime_cpp/mscc/core/report.h`."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def describe_site(site: Site, *, has_python: bool) -> Record:
         nearest = next(base for base in action.error.__mro__ if getattr(builtins, base.__name__, None) is base)
         error_type = spelling.string(nearest.__name__)
         text = text if action.error in (nearest, TooManyTrips) else f"{action.error.__name__}: {text}"
-    status = "kTooManyTrips" if action.error is TooManyTrips else None
+    status = "kTooManyIterations" if action.error is TooManyTrips else None
     where = spelling.where(site.location, quotes_source=has_python)
     return Record(text=spelling.string(text), error_type=error_type, where=where, status=status)
 

@@ -79,7 +79,7 @@ class _Program:
             for dtype, lanes in printer.vector_types
         )
         return Record(
-            headers=sorted({"elementwise", "model", *printer.headers}),
+            headers=sorted({"math/elementwise", "core/model", *printer.headers}),
             vector_types=[Record(name=name, element=element, lanes=lanes) for name, element, lanes in vector_types],
             is_cuda=module.is_cuda,
             constants=constants,

@@ -1,4 +1,4 @@
-"""Finds what memory an entry can need, for `runtime_cpp/mscc/reserve.h`.
+"""Finds what memory an entry can need, for `runtime_cpp/mscc/core/reserve.h`.
 
 It follows the driver's integers as intervals, through both arms of each branch and one trip of each loop:
 
@@ -35,7 +35,7 @@ def describe_reserving(module: Module) -> Record:
     has_products = any(
         isinstance(each, ir.Gemm) for driver in module.drivers for each in ir.all_statements(driver.body)
     )
-    return Record(entries=entries, header="reserve_products" if has_products else "reserve")
+    return Record(entries=entries, header="cpu/gemm/reserve" if has_products else "core/reserve")
 
 
 def _only_used(sizes: Mapping[str, str], needs: list[Record]) -> list[Record]:
@@ -149,7 +149,9 @@ class _Walk:
                 self._need(f"room.scratch({self._dim(size)}")
             case ir.Gemm(m, n, k, a, _, batch, pack):
                 sizes = ", ".join(map(self._dim, (m * product([axis[0] for axis in batch]), n, k)))
-                self._need(f"product<{spelling.scalar_type(a.data.dtype)}>(room, {sizes}, {pack[0] if pack else -1}")
+                self._need(
+                    f"reserve_matmul<{spelling.scalar_type(a.data.dtype)}>(room, {sizes}, {pack[0] if pack else -1}"
+                )
             case ir.Try("sort_order", [*_, ir.Index(cols)]):
                 self._need(f"room.scratch({self._bytes([cols], int64.itemsize)}")
             case ir.Try(int(callee), arguments):

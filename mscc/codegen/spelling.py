@@ -25,12 +25,12 @@ _KEYWORDS = """alignas alignof and and_eq asm auto bitand bitor bool break case 
     typedef typeid typename typeof union unsigned using virtual void volatile while xor xor_eq"""
 _LOWERCASE_MACROS = """errno linux unix i386 stdin stdout stderr complex imaginary noreturn sched_priority
     math_errhandling issubnormal alloca offsetof sigmask strdupa strndupa"""
-_USED_BY_GENERATED_CODE = """model frame status tile product epilogue batch sizes views dims tensors mscc generated
-    half copy share lesser round_up round_down lanes_before report load store load_strided store_strided splat ramp
-    first_lanes to_float to_half round_to_half to_bool from_bool infinity not_a_number product_into product_tiles
+_USED_BY_GENERATED_CODE = """model frame status tile matmul epilogue batch sizes views dims tensors mscc generated
+    half copy partition min max round_up round_down lanes_before report load store load_strided store_strided splat ramp
+    first_lanes to_float to_half round_to_half to_bool from_bool infinity not_a_number matmul_into matmul_tiles
     map_examples reduce_add reduce_multiply reduce_maximum reduce_minimum reduce_logical_and reduce_logical_or Model
-    Frame Range Tile Product prefetch BatchAxis View Vec Entry Site Program TensorSpec bfloat to_bfloat
-    round_to_bfloat a_rows a_depth b_depth Axes exchange gpu gpu_frame greater ceil_div arena arena_bytes"""
+    Frame Range Tile Matmul prefetch BatchAxis View Vec Entry Site Program TensorSpec bfloat to_bfloat
+    round_to_bfloat a_rows a_depth b_depth Axes exchange gpu gpu_frame ceil_div arena arena_bytes"""
 _RESERVED = {*f"{_KEYWORDS} {_LOWERCASE_MACROS} {_USED_BY_GENERATED_CODE}".split(), *REGISTRY}
 # Types, vector aliases, the runtime's constants, and the families of names that system headers define as macros.
 _RESERVED_PATTERN = re.compile(

@@ -109,7 +109,7 @@ class Statements(Expressions):
                     name, params = self.introduce(example), list(map(self.name, supplied))
                     yield Line(kind="team_examples", team=team, given=params, example=name, call=self._try(call).call)
             case ir.ForEachExample(example, count, call):
-                self.headers.add("examples")
+                self.headers.add("core/examples")
                 with self.namer.scope():
                     name = self.introduce(example)
                     yield Line(kind="examples", example=name, count=self.dim(count), call=self._try(call).call)
@@ -187,7 +187,7 @@ class Statements(Expressions):
             )
 
     def _gemm(self, gemm: ir.Gemm) -> Line:
-        self.headers.add("cuda/host_products" if self.is_cuda else "products")
+        self.headers.add("cuda/host_matmul" if self.is_cuda else "cpu/gemm/call")
         return Line(
             kind="gemm",
             **self._product(gemm),
@@ -207,7 +207,7 @@ class Statements(Expressions):
         return Line(kind="try", call=f"{call.function}{template}({', '.join(arguments)})")
 
     def _start_collective(self, start: ir.StartCollective) -> Line:
-        self.headers.add("cuda/collectives" if start.on_gpu else "collectives")
+        self.headers.add("cuda/collectives" if start.on_gpu else "mpi/collectives")
         exchange = [
             f"mpi::k{start.name.title().replace('_', '')}",
             spelling.element_format(start.received.target.dtype),
@@ -221,7 +221,7 @@ class Statements(Expressions):
         return Line(kind="try", call=f"{function}(model, {{{', '.join(exchange)}}}, {self.dim(start.ranks)})")
 
     def _report(self, report: ir.Report) -> Line:
-        self.headers.add("report")
+        self.headers.add("core/report")
         sizes: list[str] = []
         views = []
         for view in (*report.operands, *report.results):

@@ -250,7 +250,7 @@ class Lowering:
             loop = While(self._var(step.index), limit, proceed, body, trips_between_looks(step, self._graph))
             return [*cite, *stale, loop]
         if isinstance(step, Wait):
-            return [Try("mpi::wait", [], header="collectives")]
+            return [Try("mpi::wait", [], header="mpi/collectives")]
         assert isinstance(step, Opaque)
         return [*cite, *self._reserve_all(step.results), self._opaque(step)]
 

@@ -314,7 +314,7 @@ class Try(Statement):
     cites: bool = False
     location: Location | None = None
     # The runtime's header that has the routine.
-    header: str = "routines"
+    header: str = "core/routines"
     template: DType | None = None
 
 

@@ -47,7 +47,7 @@ def reservations(statements: Sequence[Statement], *, has_gemm: bool) -> Iterator
                 yield Scope(_with_definitions(Scratch(size, [], on_gpu), statements[:position]))
             case Gemm(m, n, k, a, _, batch, pack) if has_gemm:
                 sizes = (m * product(axis[0] for axis in batch), n, k, pack[0] if pack else -1)
-                yield Try("reserve_product", [*map(Index, sizes)], header="products", template=a.data.dtype)
+                yield Try("reserve_matmul", [*map(Index, sizes)], header="cpu/gemm/call", template=a.data.dtype)
 
 
 def _with_definitions(statement: Statement, earlier: Sequence[Statement]) -> list[Statement]:

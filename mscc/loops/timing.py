@@ -73,7 +73,7 @@ def add_timers(module: Module) -> Timers:
 
 
 def _call(function: str, *arguments: Expr) -> Try:
-    return Try(f"timing::{function}", list(arguments), header="timing")
+    return Try(f"timing::{function}", list(arguments), header="core/timing")
 
 
 def _takes_time(step: Step, statements: list[Statement]) -> bool:
@@ -99,5 +99,5 @@ def _bytes_moved(section: Section) -> list[Expr]:
             if all(isinstance(each, int) for each in both):
                 fixed += min(both)
             else:
-                terms.append(Index(both[0]) if both[0] == both[1] else Apply("lesser", tuple(map(Index, both)), int64))
+                terms.append(Index(both[0]) if both[0] == both[1] else Apply("min", tuple(map(Index, both)), int64))
     return [Index(fixed), *terms]

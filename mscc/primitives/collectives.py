@@ -1,4 +1,4 @@
-"""Operations that all the ranks of a job do together. Each is a function in `runtime_cpp/mscc/collectives.h`.
+"""Operations that all the ranks of a job do together. Each is a function in `runtime_cpp/mscc/mpi/collectives.h`.
 
 They are linear, and their transposes are each other: so a gradient is that of the sum of all the ranks' results.
 Every rank must reach the same ones in the same order, so none is ever dropped, merged or moved past another.
@@ -112,7 +112,7 @@ class JobFact(Routine):
 
     folds = False
     may_fail = True
-    header = "collectives"
+    header = "mpi/collectives"
     # Their values in this process, by name, once it has joined a job.
     known: ClassVar[dict[str, int]] = {}
 

@@ -1,4 +1,4 @@
-"""Primitives that are not fused: each is a function of the same name in `runtime_cpp/mscc/routines.h`.
+"""Primitives that are not fused: each is a function of the same name in `runtime_cpp/mscc/core/routines.h`.
 
 That function takes row-major operands, then the result, then the primitive's `sizes`.
 """
@@ -18,7 +18,7 @@ from mscc.primitives.numerics import computable
 
 
 class Routine(Primitive):
-    header = "routines"
+    header = "core/routines"
 
     def differentiable_operands(self, op: Op) -> Sequence[Value]:
         """Most give indices."""

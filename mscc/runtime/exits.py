@@ -23,7 +23,7 @@ def flush_streams() -> None:
 
 
 def abort_before_start() -> None:
-    """For a rank that exits without having joined its job: see the function of this name in `mpi_exit.h`."""
+    """For a rank that exits without having joined its job: see the function of this name in `mpi/exit.h`."""
     number, has_others = os.environ.get("PMI_FD", ""), os.environ.get("PMI_SIZE", "1") != "1"
     if not ((status := failure_status()) and number.isdigit() and has_others and sys.platform == "linux"):
         return

@@ -19,7 +19,7 @@ _KINDS = ("all_reduce", "all_gather", "reduce_scatter", "from_root")
 
 
 class Job:
-    """Making one joins the job. The process leaves it when it exits, and `mpi_exit.h` says how."""
+    """Making one joins the job. The process leaves it when it exits, and `mpi/exit.h` says how."""
 
     def __init__(self) -> None:
         source = (data_directory("runtime_cpp") / "mpi_runtime.cpp").read_text(encoding="utf-8")

@@ -1,4 +1,4 @@
-"""How many CPUs a build may use. `runtime_cpp/mscc/cpu_count.h` finds the same number for compiled code."""
+"""How many CPUs a build may use. `runtime_cpp/mscc/cpu/cpu_count.h` finds the same number for compiled code."""
 
 from __future__ import annotations
 

@@ -28,6 +28,11 @@ _TAKEN_IN_C = """alloca cpuid ctype endian fcntl features float inttypes limits 
     stddef stdint stdio stdlib strings unistd wchar c m f r w x sem timer"""
 _TAKEN_IN_CMAKE = "all clean help install preinstall test edit_cache rebuild_cache list_install_components"
 _TAKEN = {"mscc", "numpy", *_TAKEN_IN_C.split(), *_TAKEN_IN_CMAKE.split(), *sys.stdlib_module_names, *keyword.kwlist}
+# Folders from before builds kept a record of their files have these headers directly under `include/mscc/`.
+_UNRECORDED_HEADERS = """approximation arithmetic base bfloat c_api collectives cpu_count elementwise erf examples
+    exp_log gemm gemm_driver gemm_kernel gemm_pack gemm_plan gemm_product half interrupt logic model mpi_job
+    number_format pool processor products program python_bridge report reserve reserve_products routines simd state
+    support support_table timing trig vector weights_file cuda/half cuda/host_products"""
 
 
 def package_name(folder: Path) -> str:
@@ -105,6 +110,7 @@ def _earlier_build(folder: Path, name: str) -> EarlierBuild:
     listed = manifest.get("files")
     usual = [file for file in listed if isinstance(file, str)] if isinstance(listed, list) else []
     usual += [f"include/{path.relative_to(runtime).as_posix()}" for path in runtime.rglob("*.h")]
+    usual += [f"include/mscc/{header}.h" for header in _UNRECORDED_HEADERS.split()]
     # The folder may have been renamed since.
     libraries = [f"lib{stem}{suffix}" for stem in (name, manifest.get("name")) for suffix in (".so", ".dylib")]
     return EarlierBuild(folder, usual, libraries)

@@ -1,5 +1,5 @@
 // The generated packages' reader of safetensors, for the weights of `targets.py`: as libFuzzer's target, and for ctypes.
-#include "mscc/weights_file.h"
+#include "mscc/host/weights_file.h"
 
 using namespace mscc;
 

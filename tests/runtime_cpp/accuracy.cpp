@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "mscc/elementwise.h"
+#include "mscc/math/elementwise.h"
 
 namespace {
 

@@ -2,8 +2,8 @@
 // Usage: gemm_checks CHECK THREADS. The shape checks try each of 1, 2, 3, 5 and 32 threads up to THREADS.
 #include <stdio.h>
 
-#include "mscc/gemm.h"
-#include "mscc/pool.h"
+#include "mscc/cpu/gemm/gemm.h"
+#include "mscc/cpu/pool.h"
 
 using namespace mscc;
 
@@ -68,7 +68,7 @@ struct Operand {
         elements(span * copies) {
     fill_exact(elements);
     if (elements.size == 0) return;
-    matrix.data = elements.data - lesser(0, (rows - 1) * matrix.row_stride) - lesser(0, (cols - 1) * matrix.col_stride);
+    matrix.data = elements.data - min(0, (rows - 1) * matrix.row_stride) - min(0, (cols - 1) * matrix.col_stride);
   }
 
   static Matrix<T> strides(int64_t rows, int64_t cols, Layout layout) {
@@ -90,7 +90,7 @@ struct Operand {
 };
 
 template <class T>
-void multiply_naively(const Product<T>& p, T* c) {
+void multiply_naively(const Matmul<T>& p, T* c) {
   using W = decltype(detail::wrapping(T{}));
   for (int64_t batch = 0; batch < p.batch[0].size * p.batch[1].size; ++batch) {
     const int64_t outer = batch / p.batch[1].size, inner = batch % p.batch[1].size;
@@ -115,7 +115,7 @@ bool same(T x, T y) {
 }
 
 template <class T>
-void require_result(const Threads& threads, const Product<T>& product, const Array<T>& expected) {
+void require_result(const Threads& threads, const Matmul<T>& product, const Array<T>& expected) {
   Memory scratch, tile_scratch;
   Array<T> c(expected.size);
   for (int64_t i = 0; i < c.size; ++i) c[i] = 12345;
@@ -140,7 +140,7 @@ template <class T>
 void check_case(int most_threads, Case x, bool special_values = false) {
   const int64_t batches = x.outer * x.inner;
   Operand<T> a(x.m, x.k, x.a, batches), b(x.k, x.n, x.b == kPacked ? pick({kRowMajor, kColMajor, kStrided}) : x.b,
-                                          greater(batches, 1));
+                                          max(batches, 1));
   if (special_values) {
     a.elements[random_bits() % a.elements.size] = T(not_a_number<double>);
     b.elements[random_bits() % b.elements.size] = T(infinity<double>);
@@ -149,7 +149,7 @@ void check_case(int most_threads, Case x, bool special_values = false) {
   if (x.sharing == kShareA) axes[0].a_stride = axes[1].a_stride = 0;
   if (x.sharing == kShareB || x.b == kPacked) axes[0].b_stride = axes[1].b_stride = 0;
   if (x.sharing == kCrossed) axes[0].a_stride = axes[1].b_stride = 0;
-  Product<T> product = {x.m, x.n, x.k, a.matrix, b.matrix, nullptr, axes, 2};
+  Matmul<T> product = {x.m, x.n, x.k, a.matrix, b.matrix, nullptr, axes, 2};
   Array<T> expected(batches * x.m * x.n), packed(x.b == kPacked ? packed_size<T>(x.k, x.n) : 0);
   multiply_naively(product, expected.data);
   if (x.b == kPacked) {
@@ -217,7 +217,7 @@ void check_long_sums(int threads) {
     const T one = 1, tenth = 0.1;
     T c[5 * 3];
     Memory scratch;
-    REQUIRE(gemm({threads, shared_threads().run}, scratch, Product<T>{5, 3, k, {&one, 0, 0}, {&tenth, 0, 0}}, c));
+    REQUIRE(gemm({threads, shared_threads().run}, scratch, Matmul<T>{5, 3, k, {&one, 0, 0}, {&tenth, 0, 0}}, c));
     for (T sum : c) REQUIRE(__builtin_fabs(sum / (0.1 * k) - 1) < 1e-4);
   }
 }
@@ -234,7 +234,7 @@ void check_repeatable(int threads) {
     Array<T> a(m * k), b(k * n), first(m * n), again(m * n);
     fill_fractions(a);
     fill_fractions(b);
-    const Product<T> product = {m, n, k, {a.data, k, 1}, {b.data, n, 1}};
+    const Matmul<T> product = {m, n, k, {a.data, k, 1}, {b.data, n, 1}};
     Memory scratch;
     REQUIRE(gemm({threads, run_backwards}, scratch, product, first.data));
     const T* const grown = scratch.as<T>();

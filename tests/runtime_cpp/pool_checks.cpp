@@ -3,7 +3,7 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
-#include "mscc/pool.h"
+#include "mscc/cpu/pool.h"
 
 using namespace mscc;
 

@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "mscc/elementwise.h"
+#include "mscc/math/elementwise.h"
 
 namespace mscc {
 namespace {

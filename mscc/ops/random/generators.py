@@ -2,7 +2,7 @@
 
 Each element is a hash of its position and of a counter. The counter lives in a Parameter and advances with each
 draw, so that compiled code gives new numbers at every call, and the same numbers as eager code after `set_seed`.
-`runtime_cpp/mscc/random_state.h` does for a package what this file does about the system's seed and about `fork`.
+`runtime_cpp/mscc/host/random_state.h` does for a package what this file does about the system's seed and about `fork`.
 """
 
 from __future__ import annotations

@@ -149,7 +149,7 @@ def in_stages(loop: For) -> Statement:
     is_even = isinstance(length, int) and length % (ways * lanes) == 0
     if not is_even:
         left = Apply("/", (Index(loop.end - tile.dim), Index(lanes)), int64)
-        head.append(Let(count, Apply("lesser", (Index(ways), left), int64)))
+        head.append(Let(count, Apply("min", (Index(ways), left), int64)))
     made: dict[Var, list[Statement]] = {}
     arrays: dict[Var, Var] = {}
     for stage in stages:

@@ -217,4 +217,4 @@ class Nest(Points):
 
 
 def _block_end(stop: Var, start: Var, length: int, end: Dim) -> Let:
-    return Let(stop, Apply("lesser", (Index(start.dim + length), Index(end)), int64))
+    return Let(stop, Apply("min", (Index(start.dim + length), Index(end)), int64))

@@ -114,7 +114,7 @@ class KernelSchedule(Outlined):
         extent, grain = self._driver.dims(
             (self._cols, _GRAIN) if by_columns else (self._rows, rows_in_band(self._kernel))
         )
-        self._arguments[part] = Apply("share", (Index(extent), task, tasks, Index(grain)), int64)
+        self._arguments[part] = Apply("partition", (Index(extent), task, tasks, Index(grain)), int64)
         return Bounds((0, rows), span, cols) if by_columns else Bounds(span, (0, cols), cols), extent
 
     def _loops(self) -> list[Statement]:

@@ -62,7 +62,7 @@ def _folded(function: str, left: Dim | Expr, right: int) -> Dim | Expr:
     if function == "ceil_div" and right == 1:
         return left
     if isinstance(left, int):
-        return {"ceil_div": -(-left // right), "lesser": min(left, right), "greater": max(left, right)}[function]
+        return {"ceil_div": -(-left // right), "min": min(left, right), "max": max(left, right)}[function]
     return Apply(function, (_as_expr(left), Index(right)), int64)
 
 
@@ -175,8 +175,8 @@ class GridSchedule(Outlined):
     def _columns(self) -> list[Statement]:
         rows, cols = self._driver.dims((self._rows, self._cols))
         most = max(1, min(_COLUMN_THREADS // cols, _MAX_PARTS)) if isinstance(cols, int) else WARP
-        wanted = _folded("lesser", _folded("ceil_div", rows, 2 * _MIN_ROWS_PER_PART), most)
-        parts = self._on_host("parts", _folded("greater", wanted, 1))
+        wanted = _folded("min", _folded("ceil_div", rows, 2 * _MIN_ROWS_PER_PART), most)
+        parts = self._on_host("parts", _folded("max", wanted, 1))
         nodes = [node for node in self._kernel.nodes if node.kind is Kind.COLUMN and parts != 1]
         partials = {node: self._temporary("partials", total_dtype(node), parts * cols) for node in nodes}
         nest = self._nest()
@@ -211,8 +211,8 @@ class GridSchedule(Outlined):
             return [self._launch(body, threads)]
         blocks: Dim = 1
         if exceeds(self._kernel.size, _ONE_BLOCK_POINTS):
-            wanted = _folded("lesser", _folded("ceil_div", threads, BLOCK), _MAX_TOTAL_BLOCKS)
-            blocks = self._on_host("blocks", _folded("greater", wanted, 1))
+            wanted = _folded("min", _folded("ceil_div", threads, BLOCK), _MAX_TOTAL_BLOCKS)
+            blocks = self._on_host("blocks", _folded("max", wanted, 1))
         joins, stores, block, member = list[Statement](), list[Statement](), Var("block"), Var("member")
         for node, total in nest.totals.items():
             body.append(Assign(total, team_total(node, total, BLOCK)))

@@ -1,7 +1,7 @@
 // Collectives on the GPU's own memory, for an MPI that is CUDA-aware.
 #pragma once
 
-#include "../collectives.h"
+#include "../mpi/collectives.h"
 #include "device.h"
 
 namespace mscc {

@@ -97,7 +97,7 @@ __attribute__((noinline)) int DeviceMemory::replace(Model& model, int64_t bytes,
   }
   data_ = nullptr;
   capacity_ = 0;
-  bytes = greater(bytes, 2 * kept);
+  bytes = max(bytes, 2 * kept);
   void* fresh = nullptr;
   MSCC_CUDA_TRY(model, cudaMalloc(&fresh, bytes));
   data_ = fresh;

@@ -4,7 +4,7 @@
 // It is inlined into each kernel, so that the compiler sees the strides and the epilogue.
 #pragma once
 
-#include "../gemm_product.h"
+#include "../core/matmul.h"
 #include "team.h"
 
 namespace mscc {
@@ -163,7 +163,7 @@ struct SliceReader {
 
 // Calls epilogue(row, col, sum) for each element of the product. Rows count through the batch.
 template <int Side, template <int, class> class Unit, class T, class Epilogue>
-MSCC_DEVICE void multiply_tiles(const Product<T>& product, Epilogue epilogue) {
+MSCC_DEVICE void multiply_tiles(const Matmul<T>& product, Epilogue epilogue) {
   using Shape = Slices<Side>;
   constexpr int kBand = Side < 32 ? Side : 32;
   MSCC_SHARED(T, a_slice, Shape::kDepth * Shape::kPitch);

@@ -1,7 +1,7 @@
 // CUDA itself, or the emulator that stands in for it. Everything else is the same source for both.
 #pragma once
 
-#include "../base.h"
+#include "../core/base.h"
 
 #if defined(__CUDACC__)
 #include <cuda_runtime.h>

@@ -19,7 +19,7 @@ struct Grid {
 
 // Enough blocks for `threads`, within the limit. One block alone has no more warps than it needs.
 constexpr Grid grid_of(int64_t threads) {
-  return {lesser(ceil_div(threads, kBlock), kMaxBlocks), lesser(round_up(threads, kWarp), kBlock)};
+  return {min(ceil_div(threads, kBlock), kMaxBlocks), min(round_up(threads, kWarp), kBlock)};
 }
 
 class Queue {

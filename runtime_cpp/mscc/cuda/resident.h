@@ -26,7 +26,7 @@ struct Worker {
 
   MSCC_MATH int reserve_scratch(int64_t bytes) {
     if (bytes <= capacity - used) return kOk;
-    failure.size = used + lesser(bytes, INT64_MAX / 8);
+    failure.size = used + min(bytes, INT64_MAX / 8);
     return kOutOfMemory;
   }
 
@@ -94,7 +94,7 @@ class WorkerFrame {
     if (estimate < 0 || estimate > 0x1p60) return worker_.reserve_scratch(INT64_MAX);
     Slot& slot = slots_[number];
     if (bytes > slot.bytes) {
-      bytes = round_up(greater(bytes, 2 * slot.bytes), kCacheLine);
+      bytes = round_up(max(bytes, 2 * slot.bytes), kCacheLine);
       MSCC_TRY(worker_.reserve_scratch(bytes));
       char* const fresh = worker_.scratch_at<char>(0);
       if (keep_contents) team_copy<Team>(reinterpret_cast<T*>(fresh), reinterpret_cast<T*>(slot.data), slot.bytes / sizeof(T));
@@ -144,14 +144,14 @@ template <int Team, bool CanFail, class Kernel, class... A>
 int map_examples(Model& model, Kernel kernel, int64_t count, A... arguments) {
   if (count <= 0) return kOk;
   // Small blocks spread few examples over more multiprocessors.
-  const int64_t threads = Team > 1 ? kBlock : lesser(count, 2 * kWarp);
+  const int64_t threads = Team > 1 ? kBlock : min(count, 2 * kWarp);
   const auto grid = [&](int64_t teams) { return Grid{ceil_div(teams * Team, threads), threads}; };
-  int64_t teams = lesser(count, Team > 1 ? 1024 : 1 << 18);
+  int64_t teams = min(count, Team > 1 ? 1024 : 1 << 18);
   if constexpr (!CanFail) {
     return launch(model, kernel, grid(teams), nullptr, 0, teams, count, arguments...);
   } else {
     for (int64_t& stretch = device_of(model).bytes_per_example;;) {
-      teams = greater(1, lesser(teams, kStretchBudget / greater(stretch, 1)));
+      teams = max(1, min(teams, kStretchBudget / max(stretch, 1)));
       MSCC_TRY(reserve_scratch(model, start_of_stretches(teams) + teams * stretch));
       auto* const answer = scratch_at<unsigned long long>(model, 0);
       MSCC_TRY(launch(model, set_kernel<unsigned long long>, {1, 1}, answer, kNoFailure));
@@ -164,7 +164,7 @@ int map_examples(Model& model, Kernel kernel, int64_t count, A... arguments) {
       if (failure.status == kBadIndex) {
         return model.bad_index(failure.is_negative, failure.index, failure.size, model.program->sites[failure.site].where);
       }
-      const int64_t longer = round_up(2 * greater(failure.size, 512), kCacheLine);
+      const int64_t longer = round_up(2 * max(failure.size, 512), kCacheLine);
       MSCC_TRY(reserve_scratch(model, longer));  // A size that cannot be had must not be remembered.
       stretch = longer;
     }

@@ -1,7 +1,7 @@
-// The routines of ../routines.h as kernels over device memory.
+// The routines of ../core/routines.h as kernels over device memory.
 #pragma once
 
-#include "../routines.h"
+#include "../core/routines.h"
 #include "device.h"
 
 namespace mscc {
@@ -40,7 +40,7 @@ struct Segments {
   int64_t count, length;
 
   MSCC_MATH Segments(int64_t rows, int64_t cols)
-      : count(greater(1, lesser(cols / 1024, 4096 / greater(rows, 1)))), length(round_up(ceil_div(cols, count), kWarp)) {}
+      : count(max(1, min(cols / 1024, 4096 / max(rows, 1)))), length(round_up(ceil_div(cols, count), kWarp)) {}
 };
 
 template <class Sum>
@@ -52,7 +52,7 @@ __global__ void segment_totals_kernel(const T* x, Sum* totals, int64_t rows, int
   for (int64_t warp = thread_in_grid() / kWarp; warp < rows * segments.count; warp += threads_in_grid() / kWarp) {
     const int64_t row = warp / segments.count, begin = warp % segments.count * segments.length;
     Sum total = empty_sum<Sum>();
-    for (int64_t col = begin + threadIdx.x % kWarp; col < lesser(begin + segments.length, cols); col += kWarp) {
+    for (int64_t col = begin + threadIdx.x % kWarp; col < min(begin + segments.length, cols); col += kWarp) {
       total = add(total, Sum(x[row * cols + col]));
     }
     total = team_add<kWarp>(total);
@@ -70,7 +70,7 @@ __global__ void scan_kernel(const T* x, const Sum* totals, Out* out, int64_t row
     Sum before = empty_sum<Sum>();
     for (int64_t i = lane; i < segment; i += kWarp) before = add(before, totals[warp - segment + i]);
     if (segment) before = team_add<kWarp>(before);
-    for (int64_t first = begin; first < lesser(begin + segments.length, cols); first += kWarp) {
+    for (int64_t first = begin; first < min(begin + segments.length, cols); first += kWarp) {
       const int64_t col = first + lane;
       const Sum own = col < cols ? Sum(x[row * cols + col]) : empty_sum<Sum>();
       Sum sum = own;
@@ -122,7 +122,7 @@ __global__ void sort_runs_kernel(const T* x, int64_t* order, int64_t rows, int64
     const int64_t col = i % cols, begin = round_down(col, kFirstRun);
     const T *const row = x + (i - col), own = x[i];
     int64_t place = begin;
-    for (int64_t other = begin; other < lesser(begin + kFirstRun, cols); ++other) {
+    for (int64_t other = begin; other < min(begin + kFirstRun, cols); ++other) {
       place += other < col ? !precedes(own, row[other]) : precedes(row[other], own);
     }
     order[i - col + place] = col;
@@ -132,10 +132,10 @@ __global__ void sort_runs_kernel(const T* x, int64_t* order, int64_t rows, int64
 template <class T>
 __global__ void merge_runs_kernel(const T* x, const int64_t* from, int64_t* to, int64_t rows, int64_t cols, int64_t run) {
   for (int64_t i = thread_in_grid(); i < rows * cols; i += threads_in_grid()) {
-    const int64_t col = i % cols, row = i - col, begin = round_down(col, 2 * run), middle = lesser(begin + run, cols);
+    const int64_t col = i % cols, row = i - col, begin = round_down(col, 2 * run), middle = min(begin + run, cols);
     const bool is_left = col < middle;
     const T own = x[row + from[i]];
-    int64_t low = is_left ? middle : begin, high = is_left ? lesser(middle + run, cols) : middle;
+    int64_t low = is_left ? middle : begin, high = is_left ? min(middle + run, cols) : middle;
     while (low < high) {
       const int64_t probe = low + (high - low) / 2;
       const T other = x[row + from[row + probe]];

@@ -1,7 +1,7 @@
 // Turns CUDA's error codes into the model's, with a message that says what to do.
 #pragma once
 
-#include "../model.h"
+#include "../core/model.h"
 #include "platform.h"
 
 #define MSCC_CUDA_TRY(model, call) MSCC_TRY(::mscc::gpu::checked(model, call, #call))

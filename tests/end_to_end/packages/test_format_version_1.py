@@ -82,6 +82,17 @@ def test_the_old_state_and_the_old_header_serve_a_new_build_of_the_folder(old, t
     assert_allclose(np.float64(output_of(run(tmp_path / "main", STATE)).split()), [first + bias, bias], rtol=1e-5)
 
 
+def test_a_rebuild_removes_the_old_headers_and_keeps_the_users(old, tmp_path):
+    folder = shutil.copytree(old, tmp_path / "line")
+    (folder / "include/mscc/board.h").write_text("// The user's own.")
+    assert (folder / "include/mscc/model.h").exists()
+
+    output_of(mscc("compile", PROGRAM, "-o", folder, "--emit-only", *(f"--entry={entry}" for entry in ENTRIES)))
+
+    assert [path.name for path in folder.glob("include/mscc/*.h")] == ["board.h"]
+    assert not list(folder.glob("backup-*"))
+
+
 def test_the_old_state_opens_as_a_checkpoint():
     weight = load_checkpoint(str(STATE), format="safetensors")["weight"]
     assert_allclose(weight.asnumpy(), trained_by_numpy(3)[:2].T, rtol=1e-5)

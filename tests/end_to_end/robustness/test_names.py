@@ -79,7 +79,7 @@ def test_sibling_and_relative_imports_inside_and_outside_the_function(import_fro
 def names_in_the_runtime():
     """Each word of its headers and templates, and each macro that they bring in."""
     runtime = data_directory("runtime_cpp")
-    texts = [path.read_text() for path in (*runtime.glob("mscc/*.h"), *data_directory("templates").rglob("*.j2"))]
+    texts = [path.read_text() for path in (*runtime.rglob("*.h"), *data_directory("templates").rglob("*.j2"))]
     command = [*CXX, "-std=gnu++17", "-dM", "-E", f"-I{runtime}", runtime / "shared_runtime.cpp"]
     macros = re.findall(r"#define (\w+)", subprocess.run(command, capture_output=True, text=True, check=True).stdout)
     return sorted({*macros, *re.findall(r"\b[A-Za-z_]\w*", re.sub("//.*", "", "\n".join(texts)), re.ASCII)})
@@ -89,7 +89,11 @@ def names_in_the_runtime():
 def test_no_name_of_the_users_becomes_a_keyword_or_a_macro(tmp_path):
     namer = spelling.Namer()
     names = [namer.fresh(name) for name in (*names_in_the_runtime(), *keyword.kwlist, "größe", "数", TEXT, "")]
-    lines = ['#include "mscc/c_api.h"', '#include "mscc/elementwise.h"', '#include "mscc/python_bridge.h"']
+    lines = [
+        '#include "mscc/host/c_api.h"',
+        '#include "mscc/math/elementwise.h"',
+        '#include "mscc/host/python_bridge.h"',
+    ]
     lines += [f"namespace user {{ int {name}(int {name}) {{ return {name}; }} }}" for name in names]
     (source := tmp_path / "names.cpp").write_text("\n".join(lines))
     output_of(run(*CXX, "-std=gnu++17", "-fsyntax-only", f"-I{data_directory('runtime_cpp')}", source))

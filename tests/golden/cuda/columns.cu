@@ -3,12 +3,12 @@
 
 #include "columns_net.h"
 
-#include "mscc/c_api.h"
+#include "mscc/host/c_api.h"
 #ifndef MSCC_NO_PYTHON
 #include "mscc/cuda/python_bridge.h"
 #endif
-#include "mscc/elementwise.h"
-#include "mscc/model.h"
+#include "mscc/core/model.h"
+#include "mscc/math/elementwise.h"
 
 namespace mscc {
 namespace {
@@ -87,8 +87,8 @@ int columns(Model& model, int64_t x_size0, const float* x, float* out0, float* o
 
   // columns.py:7  return energy.sum(axis=0), energy.sum()
   {
-    const int64_t parts = greater(lesser(ceil_div(x_size0, 64), 2048), 1);
-    const int64_t blocks = greater(lesser(ceil_div(parts * 24, 256), 1024), 1);
+    const int64_t parts = max(min(ceil_div(x_size0, 64), 2048), 1);
+    const int64_t blocks = max(min(ceil_div(parts * 24, 256), 1024), 1);
     MSCC_TRY(gpu_frame.reserve_scratch(parts * 192 + blocks * 8));
     double* partials = gpu_frame.scratch_at<double>(0);
     double* partials_2 = gpu_frame.scratch_at<double>(parts * 192);

@@ -3,13 +3,13 @@
 
 #include "examples_net.h"
 
-#include "mscc/c_api.h"
+#include "mscc/host/c_api.h"
 #ifndef MSCC_NO_PYTHON
 #include "mscc/cuda/python_bridge.h"
 #endif
+#include "mscc/core/model.h"
 #include "mscc/cuda/resident.h"
-#include "mscc/elementwise.h"
-#include "mscc/model.h"
+#include "mscc/math/elementwise.h"
 
 namespace mscc {
 namespace {

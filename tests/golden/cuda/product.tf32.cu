@@ -3,13 +3,13 @@
 
 #include "product_net.h"
 
-#include "mscc/c_api.h"
+#include "mscc/host/c_api.h"
 #ifndef MSCC_NO_PYTHON
 #include "mscc/cuda/python_bridge.h"
 #endif
+#include "mscc/core/model.h"
 #include "mscc/cuda/gemm.h"
-#include "mscc/elementwise.h"
-#include "mscc/model.h"
+#include "mscc/math/elementwise.h"
 
 namespace mscc {
 namespace {
@@ -19,14 +19,14 @@ namespace generated {
 // 120 x 50: matmul, multiply, tanh
 __global__ void product_tanh(const float* __restrict__ queries, const float* __restrict__ keys, float* __restrict__ y) {
   const BatchAxis batch[] = {{3, 960, 1200}};
-  const Product<float> product = {40, 50, 24, {queries, 24, 1}, {keys, 1, 24}, nullptr, batch, 1};
-  gpu::multiply_tiles<32, gpu::TensorCores>(product, [&]([[maybe_unused]] int64_t row, [[maybe_unused]] int64_t col, [[maybe_unused]] float sum) {
+  const Matmul<float> matmul = {40, 50, 24, {queries, 24, 1}, {keys, 1, 24}, nullptr, batch, 1};
+  gpu::multiply_tiles<32, gpu::TensorCores>(matmul, [&]([[maybe_unused]] int64_t row, [[maybe_unused]] int64_t col, [[maybe_unused]] float sum) {
     // product.py:9  return ops.tanh(queries @ keys.swapaxes(1, 2) * 0.25)
     y[row * 50 + col] = tanh(sum * 0.25f);
   });
 }
 
-int product_(Model& model, const float* queries, const float* keys, float* out) {
+int product(Model& model, const float* queries, const float* keys, float* out) {
   Frame frame(model);
   MSCC_TRY(frame.open(0, 0));
   gpu::Frame gpu_frame(model);
@@ -51,7 +51,7 @@ const TensorSpec kTensors0[] = {
 };
 
 int kRun0(Model& model, [[maybe_unused]] const int64_t* dims, [[maybe_unused]] void* const* tensors) {
-  return product_(model, static_cast<float*>(tensors[0]), static_cast<float*>(tensors[1]), static_cast<float*>(tensors[2]));
+  return product(model, static_cast<float*>(tensors[0]), static_cast<float*>(tensors[1]), static_cast<float*>(tensors[2]));
 }
 
 const Entry kEntries[] = {

@@ -1,0 +1,339 @@
+// Carries out a plan: hands blocks to threads, feeds the kernels, and delivers what is finished.
+#pragma once
+
+#include "plan.h"
+
+namespace mscc {
+namespace {
+namespace matmul {
+
+// Where the result goes: into the row-major array `c` if there is one, and otherwise to `epilogue`.
+template <class T>
+struct Output {
+  T* c;
+  void (*epilogue)(void* closure, const Tile<T>& tile);
+  void* closure;
+};
+
+// What all tasks share.
+template <class T>
+struct Job {
+  Matmul<T> product;
+  Output<T> output;
+  int64_t batches;
+  bool flipped;   // A column result is being computed as a row, from the swapped and transposed operands.
+  bool shares_b;  // The caller packed B, so the batch's strides for it mean nothing.
+  Plan plan;
+  T* scratch;
+  int64_t a_room, b_room, c_room;  // Each task's scratch, in elements and in this order.
+  int64_t next_block;
+};
+
+// One block, with its operands moved to its corner.
+template <class T>
+struct Block {
+  Range rows, cols;  // Within the whole result.
+  Matrix<T> a, b;
+  T* c;  // The result array, or null for the epilogue.
+  T *a_scratch, *b_scratch, *c_scratch;
+};
+
+constexpr int64_t length(Range range) { return range.end - range.begin; }
+
+template <class T>
+__attribute__((noinline)) void deliver(const Job<T>& job, T* c, const Tile<T>& tile) {
+  constexpr int L = kLanes<T>;
+  const int64_t n = job.product.n, cols = length(tile.cols);
+  for (int64_t row = tile.rows.begin; row < tile.rows.end && (c || job.flipped); ++row) {
+    const T* const from = tile.data + (row - tile.rows.begin) * tile.stride;
+    const int64_t first = row * n + tile.cols.begin;
+    if (c) {
+      int64_t col = 0;
+      MSCC_ROLLED for (; col + L <= cols; col += L) store(c + first + col, load<L>(from + col));
+      MSCC_ROLLED for (; col < cols; ++col) c[first + col] = from[col];
+    } else {
+      job.output.epilogue(job.output.closure, {{first, first + cols}, {0, 1}, from, 1});
+    }
+  }
+  if (!c && !job.flipped) job.output.epilogue(job.output.closure, tile);
+}
+
+// Rows for the next tile. The last two share evenly, as a tile with very few rows is slow.
+constexpr int next_tile_rows(int64_t left) {
+  return left <= kTileRows ? left : left < 2 * kTileRows ? (left + 1) / 2 : kTileRows;
+}
+
+// B for one pass. In place, a last panel that is not full would overrun its rows, so that one is packed as `edge`.
+template <class T>
+struct Pass {
+  int64_t first, depth;
+  Panels<T> body, edge;
+  int64_t body_panels;
+  int64_t next;  // How far it is from a packed weight's part in this pass to that in the next.
+};
+
+template <class T>
+MSCC_INLINE Pass<T> begin_pass(const Job<T>& job, const Block<T>& block, int64_t first, int64_t depth) {
+  constexpr int P = kPanel<T>;
+  const int64_t cols = length(block.cols), k = job.product.k;
+  Pass<T> pass = {first, depth, {}, {}, ceil_div(cols, P), 0};
+  const Matrix<T> b = corner(block.b, first, 0);
+  if (job.plan.source == Source::kPrepacked) {
+    pass.body = {job.product.packed_b + block.cols.begin * k + first * P, P, k * P};
+    if (k * job.product.n * int64_t{sizeof(T)} > kPassBytes) pass.next = first + depth < k ? depth * P : cols * k - first * P;
+  } else if (job.plan.source == Source::kRepacked) {
+    pass.body = pack_panels(b, depth, cols, block.b_scratch);
+  } else if (job.plan.source == Source::kInPlace) {
+    pass.body = {b.data, b.row_stride, P};
+    pass.body_panels = cols / P;
+    if (cols % P) pass.edge = pack_panels(corner(b, 0, cols / P * P), depth, cols % P, block.b_scratch);
+  }
+  return pass;
+}
+
+template <class T>
+__attribute__((noinline)) void run_sweep(const Sweep<T>& sweep, int rows, int64_t panels) {
+  multiply_panels(sweep, rows, panels);
+}
+
+template <class T>
+MSCC_INLINE void multiply_strip(const Job<T>& job, const Block<T>& block, const Pass<T>& pass,
+                                const Stretches<kPassDepth>& stretches, Range strip, T* c, int64_t c_row, bool accumulate) {
+  const bool stage = block.a.row_stride == 1 && pass.body_panels >= kStagingPanels &&
+                     !is_near<T>(pass.depth, block.a.col_stride);
+  for (int64_t row = strip.begin; row < strip.end;) {
+    const int rows = next_tile_rows(strip.end - row);
+    Matrix<T> a = corner(block.a, row, pass.first);
+    if (stage) a = stage_rows(a, rows, pass.depth, block.a_scratch);
+    if (stretches.count) {
+      const Range own = {block.rows.begin + row, block.rows.begin + row + rows};
+      a = gather_rows(block.a.data, job.product.a_rows, own, stretches, pass.depth, block.a_scratch);
+    }
+    Sweep<T> sweep = {a.data, a.row_stride, a.col_stride, pass.body, c, c_row, pass.depth, accumulate};
+    if (pass.next) {  // Each sweep fetches its share of what the next pass will read.
+      constexpr int64_t kRowBytes = kPanel<T> * sizeof(T);
+      sweep.ahead = pass.next * sizeof(T) + pass.depth * kRowBytes * row / length(block.rows);
+      sweep.ahead_step = ceil_div(kRowBytes * rows, length(block.rows));
+    }
+    run_sweep(sweep, rows, pass.body_panels);
+    if (pass.edge.data) {
+      sweep.b = pass.edge;
+      sweep.c += pass.body_panels * kPanel<T>;
+      run_sweep(sweep, rows, 1);
+    }
+    row += rows;
+    c += rows * c_row;
+  }
+}
+
+// The same for a block of one strip, when B's columns are contiguous.
+template <class T>
+MSCC_INLINE void dot_strip(const Block<T>& block, const Pass<T>& pass, T* c, int64_t c_row, bool accumulate) {
+  const int64_t rows = length(block.rows), cols = length(block.cols);
+  Matrix<T> a = corner(block.a, 0, pass.first);
+  if (a.col_stride != 1) {
+    for (int64_t row = 0; row < rows; ++row) {
+      T* const to = block.a_scratch + row * pass.depth;
+      MSCC_ROLLED for (int64_t step = 0; step < pass.depth; ++step) to[step] = *corner(a, row, step).data;
+    }
+    a = {block.a_scratch, pass.depth, 1};
+  }
+  for (int64_t col = 0; col < cols; col += kDotColumns) {
+    const Matrix<T> b = corner(block.b, pass.first, col);
+    for (int64_t row = 0, taken; row < rows; row += taken) {
+      taken = rows - row == 4 ? 2 : min(rows - row, kDotRows);
+      const auto dots = taken == 1 ? dot_columns<1, T> : taken == 2 ? dot_columns<2, T> : dot_columns<kDotRows, T>;
+      dots(corner(a, row, 0), b.data, b.col_stride, min(kDotColumns, cols - col), pass.depth, c + row * c_row + col, c_row, accumulate);
+    }
+  }
+}
+
+// Sums over `steps` of k. Kernels write whole panels, so a ragged block goes through scratch as an epilogue's does.
+template <class T>
+MSCC_INLINE void compute_block(const Job<T>& job, const Block<T>& block, Range steps) {
+  const Plan& plan = job.plan;
+  const int64_t rows = length(block.rows), n = job.product.n;
+  const bool direct = block.c && length(block.cols) % kPanel<T> == 0;
+  const bool one_pass = length(steps) <= plan.depth;
+  const int64_t c_row = direct ? n : plan.cols;
+  T* const c = direct ? block.c + block.rows.begin * n + block.cols.begin : block.c_scratch;
+
+  int64_t first = steps.begin;
+  do {  // One pass even when k is 0, to write the zeros.
+    const Pass<T> pass = begin_pass(job, block, first, min(plan.depth, steps.end - first));
+    const bool accumulate = first > steps.begin;
+    Stretches<kPassDepth> stretches;
+    if (job.product.a_rows.rank) stretches.find(job.product.a_depth, first, pass.depth);
+    first += pass.depth;
+    for (int64_t row = 0; row < rows; row += kStripRows) {
+      const Range strip = {row, min(row + kStripRows, rows)};
+      T* const sums = direct || !one_pass ? c + row * c_row : c;
+      if (plan.source == Source::kDots) dot_strip(block, pass, sums, c_row, accumulate);
+      else multiply_strip(job, block, pass, stretches, strip, sums, c_row, accumulate);
+      if (direct || first < steps.end) continue;
+      const Range finished = {block.rows.begin + strip.begin, block.rows.begin + strip.end};
+      deliver(job, block.c, {finished, block.cols, sums, c_row});
+    }
+  } while (first < steps.end);
+}
+
+// Points `block` at block number `index`. Blocks are numbered by batch, then by column part, then by row part.
+template <class T>
+MSCC_INLINE void locate(const Job<T>& job, int64_t index, Block<T>& block) {
+  const Matmul<T>& p = job.product;
+  const auto take_digit = [&index](int64_t base) MSCC_LAMBDA {
+    if (base == 1) return int64_t{0};
+    const int64_t digit = index < base ? index : index % base;
+    index = index < base ? 0 : index / base;
+    return digit;
+  };
+  const Range rows = part(p.m, take_digit(job.plan.row_parts), job.plan.row_parts, kTileRows);
+  block.cols = part(p.n, take_digit(job.plan.col_parts), job.plan.col_parts, kColGrain<T>);
+  block.rows = {index * p.m + rows.begin, index * p.m + rows.end};
+  block.a = corner(p.a, rows.begin, 0);
+  block.b = corner(p.b, 0, block.cols.begin);
+  MSCC_ROLLED for (int axis = p.batch_rank - 1; axis >= 0; --axis) {
+    const int64_t position = take_digit(p.batch[axis].size);
+    (job.flipped ? block.b : block.a).data += position * p.batch[axis].a_stride;
+    if (!job.shares_b) (job.flipped ? block.a : block.b).data += position * p.batch[axis].b_stride;
+  }
+}
+
+template <class T>
+MSCC_INLINE T* task_scratch(const Job<T>& job, int task) {
+  return job.scratch + task * (job.a_room + job.b_room + job.c_room);
+}
+
+// Where a slice leaves its own copy of the result: after the scratch of all tasks.
+template <class T>
+MSCC_INLINE T* slice_result(const Job<T>& job, int slice) {
+  return task_scratch(job, job.plan.tasks) + slice * round_up(job.product.m * job.product.n, kCacheLine);
+}
+
+template <class T>
+void run_task(void* closure, int task, int tasks) {
+  Job<T>& job = *static_cast<Job<T>*>(closure);
+  const Plan& plan = job.plan;
+  const int64_t blocks = job.batches * plan.row_parts * plan.col_parts;
+  Block<T> block;
+  block.a_scratch = task_scratch(job, task);
+  block.b_scratch = block.a_scratch + job.a_room;
+  block.c_scratch = block.b_scratch + job.b_room;
+  block.c = plan.sliced ? slice_result(job, task) : job.output.c;
+  const Range steps = part(job.product.k, task, plan.sliced ? tasks : 1, kPanel<T>);
+  const Range mine = plan.claimed ? Range{task, blocks} : part(blocks, task, plan.sliced ? 1 : tasks, 1);
+  for (int64_t index = mine.begin; index < mine.end;) {
+    locate(job, index, block);
+    compute_block(job, block, steps);
+    index = plan.claimed ? __atomic_fetch_add(&job.next_block, 1, __ATOMIC_RELAXED) : index + 1;
+  }
+}
+
+template <class T>
+MSCC_INLINE void add_slices(const Job<T>& job) {
+  constexpr int L = kLanes<T>;
+  const int64_t m = job.product.m, n = job.product.n;
+  T* const total = slice_result(job, 0);
+  for (int slice = 1; slice < job.plan.tasks; ++slice) {
+    const T* const more = slice_result(job, slice);
+    int64_t at = 0;
+    MSCC_ROLLED for (; at + L <= m * n; at += L) store(total + at, load<L>(total + at) + load<L>(more + at));
+    MSCC_ROLLED for (; at < m * n; ++at) total[at] += more[at];
+  }
+  deliver(job, job.output.c, {{0, m}, {0, n}, total, n});
+}
+
+// Restates the job's product in the form that is quickest to compute. The result's layout does not change.
+template <class T>
+MSCC_INLINE void simplify(Job<T>& job) {
+  Matmul<T>& p = job.product;
+  // Batches that share B and continue A's rows are one taller product.
+  for (; p.batch_rank > 0; --p.batch_rank) {
+    const BatchAxis& axis = p.batch[p.batch_rank - 1];
+    if (axis.size == 1) continue;
+    if ((axis.b_stride != 0 && !p.packed_b) || (p.m > 1 && axis.a_stride != p.m * p.a.row_stride)) break;
+    if (p.m == 1) p.a.row_stride = axis.a_stride;
+    p.m *= axis.size;
+  }
+  job.batches = 1;
+  MSCC_ROLLED for (int axis = 0; axis < p.batch_rank; ++axis) job.batches *= p.batch[axis].size;
+
+  if (p.packed_b) p.b = {p.packed_b, p.n == 1 ? kPanel<T> : 0, 0};
+  if (p.k == 0) {  // The operands may be null, so no address must be formed from them.
+    p.a = p.b = {nullptr, 0, 0};
+    p.packed_b = nullptr;
+    p.m *= job.batches;
+    p.batch_rank = 0;
+    job.batches = 1;
+  }
+  // One column would fill one lane of each panel.
+  job.flipped = p.n == 1 && (p.m > 1 || p.b.row_stride != 1);
+  job.shares_b = p.packed_b;
+  if (job.flipped) {
+    const Matrix<T> column = p.b;
+    p.b = {p.a.data, p.a.col_stride, p.a.row_stride};
+    p.a = {column.data, 0, column.row_stride};
+    p.n = p.m;
+    p.m = 1;
+    p.packed_b = nullptr;
+  }
+}
+
+template <class T>
+MSCC_INLINE bool reserve_scratch(Job<T>& job, Memory& scratch) {
+  const Plan& plan = job.plan;
+  const int64_t b_cols = plan.source == Source::kRepacked ? plan.cols : plan.source == Source::kInPlace ? kPanel<T> : 0;
+  const int64_t c_rows = job.product.k > plan.depth ? plan.rows : min(plan.rows, kStripRows);
+  const bool all_direct = job.output.c && job.product.n % kPanel<T> == 0;
+  job.a_room = round_up(plan.depth * max(kStagedRows, kDotRows) + kLanes<T>, kCacheLine);
+  job.b_room = round_up(plan.depth * b_cols, kCacheLine);
+  job.c_room = all_direct ? 0 : round_up(c_rows * plan.cols, kCacheLine);
+  const int64_t slice_room = plan.sliced ? round_up(job.product.m * job.product.n, kCacheLine) : 0;
+  if (!scratch.reserve(plan.tasks * (job.a_room + job.b_room + job.c_room + slice_room) * sizeof(T))) return false;
+  job.scratch = scratch.as<T>();
+  return true;
+}
+
+// A bound, in bytes for each task, on what `reserve_scratch` takes under any plan for products up to these sizes.
+// `m` counts the rows of the whole batch. A product with one column is flipped.
+template <class T>
+constexpr int64_t most_scratch(int64_t m, int64_t n, int64_t k, bool may_flip) {
+  const int64_t depth = min(k, kDotDepth) + kPanel<T>;
+  const int64_t cols = min(may_flip ? max(m, n) : n, kStreamRowBytes / sizeof(T)) + 2 * kColGrain<T>;
+  const int64_t rows = min(m, kBlockRows) + 2 * kTileRows;
+  const int64_t slice = min(min(m, kSlicedElements) * min(n, kSlicedElements), kSlicedElements);
+  return (depth * (max(kStagedRows, kDotRows) + cols) + rows * cols + slice + 5 * kCacheLine) * sizeof(T);
+}
+
+template <class T>
+MSCC_INLINE bool multiply_in_one_sweep(Memory& scratch, const Matmul<T>& p, const Output<T>& output) {
+  constexpr int P = kPanel<T>;
+  if (!output.c && !scratch.reserve(p.m * p.n * sizeof(T))) return false;
+  T* const c = output.c ? output.c : scratch.as<T>();
+  const Panels<T> b = p.packed_b ? Panels<T>{p.packed_b, P, p.k * P} : Panels<T>{p.b.data, p.b.row_stride, P};
+  run_sweep<T>({p.a.data, p.a.row_stride, p.a.col_stride, b, c, p.n, p.k, false}, p.m, p.n / P);
+  if (!output.c) output.epilogue(output.closure, {{0, p.m}, {0, p.n}, c, p.n});
+  return true;
+}
+
+template <class T>
+__attribute__((noinline)) bool multiply(const Threads& threads, Memory& scratch, const Matmul<T>& product,
+                                        const Output<T>& output) {
+  if (is_one_sweep(product, threads.count)) return multiply_in_one_sweep(scratch, product, output);
+  Job<T> job;
+  job.product = product;
+  job.output = output;
+  simplify(job);
+  if (job.batches == 0 || job.product.m == 0 || job.product.n == 0) return true;
+  job.plan = make_plan(job.product, job.batches, threads.count);
+  job.next_block = job.plan.tasks;
+  if (!reserve_scratch(job, scratch)) return false;
+  if (job.plan.tasks == 1) run_task<T>(&job, 0, 1);
+  else threads.run(run_task<T>, &job, job.plan.tasks);
+  if (job.plan.sliced) add_slices(job);
+  return true;
+}
+
+}  // namespace matmul
+}  // namespace
+}  // namespace mscc

@@ -1,0 +1,243 @@
+// The innermost loops of the matrix product, and the register tile that each target can hold.
+//
+// A kernel reads A through any strides, and B as panels: strips two vectors wide whose rows are contiguous.
+#pragma once
+
+#include "../../core/matmul.h"
+#include "../../math/simd.h"
+
+// Overriding this runs another target's tile shapes on the host, which is how they are tested.
+#ifndef MSCC_GEMM_VECTOR_BYTES
+#define MSCC_GEMM_VECTOR_BYTES kVectorBytes
+#endif
+
+// Register tiles only stay in registers if their loops vanish, which GCC does not see to at -O2.
+// Clang, for its part, unrolls the other loops until the code is several times larger.
+#ifdef __clang__
+#define MSCC_UNROLL _Pragma("unroll")
+#define MSCC_ROLLED _Pragma("clang loop unroll(disable) vectorize(disable)")
+#else
+#define MSCC_UNROLL _Pragma("GCC unroll 16")
+#define MSCC_ROLLED
+#endif
+
+namespace mscc {
+namespace {
+namespace matmul {
+
+constexpr int kRegisterBytes = MSCC_GEMM_VECTOR_BYTES;
+
+// The main tile is kTileRows by kTilePanels. It must leave registers for one row of B and a value of A.
+#ifdef __aarch64__
+constexpr int kTileRows = 4, kTilePanels = 2;  // NEON: 16 sums, enough for four pipes. Larger tiles spill.
+#else
+constexpr int kTileRows = kRegisterBytes > 16 ? 6 : 4;     // SSE2 has no FMA, so products need registers too.
+constexpr int kTilePanels = kRegisterBytes == 64 ? 2 : 1;  // AVX-512: 24 sums in 32 registers. AVX2: 12 in 16.
+#endif
+
+constexpr int kBusySums = 8;        // Two FMA pipes with a latency of four cycles idle with fewer independent sums.
+constexpr int kDotColumns = 4;      // Dot products that share each load of the vector.
+constexpr int kPrefetchDepth = 64;  // A shorter tile is over before its prefetches land.
+
+template <class T>
+constexpr int kLanes = kRegisterBytes / sizeof(T);
+template <class T>
+constexpr int kPanel = 2 * kLanes<T>;
+template <class T>
+using Register = Vec<T, kLanes<T>>;
+
+// A tile with few rows spends the spare registers on more columns.
+constexpr int widest_panels(int rows) {
+  const int fit = kTileRows * kTilePanels / rows;
+  return fit >= 4 ? 4 : fit >= 2 ? 2 : 1;
+}
+
+// Where there are no more columns either, it keeps several sums for each result, over alternate steps of k.
+constexpr int chains(int rows, int panels) { return max(1, kBusySums / (2 * rows * panels)); }
+
+template <class V>
+MSCC_INLINE V multiply_add(V a, V b, V c) {
+  if constexpr (detail::kIsFloat<V>) return fma(a, b, c);
+  else return a * b + c;
+}
+
+// For a loaded value that is used several times. GCC would load it again for each use, and run out of load ports.
+template <class V>
+MSCC_INLINE V in_register(V v) {
+#if MSCC_GCC_X86
+  if constexpr (sizeof(V) <= kVectorBytes) __asm__("" : "+v"(v));
+#endif
+  return v;
+}
+
+// The address may lie outside the array, so it is never formed as a pointer into it.
+template <class T>
+MSCC_INLINE void prefetch(const T* base, int64_t offset) {
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + offset * sizeof(T)), 0, 2);
+}
+
+template <class T>
+struct Panels {
+  const T* data;
+  int64_t step, stride;  // From one row of a panel to the next, and from one panel to the next.
+};
+
+// A few rows of A times `depth` rows of B, stored in C or added to it.
+template <class T>
+struct Sweep {
+  const T* a;
+  int64_t a_row, a_step;
+  Panels<T> b;
+  T* c;
+  int64_t c_row;
+  int64_t depth;
+  bool accumulate;
+  // In bytes from each panel: where to prefetch, and how far that moves with each step.
+  int64_t ahead = 0, ahead_step = 0;
+};
+
+template <int Rows, int Vectors, class T>
+MSCC_INLINE void add_outer_product(Register<T> (&sums)[Rows][Vectors], const T* a, int64_t a_row, const T* b,
+                                   int64_t b_panel) {
+  constexpr int L = kLanes<T>;
+  const auto load_right = [&](int v) MSCC_LAMBDA { return load<L>(b + v / 2 * b_panel + v % 2 * L); };
+  if constexpr (Rows < Vectors) {  // Only the shorter side fits in registers beside the sums.
+    Register<T> left[Rows];
+    MSCC_UNROLL for (int row = 0; row < Rows; ++row) left[row] = splat<L>(a[row * a_row]);
+    MSCC_UNROLL for (int v = 0; v < Vectors; ++v) {
+      const Register<T> right = Rows > 1 ? in_register(load_right(v)) : load_right(v);
+      MSCC_UNROLL for (int row = 0; row < Rows; ++row) sums[row][v] = multiply_add(left[row], right, sums[row][v]);
+    }
+  } else {
+    Register<T> right[Vectors];
+    MSCC_UNROLL for (int v = 0; v < Vectors; ++v) right[v] = in_register(load_right(v));
+    MSCC_UNROLL for (int row = 0; row < Rows; ++row) {
+      const Register<T> left = splat<L>(a[row * a_row]);
+      MSCC_UNROLL for (int v = 0; v < Vectors; ++v) sums[row][v] = multiply_add(left, right[v], sums[row][v]);
+    }
+  }
+}
+
+template <bool Accumulate, int Rows, int Vectors, class T>
+MSCC_INLINE void write_tile(const Register<T> (&sums)[Rows][Vectors], T* c, int64_t c_row) {
+  constexpr int L = kLanes<T>;
+  MSCC_UNROLL for (int row = 0; row < Rows; ++row, c += c_row) {
+    __asm__ volatile("" : "+r"(c));  // Or GCC works out every address beforehand, and spills them.
+    MSCC_UNROLL for (int v = 0; v < Vectors; ++v) {
+      store(c + v * L, Accumulate ? sums[row][v] + load<L>(c + v * L) : sums[row][v]);
+    }
+  }
+}
+
+// Covers the range of panels with tiles of Rows by Width panels.
+template <class T, int Rows, int Width>
+void sweep_tiles(const Sweep<T>& sweep, Range panels) {
+  constexpr int kVectors = 2 * Width, kChains = chains(Rows, Width);
+  const int64_t a_row = sweep.a_row, a_step = sweep.a_step, b_step = sweep.b.step, b_panel = sweep.b.stride;
+  const int64_t c_row = sweep.c_row;
+  const bool accumulate = sweep.accumulate;
+  for (int64_t panel = panels.begin; panel < panels.end; panel += Width) {
+    T* const c = sweep.c + panel * kPanel<T>;
+    if (Rows == kTileRows && sweep.depth >= kPrefetchDepth) {
+      // This tile's C, and one more line of each row of A that the next sweep will read.
+      const int64_t ahead = a_step == 1 ? Rows * a_row + panel / Width * kCacheLine / int64_t{sizeof(T)} : 0;
+      MSCC_UNROLL for (int row = 0; row < Rows; ++row) {
+        prefetch(c, row * c_row + Width * kPanel<T> - 1);
+        prefetch(sweep.a, row * a_row + ahead);
+      }
+    }
+    Register<T> sums[kChains][Rows][kVectors];
+    MSCC_UNROLL for (int chain = 0; chain < kChains; ++chain) {
+      MSCC_UNROLL for (int row = 0; row < Rows; ++row) {
+        MSCC_UNROLL for (int v = 0; v < kVectors; ++v) sums[chain][row][v] = Register<T>{};
+      }
+    }
+
+    const T* a = sweep.a;
+    const T* b = sweep.b.data + panel * b_panel;
+    int64_t left = sweep.depth;
+    if constexpr (kChains > 1) {
+      MSCC_ROLLED for (; left >= kChains; left -= kChains) {
+        MSCC_UNROLL for (int step = 0; step < kChains; ++step, a += a_step, b += b_step) {
+          add_outer_product(sums[step], a, a_row, b, b_panel);
+        }
+      }
+    }
+    if constexpr (Rows == kTileRows) {  // The main loop is short of issue slots, so it branches half as often.
+      const int64_t ahead_step = 2 * sweep.ahead_step;
+      uintptr_t ahead = reinterpret_cast<uintptr_t>(b) + sweep.ahead;
+      MSCC_ROLLED for (; left > 1; left -= 2, ahead += ahead_step) {
+        MSCC_UNROLL for (int part = 0; part < Width; ++part) prefetch(reinterpret_cast<const T*>(ahead), part * b_panel);
+        MSCC_UNROLL for (int step = 0; step < 2; ++step, a += a_step, b += b_step) add_outer_product(sums[0], a, a_row, b, b_panel);
+      }
+      if (left) add_outer_product(sums[0], a, a_row, b, b_panel);
+    } else {
+      MSCC_ROLLED for (; left > 0; --left, a += a_step, b += b_step) add_outer_product(sums[0], a, a_row, b, b_panel);
+    }
+
+    MSCC_UNROLL for (int chain = 1; chain < kChains; ++chain) {
+      MSCC_UNROLL for (int row = 0; row < Rows; ++row) {
+        MSCC_UNROLL for (int v = 0; v < kVectors; ++v) sums[0][row][v] += sums[chain][row][v];
+      }
+    }
+    if (accumulate) write_tile<true>(sums[0], c, c_row);
+    else write_tile<false>(sums[0], c, c_row);
+  }
+}
+
+// Multiplies 1 to Rows rows of A by the first `panels` panels.
+template <class T, int Rows = kTileRows>
+MSCC_INLINE void multiply_panels(const Sweep<T>& sweep, int rows, int64_t panels) {
+  if constexpr (Rows > 1) {
+    if (rows < Rows) return multiply_panels<T, Rows - 1>(sweep, rows, panels);
+  }
+  constexpr int kWidest = widest_panels(Rows);
+  const int64_t wide = panels & -kWidest;
+  if (wide > 0) sweep_tiles<T, Rows, kWidest>(sweep, {0, wide});
+  if (wide < panels) sweep_tiles<T, Rows, 1>(sweep, {wide, panels});
+}
+
+// c[row][col] = x[row] . columns[col], or +=, where each row and each of the `count` columns is contiguous.
+// One row alone keeps two sums for each column, over alternate vectors.
+template <int Rows, class T>
+void dot_columns(Matrix<T> x, const T* columns, int64_t stride, int count, int64_t depth, T* c, int64_t c_row, bool accumulate) {
+  constexpr int L = kLanes<T>, kChains = Rows == 1 ? 2 : 1, kSums = Rows * kChains;
+  const T* column[kDotColumns];
+  Register<T> sums[kSums][kDotColumns];
+  MSCC_UNROLL for (int col = 0; col < kDotColumns; ++col) {
+    column[col] = columns + min(col, count - 1) * stride;
+    MSCC_UNROLL for (int sum = 0; sum < kSums; ++sum) sums[sum][col] = Register<T>{};
+  }
+  int64_t at = 0;
+  MSCC_ROLLED for (; at + kChains * L <= depth; at += kChains * L) {
+    Register<T> left[kSums];
+    MSCC_UNROLL for (int sum = 0; sum < kSums; ++sum) {
+      left[sum] = in_register(load<L>(x.data + sum / kChains * x.row_stride + at + sum % kChains * L));
+    }
+    MSCC_UNROLL for (int col = 0; col < kDotColumns; ++col) {
+      const Register<T> right = in_register(load<L>(column[col] + at));
+      MSCC_UNROLL for (int sum = 0; sum < kSums; ++sum) {
+        sums[sum][col] = multiply_add(left[sum], sum % kChains ? load<L>(column[col] + at + L) : right, sums[sum][col]);
+      }
+    }
+  }
+  MSCC_ROLLED for (; at < depth; at += L) {
+    const int lanes = min(L, depth - at);
+    MSCC_UNROLL for (int col = 0; col < kDotColumns; ++col) {
+      const Register<T> right = load<L>(column[col] + at, lanes);
+      MSCC_UNROLL for (int row = 0; row < Rows; ++row) {
+        sums[row][col] = multiply_add(load<L>(x.data + row * x.row_stride + at, lanes), right, sums[row][col]);
+      }
+    }
+  }
+  MSCC_UNROLL for (int row = 0; row < Rows; ++row, c += c_row) {
+    MSCC_UNROLL for (int col = 0; col < kDotColumns; ++col) {
+      const Register<T> total = kChains > 1 ? sums[0][col] + sums[kSums - 1][col] : sums[row][col];
+      if (col < count) c[col] = reduce_add(total) + (accumulate ? c[col] : T{});
+    }
+  }
+}
+
+}  // namespace matmul
+}  // namespace
+}  // namespace mscc

@@ -1,0 +1,31 @@
+// How a package reaches the functions of `support.h`, which may be in another object file.
+#pragma once
+
+#include "../core/model.h"
+
+namespace mscc {
+namespace {
+
+// What a library knows about its weights, beyond their types.
+struct WeightFacts {
+  const bool* is_written;  // By any entry.
+  const char* embedded;    // Their values end to end, or null.
+};
+
+struct Support {
+  Threads (*threads)();
+  int (*fill)(Model&, const WeightFacts&, const char* path);
+  int (*measure)(Model&, const Entry&, const int64_t* dims, int64_t* bytes);
+  int (*count)(Model&, int entry, const int64_t* dims, int64_t* counts);
+  int (*call)(Model&, int entry, const int64_t* dims, const void* const* tensors, const char* const* names,
+              const Sink* sinks, bool on_device);
+  int (*get)(Model&, const char* name, void* data, int64_t bytes);
+  int (*set)(Model&, const char* name, const void* data, int64_t bytes);
+  int (*reset)(Model&);
+  int (*load)(Model&, const char* path);
+  int (*save)(Model&, const char* header, const char* path);
+  const void* (*connect_python)(const void* api);
+};
+
+}  // namespace
+}  // namespace mscc
