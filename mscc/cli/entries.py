@@ -16,7 +16,7 @@ from mscc.jit_cache.jit import JitFunction
 from mscc.nn import Cell
 from mscc.staging.arguments import Symbol
 from mscc.staging.export import Request
-from mscc.staging.source import is_mscc
+from mscc.staging.objects.source import is_mscc
 from mscc.tensors.tensor import Tensor
 
 _DTYPES = {name: dtype for dtype in dtypes.ALL for name in (dtype.short_name, dtype.name)}

@@ -14,7 +14,7 @@ from types import ModuleType
 
 import mscc
 from mscc import compat
-from mscc.staging.source import is_user_module
+from mscc.staging.objects.source import is_user_module
 
 
 def import_file(path: Path) -> ModuleType:

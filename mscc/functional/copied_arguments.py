@@ -6,7 +6,7 @@ import operator
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from mscc.staging.objects import Refusal
+from mscc.staging.errors import Refusal
 from mscc.tensors.trace import invoke
 
 

@@ -13,9 +13,8 @@ from mscc.functional.subprograms import stage_block
 from mscc.functional.tape import under_gradient_rule
 from mscc.ir import TensorType, Value
 from mscc.ir.tree import leaves, map_tree
-from mscc.staging.branches import NeverReturns
-from mscc.staging.lessons import CannotRoll
-from mscc.staging.objects import Refusal, StandIn
+from mscc.staging.errors import CannotRoll, NeverReturns, Refusal
+from mscc.staging.objects.stand_ins import StandIn
 from mscc.tensors.tensor import Tensor, add_method, value_of, wrap
 from mscc.tensors.trace import EAGER, current, epoch, invoke
 from mscc.tensors.views import stand_in_for

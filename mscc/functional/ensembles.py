@@ -10,9 +10,10 @@ from mscc.functional.copied_arguments import CopiedContainers
 from mscc.functional.subprograms import current_stage
 from mscc.functional.vmap_axes import check_arity, check_axes, checked_axis, paired
 from mscc.ir.tree import leaves, map_tree
-from mscc.staging.guards import CACHE_ATTRIBUTE
-from mscc.staging.objects import Refusal, same_constant
-from mscc.staging.source import is_mscc
+from mscc.staging.errors import Refusal
+from mscc.staging.objects.source import is_mscc
+from mscc.staging.objects.stand_ins import same_constant
+from mscc.staging.state.guards import CACHE_ATTRIBUTE
 from mscc.tensors.parameter import Parameter
 from mscc.tensors.shapes import require_equal
 from mscc.tensors.tensor import Tensor, as_tensor, value_of, wrap
@@ -79,7 +80,7 @@ def _stacked(items: list[Any], axis: int | None) -> Any:
     return wrap(p.move_axis(whole, 0, checked_axis(axis, whole.rank, "out_axes")))
 
 
-def each_in_turn(cells: Any, in_axes: Any, out_axes: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def map_sequentially(cells: Any, in_axes: Any, out_axes: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Calls each Cell on its own example, and stacks the results."""
     check_axes(out_axes, "out_axes")
     pairs = paired(args, in_axes, "in_axes", "parameters")

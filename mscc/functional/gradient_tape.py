@@ -17,7 +17,7 @@ from mscc.ir.dtypes import Array
 from mscc.ir.tree import leaves
 from mscc.jit_cache.jit import JitFunction
 from mscc.passes import optimize_function
-from mscc.staging.staged import stage_call
+from mscc.staging.entry import stage_call
 from mscc.tensors.tensor import Tensor, value_of, wrap
 from mscc.tensors.trace import EAGER, current
 from mscc.transforms import pull_back

@@ -12,7 +12,8 @@ from mscc.functional.copied_arguments import CopiedContainers
 from mscc.functional.tape import recording, require_no_numpy
 from mscc.ir import Op, Value
 from mscc.ir.tree import leaves, map_tree
-from mscc.staging.objects import Choice, HostValue, Refusal, Rows, Undecided
+from mscc.staging.errors import Refusal
+from mscc.staging.objects.stand_ins import Choice, HostValue, Rows, Undecided
 from mscc.tensors.borrowing import Borrower
 from mscc.tensors.call_scopes import CallScope
 from mscc.tensors.mutation import assign

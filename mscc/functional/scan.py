@@ -24,8 +24,8 @@ def scan(step: Step, state: Sequence[Tensor], length: Dim) -> tuple[Sequence[Ten
         assert isinstance(length, int)
         first = value_of(state[0])
         rows = [p.zeros(first.type.with_shape((0, *first.shape)))]
-        for trip in range(length):
-            state = step(trip, state)
+        for iteration in range(length):
+            state = step(iteration, state)
             rows.append(p.reshape(value_of(state[0]), shape=(1, *first.shape)))
         return state, wrap(p.concat(*rows, axis=0))
     initials = [value_of(tensor) for tensor in state]

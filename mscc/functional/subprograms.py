@@ -8,13 +8,12 @@ from typing import Any
 
 from mscc.ir import Block, Function, Value
 from mscc.jit_cache.jit import JitFunction
-from mscc.staging.branches import NeverReturns
-from mscc.staging.departure import freeze
-from mscc.staging.objects import Refusal
-from mscc.staging.packing import unpack
-from mscc.staging.patterns import Pattern
-from mscc.staging.slots import TensorSlot
-from mscc.staging.stage import Stage
+from mscc.staging.errors import NeverReturns, Refusal
+from mscc.staging.objects.patterns import Pattern
+from mscc.staging.objects.slots import TensorSlot
+from mscc.staging.state.stage import Stage
+from mscc.staging.values.marshalling import marshal
+from mscc.staging.values.packing import unpack
 from mscc.tensors.context import GRAPH_MODE, may_compile, settings
 from mscc.tensors.tensor import Tensor
 from mscc.tensors.trace import current
@@ -67,12 +66,12 @@ class StagedBlock:
 
 
 def _as_local(stage: Stage, thing: Any) -> Any:
-    """Copies of the lists and dicts in a result, which `freeze` would otherwise take for outside objects."""
+    """Copies of the lists and dicts in a result, which `marshal` would otherwise take for outside objects."""
     if type(thing) is dict:
-        return stage.born({key: _as_local(stage, item) for key, item in thing.items()})
+        return stage.allocated({key: _as_local(stage, item) for key, item in thing.items()})
     if type(thing) in (list, tuple):
         items = [_as_local(stage, item) for item in thing]
-        return stage.born(items) if type(thing) is list else tuple(items)
+        return stage.allocated(items) if type(thing) is list else tuple(items)
     return thing
 
 
@@ -89,7 +88,7 @@ def stage_block(action: Callable[[], Any], what: str = "", run: Callable[[Block]
     try:
         with stage.inside() as region:
             region.repeats = True
-            pattern, outputs = freeze(stage, _as_local(stage, action()))
+            pattern, outputs = marshal(stage, _as_local(stage, action()))
             changed = region.changed()
     except NeverReturns:
         run(region.block)

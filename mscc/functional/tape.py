@@ -16,9 +16,9 @@ from mscc import primitives as p
 from mscc.ir import Block, Builder, Op, TensorType, Value, current_builder
 from mscc.ir.dtypes import Array
 from mscc.ir.tree import leaves
-from mscc.staging.callers import caller
-from mscc.staging.objects import Refusal
-from mscc.tensors.residence import differs
+from mscc.staging.errors import Refusal
+from mscc.staging.objects.source import caller
+from mscc.tensors.gpu_storage import differs
 from mscc.tensors.tensor import Tensor
 from mscc.tensors.trace import EAGER, Trace, current, tracing
 from mscc.transforms.dataflow import differentiable

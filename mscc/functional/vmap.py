@@ -9,7 +9,7 @@ from typing import Any
 
 from mscc import primitives as p
 from mscc.functional.copied_arguments import CopiedContainers
-from mscc.functional.ensembles import differ_only_in_parameters, each_in_turn
+from mscc.functional.ensembles import differ_only_in_parameters, map_sequentially
 from mscc.functional.grad import Function
 from mscc.functional.recorded import is_tensor
 from mscc.functional.subprograms import always_staged, current_stage, stage_block
@@ -17,11 +17,13 @@ from mscc.functional.vmap_axes import check_arity, check_axes, checked_axis, pai
 from mscc.ir import Block, Dim, Value
 from mscc.ir.dtypes import int64
 from mscc.ir.tree import leaves, map_tree
-from mscc.staging.callers import caller
-from mscc.staging.objects import Choice, HostValue, Refusal, Text
-from mscc.staging.patterns import Describer, describe_for_user
-from mscc.staging.receiving import bring_back
-from mscc.staging.settling import settled
+from mscc.staging.callbacks.results import from_host
+from mscc.staging.control_flow.coercion import coerce_choices
+from mscc.staging.errors import Refusal
+from mscc.staging.objects.patterns import describe_for_user
+from mscc.staging.objects.source import caller
+from mscc.staging.objects.stand_ins import Choice, HostValue, Text
+from mscc.staging.values.describer import Describer
 from mscc.tensors.mutation import assign, put_where, update
 from mscc.tensors.shapes import require_equal
 from mscc.tensors.tensor import Tensor, as_tensor, value_of, wrap
@@ -168,10 +170,10 @@ class _Batch:
     def _of_one_type(self, result: Any) -> Any:
         stage = self._stage
         if any(isinstance(leaf, HostValue) for leaf in leaves(result)):
-            result = map_tree(lambda leaf: bring_back(stage, leaf) if isinstance(leaf, HostValue) else leaf, result)
+            result = map_tree(lambda leaf: from_host(stage, leaf) if isinstance(leaf, HostValue) else leaf, result)
         if any(isinstance(leaf, HostValue | Text) for leaf in leaves(result)):
             raise Refusal("the function under vmap returns a Python object that differs from example to example")
-        result = settled(stage, result)
+        result = coerce_choices(stage, result)
         if choices := [leaf for leaf in leaves(result) if isinstance(leaf, Choice)]:
             forms = describe_for_user(Describer(self._stage, None)(choices[0]))
             raise Refusal(
@@ -230,7 +232,7 @@ def vmap(fn: Function, in_axes: Any = 0, out_axes: Any = 0) -> Function:
 
     def vmapped(*args: Any, **kwargs: Any) -> Any:
         if getattr(fn, "is_cell_list", False) and not differ_only_in_parameters(fn):
-            return each_in_turn(fn, in_axes, out_axes, args, kwargs)
+            return map_sequentially(fn, in_axes, out_axes, args, kwargs)
         return _Batch().run(fn, in_axes, out_axes, args, kwargs)
 
     staged = always_staged(vmapped, fn)

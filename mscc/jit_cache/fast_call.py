@@ -23,12 +23,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mscc.staging.arguments import HELD_AS, Constant, NumberInput, Spec, TensorInput
-from mscc.staging.guards import BOUND_METHODS, Guard
-from mscc.staging.objects import UNBOUND, StandIn, same_constant
-from mscc.staging.packing import OwnCopy
-from mscc.staging.patterns import Dynamic, Fixed, Kind, Nested, Pattern
-from mscc.staging.slots import AttributeSlot, CellSlot, ContentsSlot, GlobalSlot
-from mscc.tensors import turns
+from mscc.staging.objects.patterns import Dynamic, Fixed, Kind, Nested, Pattern
+from mscc.staging.objects.slots import AttributeSlot, CellSlot, ContentsSlot, GlobalSlot
+from mscc.staging.objects.stand_ins import UNBOUND, StandIn, same_constant
+from mscc.staging.state.guards import BOUND_METHODS, Guard
+from mscc.staging.values.packing import OwnCopy
+from mscc.tensors import transactions
 from mscc.tensors.memory import may_be_lent
 from mscc.tensors.tensor import Tensor
 from mscc.tensors.trace import epoch
@@ -50,7 +50,7 @@ def fast_call(variant: Variant) -> Callable[[Sequence[Any]], Any]:
     try:
         if staged.stage.calls_back:
             raise _TooComplex
-        if has_epilogue or variant.minds_aliases or variant.fixed_inputs or staged.arguments.items[1].items:
+        if has_epilogue or variant.depends_on_aliasing or variant.fixed_inputs or staged.arguments.items[1].items:
             raise _TooComplex
         if variant.binds_shared_memory:
             raise _TooComplex
@@ -87,9 +87,9 @@ class _Writer:
             "is_": operator.is_,
             "may_be_lent": may_be_lent,
             "array": np.array,
-            "queue": turns.queue,
-            "turns": turns,
-            "Turn": turns.Turn,
+            "queue": transactions.queue,
+            "transactions": transactions,
+            "Transaction": transactions.Transaction,
             "thread": threading.get_ident,
         }
         self._lines: list[str] = []
@@ -108,7 +108,7 @@ class _Writer:
     def source(self) -> str:
         variant, staged = self._variant, self._variant.staged
         self._argument(staged.arguments.items[0], "args")
-        before_turn, self._lines = self._lines, []
+        before_transaction, self._lines = self._lines, []
         self._miss_if(f"epoch.count != {self._name(variant.epoch_seen)}")
         checks = [
             f"if {self._is_broken(guard)}: return MISS" for guard in variant.guards.all.values() if not guard.is_watched
@@ -131,25 +131,26 @@ class _Writer:
         notes = [f"    {self._name(tensor)}._changed()" for tensor in written if getattr(tensor, "_is_packed", False)]
         # Ctrl-C may be raised just as the call returns.
         self._lines += [f"try: {call}", "finally:", *notes] if notes else [call]
-        self._lines = [*before_turn, *self._in_turn(self._lines)]
+        self._lines = [*before_transaction, *self._in_transaction(self._lines)]
         self._miss_if("out is None")
         assert isinstance(staged.outcome, Nested)
         result = self._result(staged.outcome.items[0], iter(range(len(staged.entry.outputs))))
         return "\n    ".join(["def call(args):", *self._lines, f"return {result}"])
 
-    def _in_turn(self, lines: list[str]) -> list[str]:
-        """`turns.take`, spelled out: the calls would cost as much as a small function does."""
+    def _in_transaction(self, lines: list[str]) -> list[str]:
+        """`transactions.run`, spelled out: the calls would cost as much as a small function does."""
         variant = self._variant
         read = "".join(f"{name}, " for name in (*self._inputs, *map(self._name, variant.plain_weights)))
         return [
-            f"turn = Turn(); turn.thread = thread(); turn.claim = {self._name(variant.claim)}; turn.read = ({read})",
+            "transaction = Transaction(); transaction.thread = thread()",
+            f"transaction.accesses = {self._name(variant.accesses)}; transaction.read = ({read})",
             "try:",
-            "    queue[turn] = None",
-            "    if len(queue) > 1: turns.wait(turn)",
+            "    queue[transaction] = None",
+            "    if len(queue) > 1: transactions.wait(transaction)",
             *(f"    {line}" for line in lines),
             "finally:",
-            "    del queue[turn]",
-            "    if queue: turns.wake()",
+            "    del queue[transaction]",
+            "    if queue: transactions.wake()",
         ]
 
     def _argument(self, spec: Spec, name: str) -> None:

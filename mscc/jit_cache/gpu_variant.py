@@ -11,16 +11,16 @@ from mscc.jit_cache.variant import Variant
 from mscc.runtime.device import DeviceArray
 from mscc.runtime.hosted_cuda import CudaExecutable
 from mscc.staging.arguments import HELD_AS, Matched
-from mscc.staging.patterns import Dynamic, Either, Kind, Nested, Pattern
+from mscc.staging.objects.patterns import Dynamic, Either, Kind, Nested, Pattern
 from mscc.tensors.borrowing import is_borrowed
-from mscc.tensors.residence import Residence, has_live_array, is_shared, send_to_gpu, written_on_gpu
+from mscc.tensors.gpu_storage import GpuStorage, has_live_array, is_shared, send_to_gpu, written_on_gpu
 from mscc.tensors.tensor import Tensor
 from mscc.tensors.trace import Trace, epoch, tracing
 
 
 def _hold(tensor: Tensor, array: Any) -> Tensor:
     if isinstance(array, DeviceArray):
-        tensor._residence = Residence(array)
+        tensor._gpu_storage = GpuStorage(array)
     else:
         tensor._data = array
     return tensor
@@ -38,7 +38,7 @@ def _are_tensors(pattern: Pattern) -> list[bool]:
     return [*[False] * isinstance(pattern, Either), *(flag for part in parts for flag in _are_tensors(part))]
 
 
-class _Arrival(Trace):
+class _GpuResults(Trace):
     """Makes tensors of a call's results, without fetching them."""
 
     def attach(self, tensor: Tensor, value: Value) -> None:
@@ -51,7 +51,7 @@ class _Arrival(Trace):
 class GpuVariant(Variant):
     executable: CudaExecutable | None
     as_tensor = staticmethod(_as_tensor)
-    _homecomings_seen = -1
+    _host_syncs_seen = -1
 
     def _build(self) -> CudaExecutable:
         executable = super()._build()
@@ -64,18 +64,18 @@ class GpuVariant(Variant):
     def _bind(self, weights: list[Weight]) -> None:
         assert self.executable is not None
         super()._bind([weight for weight in weights if weight not in self.executable.gpu_weights])
-        self._homecomings_seen = -1
+        self._host_syncs_seen = -1
 
     def _send_weights(self, executable: CudaExecutable) -> None:
-        seen, shared = epoch.homecomings, []
+        seen, shared = epoch.host_syncs, []
         for weight in executable.gpu_weights:
             tensor = self.tensors[weight]
-            residence = send_to_gpu(tensor, executable.gpu)
-            residence.is_weight = True
-            residence.is_host_current &= weight not in self.staged.entry.updated
-            executable.bind_on_gpu(weight, residence.on_gpu)
+            storage = send_to_gpu(tensor, executable.gpu)
+            storage.is_weight = True
+            storage.is_host_current &= weight not in self.staged.entry.updated
+            executable.bind_on_gpu(weight, storage.on_gpu)
             shared += [weight] if has_live_array(tensor) else []
-        self._shared, self._homecomings_seen = shared, seen
+        self._shared, self._host_syncs_seen = shared, seen
 
     def _call(self, *inputs: Any) -> tuple[Any, ...] | None:
         """Takes tensors, and arrays for numbers."""
@@ -87,7 +87,7 @@ class GpuVariant(Variant):
             else each
             for each, on_gpu in zip(inputs, executable.inputs_on_gpu, strict=True)
         ]
-        if self._shared or self._homecomings_seen != epoch.homecomings:
+        if self._shared or self._host_syncs_seen != epoch.host_syncs:
             with self._lock:
                 self._send_weights(executable)
         if any(map(is_borrowed, inputs)):
@@ -96,14 +96,14 @@ class GpuVariant(Variant):
             return executable.call_on_gpu(*arrays)
         finally:
             # A callback, or another thread, may have taken a weight back meanwhile.
-            if self._shared or self._homecomings_seen != epoch.homecomings:
+            if self._shared or self._host_syncs_seen != epoch.host_syncs:
                 for weight in executable.gpu_weights.intersection(self.staged.entry.updated):
                     written_on_gpu(self.tensors[weight])
 
     def _apart_from_written(self, executable: CudaExecutable, arrays: list[Any]) -> list[Any]:
         """Another library's array may be a view of a weight. The call then reads a copy, made before it writes."""
         weights = (self.tensors[weight] for weight in executable.gpu_weights.intersection(self.staged.entry.updated))
-        written = [tensor._residence.on_gpu for tensor in weights if tensor._residence]
+        written = [tensor._gpu_storage.on_gpu for tensor in weights if tensor._gpu_storage]
         return [x.copy() if isinstance(x, DeviceArray) and any(map(x.overlaps, written)) else x for x in arrays]
 
     def _inputs(self, found: Matched) -> list[Any]:
@@ -115,5 +115,5 @@ class GpuVariant(Variant):
         for value, is_tensor in zip(outputs, _are_tensors(self.staged.outcome), strict=False):
             if isinstance(data := value.data, DeviceArray) and not is_tensor:
                 value.data = data.get()
-        with tracing(_Arrival(), Builder(None, evaluates=True)):
+        with tracing(_GpuResults(), Builder(None, evaluates=True)):
             return super()._unpack(outputs)

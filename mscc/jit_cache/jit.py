@@ -17,11 +17,11 @@ from mscc.jit_cache.fast_call import MISS
 from mscc.jit_cache.restaging import call_with_callbacks
 from mscc.jit_cache.variant import Variant
 from mscc.staging.arguments import Constant, Container, Spec, Symbol, TensorInput
-from mscc.staging.guards import CACHE_ATTRIBUTE
-from mscc.staging.lessons import Lessons
-from mscc.staging.objects import same_constant
-from mscc.staging.staged import StagedCall, stage_call
-from mscc.tensors import turns
+from mscc.staging.entry import StagedCall, stage_call
+from mscc.staging.objects.stand_ins import same_constant
+from mscc.staging.state.guards import CACHE_ATTRIBUTE
+from mscc.staging.state.hints import RestartHints
+from mscc.tensors import transactions
 from mscc.tensors.borrowing import Borrower, is_foreign_gpu_array, like_arguments
 from mscc.tensors.context import STRICT, may_compile, settings, wanted_target
 from mscc.tensors.tensor import Tensor
@@ -29,8 +29,8 @@ from mscc.tensors.trace import EAGER, Watched, current, epoch, invoke
 
 _MAX_VARIANTS = 64
 # How often one value may cause a new compile before the user hears of it.
-_PATIENCE = 3
-_PATIENCE_WITH_SHAPES = 8
+_RECOMPILES_BEFORE_WARNING = 3
+_RECOMPILES_FOR_SHAPES_BEFORE_WARNING = 8
 _OPTIONS = {
     "capture_mode": ("ast", "bytecode", "trace"),
     "jit_level": ("O0", "O1"),
@@ -52,7 +52,7 @@ class _Variants(list[Variant]):
     """The latest used comes first."""
 
     def __init__(self) -> None:
-        self.culprits: Counter[str] = Counter()
+        self.recompiles: Counter[str] = Counter()
 
     def call_fast(self, args: tuple[Any, ...]) -> Any:
         for variant in self[:4] if current.trace is EAGER else ():
@@ -105,9 +105,11 @@ class JitFunction:
         return like_arguments(result, (args, kwargs))
 
     def _call_or_compile(self, variants: _Variants, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        def restage(old: Variant, lessons: Lessons) -> Variant:
-            new: Variant = turns.take(turns.staging_turn(), self._compile, args, kwargs, old.staged.declared, lessons)
-            if not lessons.raised:  # It would raise this call's error in every call.
+        def restage(old: Variant, hints: RestartHints) -> Variant:
+            new: Variant = transactions.run(
+                transactions.for_staging(), self._compile, args, kwargs, old.staged.declared, hints
+            )
+            if not hints.raised:  # It would raise this call's error in every call.
                 variants[:] = [new, *(other for other in list(variants) if other is not old)]
             return new
 
@@ -127,11 +129,11 @@ class JitFunction:
             # Another thread's call may have changed what the new variant relies on.
             if fresh is not None and fresh in tried and stores == epoch.stores:
                 raise RuntimeError(
-                    f"`{fresh.culprit}` changed while `{fresh.staged.entry.name}` was being compiled, in a "
+                    f"`{fresh.miss_reason}` changed while `{fresh.staged.entry.name}` was being compiled, in a "
                     "library or a function without source; change it outside the compiled function"
                 )
             stores = epoch.stores
-            fresh = turns.take(turns.staging_turn(), self._add_variant, variants, tried, args, kwargs)
+            fresh = transactions.run(transactions.for_staging(), self._add_variant, variants, tried, args, kwargs)
 
     def _add_variant(self, variants: _Variants, tried: list[Variant], args: Any, kwargs: Any) -> Variant | None:
         """Unless another thread has just added one."""
@@ -140,9 +142,9 @@ class JitFunction:
         declared = self.declared(args)
         if self._generalizes and variants:
             declared = _varying_sizes(variants, map_tree(Borrower(), args)) | declared
-        variant = self._compile(args, kwargs, declared, Lessons())
+        variant = self._compile(args, kwargs, declared, RestartHints())
         if variants:
-            _blame(variants, variant.staged)
+            _count_recompile(variants, variant.staged)
         variants.put_first(variant)
         return variant
 
@@ -166,11 +168,11 @@ class JitFunction:
             declared |= getattr(holder, "_declared_by_name", {})
         return declared
 
-    def _compile(self, args: Any, kwargs: Any, declared: Mapping[int | str, Any], lessons: Lessons) -> Variant:
+    def _compile(self, args: Any, kwargs: Any, declared: Mapping[int | str, Any], hints: RestartHints) -> Variant:
         device, allows_callbacks = wanted_target()[0], settings["jit_syntax_level"] != STRICT
         with staging_for(device):
             staged = stage_call(
-                self.python_function, args, kwargs, declared, allows_callbacks=allows_callbacks, lessons=lessons
+                self.python_function, args, kwargs, declared, allows_callbacks=allows_callbacks, hints=hints
             )
         for location, reason in staged.stage.callbacks:
             if location is not None and location not in self._warned:
@@ -189,17 +191,17 @@ class JitFunction:
         return GpuVariant(staged)
 
 
-def _blame(variants: _Variants, staged: StagedCall) -> None:
+def _count_recompile(variants: _Variants, staged: StagedCall) -> None:
     """Counts the compile against the value that caused it, and warns when one has caused too many."""
-    culprit, patience = variants[0].culprit, _PATIENCE
+    miss_reason, limit = variants[0].miss_reason, _RECOMPILES_BEFORE_WARNING
     advice = "make it a Tensor or a Parameter, or pass it as `mutable(...)`"
-    if not culprit and not (culprit := _changed_argument(variants[0].staged, staged, _differ_as_constants)):
+    if not miss_reason and not (miss_reason := _changed_argument(variants[0].staged, staged, _differ_as_constants)):
         name = _changed_argument(variants[0].staged, staged, _differ_in_shape)
-        culprit, patience = name and f"{name}.shape", _PATIENCE_WITH_SHAPES
+        miss_reason, limit = name and f"{name}.shape", _RECOMPILES_FOR_SHAPES_BEFORE_WARNING
         advice = "leave that size open with `input_signature`, `set_inputs` or `dynamic=1`"
-    variants.culprits[culprit] += 1
-    if culprit and variants.culprits[culprit] == patience:
-        message = f"`{staged.entry.name}` keeps compiling again because `{culprit}` keeps changing; {advice}"
+    variants.recompiles[miss_reason] += 1
+    if miss_reason and variants.recompiles[miss_reason] == limit:
+        message = f"`{staged.entry.name}` keeps compiling again because `{miss_reason}` keeps changing; {advice}"
         warnings.warn(message, RecompileWarning, stacklevel=6)
 
 

@@ -9,36 +9,36 @@ from typing import Any
 from mscc import primitives as p
 from mscc.jit_cache.fast_call import MISS
 from mscc.jit_cache.variant import Variant
-from mscc.staging.lessons import Lessons
-from mscc.staging.objects import Refusal
-from mscc.staging.surprises import EffectLog, Surprise, refusal_at
+from mscc.staging.errors import Refusal, refusal_at
+from mscc.staging.state.effect_log import Bailout, EffectLog
+from mscc.staging.state.hints import RestartHints
 
 # How often one line may surprise one call. A result whose length differs in each trip of a loop would do so for ever.
-_MAX_SURPRISES = 64
+_MAX_BAILOUTS = 64
 
 
 def call_with_callbacks(
-    variant: Variant, restage: Callable[[Variant, Lessons], Variant], args: tuple[Any, ...], kwargs: dict[str, Any]
+    variant: Variant, restage: Callable[[Variant, RestartHints], Variant], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
     """Like `variant.call`. `restage` gives the variant that takes the place of another."""
-    surprises: Counter[Any] = Counter()
+    bailouts: Counter[Any] = Counter()
     with EffectLog() as log:
         while True:
             try:
                 result = variant.call(args, kwargs)
                 break
-            except Surprise as raised:
-                surprise = raised
-            surprises[surprise.location] += 1
-            if not log.is_complete or surprises[surprise.location] > _MAX_SURPRISES or _other_ranks_wait(variant):
-                raise Refusal(*surprise.args) from surprise.__cause__
-            _require_same_world(variant, surprise)
-            lessons = variant.staged.stage.lessons.copy()
-            surprise.teach(lessons)
-            variant = restage(variant, lessons)
+            except Bailout as raised:
+                bailout = raised
+            bailouts[bailout.location] += 1
+            if not log.is_complete or bailouts[bailout.location] > _MAX_BAILOUTS or _other_ranks_wait(variant):
+                raise Refusal(*bailout.args) from bailout.__cause__
+            _require_same_world(variant, bailout)
+            hints = variant.staged.stage.hints.copy()
+            bailout.update_hints(hints)
+            variant = restage(variant, hints)
             log.rewind()
-        if result is MISS and surprises:
-            raise refusal_at(surprise.location, "another thread changed what this call relies on while it compiled")
+        if result is MISS and bailouts:
+            raise refusal_at(bailout.location, "another thread changed what this call relies on while it compiled")
         return result
 
 
@@ -49,12 +49,12 @@ def _other_ranks_wait(variant: Variant) -> bool:
     return has_collectives and not variant.staged.always_stops
 
 
-def _require_same_world(variant: Variant, surprise: Surprise) -> None:
+def _require_same_world(variant: Variant, bailout: Bailout) -> None:
     """Staging reads the outside objects as they are now, and must find what the call found."""
     for guard in variant.guards.all.values():
-        if guard.slot not in surprise.forgiven and not variant.guards.holds(guard):
+        if guard.slot not in bailout.waived_guards and not variant.guards.holds(guard):
             raise refusal_at(
-                surprise.location,
+                bailout.location,
                 f"a callback has changed `{guard.label}`, which the compiled function read before it; "
                 "make that call outside the compiled function",
             )

@@ -17,19 +17,20 @@ from mscc.ir import Device, Entry, Function, TensorType, Value, Weight
 from mscc.ir.dtypes import Array
 from mscc.jit_cache.fast_call import MISS, fast_call
 from mscc.staging.arguments import Matched, match
-from mscc.staging.objects import IRRELEVANT, Refusal
-from mscc.staging.packing import unpack
-from mscc.staging.slots import ContentsSlot
-from mscc.staging.staged import StagedCall, is_countable
-from mscc.staging.stores import Known, storing
-from mscc.staging.surprises import current_log
-from mscc.tensors import turns
+from mscc.staging.entry import StagedCall, is_countable
+from mscc.staging.errors import Refusal
+from mscc.staging.objects.slots import ContentsSlot
+from mscc.staging.objects.stand_ins import IRRELEVANT
+from mscc.staging.state.effect_log import current_log
+from mscc.staging.values.outside_stores import Known, storing
+from mscc.staging.values.packing import unpack
+from mscc.tensors import transactions
 from mscc.tensors.borrowing import is_borrowed
 from mscc.tensors.context import cuda_target, wanted_target
+from mscc.tensors.gpu_storage import is_shared
 from mscc.tensors.memory import host_array, shared_on_gpu, shares_memory
-from mscc.tensors.mutation import pass_on
+from mscc.tensors.mutation import propagate_view_writes
 from mscc.tensors.parameter import Parameter
-from mscc.tensors.residence import is_shared
 from mscc.tensors.tensor import Tensor, value_of
 from mscc.tensors.trace import current, epoch
 from mscc.tensors.views import latest_value, living_sources, overlap
@@ -57,10 +58,10 @@ def _built(entry: Entry) -> Executable:
     from mscc.toolchain import lower_entries, resolve_cpu
 
     if wanted_target()[0] is Device.CPU:
-        return Executable(lower_entries([entry], cpu := resolve_cpu()).module, cpu, turns.paused)
+        return Executable(lower_entries([entry], cpu := resolve_cpu()).module, cpu, transactions.paused)
     from mscc.runtime.hosted_cuda import CudaExecutable
 
-    return CudaExecutable(lower_entries([entry], cuda := cuda_target()).module, cuda, turns.paused)
+    return CudaExecutable(lower_entries([entry], cuda := cuda_target()).module, cuda, transactions.paused)
 
 
 def run_natively(function: Function, arrays: Sequence[Array]) -> Sequence[Array]:
@@ -88,7 +89,7 @@ class Variant:
         self.executable: Executable | None = None
         self.epoch_seen = self.writes_seen = -1
         # Why the latest call could not use it, if its arguments fitted.
-        self.culprit = ""
+        self.miss_reason = ""
         self._bound: dict[Weight, tuple[Array, int]] = {}
         self._packed: list[Weight] = []
         self._needs_new_fast_call = True
@@ -97,7 +98,7 @@ class Variant:
         stage = staged.stage
         writes_plain_tensor = any(not isinstance(self.tensors[weight], Parameter) for weight in staged.entry.updated)
         # Whether the program would differ if two of its tensors were one.
-        self.minds_aliases = bool(staged.changed_inputs or writes_plain_tensor or stage.compares_identity)
+        self.depends_on_aliasing = bool(staged.changed_inputs or writes_plain_tensor or stage.compares_identity)
         self.fixed_inputs = [
             (staged.entry.inputs.index(capture.param), capture.tensor)
             for key, capture in stage.arguments.items()
@@ -108,27 +109,29 @@ class Variant:
             slot.holder for slots in staged.stored_slots for slot in slots if isinstance(slot, ContentsSlot)
         ]
         # Callbacks change these while the program runs.
-        self._hosted_arrays = [each for each in stage.lessons.hosted.values() if isinstance(each, np.ndarray)]
+        self._hosted_arrays = [each for each in stage.hints.hosted.values() if isinstance(each, np.ndarray)]
         self._is_effectful = any(op.effectful for op in staged.entry.function.body.ops)
-        self.claim = self._claim(is_native)
+        self.accesses = self._accesses(is_native)
         self.guards.pinned |= stage.arguments_also_captured
         # They would keep the first call's arguments alive.
         stage.arguments.clear()
         staged.entry.function.runner = run_natively if is_native else None
 
-    def _claim(self, is_native: bool) -> turns.Claim:
+    def _accesses(self, is_native: bool) -> transactions.AccessSet:
         """What every call touches. A plain tensor is not among it, since another may take its place."""
-        staged, claim = self.staged, turns.Claim()
+        staged, accesses = self.staged, transactions.AccessSet()
         for slot in (*self.guards.all, *(slot for slot, _ in staged.counters)):
-            claim.reads.update(turns.keys_of_place(slot.holder, slot.key))
+            accesses.reads.update(transactions.keys_of_place(slot.holder, slot.key))
         for slot in (slot for slots in staged.stored_slots for slot in slots):
-            claim.writes.update(turns.keys_of_place(slot.holder, slot.key))
+            accesses.writes.update(transactions.keys_of_place(slot.holder, slot.key))
         for weight, tensor in self.tensors.items():
             if isinstance(tensor, Parameter):
-                (claim.writes if weight in staged.entry.updated else claim.reads).update(turns.keys_of([tensor]))
+                (accesses.writes if weight in staged.entry.updated else accesses.reads).update(
+                    transactions.keys_of([tensor])
+                )
         if is_native and self._is_effectful:
-            claim.writes.add(id(self))  # Its native model stays locked during a callback.
-        return claim
+            accesses.writes.add(id(self))  # Its native model stays locked during a callback.
+        return accesses
 
     @property
     def plain_weights(self) -> list[Tensor]:
@@ -142,23 +145,27 @@ class Variant:
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """The result, or MISS if this variant does not fit the call."""
-        self.culprit = ""
+        self.miss_reason = ""
         if self.target != wanted_target() or (found := self._match(args, kwargs)) is None:
             return MISS
         while True:
-            turn = turns.new_turn(self.claim, *self._touched(found))
-            if (result := turns.take(turn, self._call_in_turn, turn, found, args, kwargs)) is not _NOT_BUILT:
+            transaction = transactions.create(self.accesses, *self._touched(found))
+            if (
+                result := transactions.run(transaction, self._call_in_transaction, transaction, found, args, kwargs)
+            ) is not _NOT_BUILT:
                 return result
             with self._lock:  # Other threads need not wait for the C++ compiler.
                 self._ensure_built()
 
-    def _call_in_turn(self, turn: turns.Turn, found: Matched | None, args: Any, kwargs: Any) -> Any:
+    def _call_in_transaction(
+        self, transaction: transactions.Transaction, found: Matched | None, args: Any, kwargs: Any
+    ) -> Any:
         while True:
             if found and found.containers:
                 found = self._match(args, kwargs)  # The turn before may have changed them.
             if found is None or not self._accepts(found):
                 return MISS
-            if turns.widen(turn, *self._touched(found)):
+            if transactions.widen(transaction, *self._touched(found)):
                 break
         return _NOT_BUILT if self.executable is None and not self._is_recorded else self._run(found)
 
@@ -178,7 +185,7 @@ class Variant:
         return found
 
     def _touched(self, found: Matched) -> tuple[list[Any], list[Any]]:
-        """What this call reads, and what it writes, beyond `claim`."""
+        """What this call reads, and what it writes, beyond `accesses`."""
         written = [tensor for tensor, _ in self._written(found) if not isinstance(tensor, Parameter)]
         written += [found.containers[position] for position in self.staged.changed_containers]
         return [*found.inputs, *found.containers, *self.plain_weights], written
@@ -199,7 +206,7 @@ class Variant:
             return False
         if any(type(slot.get()) is not kind or not is_countable(slot.get()) for slot, kind in self.staged.counters):
             return False
-        if not self.minds_aliases:
+        if not self.depends_on_aliasing:
             return True
         watched = self.staged.stage.write_times.watched.values()
         if any(living_sources(tensor) and param not in watched for tensor, param in self._written(found)):
@@ -212,7 +219,7 @@ class Variant:
         has_moved_on = self.guards.namespaces_changed() or now != self.epoch_seen
         broken = self.guards.first_broken(moved, watched_too=has_moved_on)
         if broken is not None:
-            self.culprit, self.epoch_seen = broken.label, -1
+            self.miss_reason, self.epoch_seen = broken.label, -1
             return False
         self.tensors = {weight: moved.get(id(tensor), tensor) for weight, tensor in self.tensors.items()}
         self._needs_new_fast_call |= self.guards.were_refreshed or has_moved_on
@@ -246,7 +253,9 @@ class Variant:
         for position, value in zip(staged.changed_inputs, inputs, strict=True):
             current.trace.write(found.inputs[position], value_of(value))
         times_by_param = dict(zip(staged.stage.write_times.times, map(value_of, times), strict=True))
-        pass_on((tensor, times_by_param.get(param)) for tensor, param in written if tensor._view is not None)
+        propagate_view_writes(
+            (tensor, times_by_param.get(param)) for tensor, param in written if tensor._view is not None
+        )
         for position, value in zip(staged.changed_containers, containers, strict=True):
             ContentsSlot(found.containers[position]).set(value)
         return result if staged.returned_container is None else found.containers[staged.returned_container]

@@ -12,7 +12,7 @@ from mscc.nn.training import TrainOneStepCell
 from mscc.ops.math.elementwise import cast, isfinite, maximum, where
 from mscc.ops.math.reductions import all_
 from mscc.ops.program.collectives import all_reduce
-from mscc.staging.source import interpreted
+from mscc.staging.objects.source import interpreted
 from mscc.tensors.hypermap import HyperMap
 from mscc.tensors.mutation import assign
 from mscc.tensors.parameter import Parameter

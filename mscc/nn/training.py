@@ -12,7 +12,7 @@ from mscc.nn.distributed import DistributedGradReducer, broadcast_if_asked
 from mscc.nn.layers import Identity
 from mscc.ops.math.elementwise import cast
 from mscc.ops.operands import check_offers
-from mscc.staging.source import is_mscc
+from mscc.staging.objects.source import is_mscc
 from mscc.tensors.mutation import assign
 from mscc.tensors.parameter import Parameter
 from mscc.tensors.ranks import get_auto_parallel_context, is_data_parallel

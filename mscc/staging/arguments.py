@@ -12,8 +12,8 @@ import numpy as np
 from mscc import primitives as p
 from mscc.ir import Dim, TensorType, Value
 from mscc.ir.dtypes import Array
-from mscc.staging.objects import same_constant
-from mscc.staging.stage import Capture, Stage
+from mscc.staging.objects.stand_ins import same_constant
+from mscc.staging.state.stage import Capture, Stage
 from mscc.tensors.borrowing import Borrower
 from mscc.tensors.parameter import Parameter
 from mscc.tensors.tensor import Tensor, as_number
@@ -182,14 +182,14 @@ class StagedArguments:
             return as_number(self.params[-1]), NumberInput(type(argument))
         if isinstance(argument, tuple) or type(argument) in (list, dict):
             return self._container(argument, name, declared)
-        stage.guards.meet(argument, name, pin=True)
+        stage.guards.track(argument, name, pin=True)
         if isinstance(argument, np.ndarray):
-            self.containers.append(stage.born(argument.copy()))
+            self.containers.append(stage.allocated(argument.copy()))
             return self.containers[-1], Constant(argument.copy())
         return argument, Constant(argument)
 
     def _container(self, argument: Any, name: str, declared: Any) -> tuple[Any, Spec]:
-        copy: Any = [] if isinstance(argument, tuple) else self._stage.born(type(argument)())
+        copy: Any = [] if isinstance(argument, tuple) else self._stage.allocated(type(argument)())
         if not isinstance(argument, tuple):
             self.containers.append(copy)
         keys = tuple(argument) if isinstance(argument, dict) else None

@@ -13,11 +13,12 @@ from mscc.ir import Entry, Weight
 from mscc.ir.dtypes import Array
 from mscc.ir.tree import Leaf
 from mscc.staging.arguments import Container, Spec
-from mscc.staging.objects import Refusal, StandIn
-from mscc.staging.packing import OwnCopy
-from mscc.staging.patterns import Dynamic, Either, Fixed, Kind, Nested, Pattern, describe_for_user
-from mscc.staging.slots import ContentsSlot
-from mscc.staging.staged import StagedCall, stage_call
+from mscc.staging.entry import StagedCall, stage_call
+from mscc.staging.errors import Refusal
+from mscc.staging.objects.patterns import Dynamic, Either, Fixed, Kind, Nested, Pattern, describe_for_user
+from mscc.staging.objects.slots import ContentsSlot
+from mscc.staging.objects.stand_ins import StandIn
+from mscc.staging.values.packing import OwnCopy
 from mscc.tensors.tensor import Tensor
 
 

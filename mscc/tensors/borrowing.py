@@ -10,7 +10,7 @@ from mscc.ir import Device
 from mscc.ir.dtypes import bfloat16, from_numpy
 from mscc.ir.tree import leaves, map_tree
 from mscc.tensors.context import cuda_target, wanted_target
-from mscc.tensors.residence import Residence, send_to_gpu
+from mscc.tensors.gpu_storage import GpuStorage, send_to_gpu
 from mscc.tensors.tensor import Tensor
 from mscc.tensors.trace import Watched
 
@@ -49,12 +49,12 @@ class Borrower:
             return thing
         array, tensor = _gpu().borrow(thing, "an argument"), Tensor.__new__(Tensor)
         array.dtype = (bfloat16 if array.dtype.str[1:] == "V2" else from_numpy(array.dtype)).numpy
-        tensor._residence = Residence(array, is_shared=True, is_borrowed=True)
+        tensor._gpu_storage = GpuStorage(array, is_shared=True, is_borrowed=True)
         return self._tensors.setdefault((array.address, array.shape, array.dtype, array.is_writable), tensor)
 
 
 def is_borrowed(thing: Any) -> bool:
-    return isinstance(thing, Tensor) and thing._residence is not None and thing._residence.is_borrowed
+    return isinstance(thing, Tensor) and thing._gpu_storage is not None and thing._gpu_storage.is_borrowed
 
 
 def like_arguments(result: Any, arguments: Any) -> Any:

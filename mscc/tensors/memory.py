@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mscc.ir.dtypes import Array
-from mscc.tensors.residence import is_shared
+from mscc.tensors.gpu_storage import is_shared
 from mscc.tensors.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ def host_array(thing: Any) -> Array | None:
     if not isinstance(thing, Tensor):
         return thing if isinstance(thing, np.ndarray) else None
     array: Array | None = vars(thing).get("_data")
-    return thing._residence.on_host if array is None and thing._residence is not None else array
+    return thing._gpu_storage.on_host if array is None and thing._gpu_storage is not None else array
 
 
 def shares_memory(written: Sequence[Any], others: Iterable[Any]) -> bool:

@@ -13,7 +13,7 @@ from typing import Any, TypeVar, cast
 from mscc import primitives as p
 from mscc.ir import TensorType, Value
 from mscc.ir.dtypes import int64
-from mscc.tensors import turns
+from mscc.tensors import transactions
 from mscc.tensors.promotion import operand_value
 from mscc.tensors.shapes import broadcast_to
 from mscc.tensors.tensor import Tensor, value_of
@@ -28,10 +28,10 @@ def exclusively(written: Sequence[Any], function: Callable[..., R], /, *args: An
     """Calls `function`, which reads these tensors and writes them, while no other thread writes them."""
     if current.trace.is_staging:
         return function(*args, **kwargs)  # The compiled call takes the turn.
-    return turns.take(turns.new_turn(written=written), function, *args, **kwargs)
+    return transactions.run(transactions.create(written=written), function, *args, **kwargs)
 
 
-def catch_up(tensor: Tensor) -> None:
+def refresh_view(tensor: Tensor) -> None:
     """Gives a view its source's present contents. Call it before reading a view to write it back."""
     trace = current.trace
     if tensor._view is None and not trace.is_staging:
@@ -52,17 +52,17 @@ def updates_first(function: F) -> F:
     """
     name = function.__code__.co_varnames[0]
 
-    def caught_up(target: Any, args: Any, kwargs: Any) -> Any:
+    def refreshed(target: Any, args: Any, kwargs: Any) -> Any:
         if isinstance(target, Tensor):
-            catch_up(target)
+            refresh_view(target)
         return function(*args, **kwargs)
 
     @functools.wraps(function)
-    def in_turn(*args: Any, **kwargs: Any) -> Any:
+    def in_transaction(*args: Any, **kwargs: Any) -> Any:
         target = args[0] if args else kwargs.get(name)
-        return exclusively((target,), caught_up, target, args, kwargs)
+        return exclusively((target,), refreshed, target, args, kwargs)
 
-    return cast(F, in_turn)
+    return cast(F, in_transaction)
 
 
 def update(tensor: Tensor, put: Put, new: Value) -> None:
@@ -107,7 +107,7 @@ def assign(tensor: Tensor, new: Any) -> Tensor:
     return tensor
 
 
-def pass_on(views: Iterable[tuple[Tensor, Value | None]]) -> None:
+def propagate_view_writes(views: Iterable[tuple[Tensor, Value | None]]) -> None:
     """Passes what a compiled call wrote to these views on to their sources.
 
     Each comes with the time of each element's latest write, or 0; or with None if all of it was written. The rest of a

@@ -105,8 +105,8 @@ def on_numbers(name: str, function: Callable[[Any, Any], Any], a: Any, b: Any) -
         p.require(p.not_equal(y, p.zeros(y.type)), ZeroDivisionError, "division by zero")
     if name in ("lshift", "rshift") and dtype is int64:
         p.require(p.less_equal(p.zeros(y.type), y), ValueError, "negative shift count")
-    is_product = name == "pow" and not isinstance(b, Number) and b in range(5)
-    result = value_of(function(wrap(x), b if is_product else wrap(y)))
+    is_multiplied = name == "pow" and not isinstance(b, Number) and b in range(5)
+    result = value_of(function(wrap(x), b if is_multiplied else wrap(y)))
     if name == "pow" and dtype is float64:
         _check_float_power(a, b, x, y, result)
     bits = _result_bits(name, a, b) if dtype is int64 else _INT_BITS

@@ -12,9 +12,9 @@ import numpy as np
 from mscc import primitives as p
 from mscc.ir import dtypes
 from mscc.ir.dtypes import Array
+from mscc.tensors.gpu_storage import is_shared, merge_shared
 from mscc.tensors.memory import Lease
 from mscc.tensors.mutation import assign
-from mscc.tensors.residence import is_shared, merge_shared
 from mscc.tensors.tensor import Tensor, as_dtype, to_array, value_of, wrap
 from mscc.tensors.trace import current, epoch
 
@@ -112,9 +112,9 @@ class Parameter(Tensor):
 
     def __copy__(self) -> Parameter:
         data = wrap(p.stop_gradient(value_of(self))) if current.trace.is_staging else self._concrete()
-        twin = Parameter(data, self.name, self.requires_grad)
-        vars(twin).update({role: value for role, value in vars(self).items() if role in _ROLES})
-        return twin
+        clone = Parameter(data, self.name, self.requires_grad)
+        vars(clone).update({role: value for role, value in vars(self).items() if role in _ROLES})
+        return clone
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name not in ("_lease", "_is_packed")}

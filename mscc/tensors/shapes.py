@@ -128,10 +128,10 @@ def broadcast_all(values: Sequence[Value]) -> list[Value]:
     shape = values[0].shape
     for value in values[1:]:
         shape = broadcast_shapes(shape, value.shape)
-    return [value if value.shape == shape else p.broadcast_to(_respelled(value, shape), shape) for value in values]
+    return [value if value.shape == shape else p.broadcast_to(_with_sizes_of(value, shape), shape) for value in values]
 
 
-def _respelled(value: Value, shape: Shape) -> Value:
+def _with_sizes_of(value: Value, shape: Shape) -> Value:
     own = tuple(
         1 if dim == 1 else wanted for dim, wanted in zip(value.shape, shape[len(shape) - value.rank :], strict=True)
     )

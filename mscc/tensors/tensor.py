@@ -18,7 +18,7 @@ from mscc.ir.dtypes import Array
 from mscc.ir.tree import map_tree
 from mscc.names import missing_attribute
 from mscc.primitives.numerics import computable, convert
-from mscc.tensors.residence import HostData, Residence, export, is_away, merge_shared
+from mscc.tensors.gpu_storage import GpuStorage, HostData, export, is_gpu_resident, merge_shared
 from mscc.tensors.trace import InFormat, NeedsRunTime, current
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ class Tensor(TensorMethods):
     # What `register_hook` was given.
     _hooks: tuple[Any, ...] = ()
     # Its copy on the GPU.
-    _residence: Residence | None = None
+    _gpu_storage: GpuStorage | None = None
     _value: Value | None = None
     # For a staged tensor, the region in which it was made.
     _region: Any = None
@@ -106,7 +106,7 @@ class Tensor(TensorMethods):
         if current.trace.is_staging:
             tensor = Tensor(array)
             if array.flags.c_contiguous and array.flags.writeable:
-                current.trace.share(tensor, array)
+                current.trace.share_memory(tensor, array)
             return tensor
         tensor = Tensor.__new__(Tensor)
         tensor._data = np.require(array, dtypes.from_numpy(array.dtype).numpy, _AS_STORED).view()
@@ -124,7 +124,7 @@ class Tensor(TensorMethods):
 
     def _stored(self) -> Any:
         """Its array, on whichever device that is."""
-        return self._residence.on_gpu if self._residence is not None and is_away(self) else self._concrete()
+        return self._gpu_storage.on_gpu if self._gpu_storage is not None and is_gpu_resident(self) else self._concrete()
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
@@ -177,7 +177,7 @@ class Tensor(TensorMethods):
         data = current.trace.contents(self)
         if not current.trace.is_staging:
             return data.view()  # The caller may set the view's shape or its flags.
-        current.trace.share(self, data)
+        current.trace.share_memory(self, data)
         return data
 
     def numpy(self) -> Array:
@@ -279,7 +279,7 @@ class Tensor(TensorMethods):
 
     def __getstate__(self) -> dict[str, Any]:
         state = {**vars(self), "_data": self._data}
-        left_out = "_view", "_value", "_region", "_residence", "_exported"
+        left_out = "_view", "_value", "_region", "_gpu_storage", "_exported"
         return {name: value for name, value in state.items() if name not in left_out}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -113,7 +113,7 @@ class Trace:
     def contents(self, tensor: Tensor) -> Array:
         return tensor._concrete()
 
-    def share(self, tensor: Tensor, array: Array) -> None:
+    def share_memory(self, tensor: Tensor, array: Array) -> None:
         """Says that the array would share the tensor's memory, if the tensor had any."""
 
     def show(self, tensor: Tensor, render: Callable[[Any], str]) -> str | None:
@@ -183,7 +183,7 @@ class _Epoch:
     # Counts writes to Parameters of which compiled code keeps a packed copy.
     writes = 0
     # Counts the times that the host has taken back a weight from the GPU.
-    homecomings = 0
+    host_syncs = 0
     # Counts the compiled calls that have stored to Python objects.
     stores = 0
 

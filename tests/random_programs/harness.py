@@ -18,8 +18,8 @@ from mscc.codegen import hosted_source
 from mscc.ir import TensorType, Value
 from mscc.ir.dtypes import is_bfloat16
 from mscc.runtime import hosted, hosted_cuda
-from mscc.staging.packing import unpack
-from mscc.staging.staged import stage_call
+from mscc.staging.entry import stage_call
+from mscc.staging.values.packing import unpack
 from mscc.toolchain import compiler, lower_entries, resolve_cpu
 from mscc.toolchain.cache import cached_library
 from mscc.toolchain.compiler import CPU_LEVELS, find_compiler

@@ -6,7 +6,7 @@ import mscc as ms
 from mscc.ir.tree import leaves, map_tree
 from mscc.kernels import plan_memory
 from mscc.kernels.steps import Copy, Kernel
-from mscc.staging.staged import stage_call
+from mscc.staging.entry import stage_call
 from mscc.toolchain import CPU_LEVELS, lower_entries
 
 

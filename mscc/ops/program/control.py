@@ -14,7 +14,7 @@ from mscc import primitives as p
 from mscc.ir.dtypes import bool_
 from mscc.ops.operands import read
 from mscc.ops.registry import EXPORTS, Primitive
-from mscc.staging.source import interpreted
+from mscc.staging.objects.source import interpreted
 from mscc.tensors.promotion import operand_value
 from mscc.tensors.tensor import as_dtype, only_element
 from mscc.tensors.trace import invoke

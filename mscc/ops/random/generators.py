@@ -22,10 +22,10 @@ from mscc.ops.arrays.joining import stack
 from mscc.ops.arrays.layout import dims_of, reshaped
 from mscc.ops.math.elementwise import cast, cos, log, sqrt
 from mscc.tensors import arithmetic
+from mscc.tensors.gpu_storage import is_gpu_resident
 from mscc.tensors.mutation import assign, updates_first
 from mscc.tensors.parameter import Parameter
 from mscc.tensors.ranks import rank_among_others
-from mscc.tensors.residence import is_away
 from mscc.tensors.tensor import Tensor, as_tensor, wrap
 from mscc.tensors.trace import current, eagerly
 
@@ -152,7 +152,7 @@ class _Source:
         It takes no lock, since the thread that held one is gone, and leaves the GPU alone, which a child cannot use.
         """
         self.generator = np.random.default_rng([self.forks, self.generator.bit_generator.state["state"]["state"]])
-        if not is_away(counter := self.default._counter):
+        if not is_gpu_resident(counter := self.default._counter):
             data = counter._concrete()
             data[...] = _first_counter(int(data) % 2**64, family=1 + self.forks)
             counter._changed()

@@ -12,7 +12,7 @@ from mscc import Tensor, ops
 from mscc.ir import limits
 from mscc.kernels import schedule
 from mscc.kernels.spans import Packer, Spans
-from mscc.staging import limits as checks
+from mscc.staging.state import limits as checks
 from mscc.toolchain import CudaPlatform, resolve_cpu
 
 ROOT = Path(__file__).resolve().parents[3]

@@ -12,7 +12,7 @@ import pytest
 
 import mscc as ms
 from mscc import Parameter, Tensor, jit, ops
-from mscc.tensors import turns
+from mscc.tensors import transactions
 
 CALLS = 300
 # Long enough for a compile on a busy machine. It is reached only if threads wait for each other.
@@ -230,14 +230,16 @@ def test_staging_does_not_undo_the_store_of_a_call_that_it_waited_for():
 
     def count_once_staging_waits():
         is_inside.set()
-        while not any(turn.is_waiting and turn.conflicts(call) for turn in list(turns.queue)):
+        while not any(
+            transaction.is_waiting and transaction.conflicts(call) for transaction in list(transactions.queue)
+        ):
             time.sleep(1e-3)
         stats.requests += 1
 
     def as_a_call():
         call.thread = threading.get_ident()
-        turns.take(call, count_once_staging_waits)
+        transactions.run(call, count_once_staging_waits)
 
-    call = turns.new_turn(turns.Claim(writes=set(turns.keys_of_place(stats, "requests"))))
+    call = transactions.create(transactions.AccessSet(writes=set(transactions.keys_of_place(stats, "requests"))))
     together(as_a_call, lambda: (is_inside.wait(), serve(ops.ones(2))))
     assert stats.requests == 2

@@ -18,8 +18,8 @@ from typing import NamedTuple
 import numpy as np
 
 import mscc as ms
-from mscc.jit_cache.jit import call_with_callbacks
-from mscc.staging.staged import stage_call
+from mscc.jit_cache.restaging import call_with_callbacks
+from mscc.staging.entry import stage_call
 from random_programs.python_side.state import ABSENT, agree, observe
 
 _FILE = "script.py"

@@ -1,0 +1,165 @@
+"""Brings what a callback computed back into compiled code.
+
+Its type is learned when the program first gets there, and learned again whenever it gives another: see `bailouts.py`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from mscc import primitives as p
+from mscc.ir import DType, TensorType, Value
+from mscc.ir.dtypes import Array, int64
+from mscc.staging.callbacks.host_calls import call_at_run_time, receive_values
+from mscc.staging.errors import NeverReturns, Refusal
+from mscc.staging.objects.patterns import Dynamic, Fixed, Kind, Nested, Pattern, merge, number_type
+from mscc.staging.objects.stand_ins import Choice, HostValue
+from mscc.staging.state.effect_log import Bailout
+from mscc.staging.state.hints import RestartHints
+from mscc.staging.state.stage import Stage
+from mscc.staging.values.describer import Describer
+from mscc.staging.values.packing import pack, placeholders, unpack
+from mscc.tensors.tensor import Tensor, as_number
+from mscc.tensors.trace import eagerly
+
+_REASON = "Python computes this value"
+# Stands for a result that compiled code cannot hold.
+_OTHER = object()
+
+
+class _ResultDescriber(Describer):
+    """Finds the pattern of a result at run time."""
+
+    def __call__(self, thing: Any) -> Pattern:
+        if isinstance(thing, Tensor):
+            return Dynamic(Kind.TENSOR, thing.dtype, thing.shape)
+        if (dtype := number_type(thing)) is not None:
+            return Dynamic(Kind.NUMBER, dtype, is_wide=dtype is int64)
+        if isinstance(thing, list | tuple):
+            return Nested(type(thing), (), tuple(map(self, thing)))
+        return Fixed(thing)
+
+
+def _snapshot(thing: Any) -> Any:
+    """A copy that is made of numbers, tensors, constants and sequences, or else `_OTHER`."""
+    if number_type(thing) is not None or isinstance(thing, str | DType | None):
+        return thing
+    if type(thing) in (list, tuple):
+        items = [_snapshot(item) for item in thing]
+        return _OTHER if any(item is _OTHER for item in items) else type(thing)(items)
+    try:
+        return Tensor(thing) if hasattr(type(thing), "__array__") else _OTHER
+    except TypeError:
+        return _OTHER
+
+
+def _snapshot_of_operand(thing: Any) -> Any:
+    """Beside a tensor, a sequence is one tensor."""
+    snapshot = _snapshot(thing)
+    return Tensor(snapshot) if isinstance(snapshot, list | tuple) else snapshot
+
+
+def _snapshot_of_number(thing: Any) -> Any:
+    return thing if type(thing) in (bool, int, float) and number_type(thing) is not None else _OTHER
+
+
+def _expected(stage: Stage, key: Hashable, site: Hashable) -> Pattern | None:
+    """What it gave before. If it has never run, the same line of an earlier trip may have."""
+    hints = stage.hints
+    if key in hints.result_patterns or hints.forbids_guesses:
+        return hints.result_patterns.get(key)
+    stage.has_guessed |= site in hints.result_patterns
+    return hints.result_patterns.get(site)
+
+
+def _receive(stage: Stage, host: HostValue, describe: Callable[[Any], Pattern], *, accumulates: bool) -> Any:
+    site, location = host.key, stage.builder.location
+    key = site, sum(region.received[site] for region in stage.regions)
+    stage.region.received[site] += 1
+    expected, describer = _expected(stage, key, site), _ResultDescriber(stage, None)
+
+    def arrays(thing: Any) -> Sequence[Array]:
+        with eagerly():
+            actual = describe(thing)
+            if expected is not None and merge(expected, actual) == expected:
+                return [p.known_data(value) for value in pack(expected, thing, describer)]
+
+        def update_hints(hints: RestartHints) -> None:
+            earlier = hints.result_patterns.get(key) if accumulates else None
+            hints.result_patterns[key] = actual if earlier is None else merge(earlier, actual)
+            hints.result_patterns.setdefault(site, actual)
+
+        message = (
+            "Python gives a result of a new type or length here, too late to compile for it; "
+            "keep it the same, or compute it outside the compiled function"
+        )
+        raise Bailout(location, message, update_hints)
+
+    values = receive_values(stage, host, [] if expected is None else placeholders(expected), arrays)
+    if expected is None:
+        stage.has_traps = True
+        raise NeverReturns
+    return unpack(expected, iter(values))
+
+
+def _received(stage: Stage, host: HostValue, snapshot: Callable[[Any], Any]) -> Any:
+    copy = call_at_run_time(stage, snapshot, (host,), {}, _REASON, sees_outside=False, may_repeat=True)
+    thing = _receive(stage, copy, _ResultDescriber(stage, None), accumulates=True)
+    if isinstance(thing, Choice):
+        thing.options = [host if option is _OTHER else option for option in thing.options]
+    return host if thing is _OTHER else thing
+
+
+def from_host(stage: Stage, host: HostValue) -> Any:
+    """The value as numbers and tensors, perhaps in a Choice. If it is something else, it stays with Python."""
+    return _received(stage, host, _snapshot)
+
+
+def operand_from_host(stage: Stage, host: HostValue) -> Any:
+    """The same for an operand of a tensor's operator."""
+    return _received(stage, host, _snapshot_of_operand)
+
+
+def number_from_host(stage: Stage, host: HostValue) -> Any:
+    """The same, but only if it is one of Python's numbers."""
+    return _received(stage, host, _snapshot_of_number)
+
+
+def host_number(stage: Stage, host: HostValue, dtype: DType, convert: Callable[[Any], Any]) -> Any:
+    """`convert(host)`, which is known to give a number of this type."""
+    number = call_at_run_time(stage, convert, (host,), {}, _REASON, may_repeat=True)
+    placeholder = Value(TensorType(dtype))
+    (value,) = receive_values(stage, number, [placeholder], lambda thing: [np.array(thing, dtype.numpy)])
+    return as_number(value)
+
+
+def host_length(stage: Stage, items: HostValue) -> int:
+    """The length of a list, as a constant of the program."""
+    count = call_at_run_time(stage, len, (items,), {}, _REASON, sees_outside=False, may_repeat=True)
+    length = _receive(stage, count, Fixed, accumulates=False)
+    if not isinstance(length, int):
+        raise Refusal("the length of this sequence is known only at run time")
+    return length
+
+
+def wait_until_reached(stage: Stage, key: Hashable) -> None:
+    """Call this before doing, for a run-time branch or loop, what Python does once and only if it gets there.
+
+    The program stops here, and is staged again from that moment. A package has no Python that could tell.
+    """
+    if stage.region is stage.root or not stage.allows_callbacks or key in stage.hints.reached:
+        stage.hints.reached.add(key)
+        return
+    location = stage.builder.location
+
+    def stop(_: Sequence[Array]) -> list[Array]:
+        message = "this cache is first filled too late in the call to compile for it; fill it before the call"
+        raise Bailout(location, message, lambda hints: hints.reached.add(key))
+
+    stage.callbacks_at[stage.site(wait_until_reached)] += 1
+    stage.has_traps = True
+    p.callback(p.Action(stop, (_REASON,)), [])
+    raise NeverReturns

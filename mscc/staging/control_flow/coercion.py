@@ -1,0 +1,81 @@
+"""Gives one type to a value that is a number on some paths, where a C signature or a batch can have only one."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from mscc import primitives as p
+from mscc.ir import DType, TensorType, Value
+from mscc.ir.dtypes import bfloat16, bool_, float64, int64
+from mscc.staging.control_flow.branches import split
+from mscc.staging.objects.patterns import number_type
+from mscc.staging.objects.stand_ins import Choice
+from mscc.staging.state.stage import Stage
+from mscc.tensors.promotion import is_number, operand_value
+from mscc.tensors.tensor import Number, Tensor, as_number, wrap
+
+_NUMBER_TYPES = (bool_, int64, float64)
+
+
+def coerce_choices(stage: Stage, thing: Any) -> Any:
+    """`thing`, with each Choice among numbers, or among numbers and one type of tensor, made a single value.
+
+    No number changes its value: a constant that would leaves the Choice as it is, and any other raises.
+    """
+    if isinstance(thing, Choice):
+        return _coerce_choice(stage, thing)
+    if not (isinstance(thing, tuple) or (type(thing) in (list, dict) and stage.is_local(thing))):
+        return thing
+    old = list(thing.values() if isinstance(thing, dict) else thing)
+    new = [coerce_choices(stage, item) for item in old]
+    if all(a is b for a, b in zip(old, new, strict=True)):
+        return thing
+    if isinstance(thing, tuple):
+        return tuple.__new__(type(thing), new)
+    return stage.allocated(dict(zip(thing, new, strict=True)) if isinstance(thing, dict) else new)
+
+
+def _coerce_choice(stage: Stage, choice: Choice) -> Any:
+    numbers = [option for option in choice.options if is_number(option)]
+    others = [option for option in choice.options if not is_number(option)]
+    dtypes = [number.dtype if isinstance(number, Number) else number_type(number) for number in numbers]
+    if not numbers or None in dtypes or not all(isinstance(option, Tensor) for option in others):
+        return choice
+    types = {option._type for option in others} or {TensorType(max(filter(None, dtypes), key=_NUMBER_TYPES.index))}
+    type = types.pop()
+    constants = [number for number in numbers if not isinstance(number, Number)]
+    if types or not all(_survives(_held(number), type.dtype).data for number in constants):
+        return choice
+
+    def convert(option: Any) -> Any:
+        if not is_number(option):
+            return option
+        value = _held(option)
+        message = ("the number ", value, f" must become {type.dtype.name} here, which cannot hold it")
+        p.require(_survives(value, type.dtype), OverflowError, *message)
+        value = p.cast(value, dtype=type.dtype)
+        return wrap(p.broadcast_to(value, type.shape)) if others else as_number(value)
+
+    return split(stage, choice, convert)
+
+
+def _held(number: Any) -> Value:
+    dtype = number.dtype if isinstance(number, Number) else number_type(number)
+    assert dtype is not None
+    return operand_value(number, dtype)
+
+
+def _survives(value: Value, dtype: DType) -> Value:
+    """Whether a cast keeps an int exactly, and a float to the precision of `dtype`."""
+    narrow = p.cast(value, dtype=dtype)
+    back = p.cast(narrow, dtype=value.dtype)
+    is_kept = p.equal(back, value)
+    if dtype.is_float and value.dtype.is_float:
+        precision = p.scalar(2.0**-7 if dtype is bfloat16 else np.finfo(dtype.numpy).eps, float64)
+        is_close = p.less_equal(p.absolute(p.subtract(back, value)), p.multiply(p.absolute(value), precision))
+        return p.logical_or(p.logical_or(is_kept, is_close), p.not_equal(value, value))
+    if dtype.is_integer and value.dtype is int64 and np.iinfo(dtype.numpy).min == 0:
+        return p.logical_and(is_kept, p.less_equal(p.zeros(value.type), value))
+    return is_kept

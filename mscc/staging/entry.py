@@ -1,0 +1,281 @@
+"""Stages one call of a function, from its arguments to an IR entry."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mscc import primitives as p
+from mscc.ir import Entry, Function, Location, TensorType, Value, Weight
+from mscc.ir.dtypes import int64
+from mscc.ir.limits import deep_recursion
+from mscc.staging.arguments import Container, StagedArguments, parameter_names
+from mscc.staging.callbacks.messages import raise_at_run_time
+from mscc.staging.control_flow.cleanup import has_stores
+from mscc.staging.control_flow.coercion import coerce_choices
+from mscc.staging.control_flow.overflow_analysis import outgrows_limits
+from mscc.staging.errors import (
+    BeyondLimit,
+    NeverReturns,
+    NotKnownYet,
+    Refusal,
+    Restart,
+    is_deliberate,
+    places_of,
+    unmark,
+)
+from mscc.staging.interpreter.statements import Interpreter
+from mscc.staging.objects.patterns import Nested, Pattern, number_type
+from mscc.staging.objects.slots import ContentsSlot, Slot, TensorSlot
+from mscc.staging.objects.stand_ins import IRRELEVANT, Choice, Text
+from mscc.staging.state.guards import Guard
+from mscc.staging.state.hints import RestartHints
+from mscc.staging.state.regions import is_from_region
+from mscc.staging.state.stage import Capture, Stage
+from mscc.staging.values.marshalling import marshal
+from mscc.staging.values.outside_stores import marshal_stores
+from mscc.tensors.parameter import Parameter
+from mscc.tensors.tensor import Tensor, as_number
+from mscc.tensors.trace import NeedsRunTime, tracing
+
+_MAX_PLACES_SHOWN = 6
+# Staging changes outside objects for a while, so only one thread may do it at a time.
+_staging_lock = threading.RLock()
+os.register_at_fork(
+    before=_staging_lock.acquire, after_in_parent=_staging_lock.release, after_in_child=_staging_lock.release
+)
+
+
+@dataclass
+class StagedCall:
+    entry: Entry
+    stage: Stage
+    # The positional arguments and the keyword arguments, as a pair.
+    arguments: Container
+    argument_names: list[str]
+    weights: dict[Weight, Capture]
+    # The entry's outputs thaw into (result, changed inputs, write times, stored values, changed containers).
+    outcome: Pattern
+    # Outside variables that are inputs, after the arguments.
+    counters: list[tuple[Slot, type]]
+    # For each stored value, the slots that get it.
+    stored_slots: list[list[Slot]]
+    changed_inputs: list[int]
+    changed_containers: list[int]
+    # The container among the arguments that is itself the result.
+    returned_container: int | None
+    # Whether every run ends early, to learn what a callback gives.
+    always_stops: bool
+    declared: Mapping[int | str, Any]
+
+
+def stage_call(
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    declared: Mapping[int | str, Any],
+    *,
+    allows_callbacks: bool,
+    shared_weights: dict[int, Weight] | None = None,
+    hints: RestartHints | None = None,
+) -> StagedCall:
+    """`declared` has placeholders for arguments, by position or name. With `shared_weights`, it is for a package."""
+    hints = hints or RestartHints()
+    with _staging_lock, deep_recursion():
+        while True:
+            stage = Stage(hints, allows_callbacks=allows_callbacks)
+            try:
+                with tracing(stage, stage.builder):
+                    return _Staging(stage, shared_weights).run(function, args, kwargs, declared)
+            except Restart:
+                continue
+            except Exception as error:
+                if stage.has_guessed:
+                    hints.forbids_guesses = True
+                    continue
+                has_rolled = stage.rolled_loops or stage.has_streamed
+                if has_rolled and not hints.prefers_unrolling and not isinstance(error, BeyondLimit):
+                    hints.prefers_unrolling = True
+                    continue
+                _add_places(error)
+                if type(error) is NeedsRunTime:
+                    raise NotKnownYet(*error.args).with_traceback(error.__traceback__) from None
+                raise
+            finally:
+                stage.root.roll_back()
+                stage.root.is_open = False
+                stage.guards.note_names()
+
+
+def is_countable(thing: Any) -> bool:
+    """Whether an outside variable with this value can be an input."""
+    return type(thing) in (int, float) and number_type(thing) is not None
+
+
+def _add_places(error: Exception) -> None:
+    """Ends the message with the user's lines. The user's own exceptions keep their text, and get a note."""
+    places = "\n".join(place.excerpt() for place in list(dict.fromkeys(places_of(error)))[:_MAX_PLACES_SHOWN])
+    is_plain = len(error.args) == 1 and isinstance(error.args[0], str) and not isinstance(error, KeyError)
+    if places and is_plain and not is_deliberate(error):
+        error.args = (f"{error.args[0]}\n{places}",)
+    elif places:
+        vars(error).setdefault("__notes__", []).append(places)
+    unmark(error)
+
+
+class _Staging:
+    def __init__(self, stage: Stage, shared_weights: dict[int, Weight] | None) -> None:
+        self._stage = stage
+        self._is_for_package = shared_weights is not None
+        self._weights = {} if shared_weights is None else shared_weights
+        self._arguments = StagedArguments(stage)
+        stage.write_times.is_for_package = self._is_for_package
+        self._always_stops = False
+
+    def run(
+        self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], declared: Mapping[int | str, Any]
+    ) -> StagedCall:
+        stage, staged = self._stage, self._arguments
+        interpreter = Interpreter(stage)
+        named = list(zip(parameter_names(getattr(function, "construct", function)), args, strict=False))
+        positional = [
+            staged.stage(arg, name, declared.get(at, declared.get(name))) for at, (name, arg) in enumerate(named)
+        ]
+        keywords = {name: staged.stage(arg, name, declared.get(name)) for name, arg in kwargs.items()}
+        specs = [
+            Container(tuple, None, [spec for _, spec in positional]),
+            Container(dict, tuple(keywords), [spec for _, spec in keywords.values()]),
+        ]
+        counters = [(slot, type(slot.get())) for slot in stage.hints.counters]
+        for slot, _ in counters:
+            staged.params.append(Value(TensorType.of(np.array(slot.get())), slot.key))
+            stage.inputs.add(staged.params[-1])
+            stage.store(slot, as_number(staged.params[-1]))
+        before = [ContentsSlot(container).get() for container in staged.containers]
+
+        result = self._call(
+            interpreter, function, [arg for arg, _ in positional], {name: arg for name, (arg, _) in keywords.items()}
+        )
+
+        if self._is_for_package:
+            result = coerce_choices(stage, result)
+        if stage.rolled_loops and outgrows_limits(stage.root.block, stage.limit_checks):
+            stage.prefer_unrolling()
+        stored = self._outside_stores()
+        inputs = {at: each.proxy for at, each in staged.tensors.items() if each.proxy._value is not each.param}
+        slots = dict(enumerate(map(ContentsSlot, staged.containers)))
+        containers = {at: slot.get() for at, slot in slots.items() if not slot.is_unchanged(before[at], slot.get())}
+        containers |= {at: stage.hosted[id(x)] for at, x in enumerate(staged.containers) if id(x) in stage.hosted}
+        if self._is_for_package:
+            inputs, containers = {}, {}  # A package takes its arguments by value.
+        returned = next((at for at, each in enumerate(staged.containers) if each is result), None)
+        times = tuple(stage.write_times.times.values())
+        staged.params += stage.write_times.sources.values()
+        first, outputs = marshal(stage, (result, tuple(inputs.values()), times))
+        assert isinstance(first, Nested)
+        values = tuple(value for value, _ in stored)
+        stores, stored_outputs = marshal_stores(stage, values, tuple(containers.values()), staged.containers)
+        outcome, outputs = Nested(tuple, (), (*first.items, *stores)), [*outputs, *stored_outputs]
+
+        weights = {self._weight(capture): capture for capture in stage.captures.values()}
+        updated = {weight: each.proxy._value for weight, each in weights.items() if each.proxy._value is not each.param}
+        body = stage.root.block
+        body.params = [*staged.dims.values(), *staged.params, *(capture.param for capture in weights.values())]
+        body.results = [*outputs, *(value for value in updated.values() if value is not None)]
+        name = getattr(function, "__name__", type(function).__name__).strip("<>")
+        entry = Entry(Function(name, body), len(staged.dims), list(weights), list(updated))
+        return StagedCall(
+            entry,
+            stage,
+            Container(tuple, None, specs),
+            [*(name for name, _ in named), *keywords],
+            weights,
+            outcome,
+            counters,
+            [slots for _, slots in stored],
+            list(inputs),
+            list(containers),
+            returned,
+            self._always_stops and stage.has_traps,
+            declared,
+        )
+
+    def _call(self, interpreter: Interpreter, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        stage = self._stage
+        try:
+            return interpreter.call_from_library(function, args, kwargs)
+        except NeverReturns:
+            self._always_stops = True
+            return None
+        except BaseException as error:
+            # It would be raised on every call, but its message, or what comes before it, needs the program to run.
+            needs_run = any(isinstance(each, Text | Tensor) for each in error.args) or any(
+                op.effectful for op in stage.root.block.ops
+            )
+            if not ((is_deliberate(error) and (needs_run or has_stores(error))) or self._follows_effects(error)):
+                raise
+            raise_at_run_time(stage, error)
+            return None
+
+    def _follows_effects(self, error: BaseException) -> bool:
+        """Whether Python would meet this error too, but only after callbacks that must not be lost."""
+        stage = self._stage
+        is_final = not stage.has_guessed and (
+            stage.hints.prefers_unrolling or not (stage.rolled_loops or stage.has_streamed)
+        )
+        is_pythons = isinstance(error, Exception) and not isinstance(error, NotImplementedError | NeedsRunTime)
+        return is_final and is_pythons and (stage.calls_back or has_stores(error)) and is_from_region(error, stage.root)
+
+    def _outside_stores(self) -> list[tuple[Any, list[Slot]]]:
+        """Each value that is left in outside variables, with those variables."""
+        stage = self._stage
+        stored = {
+            slot: new
+            for slot, new in stage.root.changed().items()
+            if not isinstance(slot, TensorSlot) and not stage.is_local(slot.holder)
+        }
+        for slot, old in stage.root.changes.items():
+            if slot in stored and slot in stage.stores_to_undo:
+                self._refuse_store(*stage.stores_to_undo[slot])
+            elif slot not in stored and not isinstance(slot, TensorSlot) and not stage.is_local(slot.holder):
+                # The function ends by storing what was there, which it need not do while that is so.
+                stage.guards.all.setdefault(slot, Guard(slot, old, slot.key, False))
+        counted = {
+            slot
+            for slot in stored
+            if slot in stage.guards.all
+            and is_countable(stage.root.changes[slot])
+            and not isinstance(stored[slot], str | bool | None)
+        }
+        if counted and self._is_for_package:
+            stage.note_callback(
+                f"`{stage.guards.all[counted.pop()].label}` lies outside the function and is counted up"
+            )
+        if counted and not stage.hints.counters:
+            stage.hints.counters = dict.fromkeys(slot for slot in stored if slot in counted)
+            raise Restart
+        grouped: dict[int, tuple[Any, list[Slot]]] = {}
+        for slot, value in stored.items():
+            if slot in stage.hides and isinstance(flag := stage.hides[slot].get(), Tensor):
+                value = Choice(p.cast(stage.read(flag), dtype=int64), [IRRELEVANT, value], None)
+            grouped.setdefault(id(value), (value, []))[1].append(slot)
+        return list(grouped.values())
+
+    def _refuse_store(self, reason: str, location: Location | None) -> None:
+        try:
+            self._stage.note_callback(reason)
+        except Refusal as refusal:
+            places_of(refusal).extend([location] if location else [])
+            raise
+
+    def _weight(self, capture: Capture) -> Weight:
+        tensor = capture.tensor
+        if id(tensor) not in self._weights:
+            may_prepack = self._is_for_package or isinstance(tensor, Parameter)
+            self._weights[id(tensor)] = Weight(capture.param.name, capture.param.type, may_prepack)
+        return self._weights[id(tensor)]

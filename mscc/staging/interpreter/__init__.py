@@ -1,0 +1,1 @@
+"""This package interprets syntax trees."""

@@ -1,0 +1,44 @@
+"""What one attempt at staging tells the next."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from mscc.staging.objects.slots import Slot
+from mscc.tensors.tensor import Tensor
+
+if TYPE_CHECKING:
+    from mscc.staging.objects.patterns import Pattern
+
+
+@dataclass
+class RestartHints:
+    """What earlier attempts at staging the same call found out."""
+
+    # Outside variables that the function counts up, which are therefore inputs and not constants.
+    counters: dict[Slot, None] = field(default_factory=dict)
+    # Whether an outside list is read after it is appended to.
+    reads_appended_lists: bool = False
+    # Whether code after a rolled loop needed what only unrolling gives, such as a Python string or a real list.
+    prefers_unrolling: bool = False
+    # The functions, classes and call sites that are left to a callback, though they might have run at compile time.
+    opaque: set[Any] = field(default_factory=set)
+    # By id, the outside objects that callbacks change, and which only callbacks may therefore read.
+    hosted: dict[int, Any] = field(default_factory=dict)
+    # The patterns of what callbacks have given.
+    result_patterns: dict[Hashable, Pattern] = field(default_factory=dict)
+    forbids_guesses: bool = False
+    # For a callback's site, the tensors that it has written. Each has its outside tensor, if it is no operand.
+    callback_writes: dict[Hashable, dict[Hashable, Tensor | None]] = field(default_factory=dict)
+    # The sites of the callbacks whose copies of the function's objects take the place of those, and whether they must.
+    kept_copies: dict[Hashable, bool] = field(default_factory=dict)
+    # The memoized calls that the program has been seen to make.
+    reached: set[Hashable] = field(default_factory=set)
+    # The errors that callbacks have raised in this very call, inside a `try` or a `with`.
+    raised: dict[Hashable, BaseException] = field(default_factory=dict)
+
+    def copy(self) -> RestartHints:
+        return RestartHints(**{name: copy.copy(value) for name, value in vars(self).items()})

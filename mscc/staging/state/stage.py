@@ -1,0 +1,491 @@
+"""The state of one staging: the IR so far, the undo journal, the captured tensors and the guards."""
+
+from __future__ import annotations
+
+import inspect
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from types import CellType
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+
+from mscc import primitives as p
+from mscc.ir import Builder, Location, Op, TensorType, Value
+from mscc.ir.dims import lone_symbol
+from mscc.ir.dtypes import Array
+from mscc.staging.errors import CannotRoll, Refusal, Restart
+from mscc.staging.objects.purity import is_foreign_object, is_pure, is_transparent
+from mscc.staging.objects.slots import AttributeSlot, CellSlot, ContentsSlot, Slot, TensorSlot
+from mscc.staging.objects.source import is_python_class
+from mscc.staging.objects.stand_ins import Choice, HostValue, Shown
+from mscc.staging.state.constant_evaluation import evaluate_early
+from mscc.staging.state.guards import Guards
+from mscc.staging.state.handles import Handles
+from mscc.staging.state.hints import RestartHints
+from mscc.staging.state.limits import check_nesting, check_operations, check_type
+from mscc.staging.state.regions import Region, Scope
+from mscc.staging.state.shared_arrays import SharedArrays
+from mscc.staging.state.write_times import WriteTimes
+from mscc.tensors import transactions
+from mscc.tensors.gpu_storage import is_shared
+from mscc.tensors.parameter import Parameter
+from mscc.tensors.tensor import Number, Tensor, wrap
+from mscc.tensors.trace import NeedsRunTime, Trace, current
+
+if TYPE_CHECKING:
+    from mscc.staging.state.copies import Copies
+    from mscc.staging.state.frames import Frame
+
+# A larger constant is stored with the weights, and not in the source.
+_MAX_LITERAL_SIZE = 4096
+# Characters from Unicode's private area, which mark a run-time value inside a string while it is being formatted.
+MARK_OPEN, MARK_CLOSE = "\ue000", "\ue001"
+
+
+def _position(node: Any) -> tuple[int, ...]:
+    return () if node is None else (node.lineno, node.col_offset, node.end_lineno, node.end_col_offset)
+
+
+@dataclass
+class Capture:
+    """An outside tensor. The function reads and writes `proxy`, which starts as `param`."""
+
+    tensor: Tensor
+    proxy: Tensor
+    param: Value
+
+
+class Stage(Trace):
+    is_staging = True
+
+    def __init__(self, hints: RestartHints, *, allows_callbacks: bool) -> None:
+        super().__init__()
+        self.hints = hints
+        self.allows_callbacks = allows_callbacks
+        self.root = Region(0)
+        self.regions = [self.root]
+        self.builder = Builder(self.root.block)
+        self.guards = Guards(self.is_local, lambda slot: any(slot in region.changes for region in self.regions))
+        self.captures: dict[int, Capture] = {}
+        # The tensor arguments, by the id of the caller's tensor.
+        self.arguments: dict[int, Capture] = {}
+        self.arguments_also_captured: set[int] = set()
+        # The function's own copies of the lists, dicts and arrays among its arguments.
+        self.containers: list[Any] = []
+        self.write_times = WriteTimes(self)
+        self.inputs: set[Value] = set()
+        self.frames: list[Frame] = []
+        self.scopes: list[Scope] = []
+        self.callbacks: list[tuple[Location | None, str]] = []
+        self.callbacks_at: Counter[Hashable] = Counter()
+        # Whether the program stops somewhere to learn what a callback gives, or takes that from an earlier trip.
+        self.has_traps = self.has_guessed = False
+        # Whether a run-time loop walks something that only Python can, where an unrolled one might have done.
+        self.has_streamed = False
+        self.recursive_calls = self.store_count = 0
+        # Each store to something outside the function, in order.
+        self.outside_stores: list[Slot] = []
+        # For each outside attribute that was a class's, a flag that says whether the path has stored to it.
+        self.hides: dict[Slot, Slot] = {}
+        # Where callbacks are refused: the stores that are allowed only if the function puts the old value back.
+        self.stores_to_undo: dict[Slot, tuple[str, Location | None]] = {}
+        self.numpy_errors = np.geterr()
+        self.rolled_loops: set[Op] = set()
+        self.is_speculating = False
+        self.tensors_made = 0
+        self.compares_identity = False
+        # While a string is being formatted, the run-time values in it.
+        self.shown: list[Shown] | None = None
+        self.interpret: Callable[[Any, Sequence[Any], Mapping[str, Any]], Any]
+        self.before_raise: Callable[[BaseException], None]
+        self._allocations: dict[int, tuple[Any, Region]] = {}
+        # The captured Parameters, by the id of the proxy.
+        self._parameters: dict[int, Tensor] = {}
+        self._aliases: dict[int, list[tuple[Tensor, Region, Value]]] = {}
+        # Containers and objects that may be one object at run time.
+        self.may_alias: dict[int, list[Any]] = {}
+        # Objects of which the program holds a copy where Python would hold the object, so they must not change.
+        self.copied: dict[int, Any] = {}
+        # The objects that callbacks have taken over, with what stands for them since.
+        self.hosted = {key: HostValue.of(thing) for key, thing in hints.hosted.items()}
+        # For a Cell that the function made, what to leave to a callback if the Cell has to outlive the call.
+        self.makers: dict[int, Hashable] = {}
+        # The function's own objects that a callback has appended to an outside list, which holds only a copy.
+        self.logged: set[int] = set()
+        # By the id of each of the function's own objects, the copies that callbacks get of it.
+        self.sent: dict[int, list[Copies]] = {}
+        # The items that each iterator which has left compiled code still had.
+        self.drained: dict[int, list[Any]] = {}
+        self.shared_arrays, self.handles = SharedArrays(self), Handles(self)
+        self._opaque_types: dict[type, bool] = {}
+        self._after_writes: dict[int, list[tuple[Region, Callable[[Value], None]]]] = {}
+
+    # Regions and the journal.
+
+    @property
+    def region(self) -> Region:
+        return self.regions[-1]
+
+    @property
+    def repeats(self) -> bool:
+        return any(region.repeats for region in self.regions)
+
+    @contextmanager
+    def inside(self, region: Region | None = None, changes: Mapping[Slot, Any] | None = None) -> Iterator[Region]:
+        """Stages into a new region, or again into one that left these `changes`, and then undoes its stores."""
+        check_nesting(len(self.regions))
+        region = region or Region(len(self.regions))
+        self.regions.append(region)
+        region.is_open = True
+        try:
+            with self.builder.inside(region.block), self.builder.at(self.builder.location):
+                for slot, value in (changes or {}).items():
+                    self.store(slot, value)
+                yield region
+        finally:
+            region.roll_back()
+            region.is_open = False
+            self.regions.pop()
+            self.region.read_lists |= region.read_lists
+
+    def allocated(self, thing: Any) -> Any:
+        """Notes an object that the staged code has just made."""
+        self._allocations[id(thing)] = thing, self.region
+        return thing
+
+    def allocated_with(self, part: Any, whole: Any) -> Any:
+        """Notes an object that is as old as another of the function's own."""
+        self._allocations.setdefault(id(part), (part, self._allocations[id(whole)][1]))
+        return part
+
+    def allocation_region(self, thing: Any) -> Region | None:
+        """None for an object from outside the function."""
+        if isinstance(thing, Tensor):
+            region: Region | None = thing._region
+            return region if region is not None and region.first_serial >= self.root.first_serial else None
+        return self._allocations[id(thing)][1] if id(thing) in self._allocations else None
+
+    def is_local(self, thing: Any) -> bool:
+        return self.allocation_region(thing) is not None
+
+    def owner_of_memory(self, container: Any) -> Any:
+        """The array that a NumPy view looks into, if staged code has met that; otherwise the container itself."""
+        base = container.base if isinstance(container, np.ndarray) else None
+        is_known = isinstance(base, np.ndarray) and (id(base) in self.guards.known or self.is_local(base))
+        if is_known or id(container) in self.guards.known:
+            return base if is_known else container
+        views = self.guards.views.get(id(base), {}).values()
+        return next((view for view in views if np.shares_memory(view, container)), container)
+
+    def prepare(self, slot: Slot) -> None:
+        """Call this before anything changes the slot."""
+        if self.allocation_region(slot.holder) is not self.region and slot not in self.region.changes:
+            guard = self.guards.all.get(slot) if self.reserve(slot.holder, slot.key) else None
+            if guard is not None and not slot.is_unchanged(guard.expected, slot.get()):
+                raise Restart  # Another thread has stored there since the function read it.
+            self.journal(slot, slot.get())
+
+    def reserve(self, holder: Any, key: Any) -> bool:
+        """Call this before reading what a place will be rolled back to. True if other threads could store there."""
+        return not self.is_local(holder) and transactions.reserve(holder, key)
+
+    def journal(self, slot: Slot, old: Any) -> None:
+        if self.allocation_region(slot.holder) is not self.region and slot not in self.region.changes:
+            self.reserve(slot.holder, slot.key)
+            self.region.changes[slot] = old
+            if slot.is_inherited():
+                self.region.inherited.add(slot)
+
+    def store(self, slot: Slot, value: Any) -> None:
+        if isinstance(slot, ContentsSlot) and isinstance(value, Choice) and not isinstance(slot.holder, list | dict):
+            if id(slot.holder) in self.guards.known and self.allows_callbacks:
+                self.host(slot.holder)  # Only a list or a dict can hold contents that are undecided.
+        self.prepare(slot)
+        self.note_store(slot)
+        slot.set(value)
+
+    def note_store(self, slot: Slot) -> None:
+        self.store_count += 1
+        if not self.is_local(slot.holder) or id(slot.holder) in self._parameters:
+            self.outside_stores.append(slot)
+
+    def note_hiding(self, slot: Slot) -> None:
+        """Call this before a store to an outside attribute. A path that skips it must go on seeing the class's."""
+        if slot not in self.hides and (slot.is_inherited() or slot in self.root.inherited):
+            cell = CellType(False)
+            self._allocations[id(cell)], self.hides[slot] = (cell, self.root), CellSlot(cell, "hides")
+        if slot in self.hides:
+            self.store(self.hides[slot], True)
+
+    def require_changeable(self, thing: Any) -> None:
+        if id(thing) in self.logged:
+            self.hints.reads_appended_lists = True
+            raise Restart
+        if id(thing) in self.copied:
+            raise Refusal(
+                f"this {type(thing).__name__} is changed in place, but compiled code holds only a copy of it: it is "
+                "an item of a list that grows or is indexed at run time, an argument of a run-time recursion, or a "
+                "view that left a run-time branch or loop; compute a new value, or write to the whole tensor instead"
+            )
+
+    # What is left to Python.
+
+    @property
+    def calls_back(self) -> bool:
+        return bool(self.callbacks_at)
+
+    def site(self, function: Any) -> Hashable:
+        """A call of `function` here. It is the same in every staging of one call."""
+        path = tuple((frame.source.file, *_position(frame.node)) for frame in self.frames)
+        return path, function.__name__ if inspect.isroutine(function) else type(function).__name__
+
+    def is_opaque(self, thing: Any) -> bool:
+        """Whether it is an outside object whose state no guard could follow."""
+        if id(thing) not in self.guards.known:
+            return False
+        kind = type(thing)
+        if kind not in self._opaque_types:
+            self._opaque_types[kind] = not is_transparent(kind)
+        return self._opaque_types[kind] and not (callable(thing) and not is_python_class(kind) and is_pure(thing))
+
+    def stand_in(self, thing: Any) -> Any:
+        """What staged code holds for the object: itself, unless only callbacks may use it."""
+        self.note_use(thing)
+        if id(thing) not in self.hosted and self.is_opaque(thing):
+            self.hosted[id(thing)] = HostValue.of(thing)
+        return self.hosted.get(id(thing), thing)
+
+    def note_use(self, thing: Any) -> None:
+        for copies in self.sent.get(id(thing), ()):
+            copies.are_used_later = True
+
+    def host(self, thing: Any) -> None:
+        """Starts again, with an outside object left to callbacks throughout."""
+        self.hints.hosted[id(thing)] = thing
+        raise Restart
+
+    def fall_back(self, key: Any) -> NoReturn:
+        """Starts again, with this function, class or call site left to a callback."""
+        if key in self.hints.opaque:
+            raise Refusal("this call can be neither compiled nor left to Python; make it outside the function")
+        self.hints.opaque.add(key)
+        raise Restart
+
+    def abandon_inlining(self, *, stores: bool = False) -> None:
+        """Gives up on the library's function that is being interpreted, if there is one."""
+        if self.frames and (inlining := self.frames[-1].inlining) is not None:
+            if stores and id(inlining.owner) in self.guards.known and is_foreign_object(inlining.owner):
+                self.hints.hosted[id(inlining.owner)] = inlining.owner
+            self.fall_back(inlining.key)
+
+    def note_callback(self, reason: str, *, is_inevitable: bool = False, is_new: bool = True) -> None:
+        """The program needs Python at run time here. Unless that is inevitable, unrolling may do without.
+
+        It is not new if it only goes on with what an earlier callback computed.
+        """
+        self.abandon_inlining()
+        if self.is_speculating and not is_inevitable:
+            raise CannotRoll
+        if not self.allows_callbacks:
+            raise Refusal(
+                f"{reason}, which needs a Python callback; "
+                "use tensor operations, or move it out of the compiled function"
+            )
+        if is_new:
+            self.callbacks.append((self.builder.location, reason))
+
+    def note_outside_store(self, reason: str) -> None:
+        self.abandon_inlining(stores=True)
+        self.note_callback(reason, is_inevitable=True)
+
+    def prefer_unrolling(self) -> None:
+        """Starts again with loops unrolled, if any was rolled by choice."""
+        if self.rolled_loops and not self.hints.prefers_unrolling:
+            self.hints.prefers_unrolling = True
+            raise Restart
+
+    # Tensors.
+
+    def own(self, tensor: Tensor) -> Tensor:
+        """The staged tensor that stands for `tensor`."""
+        if (region := self.allocation_region(tensor)) is not None:
+            if not region.is_open and tensor._data is None:
+                raise Refusal(
+                    "this tensor was computed inside a run-time branch or loop, and left it inside an object that "
+                    "mscc cannot look into; keep it in a variable, a tuple, a list, a dict or an attribute"
+                )
+            if region.is_open:
+                return tensor
+        if id(tensor) in self.arguments:
+            self.arguments_also_captured.add(id(tensor))
+            return self.arguments[id(tensor)].proxy
+        if id(tensor) not in self.captures:
+            if isinstance(tensor, Parameter):
+                self.guards.attribute(tensor, "_generation")
+            is_named = isinstance(tensor, Parameter) and tensor.name != "Parameter"
+            self.captures[id(tensor)] = self.capture(tensor, tensor.name if is_named else self.guards.label(tensor))
+        return self.captures[id(tensor)].proxy
+
+    def capture(self, tensor: Tensor, name: str, type: TensorType | None = None) -> Capture:
+        param, proxy = Value(type or TensorType.of(tensor._concrete()), name), Tensor.__new__(Tensor)
+        proxy._value, proxy._region = param, self.root
+        if tensor._is_parameter:
+            self._parameters[id(proxy)] = tensor
+        self.inputs.add(param)
+        self._note_sizes(param)
+        check_type(param.type, set())
+        self.write_times.watch(tensor, proxy, param)
+        return Capture(tensor, proxy, param)
+
+    def _note_sizes(self, value: Value) -> None:
+        for size in value.shape:
+            if not isinstance(size, int) and isinstance(symbol := lone_symbol(size), Value):
+                self.ranges.setdefault(symbol, (0, None))
+
+    def is_visible(self, value: Value) -> bool:
+        return (value.op is None and value in self.inputs) or any(
+            value.op in region.block.ops or value in region.block.params for region in self.regions
+        )
+
+    def can_reach(self, tensor: Tensor) -> bool:
+        region = self.allocation_region(tensor)
+        return tensor._data is not None if region is None else region.is_open
+
+    def read(self, tensor: Tensor) -> Value:
+        value = self.own(tensor)._value
+        assert value is not None
+        return value
+
+    def attach(self, tensor: Tensor, value: Value) -> None:
+        tensor._value, tensor._region = value, self.region
+        self.tensors_made += not isinstance(tensor, Number)
+        self._note_sizes(value)
+        check_type(value.type, self.given_sizes)
+        check_operations(len(self.region.block.ops))
+
+    def adopt(self, tensor: Tensor) -> None:
+        data = tensor._concrete()
+        if data.size <= _MAX_LITERAL_SIZE:
+            self.attach(tensor, p.literal(data))
+            return
+        stored = Tensor.__new__(Tensor)
+        stored._data = data.copy()
+        self.captures[id(stored)] = self.capture(stored, "constant")
+        self.attach(tensor, self.captures[id(stored)].param)
+
+    def rename(self, tensor: Tensor, value: Value) -> None:
+        self.store(TensorSlot(self.own(tensor)), value)
+
+    def write(self, tensor: Tensor, value: Value) -> None:
+        own = self.own(tensor)
+        self.require_changeable(own)
+        if (parameter := self._parameter_for(own)) is not None:
+            current.scope.before_write(parameter, lambda: self.read(own))
+        if parameter is not None or any(map(self.is_parameter, self._linked(own))):
+            value = p.overwrite(self.read(own), value)
+        self.rename(tensor, value)
+        self.shared_arrays.note_write(own)
+        for region, action in self._after_writes.get(id(own), ()):
+            if region.is_open:
+                action(value)
+
+    def after_writes(self, tensor: Tensor, action: Callable[[Value], None]) -> None:
+        """Has `action` staged on the new contents, after each later write to the tensor in this region."""
+        self._after_writes.setdefault(id(self.own(tensor)), []).append((self.region, action))
+
+    def share_memory(self, tensor: Tensor, array: Array) -> None:
+        self.shared_arrays.add(self.own(tensor), array)
+
+    def latest(self, tensor: Tensor) -> Value:
+        return self.write_times.latest(self.own(tensor))
+
+    def note_write(self, tensor: Tensor, put: Callable[[Value, Value], Value], new: Value) -> None:
+        self.write_times.note(self.own(tensor), put, new)
+
+    def is_parameter(self, tensor: Tensor) -> bool:
+        return self._parameter_for(tensor) is not None
+
+    def _parameter_for(self, own: Tensor) -> Tensor | None:
+        return own if own._is_parameter else self._parameters.get(id(own))
+
+    def _linked(self, own: Tensor) -> list[Tensor]:
+        return [other for other, _ in self.aliases(own)] if id(own) in self._aliases else []
+
+    def link(self, first: Tensor, second: Tensor, condition: Value) -> None:
+        """Notes that the two are one tensor when `condition` holds, so that a write to either reaches both."""
+        first, second = self.own(first), self.own(second)
+        self._aliases.setdefault(id(first), []).append((second, self.region, condition))
+        self._aliases.setdefault(id(second), []).append((first, self.region, condition))
+
+    def aliases(
+        self, tensor: Tensor, passes_through: Callable[[Tensor], bool] = lambda _: True
+    ) -> list[tuple[Tensor, Value]]:
+        tensor = self.own(tensor)
+        found: dict[int, tuple[Tensor, Value]] = {}
+        pending: list[tuple[Tensor, Value | None]] = [(tensor, None)]
+        while pending:
+            reached, so_far = pending.pop()
+            for other, region, step in self._aliases.get(id(reached), ()):
+                if region.is_open and other is not tensor:
+                    condition = step if so_far is None else p.logical_and(so_far, step)
+                    if id(other) in found:
+                        found[id(other)] = other, p.logical_or(found[id(other)][1], condition)
+                        continue
+                    found[id(other)] = other, condition
+                    if passes_through(other):
+                        pending.append((other, condition))
+        return list(found.values())
+
+    def pair(self, first: Any, second: Any) -> None:
+        """Notes that two containers may be one, so that a change to either makes the other unusable."""
+        self.may_alias.setdefault(id(first), []).append(second)
+        self.may_alias.setdefault(id(second), []).append(first)
+
+    def contents(self, tensor: Tensor) -> Array:
+        own = self.own(tensor)
+        if own._data is not None:
+            return own._data.copy()
+        value, capture = self.read(own), self.captures.get(id(tensor))
+        if capture is not None and value is capture.param and not (isinstance(tensor, Parameter) or is_shared(tensor)):
+            self.guards.pinned.add(id(tensor))
+            self.guards.add(ContentsSlot(tensor._concrete()), self.guards.label(tensor))
+            return tensor._concrete().copy()
+        data = evaluate_early(value, self.rolled_loops)
+        if data is None:
+            what = f"this {tensor.python_type.__name__}" if isinstance(tensor, Number) else "this tensor's contents"
+            raise NeedsRunTime(f"Python needs {what}, which only the compiled program will compute")
+        return np.array(data)
+
+    def show(self, tensor: Tensor, render: Callable[[Any], str]) -> str | None:
+        if self.read(tensor).data is not None:
+            return None
+        if self.shown is None:
+            return f"<{tensor._type}>"
+        self.shown.append(Shown(self.as_it_is_now(tensor), render))
+        return f"{MARK_OPEN}{len(self.shown) - 1}{MARK_CLOSE}"
+
+    def as_it_is_now(self, thing: Any) -> Any:
+        """A copy that later writes leave alone."""
+        if type(thing) is Tensor:
+            return wrap(self.read(thing))
+        if type(thing) is dict:
+            return self.allocated({key: self.as_it_is_now(item) for key, item in thing.items()})
+        return self.allocated(type(thing)(map(self.as_it_is_now, thing))) if type(thing) in (list, tuple) else thing
+
+    def before_change(self, holder: Any, name: str) -> None:
+        is_journalled = AttributeSlot(holder, name) in self.region.changes
+        if self.region is not self.root and not self.is_local(holder) and not is_journalled:
+            raise Refusal(
+                f"this call renames the Parameter `{holder.name}` under a condition that is known only at run time; "
+                "make it outside the compiled function"
+            )
+
+    def rely_on(self, holder: Any, *names: str) -> None:
+        for name in names:
+            self.guards.attribute(holder, name)
+
+    def call(self, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        return self.interpret(function, args, kwargs)

@@ -1,0 +1,1 @@
+"""This package converts between Python objects and lists of IR values, at joins and where objects leave the program."""

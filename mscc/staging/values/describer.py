@@ -1,0 +1,141 @@
+"""Take Python objects apart, and find their patterns."""
+
+from __future__ import annotations
+
+from collections import Counter, OrderedDict, defaultdict, deque
+from dataclasses import replace
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from mscc.ir import Dim, Value
+from mscc.ir.dtypes import int64
+from mscc.ir.nodes import values_in
+from mscc.staging.objects.patterns import Absent, Contents, Dynamic, Fixed, Kind, Nested, Pattern, merge, number_type
+from mscc.staging.objects.slots import Items, undecided_contents
+from mscc.staging.objects.source import is_python_class
+from mscc.staging.objects.stand_ins import IRRELEVANT, Choice, HostValue, Rows, Shown, StandIn, Text, Unusable
+from mscc.staging.state.guards import state_of
+from mscc.staging.state.handles import HANDLE
+from mscc.staging.state.regions import Region
+from mscc.staging.state.stage import Stage
+from mscc.tensors.numbers import COUNTER_BITS, bits_of
+from mscc.tensors.tensor import Number, Tensor, number_of_dim
+from mscc.tensors.views import sources_of
+
+Parts = tuple[type, tuple[Any, ...], list[Any]]
+# NumPy's other scalars round or wrap in ways of their own, so only a loop, which must, makes them Python's.
+_LIKE_PYTHON = (np.bool_, np.int64, np.float64)
+
+
+def parts_of(thing: Any) -> Parts | None:
+    """The kind, keys and items of an object that can be taken apart and built again."""
+    if (choice := undecided_contents(thing)) is not None:
+        return Contents, (type(thing),), [choice]
+    if isinstance(thing, tuple) or type(thing) is list:
+        return type(thing), (), list(thing)
+    if type(thing) in (dict, OrderedDict, Counter, Items):
+        return type(thing), tuple(map(Fixed, thing)), list(thing.values())
+    if type(thing) is defaultdict:
+        return defaultdict, (Fixed(thing.default_factory),), [Items(thing)]
+    if type(thing) is deque:
+        return deque, (thing.maxlen,), list(thing)
+    if isinstance(thing, slice):
+        return slice, (), [thing.start, thing.stop, thing.step]
+    if isinstance(thing, Rows):
+        return Rows, (thing.pattern, thing.most), [number_of_dim(thing.count), *thing.columns]
+    if isinstance(thing, Text):
+        return Text, (), list(thing.parts)
+    if isinstance(thing, Shown):
+        return Shown, (thing.render,), [thing.item]
+    if isinstance(thing, BaseException):
+        state = {name: value for name, value in vars(thing).items() if not name.startswith("_mscc")}
+        state |= {} if thing.__cause__ is None else {"__cause__": thing.__cause__}
+        return type(thing), tuple(state), [*state.values(), thing.args]
+    if is_plain_object(thing) and not isinstance(thing, type | StandIn):
+        state = state_of(thing)
+        return type(thing), tuple(state), list(state.values())
+    return None
+
+
+def is_plain_object(thing: Any) -> bool:
+    """Whether all its state is in its attributes."""
+    is_written_in_python = all(map(is_python_class, type(thing).__mro__[:-1])) or type(thing) is SimpleNamespace
+    return is_written_in_python and type(thing) is not object
+
+
+class Describer:
+    """Finds the pattern of an object that leaves `region`, or that leaves the function if that is None."""
+
+    def __init__(self, stage: Stage, region: Region | None, *, is_loop: bool = False) -> None:
+        self.stage = stage
+        self.region = region
+        self.is_loop = is_loop
+        self._open: set[int] = set()
+
+    def is_inner(self, thing: Any) -> bool:
+        allocation_region = self.stage.allocation_region(thing)
+        return allocation_region is not None and (
+            self.region is None or allocation_region.first_serial >= self.region.first_serial
+        )
+
+    def parts(self, thing: Any) -> Parts | None:
+        return parts_of(thing)
+
+    def _shape(self, value: Value) -> tuple[Dim | None, ...]:
+        if self.region is None:
+            return value.shape
+        first = self.region.first_serial
+        return tuple(None if any(size.serial >= first for size in values_in(dim)) else dim for dim in value.shape)
+
+    def __call__(self, thing: Any) -> Pattern:
+        thing = self.stage.hosted.get(id(thing), thing)
+        if thing is IRRELEVANT:
+            return Absent()
+        if isinstance(thing, Value):
+            return Dynamic(Kind.RAW, thing.dtype, self._shape(thing))
+        if isinstance(thing, Tensor) and not thing._declared:
+            return self._tensor(thing)
+        if isinstance(thing, Choice):
+            pattern: Pattern = Absent()
+            for option in thing.options:
+                pattern = merge(pattern, self(option), is_loop=self.is_loop)
+            return pattern
+        if isinstance(thing, HostValue) and self.is_loop:
+            handle = Dynamic(Kind.HOST, HANDLE.dtype)
+            return handle if self.is_inner(thing) else Fixed(thing, handle)
+        if (dtype := number_type(thing)) is not None:
+            if isinstance(thing, np.generic) and not (self.is_loop or isinstance(thing, _LIKE_PYTHON)):
+                return Fixed(thing)
+            return Fixed(thing, Dynamic(Kind.NUMBER, dtype, is_wide=dtype is int64 and bits_of(thing) > COUNTER_BITS))
+        is_value = isinstance(thing, tuple | Items | slice | Rows | Text | Shown)
+        if (is_value or self.stage.is_local(thing)) and id(thing) not in self._open and (parts := self.parts(thing)):
+            if is_value or self.is_inner(thing):
+                return self._nested(thing, parts)
+            if isinstance(thing, list | dict):
+                return Fixed(thing, replace(self._nested(thing, parts), origins=(Fixed(thing),)))
+        if self.is_loop and self.is_inner(thing) and not isinstance(thing, np.ndarray):
+            return Fixed(
+                Unusable(f"a {type(thing).__name__} that is made inside a run-time loop cannot outlive its trip")
+            )
+        return Fixed(thing)
+
+    def _nested(self, thing: Any, parts: Parts) -> Nested:
+        self._open.add(id(thing))
+        pattern = Nested(parts[0], parts[1], tuple(map(self, parts[2])))
+        self._open.discard(id(thing))
+        return pattern
+
+    def _tensor(self, tensor: Tensor) -> Pattern:
+        is_number = isinstance(tensor, Number)
+        value = tensor._value if self.stage.is_local(tensor) and tensor._value is not None else Value(tensor._type)
+        is_wide = is_number and value.dtype is int64 and bits_of(tensor) > COUNTER_BITS
+        pattern = Dynamic(Kind.NUMBER if is_number else Kind.TENSOR, value.dtype, self._shape(value), is_wide=is_wide)
+        if self.region is None:
+            return pattern
+        if not self.is_inner(tensor):
+            return Fixed(tensor, pattern if is_number else replace(pattern, aliases=(Fixed(tensor),)))
+        older = [other for other, _ in self.stage.aliases(tensor, self.is_inner) if not self.is_inner(other)]
+        is_copy = id(tensor) in self.stage.copied or any(sources_of(tensor))
+        return replace(pattern, aliases=tuple(map(Fixed, older)), is_copy=is_copy)

@@ -1,0 +1,178 @@
+"""Lists whose length is decided at run time. Their items are stacked into tensors, so the IR needs no list type."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mscc import primitives as p
+from mscc.ir import Dim, Value
+from mscc.ir.dtypes import float32
+from mscc.ir.nodes import values_in
+from mscc.staging.errors import Refusal
+from mscc.staging.objects.patterns import (
+    Absent,
+    Dynamic,
+    Either,
+    Fixed,
+    Kind,
+    Nested,
+    Pattern,
+    merge,
+    options_of,
+    unify,
+)
+from mscc.staging.objects.stand_ins import IRRELEVANT, Rows
+from mscc.staging.state.stage import Stage
+from mscc.staging.values.describer import Describer
+from mscc.staging.values.packing import expand_rows, note_copied, pack, placeholders, row_at
+from mscc.tensors.indexing import checked_index, slice_window
+from mscc.tensors.shapes import as_dim
+from mscc.tensors.tensor import Tensor, number_of_dim, wrap
+from mscc.tensors.trace import NeedsRunTime
+
+
+def has_rows(thing: Any) -> bool:
+    return isinstance(thing, list | tuple) and any(isinstance(item, Rows) for item in thing)
+
+
+def row_pattern(stage: Stage, items: Sequence[Any], first_inner_serial: int | None = None) -> Pattern | None:
+    """A pattern of fixed shape that covers all the items, if there is one."""
+    describe = Describer(stage, None)
+    pattern: Pattern = Absent()
+    for item in items:
+        pattern = merge(pattern, item.pattern if isinstance(item, Rows) else describe(item))
+
+    def is_regular(pattern: Pattern) -> bool:
+        if isinstance(pattern, Dynamic):
+            sizes = values_in(pattern.shape)
+            return None not in pattern.shape and (
+                first_inner_serial is None or all(v.serial < first_inner_serial for v in sizes)
+            )
+        if isinstance(pattern, Nested | Either):
+            return all(map(is_regular, pattern.items if isinstance(pattern, Nested) else options_of(pattern)))
+        return not isinstance(pattern, Fixed) or not stage.is_local(pattern.thing)
+
+    return pattern if is_regular(pattern) else None
+
+
+def _widened(narrow: Pattern, wide: Pattern, columns: Iterator[Value], count: Dim, describe: Describer) -> list[Value]:
+    """The columns for `wide`, from those for `narrow`, which it covers."""
+
+    def constant(pattern: Pattern, thing: Any) -> list[Value]:
+        return [p.repeat_leading(value, count) for value in pack(pattern, thing, describe)]
+
+    if isinstance(narrow, Fixed | Absent):
+        return constant(wide, narrow.thing if isinstance(narrow, Fixed) else IRRELEVANT)
+    if isinstance(wide, Nested) and isinstance(narrow, Nested):
+        pairs = zip(narrow.items, wide.items, strict=True)
+        return [column for pair in pairs for column in _widened(*pair, columns, count, describe)]
+    if not isinstance(wide, Either):
+        return [next(columns) for _ in placeholders(narrow)]
+    tags = next(columns) if isinstance(narrow, Either) else p.zeros(p.INDEX.with_shape((count,)))
+    groups, places = [constant(option, IRRELEVANT) for option in wide.options], []
+    for option in options_of(narrow):
+        places.append(next(at for at, each in enumerate(wide.options) if unify(each, option, is_loop=False) == each))
+        groups[places[-1]] = _widened(option, wide.options[places[-1]], columns, count, describe)
+    return [p.gather(p.literal(np.array(places, np.int64)), tags), *(column for group in groups for column in group)]
+
+
+def stack_rows(stage: Stage, items: Sequence[Any], pattern: Pattern) -> Rows:
+    describe, types = Describer(stage, None), [value.type for value in placeholders(pattern)]
+    if isinstance(pattern, Dynamic) and items and all(isinstance(item, bool | int | float) for item in items):
+        return Rows(pattern, len(items), [stage.read(Tensor(list(items), pattern.dtype))], len(items))
+    pieces = [[p.zeros(type.with_shape((0, *type.shape)))] * (not items) for type in types]
+    count: Dim = 0
+    most: int | None = 0
+    for item in items:
+        if not isinstance(item, Rows):
+            note_copied(stage, item)
+            item = Rows(pattern, 1, [p.repeat_leading(value, 1) for value in pack(pattern, item, describe)], 1)
+        elif item.pattern != pattern:
+            item = replace(item, columns=_widened(item.pattern, pattern, iter(item.columns), item.count, describe))
+        for column, piece in zip(item.columns, pieces, strict=True):
+            piece.append(column)
+        count, most = count + item.count, None if most is None or item.most is None else most + item.most
+    return Rows(pattern, count, [p.concat(*piece, axis=0) for piece in pieces], most)
+
+
+def appended_to(old: Any, new: Any) -> tuple[Any, ...] | None:
+    """What was appended to the contents `old` to give `new`, if that is all that happened."""
+    if not (isinstance(old, tuple) and isinstance(new, tuple)) or len(new) < len(old):
+        return None
+    return new[len(old) :] if all(a is b for a, b in zip(old, new, strict=False)) else None
+
+
+class RunTimeList:
+    """How the library and the built-ins see a list that holds Rows."""
+
+    def __init__(self, stage: Stage, items: Sequence[Any]) -> None:
+        self.kind: type[Any] = type(items)
+        self._stage = stage
+        self._items = list(items)
+        self.count: Dim = sum(item.count if isinstance(item, Rows) else 1 for item in items)
+
+    def rows(self) -> Rows:
+        pattern = row_pattern(self._stage, self._items)
+        if pattern is None:
+            raise Refusal(
+                "this list is indexed, or grows, at run time, so its items must have one dtype and one shape; "
+                "keep unlike items in lists of their own"
+            )
+        return stack_rows(self._stage, self._items, pattern)
+
+    @property
+    def stacked(self) -> Tensor:
+        rows = self.rows()
+        if isinstance(rows.pattern, Either) and (mixed := self._as_one_column(rows)) is not None:
+            return mixed
+        if not (isinstance(rows.pattern, Dynamic) and rows.pattern.kind is Kind.TENSOR):
+            raise TypeError("the items of this list are not tensors")
+        return wrap(rows.columns[0])
+
+    def as_tensor(self) -> Tensor:
+        """What `Tensor(items)` gives."""
+        rows = self.rows()
+        if isinstance(rows.pattern, Dynamic) and rows.pattern.kind is Kind.NUMBER:
+            return wrap(p.cast(rows.columns[0], dtype=float32 if rows.pattern.dtype.is_float else rows.pattern.dtype))
+        if isinstance(rows.pattern, Either) and (mixed := self._as_one_column(rows)) is not None:
+            return mixed
+        return self.stacked if isinstance(rows.pattern, Dynamic) else Tensor(list(self))
+
+    def _as_one_column(self, rows: Rows) -> Tensor | None:
+        """Scalars of several types, in the dtype that `Tensor` gives a list that has all of them."""
+        forms = [each.opened if isinstance(each, Fixed) else each for each in options_of(rows.pattern)]
+        scalars = [form for form in forms if isinstance(form, Dynamic) and not form.shape]
+        if len(scalars) < len(forms):
+            return None
+        dtypes = [float32 if each.kind is Kind.NUMBER and each.dtype.is_float else each.dtype for each in scalars]
+        dtype = max(dtypes, key=lambda each: (each.is_float, not each.is_bool, each.itemsize))
+        describe = Describer(self._stage, None)
+        tags, *columns = _widened(rows.pattern, Either(tuple(scalars)), iter(rows.columns), rows.count, describe)
+        result = p.cast(columns[0], dtype=dtype)
+        for tag, column in enumerate(columns[1:], 1):
+            result = p.select(p.equal(tags, p.full(tags.type, tag)), p.cast(column, dtype=dtype), result)
+        return wrap(result)
+
+    def __len__(self) -> int:
+        return int(number_of_dim(self.count))
+
+    def __iter__(self) -> Iterator[Any]:
+        if not all(isinstance(item.count, int) for item in self._items if isinstance(item, Rows)):
+            raise NeedsRunTime("the length of this list is known only at run time")
+        return iter(expand_rows(self._items))
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, int):
+            near = self._items[: index + 1] if index >= 0 else self._items[index:]
+            if len(near) == (index + 1 if index >= 0 else -index) and not has_rows(near):
+                return self._items[index]
+        rows = self.rows()
+        if not isinstance(index, slice):
+            return row_at(rows, checked_index(p.dim_value(as_dim(index)), rows.count))
+        start, count, step = slice_window(index, rows.count)
+        columns = [p.slice_axis(column, 0, start, count, step) for column in rows.columns]
+        return self._stage.allocated(self.kind([Rows(rows.pattern, count, columns, rows.most)]))

@@ -1,0 +1,153 @@
+"""Keeps the identity of what a compiled function leaves in outside variables, and in the containers that it was given.
+
+After `self.last = x`, or `items.append(y)`, a write through one name must still reach the others. So an argument or an
+outside tensor is stored as itself, and a new object that is stored twice is made once. A view of any of these
+stays one.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Container, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from mscc import primitives as p
+from mscc.ir import Value
+from mscc.ir.dtypes import Array, int64
+from mscc.staging.errors import Refusal
+from mscc.staging.objects.patterns import Fixed, Nested, Pattern
+from mscc.staging.state.stage import Capture, Stage
+from mscc.staging.values.marshalling import Marshaller
+from mscc.staging.values.packing import Rebuilt
+from mscc.tensors.parameter import Parameter
+from mscc.tensors.tensor import Number, Tensor
+from mscc.tensors.views import link_by_positions, read_along, sources_of
+
+
+@dataclass
+class Known:
+    """The objects of one call. A tensor's key is the input that stands for it."""
+
+    objects: dict[Hashable, Any]
+    # The lists, dicts and arrays among the arguments.
+    containers: Sequence[Any]
+    # Other libraries' GPU arrays. The caller's containers keep them, while an outside variable gets a tensor.
+    lent: dict[Hashable, Any] = field(default_factory=dict)
+    # Each stored view, with how many sources it had, the key of the nearest one, and its positions in that.
+    views: list[tuple[int, Tensor, Hashable, Array]] = field(default_factory=list)
+
+
+_known: ContextVar[Known] = ContextVar("known")
+
+
+@contextmanager
+def storing(known: Known) -> Iterator[None]:
+    """The patterns of `marshal_stores` can be unpacked only in here."""
+    token = _known.set(known)
+    try:
+        yield
+    finally:
+        _known.reset(token)
+    for _, view, key, positions in sorted(known.views, key=operator.itemgetter(0)):
+        if view._view is None and key in known.objects:
+            link_by_positions(view, known.objects[key], positions)
+
+
+def _container(position: int) -> Any:
+    return _known.get().containers[position]
+
+
+def _same(keys: Sequence[Hashable], is_for_caller: bool, copy: Any, *conditions: Value) -> Any:
+    """The object that is known under the first key, or under another whose condition holds; or else `copy`."""
+    known = _known.get()
+    names = [keys[0], *(key for key, condition in zip(keys[1:], conditions, strict=True) if condition.data)]
+    if is_for_caller and (lent := [known.lent[name] for name in names if name in known.lent]):
+        return lent[0]
+    thing = next((known.objects[name] for name in names if name in known.objects), copy)
+    known.objects.update(dict.fromkeys(names, thing))
+    return thing
+
+
+def _view(depth: int, key: Hashable, view: Tensor, positions: Value) -> Tensor:
+    _known.get().views.append((depth, view, key, np.array(positions.data)))
+    return view
+
+
+class _Stores(Marshaller):
+    is_for_caller = False
+
+    def __init__(self, stage: Stage, containers: Sequence[Any], stored_tensors: Container[int]) -> None:
+        super().__init__(stage)
+        self._stored_tensors = stored_tensors
+        # The ids of the tensors that it has described.
+        self.described: set[int] = set()
+        self._containers = {id(container): position for position, container in enumerate(containers)}
+        self._captures = {id(each.proxy): each for each in (*stage.arguments.values(), *stage.captures.values())}
+        # Keeps alive what has its id for a key.
+        self._met: list[Any] = []
+
+    def __call__(self, thing: Any) -> Pattern:
+        stage = self.stage
+        if id(thing) in self._containers:
+            return Nested(Rebuilt, (functools.partial(_container, self._containers[id(thing)]),), ())
+        if isinstance(thing, Parameter) and not stage.is_local(thing):
+            return Fixed(thing)
+        pattern = super().__call__(thing)
+        if isinstance(thing, Tensor) and not (isinstance(thing, Number) or thing._declared):
+            aliases = stage.aliases(thing)
+            if any(stage.is_parameter(other) and self._capture(other) for other, _ in aliases):
+                raise Refusal(
+                    "an outside variable is left holding a Parameter that a run-time condition chooses; "
+                    "store a copy, such as `parameter * 1`, or choose outside the compiled function"
+                )
+            self.described.add(id(thing))
+            keys = [self._key(tensor) for tensor in (thing, *(other for other, _ in aliases))]
+            return self._as_view(thing, self._as_known(keys, pattern, *(self(condition) for _, condition in aliases)))
+        if stage.is_local(thing) and not isinstance(thing, Tensor | tuple):
+            self._met.append(thing)
+            return self._as_known([id(thing)], pattern)
+        return pattern
+
+    def _as_known(self, keys: list[Hashable], *patterns: Pattern) -> Pattern:
+        return Nested(Rebuilt, (functools.partial(_same, keys, self.is_for_caller),), patterns)
+
+    def _as_view(self, tensor: Tensor, pattern: Pattern) -> Pattern:
+        """The steps of a view use the function's own values, so only the positions that they select can leave it."""
+        sources = list(sources_of(tensor))
+        for source, path in sources:
+            if self._capture(source) or id(source) in self._stored_tensors:
+                whole = self.stage.read(source).type
+                positions = read_along(path, p.reshape(p.iota(size=whole.size, dtype=int64), shape=whole.shape))
+                link = functools.partial(_view, len(sources), self._key(source))
+                return Nested(Rebuilt, (link,), (pattern, self(positions)))
+        return pattern
+
+    def _capture(self, tensor: Tensor) -> Capture | None:
+        return self._captures.get(id(self.stage.own(tensor))) or self.stage.captures.get(id(tensor))
+
+    def _key(self, tensor: Tensor) -> Hashable:
+        if capture := self._capture(tensor):
+            return capture.param
+        self._met.append(own := self.stage.own(tensor))
+        return id(own)
+
+
+def marshal_stores(
+    stage: Stage, stored: tuple[Any, ...], contents: tuple[Any, ...], containers: Sequence[Any]
+) -> tuple[tuple[Pattern, Pattern], list[Value]]:
+    """Like `marshal`, for the values of outside variables and the new contents of arguments.
+
+    `containers` has the function's own copy of each list, dict and array among its arguments.
+    """
+    trial = _Stores(stage, containers, ())
+    trial((stored, contents))
+    describe = _Stores(stage, containers, trial.described)
+    outside = describe(stored)
+    describe.is_for_caller = True
+    return (outside, describe(contents)), describe.values
