@@ -24,7 +24,7 @@ from api import (
 
 import mscc
 from mscc.ir import DType
-from mscc.ops.registry import _SYNONYMS
+from mscc.ops.aliases import SYNONYMS
 
 NOTICE = "# `make reference` writes this from the code, for editors and type checkers."
 # An annotation that needs any other name becomes Any.
@@ -72,7 +72,7 @@ class Stub:
         signature = signature_of(function, is_method=is_method)
         parameters = list(signature.parameters.values())
         optional = {each.name for each in parameters if each.default is not EMPTY}
-        has_synonyms = hasattr(function, "__wrapped__") and any(optional.intersection(group) for group in _SYNONYMS)
+        has_synonyms = hasattr(function, "__wrapped__") and any(optional.intersection(group) for group in SYNONYMS)
         if has_synonyms and parameters[-1].kind is not inspect.Parameter.VAR_KEYWORD:
             parameters.append(inspect.Parameter("synonyms", inspect.Parameter.VAR_KEYWORD))
         return self.function(

@@ -14,12 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from mscc.cli.build import stage_file
+from mscc.aot import TargetChoice, WeightsFile, stage_file
 from mscc.cli.progress import progress
 from mscc.cli.samples import Input, Samples, format_sizes
-from mscc.cli.targets import TargetChoice
 from mscc.cli.units import counted, format_number, format_seconds, format_table, shortened
-from mscc.cli.weights import WeightsFile
 from mscc.ir import Device, Entry, Weight
 from mscc.ir.dtypes import Array
 from mscc.kernels.report import locations_of, operations_of
@@ -52,7 +50,8 @@ def run_bench(
     """What `--json` prints."""
     _runnable(choice)  # A missing tool is better found before the wait.
     world.promised_size = world.promised_size or 1  # So dropout does not ask for the rank.
-    exported = stage_file(file, entry_texts, choice, None if weights_path is None else WeightsFile(weights_path))
+    weights_file = None if weights_path is None else WeightsFile(weights_path)
+    exported = stage_file(file, entry_texts, choice, weights_file, progress)
     target = _runnable(choice)
     inputs = {entry.name: _inputs_of(entry) for entry in exported.entries}
     samples.check_names(inputs)

@@ -15,14 +15,15 @@ from typing import Any
 
 import click
 
+from mscc.aot import TargetChoice
 from mscc.cli.bench import format_bench, run_bench
-from mscc.cli.build import STAGES, compile_package, inspect_stage
 from mscc.cli.cache import clear_cache, show_cache
+from mscc.cli.compile import compile_file
 from mscc.cli.doctor import examine
+from mscc.cli.inspection import STAGES, inspect_stage
 from mscc.cli.page import write_page
 from mscc.cli.run import run_program
 from mscc.cli.samples import Samples
-from mscc.cli.targets import TargetChoice
 from mscc.cli.verify import Tolerance, format_verification, run_verify
 from mscc.codegen import PackageOptions
 from mscc.tensors.ranks import world
@@ -150,7 +151,7 @@ def compile_command(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     gc.freeze()  # Collecting among mscc's own modules finds nothing, and takes a tenth of a second at exit.
     chosen = PackageOptions(**options)
-    click.echo(compile_package(file, output, entries, choice, chosen, emit_only=emit_only, weights_path=weights))
+    click.echo(compile_file(file, output, entries, choice, chosen, emit_only=emit_only, weights_path=weights))
 
 
 @main.command("inspect")

@@ -17,9 +17,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import SimpleNamespace as Record
 
+from mscc.aot import TargetChoice, source_of, stage_file
 from mscc.cli import charts
-from mscc.cli.build import source_of, stage_file
-from mscc.cli.targets import TargetChoice
+from mscc.cli.progress import progress
 from mscc.cli.units import counted, format_count
 from mscc.codegen import data_directory
 from mscc.codegen.outline import kernels_in
@@ -46,7 +46,7 @@ def write_page(file: Path, entry_texts: Sequence[str], choice: TargetChoice, pag
         raise ValueError(f"--html takes the name of the page to write, which ends in .html, not `{page}`")
     if not page.absolute().parent.is_dir():
         raise FileNotFoundError(f"there is no folder {page.parent}")
-    exported = stage_file(file, entry_texts, choice)
+    exported = stage_file(file, entry_texts, choice, progress=progress)
     staged = "\n\n".join(format_function(entry.function) for entry in exported.entries)
     signatures = list(map(_signature, exported.entries))
     target = choice.resolve(to_build=False)

@@ -15,12 +15,12 @@ from typing import Any
 
 import numpy as np
 
-from mscc.cli.entries import find_requests, parse_entries
+from mscc.aot.entries import find_requests, parse_entries
+from mscc.aot.user_module import import_file
+from mscc.aot.weights import WeightsFile
 from mscc.cli.progress import progress
 from mscc.cli.samples import Input, Samples, format_sizes
 from mscc.cli.units import counted, format_table
-from mscc.cli.user_module import import_file
-from mscc.cli.weights import WeightsFile
 from mscc.ir import Device, dtypes
 from mscc.ir.device import staging_for
 from mscc.ir.dtypes import Array

@@ -6,32 +6,40 @@ from typing import Any
 
 from mscc import ops
 from mscc.ir.dtypes import int64
-from mscc.mint import drawing
+from mscc.mint import random
+from mscc.mint.aliases import defined_in, mint_alias, mint_aliases
 from mscc.mint.nn import functional
-from mscc.mint.spelling import defined_in, respelled, same_meaning
+from mscc.ops.aliases import with_synonyms
 from mscc.ops.arrays import creation, gathering, layout, scattering, searching, segments, sorting
 from mscc.ops.linalg import diagonals
 from mscc.ops.linalg.factorizations import triangular_solve
 from mscc.ops.math import reductions, scans, statistics
 from mscc.ops.math.elementwise import cast
 from mscc.ops.operands import check_choice
-from mscc.ops.registry import with_synonyms
 from mscc.tensors.tensor import Tensor, as_tensor
 
 _SAME = """
 abs acos acosh add addbmm addcdiv addcmul addmm addmv all amax amin any arange arccos arccosh arcsin arcsinh arctan
 arctan2 arctanh argmax asin asinh atan atan2 atanh baddbmm bitwise_and bitwise_not bitwise_or bitwise_xor bmm
-broadcast_to cat ceil chunk clamp clip clone:identity concat cos cosh cross cummax cumprod diff div divide dot
-dstack einsum eq erf erfc erfinv exp exp2 expm1 eye fix flip,axis=dims float_power floor floor_divide fmod frac
-full,shape=size full_like gather:gather_elements gcd ge greater greater_equal gt histc hstack imag index_select inverse
-isclose isfinite isinf isnan,input=tensor isneginf kthvalue le lerp less less_equal linspace log log10 log1p log2
-logaddexp logaddexp2 logical_and logical_not logical_or logical_xor logsumexp lt masked_select matmul maximum mean
-minimum mm mul mv nan_to_num nansum narrow ne neg negative nonzero not_equal ones,shape=size ones_like outer
-permute,axes=dims pow prod ravel real reciprocal remainder repeat_interleave reshape roll round rsqrt scatter
-searchsorted sigmoid sign sin sinc sinh softmax split sqrt square stack sub sum swapaxes t tan tanh tile
-transpose:swapaxes,axis0=dim0,axis1=dim1 tril triu trunc unbind unique_consecutive unsqueeze vdot:dot vstack xlogy
-zeros,shape=size zeros_like rand_like randn_like
+broadcast_to cat ceil chunk clamp clip concat cos cosh cross cummax cumprod diff div divide dot dstack einsum eq erf
+erfc erfinv exp exp2 expm1 eye fix float_power floor floor_divide fmod frac full_like gcd ge greater greater_equal gt
+histc hstack imag index_select inverse isclose isfinite isinf isneginf kthvalue le lerp less less_equal linspace log
+log10 log1p log2 logaddexp logaddexp2 logical_and logical_not logical_or logical_xor logsumexp lt masked_select matmul
+maximum mean minimum mm mul mv nan_to_num nansum narrow ne neg negative nonzero not_equal ones_like outer pow prod ravel
+real reciprocal remainder repeat_interleave reshape roll round rsqrt scatter searchsorted sigmoid sign sin sinc sinh
+softmax split sqrt square stack sub sum swapaxes t tan tanh tile tril triu trunc unbind unique_consecutive unsqueeze
+vstack xlogy zeros_like rand_like randn_like
 """
+_ALIASES = {
+    **mint_aliases(_SAME, clone="identity", gather="gather_elements", vdot="dot"),
+    "flip": mint_alias("flip", ops.flip, axis="dims"),
+    "full": mint_alias("full", ops.full, shape="size"),
+    "isnan": mint_alias("isnan", ops.isnan, input="tensor"),
+    "ones": mint_alias("ones", ops.ones, shape="size"),
+    "permute": mint_alias("permute", ops.permute, axes="dims"),
+    "transpose": mint_alias("transpose", ops.swapaxes, axis0="dim0", axis1="dim1"),
+    "zeros": mint_alias("zeros", ops.zeros, shape="size"),
+}
 
 
 def _with_long_positions(found: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
@@ -173,7 +181,7 @@ def item(input: Any) -> Any:
 
 
 _OWN = {name: with_synonyms(function) for name, function in defined_in(globals()).items()}
-EXPORTS = same_meaning(_SAME) | _OWN | drawing.EXPORTS
+EXPORTS = _ALIASES | _OWN | random.EXPORTS
 _INTERNAL: dict[str, Any] = {
     "allclose": statistics.allclose,
     "bincount": segments.occurrences,
@@ -186,4 +194,4 @@ _INTERNAL: dict[str, Any] = {
     "unique": searching.sorted_unique,
 }
 for _name, _function in _INTERNAL.items():
-    EXPORTS[_name] = respelled(_name, _function, diagonal_offset="diagonal")
+    EXPORTS[_name] = mint_alias(_name, _function, diagonal_offset="diagonal")

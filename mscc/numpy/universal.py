@@ -6,26 +6,25 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from mscc import ops
 from mscc.ir import DType
 from mscc.ir.dtypes import bool_, float64
 from mscc.numpy.arrays import asarray, in_dtype, offer, operands
 from mscc.ops.math.elementwise import between, cast, isclose, where
 from mscc.ops.operands import floats
+from mscc.ops.registry import operators_named
 from mscc.tensors import promotion
 from mscc.tensors.promotion import is_number
 from mscc.tensors.tensor import Tensor, as_dtype
 
-# NumPy's name, and after a colon the operator's, where that differs.
 _UNARY = """
-abs absolute fabs:abs arccos arccosh arcsin arcsinh arctan arctanh bitwise_not invert ceil cos cosh deg2rad
-radians:deg2rad rad2deg degrees:rad2deg exp exp2 expm1 fix floor isfinite isinf isnan isneginf isposinf log log10 log1p
-log2 logical_not negative positive reciprocal rint sign signbit sin sinc sinh sqrt square tan tanh trunc
+abs absolute arccos arccosh arcsin arcsinh arctan arctanh bitwise_not invert ceil cos cosh deg2rad rad2deg exp exp2
+expm1 fix floor isfinite isinf isnan isneginf isposinf log log10 log1p log2 logical_not negative positive reciprocal
+rint sign signbit sin sinc sinh sqrt square tan tanh trunc
 """
 _BINARY = """
-add subtract multiply divide true_divide floor_divide remainder mod:remainder fmod power:pow float_power arctan2
-bitwise_and bitwise_or bitwise_xor copysign equal not_equal greater greater_equal less less_equal gcd lcm heaviside
-hypot logaddexp logaddexp2 logical_and logical_or logical_xor maximum minimum fmax fmin matmul
+add subtract multiply divide true_divide floor_divide remainder fmod float_power arctan2 bitwise_and bitwise_or
+bitwise_xor copysign equal not_equal greater greater_equal less less_equal gcd lcm heaviside hypot logaddexp logaddexp2
+logical_and logical_or logical_xor maximum minimum fmax fmin matmul
 """
 
 
@@ -43,11 +42,13 @@ def _binary(function: Callable[[Any, Any], Tensor]) -> Callable[..., Tensor]:
     return apply
 
 
-for _names, _adapt in ((_UNARY, _unary), (_BINARY, _binary)):
-    for _entry in _names.split():
-        _operator = getattr(ops, _entry.split(":")[-1])
+for _adapt, _operators in (
+    (_unary, operators_named(_UNARY, fabs="abs", radians="deg2rad", degrees="rad2deg")),
+    (_binary, operators_named(_BINARY, mod="remainder", power="pow")),
+):
+    for _name, _operator in _operators.items():
         _function = _adapt(_operator)
-        _function.__name__, _function.__doc__ = _entry.split(":")[0], _operator.__doc__
+        _function.__name__, _function.__doc__ = _name, _operator.__doc__
         offer(arrays=0)(_function)
 
 

@@ -1,4 +1,4 @@
-"""Each operator is written once, as a function. `@operator` derives its other spellings."""
+"""Each operator is written once, as a function. `@operator` derives its aliases, class and methods."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from mscc.ir import Device, Location, current_builder
-from mscc.ir.device import staging_target
 from mscc.names import missing_name as missing_name
+from mscc.ops.aliases import with_synonyms
 from mscc.tensors.mutation import assign, updates_first
 from mscc.tensors.tensor import add_method
 from mscc.tensors.trace import current
@@ -21,21 +21,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 # Everything that `mscc.ops` offers, by name.
 EXPORTS: dict[str, Any] = {}
 # For each operator written with the decorators below, its names in `EXPORTS`; `Tensor.f` stands for a method.
-SPELLINGS: dict[str, list[str]] = {}
-
-# MindSpore's functions, methods and releases disagree on these keywords, so each stands for the others.
-_SYNONYMS = (
-    ("input", "x", "input_x"),
-    ("other", "y", "x2", "mat2", "tensor2", "divisor"),
-    ("axis", "dim", "dims", "axes"),
-    ("keepdims", "keep_dims", "keepdim"),
-    ("shape", "size"),
-    ("axis0", "dim0"),
-    ("axis1", "dim1"),
-    ("axis2", "dim2"),
-    ("dims", "reps"),
-    ("split_size_or_sections", "split_size"),
-)
+PUBLIC_NAMES: dict[str, list[str]] = {}
 
 
 class Primitive:
@@ -69,16 +55,11 @@ class Primitive:
         return self.add_prim_attr("primitive_target", device_target)
 
     def _placed(self) -> AbstractContextManager[None]:
-        builder, is_for_gpu = current_builder(), staging_target() is Device.GPU
-        if is_for_gpu or self.primitive_target:
-            current.trace.rely_on(self, "primitive_target")
+        """Records the user's choice of device on what the operator stages, whatever the target turns out to be."""
+        current.trace.rely_on(self, "primitive_target")
         if not (self.primitive_target and current.trace.is_staging):
             return nullcontext()
-        if self.primitive_target == "GPU" and not is_for_gpu:
-            raise RuntimeError(
-                f"{self.name} is placed on the GPU, but the target is the CPU; "
-                'use set_context(device_target="GPU"), or --target cuda'
-            )
+        builder = current_builder()
         location = builder.location or Location("", 0, self.name)
         return builder.at(replace(location, device=Device[self.primitive_target]))
 
@@ -105,15 +86,15 @@ def operator(
 
     def register(function: F) -> F:
         public = with_synonyms(function)
-        spellings = SPELLINGS.setdefault(public.__name__, [])
+        names = PUBLIC_NAMES.setdefault(public.__name__, [])
         for name in (public.__name__, *aliases):
             EXPORTS[name] = public
-            spellings.append(name)
+            names.append(name)
             if method:
-                spellings += _add_methods(name, public, inplace)
+                names += _add_methods(name, public, inplace)
         for name in primitive.split():
             EXPORTS[name] = _primitive_class(name, function, init)
-            spellings.append(name)
+            names.append(name)
         return function
 
     return register
@@ -124,7 +105,7 @@ def operator_class(name: str, *, init: Sequence[str] = ()) -> Callable[[F], F]:
 
     def register(function: F) -> F:
         EXPORTS[name] = _primitive_class(name, function, init)
-        SPELLINGS[name] = [name]
+        PUBLIC_NAMES[name] = [name]
         return function
 
     return register
@@ -135,7 +116,7 @@ def tensor_method(*names: str, inplace: bool = False) -> Callable[[F], F]:
 
     def register(function: F) -> F:
         public = with_synonyms(function)
-        SPELLINGS[f"Tensor.{names[0]}"] = [each for name in names for each in _add_methods(name, public, inplace)]
+        PUBLIC_NAMES[f"Tensor.{names[0]}"] = [each for name in names for each in _add_methods(name, public, inplace)]
         return function
 
     return register
@@ -156,22 +137,9 @@ def _add_methods(name: str, function: Callable[..., Any], inplace: bool) -> list
     return [f"Tensor.{name}", f"Tensor.{name}_"]
 
 
-@functools.cache
-def _renames(function: Callable[..., Any]) -> dict[str, str]:
-    """Worked out at the first call with a keyword, since reading a thousand signatures would slow the import."""
-    own = inspect.signature(function).parameters
-    return {other: name for group in _SYNONYMS for name in group if name in own for other in group if other not in own}
-
-
-def with_synonyms(function: Callable[..., Any]) -> Callable[..., Any]:
-    """The function, taking each of its keywords in any spelling."""
-
-    @functools.wraps(function)
-    def public(*args: Any, **kwargs: Any) -> Any:
-        return function(*args, **{_renames(function).get(name, name): value for name, value in kwargs.items()})
-
-    public.__name__ = public.__qualname__ = function.__name__.rstrip("_")
-    return public
+def operators_named(names: str, **aliases: str) -> dict[str, Any]:
+    """Looks up operators for another namespace: each of `names` under its own name, and `alias="operator"`."""
+    return {name: EXPORTS[own] for name, own in ({name: name for name in names.split()} | aliases).items()}
 
 
 def _primitive_class(name: str, function: Callable[..., Any], init: Sequence[str]) -> type[Primitive]:

@@ -40,9 +40,21 @@ def device_of(platform: Platform) -> Device:
     return target_of(platform).device
 
 
+def _refuse_gpu_placement(entries: Sequence[Entry]) -> None:
+    for function in (function for entry in entries for function in entry.function.reachable()):
+        for op in function.body.walk():
+            if op.location is not None and op.device is Device.GPU:
+                raise RuntimeError(
+                    "an operator is placed on the GPU, but the target is the CPU; "
+                    f'use set_context(device_target="GPU"), or --target cuda\n{op.location.excerpt()}'
+                )
+
+
 @deep_recursion()
 def build_kernel_graphs(entries: Sequence[Entry], target: Target) -> tuple[list[Entry], list[KernelGraph]]:
     """Returns the optimized entries, and the graphs of them and of their callees."""
+    if target.device is Device.CPU:
+        _refuse_gpu_placement(entries)
     extra = [make_resident] if target.device is Device.GPU else []
     optimized = [optimize(entry, target.device, extra) for entry in entries]
     return optimized, build_graphs(optimized, target.device)

@@ -8,14 +8,14 @@ from support.cases.table import DRAWS, Case, assert_matches
 
 import mscc as ms
 from mscc.ir.tree import leaves
-from mscc.ops.registry import SPELLINGS
+from mscc.ops.registry import PUBLIC_NAMES
 
 CASES = table.CASES + test_ops_staged.CASES
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_every_spelling_gives_the_expected_result(case):
-    for spelling in SPELLINGS[case.name]:
+    for spelling in PUBLIC_NAMES[case.name]:
         args = case.tensors()
         if spelling.endswith("_"):
             case.run(args, spelling)
@@ -57,4 +57,4 @@ def test_every_operator_has_a_case():
     tables += (network_cases.CASES,)
     elsewhere = {*DRAWS, *random_cases.DRAWS, *random_cases.OTHERS, *linalg_cases.BY_PROPERTY}
     elsewhere |= {"AllGather", "AllReduce", "Broadcast", "ReduceScatter"}  # In tests/end_to_end/mpi.
-    assert set(SPELLINGS) == {each.name for cases in tables for each in cases} | elsewhere
+    assert set(PUBLIC_NAMES) == {each.name for cases in tables for each in cases} | elsewhere

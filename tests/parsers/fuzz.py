@@ -16,7 +16,7 @@ from targets import TARGETS
 ROOT = Path(__file__).resolve().parents[2]
 NAMES = ("entry", "ckpt", "safetensors", "manifest", "weights_reader")
 
-PARSERS = ("mscc.formats", "mscc.cli.entries", "mscc.runtime.native", "json")
+PARSERS = ("mscc.formats", "mscc.aot.entries", "mscc.runtime.native", "json")
 
 
 def instrument_parsers():

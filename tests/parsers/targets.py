@@ -10,7 +10,7 @@ import ml_dtypes
 import numpy as np
 import safetensors
 
-from mscc.cli.entries import parse_entries
+from mscc.aot.entries import parse_entries
 from mscc.formats import ckpt, files
 from mscc.formats import safetensors as own_safetensors
 from mscc.runtime.native import read_manifest

@@ -8,7 +8,7 @@ import pytest
 from support.command_line import CXX, compile_to, load, output_of, run, write_program
 from targets import MANIFEST, TARGETS, WEIGHTS, check_entry, encoded
 
-from mscc.cli.entries import parse_entries
+from mscc.aot.entries import parse_entries
 from mscc.codegen import data_directory
 
 BAD_FILE = 5

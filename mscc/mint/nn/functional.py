@@ -10,7 +10,7 @@ from typing import Any
 from mscc import ops
 from mscc.ir.dtypes import int64
 from mscc.ir.tree import map_tree
-from mscc.mint.spelling import defined_in, respelled, same_meaning
+from mscc.mint.aliases import defined_in, mint_alias, mint_aliases
 from mscc.names import explains_missing_names
 from mscc.ops.arrays import creation, layout
 from mscc.ops.math.elementwise import cast, maximum
@@ -24,12 +24,19 @@ from mscc.tensors.mutation import assign
 from mscc.tensors.tensor import Tensor, as_tensor
 
 _SAME = """
-adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d adaptive_max_pool1d adaptive_max_pool2d
-binary_cross_entropy,logits=input,labels=target conv_transpose1d conv_transpose2d conv_transpose3d cosine_embedding_loss
-cross_entropy embedding fold gelu glu grid_sample group_norm hardshrink hardsigmoid hardswish interpolate l1_loss
-layer_norm linear:dense logsigmoid max_unpool2d mish mse_loss nll_loss,inputs=input pad,padding=pad pixel_shuffle prelu
-selu sigmoid soft_margin_loss softplus softshrink tanh unfold upsample
+adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d adaptive_max_pool1d adaptive_max_pool2d conv_transpose1d
+conv_transpose2d conv_transpose3d cosine_embedding_loss cross_entropy embedding fold gelu glu grid_sample group_norm
+hardshrink hardsigmoid hardswish interpolate l1_loss layer_norm logsigmoid max_unpool2d mish mse_loss pixel_shuffle
+prelu selu sigmoid soft_margin_loss softplus softshrink tanh unfold upsample
 """
+_ALIASES = {
+    **mint_aliases(_SAME, linear="dense"),
+    "binary_cross_entropy": mint_alias(
+        "binary_cross_entropy", ops.binary_cross_entropy, logits="input", labels="target"
+    ),
+    "nll_loss": mint_alias("nll_loss", ops.nll_loss, inputs="input"),
+    "pad": mint_alias("pad", ops.pad, padding="pad"),
+}
 
 
 def _in_place_if_asked(name: str, operator: Callable[..., Any], *kept: str) -> Callable[..., Any]:
@@ -185,14 +192,14 @@ def _relu6(input: Any) -> Tensor:
     return activations.flat_at_bounds(input, 0, 6)
 
 
-EXPORTS = same_meaning(_SAME) | defined_in(globals())
+EXPORTS = _ALIASES | defined_in(globals())
 for _name, _operator, *_kept in (
     ("relu", activations.relu),
     ("relu6", _relu6),
     ("silu", activations.silu),
     ("elu", activations.elu, "alpha"),
     ("hardtanh", activations.flat_at_bounds, "min_val", "max_val"),
-    ("threshold", respelled("threshold", activations.threshold, thr="threshold"), "threshold", "value"),
+    ("threshold", mint_alias("threshold", activations.threshold, thr="threshold"), "threshold", "value"),
     ("dropout", ops.dropout, "p", "training"),
     ("dropout2d", ops.dropout2d, "p", "training"),
 ):

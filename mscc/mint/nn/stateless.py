@@ -11,19 +11,55 @@ from mscc.mint.nn.functional import EXPORTS as FUNCTIONS
 from mscc.nn.cell import Cell
 from mscc.tensors.shapes import as_sizes
 
-_OF_ONE_TENSOR = """
-AdaptiveAvgPool1d:adaptive_avg_pool1d AdaptiveAvgPool2d:adaptive_avg_pool2d AdaptiveAvgPool3d:adaptive_avg_pool3d
-AdaptiveMaxPool1d:adaptive_max_pool1d AdaptiveMaxPool2d:adaptive_max_pool2d AvgPool1d:avg_pool1d AvgPool2d:avg_pool2d
-AvgPool3d:avg_pool3d Dropout:dropout Dropout2d:dropout2d ELU:elu Fold:fold GELU:gelu GLU:glu Hardshrink:hardshrink
-Hardsigmoid:hardsigmoid Hardswish:hardswish Hardtanh:hardtanh LeakyReLU:leaky_relu LogSigmoid:logsigmoid
-LogSoftmax:log_softmax Mish:mish PixelShuffle:pixel_shuffle ReLU:relu ReLU6:relu6 SELU:selu SiLU:silu Sigmoid:sigmoid
-Softmax:softmax Softplus:softplus Softshrink:softshrink Tanh:tanh Threshold:threshold Unfold:unfold Upsample:interpolate
-"""
-_OF_TWO_TENSORS = """
-BCELoss:binary_cross_entropy BCEWithLogitsLoss:binary_cross_entropy_with_logits CrossEntropyLoss:cross_entropy
-KLDivLoss:kl_div L1Loss:l1_loss MSELoss:mse_loss NLLLoss:nll_loss SmoothL1Loss:smooth_l1_loss
-SoftMarginLoss:soft_margin_loss
-"""
+# Each layer's name, and its function's.
+_OF_ONE_TENSOR = {
+    "AdaptiveAvgPool1d": "adaptive_avg_pool1d",
+    "AdaptiveAvgPool2d": "adaptive_avg_pool2d",
+    "AdaptiveAvgPool3d": "adaptive_avg_pool3d",
+    "AdaptiveMaxPool1d": "adaptive_max_pool1d",
+    "AdaptiveMaxPool2d": "adaptive_max_pool2d",
+    "AvgPool1d": "avg_pool1d",
+    "AvgPool2d": "avg_pool2d",
+    "AvgPool3d": "avg_pool3d",
+    "Dropout": "dropout",
+    "Dropout2d": "dropout2d",
+    "ELU": "elu",
+    "Fold": "fold",
+    "GELU": "gelu",
+    "GLU": "glu",
+    "Hardshrink": "hardshrink",
+    "Hardsigmoid": "hardsigmoid",
+    "Hardswish": "hardswish",
+    "Hardtanh": "hardtanh",
+    "LeakyReLU": "leaky_relu",
+    "LogSigmoid": "logsigmoid",
+    "LogSoftmax": "log_softmax",
+    "Mish": "mish",
+    "PixelShuffle": "pixel_shuffle",
+    "ReLU": "relu",
+    "ReLU6": "relu6",
+    "SELU": "selu",
+    "SiLU": "silu",
+    "Sigmoid": "sigmoid",
+    "Softmax": "softmax",
+    "Softplus": "softplus",
+    "Softshrink": "softshrink",
+    "Tanh": "tanh",
+    "Threshold": "threshold",
+    "Unfold": "unfold",
+    "Upsample": "interpolate",
+}
+_OF_TWO_TENSORS = {
+    "BCELoss": "binary_cross_entropy",
+    "BCEWithLogitsLoss": "binary_cross_entropy_with_logits",
+    "CrossEntropyLoss": "cross_entropy",
+    "KLDivLoss": "kl_div",
+    "L1Loss": "l1_loss",
+    "MSELoss": "mse_loss",
+    "NLLLoss": "nll_loss",
+    "SmoothL1Loss": "smooth_l1_loss",
+    "SoftMarginLoss": "soft_margin_loss",
+}
 EXPORTS: dict[str, Any] = {"Cell": Cell, "Flatten": nn.Flatten, "Identity": nn.Identity}
 
 
@@ -104,9 +140,11 @@ class MaxUnpool2d(Cell):
         return FUNCTIONS["max_unpool2d"](input, indices, self.kernel_size, self.stride, self.padding, output_size)
 
 
-for _inputs, _table in enumerate((_OF_ONE_TENSOR, _OF_TWO_TENSORS, "CosineEmbeddingLoss:cosine_embedding_loss"), 1):
-    for _name, _function in (entry.split(":") for entry in _table.split()):
-        _layer(_name, FUNCTIONS[_function], _inputs)
+for _name, _function in _OF_ONE_TENSOR.items():
+    _layer(_name, FUNCTIONS[_function])
+for _name, _function in _OF_TWO_TENSORS.items():
+    _layer(_name, FUNCTIONS[_function], inputs=2)
+_layer("CosineEmbeddingLoss", FUNCTIONS["cosine_embedding_loss"], inputs=3)
 for _rank in (1, 2, 3):
     _layers_of_rank(_rank)
 _layer("UpsamplingBilinear2d", _bilinear)

@@ -7,8 +7,8 @@ from typing import Any
 
 from mscc.common.initializer import Normal, initializer
 from mscc.ir.dtypes import float32, int64
+from mscc.mint.aliases import defined_in
 from mscc.mint.nn.functional import EXPORTS as FUNCTIONS
-from mscc.mint.spelling import defined_in
 from mscc.nn.cell import Cell
 from mscc.nn.layers import Dense, check_positive, new_weight
 from mscc.ops.arrays.creation import full

@@ -131,7 +131,11 @@ def _signature(function: Any) -> inspect.Signature:
     return inspect.signature(function.construct if isinstance(function, Cell) else function)
 
 
-def _request(name: str, function: Any, types: tuple[Any, ...] | None) -> Request:
+def entry_request(name: str, function: Any, types: tuple[Any, ...] | None = None) -> Request:
+    """Describes an entry. `types` has a placeholder tensor, or a tuple of them, for each argument.
+
+    Without `types`, the function or Cell must declare its own.
+    """
     types = _declared_signature(function) if types is None else types
     if types is None:
         raise ValueError(f"give the types of the arguments of `{name}`, as in --entry '{name}(f32[B,48])'")
@@ -159,7 +163,7 @@ def parse_entries(texts: Sequence[str]) -> list[tuple[str, tuple[Any, ...] | Non
 def find_requests(module: ModuleType, entries: Sequence[tuple[str, tuple[Any, ...] | None]]) -> list[Request]:
     """Without any `entries`: every `@jit` function that declares its arguments, or has none."""
     if entries:
-        return [_request(name, _find(module, name), types) for name, types in entries]
+        return [entry_request(name, _find(module, name), types) for name, types in entries]
     candidates = {
         name: thing for name, thing in _compilable(module).items() if not (inspect.isfunction(thing) and is_mscc(thing))
     }
@@ -177,4 +181,4 @@ def find_requests(module: ModuleType, entries: Sequence[tuple[str, tuple[Any, ..
             f"{module.__file__} has no @jit function with an input_signature or without arguments; "
             f"say what to compile, as in --entry '{example}(f32[B,48])'"
         )
-    return [_request(name, function, None) for name, function in ready.items()]
+    return [entry_request(name, function) for name, function in ready.items()]

@@ -6,7 +6,7 @@ from typing import Any
 
 from mscc import ops
 from mscc.ir.dtypes import int64
-from mscc.mint.spelling import defined_in
+from mscc.mint.aliases import defined_in
 from mscc.ops.math.elementwise import cast
 from mscc.tensors.tensor import as_tensor
 

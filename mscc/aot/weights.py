@@ -15,9 +15,9 @@ from types import ModuleType
 
 import numpy as np
 
+from mscc.aot.reads import Label, Reads, Watched, checksum
+from mscc.aot.user_module import forget_modules
 from mscc.checkpoints import fitted, match_tensors, named_tensors
-from mscc.cli.reads import Label, Reads, Watched, checksum
-from mscc.cli.user_module import forget_modules
 from mscc.experimental import optim
 from mscc.formats import files
 from mscc.formats.matching import listing, match_names

@@ -1,0 +1,73 @@
+"""`mscc compile`: builds a package from a Python file, and says how to use it."""
+
+from __future__ import annotations
+
+import json
+import shlex
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from mscc.aot import Package, TargetChoice, WeightsFile, build_package, stage_file
+from mscc.cli.progress import progress
+from mscc.cli.units import format_bytes
+from mscc.codegen import PackageOptions
+from mscc.staging.export import Exported
+
+
+def compile_file(
+    file: Path,
+    folder: Path,
+    entry_texts: Sequence[str],
+    choice: TargetChoice,
+    options: PackageOptions,
+    *,
+    emit_only: bool,
+    weights_path: Path | None = None,
+) -> str:
+    """Writes the folder, and returns what to tell the user."""
+    notes = []
+
+    def stage() -> Exported:
+        weights = None if weights_path is None else WeightsFile(weights_path)
+        exported = stage_file(file, entry_texts, choice, weights, progress)
+        if weights:
+            notes.append(weights.report)
+        return exported
+
+    package = build_package(
+        folder, stage, file.name, choice, options, emit_only=emit_only, weights_source=weights_path, progress=progress
+    )
+    notes += [f"Kept the earlier {Path(path).name} as {folder / path}" for path in package.backups]
+    return "\n".join([*notes, _summary(package)])
+
+
+def _size(path: Path) -> str:
+    return format_bytes(path.stat().st_size)
+
+
+def _summary(package: Package) -> str:
+    folder, source, exported = package.folder, package.source, package.exported
+    name = Path(source).stem
+    library, shown = folder / f"lib{name}.so", shlex.quote(str(folder))
+    built = (
+        f"lib{name}.so ({_size(library)}, for {package.platform.name})"
+        if library.exists()
+        else f"{source} (for {package.platform.name}, not built)"
+    )
+    first = exported.signatures[0]
+    call = f"{name}.{first.name}({', '.join(first.arguments)})"
+    lines = [
+        f"Wrote {folder}: {built}, and {len(exported.weights)} weights ({_size(folder / 'weights.safetensors')})",
+        *(f"  {entry['signature']}" for entry in json.loads((folder / "manifest.json").read_bytes())["entries"]),
+    ]
+    if not library.exists():
+        lines.append(
+            f"Build it first:  cmake -S {shown} -B build -DBUILD_SHARED_LIBS=ON && cmake --build build"
+            f" && cp build/lib{name}.{'dylib' if sys.platform == 'darwin' else 'so'} {shown}"
+        )
+    lines += [
+        f"From Python, with {folder.parent}/ on sys.path:  import {name}; {call}",
+        f"From C, as {name}.h describes:  cc main.c -I{shown} -L{shown} -l{name}",
+    ]
+    return "\n".join(lines)
