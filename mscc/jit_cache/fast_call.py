@@ -14,7 +14,6 @@ It never decides that a variant is wrong. When it cannot tell at once, the slow 
 from __future__ import annotations
 
 import functools
-import operator
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from types import CodeType
@@ -22,11 +21,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mscc.jit_cache.guard_code import Constants, guard_lines, miss_if
 from mscc.staging.arguments import HELD_AS, Constant, NumberInput, Spec, TensorInput
 from mscc.staging.objects.patterns import Dynamic, Fixed, Kind, Nested, Pattern
-from mscc.staging.objects.slots import AttributeSlot, CellSlot, ContentsSlot, GlobalSlot
-from mscc.staging.objects.stand_ins import UNBOUND, StandIn, same_constant
-from mscc.staging.state.guards import BOUND_METHODS, Guard
+from mscc.staging.objects.stand_ins import StandIn, same_constant
 from mscc.staging.values.packing import OwnCopy
 from mscc.tensors import transactions
 from mscc.tensors.memory import may_be_lent
@@ -55,10 +53,12 @@ def fast_call(variant: Variant) -> Callable[[Sequence[Any]], Any]:
         if variant.binds_shared_memory:
             raise _TooComplex
         writer = _Writer(variant)
-        exec(_compiled(writer.source()), writer.names)
+        source = writer.source()
     except _TooComplex:
         return lambda args: MISS
-    call: Callable[[Sequence[Any]], Any] = writer.names["call"]
+    names = dict(writer.constants)  # CPython caches global lookups only in an exact dict.
+    exec(_compiled(source), names)
+    call: Callable[[Sequence[Any]], Any] = names["call"]
     return call
 
 
@@ -68,60 +68,42 @@ def _compiled(source: str) -> CodeType:
 
 
 class _Writer:
-    """No text of the user's enters the source: all that is theirs is passed by name."""
-
     def __init__(self, variant: Variant) -> None:
-        assert variant.executable is not None
         self._variant = variant
-        self.names: dict[str, Any] = {
-            "MISS": MISS,
-            "epoch": epoch,
-            "variant": variant,
-            "native": variant.native,
-            "as_tensor": variant.as_tensor,
-        }
-        self.names |= {
-            "Tensor": Tensor,
-            "new": object.__new__,
-            "same": same_constant,
-            "is_": operator.is_,
-            "may_be_lent": may_be_lent,
-            "array": np.array,
-            "queue": transactions.queue,
-            "transactions": transactions,
-            "Transaction": transactions.Transaction,
-            "thread": threading.get_ident,
-        }
+        self.constants = Constants(
+            MISS=MISS,
+            Tensor=Tensor,
+            Transaction=transactions.Transaction,
+            array=np.array,
+            as_tensor=variant.as_tensor,
+            epoch=epoch,
+            may_be_lent=may_be_lent,
+            native=variant.native,
+            new=object.__new__,
+            queue=transactions.queue,
+            same=same_constant,
+            thread=threading.get_ident,
+            transactions=transactions,
+            variant=variant,
+        )
+        self._name = self.constants.name
         self._lines: list[str] = []
         self._inputs: list[str] = []
         self._arrays: list[str] = []
         self._variables = 0
 
-    def _name(self, thing: Any) -> str:
-        name = f"c{len(self.names)}"
-        self.names[name] = thing
-        return name
-
     def _miss_if(self, condition: str) -> None:
-        self._lines.append(f"if {condition}: return MISS")
+        self._lines.append(miss_if(condition))
 
     def source(self) -> str:
         variant, staged = self._variant, self._variant.staged
         self._argument(staged.arguments.items[0], "args")
         before_transaction, self._lines = self._lines, []
         self._miss_if(f"epoch.count != {self._name(variant.epoch_seen)}")
-        checks = [
-            f"if {self._is_broken(guard)}: return MISS" for guard in variant.guards.all.values() if not guard.is_watched
-        ]
-        if namespaces := variant.guards.namespaces:
-            views = ", ".join(f"*{self._name(namespace.values())}" for namespace in namespaces.values())
-            expected = variant.guards.namespace_values
-            checks.append(f"now = ({views},)")
-            checks.append(
-                f"if len(now) != {len(expected)} or not all(map(is_, now, {self._name(expected)})): return MISS"
-            )
+        assert variant.executable is not None
+        checks = guard_lines(variant.guards, self.constants, variant.executable)
         self._lines += ["try:", *(f"    {line}" for line in checks or ["pass"]), "except Exception: return MISS"]
-        if variant.executable and variant.executable.packed_weights:
+        if variant.executable.packed_weights:
             self._lines.append("if epoch.writes != variant.writes_seen: variant.refresh_packs()")
         for name in self._inputs if staged.entry.updated else ():
             if f"{name}._data" in self._arrays:
@@ -192,24 +174,6 @@ class _Writer:
             self._miss_if(f"len(shape) != {spec.type.rank}")
         for axis, limit in spec.limits.items():
             self._miss_if(f"not {self._name(limit.allows)}(shape[{axis}])")
-
-    def _is_broken(self, guard: Guard) -> str:
-        slot, expected = guard.slot, self._name(guard.expected)
-        holder, key = self._name(slot.holder), self._name(slot.key)
-        if guard.expected is UNBOUND and isinstance(slot, GlobalSlot):
-            return f"{key} in {holder}"
-        if guard.expected is not UNBOUND and not isinstance(guard.expected, BOUND_METHODS):
-            if isinstance(slot, CellSlot):
-                return f"{holder}.cell_contents is not {expected}"
-            if isinstance(slot, AttributeSlot):
-                return f"getattr({holder}, {key}) is not {expected}"
-            if isinstance(slot, ContentsSlot) and isinstance(guard.expected, tuple):
-                return f"len({holder}) != {len(guard.expected)} or not all(map(is_, {holder}, {expected}))"
-        if isinstance(slot, GlobalSlot):
-            return f"{holder}[{key}] is not {expected}"
-        if isinstance(slot, AttributeSlot) and guard.expected is not UNBOUND:
-            return f"getattr({holder}, {key}) != {expected}"  # A bound method is made anew each time.
-        return f"not {self._name(slot.is_unchanged)}({expected}, {self._name(slot.get)}())"
 
     def _result(self, pattern: Pattern, outputs: Iterator[int]) -> str:
         if isinstance(pattern, Fixed) and not isinstance(pattern.thing, StandIn | OwnCopy):

@@ -8,7 +8,7 @@ import ctypes
 import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from ctypes import POINTER, c_char, c_int, c_int8, c_int64, c_void_p
+from ctypes import POINTER, c_char, c_int, c_int8, c_int64, c_void_p, py_object
 from typing import Any
 
 import numpy as np
@@ -63,6 +63,7 @@ class _SharedRuntime:
         self.bridge: Bridge = connect(library, "mscc_python_bridge")
         self.create = function_of(library, "mscc_create", c_void_p, c_void_p)
         self.destroy = function_of(library, "mscc_destroy", None, c_void_p)
+        self.new_dict_guard = ctypes.PYFUNCTYPE(py_object, py_object, c_void_p)(("mscc_new_dict_guard", library))
 
 
 _shared_runtime = functools.cache(_SharedRuntime)
@@ -115,7 +116,8 @@ class Executable:
             files = {"program.cu" if module.is_cuda else "program.cpp": self.source}
             path = cached_library(files, linking(target, module))
             library = ctypes.CDLL(str(path))
-        self._handle = _HostedHandle(_shared_runtime(cpu), library, module, around)
+        self._runtime = _shared_runtime(cpu)
+        self._handle = _HostedHandle(self._runtime, library, module, around)
         self._numbers = {weight: number for number, weight in enumerate(module.weights)}
         self._bound: dict[Weight, object] = {}
         self.packed_weights = set(filter(None, module.packs))
@@ -129,6 +131,17 @@ class Executable:
 
     def _with_published(self, call: Builtin) -> Builtin:
         return _with_published(call, self._handle.effects) if self._publishes else call
+
+    def dict_guard(self, snapshots: Sequence[tuple[dict[Any, Any], dict[Any, Any]]]) -> Callable[[], object]:
+        """Return a builtin that is true while each dict has the very keys and values of the copy paired with it."""
+        addresses: list[int] = []
+        for live, copy in snapshots:
+            addresses += (id(live), *(id(each) for item in copy.items() for each in item), 0)
+        table = np.array([*addresses, 0], np.uintp)
+        # The builtin keeps this tuple, and so everything that the table points to.
+        owner = table.ctypes.data, table, snapshots
+        guard: Callable[[], object] = self._runtime.new_dict_guard(owner, ctypes.pythonapi.PyDict_Next)
+        return guard
 
     def bind(self, weight: Weight, array: Array) -> None:
         """Says where a weight is, or that its contents have changed."""

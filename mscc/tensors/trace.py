@@ -179,13 +179,14 @@ def invoke(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 class _Epoch:
     """Counts changes to watched objects. While it stands still, compiled code need not look at any of them."""
 
-    count = 0
-    # Counts writes to Parameters of which compiled code keeps a packed copy.
-    writes = 0
-    # Counts the times that the host has taken back a weight from the GPU.
-    host_syncs = 0
-    # Counts the compiled calls that have stored to Python objects.
-    stores = 0
+    def __init__(self) -> None:
+        self.count = 0
+        # Counts writes to Parameters of which compiled code keeps a packed copy.
+        self.writes = 0
+        # Counts the times that the host has taken back a weight from the GPU.
+        self.host_syncs = 0
+        # Counts the compiled calls that have stored to Python objects.
+        self.stores = 0
 
 
 epoch = _Epoch()

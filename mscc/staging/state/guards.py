@@ -7,7 +7,7 @@ import functools
 import itertools
 import operator
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from types import (
     BuiltinMethodType,
@@ -61,10 +61,10 @@ class Guards:
         self.clock = 0
         # The outside arrays that are views, by the id of their base, which is the base of their own views too.
         self.views: dict[int, dict[int, Array]] = {}
-        # The `__dict__` of each watched object, and all that those held at the latest check. A store that goes round
+        # The `__dict__` of each watched object, and a copy of each from the latest check. A store that goes round
         # `__setattr__` shows only here.
         self.namespaces: dict[int, dict[str, Any]] = {}
-        self.namespace_values: tuple[Any, ...] = ()
+        self.namespace_copies: list[dict[str, Any]] = []
 
     def tick(self) -> int:
         """Notes a callback, which may change what is read from here on."""
@@ -182,11 +182,14 @@ class Guards:
         return is_alike and all(id(tensor) == key for key, tensor in moved.items())
 
     def namespaces_changed(self) -> bool:
-        """Since the latest time that this was asked."""
-        old, new = self.namespace_values, tuple(itertools.chain(*map(dict.values, self.namespaces.values())))
-        is_same = len(old) == len(new) and all(map(operator.is_, old, new))
-        self.namespace_values = old if is_same else new
-        return not is_same
+        """Return whether one has changed since the latest time that this was asked."""
+        old, new = self.namespace_copies, self.namespaces.values()
+        if [*map(len, old)] == [*map(len, new)] and all(
+            map(operator.is_, _keys_and_values(old), _keys_and_values(new))
+        ):
+            return False
+        self.namespace_copies = [*map(dict.copy, new)]
+        return True
 
     def first_broken(self, moved: dict[int, Tensor], *, watched_too: bool) -> Guard | None:
         """The first guard that fails. If none does, `moved` maps each tensor's id to the one now in its place."""
@@ -294,3 +297,7 @@ def _has_own_state(thing: Any) -> bool:
     return not is_value(thing) and bool(
         type(thing).__dictoffset__ or is_python_class(type(thing)) or isinstance(thing, threading.local)
     )
+
+
+def _keys_and_values(dicts: Collection[dict[str, Any]]) -> Iterator[Any]:
+    return itertools.chain(*dicts, *map(dict.values, dicts))

@@ -43,6 +43,12 @@ class _Interpreted:
     def bind(self, weight, array):
         self._arrays[weight] = array
 
+    def dict_guard(self, snapshots):
+        def addresses(table):
+            return [(id(key), id(value)) for key, value in table.items()]
+
+        return lambda: all(addresses(live) == addresses(copy) for live, copy in snapshots)
+
     def call(self, *inputs):
         entry = self._entry
         if [(x.dtype, x.shape) for x in inputs] != [(x.dtype.numpy, x.shape) for x in entry.inputs]:
