@@ -16,8 +16,8 @@ from mscc.ops.linalg.matmul import dense, matmul
 from mscc.ops.math.elementwise import cast, where
 from mscc.ops.math.reductions import mean
 from mscc.ops.neural.activations import softmax
+from mscc.ops.neural.dropout import dropout
 from mscc.ops.operands import check_choice, read
-from mscc.ops.random.distributions import dropout
 from mscc.tensors.parameter import Parameter
 from mscc.tensors.shapes import broadcast_to, require_equal
 from mscc.tensors.tensor import Tensor, as_tensor, wrap

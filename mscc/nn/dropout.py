@@ -6,8 +6,7 @@ from typing import Any, ClassVar
 
 from mscc.ir.dtypes import float32
 from mscc.nn.cell import Cell
-from mscc.ops.neural.dropout import drop_channels
-from mscc.ops.random.distributions import dropout
+from mscc.ops.neural.dropout import drop_channels, dropout
 from mscc.tensors.tensor import Tensor
 
 

@@ -9,10 +9,9 @@ from mscc.ir import product
 from mscc.nn.activations import get_activation
 from mscc.nn.cell import Cell
 from mscc.ops.arrays.layout import dims_of, moveaxis, reshaped
-from mscc.ops.math.elementwise import cast, exp, log, maximum, mul, sqrt, square, where
+from mscc.ops.math.elementwise import at_least_float32, cast, exp, log, maximum, mul, sqrt, square, where
 from mscc.ops.math.reductions import mean, sum_
 from mscc.ops.neural import activations
-from mscc.ops.neural.normalization import widened
 from mscc.ops.operands import check_choice, floats
 from mscc.ops.training import losses, margin_losses
 from mscc.ops.training.ctc import ctc_loss
@@ -39,7 +38,7 @@ class LossBase(Cell):
 
     def get_loss(self, x: Tensor, weights: Any = 1.0) -> Tensor:
         """Weighs the elements' losses and combines them."""
-        return cast(losses.reduced(widened(x) * weights, self.reduction), floats(x).dtype)
+        return cast(losses.reduced(at_least_float32(x) * weights, self.reduction), floats(x).dtype)
 
 
 class MSELoss(LossBase):

@@ -17,8 +17,8 @@ from mscc.ops.linalg.matmul import dense
 from mscc.ops.math.elementwise import sigmoid, tanh, where
 from mscc.ops.math.reductions import all_
 from mscc.ops.neural.activations import relu
+from mscc.ops.neural.dropout import dropout
 from mscc.ops.operands import check_choice, count, read
-from mscc.ops.random.distributions import dropout
 from mscc.tensors.parameter import ParameterTuple
 from mscc.tensors.shapes import require_equal
 from mscc.tensors.tensor import Tensor, as_tensor, wrap

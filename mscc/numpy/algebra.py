@@ -8,10 +8,9 @@ from typing import Any
 from mscc import ops
 from mscc.numpy.arrays import asarray, offer
 from mscc.ops.arrays.creation import arange, zeros, zeros_like
-from mscc.ops.arrays.joining import cat, stack
+from mscc.ops.arrays.joining import atleast_1d, cat, stack
 from mscc.ops.arrays.layout import moveaxis
 from mscc.ops.arrays.searching import searchsorted
-from mscc.ops.arrays.stacking import atleast_1d
 from mscc.ops.linalg import diagonals
 from mscc.ops.math.elementwise import cast, clamp, equal, isnan, where
 from mscc.ops.operands import check_choice, floats

@@ -10,7 +10,7 @@ import numpy as np
 
 from mscc import ops
 from mscc.numpy.arrays import EXPORTS, asarray, offer
-from mscc.ops.arrays import gathering, joining, layout, searching, stacking
+from mscc.ops.arrays import gathering, joining, layout, searching
 from mscc.ops.arrays.creation import arange
 from mscc.ops.math.elementwise import cast, clamp, minimum, where
 from mscc.ops.operands import check_choice, read
@@ -119,9 +119,9 @@ def _joiner(operator: Callable[[Any], Tensor]) -> None:
     offer(arrays=0)(apply)
 
 
-for _operator in (stacking.atleast_1d, stacking.atleast_2d, stacking.atleast_3d):
+for _operator in (joining.atleast_1d, joining.atleast_2d, joining.atleast_3d):
     _at_least(_operator)
-for _joining in (stacking.hstack, stacking.vstack, stacking.dstack, stacking.column_stack):
+for _joining in (joining.hstack, joining.vstack, joining.dstack, joining.column_stack):
     _joiner(_joining)
 
 
@@ -151,7 +151,7 @@ def append(arr: Any, values: Any, axis: int | None = None) -> Tensor:
 @offer()
 def array_split(x: Any, indices_or_sections: Any, axis: int = 0) -> tuple[Tensor, ...]:
     """Cuts an axis at the listed indices, or into so many parts, of which the first may be one larger."""
-    return stacking.tensor_split(x, indices_or_sections, axis)
+    return joining.tensor_split(x, indices_or_sections, axis)
 
 
 @offer()

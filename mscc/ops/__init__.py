@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import mscc.ops.arrays.combinatorics
 import mscc.ops.arrays.creation
 import mscc.ops.arrays.gathering
 import mscc.ops.arrays.inspection
@@ -12,7 +13,6 @@ import mscc.ops.arrays.scattering
 import mscc.ops.arrays.searching
 import mscc.ops.arrays.segments
 import mscc.ops.arrays.sorting
-import mscc.ops.arrays.stacking
 import mscc.ops.composite
 import mscc.ops.linalg.diagonals
 import mscc.ops.linalg.einsum

@@ -4,8 +4,8 @@ import inspect
 
 import numpy as np
 import pytest
+from support.cases.catalog import CORE
 from support.cases.table import (
-    CASES,
     COLUMNS,
     CUBE,
     IMAGE,
@@ -100,9 +100,7 @@ def test_what_differs_from_ops(function, expected, args, kwargs):
 
 def test_what_is_the_same_as_in_ops_takes_its_keywords_from_pytorch():
     shared = [
-        case
-        for case in CASES
-        if getattr(getattr(mint, case.name, None), "__wrapped__", 0) is getattr(ops, case.name, 1)
+        case for case in CORE if getattr(getattr(mint, case.name, None), "__wrapped__", 0) is getattr(ops, case.name, 1)
     ]
     assert len(shared) > 80
     for case in shared:

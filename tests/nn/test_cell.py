@@ -121,4 +121,4 @@ def test_mixed_precision_lowers_the_cells_of_its_level(level, halves):
 
     assert seen == halves
     assert {result.dtype, *(weight.dtype for weight in net.get_parameters())} == {ms.float32}
-    assert_close(result, expected, 5e-2)
+    assert_close(result, expected, tolerance=5e-2)

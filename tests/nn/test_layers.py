@@ -163,7 +163,7 @@ def test_prelu_keeps_the_dtype_of_its_input():
     slopes = randomized(layer)["a"]
     result = layer(Tensor(X, ms.float16))
     assert result.dtype is ms.float16
-    assert_close(result, np.where(X > 0, X, slopes * X), 1e-2)
+    assert_close(result, np.where(X > 0, X, slopes * X), tolerance=1e-2)
 
 
 @pytest.mark.parametrize("distribution", ["uniform", "truncated_normal", "untruncated_normal"])

@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 import pytest
+from support.layer_checks import assert_close
 
 import mscc as ms
 from mscc import Parameter, Tensor, nn, ops
@@ -14,10 +15,6 @@ from mscc.tensors.trace import epoch
 rng = np.random.default_rng(0)
 X = rng.standard_normal((5, 3)).astype(np.float32)
 IMAGE = rng.standard_normal((2, 3, 5, 4)).astype(np.float32)
-
-
-def assert_close(actual, expected):
-    np.testing.assert_allclose(np.asarray(actual), np.asarray(expected), rtol=1e-4, atol=1e-5)
 
 
 class Net(nn.Cell):
@@ -96,7 +93,7 @@ def test_dense_layer_norm_and_embedding():
     assert_close(dense(Tensor(X)), np.tanh(X @ dense.weight.asnumpy().T + dense.bias.asnumpy()))
     assert dense.to_float(ms.float16)(Tensor(X)).dtype is ms.float16
     assert_close(nn.LayerNorm((3,), beta_init=1)(Tensor(X)), (X - X.mean(1)[:, None]) / X.std(1)[:, None] + 1)
-    assert_close(embedding(Tensor([3, 0])), [embedding.embedding_table.asnumpy()[3], [0, 0]])
+    assert_close(embedding(Tensor([3, 0])), np.array([embedding.embedding_table.asnumpy()[3], [0, 0]]))
 
 
 @pytest.mark.parametrize(

@@ -51,8 +51,9 @@ polyval(row, x); polyadd(row, [1, 2]); polysub([1], row); polymul(row, row); pol
 
 def calls():
     written = [call.strip() for line in CALLS.strip().splitlines() for call in line.split(";")]
-    for arguments, names in ((("u", "ints"), universal._UNARY), (("u, row", "ints, ties"), universal._BINARY)):
-        for name in (entry.split(":")[0] for entry in names.split()):
+    unary, binary = f"{universal._UNARY} fabs radians degrees", f"{universal._BINARY} mod power"
+    for arguments, names in ((("u", "ints"), unary), (("u, row", "ints, ties"), binary)):
+        for name in names.split():
             written.append("arccosh(u + 1)" if name == "arccosh" else f"{name}({arguments[name in ON_INTEGERS]})")
     return written
 

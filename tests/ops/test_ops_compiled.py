@@ -4,19 +4,20 @@ import os
 
 import numpy as np
 import pytest
-import test_ops_staged
-from support.cases import spatial_cases, table
-from support.cases.table import DRAWS, Case, assert_matches
+from support.cases import spatial
+from support.cases.catalog import CORE, EXTENDED
+from support.cases.random import CORE_DRAWS
+from support.cases.table import Case, assert_matches
 
 import mscc as ms
 from mscc import Tensor, ops
 from mscc.ir.tree import leaves, map_tree
 
-CASES = table.CASES + (test_ops_staged.CASES if os.environ.get("MSCC_TEST_ALL_CASES") else [])
+CASES = CORE + (EXTENDED if os.environ.get("MSCC_TEST_ALL_CASES") else [])
 PER_FUNCTION = 40
 # Some size of theirs decides the number of results, or how far they unroll.
 NEED_A_FIXED_SIZE = {"split", "chunk", "unstack", "gather_nd", "combinations", "pdist"}
-NEED_A_FIXED_SIZE |= {"conv1d", "conv2d", "conv3d", "Conv2D", "Conv3DTranspose", *spatial_cases.WITH_FILTERS}
+NEED_A_FIXED_SIZE |= {"conv1d", "conv2d", "conv3d", "Conv2D", "Conv3DTranspose", *spatial.WITH_FILTERS}
 
 
 def in_groups(cases):
@@ -63,7 +64,7 @@ def test_compiled_gradients_are_the_eager_ones(cases):
 
 
 def test_compiled_draws_advance_as_eager_ones_do():
-    draws = [Case(name, None, args) for name, (args, _, _) in DRAWS.items()]
+    draws = [Case(name, None, args) for name, (args, _, _) in CORE_DRAWS.items()]
     arguments = [draw.tensors(np.float32) for draw in draws]
 
     def draw_all(arguments):

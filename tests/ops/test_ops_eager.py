@@ -2,15 +2,15 @@
 
 import numpy as np
 import pytest
-import test_ops_staged
-from support.cases import indexing_cases, linalg_cases, math_cases, network_cases, random_cases, spatial_cases, table
-from support.cases.table import DRAWS, Case, assert_matches
+from support.cases import linalg, random
+from support.cases.catalog import CORE, EXTENDED
+from support.cases.table import Case, assert_matches
 
 import mscc as ms
 from mscc.ir.tree import leaves
 from mscc.ops.registry import PUBLIC_NAMES
 
-CASES = table.CASES + test_ops_staged.CASES
+CASES = CORE + EXTENDED
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
@@ -38,9 +38,9 @@ def test_gradient_matches_finite_differences(case):
             assert (gradient.asnumpy() * direction).sum() == pytest.approx(slope, rel=1e-5, abs=1e-6)
 
 
-@pytest.mark.parametrize("name", DRAWS)
+@pytest.mark.parametrize("name", random.CORE_DRAWS)
 def test_draws_have_their_distribution_and_follow_the_seed(name):
-    args, mean, variance = DRAWS[name]
+    args, mean, variance = random.CORE_DRAWS[name]
     draw = Case(name, None, args)
 
     ms.set_seed(3)
@@ -53,8 +53,6 @@ def test_draws_have_their_distribution_and_follow_the_seed(name):
 
 
 def test_every_operator_has_a_case():
-    tables = (table.CASES, indexing_cases.CASES, math_cases.CASES, spatial_cases.CASES, linalg_cases.CASES)
-    tables += (network_cases.CASES,)
-    elsewhere = {*DRAWS, *random_cases.DRAWS, *random_cases.OTHERS, *linalg_cases.BY_PROPERTY}
+    elsewhere = {*random.CORE_DRAWS, *random.DRAWS, *random.OTHERS, *linalg.BY_PROPERTY}
     elsewhere |= {"AllGather", "AllReduce", "Broadcast", "ReduceScatter"}  # In tests/end_to_end/mpi.
-    assert set(PUBLIC_NAMES) == {each.name for cases in tables for each in cases} | elsewhere
+    assert set(PUBLIC_NAMES) == {each.name for each in CASES} | elsewhere

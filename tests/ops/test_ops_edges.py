@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from support.numerics import assert_close
 
 import mscc as ms
 from mscc import Tensor, ops
@@ -16,24 +17,24 @@ def wide(values):
     return Tensor(np.array(values, np.float64))
 
 
-def assert_close(actual, expected, tolerance=1e-12):
-    np.testing.assert_allclose(actual.asnumpy(), expected, rtol=tolerance, atol=0)
+def assert_precise(got, expected):
+    assert_close(got, np.asarray(expected), 1e-12, floor=0)
 
 
 def test_special_functions_keep_the_precision_of_float64():
     points = [-30.3, -1e-9, 1e-300, 0.5, 1, 2, 3.5, 9.999, 10, 1e5, 1e300]
-    assert_close(ops.lgamma(wide(points)), [math.lgamma(x) for x in points])
+    assert_precise(ops.lgamma(wide(points)), [math.lgamma(x) for x in points])
     harmonic = [math.fsum(1 / k for k in range(1, n)) - np.euler_gamma for n in (1, 5, 1000)]
-    assert_close(ops.digamma(wide([1, 5, 1000])), harmonic)
-    assert_close(ops.zeta(wide([2, 6, 60]), 1), [math.pi**2 / 6, math.pi**6 / 945, 1])
-    assert_close(ops.polygamma(2, wide(1)), -2 * 1.2020569031595942)
+    assert_precise(ops.digamma(wide([1, 5, 1000])), harmonic)
+    assert_precise(ops.zeta(wide([2, 6, 60]), 1), [math.pi**2 / 6, math.pi**6 / 945, 1])
+    assert_precise(ops.polygamma(2, wide(1)), -2 * 1.2020569031595942)
     tails = [2.0**-52, 2.0**-20, 0.25]
-    assert_close(ops.erfc(ops.erfinv(1 - wide(tails))), tails)
-    assert_close(ops.erf(ops.erfinv(wide([1e-300, -1e-8, 0.5]))), [1e-300, -1e-8, 0.5])
+    assert_precise(ops.erfc(ops.erfinv(1 - wide(tails))), tails)
+    assert_precise(ops.erf(ops.erfinv(wide([1e-300, -1e-8, 0.5]))), [1e-300, -1e-8, 0.5])
     far = [1e-200, -1e-5, 3, -1e9, 1e300]
-    assert_close(ops.asinh(wide(far)), np.arcsinh(far))
-    assert_close(ops.acosh(wide([1 + 1e-12, 3, 1e300])), np.arccosh([1 + 1e-12, 3, 1e300]))
-    assert_close(ops.hypot(wide([3e300, 3e-300]), wide([4e300, 4e-300])), [5e300, 5e-300])
+    assert_precise(ops.asinh(wide(far)), np.arcsinh(far))
+    assert_precise(ops.acosh(wide([1 + 1e-12, 3, 1e300])), np.arccosh([1 + 1e-12, 3, 1e300]))
+    assert_precise(ops.hypot(wide([3e300, 3e-300]), wide([4e300, 4e-300])), [5e300, 5e-300])
 
 
 @pytest.mark.parametrize(
@@ -70,7 +71,7 @@ def test_special_values(function, points, expected):
     ],
 )
 def test_slopes_where_a_formula_changes(function, point, slope):
-    assert_close(ms.grad(function)(wide(point)), slope)
+    assert_precise(ms.grad(function)(wide(point)), slope)
 
 
 @pytest.mark.parametrize("dtype", ms.dtype.all_types, ids=str)

@@ -3,19 +3,14 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from support.cases.linalg_cases import DEFINITE, FACTOR, RIGHT, SQUARE, TALL, WIDE, turned
+from support.cases.linalg import DEFINITE, FACTOR, RIGHT, SQUARE, TALL, WIDE, turned
 from support.cases.table import assert_matches
+from support.numerics import normal
 
 import mscc as ms
 from mscc import Tensor, ops
 from mscc.ir.tree import leaves
 from mscc.scipy import linalg
-
-
-def normal(*shape):
-    """The same numbers, whichever tests run."""
-    return np.random.default_rng(shape).standard_normal(shape).astype(np.float32)
-
 
 LOW_RANK = (normal(6, 2).astype(float) @ normal(2, 5))[None]
 MATRICES = {"tall": TALL, "wide": WIDE, "low rank": LOW_RANK, "zero": np.zeros((2, 2)), "huge": SQUARE * 1e30}

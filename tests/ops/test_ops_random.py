@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from support.cases.random_cases import DRAWS
+from support.cases.random import DRAWS
 from support.cases.table import Case, assert_matches
 
 import mscc as ms

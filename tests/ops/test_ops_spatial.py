@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.cases.spatial_cases import CASES, IMAGE, INPUTS, LINE, convolved, slid, transposed
+from support.cases.spatial import CASES, IMAGE, INPUTS, LINE, convolved, slid, transposed
 from support.cases.table import assert_matches
 
 import mscc as ms

@@ -1,11 +1,12 @@
-"""The further tables of operators, staged. All of them run in the IR's interpreter, and those with loops natively.
+"""The extended cases of the operators, staged. All of them run in the IR's interpreter, and those with loops natively.
 
 `MSCC_TEST_ALL_CASES=1` has `test_ops_compiled.py` compile every one.
 """
 
 import numpy as np
 import pytest
-from support.cases import indexing_cases, linalg_cases, math_cases, network_cases, spatial_cases
+from support.cases import spatial
+from support.cases.catalog import EXTENDED
 from support.cases.table import assert_matches
 
 import mscc as ms
@@ -13,7 +14,6 @@ from mscc import Tensor, ops
 from mscc.functional.subprograms import Interpreted
 from mscc.ir.tree import leaves, map_tree
 
-CASES = math_cases.CASES + indexing_cases.CASES + spatial_cases.CASES + linalg_cases.CASES + network_cases.CASES
 WITH_LOOPS = {"cumprod", "logcumsumexp", "cummin", "gcd", "tensor_scatter_mul", "searchsorted", "Tensor.unique"}
 # Some size of their result depends on the contents of an argument.
 VARY_IN_SIZE = {"argwhere", "masked_scatter", "sequence_mask", "bincount", "ListDiff", "unique_consecutive"}
@@ -47,7 +47,7 @@ def each_of(cases):
     return pytest.mark.parametrize("case", list(with_tensors), ids=lambda case: case.name)
 
 
-@each_of(case for case in CASES if case.name not in {"combinations", "pdist", *spatial_cases.WITH_FILTERS})
+@each_of(case for case in EXTENDED if case.name not in {"combinations", "pdist", *spatial.WITH_FILTERS})
 def test_sizes_may_be_known_only_at_run_time(case):
     run, tensors = on_tensors(case)
     open_sizes = [Tensor(shape=[size if size == 1 else None for size in x.shape], dtype=x.dtype) for x in tensors]
@@ -57,7 +57,7 @@ def test_sizes_may_be_known_only_at_run_time(case):
     assert_matches(results, list(leaves(case.expected)), case.name)
 
 
-@each_of(case for case in CASES if case.name not in VARY_IN_SIZE)
+@each_of(case for case in EXTENDED if case.name not in VARY_IN_SIZE)
 def test_vmap_gives_each_example_its_own_result(case):
     run, tensors = on_tensors(case)
     others = [x * 0.5 if x.dtype.is_float else x for x in tensors]
@@ -69,7 +69,7 @@ def test_vmap_gives_each_example_its_own_result(case):
 
 
 def test_operators_with_loops_compile_with_their_gradients():
-    cases = [case for case in CASES if case.name in WITH_LOOPS]
+    cases = [case for case in EXTENDED if case.name in WITH_LOOPS]
 
     def run_all(arguments):
         return [

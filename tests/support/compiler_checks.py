@@ -1,33 +1,25 @@
 """What the compiler's tests share: finite differences, and ways to look at what a function compiles to."""
 
+from functools import partial
+
 import numpy as np
 
 import mscc as ms
-from mscc.ir.tree import leaves, map_tree
+from mscc.ir.tree import leaves
 from mscc.kernels import plan_memory
 from mscc.kernels.steps import Copy, Kernel
 from mscc.staging.entry import stage_call
 from mscc.toolchain import CPU_LEVELS, lower_entries
+from support import numerics
+from support.numerics import arrays as arrays
+from support.numerics import assert_close as assert_close
 
 
 def tensor(value, dtype=np.float64):
     return ms.Tensor(np.array(value, dtype))
 
 
-def normal(*shape, seed=0):
-    return np.random.default_rng([seed, *shape]).standard_normal(shape)
-
-
-def arrays(tree):
-    return map_tree(lambda item: item.asnumpy() if isinstance(item, ms.Tensor) else item, tree)
-
-
-def assert_close(got, expected, tolerance=1e-9):
-    got, expected = (list(leaves(arrays(tree))) for tree in (got, expected))
-    assert len(got) == len(expected)
-    for one, wanted in zip(got, expected, strict=True):
-        assert np.shape(one) == np.shape(wanted)
-        np.testing.assert_allclose(one, wanted, rtol=tolerance, atol=tolerance)
+normal = partial(numerics.normal, dtype=np.float64, seed=0)
 
 
 def numeric_gradient(function, x, step=1e-6):

@@ -1,19 +1,19 @@
 """What the CUDA tests share."""
 
 import os
+from functools import partial
 
 import numpy as np
 import pytest
 
 import mscc as ms
 from mscc.graphs import Copy, Device, graph_of, source_of
-from mscc.ir.tree import leaves
 from mscc.toolchain import ToolchainError
 from mscc.toolchain.cuda import find_nvcc
+from support import numerics
+from support.numerics import normal as normal
 
-
-def normal(*shape, dtype=np.float32):
-    return np.random.default_rng(shape).standard_normal(shape).astype(dtype)
+assert_close = partial(numerics.assert_close, tolerance=1e-5, scaled=True)
 
 
 def integers(high, *shape, dtype=np.int32):
@@ -26,15 +26,6 @@ def tensors(*arrays):
 
 def open_sizes(*arrays):
     return [ms.Tensor(shape=[None] * array.ndim, dtype=array.dtype) for array in arrays]
-
-
-def assert_close(got, expected, tolerance=1e-5):
-    got, expected = list(leaves(got)), list(leaves(expected))
-    for number, (one, wanted) in enumerate(zip(got, expected, strict=True)):
-        one, wanted = np.asarray(one), np.asarray(wanted)
-        assert one.shape == wanted.shape, number
-        scale = np.abs(wanted[np.isfinite(wanted)].astype(float)).max(initial=1)
-        np.testing.assert_allclose(one, wanted, rtol=tolerance, atol=tolerance * scale, err_msg=f"result {number}")
 
 
 def cuda_of(function, *arguments):

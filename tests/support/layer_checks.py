@@ -1,16 +1,16 @@
 """What the tests of the layers share."""
 
+from functools import partial
+
 import numpy as np
 
 from mscc import Tensor
 from mscc.functional.subprograms import Interpreted
-from mscc.ir.tree import leaves
+from support import numerics
 
 rng = np.random.default_rng(0)
-
-
-def normal(*shape):
-    return rng.standard_normal(shape).astype(np.float32)
+normal = partial(numerics.normal, seed=rng)
+assert_close = partial(numerics.assert_close, tolerance=1e-4, floor=0.1)
 
 
 def sigmoid(x):
@@ -35,9 +35,3 @@ def randomized(cell):
 def staged(function, signature=None):
     """Staged as `jit` does it, and run by the IR's interpreter, which spares the C++ compiler."""
     return Interpreted(function, signature)
-
-
-def assert_close(actual, expected, tolerance=1e-4):
-    for got, wanted in zip(leaves(actual), leaves(expected), strict=True):
-        assert np.shape(got) == np.shape(wanted)
-        np.testing.assert_allclose(np.asarray(got), np.asarray(wanted), tolerance, tolerance / 10)

@@ -176,7 +176,7 @@ class Adamax(_Algorithm):
     def _update(self, group: Group, step: Tensor, weight: Tensor, g: Tensor, state: list[Tensor]) -> None:
         (beta1, beta2), (m, largest) = group["betas"], state
         assign(largest, maximum(largest * beta2, abs(g) + group["eps"]))
-        updates.descend(weight, group["lr"] / _narrow(1 - beta1**step), updates.follow(m, g, beta1) / largest)
+        updates.descend(weight, group["lr"] / _narrow(1 - beta1**step), updates.update_ema(m, g, beta1) / largest)
 
 
 class NAdam(_Algorithm):
@@ -200,8 +200,8 @@ class NAdam(_Algorithm):
         (beta1, beta2), (m, v, product) = group["betas"], state
         mu, coming = (_narrow(beta1 * (1 - 0.5 * 0.96 ** (at * group["momentum_decay"]))) for at in (step, step + 1))
         assign(product, product * mu)
-        ahead = g * ((1 - mu) / (1 - product)) + updates.follow(m, g, beta1) * (coming / (1 - product * coming))
-        root = sqrt(updates.follow(v, g * g, beta2) / _narrow(1 - beta2**step))
+        ahead = g * ((1 - mu) / (1 - product)) + updates.update_ema(m, g, beta1) * (coming / (1 - product * coming))
+        root = sqrt(updates.update_ema(v, g * g, beta2) / _narrow(1 - beta2**step))
         updates.descend(weight, group["lr"], ahead / (root + group["eps"]))
 
 
@@ -220,8 +220,8 @@ class RAdam(_Algorithm):
         limit, share = 2 / (1 - beta2) - 1, 1 - beta2**step
         samples = limit - 2 * step * (1 - share) / share
         trust = sqrt(share * (samples - 4) * (samples - 2) * limit / ((limit - 4) * (limit - 2) * samples))
-        factor = where(samples > 5, _narrow(trust) / (sqrt(updates.follow(v, g * g, beta2)) + group["eps"]), 1)
-        updates.descend(weight, group["lr"] / _narrow(1 - beta1**step), updates.follow(m, g, beta1) * factor)
+        factor = where(samples > 5, _narrow(trust) / (sqrt(updates.update_ema(v, g * g, beta2)) + group["eps"]), 1)
+        updates.descend(weight, group["lr"] / _narrow(1 - beta1**step), updates.update_ema(m, g, beta1) * factor)
 
 
 class Adadelta(_Algorithm):
@@ -288,9 +288,9 @@ class RMSprop(_Algorithm):
 
     def _update(self, group: Group, step: Tensor, weight: Tensor, g: Tensor, state: list[Tensor]) -> None:
         centre, mean_square, moment = state
-        spread = updates.follow(mean_square, g * g, group["alpha"])
+        spread = updates.update_ema(mean_square, g * g, group["alpha"])
         if group["centered"]:
-            spread = spread - updates.follow(centre, g, group["alpha"]) ** 2
+            spread = spread - updates.update_ema(centre, g, group["alpha"]) ** 2
         updates.momentum_step(weight, moment, group["lr"], g / (sqrt(spread) + group["eps"]), group["momentum"])
 
 

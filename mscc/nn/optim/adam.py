@@ -123,7 +123,7 @@ class Lamb(AdamWeightDecay):
         step = cast(self.global_step[0], float64)
         first_share, second_share = (cast(1 - beta**step, float32) for beta in (self.beta1, self.beta2))
         for weight, g, rate, m, v, decay in rows:
-            first, second = updates.follow(m, g, self.beta1), updates.follow(v, g * g, self.beta2)
+            first, second = updates.update_ema(m, g, self.beta1), updates.update_ema(v, g * g, self.beta2)
             direction = first / first_share / (sqrt(second / second_share) + self.eps) + weight * decay
             own, other = length(weight), length(direction)
             trust = where((own > 0) & (other > 0), minimum(own / other, _MAX_TRUST), 1)

@@ -208,14 +208,14 @@ class AdaFactor(Optimizer):
                 rate = rate * maximum(_root_mean_square(weight), self.eps[1])
             squares = g * g + self.eps[0]
             if weight.ndim > 1:
-                by_row = updates.follow(rows, mean(squares, -1), beta2)
-                by_column = updates.follow(columns, mean(squares, -2), beta2)
+                by_row = updates.update_ema(rows, mean(squares, -1), beta2)
+                by_column = updates.update_ema(columns, mean(squares, -2), beta2)
                 direction = g * rsqrt(by_row / mean(by_row, -1, True))[..., None] * rsqrt(by_column)[..., None, :]
             else:
-                direction = g * rsqrt(updates.follow(whole, squares, beta2))
+                direction = g * rsqrt(updates.update_ema(whole, squares, beta2))
             direction = rate * direction / maximum(_root_mean_square(direction) / self.clip_threshold, 1)
             if self.beta1:
-                direction = updates.follow(average, direction, self.beta1)
+                direction = updates.update_ema(average, direction, self.beta1)
             assign(
                 weight, weight - (direction if decay is None else direction + weight * (rate * decay / self.loss_scale))
             )

@@ -10,9 +10,8 @@ import numpy as np
 
 from mscc.ops.arrays.layout import dims_of, moveaxis, rank, reshaped
 from mscc.ops.linalg.factorizations import inverse, singular_values
-from mscc.ops.math.elementwise import cast, equal, maximum, not_equal, sqrt, square, where
+from mscc.ops.math.elementwise import at_least_float32, cast, equal, maximum, not_equal, sqrt, square, where
 from mscc.ops.math.reductions import amax, amin, sum_
-from mscc.ops.neural.normalization import widened
 from mscc.ops.operands import check_choice, floats
 from mscc.ops.registry import operator, operator_class
 from mscc.tensors.promotion import align, float_type
@@ -34,7 +33,7 @@ def vector_norm(input: Any, ord: float = 2, axis: Any = None, keepdims: bool = F
         return (amax if ord > 0 else amin)(abs(x), axis, keepdims)
     if ord in (0, 1):
         return sum_(abs(x) if ord else cast(not_equal(x, 0), x.dtype), axis, keepdims)
-    wide = widened(x)
+    wide = at_least_float32(x)
     total = sum_(square(wide) if ord == 2 else abs(wide) ** ord, axis, keepdims)
     is_zero = equal(total, 0)
     safe = where(is_zero, 1, total)
@@ -114,7 +113,7 @@ def pdist(input: Any, p: float = 2.0) -> Tensor:
 def cosine_similarity(x1: Any, x2: Any, dim: int = 1, eps: float = 1e-8) -> Tensor:
     """The cosine between the vectors along `dim`. The product of their lengths counts as at least `eps`."""
     dtype = float_type(x1, x2)
-    a, b = (widened(wrap(each)) for each in align(x1, x2, dtype=dtype))
+    a, b = (at_least_float32(wrap(each)) for each in align(x1, x2, dtype=dtype))
     return cast(sum_(a * b, dim) / maximum(vector_norm(a, 2, dim) * vector_norm(b, 2, dim), eps), dtype)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from mscc import primitives as p
 from mscc.ir import DType, Value
-from mscc.ir.dtypes import bool_
+from mscc.ir.dtypes import bool_, float32
 from mscc.ops.operands import check_choice, floats, read, read_float, read_mask
 from mscc.ops.registry import operator, operator_class, tensor_method
 from mscc.primitives.term import Term
@@ -313,3 +313,9 @@ for _name, _dtype in {
     "double": "float64",
 }.items():
     _conversion(_name, _dtype)
+
+
+def at_least_float32(input: Any) -> Tensor:
+    """The operand as floats of at least 32 bits, in which sums of squares do not overflow."""
+    x = floats(input)
+    return cast(x, float32) if x.itemsize < 4 else x

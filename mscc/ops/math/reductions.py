@@ -25,7 +25,7 @@ def _reduce(reduction: p.Reduction, x: Value, axis: Any, keepdims: bool) -> Tens
     return _restored(reduction(x, axes=axes), x, axes, keepdims)
 
 
-def widened(input: Any, dtype: Any) -> Value:
+def in_accumulator_dtype(input: Any, dtype: Any) -> Value:
     """Totals of integers are taken in 64 bits, unless the caller chooses."""
     x = read(input)
     own = x.dtype if x.dtype.is_float or x.dtype is uint64 else int64
@@ -40,7 +40,7 @@ def reduced_size(x: Value, axis: Any) -> Dim:
 @operator()
 def sum_(input: Any, axis: Any = None, keepdims: bool = False, *, dtype: Any = None) -> Tensor:
     """The sum over `axis`, or over everything. Integers and bools give int64."""
-    return _reduce(p.reduce_sum, widened(input, dtype), axis, keepdims)
+    return _reduce(p.reduce_sum, in_accumulator_dtype(input, dtype), axis, keepdims)
 
 
 @tensor_method("sum")
@@ -64,7 +64,7 @@ def reduce_sum(input: Any, axis: Any = (), keep_dims: bool = False, skip_mode: b
 @operator(method=True)
 def prod(input: Any, axis: Any = None, keep_dims: bool = False, dtype: Any = None) -> Tensor:
     """The product over `axis`. Integers and bools give int64."""
-    return _reduce(p.reduce_prod, widened(input, dtype), axis, keep_dims)
+    return _reduce(p.reduce_prod, in_accumulator_dtype(input, dtype), axis, keep_dims)
 
 
 @operator("ReduceProd", init=["keep_dims"])
@@ -77,7 +77,13 @@ def reduce_prod(input: Any, axis: Any = (), keep_dims: bool = False) -> Tensor:
 def mean(input: Any, axis: Any = None, keep_dims: bool = False, *, dtype: Any = None) -> Tensor:
     """The mean over `axis`. That of integers drops its fraction."""
     x = read(input if dtype is None else cast(input, dtype))
-    wide = widened(wrap(x), float32) if x.dtype in HALVES else x if x.dtype.is_float else widened(wrap(x), None)
+    wide = (
+        in_accumulator_dtype(wrap(x), float32)
+        if x.dtype in HALVES
+        else x
+        if x.dtype.is_float
+        else in_accumulator_dtype(wrap(x), None)
+    )
     total = _reduce(p.reduce_sum, wide, axis, keep_dims)
     return cast(real_div(total, count(reduced_size(x, axis), wide.dtype)), x.dtype)
 

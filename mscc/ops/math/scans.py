@@ -12,7 +12,7 @@ from mscc.ir.dtypes import bool_, float64, int8, int32, int64
 from mscc.ops.arrays.joining import cat
 from mscc.ops.arrays.layout import moveaxis
 from mscc.ops.math.elementwise import cast, log_of_exp_sum, not_equal
-from mscc.ops.math.reductions import sum_, widened
+from mscc.ops.math.reductions import in_accumulator_dtype, sum_
 from mscc.ops.operands import floats, read, read_float
 from mscc.ops.registry import operator, operator_class, tensor_method
 from mscc.tensors.shapes import as_axis
@@ -86,7 +86,7 @@ def _running_product(input: Any, axis: Any, exclusive: bool = False, reverse: bo
 @operator(method=True)
 def cumprod(input: Any, axis: Any, dtype: Any = None) -> Tensor:
     """Running products along `axis`. Integers and bools give int64."""
-    return _running_product(wrap(widened(input, dtype)), axis)
+    return _running_product(wrap(in_accumulator_dtype(input, dtype)), axis)
 
 
 @operator("CumulativeLogsumexp", init=["exclusive", "reverse"], method=True)

@@ -5,11 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from mscc.ir import Dim, product
-from mscc.ir.dtypes import float32
 from mscc.ops.arrays.creation import ones_like, zeros_like
 from mscc.ops.arrays.layout import dims_of, moveaxis, ravel, reshaped
 from mscc.ops.linalg.matmul import per_channel
-from mscc.ops.math.elementwise import cast, maximum, rsqrt, square
+from mscc.ops.math.elementwise import at_least_float32, cast, maximum, rsqrt, square
 from mscc.ops.math.reductions import mean
 from mscc.ops.operands import check_choice, count, floats
 from mscc.ops.program.state import stop_gradient
@@ -19,16 +18,10 @@ from mscc.tensors.shapes import as_axis, as_shape, floor_quotient, require_equal
 from mscc.tensors.tensor import Tensor, as_tensor
 
 
-def widened(input: Any) -> Tensor:
-    """The operand as floats of at least 32 bits, in which sums of squares do not overflow."""
-    x = floats(input)
-    return cast(x, float32) if x.itemsize < 4 else x
-
-
 def standardized(input: Any, axes: Any, epsilon: float) -> tuple[Tensor, Tensor, Tensor]:
     """The input with mean 0 and variance 1 over the axes, then the mean and the variance that it had."""
     x = floats(input)
-    wide = widened(x)
+    wide = at_least_float32(x)
     centre = mean(wide, axes, True)
     # Centring first costs a second pass, and keeps a large mean from cancelling the variance.
     centred = wide - centre
@@ -100,7 +93,7 @@ def group_norm(input: Any, num_groups: int, weight: Any = None, bias: Any = None
 @operator("RmsNorm", init=["epsilon"])
 def rms_norm(x: Any, gamma: Any, epsilon: float = 1e-6) -> tuple[Tensor, Tensor]:
     """Divides by the root mean square of the last axes, those of `gamma`, and scales. Also gives 1 / that root."""
-    wide = widened(x)
+    wide = at_least_float32(x)
     _require_trailing(wide, dims_of(gamma), "gamma")
     factor = rsqrt(mean(square(wide), tuple(range(-len(dims_of(gamma)), 0)), True) + epsilon)
     return cast(wide * factor * gamma, floats(x).dtype), factor

@@ -17,7 +17,7 @@ from mscc.ops.arrays.layout import dims_of, one_sequence
 from mscc.ops.arrays.padding import padded, require_at_most
 from mscc.ops.math.elementwise import cast, equal, exp, log, where
 from mscc.ops.math.special import erfinv
-from mscc.ops.operands import floats, read
+from mscc.ops.operands import read
 from mscc.ops.random.generators import PRECISIONS, Draw, Generator, float_only, seed_of_class
 from mscc.ops.registry import operator, operator_class, tensor_method
 from mscc.tensors.mutation import assign
@@ -217,27 +217,6 @@ def shuffle(input: Any, seed: Seed = None) -> Tensor:
 def _shuffle(input: Any, seed: int = 0, seed2: int = 0) -> Tensor:
     """The rows in a random order."""
     return shuffle(input, seed_of_class(seed, seed2))
-
-
-def _dropped(input: Any, p: float, seed: Seed) -> tuple[Tensor, Tensor]:
-    x = floats(input)
-    is_kept = Draw.next(seed).of_own_rank().uniform(dims_of(x), float32) >= p
-    return where(is_kept, x * (1 / (1 - p) if p < 1 else 0), 0), is_kept
-
-
-@operator()
-def dropout(input: Any, p: float = 0.5, training: bool = True, seed: Seed = None) -> Tensor:
-    """Zeroes each element with probability `p`, and scales the others to keep the mean."""
-    require_all(0 <= p <= 1, f"a probability lies between 0 and 1, but is {p}")
-    return _dropped(input, p, seed)[0] if training and p else as_tensor(input)
-
-
-@operator_class("Dropout", init=["keep_prob", "Seed0", "Seed1"])
-def _dropout(input: Any, keep_prob: float = 0.5, Seed0: int = 0, Seed1: int = 0) -> tuple[Tensor, Tensor]:
-    """`dropout` by the rate of keeping, and its mask as ones and zeros."""
-    require_all(0 < keep_prob <= 1, f"keep_prob lies in (0, 1], but is {keep_prob}")
-    result, is_kept = _dropped(input, 1 - keep_prob, seed_of_class(Seed0, Seed1))
-    return result, cast(is_kept, result.dtype)
 
 
 @tensor_method("uniform")

@@ -12,8 +12,7 @@ from mscc import primitives as p
 from mscc.ir import Dim, Shape, Value, product
 from mscc.ir.dtypes import int32, int64
 from mscc.ops.arrays.padding import padded, require_at_most
-from mscc.ops.math.elementwise import cast, equal, where
-from mscc.ops.neural.normalization import widened
+from mscc.ops.math.elementwise import at_least_float32, cast, equal, where
 from mscc.ops.operands import check_choice, count, read, read_float
 from mscc.ops.registry import operator, operator_class
 from mscc.ops.spatial.windows import (
@@ -120,7 +119,7 @@ def avg_pool(
     lengths = x.shape[-rank:]
     given = windows_over(lengths, size, stride, 1, pad_mode, padding)
     windows = list(map(Window.rounded_up, given, lengths)) if ceil_mode else given
-    sums = _window_sums(read(widened(wrap(x))), windows)
+    sums = _window_sums(read(at_least_float32(wrap(x))), windows)
     if count_include_pad and (rank == 3 or pad_mode.lower() != "same"):
         lengths = tuple(w.before + length + w.after for w, length in zip(given, lengths, strict=True))
         windows = [replace(w, before=0, after=w.after - own.after) for w, own in zip(windows, given, strict=True)]
@@ -158,7 +157,7 @@ def _adaptive_patches(x: Value, axis: int, stops: Dim) -> tuple[Value, Tensor | 
 def adaptive_avg_pool(rank: int, input: Any, output_size: Any) -> Tensor:
     """The means of as many windows as `output_size` says, which overlap where they must. None keeps a size."""
     source = _planes(rank, read_float(input))
-    x, lengths = read(widened(wrap(source))), source.shape[-rank:]
+    x, lengths = read(at_least_float32(wrap(source))), source.shape[-rank:]
     sizes = _output_lengths(output_size, lengths)
     if all(size == 1 for size in sizes):
         means = wrap(p.reduce_sum(x, axes=tuple(range(x.rank - rank, x.rank)))) / count(product(lengths), x.dtype)
@@ -220,7 +219,9 @@ def lp_pool(rank: int, input: Any, norm_type: float, size: Any, stride: Any, cei
     if norm_type == 0:
         raise ValueError("norm_type cannot be 0")
     x = read_float(input)
-    means = avg_pool(rank, widened(wrap(x)) ** norm_type, size, size if stride is None else stride, "pad", 0, ceil_mode)
+    means = avg_pool(
+        rank, at_least_float32(wrap(x)) ** norm_type, size, size if stride is None else stride, "pad", 0, ceil_mode
+    )
     is_zero, sums = equal(means, 0), means * math.prod(per_axis("kernel_size", size, rank))
     return cast(where(is_zero, 0 if norm_type > 0 else math.inf, where(is_zero, 1, sums) ** (1 / norm_type)), x.dtype)
 

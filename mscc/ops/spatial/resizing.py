@@ -18,8 +18,7 @@ from mscc.ops.arrays.joining import stack
 from mscc.ops.arrays.layout import dims_of, reshaped
 from mscc.ops.arrays.padding import require_at_most
 from mscc.ops.linalg.matmul import matmul
-from mscc.ops.math.elementwise import cast, where
-from mscc.ops.neural.normalization import widened
+from mscc.ops.math.elementwise import at_least_float32, cast, where
 from mscc.ops.operands import check_choice, count, floats, read
 from mscc.ops.registry import operator, operator_class
 from mscc.ops.spatial.pooling import adaptive_avg_pool
@@ -100,7 +99,7 @@ def resize(input: Any, sizes: Shape, kernel: str, grid: str, scales: Sequence[fl
     """
     source = as_tensor(input) if kernel == "nearest" else floats(input)
     check_rank(read(source), len(sizes))
-    x = source if kernel == "nearest" else widened(source)
+    x = source if kernel == "nearest" else at_least_float32(source)
     sharpness = {"cubic": -0.75, "keys": -0.5}.get(kernel)
     for axis, size in reversed(list(enumerate(sizes, 2))):
         for each in (size, dims_of(x)[axis]):
@@ -217,7 +216,7 @@ def grid_sample(
     """Samples an image or a volume at the points of `grid`, which are (x, y[, z]) with the edges at -1 and 1."""
     check_choice("mode", mode, "bilinear", "nearest", "bicubic")
     check_choice("padding_mode", padding_mode, "zeros", "border", "reflection")
-    source, points, corners = floats(input), widened(grid), bool(align_corners)
+    source, points, corners = floats(input), at_least_float32(grid), bool(align_corners)
     shape, rank = dims_of(source), source.ndim - 2
     message = ("a grid of shape ", dims_of(points), " does not fit an input of shape ", shape)
     require_equal(points.ndim, source.ndim if rank in (2, 3) else -1, *message)
@@ -239,7 +238,7 @@ def grid_sample(
             taps = _taps(place, None) if mode == "bilinear" else [(cast(wrap(p.round_even(read(place))), int64), 1)]
         return [(_clipped(at, last), weight, (at >= 0) & (at <= last)) for at, weight in taps]
 
-    pixels, examples = p.move_axis(read(widened(source)), 1, rank + 1), p.positions(dims_of(points)[:-1], 0)
+    pixels, examples = p.move_axis(read(at_least_float32(source)), 1, rank + 1), p.positions(dims_of(points)[:-1], 0)
     parts = []
     for corner in combinations(*map(taps_along, range(2, rank + 2))):
         places, weights, are_inside = zip(*corner, strict=True)
@@ -281,6 +280,6 @@ def affine_grid(theta: Any, size: Any, align_corners: bool = False) -> Tensor:
         extent = where(length > 1, length - 1, 1) if align_corners else length
         return (2 * wrap(p.positions(lengths, axis, float64)) - (length - 1)) / extent
 
-    points = cast(stack([centers(axis) for axis in reversed(range(rank))], -1), widened(maps).dtype)
-    linear = reshaped(widened(maps)[..., :rank].mT, (shape[0], *(1,) * (rank - 1), rank, rank))
+    points = cast(stack([centers(axis) for axis in reversed(range(rank))], -1), at_least_float32(maps).dtype)
+    linear = reshaped(at_least_float32(maps)[..., :rank].mT, (shape[0], *(1,) * (rank - 1), rank, rank))
     return cast(matmul(points, linear) + reshaped(maps[..., rank], (shape[0], *(1,) * rank, rank)), maps.dtype)

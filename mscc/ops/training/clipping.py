@@ -8,9 +8,8 @@ from typing import Any
 from mscc import primitives as p
 from mscc.ir.tree import leaves, map_tree
 from mscc.ops.arrays.joining import addn
-from mscc.ops.math.elementwise import cast, isfinite, maximum, minimum, sqrt, square, where
+from mscc.ops.math.elementwise import at_least_float32, cast, isfinite, maximum, minimum, sqrt, square, where
 from mscc.ops.math.reductions import amax, sum_
-from mscc.ops.neural.normalization import widened
 from mscc.ops.operands import check_choice, floats, read
 from mscc.ops.registry import operator
 from mscc.tensors.tensor import Tensor, as_tensor
@@ -18,18 +17,18 @@ from mscc.tensors.tensor import Tensor, as_tensor
 
 def length(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
     """The Euclidean length of all of a tensor, or along `axis`."""
-    return sqrt(sum_(square(widened(x)), axis, keepdims))
+    return sqrt(sum_(square(at_least_float32(x)), axis, keepdims))
 
 
 def shortened(x: Any, limit: Any, axis: Any = None) -> Tensor:
     """Scales down all of a tensor, or each of its lines along `axis`, to a Euclidean length of at most `limit`."""
-    squares = sum_(square(widened(x)), axis, True)
+    squares = sum_(square(at_least_float32(x)), axis, True)
     is_long = squares > limit * limit
     return cast(x * where(is_long, limit / sqrt(where(is_long, squares, 1)), 1), floats(x).dtype)
 
 
 def _joint_norm(tensors: Any, order: float) -> Tensor:
-    sizes = [abs(widened(x)) for x in leaves(tensors)]
+    sizes = [abs(at_least_float32(x)) for x in leaves(tensors)]
     if order == float("inf"):
         return functools.reduce(maximum, [amax(x) for x in sizes])
     return addn([sum_(x**order) for x in sizes]) ** (1 / order)

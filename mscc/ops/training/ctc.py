@@ -10,9 +10,8 @@ from mscc import primitives as p
 from mscc.functional.scan import scan
 from mscc.ir.dtypes import int64
 from mscc.ops.arrays.layout import dims_of, swapaxes
-from mscc.ops.math.elementwise import cast, equal, exp, log, maximum, not_equal, where
+from mscc.ops.math.elementwise import at_least_float32, cast, equal, exp, log, maximum, not_equal, where
 from mscc.ops.math.reductions import all_, logsumexp
-from mscc.ops.neural.normalization import widened
 from mscc.ops.operands import check_choice, count, read
 from mscc.ops.program.state import stop_gradient
 from mscc.ops.registry import operator
@@ -43,7 +42,7 @@ def ctc_loss(
 
     "mean" first divides each loss by its target's length. Also gives the forward variables, `log_alpha`.
     """
-    x, labels = widened(log_probs), cast(targets, int64)
+    x, labels = at_least_float32(log_probs), cast(targets, int64)
     check_choice("the ranks of log_probs and targets", (x.ndim, labels.ndim), (3, 2))
     durations, lengths = cast(as_tensor(input_lengths), int64), cast(as_tensor(target_lengths), int64)
     (steps, batch, classes), width = dims_of(x), dims_of(labels)[1]

@@ -8,10 +8,9 @@ from typing import Any
 from mscc import primitives as p
 from mscc.ir.dtypes import int32, int64
 from mscc.ops.arrays.layout import dims_of, moveaxis
-from mscc.ops.math.elementwise import cast, equal, exp, log, maximum, not_equal, square, where
+from mscc.ops.math.elementwise import at_least_float32, cast, equal, exp, log, maximum, not_equal, square, where
 from mscc.ops.math.reductions import all_, mean, peak, sum_
 from mscc.ops.neural.activations import log_softmax, softmax, softplus
-from mscc.ops.neural.normalization import widened
 from mscc.ops.operands import check_choice, count, floats, read
 from mscc.ops.program.state import stop_gradient
 from mscc.ops.registry import operator, operator_class
@@ -87,8 +86,8 @@ def gaussian_nll_loss(
 
 def _log_of_chance(chance: Tensor, rest: Tensor) -> Tensor:
     """`log(chance + tiny)`, with MindSpore's slope: `rest / max(chance * rest, tiny)`, which is finite at 0 and 1."""
-    wide = widened(chance)  # In float16, tiny would be zero.
-    own, other = (stop_gradient(maximum(each, 0)) for each in (wide, widened(rest)))
+    wide = at_least_float32(chance)  # In float16, tiny would be zero.
+    own, other = (stop_gradient(maximum(each, 0)) for each in (wide, at_least_float32(rest)))
     stretch = (own + _TINY) * other / maximum(own * other, _TINY)
     return cast(log(own + _TINY + (wide - stop_gradient(wide)) * stretch), chance.dtype)
 

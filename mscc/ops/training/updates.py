@@ -26,8 +26,8 @@ def _step_class(name: str, *, init: Sequence[str] = ()) -> Callable[[F], F]:
     return register
 
 
-def follow(average: Tensor, sample: Tensor, beta: float | Tensor) -> Tensor:
-    """Updates a moving average, and returns its new value."""
+def update_ema(average: Tensor, sample: Tensor, beta: float | Tensor) -> Tensor:
+    """Updates an exponential moving average, and returns its new value."""
     new = average * beta + sample * (1 - beta)
     assign(average, new)
     return new
@@ -122,8 +122,8 @@ def adadelta_step(
     var: Tensor, accum: Tensor, accum_update: Tensor, lr: Any, rho: Any, epsilon: Any, grad: Tensor
 ) -> Tensors:
     """Scales the gradient by the ratio of the recent steps to the recent gradients."""
-    step = sqrt(accum_update + epsilon) * rsqrt(follow(accum, grad * grad, rho) + epsilon) * grad
-    follow(accum_update, step * step, rho)
+    step = sqrt(accum_update + epsilon) * rsqrt(update_ema(accum, grad * grad, rho) + epsilon) * grad
+    update_ema(accum_update, step * step, rho)
     return descend(var, lr, step), accum, accum_update
 
 
@@ -140,7 +140,7 @@ def rms_prop_step(
     use_locking: bool = False,
 ) -> Tensor:
     """Divides the gradient by `sqrt(mean_square + epsilon)`."""
-    spread = follow(mean_square, grad * grad, decay)
+    spread = update_ema(mean_square, grad * grad, decay)
     return momentum_step(var, moment, 1, learning_rate * grad * rsqrt(spread + epsilon), momentum)
 
 
@@ -158,7 +158,7 @@ def centered_rms_prop_step(
     use_locking: bool = False,
 ) -> Tensor:
     """`ApplyRMSProp`, with the gradient's variance in place of its mean square."""
-    offset = epsilon - follow(mean_gradient, grad, decay) ** 2
+    offset = epsilon - update_ema(mean_gradient, grad, decay) ** 2
     return rms_prop_step(var, mean_square, moment, learning_rate, grad, decay, momentum, offset)
 
 
@@ -168,14 +168,14 @@ def adamax_step(
 ) -> Tensors:
     """Adam with the decaying largest gradient in place of the root mean square."""
     assign(v, maximum(v * beta2, abs(grad)))
-    return descend(var, lr / (1 - beta1_power), follow(m, grad, beta1) / (v + epsilon)), m, v
+    return descend(var, lr / (1 - beta1_power), update_ema(m, grad, beta1) / (v + epsilon)), m, v
 
 
 def adam_direction(
     m: Tensor, v: Tensor, grad: Tensor, beta1: Any, beta2: Any, epsilon: Any, nesterov: bool = False, vhat: Any = None
 ) -> Tensor:
     """Updates the moments, and gives `m / (sqrt(v) + epsilon)`. `vhat` keeps the largest `v`, and takes its place."""
-    first, second = follow(m, grad, beta1), follow(v, grad * grad, beta2)
+    first, second = update_ema(m, grad, beta1), update_ema(v, grad * grad, beta2)
     if vhat is not None:
         second = assign(vhat, maximum(vhat, second))
     return divide(first * beta1 + grad * (1 - beta1) if nesterov else first, sqrt(second) + epsilon)
@@ -284,7 +284,7 @@ def ftrl_step(
 
 def _agreement(m: Tensor, grad: Tensor, beta: Any) -> Tensor:
     """Updates the moving average. Gives 1 where the gradient has its sign, and -1 where it has the other."""
-    return as_tensor(as_tensor(grad).sign() * follow(m, grad, beta).sign())
+    return as_tensor(as_tensor(grad).sign() * update_ema(m, grad, beta).sign())
 
 
 @_step_class("ApplyAddSign")

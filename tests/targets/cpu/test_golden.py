@@ -8,6 +8,7 @@ import pytest
 from safetensors.numpy import load_file
 from support.command_line import CXX, compile_to, load, output_of, require, run
 from support.golden import GOLDEN, require_golden
+from support.numerics import normal
 
 from mscc.toolchain import resolve_cpu
 from mscc.toolchain.compiler import CODE_FLAGS
@@ -18,10 +19,6 @@ CASES = [
     ("dense", "neon"),
 ]
 FLAGS = ("-std=c++17", "-pthread", "-Wall", "-Wextra", "-Werror", *CODE_FLAGS)
-
-
-def normal(*shape):
-    return np.random.default_rng(shape).standard_normal(shape).astype(np.float32)
 
 
 # Each gives the calls to make, in order, as (inputs, expected outputs).

@@ -31,7 +31,9 @@ def test_a_loop_and_its_gradient_are_one_kernel_whose_tape_grows():
     compiled = ms.jit(slope)
     for start, rate in [(0.5, 0.5), (6, 0.5), (1e6, 0.999), (6, 0.5)]:
         trips = max(0, np.ceil(-np.log(start) / np.log(rate)))
-        assert_close(compiled(*tensors(np.float64(start), np.float64(rate))), start * trips * rate ** (trips - 1), 1e-9)
+        assert_close(
+            compiled(*tensors(np.float64(start), np.float64(rate))), start * trips * rate ** (trips - 1), tolerance=1e-9
+        )
 
 
 def test_mapped_loops_take_a_thread_for_each_example():
@@ -41,7 +43,9 @@ def test_mapped_loops_take_a_thread_for_each_example():
     compiled = ms.jit(lambda starts, rate: mapped(starts, rate), open_sizes(starts, rate))
     for some in (starts, starts[:0], starts[:3]):
         trips = np.maximum(0, np.ceil(-np.log(some) / np.log(rate)))
-        assert_close(compiled(*tensors(some, rate)), [some * rate**trips, some * trips * rate ** (trips - 1)], 1e-9)
+        assert_close(
+            compiled(*tensors(some, rate)), [some * rate**trips, some * trips * rate ** (trips - 1)], tolerance=1e-9
+        )
 
 
 def recurrence(library, weight, inputs):
@@ -111,7 +115,7 @@ def test_a_bad_index_in_a_kernels_loop_names_the_first_example_and_its_line():
 
     table, starts = np.int32([0, 0, 1, 2, 11, 12]), integers(4, 200)
     compiled = ms.jit(ms.vmap(chase, (None, 0)))
-    assert_close(compiled(*tensors(table, starts)), np.zeros(200), 0)
+    assert_close(compiled(*tensors(table, starts)), np.zeros(200), tolerance=0)
     starts[[70, 150]] = 5, 4
     with pytest.raises(IndexError, match=r"index 12 is out of range for an axis of size 6[\s\S]*at = table\[at\]"):
         compiled(*tensors(table, starts))

@@ -82,7 +82,7 @@ def test_the_emitted_code_is_the_golden_file_and_agrees_with_numpy(case, tmp_pat
     folder, name = emit(tmp_path, case), CASES[case][0]
     require_golden(source_in(folder), GOLDEN / f"{case}.cu")
     inputs, expected = CALLS[name]()
-    assert_close(getattr(load(folder), name)(*inputs), expected, 3e-3 if "tf32" in case else 1e-4)
+    assert_close(getattr(load(folder), name)(*inputs), expected, tolerance=3e-3 if "tf32" in case else 1e-4)
 
 
 LARGE = """

@@ -110,9 +110,9 @@ def test_a_write_reaches_a_foreign_array_unless_it_is_read_only():
     held = on_gpu(X)
     with pytest.raises(ValueError, match="read-only"):
         clear_first_row(Foreign(held, data=(held.address, True)))
-    assert_close(held.get(), X, 0)
+    assert_close(held.get(), X, tolerance=0)
     clear_first_row(Foreign(held))
-    assert_close(held.get(), X * np.float32([[0], [1], [1], [1]]), 0)
+    assert_close(held.get(), X * np.float32([[0], [1], [1], [1]]), tolerance=0)
 
 
 def test_an_array_that_cannot_be_used_is_refused():
@@ -194,4 +194,4 @@ def test_a_foreign_view_of_a_weight_is_read_as_it_was_before_the_call():
 
     step(ms.Tensor(np.zeros(4096, np.float32)))
     view = Foreign(weight)
-    assert_close([step(view), weight], [(4095 * 4096, 4095), np.full(4096, 4095)], 0)
+    assert_close([step(view), weight], [(4095 * 4096, 4095), np.full(4096, 4095)], tolerance=0)

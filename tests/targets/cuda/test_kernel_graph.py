@@ -60,7 +60,7 @@ def test_a_weight_stands_apart_from_the_inputs_and_has_no_device_type_yet():
         *(ms.float32, "row_major", None),
     )
     assert (weight.name, weight.type, weight.device_dtype, weight.format) == ("weight", MATRIX, None, "row_major")
-    assert_close(weight.data, Y, 0)
+    assert_close(weight.data, Y, tolerance=0)
 
 
 @both_devices

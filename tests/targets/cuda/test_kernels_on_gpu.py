@@ -22,13 +22,13 @@ def test_elementwise_work_is_right_with_wide_loads_tails_and_views():
     groups = [(normal(rows, cols), normal(cols)) for rows, cols in [(3, 5), (130, 132), (131, 127)]]
     for (x, bias), got in zip(groups, on_each(mix, *groups), strict=True):
         halves = x.astype(np.float16) * 2
-        assert_close(got, [np.maximum(x * 2 + bias, 0), np.diff(x), x.T * 3, x.ravel()[3:] > 0, halves], 0)
+        assert_close(got, [np.maximum(x * 2 + bias, 0), np.diff(x), x.T * 3, x.ravel()[3:] > 0, halves], tolerance=0)
     assert "load<4>" in cuda_of(mix, *tensors(*groups[1]))
 
 
 def test_a_grid_strides_over_a_tensor_that_is_larger_than_it():
     x = integers(100, 8192 * 256 + 77, dtype=np.int8)
-    assert_close(ms.jit(lambda x: x[::-1] + 1)(ms.Tensor(x)), x[::-1] + 1, 0)
+    assert_close(ms.jit(lambda x: x[::-1] + 1)(ms.Tensor(x)), x[::-1] + 1, tolerance=0)
 
 
 def reductions(library, x):
@@ -57,9 +57,9 @@ def test_a_long_sum_keeps_its_precision_and_its_bits():
     x = np.full(1 << 20, 0.1, np.float32)
     sums = ms.jit(lambda x: (x.sum(), x.reshape(2, -1).sum(axis=1), x.reshape(-1, 2).sum(axis=0)))
     exact = x.astype(float).sum()
-    assert_close(sums(ms.Tensor(x)), [exact, np.full(2, exact / 2), np.full(2, exact / 2)], 2e-6)
+    assert_close(sums(ms.Tensor(x)), [exact, np.full(2, exact / 2), np.full(2, exact / 2)], tolerance=2e-6)
     noise = ms.Tensor(normal(1 << 20))
-    assert_close(sums(noise), sums(noise), 0)
+    assert_close(sums(noise), sums(noise), tolerance=0)
 
 
 def test_products_are_right_for_every_tile_and_layout():
@@ -75,7 +75,7 @@ def test_products_are_right_for_every_tile_and_layout():
 
     groups = [[(10 * normal(2, 3, *shape)).astype(dtype) for shape in [(19, 70), (70, 21)]] for dtype in "dil"]
     for group, got in zip(groups, on_each(layouts, *groups), strict=True):
-        assert_close(got, layouts(*group), 1e-12)
+        assert_close(got, layouts(*group), tolerance=1e-12)
 
 
 def test_tf32_is_used_only_on_request_and_rounds_as_tensor_cores_do():
@@ -85,9 +85,9 @@ def test_tf32_is_used_only_on_request_and_rounds_as_tensor_cores_do():
     groups = [(normal(m, k), normal(k, n)) for m, k, n in [(37, 50, 29), (600, 9, 650)]]
     product = ms.jit(lambda groups: [a @ b for a, b in groups])
     arguments = [tensors(*group) for group in groups]
-    assert_close(product(arguments), [a.astype(float) @ b for a, b in groups], 2e-6)
+    assert_close(product(arguments), [a.astype(float) @ b for a, b in groups], tolerance=2e-6)
     ms.set_context(gpu_config={"matmul_allow_tf32": True})
-    assert_close(product(arguments), [rounded(a) @ rounded(b) for a, b in groups], 5e-6)
+    assert_close(product(arguments), [rounded(a) @ rounded(b) for a, b in groups], tolerance=5e-6)
 
 
 def test_scatters_keep_the_order_of_their_updates():
@@ -101,7 +101,7 @@ def test_scatters_keep_the_order_of_their_updates():
         stored, added = table.copy(), table.copy()
         stored[index] = updates
         np.add.at(added, index, updates)
-        assert_close(got, [stored, added, table[index]], 0)
+        assert_close(got, [stored, added, table[index]], tolerance=0)
 
 
 def test_scans_sorts_and_masks_are_right_across_segments_and_runs():
@@ -111,7 +111,7 @@ def test_scans_sorts_and_masks_are_right_across_segments_and_runs():
     groups = [[integers(9, *shape, dtype=dtype)] for shape, dtype in [((7, 33), "f"), ((2, 300), "l"), ((5000,), "d")]]
     groups[0][0][2, 5:9] = np.nan
     for (x,), got in zip(groups, on_each(routines, *groups), strict=True):
-        assert_close(got, [x.cumsum(-1), x.argsort(-1, kind="stable"), x[x > 5]], 0)
+        assert_close(got, [x.cumsum(-1), x.argsort(-1, kind="stable"), x[x > 5]], tolerance=0)
 
 
 def test_the_first_bad_index_is_reported_and_no_weight_changes():
@@ -126,7 +126,7 @@ def test_the_first_bad_index_is_reported_and_no_weight_changes():
     index[[300, 800]] = -7, 6
     with pytest.raises(IndexError, match=r"index -7 is out of range for an axis of size 6[\s\S]*table\[index\]"):
         step(ms.Tensor(index))
-    assert_close(table, normal(6, 2), 0)
+    assert_close(table, normal(6, 2), tolerance=0)
 
 
 def test_every_elementwise_primitive_has_the_interpreters_edge_cases():
@@ -162,4 +162,4 @@ def test_a_sum_of_products_that_leaves_its_loop_is_right():
         return total
 
     xs = integers(3, 5, 3, 40, dtype=np.float32)
-    assert_close(ms.jit(total_of)(ms.Tensor(xs), ms.Tensor(5)), np.einsum("tij,tik->jk", xs, xs), 0)
+    assert_close(ms.jit(total_of)(ms.Tensor(xs), ms.Tensor(5)), np.einsum("tij,tik->jk", xs, xs), tolerance=0)

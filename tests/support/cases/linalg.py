@@ -1,21 +1,21 @@
-"""More rows for the table of operators: products and linear algebra, with answers from NumPy."""
+"""Cases for matmuls, norms and linear algebra, with answers from NumPy."""
+
+import math
 
 import numpy as np
 
-from support.cases.spatial_cases import normal
-from support.cases.table import Case
+from support.cases import table
+from support.cases.spatial import normal
+from support.cases.table import CUBE, ROW, TIES, Table, X, Y
 
 SQUARE, TALL, WIDE, RIGHT = normal(2, 4, 4), normal(2, 5, 3), normal(2, 3, 4), normal(2, 4, 2)
 SQUARE[0, 0, 0] = 0  # Elimination without pivoting would fail.
 DEFINITE = SQUARE @ SQUARE.swapaxes(1, 2) + np.eye(4, dtype=np.float32)
 FACTOR, VECTOR = np.linalg.cholesky(DEFINITE), normal(4)
-CASES = []
+CORE, CASES = Table(), Table()
+case = CASES.add
 # Their results are unique only up to signs, or their input must stay symmetric. `test_ops_linalg.py` checks them.
 BY_PROPERTY = {"svd", "cholesky", "geqrf", "orgqr"}
-
-
-def case(name, expected, *args, **kwargs):
-    CASES.append(Case(name, expected, args, kwargs))
 
 
 def turned(x):
@@ -99,3 +99,28 @@ def system_cases():
 product_cases()
 norm_cases()
 system_cases()
+
+
+def core_matrix_cases(case):
+    lengths = np.linalg.norm(X, axis=1, keepdims=True)
+    case("matmul", CUBE @ X.T, CUBE, X.T)
+    case("MatMul", X.T @ Y, X, Y, transpose_a=True)
+    case("BatchMatMul", CUBE @ X.T, CUBE, X, transpose_b=True)
+    case("dense", X @ Y.T + table.VECTOR, X, Y, table.VECTOR)
+    case("bias_add", CUBE + table.VECTOR[:, None], CUBE, table.VECTOR)
+    case("tensor_dot", np.tensordot(CUBE, X.T, ((1, 2), (1, 0))), CUBE, X.T, ((1, 2), (1, 0)))
+    case("dot", X.T.dot(CUBE), X.T, CUBE)
+    case("outer", np.outer(table.VECTOR, ROW), table.VECTOR, ROW)
+    case("matrix_solve", np.linalg.solve(table.SQUARE.swapaxes(1, 2), CUBE), table.SQUARE, CUBE, True)
+    for order, axis in ((None, None), (3, 1), (1, None), (math.inf, None), (-math.inf, 0)):
+        case("norm", np.linalg.norm(X, order, axis), X, order, axis)
+    case("L2Normalize", X / lengths, X, axis=1)
+    case("cdist", np.linalg.norm(X[:, None] - Y, axis=2), X, Y)
+    case("renorm", X * np.minimum(1, 1.2 / lengths), X, 2, 0, 1.2)
+    case("tril", np.tril(CUBE, 1), CUBE, 1)
+    case("triu", np.triu(TIES), TIES)
+    case("matrix_band_part", np.triu(X, -1), X, 1, -1)
+    case("diag", np.diag(ROW), ROW)
+
+
+core_matrix_cases(CORE.add)

@@ -1,9 +1,10 @@
-"""More of the table of operators: layouts, diagonals, scatters, segments and searches."""
+"""Cases for creation, layouts, diagonals, gathers, scatters, segments and searches."""
 
 import itertools
 
 import numpy as np
 
+import mscc as ms
 from support.cases.table import (
     COLUMNS,
     CUBE,
@@ -14,6 +15,7 @@ from support.cases.table import (
     ROW,
     ROWS,
     TIES,
+    UNIT,
     VECTOR,
     Table,
     X,
@@ -21,7 +23,7 @@ from support.cases.table import (
     updated,
 )
 
-CASES = Table()
+CORE, CASES = Table(), Table()
 case = CASES.add
 
 
@@ -148,3 +150,122 @@ gather_cases()
 scatter_cases()
 segment_cases()
 search_cases()
+
+
+def core_layout_cases(case):
+    case("shape", (3, 4), X)
+    case("dtype", ms.float32, X)
+    for name, expected in {"rank": 2, "Tensor.dim": 2, "size": 12, "Tensor.numel": 12}.items():
+        case(name, expected, X)
+    for name in ("identity", "Tensor.contiguous", "Tensor.copy", "Tensor.init_data", "stop_gradient", "Tensor.detach"):
+        case(name, X, X)
+    case("reshape", X.reshape(2, 6), X, (2, -1))
+    case("Tensor.reshape", X.reshape(6, 2), X, -1, 2)
+    case("reshape_as", X.reshape(4, 3), X, MASK.T)
+    case("flatten", CUBE.reshape(2, 12), CUBE)
+    case("Flatten", ROW[:, None], ROW)
+    case("Tensor.flatten", CUBE.flatten("F"), CUBE, order="F")
+    case("ravel", CUBE.ravel(), CUBE)
+    case("expand_dims", X[..., None], X, -1)
+    case("squeeze", X[None], X[None, :, None], 2)
+    case("transpose", CUBE.transpose(2, 0, 1), CUBE, (2, 0, 1))
+    case("Tensor.transpose", CUBE.swapaxes(1, 2), CUBE, 1, 2)
+    case("Tensor.permute", CUBE.transpose(1, 2, 0), CUBE, 1, 2, 0)
+    case("swapaxes", CUBE.swapaxes(0, 2), CUBE, 0, -1)
+    case("moveaxis", np.moveaxis(CUBE, 0, -1), CUBE, 0, -1)
+    case("t", X.T, X)
+    case("broadcast_to", np.broadcast_to(ROW, (2, 4)), ROW, (2, -1))
+    case("Tensor.expand", np.broadcast_to(ROW, (2, 4)), ROW, 2, 4)
+    case("expand_as", np.broadcast_to(ROW, (3, 4)), ROW, MASK)
+    case("tile", np.tile(X, (2, 1, 2)), X, (2, 1, 2))
+    case("Tensor.repeat", np.tile(X, (2, 3)), X, 2, 3)
+    case("flip", CUBE[::-1, :, ::-1], CUBE, (0, 2))
+    case("narrow", X[:, 1:3], X, 1, -3, 2)
+    case("slice", X[1:, 1:3], X, (1, 1), (-1, 2))
+    case("strided_slice", CUBE[1, :2, 3:0:-2], CUBE, (1, 1, 3), (2, 2, 0), (1, 1, -2), 2, 0, 0, 0, 1)
+    case("cat", np.concatenate([X, Y[:, :2]], 1), [X, Y[:, :2]], -1)
+    case("stack", np.stack([X, Y], 1), (X, Y), 1)
+    case("addn", X + Y + X, [X, Y, X])
+    case("split", (X[:, :3], X[:, 3:]), X, 3, 1)
+    case("split", (X[:1], X[1:]), X, [1, 2])
+    case("Split", (X[:, :2], X[:, 2:]), X, axis=1, output_num=2)
+    case("chunk", (X[:2], X[2:]), X, 2)
+    case("unstack", tuple(X.T), X, 1)
+    case("pad", np.pad(X[1:], ((0, 1), (1, 2)), constant_values=5), X, (1, 2, -1, 1), value=5)
+    for mode, numpy_mode in {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}.items():
+        case("pad", np.pad(X, ((1, 0), (2, 1)), numpy_mode), X, (2, 1, 1, 0), mode)
+    case("Pad", np.pad(X, ((1, 0), (0, 2))), X, paddings=((1, 0), (0, 2)))
+    case("padding", np.pad(X[:, :1], ((0, 0), (0, 2))), X[:, :1], 3)
+    case("make_tuple", (X, Y), X, Y)
+    case("tuple_getitem", Y, (X, Y), 1)
+
+
+def core_creation_cases(case):
+    for name in ("zeros", "ones"):
+        case(name, getattr(np, name)((2, 3), np.float32), (2, 3))
+        case(f"{name}_like", getattr(np, f"{name}_like")(INTS), INTS)
+        case(f"Tensor.new_{name}", getattr(np, name)(2, np.int32), INTS, 2)
+    case("full", np.float32([1.5, 1.5]), (2,), 1.5)
+    case("fill", np.int8([3, 3]), ms.int8, (2,), 3)
+    case("full_like", np.full_like(INTS, 3), INTS, 3)
+    case("scalar_to_tensor", np.float32(2), 2)
+    case("eye", np.eye(2, 3, dtype=np.float32), 2, 3)
+    case("arange", np.arange(7, 0, -3), 7, 0, -3)
+    case("arange", np.float32([0, 0.4, 0.8]), 0, 1, 0.4)
+    case("arange", np.int32([1, 3, 5]), np.array(1, np.int32), np.array(6, np.int32), np.array(2, np.int32))
+    case("linspace", np.linspace(VECTOR, 2 * VECTOR, 4, axis=-1, dtype=np.float32), VECTOR, 2 * VECTOR, 4)
+    case("one_hot", np.eye(4, dtype=np.int64)[LABELS].T, LABELS, 4, axis=0)
+    case("meshgrid", tuple(np.meshgrid(VECTOR, ROW)), VECTOR, ROW)
+    case("Meshgrid", tuple(np.meshgrid(VECTOR, ROW, indexing="ij")), (VECTOR, ROW), indexing="ij")
+
+
+def core_indexing_cases(case):
+    own_rows = np.arange(3)[:, None]
+    case("gather", CUBE[:, :, COLUMNS], CUBE, COLUMNS, 2)
+    case("gather", np.stack([CUBE[0][:, [3, 0]], CUBE[1][:, [1, 2]]]), CUBE, COLUMNS[:2], 2, 1)
+    case("index_select", X[:, ROWS], X, 1, ROWS)
+    case("take", X.take(COLUMNS), X, COLUMNS)
+    case("gather_nd", X.T[COLUMNS[:, 0], COLUMNS[:, 1]], X.T, COLUMNS)
+    case("gather_elements", X[own_rows, COLUMNS], X, 1, COLUMNS)
+    case("Tensor.gather", X[own_rows, COLUMNS], X, 1, COLUMNS)
+    case("Tensor.gather", X[ROWS], X, ROWS, 0)
+    case("nonzero", np.argwhere(TIES), TIES)
+    case("masked_select", Y[MASK], Y, MASK)
+    case("repeat_interleave", X.repeat(2, 1), X, 2, 1)
+    case("repeat_interleave", X.repeat(ROWS, 0), X, ROWS, 0)
+    case("roll", np.roll(X, (1, -2), (0, 1)), X, (1, -2), (0, 1))
+    for name, ufunc in {
+        "update": None,
+        "add": np.add,
+        "sub": np.subtract,
+        "max": np.maximum,
+        "min": np.minimum,
+    }.items():
+        case(f"tensor_scatter_{name}", updated(X, ROWS, Y, ufunc), X, ROWS[:, None], Y)
+        case(f"scatter_nd_{name}", updated(X, ROWS, Y, ufunc), X, ROWS[:, None], Y)
+        case(f"scatter_{name}", updated(X, ROWS, Y, ufunc), X, ROWS, Y)
+    case("scatter_nd", updated(0 * X, ROWS, Y, np.add), ROWS[:, None], Y, (3, 4))
+    case("tensor_scatter_elements", updated(X, (own_rows, COLUMNS), Y[:, :2], np.add), X, COLUMNS, Y[:, :2], 1, "add")
+    case("scatter", updated(X, (own_rows, COLUMNS), Y[:, :2]), X, 1, COLUMNS, Y)
+    for name in ("index_add", "Tensor.index_add"):
+        case(name, updated(X.T, ROWS, Y[:, :3].T, np.add).T, X, ROWS, Y[:, :3], 1)
+    case("unsorted_segment_sum", np.stack([0 * ROW, X[0] + X[2]]), X, ROWS - 1, 2)
+    case("sort", (np.sort(X, 0), X.argsort(0).astype(np.int32)), X, 0)
+    case("argsort", np.int32([[1, 2, 0, 3], [0, 1, 2, 3]]), TIES, descending=True)
+    case("topk", (np.sort(X, 0)[:2], X.argsort(0)[:2].astype(np.int32)), X, 2, 0, False)
+    case("top_k", (np.int32([[3], [2]]), np.int32([[1], [0]])), TIES, 1)
+    case("unique", (np.int32([7, -7, -6]), np.int32([0, 1, 0, 2])), INTS)
+    case("unique_with_pad", (np.int32([7, -7, -6, 9]), np.int32([0, 1, 0, 2])), INTS, 9)
+    case("assign", np.broadcast_to(ROW, (3, 4)), X, ROW)
+    case("Tensor.copy_", Y, X, Y)
+    case("Tensor.fill_", 0 * INTS + 3, INTS, 3)
+    case("assign_add", X + Y, X, Y)
+    case("assign_sub", X - Y, X, Y)
+    case("Tensor.zero_", 0 * INTS, INTS)
+    m, v = 0.9 * Y + 0.1 * UNIT, 0.5 * POSITIVE + 0.5 * UNIT**2
+    case("Adam", (X - 0.2 * m / (np.sqrt(v) + 0.01), m, v), X, Y, POSITIVE, 0.75, 0.75, 0.1, 0.9, 0.5, 0.01, UNIT)
+
+
+core_layout_cases(CORE.add)
+core_creation_cases(CORE.add)
+core_indexing_cases(CORE.add)

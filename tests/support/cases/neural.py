@@ -1,10 +1,28 @@
-"""More of the table of operators: activations, losses, clipping, embeddings and the steps of optimizers."""
+"""Cases for activations, normalization, losses, clipping, embeddings and the steps of optimizers."""
+
+import math
 
 import numpy as np
 
-from support.cases.table import LABELS, POSITIVE, PROBABILITIES, ROW, UNIT, Table, X, Y, log_softmax, normal, sigmoid
+from support.cases.table import (
+    CUBE,
+    IMAGE,
+    LABELS,
+    POSITIVE,
+    PROBABILITIES,
+    ROW,
+    UNIT,
+    Table,
+    X,
+    Y,
+    by_element,
+    log_softmax,
+    normal,
+    sigmoid,
+    standardized,
+)
 
-CASES = Table()
+CORE, CASES = Table(), Table()
 case = CASES.add
 SIGNS = np.int32([1, -1, -1])
 Z = normal(3, 4)
@@ -149,3 +167,66 @@ for axes in (1, 2, 3):
         case(f"Dropout{axes}D", (block, np.ones(block.shape, bool)), block, keep_prob=1.0)
 case("rrelu", np.maximum(X, X / 2), X, 0.5, 0.5)
 case("gumbel_softmax", single(np.eye(4)[LABELS]), single(100 * np.eye(4)[LABELS]))
+
+
+def core_network_cases(case):
+    wide, softplus = 4 * X, np.log1p(np.exp(X))
+    case("relu", X.clip(0), X)
+    case("relu6", wide.clip(0, 6), wide)
+    case("leaky_relu", np.maximum(X, 0.2 * X), X)
+    case("prelu", np.where(X > 0, X, ROW * X), X, ROW)
+    case("elu", np.where(X > 0, X, np.expm1(X)), X)
+    case("celu", np.where(X > 0, X, 2 * np.expm1(X / 2)), X, 2.0)
+    case("selu", 1.050701 * np.where(X > 0, X, 1.673263 * np.expm1(X)), X)
+    case("gelu", X * (1 + by_element(math.erf, X / math.sqrt(2))) / 2, X)
+    case("GeLU", X * (1 + np.tanh(math.sqrt(2 / math.pi) * (X + 0.044715 * X**3))) / 2, X)
+    case("silu", X * sigmoid(X), X)
+    case("softplus", np.logaddexp(0, 60 * X), 60 * X)
+    case("logsigmoid", np.log(sigmoid(X)), X)
+    case("mish", X * np.tanh(softplus), X)
+    case("softsign", X / (1 + np.abs(X)), X)
+    case("hardsigmoid", (wide / 6 + 0.5).clip(0, 1), wide)
+    case("hardswish", wide * (wide / 6 + 0.5).clip(0, 1), wide)
+    case("softmax", np.exp(log_softmax(X, 0)), X, 0)
+    case("log_softmax", log_softmax(X), X)
+    statistics = X.mean(1, keepdims=True), X.var(1, keepdims=True)
+    case("LayerNorm", (standardized(X, 1, 0.1) * ROW + Y[0], *statistics), X, ROW, Y[0], epsilon=0.1)
+    case("layer_norm", standardized(CUBE, (1, 2), 1e-5) * X + Y, CUBE, (3, 4), X, Y)
+    case(
+        "BatchNorm",
+        ((X - Y[1]) / np.sqrt(UNIT[0] + 1e-5) * ROW + Y[0], ROW, Y[0], Y[1], UNIT[0]),
+        X,
+        ROW,
+        Y[0],
+        Y[1],
+        UNIT[0],
+    )
+    case(
+        "group_norm",
+        standardized(IMAGE.reshape(2, 2, -1), 2, 1e-5).reshape(IMAGE.shape) * ROW[:, None, None],
+        IMAGE,
+        2,
+        ROW,
+    )
+    root = np.sqrt((X * X).mean(1, keepdims=True) + 1e-6)
+    case("rms_norm", (X / root * ROW, 1 / root), X, ROW)
+    case("batch_norm", standardized(X, 0, 1e-5) * ROW + Y[0], X, Y[1], UNIT[0], ROW, Y[0], True)
+
+    gap, surprise, weights = np.abs(X - Y), -log_softmax(X)[np.arange(3), LABELS], UNIT[0][LABELS]
+    case("mse_loss", (gap**2).mean(), X, Y)
+    case("l1_loss", gap.sum(), X, Y, "sum")
+    case("smooth_l1_loss", np.where(gap < 1, gap**2 / 2, gap - 0.5), X, Y)
+    case("binary_cross_entropy", (softplus - UNIT * X).mean(), sigmoid(X), UNIT)
+    case("binary_cross_entropy_with_logits", ((softplus - UNIT * X) * ROW).mean(), X, UNIT, ROW)
+    case("nll_loss", surprise.mean(), log_softmax(X), LABELS)
+    case("cross_entropy", surprise.mean(), X, LABELS)
+    case("cross_entropy", surprise[0], X[0], LABELS[:1])
+    case("cross_entropy", (surprise * weights)[:2].sum() / weights[:2].sum(), X, LABELS, UNIT[0], 3)
+    case("cross_entropy", 0.9 * surprise.sum() - 0.025 * log_softmax(X).sum(), X, LABELS, None, -100, "sum", 0.1)
+    case("cross_entropy", surprise[None], X.T[None], LABELS[None], reduction="none")
+    case("cross_entropy", -(PROBABILITIES * log_softmax(Y)).sum(1).mean(), Y, PROBABILITIES)
+    both = -(PROBABILITIES * log_softmax(Y)).sum(1), np.exp(log_softmax(Y)) - PROBABILITIES
+    case("SoftmaxCrossEntropyWithLogits", both, Y, PROBABILITIES)
+
+
+core_network_cases(CORE.add)

@@ -1,4 +1,4 @@
-"""More operators without one right answer: their arguments, and the mean and variance of what they draw."""
+"""Operators without one right answer: their arguments, and the mean and variance of what they draw."""
 
 import math
 
@@ -7,6 +7,19 @@ import numpy as np
 MANY = (20000,)
 ZEROS, WEIGHTS = np.zeros(MANY, np.float32), np.float32([[1, 0, 3]])
 TRUNCATED_VARIANCE = 1 - 4 * math.exp(-2) / math.sqrt(2 * math.pi) / math.erf(math.sqrt(2))
+CORE_DRAWS = {
+    "rand": (((20000,),), 0.5, 1 / 12),
+    "rand_like": ((np.zeros(20000),), 0.5, 1 / 12),
+    "randn": ((100, 200), 0, 1),
+    "randn_like": ((np.zeros(20000),), 0, 1),
+    "standard_normal": (((20000,),), 0, 1),
+    "StandardNormal": (((20000,),), 0, 1),
+    "normal": (((20000,), 3, 0.5), 3, 0.25),
+    "uniform": (((20000,), -1, 2), 0.5, 0.75),
+    "randint": ((-1, 2, (20000,)), 0, 2 / 3),
+    "randperm": ((50,), 24.5, 208.25),
+    "dropout": ((np.ones(20000, np.float32), 0.2), 1, 0.25),
+}
 DRAWS = {
     "UniformReal": ((MANY,), 0.5, 1 / 12),
     "UniformInt": ((MANY, 1, 3), 1.5, 0.25),

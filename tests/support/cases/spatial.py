@@ -1,27 +1,24 @@
-"""More rows for the table of operators: windows and resampling, with answers worked out one element at a time."""
+"""Cases for convolution, pooling and resampling, with answers worked out one element at a time."""
 
 import itertools
 import math
+from functools import partial
 
 import numpy as np
 
 import mscc as ms
-from support.cases.table import Case
+from support import numerics
+from support.cases import table
+from support.cases.table import CUBE, FILTERS, ROW, SQUARE, Table, X, correlated, updated, windows
 
 rng = np.random.default_rng(2)
-
-
-def normal(*shape):
-    return rng.standard_normal(shape).astype(np.float32)
+normal = partial(numerics.normal, seed=rng)
 
 
 LINE, IMAGE, VOLUME = normal(2, 2, 7), normal(2, 4, 6, 5), normal(2, 2, 3, 4, 3)
 INPUTS = {1: LINE, 2: IMAGE, 3: VOLUME}
-CASES = []
-
-
-def case(name, expected, *args, **kwargs):
-    CASES.append(Case(name, expected, args, kwargs))
+CORE, CASES = Table(), Table()
+case = CASES.add
 
 
 def window_at(stop, size, stride, before, dilation=1):
@@ -257,3 +254,50 @@ WITH_FILTERS = {each.name for each in CASES}
 pooling_cases()
 rearranging_cases()
 resizing_cases()
+
+
+def core_window_cases(case):
+    halves = [
+        correlated(table.IMAGE[:, 2 * g : 2 * g + 2], FILTERS[3 * g : 3 * g + 3], [(1, 1), (0, 1)]) for g in (0, 1)
+    ]
+    cubes, ones = table.normal(2, 2, 2, 2, 1), windows(np.ones_like(table.IMAGE), (2, 2), [(0, 1)] * 2).sum((4, 5))
+    case("conv1d", correlated(CUBE, SQUARE, [(1, 1)]) + ROW[:2, None], CUBE, SQUARE, ROW[:2], 1, "pad", 1)
+    case("conv2d", np.concatenate(halves, 1)[:, :, ::2], table.IMAGE, FILTERS, None, (2, 1), "same", groups=2)
+    case("conv3d", correlated(table.VOLUME, cubes), table.VOLUME, cubes)
+    dilated = updated(np.zeros((6, 2, 5, 3), np.float32), np.s_[..., ::2, ::2], FILTERS)
+    case(
+        "Conv2D",
+        correlated(table.IMAGE[:, :2], dilated),
+        table.IMAGE[:, :2],
+        FILTERS,
+        out_channel=6,
+        kernel_size=(3, 2),
+        dilation=2,
+    )
+    spread = np.zeros((1, 2, 4, 6, 4), np.float32)
+    for d, h, w in np.ndindex(2, 3, 2):
+        spread[0, :, 2 * d : 2 * d + 2, 2 * h : 2 * h + 2, 2 * w : 2 * w + 1] += np.tensordot(
+            table.VOLUME[0, :, d, h, w], cubes, 1
+        )
+    case("Conv3DTranspose", spread, table.VOLUME, cubes, in_channel=2, out_channel=2, kernel_size=(2, 2, 1), stride=2)
+    case(
+        "max_pool2d",
+        windows(table.IMAGE, (3, 3), [(1, 1)] * 2, -np.inf).max((4, 5))[..., ::2, ::2],
+        table.IMAGE,
+        3,
+        2,
+        1,
+    )
+    case("avg_pool2d", windows(table.IMAGE, (2, 2), [(1, 1)] * 2).mean((4, 5)), table.IMAGE, 2, 1, 1)
+    case("MaxPool", windows(table.IMAGE, (2, 2)).max((4, 5)), table.IMAGE, kernel_size=2)
+    case(
+        "AvgPool",
+        windows(table.IMAGE, (2, 2), [(0, 1)] * 2).sum((4, 5)) / ones,
+        table.IMAGE,
+        kernel_size=2,
+        pad_mode="same",
+    )
+    case("lrn", X / np.sqrt(1 + windows(X[None] ** 2, 3, [(1, 1)]).sum(-1)[0]), X, 1)
+
+
+core_window_cases(CORE.add)

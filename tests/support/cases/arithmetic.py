@@ -1,13 +1,30 @@
-"""More of the table of operators: formulas, special functions, scans and statistics."""
+"""Cases for elementwise and special functions, reductions, scans and statistics."""
 
 import math
 
 import numpy as np
 
 import mscc as ms
-from support.cases.table import CUBE, INTS, MASK, POSITIVE, ROW, SPECIAL, TIES, UNIT, VECTOR, Table, X, Y, by_element
+from support.cases.table import (
+    COLUMNS,
+    CUBE,
+    DIVISORS,
+    INTS,
+    MASK,
+    POSITIVE,
+    ROW,
+    SPECIAL,
+    TIES,
+    UNIT,
+    VECTOR,
+    Table,
+    X,
+    Y,
+    by_element,
+    sigmoid,
+)
 
-CASES = Table()
+CORE, CASES = Table(), Table()
 case = CASES.add
 GAPS = np.float32([[3, np.nan, 1, 2], [5, 7, 4, 6]])
 EULER = 0.5772156649015329
@@ -156,3 +173,82 @@ scan_cases()
 statistics_cases()
 creation_cases()
 question_cases()
+
+
+def core_elementwise_cases(case):
+    for name in "exp expm1 tanh sin cos sinh cosh exp2 square abs sign floor ceil trunc round".split():
+        case(name, getattr(np, name)(X), X)
+    for name in "sqrt log log1p log2 log10 reciprocal tan".split():
+        case(name, getattr(np, name)(UNIT), UNIT)
+    for name in ("sin", "cos", "tan", "tanh"):
+        case(f"a{name}", getattr(np, f"arc{name}")(UNIT), UNIT)
+    for name in ("isnan", "isinf", "isfinite"):
+        case(name, getattr(np, name)(SPECIAL), SPECIAL)
+    for name in "add maximum minimum true_divide equal not_equal less less_equal greater greater_equal".split():
+        case(name, getattr(np, name)(X, ROW), X, ROW)
+    for name in "floor_divide remainder fmod bitwise_and bitwise_or bitwise_xor".split():
+        case(name, getattr(np, name)(INTS, DIVISORS), INTS, DIVISORS)
+    for name in ("logical_and", "logical_or", "logical_xor"):
+        case(name, getattr(np, name)(MASK, Y > 0), MASK, Y > 0)
+    for name, dtype in {"bool": "?", "int": "i4", "long": "i8", "half": "f2", "float": "f4", "double": "f8"}.items():
+        case(f"Tensor.{name}", (3 * X).astype(dtype), 3 * X)
+    case("sigmoid", sigmoid(X), X)
+    case("erf", by_element(math.erf, X), X)
+    case("erfc", by_element(math.erfc, X), X)
+    case("bessel_i0", np.i0(np.float32([0.1, -3, 19, 22])), np.float32([0.1, -3, 19, 22]))
+    case("rsqrt", POSITIVE**-0.5, POSITIVE)
+    case("neg", -X, X)
+    case("frac", np.modf(3 * X)[0], 3 * X)
+    case("logical_not", ~MASK, MASK)
+    case("bitwise_not", ~INTS, INTS)
+    case("bitwise_left_shift", INTS << 2, INTS, 2)
+    case("bitwise_right_shift", INTS >> 1, INTS, 1)
+    case("population_count", np.uint8([3, 30, 3, 30]), INTS)
+    case("mul", X * ROW, X, ROW)
+    case("sub", X - 2 * Y, X, Y, alpha=2)
+    case("div", X / POSITIVE, X, POSITIVE)
+    case("div", np.int32([3, -3, -3, 3]), INTS, DIVISORS, rounding_mode="trunc")
+    case("Div", np.float32([3.5, -3.5, -3.5, 3]), INTS, DIVISORS)
+    case("RealDiv", np.int32([3, -3, -3, 3]), INTS, DIVISORS)
+    case("pow", POSITIVE**Y, POSITIVE, Y)
+    case("atan2", np.arctan2(X, Y), X, Y)
+    case("where", np.where(MASK, X, ROW), MASK, X, ROW)
+    case("Tensor.where", np.where(MASK, X, Y), X, MASK, Y)
+    case("masked_fill", np.where(MASK, np.float32(9), Y), Y, MASK, 9)
+    case("clamp", X.clip(-0.5, 0.25), X, -0.5, 0.25)
+    case("lerp", X + UNIT * (Y - X), X, Y, UNIT)
+    case("isclose", np.array([True, False, True, False]), SPECIAL, np.abs(SPECIAL) * np.float32(1 + 1e-6))
+    case("cast", np.int32([7, -7, 7, -6]), INTS * np.float32(1.1), ms.int32)
+    case("Tensor.astype", INTS.astype(np.int8), INTS, "int8")
+    case("type_as", INTS.astype(np.int64), INTS, COLUMNS)
+
+
+def core_reduction_cases(case):
+    for name in ("sum", "prod", "mean", "amax", "amin", "var", "std"):
+        case(name, getattr(np, name)(CUBE, 1), CUBE, 1)
+        case(name, getattr(np, name)(X), X)
+    for name in ("max", "min"):
+        case(name, (getattr(X, name)(0), getattr(X, f"arg{name}")(0)), X, 0)
+        case(f"Tensor.{name}", getattr(X, name)(1, keepdims=True), X, axis=1, keepdims=True)
+        position = np.int64 if name == "max" else np.int32
+        for args in [(CUBE, 1), (X,), (TIES, 1)]:
+            case(f"arg{name}", position(getattr(np, f"arg{name}")(*args)), *args)
+        case(f"arg{name}", position(1), SPECIAL)
+        case(f"Arg{name}", getattr(X, f"arg{name}")(0).astype(np.int32), X, axis=0)
+    case("sum", MASK.sum(), MASK)
+    case("Tensor.sum", CUBE.sum((0, 2), keepdims=True), CUBE, dim=(0, 2), keepdim=True)
+    case("reduce_sum", np.int8([44]), np.int8([100, 100, 100]), 0, True)
+    case("reduce_prod", X.prod(0), X, 0)
+    case("mean", np.int32(1), TIES)
+    case("var", X.var(0, ddof=1), X, 0, 1)
+    case("all", MASK.all(0), MASK, 0)
+    case("any", MASK.any(1), MASK, 1)
+    case("count_nonzero", np.int32([4, 2]), TIES, 1)
+    case("logsumexp", np.log(np.exp(X).sum(1)), X, 1)
+    case("logsumexp", np.float32([-np.inf, 1000 + math.log(2)]), np.float32([[-np.inf] * 2, [1000] * 2]), 1)
+    case("cumsum", X[::-1].cumsum(0)[::-1] - X, X, 0, exclusive=True, reverse=True)
+    case("Tensor.cumsum", CUBE.cumsum(1), CUBE, 1)
+
+
+core_elementwise_cases(CORE.add)
+core_reduction_cases(CORE.add)
