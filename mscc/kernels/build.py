@@ -18,6 +18,7 @@ from mscc.kernels.graph import KernelGraph
 from mscc.kernels.nodes import NodeBuilder
 from mscc.kernels.placement import Placement
 from mscc.kernels.steps import Allocate, Branch, Copy, EffectCall, GraphCall, Loop, Publish, Start, Step, Wait
+from mscc.kernels.write_backs import WriteBacks
 
 _SIZE_ARITHMETIC = (p.add, p.subtract, p.multiply, p.floor_divide, p.remainder, p.maximum, p.minimum)
 # A product with fewer columns does too little with each element to repay gathering it.
@@ -56,6 +57,8 @@ class _GraphBuilder(NodeBuilder):
         self._graphs = graphs
         self._graph = graphs[function]
         self._placement = placement
+        self.write_backs = WriteBacks(function.body, self.accesses)
+        self.scatters_by_rows = self._graph.device is Device.GPU
 
     def _fused(self, steps: list[Step]) -> list[Step]:
         return fuse(steps, is_resident=self._graph.team is not None)

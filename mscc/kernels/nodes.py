@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mscc import primitives as p
-from mscc.ir import Device, Dim, Location, Op, Shape, TensorType, Value, product, substitute, symbols_of
+from mscc.ir import Block, Device, Dim, Location, Op, Shape, TensorType, Value, product, substitute, symbols_of
 from mscc.kernels.buffers import Access, Buffer, Role
 from mscc.kernels.steps import Allocate, Copy, Kernel, Kind, Node, RoutineCall, Step
+from mscc.kernels.write_backs import WriteBacks
 from mscc.primitives import Strided
 
 # With no more rows than this, a column's own loop beats partial results for each thread.
@@ -44,6 +45,9 @@ class NodeBuilder:
         self.gathering: dict[Value, int] = {}
         self.prepacked: set[Buffer] = set()
         self._unreshaped: dict[Value, tuple[Access, int]] = {}
+        self.write_backs = WriteBacks(Block(), self.accesses)
+        # A GPU needs one row of a scatter for each index. A CPU does better to follow the target's own order.
+        self.scatters_by_rows = False
         # The region in which each buffer gets its contents.
         self.depths: dict[Buffer, int] = {}
 
@@ -237,48 +241,67 @@ class NodeBuilder:
         details = {"cols": output.layout.shape[-1], "row_axes": (left_axes, right_axes)}
         self._add(Kind.MATMUL, p.matmul, [left, right], output, **details)
 
-    def _indexed(self, table: Access, indices: Sequence[Value]) -> tuple[Access, list[Access], tuple[Dim, ...]]:
-        """The table as seen from each point before indexing, the indices spread likewise, and their strides."""
-        count, layout = len(indices), table.layout
-        lead, rest = self.accesses[indices[0]].layout.shape, layout.shape[count:]
-        offset, spread, strides = layout.offset, [], []
-        for index, stride in zip(indices, layout.strides, strict=False):
+    def _indexed(self, table: Access, indices: Sequence[Value], axes: p.Axes) -> tuple[Access, list[Access], Shape]:
+        """Return the table as each point sees it before indexing, the indices broadcast likewise, and their strides.
+
+        An index that is a scalar only moves the table.
+        """
+        layout, index_shape = table.layout, self.accesses[indices[0]].layout.shape
+        shape = p.gathered_axes(layout.shape, index_shape, axes)
+        offset, tensors, strides = layout.offset, [], []
+        for index, axis in zip(indices, axes, strict=True):
             access = self.accesses[index]
             if access.buffer.is_scalar:
-                offset = offset + self._dim(index) * stride
+                offset = offset + self._dim(index) * layout.strides[axis]
             else:
-                along = Strided((*lead, *rest), (*access.layout.strides, *(0,) * len(rest)), access.layout.offset)
-                spread.append(Access(access.buffer, along))
-                strides.append(stride)
-        seen = Strided((*lead, *rest), (*(0,) * len(lead), *layout.strides[count:]), offset)
-        return Access(table.buffer, seen), spread, tuple(strides)
+                along = p.gathered_axes((0,) * len(layout.shape), access.layout.strides, axes)
+                tensors.append(Access(access.buffer, Strided(shape, along, access.layout.offset)))
+                strides.append(layout.strides[axis])
+        seen = Strided(shape, p.gathered_axes(layout.strides, (0,) * len(index_shape), axes), offset)
+        return Access(table.buffer, seen), tensors, tuple(strides)
 
-    def _gather(self, result: Value, x: Value, *indices: Value) -> None:
-        table, spread, strides = self._indexed(self._in_memory(x, self._device_of(result)), indices)
-        if spread:
-            self._add(Kind.GATHER, p.gather, [table, *spread], self.define(result).whole, index_strides=strides)
+    def _gather(self, result: Value, x: Value, *indices: Value, axes: p.Axes) -> None:
+        table, tensors, strides = self._indexed(self._in_memory(x, self._device_of(result)), indices, axes)
+        if tensors:
+            self._add(Kind.GATHER, p.gather, [table, *tensors], self.define(result).whole, index_strides=strides)
         else:
             self._see(result, table)
 
     def _writable_copy(self, result: Value, x: Value, update: Value) -> tuple[Access, Access]:
-        """The buffer of `result`, filled with `x`, and an `update` that does not look into the buffer of `x`."""
-        device = self._device_of(result)
-        source, new = self.materialize(x, device), self.on(device, self.accesses[update])
-        if new.buffer is source:
+        """Return the access of `result`, filled with `x`, and an `update` that does not look into the buffer of `x`."""
+        device, new = self._device_of(result), self.accesses[update]
+        if self.write_backs.writes_through(result, device) and not self.accesses[x].is_whole:
+            source = self.accesses[x].buffer
+            self.accesses[result] = Access(self._buffer(source.type, source.name, device), self.accesses[x].layout)
+        else:
+            source = self.materialize(x, device)
+            self.define(result)
+        if (new := self.on(device, new)).buffer is source:
             new = self._dense_copy(new, device)
-        self.steps.append(Copy(self.define(result), source, for_update=True))
+        self.steps.append(Copy(self.accesses[result].buffer, source, for_update=True))
         return self.accesses[result], new
 
-    def _scatter(self, result: Value, x: Value, updates: Value, *indices: Value, accumulate: bool) -> None:
+    def _scatter(
+        self, result: Value, x: Value, updates: Value, *indices: Value, axes: p.Axes, accumulate: bool
+    ) -> None:
+        window, tensors, _ = self._indexed(self.accesses[x], indices, axes)
+        is_slice = not tensors and indices[0].type.size == 1
+        if is_slice and self.write_backs.is_done(result, window.layout):
+            return
         target, new = self._writable_copy(result, x, updates)
-        window, spread, strides = self._indexed(target, indices)
-        if spread or indices[0].type.size != 1:
-            details: dict[str, Any] = {"index_strides": strides, "accumulate": accumulate, "partial": True}
-            shape, lead = window.layout.shape, indices[0].rank
-            details |= {"update_count": product(shape[:lead]), "update_size": product(shape[lead:])}
-            self._add(Kind.SCATTER, p.scatter, [new, *spread], window, **details)
-        else:
+        window, tensors, strides = self._indexed(target, indices, axes)
+        if is_slice:
             self.store(window, new, accumulate=accumulate)
+            return
+        rank, shape = indices[0].rank, window.layout.shape
+        order = p.index_axes_first(len(shape), rank, axes)
+        count, size = (product(shape[axis] for axis in part) for part in (order[:rank], order[rank:]))
+        if self.scatters_by_rows:
+            window, new, *tensors = (
+                Access(each.buffer, p.permute.restride(each.layout, axes=order)) for each in (window, new, *tensors)
+            )
+        details = {"index_strides": strides, "update_count": count, "update_size": size}
+        self._add(Kind.SCATTER, p.scatter, [new, *tensors], window, accumulate=accumulate, partial=True, **details)
 
     def _write_slice(
         self, result: Value, x: Value, update: Value, *, starts: Any, steps: Any, accumulate: bool
@@ -288,9 +311,10 @@ class NodeBuilder:
             if _MIN_PADDED_SIZE <= x.type.size <= 2 * update.type.size:  # type: ignore[operator]
                 self._pad(self.define(result).whole, self.accesses[x].buffer, self.accesses[update], starts)
                 return
-        target, new = self._writable_copy(result, x, update)
-        window = Access(target.buffer, target.layout.window(starts, new.layout.shape, steps))
-        self.store(window, new, accumulate=accumulate)
+        sizes = self.accesses[update].layout.shape
+        if not self.write_backs.is_done(result, self.accesses[x].layout.window(starts, sizes, steps)):
+            target, new = self._writable_copy(result, x, update)
+            self.store(Access(target.buffer, target.layout.window(starts, sizes, steps)), new, accumulate=accumulate)
 
     def _pad(self, target: Access, fill: Buffer, inner: Access, starts: Shape) -> None:
         """Fills only the border: for each axis, what lies before and after `inner`, within the earlier axes."""

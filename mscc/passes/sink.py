@@ -51,7 +51,7 @@ def _already_kept(loop: Op) -> int:
     trips, tapes, tables = p.loop.trips(loop), list[Value](), list[Value]()
     for op in loop.regions[0].ops:
         if op.operator is p.gather and op.operands[1].rank == 0:
-            rows = op.operands[0].shape[0]
+            rows = op.operands[0].shape[op.attrs["axes"][0]]
             is_tape = rows >= trips if isinstance(rows, int) and isinstance(trips, int) else rows == trips
             (tapes if is_tape else tables).append(op.result)
     return _elements(tapes) + min(_elements(tapes), _elements(tables))

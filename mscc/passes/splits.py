@@ -65,9 +65,10 @@ def _splits(op: Op) -> Iterator[Split]:
         yield from (Split((axis, axis), axis) for axis in batch)
         yield from (Split((rows, None), rows), Split((None, cols), cols), Split((cols, rows), None))
     elif operator is p.gather:
-        lead, indices = op.operands[1].rank, count - 1
-        yield from (Split((None, *(axis,) * indices), axis) for axis in range(lead))
-        yield from (Split((axis - lead + indices, *(None,) * indices), axis) for axis in axes[lead:])
+        first, lead, indices = attrs["axes"][0], op.operands[1].rank, count - 1
+        yield from (Split((None, *(axis,) * indices), first + axis) for axis in range(lead))
+        owns = p.gathered_axes(range(len(source)), (None,) * lead, attrs["axes"])
+        yield from (Split((own, *(None,) * indices), axis) for axis, own in enumerate(owns) if own is not None)
     elif operator in (p.running_sum, p.sort_order):
         yield from (Split((axis,), axis) for axis in axes[:-1])
 

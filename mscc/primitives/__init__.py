@@ -104,7 +104,7 @@ from mscc.primitives.factorizations import (
     solve_lower,
     spectrum_check,
 )
-from mscc.primitives.indexing import accumulate, concat, gather, scatter, write_slice
+from mscc.primitives.indexing import accumulate, concat, gather, gathered_axes, index_axes_first, scatter, write_slice
 from mscc.primitives.interpreter import run_function
 from mscc.primitives.reductions import (
     Reduction,
@@ -217,7 +217,9 @@ __all__ = [
     "from_root",
     "full",
     "gather",
+    "gathered_axes",
     "identity",
+    "index_axes_first",
     "inverse_permutation",
     "iota",
     "jacobi_rotations",

@@ -1,9 +1,9 @@
-"""Reading and writing chosen elements. A write gives a new tensor; the memory plan makes it in place."""
+"""The primitives that read and write chosen elements. A write gives a new tensor; the memory plan makes it in place."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,85 +11,130 @@ from mscc import primitives as p
 from mscc.ir import Attrs, Dim, Op, Shape, TensorType, Value, format_shape
 from mscc.ir.dtypes import Array, int64
 from mscc.primitives.base import Axes, LinearPrimitive
-from mscc.primitives.views import check_window, window
+from mscc.primitives.views import check_window, inverse_permutation, window
+
+T = TypeVar("T")
 
 
-def _gathered_type(x: TensorType, indices: Sequence[TensorType]) -> TensorType:
-    if not 0 < len(indices) <= x.rank or any(index != TensorType(int64, indices[0].shape) for index in indices):
-        raise TypeError(f"{x} cannot be indexed by {', '.join(map(str, indices))}")
-    return x.with_shape((*indices[0].shape, *x.shape[len(indices) :]))
+def gathered_axes(per_axis: Sequence[T], per_index_axis: Sequence[T], axes: Axes) -> tuple[T, ...]:
+    """Arrange sizes or strides as a gather's result has them: the indices' axes replace `axes`, at the first."""
+    rest = (item for axis, item in enumerate(per_axis) if axis > axes[0] and axis not in axes)
+    return (*per_axis[: axes[0]], *per_index_axis, *rest)
 
 
-def _with_example_index(indices: Sequence[Value]) -> list[Value]:
-    return [p.positions(indices[0].shape, 0), *indices]
+def index_axes_first(rank: int, index_rank: int, axes: Axes) -> Axes:
+    """Return the permutation that moves the indices' axes to the front of a gather's result of this rank."""
+    start, end = axes[0], axes[0] + index_rank
+    return (*range(start, end), *range(start), *range(end, rank))
+
+
+def _indexed_axes_first(x: Array, axes: Axes) -> Array:
+    return x.transpose((*axes, *(axis for axis in range(x.ndim) if axis not in axes)))
+
+
+def _gathered_type(x: TensorType, indices: Sequence[TensorType], axes: Axes) -> TensorType:
+    are_axes = len(axes) == len(indices) > 0 and list(axes) == [axis for axis in range(x.rank) if axis in axes]
+    if not are_axes or any(index != TensorType(int64, indices[0].shape) for index in indices):
+        raise TypeError(f"axes {axes} of {x} cannot be indexed by {', '.join(map(str, indices))}")
+    return x.with_shape(gathered_axes(x.shape, indices[0].shape, axes))
+
+
+def _shifted(axes: Axes) -> Axes:
+    return tuple(axis + 1 for axis in axes)
+
+
+def _batch_order(rank: int, index_rank: int, axes: Axes) -> Axes:
+    """Return the permutation from a batch of gathers' results to the one gather that also indexes the batch axis."""
+    return (0, *_shifted(index_axes_first(rank - 1, index_rank - 1, axes)))
 
 
 class Gather(LinearPrimitive):
-    """`x[i, j, ...]` for index tensors of one shape, which are in range (see `wrap_index`)."""
+    """Reads `x` at index tensors of one shape, one for each of the ascending `axes`. The default is the leading axes.
 
-    def infer(self, x: TensorType, *indices: TensorType) -> TensorType:
-        return _gathered_type(x, indices)
+    The indices are in range (see `wrap_index`), and their axes stand in the result where the first of `axes` stood.
+    Indices of rank 0 compile to a slice. They are operands, and not a slice's starts, so that `vmap` can batch them.
+    """
 
-    def evaluate(self, x: Array, *indices: Array) -> Any:
-        return x[indices]
+    def __call__(self, *operands: Value, **attrs: Any) -> Value:
+        return super().__call__(*operands, **{"axes": tuple(range(len(operands) - 1)), **attrs})
+
+    def infer(self, x: TensorType, *indices: TensorType, axes: Axes) -> TensorType:
+        return _gathered_type(x, indices, axes)
+
+    def evaluate(self, x: Array, *indices: Array, axes: Axes) -> Any:
+        rows = _indexed_axes_first(x, axes)[indices]
+        return rows.transpose(inverse_permutation(index_axes_first(rows.ndim, indices[0].ndim, axes)))
+
+    def simplify(self, x: Value, *indices: Value, axes: Axes) -> Value | None:
+        store = x.made_by(scatter)
+        if store and store.attrs == {"axes": axes, "accumulate": False} and store.operands[2:] == indices:
+            return store.operands[1] if indices[0].type.size == 1 else None
+        return None
 
     def differentiable_operands(self, op: Op) -> Sequence[Value]:
         return op.operands[:1]
 
     def vjp(self, op: Op, cotangent: Value, position: int) -> Value:
         x, *indices = op.operands
-        return scatter(p.zeros(x.type), cotangent, *indices, accumulate=True)
+        return scatter(p.zeros(x.type), cotangent, *indices, axes=op.attrs["axes"], accumulate=True)
 
-    def batch(self, x: Value, *indices: Value) -> Value:
-        return self(x, *_with_example_index(indices))
+    def batch(self, x: Value, *indices: Value, axes: Axes) -> Value:
+        rows = self(x, p.positions(indices[0].shape, 0), *indices, axes=(0, *_shifted(axes)))
+        return p.permute(rows, axes=inverse_permutation(_batch_order(rows.rank, indices[0].rank, axes)))
 
     def batch_some(self, size: Dim, operands: Sequence[Value], mapped: Sequence[bool], attrs: Attrs) -> Value:
-        x, *indices = operands
+        (x, *indices), axes = operands, attrs["axes"]
         if not any(mapped[1:]):
-            return p.move_axis(self(p.move_axis(x, 0, len(indices)), *indices), indices[0].rank, 0)
+            return self(x, *indices, axes=_shifted(axes))
         if mapped[0]:
             return super().batch_some(size, operands, mapped, attrs)
         pairs = zip(indices, mapped[1:], strict=True)
-        return self(x, *(index if has_axis else p.repeat_leading(index, size) for index, has_axis in pairs))
+        rows = self(x, *(index if has_axis else p.repeat_leading(index, size) for index, has_axis in pairs), axes=axes)
+        return p.move_axis(rows, axes[0], 0)
 
 
 class Scatter(LinearPrimitive):
-    """`x` with `updates` stored at, or added to, the places that `gather` would read. The last store wins."""
+    """Gives `x` with `updates` stored at, or added to, the elements that `gather` would read. The last store wins."""
 
-    def infer(self, x: TensorType, updates: TensorType, *indices: TensorType, accumulate: bool) -> TensorType:
-        if updates != _gathered_type(x, indices):
-            raise ValueError(f"the updates should be {_gathered_type(x, indices)}, not {updates}")
+    def __call__(self, *operands: Value, **attrs: Any) -> Value:
+        return super().__call__(*operands, **{"axes": tuple(range(len(operands) - 2)), **attrs})
+
+    def infer(
+        self, x: TensorType, updates: TensorType, *indices: TensorType, axes: Axes, accumulate: bool
+    ) -> TensorType:
+        if updates != (expected := _gathered_type(x, indices, axes)):
+            raise ValueError(f"the updates should be {expected}, not {updates}")
         return x
 
-    def evaluate(self, x: Array, updates: Array, *indices: Array, accumulate: bool) -> Array:
-        result = x.copy()
+    def evaluate(self, x: Array, updates: Array, *indices: Array, axes: Axes, accumulate: bool) -> Array:
+        result, rows = x.copy(), updates.transpose(index_axes_first(updates.ndim, indices[0].ndim, axes))
         if accumulate:
-            np.add.at(result, indices, updates)
+            np.add.at(_indexed_axes_first(result, axes), indices, rows)
         else:
-            result[indices] = updates
+            _indexed_axes_first(result, axes)[indices] = rows
         return result
 
     def differentiable_operands(self, op: Op) -> Sequence[Value]:
         return op.operands[:2]
 
     def vjp(self, op: Op, cotangent: Value, position: int) -> Value:
-        x, updates, *indices = op.operands
-        if op.attrs["accumulate"]:
-            return cotangent if position == 0 else gather(cotangent, *indices)
+        (x, updates, *indices), axes = op.operands, op.attrs["axes"]
         if position == 0:
-            return self(cotangent, p.zeros(updates.type), *indices, accumulate=False)
-        read = gather(cotangent, *indices)
-        if indices[0].type.size == 1:
+            return cotangent if op.attrs["accumulate"] else self(cotangent, p.zeros(updates.type), *indices, **op.attrs)
+        read = gather(cotangent, *indices, axes=axes)
+        if op.attrs["accumulate"] or indices[0].type.size == 1:
             return read
-        # Of several updates to one place, only the last reaches the result.
+        # Of several updates to one element, only the last reaches the result.
         order = p.reshape(p.iota(size=indices[0].type.size, dtype=int64), shape=indices[0].shape)
-        last = self(p.zeros(TensorType(int64, x.shape[: len(indices)])), order, *indices, accumulate=False)
-        won = p.equal(gather(last, *indices), order)
-        won = p.repeat_along(won, read.shape, tuple(range(won.rank, read.rank)))
+        table = p.zeros(TensorType(int64, tuple(x.shape[axis] for axis in axes)))
+        won = p.equal(gather(self(table, order, *indices, accumulate=False), *indices), order)
+        won = p.repeat_along(won, read.shape, index_axes_first(read.rank, won.rank, axes)[won.rank :])
         return p.select(won, read, p.zeros(read.type))
 
-    def batch(self, x: Value, updates: Value, *indices: Value, accumulate: bool) -> Value:
-        return self(x, updates, *_with_example_index(indices), accumulate=accumulate)
+    def batch(self, x: Value, updates: Value, *indices: Value, axes: Axes, accumulate: bool) -> Value:
+        rows = p.permute(updates, axes=_batch_order(updates.rank, indices[0].rank, axes))
+        examples = p.positions(indices[0].shape, 0)
+        return self(x, rows, examples, *indices, axes=(0, *_shifted(axes)), accumulate=accumulate)
 
     def batch_some(self, size: Dim, operands: Sequence[Value], mapped: Sequence[bool], attrs: Attrs) -> Value:
         if any(mapped[2:]):
@@ -97,13 +142,11 @@ class Scatter(LinearPrimitive):
         x, updates = (
             v if has_axis else p.repeat_leading(v, size) for v, has_axis in zip(operands[:2], mapped, strict=False)
         )
-        indices = operands[2:]
-        result = self(p.move_axis(x, 0, len(indices)), p.move_axis(updates, 0, indices[0].rank), *indices, **attrs)
-        return p.move_axis(result, len(indices), 0)
+        return self(x, updates, *operands[2:], axes=_shifted(attrs["axes"]), accumulate=attrs["accumulate"])
 
 
 class WriteSlice(LinearPrimitive):
-    """`x` with `update` stored in, or added to, the window that `slice` would read."""
+    """Gives `x` with `update` stored in, or added to, the window that `slice` would read."""
 
     def infer(self, x: TensorType, update: TensorType, *, starts: Shape, steps: Axes, accumulate: bool) -> TensorType:
         if update.dtype is not x.dtype:
@@ -166,7 +209,7 @@ concat = Concat("concat")
 
 
 def accumulate(total: Value | None, part: Value) -> Value:
-    """`total + part`. A part that is zero outside a few elements costs only those elements."""
+    """Return `total + part`. A part that is zero outside a few elements costs only those elements."""
     if total is None:
         return part
     op = part.made_by(scatter) or part.made_by(write_slice)

@@ -133,6 +133,10 @@ class Slice(View):
     def simplify(self, x: Value, *, starts: Shape, sizes: Shape, steps: Axes) -> Value | None:
         if sizes == x.shape and all(step == 1 for step in steps):
             return x
+        store = x.made_by(p.write_slice)
+        if store and store.attrs == {"starts": starts, "steps": steps, "accumulate": False}:
+            if store.operands[1].shape == sizes:
+                return store.operands[1]
         number = p.uniform_value(x)
         return None if number is None else p.full(x.type.with_shape(sizes), number)
 

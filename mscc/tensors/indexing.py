@@ -1,4 +1,4 @@
-"""`x[index]` and `x[index] = value`, with NumPy's meaning and every index checked."""
+"""Implements `x[index]` and `x[index] = value`, with NumPy's meaning and every index checked."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ from mscc.tensors.views import Step, take_view
 
 
 def checked_index(index: Value, size: Dim) -> Value:
-    """`index` as int64 positions within an axis. An index that is provably in range costs nothing."""
+    """Return `index` as int64 positions within an axis. An index that is provably in range costs nothing."""
     if index.type == p.INDEX and is_nonnegative(at := p.as_dim(index)) and is_nonnegative(size - 1 - at):
         # A view keeps its index, which must not follow later writes to the tensor that gave it.
         return index if index.data is None else p.literal(index.data)
@@ -38,7 +38,7 @@ def checked_index(index: Value, size: Dim) -> Value:
 
 
 def true_indices(mask: Value) -> list[Value]:
-    """For each axis, the positions of the true elements. Their number is a size that depends on data."""
+    """Return the positions of the true elements along each axis. Their number is a size that depends on data."""
     flat = p.reshape(mask, shape=(mask.type.size,))
     count = p.as_dim(p.reduce_sum(p.cast(flat, dtype=int64), axes=(0,)))
     positions, indices = p.true_positions(flat, count=count), []
@@ -57,7 +57,7 @@ def _from_start(bound: Dim, size: Dim) -> Dim:
 
 
 def slice_window(item: slice, size: Dim) -> tuple[Dim, Dim, int]:
-    """The start, the number of elements and the step."""
+    """Return the start, the number of elements and the step."""
     step = 1 if item.step is None else operator.index(item.step)
     if step == 0:
         raise ValueError("a slice's step cannot be zero")
@@ -76,50 +76,53 @@ def slice_window(item: slice, size: Dim) -> tuple[Dim, Dim, int]:
 
 @dataclass
 class _Selection(Step):
-    """An index, taken apart: first a window, then a gather along some of its axes, then the order of the result."""
+    """An index, taken apart into a window, a gather along some of its axes, and the order of the result.
+
+    An integer that is known at compile time belongs to the window, which then loses that axis.
+    """
 
     # The tensor's shape with an axis for each None.
     expanded: Shape
     starts: Shape
     sizes: Shape
     steps: tuple[int, ...]
-    # The gathered axes, followed by the others.
-    order: tuple[int, ...]
+    # The window's shape without the axes that it loses.
+    squeezed: Shape
+    # The axes of `squeezed` that are gathered, and an index for each.
+    axes: p.Axes
     indices: list[Value]
-    # Takes the gather's axes to the result's.
-    placement: tuple[int, ...]
+    # The permutation from the gather's axes to the result's.
+    order: p.Axes
 
     @property
     def shape(self) -> Shape:
-        gathered = (
-            *(self.indices[0].shape if self.indices else ()),
-            *(self.sizes[a] for a in self.order[len(self.indices) :]),
-        )
-        return tuple(gathered[axis] for axis in self.placement)
+        if not self.indices:
+            return self.squeezed
+        gathered = p.gathered_axes(self.squeezed, self.indices[0].shape, self.axes)
+        return tuple(gathered[axis] for axis in self.order)
 
     def _window(self, x: Value) -> Value:
-        return p.strided_slice(
+        window = p.strided_slice(
             p.reshape(x, shape=self.expanded), starts=self.starts, sizes=self.sizes, steps=self.steps
         )
+        return p.reshape(window, shape=self.squeezed)
 
     def read(self, x: Value) -> Value:
         window = self._window(x)
         if not self.indices:
             return window
-        return p.permute(p.gather(p.permute(window, axes=self.order), *self.indices), axes=self.placement)
+        return p.permute(p.gather(window, *self.indices, axes=self.axes), axes=self.order)
 
     def put(self, x: Value, new: Value) -> Value:
         if self.indices:
-            updates = p.permute(new, axes=p.inverse_permutation(self.placement))
-            written = p.scatter(p.permute(self._window(x), axes=self.order), updates, *self.indices, accumulate=False)
-            new = p.permute(written, axes=p.inverse_permutation(self.order))
-        whole = p.write_slice(
-            p.reshape(x, shape=self.expanded), new, starts=self.starts, steps=self.steps, accumulate=False
-        )
+            updates = p.permute(new, axes=p.inverse_permutation(self.order))
+            new = p.scatter(self._window(x), updates, *self.indices, axes=self.axes, accumulate=False)
+        target, window = p.reshape(x, shape=self.expanded), p.reshape(new, shape=self.sizes)
+        whole = p.write_slice(target, window, starts=self.starts, steps=self.steps, accumulate=False)
         return p.reshape(whole, shape=x.shape)
 
     def then(self, inner: Step) -> Step | None:
-        if self.indices or not isinstance(inner, _Selection) or inner.expanded != self.sizes:
+        if self.indices or not isinstance(inner, _Selection) or not inner.expanded == self.squeezed == self.sizes:
             return None
         starts = tuple(start + at * step for start, at, step in zip(self.starts, inner.starts, self.steps, strict=True))
         steps = tuple(a * b for a, b in zip(self.steps, inner.steps, strict=True))
@@ -129,7 +132,7 @@ class _Selection(Step):
 
 
 def _index_items(index: Any, rank: int) -> list[Any]:
-    """One item for each axis, or None; a mask stands for as many axes as it has."""
+    """Return one item for each axis, or None; a mask stands for as many axes as it has."""
     items: list[Any] = []
     for item in index if isinstance(index, tuple) or _lists_axes(index) else (index,):
         if item is None or item is ... or isinstance(item, slice):
@@ -156,7 +159,7 @@ def _index_items(index: Any, rank: int) -> list[Any]:
 
 
 def _lists_axes(index: Any) -> bool:
-    """Whether it is a list that could not be an index tensor. MindSpore takes such a list as a tuple."""
+    """Tell whether the index is a list that could not be an index tensor. MindSpore takes such a list as a tuple."""
     if not isinstance(index, list):
         return False
     ranks = {item.ndim if isinstance(item, Tensor) else int(isinstance(item, list | tuple)) for item in index}
@@ -174,6 +177,7 @@ def _select(shape: Shape, index: Any) -> _Selection:
     remaining = list(shape)
     expanded: list[Dim] = []
     windows: list[tuple[Dim, Dim, int]] = []
+    squeezed: list[Dim] = []
     gathered: dict[int, Value] = {}
     items = _index_items(index, len(shape))
     for item in items:
@@ -185,24 +189,31 @@ def _select(shape: Shape, index: Any) -> _Selection:
                 if isinstance(own - size, int) and own != size:
                     raise IndexError(f"a mask of shape {list(item.shape)} does not fit axes of sizes {list(sizes)}")
                 require_equal(own, size, "a mask of shape ", item.shape, " does not fit axes of sizes ", sizes)
-            gathered.update(enumerate(true_indices(item), len(expanded)))
+            gathered.update(enumerate(true_indices(item), len(squeezed)))
         else:
             sizes = (1 if item is None else remaining.pop(0),)
             if isinstance(item, Value):
-                gathered[len(expanded)] = checked_index(item, sizes[0])
+                position = checked_index(item, sizes[0])
+                if position.rank == 0 and position.data is not None:
+                    expanded.append(sizes[0])
+                    windows.append((int(position.data), 1, 1))
+                    continue
+                gathered[len(squeezed)] = position
         for size in sizes or (1,):
             expanded.append(size)
             windows.append(slice_window(item, size) if isinstance(item, slice) else (0, size, 1))
+            squeezed.append(windows[-1][1])
 
-    indices = broadcast_all(list(gathered.values())) if gathered else []
-    others = [axis for axis in range(len(expanded)) if axis not in gathered]
-    places = [position for position, item in enumerate(items) if isinstance(item, Value)]
-    # NumPy puts the indices' axes where the indices stood if they stood together, and otherwise in front.
-    before = min(gathered) if places and places[-1] - places[0] == len(places) - 1 else 0
-    rank = indices[0].rank if indices else 0
-    placement = (*range(rank, rank + before), *range(rank), *range(rank + before, rank + len(others)))
+    axes, indices = tuple(gathered), broadcast_all(list(gathered.values())) if gathered else []
+    order: p.Axes = ()
+    if indices:
+        rank = len(squeezed) - len(axes) + indices[0].rank
+        # NumPy puts the indices' axes where the indices stood if they stood together, and otherwise in front.
+        places = [place for place, item in enumerate(items) if isinstance(item, Value)]
+        are_together = places[-1] - places[0] == len(places) - 1
+        order = tuple(range(rank)) if are_together else p.index_axes_first(rank, indices[0].rank, axes)
     starts, counts, steps = zip(*windows, strict=True) if windows else ((), (), ())
-    return _Selection(tuple(expanded), starts, counts, steps, (*gathered, *others), indices, placement)
+    return _Selection(tuple(expanded), starts, counts, steps, tuple(squeezed), axes, indices, order)
 
 
 def get_item(tensor: Tensor, index: Any) -> Tensor:

@@ -150,7 +150,7 @@ class _Lanes(Batcher):
         # An idle lane's index may be out of range.
         safe = [_where(self.active, index, p.zeros(index.type)) for index in map(self.batched, indices)]
         mapped = [table in self.varying, *[True] * len(safe)]
-        return [self._guarded(p.gather.batch_some(self.size, [self.read(table), *safe], mapped, {}))]
+        return [self._guarded(p.gather.batch_some(self.size, [self.read(table), *safe], mapped, op.attrs))]
 
     def cond(self, op: Op) -> Sequence[Value]:
         if op.operands[0] not in self.varying:

@@ -19,13 +19,6 @@ from mscc.tensors.shapes import as_axis, as_dim, as_size, as_sizes, broadcast_al
 from mscc.tensors.tensor import Tensor, as_tensor, wrap
 
 
-def _take(x: Value, index: Value, axis: int) -> Value:
-    """The index's axes in place of `axis`."""
-    rows = p.gather(p.move_axis(x, axis, 0), index)
-    before = range(index.rank, index.rank + axis)
-    return p.permute(rows, axes=(*before, *range(index.rank), *range(before.stop, rows.rank)))
-
-
 @operator("Gather GatherV2 SparseGatherV2", init=["batch_dims"])
 def gather(input_params: Any, input_indices: Any, axis: Any, batch_dims: int = 0) -> Tensor:
     """The slices along `axis` at the indices. The first `batch_dims` axes of both tensors go together."""
@@ -35,13 +28,13 @@ def gather(input_params: Any, input_indices: Any, axis: Any, batch_dims: int = 0
     along, shared = as_axis(axis, x.rank), batch_dims + given.rank * (batch_dims < 0)
     index = checked_index(given, x.shape[along])
     if not shared:
-        return wrap(_take(x, index, along))
+        return wrap(p.gather(x, index, axes=(along,)))
     if not 0 < shared <= min(along, index.rank):
         raise ValueError(f"batch_dims {batch_dims} is beyond axis {axis}, or beyond the indices' rank")
     for own, wanted in zip(index.shape[:shared], x.shape, strict=False):
         require_equal(own, wanted, "the batch axes of shapes ", x.shape, " and ", index.shape, " differ")
     examples = [p.positions(index.shape, each) for each in range(shared)]
-    rows = p.gather(p.move_axis(x, along, shared), *examples, index)
+    rows = p.gather(x, *examples, index, axes=(*range(shared), along))
     between = range(index.rank, index.rank + along - shared)
     order = (*range(shared), *between, *range(shared, index.rank), *range(between.stop, rows.rank))
     return wrap(p.permute(rows, axes=order))
@@ -204,7 +197,7 @@ def repeat_interleave(input: Any, repeats: Any, axis: int | None = None, *, outp
     # A place in the result copies the slice whose number is that of the runs that have ended by then.
     ends = p.zeros(counts.type.with_shape((total + 1,)))
     ends = p.scatter(ends, p.full(counts.type, 1), p.running_sum(counts), accumulate=True)
-    return wrap(_take(x, p.slice_axis(p.running_sum(ends), 0, 0, total), along))
+    return wrap(p.gather(x, p.slice_axis(p.running_sum(ends), 0, 0, total), axes=(along,)))
 
 
 @operator()
@@ -222,7 +215,7 @@ def roll(input: Any, shifts: Any, dims: Any = None) -> Tensor:
     for shift, axis in zip(as_sizes(shifts), as_sizes(dims), strict=True):
         along = as_axis(axis, x.rank)
         size = x.shape[along]
-        x = _take(x, read((wrap(p.iota(size=size, dtype=int64)) - shift) % count(size, int64)), along)
+        x = p.gather(x, read((wrap(p.iota(size=size, dtype=int64)) - shift) % count(size, int64)), axes=(along,))
     return wrap(x)
 
 

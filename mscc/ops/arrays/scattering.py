@@ -24,14 +24,14 @@ from mscc.tensors.tensor import Tensor, as_tensor, wrap
 Combine = Callable[[Value, Value, list[Value]], Value]
 
 
-def _store(x: Value, updates: Value, indices: list[Value]) -> Value:
-    return p.scatter(x, updates, *indices, accumulate=False)
+def _store(x: Value, updates: Value, indices: list[Value], **axes: p.Axes) -> Value:
+    return p.scatter(x, updates, *indices, accumulate=False, **axes)
 
 
-def _add(x: Value, updates: Value, indices: list[Value]) -> Value:
+def _add(x: Value, updates: Value, indices: list[Value], **axes: p.Axes) -> Value:
     if x.dtype is bool_:
         raise TypeError("bools cannot be added by scattering; cast them with astype")
-    return p.scatter(x, updates, *indices, accumulate=True)
+    return p.scatter(x, updates, *indices, accumulate=True, **axes)
 
 
 def _keep(extreme: p.Primitive) -> Combine:
@@ -163,9 +163,9 @@ def _at_slices(how: str, input: Any, axis: Any, index: Any, source: Any) -> Tens
     x, given = read(input), read(index)
     along = as_axis(axis, x.rank)
     chosen = checked_index(p.reshape(given, shape=(given.type.size,)), x.shape[along])
-    is_one_value = is_number(source) or not as_tensor(source).ndim
-    updates = source if is_one_value else wrap(p.move_axis(read(source), along, 0))
-    return wrap(p.move_axis(read(scattered(how, p.move_axis(x, along, 0), updates, [chosen])), 0, along))
+    updates = broadcast_to(operand_value(source, x.dtype), p.gathered_axes(x.shape, chosen.shape, (along,)))
+    write = _store if how == "update" else _add
+    return wrap(write(x, p.negative(updates) if how == "sub" else updates, [chosen], axes=(along,)))
 
 
 @operator("IndexAdd", init=["axis", "use_lock", "check_index_bound"])

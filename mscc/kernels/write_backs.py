@@ -1,0 +1,91 @@
+"""Makes a write to a view happen in the buffer of the view's source.
+
+The IR has no mutation, so `cache[layer][:, t] = k` reads a part, changes it, and writes it back:
+
+    row = slice(cache, layer)                 new = copy(cache)         the memory plan removes this copy
+    changed = scatter(row, k, t)              new[layer, :, t] = k
+    new = write_slice(cache, changed, layer)  `changed` is a view of `new`
+
+Lowered one by one, these would copy the row out and back.
+"""
+
+from __future__ import annotations
+
+from mscc import primitives as p
+from mscc.ir import Block, Device, Op, Value
+from mscc.kernels.buffers import Access, Buffer
+from mscc.primitives import Strided
+
+_WRITES = (p.scatter, p.write_slice)
+# These views show every element of their operand once.
+_BIJECTIONS = (p.reshape, p.permute)
+
+
+def _before_rearranging(value: Value) -> Value:
+    while value.op is not None and value.op.operator in _BIJECTIONS:
+        value = value.op.operands[0]
+    return value
+
+
+def _stores_a_window(op: Op) -> bool:
+    is_window = op.operator in _WRITES and all(index.type.size == 1 for index in op.operands[2:])
+    return is_window and not op.attrs["accumulate"]
+
+
+class WriteBacks:
+    """Advises the builder of one function, whose table of `accesses` it shares."""
+
+    def __init__(self, body: Block, accesses: dict[Value, Access]) -> None:
+        self._accesses = accesses
+        # For the result of each write, the result of the write in the same block that stores it in a larger tensor.
+        self._outer: dict[Value, Value] = {}
+        self._transposed = {_before_rearranging(op.result) for op in body.walk() if op.operator is p.permute}
+        # The buffer of each key equals this buffer, apart from the elements that the key shows.
+        self._originals: dict[Value, Buffer] = {}
+        for block in (body, *(region for op in body.walk() for region in op.regions)):
+            written = {op.result for op in block.ops if op.operator in _WRITES}
+            for op in filter(_stores_a_window, block.ops):
+                if (part := _before_rearranging(op.operands[1])) in written:
+                    self._outer[part] = op.result
+
+    def writes_through(self, result: Value, device: Device) -> bool:
+        """Decide whether this write goes through its target's strides, into a copy of the target's whole buffer."""
+        outermost = result
+        while outermost in self._outer:
+            outermost = self._outer[outermost]
+        assert result.op is not None and outermost.op is not None
+        target = self._accesses[result.op.operands[0]]
+        buffer, root = target.buffer, self._accesses.get(outermost.op.operands[0])
+        if root is None or root.buffer is not buffer or buffer.is_everywhere or buffer.device is not device:
+            return False
+        is_restored = root.is_whole or (root.type.size == buffer.type.size and outermost in self._transposed)
+        if not is_restored or result.type.size == 1 or not self._repeats_nothing(result.op.operands[0]):
+            return False
+        self._originals[result] = buffer
+        return True
+
+    def _repeats_nothing(self, view: Value) -> bool:
+        """Tell whether no two elements of the view are one in memory, as they are after a broadcast."""
+        while not (self._accesses[view].is_whole or view in self._originals):
+            op = view.op
+            if op is None or op.operator not in (*_BIJECTIONS, p.strided_slice, p.gather):
+                return False
+            if any(index.type.size != 1 for index in op.operands[1:]):
+                return False
+            view = op.operands[0]
+        return True
+
+    def is_done(self, result: Value, window: Strided) -> bool:
+        """Tell whether this write's update already lies in its `window` of a copy. If so, that copy is the result."""
+        assert result.op is not None
+        part = _before_rearranging(result.op.operands[1])
+        target, update = (self._accesses[x] for x in result.op.operands[:2])
+        if self._outer.get(part) is not result or self._originals.get(part) is not target.buffer:
+            return False
+        is_in_window = (update.layout.offset, update.layout.runs()) == (window.offset, window.runs())
+        if not (is_in_window and update.buffer is self._accesses[part].buffer):
+            return False
+        if not self._repeats_nothing(result.op.operands[0]):
+            return False
+        self._accesses[result], self._originals[result] = Access(update.buffer, target.layout), target.buffer
+        return True
