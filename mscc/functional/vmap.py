@@ -191,7 +191,7 @@ class _Batch:
 
     def _split_random_states(self, written: list[Tensor]) -> set[int]:
         """Gives each example a random stream of its own."""
-        size, captures = self._sizes[0], self._stage.captures.values()
+        size, captures = self._sizes[0], self._stage.inputs.captures.values()
         states = {id(each.proxy) for each in captures if getattr(each.tensor, "_is_random_state", False)}
         for state in (value_of(tensor) for tensor in written if id(tensor) in states):
             base = p.repeat_leading(p.multiply(state, p.scalar(_SCRAMBLE, int64)), size)

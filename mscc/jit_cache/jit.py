@@ -18,6 +18,7 @@ from mscc.jit_cache.restaging import call_with_callbacks
 from mscc.jit_cache.variant import Variant
 from mscc.staging.arguments import Constant, Container, Spec, Symbol, TensorInput
 from mscc.staging.entry import StagedCall, stage_call
+from mscc.staging.objects.source import CompiledFunction
 from mscc.staging.objects.stand_ins import same_constant
 from mscc.staging.state.guards import CACHE_ATTRIBUTE
 from mscc.staging.state.hints import RestartHints
@@ -71,7 +72,7 @@ class _CellCache(dict[Any, _Variants]):
         return _CellCache, ()
 
 
-class JitFunction:
+class JitFunction(CompiledFunction):
     is_native = True
 
     def __init__(self, function: Callable[..., Any], input_signature: Any = None, *, dynamic: bool = False) -> None:
@@ -174,7 +175,7 @@ class JitFunction:
             staged = stage_call(
                 self.python_function, args, kwargs, declared, allows_callbacks=allows_callbacks, hints=hints
             )
-        for location, reason in staged.stage.callbacks:
+        for location, reason in staged.stage.callbacks.reasons:
             if location is not None and location not in self._warned:
                 message = f"{reason}, so `{staged.entry.name}` calls back into Python; `mscc compile` would refuse it"
                 warnings.warn_explicit(f"{location}: {message}", CallbackWarning, location.file, location.line)

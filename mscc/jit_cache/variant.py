@@ -98,11 +98,13 @@ class Variant:
         stage = staged.stage
         writes_plain_tensor = any(not isinstance(self.tensors[weight], Parameter) for weight in staged.entry.updated)
         # Whether the program would differ if two of its tensors were one.
-        self.depends_on_aliasing = bool(staged.changed_inputs or writes_plain_tensor or stage.compares_identity)
+        self.depends_on_aliasing = bool(
+            staged.changed_inputs or writes_plain_tensor or stage.aliasing.compares_identity
+        )
         self.fixed_inputs = [
             (staged.entry.inputs.index(capture.param), capture.tensor)
-            for key, capture in stage.arguments.items()
-            if key in stage.arguments_also_captured
+            for key, capture in stage.inputs.arguments.items()
+            if key in stage.inputs.arguments_also_captured
         ]
         self._guarded_containers = [slot.holder for slot in self.guards.all if isinstance(slot, ContentsSlot)]
         self._stored_containers = [
@@ -112,9 +114,9 @@ class Variant:
         self._hosted_arrays = [each for each in stage.hints.hosted.values() if isinstance(each, np.ndarray)]
         self._is_effectful = any(op.effectful for op in staged.entry.function.body.ops)
         self.accesses = self._accesses(is_native)
-        self.guards.pinned |= stage.arguments_also_captured
+        self.guards.pinned |= stage.inputs.arguments_also_captured
         # They would keep the first call's arguments alive.
-        stage.arguments.clear()
+        stage.inputs.arguments.clear()
         staged.entry.function.runner = run_natively if is_native else None
 
     def _accesses(self, is_native: bool) -> transactions.AccessSet:
@@ -228,7 +230,7 @@ class Variant:
 
     def _run(self, found: Matched) -> Any:
         staged, written = self.staged, self._written(found)
-        if staged.changed_containers or staged.stage.callbacks:
+        if staged.changed_containers or staged.stage.callbacks.reasons:
             self._require_distinct(found.containers)
         if written or staged.changed_containers or self._stored_containers or self._hosted_arrays:
             self._require_own_memory(found, [tensor for tensor, _ in written])

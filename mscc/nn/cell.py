@@ -16,6 +16,7 @@ from mscc.ir import DType
 from mscc.ir.tree import map_tree
 from mscc.jit_cache.jit import JitFunction, compiled_method, warn_unless_compiled
 from mscc.ops.math.elementwise import cast
+from mscc.staging.objects.source import only_forwards
 from mscc.tensors.context import GRAPH_MODE, settings
 from mscc.tensors.mutation import assign
 from mscc.tensors.parameter import Parameter, ParameterTuple
@@ -116,6 +117,7 @@ class Cell(Watched):
         """What calling the Cell computes."""
         raise AttributeError(f"{type(self).__name__} must define construct")
 
+    @only_forwards
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         has_hooks = self._forward_pre_hooks or self._forward_hooks or self._backward_pre_hooks or self._backward_hooks
         if current.trace is EAGER and not (has_hooks or self._compute_dtype or self._recomputes or self.requires_grad):
@@ -128,8 +130,6 @@ class Cell(Watched):
             return call_cell(self, lambda: construct(*args, **kwargs), args, kwargs, is_taped=False)
         current.trace.rely_on(self, *_CALL_SETTINGS)
         return call_cell(self, lambda: self._run_with_hooks(args, kwargs), args, kwargs, is_taped=self._is_taped())
-
-    __call__.only_forwards = True  # type: ignore[attr-defined]
 
     def _is_taped(self) -> bool:
         """Whether a call keeps its operations for a gradient. A compiled evaluation or training step stays fast."""

@@ -13,7 +13,8 @@ from mscc import primitives as p
 from mscc.ir import Dim, TensorType, Value
 from mscc.ir.dtypes import Array
 from mscc.staging.objects.stand_ins import same_constant
-from mscc.staging.state.stage import Capture, Stage
+from mscc.staging.state.records import Capture
+from mscc.staging.state.stage import Stage
 from mscc.tensors.borrowing import Borrower
 from mscc.tensors.parameter import Parameter
 from mscc.tensors.tensor import Tensor, as_number
@@ -169,7 +170,7 @@ class StagedArguments:
         self._sizes: dict[Any, int] = {}
         self.params: list[Value] = []
         self.tensors: dict[int, Capture] = {}
-        self.containers = stage.containers
+        self.containers = stage.inputs.containers
 
     def stage(self, argument: Any, name: str, declared: Any = None) -> tuple[Any, Spec]:
         """`declared` is a placeholder for the argument, or a tuple of them, or None."""
@@ -178,7 +179,7 @@ class StagedArguments:
             return self._tensor(argument, name, declared)
         if type(argument) in HELD_AS:
             self.params.append(Value(TensorType.of(np.array(argument, HELD_AS[type(argument)])), name))
-            stage.inputs.add(self.params[-1])
+            stage.inputs.values.add(self.params[-1])
             return as_number(self.params[-1]), NumberInput(type(argument))
         if isinstance(argument, tuple) or type(argument) in (list, dict):
             return self._container(argument, name, declared)
@@ -210,12 +211,12 @@ class StagedArguments:
 
     def _tensor(self, tensor: Tensor, name: str, declared: Any) -> tuple[Tensor, Spec]:
         stage = self._stage
-        if tensor._declared is None and id(tensor) in stage.arguments:
-            capture = stage.arguments[id(tensor)]
+        if tensor._declared is None and id(tensor) in stage.inputs.arguments:
+            capture = stage.inputs.arguments[id(tensor)]
             return capture.proxy, TensorInput(type(tensor), capture.param.type, {}, self.params.index(capture.param))
         declared = tensor if tensor._declared else declared
         shape, limits = self._shape(tensor, name, declared) if isinstance(declared, Tensor) else (tensor.shape, {})
-        capture = stage.arguments[id(tensor)] = self.tensors[len(self.params)] = stage.capture(
+        capture = stage.inputs.arguments[id(tensor)] = self.tensors[len(self.params)] = stage.capture(
             tensor, name, TensorType(tensor.dtype, shape)
         )
         capture.proxy.__class__ = type(tensor)
@@ -246,7 +247,7 @@ class StagedArguments:
             key = symbol if symbol and symbol.unique else (len(self.params), axis)
             if key not in self.dims:
                 self.dims[key] = Value(p.INDEX, (symbol and symbol.name) or f"{name}_size{axis}")
-                self._stage.inputs.add(self.dims[key])
+                self._stage.inputs.values.add(self.dims[key])
             shape.append(self.dims[key].dim)
             if tensor is not declared:
                 earlier = self._sizes.setdefault(key, size)

@@ -29,14 +29,15 @@ from mscc.staging.errors import (
     places_of,
     unmark,
 )
-from mscc.staging.interpreter.statements import Interpreter
+from mscc.staging.interpreter import Interpreter
 from mscc.staging.objects.patterns import Nested, Pattern, number_type
 from mscc.staging.objects.slots import ContentsSlot, Slot, TensorSlot
 from mscc.staging.objects.stand_ins import IRRELEVANT, Choice, Text
 from mscc.staging.state.guards import Guard
 from mscc.staging.state.hints import RestartHints
+from mscc.staging.state.records import Capture
 from mscc.staging.state.regions import is_from_region
-from mscc.staging.state.stage import Capture, Stage
+from mscc.staging.state.stage import Stage
 from mscc.staging.values.marshalling import marshal
 from mscc.staging.values.outside_stores import marshal_stores
 from mscc.tensors.parameter import Parameter
@@ -95,10 +96,10 @@ def stage_call(
             except Restart:
                 continue
             except Exception as error:
-                if stage.has_guessed:
+                if stage.callbacks.has_guessed:
                     hints.forbids_guesses = True
                     continue
-                has_rolled = stage.rolled_loops or stage.has_streamed
+                has_rolled = stage.rolling.loops or stage.rolling.has_streamed
                 if has_rolled and not hints.prefers_unrolling and not isinstance(error, BeyondLimit):
                     hints.prefers_unrolling = True
                     continue
@@ -154,7 +155,7 @@ class _Staging:
         counters = [(slot, type(slot.get())) for slot in stage.hints.counters]
         for slot, _ in counters:
             staged.params.append(Value(TensorType.of(np.array(slot.get())), slot.key))
-            stage.inputs.add(staged.params[-1])
+            stage.inputs.values.add(staged.params[-1])
             stage.store(slot, as_number(staged.params[-1]))
         before = [ContentsSlot(container).get() for container in staged.containers]
 
@@ -164,13 +165,15 @@ class _Staging:
 
         if self._is_for_package:
             result = coerce_choices(stage, result)
-        if stage.rolled_loops and outgrows_limits(stage.root.block, stage.limit_checks):
+        if stage.rolling.loops and outgrows_limits(stage.root.block, stage.limit_checks):
             stage.prefer_unrolling()
         stored = self._outside_stores()
         inputs = {at: each.proxy for at, each in staged.tensors.items() if each.proxy._value is not each.param}
         slots = dict(enumerate(map(ContentsSlot, staged.containers)))
         containers = {at: slot.get() for at, slot in slots.items() if not slot.is_unchanged(before[at], slot.get())}
-        containers |= {at: stage.hosted[id(x)] for at, x in enumerate(staged.containers) if id(x) in stage.hosted}
+        containers |= {
+            at: stage.escapes.hosted[id(x)] for at, x in enumerate(staged.containers) if id(x) in stage.escapes.hosted
+        }
         if self._is_for_package:
             inputs, containers = {}, {}  # A package takes its arguments by value.
         returned = next((at for at, each in enumerate(staged.containers) if each is result), None)
@@ -182,7 +185,7 @@ class _Staging:
         stores, stored_outputs = marshal_stores(stage, values, tuple(containers.values()), staged.containers)
         outcome, outputs = Nested(tuple, (), (*first.items, *stores)), [*outputs, *stored_outputs]
 
-        weights = {self._weight(capture): capture for capture in stage.captures.values()}
+        weights = {self._weight(capture): capture for capture in stage.inputs.captures.values()}
         updated = {weight: each.proxy._value for weight, each in weights.items() if each.proxy._value is not each.param}
         body = stage.root.block
         body.params = [*staged.dims.values(), *staged.params, *(capture.param for capture in weights.values())]
@@ -201,14 +204,14 @@ class _Staging:
             list(inputs),
             list(containers),
             returned,
-            self._always_stops and stage.has_traps,
+            self._always_stops and stage.callbacks.has_traps,
             declared,
         )
 
     def _call(self, interpreter: Interpreter, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         stage = self._stage
         try:
-            return interpreter.call_from_library(function, args, kwargs)
+            return interpreter.calls.call_from_library(function, args, kwargs)
         except NeverReturns:
             self._always_stops = True
             return None
@@ -225,8 +228,8 @@ class _Staging:
     def _follows_effects(self, error: BaseException) -> bool:
         """Whether Python would meet this error too, but only after callbacks that must not be lost."""
         stage = self._stage
-        is_final = not stage.has_guessed and (
-            stage.hints.prefers_unrolling or not (stage.rolled_loops or stage.has_streamed)
+        is_final = not stage.callbacks.has_guessed and (
+            stage.hints.prefers_unrolling or not (stage.rolling.loops or stage.rolling.has_streamed)
         )
         is_pythons = isinstance(error, Exception) and not isinstance(error, NotImplementedError | NeedsRunTime)
         return is_final and is_pythons and (stage.calls_back or has_stores(error)) and is_from_region(error, stage.root)
@@ -240,8 +243,8 @@ class _Staging:
             if not isinstance(slot, TensorSlot) and not stage.is_local(slot.holder)
         }
         for slot, old in stage.root.changes.items():
-            if slot in stored and slot in stage.stores_to_undo:
-                self._refuse_store(*stage.stores_to_undo[slot])
+            if slot in stored and slot in stage.stores.to_undo:
+                self._refuse_store(*stage.stores.to_undo[slot])
             elif slot not in stored and not isinstance(slot, TensorSlot) and not stage.is_local(slot.holder):
                 # The function ends by storing what was there, which it need not do while that is so.
                 stage.guards.all.setdefault(slot, Guard(slot, old, slot.key, False))
@@ -261,7 +264,7 @@ class _Staging:
             raise Restart
         grouped: dict[int, tuple[Any, list[Slot]]] = {}
         for slot, value in stored.items():
-            if slot in stage.hides and isinstance(flag := stage.hides[slot].get(), Tensor):
+            if slot in stage.stores.hides and isinstance(flag := stage.stores.hides[slot].get(), Tensor):
                 value = Choice(p.cast(stage.read(flag), dtype=int64), [IRRELEVANT, value], None)
             grouped.setdefault(id(value), (value, []))[1].append(slot)
         return list(grouped.values())

@@ -18,6 +18,7 @@ from mscc.ops.math.elementwise import minimum, where
 from mscc.ops.math.reductions import any_, mean
 from mscc.ops.operands import check_choice, check_offers
 from mscc.ops.program.state import assign_add
+from mscc.staging.objects.source import only_forwards
 from mscc.tensors.hypermap import HyperMap, Map
 from mscc.tensors.mutation import assign, exclusively
 from mscc.tensors.parameter import Parameter, ParameterTuple
@@ -93,11 +94,10 @@ class Stepper(Cell):
 
     parameters: ParameterTuple
 
+    @only_forwards
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         check_offers("an optimizer", self, "set up by `super().__init__(...)`", "parameters")
         return exclusively(self.parameters, super().__call__, *args, **kwargs)
-
-    __call__.only_forwards = True  # type: ignore[attr-defined]
 
 
 class Optimizer(Stepper):

@@ -132,8 +132,8 @@ class _Callback:
         self._pattern = sent((function, tuple(args), tuple(kwargs.items())))
         computed = [host for host in sent.hosts if not host.is_constant]
         unknown = [value for value in sent.values if value.data is None]
-        if unknown and not stage.is_speculating and not is_effect and not sent.hosts:
-            if all(evaluate_early(value, stage.rolled_loops) is not None for value in unknown):
+        if unknown and not stage.rolling.is_speculating and not is_effect and not sent.hosts:
+            if all(evaluate_early(value, stage.rolling.loops) is not None for value in unknown):
                 stage.prefer_unrolling()
         is_inevitable = any(host.is_inevitable for host in sent.hosts) or (is_effect and not computed)
         stage.note_callback(reason, is_inevitable=is_inevitable, is_new=not computed)
@@ -159,10 +159,10 @@ class _Callback:
         )
         result.origin = node = stage.frames[-1].node if stage.frames else None
         self._temporaries = _temporaries(node, computed) if is_whole_call else []
-        self._errors = np.geterr() if np.geterr() != stage.numpy_errors else None
+        self._errors = np.geterr() if np.geterr() != stage.callbacks.numpy_errors else None
         self._scopes, self._repeats = list(stage.scopes), stage.repeats
-        self._occurrence = self._site, stage.callbacks_at[self._site]
-        stage.callbacks_at[self._site] += 1
+        self._occurrence = self._site, stage.callbacks.counts[self._site]
+        stage.callbacks.counts[self._site] += 1
         self._may_keep = is_effect and sees_outside
         # For each position among the copies, what stands for that object after the callback.
         self._taken_over: dict[int, HostValue] = {}
@@ -194,22 +194,22 @@ class _Callback:
         stage, result, copies = self._stage, self._result, self._sent.copies
         is_changed = stage.hints.kept_copies.get(self._site)
         for position, original in enumerate(copies.originals):
-            stage.sent.setdefault(id(original), []).append(copies)
+            stage.escapes.sent.setdefault(id(original), []).append(copies)
             is_older = stage.allocation_region(original) is not stage.region
-            copies.are_used_later |= (is_older and self._repeats) or any(original is x for x in stage.containers)
+            copies.are_used_later |= (is_older and self._repeats) or any(original is x for x in stage.inputs.containers)
             if is_changed is None:
                 continue
             if not is_older and stage.owner_of_memory(original) is original and original not in stage.shared_arrays:
                 host = self._taken_over[position] = stage.allocated(HostValue(hash((result.key, position))))
                 host.inputs, host.roots, host.is_inevitable = result.inputs, result.roots, result.is_inevitable
-                host.recursive_calls, stage.hosted[id(original)] = stage.recursive_calls, host
+                host.recursive_calls, stage.escapes.hosted[id(original)] = stage.recursive_calls, host
             elif is_changed:
                 raise Refusal(
                     "this call changes its argument in place at run time, but that is a view, or was made outside this "
                     "run-time branch or loop; use a function that returns its result"
                 )
             else:
-                stage.copied[id(original)] = original
+                stage.aliasing.copied[id(original)] = original
 
     def _staged_tensor(self, key: Any) -> Any:
         kind, position = key
@@ -320,7 +320,7 @@ class _Callback:
                 "make the call outside the compiled function",
             )
         known = {key for key, _ in self._writes}
-        captures = self._stage.captures
+        captures = self._stage.inputs.captures
         writes = {key: captures[key].tensor if key in captures else None for key in outcome.written if key not in known}
         copies_matter = bool(outcome.copies) and self._sent.copies.are_used_later
         known_to_matter = self._stage.hints.kept_copies.get(site)

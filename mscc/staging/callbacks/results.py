@@ -71,7 +71,7 @@ def _expected(stage: Stage, key: Hashable, site: Hashable) -> Pattern | None:
     hints = stage.hints
     if key in hints.result_patterns or hints.forbids_guesses:
         return hints.result_patterns.get(key)
-    stage.has_guessed |= site in hints.result_patterns
+    stage.callbacks.has_guessed |= site in hints.result_patterns
     return hints.result_patterns.get(site)
 
 
@@ -100,7 +100,7 @@ def _receive(stage: Stage, host: HostValue, describe: Callable[[Any], Pattern], 
 
     values = receive_values(stage, host, [] if expected is None else placeholders(expected), arrays)
     if expected is None:
-        stage.has_traps = True
+        stage.callbacks.has_traps = True
         raise NeverReturns
     return unpack(expected, iter(values))
 
@@ -150,7 +150,7 @@ def wait_until_reached(stage: Stage, key: Hashable) -> None:
 
     The program stops here, and is staged again from that moment. A package has no Python that could tell.
     """
-    if stage.region is stage.root or not stage.allows_callbacks or key in stage.hints.reached:
+    if stage.region is stage.root or not stage.callbacks.are_allowed or key in stage.hints.reached:
         stage.hints.reached.add(key)
         return
     location = stage.builder.location
@@ -159,7 +159,7 @@ def wait_until_reached(stage: Stage, key: Hashable) -> None:
         message = "this cache is first filled too late in the call to compile for it; fill it before the call"
         raise Bailout(location, message, lambda hints: hints.reached.add(key))
 
-    stage.callbacks_at[stage.site(wait_until_reached)] += 1
-    stage.has_traps = True
+    stage.callbacks.counts[stage.site(wait_until_reached)] += 1
+    stage.callbacks.has_traps = True
     p.callback(p.Action(stop, (_REASON,)), [])
     raise NeverReturns

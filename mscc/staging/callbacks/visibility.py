@@ -18,7 +18,7 @@ import numpy as np
 from mscc.ir.dtypes import Array
 from mscc.staging.objects.purity import is_value
 from mscc.staging.objects.slots import CallSlot, Slot, TensorSlot
-from mscc.staging.objects.source import codes_in, is_mscc, is_user_function, is_user_module
+from mscc.staging.objects.source import codes_in, is_compiled, is_user_function, is_user_module
 from mscc.staging.state.guards import CACHE_ATTRIBUTE, Guard
 from mscc.staging.state.stage import Stage
 from mscc.staging.values.marshalling import keeping_parameters, marshal, unmarshal
@@ -44,7 +44,7 @@ def _referents(thing: Any) -> Iterable[Any]:
     if isinstance(thing, dict) and ("__builtins__" in dict.keys(thing) or CACHE_ATTRIBUTE in dict.keys(thing)):
         is_globals = "__builtins__" in dict.keys(thing)
         return () if is_globals else [item for key, item in dict.items(thing) if key != CACHE_ATTRIBUTE]
-    if is_mscc(type(thing)) and hasattr(thing, "python_function"):
+    if is_compiled(thing):
         return (thing.python_function,)
     return () if isinstance(thing, Tensor | np.ndarray) else gc.get_referents(thing)
 
@@ -84,7 +84,7 @@ class OutsideView:
         self._pattern, self.operands = marshal(stage, tuple(keeping_parameters(stage, x.get()) for x in self._slots))
         # For each tensor that the call has written by now, its position among the operands.
         self._written: dict[int, int] = {}
-        for key, capture in stage.captures.items():
+        for key, capture in stage.inputs.captures.items():
             if self._sees(key) and stage.read(capture.proxy) is not capture.param:
                 stage.guards.pinned.add(key)
                 self._written[key] = len(self.operands)
@@ -93,7 +93,9 @@ class OutsideView:
         self._repeats = stage.repeats
 
     def _sees(self, key: int) -> bool:
-        return key in self._tensors or (self._draws and "_is_random_state" in vars(self._stage.captures[key].tensor))
+        return key in self._tensors or (
+            self._draws and "_is_random_state" in vars(self._stage.inputs.captures[key].tensor)
+        )
 
     def weights(self) -> list[Parameter]:
         """The Parameters that the callback's result may depend on."""
@@ -109,8 +111,8 @@ class OutsideView:
             shown = [(slot, slot.get()) for slot in self._slots]
             # Compiled code may be reading the tensor's own memory, so the callback gets other memory.
             swapped = []
-            for key in filter(self._sees, self._stage.captures):
-                tensor = self._stage.captures[key].tensor
+            for key in filter(self._sees, self._stage.inputs.captures):
+                tensor = self._stage.inputs.captures[key].tensor
                 present = arrays[self._written[key]] if key in self._written else tensor._concrete()
                 undo.callback(vars(tensor).__setitem__, "_data", tensor._concrete())
                 vars(tensor)["_data"] = present.copy()

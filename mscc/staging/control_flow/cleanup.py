@@ -41,9 +41,9 @@ def scope(stage: Stage, entered: Scope) -> Iterator[Scope]:
 
 def run_cleanup(stage: Stage, error: BaseException, cleanup: Callable[[BaseException], Any]) -> Any:
     """Stages a cleanup that `error` passes, and notes what it stores."""
-    start = len(stage.outside_stores)
+    start = len(stage.stores.outside)
     swallows = cleanup(error)
-    vars(error).setdefault(_STORED, []).extend(stage.outside_stores[start:])
+    vars(error).setdefault(_STORED, []).extend(stage.stores.outside[start:])
     return swallows
 
 
@@ -96,7 +96,7 @@ def _passes(stage: Stage, error: BaseException, cleanup: Callable[[BaseException
 
 def _commit_stores(stage: Stage, error: BaseException) -> None:
     """Makes the stores of the cleanups that the error has passed, since the call is about to fail."""
-    captures = {id(capture.proxy): capture for capture in stage.captures.values()}
+    captures = {id(capture.proxy): capture for capture in stage.inputs.captures.values()}
     slots, values, tensors, contents = list[Slot](), [], [], []
     for slot in dict.fromkeys(vars(error).pop(_STORED, ())):
         original = next((region.changes[slot] for region in stage.regions if slot in region.changes), slot.get())

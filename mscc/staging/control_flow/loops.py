@@ -104,7 +104,7 @@ class _Loop:
                     if isinstance(start, Fixed) and number_type(start.thing) is not None:
                         is_converted = isinstance(self._carried[slot], Either) and not isinstance(pattern, Either)
                         is_numpy = isinstance(start.thing, np.generic)
-                        if (is_converted and self._keeps_numbers) or (is_numpy and stage.is_speculating):
+                        if (is_converted and self._keeps_numbers) or (is_numpy and stage.rolling.is_speculating):
                             raise CannotRoll
             if (self._carried, self._pairs) != (carried, pairs):
                 self._appended.clear()
@@ -123,10 +123,10 @@ class _Loop:
         try:
             return body(index)
         except NeverReturns:
-            if stage.is_speculating:
+            if stage.rolling.is_speculating:
                 raise
         except BaseException as error:
-            if not is_deliberate(error) or stage.is_speculating:
+            if not is_deliberate(error) or stage.rolling.is_speculating:
                 raise
             raise_at_run_time(stage, error)
         return None
@@ -161,7 +161,7 @@ class _Loop:
             if pattern is not None and (rows := stack_rows(stage, suffix, pattern)).most is not None:
                 self._appended[slot] = rows
                 return True
-        if stage.is_speculating:
+        if stage.rolling.is_speculating:
             raise CannotRoll
         if any(isinstance(item, HostValue) for item in contained(new)):
             raise Refusal(
@@ -180,7 +180,7 @@ class _Loop:
         describe = Describer(stage, self._region, is_loop=True)
         initials = self._pack({slot: self._current(slot) for slot in self._carried}, describe)
         limit = p.dim_value(p.NO_LIMIT if self._trip_count is None else self._trip_count)
-        if stage.is_speculating:
+        if stage.rolling.is_speculating:
             self._require_same_as_unrolled()
             if outgrows_limits_in_loop([limit, self._proceed, *initials], block, stage.limit_checks):
                 raise CannotRoll

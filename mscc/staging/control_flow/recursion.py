@@ -65,7 +65,7 @@ class Recursion:
             before = self._signature()
             block = self._try_body()
             if self._signature() == before:
-                if isinstance(self._result, Absent) and not self._stage.has_traps:
+                if isinstance(self._result, Absent) and not self._stage.callbacks.has_traps:
                     raise RecursionError(f"`{self._function.name}` calls itself on every path")
                 self._close_over(block)
                 self._is_being_built = False
@@ -139,7 +139,7 @@ class Recursion:
         body = self._function.body
         is_stale = len(body.params) != len(self._placeholders(self._arguments)) + len(self._captures)
         never_returns = isinstance(self._result, Absent)
-        if (never_returns and not self._stage.has_traps) or is_stale or self._signature() != before:
+        if (never_returns and not self._stage.callbacks.has_traps) or is_stale or self._signature() != before:
             raise NeverReturns  # Only for this round, which has just been found wanting.
         call = p.effectful_call if self._is_effectful else p.call
         results = call(self._function, [*self._pack(self._arguments, arguments), *self._captures])

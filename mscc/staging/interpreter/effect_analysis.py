@@ -133,7 +133,7 @@ class EffectAnalysis:
             return
         if not self._is_new(thing, 0):
             return
-        if isinstance(thing, HostValue) or id(thing) in self._stage.hosted or self._stage.is_opaque(thing):
+        if isinstance(thing, HostValue) or id(thing) in self._stage.escapes.hosted or self._stage.is_opaque(thing):
             raise _Impure
         if is_machinery(thing):
             return

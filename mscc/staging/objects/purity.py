@@ -22,7 +22,7 @@ from typing import Any
 import numpy as np
 
 from mscc.ir import DType
-from mscc.staging.objects.source import is_mscc, is_python_class, is_user_function
+from mscc.staging.objects.source import is_compiled, is_mscc, is_python_class, is_user_function
 from mscc.tensors.tensor import Tensor
 from mscc.tensors.trace import Watched
 
@@ -241,6 +241,4 @@ def is_lock(thing: Any) -> bool:
 def is_machinery(thing: Any) -> bool:
     """Whether it is a part of staging or of the IR, or a compiled function. Whatever it runs is interpreted."""
     kind = type(thing)
-    return is_mscc(kind) and (
-        kind.__module__.startswith(("mscc.staging.", "mscc.ir.")) or hasattr(thing, "python_function")
-    )
+    return is_mscc(kind) and (kind.__module__.startswith(("mscc.staging.", "mscc.ir.")) or is_compiled(thing))

@@ -12,8 +12,8 @@ import linecache
 import sys
 import sysconfig
 import weakref
-from collections.abc import Iterable, Iterator
-from types import CodeType, FunctionType
+from collections.abc import Callable, Iterable, Iterator
+from types import CodeType, FunctionType, MethodType
 from typing import Any, TypeVar
 
 from mscc.ir import Location
@@ -23,6 +23,7 @@ FunctionNode = ast.FunctionDef | ast.Lambda
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
 _NOT_PLAIN = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+_ONLY_FORWARDS = "_mscc_only_forwards"
 
 
 class Source:
@@ -302,3 +303,24 @@ def caller() -> Location | None:
         return None
     info = inspect.getframeinfo(frame)
     return Location(info.filename, info.lineno, info.function, "".join(info.code_context or ()).strip())
+
+
+class CompiledFunction:
+    """`jit` makes one of these. Staging inlines the function that it wraps."""
+
+    python_function: Callable[..., Any]
+
+
+def is_compiled(thing: Any) -> bool:
+    return issubclass(type(thing), CompiledFunction)  # `isinstance` would run a proxy's `__class__`.
+
+
+def only_forwards(function: F) -> F:
+    """Mark a library function that passes its arguments unread to the user's code, which guards what it uses."""
+    vars(function)[_ONLY_FORWARDS] = True
+    return function
+
+
+def is_forwarder(function: Any) -> bool:
+    called = function if isinstance(function, FunctionType | MethodType) else type(function).__call__
+    return getattr(called, _ONLY_FORWARDS, False)

@@ -43,7 +43,9 @@ class SharedArrays:
     def note_write(self, tensor: Tensor) -> None:
         for owner in self._arrays.get(id(tensor), ()):
             if owner is not self._source:
-                if id(owner) in self._stage.guards.known or any(owner is each for each in self._stage.containers):
+                if id(owner) in self._stage.guards.known or any(
+                    owner is each for each in self._stage.inputs.containers
+                ):
                     raise Refusal(
                         "this tensor shares its memory with an array from outside the compiled function, through "
                         "`from_numpy`, and is written; call `from_numpy` outside the function"

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import inspect
-from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from types import CellType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from mscc import primitives as p
-from mscc.ir import Builder, Location, Op, TensorType, Value
+from mscc.ir import Builder, TensorType, Value
 from mscc.ir.dims import lone_symbol
 from mscc.ir.dtypes import Array
 from mscc.staging.errors import CannotRoll, Refusal, Restart
@@ -26,6 +24,7 @@ from mscc.staging.state.guards import Guards
 from mscc.staging.state.handles import Handles
 from mscc.staging.state.hints import RestartHints
 from mscc.staging.state.limits import check_nesting, check_operations, check_type
+from mscc.staging.state.records import Aliasing, Callbacks, Capture, Escapes, Inputs, Rolling, Stores
 from mscc.staging.state.regions import Region, Scope
 from mscc.staging.state.shared_arrays import SharedArrays
 from mscc.staging.state.write_times import WriteTimes
@@ -36,7 +35,6 @@ from mscc.tensors.tensor import Number, Tensor, wrap
 from mscc.tensors.trace import NeedsRunTime, Trace, current
 
 if TYPE_CHECKING:
-    from mscc.staging.state.copies import Copies
     from mscc.staging.state.frames import Frame
 
 # A larger constant is stored with the weights, and not in the source.
@@ -49,77 +47,29 @@ def _position(node: Any) -> tuple[int, ...]:
     return () if node is None else (node.lineno, node.col_offset, node.end_lineno, node.end_col_offset)
 
 
-@dataclass
-class Capture:
-    """An outside tensor. The function reads and writes `proxy`, which starts as `param`."""
-
-    tensor: Tensor
-    proxy: Tensor
-    param: Value
-
-
 class Stage(Trace):
     is_staging = True
 
     def __init__(self, hints: RestartHints, *, allows_callbacks: bool) -> None:
         super().__init__()
         self.hints = hints
-        self.allows_callbacks = allows_callbacks
         self.root = Region(0)
         self.regions = [self.root]
         self.builder = Builder(self.root.block)
-        self.guards = Guards(self.is_local, lambda slot: any(slot in region.changes for region in self.regions))
-        self.captures: dict[int, Capture] = {}
-        # The tensor arguments, by the id of the caller's tensor.
-        self.arguments: dict[int, Capture] = {}
-        self.arguments_also_captured: set[int] = set()
-        # The function's own copies of the lists, dicts and arrays among its arguments.
-        self.containers: list[Any] = []
-        self.write_times = WriteTimes(self)
-        self.inputs: set[Value] = set()
         self.frames: list[Frame] = []
         self.scopes: list[Scope] = []
-        self.callbacks: list[tuple[Location | None, str]] = []
-        self.callbacks_at: Counter[Hashable] = Counter()
-        # Whether the program stops somewhere to learn what a callback gives, or takes that from an earlier trip.
-        self.has_traps = self.has_guessed = False
-        # Whether a run-time loop walks something that only Python can, where an unrolled one might have done.
-        self.has_streamed = False
-        self.recursive_calls = self.store_count = 0
-        # Each store to something outside the function, in order.
-        self.outside_stores: list[Slot] = []
-        # For each outside attribute that was a class's, a flag that says whether the path has stored to it.
-        self.hides: dict[Slot, Slot] = {}
-        # Where callbacks are refused: the stores that are allowed only if the function puts the old value back.
-        self.stores_to_undo: dict[Slot, tuple[str, Location | None]] = {}
-        self.numpy_errors = np.geterr()
-        self.rolled_loops: set[Op] = set()
-        self.is_speculating = False
-        self.tensors_made = 0
-        self.compares_identity = False
+        self.guards = Guards(self.is_local, lambda slot: any(slot in region.changes for region in self.regions))
+        self.inputs, self.stores, self.aliasing, self.rolling = Inputs(), Stores(), Aliasing(), Rolling()
+        self.callbacks = Callbacks(allows_callbacks)
+        self.escapes = Escapes({key: HostValue.of(thing) for key, thing in hints.hosted.items()})
+        self.write_times, self.shared_arrays, self.handles = WriteTimes(self), SharedArrays(self), Handles(self)
+        self.recursive_calls = 0
         # While a string is being formatted, the run-time values in it.
         self.shown: list[Shown] | None = None
+        # The interpreter sets these two.
         self.interpret: Callable[[Any, Sequence[Any], Mapping[str, Any]], Any]
         self.before_raise: Callable[[BaseException], None]
         self._allocations: dict[int, tuple[Any, Region]] = {}
-        # The captured Parameters, by the id of the proxy.
-        self._parameters: dict[int, Tensor] = {}
-        self._aliases: dict[int, list[tuple[Tensor, Region, Value]]] = {}
-        # Containers and objects that may be one object at run time.
-        self.may_alias: dict[int, list[Any]] = {}
-        # Objects of which the program holds a copy where Python would hold the object, so they must not change.
-        self.copied: dict[int, Any] = {}
-        # The objects that callbacks have taken over, with what stands for them since.
-        self.hosted = {key: HostValue.of(thing) for key, thing in hints.hosted.items()}
-        # For a Cell that the function made, what to leave to a callback if the Cell has to outlive the call.
-        self.makers: dict[int, Hashable] = {}
-        # The function's own objects that a callback has appended to an outside list, which holds only a copy.
-        self.logged: set[int] = set()
-        # By the id of each of the function's own objects, the copies that callbacks get of it.
-        self.sent: dict[int, list[Copies]] = {}
-        # The items that each iterator which has left compiled code still had.
-        self.drained: dict[int, list[Any]] = {}
-        self.shared_arrays, self.handles = SharedArrays(self), Handles(self)
         self._opaque_types: dict[type, bool] = {}
         self._after_writes: dict[int, list[tuple[Region, Callable[[Value], None]]]] = {}
 
@@ -201,30 +151,30 @@ class Stage(Trace):
 
     def store(self, slot: Slot, value: Any) -> None:
         if isinstance(slot, ContentsSlot) and isinstance(value, Choice) and not isinstance(slot.holder, list | dict):
-            if id(slot.holder) in self.guards.known and self.allows_callbacks:
+            if id(slot.holder) in self.guards.known and self.callbacks.are_allowed:
                 self.host(slot.holder)  # Only a list or a dict can hold contents that are undecided.
         self.prepare(slot)
         self.note_store(slot)
         slot.set(value)
 
     def note_store(self, slot: Slot) -> None:
-        self.store_count += 1
-        if not self.is_local(slot.holder) or id(slot.holder) in self._parameters:
-            self.outside_stores.append(slot)
+        self.stores.count += 1
+        if not self.is_local(slot.holder) or id(slot.holder) in self.inputs.parameters:
+            self.stores.outside.append(slot)
 
     def note_hiding(self, slot: Slot) -> None:
         """Call this before a store to an outside attribute. A path that skips it must go on seeing the class's."""
-        if slot not in self.hides and (slot.is_inherited() or slot in self.root.inherited):
+        if slot not in self.stores.hides and (slot.is_inherited() or slot in self.root.inherited):
             cell = CellType(False)
-            self._allocations[id(cell)], self.hides[slot] = (cell, self.root), CellSlot(cell, "hides")
-        if slot in self.hides:
-            self.store(self.hides[slot], True)
+            self._allocations[id(cell)], self.stores.hides[slot] = (cell, self.root), CellSlot(cell, "hides")
+        if slot in self.stores.hides:
+            self.store(self.stores.hides[slot], True)
 
     def require_changeable(self, thing: Any) -> None:
-        if id(thing) in self.logged:
+        if id(thing) in self.escapes.logged:
             self.hints.reads_appended_lists = True
             raise Restart
-        if id(thing) in self.copied:
+        if id(thing) in self.aliasing.copied:
             raise Refusal(
                 f"this {type(thing).__name__} is changed in place, but compiled code holds only a copy of it: it is "
                 "an item of a list that grows or is indexed at run time, an argument of a run-time recursion, or a "
@@ -235,7 +185,7 @@ class Stage(Trace):
 
     @property
     def calls_back(self) -> bool:
-        return bool(self.callbacks_at)
+        return bool(self.callbacks.counts)
 
     def site(self, function: Any) -> Hashable:
         """A call of `function` here. It is the same in every staging of one call."""
@@ -254,12 +204,12 @@ class Stage(Trace):
     def stand_in(self, thing: Any) -> Any:
         """What staged code holds for the object: itself, unless only callbacks may use it."""
         self.note_use(thing)
-        if id(thing) not in self.hosted and self.is_opaque(thing):
-            self.hosted[id(thing)] = HostValue.of(thing)
-        return self.hosted.get(id(thing), thing)
+        if id(thing) not in self.escapes.hosted and self.is_opaque(thing):
+            self.escapes.hosted[id(thing)] = HostValue.of(thing)
+        return self.escapes.hosted.get(id(thing), thing)
 
     def note_use(self, thing: Any) -> None:
-        for copies in self.sent.get(id(thing), ()):
+        for copies in self.escapes.sent.get(id(thing), ()):
             copies.are_used_later = True
 
     def host(self, thing: Any) -> None:
@@ -287,15 +237,15 @@ class Stage(Trace):
         It is not new if it only goes on with what an earlier callback computed.
         """
         self.abandon_inlining()
-        if self.is_speculating and not is_inevitable:
+        if self.rolling.is_speculating and not is_inevitable:
             raise CannotRoll
-        if not self.allows_callbacks:
+        if not self.callbacks.are_allowed:
             raise Refusal(
                 f"{reason}, which needs a Python callback; "
                 "use tensor operations, or move it out of the compiled function"
             )
         if is_new:
-            self.callbacks.append((self.builder.location, reason))
+            self.callbacks.reasons.append((self.builder.location, reason))
 
     def note_outside_store(self, reason: str) -> None:
         self.abandon_inlining(stores=True)
@@ -303,7 +253,7 @@ class Stage(Trace):
 
     def prefer_unrolling(self) -> None:
         """Starts again with loops unrolled, if any was rolled by choice."""
-        if self.rolled_loops and not self.hints.prefers_unrolling:
+        if self.rolling.loops and not self.hints.prefers_unrolling:
             self.hints.prefers_unrolling = True
             raise Restart
 
@@ -319,22 +269,24 @@ class Stage(Trace):
                 )
             if region.is_open:
                 return tensor
-        if id(tensor) in self.arguments:
-            self.arguments_also_captured.add(id(tensor))
-            return self.arguments[id(tensor)].proxy
-        if id(tensor) not in self.captures:
+        if id(tensor) in self.inputs.arguments:
+            self.inputs.arguments_also_captured.add(id(tensor))
+            return self.inputs.arguments[id(tensor)].proxy
+        if id(tensor) not in self.inputs.captures:
             if isinstance(tensor, Parameter):
                 self.guards.attribute(tensor, "_generation")
             is_named = isinstance(tensor, Parameter) and tensor.name != "Parameter"
-            self.captures[id(tensor)] = self.capture(tensor, tensor.name if is_named else self.guards.label(tensor))
-        return self.captures[id(tensor)].proxy
+            self.inputs.captures[id(tensor)] = self.capture(
+                tensor, tensor.name if is_named else self.guards.label(tensor)
+            )
+        return self.inputs.captures[id(tensor)].proxy
 
     def capture(self, tensor: Tensor, name: str, type: TensorType | None = None) -> Capture:
         param, proxy = Value(type or TensorType.of(tensor._concrete()), name), Tensor.__new__(Tensor)
         proxy._value, proxy._region = param, self.root
         if tensor._is_parameter:
-            self._parameters[id(proxy)] = tensor
-        self.inputs.add(param)
+            self.inputs.parameters[id(proxy)] = tensor
+        self.inputs.values.add(param)
         self._note_sizes(param)
         check_type(param.type, set())
         self.write_times.watch(tensor, proxy, param)
@@ -346,7 +298,7 @@ class Stage(Trace):
                 self.ranges.setdefault(symbol, (0, None))
 
     def is_visible(self, value: Value) -> bool:
-        return (value.op is None and value in self.inputs) or any(
+        return (value.op is None and value in self.inputs.values) or any(
             value.op in region.block.ops or value in region.block.params for region in self.regions
         )
 
@@ -361,7 +313,7 @@ class Stage(Trace):
 
     def attach(self, tensor: Tensor, value: Value) -> None:
         tensor._value, tensor._region = value, self.region
-        self.tensors_made += not isinstance(tensor, Number)
+        self.rolling.tensors_made += not isinstance(tensor, Number)
         self._note_sizes(value)
         check_type(value.type, self.given_sizes)
         check_operations(len(self.region.block.ops))
@@ -373,8 +325,8 @@ class Stage(Trace):
             return
         stored = Tensor.__new__(Tensor)
         stored._data = data.copy()
-        self.captures[id(stored)] = self.capture(stored, "constant")
-        self.attach(tensor, self.captures[id(stored)].param)
+        self.inputs.captures[id(stored)] = self.capture(stored, "constant")
+        self.attach(tensor, self.inputs.captures[id(stored)].param)
 
     def rename(self, tensor: Tensor, value: Value) -> None:
         self.store(TensorSlot(self.own(tensor)), value)
@@ -409,16 +361,16 @@ class Stage(Trace):
         return self._parameter_for(tensor) is not None
 
     def _parameter_for(self, own: Tensor) -> Tensor | None:
-        return own if own._is_parameter else self._parameters.get(id(own))
+        return own if own._is_parameter else self.inputs.parameters.get(id(own))
 
     def _linked(self, own: Tensor) -> list[Tensor]:
-        return [other for other, _ in self.aliases(own)] if id(own) in self._aliases else []
+        return [other for other, _ in self.aliases(own)] if id(own) in self.aliasing.tensors else []
 
     def link(self, first: Tensor, second: Tensor, condition: Value) -> None:
         """Notes that the two are one tensor when `condition` holds, so that a write to either reaches both."""
         first, second = self.own(first), self.own(second)
-        self._aliases.setdefault(id(first), []).append((second, self.region, condition))
-        self._aliases.setdefault(id(second), []).append((first, self.region, condition))
+        self.aliasing.tensors.setdefault(id(first), []).append((second, self.region, condition))
+        self.aliasing.tensors.setdefault(id(second), []).append((first, self.region, condition))
 
     def aliases(
         self, tensor: Tensor, passes_through: Callable[[Tensor], bool] = lambda _: True
@@ -428,7 +380,7 @@ class Stage(Trace):
         pending: list[tuple[Tensor, Value | None]] = [(tensor, None)]
         while pending:
             reached, so_far = pending.pop()
-            for other, region, step in self._aliases.get(id(reached), ()):
+            for other, region, step in self.aliasing.tensors.get(id(reached), ()):
                 if region.is_open and other is not tensor:
                     condition = step if so_far is None else p.logical_and(so_far, step)
                     if id(other) in found:
@@ -439,21 +391,16 @@ class Stage(Trace):
                         pending.append((other, condition))
         return list(found.values())
 
-    def pair(self, first: Any, second: Any) -> None:
-        """Notes that two containers may be one, so that a change to either makes the other unusable."""
-        self.may_alias.setdefault(id(first), []).append(second)
-        self.may_alias.setdefault(id(second), []).append(first)
-
     def contents(self, tensor: Tensor) -> Array:
         own = self.own(tensor)
         if own._data is not None:
             return own._data.copy()
-        value, capture = self.read(own), self.captures.get(id(tensor))
+        value, capture = self.read(own), self.inputs.captures.get(id(tensor))
         if capture is not None and value is capture.param and not (isinstance(tensor, Parameter) or is_shared(tensor)):
             self.guards.pinned.add(id(tensor))
             self.guards.add(ContentsSlot(tensor._concrete()), self.guards.label(tensor))
             return tensor._concrete().copy()
-        data = evaluate_early(value, self.rolled_loops)
+        data = evaluate_early(value, self.rolling.loops)
         if data is None:
             what = f"this {tensor.python_type.__name__}" if isinstance(tensor, Number) else "this tensor's contents"
             raise NeedsRunTime(f"Python needs {what}, which only the compiled program will compute")

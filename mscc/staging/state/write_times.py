@@ -56,7 +56,7 @@ class WriteTimes:
             return own
         if param not in self.sources:
             self.sources[param] = Value(param.type, f"{param.name}_in_source")
-            stage.inputs.add(self.sources[param])
+            stage.inputs.values.add(self.sources[param])
         times = stage.read(self._times_of(param))
         return p.select(p.less(p.zeros(times.type), times), own, self.sources[param])
 

@@ -76,6 +76,6 @@ class AliasPairs:
                 if first._type == second._type:
                     self._stage.link(first, second, flag)
             elif isinstance(first, list | dict):
-                self._stage.pair(first, second)
+                self._stage.aliasing.link_containers(first, second)
             else:
-                self._stage.copied.update({id(first): first, id(second): second})
+                self._stage.aliasing.copied.update({id(first): first, id(second): second})

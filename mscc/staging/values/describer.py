@@ -90,7 +90,7 @@ class Describer:
         return tuple(None if any(size.serial >= first for size in values_in(dim)) else dim for dim in value.shape)
 
     def __call__(self, thing: Any) -> Pattern:
-        thing = self.stage.hosted.get(id(thing), thing)
+        thing = self.stage.escapes.hosted.get(id(thing), thing)
         if thing is IRRELEVANT:
             return Absent()
         if isinstance(thing, Value):
@@ -137,5 +137,5 @@ class Describer:
         if not self.is_inner(tensor):
             return Fixed(tensor, pattern if is_number else replace(pattern, aliases=(Fixed(tensor),)))
         older = [other for other, _ in self.stage.aliases(tensor, self.is_inner) if not self.is_inner(other)]
-        is_copy = id(tensor) in self.stage.copied or any(sources_of(tensor))
+        is_copy = id(tensor) in self.stage.aliasing.copied or any(sources_of(tensor))
         return replace(pattern, aliases=tuple(map(Fixed, older)), is_copy=is_copy)

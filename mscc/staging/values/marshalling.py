@@ -100,8 +100,8 @@ class Marshaller(Describer):
                 (_Yielded if isinstance(thing, Iterator) else tuple,),
                 [self.stage.allocated(self._rest(thing))],
             )
-        if isinstance(thing, Watched) and id(thing) in self.stage.makers and _has_parts(thing):
-            self.stage.fall_back(self.stage.makers[id(thing)])  # A copy would hold each Parameter twice.
+        if isinstance(thing, Watched) and id(thing) in self.stage.escapes.makers and _has_parts(thing):
+            self.stage.fall_back(self.stage.escapes.makers[id(thing)])  # A copy would hold each Parameter twice.
         if is_python_class(type(thing)) and not is_mscc(type(thing)):
             self.outside.append(type(thing))  # Its methods may reach more.
         return parts_of(thing)
@@ -121,26 +121,26 @@ class Marshaller(Describer):
 
     def _rest(self, iterator: Any) -> list[Any]:
         stage = self.stage
-        if id(iterator) in stage.drained:
+        if id(iterator) in stage.escapes.drained:
             if isinstance(self, CallbackMarshaller):
                 raise Refusal("a Python callback has been given this iterator already; make it a list first")
-            return stage.drained[id(iterator)]
-        ops, stores = len(stage.region.block.ops), len(stage.outside_stores)
+            return stage.escapes.drained[id(iterator)]
+        ops, stores = len(stage.region.block.ops), len(stage.stores.outside)
         is_endless = isinstance(iterator, Indexed) and iterator.length is None
         most = None if isinstance(iterator, Indexed) else _MAX_YIELDED
         items = [] if is_endless else list(itertools.islice(iterator, most))
         if is_endless or len(items) == most:
             raise Refusal("an iterator without end cannot leave compiled code; make it outside")
-        if len(stage.outside_stores) > stores or any(map(p.calls_back, stage.region.block.ops[ops:])):
+        if len(stage.stores.outside) > stores or any(map(p.calls_back, stage.region.block.ops[ops:])):
             raise Refusal("an iterator that has effects cannot leave compiled code; make it a list, or make it outside")
         if isinstance(iterator, Iterator):
-            stage.drained[id(iterator)] = items
+            stage.escapes.drained[id(iterator)] = items
         return items
 
     def __call__(self, thing: Any) -> Pattern:
         stage = self.stage
         stage.note_use(thing)
-        thing = stage.hosted.get(id(thing), thing)
+        thing = stage.escapes.hosted.get(id(thing), thing)
         if type(thing) in (list, dict) and id(thing) not in stage.guards.known and not stage.is_local(thing):
             stage.allocated(thing)  # The library has just made it.
         stage.shared_arrays.require_current(thing)
@@ -164,7 +164,7 @@ class Marshaller(Describer):
         if isinstance(owner_of(thing), GeneratorType) and stage.is_local(thing.__self__):
             raise Refusal("this generator cannot take a value from a callback; make it outside the compiled function")
         if isinstance(thing, BuiltinMethodType) and stage.is_local(
-            stage.hosted.get(id(thing.__self__), thing.__self__)
+            stage.escapes.hosted.get(id(thing.__self__), thing.__self__)
         ):
             return Nested(Rebuilt, (getattr,), (self(thing.__self__), Fixed(thing.__name__)))
         if type(thing) in _DICT_VIEWS and id(thing) not in stage.guards.known:
@@ -223,7 +223,7 @@ class CallbackMarshaller(Marshaller):
             return self._parameter(thing)
         pattern = super().__call__(thing)
         is_mutable = isinstance(thing, CONTAINERS) or (is_plain_object(thing) and not isinstance(thing, _NOT_COPIED))
-        if not (is_mutable and stage.is_local(thing)) or id(thing) in stage.hosted or isinstance(thing, Items):
+        if not (is_mutable and stage.is_local(thing)) or id(thing) in stage.escapes.hosted or isinstance(thing, Items):
             return pattern
         return Nested(Rebuilt, (functools.partial(self.copies.made, self.copies.position_of(thing)),), (pattern,))
 

@@ -22,7 +22,8 @@ from mscc.ir import Value
 from mscc.ir.dtypes import Array, int64
 from mscc.staging.errors import Refusal
 from mscc.staging.objects.patterns import Fixed, Nested, Pattern
-from mscc.staging.state.stage import Capture, Stage
+from mscc.staging.state.records import Capture
+from mscc.staging.state.stage import Stage
 from mscc.staging.values.marshalling import Marshaller
 from mscc.staging.values.packing import Rebuilt
 from mscc.tensors.parameter import Parameter
@@ -88,7 +89,9 @@ class _Stores(Marshaller):
         # The ids of the tensors that it has described.
         self.described: set[int] = set()
         self._containers = {id(container): position for position, container in enumerate(containers)}
-        self._captures = {id(each.proxy): each for each in (*stage.arguments.values(), *stage.captures.values())}
+        self._captures = {
+            id(each.proxy): each for each in (*stage.inputs.arguments.values(), *stage.inputs.captures.values())
+        }
         # Keeps alive what has its id for a key.
         self._met: list[Any] = []
 
@@ -129,7 +132,7 @@ class _Stores(Marshaller):
         return pattern
 
     def _capture(self, tensor: Tensor) -> Capture | None:
-        return self._captures.get(id(self.stage.own(tensor))) or self.stage.captures.get(id(tensor))
+        return self._captures.get(id(self.stage.own(tensor))) or self.stage.inputs.captures.get(id(tensor))
 
     def _key(self, tensor: Tensor) -> Hashable:
         if capture := self._capture(tensor):

@@ -121,7 +121,7 @@ def unpack(pattern: Pattern, values: Iterator[Value]) -> Any:
         if stage and not isinstance(thing, tuple | str):
             stage.allocated(thing)
             for origin in pattern.origins:
-                stage.pair(thing, origin.thing)
+                stage.aliasing.link_containers(thing, origin.thing)
         return thing
     if isinstance(pattern, Either):
         tag = next(values)
@@ -167,7 +167,7 @@ def _unpack_value(pattern: Dynamic, values: Iterator[Value], stage: Stage | None
         return as_number(value) if pattern.is_wide else as_number(value, bits=COUNTER_BITS)
     tensor = wrap(value)
     if pattern.is_copy and stage:
-        stage.copied[id(tensor)] = tensor
+        stage.aliasing.copied[id(tensor)] = tensor
     if pattern.aliases and stage:
         which = next(values)
         for number, alias in enumerate(pattern.aliases, 1):
@@ -233,9 +233,9 @@ def note_copied(stage: Stage, thing: Any) -> None:
         for option in thing.options:
             note_copied(stage, option)
     elif isinstance(thing, Tensor):
-        stage.copied[id(stage.own(thing))] = stage.own(thing)
-    elif (isinstance(thing, tuple) or stage.is_local(thing)) and id(thing) not in stage.copied:
-        stage.copied[id(thing)] = thing
+        stage.aliasing.copied[id(stage.own(thing))] = stage.own(thing)
+    elif (isinstance(thing, tuple) or stage.is_local(thing)) and id(thing) not in stage.aliasing.copied:
+        stage.aliasing.copied[id(thing)] = thing
         for part in parts[2] if (parts := parts_of(thing)) else ():
             note_copied(stage, part)
 

@@ -5,15 +5,14 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mscc import primitives as p
 from mscc.ir import DType
 from mscc.ir.dtypes import float64, int64
 from mscc.staging.callbacks.results import host_number
 from mscc.staging.interpreter.builtins.registry import HANDLERS, handles
-from mscc.staging.interpreter.native_calls import user_method
-from mscc.staging.interpreter.operators import Protocols
+from mscc.staging.interpreter.introspection import user_method
 from mscc.staging.objects.stand_ins import (
     HostValue,
 )
@@ -21,15 +20,18 @@ from mscc.tensors.numbers import is_finite, to_int
 from mscc.tensors.promotion import operand_value
 from mscc.tensors.tensor import Tensor, as_number, only_element
 
+if TYPE_CHECKING:
+    from mscc.staging.interpreter import Interpreter
+
 
 def _conversion(convert: Any, dtype: DType, rounding: p.Primitive | None = None) -> Callable[..., Any]:
-    def handler(self: Protocols, *args: Any, **kwargs: Any) -> Any:
+    def handler(interp: Interpreter, *args: Any, **kwargs: Any) -> Any:
         thing = args[0] if len(args) == 1 and not kwargs else None
         if isinstance(thing, HostValue):
-            return host_number(self.stage, thing, dtype, convert)
+            return host_number(interp.stage, thing, dtype, convert)
         if method := user_method(thing, f"__{convert.__name__}__"):
-            return self.call(method, args)
-        if not isinstance(thing, Tensor) or (value := only_element(self.stage.read(thing))).data is not None:
+            return interp.calls.call(method, args)
+        if not isinstance(thing, Tensor) or (value := only_element(interp.stage.read(thing))).data is not None:
             return NotImplemented
         if dtype is int64 and value.dtype.is_float:
             return to_int(value, rounding)
@@ -48,7 +50,7 @@ HANDLERS[math.trunc] = _conversion(math.trunc, int64)
 
 
 def _math_function(primitive: p.Primitive) -> Callable[..., Any]:
-    def handler(self: Protocols, *args: Any) -> Any:
+    def handler(interp: Interpreter, *args: Any) -> Any:
         if len(args) != 1 or not isinstance(args[0], Tensor):
             return NotImplemented
         x = only_element(operand_value(args[0], float64))
@@ -76,8 +78,8 @@ HANDLERS.update(
 
 
 def _math_test(test: Callable[[Any], Any]) -> Callable[..., Any]:
-    def handler(self: Protocols, thing: Any) -> Any:
-        return test(self.call(float, (thing,))) if isinstance(thing, Tensor) else NotImplemented
+    def handler(interp: Interpreter, thing: Any) -> Any:
+        return test(interp.calls.call(float, (thing,))) if isinstance(thing, Tensor) else NotImplemented
 
     return handler
 
@@ -88,25 +90,25 @@ HANDLERS[math.isfinite] = _math_test(lambda x: abs(x) < math.inf)
 
 
 @handles(abs)
-def _abs(self: Protocols, thing: Any) -> Any:
-    return self.unary("abs", thing)
+def _abs(interp: Interpreter, thing: Any) -> Any:
+    return interp.operators.unary("abs", thing)
 
 
 @handles(pow)
-def _pow(self: Protocols, *args: Any, **kwargs: Any) -> Any:
-    return self.binary("pow", *args) if len(args) == 2 and not kwargs else NotImplemented
+def _pow(interp: Interpreter, *args: Any, **kwargs: Any) -> Any:
+    return interp.operators.binary("pow", *args) if len(args) == 2 and not kwargs else NotImplemented
 
 
 def _operator(name: str, *, in_place: bool = False) -> Callable[..., Any]:
-    return lambda self, left, right: self.binary(name, left, right, in_place=in_place)
+    return lambda interp, left, right: interp.operators.binary(name, left, right, in_place=in_place)
 
 
 for _name in "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift eq ne lt le gt ge".split():
     HANDLERS[getattr(operator, f"__{_name}__")] = _operator(_name)
     if hasattr(operator, f"__i{_name}__"):
         HANDLERS[getattr(operator, f"__i{_name}__")] = _operator(_name, in_place=True)
-HANDLERS[operator.getitem] = Protocols.item
-HANDLERS[operator.setitem] = Protocols.set_item
-HANDLERS[operator.contains] = Protocols.contains
+HANDLERS[operator.getitem] = lambda interp, container, index: interp.subscripts.get(container, index)
+HANDLERS[operator.setitem] = lambda interp, container, index, value: interp.subscripts.set(container, index, value)
+HANDLERS[operator.contains] = lambda interp, container, item: interp.operators.contains(container, item)
 if hasattr(operator, "call"):
-    HANDLERS[operator.call] = lambda self, function, /, *args, **kwargs: self.call(function, args, kwargs)
+    HANDLERS[operator.call] = lambda interp, function, /, *args, **kwargs: interp.calls.call(function, args, kwargs)
