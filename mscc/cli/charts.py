@@ -188,27 +188,27 @@ def memory_charts(graph: KernelGraph, plan: MemoryPlan, steps: list[Step]) -> It
             run = [column for _, column in group]
             box = Box(run[0] * pitch, chart.height * (1 - high), len(run) * pitch, chart.height * (high - low), label)
             users = [steps[column] for column in run if buffer in touched[column]]
-            shade = names.numbers.get(plan.home(buffer), 0)
+            shade = names.numbers.get(plan.storage_of(buffer), 0)
             chart.blocks.append(Block(box, f"{label}: {buffer.type}, {place}", users, shade))
 
-    for device, room in plan.rooms.items():
+    for device, needed in plan.arena_sizes.items():
         local = [buffer for buffer in columns if buffer.device is device]
         prefix = f"{device.value} " * (graph.device is Device.GPU)
-        if total := room.arena_bytes:
-            fixed = [buffer for buffer in local if plan.home(buffer) in plan.offsets]
+        if total := needed.arena_bytes:
+            fixed = [buffer for buffer in local if plan.storage_of(buffer) in plan.offsets]
             apart = format_bytes(sum(static_bytes(buffer) or 0 for buffer in fixed))
             caption = f"{format_bytes(total)}, for buffers of fixed size that add up to {apart}"
             ticks = [(PLOT_HEIGHT * (1 - part / 4), format_bytes(total * part / 4)) for part in range(5)]
             chart = MemoryChart(f"{prefix}arena", caption, PLOT_HEIGHT, ticks)
             for buffer in fixed:
-                offset, size = plan.offsets[plan.home(buffer)], static_bytes(buffer) or 0
+                offset, size = plan.offsets[plan.storage_of(buffer)], static_bytes(buffer) or 0
                 add_blocks(chart, buffer, offset / total, (offset + size) / total, f"{size} bytes at {offset}")
             yield chart
-        if count := room.slot_count:
+        if count := needed.slot_count:
             height = min(PLOT_HEIGHT, 26 * count)
             ticks = [(height * (1 - (slot + 0.5) / count), f"slot {slot}") for slot in range(0, count, 1 + count // 16)]
             chart = MemoryChart(f"{prefix}slots", "each grows to fit sizes that come at run time", height, ticks)
             for buffer in local:
-                if (slot := plan.slots.get(plan.home(buffer))) is not None:
+                if (slot := plan.slots.get(plan.storage_of(buffer))) is not None:
                     add_blocks(chart, buffer, slot / count, (slot + 1) / count, f"in slot {slot}")
             yield chart

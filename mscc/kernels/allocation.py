@@ -1,4 +1,4 @@
-"""Which steps may run out of memory in the middle of a call.
+"""Finds the steps that may run out of memory in the middle of a call.
 
 A call that fails must have changed no weight. Most steps need an amount of memory that the call's dims decide, which
 the driver reserves before it writes a weight (`loops/preallocate.py`). For the others, the weights must wait.
@@ -16,9 +16,9 @@ WITHOUT_SCRATCH = (Kind.MAP, Kind.GATHER, Kind.SERIAL)
 
 
 def late_allocations(graph: KernelGraph) -> set[Step]:
-    """The steps whose memory cannot be reserved at the start of a call.
+    """Return the steps whose memory cannot be reserved at the start of a call.
 
-    Data decides their sizes; or whether they run, in which case their sizes may be huge, or not valid at all.
+    Data decides their sizes, or whether they run. The sizes of a step that does not run may be huge, or not valid.
     """
     if not graph.updated:
         return set()

@@ -1,4 +1,4 @@
-"""Storage for tensors, and the strided windows through which kernels see it."""
+"""A Buffer holds a tensor, and an Access is the strided window through which a kernel sees it."""
 
 from __future__ import annotations
 
@@ -16,19 +16,19 @@ ROW_MAJOR = "row_major"
 
 class Role(Enum):
     TEMPORARY = auto()
-    # A temporary that a loop extends, keeping its contents.
+    # A loop extends this temporary, which keeps its contents.
     GROWING = auto()
     DIM = auto()
     INPUT = auto()
     OUTPUT = auto()
     WEIGHT = auto()
     CONSTANT = auto()
-    # No storage: the element at position `i` is `i`.
+    # It takes no memory: the element at position `i` is `i`.
     POSITIONS = auto()
 
 
 class Buffer(Symbol):
-    """A tensor's storage. Sizes here are polynomials over scalar buffers, as in the IR they are over values.
+    """Holds a tensor's elements. Sizes here are polynomials over scalar buffers, as in the IR they are over values.
 
     `type` is what was inferred. `device_dtype` and `format` say how it is stored; None leaves that to code generation.
     """
@@ -56,7 +56,7 @@ class Buffer(Symbol):
 
     @property
     def is_everywhere(self) -> bool:
-        """Whether a kernel on either device can read it without a copy."""
+        """Tells whether a kernel on either device can read it without a copy."""
         return self.is_scalar or self.role in (Role.CONSTANT, Role.POSITIONS)
 
     @property
@@ -72,7 +72,7 @@ class Buffer(Symbol):
 
 
 def buffers_in(item: object) -> Iterator[Buffer]:
-    """The scalars that the dims in `item` mention."""
+    """Yield the scalars that the dims in `item` mention."""
     return cast("Iterator[Buffer]", symbols_of(item))
 
 
@@ -87,7 +87,7 @@ class Access:
 
     @property
     def is_whole(self) -> bool:
-        """Whether it visits every element of the buffer, in order."""
+        """Tells whether it visits every element of the buffer, in order."""
         layout = self.layout
         covers = layout.offset == 0 and layout.is_contiguous and self.type.size == self.buffer.type.size
         return covers and self.buffer.role is not Role.POSITIONS

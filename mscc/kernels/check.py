@@ -11,11 +11,11 @@ from mscc.kernels.steps import Step
 
 
 class InvalidGraph(ValueError):
-    """No code can be generated for this KernelGraph."""
+    """Says that no code can be generated for this KernelGraph."""
 
 
 def check_graph(graph: KernelGraph) -> None:
-    """Also settles how each buffer is stored."""
+    """Raise InvalidGraph unless code can be generated for the graph, and settle how each buffer is stored."""
     _check_order(graph)
     given = {*graph.inputs, *graph.dims, *graph.weights}
     if len(set(graph.inputs)) < len(graph.inputs) or any(buffer.role is not Role.INPUT for buffer in graph.inputs):
@@ -32,7 +32,7 @@ def check_graph(graph: KernelGraph) -> None:
 
 
 def _dependencies(steps: list[Step]) -> Iterator[tuple[Step, Step, Buffer | None]]:
-    """Pairs that must keep their order, with the buffer that passes from one to the other, if one does."""
+    """Yield the pairs of steps that must keep their order, with any buffer that passes between them."""
     writer: dict[Buffer, Step] = {}
     readers: dict[Buffer, list[Step]] = {}
     guard = None

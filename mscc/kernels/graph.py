@@ -1,4 +1,4 @@
-"""The KernelGraph: steps that read and write buffers, in an execution order. Code generation reads this."""
+"""A KernelGraph holds steps that read and write buffers, in an execution order. Code generation reads it."""
 
 from __future__ import annotations
 
@@ -18,29 +18,29 @@ from mscc.kernels.steps import Copy, Kernel, Step, all_steps
 
 @dataclass(eq=False)
 class KernelGraph:
-    """One function, after fusion and placement. Its value and parameter nodes are Buffers, and its kernels Steps."""
+    """Holds one function after fusion and placement. Value and parameter nodes are Buffers, and kernels are Steps."""
 
     name: str = "graph"
     graph_id: int = 0
     # With the GPU, the host runs the steps, and each works on the device that holds its results.
     device: Device = Device.CPU
-    # For a graph that runs inside one GPU kernel: how many threads share each call of it.
+    # If the graph runs inside one GPU kernel, this many threads share each call of it.
     team: int | None = None
     dims: list[Buffer] = field(default_factory=list)
     inputs: list[Buffer] = field(default_factory=list)
     weights: dict[Buffer, Weight] = field(default_factory=dict)
-    # The weights that the graph writes.
+    # The graph writes these weights.
     updated: list[Buffer] = field(default_factory=list)
-    # One for each result: the caller's buffer, or a temporary that `Publish` hands over.
+    # Each result has the caller's buffer, or a temporary that `Publish` hands over.
     outputs: list[Buffer] = field(default_factory=list)
-    # For each size of an output that follows from the dims: a primitive's name, and its operands.
+    # Each size of an output that follows from the dims has a primitive's name, and its operands.
     formulas: dict[Buffer, tuple[str, Shape]] = field(default_factory=dict)
     execution_order: list[Step] = field(default_factory=list)
-    # Every step, in the order in which it was added. That order says what the graph means.
+    # The order in which the steps were added says what the graph means.
     default_order: list[Step] = field(default_factory=list)
 
     def steps(self) -> Iterator[Step]:
-        """Every step of the execution order, those inside branches and loops too."""
+        """Yield every step of the execution order, those inside branches and loops too."""
         return all_steps(self.execution_order)
 
     def add_steps(self, steps: Sequence[Step]) -> None:
@@ -48,11 +48,11 @@ class KernelGraph:
         self.execution_order += steps
 
     def set_default_order(self) -> None:
-        """Makes the execution order the default one."""
+        """Make the execution order the default one."""
         self.execution_order = self.default_order[:]
 
     def new_value(self, value: Buffer | Any) -> Buffer:
-        """A constant: of an array, or like another constant but without its choice of storage."""
+        """Return a constant that holds an array, or that is like another constant but without its choice of storage."""
         name, data = (value.name, value.data) if isinstance(value, Buffer) else ("constant", value)
         if data is None:
             raise TypeError(f"{value} holds no data, so it cannot be a value node")
@@ -60,7 +60,7 @@ class KernelGraph:
         return Buffer(TensorType.of(data), name, Role.CONSTANT, data)
 
     def new_parameter(self, like: Buffer | TensorType | Array, name: str = "") -> Buffer:
-        """A new input of this type; or, for an array or a weight, a new weight that starts with its data."""
+        """Add an input of this type; or, for an array or a weight, a weight that starts with its data."""
         if isinstance(like, Buffer):
             return self.new_parameter(like.type if like.data is None else like.data, name or like.name)
         name = name or f"parameter{len(self.inputs) + len(self.weights)}"
@@ -73,7 +73,7 @@ class KernelGraph:
         return weight
 
     def new_kernel(self, primitive: str, *operands: Buffer | Kernel, **attrs: Any) -> Kernel:
-        """Adds a kernel that applies a primitive, such as "add" or "matmul". A kernel stands for its output."""
+        """Add a kernel that applies a primitive, such as "add" or "matmul". A kernel stands for its output."""
         operator = p.REGISTRY.get(primitive)
         if not isinstance(operator, p.Elementwise | p.Reduction) and operator is not p.matmul:
             raise ValueError(f"`{primitive}` is not an elementwise primitive, a reduction or matmul")
@@ -94,7 +94,7 @@ class KernelGraph:
         return kernel
 
     def set_outputs(self, results: Sequence[Buffer | Kernel]) -> None:
-        """Makes these the graph's results. The copies that hand them over cost nothing where they can be spared."""
+        """Make these the graph's results. The copies that hand them over cost nothing where they can be coalesced."""
         old = [step for step in self.default_order if isinstance(step, Copy) and step.target in self.outputs]
         for order in (self.default_order, self.execution_order):
             order[:] = [step for step in order if step not in old]
@@ -108,6 +108,6 @@ class KernelGraph:
         self.add_steps([Copy(output, source) for output, source in zip(self.outputs, sources, strict=True)])
 
     def producer(self, buffer: Buffer) -> Step | None:
-        """The step that computes a buffer or an output, seen through copies."""
+        """Return the step that computes a buffer or an output, seen through copies."""
         step = next((step for step in reversed(self.default_order) if buffer in step.writes()), None)
         return self.producer(step.source) if isinstance(step, Copy) else step

@@ -1,4 +1,4 @@
-"""When each buffer is written, and when its contents are still needed.
+"""Liveness analysis finds when each buffer is written, and when its contents are still needed.
 
 Steps are numbered from the last to the first, one arm of a branch after the other. A lifetime is a few ranges of those
 numbers, so the cost follows the size of the program, and not the number of pairs of buffers that are live together.
@@ -24,28 +24,28 @@ TEMPORARY = (Role.TEMPORARY, Role.GROWING)
 
 
 class Lifetime:
-    """Of one buffer, or of all that have come to share a place."""
+    """Records the uses of one buffer, or of all the buffers that were coalesced into one storage."""
 
     def __init__(self) -> None:
-        # The steps after which it is live, and those together with the steps that touch it.
+        # It is live after the steps in `live`. `held` adds the steps that touch it.
         self.live, self.held = Spans(), Spans()
         self.writes: list[int] = []
-        # The buffers that one kernel touches along with it, and that cannot have its place.
-        self.rivals: set[Buffer] = set()
+        # One kernel touches these buffers along with it, so they cannot share its storage.
+        self.interferences: set[Buffer] = set()
 
     @property
     def complexity(self) -> int:
-        return len(self.live) + len(self.writes) + len(self.rivals)
+        return len(self.live) + len(self.writes) + len(self.interferences)
 
     def absorb(self, other: Lifetime) -> None:
         self.live.update(other.live)
         self.held.update(other.held)
-        self.rivals |= other.rivals
+        self.interferences |= other.interferences
         for time in other.writes:
             insort(self.writes, time)
 
     def writes_during(self, spans: Spans) -> Iterable[int]:
-        """Takes the time of the simpler of the two."""
+        """Yield the writes that fall in `spans`, in time that follows the shorter of the two lists."""
         writes = self.writes
         if len(writes) <= len(spans):
             return (time for time in writes if time in spans)
@@ -57,9 +57,9 @@ class Lifetime:
 class Liveness:
     def __init__(self, graph: KernelGraph, outer: Liveness | None = None) -> None:
         self.lifetimes: dict[Buffer, Lifetime] = defaultdict(Lifetime)
-        # Buffers that would gain from one place: (minus the depth in loops for a copy, or else 1; target; source).
-        self.pairs: list[tuple[int, Buffer, Buffer]] = []
-        # By their numbers, with their depth in loops.
+        # These pairs would gain from coalescing: (minus the loop depth for a copy, or else 1; target; source).
+        self.affinities: list[tuple[int, Buffer, Buffer]] = []
+        # The copies are listed by their numbers, each with its loop depth.
         self.copies: dict[int, tuple[Copy, int]] = {}
         self.numbers: dict[Step, int] = {}
         self.now = 0
@@ -68,7 +68,7 @@ class Liveness:
         self._read_first: dict[Loop, list[Buffer]] = outer._read_first if outer else {}
         self._late_allocations: set[Step] = outer._late_allocations if outer else late_allocations(graph)
         self._live_since: dict[Buffer, int] = {}
-        # For each region being walked: whether each buffer that it has changed was live at its end.
+        # For each region being walked, this says whether each buffer that it has changed was live at its end.
         self._changes: list[dict[Buffer, bool]] = [{}]
         self._depth = 0
 
@@ -101,7 +101,7 @@ class Liveness:
                 self._dead_weights.add(buffer)
 
     def _region(self, steps: list[Step]) -> dict[Buffer, bool]:
-        """Walks it, and goes back to what is live at its end. Gives the differences at its start."""
+        """Walk a region, go back to what is live at its end, and return what differs at its start."""
         self._changes.append({})
         self._walk(steps)
         changes = self._changes[-1]
@@ -119,8 +119,8 @@ class Liveness:
                 self._set([x for x, is_live in first.items() if not is_live and x in second], False)
             elif isinstance(step, Loop):
                 if step not in self._read_first:
-                    trip = Liveness(self._graph, self)._region(step.body)
-                    self._read_first[step] = list(trip)
+                    iteration = Liveness(self._graph, self)._region(step.body)
+                    self._read_first[step] = list(iteration)
                 self._set(self._read_first[step], True)
                 self._set(list(self._dead_weights) if is_interruptible(step, self._graph) else (), True)
                 self._depth += 1
@@ -141,7 +141,7 @@ class Liveness:
         if isinstance(step, Kernel):
             self._kernel(step, reads, written)
         elif isinstance(step, Copy) and written and step.source in reads:
-            self.pairs.append((-self._depth, step.target, step.source))
+            self.affinities.append((-self._depth, step.target, step.source))
             self.copies[self.now] = step, self._depth
         else:
             for buffer in (*reads, *written):
@@ -155,14 +155,14 @@ class Liveness:
         dying = sorted((x for x in reads if x in in_step and x not in self._live_since), key=lambda x: x.serial)
         for target in written:
             reusable = dying if target in defined and target.type.size == kernel.size else []
-            self.pairs += ((1, target, source) for source in reusable)
+            self.affinities += ((1, target, source) for source in reusable)
             for other in {*reads, *written}.difference([target, *reusable]):
-                self.lifetimes[target].rivals.add(other)
-                self.lifetimes[other].rivals.add(target)
+                self.lifetimes[target].interferences.add(other)
+                self.lifetimes[other].interferences.add(target)
 
 
 def _read_in_step(kernel: Kernel) -> set[Buffer]:
-    """The inputs whose every element is read only at the point that writes the same element of the outputs."""
+    """Return the inputs whose every element is read only at the point that writes the same element of the outputs."""
     if any(node.kind is Kind.ROW for node in kernel.nodes):
         return set()  # A row is visited more than once.
     in_step: set[Buffer] = set()

@@ -1,4 +1,4 @@
-"""KernelGraphs and memory plans as text, for people."""
+"""Formats KernelGraphs and memory plans as text, for people."""
 
 from __future__ import annotations
 
@@ -27,12 +27,12 @@ class BufferNames:
 
 
 def is_silent(step: Step, plan: MemoryPlan) -> bool:
-    """Whether it is too little to show: it only makes room, or is a copy that the plan removed."""
-    return isinstance(step, Allocate) or (isinstance(step, Copy) and plan.home(step.target) is plan.home(step.source))
+    """Tell whether the step is too little to show: it only allocates, or is a copy that the plan removed."""
+    return isinstance(step, Allocate) or plan.removes(step)
 
 
 def format_graph(graph: KernelGraph, plan: MemoryPlan) -> str:
-    """The execution order, without the copies that the plan removed."""
+    """Return the execution order as text, without the copies that the plan removed."""
     names = BufferNames(graph)
     spans_devices = graph.device is Device.GPU and graph.team is None
 
@@ -42,7 +42,7 @@ def format_graph(graph: KernelGraph, plan: MemoryPlan) -> str:
                 continue
             if not step.regions:
                 title = "swap" if step in plan.swaps else title_of(step)
-                call = f"{title}({names(step.reads())}){_place(step) * spans_devices}"
+                call = f"{title}({names(step.reads())}){_device_of(step) if spans_devices else ''}"
                 yield f"{indent}{names(step.writes())} <- {call}{_lines_of(step)}"
             for position, region in enumerate(step.regions):
                 yield f"{indent}else:" if position else f"{indent}{title_of(step)}:{_lines_of(step)}"
@@ -53,7 +53,7 @@ def format_graph(graph: KernelGraph, plan: MemoryPlan) -> str:
     return "\n".join([head, *lines(graph.execution_order, "  ")])
 
 
-def _place(step: Step) -> str:
+def _device_of(step: Step) -> str:
     if isinstance(step, Copy) and step.crosses_devices:
         return f" from {step.source.device.value} to {step.target.device.value}"
     is_launch = not isinstance(step, GraphCall) or step.callee.team is not None
@@ -77,7 +77,7 @@ def title_of(step: Step) -> str:
 
 
 def operations_of(step: Step) -> list[str]:
-    """The names of what it does, each once."""
+    """Return the names of the step's operations, each once."""
     if isinstance(step, Kernel):
         names = (node.primitive.name for node in step.nodes if node.primitive is not p.identity)
         return list(dict.fromkeys(names)) or ["copy"]
@@ -89,27 +89,31 @@ def operations_of(step: Step) -> list[str]:
 
 
 def locations_of(step: Step) -> list[Location]:
-    """Each line of the user's that it comes from, once."""
+    """Return each line of the user's that the step comes from, once."""
     locations = [node.location for node in step.nodes] if isinstance(step, Kernel) else [step.location]
     return list({(location.file, location.line): location for location in locations if location}.values())
 
 
 def _lines_of(step: Step) -> str:
-    places = dict.fromkeys(map(str, locations_of(step)))
-    return f"  # {' '.join(places)}" if places else ""
+    lines = dict.fromkeys(map(str, locations_of(step)))
+    return f"  # {' '.join(lines)}" if lines else ""
 
 
 def format_plan(graph: KernelGraph, plan: MemoryPlan) -> str:
     names = BufferNames(graph)
     buffers = [buffer for buffer in names.numbers if not buffer.is_scalar]
     unshared = sum(static_bytes(buffer) or 0 for buffer in buffers)
-    needed, slots = (sum(amounts) for amounts in zip(*map(astuple, plan.rooms.values()), strict=True))
+    needed, slots = (sum(amounts) for amounts in zip(*map(astuple, plan.arena_sizes.values()), strict=True))
     lines = [f"memory of {graph.name}: {needed} bytes ({unshared} without reuse), and {slots} slots"]
     for buffer in buffers:
-        home = plan.home(buffer)
-        if home in plan.offsets:
-            place = f"arena + {plan.offsets[home]}"
+        storage = plan.storage_of(buffer)
+        if storage in plan.offsets:
+            where = f"arena + {plan.offsets[storage]}"
         else:
-            place = f"slot {plan.slots[home]}" if home in plan.slots else f"{home.role.name.lower()} {home.name}"
-        lines.append(f"  {names([buffer])}: {buffer.type} in {'GPU ' * (home.device is Device.GPU)}{place}")
+            where = (
+                f"slot {plan.slots[storage]}"
+                if storage in plan.slots
+                else f"{storage.role.name.lower()} {storage.name}"
+            )
+        lines.append(f"  {names([buffer])}: {buffer.type} in {'GPU ' if storage.device is Device.GPU else ''}{where}")
     return "\n".join(lines)

@@ -1,4 +1,4 @@
-"""A dependency graph that keeps a topological order while edges are added and vertices are merged.
+"""Keeps a dependency graph in topological order while edges are added and vertices are merged.
 
 Only the vertices between the two ends of a change are searched and moved (the method of Pearce and Kelly), so
 the order stays close to the program's own.
@@ -15,7 +15,7 @@ _SEARCH_BUDGET = 128
 
 class Vertex:
     def __init__(self, position: int) -> None:
-        # A tuple, so that there is always room between two neighbours.
+        # Positions are tuples, so that another always fits between two neighbours.
         self.position: tuple[int, ...] = (position,)
         self.before: set[Vertex] = set()
         self.after: set[Vertex] = set()
@@ -25,14 +25,14 @@ _Neighbours = Callable[[Vertex], set[Vertex]]
 
 
 def link(first: Vertex, second: Vertex) -> None:
-    """Adds an edge that agrees with the present order."""
+    """Add an edge that agrees with the present order."""
     if first is not second:
         first.after.add(second)
         second.before.add(first)
 
 
 def _search(start: Iterable[Vertex], neighbours: _Neighbours, early: Vertex, late: Vertex) -> set[Vertex] | None:
-    """What it reaches between the two. None if that is beyond the budget."""
+    """Return what `start` reaches between `early` and `late`, or None if that is beyond the budget."""
     low, high = early.position, late.position
     found = {vertex for vertex in start if low < vertex.position < high}
     pending = list(found)
@@ -44,9 +44,9 @@ def _search(start: Iterable[Vertex], neighbours: _Neighbours, early: Vertex, lat
 
 
 def _bring_together(early: Vertex, late: Vertex, pair: list[Vertex]) -> bool:
-    """Puts `pair`, which is the two in some order, after what `late` needs and before what needs `early`.
+    """Put `pair`, which is the two in some order, after what `late` needs and before what needs `early`.
 
-    False if a vertex between them is both.
+    Return False if a vertex between them is both.
     """
     needed = _search(late.before, lambda vertex: vertex.before, early, late)
     if needed is not None and not needed.isdisjoint(early.after):
@@ -70,14 +70,14 @@ def _position(vertex: Vertex) -> tuple[int, ...]:
 
 
 def try_order(first: Vertex, second: Vertex) -> None:
-    """Makes `first` run before `second`, unless it needs `second`."""
+    """Make `first` run before `second`, unless it needs `second`."""
     is_in_order = first.position < second.position
     if is_in_order or (first not in second.after and _bring_together(second, first, [first, second])):
         link(first, second)
 
 
 def try_merge(early: Vertex, late: Vertex) -> bool:
-    """Lets `late` take the place of both, unless something has to run between them."""
+    """Merge `early` into `late`, unless something has to run between them."""
     if not _bring_together(early, late, [early, late]):
         return False
     for vertex in early.before:

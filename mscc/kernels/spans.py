@@ -1,4 +1,4 @@
-"""Sets of ranges, of time or of addresses, and the packing of things that have both."""
+"""Holds sets of ranges, of time or of addresses, and packs things that occupy both."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 
 class Spans:
-    """A set of integers, held as the fewest half-open ranges."""
+    """Holds a set of integers as the fewest half-open ranges."""
 
     __slots__ = ("_bounds",)
 
@@ -18,7 +18,8 @@ class Spans:
     def add(self, start: int, end: int) -> None:
         if start < end:
             low, high = bisect_left(self._bounds, start), bisect_right(self._bounds, end)
-            self._bounds[low:high] = [start] * (low % 2 == 0) + [end] * (high % 2 == 0)
+            # An odd position lies inside a range, whose own bound then stays.
+            self._bounds[low:high] = [bound for bound, at in ((start, low), (end, high)) if at % 2 == 0]
 
     def update(self, other: Spans) -> None:
         for start, end in other:
@@ -43,17 +44,20 @@ class Packer:
     def __init__(self, duration: int) -> None:
         self.size = 0
         self._first_leaf = 1 << duration.bit_length()
-        # For each node, the addresses that are taken for all of its time, and those taken for any of it.
+        # Each node has the addresses that are taken for all of its time, and those that are taken for any of it.
         self._throughout: dict[int, Spans] = defaultdict(Spans)
         self._ever: dict[int, Spans] = defaultdict(Spans)
 
     def _nodes(self, time: Spans) -> tuple[list[int], set[int]]:
-        """The fewest nodes that make up `time`, and their ancestors."""
+        """Return the fewest nodes that make up `time`, and their ancestors."""
         nodes, ancestors = [], set[int]()
         for start, end in time:
             low, high = start + self._first_leaf, end + self._first_leaf
             while low < high:
-                nodes += [low] * (low % 2) + [high - 1] * (high % 2)
+                if low % 2:
+                    nodes.append(low)
+                if high % 2:
+                    nodes.append(high - 1)
                 low, high = (low + 1) // 2, high // 2
         for node in nodes:
             while (node := node // 2) and node not in ancestors:

@@ -121,16 +121,16 @@ class Lowering:
         self._loops: list[tuple[set[Buffer] | None, list[Statement]]] = []
 
     def _var(self, buffer: Buffer) -> Var:
-        home = self._plan.home(buffer)
-        if home.role is Role.CONSTANT:
-            return self._shared.constant(home)
-        if home not in self._vars:
-            fixed = home.role in (Role.DIM, Role.INPUT) or (
-                home.role is Role.WEIGHT and home not in self._graph.updated
+        storage = self._plan.storage_of(buffer)
+        if storage.role is Role.CONSTANT:
+            return self._shared.constant(storage)
+        if storage not in self._vars:
+            fixed = storage.role in (Role.DIM, Role.INPUT) or (
+                storage.role is Role.WEIGHT and storage not in self._graph.updated
             )
-            name = home.name or ("s" if home.is_scalar else "t")
-            self._vars[home] = Var(name, home.dtype, pointer=not home.is_scalar, mutable=not fixed)
-        return self._vars[home]
+            name = storage.name or ("s" if storage.is_scalar else "t")
+            self._vars[storage] = Var(name, storage.dtype, pointer=not storage.is_scalar, mutable=not fixed)
+        return self._vars[storage]
 
     def _as_formula(self, size: Buffer) -> Dim:
         if size not in self._graph.formulas:
@@ -147,10 +147,12 @@ class Lowering:
         return Argument(var, buffer.type.rank, shape, buffer.device is Device.GPU)
 
     def _storage(self, device: Device) -> Storage:
-        plan, room = self._plan, self._plan.rooms[device]
-        homes = [(home, var) for home, var in self._vars.items() if home.device is device]
-        arena = [(var, plan.offsets[home]) for home, var in homes if home in plan.offsets]
-        return Storage(arena, [var for home, var in homes if home in plan.slots], room.arena_bytes, room.slot_count)
+        plan, needed = self._plan, self._plan.arena_sizes[device]
+        storages = [(storage, var) for storage, var in self._vars.items() if storage.device is device]
+        arena = [(var, plan.offsets[storage]) for storage, var in storages if storage in plan.offsets]
+        return Storage(
+            arena, [var for storage, var in storages if storage in plan.slots], needed.arena_bytes, needed.slot_count
+        )
 
     def driver(self) -> Driver:
         graph, numbers = self._graph, self._shared.weight_numbers
@@ -219,7 +221,7 @@ class Lowering:
         return statements
 
     def _reserve(self, buffer: Buffer, shape: Shape, *, keep_contents: bool = False) -> list[Statement]:
-        slot = self._plan.slots.get(self._plan.home(buffer))
+        slot = self._plan.slots.get(self._plan.storage_of(buffer))
         if slot is None:
             return []
         return [
@@ -265,7 +267,7 @@ class Lowering:
         raise NotImplementedError
 
     def _copy(self, target: Buffer, source: Buffer) -> list[Statement]:
-        if self._plan.home(target) is self._plan.home(source):
+        if self._plan.storage_of(target) is self._plan.storage_of(source):
             return []
         if target.is_scalar:
             return [self._operands.write(target, 0, self._operands.read(source))]

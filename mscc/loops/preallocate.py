@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from mscc.ir import product
 from mscc.kernels import KernelGraph, MemoryPlan
 from mscc.kernels.allocation import late_allocations
-from mscc.kernels.steps import Copy, Step, all_steps
+from mscc.kernels.steps import Step, all_steps
 from mscc.loops.ir import Gemm, Index, Let, Reserve, Scope, Scratch, Statement, Try, variables_in
 
 
@@ -25,8 +25,7 @@ def after_first_update(graph: KernelGraph, plan: MemoryPlan) -> tuple[int, set[S
     order, weights, late = graph.execution_order, set(graph.updated), late_allocations(graph)
 
     def writes_weight(step: Step) -> bool:
-        is_idle = isinstance(step, Copy) and plan.home(step.target) is plan.home(step.source)
-        return not is_idle and any(plan.home(buffer) in weights for buffer in step.writes())
+        return not plan.removes(step) and any(plan.storage_of(buffer) in weights for buffer in step.writes())
 
     first = next((at for at, step in enumerate(order) if weights and writes_weight(step)), len(order))
     checked = max((at + 1 for at, step in enumerate(order) if step.may_fail), default=0)

@@ -51,7 +51,7 @@ class Outlined:
         self._kernel = kernel
         self._driver = driver
         self._plan = plan
-        self._written = {plan.home(buffer) for buffer in kernel.writes()}
+        self._written = {plan.storage_of(buffer) for buffer in kernel.writes()}
         # The procedure's parameters, with the driver's arguments for them.
         self._params: dict[Buffer, Var] = {}
         self._arguments: dict[Var, Expr] = {}
@@ -60,14 +60,17 @@ class Outlined:
         self._product = next((node for node in kernel.nodes if node.kind is Kind.MATMUL), None)
 
     def _param(self, buffer: Buffer) -> Var:
-        home = self._plan.home(buffer)
-        if home not in self._params:
+        storage = self._plan.storage_of(buffer)
+        if storage not in self._params:
             outer = self._driver.var(buffer)
-            written = home in self._written
+            written = storage in self._written
             pointer = outer.pointer or written  # A scalar that the kernel writes is passed by address.
             param = Var(buffer.name or ("y" if written else "x"), buffer.dtype, pointer=pointer, mutable=written)
-            self._params[home], self._arguments[param] = param, outer if pointer == outer.pointer else Address(outer, 0)
-        return self._params[home]
+            self._params[storage], self._arguments[param] = (
+                param,
+                outer if pointer == outer.pointer else Address(outer, 0),
+            )
+        return self._params[storage]
 
     def _params_of(self, body: list[Statement]) -> list[Var]:
         params = sorted(set(variables_in(body)).intersection(self._arguments), key=lambda var: var.serial)

@@ -105,7 +105,7 @@ def test_a_chain_of_products_reuses_two_buffers_and_shares_one_kernel():
         return x
 
     x, w = single(61, 67), single(67, 67, seed=1)  # No tile divides these, so they form no pipeline.
-    assert Lowered(chain, x, w).plan.rooms[Device.CPU].arena_bytes == 2 * 16384
+    assert Lowered(chain, x, w).plan.arena_sizes[Device.CPU].arena_bytes == 2 * 16384
     compiled = ms.jit(chain)
     compiled(x, w)
     assert compiled.variants()[0].executable.source.count(" void ") == 1

@@ -56,5 +56,4 @@ class Lowered:
     def copies(self, steps=None):
         """The copies of tensors that the plan could not remove."""
         steps = (step for step in (self.graph.steps() if steps is None else steps) if isinstance(step, Copy))
-        home = self.plan.home
-        return [step for step in steps if step.source.type.size != 1 and home(step.source) is not home(step.target)]
+        return [step for step in steps if step.source.type.size != 1 and not self.plan.removes(step)]

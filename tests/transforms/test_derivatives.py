@@ -123,7 +123,7 @@ def test_a_buffer_that_a_loop_writes_into_is_not_taped():
             buffer[i] = ops.sin(x * i)
         return (buffer * buffer).sum()
 
-    assert Lowered(ms.grad(fill), tensor(0.3)).plan.rooms[Device.CPU].arena_bytes < 300 * 8 * 8
+    assert Lowered(ms.grad(fill), tensor(0.3)).plan.arena_sizes[Device.CPU].arena_bytes < 300 * 8 * 8
     assert_close(ms.jit(ms.grad(fill))(tensor(0.3)), sum(i * np.sin(0.6 * i) for i in range(300)))
 
 

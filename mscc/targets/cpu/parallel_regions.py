@@ -11,7 +11,7 @@ from mscc.kernels import MemoryPlan
 from mscc.kernels.allocation import WITHOUT_SCRATCH
 from mscc.kernels.buffers import Buffer
 from mscc.kernels.memory import static_bytes
-from mscc.kernels.steps import Allocate, Copy, Kernel, Step
+from mscc.kernels.steps import Allocate, Kernel, Step
 from mscc.targets.cpu.schedule import WORK_PER_TASK, work_of
 
 # Bounds the time that comparing them takes.
@@ -53,9 +53,13 @@ def side_by_side(steps: list[Step], plan: MemoryPlan) -> Iterator[list[Step]]:
         if not (isinstance(step, Kernel) and _is_plain(step, plan)):
             yield from (*finished(), [step])
             continue
-        reads = {plan.home(buffer) for buffer in step.reads()}
-        writes = {plan.home(node.output.buffer): node.output.buffer if node.is_own else None for node in step.stored}
-        arena_reads, arena_writes = ({home for home in homes if home in plan.offsets} for homes in (reads, writes))
+        reads = {plan.storage_of(buffer) for buffer in step.reads()}
+        writes = {
+            plan.storage_of(node.output.buffer): node.output.buffer if node.is_own else None for node in step.stored
+        }
+        arena_reads, arena_writes = (
+            {storage for storage in storages if storage in plan.offsets} for storages in (reads, writes)
+        )
         clashes = (
             any(a in written for a in reads)
             or any(
@@ -76,8 +80,8 @@ def side_by_side(steps: list[Step], plan: MemoryPlan) -> Iterator[list[Step]]:
 
 def _does_nothing(step: Step, plan: MemoryPlan) -> bool:
     if isinstance(step, Allocate):
-        return not step.buffer.is_scalar and plan.home(step.buffer) not in plan.slots
-    return isinstance(step, Copy) and plan.home(step.target) is plan.home(step.source)
+        return not step.buffer.is_scalar and plan.storage_of(step.buffer) not in plan.slots
+    return plan.removes(step)
 
 
 def _is_plain(kernel: Kernel, plan: MemoryPlan) -> bool:
@@ -86,5 +90,5 @@ def _is_plain(kernel: Kernel, plan: MemoryPlan) -> bool:
         isinstance(kernel.size, int)
         and kernel.size > 1
         and all(node.kind in WITHOUT_SCRATCH for node in kernel.nodes)
-        and not any(buffer.is_scalar or plan.home(buffer) in plan.slots for buffer in kernel.writes())
+        and not any(buffer.is_scalar or plan.storage_of(buffer) in plan.slots for buffer in kernel.writes())
     )

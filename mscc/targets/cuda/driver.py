@@ -83,15 +83,15 @@ class _HostLowering(CpuLowering):
         if kernel.device is not GPU:
             return super()._kernel(kernel)
         constant = partial(self._shared.constant, on_gpu=True)
-        homes = map(self._plan.home, (*kernel.reads(), *kernel.writes()))
-        may_widen = self._is_aligned or not any(home.role in (Role.INPUT, Role.OUTPUT) for home in homes)
+        storages = map(self._plan.storage_of, (*kernel.reads(), *kernel.writes()))
+        may_widen = self._is_aligned or not any(storage.role in (Role.INPUT, Role.OUTPUT) for storage in storages)
         schedule = GridSchedule(kernel, self._operands, self._plan, constant, tf32=self._tf32, may_widen=may_widen)
         statements = schedule.lower()
         self._shared.module.kernels += schedule.procedures
         return statements
 
     def _copy(self, target: Buffer, source: Buffer) -> list[Statement]:
-        if GPU not in (target.device, source.device) or self._plan.home(target) is self._plan.home(source):
+        if GPU not in (target.device, source.device) or self._plan.storage_of(target) is self._plan.storage_of(source):
             return super()._copy(target, source)
         name = "copy" if target.device is source.device else "upload" if target.device is GPU else "download"
         size = Index(self._operands.dims(source.type.size))

@@ -65,10 +65,10 @@ class ResidentLowering(Lowering):
         self._thread = Var("thread")
         self._threads = Threads(self._thread.dim, self._team, self._team) if self._team > 1 else ONE_THREAD
         places = self._plan.offsets
-        fixed = sum(home.type.size * home.dtype.itemsize for home in places)
+        fixed = sum(storage.type.size * storage.dtype.itemsize for storage in places)
         is_small = isinstance(fixed, int) and fixed <= _MAX_LOCAL_BYTES
         self._is_local = self._team == 1 and is_small and not self._plan.swaps  # Arrays cannot exchange places.
-        arena_bytes = self._plan.rooms[Device.CPU].arena_bytes
+        arena_bytes = self._plan.arena_sizes[Device.CPU].arena_bytes
         self._shares_arena = self._team > 1 and is_outermost and 0 < arena_bytes <= _MAX_SHARED_BYTES
 
     def driver(self) -> Driver:
@@ -78,9 +78,9 @@ class ResidentLowering(Lowering):
             driver.body.insert(0, Let(self._thread, Apply("gpu::thread_in_block", (), int64)))
         if self._is_local:
             storage = driver.storage
-            for home, var in self._vars.items():
-                if home in self._plan.offsets:
-                    driver.arrays.append((var, home.type.size or 1))
+            for buffer, var in self._vars.items():
+                if buffer in self._plan.offsets:
+                    driver.arrays.append((var, buffer.type.size or 1))
             driver.storage = Storage([], storage.slots, 0, storage.slot_count)
         return driver
 
