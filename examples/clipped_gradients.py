@@ -1,6 +1,6 @@
 """Trains a digit classifier with each example's gradient clipped and noise added, as differentially private SGD does.
 
-`vmap(grad(...))` gives one gradient for each example; the compiler turns them into batched products.
+`vmap(grad(...))` gives one gradient for each example; the compiler turns them into batched matmuls.
 
     python examples/clipped_gradients.py [PLOT.png]
 """

@@ -82,35 +82,35 @@ class LossScaleManager:
     loss_scale: float = 1.0
 
     def get_loss_scale(self) -> float:
-        """The scale."""
+        """Returns the scale."""
         return self.loss_scale
 
     def update_loss_scale(self, overflow: Any) -> None:
         """Adjusts the scale, in Python, after a step."""
 
     def get_drop_overflow_update(self) -> bool:
-        """Whether a step whose gradients overflow is left out."""
+        """Returns whether a step whose gradients overflow is left out."""
         return self.get_update_cell() is not None
 
     def get_update_cell(self) -> nn.Cell | None:
-        """The Cell for `TrainOneStepWithLossScaleCell`, or None if no step is left out."""
+        """Returns the Cell for `TrainOneStepWithLossScaleCell`, or None if no step is left out."""
         return None
 
 
 class FixedLossScaleManager(LossScaleManager):
-    """A fixed scale. Without `drop_overflow_update`, the optimizer must be given the same `loss_scale`."""
+    """Keeps the loss scale fixed. Without `drop_overflow_update`, the optimizer must be given the same `loss_scale`."""
 
     def __init__(self, loss_scale: float = 128.0, drop_overflow_update: bool = True) -> None:
         check_scaling(loss_scale)
         self.loss_scale, self._drops = loss_scale, drop_overflow_update
 
     def get_update_cell(self) -> nn.Cell | None:
-        """The Cell for `TrainOneStepWithLossScaleCell`, or None if no step is left out."""
+        """Returns the Cell for `TrainOneStepWithLossScaleCell`, or None if no step is left out."""
         return nn.FixedLossScaleUpdateCell(self.loss_scale) if self._drops else None
 
 
 class DynamicLossScaleManager(LossScaleManager):
-    """A scale that follows the rule of `DynamicLossScaler`."""
+    """Adjusts the loss scale by the rule of `DynamicLossScaler`."""
 
     def __init__(self, init_loss_scale: float = 2**24, scale_factor: int = 2, scale_window: int = 2000) -> None:
         self._scaler = DynamicLossScaler(init_loss_scale, scale_factor, scale_window)
@@ -122,18 +122,18 @@ class DynamicLossScaleManager(LossScaleManager):
         self.loss_scale = float(self._scaler.scale_value)
 
     def get_update_cell(self) -> nn.Cell:
-        """The Cell for `TrainOneStepWithLossScaleCell`."""
+        """Returns the Cell for `TrainOneStepWithLossScaleCell`."""
         return nn.DynamicLossScaleUpdateCell(self.loss_scale, self.scale_factor, self.scale_window)
 
 
 def get_white_list() -> list[type]:
-    """The Cells that level "O1" runs in low precision."""
+    """Returns the Cells that level "O1" runs in low precision."""
     names = [f"Conv{rank}d{suffix}" for suffix in ("", "Transpose") for rank in (1, 2, 3)]
     return [*(getattr(nn, name) for name in names if hasattr(nn, name)), nn.Dense, nn.LSTMCell, nn.RNNCell, nn.GRUCell]
 
 
 def get_black_list() -> list[type]:
-    """The Cells that level "O2" keeps in float32."""
+    """Returns the Cells that level "O2" keeps in float32."""
     return [nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.LayerNorm]
 
 
@@ -152,7 +152,7 @@ def custom_mixed_precision(
     black_list: Sequence[type] | None = None,
     dtype: Any = float16,
 ) -> C:
-    """Has the Cells of the kinds in `white_list` compute in `dtype`, or else all but those in `black_list`.
+    """Makes the Cells of the kinds in `white_list` compute in `dtype`, or else all but those in `black_list`.
 
     It changes the network, and returns it. The Parameters keep their dtype, and the results are float32.
     """
@@ -171,7 +171,7 @@ def custom_mixed_precision(
 
 
 def auto_mixed_precision(network: C, amp_level: str = "O0", dtype: Any = float16) -> C:
-    """Has nothing ("O0"), the white list ("O1", "auto"), all but the black list ("O2") or all ("O3") use `dtype`."""
+    """Makes nothing ("O0"), the white list ("O1", "auto"), all but the black list ("O2") or all ("O3") use `dtype`."""
     check_choice("amp_level", amp_level, "O0", "O1", "O2", "O3", "auto")
     if amp_level in ("O1", "auto"):
         return custom_mixed_precision(network, white_list=get_white_list(), dtype=dtype)
@@ -189,7 +189,10 @@ def build_train_network(
     loss_scale_manager: LossScaleManager | None = None,
     keep_batchnorm_fp32: bool | None = None,
 ) -> nn.Cell:
-    """A Cell that takes one step of training in mixed precision. Level "O2" scales the loss dynamically by default."""
+    """Returns a Cell that takes one step of training in mixed precision.
+
+    Level "O2" scales the loss dynamically by default.
+    """
     check_choice("boost_level", boost_level, "O0")
     if level == "O2" and loss_scale_manager is None:
         loss_scale_manager = DynamicLossScaleManager()

@@ -35,7 +35,7 @@ _ORIGIN = "_checkpoint_origin"
 
 @dataclass(eq=False)
 class _Origin:
-    """The file that a value came from, and every name in that, loaded or not."""
+    """Holds the file that a value came from, and every name in that, loaded or not."""
 
     file: str
     names: list[str]
@@ -178,7 +178,7 @@ def load_param_into_net(
 
 
 def named_tensors(cell: Any) -> dict[str, Tensor]:
-    """What a checkpoint of the Cell holds: its Parameters, and then its persistent buffers."""
+    """Returns what a checkpoint of the Cell holds: its Parameters, and then its persistent buffers."""
     tensors: dict[str, Tensor] = {parameter.name: parameter for parameter in cell.get_parameters()}
     seen = set(map(id, tensors.values()))
     prefixes: dict[int, str] = {}
@@ -198,7 +198,9 @@ def named_tensors(cell: Any) -> dict[str, Tensor]:
 
 
 def _prefix_of(cell: Any) -> str:
-    """What the names of a Cell's Parameters have before their paths, once it has become part of a larger network."""
+    """Returns what the names of a Cell's Parameters have before their paths, once it has become part of a larger
+    network.
+    """
     prefixes = Counter(
         parameter.name.removesuffix(path) if parameter.name.endswith(f".{path}") else ""
         for path, parameter in cell.parameters_and_names()
@@ -207,7 +209,7 @@ def _prefix_of(cell: Any) -> str:
 
 
 def match_tensors(tensors: Mapping[str, Tensor], values: Mapping[str, Any], *, is_from_package: bool) -> dict[str, str]:
-    """The key in `values` of each of a Cell's `named_tensors` that is there."""
+    """Returns the key in `values` of each of a Cell's `named_tensors` that is there."""
     left_out = _left_out(values)
     parameters = [name for name, tensor in tensors.items() if isinstance(tensor, Parameter)]
     buffers = [name for name, tensor in tensors.items() if not isinstance(tensor, Parameter)]
@@ -219,7 +221,7 @@ def match_tensors(tensors: Mapping[str, Tensor], values: Mapping[str, Any], *, i
 
 
 def fitted(tensor: Tensor, name: str, key: str, value: Array | str, origin: str, *, strict: bool = False) -> Array:
-    """A checkpoint's value in the shape and dtype of the tensor `name`."""
+    """Returns a checkpoint's value in the shape and dtype of the tensor `name`."""
     wanted, what = tensor._type, f"the {'Parameter' if isinstance(tensor, Parameter) else 'buffer'} `{name}`"
     if isinstance(value, str):
         raise RuntimeError(f"`{key}` in {origin} is a string, but {what} is {wanted}")
@@ -238,7 +240,10 @@ def fitted(tensor: Tensor, name: str, key: str, value: Array | str, origin: str,
 
 
 def _left_out(values: Mapping[str, Any]) -> list[str]:
-    """The names in the files behind `values` that were filtered out or deleted. A renamed value says nothing."""
+    """Returns the names in the files behind `values` that were filtered out or deleted.
+
+    A renamed value says nothing.
+    """
     origins = dict.fromkeys(
         origin for key, value in values.items() if (origin := getattr(value, _ORIGIN, None)) and value.name == key
     )
@@ -246,7 +251,7 @@ def _left_out(values: Mapping[str, Any]) -> list[str]:
 
 
 def _is_cell(thing: Any) -> bool:
-    """`mscc.nn` is not loaded just to ask this."""
+    """Tests for a Cell without importing `mscc.nn`."""
     return hasattr(type(thing), "get_parameters")
 
 

@@ -68,13 +68,13 @@ def release() -> None:
 
 
 def get_rank(group: str | None = WORLD_GROUP) -> Any:
-    """This process's number in the job, from 0."""
+    """Returns this process's number in the job, from 0."""
     check_group(group)
     return resolved(world.rank) if current.trace.is_staging else world.rank
 
 
 def get_group_size(group: str | None = WORLD_GROUP) -> Any:
-    """How many ranks the job has."""
+    """Returns how many ranks the job has."""
     check_group(group)
     return resolved(world.size) if current.trace.is_staging else world.size
 

@@ -38,7 +38,7 @@ all_types = dtypes.ALL
 
 @dataclass(frozen=True, repr=False)
 class ObjectType:
-    """The type of something that is not a number."""
+    """Stands for the type of something that is not a number."""
 
     name: str
 
@@ -61,12 +61,12 @@ _OBJECT_TYPES: dict[Any, ObjectType] = {
 
 
 def dtype_to_nptype(type_: DType) -> type[np.generic]:
-    """NumPy's scalar type for a dtype."""
+    """Returns NumPy's scalar type for a dtype."""
     return as_dtype(type_).numpy.type
 
 
 def dtype_to_pytype(type_: DType | ObjectType) -> Any:
-    """Python's type for a dtype."""
+    """Returns Python's type for a dtype."""
     if isinstance(type_, ObjectType):
         return next(python for python, own in _OBJECT_TYPES.items() if own == type_)
     dtype = as_dtype(type_)
@@ -74,12 +74,12 @@ def dtype_to_pytype(type_: DType | ObjectType) -> Any:
 
 
 def pytype_to_dtype(obj: Any) -> DType | ObjectType:
-    """The dtype for one of Python's or NumPy's types. Python's `float` is float64."""
+    """Returns the dtype for one of Python's or NumPy's types. Python's `float` is float64."""
     return float64 if obj is float else _OBJECT_TYPES.get(obj) or as_dtype(obj)
 
 
 def get_py_obj_dtype(obj: Any) -> DType | ObjectType:
-    """The dtype that stands for an object's type."""
+    """Returns the dtype that stands for an object's type."""
     if isinstance(obj, Tensor):
         return number_dtype(obj) if is_number(obj) else tensor_type
     return pytype_to_dtype(type(obj))

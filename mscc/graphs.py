@@ -43,7 +43,10 @@ __all__ = [
 
 
 def graph_of(function: Callable[..., Any], *arguments: Any, device: Device | None = None) -> KernelGraph:
-    """The graph that `function` compiles to, for tensors or placeholders. The default device is `set_context`'s."""
+    """Returns the graph that `function` compiles to, for tensors or placeholders.
+
+    The default device is `set_context`'s.
+    """
     device = device or wanted_target()[0]
     with staging_for(device):
         exported = export([Request(getattr(function, "__name__", "graph").strip("<>"), function, arguments)])
@@ -55,7 +58,7 @@ def graph_of(function: Callable[..., Any], *arguments: Any, device: Device | Non
 
 
 def describe(graph: KernelGraph) -> str:
-    """Its execution order as text, as `mscc inspect` prints it."""
+    """Returns the graph's execution order as text, as `mscc inspect` prints it."""
     check_graph(graph)
     return format_graph(graph, plan_memory(graph))
 
@@ -69,14 +72,17 @@ def _lowered(graph: KernelGraph, target: Platform) -> Module:
 
 
 def source_of(graph: KernelGraph) -> str:
-    """The C++ or CUDA of the graph as it stands now. Raises InvalidGraph if an edit has broken it."""
+    """Returns the C++ or CUDA of the graph as it stands now. Raises InvalidGraph if an edit has broken it."""
     return hosted_source(
         _lowered(graph, CudaPlatform(tf32=allows_tf32()) if graph.device is Device.GPU else resolve_cpu())
     )
 
 
 class CompiledGraph:
-    """A graph as native code, with its own copy of the weights. It takes an array for each input, and gives a tuple."""
+    """Runs a graph as native code, with its own copy of the weights.
+
+    It takes an array for each input, and gives a tuple.
+    """
 
     def __init__(self, graph: KernelGraph) -> None:
         self._inputs = graph.inputs[:]

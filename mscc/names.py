@@ -58,7 +58,7 @@ def _elsewhere(name: str) -> str:
 
 
 class _Message(UserString):
-    """Is worded only when it is read, since most of these errors just answer `hasattr`."""
+    """Builds its text only when it is read, since most of these errors just answer `hasattr`."""
 
     def __init__(self, text: str | Callable[[], str]) -> None:
         self._text = text
@@ -76,7 +76,7 @@ def _unlisted(start: str, name: str, known: _Known) -> _Message:
 
 
 def missing_name(module: str, name: str, known: _Known) -> Exception:
-    """What a module's `__getattr__` raises for a name that it lacks."""
+    """Returns what a module's `__getattr__` raises for a name that it lacks."""
     lacks = f"{module} has no `{name}`" if module.startswith("mscc") else f"mscc does not offer `{module}.{name}`"
     message = _unlisted(lacks, name, known)
     asker = sys._getframe(1).f_back
@@ -88,7 +88,7 @@ def missing_name(module: str, name: str, known: _Known) -> Exception:
 
 
 def explains_missing_names(namespace: dict[str, Any]) -> Callable[[str], Any]:
-    """The `__getattr__` for a module whose `globals()` hold all that it has."""
+    """Returns the `__getattr__` for a module whose `globals()` hold all that it has."""
 
     def explain(name: str) -> Any:
         raise missing_name(namespace["__name__"], name, namespace.get("__all__", namespace))
@@ -97,7 +97,7 @@ def explains_missing_names(namespace: dict[str, Any]) -> Callable[[str], Any]:
 
 
 def missing_attribute(thing: object, name: str) -> AttributeError:
-    """What an object's `__getattr__` raises for a name that it lacks."""
+    """Returns what an object's `__getattr__` raises for a name that it lacks."""
     kind = type(thing)
     lacks = f"'{kind.__name__}' object has no attribute '{name}'"
     return AttributeError(_unlisted(lacks, name, lambda: dir(kind)), name=name)
@@ -111,7 +111,7 @@ def refuse_import(module: str, known: _Known) -> None:
 
 
 class _LastFinder:
-    """Is asked only for a module that no other finder has found."""
+    """Sees only the modules that no other finder has found."""
 
     def __init__(self, submodules: Sequence[str]) -> None:
         self.submodules = submodules

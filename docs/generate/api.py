@@ -120,7 +120,7 @@ def shown_default(value: Any) -> str:
     return literal(value) or (str(value) if isinstance(value, float) else "...")
 
 
-def spelt(signature: inspect.Signature, describe: Any) -> Iterator[str]:
+def formatted_parameters(signature: inspect.Signature, describe: Any) -> Iterator[str]:
     """The parameters, each as `describe` has it, with the `/` and `*` between them."""
     parameters, kinds = list(signature.parameters.values()), inspect.Parameter
     for before, each in zip([None, *parameters], [*parameters, None], strict=True):

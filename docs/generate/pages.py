@@ -10,12 +10,12 @@ from api import (
     EMPTY,
     call_signature,
     docstring_of,
+    formatted_parameters,
     members_of,
     names_of,
     public_modules,
     shown_default,
     signature_of,
-    spelt,
 )
 
 import mscc
@@ -46,7 +46,7 @@ def _call(name: str, signature: inspect.Signature) -> str:
     def describe(parameter: inspect.Parameter) -> str:
         return parameter.name + ("" if parameter.default is EMPTY else f"={shown_default(parameter.default)}")
 
-    return f"{name}({', '.join(spelt(signature, describe))})"
+    return f"{name}({', '.join(formatted_parameters(signature, describe))})"
 
 
 def _entries(things: dict[str, Any], *, are_members: bool = False) -> Iterator[str]:

@@ -15,11 +15,11 @@ from api import (
     bound_names,
     call_signature,
     docstring_of,
+    formatted_parameters,
     literal,
     names_of,
     public_modules,
     signature_of,
-    spelt,
 )
 
 import mscc
@@ -63,7 +63,9 @@ class Stub:
         return f"{parameter.name}: {self.annotation(parameter.annotation)}{default}"
 
     def function(self, name: str, signature: inspect.Signature, docstring: str, *, is_method: bool = False) -> str:
-        parameters = ["self"] * is_method + list(spelt(signature, self.parameter))
+        parameters = list(formatted_parameters(signature, self.parameter))
+        if is_method:
+            parameters.insert(0, "self")
         result = "None" if name == "__init__" else self.annotation(signature.return_annotation)
         return f"def {name}({', '.join(parameters)}) -> {result}:{_body(docstring)}"
 
@@ -103,7 +105,9 @@ class Stub:
 
 def _body(docstring: str) -> str:
     escaped = docstring.replace("\\", "\\\\").replace('"""', r"\"\"\"")
-    return "\n" + textwrap.indent(f'"""{escaped}{" " * escaped.endswith(chr(34))}"""', "    ") if docstring else " ..."
+    if escaped.endswith('"'):
+        escaped += " "
+    return "\n" + textwrap.indent(f'"""{escaped}"""', "    ") if docstring else " ..."
 
 
 def _is_written(kind: type) -> bool:
@@ -141,6 +145,6 @@ def stubs() -> dict[str, str]:
     files = {"mscc/tensors/tensor_methods.pyi": stub.text([f"class TensorMethods:\n{members}"])}
     for module in public_modules():
         if module is not mscc and not names_of(module).keys() <= bound_names(module):
-            path = module.__name__.replace(".", "/") + "/__init__" * hasattr(module, "__path__")
+            path = module.__name__.replace(".", "/") + ("/__init__" if hasattr(module, "__path__") else "")
             files[f"{path}.pyi"] = _module_stub(module)
     return files

@@ -117,7 +117,7 @@ def _find(module: ModuleType, path: str) -> Any:
 
 
 def _declared_signature(function: Any) -> tuple[Any, ...] | None:
-    """What the function itself says of its arguments, if that is all of them."""
+    """Returns what the function itself says of its arguments, if that is all of them."""
     signature = function.get_inputs() if isinstance(function, Cell) else getattr(function, "input_signature", None)
     if signature is not None:
         return tuple(signature)
@@ -143,7 +143,7 @@ def entry_request(name: str, function: Any, types: tuple[Any, ...] | None = None
         _signature(function).bind(*types)
     except TypeError as error:
         raise TypeError(
-            f"`{name}{_signature(function)}` cannot take {len(types)} argument{'s' * (len(types) != 1)}: {error}"
+            f"`{name}{_signature(function)}` cannot take {len(types)} argument{'' if len(types) == 1 else 's'}: {error}"
         ) from None
     # A declared signature may hold real tensors, or one placeholder twice.
     placeholders = map_tree(
@@ -161,7 +161,7 @@ def parse_entries(texts: Sequence[str]) -> list[tuple[str, tuple[Any, ...] | Non
 
 
 def find_requests(module: ModuleType, entries: Sequence[tuple[str, tuple[Any, ...] | None]]) -> list[Request]:
-    """Without any `entries`: every `@jit` function that declares its arguments, or has none."""
+    """Returns the requests for `entries`, or else for every `@jit` function that declares its arguments or has none."""
     if entries:
         return [entry_request(name, _find(module, name), types) for name, types in entries]
     candidates = {

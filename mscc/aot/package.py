@@ -25,7 +25,7 @@ from mscc.toolchain.prebuilt import building_ahead, with_prebuilt_parts
 
 @dataclass
 class Package:
-    """What `build_package` wrote."""
+    """Holds what `build_package` wrote."""
 
     folder: Path
     # The file name of the main C++ or CUDA source.

@@ -32,7 +32,7 @@ class TargetChoice:
         return PORTABLE
 
     def resolve(self, *, to_build: bool) -> Platform:
-        """For `portable`, it is the level that such a package would pick on this machine."""
+        """Returns the platform; for `portable`, the level that such a package would pick on this machine."""
         target: Platform
         if self.device is Device.GPU:
             if self.cpu != "native":

@@ -70,7 +70,7 @@ class WeightsFile:
 
 
 class _Attempt:
-    """One import and staging. `plan` gives the keys that an earlier one found."""
+    """Imports and stages the program once. `plan` gives the keys that an earlier one found."""
 
     def __init__(self, file: WeightsFile, plan: Mapping[Label, str] | None) -> None:
         self._file, self._plan = file, plan
@@ -98,7 +98,7 @@ class _Attempt:
         return {each.label: self._keys[place] for place, each in self.reads.watched.items() if place in self._keys}
 
     def stale(self) -> list[Watched]:
-        """The tensors that were read while they held something else than they should."""
+        """Returns the tensors that were read while they held something else than they should."""
 
         def is_stale(watched: Watched) -> bool:
             value = self._value_for(watched.tensor, self._keys.get(id(watched.tensor)))

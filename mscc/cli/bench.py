@@ -47,7 +47,7 @@ def run_bench(
     seconds: float,
     weights_path: Path | None,
 ) -> dict[str, Any]:
-    """What `--json` prints."""
+    """Returns what `--json` prints."""
     _runnable(choice)  # A missing tool is better found before the wait.
     world.promised_size = world.promised_size or 1  # So dropout does not ask for the rank.
     weights_file = None if weights_path is None else WeightsFile(weights_path)
@@ -125,7 +125,10 @@ def _measure(
 
 
 class _ReadyCall:
-    """A build whose inputs and weights are where it wants them. It keeps them alive, which `run` alone would not."""
+    """Describes a build whose inputs and weights are where it wants them.
+
+    It keeps them alive, which `run` alone would not.
+    """
 
     def __init__(self, module: Module, target: Platform, weights: dict[Weight, Array], arrays: list[Array]) -> None:
         if isinstance(target, CudaPlatform):
@@ -151,7 +154,7 @@ def _on_gpu(executable: CudaExecutable, array: Array) -> DeviceArray:
 def _rounds(
     ready: _ReadyCall, seconds: float, after_warming: Callable[[], object] = lambda: None
 ) -> Iterator[tuple[int, float]]:
-    """For each round, how many calls it made and how long they took."""
+    """Returns, for each round, how many calls it made and how long they took."""
 
     def timed(count: int) -> float:
         call = ready.run

@@ -19,7 +19,7 @@ def describe_folder(folder: Path) -> str:
 
 
 def _folders() -> tuple[list[Path], list[str]]:
-    """This user's folders that are in use, or have been, and what is wrong with the others."""
+    """Returns this user's folders that are in use, or have been, and what is wrong with the others."""
     current, problems = cache_folder.writable_folder()
     folders = []
     for folder in filter(Path.is_dir, cache_folder.candidate_folders()):

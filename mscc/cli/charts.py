@@ -36,12 +36,15 @@ class Edge:
     source: Step
     target: Step
     path: str
-    # It reaches a later trip of a loop.
+    # It reaches a later iteration of a loop.
     is_carried: bool
 
 
 def shown_steps(steps: list[Step], plan: MemoryPlan) -> list[Step]:
-    """Those without regions that do something. A number that only changes its name or its place is left out."""
+    """Returns the steps that do something and have no regions.
+
+    A number that only changes its name or its place is left out.
+    """
 
     def moves_a_number(step: Step) -> bool:
         return isinstance(step, Copy) and step.source.type.size == 1 and not step.crosses_devices
@@ -92,7 +95,7 @@ class GraphDrawing:
         else:
             assert isinstance(step, Loop)
             limit = step.limit and (self._names([step.limit]) if step.limit.data is None else step.limit.data.item())
-            text = "loop" + f" of {limit} trips" * bool(limit)
+            text = f"loop of {limit} iterations" if limit else "loop"
             text += f" while {self._names([step.proceed])}" if step.proceed else ""
         return f"{text} · {step.location}" if step.location else text
 
@@ -152,7 +155,7 @@ class GraphDrawing:
 
 @dataclass
 class Block:
-    """A buffer, for as long as its place is its own."""
+    """Represents a buffer for as long as it owns its storage."""
 
     box: Box
     description: str
@@ -173,7 +176,7 @@ class MemoryChart:
 
 
 def memory_charts(graph: KernelGraph, plan: MemoryPlan, steps: list[Step]) -> Iterator[MemoryChart]:
-    """`steps` are the columns."""
+    """Draws the memory plan, with a column for each of `steps`."""
     names, liveness = BufferNames(graph), Liveness.of(graph)
     column_at = {liveness.numbers[step]: column for column, step in enumerate(steps)}
     columns = {
@@ -193,7 +196,7 @@ def memory_charts(graph: KernelGraph, plan: MemoryPlan, steps: list[Step]) -> It
 
     for device, needed in plan.arena_sizes.items():
         local = [buffer for buffer in columns if buffer.device is device]
-        prefix = f"{device.value} " * (graph.device is Device.GPU)
+        prefix = f"{device.value} " if graph.device is Device.GPU else ""
         if total := needed.arena_bytes:
             fixed = [buffer for buffer in local if plan.storage_of(buffer) in plan.offsets]
             apart = format_bytes(sum(static_bytes(buffer) or 0 for buffer in fixed))

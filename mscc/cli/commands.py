@@ -85,7 +85,7 @@ def _chooses_target(command: Callable[..., None]) -> Callable[..., None]:
         metavar="ARCH[,ARCH]",
         help="The GPUs to build machine code and PTX for, as in sm_90. Default: this machine's, or else sm_80,sm_90.",
     )
-    @click.option("--tf32", is_flag=True, help="Let float32 matrix products round to TF32, and use tensor cores.")
+    @click.option("--tf32", is_flag=True, help="Let float32 matmuls round to TF32, and use tensor cores.")
     @click.option(
         "--ranks",
         type=click.IntRange(1, 2**31 - 1),
@@ -132,7 +132,7 @@ def main(debug: bool) -> None:
     "--max-trips",
     type=click.IntRange(1, 2**53),
     metavar="N",
-    help="Make it an error for a `while` loop to need more trips than this.",
+    help="Make it an error for a `while` loop to need more iterations than this.",
 )
 @click.option("--embed-weights", is_flag=True, help="Put the weights in the library, so that it needs no file.")
 @click.option("--emit-only", is_flag=True, help="Write the sources, but do not build the library.")

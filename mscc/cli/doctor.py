@@ -22,7 +22,7 @@ from mscc.toolchain.mpi import find_mpi
 
 
 class _Doubt(Exception):
-    """It works, but not as well as it could."""
+    """Reports that something works, but not as well as it could."""
 
 
 def _compiler() -> str:
@@ -115,7 +115,7 @@ _OPTIONAL: dict[str, Callable[[], str]] = {
 
 
 def examine(show: Callable[[str], None]) -> bool:
-    """Whether everything that the CPU target needs is there."""
+    """Returns whether everything that the CPU target needs is there."""
     is_well = True
     for name, check in (_NEEDED | _OPTIONAL).items():
         try:

@@ -112,13 +112,13 @@ def _role(graph: KernelGraph, *, is_entry: bool) -> str:
 
 def _kind(step: Step) -> str:
     if isinstance(step, Kernel):
-        is_product = any(node.kind is Kind.MATMUL for node in step.nodes)
-        return "product" if is_product else "scalar" if is_scalar_arithmetic(step) else "fused"
+        is_matmul = any(node.kind is Kind.MATMUL for node in step.nodes)
+        return "matmul" if is_matmul else "scalar" if is_scalar_arithmetic(step) else "fused"
     return "other"
 
 
 def _cards(steps: dict[KernelGraph, list[Step]], module: Module, source: str) -> dict[Step, Record]:
-    """What the page says of each step."""
+    """Returns what the page says of each step."""
     function_names = describe_program(module).names
     texts = {kernel.name: source[kernel.start : kernel.end] for kernel in kernels_in(source)}
     sections = {step: section for section in module.sections for step in section.steps}
@@ -133,17 +133,18 @@ def _cards(steps: dict[KernelGraph, list[Step]], module: Module, source: str) ->
                 note = f"One of {len(section.steps)} kernels that run side by side, in one parallel region."
             elif isinstance(step, GraphCall):
                 title = f"call {step.callee.name}" + (f" for each of {step.examples}" if step.examples else "")
-            elif kind == "product" and graph.team is None and all(not each.on_gpu for each in procedures):
-                note = "The runtime's matrix product" + (", which gives each tile to this." if procedures else ".")
+            elif kind == "matmul" and graph.team is None and all(not each.on_gpu for each in procedures):
+                note = "The runtime's GEMM" + (", which gives each tile to this." if procedures else ".")
             on_gpu = any(buffer.device is Device.GPU for buffer in step.writes())
-            reads = names(step.reads())
+            device = "GPU" if on_gpu or graph.team is not None else "CPU"
+            reads, writes = names(step.reads()), names(step.writes())
             cards[step] = Record(
                 number=len(cards) + 1,
                 kind=kind,
                 title=title,
-                device=("GPU" if on_gpu or graph.team is not None else "CPU") * module.is_cuda,
+                device=device if module.is_cuda else "",
                 types=", ".join(dict.fromkeys(str(buffer.type) for buffer in step.writes())),
-                flow=names(step.writes()) + f" ← {reads}" * bool(reads),
+                flow=f"{writes} ← {reads}" if reads else writes,
                 work=f"{format_count(operations)}FLOP" if operations and isinstance(operations, int) else "",
                 locations=locations_of(step),
                 note=note or ("" if procedures else "It is part of its function's own code."),
@@ -153,7 +154,7 @@ def _cards(steps: dict[KernelGraph, list[Step]], module: Module, source: str) ->
 
 
 def _files(main: Path, cards: dict[Step, Record]) -> Iterator[Record]:
-    """The user's file, and each other that a step comes from."""
+    """Returns the user's file, and each other that a step comes from."""
     cited: dict[str, dict[int, list[int]]] = {os.path.realpath(main): defaultdict(list)}
     quoted: dict[tuple[str, int], str] = {}
     for card in cards.values():
@@ -169,7 +170,7 @@ def _files(main: Path, cards: dict[Step, Record]) -> Iterator[Record]:
 
 
 def _coloured(text: str) -> list[list[tuple[str, str]]]:
-    """Each line in pieces, with the kind of those that get a colour."""
+    """Returns each line in pieces, with the kind of those that get a colour."""
     lines: list[list[tuple[str, str]]] = [[]]
     for token in _PYTHON_TOKEN.finditer(text.removesuffix("\n")):
         first, *others = token[0].split("\n")

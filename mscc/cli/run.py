@@ -17,14 +17,15 @@ from mscc.tensors.context import STRICT, set_context
 
 def run_program(arguments: tuple[str, ...], *, strict: bool, debug: bool) -> None:
     is_module = arguments[:1] == ("-m",)
-    if len(arguments) <= is_module:
+    argv = list(arguments[1:] if is_module else arguments)
+    if not argv:
         raise click.UsageError("give a script, or -m and a module")
-    target = arguments[is_module]
+    target = argv[0]
     compat.install()
     sys.path.insert(0, str(Path(compat.__file__).with_name("_workers")))
     if strict:
         set_context(jit_syntax_level=STRICT)
-    sys.argv = list(arguments[is_module:])
+    sys.argv = argv
     sys.path.insert(0, os.getcwd() if is_module else os.path.dirname(os.path.abspath(target)))
     if not (_module_exists(target) if is_module else os.path.exists(target)):
         raise click.ClickException(f"there is no module `{target}`" if is_module else f"{target} does not exist")
@@ -50,7 +51,7 @@ def _module_exists(name: str) -> bool:
 
 
 def _show_failure(error: Exception, *, whole: bool) -> None:
-    """The error, and then the lines of the user's program that led to it."""
+    """Prints the error, and then the lines of the user's program that led to it."""
     if whole:
         traceback.print_exception(error)
         return

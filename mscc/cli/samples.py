@@ -44,7 +44,7 @@ class Samples:
     def draw(
         self, entry: str, inputs: Sequence[Input], usual_size: Callable[[int], int]
     ) -> tuple[list[Array], dict[str, int]]:
-        """The arrays, and each named size. `usual_size(n)` is for the nth name, if nothing else decides it."""
+        """Returns the arrays, and each named size. `usual_size(n)` is for the nth name, if nothing else decides it."""
         names = dict.fromkeys(size for each in inputs for size in each.shape if isinstance(size, str))
         sizes, arrays = {name: self._sizes[name] for name in names if name in self._sizes}, {}
         for position, each in enumerate(inputs):

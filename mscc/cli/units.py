@@ -12,7 +12,7 @@ def format_bytes(size: float) -> str:
 
 
 def format_number(number: float) -> str:
-    """To three digits, without an exponent."""
+    """Formats a number to three digits, without an exponent."""
     return f"{number:.{0 if number >= 99.95 else 1 if number >= 9.995 else 2}f}"
 
 
@@ -31,7 +31,7 @@ def format_seconds(seconds: float) -> str:
 
 
 def shortened(text: str, width: int) -> str:
-    """On one line, and without what a terminal would take as a command."""
+    """Fits text on one line, without what a terminal would take as a command."""
     printable = "".join(character if character.isprintable() else " " for character in text)
     return printable if len(printable) <= width else printable[: width - 3] + "..."
 
@@ -41,7 +41,7 @@ def counted(count: int, one: str, many: str = "") -> str:
 
 
 def format_table(rows: Sequence[Sequence[str]], *, left: Container[int]) -> list[str]:
-    """Indented lines. The columns that are not `left` are aligned to the right."""
+    """Returns indented lines. The columns that are not `left` are aligned to the right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
 
     def line(row: Sequence[str]) -> str:

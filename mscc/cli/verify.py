@@ -70,7 +70,7 @@ def _scale(values: Array) -> Array:
 
 @dataclass
 class Comparison:
-    """Of one output or weight, over all the calls."""
+    """Accumulates the errors of one output or weight over all the calls."""
 
     name: str
     kind: str
@@ -144,7 +144,7 @@ class _Findings:
 def run_verify(
     file: Path, folder: Path, names: Sequence[str], samples: Samples, calls: int, tolerance: Tolerance
 ) -> dict[str, Any]:
-    """What `--json` prints."""
+    """Returns what `--json` prints."""
     manifest = _manifest_of(folder)
     inputs = {
         entry["name"]: [Input(each["name"], _DTYPES[each["dtype"]], each["shape"]) for each in entry["inputs"]]
@@ -169,7 +169,7 @@ def run_verify(
 
 
 def _usual_size(call: int, position: int) -> int:
-    """It is no multiple of a vector's width, and differs from the other named sizes."""
+    """Returns a size that is no multiple of a vector's width, and differs from the other named sizes."""
     return _SIZES[call % len(_SIZES)] + 2 * position
 
 
@@ -199,7 +199,7 @@ def _path_to(thing: Any, name: str) -> str | None:
 
 
 def _entry_text(module: ModuleType, entry: dict[str, Any]) -> str:
-    """As `--entry` would have it. Only the signature shows how the inputs nest."""
+    """Formats a manifest's entry as `--entry` takes it. Only the signature shows how the inputs nest."""
     inputs = iter(entry["inputs"])
     dims = {dim: dim if dim.isidentifier() and dim != "None" else f"_size{at}" for at, dim in enumerate(entry["dims"])}
 
@@ -326,7 +326,9 @@ def _format_entry(entry: dict[str, Any]) -> list[str]:
     for each in entry["comparisons"]:
         if each["kind"] == "output" or each["wrong"] or each is worst:
             name = each["name"] if each["kind"] == "output" else f"weight {each['name']}"
-            remark = "ok" + f", and the worst of {len(sound)} changed weights" * (each is worst and len(sound) > 1)
+            remark = "ok"
+            if each is worst and len(sound) > 1:
+                remark += f", and the worst of {len(sound)} changed weights"
             if each["wrong"]:
                 remark = f"{each['wrong']} of {each['elements']} WRONG: {each['example']}"
             elif each["not_finite"]:

@@ -7,7 +7,7 @@ from typing import Any
 
 
 class JitConfig:
-    """Settings for `jit(jit_config=)`. They are only remembered."""
+    """Holds settings for `jit(jit_config=)`. They are only remembered."""
 
     def __init__(
         self,

@@ -33,7 +33,7 @@ class Initializer:
 
 
 class Constant(Initializer):
-    """One value everywhere."""
+    """Fills a tensor with one value."""
 
     def __init__(self, value: Any) -> None:
         self.value = value
@@ -43,21 +43,21 @@ class Constant(Initializer):
 
 
 class Zero(Constant):
-    """Zeros."""
+    """Fills a tensor with zeros."""
 
     def __init__(self) -> None:
         super().__init__(0)
 
 
 class One(Constant):
-    """Ones."""
+    """Fills a tensor with ones."""
 
     def __init__(self) -> None:
         super().__init__(1)
 
 
 class Uniform(Initializer):
-    """Uniform between `-scale` and `scale`."""
+    """Draws uniformly between `-scale` and `scale`."""
 
     def __init__(self, scale: float = 0.07) -> None:
         self.scale = scale
@@ -67,7 +67,7 @@ class Uniform(Initializer):
 
 
 class Normal(Initializer):
-    """Normal, with standard deviation `sigma`."""
+    """Draws from a normal distribution with standard deviation `sigma`."""
 
     def __init__(self, sigma: float = 0.01, mean: float = 0.0) -> None:
         self.sigma, self.mean = sigma, mean
@@ -77,7 +77,7 @@ class Normal(Initializer):
 
 
 class TruncatedNormal(Normal):
-    """Normal, kept between the absolute bounds `a` and `b`."""
+    """Draws from a normal distribution, truncated to the absolute bounds `a` and `b`."""
 
     def __init__(self, sigma: float = 0.01, mean: float = 0.0, a: float = -2.0, b: float = 2.0) -> None:
         super().__init__(sigma, mean)
@@ -94,7 +94,7 @@ class TruncatedNormal(Normal):
 
 
 def _normal_between(low: float, high: float, count: int) -> Array:
-    """Standard normal numbers in an interval whose end is positive.
+    """Draws standard normal numbers in an interval whose end is positive.
 
     It rejects from whichever of three proposals fits (Robert, 1995), so that a narrow or far interval is as quick.
     """
@@ -123,14 +123,14 @@ def _assignment(arr: Array, num: Any) -> Array:
 
 
 def _calculate_fan_in_and_fan_out(shape: tuple[int, ...]) -> tuple[int, int]:
-    """How many inputs reach an output, and the reverse, for a weight of shape (out, in, ...)."""
+    """Returns how many inputs reach an output, and the reverse, for a weight of shape (out, in, ...)."""
     if len(shape) < 2:
         raise ValueError(f"this initializer needs a weight of rank 2 or more, not of shape {list(shape)}")
     return math.prod(shape[1:]), shape[0] * math.prod(shape[2:])
 
 
 class XavierNormal(Initializer):
-    """Normal, with variance `2 * gain**2 / (fan_in + fan_out)`."""
+    """Draws from a normal distribution with variance `2 * gain**2 / (fan_in + fan_out)`."""
 
     def __init__(self, gain: float = 1) -> None:
         self.gain = gain
@@ -143,14 +143,14 @@ class XavierNormal(Initializer):
 
 
 class XavierUniform(XavierNormal):
-    """Uniform, with variance `2 * gain**2 / (fan_in + fan_out)`."""
+    """Draws uniformly, with variance `2 * gain**2 / (fan_in + fan_out)`."""
 
     def _initialize(self, arr: Array) -> None:
         Uniform(math.sqrt(3) * self._deviation(arr))(arr)
 
 
 class HeNormal(Initializer):
-    """Normal, with variance `gain**2 / fan`, where the gain suits the nonlinearity."""
+    """Draws from a normal distribution with variance `gain**2 / fan`, where the gain suits the nonlinearity."""
 
     def __init__(self, negative_slope: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu") -> None:
         gains = {"leaky_relu": math.sqrt(2 / (1 + negative_slope**2)), "relu": math.sqrt(2), "tanh": 5 / 3}
@@ -159,21 +159,22 @@ class HeNormal(Initializer):
         self.mode, self.gain = mode, gains.get(nonlinearity, 1.0)
 
     def _deviation(self, arr: Array) -> float:
-        return self.gain / math.sqrt(_calculate_fan_in_and_fan_out(arr.shape)[self.mode == "fan_out"])
+        fan_in, fan_out = _calculate_fan_in_and_fan_out(arr.shape)
+        return self.gain / math.sqrt(fan_out if self.mode == "fan_out" else fan_in)
 
     def _initialize(self, arr: Array) -> None:
         Normal(self._deviation(arr))(arr)
 
 
 class HeUniform(HeNormal):
-    """Uniform, with variance `gain**2 / fan`, where the gain suits the nonlinearity."""
+    """Draws uniformly, with variance `gain**2 / fan`, where the gain suits the nonlinearity."""
 
     def _initialize(self, arr: Array) -> None:
         Uniform(math.sqrt(3) * self._deviation(arr))(arr)
 
 
 class Orthogonal(Initializer):
-    """A matrix whose rows, or columns if they are fewer, are orthogonal and of length `gain`."""
+    """Builds a matrix whose rows, or columns if they are fewer, are orthogonal and of length `gain`."""
 
     def __init__(self, gain: float = 1.0) -> None:
         self.gain = gain
@@ -186,7 +187,7 @@ class Orthogonal(Initializer):
 
 
 class VarianceScaling(Initializer):
-    """Of variance `scale / fan`, where `mode` picks "fan_in", "fan_out" or "fan_avg"."""
+    """Draws with variance `scale / fan`, where `mode` picks "fan_in", "fan_out" or "fan_avg"."""
 
     # The deviation of a standard normal distribution that is cut at ±2.
     _CUT_DEVIATION = 0.8796256610342398
@@ -212,7 +213,7 @@ class VarianceScaling(Initializer):
 
 
 class Identity(Initializer):
-    """A matrix with ones on its diagonal."""
+    """Builds a matrix with ones on its diagonal."""
 
     def _initialize(self, arr: Array) -> None:
         check_choice("the rank of a weight that Identity fills", arr.ndim, 2)
@@ -220,7 +221,7 @@ class Identity(Initializer):
 
 
 class Sparse(Initializer):
-    """A normal matrix, in which the share `sparsity` of each column is zero."""
+    """Draws a normal matrix, in which the fraction `sparsity` of each column is zero."""
 
     def __init__(self, sparsity: float, sigma: float = 0.01) -> None:
         if not 0 <= sparsity <= 1:
@@ -235,7 +236,7 @@ class Sparse(Initializer):
 
 
 class Dirac(Initializer):
-    """Filters with which a convolution in so many groups passes its input through."""
+    """Builds filters with which a convolution in `groups` groups passes its input through."""
 
     def __init__(self, groups: int = 1) -> None:
         self.groups = groups
@@ -258,7 +259,7 @@ _BY_NAME: dict[str, type] = {"zeros": Zero, "ones": One, **{kind.__name__.lower(
 
 
 def _register(*aliases: str) -> Callable[[type], type]:
-    """A decorator that lets `initializer` take a user's Initializer by its name, or by these."""
+    """Returns a decorator that lets `initializer` take a user's Initializer by its name, or by these."""
 
     def add(kind: type) -> type:
         _BY_NAME.update({name.lower().replace("_", ""): kind for name in (kind.__name__, *aliases)})
@@ -280,7 +281,7 @@ def _fill(init: Any, array: Array) -> None:
 
 
 def initializer(init: Any, shape: Any = None, dtype: Any = float32) -> Tensor:
-    """A tensor filled by an Initializer, its name or a number. A tensor of this shape is returned as it is."""
+    """Returns a tensor filled by an Initializer, its name or a number. A tensor of this shape is returned as it is."""
     sizes = () if shape is None else tuple(shape) if isinstance(shape, tuple | list) else (shape,)
     if isinstance(init, Tensor):
         if shape is not None and init.shape != sizes:

@@ -59,7 +59,7 @@ def _names_of(module: ModuleType) -> list[str]:
 
 
 class _Alias(ModuleType):
-    """A module of its own, since importing `mindspore.common.tensor` would otherwise replace `mscc.tensor`."""
+    """Is a module of its own, since importing `mindspore.common.tensor` would otherwise replace `mscc.tensor`."""
 
     def __getattr__(self, name: str) -> Any:
         sources = [importlib.import_module(source) for source in _sources_of(self.__name__)]

@@ -13,7 +13,7 @@ __all__ = ["vmap"]
 
 
 def vmap(fn: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
-    """`mscc.vmap`. At the strict level it refuses a lambda and a bare primitive, in MindSpore's words."""
+    """Calls `mscc.vmap`. At the strict level it refuses a lambda and a bare primitive, in MindSpore's words."""
     if get_context("jit_syntax_level") == STRICT:
         if getattr(fn, "__name__", "") == "<lambda>":
             raise TypeError("Parse Lambda Function Fail. Node type must be Lambda, but got Call.")

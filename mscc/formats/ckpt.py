@@ -33,7 +33,7 @@ def _varint(number: int) -> bytes:
 
 
 def _field(key: int, start: bytes, more: int = 0) -> bytes:
-    """The beginning of a field that goes on for `more` bytes after `start`."""
+    """Returns the beginning of a field that goes on for `more` bytes after `start`."""
     return bytes([key]) + _varint(len(start) + more) + start
 
 
@@ -54,7 +54,7 @@ def _pieces(name: str, value: Array | str, *, announces_checksum: bool) -> Itera
 
 
 def encode(values: Mapping[str, Array | str], *, with_checksum: bool) -> Iterator[bytes | memoryview]:
-    """The pieces of a checkpoint."""
+    """Yields the pieces of a checkpoint."""
     crc = 0
     for number, (name, value) in enumerate(values.items()):
         # A lone value has no other to be cut off after it.
@@ -66,7 +66,7 @@ def encode(values: Mapping[str, Array | str], *, with_checksum: bool) -> Iterato
 
 
 class _Reader:
-    """What is left of a message. It raises EOFError where that is too little."""
+    """Holds what is left of a message. It raises EOFError where that is too little."""
 
     def __init__(self, rest: memoryview) -> None:
         self.rest = rest
@@ -155,12 +155,12 @@ def _value_of(slices: list[Record]) -> Array | str:
 
 
 def _announces_checksum(contents: memoryview) -> bool:
-    """Of a file whose first record is sound."""
+    """Returns whether a file whose first record is sound announces a checksum."""
     return _Reader(contents[1:]).field()[0] == _TENSOR
 
 
 def decode(contents: memoryview, is_wanted: Callable[[str], bool]) -> tuple[dict[str, Array | str], bool]:
-    """Views of the wanted tensors, and whether the file has a checksum."""
+    """Returns views of the wanted tensors, and whether the file has a checksum."""
     file = _Reader(contents)
     records: list[Record] = []
     while file.rest:

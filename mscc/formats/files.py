@@ -23,14 +23,14 @@ _MISTAKES = {
 
 
 class Entries(dict[str, Array | str]):
-    """A checkpoint's values by name."""
+    """Holds a checkpoint's values by name."""
 
     # Whether the file is the weights or the saved state of a generated package.
     is_from_package = False
 
 
 def format_of(name: str, chosen: str | None = None) -> str:
-    """The chosen format, or else the one that a file's suffix implies."""
+    """Returns the chosen format, or else the one that a file's suffix implies."""
     if chosen is None:
         return "safetensors" if name.endswith(".safetensors") else "ckpt"
     if chosen not in _FORMATS:
@@ -45,7 +45,7 @@ def read(
     *,
     expects_checksum: bool = False,
 ) -> Entries:
-    """The wanted entries; the arrays are read-only. A checksum is checked if there is one.
+    """Returns the wanted entries; the arrays are read-only. A checksum is checked if there is one.
 
     A path may also be that of an index of shards, or of a folder with one index or one safetensors file.
     """

@@ -29,7 +29,7 @@ _STATE_BESIDE = {
 
 
 def match_names(names: Sequence[str], keys: Collection[str], left_out: Collection[str] = ()) -> dict[str, str]:
-    """For each of the names that a checkpoint has, its key there: the name itself, or else the name after a prefix.
+    """Maps each of the names that a checkpoint has to its key there: the name itself, or the name after a prefix.
 
     `left_out` are the keys that the file has and the user dropped. They fill nothing, but show what the others are.
     """
@@ -59,14 +59,14 @@ def match_names(names: Sequence[str], keys: Collection[str], left_out: Collectio
                 "choose one, as `load_checkpoint(..., specify_prefix=...)` does"
             )
         matched |= offer
-    # A name whose own entry was left out stays unfilled; no lesser prefix has had the chance to fill it.
+    # A name whose own entry was left out stays unfilled; no lower-ranked prefix has had the chance to fill it.
     return {name: key for name, key in matched.items() if key in keys}
 
 
 def match_buffers(
     names: Sequence[str], matched: Mapping[str, str], keys: Collection[str], left_out: Collection[str] = ()
 ) -> dict[str, str]:
-    """The keys of a network's buffers, after the prefixes through which its Parameters were `matched`.
+    """Returns the keys of a network's buffers, after the prefixes through which its Parameters were `matched`.
 
     Many files have no buffers, so under any other prefix a name such as `weight` is likely another layer's.
     """

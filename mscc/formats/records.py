@@ -25,7 +25,7 @@ class Record:
     data: memoryview
 
     def array(self, dtypes: Mapping[str, DType]) -> Array:
-        """A view of the data. Nothing is allocated on the word of the shape."""
+        """Returns a view of the data. Nothing is allocated on the word of the shape."""
         dtype = dtypes.get(self.dtype_name)
         if dtype is None:
             raise Damaged(
@@ -45,7 +45,10 @@ class Record:
 
 
 def bytes_of(array: Array) -> memoryview:
-    """Its elements in row-major order. Every processor that mscc supports is little-endian, as both formats are."""
+    """Returns the bytes of an array's elements in row-major order.
+
+    Every processor that mscc supports is little-endian, as both formats are.
+    """
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
 
 

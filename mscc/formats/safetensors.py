@@ -26,7 +26,7 @@ _POLYNOMIAL, _ONE = 0xEDB88320, 0x80000000
 
 
 def header_pieces(weights: Sequence[Weight], metadata: Mapping[str, str] = _PACKAGE_METADATA) -> list[str]:
-    """The header, cut after each tensor, for weights that lie end to end in this order."""
+    """Returns the header, cut after each tensor, for weights that lie end to end in this order."""
 
     def member(name: str, value: Any) -> str:
         return f"{json.dumps(name)}:{json.dumps(value, separators=(',', ':'))}"
@@ -46,14 +46,14 @@ def header_pieces(weights: Sequence[Weight], metadata: Mapping[str, str] = _PACK
 def encode_weights(
     weights: Mapping[Weight, Array], metadata: Mapping[str, str] = _PACKAGE_METADATA
 ) -> Iterator[bytes | memoryview]:
-    """The pieces of a file with the weights in this order."""
+    """Yields the pieces of a file with the weights in this order."""
     header = "".join(header_pieces(list(weights), metadata)).encode()
     yield len(header).to_bytes(8, "little") + header
     yield from map(bytes_of, weights.values())
 
 
 def encode(values: Mapping[str, Array | str], *, with_checksum: bool) -> Iterator[bytes | memoryview]:
-    """The pieces of a checkpoint."""
+    """Yields the pieces of a checkpoint."""
     weights = {}
     for name, value in values.items():
         if isinstance(value, str) or name == _METADATA:
@@ -72,17 +72,17 @@ def encode(values: Mapping[str, Array | str], *, with_checksum: bool) -> Iterato
 
 
 def is_one(contents: bytes) -> bool:
-    """Whether a file begins as safetensors does."""
+    """Returns whether a file begins as safetensors does."""
     return _START.match(contents) is not None
 
 
 def is_from_package(contents: memoryview) -> bool:
-    """Of a file that is sound."""
+    """Returns whether a package wrote this file, which must be sound."""
     return _PACKAGE_METADATA.keys() <= set(_split(contents)[0].get(_METADATA) or ())
 
 
 def decode(contents: memoryview, is_wanted: Callable[[str], bool]) -> tuple[dict[str, Array | str], bool]:
-    """Views of the wanted tensors, and whether the file has a checksum."""
+    """Returns views of the wanted tensors, and whether the file has a checksum."""
     header, data = _split(contents)
     metadata = header.pop(_METADATA, None) or {}
     if not isinstance(metadata, dict):
@@ -139,7 +139,7 @@ def _span(name: str, entry: Any) -> tuple[int, int]:
 
 
 def _checksum(records: Sequence[Record]) -> int:
-    """MindSpore's: over each name and its data, except that an integer scalar n counts as n zero bytes."""
+    """Computes MindSpore's checksum over each name and its data; an integer scalar n counts as n zero bytes."""
     crc = 0
     for record in sorted(records, key=lambda record: record.name):
         crc = zlib.crc32(record.name.encode(), crc)
@@ -149,7 +149,7 @@ def _checksum(records: Sequence[Record]) -> int:
 
 
 def _after_zeros(crc: int, count: int) -> int:
-    """`zlib.crc32(bytes(count), crc)` for any count: each zero byte multiplies the register by x ** 8."""
+    """Returns `zlib.crc32(bytes(count), crc)` for any count: each zero byte multiplies the register by x ** 8."""
     register, factor = crc ^ 0xFFFFFFFF, _ONE >> 8
     while count:
         if count & 1:

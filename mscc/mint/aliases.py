@@ -24,7 +24,7 @@ def mint_aliases(names: str, **aliases: str) -> dict[str, Callable[..., Any]]:
 
 
 def defined_in(namespace: dict[str, Any]) -> dict[str, Any]:
-    """The public functions and classes that a module itself defines. `sum_` counts as `sum`."""
+    """Returns the public functions and classes that a module itself defines. `sum_` counts as `sum`."""
     found = {}
     for name, thing in namespace.items():
         if not name.startswith("_") and getattr(thing, "__module__", None) == namespace["__name__"]:

@@ -47,103 +47,110 @@ def _with_long_positions(found: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
 
 
 def argmin(input: Any, dim: Any = None, keepdim: bool = False) -> Tensor:
-    """The position of the first smallest element, along `dim` or in the flattened tensor."""
+    """Returns the position of the first smallest element, along `dim` or in the flattened tensor."""
     return reductions.smallest_position(input, dim, keepdim)
 
 
 def cummin(input: Any, dim: int) -> tuple[Tensor, Tensor]:
-    """The smallest element so far along `dim`, and its position: of equals, the last."""
+    """Returns the smallest element so far along `dim`, and its position: of equals, the last."""
     return _with_long_positions(scans.cummin(input, dim))
 
 
 def take(input: Any, index: Any) -> Tensor:
-    """The elements of the flattened tensor at the indices."""
+    """Returns the elements of the flattened tensor at the indices."""
     return gathering.take(input, index, mode="raise")
 
 
 def equal(input: Any, other: Any) -> Any:
-    """Whether two tensors have one shape and equal elements, as a bool."""
+    """Returns whether two tensors have one shape and equal elements, as a bool."""
     a, b = as_tensor(input), as_tensor(other)
     return a.shape == b.shape and a.equal(b).all().item()
 
 
 def max_(input: Any, dim: Any = None, keepdim: bool = False) -> Any:
-    """The largest element; along `dim`, also its positions; or, given a second tensor, the larger of each pair."""
+    """Returns the largest element; along `dim`, also its positions; given a second tensor, the larger of each pair."""
     if isinstance(dim, Tensor):
         return dim.maximum(input)
     return reductions.amax(input, None, keepdim) if dim is None else reductions.max_(input, dim, keepdim)
 
 
 def min_(input: Any, dim: Any = None, keepdim: bool = False) -> Any:
-    """The smallest element; along `dim`, also its positions; or, given a second tensor, the smaller of each pair."""
+    """Returns the smallest element; along `dim`, also its positions; given a second tensor, the smaller of each
+    pair.
+    """
     if isinstance(dim, Tensor):
         return dim.minimum(input)
     return reductions.amin(input, None, keepdim) if dim is None else reductions.min_(input, dim, keepdim)
 
 
 def median(input: Any, dim: int | None = None, keepdim: bool = False) -> Any:
-    """The middle element, or the lower of two; along `dim`, also its positions."""
+    """Returns the middle element, or the lower of two; along `dim`, also its positions."""
     found = statistics.median(input, dim, keepdim)
     return found[0] if dim is None else found
 
 
-def _spread(operator: Any) -> Any:
+def _with_correction(operator: Any) -> Any:
     def function(input: Any, dim: Any = None, *, correction: int = 1, keepdim: bool = False) -> Any:
         return operator(input, dim, correction, keepdim)
 
-    function.__doc__ = f"`ops.{operator.__name__}`, which here divides by the number of elements less `correction`."
+    function.__doc__ = f"Returns `ops.{operator.__name__}`, dividing by the number of elements less `correction`."
     return function
 
 
-var, std, var_mean, std_mean = map(_spread, (statistics.var, statistics.std, statistics.var_mean, statistics.std_mean))
+var, std, var_mean, std_mean = map(
+    _with_correction, (statistics.var, statistics.std, statistics.var_mean, statistics.std_mean)
+)
 
 
 def norm(input: Any, p: Any = "fro", dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Any:
-    """The `p`-norm over the axes, which count as one vector."""
+    """Returns the `p`-norm over the axes, which count as one vector."""
     if p == "nuc":
         return ops.norm(input, p, dim, keepdim, dtype=dtype)
     return ops.vector_norm(input, 2 if p in ("fro", None) else p, dim, keepdim, dtype=dtype)
 
 
 def cdist(x1: Any, x2: Any, p: float = 2.0, compute_mode: str = "use_mm_for_euclid_dist_if_necessary") -> Any:
-    """The p-norm distance from each row of `x1` to each row of `x2`. Every `compute_mode` takes the differences."""
+    """Returns the p-norm distance from each row of `x1` to each row of `x2`.
+
+    Every `compute_mode` takes the differences.
+    """
     modes = ("use_mm_for_euclid_dist_if_necessary", "use_mm_for_euclid_dist", "donot_use_mm_for_euclid_dist")
     check_choice("compute_mode", compute_mode, *modes)
     return ops.cdist(x1, x2, p)
 
 
 def count_nonzero(input: Any, dim: Any = None) -> Tensor:
-    """The number of elements that are not zero."""
+    """Returns the number of elements that are not zero."""
     return reductions.count_nonzero(input, dim, dtype=int64)
 
 
 def cumsum(input: Any, dim: int, dtype: Any = None) -> Tensor:
-    """Running totals along `dim`. Integers and bools give int64."""
-    return scans.cumsum(input, dim, reductions.widened(input, dtype).dtype)
+    """Returns running totals along `dim`. Integers and bools give int64."""
+    return scans.cumsum(input, dim, reductions.in_accumulator_dtype(input, dtype).dtype)
 
 
 def trace(input: Any) -> Tensor:
-    """The sum of a matrix's main diagonal. Integers give int64."""
+    """Returns the sum of a matrix's main diagonal. Integers give int64."""
     return reductions.sum_(diagonals.diagonal(input), -1)
 
 
 def sort(input: Any, dim: int = -1, descending: bool = False, stable: bool = False) -> tuple[Tensor, Tensor]:
-    """The elements in order along `dim`, and the positions that they came from. It is always stable."""
+    """Returns the elements in order along `dim`, and the positions that they came from. It is always stable."""
     return _with_long_positions(sorting.sort(input, dim, descending))
 
 
 def argsort(input: Any, dim: int = -1, descending: bool = False, stable: bool = False) -> Tensor:
-    """The positions that put the elements in order along `dim`."""
+    """Returns the positions that put the elements in order along `dim`."""
     return sort(input, dim, descending)[1]
 
 
 def topk(input: Any, k: Any, dim: int = -1, largest: bool = True, sorted: bool = True) -> tuple[Tensor, Tensor]:
-    """The `k` largest or smallest elements along `dim`, and their positions."""
+    """Returns the `k` largest or smallest elements along `dim`, and their positions."""
     return _with_long_positions(sorting.topk(input, k, dim, largest, sorted))
 
 
 def where(condition: Any, input: Any = None, other: Any = None) -> Any:
-    """`input` where the condition holds, and `other` elsewhere; without them, the positions where it does."""
+    """Returns `input` where the condition holds, and `other` elsewhere; without them, the positions where it does."""
     if input is None and other is None:
         return gathering.nonzero(condition, as_tuple=True)
     return ops.where(condition, input, other)
@@ -155,28 +162,28 @@ def squeeze(input: Any, dim: Any = None) -> Tensor:
 
 
 def scatter_add(input: Any, dim: int, index: Any, src: Any) -> Tensor:
-    """A copy with `src` added at the places that `gather` would read."""
+    """Returns a copy with `src` added at the places that `gather` would read."""
     return scattering.scatter(input, dim, index, src, reduce="add")
 
 
 def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Tensor, ...]:
-    """Each vector, repeated over a grid with an axis for each. With "xy", the first two axes are swapped."""
+    """Returns each vector, repeated over a grid with an axis for each. With "xy", the first two axes are swapped."""
     vectors = tensors[0] if len(tensors) == 1 and isinstance(tensors[0], list | tuple) else tensors
     return creation.meshgrid(*vectors, indexing=indexing or "ij")
 
 
 def empty(*size: Any, dtype: Any = None) -> Tensor:
-    """A tensor that is about to be filled. It holds zeros."""
+    """Returns a tensor that is about to be filled. It holds zeros."""
     return creation.zeros(layout.one_sequence(size), dtype)
 
 
 def empty_like(input: Any, *, dtype: Any = None) -> Tensor:
-    """`empty`, in the shape and by default the dtype of `input`."""
+    """Returns `empty`, in the shape and by default the dtype of `input`."""
     return creation.zeros_like(input, dtype=dtype)
 
 
 def item(input: Any) -> Any:
-    """The one element, as a Python number."""
+    """Returns the one element, as a Python number."""
     return as_tensor(input).item()
 
 

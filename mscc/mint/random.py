@@ -12,24 +12,24 @@ from mscc.tensors.tensor import as_tensor
 
 
 def rand(*size: Any, generator: Any = None, dtype: Any = None) -> Any:
-    """Uniform numbers in [0, 1)."""
+    """Draws uniform numbers in [0, 1)."""
     return ops.rand(*size, dtype=dtype, seed=generator)
 
 
 def randn(*size: Any, generator: Any = None, dtype: Any = None) -> Any:
-    """Standard normal numbers."""
+    """Draws standard normal numbers."""
     return ops.randn(*size, dtype=dtype, seed=generator)
 
 
 def randint(low: Any = 0, high: Any = None, size: Any = None, *, generator: Any = None, dtype: Any = None) -> Any:
-    """Uniform integers in [low, high). As in `randint(high, size)`, `low` may be left out."""
+    """Draws uniform integers in [low, high). As in `randint(high, size)`, `low` may be left out."""
     if size is None:
         high, size = None, high
     return ops.randint(*_bounds(low, high), size, generator, dtype=dtype)
 
 
 def randint_like(input: Any, low: Any = 0, high: Any = None, *, dtype: Any = None) -> Any:
-    """`randint`, in the shape and by default the dtype of `input`."""
+    """Draws `randint`, in the shape and by default the dtype of `input`."""
     return ops.randint_like(input, *_bounds(low, high), dtype=dtype)
 
 
@@ -38,22 +38,22 @@ def _bounds(low: Any, high: Any) -> tuple[Any, Any]:
 
 
 def randperm(n: Any, *, generator: Any = None, dtype: Any = int64) -> Any:
-    """The numbers below `n` in a random order."""
+    """Draws the numbers below `n` in a random order."""
     return ops.randperm(n, generator, dtype=dtype)
 
 
 def normal(mean: Any = 0.0, std: Any = 1.0, size: Any = None, generator: Any = None) -> Any:
-    """Normal numbers of this mean and standard deviation, by default in their shape."""
+    """Draws normal numbers of this mean and standard deviation, by default in their shape."""
     return ops.normal(() if size is None else size, mean, std, generator)
 
 
 def bernoulli(input: Any, *, generator: Any = None) -> Any:
-    """Ones with the probabilities in `input`, and otherwise zeros."""
+    """Draws ones with the probabilities in `input`, and otherwise zeros."""
     return ops.bernoulli(input, as_tensor(input), generator)
 
 
 def multinomial(input: Any, num_samples: Any, replacement: bool = False, *, generator: Any = None) -> Any:
-    """So many positions along the last axis, each as likely as its weight makes it."""
+    """Draws `num_samples` positions along the last axis, each with a probability in proportion to its weight."""
     return cast(ops.multinomial(input, num_samples, replacement, generator), int64)
 
 

@@ -4,28 +4,28 @@ from mscc.tensors.tensor import Tensor
 from typing import Any
 
 def erf(input: Any) -> Tensor:
-    """The error function."""
+    """Returns the error function."""
 
 def erfc(input: Any) -> Tensor:
-    """`1 - erf(x)`, accurate for large x."""
+    """Returns `1 - erf(x)`, accurate for large x."""
 
 def erfinv(input: Any) -> Tensor:
-    """The inverse of the error function."""
+    """Returns the inverse of the error function."""
 
 def exp2(input: Any) -> Tensor:
-    """2 to the power of each element."""
+    """Returns 2 to the power of each element."""
 
 def expm1(input: Any) -> Tensor:
-    """`exp(x) - 1`, accurate near zero."""
+    """Returns `exp(x) - 1`, accurate near zero."""
 
 def log1p(input: Any) -> Tensor:
-    """`log(1 + x)`, accurate near zero."""
+    """Returns `log(1 + x)`, accurate near zero."""
 
 def log_softmax(input: Any, dim: int | None = None, *, dtype: Any = None) -> Tensor:
-    """The logarithm of `softmax`."""
+    """Returns the logarithm of `softmax`."""
 
 def round(input: Any, decimals: int = 0) -> Tensor:
     """Rounds to so many decimals, with halves to even."""
 
 def sinc(input: Any) -> Tensor:
-    """`sin(pi * x) / (pi * x)`, and 1 at zero."""
+    """Returns `sin(pi * x) / (pi * x)`, and 1 at zero."""

@@ -228,7 +228,7 @@ class Softmin(Cell):
 
 
 class Softmax2d(Cell):
-    """Softmax over the channels of an image, or of a batch of images."""
+    """Computes softmax over the channels of an image, or of a batch of images."""
 
     def construct(self, x: Tensor) -> Tensor:
         check_choice("the rank of Softmax2d's input", as_tensor(x).ndim, 3, 4)
@@ -236,7 +236,9 @@ class Softmax2d(Cell):
 
 
 class RReLU(Cell):
-    """A leaky ReLU whose slope is drawn for each element between `lower` and `upper`, in training and otherwise."""
+    """Computes a leaky ReLU whose slope is drawn for each element between `lower` and `upper`, in training and
+    otherwise.
+    """
 
     def __init__(self, lower: float = 1 / 8, upper: float = 1 / 3) -> None:
         super().__init__()
@@ -258,7 +260,7 @@ class GELU(Cell):
 
 
 class PReLU(Cell):
-    """A leaky ReLU that learns its slope for each channel."""
+    """Computes a leaky ReLU that learns its slope for each channel."""
 
     def __init__(self, channel: int = 1, w: Any = 0.25) -> None:
         super().__init__()
@@ -279,6 +281,6 @@ _BY_NAME: dict[str, type[Cell]] = {kind.__name__.lower(): kind for kind in _KIND
 
 
 def get_activation(name: str | None, prim_name: str | None = None) -> Cell | None:
-    """The activation of this name in lower case, with its default settings."""
+    """Returns the activation of this name in lower case, with its default settings."""
     check_choice(f"the activation of {prim_name}" if prim_name else "activation", name, None, *_BY_NAME)
     return None if name is None else _BY_NAME[name]()

@@ -25,7 +25,7 @@ from mscc.tensors.trace import invoke
 
 
 def _as_bias(name: str, mask: Any, given: Shape, shape: Shape, like: Tensor) -> Tensor:
-    """What a mask, which must have the shape `given`, adds to the scores: itself, or -inf where it is True."""
+    """Returns what a mask, which must have the shape `given`, adds to the scores: itself, or -inf where it is True."""
     tensor, own = as_tensor(mask), dims_of(mask)
     if tensor.dtype.is_integer:
         raise TypeError(f"{name} holds bools or floats, not {tensor.dtype.name}")
@@ -40,7 +40,7 @@ def _with_one_more(x: Tensor, item: Any, axis: int) -> Tensor:
 
 
 class MultiheadAttention(Cell):
-    """Scaled dot-product attention in `num_heads` heads. Gives `(output, weights)`, or `(output,)`.
+    """Computes scaled dot-product attention in `num_heads` heads. Gives `(output, weights)`, or `(output,)`.
 
     Inputs are (length, batch, features), (batch, length, features) with `batch_first`, or (length, features).
     A mask of bools hides the keys where it is True, and one of floats is added to the scores. `key_padding_mask` is
@@ -138,9 +138,10 @@ class MultiheadAttention(Cell):
             )
         elif attn_mask is not None:
             biases.append(_as_bias("attn_mask", attn_mask, (queries, keys), (1, 1, queries, keys), q))
-        for extra_key, extra_value in [(self.bias_k, self.bias_v)] * (self.bias_k is not None) + [
-            (0, 0)
-        ] * self.add_zero_attn:
+        extras: list[tuple[Any, Any]] = [] if self.bias_k is None else [(self.bias_k, self.bias_v)]
+        if self.add_zero_attn:
+            extras.append((0, 0))
+        for extra_key, extra_value in extras:
             k, v = _with_one_more(k, extra_key, 1), _with_one_more(v, extra_value, 1)
             biases = [_with_one_more(bias, 0, 3) for bias in biases]
 

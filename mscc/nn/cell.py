@@ -55,7 +55,7 @@ def _as_tuple(inputs: Any) -> tuple[Any, ...]:
 
 # Every forward hook is kept in the form that takes the keywords too.
 def _pre_hook(hook: Any, with_kwargs: bool, cell: Cell, args: Any, kwargs: Any) -> tuple[Any, Any]:
-    changed = invoke(hook, cell, args, *[kwargs] * with_kwargs)
+    changed = invoke(hook, cell, args, kwargs) if with_kwargs else invoke(hook, cell, args)
     if changed is None:
         return args, kwargs
     if with_kwargs and not (isinstance(changed, tuple) and len(changed) == 2):
@@ -64,12 +64,12 @@ def _pre_hook(hook: Any, with_kwargs: bool, cell: Cell, args: Any, kwargs: Any) 
 
 
 def _post_hook(hook: Any, with_kwargs: bool, cell: Cell, args: Any, kwargs: Any, result: Any) -> Any:
-    changed = invoke(hook, cell, args, *[kwargs] * with_kwargs, result)
+    changed = invoke(hook, cell, args, kwargs, result) if with_kwargs else invoke(hook, cell, args, result)
     return result if changed is None else changed
 
 
 def no_init_parameters() -> contextlib.AbstractContextManager[None]:
-    """A context for making Cells whose weights will be loaded. mscc fills them all the same."""
+    """Returns a context for making Cells whose weights will be loaded. mscc fills them all the same."""
     return contextlib.nullcontext()
 
 
@@ -78,7 +78,9 @@ def _holds_parameters(value: Any) -> bool:
 
 
 class Cell(Watched):
-    """A layer or a network. A subclass makes its Parameters and Cells in `__init__`, and defines `construct`.
+    """Is the base class of layers and networks.
+
+    A subclass makes its Parameters and Cells in `__init__`, and defines `construct`.
 
     It may also define `bprop(self, *inputs, out, dout)`, which then gives the gradients of its inputs.
     """
@@ -114,7 +116,7 @@ class Cell(Watched):
         self.add_flags(**flags or {})
 
     def construct(self, *args: Any, **kwargs: Any) -> Any:
-        """What calling the Cell computes."""
+        """Defines what calling the Cell computes."""
         raise AttributeError(f"{type(self).__name__} must define construct")
 
     @only_forwards
@@ -132,7 +134,10 @@ class Cell(Watched):
         return call_cell(self, lambda: self._run_with_hooks(args, kwargs), args, kwargs, is_taped=self._is_taped())
 
     def _is_taped(self) -> bool:
-        """Whether a call keeps its operations for a gradient. A compiled evaluation or training step stays fast."""
+        """Returns whether a call keeps its operations for a gradient.
+
+        A compiled evaluation or training step stays fast.
+        """
         if not self.requires_grad or (settings["mode"] == GRAPH_MODE and current.trace is EAGER and not self.training):
             return False
         return not any(cell._updates_weights for _, cell in self.cells_and_names())
@@ -164,7 +169,7 @@ class Cell(Watched):
         return recompute(construct, *args, **kwargs) if self._recomputes else invoke(construct, *args, **kwargs)
 
     def recompute(self: C, mode: bool = True, **options: Any) -> C:
-        """Has the backward pass run this Cell again, so that its intermediate tensors need not be kept."""
+        """Makes the backward pass run this Cell again, so that its intermediate tensors need not be kept."""
         return self.add_flags(_recomputes=mode)
 
     def register_forward_pre_hook(
@@ -196,7 +201,7 @@ class Cell(Watched):
         return custom.HookHandle(self, "_backward_hooks", hook_fn)
 
     def _cast_float(self, item: Any) -> Any:
-        """An argument or a weight in the dtype that `to_float` chose."""
+        """Returns an argument or a weight in the dtype that `to_float` chose."""
         return _cast_to(self._compute_dtype, item)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -277,25 +282,25 @@ class Cell(Watched):
                     yield f"{path}.{name}" if path else name, buffer, is_persistent
 
     def named_buffers(self, prefix: str = "", recurse: bool = True) -> Iterator[tuple[str, Tensor]]:
-        """Each buffer once, with its path."""
+        """Yields each buffer once, with its path."""
         first: dict[int, tuple[str, Tensor]] = {}
         for path, buffer, _ in self._named_buffers(prefix, recurse):
             first.setdefault(id(buffer), (path, buffer))
         return iter(first.values())
 
     def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
-        """Each buffer once."""
+        """Yields each buffer once."""
         return (buffer for _, buffer in self.named_buffers(recurse=recurse))
 
     def get_buffer(self, target: str) -> Any:
-        """The buffer at a path such as "block.mask"."""
+        """Returns the buffer at a path such as "block.mask"."""
         path, _, name = target.rpartition(".")
         if name not in (cell := self.get_sub_cell(path))._buffers:
             raise AttributeError(f"{cell.cls_name} has no buffer `{name}`")
         return getattr(cell, name)
 
     def get_sub_cell(self, target: str) -> Cell:
-        """The Cell at a path such as "layers.0.dense"."""
+        """Returns the Cell at a path such as "layers.0.dense"."""
         cell = self
         for name in target.split(".") if target else ():
             if name not in cell._cells:
@@ -304,18 +309,18 @@ class Cell(Watched):
         return cell
 
     def name_cells(self) -> dict[str, Cell]:
-        """The children by name, each once."""
+        """Returns the children by name, each once."""
         first: dict[int, tuple[str, Cell]] = {}
         for name, cell in self._cells.items():
             first.setdefault(id(cell), (name, cell))
         return OrderedDict(first.values())
 
     def cells(self) -> list[Cell]:
-        """The children, each once."""
+        """Returns the children, each once."""
         return list(self.name_cells().values())
 
     def cells_and_names(self, cells: set[Cell] | None = None, name_prefix: str = "") -> Iterator[tuple[str, Cell]]:
-        """This Cell and all below it that are not among `cells`, each with its path."""
+        """Yields this Cell and all below it that are not among `cells`, each with its path."""
         seen = set() if cells is None else cells
         if self in seen:
             return
@@ -325,7 +330,7 @@ class Cell(Watched):
             yield from cell.cells_and_names(seen, f"{name_prefix}.{name}" if name_prefix else name)
 
     def parameters_and_names(self, name_prefix: str = "", expand: bool = True) -> Iterator[tuple[str, Parameter]]:
-        """Each Parameter once, with its path: this Cell's own, and with `expand` then its children's."""
+        """Yields each Parameter once, with its path: this Cell's own, and with `expand` then its children's."""
         seen = set()
         for path, cell in self.cells_and_names(name_prefix=name_prefix) if expand else [(name_prefix, self)]:
             for name, parameter in (pair for pairs in cell._held.values() for pair in pairs):
@@ -334,7 +339,7 @@ class Cell(Watched):
                     yield f"{path}.{name}" if path else name, parameter
 
     def get_parameters(self, expand: bool = True) -> Iterator[Parameter]:
-        """Each Parameter once, and each with a name of its own."""
+        """Yields each Parameter once, and each with a name of its own."""
         if expand:
             self.check_names_and_refresh_name()
         return (parameter for _, parameter in self.parameters_and_names(expand=expand))
@@ -354,19 +359,19 @@ class Cell(Watched):
             self.update_parameters_name()
 
     def trainable_params(self, recurse: bool = True) -> list[Parameter]:
-        """The Parameters that have `requires_grad`."""
+        """Returns the Parameters that have `requires_grad`."""
         return [parameter for parameter in self.get_parameters(recurse) if parameter.requires_grad]
 
     def untrainable_params(self, recurse: bool = True) -> list[Parameter]:
-        """The Parameters that do not have `requires_grad`."""
+        """Returns the Parameters that do not have `requires_grad`."""
         return [parameter for parameter in self.get_parameters(recurse) if not parameter.requires_grad]
 
     def parameters_dict(self, recurse: bool = True) -> dict[str, Parameter]:
-        """The Parameters by their own names."""
+        """Returns the Parameters by their own names."""
         return OrderedDict((parameter.name, parameter) for parameter in self.get_parameters(recurse))
 
     def state_dict(self, *, destination: dict[str, Any] | None = None, prefix: str = "") -> dict[str, Any]:
-        """The Parameters and the persistent buffers by their paths, each after `prefix`."""
+        """Returns the Parameters and the persistent buffers by their paths, each after `prefix`."""
         state = OrderedDict() if destination is None else destination
         buffers = [(path, buffer) for path, buffer, is_persistent in self._named_buffers("", True) if is_persistent]
         state.update((prefix + path, tensor) for path, tensor in (*self.parameters_and_names(), *buffers))
@@ -423,7 +428,7 @@ class Cell(Watched):
         return self.add_flags_recursive(training=mode)
 
     def set_grad(self: C, requires_grad: bool = True) -> C:
-        """Has each call keep its operations, so that a gradient at the same arguments need not run it again."""
+        """Makes each call keep its operations, so that a gradient at the same arguments need not run it again."""
         return self.add_flags(requires_grad=requires_grad)
 
     def to_float(self: C, dst_type: Any) -> C:
@@ -434,7 +439,7 @@ class Cell(Watched):
         return self.add_flags_recursive(_compute_dtype=dtype, _result_dtype=None)
 
     def cast_inputs(self, inputs: Any, dst_type: Any) -> Any:
-        """The inputs, with their float tensors in this dtype."""
+        """Returns the inputs, with their float tensors in this dtype."""
         return map_tree(functools.partial(_cast_to, as_dtype(dst_type)), inputs)
 
     def set_inputs(self, *inputs: Any, **by_name: Any) -> None:
@@ -452,16 +457,16 @@ class Cell(Watched):
         return compiled_method(self.construct)(*args, **kwargs)
 
     def get_inputs(self) -> tuple[Any, ...] | None:
-        """What `set_inputs` was given."""
+        """Returns what `set_inputs` was given."""
         return self._declared_inputs
 
     @property
     def cls_name(self) -> str:
-        """The name of its class."""
+        """Returns the name of its class."""
         return type(self).__name__
 
     def extend_repr(self) -> str:
-        """The settings to show when it is printed."""
+        """Returns the settings to show when it is printed."""
         return ""
 
     def __repr__(self) -> str:

@@ -13,7 +13,7 @@ from mscc.tensors.trace import invoke
 
 class _Container(Cell):
     def _prefix(self) -> str:
-        """What the Cells around it have put before the names of its Parameters, as MindSpore guesses that.
+        """Returns what the Cells around it have put before the names of its Parameters, as MindSpore guesses that.
 
         The guess is what precedes the first member's key in a name. Where the key occurs more than once, a second
         member decides, or else the last place counts. That may be wrong, but checkpoints hold the names that it gave.
@@ -108,7 +108,7 @@ class SequentialCell(_CellSequence):
 
     @property
     def cell_list(self) -> list[Cell]:
-        """The Cells, in order."""
+        """Returns the Cells, in order."""
         return list(self)
 
     def construct(self, input_data: Any) -> Any:
@@ -118,7 +118,7 @@ class SequentialCell(_CellSequence):
 
 
 class CellList(_CellSequence):
-    """A list of Cells whose Parameters belong to the Cell that holds it."""
+    """Holds a list of Cells, whose Parameters belong to the Cell that holds it."""
 
     # vmap gives each example to another Cell.
     is_cell_list = True
@@ -132,7 +132,7 @@ class CellList(_CellSequence):
 
 
 class CellDict(_Container):
-    """A dict of Cells whose Parameters belong to the Cell that holds it."""
+    """Holds a dict of Cells, whose Parameters belong to the Cell that holds it."""
 
     def __init__(self, cells: Any = (), auto_prefix: bool = True) -> None:
         super().__init__(auto_prefix)
@@ -144,15 +144,15 @@ class CellDict(_Container):
             self[name] = cell
 
     def keys(self) -> KeysView[str]:
-        """The names."""
+        """Returns the names."""
         return self._cells.keys()
 
     def values(self) -> ValuesView[Cell]:
-        """The Cells."""
+        """Returns the Cells."""
         return self._cells.values()
 
     def items(self) -> ItemsView[str, Cell]:
-        """The names, each with its Cell."""
+        """Returns the names, each with its Cell."""
         return self._cells.items()
 
     def clear(self) -> None:

@@ -52,7 +52,7 @@ class _Convolution(Cell):
 
         count, depth = (in_channels, out_channels) if self._is_transposed else (out_channels, in_channels)
         # MindSpore stores a one-dimensional filter as an image of one row.
-        size = (*(1,) * (self._rank == 1), *self.kernel_size)
+        size = (1, *self.kernel_size) if self._rank == 1 else self.kernel_size
         each = (*size, depth // group) if is_channels_last(self.data_format, self._rank) else (depth // group, *size)
         if isinstance(weight_init, Tensor) and self._rank == 1 and weight_init.ndim == 3:
             weight_init = weight_init[:, :, None]
@@ -106,7 +106,10 @@ class Conv2d(_Convolution):
     _rank = 2
 
     def conv2d(self, x: Any, weight: Any) -> Tensor:
-        """Its convolution by other filters, without the bias. Subclasses that standardize their weights use it."""
+        """Returns its convolution by other filters, without the bias.
+
+        Subclasses that standardize their weights use it.
+        """
         settings = (self.stride, self.pad_mode, self.padding, self.dilation, self.group)
         return convolve(2, x, self._cast_float(weight), None, *settings, self.data_format)
 
@@ -118,13 +121,16 @@ class Conv3d(_Convolution):
 
 
 class Conv1dTranspose(Conv1d):
-    """The transpose of `Conv1d`. By default it makes an axis `stride` times as long."""
+    """Computes the transpose of `Conv1d`. By default it makes an axis `stride` times as long."""
 
     _is_transposed = True
 
 
 class Conv2dTranspose(_Convolution):
-    """The transpose of `Conv2d`. `output_padding` adds rows and columns of zeros at the bottom and on the right."""
+    """Computes the transpose of `Conv2d`.
+
+    `output_padding` adds rows and columns of zeros at the bottom and on the right.
+    """
 
     _rank, _is_transposed = 2, True
 
@@ -154,7 +160,7 @@ class Conv2dTranspose(_Convolution):
 
 
 class Conv3dTranspose(_Convolution):
-    """The transpose of `Conv3d`. `output_padding` chooses among the sizes that a stride maps to one."""
+    """Computes the transpose of `Conv3d`. `output_padding` chooses among the sizes that a stride maps to one."""
 
     _rank, _is_transposed = 3, True
 
@@ -181,7 +187,7 @@ class Conv3dTranspose(_Convolution):
 
 
 class Conv2dBnAct(Cell):
-    """`Conv2d`, then `BatchNorm2d` if `has_bn`, then an activation if one is given."""
+    """Applies `Conv2d`, then `BatchNorm2d` if `has_bn`, then an activation if one is given."""
 
     def __init__(
         self,

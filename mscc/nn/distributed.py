@@ -29,7 +29,7 @@ BUCKET_BYTES = 1 << 20
 
 
 def _buckets(gradients: Sequence[Value]) -> Iterator[list[int]]:
-    """Their positions, last first, since that is the order in which the backward pass gives them."""
+    """Groups the gradients' positions, last first, since the backward pass produces them in that order."""
     filling: dict[DType, tuple[list[int], int]] = {}
     for position in reversed(range(len(gradients))):
         dtype, size = gradients[position].dtype, gradients[position].type.size
@@ -91,7 +91,10 @@ def _packed(values: list[Value]) -> Value:
 
 
 def broadcast_if_asked(parameters: Iterable[Any]) -> None:
-    """For `parameter_broadcast`. A library's ranks all read one weights file, so only a running job does it."""
+    """Implements the `parameter_broadcast` setting.
+
+    A library's ranks all read one weights file, so only a running job does it.
+    """
     if get_auto_parallel_context("parameter_broadcast") and not (is_ahead_of_time() or current.trace.is_staging):
         for parameter in parameters:
             assign(parameter, broadcast((parameter,), 0)[0])

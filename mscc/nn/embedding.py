@@ -44,7 +44,7 @@ class Embedding(Cell):
 
 
 class EmbeddingLookup(Embedding):
-    """`Embedding` that gives zeros for an id outside the table, and shortens its results to `max_norm`.
+    """Computes `Embedding` that gives zeros for an id outside the table, and shortens its results to `max_norm`.
 
     The table is not sliced, and its gradient is an ordinary tensor. With `sparse`, the optimizers that have a sparse
     form leave alone each row whose gradient is zero: `Adam(use_lazy=True)`, `LazyAdam`, `FTRL` and `ProximalAdagrad`.
@@ -74,7 +74,7 @@ class EmbeddingLookup(Embedding):
 
 
 class OneHot(Cell):
-    """`on_value` at each index along a new axis of `depth`, and `off_value` elsewhere."""
+    """Computes `on_value` at each index along a new axis of `depth`, and `off_value` elsewhere."""
 
     def __init__(
         self, axis: int = -1, depth: int = 1, on_value: float = 1.0, off_value: float = 0.0, dtype: Any = float32

@@ -27,12 +27,12 @@ def check_positive(**sizes: Any) -> None:
 
 
 def new_weight(init: Any, shape: tuple[int, ...], fan_in: int, dtype: Any) -> Parameter:
-    """A Parameter that by default starts within ±1/sqrt(fan_in)."""
+    """Returns a Parameter that by default starts within ±1/sqrt(fan_in)."""
     return Parameter(initializer(Uniform(1 / math.sqrt(fan_in)) if init is None else init, shape, dtype))
 
 
 class Dense(Cell):
-    """`activation(x @ weight.T + bias)`, with a weight of shape (out_channels, in_channels)."""
+    """Computes `activation(x @ weight.T + bias)`, with a weight of shape (out_channels, in_channels)."""
 
     def __init__(
         self,
@@ -62,7 +62,7 @@ class Dense(Cell):
 
 
 class BiDense(Cell):
-    """`x1 @ weight[k] @ x2 + bias[k]` for each output `k`."""
+    """Computes `x1 @ weight[k] @ x2 + bias[k]` for each output `k`."""
 
     def __init__(
         self,
@@ -122,7 +122,7 @@ class Identity(Cell):
 
 
 class MatMul(Cell):
-    """`x1 @ x2`, either of which may be transposed first."""
+    """Computes `x1 @ x2`, either of which may be transposed first."""
 
     def __init__(self, transpose_x1: bool = False, transpose_x2: bool = False) -> None:
         super().__init__()

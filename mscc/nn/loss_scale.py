@@ -21,7 +21,7 @@ from mscc.tensors.trace import invoke
 
 
 def all_finite(inputs: Any) -> Tensor:
-    """Whether no element of any of the tensors is infinite or NaN."""
+    """Returns whether no element of any of the tensors is infinite or NaN."""
     result = Tensor(True)
     for tensor in leaves(inputs):
         result = result & all_(isfinite(tensor))
@@ -54,7 +54,7 @@ class FixedLossScaleUpdateCell(Cell):
         self.loss_scale_value = loss_scale_value
 
     def get_loss_scale(self) -> float:
-        """The scale to start with."""
+        """Returns the scale to start with."""
         return self.loss_scale_value
 
     def construct(self, loss_scale: Any, overflow: Any) -> Any:
@@ -80,7 +80,7 @@ class DynamicLossScaleUpdateCell(FixedLossScaleUpdateCell):
 
 
 class TrainOneStepWithLossScaleCell(TrainOneStepCell):
-    """`TrainOneStepCell` on a scaled loss. Gives the loss, whether the gradients overflowed, and the scale.
+    """Applies `TrainOneStepCell` on a scaled loss. Gives the loss, whether the gradients overflowed, and the scale.
 
     `scale_sense` is a tensor, or a Cell such as `DynamicLossScaleUpdateCell` that adjusts the scale.
     """
@@ -102,11 +102,11 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
         self.scale_sense.set_data(sens)
 
     def start_overflow_check(self, pre_cond: Any, compute_input: Any) -> tuple[Any, Any]:
-        """A status for `get_overflow_status`, which needs none, and `compute_input`."""
+        """Returns a status for `get_overflow_status`, which needs none, and `compute_input`."""
         return None, compute_input
 
     def get_overflow_status(self, status: Any, compute_output: Any) -> Tensor:
-        """Whether any of the tensors has an element that is not finite, on any rank of data-parallel training."""
+        """Returns whether any tensor has an element that is not finite, on any rank of data-parallel training."""
         overflow = ~all_finite(compute_output)
         return all_reduce(cast(overflow, int32)) > 0 if self.is_distributed else overflow
 

@@ -20,7 +20,7 @@ from mscc.tensors.trace import invoke
 
 
 class LossBase(Cell):
-    """A loss whose elements are combined by `reduction`: "mean", "sum" or "none"."""
+    """Combines the elements of a loss by `reduction`: "mean", "sum" or "none"."""
 
     _reductions: tuple[str, ...] = ("mean", "sum", "none")
     # Losses written for MindSpore use these without making them.
@@ -33,7 +33,7 @@ class LossBase(Cell):
         self.reduce, self.average = self.reduction != "none", self.reduction != "sum"
 
     def get_axis(self, x: Tensor) -> tuple[int, ...]:
-        """All the axes of `x`."""
+        """Returns all the axes of `x`."""
         return tuple(range(x.ndim))
 
     def get_loss(self, x: Tensor, weights: Any = 1.0) -> Tensor:
@@ -42,25 +42,25 @@ class LossBase(Cell):
 
 
 class MSELoss(LossBase):
-    """The squared differences."""
+    """Computes the squared differences."""
 
     def construct(self, logits: Any, labels: Any) -> Tensor:
         return losses.mse_loss(logits, labels, self.reduction)
 
 
 class L1Loss(LossBase):
-    """The absolute differences."""
+    """Computes the absolute differences."""
 
     def construct(self, logits: Any, labels: Any) -> Tensor:
         return losses.l1_loss(logits, labels, self.reduction)
 
 
 class MAELoss(L1Loss):
-    """The absolute differences."""
+    """Computes the absolute differences."""
 
 
 class SmoothL1Loss(LossBase):
-    """Quadratic for differences below `beta`, and linear beyond."""
+    """Computes a loss that is quadratic for differences below `beta`, and linear beyond."""
 
     def __init__(self, beta: float = 1.0, reduction: str = "none") -> None:
         super().__init__(reduction)
@@ -71,7 +71,7 @@ class SmoothL1Loss(LossBase):
 
 
 class NLLLoss(LossBase):
-    """Minus the log-probability of each row's class."""
+    """Computes minus the log-probability of each row's class."""
 
     def __init__(self, weight: Any = None, ignore_index: int = -100, reduction: str = "mean") -> None:
         super().__init__(reduction)
@@ -82,7 +82,7 @@ class NLLLoss(LossBase):
 
 
 class CrossEntropyLoss(LossBase):
-    """The cross entropy of logits against classes, or against probabilities."""
+    """Computes the cross entropy of logits against classes, or against probabilities."""
 
     def __init__(
         self, weight: Any = None, ignore_index: int = -100, reduction: str = "mean", label_smoothing: float = 0.0
@@ -97,7 +97,7 @@ class CrossEntropyLoss(LossBase):
 
 
 class SoftmaxCrossEntropyWithLogits(LossBase):
-    """The cross entropy of logits against probabilities, or with `sparse` against classes."""
+    """Computes the cross entropy of logits against probabilities, or with `sparse` against classes."""
 
     def __init__(self, sparse: bool = False, reduction: str = "none") -> None:
         super().__init__(reduction)
@@ -109,7 +109,7 @@ class SoftmaxCrossEntropyWithLogits(LossBase):
 
 
 class BCELoss(LossBase):
-    """The cross entropy of probabilities against labels between 0 and 1."""
+    """Computes the cross entropy of probabilities against labels between 0 and 1."""
 
     def __init__(self, weight: Any = None, reduction: str = "mean") -> None:
         super().__init__(reduction)
@@ -120,7 +120,7 @@ class BCELoss(LossBase):
 
 
 class BCEWithLogitsLoss(LossBase):
-    """`BCELoss` of the sigmoid of the logits, without overflow."""
+    """Computes `BCELoss` of the sigmoid of the logits, without overflow."""
 
     def __init__(self, reduction: str = "mean", weight: Any = None, pos_weight: Any = None) -> None:
         super().__init__(reduction)
@@ -131,7 +131,7 @@ class BCEWithLogitsLoss(LossBase):
 
 
 class RMSELoss(LossBase):
-    """The root of the mean of the squared differences."""
+    """Computes the root of the mean of the squared differences."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -141,7 +141,7 @@ class RMSELoss(LossBase):
 
 
 class HuberLoss(LossBase):
-    """Half the square of a difference below `delta`, and linear beyond."""
+    """Computes half the square of a difference below `delta`, and grows linearly beyond."""
 
     def __init__(self, reduction: str = "mean", delta: float = 1.0) -> None:
         super().__init__(reduction)
@@ -172,7 +172,10 @@ class GaussianNLLLoss(LossBase):
 
 
 class PoissonNLLLoss(LossBase):
-    """Minus the log-probability of counts at a rate, or its logarithm. `full` adds Stirling's `log(target!)`."""
+    """Computes minus the log-probability of counts at a rate, or its logarithm.
+
+    `full` adds Stirling's `log(target!)`.
+    """
 
     def __init__(self, log_input: bool = True, full: bool = False, eps: float = 1e-8, reduction: str = "mean") -> None:
         super().__init__(reduction)
@@ -288,7 +291,7 @@ class TripletMarginLoss(LossBase):
 
 
 class TripletMarginWithDistanceLoss(LossBase):
-    """The triplet loss under any distance, by default the Euclidean."""
+    """Computes the triplet loss under any distance, by default the Euclidean."""
 
     def __init__(
         self, distance_function: Any = None, swap: bool = False, reduction: str = "mean", margin: float = 1.0
@@ -307,7 +310,7 @@ def _dice(prediction: Any, truth: Any, axes: Any, smooth: float) -> Tensor:
 
 
 class DiceLoss(LossBase):
-    """One minus the overlap of a prediction and the truth, as a share of their sizes."""
+    """Computes one minus the overlap of a prediction and the truth, as a share of their sizes."""
 
     def __init__(self, smooth: float = 1e-5) -> None:
         super().__init__()
@@ -318,7 +321,7 @@ class DiceLoss(LossBase):
 
 
 class MultiClassDiceLoss(LossBase):
-    """The mean over the classes, along axis 1, of `DiceLoss` after an activation."""
+    """Computes the mean over the classes, along axis 1, of `DiceLoss` after an activation."""
 
     # The second argument has MindSpore's spelling.
     def __init__(self, weights: Any = None, ignore_indiex: int | None = None, activation: Any = "softmax") -> None:

@@ -10,7 +10,7 @@ from mscc.ir.dtypes import float32
 from mscc.nn.cell import Cell
 from mscc.nn.layers import check_positive
 from mscc.ops.arrays.layout import dims_of, moveaxis, reshaped
-from mscc.ops.math.elementwise import cast, rsqrt
+from mscc.ops.math.elementwise import at_least_float32, cast, rsqrt
 from mscc.ops.math.reductions import mean
 from mscc.ops.neural import normalization
 from mscc.ops.operands import check_choice, count, floats
@@ -22,7 +22,7 @@ from mscc.tensors.trace import invoke
 
 
 class _Tracking(Cell):
-    """A scale and a shift for each channel, and moving averages of the channels' statistics."""
+    """Holds a scale and a shift for each channel, and moving averages of the channels' statistics."""
 
     _ranks: tuple[int, ...]
 
@@ -82,7 +82,10 @@ class BatchNorm2d(_BatchNorm):
 
 
 class SyncBatchNorm(_BatchNorm):
-    """Batch normalization at rank 2 to 5. In an MPI job, it trains by the statistics of all the ranks' examples."""
+    """Implements batch normalization at rank 2 to 5.
+
+    In an MPI job, it trains by the statistics of all the ranks' examples.
+    """
 
     _ranks = (2, 3, 4, 5)
 
@@ -96,17 +99,20 @@ class SyncBatchNorm(_BatchNorm):
             return super().construct(x)
         self._check_rank(x)
         channels = -1 if self.format == "NHWC" else 1
-        wide = moveaxis(normalization.widened(x), channels, -1)
+        wide = moveaxis(at_least_float32(x), channels, -1)
         axes, samples = tuple(range(x.ndim - 1)), all_reduce(count(product(dims_of(wide)[:-1]), wide.dtype))
         centre = all_reduce(wide.sum(axes)) / samples
-        spread = all_reduce(((wide - centre) ** 2).sum(axes)) / samples
-        normalization.track(self.moving_mean, self.moving_variance, centre, spread, samples, self.momentum)
-        result = (wide - centre) * rsqrt(spread + self.eps) * self.gamma + self.beta
+        variance = all_reduce(((wide - centre) ** 2).sum(axes)) / samples
+        normalization.track(self.moving_mean, self.moving_variance, centre, variance, samples, self.momentum)
+        result = (wide - centre) * rsqrt(variance + self.eps) * self.gamma + self.beta
         return moveaxis(cast(result, floats(x).dtype), -1, channels)
 
 
 class BatchNorm3d(Cell):
-    """`BatchNorm2d`, with its arguments, for an input of rank 5. Its Parameters belong to the child `bn2d`."""
+    """Implements `BatchNorm2d`, with its arguments, for an input of rank 5.
+
+    Its Parameters belong to the child `bn2d`.
+    """
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__()
@@ -139,9 +145,9 @@ class _InstanceNorm(_Tracking):
         unit, *statistics = normalization.standardized(x, axes, self.eps)
         result = normalization.scaled_by_channel(unit, self.gamma, self.beta)
         if self.training:
-            centre, spread = (mean(each, (0, *axes)) for each in statistics)
+            centre, variance = (mean(each, (0, *axes)) for each in statistics)
             samples = product(dims_of(x)[2:])
-            normalization.track(self.moving_mean, self.moving_variance, centre, spread, samples, self.momentum)
+            normalization.track(self.moving_mean, self.moving_variance, centre, variance, samples, self.momentum)
         return result
 
 
@@ -210,7 +216,7 @@ class LayerNorm(Cell):
         self.beta = Parameter(initializer(beta_init, normalized_shape, dtype))
 
     def layer_norm(self, x: Any, gamma: Any, beta: Any) -> tuple[Tensor, Tensor, Tensor]:
-        """`ops.LayerNorm` with this layer's settings, for a subclass to build on."""
+        """Returns `ops.LayerNorm` with this layer's settings, for a subclass to build on."""
         return normalization.normalize_layer(x, gamma, beta, self.begin_norm_axis, self.begin_params_axis, self.epsilon)
 
     def construct(self, input_x: Any) -> Tensor:

@@ -113,37 +113,46 @@ class _LPPool(Cell):
 
 
 class MaxPool1d(_MaxPool):
-    """The largest element of each window over one axis, and on request its position. The default stride is 1."""
+    """Computes the largest element of each window over one axis, and on request its position.
+
+    The default stride is 1.
+    """
 
     _rank = 1
 
 
 class MaxPool2d(_MaxPool):
-    """The largest element of each window over two axes, and on request its position. The default stride is 1."""
+    """Computes the largest element of each window over two axes, and on request its position.
+
+    The default stride is 1.
+    """
 
     _rank = 2
 
 
 class MaxPool3d(_MaxPool):
-    """The largest element of each window over three axes, and on request its position. The default stride is 1."""
+    """Computes the largest element of each window over three axes, and on request its position.
+
+    The default stride is 1.
+    """
 
     _rank = 3
 
 
 class AvgPool1d(_AvgPool):
-    """The mean of each window over one axis. The default stride is 1."""
+    """Computes the mean of each window over one axis. The default stride is 1."""
 
     _rank = 1
 
 
 class AvgPool2d(_AvgPool):
-    """The mean of each window over two axes. The default stride is 1."""
+    """Computes the mean of each window over two axes. The default stride is 1."""
 
     _rank = 2
 
 
 class AvgPool3d(_AvgPool):
-    """The mean of each window over three axes. The default stride is 1."""
+    """Computes the mean of each window over three axes. The default stride is 1."""
 
     _rank = 3
 
@@ -203,12 +212,12 @@ class MaxUnpool3d(_MaxUnpool):
 
 
 class LPPool1d(_LPPool):
-    """`sum(x ** norm_type) ** (1 / norm_type)` for each window over one axis."""
+    """Computes `sum(x ** norm_type) ** (1 / norm_type)` for each window over one axis."""
 
     _rank = 1
 
 
 class LPPool2d(_LPPool):
-    """`sum(x ** norm_type) ** (1 / norm_type)` for each window over two axes."""
+    """Computes `sum(x ** norm_type) ** (1 / norm_type)` for each window over two axes."""
 
     _rank = 2

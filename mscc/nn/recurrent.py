@@ -106,7 +106,7 @@ class _OneStep(_Recurrent):
 
 
 class RNNCell(_OneStep):
-    """One step of `h = tanh(weight_ih @ x + bias_ih + weight_hh @ h + bias_hh)`, or the same with "relu"."""
+    """Computes one step of `h = tanh(weight_ih @ x + bias_ih + weight_hh @ h + bias_hh)`, or the same with "relu"."""
 
     def __init__(
         self, input_size: int, hidden_size: int, has_bias: bool = True, nonlinearity: str = "tanh", dtype: Any = float32
@@ -117,13 +117,16 @@ class RNNCell(_OneStep):
 
 
 class LSTMCell(_OneStep):
-    """One step of an LSTM, from `x` and `(h, c)` to `(h, c)`. Its gates are, in order: input, forget, cell, output."""
+    """Computes one step of an LSTM, from `x` and `(h, c)` to `(h, c)`.
+
+    Its gates are, in order: input, forget, cell, output.
+    """
 
     _kind = "lstm"
 
 
 class GRUCell(_OneStep):
-    """One step of a GRU, from `x` and `h` to `h`. The gates lie in the order reset, update, new."""
+    """Computes one step of a GRU, from `x` and `h` to `h`. The gates lie in the order reset, update, new."""
 
     _kind = "gru"
 
@@ -166,7 +169,7 @@ class _OverTime(_Recurrent):
         check_choice(f"the rank of {self.cls_name}'s input", x.ndim, 3)
         x = swapaxes(x, 0, 1) if self.batch_first else x
         steps, batch, _ = dims_of(x)
-        shape, directions = (len(self.w_ih_list), batch, self.hidden_size), 1 + self.bidirectional
+        shape, directions = (len(self.w_ih_list), batch, self.hidden_size), 2 if self.bidirectional else 1
         zeros = (wrap(p.zeros(TensorType(x.dtype, shape))),) * _KINDS[self._kind][2]
         first = zeros if hx is None else self._as_state(hx, shape)
         is_live = None if seq_length is None else _live_steps(as_tensor(seq_length), steps, batch)
@@ -182,15 +185,15 @@ class _OverTime(_Recurrent):
         return swapaxes(x, 0, 1) if self.batch_first else x, last if len(last) > 1 else last[0]
 
     def _sweep(self, at: int, x: Tensor, state: State, is_live: Tensor | None, backward: bool) -> tuple[State, Tensor]:
-        """One direction of one layer."""
+        """Runs one direction of one layer."""
         lists = self.w_ih_list, self.b_ih_list, self.w_hh_list, self.b_hh_list
         w_ih, b_ih, w_hh, b_hh = (self._cast_float(each[at]) if each else None for each in lists)
-        # The inputs of all steps take one matrix product. Padding, which may hold anything, must not reach a gradient.
+        # The inputs of all steps take one matmul. Padding, which may hold anything, must not reach a gradient.
         from_inputs, steps = dense(x if is_live is None else where(is_live, x, 0), w_ih, b_ih), dims_of(x)[0]
         last = x.shape[0] - 1
 
-        def step(trip: Any, old: State) -> State:
-            time = last - trip if backward else trip
+        def step(iteration: Any, old: State) -> State:
+            time = last - iteration if backward else iteration
             new = self._advance(from_inputs[time], old, w_hh, b_hh)  # type: ignore[arg-type]
             return new if is_live is None else [where(is_live[time], *pair) for pair in zip(new, old, strict=True)]
 
@@ -200,7 +203,7 @@ class _OverTime(_Recurrent):
 
 
 def _live_steps(lengths: Tensor, steps: Dim, batch: Dim) -> Tensor:
-    """Of shape (steps, batch, 1): whether the step lies within the example's length."""
+    """Returns a mask of shape (steps, batch, 1), which holds where the step lies within the example's length."""
     if not lengths.dtype.is_integer:
         raise TypeError(f"seq_length holds integers, not {lengths.dtype.name}")
     _require_shape("seq_length", lengths, (batch,))
@@ -210,7 +213,10 @@ def _live_steps(lengths: Tensor, steps: Dim, batch: Dim) -> Tensor:
 
 
 class RNN(_OverTime):
-    """Layers of `RNNCell` over a sequence. It has the arguments of `LSTM`, and `nonlinearity`; its state is `h`."""
+    """Runs layers of `RNNCell` over a sequence.
+
+    It has the arguments of `LSTM`, and `nonlinearity`; its state is `h`.
+    """
 
     def __init__(self, *args: Any, nonlinearity: str = "tanh", **kwargs: Any) -> None:
         check_choice("nonlinearity", nonlinearity, "tanh", "relu")
@@ -219,7 +225,7 @@ class RNN(_OverTime):
 
 
 class LSTM(_OverTime):
-    """Layers of `LSTMCell` over a sequence of shape (steps, batch, input_size). Gives `output, (h, c)`.
+    """Runs layers of `LSTMCell` over a sequence of shape (steps, batch, input_size). Gives `output, (h, c)`.
 
     `h` and `c` have shape (layers * directions, batch, hidden_size), and start as zeros unless `hx` gives them.
     Beyond an example's `seq_length`, its output is zero and its state stands still.
@@ -229,6 +235,6 @@ class LSTM(_OverTime):
 
 
 class GRU(_OverTime):
-    """Layers of `GRUCell` over a sequence. It has the arguments of `LSTM`; its state is `h`."""
+    """Runs layers of `GRUCell` over a sequence. It has the arguments of `LSTM`; its state is `h`."""
 
     _kind = "gru"

@@ -117,7 +117,7 @@ class ReplicationPad3d(_ReplicationPad):
 
 
 class Upsample(Cell):
-    """`ops.interpolate` as a layer."""
+    """Applies `ops.interpolate` as a layer."""
 
     def __init__(
         self,
@@ -149,7 +149,7 @@ class PixelShuffle(Cell):
 
 
 class PixelUnshuffle(Cell):
-    """The inverse of `PixelShuffle`."""
+    """Computes the inverse of `PixelShuffle`."""
 
     def __init__(self, downscale_factor: int) -> None:
         super().__init__()
@@ -173,7 +173,7 @@ class ChannelShuffle(Cell):
 
 
 class Unfold(Cell):
-    """Each patch of an image as one pixel. Every setting is spelled (1, rows, columns, 1)."""
+    """Turns each patch of an image into one pixel. Every setting has the form (1, rows, columns, 1)."""
 
     def __init__(self, ksizes: Any, strides: Any, rates: Any, padding: str = "valid") -> None:
         super().__init__()

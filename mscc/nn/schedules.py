@@ -19,7 +19,7 @@ from mscc.tensors.trace import eagerly
 
 
 class LearningRateSchedule(Cell):
-    """A learning rate as a function of the step. A subclass defines `construct(self, global_step)`."""
+    """Gives a learning rate as a function of the step. A subclass defines `construct(self, global_step)`."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -33,7 +33,7 @@ class _Formula(LearningRateSchedule):
         return cast(self._rate(cast(global_step, float64)), float32)
 
     def _by_epoch(self, total_step: int, step_per_epoch: int) -> list[float]:
-        """The rate for each step, if only a whole epoch counts as one."""
+        """Returns the rate for each step, if only a whole epoch counts as one."""
         check_positive(total_step=total_step, step_per_epoch=step_per_epoch)
         with eagerly():
             return list(self._rate(Tensor(np.arange(total_step) // step_per_epoch, float64)).tolist())
@@ -52,21 +52,21 @@ class _Decay(_Formula):
 
 
 class ExponentialDecayLR(_Decay):
-    """`learning_rate * decay_rate ** p`, where `p` is `step / decay_steps`, rounded down if `is_stair`."""
+    """Computes `learning_rate * decay_rate ** p`, with `p = step / decay_steps`, rounded down if `is_stair`."""
 
     def _rate(self, step: Tensor) -> Tensor:
         return self.learning_rate * self.decay_rate ** self._periods(step)
 
 
 class NaturalExpDecayLR(_Decay):
-    """`learning_rate * exp(-decay_rate * p)`, where `p` is `step / decay_steps`, rounded down if `is_stair`."""
+    """Computes `learning_rate * exp(-decay_rate * p)`, with `p = step / decay_steps`, rounded down if `is_stair`."""
 
     def _rate(self, step: Tensor) -> Tensor:
         return self.learning_rate * exp(-self.decay_rate * self._periods(step))
 
 
 class InverseDecayLR(_Decay):
-    """`learning_rate / (1 + decay_rate * p)`, where `p` is `step / decay_steps`, rounded down if `is_stair`."""
+    """Computes `learning_rate / (1 + decay_rate * p)`, with `p = step / decay_steps`, rounded down if `is_stair`."""
 
     def _rate(self, step: Tensor) -> Tensor:
         return self.learning_rate / (1 + self.decay_rate * self._periods(step))
@@ -127,7 +127,7 @@ class WarmUpLR(_Formula):
 
 
 def piecewise_constant_lr(milestone: Sequence[int], learning_rates: Sequence[float]) -> list[float]:
-    """Each rate, repeated until the step reaches its milestone."""
+    """Returns each rate, repeated until the step reaches its milestone."""
     lengths = [end - start for start, end in itertools.pairwise((0, *milestone))]
     if len(milestone) != len(learning_rates) or any(length <= 0 for length in lengths):
         raise ValueError("the milestones must be positive and ascend, and each must have one learning rate")
@@ -142,7 +142,7 @@ def exponential_decay_lr(
     decay_epoch: int,
     is_stair: bool = False,
 ) -> list[float]:
-    """`ExponentialDecayLR` by epochs, as a rate for each step."""
+    """Returns `ExponentialDecayLR` by epochs, as a rate for each step."""
     return ExponentialDecayLR(learning_rate, decay_rate, decay_epoch, is_stair)._by_epoch(total_step, step_per_epoch)
 
 
@@ -154,7 +154,10 @@ def natural_exp_decay_lr(
     decay_epoch: int,
     is_stair: bool = False,
 ) -> list[float]:
-    """`learning_rate * exp(-decay_rate * epoch)` for each step. With `is_stair` it falls once in `decay_epoch`."""
+    """Returns `learning_rate * exp(-decay_rate * epoch)` for each step.
+
+    With `is_stair` it falls once in `decay_epoch`.
+    """
     schedule = NaturalExpDecayLR(learning_rate, decay_rate * decay_epoch, decay_epoch, is_stair)
     return schedule._by_epoch(total_step, step_per_epoch)
 
@@ -167,14 +170,14 @@ def inverse_decay_lr(
     decay_epoch: int,
     is_stair: bool = False,
 ) -> list[float]:
-    """`InverseDecayLR` by epochs, as a rate for each step."""
+    """Returns `InverseDecayLR` by epochs, as a rate for each step."""
     return InverseDecayLR(learning_rate, decay_rate, decay_epoch, is_stair)._by_epoch(total_step, step_per_epoch)
 
 
 def cosine_decay_lr(
     min_lr: float, max_lr: float, total_step: int, step_per_epoch: int, decay_epoch: int
 ) -> list[float]:
-    """`CosineDecayLR` by epochs, as a rate for each step."""
+    """Returns `CosineDecayLR` by epochs, as a rate for each step."""
     return CosineDecayLR(min_lr, max_lr, decay_epoch)._by_epoch(total_step, step_per_epoch)
 
 
@@ -187,11 +190,11 @@ def polynomial_decay_lr(
     power: float,
     update_decay_epoch: bool = False,
 ) -> list[float]:
-    """`PolynomialDecayLR` by epochs, as a rate for each step."""
+    """Returns `PolynomialDecayLR` by epochs, as a rate for each step."""
     schedule = PolynomialDecayLR(learning_rate, end_learning_rate, decay_epoch, power, update_decay_epoch)
     return schedule._by_epoch(total_step, step_per_epoch)
 
 
 def warmup_lr(learning_rate: float, total_step: int, step_per_epoch: int, warmup_epoch: int) -> list[float]:
-    """`WarmUpLR` by epochs, as a rate for each step."""
+    """Returns `WarmUpLR` by epochs, as a rate for each step."""
     return WarmUpLR(learning_rate, warmup_epoch)._by_epoch(total_step, step_per_epoch)

@@ -21,7 +21,7 @@ from mscc.tensors.trace import invoke
 
 
 class WithLossCell(Cell):
-    """`loss_fn(backbone(data), label)`."""
+    """Computes `loss_fn(backbone(data), label)`."""
 
     def __init__(self, backbone: Any, loss_fn: Any) -> None:
         super().__init__(auto_prefix=False)
@@ -32,7 +32,7 @@ class WithLossCell(Cell):
 
     @property
     def backbone_network(self) -> Any:
-        """The network without its loss."""
+        """Returns the network without its loss."""
         return self._backbone
 
 

@@ -70,7 +70,7 @@ class _Layer(Cell):
 
 
 class TransformerEncoderLayer(_Layer):
-    """Self-attention, then a feed-forward network, each with a residual connection and a LayerNorm."""
+    """Applies self-attention, then a feed-forward network, each with a residual connection and a LayerNorm."""
 
     _attentions = ("self_attn",)
 
@@ -79,7 +79,7 @@ class TransformerEncoderLayer(_Layer):
 
 
 class TransformerDecoderLayer(_Layer):
-    """Self-attention, attention to `memory`, then a feed-forward network."""
+    """Applies self-attention, attention to `memory`, then a feed-forward network."""
 
     _attentions = ("self_attn", "multihead_attn")
 
@@ -133,7 +133,7 @@ class TransformerDecoder(_Stack):
 
 
 class Transformer(Cell):
-    """An encoder of `src`, and a decoder of `tgt` that attends to it. Every matrix starts by Xavier's rule."""
+    """Encodes `src`, and decodes `tgt` with attention to the result. Every matrix starts by Xavier's rule."""
 
     def __init__(
         self,

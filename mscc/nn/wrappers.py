@@ -14,7 +14,7 @@ from mscc.tensors.trace import invoke
 
 
 class Norm(Cell):
-    """The Euclidean length along `axis`."""
+    """Computes the Euclidean length along `axis`."""
 
     def __init__(self, axis: Any = (), keep_dims: bool = False) -> None:
         super().__init__()
@@ -71,7 +71,7 @@ class LRN(Cell):
 
 
 class L1Regularizer(Cell):
-    """`scale` times the sum of the absolute values."""
+    """Computes `scale` times the sum of the absolute values."""
 
     def __init__(self, scale: float) -> None:
         super().__init__()
@@ -82,7 +82,7 @@ class L1Regularizer(Cell):
 
 
 class Moments(Cell):
-    """The mean and the variance along `axis`."""
+    """Computes the mean and the variance along `axis`."""
 
     def __init__(self, axis: Any = None, keep_dims: bool | None = None) -> None:
         super().__init__()
@@ -118,7 +118,7 @@ class Triu(Cell):
 
 
 class Range(Cell):
-    """The numbers from `start` up to `limit` in steps of `delta`, as int32 or float32."""
+    """Computes the numbers from `start` up to `limit` in steps of `delta`, as int32 or float32."""
 
     def __init__(self, start: float, limit: float | None = None, delta: float = 1) -> None:
         super().__init__()
@@ -142,7 +142,7 @@ class TimeDistributed(Cell):
         if self.reshape_with_axis is None:
             return ops.stack([invoke(self.layer, part) for part in ops.unstack(inputs, time)], time)
         other = as_axis(self.reshape_with_axis, inputs.ndim)
-        at = other - (time < other)
+        at = other - 1 if time < other else other
         paired = ops.moveaxis(inputs, time, at + 1)
         result = invoke(self.layer, ops.flatten(paired, start_dim=at, end_dim=at + 1))
         return ops.moveaxis(

@@ -8,25 +8,25 @@ from typing import Any
 EXPORTS: dict[str, Any]
 
 def abs(x: Any, dtype: Any = None) -> Tensor:
-    """The absolute value."""
+    """Returns the absolute value."""
 
 def absolute(x: Any, dtype: Any = None) -> Tensor:
-    """The absolute value."""
+    """Returns the absolute value."""
 
 def add(x1: Any, x2: Any, dtype: Any = None) -> Tensor:
-    """`input + alpha * other`."""
+    """Returns `input + alpha * other`."""
 
 def all(a: Any, axis: Any = None, keepdims: bool = False, **synonyms: Any) -> Any:
-    """Whether every element is nonzero."""
+    """Returns whether every element is nonzero."""
 
 def amax(a: Any, axis: Any = None, keepdims: bool = False, initial: Any = None, where: Any = True, **synonyms: Any) -> Tensor:
-    """The largest of `initial` and the elements over `axis` that `where` chooses."""
+    """Returns the largest of `initial` and the elements over `axis` that `where` chooses."""
 
 def amin(a: Any, axis: Any = None, keepdims: bool = False, initial: Any = None, where: Any = True, **synonyms: Any) -> Tensor:
-    """The smallest of `initial` and the elements over `axis` that `where` chooses."""
+    """Returns the smallest of `initial` and the elements over `axis` that `where` chooses."""
 
 def any(a: Any, axis: Any = None, keepdims: bool = False, **synonyms: Any) -> Any:
-    """Whether some element is nonzero."""
+    """Returns whether some element is nonzero."""
 
 def append(arr: Any, values: Any, axis: int | None = None, **synonyms: Any) -> Tensor:
     """Joins two tensors along an axis, or flattened."""
@@ -38,107 +38,109 @@ def apply_over_axes(func: Callable[..., Any], a: Any, axes: Any) -> Tensor:
     """Calls `func(a, axis)` for each axis in turn, and puts back an axis that it drops."""
 
 def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) -> Tensor:
-    """The numbers from `start` up to but without `stop`."""
+    """Returns the numbers from `start` up to but without `stop`."""
 
 def arccos(x: Any, dtype: Any = None) -> Tensor:
-    """The inverse cosine."""
+    """Returns the inverse cosine."""
 
 def arccosh(x: Any, dtype: Any = None) -> Tensor:
-    """The inverse of cosh."""
+    """Returns the inverse of cosh."""
 
 def arcsin(x: Any, dtype: Any = None) -> Tensor:
-    """The inverse sine."""
+    """Returns the inverse sine."""
 
 def arcsinh(x: Any, dtype: Any = None) -> Tensor:
-    """The inverse of sinh."""
+    """Returns the inverse of sinh."""
 
 def arctan(x: Any, dtype: Any = None) -> Tensor:
-    """The inverse tangent."""
+    """Returns the inverse tangent."""
 
 def arctan2(x1: Any, x2: Any, dtype: Any = None) -> Tensor:
-    """The angle of the point whose y is `input` and whose x is `other`."""
+    """Returns the angle of the point whose y is `input` and whose x is `other`."""
 
 def arctanh(x: Any, dtype: Any = None) -> Tensor:
-    """The inverse of tanh."""
+    """Returns the inverse of tanh."""
 
 def argmax(a: Any, axis: Any = None, keepdims: bool = False, **synonyms: Any) -> Any:
-    """The position of the first largest element, along `axis` or in the flattened tensor."""
+    """Returns the position of the first largest element, along `axis` or in the flattened tensor."""
 
 def argmin(a: Any, axis: Any = None, keepdims: bool = False, **synonyms: Any) -> Any:
-    """The position of the first smallest element, along `axis` or in the flattened tensor, as int32."""
+    """Returns the position of the first smallest element, along `axis` or in the flattened tensor, as int32."""
 
 def argwhere(a: Any = None, *args: Any, **kwargs: Any) -> Any:
-    """The positions of the nonzero elements, a row for each."""
+    """Returns the positions of the nonzero elements, a row for each."""
 
 def array(obj: Any, dtype: Any = None, copy: bool = True, ndmin: int = 0) -> Tensor:
-    """A tensor of the data, with at least `ndmin` axes."""
+    """Returns a tensor of the data, with at least `ndmin` axes."""
 
 def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Any:
-    """Whether two tensors have one shape and equal elements."""
+    """Returns whether two tensors have one shape and equal elements."""
 
 def array_equiv(a1: Any, a2: Any) -> Any:
-    """Whether two tensors broadcast together and are then equal."""
+    """Returns whether two tensors broadcast together and are then equal."""
 
 def array_split(x: Any, indices_or_sections: Any, axis: int = 0, **synonyms: Any) -> tuple[Tensor, ...]:
     """Cuts an axis at the listed indices, or into so many parts, of which the first may be one larger."""
 
 def asarray(a: Any, dtype: Any = None) -> Tensor:
-    """`array`, except that a tensor of the right dtype is not copied."""
+    """Works like `array`, except that a tensor of the right dtype is not copied."""
 
 def asfarray(a: Any, dtype: Any = ...) -> Tensor:
-    """`asarray`, as floats."""
+    """Returns `asarray`, as floats."""
 
 def atleast_1d(*arys: Any) -> Any:
-    """A tensor, or each in a sequence, with at least one axis."""
+    """Returns a tensor, or each in a sequence, with at least one axis."""
 
 def atleast_2d(*arys: Any) -> Any:
-    """A tensor, or each in a sequence, with at least two axes. A vector becomes a row."""
+    """Returns a tensor, or each in a sequence, with at least two axes. A vector becomes a row."""
 
 def atleast_3d(*arys: Any) -> Any:
-    """A tensor, or each in a sequence, with at least three axes. A matrix gets a last one."""
+    """Returns a tensor, or each in a sequence, with at least three axes. A matrix gets a last one."""
 
 def average(x: Any, axis: Any = None, weights: Any = None, returned: bool = False, **synonyms: Any) -> Any:
-    """The weighted mean; with `returned`, also the sum of the weights. A vector of weights lies along `axis`."""
+    """Returns the weighted mean; with `returned`, also the sum of the weights.
+
+    A vector of weights lies along `axis`."""
 
 def bartlett(M: Any) -> Any:
-    """The symmetric Bartlett window of `M` points."""
+    """Returns the symmetric Bartlett window of `M` points."""
 
 bfloat16: Any
 
 def bincount(x: Any, weights: Any = None, minlength: int = 0, length: int | None = None) -> Tensor:
-    """How often each integer from 0 to the largest, or below `length`, occurs, or the total of its weights."""
+    """Returns how often each integer from 0 to the largest, or below `length`, occurs, or the total of its weights."""
 
 def bitwise_and(x1: Any, x2: Any, dtype: Any = None) -> Tensor:
-    """`input & other`."""
+    """Returns `input & other`."""
 
 def bitwise_not(x: Any, dtype: Any = None) -> Tensor:
     """Flips every bit."""
 
 def bitwise_or(x1: Any, x2: Any, dtype: Any = None) -> Tensor:
-    """`input | other`."""
+    """Returns `input | other`."""
 
 def bitwise_xor(x1: Any, x2: Any, dtype: Any = None) -> Tensor:
-    """`input ^ other`."""
+    """Returns `input ^ other`."""
 
 def blackman(M: Any) -> Any:
-    """The symmetric Blackman window of `M` points."""
+    """Returns the symmetric Blackman window of `M` points."""
 
 bool_: DType
 
 def broadcast_arrays(*args: Any) -> list[Tensor]:
-    """Each tensor in their common shape."""
+    """Returns each tensor in their common shape."""
 
 def broadcast_to(a: Any = None, *args: Any, **kwargs: Any) -> Any:
     """Repeats axes of size 1. A size of -1 keeps the input's."""
 
 def cbrt(x: Any, dtype: Any = None) -> Tensor:
-    """The cube root."""
+    """Returns the cube root."""
 
 def ceil(x: Any, dtype: Any = None) -> Tensor:
     """Rounds up."""
 
 def choose(a: Any, choices: Any, mode: str = "clip") -> Tensor:
-    """Each element from the one of `choices` that the element of `a` numbers."""
+    """Returns each element from the one of `choices` that the element of `a` numbers."""
 
 def clip(x: Any, xmin: Any, xmax: Any, dtype: Any = None) -> Tensor:
     """Limits each element to [xmin, xmax]. Either may be None."""
@@ -150,76 +152,79 @@ def concatenate(arrays: Any, axis: int | None = 0, **synonyms: Any) -> Tensor:
     """Joins tensors along an axis that they have, or flattened."""
 
 def convolve(a: Any, v: Any, mode: str = "full") -> Any:
-    """The convolution of two vectors: all of it, the middle of the longer one's size, or where they fully overlap."""
+    """Returns the convolution of two vectors: all of it, the middle of the longer one's size, or where they fully
+    overlap."""
 
 def copy(a: Any) -> Tensor:
-    """A copy."""
+    """Returns a copy."""
 
 def copysign(x1: Any, x2: Any, dtype: Any = None) -> Tensor:
-    """The magnitude of `input` with the sign of `other`."""
+    """Returns the magnitude of `input` with the sign of `other`."""
 
 def corrcoef(x: Any, y: Any = None, rowvar: bool = True, dtype: Any = None, **synonyms: Any) -> Tensor:
-    """Pearson's correlations of the rows of `x` and `y`, or of their columns."""
+    """Returns Pearson's correlations of the rows of `x` and `y`, or of their columns."""
 
 def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
-    """`convolve`, without reversing `v`."""
+    """Returns `convolve`, without reversing `v`."""
 
 def cos(x: Any, dtype: Any = None) -> Tensor:
-    """The cosine."""
+    """Returns the cosine."""
 
 def cosh(x: Any, dtype: Any = None) -> Tensor:
-    """The hyperbolic cosine."""
+    """Returns the hyperbolic cosine."""
 
 def count_nonzero(a: Any, axis: Any = None, keepdims: bool = False, **synonyms: Any) -> Any:
-    """The number of elements that are not zero."""
+    """Returns the number of elements that are not zero."""
 
 def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: int | None = None, fweights: Any = None, aweights: Any = None, dtype: Any = None, **synonyms: Any) -> Tensor:
-    """The covariances of the rows of `m` and `y`, or of their columns."""
+    """Returns the covariances of the rows of `m` and `y`, or of their columns."""
 
 def cross(a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None, **synonyms: Any) -> Any:
-    """The cross product of vectors of three elements, or of two with a third of zero."""
+    """Returns the cross product of vectors of three elements, or of two with a third of zero."""
 
 def cumprod(a: Any, axis: Any = None, dtype: Any = None, **synonyms: Any) -> Tensor:
-    """Running products along `axis`, or along the flattened tensor."""
+    """Returns running products along `axis`, or along the flattened tensor."""
 
 def cumsum(a: Any, axis: Any = None, dtype: Any = None, **synonyms: Any) -> Tensor:
-    """Running totals along `axis`, or along the flattened tensor."""
+    """Returns running totals along `axis`, or along the flattened tensor."""
 
 def deg2rad(x: Any, dtype: Any = None) -> Tensor:
-    """Degrees as radians."""
+    """Converts degrees to radians."""
 
 def degrees(x: Any, dtype: Any = None) -> Tensor:
-    """Radians as degrees."""
+    """Converts radians to degrees."""
 
 def diag(v: Any, k: int = 0) -> Tensor:
-    """A matrix with a vector on its diagonal `k`, or that diagonal of a matrix."""
+    """Returns a matrix with a vector on its diagonal `k`, or that diagonal of a matrix."""
 
 def diag_indices(n: Any, ndim: int = 2) -> tuple[Tensor, ...]:
-    """The indices of the main diagonal."""
+    """Returns the indices of the main diagonal."""
 
 def diagflat(v: Any, k: int = 0) -> Tensor:
-    """A matrix with all the elements on its diagonal `k`."""
+    """Returns a matrix with all the elements on its diagonal `k`."""
 
 def diagonal(a: Any = None, *args: Any, **kwargs: Any) -> Any:
-    """A view of the diagonal `offset` above the main one, in the plane of two axes, as the last axis."""
+    """Returns a view of the diagonal `offset` above the main one, in the plane of two axes, as the last axis."""
 
 def diff(a: Any = None, *args: Any, **kwargs: Any) -> Any:
-    """Differences of neighbours along `axis`, taken `n` times, after joining `prepend` and `append`."""
+    """Returns differences of neighbours along `axis`, taken `n` times, after joining `prepend` and `append`."""
 
 def digitize(x: Any, bins: Any, right: bool = False) -> Tensor:
-    """The number of each element's bin, whose edges rise or fall. With `right`, a bin includes its larger edge."""
+    """Returns the number of each element's bin, whose edges rise or fall.
+
+    With `right`, a bin includes its larger edge."""
 
 def divide(x1: Any, x2: Any, dtype: Any = None) -> Tensor:
-    """The quotient: as floats, or rounded by "floor" or "trunc"."""
+    """Returns the quotient: as floats, or rounded by "floor" or "trunc"."""
 
 def divmod(x1: Any, x2: Any, dtype: Any = None) -> tuple[Tensor, Tensor]:
-    """`x1 // x2` and `x1 % x2`."""
+    """Returns `x1 // x2` and `x1 % x2`."""
 
 def dot(a: Any, b: Any) -> Any:
     """Sums over the last axis of `a` and the last but one of `b`. A number only scales."""
 
 def dsplit(x: Any, indices_or_sections: Any) -> tuple[Tensor, ...]:
-    """`split` along axis 2."""
+    """Applies `split` along axis 2."""
 
 def dstack(tup: Any) -> Tensor:
     """Joins tensors along their third axis."""
@@ -227,34 +232,34 @@ def dstack(tup: Any) -> Tensor:
 e: float
 
 def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Tensor:
-    """Differences of neighbours in the flattened tensor, between `to_begin` and `to_end`."""
+    """Returns differences of neighbours in the flattened tensor, between `to_begin` and `to_end`."""
 
 def empty(shape: Any, dtype: Any = ...) -> Tensor:
-    """A tensor filled with 0."""
+    """Returns a tensor filled with 0."""
 
 def empty_like(a: Any, dtype: Any = None, shape: Any = None, **synonyms: Any) -> Tensor:
-    """`empty`, by default in the shape and the dtype of `a`."""
+    """Returns `empty`, by default in the shape and the dtype of `a`."""
 
 def equal(x1: Any, x2: Any, dtype: Any = None) -> Tensor:
-    """`input == other`."""
+    """Returns `input == other`."""
 
 def exp(x: Any, dtype: Any = None) -> Tensor:
-    """e to the power of each element."""
+    """Returns e to the power of each element."""
 
 def exp2(x: Any, dtype: Any = None) -> Tensor:
-    """2 to the power of each element."""
+    """Returns 2 to the power of each element."""
 
 def expand_dims(a: Any, axis: Any) -> Any:
     """Adds an axis of size 1 at each of the places."""
 
 def expm1(x: Any, dtype: Any = None) -> Tensor:
-    """`exp(x) - 1`, accurate near zero."""
+    """Returns `exp(x) - 1`, accurate near zero."""
 
 def eye(N: Any, M: Any = None, k: int = 0, dtype: Any = ...) -> Tensor:
-    """A matrix with ones on the diagonal `k`."""
+    """Returns a matrix with ones on the diagonal `k`."""
 
 def fabs(x: Any, dtype: Any = None) -> Tensor:
-    """The absolute value."""
+    """Returns the absolute value."""
 
 def fix(x: Any, dtype: Any = None) -> Tensor:
     """Rounds toward zero."""
@@ -277,82 +282,84 @@ float64: DType
 float_: DType
 
 def float_power(x1: Any, x2: Any, dtype: Any = None) -> Tensor:
-    """`input ** exponent` in float64."""
+    """Returns `input ** exponent` in float64."""
 
 def floor(x: Any, dtype: Any = None) -> Tensor:
     """Rounds down."""
 
 def floor_divide(x1: Any, x2: Any, dtype: Any = None) -> Tensor:
-    """`input // other`."""
+    """Returns `input // other`."""
 
 def fmax(x1: Any, x2: Any, dtype: Any = None) -> Tensor:
-    """The larger of each pair, ignoring a NaN."""
+    """Returns the larger of each pair, ignoring a NaN."""
 
 def fmin(x1: Any, x2: Any, dtype: Any = None) -> Tensor:
-    """The smaller of each pair, ignoring a NaN."""
+    """Returns the smaller of each pair, ignoring a NaN."""
 
 def fmod(x1: Any, x2: Any, dtype: Any = None) -> Tensor:
-    """The remainder with the dividend's sign."""
+    """Returns the remainder with the dividend's sign."""
 
 def full(shape: Any, fill_value: Any, dtype: Any = None) -> Tensor:
-    """A tensor of one value, or of a tensor broadcast to the shape."""
+    """Returns a tensor of one value, or of a tensor broadcast to the shape."""
 
 def full_like(a: Any, fill_value: Any, dtype: Any = None, shape: Any = None, **synonyms: Any) -> Tensor:
-    """`full`, by default in the shape and the dtype of `a`."""
+    """Returns `full`, by default in the shape and the dtype of `a`."""
 
 def gcd(x1: Any, x2: Any, dtype: Any = None) -> Tensor:
-    """The greatest common divisor."""
+    """Returns the greatest common divisor."""
 
 def geomspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True, dtype: Any = None, axis: int = 0, **synonyms: Any) -> Tensor:
-    """`num` numbers from `start` to `stop`, with one ratio between neighbours."""
+    """Returns `num` numbers from `start` to `stop`, with one ratio between neighbours."""
 
 def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1, **synonyms: Any) -> Any:
-    """Central differences along each axis, and one-sided ones at the ends. `varargs` are even spacings."""
+    """Returns central differences along each axis, and one-sided ones at the ends. `varargs` are even spacings."""
 
 def greater(x1: Any, x2: Any, dtype: Any = None) -> Tensor:
-    """`input > other`."""
+    """Returns `input > other`."""
 
 def greater_equal(x1: Any, x2: Any, dtype: Any = None) -> Tensor:
-    """`input >= other`."""
+    """Returns `input >= other`."""
 
 def hamming(M: Any) -> Any:
-    """The symmetric Hamming window of `M` points."""
+    """Returns the symmetric Hamming window of `M` points."""
 
 def hanning(M: Any) -> Any:
-    """The symmetric Hann window of `M` points."""
+    """Returns the symmetric Hann window of `M` points."""
 
 def heaviside(x1: Any, x2: Any, dtype: Any = None) -> Tensor:
-    """0 below zero, 1 above, and `values` at zero."""
+    """Returns 0 below zero, 1 above, and `values` at zero."""
 
 def histogram(a: Any, bins: Any = 10, range: Any = None, weights: Any = None, density: bool = False) -> tuple[Tensor, Tensor]:
-    """How many elements lie in each bin, as floats, and the edges."""
+    """Returns how many elements lie in each bin, as floats, and the edges."""
 
 def histogram2d(x: Any, y: Any, bins: Any = 10, range: Any = None, weights: Any = None, density: bool = False) -> tuple[Tensor, ...]:
-    """How many points lie in each cell of a grid, as floats, and the edges along both axes."""
+    """Returns how many points lie in each cell of a grid, as floats, and the edges along both axes."""
 
 def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> Tensor:
-    """The given edges, or those of so many equal bins over `range` or over the data."""
+    """Returns the given edges, or those of `bins` equal bins over `range` or over the data."""
 
 def histogramdd(sample: Any, bins: Any = 10, range: Any = None, weights: Any = None, density: bool = False) -> tuple[Tensor, list[Tensor]]:
-    """How many points lie in each cell of a grid, and its edges. The points are rows, or a sequence of coordinates."""
+    """Returns how many points lie in each cell of a grid, and its edges.
+
+    The points are rows, or a sequence of coordinates."""
 
 def hsplit(x: Any, indices_or_sections: Any) -> tuple[Tensor, ...]:
-    """`split` along axis 1."""
+    """Applies `split` along axis 1."""
 
 def hstack(tup: Any) -> Tensor:
     """Joins vectors end to end, and other tensors along their second axis."""
 
 def hypot(x1: Any, x2: Any, dtype: Any = None) -> Tensor:
-    """`sqrt(input ** 2 + other ** 2)` without overflow."""
+    """Returns `sqrt(input ** 2 + other ** 2)` without overflow."""
 
 def identity(n: Any, dtype: Any = ...) -> Tensor:
-    """The identity matrix."""
+    """Returns the identity matrix."""
 
 def in1d(ar1: Any, ar2: Any, invert: bool = False) -> Tensor:
-    """`isin` of the flattened tensor."""
+    """Returns `isin` of the flattened tensor."""
 
 def indices(dimensions: Any, dtype: Any = ..., sparse: bool = False) -> Any:
-    """For each axis, every element's index along it."""
+    """Returns, for each axis, every element's index along it."""
 
 inf: Any
 
@@ -373,167 +380,167 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Ten
     """Interpolates linearly between the points `(xp, fp)`, whose `xp` rise. Beyond them, it is `left` or `right`."""
 
 def intersect1d(ar1: Any, ar2: Any, assume_unique: bool = False, return_indices: bool = False) -> Any:
-    """The distinct elements that both have, in order; if asked, also where each first has them."""
+    """Returns the distinct elements that both have, in order; if asked, also where each first has them."""
 
 def invert(x: Any, dtype: Any = None) -> Tensor:
     """Flips every bit."""
 
 def isclose(a: Any, b: Any, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False) -> Tensor:
-    """Whether `|a - b| <= atol + rtol * |b|`."""
+    """Returns whether `|a - b| <= atol + rtol * |b|`."""
 
 def isfinite(x: Any, dtype: Any = None) -> Tensor:
-    """Neither infinite nor NaN."""
+    """Returns whether each element is finite."""
 
 def isin(element: Any, test_elements: Any, invert: bool = False) -> Tensor:
-    """Whether each element is among `test_elements`, or with `invert` is not."""
+    """Returns whether each element is among `test_elements`, or with `invert` is not."""
 
 def isinf(x: Any, dtype: Any = None) -> Tensor:
-    """Whether each element is infinite."""
+    """Returns whether each element is infinite."""
 
 def isnan(x: Any, dtype: Any = None) -> Tensor:
-    """Whether each element is NaN."""
+    """Returns whether each element is NaN."""
 
 def isneginf(x: Any, dtype: Any = None) -> Tensor:
-    """Whether each element is `-inf`."""
+    """Returns whether each element is `-inf`."""
 
 def isposinf(x: Any, dtype: Any = None) -> Tensor:
-    """Whether each element is `inf`."""
+    """Returns whether each element is `inf`."""
 
 def isscalar(element: Any) -> bool:
-    """Whether it is a number or a string, and no tensor."""
+    """Returns whether it is a number or a string, and no tensor."""
 
 def ix_(*args: Any) -> tuple[Tensor, ...]:
-    """Vectors of indices, shaped so that together they choose a block."""
+    """Returns vectors of indices, shaped so that together they choose a block."""
 
 def kron(a: Any, b: Any) -> Any:
-    """The Kronecker product."""
+    """Returns the Kronecker product."""
 
 def lcm(x1: Any, x2: Any, dtype: Any = None) -> Tensor:
-    """The least common multiple."""
+    """Returns the least common multiple."""
 
 def less(x1: Any, x2: Any, dtype: Any = None) -> Tensor:
-    """`input < other`."""
+    """Returns `input < other`."""
 
 def less_equal(x1: Any, x2: Any, dtype: Any = None) -> Tensor:
-    """`input <= other`."""
+    """Returns `input <= other`."""
 
 def linspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True, retstep: bool = False, dtype: Any = None, axis: int = 0, **synonyms: Any) -> Any:
-    """`num` evenly spaced numbers along `axis`; with `retstep`, also their spacing."""
+    """Returns `num` evenly spaced numbers along `axis`; with `retstep`, also their spacing."""
 
 def log(x: Any, dtype: Any = None) -> Tensor:
-    """The natural logarithm."""
+    """Returns the natural logarithm."""
 
 def log10(x: Any, dtype: Any = None) -> Tensor:
-    """The logarithm to base 10."""
+    """Returns the logarithm to base 10."""
 
 def log1p(x: Any, dtype: Any = None) -> Tensor:
-    """`log(1 + x)`, accurate near zero."""
+    """Returns `log(1 + x)`, accurate near zero."""
 
 def log2(x: Any, dtype: Any = None) -> Tensor:
-    """The logarithm to base 2."""
+    """Returns the logarithm to base 2."""
 
 def logaddexp(x1: Any, x2: Any, dtype: Any = None) -> Tensor:
-    """`log(exp(input) + exp(other))` without overflow."""
+    """Returns `log(exp(input) + exp(other))` without overflow."""
 
 def logaddexp2(x1: Any, x2: Any, dtype: Any = None) -> Tensor:
-    """`log2(2 ** input + 2 ** other)` without overflow."""
+    """Returns `log2(2 ** input + 2 ** other)` without overflow."""
 
 def logical_and(x1: Any, x2: Any, dtype: Any = None) -> Tensor:
-    """Whether both are nonzero."""
+    """Returns whether both are nonzero."""
 
 def logical_not(x: Any, dtype: Any = None) -> Tensor:
-    """Whether each element is zero."""
+    """Returns whether each element is zero."""
 
 def logical_or(x1: Any, x2: Any, dtype: Any = None) -> Tensor:
-    """Whether either is nonzero."""
+    """Returns whether either is nonzero."""
 
 def logical_xor(x1: Any, x2: Any, dtype: Any = None) -> Tensor:
-    """Whether just one is nonzero."""
+    """Returns whether just one is nonzero."""
 
 def logspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True, base: Any = 10.0, dtype: Any = None, axis: int = 0, **synonyms: Any) -> Tensor:
-    """`base` to the power of `linspace`."""
+    """Returns `base` to the power of `linspace`."""
 
 def matmul(x1: Any, x2: Any, dtype: Any = None) -> Tensor:
-    """NumPy's `@`: a vector counts as one row or column, and the leading axes broadcast."""
+    """Multiplies as NumPy's `@` does: a vector counts as one row or column, and the leading axes broadcast."""
 
 def max(a: Any, axis: Any = None, keepdims: bool = False, initial: Any = None, where: Any = True, **synonyms: Any) -> Tensor:
-    """The largest of `initial` and the elements over `axis` that `where` chooses."""
+    """Returns the largest of `initial` and the elements over `axis` that `where` chooses."""
 
 def maximum(x1: Any, x2: Any, dtype: Any = None) -> Tensor:
-    """The larger of each pair, or NaN if either is."""
+    """Returns the larger of each pair, or NaN if either is."""
 
 def mean(a: Any, axis: Any = None, keepdims: bool = False, dtype: Any = None, **synonyms: Any) -> Tensor:
-    """The mean over `axis`. That of integers is float32."""
+    """Returns the mean over `axis`. That of integers is float32."""
 
 def meshgrid(*xi: Any, sparse: bool = False, indexing: str = "xy") -> list[Tensor]:
-    """Each vector, repeated over a grid with an axis for each; with `sparse`, only shaped to broadcast over it."""
+    """Returns each vector, repeated over a grid with an axis for each; with `sparse`, only shaped to broadcast."""
 
 mgrid: Any
 
 def min(a: Any, axis: Any = None, keepdims: bool = False, initial: Any = None, where: Any = True, **synonyms: Any) -> Tensor:
-    """The smallest of `initial` and the elements over `axis` that `where` chooses."""
+    """Returns the smallest of `initial` and the elements over `axis` that `where` chooses."""
 
 def minimum(x1: Any, x2: Any, dtype: Any = None) -> Tensor:
-    """The smaller of each pair, or NaN if either is."""
+    """Returns the smaller of each pair, or NaN if either is."""
 
 def mod(x1: Any, x2: Any, dtype: Any = None) -> Tensor:
-    """`input % other`, with the divisor's sign."""
+    """Returns `input % other`, with the divisor's sign."""
 
 def moveaxis(a: Any = None, *args: Any, **kwargs: Any) -> Any:
     """Moves axes to new places, and keeps the others in order."""
 
 def multi_dot(arrays: Any) -> Any:
-    """The product of matrices, from the left."""
+    """Returns the product of matrices, from the left."""
 
 def multiply(x1: Any, x2: Any, dtype: Any = None) -> Tensor:
-    """`input * other`."""
+    """Returns `input * other`."""
 
 nan: Any
 
 def nancumsum(a: Any, axis: Any = None, dtype: Any = None, **synonyms: Any) -> Tensor:
-    """`cumsum`, with NaN counted as zero."""
+    """Returns `cumsum`, with NaN counted as zero."""
 
 def nanmax(a: Any, axis: Any = None, dtype: Any = None, keepdims: bool = False, **synonyms: Any) -> Tensor:
-    """`max` of the elements that are not NaN, or NaN if all are."""
+    """Returns `max` of the elements that are not NaN, or else NaN."""
 
 def nanmean(a: Any, axis: Any = None, dtype: Any = None, keepdims: bool = False, **synonyms: Any) -> Tensor:
-    """The mean of the elements that are not NaN."""
+    """Returns the mean of the elements that are not NaN."""
 
 def nanmin(a: Any, axis: Any = None, dtype: Any = None, keepdims: bool = False, **synonyms: Any) -> Tensor:
-    """`min` of the elements that are not NaN, or NaN if all are."""
+    """Returns `min` of the elements that are not NaN, or else NaN."""
 
 def nanstd(a: Any, axis: Any = None, dtype: Any = None, ddof: int = 0, keepdims: bool = False, **synonyms: Any) -> Tensor:
-    """The square root of `nanvar`."""
+    """Returns the square root of `nanvar`."""
 
 def nansum(a: Any, axis: Any = None, dtype: Any = None, keepdims: bool = False, **synonyms: Any) -> Tensor:
-    """The sum, with NaN counted as zero."""
+    """Returns the sum, with NaN counted as zero."""
 
 def nanvar(a: Any, axis: Any = None, dtype: Any = None, ddof: int = 0, keepdims: bool = False, **synonyms: Any) -> Tensor:
-    """The variance of the elements that are not NaN."""
+    """Returns the variance of the elements that are not NaN."""
 
 def negative(x: Any, dtype: Any = None) -> Tensor:
-    """`-x`."""
+    """Returns `-x`."""
 
 newaxis: Any
 
 NINF: Any
 
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False, **synonyms: Any) -> Any:
-    """A vector's norm along one axis, or a matrix's over two."""
+    """Returns a vector's norm along one axis, or a matrix's over two."""
 
 def not_equal(x1: Any, x2: Any, dtype: Any = None) -> Tensor:
-    """`input != other`."""
+    """Returns `input != other`."""
 
 ogrid: Any
 
 def ones(shape: Any, dtype: Any = ...) -> Tensor:
-    """A tensor filled with 1."""
+    """Returns a tensor filled with 1."""
 
 def ones_like(a: Any, dtype: Any = None, shape: Any = None, **synonyms: Any) -> Tensor:
-    """`ones`, by default in the shape and the dtype of `a`."""
+    """Returns `ones`, by default in the shape and the dtype of `a`."""
 
 def outer(a: Any, b: Any) -> Any:
-    """The product of every element of one tensor with every element of another, as a matrix."""
+    """Returns the product of every element of one tensor with every element of another, as a matrix."""
 
 def pad(arr: Any, pad_width: Any, mode: str = "constant", stat_length: Any = None, constant_values: Any = 0, end_values: Any = 0, reflect_type: str = "even") -> Any:
     """Pads each axis with widths (before, after), in one of NumPy's modes."""
@@ -543,73 +550,73 @@ pi: float
 PINF: Any
 
 def polyadd(a1: Any, a2: Any) -> Any:
-    """The sum of two polynomials."""
+    """Returns the sum of two polynomials."""
 
 def polyder(p: Any, m: int = 1) -> Any:
-    """The `m`-th derivative of a polynomial."""
+    """Returns the `m`-th derivative of a polynomial."""
 
 def polyint(p: Any, m: int = 1, k: Any = None) -> Any:
-    """The `m`-th integral of a polynomial, with the constants `k`."""
+    """Returns the `m`-th integral of a polynomial, with the constants `k`."""
 
 def polymul(a1: Any, a2: Any) -> Any:
-    """The product of two polynomials."""
+    """Returns the product of two polynomials."""
 
 def polysub(a1: Any, a2: Any) -> Any:
-    """The difference of two polynomials."""
+    """Returns the difference of two polynomials."""
 
 def polyval(p: Any, x: Any) -> Any:
-    """The polynomial with these coefficients, the highest power's first, at `x`."""
+    """Returns the polynomial with these coefficients, the highest power's first, at `x`."""
 
 def positive(x: Any, dtype: Any = None) -> Tensor:
-    """`+x`."""
+    """Returns `+x`."""
 
 def power(x1: Any, x2: Any, dtype: Any = None) -> Tensor:
-    """`input ** exponent`."""
+    """Returns `input ** exponent`."""
 
 def prod(a: Any, axis: Any = None, keepdims: bool = False, **synonyms: Any) -> Any:
-    """The product over `axis`. Integers and bools give int64."""
+    """Returns the product over `axis`. Integers and bools give int64."""
 
 def promote_types(type1: Any, type2: Any) -> DType:
-    """The dtype of a sum of tensors of these two."""
+    """Returns the dtype of a sum of tensors of these two."""
 
 def ptp(a: Any, axis: Any = None, keepdims: bool = False, **synonyms: Any) -> Any:
-    """The largest element less the smallest."""
+    """Returns the largest element less the smallest."""
 
 def rad2deg(x: Any, dtype: Any = None) -> Tensor:
-    """Radians as degrees."""
+    """Converts radians to degrees."""
 
 def radians(x: Any, dtype: Any = None) -> Tensor:
-    """Degrees as radians."""
+    """Converts degrees to radians."""
 
 def rand(*shape: Any, dtype: Any = ...) -> Any:
-    """Uniform numbers in [0, 1)."""
+    """Draws uniform numbers in [0, 1)."""
 
 def randint(minval: int, maxval: int | None = None, shape: Any = None, dtype: Any = ..., **synonyms: Any) -> Any:
-    """Uniform integers in [minval, maxval), or in [0, minval)."""
+    """Draws uniform integers in [minval, maxval), or in [0, minval)."""
 
 def randn(*shape: Any, dtype: Any = ...) -> Any:
-    """Standard normal numbers."""
+    """Draws standard normal numbers."""
 
 def ravel(a: Any = None, *args: Any, **kwargs: Any) -> Any:
-    """All the elements along one axis."""
+    """Returns all the elements along one axis."""
 
 def ravel_multi_index(multi_index: Any, dims: Any, mode: str = "clip", order: str = "C") -> Tensor:
-    """The positions in the flattened tensor, for an index along each axis."""
+    """Returns the positions in the flattened tensor, for an index along each axis."""
 
 def reciprocal(x: Any, dtype: Any = None) -> Tensor:
-    """`1 / x`."""
+    """Returns `1 / x`."""
 
 def remainder(x1: Any, x2: Any, dtype: Any = None) -> Tensor:
-    """`input % other`, with the divisor's sign."""
+    """Returns `input % other`, with the divisor's sign."""
 
 def repeat(a: Any, repeats: Any, axis: int | None = None, **synonyms: Any) -> Tensor:
     """Repeats each slice along `axis`, or each element of the flattened tensor."""
 
 def reshape(x: Any, new_shape: Any) -> Tensor:
-    """The same elements in another shape, of which one size may be -1."""
+    """Returns the same elements in another shape, of which one size may be -1."""
 
 def result_type(*arrays_and_dtypes: Any) -> DType:
-    """The dtype of a sum of such tensors and numbers."""
+    """Returns the dtype of a sum of such tensors and numbers."""
 
 def rint(x: Any, dtype: Any = None) -> Tensor:
     """Rounds to the nearest integer, with halves to even."""
@@ -624,43 +631,43 @@ def rot90(a: Any = None, *args: Any, **kwargs: Any) -> Any:
     """Turns the plane of two axes by `k` quarter turns, from the first axis toward the second."""
 
 def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Tensor:
-    """Where each of `v` would go in the sorted vector `a`."""
+    """Returns where each of `v` would go in the sorted vector `a`."""
 
 def select(condlist: Any, choicelist: Any, default: Any = 0) -> Tensor:
-    """Each element from the first of `choicelist` whose condition holds there."""
+    """Returns each element from the first of `choicelist` whose condition holds there."""
 
 def setdiff1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Tensor:
-    """The distinct elements of `ar1` that are not in `ar2`."""
+    """Returns the distinct elements of `ar1` that are not in `ar2`."""
 
 def sign(x: Any, dtype: Any = None) -> Tensor:
-    """-1, 0 or 1."""
+    """Returns -1, 0 or 1."""
 
 def signbit(x: Any, dtype: Any = None) -> Tensor:
-    """Whether each element is negative, or -0."""
+    """Returns whether each element is negative, or -0."""
 
 def sin(x: Any, dtype: Any = None) -> Tensor:
-    """The sine."""
+    """Returns the sine."""
 
 def sinc(x: Any, dtype: Any = None) -> Tensor:
-    """`sin(pi * x) / (pi * x)`, and 1 at zero."""
+    """Returns `sin(pi * x) / (pi * x)`, and 1 at zero."""
 
 def sinh(x: Any, dtype: Any = None) -> Tensor:
-    """The hyperbolic sine."""
+    """Returns the hyperbolic sine."""
 
 def size(a: Any, axis: int | None = None, **synonyms: Any) -> Any:
-    """The number of elements, in all or along one axis."""
+    """Returns the number of elements, in all or along one axis."""
 
 def sometrue(a: Any, axis: Any = None, keepdims: bool = False, **synonyms: Any) -> Any:
-    """Whether some element is nonzero."""
+    """Returns whether some element is nonzero."""
 
 def split(x: Any, indices_or_sections: Any, axis: int = 0, **synonyms: Any) -> tuple[Tensor, ...]:
     """Cuts an axis at the listed indices, or into so many equal parts."""
 
 def sqrt(x: Any, dtype: Any = None) -> Tensor:
-    """The square root."""
+    """Returns the square root."""
 
 def square(x: Any, dtype: Any = None) -> Tensor:
-    """`x * x`."""
+    """Returns `x * x`."""
 
 def squeeze(a: Any = None, *args: Any, **kwargs: Any) -> Any:
     """Drops those of the named axes, or of all, that have size 1.
@@ -671,28 +678,28 @@ def stack(arrays: Any, axis: int = 0, **synonyms: Any) -> Tensor:
     """Joins tensors of one shape along a new axis."""
 
 def std(x: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False, **synonyms: Any) -> Tensor:
-    """The square root of `var`."""
+    """Returns the square root of `var`."""
 
 def subtract(x1: Any, x2: Any, dtype: Any = None) -> Tensor:
-    """`input - alpha * other`."""
+    """Returns `input - alpha * other`."""
 
 def sum(a: Any, axis: Any = None, dtype: Any = None, keepdims: bool = False, initial: Any = None, **synonyms: Any) -> Any:
-    """The sum over `axis`, and `initial`."""
+    """Returns the sum over `axis`, and `initial`."""
 
 def swapaxes(x: Any, axis1: int, axis2: int) -> Tensor:
     """Exchanges two axes."""
 
 def take(a: Any, indices: Any, axis: int | None = None, mode: str = "clip", **synonyms: Any) -> Tensor:
-    """The slices along `axis` at the indices, or those elements of the flattened tensor."""
+    """Returns the slices along `axis` at the indices, or those elements of the flattened tensor."""
 
 def take_along_axis(arr: Any, indices: Any, axis: int | None) -> Tensor:
-    """For `axis` 0, `result[i, j] = arr[indices[i, j], j]`. The other axes broadcast."""
+    """Gathers along `axis`: for axis 0, `result[i, j] = arr[indices[i, j], j]`. The other axes broadcast."""
 
 def tan(x: Any, dtype: Any = None) -> Tensor:
-    """The tangent."""
+    """Returns the tangent."""
 
 def tanh(x: Any, dtype: Any = None) -> Tensor:
-    """The hyperbolic tangent."""
+    """Returns the hyperbolic tangent."""
 
 def tensordot(a: Any, b: Any, axes: Any = 2, **synonyms: Any) -> Any:
     """Sums products over pairs of axes: two lists of them, or the last `axes` of one and the first of the other."""
@@ -701,37 +708,37 @@ def tile(a: Any = None, *args: Any, **kwargs: Any) -> Any:
     """Repeats the whole tensor so many times along each axis."""
 
 def trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, **synonyms: Any) -> Tensor:
-    """The sum of a diagonal."""
+    """Returns the sum of a diagonal."""
 
 def transpose(a: Any = None, *args: Any, **kwargs: Any) -> Any:
     """Puts the axes in the given order, or in reverse."""
 
 def trapz(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1, **synonyms: Any) -> Tensor:
-    """The integral along `axis` by the trapezoid rule."""
+    """Returns the integral along `axis` by the trapezoid rule."""
 
 def tri(N: Any, M: Any = None, k: int = 0, dtype: Any = ...) -> Tensor:
-    """A matrix with ones on and below the diagonal `k`."""
+    """Returns a matrix with ones on and below the diagonal `k`."""
 
 def tril(m: Any, k: int = 0) -> Any:
     """Zeroes what lies above a diagonal."""
 
 def tril_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Tensor, ...]:
-    """The rows, and the columns, of the elements that `tril` keeps."""
+    """Returns the rows, and the columns, of the elements that `tril` keeps."""
 
 def tril_indices_from(arr: Any, k: int = 0) -> tuple[Tensor, ...]:
-    """The rows, and the columns, of the elements that `tril` keeps."""
+    """Returns the rows, and the columns, of the elements that `tril` keeps."""
 
 def triu(m: Any, k: int = 0) -> Any:
     """Zeroes what lies below a diagonal."""
 
 def triu_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Tensor, ...]:
-    """The rows, and the columns, of the elements that `triu` keeps."""
+    """Returns the rows, and the columns, of the elements that `triu` keeps."""
 
 def triu_indices_from(arr: Any, k: int = 0) -> tuple[Tensor, ...]:
-    """The rows, and the columns, of the elements that `triu` keeps."""
+    """Returns the rows, and the columns, of the elements that `triu` keeps."""
 
 def true_divide(x1: Any, x2: Any, dtype: Any = None) -> Tensor:
-    """`input / other`, always as floats."""
+    """Returns `input / other`, always as floats."""
 
 def trunc(x: Any, dtype: Any = None) -> Tensor:
     """Rounds toward zero."""
@@ -747,31 +754,31 @@ uint64: DType
 uint8: DType
 
 def unique(x: Any, return_inverse: bool = False) -> Any:
-    """The distinct elements in ascending order; with `return_inverse`, also where among them each element is."""
+    """Returns the distinct elements in ascending order; with `return_inverse`, also each element's index among them."""
 
 def unravel_index(indices: Any, shape: Any, order: str = "C") -> tuple[Tensor, ...]:
-    """The index along each axis, for positions in the flattened tensor."""
+    """Returns the index along each axis, for positions in the flattened tensor."""
 
 def unwrap(p: Any, discont: float = 3.141592653589793, axis: int = -1, **synonyms: Any) -> Any:
     """Adds multiples of 2 pi along `axis`, so that no step between angles is above `discont`."""
 
 def vander(x: Any, N: Any = None, increasing: bool = False) -> Tensor:
-    """A column for each of a vector's first `N` powers."""
+    """Returns a column for each of a vector's first `N` powers."""
 
 def var(x: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False, **synonyms: Any) -> Tensor:
-    """The variance, which divides by the number of elements less `ddof`."""
+    """Returns the variance, which divides by the number of elements less `ddof`."""
 
 def vsplit(x: Any, indices_or_sections: Any) -> tuple[Tensor, ...]:
-    """`split` along axis 0."""
+    """Applies `split` along axis 0."""
 
 def vstack(tup: Any) -> Tensor:
     """Joins tensors along their first axis, with vectors as rows."""
 
 def where(condition: Any, x: Any = None, y: Any = None, **synonyms: Any) -> Any:
-    """`x` where the condition is nonzero, and `y` elsewhere; without them, the positions where it is."""
+    """Returns `x` where the condition is nonzero, and `y` elsewhere; without them, the positions where it is."""
 
 def zeros(shape: Any, dtype: Any = ...) -> Tensor:
-    """A tensor filled with 0."""
+    """Returns a tensor filled with 0."""
 
 def zeros_like(a: Any, dtype: Any = None, shape: Any = None, **synonyms: Any) -> Tensor:
-    """`zeros`, by default in the shape and the dtype of `a`."""
+    """Returns `zeros`, by default in the shape and the dtype of `a`."""

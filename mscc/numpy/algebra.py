@@ -25,7 +25,7 @@ def dot(a: Any, b: Any) -> Any:
 
 @offer(arrays=0)
 def multi_dot(arrays: Any) -> Any:
-    """The product of matrices, from the left."""
+    """Returns the product of matrices, from the left."""
     return reduce(dot, arrays)
 
 
@@ -43,19 +43,19 @@ def inner(a: Any, b: Any) -> Any:
 
 @offer(arrays=2)
 def outer(a: Any, b: Any) -> Any:
-    """The product of every element of one tensor with every element of another, as a matrix."""
+    """Returns the product of every element of one tensor with every element of another, as a matrix."""
     return ops.outer(a, b)
 
 
 @offer(arrays=2)
 def kron(a: Any, b: Any) -> Any:
-    """The Kronecker product."""
+    """Returns the Kronecker product."""
     return ops.kron(a, b)
 
 
 @offer(arrays=2)
 def cross(a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None) -> Any:
-    """The cross product of vectors of three elements, or of two with a third of zero."""
+    """Returns the cross product of vectors of three elements, or of two with a third of zero."""
     axes = (axisa, axisb, axisc) if axis is None else (axis,) * 3
     first, second = (list(moveaxis(x, along, 0)) for x, along in zip((a, b), axes, strict=False))
     if not {len(first), len(second)} <= {2, 3}:
@@ -67,25 +67,27 @@ def cross(a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axi
 
 @offer()
 def trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Tensor:
-    """The sum of a diagonal."""
+    """Returns the sum of a diagonal."""
     return diagonals.diagonal_sum(a, offset, axis1, axis2, dtype)
 
 
 @offer()
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
-    """A vector's norm along one axis, or a matrix's over two."""
+    """Returns a vector's norm along one axis, or a matrix's over two."""
     return ops.norm(x, ord, axis, keepdims)
 
 
 @offer()
 def vander(x: Any, N: Any = None, increasing: bool = False) -> Tensor:
-    """A column for each of a vector's first `N` powers."""
+    """Returns a column for each of a vector's first `N` powers."""
     return cast(diagonals.vander(x, N, increasing), x.dtype)
 
 
 @offer(arrays=2)
 def convolve(a: Any, v: Any, mode: str = "full") -> Any:
-    """The convolution of two vectors: all of it, the middle of the longer one's size, or where they fully overlap."""
+    """Returns the convolution of two vectors: all of it, the middle of the longer one's size, or where they fully
+    overlap.
+    """
     check_choice("mode", mode, "full", "same", "valid")
     long, short = sorted(atleast_1d([a, v]), key=len, reverse=True)
     if long.ndim > 1 or short.ndim > 1 or not len(short):
@@ -98,7 +100,7 @@ def convolve(a: Any, v: Any, mode: str = "full") -> Any:
 
 @offer(arrays=2)
 def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
-    """`convolve`, without reversing `v`."""
+    """Returns `convolve`, without reversing `v`."""
     x, y = atleast_1d([a, v])
     return convolve(x, y[::-1], mode) if len(x) >= len(y) else convolve(y, x[::-1], mode)[::-1]
 
@@ -120,32 +122,32 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Ten
 
 @offer(arrays=2)
 def polyval(p: Any, x: Any) -> Any:
-    """The polynomial with these coefficients, the highest power's first, at `x`."""
+    """Returns the polynomial with these coefficients, the highest power's first, at `x`."""
     return reduce(lambda total, coefficient: total * x + coefficient, p, zeros(x.shape, x.dtype))
 
 
 @offer(arrays=2)
 def polyadd(a1: Any, a2: Any) -> Any:
-    """The sum of two polynomials."""
+    """Returns the sum of two polynomials."""
     long, short = sorted(atleast_1d([a1, a2]), key=len, reverse=True)
     return long + cat([zeros(len(long) - len(short), short.dtype), short])
 
 
 @offer(arrays=2)
 def polysub(a1: Any, a2: Any) -> Any:
-    """The difference of two polynomials."""
+    """Returns the difference of two polynomials."""
     return polyadd(a1, -a2)
 
 
 @offer(arrays=2)
 def polymul(a1: Any, a2: Any) -> Any:
-    """The product of two polynomials."""
+    """Returns the product of two polynomials."""
     return convolve(a1, a2)
 
 
 @offer()
 def polyder(p: Any, m: int = 1) -> Any:
-    """The `m`-th derivative of a polynomial."""
+    """Returns the `m`-th derivative of a polynomial."""
     for _ in range(m):
         p = p[:-1] * arange(p.shape[0] - 1, 0, -1, dtype=p.dtype)
     return p
@@ -153,7 +155,7 @@ def polyder(p: Any, m: int = 1) -> Any:
 
 @offer()
 def polyint(p: Any, m: int = 1, k: Any = None) -> Any:
-    """The `m`-th integral of a polynomial, with the constants `k`."""
+    """Returns the `m`-th integral of a polynomial, with the constants `k`."""
     result = floats(p)
     for constant in asarray(0 if k is None else k, result.dtype).broadcast_to((m,)):
         result = cat([result / arange(result.shape[0], 0, -1), constant[None]])

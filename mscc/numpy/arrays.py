@@ -41,18 +41,18 @@ def offer(*aliases: str, arrays: int = 1) -> Callable[[F], F]:
 
 
 def narrowed(x: Tensor) -> Tensor:
-    """int64 as int32."""
+    """Converts int64 to int32."""
     return cast(x, int32) if x.dtype is int64 else x
 
 
 def in_dtype(x: Tensor, dtype: Any) -> Tensor:
-    """Converts, if the caller chose a dtype."""
+    """Converts the tensor, if the caller chose a dtype."""
     return x if dtype is None else cast(x, dtype)
 
 
 @offer(arrays=0)
 def array(obj: Any, dtype: Any = None, copy: bool = True, ndmin: int = 0) -> Tensor:
-    """A tensor of the data, with at least `ndmin` axes."""
+    """Returns a tensor of the data, with at least `ndmin` axes."""
     x = Tensor(obj, dtype) if copy else asarray(obj, dtype)
     if dtype is None and all(is_number(item) or isinstance(item, range) for item in leaves(obj)):
         x = x if isinstance(obj, np.generic) else narrowed(x)
@@ -61,12 +61,12 @@ def array(obj: Any, dtype: Any = None, copy: bool = True, ndmin: int = 0) -> Ten
 
 @offer(arrays=0)
 def asarray(a: Any, dtype: Any = None) -> Tensor:
-    """`array`, except that a tensor of the right dtype is not copied."""
+    """Works like `array`, except that a tensor of the right dtype is not copied."""
     is_ready = isinstance(a, Tensor) and not is_number(a) and (dtype is None or a.dtype is as_dtype(dtype))
     return a if is_ready else array(a, dtype)
 
 
 def operands(*items: Any) -> list[Any]:
-    """Tensors, except that a number beside a tensor stays a number, and so takes on that tensor's dtype."""
+    """Converts to tensors, except that a number beside a tensor stays a number, and so takes on that tensor's dtype."""
     has_tensor = not all(map(is_number, items))
     return [item if has_tensor and is_number(item) else asarray(item) for item in items]

@@ -22,13 +22,13 @@ from mscc.tensors.tensor import Tensor, as_dtype
 
 @offer(arrays=0)
 def full(shape: Any, fill_value: Any, dtype: Any = None) -> Tensor:
-    """A tensor of one value, or of a tensor broadcast to the shape."""
+    """Returns a tensor of one value, or of a tensor broadcast to the shape."""
     return broadcast_to(asarray(fill_value, dtype), shape)
 
 
 @offer()
 def full_like(a: Any, fill_value: Any, dtype: Any = None, shape: Any = None) -> Tensor:
-    """`full`, by default in the shape and the dtype of `a`."""
+    """Returns `full`, by default in the shape and the dtype of `a`."""
     return full(a.shape if shape is None else shape, fill_value, dtype or a.dtype)
 
 
@@ -39,8 +39,8 @@ def _filler(name: str, value: int) -> None:
     def like(a: Any, dtype: Any = None, shape: Any = None) -> Tensor:
         return full_like(a, value, dtype, shape)
 
-    of_shape.__name__, of_shape.__doc__ = name, f"A tensor filled with {value}."
-    like.__name__, like.__doc__ = f"{name}_like", f"`{name}`, by default in the shape and the dtype of `a`."
+    of_shape.__name__, of_shape.__doc__ = name, f"Returns a tensor filled with {value}."
+    like.__name__, like.__doc__ = f"{name}_like", f"Returns `{name}`, by default in the shape and the dtype of `a`."
     offer(arrays=0)(of_shape)
     offer()(like)
 
@@ -51,19 +51,19 @@ for _name, _value in {"zeros": 0, "ones": 1, "empty": 0}.items():
 
 @offer()
 def copy(a: Any) -> Tensor:
-    """A copy."""
+    """Returns a copy."""
     return identity(a)
 
 
 @offer(arrays=0)
 def asfarray(a: Any, dtype: Any = float32) -> Tensor:
-    """`asarray`, as floats."""
+    """Returns `asarray`, as floats."""
     return asarray(a, dtype if as_dtype(dtype).is_float else float32)
 
 
 @offer(arrays=0)
 def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) -> Tensor:
-    """The numbers from `start` up to but without `stop`."""
+    """Returns the numbers from `start` up to but without `stop`."""
     x = creation.arange(start, stop, 1 if step is None else step, dtype=dtype)
     return narrowed(x) if dtype is None else x
 
@@ -78,11 +78,11 @@ def linspace(
     dtype: Any = None,
     axis: int = 0,
 ) -> Any:
-    """`num` evenly spaced numbers along `axis`; with `retstep`, also their spacing."""
+    """Returns `num` evenly spaced numbers along `axis`; with `retstep`, also their spacing."""
     dtype = as_dtype(dtype or float_type(start, stop))
-    rows = creation.linspace(start, stop, num + (not endpoint), dtype=float64)[..., :num]
+    rows = creation.linspace(start, stop, num if endpoint else num + 1, dtype=float64)[..., :num]
     numbers = cast(moveaxis(rows if dtype.is_float else rows.floor(), -1, axis), dtype)
-    spacing = (cast(stop, float64) - cast(start, float64)) / (num - endpoint)
+    spacing = (cast(stop, float64) - cast(start, float64)) / (num - 1 if endpoint else num)
     return (numbers, cast(spacing, float_type(numbers))) if retstep else numbers
 
 
@@ -90,14 +90,14 @@ def linspace(
 def logspace(
     start: Any, stop: Any, num: Any = 50, endpoint: bool = True, base: Any = 10.0, dtype: Any = None, axis: int = 0
 ) -> Tensor:
-    """`base` to the power of `linspace`."""
+    """Returns `base` to the power of `linspace`."""
     powers = cast(base, float64) ** linspace(start, stop, num, endpoint, dtype=float64, axis=axis)
     return cast(powers, dtype or float_type(start, stop))
 
 
 @offer(arrays=0)
 def geomspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True, dtype: Any = None, axis: int = 0) -> Tensor:
-    """`num` numbers from `start` to `stop`, with one ratio between neighbours."""
+    """Returns `num` numbers from `start` to `stop`, with one ratio between neighbours."""
     first = cast(start, float64)
     growth = logspace(0, (cast(stop, float64) / first).log2(), num, endpoint, 2, float64)
     return cast(moveaxis(first * growth, 0, axis), dtype or float_type(start, stop))
@@ -109,19 +109,19 @@ def _above_diagonal(rows: Any, columns: Any) -> Tensor:
 
 @offer(arrays=0)
 def eye(N: Any, M: Any = None, k: int = 0, dtype: Any = float32) -> Tensor:
-    """A matrix with ones on the diagonal `k`."""
+    """Returns a matrix with ones on the diagonal `k`."""
     return cast(equal(_above_diagonal(N, M), k), dtype)
 
 
 @offer(arrays=0)
 def identity_(n: Any, dtype: Any = float32) -> Tensor:
-    """The identity matrix."""
+    """Returns the identity matrix."""
     return eye(n, dtype=dtype)
 
 
 @offer(arrays=0)
 def tri(N: Any, M: Any = None, k: int = 0, dtype: Any = float32) -> Tensor:
-    """A matrix with ones on and below the diagonal `k`."""
+    """Returns a matrix with ones on and below the diagonal `k`."""
     return cast(_above_diagonal(N, M) <= k, dtype)
 
 
@@ -139,7 +139,7 @@ def _triangle(name: str) -> None:
     part.__name__, part.__doc__ = name, getattr(ops, name).__doc__
     for function in (indices, indices_from):
         function.__name__ = f"{name}_{function.__name__}"
-        function.__doc__ = f"The rows, and the columns, of the elements that `{name}` keeps."
+        function.__doc__ = f"Returns the rows, and the columns, of the elements that `{name}` keeps."
         offer(arrays=0)(function)
     offer()(part)
 
@@ -150,25 +150,25 @@ _triangle("triu")
 
 @offer()
 def diag(v: Any, k: int = 0) -> Tensor:
-    """A matrix with a vector on its diagonal `k`, or that diagonal of a matrix."""
+    """Returns a matrix with a vector on its diagonal `k`, or that diagonal of a matrix."""
     return vector_or_diagonal(v, k)
 
 
 @offer()
 def diagflat(v: Any, k: int = 0) -> Tensor:
-    """A matrix with all the elements on its diagonal `k`."""
+    """Returns a matrix with all the elements on its diagonal `k`."""
     return diag(v.ravel(), k)
 
 
 @offer(arrays=0)
 def diag_indices(n: Any, ndim: int = 2) -> tuple[Tensor, ...]:
-    """The indices of the main diagonal."""
+    """Returns the indices of the main diagonal."""
     return tuple(arange(n) for _ in range(ndim))
 
 
 @offer(arrays=0)
 def ix_(*args: Any) -> tuple[Tensor, ...]:
-    """Vectors of indices, shaped so that together they choose a block."""
+    """Returns vectors of indices, shaped so that together they choose a block."""
     return tuple(asarray(x)[(..., *[None] * (len(args) - 1 - at))][(None,) * at] for at, x in enumerate(args))
 
 
@@ -177,7 +177,7 @@ EXPORTS["ix_"] = EXPORTS.pop("ix")
 
 @offer(arrays=0)
 def meshgrid(*xi: Any, sparse: bool = False, indexing: str = "xy") -> list[Tensor]:
-    """Each vector, repeated over a grid with an axis for each; with `sparse`, only shaped to broadcast over it."""
+    """Returns each vector, repeated over a grid with an axis for each; with `sparse`, only shaped to broadcast."""
     vectors = [asarray(x).ravel() for x in xi]
     grids = list(creation.meshgrid(*vectors, indexing=indexing))
     if not sparse:
@@ -187,13 +187,13 @@ def meshgrid(*xi: Any, sparse: bool = False, indexing: str = "xy") -> list[Tenso
 
 @offer(arrays=0)
 def indices(dimensions: Any, dtype: Any = int32, sparse: bool = False) -> Any:
-    """For each axis, every element's index along it."""
+    """Returns, for each axis, every element's index along it."""
     grids = meshgrid(*(arange(size, dtype=dtype) for size in dimensions), sparse=sparse, indexing="ij")
     return tuple(grids) if sparse else stack(grids)
 
 
 class _Grid:
-    """Indexed by slices, it gives a grid over their ranges. An imaginary step is a number of points."""
+    """Gives a grid over the ranges of the slices that index it. An imaginary step is a number of points."""
 
     def __init__(self, sparse: bool) -> None:
         self.sparse = sparse
@@ -212,7 +212,7 @@ EXPORTS.update(mgrid=_Grid(False), ogrid=_Grid(True))
 
 @offer()
 def unravel_index(indices: Any, shape: Any, order: str = "C") -> tuple[Tensor, ...]:
-    """The index along each axis, for positions in the flattened tensor."""
+    """Returns the index along each axis, for positions in the flattened tensor."""
     check_choice("order", order, "C", "F")
     step, columns = -1 if order == "C" else 1, []
     for size in as_sizes(shape)[::step]:
@@ -224,7 +224,7 @@ def unravel_index(indices: Any, shape: Any, order: str = "C") -> tuple[Tensor, .
 
 @offer(arrays=0)
 def ravel_multi_index(multi_index: Any, dims: Any, mode: str = "clip", order: str = "C") -> Tensor:
-    """The positions in the flattened tensor, for an index along each axis."""
+    """Returns the positions in the flattened tensor, for an index along each axis."""
     check_choice("order", order, "C", "F")
     check_choice("mode", mode, "clip", "wrap")
     position = asarray(0)
@@ -237,7 +237,7 @@ def _window(name: str, operator: str) -> None:
     def window(M: Any) -> Any:
         return getattr(ops, f"{operator}_window")(M, False)
 
-    window.__name__, window.__doc__ = name, f"The symmetric {operator.title()} window of `M` points."
+    window.__name__, window.__doc__ = name, f"Returns the symmetric {operator.title()} window of `M` points."
     offer(arrays=0)(window)
 
 
@@ -247,18 +247,18 @@ for _name in ("bartlett", "blackman", "hamming", "hanning"):
 
 @offer(arrays=0)
 def rand(*shape: Any, dtype: Any = float32) -> Any:
-    """Uniform numbers in [0, 1)."""
+    """Draws uniform numbers in [0, 1)."""
     return ops.rand(one_sequence(shape), dtype=dtype)
 
 
 @offer(arrays=0)
 def randn(*shape: Any, dtype: Any = float32) -> Any:
-    """Standard normal numbers."""
+    """Draws standard normal numbers."""
     return ops.randn(one_sequence(shape), dtype=dtype)
 
 
 @offer(arrays=0)
 def randint(minval: int, maxval: int | None = None, shape: Any = None, dtype: Any = int32) -> Any:
-    """Uniform integers in [minval, maxval), or in [0, minval)."""
+    """Draws uniform integers in [minval, maxval), or in [0, minval)."""
     low, high = (0, minval) if maxval is None else (minval, maxval)
     return ops.randint(low, high, (1,) if shape is None else tuple(as_sizes(shape)), dtype=dtype)

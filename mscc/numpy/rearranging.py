@@ -40,13 +40,13 @@ _same("broadcast_to", "array")
 
 @offer()
 def reshape(x: Any, new_shape: Any) -> Tensor:
-    """The same elements in another shape, of which one size may be -1."""
+    """Returns the same elements in another shape, of which one size may be -1."""
     return layout.reshape(x, new_shape)
 
 
 @offer()
 def size(a: Any, axis: int | None = None) -> Any:
-    """The number of elements, in all or along one axis."""
+    """Returns the number of elements, in all or along one axis."""
     return a.size if axis is None else a.shape[axis]
 
 
@@ -68,7 +68,7 @@ def swapaxes(x: Any, axis1: int, axis2: int) -> Tensor:
 def rollaxis(x: Any, axis: int, start: int = 0) -> Tensor:
     """Moves an axis to just before the one at `start`."""
     before = start + x.ndim if start < 0 else start
-    return layout.moveaxis(x, axis, before - (as_axis(axis, x.ndim) < before))
+    return layout.moveaxis(x, axis, before - 1 if as_axis(axis, x.ndim) < before else before)
 
 
 @offer()
@@ -94,7 +94,7 @@ def repeat(a: Any, repeats: Any, axis: int | None = None) -> Tensor:
 
 @offer(arrays=0)
 def broadcast_arrays(*args: Any) -> list[Tensor]:
-    """Each tensor in their common shape."""
+    """Returns each tensor in their common shape."""
     return list(map(wrap, broadcast_all([read(asarray(each)) for each in args])))
 
 
@@ -166,7 +166,7 @@ def _splitter(name: str, axis: int) -> None:
     def apply(x: Any, indices_or_sections: Any) -> tuple[Tensor, ...]:
         return split(x, indices_or_sections, 0 if axis == x.ndim == 1 else axis)
 
-    apply.__name__, apply.__doc__ = name, f"`split` along axis {axis}."
+    apply.__name__, apply.__doc__ = name, f"Applies `split` along axis {axis}."
     offer()(apply)
 
 
@@ -176,13 +176,13 @@ for _axis, _name in enumerate(("vsplit", "hsplit", "dsplit")):
 
 @offer(arrays=2)
 def take(a: Any, indices: Any, axis: int | None = None, mode: str = "clip") -> Tensor:
-    """The slices along `axis` at the indices, or those elements of the flattened tensor."""
+    """Returns the slices along `axis` at the indices, or those elements of the flattened tensor."""
     return gathering.take(a, indices, axis, mode)
 
 
 @offer(arrays=2)
 def take_along_axis(arr: Any, indices: Any, axis: int | None) -> Tensor:
-    """For `axis` 0, `result[i, j] = arr[indices[i, j], j]`. The other axes broadcast."""
+    """Gathers along `axis`: for axis 0, `result[i, j] = arr[indices[i, j], j]`. The other axes broadcast."""
     x, along = (arr.ravel(), 0) if axis is None else (arr, as_axis(axis, arr.ndim))
     if x.ndim != indices.ndim:
         raise ValueError(f"the indices must have rank {x.ndim}, not {indices.ndim}")
@@ -193,39 +193,39 @@ def take_along_axis(arr: Any, indices: Any, axis: int | None) -> Tensor:
 
 @offer()
 def choose(a: Any, choices: Any, mode: str = "clip") -> Tensor:
-    """Each element from the one of `choices` that the element of `a` numbers."""
+    """Returns each element from the one of `choices` that the element of `a` numbers."""
     return gathering.choose(a, _tensors(choices), mode)
 
 
 @offer()
 def unique(x: Any, return_inverse: bool = False) -> Any:
-    """The distinct elements in ascending order; with `return_inverse`, also where among them each element is."""
+    """Returns the distinct elements in ascending order; with `return_inverse`, also each element's index among them."""
     found = searching.sorted_unique(x.ravel(), return_inverse=return_inverse)
     return (found[0], found[1].int()) if return_inverse else found
 
 
 @offer(arrays=2)
 def isin(element: Any, test_elements: Any, invert: bool = False) -> Tensor:
-    """Whether each element is among `test_elements`, or with `invert` is not."""
+    """Returns whether each element is among `test_elements`, or with `invert` is not."""
     return searching.isin(element, test_elements) ^ invert
 
 
 @offer(arrays=2)
 def in1d(ar1: Any, ar2: Any, invert: bool = False) -> Tensor:
-    """`isin` of the flattened tensor."""
+    """Returns `isin` of the flattened tensor."""
     return isin(ar1.ravel(), ar2, invert)
 
 
 @offer(arrays=2)
 def setdiff1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Tensor:
-    """The distinct elements of `ar1` that are not in `ar2`."""
+    """Returns the distinct elements of `ar1` that are not in `ar2`."""
     values = ar1.ravel() if assume_unique else unique(ar1)
     return gathering.masked_select(values, isin(values, ar2, True))
 
 
 @offer(arrays=2)
 def intersect1d(ar1: Any, ar2: Any, assume_unique: bool = False, return_indices: bool = False) -> Any:
-    """The distinct elements that both have, in order; if asked, also where each first has them."""
+    """Returns the distinct elements that both have, in order; if asked, also where each first has them."""
     values = unique(ar1)
     common = gathering.masked_select(values, isin(values, ar2))
     sorts = (x.ravel().sort() for x in (ar1, ar2))
@@ -234,13 +234,16 @@ def intersect1d(ar1: Any, ar2: Any, assume_unique: bool = False, return_indices:
 
 @offer(arrays=2)
 def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Tensor:
-    """Where each of `v` would go in the sorted vector `a`."""
+    """Returns where each of `v` would go in the sorted vector `a`."""
     return searching.searchsorted(a, v, out_int32=True, side=side, sorter=sorter)
 
 
 @offer(arrays=2)
 def digitize(x: Any, bins: Any, right: bool = False) -> Tensor:
-    """The number of each element's bin, whose edges rise or fall. With `right`, a bin includes its larger edge."""
+    """Returns the number of each element's bin, whose edges rise or fall.
+
+    With `right`, a bin includes its larger edge.
+    """
     before = searchsorted(bins.sort()[0], x, "left" if right else "right")
     return where((bins[:1] > bins[-1:]).any(), bins.shape[0] - before, before)
 
@@ -253,16 +256,17 @@ def _pairs(given: Any, rank: int) -> Any:
 
 
 def _padded(x: Any, widths: list[int], mode: str, values: list[Any], lengths: list[Any]) -> Any:
-    """Along the first axis."""
-    size, spread = x.shape[0], (..., *[None] * (x.ndim - 1))
+    """Pads along the first axis."""
+    size, column = x.shape[0], (..., *[None] * (x.ndim - 1))
     places = arange(-widths[0], size + widths[1])
     if mode in ("reflect", "symmetric"):
-        period = 2 * size - 2 * (mode == "reflect")
-        return x[minimum(places % period, period - (mode == "symmetric") - places % period)]
+        period = 2 * size - 2 if mode == "reflect" else 2 * size
+        mirror = period if mode == "reflect" else period - 1
+        return x[minimum(places % period, mirror - places % period)]
     inside = x[places % size if mode == "wrap" else clamp(places, 0, size - 1)]
     if mode in ("wrap", "edge"):
         return inside
-    for side, distance in enumerate((-places[spread], places[spread] - (size - 1))):
+    for side, distance in enumerate((-places[column], places[column] - (size - 1))):
         fill = values[side]
         if mode == "linear_ramp":
             fill = inside + (fill - cast(inside, "float64")) * distance / max(widths[side], 1)

@@ -21,25 +21,25 @@ from mscc.tensors.tensor import Tensor
 
 @offer()
 def sum_(a: Any, axis: Any = None, dtype: Any = None, keepdims: bool = False, initial: Any = None) -> Any:
-    """The sum over `axis`, and `initial`."""
+    """Returns the sum over `axis`, and `initial`."""
     return a.sum(axis, dtype, keepdims, initial)
 
 
 @offer()
 def mean(a: Any, axis: Any = None, keepdims: bool = False, dtype: Any = None) -> Tensor:
-    """The mean over `axis`. That of integers is float32."""
+    """Returns the mean over `axis`. That of integers is float32."""
     return in_dtype(reductions.mean(floats(a), axis, keepdims), dtype)
 
 
 @offer("max")
 def amax(a: Any, axis: Any = None, keepdims: bool = False, initial: Any = None, where: Any = True) -> Tensor:
-    """The largest of `initial` and the elements over `axis` that `where` chooses."""
+    """Returns the largest of `initial` and the elements over `axis` that `where` chooses."""
     return reductions.amax(a, axis, keepdims, initial=initial, where=where)
 
 
 @offer("min")
 def amin(a: Any, axis: Any = None, keepdims: bool = False, initial: Any = None, where: Any = True) -> Tensor:
-    """The smallest of `initial` and the elements over `axis` that `where` chooses."""
+    """Returns the smallest of `initial` and the elements over `axis` that `where` chooses."""
     return reductions.amin(a, axis, keepdims, initial=initial, where=where)
 
 
@@ -59,19 +59,22 @@ _reduction("ptp", statistics.ptp)
 
 @offer()
 def var(x: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False) -> Tensor:
-    """The variance, which divides by the number of elements less `ddof`."""
+    """Returns the variance, which divides by the number of elements less `ddof`."""
     return statistics.var(x, axis, ddof, keepdims)
 
 
 @offer()
 def std(x: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False) -> Tensor:
-    """The square root of `var`."""
+    """Returns the square root of `var`."""
     return statistics.std(x, axis, ddof, keepdims)
 
 
 @offer()
 def average(x: Any, axis: Any = None, weights: Any = None, returned: bool = False) -> Any:
-    """The weighted mean; with `returned`, also the sum of the weights. A vector of weights lies along `axis`."""
+    """Returns the weighted mean; with `returned`, also the sum of the weights.
+
+    A vector of weights lies along `axis`.
+    """
     values = floats(x)
     scale = floats(1 if weights is None else asarray(weights))
     if 0 < scale.ndim < values.ndim:
@@ -85,19 +88,19 @@ def average(x: Any, axis: Any = None, weights: Any = None, returned: bool = Fals
 
 @offer()
 def nansum(a: Any, axis: Any = None, dtype: Any = None, keepdims: bool = False) -> Tensor:
-    """The sum, with NaN counted as zero."""
+    """Returns the sum, with NaN counted as zero."""
     return statistics.nansum(a, axis, keepdims, dtype=dtype)
 
 
 @offer()
 def nanmean(a: Any, axis: Any = None, dtype: Any = None, keepdims: bool = False) -> Tensor:
-    """The mean of the elements that are not NaN."""
+    """Returns the mean of the elements that are not NaN."""
     return in_dtype(statistics.nanmean(a, axis, keepdims), dtype)
 
 
 @offer()
 def nanvar(a: Any, axis: Any = None, dtype: Any = None, ddof: int = 0, keepdims: bool = False) -> Tensor:
-    """The variance of the elements that are not NaN."""
+    """Returns the variance of the elements that are not NaN."""
     squares = square(where(isnan(a), 0, a - nanmean(a, axis, keepdims=True)))
     freedom = sum_(~isnan(a), axis, keepdims=keepdims) - ddof
     return in_dtype(where(freedom > 0, sum_(squares, axis, keepdims=keepdims) / maximum(freedom, 1), math.nan), dtype)
@@ -105,7 +108,7 @@ def nanvar(a: Any, axis: Any = None, dtype: Any = None, ddof: int = 0, keepdims:
 
 @offer()
 def nanstd(a: Any, axis: Any = None, dtype: Any = None, ddof: int = 0, keepdims: bool = False) -> Tensor:
-    """The square root of `nanvar`."""
+    """Returns the square root of `nanvar`."""
     return in_dtype(sqrt(nanvar(a, axis, None, ddof, keepdims)), dtype)
 
 
@@ -116,7 +119,7 @@ def _nan_extreme(name: str, extreme: Any, neutral: float) -> None:
         found = extreme(where(isnan(a), neutral, a), axis, keepdims)
         return in_dtype(where(reductions.all_(isnan(a), axis, keepdims), math.nan, found), dtype)
 
-    apply.__name__, apply.__doc__ = f"nan{name}", f"`{name}` of the elements that are not NaN, or NaN if all are."
+    apply.__name__, apply.__doc__ = f"nan{name}", f"Returns `{name}` of the elements that are not NaN, or else NaN."
     offer()(apply)
 
 
@@ -126,32 +129,32 @@ _nan_extreme("min", amin, math.inf)
 
 @offer()
 def cumsum(a: Any, axis: Any = None, dtype: Any = None) -> Tensor:
-    """Running totals along `axis`, or along the flattened tensor."""
+    """Returns running totals along `axis`, or along the flattened tensor."""
     return scans.cumsum(a, axis, dtype)
 
 
 @offer()
 def nancumsum(a: Any, axis: Any = None, dtype: Any = None) -> Tensor:
-    """`cumsum`, with NaN counted as zero."""
+    """Returns `cumsum`, with NaN counted as zero."""
     return cumsum(where(isnan(a), False, a), axis, dtype)
 
 
 @offer()
 def cumprod(a: Any, axis: Any = None, dtype: Any = None) -> Tensor:
-    """Running products along `axis`, or along the flattened tensor."""
+    """Returns running products along `axis`, or along the flattened tensor."""
     return scans.cumprod(a, axis, dtype)
 
 
 @offer()
 def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Tensor:
-    """Differences of neighbours in the flattened tensor, between `to_begin` and `to_end`."""
+    """Returns differences of neighbours in the flattened tensor, between `to_begin` and `to_end`."""
     parts = (to_begin, scans.diff(ary.ravel()), to_end)
     return cat([asarray(part, ary.dtype).ravel() for part in parts if part is not None])
 
 
 @offer()
 def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> Any:
-    """Central differences along each axis, and one-sided ones at the ends. `varargs` are even spacings."""
+    """Returns central differences along each axis, and one-sided ones at the ends. `varargs` are even spacings."""
     axes = list(range(f.ndim)) if axis is None else [axis] if isinstance(axis, int) else list(axis)
     if edge_order != 1 or any(asarray(spacing).ndim for spacing in varargs):
         raise NotImplementedError("gradient takes only even spacings, and edge_order=1")
@@ -165,7 +168,7 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> An
 
 @offer()
 def trapz(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Tensor:
-    """The integral along `axis` by the trapezoid rule."""
+    """Returns the integral along `axis` by the trapezoid rule."""
     return scans.trapz(y, x, dx=dx, axis=axis)
 
 
@@ -185,7 +188,7 @@ def cov(
     aweights: Any = None,
     dtype: Any = None,
 ) -> Tensor:
-    """The covariances of the rows of `m` and `y`, or of their columns."""
+    """Returns the covariances of the rows of `m` and `y`, or of their columns."""
     correction = int(not bias) if ddof is None else ddof
     found = statistics.cov(_variables(m, y, rowvar), correction=correction, fweights=fweights, aweights=aweights)
     return in_dtype(found, dtype)
@@ -193,24 +196,24 @@ def cov(
 
 @offer()
 def corrcoef(x: Any, y: Any = None, rowvar: bool = True, dtype: Any = None) -> Tensor:
-    """Pearson's correlations of the rows of `x` and `y`, or of their columns."""
+    """Returns Pearson's correlations of the rows of `x` and `y`, or of their columns."""
     covariances = cov(x, y, rowvar)
     if not covariances.ndim:
         return in_dtype(covariances / covariances, dtype)
-    spreads = sqrt(covariances.diagonal())
-    return in_dtype((covariances / spreads / spreads[:, None]).clamp(-1, 1), dtype)
+    deviations = sqrt(covariances.diagonal())
+    return in_dtype((covariances / deviations / deviations[:, None]).clamp(-1, 1), dtype)
 
 
 @offer()
 def bincount(x: Any, weights: Any = None, minlength: int = 0, length: int | None = None) -> Tensor:
-    """How often each integer from 0 to the largest, or below `length`, occurs, or the total of its weights."""
+    """Returns how often each integer from 0 to the largest, or below `length`, occurs, or the total of its weights."""
     counts = segments.bincount(x, weights, minlength if length is None else length)
     return floats(counts[:length])
 
 
 @offer()
 def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> Tensor:
-    """The given edges, or those of so many equal bins over `range` or over the data."""
+    """Returns the given edges, or those of `bins` equal bins over `range` or over the data."""
     if not isinstance(bins, int):
         return asarray(bins)
     low, high = (cast(end, float64) for end in ((a.amin(), a.amax()) if range is None else range))
@@ -223,7 +226,10 @@ def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any 
 def histogramdd(
     sample: Any, bins: Any = 10, range: Any = None, weights: Any = None, density: bool = False
 ) -> tuple[Tensor, list[Tensor]]:
-    """How many points lie in each cell of a grid, and its edges. The points are rows, or a sequence of coordinates."""
+    """Returns how many points lie in each cell of a grid, and its edges.
+
+    The points are rows, or a sequence of coordinates.
+    """
     is_sequence = isinstance(sample, list | tuple)
     columns: Any = [asarray(x) for x in sample] if is_sequence else asarray(sample).reshape(len(sample), -1).T
     choices = [bins] * len(columns) if isinstance(bins, int) else bins
@@ -243,7 +249,7 @@ def histogramdd(
 def histogram(
     a: Any, bins: Any = 10, range: Any = None, weights: Any = None, density: bool = False
 ) -> tuple[Tensor, Tensor]:
-    """How many elements lie in each bin, as floats, and the edges."""
+    """Returns how many elements lie in each bin, as floats, and the edges."""
     counts, (edges,) = histogramdd([a.ravel()], [bins], [range], weights, density)
     return counts, edges
 
@@ -252,7 +258,7 @@ def histogram(
 def histogram2d(
     x: Any, y: Any, bins: Any = 10, range: Any = None, weights: Any = None, density: bool = False
 ) -> tuple[Tensor, ...]:
-    """How many points lie in each cell of a grid, as floats, and the edges along both axes."""
+    """Returns how many points lie in each cell of a grid, as floats, and the edges along both axes."""
     counts, edges = histogramdd(
         [x, y], bins if isinstance(bins, int) or len(bins) == 2 else [bins] * 2, range, weights, density
     )

@@ -54,14 +54,14 @@ for _adapt, _operators in (
 
 @offer()
 def cbrt(x: Any, dtype: Any = None) -> Tensor:
-    """The cube root."""
+    """Returns the cube root."""
     root = abs(cast(x, float64)) ** (1 / 3)
     return cast(where(x < 0, -root, root), dtype or floats(x).dtype)
 
 
 @offer(arrays=0)
 def divmod_(x1: Any, x2: Any, dtype: Any = None) -> tuple[Tensor, Tensor]:
-    """`x1 // x2` and `x1 % x2`."""
+    """Returns `x1 // x2` and `x1 % x2`."""
     a, b = operands(x1, x2)
     return in_dtype(a // b, dtype), in_dtype(a % b, dtype)
 
@@ -76,7 +76,7 @@ def clip(x: Any, xmin: Any, xmax: Any, dtype: Any = None) -> Tensor:
 
 @offer()
 def where_(condition: Any, x: Any = None, y: Any = None) -> Any:
-    """`x` where the condition is nonzero, and `y` elsewhere; without them, the positions where it is."""
+    """Returns `x` where the condition is nonzero, and `y` elsewhere; without them, the positions where it is."""
     if x is None and y is None:
         return condition.nonzero(as_tuple=True)
     return where(cast(condition, bool_), *operands(x, y))
@@ -84,7 +84,7 @@ def where_(condition: Any, x: Any = None, y: Any = None) -> Any:
 
 @offer(arrays=0)
 def select(condlist: Any, choicelist: Any, default: Any = 0) -> Tensor:
-    """Each element from the first of `choicelist` whose condition holds there."""
+    """Returns each element from the first of `choicelist` whose condition holds there."""
     result = default
     for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
         result = where_(condition, choice, result)
@@ -93,13 +93,13 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Tensor:
 
 @offer(arrays=2)
 def isclose_(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Tensor:
-    """Whether `|a - b| <= atol + rtol * |b|`."""
+    """Returns whether `|a - b| <= atol + rtol * |b|`."""
     return isclose(a, b, rtol, atol, equal_nan)
 
 
 @offer(arrays=2)
 def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Any:
-    """Whether two tensors have one shape and equal elements."""
+    """Returns whether two tensors have one shape and equal elements."""
     if a1.ndim != a2.ndim or not all(a == b for a, b in zip(a1.shape, a2.shape, strict=True)):
         return Tensor(False)
     return ((a1 == a2) | (a1.isnan() & a2.isnan() & equal_nan)).all()
@@ -107,7 +107,7 @@ def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Any:
 
 @offer(arrays=2)
 def array_equiv(a1: Any, a2: Any) -> Any:
-    """Whether two tensors broadcast together and are then equal."""
+    """Returns whether two tensors broadcast together and are then equal."""
     fit = all(a == b or a == 1 or b == 1 for a, b in zip(a1.shape[::-1], a2.shape[::-1], strict=False))
     return (a1 == a2).all() if fit else Tensor(False)
 
@@ -124,19 +124,19 @@ def unwrap(p: Any, discont: float = math.pi, axis: int = -1) -> Any:
 
 @offer(arrays=0)
 def isscalar(element: Any) -> bool:
-    """Whether it is a number or a string, and no tensor."""
+    """Returns whether it is a number or a string, and no tensor."""
     return is_number(element) or isinstance(element, str)
 
 
 @offer(arrays=0)
 def promote_types(type1: Any, type2: Any) -> DType:
-    """The dtype of a sum of tensors of these two."""
+    """Returns the dtype of a sum of tensors of these two."""
     return promotion.promote_types(as_dtype(type1), as_dtype(type2))
 
 
 @offer(arrays=0)
 def result_type(*arrays_and_dtypes: Any) -> DType:
-    """The dtype of a sum of such tensors and numbers."""
+    """Returns the dtype of a sum of such tensors and numbers."""
     is_data = (is_number(each) or isinstance(each, Tensor | list | tuple) for each in arrays_and_dtypes)
     items = [each if flag else Tensor(0, each) for each, flag in zip(arrays_and_dtypes, is_data, strict=True)]
     return promotion.result_type(*operands(*items))

@@ -27,145 +27,145 @@ def _primexpr(fn: Callable[..., Any] | None = None, get_instance: bool = True, n
     """Marks a function of constants. All such code runs at compile time anyway, so it stays as it is."""
 
 class Abs(_Primitive):
-    """The absolute value."""
+    """Returns the absolute value."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def abs(input: Any) -> Tensor:
-    """The absolute value."""
+    """Returns the absolute value."""
 
 def absolute(input: Any) -> Tensor:
-    """The absolute value."""
+    """Returns the absolute value."""
 
 def accumulate_n(tensors: Any) -> Tensor:
-    """The sum of tensors of one shape."""
+    """Returns the sum of tensors of one shape."""
 
 class AccumulateNV2(_Primitive):
-    """The sum of tensors of one shape."""
+    """Returns the sum of tensors of one shape."""
     def __init__(self) -> None: ...
     def __call__(self, tensors: Any) -> Tensor: ...
 
 class ACos(_Primitive):
-    """The inverse cosine."""
+    """Returns the inverse cosine."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def acos(input: Any) -> Tensor:
-    """The inverse cosine."""
+    """Returns the inverse cosine."""
 
 class Acosh(_Primitive):
-    """The inverse of cosh."""
+    """Returns the inverse of cosh."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def acosh(input: Any) -> Tensor:
-    """The inverse of cosh."""
+    """Returns the inverse of cosh."""
 
 class Adam(_Primitive):
-    """One step of Adam, on a weight and its two moments."""
+    """Performs one step of Adam, on a weight and its two moments."""
     def __init__(self, use_locking: bool = False, use_nesterov: bool = False) -> None: ...
     def __call__(self, var: Tensor, m: Tensor, v: Tensor, beta1_power: Any, beta2_power: Any, lr: Any, beta1: Any, beta2: Any, epsilon: Any, gradient: Tensor) -> Any: ...
 
 class AdamWeightDecay(_Primitive):
-    """Adam without its correction, and with a decay that does not pass through the moments."""
+    """Takes one step of Adam without its correction, and with a decay that does not pass through the moments."""
     def __init__(self, use_locking: bool = False) -> None: ...
     def __call__(self, var: Tensor, m: Tensor, v: Tensor, lr: Any, beta1: Any, beta2: Any, epsilon: Any, decay: Any, gradient: Tensor) -> Any: ...
 
 def adaptive_avg_pool1d(input: Any, output_size: Any) -> Tensor:
-    """The means of as many windows as `output_size` says. None keeps a size."""
+    """Returns the means of as many windows as `output_size` says. None keeps a size."""
 
 def adaptive_avg_pool2d(input: Any, output_size: Any) -> Tensor:
-    """The means of as many windows as `output_size` says. None keeps a size."""
+    """Returns the means of as many windows as `output_size` says. None keeps a size."""
 
 def adaptive_avg_pool3d(input: Any, output_size: Any) -> Tensor:
-    """The means of as many windows as `output_size` says. None keeps a size."""
+    """Returns the means of as many windows as `output_size` says. None keeps a size."""
 
 def adaptive_max_pool1d(input: Any, output_size: Any, return_indices: bool = False) -> Any:
-    """The largest elements of as many windows as `output_size` says, and on request their positions."""
+    """Returns the largest elements of as many windows as `output_size` says, and on request their positions."""
 
 def adaptive_max_pool2d(input: Any, output_size: Any, return_indices: bool = False) -> Any:
-    """The largest elements of as many windows as `output_size` says, and on request their positions."""
+    """Returns the largest elements of as many windows as `output_size` says, and on request their positions."""
 
 def adaptive_max_pool3d(input: Any, output_size: Any, return_indices: bool = False) -> Any:
-    """The largest elements of as many windows as `output_size` says, and on request their positions."""
+    """Returns the largest elements of as many windows as `output_size` says, and on request their positions."""
 
 class AdaptiveAvgPool2D(_Primitive):
-    """The means of as many windows as `output_size` says. None keeps a size."""
+    """Returns the means of as many windows as `output_size` says. None keeps a size."""
     def __init__(self, output_size: Any) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 class AdaptiveAvgPool3D(_Primitive):
-    """The means of as many windows as `output_size` says. None keeps a size."""
+    """Returns the means of as many windows as `output_size` says. None keeps a size."""
     def __init__(self, output_size: Any) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 class AdaptiveMaxPool2D(_Primitive):
-    """`adaptive_max_pool2d` with the positions."""
+    """Returns `adaptive_max_pool2d` with the positions."""
     def __init__(self, output_size: Any) -> None: ...
     def __call__(self, input: Any) -> Any: ...
 
 class AdaptiveMaxPool3D(_Primitive):
-    """`adaptive_max_pool3d` with the positions, as int32."""
+    """Returns `adaptive_max_pool3d` with the positions, as int32."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, output_size: Any) -> tuple[Tensor, Tensor]: ...
 
 class Add(_Primitive):
-    """`input + alpha * other`."""
+    """Returns `input + alpha * other`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, other: Any, *, alpha: Any = None) -> Tensor: ...
 
 def add(input: Any, other: Any, *, alpha: Any = None) -> Tensor:
-    """`input + alpha * other`."""
+    """Returns `input + alpha * other`."""
 
 def addbmm(input: Any, batch1: Any, batch2: Any, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
-    """`beta * input + alpha * (batch1 @ batch2).sum(0)`."""
+    """Returns `beta * input + alpha * (batch1 @ batch2).sum(0)`."""
 
 class Addcdiv(_Primitive):
-    """`input + value * tensor1 / tensor2`."""
+    """Returns `input + value * tensor1 / tensor2`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, tensor1: Any, tensor2: Any, value: Any = 1) -> Tensor: ...
 
 def addcdiv(input: Any, tensor1: Any, tensor2: Any, value: Any = 1) -> Tensor:
-    """`input + value * tensor1 / tensor2`."""
+    """Returns `input + value * tensor1 / tensor2`."""
 
 class Addcmul(_Primitive):
-    """`input + value * tensor1 * tensor2`."""
+    """Returns `input + value * tensor1 * tensor2`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, tensor1: Any, tensor2: Any, value: Any = 1) -> Tensor: ...
 
 def addcmul(input: Any, tensor1: Any, tensor2: Any, value: Any = 1) -> Tensor:
-    """`input + value * tensor1 * tensor2`."""
+    """Returns `input + value * tensor1 * tensor2`."""
 
 def addmm(input: Any, mat1: Any, mat2: Any, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
-    """`beta * input + alpha * (mat1 @ mat2)`."""
+    """Returns `beta * input + alpha * (mat1 @ mat2)`."""
 
 def addmv(input: Any, mat: Any, vec: Any, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
-    """`beta * input + alpha * (mat @ vec)`."""
+    """Returns `beta * input + alpha * (mat @ vec)`."""
 
 class AddN(_Primitive):
-    """The sum of tensors of one shape."""
+    """Returns the sum of tensors of one shape."""
     def __init__(self) -> None: ...
     def __call__(self, tensors: Any) -> Tensor: ...
 
 def addn(tensors: Any) -> Tensor:
-    """The sum of tensors of one shape."""
+    """Returns the sum of tensors of one shape."""
 
 def addr(input: Any, vec1: Any, vec2: Any, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
-    """`beta * input + alpha * outer(vec1, vec2)`."""
+    """Returns `beta * input + alpha * outer(vec1, vec2)`."""
 
 def adjoint(input: Any) -> Tensor:
-    """The transposes of the matrices in the last two axes."""
+    """Returns the transposes of the matrices in the last two axes."""
 
 def affine_grid(theta: Any, size: Any, align_corners: bool = False) -> Tensor:
-    """The grid with which `grid_sample` applies affine maps, for a result of shape `size`."""
+    """Returns the grid with which `grid_sample` applies affine maps, for a result of shape `size`."""
 
 class AffineGrid(_Primitive):
-    """The grid with which `grid_sample` applies affine maps, for a result of shape `size`."""
+    """Returns the grid with which `grid_sample` applies affine maps, for a result of shape `size`."""
     def __init__(self, align_corners: bool = False) -> None: ...
     def __call__(self, theta: Any, size: Any) -> Tensor: ...
 
 def all(input: Any, axis: Any = None, keep_dims: bool = False, **synonyms: Any) -> Tensor:
-    """Whether every element is nonzero."""
+    """Returns whether every element is nonzero."""
 
 class AllGather(_Primitive):
     """Joins the ranks' tensors along the first axis, in order of rank, and gives every rank the result."""
@@ -178,16 +178,16 @@ class AllReduce(_Primitive):
     def __call__(self, input: Tensor) -> Tensor: ...
 
 def amax(input: Any, axis: Any = None, keep_dims: bool = False, *, initial: Any = None, where: Any = None, **synonyms: Any) -> Tensor:
-    """The largest of `initial` and the elements over `axis` that `where` chooses. Ties share the gradient."""
+    """Returns the largest of `initial` and the elements over `axis` that `where` chooses. Ties share the gradient."""
 
 def amin(input: Any, axis: Any = None, keep_dims: bool = False, *, initial: Any = None, where: Any = None, **synonyms: Any) -> Tensor:
-    """The smallest of `initial` and the elements over `axis` that `where` chooses. Ties share the gradient."""
+    """Returns the smallest of `initial` and the elements over `axis` that `where` chooses. Ties share the gradient."""
 
 def aminmax(input: Any, *, axis: Any = 0, keepdims: bool = False, **synonyms: Any) -> tuple[Tensor, Tensor]:
-    """The smallest and the largest elements over `axis`."""
+    """Returns the smallest and the largest elements over `axis`."""
 
 def any(input: Any, axis: Any = None, keep_dims: bool = False, **synonyms: Any) -> Tensor:
-    """Whether some element is nonzero."""
+    """Returns whether some element is nonzero."""
 
 class ApplyAdadelta(_Primitive):
     """Scales the gradient by the ratio of the recent steps to the recent gradients."""
@@ -200,17 +200,17 @@ class ApplyAdagrad(_Primitive):
     def __call__(self, var: Tensor, accum: Tensor, lr: Any, grad: Tensor) -> Any: ...
 
 class ApplyAdagradV2(_Primitive):
-    """`ApplyAdagrad`, with `epsilon` added to the root."""
+    """Performs `ApplyAdagrad`, with `epsilon` added to the root."""
     def __init__(self, epsilon: float, update_slots: bool = True) -> None: ...
     def __call__(self, var: Tensor, accum: Tensor, lr: Any, grad: Tensor) -> Any: ...
 
 class ApplyAdaMax(_Primitive):
-    """Adam with the decaying largest gradient in place of the root mean square."""
+    """Takes one step of Adam with the decaying largest gradient in place of the root mean square."""
     def __init__(self) -> None: ...
     def __call__(self, var: Tensor, m: Tensor, v: Tensor, beta1_power: Any, lr: Any, beta1: Any, beta2: Any, epsilon: Any, grad: Tensor) -> Any: ...
 
 class ApplyAdamWithAmsgrad(_Primitive):
-    """Adam that divides by the largest second moment so far."""
+    """Takes one step of Adam that divides by the largest second moment so far."""
     def __init__(self, beta1: float = 0.9, beta2: float = 0.999, epsilon: float = 1e-08, use_locking: bool = False) -> None: ...
     def __call__(self, var: Tensor, m: Tensor, v: Tensor, vhat: Tensor, beta1_power: Any, beta2_power: Any, lr: Any, grad: Tensor) -> Any: ...
 
@@ -220,7 +220,7 @@ class ApplyAddSign(_Primitive):
     def __call__(self, var: Tensor, m: Tensor, lr: Any, alpha: Any, sign_decay: Any, beta: Any, grad: Tensor) -> Any: ...
 
 class ApplyCenteredRMSProp(_Primitive):
-    """`ApplyRMSProp`, with the gradient's variance in place of its mean square."""
+    """Performs `ApplyRMSProp`, with the gradient's variance in place of its mean square."""
     def __init__(self, use_locking: bool = False) -> None: ...
     def __call__(self, var: Tensor, mean_gradient: Tensor, mean_square: Tensor, moment: Tensor, grad: Tensor, learning_rate: Any, decay: Any, momentum: Any, epsilon: Any) -> Tensor: ...
 
@@ -230,17 +230,17 @@ class ApplyFtrl(_Primitive):
     def __call__(self, var: Tensor, accum: Tensor, linear: Tensor, grad: Tensor, lr: Any = 0.001, l1: Any = 0.0, l2: Any = 0.0, lr_power: Any = -0.5) -> Tensor: ...
 
 class ApplyGradientDescent(_Primitive):
-    """`var -= alpha * delta`."""
+    """Applies the update `var -= alpha * delta`."""
     def __init__(self) -> None: ...
     def __call__(self, var: Tensor, alpha: Any, delta: Any) -> Tensor: ...
 
 class ApplyKerasMomentum(_Primitive):
-    """Momentum that accumulates steps, not gradients."""
+    """Takes a momentum step that accumulates steps, not gradients."""
     def __init__(self, use_locking: bool = False, use_nesterov: bool = False) -> None: ...
     def __call__(self, var: Tensor, accum: Tensor, lr: Any, grad: Tensor, momentum: Any) -> Any: ...
 
 class ApplyMomentum(_Primitive):
-    """`accumulation = momentum * accumulation + gradient`, then a step along that."""
+    """Sets `accumulation = momentum * accumulation + gradient`, then steps along that."""
     def __init__(self, use_nesterov: bool = False, use_locking: bool = False, gradient_scale: float = 1.0) -> None: ...
     def __call__(self, variable: Tensor, accumulation: Tensor, learning_rate: Any, gradient: Tensor, momentum: Any) -> Tensor: ...
 
@@ -250,12 +250,12 @@ class ApplyPowerSign(_Primitive):
     def __call__(self, var: Tensor, m: Tensor, lr: Any, logbase: Any, sign_decay: Any, beta: Any, grad: Tensor) -> Any: ...
 
 class ApplyProximalAdagrad(_Primitive):
-    """`ApplyProximalGradientDescent` at Adagrad's rate for each element."""
+    """Performs `ApplyProximalGradientDescent` at Adagrad's rate for each element."""
     def __init__(self, use_locking: bool = False) -> None: ...
     def __call__(self, var: Tensor, accum: Tensor, lr: Any, l1: Any, l2: Any, grad: Tensor) -> Any: ...
 
 class ApplyProximalGradientDescent(_Primitive):
-    """A step of descent, then the proximal map of L1 and L2 penalties."""
+    """Performs a step of descent, then the proximal map of L1 and L2 penalties."""
     def __init__(self) -> None: ...
     def __call__(self, var: Tensor, alpha: Any, l1: Any, l2: Any, delta: Tensor) -> Tensor: ...
 
@@ -265,84 +265,84 @@ class ApplyRMSProp(_Primitive):
     def __call__(self, var: Tensor, mean_square: Tensor, moment: Tensor, learning_rate: Any, grad: Tensor, decay: Any, momentum: Any, epsilon: Any) -> Tensor: ...
 
 def approximate_equal(input: Any, other: Any, tolerance: float = 1e-05) -> Tensor:
-    """Whether `|input - other| < tolerance`."""
+    """Returns whether `|input - other| < tolerance`."""
 
 class ApproximateEqual(_Primitive):
-    """Whether `|input - other| < tolerance`."""
+    """Returns whether `|input - other| < tolerance`."""
     def __init__(self, tolerance: float = 1e-05) -> None: ...
     def __call__(self, input: Any, other: Any) -> Tensor: ...
 
 def arange(start: Any = 0, end: Any = None, step: Any = 1, *, dtype: Any = None) -> Tensor:
-    """The numbers from `start` up to but without `end`. With one argument, that is the end."""
+    """Returns the numbers from `start` up to but without `end`. With one argument, that is the end."""
 
 def arccos(input: Any) -> Tensor:
-    """The inverse cosine."""
+    """Returns the inverse cosine."""
 
 def arccosh(input: Any) -> Tensor:
-    """The inverse of cosh."""
+    """Returns the inverse of cosh."""
 
 def arcsin(input: Any) -> Tensor:
-    """The inverse sine."""
+    """Returns the inverse sine."""
 
 def arcsinh(input: Any) -> Tensor:
-    """The inverse of sinh."""
+    """Returns the inverse of sinh."""
 
 def arctan(input: Any) -> Tensor:
-    """The inverse tangent."""
+    """Returns the inverse tangent."""
 
 def arctan2(input: Any, other: Any) -> Tensor:
-    """The angle of the point whose y is `input` and whose x is `other`."""
+    """Returns the angle of the point whose y is `input` and whose x is `other`."""
 
 def arctanh(input: Any) -> Tensor:
-    """The inverse of tanh."""
+    """Returns the inverse of tanh."""
 
 class Argmax(_Primitive):
-    """The position of the first largest element along `axis`."""
+    """Returns the position of the first largest element along `axis`."""
     def __init__(self, axis: int = -1, output_type: _DType = ...) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def argmax(input: Any, axis: Any = None, keepdims: bool = False, **synonyms: Any) -> Tensor:
-    """The position of the first largest element, along `axis` or in the flattened tensor."""
+    """Returns the position of the first largest element, along `axis` or in the flattened tensor."""
 
 class ArgMaxWithValue(_Primitive):
-    """The positions of the extreme along `axis`, and the extreme."""
+    """Returns the positions of the extreme along `axis`, and the extreme."""
     def __init__(self, axis: int = 0, keep_dims: bool = False) -> None: ...
     def __call__(self, input: Any) -> Any: ...
 
 class Argmin(_Primitive):
-    """The position of the first smallest element along `axis`."""
+    """Returns the position of the first smallest element along `axis`."""
     def __init__(self, axis: int = -1, output_type: _DType = ...) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def argmin(input: Any, axis: Any = None, keepdims: bool = False, **synonyms: Any) -> Tensor:
-    """The position of the first smallest element, along `axis` or in the flattened tensor, as int32."""
+    """Returns the position of the first smallest element, along `axis` or in the flattened tensor, as int32."""
 
 class ArgMinWithValue(_Primitive):
-    """The positions of the extreme along `axis`, and the extreme."""
+    """Returns the positions of the extreme along `axis`, and the extreme."""
     def __init__(self, axis: int = 0, keep_dims: bool = False) -> None: ...
     def __call__(self, input: Any) -> Any: ...
 
 def argsort(input: Any, axis: int = -1, descending: bool = False, stable: bool = False, **synonyms: Any) -> Tensor:
-    """The int32 positions that put the elements in order along `axis`."""
+    """Returns the int32 positions that put the elements in order along `axis`."""
 
 def argwhere(input: Any) -> Tensor:
-    """The positions of the nonzero elements, a row for each."""
+    """Returns the positions of the nonzero elements, a row for each."""
 
 class Asin(_Primitive):
-    """The inverse sine."""
+    """Returns the inverse sine."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def asin(input: Any) -> Tensor:
-    """The inverse sine."""
+    """Returns the inverse sine."""
 
 class Asinh(_Primitive):
-    """The inverse of sinh."""
+    """Returns the inverse of sinh."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def asinh(input: Any) -> Tensor:
-    """The inverse of sinh."""
+    """Returns the inverse of sinh."""
 
 Assert = _Assert
 
@@ -371,139 +371,139 @@ class AssignSub(_Primitive):
     def __call__(self, variable: Tensor, value: Any) -> Tensor: ...
 
 class Atan(_Primitive):
-    """The inverse tangent."""
+    """Returns the inverse tangent."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def atan(input: Any) -> Tensor:
-    """The inverse tangent."""
+    """Returns the inverse tangent."""
 
 class Atan2(_Primitive):
-    """The angle of the point whose y is `input` and whose x is `other`."""
+    """Returns the angle of the point whose y is `input` and whose x is `other`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, other: Any) -> Tensor: ...
 
 def atan2(input: Any, other: Any) -> Tensor:
-    """The angle of the point whose y is `input` and whose x is `other`."""
+    """Returns the angle of the point whose y is `input` and whose x is `other`."""
 
 class Atanh(_Primitive):
-    """The inverse of tanh."""
+    """Returns the inverse of tanh."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def atanh(input: Any) -> Tensor:
-    """The inverse of tanh."""
+    """Returns the inverse of tanh."""
 
 def atleast_1d(inputs: Any) -> Any:
-    """A tensor, or each in a sequence, with at least one axis."""
+    """Returns a tensor, or each in a sequence, with at least one axis."""
 
 def atleast_2d(inputs: Any) -> Any:
-    """A tensor, or each in a sequence, with at least two axes. A vector becomes a row."""
+    """Returns a tensor, or each in a sequence, with at least two axes. A vector becomes a row."""
 
 def atleast_3d(inputs: Any) -> Any:
-    """A tensor, or each in a sequence, with at least three axes. A matrix gets a last one."""
+    """Returns a tensor, or each in a sequence, with at least three axes. A matrix gets a last one."""
 
 def avg_pool1d(input: Any, kernel_size: Any = 1, stride: Any = 1, padding: Any = 0, ceil_mode: bool = False, count_include_pad: bool = True, divisor_override: int | None = 0) -> Tensor:
-    """The mean of each window, or its sum over `divisor_override`."""
+    """Returns the mean of each window, or its sum over `divisor_override`."""
 
 def avg_pool2d(input: Any, kernel_size: Any = 1, stride: Any = 1, padding: Any = 0, ceil_mode: bool = False, count_include_pad: bool = True, divisor_override: int | None = 0) -> Tensor:
-    """The mean of each window, or its sum over `divisor_override`."""
+    """Returns the mean of each window, or its sum over `divisor_override`."""
 
 def avg_pool3d(input: Any, kernel_size: Any = 1, stride: Any = 1, padding: Any = 0, ceil_mode: bool = False, count_include_pad: bool = True, divisor_override: int | None = 0) -> Tensor:
-    """The mean of each window, or its sum over `divisor_override`."""
+    """Returns the mean of each window, or its sum over `divisor_override`."""
 
 class AvgPool(_Primitive):
-    """The mean of each window over two axes."""
+    """Returns the mean of each window over two axes."""
     def __init__(self, kernel_size: Any = 1, strides: Any = 1, pad_mode: str = "valid", data_format: str = "NCHW") -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 class AvgPool3D(_Primitive):
-    """The mean of each window over three axes."""
+    """Returns the mean of each window over three axes."""
     def __init__(self, kernel_size: Any = 1, strides: Any = 1, pad_mode: str = "valid", pad: Any = 0, ceil_mode: bool = False, count_include_pad: bool = True, divisor_override: int = 0, data_format: str = "NCDHW") -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def baddbmm(input: Any, batch1: Any, batch2: Any, beta: Any = 1, alpha: Any = 1) -> Tensor:
-    """`beta * input + alpha * (batch1 @ batch2)`, for batches of matrices."""
+    """Returns `beta * input + alpha * (batch1 @ batch2)`, for batches of matrices."""
 
 def bartlett_window(window_length: Any, periodic: bool = True, *, dtype: Any = None) -> Tensor:
-    """A triangle that rises from 0 to 1 and falls again."""
+    """Returns a triangle that rises from 0 to 1 and falls again."""
 
 class BartlettWindow(_Primitive):
-    """A triangle that rises from 0 to 1 and falls again."""
+    """Returns a triangle that rises from 0 to 1 and falls again."""
     def __init__(self, periodic: bool = True, dtype: Any = None) -> None: ...
     def __call__(self, window_length: Any) -> Tensor: ...
 
 def batch_dot(x1: Any, x2: Any, axes: Any = None, **synonyms: Any) -> Tensor:
-    """`tensor_dot` over one pair of axes, for each example along the first axis."""
+    """Returns `tensor_dot` over one pair of axes, for each example along the first axis."""
 
 def batch_norm(input: Any, running_mean: Any, running_var: Any, weight: Any, bias: Any, training: bool = False, momentum: float = 0.1, eps: float = 1e-05) -> Tensor:
     """Standardizes each channel: by the running statistics, or in training by the batch's, which they then follow."""
 
 def batch_to_space_nd(input: Any, block_shape: Any, crops: Any) -> Tensor:
-    """The inverse of `space_to_batch_nd`."""
+    """Returns the inverse of `space_to_batch_nd`."""
 
 class BatchMatMul(_Primitive):
-    """Products of matrices in the last two axes, either of which may be transposed first."""
+    """Multiplies the matrices in the last two axes, either of which may be transposed first."""
     def __init__(self, transpose_a: bool = False, transpose_b: bool = False) -> None: ...
     def __call__(self, a: Any, b: Any) -> Tensor: ...
 
 class BatchNorm(_Primitive):
-    """`batch_norm`, followed by the scale, the bias, and the mean and the variance that it used."""
+    """Returns `batch_norm`, followed by the scale, the bias, and the mean and the variance that it used."""
     def __init__(self, is_training: bool = False, epsilon: float = 1e-05, momentum: float = 0.1, data_format: str = "NCHW") -> None: ...
     def __call__(self, input: Any, scale: Any, bias: Any, mean: Any, variance: Any) -> tuple[Tensor, ...]: ...
 
 class BatchToSpace(_Primitive):
-    """`batch_to_space_nd` with square blocks."""
+    """Returns `batch_to_space_nd` with square blocks."""
     def __init__(self, block_size: int, crops: Any) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 class BatchToSpaceND(_Primitive):
-    """The inverse of `space_to_batch_nd`."""
+    """Returns the inverse of `space_to_batch_nd`."""
     def __init__(self, block_shape: Any, crops: Any) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 class BCEWithLogitsLoss(_Primitive):
-    """`binary_cross_entropy` of `sigmoid(input)`, without overflow."""
+    """Computes `binary_cross_entropy` of `sigmoid(input)`, without overflow."""
     def __init__(self, reduction: str = "mean") -> None: ...
     def __call__(self, input: Any, target: Any, weight: Any = None, pos_weight: Any = None) -> Tensor: ...
 
 class Bernoulli(_Primitive):
-    """Ones with probability `p`, and otherwise zeros, in the shape and the dtype of `input`."""
+    """Draws ones with probability `p`, and otherwise zeros, in the shape and the dtype of `input`."""
     def __init__(self, seed: int = -1, offset: int = 0) -> None: ...
     def __call__(self, input: Any, p: Any = 0.5) -> Tensor: ...
 
 def bernoulli(input: Any, p: Any = 0.5, seed: Any = None) -> Tensor:
-    """Ones with probability `p`, and otherwise zeros, like `input`. With a seed, it is the same at every call."""
+    """Draws ones with probability `p`, and otherwise zeros, like `input`. With a seed, it is the same at every call."""
 
 def bessel_i0(input: Any) -> Tensor:
-    """The modified Bessel function of the first kind and order 0."""
+    """Returns the modified Bessel function of the first kind and order 0."""
 
 def bessel_i0e(input: Any) -> Tensor:
-    """`bessel_i0(x) * exp(-abs(x))`, without overflow."""
+    """Returns `bessel_i0(x) * exp(-abs(x))`, without overflow."""
 
 def bessel_i1(input: Any) -> Tensor:
-    """The modified Bessel function of the first kind and order 1."""
+    """Returns the modified Bessel function of the first kind and order 1."""
 
 def bessel_i1e(input: Any) -> Tensor:
-    """`bessel_i1(x) * exp(-abs(x))`, without overflow."""
+    """Returns `bessel_i1(x) * exp(-abs(x))`, without overflow."""
 
 class BesselI0(_Primitive):
-    """The modified Bessel function of the first kind and order 0."""
+    """Returns the modified Bessel function of the first kind and order 0."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 class BesselI0e(_Primitive):
-    """`bessel_i0(x) * exp(-abs(x))`, without overflow."""
+    """Returns `bessel_i0(x) * exp(-abs(x))`, without overflow."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 class BesselI1(_Primitive):
-    """The modified Bessel function of the first kind and order 1."""
+    """Returns the modified Bessel function of the first kind and order 1."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 class BesselI1e(_Primitive):
-    """`bessel_i1(x) * exp(-abs(x))`, without overflow."""
+    """Returns `bessel_i1(x) * exp(-abs(x))`, without overflow."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
@@ -516,73 +516,73 @@ class BiasAdd(_Primitive):
     def __call__(self, input: Any, bias: Any) -> Tensor: ...
 
 def binary_cross_entropy(logits: Any, labels: Any, weight: Any = None, reduction: str = "mean") -> Tensor:
-    """The cross entropy of probabilities against labels between 0 and 1. Its slope is at most 1e12."""
+    """Computes the cross entropy of probabilities against labels between 0 and 1. Its slope is at most 1e12."""
 
 def binary_cross_entropy_with_logits(input: Any, target: Any, weight: Any = None, pos_weight: Any = None, reduction: str = "mean") -> Tensor:
-    """`binary_cross_entropy` of `sigmoid(input)`, without overflow."""
+    """Computes `binary_cross_entropy` of `sigmoid(input)`, without overflow."""
 
 class BinaryCrossEntropy(_Primitive):
-    """The cross entropy of probabilities against labels between 0 and 1. Its slope is at most 1e12."""
+    """Computes the cross entropy of probabilities against labels between 0 and 1. Its slope is at most 1e12."""
     def __init__(self, reduction: str = "mean") -> None: ...
     def __call__(self, logits: Any, labels: Any, weight: Any = None) -> Tensor: ...
 
 class Bincount(_Primitive):
-    """The total weight of each integer below `size`. Empty weights count as ones."""
+    """Returns the total weight of each integer below `size`. Empty weights count as ones."""
     def __init__(self) -> None: ...
     def __call__(self, array: Any, size: Any, weights: Any) -> Tensor: ...
 
 def bincount(input: Any, weights: Any = None, minlength: Any = 0) -> Tensor:
-    """How often each integer from 0 to the largest occurs, as float32, or the total of its weights."""
+    """Returns how often each integer from 0 to the largest occurs, as float32, or the total of its weights."""
 
 def bitwise_and(input: Any, other: Any) -> Tensor:
-    """`input & other`."""
+    """Returns `input & other`."""
 
 def bitwise_left_shift(input: Any, other: Any) -> Tensor:
-    """`input << other`."""
+    """Returns `input << other`."""
 
 def bitwise_not(input: Any) -> Tensor:
     """Flips every bit."""
 
 def bitwise_or(input: Any, other: Any) -> Tensor:
-    """`input | other`."""
+    """Returns `input | other`."""
 
 def bitwise_right_shift(input: Any, other: Any) -> Tensor:
-    """`input >> other`."""
+    """Returns `input >> other`."""
 
 def bitwise_xor(input: Any, other: Any) -> Tensor:
-    """`input ^ other`."""
+    """Returns `input ^ other`."""
 
 class BitwiseAnd(_Primitive):
-    """`input & other`."""
+    """Returns `input & other`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, other: Any) -> Tensor: ...
 
 class BitwiseOr(_Primitive):
-    """`input | other`."""
+    """Returns `input | other`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, other: Any) -> Tensor: ...
 
 class BitwiseXor(_Primitive):
-    """`input ^ other`."""
+    """Returns `input ^ other`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, other: Any) -> Tensor: ...
 
 def blackman_window(window_length: Any, periodic: bool = True, *, dtype: Any = None) -> Tensor:
-    """`0.42 - 0.5 * cos(2 pi n / N) + 0.08 * cos(4 pi n / N)`."""
+    """Returns `0.42 - 0.5 * cos(2 pi n / N) + 0.08 * cos(4 pi n / N)`."""
 
 class BlackmanWindow(_Primitive):
-    """`0.42 - 0.5 * cos(2 pi n / N) + 0.08 * cos(4 pi n / N)`."""
+    """Returns `0.42 - 0.5 * cos(2 pi n / N) + 0.08 * cos(4 pi n / N)`."""
     def __init__(self, periodic: bool = True, dtype: Any = None) -> None: ...
     def __call__(self, window_length: Any) -> Tensor: ...
 
 def block_diag(*inputs: Any) -> Tensor:
-    """A matrix of zeros with the given matrices along its diagonal. A vector counts as a row."""
+    """Returns a matrix of zeros with the given matrices along its diagonal. A vector counts as a row."""
 
 def bmm(input: Any, other: Any) -> Tensor:
-    """NumPy's `@`: a vector counts as one row or column, and the leading axes broadcast."""
+    """Multiplies as NumPy's `@` does: a vector counts as one row or column, and the leading axes broadcast."""
 
 def bool_not(*args: Any) -> Any:
-    """Python's `not_`."""
+    """Applies Python's `not_`."""
 
 class Broadcast(_Primitive):
     """Gives every rank the tuple of tensors that rank `root_rank` has."""
@@ -598,15 +598,17 @@ class BroadcastTo(_Primitive):
     def __call__(self, input: Any) -> Tensor: ...
 
 class Bucketize(_Primitive):
-    """The int32 number of each element's bucket. A boundary belongs to the bucket after it."""
+    """Returns the int32 number of each element's bucket. A boundary belongs to the bucket after it."""
     def __init__(self, boundaries: Any) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def bucketize(input: Any, boundaries: Any, *, right: bool = False) -> Tensor:
-    """The int32 number of each element's bucket. A boundary belongs to the bucket before it, or to its `right`."""
+    """Returns the int32 number of each element's bucket.
+
+    A boundary belongs to the bucket before it, or to its `right`."""
 
 def cartesian_prod(*inputs: Any) -> Tensor:
-    """A row for each way to take one element from each vector."""
+    """Returns a row for each way to take one element from each vector."""
 
 class Cast(_Primitive):
     """Converts to `dtype`. A float becomes an integer by rounding toward zero."""
@@ -620,12 +622,12 @@ def cat(tensors: Any, axis: int = 0, **synonyms: Any) -> Tensor:
     """Joins tensors along an axis that they have."""
 
 class Cdist(_Primitive):
-    """The p-norm distance from each row of `x1` to each row of `x2`."""
+    """Returns the p-norm distance from each row of `x1` to each row of `x2`."""
     def __init__(self, p: float = 2.0) -> None: ...
     def __call__(self, x1: Any, x2: Any) -> Tensor: ...
 
 def cdist(x1: Any, x2: Any, p: float = 2.0) -> Tensor:
-    """The p-norm distance from each row of `x1` to each row of `x2`."""
+    """Returns the p-norm distance from each row of `x1` to each row of `x2`."""
 
 class Ceil(_Primitive):
     """Rounds up."""
@@ -636,12 +638,12 @@ def ceil(input: Any) -> Tensor:
     """Rounds up."""
 
 class CeLU(_Primitive):
-    """`x` where it is positive, and `alpha * (exp(x / alpha) - 1)` elsewhere."""
+    """Returns `x` where it is positive, and `alpha * (exp(x / alpha) - 1)` elsewhere."""
     def __init__(self, alpha: float = 1.0) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def celu(input: Any, alpha: float = 1.0) -> Tensor:
-    """`x` where it is positive, and `alpha * (exp(x / alpha) - 1)` elsewhere."""
+    """Returns `x` where it is positive, and `alpha * (exp(x / alpha) - 1)` elsewhere."""
 
 def channel_shuffle(input: Any, groups: int) -> Tensor:
     """Interleaves the channels of so many groups."""
@@ -652,26 +654,26 @@ class ChannelShuffle(_Primitive):
     def __call__(self, input: Any) -> Tensor: ...
 
 class Cholesky(_Primitive):
-    """The lower `l` of `l @ l.T == input`, from its lower triangle; or the transpose of that, from its upper."""
+    """Returns the lower `l` of `l @ l.T == input`, from its lower triangle; or `l.T`, from its upper."""
     def __init__(self, upper: bool = False) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def cholesky(input: Any, upper: bool = False) -> Tensor:
-    """The lower `l` of `l @ l.T == input`, from its lower triangle; or the transpose of that, from its upper."""
+    """Returns the lower `l` of `l @ l.T == input`, from its lower triangle; or `l.T`, from its upper."""
 
 def cholesky_inverse(input: Any, upper: bool = False) -> Tensor:
-    """The inverse of the matrix whose Cholesky factor this is."""
+    """Returns the inverse of the matrix whose Cholesky factor this is."""
 
 def cholesky_solve(input: Any, input2: Any, upper: bool = False) -> Tensor:
-    """The `x` of `a @ x == input`, where `input2` is the Cholesky factor of `a`."""
+    """Returns the `x` of `a @ x == input`, where `input2` is the Cholesky factor of `a`."""
 
 class CholeskyInverse(_Primitive):
-    """The inverse of the matrix whose Cholesky factor this is."""
+    """Returns the inverse of the matrix whose Cholesky factor this is."""
     def __init__(self, upper: bool = False) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 class CholeskySolve(_Primitive):
-    """The `x` of `a @ x == input`, where `input2` is the Cholesky factor of `a`."""
+    """Returns the `x` of `a @ x == input`, where `input2` is the Cholesky factor of `a`."""
     def __init__(self, upper: bool = False) -> None: ...
     def __call__(self, input: Any, input2: Any) -> Tensor: ...
 
@@ -705,7 +707,7 @@ def column_stack(tensors: Any) -> Tensor:
     """Joins tensors along their second axis, with vectors as columns."""
 
 def combinations(input: Any, r: int = 2, with_replacement: bool = False) -> Tensor:
-    """A row for each way to take `r` elements from a vector, in order."""
+    """Returns a row for each way to take `r` elements from a vector, in order."""
 
 class Concat(_Primitive):
     """Joins tensors along an axis that they have."""
@@ -716,15 +718,15 @@ def concat(tensors: Any, axis: int = 0, **synonyms: Any) -> Tensor:
     """Joins tensors along an axis that they have."""
 
 def cond(input: Any, p: Any = None) -> Tensor:
-    """The condition number of matrices in a norm: by default, the largest singular value over the smallest."""
+    """Returns the condition number of matrices in a norm: by default, the largest singular value over the smallest."""
 
 class Conj(_Primitive):
-    """The conjugate, which is the element itself."""
+    """Returns the conjugate, which is the element itself."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def conj(input: Any) -> Tensor:
-    """The conjugate, which is the element itself."""
+    """Returns the conjugate, which is the element itself."""
 
 def constexpr(fn: Callable[..., Any] | None = None, get_instance: bool = True, name: str | None = None, **options: Any) -> Any:
     """Marks a function of constants. All such code runs at compile time anyway, so it stays as it is."""
@@ -776,91 +778,94 @@ def conv_transpose3d(input: Any, weight: Any, bias: Any = None, stride: Any = 1,
     """The transpose of a convolution, with filters of shape (in, out / groups, ...)."""
 
 def copysign(input: Any, other: Any) -> Tensor:
-    """The magnitude of `input` with the sign of `other`."""
+    """Returns the magnitude of `input` with the sign of `other`."""
 
 class Cos(_Primitive):
-    """The cosine."""
+    """Returns the cosine."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def cos(input: Any) -> Tensor:
-    """The cosine."""
+    """Returns the cosine."""
 
 class Cosh(_Primitive):
-    """The hyperbolic cosine."""
+    """Returns the hyperbolic cosine."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def cosh(input: Any) -> Tensor:
-    """The hyperbolic cosine."""
+    """Returns the hyperbolic cosine."""
 
 def cosine_embedding_loss(input1: Any, input2: Any, target: Any, margin: float = 0.0, reduction: str = "mean") -> Tensor:
-    """One minus the cosine between rows whose target is 1, and its excess over `margin` where that is -1."""
+    """Computes one minus the cosine between rows whose target is 1, and its excess over `margin` where that is -1."""
 
 def cosine_similarity(x1: Any, x2: Any, dim: int = 1, eps: float = 1e-08, **synonyms: Any) -> Tensor:
-    """The cosine between the vectors along `dim`. The product of their lengths counts as at least `eps`."""
+    """Returns the cosine between the vectors along `dim`. The product of their lengths counts as at least `eps`."""
 
 def count_nonzero(input: Any, axis: Any = (), keep_dims: bool = False, dtype: Any = ..., **synonyms: Any) -> Tensor:
-    """The number of elements that are not zero."""
+    """Returns the number of elements that are not zero."""
 
 class CountNonZero(_Primitive):
-    """The number of elements that are not zero, as int64."""
+    """Returns the number of elements that are not zero, as int64."""
     def __init__(self, dims: Any = None) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def cov(input: Any, *, correction: Any = 1, fweights: Any = None, aweights: Any = None) -> Tensor:
-    """The covariances of the rows. `fweights` repeats the observations in the columns, and `aweights` weighs them."""
+    """Returns the covariances of the rows.
+
+    `fweights` repeats the observations in the columns, and `aweights` weighs them."""
 
 class Cross(_Primitive):
-    """The cross products of the vectors along `dim`: by default, the first axis of size 3."""
+    """Returns the cross products of the vectors along `dim`: by default, the first axis of size 3."""
     def __init__(self, dim: int | None = None) -> None: ...
     def __call__(self, input: Any, other: Any) -> Tensor: ...
 
 def cross(input: Any, other: Any, dim: int | None = None, **synonyms: Any) -> Tensor:
-    """The cross products of the vectors along `dim`: by default, the first axis of size 3."""
+    """Returns the cross products of the vectors along `dim`: by default, the first axis of size 3."""
 
 def cross_entropy(input: Any, target: Any, weight: Any = None, ignore_index: int | None = -100, reduction: str = "mean", label_smoothing: float = 0.0) -> Tensor:
-    """The cross entropy of logits against classes, or against probabilities. Classes lie along axis 1."""
+    """Computes the cross entropy of logits against classes, or against probabilities. Classes lie along axis 1."""
 
 def ctc_loss(log_probs: Any, targets: Any, input_lengths: Any, target_lengths: Any, blank: int = 0, reduction: str = "mean", zero_infinity: bool = False) -> tuple[Tensor, Tensor]:
-    """Minus the log-probability of all alignments of (steps, batch, classes) scores with (batch, length) targets.
+    """Computes minus the log-probability of all alignments of (steps, batch, classes) scores with (batch, length)
+    targets.
 
     "mean" first divides each loss by its target's length. Also gives the forward variables, `log_alpha`."""
 
 class Cummax(_Primitive):
-    """The largest element so far along `axis`, and its position: of equals, the last."""
+    """Returns the largest element so far along `axis`, and its position: of equals, the last."""
     def __init__(self, axis: int) -> None: ...
     def __call__(self, input: Any) -> tuple[Tensor, Tensor]: ...
 
 def cummax(input: Any, axis: int) -> tuple[Tensor, Tensor]:
-    """The largest element so far along `axis`, and its position: of equals, the last."""
+    """Returns the largest element so far along `axis`, and its position: of equals, the last."""
 
 class Cummin(_Primitive):
-    """The smallest element so far along `axis`, and its position as int32: of equals, the last."""
+    """Returns the smallest element so far along `axis`, and its position as int32: of equals, the last."""
     def __init__(self, axis: int) -> None: ...
     def __call__(self, input: Any) -> tuple[Tensor, Tensor]: ...
 
 def cummin(input: Any, axis: int) -> tuple[Tensor, Tensor]:
-    """The smallest element so far along `axis`, and its position as int32: of equals, the last."""
+    """Returns the smallest element so far along `axis`, and its position as int32: of equals, the last."""
 
 class CumProd(_Primitive):
-    """Running products along `axis`, in the input's own dtype."""
+    """Returns running products along `axis`, in the input's own dtype."""
     def __init__(self, exclusive: bool = False, reverse: bool = False) -> None: ...
     def __call__(self, input: Any, axis: Any) -> Tensor: ...
 
 def cumprod(input: Any, axis: Any, dtype: Any = None) -> Tensor:
-    """Running products along `axis`. Integers and bools give int64."""
+    """Returns running products along `axis`. Integers and bools give int64."""
 
 class CumSum(_Primitive):
-    """Running totals along `axis`, or along the flattened tensor. Narrow integers and bools give int32."""
+    """Returns running totals along `axis`, or along the flattened tensor. Narrow integers and bools give int32."""
     def __init__(self, exclusive: bool = False, reverse: bool = False) -> None: ...
     def __call__(self, input: Any, axis: Any = None, dtype: Any = None) -> Tensor: ...
 
 def cumsum(input: Any, axis: Any = None, dtype: Any = None, *, exclusive: bool = False, reverse: bool = False, **synonyms: Any) -> Tensor:
-    """Running totals along `axis`, or along the flattened tensor. Narrow integers and bools give int32."""
+    """Returns running totals along `axis`, or along the flattened tensor. Narrow integers and bools give int32."""
 
 class CumulativeLogsumexp(_Primitive):
-    """`log(cumsum(exp(x)))` without overflow."""
+    """Returns `log(cumsum(exp(x)))` without overflow."""
     def __init__(self, exclusive: bool = False, reverse: bool = False) -> None: ...
     def __call__(self, input: Any, axis: Any) -> Tensor: ...
 
@@ -868,18 +873,18 @@ def custom_vjp(fn: Any) -> Any:
     """A decorator. `f.defbwd(bprop)` then gives the function the gradients `bprop(*args, out, dout)`."""
 
 def deepcopy(input: Any) -> Tensor:
-    """A copy, through which gradients pass."""
+    """Returns a copy, through which gradients pass."""
 
 def deg2rad(input: Any) -> Tensor:
-    """Degrees as radians."""
+    """Converts degrees to radians."""
 
 class Dense(_Primitive):
-    """`input @ weight.T + bias`."""
+    """Returns `input @ weight.T + bias`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, weight: Any, bias: Any = None) -> Tensor: ...
 
 def dense(input: Any, weight: Any, bias: Any = None) -> Tensor:
-    """`input @ weight.T + bias`."""
+    """Returns `input @ weight.T + bias`."""
 
 Depend = _Depend
 
@@ -897,27 +902,27 @@ class DepthwiseConv2dNative(_Primitive):
     def __call__(self, input: Any, weight: Any) -> Tensor: ...
 
 def det(input: Any) -> Tensor:
-    """The determinant of each matrix."""
+    """Returns the determinant of each matrix."""
 
 class Diag(_Primitive):
-    """A tensor of twice the rank, with `input` on its diagonal."""
+    """Returns a tensor of twice the rank, with `input` on its diagonal."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def diag(input: Any) -> Tensor:
-    """A tensor of twice the rank, with `input` on its diagonal."""
+    """Returns a tensor of twice the rank, with `input` on its diagonal."""
 
 def diag_embed(input: Any, offset: int = 0, dim1: int = -2, dim2: int = -1, **synonyms: Any) -> Tensor:
-    """Square matrices of zeros in the plane of two new axes, with the input's last axis on a diagonal."""
+    """Returns square matrices of zeros in the plane of two new axes, with the input's last axis on a diagonal."""
 
 def diagflat(input: Any, offset: int = 0) -> Tensor:
-    """A square matrix of zeros, with all the input's elements on a diagonal."""
+    """Returns a square matrix of zeros, with all the input's elements on a diagonal."""
 
 def diagonal(input: Any, offset: Any = 0, dim1: int = 0, dim2: int = 1, **synonyms: Any) -> Tensor:
-    """A view of the diagonal `offset` above the main one, in the plane of two axes, as the last axis."""
+    """Returns a view of the diagonal `offset` above the main one, in the plane of two axes, as the last axis."""
 
 def diagonal_scatter(input: Any, src: Any, offset: Any = 0, dim1: int = 0, dim2: int = 1, **synonyms: Any) -> Tensor:
-    """A copy whose `diagonal` is `src`."""
+    """Returns a copy whose `diagonal` is `src`."""
 
 class DiagPart(_Primitive):
     """Undoes `Diag`."""
@@ -925,40 +930,40 @@ class DiagPart(_Primitive):
     def __call__(self, input: Any) -> Tensor: ...
 
 def diff(input: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None, **synonyms: Any) -> Tensor:
-    """Differences of neighbours along `axis`, taken `n` times, after joining `prepend` and `append`."""
+    """Returns differences of neighbours along `axis`, taken `n` times, after joining `prepend` and `append`."""
 
 class Digamma(_Primitive):
-    """The derivative of `lgamma`."""
+    """Returns the derivative of `lgamma`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def digamma(input: Any) -> Tensor:
-    """The derivative of `lgamma`."""
+    """Returns the derivative of `lgamma`."""
 
 class Div(_Primitive):
-    """`x / y`."""
+    """Returns `x / y`."""
     def __init__(self) -> None: ...
     def __call__(self, x: Any, y: Any) -> Tensor: ...
 
 def div(input: Any, other: Any, *, rounding_mode: str | None = None) -> Tensor:
-    """The quotient: as floats, or rounded by "floor" or "trunc"."""
+    """Returns the quotient: as floats, or rounded by "floor" or "trunc"."""
 
 def div_no_nan(input: Any, other: Any) -> Tensor:
-    """The quotient, or 0 where `other` is 0."""
+    """Returns the quotient, or 0 where `other` is 0."""
 
 def divide(input: Any, other: Any, *, rounding_mode: str | None = None) -> Tensor:
-    """The quotient: as floats, or rounded by "floor" or "trunc"."""
+    """Returns the quotient: as floats, or rounded by "floor" or "trunc"."""
 
 class DivNoNan(_Primitive):
-    """The quotient, or 0 where `other` is 0."""
+    """Returns the quotient, or 0 where `other` is 0."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, other: Any) -> Tensor: ...
 
 def dot(input: Any, other: Any) -> Tensor:
-    """NumPy's `dot`: sums over the last axis of `input` and the last but one of `other`."""
+    """Sums over the last axis of `input` and the last but one of `other`, as NumPy's `dot` does."""
 
 class Dropout(_Primitive):
-    """`dropout` by the rate of keeping, and its mask as ones and zeros."""
+    """Returns `dropout` by the rate of keeping, and its mask as ones and zeros."""
     def __init__(self, keep_prob: float = 0.5, Seed0: int = 0, Seed1: int = 0) -> None: ...
     def __call__(self, input: Any) -> tuple[Tensor, Tensor]: ...
 
@@ -969,7 +974,7 @@ def dropout1d(input: Any, p: float = 0.5, training: bool = True) -> Tensor:
     """Zeroes whole channels of one axis each with probability `p`, and scales the others to keep the mean."""
 
 class Dropout2D(_Primitive):
-    """`dropout2d` by the rate of keeping, and its mask."""
+    """Returns `dropout2d` by the rate of keeping, and its mask."""
     def __init__(self, keep_prob: float = 0.5) -> None: ...
     def __call__(self, input: Any) -> tuple[Tensor, Tensor]: ...
 
@@ -977,7 +982,7 @@ def dropout2d(input: Any, p: float = 0.5, training: bool = True) -> Tensor:
     """Zeroes whole channels of two axes each with probability `p`, and scales the others to keep the mean."""
 
 class Dropout3D(_Primitive):
-    """`dropout3d` by the rate of keeping, and its mask."""
+    """Returns `dropout3d` by the rate of keeping, and its mask."""
     def __init__(self, keep_prob: float = 0.5) -> None: ...
     def __call__(self, input: Any) -> tuple[Tensor, Tensor]: ...
 
@@ -985,21 +990,21 @@ def dropout3d(input: Any, p: float = 0.5, training: bool = True) -> Tensor:
     """Zeroes whole channels of three axes each with probability `p`, and scales the others to keep the mean."""
 
 def dsplit(input: Any, indices_or_sections: Any) -> tuple[Tensor, ...]:
-    """`tensor_split` along axis 2."""
+    """Applies `tensor_split` along axis 2."""
 
 def dstack(tensors: Any) -> Tensor:
     """Joins tensors along their third axis."""
 
 class DType(_Primitive):
-    """The tensor's dtype."""
+    """Returns the tensor's dtype."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> _DType: ...
 
 def dtype(input: Any) -> _DType:
-    """The tensor's dtype."""
+    """Returns the tensor's dtype."""
 
 def dyn_shape(input: Any) -> Tensor:
-    """The tensor's sizes, as an int64 vector."""
+    """Returns the tensor's sizes, as an int64 vector."""
 
 class Einsum(_Primitive):
     """`einsum`, of a tuple of tensors."""
@@ -1012,89 +1017,89 @@ def einsum(equation: str, *operands: Any) -> Tensor:
     Of more than two operands, the pair with the smallest product goes first."""
 
 class Elu(_Primitive):
-    """`x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
+    """Returns `x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
     def __init__(self, alpha: float = 1.0) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def elu(input: Any, alpha: float = 1.0) -> Tensor:
-    """`x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
+    """Returns `x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
 
 def embedding(input: Any, weight: Tensor, padding_idx: int | None = None, max_norm: float | None = None, norm_type: float = 2.0, scale_grad_by_freq: bool = False) -> Tensor:
-    """The row of `weight` for each id. The row at `padding_idx` gets no gradient.
+    """Returns the row of `weight` for each id. The row at `padding_idx` gets no gradient.
 
     `max_norm` first shortens, in `weight` itself, the longer of the rows that are used."""
 
 class EmbeddingLookup(_Primitive):
-    """The row `indices - offset` of a matrix, or zeros where it has no such row."""
+    """Returns the row `indices - offset` of a matrix, or zeros where it has no such row."""
     def __init__(self) -> None: ...
     def __call__(self, params: Tensor, indices: Any, offset: int = 0) -> Tensor: ...
 
 class Eps(_Primitive):
-    """The gap between 1 and the next number of the input's float type, in the input's shape."""
+    """Returns the gap between 1 and the next number of the input's float type, in the input's shape."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def eps(input: Any) -> Tensor:
-    """The gap between 1 and the next number of the input's float type, in the input's shape."""
+    """Returns the gap between 1 and the next number of the input's float type, in the input's shape."""
 
 def eq(input: Any, other: Any) -> Tensor:
-    """`input == other`."""
+    """Returns `input == other`."""
 
 class Equal(_Primitive):
-    """`input == other`."""
+    """Returns `input == other`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, other: Any) -> Tensor: ...
 
 def equal(input: Any, other: Any) -> Tensor:
-    """`input == other`."""
+    """Returns `input == other`."""
 
 class EqualCount(_Primitive):
-    """The number of equal elements, as a vector of one element in their dtype."""
+    """Returns the number of equal elements, as a vector of one element in their dtype."""
     def __init__(self) -> None: ...
     def __call__(self, x: Any, y: Any) -> Tensor: ...
 
 class Erf(_Primitive):
-    """The error function."""
+    """Returns the error function."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def erf(input: Any) -> Tensor:
-    """The error function."""
+    """Returns the error function."""
 
 class Erfc(_Primitive):
-    """`1 - erf(x)`, accurate for large x."""
+    """Returns `1 - erf(x)`, accurate for large x."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def erfc(input: Any) -> Tensor:
-    """`1 - erf(x)`, accurate for large x."""
+    """Returns `1 - erf(x)`, accurate for large x."""
 
 class Erfinv(_Primitive):
-    """The inverse of the error function."""
+    """Returns the inverse of the error function."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def erfinv(input: Any) -> Tensor:
-    """The inverse of the error function."""
+    """Returns the inverse of the error function."""
 
 class Exp(_Primitive):
-    """e to the power of each element."""
+    """Returns e to the power of each element."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def exp(input: Any) -> Tensor:
-    """e to the power of each element."""
+    """Returns e to the power of each element."""
 
 def exp2(input: Any) -> Tensor:
-    """2 to the power of each element."""
+    """Returns 2 to the power of each element."""
 
 class Expand(_Primitive):
-    """`broadcast_to`."""
+    """Works like `broadcast_to`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, size: Any) -> Tensor: ...
 
 def expand(input: Any, size: Any) -> Tensor:
-    """`broadcast_to`."""
+    """Works like `broadcast_to`."""
 
 def expand_as(input: Tensor, other: Any = None, *, x: Any = None, **synonyms: Any) -> Tensor:
     """Broadcasts to the shape of `other`, which is also called `x`."""
@@ -1108,62 +1113,64 @@ class ExpandDims(_Primitive):
     def __call__(self, input: Any, axis: Any) -> Tensor: ...
 
 class Expm1(_Primitive):
-    """`exp(x) - 1`, accurate near zero."""
+    """Returns `exp(x) - 1`, accurate near zero."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def expm1(input: Any) -> Tensor:
-    """`exp(x) - 1`, accurate near zero."""
+    """Returns `exp(x) - 1`, accurate near zero."""
 
 class ExtractImagePatches(_Primitive):
-    """Each patch of an image as one pixel, whose channels run through the input's for one tap after another."""
+    """Returns each patch of an image as one pixel, whose channels run through the input's for one tap after another."""
     def __init__(self, ksizes: Any, strides: Any, rates: Any, padding: str = "VALID") -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 class ExtractVolumePatches(_Primitive):
-    """`ExtractImagePatches` over three axes."""
+    """Returns `ExtractImagePatches` over three axes."""
     def __init__(self, kernel_size: Any, strides: Any, padding: str) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 class Eye(_Primitive):
-    """A matrix with ones on its diagonal."""
+    """Returns a matrix with ones on its diagonal."""
     def __init__(self) -> None: ...
     def __call__(self, n: Any, m: Any = None, dtype: Any = None) -> Tensor: ...
 
 def eye(n: Any, m: Any = None, dtype: Any = None) -> Tensor:
-    """A matrix with ones on its diagonal."""
+    """Returns a matrix with ones on its diagonal."""
 
 def fast_gelu(input: Any) -> Tensor:
-    """`x * sigmoid(1.702 * x)`, which is near to `gelu`."""
+    """Returns `x * sigmoid(1.702 * x)`, which is near to `gelu`."""
 
 class FastGeLU(_Primitive):
-    """`x * sigmoid(1.702 * x)`, which is near to `gelu`."""
+    """Returns `x * sigmoid(1.702 * x)`, which is near to `gelu`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 class Fill(_Primitive):
-    """A tensor of one value."""
+    """Returns a tensor of one value."""
     def __init__(self) -> None: ...
     def __call__(self, type: Any, shape: Any, value: Any) -> Tensor: ...
 
 def fill(type: Any, shape: Any, value: Any) -> Tensor:
-    """A tensor of one value."""
+    """Returns a tensor of one value."""
 
 class FillDiagonal(_Primitive):
-    """A copy that holds one value where all indices are equal. With `wrap`, that starts over in a tall matrix."""
+    """Returns a copy that holds one value where all indices are equal.
+
+    With `wrap`, that starts over in a tall matrix."""
     def __init__(self, fill_value: Any, wrap: bool = False) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 class Fills(_Primitive):
-    """One value, in the shape and the dtype of `input`."""
+    """Returns one value, in the shape and the dtype of `input`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, value: Any) -> Tensor: ...
 
 def fills(input: Any, value: Any) -> Tensor:
-    """One value, in the shape and the dtype of `input`."""
+    """Returns one value, in the shape and the dtype of `input`."""
 
 class FillV2(_Primitive):
-    """A tensor of one value, by default in that value's dtype."""
+    """Returns a tensor of one value, by default in that value's dtype."""
     def __init__(self) -> None: ...
     def __call__(self, shape: Any, fill_value: Any, *, dtype: Any = None) -> Tensor: ...
 
@@ -1188,7 +1195,7 @@ def flipud(input: Any) -> Tensor:
     """Reverses the first axis."""
 
 def float_power(input: Any, exponent: Any) -> Tensor:
-    """`input ** exponent` in float64."""
+    """Returns `input ** exponent` in float64."""
 
 class Floor(_Primitive):
     """Rounds down."""
@@ -1199,161 +1206,161 @@ def floor(input: Any) -> Tensor:
     """Rounds down."""
 
 def floor_div(input: Any, other: Any) -> Tensor:
-    """`input // other`."""
+    """Returns `input // other`."""
 
 def floor_divide(input: Any, other: Any) -> Tensor:
-    """`input // other`."""
+    """Returns `input // other`."""
 
 def floor_mod(input: Any, other: Any) -> Tensor:
-    """`input % other`, with the divisor's sign."""
+    """Returns `input % other`, with the divisor's sign."""
 
 class FloorDiv(_Primitive):
-    """`input // other`."""
+    """Returns `input // other`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, other: Any) -> Tensor: ...
 
 def floordiv(input: Any, other: Any) -> Tensor:
-    """`input // other`."""
+    """Returns `input // other`."""
 
 class FloorMod(_Primitive):
-    """`input % other`, with the divisor's sign."""
+    """Returns `input % other`, with the divisor's sign."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, other: Any) -> Tensor: ...
 
 def floormod(input: Any, other: Any) -> Tensor:
-    """`input % other`, with the divisor's sign."""
+    """Returns `input % other`, with the divisor's sign."""
 
 class Fmax(_Primitive):
-    """The larger of each pair, ignoring a NaN."""
+    """Returns the larger of each pair, ignoring a NaN."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, other: Any) -> Tensor: ...
 
 def fmax(input: Any, other: Any) -> Tensor:
-    """The larger of each pair, ignoring a NaN."""
+    """Returns the larger of each pair, ignoring a NaN."""
 
 class Fmin(_Primitive):
-    """The smaller of each pair, ignoring a NaN."""
+    """Returns the smaller of each pair, ignoring a NaN."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, other: Any) -> Tensor: ...
 
 def fmin(input: Any, other: Any) -> Tensor:
-    """The smaller of each pair, ignoring a NaN."""
+    """Returns the smaller of each pair, ignoring a NaN."""
 
 def fmod(input: Any, other: Any) -> Tensor:
-    """The remainder with the dividend's sign."""
+    """Returns the remainder with the dividend's sign."""
 
 def fold(input: Any, output_size: Any, kernel_size: Any, dilation: Any = 1, padding: Any = 0, stride: Any = 1) -> Tensor:
-    """The transpose of `unfold`: adds the columns into an image of `output_size`."""
+    """Adds the columns into an image of `output_size`, which is the transpose of `unfold`."""
 
 ForiLoop = _ForiLoop
 
 def frac(input: Any) -> Tensor:
-    """What `trunc` drops."""
+    """Returns what `trunc` drops."""
 
 def full(shape: Any, fill_value: Any, *, dtype: Any = None) -> Tensor:
-    """A tensor of one value, by default in that value's dtype."""
+    """Returns a tensor of one value, by default in that value's dtype."""
 
 def full_like(input: Any, fill_value: Any, *, dtype: Any = None) -> Tensor:
-    """One value, in the shape and by default the dtype of `input`."""
+    """Returns one value, in the shape and by default the dtype of `input`."""
 
 class FusedSparseAdam(_Primitive):
-    """`Adam` for a gradient that is given as the rows at `indices`."""
+    """Performs `Adam` for a gradient that is given as the rows at `indices`."""
     def __init__(self, use_locking: bool = False, use_nesterov: bool = False) -> None: ...
     def __call__(self, var: Tensor, m: Tensor, v: Tensor, beta1_power: Any, beta2_power: Any, lr: Any, beta1: Any, beta2: Any, epsilon: Any, gradient: Tensor, indices: Tensor) -> Any: ...
 
 class FusedSparseLazyAdam(_Primitive):
-    """`FusedSparseAdam` that leaves all other rows as they are."""
+    """Performs `FusedSparseAdam`, but leaves all other rows as they are."""
     def __init__(self, use_locking: bool = False, use_nesterov: bool = False) -> None: ...
     def __call__(self, var: Tensor, m: Tensor, v: Tensor, beta1_power: Any, beta2_power: Any, lr: Any, beta1: Any, beta2: Any, epsilon: Any, gradient: Tensor, indices: Tensor) -> Any: ...
 
 class Gamma(_Primitive):
-    """Numbers from a gamma distribution of shape `alpha` and scale `beta`."""
+    """Draws numbers from a gamma distribution of shape `alpha` and scale `beta`."""
     def __init__(self, seed: int = 0, seed2: int = 0) -> None: ...
     def __call__(self, shape: Any, alpha: Any, beta: Any) -> Tensor: ...
 
 def gamma(shape: Any, alpha: Any, beta: Any, seed: Any = None) -> Tensor:
-    """Numbers from a gamma distribution of shape `alpha` and scale `beta`."""
+    """Draws numbers from a gamma distribution of shape `alpha` and scale `beta`."""
 
 class Gather(_Primitive):
-    """The slices along `axis` at the indices. The first `batch_dims` axes of both tensors go together."""
+    """Returns the slices along `axis` at the indices. The first `batch_dims` axes of both tensors go together."""
     def __init__(self, batch_dims: int = 0) -> None: ...
     def __call__(self, input_params: Any, input_indices: Any, axis: Any) -> Tensor: ...
 
 def gather(input_params: Any, input_indices: Any, axis: Any, batch_dims: int = 0) -> Tensor:
-    """The slices along `axis` at the indices. The first `batch_dims` axes of both tensors go together."""
+    """Returns the slices along `axis` at the indices. The first `batch_dims` axes of both tensors go together."""
 
 def gather_d(input: Any, dim: Any, index: Any) -> Tensor:
-    """For `dim` 0, `result[i, j] = input[index[i, j], j]`, and likewise for other axes."""
+    """Gathers along `dim`: for axis 0, `result[i, j] = input[index[i, j], j]`, and likewise for other axes."""
 
 def gather_elements(input: Any, dim: Any, index: Any) -> Tensor:
-    """For `dim` 0, `result[i, j] = input[index[i, j], j]`, and likewise for other axes."""
+    """Gathers along `dim`: for axis 0, `result[i, j] = input[index[i, j], j]`, and likewise for other axes."""
 
 def gather_nd(input: Any, indices: Any) -> Tensor:
-    """The elements or slices at the tuples that lie along the last axis of `indices`."""
+    """Returns the elements or slices at the tuples that lie along the last axis of `indices`."""
 
 class GatherD(_Primitive):
-    """For `dim` 0, `result[i, j] = input[index[i, j], j]`, and likewise for other axes."""
+    """Gathers along `dim`: for axis 0, `result[i, j] = input[index[i, j], j]`, and likewise for other axes."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, dim: Any, index: Any) -> Tensor: ...
 
 class GatherNd(_Primitive):
-    """The elements or slices at the tuples that lie along the last axis of `indices`."""
+    """Returns the elements or slices at the tuples that lie along the last axis of `indices`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, indices: Any) -> Tensor: ...
 
 class GatherV2(_Primitive):
-    """The slices along `axis` at the indices. The first `batch_dims` axes of both tensors go together."""
+    """Returns the slices along `axis` at the indices. The first `batch_dims` axes of both tensors go together."""
     def __init__(self, batch_dims: int = 0) -> None: ...
     def __call__(self, input_params: Any, input_indices: Any, axis: Any) -> Tensor: ...
 
 def gaussian_nll_loss(x: Any, target: Any, var: Any, full: bool = False, eps: float = 1e-06, reduction: str = "mean") -> Tensor:
-    """Minus the log-density of the target under a normal distribution. `var` may lack the last axis."""
+    """Computes minus the log-density of the target under a normal distribution. `var` may lack the last axis."""
 
 class Gcd(_Primitive):
-    """The greatest common divisor."""
+    """Returns the greatest common divisor."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, other: Any) -> Tensor: ...
 
 def gcd(input: Any, other: Any) -> Tensor:
-    """The greatest common divisor."""
+    """Returns the greatest common divisor."""
 
 def ge(input: Any, other: Any) -> Tensor:
-    """`input >= other`."""
+    """Returns `input >= other`."""
 
 class GeLU(_Primitive):
-    """`gelu` in its tanh approximation."""
+    """Returns `gelu` in its tanh approximation."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def gelu(input: Any, approximate: str = "none") -> Tensor:
-    """`x` times the normal distribution function, which "tanh" approximates."""
+    """Returns `x` times the normal distribution function, which "tanh" approximates."""
 
 class Geqrf(_Primitive):
-    """R, with the normals of the reflections that make Q below its diagonal, and their scales."""
+    """Returns R, with the normals of the reflections that make Q below its diagonal, and their scales."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> tuple[Tensor, Tensor]: ...
 
 def geqrf(input: Any) -> tuple[Tensor, Tensor]:
-    """R, with the normals of the reflections that make Q below its diagonal, and their scales."""
+    """Returns R, with the normals of the reflections that make Q below its diagonal, and their scales."""
 
 class Ger(_Primitive):
-    """The product of every element of one vector with every element of another."""
+    """Returns the product of every element of one vector with every element of another."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, vec2: Any) -> Tensor: ...
 
 def ger(input: Any, vec2: Any) -> Tensor:
-    """The product of every element of one vector with every element of another."""
+    """Returns the product of every element of one vector with every element of another."""
 
 def get_grad(gradients: Any, identifier: Any) -> Any:
     """Picks the gradient for a position or a Parameter out of what `return_ids` gave."""
 
 class GLU(_Primitive):
-    """The first half along `axis`, times the sigmoid of the second."""
+    """Returns the first half along `axis`, times the sigmoid of the second."""
     def __init__(self, axis: int = -1) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def glu(input: Any, axis: int = -1, **synonyms: Any) -> Tensor:
-    """The first half along `axis`, times the sigmoid of the second."""
+    """Returns the first half along `axis`, times the sigmoid of the second."""
 
 def grad(fn: Any, grad_position: Any = 0, weights: Any = None, has_aux: bool = False, return_ids: bool = False, sens_param: bool = False) -> Any:
     """Like `value_and_grad`, but the function returns only the gradients; with `has_aux`, `(gradients, aux)`."""
@@ -1361,18 +1368,18 @@ def grad(fn: Any, grad_position: Any = 0, weights: Any = None, has_aux: bool = F
 GradOperation = _GradOperation
 
 class Greater(_Primitive):
-    """`input > other`."""
+    """Returns `input > other`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, other: Any) -> Tensor: ...
 
 def greater(input: Any, other: Any) -> Tensor:
-    """`input > other`."""
+    """Returns `input > other`."""
 
 def greater_equal(input: Any, other: Any) -> Tensor:
-    """`input >= other`."""
+    """Returns `input >= other`."""
 
 class GreaterEqual(_Primitive):
-    """`input >= other`."""
+    """Returns `input >= other`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, other: Any) -> Tensor: ...
 
@@ -1380,12 +1387,12 @@ def grid_sample(input: Any, grid: Any, mode: str = "bilinear", padding_mode: str
     """Samples an image or a volume at the points of `grid`, which are (x, y[, z]) with the edges at -1 and 1."""
 
 class GridSampler2D(_Primitive):
-    """`grid_sample` for one rank."""
+    """Returns `grid_sample` for one rank."""
     def __init__(self, interpolation_mode: str = "bilinear", padding_mode: str = "zeros", align_corners: bool = False) -> None: ...
     def __call__(self, input: Any, grid: Any) -> Tensor: ...
 
 class GridSampler3D(_Primitive):
-    """`grid_sample` for one rank."""
+    """Returns `grid_sample` for one rank."""
     def __init__(self, interpolation_mode: str = "bilinear", padding_mode: str = "zeros", align_corners: bool = False) -> None: ...
     def __call__(self, input: Any, grid: Any) -> Tensor: ...
 
@@ -1393,83 +1400,85 @@ def group_norm(input: Any, num_groups: int, weight: Any = None, bias: Any = None
     """Standardizes each group of channels within each example, then scales and shifts each channel."""
 
 def gt(input: Any, other: Any) -> Tensor:
-    """`input > other`."""
+    """Returns `input > other`."""
 
 def gumbel_softmax(logits: Any, tau: float = 1.0, hard: bool = False, dim: int = -1, **synonyms: Any) -> Tensor:
-    """A draw from the classes along `dim`, softened by `tau`. With `hard` it is one-hot, with the soft gradient."""
+    """Draws a draw from the classes along `dim`, softened by `tau`.
+
+    With `hard` it is one-hot, with the soft gradient."""
 
 def hamming_window(window_length: Any, periodic: bool = True, alpha: float = 0.54, beta: float = 0.46, *, dtype: Any = None) -> Tensor:
-    """`alpha - beta * cos(2 pi n / N)`."""
+    """Returns `alpha - beta * cos(2 pi n / N)`."""
 
 class HammingWindow(_Primitive):
-    """`alpha - beta * cos(2 pi n / N)`."""
+    """Returns `alpha - beta * cos(2 pi n / N)`."""
     def __init__(self, periodic: bool = True, alpha: float = 0.54, beta: float = 0.46, dtype: Any = None) -> None: ...
     def __call__(self, window_length: Any) -> Tensor: ...
 
 def hann_window(window_length: Any, periodic: bool = True, *, dtype: Any = None) -> Tensor:
-    """`(1 - cos(2 pi n / N)) / 2`."""
+    """Returns `(1 - cos(2 pi n / N)) / 2`."""
 
 def hardshrink(input: Any, lambd: float = 0.5) -> Tensor:
-    """0 within `lambd` of zero, and `x` elsewhere."""
+    """Returns 0 within `lambd` of zero, and `x` elsewhere."""
 
 def hardsigmoid(input: Any) -> Tensor:
-    """`relu6(x + 3) / 6`."""
+    """Returns `relu6(x + 3) / 6`."""
 
 def hardswish(input: Any) -> Tensor:
-    """`x * hardsigmoid(x)`."""
+    """Returns `x * hardsigmoid(x)`."""
 
 def hardtanh(input: Any, min_val: float = -1.0, max_val: float = 1.0) -> Tensor:
-    """`x`, kept between two bounds, on which its slope is a half."""
+    """Returns `x`, kept between two bounds, on which its slope is a half."""
 
 class Heaviside(_Primitive):
-    """0 below zero, 1 above, and `values` at zero."""
+    """Returns 0 below zero, 1 above, and `values` at zero."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, values: Any) -> Tensor: ...
 
 def heaviside(input: Any, values: Any) -> Tensor:
-    """0 below zero, 1 above, and `values` at zero."""
+    """Returns 0 below zero, 1 above, and `values` at zero."""
 
 def hinge_embedding_loss(inputs: Any, targets: Any, margin: float = 1.0, reduction: str = "mean") -> Tensor:
-    """The input where the target is 1, and how far it falls short of `margin` where that is -1."""
+    """Computes the input where the target is 1, and how far it falls short of `margin` where that is -1."""
 
 def histc(input: Any, bins: int = 100, min: float = 0.0, max: float = 0.0) -> Tensor:
-    """How many elements lie in each of `bins` equal parts of [min, max], or by default of their own range."""
+    """Returns how many elements lie in each of `bins` equal parts of [min, max], or by default of their own range."""
 
 class Histogram(_Primitive):
-    """How many elements lie in each of `bins` equal parts of [min, max], or by default of their own range."""
+    """Returns how many elements lie in each of `bins` equal parts of [min, max], or by default of their own range."""
     def __init__(self, bins: int = 100, min: float = 0.0, max: float = 0.0) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 class HistogramFixedWidth(_Primitive):
-    """How many elements lie in each of `nbins` equal parts of a range. The outer bins take those beyond it."""
+    """Returns how many elements lie in each of `nbins` equal parts of a range. The outer bins take those beyond it."""
     def __init__(self, nbins: int, dtype: Any = ...) -> None: ...
     def __call__(self, input: Any, range: Any) -> Tensor: ...
 
 HookBackward = _HookBackward
 
 class HShrink(_Primitive):
-    """0 within `lambd` of zero, and `x` elsewhere."""
+    """Returns 0 within `lambd` of zero, and `x` elsewhere."""
     def __init__(self, lambd: float = 0.5) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 class HSigmoid(_Primitive):
-    """`relu6(x + 3) / 6`."""
+    """Returns `relu6(x + 3) / 6`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def hsplit(input: Any, indices_or_sections: Any) -> tuple[Tensor, ...]:
-    """`tensor_split` along axis 1."""
+    """Applies `tensor_split` along axis 1."""
 
 def hstack(tensors: Any) -> Tensor:
     """Joins vectors end to end, and other tensors along their second axis."""
 
 class HSwish(_Primitive):
-    """`x * hardsigmoid(x)`."""
+    """Returns `x * hardsigmoid(x)`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def huber_loss(input: Any, target: Any, reduction: str = "mean", delta: float = 1.0) -> Tensor:
-    """Half the square of a difference below `delta`, and linear beyond."""
+    """Computes half the square of a difference below `delta`, and grows linearly beyond."""
 
 def hyper_map(*args: Any) -> Any:
     """`HyperMap()(f, *structures)` calls `f` on the corresponding leaves of nested tuples, lists and dicts.
@@ -1479,45 +1488,45 @@ def hyper_map(*args: Any) -> Any:
 HyperMap = _HyperMap
 
 class Hypot(_Primitive):
-    """`sqrt(input ** 2 + other ** 2)` without overflow."""
+    """Returns `sqrt(input ** 2 + other ** 2)` without overflow."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, other: Any) -> Tensor: ...
 
 def hypot(input: Any, other: Any) -> Tensor:
-    """`sqrt(input ** 2 + other ** 2)` without overflow."""
+    """Returns `sqrt(input ** 2 + other ** 2)` without overflow."""
 
 def i0(input: Any) -> Tensor:
-    """The modified Bessel function of the first kind and order 0."""
+    """Returns the modified Bessel function of the first kind and order 0."""
 
 class Identity(_Primitive):
-    """A copy, through which gradients pass."""
+    """Returns a copy, through which gradients pass."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def identity(input: Any) -> Tensor:
-    """A copy, through which gradients pass."""
+    """Returns a copy, through which gradients pass."""
 
 class Im2Col(_Primitive):
-    """The patches of an image, in the shape (batch, channels, taps, stops)."""
+    """Returns the patches of an image, in the shape (batch, channels, taps, stops)."""
     def __init__(self, ksizes: Any, strides: Any = 1, dilations: Any = 1, pads: Any = 0) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 class Imag(_Primitive):
-    """The imaginary part, which is zero."""
+    """Returns the imaginary part, which is zero."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def imag(input: Any) -> Tensor:
-    """The imaginary part, which is zero."""
+    """Returns the imaginary part, which is zero."""
 
 def index_add(x: Any, indices: Any, y: Any, axis: int, use_lock: bool = True, check_index_bound: bool = True) -> Tensor:
     """Adds the slices of `y` along `axis` at the indices, in place."""
 
 def index_fill(input: Any, axis: Any, index: Any, value: Any) -> Tensor:
-    """A copy whose slices along `axis` at the indices hold `value`."""
+    """Returns a copy whose slices along `axis` at the indices hold `value`."""
 
 def index_select(input: Any, axis: int, index: Any) -> Tensor:
-    """The slices along `axis` at the indices."""
+    """Returns the slices along `axis` at the indices."""
 
 class IndexAdd(_Primitive):
     """Adds the slices of `y` along `axis` at the indices, in place."""
@@ -1525,12 +1534,12 @@ class IndexAdd(_Primitive):
     def __call__(self, x: Any, indices: Any, y: Any) -> Tensor: ...
 
 class IndexFill(_Primitive):
-    """A copy whose slices along `axis` at the indices hold `value`."""
+    """Returns a copy whose slices along `axis` at the indices hold `value`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, axis: Any, index: Any, value: Any) -> Tensor: ...
 
 class IndexPut(_Primitive):
-    """A copy of `x1` with `x2` stored at, or added to, the places that a sequence of index tensors chooses."""
+    """Returns a copy of `x1` with `x2` stored at, or added to, the places that a sequence of index tensors chooses."""
     def __init__(self, accumulate: int = 0) -> None: ...
     def __call__(self, x1: Any, x2: Any, indices: Any) -> Tensor: ...
 
@@ -1538,19 +1547,19 @@ def inner(input: Any, other: Any) -> Tensor:
     """Sums products over the last axis of both. A tensor of rank 0 only scales the other."""
 
 def inplace_add(input: Any, v: Any, indices: Any) -> Tensor:
-    """A copy, in spite of its name, with the rows of `v` applied at indices into the first axis."""
+    """Returns a copy, in spite of its name, with the rows of `v` applied at indices into the first axis."""
 
 def inplace_index_add(var: Tensor, indices: Any, updates: Any, axis: int) -> Tensor:
     """Adds the slices of `updates` along `axis` at the indices, in place."""
 
 def inplace_sub(input: Any, v: Any, indices: Any) -> Tensor:
-    """A copy, in spite of its name, with the rows of `v` applied at indices into the first axis."""
+    """Returns a copy, in spite of its name, with the rows of `v` applied at indices into the first axis."""
 
 def inplace_update(input: Any, v: Any, indices: Any) -> Tensor:
-    """A copy, in spite of its name, with the rows of `v` applied at indices into the first axis."""
+    """Returns a copy, in spite of its name, with the rows of `v` applied at indices into the first axis."""
 
 class InplaceAdd(_Primitive):
-    """A copy, in spite of its name, with the rows of `v` applied at indices into the first axis."""
+    """Returns a copy, in spite of its name, with the rows of `v` applied at indices into the first axis."""
     def __init__(self, indices: Any) -> None: ...
     def __call__(self, input: Any, v: Any) -> Tensor: ...
 
@@ -1560,17 +1569,17 @@ class InplaceIndexAdd(_Primitive):
     def __call__(self, var: Tensor, indices: Any, updates: Any) -> Tensor: ...
 
 class InplaceSub(_Primitive):
-    """A copy, in spite of its name, with the rows of `v` applied at indices into the first axis."""
+    """Returns a copy, in spite of its name, with the rows of `v` applied at indices into the first axis."""
     def __init__(self, indices: Any) -> None: ...
     def __call__(self, input: Any, v: Any) -> Tensor: ...
 
 class InplaceUpdate(_Primitive):
-    """A copy, in spite of its name, with the rows of `v` applied at indices into the first axis."""
+    """Returns a copy, in spite of its name, with the rows of `v` applied at indices into the first axis."""
     def __init__(self, indices: Any) -> None: ...
     def __call__(self, input: Any, v: Any) -> Tensor: ...
 
 class InplaceUpdateV2(_Primitive):
-    """A copy with the rows of `v` stored at indices into the first axis."""
+    """Returns a copy with the rows of `v` stored at indices into the first axis."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, indices: Any, v: Any) -> Tensor: ...
 
@@ -1580,23 +1589,23 @@ def interpolate(input: Any, size: Any = None, scale_factor: Any = None, mode: st
     """Resizes the axes after (batch, channels) to `size`, or by `scale_factor`."""
 
 class InTopK(_Primitive):
-    """For each row of scores, whether fewer than `k` beat that of its class in `x2`."""
+    """Returns, for each row of scores, whether fewer than `k` beat that of its class in `x2`."""
     def __init__(self, k: int) -> None: ...
     def __call__(self, x1: Any, x2: Any) -> Tensor: ...
 
 def intopk(x1: Any, x2: Any, k: int) -> Tensor:
-    """For each row of scores, whether fewer than `k` beat that of its class in `x2`."""
+    """Returns, for each row of scores, whether fewer than `k` beat that of its class in `x2`."""
 
 class Inv(_Primitive):
-    """`1 / x`."""
+    """Returns `1 / x`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def inv(input: Any) -> Tensor:
-    """`1 / x`."""
+    """Returns `1 / x`."""
 
 def inverse(input: Any) -> Tensor:
-    """The inverse of each matrix."""
+    """Returns the inverse of each matrix."""
 
 class Invert(_Primitive):
     """Flips every bit."""
@@ -1607,74 +1616,74 @@ def invert(input: Any) -> Tensor:
     """Flips every bit."""
 
 class InvertPermutation(_Primitive):
-    """The order that undoes a tuple of the integers from 0 to n - 1."""
+    """Returns the order that undoes a tuple of the integers from 0 to n - 1."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> tuple[int, ...]: ...
 
 def is_complex(input: Any) -> bool:
-    """False: no tensor holds complex numbers."""
+    """Returns False, since no tensor holds complex numbers."""
 
 def is_dynamic_sequence_element_unknown(input: Any) -> bool:
-    """Whether the length of a sequence is known only at run time."""
+    """Returns whether the length of a sequence is known only at run time."""
 
 def is_floating_point(input: Any) -> bool:
-    """Whether it holds floats."""
+    """Returns whether it holds floats."""
 
 def is_nonzero(input: Any) -> Any:
-    """Whether its one element is not zero, as a bool."""
+    """Returns whether its one element is not zero, as a bool."""
 
 def is_sequence_shape_unknown(input: Any) -> bool:
-    """Whether the length of a sequence is known only at run time."""
+    """Returns whether the length of a sequence is known only at run time."""
 
 def is_sequence_value_unknown(input: Any) -> bool:
-    """Whether some item of a sequence, such as a shape, is known only at run time."""
+    """Returns whether some item of a sequence, such as a shape, is known only at run time."""
 
 def is_tensor(obj: Any) -> bool:
-    """Whether it is a tensor."""
+    """Returns whether it is a tensor."""
 
 class IsClose(_Primitive):
-    """Whether `|input - other| <= atol + rtol * |other|`."""
+    """Returns whether `|input - other| <= atol + rtol * |other|`."""
     def __init__(self, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False) -> None: ...
     def __call__(self, input: Any, other: Any) -> Tensor: ...
 
 def isclose(input: Any, other: Any, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False) -> Tensor:
-    """Whether `|input - other| <= atol + rtol * |other|`."""
+    """Returns whether `|input - other| <= atol + rtol * |other|`."""
 
 def isconstant(input: Any) -> bool:
-    """Whether all of it is known while the function is being compiled."""
+    """Returns whether all of it is known while the function is being compiled."""
 
 class IsFinite(_Primitive):
-    """Neither infinite nor NaN."""
+    """Returns whether each element is finite."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def isfinite(input: Any) -> Tensor:
-    """Neither infinite nor NaN."""
+    """Returns whether each element is finite."""
 
 class IsInf(_Primitive):
-    """Whether each element is infinite."""
+    """Returns whether each element is infinite."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def isinf(input: Any) -> Tensor:
-    """Whether each element is infinite."""
+    """Returns whether each element is infinite."""
 
 class IsNan(_Primitive):
-    """Whether each element is NaN."""
+    """Returns whether each element is NaN."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def isnan(input: Any) -> Tensor:
-    """Whether each element is NaN."""
+    """Returns whether each element is NaN."""
 
 def isneginf(input: Any) -> Tensor:
-    """Whether each element is `-inf`."""
+    """Returns whether each element is `-inf`."""
 
 def isposinf(input: Any) -> Tensor:
-    """Whether each element is `inf`."""
+    """Returns whether each element is `inf`."""
 
 def isreal(input: Any) -> Tensor:
-    """True everywhere, since no tensor is complex."""
+    """Returns True everywhere, since no tensor is complex."""
 
 def jacfwd(fn: Any, grad_position: Any = 0, has_aux: bool = False) -> Any:
     """Like `jacrev`, but in forward mode, so its cost grows with the inputs."""
@@ -1688,34 +1697,36 @@ def jvp(fn: Any, inputs: Any, v: Any, has_aux: bool = False) -> tuple[Any, ...]:
     `inputs` is one tensor, or a tuple with each argument; `v` is nested likewise."""
 
 def kl_div(logits: Any, labels: Any, reduction: str = "mean") -> Tensor:
-    """The divergence of log-probabilities from probabilities. "batchmean" divides its sum by the number of rows."""
+    """Computes the divergence of log-probabilities from probabilities. "batchmean" divides its sum by the number of
+    rows."""
 
 class KLDivLoss(_Primitive):
-    """The divergence of log-probabilities from probabilities. "batchmean" divides its sum by the number of rows."""
+    """Computes the divergence of log-probabilities from probabilities. "batchmean" divides its sum by the number of
+    rows."""
     def __init__(self, reduction: str = "mean") -> None: ...
     def __call__(self, logits: Any, labels: Any) -> Tensor: ...
 
 def kron(input: Any, other: Any) -> Tensor:
-    """The Kronecker product: a block of `other`, scaled, for each element of `input`."""
+    """Returns the Kronecker product: a block of `other`, scaled, for each element of `input`."""
 
 def kthvalue(input: Any, k: Any, axis: int = -1, keepdims: bool = False, **synonyms: Any) -> tuple[Tensor, Tensor]:
-    """The `k`-th smallest element along `axis`, counted from 1, and its position."""
+    """Returns the `k`-th smallest element along `axis`, counted from 1, and its position."""
 
 def l1_loss(input: Any, target: Any, reduction: str = "mean") -> Tensor:
-    """The absolute differences."""
+    """Computes the absolute differences."""
 
 class L2Loss(_Primitive):
-    """Half the sum of the squares."""
+    """Computes half the sum of the squares."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 class L2Normalize(_Primitive):
-    """`x / sqrt(max(sum(x * x), epsilon))` along an axis."""
+    """Returns `x / sqrt(max(sum(x * x), epsilon))` along an axis."""
     def __init__(self, axis: Any = 0, epsilon: float = 0.0001) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def laplace(shape: Any, mean: Any, lambda_param: Any, seed: Any = None) -> Tensor:
-    """Numbers of density `exp(-abs(x - mean) / lambda_param) / (2 * lambda_param)`."""
+    """Draws numbers of density `exp(-abs(x - mean) / lambda_param) / (2 * lambda_param)`."""
 
 def layer_norm(input: Any, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-05) -> Tensor:
     """Standardizes the last axes, whose sizes are `normalized_shape`, then scales and shifts."""
@@ -1726,313 +1737,321 @@ class LayerNorm(_Primitive):
     def __call__(self, input: Any, gamma: Any, beta: Any) -> tuple[Tensor, Tensor, Tensor]: ...
 
 class Lcm(_Primitive):
-    """The least common multiple."""
+    """Returns the least common multiple."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, other: Any) -> Tensor: ...
 
 def lcm(input: Any, other: Any) -> Tensor:
-    """The least common multiple."""
+    """Returns the least common multiple."""
 
 def ldexp(input: Any, other: Any) -> Tensor:
-    """`input * 2 ** other`."""
+    """Returns `input * 2 ** other`."""
 
 def le(input: Any, other: Any) -> Tensor:
-    """`input <= other`."""
+    """Returns `input <= other`."""
 
 def leaky_relu(input: Any, alpha: Any = 0.2) -> Tensor:
-    """`x` where it is positive, and `alpha * x` elsewhere. Its slope at 0 is the mean of the two."""
+    """Returns `x` where it is positive, and `alpha * x` elsewhere. Its slope at 0 is the mean of the two."""
 
 class LeftShift(_Primitive):
-    """`input << other`."""
+    """Returns `input << other`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, other: Any) -> Tensor: ...
 
 class Lerp(_Primitive):
-    """`input + weight * (end - input)`."""
+    """Returns `input + weight * (end - input)`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, end: Any, weight: Any) -> Tensor: ...
 
 def lerp(input: Any, end: Any, weight: Any) -> Tensor:
-    """`input + weight * (end - input)`."""
+    """Returns `input + weight * (end - input)`."""
 
 class LerpScalar(_Primitive):
-    """`input + weight * (end - input)`."""
+    """Returns `input + weight * (end - input)`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, end: Any, weight: Any) -> Tensor: ...
 
 class Less(_Primitive):
-    """`input < other`."""
+    """Returns `input < other`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, other: Any) -> Tensor: ...
 
 def less(input: Any, other: Any) -> Tensor:
-    """`input < other`."""
+    """Returns `input < other`."""
 
 def less_equal(input: Any, other: Any) -> Tensor:
-    """`input <= other`."""
+    """Returns `input <= other`."""
 
 class LessEqual(_Primitive):
-    """`input <= other`."""
+    """Returns `input <= other`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, other: Any) -> Tensor: ...
 
 class Lgamma(_Primitive):
-    """The logarithm of the gamma function's magnitude."""
+    """Returns the logarithm of the gamma function's magnitude."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def lgamma(input: Any) -> Tensor:
-    """The logarithm of the gamma function's magnitude."""
+    """Returns the logarithm of the gamma function's magnitude."""
 
 def linearize(fn: Any, inputs: Any) -> Any:
     """`(result, a function that gives its derivative in a direction)`. `fn` runs once, however often that is called."""
 
 class LinSpace(_Primitive):
-    """`steps` evenly spaced numbers from `start` to `end`, both included. Tensors of bounds give a row each."""
+    """Returns `steps` evenly spaced numbers from `start` to `end`, both included. Tensors of bounds give a row each."""
     def __init__(self) -> None: ...
     def __call__(self, start: Any, end: Any, steps: Any, *, dtype: Any = None) -> Tensor: ...
 
 def linspace(start: Any, end: Any, steps: Any, *, dtype: Any = None) -> Tensor:
-    """`steps` evenly spaced numbers from `start` to `end`, both included. Tensors of bounds give a row each."""
+    """Returns `steps` evenly spaced numbers from `start` to `end`, both included. Tensors of bounds give a row each."""
 
 def list_getitem(*args: Any) -> Any:
-    """Python's `_item`."""
+    """Applies Python's `_item`."""
 
 def list_len(*args: Any) -> Any:
-    """Python's `len`."""
+    """Applies Python's `len`."""
 
 class ListDiff(_Primitive):
-    """The elements of the vector `x` that are not in `y`, and their positions."""
+    """Returns the elements of the vector `x` that are not in `y`, and their positions."""
     def __init__(self, out_idx: Any = ...) -> None: ...
     def __call__(self, x: Any, y: Any) -> tuple[Tensor, Tensor]: ...
 
 class Log(_Primitive):
-    """The natural logarithm."""
+    """Returns the natural logarithm."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def log(input: Any) -> Tensor:
-    """The natural logarithm."""
+    """Returns the natural logarithm."""
 
 def log10(input: Any) -> Tensor:
-    """The logarithm to base 10."""
+    """Returns the logarithm to base 10."""
 
 class Log1p(_Primitive):
-    """`log(1 + x)`, accurate near zero."""
+    """Returns `log(1 + x)`, accurate near zero."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def log1p(input: Any) -> Tensor:
-    """`log(1 + x)`, accurate near zero."""
+    """Returns `log(1 + x)`, accurate near zero."""
 
 def log2(input: Any) -> Tensor:
-    """The logarithm to base 2."""
+    """Returns the logarithm to base 2."""
 
 def log_matrix_determinant(input: Any) -> tuple[Tensor, Tensor]:
-    """The sign of each determinant, and the logarithm of its size."""
+    """Returns the sign of each determinant, and the logarithm of its size."""
 
 def log_softmax(input: Any, axis: Any = -1, **synonyms: Any) -> Tensor:
-    """The logarithm of `softmax`, without underflow."""
+    """Returns the logarithm of `softmax`, without underflow."""
 
 def logaddexp(input: Any, other: Any) -> Tensor:
-    """`log(exp(input) + exp(other))` without overflow."""
+    """Returns `log(exp(input) + exp(other))` without overflow."""
 
 def logaddexp2(input: Any, other: Any) -> Tensor:
-    """`log2(2 ** input + 2 ** other)` without overflow."""
+    """Returns `log2(2 ** input + 2 ** other)` without overflow."""
 
 def logcumsumexp(input: Any, axis: Any, *, exclusive: bool = False, reverse: bool = False) -> Tensor:
-    """`log(cumsum(exp(x)))` without overflow."""
+    """Returns `log(cumsum(exp(x)))` without overflow."""
 
 def logdet(input: Any) -> Tensor:
-    """The logarithm of each determinant, which is NaN for a negative one."""
+    """Returns the logarithm of each determinant, which is NaN for a negative one."""
 
 def logical_and(input: Any, other: Any) -> Tensor:
-    """Whether both are nonzero."""
+    """Returns whether both are nonzero."""
 
 def logical_not(input: Any) -> Tensor:
-    """Whether each element is zero."""
+    """Returns whether each element is zero."""
 
 def logical_or(input: Any, other: Any) -> Tensor:
-    """Whether either is nonzero."""
+    """Returns whether either is nonzero."""
 
 def logical_xor(input: Any, other: Any) -> Tensor:
-    """Whether just one is nonzero."""
+    """Returns whether just one is nonzero."""
 
 class LogicalAnd(_Primitive):
-    """Whether both are nonzero."""
+    """Returns whether both are nonzero."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, other: Any) -> Tensor: ...
 
 class LogicalNot(_Primitive):
-    """Whether each element is zero."""
+    """Returns whether each element is zero."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 class LogicalOr(_Primitive):
-    """Whether either is nonzero."""
+    """Returns whether either is nonzero."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, other: Any) -> Tensor: ...
 
 class LogicalXor(_Primitive):
-    """Whether just one is nonzero."""
+    """Returns whether just one is nonzero."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, other: Any) -> Tensor: ...
 
 class Logit(_Primitive):
-    """The inverse of the sigmoid, after limiting the input to [eps, 1 - eps]."""
+    """Returns the inverse of the sigmoid, after limiting the input to [eps, 1 - eps]."""
     def __init__(self, eps: float | None = None) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def logit(input: Any, eps: float | None = None) -> Tensor:
-    """The inverse of the sigmoid, after limiting the input to [eps, 1 - eps]."""
+    """Returns the inverse of the sigmoid, after limiting the input to [eps, 1 - eps]."""
 
 class LogMatrixDeterminant(_Primitive):
-    """The sign of each determinant, and the logarithm of its size."""
+    """Returns the sign of each determinant, and the logarithm of its size."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> tuple[Tensor, Tensor]: ...
 
 def logsigmoid(input: Any) -> Tensor:
-    """`log(sigmoid(x))` without underflow."""
+    """Returns `log(sigmoid(x))` without underflow."""
 
 class LogSoftmax(_Primitive):
-    """The logarithm of `softmax`, without underflow."""
+    """Returns the logarithm of `softmax`, without underflow."""
     def __init__(self, axis: Any = -1) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 class LogSpace(_Primitive):
-    """`base` to the power of `linspace(start, end, steps)`."""
+    """Returns `base` to the power of `linspace(start, end, steps)`."""
     def __init__(self, steps: Any = 10, base: Any = 10, dtype: Any = ...) -> None: ...
     def __call__(self, start: Any, end: Any) -> Tensor: ...
 
 def logspace(start: Any, end: Any, steps: Any = 10, base: Any = 10, *, dtype: Any = ...) -> Tensor:
-    """`base` to the power of `linspace(start, end, steps)`."""
+    """Returns `base` to the power of `linspace(start, end, steps)`."""
 
 def logsumexp(input: Any, axis: Any, keepdims: bool = False, **synonyms: Any) -> Tensor:
-    """`log(sum(exp(x)))` without overflow."""
+    """Returns `log(sum(exp(x)))` without overflow."""
 
 def lp_pool1d(input: Any, norm_type: float, kernel_size: Any, stride: Any = None, ceil_mode: bool = False) -> Tensor:
-    """`sum(x ** norm_type) ** (1 / norm_type)` over each window. By default they lie side by side."""
+    """Returns `sum(x ** norm_type) ** (1 / norm_type)` over each window. By default they lie side by side."""
 
 def lp_pool2d(input: Any, norm_type: float, kernel_size: Any, stride: Any = None, ceil_mode: bool = False) -> Tensor:
-    """`sum(x ** norm_type) ** (1 / norm_type)` over each window. By default they lie side by side."""
+    """Returns `sum(x ** norm_type) ** (1 / norm_type)` over each window. By default they lie side by side."""
 
 class LpNorm(_Primitive):
-    """The p-norm over the axes, or `epsilon` if that is larger."""
+    """Returns the p-norm over the axes, or `epsilon` if that is larger."""
     def __init__(self, axis: Any, p: int = 2, keep_dims: bool = False, epsilon: float = 1e-12) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 class LRN(_Primitive):
-    """`x / (bias + alpha * s) ** beta`, where `s` sums the squares of the channels within `depth_radius`."""
+    """Returns `x / (bias + alpha * s) ** beta`, where `s` sums the squares of the channels within `depth_radius`."""
     def __init__(self, depth_radius: int = 5, bias: float = 1.0, alpha: float = 1.0, beta: float = 0.5, norm_region: str = "ACROSS_CHANNELS") -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def lrn(input: Any, depth_radius: int = 5, bias: float = 1.0, alpha: float = 1.0, beta: float = 0.5, norm_region: str = "ACROSS_CHANNELS") -> Tensor:
-    """`x / (bias + alpha * s) ** beta`, where `s` sums the squares of the channels within `depth_radius`."""
+    """Returns `x / (bias + alpha * s) ** beta`, where `s` sums the squares of the channels within `depth_radius`."""
 
 class Lstsq(_Primitive):
-    """The shortest `x` that brings `input @ x` nearest to `A`."""
+    """Returns the shortest `x` that brings `input @ x` nearest to `A`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, A: Any) -> Tensor: ...
 
 def lstsq(input: Any, A: Any) -> Tensor:
-    """The shortest `x` that brings `input @ x` nearest to `A`."""
+    """Returns the shortest `x` that brings `input @ x` nearest to `A`."""
 
 def lt(input: Any, other: Any) -> Tensor:
-    """`input < other`."""
+    """Returns `input < other`."""
 
 def lu_solve(b: Any, LU_data: Any, LU_pivots: Any) -> Tensor:
-    """The `x` of `a @ x == b`, from the factors of `a` and their pivots, which count from 1."""
+    """Returns the `x` of `a @ x == b`, from the factors of `a` and their pivots, which count from 1."""
 
 def lu_unpack(LU_data: Any, LU_pivots: Any, unpack_data: bool = True, unpack_pivots: bool = True) -> tuple[Any, ...]:
-    """The P, L and U of `a == P @ L @ U`, from packed factors and pivots that count from 1."""
+    """Returns the P, L and U of `a == P @ L @ U`, from packed factors and pivots that count from 1."""
 
 class LuSolve(_Primitive):
-    """The `x` of `a @ x == b`, from the factors of `a` and their pivots, which count from 1."""
+    """Returns the `x` of `a @ x == b`, from the factors of `a` and their pivots, which count from 1."""
     def __init__(self) -> None: ...
     def __call__(self, b: Any, LU_data: Any, LU_pivots: Any) -> Tensor: ...
 
 class LuUnpack(_Primitive):
-    """The P, L and U of `a == P @ L @ U`, from packed factors and pivots that count from 1."""
+    """Returns the P, L and U of `a == P @ L @ U`, from packed factors and pivots that count from 1."""
     def __init__(self, unpack_data: bool = True, unpack_pivots: bool = True) -> None: ...
     def __call__(self, LU_data: Any, LU_pivots: Any) -> tuple[Any, ...]: ...
 
 def make_range(*args: Any) -> Any:
-    """Python's `range`."""
+    """Applies Python's `range`."""
 
 def make_slice(*args: Any) -> Any:
-    """Python's `slice`."""
+    """Applies Python's `slice`."""
 
 def make_tuple(*items: Any) -> tuple[Any, ...]:
-    """The arguments as a tuple."""
+    """Returns the arguments as a tuple."""
 
 class MakeTuple(_Primitive):
-    """The arguments as a tuple."""
+    """Returns the arguments as a tuple."""
     def __init__(self) -> None: ...
     def __call__(self, *items: Any) -> tuple[Any, ...]: ...
 
 Map = _Map
 
 def margin_ranking_loss(input1: Any, input2: Any, target: Any, margin: float = 0.0, reduction: str = "mean") -> Tensor:
-    """How far the first input falls short of leading by `margin`, or for a target of -1 the second."""
+    """Computes how far the first input falls short of leading by `margin`, or for a target of -1 the second."""
 
 def masked_fill(input: Any, mask: Any, value: Any) -> Tensor:
-    """`value` where the mask holds, and `input` elsewhere."""
+    """Returns `value` where the mask holds, and `input` elsewhere."""
 
 def masked_scatter(input: Any, mask: Any, source: Any) -> Tensor:
-    """A copy in which the places where the mask holds take the first elements of `source`, in order."""
+    """Returns a copy in which the places where the mask holds take the first elements of `source`, in order."""
 
 def masked_select(input: Any, mask: Any) -> Tensor:
-    """The elements where the mask holds, as a vector."""
+    """Returns the elements where the mask holds, as a vector."""
 
 class MaskedFill(_Primitive):
-    """`value` where the mask holds, and `input` elsewhere."""
+    """Returns `value` where the mask holds, and `input` elsewhere."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, mask: Any, value: Any) -> Tensor: ...
 
 class MaskedScatter(_Primitive):
-    """A copy in which the places where the mask holds take the first elements of `source`, in order."""
+    """Returns a copy in which the places where the mask holds take the first elements of `source`, in order."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, mask: Any, source: Any) -> Tensor: ...
 
 class MaskedSelect(_Primitive):
-    """The elements where the mask holds, as a vector."""
+    """Returns the elements where the mask holds, as a vector."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, mask: Any) -> Tensor: ...
 
 class MatMul(_Primitive):
-    """The product of two matrices, either of which may be transposed first."""
+    """Multiplies two matrices, either of which may be transposed first."""
     def __init__(self, transpose_a: bool = False, transpose_b: bool = False) -> None: ...
     def __call__(self, a: Any, b: Any) -> Tensor: ...
 
 def matmul(input: Any, other: Any) -> Tensor:
-    """NumPy's `@`: a vector counts as one row or column, and the leading axes broadcast."""
+    """Multiplies as NumPy's `@` does: a vector counts as one row or column, and the leading axes broadcast."""
 
 def matrix_band_part(input: Any, lower: Any, upper: Any) -> Tensor:
     """Keeps so many diagonals below and above the main one. A negative number keeps them all."""
 
 def matrix_determinant(input: Any) -> Tensor:
-    """The determinant of each matrix."""
+    """Returns the determinant of each matrix."""
 
 def matrix_diag(input: Any, k: Any = 0, num_rows: Any = -1, num_cols: Any = -1, padding_value: Any = 0, align: str = "RIGHT_LEFT") -> Tensor:
-    """Matrices with the given diagonals `k[0]` to `k[1]`. A size of -1 is the least that fits; two make a square."""
+    """Returns matrices with the given diagonals `k[0]` to `k[1]`.
+
+    A size of -1 is the least that fits; two make a square."""
 
 def matrix_diag_part(input: Any, k: Any = 0, padding_value: Any = 0, align: str = "RIGHT_LEFT") -> Tensor:
-    """The diagonals `k[0]` to `k[1]` of the matrices, the highest first. `align` says where shorter ones are padded."""
+    """Returns the diagonals `k[0]` to `k[1]` of the matrices, the highest first.
+
+    `align` says where shorter ones are padded."""
 
 def matrix_exp(input: Any) -> Tensor:
-    """The exponential of each matrix: a series for a small enough fraction of it, squared again and again."""
+    """Returns the exponential of each matrix: a series for a small enough fraction of it, squared again and again."""
 
 def matrix_norm(input: Any, ord: Any = "fro", axis: Any = (-2, -1), keepdims: bool = False, *, dtype: Any = None, **synonyms: Any) -> Tensor:
-    """The norm of the matrices in two axes. The orders 2, -2 and "nuc" come from the singular values."""
+    """Returns the norm of the matrices in two axes. The orders 2, -2 and "nuc" come from the singular values."""
 
 def matrix_power(input: Any, n: int) -> Tensor:
-    """Each matrix to a whole power, by squaring. A negative one inverts it first."""
+    """Returns each matrix to a whole power, by squaring. A negative one inverts it first."""
 
 def matrix_set_diag(input: Any, diagonal: Any, k: Any = 0, align: str = "RIGHT_LEFT") -> Tensor:
-    """A copy of the matrices with other diagonals `k[0]` to `k[1]`. `align` says where the shorter ones are padded."""
+    """Returns a copy of the matrices with other diagonals `k[0]` to `k[1]`.
+
+    `align` says where the shorter ones are padded."""
 
 def matrix_solve(matrix: Any, rhs: Any, adjoint: bool = False) -> Tensor:
-    """The `x` of `matrix @ x == rhs`, by elimination with partial pivoting. `adjoint` transposes the matrix first."""
+    """Returns the `x` of `matrix @ x == rhs`, by elimination with partial pivoting.
+
+    `adjoint` transposes the matrix first."""
 
 class MatrixBandPart(_Primitive):
     """Keeps so many diagonals below and above the main one. A negative number keeps them all."""
@@ -2040,61 +2059,69 @@ class MatrixBandPart(_Primitive):
     def __call__(self, input: Any, lower: Any, upper: Any) -> Tensor: ...
 
 class MatrixDeterminant(_Primitive):
-    """The determinant of each matrix."""
+    """Returns the determinant of each matrix."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 class MatrixDiagPartV3(_Primitive):
-    """The diagonals `k[0]` to `k[1]` of the matrices, the highest first. `align` says where shorter ones are padded."""
+    """Returns the diagonals `k[0]` to `k[1]` of the matrices, the highest first.
+
+    `align` says where shorter ones are padded."""
     def __init__(self, align: str = "RIGHT_LEFT") -> None: ...
     def __call__(self, input: Any, k: Any = 0, padding_value: Any = 0) -> Tensor: ...
 
 class MatrixDiagV3(_Primitive):
-    """Matrices with the given diagonals `k[0]` to `k[1]`. A size of -1 is the least that fits; two make a square."""
+    """Returns matrices with the given diagonals `k[0]` to `k[1]`.
+
+    A size of -1 is the least that fits; two make a square."""
     def __init__(self, align: str = "RIGHT_LEFT") -> None: ...
     def __call__(self, input: Any, k: Any = 0, num_rows: Any = -1, num_cols: Any = -1, padding_value: Any = 0) -> Tensor: ...
 
 class MatrixExp(_Primitive):
-    """The exponential of each matrix: a series for a small enough fraction of it, squared again and again."""
+    """Returns the exponential of each matrix: a series for a small enough fraction of it, squared again and again."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 class MatrixInverse(_Primitive):
-    """The inverse of each matrix, or of its transpose."""
+    """Returns the inverse of each matrix, or of its transpose."""
     def __init__(self, adjoint: bool = False) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 class MatrixPower(_Primitive):
-    """Each matrix to a whole power, by squaring. A negative one inverts it first."""
+    """Returns each matrix to a whole power, by squaring. A negative one inverts it first."""
     def __init__(self, n: int) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 class MatrixSetDiagV3(_Primitive):
-    """A copy of the matrices with other diagonals `k[0]` to `k[1]`. `align` says where the shorter ones are padded."""
+    """Returns a copy of the matrices with other diagonals `k[0]` to `k[1]`.
+
+    `align` says where the shorter ones are padded."""
     def __init__(self, align: str = "RIGHT_LEFT") -> None: ...
     def __call__(self, input: Any, diagonal: Any, k: Any = 0) -> Tensor: ...
 
 class MatrixSolve(_Primitive):
-    """The `x` of `matrix @ x == rhs`, by elimination with partial pivoting. `adjoint` transposes the matrix first."""
+    """Returns the `x` of `matrix @ x == rhs`, by elimination with partial pivoting.
+
+    `adjoint` transposes the matrix first."""
     def __init__(self, adjoint: bool = False) -> None: ...
     def __call__(self, matrix: Any, rhs: Any) -> Tensor: ...
 
 class MatrixTriangularSolve(_Primitive):
-    """The `x` of `matrix @ x == rhs`. Only one triangle of the matrix is read."""
+    """Returns the `x` of `matrix @ x == rhs`. Only one triangle of the matrix is read."""
     def __init__(self, lower: bool = True, adjoint: bool = False) -> None: ...
     def __call__(self, matrix: Any, rhs: Any) -> Tensor: ...
 
 def max(input: Any, axis: Any = None, keepdims: bool = False, *, initial: Any = None, where: Any = None, **synonyms: Any) -> tuple[Tensor, Tensor]:
-    """The largest elements along `axis`, and their positions. Without an axis, the position is 0."""
+    """Returns the largest elements along `axis`, and their positions. Without an axis, the position is 0."""
 
 def max_pool1d(input: Any, kernel_size: Any, stride: Any = None, padding: Any = 0, dilation: Any = 1, return_indices: bool = False, ceil_mode: bool = False) -> Any:
-    """The largest element of each window, and on request its position. By default they lie side by side."""
+    """Returns the largest element of each window, and on request its position. By default they lie side by side."""
 
 def max_pool2d(input: Any, kernel_size: Any, stride: Any = None, padding: Any = 0, dilation: Any = 1, return_indices: bool = False, ceil_mode: bool = False) -> Any:
-    """The largest element of each window, and on request its position. By default they lie side by side."""
+    """Returns the largest element of each window, and on request its position. By default they lie side by side."""
 
 def max_pool3d(input: Any, kernel_size: Any, stride: Any = None, padding: Any = 0, dilation: Any = 1, ceil_mode: bool = False, return_indices: bool = False) -> Any:
-    """As `max_pool2d` over three axes, but with its last two arguments the other way round."""
+    """Works like `max_pool2d` over three axes, but with its last two arguments the other way round."""
 
 def max_unpool1d(input: Any, indices: Any, kernel_size: Any, stride: Any = None, padding: Any = 0, output_size: Any = None) -> Tensor:
     """Puts what max pooling found back in its place, among zeros."""
@@ -2106,30 +2133,30 @@ def max_unpool3d(input: Any, indices: Any, kernel_size: Any, stride: Any = None,
     """Puts what max pooling found back in its place, among zeros."""
 
 class Maximum(_Primitive):
-    """The larger of each pair, or NaN if either is."""
+    """Returns the larger of each pair, or NaN if either is."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, other: Any) -> Tensor: ...
 
 def maximum(input: Any, other: Any) -> Tensor:
-    """The larger of each pair, or NaN if either is."""
+    """Returns the larger of each pair, or NaN if either is."""
 
 class MaxPool(_Primitive):
-    """The largest element of each window over two axes."""
+    """Returns the largest element of each window over two axes."""
     def __init__(self, kernel_size: Any = 1, strides: Any = 1, pad_mode: str = "valid", data_format: str = "NCHW") -> None: ...
     def __call__(self, input: Any) -> Any: ...
 
 class MaxPool3D(_Primitive):
-    """The largest element of each window over three axes."""
+    """Returns the largest element of each window over three axes."""
     def __init__(self, kernel_size: Any = 1, strides: Any = 1, pad_mode: str = "valid", pad_list: Any = 0, ceil_mode: bool | None = None, data_format: str = "NCDHW") -> None: ...
     def __call__(self, input: Any) -> Any: ...
 
 class MaxPool3DWithArgmax(_Primitive):
-    """The largest element of each window over three axes, and its position."""
+    """Returns the largest element of each window over three axes, and its position."""
     def __init__(self, ksize: Any, strides: Any, pads: Any, dilation: Any = 1, ceil_mode: bool = False, data_format: str = "NCDHW", argmax_type: Any = ...) -> None: ...
     def __call__(self, input: Any) -> tuple[Tensor, Tensor]: ...
 
 class MaxPoolWithArgmaxV2(_Primitive):
-    """The largest element of each window over two axes, and its position."""
+    """Returns the largest element of each window over two axes, and its position."""
     def __init__(self, kernel_size: Any, strides: Any = None, pads: Any = 0, dilation: Any = 1, ceil_mode: bool = False, argmax_type: Any = ...) -> None: ...
     def __call__(self, input: Any) -> tuple[Tensor, Tensor]: ...
 
@@ -2144,34 +2171,34 @@ class MaxUnpool3D(_Primitive):
     def __call__(self, input: Any, argmax: Any) -> Tensor: ...
 
 def mean(input: Any, axis: Any = None, keep_dims: bool = False, *, dtype: Any = None, **synonyms: Any) -> Tensor:
-    """The mean over `axis`. That of integers drops its fraction."""
+    """Returns the mean over `axis`. That of integers drops its fraction."""
 
 class Median(_Primitive):
-    """The middle element along `axis` and its position, or that of all elements and 0."""
+    """Returns the middle element along `axis` and its position, or that of all elements and 0."""
     def __init__(self, global_median: bool = False, axis: int = 0, keep_dims: bool = False, ignore_nan: bool = False) -> None: ...
     def __call__(self, input: Any) -> tuple[Tensor, Tensor]: ...
 
 def median(input: Any, axis: Any = -1, keepdims: bool = False, **synonyms: Any) -> tuple[Tensor, Tensor]:
-    """The middle element along `axis`, or the lower of two, and its position. Any NaN makes it NaN."""
+    """Returns the middle element along `axis`, or the lower of two, and its position. Any NaN makes it NaN."""
 
 class Meshgrid(_Primitive):
-    """`meshgrid` of a sequence of vectors."""
+    """Returns `meshgrid` of a sequence of vectors."""
     def __init__(self, indexing: str = "xy") -> None: ...
     def __call__(self, inputs: Any) -> tuple[Tensor, ...]: ...
 
 def meshgrid(*inputs: Any, indexing: str = "xy") -> tuple[Tensor, ...]:
-    """Each vector, repeated over a grid with an axis for each. With "xy", the first two axes are swapped."""
+    """Returns each vector, repeated over a grid with an axis for each. With "xy", the first two axes are swapped."""
 
 def min(input: Any, axis: Any = None, keepdims: bool = False, *, initial: Any = None, where: Any = None, **synonyms: Any) -> tuple[Tensor, Tensor]:
-    """The smallest elements along `axis`, and their positions. Without an axis, the position is 0."""
+    """Returns the smallest elements along `axis`, and their positions. Without an axis, the position is 0."""
 
 class Minimum(_Primitive):
-    """The smaller of each pair, or NaN if either is."""
+    """Returns the smaller of each pair, or NaN if either is."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, other: Any) -> Tensor: ...
 
 def minimum(input: Any, other: Any) -> Tensor:
-    """The smaller of each pair, or NaN if either is."""
+    """Returns the smaller of each pair, or NaN if either is."""
 
 def mirror_pad(input: Any, paddings: Any, mode: str = "REFLECT") -> Tensor:
     """Pads every axis with its mirror image, which includes the edge if the mode is "SYMMETRIC"."""
@@ -2182,21 +2209,21 @@ class MirrorPad(_Primitive):
     def __call__(self, input: Any, paddings: Any) -> Tensor: ...
 
 class Mish(_Primitive):
-    """`x * tanh(softplus(x))`."""
+    """Returns `x * tanh(softplus(x))`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def mish(input: Any) -> Tensor:
-    """`x * tanh(softplus(x))`."""
+    """Returns `x * tanh(softplus(x))`."""
 
 def mixed_precision_cast(dst_dtype: Any, input: Any) -> Any:
-    """The same structure, with its tensors of floats converted."""
+    """Returns the same structure, with its tensors of floats converted."""
 
 def mm(input: Any, other: Any) -> Tensor:
-    """NumPy's `@`: a vector counts as one row or column, and the leading axes broadcast."""
+    """Multiplies as NumPy's `@` does: a vector counts as one row or column, and the leading axes broadcast."""
 
 class Mod(_Primitive):
-    """The remainder with the dividend's sign."""
+    """Returns the remainder with the dividend's sign."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, other: Any) -> Tensor: ...
 
@@ -2207,79 +2234,81 @@ def movedim(input: Any, source: Any, destination: Any) -> Tensor:
     """Moves axes to new places, and keeps the others in order."""
 
 def mse_loss(input: Any, target: Any, reduction: str = "mean") -> Tensor:
-    """The squared differences."""
+    """Computes the squared differences."""
 
 def msort(input: Any) -> Tensor:
-    """The elements in order along the first axis."""
+    """Returns the elements in order along the first axis."""
 
 class Mul(_Primitive):
-    """`input * other`."""
+    """Returns `input * other`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, other: Any) -> Tensor: ...
 
 def mul(input: Any, other: Any) -> Tensor:
-    """`input * other`."""
+    """Returns `input * other`."""
 
 def mul_no_nan(input: Any, other: Any) -> Tensor:
-    """The product, or 0 where `other` is 0."""
+    """Returns the product, or 0 where `other` is 0."""
 
 class MulNoNan(_Primitive):
-    """The product, or 0 where `other` is 0."""
+    """Returns the product, or 0 where `other` is 0."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, other: Any) -> Tensor: ...
 
 def multi_margin_loss(input: Any, target: Any, p: int = 1, margin: float = 1, weight: Any = None, reduction: str = "mean") -> Tensor:
-    """How far the score of each row's class falls short of leading each other by `margin`, to the power `p`."""
+    """Computes how far each row's class falls short of leading each other class by `margin`, to the power `p`."""
 
 def multilabel_margin_loss(input: Any, target: Any, reduction: str = "mean") -> Tensor:
-    """How far each of a row's classes falls short of leading each other class by 1. A negative target ends them."""
+    """Computes how far each of a row's classes falls short of leading each other class by 1.
+
+    A negative target ends them."""
 
 def multilabel_soft_margin_loss(input: Any, target: Any, weight: Any = None, reduction: str = "mean") -> Tensor:
-    """For each row, the mean over its classes of `binary_cross_entropy_with_logits`."""
+    """Computes, for each row, the mean over its classes of `binary_cross_entropy_with_logits`."""
 
 class MultiMarginLoss(_Primitive):
-    """`multi_margin_loss`."""
+    """Returns `multi_margin_loss`."""
     def __init__(self, p: int = 1, margin: float = 1.0, reduction: str = "mean") -> None: ...
     def __call__(self, x: Any, target: Any, weight: Any = None) -> Tensor: ...
 
 class Multinomial(_Primitive):
-    """`multinomial`, with replacement."""
+    """Draws `multinomial`, with replacement."""
     def __init__(self, seed: int = 0, seed2: int = 0, dtype: Any = ...) -> None: ...
     def __call__(self, input: Any, num_samples: Any) -> Tensor: ...
 
 def multinomial(input: Any, num_samples: Any, replacement: bool = True, seed: Any = None) -> Tensor:
-    """So many positions along the last axis, each as likely as its weight makes it, as int32."""
+    """Draws int32 positions along the last axis, each with a probability in proportion to its weight."""
 
 def multiply(input: Any, other: Any) -> Tensor:
-    """`input * other`."""
+    """Returns `input * other`."""
 
 MultitypeFuncGraph = _MultitypeFuncGraph
 
 def mv(mat: Any, vec: Any) -> Tensor:
-    """A matrix times a vector."""
+    """Multiplies a matrix by a vector."""
 
 class Mvlgamma(_Primitive):
-    """The logarithm of the multivariate gamma function of dimension `p`."""
+    """Returns the logarithm of the multivariate gamma function of dimension `p`."""
     def __init__(self, p: int) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def mvlgamma(input: Any, p: int) -> Tensor:
-    """The logarithm of the multivariate gamma function of dimension `p`."""
+    """Returns the logarithm of the multivariate gamma function of dimension `p`."""
 
 def nan_to_num(input: Any, nan: Any = None, posinf: Any = None, neginf: Any = None) -> Tensor:
     """Replaces NaN and the infinities: by default with zero, and the largest numbers of the dtype."""
 
 def nanmean(input: Any, axis: Any = None, keepdims: bool = False, *, dtype: Any = None, **synonyms: Any) -> Tensor:
-    """The mean of the elements that are not NaN."""
+    """Returns the mean of the elements that are not NaN."""
 
 def nanmedian(input: Any, axis: Any = -1, keepdims: bool = False, **synonyms: Any) -> tuple[Tensor, Tensor]:
-    """`median` of the elements that are not NaN."""
+    """Returns `median` of the elements that are not NaN."""
 
 def nanquantile(input: Any, q: Any, axis: Any = None, keepdims: bool = False, **synonyms: Any) -> Tensor:
-    """`quantile` of the elements that are not NaN."""
+    """Returns `quantile` of the elements that are not NaN."""
 
 def nansum(input: Any, axis: Any = None, keepdims: bool = False, *, dtype: Any = None, **synonyms: Any) -> Tensor:
-    """The sum, with NaN counted as zero."""
+    """Returns the sum, with NaN counted as zero."""
 
 class NanToNum(_Primitive):
     """Replaces NaN and the infinities: by default with zero, and the largest numbers of the dtype."""
@@ -2287,89 +2316,89 @@ class NanToNum(_Primitive):
     def __call__(self, input: Any) -> Tensor: ...
 
 def narrow(input: Any, axis: int, start: Any, length: Any) -> Tensor:
-    """`length` elements along `axis` from `start`, which must all be there."""
+    """Returns `length` elements along `axis` from `start`, which must all be there."""
 
 def ne(input: Any, other: Any) -> Tensor:
-    """`input != other`."""
+    """Returns `input != other`."""
 
 class Neg(_Primitive):
-    """`-x`."""
+    """Returns `-x`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def neg(input: Any) -> Tensor:
-    """`-x`."""
+    """Returns `-x`."""
 
 def negative(input: Any) -> Tensor:
-    """`-x`."""
+    """Returns `-x`."""
 
 def nll_loss(inputs: Any, target: Any, weight: Any = None, ignore_index: int | None = -100, reduction: str = "mean", label_smoothing: float = 0.0) -> Tensor:
-    """Minus the log-probability of each row's class. Classes lie along axis 1."""
+    """Computes minus the log-probability of each row's class. Classes lie along axis 1."""
 
 class NLLLoss(_Primitive):
-    """`nll_loss`, and the sum of the weights of the rows that count."""
+    """Returns `nll_loss`, and the sum of the weights of the rows that count."""
     def __init__(self, reduction: str = "mean", ignore_index: int = -100) -> None: ...
     def __call__(self, logits: Any, labels: Any, weight: Any) -> tuple[Tensor, Tensor]: ...
 
 class NonZero(_Primitive):
-    """The positions of the nonzero elements: a row for each, or with `as_tuple` a vector for each axis."""
+    """Returns the positions of the nonzero elements: a row for each, or with `as_tuple` a vector for each axis."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, *, as_tuple: bool = False) -> Any: ...
 
 def nonzero(input: Any, *, as_tuple: bool = False) -> Any:
-    """The positions of the nonzero elements: a row for each, or with `as_tuple` a vector for each axis."""
+    """Returns the positions of the nonzero elements: a row for each, or with `as_tuple` a vector for each axis."""
 
 def norm(input: Any, ord: Any = None, axis: Any = None, keepdims: bool = False, *, dtype: Any = None, **synonyms: Any) -> Tensor:
-    """A vector's norm along one axis, or a matrix's over two; by default the root of the sum of squares."""
+    """Returns a vector's norm along one axis, or a matrix's over two; by default the root of the sum of squares."""
 
 def normal(shape: Any, mean: Any, stddev: Any, seed: Any = None) -> Tensor:
-    """Normal numbers of this mean and standard deviation."""
+    """Draws normal numbers of this mean and standard deviation."""
 
 def not_equal(input: Any, other: Any) -> Tensor:
-    """`input != other`."""
+    """Returns `input != other`."""
 
 class NotEqual(_Primitive):
-    """`input != other`."""
+    """Returns `input != other`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, other: Any) -> Tensor: ...
 
 def numel(input: Any) -> Any:
-    """The number of elements."""
+    """Returns the number of elements."""
 
 def one_hot(indices: Any, depth: Any, on_value: Any = 1, off_value: Any = 0, axis: int = -1, **synonyms: Any) -> Tensor:
-    """A new axis of size `depth`, which is on at each index. An index outside it turns nothing on."""
+    """Returns a new axis of size `depth`, which is on at each index. An index outside it turns nothing on."""
 
 class OneHot(_Primitive):
-    """A new axis of size `depth`, which is on at each index. An index outside it turns nothing on."""
+    """Returns a new axis of size `depth`, which is on at each index. An index outside it turns nothing on."""
     def __init__(self, axis: int = -1) -> None: ...
     def __call__(self, indices: Any, depth: Any, on_value: Any = 1, off_value: Any = 0) -> Tensor: ...
 
 class Ones(_Primitive):
-    """A tensor of ones, float32 by default."""
+    """Returns a tensor of ones, float32 by default."""
     def __init__(self) -> None: ...
     def __call__(self, shape: Any, dtype: Any = None) -> Tensor: ...
 
 def ones(shape: Any, dtype: Any = None) -> Tensor:
-    """A tensor of ones, float32 by default."""
+    """Returns a tensor of ones, float32 by default."""
 
 def ones_like(input: Any, *, dtype: Any = None) -> Tensor:
-    """Ones, in the shape and by default the dtype of `input`."""
+    """Returns ones, in the shape and by default the dtype of `input`."""
 
 class OnesLike(_Primitive):
-    """Ones, in the shape and by default the dtype of `input`."""
+    """Returns ones, in the shape and by default the dtype of `input`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, *, dtype: Any = None) -> Tensor: ...
 
 class Orgqr(_Primitive):
-    """The Q of what `geqrf` gave."""
+    """Returns the Q of what `geqrf` gave."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, input2: Any) -> Tensor: ...
 
 def orgqr(input: Any, input2: Any) -> Tensor:
-    """The Q of what `geqrf` gave."""
+    """Returns the Q of what `geqrf` gave."""
 
 def outer(input: Any, vec2: Any) -> Tensor:
-    """The product of every element of one vector with every element of another."""
+    """Returns the product of every element of one vector with every element of another."""
 
 class Pack(_Primitive):
     """Joins tensors of one shape along a new axis."""
@@ -2393,7 +2422,7 @@ def padding(input: Any, pad_dim_size: int = 8) -> Tensor:
     """Extends a last axis of size 1 to `pad_dim_size` with zeros."""
 
 class PadV3(_Primitive):
-    """As `pad`. Unless the widths are contiguous, all those before come first, and then all those after."""
+    """Works like `pad`. Unless the widths are contiguous, all those before come first, and then all those after."""
     def __init__(self, mode: str = "constant", paddings_contiguous: bool = True) -> None: ...
     def __call__(self, input: Any, paddings: Any, constant_value: Any = None) -> Tensor: ...
 
@@ -2403,67 +2432,67 @@ def partial(func: Callable[..., Any], *args: Any, **kwargs: Any) -> Callable[...
     """`func` with its first arguments given."""
 
 class Pdist(_Primitive):
-    """The p-norm distance between each two rows, in the order of the upper triangle of `cdist`."""
+    """Returns the p-norm distance between each two rows, in the order of the upper triangle of `cdist`."""
     def __init__(self, p: float = 2.0) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def pdist(input: Any, p: float = 2.0) -> Tensor:
-    """The p-norm distance between each two rows, in the order of the upper triangle of `cdist`."""
+    """Returns the p-norm distance between each two rows, in the order of the upper triangle of `cdist`."""
 
 def permute(input: Any, axes: Any = None, **synonyms: Any) -> Tensor:
     """Puts the axes in the given order, or in reverse."""
 
 def pinv(input: Any, *, atol: Any = None, rtol: Any = None, hermitian: bool = False) -> Tensor:
-    """The pseudo-inverse. Singular values up to `max(atol, rtol * largest)` count as zero."""
+    """Returns the pseudo-inverse. Singular values up to `max(atol, rtol * largest)` count as zero."""
 
 def pixel_shuffle(input: Any, upscale_factor: int) -> Tensor:
     """Makes a square of pixels of each run of `upscale_factor ** 2` channels."""
 
 def pixel_unshuffle(input: Any, downscale_factor: int) -> Tensor:
-    """The inverse of `pixel_shuffle`."""
+    """Returns the inverse of `pixel_shuffle`."""
 
 class Poisson(_Primitive):
-    """Poisson numbers of this mean, as int32."""
+    """Draws Poisson numbers of this mean, as int32."""
     def __init__(self, seed: int = 0, seed2: int = 0) -> None: ...
     def __call__(self, shape: Any, mean: Any) -> Tensor: ...
 
 def poisson(shape: Any, mean: Any, seed: Any = None) -> Tensor:
-    """Poisson numbers of this mean, as float32."""
+    """Draws Poisson numbers of this mean, as float32."""
 
 class Polygamma(_Primitive):
-    """The `n`-th derivative of `digamma`."""
+    """Returns the `n`-th derivative of `digamma`."""
     def __init__(self) -> None: ...
     def __call__(self, n: Any, input: Any) -> Tensor: ...
 
 def polygamma(n: Any, input: Any) -> Tensor:
-    """The `n`-th derivative of `digamma`."""
+    """Returns the `n`-th derivative of `digamma`."""
 
 def population_count(input: Any) -> Tensor:
-    """The number of set bits in each integer, as uint8."""
+    """Returns the number of set bits in each integer, as uint8."""
 
 class PopulationCount(_Primitive):
-    """The number of set bits in each integer, as uint8."""
+    """Returns the number of set bits in each integer, as uint8."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def positive(input: Any) -> Tensor:
-    """`+x`."""
+    """Returns `+x`."""
 
 class Pow(_Primitive):
-    """`input ** exponent`."""
+    """Returns `input ** exponent`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, exponent: Any) -> Tensor: ...
 
 def pow(input: Any, exponent: Any) -> Tensor:
-    """`input ** exponent`."""
+    """Returns `input ** exponent`."""
 
 class PReLU(_Primitive):
-    """`leaky_relu` with a slope for each channel, along axis 1, or one for all."""
+    """Returns `leaky_relu` with a slope for each channel, along axis 1, or one for all."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, weight: Any) -> Tensor: ...
 
 def prelu(input: Any, weight: Any) -> Tensor:
-    """`leaky_relu` with a slope for each channel, along axis 1, or one for all."""
+    """Returns `leaky_relu` with a slope for each channel, along axis 1, or one for all."""
 
 def prim_attr_register(init: Callable[..., None]) -> Callable[..., None]:
     """Decorates a Primitive's `__init__`, so that each of its arguments becomes an attribute."""
@@ -2476,168 +2505,168 @@ def print_(*inputs: Any) -> None:
     """Prints each input on a line of its own, in program order."""
 
 def prod(input: Any, axis: Any = None, keep_dims: bool = False, dtype: Any = None, **synonyms: Any) -> Tensor:
-    """The product over `axis`. Integers and bools give int64."""
+    """Returns the product over `axis`. Integers and bools give int64."""
 
 class Qr(_Primitive):
-    """`qr`, complete on request."""
+    """Returns `qr`, complete on request."""
     def __init__(self, full_matrices: bool = False) -> None: ...
     def __call__(self, input: Any) -> tuple[Tensor, Tensor]: ...
 
 def qr(input: Any, mode: str = "reduced") -> tuple[Tensor, Tensor]:
-    """An orthogonal Q and an upper triangular R with `Q @ R == input`. The mode "complete" makes Q square."""
+    """Returns an orthogonal Q and an upper triangular R with `Q @ R == input`. The mode "complete" makes Q square."""
 
 def quantile(input: Any, q: Any, axis: Any = None, keepdims: bool = False, **synonyms: Any) -> Tensor:
-    """The quantiles `q`, interpolated linearly. A vector of them gives a leading axis."""
+    """Returns the quantiles `q`, interpolated linearly. A vector of them gives a leading axis."""
 
 def rad2deg(input: Any) -> Tensor:
-    """Radians as degrees."""
+    """Converts radians to degrees."""
 
 def rand(*size: Any, dtype: Any = None, seed: Any = None) -> Tensor:
-    """Uniform numbers in [0, 1)."""
+    """Draws uniform numbers in [0, 1)."""
 
 def rand_like(input: Any, seed: Any = None, *, dtype: Any = None) -> Tensor:
-    """Uniform numbers in [0, 1), in the shape and by default the dtype of `input`."""
+    """Draws uniform numbers in [0, 1), in the shape and by default the dtype of `input`."""
 
 def randint(low: Any, high: Any, size: Any, seed: Any = None, *, dtype: Any = None) -> Tensor:
-    """Uniform integers in [low, high)."""
+    """Draws uniform integers in [low, high)."""
 
 def randint_like(input: Any, low: Any, high: Any, seed: Any = None, *, dtype: Any = None) -> Tensor:
-    """Uniform integers in [low, high), in the shape and by default the dtype of `input`."""
+    """Draws uniform integers in [low, high), in the shape and by default the dtype of `input`."""
 
 def randn(*size: Any, dtype: Any = None, seed: Any = None) -> Tensor:
-    """Normal numbers of mean 0 and variance 1."""
+    """Draws normal numbers of mean 0 and variance 1."""
 
 def randn_like(input: Any, seed: Any = None, *, dtype: Any = None) -> Tensor:
-    """Normal numbers, in the shape of `input`."""
+    """Draws normal numbers, in the shape of `input`."""
 
 def random_categorical(logits: Any, num_sample: Any, seed: int = 0, dtype: Any = ...) -> Tensor:
-    """So many classes for each row of logits, each as likely as their softmax makes it."""
+    """Draws classes for each row of logits, with the probabilities that their softmax gives."""
 
 def random_gamma(shape: Any, alpha: Any, seed: Any = None) -> Tensor:
-    """Gamma numbers of scale 1: a tensor like `alpha` for each place in `shape`."""
+    """Draws gamma numbers of scale 1: a tensor like `alpha` for each place in `shape`."""
 
 def random_poisson(shape: Any, rate: Any, seed: Any = None, dtype: Any = ...) -> Tensor:
-    """Poisson numbers: a tensor like `rate` for each place in `shape`."""
+    """Draws Poisson numbers: a tensor like `rate` for each place in `shape`."""
 
 class RandomCategorical(_Primitive):
-    """So many classes for each row of logits, each as likely as their softmax makes it."""
+    """Draws classes for each row of logits, with the probabilities that their softmax gives."""
     def __init__(self, dtype: Any = ...) -> None: ...
     def __call__(self, logits: Any, num_sample: Any, seed: int = 0) -> Tensor: ...
 
 class RandomGamma(_Primitive):
-    """Gamma numbers of scale 1: a tensor like `alpha` for each place in `shape`."""
+    """Draws gamma numbers of scale 1: a tensor like `alpha` for each place in `shape`."""
     def __init__(self, seed: int = 0, seed2: int = 0) -> None: ...
     def __call__(self, shape: Any, alpha: Any) -> Tensor: ...
 
 class RandomPoisson(_Primitive):
-    """Poisson numbers: a tensor like `rate` for each place in `shape`."""
+    """Draws Poisson numbers: a tensor like `rate` for each place in `shape`."""
     def __init__(self, seed: int = 0, seed2: int = 0, dtype: Any = ...) -> None: ...
     def __call__(self, shape: Any, rate: Any) -> Tensor: ...
 
 class RandomShuffle(_Primitive):
-    """The rows in a random order."""
+    """Returns the rows in a random order."""
     def __init__(self, seed: int = 0, seed2: int = 0) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 class Randperm(_Primitive):
-    """The numbers below `n` in a random order, and then `pad` up to `max_length`."""
+    """Returns the numbers below `n` in a random order, and then `pad` up to `max_length`."""
     def __init__(self, max_length: int = 1, pad: int = -1, dtype: Any = ...) -> None: ...
     def __call__(self, n: Any) -> Tensor: ...
 
 def randperm(n: Any, seed: Any = 0, offset: int = 0, dtype: Any = ...) -> Tensor:
-    """The numbers below `n` in a random order. With a seed other than 0 or -1, it is the same at every call."""
+    """Returns the numbers below `n` in a random order. With a seed other than 0 or -1, it is the same at every call."""
 
 class RandpermV2(_Primitive):
-    """The numbers below `n` in a random order. With a seed other than 0 or -1, it is the same at every call."""
+    """Returns the numbers below `n` in a random order. With a seed other than 0 or -1, it is the same at every call."""
     def __init__(self, seed: Any = 0, offset: int = 0, dtype: Any = ...) -> None: ...
     def __call__(self, n: Any) -> Tensor: ...
 
 class Range(_Primitive):
-    """`arange`, which may give at most `maxlen` numbers."""
+    """Returns `arange`, which may give at most `maxlen` numbers."""
     def __init__(self, maxlen: int = 1000000) -> None: ...
     def __call__(self, start: Any, end: Any, step: Any) -> Tensor: ...
 
 def range(start: Any, end: Any, step: Any, maxlen: int = 1000000) -> Tensor:
-    """`arange`, which may give at most `maxlen` numbers."""
+    """Returns `arange`, which may give at most `maxlen` numbers."""
 
 class Rank(_Primitive):
-    """The number of axes."""
+    """Returns the number of axes."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> int: ...
 
 def rank(input: Any) -> int:
-    """The number of axes."""
+    """Returns the number of axes."""
 
 def ravel(input: Any) -> Tensor:
-    """All the elements along one axis."""
+    """Returns all the elements along one axis."""
 
 class Real(_Primitive):
-    """The real part, which is the element itself."""
+    """Returns the real part, which is the element itself."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def real(input: Any) -> Tensor:
-    """The real part, which is the element itself."""
+    """Returns the real part, which is the element itself."""
 
 class RealDiv(_Primitive):
-    """The quotient in the operands' dtype: that of integers is rounded toward zero."""
+    """Returns the quotient in the operands' dtype: that of integers is rounded toward zero."""
     def __init__(self) -> None: ...
     def __call__(self, x: Any, y: Any) -> Tensor: ...
 
 class Reciprocal(_Primitive):
-    """`1 / x`."""
+    """Returns `1 / x`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def reciprocal(input: Any) -> Tensor:
-    """`1 / x`."""
+    """Returns `1 / x`."""
 
 def reduce_max(input: Any, axis: Any = None, keep_dims: bool = False, *, initial: Any = None, where: Any = None, **synonyms: Any) -> Tensor:
-    """The largest of `initial` and the elements over `axis` that `where` chooses. Ties share the gradient."""
+    """Returns the largest of `initial` and the elements over `axis` that `where` chooses. Ties share the gradient."""
 
 def reduce_mean(input: Any, axis: Any = None, keep_dims: bool = False, *, dtype: Any = None, **synonyms: Any) -> Tensor:
-    """The mean over `axis`. That of integers drops its fraction."""
+    """Returns the mean over `axis`. That of integers drops its fraction."""
 
 def reduce_min(input: Any, axis: Any = None, keep_dims: bool = False, *, initial: Any = None, where: Any = None, **synonyms: Any) -> Tensor:
-    """The smallest of `initial` and the elements over `axis` that `where` chooses. Ties share the gradient."""
+    """Returns the smallest of `initial` and the elements over `axis` that `where` chooses. Ties share the gradient."""
 
 def reduce_prod(input: Any, axis: Any = (), keep_dims: bool = False, **synonyms: Any) -> Tensor:
-    """The product in the input's own dtype."""
+    """Returns the product in the input's own dtype."""
 
 def reduce_sum(input: Any, axis: Any = (), keep_dims: bool = False, skip_mode: bool = False, **synonyms: Any) -> Tensor:
-    """The sum in the input's own dtype. With `skip_mode`, an empty tuple of axes reduces none."""
+    """Returns the sum in the input's own dtype. With `skip_mode`, an empty tuple of axes reduces none."""
 
 class ReduceAll(_Primitive):
-    """Whether every element is nonzero."""
+    """Returns whether every element is nonzero."""
     def __init__(self, keep_dims: bool = False) -> None: ...
     def __call__(self, input: Any, axis: Any = None) -> Tensor: ...
 
 class ReduceAny(_Primitive):
-    """Whether some element is nonzero."""
+    """Returns whether some element is nonzero."""
     def __init__(self, keep_dims: bool = False) -> None: ...
     def __call__(self, input: Any, axis: Any = None) -> Tensor: ...
 
 class ReduceMax(_Primitive):
-    """The largest of `initial` and the elements over `axis` that `where` chooses. Ties share the gradient."""
+    """Returns the largest of `initial` and the elements over `axis` that `where` chooses. Ties share the gradient."""
     def __init__(self, keep_dims: bool = False) -> None: ...
     def __call__(self, input: Any, axis: Any = None, *, initial: Any = None, where: Any = None) -> Tensor: ...
 
 class ReduceMean(_Primitive):
-    """The mean over `axis`. That of integers drops its fraction."""
+    """Returns the mean over `axis`. That of integers drops its fraction."""
     def __init__(self, keep_dims: bool = False) -> None: ...
     def __call__(self, input: Any, axis: Any = None, *, dtype: Any = None) -> Tensor: ...
 
 class ReduceMin(_Primitive):
-    """The smallest of `initial` and the elements over `axis` that `where` chooses. Ties share the gradient."""
+    """Returns the smallest of `initial` and the elements over `axis` that `where` chooses. Ties share the gradient."""
     def __init__(self, keep_dims: bool = False) -> None: ...
     def __call__(self, input: Any, axis: Any = None, *, initial: Any = None, where: Any = None) -> Tensor: ...
 
 class ReduceOp(_object):
-    """How `AllReduce` and `ReduceScatter` combine the ranks' tensors."""
+    """Says how `AllReduce` and `ReduceScatter` combine the ranks' tensors."""
     def __init__(self) -> None: ...
 
 class ReduceProd(_Primitive):
-    """The product in the input's own dtype."""
+    """Returns the product in the input's own dtype."""
     def __init__(self, keep_dims: bool = False) -> None: ...
     def __call__(self, input: Any, axis: Any = ()) -> Tensor: ...
 
@@ -2647,33 +2676,33 @@ class ReduceScatter(_Primitive):
     def __call__(self, input: Tensor) -> Tensor: ...
 
 class ReduceStd(_Primitive):
-    """The standard deviation and the mean."""
+    """Returns the standard deviation and the mean."""
     def __init__(self, axis: Any = (), unbiased: bool = True, keep_dims: bool = False) -> None: ...
     def __call__(self, input: Any) -> tuple[Tensor, Tensor]: ...
 
 class ReduceSum(_Primitive):
-    """The sum in the input's own dtype. With `skip_mode`, an empty tuple of axes reduces none."""
+    """Returns the sum in the input's own dtype. With `skip_mode`, an empty tuple of axes reduces none."""
     def __init__(self, keep_dims: bool = False, skip_mode: bool = False) -> None: ...
     def __call__(self, input: Any, axis: Any = ()) -> Tensor: ...
 
 class ReLU(_Primitive):
-    """`max(x, 0)`, whose slope at 0 is 0."""
+    """Returns `max(x, 0)`, whose slope at 0 is 0."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, inplace: bool = False) -> Tensor: ...
 
 def relu(input: Any, inplace: bool = False) -> Tensor:
-    """`max(x, 0)`, whose slope at 0 is 0."""
+    """Returns `max(x, 0)`, whose slope at 0 is 0."""
 
 class ReLU6(_Primitive):
-    """`min(max(x, 0), 6)`, whose slope is 0 at 0 and 1 at 6."""
+    """Returns `min(max(x, 0), 6)`, whose slope is 0 at 0 and 1 at 6."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def relu6(input: Any) -> Tensor:
-    """`min(max(x, 0), 6)`, whose slope is 0 at 0 and 1 at 6."""
+    """Returns `min(max(x, 0), 6)`, whose slope is 0 at 0 and 1 at 6."""
 
 def remainder(input: Any, other: Any) -> Tensor:
-    """`input % other`, with the divisor's sign."""
+    """Returns `input % other`, with the divisor's sign."""
 
 class Renorm(_Primitive):
     """Scales down each slice along `dim` whose p-norm is above `maxnorm`."""
@@ -2690,15 +2719,15 @@ def repeat_interleave(input: Any, repeats: Any, axis: int | None = None, *, outp
     """Repeats each slice along `axis`, or each element of the flattened tensor: all alike, or each by its own count."""
 
 class Reshape(_Primitive):
-    """The same elements in another shape, of which one size may be -1."""
+    """Returns the same elements in another shape, of which one size may be -1."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, shape: Any) -> Tensor: ...
 
 def reshape(input: Any, shape: Any) -> Tensor:
-    """The same elements in another shape, of which one size may be -1."""
+    """Returns the same elements in another shape, of which one size may be -1."""
 
 def reshape_as(input: Tensor, other: Tensor) -> Tensor:
-    """The same elements in the shape of `other`."""
+    """Returns the same elements in the shape of `other`."""
 
 class ResizeBicubic(_Primitive):
     """Resizes images of shape (batch, channels, height, width) with a cubic kernel."""
@@ -2742,7 +2771,7 @@ class ReverseV2(_Primitive):
     def __call__(self, input: Any) -> Tensor: ...
 
 class RightShift(_Primitive):
-    """`input >> other`."""
+    """Returns `input >> other`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, other: Any) -> Tensor: ...
 
@@ -2785,85 +2814,85 @@ def row_stack(inputs: Any) -> Tensor:
     """Joins tensors along their first axis, with vectors as rows."""
 
 def rrelu(input: Any, lower: float = 0.125, upper: float = 0.3333333333333333) -> Tensor:
-    """`leaky_relu` with a slope that is drawn for each element between `lower` and `upper`."""
+    """Returns `leaky_relu` with a slope that is drawn for each element between `lower` and `upper`."""
 
 class Rsqrt(_Primitive):
-    """`1 / sqrt(x)`."""
+    """Returns `1 / sqrt(x)`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def rsqrt(input: Any) -> Tensor:
-    """`1 / sqrt(x)`."""
+    """Returns `1 / sqrt(x)`."""
 
 def scalar_add(*args: Any) -> Any:
-    """Python's `add`."""
+    """Applies Python's `add`."""
 
 def scalar_cast(input_x: Any, input_y: Any) -> Any:
-    """A number, or a tensor's one element, as the Python type that goes with the dtype `input_y`."""
+    """Returns a number, or a tensor's one element, as the Python type that goes with the dtype `input_y`."""
 
 def scalar_div(*args: Any) -> Any:
-    """Python's `truediv`."""
+    """Applies Python's `truediv`."""
 
 def scalar_eq(*args: Any) -> Any:
-    """Python's `eq`."""
+    """Applies Python's `eq`."""
 
 def scalar_floordiv(*args: Any) -> Any:
-    """Python's `floordiv`."""
+    """Applies Python's `floordiv`."""
 
 def scalar_ge(*args: Any) -> Any:
-    """Python's `ge`."""
+    """Applies Python's `ge`."""
 
 def scalar_gt(*args: Any) -> Any:
-    """Python's `gt`."""
+    """Applies Python's `gt`."""
 
 def scalar_le(*args: Any) -> Any:
-    """Python's `le`."""
+    """Applies Python's `le`."""
 
 def scalar_log(*args: Any) -> Any:
-    """Python's `log`."""
+    """Applies Python's `log`."""
 
 def scalar_lt(*args: Any) -> Any:
-    """Python's `lt`."""
+    """Applies Python's `lt`."""
 
 def scalar_max(*args: Any) -> Any:
-    """Python's `max`."""
+    """Applies Python's `max`."""
 
 def scalar_min(*args: Any) -> Any:
-    """Python's `min`."""
+    """Applies Python's `min`."""
 
 def scalar_mod(*args: Any) -> Any:
-    """Python's `mod`."""
+    """Applies Python's `mod`."""
 
 def scalar_mul(*args: Any) -> Any:
-    """Python's `mul`."""
+    """Applies Python's `mul`."""
 
 def scalar_ne(*args: Any) -> Any:
-    """Python's `ne`."""
+    """Applies Python's `ne`."""
 
 def scalar_pow(*args: Any) -> Any:
-    """Python's `pow`."""
+    """Applies Python's `pow`."""
 
 def scalar_sub(*args: Any) -> Any:
-    """Python's `sub`."""
+    """Applies Python's `sub`."""
 
 def scalar_to_tensor(input: Any, dtype: Any = ...) -> Tensor:
-    """A number as a tensor of rank 0."""
+    """Returns a number as a tensor of rank 0."""
 
 def scalar_uadd(*args: Any) -> Any:
-    """Python's `pos`."""
+    """Applies Python's `pos`."""
 
 def scalar_usub(*args: Any) -> Any:
-    """Python's `neg`."""
+    """Applies Python's `neg`."""
 
 class ScalarToTensor(_Primitive):
-    """A number as a tensor of rank 0."""
+    """Returns a number as a tensor of rank 0."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, dtype: Any = ...) -> Tensor: ...
 
 Scan = _Scan
 
 def scatter(input: Any, axis: int, index: Any, src: Any = None, *, value: Any = None, reduce: str = "none") -> Tensor:
-    """A copy with `src`, or the number `value`, stored at the places that `gather_elements` would read."""
+    """Returns a copy with `src`, or the number `value`, stored at the places that `gather_elements` would read."""
 
 def scatter_add(input: Any, indices: Any, updates: Any, use_locking: bool = False) -> Tensor:
     """Applies updates in place, at indices into the first axis."""
@@ -2881,7 +2910,7 @@ def scatter_mul(input: Any, indices: Any, updates: Any, use_locking: bool = Fals
     """Applies updates in place, at indices into the first axis."""
 
 def scatter_nd(indices: Any, updates: Any, shape: Any) -> Tensor:
-    """Zeros, with updates added at the tuples that lie along the last axis of `indices`."""
+    """Returns zeros, with updates added at the tuples that lie along the last axis of `indices`."""
 
 def scatter_nd_add(input: Any, indices: Any, updates: Any, use_locking: bool = False) -> Tensor:
     """Applies updates in place, at the tuples that lie along the last axis of `indices`."""
@@ -2936,7 +2965,7 @@ class ScatterMul(_Primitive):
     def __call__(self, input: Any, indices: Any, updates: Any) -> Tensor: ...
 
 class ScatterNd(_Primitive):
-    """Zeros, with updates added at the tuples that lie along the last axis of `indices`."""
+    """Returns zeros, with updates added at the tuples that lie along the last axis of `indices`."""
     def __init__(self) -> None: ...
     def __call__(self, indices: Any, updates: Any, shape: Any) -> Tensor: ...
 
@@ -2986,12 +3015,12 @@ class ScatterUpdate(_Primitive):
     def __call__(self, input: Any, indices: Any, updates: Any) -> Tensor: ...
 
 class SearchSorted(_Primitive):
-    """Where each value would go in a sorted vector, or in its own row."""
+    """Returns where each value would go in a sorted vector, or in its own row."""
     def __init__(self, dtype: Any = ..., right: bool = False) -> None: ...
     def __call__(self, sorted_sequence: Any, values: Any, sorter: Any = None) -> Tensor: ...
 
 def searchsorted(sorted_sequence: Any, values: Any, *, out_int32: bool = False, right: bool = False, side: str | None = None, sorter: Any = None) -> Tensor:
-    """Where each value would go in a sorted vector, or in its own row: before its equals, or to their `right`."""
+    """Returns where each value would go in a sorted vector, or in its own row: left of its equals, or `right`."""
 
 class SegmentMax(_Primitive):
     """Reduces the slices in each segment up to the largest id. An empty segment has the extreme 0."""
@@ -2999,7 +3028,7 @@ class SegmentMax(_Primitive):
     def __call__(self, input: Any, segment_ids: Any) -> Tensor: ...
 
 class SegmentMean(_Primitive):
-    """The mean of the slices in each segment up to the largest id, or 0 for an empty one."""
+    """Returns the mean of the slices in each segment up to the largest id, or 0 for an empty one."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, segment_ids: Any) -> Tensor: ...
 
@@ -3019,207 +3048,207 @@ class SegmentSum(_Primitive):
     def __call__(self, input: Any, segment_ids: Any) -> Tensor: ...
 
 class Select(_Primitive):
-    """`input` where the condition holds, and `other` elsewhere."""
+    """Returns `input` where the condition holds, and `other` elsewhere."""
     def __init__(self) -> None: ...
     def __call__(self, condition: Any, input: Any, other: Any) -> Tensor: ...
 
 def select(condition: Any, input: Any, other: Any) -> Tensor:
-    """`input` where the condition holds, and `other` elsewhere."""
+    """Returns `input` where the condition holds, and `other` elsewhere."""
 
 def select_scatter(input: Any, src: Any, axis: int, index: Any) -> Tensor:
-    """A copy whose slice at `index` along `axis` is `src`."""
+    """Returns a copy whose slice at `index` along `axis` is `src`."""
 
 class SeLU(_Primitive):
-    """`elu` with the constants that keep mean and variance."""
+    """Returns `elu` with the constants that keep mean and variance."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def selu(input: Any) -> Tensor:
-    """`elu` with the constants that keep mean and variance."""
+    """Returns `elu` with the constants that keep mean and variance."""
 
 def sequence_mask(lengths: Any, maxlen: Any = None) -> Tensor:
-    """A new last axis of size `maxlen`, or of the largest length, whose first elements are true."""
+    """Returns a new last axis of size `maxlen`, or of the largest length, whose first elements are true."""
 
 class SequenceAddN(_Primitive):
-    """The sum of tensors of one shape."""
+    """Returns the sum of tensors of one shape."""
     def __init__(self) -> None: ...
     def __call__(self, tensors: Any) -> Tensor: ...
 
 class SGD(_Primitive):
-    """Descent with damped momentum. `stat` is positive until an element has taken its first step."""
+    """Takes one step of descent with damped momentum. `stat` is positive until an element has taken its first step."""
     def __init__(self, dampening: float = 0.0, weight_decay: float = 0.0, nesterov: bool = False) -> None: ...
     def __call__(self, parameters: Tensor, gradient: Tensor, learning_rate: Any, accum: Tensor, momentum: Any, stat: Tensor) -> Tensor: ...
 
 def sgn(input: Any) -> Tensor:
-    """-1, 0 or 1."""
+    """Returns -1, 0 or 1."""
 
 class Shape(_Primitive):
-    """The tensor's sizes."""
+    """Returns the tensor's sizes."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> tuple[Any, ...]: ...
 
 def shape(input: Any) -> tuple[Any, ...]:
-    """The tensor's sizes."""
+    """Returns the tensor's sizes."""
 
 def shape_mul(*args: Any) -> Any:
-    """Python's `prod`."""
+    """Applies Python's `prod`."""
 
 def shuffle(input: Any, seed: Any = None) -> Tensor:
-    """The rows in a random order."""
+    """Returns the rows in a random order."""
 
 class Sigmoid(_Primitive):
-    """`1 / (1 + exp(-x))`."""
+    """Returns `1 / (1 + exp(-x))`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def sigmoid(input: Any) -> Tensor:
-    """`1 / (1 + exp(-x))`."""
+    """Returns `1 / (1 + exp(-x))`."""
 
 class SigmoidCrossEntropyWithLogits(_Primitive):
-    """`binary_cross_entropy_with_logits` for each element."""
+    """Returns `binary_cross_entropy_with_logits` for each element."""
     def __init__(self) -> None: ...
     def __call__(self, logits: Any, label: Any) -> Tensor: ...
 
 class Sign(_Primitive):
-    """-1, 0 or 1."""
+    """Returns -1, 0 or 1."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def sign(input: Any) -> Tensor:
-    """-1, 0 or 1."""
+    """Returns -1, 0 or 1."""
 
 def signbit(input: Any) -> Tensor:
-    """Whether each element is negative, or -0."""
+    """Returns whether each element is negative, or -0."""
 
 class SiLU(_Primitive):
-    """`x * sigmoid(x)`."""
+    """Returns `x * sigmoid(x)`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def silu(input: Any) -> Tensor:
-    """`x * sigmoid(x)`."""
+    """Returns `x * sigmoid(x)`."""
 
 class Sin(_Primitive):
-    """The sine."""
+    """Returns the sine."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def sin(input: Any) -> Tensor:
-    """The sine."""
+    """Returns the sine."""
 
 class Sinc(_Primitive):
-    """`sin(pi * x) / (pi * x)`, and 1 at zero."""
+    """Returns `sin(pi * x) / (pi * x)`, and 1 at zero."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def sinc(input: Any) -> Tensor:
-    """`sin(pi * x) / (pi * x)`, and 1 at zero."""
+    """Returns `sin(pi * x) / (pi * x)`, and 1 at zero."""
 
 class Sinh(_Primitive):
-    """The hyperbolic sine."""
+    """Returns the hyperbolic sine."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def sinh(input: Any) -> Tensor:
-    """The hyperbolic sine."""
+    """Returns the hyperbolic sine."""
 
 class Size(_Primitive):
-    """The number of elements."""
+    """Returns the number of elements."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Any: ...
 
 def size(input: Any) -> Any:
-    """The number of elements."""
+    """Returns the number of elements."""
 
 class Slice(_Primitive):
-    """The block of this size that starts at `begin`. A size of -1 reaches the end of its axis."""
+    """Returns the block of this size that starts at `begin`. A size of -1 reaches the end of its axis."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, begin: Any, size: Any) -> Tensor: ...
 
 def slice(input: Any, begin: Any, size: Any) -> Tensor:
-    """The block of this size that starts at `begin`. A size of -1 reaches the end of its axis."""
+    """Returns the block of this size that starts at `begin`. A size of -1 reaches the end of its axis."""
 
 def slice_scatter(input: Any, src: Any, axis: int = 0, start: Any = None, end: Any = None, step: int = 1, **synonyms: Any) -> Tensor:
-    """A copy whose part `start:end:step` along `axis` is `src`."""
+    """Returns a copy whose part `start:end:step` along `axis` is `src`."""
 
 def slogdet(input: Any) -> tuple[Tensor, Tensor]:
-    """The sign of each determinant, and the logarithm of its size."""
+    """Returns the sign of each determinant, and the logarithm of its size."""
 
 def smooth_l1_loss(input: Any, target: Any, beta: float = 1.0, reduction: str = "none") -> Tensor:
-    """Quadratic for differences below `beta`, and linear beyond."""
+    """Computes a loss that is quadratic for differences below `beta`, and linear beyond."""
 
 class SmoothL1Loss(_Primitive):
-    """Quadratic for differences below `beta`, and linear beyond."""
+    """Computes a loss that is quadratic for differences below `beta`, and linear beyond."""
     def __init__(self, beta: float = 1.0, reduction: str = "none") -> None: ...
     def __call__(self, input: Any, target: Any) -> Tensor: ...
 
 def soft_margin_loss(input: Any, target: Any, reduction: str = "mean") -> Tensor:
-    """`log(1 + exp(-target * input))`, for targets of 1 and -1."""
+    """Computes `log(1 + exp(-target * input))`, for targets of 1 and -1."""
 
 def soft_shrink(input: Any, lambd: float = 0.5) -> Tensor:
-    """`x`, moved toward zero by at most `lambd`."""
+    """Returns `x`, moved toward zero by at most `lambd`."""
 
 class SoftMarginLoss(_Primitive):
-    """`log(1 + exp(-target * input))`, for targets of 1 and -1."""
+    """Computes `log(1 + exp(-target * input))`, for targets of 1 and -1."""
     def __init__(self, reduction: str = "mean") -> None: ...
     def __call__(self, input: Any, target: Any) -> Tensor: ...
 
 class Softmax(_Primitive):
-    """`exp(x)`, scaled to sum to one along `axis`."""
+    """Returns `exp(x)`, scaled to sum to one along `axis`."""
     def __init__(self, axis: Any = -1) -> None: ...
     def __call__(self, input: Any, *, dtype: Any = None) -> Tensor: ...
 
 def softmax(input: Any, axis: Any = -1, *, dtype: Any = None, **synonyms: Any) -> Tensor:
-    """`exp(x)`, scaled to sum to one along `axis`."""
+    """Returns `exp(x)`, scaled to sum to one along `axis`."""
 
 class SoftmaxCrossEntropyWithLogits(_Primitive):
-    """Each row's cross entropy against probabilities, and its gradient by the logits."""
+    """Returns each row's cross entropy against probabilities, and its gradient by the logits."""
     def __init__(self) -> None: ...
     def __call__(self, logits: Any, labels: Any) -> tuple[Tensor, Tensor]: ...
 
 def softmin(input: Any, axis: Any = -1, *, dtype: Any = None, **synonyms: Any) -> Tensor:
-    """`softmax(-x)`."""
+    """Returns `softmax(-x)`."""
 
 class Softplus(_Primitive):
-    """`log(1 + exp(beta * x)) / beta`, which is taken as `x` once `beta * x` passes the threshold."""
+    """Returns `log(1 + exp(beta * x)) / beta`, which is taken as `x` once `beta * x` passes the threshold."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, beta: float = 1, threshold: float = 20) -> Tensor: ...
 
 def softplus(input: Any, beta: float = 1, threshold: float = 20) -> Tensor:
-    """`log(1 + exp(beta * x)) / beta`, which is taken as `x` once `beta * x` passes the threshold."""
+    """Returns `log(1 + exp(beta * x)) / beta`, which is taken as `x` once `beta * x` passes the threshold."""
 
 class SoftShrink(_Primitive):
-    """`x`, moved toward zero by at most `lambd`."""
+    """Returns `x`, moved toward zero by at most `lambd`."""
     def __init__(self, lambd: float = 0.5) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def softshrink(input: Any, lambd: float = 0.5) -> Tensor:
-    """`x`, moved toward zero by at most `lambd`."""
+    """Returns `x`, moved toward zero by at most `lambd`."""
 
 class Softsign(_Primitive):
-    """`x / (1 + |x|)`."""
+    """Returns `x / (1 + |x|)`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def softsign(input: Any) -> Tensor:
-    """`x / (1 + |x|)`."""
+    """Returns `x / (1 + |x|)`."""
 
 def solve_triangular(a: Any, b: Any, trans: Any = 0, lower: bool = False, unit_diagonal: bool = False) -> Tensor:
-    """The `x` of `a @ x == b`, or of `a.T @ x == b` for `trans` "T". Only one triangle of `a` is read."""
+    """Returns the `x` of `a @ x == b`, or of `a.T @ x == b` for `trans` "T". Only one triangle of `a` is read."""
 
 class Sort(_Primitive):
-    """The elements in order along `axis`, and the int32 positions that they came from. It is always stable."""
+    """Returns the elements in order along `axis`, and the int32 positions that they came from. It is always stable."""
     def __init__(self, axis: int = -1, descending: bool = False) -> None: ...
     def __call__(self, input: Any, stable: bool = False) -> tuple[Tensor, Tensor]: ...
 
 def sort(input: Any, axis: int = -1, descending: bool = False, stable: bool = False, **synonyms: Any) -> tuple[Tensor, Tensor]:
-    """The elements in order along `axis`, and the int32 positions that they came from. It is always stable."""
+    """Returns the elements in order along `axis`, and the int32 positions that they came from. It is always stable."""
 
 def space_to_batch_nd(input: Any, block_shape: Any, paddings: Any) -> Tensor:
     """Pads the last axes and cuts them into blocks. Each place in a block makes one more batch."""
 
 class SpaceToBatch(_Primitive):
-    """`space_to_batch_nd` with square blocks."""
+    """Returns `space_to_batch_nd` with square blocks."""
     def __init__(self, block_size: int, paddings: Any) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
@@ -3229,27 +3258,27 @@ class SpaceToBatchND(_Primitive):
     def __call__(self, input: Any) -> Tensor: ...
 
 class SpaceToDepth(_Primitive):
-    """The inverse of `DepthToSpace`."""
+    """Returns the inverse of `DepthToSpace`."""
     def __init__(self, block_size: int) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 class SparseApplyAdagrad(_Primitive):
-    """`ApplyAdagrad` for a gradient that is given as the rows at `indices`."""
+    """Performs `ApplyAdagrad` for a gradient that is given as the rows at `indices`."""
     def __init__(self, lr: float, update_slots: bool = True, use_locking: bool = False) -> None: ...
     def __call__(self, var: Tensor, accum: Tensor, grad: Tensor, indices: Tensor) -> Any: ...
 
 class SparseApplyAdagradV2(_Primitive):
-    """`ApplyAdagradV2` for a gradient that is given as the rows at `indices`."""
+    """Performs `ApplyAdagradV2` for a gradient that is given as the rows at `indices`."""
     def __init__(self, lr: float, epsilon: float, use_locking: bool = False, update_slots: bool = True) -> None: ...
     def __call__(self, var: Tensor, accum: Tensor, grad: Tensor, indices: Tensor) -> Any: ...
 
 class SparseGatherV2(_Primitive):
-    """The slices along `axis` at the indices. The first `batch_dims` axes of both tensors go together."""
+    """Returns the slices along `axis` at the indices. The first `batch_dims` axes of both tensors go together."""
     def __init__(self, batch_dims: int = 0) -> None: ...
     def __call__(self, input_params: Any, input_indices: Any, axis: Any) -> Tensor: ...
 
 class SparseSoftmaxCrossEntropyWithLogits(_Primitive):
-    """The mean cross entropy against classes, or with `is_grad` its gradient by the logits."""
+    """Returns the mean cross entropy against classes, or with `is_grad` its gradient by the logits."""
     def __init__(self, is_grad: bool = False) -> None: ...
     def __call__(self, logits: Any, labels: Any) -> Tensor: ...
 
@@ -3270,31 +3299,31 @@ class SplitV(_Primitive):
     def __call__(self, input: Any) -> tuple[Tensor, ...]: ...
 
 class Sqrt(_Primitive):
-    """The square root."""
+    """Returns the square root."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def sqrt(input: Any) -> Tensor:
-    """The square root."""
+    """Returns the square root."""
 
 class Square(_Primitive):
-    """`x * x`."""
+    """Returns `x * x`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def square(input: Any) -> Tensor:
-    """`x * x`."""
+    """Returns `x * x`."""
 
 def squared_difference(input: Any, other: Any) -> Tensor:
-    """`(input - other) ** 2`."""
+    """Returns `(input - other) ** 2`."""
 
 class SquaredDifference(_Primitive):
-    """`(input - other) ** 2`."""
+    """Returns `(input - other) ** 2`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, other: Any) -> Tensor: ...
 
 class SquareSumAll(_Primitive):
-    """The sum of squares of each tensor."""
+    """Returns the sum of squares of each tensor."""
     def __init__(self) -> None: ...
     def __call__(self, x: Any, y: Any) -> tuple[Tensor, Tensor]: ...
 
@@ -3319,64 +3348,64 @@ def stack(tensors: Any, axis: int = 0, **synonyms: Any) -> Tensor:
     """Joins tensors of one shape along a new axis."""
 
 def standard_laplace(shape: Any, seed: Any = None) -> Tensor:
-    """Numbers of density `exp(-abs(x)) / 2`."""
+    """Draws numbers of density `exp(-abs(x)) / 2`."""
 
 def standard_normal(shape: Any, seed: Any = None) -> Tensor:
-    """Normal numbers of mean 0 and variance 1."""
+    """Draws normal numbers of mean 0 and variance 1."""
 
 class StandardLaplace(_Primitive):
-    """Numbers of density `exp(-abs(x)) / 2`."""
+    """Draws numbers of density `exp(-abs(x)) / 2`."""
     def __init__(self, seed: int = 0, seed2: int = 0) -> None: ...
     def __call__(self, shape: Any) -> Tensor: ...
 
 class StandardNormal(_Primitive):
-    """Normal numbers of mean 0 and variance 1."""
+    """Draws normal numbers of mean 0 and variance 1."""
     def __init__(self, seed: int = 0, seed2: int = 0) -> None: ...
     def __call__(self, shape: Any) -> Tensor: ...
 
 def std(input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False, **synonyms: Any) -> Tensor:
-    """The square root of `var`."""
+    """Returns the square root of `var`."""
 
 def std_mean(input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False, **synonyms: Any) -> tuple[Tensor, Tensor]:
-    """The standard deviation and the mean."""
+    """Returns the standard deviation and the mean."""
 
 def stop_gradient(value: Any) -> Any:
-    """The same tensor, or structure of tensors, as a constant for differentiation."""
+    """Returns the same tensor, or structure of tensors, as a constant for differentiation."""
 
 class StopGradient(_Primitive):
-    """The same tensor, or structure of tensors, as a constant for differentiation."""
+    """Returns the same tensor, or structure of tensors, as a constant for differentiation."""
     def __init__(self) -> None: ...
     def __call__(self, value: Any) -> Any: ...
 
 def strided_slice(input: Any, begin: Any, end: Any, strides: Any, begin_mask: int = 0, end_mask: int = 0, ellipsis_mask: int = 0, new_axis_mask: int = 0, shrink_axis_mask: int = 0) -> Tensor:
-    """`input[begin[0]:end[0]:strides[0], ...]`. Bit `i` of a mask changes item `i` of that index."""
+    """Returns `input[begin[0]:end[0]:strides[0], ...]`. Bit `i` of a mask changes item `i` of that index."""
 
 class StridedSlice(_Primitive):
-    """`input[begin[0]:end[0]:strides[0], ...]`. Bit `i` of a mask changes item `i` of that index."""
+    """Returns `input[begin[0]:end[0]:strides[0], ...]`. Bit `i` of a mask changes item `i` of that index."""
     def __init__(self, begin_mask: int = 0, end_mask: int = 0, ellipsis_mask: int = 0, new_axis_mask: int = 0, shrink_axis_mask: int = 0) -> None: ...
     def __call__(self, input: Any, begin: Any, end: Any, strides: Any) -> Tensor: ...
 
 class Sub(_Primitive):
-    """`input - alpha * other`."""
+    """Returns `input - alpha * other`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, other: Any, *, alpha: Any = None) -> Tensor: ...
 
 def sub(input: Any, other: Any, *, alpha: Any = None) -> Tensor:
-    """`input - alpha * other`."""
+    """Returns `input - alpha * other`."""
 
 def subtract(input: Any, other: Any, *, alpha: Any = None) -> Tensor:
-    """`input - alpha * other`."""
+    """Returns `input - alpha * other`."""
 
 def sum(input: Any, axis: Any = None, keepdims: bool = False, *, dtype: Any = None, **synonyms: Any) -> Tensor:
-    """The sum over `axis`, or over everything. Integers and bools give int64."""
+    """Returns the sum over `axis`, or over everything. Integers and bools give int64."""
 
 class Svd(_Primitive):
-    """`svd`, which always gives three results: one zero stands for each factor that is not computed."""
+    """Returns `svd`, which always gives three results: one zero stands for each factor that is not computed."""
     def __init__(self, full_matrices: bool = False, compute_uv: bool = True) -> None: ...
     def __call__(self, input: Any) -> Any: ...
 
 def svd(input: Any, full_matrices: bool = False, compute_uv: bool = True) -> Any:
-    """The `s`, `u` and `v` of `u @ diag(s) @ v.T == input`, with `s` in descending order; or only `s`."""
+    """Returns the `s`, `u` and `v` of `u @ diag(s) @ v.T == input`, with `s` in descending order; or only `s`."""
 
 def swapaxes(input: Any, axis0: int, axis1: int) -> Tensor:
     """Exchanges two axes."""
@@ -3385,76 +3414,77 @@ def swapdims(input: Any, axis0: int, axis1: int) -> Tensor:
     """Exchanges two axes."""
 
 def swiglu(input: Any, dim: int = -1, **synonyms: Any) -> Tensor:
-    """`silu` of the first half along `dim`, times the second."""
+    """Returns `silu` of the first half along `dim`, times the second."""
 
 def switch(condition: Any, if_true: Any, if_false: Any) -> Any:
-    """`if_true if condition else if_false`, for any objects."""
+    """Returns `if_true if condition else if_false`, for any objects."""
 
 def switch_layer(index: Any, layers: Any) -> Any:
-    """`layers[index]`."""
+    """Returns `layers[index]`."""
 
 def t(input: Any) -> Tensor:
-    """The transpose of a matrix."""
+    """Returns the transpose of a matrix."""
 
 def take(input: Any, indices: Any = None, axis: int | None = None, mode: str = "clip", *, index: Any = None, **synonyms: Any) -> Tensor:
-    """The slices along `axis` at the indices, or those elements of the flattened tensor.
+    """Returns the slices along `axis` at the indices, or those elements of the flattened tensor.
 
     A negative index counts from the end. `mode` says what becomes of one that is out of range."""
 
 class Tan(_Primitive):
-    """The tangent."""
+    """Returns the tangent."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def tan(input: Any) -> Tensor:
-    """The tangent."""
+    """Returns the tangent."""
 
 class Tanh(_Primitive):
-    """The hyperbolic tangent."""
+    """Returns the hyperbolic tangent."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def tanh(input: Any) -> Tensor:
-    """The hyperbolic tangent."""
+    """Returns the hyperbolic tangent."""
 
 def tanhshrink(input: Any) -> Tensor:
-    """`x - tanh(x)`."""
+    """Returns `x - tanh(x)`."""
 
 def tensor_dot(x1: Any, x2: Any, axes: Any = 2, **synonyms: Any) -> Tensor:
     """Sums products over pairs of axes: two lists of them, or the last `axes` of one and the first of the other."""
 
 def tensor_scatter_add(input: Any, indices: Any, updates: Any) -> Tensor:
-    """A copy with updates applied at the tuples that lie along the last axis of `indices`."""
+    """Returns a copy with updates applied at the tuples that lie along the last axis of `indices`."""
 
 def tensor_scatter_div(input: Any, indices: Any, updates: Any) -> Tensor:
-    """A copy with updates applied at the tuples that lie along the last axis of `indices`."""
+    """Returns a copy with updates applied at the tuples that lie along the last axis of `indices`."""
 
 def tensor_scatter_elements(input: Any, indices: Any, updates: Any, axis: int = 0, reduction: str = "none", **synonyms: Any) -> Tensor:
-    """A copy with updates stored at the places that `gather_elements` would read, or applied by "add" or "multiply"."""
+    """Returns a copy with updates stored at the places that `gather_elements` would read, or applied by "add" or
+    "multiply"."""
 
 def tensor_scatter_max(input: Any, indices: Any, updates: Any) -> Tensor:
-    """A copy with updates applied at the tuples that lie along the last axis of `indices`."""
+    """Returns a copy with updates applied at the tuples that lie along the last axis of `indices`."""
 
 def tensor_scatter_min(input: Any, indices: Any, updates: Any) -> Tensor:
-    """A copy with updates applied at the tuples that lie along the last axis of `indices`."""
+    """Returns a copy with updates applied at the tuples that lie along the last axis of `indices`."""
 
 def tensor_scatter_mul(input: Any, indices: Any, updates: Any) -> Tensor:
-    """A copy with updates applied at the tuples that lie along the last axis of `indices`."""
+    """Returns a copy with updates applied at the tuples that lie along the last axis of `indices`."""
 
 def tensor_scatter_sub(input: Any, indices: Any, updates: Any) -> Tensor:
-    """A copy with updates applied at the tuples that lie along the last axis of `indices`."""
+    """Returns a copy with updates applied at the tuples that lie along the last axis of `indices`."""
 
 def tensor_scatter_update(input: Any, indices: Any, updates: Any) -> Tensor:
-    """A copy with updates applied at the tuples that lie along the last axis of `indices`."""
+    """Returns a copy with updates applied at the tuples that lie along the last axis of `indices`."""
 
 def tensor_slice(input: Any, begin: Any, size: Any) -> Tensor:
-    """The block of this size that starts at `begin`. A size of -1 reaches the end of its axis."""
+    """Returns the block of this size that starts at `begin`. A size of -1 reaches the end of its axis."""
 
 def tensor_split(input: Any, indices_or_sections: Any, axis: int = 0, **synonyms: Any) -> tuple[Tensor, ...]:
     """Cuts an axis at the listed indices, or into so many parts, of which the first may be one larger."""
 
 class TensorAdd(_Primitive):
-    """`input + alpha * other`."""
+    """Returns `input + alpha * other`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, other: Any, *, alpha: Any = None) -> Tensor: ...
 
@@ -3462,52 +3492,53 @@ def tensordot(x1: Any, x2: Any, axes: Any = 2, **synonyms: Any) -> Tensor:
     """Sums products over pairs of axes: two lists of them, or the last `axes` of one and the first of the other."""
 
 class TensorScatterAdd(_Primitive):
-    """A copy with updates applied at the tuples that lie along the last axis of `indices`."""
+    """Returns a copy with updates applied at the tuples that lie along the last axis of `indices`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, indices: Any, updates: Any) -> Tensor: ...
 
 class TensorScatterDiv(_Primitive):
-    """A copy with updates applied at the tuples that lie along the last axis of `indices`."""
+    """Returns a copy with updates applied at the tuples that lie along the last axis of `indices`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, indices: Any, updates: Any) -> Tensor: ...
 
 class TensorScatterElements(_Primitive):
-    """A copy with updates stored at the places that `gather_elements` would read, or applied by "add" or "multiply"."""
+    """Returns a copy with updates stored at the places that `gather_elements` would read, or applied by "add" or
+    "multiply"."""
     def __init__(self, axis: int = 0, reduction: str = "none") -> None: ...
     def __call__(self, input: Any, indices: Any, updates: Any) -> Tensor: ...
 
 class TensorScatterMax(_Primitive):
-    """A copy with updates applied at the tuples that lie along the last axis of `indices`."""
+    """Returns a copy with updates applied at the tuples that lie along the last axis of `indices`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, indices: Any, updates: Any) -> Tensor: ...
 
 class TensorScatterMin(_Primitive):
-    """A copy with updates applied at the tuples that lie along the last axis of `indices`."""
+    """Returns a copy with updates applied at the tuples that lie along the last axis of `indices`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, indices: Any, updates: Any) -> Tensor: ...
 
 class TensorScatterMul(_Primitive):
-    """A copy with updates applied at the tuples that lie along the last axis of `indices`."""
+    """Returns a copy with updates applied at the tuples that lie along the last axis of `indices`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, indices: Any, updates: Any) -> Tensor: ...
 
 class TensorScatterSub(_Primitive):
-    """A copy with updates applied at the tuples that lie along the last axis of `indices`."""
+    """Returns a copy with updates applied at the tuples that lie along the last axis of `indices`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, indices: Any, updates: Any) -> Tensor: ...
 
 class TensorScatterUpdate(_Primitive):
-    """A copy with updates applied at the tuples that lie along the last axis of `indices`."""
+    """Returns a copy with updates applied at the tuples that lie along the last axis of `indices`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, indices: Any, updates: Any) -> Tensor: ...
 
 class TensorShape(_Primitive):
-    """The tensor's sizes, as an int64 vector."""
+    """Returns the tensor's sizes, as an int64 vector."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def threshold(input: Any, thr: float, value: float) -> Tensor:
-    """`x` where it exceeds `thr`, and `value` elsewhere."""
+    """Returns `x` where it exceeds `thr`, and `value` elsewhere."""
 
 class Tile(_Primitive):
     """Repeats the whole tensor so many times along each axis."""
@@ -3518,25 +3549,25 @@ def tile(input: Any, dims: Any) -> Tensor:
     """Repeats the whole tensor so many times along each axis."""
 
 def top_k(input: Any, k: Any, sorted: bool = True) -> tuple[Tensor, Tensor]:
-    """The `k` largest elements along the last axis, and their int32 positions."""
+    """Returns the `k` largest elements along the last axis, and their int32 positions."""
 
 class TopK(_Primitive):
-    """The `k` largest elements along the last axis, and their int32 positions."""
+    """Returns the `k` largest elements along the last axis, and their int32 positions."""
     def __init__(self, sorted: bool = True) -> None: ...
     def __call__(self, input: Any, k: Any) -> tuple[Tensor, Tensor]: ...
 
 def topk(input: Any, k: Any, dim: int | None = None, largest: bool = True, sorted: bool = True, **synonyms: Any) -> tuple[Tensor, Tensor]:
-    """The `k` largest or smallest elements along `dim`, and their int32 positions.
+    """Returns the `k` largest or smallest elements along `dim`, and their int32 positions.
 
     The most extreme comes first. Without `sorted`, they keep the order that they had."""
 
 class Trace(_Primitive):
-    """The sum of a matrix's main diagonal, in its own dtype."""
+    """Returns the sum of a matrix's main diagonal, in its own dtype."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def trace(input: Any) -> Tensor:
-    """The sum of a matrix's main diagonal, in its own dtype."""
+    """Returns the sum of a matrix's main diagonal, in its own dtype."""
 
 class Transpose(_Primitive):
     """Puts the axes in the given order, or in reverse."""
@@ -3547,7 +3578,7 @@ def transpose(input: Any, axes: Any = None, **synonyms: Any) -> Tensor:
     """Puts the axes in the given order, or in reverse."""
 
 def trapz(y: Any, x: Any = None, *, dx: Any = 1.0, axis: int = -1, **synonyms: Any) -> Tensor:
-    """The integral along `axis` by the trapezoid rule, over the points `x` or at the spacing `dx`."""
+    """Returns the integral along `axis` by the trapezoid rule, over the points `x` or at the spacing `dx`."""
 
 class Tril(_Primitive):
     """Zeroes what lies above a diagonal."""
@@ -3558,13 +3589,13 @@ def tril(input: Any, diagonal: Any = 0) -> Tensor:
     """Zeroes what lies above a diagonal."""
 
 def tril_indices(row: int, col: int, offset: int = 0, *, dtype: Any = ...) -> Tensor:
-    """The rows, and the columns, of the elements that `tril` keeps."""
+    """Returns the rows, and the columns, of the elements that `tril` keeps."""
 
 def triplet_margin_loss(anchor: Any, positive: Any, negative: Any, margin: Any = 1.0, p: float = 2, eps: float = 1e-06, swap: bool = False, reduction: str = "mean") -> Tensor:
-    """How far the anchor falls short of being nearer to `positive` than to `negative` by `margin`."""
+    """Computes how far the anchor falls short of being nearer to `positive` than to `negative` by `margin`."""
 
 class TripletMarginLoss(_Primitive):
-    """How far the anchor falls short of being nearer to `positive` than to `negative` by `margin`."""
+    """Computes how far the anchor falls short of being nearer to `positive` than to `negative` by `margin`."""
     def __init__(self, p: float = 2, swap: bool = False, eps: float = 1e-06, reduction: str = "mean") -> None: ...
     def __call__(self, anchor: Any, positive: Any, negative: Any, margin: Any = 1.0) -> Tensor: ...
 
@@ -3577,10 +3608,10 @@ def triu(input: Any, diagonal: Any = 0) -> Tensor:
     """Zeroes what lies below a diagonal."""
 
 def triu_indices(row: int, col: int, offset: int = 0, *, dtype: Any = ...) -> Tensor:
-    """The rows, and the columns, of the elements that `triu` keeps."""
+    """Returns the rows, and the columns, of the elements that `triu` keeps."""
 
 def true_divide(input: Any, other: Any) -> Tensor:
-    """`input / other`, always as floats."""
+    """Returns `input / other`, always as floats."""
 
 class Trunc(_Primitive):
     """Rounds toward zero."""
@@ -3591,42 +3622,42 @@ def trunc(input: Any) -> Tensor:
     """Rounds toward zero."""
 
 def truncate_div(input: Any, other: Any) -> Tensor:
-    """The quotient, rounded toward zero."""
+    """Returns the quotient, rounded toward zero."""
 
 def truncate_mod(input: Any, other: Any) -> Tensor:
-    """The remainder with the dividend's sign."""
+    """Returns the remainder with the dividend's sign."""
 
 class TruncateDiv(_Primitive):
-    """The quotient, rounded toward zero."""
+    """Returns the quotient, rounded toward zero."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, other: Any) -> Tensor: ...
 
 class TruncatedNormal(_Primitive):
-    """Normal numbers of mean 0 and variance 1, but only those within 2 of the mean."""
+    """Draws normal numbers of mean 0 and variance 1, but only those within 2 of the mean."""
     def __init__(self, dtype: Any = ..., seed: int = 0, seed2: int = 0) -> None: ...
     def __call__(self, shape: Any) -> Tensor: ...
 
 class TruncateMod(_Primitive):
-    """The remainder with the dividend's sign."""
+    """Returns the remainder with the dividend's sign."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, other: Any) -> Tensor: ...
 
 def tuple_getitem(items: Any, position: Any) -> Any:
-    """`items[position]`."""
+    """Returns `items[position]`."""
 
 def tuple_len(*args: Any) -> Any:
-    """Python's `len`."""
+    """Applies Python's `len`."""
 
 def tuple_to_array(input: Any) -> Tensor:
-    """A tuple of numbers as an int32 or a float32 vector."""
+    """Returns a tuple of numbers as an int32 or a float32 vector."""
 
 class TupleGetItem(_Primitive):
-    """`items[position]`."""
+    """Returns `items[position]`."""
     def __init__(self) -> None: ...
     def __call__(self, items: Any, position: Any) -> Any: ...
 
 class TupleToArray(_Primitive):
-    """A tuple of numbers as an int32 or a float32 vector."""
+    """Returns a tuple of numbers as an int32 or a float32 vector."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
@@ -3634,50 +3665,55 @@ def type_as(input: Tensor, other: Tensor) -> Tensor:
     """Converts to the dtype of `other`."""
 
 def unbind(input: Any, axis: int = 0, num: int | None = None, **synonyms: Any) -> tuple[Tensor, ...]:
-    """The tensor's slices along an axis, without that axis. `num` says how many, for a size that is not fixed."""
+    """Returns the tensor's slices along an axis, without that axis.
+
+    `num` says how many, for a size that is not fixed."""
 
 def unfold(input: Any, kernel_size: Any, dilation: Any = 1, padding: Any = 0, stride: Any = 1) -> Tensor:
-    """The patches of an image as columns, in the shape (batch, channels * taps, stops)."""
+    """Returns the patches of an image as columns, in the shape (batch, channels * taps, stops)."""
 
 def uniform(shape: Any, minval: Any, maxval: Any, seed: Any = None, dtype: Any = ...) -> Tensor:
-    """Uniform numbers in [minval, maxval)."""
+    """Draws uniform numbers in [minval, maxval)."""
 
 class UniformInt(_Primitive):
-    """Uniform integers in [minval, maxval), as int32."""
+    """Draws uniform integers in [minval, maxval), as int32."""
     def __init__(self, seed: int = 0, seed2: int = 0) -> None: ...
     def __call__(self, shape: Any, minval: Any, maxval: Any) -> Tensor: ...
 
 class UniformReal(_Primitive):
-    """Uniform numbers in [0, 1)."""
+    """Draws uniform numbers in [0, 1)."""
     def __init__(self, seed: int = 0, seed2: int = 0) -> None: ...
     def __call__(self, shape: Any) -> Tensor: ...
 
 class Unique(_Primitive):
-    """The distinct elements in order of appearance, and where among them each element is."""
+    """Returns the distinct elements in order of appearance, and where among them each element is."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> tuple[Tensor, Tensor]: ...
 
 def unique(input: Any) -> tuple[Tensor, Tensor]:
-    """The distinct elements in order of appearance, and where among them each element is."""
+    """Returns the distinct elements in order of appearance, and where among them each element is."""
 
 def unique_consecutive(input: Any, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None, **synonyms: Any) -> Any:
-    """One of each run of equal elements, or of slices along `dim`; if asked, each one's run, and the runs' lengths."""
+    """Returns one of each run of equal elements, or of slices along `dim`; if asked, each one's run, and the runs'
+    lengths."""
 
 def unique_with_pad(input: Any, pad_num: Any) -> tuple[Tensor, Tensor]:
-    """`unique` of a vector, with `pad_num` after the distinct elements to keep its length."""
+    """Returns `unique` of a vector, with `pad_num` after the distinct elements to keep its length."""
 
 class UniqueConsecutive(_Primitive):
-    """`unique_consecutive`, with a zero in place of each result that was not asked for."""
+    """Returns `unique_consecutive`, with a zero in place of each result that was not asked for."""
     def __init__(self, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None) -> None: ...
     def __call__(self, input: Any) -> tuple[Tensor, Tensor, Tensor]: ...
 
 class UniqueWithPad(_Primitive):
-    """`unique` of a vector, with `pad_num` after the distinct elements to keep its length."""
+    """Returns `unique` of a vector, with `pad_num` after the distinct elements to keep its length."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, pad_num: Any) -> tuple[Tensor, Tensor]: ...
 
 class Unpack(_Primitive):
-    """The tensor's slices along an axis, without that axis. `num` says how many, for a size that is not fixed."""
+    """Returns the tensor's slices along an axis, without that axis.
+
+    `num` says how many, for a size that is not fixed."""
     def __init__(self, axis: int = 0, num: int | None = None) -> None: ...
     def __call__(self, input: Any) -> tuple[Tensor, ...]: ...
 
@@ -3717,12 +3753,16 @@ def unsqueeze(input: Any, axis: Any) -> Tensor:
     """Adds an axis of size 1."""
 
 class Unstack(_Primitive):
-    """The tensor's slices along an axis, without that axis. `num` says how many, for a size that is not fixed."""
+    """Returns the tensor's slices along an axis, without that axis.
+
+    `num` says how many, for a size that is not fixed."""
     def __init__(self, axis: int = 0, num: int | None = None) -> None: ...
     def __call__(self, input: Any) -> tuple[Tensor, ...]: ...
 
 def unstack(input: Any, axis: int = 0, num: int | None = None, **synonyms: Any) -> tuple[Tensor, ...]:
-    """The tensor's slices along an axis, without that axis. `num` says how many, for a size that is not fixed."""
+    """Returns the tensor's slices along an axis, without that axis.
+
+    `num` says how many, for a size that is not fixed."""
 
 def upsample(input: Any, size: Any = None, scale_factor: Any = None, mode: str = "nearest", align_corners: bool | None = None, recompute_scale_factor: bool | None = None, **synonyms: Any) -> Tensor:
     """Resizes the axes after (batch, channels) to `size`, or by `scale_factor`."""
@@ -3744,22 +3784,22 @@ def value_and_grad(fn: Any, grad_position: Any = 0, weights: Any = None, has_aux
     argument gives the outputs' weights. With `return_ids`, each gradient comes as `(position or name, gradient)`."""
 
 def vander(input: Any, N: Any = None, increasing: bool = False) -> Tensor:
-    """A column for each of a vector's first `N` powers, the highest first. Integers give int64."""
+    """Returns a column for each of a vector's first `N` powers, the highest first. Integers give int64."""
 
 def var(input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False, **synonyms: Any) -> Tensor:
-    """The variance, which divides by the number of elements less `ddof`."""
+    """Returns the variance, which divides by the number of elements less `ddof`."""
 
 def var_mean(input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False, **synonyms: Any) -> tuple[Tensor, Tensor]:
-    """The variance and the mean."""
+    """Returns the variance and the mean."""
 
 def vecdot(x: Any, y: Any, *, axis: int = -1, **synonyms: Any) -> Tensor:
-    """The dot products of the vectors along an axis."""
+    """Returns the dot products of the vectors along an axis."""
 
 def vector_norm(input: Any, ord: float = 2, axis: Any = None, keepdims: bool = False, *, dtype: Any = None, **synonyms: Any) -> Tensor:
-    """The `ord`-norm over the axes. At a vector of zeros, its gradient is zero."""
+    """Returns the `ord`-norm over the axes. At a vector of zeros, its gradient is zero."""
 
 def view_as(input: Tensor, other: Tensor) -> Tensor:
-    """The same elements in the shape of `other`."""
+    """Returns the same elements in the shape of `other`."""
 
 def vjp(fn: Any, *inputs: Any, weights: Any = None, has_aux: bool = False) -> tuple[Any, ...]:
     """`(result, pullback)`, and with `has_aux` then the other outputs.
@@ -3774,52 +3814,52 @@ def vmap(fn: Any, in_axes: Any = 0, out_axes: Any = 0) -> Any:
     For a CellList, example `i` goes to Cell `i`. Each example may take its own branches and number of trips."""
 
 def vsplit(input: Any, indices_or_sections: Any) -> tuple[Tensor, ...]:
-    """`tensor_split` along axis 0."""
+    """Applies `tensor_split` along axis 0."""
 
 def vstack(inputs: Any) -> Tensor:
     """Joins tensors along their first axis, with vectors as rows."""
 
 def where(condition: Any, input: Any, other: Any) -> Tensor:
-    """`input` where the condition holds, and `other` elsewhere."""
+    """Returns `input` where the condition holds, and `other` elsewhere."""
 
 WhileLoop = _WhileLoop
 
 class Xdivy(_Primitive):
-    """The quotient, or zero where `input` is zero."""
+    """Returns the quotient, or zero where `input` is zero."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, other: Any) -> Tensor: ...
 
 def xdivy(input: Any, other: Any) -> Tensor:
-    """The quotient, or zero where `input` is zero."""
+    """Returns the quotient, or zero where `input` is zero."""
 
 class Xlogy(_Primitive):
-    """`input * log(other)`, and zero where `input` is zero."""
+    """Returns `input * log(other)`, and zero where `input` is zero."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, other: Any) -> Tensor: ...
 
 def xlogy(input: Any, other: Any) -> Tensor:
-    """`input * log(other)`, and zero where `input` is zero."""
+    """Returns `input * log(other)`, and zero where `input` is zero."""
 
 class Zeros(_Primitive):
-    """A tensor of zeros, float32 by default."""
+    """Returns a tensor of zeros, float32 by default."""
     def __init__(self) -> None: ...
     def __call__(self, shape: Any, dtype: Any = None) -> Tensor: ...
 
 def zeros(shape: Any, dtype: Any = None) -> Tensor:
-    """A tensor of zeros, float32 by default."""
+    """Returns a tensor of zeros, float32 by default."""
 
 def zeros_like(input: Any, *, dtype: Any = None) -> Tensor:
-    """Zeros, in the shape and by default the dtype of `input`."""
+    """Returns zeros, in the shape and by default the dtype of `input`."""
 
 class ZerosLike(_Primitive):
-    """Zeros, in the shape and by default the dtype of `input`."""
+    """Returns zeros, in the shape and by default the dtype of `input`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, *, dtype: Any = None) -> Tensor: ...
 
 class Zeta(_Primitive):
-    """Hurwitz's zeta function: the sum of `(other + k) ** -input` over k from 0 on."""
+    """Returns Hurwitz's zeta function: the sum of `(other + k) ** -input` over k from 0 on."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, other: Any) -> Tensor: ...
 
 def zeta(input: Any, other: Any) -> Tensor:
-    """Hurwitz's zeta function: the sum of `(other + k) ** -input` over k from 0 on."""
+    """Returns Hurwitz's zeta function: the sum of `(other + k) ** -input` over k from 0 on."""

@@ -11,23 +11,23 @@ from mscc.tensors.tensor import Tensor, as_tensor, value_of, wrap
 
 
 def read(operand: Any) -> Value:
-    """A tensor, an array or a number as a value."""
+    """Returns a tensor, an array or a number as a value."""
     return value_of(as_tensor(operand))
 
 
 def read_float(operand: Any) -> Value:
-    """The same, with integers and bools as float32."""
+    """Reads an operand as a value, with integers and bools as float32."""
     return operand_value(operand, float_type(operand))
 
 
 def floats(operand: Any) -> Tensor:
-    """The operand as a tensor of floats, copied only if it is not one."""
+    """Returns the operand as a tensor of floats, copied only if it is not one."""
     tensor = as_tensor(operand)
     return tensor if tensor.dtype.is_float else wrap(read_float(tensor))
 
 
 def read_mask(operand: Any) -> Value:
-    """The same, checked to hold bools."""
+    """Reads an operand as a value, and checks that it holds bools."""
     mask = read(operand)
     if not mask.dtype.is_bool:
         raise TypeError(f"a mask or a condition holds bools, not {mask.dtype.name}")
@@ -35,7 +35,7 @@ def read_mask(operand: Any) -> Value:
 
 
 def read_all(operands: Any) -> list[Value]:
-    """A sequence that is not empty, as values of one dtype."""
+    """Returns a sequence that is not empty, as values of one dtype."""
     if not isinstance(operands, list | tuple):
         raise TypeError(f"expected a tuple or a list of tensors, not {type(operands).__name__}")
     if not operands:
@@ -45,13 +45,13 @@ def read_all(operands: Any) -> list[Value]:
 
 
 def read_stacked(operands: Any) -> Value | None:
-    """For a list whose length is known only at run time, its items along a leading axis."""
+    """Returns the items of a list whose length is known only at run time, along a leading axis."""
     stacked = getattr(operands, "stacked", None)
     return None if stacked is None else value_of(stacked)
 
 
 def count(size: Dim, dtype: DType) -> Tensor:
-    """A size as a tensor of rank 0."""
+    """Returns a size as a tensor of rank 0."""
     return wrap(p.cast(p.dim_value(size), dtype=dtype))
 
 

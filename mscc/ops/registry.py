@@ -25,7 +25,7 @@ PUBLIC_NAMES: dict[str, list[str]] = {}
 
 
 class Primitive:
-    """An operator as an object, as in `ops.Concat(axis=1)(tensors)`."""
+    """Wraps an operator as an object, as in `ops.Concat(axis=1)(tensors)`."""
 
     # "CPU" or "GPU", where the user has chosen.
     primitive_target: str | None = None
@@ -132,7 +132,7 @@ def _add_methods(name: str, function: Callable[..., Any], inplace: bool) -> list
     def in_place(self: Any, *args: Any, **kwargs: Any) -> Any:
         return assign(self, function(self, *args, **kwargs))
 
-    in_place.__doc__ = f"`{name}`, written back to this tensor."
+    in_place.__doc__ = f"Computes `{name}`, and writes the result back to this tensor."
     add_method(f"{name}_", in_place)
     return [f"Tensor.{name}", f"Tensor.{name}_"]
 

@@ -1,4 +1,4 @@
-"""SciPy's spelling of the linear algebra in `ops`.
+"""SciPy's interface to the linear algebra in `ops`.
 
 Nothing is ever overwritten, and numbers that are not finite pass through, whatever the last arguments say.
 """
@@ -38,52 +38,52 @@ def solve_triangular(
     debug: Any = None,
     check_finite: bool = True,
 ) -> Tensor:
-    """The `x` of `a @ x == b`, or of `a.T @ x == b` for `trans` "T". Only one triangle of `a` is read."""
+    """Returns the `x` of `a @ x == b`, or of `a.T @ x == b` for `trans` "T". Only one triangle of `a` is read."""
     return factorizations.solve_triangular(a, b, trans, lower, unit_diagonal)
 
 
 def inv(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Tensor:
-    """The inverse of each matrix."""
+    """Returns the inverse of each matrix."""
     return factorizations.inverse(a)
 
 
 def det(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Tensor:
-    """The determinant of each matrix."""
+    """Returns the determinant of each matrix."""
     return factorizations.det(a)
 
 
 def cholesky(a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True) -> Tensor:
-    """The Cholesky factor, by default the upper one."""
+    """Returns the Cholesky factor, by default the upper one."""
     return factorizations.cholesky(a, not lower)
 
 
 def cho_factor(
     a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
 ) -> tuple[Tensor, bool]:
-    """The Cholesky factor and `lower`, for `cho_solve`."""
+    """Returns the Cholesky factor and `lower`, for `cho_solve`."""
     return cholesky(a, lower), lower
 
 
 def cho_solve(c_and_lower: Any, b: Any, overwrite_b: bool = False, check_finite: bool = True) -> Tensor:
-    """The `x` of `a @ x == b`, from what `cho_factor` gave."""
+    """Returns the `x` of `a @ x == b`, from what `cho_factor` gave."""
     factor, lower = c_and_lower
     return factorizations.cholesky_solve(b, factor, not lower)
 
 
 def lu_factor(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> tuple[Tensor, Tensor]:
-    """Both triangles in one matrix, and pivots that count from 0, for `lu_solve`."""
+    """Returns both triangles in one matrix, and pivots that count from 0, for `lu_solve`."""
     return factorizations.lu_factor(a)
 
 
 def lu(a: Any, permute_l: bool = False, overwrite_a: bool = False, check_finite: bool = True) -> tuple[Tensor, ...]:
-    """The P, L and U of `a == P @ L @ U`, or `P @ L` and U."""
+    """Returns the P, L and U of `a == P @ L @ U`, or `P @ L` and U."""
     factors, pivots = lu_factor(a)
     order, lower, upper = factorizations.lu_unpack(factors, pivots + 1)
     return (order @ lower, upper) if permute_l else (order, lower, upper)
 
 
 def lu_solve(lu_and_piv: Any, b: Any, trans: int = 0, overwrite_b: bool = False, check_finite: bool = True) -> Tensor:
-    """The `x` of `a @ x == b`, or with `trans` of `a.T @ x == b`, from what `lu_factor` gave."""
+    """Returns the `x` of `a @ x == b`, or with `trans` of `a.T @ x == b`, from what `lu_factor` gave."""
     check_choice("trans", trans, 0, 1, 2)
     factors, pivots = lu_and_piv[0], as_tensor(lu_and_piv[1]) + 1
 
@@ -97,7 +97,9 @@ def lu_solve(lu_and_piv: Any, b: Any, trans: int = 0, overwrite_b: bool = False,
 
 
 def eigh(a: Any, b: Any = None, lower: bool = True, eigvals_only: bool = False) -> Any:
-    """The ascending eigenvalues of a symmetric matrix, of which one triangle is read, and its vectors as columns."""
+    """Returns the ascending eigenvalues of a symmetric matrix, of which one triangle is read, and its vectors as
+    columns.
+    """
     if b is not None:
         raise NotImplementedError("the generalized problem is not supported; reduce it with the Cholesky factor of b")
     values, vectors = factorizations.eigh(a, lower)

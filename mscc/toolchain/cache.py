@@ -29,13 +29,13 @@ def _digest(data: bytes) -> str:
 
 @functools.cache
 def _runtime_digest(runtime: Path) -> str:
-    """Of the sources too, since a library may link objects that were made from them."""
+    """Hashes the runtime's sources too, since a library may link objects that were made from them."""
     sources = sorted(path for path in runtime.rglob("*") if path.suffix in (".h", ".cpp", ".cu"))
     return _digest(ascii([(str(path.relative_to(runtime)), _digest(path.read_bytes())) for path in sources]).encode())
 
 
 def cached_library(files: dict[str, str], target: Platform | WithMpi) -> Path:
-    """The library built from the first of `files`; the others are headers that it includes."""
+    """Returns the library built from the first of `files`; the others are headers that it includes."""
     recipe, runtime, limit = target.recipe(), data_directory("runtime_cpp"), cache_folder.size_limit()
     settings = [os.environ.get(name) for name in _COMPILER_SETTINGS]
     key = _digest(ascii((files, recipe, settings, _runtime_digest(runtime))).encode())

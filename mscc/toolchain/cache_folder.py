@@ -32,7 +32,7 @@ _ABANDONED_SECONDS = 24 * 3600
 
 
 def size_limit() -> int:
-    """In bytes."""
+    """Returns the cache's limit in bytes."""
     text = os.environ.get("MSCC_CACHE_SIZE") or _DEFAULT_LIMIT
     if not (found := re.fullmatch(r"([0-9]{1,18}(?:\.[0-9]+)?) *([KMGT]?)B?", text.strip().upper())):
         raise ToolchainError(f"MSCC_CACHE_SIZE is a size such as 200M or 2G, not `{text}`")
@@ -40,7 +40,10 @@ def size_limit() -> int:
 
 
 def wanted_folder() -> Path | None:
-    """This user's part of MSCC_CACHE_DIR, or of the usual place. None if that is in a home that does not exist."""
+    """Returns this user's part of MSCC_CACHE_DIR, or of the usual place.
+
+    None if that is in a home that does not exist.
+    """
     named, usual = os.environ.get("MSCC_CACHE_DIR"), os.environ.get("XDG_CACHE_HOME", "")
     if not named and not os.path.isabs(usual):
         home = os.path.expanduser("~")
@@ -51,7 +54,10 @@ def wanted_folder() -> Path | None:
 
 
 def candidate_folders() -> Iterator[Path]:
-    """Best first. The one among the temporary files still lets a user's processes share their builds."""
+    """Returns the folders that could hold the cache, best first.
+
+    The one among the temporary files still lets a user's processes share their builds.
+    """
     if wanted := wanted_folder():
         yield wanted
     with contextlib.suppress(FileNotFoundError):
@@ -71,7 +77,7 @@ def make_private(folder: Path) -> None:
 
 
 def writable_folder() -> tuple[Path | None, list[str]]:
-    """The folder that a build would go to now, and what is wrong with the better ones."""
+    """Returns the folder that a build would go to now, and what is wrong with the better ones."""
     problems = [] if wanted_folder() else ["~/.cache: There is no home folder"]
     for folder in candidate_folders():
         try:
@@ -124,7 +130,7 @@ def _is_at(descriptor: int, path: Path) -> bool:
 
 @dataclass
 class Stored:
-    """What the folder holds under one key."""
+    """Holds what the folder holds under one key."""
 
     key: str
     names: list[str]
@@ -147,7 +153,7 @@ def contents(folder: Path) -> list[Stored]:
 
 
 def _remove(folder: Path, stored: Stored, *, keep: tuple[str, ...] = ()) -> bool:
-    """Unless it is being built."""
+    """Removes a library, unless it is being built."""
     with locked(folder, stored.key, wait=False) as is_free:
         for name in stored.names if is_free else ():
             if not name.endswith((".lock", *keep)):

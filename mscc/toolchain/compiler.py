@@ -91,7 +91,7 @@ class Compiler:
 
 @dataclass(frozen=True)
 class Recipe:
-    """How one source file becomes a shared library."""
+    """Describes how one source file becomes a shared library."""
 
     command: tuple[str, ...]
     identity: str
@@ -176,7 +176,7 @@ def program_identity(program: str) -> str:
 
 
 def find_compiler() -> Compiler:
-    """The compiler in CXX, or else the first on PATH."""
+    """Returns the compiler in CXX, or else the first on PATH."""
     return _find(os.environ.get("CXX", ""), os.environ.get("PATH"))
 
 
@@ -225,7 +225,7 @@ def _probe(command: tuple[str, ...]) -> Compiler:
 
 
 def resolve_cpu(name: str = "native") -> CpuLevel:
-    """The level with this name. `native` is the best that this machine has."""
+    """Returns the level with this name. `native` is the best that this machine has."""
     if name == "native":
         macros = find_compiler().macros
         return next(level for level in CPU_LEVELS.values() if macros.issuperset(level.macros))

@@ -15,7 +15,10 @@ def usable_cpus() -> int:
 
 
 def cgroup_quotas(membership: Path, mount: Path) -> Iterator[int]:
-    """Those of the process's groups and of their ancestors, in CPUs. A container may mount its own as the root."""
+    """Returns the quotas of the process's groups and of their ancestors, in CPUs.
+
+    A container may mount its own as the root.
+    """
     with contextlib.suppress(OSError, ValueError):
         for line in membership.read_text(encoding="utf-8", errors="surrogateescape").splitlines():
             _, controllers, path = line.split(":", 2)

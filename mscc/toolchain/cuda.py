@@ -18,7 +18,7 @@ from mscc.toolchain.gpus import EMULATION_HINT, find_driver
 # For a machine that has no GPU to ask. Their PTX serves all later ones.
 _USUAL_ARCHITECTURES = (80, 90)
 _FIRST_WITH_TF32 = 80
-# Without contraction, a value rounds as it does on the CPU. The matrix product asks for FMA by name.
+# Without contraction, a value rounds as it does on the CPU. The GEMM asks for FMA by name.
 NVCC_FLAGS = ("-O2", "--fmad=false", "-Xcompiler=-ffp-contract=off,-fno-math-errno", "--diag-suppress=177,550")
 _LIBRARY_FLAGS = ("-std=c++17", "-shared", "--cudart=static", "-Xcompiler=-fPIC,-fvisibility=hidden,-pthread")
 # The emulator's stacks are not the ones that these protections know.
@@ -28,7 +28,7 @@ EMULATION_FLAGS = ("-DMSCC_CUDA_EMULATE", "-O1", "-fno-strict-aliasing", "-fcf-p
 @dataclass(frozen=True)
 class CudaPlatform:
     architectures: tuple[int, ...] = _USUAL_ARCHITECTURES
-    # Whether float32 products may round their operands to TF32, and use tensor cores.
+    # Whether float32 matmuls may round their operands to TF32, and use tensor cores.
     tf32: bool = False
     is_emulated: bool = False
 
@@ -48,7 +48,8 @@ class CudaPlatform:
         host_words = command_words(os.environ.get("CXX", ""))
         choices = [f"-ccbin={host_words[0]}"] if len(host_words) == 1 else []
         # Each library has its own copy of CUDA's runtime, which must not take the place of another's.
-        choices += ["-Xlinker=--exclude-libs,ALL,-s"] * (sys.platform == "linux")
+        if sys.platform == "linux":
+            choices.append("-Xlinker=--exclude-libs,ALL,-s")
         identity = f"{nvcc.version_text} {program_identity(nvcc.command[0])} {find_compiler().identity}"
         return Recipe(nvcc.command, identity, (*_LIBRARY_FLAGS, *NVCC_FLAGS, *codes, *choices))
 
@@ -65,7 +66,7 @@ class Nvcc:
 
 
 def find_nvcc() -> Nvcc:
-    """The one in CUDACXX, or else the first on PATH, or else that of CUDA_HOME."""
+    """Returns the nvcc in CUDACXX, or else the first on PATH, or else that of CUDA_HOME."""
     return _find_nvcc(os.environ.get("CUDACXX", ""), os.environ.get("PATH"), os.environ.get("CUDA_HOME", ""))
 
 
@@ -112,7 +113,7 @@ def parse_architectures(texts: Sequence[str]) -> tuple[int, ...]:
 
 
 def resolve_cuda(architectures: Sequence[int] = (), *, tf32: bool = False) -> CudaPlatform:
-    """For these architectures, or else for this machine's GPUs, or else for the usual ones."""
+    """Returns the platform for these architectures, or else for this machine's GPUs, or else for the usual ones."""
     if not architectures:
         try:
             architectures = sorted({gpu.architecture for gpu in find_driver().gpus})
@@ -124,7 +125,7 @@ def resolve_cuda(architectures: Sequence[int] = (), *, tf32: bool = False) -> Cu
 
 
 def runnable_cuda(*, tf32: bool = False) -> CudaPlatform:
-    """The target for code that is to run in this process. Raises if it could not be built, or could not run."""
+    """Returns the target for code that is to run in this process. Raises if it could not be built, or could not run."""
     if is_emulated():
         return CudaPlatform(tf32=tf32, is_emulated=True)
     driver, nvcc = find_driver(), find_nvcc()

@@ -36,7 +36,7 @@ class Mpi:
 
 
 def find_mpi() -> Mpi:
-    """That of MPICC, or else of the first mpicc on PATH, or else the one beside Python."""
+    """Returns the MPI of MPICC, or else of the first mpicc on PATH, or else the one beside Python."""
     return _find(os.environ.get("MPICC", ""), os.environ.get("PATH", os.defpath))
 
 

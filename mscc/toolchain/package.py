@@ -56,7 +56,7 @@ def package_name(folder: Path) -> str:
 
 
 def manifest_in(folder: Path) -> dict[str, Any] | None:
-    """None unless mscc wrote the folder."""
+    """Returns the folder's manifest, or None unless mscc wrote the folder."""
     try:
         manifest = json.loads((folder / "manifest.json").read_bytes())
     except (OSError, ValueError, RecursionError):
@@ -118,7 +118,7 @@ def _earlier_build(folder: Path, name: str) -> EarlierBuild:
 
 @contextlib.contextmanager
 def _workspace(parent: Path, name: str) -> Iterator[Path]:
-    """A private folder. To remove a file, TemporaryDirectory may change its mode, which its hard links share."""
+    """Makes a private folder. To remove a file, TemporaryDirectory may change its mode, which its hard links share."""
     workspace = Path(tempfile.mkdtemp(prefix=f".{name}-", dir=parent))
     try:
         yield workspace
@@ -130,7 +130,7 @@ def _workspace(parent: Path, name: str) -> Iterator[Path]:
 
 
 def _exchange(first: Path, second: Path) -> bool:
-    """In one step, so that not even a kill leaves the folder missing. False where the system cannot."""
+    """Swaps the folders in one step, so that not even a kill leaves one missing. False where the system cannot."""
     rename, working_directory, exchange = getattr(ctypes.CDLL(None), "renameat2", None), -100, 2
     return bool(rename and not rename(working_directory, bytes(first), working_directory, bytes(second), exchange))
 

@@ -51,7 +51,7 @@ def _without_linking(recipe: Recipe, *flags: str) -> Recipe:
 
 @dataclass(frozen=True)
 class _Part(CpuLevel):
-    """One object made from `prebuilt.cpp`."""
+    """Describes one object made from `prebuilt.cpp`."""
 
     choices: tuple[str, ...] = ()
 
@@ -104,7 +104,10 @@ def with_prebuilt_parts(target: Platform, module: Module, threads: int | None) -
 
 @contextlib.contextmanager
 def building_ahead(target: Platform | None, threads: int | None) -> Iterator[None]:
-    """Meanwhile builds the part that every program needs. If that fails, the build that needs it will say why."""
+    """Builds the part that every program needs, in the background, while the context lasts.
+
+    If that fails, the build that needs it will say why.
+    """
     with _background() as pool:
         if isinstance(target, CpuLevel) and target.name in CPU_LEVELS:
             pool.submit(_support(target, threads).built)

@@ -26,7 +26,7 @@ def write_record(folder: Path, *, without: Collection[str] = ()) -> None:
 
 
 class EarlierBuild:
-    """A folder that is about to be replaced.
+    """Describes a folder that is about to be replaced.
 
     `usual` names the files that mscc may have written there, for a folder without a record of them. `disposable` are
     those that are made from the others, whoever made them.
@@ -41,7 +41,7 @@ class EarlierBuild:
             self._digests = {name: digest for digest, _, name in (line.partition("  ") for line in lines)}
 
     def hands_on_weights(self, fresh: Path, source: Path | None) -> bool:
-        """Whether the new weights stem from the user's own in the folder, and so are the only copy of those.
+        """Returns whether the new weights stem from the user's own in the folder, and so are the only copy of those.
 
         It raises if the user's weights would give way to others. `source` is the file that the new ones came from.
         """
@@ -98,7 +98,7 @@ class EarlierBuild:
         return moved
 
     def _entries(self, folder: Path) -> Iterator[str]:
-        """Everything below it, each folder before its contents."""
+        """Yields everything below it, each folder before its contents."""
         for path in sorted(folder.iterdir()):
             if os.path.ismount(path):
                 raise OSError(f"{path} is a mount point, inside a folder that is replaced as a whole; unmount it first")

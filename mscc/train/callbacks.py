@@ -16,24 +16,24 @@ from mscc.ir.tree import leaves
 
 
 class Progress(SimpleNamespace):
-    """The state of a run, such as `cur_epoch_num`, `cur_step_num` and `net_outputs`, by attribute or by key."""
+    """Holds the state of a run, such as `cur_epoch_num`, `cur_step_num` and `net_outputs`, by attribute or by key."""
 
     def __getitem__(self, name: str) -> Any:
         return vars(self)[name]
 
     def get(self, name: str, default: Any = None) -> Any:
-        """An item that may not be there."""
+        """Returns an item that may not be there."""
         return vars(self).get(name, default)
 
 
 class RunContext:
-    """What every method of a Callback is given."""
+    """Holds what every method of a Callback is given."""
 
     def __init__(self, original_args: Any) -> None:
         self._progress, self._is_stopped = original_args, False
 
     def original_args(self) -> Any:
-        """The state of the run."""
+        """Returns the state of the run."""
         return self._progress
 
     def request_stop(self) -> None:
@@ -41,28 +41,30 @@ class RunContext:
         self._is_stopped = True
 
     def get_stop_requested(self) -> bool:
-        """Whether `request_stop` was called."""
+        """Returns whether `request_stop` was called."""
         return self._is_stopped
 
 
 class Callback:
-    """Is told of each stage of a run, by `on_train_begin`, `on_train_epoch_begin`, `on_train_step_begin`, their `_end`
-    kin, and the same for `on_eval_`. By default these call `begin`, `epoch_begin` and so on, which serve both.
+    """Observes each stage of a run, through `on_train_begin`, `on_train_epoch_begin`, `on_train_step_begin`, their
+    `_end` counterparts, and the same for `on_eval_`.
+
+    By default these call `begin`, `epoch_begin` and so on, which serve both.
     """
 
     def __enter__(self) -> Callback:
         return self
 
     def __exit__(self, *error: Any) -> None:
-        """Is called when the run ends, even by an error."""
+        """Runs when the run ends, even by an error."""
 
 
 def _add_event(event: str) -> None:
     def ignore(self: Callback, run_context: RunContext) -> None:
-        """Is called at this stage of training and of evaluation."""
+        """Runs at this stage of training and of evaluation."""
 
     def pass_on(self: Callback, run_context: RunContext) -> None:
-        """Is called at this stage."""
+        """Runs at this stage."""
         getattr(self, event)(run_context)
 
     setattr(Callback, event, ignore)
@@ -117,7 +119,7 @@ class TimeMonitor(Callback):
 
 
 class CheckpointConfig:
-    """How often `ModelCheckpoint` saves, in steps or else in seconds, and how many files it keeps."""
+    """Says how often `ModelCheckpoint` saves, in steps or else in seconds, and how many files it keeps."""
 
     def __init__(
         self,
@@ -157,7 +159,7 @@ class ModelCheckpoint(Callback):
 
     @property
     def latest_ckpt_file_name(self) -> str:
-        """The path of the last file that was saved."""
+        """Returns the path of the last file that was saved."""
         return str(self._files[-1]) if self._files else ""
 
     def on_train_begin(self, run_context: RunContext) -> None:

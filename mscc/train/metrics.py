@@ -11,7 +11,10 @@ from mscc.ops.operands import check_choice
 
 
 class Metric:
-    """A score. A subclass defines `clear()`, `update(*outputs)` for each batch, and `eval()`."""
+    """Accumulates a score over batches.
+
+    A subclass defines `clear()`, `update(*outputs)` for each batch, and `eval()`.
+    """
 
     def clear(self) -> None:
         """Forgets the batches so far."""
@@ -22,7 +25,7 @@ class Metric:
         raise NotImplementedError(f"{type(self).__name__} must define update")
 
     def eval(self) -> Any:
-        """The score of the batches so far."""
+        """Returns the score of the batches so far."""
         raise NotImplementedError(f"{type(self).__name__} must define eval")
 
     def _convert_data(self, data: Any) -> Array:
@@ -42,7 +45,7 @@ class _Mean(Metric):
         self._total, self._count = 0.0, 0
 
     def _scores(self, *inputs: Any) -> Any:
-        """A score for each example."""
+        """Returns a score for each example."""
         raise NotImplementedError
 
     def update(self, *inputs: Any) -> None:
@@ -57,28 +60,28 @@ class _Mean(Metric):
 
 
 class Loss(_Mean):
-    """The mean of the batches' losses."""
+    """Computes the mean of the batches' losses."""
 
     def _scores(self, loss: Array) -> Any:
         return loss.mean()
 
 
 class MAE(_Mean):
-    """The absolute error, summed over each example's elements and averaged over examples."""
+    """Computes the absolute error, summed over each example's elements and averaged over examples."""
 
     def _scores(self, prediction: Array, label: Array) -> Any:
         return np.abs(prediction - label.reshape(prediction.shape))
 
 
 class MSE(_Mean):
-    """The squared error, summed over each example's elements and averaged over examples."""
+    """Computes the squared error, summed over each example's elements and averaged over examples."""
 
     def _scores(self, prediction: Array, label: Array) -> Any:
         return np.square(prediction - label.reshape(prediction.shape))
 
 
 class TopKCategoricalAccuracy(_Mean):
-    """The share of examples whose class, which may be one-hot, is among the `k` with the highest scores."""
+    """Computes the share of examples whose class, which may be one-hot, is among the `k` with the highest scores."""
 
     def __init__(self, k: int) -> None:
         super().__init__()
@@ -92,21 +95,21 @@ class TopKCategoricalAccuracy(_Mean):
 
 
 class Top1CategoricalAccuracy(TopKCategoricalAccuracy):
-    """The share of examples whose class has the highest score."""
+    """Computes the share of examples whose class has the highest score."""
 
     def __init__(self) -> None:
         super().__init__(1)
 
 
 class Top5CategoricalAccuracy(TopKCategoricalAccuracy):
-    """The share of examples whose class is among the five with the highest scores."""
+    """Computes the share of examples whose class is among the five with the highest scores."""
 
     def __init__(self) -> None:
         super().__init__(5)
 
 
 class Accuracy(TopKCategoricalAccuracy):
-    """The share of examples whose class has the highest score."""
+    """Computes the share of examples whose class has the highest score."""
 
     def __init__(self, eval_type: str = "classification") -> None:
         check_choice("eval_type", eval_type, "classification")

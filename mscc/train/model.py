@@ -38,7 +38,7 @@ def _announcer(callbacks: Sequence[Any], context: RunContext) -> Callable[[str],
 
 
 def export(net: Any, *inputs: Any, file_name: str = "", file_format: str = "MINDIR", **options: Any) -> None:
-    """Is refused when called, so that a file which only imports it still runs."""
+    """Raises when it is called, so that a file which only imports it still runs."""
     raise NotImplementedError(
         f"mscc writes no {file_format} file; `mscc compile` makes a library of the network instead"
     )
@@ -114,7 +114,7 @@ class Model:
         sink_size: int = -1,
         initial_epoch: int = 0,
     ) -> None:
-        """`train`, with an evaluation after every so many epochs, or after those listed."""
+        """Works like `train`, with an evaluation every `valid_frequency` epochs, or after those listed."""
         if dataset_sink_mode and sink_size != -1:
             raise ValueError("an epoch is always the whole dataset, so sink_size must be -1")
         context = self._context("train", train_dataset, train_dataset=train_dataset, epoch_num=epoch)
@@ -149,7 +149,7 @@ class Model:
                 return
 
     def eval(self, valid_dataset: Any, callbacks: Any = None, dataset_sink_mode: bool = False) -> dict[str, Any]:
-        """Each metric's score over the dataset."""
+        """Returns each metric's score over the dataset."""
         with _listening(callbacks) as listeners:
             return self._evaluate(valid_dataset, listeners)
 
@@ -184,5 +184,5 @@ class Model:
                 metric.update(*((loss,) if isinstance(metric, Loss) else (prediction, label)))
 
     def predict(self, *predict_data: Any) -> Any:
-        """The network's result, out of training mode."""
+        """Returns the network's result, out of training mode."""
         return self.predict_network.set_train(False)(*predict_data)

@@ -64,11 +64,11 @@ def test_the_users_text_stays_text_and_the_page_needs_nothing_else(page):
 def test_the_graph_has_the_programs_edges(page):
     parsed = Parsed(page)
     lines = [own["data-steps"].split() for own, _ in parsed.of_class("line") if "data-steps" in own]
-    products = [own["data-steps"] for own, _ in parsed.of_class("node") if "product" in own["class"]]
+    matmuls = [own["data-steps"] for own, _ in parsed.of_class("node") if "matmul" in own["class"]]
     edges = {tuple(own["data-ends"].split()): "carried" in own["class"] for own, _ in parsed.of_class("edge")}
     exponential, first = lines[0][:2]
-    in_loop, last = products[-1], lines[-1][-1]
-    assert first == products[0] and edges[exponential, first] is False
+    in_loop, last = matmuls[-1], lines[-1][-1]
+    assert first == matmuls[0] and edges[exponential, first] is False
     assert any(is_carried for (_, target), is_carried in edges.items() if target == in_loop)
     assert (exponential, last) not in edges and any(target == last for _, target in edges)
 

@@ -77,7 +77,7 @@ def test_a_ckpt_announces_its_checksum_by_the_order_of_its_first_fields(tmp_path
         ms.load_checkpoint(io.BytesIO(records[: len(RECORD)]))
 
 
-def test_other_spellings_of_a_ckpt_are_read():
+def test_other_encodings_of_a_ckpt_are_read():
     def load(tensor):
         return ms.load_checkpoint(io.BytesIO(tensor_record(tensor)))["w"].tolist()
 

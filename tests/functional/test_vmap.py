@@ -48,7 +48,7 @@ def spread(count):
 
 
 @pytest.mark.parametrize("count", [0, 5, 150])
-def test_each_example_takes_its_own_branches_and_trips(run, count):
+def test_each_example_takes_its_own_branches_and_iterations(run, count):
     x, rate = spread(count)
     expected = looped(halve_until_small, x, rate) if count else np.zeros(0)
     assert_close(run(ms.vmap(halve_until_small))(tensor(x), tensor(rate)), expected)

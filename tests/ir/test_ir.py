@@ -103,7 +103,7 @@ def test_the_verifier_finds_damage(doubling, damage):
         verify(doubling)
 
 
-def test_passes_fold_share_hoist_and_drop():
+def test_passes_fold_constants_and_do_cse_licm_and_dce():
     def function(x, n):
         unused = ops.cos(x)
         total = x * (ms.Tensor(2.0) + 3)
@@ -119,7 +119,7 @@ def test_passes_fold_share_hoist_and_drop():
     assert_close(ms.jit(function)(x, n), 5 * x.asnumpy() + 3 * np.exp(2 * x.asnumpy()), 1e-5)
 
 
-def test_a_read_that_may_fail_stays_inside_a_loop_that_makes_no_trip():
+def test_a_read_that_may_fail_stays_inside_a_loop_that_makes_no_iteration():
     @ms.jit
     def function(table, i, n):
         total = table.sum()

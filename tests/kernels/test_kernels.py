@@ -40,7 +40,7 @@ def test_layer_norm_and_all_three_gradients_are_one_kernel():
     assert_close(ms.jit(step)(x, dy), step(x, dy), 1e-4)
 
 
-def test_bias_and_activation_are_the_epilogue_of_a_product_with_a_prepacked_weight():
+def test_bias_and_activation_are_the_epilogue_of_a_matmul_with_a_prepacked_weight():
     net = nn.SequentialCell(nn.Dense(20, 33), nn.Tanh(), nn.Dense(33, 5))
     lowered = Lowered(net, single(4, 7, 20))
     assert lowered.kernels == [["matmul", "add", "tanh"], ["matmul", "add"]]
@@ -98,7 +98,7 @@ def test_an_indexed_write_in_a_loop_copies_nothing():
     assert_close(ms.jit(running_total)(x, n)[1:40], np.cumsum(x.asnumpy()[1:40], 0))
 
 
-def test_a_chain_of_products_reuses_two_buffers_and_shares_one_kernel():
+def test_a_chain_of_matmuls_reuses_two_buffers_and_shares_one_kernel():
     def chain(x, w):
         for _ in range(7):
             x = ops.tanh(x @ w)

@@ -152,7 +152,7 @@ def test_losses():
         (Orthogonal(), 150**-0.5),
     ],
 )
-def test_initializers_have_their_spread_and_follow_the_seed(init, deviation):
+def test_initializers_have_their_deviation_and_follow_the_seed(init, deviation):
     ms.set_seed(1)
     weight = initializer(init, (50, 150)).asnumpy()
     ms.set_seed(1)

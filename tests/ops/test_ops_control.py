@@ -28,7 +28,7 @@ def test_loop_operators_and_their_gradients_follow_run_time_values(stage):
         assert float(slope) == 0.5**halvings + triangle + 6 + 4 + chosen_slope
 
 
-def test_scan_counts_its_trips_when_it_has_no_items():
+def test_scan_counts_its_iterations_when_it_has_no_items():
     assert ops.Scan()(lambda total, _: (total * 2, total), 1, None, 3) == (8, [1, 2, 4])
     with pytest.raises(ValueError, match="differs"):
         ops.Scan()(lambda total, item: (total, item), 1, [1, 2], 3)

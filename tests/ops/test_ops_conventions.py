@@ -171,7 +171,7 @@ def test_the_copy_of_a_generator_gives_each_example_its_own_numbers():
     assert len(np.unique(drawn.asnumpy())) == 6
 
 
-def test_mint_takes_each_spelling_of_a_keyword():
+def test_mint_takes_each_synonym_of_a_keyword():
     x = Tensor([[3.0, 1], [0, 4]])
     assert mint.argmin(x, axis=1, keepdims=True).tolist() == [[1], [0]]
     assert mint.cummin(x=x, axis=0)[0].tolist() == [[3, 1], [0, 1]]

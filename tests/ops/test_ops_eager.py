@@ -1,4 +1,4 @@
-"""The table of operators, run eagerly: every spelling, and every gradient."""
+"""The table of operators, run eagerly: every alias, and every gradient."""
 
 import numpy as np
 import pytest
@@ -14,14 +14,14 @@ CASES = CORE + EXTENDED
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
-def test_every_spelling_gives_the_expected_result(case):
-    for spelling in PUBLIC_NAMES[case.name]:
+def test_every_alias_gives_the_expected_result(case):
+    for alias in PUBLIC_NAMES[case.name]:
         args = case.tensors()
-        if spelling.endswith("_"):
-            case.run(args, spelling)
-            assert_matches(args[0], case.expected.astype(case.args[0].dtype), spelling)
+        if alias.endswith("_"):
+            case.run(args, alias)
+            assert_matches(args[0], case.expected.astype(case.args[0].dtype), alias)
         else:
-            assert_matches(case.run(args, spelling), case.expected, spelling)
+            assert_matches(case.run(args, alias), case.expected, alias)
 
 
 @pytest.mark.parametrize("case", [each for each in CASES if each.is_differentiable], ids=lambda case: case.name)

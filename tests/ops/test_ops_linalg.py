@@ -66,7 +66,7 @@ def test_cholesky_reads_one_triangle_and_has_a_symmetric_gradient():
     assert_matches(gradient, np.linalg.inv(DEFINITE), "gradient")
 
 
-def test_scipys_spellings_solve_from_factors():
+def test_scipys_functions_solve_from_factors():
     a, b = Tensor(DEFINITE[0] + SQUARE[1]), RIGHT[0, :, 0]
 
     assert_near(linalg.cho_solve(linalg.cho_factor(Tensor(DEFINITE[0])), Tensor(b)).asnumpy() @ DEFINITE[0], b)

@@ -88,7 +88,7 @@ def test_only_the_check_of_an_unused_element_is_left():
     assert Lowered(function, tensor([1, 2, 3]), ms.Tensor(0)).operations == ["wrap_index"]
 
 
-def test_a_print_does_not_overtake_the_check_of_an_index_from_a_pipeline(capsys):
+def test_a_print_does_not_overtake_the_check_of_an_index_from_a_tiled_group(capsys):
     def network(x, w, table):
         h = ops.tanh(ops.tanh(x @ w) @ w)
         table[(h.sum() * 0 + 7).astype(ms.int64)]

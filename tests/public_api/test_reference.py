@@ -23,7 +23,7 @@ def test_they_are_current():
     output_of(run(sys.executable, ROOT / "docs" / "generate", "--check"))
 
 
-def test_an_editor_sees_each_spelling_of_an_operator():
+def test_an_editor_sees_each_alias_of_an_operator():
     operators = definitions(ast.parse((ROOT / "mscc/ops/__init__.pyi").read_text("utf-8")).body)
     assert parameters(operators["concat"]) == ["tensors", "axis"]
     assert ast.get_docstring(operators["concat"]) == ms.ops.cat.__doc__

@@ -124,7 +124,7 @@ def test_a_list_that_grows_at_run_time_keeps_its_ints_and_its_floats():
     check(halves, COUNTS)
 
 
-def test_a_total_stays_an_int_if_the_loop_makes_no_trip():
+def test_a_total_stays_an_int_if_the_loop_makes_no_iteration():
     def total(count):
         result = 0
         for step in range(count):

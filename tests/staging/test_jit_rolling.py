@@ -181,7 +181,7 @@ def test_loop_that_cannot_be_rolled_is_unrolled(function):
     check(function, VECTORS[:2])
 
 
-def test_program_is_as_large_for_ten_thousand_trips_as_for_ten():
+def test_program_is_as_large_for_ten_thousand_iterations_as_for_ten():
     def simulate(x, trips):
         for t in range(trips):
             x = x + 0.001 * (t % 3 - x)

@@ -16,7 +16,7 @@ def decay(level, rate):
     return level
 
 
-def test_gradient_follows_the_trips_that_a_while_loop_takes(run):
+def test_gradient_follows_the_iterations_that_a_while_loop_takes(run):
     slope = run(ms.grad(decay, 1))
     for start, trips in ((0.75, 0), (1.5, 1), (6.0, 3)):
         assert_close(slope(tensor(start), tensor(0.5)), start * trips * 0.5 ** (trips - 1))
@@ -109,7 +109,7 @@ def test_a_rolled_recurrent_network(run):
     assert_close(got, (by_inputs, numeric_gradient(lambda at: recurrence(tensor(xs), tensor(at)), w)), 1e-6)
 
 
-def test_the_gradient_of_indexing_in_a_loop_touches_one_row_in_each_trip():
+def test_the_gradient_of_indexing_in_a_loop_touches_one_row_in_each_iteration():
     lowered = Lowered(ms.grad(recurrence), tensor(normal(500, 2, 4)), tensor(normal(4, 4)))
     inside = [step for loop in lowered.graph.steps() if isinstance(loop, Loop) for step in loop.body]
     assert max(step.size for step in inside if isinstance(step, Kernel)) == 8

@@ -80,7 +80,7 @@ class _Algorithm(Optimizer):
 
 
 class SGD(_Algorithm):
-    """Gradient descent, perhaps with momentum."""
+    """Implements gradient descent, perhaps with momentum."""
 
     _state: ClassVar = {"accum": 0, "stat": 1}
 
@@ -108,7 +108,7 @@ class SGD(_Algorithm):
 
 
 class Adam(_Algorithm):
-    """`w -= lr * m / (sqrt(v) + eps)`, where both moments are corrected for their start at zero."""
+    """Applies the update `w -= lr * m / (sqrt(v) + eps)`, where both moments are corrected for their start at zero."""
 
     _state: ClassVar = {"exp_avg": 0, "exp_avg_sq": 0, "max_exp_avg_sq": 0}
     _counter = "state_step"
@@ -134,7 +134,7 @@ class Adam(_Algorithm):
 
 
 class AdamW(Adam):
-    """Adam whose weight decay does not pass through the moments."""
+    """Implements Adam whose weight decay does not pass through the moments."""
 
     _adds_decay = False
 
@@ -157,7 +157,7 @@ class AdamW(Adam):
 
 
 class Adamax(_Algorithm):
-    """Adam with the decaying largest gradient in place of the root mean square."""
+    """Implements Adam with the decaying largest gradient in place of the root mean square."""
 
     _state: ClassVar = {"exp_avg": 0, "exp_inf": 0}
 
@@ -180,7 +180,7 @@ class Adamax(_Algorithm):
 
 
 class NAdam(_Algorithm):
-    """Adam with Nesterov's momentum, which warms up at the pace `momentum_decay`."""
+    """Implements Adam with Nesterov's momentum, which warms up at the pace `momentum_decay`."""
 
     _state: ClassVar = {"exp_avg": 0, "exp_avg_sq": 0}
     _scalars: ClassVar = {"mu_product": 1}
@@ -206,7 +206,7 @@ class NAdam(_Algorithm):
 
 
 class RAdam(_Algorithm):
-    """Adam that uses the second moment only once, and as far as, that can be trusted."""
+    """Implements rectified Adam, which uses the second moment only as far as its variance allows."""
 
     _state: ClassVar = {"exp_avg": 0, "exp_avg_sq": 0}
 
@@ -288,14 +288,14 @@ class RMSprop(_Algorithm):
 
     def _update(self, group: Group, step: Tensor, weight: Tensor, g: Tensor, state: list[Tensor]) -> None:
         centre, mean_square, moment = state
-        spread = updates.update_ema(mean_square, g * g, group["alpha"])
+        variance = updates.update_ema(mean_square, g * g, group["alpha"])
         if group["centered"]:
-            spread = spread - updates.update_ema(centre, g, group["alpha"]) ** 2
-        updates.momentum_step(weight, moment, group["lr"], g / (sqrt(spread) + group["eps"]), group["momentum"])
+            variance = variance - updates.update_ema(centre, g, group["alpha"]) ** 2
+        updates.momentum_step(weight, moment, group["lr"], g / (sqrt(variance) + group["eps"]), group["momentum"])
 
 
 class ASGD(_Algorithm):
-    """Descent at a falling rate. From step `t0` on, `ax` keeps the average of each weight."""
+    """Implements averaged SGD, at a falling rate. From step `t0` on, `ax` keeps the average of each weight."""
 
     _state: ClassVar = {"ax": 0}
     _scalars: ClassVar = {"eta": 0}

@@ -39,7 +39,7 @@ class _Scheduler(Watched):
             assign(parameter, rate)
 
     def get_last_lr(self) -> list[Tensor]:
-        """Each group's learning rate."""
+        """Returns each group's learning rate."""
         return [Tensor(rate) for rate in self._last_lr]
 
 
@@ -58,11 +58,11 @@ class LRScheduler(_Scheduler):
         self.step()
 
     def get_lr(self) -> Sequence[Any]:
-        """Each group's rate at `last_epoch`."""
+        """Returns each group's rate at `last_epoch`."""
         raise NotImplementedError(f"{type(self).__name__} must define get_lr")
 
     def _from_start(self) -> Sequence[Any]:
-        """The same, whatever the rates were before."""
+        """Returns the rates in closed form, whatever they were before."""
         return list(invoke(self.get_lr))
 
     def step(self, epoch: Any = None) -> None:
@@ -84,7 +84,7 @@ class _ByFactor(LRScheduler):
         return [self.eta_min + (base - self.eta_min) * self._factor(self.last_epoch) for base in self.base_lrs]
 
     def get_lr(self) -> list[Tensor]:
-        """Each group's rate at `last_epoch`, from the one before."""
+        """Returns each group's rate at `last_epoch`, from the one before."""
         now = self._factor(self.last_epoch)
         before = where(self.last_epoch > 0, self._factor(maximum(self.last_epoch - 1, 0)), 1)
         return [
@@ -192,7 +192,7 @@ class CosineAnnealingLR(_ByFactor):
 
 
 class CosineAnnealingWarmRestarts(_ByFactor):
-    """Half cosines down to `eta_min`, of which the first lasts `T_0` epochs and each other `T_mult` times as long."""
+    """Follows half cosines down to `eta_min`: the first lasts `T_0` epochs, each next one `T_mult` times as long."""
 
     def __init__(
         self, optimizer: Optimizer, T_0: int, T_mult: int = 1, eta_min: float = 0, last_epoch: int = -1
@@ -210,12 +210,12 @@ class CosineAnnealingWarmRestarts(_ByFactor):
         return _half_cosine((grown / stretch - 1) / (self.T_mult - 1))
 
     def get_lr(self) -> list[Tensor]:
-        """Each group's rate at `last_epoch`."""
+        """Returns each group's rate at `last_epoch`."""
         return self._from_start()
 
 
 class LambdaLR(LRScheduler):
-    """The first rate times `lr_lambda(epoch)`. Each group may have a function of its own."""
+    """Multiplies the first rate by `lr_lambda(epoch)`. Each group may have a function of its own."""
 
     def __init__(self, optimizer: Optimizer, lr_lambda: Any, last_epoch: int = -1) -> None:
         _Scheduler.__init__(self, optimizer)
@@ -226,7 +226,7 @@ class LambdaLR(LRScheduler):
         return [rate * invoke(factor, self.last_epoch + 0) for rate, factor in zip(rates, self.lr_lambdas, strict=True)]
 
     def get_lr(self) -> list[Any]:
-        """Each group's rate at `last_epoch`."""
+        """Returns each group's rate at `last_epoch`."""
         return self._scaled(self.base_lrs)
 
 
@@ -234,7 +234,7 @@ class MultiplicativeLR(LambdaLR):
     """Multiplies the rate by `lr_lambda(epoch)` at each epoch. Each group may have a function of its own."""
 
     def get_lr(self) -> list[Any]:
-        """Each group's rate at `last_epoch`, from the one before."""
+        """Returns each group's rate at `last_epoch`, from the one before."""
         pairs = zip(self._scaled(self._last_lr), self._last_lr, strict=True)
         return [where(self.last_epoch > 0, new, old) for new, old in pairs]
 
@@ -266,7 +266,7 @@ class CyclicLR(LRScheduler):
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[Tensor]:
-        """Each group's rate at `last_epoch`."""
+        """Returns each group's rate at `last_epoch`."""
         cycle, place = self.last_epoch // (self.up + self.down) + 1, self.last_epoch % (self.up + self.down)
         height = minimum(place / self.up, (self.up + self.down - place) / self.down)
         if self.scale_fn is not None:
@@ -300,7 +300,7 @@ class SequentialLR(LRScheduler):
         return self._chosen(lambda scheduler: scheduler._from_start())
 
     def get_lr(self) -> list[Tensor]:
-        """Each group's rate at `last_epoch`."""
+        """Returns each group's rate at `last_epoch`."""
         is_start = equal(self.last_epoch, Tensor(self.starts, float64)).any()
         self._write([where(is_start, base, rate) for base, rate in zip(self.base_lrs, self._last_lr, strict=True)])
         return self._chosen(lambda scheduler: invoke(scheduler.get_lr))

@@ -40,7 +40,7 @@ _ALIASES = {
 
 
 def _in_place_if_asked(name: str, operator: Callable[..., Any], *kept: str) -> Callable[..., Any]:
-    """The operator's input and the parameters in `kept`, and then `inplace`."""
+    """Wraps an operator so that it takes its input, the parameters in `kept`, and then `inplace`."""
     own = inspect.signature(operator).parameters
     flag = inspect.Parameter("inplace", inspect.Parameter.POSITIONAL_OR_KEYWORD, default=False, annotation="bool")
     signature = inspect.Signature([own["input"], *(own[each] for each in kept), flag])
@@ -56,7 +56,7 @@ def _in_place_if_asked(name: str, operator: Callable[..., Any], *kept: str) -> C
 
 
 def leaky_relu(input: Any, negative_slope: float = 0.01) -> Tensor:
-    """`x` where it is positive, and `negative_slope * x` elsewhere."""
+    """Returns `x` where it is positive, and `negative_slope * x` elsewhere."""
     return activations.two_slopes(input, negative_slope)
 
 
@@ -65,12 +65,12 @@ def _class_axis(input: Any, dim: int | None) -> int:
 
 
 def softmax(input: Any, dim: int | None = None, dtype: Any = None) -> Tensor:
-    """`exp(x)`, scaled to sum to one along `dim`: by default axis 0 at ranks 1 and 3, and otherwise axis 1."""
+    """Returns `exp(x)`, scaled to sum to one along `dim`: by default axis 0 at ranks 1 and 3, and otherwise axis 1."""
     return activations.softmax(input, _class_axis(input, dim), dtype=dtype)
 
 
 def log_softmax(input: Any, dim: int | None = None, *, dtype: Any = None) -> Tensor:
-    """The logarithm of `softmax`."""
+    """Returns the logarithm of `softmax`."""
     return activations.log_softmax(input if dtype is None else cast(input, dtype), _class_axis(input, dim))
 
 
@@ -80,7 +80,7 @@ def flatten(input: Any, start_dim: int = 0, end_dim: int = -1) -> Tensor:
 
 
 def one_hot(tensor: Any, num_classes: Any = -1) -> Tensor:
-    """A new last axis that is 1 at each class. By default, it ends at the largest."""
+    """Returns a new last axis that is 1 at each class. By default, it ends at the largest."""
     classes = as_tensor(tensor)
     is_inferred = isinstance(num_classes, int) and num_classes == -1
     return creation.one_hot(classes, cast(classes, int64).amax() + 1 if is_inferred else num_classes)
@@ -136,7 +136,7 @@ def _average_pool(rank: int) -> Callable[..., Tensor]:
         count_include_pad: bool = True,
         divisor_override: int | None = None,
     ) -> Any:
-        """The mean of each window, or its sum over `divisor_override`. By default they lie side by side."""
+        """Returns the mean of each window, or its sum over `divisor_override`. By default they lie side by side."""
         settings = (kernel_size, stride or kernel_size, "pad", padding, ceil_mode, count_include_pad, divisor_override)
         return _batched(rank, input, lambda x: pooling.avg_pool(rank, x, *settings))
 
@@ -153,7 +153,7 @@ def _max_pool(rank: int) -> Callable[..., Any]:
         ceil_mode: bool = False,
         return_indices: bool = False,
     ) -> Any:
-        """The largest element of each window, and on request its position. By default they lie side by side."""
+        """Returns the largest element of each window, and on request its position. By default they lie side by side."""
         settings = (kernel_size, stride or kernel_size, "pad", padding, dilation, ceil_mode, return_indices)
         return _batched(rank, input, lambda x: pooling.max_pool(rank, x, *settings))
 
@@ -166,19 +166,19 @@ max_pool1d, max_pool2d, max_pool3d = map(_max_pool, (1, 2, 3))
 
 
 def smooth_l1_loss(input: Any, target: Any, reduction: str = "mean", beta: float = 1.0) -> Tensor:
-    """Quadratic within `beta` of the target, and linear beyond."""
+    """Computes a loss that is quadratic within `beta` of the target, and linear beyond."""
     return losses.smooth_l1_loss(input, target, beta, reduction) if beta else losses.l1_loss(input, target, reduction)
 
 
 def binary_cross_entropy_with_logits(
     input: Any, target: Any, weight: Any = None, reduction: str = "mean", pos_weight: Any = None
 ) -> Tensor:
-    """`binary_cross_entropy` of `sigmoid(input)`, without overflow."""
+    """Returns `binary_cross_entropy` of `sigmoid(input)`, without overflow."""
     return losses.binary_cross_entropy_with_logits(input, target, weight, pos_weight, reduction)
 
 
 def kl_div(input: Any, target: Any, reduction: str = "mean", log_target: bool = False) -> Tensor:
-    """`target * (log(target) - input)`. "batchmean" divides its sum by the size of the first axis."""
+    """Computes `target * (log(target) - input)`. "batchmean" divides its sum by the size of the first axis."""
     check_choice("reduction", reduction, "none", "mean", "sum", "batchmean")
     x, y = floats(input), floats(target)
     terms = y.exp() * (y - x) if log_target else xlogy(y, y) - y * x
@@ -188,7 +188,7 @@ def kl_div(input: Any, target: Any, reduction: str = "mean", log_target: bool = 
 
 
 def _relu6(input: Any) -> Tensor:
-    """`min(max(x, 0), 6)`, whose slope is 0 at both bounds."""
+    """Returns `min(max(x, 0), 6)`, whose slope is 0 at both bounds."""
     return activations.flat_at_bounds(input, 0, 6)
 
 

@@ -110,7 +110,7 @@ def _layers_of_rank(rank: int) -> None:
         return_indices: bool = False,
         ceil_mode: bool = False,
     ) -> Any:
-        """The largest element of each window, and on request its position. By default they lie side by side."""
+        """Returns the largest element of each window, and on request its position. By default they lie side by side."""
         return FUNCTIONS[f"max_pool{rank}d"](input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
 
     _layer(f"ConstantPad{rank}d", constant)

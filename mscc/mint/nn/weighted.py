@@ -25,7 +25,7 @@ def _filled(shape: Any, value: float, dtype: Any, requires_grad: bool = True) ->
 
 
 class Linear(Dense):
-    """`x @ weight.T + bias`, with a weight of shape (out_features, in_features)."""
+    """Computes `x @ weight.T + bias`, with a weight of shape (out_features, in_features)."""
 
     def __init__(
         self,
@@ -41,7 +41,7 @@ class Linear(Dense):
 
 
 class Embedding(Cell):
-    """The row of `weight` for each id. The row at `padding_idx` starts as zeros, and gets no gradient."""
+    """Looks up the row of `weight` for each id. The row at `padding_idx` starts as zeros, and gets no gradient."""
 
     def __init__(
         self,
@@ -75,7 +75,7 @@ class Embedding(Cell):
 
 
 class PReLU(Cell):
-    """A leaky ReLU that learns its slope: one, or one for each channel."""
+    """Computes a leaky ReLU that learns its slope: one, or one for each channel."""
 
     def __init__(self, num_parameters: int = 1, init: float = 0.25, dtype: Any = None) -> None:
         super().__init__()
@@ -215,11 +215,11 @@ class _Conv(_Filters):
         self._make(out_channels, in_channels, kernel_size, groups, bias, dtype)
 
     def _widths(self) -> list[int]:
-        """As `pad` takes them."""
+        """Returns the widths as `pad` takes them."""
         if isinstance(self.padding, str):
             check_choice("padding", self.padding, "same", "valid")
             pairs = zip(self.kernel_size, per_axis("dilation", self.dilation, self._rank), strict=True)
-            totals = [(size - 1) * dilation * (self.padding == "same") for size, dilation in pairs]
+            totals = [(size - 1) * dilation if self.padding == "same" else 0 for size, dilation in pairs]
         else:
             given = as_sizes(self.padding)
             totals = [2 * width for width in given * (self._rank // len(given))]
@@ -234,25 +234,25 @@ class _Conv(_Filters):
 
 
 class Conv1d(_Conv):
-    """A convolution over one axis."""
+    """Computes a convolution over one axis."""
 
     _rank = 1
 
 
 class Conv2d(_Conv):
-    """A convolution over two axes."""
+    """Computes a convolution over two axes."""
 
     _rank = 2
 
 
 class Conv3d(_Conv):
-    """A convolution over three axes."""
+    """Computes a convolution over three axes."""
 
     _rank = 3
 
 
 class ConvTranspose2d(_Filters):
-    """The transpose of a convolution over two axes."""
+    """Computes the transpose of a convolution over two axes."""
 
     _rank = 2
 
@@ -277,7 +277,7 @@ class ConvTranspose2d(_Filters):
         self._make(in_channels, out_channels, kernel_size, groups, bias, dtype)
 
     def _extra_for(self, input: Tensor, output_size: Any) -> list[int]:
-        """The output padding that gives these sizes."""
+        """Returns the output padding that gives these sizes."""
         strides, dilations = (per_axis(name, getattr(self, name), 2) for name in ("stride", "dilation"))
         paddings = (as_sizes(self.padding) * 2)[:2]
         axes = zip(output_size[-2:], input.shape[-2:], strides, paddings, dilations, self.kernel_size, strict=True)

@@ -23,7 +23,7 @@ class _TwoMoments(Optimizer):
 
 
 class Adam(_TwoMoments):
-    """`w -= learning_rate * sqrt(1 - beta2**t) / (1 - beta1**t) * m / (sqrt(v) + eps)`.
+    """Applies the update `w -= learning_rate * sqrt(1 - beta2**t) / (1 - beta1**t) * m / (sqrt(v) + eps)`.
 
     `use_offload` changes no number, and `use_lazy` spares the unused rows of a sparse `EmbeddingLookup`.
     """
@@ -66,7 +66,7 @@ class Adam(_TwoMoments):
 
 
 class LazyAdam(Adam):
-    """`Adam` with `use_lazy`."""
+    """Implements `Adam` with `use_lazy`."""
 
     def __init__(
         self,
@@ -85,7 +85,7 @@ class LazyAdam(Adam):
 
 
 class AdamWeightDecay(_TwoMoments):
-    """`w -= learning_rate * (m / (sqrt(v) + eps) + weight_decay * w)`, with no correction of bias."""
+    """Applies the update `w -= learning_rate * (m / (sqrt(v) + eps) + weight_decay * w)`, without bias correction."""
 
     _prefix = "adam"
 
@@ -114,7 +114,7 @@ class AdamWeightDecay(_TwoMoments):
 
 
 class Lamb(AdamWeightDecay):
-    """Adam with a separate weight decay, whose step is scaled to the length of each weight."""
+    """Implements Adam with a separate weight decay, whose step is scaled to the length of each weight."""
 
     _prefix = "lamb"
 
@@ -132,7 +132,7 @@ class Lamb(AdamWeightDecay):
 
 
 class AdaMax(_TwoMoments):
-    """Adam with the decaying largest gradient in place of the root mean square."""
+    """Implements Adam with the decaying largest gradient in place of the root mean square."""
 
     def __init__(
         self,

@@ -40,7 +40,7 @@ class Adagrad(Optimizer):
 
 
 class ProximalAdagrad(Optimizer):
-    """Adagrad with L1 and L2 penalties, the first of which can make a weight exactly zero."""
+    """Implements Adagrad with L1 and L2 penalties, the first of which can make a weight exactly zero."""
 
     def __init__(
         self,
@@ -144,11 +144,11 @@ class RMSProp(Optimizer):
 
     def construct(self, gradients: Gradients) -> bool:
         settings = self.decay, self.momentum, self.epsilon
-        for weight, g, rate, centre, spread, moment in self._begin_step(gradients, self.mg, self.ms, self.moment):
+        for weight, g, rate, centre, mean_square, moment in self._begin_step(gradients, self.mg, self.ms, self.moment):
             if centre is None:
-                updates.rms_prop_step(weight, spread, moment, rate, g, *settings)
+                updates.rms_prop_step(weight, mean_square, moment, rate, g, *settings)
             else:
-                updates.centered_rms_prop_step(weight, centre, spread, moment, g, rate, *settings)
+                updates.centered_rms_prop_step(weight, centre, mean_square, moment, g, rate, *settings)
         return True
 
 
@@ -157,7 +157,8 @@ def _root_mean_square(x: Tensor) -> Tensor:
 
 
 class AdaFactor(Optimizer):
-    """Adam that keeps, for a matrix, only the row and column means of the second moment (Shazeer and Stern, 2018).
+    """Implements Adam that keeps, for a matrix, only the row and column means of the second moment (Shazeer and Stern,
+    2018).
 
     With `relative_step` it sets its own rate. `compression` keeps the first moment in float16.
     """

@@ -26,7 +26,9 @@ def check_momentum(momentum: float, dampening: float, nesterov: bool) -> None:
 
 
 class SGD(Optimizer):
-    """Gradient descent, perhaps with momentum: `a = momentum * a + (1 - dampening) * g`, which starts as `g`."""
+    """Implements gradient descent, perhaps with momentum: `a = momentum * a + (1 - dampening) * g`, which starts as
+    `g`.
+    """
 
     def __init__(
         self,
@@ -59,7 +61,7 @@ class SGD(Optimizer):
 
 
 class Momentum(Optimizer):
-    """`a = momentum * a + g`, then `w -= learning_rate * a`."""
+    """Applies the update `a = momentum * a + g`, then `w -= learning_rate * a`."""
 
     def __init__(
         self,
@@ -83,13 +85,13 @@ class Momentum(Optimizer):
 
 
 def averaged_step(weight: Tensor, g: Tensor, average: Tensor, eta: Any, mu: Any, lambd: float) -> None:
-    """A step of ASGD at the rate `eta`, after which the average moves by the share `mu` toward the weight."""
+    """Performs a step of ASGD at the rate `eta`, after which the average moves by the share `mu` toward the weight."""
     assign(weight, weight * (1 - lambd * eta) - eta * g)
     assign(average, where(equal(mu, 1), weight, average + (weight - average) * mu))
 
 
 class ASGD(Optimizer):
-    """Descent at a falling rate. From step `t0` on, `ax` keeps the average of each weight."""
+    """Implements averaged SGD, at a falling rate. From step `t0` on, `ax` keeps the average of each weight."""
 
     def __init__(
         self,
@@ -125,7 +127,7 @@ def check_resilience(etas: Any, step_sizes: Any) -> None:
 
 
 def resilient_step(weight: Tensor, g: Tensor, previous: Tensor, size: Tensor, etas: Any, limits: Any) -> None:
-    """A step of Rprop. An element whose gradient has changed its sign waits for one step."""
+    """Performs a step of Rprop. An element whose gradient has changed its sign waits for one step."""
     agreement = g.sign() * previous.sign()
     assign(size, clamp(size * where(agreement > 0, etas[1], where(agreement < 0, etas[0], 1.0)), *limits))
     assign(previous, where(agreement < 0, 0, g))
@@ -183,7 +185,7 @@ class LARS(Optimizer):
         optimizer.exec_weight_decay = False
 
     def get_lr(self) -> Any:
-        """That of the optimizer inside."""
+        """Returns the learning rate of the wrapped optimizer."""
         return self.opt.get_lr()
 
     def _adapted(self, weight: Tensor, scaled: Tensor, rate: Tensor, decay: Any) -> Any:

@@ -49,7 +49,7 @@ def check_gradients(gradients: Gradients, parameters: Sequence[Parameter]) -> No
 
 
 def setting(value: Any, name: str, dtype: Any = float32) -> Parameter:
-    """A Parameter that is not trained."""
+    """Returns a Parameter that is not trained."""
     return Parameter(Tensor(value, dtype), name=name, requires_grad=False)
 
 
@@ -67,7 +67,7 @@ def opt_init_args_register(init: Callable[..., None]) -> Callable[..., None]:
 
 
 class _RateTable(Cell):
-    """One rate, or one for each step. The last stays when they run out."""
+    """Holds one rate, or one for each step. The last stays when they run out."""
 
     def __init__(self, learning_rate: Parameter) -> None:
         super().__init__(auto_prefix=False)
@@ -90,7 +90,7 @@ def _as_rate(rate: Any, name: str) -> Parameter | Cell:
 
 
 class Stepper(Cell):
-    """A Cell whose call is one step on its `parameters`. The steps of several threads take turns."""
+    """Takes one step on its `parameters` each time that it is called. The steps of several threads take turns."""
 
     parameters: ParameterTuple
 
@@ -152,7 +152,7 @@ class Optimizer(Stepper):
 
     @property
     def target(self) -> str:
-        """Where MindSpore would apply a sparse gradient. It changes nothing here."""
+        """Returns where MindSpore would apply a sparse gradient. It changes nothing here."""
         return self._target
 
     @target.setter
@@ -170,7 +170,9 @@ class Optimizer(Stepper):
         return Tensor(decay * self.loss_scale, float32), bool(decay > 0)
 
     def _rows_of(self, groups: list[dict[str, Any]], default_rate: Any, default_decay: Any) -> list[tuple[Any, ...]]:
-        """For each Parameter: itself, its rate, its decay, whether that acts, and whether to centre its gradient."""
+        """Returns, for each Parameter: itself, its rate, its decay, whether that acts, and whether to centre its
+        gradient.
+        """
         rows: dict[int, tuple[Any, ...]] = {}
         order = None
         for number, group in enumerate(groups):
@@ -192,7 +194,7 @@ class Optimizer(Stepper):
         return list(rows.values()) if order is None else [rows[id(parameter)] for parameter in order]
 
     def _now(self, sources: Iterable[Any], factor: float = 1) -> tuple[Any, ...]:
-        """Each as it is, or if it is a schedule, its value at this step."""
+        """Returns each setting as it is, or a schedule's value at this step."""
 
         @functools.cache
         def value(schedule: Cell) -> Any:
@@ -201,11 +203,11 @@ class Optimizer(Stepper):
         return tuple(value(each) if isinstance(each, Cell) else each for each in sources)
 
     def get_lr(self) -> Any:
-        """The learning rate of the coming step; with rates by group, one for each Parameter."""
+        """Returns the learning rate of the coming step; with rates by group, one for each Parameter."""
         return self._now(self.learning_rate) if self.is_group_lr else self._now([self.learning_rate])[0]
 
     def get_lr_parameter(self, param: Any) -> Any:
-        """What holds the rate of a Parameter, or a list of those for a list: a Parameter, or a schedule."""
+        """Returns what holds the rate of a Parameter, or a list of those for a list: a Parameter, or a schedule."""
         if isinstance(param, list):
             return [self.get_lr_parameter(each) for each in param]
         positions = [at for at, own in enumerate(self.parameters) if own is param]
@@ -214,7 +216,7 @@ class Optimizer(Stepper):
         return self.learning_rate[positions[0]] if self.is_group_lr else self.learning_rate
 
     def get_weight_decay(self) -> Any:
-        """The weight decay of the coming step, times `loss_scale`; with groups, one for each Parameter."""
+        """Returns the weight decay of the coming step, times `loss_scale`; with groups, one for each Parameter."""
         decays = self._now(self.weight_decay if self.is_group else [self.weight_decay], self.loss_scale)
         return decays if self.is_group else decays[0]
 
@@ -226,7 +228,7 @@ class Optimizer(Stepper):
         return rates if isinstance(rates, tuple | list) else [rates] * self.param_length
 
     def _decays(self) -> list[Tensor | None]:
-        """Each Parameter's decay, if it has one."""
+        """Returns each Parameter's decay, if it has one."""
         decays = self.get_weight_decay() if self.is_group else [self.get_weight_decay()] * self.param_length
         return [
             decay if flag and self._has_decay else None for decay, flag in zip(decays, self.decay_flags, strict=True)
@@ -249,13 +251,13 @@ class Optimizer(Stepper):
         return tuple(g * (1 / self.loss_scale) if self.need_scale else g for g in gradients)
 
     def flatten_gradients(self, gradients: Gradients) -> Gradients:
-        """The gradients as they are: mscc never joins Parameters into blocks, and has no sparse gradients."""
+        """Returns the gradients as they are: mscc never joins Parameters into blocks, and has no sparse gradients."""
         return gradients
 
     _grad_sparse_indices_deduplicate = flatten_gradients
 
     def _state(self, prefix: str, init: Any = "zeros") -> ParameterTuple:
-        """A tensor of state beside each Parameter."""
+        """Returns a tensor of state beside each Parameter."""
         return self.parameters.clone(prefix, init)
 
     @contextlib.contextmanager

@@ -17,13 +17,13 @@ from mscc.tensors.tensor import Tensor, as_tensor
 
 @operator()
 def cartesian_prod(*inputs: Any) -> Tensor:
-    """A row for each way to take one element from each vector."""
+    """Returns a row for each way to take one element from each vector."""
     return as_tensor(inputs[0]) if len(inputs) == 1 else stack([*map(ravel, meshgrid(*inputs, indexing="ij"))], 1)
 
 
 @operator()
 def combinations(input: Any, r: int = 2, with_replacement: bool = False) -> Tensor:
-    """A row for each way to take `r` elements from a vector, in order."""
+    """Returns a row for each way to take `r` elements from a vector, in order."""
     if rank(input) != 1:
         raise ValueError(f"combinations takes a vector, not a tensor of rank {rank(input)}")
     choose: Any = itertools.combinations_with_replacement if with_replacement else itertools.combinations

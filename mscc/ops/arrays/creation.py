@@ -19,7 +19,7 @@ from mscc.tensors.tensor import Tensor, as_dtype, as_tensor, only_element, wrap
 
 
 def dtype_or(dtype: Any, default: DType) -> DType:
-    """The dtype that the caller chose, if any."""
+    """Returns the dtype that the caller chose, if any."""
     return default if dtype is None else as_dtype(dtype)
 
 
@@ -30,79 +30,79 @@ def _filled(shape: Shape, value: Any, dtype: DType) -> Tensor:
 def tensor(
     input_data: Any = None, dtype: Any = None, shape: Any = None, init: Any = None, const_arg: bool = False
 ) -> Tensor:
-    """`Tensor(...)` as a function."""
+    """Calls `Tensor(...)`."""
     return Tensor(input_data, dtype, shape, init, const_arg)
 
 
 @tensor_method("init_data")
 def _init_data(input: Tensor) -> Tensor:
-    """This tensor: one that is made with an initializer has its data from the start."""
+    """Returns this tensor: one that is made with an initializer has its data from the start."""
     return input
 
 
 @operator("Zeros")
 def zeros(shape: Any, dtype: Any = None) -> Tensor:
-    """A tensor of zeros, float32 by default."""
+    """Returns a tensor of zeros, float32 by default."""
     return _filled(as_shape(shape), 0, dtype_or(dtype, float32))
 
 
 @operator("Ones")
 def ones(shape: Any, dtype: Any = None) -> Tensor:
-    """A tensor of ones, float32 by default."""
+    """Returns a tensor of ones, float32 by default."""
     return _filled(as_shape(shape), 1, dtype_or(dtype, float32))
 
 
 @operator("FillV2")
 def full(shape: Any, fill_value: Any, *, dtype: Any = None) -> Tensor:
-    """A tensor of one value, by default in that value's dtype."""
+    """Returns a tensor of one value, by default in that value's dtype."""
     return _filled(as_shape(shape), fill_value, dtype_or(dtype, result_type(fill_value)))
 
 
 @operator("Fill")
 def fill(type: Any, shape: Any, value: Any) -> Tensor:
-    """A tensor of one value."""
+    """Returns a tensor of one value."""
     return full(shape, value, dtype=type)
 
 
 @operator()
 def full_like(input: Any, fill_value: Any, *, dtype: Any = None) -> Tensor:
-    """One value, in the shape and by default the dtype of `input`."""
+    """Returns one value, in the shape and by default the dtype of `input`."""
     return _filled(dims_of(input), fill_value, dtype_or(dtype, as_tensor(input).dtype))
 
 
 @operator("ZerosLike")
 def zeros_like(input: Any, *, dtype: Any = None) -> Tensor:
-    """Zeros, in the shape and by default the dtype of `input`."""
+    """Returns zeros, in the shape and by default the dtype of `input`."""
     return full_like(input, 0, dtype=dtype)
 
 
 @operator("OnesLike")
 def ones_like(input: Any, *, dtype: Any = None) -> Tensor:
-    """Ones, in the shape and by default the dtype of `input`."""
+    """Returns ones, in the shape and by default the dtype of `input`."""
     return full_like(input, 1, dtype=dtype)
 
 
 @tensor_method("new_zeros", "new_empty")
 def _new_zeros(input: Tensor, shape: Any, dtype: Any = None) -> Tensor:
-    """Zeros, by default in this tensor's dtype."""
+    """Returns zeros, by default in this tensor's dtype."""
     return zeros(shape, dtype_or(dtype, input.dtype))
 
 
 @tensor_method("new_ones")
 def _new_ones(input: Tensor, shape: Any, dtype: Any = None) -> Tensor:
-    """Ones, by default in this tensor's dtype."""
+    """Returns ones, by default in this tensor's dtype."""
     return ones(shape, dtype_or(dtype, input.dtype))
 
 
 @tensor_method("new_full")
 def _new_full(input: Tensor, shape: Any, fill_value: Any, *, dtype: Any = None) -> Tensor:
-    """One value, by default in this tensor's dtype."""
+    """Returns one value, by default in this tensor's dtype."""
     return full(shape, fill_value, dtype=dtype_or(dtype, input.dtype))
 
 
 @operator("Fills", method=True)
 def fills(input: Any, value: Any) -> Tensor:
-    """One value, in the shape and the dtype of `input`."""
+    """Returns one value, in the shape and the dtype of `input`."""
     return full_like(input, value)
 
 
@@ -111,26 +111,26 @@ tensor_method("fill")(fills)
 
 @operator("TupleToArray")
 def tuple_to_array(input: Any) -> Tensor:
-    """A tuple of numbers as an int32 or a float32 vector."""
+    """Returns a tuple of numbers as an int32 or a float32 vector."""
     return Tensor(input, float32 if not input or result_type(*input).is_float else int32)
 
 
 @operator("ScalarToTensor")
 def scalar_to_tensor(input: Any, dtype: Any = float32) -> Tensor:
-    """A number as a tensor of rank 0."""
+    """Returns a number as a tensor of rank 0."""
     return cast(input, dtype)
 
 
 @operator("Eye")
 def eye(n: Any, m: Any = None, dtype: Any = None) -> Tensor:
-    """A matrix with ones on its diagonal."""
+    """Returns a matrix with ones on its diagonal."""
     shape = as_shape((n, n if m is None else m))
     return cast(wrap(p.equal(p.positions(shape, 0), p.positions(shape, 1))), dtype_or(dtype, float32))
 
 
 @operator()
 def arange(start: Any = 0, end: Any = None, step: Any = 1, *, dtype: Any = None) -> Tensor:
-    """The numbers from `start` up to but without `end`. With one argument, that is the end."""
+    """Returns the numbers from `start` up to but without `end`. With one argument, that is the end."""
     if end is None:
         start, end = 0, start
     own = result_type(start, end, step)
@@ -150,7 +150,7 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, *, dtype: Any = None)
 
 @operator("Range", init=["maxlen"])
 def range_(start: Any, end: Any, step: Any, maxlen: int = 1000000) -> Tensor:
-    """`arange`, which may give at most `maxlen` numbers."""
+    """Returns `arange`, which may give at most `maxlen` numbers."""
     numbers = arange(start, end, step)
     require_equal(larger(dims_of(numbers)[0], maxlen), maxlen, f"the range has more than maxlen={maxlen} numbers")
     return numbers
@@ -158,7 +158,7 @@ def range_(start: Any, end: Any, step: Any, maxlen: int = 1000000) -> Tensor:
 
 @operator("LinSpace")
 def linspace(start: Any, end: Any, steps: Any, *, dtype: Any = None) -> Tensor:
-    """`steps` evenly spaced numbers from `start` to `end`, both included. Tensors of bounds give a row each."""
+    """Returns `steps` evenly spaced numbers from `start` to `end`, both included. Tensors of bounds give a row each."""
     length = as_size(steps)
     first, last = (cast(bound, float64)[..., None] for bound in (start, end))
     places, gaps = wrap(p.iota(size=length, dtype=float64)), maximum(count(length - 1, float64), 1)
@@ -168,13 +168,13 @@ def linspace(start: Any, end: Any, steps: Any, *, dtype: Any = None) -> Tensor:
 
 @operator("LogSpace", init=["steps", "base", "dtype"])
 def logspace(start: Any, end: Any, steps: Any = 10, base: Any = 10, *, dtype: Any = float32) -> Tensor:
-    """`base` to the power of `linspace(start, end, steps)`."""
+    """Returns `base` to the power of `linspace(start, end, steps)`."""
     return cast(cast(base, float64) ** linspace(start, end, steps, dtype=float64), dtype)
 
 
 @operator("OneHot", init=["axis"])
 def one_hot(indices: Any, depth: Any, on_value: Any = 1, off_value: Any = 0, axis: int = -1) -> Tensor:
-    """A new axis of size `depth`, which is on at each index. An index outside it turns nothing on."""
+    """Returns a new axis of size `depth`, which is on at each index. An index outside it turns nothing on."""
     chosen = read(indices)
     if not chosen.dtype.is_integer:
         raise TypeError(f"indices must be integers, not {chosen.dtype.name}")
@@ -188,7 +188,7 @@ def one_hot(indices: Any, depth: Any, on_value: Any = 1, off_value: Any = 0, axi
 
 @operator()
 def meshgrid(*inputs: Any, indexing: str = "xy") -> tuple[Tensor, ...]:
-    """Each vector, repeated over a grid with an axis for each. With "xy", the first two axes are swapped."""
+    """Returns each vector, repeated over a grid with an axis for each. With "xy", the first two axes are swapped."""
     check_choice("indexing", indexing, "xy", "ij")
     vectors = [read(each) for each in inputs]
     if any(vector.rank > 1 for vector in vectors):
@@ -200,14 +200,17 @@ def meshgrid(*inputs: Any, indexing: str = "xy") -> tuple[Tensor, ...]:
 
 @operator_class("Meshgrid", init=["indexing"])
 def _meshgrid(inputs: Any, indexing: str = "xy") -> tuple[Tensor, ...]:
-    """`meshgrid` of a sequence of vectors."""
+    """Returns `meshgrid` of a sequence of vectors."""
     return meshgrid(*inputs, indexing=indexing)
 
 
 def _window(window_length: Any, periodic: bool, dtype: Any, shape: Callable[[Tensor], Tensor]) -> Tensor:
     """`shape` is given each point's place, from -1 to 1. A periodic window is a longer one less its last point."""
     length = as_size(window_length)
-    places = wrap(p.iota(size=length, dtype=float64)) * 2 / maximum(count(length - (not periodic), float64), 1) - 1
+    places = (
+        wrap(p.iota(size=length, dtype=float64)) * 2 / maximum(count(length if periodic else length - 1, float64), 1)
+        - 1
+    )
     return cast(where(count(length, int64) > 1, shape(places), 1), dtype_or(dtype, float32))
 
 
@@ -215,23 +218,23 @@ def _window(window_length: Any, periodic: bool, dtype: Any, shape: Callable[[Ten
 def hamming_window(
     window_length: Any, periodic: bool = True, alpha: float = 0.54, beta: float = 0.46, *, dtype: Any = None
 ) -> Tensor:
-    """`alpha - beta * cos(2 pi n / N)`."""
+    """Returns `alpha - beta * cos(2 pi n / N)`."""
     return _window(window_length, periodic, dtype, lambda x: alpha + beta * cos(math.pi * x))
 
 
 @operator()
 def hann_window(window_length: Any, periodic: bool = True, *, dtype: Any = None) -> Tensor:
-    """`(1 - cos(2 pi n / N)) / 2`."""
+    """Returns `(1 - cos(2 pi n / N)) / 2`."""
     return hamming_window(window_length, periodic, 0.5, 0.5, dtype=dtype)
 
 
 @operator("BlackmanWindow", init=["periodic", "dtype"])
 def blackman_window(window_length: Any, periodic: bool = True, *, dtype: Any = None) -> Tensor:
-    """`0.42 - 0.5 * cos(2 pi n / N) + 0.08 * cos(4 pi n / N)`."""
+    """Returns `0.42 - 0.5 * cos(2 pi n / N) + 0.08 * cos(4 pi n / N)`."""
     return _window(window_length, periodic, dtype, lambda x: 0.42 + 0.5 * cos(math.pi * x) + 0.08 * cos(math.tau * x))
 
 
 @operator("BartlettWindow", init=["periodic", "dtype"])
 def bartlett_window(window_length: Any, periodic: bool = True, *, dtype: Any = None) -> Tensor:
-    """A triangle that rises from 0 to 1 and falls again."""
+    """Returns a triangle that rises from 0 to 1 and falls again."""
     return _window(window_length, periodic, dtype, lambda x: 1 - abs(x))

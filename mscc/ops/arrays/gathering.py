@@ -21,11 +21,11 @@ from mscc.tensors.tensor import Tensor, as_tensor, wrap
 
 @operator("Gather GatherV2 SparseGatherV2", init=["batch_dims"])
 def gather(input_params: Any, input_indices: Any, axis: Any, batch_dims: int = 0) -> Tensor:
-    """The slices along `axis` at the indices. The first `batch_dims` axes of both tensors go together."""
+    """Returns the slices along `axis` at the indices. The first `batch_dims` axes of both tensors go together."""
     x, given = read(input_params), read(input_indices)
     if not x.rank:
         raise ValueError("a tensor of rank 0 has no axis to gather along")
-    along, shared = as_axis(axis, x.rank), batch_dims + given.rank * (batch_dims < 0)
+    along, shared = as_axis(axis, x.rank), batch_dims + given.rank if batch_dims < 0 else batch_dims
     index = checked_index(given, x.shape[along])
     if not shared:
         return wrap(p.gather(x, index, axes=(along,)))
@@ -42,12 +42,12 @@ def gather(input_params: Any, input_indices: Any, axis: Any, batch_dims: int = 0
 
 @operator(method=True)
 def index_select(input: Any, axis: int, index: Any) -> Tensor:
-    """The slices along `axis` at the indices."""
+    """Returns the slices along `axis` at the indices."""
     return gather(input, index, axis)
 
 
 def bounded(indices: Any, size: Dim, mode: str | None) -> Tensor:
-    """Indices into an axis, with those outside it moved to its ends by "clip", or taken around by "wrap"."""
+    """Returns indices into an axis, with those outside it moved to its ends by "clip", or taken around by "wrap"."""
     check_choice("mode", mode, None, "raise", "wrap", "clip")
     given = as_tensor(indices)
     if mode in (None, "raise") or not given.dtype.is_integer:
@@ -58,7 +58,7 @@ def bounded(indices: Any, size: Dim, mode: str | None) -> Tensor:
 
 @operator(method=True)
 def take(input: Any, indices: Any = None, axis: int | None = None, mode: str = "clip", *, index: Any = None) -> Tensor:
-    """The slices along `axis` at the indices, or those elements of the flattened tensor.
+    """Returns the slices along `axis` at the indices, or those elements of the flattened tensor.
 
     A negative index counts from the end. `mode` says what becomes of one that is out of range.
     """
@@ -73,7 +73,7 @@ def take(input: Any, indices: Any = None, axis: int | None = None, mode: str = "
 
 @tensor_method("choose")
 def choose(input: Any, choices: Any, mode: str = "clip") -> Tensor:
-    """Each element from the one of `choices` that this tensor's element numbers."""
+    """Returns each element from the one of `choices` that this tensor's element numbers."""
     if isinstance(choices, list | tuple):
         choices = stack(list(map(wrap, align(*choices))))
     options, numbers = broadcast_all([read(moveaxis(choices, 0, -1)), read(as_tensor(input)[..., None])])
@@ -91,13 +91,13 @@ def _select(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
 
 
 def select_slice(input: Any, dim: int, index: Any) -> Tensor:
-    """The slice at `index` along `dim`, without that axis."""
+    """Returns the slice at `index` along `dim`, without that axis."""
     x = as_tensor(input)
     return x[(slice(None),) * as_axis(dim, x.ndim) + (index,)]
 
 
 def coordinates(x: Value, indices: Any, slice_rank: int = 0) -> list[Value]:
-    """An index for each leading axis of `x`, from tuples that lie along the last axis of `indices`.
+    """Returns an index for each leading axis of `x`, from tuples that lie along the last axis of `indices`.
 
     Tuples whose length is known only at run time must leave slices of `slice_rank`.
     """
@@ -117,18 +117,18 @@ def coordinates(x: Value, indices: Any, slice_rank: int = 0) -> list[Value]:
 
 @operator("GatherNd", method=True)
 def gather_nd(input: Any, indices: Any) -> Tensor:
-    """The elements or slices at the tuples that lie along the last axis of `indices`."""
+    """Returns the elements or slices at the tuples that lie along the last axis of `indices`."""
     x = read(input)
     return wrap(p.gather(x, *coordinates(x, indices)))
 
 
 def along_axis(index: Value, axis: int) -> list[Value]:
-    """An index for every axis: `index` for this one, and each element's own position for the others."""
+    """Returns an index for every axis: `index` for this one, and each element's own position for the others."""
     return [index if each == axis else p.positions(index.shape, each) for each in range(index.rank)]
 
 
 def element_indices(x: Value, dim: Any, index: Any) -> list[Value]:
-    """`along_axis`, checked to fit `x`."""
+    """Returns `along_axis`, checked to fit `x`."""
     chosen, axis = read(index), as_axis(dim, x.rank)
     message = ("an index of shape ", chosen.shape, " does not fit a tensor of shape ", x.shape)
     require_equal(chosen.rank, x.rank, *message)
@@ -140,7 +140,7 @@ def element_indices(x: Value, dim: Any, index: Any) -> list[Value]:
 
 @operator("GatherD", aliases=["gather_d"], method=True)
 def gather_elements(input: Any, dim: Any, index: Any) -> Tensor:
-    """For `dim` 0, `result[i, j] = input[index[i, j], j]`, and likewise for other axes."""
+    """Gathers along `dim`: for axis 0, `result[i, j] = input[index[i, j], j]`, and likewise for other axes."""
     x = read(input)
     return wrap(p.gather(x, *element_indices(x, dim, index)))
 
@@ -154,7 +154,7 @@ def _gather_method(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
 
 @operator("NonZero", method=True)
 def nonzero(input: Any, *, as_tuple: bool = False) -> Any:
-    """The positions of the nonzero elements: a row for each, or with `as_tuple` a vector for each axis."""
+    """Returns the positions of the nonzero elements: a row for each, or with `as_tuple` a vector for each axis."""
     mask = operand_value(input, bool_)
     if not mask.rank:
         raise ValueError("nonzero needs a tensor of rank 1 or more")
@@ -166,13 +166,13 @@ def nonzero(input: Any, *, as_tuple: bool = False) -> Any:
 
 @operator(method=True)
 def argwhere(input: Any) -> Tensor:
-    """The positions of the nonzero elements, a row for each."""
+    """Returns the positions of the nonzero elements, a row for each."""
     return as_tensor(nonzero(input))
 
 
 @operator("MaskedSelect", method=True)
 def masked_select(input: Any, mask: Any) -> Tensor:
-    """The elements where the mask holds, as a vector."""
+    """Returns the elements where the mask holds, as a vector."""
     x, chosen = (p.reshape(each, shape=(each.type.size,)) for each in broadcast_all([read(input), read_mask(mask)]))
     return wrap(p.gather(x, *true_indices(chosen)))
 
@@ -189,8 +189,8 @@ def repeat_interleave(input: Any, repeats: Any, axis: int | None = None, *, outp
     before, size, after = x.shape[:along], x.shape[along], x.shape[along + 1 :]
     if is_number(repeats):
         times = as_size(repeats)
-        spread = p.repeat_along(x, (*before, size, times, *after), (along + 1,))
-        return wrap(p.reshape(spread, shape=(*before, size * times, *after)))
+        copies = p.repeat_along(x, (*before, size, times, *after), (along + 1,))
+        return wrap(p.reshape(copies, shape=(*before, size * times, *after)))
     counts = broadcast_to(operand_value(repeats, int64), (size,))
     p.require(read((wrap(counts) >= 0).all()), ValueError, "a number of repeats cannot be negative")
     total = as_dim(wrap(p.reduce_sum(counts, axes=(0,))))
@@ -234,6 +234,6 @@ def reverse_sequence(input: Any, seq_lengths: Any, seq_dim: int = 0, batch_dim: 
 
 @operator()
 def sequence_mask(lengths: Any, maxlen: Any = None) -> Tensor:
-    """A new last axis of size `maxlen`, or of the largest length, whose first elements are true."""
+    """Returns a new last axis of size `maxlen`, or of the largest length, whose first elements are true."""
     given = as_tensor(lengths)
     return arange(cast(given, int64).amax(initial=0) if maxlen is None else maxlen) < given[..., None]

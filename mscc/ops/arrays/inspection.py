@@ -15,62 +15,62 @@ from mscc.tensors.trace import current
 
 @operator()
 def is_tensor(obj: Any) -> bool:
-    """Whether it is a tensor."""
+    """Returns whether it is a tensor."""
     return isinstance(obj, Tensor) and not isinstance(obj, Number)
 
 
 @operator(method=True)
 def is_floating_point(input: Any) -> bool:
-    """Whether it holds floats."""
+    """Returns whether it holds floats."""
     return as_tensor(input).dtype.is_float
 
 
 @operator(method=True)
 def is_complex(input: Any) -> bool:
-    """False: no tensor holds complex numbers."""
+    """Returns False, since no tensor holds complex numbers."""
     return False
 
 
 @tensor_method("is_signed")
 def _is_signed(input: Tensor) -> bool:
-    """Whether its dtype has negative numbers."""
+    """Returns whether its dtype has negative numbers."""
     return not (input.dtype.is_unsigned or input.dtype.is_bool)
 
 
 @operator()
 def is_nonzero(input: Any) -> Any:
-    """Whether its one element is not zero, as a bool."""
+    """Returns whether its one element is not zero, as a bool."""
     return cast(input, bool).item()
 
 
 @operator()
 def isconstant(input: Any) -> bool:
-    """Whether all of it is known while the function is being compiled."""
+    """Returns whether all of it is known while the function is being compiled."""
     values = (each._value for each in leaves(input) if isinstance(each, Tensor))
     return not current.trace.is_staging or all(value is None or value.data is not None for value in values)
 
 
 @operator()
 def is_sequence_value_unknown(input: Any) -> bool:
-    """Whether some item of a sequence, such as a shape, is known only at run time."""
+    """Returns whether some item of a sequence, such as a shape, is known only at run time."""
     return is_sequence_shape_unknown(input) or not isconstant(input)
 
 
 @operator(aliases=["is_dynamic_sequence_element_unknown"])
 def is_sequence_shape_unknown(input: Any) -> bool:
-    """Whether the length of a sequence is known only at run time."""
+    """Returns whether the length of a sequence is known only at run time."""
     return not isinstance(input, list | tuple) and hasattr(type(input), "stacked")
 
 
 @operator()
 def mixed_precision_cast(dst_dtype: Any, input: Any) -> Any:
-    """The same structure, with its tensors of floats converted."""
+    """Returns the same structure, with its tensors of floats converted."""
     return map_tree(lambda x: cast(x, dst_dtype) if is_tensor(x) and x.dtype.is_float else x, input)
 
 
 @tensor_method("stride")
 def _stride(input: Tensor, axis: int | None = None) -> Any:
-    """How many elements lie between neighbours along each axis, or along one. Every tensor is row-major."""
+    """Returns how many elements lie between neighbours along each axis, or along one. Every tensor is row-major."""
     dims = dims_of(input)
     strides = [number_of_dim(product(dims[each + 1 :])) for each in range(len(dims))]
     return strides if axis is None else strides[axis]
@@ -78,13 +78,13 @@ def _stride(input: Tensor, axis: int | None = None) -> Any:
 
 @tensor_method("is_contiguous")
 def _is_contiguous(input: Tensor) -> bool:
-    """True: every tensor is row-major."""
+    """Returns True, since every tensor is row-major."""
     return True
 
 
 @tensor_method("set_const_arg")
 def _set_const_arg(input: Tensor, const_arg: bool = True) -> Tensor:
-    """This tensor. An argument's contents are always read at run time, which gives the same results."""
+    """Returns this tensor. An argument's contents are always read at run time, which gives the same results."""
     if not isinstance(const_arg, bool):
         raise TypeError(f"const_arg is a bool, not {type(const_arg).__name__}")
     return input
@@ -92,13 +92,13 @@ def _set_const_arg(input: Tensor, const_arg: bool = True) -> Tensor:
 
 @tensor_method("hooks")
 def _hooks(input: Tensor) -> list[Any]:
-    """The functions that `register_hook` has attached."""
+    """Returns the functions that `register_hook` has attached."""
     return [hook.func for hook in input._hooks]
 
 
 add_method("strides", property(lambda input: tuple(stride * input.itemsize for stride in _stride(input))))
 
 
-# These look at a list that a run-time loop filled, without spelling it out.
+# These look at a list that a run-time loop filled, without unpacking it.
 for _name in ("is_sequence_value_unknown", "is_sequence_shape_unknown"):
     EXPORTS[_name].takes_run_time_list = True

@@ -72,7 +72,7 @@ def stack(tensors: Any, axis: int = 0) -> Tensor:
 
 @operator("AddN SequenceAddN AccumulateNV2", aliases=["accumulate_n"])
 def addn(tensors: Any) -> Tensor:
-    """The sum of tensors of one shape."""
+    """Returns the sum of tensors of one shape."""
     if (stacked := read_stacked(tensors)) is not None:
         return wrap(p.reduce_sum(stacked, axes=(0,)))
     parts = read_all(tensors)
@@ -85,7 +85,7 @@ def addn(tensors: Any) -> Tensor:
 
 
 def _static_size(x: Tensor, axis: int) -> int:
-    """A size that decides how many tensors come back, so that it must be known when compiling."""
+    """Returns a size that decides how many tensors come back, so that it must be known when compiling."""
     return index(x.shape[as_axis(axis, x.ndim)])
 
 
@@ -124,7 +124,10 @@ def chunk(input: Any, chunks: int, axis: int = 0) -> tuple[Tensor, ...]:
 
 @operator("Unstack Unpack", init=["axis", "num"], aliases=["unbind"], method=True)
 def unstack(input: Any, axis: int = 0, num: int | None = None) -> tuple[Tensor, ...]:
-    """The tensor's slices along an axis, without that axis. `num` says how many, for a size that is not fixed."""
+    """Returns the tensor's slices along an axis, without that axis.
+
+    `num` says how many, for a size that is not fixed.
+    """
     x = as_tensor(input)
     before = (slice(None),) * as_axis(axis, x.ndim)
     total = _static_size(x, axis) if num is None else num
@@ -134,13 +137,13 @@ def unstack(input: Any, axis: int = 0, num: int | None = None) -> tuple[Tensor, 
 
 @operator("MakeTuple")
 def make_tuple(*items: Any) -> tuple[Any, ...]:
-    """The arguments as a tuple."""
+    """Returns the arguments as a tuple."""
     return items
 
 
 @operator("TupleGetItem")
 def tuple_getitem(items: Any, position: Any) -> Any:
-    """`items[position]`."""
+    """Returns `items[position]`."""
     return items[position]
 
 
@@ -152,19 +155,19 @@ def _each_reshaped(inputs: Any, new_shape: Callable[[Shape], Shape]) -> Any:
 
 @operator()
 def atleast_1d(inputs: Any) -> Any:
-    """A tensor, or each in a sequence, with at least one axis."""
+    """Returns a tensor, or each in a sequence, with at least one axis."""
     return _each_reshaped(inputs, lambda dims: dims or (1,))
 
 
 @operator()
 def atleast_2d(inputs: Any) -> Any:
-    """A tensor, or each in a sequence, with at least two axes. A vector becomes a row."""
+    """Returns a tensor, or each in a sequence, with at least two axes. A vector becomes a row."""
     return _each_reshaped(inputs, lambda dims: (1,) * (2 - len(dims)) + dims)
 
 
 @operator()
 def atleast_3d(inputs: Any) -> Any:
-    """A tensor, or each in a sequence, with at least three axes. A matrix gets a last one."""
+    """Returns a tensor, or each in a sequence, with at least three axes. A matrix gets a last one."""
     return _each_reshaped(atleast_2d(inputs), lambda dims: dims + (1,) * (3 - len(dims)))
 
 
@@ -213,7 +216,7 @@ def _splitter(name: str, axis: int, least_rank: int) -> None:
             raise ValueError(f"{name} needs a tensor of rank {least_rank} or more, not {rank(input)}")
         return tensor_split(input, indices_or_sections, min(axis, rank(input) - 1))
 
-    apply.__name__, apply.__doc__ = name, f"`tensor_split` along axis {axis}."
+    apply.__name__, apply.__doc__ = name, f"Applies `tensor_split` along axis {axis}."
     operator(method=True)(apply)
 
 
@@ -234,7 +237,7 @@ def _split_sizes(input: Any, size_splits: Any, split_dim: int, num_split: int) -
 
 @tensor_method("resize")
 def _resize(input: Tensor, *new_shape: Any) -> Tensor:
-    """A copy in another shape: as many of the elements as fit, and then zeros."""
+    """Returns a copy in another shape: as many of the elements as fit, and then zeros."""
     shape = as_shape(one_sequence(new_shape))
     missing = larger(product(shape) - input._type.size, 0)
     flat = cat([ravel(input), zeros(number_of_dim(missing), input.dtype)])

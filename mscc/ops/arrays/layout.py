@@ -17,19 +17,19 @@ from mscc.tensors.views import Whole, take_view, view_of
 
 
 def dims_of(input: Any) -> Shape:
-    """A tensor's sizes as dims."""
+    """Returns a tensor's sizes as dims."""
     return as_tensor(input)._type.shape
 
 
 def reshaped(input: Any, shape: Shape) -> Tensor:
-    """A view in another shape, which is known to have as many elements."""
+    """Returns a view in another shape, which is known to have as many elements."""
     return view_of(
         as_tensor(input), lambda x: p.reshape(x, shape=shape), lambda whole, new: p.reshape(new, shape=whole.shape)
     )
 
 
 def permuted(input: Any, axes: p.Axes) -> Tensor:
-    """A view whose axis `i` is the input's axis `axes[i]`."""
+    """Returns a view whose axis `i` is the input's axis `axes[i]`."""
     back = p.inverse_permutation(axes)
     return view_of(as_tensor(input), lambda x: p.permute(x, axes=axes), lambda whole, new: p.permute(new, axes=back))
 
@@ -41,31 +41,31 @@ def one_sequence(arguments: tuple[Any, ...]) -> Any:
 
 @operator("Shape")
 def shape(input: Any) -> tuple[Any, ...]:
-    """The tensor's sizes."""
+    """Returns the tensor's sizes."""
     return as_tensor(input).shape
 
 
 @operator("TensorShape")
 def dyn_shape(input: Any) -> Tensor:
-    """The tensor's sizes, as an int64 vector."""
+    """Returns the tensor's sizes, as an int64 vector."""
     return Tensor(shape(input), int64)
 
 
 @operator("DType")
 def dtype(input: Any) -> DType:
-    """The tensor's dtype."""
+    """Returns the tensor's dtype."""
     return as_tensor(input).dtype
 
 
 @operator("Rank")
 def rank(input: Any) -> int:
-    """The number of axes."""
+    """Returns the number of axes."""
     return as_tensor(input).ndim
 
 
 @operator("Size", aliases=["numel"])
 def size(input: Any) -> Any:
-    """The number of elements."""
+    """Returns the number of elements."""
     return as_tensor(input).size
 
 
@@ -75,19 +75,19 @@ tensor_method("numel", "nelement")(size)
 
 @operator("Reshape")
 def reshape(input: Any, shape: Any) -> Tensor:
-    """The same elements in another shape, of which one size may be -1."""
+    """Returns the same elements in another shape, of which one size may be -1."""
     return reshaped(input, shapes.reshape(read(input), shape).shape)
 
 
 @tensor_method("reshape", "view")
 def _reshape(input: Tensor, *sizes: Any, shape: Any = None) -> Tensor:
-    """The same elements in another shape, of which one size may be -1."""
+    """Returns the same elements in another shape, of which one size may be -1."""
     return reshape(input, one_sequence(sizes) if shape is None else shape)
 
 
 @operator(aliases=["view_as"], method=True)
 def reshape_as(input: Tensor, other: Tensor) -> Tensor:
-    """The same elements in the shape of `other`."""
+    """Returns the same elements in the shape of `other`."""
     return reshape(input, as_tensor(other).shape)
 
 
@@ -123,7 +123,7 @@ def _flatten(input: Tensor, start_dim: Any = 0, end_dim: int = -1, *, order: str
 
 @operator(method=True)
 def ravel(input: Any) -> Tensor:
-    """All the elements along one axis."""
+    """Returns all the elements along one axis."""
     return flatten(input, start_dim=0)
 
 
@@ -210,7 +210,7 @@ def moveaxis(input: Any, source: Any, destination: Any) -> Tensor:
 
 @operator(method=True)
 def t(input: Any) -> Tensor:
-    """The transpose of a matrix."""
+    """Returns the transpose of a matrix."""
     if rank(input) > 2:
         raise ValueError(f"t takes a tensor of rank 2 at most, not {rank(input)}")
     return transpose(input)
@@ -218,7 +218,7 @@ def t(input: Any) -> Tensor:
 
 @operator(method=True)
 def adjoint(input: Any) -> Tensor:
-    """The transposes of the matrices in the last two axes."""
+    """Returns the transposes of the matrices in the last two axes."""
     return swapaxes(input, -1, -2)
 
 
@@ -237,7 +237,7 @@ def broadcast_to(input: Any, shape: Any) -> Tensor:
 
 @operator("Expand")
 def expand(input: Any, size: Any) -> Tensor:
-    """`broadcast_to`."""
+    """Works like `broadcast_to`."""
     return broadcast_to(input, size)
 
 
@@ -301,7 +301,7 @@ def rot90(input: Any, k: int = 1, dims: Any = (0, 1)) -> Tensor:
 
 @operator(method=True)
 def narrow(input: Any, axis: int, start: Any, length: Any) -> Tensor:
-    """`length` elements along `axis` from `start`, which must all be there."""
+    """Returns `length` elements along `axis` from `start`, which must all be there."""
     x = as_tensor(input)
     along = as_axis(axis, x.ndim)
     first = start + x.shape[along] if isinstance(start, int) and start < 0 else start
@@ -315,7 +315,7 @@ def narrow(input: Any, axis: int, start: Any, length: Any) -> Tensor:
 
 @operator("Slice", aliases=["tensor_slice"])
 def slice_(input: Any, begin: Any, size: Any) -> Tensor:
-    """The block of this size that starts at `begin`. A size of -1 reaches the end of its axis."""
+    """Returns the block of this size that starts at `begin`. A size of -1 reaches the end of its axis."""
     x, starts, sizes = as_tensor(input), as_sizes(begin), as_sizes(size)
     if not len(starts) == len(sizes) == x.ndim:
         raise ValueError(f"a slice of a tensor of rank {x.ndim} needs that many starts and sizes")
@@ -339,7 +339,7 @@ def strided_slice(
     new_axis_mask: int = 0,
     shrink_axis_mask: int = 0,
 ) -> Tensor:
-    """`input[begin[0]:end[0]:strides[0], ...]`. Bit `i` of a mask changes item `i` of that index."""
+    """Returns `input[begin[0]:end[0]:strides[0], ...]`. Bit `i` of a mask changes item `i` of that index."""
     items: list[Any] = []
     for place, (start, stop, step) in enumerate(zip(as_sizes(begin), as_sizes(end), as_sizes(strides), strict=True)):
         bit = 1 << place
@@ -352,7 +352,7 @@ def strided_slice(
 
 @operator("Identity", aliases=["deepcopy"])
 def identity(input: Any) -> Tensor:
-    """A copy, through which gradients pass."""
+    """Returns a copy, through which gradients pass."""
     return wrap(read(input))
 
 
@@ -361,5 +361,5 @@ tensor_method("copy", "clone")(identity)
 
 @tensor_method("contiguous")
 def _contiguous(input: Tensor) -> Tensor:
-    """A view of all of it, since every tensor is contiguous."""
+    """Returns a view of all of it, since every tensor is contiguous."""
     return take_view(as_tensor(input), Whole())

@@ -24,7 +24,7 @@ def require_at_most(a: Dim, b: Dim, *message: str | Dim) -> None:
 
 
 def padded(x: Value, widths: Widths, fill: Any = 0) -> Value:
-    """`x` with so many elements before and after it on each axis. A negative width crops."""
+    """Pads each axis of `x` by a pair of widths. A negative width crops."""
     if all(pair == (0, 0) for pair in widths):
         return x
     starts = tuple(-smaller(before, 0) for before, _ in widths)
@@ -76,7 +76,7 @@ def _from_last_axis(rank: int, given: list[Any]) -> Widths:
 
 
 def for_every_axis(rank: int, paddings: Any) -> Widths:
-    """From a pair of widths for each of `rank` axes, none of them negative."""
+    """Reads a pair of widths for each of `rank` axes, none of them negative."""
     if len(paddings) != rank:
         raise ValueError(f"expected {rank} pairs of widths, one for each axis, not {len(paddings)}")
     return [(as_size(before), as_size(after)) for before, after in paddings]
@@ -94,7 +94,7 @@ def pad(input: Any, padding: Any, mode: str = "constant", value: Any = None) -> 
 def _pad_v3(
     input: Any, paddings: Any, constant_value: Any = None, mode: str = "constant", paddings_contiguous: bool = True
 ) -> Tensor:
-    """As `pad`. Unless the widths are contiguous, all those before come first, and then all those after."""
+    """Works like `pad`. Unless the widths are contiguous, all those before come first, and then all those after."""
     check_choice("mode", mode, "constant", "reflect", "edge", "circular")
     given = as_sizes(paddings)
     if not paddings_contiguous:

@@ -58,9 +58,9 @@ def _one_by_one(apply: Callable[[Value, Value], Value]) -> Combine:
         places = [p.reshape(index, shape=(total,)) for index in indices]
         rows = p.reshape(updates, shape=(total, *x.shape[len(indices) :]))
 
-        def step(trip: Value, carries: list[Value]) -> list[Value]:
-            at = [p.gather(place, trip) for place in places]
-            return [_store(carries[0], apply(p.gather(carries[0], *at), p.gather(rows, trip)), at)]
+        def step(iteration: Value, carries: list[Value]) -> list[Value]:
+            at = [p.gather(place, iteration) for place in places]
+            return [_store(carries[0], apply(p.gather(carries[0], *at), p.gather(rows, iteration)), at)]
 
         return counted_loop(total, [x], step)[0]
 
@@ -79,7 +79,7 @@ COMBINES: dict[str, Combine] = {
 
 
 def scattered(how: str, x: Value, updates: Any, indices: list[Value]) -> Tensor:
-    """`x`, with updates applied at the indices in one of the ways in `COMBINES`."""
+    """Returns `x`, with updates applied at the indices in one of the ways in `COMBINES`."""
     shape = (*indices[0].shape, *x.shape[len(indices) :])
     return wrap(COMBINES[how](x, broadcast_to(operand_value(updates, x.dtype), shape), indices))
 
@@ -97,7 +97,7 @@ def _written(target: Any, new: Tensor) -> Tensor:
 
 def _scatter_family(how: str) -> None:
     def copying(input: Any, indices: Any, updates: Any) -> Tensor:
-        """A copy with updates applied at the tuples that lie along the last axis of `indices`."""
+        """Returns a copy with updates applied at the tuples that lie along the last axis of `indices`."""
         return _at_tuples(how, input, indices, updates)
 
     @updates_first
@@ -123,7 +123,7 @@ for _how in COMBINES:
 
 @operator("ScatterNd")
 def scatter_nd(indices: Any, updates: Any, shape: Any) -> Tensor:
-    """Zeros, with updates added at the tuples that lie along the last axis of `indices`."""
+    """Returns zeros, with updates added at the tuples that lie along the last axis of `indices`."""
     dtype = as_tensor(updates).dtype
     return _at_tuples("max" if dtype is bool_ else "add", zeros(shape, dtype), indices, updates)
 
@@ -133,7 +133,9 @@ _REDUCTIONS = {"none": "update", "add": "add", "multiply": "mul"}
 
 @operator("TensorScatterElements", init=["axis", "reduction"])
 def tensor_scatter_elements(input: Any, indices: Any, updates: Any, axis: int = 0, reduction: str = "none") -> Tensor:
-    """A copy with updates stored at the places that `gather_elements` would read, or applied by "add" or "multiply"."""
+    """Returns a copy with updates stored at the places that `gather_elements` would read, or applied by "add" or
+    "multiply".
+    """
     check_choice("reduction", reduction, *_REDUCTIONS)
     x = read(input)
     return scattered(_REDUCTIONS[reduction], x, updates, element_indices(x, axis, indices))
@@ -141,7 +143,7 @@ def tensor_scatter_elements(input: Any, indices: Any, updates: Any, axis: int = 
 
 @operator(method=True, inplace=True)
 def scatter(input: Any, axis: int, index: Any, src: Any = None, *, value: Any = None, reduce: str = "none") -> Tensor:
-    """A copy with `src`, or the number `value`, stored at the places that `gather_elements` would read."""
+    """Returns a copy with `src`, or the number `value`, stored at the places that `gather_elements` would read."""
     if (src is None) == (value is None):
         raise TypeError("scatter takes either src or value")
     part = value if src is None else src
@@ -179,13 +181,13 @@ def index_add(x: Any, indices: Any, y: Any, axis: int, use_lock: bool = True, ch
 
 
 def add_slices(input: Any, dim: int, index: Any, source: Any, *, alpha: Any = 1) -> Tensor:
-    """A copy with the slices of `alpha * source` along `dim` added at the indices."""
+    """Returns a copy with the slices of `alpha * source` along `dim` added at the indices."""
     return _at_slices("add", input, dim, index, as_tensor(source) * alpha)
 
 
 @tensor_method("index_add", inplace=True)
 def _index_add(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-    """A copy with slices added: `index_add(dim, index, source, *, alpha)`, or `index_add(indices, y, axis)`."""
+    """Returns a copy with slices added: `index_add(dim, index, source, *, alpha)`, or `index_add(indices, y, axis)`."""
     if "dim" in kwargs or (args and isinstance(args[0], int)):
         return add_slices(input, *args, **kwargs)
     return index_add(identity(input), *args, **kwargs)
@@ -200,19 +202,19 @@ def inplace_index_add(var: Tensor, indices: Any, updates: Any, axis: int) -> Ten
 
 @operator("IndexFill", method=True, inplace=True)
 def index_fill(input: Any, axis: Any, index: Any, value: Any) -> Tensor:
-    """A copy whose slices along `axis` at the indices hold `value`."""
+    """Returns a copy whose slices along `axis` at the indices hold `value`."""
     return _at_slices("update", input, axis, index, value)
 
 
 @tensor_method("index_copy", inplace=True)
 def _index_copy(input: Tensor, axis: int, index: Any, tensor: Any) -> Tensor:
-    """A copy whose slices along `axis` at the indices are those of `tensor`."""
+    """Returns a copy whose slices along `axis` at the indices are those of `tensor`."""
     return _at_slices("update", input, axis, index, tensor)
 
 
 def _rows_operator(how: str) -> None:
     def apply(input: Any, v: Any, indices: Any) -> Tensor:
-        """A copy, in spite of its name, with the rows of `v` applied at indices into the first axis."""
+        """Returns a copy, in spite of its name, with the rows of `v` applied at indices into the first axis."""
         return _at_slices(how, input, 0, indices, v)
 
     apply.__name__ = f"inplace_{how}"
@@ -225,13 +227,13 @@ for _how in ("update", "add", "sub"):
 
 @operator_class("InplaceUpdateV2")
 def _update_rows(input: Any, indices: Any, v: Any) -> Tensor:
-    """A copy with the rows of `v` stored at indices into the first axis."""
+    """Returns a copy with the rows of `v` stored at indices into the first axis."""
     return _at_slices("update", input, 0, indices, v)
 
 
 @tensor_method("index_put", inplace=True)
 def _index_put(input: Any, indices: Any, values: Any, accumulate: bool = False) -> Tensor:
-    """A copy after `x[indices] = values`; with `accumulate`, every value is added at its place."""
+    """Returns a copy after `x[indices] = values`; with `accumulate`, every value is added at its place."""
     if not accumulate:
         return _with_part(input, tuple(indices), values)
     x, given = read(input), [read(index) for index in indices]
@@ -243,20 +245,20 @@ def _index_put(input: Any, indices: Any, values: Any, accumulate: bool = False) 
 
 @operator_class("IndexPut", init=["accumulate"])
 def _index_put_class(x1: Any, x2: Any, indices: Any, accumulate: int = 0) -> Tensor:
-    """A copy of `x1` with `x2` stored at, or added to, the places that a sequence of index tensors chooses."""
+    """Returns a copy of `x1` with `x2` stored at, or added to, the places that a sequence of index tensors chooses."""
     return _index_put(x1, indices, x2, bool(accumulate))
 
 
 @tensor_method("put", inplace=True)
 def _put(input: Tensor, index: Any, source: Any, accumulate: bool = False) -> Tensor:
-    """A copy with the elements of `source` stored at, or added to, positions in the flattened tensor."""
+    """Returns a copy with the elements of `source` stored at, or added to, positions in the flattened tensor."""
     flat = _at_slices("add" if accumulate else "update", ravel(input), 0, index, ravel(source))
     return reshaped(flat, dims_of(input))
 
 
 @operator("MaskedScatter", method=True, inplace=True)
 def masked_scatter(input: Any, mask: Any, source: Any) -> Tensor:
-    """A copy in which the places where the mask holds take the first elements of `source`, in order."""
+    """Returns a copy in which the places where the mask holds take the first elements of `source`, in order."""
     x, chosen = broadcast_all([read(input), read_mask(mask)])
     (places,), flat = true_indices(p.reshape(chosen, shape=(x.type.size,))), operand_value(ravel(source), x.dtype)
     needed, present = places.shape[0], flat.shape[0]
@@ -273,19 +275,19 @@ def _with_part(input: Any, index: Any, part: Any) -> Tensor:
 
 @operator(method=True)
 def select_scatter(input: Any, src: Any, axis: int, index: Any) -> Tensor:
-    """A copy whose slice at `index` along `axis` is `src`."""
+    """Returns a copy whose slice at `index` along `axis` is `src`."""
     return _with_part(input, (slice(None),) * as_axis(axis, as_tensor(input).ndim) + (index,), src)
 
 
 @operator(method=True)
 def slice_scatter(input: Any, src: Any, axis: int = 0, start: Any = None, end: Any = None, step: int = 1) -> Tensor:
-    """A copy whose part `start:end:step` along `axis` is `src`."""
+    """Returns a copy whose part `start:end:step` along `axis` is `src`."""
     return select_scatter(input, src, axis, slice(start, end, step))
 
 
 @tensor_method("itemset")
 def _itemset(input: Tensor, *args: Any) -> Tensor:
-    """A copy with one element set: `itemset(index, value)`, where an int counts through the flattened tensor."""
+    """Returns a copy with one element set: `itemset(index, value)`, where an int indexes the flattened tensor."""
     *index, value = args
     if not index:
         require_equal(input._type.size, 1, "itemset needs an index for a tensor of shape ", dims_of(input))

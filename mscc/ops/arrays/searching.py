@@ -24,7 +24,7 @@ from mscc.tensors.tensor import Tensor, as_tensor, wrap
 
 
 def _count_before(rows: Value, wanted: Value, right: bool) -> Value:
-    """For each element of a row of `wanted`, how many of that sorted row come before it. NaN is the largest."""
+    """Counts, for each element of a row of `wanted`, how many of that sorted row come before it. NaN is the largest."""
     size, last = rows.shape[-1], rows.rank - 1
     none = p.zeros(wanted.type.with_dtype(int64))
     if size == 0:
@@ -33,7 +33,7 @@ def _count_before(rows: Value, wanted: Value, right: bool) -> Value:
     def precedes(a: Value, b: Value) -> Value:
         return p.logical_or(p.less(a, b), p.logical_and(p.equal(a, a), p.not_equal(b, b)))
 
-    def halve(trip: Value, bounds: list[Value]) -> list[Value]:
+    def halve(iteration: Value, bounds: list[Value]) -> list[Value]:
         low, high = bounds
         one = p.full(none.type, 1)
         # Once the bounds meet, the probe is the element before them, or the first, and changes nothing.
@@ -43,10 +43,10 @@ def _count_before(rows: Value, wanted: Value, right: bool) -> Value:
         raised = p.minimum(p.add(middle, one), high)
         return [p.select(is_before, raised, low), p.select(is_before, high, p.maximum(middle, low))]
 
-    trips = (
+    trip_count = (
         size.bit_length() if isinstance(size, int) else as_dim(cast(log(2 * count(size, float64) + 1) * 1.45, int64))
     )
-    return counted_loop(trips, [none, p.broadcast_to(p.dim_value(size), none.shape)], halve)[0]
+    return counted_loop(trip_count, [none, p.broadcast_to(p.dim_value(size), none.shape)], halve)[0]
 
 
 @operator()
@@ -59,7 +59,7 @@ def searchsorted(
     side: str | None = None,
     sorter: Any = None,
 ) -> Tensor:
-    """Where each value would go in a sorted vector, or in its own row: before its equals, or to their `right`."""
+    """Returns where each value would go in a sorted vector, or in its own row: left of its equals, or `right`."""
     check_choice("side", side, None, "right", *(() if right else ("left",)))
     ordered = sorted_sequence if sorter is None else gather_elements(sorted_sequence, -1, sorter)
     dtype = result_type(ordered, values)
@@ -78,19 +78,22 @@ def searchsorted(
 def _search_sorted(
     sorted_sequence: Any, values: Any, sorter: Any = None, dtype: Any = int64, right: bool = False
 ) -> Tensor:
-    """Where each value would go in a sorted vector, or in its own row."""
+    """Returns where each value would go in a sorted vector, or in its own row."""
     return cast(searchsorted(sorted_sequence, values, right=right, sorter=sorter), dtype)
 
 
 @tensor_method("searchsorted")
 def _search_in(input: Tensor, v: Any, side: str = "left", sorter: Any = None) -> Tensor:
-    """Where each of `v` would go in this sorted tensor, as int32."""
+    """Returns where each of `v` would go in this sorted tensor, as int32."""
     return searchsorted(input, v, out_int32=True, side=side, sorter=sorter)
 
 
 @operator()
 def bucketize(input: Any, boundaries: Any, *, right: bool = False) -> Tensor:
-    """The int32 number of each element's bucket. A boundary belongs to the bucket before it, or to its `right`."""
+    """Returns the int32 number of each element's bucket.
+
+    A boundary belongs to the bucket before it, or to its `right`.
+    """
     if isinstance(boundaries, list | tuple) and all(map(is_number, boundaries)):
         boundaries = Tensor(boundaries, result_type(input, *boundaries))
     return searchsorted(boundaries, input, out_int32=True, right=right)
@@ -98,40 +101,40 @@ def bucketize(input: Any, boundaries: Any, *, right: bool = False) -> Tensor:
 
 @operator_class("Bucketize", init=["boundaries"])
 def _bucketize(input: Any, boundaries: Any) -> Tensor:
-    """The int32 number of each element's bucket. A boundary belongs to the bucket after it."""
+    """Returns the int32 number of each element's bucket. A boundary belongs to the bucket after it."""
     return bucketize(input, boundaries, right=True)
 
 
 def isin(elements: Any, test_elements: Any) -> Tensor:
-    """Whether each element is among `test_elements`."""
+    """Returns whether each element is among `test_elements`."""
     known = sort(ravel(test_elements))[0]
     return (searchsorted(known, elements) < searchsorted(known, elements, right=True)) & equal(elements, elements)
 
 
 @operator_class("ListDiff", init=["out_idx"])
 def _list_difference(x: Any, y: Any, out_idx: Any = int32) -> tuple[Tensor, Tensor]:
-    """The elements of the vector `x` that are not in `y`, and their positions."""
+    """Returns the elements of the vector `x` that are not in `y`, and their positions."""
     places = masked_select(arange(as_tensor(x).shape[0]), ~isin(x, y))
     return gather(x, places, 0), cast(places, out_idx)
 
 
 @operator("InTopK", init=["k"])
 def intopk(x1: Any, x2: Any, k: int) -> Tensor:
-    """For each row of scores, whether fewer than `k` beat that of its class in `x2`."""
+    """Returns, for each row of scores, whether fewer than `k` beat that of its class in `x2`."""
     own = gather_elements(x1, 1, as_tensor(x2)[:, None])
     return (sum_(as_tensor(x1) > own, 1) < k) & isfinite(own[:, 0])
 
 
 @operator_class("InvertPermutation")
 def _invert_permutation(input: Any) -> tuple[int, ...]:
-    """The order that undoes a tuple of the integers from 0 to n - 1."""
+    """Returns the order that undoes a tuple of the integers from 0 to n - 1."""
     if sorted(input) != list(range(len(input))):
         raise ValueError(f"{input} is not a permutation")
     return p.inverse_permutation(input)
 
 
 def _runs(input: Any, dim: int | None, in_order: bool, return_inverse: bool, return_counts: bool) -> Any:
-    """One of each run of equal slices, which `in_order` sorts first."""
+    """Returns one of each run of equal slices, which `in_order` sorts first."""
     x = ravel(input) if dim is None else moveaxis(input, dim, 0)
     size, width = dims_of(x)[0], product(dims_of(x)[1:])
     rows, places = reshaped(x, (size, width)), wrap(p.iota(size=size, dtype=int64))
@@ -140,8 +143,8 @@ def _runs(input: Any, dim: int | None, in_order: bool, return_inverse: bool, ret
         # A stable sort by each column, the last one first.
         columns = p.flip(p.stop_gradient(operand_value(rows.T, int8 if x.dtype is bool_ else x.dtype)), 0)
 
-        def by_column(trip: Value, orders: list[Value]) -> list[Value]:
-            return [p.gather(orders[0], p.sort_order(p.gather(p.gather(columns, trip), orders[0])))]
+        def by_column(iteration: Value, orders: list[Value]) -> list[Value]:
+            return [p.gather(orders[0], p.sort_order(p.gather(p.gather(columns, iteration), orders[0])))]
 
         order = wrap(counted_loop(width, [read(places)], by_column)[0])
     rows = gather(rows, order, 0)
@@ -161,7 +164,7 @@ def _runs(input: Any, dim: int | None, in_order: bool, return_inverse: bool, ret
 def _unique_consecutive(
     input: Any, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """`unique_consecutive`, with a zero in place of each result that was not asked for."""
+    """Returns `unique_consecutive`, with a zero in place of each result that was not asked for."""
     distinct, inverse, counts = _runs(input, dim, False, True, True)
     return distinct, inverse if return_inverse else zeros((), int64), counts if return_counts else zeros((), int64)
 
@@ -170,7 +173,9 @@ def _unique_consecutive(
 def unique_consecutive(
     input: Any, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
 ) -> Any:
-    """One of each run of equal elements, or of slices along `dim`; if asked, each one's run, and the runs' lengths."""
+    """Returns one of each run of equal elements, or of slices along `dim`; if asked, each one's run, and the runs'
+    lengths.
+    """
     return _runs(input, dim, False, return_inverse, return_counts)
 
 
@@ -178,5 +183,7 @@ def unique_consecutive(
 def sorted_unique(
     input: Any, sorted: bool = True, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
 ) -> Any:
-    """The distinct elements, or slices along `dim`, in order; if asked, each one's place among them, and counts."""
+    """Returns the distinct elements, or slices along `dim`, in order; if asked, each one's place among them, and
+    counts.
+    """
     return _runs(input, dim, True, return_inverse, return_counts)

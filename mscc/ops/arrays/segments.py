@@ -38,7 +38,8 @@ def _by_segment(how: str, input: Any, segment_ids: Any, num_segments: Any, empty
 
     if how in ("add", "mul"):
         return kept(read(scattered(how, p.full(whole, int(how == "mul")), input, [index])))
-    bound = finite_range(x.dtype)[how == "min"]
+    lowest, highest = finite_range(x.dtype)
+    bound = highest if how == "min" else lowest
     extremes = scattered(how, p.full(whole, bound * math.inf if x.dtype.is_float else bound), input, [index])
     is_used = p.scatter(
         p.zeros(whole), p.full(x.type.with_shape((*index.shape, *whole.shape[1:])), 1), index, accumulate=False
@@ -72,18 +73,21 @@ for _name, _how in {"sum": "add", "prod": "mul", "max": "max", "min": "min"}.ite
 
 @operator_class("SegmentMean")
 def _segment_mean(input: Any, segment_ids: Any) -> Tensor:
-    """The mean of the slices in each segment up to the largest id, or 0 for an empty one."""
+    """Returns the mean of the slices in each segment up to the largest id, or 0 for an empty one."""
     sizes = _sorted_segments("add", ones_like(input), segment_ids)
     return real_div(_sorted_segments("add", input, segment_ids), maximum(sizes, 1))
 
 
 def tally(bins: Any, size: Any, weights: Any = None) -> Tensor:
-    """The number of elements in each of `size` bins as int64, or their total weight. Negative bins are left out."""
+    """Returns the number of elements in each of `size` bins as int64, or their total weight.
+
+    Negative bins are left out.
+    """
     return _by_segment("add", ravel(ones_like(bins, dtype=int64) if weights is None else weights), ravel(bins), size)
 
 
 def occurrences(input: Any, weights: Any = None, minlength: Any = 0) -> Tensor:
-    """How often each integer from 0 to the largest occurs, as int64, or the total of its weights."""
+    """Returns how often each integer from 0 to the largest occurs, as int64, or the total of its weights."""
     x = as_tensor(input)
     p.require(read((x >= 0).all()), ValueError, "bincount takes no negative integers")
     size = larger(as_dim(amax(cast(x, int64), initial=-1) + 1), as_size(minlength))
@@ -92,14 +96,14 @@ def occurrences(input: Any, weights: Any = None, minlength: Any = 0) -> Tensor:
 
 @operator(method=True)
 def bincount(input: Any, weights: Any = None, minlength: Any = 0) -> Tensor:
-    """How often each integer from 0 to the largest occurs, as float32, or the total of its weights."""
+    """Returns how often each integer from 0 to the largest occurs, as float32, or the total of its weights."""
     counts = occurrences(input, weights, minlength)
     return cast(counts, float32) if weights is None else counts
 
 
 @operator_class("Bincount")
 def _bincount(array: Any, size: Any, weights: Any) -> Tensor:
-    """The total weight of each integer below `size`. Empty weights count as ones."""
+    """Returns the total weight of each integer below `size`. Empty weights count as ones."""
     x, given = as_tensor(array), as_tensor(weights)
     counts = tally(where(x < size, x, -1), size, None if given._type.size == 0 else given)
     return cast(counts, given.dtype)
@@ -116,7 +120,7 @@ def _bin_of(x: Tensor, bins: int, low: Tensor, high: Tensor) -> Tensor:
 
 @operator("Histogram", init=["bins", "min", "max"], method=True)
 def histc(input: Any, bins: int = 100, min: float = 0.0, max: float = 0.0) -> Tensor:
-    """How many elements lie in each of `bins` equal parts of [min, max], or by default of their own range."""
+    """Returns how many elements lie in each of `bins` equal parts of [min, max], or by default of their own range."""
     x = cast(input, float64)
     low, high = (amin(x), amax(x)) if min == max else (cast(min, float64), cast(max, float64))
     is_point = equal(low, high)
@@ -126,6 +130,6 @@ def histc(input: Any, bins: int = 100, min: float = 0.0, max: float = 0.0) -> Te
 
 @operator_class("HistogramFixedWidth", init=["nbins", "dtype"])
 def _fixed_width(input: Any, range: Any, nbins: int, dtype: Any = int32) -> Tensor:
-    """How many elements lie in each of `nbins` equal parts of a range. The outer bins take those beyond it."""
+    """Returns how many elements lie in each of `nbins` equal parts of a range. The outer bins take those beyond it."""
     ends = cast(range, float64)
     return cast(tally(_bin_of(cast(input, float64), nbins, ends[0], ends[1]), nbins), dtype)

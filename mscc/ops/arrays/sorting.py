@@ -35,7 +35,7 @@ def _in_order(x: Value, order: Value, axis: int) -> tuple[Tensor, Tensor]:
 
 @operator("Sort", init=["axis", "descending"], method=True)
 def sort(input: Any, axis: int = -1, descending: bool = False, stable: bool = False) -> tuple[Tensor, Tensor]:
-    """The elements in order along `axis`, and the int32 positions that they came from. It is always stable."""
+    """Returns the elements in order along `axis`, and the int32 positions that they came from. It is always stable."""
     x = read(input)
     along = as_axis(axis, x.rank)
     return _in_order(x, _order(x, along, descending), along)
@@ -43,13 +43,13 @@ def sort(input: Any, axis: int = -1, descending: bool = False, stable: bool = Fa
 
 @operator(method=True)
 def argsort(input: Any, axis: int = -1, descending: bool = False, stable: bool = False) -> Tensor:
-    """The int32 positions that put the elements in order along `axis`."""
+    """Returns the int32 positions that put the elements in order along `axis`."""
     return sort(input, axis, descending)[1]
 
 
 @operator(method=True)
 def msort(input: Any) -> Tensor:
-    """The elements in order along the first axis."""
+    """Returns the elements in order along the first axis."""
     return sort(input, 0)[0]
 
 
@@ -57,7 +57,7 @@ def msort(input: Any) -> Tensor:
 def topk(
     input: Any, k: Any, dim: int | None = None, largest: bool = True, sorted: bool = True
 ) -> tuple[Tensor, Tensor]:
-    """The `k` largest or smallest elements along `dim`, and their int32 positions.
+    """Returns the `k` largest or smallest elements along `dim`, and their int32 positions.
 
     The most extreme comes first. Without `sorted`, they keep the order that they had.
     """
@@ -71,12 +71,14 @@ def topk(
 
 @operator("TopK", init=["sorted"], method=True)
 def top_k(input: Any, k: Any, sorted: bool = True) -> tuple[Tensor, Tensor]:
-    """The `k` largest elements along the last axis, and their int32 positions."""
+    """Returns the `k` largest elements along the last axis, and their int32 positions."""
     return topk(input, k, sorted=sorted)
 
 
 def _distinct(x: Value) -> tuple[Value, Value]:
-    """Whether each element of a vector is the first of its value, and that value's number in order of appearance."""
+    """Returns whether each element of a vector is the first of its value, and that value's number in order of
+    appearance.
+    """
     order = _order(x, 0, False)
     ordered, places, zeros = p.gather(x, order), p.positions(x.shape, 0), p.zeros(order.type)
     previous = p.gather(ordered, p.maximum(p.subtract(places, p.full(places.type, 1)), zeros))
@@ -100,7 +102,7 @@ def _as_positions(numbers: Value, x: Value) -> Tensor:
 
 @operator("Unique")
 def unique(input: Any) -> tuple[Tensor, Tensor]:
-    """The distinct elements in order of appearance, and where among them each element is."""
+    """Returns the distinct elements in order of appearance, and where among them each element is."""
     x = read(ravel(input))
     is_first, numbers = _distinct(x)
     return masked_select(wrap(x), wrap(is_first)), _as_positions(p.reshape(numbers, shape=read(input).shape), x)
@@ -108,7 +110,7 @@ def unique(input: Any) -> tuple[Tensor, Tensor]:
 
 @operator("UniqueWithPad", method=True)
 def unique_with_pad(input: Any, pad_num: Any) -> tuple[Tensor, Tensor]:
-    """`unique` of a vector, with `pad_num` after the distinct elements to keep its length."""
+    """Returns `unique` of a vector, with `pad_num` after the distinct elements to keep its length."""
     x = read(ravel(input))
     numbers = _distinct(x)[1]
     return wrap(p.scatter(read(full_like(wrap(x), pad_num)), x, numbers, accumulate=False)), _as_positions(numbers, x)

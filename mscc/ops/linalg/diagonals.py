@@ -25,7 +25,7 @@ from mscc.tensors.views import view_of
 
 @operator(method=True)
 def diagonal(input: Any, offset: Any = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
-    """A view of the diagonal `offset` above the main one, in the plane of two axes, as the last axis."""
+    """Returns a view of the diagonal `offset` above the main one, in the plane of two axes, as the last axis."""
     dims = dims_of(input)
     if len(dims) < 2:
         raise ValueError(f"a diagonal needs a tensor of rank 2 or more, not {len(dims)}")
@@ -50,7 +50,7 @@ def diagonal(input: Any, offset: Any = 0, dim1: int = 0, dim2: int = 1) -> Tenso
 
 @operator(method=True)
 def diagonal_scatter(input: Any, src: Any, offset: Any = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
-    """A copy whose `diagonal` is `src`."""
+    """Returns a copy whose `diagonal` is `src`."""
     result = identity(input)
     diagonal(result, offset, dim1, dim2)[...] = src
     return result
@@ -58,7 +58,7 @@ def diagonal_scatter(input: Any, src: Any, offset: Any = 0, dim1: int = 0, dim2:
 
 @operator()
 def diag_embed(input: Any, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
-    """Square matrices of zeros in the plane of two new axes, with the input's last axis on a diagonal."""
+    """Returns square matrices of zeros in the plane of two new axes, with the input's last axis on a diagonal."""
     x = as_tensor(input)
     if not x.ndim:
         raise ValueError("a tensor of rank 0 has no axis to put on a diagonal")
@@ -69,12 +69,12 @@ def diag_embed(input: Any, offset: int = 0, dim1: int = -2, dim2: int = -1) -> T
 
 @operator(method=True)
 def diagflat(input: Any, offset: int = 0) -> Tensor:
-    """A square matrix of zeros, with all the input's elements on a diagonal."""
+    """Returns a square matrix of zeros, with all the input's elements on a diagonal."""
     return diag_embed(ravel(input), offset)
 
 
 def vector_or_diagonal(input: Any, diagonal_offset: int = 0) -> Tensor:
-    """NumPy's `diag`: a matrix with a vector on a diagonal, or a diagonal of a matrix."""
+    """Returns NumPy's `diag`: a matrix with a vector on a diagonal, or a diagonal of a matrix."""
     if rank(input) not in (1, 2):
         raise ValueError(f"diag takes a vector or a matrix, not a tensor of rank {rank(input)}")
     return diag_embed(input, diagonal_offset) if rank(input) == 1 else identity(diagonal(input, diagonal_offset))
@@ -82,13 +82,16 @@ def vector_or_diagonal(input: Any, diagonal_offset: int = 0) -> Tensor:
 
 @tensor_method("diag")
 def _diag(input: Tensor, diagonal: int | None = None) -> Tensor:
-    """Without an argument, `ops.diag`. With one, that diagonal of a matrix, or a matrix with this vector on it."""
+    """Without an argument, this is `ops.diag`.
+
+    With one, that diagonal of a matrix, or a matrix with this vector on it.
+    """
     return diag(input) if diagonal is None else vector_or_diagonal(input, diagonal)
 
 
 @operator("Diag")
 def diag(input: Any) -> Tensor:
-    """A tensor of twice the rank, with `input` on its diagonal."""
+    """Returns a tensor of twice the rank, with `input` on its diagonal."""
     return reshaped(diagflat(input), dims_of(input) * 2)
 
 
@@ -104,20 +107,23 @@ def _diag_part(input: Any) -> Tensor:
 
 @operator("Trace")
 def trace(input: Any) -> Tensor:
-    """The sum of a matrix's main diagonal, in its own dtype."""
+    """Returns the sum of a matrix's main diagonal, in its own dtype."""
     return reduce_sum(diagonal(input), -1)
 
 
 @tensor_method("trace")
 def diagonal_sum(input: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Tensor:
-    """The sum of a `diagonal`."""
+    """Returns the sum of a `diagonal`."""
     entries = diagonal(input, offset, axis1, axis2)
     return sum_(entries, -1, dtype=entries.dtype if dtype is None and entries.itemsize >= 4 else dtype)
 
 
 @tensor_method("fill_diagonal", inplace=True)
 def fill_diagonal(input: Any, fill_value: Any, wrap: bool = False) -> Tensor:
-    """A copy that holds one value where all indices are equal. With `wrap`, that starts over in a tall matrix."""
+    """Returns a copy that holds one value where all indices are equal.
+
+    With `wrap`, that starts over in a tall matrix.
+    """
     x = as_tensor(input)
     if x.ndim < 2:
         raise ValueError(f"a diagonal needs a tensor of rank 2 or more, not {x.ndim}")
@@ -138,7 +144,7 @@ def _positions(x: Tensor, axis: int) -> Tensor:
 
 
 class _Band:
-    """The diagonals `k[0]` to `k[1]` of a matrix, packed as rows with the highest first."""
+    """Holds the diagonals `k[0]` to `k[1]` of a matrix, packed as rows with the highest first."""
 
     def __init__(self, k: Any, align: str) -> None:
         check_choice("align", align, "RIGHT_LEFT", "LEFT_RIGHT", "LEFT_LEFT", "RIGHT_RIGHT")
@@ -171,7 +177,10 @@ class _Band:
 
 @operator("MatrixSetDiagV3", init=["align"])
 def matrix_set_diag(input: Any, diagonal: Any, k: Any = 0, align: str = "RIGHT_LEFT") -> Tensor:
-    """A copy of the matrices with other diagonals `k[0]` to `k[1]`. `align` says where the shorter ones are padded."""
+    """Returns a copy of the matrices with other diagonals `k[0]` to `k[1]`.
+
+    `align` says where the shorter ones are padded.
+    """
     return _Band(k, align).stored(as_tensor(input), diagonal)
 
 
@@ -179,7 +188,10 @@ def matrix_set_diag(input: Any, diagonal: Any, k: Any = 0, align: str = "RIGHT_L
 def matrix_diag(
     input: Any, k: Any = 0, num_rows: Any = -1, num_cols: Any = -1, padding_value: Any = 0, align: str = "RIGHT_LEFT"
 ) -> Tensor:
-    """Matrices with the given diagonals `k[0]` to `k[1]`. A size of -1 is the least that fits; two make a square."""
+    """Returns matrices with the given diagonals `k[0]` to `k[1]`.
+
+    A size of -1 is the least that fits; two make a square.
+    """
     x, band, rows, columns = as_tensor(input), _Band(k, align), index(num_rows), index(num_cols)
     least = x.shape[-1] - min(band.high, 0), x.shape[-1] + max(band.low, 0)
     if rows == columns == -1:
@@ -191,7 +203,10 @@ def matrix_diag(
 
 @operator("MatrixDiagPartV3", init=["align"])
 def matrix_diag_part(input: Any, k: Any = 0, padding_value: Any = 0, align: str = "RIGHT_LEFT") -> Tensor:
-    """The diagonals `k[0]` to `k[1]` of the matrices, the highest first. `align` says where shorter ones are padded."""
+    """Returns the diagonals `k[0]` to `k[1]` of the matrices, the highest first.
+
+    `align` says where shorter ones are padded.
+    """
     x, band = as_tensor(input), _Band(k, align)
     rows, columns = dims_of(x)[-2:]
     offset = arange(band.high, band.low - 1, -1)[:, None]
@@ -208,7 +223,7 @@ def _triangle_indices(name: str, keep: Any) -> None:
 
     apply.__name__, apply.__doc__ = (
         f"{name}_indices",
-        f"The rows, and the columns, of the elements that `{name}` keeps.",
+        f"Returns the rows, and the columns, of the elements that `{name}` keeps.",
     )
     operator()(apply)
 
@@ -219,7 +234,7 @@ _triangle_indices("triu", triu)
 
 @operator()
 def block_diag(*inputs: Any) -> Tensor:
-    """A matrix of zeros with the given matrices along its diagonal. A vector counts as a row."""
+    """Returns a matrix of zeros with the given matrices along its diagonal. A vector counts as a row."""
     if any(rank(each) > 2 for each in inputs):
         raise ValueError("block_diag takes tensors of rank 2 at most")
     blocks = [reshaped(each, (1, 1, *dims_of(each))[-2:]) for each in inputs]
@@ -233,7 +248,7 @@ def block_diag(*inputs: Any) -> Tensor:
 
 @operator()
 def vander(input: Any, N: Any = None, increasing: bool = False) -> Tensor:
-    """A column for each of a vector's first `N` powers, the highest first. Integers give int64."""
+    """Returns a column for each of a vector's first `N` powers, the highest first. Integers give int64."""
     x = as_tensor(input)
     if x.ndim != 1:
         raise ValueError(f"vander takes a vector, not a tensor of rank {x.ndim}")

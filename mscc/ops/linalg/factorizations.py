@@ -46,7 +46,7 @@ def _matrix(input: Any, dtype: DType, *, is_square: bool = False) -> Matrix:
 
 
 def _system(matrix: Any, rhs: Any, *, is_square: bool = True, dtype: DType | None = None) -> tuple[Matrix, Matrix]:
-    """Both sides, with one batch and one height."""
+    """Returns both sides, with one batch and one height."""
     dtype = dtype or float_type(matrix, rhs)
     a, b = _matrix(matrix, dtype, is_square=is_square), _matrix(rhs, dtype)
     require_equal(a.height, b.height, "shapes ", a.value.shape, " and ", b.value.shape, " make no system of equations")
@@ -58,7 +58,7 @@ def _system(matrix: Any, rhs: Any, *, is_square: bool = True, dtype: DType | Non
 
 
 def _tensor(x: Matrix, *inputs: Any) -> Tensor:
-    """A result in the dtype that these inputs call for."""
+    """Returns a result in the dtype that these inputs call for."""
     return wrap(p.cast(x.value, dtype=float_type(*inputs)))
 
 
@@ -78,7 +78,7 @@ def _constant(x: Matrix) -> Matrix:
 
 
 def _lu(a: Matrix) -> tuple[Matrix, Matrix, Matrix]:
-    """Both triangles, the order of the rows, and the exchanges."""
+    """Returns both triangles, the order of the rows, and the exchanges."""
     depth = smaller(a.height, a.width)
     packed = p.lu_factors.of(a, depth=depth)
     order, pivots = (Matrix(p.cast(packed.columns(a.width + at).value, dtype=int64)) for at in (0, 1))
@@ -95,19 +95,22 @@ def _solve(a: Matrix, b: Matrix) -> Matrix:
 
 @operator("MatrixSolve", init=["adjoint"])
 def matrix_solve(matrix: Any, rhs: Any, adjoint: bool = False) -> Tensor:
-    """The `x` of `matrix @ x == rhs`, by elimination with partial pivoting. `adjoint` transposes the matrix first."""
+    """Returns the `x` of `matrix @ x == rhs`, by elimination with partial pivoting.
+
+    `adjoint` transposes the matrix first.
+    """
     a, b = _system(matrix, rhs)
     return _tensor(_solve(a.T if adjoint else a, b), matrix, rhs)
 
 
 def solve(matrix: Any, rhs: Any) -> Tensor:
-    """`matrix_solve`, whose right side may also hold vectors."""
+    """Returns `matrix_solve`, whose right side may also hold vectors."""
     return for_vectors_too(lambda columns: matrix_solve(matrix, columns), matrix, rhs)
 
 
 @operator()
 def solve_triangular(a: Any, b: Any, trans: Any = 0, lower: bool = False, unit_diagonal: bool = False) -> Tensor:
-    """The `x` of `a @ x == b`, or of `a.T @ x == b` for `trans` "T". Only one triangle of `a` is read."""
+    """Returns the `x` of `a @ x == b`, or of `a.T @ x == b` for `trans` "T". Only one triangle of `a` is read."""
     check_choice("trans", trans, 0, 1, 2, "N", "T", "C")
     is_transposed = trans not in (0, "N")
 
@@ -121,7 +124,7 @@ def solve_triangular(a: Any, b: Any, trans: Any = 0, lower: bool = False, unit_d
 
 @operator_class("MatrixTriangularSolve", init=["lower", "adjoint"])
 def _triangular_solve(matrix: Any, rhs: Any, lower: bool = True, adjoint: bool = False) -> Tensor:
-    """The `x` of `matrix @ x == rhs`. Only one triangle of the matrix is read."""
+    """Returns the `x` of `matrix @ x == rhs`. Only one triangle of the matrix is read."""
     return solve_triangular(matrix, rhs, int(adjoint), lower)
 
 
@@ -129,32 +132,32 @@ def _triangular_solve(matrix: Any, rhs: Any, lower: bool = True, adjoint: bool =
 def triangular_solve(
     input: Any, A: Any, upper: bool = True, transpose: bool = False, unitriangular: bool = False
 ) -> tuple[Tensor, Tensor]:
-    """The `x` of `A @ x == input`, and a copy of `A`, of which only one triangle is read."""
+    """Returns the `x` of `A @ x == input`, and a copy of `A`, of which only one triangle is read."""
     return solve_triangular(A, input, int(transpose), not upper, unitriangular), wrap(read(A))
 
 
 @operator(method=True)
 def inverse(input: Any) -> Tensor:
-    """The inverse of each matrix."""
+    """Returns the inverse of each matrix."""
     a = _matrix(input, float_type(input), is_square=True)
     return _tensor(p.known_inverse.of(a, _solve(_constant(a), a.identity(a.height, a.width)), pseudo=False), input)
 
 
 @operator_class("MatrixInverse", init=["adjoint"])
 def _inverse(input: Any, adjoint: bool = False) -> Tensor:
-    """The inverse of each matrix, or of its transpose."""
+    """Returns the inverse of each matrix, or of its transpose."""
     return inverse(as_tensor(input).mT if adjoint else input)
 
 
 @operator("MatrixDeterminant", aliases=["matrix_determinant"], method=True)
 def det(input: Any) -> Tensor:
-    """The determinant of each matrix."""
+    """Returns the determinant of each matrix."""
     return _tensor(p.determinant.of(_matrix(input, float64, is_square=True)), input)[..., 0, 0]
 
 
 @operator("LogMatrixDeterminant", aliases=["log_matrix_determinant"], method=True)
 def slogdet(input: Any) -> tuple[Tensor, Tensor]:
-    """The sign of each determinant, and the logarithm of its size."""
+    """Returns the sign of each determinant, and the logarithm of its size."""
     factors, _, exchanges = _lu(_matrix(input, float64, is_square=True))
     diagonal = factors.diagonal()
     sign = permutation_sign(exchanges, factors) * diagonal.apply(p.sign).fold_columns(p.reduce_prod)
@@ -164,41 +167,41 @@ def slogdet(input: Any) -> tuple[Tensor, Tensor]:
 
 @operator(method=True)
 def logdet(input: Any) -> Tensor:
-    """The logarithm of each determinant, which is NaN for a negative one."""
+    """Returns the logarithm of each determinant, which is NaN for a negative one."""
     sign, size = slogdet(input)
     return where(sign < 0, math.nan, size)
 
 
 @operator("Cholesky", init=["upper"], method=True)
 def cholesky(input: Any, upper: bool = False) -> Tensor:
-    """The lower `l` of `l @ l.T == input`, from its lower triangle; or the transpose of that, from its upper."""
+    """Returns the lower `l` of `l @ l.T == input`, from its lower triangle; or `l.T`, from its upper."""
     a = _matrix(input, float_type(input), is_square=True)
     return _tensor(p.cholesky.of(a.T).T if upper else p.cholesky.of(a), input)
 
 
 @operator("CholeskySolve", init=["upper"], method=True)
 def cholesky_solve(input: Any, input2: Any, upper: bool = False) -> Tensor:
-    """The `x` of `a @ x == input`, where `input2` is the Cholesky factor of `a`."""
+    """Returns the `x` of `a @ x == input`, where `input2` is the Cholesky factor of `a`."""
     half = solve_triangular(input2, input, int(upper), not upper)
     return solve_triangular(input2, half, int(not upper), not upper)
 
 
 @operator("CholeskyInverse", init=["upper"], method=True)
 def cholesky_inverse(input: Any, upper: bool = False) -> Tensor:
-    """The inverse of the matrix whose Cholesky factor this is."""
+    """Returns the inverse of the matrix whose Cholesky factor this is."""
     factor = _matrix(input, float_type(input), is_square=True)
     half = p.solve_lower.of(factor.T if upper else factor, factor.identity(factor.height, factor.width), unit=False)
     return _tensor(half.T @ half, input)
 
 
 def lu_factor(input: Any) -> tuple[Tensor, Tensor]:
-    """Both triangles of each matrix in one, and the row, counted from 0, that each step exchanged its own for."""
+    """Returns both triangles of each matrix in one, and the pivot row of each step, counted from 0."""
     factors, _, pivots = _lu(_matrix(input, float_type(input)))
     return _tensor(factors, input), cast(wrap(pivots.value), int32)[..., 0]
 
 
 def _order(factors: Matrix, pivots: Any) -> Matrix:
-    """The order that exchanges with rows counted from 1 leave."""
+    """Returns the order that exchanges with rows counted from 1 leave."""
     given, batch = read(pivots), factors.value.shape[:-2]
     if not (given.dtype.is_integer and given.rank):
         raise TypeError(f"pivots are integers along an axis, not {given.type}")
@@ -217,14 +220,14 @@ def _order(factors: Matrix, pivots: Any) -> Matrix:
 
 @operator("LuSolve", method=True)
 def lu_solve(b: Any, LU_data: Any, LU_pivots: Any) -> Tensor:
-    """The `x` of `a @ x == b`, from the factors of `a` and their pivots, which count from 1."""
+    """Returns the `x` of `a @ x == b`, from the factors of `a` and their pivots, which count from 1."""
     factors, right = _system(LU_data, b)
     return _tensor(_solve_factored(factors, _order(factors, LU_pivots), right), b, LU_data)
 
 
 @operator("LuUnpack", init=["unpack_data", "unpack_pivots"])
 def lu_unpack(LU_data: Any, LU_pivots: Any, unpack_data: bool = True, unpack_pivots: bool = True) -> tuple[Any, ...]:
-    """The P, L and U of `a == P @ L @ U`, from packed factors and pivots that count from 1."""
+    """Returns the P, L and U of `a == P @ L @ U`, from packed factors and pivots that count from 1."""
     x = _matrix(LU_data, as_tensor(LU_data).dtype)
     depth, parts = smaller(x.height, x.width), list[Matrix | None]([None] * 3)
     if unpack_pivots:
@@ -236,7 +239,7 @@ def lu_unpack(LU_data: Any, LU_pivots: Any, unpack_data: bool = True, unpack_piv
 
 @operator()
 def qr(input: Any, mode: str = "reduced") -> tuple[Tensor, Tensor]:
-    """An orthogonal Q and an upper triangular R with `Q @ R == input`. The mode "complete" makes Q square."""
+    """Returns an orthogonal Q and an upper triangular R with `Q @ R == input`. The mode "complete" makes Q square."""
     check_choice("mode", mode, "reduced", "complete")
     a = _matrix(input, float64)
     depth = smaller(a.height, a.width)
@@ -246,19 +249,19 @@ def qr(input: Any, mode: str = "reduced") -> tuple[Tensor, Tensor]:
 
 @tensor_method("qr")
 def _qr_method(input: Any, some: bool = True) -> tuple[Tensor, Tensor]:
-    """`ops.qr`, reduced unless `some` is false."""
+    """Returns `ops.qr`, reduced unless `some` is false."""
     return qr(input, "reduced" if some else "complete")
 
 
 @operator_class("Qr", init=["full_matrices"])
 def _qr(input: Any, full_matrices: bool = False) -> tuple[Tensor, Tensor]:
-    """`qr`, complete on request."""
+    """Returns `qr`, complete on request."""
     return _qr_method(input, not full_matrices)
 
 
 @operator("Geqrf", method=True)
 def geqrf(input: Any) -> tuple[Tensor, Tensor]:
-    """R, with the normals of the reflections that make Q below its diagonal, and their scales."""
+    """Returns R, with the normals of the reflections that make Q below its diagonal, and their scales."""
     a = _matrix(input, float64)
     packed, scales = reflections(a, smaller(a.height, a.width))
     return _tensor(packed, input), _vector(scales, input)
@@ -266,7 +269,7 @@ def geqrf(input: Any) -> tuple[Tensor, Tensor]:
 
 @operator("Orgqr", method=True)
 def orgqr(input: Any, input2: Any) -> Tensor:
-    """The Q of what `geqrf` gave."""
+    """Returns the Q of what `geqrf` gave."""
     packed, scales = _matrix(input, float64), _matrix(as_tensor(input2)[..., None, :], float64)
     require_at_most(scales.width, packed.width, "there are more scales than columns")
     require_at_most(packed.width, packed.height, "there are more columns than rows")
@@ -275,32 +278,37 @@ def orgqr(input: Any, input2: Any) -> Tensor:
 
 
 def _is_wide(a: Matrix) -> bool:
-    """Whether that is known. The transpose then has fewer columns to rotate."""
+    """Returns whether the matrices are known to have more columns than rows.
+
+    The transpose then has fewer columns to rotate.
+    """
     return is_nonnegative(a.width - a.height - 1)
 
 
 def _lengths(x: Matrix) -> Matrix:
-    """Of its columns. A column of zeros has no gradient."""
+    """Returns the Euclidean length of each column. A column of zeros has no gradient."""
     peaks = x.column_peaks()
     squares = ((x / peaks) * (x / peaks)).fold_rows(p.reduce_sum)
     return squares.equals(0).choose(0, squares.equals(0).choose(1, squares).apply(p.sqrt)) * peaks
 
 
 def _largest(a: Matrix) -> Matrix:
-    """A constant to divide by, so that no square overflows."""
+    """Returns a constant to divide by, so that no square overflows."""
     peak = _constant(abs(a)).fold_rows(p.reduce_max).fold_columns(p.reduce_max)
     return peak.equals(0).choose(1, peak)
 
 
 def _right_vectors(a: Matrix) -> tuple[Matrix, Matrix]:
-    """By descending singular value: once for computing the values, and once for their own sake."""
+    """Returns the right singular vectors, by descending singular value: once to compute the values, and once as
+    results.
+    """
     v = p.jacobi_rotations.of(a, pairs=floor_quotient(a.width + 1, 2))
     v = v.T.take_rows(Matrix(p.sort_order((-_lengths(a @ v)).value)).T).T
     return p.singular_vectors.of(a, v, for_values=True), p.singular_vectors.of(a, v, for_values=False)
 
 
 def _spectrum(values: Matrix, a: Matrix, input: Any, *, is_singular: bool) -> Tensor:
-    """Eigenvalues, or singular values, which meet their own negatives at zero."""
+    """Returns eigenvalues, or singular values, which meet their own negatives at zero."""
     sizes, rounding = abs(values), min(_CLOSE * _EPSILONS[float_type(input)], 2.0**-7) + _UNRESOLVED
     noise = sizes.fold_columns(p.reduce_max) * (_NOISE if is_singular else _UNRESOLVED)
     is_close = abs(values - values.T).apply(p.less_equal, sizes * rounding + noise)
@@ -311,14 +319,14 @@ def _spectrum(values: Matrix, a: Matrix, input: Any, *, is_singular: bool) -> Te
 
 
 def singular_values(input: Any) -> Tensor:
-    """Those of each matrix, in descending order."""
+    """Returns the singular values of each matrix, in descending order."""
     values: Tensor = svd(input, compute_uv=False)
     return values
 
 
 @operator(method=True)
 def svd(input: Any, full_matrices: bool = False, compute_uv: bool = True) -> Any:
-    """The `s`, `u` and `v` of `u @ diag(s) @ v.T == input`, with `s` in descending order; or only `s`."""
+    """Returns the `s`, `u` and `v` of `u @ diag(s) @ v.T == input`, with `s` in descending order; or only `s`."""
     given = _matrix(input, float64)
     scale = _largest(given)
     a = (given.T if _is_wide(given) else given) / scale
@@ -336,7 +344,7 @@ def svd(input: Any, full_matrices: bool = False, compute_uv: bool = True) -> Any
 
 @operator_class("Svd", init=["full_matrices", "compute_uv"])
 def _svd(input: Any, full_matrices: bool = False, compute_uv: bool = True) -> Any:
-    """`svd`, which always gives three results: one zero stands for each factor that is not computed."""
+    """Returns `svd`, which always gives three results: one zero stands for each factor that is not computed."""
     found = svd(input, full_matrices, compute_uv)
     return found if compute_uv else (found, Tensor([0], found.dtype), Tensor([0], found.dtype))
 
@@ -346,7 +354,9 @@ def _symmetric_from(a: Matrix, lower: bool) -> Matrix:
 
 
 def eigh(input: Any, lower: bool = True) -> tuple[Tensor, Tensor]:
-    """The ascending eigenvalues of symmetric matrices, of which one triangle is read, and their vectors as columns."""
+    """Returns the ascending eigenvalues of symmetric matrices, of which one triangle is read, and their vectors as
+    columns.
+    """
     given = _symmetric_from(_matrix(input, float64, is_square=True), lower)
     a = given / _largest(given)
     # Its eigenvalues are all positive, so they are its singular values, and in the opposite order.
@@ -375,7 +385,7 @@ def _default_tolerance(input: Any) -> Tensor:
 
 @operator()
 def pinv(input: Any, *, atol: Any = None, rtol: Any = None, hermitian: bool = False) -> Tensor:
-    """The pseudo-inverse. Singular values up to `max(atol, rtol * largest)` count as zero."""
+    """Returns the pseudo-inverse. Singular values up to `max(atol, rtol * largest)` count as zero."""
     a = _matrix(input, float64, is_square=hermitian)
     atol = 0 if atol is None else atol
     rtol = where(cast(atol, float64) > 0, 0, _default_tolerance(input)) if rtol is None else rtol
@@ -384,7 +394,7 @@ def pinv(input: Any, *, atol: Any = None, rtol: Any = None, hermitian: bool = Fa
 
 @operator("Lstsq", method=True)
 def lstsq(input: Any, A: Any) -> Tensor:
-    """The shortest `x` that brings `input @ x` nearest to `A`."""
+    """Returns the shortest `x` that brings `input @ x` nearest to `A`."""
 
     def solve_columns(columns: Any) -> Tensor:
         a, b = _system(input, columns, is_square=False, dtype=float64)
@@ -395,7 +405,7 @@ def lstsq(input: Any, A: Any) -> Tensor:
 
 @operator("MatrixPower", init=["n"], method=True)
 def matrix_power(input: Any, n: int) -> Tensor:
-    """Each matrix to a whole power, by squaring. A negative one inverts it first."""
+    """Returns each matrix to a whole power, by squaring. A negative one inverts it first."""
     x = as_tensor(input) if index(n) >= 0 else inverse(input)
     base = _matrix(x, x.dtype, is_square=True)
     result = base if n else base.identity(base.height, base.width)
@@ -406,7 +416,7 @@ def matrix_power(input: Any, n: int) -> Tensor:
 
 @operator("MatrixExp")
 def matrix_exp(input: Any) -> Tensor:
-    """The exponential of each matrix: a series for a small enough fraction of it, squared again and again."""
+    """Returns the exponential of each matrix: a series for a small enough fraction of it, squared again and again."""
     a = _matrix(input, float64, is_square=True)
     size = _constant(abs(a)).fold_rows(p.reduce_sum).fold_columns(p.reduce_max)
     halvings = ((size > 1) & (size < math.inf)).choose((size.apply(p.log) / math.log(2)).apply(p.ceil), 0)
@@ -417,5 +427,5 @@ def matrix_exp(input: Any) -> Tensor:
 
     (series,) = sweep(_SERIES_TERMS, [one], lambda at, x: [one + small @ x / number(_SERIES_TERMS - at)])
     most = p.reduce_max(halvings.value, axes=tuple(range(size.value.rank)))
-    trips = p.as_dim(p.maximum(p.cast(most, dtype=int64), p.dim_value(0)))
-    return _tensor(sweep(trips, [series], lambda at, x: [(halvings > number(at)).choose(x @ x, x)])[0], input)
+    trip_count = p.as_dim(p.maximum(p.cast(most, dtype=int64), p.dim_value(0)))
+    return _tensor(sweep(trip_count, [series], lambda at, x: [(halvings > number(at)).choose(x @ x, x)])[0], input)

@@ -19,13 +19,13 @@ from mscc.tensors.tensor import Tensor, as_tensor, wrap
 
 @operator(aliases=["mm", "bmm"], method=True)
 def matmul(input: Any, other: Any) -> Tensor:
-    """NumPy's `@`: a vector counts as one row or column, and the leading axes broadcast."""
+    """Multiplies as NumPy's `@` does: a vector counts as one row or column, and the leading axes broadcast."""
     return arithmetic.matmul(input, other)
 
 
 @operator_class("BatchMatMul", init=["transpose_a", "transpose_b"])
 def batch_matmul(a: Any, b: Any, transpose_a: bool = False, transpose_b: bool = False) -> Tensor:
-    """Products of matrices in the last two axes, either of which may be transposed first."""
+    """Multiplies the matrices in the last two axes, either of which may be transposed first."""
     if min(rank(a), rank(b)) < 2:
         raise ValueError(f"expected matrices, but got tensors of ranks {rank(a)} and {rank(b)}")
     return matmul(swapaxes(a, -1, -2) if transpose_a else a, swapaxes(b, -1, -2) if transpose_b else b)
@@ -33,7 +33,7 @@ def batch_matmul(a: Any, b: Any, transpose_a: bool = False, transpose_b: bool = 
 
 @operator_class("MatMul", init=["transpose_a", "transpose_b"])
 def _matmul(a: Any, b: Any, transpose_a: bool = False, transpose_b: bool = False) -> Tensor:
-    """The product of two matrices, either of which may be transposed first."""
+    """Multiplies two matrices, either of which may be transposed first."""
     if max(rank(a), rank(b)) > 2:
         raise ValueError(f"MatMul takes tensors of rank 2, not {rank(a)} and {rank(b)}; use BatchMatMul")
     return batch_matmul(a, b, transpose_a, transpose_b)
@@ -41,13 +41,13 @@ def _matmul(a: Any, b: Any, transpose_a: bool = False, transpose_b: bool = False
 
 @operator("Dense")
 def dense(input: Any, weight: Any, bias: Any = None) -> Tensor:
-    """`input @ weight.T + bias`."""
+    """Returns `input @ weight.T + bias`."""
     result = matmul(input, as_tensor(weight).T)
     return result if bias is None else result + bias
 
 
 def per_channel(vector: Any, like: Any) -> Tensor:
-    """A vector, shaped to meet axis 1 of `like`."""
+    """Returns a vector, shaped to meet axis 1 of `like`."""
     return reshaped(vector, (product(dims_of(vector)), *(1,) * (rank(like) - 2)))
 
 
@@ -74,13 +74,13 @@ def tensor_dot(x1: Any, x2: Any, axes: Any = 2) -> Tensor:
 
 @operator(method=True)
 def dot(input: Any, other: Any) -> Tensor:
-    """NumPy's `dot`: sums over the last axis of `input` and the last but one of `other`."""
+    """Sums over the last axis of `input` and the last but one of `other`, as NumPy's `dot` does."""
     return tensor_dot(input, other, (-1, max(rank(other) - 2, 0)) if min(rank(input), rank(other)) else 0)
 
 
 @operator("Ger", aliases=["ger"], method=True)
 def outer(input: Any, vec2: Any) -> Tensor:
-    """The product of every element of one vector with every element of another."""
+    """Returns the product of every element of one vector with every element of another."""
     return tensor_dot(ravel(input), ravel(vec2), 0)
 
 
@@ -92,7 +92,7 @@ def inner(input: Any, other: Any) -> Tensor:
 
 @operator(method=True)
 def mv(mat: Any, vec: Any) -> Tensor:
-    """A matrix times a vector."""
+    """Multiplies a matrix by a vector."""
     if (rank(mat), rank(vec)) != (2, 1):
         raise ValueError(f"expected a matrix and a vector, not tensors of ranks {rank(mat)} and {rank(vec)}")
     return matmul(mat, vec)
@@ -100,14 +100,14 @@ def mv(mat: Any, vec: Any) -> Tensor:
 
 @operator()
 def vecdot(x: Any, y: Any, *, axis: int = -1) -> Tensor:
-    """The dot products of the vectors along an axis."""
+    """Returns the dot products of the vectors along an axis."""
     products = as_tensor(x) * y
     return cast(sum_(products, axis), products.dtype)
 
 
 @operator()
 def batch_dot(x1: Any, x2: Any, axes: Any = None) -> Tensor:
-    """`tensor_dot` over one pair of axes, for each example along the first axis."""
+    """Returns `tensor_dot` over one pair of axes, for each example along the first axis."""
     a, b = read(x1), read(x2)
     given = (a.rank - 1, max(b.rank - 2, 1)) if axes is None else (as_sizes(axes) * 2)[:2]
     left, right = as_axis(given[0], a.rank), as_axis(given[1], b.rank)
@@ -122,7 +122,7 @@ def batch_dot(x1: Any, x2: Any, axes: Any = None) -> Tensor:
 
 @operator()
 def kron(input: Any, other: Any) -> Tensor:
-    """The Kronecker product: a block of `other`, scaled, for each element of `input`."""
+    """Returns the Kronecker product: a block of `other`, scaled, for each element of `input`."""
     a, b = dims_of(input), dims_of(other)
     pairs = list(zip((1,) * (len(b) - len(a)) + a, (1,) * (len(a) - len(b)) + b, strict=True))
     outside = reshaped(input, tuple(dim for size, _ in pairs for dim in (size, 1)))
@@ -132,7 +132,7 @@ def kron(input: Any, other: Any) -> Tensor:
 
 @operator("Cross", init=["dim"], method=True)
 def cross(input: Any, other: Any, dim: int | None = None) -> Tensor:
-    """The cross products of the vectors along `dim`: by default, the first axis of size 3."""
+    """Returns the cross products of the vectors along `dim`: by default, the first axis of size 3."""
     a, b = align(input, other)
     axis = as_axis(dim, a.rank) if dim is not None else (*a.shape, 3).index(3) % max(a.rank, 1)
     for size in a.shape[:axis] if dim is None else ():
@@ -154,36 +154,36 @@ def _weighted_sum(input: Any, beta: Any, result: Tensor, alpha: Any) -> Tensor:
 
 @operator(method=True)
 def addmm(input: Any, mat1: Any, mat2: Any, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
-    """`beta * input + alpha * (mat1 @ mat2)`."""
+    """Returns `beta * input + alpha * (mat1 @ mat2)`."""
     return _weighted_sum(input, beta, matmul(mat1, mat2), alpha)
 
 
 @operator(method=True)
 def addmv(input: Any, mat: Any, vec: Any, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
-    """`beta * input + alpha * (mat @ vec)`."""
+    """Returns `beta * input + alpha * (mat @ vec)`."""
     return _weighted_sum(input, beta, mv(mat, vec), alpha)
 
 
 @operator(method=True)
 def addr(input: Any, vec1: Any, vec2: Any, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
-    """`beta * input + alpha * outer(vec1, vec2)`."""
+    """Returns `beta * input + alpha * outer(vec1, vec2)`."""
     return _weighted_sum(input, beta, outer(vec1, vec2), alpha)
 
 
 @operator(method=True)
 def baddbmm(input: Any, batch1: Any, batch2: Any, beta: Any = 1, alpha: Any = 1) -> Tensor:
-    """`beta * input + alpha * (batch1 @ batch2)`, for batches of matrices."""
+    """Returns `beta * input + alpha * (batch1 @ batch2)`, for batches of matrices."""
     return _weighted_sum(input, beta, batch_matmul(batch1, batch2), alpha)
 
 
 @operator(method=True)
 def addbmm(input: Any, batch1: Any, batch2: Any, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
-    """`beta * input + alpha * (batch1 @ batch2).sum(0)`."""
+    """Returns `beta * input + alpha * (batch1 @ batch2).sum(0)`."""
     return _weighted_sum(input, beta, tensor_dot(batch1, batch2, ((0, 2), (0, 1))), alpha)
 
 
 def _above_diagonal(input: Any) -> Tensor:
-    """For each element of a matrix, its column less its row."""
+    """Returns, for each element of a matrix, its column less its row."""
     shape = dims_of(input)[-2:]
     if len(shape) < 2:
         raise ValueError(f"expected matrices, but got a tensor of rank {len(shape)}")

@@ -25,7 +25,7 @@ def _as_floats(input: Any, dtype: Any) -> Tensor:
 
 @operator()
 def vector_norm(input: Any, ord: float = 2, axis: Any = None, keepdims: bool = False, *, dtype: Any = None) -> Tensor:
-    """The `ord`-norm over the axes. At a vector of zeros, its gradient is zero."""
+    """Returns the `ord`-norm over the axes. At a vector of zeros, its gradient is zero."""
     if isinstance(ord, str):
         raise ValueError(f"the order of a vector's norm is a number, not {ord!r}")
     x = _as_floats(input, dtype)
@@ -44,7 +44,7 @@ def vector_norm(input: Any, ord: float = 2, axis: Any = None, keepdims: bool = F
 def matrix_norm(
     input: Any, ord: Any = "fro", axis: Any = (-2, -1), keepdims: bool = False, *, dtype: Any = None
 ) -> Tensor:
-    """The norm of the matrices in two axes. The orders 2, -2 and "nuc" come from the singular values."""
+    """Returns the norm of the matrices in two axes. The orders 2, -2 and "nuc" come from the singular values."""
     check_choice("a matrix norm's order", ord, "fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf)
     x = _as_floats(input, dtype)
     axes = [as_axis(each, x.ndim) for each in as_sizes(axis)]
@@ -63,7 +63,7 @@ def matrix_norm(
 
 @operator(method=True)
 def norm(input: Any, ord: Any = None, axis: Any = None, keepdims: bool = False, *, dtype: Any = None) -> Tensor:
-    """A vector's norm along one axis, or a matrix's over two; by default the root of the sum of squares."""
+    """Returns a vector's norm along one axis, or a matrix's over two; by default the root of the sum of squares."""
     axes = list(range(rank(input))) if axis is None else as_sizes(axis)
     if ord is None or ord == "fro":
         return vector_norm(input, 2, axis, keepdims, dtype=dtype)
@@ -74,7 +74,7 @@ def norm(input: Any, ord: Any = None, axis: Any = None, keepdims: bool = False, 
 
 @operator()
 def cond(input: Any, p: Any = None) -> Tensor:
-    """The condition number of matrices in a norm: by default, the largest singular value over the smallest."""
+    """Returns the condition number of matrices in a norm: by default, the largest singular value over the smallest."""
     if p is None or p in (2, -2):
         values = singular_values(input)
         return values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]
@@ -83,25 +83,25 @@ def cond(input: Any, p: Any = None) -> Tensor:
 
 @operator_class("LpNorm", init=["axis", "p", "keep_dims", "epsilon"])
 def _lp_norm(input: Any, axis: Any, p: int = 2, keep_dims: bool = False, epsilon: float = 1e-12) -> Tensor:
-    """The p-norm over the axes, or `epsilon` if that is larger."""
+    """Returns the p-norm over the axes, or `epsilon` if that is larger."""
     return maximum(vector_norm(input, p, axis, keep_dims), epsilon)
 
 
 @operator_class("L2Normalize", init=["axis", "epsilon"])
 def _l2_normalize(input: Any, axis: Any = 0, epsilon: float = 1e-4) -> Tensor:
-    """`x / sqrt(max(sum(x * x), epsilon))` along an axis."""
+    """Returns `x / sqrt(max(sum(x * x), epsilon))` along an axis."""
     return floats(input) * (1 / sqrt(maximum(sum_(square(input), axis, True), epsilon)))
 
 
 @operator("Cdist", init=["p"])
 def cdist(x1: Any, x2: Any, p: float = 2.0) -> Tensor:
-    """The p-norm distance from each row of `x1` to each row of `x2`."""
+    """Returns the p-norm distance from each row of `x1` to each row of `x2`."""
     return vector_norm(as_tensor(x1)[..., :, None, :] - as_tensor(x2)[..., None, :, :], p, -1)
 
 
 @operator("Pdist", init=["p"])
 def pdist(input: Any, p: float = 2.0) -> Tensor:
-    """The p-norm distance between each two rows, in the order of the upper triangle of `cdist`."""
+    """Returns the p-norm distance between each two rows, in the order of the upper triangle of `cdist`."""
     x = floats(input)
     if x.ndim < 2:
         raise ValueError(f"expected rows, but got a tensor of rank {x.ndim}")
@@ -111,7 +111,7 @@ def pdist(input: Any, p: float = 2.0) -> Tensor:
 
 @operator()
 def cosine_similarity(x1: Any, x2: Any, dim: int = 1, eps: float = 1e-8) -> Tensor:
-    """The cosine between the vectors along `dim`. The product of their lengths counts as at least `eps`."""
+    """Returns the cosine between the vectors along `dim`. The product of their lengths counts as at least `eps`."""
     dtype = float_type(x1, x2)
     a, b = (at_least_float32(wrap(each)) for each in align(x1, x2, dtype=dtype))
     return cast(sum_(a * b, dim) / maximum(vector_norm(a, 2, dim) * vector_norm(b, 2, dim), eps), dtype)

@@ -24,7 +24,7 @@ Binary = Callable[[Any, Any], Tensor]
 
 
 def unary(name: str, primitive: str, doc: str, function: Unary, *aliases: str) -> Unary:
-    """Offers a function of one tensor in every spelling."""
+    """Offers a function of one tensor as a function, a class and a method."""
 
     def apply(input: Any) -> Tensor:
         return function(input)
@@ -34,7 +34,7 @@ def unary(name: str, primitive: str, doc: str, function: Unary, *aliases: str) -
 
 
 def binary(name: str, primitive: str, doc: str, function: Binary, *aliases: str) -> Binary:
-    """Offers a function of two tensors in every spelling."""
+    """Offers a function of two tensors as a function, a class and a method."""
 
     def apply(input: Any, other: Any) -> Tensor:
         return function(input, other)
@@ -55,94 +55,103 @@ def _logical(primitive: p.Primitive) -> Binary:
     return lambda a, b: wrap(primitive(*align(a, b, dtype=bool_)))
 
 
-sqrt = unary("sqrt", "Sqrt", "The square root.", _of_floats(p.sqrt))
-exp = unary("exp", "Exp", "e to the power of each element.", _of_floats(p.exp))
-expm1 = unary("expm1", "Expm1", "`exp(x) - 1`, accurate near zero.", _of_floats(p.expm1))
-log = unary("log", "Log", "The natural logarithm.", _of_floats(p.log))
-log1p = unary("log1p", "Log1p", "`log(1 + x)`, accurate near zero.", _of_floats(p.log1p))
-tanh = unary("tanh", "Tanh", "The hyperbolic tangent.", _of_floats(p.tanh))
-sigmoid = unary("sigmoid", "Sigmoid", "`1 / (1 + exp(-x))`.", _of_floats(p.sigmoid))
-erf = unary("erf", "Erf", "The error function.", _of_floats(p.erf))
-erfc = unary("erfc", "Erfc", "`1 - erf(x)`, accurate for large x.", _of_floats(p.erfc))
-sin = unary("sin", "Sin", "The sine.", _of_floats(p.sin))
-cos = unary("cos", "Cos", "The cosine.", _of_floats(p.cos))
-unary("tan", "Tan", "The tangent.", _of_floats(p.tan))
-unary("asin", "Asin", "The inverse sine.", _of_floats(p.asin), "arcsin")
-unary("acos", "ACos", "The inverse cosine.", _of_floats(p.acos), "arccos")
-unary("atan", "Atan", "The inverse tangent.", _of_floats(p.atan), "arctan")
-unary("sinh", "Sinh", "The hyperbolic sine.", _of_floats(p.sinh))
-unary("cosh", "Cosh", "The hyperbolic cosine.", _of_floats(p.cosh))
-unary("atanh", "Atanh", "The inverse of tanh.", lambda x: (log1p(x) - log1p(-floats(x))) * 0.5, "arctanh")
-unary("log2", "", "The logarithm to base 2.", lambda x: log(x) / math.log(2))
-unary("log10", "", "The logarithm to base 10.", lambda x: log(x) / math.log(10))
-unary("exp2", "", "2 to the power of each element.", lambda x: 2.0 ** floats(x))
-rsqrt = unary("rsqrt", "Rsqrt", "`1 / sqrt(x)`.", lambda x: 1 / sqrt(x))
-unary("reciprocal", "Reciprocal Inv", "`1 / x`.", lambda x: 1 / floats(x), "inv")
-square = unary("square", "Square", "`x * x`.", lambda x: arithmetic.power(x, 2))
-unary("neg", "Neg", "`-x`.", lambda x: -as_tensor(x), "negative")
-unary("abs", "Abs", "The absolute value.", lambda x: abs(as_tensor(x)), "absolute")
+sqrt = unary("sqrt", "Sqrt", "Returns the square root.", _of_floats(p.sqrt))
+exp = unary("exp", "Exp", "Returns e to the power of each element.", _of_floats(p.exp))
+expm1 = unary("expm1", "Expm1", "Returns `exp(x) - 1`, accurate near zero.", _of_floats(p.expm1))
+log = unary("log", "Log", "Returns the natural logarithm.", _of_floats(p.log))
+log1p = unary("log1p", "Log1p", "Returns `log(1 + x)`, accurate near zero.", _of_floats(p.log1p))
+tanh = unary("tanh", "Tanh", "Returns the hyperbolic tangent.", _of_floats(p.tanh))
+sigmoid = unary("sigmoid", "Sigmoid", "Returns `1 / (1 + exp(-x))`.", _of_floats(p.sigmoid))
+erf = unary("erf", "Erf", "Returns the error function.", _of_floats(p.erf))
+erfc = unary("erfc", "Erfc", "Returns `1 - erf(x)`, accurate for large x.", _of_floats(p.erfc))
+sin = unary("sin", "Sin", "Returns the sine.", _of_floats(p.sin))
+cos = unary("cos", "Cos", "Returns the cosine.", _of_floats(p.cos))
+unary("tan", "Tan", "Returns the tangent.", _of_floats(p.tan))
+unary("asin", "Asin", "Returns the inverse sine.", _of_floats(p.asin), "arcsin")
+unary("acos", "ACos", "Returns the inverse cosine.", _of_floats(p.acos), "arccos")
+unary("atan", "Atan", "Returns the inverse tangent.", _of_floats(p.atan), "arctan")
+unary("sinh", "Sinh", "Returns the hyperbolic sine.", _of_floats(p.sinh))
+unary("cosh", "Cosh", "Returns the hyperbolic cosine.", _of_floats(p.cosh))
+unary("atanh", "Atanh", "Returns the inverse of tanh.", lambda x: (log1p(x) - log1p(-floats(x))) * 0.5, "arctanh")
+unary("log2", "", "Returns the logarithm to base 2.", lambda x: log(x) / math.log(2))
+unary("log10", "", "Returns the logarithm to base 10.", lambda x: log(x) / math.log(10))
+unary("exp2", "", "Returns 2 to the power of each element.", lambda x: 2.0 ** floats(x))
+rsqrt = unary("rsqrt", "Rsqrt", "Returns `1 / sqrt(x)`.", lambda x: 1 / sqrt(x))
+unary("reciprocal", "Reciprocal Inv", "Returns `1 / x`.", lambda x: 1 / floats(x), "inv")
+square = unary("square", "Square", "Returns `x * x`.", lambda x: arithmetic.power(x, 2))
+unary("neg", "Neg", "Returns `-x`.", lambda x: -as_tensor(x), "negative")
+unary("abs", "Abs", "Returns the absolute value.", lambda x: abs(as_tensor(x)), "absolute")
 unary(
-    "sign", "Sign", "-1, 0 or 1.", lambda x: wrap(value if (value := read(x)).dtype is bool_ else p.sign(value)), "sgn"
+    "sign",
+    "Sign",
+    "Returns -1, 0 or 1.",
+    lambda x: wrap(value if (value := read(x)).dtype is bool_ else p.sign(value)),
+    "sgn",
 )
 floor = unary("floor", "Floor", "Rounds down.", _rounding(p.floor))
 unary("ceil", "Ceil", "Rounds up.", _rounding(p.ceil))
 trunc = unary("trunc", "Trunc", "Rounds toward zero.", _rounding(p.trunc), "fix")
 unary("rint", "Rint", "Rounds to the nearest integer, with halves to even.", _rounding(p.round_even))
-unary("frac", "", "What `trunc` drops.", lambda x: x - trunc(x))
-isnan = unary("isnan", "IsNan", "Whether each element is NaN.", lambda x: arithmetic.not_equal(x, x))
+unary("frac", "", "Returns what `trunc` drops.", lambda x: x - trunc(x))
+isnan = unary("isnan", "IsNan", "Returns whether each element is NaN.", lambda x: arithmetic.not_equal(x, x))
 isinf = unary(
-    "isinf", "IsInf", "Whether each element is infinite.", lambda x: arithmetic.equal(abs(floats(x)), math.inf)
+    "isinf", "IsInf", "Returns whether each element is infinite.", lambda x: arithmetic.equal(abs(floats(x)), math.inf)
 )
-isfinite = unary("isfinite", "IsFinite", "Neither infinite nor NaN.", lambda x: abs(floats(x)) < math.inf)
-unary("logical_not", "LogicalNot", "Whether each element is zero.", lambda x: ~wrap(operand_value(x, bool_)))
+isfinite = unary("isfinite", "IsFinite", "Returns whether each element is finite.", lambda x: abs(floats(x)) < math.inf)
+unary("logical_not", "LogicalNot", "Returns whether each element is zero.", lambda x: ~wrap(operand_value(x, bool_)))
 unary("bitwise_not", "Invert", "Flips every bit.", lambda x: ~as_tensor(x), "invert")
 
-mul = binary("mul", "Mul", "`input * other`.", arithmetic.multiply, "multiply")
-binary("true_divide", "", "`input / other`, always as floats.", arithmetic.divide)
-binary("floor_divide", "FloorDiv", "`input // other`.", arithmetic.floor_divide, "floor_div", "floordiv")
+mul = binary("mul", "Mul", "Returns `input * other`.", arithmetic.multiply, "multiply")
+binary("true_divide", "", "Returns `input / other`, always as floats.", arithmetic.divide)
+binary("floor_divide", "FloorDiv", "Returns `input // other`.", arithmetic.floor_divide, "floor_div", "floordiv")
 binary(
-    "remainder", "FloorMod", "`input % other`, with the divisor's sign.", arithmetic.remainder, "floor_mod", "floormod"
+    "remainder",
+    "FloorMod",
+    "Returns `input % other`, with the divisor's sign.",
+    arithmetic.remainder,
+    "floor_mod",
+    "floormod",
 )
 binary(
     "fmod",
     "Mod TruncateMod",
-    "The remainder with the dividend's sign.",
+    "Returns the remainder with the dividend's sign.",
     lambda a, b: wrap(p.fmod(*align(a, b))),
     "truncate_mod",
 )
-maximum = binary("maximum", "Maximum", "The larger of each pair, or NaN if either is.", arithmetic.maximum)
-minimum = binary("minimum", "Minimum", "The smaller of each pair, or NaN if either is.", arithmetic.minimum)
-equal = binary("equal", "Equal", "`input == other`.", arithmetic.equal, "eq")
-not_equal = binary("not_equal", "NotEqual", "`input != other`.", arithmetic.not_equal, "ne")
-binary("less", "Less", "`input < other`.", arithmetic.less, "lt")
-binary("less_equal", "LessEqual", "`input <= other`.", arithmetic.less_equal, "le")
-binary("greater", "Greater", "`input > other`.", arithmetic.greater, "gt")
-binary("greater_equal", "GreaterEqual", "`input >= other`.", arithmetic.greater_equal, "ge")
-binary("logical_and", "LogicalAnd", "Whether both are nonzero.", _logical(p.logical_and))
-binary("logical_or", "LogicalOr", "Whether either is nonzero.", _logical(p.logical_or))
-binary("logical_xor", "LogicalXor", "Whether just one is nonzero.", _logical(p.logical_xor))
-binary("bitwise_and", "BitwiseAnd", "`input & other`.", arithmetic.bitwise_and)
-binary("bitwise_or", "BitwiseOr", "`input | other`.", arithmetic.bitwise_or)
-binary("bitwise_xor", "BitwiseXor", "`input ^ other`.", arithmetic.bitwise_xor)
-binary("bitwise_left_shift", "LeftShift", "`input << other`.", arithmetic.shift_left)
-binary("bitwise_right_shift", "RightShift", "`input >> other`.", arithmetic.shift_right)
+maximum = binary("maximum", "Maximum", "Returns the larger of each pair, or NaN if either is.", arithmetic.maximum)
+minimum = binary("minimum", "Minimum", "Returns the smaller of each pair, or NaN if either is.", arithmetic.minimum)
+equal = binary("equal", "Equal", "Returns `input == other`.", arithmetic.equal, "eq")
+not_equal = binary("not_equal", "NotEqual", "Returns `input != other`.", arithmetic.not_equal, "ne")
+binary("less", "Less", "Returns `input < other`.", arithmetic.less, "lt")
+binary("less_equal", "LessEqual", "Returns `input <= other`.", arithmetic.less_equal, "le")
+binary("greater", "Greater", "Returns `input > other`.", arithmetic.greater, "gt")
+binary("greater_equal", "GreaterEqual", "Returns `input >= other`.", arithmetic.greater_equal, "ge")
+binary("logical_and", "LogicalAnd", "Returns whether both are nonzero.", _logical(p.logical_and))
+binary("logical_or", "LogicalOr", "Returns whether either is nonzero.", _logical(p.logical_or))
+binary("logical_xor", "LogicalXor", "Returns whether just one is nonzero.", _logical(p.logical_xor))
+binary("bitwise_and", "BitwiseAnd", "Returns `input & other`.", arithmetic.bitwise_and)
+binary("bitwise_or", "BitwiseOr", "Returns `input | other`.", arithmetic.bitwise_or)
+binary("bitwise_xor", "BitwiseXor", "Returns `input ^ other`.", arithmetic.bitwise_xor)
+binary("bitwise_left_shift", "LeftShift", "Returns `input << other`.", arithmetic.shift_left)
+binary("bitwise_right_shift", "RightShift", "Returns `input >> other`.", arithmetic.shift_right)
 
 
 @operator("Add TensorAdd", method=True, inplace=True)
 def add(input: Any, other: Any, *, alpha: Any = None) -> Tensor:
-    """`input + alpha * other`."""
+    """Returns `input + alpha * other`."""
     return as_tensor(arithmetic.add(input, other if alpha is None else other * alpha))
 
 
 @operator("Sub", aliases=["subtract"], method=True, inplace=True)
 def sub(input: Any, other: Any, *, alpha: Any = None) -> Tensor:
-    """`input - alpha * other`."""
+    """Returns `input - alpha * other`."""
     return as_tensor(arithmetic.subtract(input, other if alpha is None else other * alpha))
 
 
 @operator(aliases=["divide"], method=True, inplace=True)
 def div(input: Any, other: Any, *, rounding_mode: str | None = None) -> Tensor:
-    """The quotient: as floats, or rounded by "floor" or "trunc"."""
+    """Returns the quotient: as floats, or rounded by "floor" or "trunc"."""
     check_choice("rounding_mode", rounding_mode, None, "floor", "trunc")
     if rounding_mode == "floor":
         return as_tensor(arithmetic.floor_divide(input, other))
@@ -151,25 +160,25 @@ def div(input: Any, other: Any, *, rounding_mode: str | None = None) -> Tensor:
 
 @operator_class("Div")
 def _div(x: Any, y: Any) -> Tensor:
-    """`x / y`."""
+    """Returns `x / y`."""
     return arithmetic.divide(x, y)
 
 
 @operator_class("RealDiv")
 def real_div(x: Any, y: Any) -> Tensor:
-    """The quotient in the operands' dtype: that of integers is rounded toward zero."""
+    """Returns the quotient in the operands' dtype: that of integers is rounded toward zero."""
     return wrap(p.trunc_divide(*align(x, y))) if result_type(x, y).is_integer else arithmetic.divide(x, y)
 
 
 @operator("Pow", method=True, inplace=True)
 def pow_(input: Any, exponent: Any) -> Tensor:
-    """`input ** exponent`."""
+    """Returns `input ** exponent`."""
     return arithmetic.power(input, exponent)
 
 
 @operator("Atan2", aliases=["arctan2"], method=True)
 def atan2(input: Any, other: Any) -> Tensor:
-    """The angle of the point whose y is `input` and whose x is `other`."""
+    """Returns the angle of the point whose y is `input` and whose x is `other`."""
     return wrap(p.atan2(*align(input, other, dtype=float_type(input, other))))
 
 
@@ -181,20 +190,20 @@ def round_(input: Any, decimals: int = 0) -> Tensor:
 
 @operator("Select", aliases=["select"])
 def where(condition: Any, input: Any, other: Any) -> Tensor:
-    """`input` where the condition holds, and `other` elsewhere."""
+    """Returns `input` where the condition holds, and `other` elsewhere."""
     mask, dtype = read_mask(condition), result_type(input, other)
     return wrap(p.select(*broadcast_all([mask, operand_value(input, dtype), operand_value(other, dtype)])))
 
 
 @tensor_method("where")
 def _where(input: Tensor, condition: Any, other: Any) -> Tensor:
-    """This tensor where the condition holds, and `other` elsewhere."""
+    """Returns this tensor where the condition holds, and `other` elsewhere."""
     return where(condition, input, other)
 
 
 @operator("MaskedFill", method=True, inplace=True)
 def masked_fill(input: Any, mask: Any, value: Any) -> Tensor:
-    """`value` where the mask holds, and `input` elsewhere."""
+    """Returns `value` where the mask holds, and `input` elsewhere."""
     return where(mask, wrap(operand_value(value, as_tensor(input).dtype)), input)
 
 
@@ -223,27 +232,27 @@ def clip_by_value(input: Any, clip_value_min: Any = None, clip_value_max: Any = 
 
 
 def between(input: Any, low: Any, high: Any) -> Tensor:
-    """`minimum(maximum(input, low), high)`. Either bound may be None."""
+    """Returns `minimum(maximum(input, low), high)`. Either bound may be None."""
     result = as_tensor(input if low is None else arithmetic.maximum(input, low))
     return result if high is None else as_tensor(arithmetic.minimum(result, high))
 
 
 @operator("Lerp LerpScalar", method=True, inplace=True)
 def lerp(input: Any, end: Any, weight: Any) -> Tensor:
-    """`input + weight * (end - input)`."""
+    """Returns `input + weight * (end - input)`."""
     return add(input, sub(end, input) * weight)
 
 
 @operator("IsClose", init=["rtol", "atol", "equal_nan"], method=True)
 def isclose(input: Any, other: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Tensor:
-    """Whether `|input - other| <= atol + rtol * |other|`."""
+    """Returns whether `|input - other| <= atol + rtol * |other|`."""
     a, b = floats(input), floats(other)
     close = equal(a, b) | (isfinite(b) & (abs(a - b) <= atol + rtol * abs(b)))
     return close | (isnan(a) & isnan(b)) if equal_nan else close
 
 
 def log_of_exp_sum(a: Value, b: Value) -> Value:
-    """`log(exp(a) + exp(b))` without overflow."""
+    """Returns `log(exp(a) + exp(b))` without overflow."""
     first, second = Term(a), Term(b)
     is_first = first > second
     high, low = is_first.choose(first, second), is_first.choose(second, first)
@@ -254,7 +263,7 @@ def log_of_exp_sum(a: Value, b: Value) -> Value:
 
 
 def finite_range(dtype: DType) -> tuple[Any, Any]:
-    """The lowest and the highest finite number of a dtype."""
+    """Returns the lowest and the highest finite number of a dtype."""
     if dtype.is_float:
         # NumPy's `finfo` knows only NumPy's own floats.
         bits = np.array(math.inf, dtype.numpy).view(f"u{dtype.itemsize}")
@@ -316,6 +325,6 @@ for _name, _dtype in {
 
 
 def at_least_float32(input: Any) -> Tensor:
-    """The operand as floats of at least 32 bits, in which sums of squares do not overflow."""
+    """Returns the operand as floats of at least 32 bits, in which sums of squares do not overflow."""
     x = floats(input)
     return cast(x, float32) if x.itemsize < 4 else x

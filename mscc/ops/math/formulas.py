@@ -106,7 +106,7 @@ def _gcd(input: Any, other: Any) -> Tensor:
     if not dtype.is_integer:
         raise TypeError(f"only integers have common divisors, not {dtype.name}")
 
-    def step(trip: Value, pair: list[Value]) -> list[Value]:
+    def step(iteration: Value, pair: list[Value]) -> list[Value]:
         a, b = pair
         return [p.select(p.equal(b, p.zeros(b.type)), a, b), p.fmod(a, b)]
 
@@ -133,73 +133,76 @@ def _fmin(input: Any, other: Any) -> Tensor:
     return where(isnan(y) | (x <= y), x, y)
 
 
-asinh = unary("asinh", "Asinh", "The inverse of sinh.", _asinh, "arcsinh")
-acosh = unary("acosh", "Acosh", "The inverse of cosh.", _acosh, "arccosh")
-unary("deg2rad", "", "Degrees as radians.", lambda x: floats(x) * (math.pi / 180))
-unary("rad2deg", "", "Radians as degrees.", lambda x: floats(x) * (180 / math.pi))
-unary("signbit", "", "Whether each element is negative, or -0.", _signbit)
-unary("isposinf", "", "Whether each element is `inf`.", lambda x: equal(floats(x), math.inf))
-unary("isneginf", "", "Whether each element is `-inf`.", lambda x: equal(floats(x), -math.inf))
-unary("positive", "", "`+x`.", identity)
-unary("real", "Real", "The real part, which is the element itself.", identity)
-unary("conj", "Conj", "The conjugate, which is the element itself.", identity)
-unary("imag", "Imag", "The imaginary part, which is zero.", zeros_like)
-unary("isreal", "", "True everywhere, since no tensor is complex.", lambda x: full_like(x, True, dtype=bool))
+asinh = unary("asinh", "Asinh", "Returns the inverse of sinh.", _asinh, "arcsinh")
+acosh = unary("acosh", "Acosh", "Returns the inverse of cosh.", _acosh, "arccosh")
+unary("deg2rad", "", "Converts degrees to radians.", lambda x: floats(x) * (math.pi / 180))
+unary("rad2deg", "", "Converts radians to degrees.", lambda x: floats(x) * (180 / math.pi))
+unary("signbit", "", "Returns whether each element is negative, or -0.", _signbit)
+unary("isposinf", "", "Returns whether each element is `inf`.", lambda x: equal(floats(x), math.inf))
+unary("isneginf", "", "Returns whether each element is `-inf`.", lambda x: equal(floats(x), -math.inf))
+unary("positive", "", "Returns `+x`.", identity)
+unary("real", "Real", "Returns the real part, which is the element itself.", identity)
+unary("conj", "Conj", "Returns the conjugate, which is the element itself.", identity)
+unary("imag", "Imag", "Returns the imaginary part, which is zero.", zeros_like)
+unary("isreal", "", "Returns True everywhere, since no tensor is complex.", lambda x: full_like(x, True, dtype=bool))
 
-copysign = binary("copysign", "", "The magnitude of `input` with the sign of `other`.", _copysign)
-binary("hypot", "Hypot", "`sqrt(input ** 2 + other ** 2)` without overflow.", _hypot)
-binary("logaddexp", "", "`log(exp(input) + exp(other))` without overflow.", _logaddexp)
-binary("logaddexp2", "", "`log2(2 ** input + 2 ** other)` without overflow.", _logaddexp2)
-binary("ldexp", "", "`input * 2 ** other`.", _ldexp)
-binary("fmax", "Fmax", "The larger of each pair, ignoring a NaN.", _fmax)
-binary("fmin", "Fmin", "The smaller of each pair, ignoring a NaN.", _fmin)
-binary("gcd", "Gcd", "The greatest common divisor.", _gcd)
-binary("lcm", "Lcm", "The least common multiple.", _lcm)
+copysign = binary("copysign", "", "Returns the magnitude of `input` with the sign of `other`.", _copysign)
+binary("hypot", "Hypot", "Returns `sqrt(input ** 2 + other ** 2)` without overflow.", _hypot)
+binary("logaddexp", "", "Returns `log(exp(input) + exp(other))` without overflow.", _logaddexp)
+binary("logaddexp2", "", "Returns `log2(2 ** input + 2 ** other)` without overflow.", _logaddexp2)
+binary("ldexp", "", "Returns `input * 2 ** other`.", _ldexp)
+binary("fmax", "Fmax", "Returns the larger of each pair, ignoring a NaN.", _fmax)
+binary("fmin", "Fmin", "Returns the smaller of each pair, ignoring a NaN.", _fmin)
+binary("gcd", "Gcd", "Returns the greatest common divisor.", _gcd)
+binary("lcm", "Lcm", "Returns the least common multiple.", _lcm)
 binary(
-    "truncate_div", "TruncateDiv", "The quotient, rounded toward zero.", lambda x, y: div(x, y, rounding_mode="trunc")
+    "truncate_div",
+    "TruncateDiv",
+    "Returns the quotient, rounded toward zero.",
+    lambda x, y: div(x, y, rounding_mode="trunc"),
 )
-binary("squared_difference", "SquaredDifference", "`(input - other) ** 2`.", lambda x, y: square(sub(x, y)))
+binary("squared_difference", "SquaredDifference", "Returns `(input - other) ** 2`.", lambda x, y: square(sub(x, y)))
 binary(
     "div_no_nan",
     "DivNoNan",
-    "The quotient, or 0 where `other` is 0.",
+    "Returns the quotient, or 0 where `other` is 0.",
     lambda x, y: _quotient_or_zero(x, y, equal(y, 0)),
 )
 binary(
     "mul_no_nan",
     "MulNoNan",
-    "The product, or 0 where `other` is 0.",
+    "Returns the product, or 0 where `other` is 0.",
     lambda x, y: mul(where(equal(y, 0) & ~isfinite(x), 0, x), y),
 )
 
 
 @operator("Xdivy", method=True)
 def xdivy(input: Any, other: Any) -> Tensor:
-    """The quotient, or zero where `input` is zero."""
+    """Returns the quotient, or zero where `input` is zero."""
     return _quotient_or_zero(input, other, equal(input, 0) & (equal(other, 0) | isnan(other)))
 
 
 @operator("Heaviside", method=True)
 def heaviside(input: Any, values: Any) -> Tensor:
-    """0 below zero, 1 above, and `values` at zero."""
+    """Returns 0 below zero, 1 above, and `values` at zero."""
     return _heaviside(input, values)
 
 
 @operator(method=True)
 def float_power(input: Any, exponent: Any) -> Tensor:
-    """`input ** exponent` in float64."""
+    """Returns `input ** exponent` in float64."""
     return cast(input, float64) ** cast(exponent, float64)
 
 
 @operator("Addcmul", method=True, inplace=True)
 def addcmul(input: Any, tensor1: Any, tensor2: Any, value: Any = 1) -> Tensor:
-    """`input + value * tensor1 * tensor2`."""
+    """Returns `input + value * tensor1 * tensor2`."""
     return add(input, mul(tensor1, tensor2), alpha=value)
 
 
 @operator("Addcdiv", method=True, inplace=True)
 def addcdiv(input: Any, tensor1: Any, tensor2: Any, value: Any = 1) -> Tensor:
-    """`input + value * tensor1 / tensor2`."""
+    """Returns `input + value * tensor1 / tensor2`."""
     return add(input, div(tensor1, tensor2), alpha=value)
 
 
@@ -218,13 +221,13 @@ def nan_to_num(input: Any, nan: Any = None, posinf: Any = None, neginf: Any = No
 
 @operator("ApproximateEqual", init=["tolerance"], method=True)
 def approximate_equal(input: Any, other: Any, tolerance: float = 1e-5) -> Tensor:
-    """Whether `|input - other| < tolerance`."""
+    """Returns whether `|input - other| < tolerance`."""
     return abs(sub(*_float_pair(input, other))) < tolerance
 
 
 @operator("Eps")
 def eps(input: Any) -> Tensor:
-    """The gap between 1 and the next number of the input's float type, in the input's shape."""
+    """Returns the gap between 1 and the next number of the input's float type, in the input's shape."""
     dtype = as_tensor(input).dtype
     if not dtype.is_float:
         raise TypeError(f"only floats have a rounding error, not {dtype.name}")
@@ -233,7 +236,7 @@ def eps(input: Any) -> Tensor:
 
 @operator("PopulationCount")
 def population_count(input: Any) -> Tensor:
-    """The number of set bits in each integer, as uint8."""
+    """Returns the number of set bits in each integer, as uint8."""
     x = as_tensor(input)
     if not x.dtype.is_integer:
         raise TypeError(f"only integers have their bits counted, not {x.dtype.name}")

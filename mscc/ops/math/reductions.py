@@ -33,19 +33,19 @@ def in_accumulator_dtype(input: Any, dtype: Any) -> Value:
 
 
 def reduced_size(x: Value, axis: Any) -> Dim:
-    """How many elements go into each result."""
+    """Returns how many elements go into each result."""
     return product(x.shape[each] for each in as_axes(axis, x.rank))
 
 
 @operator()
 def sum_(input: Any, axis: Any = None, keepdims: bool = False, *, dtype: Any = None) -> Tensor:
-    """The sum over `axis`, or over everything. Integers and bools give int64."""
+    """Returns the sum over `axis`, or over everything. Integers and bools give int64."""
     return _reduce(p.reduce_sum, in_accumulator_dtype(input, dtype), axis, keepdims)
 
 
 @tensor_method("sum")
 def _sum(input: Tensor, axis: Any = None, dtype: Any = None, keepdims: bool = False, initial: Any = None) -> Tensor:
-    """The sum over `axis`, in NumPy's order of arguments or as `sum(dim, keepdim)`."""
+    """Returns the sum over `axis`, in NumPy's order of arguments or as `sum(dim, keepdim)`."""
     if isinstance(dtype, bool):
         dtype, keepdims = None, dtype
     total = sum_(input, axis, keepdims, dtype=dtype)
@@ -54,7 +54,7 @@ def _sum(input: Tensor, axis: Any = None, dtype: Any = None, keepdims: bool = Fa
 
 @operator("ReduceSum", init=["keep_dims", "skip_mode"])
 def reduce_sum(input: Any, axis: Any = (), keep_dims: bool = False, skip_mode: bool = False) -> Tensor:
-    """The sum in the input's own dtype. With `skip_mode`, an empty tuple of axes reduces none."""
+    """Returns the sum in the input's own dtype. With `skip_mode`, an empty tuple of axes reduces none."""
     x = read(input)
     if skip_mode and isinstance(axis, tuple | list) and not axis:
         return wrap(x)
@@ -63,19 +63,19 @@ def reduce_sum(input: Any, axis: Any = (), keep_dims: bool = False, skip_mode: b
 
 @operator(method=True)
 def prod(input: Any, axis: Any = None, keep_dims: bool = False, dtype: Any = None) -> Tensor:
-    """The product over `axis`. Integers and bools give int64."""
+    """Returns the product over `axis`. Integers and bools give int64."""
     return _reduce(p.reduce_prod, in_accumulator_dtype(input, dtype), axis, keep_dims)
 
 
 @operator("ReduceProd", init=["keep_dims"])
 def reduce_prod(input: Any, axis: Any = (), keep_dims: bool = False) -> Tensor:
-    """The product in the input's own dtype."""
+    """Returns the product in the input's own dtype."""
     return _reduce(p.reduce_prod, read(input), axis, keep_dims)
 
 
 @operator("ReduceMean", init=["keep_dims"], aliases=["reduce_mean"], method=True)
 def mean(input: Any, axis: Any = None, keep_dims: bool = False, *, dtype: Any = None) -> Tensor:
-    """The mean over `axis`. That of integers drops its fraction."""
+    """Returns the mean over `axis`. That of integers drops its fraction."""
     x = read(input if dtype is None else cast(input, dtype))
     wide = (
         in_accumulator_dtype(wrap(x), float32)
@@ -90,25 +90,25 @@ def mean(input: Any, axis: Any = None, keep_dims: bool = False, *, dtype: Any = 
 
 @operator("ReduceAll", init=["keep_dims"], method=True)
 def all_(input: Any, axis: Any = None, keep_dims: bool = False) -> Tensor:
-    """Whether every element is nonzero."""
+    """Returns whether every element is nonzero."""
     return _reduce(p.reduce_all, operand_value(input, bool_), axis, keep_dims)
 
 
 @operator("ReduceAny", init=["keep_dims"], method=True)
 def any_(input: Any, axis: Any = None, keep_dims: bool = False) -> Tensor:
-    """Whether some element is nonzero."""
+    """Returns whether some element is nonzero."""
     return _reduce(p.reduce_any, operand_value(input, bool_), axis, keep_dims)
 
 
 @operator(method=True)
 def count_nonzero(input: Any, axis: Any = (), keep_dims: bool = False, dtype: Any = int32) -> Tensor:
-    """The number of elements that are not zero."""
+    """Returns the number of elements that are not zero."""
     return sum_(cast(input, bool_), axis, keep_dims, dtype=dtype)
 
 
 @operator_class("CountNonZero", init=["dims"])
 def _count_nonzero(input: Any, dims: Any = None) -> Tensor:
-    """The number of elements that are not zero, as int64."""
+    """Returns the number of elements that are not zero, as int64."""
     return count_nonzero(input, dims, dtype=int64)
 
 
@@ -124,7 +124,7 @@ def _extreme(reduction: p.Reduction, x: Value, axis: Any, keepdims: bool) -> Ten
 
 
 def _candidates(input: Any, initial: Any, mask: Any) -> Any:
-    """The input, with `initial` in place of the elements that the mask leaves out."""
+    """Returns the input, with `initial` in place of the elements that the mask leaves out."""
     if mask is None or mask is True:
         return input
     if initial is None:
@@ -142,18 +142,18 @@ def _bound(reduction: p.Reduction, input: Any, axis: Any, keepdims: bool, initia
 
 @operator("ReduceMax", init=["keep_dims"], aliases=["reduce_max"], method=True)
 def amax(input: Any, axis: Any = None, keep_dims: bool = False, *, initial: Any = None, where: Any = None) -> Tensor:
-    """The largest of `initial` and the elements over `axis` that `where` chooses. Ties share the gradient."""
+    """Returns the largest of `initial` and the elements over `axis` that `where` chooses. Ties share the gradient."""
     return _bound(p.reduce_max, input, axis, keep_dims, initial, where)
 
 
 @operator("ReduceMin", init=["keep_dims"], aliases=["reduce_min"], method=True)
 def amin(input: Any, axis: Any = None, keep_dims: bool = False, *, initial: Any = None, where: Any = None) -> Tensor:
-    """The smallest of `initial` and the elements over `axis` that `where` chooses. Ties share the gradient."""
+    """Returns the smallest of `initial` and the elements over `axis` that `where` chooses. Ties share the gradient."""
     return _bound(p.reduce_min, input, axis, keep_dims, initial, where)
 
 
 def _extreme_position(reduction: p.Reduction, input: Any, axis: Any, keepdims: bool) -> Tensor:
-    """The least position that holds the extreme. Where a NaN makes the extreme NaN, it is the first NaN's."""
+    """Returns the least position that holds the extreme. Where a NaN makes the extreme NaN, it is the first NaN's."""
     whole = p.stop_gradient(read(input))
     x = p.reshape(whole, shape=(whole.type.size,)) if axis is None or not whole.rank else whole
     x = p.cast(x, dtype=int8) if x.dtype is bool_ else x
@@ -171,30 +171,30 @@ def _extreme_position(reduction: p.Reduction, input: Any, axis: Any, keepdims: b
 
 @operator(method=True)
 def argmax(input: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
-    """The position of the first largest element, along `axis` or in the flattened tensor."""
+    """Returns the position of the first largest element, along `axis` or in the flattened tensor."""
     return _extreme_position(p.reduce_max, input, axis, keepdims)
 
 
 def smallest_position(input: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
-    """The position of the first smallest element, as int64."""
+    """Returns the position of the first smallest element, as int64."""
     return _extreme_position(p.reduce_min, input, axis, keepdims)
 
 
 @operator(method=True)
 def argmin(input: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
-    """The position of the first smallest element, along `axis` or in the flattened tensor, as int32."""
+    """Returns the position of the first smallest element, along `axis` or in the flattened tensor, as int32."""
     return cast(smallest_position(input, axis, keepdims), int32)
 
 
 @operator_class("Argmax", init=["axis", "output_type"])
 def _argmax(input: Any, axis: int = -1, output_type: DType = int32) -> Tensor:
-    """The position of the first largest element along `axis`."""
+    """Returns the position of the first largest element along `axis`."""
     return cast(argmax(input, axis), output_type)
 
 
 @operator_class("Argmin", init=["axis", "output_type"])
 def _argmin(input: Any, axis: int = -1, output_type: DType = int32) -> Tensor:
-    """The position of the first smallest element along `axis`."""
+    """Returns the position of the first smallest element along `axis`."""
     return cast(smallest_position(input, axis), output_type)
 
 
@@ -222,7 +222,7 @@ def _with_position(
 def max_(
     input: Any, axis: Any = None, keepdims: bool = False, *, initial: Any = None, where: Any = None
 ) -> tuple[Tensor, Tensor]:
-    """The largest elements along `axis`, and their positions. Without an axis, the position is 0."""
+    """Returns the largest elements along `axis`, and their positions. Without an axis, the position is 0."""
     return _with_position(p.reduce_max, input, axis, keepdims, initial, where)
 
 
@@ -230,11 +230,11 @@ def max_(
 def min_(
     input: Any, axis: Any = None, keepdims: bool = False, *, initial: Any = None, where: Any = None
 ) -> tuple[Tensor, Tensor]:
-    """The smallest elements along `axis`, and their positions. Without an axis, the position is 0."""
+    """Returns the smallest elements along `axis`, and their positions. Without an axis, the position is 0."""
     return _with_position(p.reduce_min, input, axis, keepdims, initial, where)
 
 
-def _extreme_spellings(name: str, values: Any, pairs: Any) -> None:
+def _offer_extreme_variants(name: str, values: Any, pairs: Any) -> None:
     def method(
         input: Tensor,
         axis: Any = None,
@@ -246,17 +246,19 @@ def _extreme_spellings(name: str, values: Any, pairs: Any) -> None:
         dim: Any = None,
         keepdim: bool | None = None,
     ) -> Any:
-        """The extreme over `axis`; with `return_indices`, or the keyword `dim` or `keepdim`, also its positions."""
+        """Returns the extreme over `axis`; with `return_indices`, or the keyword `dim` or `keepdim`, also its
+        positions.
+        """
         if return_indices or dim is not None or keepdim is not None:
             return pairs(input, axis if dim is None else dim, keepdims or bool(keepdim), initial=initial, where=where)
         return values(input, axis, keepdims, initial=initial, where=where)
 
     def with_value(input: Any, axis: Any = 0, keep_dims: bool = False) -> Any:
-        """The extreme along `axis`, and its positions."""
+        """Returns the extreme along `axis`, and its positions."""
         return pairs(input, axis, keep_dims)
 
     def position_first(input: Any, axis: int = 0, keep_dims: bool = False) -> Any:
-        """The positions of the extreme along `axis`, and the extreme."""
+        """Returns the positions of the extreme along `axis`, and the extreme."""
         return pairs(input, axis, keep_dims)[::-1]
 
     tensor_method(name)(method)
@@ -264,18 +266,18 @@ def _extreme_spellings(name: str, values: Any, pairs: Any) -> None:
     operator_class(f"Arg{name.title()}WithValue", init=["axis", "keep_dims"])(position_first)
 
 
-_extreme_spellings("max", amax, max_)
-_extreme_spellings("min", amin, min_)
+_offer_extreme_variants("max", amax, max_)
+_offer_extreme_variants("min", amin, min_)
 
 
 def peak(input: Any, axis: Any) -> Tensor:
-    """The maximum as a constant, with its axes kept: what is subtracted so that `exp` cannot overflow."""
+    """Returns the maximum as a constant, with its axes kept: what is subtracted so that `exp` cannot overflow."""
     return _reduce(p.reduce_max, p.stop_gradient(read_float(input)), axis, True)
 
 
 @operator(method=True)
 def logsumexp(input: Any, axis: Any, keepdims: bool = False) -> Tensor:
-    """`log(sum(exp(x)))` without overflow."""
+    """Returns `log(sum(exp(x)))` without overflow."""
     top = peak(input, axis)
     shift = where(isfinite(top), top, 0)
     total = log(sum_(exp(as_tensor(input) - shift), axis, True)) + shift

@@ -21,14 +21,17 @@ from mscc.tensors.tensor import Tensor, as_tensor, wrap
 Step = Callable[[Value, list[Value]], Sequence[Value]]
 
 
-def counted_loop(trips: Dim, initials: Sequence[Value], step: Step) -> list[Value]:
-    """`p.repeat`, which also runs eagerly. A step that gives rows needs at least one trip there."""
+def counted_loop(trip_count: Dim, initials: Sequence[Value], step: Step) -> list[Value]:
+    """Calls `p.repeat`, or loops in Python when running eagerly.
+
+    A step that gives rows needs at least one iteration there.
+    """
     if not current_builder().evaluates:
-        return p.repeat(trips, initials, step)
-    assert isinstance(trips, int)
+        return p.repeat(trip_count, initials, step)
+    assert isinstance(trip_count, int)
     carries, rows = list(initials), []
-    for trip in range(trips):
-        results = step(p.scalar(trip, int64), carries)
+    for iteration in range(trip_count):
+        results = step(p.scalar(iteration, int64), carries)
         carries = list(results[: len(carries)])
         rows.append([p.reshape(row, shape=(1, *row.shape)) for row in results[len(carries) :]])
     return [*carries, *(p.concat(*stack, axis=0) for stack in zip(*rows, strict=True))]
@@ -48,8 +51,8 @@ def _running(combine: Callable[[Value, Value], Value], start: float, exclusive: 
             return x
         rows = p.move_axis(p.cast(x, dtype=float64) if x.dtype.is_float else x, x.rank - 1, 0)
 
-        def step(trip: Value, carries: list[Value]) -> list[Value]:
-            total = combine(carries[0], p.gather(rows, trip))
+        def step(iteration: Value, carries: list[Value]) -> list[Value]:
+            total = combine(carries[0], p.gather(rows, iteration))
             return [total, carries[0] if exclusive else total]
 
         totals = counted_loop(rows.shape[0], [p.full(rows.type.with_shape(rows.shape[1:]), start)], step)[1]
@@ -67,7 +70,7 @@ def _exclusive_sum(x: Value) -> Value:
 def cumsum(
     input: Any, axis: Any = None, dtype: Any = None, *, exclusive: bool = False, reverse: bool = False
 ) -> Tensor:
-    """Running totals along `axis`, or along the flattened tensor. Narrow integers and bools give int32."""
+    """Returns running totals along `axis`, or along the flattened tensor. Narrow integers and bools give int32."""
     x = read(input if dtype is None else cast(input, dtype))
     if dtype is None and not x.dtype.is_float and x.dtype.itemsize < 4:
         x = p.cast(x, dtype=int32)
@@ -79,19 +82,19 @@ tensor_method("cumsum")(cumsum)
 
 @operator_class("CumProd", init=["exclusive", "reverse"])
 def _running_product(input: Any, axis: Any, exclusive: bool = False, reverse: bool = False) -> Tensor:
-    """Running products along `axis`, in the input's own dtype."""
+    """Returns running products along `axis`, in the input's own dtype."""
     return wrap(_along(_running(p.multiply, 1, exclusive), read(input), axis, reverse))
 
 
 @operator(method=True)
 def cumprod(input: Any, axis: Any, dtype: Any = None) -> Tensor:
-    """Running products along `axis`. Integers and bools give int64."""
+    """Returns running products along `axis`. Integers and bools give int64."""
     return _running_product(wrap(in_accumulator_dtype(input, dtype)), axis)
 
 
 @operator("CumulativeLogsumexp", init=["exclusive", "reverse"], method=True)
 def logcumsumexp(input: Any, axis: Any, *, exclusive: bool = False, reverse: bool = False) -> Tensor:
-    """`log(cumsum(exp(x)))` without overflow."""
+    """Returns `log(cumsum(exp(x)))` without overflow."""
     return wrap(_along(_running(log_of_exp_sum, -math.inf, exclusive), read_float(input), axis, reverse))
 
 
@@ -101,12 +104,12 @@ def _running_extreme(input: Any, axis: Any, is_largest: bool) -> tuple[Tensor, T
             return p.cast(x, dtype=int64)
         rows = p.move_axis(p.cast(x, dtype=int8) if x.dtype is bool_ else p.stop_gradient(x), x.rank - 1, 0)
 
-        def step(trip: Value, carries: list[Value]) -> list[Value]:
-            best, new = carries[0], p.gather(rows, trip)
-            is_first = p.broadcast_to(p.equal(trip, p.scalar(0, int64)), new.shape)
+        def step(iteration: Value, carries: list[Value]) -> list[Value]:
+            best, new = carries[0], p.gather(rows, iteration)
+            is_first = p.broadcast_to(p.equal(iteration, p.scalar(0, int64)), new.shape)
             wins = p.less_equal(best, new) if is_largest else p.less_equal(new, best)
             wins = p.logical_or(p.logical_or(wins, p.not_equal(new, new)), is_first)
-            leader = p.select(wins, p.broadcast_to(trip, new.shape), carries[1])
+            leader = p.select(wins, p.broadcast_to(iteration, new.shape), carries[1])
             return [p.select(wins, new, best), leader, leader]
 
         row = rows.type.with_shape(rows.shape[1:])
@@ -123,20 +126,20 @@ def _running_extreme(input: Any, axis: Any, is_largest: bool) -> tuple[Tensor, T
 
 @operator("Cummax", init=["axis"], method=True)
 def cummax(input: Any, axis: int) -> tuple[Tensor, Tensor]:
-    """The largest element so far along `axis`, and its position: of equals, the last."""
+    """Returns the largest element so far along `axis`, and its position: of equals, the last."""
     return _running_extreme(input, axis, True)
 
 
 @operator("Cummin", init=["axis"], method=True)
 def cummin(input: Any, axis: int) -> tuple[Tensor, Tensor]:
-    """The smallest element so far along `axis`, and its position as int32: of equals, the last."""
+    """Returns the smallest element so far along `axis`, and its position as int32: of equals, the last."""
     smallest, positions = _running_extreme(input, axis, False)
     return smallest, wrap(p.cast(read(positions), dtype=int32))
 
 
 @operator(method=True)
 def diff(input: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Tensor:
-    """Differences of neighbours along `axis`, taken `n` times, after joining `prepend` and `append`."""
+    """Returns differences of neighbours along `axis`, taken `n` times, after joining `prepend` and `append`."""
     if n < 0:
         raise ValueError(f"the order of a difference cannot be negative, but is {n}")
     x = cat([part for part in (prepend, input, append) if part is not None], axis)
@@ -149,7 +152,7 @@ def diff(input: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: An
 
 @operator()
 def trapz(y: Any, x: Any = None, *, dx: Any = 1.0, axis: int = -1) -> Tensor:
-    """The integral along `axis` by the trapezoid rule, over the points `x` or at the spacing `dx`."""
+    """Returns the integral along `axis` by the trapezoid rule, over the points `x` or at the spacing `dx`."""
     heights = moveaxis(floats(y), axis, -1)
     if x is not None:
         points = as_tensor(x)

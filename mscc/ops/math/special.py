@@ -131,19 +131,27 @@ def _sinc(input: Any) -> Tensor:
     return where(is_small, series, sin(large) / large)
 
 
-lgamma = unary("lgamma", "Lgamma", "The logarithm of the gamma function's magnitude.", _in_float64(_log_gamma))
-digamma = unary("digamma", "Digamma", "The derivative of `lgamma`.", _in_float64(_digamma))
-erfinv = unary("erfinv", "Erfinv", "The inverse of the error function.", _in_float64(_inverse_erf))
-unary("sinc", "Sinc", "`sin(pi * x) / (pi * x)`, and 1 at zero.", _sinc)
-unary("bessel_i0", "BesselI0", "The modified Bessel function of the first kind and order 0.", _bessel_i(0, False), "i0")
-unary("bessel_i1", "BesselI1", "The modified Bessel function of the first kind and order 1.", _bessel_i(1, False))
-unary("bessel_i0e", "BesselI0e", "`bessel_i0(x) * exp(-abs(x))`, without overflow.", _bessel_i(0, True))
-unary("bessel_i1e", "BesselI1e", "`bessel_i1(x) * exp(-abs(x))`, without overflow.", _bessel_i(1, True))
+lgamma = unary("lgamma", "Lgamma", "Returns the logarithm of the gamma function's magnitude.", _in_float64(_log_gamma))
+digamma = unary("digamma", "Digamma", "Returns the derivative of `lgamma`.", _in_float64(_digamma))
+erfinv = unary("erfinv", "Erfinv", "Returns the inverse of the error function.", _in_float64(_inverse_erf))
+unary("sinc", "Sinc", "Returns `sin(pi * x) / (pi * x)`, and 1 at zero.", _sinc)
+unary(
+    "bessel_i0",
+    "BesselI0",
+    "Returns the modified Bessel function of the first kind and order 0.",
+    _bessel_i(0, False),
+    "i0",
+)
+unary(
+    "bessel_i1", "BesselI1", "Returns the modified Bessel function of the first kind and order 1.", _bessel_i(1, False)
+)
+unary("bessel_i0e", "BesselI0e", "Returns `bessel_i0(x) * exp(-abs(x))`, without overflow.", _bessel_i(0, True))
+unary("bessel_i1e", "BesselI1e", "Returns `bessel_i1(x) * exp(-abs(x))`, without overflow.", _bessel_i(1, True))
 
 
 @operator("Mvlgamma", init=["p"], method=True)
 def mvlgamma(input: Any, p: int) -> Tensor:
-    """The logarithm of the multivariate gamma function of dimension `p`."""
+    """Returns the logarithm of the multivariate gamma function of dimension `p`."""
     if p < 1:
         raise ValueError(f"the dimension must be positive, not {p}")
     x = floats(input)
@@ -152,7 +160,7 @@ def mvlgamma(input: Any, p: int) -> Tensor:
 
 
 def _hurwitz(s: Tensor, q: Tensor) -> Tensor:
-    """By the Euler-Maclaurin formula, for a positive `q`."""
+    """Sums by the Euler-Maclaurin formula, for a positive `q`."""
     z = q + _SHIFT
     last = z**-s
     total = addn([(q + step) ** -s for step in range(_SHIFT)]) + z ** (1 - s) / (s - 1) + 0.5 * last
@@ -165,7 +173,7 @@ def _hurwitz(s: Tensor, q: Tensor) -> Tensor:
 
 @operator("Zeta")
 def zeta(input: Any, other: Any) -> Tensor:
-    """Hurwitz's zeta function: the sum of `(other + k) ** -input` over k from 0 on."""
+    """Returns Hurwitz's zeta function: the sum of `(other + k) ** -input` over k from 0 on."""
     s, q = map(wrap, align(input, other, dtype=float64))
     is_negative = q < 0
     fraction = where(is_negative, q - floor(q), 0.5)
@@ -178,7 +186,7 @@ def zeta(input: Any, other: Any) -> Tensor:
 
 @operator("Polygamma")
 def polygamma(n: Any, input: Any) -> Tensor:
-    """The `n`-th derivative of `digamma`."""
+    """Returns the `n`-th derivative of `digamma`."""
     if as_tensor(n).dtype.is_float:
         raise TypeError("the order of a derivative is an integer, not a float")
     order, x = cast(n, float64), cast(input, float64)
@@ -191,13 +199,13 @@ def polygamma(n: Any, input: Any) -> Tensor:
 
 @operator("Logit", init=["eps"], method=True)
 def logit(input: Any, eps: float | None = None) -> Tensor:
-    """The inverse of the sigmoid, after limiting the input to [eps, 1 - eps]."""
+    """Returns the inverse of the sigmoid, after limiting the input to [eps, 1 - eps]."""
     x = floats(input) if eps is None or eps < 0 else clamp(floats(input), eps, 1 - eps)
     return log(x / (1 - x))
 
 
 @operator("Xlogy", method=True)
 def xlogy(input: Any, other: Any) -> Tensor:
-    """`input * log(other)`, and zero where `input` is zero."""
+    """Returns `input * log(other)`, and zero where `input` is zero."""
     x, y = map(wrap, align(input, other, dtype=float_type(input, other)))
     return x * log(where(equal(x, 0) & ~isnan(y) & ((y <= 0) | isinf(y)), 1, y))

@@ -34,7 +34,7 @@ from mscc.tensors.tensor import Tensor, as_tensor
 
 @operator()
 def var(input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False) -> Tensor:
-    """The variance, which divides by the number of elements less `ddof`."""
+    """Returns the variance, which divides by the number of elements less `ddof`."""
     x = floats(input)
     wide = cast(x, float32) if x.itemsize < 4 else x
     squares = sum_(square(wide - mean(wide, axis, True)), axis, keepdims)
@@ -43,11 +43,11 @@ def var(input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False) -> 
 
 @operator()
 def std(input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False) -> Tensor:
-    """The square root of `var`."""
+    """Returns the square root of `var`."""
     return sqrt(var(input, axis, ddof, keepdims))
 
 
-def _spread_method(spread: Any) -> None:
+def _dispersion_method(statistic: Any) -> None:
     def method(
         input: Tensor,
         axis: Any = None,
@@ -57,64 +57,64 @@ def _spread_method(spread: Any) -> None:
         correction: int | None = None,
         keepdim: bool | None = None,
     ) -> Any:
-        """It divides by the number of elements less `ddof`. With `keepdim`, that is `correction`, or 1."""
+        """Divides by the number of elements less `ddof`. With `keepdim`, that is `correction`, or 1."""
         if correction is None:
             correction = ddof if keepdim is None else ddof or 1
-        return spread(input, axis, correction, keepdims or bool(keepdim))
+        return statistic(input, axis, correction, keepdims or bool(keepdim))
 
-    tensor_method(spread.__name__)(method)
+    tensor_method(statistic.__name__)(method)
 
 
-_spread_method(var)
-_spread_method(std)
+_dispersion_method(var)
+_dispersion_method(std)
 
 
 @operator()
 def var_mean(input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False) -> tuple[Tensor, Tensor]:
-    """The variance and the mean."""
+    """Returns the variance and the mean."""
     return var(input, axis, ddof, keepdims), mean(floats(input), axis, keepdims)
 
 
 @operator()
 def std_mean(input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False) -> tuple[Tensor, Tensor]:
-    """The standard deviation and the mean."""
+    """Returns the standard deviation and the mean."""
     return std(input, axis, ddof, keepdims), mean(floats(input), axis, keepdims)
 
 
 @operator_class("ReduceStd", init=["axis", "unbiased", "keep_dims"])
 def _reduce_std(input: Any, axis: Any = (), unbiased: bool = True, keep_dims: bool = False) -> tuple[Tensor, Tensor]:
-    """The standard deviation and the mean."""
+    """Returns the standard deviation and the mean."""
     return std_mean(input, axis, unbiased, keep_dims)
 
 
 @operator(method=True)
 def aminmax(input: Any, *, axis: Any = 0, keepdims: bool = False) -> tuple[Tensor, Tensor]:
-    """The smallest and the largest elements over `axis`."""
+    """Returns the smallest and the largest elements over `axis`."""
     return amin(input, axis, keepdims), amax(input, axis, keepdims)
 
 
 @tensor_method("ptp")
 def ptp(input: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
-    """The largest element less the smallest."""
+    """Returns the largest element less the smallest."""
     return amax(input, axis, keepdims) - amin(input, axis, keepdims)
 
 
 @operator(method=True)
 def nansum(input: Any, axis: Any = None, keepdims: bool = False, *, dtype: Any = None) -> Tensor:
-    """The sum, with NaN counted as zero."""
+    """Returns the sum, with NaN counted as zero."""
     return sum_(where(isnan(input), False, input), axis, keepdims, dtype=dtype)
 
 
 @operator(method=True)
 def nanmean(input: Any, axis: Any = None, keepdims: bool = False, *, dtype: Any = None) -> Tensor:
-    """The mean of the elements that are not NaN."""
+    """Returns the mean of the elements that are not NaN."""
     x = floats(input if dtype is None else cast(input, dtype))
     wide = cast(x, float32) if x.itemsize < 4 else x
     return cast(nansum(wide, axis, keepdims) / sum_(~isnan(x), axis, keepdims), x.dtype)
 
 
 def _sorted_rows(input: Any, axis: Any) -> tuple[Tensor, Tensor, Tensor]:
-    """With `axis` last: the elements in order, their positions, and how many in each row are not NaN."""
+    """Sorts with `axis` last, and returns the elements, their positions, and how many in each row are not NaN."""
     x = as_tensor(input)
     rows = ravel(x) if axis is None or not x.ndim else moveaxis(x, axis, -1)
     size = dims_of(rows)[-1]
@@ -142,13 +142,13 @@ def _median(input: Any, axis: Any, keepdims: bool, skips_nan: bool) -> tuple[Ten
 
 @operator(method=True)
 def median(input: Any, axis: Any = -1, keepdims: bool = False) -> tuple[Tensor, Tensor]:
-    """The middle element along `axis`, or the lower of two, and its position. Any NaN makes it NaN."""
+    """Returns the middle element along `axis`, or the lower of two, and its position. Any NaN makes it NaN."""
     return _median(input, axis, keepdims, False)
 
 
 @operator(method=True)
 def nanmedian(input: Any, axis: Any = -1, keepdims: bool = False) -> tuple[Tensor, Tensor]:
-    """`median` of the elements that are not NaN."""
+    """Returns `median` of the elements that are not NaN."""
     return _median(input, axis, keepdims, True)
 
 
@@ -156,14 +156,14 @@ def nanmedian(input: Any, axis: Any = -1, keepdims: bool = False) -> tuple[Tenso
 def _median_class(
     input: Any, global_median: bool = False, axis: int = 0, keep_dims: bool = False, ignore_nan: bool = False
 ) -> tuple[Tensor, Tensor]:
-    """The middle element along `axis` and its position, or that of all elements and 0."""
+    """Returns the middle element along `axis` and its position, or that of all elements and 0."""
     value, position = _median(input, None if global_median else axis, keep_dims, ignore_nan)
     return value, zeros_like(position) if global_median else position
 
 
 @operator(method=True)
 def kthvalue(input: Any, k: Any, axis: int = -1, keepdims: bool = False) -> tuple[Tensor, Tensor]:
-    """The `k`-th smallest element along `axis`, counted from 1, and its position."""
+    """Returns the `k`-th smallest element along `axis`, counted from 1, and its position."""
     values, order, _ = _sorted_rows(input, axis)
     p.require(read(as_tensor(k) >= 1), ValueError, "k counts from 1")
     value, position = (_as_reduced(x[..., k - 1], input, axis, keepdims) for x in (values, order))
@@ -189,19 +189,22 @@ def _quantile(input: Any, q: Any, axis: Any, keepdims: bool, skips_nan: bool) ->
 
 @operator(method=True)
 def quantile(input: Any, q: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
-    """The quantiles `q`, interpolated linearly. A vector of them gives a leading axis."""
+    """Returns the quantiles `q`, interpolated linearly. A vector of them gives a leading axis."""
     return _quantile(input, q, axis, keepdims, False)
 
 
 @operator(method=True)
 def nanquantile(input: Any, q: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
-    """`quantile` of the elements that are not NaN."""
+    """Returns `quantile` of the elements that are not NaN."""
     return _quantile(input, q, axis, keepdims, True)
 
 
 @operator(method=True)
 def cov(input: Any, *, correction: Any = 1, fweights: Any = None, aweights: Any = None) -> Tensor:
-    """The covariances of the rows. `fweights` repeats the observations in the columns, and `aweights` weighs them."""
+    """Returns the covariances of the rows.
+
+    `fweights` repeats the observations in the columns, and `aweights` weighs them.
+    """
     x = floats(input)
     if x.ndim > 2:
         raise ValueError(f"cov takes a tensor of rank 2 at most, not {x.ndim}")
@@ -216,19 +219,19 @@ def cov(input: Any, *, correction: Any = 1, fweights: Any = None, aweights: Any 
 
 @tensor_method("allclose")
 def allclose(input: Any, other: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Any:
-    """Whether `isclose` holds everywhere, as a bool."""
+    """Returns whether `isclose` holds everywhere, as a bool."""
     return all_(isclose(input, other, rtol, atol, equal_nan)).item()
 
 
 @operator_class("EqualCount")
 def _equal_count(x: Any, y: Any) -> Tensor:
-    """The number of equal elements, as a vector of one element in their dtype."""
+    """Returns the number of equal elements, as a vector of one element in their dtype."""
     return expand_dims(cast(sum_(equal(x, y)), as_tensor(x).dtype), 0)
 
 
 @operator_class("SquareSumAll")
 def _square_sums(x: Any, y: Any) -> tuple[Tensor, Tensor]:
-    """The sum of squares of each tensor."""
+    """Returns the sum of squares of each tensor."""
     return reduce_sum(square(x)), reduce_sum(square(y))
 
 

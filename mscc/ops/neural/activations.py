@@ -23,7 +23,7 @@ _SELU_SCALE = 1.0507009873554805
 
 @operator("ReLU", method=True)
 def relu(input: Any, inplace: bool = False) -> Tensor:
-    """`max(x, 0)`, whose slope at 0 is 0."""
+    """Returns `max(x, 0)`, whose slope at 0 is 0."""
     return _relu_in_place(input) if inplace else wrap(p.relu(read(input)))
 
 
@@ -34,33 +34,33 @@ def _relu_in_place(input: Tensor) -> Tensor:
 
 @operator("ReLU6")
 def relu6(input: Any) -> Tensor:
-    """`min(max(x, 0), 6)`, whose slope is 0 at 0 and 1 at 6."""
+    """Returns `min(max(x, 0), 6)`, whose slope is 0 at 0 and 1 at 6."""
     return where(as_tensor(input) > 6, 6, relu(input))
 
 
 def two_slopes(input: Any, slope: Any) -> Tensor:
-    """`x` where it is positive, and `slope * x` elsewhere, which also gives the slope at 0."""
+    """Returns `x` where it is positive, and `slope * x` elsewhere, which also gives the slope at 0."""
     x = floats(input)
     return where(x > 0, x, x * slope)
 
 
 @operator()
 def leaky_relu(input: Any, alpha: Any = 0.2) -> Tensor:
-    """`x` where it is positive, and `alpha * x` elsewhere. Its slope at 0 is the mean of the two."""
+    """Returns `x` where it is positive, and `alpha * x` elsewhere. Its slope at 0 is the mean of the two."""
     x = floats(input)
     return where(x > 0, x, where(x < 0, x * alpha, x * ((1 + alpha) / 2)))
 
 
 @operator("PReLU")
 def prelu(input: Any, weight: Any) -> Tensor:
-    """`leaky_relu` with a slope for each channel, along axis 1, or one for all."""
+    """Returns `leaky_relu` with a slope for each channel, along axis 1, or one for all."""
     slopes = per_channel(weight, input) if dims_of(input) else as_tensor(weight).reshape(())
     return two_slopes(input, wrap(broadcast_to(read(slopes), dims_of(input))))
 
 
 @operator("Elu", init=["alpha"])
 def elu(input: Any, alpha: float = 1.0) -> Tensor:
-    """`x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
+    """Returns `x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
     x = floats(input)
     # An overflow on the side that is not chosen would make the gradient NaN.
     return where(x > 0, x, alpha * expm1(where(x > 0, 0, x)))
@@ -68,7 +68,7 @@ def elu(input: Any, alpha: float = 1.0) -> Tensor:
 
 @operator("CeLU", init=["alpha"])
 def celu(input: Any, alpha: float = 1.0) -> Tensor:
-    """`x` where it is positive, and `alpha * (exp(x / alpha) - 1)` elsewhere."""
+    """Returns `x` where it is positive, and `alpha * (exp(x / alpha) - 1)` elsewhere."""
     if alpha == 0:
         raise ValueError("alpha cannot be zero")
     x = floats(input)
@@ -77,14 +77,14 @@ def celu(input: Any, alpha: float = 1.0) -> Tensor:
 
 @operator("SeLU")
 def selu(input: Any) -> Tensor:
-    """`elu` with the constants that keep mean and variance."""
+    """Returns `elu` with the constants that keep mean and variance."""
     x = floats(input)
     return _SELU_SCALE * where(x < 0, _SELU_ALPHA * expm1(where(x < 0, x, 0)), x)
 
 
 @operator()
 def gelu(input: Any, approximate: str = "none") -> Tensor:
-    """`x` times the normal distribution function, which "tanh" approximates."""
+    """Returns `x` times the normal distribution function, which "tanh" approximates."""
     check_choice("approximate", approximate, "none", "tanh")
     x = floats(input)
     if approximate == "none":
@@ -96,25 +96,25 @@ def gelu(input: Any, approximate: str = "none") -> Tensor:
 
 @operator_class("GeLU")
 def _gelu(input: Any) -> Tensor:
-    """`gelu` in its tanh approximation."""
+    """Returns `gelu` in its tanh approximation."""
     return gelu(input, "tanh")
 
 
 @operator("FastGeLU")
 def fast_gelu(input: Any) -> Tensor:
-    """`x * sigmoid(1.702 * x)`, which is near to `gelu`."""
+    """Returns `x * sigmoid(1.702 * x)`, which is near to `gelu`."""
     return floats(input) * sigmoid(floats(input) * 1.702)
 
 
 @operator("SiLU")
 def silu(input: Any) -> Tensor:
-    """`x * sigmoid(x)`."""
+    """Returns `x * sigmoid(x)`."""
     return floats(input) * sigmoid(input)
 
 
 @operator("Softplus")
 def softplus(input: Any, beta: float = 1, threshold: float = 20) -> Tensor:
-    """`log(1 + exp(beta * x)) / beta`, which is taken as `x` once `beta * x` passes the threshold."""
+    """Returns `log(1 + exp(beta * x)) / beta`, which is taken as `x` once `beta * x` passes the threshold."""
     x = floats(input)
     scaled = (cast(x, float32) if x.itemsize < 4 else x) * beta
     is_linear = scaled > threshold
@@ -123,32 +123,32 @@ def softplus(input: Any, beta: float = 1, threshold: float = 20) -> Tensor:
 
 @operator()
 def logsigmoid(input: Any) -> Tensor:
-    """`log(sigmoid(x))` without underflow."""
+    """Returns `log(sigmoid(x))` without underflow."""
     return -softplus(-floats(input))
 
 
 @operator("Mish")
 def mish(input: Any) -> Tensor:
-    """`x * tanh(softplus(x))`."""
+    """Returns `x * tanh(softplus(x))`."""
     return floats(input) * tanh(softplus(input))
 
 
 @operator("Softsign")
 def softsign(input: Any) -> Tensor:
-    """`x / (1 + |x|)`."""
+    """Returns `x / (1 + |x|)`."""
     x = floats(input)
     return x / (1 + abs(x))
 
 
 @operator("HSigmoid")
 def hardsigmoid(input: Any) -> Tensor:
-    """`relu6(x + 3) / 6`."""
+    """Returns `relu6(x + 3) / 6`."""
     return flat_at_bounds(floats(input) + 3, 0, 6) * (1 / 6)
 
 
 @operator("HSwish")
 def hardswish(input: Any) -> Tensor:
-    """`x * hardsigmoid(x)`."""
+    """Returns `x * hardsigmoid(x)`."""
     x = floats(input)
     return x * (clamp(x + 3, 0, 6) * (1 / 6))
 
@@ -159,7 +159,7 @@ def _check_bounds(min_val: float, max_val: float) -> None:
 
 
 def flat_at_bounds(input: Any, min_val: float = -1.0, max_val: float = 1.0) -> Tensor:
-    """`x`, kept between two bounds, on which its slope is 0."""
+    """Returns `x`, kept between two bounds, on which its slope is 0."""
     _check_bounds(min_val, max_val)
     x = as_tensor(input)
     return where(x <= min_val, min_val, where(x >= max_val, max_val, x))
@@ -167,26 +167,26 @@ def flat_at_bounds(input: Any, min_val: float = -1.0, max_val: float = 1.0) -> T
 
 @operator()
 def hardtanh(input: Any, min_val: float = -1.0, max_val: float = 1.0) -> Tensor:
-    """`x`, kept between two bounds, on which its slope is a half."""
+    """Returns `x`, kept between two bounds, on which its slope is a half."""
     _check_bounds(min_val, max_val)
     return clip_by_value(input, min_val, max_val)
 
 
 @operator()
 def threshold(input: Any, thr: float, value: float) -> Tensor:
-    """`x` where it exceeds `thr`, and `value` elsewhere."""
+    """Returns `x` where it exceeds `thr`, and `value` elsewhere."""
     return where(as_tensor(input) <= thr, value, input)
 
 
 @operator("HShrink", init=["lambd"], method=True)
 def hardshrink(input: Any, lambd: float = 0.5) -> Tensor:
-    """0 within `lambd` of zero, and `x` elsewhere."""
+    """Returns 0 within `lambd` of zero, and `x` elsewhere."""
     return where(abs(floats(input)) <= lambd, 0, floats(input))
 
 
 @operator("SoftShrink", init=["lambd"], aliases=["soft_shrink"])
 def softshrink(input: Any, lambd: float = 0.5) -> Tensor:
-    """`x`, moved toward zero by at most `lambd`."""
+    """Returns `x`, moved toward zero by at most `lambd`."""
     if lambd < 0:
         raise ValueError(f"lambd cannot be negative, but is {lambd}")
     x = floats(input)
@@ -195,7 +195,7 @@ def softshrink(input: Any, lambd: float = 0.5) -> Tensor:
 
 @operator()
 def tanhshrink(input: Any) -> Tensor:
-    """`x - tanh(x)`."""
+    """Returns `x - tanh(x)`."""
     return floats(input) - tanh(input)
 
 
@@ -209,27 +209,27 @@ def _halves(input: Any, axis: int) -> tuple[Tensor, Tensor]:
 
 @operator("GLU", init=["axis"])
 def glu(input: Any, axis: int = -1) -> Tensor:
-    """The first half along `axis`, times the sigmoid of the second."""
+    """Returns the first half along `axis`, times the sigmoid of the second."""
     first, second = _halves(input, axis)
     return first * sigmoid(second)
 
 
 @operator()
 def swiglu(input: Any, dim: int = -1) -> Tensor:
-    """`silu` of the first half along `dim`, times the second."""
+    """Returns `silu` of the first half along `dim`, times the second."""
     first, second = _halves(input, dim)
     return silu(first) * second
 
 
 @operator()
 def softmin(input: Any, axis: Any = -1, *, dtype: Any = None) -> Tensor:
-    """`softmax(-x)`."""
+    """Returns `softmax(-x)`."""
     return softmax(-floats(input), axis, dtype=dtype)
 
 
 @operator("Softmax", init=["axis"], method=True)
 def softmax(input: Any, axis: Any = -1, *, dtype: Any = None) -> Tensor:
-    """`exp(x)`, scaled to sum to one along `axis`."""
+    """Returns `exp(x)`, scaled to sum to one along `axis`."""
     x = floats(input if dtype is None else cast(input, dtype))
     weights = exp(x - peak(x, axis))
     return weights * (1 / sum_(weights, axis, True))
@@ -237,6 +237,6 @@ def softmax(input: Any, axis: Any = -1, *, dtype: Any = None) -> Tensor:
 
 @operator("LogSoftmax", init=["axis"], method=True)
 def log_softmax(input: Any, axis: Any = -1) -> Tensor:
-    """The logarithm of `softmax`, without underflow."""
+    """Returns the logarithm of `softmax`, without underflow."""
     shifted = floats(input) - peak(input, axis)
     return shifted - log(sum_(exp(shifted), axis, True))

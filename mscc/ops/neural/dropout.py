@@ -35,14 +35,14 @@ def dropout(input: Any, p: float = 0.5, training: bool = True, seed: Seed = None
 
 @operator_class("Dropout", init=["keep_prob", "Seed0", "Seed1"])
 def _dropout(input: Any, keep_prob: float = 0.5, Seed0: int = 0, Seed1: int = 0) -> tuple[Tensor, Tensor]:
-    """`dropout` by the rate of keeping, and its mask as ones and zeros."""
+    """Returns `dropout` by the rate of keeping, and its mask as ones and zeros."""
     require_all(0 < keep_prob <= 1, f"keep_prob lies in (0, 1], but is {keep_prob}")
     result, is_kept = _dropped(input, 1 - keep_prob, seed_of_class(Seed0, Seed1))
     return result, cast(is_kept, result.dtype)
 
 
 def drop_channels(input: Any, axes: int, rate: float, training: bool = True) -> tuple[Tensor, Tensor]:
-    """Dropout in which the last `axes` axes stay or go together, and whether each element stayed."""
+    """Drops the last `axes` axes together, and also returns whether each element stayed."""
     x = floats(input)
     check_choice("the rank of the input", x.ndim, axes + 1, axes + 2)
     factors = dropout(wrap(p.full(TensorType(x.dtype, (*dims_of(x)[:-axes], *(1,) * axes)), 1)), rate, training)
@@ -70,19 +70,19 @@ def dropout3d(input: Any, p: float = 0.5, training: bool = True) -> Tensor:
 
 @operator_class("Dropout2D", init=["keep_prob"])
 def _dropout_planes(input: Any, keep_prob: float = 0.5) -> tuple[Tensor, Tensor]:
-    """`dropout2d` by the rate of keeping, and its mask."""
+    """Returns `dropout2d` by the rate of keeping, and its mask."""
     return drop_channels(input, 2, 1 - keep_prob)
 
 
 @operator_class("Dropout3D", init=["keep_prob"])
 def _dropout_volumes(input: Any, keep_prob: float = 0.5) -> tuple[Tensor, Tensor]:
-    """`dropout3d` by the rate of keeping, and its mask."""
+    """Returns `dropout3d` by the rate of keeping, and its mask."""
     return drop_channels(input, 3, 1 - keep_prob)
 
 
 @operator()
 def rrelu(input: Any, lower: float = 1 / 8, upper: float = 1 / 3) -> Tensor:
-    """`leaky_relu` with a slope that is drawn for each element between `lower` and `upper`."""
+    """Returns `leaky_relu` with a slope that is drawn for each element between `lower` and `upper`."""
     if lower > upper:
         raise ValueError(f"lower cannot exceed upper, but they are {lower} and {upper}")
     fractions = Draw.next(None).of_own_rank().uniform(dims_of(input), floats(input).dtype)
@@ -91,7 +91,10 @@ def rrelu(input: Any, lower: float = 1 / 8, upper: float = 1 / 3) -> Tensor:
 
 @operator()
 def gumbel_softmax(logits: Any, tau: float = 1.0, hard: bool = False, dim: int = -1) -> Tensor:
-    """A draw from the classes along `dim`, softened by `tau`. With `hard` it is one-hot, with the soft gradient."""
+    """Draws a draw from the classes along `dim`, softened by `tau`.
+
+    With `hard` it is one-hot, with the soft gradient.
+    """
     if tau <= 0:
         raise ValueError(f"tau must be positive, but is {tau}")
     x = at_least_float32(logits)

@@ -29,7 +29,7 @@ def embedding(
     norm_type: float = 2.0,
     scale_grad_by_freq: bool = False,
 ) -> Tensor:
-    """The row of `weight` for each id. The row at `padding_idx` gets no gradient.
+    """Returns the row of `weight` for each id. The row at `padding_idx` gets no gradient.
 
     `max_norm` first shortens, in `weight` itself, the longer of the rows that are used.
     """
@@ -54,7 +54,7 @@ def embedding(
 
 @operator_class("EmbeddingLookup")
 def look_up(params: Tensor, indices: Any, offset: int = 0) -> Tensor:
-    """The row `indices - offset` of a matrix, or zeros where it has no such row."""
+    """Returns the row `indices - offset` of a matrix, or zeros where it has no such row."""
     params, ids = as_tensor(params), _as_ids(indices) - offset
     is_held = (ids >= 0) & (ids < params.shape[0])
     return where(is_held[..., None], params[where(is_held, ids, 0)], 0)

@@ -19,7 +19,7 @@ from mscc.tensors.tensor import Tensor, as_tensor
 
 
 def standardized(input: Any, axes: Any, epsilon: float) -> tuple[Tensor, Tensor, Tensor]:
-    """The input with mean 0 and variance 1 over the axes, then the mean and the variance that it had."""
+    """Returns the input with mean 0 and variance 1 over the axes, then the mean and the variance that it had."""
     x = floats(input)
     wide = at_least_float32(x)
     centre = mean(wide, axes, True)
@@ -71,7 +71,7 @@ def _require_channels(x: Tensor, *vectors: Any) -> None:
 
 
 def scaled_by_channel(x: Tensor, weight: Any, bias: Any) -> Tensor:
-    """`x * weight + bias` along axis 1. Either vector may be None."""
+    """Returns `x * weight + bias` along axis 1. Either vector may be None."""
     _require_channels(x, weight, bias)
     return _scaled(x, *(None if vector is None else per_channel(vector, x) for vector in (weight, bias)))
 
@@ -101,11 +101,11 @@ def rms_norm(x: Any, gamma: Any, epsilon: float = 1e-6) -> tuple[Tensor, Tensor]
 
 @updates_first
 def track(
-    mean: Tensor, variance: Tensor, centre: Tensor, spread: Tensor, samples: Dim | Tensor, momentum: float
+    mean: Tensor, variance: Tensor, centre: Tensor, batch_variance: Tensor, samples: Dim | Tensor, momentum: float
 ) -> None:
     """Moves running statistics toward the mean and the biased variance of so many samples."""
-    size = samples if isinstance(samples, Tensor) else count(samples, spread.dtype)
-    for moving, sample in ((mean, centre), (variance, spread * (size / maximum(size - 1, 1)))):
+    size = samples if isinstance(samples, Tensor) else count(samples, batch_variance.dtype)
+    for moving, sample in ((mean, centre), (variance, batch_variance * (size / maximum(size - 1, 1)))):
         assign(moving, stop_gradient(moving * (1 - momentum) + sample * momentum))
 
 
@@ -121,7 +121,7 @@ def normalize_batch(
     momentum: float = 0.1,
     data_format: str = "NCHW",
 ) -> tuple[Tensor, ...]:
-    """`batch_norm`, followed by the scale, the bias, and the mean and the variance that it used."""
+    """Returns `batch_norm`, followed by the scale, the bias, and the mean and the variance that it used."""
     check_choice("data_format", data_format, "NCHW", "NHWC")
     x = floats(input)
     if data_format == "NHWC":
@@ -130,14 +130,14 @@ def normalize_batch(
     _require_channels(x, scale, bias)
     dims = dims_of(x)
     if is_training:
-        unit, centre, spread = standardized(x, (0, *range(2, x.ndim)), epsilon)
-        centre, spread = ravel(centre), ravel(spread)
-        track(mean, variance, centre, spread, product((dims[0], *dims[2:])), momentum)
+        unit, centre, batch_variance = standardized(x, (0, *range(2, x.ndim)), epsilon)
+        centre, batch_variance = ravel(centre), ravel(batch_variance)
+        track(mean, variance, centre, batch_variance, product((dims[0], *dims[2:])), momentum)
         scaled = unit * per_channel(scale, x)
     else:
-        centre, spread = stop_gradient((as_tensor(mean), as_tensor(variance)))
-        scaled = (x - per_channel(centre, x)) * per_channel(rsqrt(spread + epsilon) * scale, x)
-    return cast(scaled + per_channel(bias, x), x.dtype), as_tensor(scale), as_tensor(bias), centre, spread
+        centre, batch_variance = stop_gradient((as_tensor(mean), as_tensor(variance)))
+        scaled = (x - per_channel(centre, x)) * per_channel(rsqrt(batch_variance + epsilon) * scale, x)
+    return cast(scaled + per_channel(bias, x), x.dtype), as_tensor(scale), as_tensor(bias), centre, batch_variance
 
 
 @operator()

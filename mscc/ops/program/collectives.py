@@ -15,7 +15,7 @@ from mscc.tensors.tensor import Tensor, as_tensor, value_of, wrap
 
 
 class ReduceOp:
-    """How `AllReduce` and `ReduceScatter` combine the ranks' tensors."""
+    """Says how `AllReduce` and `ReduceScatter` combine the ranks' tensors."""
 
     __module__ = "mscc.ops"
 

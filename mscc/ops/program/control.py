@@ -92,12 +92,12 @@ class Assert(Primitive):
 
 
 def switch(condition: Any, if_true: Any, if_false: Any) -> Any:
-    """`if_true if condition else if_false`, for any objects."""
+    """Returns `if_true if condition else if_false`, for any objects."""
     return invoke(_either, condition, if_true, if_false)
 
 
 def switch_layer(index: Any, layers: Any) -> Any:
-    """`layers[index]`."""
+    """Returns `layers[index]`."""
     return invoke(_item, layers, index)
 
 
@@ -107,7 +107,7 @@ def _item(items: Any, index: Any) -> Any:
 
 
 def scalar_cast(input_x: Any, input_y: Any) -> Any:
-    """A number, or a tensor's one element, as the Python type that goes with the dtype `input_y`."""
+    """Returns a number, or a tensor's one element, as the Python type that goes with the dtype `input_y`."""
     dtype = as_dtype(input_y)
     return invoke(float if dtype.is_float else bool if dtype.is_bool else int, input_x)
 
@@ -117,7 +117,7 @@ def _offer(name: str, function: Callable[..., Any]) -> None:
         return invoke(function, *args)
 
     apply.__name__ = apply.__qualname__ = name
-    apply.__doc__ = f"Python's `{function.__name__}`."
+    apply.__doc__ = f"Applies Python's `{function.__name__}`."
     EXPORTS[name] = apply
 
 

@@ -58,7 +58,7 @@ def _zero(input: Tensor) -> Tensor:
 
 @operator("StopGradient")
 def stop_gradient(value: Any) -> Any:
-    """The same tensor, or structure of tensors, as a constant for differentiation."""
+    """Returns the same tensor, or structure of tensors, as a constant for differentiation."""
     return map_tree(lambda x: wrap(p.stop_gradient(value_of(x))) if is_tensor(x) else x, value)
 
 

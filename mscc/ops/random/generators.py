@@ -65,7 +65,7 @@ def _entropy() -> int:
 
 
 def _first_counter(seed: int, family: int = 0) -> Any:
-    """Far from that of any other seed, so that their sequences do not meet."""
+    """Returns a counter far from that of any other seed, so that their sequences do not overlap."""
     return np.array(np.random.SeedSequence([family, seed]).generate_state(1, np.uint64)[0]).view(np.int64)
 
 
@@ -78,7 +78,7 @@ def _state(value: Any, name: str) -> Parameter:
 
 
 class Generator:
-    """A sequence of random numbers of its own, for the operators that take a `generator`. It starts at seed 0."""
+    """Holds a random sequence of its own, for the operators that take a `generator`. It starts at seed 0."""
 
     def __init__(self) -> None:
         self._seed, self._counter = _state(0, "random_seed"), _state(_first_counter(0), "random_counter")
@@ -99,11 +99,11 @@ class Generator:
         return self._chosen
 
     def initial_seed(self) -> Any:
-        """The seed of the current sequence."""
+        """Returns the seed of the current sequence."""
         return self._seed.item()
 
     def get_state(self) -> Tensor:
-        """The place in the sequence, for `set_state`."""
+        """Returns the place in the sequence, for `set_state`."""
         return stack([self._seed, self._counter])
 
     def set_state(self, state: Any) -> None:
@@ -116,7 +116,7 @@ class Generator:
 
 
 class _Source:
-    """The state behind every random number that has no generator of its own."""
+    """Holds the state behind every random number that has no generator of its own."""
 
     def __init__(self) -> None:
         self.seed: int | None = None
@@ -137,7 +137,7 @@ class _Source:
         return self.counters[seed]
 
     def counter_to_ship(self) -> Tensor:
-        """What a package's weights hold for the default generator."""
+        """Returns what a package's weights hold for the default generator."""
         counter, chosen = self.default._counter, self.default._chosen
         # No two sequences come this close, and none goes this far.
         is_unseeded = chosen is not None and (int(counter.item()) - int(_first_counter(chosen))) % 2**64 < 2**40
@@ -175,7 +175,7 @@ def set_seed(seed: int) -> None:
 
 
 def get_seed() -> int | None:
-    """What `set_seed` was last given."""
+    """Returns what `set_seed` was last given."""
     return source.seed
 
 
@@ -185,7 +185,7 @@ def seed_of_class(seed: int, seed2: int = 0) -> int | None:
 
 
 class Draw:
-    """The random numbers of one operation. Each request gives others."""
+    """Produces the random numbers of one operation. Each request gives others."""
 
     def __init__(self, key: Tensor) -> None:
         self._key, self._requests = key, 0
@@ -198,37 +198,40 @@ class Draw:
 
     @staticmethod
     def fixed(seed: int) -> Draw:
-        """The same numbers every time."""
+        """Returns a draw that gives the same numbers every time."""
         return Draw(Tensor(_first_counter(seed, 1).view(np.uint64)))
 
     def of_own_rank(self) -> Draw:
-        """For noise on examples, of which each rank of a job has its own. Rank 0 draws what a lone process does."""
+        """Returns a draw that differs on each rank of a job, for noise on examples.
+
+        Rank 0 draws what a lone process does.
+        """
         rank = rank_among_others()
         return self if rank is None else Draw(self._key ^ _mixed(cast(rank, uint64)))
 
     def attempts(self) -> Callable[[Tensor], Draw]:
-        """Gives a draw for each trip of a loop, the same whether the loop's body is run once or at every trip."""
+        """Gives a draw for each iteration of a loop, the same whether its body is staged once or run each time."""
         base = self.bits(())
-        return lambda trip: Draw(_mixed(base + cast(trip, uint64)))
+        return lambda iteration: Draw(_mixed(base + cast(iteration, uint64)))
 
     def bits(self, shape: Shape) -> Tensor:
-        """64 for each element."""
+        """Returns 64 random bits for each element."""
         key = _mixed(self._key + self._requests) if self._requests else self._key
         self._requests += 1
         return _mixed(reshaped(wrap(p.iota(size=product(shape), dtype=uint64)), shape) * _STEP + key)
 
     def uniform(self, shape: Shape, dtype: DType) -> Tensor:
-        """In [0, 1)."""
+        """Draws uniform numbers in [0, 1)."""
         precision = PRECISIONS[float_only(dtype)]
         top = arithmetic.shift_right(self.bits(shape), 64 - precision)
         return cast(top if dtype is float64 else cast(top, uint32), dtype) * 2.0**-precision
 
     def open_uniform(self, shape: Shape) -> Tensor:
-        """In (0, 1), as float64."""
+        """Draws uniform float64 numbers in (0, 1)."""
         return (cast(arithmetic.shift_right(self.bits(shape), 12), float64) + 0.5) * 2.0**-52
 
     def normal(self, shape: Shape, dtype: DType) -> Tensor:
-        """The Box-Muller transform."""
+        """Uses the Box-Muller transform."""
         radius, angle = (self.uniform(shape, float64 if float_only(dtype) is float64 else float32) for _ in range(2))
         return cast(sqrt(-2 * log(1 - radius)) * cos(angle * (2 * math.pi)), dtype)
 

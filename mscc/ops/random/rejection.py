@@ -38,7 +38,7 @@ def _any(flags: Tensor) -> Value:
 
 
 def choose(weights: Any, num_samples: Any, replacement: bool, seed: Seed) -> Tensor:
-    """So many positions along the last axis, each as likely as its weight makes it, as int64."""
+    """Draws int64 positions along the last axis, each with a probability in proportion to its weight."""
     chances, count = _parameter(weights), as_size(num_samples)
     shape = dims_of(chances)
     if len(shape) not in (1, 2):
@@ -58,30 +58,30 @@ def choose(weights: Any, num_samples: Any, replacement: bool, seed: Seed) -> Ten
 
 @operator(method=True)
 def multinomial(input: Any, num_samples: Any, replacement: bool = True, seed: Seed = None) -> Tensor:
-    """So many positions along the last axis, each as likely as its weight makes it, as int32."""
+    """Draws int32 positions along the last axis, each with a probability in proportion to its weight."""
     return cast(choose(input, num_samples, replacement, seed), int32)
 
 
 @operator_class("Multinomial", init=["seed", "seed2", "dtype"])
 def _multinomial(input: Any, num_samples: Any, seed: int = 0, seed2: int = 0, dtype: Any = int32) -> Tensor:
-    """`multinomial`, with replacement."""
+    """Draws `multinomial`, with replacement."""
     return cast(choose(input, num_samples, True, seed_of_class(seed, seed2)), dtype)
 
 
 @operator("RandomCategorical", init=["dtype"], method=True)
 def random_categorical(logits: Any, num_sample: Any, seed: int = 0, dtype: Any = int64) -> Tensor:
-    """So many classes for each row of logits, each as likely as their softmax makes it."""
+    """Draws classes for each row of logits, with the probabilities that their softmax gives."""
     wide = _parameter(logits)
     return cast(choose(exp(wide - amax(wide, -1, True)), num_sample, True, seed_of_class(seed)), dtype)
 
 
 def _first_accepted(draw: Draw, shape: Shape, propose: Callable[[Draw], tuple[Tensor, Tensor]]) -> Tensor:
-    """For each element, the first of its proposals that is accepted."""
+    """Returns, for each element, the first of its proposals that is accepted."""
     attempt = draw.attempts()
 
-    def step(trip: Value, carries: list[Value]) -> list[Value]:
+    def step(iteration: Value, carries: list[Value]) -> list[Value]:
         found, is_open = map(wrap, carries)
-        proposal, is_accepted = propose(attempt(wrap(trip)))
+        proposal, is_accepted = propose(attempt(wrap(iteration)))
         is_left = is_open & ~is_accepted
         return [_any(is_left), read(where(is_open, proposal, found)), read(is_left)]
 
@@ -90,7 +90,7 @@ def _first_accepted(draw: Draw, shape: Shape, propose: Callable[[Draw], tuple[Te
 
 
 def _gamma(shape: Shape, concentration: Any, seed: Seed) -> Tensor:
-    """Marsaglia and Tsang's method (2000), at scale 1."""
+    """Uses Marsaglia and Tsang's method (2000), at scale 1."""
     alpha, draw = _parameter(concentration, shape), Draw.next(seed)
     require_all((alpha > 0) & (alpha < math.inf), "alpha must be positive and finite")
     boost = where(alpha < 1, draw.open_uniform(shape) ** (1 / alpha), 1)
@@ -109,35 +109,39 @@ def _gamma(shape: Shape, concentration: Any, seed: Seed) -> Tensor:
 
 @operator()
 def gamma(shape: Any, alpha: Any, beta: Any, seed: Seed = None) -> Tensor:
-    """Numbers from a gamma distribution of shape `alpha` and scale `beta`."""
+    """Draws numbers from a gamma distribution of shape `alpha` and scale `beta`."""
     require_all(beta > 0, "beta must be positive")
     return cast(_gamma(shape_with(shape, alpha, beta), alpha, seed) * beta, float32)
 
 
 @operator_class("Gamma", init=["seed", "seed2"])
 def _gamma_class(shape: Any, alpha: Any, beta: Any, seed: int = 0, seed2: int = 0) -> Tensor:
-    """Numbers from a gamma distribution of shape `alpha` and scale `beta`."""
+    """Draws numbers from a gamma distribution of shape `alpha` and scale `beta`."""
     return gamma(shape, alpha, beta, seed_of_class(seed, seed2))
 
 
 @operator()
 def random_gamma(shape: Any, alpha: Any, seed: Seed = None) -> Tensor:
-    """Gamma numbers of scale 1: a tensor like `alpha` for each place in `shape`."""
+    """Draws gamma numbers of scale 1: a tensor like `alpha` for each place in `shape`."""
     return cast(_gamma((*as_shape(shape), *dims_of(alpha)), alpha, seed), floats(alpha).dtype)
 
 
 @operator_class("RandomGamma", init=["seed", "seed2"])
 def _random_gamma(shape: Any, alpha: Any, seed: int = 0, seed2: int = 0) -> Tensor:
-    """Gamma numbers of scale 1: a tensor like `alpha` for each place in `shape`."""
+    """Draws gamma numbers of scale 1: a tensor like `alpha` for each place in `shape`."""
     return random_gamma(shape, alpha, seed_of_class(seed, seed2))
 
 
 def _small_poisson(rate: Tensor, draw: Draw) -> Tensor:
-    def step(trip: Value, carries: list[Value]) -> list[Value]:
+    def step(iteration: Value, carries: list[Value]) -> list[Value]:
         count, left, chance = map(wrap, carries)
         # Rounding could leave the sum of all chances a hair below 1.
         goes_on = (left > chance) & (chance > 1e-18)
-        following = (count + cast(goes_on, float64), left - chance, chance * rate / (cast(wrap(trip), float64) + 1))
+        following = (
+            count + cast(goes_on, float64),
+            left - chance,
+            chance * rate / (cast(wrap(iteration), float64) + 1),
+        )
         return [_any(goes_on), *map(read, following)]
 
     starts = (rate * 0, draw.open_uniform(dims_of(rate)), exp(-rate))
@@ -145,7 +149,7 @@ def _small_poisson(rate: Tensor, draw: Draw) -> Tensor:
 
 
 def _large_poisson(rate: Tensor, draw: Draw) -> Tensor:
-    """Hörmann's transformed rejection (1993)."""
+    """Uses Hörmann's transformed rejection (1993)."""
     shape, b = dims_of(rate), 0.931 + 2.53 * sqrt(rate)
     a, scale = -0.059 + 0.02483 * b, 1.1239 + 1.1328 / (b - 3.4)
 
@@ -170,23 +174,23 @@ def _poisson(shape: Shape, mean: Any, seed: Seed) -> Tensor:
 
 @operator()
 def poisson(shape: Any, mean: Any, seed: Seed = None) -> Tensor:
-    """Poisson numbers of this mean, as float32."""
+    """Draws Poisson numbers of this mean, as float32."""
     return cast(_poisson(shape_with(shape, mean), mean, seed), float32)
 
 
 @operator_class("Poisson", init=["seed", "seed2"])
 def _poisson_class(shape: Any, mean: Any, seed: int = 0, seed2: int = 0) -> Tensor:
-    """Poisson numbers of this mean, as int32."""
+    """Draws Poisson numbers of this mean, as int32."""
     return cast(_poisson(shape_with(shape, mean), mean, seed_of_class(seed, seed2)), int32)
 
 
 @operator()
 def random_poisson(shape: Any, rate: Any, seed: Seed = None, dtype: Any = float32) -> Tensor:
-    """Poisson numbers: a tensor like `rate` for each place in `shape`."""
+    """Draws Poisson numbers: a tensor like `rate` for each place in `shape`."""
     return cast(_poisson((*as_shape(shape), *dims_of(rate)), as_tensor(rate), seed), dtype)
 
 
 @operator_class("RandomPoisson", init=["seed", "seed2", "dtype"])
 def _random_poisson(shape: Any, rate: Any, seed: int = 0, seed2: int = 0, dtype: Any = int64) -> Tensor:
-    """Poisson numbers: a tensor like `rate` for each place in `shape`."""
+    """Draws Poisson numbers: a tensor like `rate` for each place in `shape`."""
     return random_poisson(shape, rate, seed_of_class(seed, seed2), dtype)

@@ -17,7 +17,7 @@ from mscc.tensors.tensor import Tensor, wrap
 
 
 def _part(x: Value, axis: int, parts: int) -> Dim:
-    """The size of one of so many equal parts of an axis."""
+    """Returns the size of each part, when an axis is cut into equal parts."""
     size = floor_quotient(x.shape[axis], parts)
     require_equal(size * parts, x.shape[axis], f"axis {axis} of shape ", x.shape, f" is not divisible by {parts}")
     return size
@@ -39,7 +39,7 @@ def _image(input: Any) -> Value:
 
 @operator_class("Im2Col", init=["ksizes", "strides", "dilations", "pads"])
 def _image_to_columns(input: Any, ksizes: Any, strides: Any = 1, dilations: Any = 1, pads: Any = 0) -> Tensor:
-    """The patches of an image, in the shape (batch, channels, taps, stops)."""
+    """Returns the patches of an image, in the shape (batch, channels, taps, stops)."""
     x = read(input)
     check_rank(x, 2, needs_batch=False)
     patches = under_windows(x, windows_over(x.shape[-2:], ksizes, strides, dilations, "pad", pads))
@@ -48,7 +48,7 @@ def _image_to_columns(input: Any, ksizes: Any, strides: Any = 1, dilations: Any 
 
 @operator(method=True)
 def unfold(input: Any, kernel_size: Any, dilation: Any = 1, padding: Any = 0, stride: Any = 1) -> Tensor:
-    """The patches of an image as columns, in the shape (batch, channels * taps, stops)."""
+    """Returns the patches of an image as columns, in the shape (batch, channels * taps, stops)."""
     columns = read(_image_to_columns(input, kernel_size, stride, dilation, padding))
     return wrap(_rearranged(columns, columns.rank - 3, columns.shape[-3:], [(0, 1), (2,)]))
 
@@ -77,7 +77,7 @@ def col2im(input: Any, output_size: Any, kernel_size: Any, dilation: Any, paddin
 def fold(
     input: Any, output_size: Any, kernel_size: Any, dilation: Any = 1, padding: Any = 0, stride: Any = 1
 ) -> Tensor:
-    """The transpose of `unfold`: adds the columns into an image of `output_size`."""
+    """Adds the columns into an image of `output_size`, which is the transpose of `unfold`."""
     x, (height, width) = read(input), per_axis("kernel_size", kernel_size, 2)
     check_rank(x, 1, needs_batch=False)
     shape = (*x.shape[:-2], _part(x, x.rank - 2, height * width), height * width, x.shape[-1])
@@ -86,7 +86,7 @@ def fold(
 
 
 def patches_as_channels(rank: int, input: Any, size: Any, stride: Any, dilation: Any, pad_mode: str) -> Tensor:
-    """Each patch as one pixel, whose channels run through the input's for one tap after another."""
+    """Returns each patch as one pixel, whose channels run through the input's for one tap after another."""
     x = read(input)
     check_rank(x, rank)
     check_choice("padding", pad_mode.lower(), "valid", "same")
@@ -97,13 +97,13 @@ def patches_as_channels(rank: int, input: Any, size: Any, stride: Any, dilation:
 
 @operator_class("ExtractImagePatches", init=["ksizes", "strides", "rates", "padding"])
 def _image_patches(input: Any, ksizes: Any, strides: Any, rates: Any, padding: str = "VALID") -> Tensor:
-    """Each patch of an image as one pixel, whose channels run through the input's for one tap after another."""
+    """Returns each patch of an image as one pixel, whose channels run through the input's for one tap after another."""
     return patches_as_channels(2, input, ksizes, strides, rates, padding)
 
 
 @operator_class("ExtractVolumePatches", init=["kernel_size", "strides", "padding"])
 def _volume_patches(input: Any, kernel_size: Any, strides: Any, padding: str) -> Tensor:
-    """`ExtractImagePatches` over three axes."""
+    """Returns `ExtractImagePatches` over three axes."""
     return patches_as_channels(3, input, kernel_size, strides, 1, padding)
 
 
@@ -129,7 +129,7 @@ def pixel_shuffle(input: Any, upscale_factor: int) -> Tensor:
 
 @operator()
 def pixel_unshuffle(input: Any, downscale_factor: int) -> Tensor:
-    """The inverse of `pixel_shuffle`."""
+    """Returns the inverse of `pixel_shuffle`."""
     return _to_channels(input, downscale_factor, (0, 2, 4))
 
 
@@ -141,7 +141,7 @@ def _depth_to_space(input: Any, block_size: int) -> Tensor:
 
 @operator_class("SpaceToDepth", init=["block_size"])
 def _space_to_depth(input: Any, block_size: int) -> Tensor:
-    """The inverse of `DepthToSpace`."""
+    """Returns the inverse of `DepthToSpace`."""
     return _to_channels(input, block_size, (2, 4, 0))
 
 
@@ -160,7 +160,7 @@ def _channel_shuffle(input: Any, group: int) -> Tensor:
 
 
 def _blocks(x: Value, block_shape: Any, count: int) -> tuple[tuple[int, ...], int]:
-    """A block's size on each of the last `count` axes, and how many axes come before those."""
+    """Returns a block's size on each of the last `count` axes, and how many axes come before those."""
     if not 0 < count < x.rank:
         raise ValueError(f"a tensor of rank {x.rank} does not have {count} axes after its batch")
     return per_axis("block_shape", block_shape, count), x.rank - count
@@ -182,13 +182,13 @@ def space_to_batch_nd(input: Any, block_shape: Any, paddings: Any) -> Tensor:
 
 @operator_class("SpaceToBatch", init=["block_size", "paddings"])
 def _space_to_batch(input: Any, block_size: int, paddings: Any) -> Tensor:
-    """`space_to_batch_nd` with square blocks."""
+    """Returns `space_to_batch_nd` with square blocks."""
     return space_to_batch_nd(input, block_size, paddings)
 
 
 @operator("BatchToSpaceND", init=["block_shape", "crops"])
 def batch_to_space_nd(input: Any, block_shape: Any, crops: Any) -> Tensor:
-    """The inverse of `space_to_batch_nd`."""
+    """Returns the inverse of `space_to_batch_nd`."""
     x = read(input)
     blocks, lead = _blocks(x, block_shape, len(crops))
     count = len(blocks)
@@ -200,5 +200,5 @@ def batch_to_space_nd(input: Any, block_shape: Any, crops: Any) -> Tensor:
 
 @operator_class("BatchToSpace", init=["block_size", "crops"])
 def _batch_to_space(input: Any, block_size: int, crops: Any) -> Tensor:
-    """`batch_to_space_nd` with square blocks."""
+    """Returns `batch_to_space_nd` with square blocks."""
     return batch_to_space_nd(input, block_size, crops)

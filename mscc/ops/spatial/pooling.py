@@ -48,7 +48,7 @@ def _places(lengths: Shape) -> Value:
 
 
 def _first_largest(patches: Value, places: Value, rank: int) -> tuple[Value, Value]:
-    """The largest among the taps, and the least of its `places`. That one alone gets the gradient."""
+    """Returns the largest among the taps, and the least of its `places`. That one alone gets the gradient."""
     axes, places = _tap_axes(patches, rank), p.broadcast_to(places, patches.shape)
     peak = p.repeat_along(p.reduce_max(patches, axes=axes), patches.shape, axes)
     is_peak = p.logical_or(p.equal(patches, peak), p.not_equal(patches, patches))
@@ -81,7 +81,7 @@ def max_pool(
     return_indices: bool = False,
     data_format: str = "",
 ) -> Any:
-    """The largest element of each window, and on request its position."""
+    """Returns the largest element of each window, and on request its position."""
     data_format = data_format or CHANNELS_FIRST[rank]
     x = _planes(rank, read(input), data_format)
     lengths = x.shape[-rank:]
@@ -113,7 +113,10 @@ def avg_pool(
     divisor_override: int | None = None,
     data_format: str = "",
 ) -> Tensor:
-    """The mean of each window. What `ceil_mode` adds is never counted, and what "same" adds only over three axes."""
+    """Returns the mean of each window.
+
+    What `ceil_mode` adds is never counted, and what "same" adds only over three axes.
+    """
     data_format = data_format or CHANNELS_FIRST[rank]
     x = _planes(rank, read_float(input), data_format)
     lengths = x.shape[-rank:]
@@ -142,7 +145,7 @@ def _output_lengths(output_size: Any, lengths: Shape) -> Shape:
 
 
 def _adaptive_patches(x: Value, axis: int, stops: Dim) -> tuple[Value, Tensor | None]:
-    """`axis` as (taps, stops), where a shorter window repeats its last. Also their numbers, if those vary."""
+    """Returns `axis` as (taps, stops), where a shorter window repeats its last. Also their numbers, if those vary."""
     length = x.shape[axis]
     taps = floor_quotient(length, stops)
     if taps * stops == length:
@@ -155,7 +158,7 @@ def _adaptive_patches(x: Value, axis: int, stops: Dim) -> tuple[Value, Tensor | 
 
 
 def adaptive_avg_pool(rank: int, input: Any, output_size: Any) -> Tensor:
-    """The means of as many windows as `output_size` says, which overlap where they must. None keeps a size."""
+    """Returns the means of as many windows as `output_size` says, which overlap where they must. None keeps a size."""
     source = _planes(rank, read_float(input))
     x, lengths = read(at_least_float32(wrap(source))), source.shape[-rank:]
     sizes = _output_lengths(output_size, lengths)
@@ -174,7 +177,7 @@ def adaptive_avg_pool(rank: int, input: Any, output_size: Any) -> Tensor:
 
 
 def adaptive_max_pool(rank: int, input: Any, output_size: Any, return_indices: bool = False) -> Any:
-    """The largest elements of as many windows as `output_size` says, and on request their positions."""
+    """Returns the largest elements of as many windows as `output_size` says, and on request their positions."""
     x = _planes(rank, read(input))
     sizes = _output_lengths(output_size, x.shape[-rank:])
 
@@ -215,7 +218,7 @@ def max_unpool(
 
 
 def lp_pool(rank: int, input: Any, norm_type: float, size: Any, stride: Any, ceil_mode: bool) -> Tensor:
-    """`sum(x ** norm_type) ** (1 / norm_type)` over each window. A window of zeros has no gradient."""
+    """Returns `sum(x ** norm_type) ** (1 / norm_type)` over each window. A window of zeros has no gradient."""
     if norm_type == 0:
         raise ValueError("norm_type cannot be 0")
     x = read_float(input)
@@ -249,7 +252,7 @@ def _max_pool_function(rank: int) -> Callable[..., Any]:
         return_indices: bool = False,
         ceil_mode: bool = False,
     ) -> Any:
-        """The largest element of each window, and on request its position. By default they lie side by side."""
+        """Returns the largest element of each window, and on request its position. By default they lie side by side."""
         stride = kernel_size if stride is None else stride
         return max_pool(rank, input, kernel_size, stride, "pad", padding, dilation, ceil_mode, return_indices)
 
@@ -266,7 +269,7 @@ def max_pool3d(
     ceil_mode: bool = False,
     return_indices: bool = False,
 ) -> Any:
-    """As `max_pool2d` over three axes, but with its last two arguments the other way round."""
+    """Works like `max_pool2d` over three axes, but with its last two arguments the other way round."""
     stride = kernel_size if stride is None else stride
     return max_pool(3, input, kernel_size, stride, "pad", padding, dilation, ceil_mode, return_indices)
 
@@ -282,7 +285,7 @@ def _avg_pool_function(rank: int) -> Callable[..., Any]:
         count_include_pad: bool = True,
         divisor_override: int | None = 0,
     ) -> Tensor:
-        """The mean of each window, or its sum over `divisor_override`."""
+        """Returns the mean of each window, or its sum over `divisor_override`."""
         stride = kernel_size if stride is None else stride
         return avg_pool(
             rank, input, kernel_size, stride, "pad", padding, ceil_mode, count_include_pad, divisor_override
@@ -294,7 +297,7 @@ def _avg_pool_function(rank: int) -> Callable[..., Any]:
 @_offer("adaptive_avg_pool", 1, 2, 3)
 def _adaptive_avg_pool_function(rank: int) -> Callable[..., Any]:
     def pool(input: Any, output_size: Any) -> Tensor:
-        """The means of as many windows as `output_size` says. None keeps a size."""
+        """Returns the means of as many windows as `output_size` says. None keeps a size."""
         return adaptive_avg_pool(rank, input, output_size)
 
     if rank > 1:
@@ -305,7 +308,7 @@ def _adaptive_avg_pool_function(rank: int) -> Callable[..., Any]:
 @_offer("adaptive_max_pool", 1, 2, 3)
 def _adaptive_max_pool_function(rank: int) -> Callable[..., Any]:
     def pool(input: Any, output_size: Any, return_indices: bool = False) -> Any:
-        """The largest elements of as many windows as `output_size` says, and on request their positions."""
+        """Returns the largest elements of as many windows as `output_size` says, and on request their positions."""
         return adaptive_max_pool(rank, input, output_size, return_indices)
 
     return pool
@@ -341,7 +344,7 @@ def _max_unpool_function(rank: int) -> Callable[..., Any]:
 @_offer("lp_pool", 1, 2)
 def _lp_pool_function(rank: int) -> Callable[..., Any]:
     def pool(input: Any, norm_type: float, kernel_size: Any, stride: Any = None, ceil_mode: bool = False) -> Tensor:
-        """`sum(x ** norm_type) ** (1 / norm_type)` over each window. By default they lie side by side."""
+        """Returns `sum(x ** norm_type) ** (1 / norm_type)` over each window. By default they lie side by side."""
         return lp_pool(rank, input, norm_type, kernel_size, stride, ceil_mode)
 
     return pool
@@ -354,7 +357,7 @@ _SETTINGS = ("kernel_size", "strides", "pad_mode")
 def _max_pool(
     input: Any, kernel_size: Any = 1, strides: Any = 1, pad_mode: str = "valid", data_format: str = "NCHW"
 ) -> Any:
-    """The largest element of each window over two axes."""
+    """Returns the largest element of each window over two axes."""
     return max_pool(2, input, kernel_size, strides, pad_mode, data_format=data_format)
 
 
@@ -362,7 +365,7 @@ def _max_pool(
 def _avg_pool(
     input: Any, kernel_size: Any = 1, strides: Any = 1, pad_mode: str = "valid", data_format: str = "NCHW"
 ) -> Tensor:
-    """The mean of each window over two axes."""
+    """Returns the mean of each window over two axes."""
     return avg_pool(2, input, kernel_size, strides, pad_mode, data_format=data_format)
 
 
@@ -376,7 +379,7 @@ def _max_pool3d(
     ceil_mode: bool | None = None,
     data_format: str = "NCDHW",
 ) -> Any:
-    """The largest element of each window over three axes."""
+    """Returns the largest element of each window over three axes."""
     return max_pool(3, input, kernel_size, strides, pad_mode, pad_list, 1, bool(ceil_mode), False, data_format)
 
 
@@ -394,7 +397,7 @@ def _avg_pool3d(
     divisor_override: int = 0,
     data_format: str = "NCDHW",
 ) -> Tensor:
-    """The mean of each window over three axes."""
+    """Returns the mean of each window over three axes."""
     return avg_pool(
         3, input, kernel_size, strides, pad_mode, pad, ceil_mode, count_include_pad, divisor_override, data_format
     )
@@ -415,7 +418,7 @@ def _max_pool_with_argmax(
     ceil_mode: bool = False,
     argmax_type: Any = int64,
 ) -> tuple[Tensor, Tensor]:
-    """The largest element of each window over two axes, and its position."""
+    """Returns the largest element of each window over two axes, and its position."""
     strides = kernel_size if strides is None else strides
     return _with_argmax(max_pool(2, input, kernel_size, strides, "pad", pads, dilation, ceil_mode, True), argmax_type)
 
@@ -433,20 +436,20 @@ def _max_pool3d_with_argmax(
     data_format: str = "NCDHW",
     argmax_type: Any = int64,
 ) -> tuple[Tensor, Tensor]:
-    """The largest element of each window over three axes, and its position."""
+    """Returns the largest element of each window over three axes, and its position."""
     found = max_pool(3, input, ksize, strides, "pad", pads, dilation, ceil_mode, True, data_format)
     return _with_argmax(found, argmax_type)
 
 
 @operator_class("AdaptiveMaxPool2D", init=["output_size"])
 def _adaptive_max_pool2d(input: Any, output_size: Any) -> Any:
-    """`adaptive_max_pool2d` with the positions."""
+    """Returns `adaptive_max_pool2d` with the positions."""
     return adaptive_max_pool(2, input, output_size, True)
 
 
 @operator_class("AdaptiveMaxPool3D")
 def _adaptive_max_pool3d(input: Any, output_size: Any) -> tuple[Tensor, Tensor]:
-    """`adaptive_max_pool3d` with the positions, as int32."""
+    """Returns `adaptive_max_pool3d` with the positions, as int32."""
     return _with_argmax(adaptive_max_pool(3, input, output_size, True), int32)
 
 
@@ -459,7 +462,7 @@ def lrn(
     beta: float = 0.5,
     norm_region: str = "ACROSS_CHANNELS",
 ) -> Tensor:
-    """`x / (bias + alpha * s) ** beta`, where `s` sums the squares of the channels within `depth_radius`."""
+    """Returns `x / (bias + alpha * s) ** beta`, where `s` sums the squares of the channels within `depth_radius`."""
     check_choice("norm_region", norm_region, "ACROSS_CHANNELS")
     x, radius = read_float(input), per_axis("depth_radius", depth_radius, 1, 0)[0]
     squares = padded(p.multiply(x, x), [(radius, radius) if axis == 1 else (0, 0) for axis in range(x.rank)])

@@ -32,19 +32,19 @@ _INTERPOLATED = {"linear": 1, "bilinear": 2, "trilinear": 3, "bicubic": 2}
 
 
 def _clipped(x: Tensor, last: Any) -> Tensor:
-    """Within [0, last], with no gradient at a bound."""
+    """Clamps to [0, last], with no gradient at a bound."""
     return where(x <= 0, 0, where(x >= last, last, x))
 
 
 def _cubic(distance: Tensor, sharpness: float, *, is_near: bool) -> Tensor:
-    """Keys's kernel, for a distance below 1 or between 1 and 2."""
+    """Evaluates Keys's kernel, for a distance below 1 or between 1 and 2."""
     if is_near:
         return ((sharpness + 2) * distance - (sharpness + 3)) * distance * distance + 1
     return (((distance - 5) * distance + 8) * distance - 4) * sharpness
 
 
 def _taps(place: Tensor, sharpness: float | None) -> list[Tap]:
-    """The neighbours of a place between pixels: two for a linear kernel, and four for a cubic one."""
+    """Returns the neighbours of a place between pixels: two for a linear kernel, and four for a cubic one."""
     below = wrap(p.floor(read(place)))
     first, part = cast(below, int64), place - below
     if sharpness is None:
@@ -54,14 +54,14 @@ def _taps(place: Tensor, sharpness: float | None) -> list[Tap]:
 
 
 def _source_places(length: Dim, size: Dim, grid: str, scale: float | None) -> Tensor:
-    """Where each pixel of the result lies in the input.
+    """Returns where each pixel of the result lies in the input.
 
     A grid maps "corners" to corners, "centers" of pixels in proportion, or counts from the "origin".
     """
     steps, old, new = wrap(p.iota(size=size, dtype=float64)), count(length, float64), count(size, float64)
     if grid == "corners":
         return steps * (old - 1) / where(new > 1, new - 1, 1)
-    shift = 0.5 * (grid == "centers")
+    shift = 0.5 if grid == "centers" else 0.0
     return ((steps + shift) * old / new if scale is None else (steps + shift) / scale) - shift
 
 
@@ -71,7 +71,7 @@ def _nearest(x: Value, axis: int, size: Dim, grid: str, scale: float | None) -> 
     if grid != "corners" and factor * length == size and scale in (None, factor):
         spaced = p.repeat_along(x, (*x.shape[: axis + 1], factor, *x.shape[axis + 1 :]), (axis + 1,))
         return p.reshape(spaced, shape=(*x.shape[:axis], size, *x.shape[axis + 1 :]))
-    places = _source_places(length, size, grid, scale) + 0.5 * (grid != "origin")
+    places = _source_places(length, size, grid, scale) + (0.0 if grid == "origin" else 0.5)
     return taken_along(x, axis, read(_clipped(cast(places, int64), count(length - 1, int64))))
 
 
@@ -256,7 +256,7 @@ def _grid_sampler(rank: int) -> None:
         padding_mode: str = "zeros",
         align_corners: bool = False,
     ) -> Tensor:
-        """`grid_sample` for one rank."""
+        """Returns `grid_sample` for one rank."""
         check_rank(read(input), rank)
         return grid_sample(input, grid, interpolation_mode, padding_mode, align_corners)
 
@@ -267,7 +267,7 @@ _grid_sampler(3)
 
 @operator("AffineGrid", init=["align_corners"])
 def affine_grid(theta: Any, size: Any, align_corners: bool = False) -> Tensor:
-    """The grid with which `grid_sample` applies affine maps, for a result of shape `size`."""
+    """Returns the grid with which `grid_sample` applies affine maps, for a result of shape `size`."""
     maps, shape = floats(theta), as_shape(size)
     rank, lengths = len(shape) - 2, shape[2:]
     message = ("maps of shape ", dims_of(maps), " do not fit a result of shape ", shape)

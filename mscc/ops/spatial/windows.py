@@ -19,7 +19,7 @@ CHANNELS_LAST = {1: "NWC", 2: "NHWC", 3: "NDHWC"}
 
 @dataclass(frozen=True)
 class Window:
-    """How a window of `size` taps moves along one axis, and the padding of that axis."""
+    """Describes how a window of `size` taps moves along one axis, and the padding of that axis."""
 
     size: int
     stride: int = 1
@@ -32,29 +32,31 @@ class Window:
         return (self.size - 1) * self.dilation + 1
 
     def stops(self, length: Dim) -> Dim:
-        """At how many places it fits an axis of this length, once that is padded."""
+        """Returns at how many places the window fits an axis of this length, once that is padded."""
         room = self.before + length + self.after
         require_at_most(self.span, room, f"a window of {self.span} does not fit an axis of ", room)
         return floor_quotient(room - self.span, self.stride) + 1
 
     def reach(self, stops: Dim) -> Dim:
-        """How many elements so many stops cover, those of the padding among them."""
+        """Returns how many elements a number of stops cover, padding included."""
         return (stops - 1) * self.stride + self.span
 
     def keeping_size(self, length: Dim) -> Window:
-        """With the padding that gives ceil(length / stride) stops. An odd element goes after."""
+        """Returns the window with the padding that gives ceil(length / stride) stops. An odd element goes after."""
         total = larger(self.reach(floor_quotient(length - 1, self.stride) + 1) - length, 0)
         return replace(self, before=floor_quotient(total, 2), after=total - floor_quotient(total, 2))
 
     def rounded_up(self, length: Dim) -> Window:
-        """With more padding after, for a last stop that hangs over the end but starts before the padding does."""
+        """Returns the window with more padding after, for a last stop that hangs over the end but starts before the
+        padding.
+        """
         last = floor_quotient(self.before + length + self.after - self.span + self.stride - 1, self.stride)
         last = smaller(last, floor_quotient(self.before + length - 1, self.stride))
         return replace(self, after=larger(self.reach(last + 1) - self.before - length, self.after))
 
 
 def per_axis(name: str, setting: Any, rank: int, least: int = 1) -> tuple[int, ...]:
-    """An int for each of `rank` axes, from one for all, one each, or one each after two for batch and channels."""
+    """Returns an int for each of `rank` axes from one for all, one each, or one each after batch and channels."""
     sizes = tuple(map(index, setting)) if isinstance(setting, tuple | list) else (index(setting),)
     sizes = sizes * rank if len(sizes) == 1 else sizes[2:] if sizes[:-rank] == (least, least) else sizes
     if len(sizes) != rank or min(sizes) < least:
@@ -63,7 +65,7 @@ def per_axis(name: str, setting: Any, rank: int, least: int = 1) -> tuple[int, .
 
 
 def given_widths(pad_mode: str, padding: Any, rank: int) -> Widths:
-    """From one width for all sides, one for each axis, or two for each axis. Only the mode "pad" takes any."""
+    """Reads one width for all sides, one for each axis, or two for each axis. Only the mode "pad" takes any."""
     check_choice("pad_mode", str(pad_mode).lower(), "valid", "same", "pad")
     given = list(map(index, padding if isinstance(padding, tuple | list) else [padding]))
     if len(given) not in (1, rank, 2 * rank) or min(given) < 0:
@@ -75,7 +77,7 @@ def given_widths(pad_mode: str, padding: Any, rank: int) -> Widths:
 
 
 def windows_over(lengths: Shape, size: Any, stride: Any, dilation: Any, pad_mode: str, padding: Any) -> list[Window]:
-    """A window for each axis, from an operator's arguments."""
+    """Returns a window for each axis, from an operator's arguments."""
     rank = len(lengths)
     settings = (
         per_axis("kernel_size", size, rank),
@@ -88,7 +90,7 @@ def windows_over(lengths: Shape, size: Any, stride: Any, dilation: Any, pad_mode
 
 
 def check_output_padding(output_padding: Any, stride: Any, dilation: Any, pad_mode: str, rank: int) -> tuple[int, ...]:
-    """What a transposed convolution adds to the end of each axis."""
+    """Checks what a transposed convolution adds to the end of each axis."""
     extras = per_axis("output_padding", output_padding, rank, 0)
     limits = map(max, per_axis("stride", stride, rank), per_axis("dilation", dilation, rank))
     if any(extra >= limit for extra, limit in zip(extras, limits, strict=True)):
@@ -113,12 +115,12 @@ def is_channels_last(data_format: str, rank: int) -> bool:
 
 
 def channels_first(x: Value, rank: int, data_format: str) -> Value:
-    """A view of a tensor in `data_format` that has its `rank` spatial axes last."""
+    """Returns a view of a tensor in `data_format` that has its `rank` spatial axes last."""
     return p.move_axis(x, x.rank - 1, x.rank - 1 - rank) if is_channels_last(data_format, rank) else x
 
 
 def in_format(x: Value, rank: int, data_format: str) -> Value:
-    """The inverse of `channels_first`."""
+    """Returns the inverse of `channels_first`."""
     return p.move_axis(x, x.rank - 1 - rank, x.rank - 1) if is_channels_last(data_format, rank) else x
 
 
@@ -131,7 +133,10 @@ def _taps_first(lead: int, rank: int) -> p.Axes:
 
 
 def under_windows(x: Value, windows: Sequence[Window], fill: Any = 0) -> Value:
-    """What the windows meet on the last axes, in the shape (..., *taps, *stops). Only the padding makes a copy."""
+    """Returns what the windows meet on the last axes, in the shape (..., *taps, *stops).
+
+    Only the padding makes a copy.
+    """
     lead = x.rank - len(windows)
     counts = list(map(Window.stops, windows, x.shape[lead:]))
     x = with_padding(x, windows, fill)
@@ -141,7 +146,7 @@ def under_windows(x: Value, windows: Sequence[Window], fill: Any = 0) -> Value:
 
 
 def overlapped(x: Value, windows: Sequence[Window], lengths: Shape) -> Value:
-    """The transpose of `under_windows`, for axes of these lengths that the windows are known to fit."""
+    """Returns the transpose of `under_windows`, for axes of these lengths that the windows are known to fit."""
     lead = x.rank - 2 * len(windows)
     x = p.permute(x, axes=p.inverse_permutation(_taps_first(lead, len(windows))))
     for axis, (w, length) in enumerate(zip(windows, lengths, strict=True), lead):
@@ -151,6 +156,6 @@ def overlapped(x: Value, windows: Sequence[Window], lengths: Shape) -> Value:
 
 
 def taken_along(x: Value, axis: int, positions: Value) -> Value:
-    """`x` with the axes of `positions`, which are in range, in place of `axis`."""
+    """Returns `x` with the axes of `positions`, which are in range, in place of `axis`."""
     taken, count = p.gather(p.move_axis(x, axis, 0), positions), positions.rank
     return p.permute(taken, axes=(*range(count, count + axis), *range(count), *range(count + axis, taken.rank)))

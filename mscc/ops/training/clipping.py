@@ -16,7 +16,7 @@ from mscc.tensors.tensor import Tensor, as_tensor
 
 
 def length(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
-    """The Euclidean length of all of a tensor, or along `axis`."""
+    """Returns the Euclidean length of all of a tensor, or along `axis`."""
     return sqrt(sum_(square(at_least_float32(x)), axis, keepdims))
 
 

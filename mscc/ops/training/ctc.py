@@ -38,7 +38,8 @@ def ctc_loss(
     reduction: str = "mean",
     zero_infinity: bool = False,
 ) -> tuple[Tensor, Tensor]:
-    """Minus the log-probability of all alignments of (steps, batch, classes) scores with (batch, length) targets.
+    """Computes minus the log-probability of all alignments of (steps, batch, classes) scores with (batch, length)
+    targets.
 
     "mean" first divides each loss by its target's length. Also gives the forward variables, `log_alpha`.
     """

@@ -21,26 +21,26 @@ _TINY = 1e-12
 
 
 def reduced(losses: Tensor, reduction: str) -> Tensor:
-    """The losses themselves ("none"), their "mean" or their "sum"."""
+    """Returns the losses themselves ("none"), their "mean" or their "sum"."""
     check_choice("reduction", reduction, "none", "mean", "sum")
     return losses if reduction == "none" else mean(losses) if reduction == "mean" else sum_(losses)
 
 
 @operator()
 def mse_loss(input: Any, target: Any, reduction: str = "mean") -> Tensor:
-    """The squared differences."""
+    """Computes the squared differences."""
     return reduced(square(floats(input) - target), reduction)
 
 
 @operator()
 def l1_loss(input: Any, target: Any, reduction: str = "mean") -> Tensor:
-    """The absolute differences."""
+    """Computes the absolute differences."""
     return reduced(abs(floats(input) - target), reduction)
 
 
 @operator("SmoothL1Loss", init=["beta", "reduction"])
 def smooth_l1_loss(input: Any, target: Any, beta: float = 1.0, reduction: str = "none") -> Tensor:
-    """Quadratic for differences below `beta`, and linear beyond."""
+    """Computes a loss that is quadratic for differences below `beta`, and linear beyond."""
     if beta < 0:
         raise ValueError(f"beta cannot be negative, but is {beta}")
     gap = abs(floats(input) - target)
@@ -49,7 +49,7 @@ def smooth_l1_loss(input: Any, target: Any, beta: float = 1.0, reduction: str = 
 
 @operator()
 def huber_loss(input: Any, target: Any, reduction: str = "mean", delta: float = 1.0) -> Tensor:
-    """Half the square of a difference below `delta`, and linear beyond."""
+    """Computes half the square of a difference below `delta`, and grows linearly beyond."""
     if delta <= 0:
         raise ValueError(f"delta must be positive, but is {delta}")
     return smooth_l1_loss(input, target, delta, reduction) * delta
@@ -57,13 +57,15 @@ def huber_loss(input: Any, target: Any, reduction: str = "mean", delta: float = 
 
 @operator_class("L2Loss")
 def _l2_loss(input: Any) -> Tensor:
-    """Half the sum of the squares."""
+    """Computes half the sum of the squares."""
     return sum_(square(floats(input))) * 0.5
 
 
 @operator("KLDivLoss", init=["reduction"])
 def kl_div(logits: Any, labels: Any, reduction: str = "mean") -> Tensor:
-    """The divergence of log-probabilities from probabilities. "batchmean" divides its sum by the number of rows."""
+    """Computes the divergence of log-probabilities from probabilities. "batchmean" divides its sum by the number of
+    rows.
+    """
     y = floats(labels)
     losses = where(y <= 0, 0, y * (log(where(y <= 0, 1, y)) - logits))
     if reduction == "batchmean":
@@ -75,17 +77,21 @@ def kl_div(logits: Any, labels: Any, reduction: str = "mean") -> Tensor:
 def gaussian_nll_loss(
     x: Any, target: Any, var: Any, full: bool = False, eps: float = 1e-6, reduction: str = "mean"
 ) -> Tensor:
-    """Minus the log-density of the target under a normal distribution. `var` may lack the last axis."""
+    """Computes minus the log-density of the target under a normal distribution. `var` may lack the last axis."""
     given, gaps = floats(var), floats(x) - target
     p.require(read(all_(~(given < 0))), ValueError, "a variance cannot be negative")
     given = given[..., None] if given.ndim == gaps.ndim - 1 else given
     # A variance below `eps` is raised to it, and still gets a gradient.
     variance = given + stop_gradient(maximum(given, eps) - given)
-    return reduced(0.5 * (log(variance) + square(gaps) / variance + full * math.log(2 * math.pi)), reduction)
+    return reduced(
+        0.5 * (log(variance) + square(gaps) / variance + (math.log(2 * math.pi) if full else 0.0)), reduction
+    )
 
 
 def _log_of_chance(chance: Tensor, rest: Tensor) -> Tensor:
-    """`log(chance + tiny)`, with MindSpore's slope: `rest / max(chance * rest, tiny)`, which is finite at 0 and 1."""
+    """Returns `log(chance + tiny)`, with MindSpore's slope: `rest / max(chance * rest, tiny)`, which is finite at 0 and
+    1.
+    """
     wide = at_least_float32(chance)  # In float16, tiny would be zero.
     own, other = (stop_gradient(maximum(each, 0)) for each in (wide, at_least_float32(rest)))
     stretch = (own + _TINY) * other / maximum(own * other, _TINY)
@@ -94,7 +100,7 @@ def _log_of_chance(chance: Tensor, rest: Tensor) -> Tensor:
 
 @operator("BinaryCrossEntropy", init=["reduction"])
 def binary_cross_entropy(logits: Any, labels: Any, weight: Any = None, reduction: str = "mean") -> Tensor:
-    """The cross entropy of probabilities against labels between 0 and 1. Its slope is at most 1e12."""
+    """Computes the cross entropy of probabilities against labels between 0 and 1. Its slope is at most 1e12."""
     x, y = floats(logits), floats(labels)
     losses = -(y * _log_of_chance(x, 1 - x) + (1 - y) * _log_of_chance(1 - x, x))
     return reduced(losses if weight is None else losses * weight, reduction)
@@ -104,7 +110,7 @@ def binary_cross_entropy(logits: Any, labels: Any, weight: Any = None, reduction
 def binary_cross_entropy_with_logits(
     input: Any, target: Any, weight: Any = None, pos_weight: Any = None, reduction: str = "mean"
 ) -> Tensor:
-    """`binary_cross_entropy` of `sigmoid(input)`, without overflow."""
+    """Computes `binary_cross_entropy` of `sigmoid(input)`, without overflow."""
     x, y = floats(input), floats(target)
     losses = (1 - y) * x + softplus(-x) * (1 if pos_weight is None else 1 + (pos_weight - 1) * y)
     return reduced(losses if weight is None else losses * weight, reduction)
@@ -112,7 +118,7 @@ def binary_cross_entropy_with_logits(
 
 @operator_class("SigmoidCrossEntropyWithLogits")
 def _sigmoid_cross_entropy(logits: Any, label: Any) -> Tensor:
-    """`binary_cross_entropy_with_logits` for each element."""
+    """Returns `binary_cross_entropy_with_logits` for each element."""
     return binary_cross_entropy_with_logits(logits, label, reduction="none")
 
 
@@ -122,7 +128,7 @@ def _classes_last(input: Any) -> Tensor:
 
 
 class Labels:
-    """A class for each row of scores, checked to be one of the classes or else `ignore_index`."""
+    """Holds a class for each row of scores, checked to be one of the classes or else `ignore_index`."""
 
     def __init__(self, target: Any, scores: Tensor, ignore_index: int | None, weight: Any) -> None:
         labels, shape = as_tensor(target), dims_of(scores)
@@ -171,7 +177,7 @@ def nll_loss(
     reduction: str = "mean",
     label_smoothing: float = 0.0,
 ) -> Tensor:
-    """Minus the log-probability of each row's class. Classes lie along axis 1."""
+    """Computes minus the log-probability of each row's class. Classes lie along axis 1."""
     _check_smoothing(label_smoothing)
     x = _classes_last(inputs)
     labels = Labels(target, x, ignore_index, weight)
@@ -190,7 +196,7 @@ def cross_entropy(
     reduction: str = "mean",
     label_smoothing: float = 0.0,
 ) -> Tensor:
-    """The cross entropy of logits against classes, or against probabilities. Classes lie along axis 1."""
+    """Computes the cross entropy of logits against classes, or against probabilities. Classes lie along axis 1."""
     _check_smoothing(label_smoothing)
     x = _classes_last(input)
     if as_tensor(target).dtype.is_float:
@@ -211,13 +217,13 @@ def cross_entropy(
 
 @operator_class("SoftmaxCrossEntropyWithLogits")
 def _softmax_cross_entropy(logits: Any, labels: Any) -> tuple[Tensor, Tensor]:
-    """Each row's cross entropy against probabilities, and its gradient by the logits."""
+    """Returns each row's cross entropy against probabilities, and its gradient by the logits."""
     return cross_entropy(logits, labels, reduction="none"), softmax(logits) - labels
 
 
 @operator_class("SparseSoftmaxCrossEntropyWithLogits", init=["is_grad"])
 def _sparse_softmax_cross_entropy(logits: Any, labels: Any, is_grad: bool = False) -> Tensor:
-    """The mean cross entropy against classes, or with `is_grad` its gradient by the logits."""
+    """Returns the mean cross entropy against classes, or with `is_grad` its gradient by the logits."""
     x = floats(logits)
     if not is_grad:
         return cross_entropy(x, labels, ignore_index=None)
@@ -228,7 +234,7 @@ def _sparse_softmax_cross_entropy(logits: Any, labels: Any, is_grad: bool = Fals
 def _nll_loss(
     logits: Any, labels: Any, weight: Any, reduction: str = "mean", ignore_index: int = -100
 ) -> tuple[Tensor, Tensor]:
-    """`nll_loss`, and the sum of the weights of the rows that count."""
+    """Returns `nll_loss`, and the sum of the weights of the rows that count."""
     classes = Labels(labels, floats(logits), ignore_index, weight)
     total = sum_(where(classes.counts, 1.0 if classes.weight is None else classes.weight, 0))
     return nll_loss(logits, labels, weight, ignore_index, reduction), total

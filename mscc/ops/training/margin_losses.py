@@ -21,20 +21,20 @@ from mscc.tensors.trace import invoke
 
 @operator("SoftMarginLoss", init=["reduction"])
 def soft_margin_loss(input: Any, target: Any, reduction: str = "mean") -> Tensor:
-    """`log(1 + exp(-target * input))`, for targets of 1 and -1."""
+    """Computes `log(1 + exp(-target * input))`, for targets of 1 and -1."""
     return reduced(softplus(-floats(input) * target), reduction)
 
 
 @operator()
 def hinge_embedding_loss(inputs: Any, targets: Any, margin: float = 1.0, reduction: str = "mean") -> Tensor:
-    """The input where the target is 1, and how far it falls short of `margin` where that is -1."""
+    """Computes the input where the target is 1, and how far it falls short of `margin` where that is -1."""
     x = floats(inputs)
     return reduced(where(equal(targets, -1), 0, x) + where(equal(targets, 1), 0, maximum(margin - x, 0)), reduction)
 
 
 @operator()
 def margin_ranking_loss(input1: Any, input2: Any, target: Any, margin: float = 0.0, reduction: str = "mean") -> Tensor:
-    """How far the first input falls short of leading by `margin`, or for a target of -1 the second."""
+    """Computes how far the first input falls short of leading by `margin`, or for a target of -1 the second."""
     return reduced(clamp(margin - (floats(input1) - input2) * target, 0), reduction)
 
 
@@ -42,7 +42,7 @@ def margin_ranking_loss(input1: Any, input2: Any, target: Any, margin: float = 0
 def cosine_embedding_loss(
     input1: Any, input2: Any, target: Any, margin: float = 0.0, reduction: str = "mean"
 ) -> Tensor:
-    """One minus the cosine between rows whose target is 1, and its excess over `margin` where that is -1."""
+    """Computes one minus the cosine between rows whose target is 1, and its excess over `margin` where that is -1."""
     if not -1 <= margin <= 1:
         raise ValueError(f"margin lies between -1 and 1, but is {margin}")
     a, b = floats(input1), floats(input2)
@@ -56,7 +56,7 @@ def cosine_embedding_loss(
 def multi_margin_loss(
     input: Any, target: Any, p: int = 1, margin: float = 1, weight: Any = None, reduction: str = "mean"
 ) -> Tensor:
-    """How far the score of each row's class falls short of leading each other by `margin`, to the power `p`."""
+    """Computes how far each row's class falls short of leading each other class by `margin`, to the power `p`."""
     check_choice("p", p, 1, 2)
     x = floats(input)
     labels = Labels(target, x, None, weight)
@@ -68,13 +68,16 @@ def multi_margin_loss(
 def _multi_margin(
     x: Any, target: Any, weight: Any = None, p: int = 1, margin: float = 1.0, reduction: str = "mean"
 ) -> Tensor:
-    """`multi_margin_loss`."""
+    """Returns `multi_margin_loss`."""
     return multi_margin_loss(x, target, p, margin, weight, reduction)
 
 
 @operator()
 def multilabel_margin_loss(input: Any, target: Any, reduction: str = "mean") -> Tensor:
-    """How far each of a row's classes falls short of leading each other class by 1. A negative target ends them."""
+    """Computes how far each of a row's classes falls short of leading each other class by 1.
+
+    A negative target ends them.
+    """
     x, labels = floats(input), cast(target, int64)
     classes = dims_of(x)[-1]
     p.require(read(all_(labels < count(classes, int64))), IndexError, "a label is not one of the ", classes, " classes")
@@ -86,7 +89,7 @@ def multilabel_margin_loss(input: Any, target: Any, reduction: str = "mean") -> 
 
 @operator()
 def multilabel_soft_margin_loss(input: Any, target: Any, weight: Any = None, reduction: str = "mean") -> Tensor:
-    """For each row, the mean over its classes of `binary_cross_entropy_with_logits`."""
+    """Computes, for each row, the mean over its classes of `binary_cross_entropy_with_logits`."""
     return reduced(mean(binary_cross_entropy_with_logits(input, target, weight, reduction="none"), -1), reduction)
 
 
@@ -99,14 +102,14 @@ def triplet_loss(
     swap: bool,
     reduction: str,
 ) -> Tensor:
-    """The triplet loss under any distance."""
+    """Computes the triplet loss under any distance."""
     far = invoke(distance, anchor, negative)
     far = minimum(far, invoke(distance, positive, negative)) if swap else far
     return reduced(relu(invoke(distance, anchor, positive) - far + margin), reduction)
 
 
 def row_distance(a: Any, b: Any, order: float = 2, eps: float = 1e-6) -> Tensor:
-    """The distance between rows, along axis 1. `eps` keeps its gradient finite where they are equal."""
+    """Returns the distance between rows, along axis 1. `eps` keeps its gradient finite where they are equal."""
     gaps = abs(floats(a) - b + eps)
     return as_tensor(sum_(gaps**order, min(1, gaps.ndim - 1)) ** (1 / order))
 
@@ -122,5 +125,5 @@ def triplet_margin_loss(
     swap: bool = False,
     reduction: str = "mean",
 ) -> Tensor:
-    """How far the anchor falls short of being nearer to `positive` than to `negative` by `margin`."""
+    """Computes how far the anchor falls short of being nearer to `positive` than to `negative` by `margin`."""
     return triplet_loss(lambda a, b: row_distance(a, b, p, eps), anchor, positive, negative, margin, swap, reduction)

@@ -17,7 +17,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def _step_class(name: str, *, init: Sequence[str] = ()) -> Callable[[F], F]:
-    """`operator_class`, for a step on the weight that is its first argument."""
+    """Works like `operator_class`, for a step on the weight that is its first argument."""
 
     def register(step: F) -> F:
         operator_class(name, init=init)(updates_first(step))
@@ -42,7 +42,7 @@ def accumulate(total: Tensor, part: Tensor) -> Tensor:
 
 @_step_class("ApplyGradientDescent")
 def descend(var: Tensor, alpha: Any, delta: Any) -> Tensor:
-    """`var -= alpha * delta`."""
+    """Applies the update `var -= alpha * delta`."""
     return assign(var, var - alpha * delta)
 
 
@@ -57,7 +57,7 @@ def momentum_step(
     use_locking: bool = False,
     gradient_scale: float = 1.0,
 ) -> Tensor:
-    """`accumulation = momentum * accumulation + gradient`, then a step along that."""
+    """Sets `accumulation = momentum * accumulation + gradient`, then steps along that."""
     g = gradient if gradient_scale == 1 else gradient * gradient_scale
     total = accumulation * momentum + g
     assign(accumulation, total)
@@ -74,7 +74,7 @@ def _keras_momentum(
     use_locking: bool = False,
     use_nesterov: bool = False,
 ) -> Tensors:
-    """Momentum that accumulates steps, not gradients."""
+    """Takes a momentum step that accumulates steps, not gradients."""
     return momentum_step(var, accum, -1, -grad * lr, momentum, use_nesterov), accum
 
 
@@ -90,7 +90,7 @@ def sgd_step(
     weight_decay: float = 0.0,
     nesterov: bool = False,
 ) -> Tensor:
-    """Descent with damped momentum. `stat` is positive until an element has taken its first step."""
+    """Takes one step of descent with damped momentum. `stat` is positive until an element has taken its first step."""
     g = gradient + parameters * weight_decay if weight_decay else gradient
     total = where(stat > 0, g, accum * momentum + (g * (1 - dampening) if dampening else g))
     has_momentum = momentum > 0
@@ -107,7 +107,7 @@ def adagrad_step(var: Tensor, accum: Tensor, lr: Any, grad: Tensor, update_slots
 
 @_step_class("ApplyAdagradV2", init=["epsilon", "update_slots"])
 def _adagrad(var: Tensor, accum: Tensor, lr: Any, grad: Tensor, epsilon: float, update_slots: bool = True) -> Tensors:
-    """`ApplyAdagrad`, with `epsilon` added to the root."""
+    """Performs `ApplyAdagrad`, with `epsilon` added to the root."""
     total = accumulate(accum, grad * grad) if update_slots else accum
     return descend(var, lr, _per_root(grad, total, epsilon)), accum
 
@@ -140,8 +140,8 @@ def rms_prop_step(
     use_locking: bool = False,
 ) -> Tensor:
     """Divides the gradient by `sqrt(mean_square + epsilon)`."""
-    spread = update_ema(mean_square, grad * grad, decay)
-    return momentum_step(var, moment, 1, learning_rate * grad * rsqrt(spread + epsilon), momentum)
+    second_moment = update_ema(mean_square, grad * grad, decay)
+    return momentum_step(var, moment, 1, learning_rate * grad * rsqrt(second_moment + epsilon), momentum)
 
 
 @_step_class("ApplyCenteredRMSProp", init=["use_locking"])
@@ -157,7 +157,7 @@ def centered_rms_prop_step(
     epsilon: Any,
     use_locking: bool = False,
 ) -> Tensor:
-    """`ApplyRMSProp`, with the gradient's variance in place of its mean square."""
+    """Performs `ApplyRMSProp`, with the gradient's variance in place of its mean square."""
     offset = epsilon - update_ema(mean_gradient, grad, decay) ** 2
     return rms_prop_step(var, mean_square, moment, learning_rate, grad, decay, momentum, offset)
 
@@ -166,7 +166,7 @@ def centered_rms_prop_step(
 def adamax_step(
     var: Tensor, m: Tensor, v: Tensor, beta1_power: Any, lr: Any, beta1: Any, beta2: Any, epsilon: Any, grad: Tensor
 ) -> Tensors:
-    """Adam with the decaying largest gradient in place of the root mean square."""
+    """Takes one step of Adam with the decaying largest gradient in place of the root mean square."""
     assign(v, maximum(v * beta2, abs(grad)))
     return descend(var, lr / (1 - beta1_power), update_ema(m, grad, beta1) / (v + epsilon)), m, v
 
@@ -182,7 +182,7 @@ def adam_direction(
 
 
 def adam_correction(beta1_power: Any, beta2_power: Any) -> Tensor:
-    """What makes up for moments that started at zero."""
+    """Returns the bias correction for moments that started at zero."""
     return divide(sqrt(1 - beta2_power), 1 - beta1_power)
 
 
@@ -201,7 +201,7 @@ def _adam(
     use_locking: bool = False,
     use_nesterov: bool = False,
 ) -> Tensors:
-    """One step of Adam, on a weight and its two moments."""
+    """Performs one step of Adam, on a weight and its two moments."""
     direction = adam_direction(m, v, gradient, beta1, beta2, epsilon, use_nesterov)
     return descend(var, adam_correction(beta1_power, beta2_power) * lr, direction), m, v
 
@@ -221,7 +221,7 @@ def _amsgrad(
     epsilon: float = 1e-8,
     use_locking: bool = False,
 ) -> Tensors:
-    """Adam that divides by the largest second moment so far."""
+    """Takes one step of Adam that divides by the largest second moment so far."""
     direction = adam_direction(m, v, grad, beta1, beta2, epsilon, vhat=vhat)
     return descend(var, adam_correction(beta1_power, beta2_power) * lr, direction), m, v, vhat
 
@@ -239,7 +239,7 @@ def adam_decay_step(
     gradient: Tensor,
     use_locking: bool = False,
 ) -> Tensors:
-    """Adam without its correction, and with a decay that does not pass through the moments."""
+    """Takes one step of Adam without its correction, and with a decay that does not pass through the moments."""
     direction = adam_direction(m, v, gradient, beta1, beta2, epsilon)
     return descend(var, lr, direction + var * decay if isinstance(decay, Tensor) or decay else direction), m, v
 
@@ -250,7 +250,7 @@ def _shrunk(x: Tensor, amount: Any) -> Tensor:
 
 @_step_class("ApplyProximalGradientDescent")
 def _proximal_descent(var: Tensor, alpha: Any, l1: Any, l2: Any, delta: Tensor) -> Tensor:
-    """A step of descent, then the proximal map of L1 and L2 penalties."""
+    """Performs a step of descent, then the proximal map of L1 and L2 penalties."""
     return assign(var, _shrunk(var - alpha * delta, alpha * l1) / (1 + alpha * l2))
 
 
@@ -258,7 +258,7 @@ def _proximal_descent(var: Tensor, alpha: Any, l1: Any, l2: Any, delta: Tensor) 
 def proximal_adagrad_step(
     var: Tensor, accum: Tensor, lr: Any, l1: Any, l2: Any, grad: Tensor, use_locking: bool = False
 ) -> Tensors:
-    """`ApplyProximalGradientDescent` at Adagrad's rate for each element."""
+    """Performs `ApplyProximalGradientDescent` at Adagrad's rate for each element."""
     total = accumulate(accum, grad * grad)
     return _proximal_descent(var, where(total > 0, lr * rsqrt(total), 0), l1, l2, grad), accum
 
@@ -300,7 +300,7 @@ def _power_sign(var: Tensor, m: Tensor, lr: Any, logbase: Any, sign_decay: Any, 
 
 
 def _in_rows(var: Tensor, rows: Tensor, indices: Tensor) -> Tensor:
-    """The whole gradient of which these are some rows. Those with one index add up."""
+    """Returns the whole gradient of which these are some rows. Those with one index add up."""
     return as_tensor(as_tensor(rows).unsorted_segment_sum(indices, as_tensor(var).shape[0]))
 
 
@@ -314,7 +314,7 @@ def _sparse_adagrad(
     update_slots: bool = True,
     use_locking: bool = False,
 ) -> Tensors:
-    """`ApplyAdagrad` for a gradient that is given as the rows at `indices`."""
+    """Performs `ApplyAdagrad` for a gradient that is given as the rows at `indices`."""
     return adagrad_step(var, accum, lr, _in_rows(var, grad, indices), update_slots)
 
 
@@ -329,7 +329,7 @@ def _sparse_adagrad_with_epsilon(
     use_locking: bool = False,
     update_slots: bool = True,
 ) -> Tensors:
-    """`ApplyAdagradV2` for a gradient that is given as the rows at `indices`."""
+    """Performs `ApplyAdagradV2` for a gradient that is given as the rows at `indices`."""
     return _adagrad(var, accum, lr, _in_rows(var, grad, indices), epsilon, update_slots)
 
 
@@ -362,5 +362,5 @@ def _sparse_adam_class(name: str, is_lazy: bool, summary: str) -> None:
     _step_class(name, init=["use_locking", "use_nesterov"])(step)
 
 
-_sparse_adam_class("FusedSparseAdam", False, "`Adam` for a gradient that is given as the rows at `indices`.")
-_sparse_adam_class("FusedSparseLazyAdam", True, "`FusedSparseAdam` that leaves all other rows as they are.")
+_sparse_adam_class("FusedSparseAdam", False, "Performs `Adam` for a gradient that is given as the rows at `indices`.")
+_sparse_adam_class("FusedSparseLazyAdam", True, "Performs `FusedSparseAdam`, but leaves all other rows as they are.")

@@ -115,7 +115,7 @@ def test_python_sets_loads_and_resets_the_state(robot, tmp_path):
 
 
 @pytest.mark.parametrize("size", [3, 500])
-def test_the_limit_on_trips_holds_under_grad_and_vmap_but_not_for_counted_loops(robot, size):
+def test_the_limit_on_iterations_holds_under_grad_and_vmap_but_not_for_counted_loops(robot, size):
     model, trips = load(robot).Model(), np.arange(size) % 41
     assert_array_equal(model.slopes(2.0**trips), 0.5**trips)
     with pytest.raises(RuntimeError, match=r"did not end within 40 trips\n.*robot\.py:28"):

@@ -62,7 +62,7 @@ def test_a_long_sum_keeps_its_precision_and_its_bits():
     assert_close(sums(noise), sums(noise), tolerance=0)
 
 
-def test_products_are_right_for_every_tile_and_layout():
+def test_matmuls_are_right_for_every_tile_and_layout():
     shapes = [(5, 7, 3), (70, 33, 45), (330, 9, 331), (650, 5, 641), (1281, 3, 1157), (20, 2048, 12), (1, 40, 50)]
     groups = [(normal(m, k), normal(k, n), normal(n)) for m, k, n in [*shapes, (50, 40, 2)]]
     for (a, b, bias), got in zip(groups, on_each(lambda a, b, c: ops.relu(a @ b + c), *groups), strict=True):
@@ -154,7 +154,7 @@ def test_every_elementwise_primitive_has_the_interpreters_edge_cases():
             np.testing.assert_allclose(got, wanted, **tolerance, err_msg=f"{group[0].dtype}, result {number}")
 
 
-def test_a_sum_of_products_that_leaves_its_loop_is_right():
+def test_a_sum_of_matmuls_that_leaves_its_loop_is_right():
     def total_of(xs, steps):
         total = ops.zeros((40, 40))
         for t in range(steps):

@@ -83,7 +83,7 @@ def test_a_loop_copies_only_what_it_changes(gpu):
     assert_close(ms.jit(iterate)(*tensors(X, 5)), state + 1)
 
 
-def test_a_carry_that_both_sides_use_is_copied_on_every_trip(gpu):
+def test_a_carry_that_both_sides_use_is_copied_on_every_iteration(gpu):
     def alternate(x, steps):
         for _ in range(steps):
             x = host_tanh(x) + x[::-1]
