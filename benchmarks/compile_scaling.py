@@ -131,7 +131,7 @@ def measure(program, size, target, builds):
             (file := Path(folder, "program.cu" if isinstance(target, CudaPlatform) else "program.cpp")).write_text(
                 source
             )
-            target.recipe().build(file, data_directory("runtime_cpp"), Path(folder, "library"))
+            target.recipe().build(file, data_directory("runtime_cpp"), Path(folder, "library"), source)
         usage = resource.getrusage(resource.RUSAGE_CHILDREN)
         figures += [usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024]
     return figures

@@ -22,7 +22,6 @@ from mscc.cli import charts
 from mscc.cli.progress import progress
 from mscc.cli.units import counted, format_count
 from mscc.codegen import data_directory
-from mscc.codegen.outline import kernels_in
 from mscc.codegen.program import describe_program
 from mscc.codegen.render import render
 from mscc.formats.replacing import write_whole
@@ -57,7 +56,7 @@ def write_page(file: Path, entry_texts: Sequence[str], choice: TargetChoice, pag
         source = render("cpp/program.j2", program=describe_program(compiled.module))
     plans = {graph: plan_memory(graph) for graph in compiled.graphs}
     steps = {graph: charts.shown_steps(graph.execution_order, plan) for graph, plan in plans.items()}
-    cards = _cards(steps, compiled.module, source)
+    cards = _cards(steps, compiled.module)
     for graph, plan in plans.items():
         for step in (step for step in steps[graph] if step in plan.swaps):
             cards[step].title, cards[step].note = "swap", "Two pointers change places; nothing is copied."
@@ -117,10 +116,9 @@ def _kind(step: Step) -> str:
     return "other"
 
 
-def _cards(steps: dict[KernelGraph, list[Step]], module: Module, source: str) -> dict[Step, Record]:
+def _cards(steps: dict[KernelGraph, list[Step]], module: Module) -> dict[Step, Record]:
     """Returns what the page says of each step."""
-    function_names = describe_program(module).names
-    texts = {kernel.name: source[kernel.start : kernel.end] for kernel in kernels_in(source)}
+    functions = describe_program(module).function_of
     sections = {step: section for section in module.sections for step in section.steps}
     cards: dict[Step, Record] = {}
     for graph, own in steps.items():
@@ -148,7 +146,7 @@ def _cards(steps: dict[KernelGraph, list[Step]], module: Module, source: str) ->
                 work=f"{format_count(operations)}FLOP" if operations and isinstance(operations, int) else "",
                 locations=locations_of(step),
                 note=note or ("" if procedures else "It is part of its function's own code."),
-                code="\n".join(texts.get(function_names[each], "") for each in procedures),
+                code="\n\n".join(functions[each].text for each in procedures),
             )
     return cards
 

@@ -1,16 +1,16 @@
-"""How an entry looks from C and C++: the names of its functions, and their parameters."""
+"""Describes how an entry looks from C and C++: the names of its functions, and their parameters."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from types import SimpleNamespace as Record
 
-from mscc.codegen import spelling
+from mscc.codegen import syntax
 from mscc.ir import DType, TensorType
 from mscc.ir.dtypes import HALVES
 from mscc.loops.module import Argument, Driver
 
-# What the C API, its C++ wrapper and the Python package call their own parts.
+# The C API, its C++ wrapper and the Python package use these names for their own parts.
 _TAKEN = """create destroy save last_error model python_bridge build_id Model state_dict describe_state get_state
     set_state reset_state load_state state_info instruction_set native_handle Error Span Destroy_ check_ expect_ bytes_
     model_"""
@@ -20,8 +20,10 @@ _ANY_SIZE = "?"
 
 def check_entry_names(names: Sequence[str], *, is_cuda: bool) -> None:
     suffixes = ("_counts", "_device" if is_cuda else "_reserve")
-    taken = {*_TAKEN.split(), *["cuda_bridge"] * is_cuda, *(name + suffix for name in names for suffix in suffixes)}
-    taken |= {spelling.outer_name(name) for name in names if spelling.outer_name(name) != name}
+    taken = {*_TAKEN.split(), *(name + suffix for name in names for suffix in suffixes)}
+    if is_cuda:
+        taken.add("cuda_bridge")
+    taken |= {syntax.outer_name(name) for name in names if syntax.outer_name(name) != name}
     for name in names:
         if not name.isascii():
             raise ValueError(f"an entry cannot be called `{name}`: it becomes a C function, so give it an ASCII name")
@@ -30,11 +32,11 @@ def check_entry_names(names: Sequence[str], *, is_cuda: bool) -> None:
 
 
 def c_type(dtype: DType) -> str:
-    return "uint16_t" if dtype in HALVES else spelling.scalar_type(dtype)
+    return "uint16_t" if dtype in HALVES else syntax.scalar_type(dtype)
 
 
 def shape_of(argument: Argument) -> list[int | str | None]:
-    """For people and for the manifest. The sizes of an output that depends on data are None."""
+    """Return the shape as people and the manifest see it. The sizes of an output that depends on data are None."""
     if argument.shape is None:
         return [None] * argument.rank
     return [size if isinstance(size, int) else str(size) for size in argument.shape]
@@ -47,14 +49,14 @@ def type_text(argument: Argument) -> str:
 
 
 def describe_function(package: str, name: str, driver: Driver) -> Record:
-    namer = spelling.Namer([f"{package}_model", "Span", *_OWN_LOCALS])
+    namer = syntax.Namer([f"{package}_model", "Span", *_OWN_LOCALS])
     dims = [namer.fresh(dim.name) for dim in driver.dims]
     arguments = [*driver.inputs, *driver.outputs]
     names = [namer.fresh(argument.var.name) for argument in arguments]
     sizes = [f"{package}_model* model", *(f"int64_t {dim}" for dim in dims)]
     function = Record(
         name=f"{package}_{name}",
-        method=spelling.outer_name(name),
+        method=syntax.outer_name(name),
         dims=dims,
         counts=namer.fresh("counts"),
         size_params=sizes,
@@ -62,13 +64,13 @@ def describe_function(package: str, name: str, driver: Driver) -> Record:
         method_params=sizes[1:],
         method_arguments=[],
         tensors=[],
-        tensor_names=[spelling.string(each) for each in names],
+        tensor_names=[syntax.string(each) for each in names],
         sinks=[],
         doc=[],
     )
     for position, (own, argument) in enumerate(zip(names, arguments, strict=True)):
         is_input = position < len(driver.inputs)
-        element = "const " * is_input + c_type(argument.var.dtype)
+        element = ("const " if is_input else "") + c_type(argument.var.dtype)
         function.params.append(f"{element}* {own}")
         function.method_params.append(f"Span<{element}> {own}")
         function.method_arguments.append(f"{own}.data()")
@@ -81,5 +83,5 @@ def describe_function(package: str, name: str, driver: Driver) -> Record:
             function.sinks.append(f'{{"{own}", {own}, {capacity}, {shape}}}')
             line += f"; its size depends on data, so say how many elements fit, and `{shape}` gets its shape"
         function.tensors.append(Record(name=own, shape_name=shape, rank=argument.rank))
-        function.doc.append(spelling.comment(line))
+        function.doc.append(syntax.comment(line))
     return function

@@ -1,10 +1,8 @@
-"""Spells the loop IR's expressions and declarations."""
+"""Emits the loop IR's expressions and declarations."""
 
 from __future__ import annotations
 
-from collections.abc import MutableMapping
-
-from mscc.codegen import spelling
+from mscc.codegen import syntax
 from mscc.ir import Dim, DType
 from mscc.ir.dims import format_dim, terms_of
 from mscc.ir.dtypes import HALVES, int64
@@ -17,11 +15,11 @@ _INDEX_OPERATORS = {"/": ("/", _PRODUCT), "%": ("%", _PRODUCT), "==": ("==", _CO
 
 
 class Expressions:
-    def __init__(self, namer: spelling.Namer, names: MutableMapping[Var, str]) -> None:
-        self.namer = namer
-        self.names = names
+    def __init__(self) -> None:
+        self.namer = syntax.Namer()
+        self.names: dict[Var, str] = {}
         self.vector_types: set[tuple[DType, int]] = set()
-        # The variables that something mentions after their declaration.
+        # Something mentions these variables after their declaration.
         self.used: set[Var] = set()
 
     def name(self, var: Var) -> str:
@@ -35,15 +33,16 @@ class Expressions:
         return self.names[var]
 
     def declare(self, var: Var, *, is_param: bool = False, is_restricted: bool = False) -> str:
-        name, type_name = self.introduce(var), spelling.scalar_type(var.dtype)
+        name, type_name = self.introduce(var), syntax.scalar_type(var.dtype)
         if var.record:
             return f"Tile<{type_name}> {name}" if var.record == "Tile" else f"{var.record} {name}"
         if var.lanes > 1:
             self.vector_types.add((var.dtype, var.lanes))
-            type_name = spelling.vector_type(var.dtype, var.lanes)
+            type_name = syntax.vector_type(var.dtype, var.lanes)
         const = "" if var.mutable or (is_param and not var.pointer) else "const "
-        pointer = ("* __restrict__" if is_restricted else "*") * var.pointer
-        return f"{const}{type_name}{pointer} {name}{f'[{var.length}]' if var.length else ''}"
+        if var.pointer:
+            type_name += "* __restrict__" if is_restricted else "*"
+        return f"{const}{type_name} {name}{f'[{var.length}]' if var.length else ''}"
 
     def dim(self, dim: Dim) -> str:
         return format_dim(dim, self.name)
@@ -51,20 +50,20 @@ class Expressions:
     def element(self, load: Load) -> str:
         return f"{self.name(load.source)}[{self.dim(load.index)}]"
 
-    def spell(self, value: Expr, context: int = _COMPARISON) -> str:
-        text, binding = self._spell(value)
+    def emit(self, value: Expr, context: int = _COMPARISON) -> str:
+        text, binding = self._emit(value)
         return text if binding >= context else f"({text})"
 
-    def _spell(self, value: Expr) -> tuple[str, int]:
+    def _emit(self, value: Expr) -> tuple[str, int]:
         if isinstance(value, Var):
             return self.name(value), _ATOM
         if isinstance(value, Const):
-            text = spelling.literal(value.value, value.dtype)
+            text = syntax.literal(value.value, value.dtype)
             return text, _UNARY if text.startswith("-") else _ATOM
         if isinstance(value, Index):
             text = self.dim(value.value)
             if value.dtype is not int64:
-                return f"{spelling.scalar_type(value.dtype)}({text})", _ATOM
+                return f"{syntax.scalar_type(value.dtype)}({text})", _ATOM
             return text, _SUM if len(terms_of(value.value)) > 1 or "-" in text else _PRODUCT if "*" in text else _ATOM
         if isinstance(value, Load):
             return f"to_float({self.element(value)})" if value.source.dtype in HALVES else self.element(value), _ATOM
@@ -81,21 +80,21 @@ class Expressions:
     def _apply(self, value: Apply) -> tuple[str, int]:
         function, arguments = value.function, value.arguments
         if function == "negative" and value.dtype.is_float:
-            return f"-{self.spell(arguments[0], _ATOM)}", _UNARY
+            return f"-{self.emit(arguments[0], _ATOM)}", _UNARY
         if operator := (_FLOAT_OPERATORS if value.dtype.is_float else _INDEX_OPERATORS).get(function):
             (symbol, binding), (left, right) = operator, arguments
-            # An operator spreads a scalar itself, if its other operand is a vector.
+            # An operator broadcasts a scalar itself, if its other operand is a vector.
             if _is_splat(right):
                 right = _unsplat(right)
             elif value.dtype.is_float:
                 left = _unsplat(left)
-            return f"{self.spell(left, binding)} {symbol} {self.spell(right, binding + 1)}", binding
+            return f"{self.emit(left, binding)} {symbol} {self.emit(right, binding + 1)}", binding
         template = ", ".join(
-            str(each) if isinstance(each, int) else spelling.scalar_type(each) for each in value.template
+            str(each) if isinstance(each, int) else syntax.scalar_type(each) for each in value.template
         )
         if function == "splat" and isinstance(arguments[0], Index) and isinstance(arguments[0].value, int):
             arguments = (Const(arguments[0].value, value.dtype),)
-        return f"{function}{f'<{template}>' if template else ''}({', '.join(map(self.spell, arguments))})", _ATOM
+        return f"{function}{f'<{template}>' if template else ''}({', '.join(map(self.emit, arguments))})", _ATOM
 
 
 def _is_splat(value: Expr) -> bool:

@@ -1,4 +1,4 @@
-"""Spells what a program prints or raises, for `runtime_cpp/mscc/core/report.h`."""
+"""Emits what a program prints or raises, for `runtime_cpp/mscc/core/report.h`."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import builtins
 import re
 from types import SimpleNamespace as Record
 
-from mscc.codegen import spelling
+from mscc.codegen import syntax
 from mscc.loops.module import Site
 from mscc.passes.iteration_limit import TooManyTrips
 from mscc.primitives.effects import Formatted, Omitted, Represented
@@ -36,11 +36,11 @@ def describe_site(site: Site, *, has_python: bool) -> Record:
     if action.error is not None:
         # A package cannot import the user's own exception classes, so it raises the nearest built-in one.
         nearest = next(base for base in action.error.__mro__ if getattr(builtins, base.__name__, None) is base)
-        error_type = spelling.string(nearest.__name__)
+        error_type = syntax.string(nearest.__name__)
         text = text if action.error in (nearest, TooManyTrips) else f"{action.error.__name__}: {text}"
     status = "kTooManyIterations" if action.error is TooManyTrips else None
-    where = spelling.where(site.location, quotes_source=has_python)
-    return Record(text=spelling.string(text), error_type=error_type, where=where, status=status)
+    where = syntax.where(site.location, quotes_source=has_python)
+    return Record(text=syntax.string(text), error_type=error_type, where=where, status=status)
 
 
 def _refusal(what: str, site: Site) -> ValueError:
@@ -49,7 +49,7 @@ def _refusal(what: str, site: Site) -> ValueError:
 
 
 def _number_format(part: Formatted, site: Site) -> str:
-    """The specification with its defaults filled in, as `number_format.h` reads it."""
+    """Return the specification with its defaults filled in, as `number_format.h` reads it."""
 
     def refuse(problem: str) -> ValueError:
         return _refusal(f"{part.type} in the format `{part.specification}`: {problem}", site)

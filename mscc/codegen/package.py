@@ -1,4 +1,4 @@
-"""The text files of an output folder: C API, Python package, CMake project and manifest."""
+"""Emits the text files of an output folder: C API, Python package, CMake project and manifest."""
 
 from __future__ import annotations
 
@@ -14,11 +14,12 @@ from typing import Any
 
 import numpy as np
 
-from mscc.codegen import spelling
+from mscc.codegen import syntax
 from mscc.codegen.c_api import c_type, check_entry_names, describe_function, shape_of, type_text
 from mscc.codegen.program import describe_program
 from mscc.codegen.render import render
 from mscc.codegen.reserve import describe_reserving
+from mscc.codegen.source import Source
 from mscc.formats.records import bytes_of
 from mscc.formats.safetensors import header_pieces
 from mscc.ir import DType, Weight
@@ -62,7 +63,7 @@ class PackageTarget:
     cuda_architectures: Sequence[int] = ()
     emulation_flags: Sequence[str] = ()
     cpu_flags: Sequence[str] = ()
-    # Best first.
+    # The best level comes first.
     extra_levels: Sequence[ExtraLevel] = ()
 
 
@@ -97,8 +98,8 @@ def package_files(
     package = Record(
         name=name,
         macro=name.upper(),
-        namespace=spelling.outer_name(name),
-        source_comment=spelling.comment(source_name),
+        namespace=syntax.outer_name(name),
+        source_comment=syntax.comment(source_name),
         target=target,
         options=options,
         is_cuda=module.is_cuda,
@@ -108,13 +109,13 @@ def package_files(
         weights=weights,
         random_counter=next((number for number, each in enumerate(module.weights) if each is random_counter), None),
         weight_types=list({weight.dtype: weight for weight in weights}.values()),
-        weights_header=[spelling.string(piece) for piece in header_pieces(module.weights)],
+        weights_header=[syntax.string(piece) for piece in header_pieces(module.weights)],
         embedded=options.embed_weights and _embedded([values[weight] for weight in module.weights]),
         extras=[_describe_extra(name, level, module) for level in target.extra_levels],
     )
     main = _describe_variant(module)
-    source = render("package/library.cpp.j2", package=package, variant=main)
-    others = {extra.file: render("package/variant.cpp.j2", package=package, variant=extra) for extra in package.extras}
+    source = Source("package/library.cpp.j2", package=package, **vars(main))
+    others = {extra.file: render("package/variant.cpp.j2", package=package, **vars(extra)) for extra in package.extras}
     if package.embedded:
         others[f"{name}_weights.inc"] = render("package/weights.inc.j2", package=package)
     # Python's files tell the library how large its outputs are, so they must never meet another build's library.
@@ -148,29 +149,28 @@ def package_files(
             for weight in module.weights
         ],
     }
-    # As `read_manifest` in the package computes it.
+    # The package's `read_manifest` computes the same digest.
     package.manifest_digest = zlib.crc32(json.dumps(manifest, sort_keys=True).encode())
     files["__init__.py"] = render("package/__init__.py.j2", package=package)
     return files | {"manifest.json": json.dumps(manifest, indent=2) + "\n"}
 
 
 def copied_modules(*, is_cuda: bool) -> dict[str, str]:
-    """The modules of `mscc.runtime` that a folder carries, with their file names there."""
-    return {module: f"_{module}.py" for module in ("native", "wheel", *["device"] * is_cuda)}
+    """Return the modules of `mscc.runtime` that a folder carries, with their file names there."""
+    modules = ("native", "wheel", "device") if is_cuda else ("native", "wheel")
+    return {module: f"_{module}.py" for module in modules}
 
 
 def _describe_variant(module: Module) -> Record:
-    return Record(
-        program=describe_program(module, has_python=False),
-        reserving=None if module.is_cuda else describe_reserving(module),
-    )
+    program = describe_program(module, has_python=False)
+    return Record(program=program, reserving=None if module.is_cuda else describe_reserving(program.folding))
 
 
 def _describe_extra(package: str, level: ExtraLevel, main: Module) -> Record:
     assert level.module.weights == main.weights, "every level shares one table of weights"
     return Record(
         **vars(_describe_variant(level.module)),
-        name=level.name,
+        level=level.name,
         flags=level.flags,
         file=f"{package}_{level.name}.cpp",
         symbol=f"mscc_{level.name}_of_{package}",
@@ -179,15 +179,15 @@ def _describe_extra(package: str, level: ExtraLevel, main: Module) -> Record:
 
 def _describe_weight(weight: Weight, is_written: bool) -> Record:
     return Record(
-        dtype=spelling.string(weight.type.dtype.name),
+        dtype=syntax.string(weight.type.dtype.name),
         c_type=c_type(weight.type.dtype),
         is_written="true" if is_written else "false",
-        doc=spelling.comment(f"{spelling.string(weight.name)}: {weight.type}"),
+        doc=syntax.comment(f"{syntax.string(weight.name)}: {weight.type}"),
     )
 
 
 def _embedded(arrays: Sequence[Array]) -> str:
-    """One string literal, which a compiler reads a hundred times faster than a list of numbers."""
+    """Emit one string literal, which a compiler reads a hundred times faster than a list of numbers."""
     if (size := sum(array.nbytes for array in arrays)) > _MAX_EMBEDDED_BYTES:
         raise ValueError(
             f"the weights take {size >> 20} MiB, and at most {_MAX_EMBEDDED_BYTES >> 20} MiB can be embedded; "
@@ -220,12 +220,12 @@ def _describe_entry(package: str, entry: PackageEntry, driver: Driver) -> Record
         if isinstance(tree, Leaf):
             flat[tree.position] = params[name]
         else:
-            unpacking.append((_spell_tree(tree, lambda leaf: flat[leaf.position]), params[name]))
+            unpacking.append((_emit_tree(tree, lambda leaf: flat[leaf.position]), params[name]))
     shown = ", ".join(
-        f"{params[name]}: {_spell_tree(tree, lambda leaf: type_text(inputs[leaf.position]))}"
+        f"{params[name]}: {_emit_tree(tree, lambda leaf: type_text(inputs[leaf.position]))}"
         for name, tree in entry.arguments.items()
     )
-    signature = f"({shown}) -> {_spell_tree(entry.result, lambda leaf: type_text(outputs[leaf.position]))}"
+    signature = f"({shown}) -> {_emit_tree(entry.result, lambda leaf: type_text(outputs[leaf.position]))}"
     numbers = {leaf.position for leaf in leaves(entry.result) if isinstance(leaf, Leaf) and leaf.is_number}
     return Record(
         name=entry.name,
@@ -237,7 +237,7 @@ def _describe_entry(package: str, entry: PackageEntry, driver: Driver) -> Record
         ],
         flat_arguments=flat,
         unpacking=unpacking,
-        result=_spell_tree(entry.result, lambda leaf: f"_out[{leaf.position}]{'.item()' * leaf.is_number}"),
+        result=_emit_tree(entry.result, lambda leaf: f"_out[{leaf.position}]{'.item()' if leaf.is_number else ''}"),
         result_type=_annotation(entry.result, lambda leaf: _result_annotation(leaf, outputs[leaf.position].var.dtype)),
         docstring=repr(signature),
         manifest={
@@ -255,18 +255,18 @@ def _describe_entry(package: str, entry: PackageEntry, driver: Driver) -> Record
     )
 
 
-def _spell_tree(tree: Any, spell_leaf: Callable[[Leaf], str]) -> str:
-    """A Python expression for `tree`."""
+def _emit_tree(tree: Any, emit_leaf: Callable[[Leaf], str]) -> str:
+    """Emit a Python expression for `tree`."""
     if isinstance(tree, Leaf):
-        return spell_leaf(tree)
+        return emit_leaf(tree)
     if isinstance(tree, dict):
-        pairs = (f"{_spell_tree(key, spell_leaf)}: {_spell_tree(item, spell_leaf)}" for key, item in tree.items())
+        pairs = (f"{_emit_tree(key, emit_leaf)}: {_emit_tree(item, emit_leaf)}" for key, item in tree.items())
         return f"{{{', '.join(pairs)}}}"
     if isinstance(tree, tuple | list):
-        items = ", ".join(_spell_tree(item, spell_leaf) for item in tree)
-        return f"[{items}]" if isinstance(tree, list) else f"({items}{',' * (len(tree) == 1)})"
+        items = ", ".join(_emit_tree(item, emit_leaf) for item in tree)
+        return f"[{items}]" if isinstance(tree, list) else f"({items}{',' if len(tree) == 1 else ''})"
     if isinstance(tree, np.bool_ | np.integer | np.floating):
-        return f"_native.np.dtype('{tree.dtype.name}').type({_spell_tree(tree.item(), spell_leaf)})"
+        return f"_native.np.dtype('{tree.dtype.name}').type({_emit_tree(tree.item(), emit_leaf)})"
     if type(tree) is float and not math.isfinite(tree):
         return f"_native.np.float64('{tree}').item()"
     if tree is None or type(tree) in (bool, int, float, str):
@@ -280,7 +280,7 @@ def _spell_tree(tree: Any, spell_leaf: Callable[[Leaf], str]) -> str:
 def _result_annotation(leaf: Leaf, dtype: DType) -> str:
     if leaf.is_number:
         return "float" if dtype.is_float else "bool" if dtype.is_bool else "int"
-    return f"NDArray[np.{'float32' if dtype is bfloat16 else dtype.name}{'_' * dtype.is_bool}]"
+    return f"NDArray[np.{'float32' if dtype is bfloat16 else dtype.name}{'_' if dtype.is_bool else ''}]"
 
 
 def _annotation(tree: Any, annotate_leaf: Callable[[Leaf], str]) -> str:

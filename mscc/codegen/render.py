@@ -8,20 +8,16 @@ from typing import Any
 
 import jinja2
 
-from mscc.codegen.program import describe_program
-from mscc.ir.limits import deep_recursion
-from mscc.loops import Module
-
 
 def data_directory(name: str) -> Path:
-    """`templates` or `runtime_cpp`: inside the package when it is installed, and beside it in a checkout."""
+    """Find `templates` or `runtime_cpp`: inside the package when it is installed, and beside it in a checkout."""
     package = Path(__file__).resolve().parent.parent
     installed = package / "_data" / name
     return installed if installed.is_dir() else package.parent / name
 
 
 def runtime_source(name: str) -> dict[str, str]:
-    """One of the sources in `runtime_cpp`, under its name, as the cache takes it."""
+    """Return one of the sources in `runtime_cpp`, under its name, as the cache takes it."""
     return {name: (data_directory("runtime_cpp") / name).read_text(encoding="utf-8")}
 
 
@@ -40,9 +36,3 @@ def _environment() -> jinja2.Environment:
 
 def render(template: str, **context: Any) -> str:
     return _environment().get_template(template).render(context)
-
-
-@deep_recursion()
-def hosted_source(module: Module) -> str:
-    """The C++, or the CUDA, of a `@jit` function."""
-    return render("cuda/hosted.cu.j2" if module.is_cuda else "cpp/hosted.cpp.j2", program=describe_program(module))

@@ -1,109 +1,138 @@
 """Finds what memory an entry can need, for `runtime_cpp/mscc/core/reserve.h`.
 
-It follows the driver's integers as intervals, through both arms of each branch and one trip of each loop:
+It follows the driver's integers as intervals, through both arms of each branch and one iteration of each loop:
 
-    s = floor_divide(N + 1, 2)                        const Size size1 = floor_divide(add(size0, 1), 2);
-    if (...) frame.reserve(t, 0, {s, 8})              room.slot(0, multiply(size1, 32), "model.py:3");
+    s = floor_divide(N, 2)                            const Size size1 = floor_divide(size0, 2);
+    if (...) frame.reserve(t, 0, {s, 8})              room.slot(0, size3, "model.py:3");
 """
 
 from __future__ import annotations
 
 import functools
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from types import SimpleNamespace as Record
+from typing import TypeAlias
 
-from mscc.codegen import spelling
-from mscc.ir import Dim, Location, Polynomial, Symbol, product
+from mscc.codegen import syntax
+from mscc.codegen.statements import indented
+from mscc.ir import Dim, Location, Symbol, product
 from mscc.ir.dims import lone_symbol, positive_first
 from mscc.ir.dtypes import int64
-from mscc.loops import Module, ir
+from mscc.loops import host, ir
+from mscc.loops.folding import Folding
 
 _UNKNOWN = "unknown"
-# What the runtime also computes on intervals, under the same name.
+# The runtime also computes these operations on intervals, under the same names.
 _ARITHMETIC = {"add", "subtract", "multiply", "negative", "floor_divide", "remainder", "maximum", "minimum", "round_up"}
 
 
-def describe_reserving(module: Module) -> Record:
-    """For each entry, the sizes that it computes and the room that it makes."""
-    entries = []
+@dataclass(frozen=True, eq=False)
+class _Interval:
+    """An interval that the runtime computes. Equal ones are one object."""
+
+    function: str
+    arguments: tuple[_Size, ...]
+
+
+# A string is an atom of C++.
+_Size: TypeAlias = _Interval | int | str
+
+
+@dataclass
+class _Need:
+    """A call that makes room, or that makes room for the `inner` needs one level of calls deeper."""
+
+    function: str
+    arguments: tuple[_Size, ...] = ()
+    inner: Sequence[_Need] = ()
+
+
+def describe_reserving(folding: Folding) -> Record:
+    """Emit, for each entry, the lines that make room for it."""
+    module, entries = folding.module, []
     for number, driver in enumerate(module.drivers[: module.entry_count]):
-        sizes: dict[str, str] = {}
-        dims = {dim: f"up_to(dims[{position}])" for position, dim in enumerate(driver.dims)}
-        needs = _Walk(module, sizes, [number], dims).run()
-        entries.append(Record(sizes=_only_used(sizes, needs), needs=needs))
-    has_products = any(
-        isinstance(each, ir.Gemm) for driver in module.drivers for each in ir.all_statements(driver.body)
-    )
-    return Record(entries=entries, header="cpu/gemm/reserve" if has_products else "core/reserve")
+        intervals: dict[tuple[str, tuple[_Size, ...]], _Interval] = {}
+        walk = _Walk(folding, intervals, [number])
+        needs = walk.run({dim: walk.interval("up_to", f"dims[{position}]") for position, dim in enumerate(driver.dims)})
+        entries.append(_emit(list(intervals.values()), needs))
+    has_gemm = any(isinstance(each, ir.Gemm) for driver in module.drivers for each in ir.all_statements(driver.body))
+    return Record(entries=entries, header="cpu/gemm/reserve" if has_gemm else "core/reserve")
 
 
-def _only_used(sizes: Mapping[str, str], needs: list[Record]) -> list[Record]:
-    def names_in(text: str) -> set[str]:
-        return set(re.findall(r"\bsize\d+\b", text.partition('"')[0]))
+def _emit(intervals: list[_Interval], needs: list[_Need]) -> list[str]:
+    """Define the intervals that the needs depend on, and then state the needs."""
+    live = set(_sizes_in(needs))
+    for interval in reversed(intervals):
+        if interval in live:
+            live.update(interval.arguments)
+    kept = [interval for interval in intervals if interval in live]
+    names: dict[_Size, str] = {interval: f"size{number}" for number, interval in enumerate(kept)}
 
-    def named_by(needs: list[Record]) -> set[str]:
-        return {name for need in needs for name in names_in(need.call) | named_by(need.body or [])}
+    def call(item: _Interval | _Need) -> str:
+        return f"{item.function}({', '.join(names.get(size, str(size)) for size in item.arguments)});"
 
-    used, kept = named_by(needs), []
-    for value, name in reversed(list(sizes.items())):
-        if name in used:
-            used |= names_in(value)
-            kept.append(Record(name=name, value=value))
-    return kept[::-1]
+    def lines(need: _Need) -> list[str]:
+        if not need.inner:
+            return [call(need)]
+        inner = (line for each in need.inner for line in lines(each))
+        return [f"{need.function}([&](const Room& room) {{", *indented(inner), "});"]
+
+    definitions = (f"const Size {names[interval]} = {call(interval)}" for interval in kept)
+    return [*definitions, *(line for need in needs for line in lines(need))]
+
+
+def _sizes_in(needs: Iterable[_Need]) -> Iterator[_Size]:
+    for need in needs:
+        yield from need.arguments
+        yield from _sizes_in(need.inner)
 
 
 class _Walk:
-    """One call of the driver that is last in `calls`. `sizes` gives each interval's expression a name."""
+    """Follows one call of the driver that is last in `calls`."""
 
-    def __init__(self, module: Module, sizes: dict[str, str], calls: list[int], given: dict[ir.Var, str]) -> None:
-        self._module = module
-        self._sizes = sizes
+    def __init__(
+        self, folding: Folding, intervals: dict[tuple[str, tuple[_Size, ...]], _Interval], calls: list[int]
+    ) -> None:
+        self._folding = folding
+        self._intervals = intervals
         self._calls = calls
-        self._driver = module.drivers[calls[-1]]
-        self._known: dict[Symbol, str] = {var: self._named(size) for var, size in given.items()}
-        self._needs: dict[str, Record] = {}
+        self._driver = folding.module.drivers[calls[-1]]
+        self._known: dict[Symbol, _Size] = {}
+        self._needs: dict[tuple[_Size, ...], _Need] = {}
         self._location: Location | None = None
-        # The number of true elements in a mask is at most that of all its elements.
-        self._counts = {
-            lone_symbol(each.arguments[-1].value): each.arguments[-2]
-            for each in ir.all_statements(self._driver.body)
-            if isinstance(each, ir.Try)
-            and each.function == "true_positions"
-            and isinstance(each.arguments[-1], ir.Index)
-            and isinstance(each.arguments[-1].value, Polynomial)
-        }
+        routines = (each for each in ir.all_statements(self._driver.body) if isinstance(each, host.Try))
+        self._bounds = {lone_symbol(size): bound for each in routines for size, bound in each.size_bounds}
 
-    def run(self) -> list[Record]:
-        storage = self._driver.storage
-        self._need(f"room.open({storage.arena_bytes}, {storage.slot_count}", cites=False)
+    def run(self, given: dict[ir.Var, _Size]) -> list[_Need]:
+        self._known.update(given.items())
         self._block(self._driver.body)
-        return list(self._needs.values())
+        storage = self._driver.storage
+        return [_Need("room.open", (storage.arena_bytes, storage.slot_count)), *self._needs.values()]
 
-    def _need(self, call: str, *, cites: bool = True) -> None:
-        place = spelling.string(f"\n  {self._location}" if self._location else "")
-        arguments = f"{', ' * (not call.endswith('('))}{place}" * cites
-        self._needs.setdefault(call, Record(call=f"{call}{arguments})", body=None))
+    def interval(self, function: str, *arguments: _Size) -> _Size:
+        return self._intervals.setdefault((function, arguments), _Interval(function, arguments))
 
-    def _named(self, size: str) -> str:
-        return self._sizes.setdefault(size, f"size{len(self._sizes)}") if "(" in size else size
+    def _need(self, function: str, *arguments: _Size) -> None:
+        place = syntax.string(f"\n  {self._location}" if self._location else "")
+        self._needs.setdefault((function, *arguments), _Need(function, (*arguments, place)))
 
-    def _var(self, var: Symbol) -> str:
-        if var in self._counts:
-            return self._named(f"up_to({self._expression(self._counts[var])})")
+    def _var(self, var: Symbol) -> _Size:
+        if var in self._bounds:
+            return self.interval("up_to", self._dim(self._bounds[var]))
         return self._known.get(var, _UNKNOWN)
 
-    def _dim(self, dim: Dim) -> str:
-        def joined(function: str, parts: list[str]) -> str:
-            return functools.reduce(lambda a, b: f"{function}({a}, {b})", parts)
+    def _joined(self, function: str, parts: Iterable[_Size]) -> _Size:
+        return functools.reduce(functools.partial(self.interval, function), parts)
 
-        terms = [
-            joined("multiply", [*map(self._var, monomial), *[str(factor)] * (factor != 1 or not monomial)])
-            for monomial, factor in positive_first(dim)
-        ]
-        return self._named(joined("add", terms or ["0"]))
+    def _dim(self, dim: Dim) -> _Size:
+        terms = []
+        for monomial, coefficient in positive_first(dim):
+            factors = list(map(self._var, monomial))
+            terms.append(self._joined("multiply", factors if factors and coefficient == 1 else [*factors, coefficient]))
+        return self._joined("add", terms)
 
-    def _expression(self, value: ir.Expr) -> str:
+    def _expression(self, value: ir.Expr) -> _Size:
         match value:
             case _ if value.dtype is not int64:
                 return _UNKNOWN
@@ -114,16 +143,18 @@ class _Walk:
             case ir.Index(dim) | ir.Const(dim, _):
                 return self._dim(dim) if not isinstance(dim, int) or abs(dim) < 2**53 else _UNKNOWN
             case ir.Apply("model.tasks"):
-                return self._named("room.tasks()")
+                return self.interval("room.tasks")
             case ir.Apply("select", (_, first, second)):
-                return self._named(f"either({self._expression(first)}, {self._expression(second)})")
+                return self.interval("either", self._expression(first), self._expression(second))
             case ir.Apply(function, arguments) if function in _ARITHMETIC:
-                return self._named(f"{function}({', '.join(map(self._expression, arguments))})")
+                return self.interval(function, *map(self._expression, arguments))
         return _UNKNOWN
 
     def _block(self, body: list[ir.Statement]) -> None:
         for statement in body:
             self._statement(statement)
+            for block in ir.blocks_of(statement).values():
+                self._block(block)
 
     def _statement(self, statement: ir.Statement) -> None:
         known = self._known
@@ -136,54 +167,46 @@ class _Walk:
                 known[var] = self._expression(value)
             case ir.Assign(ir.Var() as var, value):
                 size = self._expression(value)
-                known[var] = self._named(f"either({known[var]}, {size})") if var in known else size
-            case ir.Scope(body) | ir.Parallel(_, _, body):
-                self._block(body)
-            case ir.If(_, if_true, if_false):
-                self._block([*if_true, *if_false])
+                known[var] = self.interval("either", known[var], size) if var in known else size
             case ir.For() | ir.While():
-                self._loop(statement)
-            case ir.Reserve(pointer, slot, shape):
-                self._need(f"room.slot({slot}, {self._bytes(shape, pointer.dtype.itemsize)}")
-            case ir.Scratch(size):
-                self._need(f"room.scratch({self._dim(size)}")
+                self._enter_loop(statement)
+            case host.Reserve(pointer, slot, shape):
+                self._need("room.slot", slot, self._bytes(shape, pointer.dtype.itemsize))
+            case host.Scratch(size):
+                self._need("room.scratch", self._dim(size))
             case ir.Gemm(m, n, k, a, _, batch, pack):
-                sizes = ", ".join(map(self._dim, (m * product([axis[0] for axis in batch]), n, k)))
-                self._need(
-                    f"reserve_matmul<{spelling.scalar_type(a.data.dtype)}>(room, {sizes}, {pack[0] if pack else -1}"
-                )
-            case ir.Try("sort_order", [*_, ir.Index(cols)]):
-                self._need(f"room.scratch({self._bytes([cols], int64.itemsize)}")
-            case ir.Try(int(callee), arguments):
-                self._call("call", callee, arguments)
-            case ir.ForEachExample(_, _, ir.Try(int(callee), arguments)):
-                self._call("examples", callee, arguments)
+                sizes = map(self._dim, (m * product([axis[0] for axis in batch]), n, k))
+                function = f"reserve_matmul<{syntax.scalar_type(a.data.dtype)}>"
+                self._need(function, "room", *sizes, pack[0] if pack else -1)
+            case host.Try(int(callee), arguments):
+                self._call("room.call", callee, arguments)
+            case host.Try(scratch_bytes=size) if size != 0:
+                self._need("room.scratch", self._dim(size))
+            case host.ForEachExample(_, _, host.Try(int(callee), arguments)):
+                self._call("room.examples", callee, arguments)
 
-    def _bytes(self, shape: Iterable[Dim], itemsize: int) -> str:
+    def _bytes(self, shape: Sequence[Dim], itemsize: int) -> _Size:
         """No size of a tensor is negative, whatever its interval allows."""
-        sizes = list(shape)
-        size = str(product([each for each in sizes if isinstance(each, int)]) * itemsize)
-        for each in sizes:
-            size = size if isinstance(each, int) else f"multiply(up_to({self._dim(each)}), {size})"
-        return self._named(size)
+        fixed = self._dim(product(size for size in shape if isinstance(size, int)) * itemsize)
+        varying = (self.interval("up_to", self._dim(size)) for size in shape if not isinstance(size, int))
+        return self._joined("multiply", [fixed, *varying])
 
-    def _loop(self, loop: ir.For | ir.While) -> None:
+    def _enter_loop(self, loop: ir.For | ir.While) -> None:
         for inner in ir.all_statements(loop.body):
             target = inner.total if isinstance(inner, ir.Reduce) else getattr(inner, "target", None)
             if isinstance(target, ir.Var):
                 self._known[target] = _UNKNOWN
         if isinstance(loop, ir.While):
             limit = _UNKNOWN if loop.limit is None else self._expression(loop.limit)
-            self._known[loop.index] = self._named(f"up_to({limit})")
-        self._block(loop.body)
+            self._known[loop.index] = self.interval("up_to", limit)
 
-    def _call(self, kind: str, callee: int, arguments: list[ir.Expr]) -> None:
+    def _call(self, function: str, callee: int, arguments: list[ir.Expr]) -> None:
         if callee in self._calls:
-            self._need("room.unbounded(")
+            self._need("room.unbounded")
             return
-        inputs = self._module.drivers[callee].inputs
+        inputs = self._folding.module.drivers[callee].inputs
         given = {each.var: self._expression(value) for each, value in zip(inputs, arguments, strict=False)}
-        key = f"{kind} {callee} {list(given.values())}"
+        key = (function, self._folding.representative(callee), *given.values())
         if key not in self._needs:
-            body = _Walk(self._module, self._sizes, [*self._calls, callee], given).run()
-            self._needs[key] = Record(call=f"room.{kind}", body=body)
+            inner = _Walk(self._folding, self._intervals, [*self._calls, callee]).run(given)
+            self._needs[key] = _Need(function, inner=inner)

@@ -1,233 +1,243 @@
-"""Turns the loop IR's statements into the Lines that `templates/cpp/statements.j2` lays out."""
+"""Emits the loop IR's statements as lines of C++."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, MutableMapping
-from types import SimpleNamespace as Line
-from typing import Any
+from collections.abc import Iterable
 
-from mscc.codegen import spelling
+from mscc.codegen import syntax
 from mscc.codegen.expressions import Expressions
 from mscc.ir import Dim
 from mscc.ir.dims import exact_quotient
 from mscc.ir.dtypes import bool_
-from mscc.loops import ir
+from mscc.loops import host, ir
 
 
-def _trips(loop: ir.For) -> Dim | None:
-    return exact_quotient(loop.end - loop.begin, loop.step)
+def indented(lines: Iterable[str]) -> list[str]:
+    return [f"  {line}" if line else "" for line in lines]
+
+
+def braces(items: Iterable[str]) -> str:
+    return f"{{{', '.join(items)}}}"
+
+
+def checked(function: str, *arguments: str) -> str:
+    """Emit a call that returns its status if it fails."""
+    return f"MSCC_TRY({function}({', '.join(arguments)}));"
 
 
 class Statements(Expressions):
-    def __init__(
-        self, namer: spelling.Namer, names: MutableMapping[ir.Var, str], functions: dict[ir.Procedure | int, str]
-    ) -> None:
-        super().__init__(namer, names)
-        # Kernels, and drivers by their number.
-        self.functions = functions
+    def __init__(self, *, is_cuda: bool, has_python: bool) -> None:
+        super().__init__()
+        self.is_cuda = is_cuda
+        self.has_python = has_python
+        # This has the names of kernels, and of drivers by their number.
+        self.functions: dict[ir.Procedure | int, str] = {}
         self.headers: set[str] = set()
-        self.is_cuda = False
-        self.has_python = False
 
-    def block(self, body: list[ir.Statement]) -> list[Line]:
+    def block(self, body: Iterable[ir.Statement]) -> list[str]:
+        """Emit the indented inside of a pair of braces."""
         with self.namer.scope():
-            return [line for statement in body for line in self.lines(statement)]
+            return indented(line for statement in body for line in self.lines(statement))
 
-    def lines(self, statement: ir.Statement) -> Iterator[Line]:
-        spell = self.spell
+    def lines(self, statement: ir.Statement) -> list[str]:
+        emit = self.emit
         match statement:
             case ir.Comment(location):
-                yield Line(kind="comment", text=spelling.comment(f"{location}  {location.text}"))
+                return [f"// {syntax.comment(f'{location}  {location.text}')}"]
             case ir.Let(var, value):
-                text = "{}" if value is None else spell(value)
-                text = f"{{{', '.join([text] * var.length)}}}" if var.length else text
-                yield Line(kind="let", declaration=self.declare(var), value=text)
+                text = "{}" if value is None else emit(value)
+                return [f"{self.declare(var)} = {braces([text] * var.length) if var.length else text};"]
             case ir.Declare(var):
-                yield Line(kind="do", call=self.declare(var))
+                return [f"{self.declare(var)};"]
             case ir.Assign(ir.Load() as target, value):
                 half = ir.HALF_NAMES.get(target.source.dtype)
-                text = f"to_{half}({spell(value)})" if half else spell(value)
-                yield Line(kind="assign", target=self.element(target), value=text)
+                return [f"{self.element(target)} = {f'to_{half}({emit(value)})' if half else emit(value)};"]
             case ir.Assign(target, value):
-                yield Line(kind="assign", target=spell(target), value=spell(value))
+                return [f"{emit(target)} = {emit(value)};"]
             case ir.Reduce(total, combine, value):
-                yield from self.lines(ir.Assign(total, ir.Apply(combine, (total, value), total.dtype)))
+                return self.lines(ir.Assign(total, ir.Apply(combine, (total, value), total.dtype)))
             case ir.Do(call):
-                yield Line(kind="do", call=spell(call))
+                return [f"{emit(call)};"]
             case ir.Scope(body):
-                yield Line(kind="scope", body=self.block(body))
+                return ["{", *self.block(body), "}"]
             case ir.For():
-                yield self._for(statement)
+                return self._for(statement)
             case ir.While():
-                yield self._while(statement)
+                return self._while(statement)
             case ir.If(condition, [], if_false):
-                yield Line(kind="if", condition=f"!{spell(condition)}", body=self.block(if_false), otherwise=[])
+                return [f"if (!{emit(condition)}) {{", *self.block(if_false), "}"]
             case ir.If(condition, if_true, if_false):
-                yield Line(
-                    kind="if", condition=spell(condition), body=self.block(if_true), otherwise=self.block(if_false)
-                )
+                first = [f"if ({emit(condition)}) {{", *self.block(if_true)]
+                return [*first, "} else {", *self.block(if_false), "}"] if if_false else [*first, "}"]
             case ir.Launch():
-                yield Line(kind="do", call=self._call(statement))
-            case ir.Parallel(tasks, task, body):
-                with self.namer.scope():
-                    yield Line(
-                        kind="parallel", tasks=self.name(tasks), task=self.introduce(task), body=self.block(body)
-                    )
-            case ir.GridLaunch(kernel, arguments, threads):
-                given = ", ".join(
-                    ["model", self.functions[kernel], f"gpu::grid_of({spell(threads)})", *map(spell, arguments)]
-                )
-                yield Line(kind="try", call=f"gpu::launch({given})")
-            case ir.LaunchExamples(kernel, arguments, count, team, can_fail):
-                given = ", ".join(["model", self.functions[kernel], self.dim(count), *map(spell, arguments)])
-                choices = f"{team}, {spelling.literal(can_fail, bool_)}"
-                yield Line(kind="try", call=f"(gpu::map_examples<{choices}>({given}))")
+                return [f"{self._launch(statement)};"]
             case ir.Gemm():
-                yield self._gemm(statement)
+                return self._gemm(statement)
             case ir.TiledProduct():
-                yield self._tiled_product(statement)
-            case ir.Reserve(pointer, slot, shape, keep_contents, on_gpu):
-                given = f"{self.name(pointer)}, {slot}, {{{', '.join(map(self.dim, shape or (1,)))}}}"
-                yield Line(kind="try", call=f"{'gpu_' * on_gpu}frame.reserve({given}{', true' * keep_contents})")
-            case ir.Scratch(size, pointers, on_gpu):
+                return self._tiled_matmul(statement)
+        return self._host_lines(statement)
+
+    def _host_lines(self, statement: ir.Statement) -> list[str]:
+        emit = self.emit
+        match statement:
+            case host.Parallel(tasks, task, body):
+                with self.namer.scope():
+                    head = f"model.threads.parallel({self.name(tasks)}, [&](int64_t {self.introduce(task)}, int) {{"
+                    return [head, *self.block(body), "});"]
+            case host.GridLaunch(kernel, arguments, threads):
+                grid = f"gpu::grid_of({emit(threads)})"
+                return [checked("gpu::launch", "model", self.functions[kernel], grid, *map(emit, arguments))]
+            case host.LaunchExamples(kernel, arguments, count, team, can_fail):
+                given = ", ".join(["model", self.functions[kernel], self.dim(count), *map(emit, arguments)])
+                return [f"MSCC_TRY((gpu::map_examples<{team}, {syntax.literal(can_fail, bool_)}>({given})));"]
+            case host.Reserve(pointer, slot, shape, keep_contents, on_gpu):
+                room = [self.name(pointer), self.dim(slot), braces(map(self.dim, shape or (1,)))]
+                function = "gpu_frame.reserve" if on_gpu else "frame.reserve"
+                return [checked(function, *room, "true") if keep_contents else checked(function, *room)]
+            case host.Swap(first, second):
+                return [f"exchange({self.name(first)}, {self.name(second)});"]
+            case host.Scratch(size, pointers, on_gpu):
                 owner = "gpu_frame" if on_gpu else "model"
-                yield Line(kind="try", call=f"{owner}.reserve_scratch({self.dim(size)})")
+                lines = [checked(f"{owner}.reserve_scratch", self.dim(size))]
                 for pointer, offset in pointers:
                     place = ir.Apply(f"{owner}.scratch_at", (ir.Index(offset),), pointer.dtype, (pointer.dtype,))
-                    yield from self.lines(ir.Let(pointer, place))
-            case ir.Try():
-                yield self._try(statement)
-            case ir.Attempt(status, body):
-                yield Line(kind="attempt", status=self.introduce(status), body=self.block(body))
-            case ir.Check(status):
-                yield Line(kind="try", call=self.name(status))
-            case ir.StartCollective():
-                yield self._start_collective(statement)
-            case ir.TeamForEachExample(example, _, call, team, supplied):
-                self.headers.add("cuda/resident")
-                with self.namer.scope():
-                    name, params = self.introduce(example), list(map(self.name, supplied))
-                    yield Line(kind="team_examples", team=team, given=params, example=name, call=self._try(call).call)
-            case ir.ForEachExample(example, count, call):
-                self.headers.add("core/examples")
-                with self.namer.scope():
-                    name = self.introduce(example)
-                    yield Line(kind="examples", example=name, count=self.dim(count), call=self._try(call).call)
-            case ir.Report():
-                yield self._report(statement)
-            case _:
-                raise TypeError(f"no spelling for {statement}")
+                    lines += self.lines(ir.Let(pointer, place))
+                return lines
+            case host.Try():
+                return [f"MSCC_TRY({self._call(statement)});"]
+            case host.Attempt(status, body):
+                head = f"const int {self.introduce(status)} = [&]() -> int {{"
+                return [head, *self.block(body), "  return kOk;", "}();"]
+            case host.Check(status):
+                return [f"MSCC_TRY({self.name(status)});"]
+            case host.StartCollective():
+                return [self._start_collective(statement)]
+            case host.ForEachExample():
+                return self._examples(statement)
+            case host.Report():
+                return self._report(statement)
+        raise TypeError(f"cannot emit {statement}")
 
-    def _while(self, loop: ir.While) -> Line:
+    def _while(self, loop: ir.While) -> list[str]:
         index, limit = self.name(loop.index), loop.limit
-        tests = [self.spell(loop.proceed)] if loop.proceed is not None else []
+        tests = [self.emit(loop.proceed)] if loop.proceed is not None else []
         if limit is not None:
-            tests.append(f"{index} < {limit.value if isinstance(limit, ir.Const) else self.spell(limit)}")
-        look = [Line(kind="try", call="model.check_interrupt()")] if loop.burst else []
-        if (loop.burst or 1) == 1:
-            return Line(kind="while", index=index, condition=" && ".join(tests), body=look + self.block(loop.body))
+            tests.append(f"{index} < {limit.value if isinstance(limit, ir.Const) else self.emit(limit)}")
+        condition = " && ".join(tests)
+        poll = [checked("model.check_interrupt")] if loop.poll_interval else []
+        if (loop.poll_interval or 1) == 1:
+            return [f"for (; {condition}; ++{index}) {{", *indented(poll), *self.block(loop.body), "}"]
         with self.namer.scope():
-            end = self.namer.fresh("burst_end")
-            start = Line(kind="let", declaration=f"const int64_t {end}", value=f"{index} + {loop.burst}")
-            condition = " && ".join([*tests, f"{index} < {end}"])
-            burst = Line(kind="while", index=index, condition=condition, body=self.block(loop.body))
-        return Line(kind="repeat", condition=" && ".join(tests), body=[*look, start, burst])
+            end = self.namer.fresh("next_poll")
+            inner = [
+                *poll,
+                f"const int64_t {end} = {index} + {loop.poll_interval};",
+                f"for (; {' && '.join([*tests, f'{index} < {end}'])}; ++{index}) {{",
+                *self.block(loop.body),
+                "}",
+            ]
+        return [f"while ({condition}) {{", *indented(inner), "}"]
 
-    def _for(self, loop: ir.For) -> Line:
+    def _for(self, loop: ir.For) -> list[str]:
         with self.namer.scope():
             begin, end, var = self.dim(loop.begin), self.dim(loop.end), self.introduce(loop.var)
             advance = f"++{var}" if loop.step == 1 else f"{var} += {self.dim(loop.step)}"
-            return Line(
-                kind="for",
-                var=var,
-                begin=begin,
-                end=end,
-                advance=advance,
-                unroll=loop.unroll and ("MSCC_UNROLL" if self.is_cuda else f"#pragma GCC unroll {_trips(loop)}"),
-                body=self.block(loop.body),
-            )
+            lines = [f"for (int64_t {var} = {begin}; {var} < {end}; {advance}) {{", *self.block(loop.body), "}"]
+        if loop.unroll:
+            trip_count = exact_quotient(loop.end - loop.begin, loop.step)
+            lines.insert(0, "MSCC_UNROLL" if self.is_cuda else f"#pragma GCC unroll {trip_count}")
+        return lines
 
-    def _call(self, launch: ir.Launch, *more: str) -> str:
-        return f"{self.functions[launch.kernel]}({', '.join([*map(self.spell, launch.arguments), *more])})"
+    def _launch(self, launch: ir.Launch, *more: str) -> str:
+        return f"{self.functions[launch.kernel]}({', '.join([*map(self.emit, launch.arguments), *more])})"
 
-    def _product(self, gemm: ir.Gemm) -> dict[str, Any]:
-        product = [*map(self.dim, (gemm.m, gemm.n, gemm.k))]
+    def _matmul(self, gemm: ir.Gemm) -> list[str]:
+        """Declare `matmul`, which describes the operands to the runtime."""
+
+        def table(rows: Iterable[Iterable[Dim]]) -> str:
+            return braces(braces(map(self.dim, row)) for row in rows)
+
+        lines, fields = [], [*map(self.dim, (gemm.m, gemm.n, gemm.k))]
         for matrix in (gemm.a, gemm.b):
-            product.append(
-                f"{{{self.spell(matrix.data)}, {self.dim(matrix.row_stride)}, {self.dim(matrix.col_stride)}}}"
-            )
+            fields.append(braces([self.emit(matrix.data), self.dim(matrix.row_stride), self.dim(matrix.col_stride)]))
         if gemm.batch:
-            product += ["nullptr", "batch", str(len(gemm.batch))]
+            lines.append(f"const BatchAxis batch[] = {table(gemm.batch)};")
+            fields += ["nullptr", "batch", str(len(gemm.batch))]
         sides = {"a_rows": gemm.a.row_axes, "a_depth": gemm.a.col_axes, "b_depth": gemm.b.row_axes}
-        axes = {
-            name: [f"{{{', '.join(map(self.dim, axis))}}}" for axis in side] for name, side in sides.items() if side
-        }
-        if axes:
-            product += [
-                "nullptr",
-                "nullptr",
-                "0",
-                *(f"{{{name}, {len(side)}}}" if side else "{}" for name, side in sides.items()),
-            ]
-        batch = [f"{{{', '.join(map(self.dim, axis))}}}" for axis in gemm.batch]
-        return {"type": spelling.scalar_type(gemm.a.data.dtype), "product": product, "batch": batch, "axes": axes}
+        if any(sides.values()):
+            lines += (f"const Axes::Axis {name}[] = {table(axes)};" for name, axes in sides.items() if axes)
+            fields += ["nullptr", "nullptr", "0"]
+            fields += (f"{{{name}, {len(axes)}}}" if axes else "{}" for name, axes in sides.items())
+        return [*lines, f"const Matmul<{syntax.scalar_type(gemm.a.data.dtype)}> matmul = {braces(fields)};"]
 
-    def _tiled_product(self, tiled: ir.TiledProduct) -> Line:
+    def _tiled_matmul(self, tiled: ir.TiledProduct) -> list[str]:
         self.headers.add("cuda/gemm")
         with self.namer.scope():
-            return Line(
-                kind="tiles",
-                **self._product(tiled.product),
-                side=tiled.side,
-                unit="TensorCores" if tiled.on_tensor_cores else "Registers",
-                params=[
-                    f"[[maybe_unused]] {self.declare(x, is_param=True)}" for x in (tiled.row, tiled.col, tiled.sum)
-                ],
-                body=self.block(tiled.body),
-            )
+            lines, unit = self._matmul(tiled.product), "TensorCores" if tiled.on_tensor_cores else "Registers"
+            params = (f"[[maybe_unused]] {self.declare(x, is_param=True)}" for x in (tiled.row, tiled.col, tiled.sum))
+            head = f"gpu::multiply_tiles<{tiled.side}, gpu::{unit}>(matmul, [&]({', '.join(params)}) {{"
+            return [*lines, head, *self.block(tiled.body), "});"]
 
-    def _gemm(self, gemm: ir.Gemm) -> Line:
+    def _gemm(self, gemm: ir.Gemm) -> list[str]:
         self.headers.add("cuda/host_matmul" if self.is_cuda else "cpu/gemm/call")
-        return Line(
-            kind="gemm",
-            **self._product(gemm),
-            pack=f"{{{', '.join(map(str, gemm.pack or ()))}}}",
-            result=gemm.result and self.spell(gemm.result),
-            epilogue=gemm.epilogue and self._call(gemm.epilogue, "tile"),
-        )
+        lines, pack = self._matmul(gemm), braces(map(self.dim, gemm.pack or ()))
+        if gemm.epilogue:
+            tile = f"const Tile<{syntax.scalar_type(gemm.a.data.dtype)}>& tile"
+            lines.append(f"const auto epilogue = [&]({tile}) {{ {self._launch(gemm.epilogue, 'tile')}; }};")
+            lines.append(checked("matmul_tiles", "model", "matmul", pack, "epilogue"))
+        elif gemm.result:
+            lines.append(checked("matmul_into", "model", "matmul", pack, self.emit(gemm.result)))
+        return ["{", *indented(lines), "}"]
 
-    def _try(self, call: ir.Try) -> Line:
-        arguments = ["model", *map(self.spell, call.arguments)]
+    def _call(self, call: host.Try) -> str:
+        arguments = ["model", *map(self.emit, call.arguments)]
         if isinstance(call.function, int):
-            return Line(kind="try", call=f"{self.functions[call.function]}({', '.join(arguments)})")
+            return f"{self.functions[call.function]}({', '.join(arguments)})"
         self.headers.add(call.header)
         if call.cites:
-            arguments.append(spelling.where(call.location, quotes_source=self.has_python))
-        template = f"<{spelling.scalar_type(call.template)}>" if call.template else ""
-        return Line(kind="try", call=f"{call.function}{template}({', '.join(arguments)})")
+            arguments.append(syntax.where(call.location, quotes_source=self.has_python))
+        template = f"<{syntax.scalar_type(call.template)}>" if call.template else ""
+        return f"{call.function}{template}({', '.join(arguments)})"
 
-    def _start_collective(self, start: ir.StartCollective) -> Line:
+    def _examples(self, loop: host.ForEachExample) -> list[str]:
+        with self.namer.scope():
+            example = f"[[maybe_unused]] int64_t {self.introduce(loop.example)}"
+            body = f"  return {self._call(loop.call)};"
+        if isinstance(loop, host.TeamForEachExample):
+            self.headers.add("cuda/resident")
+            given = ", ".join(map(self.name, loop.supplied))
+            return [f"gpu::for_each_example<{loop.team}>({given}, [&](gpu::Worker& model, {example}) {{", body, "});"]
+        self.headers.add("core/examples")
+        return [f"MSCC_TRY(map_examples(model, {self.dim(loop.count)}, [&](Model& model, {example}) {{", body, "}));"]
+
+    def _start_collective(self, start: host.StartCollective) -> str:
         self.headers.add("cuda/collectives" if start.on_gpu else "mpi/collectives")
         exchange = [
             f"mpi::k{start.name.title().replace('_', '')}",
-            spelling.element_format(start.received.target.dtype),
-            *map(self.spell, (start.sent, start.received)),
+            syntax.element_format(start.received.target.dtype),
+            *map(self.emit, (start.sent, start.received)),
             self.dim(start.count),
             str(start.root),
-            spelling.literal(start.on_gpu, bool_),
-            spelling.where(start.location, quotes_source=self.has_python),
+            syntax.literal(start.on_gpu, bool_),
+            syntax.where(start.location, quotes_source=self.has_python),
         ]
         function = "gpu::start_collective" if start.on_gpu else "mpi::start"
-        return Line(kind="try", call=f"{function}(model, {{{', '.join(exchange)}}}, {self.dim(start.ranks)})")
+        return checked(function, "model", braces(exchange), self.dim(start.ranks))
 
-    def _report(self, report: ir.Report) -> Line:
+    def _report(self, report: host.Report) -> list[str]:
         self.headers.add("core/report")
+        site = "kPublish" if report.site is None else self.dim(report.site)
         sizes: list[str] = []
         views = []
         for view in (*report.operands, *report.results):
-            element = spelling.element_format(view.data.dtype)
-            views.append(f"{{{self.spell(view.data)}, {element}, {len(view.shape)}, sizes + {len(sizes)}}}")
+            element = syntax.element_format(view.data.dtype)
+            views.append(braces([self.emit(view.data), element, str(len(view.shape)), f"sizes + {len(sizes)}"]))
             sizes += map(self.dim, view.shape)
-        return Line(
-            kind="report", site="kPublish" if report.site is None else report.site, sizes=sizes or ["0"], views=views
-        )
+        if not views:
+            return [checked("report", "model", site, "nullptr", "0")]
+        lines = [
+            f"const int64_t sizes[] = {braces(sizes or ['0'])};",
+            f"const View views[] = {braces(views)};",
+            checked("report", "model", site, "views", str(len(views))),
+        ]
+        return ["{", *indented(lines), "}"]

@@ -26,39 +26,19 @@ from mscc.kernels.steps import (
     Wait,
     all_steps,
 )
-from mscc.loops.ir import (
-    Address,
-    Apply,
-    Assign,
-    Attempt,
-    Check,
-    Comment,
-    Do,
-    Expr,
-    ForEachExample,
-    If,
-    Index,
-    Let,
-    Report,
-    Reserve,
-    StartCollective,
-    Statement,
-    Try,
-    Var,
-    View,
-    While,
-)
+from mscc.loops.host import Attempt, Check, ForEachExample, Report, Reserve, StartCollective, Swap, Try, View
+from mscc.loops.ir import Address, Apply, Assign, Comment, Do, Expr, If, Index, Let, Statement, Var, While
 from mscc.loops.module import Argument, Driver, Formula, Module, Section, Site, Storage
 from mscc.loops.operands import Operands
 from mscc.loops.preallocate import after_first_update, reservations
 
 
 class Shared:
-    """What the drivers of one module have in common."""
+    """Builds the tables that the drivers of one module have in common."""
 
     def __init__(self, graphs: Sequence[KernelGraph], entry_count: int, vector_bytes: int) -> None:
         weights = dict.fromkeys(weight for graph in graphs for weight in graph.weights.values())
-        # Widest first, so that each is aligned when they lie end to end in a file.
+        # The widest come first, so that each is aligned when they lie end to end in a file.
         module = self.module = Module(sorted(weights, key=lambda weight: -weight.type.dtype.itemsize), entry_count)
         steps = [step for graph in graphs for step in graph.steps()]
         routines = (step.routine for step in steps if isinstance(step, RoutineCall))
@@ -90,7 +70,7 @@ class Shared:
 
 
 def _steps_from(graph: KernelGraph) -> Iterator[Step]:
-    """With those of the graphs that it calls."""
+    """Yield the steps of `graph`, and of the graphs that it calls."""
     seen, pending = {graph}, [graph]
     while pending:
         for step in pending.pop().steps():
@@ -101,7 +81,7 @@ def _steps_from(graph: KernelGraph) -> Iterator[Step]:
 
 
 def _changed_by(loop: Loop) -> set[Buffer] | None:
-    """None if it makes a call, which might come back to this loop."""
+    """Return what the loop writes, or None if it makes a call, which might come back to this loop."""
     return None if any(isinstance(step, GraphCall) for step in all_steps(loop.body)) else set(loop.writes())
 
 
@@ -237,7 +217,7 @@ class Lowering:
         if isinstance(step, Kernel):
             return [*self._reserve_all(step.defines()), *self._kernel(step)]
         if isinstance(step, Copy) and step in self._plan.swaps:
-            return [Do(Apply("exchange", (self._var(step.target), self._var(step.source)), int64))]
+            return [Swap(self._var(step.target), self._var(step.source))]
         if isinstance(step, Copy):
             return self._copy(step.target, step.source)
         if isinstance(step, Allocate):
@@ -260,7 +240,7 @@ class Lowering:
         raise NotImplementedError
 
     def _groups(self, steps: list[Step]) -> Iterable[list[Step]]:
-        """The steps in order, with those that run in one parallel region in one list."""
+        """Return the steps in order, with those that run in one parallel region in one list."""
         return ([step] for step in steps)
 
     def _together(self, steps: list[Step]) -> list[Statement]:
@@ -291,7 +271,10 @@ class Lowering:
         return ForEachExample(example, self._operands.dims(step.examples), Try(callee, arguments))
 
     def _routine(self, step: RoutineCall, arguments: list[Expr]) -> Statement:
-        return Try(step.routine.name, arguments, step.may_fail, step.location, step.routine.header)
+        routine, sizes = step.routine, self._operands.dims(step.sizes)
+        call = Try(routine.name, arguments, step.may_fail, step.location, routine.header)
+        call.scratch_bytes, call.size_bounds = routine.scratch_bytes(sizes), routine.size_bounds(sizes)
+        return call
 
     def _opaque(self, step: Opaque) -> Statement:
         accesses = [*step.operands, *(result.whole for result in step.results)]
@@ -300,7 +283,7 @@ class Lowering:
             sizes: list[Expr] = [Index(size) for size in self._operands.dims(step.sizes)]
             return self._routine(step, [*addresses, *sizes])
         if isinstance(step, Start):
-            part = accesses[step.collective is p.reduce_scatter]
+            part = accesses[1] if step.collective is p.reduce_scatter else accesses[0]
             count, ranks = self._operands.dims((part.type.size, step.ranks))
             on_gpu = step.results[0].device is Device.GPU
             sent, received = addresses

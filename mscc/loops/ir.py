@@ -1,12 +1,15 @@
-"""The loop IR: imperative, typed, and close to the C++ that it becomes. Indices are polynomials over variables."""
+"""The loop IR is imperative, typed, and close to the C++ that it becomes. Indices are polynomials over variables.
+
+This file has what a kernel can hold, and the traversals. `host.py` adds the statements that only a driver has.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
-from mscc.ir import Dim, DType, Location, Polynomial, Shape, Symbol, symbols_of
+from mscc.ir import Dim, DType, Location, Polynomial, Symbol, substitute, symbols_of
 from mscc.ir.dtypes import HALVES, bfloat16, float16, float32, int64
 
 
@@ -31,9 +34,9 @@ class Var(Symbol):
         self.lanes = lanes
         self.length = length
         self.pointer = pointer
-        # For a pointer, whether what it points to may be written.
+        # For a pointer, this says whether what it points to may be written.
         self.mutable = mutable
-        # The runtime's struct that it is: "Range" or "Tile"; or "char*", for bytes.
+        # This names its type if that is not a dtype: "Range", "Tile" or "char*".
         self.record = record
 
 
@@ -56,20 +59,24 @@ def in_register(dtype: DType) -> DType:
     return float32 if dtype in HALVES else dtype
 
 
+class Node:
+    """A dataclass whose fields the traversals enter. Every statement, expression and operand of one derives from it."""
+
+
 @dataclass(frozen=True)
-class Const:
+class Const(Node):
     value: Any
     dtype: DType
 
 
 @dataclass(frozen=True)
-class Index:
+class Index(Node):
     value: Dim
     dtype: DType = int64
 
 
 @dataclass(frozen=True)
-class Load:
+class Load(Node):
     """An element of what a pointer points to, or of an array."""
 
     source: Var
@@ -81,7 +88,7 @@ class Load:
 
 
 @dataclass(frozen=True)
-class Address:
+class Address(Node):
     """A pointer moved by `offset`, or a pointer to a scalar."""
 
     target: Var
@@ -93,7 +100,7 @@ class Address:
 
 
 @dataclass(frozen=True)
-class Apply:
+class Apply(Node):
     """A call of one of the runtime's overloaded functions."""
 
     function: str
@@ -105,29 +112,8 @@ class Apply:
 Expr: TypeAlias = Var | Const | Index | Load | Address | Apply
 
 
-def variables_in(item: Any) -> Iterator[Var]:
-    """Every variable that some statements, expressions or dims mention."""
-    if isinstance(item, Var):
-        yield item.owner if isinstance(item, Field) else item
-    elif isinstance(item, Polynomial):
-        yield from variables_in(list(symbols_of(item)))
-    elif isinstance(item, list | tuple):
-        for part in item:
-            yield from variables_in(part)
-    elif isinstance(item, Statement | Matrix | Index | Load | Address | Apply):
-        yield from variables_in(list(vars(item).values()))
-
-
-class Statement:
+class Statement(Node):
     pass
-
-
-def all_statements(body: Sequence[Statement]) -> Iterator[Statement]:
-    """Each statement, and those inside it."""
-    for statement in body:
-        yield statement
-        for region in ("body", "if_true", "if_false"):
-            yield from all_statements(getattr(statement, region, ()))
 
 
 @dataclass
@@ -183,21 +169,21 @@ class For(Statement):
     end: Dim
     body: list[Statement]
     step: Dim = 1
-    # Its trips are independent, apart from `Reduce`, so they may become vector lanes.
+    # Its iterations are independent, apart from `Reduce`, so they may become vector lanes.
     vector: bool = False
     unroll: bool = False
 
 
 @dataclass
 class While(Statement):
-    """Counts trips in `index`, which outlives the loop."""
+    """Counts iterations in `index`, which outlives the loop."""
 
     index: Var
     limit: Expr | None
     proceed: Expr | None
     body: list[Statement]
-    # It looks for an interrupt before each burst of this many trips.
-    burst: int | None = None
+    # It polls for an interrupt once in this many iterations.
+    poll_interval: int | None = None
 
 
 @dataclass
@@ -215,7 +201,7 @@ class Procedure:
     params: list[Var]
     body: list[Statement]
     summary: str
-    # Small enough, and called often enough, that the call would cost as much as the work.
+    # It is so small, and called so often, that the call would cost as much as the work.
     inline: bool = False
     on_gpu: bool = False
 
@@ -227,25 +213,7 @@ class Launch(Statement):
 
 
 @dataclass
-class Parallel(Statement):
-    """Runs `body` on the pool, for each `task` below `tasks`."""
-
-    tasks: Var
-    task: Var
-    body: list[Statement]
-
-
-@dataclass
-class GridLaunch(Statement):
-    """Queues a GPU kernel, with at least `threads` of them if the limit on blocks allows."""
-
-    kernel: Procedure
-    arguments: list[Expr]
-    threads: Expr
-
-
-@dataclass
-class Matrix:
+class Matrix(Node):
     data: Address
     row_stride: Dim
     col_stride: Dim
@@ -284,108 +252,54 @@ class TiledProduct(Statement):
     body: list[Statement]
 
 
-@dataclass
-class Reserve(Statement):
-    """Points `pointer` at enough memory for `shape`, in a slot of the frame."""
-
-    pointer: Var
-    slot: int
-    shape: Shape
-    keep_contents: bool
-    on_gpu: bool = False
-
-
-@dataclass
-class Scratch(Statement):
-    """Reserves `size` bytes for the next kernel, and declares pointers at offsets into them."""
-
-    size: Dim
-    pointers: list[tuple[Var, Dim]]
-    on_gpu: bool = False
+def walk(item: Any) -> Iterator[Node | Var]:
+    """Yield every node and variable in a node, a dim or a sequence of those, each node before its fields."""
+    pending = [item]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, Var):
+            yield item
+        elif isinstance(item, Node):
+            yield item
+            pending += reversed(vars(item).values())
+        elif isinstance(item, list | tuple):
+            pending += reversed(item)
+        elif isinstance(item, Polynomial):
+            pending += reversed(list(symbols_of(item)))
 
 
-@dataclass
-class Try(Statement):
-    """Calls a runtime routine, or another graph, and returns its status if it fails."""
-
-    function: str | int
-    arguments: list[Expr]
-    # Whether the routine takes the text of `location`, for its error message.
-    cites: bool = False
-    location: Location | None = None
-    # The runtime's header that has the routine.
-    header: str = "core/routines"
-    template: DType | None = None
-
-
-@dataclass
-class Attempt(Statement):
-    """Runs `body` up to its first failure, and keeps that in `status` instead of returning it."""
-
-    status: Var
-    body: list[Statement]
+def rewrite(item: Any, rule: Callable[[Any], Any]) -> Any:
+    """Copy `item`, with each outermost part for which `rule` gives something other than None replaced by that."""
+    if (replacement := rule(item)) is not None:
+        return replacement
+    if isinstance(item, Node):
+        return type(item)(**{name: rewrite(value, rule) for name, value in vars(item).items()})
+    if isinstance(item, list | tuple):
+        return type(item)(rewrite(part, rule) for part in item)
+    if isinstance(item, Polynomial):
+        return substitute(item, lambda var: rewrite(var, rule).dim)
+    return item
 
 
-@dataclass
-class Check(Statement):
-    """Returns the status of an `Attempt`, if it failed."""
-
-    status: Var
+def variables_in(item: Any) -> Iterator[Var]:
+    """Yield every variable that `item` mentions. A field counts as its record."""
+    return (each.owner if isinstance(each, Field) else each for each in walk(item) if isinstance(each, Var))
 
 
-@dataclass
-class StartCollective(Statement):
-    """`count` elements pass between each pair of ranks."""
-
-    name: str
-    sent: Address
-    received: Address
-    count: Dim
-    ranks: Dim
-    root: int
-    on_gpu: bool
-    location: Location | None
+def blocks_of(statement: Statement) -> dict[str, list[Statement]]:
+    """Return the lists of statements directly inside this one, by the names of their fields."""
+    return {name: block for name, block in vars(statement).items() if name in ("body", "if_true", "if_false")}
 
 
-@dataclass
-class ForEachExample(Statement):
-    """Makes `call` for each value of `example` below `count`, across threads."""
-
-    example: Var
-    count: Dim
-    call: Try
+def map_blocks(statement: Any, function: Callable[[list[Statement]], list[Statement]]) -> Any:
+    """Return the statement with `function` applied to each block directly inside it."""
+    blocks = {name: function(block) for name, block in blocks_of(statement).items()}
+    return replace(statement, **blocks) if blocks else statement
 
 
-@dataclass
-class TeamForEachExample(ForEachExample):
-    """The body of a GPU kernel in which a `team` of threads makes each call."""
-
-    team: int
-    # The kernel's first parameters, which the runtime supplies.
-    supplied: list[Var]
-
-
-@dataclass
-class LaunchExamples(Statement):
-    """Runs such a kernel. If it `can_fail`, the host waits for it."""
-
-    kernel: Procedure
-    arguments: list[Expr]
-    count: Dim
-    team: int
-    can_fail: bool
-
-
-@dataclass
-class View:
-    data: Address
-    shape: Shape
-
-
-@dataclass
-class Report(Statement):
-    """Runs the effect numbered `site`; without one, hands over the outputs of data-dependent size."""
-
-    site: int | None
-    operands: list[View]
-    results: list[View] = field(default_factory=list)
+def all_statements(body: Sequence[Statement]) -> Iterator[Statement]:
+    """Yield each statement and those inside it. This is faster than `walk`, since it enters no expression."""
+    for statement in body:
+        yield statement
+        for block in blocks_of(statement).values():
+            yield from all_statements(block)

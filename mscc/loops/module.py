@@ -10,7 +10,7 @@ from mscc.ir import Dim, Location, Shape, Weight
 from mscc.ir.dtypes import Array
 from mscc.kernels import KernelGraph
 from mscc.kernels.steps import Step
-from mscc.loops.ir import Procedure, Statement, Var
+from mscc.loops.ir import Apply, Index, Let, Procedure, Statement, Var
 from mscc.primitives import Action
 
 
@@ -68,6 +68,25 @@ class Driver:
     shares_arena: bool = False
     # Pointers to arrays of its own, with their lengths.
     arrays: list[tuple[Var, Dim]] = field(default_factory=list)
+
+    @property
+    def params(self) -> list[Var]:
+        tensors = (argument.var for argument in (*self.inputs, *self.outputs) if argument.shape is not None)
+        return [*self.dims, *tensors]
+
+    def pointers(self) -> list[Let]:
+        """Return the declarations of the pointers to its weights and its temporaries."""
+
+        def located(var: Var, function: str, argument: int) -> Let:
+            return Let(var, Apply(function, (Index(argument),), var.dtype, (var.dtype,)))
+
+        declarations = [located(var, "model.weight", weight) for var, weight in self.weights]
+        frames = {"arena" if self.shares_arena else "frame": self.storage, "gpu_frame": self.gpu_storage}
+        for frame, storage in frames.items():
+            if storage is not None:
+                declarations += (located(var, f"{frame}.at", offset) for var, offset in storage.arena)
+                declarations += (Let(var, None) for var in storage.slots)
+        return declarations
 
 
 @dataclass

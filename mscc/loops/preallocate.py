@@ -14,7 +14,8 @@ from mscc.ir import product
 from mscc.kernels import KernelGraph, MemoryPlan
 from mscc.kernels.allocation import late_allocations
 from mscc.kernels.steps import Step, all_steps
-from mscc.loops.ir import Gemm, Index, Let, Reserve, Scope, Scratch, Statement, Try, variables_in
+from mscc.loops.host import Reserve, Scratch, Try
+from mscc.loops.ir import Gemm, Index, Let, Scope, Statement, variables_in
 
 
 def after_first_update(graph: KernelGraph, plan: MemoryPlan) -> tuple[int, set[Step]]:

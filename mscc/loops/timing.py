@@ -17,23 +17,27 @@ from mscc.ir.dtypes import float64, int64
 from mscc.kernels.buffers import Role, buffers_in
 from mscc.kernels.steps import Allocate, Copy, GraphCall, Kernel, Publish, Step
 from mscc.kernels.work import elements_moved, float_operations, is_scalar_arithmetic
-from mscc.loops.ir import Apply, Comment, Do, Expr, If, Index, Statement, Try, While
+from mscc.loops.host import Swap, Try
+from mscc.loops.ir import Apply, Comment, Expr, Index, Statement, map_blocks
 from mscc.loops.module import Module, Section
 
 _MAX_THREADS = 256
-# Runs, nanoseconds, operations and bytes.
+# A timer reads runs, nanoseconds, operations and bytes.
 _READINGS = 4
 
 
 @dataclass
 class Timers:
-    # What each timer covers.
+    # Each timer covers one of these.
     sections: list[Section]
     readings: Weight
 
 
 def add_timers(module: Module) -> Timers:
-    """In place. What runs inside one GPU kernel is timed as a whole, and arithmetic on scalars not at all."""
+    """Change `module` so that it times its kernels.
+
+    What runs inside one GPU kernel is timed as a whole, and arithmetic on scalars not at all.
+    """
     timed: list[Section] = []
     before: dict[int, list[Statement]] = defaultdict(list)
     after: dict[int, list[Statement]] = defaultdict(list)
@@ -55,12 +59,7 @@ def add_timers(module: Module) -> Timers:
             timed.append(section)
 
     def with_timers(body: list[Statement]) -> list[Statement]:
-        for statement in body:
-            if isinstance(statement, While):
-                statement.body = with_timers(statement.body)
-            elif isinstance(statement, If):
-                statement.if_true, statement.if_false = with_timers(statement.if_true), with_timers(statement.if_false)
-        return [each for x in body for each in (*before.get(id(x), ()), x, *after.get(id(x), ()))]
+        return [each for x in body for each in (*before[id(x)], map_blocks(x, with_timers), *after[id(x)])]
 
     for driver in module.drivers:
         driver.body = with_timers(driver.body)
@@ -80,13 +79,13 @@ def _takes_time(step: Step, statements: list[Statement]) -> bool:
     if isinstance(step, Kernel):
         return not is_scalar_arithmetic(step)
     if isinstance(step, Copy):
-        is_swap = isinstance(last := statements[-1], Do) and last.call.function == "exchange"
+        is_swap = isinstance(statements[-1], Swap)
         return step.crosses_devices or not (is_swap or step.source.type.size == 1)
     return not isinstance(step, Allocate | Publish)
 
 
 def _bytes_moved(section: Section) -> list[Expr]:
-    """The terms of a sum. No buffer counts for more than it holds, where that is known by now."""
+    """Return the terms of a sum. No buffer counts for more than it holds, where that is known by now."""
     fixed, terms = 0, list[Expr]()
     for step in section.steps:
         known = set(step.reads())

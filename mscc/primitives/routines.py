@@ -28,6 +28,14 @@ class Routine(Primitive):
         """By default: the number of rows, and the length of the last axis."""
         return product(types[0].shape[:-1]), types[0].shape[-1]
 
+    def scratch_bytes(self, sizes: Shape) -> Dim:
+        """Return how much of the model's scratch memory the C++ function takes."""
+        return 0
+
+    def size_bounds(self, sizes: Shape) -> Sequence[tuple[Dim, Dim]]:
+        """Return pairs of sizes, of which the first never exceeds the second."""
+        return ()
+
 
 class WrapIndex(Routine):
     """Indices into an axis of `size` elements, with negative ones counted from the end. Others raise IndexError."""
@@ -102,6 +110,9 @@ class SortOrder(Routine):
     def evaluate(self, x: Array) -> Array:
         return np.argsort(computable(x), -1, kind="stable").astype(np.int64)
 
+    def scratch_bytes(self, sizes: Shape) -> Dim:
+        return sizes[-1] * int64.itemsize
+
     def simplify(self, x: Value) -> Value | None:
         return self(p.cast(x, dtype=float32)) if x.dtype in HALVES else None
 
@@ -125,6 +136,10 @@ class TruePositions(Routine):
 
     def sizes(self, mask: TensorType, *, count: Dim) -> Shape:
         return (*super().sizes(mask), count)
+
+    def size_bounds(self, sizes: Shape) -> Sequence[tuple[Dim, Dim]]:
+        _, cols, count = sizes
+        return [(count, cols)]
 
 
 wrap_index = WrapIndex("wrap_index")

@@ -7,9 +7,10 @@ import functools
 import hashlib
 import os
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
-from mscc.codegen import data_directory
+from mscc.codegen import Source, data_directory
 from mscc.toolchain import cache_folder
 from mscc.toolchain.compiler import Recipe, ToolchainError
 from mscc.toolchain.mpi import WithMpi
@@ -34,7 +35,7 @@ def _runtime_digest(runtime: Path) -> str:
     return _digest(ascii([(str(path.relative_to(runtime)), _digest(path.read_bytes())) for path in sources]).encode())
 
 
-def cached_library(files: dict[str, str], target: Platform | WithMpi) -> Path:
+def cached_library(files: Mapping[str, str], target: Platform | WithMpi) -> Path:
     """Returns the library built from the first of `files`; the others are headers that it includes."""
     recipe, runtime, limit = target.recipe(), data_directory("runtime_cpp"), cache_folder.size_limit()
     settings = [os.environ.get(name) for name in _COMPILER_SETTINGS]
@@ -75,14 +76,15 @@ def _is_sound(library: Path) -> bool:
         return False
 
 
-def _build(files: dict[str, str], recipe: Recipe, runtime: Path, library: Path) -> None:
+def _build(files: Mapping[str, str], recipe: Recipe, runtime: Path, library: Path) -> None:
     prefix = f"{library.stem}.build-"
     with tempfile.TemporaryDirectory(prefix=prefix, dir=library.parent, ignore_cleanup_errors=True) as name:
         workspace = Path(name)
         for file, text in files.items():
             (workspace / file).write_text(text, encoding="utf-8")
         built, checksum = workspace / "library", workspace / "checksum"
-        recipe.build(workspace / next(iter(files)), runtime, built)
+        main, text = next(iter(files.items()))
+        recipe.build(workspace / main, runtime, built, text if isinstance(text, Source) else None)
         checksum.write_text(_digest(built.read_bytes()))
         # In this order, a process that dies between the two leaves a library that is counted, and not trusted.
         for made, place in ((built, library), (checksum, library.with_suffix(".sum"))):

@@ -17,7 +17,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mscc.codegen.outline import split_source
+from mscc.codegen import Source
 from mscc.toolchain.cpu_count import usable_cpus
 
 
@@ -99,11 +99,13 @@ class Recipe:
     # What follows the source on the command line.
     libraries: tuple[str, ...] = ()
 
-    def build(self, source: Path, include: Path, library: Path) -> None:
-        """It may write more files beside `source`. A full disk is an OSError, and any other failure the compiler's."""
+    def build(self, source: Path, include: Path, library: Path, generated: Source | None = None) -> None:
+        """Build `source`, in parts beside it if it holds the text of a large `generated`.
+
+        A full disk is an OSError, and any other failure is the compiler's.
+        """
         source, flags = source.absolute(), (*self.flags, f"-I{include.absolute()}")
-        text = source.read_text(encoding="utf-8")
-        parts = split_source(text, min(usable_cpus(), _MAX_PARTS)) if source.suffix == ".cpp" else [text]
+        parts = generated.parts(min(usable_cpus(), _MAX_PARTS)) if generated else []
         inputs = [source]
         if len(parts) > 1:
             jobs, own = {}, without_linker_flags(flags)

@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from mscc.codegen import runtime_source
+from mscc.codegen import Source, runtime_source
 from mscc.ir.dtypes import float32
 from mscc.loops import Module, ir
 from mscc.toolchain.cache import cached_library
@@ -71,14 +71,14 @@ def _support(level: CpuLevel, threads: int | None) -> _Part:
 class _LinkingRecipe(Recipe):
     parts: tuple[_Part, ...] = ()
 
-    def build(self, source: Path, include: Path, library: Path) -> None:
+    def build(self, source: Path, include: Path, library: Path, generated: Source | None = None) -> None:
         def fetch(number: int) -> str:
             return str(shutil.copyfile(self.parts[number].built(), source.with_name(f"prebuilt-{number}.o")))
 
         program = source.with_suffix(".o").absolute()
         with _background() as pool:
             objects = pool.map(fetch, range(len(self.parts)))
-            _without_linking(self, "-DMSCC_PREBUILT", "-r", "-nostdlib").build(source, include, program)
+            _without_linking(self, "-DMSCC_PREBUILT", "-r", "-nostdlib").build(source, include, program, generated)
             inputs = [str(program), *objects]
         self._run_together(source.absolute(), {library: [*self.flags, *inputs, *self.libraries]})
 

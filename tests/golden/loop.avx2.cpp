@@ -40,8 +40,8 @@ int loop(Model& model, const float* level, const float* rate, float* level_2, fl
   int64_t trip = {};
   while (trip < index) {
     MSCC_TRY(model.check_interrupt());
-    const int64_t burst_end = trip + 116508;
-    for (; trip < index && trip < burst_end; ++trip) {
+    const int64_t next_poll = trip + 116508;
+    for (; trip < index && trip < next_poll; ++trip) {
       // loop.py:5  while level > 1:
       int64_t index_2 = subtract(subtract(index, trip), int64_t{1});
       float level_5 = level_tape[index_2];
@@ -100,10 +100,11 @@ __attribute__((cold)) int for_entry(Model& model, int entry, [[maybe_unused]] co
     if (entry == 0) {
       const Size size0 = up_to(unknown);
       const Size size1 = add(size0, 1);
-      const Size size2 = multiply(up_to(size1), 4);
+      const Size size2 = up_to(size1);
+      const Size size3 = multiply(4, size2);
       room.open(0, 1);
       room.slot(0, 0, "\n  loop.py:5");
-      room.slot(0, size2, "\n  loop.py:5");
+      room.slot(0, size3, "\n  loop.py:5");
     }
   });
 }

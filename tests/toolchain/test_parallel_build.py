@@ -6,13 +6,11 @@ import sys
 import numpy as np
 import pytest
 from support.command_line import CXX, load, output_of, require, run, write_program
-from support.golden import GOLDEN
 
 import mscc as ms
 from mscc import ops
-from mscc.codegen import outline
-from mscc.toolchain import ToolchainError, compiler, resolve_cpu
-from mscc.toolchain.cache import cached_library
+from mscc.codegen import source
+from mscc.toolchain import ToolchainError, compiler
 
 X = np.linspace(-1, 1, 35, dtype=np.float32).reshape(5, 7)
 PROGRAM = """
@@ -34,16 +32,16 @@ def expected():
 # Every source then counts as large, on a machine of three CPUs.
 IN_PARTS = """
 from mscc import cli
-from mscc.codegen import outline
+from mscc.codegen import source
 from mscc.toolchain import compiler
-outline._MIN_PART_CHARACTERS, compiler.usable_cpus = 1, lambda: 3
+source._MIN_PART_CHARACTERS, compiler.usable_cpus = 1, lambda: 3
 cli.main()
 """
 
 
 @pytest.fixture
 def in_parts(monkeypatch):
-    monkeypatch.setattr(outline, "_MIN_PART_CHARACTERS", 1)
+    monkeypatch.setattr(source, "_MIN_PART_CHARACTERS", 1)
     monkeypatch.setattr(compiler, "usable_cpus", lambda: 3)
 
 
@@ -75,8 +73,8 @@ def test_a_part_that_fails_ends_the_others_and_leaves_nothing(in_parts, tmp_path
     monkeypatch.setenv(
         "CXX", compiler_that(tmp_path / "c++", 'case "$*" in *.0.cpp*) kill -9 $$;; esac; exec sleep 999')
     )
-    with pytest.raises(ToolchainError, match=r"signal 9 .* while building parts\.cpp"):
-        cached_library({"parts.cpp": (GOLDEN / "softmax.avx2.cpp").read_text()}, resolve_cpu())
+    with pytest.raises(ToolchainError, match=r"signal 9 .* while building program\.cpp"):
+        build_chain()
     assert not list((tmp_path / "cache").glob("*/*"))
 
 

@@ -30,6 +30,7 @@ from mscc.loops.ir import (
     Statement,
     Var,
     variables_in,
+    walk,
 )
 
 # Latencies, in cycles.
@@ -121,15 +122,11 @@ def _cut(body: list[Statement]) -> list[list[Statement]]:
     return stages
 
 
-def _streams(item: Statement | Expr | None) -> Iterator[Address]:
-    """Where whole vectors are loaded and stored."""
-    if isinstance(item, Let | Assign | Do):
-        yield from _streams(item.call if isinstance(item, Do) else item.value)
-    elif isinstance(item, Apply):
-        if item.function in ("load", "store") and isinstance(item.arguments[0], Address):
-            yield item.arguments[0]
-        for argument in item.arguments:
-            yield from _streams(argument)
+def _streams(statement: Statement) -> Iterator[Address]:
+    """Yield the places where whole vectors are loaded and stored."""
+    for call in walk(statement):
+        if isinstance(call, Apply) and call.function in ("load", "store") and isinstance(call.arguments[0], Address):
+            yield call.arguments[0]
 
 
 def in_stages(loop: For) -> Statement:

@@ -9,23 +9,8 @@ from mscc.ir.dtypes import int64
 from mscc.kernels import MemoryPlan
 from mscc.kernels.buffers import Access
 from mscc.kernels.steps import Kernel, Kind, Node
-from mscc.loops.ir import (
-    Address,
-    Apply,
-    Assign,
-    Field,
-    For,
-    Index,
-    Launch,
-    Let,
-    Load,
-    Parallel,
-    Procedure,
-    Scope,
-    Scratch,
-    Statement,
-    Var,
-)
+from mscc.loops.host import Parallel, Scratch
+from mscc.loops.ir import Address, Apply, Assign, Field, For, Index, Launch, Let, Load, Procedure, Scope, Statement, Var
 from mscc.loops.operands import Operands, convert
 from mscc.loops.points import Bounds, combined, total_dtype
 from mscc.loops.row_passes import cost

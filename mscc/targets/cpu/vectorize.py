@@ -8,7 +8,6 @@ What does not depend on the column stays scalar. A reduction gets one total for 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
 
@@ -16,7 +15,7 @@ from mscc import primitives as p
 from mscc.ir import Dim, substitute, symbols_of
 from mscc.ir.dims import terms_of
 from mscc.ir.dtypes import bool_, int32, int64
-from mscc.loops.ir import Address, Apply, Assign, Do, Expr, For, Index, Let, Load, Reduce, Scope, Statement, Var
+from mscc.loops.ir import Address, Apply, Assign, Do, Expr, For, Index, Let, Load, Reduce, Scope, Statement, Var, walk
 from mscc.targets.cpu.fission import in_stages
 
 # A cheap reduction would wait on its own total; this many totals side by side hide that latency.
@@ -49,21 +48,6 @@ def _innermost(loop: For) -> For:
     return last if isinstance(last, For) and last.vector else loop
 
 
-def _expressions(body: list[Statement]) -> Iterator[Expr]:
-    def within(value: Expr | None) -> Iterator[Expr]:
-        if value is not None:
-            yield value
-        if isinstance(value, Apply):
-            for argument in value.arguments:
-                yield from within(argument)
-
-    for statement in body:
-        if isinstance(statement, For):
-            yield from _expressions(statement.body)
-        elif isinstance(statement, Let | Assign | Reduce):
-            yield from within(statement.value)
-
-
 def _column_stride(index: Dim, col: Var) -> Dim:
     along = [term for term in terms_of(index) if col in term[0]]
     if all(monomial == (col,) for monomial, _ in along):
@@ -86,8 +70,7 @@ def _scatters(loop: For) -> bool:
 
 def _vector_loops(loop: For, vector_bytes: int, *, is_repeated: bool) -> tuple[list[Statement], ...]:
     """What comes before the loops, the loops, and what comes after."""
-    values = [value for value in _expressions(loop.body) if isinstance(value, Apply | Load)]
-    values += [each.target for each in loop.body if isinstance(each, Assign) and isinstance(each.target, Load)]
+    values = [value for value in walk(loop.body) if isinstance(value, Apply | Load)]
     lanes = vector_bytes // max([4, *(value.dtype.itemsize for value in values)])
     reductions = [statement for statement in loop.body if isinstance(statement, Reduce)]
     length = loop.end - loop.begin

@@ -10,18 +10,8 @@ from mscc.kernels import KernelGraph
 from mscc.kernels.buffers import Buffer, Role
 from mscc.kernels.steps import GraphCall, Kernel, RoutineCall
 from mscc.loops.driver import Shared
-from mscc.loops.ir import (
-    Address,
-    Expr,
-    ForEachExample,
-    Index,
-    LaunchExamples,
-    Procedure,
-    Statement,
-    TeamForEachExample,
-    Try,
-    Var,
-)
+from mscc.loops.host import ForEachExample, LaunchExamples, TeamForEachExample, Try
+from mscc.loops.ir import Address, Expr, Index, Procedure, Statement, Var
 from mscc.loops.module import Driver, Module
 from mscc.targets.cpu.driver import CpuLowering
 from mscc.targets.cuda.grid import GridSchedule

@@ -12,21 +12,19 @@ from mscc.ir.dtypes import float32, int64
 from mscc.kernels import MemoryPlan
 from mscc.kernels.buffers import Buffer, Role
 from mscc.kernels.steps import Kernel, Kind, Node
+from mscc.loops.host import GridLaunch, Scratch, Try
 from mscc.loops.ir import (
     Address,
     Apply,
     Assign,
     Expr,
     For,
-    GridLaunch,
     Index,
     Let,
     Load,
     Scope,
-    Scratch,
     Statement,
     TiledProduct,
-    Try,
     Var,
     variables_in,
 )

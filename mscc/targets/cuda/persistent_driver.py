@@ -12,6 +12,7 @@ from mscc.kernels import KernelGraph
 from mscc.kernels.buffers import Buffer, Role
 from mscc.kernels.steps import Allocate, GraphCall, Kernel, Kind, RoutineCall, Step, Structured
 from mscc.loops.driver import Lowering, Shared
+from mscc.loops.host import ForEachExample, Try
 from mscc.loops.ir import (
     Address,
     Apply,
@@ -20,13 +21,11 @@ from mscc.loops.ir import (
     Do,
     Expr,
     For,
-    ForEachExample,
     Index,
     Let,
     Load,
     Scope,
     Statement,
-    Try,
     Var,
     variables_in,
 )

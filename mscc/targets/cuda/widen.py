@@ -10,10 +10,26 @@ Each tensor must start at a multiple of four elements, so that a pack is aligned
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 from mscc.ir import Dim, substitute, symbols_of
 from mscc.ir.dims import exact_quotient
-from mscc.loops.ir import Address, Apply, Assign, Do, Expr, For, Index, Let, Load, Reduce, Statement, Var, variables_in
+from mscc.loops.ir import (
+    Address,
+    Apply,
+    Assign,
+    Do,
+    Expr,
+    For,
+    Index,
+    Let,
+    Load,
+    Reduce,
+    Statement,
+    Var,
+    rewrite,
+    variables_in,
+)
 
 WIDTH = 4
 
@@ -57,10 +73,8 @@ class _Packs:
             packs[place] = Var(name, load.source.dtype, lanes=WIDTH, mutable=packs is self.stored)
         return Load(packs[place], self.lane.dim)
 
-    def _value(self, value: Expr) -> Expr:
-        if isinstance(value, Apply):
-            return replace(value, arguments=tuple(map(self._value, value.arguments)))
-        return self._element(value, self.loaded) if isinstance(value, Load) else value
+    def _value(self, value: Expr) -> Any:
+        return rewrite(value, lambda part: self._element(part, self.loaded) if isinstance(part, Load) else None)
 
     def statement(self, statement: Statement) -> Statement:
         if isinstance(statement, Assign) and isinstance(statement.target, Load):

@@ -13,7 +13,7 @@ import pytest
 from support.command_line import CXX, compile_to, load, output_of, require, run, write_program
 
 import mscc as ms
-from mscc.codegen import data_directory, spelling
+from mscc.codegen import data_directory, syntax
 
 PROGRAM = '''\
 """Größen."""
@@ -87,7 +87,7 @@ def names_in_the_runtime():
 
 @pytest.mark.slow
 def test_no_name_of_the_users_becomes_a_keyword_or_a_macro(tmp_path):
-    namer = spelling.Namer()
+    namer = syntax.Namer()
     names = [namer.fresh(name) for name in (*names_in_the_runtime(), *keyword.kwlist, "größe", "数", TEXT, "")]
     lines = [
         '#include "mscc/host/c_api.h"',

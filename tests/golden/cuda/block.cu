@@ -16,6 +16,8 @@ namespace {
 namespace generated {
 
 
+MSCC_DEVICE int block_loop([[maybe_unused]] gpu::Worker& model, const bool* t, const float* state, const float* matrix, float* state_2);
+
 // Runs in one block, whose threads all take the same branches.
 MSCC_DEVICE int block_loop([[maybe_unused]] gpu::Worker& model, const bool* t, const float* state, const float* matrix, float* state_2) {
   MSCC_SHARED_BYTES(arena_bytes, 64);

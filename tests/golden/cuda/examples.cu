@@ -18,6 +18,8 @@ namespace generated {
 using f32x4 = Vec<float, 4>;
 using maskx4 = Vec<bool, 4>;
 
+MSCC_DEVICE int decay_example([[maybe_unused]] gpu::Worker& model, const bool* t, const float* t_2, float* level, float* d_level);
+
 // Runs in one thread.
 MSCC_DEVICE int decay_example([[maybe_unused]] gpu::Worker& model, const bool* t, const float* t_2, float* level, float* d_level) {
   gpu::WorkerFrame<1, 1> frame(model);

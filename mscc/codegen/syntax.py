@@ -1,4 +1,4 @@
-"""How names, types, numbers and text are written in C++. Whatever comes from the user passes through here."""
+"""Emits names, types, numbers and text as C++. Whatever comes from the user passes through here."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ _RESERVED_PATTERN = re.compile(
 
 
 def identifier(name: str) -> str:
-    """A name that is safe in C and C++, and as near to `name` as may be."""
+    """Return a name that is safe in C and C++, and as near to `name` as may be."""
     ascii_name = "".join(c if c.isascii() else f"u{ord(c):04x}" for c in name)
     safe = re.sub(r"[\W_]+", "_", ascii_name).strip("_") or "v"
     if (len(safe) > 2 and safe[:2].isupper()) or safe == "I":
@@ -51,7 +51,7 @@ def identifier(name: str) -> str:
 
 
 def outer_name(name: str) -> str:
-    """The name of a C++ namespace or method, which only the language and the system's headers can get in the way of."""
+    """Name a C++ namespace or method. Only the language and the system's headers can get in its way."""
     is_taken = name in (*_KEYWORDS.split(), *_LOWERCASE_MACROS.split(), "std", "main", "assert", "NULL", "EOF")
     return f"{name}_" if is_taken or re.fullmatch(r"(u?int\d+|size)_t", name) else name
 
@@ -91,7 +91,7 @@ def element_format(dtype: DType) -> str:
 
 
 def literal(value: Any, dtype: DType) -> str:
-    """A constant of exactly this type, as overloads need."""
+    """Emit a constant of exactly this type, as overloads need."""
     type_name = scalar_type(dtype)
     if dtype.is_bool:
         return "true" if value else "false"
@@ -99,15 +99,15 @@ def literal(value: Any, dtype: DType) -> str:
         return f"{type_name}{{{int(np.array(value, dtype.numpy).view(np.uint16)):#06x}}}"
     if dtype.is_float:
         if not math.isfinite(value):
-            return f"{'-' * (value < 0)}{'not_a_number' if math.isnan(value) else 'infinity'}<{type_name}>"
+            return f"{'-' if value < 0 else ''}{'not_a_number' if math.isnan(value) else 'infinity'}<{type_name}>"
         return f"{np.float32(value)!s}f" if dtype is float32 else repr(float(value))
     value = int(np.array(int(value) % 2**64, np.uint64).astype(dtype.numpy))
-    digits = "INT64_MIN" if value == -(2**63) else f"{value}{'u' * (value >= 2**63)}"
+    digits = "INT64_MIN" if value == -(2**63) else f"{value}{'u' if value >= 2**63 else ''}"
     return digits if dtype is int32 and value != -(2**31) else f"{type_name}{{{digits}}}"
 
 
 def string(text: str) -> str:
-    """A string literal. Octal escapes have a fixed length, and an escaped `?` starts no trigraph."""
+    """Emit a string literal. Octal escapes have a fixed length, and an escaped `?` starts no trigraph."""
     special = {ord("\n"): "\\n", ord('"'): '\\"', ord("\\"): "\\\\", ord("?"): "\\?"}
     data = text.encode(errors="replace")
     return (
@@ -116,13 +116,13 @@ def string(text: str) -> str:
 
 
 def comment(text: str) -> str:
-    """Text that stays on its own line after `//`: a backslash or trigraph at the end would swallow the next one."""
+    """Make text safe after `//`, where a backslash or trigraph at the end would swallow the next line."""
     printable = "".join(c if c.isprintable() else " " for c in text)
     return re.sub(r"(\\|\?\?/|\s)+$", "", printable)
 
 
 def where(location: Location | None, *, quotes_source: bool) -> str:
-    """The literal that ends an error message. A library that goes to others must not hold its program's source."""
+    """Emit the literal that ends an error message. A library that goes to others must not hold its source."""
     if location is None:
         return string("")
     return string(f"\n{(location if quotes_source else replace(location, text='')).excerpt()}")

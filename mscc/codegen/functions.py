@@ -1,0 +1,85 @@
+"""Prints kernels and drivers as C++ functions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mscc.codegen import syntax
+from mscc.codegen.statements import Statements, checked, indented
+from mscc.loops import host, ir
+from mscc.loops.module import Driver
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    comment: str
+    # These are its attributes and its result type.
+    specifiers: str
+    name: str
+    params: Sequence[str]
+    body: Sequence[str]
+    # It calls only the runtime and is never inlined, so it can be compiled apart from its callers.
+    is_separable: bool = False
+
+    @property
+    def head(self) -> str:
+        return f"{self.specifiers} {self.name}({', '.join(self.params)})"
+
+    @property
+    def text(self) -> str:
+        comment = [f"// {syntax.comment(self.comment)}"] if self.comment else []
+        return "\n".join([*comment, f"{self.head} {{", *self.body, "}"])
+
+
+class Printer(Statements):
+    """Prints functions whose names, and those of the functions that they call, are already in `functions`."""
+
+    def kernel(self, kernel: ir.Procedure) -> Function:
+        # Threads that read what others have just written, as a team's do, must be promised nothing.
+        is_restricted = kernel.on_gpu and not isinstance(kernel.body[0], host.TeamForEachExample)
+        with self.namer.scope():
+            params = {var: self.declare(var, is_param=True, is_restricted=is_restricted) for var in kernel.params}
+            body = self.block(kernel.body)
+        kind = "__global__" if kernel.on_gpu else "MSCC_INLINE" if kernel.inline else "MSCC_KERNEL"
+        name, is_separable = self.functions[kernel], not (self.is_cuda or kernel.inline)
+        return Function(kernel.summary, f"{kind} void", name, self._marked(params), body, is_separable)
+
+    def driver(self, number: int, driver: Driver) -> Function:
+        with self.namer.scope():
+            params = {var: self.declare(var, is_param=True) for var in driver.params}
+            opening = _open_on_gpu(driver) if driver.team else _open_on_host(driver)
+            opening += (f"{syntax.scalar_type(x.dtype)} {self.introduce(x)}[{size}];" for x, size in driver.arrays)
+            opening += (line for pointer in driver.pointers() for line in self.lines(pointer))
+            statements = self.block(driver.body)
+        closing = [*(f"++model.weights[{weight}].version;" for weight in driver.updated_weights), "return kOk;"]
+        name = self.functions[number]
+        if driver.team is None:
+            body = [*indented(opening), "", *statements, *indented(closing)]
+            return Function("", "int", name, ["Model& model", *self._marked(params)], body)
+        place = "one thread" if driver.team == 1 else "one block, whose threads all take the same branches"
+        marked = ["[[maybe_unused]] gpu::Worker& model", *self._marked(params)]
+        body = [*indented(opening), *statements, "  return kOk;"]
+        return Function(f"Runs in {place}.", "MSCC_DEVICE int", name, marked, body)
+
+    def _marked(self, params: dict[ir.Var, str]) -> list[str]:
+        return [text if var in self.used else f"[[maybe_unused]] {text}" for var, text in params.items()]
+
+
+def _open_on_host(driver: Driver) -> list[str]:
+    cpu, gpu = driver.storage, driver.gpu_storage
+    lines = ["Frame frame(model);", checked("frame.open", str(cpu.arena_bytes), str(cpu.slot_count))]
+    if gpu is not None:
+        lines += ["gpu::Frame gpu_frame(model);", checked("gpu_frame.open", str(gpu.arena_bytes), str(gpu.slot_count))]
+    return lines
+
+
+def _open_on_gpu(driver: Driver) -> list[str]:
+    lines, size, slot_count = [], driver.storage.arena_bytes, driver.storage.slot_count
+    if slot_count or (size and not driver.shares_arena):
+        lines.append(f"gpu::WorkerFrame<{driver.team}, {slot_count}> frame(model);")
+    if driver.shares_arena:
+        lines += [f"MSCC_SHARED_BYTES(arena_bytes, {size});", "const gpu::SharedArena arena = {arena_bytes};"]
+    elif size:
+        lines.append(checked("frame.open", str(size)))
+    return lines

@@ -1,0 +1,145 @@
+"""The statements of the loop IR that only a driver has: memory, threads, GPU launches, MPI and calls that can fail."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from mscc.ir import Dim, DType, Location, Shape
+from mscc.loops.ir import Address, Expr, Node, Procedure, Statement, Var
+
+
+@dataclass
+class Parallel(Statement):
+    """Runs `body` on the pool, for each `task` below `tasks`."""
+
+    tasks: Var
+    task: Var
+    body: list[Statement]
+
+
+@dataclass
+class GridLaunch(Statement):
+    """Queues a GPU kernel, with at least `threads` of them if the limit on blocks allows."""
+
+    kernel: Procedure
+    arguments: list[Expr]
+    threads: Expr
+
+
+@dataclass
+class Reserve(Statement):
+    """Points `pointer` at enough memory for `shape`, in a slot of the frame."""
+
+    pointer: Var
+    slot: int
+    shape: Shape
+    keep_contents: bool
+    on_gpu: bool = False
+
+
+@dataclass
+class Swap(Statement):
+    """Exchanges two pointers."""
+
+    first: Var
+    second: Var
+
+
+@dataclass
+class Scratch(Statement):
+    """Reserves `size` bytes for the next kernel, and declares pointers at offsets into them."""
+
+    size: Dim
+    pointers: list[tuple[Var, Dim]]
+    on_gpu: bool = False
+
+
+@dataclass
+class Try(Statement):
+    """Calls a runtime routine, or the driver with this number, and returns its status if it fails."""
+
+    function: str | int
+    arguments: list[Expr]
+    # If it `cites`, the routine takes the text of `location` for its error message.
+    cites: bool = False
+    location: Location | None = None
+    header: str = "core/routines"
+    template: DType | None = None
+    # The routine takes this much of the model's scratch memory.
+    scratch_bytes: Dim = 0
+    # In each pair, the first size never exceeds the second.
+    size_bounds: Sequence[tuple[Dim, Dim]] = ()
+
+
+@dataclass
+class Attempt(Statement):
+    """Runs `body` up to its first failure, and keeps that in `status` instead of returning it."""
+
+    status: Var
+    body: list[Statement]
+
+
+@dataclass
+class Check(Statement):
+    """Returns the status of an `Attempt`, if it failed."""
+
+    status: Var
+
+
+@dataclass
+class StartCollective(Statement):
+    """Starts to pass `count` elements between each pair of ranks."""
+
+    name: str
+    sent: Address
+    received: Address
+    count: Dim
+    ranks: Dim
+    root: int
+    on_gpu: bool
+    location: Location | None
+
+
+@dataclass
+class ForEachExample(Statement):
+    """Makes `call` for each value of `example` below `count`, across threads."""
+
+    example: Var
+    count: Dim
+    call: Try
+
+
+@dataclass
+class TeamForEachExample(ForEachExample):
+    """Is the body of a GPU kernel in which a `team` of threads makes each call."""
+
+    team: int
+    # The runtime supplies these, the kernel's first parameters.
+    supplied: list[Var]
+
+
+@dataclass
+class LaunchExamples(Statement):
+    """Runs a kernel whose body is a `TeamForEachExample`. If it `can_fail`, the host waits for it."""
+
+    kernel: Procedure
+    arguments: list[Expr]
+    count: Dim
+    team: int
+    can_fail: bool
+
+
+@dataclass
+class View(Node):
+    data: Address
+    shape: Shape
+
+
+@dataclass
+class Report(Statement):
+    """Runs the effect numbered `site`; without one, hands over the outputs of data-dependent size."""
+
+    site: int | None
+    operands: list[View]
+    results: list[View] = field(default_factory=list)
