@@ -116,7 +116,7 @@ class _Attempt:
         unfilled = {
             weight.name: tensor
             for weight, tensor in exported.tensors.items()
-            if isinstance(tensor, Parameter) and id(tensor) not in keys and not _is_random_state(tensor)
+            if isinstance(tensor, Parameter) and id(tensor) not in keys and not tensor._is_random_state
         }
         taken = set(keys.values())
         unused = [key for key in self._file.values if key not in taken]
@@ -133,7 +133,7 @@ class _Attempt:
         tensor = watched.tensor
         # An entry takes a Parameter when it runs. A buffer, or a cached property, it may take as a constant.
         is_input = self._is_imported and current.trace.is_staging and isinstance(tensor, Parameter)
-        if is_input or _is_random_state(tensor) or tensor._value is not None:
+        if is_input or tensor._is_random_state or tensor._value is not None:
             return False
         if self._plan is not None:
             key = self._plan.get(watched.label)
@@ -208,7 +208,3 @@ def _names(watched: Sequence[Watched]) -> str:
 
 def _state_of(optimizer: _Optimizer) -> set[int]:
     return set(map(id, optimizer.get_parameters())) - set(map(id, optimizer.parameters))
-
-
-def _is_random_state(tensor: Tensor) -> bool:
-    return "_is_random_state" in vars(tensor)

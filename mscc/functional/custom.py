@@ -8,7 +8,7 @@ from typing import Any
 
 from mscc import primitives as p
 from mscc.functional.grad import Function
-from mscc.functional.recorded import fitted, is_tensor, to_tensors, to_values, values_of
+from mscc.functional.recorded import as_tuple, fitted, is_tensor, to_tensors, to_values, values_of
 from mscc.functional.subprograms import stage_block
 from mscc.functional.tape import under_gradient_rule
 from mscc.ir import TensorType, Value
@@ -96,10 +96,6 @@ def _raise(error: Exception, *_: Any) -> Any:
     raise error
 
 
-def _as_tuple(things: Any) -> tuple[Any, ...]:
-    return tuple(things) if isinstance(things, tuple | list) else (things,)
-
-
 def with_bprop(
     forward: Function, bprop: Function, args: Sequence[Any], kwargs: Mapping[str, Any], weights: Sequence[Tensor] = ()
 ) -> Any:
@@ -110,7 +106,7 @@ def with_bprop(
     count = len(args) + len(kwargs)
 
     def backward(inputs: tuple[Any, ...], out: Any, dout: Any) -> Sequence[Any]:
-        gradients = _as_tuple(invoke(bprop, *inputs[:count], out, dout))
+        gradients = as_tuple(invoke(bprop, *inputs[:count], out, dout))
         is_pair = len(gradients) == 2 and isinstance(gradients[0], tuple) and isinstance(gradients[1], dict | tuple)
         if not (weights and is_pair and len(gradients[0]) == count):
             return (*gradients, *[None] * len(weights))
@@ -142,13 +138,13 @@ def hooked(tensors: tuple[Any, ...], hook: Callable[[tuple[Any, ...]], Any]) -> 
 
     def backward(inputs: Any, outputs: Any, gradients: tuple[Any, ...]) -> Sequence[Any]:
         changed = hook(gradients)
-        return gradients if changed is None else _as_tuple(changed)
+        return gradients if changed is None else as_tuple(changed)
 
     return tuple(_with_rule(tensors, tensors, backward, "a hook"))
 
 
 def hooked_result(result: Any, hook: Callable[[tuple[Any, ...]], Any]) -> Any:
-    outputs = hooked(_as_tuple(result), hook)
+    outputs = hooked(as_tuple(result), hook)
     return type(result)(outputs) if type(result) in (tuple, list) else outputs[0]
 
 
@@ -166,7 +162,7 @@ def with_backward_hook(forward: Function, hook: Callable[[Any, Any], Any]) -> Fu
 
         def at_inputs(gradients: tuple[Any, ...]) -> Any:
             changed = hook(gradients[:count], gradients[count:] if carriers else seen[-1])
-            return None if changed is None else (*_as_tuple(changed), *gradients[count:])
+            return None if changed is None else (*as_tuple(changed), *gradients[count:])
 
         seen: list[Any] = []
         passed = hooked((*inputs, *carriers), at_inputs)
@@ -174,7 +170,7 @@ def with_backward_hook(forward: Function, hook: Callable[[Any, Any], Any]) -> Fu
         result = forward(*(replaced.get(position, arg) for position, arg in enumerate(args)))
         if not carriers:
             return hooked_result(result, seen.append)
-        outputs = [item for item in _as_tuple(result) if is_tensor(item)]
+        outputs = [item for item in as_tuple(result) if is_tensor(item)]
         routed = iter(_with_rule((*outputs, *passed[count:]), outputs, lambda _, __, g: (*g, *g), "a hook"))
         return map_tree(lambda item: next(routed) if is_tensor(item) else item, result)
 
@@ -184,7 +180,7 @@ def with_backward_hook(forward: Function, hook: Callable[[Any, Any], Any]) -> Fu
 def _result_types(forward: Function, args: Sequence[Any]) -> list[TensorType]:
     if not current.trace.is_staging:
         return []
-    staged = stage_block(lambda: [item for item in _as_tuple(forward(*args)) if is_tensor(item)], "a hooked Cell")
+    staged = stage_block(lambda: [item for item in as_tuple(forward(*args)) if is_tensor(item)], "a hooked Cell")
     return [value.type for value in staged.outputs]
 
 

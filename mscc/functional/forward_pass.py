@@ -49,10 +49,6 @@ def _parameters(cell: Any) -> list[Parameter]:
     return [parameter for _, parameter in cell.parameters_and_names()]
 
 
-def _is_random(state: Tensor) -> bool:
-    return bool(getattr(state, "_is_random_state", False))
-
-
 def _matcher(item: Any, on_death: Callable[[Any], None]) -> Callable[[Any], bool]:
     """Tells whether a later argument is this one, unchanged."""
     if isinstance(item, Number):
@@ -137,7 +133,7 @@ class ForwardPass:
 
     def can_repeat(self, cell: Any, trace: Trace) -> bool:
         """Whether the Cell's state is as the call left it. Other draws of random numbers do no harm."""
-        state = [(each, new) for each, _, new in self._state if not _is_random(each)]
+        state = [(each, new) for each, _, new in self._state if not each._is_random_state]
         return all(_holds(each, new, trace) for each, new in state) and self.written_since.isdisjoint(
             map(id, _parameters(cell))
         )

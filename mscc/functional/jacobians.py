@@ -8,7 +8,7 @@ from typing import Any
 from mscc import primitives as p
 from mscc.functional.forward_pass import recorded_call
 from mscc.functional.grad import Function, as_positions, as_weights, require_arguments
-from mscc.functional.recorded import Recorded, fitted_all, values_of
+from mscc.functional.recorded import Recorded, as_tuple, fitted_all, values_of
 from mscc.functional.subprograms import always_staged, stage_block
 from mscc.functional.tape import recording
 from mscc.ir import Value
@@ -40,16 +40,12 @@ def vjp(fn: Function, *inputs: Any, weights: Any = None, has_aux: bool = False) 
     return call.result[0] if has_aux else call.result, pullback, *_aux(call, has_aux)
 
 
-def _as_arguments(inputs: Any) -> tuple[Any, ...]:
-    return tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
-
-
 def jvp(fn: Function, inputs: Any, v: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """`(result, its derivative in the direction v)`, and with `has_aux` then the other outputs.
 
     `inputs` is one tensor, or a tuple with each argument; `v` is nested likewise.
     """
-    args = _as_arguments(inputs)
+    args = as_tuple(inputs)
     with recording():
         call = Recorded.of_call(fn, args, {}, range(len(args)), has_aux=has_aux)
         tangents = call.push_forward(fitted_all(v, list(call.inputs.values()), "v"))
@@ -58,7 +54,7 @@ def jvp(fn: Function, inputs: Any, v: Any, has_aux: bool = False) -> tuple[Any, 
 
 def linearize(fn: Function, inputs: Any) -> tuple[Any, Function]:
     """`(result, a function that gives its derivative in a direction)`. `fn` runs once, however often that is called."""
-    args = _as_arguments(inputs)
+    args = as_tuple(inputs)
     with recording():
         call = Recorded.of_call(fn, args, {}, range(len(args)))
 

@@ -249,3 +249,7 @@ class Recorded:
 
     def has_variables(self, position: int) -> bool:
         return bool(values_of(self.inputs[position]))
+
+
+def as_tuple(things: Any) -> tuple[Any, ...]:
+    return tuple(things) if isinstance(things, tuple | list) else (things,)

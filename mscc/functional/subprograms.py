@@ -65,16 +65,6 @@ class StagedBlock:
         return unpack(self.pattern, iter(outputs))
 
 
-def _as_local(stage: Stage, thing: Any) -> Any:
-    """Copies of the lists and dicts in a result, which `marshal` would otherwise take for outside objects."""
-    if type(thing) is dict:
-        return stage.allocated({key: _as_local(stage, item) for key, item in thing.items()})
-    if type(thing) in (list, tuple):
-        items = [_as_local(stage, item) for item in thing]
-        return stage.allocated(items) if type(thing) is list else tuple(items)
-    return thing
-
-
 def _inline(block: Block) -> None:
     Rewriter().inline(block)
 
@@ -88,7 +78,8 @@ def stage_block(action: Callable[[], Any], what: str = "", run: Callable[[Block]
     try:
         with stage.inside() as region:
             region.repeats = True
-            pattern, outputs = marshal(stage, _as_local(stage, action()))
+            # `marshal` would take lists and dicts that the library made for outside objects.
+            pattern, outputs = marshal(stage, stage.local_copy(action()))
             changed = region.changed()
     except NeverReturns:
         run(region.block)

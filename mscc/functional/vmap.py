@@ -192,7 +192,7 @@ class _Batch:
     def _split_random_states(self, written: list[Tensor]) -> set[int]:
         """Gives each example a random stream of its own."""
         size, captures = self._sizes[0], self._stage.inputs.captures.values()
-        states = {id(each.proxy) for each in captures if getattr(each.tensor, "_is_random_state", False)}
+        states = {id(each.proxy) for each in captures if each.tensor._is_random_state}
         for state in (value_of(tensor) for tensor in written if id(tensor) in states):
             base = p.repeat_leading(p.multiply(state, p.scalar(_SCRAMBLE, int64)), size)
             self._examples[state] = p.add(base, p.multiply(p.iota(size=size, dtype=int64), p.full(base.type, 1 << 32)))

@@ -50,7 +50,7 @@ def fast_call(variant: Variant) -> Callable[[Sequence[Any]], Any]:
             raise _TooComplex
         if has_epilogue or variant.depends_on_aliasing or variant.fixed_inputs or staged.arguments.items[1].items:
             raise _TooComplex
-        if variant.binds_shared_memory:
+        if variant.program.binds_shared_memory:
             raise _TooComplex
         writer = _Writer(variant)
         source = writer.source()
@@ -75,16 +75,16 @@ class _Writer:
             Tensor=Tensor,
             Transaction=transactions.Transaction,
             array=np.array,
-            as_tensor=variant.as_tensor,
+            as_tensor=variant.program.as_tensor,
             epoch=epoch,
             may_be_lent=may_be_lent,
-            native=variant.native,
+            native=variant.program.native,
             new=object.__new__,
+            program=variant.program,
             queue=transactions.queue,
             same=same_constant,
             thread=threading.get_ident,
             transactions=transactions,
-            variant=variant,
         )
         self._name = self.constants.name
         self._lines: list[str] = []
@@ -100,16 +100,16 @@ class _Writer:
         self._argument(staged.arguments.items[0], "args")
         before_transaction, self._lines = self._lines, []
         self._miss_if(f"epoch.count != {self._name(variant.epoch_seen)}")
-        assert variant.executable is not None
-        checks = guard_lines(variant.guards, self.constants, variant.executable)
+        assert variant.program.executable is not None
+        checks = guard_lines(variant.guards, self.constants, variant.program.executable)
         self._lines += ["try:", *(f"    {line}" for line in checks or ["pass"]), "except Exception: return MISS"]
-        if variant.executable.packed_weights:
-            self._lines.append("if epoch.writes != variant.writes_seen: variant.refresh_packs()")
+        if variant.program.executable.packed_weights:
+            self._lines.append("if epoch.writes != program.writes_seen: program.refresh_packs()")
         for name in self._inputs if staged.entry.updated else ():
             if f"{name}._data" in self._arrays:
                 self._miss_if(f"{name}._data.base is not None and may_be_lent({name}._data)")
         call = f"out = native({', '.join(self._arrays)})"
-        written = (variant.tensors[weight] for weight in staged.entry.updated)
+        written = (variant.program.tensors[weight] for weight in staged.entry.updated)
         notes = [f"    {self._name(tensor)}._changed()" for tensor in written if getattr(tensor, "_is_packed", False)]
         # Ctrl-C may be raised just as the call returns.
         self._lines += [f"try: {call}", "finally:", *notes] if notes else [call]
@@ -152,7 +152,7 @@ class _Writer:
             if isinstance(spec, NumberInput):
                 self._arrays.append(f"array({name}, {self._name(HELD_AS[spec.kind])})")
             else:
-                self._arrays.append(name if self._variant.as_tensor else f"{name}._data")
+                self._arrays.append(name if self._variant.program.as_tensor else f"{name}._data")
             return
         self._miss_if(
             f"len({name}) != {len(spec.items)}"
@@ -182,7 +182,7 @@ class _Writer:
             position = next(outputs)
             if pattern.kind is Kind.NUMBER:
                 return f"out[{position}].item()"
-            if self._variant.as_tensor:
+            if self._variant.program.as_tensor:
                 return f"as_tensor(out[{position}])"
             self._lines += [f"y{position} = new(Tensor)", f"y{position}._data = out[{position}]"]
             return f"y{position}"

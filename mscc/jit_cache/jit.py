@@ -14,6 +14,7 @@ from mscc.ir import Device, Location
 from mscc.ir.device import staging_for
 from mscc.ir.tree import leaves, map_tree
 from mscc.jit_cache.fast_call import MISS
+from mscc.jit_cache.program import Program
 from mscc.jit_cache.restaging import call_with_callbacks
 from mscc.jit_cache.variant import Variant
 from mscc.staging.arguments import Constant, Container, Spec, Symbol, TensorInput
@@ -183,13 +184,13 @@ class JitFunction(CompiledFunction):
         # A program that only runs as far as a callback, and only once, is not worth the C++ compiler's time.
         is_probe = staged.always_stops and not any(op.operator is p.loop for op in staged.entry.function.body.walk())
         if is_probe or not self.is_native:
-            return Variant(staged, is_native=False)
+            return Variant(Program(staged), is_native=False)
         if device is Device.CPU:
-            return Variant(staged)
+            return Variant(Program(staged))
         # Eager code never needs the compiler's back end, which is slow to import.
-        from mscc.jit_cache.gpu_variant import GpuVariant
+        from mscc.jit_cache.gpu_program import GpuProgram
 
-        return GpuVariant(staged)
+        return Variant(GpuProgram(staged))
 
 
 def _count_recompile(variants: _Variants, staged: StagedCall) -> None:

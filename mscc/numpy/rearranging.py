@@ -14,6 +14,7 @@ from mscc.ops.arrays import gathering, joining, layout, searching
 from mscc.ops.arrays.creation import arange
 from mscc.ops.math.elementwise import cast, clamp, minimum, where
 from mscc.ops.operands import check_choice, read
+from mscc.staging.values.lists import RunTimeList
 from mscc.tensors.shapes import as_axes, as_axis, as_sizes, broadcast_all
 from mscc.tensors.tensor import Tensor, wrap
 from mscc.tensors.trace import invoke
@@ -108,7 +109,7 @@ def _at_least(operator: Callable[[Any], Any]) -> None:
 
 
 def _tensors(arrays: Any) -> Any:
-    return arrays if hasattr(type(arrays), "stacked") else [asarray(each) for each in arrays]
+    return arrays if isinstance(arrays, RunTimeList) else [asarray(each) for each in arrays]
 
 
 def _joiner(operator: Callable[[Any], Tensor]) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from mscc import primitives as p
 from mscc.ir import Dim, DType, Value
+from mscc.staging.values.lists import RunTimeList
 from mscc.tensors.promotion import float_type, operand_value, result_type
 from mscc.tensors.tensor import Tensor, as_tensor, value_of, wrap
 
@@ -46,8 +47,7 @@ def read_all(operands: Any) -> list[Value]:
 
 def read_stacked(operands: Any) -> Value | None:
     """Returns the items of a list whose length is known only at run time, along a leading axis."""
-    stacked = getattr(operands, "stacked", None)
-    return None if stacked is None else value_of(stacked)
+    return value_of(operands.stacked) if isinstance(operands, RunTimeList) else None
 
 
 def count(size: Dim, dtype: DType) -> Tensor:

@@ -61,6 +61,8 @@ class Tensor(TensorMethods):
     else:
         _data = HostData()
     _is_parameter = False
+    # Whether it is the counter of a random generator.
+    _is_random_state = False
     # What `register_hook` was given.
     _hooks: tuple[Any, ...] = ()
     # Its copy on the GPU.

@@ -108,7 +108,7 @@ def test_a_chain_of_matmuls_reuses_two_buffers_and_shares_one_kernel():
     assert Lowered(chain, x, w).plan.arena_sizes[Device.CPU].arena_bytes == 2 * 16384
     compiled = ms.jit(chain)
     compiled(x, w)
-    assert compiled.variants()[0].executable.source.count(" void ") == 1
+    assert compiled.variants()[0].program.executable.source.count(" void ") == 1
 
 
 def test_a_call_that_fails_changes_no_parameter():

@@ -9,6 +9,7 @@ from mscc.ir.tree import leaves, map_tree
 from mscc.ops.arrays.layout import dims_of
 from mscc.ops.math.elementwise import cast
 from mscc.ops.registry import EXPORTS, operator, tensor_method
+from mscc.staging.values.lists import RunTimeList
 from mscc.tensors.tensor import Number, Tensor, add_method, as_tensor, number_of_dim
 from mscc.tensors.trace import current
 
@@ -59,7 +60,7 @@ def is_sequence_value_unknown(input: Any) -> bool:
 @operator(aliases=["is_dynamic_sequence_element_unknown"])
 def is_sequence_shape_unknown(input: Any) -> bool:
     """Returns whether the length of a sequence is known only at run time."""
-    return not isinstance(input, list | tuple) and hasattr(type(input), "stacked")
+    return isinstance(input, RunTimeList)
 
 
 @operator()

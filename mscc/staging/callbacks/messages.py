@@ -50,7 +50,8 @@ def _action(
     for part in text.parts if isinstance(text, Text) else [text]:
         if isinstance(part, Shown) and isinstance(part.item, Tensor):
             value = stage.read(part.item)
-            operands += [value] * (value not in operands)
+            if value not in operands:
+                operands.append(value)
             position, render = operands.index(value), part.render
             if isinstance(render, InFormat):
                 message.append(Formatted(position, render.specification, value.type))

@@ -93,9 +93,7 @@ class OutsideView:
         self._repeats = stage.repeats
 
     def _sees(self, key: int) -> bool:
-        return key in self._tensors or (
-            self._draws and "_is_random_state" in vars(self._stage.inputs.captures[key].tensor)
-        )
+        return key in self._tensors or (self._draws and self._stage.inputs.captures[key].tensor._is_random_state)
 
     def weights(self) -> list[Parameter]:
         """The Parameters that the callback's result may depend on."""

@@ -191,7 +191,9 @@ class _Loop:
         )
         self._store(values, has_iterated=iterates)
         for slot, rows in self._appended.items():
-            stacks = [next(values) for _ in range(len(rows.columns) + (not isinstance(rows.count, int)))]
+            stacks = [next(values) for _ in rows.columns]
+            if not isinstance(rows.count, int):
+                stacks.append(next(values))
             stage.store(slot, (*slot.get(), _flattened(rows, stacks, p.loop.trips(op))))
         return op
 

@@ -61,11 +61,10 @@ class Assignments:
         items = list(self.iteration.iterate(iterable, takes_all=True))
         self.stack.frame.node = outer
         star = next((position for position, target in enumerate(targets) if isinstance(target, ast.Starred)), None)
-        least = len(targets) - (star is not None)
+        least = len(targets) if star is None else len(targets) - 1
         if len(items) < least:
-            raise ValueError(
-                f"not enough values to unpack (expected {'at least ' * (star is not None)}{least}, got {len(items)})"
-            )
+            expected = least if star is None else f"at least {least}"
+            raise ValueError(f"not enough values to unpack (expected {expected}, got {len(items)})")
         if star is not None:
             end = star + len(items) - least
             items[star:end] = [self.stage.allocated(items[star:end])]

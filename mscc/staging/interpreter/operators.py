@@ -50,12 +50,14 @@ class Operators:
 
     def _binary(self, name: str, left: Any, right: Any, in_place: bool) -> Any:
         reflected = _REFLECTED.get(name, f"r{name}")
-        attempts = [(left, f"i{name}", right)] * in_place + [(left, name, right), (right, reflected, left)]
+        attempts = [(left, name, right), (right, reflected, left)]
+        if in_place:
+            attempts.insert(0, (left, f"i{name}", right))
         for own, special, other in attempts:
             method = user_method(own, f"__{special}__")
             if method and (result := self.calls.call(method, (own, other))) is not NotImplemented:
                 return result
-        function = getattr(operator, f"__{'i' * in_place}{name}__")
+        function = getattr(operator, f"__i{name}__" if in_place else f"__{name}__")
         if isinstance(left, str) and name == "mod":
             return self._percent(left, right)
         if name == "add" and all(isinstance(side, str | Text) for side in (left, right)):

@@ -415,12 +415,17 @@ class Stage(Trace):
         return f"{MARK_OPEN}{len(self.shown) - 1}{MARK_CLOSE}"
 
     def as_it_is_now(self, thing: Any) -> Any:
-        """A copy that later writes leave alone."""
-        if type(thing) is Tensor:
-            return wrap(self.read(thing))
+        """Return a copy that later writes leave alone."""
+        return self.local_copy(thing, lambda leaf: wrap(self.read(leaf)) if type(leaf) is Tensor else leaf)
+
+    def local_copy(self, thing: Any, convert: Callable[[Any], Any] = lambda leaf: leaf) -> Any:
+        """Copy nested tuples, lists and dicts as the function's own, with `convert` applied to everything else."""
         if type(thing) is dict:
-            return self.allocated({key: self.as_it_is_now(item) for key, item in thing.items()})
-        return self.allocated(type(thing)(map(self.as_it_is_now, thing))) if type(thing) in (list, tuple) else thing
+            return self.allocated({key: self.local_copy(item, convert) for key, item in thing.items()})
+        if type(thing) in (list, tuple):
+            items = [self.local_copy(item, convert) for item in thing]
+            return self.allocated(items) if type(thing) is list else tuple(items)
+        return convert(thing)
 
     def before_change(self, holder: Any, name: str) -> None:
         is_journalled = AttributeSlot(holder, name) in self.region.changes

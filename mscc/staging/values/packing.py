@@ -31,7 +31,8 @@ def placeholders(pattern: Pattern, name: str = "") -> list[Value]:
         sizes = [Value(p.INDEX, "size") for size in pattern.shape if size is None]
         remaining = iter(sizes)
         shape = tuple(next(remaining).dim if size is None else size for size in pattern.shape)
-        return [*sizes, Value(TensorType(pattern.dtype, shape), name), *[Value(p.INDEX)] * bool(pattern.aliases)]
+        value, which_alias = Value(TensorType(pattern.dtype, shape), name), Value(p.INDEX)
+        return [*sizes, value, which_alias] if pattern.aliases else [*sizes, value]
     if isinstance(pattern, Nested):
         return [value for item in pattern.items for value in placeholders(item, name)]
     if isinstance(pattern, Either):

@@ -13,7 +13,7 @@ import numpy as np
 
 import mscc as ms
 from mscc.ir import Function
-from mscc.jit_cache import variant
+from mscc.jit_cache import program as jit_program
 from mscc.passes import optimize
 from mscc.primitives.interpreter import run_function
 from mscc.runtime import hosted
@@ -63,11 +63,11 @@ class _Interpreted:
 
 def _compare_on(source, configuration):
     if configuration is None:
-        variant._built = _Interpreted
+        jit_program.build_executable = _Interpreted
         return compare(source)
     target, runtime = configuration.target(), hosted._shared_runtime(configuration.runtime_level())
     hosted._shared_runtime, compiler._MAX_PARTS = lambda cpu: runtime, 1
-    variant._built = lambda entry: hosted.Executable(lower_entries([entry], target).module, target)
+    jit_program.build_executable = lambda entry: hosted.Executable(lower_entries([entry], target).module, target)
     with tempfile.TemporaryDirectory(prefix="mscc-fuzz-") as os.environ["MSCC_CACHE_DIR"]:
         return compare(source)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 import mscc as ms
 from mscc import Tensor
-from mscc.jit_cache import variant
+from mscc.jit_cache import program as jit_program
 
 warnings.simplefilter("ignore")
 X = np.linspace(0, 1, 1 << 18, dtype=np.float32)
@@ -67,7 +67,7 @@ def check_while_held(name, function):
 check(compiled := ms.jit(double))
 check_in_child("after_call", compiled)
 check_while_held("during_call", ms.jit(double_and_call_back))
-build = variant._built
-variant._built = lambda entry: (wait_here(), build(entry))[1]
+build = jit_program.build_executable
+jit_program.build_executable = lambda entry: (wait_here(), build(entry))[1]
 check_while_held("during_compile", ms.jit(double))
 atexit.register(lambda: (check(ms.jit(double)), print("at_exit 0")))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mscc.ir import Builder, Value, Weight
-from mscc.jit_cache.variant import Variant
+from mscc.jit_cache.program import Program
 from mscc.runtime.device import DeviceArray
 from mscc.runtime.hosted_cuda import CudaExecutable
 from mscc.staging.arguments import HELD_AS, Matched
@@ -33,9 +33,11 @@ def _as_tensor(array: Any) -> Tensor:
 def _are_tensors(pattern: Pattern) -> list[bool]:
     """For each output, whether it becomes a tensor. The host reads the others at once."""
     if isinstance(pattern, Dynamic):
-        return [*[False] * pattern.shape.count(None), pattern.kind is Kind.TENSOR, *[False] * bool(pattern.aliases)]
+        sizes, alias = [False] * pattern.shape.count(None), [False] if pattern.aliases else []
+        return [*sizes, pattern.kind is Kind.TENSOR, *alias]
     parts = pattern.items if isinstance(pattern, Nested) else pattern.options if isinstance(pattern, Either) else ()
-    return [*[False] * isinstance(pattern, Either), *(flag for part in parts for flag in _are_tensors(part))]
+    tag = [False] if isinstance(pattern, Either) else []
+    return [*tag, *(flag for part in parts for flag in _are_tensors(part))]
 
 
 class _GpuResults(Trace):
@@ -48,7 +50,7 @@ class _GpuResults(Trace):
             super().attach(tensor, value)
 
 
-class GpuVariant(Variant):
+class GpuProgram(Program):
     executable: CudaExecutable | None
     as_tensor = staticmethod(_as_tensor)
     _host_syncs_seen = -1
@@ -88,7 +90,7 @@ class GpuVariant(Variant):
             for each, on_gpu in zip(inputs, executable.inputs_on_gpu, strict=True)
         ]
         if self._shared or self._host_syncs_seen != epoch.host_syncs:
-            with self._lock:
+            with self.lock:
                 self._send_weights(executable)
         if any(map(is_borrowed, inputs)):
             arrays = self._apart_from_written(executable, arrays)
@@ -106,14 +108,14 @@ class GpuVariant(Variant):
         written = [tensor._gpu_storage.on_gpu for tensor in weights if tensor._gpu_storage]
         return [x.copy() if isinstance(x, DeviceArray) and any(map(x.overlaps, written)) else x for x in arrays]
 
-    def _inputs(self, found: Matched) -> list[Any]:
+    def inputs(self, found: Matched) -> list[Any]:
         return [each if isinstance(each, Tensor) else np.array(each, HELD_AS[type(each)]) for each in found.inputs]
 
-    def _unpack(self, outputs: list[Value]) -> Any:
+    def unpack(self, outputs: list[Value]) -> Any:
         if not any(isinstance(value.data, DeviceArray) for value in outputs):
-            return super()._unpack(outputs)
+            return super().unpack(outputs)
         for value, is_tensor in zip(outputs, _are_tensors(self.staged.outcome), strict=False):
             if isinstance(data := value.data, DeviceArray) and not is_tensor:
                 value.data = data.get()
         with tracing(_GpuResults(), Builder(None, evaluates=True)):
-            return super()._unpack(outputs)
+            return super().unpack(outputs)

@@ -1,0 +1,138 @@
+"""Build the native code of a variant, tell it where its weights are, and run it."""
+
+from __future__ import annotations
+
+import os
+import threading
+import weakref
+from collections.abc import Callable, Hashable, Sequence
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+
+from mscc.ir import Device, Entry, Function, TensorType, Value, Weight
+from mscc.ir.dtypes import Array
+from mscc.staging.arguments import Matched
+from mscc.staging.entry import StagedCall
+from mscc.staging.values.packing import unpack
+from mscc.tensors import transactions
+from mscc.tensors.context import cuda_target, wanted_target
+from mscc.tensors.gpu_storage import is_shared
+from mscc.tensors.parameter import Parameter
+from mscc.tensors.tensor import Tensor
+from mscc.tensors.trace import epoch
+
+if TYPE_CHECKING:
+    from mscc.runtime.hosted import Executable
+
+_whole_functions: weakref.WeakKeyDictionary[Function, dict[Hashable, Executable]] = weakref.WeakKeyDictionary()
+_programs: weakref.WeakSet[Program] = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    for program in _programs:
+        program.lock = threading.Lock()  # The child lacks the thread that may have held it.
+
+
+os.register_at_fork(after_in_child=_after_fork)
+
+
+def build_executable(entry: Entry) -> Executable:
+    """Compile and load an entry for the target that is set now."""
+    # Eager code never needs the compiler's back end, which is slow to import.
+    from mscc.runtime.hosted import Executable
+    from mscc.toolchain import lower_entries, resolve_cpu
+
+    if wanted_target()[0] is Device.CPU:
+        return Executable(lower_entries([entry], cpu := resolve_cpu()).module, cpu, transactions.paused)
+    from mscc.runtime.hosted_cuda import CudaExecutable
+
+    return CudaExecutable(lower_entries([entry], cuda := cuda_target()).module, cuda, transactions.paused)
+
+
+def run_natively(function: Function, arrays: Sequence[Array]) -> Sequence[Array]:
+    """Runs a function that the eager tape recorded, or one derived from it, with everything passed as an input."""
+    built, target = _whole_functions.setdefault(function, {}), wanted_target()
+    if target not in built:
+        built[target] = build_executable(Entry(function, 0, [], []))
+    outputs = built[target].call(*(np.require(array, requirements=("C", "A")) for array in arrays))
+    assert outputs is not None
+    return outputs
+
+
+class Program:
+    """This is the native code of a staged call, bound to the tensors that the call captured."""
+
+    # Where results are not plain arrays, this makes a tensor of one. `native` then takes tensors, and not their arrays.
+    as_tensor: Callable[[Any], Tensor] | None = None
+
+    def __init__(self, staged: StagedCall) -> None:
+        self.staged = staged
+        self.tensors: dict[Weight, Tensor] = {weight: capture.tensor for weight, capture in staged.weights.items()}
+        self.executable: Executable | None = None
+        self.native: Callable[..., tuple[Any, ...] | None] = lambda *inputs: None
+        self.writes_seen = -1
+        # Hold this to build, to bind weights, or to change `tensors`.
+        self.lock = threading.Lock()
+        self._bound: dict[Weight, tuple[Array, int]] = {}
+        self._packed: list[Weight] = []
+        _programs.add(self)
+
+    @property
+    def binds_shared_memory(self) -> bool:
+        """Whether native code uses the host's copy of a tensor that another library may write on the GPU."""
+        return any(is_shared(self.tensors[weight]) for weight in self._bound)
+
+    def ensure_built(self) -> None:
+        if self.executable is None:
+            executable = self._build()
+            self._packed = [weight for weight in self.tensors if weight in executable.packed_weights]
+            for weight in self._packed:
+                cast(Parameter, self.tensors[weight])._is_packed = True
+            if self._packed:
+                epoch.count += 1  # Functions that write these must now say so.
+            self.executable = executable
+
+    def _build(self) -> Executable:
+        executable = build_executable(self.staged.entry)
+        self.native = executable.call
+        return executable
+
+    def bind_weights(self) -> None:
+        self._bind(list(self.tensors))
+
+    def _bind(self, weights: list[Weight]) -> None:
+        """Tells the native code which weights have moved, and which of those that it packs may have changed."""
+        assert self.executable is not None
+        writes, is_on_loan = epoch.writes, False
+        for weight in weights:
+            tensor = self.tensors[weight]
+            data, version = tensor._concrete(), 0
+            if weight in self.executable.packed_weights:
+                is_on_loan |= tensor._is_on_loan
+                version = -1 if tensor._is_on_loan else tensor._version
+            known = self._bound.get(weight)
+            if known is None or known[0] is not data or known[1] != version or version < 0:
+                self._bound[weight] = data, version
+                self.executable.bind(weight, data)
+        self.writes_seen = -1 if is_on_loan else writes
+
+    def refresh_packs(self) -> None:
+        with self.lock:
+            self._bind(self._packed)
+
+    def inputs(self, found: Matched) -> list[Any]:
+        return found.arrays()
+
+    def run(self, arrays: list[Any]) -> list[Value]:
+        written = [self.tensors[weight] for weight in self.staged.entry.updated]
+        try:
+            outputs = self.native(*arrays)
+        finally:  # Ctrl-C may be raised just as the call returns.
+            for tensor in written:
+                tensor._changed()
+        assert outputs is not None
+        return [Value(TensorType.of(array), data=array) for array in outputs]
+
+    def unpack(self, outputs: list[Value]) -> Any:
+        return unpack(self.staged.outcome, iter(outputs))
