@@ -1,1 +1,1 @@
-"""The transforms that users apply to functions: derivatives, vmap and recomputation. Each drives `mscc.transforms`."""
+"""Users apply these transforms to functions: derivatives, vmap and recomputation. Each drives `mscc.transforms`."""

@@ -24,13 +24,13 @@ def _containers(original: Any, copy: Any) -> Iterator[tuple[Any, Any]]:
 
 
 class CopiedContainers:
-    """Make it before the call. `copy` is what `map_tree` made of `original`."""
+    """This tracks the copies. Make it before the call. `copy` is what `map_tree` made of `original`."""
 
     def __init__(self, original: Any, copy: Any) -> None:
         self._pairs = [(theirs, own, _contents(own)) for theirs, own in _containers(original, copy)]
 
     def changed(self) -> list[tuple[Any, Any]]:
-        """Each of the caller's containers whose copy has changed, with that copy."""
+        """Return each of the caller's containers whose copy has changed, with that copy."""
         return [
             (theirs, own)
             for theirs, own, before in self._pairs
@@ -38,7 +38,7 @@ class CopiedContainers:
         ]
 
     def pass_changes_on(self, tensors: Mapping[int, Any]) -> None:
-        """`tensors` has the caller's tensor for the id of each stand-in."""
+        """Change the caller's containers likewise. `tensors` has the caller's tensor for the id of each stand-in."""
         originals = {**tensors, **{id(own): theirs for theirs, own, _ in self._pairs}}
         for theirs, own in self.changed():
             if sum(theirs is other for other, _, _ in self._pairs) > 1:

@@ -1,4 +1,4 @@
-"""Gradients that the user writes, and hooks that see or change a gradient on its way back."""
+"""The user may write a gradient, or a hook that sees or changes one on its way back."""
 
 from __future__ import annotations
 
@@ -22,13 +22,13 @@ from mscc.transforms import Rewriter, outline
 
 
 def _filled(tree: Any, values: Sequence[Value]) -> Any:
-    """`tree`, with a tensor of the next of `values` in place of each of its own values."""
+    """Return `tree`, with a tensor of the next of `values` in place of each of its own values."""
     remaining = iter(values)
     return to_tensors(map_tree(lambda item: next(remaining) if isinstance(item, Value) else item, tree))
 
 
 def _with_rule(inputs: Any, outputs: Any, backward: Callable[[Any, Any, Any], Sequence[Any]], what: str) -> Any:
-    """`outputs`, whose gradient reaches the tuple `inputs` only as `backward(inputs, outputs, cotangents)` says."""
+    """Return `outputs`, whose gradient reaches the tuple `inputs` as `backward(inputs, outputs, cotangents)` says."""
     if current.trace is EAGER:
         return outputs
     if any(isinstance(item, StandIn) for item in leaves((inputs, outputs))):
@@ -57,7 +57,7 @@ def _with_rule(inputs: Any, outputs: Any, backward: Callable[[Any, Any, Any], Se
 def _staged_rule(
     rule: p.GradientRule, ins: list[Value], outs: list[Value], what: str
 ) -> tuple[p.GradientRule, list[Value]]:
-    """The rule as IR, since it may be needed after staging has ended. What else it reads becomes more inputs."""
+    """Return the rule as IR, since it may be needed after staging has ended. What else it reads becomes more inputs."""
     groups = [[Value(value.type, value.name) for value in group] for group in (ins, outs, outs)]
     present: list[bool] = []
 
@@ -99,7 +99,7 @@ def _raise(error: Exception, *_: Any) -> Any:
 def with_bprop(
     forward: Function, bprop: Function, args: Sequence[Any], kwargs: Mapping[str, Any], weights: Sequence[Tensor] = ()
 ) -> Any:
-    """`forward(*args)`, whose gradients `bprop(*args, out, dout)` gives.
+    """Return `forward(*args)`, whose gradients `bprop(*args, out, dout)` gives.
 
     It gives one for each argument; or a pair of those, and a dict or a tuple of the gradients of `weights`.
     """
@@ -134,7 +134,10 @@ def custom_vjp(fn: Function) -> Function:
 
 
 def hooked(tensors: tuple[Any, ...], hook: Callable[[tuple[Any, ...]], Any]) -> tuple[Any, ...]:
-    """The same tensors. In the backward pass, `hook` is given their gradients, and may give others in their place."""
+    """Return the same tensors.
+
+    In the backward pass, `hook` is given their gradients, and may give others in their place.
+    """
 
     def backward(inputs: Any, outputs: Any, gradients: tuple[Any, ...]) -> Sequence[Any]:
         changed = hook(gradients)
@@ -149,7 +152,9 @@ def hooked_result(result: Any, hook: Callable[[tuple[Any, ...]], Any]) -> Any:
 
 
 def with_backward_hook(forward: Function, hook: Callable[[Any, Any], Any]) -> Function:
-    """`forward`, after whose backward pass `hook(input gradients, output gradients)` may give other input gradients."""
+    """Return `forward`, after whose backward pass `hook(input gradients, output gradients)` may give other input
+    gradients.
+    """
 
     def call(*args: Any) -> Any:
         if current.trace is EAGER:

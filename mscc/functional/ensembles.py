@@ -1,4 +1,6 @@
-"""`vmap` over a CellList. One Cell can stand for all only if they differ in nothing but their Parameters' contents."""
+"""Under `vmap` over a CellList, one Cell can stand for all only if they differ in nothing but their Parameters'
+contents.
+"""
 
 from __future__ import annotations
 
@@ -25,7 +27,7 @@ def _state(thing: Any) -> dict[str, Any]:
 
 
 def _are_alike(a: Any, b: Any, partners: dict[int, Any]) -> bool:
-    """`partners` has, by id, what each Parameter and Cell of the first stands for in the second."""
+    """Compare them. `partners` has, by id, what each Parameter and Cell of the first stands for in the second."""
     if id(a) in partners or isinstance(a, Parameter):
         return partners.get(id(a), a) is b
     if a is b or type(a) is not type(b):
@@ -59,7 +61,7 @@ def differ_only_in_parameters(cells: Any) -> bool:
 
 
 def _example(leaf: Any, axis: int, position: int, count: int) -> Tensor:
-    """A view, so that a write to it reaches the argument."""
+    """Return a view, so that a write to it reaches the argument."""
     tensor = as_tensor(leaf)
     axis, shape = checked_axis(axis, tensor.ndim, "in_axes"), tensor._type.shape
     require_equal(shape[axis], count, f"vmap has {count} Cells, but the examples lie along axis {axis} of ", shape)
@@ -81,7 +83,7 @@ def _stacked(items: list[Any], axis: int | None) -> Any:
 
 
 def map_sequentially(cells: Any, in_axes: Any, out_axes: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Calls each Cell on its own example, and stacks the results."""
+    """Call each Cell on its own example, and stack the results."""
     check_axes(out_axes, "out_axes")
     pairs = paired(args, in_axes, "in_axes", "parameters")
 

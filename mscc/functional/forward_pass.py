@@ -39,7 +39,7 @@ _MAX_WAITING = 4
 
 
 def _holds(tensor: Tensor, then: Value, trace: Trace) -> bool:
-    """Whether the tensor still has these contents, which were read under `trace`."""
+    """Return whether the tensor still has these contents, which were read under `trace`."""
     if trace is not EAGER:
         return value_of(tensor) is then
     return tensor._type == then.type and tensor._concrete().tobytes() == p.known_data(then).tobytes()
@@ -50,7 +50,7 @@ def _parameters(cell: Any) -> list[Parameter]:
 
 
 def _matcher(item: Any, on_death: Callable[[Any], None]) -> Callable[[Any], bool]:
-    """Tells whether a later argument is this one, unchanged."""
+    """Tell whether a later argument is this one, unchanged."""
     if isinstance(item, Number):
         number = value_of(item)
         return lambda other: isinstance(other, Number) and value_of(other) is number
@@ -75,7 +75,7 @@ class _Tape:
 
 
 class ForwardPass:
-    """A finished call of a Cell."""
+    """This is a finished call of a Cell."""
 
     def __init__(self, cell: Any, arguments: Any, inside: CallScope, tape: _Tape | None) -> None:
         scope, own = current.scope, weakref.ref(self)
@@ -107,7 +107,7 @@ class ForwardPass:
         )
 
     def take(self, cell: Any) -> bool:
-        """Whether it was surely still waiting for a gradient. From now on it is not."""
+        """Return whether it was surely still waiting for a gradient. From now on it is not."""
         was_waiting = value_of(self._is_waiting).data
         taken = was_waiting is not None and bool(was_waiting) and cell.training == self._was_training
         current.trace.write(self._is_waiting, p.scalar(False, bool_))
@@ -132,7 +132,7 @@ class ForwardPass:
         )
 
     def can_repeat(self, cell: Any, trace: Trace) -> bool:
-        """Whether the Cell's state is as the call left it. Other draws of random numbers do no harm."""
+        """Return whether the Cell's state is as the call left it. Other draws of random numbers do no harm."""
         state = [(each, new) for each, _, new in self._state if not each._is_random_state]
         return all(_holds(each, new, trace) for each, new in state) and self.written_since.isdisjoint(
             map(id, _parameters(cell))
@@ -140,7 +140,7 @@ class ForwardPass:
 
     @contextlib.contextmanager
     def repeating(self) -> Iterator[None]:
-        """Undoes what the call wrote, for a while."""
+        """Undo what the call wrote, for a while."""
         trace = current.trace
         present = [trace.snapshot(each) for each, _, _ in self._state]
         try:
@@ -153,7 +153,7 @@ class ForwardPass:
 
 
 def _scopes_in_reach() -> Iterator[CallScope]:
-    """A pass from outside a differentiated function would lack that function's variables."""
+    """Yield the scopes whose passes may be reused. One from outside a differentiated function lacks its variables."""
     for scope in current.scope.outward():
         if scope.trace is not current.trace:
             return
@@ -176,7 +176,7 @@ def _taped(cell: Any, forward: Callable[[], Any], args: Sequence[Any]) -> tuple[
 
 
 def call_cell(cell: Any, forward: Callable[[], Any], args: Sequence[Any], kwargs: Any, *, is_taped: bool) -> Any:
-    """Runs `forward`, which is `cell(*args, **kwargs)`, and keeps what a gradient that follows it would need."""
+    """Run `forward`, which is `cell(*args, **kwargs)`, and keep what a gradient that follows it would need."""
     outer, tape = current.scope, None
     if outer.differentiated is cell:
         return forward()
@@ -224,7 +224,7 @@ def recorded_call(
     *,
     has_aux: bool = False,
 ) -> Iterator[Recorded]:
-    """Starts recording, and gives the call to differentiate: the one that was just made, or else a new one."""
+    """Start recording, and give the call to differentiate: the one that was just made, or else a new one."""
     arguments = (tuple(args), dict(kwargs))
     earlier = _take_pass(function, arguments)
     inputs = [args[position] for position in positions]

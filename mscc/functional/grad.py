@@ -1,4 +1,4 @@
-"""`grad` and its kin: call the function, then sweep backward over the operations that it emitted."""
+"""`grad` and its kin call the function, and then sweep backward over the operations that it emitted."""
 
 from __future__ import annotations
 

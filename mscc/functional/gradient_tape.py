@@ -1,4 +1,4 @@
-"""The eager tape as an object: begin with inputs, run any Python, and end with a backward graph."""
+"""A GradientTape begins with inputs, records any Python, and ends with a backward graph."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ from mscc.transforms.rewriter import Replay
 
 @dataclass(frozen=True)
 class TapeEntry:
-    """One operation that ran, with the values that it read and gave. A `@jit` function is one "call"."""
+    """This is one operation that ran, with the values that it read and gave. A `@jit` function is one "call"."""
 
     name: str
     inputs: tuple[Array, ...]
@@ -52,7 +52,7 @@ class _SavedValues(Replay):
 
 
 class BackwardGraph:
-    """The backward pass of what a tape recorded. `str(graph)` shows its IR.
+    """This is the backward pass of what a tape recorded. `str(graph)` shows its IR.
 
     `graph(sens)` gives `(gradients of the inputs, gradients of the weights)`; without `sens`, each output counts once.
     """
@@ -72,7 +72,7 @@ class BackwardGraph:
         return self._interpreted(sens)
 
     def compile(self) -> JitFunction:
-        """The same function as native code."""
+        """Return the same function as native code."""
         return JitFunction(self._backward)
 
     def __str__(self) -> str:

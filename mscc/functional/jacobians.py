@@ -1,4 +1,4 @@
-"""Products with the Jacobian from either side, and the whole Jacobian as vmap of those."""
+"""This module computes VJPs and JVPs, and the whole Jacobian as vmap of those."""
 
 from __future__ import annotations
 
@@ -66,7 +66,7 @@ def linearize(fn: Function, inputs: Any) -> tuple[Any, Function]:
 
 
 def _over_basis(along: Value, product: Callable[[Value], list[Value]]) -> list[Value]:
-    """`product` of each unit vector shaped like `along`. Each result has the axes of `along` in front."""
+    """Return `product` of each unit vector shaped like `along`. Each result has the axes of `along` in front."""
     size = along.type.size
     is_diagonal = p.equal(p.positions((size, size), 0), p.positions((size, size), 1))
     basis = p.reshape(p.cast(is_diagonal, dtype=along.dtype), shape=(size, *along.shape))

@@ -1,4 +1,4 @@
-"""Trading time for memory: keep only a function's inputs, and run it again for its gradient."""
+"""Recomputation trades time for memory: it keeps only a function's inputs, and runs it again for its gradient."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from mscc.transforms import outline, with_outer_sizes
 
 
 def _as_one_call(block: Function, /, *args: Any, **kwargs: Any) -> Any:
-    """The derivative of a `call` runs its callee again, and nothing is shared across one."""
+    """Stage the block as a `call`, whose derivative runs its callee again, and which CSE does not cross."""
     staged = stage_block(lambda: invoke(block, *args, **kwargs), "a recomputed function")
     function, captures = outline("recomputed", with_outer_sizes(staged.block))
     is_effectful = any(op.effectful for op in function.body.ops)

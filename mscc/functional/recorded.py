@@ -1,4 +1,4 @@
-"""One call of a function, with what is needed to differentiate it in either mode."""
+"""This module records one call of a function, with what is needed to differentiate it in either mode."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def to_values(tree: Any) -> Any:
 
 
 def _as_outputs(tree: Any) -> Any:
-    """Like `to_values`, but it also finds the tensors in a result whose structure is decided at run time."""
+    """Do what `to_values` does, also for a result whose structure is decided at run time."""
 
     def only_if(condition: Value, value: Value) -> Value:
         return p.select(p.broadcast_to(condition, value.shape), value, p.stop_gradient(value))
@@ -63,7 +63,7 @@ def values_of(tree: Any) -> list[Value]:
 
 
 def fitted(derivative: Any, like: Value, what: str) -> Value:
-    """A derivative that the user gave for `like`. It has that shape, or is one number."""
+    """Return a derivative that the user gave for `like`. It has that shape, or is one number."""
     value = operand_value(derivative, like.dtype)
     if value.type.size == 1:
         return broadcast_to(p.reshape(value, shape=()), like.shape)
@@ -74,7 +74,7 @@ def fitted(derivative: Any, like: Value, what: str) -> Value:
 
 
 def fitted_all(derivatives: Any, tree: Any, what: str) -> list[Value]:
-    """One derivative for each value in `tree`. Those that are given for its other items are dropped."""
+    """Return one derivative for each value in `tree`. Those that are given for its other items are dropped."""
     given, items = list(leaves(derivatives)), list(leaves(tree))
     if len(given) != len(items):
         items = values_of(tree)
@@ -84,7 +84,7 @@ def fitted_all(derivatives: Any, tree: Any, what: str) -> list[Value]:
 
 
 def with_hooks(tensor: Tensor, variable: Value, gradient: Value) -> Value:
-    """What the tensor's hooks make of the gradient of the variable that stands for it."""
+    """Return what the tensor's hooks make of the gradient of the variable that stands for it."""
     current.trace.rely_on(tensor, "_hooks")
     contents = variable.op.operands[0] if variable.op else variable
     for hook in (*tensor._hooks, *current.trace.hooks.get(contents, ())):
@@ -95,7 +95,7 @@ def with_hooks(tensor: Tensor, variable: Value, gradient: Value) -> Value:
 
 @contextmanager
 def as_variables(tensors: Iterable[Tensor]) -> Iterator[dict[int, tuple[Value, Value]]]:
-    """Has each tensor stand for a variable of differentiation. Gives its old value and that variable, by its id."""
+    """Have each tensor stand for a variable of differentiation. Gives its old value and that variable, by its id."""
     distinct = {id(tensor): tensor for tensor in tensors}
     variables = {key: (value_of(tensor), p.identity(value_of(tensor))) for key, tensor in distinct.items()}
     for key, tensor in distinct.items():
@@ -115,7 +115,10 @@ def _is_trainable(weight: Tensor) -> bool:
 
 
 class Recorded:
-    """Make it inside `recording()`. The tensors at `positions`, and the `weights`, are the variables."""
+    """This is one call.
+
+    Make it inside `recording()`. The tensors at `positions`, and the `weights`, are the variables.
+    """
 
     def __init__(self) -> None:
         self._sources: dict[Value, Tensor] = {}
@@ -138,7 +141,7 @@ class Recorded:
         *,
         has_aux: bool = False,
     ) -> Recorded:
-        """Calls the function."""
+        """Call the function."""
         call, arguments = Recorded(), list(args)
         call._take_inputs(args, positions, {})
         for position, tree in call.inputs.items():
@@ -175,7 +178,7 @@ class Recorded:
         weights: Sequence[Tensor],
         has_aux: bool,
     ) -> Recorded:
-        """A call that has been made. `variables` has, by its id, what each tensor stood for in it."""
+        """Wrap a call that has been made. `variables` has, by its id, what each tensor stood for in it."""
         call = Recorded()
         call._take_inputs(args, positions, variables)
         call._take_weights(weights, variables)
@@ -196,7 +199,7 @@ class Recorded:
         return self._stand_ins[item]
 
     def _given_twice(self, arguments: Any) -> list[tuple[Tensor, Value]]:
-        """The inputs that are among the arguments more than once, each with its present value."""
+        """Return the inputs that are among the arguments more than once, each with its present value."""
         counts = Counter(map(id, leaves(arguments)))
         return [(tensor, value_of(tensor)) for tensor in self._sources.values() if counts[id(tensor)] > 1]
 
@@ -222,7 +225,7 @@ class Recorded:
         return variable
 
     def pull_back(self, cotangents: Any = None) -> dict[Value, Value]:
-        """The gradient of each variable. Without `cotangents`, every output counts with weight one."""
+        """Return the gradient of each variable. Without `cotangents`, every output counts with weight one."""
         outputs, variables = values_of(self.outputs), list(self._sources)
         if cotangents is None:
             seeds = [p.full(output.type, 1) for output in outputs]
@@ -233,13 +236,13 @@ class Recorded:
         return {x: with_hooks(self._sources[x], x, found) for x, found in zip(variables, gradients, strict=True)}
 
     def push_forward(self, tangents: Sequence[Value]) -> Any:
-        """The tangents of the outputs, nested as those are. `tangents` has one for each variable."""
+        """Return the tangents of the outputs, nested as those are. `tangents` has one for each variable."""
         require_no_numpy(self.ops, list(self._sources), is_forward=True)
         found = iter(push_forward(self.ops, list(self._sources), tangents, values_of(self.outputs)))
         return map_tree(lambda item: wrap(next(found)) if isinstance(item, Value) else 0, self.outputs)
 
     def by_input(self, found: Mapping[Value, Value], position: int) -> Any:
-        """Nested as the argument is, with `()` for what is no tensor."""
+        """Return the gradient, nested as the argument is, with `()` for what is no tensor."""
         return map_tree(lambda item: wrap(found[item]) if isinstance(item, Value) else (), self.inputs[position])
 
     def by_weight(self, found: Mapping[Value, Value], weight: Tensor) -> Tensor:

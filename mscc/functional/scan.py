@@ -1,4 +1,4 @@
-"""A loop for the library: Python's when it runs eagerly, and in compiled code native, whatever its length."""
+"""The library's loop is Python's when it runs eagerly, and in compiled code native, whatever its length."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ Step = Callable[[Any, Sequence[Tensor]], Sequence[Tensor]]
 
 
 def scan(step: Step, state: Sequence[Tensor], length: Dim) -> tuple[Sequence[Tensor], Tensor]:
-    """Repeats `state = step(index, state)`. Gives the last state, and the first tensor of each new one, stacked.
+    """Repeat `state = step(index, state)`. Gives the last state, and the first tensor of each new one, stacked.
 
     `step` keeps the types of the state, and writes to nothing.
     """
@@ -34,7 +34,7 @@ def scan(step: Step, state: Sequence[Tensor], length: Dim) -> tuple[Sequence[Ten
 
     def body() -> list[Tensor]:
         new = step(as_number(index, bits=31), [wrap(carry) for carry in carries])
-        # Equal sizes may be spelled differently.
+        # Equal sizes may have different symbolic forms.
         values = [p.reshape(value_of(tensor), shape=carry.shape) for tensor, carry in zip(new, carries, strict=True)]
         return [wrap(value) for value in (p.scalar(True, bool_), *values, values[0])]
 

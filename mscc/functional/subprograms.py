@@ -1,4 +1,4 @@
-"""For the transforms that need a function's IR before any of it runs."""
+"""This module stages a function's IR for the transforms that need it before any of it runs."""
 
 from __future__ import annotations
 
@@ -22,13 +22,13 @@ from mscc.transforms.dead_code import remove_dead_code
 
 
 class Interpreted(JitFunction):
-    """Staged as `jit` does it, and then run by the NumPy interpreter, so that eager mode needs no C++ compiler."""
+    """This is staged as `jit` does it, and run by the NumPy interpreter, so eager mode needs no C++ compiler."""
 
     is_native = False
 
 
 def always_staged(transformed: Callable[..., Any], original: Any) -> Callable[..., Any]:
-    """`transformed`, which works only while staging, as a function that can be called eagerly too.
+    """Return `transformed`, which works only while staging, as a function that can be called eagerly too.
 
     It is compiled if `original` would have been.
     """
@@ -61,7 +61,7 @@ class StagedBlock:
     written: list[Tensor]
 
     def result(self, outputs: Iterable[Value]) -> Any:
-        """What the function returned, made of other values."""
+        """Return what the function returned, made of other values."""
         return unpack(self.pattern, iter(outputs))
 
 
@@ -70,7 +70,7 @@ def _inline(block: Block) -> None:
 
 
 def stage_block(action: Callable[[], Any], what: str = "", run: Callable[[Block], Any] = _inline) -> StagedBlock:
-    """Stages `action` into a block that is not yet part of the program. `what` names the user's code in an error.
+    """Stage `action` into a block that is not yet part of the program. `what` names the user's code in an error.
 
     If the block never ends normally, the program ends there, and `run` adds it.
     """

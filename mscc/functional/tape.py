@@ -1,4 +1,4 @@
-"""The eager tape: operations run at once, and are also recorded as IR whose values have their data attached.
+"""On the eager tape, operations run at once, and are also recorded as IR whose values have their data attached.
 
 So eager mode needs no differentiation of its own. The compiler's reverse sweep runs over the tape, and what it
 emits is run, and recorded, in turn.
@@ -92,7 +92,7 @@ class Tape(Trace):
 
 @contextmanager
 def under_gradient_rule() -> Iterator[None]:
-    """Reverse mode will not look at the operations in here, so they may use NumPy."""
+    """Allow NumPy in here, since reverse mode will not look at these operations."""
     ops = current_builder().block.ops if current.trace.is_taping else []
     start = len(ops)
     yield
@@ -102,7 +102,7 @@ def under_gradient_rule() -> Iterator[None]:
 
 
 def require_no_numpy(ops: Sequence[Op], variables: Sequence[Value], *, is_forward: bool = False) -> None:
-    """Refuses a derivative that would leave out what NumPy computed from the variables."""
+    """Refuse a derivative that would leave out what NumPy computed from the variables."""
     prefixes = (_MARK, _MARK_UNDER_RULE) if is_forward else _MARK
     marks = [op for op in ops if op.operator is p.identity and op.result.name.startswith(prefixes)]
     active = differentiable(ops, variables, [op.result for op in marks]) if marks else ()
@@ -117,7 +117,7 @@ def require_no_numpy(ops: Sequence[Op], variables: Sequence[Value], *, is_forwar
 
 @contextmanager
 def recording() -> Iterator[Block]:
-    """The block that operations go to. In plain eager execution, this starts a tape."""
+    """Yield the block that operations go to. In plain eager execution, this starts a tape."""
     if current.trace is not EAGER:
         yield current_builder().block
         return

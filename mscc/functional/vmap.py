@@ -1,4 +1,4 @@
-"""`vmap`: stages a function for one example, and has the batching transform rewrite that for all of them."""
+"""`vmap` stages a function for one example, and has the batching transform rewrite that for all of them."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ _SCRAMBLE = 0x5851F42D4C957F2D
 
 @dataclass(eq=False)
 class _Mapped:
-    """An argument whose examples lie along `axis`."""
+    """This is an argument whose examples lie along `axis`."""
 
     argument: Any
     axis: int
@@ -45,7 +45,7 @@ class _Mapped:
 
 
 class _Batch:
-    """One call of a mapped function."""
+    """This is one call of a mapped function."""
 
     def __init__(self) -> None:
         self._stage = current_stage()
@@ -88,7 +88,10 @@ class _Batch:
         return self._mapped[key]
 
     def _pass_write_on(self, mapped: _Mapped, new: Tensor, mask: Tensor | None) -> None:
-        """The rest of a view may be out of date, so only the elements under `mask` may reach its source."""
+        """Write to the argument.
+
+        The rest of a view may be out of date, so only the elements under `mask` reach its source.
+        """
         value = p.move_axis(value_of(new), 0, mapped.axis)
         if mask is None:
             assign(mapped.argument, wrap(value))
@@ -96,7 +99,7 @@ class _Batch:
             update(mapped.argument, put_where(p.move_axis(value_of(mask), 0, mapped.axis)), value)
 
     def _require_one_role(self, changed: list[_Mapped], others: list[Any]) -> None:
-        """`others` has the arguments that the examples share, and the tensors that they all write."""
+        """Refuse a write to a mapped argument that is also among `others`, which all the examples share or write."""
         tensors = [each for each in (*others, *(each.argument for each in self._mapped.values())) if is_tensor(each)]
         roles = Counter(id(self._stage.own(tensor)) for tensor in tensors)
         if any(roles[id(self._stage.own(each.argument))] > 1 for each in changed):
@@ -190,7 +193,7 @@ class _Batch:
         return repeated
 
     def _split_random_states(self, written: list[Tensor]) -> set[int]:
-        """Gives each example a random stream of its own."""
+        """Give each example a random stream of its own."""
         size, captures = self._sizes[0], self._stage.inputs.captures.values()
         states = {id(each.proxy) for each in captures if each.tensor._is_random_state}
         for state in (value_of(tensor) for tensor in written if id(tensor) in states):
@@ -227,7 +230,7 @@ def vmap(fn: Function, in_axes: Any = 0, out_axes: Any = 0) -> Function:
 
     `in_axes` says along which axis of each argument the examples lie, or None for an argument that all share;
     `out_axes` says where that axis goes in each result. Both may be nested as the arguments and results are.
-    For a CellList, example `i` goes to Cell `i`. Each example may take its own branches and number of trips.
+    For a CellList, example `i` goes to Cell `i`. Each example may take its own branches and number of iterations.
     """
 
     def vmapped(*args: Any, **kwargs: Any) -> Any:

@@ -1,4 +1,7 @@
-"""Reads and checks vmap's `in_axes` and `out_axes`. The error texts are MindSpore's, since programs match on them."""
+"""This module reads and checks vmap's `in_axes` and `out_axes`.
+
+The error texts are MindSpore's, since programs match on them.
+"""
 
 from __future__ import annotations
 
@@ -28,7 +31,7 @@ def checked_axis(axis: int, rank: int, name: str) -> int:
 
 
 def paired(tree: Any, axes: Any, name: str, what: str) -> list[tuple[Any, int | None]]:
-    """Each leaf of `tree` with its axis. One axis may stand for a whole branch."""
+    """Return each leaf of `tree` with its axis. One axis may stand for a whole branch."""
     if not isinstance(axes, tuple | list | dict):
         return [(leaf, axes) for leaf in leaves(tree)]
     items = list(tree.values()) if isinstance(tree, dict) else tree if isinstance(tree, tuple | list) else [tree]

@@ -1,1 +1,1 @@
-"""The jit cache: `@jit`, its compiled variants, their guards, and the fast path of a repeated call."""
+"""The jit cache holds `@jit`, its compiled variants, their guards, and the fast path of a repeated call."""

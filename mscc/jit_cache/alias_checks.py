@@ -37,7 +37,7 @@ class AliasChecks:
             self._require_own_memory(found, written)
 
     def _require_distinct(self, containers: list[Any]) -> None:
-        """The function has its own copy of each container among its arguments."""
+        """Refuse a changed container with two names, since the function has its own copy of each argument."""
         changed = [containers[position] for position in self._staged.changed_containers]
         changed += self._stored_containers
         uses = Counter(map(id, [*containers, *self._guarded_containers]))
@@ -48,7 +48,7 @@ class AliasChecks:
             )
 
     def _require_own_memory(self, found: Matched, written: list[Tensor]) -> None:
-        """The program takes all its tensors and arrays for separate, and writes each at a time of its own choosing."""
+        """Refuse overlapping memory, since the program writes each tensor and array at a time of its own choosing."""
         name = self._staged.entry.name
         used = [each for each in (*found.inputs, *self._program.tensors.values()) if isinstance(each, Tensor)]
         sources = [source for tensor in written if tensor._view is not None for source in living_sources(tensor)]
@@ -83,7 +83,7 @@ class AliasChecks:
                 )
 
     def require_unchanged_containers(self) -> None:
-        """Storing new contents would undo what a callback has done to them meanwhile."""
+        """Refuse to store new contents where that would undo what a callback has done meanwhile."""
         for container in self._stored_containers:
             guard = self._guards.all.get(ContentsSlot(container))
             if guard is not None and not self._guards.holds(guard):

@@ -1,9 +1,10 @@
-"""Writes the Python function through which a repeated call goes: identity checks, one native call, and the results.
+"""This module writes the Python function through which a repeated call goes: identity checks, one native call, and the
+results.
 
     def call(args):
         x0, = args
         if type(x0) is not c0: return MISS
-        ...  # Takes its turn among the threads.
+        ...  # Begins its transaction.
         if epoch.count != 17 or c1['net'] is not c2: return MISS
         out = native(x0._data)
         ...
@@ -120,7 +121,7 @@ class _Writer:
         return "\n    ".join(["def call(args):", *self._lines, f"return {result}"])
 
     def _in_transaction(self, lines: list[str]) -> list[str]:
-        """`transactions.run`, spelled out: the calls would cost as much as a small function does."""
+        """Inline `transactions.run`, whose calls would cost as much as a small function does."""
         variant = self._variant
         read = "".join(f"{name}, " for name in (*self._inputs, *map(self._name, variant.plain_weights)))
         return [
@@ -167,7 +168,7 @@ class _Writer:
             self._argument(item, variable)
 
     def _tensor(self, spec: TensorInput, name: str) -> None:
-        """What the native code does not check."""
+        """Check what the native code does not."""
         self._miss_if(f"{name}._hooks != {self._name(spec.hooks)}" if spec.hooks else f"{name}._hooks")
         if spec.limits:
             self._lines.append(f"shape = {name}.shape")

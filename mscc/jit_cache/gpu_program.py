@@ -1,4 +1,4 @@
-"""A compiled form of a `@jit` function on the GPU. Its weights and its results stay there until the host reads them."""
+"""A program on the GPU keeps its weights and its results there until the host reads them."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def _as_tensor(array: Any) -> Tensor:
 
 
 def _are_tensors(pattern: Pattern) -> list[bool]:
-    """For each output, whether it becomes a tensor. The host reads the others at once."""
+    """Return, for each output, whether it becomes a tensor. The host reads the others at once."""
     if isinstance(pattern, Dynamic):
         sizes, alias = [False] * pattern.shape.count(None), [False] if pattern.aliases else []
         return [*sizes, pattern.kind is Kind.TENSOR, *alias]
@@ -41,7 +41,7 @@ def _are_tensors(pattern: Pattern) -> list[bool]:
 
 
 class _GpuResults(Trace):
-    """Makes tensors of a call's results, without fetching them."""
+    """This makes tensors of a call's results, without fetching them."""
 
     def attach(self, tensor: Tensor, value: Value) -> None:
         if isinstance(data := value.data, DeviceArray):
@@ -80,7 +80,7 @@ class GpuProgram(Program):
         self._shared, self._host_syncs_seen = shared, seen
 
     def _call(self, *inputs: Any) -> tuple[Any, ...] | None:
-        """Takes tensors, and arrays for numbers."""
+        """Take tensors, and arrays for numbers."""
         executable = self.executable
         assert executable is not None
         arrays = [
@@ -103,7 +103,7 @@ class GpuProgram(Program):
                     written_on_gpu(self.tensors[weight])
 
     def _apart_from_written(self, executable: CudaExecutable, arrays: list[Any]) -> list[Any]:
-        """Another library's array may be a view of a weight. The call then reads a copy, made before it writes."""
+        """Copy each array of another library's that is a view of a weight which the call writes."""
         weights = (self.tensors[weight] for weight in executable.gpu_weights.intersection(self.staged.entry.updated))
         written = [tensor._gpu_storage.on_gpu for tensor in weights if tensor._gpu_storage]
         return [x.copy() if isinstance(x, DeviceArray) and any(map(x.overlaps, written)) else x for x in arrays]

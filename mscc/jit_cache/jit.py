@@ -1,4 +1,4 @@
-"""`@jit`: compiles a function at its first call, and again only when something that it relied on has changed."""
+"""`@jit` compiles a function at its first call, and again only when something that it relied on has changed."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class RecompileWarning(UserWarning):
 
 
 class _Variants(list[Variant]):
-    """The latest used comes first."""
+    """This lists a function's variants, the latest used first."""
 
     def __init__(self) -> None:
         self.recompiles: Counter[str] = Counter()
@@ -138,7 +138,7 @@ class JitFunction(CompiledFunction):
             fresh = transactions.run(transactions.for_staging(), self._add_variant, variants, tried, args, kwargs)
 
     def _add_variant(self, variants: _Variants, tried: list[Variant], args: Any, kwargs: Any) -> Variant | None:
-        """Unless another thread has just added one."""
+        """Compile a variant, unless another thread has just added one."""
         if not set(variants).issubset(tried):
             return None
         declared = self.declared(args)
@@ -157,7 +157,7 @@ class JitFunction(CompiledFunction):
         return cache.setdefault(self, _Variants())
 
     def declared(self, args: tuple[Any, ...]) -> dict[int | str, Any]:
-        """The placeholders for a call's arguments, by position or by name."""
+        """Return the placeholders for a call's arguments, by position or by name."""
         function = self.python_function
         is_method = bool(args) and isinstance(args[0], Watched)
         signature = self.input_signature
@@ -194,7 +194,7 @@ class JitFunction(CompiledFunction):
 
 
 def _count_recompile(variants: _Variants, staged: StagedCall) -> None:
-    """Counts the compile against the value that caused it, and warns when one has caused too many."""
+    """Count the compile against the value that caused it, and warn when one has caused too many."""
     miss_reason, limit = variants[0].miss_reason, _RECOMPILES_BEFORE_WARNING
     advice = "make it a Tensor or a Parameter, or pass it as `mutable(...)`"
     if not miss_reason and not (miss_reason := _changed_argument(variants[0].staged, staged, _differ_as_constants)):
@@ -228,7 +228,7 @@ def _changed_argument(old: StagedCall, new: StagedCall, differ: Callable[[Spec, 
 
 
 def _varying_sizes(variants: _Variants, args: tuple[Any, ...]) -> dict[int | str, Any]:
-    """Placeholders that leave open each size that has been seen to vary."""
+    """Return placeholders that leave open each size that has been seen to vary."""
     declared: dict[int | str, Any] = {}
     for position, (spec, argument) in enumerate(zip(variants[0].staged.arguments.items[0].items, args, strict=False)):
         if type(argument) is Tensor and getattr(spec, "kind", None) is Tensor and spec.type.rank == argument.ndim:
@@ -261,7 +261,7 @@ def jit(
 
 
 def compiled_method(method: Any) -> Any:
-    """A Cell's `construct` as `jit` would make it."""
+    """Return a Cell's `construct` as `jit` would make it."""
     function = getattr(method, "__func__", method)
     if isinstance(function, JitFunction):
         return method
@@ -270,7 +270,7 @@ def compiled_method(method: Any) -> Any:
 
 
 def warn_unless_compiled(method: Any) -> None:
-    """For a Cell that is called with the GPU as the target."""
+    """Warn if a Cell runs eagerly with the GPU as the target."""
     if not isinstance(getattr(method, "__func__", method), JitFunction):
         message = "the target is the GPU, but a Cell is running eagerly, in NumPy on the CPU; use @jit or GRAPH_MODE"
         warnings.warn(message, RuntimeWarning, stacklevel=1)

@@ -51,7 +51,7 @@ def build_executable(entry: Entry) -> Executable:
 
 
 def run_natively(function: Function, arrays: Sequence[Array]) -> Sequence[Array]:
-    """Runs a function that the eager tape recorded, or one derived from it, with everything passed as an input."""
+    """Run a function that the eager tape recorded, or one derived from it, with everything passed as an input."""
     built, target = _whole_functions.setdefault(function, {}), wanted_target()
     if target not in built:
         built[target] = build_executable(Entry(function, 0, [], []))
@@ -80,7 +80,7 @@ class Program:
 
     @property
     def binds_shared_memory(self) -> bool:
-        """Whether native code uses the host's copy of a tensor that another library may write on the GPU."""
+        """Return whether native code uses the host's copy of a tensor that another library may write on the GPU."""
         return any(is_shared(self.tensors[weight]) for weight in self._bound)
 
     def ensure_built(self) -> None:
@@ -102,7 +102,7 @@ class Program:
         self._bind(list(self.tensors))
 
     def _bind(self, weights: list[Weight]) -> None:
-        """Tells the native code which weights have moved, and which of those that it packs may have changed."""
+        """Tell the native code which weights have moved, and which of those that it packs may have changed."""
         assert self.executable is not None
         writes, is_on_loan = epoch.writes, False
         for weight in weights:

@@ -1,4 +1,4 @@
-"""Runs a variant that calls back into Python, and stages it again each time that a callback surprises it."""
+"""This module runs a variant that calls back into Python, and stages it again after each bailout."""
 
 from __future__ import annotations
 
@@ -13,14 +13,14 @@ from mscc.staging.errors import Refusal, refusal_at
 from mscc.staging.state.effect_log import Bailout, EffectLog
 from mscc.staging.state.hints import RestartHints
 
-# How often one line may surprise one call. A result whose length differs in each trip of a loop would do so for ever.
+# One line may cause this many bailouts in a call. A result whose length differs in each iteration would never stop.
 _MAX_BAILOUTS = 64
 
 
 def call_with_callbacks(
     variant: Variant, restage: Callable[[Variant, RestartHints], Variant], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
-    """Like `variant.call`. `restage` gives the variant that takes the place of another."""
+    """Do what `variant.call` does. `restage` returns the variant that takes the place of another."""
     bailouts: Counter[Any] = Counter()
     with EffectLog() as log:
         while True:
@@ -43,14 +43,14 @@ def call_with_callbacks(
 
 
 def _other_ranks_wait(variant: Variant) -> bool:
-    """A rank can start over only where all the others do."""
+    """Return whether other ranks would wait. A rank can start over only where all the others do."""
     functions = variant.staged.entry.function.reachable()
     has_collectives = any(isinstance(op.operator, p.Collective) for each in functions for op in each.body.walk())
     return has_collectives and not variant.staged.always_stops
 
 
 def _require_same_world(variant: Variant, bailout: Bailout) -> None:
-    """Staging reads the outside objects as they are now, and must find what the call found."""
+    """Refuse to restage unless the outside objects are still as the call found them."""
     for guard in variant.guards.all.values():
         if guard.slot not in bailout.waived_guards and not variant.guards.holds(guard):
             raise refusal_at(

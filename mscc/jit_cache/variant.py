@@ -1,4 +1,4 @@
-"""One compiled form of a `@jit` function, and the checks that say whether a call may use it."""
+"""A variant is one compiled form of a `@jit` function, with the checks that say whether a call may use it."""
 
 from __future__ import annotations
 
@@ -66,7 +66,7 @@ class Variant:
         staged.entry.function.runner = run_natively if is_native else None
 
     def _accesses(self, is_native: bool) -> transactions.AccessSet:
-        """What every call touches. A plain tensor is not among it, since another may take its place."""
+        """Return what every call touches. A plain tensor is not among it, since another may take its place."""
         staged, accesses = self.staged, transactions.AccessSet()
         for slot in (*self.guards.all, *(slot for slot, _ in staged.counters)):
             accesses.reads.update(transactions.keys_of_place(slot.holder, slot.key))
@@ -82,11 +82,11 @@ class Variant:
 
     @property
     def plain_weights(self) -> list[Tensor]:
-        """The captured tensors that are no Parameters."""
+        """Return the captured tensors that are no Parameters."""
         return [tensor for tensor in self.program.tensors.values() if not isinstance(tensor, Parameter)]
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """The result, or MISS if this variant does not fit the call."""
+        """Return the result, or MISS if this variant does not fit the call."""
         self.miss_reason = ""
         if self.target != wanted_target() or (found := self._match(args, kwargs)) is None:
             return MISS
@@ -103,7 +103,7 @@ class Variant:
     ) -> Any:
         while True:
             if found and found.containers:
-                found = self._match(args, kwargs)  # The turn before may have changed them.
+                found = self._match(args, kwargs)  # The transaction before may have changed them.
             if found is None or not self._accepts(found):
                 return MISS
             if transactions.widen(transaction, *self._touched(found)):
@@ -126,13 +126,13 @@ class Variant:
         return found
 
     def _touched(self, found: Matched) -> tuple[list[Any], list[Any]]:
-        """What this call reads, and what it writes, beyond `accesses`."""
+        """Return what this call reads, and what it writes, beyond `accesses`."""
         written = [tensor for tensor, _ in self._written(found) if not isinstance(tensor, Parameter)]
         written += [found.containers[position] for position in self.staged.changed_containers]
         return [*found.inputs, *found.containers, *self.plain_weights], written
 
     def _written(self, found: Matched) -> list[tuple[Tensor, Value]]:
-        """The tensors that the call writes, each with the input that stands for it."""
+        """Return the tensors that the call writes, each with the input that stands for it."""
         staged = self.staged
         return [
             *((found.inputs[position], staged.entry.inputs[position]) for position in staged.changed_inputs),
@@ -206,7 +206,7 @@ class Variant:
         return result if staged.returned_container is None else found.containers[staged.returned_container]
 
     def _source_contents(self, found: Matched, written: list[tuple[Tensor, Value]]) -> list[Value]:
-        """For each view that the function may update in place, what its source holds there."""
+        """Return what the source holds, for each view that the function may update in place."""
         staged, contents = self.staged, []
         for param in staged.stage.write_times.sources:
             view = self._tensors_by_input(found)[param]
@@ -237,7 +237,7 @@ class Variant:
         return self.program.run(arrays)
 
     def _record(self, found: Matched, more_inputs: list[Value]) -> list[Value]:
-        """On the eager tape the call is one operation, whose derivative is compiled in turn."""
+        """Record the call on the eager tape as one operation, whose derivative is compiled in turn."""
         entry, trace = self.staged.entry, current.trace
         sizes = [p.dim_value(found.sizes[dim.dim]) for dim in entry.dims]
         inputs = [

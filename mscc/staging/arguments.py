@@ -1,4 +1,4 @@
-"""The arguments of a compiled function: which parts are inputs, and which are constants that must stay the same."""
+"""This module tells which parts of a call's arguments are inputs, and which are constants that must stay the same."""
 
 from __future__ import annotations
 
@@ -104,7 +104,7 @@ Spec = TensorInput | NumberInput | Constant | Container
 
 @dataclass
 class Matched:
-    """What one call's arguments hold, in the order of the specs."""
+    """This is what one call's arguments hold, in the order of the specs."""
 
     inputs: list[Any] = field(default_factory=list)
     # The lists, dicts and arrays, which the function may change.
@@ -162,7 +162,7 @@ def match(spec: Spec, argument: Any, found: Matched) -> bool:
 
 
 class StagedArguments:
-    """Replaces the inputs among a call's arguments with staged values, and notes what later calls must match."""
+    """This replaces the inputs among a call's arguments with staged values, and notes what later calls must match."""
 
     def __init__(self, stage: Stage) -> None:
         self._stage, self._borrow = stage, Borrower()
@@ -173,7 +173,7 @@ class StagedArguments:
         self.containers = stage.inputs.containers
 
     def stage(self, argument: Any, name: str, declared: Any = None) -> tuple[Any, Spec]:
-        """`declared` is a placeholder for the argument, or a tuple of them, or None."""
+        """Stage one argument. `declared` is a placeholder for it, or a tuple of them, or None."""
         stage, argument = self._stage, self._borrow(argument)
         if isinstance(argument, Tensor) and not isinstance(argument, Parameter):
             return self._tensor(argument, name, declared)
@@ -258,7 +258,7 @@ class StagedArguments:
 
 
 def parameter_names(function: Callable[..., Any]) -> Iterator[str]:
-    """A name for each positional argument, without end."""
+    """Yield a name for each positional argument, without end."""
     try:
         parameters: Sequence[inspect.Parameter] = list(inspect.signature(function).parameters.values())
     except (TypeError, ValueError):

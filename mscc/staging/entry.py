@@ -1,4 +1,4 @@
-"""Stages one call of a function, from its arguments to an IR entry."""
+"""This module stages one call of a function, from its arguments to an IR entry."""
 
 from __future__ import annotations
 
@@ -85,7 +85,7 @@ def stage_call(
     shared_weights: dict[int, Weight] | None = None,
     hints: RestartHints | None = None,
 ) -> StagedCall:
-    """`declared` has placeholders for arguments, by position or name. With `shared_weights`, it is for a package."""
+    """Stage a call. `declared` has placeholders by position or name. With `shared_weights`, it is for a package."""
     hints = hints or RestartHints()
     with _staging_lock, deep_recursion():
         while True:
@@ -114,12 +114,12 @@ def stage_call(
 
 
 def is_countable(thing: Any) -> bool:
-    """Whether an outside variable with this value can be an input."""
+    """Return whether an outside variable with this value can be an input."""
     return type(thing) in (int, float) and number_type(thing) is not None
 
 
 def _add_places(error: Exception) -> None:
-    """Ends the message with the user's lines. The user's own exceptions keep their text, and get a note."""
+    """End the message with the user's lines. The user's own exceptions keep their text, and get a note."""
     places = "\n".join(place.excerpt() for place in list(dict.fromkeys(places_of(error)))[:_MAX_PLACES_SHOWN])
     is_plain = len(error.args) == 1 and isinstance(error.args[0], str) and not isinstance(error, KeyError)
     if places and is_plain and not is_deliberate(error):
@@ -226,7 +226,7 @@ class _Staging:
             return None
 
     def _follows_effects(self, error: BaseException) -> bool:
-        """Whether Python would meet this error too, but only after callbacks that must not be lost."""
+        """Return whether Python would meet this error too, but only after callbacks that must not be lost."""
         stage = self._stage
         is_final = not stage.callbacks.has_guessed and (
             stage.hints.prefers_unrolling or not (stage.rolling.loops or stage.rolling.has_streamed)
@@ -235,7 +235,7 @@ class _Staging:
         return is_final and is_pythons and (stage.calls_back or has_stores(error)) and is_from_region(error, stage.root)
 
     def _outside_stores(self) -> list[tuple[Any, list[Slot]]]:
-        """Each value that is left in outside variables, with those variables."""
+        """Return each value that is left in outside variables, with those variables."""
         stage = self._stage
         stored = {
             slot: new

@@ -26,7 +26,7 @@ class Restart(BaseException):
 
 
 class CannotRoll(Exception):
-    """The loop that is being rolled on trial has to be unrolled."""
+    """The loop that is being rolled speculatively has to be unrolled."""
 
 
 class NeverReturns(BaseException):
@@ -34,18 +34,18 @@ class NeverReturns(BaseException):
 
 
 def refusal_at(location: Location | None, message: str) -> Refusal:
-    """For one that is raised at run time, where staging cannot add the user's line."""
+    """Make a refusal to raise at run time, where staging cannot add the user's line."""
     return Refusal(f"{message}\n{location.excerpt()}" if location else message)
 
 
 def mark_deliberate(error: BaseException) -> BaseException:
-    """Marks an exception as coming from the user's own `raise` or `assert`."""
+    """Mark an exception as coming from the user's own `raise` or `assert`."""
     vars(error)[DELIBERATE] = True
     return error
 
 
 def unmark(error: BaseException) -> BaseException:
-    """Removes all that staging has put on it."""
+    """Remove all that staging has put on it."""
     for name in [name for name in vars(error) if name.startswith("_mscc")]:
         del vars(error)[name]
     return error
@@ -56,11 +56,11 @@ def is_deliberate(error: BaseException) -> bool:
 
 
 def is_from_program(error: BaseException) -> bool:
-    """Whether the staged program raised it. A signal's handler did not, nor did staging for its own ends."""
+    """Return whether the staged program raised it. A signal's handler did not, nor did staging for its own ends."""
     return isinstance(error, Exception) or is_deliberate(error)
 
 
 def places_of(error: BaseException) -> list[Location]:
-    """The user's lines that were being staged when it was raised, innermost first."""
+    """Return the user's lines that were being staged when it was raised, innermost first."""
     places: list[Location] = vars(error).setdefault(PLACES, [])
     return places

@@ -1,4 +1,4 @@
-"""Stages functions ahead of time, as the entries of one package that share their weights."""
+"""This module stages functions ahead of time, as the entries of one package that share their weights."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from mscc.tensors.tensor import Tensor
 
 @dataclass
 class Request:
-    """A function to compile, with a placeholder tensor, or a tuple of them, for each argument."""
+    """This is a function to compile, with a placeholder tensor, or a tuple of them, for each argument."""
 
     name: str
     function: Callable[..., Any]
@@ -96,7 +96,7 @@ def _result_tree(name: str, pattern: Pattern, positions: Iterator[int]) -> Any:
 
 
 def _name_weights(calls: Sequence[StagedCall]) -> None:
-    """Each keeps its own name where no other has it. The others are told apart by how the program reaches them."""
+    """Keep each weight's own name where it is unique. The others are told apart by how the program reaches them."""
     paths: dict[Weight, str] = {}
     for call in calls:
         for weight, capture in call.weights.items():

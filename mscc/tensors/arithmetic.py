@@ -1,4 +1,4 @@
-"""Python's operators on tensors, and on numbers that are known only at run time."""
+"""This module defines Python's operators on tensors, and on numbers that are known only at run time."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ def divide(a: Any, b: Any) -> Tensor:
 
 
 def _raise(base: Value, exponent: Any) -> Value | None:
-    """`base ** exponent` without `pow`, for the exponents that allow it."""
+    """Return `base ** exponent` without `pow`, for the exponents that allow it."""
     if not is_number(exponent) or isinstance(exponent, Number):
         return None
     if base.dtype.is_float and exponent in (-0.5, -1, -2):

@@ -1,4 +1,4 @@
-"""Takes other libraries' GPU arrays as tensors that use the same memory."""
+"""This module takes other libraries' GPU arrays as tensors that use the same memory."""
 
 from __future__ import annotations
 
@@ -39,7 +39,10 @@ def _gpu() -> Gpu:
 
 
 class Borrower:
-    """Gives a tensor for a GPU array, and anything else as it is. Two names for the same memory give one tensor."""
+    """This gives a tensor for a GPU array, and anything else as it is.
+
+    Two names for the same memory give one tensor.
+    """
 
     def __init__(self) -> None:
         self._tensors: dict[Hashable, Tensor] = {}
@@ -58,7 +61,7 @@ def is_borrowed(thing: Any) -> bool:
 
 
 def like_arguments(result: Any, arguments: Any) -> Any:
-    """A caller who passed one of PyCUDA's arrays gets such arrays back."""
+    """Convert the result to PyCUDA's arrays, if the caller passed one."""
     from mscc.runtime.device import as_gpuarray, is_gpuarray
 
     if not any(map(is_gpuarray, leaves(arguments))):

@@ -1,4 +1,4 @@
-"""What each open call of a Cell has written, and the finished calls that a gradient may still follow.
+"""A scope records what an open call of a Cell has written, and the finished calls that a gradient may still follow.
 
 `functional/forward_pass.py` says what this is for.
 """
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class CallScope:
-    """The inside of a call of a Cell, of a differentiated function, or of a trace."""
+    """This is the inside of a call of a Cell, of a differentiated function, or of a trace."""
 
     def __init__(self, trace: Trace, outer: CallScope | None, *, is_cell: bool = False) -> None:
         self.trace = trace
@@ -47,11 +47,11 @@ class CallScope:
                 scope.journal[key] = parameter, before
 
     def drop_journals(self) -> None:
-        """The open calls are no forward passes."""
+        """Note that the open calls are no forward passes."""
         for scope in self.outward():
             scope.journal = None
 
     def forbid_repeats(self) -> None:
-        """A generator was given a new state, which a repeated pass would ignore."""
+        """Forget the untaped passes, since a generator was given a new state that a repeated pass would ignore."""
         for scope in self.outward():
             scope.finished[:] = [each for each in scope.finished if each.tape is not None]

@@ -1,4 +1,4 @@
-"""The settings of `set_context`."""
+"""This module defines the settings of `set_context`."""
 
 from __future__ import annotations
 
@@ -83,7 +83,7 @@ def cuda_target(options: dict[str, Any] = settings) -> CudaPlatform:
 
 
 def wanted_target() -> tuple[Device, bool]:
-    """What code must have been compiled for to be used now: the device, and whether TF32 is allowed."""
+    """Return the device that code must have been compiled for to be used now, and whether TF32 is allowed."""
     is_gpu = settings["device_target"] == "GPU"
     return Device.GPU if is_gpu else Device.CPU, is_gpu and allows_tf32()
 
@@ -103,7 +103,7 @@ def ahead_of_time() -> Iterator[None]:
 
 @contextmanager
 def eager_only() -> Iterator[None]:
-    """Meanwhile `@jit` and GRAPH_MODE compile nothing, so that results owe nothing to generated code."""
+    """Keep `@jit` and GRAPH_MODE from compiling, so that results owe nothing to generated code."""
     token = _is_eager_only.set(True)
     try:
         yield

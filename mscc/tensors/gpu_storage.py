@@ -1,4 +1,4 @@
-"""Lets a tensor's contents stay on the GPU from one compiled call to the next.
+"""This module lets a tensor's contents stay on the GPU from one compiled call to the next.
 
 A tensor whose NumPy array nobody else can reach gives that array up: `_data` leaves its `__dict__`. Whatever reads
 `_data` next brings it back, up to date, so no other code need know. An array that others can reach (a live result of
@@ -44,7 +44,7 @@ class GpuStorage:
 
 
 class HostData:
-    """`Tensor._data`, for a tensor that has none in its `__dict__`."""
+    """This descriptor supplies `Tensor._data` for a tensor that has none in its `__dict__`."""
 
     def __get__(self, tensor: Tensor | None, owner: type | None = None) -> Array | None:
         if tensor is None or (storage := tensor._gpu_storage) is None:
@@ -65,18 +65,18 @@ def is_gpu_resident(tensor: Tensor) -> bool:
 
 
 def is_shared(tensor: Tensor) -> bool:
-    """Whether another library can reach its memory on the GPU."""
+    """Return whether another library can reach its memory on the GPU."""
     return tensor._gpu_storage is not None and tensor._gpu_storage.is_shared and "_data" not in vars(tensor)
 
 
 def has_live_array(tensor: Tensor) -> bool:
-    """Whether it has a NumPy array that others may read or write."""
+    """Return whether it has a NumPy array that others may read or write."""
     storage = tensor._gpu_storage
     return storage is None or "_data" in vars(tensor) or (storage.is_shared and storage.on_host is not None)
 
 
 def export(tensor: Tensor) -> dict[str, Any]:
-    """The CUDA array interface of a tensor that is on the GPU."""
+    """Return the CUDA array interface of a tensor that is on the GPU."""
     with _lock:
         if (storage := tensor._gpu_storage) is None or not is_gpu_resident(tensor):
             raise AttributeError("this tensor is on the host")
@@ -87,7 +87,7 @@ def export(tensor: Tensor) -> dict[str, Any]:
 
 
 def merge_shared(tensor: Tensor) -> None:
-    """If the tensor is shared and has an array on the host too, passes the writes to each copy on to the other."""
+    """Pass the writes to each copy on to the other, if the tensor is shared and has an array on the host too."""
     if (storage := tensor._gpu_storage) is not None and storage.is_shared:
         with _lock:
             if is_gpu_resident(tensor) and storage.on_host is not None:
@@ -111,7 +111,7 @@ def _merge(storage: GpuStorage) -> Array:
 
 
 def differs(first: Array, second: Array) -> Array:
-    """For each element, whether its bits differ."""
+    """Return, for each element, whether its bits differ."""
     bits = f"u{first.itemsize}"
     return np.asarray(first.view(bits) != second.view(bits))
 
@@ -124,7 +124,7 @@ _ALONE = _references({"": object()}, "")
 
 
 def _is_alone(holder: dict[str, Any], name: str) -> bool:
-    """Whether nothing else can reach the memory of this array."""
+    """Return whether nothing else can reach the memory of this array."""
     base = {"": holder[name].base}
     if base[""] is not None:
         is_owner = isinstance(base[""], np.ndarray) and base[""].flags.owndata
@@ -134,7 +134,7 @@ def _is_alone(holder: dict[str, Any], name: str) -> bool:
 
 
 def send_to_gpu(tensor: Tensor, gpu: Gpu) -> GpuStorage:
-    """Makes its copy on the GPU up to date. Afterwards it `has_live_array` only if others can reach that."""
+    """Make its copy on the GPU up to date. Afterwards it `has_live_array` only if others can reach that."""
     own = vars(tensor)
     with _lock:
         storage = tensor._gpu_storage
@@ -158,7 +158,7 @@ def send_to_gpu(tensor: Tensor, gpu: Gpu) -> GpuStorage:
 
 
 def written_on_gpu(tensor: Tensor) -> None:
-    """Brings its array up to date, if it has one; or else notes that the one it gave up is stale."""
+    """Bring its array up to date, if it has one; or else notes that the one it gave up is stale."""
     with _lock:
         storage = tensor._gpu_storage
         assert storage is not None

@@ -1,4 +1,4 @@
-"""HyperMap and its kin. They run while a function is staged, so compiled code holds only what they called."""
+"""HyperMap and its kin run while a function is staged, so compiled code holds only what they called."""
 
 from __future__ import annotations
 

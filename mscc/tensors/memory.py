@@ -1,4 +1,6 @@
-"""Tells which tensors and arrays share memory, as `from_numpy`, `asnumpy` and other libraries' GPU arrays let them."""
+"""This module tells which tensors and arrays share memory, as `from_numpy`, `asnumpy` and other libraries' GPU arrays
+let them.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Lease:
-    """The base of every array that a Parameter's `asnumpy` gave out, so it lives as long as one might be written."""
+    """Every array that a Parameter's `asnumpy` gave out has this base, so it lives as long as one might be written."""
 
     def __init__(self, data: Array) -> None:
         self.data = data
@@ -35,19 +37,22 @@ def _base_of(array: Array) -> Any:
 
 
 def may_be_lent(array: Array) -> bool:
-    """Whether it may be a view of some Parameter's memory. Another library's buffer could be a view of anything."""
+    """Return whether it may be a view of some Parameter's memory.
+
+    Another library's buffer could be a view of anything.
+    """
     return not isinstance(_base_of(array), np.ndarray) and bool(_leases)
 
 
 def owner_of(thing: Any) -> Array | None:
-    """The array that owns the memory of a tensor or an array, or None if NumPy does not know it."""
+    """Return the array that owns the memory of a tensor or an array, or None if NumPy does not know it."""
     array = host_array(thing)
     base = None if array is None else _base_of(array)
     return owner_of(base.data) if isinstance(base, Lease) else base if isinstance(base, np.ndarray) else None
 
 
 def host_array(thing: Any) -> Array | None:
-    """Its memory on the host, if it has any. Nothing is fetched from the GPU."""
+    """Return its memory on the host, if it has any. Nothing is fetched from the GPU."""
     if not isinstance(thing, Tensor):
         return thing if isinstance(thing, np.ndarray) else None
     array: Array | None = vars(thing).get("_data")
@@ -55,7 +60,7 @@ def host_array(thing: Any) -> Array | None:
 
 
 def shares_memory(written: Sequence[Any], others: Iterable[Any]) -> bool:
-    """Whether one of the tensors or arrays in `written` overlaps another of `others` on the host."""
+    """Return whether one of the tensors or arrays in `written` overlaps another of `others` on the host."""
     groups: dict[int, list[Any]] = {}
     for each in written:
         groups.setdefault(id(owner_of(each)), []).append(each)
@@ -71,7 +76,10 @@ def shares_memory(written: Sequence[Any], others: Iterable[Any]) -> bool:
 
 
 def shared_on_gpu(things: Iterable[Any]) -> list[tuple[Tensor, DeviceArray]]:
-    """The tensors whose memory on the GPU another library can reach, each with that memory. No others can overlap."""
+    """Return the tensors whose memory on the GPU another library can reach, each with that memory.
+
+    No others can overlap.
+    """
     return [(each, each._stored()) for each in things if isinstance(each, Tensor) and is_shared(each)]
 
 

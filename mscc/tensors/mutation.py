@@ -1,4 +1,4 @@
-"""Writing to a tensor in place.
+"""This module writes to tensors in place.
 
 The result of indexing or reshaping is a snapshot: later writes to its source do not show in it. A write to the
 snapshot does reach the source, so `x[0][1] = 5` and `x.view(-1)[3] = 5` do what they say.
@@ -25,14 +25,14 @@ R = TypeVar("R")
 
 
 def exclusively(written: Sequence[Any], function: Callable[..., R], /, *args: Any, **kwargs: Any) -> R:
-    """Calls `function`, which reads these tensors and writes them, while no other thread writes them."""
+    """Call `function`, which reads these tensors and writes them, while no other thread writes them."""
     if current.trace.is_staging:
-        return function(*args, **kwargs)  # The compiled call takes the turn.
+        return function(*args, **kwargs)  # The compiled call has a transaction of its own.
     return transactions.run(transactions.create(written=written), function, *args, **kwargs)
 
 
 def refresh_view(tensor: Tensor) -> None:
-    """Gives a view its source's present contents. Call it before reading a view to write it back."""
+    """Give a view its source's present contents. Call it before reading a view to write it back."""
     trace = current.trace
     if tensor._view is None and not trace.is_staging:
         return
@@ -46,7 +46,7 @@ def refresh_view(tensor: Tensor) -> None:
 
 
 def updates_first(function: F) -> F:
-    """Decorates a function that reads its first argument and writes it back.
+    """Decorate a function that reads its first argument and writes it back.
 
     No other write is undone by that: neither another thread's, nor one to the source of a view.
     """
@@ -66,14 +66,14 @@ def updates_first(function: F) -> F:
 
 
 def update(tensor: Tensor, put: Put, new: Value) -> None:
-    """Replaces the tensor's contents with `put(contents, new)`, and that part of each tensor that it is a view of."""
+    """Replace the tensor's contents with `put(contents, new)`, and that part of each tensor that it is a view of."""
     if current.trace is EAGER and tensor._view is not None and new.data is not None:
         new = Value(new.type, data=new.data.copy())  # It may be the memory of one of those.
     exclusively((tensor,), _update, tensor, put, new, frozenset())
 
 
 def _update(tensor: Tensor, put: Put, new: Value, done: frozenset[int], *, is_alias: bool = False) -> None:
-    """`done` has the tensors through which the write came here."""
+    """Write to the tensor, its sources and its aliases. `done` has the tensors through which the write came here."""
     trace = current.trace
     reached: list[tuple[Tensor, Put]] = [(tensor, put)]
     reached += [(source, functools.partial(put_along, path, put)) for source, path in sources_of(tensor)]
@@ -97,7 +97,7 @@ def put_where(mask: Value) -> Put:
 
 
 def assign(tensor: Tensor, new: Any) -> Tensor:
-    """Gives the tensor new contents, cast to its dtype and broadcast to its shape."""
+    """Give the tensor new contents, cast to its dtype and broadcast to its shape."""
     if not isinstance(tensor, Tensor):
         raise TypeError(f"only a Parameter or a tensor can be assigned to, not {type(tensor).__name__}")
     value, shape = operand_value(new, tensor.dtype), tensor._type.shape
@@ -108,7 +108,7 @@ def assign(tensor: Tensor, new: Any) -> Tensor:
 
 
 def propagate_view_writes(views: Iterable[tuple[Tensor, Value | None]]) -> None:
-    """Passes what a compiled call wrote to these views on to their sources.
+    """Pass what a compiled call wrote to these views on to their sources.
 
     Each comes with the time of each element's latest write, or 0; or with None if all of it was written. The rest of a
     view may be out of date, and two views may overlap.

@@ -1,4 +1,4 @@
-"""Python's arithmetic on numbers that are known only at run time: the same value, or an exception.
+"""Arithmetic on numbers that are known only at run time gives Python's value, or raises.
 
 An int is held in 64 bits and carries a bound on how many it needs, so that only what might overflow is checked.
 """
@@ -26,7 +26,7 @@ _FLOAT_BITS = 53
 
 
 def bits_of(number: Any) -> int:
-    """A bound on the bits that an int needs, without its sign."""
+    """Return a bound on the bits that an int needs, without its sign."""
     return number._bits if isinstance(number, Number) else int(number).bit_length()
 
 
@@ -35,7 +35,7 @@ def _is_int(number: Any) -> bool:
 
 
 def _result_bits(name: str, a: Any, b: Any) -> int:
-    """Over 63, the result might not fit."""
+    """Return a bound on the bits of the result. Over 63, it might not fit."""
     first, second = bits_of(a), bits_of(b)
     if name in ("pow", "lshift"):
         if isinstance(b, Number):
@@ -58,7 +58,7 @@ def _float(number: float) -> Value:
 
 
 def require_within_limits(condition: Value, error: type[Exception], message: str) -> None:
-    """A check that Python itself would not make."""
+    """Emit a check that Python itself would not make."""
     current.trace.limit_checks.add(condition)
     p.require(condition, error, message)
 
@@ -89,7 +89,7 @@ def _check_float_power(a: Any, b: Any, x: Value, y: Value, result: Value) -> Non
 
 
 def on_numbers(name: str, function: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
-    """The operator `name`, which `function` applies to tensors, with the meaning that Python gives it."""
+    """Apply the operator `name`, which `function` applies to tensors, with the meaning that Python gives it."""
     dtype = result_type(a, b)
     is_negative_power = name == "pow" and not isinstance(b, Number) and b < 0
     if dtype.is_float or name == "truediv" or is_negative_power:
@@ -124,7 +124,7 @@ def on_numbers(name: str, function: Callable[[Any, Any], Any], a: Any, b: Any) -
 
 
 def compare_numbers(function: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
-    """Python compares an int with a float exactly, though float64 may not hold the int."""
+    """Compare an int with a float exactly, as Python does, though float64 may not hold the int."""
     if _is_int(a) and _is_int(b):
         return as_number(value_of(function(a, b)))
     x, y = align(a, b, dtype=float64)
@@ -140,7 +140,7 @@ def compare_numbers(function: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
 
 
 def negatable(number: Number) -> Value:
-    """Its value, checked not to be the one int whose opposite does not fit."""
+    """Return its value, checked not to be the one int whose opposite does not fit."""
     value = operand_value(number, float64 if number.dtype.is_float else int64)
     if value.dtype is int64 and number._bits == _INT_BITS:
         require_int64(p.not_equal(value, p.scalar(-(2**63), int64)))
@@ -148,7 +148,7 @@ def negatable(number: Number) -> Value:
 
 
 def to_int(value: Value, rounding: p.Primitive | None = None) -> Any:
-    """A float of rank 0 as a Python int. Without `rounding`, it is cut towards zero."""
+    """Convert a float of rank 0 to a Python int. Without `rounding`, it is truncated."""
     value = p.cast(value, dtype=float64)
     p.require(p.equal(value, value), ValueError, "cannot convert float NaN to integer")
     fits = p.less(p.absolute(value), _float(2.0**63))

@@ -1,4 +1,4 @@
-"""Parameters: the tensors that training changes in place."""
+"""Parameters are the tensors that training changes in place."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""MindSpore's rules for the dtype of a result, which differ from NumPy's: int64 with float16 is float16."""
+"""MindSpore's rules for the dtype of a result differ from NumPy's: int64 with float16 is float16."""
 
 from __future__ import annotations
 
@@ -19,12 +19,12 @@ _NUMBERS = (bool, int, float, np.bool_, np.integer, np.floating, Number)
 
 
 def is_number(operand: Any) -> bool:
-    """Whether it is a scalar that takes on the dtype of the tensor beside it."""
+    """Return whether it is a scalar that takes on the dtype of the tensor beside it."""
     return isinstance(operand, _NUMBERS)
 
 
 def number_dtype(number: Any) -> DType:
-    """The dtype of a Python number when no tensor decides."""
+    """Return the dtype of a Python number when no tensor decides."""
     if isinstance(number, Number):
         return float32 if number.dtype.is_float else number.dtype
     return bool_ if isinstance(number, bool | np.bool_) else int64 if isinstance(number, int | np.integer) else float32
@@ -51,7 +51,7 @@ def result_type(*operands: Any) -> DType:
 
 
 def operand_value(operand: Any, dtype: DType) -> Value:
-    """A tensor, number or array as a value of this dtype."""
+    """Return a tensor, number or array as a value of this dtype."""
     if is_number(operand) and not isinstance(operand, Number):
         number = operand.item() if isinstance(operand, np.generic) else operand
         if not isinstance(number, float) or dtype.is_float:
@@ -61,12 +61,12 @@ def operand_value(operand: Any, dtype: DType) -> Value:
 
 
 def align(*operands: Any, dtype: DType | None = None) -> list[Value]:
-    """The operands as values of one dtype and one shape, ready for an elementwise primitive."""
+    """Return the operands as values of one dtype and one shape, ready for an elementwise primitive."""
     dtype = dtype or result_type(*operands)
     return broadcast_all([operand_value(operand, dtype) for operand in operands])
 
 
 def float_type(*operands: Any) -> DType:
-    """The dtype for a function whose result is a float."""
+    """Return the dtype for a function whose result is a float."""
     dtype = result_type(*operands)
     return dtype if dtype.is_float else float32

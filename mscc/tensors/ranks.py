@@ -1,4 +1,4 @@
-"""What a program knows of the MPI job that it is part of, and the settings of data-parallel training."""
+"""This module holds what a program knows of its MPI job, and the settings of data-parallel training."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _WORLD_GROUPS = (None, WORLD_GROUP, "nccl_world_group", "hccl_world_group")
 
 
 class LaunchNumber:
-    """The rank, or the number of ranks, of a program that is being compiled ahead of time.
+    """This is the rank, or the number of ranks, of a program that is being compiled ahead of time.
 
     Only the launcher will know it, so compiled code may compute with it, and the rest of the file may only pass it on.
     """
@@ -70,7 +70,7 @@ world = _World()
 
 
 def rank_among_others() -> Tensor | None:
-    """None for a process that is alone. Compiled code asks at run time, so all the ranks share one library."""
+    """Return the rank, or None for a lone process. Compiled code asks at run time, so all ranks share one library."""
     current.trace.rely_on(world, "may_have_others")
     is_launched = isinstance(world.rank, int)
     # Ahead of time, only the entries will run in a job, and not what the file computes as it is imported.
@@ -87,7 +87,7 @@ def check_group(group: str | None) -> None:
 
 
 def rank_count(group: str | None) -> Dim:
-    """What a collective takes as `ranks`."""
+    """Return what a collective takes as `ranks`."""
     check_group(group)
     if p.Collective.transport is None and not current.trace.is_staging:
         raise RuntimeError(

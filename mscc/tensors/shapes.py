@@ -1,4 +1,4 @@
-"""Sizes as the library meets them. What cannot be proved about symbolic sizes becomes a check at run time."""
+"""This module checks and computes sizes. What cannot be proved about symbolic sizes becomes a check at run time."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from mscc.tensors.trace import NeedsRunTime, current
 
 
 def as_dim(number: Any) -> Dim:
-    """An integer, whether it is known now or only at run time."""
+    """Convert an integer to a Dim, whether it is known now or only at run time."""
     try:
         return operator.index(number)
     except NeedsRunTime:
@@ -24,7 +24,7 @@ def as_dim(number: Any) -> Dim:
 
 
 def as_size(number: Any) -> Dim:
-    """The same, checked not to be negative."""
+    """Convert an integer to a Dim, and check that it is not negative."""
     dim = as_dim(number)
     if not is_nonnegative(dim):
         p.require(p.less_equal(p.dim_value(0), p.dim_value(dim)), ValueError, "a size cannot be negative, but is ", dim)
@@ -33,7 +33,7 @@ def as_size(number: Any) -> Dim:
 
 
 def as_sizes(shape: Any) -> list[Any]:
-    """The items of what was given as a shape: one integer, a sequence or a tensor."""
+    """Return the items of what was given as a shape: one integer, a sequence or a tensor."""
     return list(shape) if isinstance(shape, tuple | list) or getattr(shape, "ndim", 0) > 0 else [shape]
 
 
@@ -42,7 +42,7 @@ def as_shape(shape: Any) -> Shape:
 
 
 def is_nonnegative(dim: Dim) -> bool:
-    """Whether that can be proved from the ranges of sizes and loop indices."""
+    """Return whether that can be proved from the ranges of sizes and loop indices."""
     if isinstance(dim, int):
         return dim >= 0
     ranges = current.trace.ranges
@@ -89,7 +89,7 @@ def _shape_message(shape: Shape) -> list[str | Dim]:
 
 
 def require_equal(a: Dim, b: Dim, *message: str | Shape) -> None:
-    """Raises ValueError, now or at run time, unless the sizes are equal. Tuples in `message` are shapes."""
+    """Raise ValueError, now or at run time, unless the sizes are equal. Tuples in `message` are shapes."""
     if a == b:
         return
     if isinstance(a - b, int):
@@ -99,7 +99,7 @@ def require_equal(a: Dim, b: Dim, *message: str | Shape) -> None:
 
 
 def broadcast_shapes(first: Shape, second: Shape) -> Shape:
-    """NumPy's rule, except that a run-time size never counts as 1."""
+    """Broadcast by NumPy's rule, except that a run-time size never counts as 1."""
     if first == second:
         return first
     rank = max(len(first), len(second))
@@ -139,7 +139,7 @@ def _with_sizes_of(value: Value, shape: Shape) -> Value:
 
 
 def reshape(value: Value, sizes: Any) -> Value:
-    """A checked reshape, in which one size may be -1."""
+    """Reshape, and check the sizes. One of them may be -1."""
     given = [
         -1 if (dim := as_dim(size)) == -1 else as_size(dim if isinstance(dim, int) else size)
         for size in as_sizes(sizes)
@@ -154,7 +154,7 @@ def reshape(value: Value, sizes: Any) -> Value:
 
 
 def as_axis(axis: Any, rank: int) -> int:
-    """An axis counted from the front."""
+    """Return an axis counted from the front."""
     position = operator.index(axis)
     if not -max(rank, 1) <= position < max(rank, 1):
         raise ValueError(f"axis {position} is out of range for a tensor of rank {rank}")
@@ -162,7 +162,7 @@ def as_axis(axis: Any, rank: int) -> int:
 
 
 def as_axes(axes: Any, rank: int) -> tuple[int, ...]:
-    """Distinct axes in ascending order. None, or none at all, means every axis."""
+    """Return distinct axes in ascending order. None, or none at all, means every axis."""
     given = [] if axes is None else list(axes) if isinstance(axes, Tensor) and axes.ndim else as_sizes(axes)
     chosen = {as_axis(axis, rank) for axis in given}
     if len(chosen) < len(given):

@@ -1,4 +1,4 @@
-"""The Tensor: an array when it is run eagerly, and an IR value while a function is being compiled.
+"""A Tensor is an array when it is run eagerly, and an IR value while a function is being compiled.
 
 `arithmetic` and `indexing` give it its operators, and `mscc.ops` its methods.
 """
@@ -33,7 +33,7 @@ _PYTHON_TYPES: dict[Any, DType] = {bool: dtypes.bool_, int: dtypes.int64, float:
 
 
 def as_dtype(dtype: Any) -> DType:
-    """Takes an mscc dtype, a NumPy dtype, its name, or `bool`, `int` or `float`."""
+    """Take an mscc dtype, a NumPy dtype, its name, or `bool`, `int` or `float`."""
     if isinstance(dtype, DType):
         return dtype
     if isinstance(dtype, type) and dtype in _PYTHON_TYPES:
@@ -125,16 +125,16 @@ class Tensor(TensorMethods):
         )
 
     def _stored(self) -> Any:
-        """Its array, on whichever device that is."""
+        """Return its array, on whichever device that is."""
         return self._gpu_storage.on_gpu if self._gpu_storage is not None and is_gpu_resident(self) else self._concrete()
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        """For a tensor that is on the GPU. Once this has been asked for, the tensor stays there."""
+        """Export a tensor that is on the GPU. Once this has been asked for, the tensor stays there."""
         return export(self)
 
     def _changed(self) -> None:
-        """Called after its contents were written in place."""
+        """Note that its contents were written in place."""
         merge_shared(self)
 
     @property
@@ -212,7 +212,7 @@ class Tensor(TensorMethods):
         return np.asarray(array, dtype) if copy is None else np.array(array, dtype, copy=copy)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        """NumPy's functions see an array. They would otherwise call methods that take other arguments here."""
+        """Give NumPy's functions an array. They would otherwise call methods that take other arguments here."""
         if function in (np.shape, np.ndim, np.size) and len(args) == 1 and not kwargs:
             return getattr(self, function.__name__)
         arrays, options = map_tree(lambda each: each.asnumpy() if isinstance(each, Tensor) else each, (args, kwargs))
@@ -313,7 +313,7 @@ class Tensor(TensorMethods):
 
 
 class Number(Tensor):
-    """A Python bool, int or float that is known only at run time: a loop's index, a size, a counter.
+    """This is a Python bool, int or float that is known only at run time: a loop's index, a size, a counter.
 
     It is held as bool, int64 or float64, promotes as a Python number does, and returns to Python as one.
     """
@@ -344,7 +344,7 @@ def _not_one_element(shape: Sequence[Any]) -> str:
 
 
 def only_element(value: Value) -> Value:
-    """A tensor with one element, at rank 0."""
+    """Return a tensor with one element, at rank 0."""
     size = value.type.size
     if isinstance(size, int) and size != 1:
         raise ValueError(_not_one_element(value.shape))
@@ -356,7 +356,7 @@ def only_element(value: Value) -> Value:
 
 
 def to_array(data: Any, dtype: DType | None = None) -> Array:
-    """A new contiguous array. NumPy's data keeps its dtype, and Python's floats become float32."""
+    """Return a new contiguous array. NumPy's data keeps its dtype, and Python's floats become float32."""
     try:
         array = np.array(data, order="C")
     except ValueError as error:
@@ -390,24 +390,24 @@ def _stack_nested(data: Any, dtype: DType | None) -> Value:
 
 
 def value_of(tensor: Tensor) -> Value:
-    """What primitives take."""
+    """Return the IR value that primitives take for this tensor."""
     return current.trace.read(tensor)
 
 
 def wrap(value: Value) -> Tensor:
-    """A new tensor for what a primitive gave."""
+    """Return a new tensor for what a primitive gave."""
     tensor = Tensor.__new__(Tensor)
     current.trace.attach(tensor, value)
     return tensor
 
 
 def as_tensor(data: Any) -> Tensor:
-    """`data` itself if it is a tensor, and otherwise `Tensor(data)`."""
+    """Return `data` itself if it is a tensor, and otherwise `Tensor(data)`."""
     return data if isinstance(data, Tensor) and not isinstance(data, Number) else Tensor(data)
 
 
 def as_number(value: Value, *, bits: int = 63) -> Any:
-    """A value of rank 0 as a Python number: a real one if it is known, and otherwise a `Number`."""
+    """Return a value of rank 0 as a Python number: a real one if it is known, and otherwise a `Number`."""
     if value.data is not None:
         return value.data.item()
     if value.dtype is dtypes.uint64:

@@ -1,4 +1,4 @@
-"""What a tensor operation does right now: run eagerly, run on a tape, or be staged for the compiler.
+"""The current trace decides whether a tensor operation runs eagerly, runs on a tape, or is staged for the compiler.
 
 The library is written once, in `value_of`, primitives and `wrap`, and the current trace gives those their meaning.
 """
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class InFormat:
-    """Shows a value in a format, and says which, so that a program without Python can do the same."""
+    """This shows a value in a format, and says which, so that a program without Python can do the same."""
 
     def __init__(self, specification: str) -> None:
         self.specification = specification
@@ -35,7 +35,7 @@ class NeedsRunTime(TypeError):
 
 
 class Trace:
-    """Eager execution. The tape and the stager override what they do otherwise."""
+    """This trace runs operations eagerly. The tape and the stager override what they do otherwise."""
 
     is_staging = False
     is_taping = False
@@ -58,30 +58,30 @@ class Trace:
         return Value(TensorType.of(data), data=data.view())
 
     def snapshot(self, tensor: Tensor) -> Value:
-        """Like `read`, but later writes to the tensor leave it alone."""
+        """Read the tensor such that later writes to it leave the value alone."""
         value = self.read(tensor)
         return Value(value.type, data=tensor._concrete().copy()) if self is EAGER else value
 
     def is_parameter(self, tensor: Tensor) -> bool:
-        """Whether the tensor is a Parameter, or stands for one."""
+        """Return whether the tensor is a Parameter, or stands for one."""
         return tensor._is_parameter
 
     def is_visible(self, value: Value) -> bool:
-        """Whether an operation here may use the value."""
+        """Return whether an operation here may use the value."""
         return True
 
     def attach(self, tensor: Tensor, value: Value) -> None:
-        """Makes a new tensor stand for `value`."""
+        """Make a new tensor stand for `value`."""
         data = value.data
         assert data is not None
         tensor._data = data if data.flags.owndata and data.flags.c_contiguous else np.array(data, order="C")
         value.data = tensor._data.view()
 
     def adopt(self, tensor: Tensor) -> None:
-        """Notes a tensor that was just made from data."""
+        """Note a tensor that was just made from data."""
 
     def write(self, tensor: Tensor, value: Value) -> None:
-        """Changes a tensor's contents in place; `value` has its type."""
+        """Change a tensor's contents in place; `value` has its type."""
         assert value.data is not None
         if tensor._is_parameter:
             current.scope.before_write(tensor, lambda: self.snapshot(tensor))
@@ -89,10 +89,10 @@ class Trace:
         tensor._changed()
 
     def note_write(self, tensor: Tensor, put: Callable[[Value, Value], Value], new: Value) -> None:
-        """Hears that the tensor's contents have become `put(contents, new)`."""
+        """Note that the tensor's contents have become `put(contents, new)`."""
 
     def latest(self, tensor: Tensor) -> Value:
-        """Like `read`. For a view whose source this trace cannot reach, it has the source's later writes too."""
+        """Read the tensor. A view whose source this trace cannot reach gets the source's later writes too."""
         return self.read(tensor)
 
     def note_variable(self, tensor: Tensor) -> None:
@@ -100,34 +100,34 @@ class Trace:
             self.variables[id(tensor)] = tensor
 
     def rename(self, tensor: Tensor, value: Value) -> None:
-        """Makes the tensor stand for another value with the same contents. It is no write."""
+        """Make the tensor stand for another value with the same contents. It is no write."""
 
     def aliases(self, tensor: Tensor) -> list[tuple[Tensor, Value]]:
-        """The other tensors that this one may be at run time, each with the condition for that."""
+        """Return the other tensors that this one may be at run time, each with the condition for that."""
         return []
 
     def can_reach(self, tensor: Tensor) -> bool:
-        """Whether the tensor can still be read and written here."""
+        """Return whether the tensor can still be read and written here."""
         return tensor._data is not None
 
     def contents(self, tensor: Tensor) -> Array:
         return tensor._concrete()
 
     def share_memory(self, tensor: Tensor, array: Array) -> None:
-        """Says that the array would share the tensor's memory, if the tensor had any."""
+        """Note that the array would share the tensor's memory, if the tensor had any."""
 
     def show(self, tensor: Tensor, render: Callable[[Any], str]) -> str | None:
-        """What stands in a string for a tensor whose contents are not known yet."""
+        """Return what stands in a string for a tensor whose contents are not known yet."""
         return None
 
     def note_numpy_call(self, function: Any, arguments: Any, result: Any) -> None:
-        """Hears that one of NumPy's functions was applied to tensors."""
+        """Note that one of NumPy's functions was applied to tensors."""
 
     def before_change(self, holder: Any, name: str) -> None:
-        """Says that the library is about to give an attribute another value."""
+        """Note that the library is about to give an attribute another value."""
 
     def rely_on(self, holder: Any, *names: str) -> None:
-        """Says that what the library does next depends on these attributes."""
+        """Note that what the library does next depends on these attributes."""
 
     def call(self, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         return function(*args, **kwargs)
@@ -167,17 +167,17 @@ def tracing(trace: Trace, builder: Builder) -> Iterator[None]:
 
 
 def eagerly() -> Any:
-    """A context in which operations run at once, whatever trace surrounds it."""
+    """Return a context in which operations run at once, whatever trace surrounds it."""
     return tracing(EAGER, Builder(None, evaluates=True))
 
 
 def invoke(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Calls what may be the user's code. The library must use this, so that its `if` and `while` can be staged."""
+    """Call what may be the user's code. The library must use this, so that its `if` and `while` can be staged."""
     return current.trace.call(function, args, kwargs)
 
 
 class _Epoch:
-    """Counts changes to watched objects. While it stands still, compiled code need not look at any of them."""
+    """This counts changes to watched objects. While it stands still, compiled code need not look at any of them."""
 
     def __init__(self) -> None:
         self.count = 0
@@ -193,7 +193,7 @@ epoch = _Epoch()
 
 
 class Watched:
-    """An object whose attributes compiled code may rely on at no cost for each call."""
+    """This is an object whose attributes compiled code may rely on at no cost for each call."""
 
     def __setattr__(self, name: str, value: Any) -> None:
         object.__setattr__(self, name, value)

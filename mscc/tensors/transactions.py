@@ -1,11 +1,11 @@
-"""Makes threads take turns, so that none loses another's update.
+"""Transactions order the threads that touch the same state, so that none loses another's update.
 
-A turn covers a whole compiled call, from its guards to its last store, or one eager write, or one staging. It says
-what it reads and writes, and waits only for the turns of other threads that write what it touches or touch what it
-writes. A turn that finds no other in `queue` takes no lock.
+A transaction covers a whole compiled call, from its guards to its last store, or one eager write, or one staging. It
+declares what it reads and writes, and waits only for other threads' transactions that write what it touches or touch
+what it writes. One that finds no other in `queue` takes no lock.
 
 A call has written nothing while it is in a callback, and the callback may be waiting for another thread. So other
-turns may pass it then, unless both write one thing.
+transactions may pass it then, unless both write one thing.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ from mscc.tensors.tensor import Tensor
 from mscc.tensors.views import living_sources
 
 R = TypeVar("R")
-# The seconds that a turn waits for something that might be waiting for it, where to go ahead loses no update.
+# The seconds that a transaction waits for something that might be waiting for it, where to go ahead loses no update.
 _TIMEOUT = 1.0
 # The seconds after which a waiting thread looks again unasked. Ctrl-C may have cut short the thread that would tell it.
 _POLL_INTERVAL = 0.05
@@ -36,14 +36,14 @@ _SHARED_GPU_MEMORY = "shared GPU memory"
 
 @dataclass
 class AccessSet:
-    """Keys for what a turn reads and writes."""
+    """This holds the keys for what a transaction reads and writes."""
 
     reads: set[Hashable] = field(default_factory=set)
     writes: set[Hashable] = field(default_factory=set)
 
 
 def keys_of(things: Iterable[Any]) -> Iterator[Hashable]:
-    """Tensors and arrays that may share memory have a key in common."""
+    """Yield their keys. Tensors and arrays that may share memory have a key in common."""
     for thing in things:
         yield id(thing)
         if host_array(thing) is not None:
@@ -53,19 +53,19 @@ def keys_of(things: Iterable[Any]) -> Iterator[Hashable]:
 
 
 def keys_of_place(holder: Any, name: Hashable) -> Iterable[Hashable]:
-    """For an attribute or a variable, or without a name for all that a container holds."""
+    """Return the keys for an attribute or a variable, or without a name for all that a container holds."""
     return [(id(holder), name)] if name else keys_of([holder])
 
 
 class Transaction:
-    """Class-level defaults keep one cheap to make."""
+    """This is one compiled call, eager write or staging. Class-level defaults keep one cheap to make."""
 
     thread: int
     # What every call of its kind touches, and the tensors and containers that this one touches besides.
     accesses = AccessSet()
     read: Sequence[Any] = ()
     written: Sequence[Any] = ()
-    # A turn counts as begun until it has found that it must wait, since one that is alone just begins.
+    # A transaction counts as begun until it has found that it must wait, since one that is alone just begins.
     has_begun = True
     is_waiting = False
     # When its present callback began.
@@ -77,7 +77,7 @@ class Transaction:
         return _STAGING in self.accesses.writes
 
     def access_sets(self) -> tuple[AccessSet, AccessSet]:
-        """Only under `_changed`. Keys are worked out only when two turns meet."""
+        """Return what it touches. Hold `_changed`. Keys are worked out only when two transactions meet."""
         if self._own_accesses is None:
             sources = [source for each in self.written if isinstance(each, Tensor) for source in living_sources(each)]
             self._own_accesses = AccessSet(set(keys_of(self.read)), set(keys_of([*self.written, *sources])))
@@ -87,20 +87,20 @@ class Transaction:
         return any(not a.writes.isdisjoint(b.writes) for a in self.access_sets() for b in other.access_sets())
 
     def disturbs(self, other: Transaction) -> bool:
-        """Whether it writes what the other reads."""
+        """Return whether it writes what the other reads."""
         return any(not a.writes.isdisjoint(b.reads) for a in self.access_sets() for b in other.access_sets())
 
     def conflicts(self, other: Transaction) -> bool:
         return other.thread != self.thread and (self.overwrites(other) or self.disturbs(other) or other.disturbs(self))
 
 
-# The turns that have begun or are waiting, oldest first. Each operation on it is atomic.
+# The transactions that have begun or are waiting, oldest first. Each operation on it is atomic.
 queue: dict[Transaction, None] = {}
 _changed = threading.Condition()
 
 
 def _after_fork() -> None:
-    """The child lacks the other threads."""
+    """Drop the transactions of the other threads, which the child lacks."""
     global _changed
     _changed = threading.Condition()
     for transaction in list(queue):
@@ -125,7 +125,7 @@ def create(
 
 
 def run(transaction: Transaction, function: Callable[..., R], /, *args: Any, **kwargs: Any) -> R:
-    """Calls `function` in this turn. It is no context manager, because Ctrl-C can skip one's exit."""
+    """Call `function` in this transaction. It is no context manager, because Ctrl-C can skip one's exit."""
     try:
         queue[transaction] = None
         if len(queue) > 1:
@@ -143,7 +143,7 @@ def wake() -> None:
 
 
 def widen(transaction: Transaction, read: Sequence[Any], written: Sequence[Any]) -> bool:
-    """Gives a turn other tensors and containers. False if it had to wait, and others may have had a turn meanwhile."""
+    """Give a transaction other tensors and containers. Return False if it had to wait, so that others ran."""
     with _changed:
         transaction.read, transaction.written, transaction._own_accesses = read, written, None
     return len(queue) == 1 or not wait(transaction)
@@ -154,7 +154,7 @@ def for_staging() -> Transaction:
 
 
 def reserve(holder: Any, name: Hashable) -> bool:
-    """Keeps other threads' calls away from a place that staging is about to change, until it has changed it back.
+    """Keep other threads' calls away from a place that staging is about to change, until it has changed it back.
 
     False if it had done so already.
     """
@@ -172,7 +172,7 @@ def reserve(holder: Any, name: Hashable) -> bool:
 
 
 def paused(callback: Callable[..., R], /, *args: Any) -> R:
-    """Calls a callback of the compiled call whose turn it is."""
+    """Call a callback of the compiled call whose transaction it is."""
     transaction = _innermost()
     if transaction is None or transaction.is_staging or transaction.paused_at is not None:
         return callback(*args)
@@ -193,7 +193,7 @@ def _innermost() -> Transaction | None:
 
 
 def wait(transaction: Transaction, *, keeps_access: bool = False, paused_at: float | None = None) -> bool:
-    """Returns when the turn may go on, and says whether it had to wait. Meanwhile it counts as `paused_at`."""
+    """Block until the transaction may go on, and return whether it had to wait. Meanwhile it counts as `paused_at`."""
     start, has_waited = time.monotonic(), False
     with _changed:
         outer = [other for other in list(queue) if other.thread == transaction.thread and other is not transaction]
@@ -219,14 +219,14 @@ def wait(transaction: Transaction, *, keeps_access: bool = False, paused_at: flo
 
 
 def _remember(transaction: Transaction, outer: list[Transaction]) -> None:
-    """Later calls claim from the start what their callbacks will write, so that two cannot wait for each other."""
+    """Have later calls declare what their callbacks will write, so that two cannot deadlock."""
     for caller in outer:
         if caller.paused_at is not None and caller.accesses is not Transaction.accesses and not transaction.is_staging:
             caller.accesses.writes |= transaction.accesses.writes
 
 
 def _blocked_until(transaction: Transaction, other: Transaction) -> float:
-    """The time until which `other`, as it is now, holds the turn back."""
+    """Return the time until which `other`, as it is now, holds the transaction back."""
     paused_at = other.paused_at
     if not (other.has_begun and transaction.conflicts(other)):
         return -math.inf
@@ -241,7 +241,10 @@ def _is_blocked(transaction: Transaction) -> bool:
 
 
 def _is_behind(transaction: Transaction) -> bool:
-    """Whether an older turn is waiting, and would wait for this one too. Readers could starve a writer otherwise."""
+    """Return whether an older transaction is waiting, and would wait for this one too.
+
+    Readers could starve a writer otherwise.
+    """
     transactions = list(queue)
     in_callbacks = [other for other in transactions if other.paused_at is not None and not other.is_waiting]
     return any(

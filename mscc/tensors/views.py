@@ -1,4 +1,4 @@
-"""What a view knows of the tensors that it was taken from, so that a write to it can reach each of them.
+"""A view remembers the tensors that it was taken from, so that a write to it can reach each of them.
 
 A view does not keep them alive. The steps through those that have died are joined, so a loop that takes a view of a
 view for ever holds a bounded number of steps.
@@ -29,7 +29,7 @@ _SLACK = 4
 
 
 class Step:
-    """Addresses a part of a tensor."""
+    """This addresses a part of a tensor."""
 
     def read(self, whole: Value, /) -> Value:
         raise NotImplementedError
@@ -38,7 +38,7 @@ class Step:
         raise NotImplementedError
 
     def then(self, inner: Step, /) -> Step | None:
-        """One step that does both, if there is one."""
+        """Return one step that does both, if there is one."""
         return None
 
 
@@ -47,7 +47,7 @@ Path = tuple[Step, ...]
 
 @dataclass(frozen=True)
 class Rearrangement(Step):
-    """A step that is given by its two functions."""
+    """This is a step that is given by its two functions."""
 
     reader: Callable[[Value], Value]
     writer: Put
@@ -72,7 +72,7 @@ class Whole(Step):
 
 @dataclass(frozen=True)
 class _Positions(Step):
-    """The elements at these positions in row-major order."""
+    """This is the elements at these positions in row-major order."""
 
     positions: Value
 
@@ -96,18 +96,18 @@ class _Link:
 
 
 def take_view(source: Tensor, step: Step) -> Tensor:
-    """That part of `source`, such that a write to it reaches `source` too."""
+    """Return that part of `source`, such that a write to it reaches `source` too."""
     return _linked(wrap(step.read(value_of(source))), source, step)
 
 
 def stand_in_for(source: Tensor, value: Value) -> Tensor:
-    """A view of all of `source`. `value` has its contents, but may be another variable."""
+    """Return a view of all of `source`. `value` has its contents, but may be another variable."""
     current.trace.note_variable(view := _linked(wrap(value), source, Whole()))
     return view
 
 
 def link_by_positions(view: Tensor, source: Tensor, positions: Array) -> None:
-    """Makes a tensor the view of the elements of `source` at these positions in row-major order."""
+    """Make a tensor the view of the elements of `source` at these positions in row-major order."""
     with eagerly():
         _linked(view, source, _Positions(p.literal(positions)))
 
@@ -121,7 +121,7 @@ def _linked(view: Tensor, source: Tensor, step: Step) -> Tensor:
 
 
 def view_of(source: Tensor, read: Callable[[Value], Value], put: Put) -> Tensor:
-    """`read(source)`, such that writing `new` to it makes the source `put(source, new)`."""
+    """Return `read(source)`, such that writing `new` to it makes the source `put(source, new)`."""
     return take_view(source, Rearrangement(read, put))
 
 
@@ -139,7 +139,7 @@ def _joined(outer: Path, inner: Path) -> Path:
 
 
 def _living(link: _Link | None) -> Iterator[tuple[Tensor, Path]]:
-    """Each source that is alive, nearest first, with the path from it to the one before."""
+    """Yield each source that is alive, nearest first, with the path from it to the one before."""
     path: Path = ()
     while link is not None:
         path = _joined(link.path, path)
@@ -165,12 +165,12 @@ def _as_positions(shape: tuple[int, ...], path: Path) -> _Positions:
 
 
 def living_sources(tensor: Tensor) -> list[Tensor]:
-    """The tensors that it is a view of, at any depth."""
+    """Return the tensors that it is a view of, at any depth."""
     return [source for source, _ in _living(tensor._view)]
 
 
 def sources_of(tensor: Tensor) -> Iterator[tuple[Tensor, Path]]:
-    """The tensors that a write to this one reaches here and now, nearest first, each with the path from it."""
+    """Yield the tensors that a write to this one reaches here and now, nearest first, each with the path from it."""
     whole_path: Path = ()
     for source, path in _living(_link_of(tensor)):
         whole_path = _joined(path, whole_path)
@@ -179,7 +179,7 @@ def sources_of(tensor: Tensor) -> Iterator[tuple[Tensor, Path]]:
 
 
 def latest_value(tensor: Tensor) -> Value:
-    """Its contents, with what has been written to its sources since it was taken."""
+    """Return its contents, with what has been written to its sources since it was taken."""
     trace, chain, paths = current.trace, [tensor], list[Path]()
     path: Path = ()
     for source, nearer in _living(_link_of(tensor)):
@@ -198,7 +198,7 @@ def latest_value(tensor: Tensor) -> Value:
 
 
 def overlap(first: Tensor, second: Tensor) -> bool:
-    """Whether two views have an element of some source in common."""
+    """Return whether two views have an element of some source in common."""
     with eagerly():
         (root, path), (other_root, other_path) = ([(view, ()), *sources_of(view)][-1] for view in (first, second))
         if root is not other_root:
@@ -213,7 +213,7 @@ def read_along(path: Path, whole: Value) -> Value:
 
 
 def put_along(path: Path, put: Put, whole: Value, new: Value) -> Value:
-    """`whole`, with its part at `path` changed to `put(part, new)`."""
+    """Return `whole`, with its part at `path` changed to `put(part, new)`."""
     parts = [whole]
     for step in path:
         parts.append(step.read(parts[-1]))

@@ -1,4 +1,4 @@
-"""Callbacks: the last resort, for what truly needs Python while the compiled function runs."""
+"""A callback is the last resort, for what truly needs Python while the compiled function runs."""
 
 from __future__ import annotations
 
@@ -64,7 +64,7 @@ def call_at_run_time(
     is_whole_call: bool = False,
     may_repeat: bool = False,
 ) -> HostValue:
-    """Leaves the call to Python, at this point of every run. An effect would need that even on constants.
+    """Leave the call to Python, at this point of every run. An effect would need that even on constants.
 
     With `is_whole_call`, it is all that the call expression in the source does. With `may_repeat`, it does no harm to
     make the call again, where the program has been staged again in such a way that its operands have other origins.
@@ -73,7 +73,7 @@ def call_at_run_time(
 
 
 def _temporaries(node: ast.AST | None, hosts: Sequence[HostValue]) -> list[HostValue]:
-    """Those that no name holds, since they are the results of calls right inside this call."""
+    """Return the results that no name holds, since they come from calls right inside this call."""
     if not isinstance(node, ast.Call):
         return []
     receiver = node.func.value if isinstance(node.func, ast.Attribute) else None
@@ -88,7 +88,9 @@ def _call(function: Any, args: Any, kwargs: Any) -> Any:
 
 
 def _caller_at(stage: Stage) -> Callable[[Any, Any, Any], Any]:
-    """`_call`, in a frame that passes for the user's line: logging, warnings and tracebacks look at their caller."""
+    """Return `_call`, in a frame that passes for the user's line: logging, warnings and tracebacks look at their
+    caller.
+    """
     frame = next((frame for frame in reversed(stage.frames) if not frame.keeps_location), None)
     if frame is None or (location := stage.builder.location) is None:
         return _call
@@ -108,7 +110,7 @@ def _ancestors(hosts: Sequence[HostValue]) -> Iterable[HostValue]:
 
 
 def _can_host(slot: Slot) -> bool:
-    """Whether callbacks could take over the object that it belongs to."""
+    """Return whether callbacks could take over the object that it belongs to."""
     is_instance = not isinstance(slot.holder, Watched | Tensor | type | ModuleType | FunctionType)
     return isinstance(slot, ContentsSlot) or (isinstance(slot, AttributeSlot) and is_instance)
 
@@ -217,7 +219,7 @@ class _Callback:
         return tensors[position] if position < len(tensors) else None
 
     def _refresh(self, value: Value) -> None:
-        """A write to a tensor shows in the array that shares its memory."""
+        """Make a write to a tensor show in the array that shares its memory."""
         lent, site = self._result.latest, self._stage.site(np.copyto)
 
         def run(arrays: Sequence[Array]) -> list[Array]:
@@ -229,7 +231,7 @@ class _Callback:
     # What follows runs with the compiled program.
 
     def _pass_over(self, arrays: Sequence[Array]) -> list[Array]:
-        """The log has the call that raised, and the next one from this line must not get its outcome."""
+        """Skip the logged call that raised, so that the next one from this line does not get its outcome."""
         once(self._log_key, _Outcome)
         return []
 
@@ -294,7 +296,7 @@ class _Callback:
         return outcome
 
     def _variables_in(self, request: Any) -> Iterator[Slot]:
-        """The callback has its own copy of the variables of each function that the compiled one has made."""
+        """Yield the callback's own copies of the variables of each function that the compiled one has made."""
         pending, seen = [request], set[int]()
         while pending and self._sent.codes:
             thing = pending.pop()
@@ -336,7 +338,7 @@ class _Callback:
             raise Bailout(self._location, message, update_hints, [guard.slot for guard in broken])
 
     def _for_scopes(self, error: BaseException) -> BaseException:
-        """What to raise, so that the `try` and `with` statements around the callback see its error."""
+        """Return what to raise, so that the `try` and `with` statements around the callback see its error."""
         if not any(scope.intercepts(type(error)) for scope in self._scopes):
             return error
         message = (
@@ -359,7 +361,7 @@ class _Callback:
 def receive_values(
     stage: Stage, host: HostValue, placeholders: Sequence[Value], arrays: Callable[[Any], Sequence[Array]]
 ) -> list[Value]:
-    """The `arrays` that are made from what the callback computed. A size that varies comes before its tensor."""
+    """Return the `arrays` that are made from what the callback computed. A size that varies comes before its tensor."""
     # The inputs are operands here too, so that a gradient that would pass through Python is refused, not lost.
     inputs = [value for value in host.inputs if value.dtype.is_float and stage.is_visible(value)]
     received: dict[Value, Value] = {}

@@ -1,4 +1,4 @@
-"""`print` and `raise` as they happen at run time, and the strings that show run-time values."""
+"""This module stages `print` and `raise`, and the strings that show run-time values."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _MARKS = re.compile(f"{MARK_OPEN}(\\d+){MARK_CLOSE}")
 
 
 def formatted(stage: Stage, render: Callable[[], Any]) -> Any:
-    """The string that `render` makes, as a Text if it shows run-time values."""
+    """Return the string that `render` makes, as a Text if it shows run-time values."""
     outer, shown = stage.shown, list[Shown]()
     stage.shown = shown
     try:
@@ -43,7 +43,7 @@ def join_text(pieces: Sequence[Any]) -> str | Text:
 def _action(
     stage: Stage, thing: Any, text: str | Text, act: Callable[[Any], Any], error: type[BaseException] | None
 ) -> tuple[p.Action, list[Any]]:
-    """In Python the effect is `act(thing)`. A program without Python shows `text`."""
+    """Build an effect. In Python it is `act(thing)`, and a program without Python shows `text`."""
     pattern, operands = marshal(stage, thing)
     count = len(operands)
     message: list[str | int | Formatted | Represented] = []

@@ -1,4 +1,4 @@
-"""Brings what a callback computed back into compiled code.
+"""This module brings what a callback computed back into compiled code.
 
 Its type is learned when the program first gets there, and learned again whenever it gives another: see `bailouts.py`.
 """
@@ -31,7 +31,7 @@ _OTHER = object()
 
 
 class _ResultDescriber(Describer):
-    """Finds the pattern of a result at run time."""
+    """This finds the pattern of a result at run time."""
 
     def __call__(self, thing: Any) -> Pattern:
         if isinstance(thing, Tensor):
@@ -44,7 +44,7 @@ class _ResultDescriber(Describer):
 
 
 def _snapshot(thing: Any) -> Any:
-    """A copy that is made of numbers, tensors, constants and sequences, or else `_OTHER`."""
+    """Return a copy that is made of numbers, tensors, constants and sequences, or else `_OTHER`."""
     if number_type(thing) is not None or isinstance(thing, str | DType | None):
         return thing
     if type(thing) in (list, tuple):
@@ -57,7 +57,7 @@ def _snapshot(thing: Any) -> Any:
 
 
 def _snapshot_of_operand(thing: Any) -> Any:
-    """Beside a tensor, a sequence is one tensor."""
+    """Take a snapshot in which a sequence is one tensor, as it is beside a tensor."""
     snapshot = _snapshot(thing)
     return Tensor(snapshot) if isinstance(snapshot, list | tuple) else snapshot
 
@@ -67,7 +67,10 @@ def _snapshot_of_number(thing: Any) -> Any:
 
 
 def _expected(stage: Stage, key: Hashable, site: Hashable) -> Pattern | None:
-    """What it gave before. If it has never run, the same line of an earlier trip may have."""
+    """Return the pattern of its earlier results.
+
+    If it has never run, the same line of an earlier iteration may have.
+    """
     hints = stage.hints
     if key in hints.result_patterns or hints.forbids_guesses:
         return hints.result_patterns.get(key)
@@ -114,22 +117,22 @@ def _received(stage: Stage, host: HostValue, snapshot: Callable[[Any], Any]) -> 
 
 
 def from_host(stage: Stage, host: HostValue) -> Any:
-    """The value as numbers and tensors, perhaps in a Choice. If it is something else, it stays with Python."""
+    """Return the value as numbers and tensors, perhaps in a Choice. If it is something else, it stays with Python."""
     return _received(stage, host, _snapshot)
 
 
 def operand_from_host(stage: Stage, host: HostValue) -> Any:
-    """The same for an operand of a tensor's operator."""
+    """Do what `from_host` does, for an operand of a tensor's operator."""
     return _received(stage, host, _snapshot_of_operand)
 
 
 def number_from_host(stage: Stage, host: HostValue) -> Any:
-    """The same, but only if it is one of Python's numbers."""
+    """Do what `from_host` does, but only for one of Python's numbers."""
     return _received(stage, host, _snapshot_of_number)
 
 
 def host_number(stage: Stage, host: HostValue, dtype: DType, convert: Callable[[Any], Any]) -> Any:
-    """`convert(host)`, which is known to give a number of this type."""
+    """Return `convert(host)`, which is known to give a number of this type."""
     number = call_at_run_time(stage, convert, (host,), {}, _REASON, may_repeat=True)
     placeholder = Value(TensorType(dtype))
     (value,) = receive_values(stage, number, [placeholder], lambda thing: [np.array(thing, dtype.numpy)])
@@ -137,7 +140,7 @@ def host_number(stage: Stage, host: HostValue, dtype: DType, convert: Callable[[
 
 
 def host_length(stage: Stage, items: HostValue) -> int:
-    """The length of a list, as a constant of the program."""
+    """Return the length of a list, as a constant of the program."""
     count = call_at_run_time(stage, len, (items,), {}, _REASON, sees_outside=False, may_repeat=True)
     length = _receive(stage, count, Fixed, accumulates=False)
     if not isinstance(length, int):

@@ -1,4 +1,5 @@
-"""Shows a callback the outside objects as they would be at its point of the call, and notices what it changes.
+"""This module shows a callback the outside objects as they would be at its point of the call, and notices what it
+changes.
 
 Compiled code makes its stores only when it returns. So for the time of a callback, those that the callback could see
 are made early, and then undone.
@@ -50,7 +51,7 @@ def _referents(thing: Any) -> Iterable[Any]:
 
 
 def reachable(roots: Iterable[Any]) -> dict[int, Any]:
-    """The objects that Python code could get at from these, by id."""
+    """Return the objects that Python code could get at from these, by id."""
     found: dict[int, Any] = {}
     pending = deque(roots)
     while pending and len(found) < _MAX_REACHED:
@@ -70,7 +71,7 @@ def has_changed(old: Array, new: Array) -> bool:
 
 
 class OutsideView:
-    """What one callback can reach from `roots`. With `draws`, that includes the state of the random numbers."""
+    """This is what one callback can reach from `roots`. With `draws`, that includes the random state."""
 
     def __init__(self, stage: Stage, roots: Sequence[Any], *, has_effects: bool, draws: bool) -> None:
         self._stage, self._draws = stage, draws
@@ -96,12 +97,12 @@ class OutsideView:
         return key in self._tensors or (self._draws and self._stage.inputs.captures[key].tensor._is_random_state)
 
     def weights(self) -> list[Parameter]:
-        """The Parameters that the callback's result may depend on."""
+        """Return the Parameters that the callback's result may depend on."""
         return [each for each in self._tensors.values() if isinstance(each, Parameter) and each.dtype.is_float]
 
     @contextmanager
     def shown(self, arrays: Sequence[Array], written: dict[Hashable, Array], stored: list[Slot]) -> Iterator[None]:
-        """Notes in `written` the tensors that change meanwhile, by id, and in `stored` the other places."""
+        """Note in `written` the tensors that change meanwhile, by id, and in `stored` the other places."""
         with ExitStack() as undo:
             for slot, value in zip(self._slots, unmarshal(self._pattern, arrays), strict=True):
                 undo.callback(slot.set, slot.get())
@@ -122,7 +123,7 @@ class OutsideView:
             stored += (slot for slot, old in shown if not slot.is_unchanged(old, slot.get()))
 
     def broken_guards(self) -> list[Guard]:
-        """Those that no longer hold, though the program relies on them after the callback."""
+        """Return the guards that no longer hold, though the program relies on them after the callback."""
         guards, time = self._stage.guards, self._time
         return [
             guard
@@ -137,7 +138,7 @@ class OutsideView:
 
 
 def _is_setting(guard: Guard) -> bool:
-    """Any library could change one, without being given it."""
+    """Return whether it guards a setting, which any library could change without being given it."""
     return isinstance(guard.slot, CallSlot) or (
         isinstance(guard.slot.holder, ModuleType) and not callable(guard.expected)
     )

@@ -1,4 +1,6 @@
-"""Stages a branch whose condition is known only at run time: run each arm, roll it back, and join what differs."""
+"""This module stages a branch whose condition is known only at run time: run each arm, roll it back, and join what
+differs.
+"""
 
 from __future__ import annotations
 
@@ -51,7 +53,10 @@ def stage_branch(
     *,
     is_split: bool = False,
 ) -> Any:
-    """The result of whichever function runs. In a split, the arms try one piece of code on the options of a Choice."""
+    """Stage both arms, and join their results.
+
+    In a split, the arms try one piece of code on the options of a Choice.
+    """
     arms = [_run_arm(stage, action, irrelevant, is_split) for action in (if_true, if_false)]
     if all(arm.is_dead for arm in arms):
         if errors := [arm.error for arm in arms if arm.error]:
@@ -123,7 +128,7 @@ def _run_arm(stage: Stage, action: Callable[[], Any], irrelevant: Callable[[], S
 
 
 def _stack_appended(stage: Stage, slot: ContentsSlot, arms: list[_Arm]) -> None:
-    """Where the arms append unequal numbers of like items, each appends one Rows instead."""
+    """Have each arm append one Rows, where the arms append unequal numbers of like items."""
     old = slot.get()
     suffixes = [appended_to(old, arm.changes.get(slot, old)) for arm in arms]
     added = [suffix for suffix in suffixes if suffix is not None]
@@ -144,7 +149,7 @@ def _stack_appended(stage: Stage, slot: ContentsSlot, arms: list[_Arm]) -> None:
 def split(
     stage: Stage, choice: Choice, action: Callable[[Any], Any], irrelevant: Callable[[], Sequence[Slot]] = tuple
 ) -> Any:
-    """Stages `action` on each option, and joins the outcomes."""
+    """Stage `action` on each option, and join the outcomes."""
 
     def among(low: int, high: int) -> Any:
         if high - low == 1:

@@ -1,4 +1,4 @@
-"""Makes `finally` and `with` run when the program fails.
+"""This module makes `finally` and `with` run when the program fails.
 
 Compiled code does not unwind. So the cleanups around a place that may fail are staged there, before the failure, as a
 landing pad. A call that fails makes none of its stores, and those of a cleanup are therefore made by a callback.
@@ -40,7 +40,7 @@ def scope(stage: Stage, entered: Scope) -> Iterator[Scope]:
 
 
 def run_cleanup(stage: Stage, error: BaseException, cleanup: Callable[[BaseException], Any]) -> Any:
-    """Stages a cleanup that `error` passes, and notes what it stores."""
+    """Stage a cleanup that `error` passes, and note what it stores."""
     start = len(stage.stores.outside)
     swallows = cleanup(error)
     vars(error).setdefault(_STORED, []).extend(stage.stores.outside[start:])
@@ -52,7 +52,7 @@ def has_stores(error: BaseException) -> bool:
 
 
 def stage_landing_pad(stage: Stage, error: BaseException) -> None:
-    """Stages the cleanups around this place, for an error that the program is about to raise."""
+    """Stage the cleanups around this place, for an error that the program is about to raise."""
     if not (has_stores(error) or stage.builder.before_failure):
         return
     scopes, hook, location = stage.scopes, stage.builder.before_failure, stage.builder.location
@@ -73,7 +73,7 @@ def stage_landing_pad(stage: Stage, error: BaseException) -> None:
 
 
 def _passes(stage: Stage, error: BaseException, cleanup: Callable[[BaseException], Any]) -> bool:
-    """False if the cleanup itself ends the call."""
+    """Stage one cleanup, and return False if it ends the call itself."""
     location = stage.builder.location
     try:
         swallows = run_cleanup(stage, error, cleanup)
@@ -95,7 +95,7 @@ def _passes(stage: Stage, error: BaseException, cleanup: Callable[[BaseException
 
 
 def _commit_stores(stage: Stage, error: BaseException) -> None:
-    """Makes the stores of the cleanups that the error has passed, since the call is about to fail."""
+    """Make the stores of the cleanups that the error has passed, since the call is about to fail."""
     captures = {id(capture.proxy): capture for capture in stage.inputs.captures.values()}
     slots, values, tensors, contents = list[Slot](), [], [], []
     for slot in dict.fromkeys(vars(error).pop(_STORED, ())):
@@ -136,7 +136,7 @@ def _leave(manager: Any, error: BaseException | None) -> None:
 
 
 def enter_at_run_time(stage: Stage, manager: HostValue) -> HostValue:
-    """The call's log exits the manager if the call ends before `leave_at_run_time`."""
+    """Enter the manager in a callback. The call's log exits it if the call ends before `leave_at_run_time`."""
     return call_at_run_time(stage, _enter, (manager,), {}, "this context manager must run anew", is_effect=True)
 
 

@@ -1,4 +1,6 @@
-"""Gives one type to a value that is a number on some paths, where a C signature or a batch can have only one."""
+"""This module gives one type to a value that is a number on some paths, where a C signature or a batch can have only
+one.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +22,7 @@ _NUMBER_TYPES = (bool_, int64, float64)
 
 
 def coerce_choices(stage: Stage, thing: Any) -> Any:
-    """`thing`, with each Choice among numbers, or among numbers and one type of tensor, made a single value.
+    """Return `thing`, with each Choice among numbers, or among numbers and one type of tensor, made a single value.
 
     No number changes its value: a constant that would leaves the Choice as it is, and any other raises.
     """
@@ -68,7 +70,7 @@ def _held(number: Any) -> Value:
 
 
 def _survives(value: Value, dtype: DType) -> Value:
-    """Whether a cast keeps an int exactly, and a float to the precision of `dtype`."""
+    """Return whether a cast keeps an int exactly, and a float to the precision of `dtype`."""
     narrow = p.cast(value, dtype=dtype)
     back = p.cast(narrow, dtype=value.dtype)
     is_kept = p.equal(back, value)

@@ -1,4 +1,6 @@
-"""Stages a loop: run the body, widen what it changed into carries, and run it again until nothing new changes."""
+"""This module stages a loop: run the body, widen what it changed into carries, and run it again until nothing new
+changes.
+"""
 
 from __future__ import annotations
 
@@ -34,9 +36,9 @@ _MAX_ROUNDS = 24
 def stage_loop(
     stage: Stage, trip_count: Dim | None, proceed: Value, body: Callable[[Value], Value], *, keeps_numbers: bool
 ) -> Op:
-    """`body(index)` stages one trip, and gives the condition for another.
+    """Stage a loop. `body(index)` stages one iteration, and returns the condition for another.
 
-    With `keeps_numbers`, it gives up on a loop whose first trip turns a number into something else.
+    With `keeps_numbers`, it gives up on a loop whose first iteration turns a number into something else.
     """
     loop = _Loop(stage, trip_count, proceed, keeps_numbers)
     for attempt in range(_MAX_ROUNDS):
@@ -46,9 +48,11 @@ def stage_loop(
         except (NameError, TypeError, AttributeError) as error:
             if attempt or trip_count is None or isinstance(error, NeedsRunTime):
                 raise
-            # As in `total = x if i == 0 else total + x`, later trips may need what only the first one assigns.
+            # As in `total = x if i == 0 else total + x`, later iterations may need what only the first one assigns.
             loop.try_body(lambda _: body(p.dim_value(0)))
-    raise Refusal("the variables of this loop change their form on every trip; give each one dtype and one structure")
+    raise Refusal(
+        "the variables of this loop change their type in every iteration; give each one dtype and one structure"
+    )
 
 
 class _Loop:
@@ -60,7 +64,7 @@ class _Loop:
         self._carried: dict[Slot, Pattern] = {}
         # Lists that the body both grows and reads. They are carried as one Rows, with items of this pattern.
         self._growing: dict[Slot, Pattern] = {}
-        # Lists that the body only appends to, with what one trip appends. They become the loop's stacks.
+        # Lists that the body only appends to, with what one iteration appends. They become the loop's stacks.
         self._appended: dict[Slot, Rows] = {}
         self._at_end: dict[Slot, Pattern] = {}
         self._pairs: dict[Pair, None] = {}
@@ -81,7 +85,7 @@ class _Loop:
         return (rows,)
 
     def try_body(self, body: Callable[[Value], Value]) -> bool:
-        """False if the carries had to be widened."""
+        """Stage the body once, and return False if the carries had to be widened."""
         stage = self._stage
         initial = {slot: self._current(slot) for slot in self._growing}
         with stage.inside() as region:
@@ -114,7 +118,7 @@ class _Loop:
         return True
 
     def _run(self, body: Callable[[Value], Value]) -> Value | None:
-        """The condition for another trip; None if every trip raises."""
+        """Return the condition for another iteration, or None if every iteration raises."""
         stage, block, index = self._stage, self._region.block, Value(p.INDEX, "index")
         stage.ranges[index] = 0, None if self._trip_count is None else self._trip_count - 1
         carries = [value for slot, pattern in self._carried.items() for value in placeholders(pattern, slot.key)]
@@ -198,7 +202,7 @@ class _Loop:
         return op
 
     def _require_same_as_unrolled(self) -> None:
-        """Rolling must not turn a size that unrolling would know into one that is checked at run time."""
+        """Refuse to roll where a size that unrolling would know would be checked at run time."""
         first = self._region.first_serial
         values = (value for op in self._region.block.ops for value in op.results if op.operator is not p.loop)
         if any(
@@ -217,7 +221,7 @@ def _unlike_items() -> Unusable:
 
 
 def _padded(rows: Rows) -> list[Value]:
-    """One trip's rows, in a fixed shape: if their number varies, then padded, and followed by that number."""
+    """Return one iteration's rows, in a fixed shape: if their number varies, padded and followed by that number."""
     if isinstance(rows.count, int):
         return rows.columns
     assert rows.most is not None

@@ -1,4 +1,4 @@
-"""Foresees that a rolled loop will outgrow the limits of run-time numbers, which unrolling does not have.
+"""This module foresees that a rolled loop will outgrow the limits of run-time numbers, which unrolling does not have.
 
 It runs the scalar operations whose operands follow from constants, and takes everything else as unknown.
 """
@@ -84,7 +84,7 @@ class _Evaluation:
 
 
 def _feeding(block: Block, checks: Set[Value]) -> set[Op]:
-    """The operations that a check may depend on through scalars, with those that hold them."""
+    """Return the operations that a check may depend on through scalars, with those that hold them."""
     parents = {inner: op for op in block.walk() for region in op.regions for inner in region.ops}
     pending = [op for op in block.walk() if not checks.isdisjoint(op.results)]
     needed: set[Op] = set()
@@ -98,7 +98,7 @@ def _feeding(block: Block, checks: Set[Value]) -> set[Op]:
 
 
 def outgrows_limits(block: Block, checks: Set[Value]) -> bool:
-    """Whether constants alone make one of the `checks` false, on a path that may be taken."""
+    """Return whether constants alone make one of the `checks` false, on a path that may be taken."""
     try:
         if checks:
             _Evaluation(checks, _feeding(block, checks)).run(block)
@@ -110,5 +110,5 @@ def outgrows_limits(block: Block, checks: Set[Value]) -> bool:
 
 
 def outgrows_limits_in_loop(operands: Sequence[Value], body: Block, checks: Set[Value]) -> bool:
-    """The same for a loop that is not yet part of the program."""
+    """Do what `outgrows_limits` does, for a loop that is not yet part of the program."""
     return outgrows_limits(Block(ops=[Op(p.loop, tuple(operands), {}, [], (body,))]), checks)

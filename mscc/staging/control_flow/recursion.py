@@ -1,4 +1,4 @@
-"""Recursion under a run-time condition. Inlining would never end, so the function becomes one that calls itself.
+"""Inlining a recursion under a run-time condition would never end, so the function becomes one that calls itself.
 
 Like a loop's body, it is staged again and again, until its arguments, its result, the state that it changes and
 the outer values that it reads have all stopped widening. The first round learns from the arms that do not recurse.
@@ -27,7 +27,7 @@ _MAX_ROUNDS = 16
 
 
 def _without_aliases(pattern: Pattern) -> Pattern:
-    """Tensors are passed by value, so one that may have other names cannot be written."""
+    """Drop the aliases. Tensors are passed by value, so one that may have other names cannot be written."""
     if isinstance(pattern, Dynamic):
         return replace(pattern, aliases=(), is_copy=pattern.is_copy or bool(pattern.aliases))
     if isinstance(pattern, Nested):
@@ -115,7 +115,7 @@ class Recursion:
         return thing
 
     def _close_over(self, block: Block) -> None:
-        """Makes the staged body the function's, with a parameter for each outer value."""
+        """Make the staged body the function's, with a parameter for each outer value."""
         body, rewriter = Block(), Rewriter()
         with building(Builder(body)):
             captured = rewriter.fresh_params(self._captures)
@@ -128,7 +128,7 @@ class Recursion:
         self._function.body = body
 
     def accepts(self, arguments: tuple[Any, ...]) -> bool:
-        """False for a call on other objects, such as another Cell of the same class."""
+        """Return False for a call on other objects, such as another Cell of the same class."""
         return repeats(self._stage, self._first, arguments, any_numbers=True)
 
     def call(self, arguments: tuple[Any, ...]) -> Any:
@@ -150,7 +150,7 @@ class Recursion:
 
 
 def repeats(stage: Stage, earlier: tuple[Any, ...], later: tuple[Any, ...], *, any_numbers: bool) -> bool:
-    """Whether a call would be staged just as the earlier one is being staged."""
+    """Return whether a call would be staged just as the earlier one is being staged."""
 
     def form(pattern: Pattern) -> Any:
         if isinstance(pattern, Nested):

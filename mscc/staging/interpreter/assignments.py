@@ -30,7 +30,7 @@ class Assignments:
     subscripts: Subscripts
 
     def assign(self, target: ast.expr, value: Any) -> None:
-        """UNBOUND deletes the target."""
+        """Assign to the target, or delete it if the value is UNBOUND."""
         if isinstance(target, ast.Name):
             self.assign_name(target.id, value)
         elif isinstance(target, ast.Attribute):

@@ -82,7 +82,7 @@ class Attributes:
         return getattr(proxy, name)
 
     def plain_get(self, thing: Any, name: str) -> Any:
-        """What `object.__getattribute__` does."""
+        """Do what `object.__getattribute__` does."""
         guards, member = self.stage.guards, class_member(type(thing), name)
         if name == "__dict__":
             self.require_unstored(thing)
@@ -131,7 +131,7 @@ class Attributes:
                 stage.host(thing)
 
     def set(self, thing: Any, name: str, value: Any) -> None:
-        """UNBOUND deletes it."""
+        """Assign to the attribute, or delete it if the value is UNBOUND."""
 
         def apply(holder: Any) -> None:
             if isinstance(holder := self.stage.stand_in(holder), HostValue):
@@ -146,7 +146,7 @@ class Attributes:
         self.paths.specialize([thing], apply)
 
     def plain_set(self, thing: Any, name: str, value: Any) -> None:
-        """What `object.__setattr__` does."""
+        """Do what `object.__setattr__` does."""
         if isinstance(thing, HostValue):
             function, args = (delattr, (thing, name)) if value is UNBOUND else (setattr, (thing, name, value))
             self.fallback.at_run_time(function, args, {}, f"`.{name}` can be changed only at run time", is_effect=True)

@@ -42,7 +42,7 @@ class CallStack:
 
     @contextmanager
     def back_in(self, depth: int) -> Iterator[None]:
-        """Meanwhile only the outermost `depth` frames are there."""
+        """Hide all but the outermost `depth` frames for a while."""
         inner = self.frames[depth:]
         del self.frames[depth:]
         try:

@@ -115,7 +115,7 @@ class Calls:
         return self._call_unseen(function, args, kwargs)
 
     def _call_unseen(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        """For a function whose code is not looked into."""
+        """Call a function whose code is not interpreted."""
         stage, owner = self.stage, owner_of(function)
         if isinstance(function, _MEMOIZED):
             return self.memoization.call(function, args, kwargs)
@@ -146,7 +146,7 @@ class Calls:
         return self.native.call(function, args, kwargs)
 
     def _get_from(self, getter: Any, thing: Any) -> Any:
-        """What one of `operator`'s getters does."""
+        """Do what one of `operator`'s getters does."""
         reduced: Any = getter.__reduce__()
         maker, given = reduced
         if isinstance(getter, operator.methodcaller):

@@ -34,7 +34,7 @@ class Classes:
     native: NativeCalls
 
     def construct(self, kind: Any, /, *args: Any, **kwargs: Any) -> Any:
-        """What `type.__call__` does."""
+        """Do what `type.__call__` does."""
         stage = self.stage
         has_finalizer = is_python_code(class_member(kind, "__del__"))
         if (not is_transparent(kind) and not is_pure(kind)) or kind in stage.hints.opaque or has_finalizer:
@@ -75,7 +75,7 @@ class Classes:
         return thing
 
     def _init_dataclass(self, thing: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
-        """Its `__init__` has no source, and may call factories and `__post_init__`."""
+        """Do what its `__init__` does, which has no source, and may call factories and `__post_init__`."""
         kind: Any = next(base for base in type(thing).__mro__ if "__init__" in vars(base))
         given = inspect.signature(kind.__init__).bind(thing, *args, **kwargs)
         passed = dict(given.arguments)

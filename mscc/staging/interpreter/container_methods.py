@@ -107,7 +107,7 @@ class ContainerMethods:
             self.paths.specialize([container], lambda same: self.heap.mutate(same, lambda: list.extend(same, new)))
 
     def _as_logged(self, thing: Any) -> Any:
-        """The caller's tensors are appended as themselves. Of anything else the list gets a copy."""
+        """Mark the caller's tensors to be appended as themselves. Of anything else the list gets a copy."""
         stage = self.stage
         if type(thing) is Tensor:
             own = stage.own(thing)

@@ -1,4 +1,5 @@
-"""Vets the Python code that would run at compile time without being interpreted, and guards what it could read.
+"""This module vets the Python code that would run at compile time without being interpreted, and guards what it could
+read.
 
 That is a function without source, or a special method that a library would call. Its names stand for all that it can
 reach: whatever a reachable module, class or object holds under one of those names is reachable too.
@@ -63,7 +64,7 @@ def _is_static(thing: Any) -> bool:
 
 
 class EffectAnalysis:
-    """What one uninterpreted call could run. Without `guards`, it only looks."""
+    """This finds what one uninterpreted call could run. Without `guards`, it only looks."""
 
     def __init__(self, stage: Stage, *, guards: bool = True, names: Iterable[str] = ()) -> None:
         self._stage, self._guards = stage, stage.guards if guards else None
@@ -78,7 +79,7 @@ class EffectAnalysis:
         self.may_store = self._stores_variables = False
 
     def is_safe(self, data: Iterable[Any] = (), callees: Iterable[Any] = (), code: Iterable[CodeType] = ()) -> bool:
-        """Whether nothing but pure code runs if `callees` are called, and `data` is read.
+        """Return whether nothing but pure code runs if `callees` are called, and `data` is read.
 
         With `code`, only that much of the one callee runs.
         """
@@ -98,19 +99,19 @@ class EffectAnalysis:
 
     @property
     def reads_state(self) -> bool:
-        """Whether what it gives could depend on when it runs."""
+        """Return whether what it gives could depend on when it runs."""
         values = (*(slot.get() for slot in self.variables), *(x for x, _ in self._holders if not isinstance(x, tuple)))
         return not all(each is UNBOUND or isinstance(each, ModuleType) or _is_static(each) for each in values)
 
     @property
     def may_store_outside(self) -> bool:
-        """Whether it could store into something that it has not made itself."""
+        """Return whether it could store into something that it has not made itself."""
         can_change = (not isinstance(holder, (*VALUES, tuple, type, ModuleType, Tensor)) for holder in self.objects())
         return self._stores_variables or any(can_change)
 
     @property
     def may_read_stores(self) -> bool:
-        """Whether it could read what staged code has stored, which Python has not stored yet."""
+        """Return whether it could read what staged code has stored, which Python has not stored yet."""
         reached = set(map(id, self._seen.values()))
         return any(
             slot in self.variables or (id(slot.holder) in reached and (not slot.key or slot.key in self._names))
@@ -119,7 +120,7 @@ class EffectAnalysis:
         )
 
     def objects(self) -> list[Any]:
-        """Those that the code could change."""
+        """Return the objects that the code could change."""
         return [holder for holder, _ in self._holders] if self.may_store else []
 
     def _is_new(self, thing: Any, role: int) -> bool:
@@ -128,7 +129,7 @@ class EffectAnalysis:
         return is_new
 
     def _data(self, thing: Any) -> None:
-        """A library may use its special methods, and those of all that it contains."""
+        """Visit data, whose special methods a library may use, as it may those of all that it contains."""
         if isinstance(thing, (*VALUES, Tensor, Watched, type, ModuleType, FunctionType, MethodType)):
             return
         if not self._is_new(thing, 0):
@@ -152,7 +153,7 @@ class EffectAnalysis:
                 self._members(kind, special)
 
     def _reach(self, thing: Any) -> None:
-        """The code names it, and so may call it."""
+        """Visit an object that the code names, and so may call."""
         if type(thing) in (int, float, str, bool, type(None)) or thing is UNBOUND or not self._is_new(thing, 1):
             return
         if isinstance(thing, FunctionType) and is_python_code(thing):

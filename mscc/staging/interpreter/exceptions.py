@@ -100,7 +100,7 @@ class Exceptions:
         self.paths.specialize([self.expressions.evaluate(item.context_expr)], lambda manager: self._with(manager, body))
 
     def handles(self, node: ast.Try, error: BaseException) -> bool:
-        """Stages the `except` clause for the error, if there is one."""
+        """Stage the `except` clause for the error, if there is one."""
         is_catchable = self._is_catchable(error) and error not in self.stack.frame.of_consumer
         handler = self._handler(node, type(error)) if is_catchable else None
         if handler is not None:
@@ -108,12 +108,15 @@ class Exceptions:
         return handler is not None
 
     def _is_catchable(self, error: BaseException) -> bool:
-        """An error from a run-time arm may never happen, and a refusal is none of the program's business."""
+        """Return whether `except` may see it.
+
+        An error from a run-time arm may never happen, and a refusal is mscc's.
+        """
         is_from_here = is_from_region(error, self.stage.region)
         return is_from_here and is_from_program(error) and not isinstance(error, Refusal | CannotRoll | NeedsRunTime)
 
     def _with_cleanup(self, action: Callable[[], Any], cleanup: Callable[[BaseException | None], Any]) -> None:
-        """`cleanup` gives True to swallow the error."""
+        """Stage `action` and then `cleanup`, which returns True to swallow the error."""
         stage, frame, outer_frames = self.stage, self.stack.frame, list(self.stack.frames)
 
         def in_pad(error: BaseException) -> Any:
@@ -176,7 +179,7 @@ class Exceptions:
             self.stack.frame.handling.pop()
 
     def _check_run_time_errors(self, node: ast.Try, ops: list[Op], entered: Scope) -> None:
-        """A callback's error can be caught, by staging again. No other can."""
+        """Refuse to catch a run-time error. Only a callback's can be caught, by staging again."""
         inside = [op for op in Block(ops=ops).walk() if op not in self.stack.frame.of_consumer] if node.handlers else []
         callees = {each for op in inside if isinstance(op.operator, p.Call) for each in op.attrs["callee"].reachable()}
         for op in (*inside, *(op for callee in callees for op in callee.body.walk())):

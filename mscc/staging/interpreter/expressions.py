@@ -86,7 +86,7 @@ class Expressions:
             frame.node = outer
 
     def condition(self, node: ast.expr) -> bool | Value:
-        """The truth of an expression. The operands of `and` and `or` then need not be alike."""
+        """Return the truth of an expression. The operands of `and` and `or` then need not be alike."""
         if isinstance(node, ast.BoolOp):
             return self._joint_condition(node.values, isinstance(node.op, ast.Or))
         return self.paths.truth(self.evaluate(node))
@@ -140,7 +140,7 @@ class Expressions:
         return slice(*(part and self.evaluate(part) for part in (node.lower, node.upper, node.step)))
 
     def _with_items(self, nodes: Sequence[ast.expr], action: Callable[[list[Any]], Any]) -> Any:
-        """`action` on the values of `nodes`, with each `*items` spread out."""
+        """Call `action` on the values of `nodes`, with each `*items` unpacked."""
         values = [
             self._starred_items(node, nodes[-1]) if isinstance(node, ast.Starred) else self.evaluate(node)
             for node in nodes
@@ -158,7 +158,7 @@ class Expressions:
         return self.paths.specialize([values[position] for position in starred], spread) if starred else action(values)
 
     def _starred_items(self, node: ast.Starred, last: ast.expr) -> Any:
-        """What follows it may change the items."""
+        """Take the items now, since what follows may change them."""
         items = self.evaluate(node.value)
         return (
             items

@@ -80,7 +80,7 @@ class Fallback:
         return self.at_run_time(function, args, kwargs, reason, is_effect=True, is_whole_call=is_written_here)
 
     def move_to_host(self, container: Any, reason: str) -> None:
-        """From here on only callbacks use this array or container, since one of them changes it."""
+        """Leave this array or container to callbacks from here on, since one of them changes it."""
         stage = self.stage
         if id(container) in stage.escapes.hosted:
             return

@@ -33,7 +33,10 @@ class Formatting:
     paths: Paths
 
     def can_show(self, thing: Any, names: Iterable[str] = ()) -> bool:
-        """Whether it, and its attributes with these names, can be formatted now. What that reads is then guarded."""
+        """Return whether it, and its attributes with these names, can be formatted now.
+
+        What that reads is then guarded.
+        """
         for each in contained(thing):
             self.heap.guard_contents(each)
             self.stage.guards.everything_in(each, is_deep=not isinstance(each, Watched))
@@ -41,7 +44,7 @@ class Formatting:
         return analysis.is_safe([thing], [thing] if names else []) and not analysis.may_store_outside
 
     def as_text(self, thing: Any, render: Callable[[Any], str] = str, special: str = "") -> Any:
-        """`render(thing)`: a str, or a Text. `special` names the method of the user's that would do it."""
+        """Return `render(thing)` as a str or a Text. `special` names the user's method that would do it."""
 
         def apply(thing: Any) -> Any:
             if isinstance(thing, Text) and render is str:

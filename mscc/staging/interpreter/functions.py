@@ -121,7 +121,7 @@ class Functions:
         return recursion.call(values)
 
     def _recurses(self, function: FunctionType, arguments: tuple[Any, ...]) -> bool:
-        """Whether inlining this call might never end."""
+        """Return whether inlining this call might never end."""
         earlier = [
             frame for frame in self.stack.frames if frame.function is function and frame.depth < len(self.stage.regions)
         ]
@@ -151,7 +151,7 @@ class Functions:
 
 
 def _wraps_users(function: FunctionType) -> bool:
-    """Whether a library's decorator made it of a function of the user's. It then counts as the user's too."""
+    """Return whether a library's decorator made it of a function of the user's. It then counts as the user's too."""
     if "__wrapped__" not in vars(function) or function.__globals__.get("__name__", "").partition(".")[0] == "mscc":
         return False
     wrapped = inspect.unwrap(function)

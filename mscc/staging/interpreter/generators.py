@@ -1,4 +1,4 @@
-"""Generator functions. Their bodies are interpreted, as far as their consumers would run them and no further.
+"""A generator function's body is interpreted as far as its consumer would run it, and no further.
 
 A consumer that takes all the items is staged at each `yield`, which may then lie in a run-time branch or loop. One
 that asks for an item at a time suspends the body, which only works between statements that run at compile time.
@@ -45,7 +45,7 @@ class Generator(Generated):
     throw = close = send
 
     def run(self, at_yield: Callable[[Any], Any]) -> None:
-        """Stages the whole body. It returns where `at_yield`, which runs in the caller's frames, gives True."""
+        """Stage the whole body. It returns where `at_yield`, which runs in the caller's frames, gives True."""
         frame = self._frame
         depth = len(self._parts.stack.frames)
 
@@ -162,7 +162,7 @@ class Generators:
         return Generator(self, frame, fall_back)
 
     def enter_manager(self, manager: GeneratorManager, body: Callable[[Any], None]) -> None:
-        """A `with` statement whose manager is made from a generator: its body runs at the `yield`."""
+        """Stage a `with` statement whose manager is made from a generator: its body runs at the `yield`."""
         stage, generator = self.stage, self.calls.call(manager.function, manager.args, manager.kwargs)
         if not isinstance(generator, Generator):
             raise Refusal("this context manager cannot be compiled; write it as a class, or use it outside")
@@ -180,7 +180,7 @@ class Generators:
 
 
 def is_library_manager(manager: Any) -> bool:
-    """Whether `contextmanager` made it of one of mscc's own generators."""
+    """Return whether `contextmanager` made it of one of mscc's own generators."""
     return isinstance(manager, GeneratorManager.KIND) and is_pure(vars(manager).get("func"))
 
 

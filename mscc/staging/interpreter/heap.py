@@ -52,7 +52,7 @@ class Heap:
             self.stage.region.read_lists.add(id(container))
 
     def require_own(self, iterator: Any) -> None:
-        """An iterator's position is not journalled, so only the region that made it may advance it."""
+        """Refuse an iterator that another region made, since its position is not journalled."""
         if id(iterator) in self.stage.escapes.drained:
             raise Refusal("a Python callback has been given this iterator; make it a list first")
         allocation_region = self.stage.allocation_region(iterator)
@@ -65,7 +65,7 @@ class Heap:
             )
 
     def track_result(self, thing: Any) -> Any:
-        """Notes the containers in what uninterpreted code gave, unless they are known to be older."""
+        """Note the containers in what uninterpreted code gave, unless they are known to be older."""
         stage = self.stage
         if isinstance(thing, tuple) or (
             isinstance(thing, (*CONTAINERS, Iterator))
@@ -102,7 +102,7 @@ class Heap:
         return self.journalled([container], action)
 
     def materialize(self, container: Any) -> None:
-        """Gives a list its real items, before a change that depends on their positions."""
+        """Give a list its real items, before a change that depends on their positions."""
         self.guard_contents(container)
         if has_rows(container):
             try:
@@ -114,7 +114,7 @@ class Heap:
             self.journalled([container], lambda: container.__setitem__(slice(None), items))
 
     def journalled(self, things: Sequence[Any], action: Callable[[], Any], *, is_library: bool = False) -> Any:
-        """Runs an action that may change these containers, objects and slots, and journals what it does."""
+        """Run an action that may change these containers, objects and slots, and journal what it does."""
         stage, watched, objects = self.stage, list[tuple[Slot, Any]](), []
         for thing in (each.base if isinstance(each, np.flatiter) else each for each in things):
             if isinstance(thing, CONTAINERS):
@@ -157,7 +157,7 @@ class Heap:
                 self._note_change(slot, is_library=is_library)
 
     def _require_setting(self, slot: Slot, old: Any) -> None:
-        """One of mscc's methods has changed its object. Staging follows that only if it is the same in every call."""
+        """Check a change that one of mscc's methods made to its object. It must be the same in every call."""
         stage = self.stage
         if type(old) in (int, float) and not isinstance(slot.holder, Watched):
             stage.host(slot.holder)

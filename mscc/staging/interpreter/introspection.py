@@ -14,14 +14,14 @@ from mscc.tensors.trace import current
 
 
 def python_type(thing: Any) -> type:
-    """What `type` would give without the compiler."""
+    """Return what `type` would give without the compiler."""
     if isinstance(thing := unhosted(thing), Number):
         return thing.python_type
     return str if isinstance(thing, Text) else range if type(thing) is Indexed else type(thing)
 
 
 def user_method(thing: Any, name: str) -> Any:
-    """The function for a special method, if the object's class has one that must be interpreted."""
+    """Return the function for a special method, if the object's class has one that must be interpreted."""
     method = class_member(type(thing), name)
     if not (is_python_code(method) or is_compiled(method)):
         return None

@@ -30,12 +30,12 @@ class Iteration:
     heap: Heap
 
     def iterate(self, iterable: Any, *, takes_all: bool = False) -> Iterator[Any]:
-        """The items, one by one, at compile time. With `takes_all`, the caller goes on to the end at once."""
+        """Return the items, one by one, at compile time. With `takes_all`, the caller goes on to the end at once."""
         iterator = self.iterator_of(iterable)
         return self._host_items(iterator, takes_all) if isinstance(iterator, HostValue) else iterator
 
     def iterator_of(self, iterable: Any) -> Iterator[Any] | HostValue:
-        """The same, or else what a callback must iterate over."""
+        """Return an iterator over the items, or else what a callback must iterate over."""
         stage = self.stage
         iterable = self.iterable_of(iterable)
         if method := user_method(iterable, "__iter__"):
@@ -56,14 +56,14 @@ class Iteration:
         return map(self._item_of_container, iterable)
 
     def iterable_of(self, thing: Any) -> Any:
-        """An iterator from outside is advanced by callbacks, whatever it is written in."""
+        """Return what to iterate over. An iterator from outside is advanced by callbacks, whatever it is written in."""
         thing = self.stage.stand_in(thing)
         if id(thing) in self.stage.guards.known and user_method(thing, "__next__"):
             self.stage.host(thing)
         return thing
 
     def known_items(self, iterable: Any) -> Iterator[Any] | None:
-        """None unless their number is known at compile time."""
+        """Return the items, or None unless their number is known at compile time."""
         indexed = as_indexed(self.stage, iterable)
         if indexed is not None and not isinstance(indexed.length, int | None):
             return None

@@ -33,14 +33,14 @@ if TYPE_CHECKING:
     from mscc.staging.interpreter.paths import Paths
     from mscc.staging.interpreter.statements import Statements
 
-# Up to this many trips, unrolling is cheap, and lets neighbouring trips fuse.
+# Up to this many iterations, unrolling is cheap, and lets neighbouring iterations fuse.
 MAX_UNROLLED = 8
 # The same, once rolling has turned out to hide something that later code needs.
 MAX_UNROLLED_IF_NEEDED = 2000
-# Beyond this many trips of tensor work, a loop that cannot be rolled would take minutes to compile.
+# Beyond this many iterations of tensor work, a loop that cannot be rolled would take minutes to compile.
 MAX_FORCED_UNROLL = 20_000
 _END = object()
-# Stages the trip with this index.
+# Stages the iteration with this index.
 _Body = Callable[[Value], Any]
 
 
@@ -74,7 +74,7 @@ class LoopStatements:
     def for_each(
         self, iterable: Any, action: Callable[[Any], Any], otherwise: Sequence[ast.stmt] = (), *, is_fresh: bool = True
     ) -> None:
-        """A generator that is not fresh may be resumed after the loop."""
+        """Stage `action` on each item, rolled or not. A generator that is not fresh may be resumed after the loop."""
         self.paths.specialize([iterable], lambda items: self._for_each(items, action, otherwise, is_fresh))
 
     def feed_each(self, iterable: Any, consume: Consumer) -> None:
@@ -131,7 +131,7 @@ class LoopStatements:
     def _try_rolling(
         self, trip_count: int | None, body: _Body, test: ast.expr | None = None, *, exactly: bool = False
     ) -> bool:
-        """Rolls a loop that could also be unrolled, unless its trips differ in more than numbers."""
+        """Roll a loop that could also be unrolled, unless its iterations differ in more than numbers."""
         stage = self.stage
         was_speculating, stage.rolling.is_speculating, made = (
             stage.rolling.is_speculating,
@@ -159,8 +159,8 @@ class LoopStatements:
     def _check_unroll_limit(self, trip_count: int, made_before: int) -> None:
         if trip_count > MAX_FORCED_UNROLL and self.stage.rolling.tensors_made - made_before > MAX_FORCED_UNROLL:
             raise BeyondLimit(
-                f"this loop cannot be rolled, and has made more than {MAX_FORCED_UNROLL} trips at compile time; "
-                "keep shapes the same from trip to trip, and index tensors instead of Python objects"
+                f"this loop cannot be rolled, and has run more than {MAX_FORCED_UNROLL} iterations at compile time; "
+                "keep shapes the same in every iteration, and index tensors instead of Python objects"
             )
 
     def _for_each(
@@ -193,7 +193,7 @@ class LoopStatements:
             iterable.forget_position()
 
     def _while_needed(self, items: Iterator[Any]) -> Iterator[Any]:
-        """Unrolling takes the next item even after a `break` that only the running program can tell of."""
+        """Yield the items, refusing effects: unrolling takes the next one even after a run-time `break`."""
         stage = self.stage
         while True:
             ops, stores = len(stage.region.block.ops), len(stage.stores.outside)
@@ -209,14 +209,14 @@ class LoopStatements:
             yield item
 
     def _fed(self, action: Callable[[Any], Any], item: Any) -> Any:
-        """One trip, at a generator's `yield`. It says whether the loop has been left."""
+        """Stage one iteration at a generator's `yield`, and return whether the loop has been left."""
         for flag in self._stops():
             self.stage.store(flag, False)
         self._iteration(lambda: action(item))
         return self.paths.first_true((flag.get() for flag in self._stops()), True)
 
     def _stream(self, iterable: HostValue, action: Callable[[Any], Any]) -> None:
-        """A run-time loop, in each trip of which a callback takes one item."""
+        """Stage a run-time loop, in each iteration of which a callback takes one item."""
         stage, broke = self.stage, self.stack.frame.loops[-1].broke
         stage.rolling.has_streamed = True
         iterator = self.fallback.at_run_time(iter, (iterable,), {}, "only Python can iterate over this", iterates=True)
@@ -234,7 +234,7 @@ class LoopStatements:
         self.paths.branch(self.paths.truth(is_exhausted.get()), lambda: stage.store(broke, False), lambda: None)
 
     def _unroll(self, items: Iterator[Any], indexed: Indexed | None, action: Callable[[Any], Any]) -> bool:
-        """True if it rolled after all, as it often can once the first trip has given each variable its type."""
+        """Unroll, or return True if the rest rolled once the first iteration had given each variable its type."""
         made, rolled = self.stage.rolling.tensors_made, list[bool]()
         for trip_count, item in enumerate(items):
             self._check_unroll_limit(trip_count, made)

@@ -38,7 +38,7 @@ class Memoization:
         return result
 
     def call(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        """Its cache outlives the compile, so no staged tensor may enter it."""
+        """Call a memoized function. Its cache outlives the compile, so no staged tensor may enter it."""
         given = (*args, *kwargs.values())
         has_staged = any(isinstance(x, Tensor | StandIn) or self.stage.is_local(x) for x in contained(given))
         if has_staged or self.stage.is_local(function.__wrapped__) or function.cache_info().maxsize == 0:
@@ -54,7 +54,7 @@ class Memoization:
         return bool(getattr(function.__wrapped__, "func", None) == self.native.call_from_foreign_code)
 
     def use_own_cache(self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        """A cache that the compiled function made is not journalled."""
+        """Use a cache that the compiled function made, which is not journalled."""
         if self.stage.region is not self.stage.root:
             raise Refusal("a run-time branch or loop cannot use a cache that the function made; make it outside")
         return self.heap.track_result(function(*args, **kwargs))
@@ -72,7 +72,10 @@ class Memoization:
         return None
 
     def _may_memoize(self, function: Any, args: Sequence[Any], key: Hashable) -> bool:
-        """Whether a cache can be filled at compile time. Python would make the function's stores just once, too."""
+        """Return whether a cache can be filled at compile time.
+
+        Python would make the function's stores just once, too.
+        """
         analysis = EffectAnalysis(self.stage, guards=False)
         is_safe = analysis.is_safe(callees=[function, *args]) and not analysis.may_read_stores
         if is_safe and analysis.reads_state:
@@ -81,7 +84,7 @@ class Memoization:
 
 
 def _identity(thing: Any) -> Hashable:
-    """It runs none of the user's code."""
+    """Return a key for it, without running any of the user's code."""
     if isinstance(thing, tuple):
         return tuple(map(_identity, thing))
     return thing if is_value(thing) else id(thing)

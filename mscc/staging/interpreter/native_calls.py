@@ -53,7 +53,7 @@ class NativeCalls:
     def call(
         self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any] | None = None, reason: str = ""
     ) -> Any:
-        """Calls a pure function that is not interpreted. It may read all that its arguments lead to."""
+        """Call a pure function that is not interpreted. It may read all that its arguments lead to."""
         if args and name_of(function) in CHANGE_FIRST_ARGUMENT | IN_PLACE and isinstance(args[0], list | dict):
             items = [each for each in contained(args[0]) if each is not args[0]]
             # Deciding these would give the function a copy of the container to change.
@@ -65,7 +65,7 @@ class NativeCalls:
         return self._specialized(self._native, function, args, kwargs or {}, reason)
 
     def call_without_source(self, function: FunctionType, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        """Without source, Python itself runs the function on staged tensors, if all that it could call is pure."""
+        """Have Python itself run the function on staged tensors, if all that it could call is pure."""
         self.stage.guards.track(function, function.__name__)
         analysis, is_lazy = EffectAnalysis(self.stage), bool(function.__code__.co_flags & _LAZY)
         given = [each for each in contained((*args, *kwargs.values())) if not isinstance(each, Tensor | Text)]
@@ -180,7 +180,7 @@ class NativeCalls:
         *,
         is_library: bool = False,
     ) -> Any:
-        """Makes the call now, or else leaves it to a callback."""
+        """Make the call now, or else leave it to a callback."""
         stage = self.stage
 
         def materialized(thing: Any) -> Any:

@@ -45,7 +45,7 @@ class Operators:
     subscripts: Subscripts
 
     def binary(self, name: str, left: Any, right: Any, *, in_place: bool = False) -> Any:
-        """`name` is that of the function in `operator`, without underscores."""
+        """Apply the function of `operator` that has this name, without underscores."""
         return self.paths.specialize([left, right], lambda a, b: self._binary(name, a, b, in_place))
 
     def _binary(self, name: str, left: Any, right: Any, in_place: bool) -> Any:
@@ -112,7 +112,7 @@ class Operators:
         )
 
     def _int_power(self, base: Any, exponent: Number) -> Any:
-        """It is a float if the exponent is negative."""
+        """Raise an int to a power, which gives a float if the exponent is negative."""
         is_negative = not is_nonnegative(as_dim(exponent)) and self.paths.truth(exponent < 0)
         return self.paths.branch(
             is_negative,
@@ -121,7 +121,7 @@ class Operators:
         )
 
     def _update_parameters_behind(self, tensor: Tensor, result: Tensor) -> None:
-        """`w += 1` rebinds a plain tensor, but changes a Parameter; `w` may be either, depending on a branch."""
+        """Pass `w += 1` on to each Parameter that `w` may be. On a plain tensor it only rebinds the name."""
         stage = self.stage
         aliases = stage.aliases(tensor)
         parameters = (

@@ -40,7 +40,7 @@ class Paths:
         return if_true() if condition else if_false()
 
     def unless(self, exits: Sequence[CellSlot], action: Callable[[], Any]) -> None:
-        """Stages `action` for the paths on which none of the flags is set."""
+        """Stage `action` for the paths on which none of the flags is set."""
         pending = [flag for flag in exits if flag.get() is not False]
         if not pending:
             action()
@@ -53,7 +53,7 @@ class Paths:
             self.branch(self.truth(pending[0].get()), lambda: self.stage.store(pending[0], True), go_on)
 
     def specialize(self, operands: Sequence[Any], action: Callable[..., Any], depth: int = 0) -> Any:
-        """`action(*operands)`, staged once for each option of the Choices among them, down to `depth` containers."""
+        """Stage `action(*operands)` once for each option of the Choices among them, down to `depth` containers."""
         if hosted := self.stage.escapes.hosted:
             operands = [replaced(each, lambda thing: hosted.get(id(thing), thing), depth) for each in operands]
         for operand in operands:
@@ -83,7 +83,7 @@ class Paths:
         return self.specialize(operands, action, depth)
 
     def bound(self, thing: Any, error: Callable[[], Exception]) -> Any:
-        """`thing`, on the paths where it has a value. The others raise."""
+        """Return `thing`, on the paths where it has a value. The others raise."""
 
         def check(option: Any) -> Any:
             if option is UNBOUND:
@@ -94,7 +94,7 @@ class Paths:
         return self.specialize([thing], check) if may_lack else check(thing)
 
     def truth(self, thing: Any) -> bool | Value:
-        """Whether Python would take it as true: a bool if that is known now."""
+        """Return whether Python would take it as true: a bool if that is known now."""
         if thing is True or thing is False:
             return thing
         return self.condition_of(self.specialize([thing], self._truth))
@@ -119,7 +119,7 @@ class Paths:
         return isinstance(thing, Text) or bool(thing)
 
     def first_true(self, things: Iterator[Any], wanted: bool) -> Any:
-        """Whether any of them has the truth `wanted`."""
+        """Return whether any of them has the truth `wanted`."""
         found: bool | Value = False
         for thing in things:
             matches = self.truth(thing) if wanted else negated(self.truth(thing))
@@ -131,7 +131,7 @@ class Paths:
 
 
 def flag_of(condition: bool | Value) -> Any:
-    """A condition as the Python bool that staged code sees."""
+    """Return a condition as the Python bool that staged code sees."""
     return as_number(condition) if isinstance(condition, Value) else condition
 
 

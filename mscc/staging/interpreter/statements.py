@@ -169,7 +169,7 @@ class Statements:
         self.assignments.assign_name(node.name, self.stage.allocated(self.heap.journalled(analysis.objects(), maker)))
 
     def _import(self, name: str, names: Sequence[str] = (), level: int = 0) -> Any:
-        """What `__import__` gives. A first import may have any effect, so an arm that is not taken makes none."""
+        """Do what `__import__` does. A first import may have any effect, so an arm that is not taken makes none."""
         whole = importlib.util.resolve_name(
             "." * level + name, self.stack.frame.function.__globals__.get("__package__")
         )

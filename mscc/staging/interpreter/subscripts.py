@@ -65,7 +65,7 @@ class Subscripts:
         return self.plain_get(container, index)
 
     def plain_get(self, container: Any, index: Any) -> Any:
-        """What the built-in containers' own `__getitem__` does."""
+        """Do what the built-in containers' own `__getitem__` does."""
         self.heap.guard_contents(container)
         if has_rows(container):
             return RunTimeList(self.stage, container)[index]
@@ -112,7 +112,7 @@ class Subscripts:
         raise KeyError(key)
 
     def key_in(self, table: dict[Any, Any], number: Number) -> Choice:
-        """The key that equals a run-time number, or one that the table lacks."""
+        """Return the key that equals a run-time number, or one that the table lacks."""
         if self.stage.rolling.is_speculating:
             raise CannotRoll
         keys = [key for key in table if isinstance(key, int | float)]
@@ -137,7 +137,7 @@ class Subscripts:
         return Choice(checked_index(index, len(items)), items, self.stage.builder.location)
 
     def set(self, container: Any, index: Any, value: Any) -> None:
-        """UNBOUND deletes it."""
+        """Assign to the item, or delete it if the value is UNBOUND."""
         self.paths.specialize([container, index], lambda holder, key: self._set(holder, key, value))
 
     def _set(self, container: Any, index: Any, value: Any) -> None:
@@ -175,7 +175,7 @@ class Subscripts:
             self.native.call(getattr(operator, name), args)
 
     def is_known(self, key: Any) -> bool:
-        """Whether it can be a key at compile time."""
+        """Return whether it can be a key at compile time."""
         for part in contained(key):
             if isinstance(part, HostValue | Text):
                 return False

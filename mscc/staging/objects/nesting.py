@@ -1,4 +1,4 @@
-"""Walks the tuples, lists, dicts and slices that an operand is made of."""
+"""This module walks the tuples, lists, dicts and slices that an operand is made of."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ def _items_of(thing: Any) -> Sequence[Any]:
 
 
 def contained(thing: Any, depth: int = MAX_NESTING) -> Iterator[Any]:
-    """`thing`, and what is in it down to `depth` containers."""
+    """Yield `thing`, and what is in it down to `depth` containers."""
     yield thing
     for item in _items_of(thing) if depth else ():
         if not isinstance(item, int | float | str):
@@ -30,7 +30,7 @@ def contained(thing: Any, depth: int = MAX_NESTING) -> Iterator[Any]:
 def replaced(
     thing: Any, replace: Callable[[Any], Any], depth: int, note: Callable[[Any], Any] = lambda new: new
 ) -> Any:
-    """`thing` with `replace` applied throughout. Containers in which nothing changes stay themselves.
+    """Return `thing` with `replace` applied throughout. Containers in which nothing changes stay themselves.
 
     Each new list or dict passes through `note`.
     """

@@ -1,4 +1,4 @@
-"""The shape of a Python object, as far as it is the same on every path through the program.
+"""A pattern is the shape of a Python object, as far as it is the same on every path through the program.
 
 One join serves branches, loops and recursion. Equal Python values stay static; numbers and tensors of one type
 become IR values; containers join item by item; and what is left becomes a choice between its alternatives.
@@ -59,7 +59,7 @@ class Kind(Enum):
 
 @dataclass(frozen=True)
 class Dynamic(Pattern):
-    """A size of None differs from path to path. `aliases` are the older tensors that it may be."""
+    """This is an IR value. A size of None differs from path to path. `aliases` are the older tensors that it may be."""
 
     kind: Kind
     dtype: DType
@@ -73,7 +73,7 @@ class Dynamic(Pattern):
 
 @dataclass(frozen=True)
 class Nested(Pattern):
-    """A container or an object of type `kind`. `origins` are the older containers that it may be."""
+    """This is a container or an object of type `kind`. `origins` are the older containers that it may be."""
 
     kind: type
     keys: tuple[Any, ...]
@@ -87,7 +87,7 @@ class Either(Pattern):
 
 
 class Contents:
-    """The kind of a list or dict whose contents are a Choice. Its key is the container's type."""
+    """This is the kind of a list or dict whose contents are a Choice. Its key is the container's type."""
 
 
 def number_type(number: Any) -> DType | None:
@@ -103,7 +103,7 @@ def options_of(pattern: Pattern) -> tuple[Pattern, ...]:
 
 
 def merge(first: Pattern, second: Pattern, *, is_loop: bool = False) -> Pattern:
-    """The narrowest pattern that covers both."""
+    """Return the narrowest pattern that covers both."""
     options: list[Pattern] = []
     for option in (*options_of(first), *options_of(second)):
         for position, earlier in enumerate(options):
@@ -127,7 +127,7 @@ def _union(first: tuple[Fixed, ...], second: tuple[Fixed, ...]) -> tuple[Fixed, 
 
 
 def unify(first: Pattern, second: Pattern, *, is_loop: bool) -> Pattern | None:
-    """One pattern without alternatives that covers both, if there is one."""
+    """Return one pattern without alternatives that covers both, if there is one."""
     if first == second and not isinstance(first, Nested):
         return first
     a, b = (pattern.opened if isinstance(pattern, Fixed) else pattern for pattern in (first, second))

@@ -1,4 +1,4 @@
-"""What is known to be safe at compile time: functions without effects, and objects whose state can be guarded.
+"""Functions without effects, and objects whose state can be guarded, are safe to use at compile time.
 
 Both are allowlists. A function that is on neither is interpreted if it has source, and is otherwise left to a callback.
 """
@@ -118,23 +118,26 @@ _FUNCTIONS = (
 
 
 def is_value(thing: Any) -> bool:
-    """Whether nothing about it can change. A member of an enum, or an instance of a subclass, may have attributes."""
+    """Return whether nothing about it can change.
+
+    A member of an enum, or an instance of a subclass, may have attributes.
+    """
     return isinstance(thing, VALUES) and (not type(thing).__dictoffset__ or is_mscc(type(thing)))
 
 
 def owner_of(function: Any) -> Any:
-    """What a method is bound to, or None."""
+    """Return what a method is bound to, or None."""
     is_bound = isinstance(function, MethodType | BuiltinMethodType | MethodWrapperType)
     return None if not is_bound or isinstance(function.__self__, ModuleType) else function.__self__
 
 
 def class_member(kind: type, name: str) -> Any:
-    """As the class holds it, so that looking runs no code."""
+    """Return the member as the class holds it, so that looking runs no code."""
     return next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), None)
 
 
 def _origin(function: Any) -> tuple[str, list[str]]:
-    """The module that defines it, and the parts of its qualified name."""
+    """Return the module that defines it, and the parts of its qualified name."""
     if isinstance(function, MethodType):
         return _origin(function.__func__)
     if isinstance(function, FunctionType):
@@ -167,7 +170,7 @@ def _is_within(module: str, packages: frozenset[str]) -> bool:
 
 
 def is_pure(function: Any) -> bool:
-    """Whether calling it can change nothing but its arguments, and depends on nothing else."""
+    """Return whether calling it can change nothing but its arguments, and depends on nothing else."""
     if isinstance(function, np.ufunc):
         return any("O" not in loop for loop in function.types)  # Otherwise it wraps a Python function.
     if isinstance(owner_of(function), np.ufunc):
@@ -189,7 +192,7 @@ def is_getter(function: Any) -> bool:
 
 
 def is_effectful(function: Any) -> bool:
-    """Whether it is no use to look at its source."""
+    """Return whether it is no use to look at its source."""
     module, _ = _origin(function)
     if _is_within(module, _PURE_MODULES):
         return not module.startswith("collections") and not is_pure(function)
@@ -197,12 +200,12 @@ def is_effectful(function: Any) -> bool:
 
 
 def is_python_code(function: Any) -> bool:
-    """Whether it is a function that staging must look into before it may run."""
+    """Return whether it is a function that staging must look into before it may run."""
     return isinstance(function, FunctionType) and (is_user_function(function) or not is_pure(function))
 
 
 def is_transparent(kind: type) -> bool:
-    """Whether guards can see all the state of its instances."""
+    """Return whether guards can see all the state of its instances."""
     if issubclass(kind, (type, *VALUES, *_GUARDED_BY_READING, *_DESCRIPTORS, *_FUNCTIONS)):
         return True
     if issubclass(kind, Iterator) and not is_python_code(class_member(kind, "__next__")):
@@ -215,19 +218,19 @@ def _is_pure_data(kind: type) -> bool:
 
 
 def is_foreign(kind: type) -> bool:
-    """Whether it has methods from a library other than mscc, which are not known to be pure."""
+    """Return whether it has methods from a library other than mscc, which are not known to be pure."""
     methods = (member for base in kind.__mro__ for member in vars(base).values() if isinstance(member, FunctionType))
     return any(not is_user_function(each) and not is_pure(each) for each in methods)
 
 
 def is_foreign_object(thing: Any) -> bool:
-    """Whether it is an instance whose state another library's methods keep."""
+    """Return whether it is an instance whose state another library's methods keep."""
     kind = type(thing)
     return is_python_class(kind) and not isinstance(thing, (*VALUES, type, Tensor, Watched, tuple)) and is_foreign(kind)
 
 
 def calls_its_arguments(function: Any) -> bool:
-    """For a pure function: whether it may call a function that it is given by position."""
+    """Return whether a pure function may call a function that it is given by position."""
     module, names = _origin(function)
     return names[-1] == "iter" or (
         module.partition(".")[0].lstrip("_") not in _ONLY_HOLD and names[-1] not in ("update_wrapper", "wraps")
@@ -239,6 +242,6 @@ def is_lock(thing: Any) -> bool:
 
 
 def is_machinery(thing: Any) -> bool:
-    """Whether it is a part of staging or of the IR, or a compiled function. Whatever it runs is interpreted."""
+    """Return whether it is a part of staging or of the IR, or a compiled function. Whatever it runs is interpreted."""
     kind = type(thing)
     return is_mscc(kind) and (kind.__module__.startswith(("mscc.staging.", "mscc.ir.")) or is_compiled(thing))

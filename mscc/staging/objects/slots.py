@@ -1,4 +1,4 @@
-"""The places that Python code can store to. The journal and the guards both speak of these."""
+"""A slot is a place that Python code can store to. The journal and the guards both refer to slots."""
 
 from __future__ import annotations
 
@@ -46,12 +46,12 @@ class Slot:
         return old is new
 
     def is_inherited(self) -> bool:
-        """Whether what it shows is a class's, which a store would only hide."""
+        """Return whether what it shows is a class's, which a store would only hide."""
         return False
 
 
 class CellSlot(Slot):
-    """A local variable, or one of an enclosing function."""
+    """This is a local variable, or one of an enclosing function."""
 
     def get(self) -> Any:
         try:
@@ -78,7 +78,7 @@ class GlobalSlot(Slot):
 
 
 def own_hook(thing: Any, name: str) -> Any:
-    """What the object's class has put in place of `__setattr__` or one of its kin, unless that is mscc's own."""
+    """Return what the object's class has put in place of `__setattr__` or one of its kin, unless that is mscc's own."""
     hook = class_member(type(thing), name)
     if isinstance(hook, FunctionType):
         return hook if is_python_code(hook) else None
@@ -125,14 +125,14 @@ def has_own_lookup(kind: type) -> bool:
 
 
 class MemberSlot(Slot):
-    """What a class holds, as it is before any descriptor has run."""
+    """This is what a class holds, as it is before any descriptor has run."""
 
     def get(self) -> Any:
         return class_member(self.holder, self.key)
 
 
 class CallSlot(Slot):
-    """What a function that only reads a setting gives."""
+    """This is what a function that only reads a setting gives."""
 
     def __init__(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         super().__init__(function, str([*map(id, args), *kwargs, *map(id, kwargs.values())]))
@@ -149,7 +149,7 @@ class CallSlot(Slot):
 
 
 class TensorSlot(Slot):
-    """The IR value that a staged tensor stands for."""
+    """This is the IR value that a staged tensor stands for."""
 
     def get(self) -> Any:
         return self.holder._value
@@ -159,11 +159,11 @@ class TensorSlot(Slot):
 
 
 class Items(dict[Any, Any]):
-    """A snapshot of a dict. Like a tuple, it is a value, and its identity means nothing."""
+    """This is a snapshot of a dict. Like a tuple, it is a value, and its identity means nothing."""
 
 
 class ContentsSlot(Slot):
-    """All that is in a container: a tuple for a sequence, and a copy for the others."""
+    """This is all that is in a container: a tuple for a sequence, and a copy for the others."""
 
     def get(self) -> Any:
         holder = self.holder
@@ -213,19 +213,19 @@ class ContentsSlot(Slot):
 
 
 def _builtin_base(container: Any) -> Any:
-    """Its methods run none of a subclass's code."""
+    """Return its built-in base class, whose methods run none of a subclass's code."""
     return next(base for base in (list, OrderedDict, dict, set, deque) if isinstance(container, base))
 
 
 def viewed_by(thing: Any) -> Any:
-    """The mapping that a view shows; anything else as it is."""
+    """Return the mapping that a view shows, and anything else as it is."""
     while isinstance(thing, _VIEWS):
         thing = gc.get_referents(thing)[0]
     return thing
 
 
 def held_by(thing: Any) -> Iterable[Any]:
-    """The objects directly in a container."""
+    """Return the objects directly in a container."""
     if isinstance(thing, _VIEWS):
         return (viewed_by(thing),)
     if isinstance(thing, dict):

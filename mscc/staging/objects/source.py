@@ -1,4 +1,4 @@
-"""Finds the syntax tree of a function, and checks that it is what the function was compiled from."""
+"""This module finds the syntax tree of a function, and checks that it is what the function was compiled from."""
 
 from __future__ import annotations
 import __future__
@@ -27,7 +27,7 @@ _ONLY_FORWARDS = "_mscc_only_forwards"
 
 
 class Source:
-    """One `def` or `lambda`."""
+    """This is one `def` or `lambda`."""
 
     def __init__(self, node: FunctionNode, file: str, lines: list[str], title: str) -> None:
         self.node, self.file, self.lines, self.title = node, file, lines, title
@@ -60,14 +60,14 @@ class Source:
         return _compile(ast.Lambda(self.node.args, by_name), (), self.file)
 
     def bind(self, function: FunctionType, args: Iterable[Any], kwargs: Any) -> dict[str, Any]:
-        """The arguments by name. Python itself matches them, so its errors are the usual ones."""
+        """Return the arguments by name. Python itself matches them, so its errors are the usual ones."""
         binder = FunctionType(self._binder, {}, function.__name__, function.__defaults__)
         binder.__kwdefaults__, binder.__qualname__ = function.__kwdefaults__, function.__qualname__
         bound: dict[str, Any] = binder(*args, **kwargs)
         return bound
 
     def nested_code(self, node: FunctionNode | ast.ClassDef, visible: Iterable[str]) -> CodeType:
-        """The code of a function that is defined inside this one; for a class, of a function that makes it."""
+        """Return the code of a function that is defined inside this one; for a class, of a function that makes it."""
         if node not in self._nested:
             if isinstance(node, ast.ClassDef):
                 maker = ast.parse(f"def make(): return {node.name}").body[0]
@@ -81,7 +81,7 @@ class Source:
 
 
 def _bare(arguments: ast.arguments) -> ast.arguments:
-    """Without defaults and annotations."""
+    """Return the arguments without defaults and annotations."""
 
     def plain(arg: ast.arg | None) -> Any:
         return arg and ast.arg(arg.arg)
@@ -108,7 +108,7 @@ def has_yield(node: ast.AST) -> bool:
 
 
 def codes_in(code: CodeType) -> Iterator[CodeType]:
-    """It, and those of the functions inside it."""
+    """Yield this code object, and those of the functions inside it."""
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
@@ -130,7 +130,7 @@ def _bound_names(nodes: Iterable[ast.AST]) -> Iterator[str]:
 
 
 def _compile(node: FunctionNode, visible: Iterable[str], file: str, flags: int = 0) -> CodeType:
-    """The code that `node` has inside a function whose variables are `visible`."""
+    """Return the code that `node` has inside a function whose variables are `visible`."""
     module = ast.parse(f"def outer({', '.join(dict.fromkeys(visible))}): pass")
     inner = copy.copy(node)
     inner.args = _bare(node.args)
@@ -153,7 +153,7 @@ def _compile(node: FunctionNode, visible: Iterable[str], file: str, flags: int =
 
 
 def _fingerprint(code: CodeType) -> list[Any]:
-    """What a function does, without the choices that the compiler makes from its surroundings."""
+    """Return what a function does, without the choices that the compiler makes from its surroundings."""
     marks: list[Any] = []
     # A jump goes to a position among the marks, since offsets count what is left out.
     positions: dict[int, int] = {}
@@ -176,7 +176,7 @@ def _fingerprint(code: CodeType) -> list[Any]:
 
 
 class _Mangler(ast.NodeTransformer):
-    """Spells `__private` names as Python does inside a class."""
+    """This mangles `__private` names as Python does inside a class."""
 
     def __init__(self) -> None:
         self.owner = ""
@@ -223,7 +223,7 @@ def _remember(code: CodeType, source: Source | None) -> None:
 
 
 def source_of(function: FunctionType) -> Source | None:
-    """None if there is no source, if the file has changed since, or if the function cannot be interpreted."""
+    """Return its source, or None if it has none, the file has changed since, or it cannot be interpreted."""
     code = function.__code__
     if id(code) not in _known:
         found = _search(function)
@@ -259,7 +259,7 @@ def is_mscc(thing: Any) -> bool:
 
 
 def is_python_class(kind: type) -> bool:
-    """Whether a `class` statement made it."""
+    """Return whether a `class` statement made it."""
     return bool(kind.__flags__ & _HEAP_TYPE and not kind.__flags__ & _IMMUTABLE_TYPE)
 
 
@@ -269,14 +269,17 @@ _user_files: dict[str, bool] = {}
 
 
 def is_user_function(function: Any) -> bool:
-    """Whether it is the user's code. An installed package is only if it uses mscc, as a library of models does."""
+    """Return whether it is the user's code.
+
+    An installed package is only if it uses mscc, as a library of models does.
+    """
     if not isinstance(function, FunctionType):
         return False
     return function in _INTERPRETED or is_user_module(function.__code__.co_filename, function.__globals__)
 
 
 def interpreted(function: F) -> F:
-    """Has a function of the library staged as the user's are, so that `invoke` makes its `if` and `while` native."""
+    """Have a function of the library staged as the user's are, so that `invoke` makes its `if` and `while` native."""
     _INTERPRETED.add(function)
     return function
 
@@ -295,7 +298,7 @@ def is_user_module(file: str, names: dict[str, Any]) -> bool:
 
 
 def caller() -> Location | None:
-    """The innermost place on the stack that is the user's."""
+    """Return the innermost place on the stack that is the user's."""
     frame: Any = sys._getframe()
     while frame is not None and not is_user_module(frame.f_code.co_filename, frame.f_globals):
         frame = frame.f_back

@@ -1,4 +1,4 @@
-"""The stand-ins that staged code holds for what Python cannot know at compile time."""
+"""Staged code holds these stand-ins for what Python cannot know at compile time."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ class StandIn:
 
 @dataclass(eq=False, repr=False)
 class Choice(StandIn):
-    """`options[tag]`: objects too unlike to share a variable. Code that uses it is staged once for each."""
+    """This is `options[tag]`, for objects too unlike to share a variable. Code that uses it is staged once for each."""
 
     tag: Value
     options: list[Any]
@@ -56,7 +56,7 @@ class Choice(StandIn):
 
 @dataclass(eq=False, repr=False)
 class Undecided(StandIn):
-    """The only item of a list, or key of a dict, whose contents are a Choice."""
+    """This is the only item of a list, or key of a dict, whose contents are a Choice."""
 
     choice: Choice | Unusable
     __hash__ = object.__hash__
@@ -64,14 +64,14 @@ class Undecided(StandIn):
 
 @dataclass(frozen=True)
 class Unusable(StandIn):
-    """Raises only if it is read."""
+    """This raises only if it is read."""
 
     reason: str
 
 
 @dataclass(eq=False, repr=False)
 class Rows(StandIn):
-    """Stands in a list for `count` items of one pattern. Each of the pattern's values has become a column."""
+    """This stands in a list for `count` items of one pattern. Each of the pattern's values has become a column."""
 
     pattern: Pattern
     count: Dim
@@ -82,7 +82,7 @@ class Rows(StandIn):
 
 @dataclass(eq=False, repr=False)
 class Shown:
-    """A run-time value inside a string."""
+    """This is a run-time value inside a string."""
 
     item: Any
     render: Callable[[Any], str]
@@ -90,13 +90,13 @@ class Shown:
 
 @dataclass(eq=False, repr=False)
 class Text(StandIn):
-    """A string that shows run-time values. It can be joined to others, printed, raised and returned."""
+    """This is a string that shows run-time values. It can be joined to others, printed, raised and returned."""
 
     parts: tuple[str | Shown, ...]
 
 
 class HostValue(StandIn):
-    """What a Python callback computes at run time."""
+    """This is what a Python callback computes at run time."""
 
     def __init__(self, key: int = 0) -> None:
         # The same for the value that this line computes from operands of these types, whenever it is staged.
@@ -120,7 +120,7 @@ class HostValue(StandIn):
 
     @staticmethod
     def of(thing: Any) -> HostValue:
-        """Stands for an outside object that only callbacks may use."""
+        """Stand for an outside object that only callbacks may use."""
         host = HostValue()
         host.latest, host.roots = SimpleNamespace(value=thing), [thing]
         host.is_inevitable = host.is_constant = True
@@ -128,13 +128,13 @@ class HostValue(StandIn):
 
 
 def unhosted(thing: Any) -> Any:
-    """The outside object itself, for what needs only its identity or its type."""
+    """Return the outside object itself, for what needs only its identity or its type."""
     return thing.latest.value if isinstance(thing, HostValue) and thing.is_constant else thing
 
 
 @dataclass(eq=False, repr=False)
 class GeneratorManager:
-    """What a function under `contextlib.contextmanager` gives. Only a `with` statement can stage it."""
+    """This is what a function under `contextlib.contextmanager` gives. Only a `with` statement can stage it."""
 
     # The class that it stands for, which takes the same arguments.
     KIND: ClassVar[Any] = type(contextlib.contextmanager(lambda: iter([None]))())
@@ -153,7 +153,7 @@ _VALUE_TYPES = (BuiltinMethodType, bool, int, str, bytes, range, frozenset, type
 
 
 def same_constant(a: Any, b: Any) -> bool:
-    """Whether no program could tell them apart. So 1, 1.0 and True differ, as do 0.0 and -0.0."""
+    """Return whether no program could tell them apart. So 1, 1.0 and True differ, as do 0.0 and -0.0."""
     if a is b or type(a) is not type(b):
         return a is b
     if isinstance(a, float | complex | np.generic):

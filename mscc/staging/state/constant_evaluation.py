@@ -1,4 +1,4 @@
-"""Computes a staged value at compile time, by interpreting just the operations that it needs."""
+"""This module computes a staged value at compile time, by interpreting just the operations that it needs."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from mscc.transforms.rewriter import Replay
 
 
 def _needed_ops(values: Sequence[Value], follows: Callable[[Op], bool]) -> list[Op] | None:
-    """In order, or None as soon as it is plain that they need more than constants."""
+    """Return the operations in order, or None as soon as it is plain that they need more than constants."""
     needed: set[Op] = set()
     # What a loop reads may turn out to be dead code.
     pending = [(value, True) for value in values]
@@ -30,7 +30,7 @@ def _needed_ops(values: Sequence[Value], follows: Callable[[Op], bool]) -> list[
 
 
 def _as_function(ops: Sequence[Op], values: Sequence[Value]) -> Function:
-    """Its parameters are the outside values that it still needs."""
+    """Make a function of the operations, whose parameters are the outside values that they still need."""
     function, replay = Function("early"), Replay()
     with building(Builder(function.body)):
         replay.ops(ops)
@@ -41,7 +41,7 @@ def _as_function(ops: Sequence[Op], values: Sequence[Value]) -> Function:
 
 
 def evaluate_early(value: Value, rolled_loops: Container[Op]) -> Array | None:
-    """The contents of `value`, if it depends on constants alone.
+    """Return the contents of `value`, if it depends on constants alone.
 
     The only loops that it runs are those that Python would have run itself, had they not been rolled.
     """

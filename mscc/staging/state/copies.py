@@ -1,4 +1,4 @@
-"""The copies that a callback gets of the lists, arrays and objects that the compiled function has made.
+"""A callback gets copies of the lists, arrays and objects that the compiled function has made.
 
 If the callback changes one or keeps it, and the function goes on to use the original, the copy must take its place.
 """
@@ -25,11 +25,11 @@ class Copies:
         return next(position for position, each in enumerate(self.originals) if each is original)
 
     def made(self, position: int, copy: Any) -> Any:
-        """An object that the callback is given twice is one object."""
+        """Register a copy, so that an object that the callback is given twice is one object."""
         return vars(self._made).setdefault("copies", {}).setdefault(position, copy)
 
     def take(self) -> dict[int, Any]:
-        """Those that have been made since the last time."""
+        """Return the copies that have been made since the last time."""
         copies: dict[int, Any] = vars(self._made).pop("copies", {})
         return copies
 
@@ -39,7 +39,7 @@ def _state(copy: Any) -> Any:
 
 
 def contents_of(copies: dict[int, Any]) -> list[Any]:
-    """What `have_changed` compares with."""
+    """Return what `have_changed` compares with."""
     return [_state(copy) for copy in copies.values()]
 
 
@@ -48,5 +48,5 @@ def have_changed(copies: dict[int, Any], contents: list[Any]) -> bool:
 
 
 def references_to(things: list[Any]) -> int:
-    """It grows if something keeps one of them."""
+    """Count the references to them, which grows if something keeps one."""
     return sum(map(sys.getrefcount, things))

@@ -1,4 +1,4 @@
-"""What happens when a callback does something that staging could not foresee, such as giving a result of a new type.
+"""A call bails out when a callback does what staging did not expect, such as returning a result of a new type.
 
 No callback is ever run for the sake of compiling. The call stops where it is, the function is staged again with what
 was learned, and the call starts over. It has written nothing by then, and the log replays the effects that it has had.
@@ -25,7 +25,7 @@ _ENTRY_BYTES = 1 << 10
 
 
 class Bailout(Refusal):
-    """The compiled program cannot go on. One that is staged after `update_hints` could."""
+    """This is the compiled program cannot go on. One that is staged after `update_hints` could."""
 
     def __init__(
         self,
@@ -41,7 +41,7 @@ class Bailout(Refusal):
 
 
 class EffectLog:
-    """The effects that one call of a compiled function has had so far."""
+    """This is the effects that one call of a compiled function has had so far."""
 
     def __init__(self) -> None:
         self.is_complete = True
@@ -119,13 +119,13 @@ def callers_tensor(param: Any, copy: Any) -> Any:
 
 
 def once(key: Hashable, effect: Callable[[], R], size: Callable[[R], int] = lambda _: 0) -> R:
-    """Has the effect, unless this call has had it before starting over. `key` is its place in the program."""
+    """Have the effect, unless this call has had it before starting over. `key` is its place in the program."""
     log = _current.log
     return effect() if log is None or log._is_in_effect else log._once(key, effect, size)
 
 
 def leave(manager: Any, error: BaseException | None) -> None:
-    """Exits a context manager that a callback entered."""
+    """Exit a context manager that a callback entered."""
     details = (None, None, None) if error is None else (type(error), error, error.__traceback__)
     swallows = type(manager).__exit__(manager, *details)
     if error is not None:

@@ -1,4 +1,4 @@
-"""One call of an interpreted function. Each variable is a real closure cell, so inner functions are real too."""
+"""A frame is one call of an interpreted function. Each variable is a real closure cell, so inner functions are real."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class LoopExits:
 
 @dataclass
 class TentativeInlining:
-    """A library's function that is being interpreted. If it turns out to need Python, all of it becomes a callback."""
+    """A library's function is interpreted tentatively. If it turns out to need Python, all of it becomes a callback."""
 
     # What `RestartHints.opaque` knows it by.
     key: Hashable
@@ -81,11 +81,11 @@ class Frame:
         return names if isinstance(names, dict) else vars(names)
 
     def exits(self) -> list[CellSlot]:
-        """The flags that make the rest of a block be skipped."""
+        """Return the flags that make the rest of a block be skipped."""
         return [self.returned, *((self.loops[-1].broke, self.loops[-1].continued) if self.loops else ())]
 
     def dead_variables(self) -> list[Slot]:
-        """Those that nothing will read again, because the function has returned."""
+        """Return the variables that nothing will read again, because the function has returned."""
         if self.returned.get() is not True or self.cleanups:
             return []
         captured = self.function.__code__.co_cellvars

@@ -1,4 +1,4 @@
-"""What staging read from outside the function. Compiled code is reused only while all of it still holds."""
+"""A guard records what staging read from outside the function. Compiled code is reused only while all still hold."""
 
 from __future__ import annotations
 
@@ -67,7 +67,7 @@ class Guards:
         self.namespace_copies: list[dict[str, Any]] = []
 
     def tick(self) -> int:
-        """Notes a callback, which may change what is read from here on."""
+        """Note a callback, which may change what is read from here on."""
         self._explored.clear()
         self.clock += 1
         return self.clock
@@ -115,7 +115,7 @@ class Guards:
         self.add(AttributeSlot(holder, name), f"{self.label(holder)}.{name}", is_watched=is_watched)
 
     def class_of(self, thing: Any) -> None:
-        """An object of the user's can be given another class."""
+        """Guard its class, since an object of the user's can be given another."""
         if id(thing) in self.known and is_python_class(type(thing)) and not is_mscc(type(thing)):
             self.attribute(thing, "__class__")
 
@@ -128,7 +128,7 @@ class Guards:
             self.add(ContentsSlot(shown), self.label(shown), is_watched=is_watched)
 
     def everything_in(self, thing: Any, *, is_deep: bool = False) -> None:
-        """For code that runs without being interpreted, and so might read whatever `thing` leads to.
+        """Guard whatever `thing` leads to, for code that runs without being interpreted.
 
         mscc's own code does not look into other libraries' objects, and for it `is_deep` is false.
         """
@@ -192,7 +192,10 @@ class Guards:
         return True
 
     def first_broken(self, moved: dict[int, Tensor], *, watched_too: bool) -> Guard | None:
-        """The first guard that fails. If none does, `moved` maps each tensor's id to the one now in its place."""
+        """Return the first guard that fails.
+
+        If none does, `moved` maps each tensor's id to the one now in its place.
+        """
         fresh = []
         for guard in self.all.values():
             if watched_too or not guard.is_watched:
@@ -245,7 +248,7 @@ class NamesSlot(Slot):
 
 
 class InheritsSlot(Slot):
-    """Whether an object would get an attribute from this class, if the class had it."""
+    """This holds whether an object would get an attribute from this class, if the class had it."""
 
     def __init__(self, holder: Any, key: str, definer: type) -> None:
         super().__init__(holder, key)
@@ -272,14 +275,14 @@ def _is_library_table(thing: Any, name: str) -> bool:
 
 
 def _is_record(thing: Any) -> bool:
-    """Whether it is an object that keeps state in attributes."""
+    """Return whether it is an object that keeps state in attributes."""
     if isinstance(thing, type | ModuleType | Tensor) or is_machinery(thing):
         return False
     return isinstance(thing, SimpleNamespace) or (is_python_class(type(thing)) and not is_effectful(type(thing)))
 
 
 def state_of(thing: Any) -> dict[str, Any]:
-    """An object's own attributes, whether in its `__dict__` or in slots."""
+    """Return an object's own attributes, whether in its `__dict__` or in slots."""
     kind = type(thing)
     state = dict(object.__getattribute__(thing, "__dict__")) if kind.__dictoffset__ else {}
     state.pop(CACHE_ATTRIBUTE, None)
@@ -291,7 +294,7 @@ def state_of(thing: Any) -> dict[str, Any]:
 
 
 def _has_own_state(thing: Any) -> bool:
-    """Whether a program could change what its attributes are."""
+    """Return whether a program could change what its attributes are."""
     if isinstance(thing, type):
         return is_python_class(thing)
     return not is_value(thing) and bool(

@@ -1,4 +1,6 @@
-"""Lets a loop or a recursion carry what a callback computed: Python keeps the object, and the program a handle."""
+"""This module lets a loop or a recursion carry what a callback computed: Python keeps the object, and the program a
+handle.
+"""
 
 from __future__ import annotations
 
@@ -30,7 +32,7 @@ class Handles:
         self._sent: list[HostValue] = []
 
     def _table(self) -> dict[float, Any]:
-        """That of the call, so that one that fails leaves nothing behind."""
+        """Return the table of the present call, so that one that fails leaves nothing behind."""
         log = current_log()
         return self._objects if log is None else log.carried
 

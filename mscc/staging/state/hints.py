@@ -1,4 +1,4 @@
-"""What one attempt at staging tells the next."""
+"""One attempt at staging leaves these hints for the next."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @dataclass
 class RestartHints:
-    """What earlier attempts at staging the same call found out."""
+    """This is what earlier attempts at staging the same call found out."""
 
     # Outside variables that the function counts up, which are therefore inputs and not constants.
     counters: dict[Slot, None] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""Refuses what is beyond `mscc/ir/limits.py`, as soon as the user's line that goes there is staged."""
+"""This module refuses what is beyond `mscc/ir/limits.py`, as soon as the user's line that goes there is staged."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def check_nesting(depth: int) -> None:
 
 
 def check_type(type: TensorType, given_sizes: set[Value]) -> None:
-    """A size that a tensor's contents gave could be any number, so a shape that has one is checked at run time."""
+    """Check its rank and size. A size that a tensor's contents gave could be any number, and is checked at run time."""
     if type.rank > MAX_RANK:
         raise BeyondLimit(f"a tensor can have at most {MAX_RANK} axes, but this one has {type.rank}")
     if math.prod(size for size in type.shape if isinstance(size, int) and size) > MAX_ELEMENTS:

@@ -19,7 +19,7 @@ from mscc.tensors.tensor import Tensor
 
 @dataclass
 class Capture:
-    """An outside tensor. The function reads and writes `proxy`, which starts as `param`."""
+    """This is an outside tensor. The function reads and writes `proxy`, which starts as `param`."""
 
     tensor: Tensor
     proxy: Tensor

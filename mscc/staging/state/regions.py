@@ -1,4 +1,4 @@
-"""What surrounds the code that is being staged: run-time branches and loops, and `try` and `with` statements."""
+"""Run-time branches and loops, and `try` and `with` statements, surround the code that is being staged."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _REGION = "_mscc_region"
 
 
 class Region:
-    """An arm or a loop body, with the old value of each older slot that it stored to."""
+    """This is an arm or a loop body, with the old value of each older slot that it stored to."""
 
     def __init__(self, depth: int) -> None:
         self.block = Block()
@@ -35,7 +35,7 @@ class Region:
         self.received: Counter[Hashable] = Counter()
 
     def changed(self) -> dict[Slot, Any]:
-        """The present value of each slot that differs from its old one."""
+        """Return the present value of each slot that differs from its old one."""
         pairs = ((slot, old, slot.get()) for slot, old in self.changes.items())
         hidden = {slot for slot in self.inherited if not slot.is_inherited()}
         return {slot: new for slot, old, new in pairs if slot in hidden or not slot.is_unchanged(old, new)}
@@ -51,7 +51,7 @@ class Region:
 
 @dataclass
 class Scope:
-    """The body of a `try` or a `with`."""
+    """This is the body of a `try` or a `with`."""
 
     # Stages what runs when an error leaves it, and says whether that swallows the error.
     clean_up: Callable[[BaseException], Any] | None = None
@@ -67,5 +67,5 @@ def note_region(error: BaseException, region: Region) -> None:
 
 
 def is_from_region(error: BaseException, region: Region) -> bool:
-    """Whether it was raised right there, and not in a run-time branch or loop inside it."""
+    """Return whether it was raised right there, and not in a run-time branch or loop inside it."""
     return bool(vars(error).get(_REGION, region.first_serial) == region.first_serial)

@@ -1,4 +1,4 @@
-"""Arrays that share their memory with a tensor at compile time, through `asnumpy` or `from_numpy`."""
+"""An array may share its memory with a tensor at compile time, through `asnumpy` or `from_numpy`."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class SharedArrays:
         self._arrays.setdefault(id(tensor), []).append(owner)
 
     def note_change(self, owner: Any) -> None:
-        """Passes a change of the array on to its tensors."""
+        """Pass a change of the array on to its tensors."""
         self._source = owner
         try:
             for tensor, array in self._tensors.get(id(owner), ()):

@@ -1,4 +1,4 @@
-"""The state of one staging: the IR so far, the undo journal, the captured tensors and the guards."""
+"""A Stage holds the state of one staging: the IR so far, the undo journal, the captured tensors and the guards."""
 
 from __future__ import annotations
 
@@ -85,7 +85,7 @@ class Stage(Trace):
 
     @contextmanager
     def inside(self, region: Region | None = None, changes: Mapping[Slot, Any] | None = None) -> Iterator[Region]:
-        """Stages into a new region, or again into one that left these `changes`, and then undoes its stores."""
+        """Stage into a new region, or again into one that left these `changes`, and then undo its stores."""
         check_nesting(len(self.regions))
         region = region or Region(len(self.regions))
         self.regions.append(region)
@@ -102,17 +102,17 @@ class Stage(Trace):
             self.region.read_lists |= region.read_lists
 
     def allocated(self, thing: Any) -> Any:
-        """Notes an object that the staged code has just made."""
+        """Note an object that the staged code has just made."""
         self._allocations[id(thing)] = thing, self.region
         return thing
 
     def allocated_with(self, part: Any, whole: Any) -> Any:
-        """Notes an object that is as old as another of the function's own."""
+        """Note an object that is as old as another of the function's own."""
         self._allocations.setdefault(id(part), (part, self._allocations[id(whole)][1]))
         return part
 
     def allocation_region(self, thing: Any) -> Region | None:
-        """None for an object from outside the function."""
+        """Return the region that made it, or None for an object from outside the function."""
         if isinstance(thing, Tensor):
             region: Region | None = thing._region
             return region if region is not None and region.first_serial >= self.root.first_serial else None
@@ -122,7 +122,7 @@ class Stage(Trace):
         return self.allocation_region(thing) is not None
 
     def owner_of_memory(self, container: Any) -> Any:
-        """The array that a NumPy view looks into, if staged code has met that; otherwise the container itself."""
+        """Return the array that a NumPy view looks into, if staged code has met that, or else the container."""
         base = container.base if isinstance(container, np.ndarray) else None
         is_known = isinstance(base, np.ndarray) and (id(base) in self.guards.known or self.is_local(base))
         if is_known or id(container) in self.guards.known:
@@ -188,12 +188,12 @@ class Stage(Trace):
         return bool(self.callbacks.counts)
 
     def site(self, function: Any) -> Hashable:
-        """A call of `function` here. It is the same in every staging of one call."""
+        """Return a key for a call of `function` here, which is the same in every staging of one call."""
         path = tuple((frame.source.file, *_position(frame.node)) for frame in self.frames)
         return path, function.__name__ if inspect.isroutine(function) else type(function).__name__
 
     def is_opaque(self, thing: Any) -> bool:
-        """Whether it is an outside object whose state no guard could follow."""
+        """Return whether it is an outside object whose state no guard could follow."""
         if id(thing) not in self.guards.known:
             return False
         kind = type(thing)
@@ -202,7 +202,7 @@ class Stage(Trace):
         return self._opaque_types[kind] and not (callable(thing) and not is_python_class(kind) and is_pure(thing))
 
     def stand_in(self, thing: Any) -> Any:
-        """What staged code holds for the object: itself, unless only callbacks may use it."""
+        """Return what staged code holds for the object: itself, unless only callbacks may use it."""
         self.note_use(thing)
         if id(thing) not in self.escapes.hosted and self.is_opaque(thing):
             self.escapes.hosted[id(thing)] = HostValue.of(thing)
@@ -213,26 +213,26 @@ class Stage(Trace):
             copies.are_used_later = True
 
     def host(self, thing: Any) -> None:
-        """Starts again, with an outside object left to callbacks throughout."""
+        """Start again, with an outside object left to callbacks throughout."""
         self.hints.hosted[id(thing)] = thing
         raise Restart
 
     def fall_back(self, key: Any) -> NoReturn:
-        """Starts again, with this function, class or call site left to a callback."""
+        """Start again, with this function, class or call site left to a callback."""
         if key in self.hints.opaque:
             raise Refusal("this call can be neither compiled nor left to Python; make it outside the function")
         self.hints.opaque.add(key)
         raise Restart
 
     def abandon_inlining(self, *, stores: bool = False) -> None:
-        """Gives up on the library's function that is being interpreted, if there is one."""
+        """Give up on the library's function that is being interpreted, if there is one."""
         if self.frames and (inlining := self.frames[-1].inlining) is not None:
             if stores and id(inlining.owner) in self.guards.known and is_foreign_object(inlining.owner):
                 self.hints.hosted[id(inlining.owner)] = inlining.owner
             self.fall_back(inlining.key)
 
     def note_callback(self, reason: str, *, is_inevitable: bool = False, is_new: bool = True) -> None:
-        """The program needs Python at run time here. Unless that is inevitable, unrolling may do without.
+        """Note that the program needs Python at run time here. Unless that is inevitable, unrolling may do without.
 
         It is not new if it only goes on with what an earlier callback computed.
         """
@@ -252,7 +252,7 @@ class Stage(Trace):
         self.note_callback(reason, is_inevitable=True)
 
     def prefer_unrolling(self) -> None:
-        """Starts again with loops unrolled, if any was rolled by choice."""
+        """Start again with loops unrolled, if any was rolled by choice."""
         if self.rolling.loops and not self.hints.prefers_unrolling:
             self.hints.prefers_unrolling = True
             raise Restart
@@ -260,7 +260,7 @@ class Stage(Trace):
     # Tensors.
 
     def own(self, tensor: Tensor) -> Tensor:
-        """The staged tensor that stands for `tensor`."""
+        """Return the staged tensor that stands for `tensor`."""
         if (region := self.allocation_region(tensor)) is not None:
             if not region.is_open and tensor._data is None:
                 raise Refusal(
@@ -345,7 +345,7 @@ class Stage(Trace):
                 action(value)
 
     def after_writes(self, tensor: Tensor, action: Callable[[Value], None]) -> None:
-        """Has `action` staged on the new contents, after each later write to the tensor in this region."""
+        """Have `action` staged on the new contents, after each later write to the tensor in this region."""
         self._after_writes.setdefault(id(self.own(tensor)), []).append((self.region, action))
 
     def share_memory(self, tensor: Tensor, array: Array) -> None:
@@ -367,7 +367,7 @@ class Stage(Trace):
         return [other for other, _ in self.aliases(own)] if id(own) in self.aliasing.tensors else []
 
     def link(self, first: Tensor, second: Tensor, condition: Value) -> None:
-        """Notes that the two are one tensor when `condition` holds, so that a write to either reaches both."""
+        """Note that the two are one tensor when `condition` holds, so that a write to either reaches both."""
         first, second = self.own(first), self.own(second)
         self.aliasing.tensors.setdefault(id(first), []).append((second, self.region, condition))
         self.aliasing.tensors.setdefault(id(second), []).append((first, self.region, condition))

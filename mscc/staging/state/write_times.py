@@ -1,4 +1,4 @@
-"""Notes which elements of a view from outside the function writes, and in what order.
+"""This module notes which elements of a view from outside the function writes, and in what order.
 
 Only those may reach the view's source when the call returns: the rest of the view is a snapshot, and may be out of
 date. So the program keeps a tensor of times beside each such view, and writes the time wherever it writes the view.
@@ -41,13 +41,13 @@ class WriteTimes:
         return id(self._stage.own(tensor)) in self.watched or any(sources_of(tensor))
 
     def mask_of(self, tensor: Tensor, in_source: Value) -> Tensor:
-        """A tensor that says which of this staged tensor's elements are written from now on."""
+        """Return a tensor that says which of this staged tensor's elements are written from now on."""
         mask = wrap(p.zeros(TensorType(bool_, tensor._type.shape)))
         self._masks[id(tensor)] = tensor, mask, in_source
         return mask
 
     def latest(self, proxy: Tensor) -> Value:
-        """What its source holds now: the elements that the function has written, and the rest as at the call."""
+        """Return what its source holds now: the elements that the function has written, and the rest as at the call."""
         stage, own, param = self._stage, self._stage.read(proxy), self.watched.get(id(proxy))
         if id(proxy) in self._masks:
             _, mask, in_source = self._masks[id(proxy)]
@@ -80,7 +80,7 @@ class WriteTimes:
         stage.rename(times, put(stage.read(times), p.broadcast_to(now, new.shape)))
 
     def _zeros(self, shape: Shape) -> Tensor:
-        """A tensor that has been there since the function began, whatever branch or loop is being staged."""
+        """Return a tensor that has been there since the function began, whatever branch or loop is being staged."""
         root, tensor = self._stage.root, Tensor.__new__(Tensor)
         with building(Builder(root.block)):
             tensor._value, tensor._region = p.zeros(TensorType(int64, shape)), root

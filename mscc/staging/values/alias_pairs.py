@@ -1,4 +1,4 @@
-"""Keeps track of the names that may be one object after a branch or a loop has given each a new one.
+"""This module keeps track of the names that may be one object after a branch or a loop has given each a new one.
 
     if x.sum() > 0: a = b = x * 2
     else:           a, b = x * 3, x * 4
@@ -29,7 +29,7 @@ _MAX_DEPTH = 6
 
 
 class AliasPairs:
-    """Where each changeable object lies, among those that are about to be made anew."""
+    """This finds where each changeable object lies, among those that are about to be made anew."""
 
     def __init__(self, stage: Stage, things: Mapping[Slot, Any]) -> None:
         self._stage = stage
@@ -47,7 +47,7 @@ class AliasPairs:
                 yield from self._walk((*path, position), part)
 
     def pairs(self, describe: Describer) -> list[Pair]:
-        """Those that the region made. A pattern itself knows which older objects it may be."""
+        """Return the pairs that the region made. A pattern itself knows which older objects it may be."""
         first: dict[int, Path] = {}
         found = []
         for path, thing in self._at.items():

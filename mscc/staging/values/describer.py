@@ -30,7 +30,7 @@ _LIKE_PYTHON = (np.bool_, np.int64, np.float64)
 
 
 def parts_of(thing: Any) -> Parts | None:
-    """The kind, keys and items of an object that can be taken apart and built again."""
+    """Return the kind, keys and items of an object that can be taken apart and built again."""
     if (choice := undecided_contents(thing)) is not None:
         return Contents, (type(thing),), [choice]
     if isinstance(thing, tuple) or type(thing) is list:
@@ -60,13 +60,13 @@ def parts_of(thing: Any) -> Parts | None:
 
 
 def is_plain_object(thing: Any) -> bool:
-    """Whether all its state is in its attributes."""
+    """Return whether all its state is in its attributes."""
     is_written_in_python = all(map(is_python_class, type(thing).__mro__[:-1])) or type(thing) is SimpleNamespace
     return is_written_in_python and type(thing) is not object
 
 
 class Describer:
-    """Finds the pattern of an object that leaves `region`, or that leaves the function if that is None."""
+    """This finds the pattern of an object that leaves `region`, or that leaves the function if that is None."""
 
     def __init__(self, stage: Stage, region: Region | None, *, is_loop: bool = False) -> None:
         self.stage = stage
@@ -117,7 +117,7 @@ class Describer:
                 return Fixed(thing, replace(self._nested(thing, parts), origins=(Fixed(thing),)))
         if self.is_loop and self.is_inner(thing) and not isinstance(thing, np.ndarray):
             return Fixed(
-                Unusable(f"a {type(thing).__name__} that is made inside a run-time loop cannot outlive its trip")
+                Unusable(f"a {type(thing).__name__} that is made inside a run-time loop cannot outlive its iteration")
             )
         return Fixed(thing)
 

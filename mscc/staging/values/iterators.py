@@ -1,4 +1,4 @@
-"""Sequences that a loop can index at run time, and so need not unroll."""
+"""A loop can index these sequences at run time, and so need not unroll."""
 
 from __future__ import annotations
 
@@ -20,12 +20,12 @@ from mscc.tensors.tensor import Number, Tensor, as_number, number_of_dim
 # Takes an item, and says whether to stop. That may be known only at run time.
 Consumer = Callable[[Any], Any]
 _Snapshot = tuple[ContentsSlot, Any]
-# No loop makes more than 2 ** 46 trips.
+# No loop makes more than 2 ** 46 iterations.
 _TRIP_COUNT_BITS = 46
 
 
 class Indexed:
-    """`item(i)` for each `i` below `length`, or without end if that is None."""
+    """This yields `item(i)` for each `i` below `length`, or without end if that is None."""
 
     def __init__(self, length: Dim | None, item: Callable[[Dim], Any], sources: Sequence[_Snapshot] = ()) -> None:
         self.length = length
@@ -41,7 +41,7 @@ class Indexed:
 
 
 class IndexedIterator(Indexed):
-    """What `zip`, `enumerate` and `reversed` give. Once it has been advanced, it is an ordinary iterator."""
+    """This is what `zip`, `enumerate` and `reversed` give. Once it has been advanced, it is an ordinary iterator."""
 
     _rest: Iterator[Any] | None = None
     # Gives the same items as they are when each is reached.
@@ -55,7 +55,7 @@ class IndexedIterator(Indexed):
         return next(self._rest)
 
     def forget_position(self) -> None:
-        """A native loop has advanced it."""
+        """Note that a native loop has advanced it."""
         self._rest = iter(_refuse_position, 0)
 
 
@@ -64,7 +64,7 @@ def _refuse_position() -> None:
 
 
 class Generated:
-    """A generator, `map` or `filter`. A consumer that takes all of it can have it rolled."""
+    """This is a generator, `map` or `filter`. A consumer that takes all of it can have it rolled."""
 
     def __init__(self, lazily: Iterator[Any], at_once: Callable[[Consumer], None]) -> None:
         self._lazily = lazily
@@ -78,7 +78,7 @@ class Generated:
         return next(self._lazily)
 
     def feed(self, consume: Consumer) -> bool:
-        """Gives each item to `consume` until that answers True. False if it has been advanced, and so cannot."""
+        """Give each item to `consume` until that answers True. False if it has been advanced, and so cannot."""
         at_once, self._at_once = self._at_once, None
         if at_once is not None:
             self._lazily = iter(())

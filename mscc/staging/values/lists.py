@@ -1,4 +1,4 @@
-"""Lists whose length is decided at run time. Their items are stacked into tensors, so the IR needs no list type."""
+"""The items of a list whose length is decided at run time are stacked into tensors, so the IR needs no list type."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ def has_rows(thing: Any) -> bool:
 
 
 def row_pattern(stage: Stage, items: Sequence[Any], first_inner_serial: int | None = None) -> Pattern | None:
-    """A pattern of fixed shape that covers all the items, if there is one."""
+    """Return a pattern of fixed shape that covers all the items, if there is one."""
     describe = Describer(stage, None)
     pattern: Pattern = Absent()
     for item in items:
@@ -60,7 +60,7 @@ def row_pattern(stage: Stage, items: Sequence[Any], first_inner_serial: int | No
 
 
 def _widened(narrow: Pattern, wide: Pattern, columns: Iterator[Value], count: Dim, describe: Describer) -> list[Value]:
-    """The columns for `wide`, from those for `narrow`, which it covers."""
+    """Return the columns for `wide`, from those for `narrow`, which it covers."""
 
     def constant(pattern: Pattern, thing: Any) -> list[Value]:
         return [p.repeat_leading(value, count) for value in pack(pattern, thing, describe)]
@@ -102,14 +102,14 @@ def stack_rows(stage: Stage, items: Sequence[Any], pattern: Pattern) -> Rows:
 
 
 def appended_to(old: Any, new: Any) -> tuple[Any, ...] | None:
-    """What was appended to the contents `old` to give `new`, if that is all that happened."""
+    """Return what was appended to the contents `old` to give `new`, if that is all that happened."""
     if not (isinstance(old, tuple) and isinstance(new, tuple)) or len(new) < len(old):
         return None
     return new[len(old) :] if all(a is b for a, b in zip(old, new, strict=False)) else None
 
 
 class RunTimeList:
-    """How the library and the built-ins see a list that holds Rows."""
+    """This is how the library and the built-ins see a list that holds Rows."""
 
     def __init__(self, stage: Stage, items: Sequence[Any]) -> None:
         self.kind: type[Any] = type(items)
@@ -136,7 +136,7 @@ class RunTimeList:
         return wrap(rows.columns[0])
 
     def as_tensor(self) -> Tensor:
-        """What `Tensor(items)` gives."""
+        """Return what `Tensor(items)` gives."""
         rows = self.rows()
         if isinstance(rows.pattern, Dynamic) and rows.pattern.kind is Kind.NUMBER:
             return wrap(p.cast(rows.columns[0], dtype=float32 if rows.pattern.dtype.is_float else rows.pattern.dtype))
@@ -145,7 +145,7 @@ class RunTimeList:
         return self.stacked if isinstance(rows.pattern, Dynamic) else Tensor(list(self))
 
     def _as_one_column(self, rows: Rows) -> Tensor | None:
-        """Scalars of several types, in the dtype that `Tensor` gives a list that has all of them."""
+        """Return scalars of several types, in the dtype that `Tensor` gives a list that has all of them."""
         forms = [each.opened if isinstance(each, Fixed) else each for each in options_of(rows.pattern)]
         scalars = [form for form in forms if isinstance(form, Dynamic) and not form.shape]
         if len(scalars) < len(forms):

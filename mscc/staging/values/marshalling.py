@@ -1,4 +1,4 @@
-"""How staged objects leave compiled code for Python: as results, as what is printed, or as a callback's arguments."""
+"""Marshalling takes staged objects from compiled code to Python: results, printed values and a callback's arguments."""
 
 from __future__ import annotations
 
@@ -52,7 +52,9 @@ def _view_of(name: str, mapping: dict[Any, Any]) -> Any:
 
 
 class _Yielded(tuple[Any, ...]):
-    """What `map`, `zip` or a generator gave: an iterator as in Python, and a tuple as in MindSpore's graph mode."""
+    """This is what `map`, `zip` or a generator gave: an iterator as in Python, and a tuple as in MindSpore's graph
+    mode.
+    """
 
     _taken = 0
 
@@ -67,7 +69,7 @@ class _Yielded(tuple[Any, ...]):
 
 
 class Marshaller(Describer):
-    """Collects the values of each pattern that it gives, and the other things that the pattern names."""
+    """This collects the values of each pattern that it gives, and the other things that the pattern names."""
 
     def __init__(self, stage: Stage) -> None:
         super().__init__(stage, None)
@@ -107,7 +109,7 @@ class Marshaller(Describer):
         return parts_of(thing)
 
     def _require_unshared(self, function: FunctionType) -> None:
-        """Each function that leaves gets variables of its own."""
+        """Refuse a shared variable that is assigned to, since each function that leaves gets variables of its own."""
         code = function.__code__
         assigned = {each.argval for each in dis.get_instructions(code) if each.opname == "STORE_DEREF"}
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
@@ -184,7 +186,7 @@ class Marshaller(Describer):
         return pattern
 
     def _is_own_object(self, thing: Any) -> bool:
-        """Whether a library has just made it, and it cannot be taken apart."""
+        """Return whether a library has just made it, and it cannot be taken apart."""
         if id(thing) in self.stage.guards.known or is_value(thing) or is_mscc(type(thing)) or callable(thing):
             return False
         return type(thing).__module__.lstrip("_").startswith(("hashlib", "numpy", "scipy"))
@@ -207,7 +209,7 @@ class Marshaller(Describer):
 
 
 class CallbackMarshaller(Marshaller):
-    """For a callback's arguments. A Parameter stays one, and with `keeps_parameters` it stays itself."""
+    """This marshals a callback's arguments. A Parameter stays one, and with `keeps_parameters` it stays itself."""
 
     def __init__(self, stage: Stage, *, keeps_parameters: bool) -> None:
         super().__init__(stage)
@@ -241,7 +243,7 @@ def _empty_cells(function: FunctionType) -> tuple[CellType, ...]:
 
 
 def _is_static(function: Any) -> bool:
-    """Whether it is a library's function or class, which holds nothing of the user's."""
+    """Return whether it is a library's function or class, which holds nothing of the user's."""
     return owner_of(function) is None and not is_python_class(type(function)) and is_pure(function)
 
 
@@ -255,21 +257,21 @@ def user_iterator(thing: Any) -> bool:
 
 @dataclass
 class Kept:
-    """Stands for a Parameter that must leave as itself, and not as its present contents."""
+    """This stands for a Parameter that must leave as itself, and not as its present contents."""
 
     parameter: Parameter
 
 
 @dataclass
 class Input:
-    """Stands for an argument or a captured tensor that must leave as itself. `lookup` may fall back on a copy."""
+    """This stands for an argument or a captured tensor that must leave as itself. `lookup` may fall back on a copy."""
 
     tensor: Tensor
     lookup: Callable[[Tensor], Tensor]
 
 
 def keeping_parameters(stage: Stage, stored: Any) -> Any:
-    """What is left in an outside variable, with its Parameters marked."""
+    """Return what is left in an outside variable, with its Parameters marked."""
 
     def keep(thing: Any) -> Any:
         return Kept(thing) if isinstance(thing, Parameter) and not stage.is_local(thing) else thing
@@ -278,11 +280,11 @@ def keeping_parameters(stage: Stage, stored: Any) -> Any:
 
 
 def marshal(stage: Stage, thing: Any) -> tuple[Pattern, list[Value]]:
-    """The pattern of `thing`, and the values to send."""
+    """Return the pattern of `thing`, and the values to send."""
     describe = Marshaller(stage)
     return describe(thing), describe.values
 
 
 def unmarshal(pattern: Pattern, arrays: Sequence[Array]) -> Any:
-    """The other half of `marshal`, at run time."""
+    """Rebuild at run time what `marshal` took apart."""
     return unpack(pattern, (Value(TensorType.of(array), data=array) for array in arrays))

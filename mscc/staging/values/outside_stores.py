@@ -1,4 +1,5 @@
-"""Keeps the identity of what a compiled function leaves in outside variables, and in the containers that it was given.
+"""This module keeps the identity of what a compiled function leaves in outside variables, and in the containers that it
+was given.
 
 After `self.last = x`, or `items.append(y)`, a write through one name must still reach the others. So an argument or an
 outside tensor is stored as itself, and a new object that is stored twice is made once. A view of any of these
@@ -33,7 +34,7 @@ from mscc.tensors.views import link_by_positions, read_along, sources_of
 
 @dataclass
 class Known:
-    """The objects of one call. A tensor's key is the input that stands for it."""
+    """This holds the objects of one call. A tensor's key is the input that stands for it."""
 
     objects: dict[Hashable, Any]
     # The lists, dicts and arrays among the arguments.
@@ -49,7 +50,7 @@ _known: ContextVar[Known] = ContextVar("known")
 
 @contextmanager
 def storing(known: Known) -> Iterator[None]:
-    """The patterns of `marshal_stores` can be unpacked only in here."""
+    """Open the only context in which the patterns of `marshal_stores` can be unpacked."""
     token = _known.set(known)
     try:
         yield
@@ -65,7 +66,7 @@ def _container(position: int) -> Any:
 
 
 def _same(keys: Sequence[Hashable], is_for_caller: bool, copy: Any, *conditions: Value) -> Any:
-    """The object that is known under the first key, or under another whose condition holds; or else `copy`."""
+    """Return the object that is known under the first key, or under another whose condition holds; or else `copy`."""
     known = _known.get()
     names = [keys[0], *(key for key, condition in zip(keys[1:], conditions, strict=True) if condition.data)]
     if is_for_caller and (lent := [known.lent[name] for name in names if name in known.lent]):
@@ -121,7 +122,10 @@ class _Stores(Marshaller):
         return Nested(Rebuilt, (functools.partial(_same, keys, self.is_for_caller),), patterns)
 
     def _as_view(self, tensor: Tensor, pattern: Pattern) -> Pattern:
-        """The steps of a view use the function's own values, so only the positions that they select can leave it."""
+        """Keep a view one, by the positions that it selects.
+
+        Its steps use the function's own values, and cannot leave.
+        """
         sources = list(sources_of(tensor))
         for source, path in sources:
             if self._capture(source) or id(source) in self._stored_tensors:
@@ -144,7 +148,7 @@ class _Stores(Marshaller):
 def marshal_stores(
     stage: Stage, stored: tuple[Any, ...], contents: tuple[Any, ...], containers: Sequence[Any]
 ) -> tuple[tuple[Pattern, Pattern], list[Value]]:
-    """Like `marshal`, for the values of outside variables and the new contents of arguments.
+    """Marshal the values of outside variables and the new contents of arguments.
 
     `containers` has the function's own copy of each list, dict and array among its arguments.
     """

@@ -1,4 +1,6 @@
-"""Takes an object apart into the IR values that its pattern calls for, and builds it again from such values."""
+"""This module takes an object apart into the IR values that its pattern calls for, and builds it again from such
+values.
+"""
 
 from __future__ import annotations
 
@@ -26,7 +28,7 @@ from mscc.tensors.trace import current
 
 
 def placeholders(pattern: Pattern, name: str = "") -> list[Value]:
-    """New values of the types that `pack` gives. A size that varies comes before its tensor."""
+    """Return new values of the types that `pack` gives. A size that varies comes before its tensor."""
     if isinstance(pattern, Dynamic):
         sizes = [Value(p.INDEX, "size") for size in pattern.shape if size is None]
         remaining = iter(sizes)
@@ -50,7 +52,7 @@ def _filler(pattern: Pattern) -> list[Value]:
 
 
 def pack(pattern: Pattern, thing: Any, describe: Describer) -> list[Value]:
-    """`pattern` covers `describe(thing)`."""
+    """Return the IR values of `thing`. `pattern` covers `describe(thing)`."""
     if isinstance(pattern, Absent | Fixed):
         return []
     if thing is IRRELEVANT:
@@ -111,7 +113,7 @@ def _pack_value(pattern: Dynamic, thing: Any, describe: Describer) -> list[Value
 
 
 def unpack(pattern: Pattern, values: Iterator[Value]) -> Any:
-    """The object that `values` stand for. Outside staging, where they hold data, it is an ordinary one."""
+    """Return the object that `values` stand for. Outside staging, where they hold data, it is an ordinary one."""
     stage = current.trace if isinstance(current.trace, Stage) else None
     if isinstance(pattern, Fixed):
         return pattern.thing if stage else _finished(pattern.thing)
@@ -145,7 +147,7 @@ def _finished(thing: Any) -> Any:
 
 
 class OwnCopy:
-    """An array, a set or a library's object that the function made at compile time. Each call gets a copy."""
+    """This is an array, a set or a library's object that the function made at compile time. Each call gets a copy."""
 
     def __init__(self, original: Any) -> None:
         self.original = _copy_of(original)
@@ -225,11 +227,11 @@ def _assemble(kind: Any, keys: tuple[Any, ...], items: list[Any], stage: Stage |
 
 
 class Rebuilt:
-    """The kind of an object that its one key, a function, makes from its items."""
+    """This is the kind of an object that its one key, a function, makes from its items."""
 
 
 def note_copied(stage: Stage, thing: Any) -> None:
-    """Forbids changes to all that could change in `thing`."""
+    """Forbid changes to all that could change in `thing`."""
     if isinstance(thing, Choice):
         for option in thing.options:
             note_copied(stage, option)
@@ -249,7 +251,7 @@ def row_at(rows: Rows, index: Value) -> Any:
 
 
 def expand_rows(items: Sequence[Any]) -> list[Any]:
-    """`items`, with each Rows spelled out. Their counts must be known."""
+    """Return `items`, with each Rows expanded. Their counts must be known."""
     expanded = []
     for item in items:
         if isinstance(item, Rows):

@@ -1,4 +1,4 @@
-"""Stand-ins for the functions on numbers: conversions, `math` and `operator`."""
+"""This module defines stand-ins for the functions on numbers: conversions, `math` and `operator`."""
 
 from __future__ import annotations
 

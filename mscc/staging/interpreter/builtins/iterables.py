@@ -1,4 +1,4 @@
-"""Stand-ins for the functions that make or consume iterators."""
+"""This module defines stand-ins for the functions that make or consume iterators."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ def _range(interp: Interpreter, *bounds: Any) -> Any:
 
 
 def _started(interp: Interpreter, iterable: Any) -> Any:
-    """With the object's own `__iter__` called, since only that tells whether a callback must iterate."""
+    """Call the object's own `__iter__`, since only that tells whether a callback must iterate."""
     if user_method(iterable, "__iter__"):
         iterator = interp.iteration.iterator_of(iterable)
         iterable = iterator if isinstance(iterator, HostValue) else interp.stage.allocated(iterator)
@@ -161,7 +161,7 @@ def _filter(interp: Interpreter, function: Any, iterable: Any) -> Any:
 
 
 def _all_items(interp: Interpreter, iterable: Any) -> list[Any]:
-    """A new list of the items, which may hold Rows."""
+    """Return a new list of the items, which may hold Rows."""
     items: list[Any] = interp.stage.allocated([])
 
     def append(item: Any) -> bool:
@@ -210,7 +210,7 @@ def _sum(interp: Interpreter, iterable: Any, start: Any = 0) -> Any:
 
 
 def _finds(interp: Interpreter, iterable: Any, wanted: bool) -> Any:
-    """Whether an item has the truth `wanted`. A generator is not run beyond that item."""
+    """Return whether an item has the truth `wanted`. A generator is not run beyond that item."""
     found = new_variable(interp.stage, "found", False)
 
     def look(item: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Stand-ins for the functions that look at an object, copy it or make one."""
+"""This module defines stand-ins for the functions that look at an object, copy it or make one."""
 
 from __future__ import annotations
 

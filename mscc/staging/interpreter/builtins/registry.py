@@ -1,4 +1,4 @@
-"""The table of the library functions that staging has a stand-in for."""
+"""This table has the library functions that staging has a stand-in for."""
 
 from __future__ import annotations
 

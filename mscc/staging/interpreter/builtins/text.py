@@ -1,4 +1,4 @@
-"""Stand-ins for the functions that format and print."""
+"""This module defines stand-ins for the functions that format and print."""
 
 from __future__ import annotations
 
