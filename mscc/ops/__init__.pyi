@@ -3811,7 +3811,7 @@ def vmap(fn: Any, in_axes: Any = 0, out_axes: Any = 0) -> Any:
 
     `in_axes` says along which axis of each argument the examples lie, or None for an argument that all share;
     `out_axes` says where that axis goes in each result. Both may be nested as the arguments and results are.
-    For a CellList, example `i` goes to Cell `i`. Each example may take its own branches and number of trips."""
+    For a CellList, example `i` goes to Cell `i`. Each example may take its own branches and number of iterations."""
 
 def vsplit(input: Any, indices_or_sections: Any) -> tuple[Tensor, ...]:
     """Applies `tensor_split` along axis 0."""

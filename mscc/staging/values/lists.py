@@ -84,9 +84,7 @@ def stack_rows(stage: Stage, items: Sequence[Any], pattern: Pattern) -> Rows:
     describe, types = Describer(stage, None), [value.type for value in placeholders(pattern)]
     if isinstance(pattern, Dynamic) and items and all(isinstance(item, bool | int | float) for item in items):
         return Rows(pattern, len(items), [stage.read(Tensor(list(items), pattern.dtype))], len(items))
-    pieces = [[p.zeros(type.with_shape((0, *type.shape)))] for type in types]
-    if items:
-        pieces = [[] for _ in types]
+    pieces = [[] if items else [p.zeros(type.with_shape((0, *type.shape)))] for type in types]
     count: Dim = 0
     most: int | None = 0
     for item in items:
