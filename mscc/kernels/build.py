@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from mscc import primitives as p
 from mscc.ir import Block, Device, Entry, Function, Op, Value
 from mscc.ir.nodes import values_in
+from mscc.kernels.aliasing import Aliases
 from mscc.kernels.buffers import Access, Buffer, Role
 from mscc.kernels.fusion import fuse
 from mscc.kernels.graph import KernelGraph
@@ -33,6 +34,9 @@ def build_graphs(entries: Sequence[Entry], target: Device = Device.CPU) -> list[
         entry.function: KernelGraph(entry.name, graph_id, device=target, team=entry.function.team)
         for graph_id, entry in enumerate(everything)
     }
+    aliases = Aliases(entries)
+    for callee in callees:
+        graphs[callee].aliases = aliases.of(callee)
     # Inside a kernel there is only one memory.
     placement, unplaced = Placement(everything if target is Device.GPU else []), Placement([])
     for entry in everything:
@@ -66,7 +70,13 @@ class _GraphBuilder(NodeBuilder):
     def fill(self, entry: Entry, *, is_callee: bool) -> None:
         graph = self._graph
         graph.dims = [self._parameter(dim, Role.DIM) for dim in entry.dims]
-        graph.inputs = self._inputs(graph, entry.inputs, is_callee=is_callee)
+        inputs = [value for position, value in enumerate(entry.inputs) if position not in graph.aliases.values()]
+        graph.inputs = self._inputs(graph, inputs, is_callee=is_callee)
+        in_place = {}
+        for position, source in graph.aliases.items():
+            param, device = entry.inputs[source], self._placement.of((entry.function, position))
+            in_place[position] = Buffer(param.type, param.name or "state", Role.OUTPUT, device=device)
+            self.accesses[param] = in_place[position].whole
         buffers = [self._parameter(value, Role.WEIGHT) for value in entry.weight_params]
         graph.weights = dict(zip(buffers, entry.weights, strict=True))
         graph.updated = [buffers[entry.weights.index(weight)] for weight in entry.updated]
@@ -81,7 +91,9 @@ class _GraphBuilder(NodeBuilder):
             device = self._placement.of((entry.function, position))
             name = value.name or ("out" if len(entry.outputs) == 1 else f"out{position}")
             sizes = [size for size in values_in(value.shape) if self.accesses[size].buffer not in known_to_caller]
-            if not sizes or (not is_callee and all(self._follows_from_dims(size, graph) for size in sizes)):
+            if position in in_place:
+                graph.outputs.append(in_place[position])
+            elif not sizes or (not is_callee and all(self._follows_from_dims(size, graph) for size in sizes)):
                 graph.outputs.append(Buffer(self.type(value), name, Role.OUTPUT, device=device))
                 self.steps.append(Copy(graph.outputs[-1], self.materialize(value, device)))
             elif is_callee:
@@ -96,7 +108,8 @@ class _GraphBuilder(NodeBuilder):
                 published.append(graph.outputs[-1].whole)
         if published:
             self.steps.append(Publish(published, [], None))
-        self._assign_together(graph.updated, entry.updates)
+        finals = [*entry.updates, *(entry.outputs[position] for position in in_place)]
+        self._assign_together([*graph.updated, *in_place.values()], finals)
         # Fusion may have moved one of the copies into the weights ahead of a step that can run out of memory.
         steps = self._fused(self.steps)
         graph.add_steps(sorted(steps, key=lambda step: isinstance(step, Copy) and step.target.role is Role.WEIGHT))
@@ -206,8 +219,12 @@ class _GraphBuilder(NodeBuilder):
         return self.contiguous(value, Device.CPU if is_passed_by_value else Device.GPU)
 
     def _opaque(self, op: Op) -> None:
-        operands = [self._operand(op, position) for position in range(len(op.operands))]
+        aliases = self._graphs[op.attrs["callee"]].aliases if "callee" in op.attrs else {}
+        operands = [self._operand(op, at) for at in range(len(op.operands)) if at not in aliases.values()]
         results = self.define_all(op.results)
+        for position, source in aliases.items():
+            result = results[position]
+            self.steps.append(Copy(result, self.materialize(op.operands[source], result.device), for_update=True))
         if isinstance(op.operator, p.Effect):
             step: Step = EffectCall(operands, results, op.location, effect=op.operator, action=op.attrs["action"])
         else:

@@ -13,7 +13,7 @@ from mscc.ir import Device, Op, Shape, TensorType, Value, Weight
 from mscc.ir.dtypes import Array
 from mscc.kernels.buffers import Buffer, Role
 from mscc.kernels.nodes import NodeBuilder
-from mscc.kernels.steps import Copy, Kernel, Step, all_steps
+from mscc.kernels.steps import Copy, GraphCall, Kernel, Step, all_steps
 
 
 @dataclass(eq=False)
@@ -33,6 +33,8 @@ class KernelGraph:
     updated: list[Buffer] = field(default_factory=list)
     # Each result has the caller's buffer, or a temporary that `Publish` hands over.
     outputs: list[Buffer] = field(default_factory=list)
+    # A callee's caller fills the outputs at these positions with the arguments at those, which `inputs` leaves out.
+    aliases: dict[int, int] = field(default_factory=dict)
     # Each size of an output that follows from the dims has a primitive's name, and its operands.
     formulas: dict[Buffer, tuple[str, Shape]] = field(default_factory=dict)
     execution_order: list[Step] = field(default_factory=list)
@@ -42,6 +44,20 @@ class KernelGraph:
     def steps(self) -> Iterator[Step]:
         """Yield every step of the execution order, those inside branches and loops too."""
         return all_steps(self.execution_order)
+
+    def steps_with_callees(self) -> Iterator[Step]:
+        """Yield every step of this graph, and of each graph that it calls, however indirectly."""
+        seen, pending = {self}, [self]
+        while pending:
+            for step in pending.pop().steps():
+                yield step
+                if isinstance(step, GraphCall) and step.callee not in seen:
+                    seen.add(step.callee)
+                    pending.append(step.callee)
+
+    @property
+    def in_place_outputs(self) -> list[Buffer]:
+        return [self.outputs[position] for position in self.aliases]
 
     def add_steps(self, steps: Sequence[Step]) -> None:
         self.default_order += steps

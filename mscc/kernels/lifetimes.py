@@ -3,22 +3,26 @@
 Steps are numbered from the last to the first, one arm of a branch after the other. A lifetime is a few ranges of those
 numbers, so the cost follows the size of the program, and not the number of pairs of buffers that are live together.
 
-A step that may fail or run out of memory, or a loop that may be interrupted, counts as reading every weight, so a call
-that fails has changed none of them.
+A call that fails must have changed no weight. So a step that may fail or run out of memory, or a loop that may be
+interrupted, counts as reading every weight that has no undo log (`undo.py`). A step that prints or calls back reads
+the others too, since Python may look at them before anything is rolled back.
 """
 
 from __future__ import annotations
 
 from bisect import bisect_left, insort
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cache
 
+from mscc import primitives as p
 from mscc.kernels.allocation import late_allocations
 from mscc.kernels.buffers import Buffer, Role
 from mscc.kernels.duration import is_interruptible
 from mscc.kernels.graph import KernelGraph
 from mscc.kernels.spans import Spans
-from mscc.kernels.steps import Branch, Copy, Kernel, Kind, Loop, Step
+from mscc.kernels.steps import Branch, Copy, EffectCall, GraphCall, Kernel, Kind, Loop, Start, Step
+from mscc.kernels.undo import loggable_weights
 
 TEMPORARY = (Role.TEMPORARY, Role.GROWING)
 
@@ -64,7 +68,10 @@ class Liveness:
         self.numbers: dict[Step, int] = {}
         self.now = 0
         self._graph = graph
-        self._updated, self._dead_weights = set(graph.updated), set(graph.updated)
+        self._updated = set(graph.updated)
+        self._loggable: set[Buffer] = outer._loggable if outer else loggable_weights(graph)
+        self._dead_weights, self._dead_loggable = self._updated - self._loggable, set(self._loggable)
+        self._runs_python: Callable[[KernelGraph], bool] = outer._runs_python if outer else cache(_runs_python)
         self._read_first: dict[Loop, list[Buffer]] = outer._read_first if outer else {}
         self._late_allocations: set[Step] = outer._late_allocations if outer else late_allocations(graph)
         self._live_since: dict[Buffer, int] = {}
@@ -93,12 +100,13 @@ class Liveness:
             if is_live:
                 self._live_since[buffer] = self.now
                 self._dead_weights.discard(buffer)
+                self._dead_loggable.discard(buffer)
                 continue
             since, lifetime = self._live_since.pop(buffer), self.lifetimes[buffer]
             lifetime.live.add(since, self.now)
             lifetime.held.add(since, self.now)
             if buffer in self._updated:
-                self._dead_weights.add(buffer)
+                (self._dead_loggable if buffer in self._loggable else self._dead_weights).add(buffer)
 
     def _region(self, steps: list[Step]) -> dict[Buffer, bool]:
         """Walk a region, go back to what is live at its end, and return what differs at its start."""
@@ -134,6 +142,13 @@ class Liveness:
         reads, written = self._planned(step.reads()), self._planned(step.writes())
         if step.may_fail or step in self._late_allocations:
             reads += self._dead_weights
+        if self._dead_loggable and (
+            self._runs_python(step.callee) if isinstance(step, GraphCall) else _returns_from_python(step)
+        ):
+            reads += self._dead_loggable
+        if isinstance(step, Start):  # A collective may still be writing its result while a log is rolled back.
+            for result in written:
+                self._interfere(result, [*self._loggable, *self._graph.in_place_outputs])
         for buffer in (*reads, *written):
             self.lifetimes[buffer].held.add(self.now, self.now + 1)
         for target in written:
@@ -156,9 +171,20 @@ class Liveness:
         for target in written:
             reusable = dying if target in defined and target.type.size == kernel.size else []
             self.affinities += ((1, target, source) for source in reusable)
-            for other in {*reads, *written}.difference([target, *reusable]):
-                self.lifetimes[target].interferences.add(other)
-                self.lifetimes[other].interferences.add(target)
+            self._interfere(target, {*reads, *written}.difference([target, *reusable]))
+
+    def _interfere(self, buffer: Buffer, others: Iterable[Buffer]) -> None:
+        for other in others:
+            self.lifetimes[buffer].interferences.add(other)
+            self.lifetimes[other].interferences.add(buffer)
+
+
+def _returns_from_python(step: Step) -> bool:
+    return isinstance(step, EffectCall) and step.effect is not p.fail
+
+
+def _runs_python(graph: KernelGraph) -> bool:
+    return any(map(_returns_from_python, graph.steps_with_callees()))
 
 
 def _read_in_step(kernel: Kernel) -> set[Buffer]:

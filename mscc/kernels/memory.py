@@ -17,6 +17,7 @@ from mscc.kernels.graph import KernelGraph
 from mscc.kernels.lifetimes import TEMPORARY, Liveness
 from mscc.kernels.spans import Packer, Spans
 from mscc.kernels.steps import Copy, Step
+from mscc.kernels.undo import UndoPlan, plan_undo
 
 ALIGNMENT = 64
 # A swap keeps its buffers from being coalesced with an output or a weight, which a small copy does not repay.
@@ -42,6 +43,7 @@ class MemoryPlan:
     # Each storage that takes part in a swap may end up at the address of any other in its group.
     swap_groups: dict[Buffer, set[Buffer]] = field(default_factory=dict)
     arena_sizes: dict[Device, ArenaSize] = field(default_factory=lambda: {device: ArenaSize() for device in Device})
+    undo: UndoPlan = field(default_factory=UndoPlan)
 
     def storage_of(self, buffer: Buffer) -> Buffer:
         """Return the representative of the buffers that were coalesced with this one."""
@@ -67,7 +69,13 @@ def is_worth_swapping(copy: Copy) -> bool:
 
 
 def plan_memory(graph: KernelGraph) -> MemoryPlan:
-    return _Planner(graph).run()
+    plan = _Planner(graph).run()
+    plan.undo = plan_undo(graph, plan.storage_of, lambda callee: _Planner(callee).run().storage_of)
+    for log in plan.undo.logs.values():  # A log is held for the whole call, so it follows everything else.
+        size = plan.arena_sizes[log.memory.device]
+        plan.offsets[log.memory] = size.arena_bytes
+        size.arena_bytes += _aligned_bytes(log.memory)
+    return plan
 
 
 class _Planner:

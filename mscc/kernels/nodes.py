@@ -177,7 +177,9 @@ class NodeBuilder:
     def _see(self, value: Value, access: Access) -> None:
         """One element of a larger buffer is loaded at once, so that it can serve as a size or a condition."""
         is_element = access.type.size == 1 and not access.buffer.is_scalar and access.buffer.device is Device.CPU
-        self.accesses[value] = self._dense_copy(access, Device.CPU, value.name) if is_element else access
+        if is_element or (value in self.write_backs.copied_views and not access.buffer.is_everywhere):
+            access = self._dense_copy(access, access.buffer.device, value.name)
+        self.accesses[value] = access
 
     def _view(self, view: p.View, op: Op, attrs: dict[str, Any]) -> None:
         source = self.accesses[op.operands[0]]
@@ -293,6 +295,10 @@ class NodeBuilder:
         if is_slice:
             self.store(window, new, accumulate=accumulate)
             return
+        for at, index in enumerate(tensors):
+            if index.buffer.role is Role.CONSTANT and target.buffer.device is Device.GPU:
+                # The host may have to pass it to an undo log, and has no address for a constant on the GPU.
+                tensors[at] = Access(self._dense_copy(index.buffer.whole, Device.GPU).buffer, index.layout)
         rank, shape = indices[0].rank, window.layout.shape
         order = p.index_axes_first(len(shape), rank, axes)
         count, size = (product(shape[axis] for axis in part) for part in (order[:rank], order[rank:]))

@@ -116,4 +116,9 @@ def format_plan(graph: KernelGraph, plan: MemoryPlan) -> str:
                 else f"{storage.role.name.lower()} {storage.name}"
             )
         lines.append(f"  {names([buffer])}: {buffer.type} in {'GPU ' if storage.device is Device.GPU else ''}{where}")
+    for weight, log in plan.undo.logs.items():
+        arena = "GPU arena" if weight.device is Device.GPU else "arena"
+        lines.append(
+            f"  undo log of {weight.name}: {log.memory.type.size} bytes in {arena} + {plan.offsets[log.memory]}"
+        )
     return "\n".join(lines)

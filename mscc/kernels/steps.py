@@ -225,6 +225,12 @@ class GraphCall(Opaque):
         yield from super().reads()
         yield from buffers_in(self.examples)
 
+    def defines(self) -> list[Buffer]:
+        return [result for position, result in enumerate(self.results) if position not in self.callee.aliases]
+
+    def updates(self) -> list[Buffer]:
+        return [self.results[position] for position in self.callee.aliases]
+
 
 @dataclass(eq=False, kw_only=True)
 class EffectCall(Opaque):

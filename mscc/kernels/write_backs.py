@@ -1,4 +1,4 @@
-"""Makes a write to a view happen in the buffer of the view's source.
+"""Keeps views from costing a write a copy of the whole tensor, or of the whole view.
 
 The IR has no mutation, so `cache[layer][:, t] = k` reads a part, changes it, and writes it back:
 
@@ -6,10 +6,14 @@ The IR has no mutation, so `cache[layer][:, t] = k` reads a part, changes it, an
     changed = scatter(row, k, t)              new[layer, :, t] = k
     new = write_slice(cache, changed, layer)  `changed` is a view of `new`
 
-Lowered one by one, these would copy the row out and back.
+Lowered one by one, these would copy the row out and back. And a view that is read after a write to its source, as in
+`x[i], x[j] = x[j], x[i]`, would keep all of the old source alive, so a small one is copied when it is taken.
 """
 
 from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
 
 from mscc import primitives as p
 from mscc.ir import Block, Device, Op, Value
@@ -19,6 +23,8 @@ from mscc.primitives import Strided
 _WRITES = (p.scatter, p.write_slice)
 # These views show every element of their operand once.
 _BIJECTIONS = (p.reshape, p.permute)
+# A view is worth copying if its source has at least this many times its elements.
+_MIN_SOURCE_RATIO = 16
 
 
 def _before_rearranging(value: Value) -> Value:
@@ -32,6 +38,41 @@ def _stores_a_window(op: Op) -> bool:
     return is_window and not op.attrs["accumulate"]
 
 
+def _is_view(op: Op) -> bool:
+    return isinstance(op.operator, p.View) or (op.operator is p.gather and op.operands[1].rank == 0)
+
+
+def _overwritten_by(op: Op) -> list[Value]:
+    """Return the tensors whose storage the operation would like to write in place."""
+    if op.operator in _WRITES:
+        return [_before_rearranging(op.operands[0])]
+    inner = (each for region in op.regions for each in region.walk() if each.operator in _WRITES)
+    if not (isinstance(op.operator, p.Call) or any(inner)):
+        return []
+    types = {result.type for result in op.results}
+    return [_before_rearranging(value) for value in op.uses() if value.type in types]
+
+
+def _views_outliving_writes(block: Block) -> Iterator[Value]:
+    """Yield the block's small views that are read after a write to their source."""
+    sources: dict[Value, Value] = {}
+    # This counts only the writes that come after each view is taken.
+    unwritten: dict[Value, list[Value]] = defaultdict(list)
+    stale: set[Value] = set()
+    for op in block.ops:
+        if op.operator not in _WRITES:  # Whatever a region reads, it may read after its own writes.
+            stale.update(view for x in _overwritten_by(op) for view in unwritten.pop(x, ()))
+        yield from stale.intersection(op.uses()) if stale else ()
+        if op.operator in _WRITES:
+            stale.update(unwritten.pop(_overwritten_by(op)[0], ()))
+        elif _is_view(op):
+            source = sources[op.result] = sources.get(op.operands[0], op.operands[0])
+            size, whole = op.result.type.size, source.type.size
+            if isinstance(size, int) and isinstance(whole, int) and size * _MIN_SOURCE_RATIO <= whole:
+                unwritten[source].append(op.result)
+    yield from stale.intersection(block.results)
+
+
 class WriteBacks:
     """Advises the builder of one function, whose table of `accesses` it shares."""
 
@@ -42,7 +83,9 @@ class WriteBacks:
         self._transposed = {_before_rearranging(op.result) for op in body.walk() if op.operator is p.permute}
         # The buffer of each key equals this buffer, apart from the elements that the key shows.
         self._originals: dict[Value, Buffer] = {}
+        self.copied_views: set[Value] = set()
         for block in (body, *(region for op in body.walk() for region in op.regions)):
+            self.copied_views.update(_views_outliving_writes(block))
             written = {op.result for op in block.ops if op.operator in _WRITES}
             for op in filter(_stores_a_window, block.ops):
                 if (part := _before_rearranging(op.operands[1])) in written:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 from mscc import primitives as p
 from mscc.ir import Device, Dim, Shape, Weight, product, substitute
@@ -31,6 +31,7 @@ from mscc.loops.ir import Address, Apply, Assign, Comment, Do, Expr, If, Index, 
 from mscc.loops.module import Argument, Driver, Formula, Module, Section, Site, Storage
 from mscc.loops.operands import Operands
 from mscc.loops.preallocate import after_first_update, reservations
+from mscc.loops.undo import UndoLogs
 
 
 class Shared:
@@ -69,17 +70,6 @@ class Shared:
         return self._constants[key]
 
 
-def _steps_from(graph: KernelGraph) -> Iterator[Step]:
-    """Yield the steps of `graph`, and of the graphs that it calls."""
-    seen, pending = {graph}, [graph]
-    while pending:
-        for step in pending.pop().steps():
-            yield step
-            if isinstance(step, GraphCall) and step.callee not in seen:
-                seen.add(step.callee)
-                pending.append(step.callee)
-
-
 def _changed_by(loop: Loop) -> set[Buffer] | None:
     """Return what the loop writes, or None if it makes a call, which might come back to this loop."""
     return None if any(isinstance(step, GraphCall) for step in all_steps(loop.body)) else set(loop.writes())
@@ -95,6 +85,7 @@ class Lowering:
         self._shared = shared
         self._vars: dict[Buffer, Var] = {}
         self._operands = Operands(self._var)
+        self._undo = UndoLogs(graph, self._plan, self._operands)
         self._declared = set(graph.dims)
         self._write_counts = Counter(buffer for step in graph.steps() for buffer in step.writes())
         # The loops around the current step, each with what it may change and the statements that go just before it.
@@ -136,19 +127,20 @@ class Lowering:
 
     def driver(self) -> Driver:
         graph, numbers = self._graph, self._shared.weight_numbers
-        body = self._body()
+        body = self._undo.around(self._body())
         used = dict(self._vars)
         return Driver(
             name=graph.name,
             dims=[self._var(dim) for dim in graph.dims],
             inputs=[self._argument(buffer) for buffer in graph.inputs],
-            outputs=[self._argument(buffer) for buffer in graph.outputs],
+            outputs=[*map(self._argument, graph.outputs), *(Argument(log, 0, ()) for log in self._undo.params)],
             weights=[(used[buffer], numbers[weight]) for buffer, weight in graph.weights.items() if buffer in used],
             storage=self._storage(Device.CPU),
             updated_weights=[numbers[graph.weights[buffer]] for buffer in graph.updated],
             body=body,
             may_run_long=may_run_long(graph),
-            is_collective=self._shared.has_collectives and any(isinstance(step, Start) for step in _steps_from(graph)),
+            is_collective=self._shared.has_collectives
+            and any(isinstance(step, Start) for step in graph.steps_with_callees()),
         )
 
     def _body(self) -> list[Statement]:
@@ -183,6 +175,7 @@ class Lowering:
     def _section(self, group: list[Step]) -> list[Statement]:
         module, step, known = self._shared.module, group[0], len(self._shared.module.kernels)
         statements = self._together(group) if len(group) > 1 else self._declaring(step.defines(), self._step(step))
+        statements = [*(save for each in group for save in self._undo.saves(each)), *statements]
         if not step.regions:
             module.sections.append(Section(self._graph, group, statements, module.kernels[known:], self._operands.dims))
         return statements
@@ -262,7 +255,7 @@ class Lowering:
     def _call(self, step: GraphCall, addresses: list[Address], shapes: list[Shape]) -> Statement:
         callee = self._shared.driver_numbers[step.callee]
         if step.examples is None:
-            return Try(callee, list(addresses))
+            return Try(callee, [*addresses, *self._undo.arguments(step)])
         example, mapped = Var("example"), [*step.mapped, *[True] * len(step.results)]
         arguments: list[Expr] = [
             Address(address.target, example.dim * self._operands.dims(product(shape[1:]))) if has_axis else address

@@ -26,7 +26,13 @@ def after_first_update(graph: KernelGraph, plan: MemoryPlan) -> tuple[int, set[S
     order, weights, late = graph.execution_order, set(graph.updated), late_allocations(graph)
 
     def writes_weight(step: Step) -> bool:
-        return not plan.removes(step) and any(plan.storage_of(buffer) in weights for buffer in step.writes())
+        """Tell whether it changes a weight for good. A write that is logged can be undone."""
+        return any(
+            storage in weights and storage not in plan.undo.logged_writes.get(each, ())
+            for each in all_steps([step])
+            if not (each.regions or plan.removes(each))
+            for storage in map(plan.storage_of, each.writes())
+        )
 
     first = next((at for at, step in enumerate(order) if weights and writes_weight(step)), len(order))
     checked = max((at + 1 for at, step in enumerate(order) if step.may_fail), default=0)

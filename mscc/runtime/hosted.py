@@ -83,7 +83,10 @@ class _Effects(threading.local):
             self.published = [array.copy() for array in arrays]
             return
         operand_count = self.sites[site].operand_count
-        results = self._around(self.sites[site].action.run, [array.copy() for array in arrays[:operand_count]])
+        action = self.sites[site].action
+        # A raise lets no other thread pass, since the weights are rolled back only after it.
+        around = self._around if action.error is None else directly
+        results = around(action.run, [array.copy() for array in arrays[:operand_count]])
         for target, result in zip(arrays[operand_count:], results, strict=True):
             np.copyto(target, result)
 

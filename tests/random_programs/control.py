@@ -88,6 +88,51 @@ def update(w):
     return True
 
 
+def _subscripts(w, t):
+    """One or two subscripts that mix every kind of index, and the type of the part that they address."""
+    text, shape = "", list(t.shape)
+    if len(shape) > 1 and w.chance(4):
+        axis = w.pick(range(len(shape)))
+        text = subscript(axis, position(w, shape.pop(axis)))
+    count, items, sizes, integers, has_tensor = w.pick((2, 1, 5, 3)), [], [], [], False
+    for axis, size in enumerate(shape):
+        kind = w.pick(("all", "position", "tensor", "window", "all"))
+        if kind == "position":
+            items.append(position(w, size))
+        elif kind == "tensor":
+            items.append(f"{w.leaf(Type('int32', (count,)))} % {size} - {w.pick((0, size))}")
+            has_tensor = True
+        else:
+            item, length = window(w, part := w.pick((1, size // 3)))
+            is_window = kind == "window" and length <= size
+            items.append(item if is_window else ":")
+            sizes.append(part if is_window else size)
+        if kind in ("position", "tensor"):
+            integers.append(axis)
+    if has_tensor:
+        sizes.insert(integers[0] if integers[-1] - integers[0] < len(integers) else 0, count)
+    return f"{text}[{', '.join(items)}]", t.shaped(*sizes)
+
+
+def cached(w):
+    """Writes a part of a Parameter, and reads one before or after."""
+    t = w.some_type()
+    if not t.rank or {0, OPEN} & set(t.shape) or len(w.functions) > 1:
+        return False
+    known = [name for name, other in w.parameters.items() if other == t]
+    name = w.pick(known) if known and not w.chance(2) else w.fresh("p")
+    w.parameters[name] = t
+    (read, read_type), (written, part) = _subscripts(w, t), _subscripts(w, t)
+    operator = "+=" if t.is_wide_float and w.chance(3) else "="
+    value = w.value(narrower(w, part))
+    if reads_first := w.chance(5):
+        w.let(read_type, f"{name}{read}.copy()")
+    w.line(f"{name}{written} {operator} {value}")
+    if not reads_first:
+        w.let(read_type, f"{name}{read}.copy()")
+    return True
+
+
 def assertion(w):
     """It holds, but it is an effect, around which less may move."""
     name = w.pick(list(w.variables())[:4])

@@ -1,5 +1,6 @@
 """Compiles a batch of programs into one library, runs it in processes that may crash, and compares the results."""
 
+import contextlib
 import functools
 import gc
 import os
@@ -24,6 +25,7 @@ from mscc.toolchain import compiler, lower_entries, resolve_cpu
 from mscc.toolchain.cache import cached_library
 from mscc.toolchain.compiler import CPU_LEVELS, find_compiler
 from mscc.toolchain.cuda import CudaPlatform
+from random_programs.programs import BLOWN, FUSE
 from random_programs.reference import FORMATS, MARGIN
 from random_programs.thresholds import lower_thresholds
 from random_programs.writer import OPEN
@@ -175,12 +177,24 @@ def _run(executable, module, number, staged, program, calls):
             executable.bind_on_gpu(weight, on_gpu[weight.name])
         else:
             executable.bind(weight, state[weight.name])
+
+    def parameters():
+        return state | {name: x.get() for name, x in on_gpu.items()}
+
     for turn, each in enumerate(calls, 1):
         inputs = [x.copy() for x in each.inputs]
-        arrays = call(*(x.view(np.uint16) if is_bfloat16(x.dtype) else x for x in inputs))
+        arguments = [x.view(np.uint16) if is_bfloat16(x.dtype) else x for x in inputs]
+        if program.inputs and program.inputs[-1][0] == FUSE:
+            before = {name: x.tobytes() for name, x in parameters().items()}
+            with contextlib.suppress(AssertionError):
+                call(*arguments[:-1], np.array(BLOWN, np.int32))
+                return f"wrong number: call {turn} passed an assertion that does not hold"
+            if changed := [name for name, x in parameters().items() if x.tobytes() != before[name]]:
+                return f"wrong number: call {turn} failed, and changed {changed[0]}"
+        arrays = call(*arguments)
         results = unpack(staged.outcome, (Value(TensorType.of(x), data=x) for x in arrays))[0]
         found = {f"result {at}": x.asnumpy() for at, x in enumerate(results)}
-        found |= state | {name: x.get() for name, x in on_gpu.items()}
+        found |= parameters()
         for (name, got), wanted in zip(found.items(), each.expected, strict=True):
             if problem := mismatch(got, wanted):
                 return f"wrong number: in call {turn}, {name} {problem}"

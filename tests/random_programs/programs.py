@@ -18,6 +18,8 @@ _TRANSFORMS = (c.gradient, c.mapped, c.gradient, c.mapped, c.tangent, c.called, 
 _EVERYDAY = (*_ARITHMETIC, *_VIEWS, *_OTHERS)
 _WRITES = (c.assignment, c.write, c.update, c.exchange, c.handover)
 _CONTROL = (c.assignment, *_WRITES, c.branch, c.loop, c.loop, c.branch, c.loop, c.departure, c.departure, c.assertion)
+# A program that has this input fails at its very end if the input has this value, which no random one has.
+FUSE, BLOWN = "fuse", 77
 _WIDE = ("float32", "float32", "float32", "float64")
 _AWKWARD = (3, 2, 5, 8, 17, 4, 16, 33, 7, 12, 40, 70, 1)
 
@@ -57,6 +59,14 @@ THEMES = {
         (_AWKWARD[:7],) * 3,
         ((40, 64, 130), (33, 48), (3, 9)),
         (1, 2, 2, 0),
+    ),
+    "state": Theme(
+        (*_ARITHMETIC, e.indexed, e.gathered, e.sliced, e.scattered, c.called),
+        (*[c.cached] * 6, c.update, c.write, c.assignment, c.handover, c.branch, c.loop, c.loop, c.assertion),
+        ("float32", "float32", "float64", "int32", "float16", "int8"),
+        ((9, 17, 33), (2, 3, 8), (4, 5, 1)),
+        ((70, 300), (3, 8), (16, 5)),
+        (3, 2, 3, 1, 4),
     ),
     "transforms": Theme(
         (*_EVERYDAY, *_ARITHMETIC, *_TRANSFORMS),
@@ -210,6 +220,9 @@ def write_program(draw, themes, *, is_large):
     names = list(w.variables(own=True))
     results = [name for name in names if name in w.unused or w.chance(1)] or names[:1]
     inputs, opening_lines = _with_open_size(w) if w.open_size else (w.functions[0].params, [])
+    if w.parameters and w.chance(6):
+        inputs = {**inputs, FUSE: Type("int32", ())}
+        w.line(f"assert {FUSE} != {BLOWN}")
     lines = [
         f"def program({', '.join(inputs)}):",
         *(f"    {line}" for line in opening_lines),

@@ -58,7 +58,7 @@ class Tensor:
         return self.data
 
     def become(self, other):
-        vars(self).update(vars(other))
+        vars(self).update({name: item for name, item in vars(other).items() if name != "taken_from"})
 
     def __bool__(self):
         return bool(self.decided())
@@ -68,7 +68,9 @@ class Tensor:
 
     def __getitem__(self, index):
         index = _plain(index)
-        return rearranged(lambda x: x[index], self)
+        part = rearranged(lambda x: x[index], self)
+        part.taken_from = self, index
+        return part
 
     def __setitem__(self, index, update):
         index = _plain(index)
@@ -79,6 +81,9 @@ class Tensor:
             return old
 
         self.become(rearranged(written, copy.copy(self), self.like(update)))
+        # Programs write only to views that they have just taken, as in `x[i][j] = y`.
+        if (taken_from := vars(self).get("taken_from")) is not None:
+            taken_from[0][taken_from[1]] = self
 
     def copy(self):
         return rearranged(lambda x: x, self)

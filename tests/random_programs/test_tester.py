@@ -32,6 +32,7 @@ FAULTS = {
     "a lost task": ("targets/cpu/schedule.py", "task, 1, tasks.dim,", "task, 2, tasks.dim,", "tensors", "avx2"),
     "an unmasked arm": ("transforms/per_example.py", "_where(condition, first, second)", "first", "lanes", "avx2"),
     "a write before a read": ("kernels/fusion.py", "*readers.pop(buffer, ()), ", "", "control", "generic"),
+    "a write that stays": ("loops/undo.py", "window.width, len", "window.width - 1, len", "state", "generic"),
     "a missing barrier": (
         "targets/cuda/persistent_driver.py",
         "not (statements and is_shared)",

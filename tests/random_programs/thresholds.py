@@ -17,6 +17,8 @@ _LOWERED = {
     "kernels.nodes": {"_FEW_ROWS": 3, "_MIN_PADDED_SIZE": 2, "_COPIED_WHOLE_BYTES": 64},
     # Tensors on both sides of it must be common, since only the smaller ones let a copy move ahead of a kernel.
     "kernels.memory": {"_MIN_SWAPPED_BYTES": 128},
+    "kernels.undo": {"MIN_LOGGED_BYTES": 16},
+    "kernels.write_backs": {"_MIN_SOURCE_RATIO": 3},
     "kernels.build": {"_MIN_GATHERING_COLS": 2},
     "targets.cpu.schedule": {"WORK_PER_TASK": 64, "_MAX_INLINED_WORK": 64},
     "targets.cpu.nest": {"SUM_BLOCK_COLS": 32, "_CACHED_ELEMENTS": 64, "_MIN_PIECE": 2},

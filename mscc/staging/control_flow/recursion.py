@@ -70,6 +70,8 @@ class Recursion:
                 self._close_over(block)
                 self._is_being_built = False
                 return
+            if (self._arguments, self._state) != (before[0], before[2]):
+                self._captures = []  # Some have just become parameters, and a stale one would keep a tensor alive.
         raise Refusal(
             f"the arguments or results of the recursive function `{self._function.name}` keep changing their form"
         )

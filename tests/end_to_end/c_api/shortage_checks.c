@@ -77,5 +77,6 @@ int main(void) {
   check(robot_train);
   check(robot_select);
   check(robot_branch);
+  check(robot_cached);
   return 0;
 }

@@ -37,6 +37,13 @@ def branch(x):
     if x.max() < seen[0]:
         ops.assign_add(weights[0], ops.softmax(x @ weights[0], 0).std(0))
     return ops.tanh(x @ weights[0]).sum(0).max()
+
+def cached(x):
+    for row in range(x.shape[0] // 8):
+        weights[1][:, row] = x[row, 0]
+    kept = x[x @ weights[1][:24, :24] > 0]
+    weights[1][3, 5:9] += 1
+    return ops.sort(kept)[0].sum() + ops.tanh(x @ weights[1][:24]).sum()
 """
 
 
@@ -44,7 +51,7 @@ def branch(x):
 @pytest.mark.parametrize("target", ["cpu", "cuda"])
 def test_memory_runs_out_at_each_allocation_in_turn(tmp_path, target):
     program = write_program(tmp_path / "robot.py", PROGRAM)
-    entries = (f"{name}(f32[N,24])" for name in ("train", "select", "branch"))
+    entries = (f"{name}(f32[N,24])" for name in ("train", "select", "branch", "cached"))
     flags = ("--embed-weights", f"--target={target}")
     folder = compile_to(tmp_path / "robot", program, *entries, flags=flags, MSCC_CUDA_EMULATE=1)
 

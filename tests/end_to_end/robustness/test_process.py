@@ -22,7 +22,7 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's t
 def test_ctrl_c_ends_every_kind_of_endless_call_and_changes_no_parameter():
     presses = dict(line.split() for line in lines_of("interrupts.py", MSCC_NUM_THREADS="2"))
     assert presses.pop("own_handler") == "2"
-    assert len(presses) == 7 and set(presses.values()) == {"1"}
+    assert len(presses) == 8 and set(presses.values()) == {"1"}
 
 
 @linux_only

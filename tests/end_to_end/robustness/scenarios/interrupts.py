@@ -13,7 +13,7 @@ import numpy as np
 import mscc as ms
 from mscc import Tensor, ops
 
-weight = ms.Parameter(np.ones(64, np.float32))
+weight = ms.Parameter(np.ones(4096, np.float32))
 # Each function returns for ENDS, which compiles it, and not for ENDLESS.
 ENDS, ENDLESS = 1, -1
 
@@ -28,6 +28,13 @@ def training(left):
     ops.assign_add(weight, 1)
     while left != 0:
         ops.assign(weight, weight * 0.5 + 3)
+        left = left - 1
+    return left
+
+
+def generating(left):
+    while left != 0:
+        weight[left % 4096] += 1
         left = left - 1
     return left
 
@@ -76,6 +83,9 @@ def printing(left):
         left = left - 1
 
 
+CASES = training, generating, counted, across_threads, in_lanes, in_the_last_example, recursion, printing
+
+
 @contextlib.contextmanager
 def pressing_ctrl_c():
     """Once this thread has worked for a while, however busy the machine is; and again until the block ends."""
@@ -120,7 +130,7 @@ def main(package=None):
         sys.path.insert(0, package)
         print("package", presses_to_end(__import__("endless").count_down))
         return
-    for function in (training, counted, across_threads, in_lanes, in_the_last_example, recursion, printing):
+    for function in CASES:
         with contextlib.redirect_stdout(io.StringIO()):
             presses = presses_to_end(compiled(function))
         print(function.__name__, presses)
