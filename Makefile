@@ -11,7 +11,7 @@ SEED ?= 0
 FUZZ ?=
 TESTER = PYTHONPATH=tests $(BIN)/python -m random_programs --count $(COUNT) --seed $(SEED) $(FUZZ)
 PEERS ?= build/peers
-ON_BOTH_TARGETS := tests/ir tests/primitives tests/transforms tests/passes tests/kernels tests/functional \
+ON_BOTH_TARGETS := tests/ir tests/primitives tests/transforms tests/passes tests/kernels tests/loops tests/functional \
 	tests/ops/test_ops_compiled.py tests/staging/test_jit_control_flow.py \
 	tests/staging/test_jit_dynamic_sizes.py tests/staging/test_jit_fallback.py tests/tensors/test_jit_writes.py
 FASHION_MNIST ?= /usr/share/datasets/fashion-mnist

@@ -32,16 +32,20 @@ class Expressions:
         self.names[var] = "tile" if var.record == "Tile" else self.namer.fresh(var.name)
         return self.names[var]
 
-    def declare(self, var: Var, *, is_param: bool = False, is_restricted: bool = False) -> str:
+    def declare(
+        self, var: Var, *, is_assignable: bool = False, is_restricted: bool = False, is_reference: bool = False
+    ) -> str:
         name, type_name = self.introduce(var), syntax.scalar_type(var.dtype)
         if var.record:
             return f"Tile<{type_name}> {name}" if var.record == "Tile" else f"{var.record} {name}"
         if var.lanes > 1:
             self.vector_types.add((var.dtype, var.lanes))
             type_name = syntax.vector_type(var.dtype, var.lanes)
-        const = "" if var.mutable or (is_param and not var.pointer) else "const "
+        const = "" if var.mutable or (is_assignable and not var.pointer) else "const "
         if var.pointer:
             type_name += "* __restrict__" if is_restricted else "*"
+        if is_reference:
+            type_name += "&"
         return f"{const}{type_name} {name}{f'[{var.length}]' if var.length else ''}"
 
     def dim(self, dim: Dim) -> str:

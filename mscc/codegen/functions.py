@@ -1,4 +1,4 @@
-"""Prints kernels and drivers as C++ functions."""
+"""Prints kernels, subroutines and drivers as C++ functions."""
 
 from __future__ import annotations
 
@@ -39,15 +39,26 @@ class Printer(Statements):
         # Threads that read what others have just written, as a team's do, must be promised nothing.
         is_restricted = kernel.on_gpu and not isinstance(kernel.body[0], host.TeamForEachExample)
         with self.namer.scope():
-            params = {var: self.declare(var, is_param=True, is_restricted=is_restricted) for var in kernel.params}
+            params = {var: self.declare(var, is_assignable=True, is_restricted=is_restricted) for var in kernel.params}
             body = self.block(kernel.body)
         kind = "__global__" if kernel.on_gpu else "MSCC_INLINE" if kernel.inline else "MSCC_KERNEL"
         name, is_separable = self.functions[kernel], not (self.is_cuda or kernel.inline)
         return Function(kernel.summary, f"{kind} void", name, self._marked(params), body, is_separable)
 
+    def subroutine(self, subroutine: host.Subroutine) -> Function:
+        frames = ["Frame& frame", "gpu::Frame& gpu_frame"] if self.is_cuda else ["Frame& frame"]
+        params = [f"[[maybe_unused]] {param}" for param in ("Model& model", *frames)]
+        with self.namer.scope():
+            for var in subroutine.params:
+                is_reference = var in subroutine.references
+                params.append(self.declare(var, is_assignable=not is_reference, is_reference=is_reference))
+            body = [*self.block(subroutine.body), "  return kOk;"]
+        comment = f"The program runs these steps in {subroutine.call_count} places."
+        return Function(comment, "MSCC_SUBROUTINE int", self.functions[subroutine], params, body)
+
     def driver(self, number: int, driver: Driver) -> Function:
         with self.namer.scope():
-            params = {var: self.declare(var, is_param=True) for var in driver.params}
+            params = {var: self.declare(var, is_assignable=True) for var in driver.params}
             opening = _open_on_gpu(driver) if driver.team else _open_on_host(driver)
             opening += (f"{syntax.scalar_type(x.dtype)} {self.introduce(x)}[{size}];" for x, size in driver.arrays)
             opening += (line for pointer in driver.pointers() for line in self.lines(pointer))

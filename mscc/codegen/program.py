@@ -15,6 +15,7 @@ from mscc.ir.dtypes import Array, bool_
 from mscc.loops import Module, ir
 from mscc.loops.folding import Folding
 from mscc.loops.module import Driver, Formula
+from mscc.loops.outlining import outline_repeats
 
 _CONSTANTS_PER_LINE = 8
 
@@ -57,9 +58,12 @@ class _Describer:
         for callee in (*module.kernels, *range(len(module.drivers))):
             names[callee] = names[folding.representative(callee)]
         kernels = {kernel: printer.kernel(kernel) for kernel in folding.kernels}
-        drivers = {number: printer.driver(number, driver) for number, driver in folding.drivers.items()}
+        outlined, subroutines = outline_repeats(folding)
+        names.update((subroutine, printer.namer.fresh(subroutine.name)) for subroutine in subroutines)
+        drivers = {number: printer.driver(number, driver) for number, driver in outlined.items()}
+        on_host = [printer.subroutine(subroutine) for subroutine in subroutines]
         on_gpu = [function for number, function in drivers.items() if module.drivers[number].team]
-        on_host = [function for number, function in drivers.items() if not module.drivers[number].team]
+        on_host += (function for number, function in drivers.items() if not module.drivers[number].team)
         weights = [
             self._spec(each.name, each.type.dtype, each.type.rank, each.type.shape, each in module.gpu_weights)
             for each in module.weights

@@ -30,8 +30,8 @@ class Statements(Expressions):
         super().__init__()
         self.is_cuda = is_cuda
         self.has_python = has_python
-        # This has the names of kernels, and of drivers by their number.
-        self.functions: dict[ir.Procedure | int, str] = {}
+        # This has the names of kernels and subroutines, and of drivers by their number.
+        self.functions: dict[ir.Procedure | host.Subroutine | int, str] = {}
         self.headers: set[str] = set()
 
     def block(self, body: Iterable[ir.Statement]) -> list[str]:
@@ -46,7 +46,8 @@ class Statements(Expressions):
                 return [f"// {syntax.comment(f'{location}  {location.text}')}"]
             case ir.Let(var, value):
                 text = "{}" if value is None else emit(value)
-                return [f"{self.declare(var)} = {braces([text] * var.length) if var.length else text};"]
+                declaration = self.declare(var, is_assignable=value is None)
+                return [f"{declaration} = {braces([text] * var.length) if var.length else text};"]
             case ir.Declare(var):
                 return [f"{self.declare(var)};"]
             case ir.Assign(ir.Load() as target, value):
@@ -105,6 +106,9 @@ class Statements(Expressions):
                 return lines
             case host.Try():
                 return [f"MSCC_TRY({self._call(statement)});"]
+            case host.Call(subroutine, arguments):
+                frames = ["frame", "gpu_frame"] if self.is_cuda else ["frame"]
+                return [checked(self.functions[subroutine], "model", *frames, *map(emit, arguments))]
             case host.Attempt(status, body):
                 head = f"const int {self.introduce(status)} = [&]() -> int {{"
                 return [head, *self.block(body), "  return kOk;", "}();"]
@@ -174,7 +178,9 @@ class Statements(Expressions):
         self.headers.add("cuda/gemm")
         with self.namer.scope():
             lines, unit = self._matmul(tiled.product), "TensorCores" if tiled.on_tensor_cores else "Registers"
-            params = (f"[[maybe_unused]] {self.declare(x, is_param=True)}" for x in (tiled.row, tiled.col, tiled.sum))
+            params = (
+                f"[[maybe_unused]] {self.declare(x, is_assignable=True)}" for x in (tiled.row, tiled.col, tiled.sum)
+            )
             head = f"gpu::multiply_tiles<{tiled.side}, gpu::{unit}>(matmul, [&]({', '.join(params)}) {{"
             return [*lines, head, *self.block(tiled.body), "});"]
 

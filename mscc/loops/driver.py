@@ -26,7 +26,18 @@ from mscc.kernels.steps import (
     Wait,
     all_steps,
 )
-from mscc.loops.host import Attempt, Check, ForEachExample, Report, Reserve, StartCollective, Swap, Try, View
+from mscc.loops.host import (
+    Attempt,
+    Check,
+    ForEachExample,
+    Report,
+    Reserve,
+    StartCollective,
+    Swap,
+    TableIndex,
+    Try,
+    View,
+)
 from mscc.loops.ir import Address, Apply, Assign, Comment, Do, Expr, If, Index, Let, Statement, Var, While
 from mscc.loops.module import Argument, Driver, Formula, Module, Section, Site, Storage
 from mscc.loops.operands import Operands
@@ -53,13 +64,13 @@ class Shared:
 
     def pack_for_loop(self) -> int:
         self.module.packs.append(None)
-        return len(self.module.packs) - 1
+        return TableIndex(len(self.module.packs) - 1, "pack")
 
     def pack(self, weight: Weight, layout: Hashable) -> tuple[int, int]:
         if (weight, layout) not in self._packs:
             self._packs[weight, layout] = len(self.module.packs)
             self.module.packs.append(weight)
-        return self._packs[weight, layout], self.weight_numbers[weight]
+        return TableIndex(self._packs[weight, layout], "pack"), TableIndex(self.weight_numbers[weight], "weight_number")
 
     def constant(self, buffer: Buffer, *, on_gpu: bool = False) -> Var:
         assert buffer.data is not None
@@ -197,9 +208,8 @@ class Lowering:
         slot = self._plan.slots.get(self._plan.storage_of(buffer))
         if slot is None:
             return []
-        return [
-            Reserve(self._var(buffer), slot, self._operands.dims(shape), keep_contents, buffer.device is Device.GPU)
-        ]
+        sizes, on_gpu = self._operands.dims(shape), buffer.device is Device.GPU
+        return [Reserve(self._var(buffer), TableIndex(slot, "slot"), sizes, keep_contents, on_gpu)]
 
     def _reserve_all(self, buffers: Iterable[Buffer]) -> list[Statement]:
         return [statement for buffer in buffers for statement in self._reserve(buffer, buffer.type.shape)]
@@ -290,4 +300,4 @@ class Lowering:
             return Report(None, views)
         sites = self._shared.module.sites
         sites.append(Site(step.action, len(step.operands), step.location))
-        return Report(len(sites) - 1, views[: len(step.operands)], views[len(step.operands) :])
+        return Report(TableIndex(len(sites) - 1, "site"), views[: len(step.operands)], views[len(step.operands) :])

@@ -9,6 +9,37 @@ from mscc.ir import Dim, DType, Location, Shape
 from mscc.loops.ir import Address, Expr, Node, Procedure, Statement, Var
 
 
+class TableIndex(int):
+    """The number of a slot, a packed matrix, a weight or a site. Code that differs only in these can be outlined."""
+
+    name: str
+
+    def __new__(cls, value: int, name: str) -> TableIndex:
+        index = super().__new__(cls, value)
+        index.name = name
+        return index
+
+
+@dataclass(eq=False)
+class Subroutine:
+    """Holds statements that drivers repeat. It works in the frame of the driver that calls it."""
+
+    name: str
+    params: list[Var] = field(default_factory=list)
+    # It takes these parameters by reference.
+    references: set[Var] = field(default_factory=set)
+    body: list[Statement] = field(default_factory=list)
+    call_count: int = 0
+
+
+@dataclass
+class Call(Statement):
+    """Calls a subroutine, and returns its status if it fails."""
+
+    subroutine: Subroutine
+    arguments: list[Expr]
+
+
 @dataclass
 class Parallel(Statement):
     """Runs `body` on the pool, for each `task` below `tasks`."""

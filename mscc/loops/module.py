@@ -13,6 +13,8 @@ from mscc.kernels.steps import Step
 from mscc.loops.ir import Apply, Index, Let, Procedure, Statement, Var
 from mscc.primitives import Action
 
+WEIGHT_ADDRESS = "model.weight"
+
 
 class Formula(Var):
     """A size that one function of the runtime computes from an entry's dims. Its name is that, written for people."""
@@ -80,7 +82,7 @@ class Driver:
         def located(var: Var, function: str, argument: int) -> Let:
             return Let(var, Apply(function, (Index(argument),), var.dtype, (var.dtype,)))
 
-        declarations = [located(var, "model.weight", weight) for var, weight in self.weights]
+        declarations = [located(var, WEIGHT_ADDRESS, weight) for var, weight in self.weights]
         frames = {"arena" if self.shares_arena else "frame": self.storage, "gpu_frame": self.gpu_storage}
         for frame, storage in frames.items():
             if storage is not None:

@@ -17,7 +17,7 @@ from mscc.ir.dtypes import float64, int64
 from mscc.kernels.buffers import Role, buffers_in
 from mscc.kernels.steps import Allocate, Copy, GraphCall, Kernel, Publish, Step
 from mscc.kernels.work import elements_moved, float_operations, is_scalar_arithmetic
-from mscc.loops.host import Swap, Try
+from mscc.loops.host import Swap, TableIndex, Try
 from mscc.loops.ir import Apply, Comment, Expr, Index, Statement, map_blocks
 from mscc.loops.module import Module, Section
 
@@ -55,7 +55,9 @@ def add_timers(module: Module) -> Timers:
                 behind.append(Try("gpu::finish_work", [], header="cuda/device"))
             operations = section.dims(sum(map(float_operations, section.steps)))
             ahead.append(_call("start"))
-            behind.append(_call("stop", Index(len(timed)), Index(operations), *_bytes_moved(section)))
+            behind.append(
+                _call("stop", Index(TableIndex(len(timed), "timer")), Index(operations), *_bytes_moved(section))
+            )
             timed.append(section)
 
     def with_timers(body: list[Statement]) -> list[Statement]:

@@ -9,6 +9,7 @@ from mscc.ir import Device, Entry
 from mscc.ir.limits import deep_recursion
 from mscc.kernels import KernelGraph, build_graphs
 from mscc.loops import Module
+from mscc.loops.rebasing import rebase_pointers
 from mscc.machine.target import Target
 from mscc.passes import optimize
 from mscc.targets.cpu.target import CpuTarget
@@ -63,6 +64,7 @@ def build_kernel_graphs(entries: Sequence[Entry], target: Target) -> tuple[list[
 @deep_recursion()
 def lower_graphs(graphs: Sequence[KernelGraph], entry_count: int, platform: Platform) -> Module:
     module: Module = target_of(platform).lower(graphs, entry_count)
+    rebase_pointers(module)
     return module
 
 

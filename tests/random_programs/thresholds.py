@@ -23,6 +23,7 @@ _LOWERED = {
     "targets.cpu.schedule": {"WORK_PER_TASK": 64, "_MAX_INLINED_WORK": 64},
     "targets.cpu.nest": {"SUM_BLOCK_COLS": 32, "_CACHED_ELEMENTS": 64, "_MIN_PIECE": 2},
     "loops.points": {"MAX_FLOAT32_TERMS": 6},
+    "loops.repeats": {"_MIN_REPEAT_SIZE": 1, "_MIN_SAVING": 1},
     "targets.cpu.fission": {"_MIN_VECTORS": 1, "_TILE_VECTORS": 3, "_MAX_CACHED": 64},
     "targets.cpu.vectorize": {"_MIN_ALIGNED_VECTORS": 1},
     "targets.cuda.grid": {"_MIN_WIDE_POINTS": 16, "_ONE_BLOCK_POINTS": 64, "_MIN_ROWS_PER_PART": 2, "_FEW_UPDATES": 4},

@@ -10,6 +10,8 @@
 
 // Out of line, a kernel costs the C++ compiler the same however many others there are.
 #define MSCC_KERNEL __attribute__((noinline))
+// Equal layers call one subroutine. Inlining it would bring their copies back.
+#define MSCC_SUBROUTINE __attribute__((noinline))
 
 #define MSCC_TRY(call)                            \
   do {                                            \
