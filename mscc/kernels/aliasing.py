@@ -14,12 +14,13 @@ from collections.abc import Iterator, Sequence
 from mscc import primitives as p
 from mscc.ir import Entry, Function, Value
 from mscc.kernels import undo
+from mscc.kernels.write_backs import WRITES
 from mscc.transforms.dataflow import flows, reach
-
-_WRITES = (p.scatter, p.write_slice)
 
 
 class Aliases:
+    """Pairs the results and parameters of each function that these entries call."""
+
     def __init__(self, entries: Sequence[Entry]) -> None:
         functions = dict.fromkeys(function for entry in entries for function in entry.function.reachable())
         maps = (op for function in functions for op in function.body.walk() if op.operator is p.map_examples)
@@ -37,7 +38,7 @@ class Aliases:
     def _pair(self, function: Function) -> dict[int, int]:
         body, pairs = function.body, dict[int, int]()
         ops = (op for each in function.reachable() for op in each.body.walk())
-        written_sizes = {op.result.type.size for op in ops if op.operator in _WRITES}
+        written_sizes = {op.result.type.size for op in ops if op.operator in WRITES}
         edges = list(self._edges(function)) if written_sizes else []
         for position, param in enumerate(body.params):
             size = param.type.size
@@ -55,7 +56,7 @@ class Aliases:
             op = targets[0].op if targets else None
             if op is None or op.regions:
                 yield sources, targets
-            elif op.operator in (*_WRITES, p.reshape, p.permute):
+            elif op.operator in (*WRITES, p.reshape, p.permute):
                 yield sources[:1], targets
             elif isinstance(op.operator, p.Call):
                 yield from (([sources[param]], [targets[at]]) for at, param in self.of(op.attrs["callee"]).items())

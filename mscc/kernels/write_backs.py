@@ -20,7 +20,7 @@ from mscc.ir import Block, Device, Op, Value
 from mscc.kernels.buffers import Access, Buffer
 from mscc.primitives import Strided
 
-_WRITES = (p.scatter, p.write_slice)
+WRITES = (p.scatter, p.write_slice)
 # These views show every element of their operand once.
 _BIJECTIONS = (p.reshape, p.permute)
 # A view is worth copying if its source has at least this many times its elements.
@@ -34,7 +34,7 @@ def _before_rearranging(value: Value) -> Value:
 
 
 def _stores_a_window(op: Op) -> bool:
-    is_window = op.operator in _WRITES and all(index.type.size == 1 for index in op.operands[2:])
+    is_window = op.operator in WRITES and all(index.type.size == 1 for index in op.operands[2:])
     return is_window and not op.attrs["accumulate"]
 
 
@@ -44,9 +44,9 @@ def _is_view(op: Op) -> bool:
 
 def _overwritten_by(op: Op) -> list[Value]:
     """Return the tensors whose storage the operation would like to write in place."""
-    if op.operator in _WRITES:
+    if op.operator in WRITES:
         return [_before_rearranging(op.operands[0])]
-    inner = (each for region in op.regions for each in region.walk() if each.operator in _WRITES)
+    inner = (each for region in op.regions for each in region.walk() if each.operator in WRITES)
     if not (isinstance(op.operator, p.Call) or any(inner)):
         return []
     types = {result.type for result in op.results}
@@ -60,10 +60,10 @@ def _views_outliving_writes(block: Block) -> Iterator[Value]:
     unwritten: dict[Value, list[Value]] = defaultdict(list)
     stale: set[Value] = set()
     for op in block.ops:
-        if op.operator not in _WRITES:  # Whatever a region reads, it may read after its own writes.
+        if op.operator not in WRITES:  # Whatever a region reads, it may read after its own writes.
             stale.update(view for x in _overwritten_by(op) for view in unwritten.pop(x, ()))
         yield from stale.intersection(op.uses()) if stale else ()
-        if op.operator in _WRITES:
+        if op.operator in WRITES:
             stale.update(unwritten.pop(_overwritten_by(op)[0], ()))
         elif _is_view(op):
             source = sources[op.result] = sources.get(op.operands[0], op.operands[0])
@@ -86,7 +86,7 @@ class WriteBacks:
         self.copied_views: set[Value] = set()
         for block in (body, *(region for op in body.walk() for region in op.regions)):
             self.copied_views.update(_views_outliving_writes(block))
-            written = {op.result for op in block.ops if op.operator in _WRITES}
+            written = {op.result for op in block.ops if op.operator in WRITES}
             for op in filter(_stores_a_window, block.ops):
                 if (part := _before_rearranging(op.operands[1])) in written:
                     self._outer[part] = op.result

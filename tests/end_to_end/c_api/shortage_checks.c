@@ -72,11 +72,29 @@ static void check(int (*call)(robot_model*, int64_t, const float*, float*)) {
   EXPECT(failures > 2);
 }
 
+// The undo log takes no memory beyond what a CPU package reserves, or what a CUDA package has once it is warm.
+static void check_log_is_held(void) {
+  robot_model* model;
+  EXPECT(!robot_create(NULL, &model));
+#if __has_include("robot.cpp")
+  EXPECT(!robot_logged_reserve(model, kRows));
+#else
+  // The first call waits for its allocations, so it is the second that builds the final CUDA graphs.
+  for (int call = 0; call < 2; ++call) EXPECT(!robot_logged(model, kRows, in, &out));
+#endif
+  left = 0;
+  const int status = robot_logged(model, kRows, in, &out), allocations = -left;
+  left = kPlenty;
+  EXPECT(!status && !allocations);
+  robot_destroy(model);
+}
+
 int main(void) {
   for (int i = 0; i < kRows * kWidth; ++i) in[i] = (float)(i % 11 - 4) / 8;
   check(robot_train);
   check(robot_select);
   check(robot_branch);
   check(robot_cached);
+  check_log_is_held();
   return 0;
 }

@@ -44,6 +44,12 @@ def cached(x):
     kept = x[x @ weights[1][:24, :24] > 0]
     weights[1][3, 5:9] += 1
     return ops.sort(kept)[0].sum() + ops.tanh(x @ weights[1][:24]).sum()
+
+def logged(x):
+    for row in range(x.shape[0]):
+        weights[1][:, row] += x[row, 0]
+    assert x[0, 0] < 100
+    return weights[1][0, 0]
 """
 
 
@@ -51,7 +57,7 @@ def cached(x):
 @pytest.mark.parametrize("target", ["cpu", "cuda"])
 def test_memory_runs_out_at_each_allocation_in_turn(tmp_path, target):
     program = write_program(tmp_path / "robot.py", PROGRAM)
-    entries = (f"{name}(f32[N,24])" for name in ("train", "select", "branch", "cached"))
+    entries = (f"{name}(f32[N,24])" for name in ("train", "select", "branch", "cached", "logged"))
     flags = ("--embed-weights", f"--target={target}")
     folder = compile_to(tmp_path / "robot", program, *entries, flags=flags, MSCC_CUDA_EMULATE=1)
 
