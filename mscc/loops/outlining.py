@@ -181,7 +181,7 @@ def _is_container(statement: Statement) -> bool:
 def _may_move(token: _Token) -> bool:
     """Only numbers and pointers can be parameters, and only a number can be declared apart from its first value."""
     statement = token.statement
-    if any(var.length or var.record for var in token.holes):
+    if any(var.length or (var.record and not var.pointer) for var in token.holes):
         return False
     return not statement.var.pointer if isinstance(statement, Let) else not (token.blocks or _declared_by(statement))
 
@@ -295,6 +295,7 @@ class _Extraction:
             return first
         mutable = all(var.mutable for var in column)
         inner = Var(_common_name(column), first.dtype, lanes=first.lanes, pointer=first.pointer, mutable=mutable)
+        inner.record = first.record
         addresses = [repeat.uses.fixed_value(var) for repeat, var in pairs]
         if addresses[0] is not None and len(set(addresses)) == 1:
             self._subroutine.body.append(Let(inner, addresses[0]))

@@ -8,6 +8,7 @@ from support.compiler_checks import Lowered
 
 import mscc as ms
 from mscc import ops
+from mscc.codegen import hosted_source
 from mscc.ir import Device
 from mscc.kernels import plan_memory
 from mscc.kernels.steps import Copy
@@ -182,6 +183,27 @@ def test_thirty_layers_log_one_position_of_each_cache():
     np.testing.assert_array_equal([cache.asnumpy() for cache in caches], before)
     np.testing.assert_array_equal(compiled(x, ms.Tensor(3), ms.Tensor(99.0)).asnumpy(), np.full((4, 16), 30))
     np.testing.assert_array_equal([cache.asnumpy()[0, 3, 0] for cache in caches[::2]], np.arange(30))
+
+
+@pytest.mark.parametrize("is_stacked", [False, True])
+def test_layers_that_log_their_writes_still_compile_once(is_stacked):
+    count = 12
+    whole = ms.Parameter(np.stack([START] * count))
+    caches = whole if is_stacked else [ms.Parameter(START.copy(), name=f"cache{number}") for number in range(count)]
+    weights = [ms.Parameter(np.eye(16, dtype=np.float32), name=f"weight{number}") for number in range(count)]
+
+    def step(x, t):
+        for layer, weight in zip(range(count), weights, strict=True):
+            caches[layer][:, t] = x @ weight
+            x = ops.tanh(caches[layer][:, :9].sum(1) @ weight)
+        assert t != 3 or x[0, 0] > 2
+        return x
+
+    arguments = ms.Tensor(np.ones((4, 16), np.float32)), ms.Tensor(3)
+    assert 0 < hosted_source(Lowered(step, *arguments).module).count("save_window") <= 3
+    with pytest.raises(AssertionError):
+        ms.jit(step)(*arguments)
+    np.testing.assert_array_equal([cache.asnumpy() for cache in caches], [START] * count)
 
 
 def test_a_callee_leaves_an_argument_alone_that_its_caller_still_needs():

@@ -176,11 +176,13 @@ __attribute__((noinline)) void append_record(Model& model, Log* log, const T* da
   log->used += record.bytes();
 }
 
+// The window's offset counts from `base`, which points into the weight.
 template <class T, class... Words>
-MSCC_INLINE int save_window(Model& model, Log* log, const T* data, Words... given) {
+MSCC_INLINE int save_window(Model& model, Log* log, const T* base, int64_t offset, Words... given) {
   if (!is_recording(log)) return kOk;
-  const int64_t words[] = {Window::word(given)...};
-  append_record(model, log, data, {words, sizeof...(Words)});
+  const T* const data = static_cast<const T*>(log->data);
+  const int64_t words[] = {base - data + offset, Window::word(given)...};
+  append_record(model, log, data, {words, 1 + sizeof...(Words)});
   return kOk;
 }
 

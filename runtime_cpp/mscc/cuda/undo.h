@@ -59,15 +59,16 @@ int save_all(Model& model, undo::Log* log, const T* data) {
 }
 
 template <class T, class... Words>
-int save_window(Model& model, undo::Log* log, const T* data, Words... given) {
+int save_window(Model& model, undo::Log* log, const T* base, int64_t offset, Words... given) {
   if (!is_recording(log)) return kOk;
-  const int64_t words[] = {undo::Window::word(given)...};
-  const undo::Record<T> record = log->next_record<T>({words, sizeof...(Words)});
+  const T* const data = static_cast<const T*>(log->data);
+  const int64_t words[] = {base - data + offset, undo::Window::word(given)...};
+  const undo::Record<T> record = log->next_record<T>({words, 1 + sizeof...(Words)});
   if (record.runs <= 0 || record.width <= 0) return kOk;
   if (record.bytes() > log->limit - log->used) return gpu::save_all(model, log, data);
-  void (*const kernel)(const T*, uint8_t*, decltype(parameter(given))...) = save_kernel;
+  void (*const kernel)(const T*, uint8_t*, int64_t, decltype(parameter(given))...) = save_kernel;
   const Grid grid = grid_of(record.runs * record.width);
-  MSCC_TRY(launch(model, kernel, grid, data, record.begin, parameter(given)...));
+  MSCC_TRY(launch(model, kernel, grid, data, record.begin, words[0], parameter(given)...));
   log->used += record.bytes();
   return kOk;
 }
