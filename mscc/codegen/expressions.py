@@ -36,17 +36,16 @@ class Expressions:
         self, var: Var, *, is_assignable: bool = False, is_restricted: bool = False, is_reference: bool = False
     ) -> str:
         name, type_name = self.introduce(var), syntax.scalar_type(var.dtype)
+        declarator = f"& {name}" if is_reference else f" {name}"
         if var.record:
-            return f"Tile<{type_name}> {name}" if var.record == "Tile" else f"{var.record} {name}"
+            return f"Tile<{type_name}>{declarator}" if var.record == "Tile" else f"{var.record}{declarator}"
         if var.lanes > 1:
             self.vector_types.add((var.dtype, var.lanes))
             type_name = syntax.vector_type(var.dtype, var.lanes)
         const = "" if var.mutable or (is_assignable and not var.pointer) else "const "
         if var.pointer:
             type_name += "* __restrict__" if is_restricted else "*"
-        if is_reference:
-            type_name += "&"
-        return f"{const}{type_name} {name}{f'[{var.length}]' if var.length else ''}"
+        return f"{const}{type_name}{declarator}{f'[{var.length}]' if var.length else ''}"
 
     def dim(self, dim: Dim) -> str:
         return format_dim(dim, self.name)

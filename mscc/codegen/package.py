@@ -38,7 +38,7 @@ _EMBEDDED_PER_LINE = 28
 
 @dataclass
 class PackageEntry:
-    """How an entry looks from Python: its arguments by name, and its result, as trees of `Leaf`."""
+    """Describes how an entry looks from Python: its named arguments and its result are trees of `Leaf`."""
 
     name: str
     arguments: dict[str, Any]
@@ -47,7 +47,7 @@ class PackageEntry:
 
 @dataclass
 class ExtraLevel:
-    """The same program for an instruction set that only some processors have."""
+    """Holds the same program for an instruction set that only some processors have."""
 
     name: str
     flags: Sequence[str]
@@ -56,7 +56,7 @@ class ExtraLevel:
 
 @dataclass
 class PackageTarget:
-    """What a folder is built for, and with which flags. `cpu_flags` are for x86-64 alone."""
+    """Says what a folder is built for, and with which flags. `cpu_flags` are for x86-64 alone."""
 
     flags: Sequence[str]
     cpu: str = "generic"
@@ -69,7 +69,7 @@ class PackageTarget:
 
 @dataclass(frozen=True)
 class PackageOptions:
-    """The choices that fit a library for a real-time loop."""
+    """Holds the choices that fit a library for a real-time loop."""
 
     threads: int | None = None
     max_trips: int | None = None

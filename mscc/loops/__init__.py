@@ -1,4 +1,4 @@
-"""The loop IR, and the parts of lowering a KernelGraph to it that all targets share."""
+"""Defines the loop IR, and the parts of lowering a KernelGraph to it that all targets share."""
 
 from mscc.loops.module import Module
 

@@ -1,4 +1,4 @@
-"""Index arithmetic: from a kernel's (row, col) to the place of an element."""
+"""Computes the offset of an element from a kernel's (row, col)."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ Runs = list[tuple[Dim, Dim]]
 
 
 def widest_rows(size: Dim, layouts: Iterable[Strided]) -> Dim:
-    """The most columns along which every layout keeps one stride."""
+    """Return the most columns along which every layout keeps one stride."""
     cols = size
     for layout in layouts:
         runs = layout.runs()
@@ -28,7 +28,7 @@ def widest_rows(size: Dim, layouts: Iterable[Strided]) -> Dim:
 
 
 def split_runs(runs: Runs, cols: Dim) -> tuple[Runs, Runs] | None:
-    """The runs that the row picks from, and those that the column does. None if a run straddles the two."""
+    """Return the runs that the row picks from and those that the column does, or None if a run straddles both."""
     outer, inner = list(runs), Runs()
     while cols != 1:
         if not outer:

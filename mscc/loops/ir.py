@@ -36,7 +36,7 @@ class Var(Symbol):
         self.pointer = pointer
         # For a pointer, this says whether what it points to may be written.
         self.mutable = mutable
-        # This names its type if that is not a dtype: "Range", "Tile" or "char*".
+        # This names its C++ type if that is not a dtype, such as "Range" or "Tile".
         self.record = record
 
 
@@ -50,7 +50,7 @@ class Field(Var):
         self.owner = owner
 
 
-# The runtime's name for each storage format, which has the functions `to_<name>` and `round_to_<name>`.
+# For each storage format, the runtime has the functions `to_<name>` and `round_to_<name>`.
 HALF_NAMES = {float16: "half", bfloat16: "bfloat"}
 
 

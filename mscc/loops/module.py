@@ -1,4 +1,4 @@
-"""Everything that one library holds, in the loop IR."""
+"""Describes everything that one library holds, in the loop IR."""
 
 from __future__ import annotations
 
@@ -55,20 +55,20 @@ class Driver:
     dims: list[Var]
     inputs: list[Argument]
     outputs: list[Argument]
-    # Pointers, with the number of their weight.
+    # Each pointer comes with the number of its weight.
     weights: list[tuple[Var, int]]
     storage: Storage
     updated_weights: list[int]
     body: list[Statement]
-    # Whether Python should let Ctrl-C end a call of it.
+    # If set, Python lets Ctrl-C end a call of it.
     may_run_long: bool = False
-    # Whether it, or a function that it calls, exchanges data with other ranks.
+    # If set, it, or a function that it calls, exchanges data with other ranks.
     is_collective: bool = False
     gpu_storage: Storage | None = None
-    # For one that runs inside a GPU kernel: the size of its team, and whether its arena is in shared memory.
+    # One that runs inside a GPU kernel has a team of this size, and may keep its arena in shared memory.
     team: int | None = None
     shares_arena: bool = False
-    # Pointers to arrays of its own, with their lengths.
+    # It declares these arrays, of these lengths, as local variables.
     arrays: list[tuple[Var, Dim]] = field(default_factory=list)
 
     @property
@@ -102,11 +102,11 @@ class Site:
 
 @dataclass
 class Section:
-    """What a step without regions became, or several that run side by side. Tools that explain a program read it."""
+    """Records what a step without regions, or a parallel region of several, became. `inspect` and `bench` read it."""
 
     graph: KernelGraph
     steps: list[Step]
-    # In the driver.
+    # These are in the driver.
     statements: list[Statement]
     procedures: list[Procedure]
     # Turns sizes over the graph's buffers into sizes over the driver's variables.
@@ -127,5 +127,5 @@ class Module:
     gpu_weights: set[Weight] = field(default_factory=set)
     sites: list[Site] = field(default_factory=list)
     sections: list[Section] = field(default_factory=list)
-    # The weight behind each packed copy; None for one that serves a single run of a loop.
+    # Each packed copy is of this weight, or has None if it serves a single run of a loop.
     packs: list[Weight | None] = field(default_factory=list)

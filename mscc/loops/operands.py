@@ -1,4 +1,4 @@
-"""The variables through which a piece of code reaches buffers."""
+"""Maps buffers to the variables through which a piece of code reaches them."""
 
 from __future__ import annotations
 
@@ -61,7 +61,7 @@ def convert(value: Expr, dtype: DType) -> Expr:
 
 
 def elementwise(primitive: p.Primitive, arguments: list[Expr], dtype: DType) -> Expr:
-    """One primitive on values in registers. `dtype` is that of its result."""
+    """Apply one primitive to values in registers. `dtype` is that of its result."""
     if primitive is p.identity:
         return arguments[0]
     if primitive is p.cast:

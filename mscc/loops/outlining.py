@@ -179,11 +179,13 @@ def _is_container(statement: Statement) -> bool:
 
 
 def _may_move(token: _Token) -> bool:
-    """Only numbers and pointers can be parameters, and only a number can be declared apart from its first value."""
+    """An array cannot be a parameter, and only a number can be declared apart from its first value."""
     statement = token.statement
-    if any(var.length or (var.record and not var.pointer) for var in token.holes):
+    if any(var.length for var in token.holes):
         return False
-    return not statement.var.pointer if isinstance(statement, Let) else not (token.blocks or _declared_by(statement))
+    if isinstance(statement, Let):
+        return not (statement.var.pointer or statement.var.record)
+    return not (token.blocks or _declared_by(statement))
 
 
 def _size(statement: Statement) -> int:
@@ -293,9 +295,8 @@ class _Extraction:
         first, pairs = column[0], list(zip(self._repeats, column, strict=True))
         if first in self._constants and len(set(column)) == 1:
             return first
-        mutable = all(var.mutable for var in column)
-        inner = Var(_common_name(column), first.dtype, lanes=first.lanes, pointer=first.pointer, mutable=mutable)
-        inner.record = first.record
+        inner = Var(_common_name(column), first.dtype, lanes=first.lanes, pointer=first.pointer, record=first.record)
+        inner.mutable = all(var.mutable for var in column)
         addresses = [repeat.uses.fixed_value(var) for repeat, var in pairs]
         if addresses[0] is not None and len(set(addresses)) == 1:
             self._subroutine.body.append(Let(inner, addresses[0]))

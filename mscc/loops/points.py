@@ -1,4 +1,4 @@
-"""The code that a kernel's nodes run at one point. Each target's nest puts its own loops around it."""
+"""Builds the code that a kernel's nodes run at one point. Each target's nest puts its own loops around it."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def reduction_of(node: Node) -> p.Reduction:
 
 
 def total_dtype(node: Node) -> DType:
-    """The type in which a long reduction keeps its total."""
+    """Return the type in which a long reduction keeps its total."""
     dtype = node.output.buffer.dtype
     return float64 if dtype is float32 and node.primitive is p.reduce_sum else dtype
 
@@ -85,7 +85,7 @@ class Points:
         self._col: Dim = 0 if bounds.cols == (0, 1) else self._col_var.dim
         self._top, self._per_row = Place(), Place()
         self._totals: dict[Node, Var] = {}
-        # Pointers to one row's worth of scratch each, which the caller supplies.
+        # Each of these points to one row of scratch, which the caller supplies.
         self.kept: dict[Node, Var] = {}
 
     def _column_total(self, node: Node) -> Var | Load:

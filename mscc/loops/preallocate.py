@@ -1,6 +1,6 @@
 """Reserves, at the start of a call, the memory that its steps will need once a weight has been written.
 
-    h = x @ w1; w2 -= ...                  reserve(dh, scratch of both products)
+    h = x @ w1; w2 -= ...                  reserve(dh, scratch of both matmuls )
     reserve(dh); dh = ...; w1 -= ...       h = x @ w1; w2 -= ...; reserve(dh); dh = ...; w1 -= ...
 
 Memory only grows, so the later reservations cannot fail, and weights can be updated in place all the same.
@@ -19,7 +19,7 @@ from mscc.loops.ir import Gemm, Index, Let, Scope, Statement, variables_in
 
 
 def after_first_update(graph: KernelGraph, plan: MemoryPlan) -> tuple[int, set[Step]]:
-    """Where in the execution order a lack of memory must be reported, and the steps whose memory that concerns.
+    """Return where in the execution order a lack of memory must be reported, and the steps that it concerns.
 
     The place follows the program's own checks, since a call that fails one may have sizes that make no sense.
     """
@@ -42,7 +42,7 @@ def after_first_update(graph: KernelGraph, plan: MemoryPlan) -> tuple[int, set[S
 
 
 def reservations(statements: Sequence[Statement], *, has_gemm: bool) -> Iterator[Statement]:
-    """Statements that take the memory which these would, and compute nothing. Only the CPU's GEMM needs any."""
+    """Yield statements that take the memory which these would, and compute nothing. Only the CPU's GEMM needs any."""
     for position, statement in enumerate(statements):
         match statement:
             case Reserve():

@@ -24,7 +24,7 @@ class Passes:
         self.kernel = kernel
         self._may_keep = may_keep
         self.producer = {node.output.buffer: node for node in kernel.nodes if not node.partial}
-        # The first pass in which, or before which, each node can run.
+        # Each node can first run in this pass, or just before it.
         self.earliest: dict[Node, int] = {}
         for node in kernel.nodes:
             ready = (self.earliest[source] + (source.kind is Kind.ROW) for source in self.sources(node))
@@ -42,14 +42,14 @@ class Passes:
         return node.size != self.kernel.size
 
     def before(self, number: int) -> list[Node]:
-        """The nodes that run once for each row, ahead of a pass."""
+        """Return the nodes that run once for each row, ahead of a pass."""
         return [node for node in self.kernel.nodes if self.per_row(node) and self.earliest[node] == number]
 
     def _column_sources(self, node: Node) -> list[Node]:
         return [source for source in self.sources(node) if not self.per_row(source) and source.kind is not Kind.ROW]
 
     def _plan(self, number: int) -> list[Node]:
-        """The nodes that a pass computes for each column, in order."""
+        """Return the nodes that a pass computes for each column, in order."""
         pending = [
             node
             for node in self.kernel.nodes

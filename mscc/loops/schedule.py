@@ -1,4 +1,4 @@
-"""What every target's schedule for a kernel starts from: its rows and columns, its name and its parameters."""
+"""Gives every target's schedule for a kernel its rows and columns, its name and its parameters."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from mscc.primitives import Strided
 
 
 def space_of(kernel: Kernel) -> tuple[Dim, Dim]:
-    """Its rows and its columns."""
+    """Return its rows and its columns."""
     accesses = (a for node in kernel.nodes for a in (*node.inputs, node.output) if a.type.size == node.size)
     cols = kernel.cols if kernel.cols is not None else widest_rows(kernel.size, [a.layout for a in accesses])
     rows = exact_quotient(kernel.size, cols)
@@ -52,7 +52,7 @@ class Outlined:
         self._driver = driver
         self._plan = plan
         self._written = {plan.storage_of(buffer) for buffer in kernel.writes()}
-        # The procedure's parameters, with the driver's arguments for them.
+        # These are the procedure's parameters, and the driver's arguments for them.
         self._params: dict[Buffer, Var] = {}
         self._arguments: dict[Var, Expr] = {}
         self._own = Operands(self._param)

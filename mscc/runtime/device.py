@@ -1,4 +1,4 @@
-"""Arrays in the GPU's memory, and calls that take them. A generated CUDA package carries a copy of this file.
+"""Holds arrays in the GPU's memory, and makes calls on them. A generated CUDA package carries a copy of this file.
 
 The bridge mirrors `cuda/python_bridge.h`.
 """
@@ -65,7 +65,7 @@ class Gpu:
             self.release_spare()
 
     def release_spare(self) -> bool:
-        """Whether there was any."""
+        """Return whether there was any memory to release."""
         spare, self._spare, self._spare_bytes = self._spare, defaultdict(list), 0
         released = False
         for addresses in list(spare.values()):
@@ -82,7 +82,7 @@ class Gpu:
         return DeviceArray(self, block.address, shape, dtype, block)
 
     def borrow(self, thing: Any, what: str) -> DeviceArray:
-        """Another library's array, in place. Waits for the stream that it names."""
+        """Wrap another library's array in place, after waiting for the stream that it names."""
         interface = thing.__cuda_array_interface__
         array = DeviceArray(self, interface["data"][0], interface["shape"], interface["typestr"], thing)
         array.is_writable = not interface["data"][1]
@@ -101,7 +101,7 @@ class _Block:
     size = address = 0
 
     def __init__(self, gpu: Gpu, size: int) -> None:
-        # To four binary digits, so that arrays of nearly one size can follow one another in a block.
+        # Sizes round to four binary digits, so that arrays of nearly one size can follow one another in a block.
         step = 1 << max(size.bit_length() - 4, 8)
         self._gpu, self.size = gpu, -(-size // step) * step
         self.address = gpu.allocate(self.size) if size else 0
@@ -142,7 +142,7 @@ class DeviceArray:
             self._gpu.check(self._gpu.bridge.copy(to, source, self.nbytes, kind))
 
     def get(self, out: Array | None = None) -> Array:
-        """Its contents as a NumPy array: a new one, or `out`."""
+        """Return its contents as a NumPy array: a new one, or `out`."""
         out = np.empty(self.shape, self.dtype) if out is None else out
         if (out.shape, out.dtype) != (self.shape, self.dtype) or not (out.flags.c_contiguous and out.flags.writeable):
             raise ValueError(f"`out` must be a writable, contiguous {self.dtype} array of shape {list(self.shape)}")
@@ -157,13 +157,13 @@ class DeviceArray:
         self._copy(self.address, array.ctypes.data, _UPLOAD)
 
     def copy(self) -> DeviceArray:
-        """A new array on the GPU, with the same contents."""
+        """Return a new array on the GPU, with the same contents."""
         copy = self._gpu.empty(self.shape, self.dtype)
         self._copy(copy.address, self.address, _ON_DEVICE)
         return copy
 
     def overlaps(self, other: DeviceArray) -> bool:
-        """Whether the two have any memory in common."""
+        """Say whether the two have any memory in common."""
         return max(self.address, other.address) < min(self.address + self.nbytes, other.address + other.nbytes)
 
     def item(self) -> Any:
@@ -188,7 +188,7 @@ def is_gpuarray(thing: Any) -> bool:
 
 
 def as_gpuarray(array: DeviceArray) -> Any:
-    """PyCUDA's view of it. Only a caller who passed such an array gets here, so the import finds it loaded."""
+    """Return PyCUDA's view of it. Only a caller who passed such an array gets here, so PyCUDA is loaded."""
     gpuarray = importlib.import_module("pycuda.gpuarray")
     return gpuarray.GPUArray(array.shape, array.dtype, gpudata=array.address, base=array)
 

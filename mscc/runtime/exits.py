@@ -1,4 +1,4 @@
-"""How a failing Python program lets its MPI job know."""
+"""Tells an MPI job that one of its Python programs has failed."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import time
 
 
 def failure_status() -> int:
-    """At exit, the status that the process will end with, or 0 if Python has kept no sign of a failure."""
+    """Return, at exit, the status that the process will end with, or 0 if Python has kept no sign of a failure."""
     error = None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
     code = error.code if isinstance(error, SystemExit) else error
     return 0 if code is None else code % 256 if isinstance(code, int) else 1
@@ -23,7 +23,7 @@ def flush_streams() -> None:
 
 
 def abort_before_start() -> None:
-    """For a rank that exits without having joined its job: see the function of this name in `mpi/exit.h`."""
+    """Serve a rank that exits without having joined its job, as the function of this name in `mpi/exit.h` does."""
     number, has_others = os.environ.get("PMI_FD", ""), os.environ.get("PMI_SIZE", "1") != "1"
     if not ((status := failure_status()) and number.isdigit() and has_others and sys.platform == "linux"):
         return

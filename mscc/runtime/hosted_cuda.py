@@ -1,4 +1,4 @@
-"""A `@jit` function's library on the GPU."""
+"""Runs a `@jit` function's library on the GPU."""
 
 from __future__ import annotations
 

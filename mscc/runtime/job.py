@@ -1,4 +1,4 @@
-"""This process as a rank of an MPI job."""
+"""Makes this process a rank of an MPI job."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from mscc.toolchain import resolve_cpu
 from mscc.toolchain.cache import cached_library
 from mscc.toolchain.mpi import WithMpi
 
-# In the order of `mpi::Kind`.
+# These are in the order of `mpi::Kind`.
 _KINDS = ("all_reduce", "all_gather", "reduce_scatter", "from_root")
 
 

@@ -61,7 +61,7 @@ ERRORS: dict[int, type[BaseException]] = {
     9: RuntimeError,
     12: RuntimeError,
 }
-# More than a pthread_mutex_t takes on any system.
+# This is more than a pthread_mutex_t takes on any system.
 _Lock = ctypes.c_uint64 * 16
 
 
@@ -106,14 +106,14 @@ def connect(library: ctypes.CDLL, symbol: str) -> Bridge:
 
 
 def array_at(address: int | None, dtype: Any, shape: Sequence[int]) -> Array:
-    """A view of the library's memory."""
+    """Return a view of the library's memory."""
     size = int(np.prod(shape)) * np.dtype(dtype).itemsize
     data = (ctypes.c_char * size).from_address(address) if address and size else bytearray()
     return np.frombuffer(data, dtype).reshape(shape)
 
 
 def _patience() -> int:
-    """How many interrupts end a call from this thread. Two, if the program has a handler of its own."""
+    """Return how many interrupts end a call from this thread. It is two if the program has its own handler."""
     handler = _signal.getsignal(_signal.SIGINT)
     if not callable(handler) or threading.get_ident() != threading.main_thread().ident:
         return 0
@@ -232,7 +232,7 @@ class _Package:
 
     @functools.cached_property
     def bridge(self) -> Bridge:
-        """Not to be used until `create` has found that this processor can run the library."""
+        """Do not use this until `create` has found that this processor can run the library."""
         return connect(self.library, f"{self.manifest['name']}_python_bridge")
 
     def check(self, status: int) -> None:
@@ -272,7 +272,7 @@ class PackagedModel:
         raise TypeError("a Model cannot be copied or pickled; call save(path), and then Model(path)")
 
     def state_dict(self) -> dict[str, Array]:
-        """A copy of each weight, by name."""
+        """Return a copy of each weight, by name."""
         handle = self._handle
         with handle.locked():
             return {
@@ -334,12 +334,12 @@ def _c_path(path: str | os.PathLike[str]) -> bytes:
 
 
 def types_of(specs: Sequence[dict[str, Any]]) -> list[tuple[Any, Sequence[Any] | None]]:
-    """Each one's dtype and shape. One whose size depends on data has no shape."""
+    """Return each one's dtype and shape. One whose size depends on data has no shape."""
     return [(stored_as(spec), None if None in spec["shape"] else spec["shape"]) for spec in specs]
 
 
 def with_published(handle: Handle, entry: dict[str, Any], call: Builtin) -> Builtin:
-    """`call`, which also fetches the outputs whose size depends on data. The model holds those until its next call."""
+    """Wrap `call` to fetch the outputs whose size depends on data. The model holds those until its next call."""
     if all(shape is not None for _, shape in types_of(entry["outputs"])):
         return call
 
@@ -385,7 +385,7 @@ def _bfloat16_bits(wide: Array) -> Array:
 
 
 def conform(entry: str, spec: dict[str, Any], value: Any, dims: dict[str, int]) -> Array:
-    """`value` as the array that `spec` describes. Floats may be rounded, but no integer changes."""
+    """Return `value` as the array that `spec` describes. Floats may be rounded, but no integer changes."""
     what, array = f"{entry}(): `{spec['name']}`", np.asarray(value)
     dtype: np.dtype[Any] = np.dtype(np.float64 if _is_bfloat16(spec) else spec["dtype"])
     if array.dtype.name == "bfloat16":
@@ -405,7 +405,7 @@ def conform(entry: str, spec: dict[str, Any], value: Any, dims: dict[str, int]) 
 
 
 def check_shape(what: str, spec: dict[str, Any], shape: Sequence[int], dims: dict[str, int]) -> None:
-    """Also notes the sizes of the dims that it meets first."""
+    """Also note the sizes of the dims that it meets first."""
     known = [f"{size}={dims[size]}" if size in dims else str(size) for size in spec["shape"]]
     expected = [
         dims.setdefault(size, given) if isinstance(size, str) else size

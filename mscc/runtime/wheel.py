@@ -36,7 +36,7 @@ class _Project:
         self.installed = [file for file in manifest["files"] if not file.endswith(_BUILD_INPUTS)]
 
     def built_library(self) -> bytes:
-        """The one in the folder, or else one that CMake builds now."""
+        """Return the library in the folder, or else one that CMake builds now."""
         if (library := self._library_in(_FOLDER)).exists():
             return library.read_bytes()
         with tempfile.TemporaryDirectory() as build:

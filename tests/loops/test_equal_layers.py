@@ -164,6 +164,30 @@ def test_a_bad_index_names_the_line_of_its_own_layer():
             compiled(single(3, WIDTH), single(WIDTH, WIDTH), *(bad if at == position else good for at in range(3)))
 
 
+def test_a_failed_call_undoes_what_each_layer_wrote_to_its_cache():
+    caches = [ms.Parameter(ops.zeros((4096, WIDTH)), name=f"cache{number}") for number in range(4)]
+    w = single(WIDTH, WIDTH, scale=0.2)
+
+    def step(x, at, limit):
+        for cache in caches:
+            x = ops.tanh(ops.tanh(x @ w) @ w)
+            cache[at] = x[0]
+        assert x.sum() < limit
+        return x
+
+    compiled, x = ms.jit(step), single(1, WIDTH)
+    assert has_subroutine(step, x, ms.Tensor(1), ms.Tensor(0.0))
+    compiled(x, ms.Tensor(1), ms.Tensor(99.0))
+    with pytest.raises(AssertionError):
+        compiled(x, ms.Tensor(2), ms.Tensor(-99.0))
+
+    row = x.asnumpy()
+    for cache in caches:
+        row = np.tanh(np.tanh(row @ w.asnumpy()) @ w.asnumpy())
+        assert_close(cache[1], row[0], 2e-5)
+        assert not cache.asnumpy()[2:].any()
+
+
 def test_equal_layers_inside_a_loop_are_one_function():
     net = stack(4)
 

@@ -8,11 +8,11 @@ namespace {
 
 constexpr int kMaxWord = 32;
 
-// `spell(number, word)` writes the element with that row-major number, and `put(text)` takes the output.
-template <class Spell, class Put>
+// `format_element(number, word)` writes the element with that row-major number, and `put(text)` takes the output.
+template <class Format, class Put>
 class ArrayLayout {
  public:
-  ArrayLayout(const View& view, Spell spell, Put put) : view_(view), spell_(spell), put_(put) {}
+  ArrayLayout(const View& view, Format format_element, Put put) : view_(view), format_(format_element), put_(put) {}
 
   // With `aligns`, each element is as wide as the widest that is shown.
   void write(bool aligns) {
@@ -33,7 +33,7 @@ class ArrayLayout {
   void measure(int axis, int64_t number) {
     if (axis == view_.rank) {
       char word[kMaxWord];
-      spell_(number, word);
+      format_(number, word);
       width_ = max(width_, strlen(word));
       return;
     }
@@ -49,7 +49,7 @@ class ArrayLayout {
   void write_axis(int axis, int64_t number) {
     if (view_.rank == 0) {
       char word[kMaxWord];
-      spell_(0, word);
+      format_(0, word);
       return put_(word);
     }
     const int indent = axis + 1, inner_axes = view_.rank - indent;
@@ -58,7 +58,7 @@ class ArrayLayout {
     for (int64_t i = 0; i < view_.shape[axis]; i = next(axis, i)) {
       char word[kMaxWord] = "...";
       const bool is_shown = !is_gap(axis, i);
-      if (is_shown && !inner_axes) spell_(number * view_.shape[axis] + i, word);
+      if (is_shown && !inner_axes) format_(number * view_.shape[axis] + i, word);
       const int64_t length = strlen(word), padding = is_shown ? max(width_ - length, 0) : 0;
       if (i) {
         put_(",");
@@ -81,7 +81,7 @@ class ArrayLayout {
   }
 
   const View& view_;
-  Spell spell_;
+  Format format_;
   Put put_;
   bool is_summary_ = false;
   int64_t width_ = 0;

@@ -58,7 +58,7 @@ class Memory {
     return static_cast<T*>(data_);
   }
 
-  // Makes room for `bytes`, and may discard the contents. False if memory is exhausted.
+  // Makes room for `bytes`, and may discard the contents. Returns false if memory is exhausted.
   bool reserve(int64_t bytes) { return fits(bytes) || replace(bytes, 0); }
 
   // Makes room for `bytes` and keeps the contents, doubling so that appending takes linear time.

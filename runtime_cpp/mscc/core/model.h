@@ -141,12 +141,12 @@ struct Model {
 
   void forget_pack(int number) { packs[number].version = 0; }
 
-  // How many threads `work` is worth, if each must have `least` of it and there are `parts` to share out.
+  // Returns how many threads `work` is worth, if each must have `least` of it and there are `parts` to divide.
   int64_t threads_for(int64_t work, int64_t least, int64_t parts) const {
     return max(1, min(min(work / least, parts), threads.count));
   }
 
-  // The same, but large work has several tasks for each thread, so that a fast core can relieve a slow one.
+  // Counts likewise, but large work has several tasks for each thread, so that a fast core can relieve a slow one.
   int64_t tasks(int64_t work, int64_t least, int64_t parts) const {
     const int64_t most = min(work / (2 * least), parts / kPartsPerSpareTask);
     if (threads.count == 1 || most < 2 * threads.count) return threads_for(work, least, parts);
@@ -234,7 +234,7 @@ MSCC_INLINE void prefetch(const T* data, int64_t index) {
   __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(data) + index * sizeof(T)), 0, 2);
 }
 
-// How many of L lanes are in use when `left` elements remain.
+// Returns how many of L lanes are in use when `left` elements remain.
 template <int L>
 MSCC_INLINE int lanes_before(int64_t left) {
   return static_cast<int>(min(L, left));

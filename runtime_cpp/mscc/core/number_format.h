@@ -29,14 +29,14 @@ class NumberFormat {
   bool is_for_integers() const { return strchr("bdoxX", type_); }
   bool is_shortest() const { return type_ == ' ' && precision_ < 0; }
 
-  void spell_integer(unsigned long long value, char* digits) const {
+  void format_integer(unsigned long long value, char* digits) const {
     const unsigned base = type_ == 'b' ? 2 : type_ == 'o' ? 8 : type_ == 'd' ? 10 : 16;
     int count = 1;
     for (unsigned long long rest = value; rest /= base;) ++count;
     for (digits[count] = 0; count--; value /= base) digits[count] = "0123456789abcdef"[value % base];
   }
 
-  void spell_float(double value, char* digits) const {
+  void format_float(double value, char* digits) const {
     const int precision = precision_ < 0 ? 6 : precision_;
     const char type = type_ == '%' ? 'f' : type_ | 0x20;
     if (type_ == '%') value *= 100;
@@ -85,7 +85,7 @@ class NumberFormat {
   }
 
  private:
-  // As `g`. Without a type, a number keeps a decimal, and so takes an exponent one digit sooner.
+  // Formats as `g` does. Without a type, a number keeps a decimal, and so takes an exponent one digit sooner.
   void format_general(double value, int precision, char* digits) const {
     snprintf(digits, kMaxDigits, "%.*e", precision - 1, value);
     const int exponent = atoi(strchr(digits, 'e') + 1);

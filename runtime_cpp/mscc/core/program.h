@@ -55,7 +55,7 @@ struct Sink {
   int64_t* shape;
 };
 
-// The number of bytes in a tensor, or -1 if a size is negative or the product overflows.
+// Returns the number of bytes in a tensor, or -1 if a size is negative or the product overflows.
 inline int64_t checked_bytes(int64_t element, const int64_t* shape, int rank) {
   bool overflow = false, empty = false;
   for (int axis = 0; axis < rank; ++axis) {

@@ -78,7 +78,7 @@ class Text {
   }
 
   void add_repr(const View& view) {
-    const auto spell = [&view](int64_t number, char* buffer) {
+    const auto format_element = [&view](int64_t number, char* buffer) {
       const char* const at = static_cast<const char*>(view.data) + number * view.format.bytes;
       Text word(buffer, kMaxWord);
       if (view.rank && view.format.kind == 'b' && *at) word.add(" ");
@@ -87,7 +87,7 @@ class Text {
       word.add(view.rank ? "% .8e" : "%g", value == value ? value : __builtin_fabs(value));
     };
     const auto put = [this](const char* text) { add("%s", text); };
-    ArrayLayout(view, spell, put).write(!is_float(view.format));
+    ArrayLayout(view, format_element, put).write(!is_float(view.format));
   }
 
   void add_number(Format format, const char* at) {
@@ -102,11 +102,11 @@ class Text {
     const Integer integer = is_float(format) ? Integer{} : read_integer(format, at);
     const double value = is_float(format) ? read_float(format, at) : (integer.is_negative ? -1.0 : 1.0) * integer.magnitude;
     if (wanted.is_for_integers()) {
-      wanted.spell_integer(integer.magnitude, digits);
+      wanted.format_integer(integer.magnitude, digits);
     } else if (wanted.is_shortest()) {
       Text(digits, sizeof digits).add_float(__builtin_fabs(value), {'f', 8});
     } else {
-      wanted.spell_float(__builtin_fabs(value), digits);
+      wanted.format_float(__builtin_fabs(value), digits);
     }
     wanted.lay_out(value == value && __builtin_signbit(value), digits, [&](const char* text, int size) { add("%.*s", size, text); });
   }
@@ -137,7 +137,7 @@ class Text {
     return format.bytes == 8 ? value : format.bytes == 4 ? strtof(digits, nullptr) : to_float(to_half(value));
   }
 
-  // The fewest digits that read back as the same number, laid out as Python's `repr` would.
+  // Writes the fewest digits that read back as the same number, laid out as Python's `repr` would.
   void add_float(double value, Format format) {
     if (value != value) return add("nan");
     char digits[32];

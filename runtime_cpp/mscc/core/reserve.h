@@ -73,7 +73,7 @@ class Room {
     body(Room(model_, owner_, depth_ + 1, status_));
   }
 
-  // As `map_examples` runs them: on this model, or on its workers.
+  // Makes room where `map_examples` runs them: on this model, or on its workers.
   template <class Body>
   void examples(Body body) const {
     call(body);

@@ -12,7 +12,7 @@ namespace {
 
 constexpr int kMaxPath = 1024;
 
-// The positive integer that `text` spells, capped at kMaxThreads, or 0 if it spells none.
+// Returns the positive integer that `text` holds, capped at kMaxThreads, or 0 if it holds none.
 inline int parse_thread_count(const char* text) {
   if (!text) return 0;
   char* end;
@@ -31,7 +31,7 @@ inline int read_integers(const char* directory, const char* name, long long* fir
   return found;
 }
 
-// One control group's quota in CPUs, rounded up. No limit is spelled "max" in version 2 and -1 in version 1.
+// Returns one control group's quota in CPUs, rounded up. No limit is written "max" in version 2 and -1 in version 1.
 inline int group_quota(const char* directory) {
   long long quota, period, unused;
   const bool found = read_integers(directory, "cpu.max", &quota, &period) == 2 ||
@@ -46,7 +46,7 @@ inline bool lists_cpu(const char* controllers) {
   return strstr(list, ",cpu,");
 }
 
-// The tightest quota on the groups listed in the file `membership`, and on their ancestors. Walking up also
+// Returns the tightest quota on the groups listed in the file `membership`, and on their ancestors. Walking up also
 // finds the limit in a container that mounts its own group as the root.
 inline int cgroup_quota(const char* membership, const char* mount) {
   FILE* file = fopen(membership, "re");
@@ -84,7 +84,7 @@ inline int usable_cpus([[maybe_unused]] int process = 0) {
   return max(1, min(cpus, kMaxThreads));
 }
 
-// As MPI's launchers tell it. Slurm's list, such as "4(x2),3", starts with its fullest machine.
+// MPI's launchers tell this number. Slurm's list, such as "4(x2),3", starts with its fullest machine.
 inline int ranks_on_this_machine() {
   const char* const names[] = {"MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE", "MV2_COMM_WORLD_LOCAL_SIZE", "PALS_LOCAL_SIZE", "SLURM_STEP_TASKS_PER_NODE"};
   for (const char* name : names) {

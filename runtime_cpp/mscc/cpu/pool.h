@@ -1,6 +1,6 @@
 // The process's fork-join pool.
 //
-// The caller posts a job in each worker's mailbox, does its own share, and then takes back every job that is
+// The caller posts a job in each worker's mailbox, does its own part, and then takes back every job that is
 // still unclaimed. It therefore waits only for work in progress, never for a thread to start or wake.
 #pragma once
 
@@ -276,7 +276,7 @@ inline void run(Task task, void* closure, int tasks) {
 
 }  // namespace pool
 
-// The process's pool. Its size is fixed at the first call; its threads start when a run first needs them.
+// Returns the process's pool. Its size is fixed at the first call; its threads start when a run first needs them.
 inline Threads shared_threads() {
   int count = __atomic_load_n(&pool::state.count, __ATOMIC_RELAXED);
   if (count == 0) {

@@ -53,7 +53,7 @@ MSCC_ANY_CPU inline CpuLevel processor_level() {
 
 #endif
 
-// What keeps this processor from running the file that includes this one, or null.
+// Returns what keeps this processor from running the file that includes this one, or null.
 MSCC_ANY_CPU inline const char* processor_problem() {
 #if defined(MSCC_ASKS_CPU) && defined(__AVX2__)
   if (processor_level() < kAvx2) return "this processor lacks AVX2; compile again with --cpu portable, or --cpu sse2";

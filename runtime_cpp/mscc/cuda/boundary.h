@@ -109,7 +109,7 @@ int enter(Model& model, const int64_t* dims, void* const* tensors) {
   return call(model, model.program->entries[Number], dims, tensors, Run);
 }
 
-// For a new model whose weights have been read: moves those that the GPU uses there.
+// Moves the weights that the GPU uses there, once a new model has read them.
 __attribute__((cold)) inline int upload_weights(Model& model) {
   MSCC_TRY(attach(model));
   Table<DeviceMemory>& copies = device_of(model).weights;

@@ -106,7 +106,7 @@ __attribute__((noinline)) int DeviceMemory::replace(Model& model, int64_t bytes,
   return finish_work(model);
 }
 
-// For one kernel, or a few that follow one another.
+// The scratch serves one kernel, or a few that follow one another.
 inline int reserve_scratch(Model& model, int64_t bytes) { return device_of(model).scratch.reserve(model, bytes); }
 
 template <class T>

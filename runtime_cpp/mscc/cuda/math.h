@@ -1,6 +1,8 @@
-// The operations of elementwise.h on single numbers, for the GPU and for the host code beside it.
+// The basic operations of ../math/elementwise.h on single numbers, for the GPU and for the host code beside it.
 // nvcc cannot read the CPU's vector types. The edge cases are the same, and the math functions are CUDA's own.
 #pragma once
+
+#include <type_traits>
 
 #include "platform.h"
 
@@ -27,7 +29,7 @@ constexpr bool kIsFloat = T(0.5) != T(0) && T(0.5) != T(1);
 template <class T>
 constexpr bool kIsSigned = T(-1) < T(1);
 
-// The type in which arithmetic on T cannot overflow into undefined behaviour.
+// Converts to the type in which arithmetic on T cannot overflow into undefined behaviour.
 template <class T>
 MSCC_MATH auto wrapping(T x) {
   if constexpr (kIsFloat<T>) return x;
@@ -47,9 +49,9 @@ MSCC_MATH To bit_cast(From x) {
 #define MSCC_UNARY(name)                                       \
   MSCC_MATH float name(float x) { return MSCC_LIBM(name##f)(x); } \
   MSCC_MATH double name(double x) { return MSCC_LIBM(name)(x); }
-#define MSCC_BINARY(name, libm)                                                  \
-  MSCC_MATH float name(float a, float b) { return MSCC_LIBM(libm##f)(a, b); } \
-  MSCC_MATH double name(double a, double b) { return MSCC_LIBM(libm)(a, b); }
+#define MSCC_BINARY(name)                                                        \
+  MSCC_MATH float name(float a, float b) { return MSCC_LIBM(name##f)(a, b); } \
+  MSCC_MATH double name(double a, double b) { return MSCC_LIBM(name)(a, b); }
 #define MSCC_ROUNDING(name, libm)                               \
   template <class T>                                            \
   MSCC_MATH T name(T x) { return x; }                           \
@@ -59,7 +61,7 @@ MSCC_MATH To bit_cast(From x) {
 MSCC_UNARY(sqrt) MSCC_UNARY(exp) MSCC_UNARY(expm1) MSCC_UNARY(log) MSCC_UNARY(log1p) MSCC_UNARY(erf) MSCC_UNARY(erfc)
 MSCC_UNARY(sin) MSCC_UNARY(cos) MSCC_UNARY(tan) MSCC_UNARY(asin) MSCC_UNARY(acos) MSCC_UNARY(atan)
 MSCC_UNARY(sinh) MSCC_UNARY(cosh) MSCC_UNARY(tanh) MSCC_UNARY(fabs)
-MSCC_BINARY(atan2, atan2) MSCC_BINARY(power, pow) MSCC_BINARY(fmod, fmod) MSCC_BINARY(copysign, copysign)
+MSCC_BINARY(atan2) MSCC_BINARY(copysign)
 MSCC_ROUNDING(floor, floor) MSCC_ROUNDING(ceil, ceil) MSCC_ROUNDING(trunc, trunc) MSCC_ROUNDING(round, rint)
 
 template <class T> MSCC_MATH T add(T a, T b) { return T(detail::wrapping(a) + detail::wrapping(b)); }
@@ -119,59 +121,19 @@ MSCC_MATH T shift_right(T a, T count) {
   return static_cast<uint64_t>(count) < 8 * sizeof(T) ? T(a >> count) : less(a, T{}) ? T(-1) : T{};
 }
 
+// With these, ../math/composite.h treats a number as a vector of one lane.
 namespace detail {
 
-template <class T>
-MSCC_MATH bool traps(T divisor) { return divisor == 0 || (kIsSigned<T> && divisor == T(-1)); }
-
-// Whether C's remainder `rest` has the wrong sign for Python's.
-template <class T>
-MSCC_MATH bool opposes(T rest, T b) { return rest != 0 && less(rest, T{}) != less(b, T{}); }
+template <class T> using Element = T;
+template <class To, class T> using Like = To;
+template <class T> using Unsigned = std::make_unsigned_t<T>;
+template <class T> constexpr int kWidth = sizeof(T);
+template <class T> MSCC_MATH T filled(T x) { return x; }
+template <class To, class T> MSCC_MATH To convert(T x) { return static_cast<To>(x); }
+template <class T> MSCC_MATH T with_sign_of(T magnitude, T x) { return copysign(magnitude, x); }
+template <class F, class T> MSCC_MATH T by_lane(F f, T a, T b) { return f(a, b); }
 
 }  // namespace detail
-
-template <class T> MSCC_MATH T trunc_divide(T a, T b) { return detail::traps(b) ? multiply(a, b) : T(a / b); }
-template <class T> MSCC_MATH T fmod(T a, T b) { return detail::traps(b) ? T{} : T(a % b); }
-
-template <class T>
-MSCC_MATH T remainder(T a, T b) {
-  const T rest = fmod(a, b), result = detail::opposes(rest, b) ? add(rest, b) : rest;
-  if constexpr (detail::kIsFloat<T>) return copysign(result, b);
-  else return result;
-}
-
-template <class T>
-MSCC_MATH T floor_divide(T a, T b) {
-  const T rest = fmod(a, b), borrow = detail::opposes(rest, b);
-  if constexpr (detail::kIsFloat<T>) {
-    const T quotient = (a - rest) / b - borrow, below = floor(quotient);
-    return b == 0 ? a / b : copysign(quotient - below > T(0.5) ? below + 1 : below, a / b);
-  } else {
-    return subtract(trunc_divide(a, b), borrow);
-  }
-}
-
-template <class T>
-MSCC_MATH T power(T base, T exponent) {
-  if (less(exponent, T{}) && abs(base) != 1) return 0;
-  T result = 1;
-  for (auto bits = detail::wrapping(exponent); bits; bits >>= 1, base = multiply(base, base)) {
-    if (bits & 1) result = multiply(result, base);
-  }
-  return result;
-}
-
-// From float to integer: truncates and saturates, and NaN gives 0. Between integers: wraps.
-template <class To, class T>
-MSCC_MATH To cast(T x) {
-  if constexpr (detail::kIsFloat<T> && !detail::kIsFloat<To>) {
-    constexpr To largest = ~uint64_t{0} >> (64 - 8 * sizeof(To) + detail::kIsSigned<To>);
-    constexpr T limit = T(largest / 2 + 1) * 2;  // Exact, unlike `largest` as a float.
-    return x >= limit ? largest : x != x ? To{} : static_cast<To>(maximum(x, detail::kIsSigned<To> ? -limit : T{}));
-  } else {
-    return static_cast<To>(x);
-  }
-}
 
 }  // namespace
 }  // namespace mscc

@@ -34,7 +34,7 @@ constexpr int kBlock = 256;
 // Every kernel strides over its work, so a grid need not be as large as its tensor.
 constexpr int64_t kMaxBlocks = 8192;
 
-// What cudaLaunchKernel takes for a kernel.
+// Returns what cudaLaunchKernel takes for a kernel.
 template <class... P>
 const void* handle_of(void (*kernel)(P...)) {
 #ifdef __CUDACC__

@@ -143,7 +143,7 @@ constexpr int64_t kStretchBudget = int64_t{1} << 28;
 template <int Team, bool CanFail, class Kernel, class... A>
 int map_examples(Model& model, Kernel kernel, int64_t count, A... arguments) {
   if (count <= 0) return kOk;
-  // Small blocks spread few examples over more multiprocessors.
+  // Small blocks distribute few examples over more multiprocessors.
   const int64_t threads = Team > 1 ? kBlock : min(count, 2 * kWarp);
   const auto grid = [&](int64_t teams) { return Grid{ceil_div(teams * Team, threads), threads}; };
   int64_t teams = min(count, Team > 1 ? 1024 : 1 << 18);

@@ -73,7 +73,7 @@ inline bool has_format(const Buffer& buffer, Format format) {
   if (format.kind == 'V') format.kind = 'u';  // A buffer has no code for bfloat16, so Python passes its bits.
   const char* codes = format.kind == 'f' ? "fde" : format.kind == 'i' ? "ilqbh" : format.kind == 'u' ? "ILQBH" : "?";
   const char* letters = buffer.format ? buffer.format : "B";
-  // A format may begin by spelling out this machine's byte order.
+  // A format may begin by naming this machine's byte order.
   const char own_order = __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? '<' : '>';
   const char code = letters[letters[0] == '@' || letters[0] == '=' || letters[0] == own_order];
   const bool aligned = (reinterpret_cast<uintptr_t>(buffer.data) & (format.bytes - 1)) == 0 || buffer.bytes == 0;
@@ -108,7 +108,7 @@ inline Object* none() {
   return api.none;
 }
 
-// A tuple of new arrays, with their addresses in `tensors`. None stands for an output that the program publishes.
+// Returns a tuple of new arrays, with their addresses in `tensors`. None stands for an output that the program publishes.
 inline Object* new_outputs(const Binding& binding, const Entry& entry, const int64_t* dims, void** tensors) {
   const TensorSpec* specs = entry.tensors + entry.input_count;
   int size_count = 1;
@@ -184,7 +184,7 @@ inline int call_host(Model& model, int site, const View* views, int count) {
   return result ? kOk : kRaised;
 }
 
-// The tuple of outputs, or None unless the arguments are contiguous arrays of exactly the entry's types.
+// Returns the tuple of outputs, or None unless the arguments are contiguous arrays of exactly the entry's types.
 inline Object* call(Object* self, Object* const* arguments, intptr_t count) {
   const Binding& binding = *static_cast<Binding*>(api.int_as_pointer(api.tuple_item(self, 0)));
   const Entry& entry = binding.model->program->entries[binding.entry];

@@ -12,7 +12,7 @@ struct bfloat {
 
 namespace detail {
 
-// The bits of the nearest bfloat16 in the upper half of each lane, and zeros in the lower.
+// Returns the bits of the nearest bfloat16 in the upper half of each lane, and zeros in the lower.
 template <class V>
 MSCC_INLINE Like<uint32_t, V> nearest_bfloat(V x) {
   if constexpr (kWidth<V> == 8) {
@@ -50,7 +50,7 @@ MSCC_INLINE bfloat to_bfloat(T x) {
   return {static_cast<uint16_t>(detail::nearest_bfloat(splat<16 / sizeof(T)>(x))[0] >> 16)};
 }
 
-// The nearest bfloat16 to a float or a double, as a float.
+// Returns the nearest bfloat16 to a float or a double, as a float.
 template <class V>
 MSCC_INLINE detail::Like<float, V> round_to_bfloat(V x) {
   if constexpr (detail::kIsScalar<V>) return to_float(to_bfloat(x));

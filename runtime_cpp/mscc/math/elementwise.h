@@ -1,15 +1,12 @@
 // Every operation that a fused loop can contain. Edge cases and accuracy are in docs/numerics.md.
 #pragma once
 
-#ifdef MSCC_CUDA
-#include "../cuda/math.h"
-#else
-#include "arithmetic.h"
+#include "composite.h"
+
+#ifndef MSCC_CUDA
 #include "bfloat.h"
 #include "erf.h"
 #include "exp_log.h"
 #include "half.h"
-#include "logic.h"
-#include "simd.h"
 #include "trig.h"
 #endif

@@ -104,7 +104,7 @@ MSCC_INLINE half to_half(T x) {
   return {detail::narrow_to_half(splat<16 / sizeof(T)>(x))[0]};
 }
 
-// The nearest float16 to a float or a double, as a float.
+// Returns the nearest float16 to a float or a double, as a float.
 template <class V>
 MSCC_INLINE detail::Like<float, V> round_to_half(V x) {
   if constexpr (detail::kIsScalar<V>) return round_to_half(splat<16 / sizeof(V)>(x))[0];

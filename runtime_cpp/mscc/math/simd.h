@@ -148,7 +148,7 @@ MSCC_INLINE Element<V> fold_lanes(F combine, V v) {
   }
 }
 
-// The same value in a type whose overflow is defined: unsigned, and not promoted to int.
+// Returns the same value in a type whose overflow is defined: unsigned, and not promoted to int.
 template <class V>
 MSCC_INLINE auto wrapping(V v) {
   if constexpr (kIsFloat<V>) return v;

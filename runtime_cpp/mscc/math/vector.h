@@ -190,7 +190,7 @@ MSCC_INLINE V by_lane(F f, V v, More... more) {
   }
 }
 
-// A vector of at most 16 bytes at the start of a 16-byte register.
+// Returns a vector of at most 16 bytes at the start of a 16-byte register.
 template <class Register, class V>
 MSCC_INLINE Register padded(V v) {
   if constexpr (sizeof(V) == 16) {

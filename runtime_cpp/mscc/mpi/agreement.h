@@ -70,7 +70,7 @@ class Agreement {
 
   bool is_answered() { return is_done(request_); }
 
-  // For a rank that waits. If it has met the notice of an earlier call, it asks again, as all that wait do.
+  // A rank that waits calls this. If it has met the notice of an earlier call, it asks again, as all that wait do.
   bool is_settled() {
     if (!is_answered()) return false;
     const Intent& last = all_.greatest;
@@ -112,7 +112,7 @@ inline void give_notice(const Intent& intent) {
   notice->agreement.is_answered();  // Some MPIs send nothing before the first poll.
 }
 
-// The one collective that mscc does on MPI_COMM_WORLD.
+// This is the one collective that mscc does on MPI_COMM_WORLD.
 inline void connect(const Deadline& deadline) {
   if (job.is_connected) return;
   MPI_Request request;

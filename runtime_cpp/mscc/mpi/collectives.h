@@ -41,7 +41,7 @@ class Queue {
     }
   }
 
-  // Whether nothing is left to wait for.
+  // Returns whether nothing is left to wait for.
   bool advance() {
     while (posted_ < count_ && !disagrees_) {
       if (!is_proposed_) agreement_.propose(intent_ = intent_of(items_[posted_].exchange));

@@ -89,7 +89,7 @@ inline const char* problem_of_joining() {
   return *job.problem ? job.problem : nullptr;
 }
 
-// Null if this thread may do a collective, or else why it may not.
+// Returns null if this thread may do a collective, or else why it may not.
 inline const char* problem_of_collectives() {
   if (const char* problem = problem_of_joining()) return problem;
   if (job.process != getpid()) return "a forked process is not a rank of the job";

@@ -112,7 +112,7 @@ inline bool may_call_mpi_here() {
   return is_main;
 }
 
-// The launcher's own count. It may have put each rank on a machine of its own.
+// Returns the launcher's own count. It may have put each rank on a machine of its own.
 inline bool was_launched_with_others() {
   const char* const names[] = {"PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"};
   for (const char* name : names) {

@@ -75,7 +75,7 @@ namespace mscc {
 namespace {
 namespace emulator {
 
-// A stack pointer that starts `function` when it is switched to. `top` is aligned to 16 bytes.
+// Returns a stack pointer that starts `function` when it is switched to. `top` is aligned to 16 bytes.
 inline void* fresh_stack(char* top, void (*function)()) {
 #ifdef __x86_64__
   constexpr int words = 8, return_address = 6;

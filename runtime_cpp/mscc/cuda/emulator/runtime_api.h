@@ -100,7 +100,7 @@ struct Caller {
   Caller(void (*kernel)(P...), P... arguments) { kernel(arguments...); }
 };
 
-// The one description of a function. Null if there are too many.
+// Returns the one description of a function, or null if there are too many.
 __attribute__((noinline)) inline const Kernel* described(Kernel kernel) {
   static const Kernel* known;
   static Kernel table[1 << 17];  // Not from the heap, since a launch on a GPU takes none of it.

@@ -95,7 +95,7 @@ inline void resume(int number) {
 
 inline int in_turn(int turn, int count) { return scheduler.backwards ? count - 1 - turn : turn; }
 
-// Completes each shuffle whose lanes have all arrived. False if no lane is left to run.
+// Completes each shuffle whose lanes have all arrived. Returns false if no lane is left to run.
 inline bool exchange(Thread* lanes, int count) {
   unsigned waiting = 0, served = 0;
   for (int lane = 0; lane < count; ++lane) waiting |= unsigned{lanes[lane].state == State::kAtShuffle} << lane;
