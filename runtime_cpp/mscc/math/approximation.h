@@ -26,6 +26,17 @@
     }                                                                                               \
   }
 
+// The same where detail::name_double_register serves double.
+#define MSCC_ALL_VECTOR_FUNCTION(name)                                                                     \
+  template <class V>                                                                                       \
+  MSCC_INLINE V name(V x) {                                                                                \
+    if constexpr (detail::kWidth<V> == 4) {                                                                \
+      return detail::by_register([](auto v) MSCC_LAMBDA { return detail::name##_register(v); }, x);        \
+    } else {                                                                                               \
+      return detail::by_register([](auto v) MSCC_LAMBDA { return detail::name##_double_register(v); }, x); \
+    }                                                                                                      \
+  }
+
 namespace mscc {
 namespace {
 namespace detail {
@@ -35,19 +46,19 @@ constexpr float kRounder = 0x1.8p23f;
 
 // Coefficients from the constant term upwards.
 template <class V, class... More>
-MSCC_INLINE V polynomial(V x, float constant, More... more) {
+MSCC_INLINE V polynomial(V x, Element<V> constant, More... more) {
   if constexpr (sizeof...(more) == 0) return filled<V>(constant);
   else return fma(polynomial(x, more...), x, filled<V>(constant));
 }
 
 template <class V>
-MSCC_INLINE V add_scaled(V sum, V x, float factor) {
+MSCC_INLINE V add_scaled(V sum, V x, Element<V> factor) {
   return fma(x, filled<V>(factor), sum);
 }
 
 // Keeps NaN.
 template <class V>
-MSCC_INLINE V clamp(V x, float low, float high) {
+MSCC_INLINE V clamp(V x, Element<V> low, Element<V> high) {
   return minimum(maximum(x, filled<V>(low)), filled<V>(high));
 }
 

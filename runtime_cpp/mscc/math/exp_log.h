@@ -104,19 +104,54 @@ MSCC_INLINE V log1p_register(V x) {
   return ((x < infinity<float>) & (x != 0)) ? result : x;
 }
 
-inline double sigmoid_double(double x) {
-  const double decay = __builtin_exp(-__builtin_fabs(x));
-  return (x < 0 ? decay : 1) / (1 + decay);
+// In double: exp(x) = 2^n (1 + small), with n in the low bits of `biased`, above `bias`. The series is Taylor's.
+template <class V>
+MSCC_INLINE V split_exp(V x, double bias, Unsigned<V>& biased) {
+  const double offset = 0x1.8p52 + bias;
+  const V sum = polynomial(x, offset, 0x1.71547652b82fep0), n = sum - offset;
+  const V r = add_scaled(add_scaled(x, n, -0x1.62e42feep-1), n, -0x1.a39ef35793c76p-33);
+  biased = (Unsigned<V>)sum;
+  const V tail = polynomial(r, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040, 1. / 40320, 1. / 362880, 1. / 3628800,
+                            1. / 39916800, 1. / 479001600, 1. / 6227020800);
+  return fma(r * r, tail, r);
+}
+
+template <class V>
+MSCC_INLINE V exp_double_register(V x) {
+  Unsigned<V> bits;
+  const V near_one = 1 + split_exp(clamp(x, -760, 760), 2 * 1023, bits);
+  const Unsigned<V> first = bits >> 1 << 52;
+  return near_one * (V)first * (V)((bits << 52) - first);
+}
+
+template <class V>
+MSCC_INLINE V expm1_double_register(V x) {
+  Unsigned<V> bits;
+  const V small = split_exp(clamp(x, -40, 710), 1022, bits), scale = (V)(bits << 52);
+  const V halved = fma(scale, small, scale - 0.5);
+  return abs(x) < 0x1p-54 ? x : halved + halved;
+}
+
+template <class V>
+MSCC_INLINE V tanh_double_register(V x) {
+  const V grown = expm1_double_register(2 * clamp(abs(x), 0, 20));
+  return with_sign_of(grown / (grown + 2), x);
+}
+
+template <class V>
+MSCC_INLINE V sigmoid_double_register(V x) {
+  const V decay = exp_double_register(-abs(x));
+  return (x < 0 ? decay : filled<V>(1)) / (1 + decay);
 }
 
 }  // namespace detail
 
-MSCC_VECTOR_FUNCTION(exp, __builtin_exp)
-MSCC_VECTOR_FUNCTION(expm1, __builtin_expm1)
+MSCC_ALL_VECTOR_FUNCTION(exp)
+MSCC_ALL_VECTOR_FUNCTION(expm1)
 MSCC_VECTOR_FUNCTION(log, __builtin_log)
 MSCC_VECTOR_FUNCTION(log1p, __builtin_log1p)
-MSCC_VECTOR_FUNCTION(tanh, __builtin_tanh)
-MSCC_VECTOR_FUNCTION(sigmoid, detail::sigmoid_double)
+MSCC_ALL_VECTOR_FUNCTION(tanh)
+MSCC_ALL_VECTOR_FUNCTION(sigmoid)
 MSCC_LIBM_FUNCTION(sinh)
 MSCC_LIBM_FUNCTION(cosh)
 
