@@ -15,10 +15,8 @@ import numpy as np
 import mscc as ms
 from mscc import nn, ops
 from mscc.codegen import data_directory, hosted_source
-from mscc.ir.device import staging_for
 from mscc.staging.export import Request, export
 from mscc.toolchain import CudaPlatform, lower_entries, resolve_cpu
-from mscc.toolchain.pipeline import device_of
 
 
 def tensor(*shape):
@@ -106,8 +104,7 @@ PROGRAMS = (
 
 
 def source_of(function, argument, target):
-    with staging_for(device_of(target)):
-        entries = export([Request("program", function, [argument])]).entries
+    entries = export([Request("program", function, [argument])]).entries
     return hosted_source(lower_entries(entries, target).module)
 
 

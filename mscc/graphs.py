@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from mscc.codegen import hosted_source
 from mscc.ir import Device, TensorType
-from mscc.ir.device import staging_for
 from mscc.ir.dtypes import Array
 from mscc.kernels import InvalidGraph, KernelGraph, check_graph, format_graph, plan_memory
 from mscc.kernels.buffers import Buffer, Role
@@ -48,9 +48,10 @@ def graph_of(function: Callable[..., Any], *arguments: Any, device: Device | Non
     The default device is `set_context`'s.
     """
     device = device or wanted_target()[0]
-    with staging_for(device):
-        exported = export([Request(getattr(function, "__name__", "graph").strip("<>"), function, arguments)])
-    _, graphs = build_kernel_graphs(exported.entries, CudaTarget() if device is Device.GPU else CpuTarget())
+    exported = export([Request(getattr(function, "__name__", "graph").strip("<>"), function, arguments)])
+    # A graph that a user may edit and run by itself holds all its work, so nothing is derived ahead of its calls.
+    entries = [replace(entry, keeps_derived=False) for entry in exported.entries]
+    _, graphs = build_kernel_graphs(entries, CudaTarget() if device is Device.GPU else CpuTarget())
     graph, arrays = graphs[0], exported.weights
     for buffer, weight in graph.weights.items():
         buffer.data = arrays[weight].copy()

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from dataclasses import replace
 
 import pytest
 
@@ -12,6 +13,7 @@ pytest.register_assert_rewrite("support")
 import mscc  # noqa: E402
 from mscc.functional.subprograms import Interpreted  # noqa: E402
 from mscc.tensors import context  # noqa: E402
+from mscc.toolchain import pipeline  # noqa: E402
 
 
 def pytest_addoption(parser):
@@ -28,6 +30,20 @@ def clean_context(request):
         yield
     context.settings.clear()
     context.settings.update(saved)
+
+
+@pytest.fixture
+def tiny_caches(monkeypatch):
+    """Compiles for a processor to which small tensors are large, so that they are tiled and never stored."""
+    target_of, caches = pipeline.target_of, {"l1_bytes": 256, "l2_bytes": 4096, "gemm_block": (64, 8)}
+    monkeypatch.setattr(pipeline, "target_of", lambda platform: replace(target_of(platform), **caches))
+
+
+@pytest.fixture
+def untiled(monkeypatch):
+    """Compiles for a processor on which no tile repays its call."""
+    target_of = pipeline.target_of
+    monkeypatch.setattr(pipeline, "target_of", lambda platform: replace(target_of(platform), task_cost=1 << 40))
 
 
 @pytest.fixture(params=["eager", "interpreted", "compiled"])

@@ -11,7 +11,6 @@ from mscc.aot.entries import find_requests, parse_entries
 from mscc.aot.target_choice import TargetChoice
 from mscc.aot.user_module import import_file
 from mscc.aot.weights import WeightsFile
-from mscc.ir.device import staging_for
 from mscc.ops.random import generators
 from mscc.staging.export import Exported, Request, export
 from mscc.tensors.context import ahead_of_time
@@ -47,7 +46,7 @@ def stage_file(
 
 
 def _export(requests: Sequence[Request], choice: TargetChoice, progress: Progress) -> Exported:
-    with progress(f"staging {', '.join(request.name for request in requests)}"), staging_for(choice.device):
+    with progress(f"staging {', '.join(request.name for request in requests)}"):
         return export(requests)
 
 

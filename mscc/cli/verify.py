@@ -21,8 +21,7 @@ from mscc.aot.weights import WeightsFile
 from mscc.cli.progress import progress
 from mscc.cli.samples import Input, Samples, format_sizes
 from mscc.cli.units import counted, format_table
-from mscc.ir import Device, dtypes
-from mscc.ir.device import staging_for
+from mscc.ir import dtypes
 from mscc.ir.dtypes import Array
 from mscc.ir.tree import map_tree
 from mscc.staging.export import Exported, Request, export
@@ -223,7 +222,7 @@ def _stage(
         return module, find_requests(module, parse_entries([_entry_text(module, each) for each in manifest["entries"]]))
 
     def stage(requests: Sequence[Request]) -> Exported:
-        with progress("staging"), staging_for(Device.GPU if manifest["target"] == "cuda" else Device.CPU):
+        with progress("staging"):
             return export(requests)
 
     if (folder / "weights.safetensors").exists():

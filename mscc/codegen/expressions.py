@@ -29,7 +29,7 @@ class Expressions:
         return self.names[var]
 
     def introduce(self, var: Var) -> str:
-        self.names[var] = "tile" if var.record == "Tile" else self.namer.fresh(var.name)
+        self.names[var] = var.name if var.record in ("Tile", "Patch") else self.namer.fresh(var.name)
         return self.names[var]
 
     def declare(
@@ -38,7 +38,11 @@ class Expressions:
         name, type_name = self.introduce(var), syntax.scalar_type(var.dtype)
         declarator = f"& {name}" if is_reference else f" {name}"
         if var.record:
-            return f"Tile<{type_name}>{declarator}" if var.record == "Tile" else f"{var.record}{declarator}"
+            return (
+                f"{var.record}<{type_name}>{declarator}"
+                if var.record in ("Tile", "Patch")
+                else f"{var.record}{declarator}"
+            )
         if var.lanes > 1:
             self.vector_types.add((var.dtype, var.lanes))
             type_name = syntax.vector_type(var.dtype, var.lanes)

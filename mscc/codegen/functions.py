@@ -61,7 +61,7 @@ class Printer(Statements):
             params = {var: self.declare(var, is_assignable=True) for var in driver.params}
             opening = _open_on_gpu(driver) if driver.team else _open_on_host(driver)
             opening += (f"{syntax.scalar_type(x.dtype)} {self.introduce(x)}[{size}];" for x, size in driver.arrays)
-            opening += (line for pointer in driver.pointers() for line in self.lines(pointer))
+            opening += (line for each in (*driver.derivations, *driver.pointers()) for line in self.lines(each))
             statements = self.block(driver.body)
         closing = [*(f"++model.weights[{weight}].version;" for weight in driver.updated_weights), "return kOk;"]
         name = self.functions[number]

@@ -35,7 +35,7 @@ class Program:
     weights: list[Record]
     entries: list[Record]
     sites: list[Record]
-    pack_count: int
+    derived_count: int
 
 
 def describe_program(module: Module, *, has_python: bool = True) -> Program:
@@ -45,7 +45,7 @@ def describe_program(module: Module, *, has_python: bool = True) -> Program:
 class _Describer:
     def __init__(self, module: Module, *, has_python: bool) -> None:
         self._module = module
-        self._printer = Printer(is_cuda=module.is_cuda, has_python=has_python)
+        self._printer = Printer(is_cuda=module.is_cuda, has_python=has_python, index_type=module.index_type)
         self._sizes: list[int] = []
 
     def describe(self) -> Program:
@@ -86,7 +86,7 @@ class _Describer:
             weights=weights,
             entries=entries,
             sites=[describe_site(site, has_python=printer.has_python) for site in module.sites],
-            pack_count=len(module.packs),
+            derived_count=len(module.derived),
         )
 
     def _constant(self, var: ir.Var, data: Array, *, on_gpu: bool) -> Record:

@@ -106,7 +106,7 @@ class _Walk:
 
     def run(self, given: dict[ir.Var, _Size]) -> list[_Need]:
         self._known.update(given.items())
-        self._block(self._driver.body)
+        self._block([*self._driver.derivations, *self._driver.body])
         storage = self._driver.storage
         return [_Need("room.open", (storage.arena_bytes, storage.slot_count)), *self._needs.values()]
 
@@ -150,7 +150,7 @@ class _Walk:
                 return self.interval(function, *map(self._expression, arguments))
         return _UNKNOWN
 
-    def _block(self, body: list[ir.Statement]) -> None:
+    def _block(self, body: Sequence[ir.Statement]) -> None:
         for statement in body:
             self._statement(statement)
             for block in ir.blocks_of(statement).values():
@@ -174,10 +174,13 @@ class _Walk:
                 self._need("room.slot", slot, self._bytes(shape, pointer.dtype.itemsize))
             case host.Scratch(size):
                 self._need("room.scratch", self._dim(size))
-            case ir.Gemm(m, n, k, a, _, batch, pack):
+            case ir.Gemm(dtype, m, n, k, _, _, batch):
                 sizes = map(self._dim, (m * product([axis[0] for axis in batch]), n, k))
-                function = f"reserve_matmul<{syntax.scalar_type(a.data.dtype)}>"
-                self._need(function, "room", *sizes, pack[0] if pack else -1)
+                function = f"reserve_matmul<{syntax.scalar_type(dtype)}>"
+                self._need(function, "room", *sizes)
+            case host.Derive(number, size, function, _, on_gpu):
+                self._need("room.derived", number, 0 if on_gpu else size)
+                self._call("room.call", function, [])
             case host.Try(int(callee), arguments):
                 self._call("room.call", callee, arguments)
             case host.Try(scratch_bytes=size) if size != 0:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from mscc.codegen import syntax
 from mscc.codegen.expressions import Expressions
-from mscc.ir import Dim
+from mscc.ir import DType
 from mscc.ir.dims import exact_quotient
 from mscc.ir.dtypes import bool_
 from mscc.loops import host, ir
@@ -26,9 +26,10 @@ def checked(function: str, *arguments: str) -> str:
 
 
 class Statements(Expressions):
-    def __init__(self, *, is_cuda: bool, has_python: bool) -> None:
+    def __init__(self, *, is_cuda: bool, has_python: bool, index_type: DType) -> None:
         super().__init__()
         self.is_cuda = is_cuda
+        self._counter = syntax.scalar_type(index_type)
         self.has_python = has_python
         # This has the names of kernels and subroutines, and of drivers by their number.
         self.functions: dict[ir.Procedure | host.Subroutine | int, str] = {}
@@ -74,7 +75,7 @@ class Statements(Expressions):
                 return [f"{self._launch(statement)};"]
             case ir.Gemm():
                 return self._gemm(statement)
-            case ir.TiledProduct():
+            case ir.TiledGemm():
                 return self._tiled_matmul(statement)
         return self._host_lines(statement)
 
@@ -109,6 +110,10 @@ class Statements(Expressions):
             case host.Call(subroutine, arguments):
                 frames = ["frame", "gpu_frame"] if self.is_cuda else ["frame"]
                 return [checked(self.functions[subroutine], "model", *frames, *map(emit, arguments))]
+            case host.Derive(number, size, function, sources, on_gpu):
+                self.headers.add("core/derived")
+                operands = ["model", *map(self.dim, (number, size)), self.functions[function], *map(self.dim, sources)]
+                return [checked("derive<gpu::OnGpu>" if on_gpu else "derive", *operands)]
             case host.Attempt(status, body):
                 head = f"const int {self.introduce(status)} = [&]() -> int {{"
                 return [head, *self.block(body), "  return kOk;", "}();"]
@@ -146,7 +151,7 @@ class Statements(Expressions):
         with self.namer.scope():
             begin, end, var = self.dim(loop.begin), self.dim(loop.end), self.introduce(loop.var)
             advance = f"++{var}" if loop.step == 1 else f"{var} += {self.dim(loop.step)}"
-            lines = [f"for (int64_t {var} = {begin}; {var} < {end}; {advance}) {{", *self.block(loop.body), "}"]
+            lines = [f"for ({self._counter} {var} = {begin}; {var} < {end}; {advance}) {{", *self.block(loop.body), "}"]
         if loop.unroll:
             trip_count = exact_quotient(loop.end - loop.begin, loop.step)
             lines.insert(0, "MSCC_UNROLL" if self.is_cuda else f"#pragma GCC unroll {trip_count}")
@@ -157,42 +162,66 @@ class Statements(Expressions):
 
     def _matmul(self, gemm: ir.Gemm) -> list[str]:
         """Declare `matmul`, which describes the operands to the runtime."""
-
-        def table(rows: Iterable[Iterable[Dim]]) -> str:
-            return braces(braces(map(self.dim, row)) for row in rows)
-
         lines, fields = [], [*map(self.dim, (gemm.m, gemm.n, gemm.k))]
         for matrix in (gemm.a, gemm.b):
-            fields.append(braces([self.emit(matrix.data), self.dim(matrix.row_stride), self.dim(matrix.col_stride)]))
-        if gemm.batch:
-            lines.append(f"const BatchAxis batch[] = {table(gemm.batch)};")
-            fields += ["nullptr", "batch", str(len(gemm.batch))]
-        sides = {"a_rows": gemm.a.row_axes, "a_depth": gemm.a.col_axes, "b_depth": gemm.b.row_axes}
-        if any(sides.values()):
-            lines += (f"const Axes::Axis {name}[] = {table(axes)};" for name, axes in sides.items() if axes)
-            fields += ["nullptr", "nullptr", "0"]
-            fields += (f"{{{name}, {len(axes)}}}" if axes else "{}" for name, axes in sides.items())
-        return [*lines, f"const Matmul<{syntax.scalar_type(gemm.a.data.dtype)}> matmul = {braces(fields)};"]
-
-    def _tiled_matmul(self, tiled: ir.TiledProduct) -> list[str]:
-        self.headers.add("cuda/gemm")
-        with self.namer.scope():
-            lines, unit = self._matmul(tiled.product), "TensorCores" if tiled.on_tensor_cores else "Registers"
-            params = (
-                f"[[maybe_unused]] {self.declare(x, is_assignable=True)}" for x in (tiled.row, tiled.col, tiled.sum)
+            data = self.emit(matrix.data) if isinstance(matrix.data, ir.Address) else "nullptr"
+            is_packed = matrix is gemm.b and gemm.is_b_packed
+            fields += (
+                ["{}", data] if is_packed else [braces([data, *map(self.dim, (matrix.row_stride, matrix.col_stride))])]
             )
-            head = f"gpu::multiply_tiles<{tiled.side}, gpu::{unit}>(matmul, [&]({', '.join(params)}) {{"
-            return [*lines, head, *self.block(tiled.body), "});"]
+        if gemm.batch:
+            lines.append(f"const BatchAxis batch[] = {braces(braces(map(self.dim, row)) for row in gemm.batch)};")
+            fields += ["nullptr", "batch", str(len(gemm.batch))]
+        is_final = self.is_cuda or not any(isinstance(x.data, ir.Prologue) for x in (gemm.a, gemm.b))
+        return [
+            *lines,
+            f"{'const ' if is_final else ''}Matmul<{syntax.scalar_type(gemm.dtype)}> matmul = {braces(fields)};",
+        ]
+
+    def _lambda_params(self, *params: ir.Var) -> str:
+        return ", ".join(f"[[maybe_unused]] {self.declare(x, is_assignable=True)}" for x in params)
+
+    def _line_of(self, prologue: ir.Prologue) -> str:
+        return f"{self.dim(prologue.width)}, {syntax.literal(prologue.transposed, bool_)}"
+
+    def _tiled_matmul(self, tiled: ir.TiledGemm) -> list[str]:
+        self.headers.add("cuda/gemm")
+        lines, readers = self._matmul(tiled.gemm), []
+        for name, data in (("read_a", tiled.gemm.a.data), ("read_b", tiled.gemm.b.data)):
+            readers.append(name if isinstance(data, ir.Prologue) else "gpu::InMemory{}")
+            if isinstance(data, ir.Prologue) and isinstance(code := data.code, ir.Element):
+                with self.namer.scope():
+                    head = f"gpu::computed({self._line_of(data)}, [&]({self._lambda_params(code.row, code.col)}) {{"
+                    body = [line for statement in code.body for line in self.lines(statement)]
+                    lines += [
+                        f"const auto {name} = {head}",
+                        *indented([*body, f"return {self.emit(code.value)};"]),
+                        "});",
+                    ]
+        with self.namer.scope():
+            unit, params = "TensorCores" if tiled.on_tensor_cores else "Registers", (tiled.row, tiled.col, tiled.sum)
+            given = f"matmul, {', '.join(readers)}, [&]({self._lambda_params(*params)})"
+            return [
+                *lines,
+                f"gpu::multiply_tiles<{tiled.side}, gpu::{unit}>({given} {{",
+                *self.block(tiled.body),
+                "});",
+            ]
 
     def _gemm(self, gemm: ir.Gemm) -> list[str]:
         self.headers.add("cuda/host_matmul" if self.is_cuda else "cpu/gemm/call")
-        lines, pack = self._matmul(gemm), braces(map(self.dim, gemm.pack or ()))
+        lines, element = self._matmul(gemm), syntax.scalar_type(gemm.dtype)
+        for side, data in (("a", gemm.a.data), ("b", gemm.b.data)):
+            if isinstance(data, ir.Prologue) and isinstance(data.code, ir.Launch):
+                call = self._launch(data.code, "patch")
+                lines.append(f"const auto fill_{side} = [&](const Patch<{element}>& patch) {{ {call}; }};")
+                lines.append(f"matmul.{side}_prologue = prologue<{element}>(fill_{side}, {self._line_of(data)});")
         if gemm.epilogue:
-            tile = f"const Tile<{syntax.scalar_type(gemm.a.data.dtype)}>& tile"
-            lines.append(f"const auto epilogue = [&]({tile}) {{ {self._launch(gemm.epilogue, 'tile')}; }};")
-            lines.append(checked("matmul_tiles", "model", "matmul", pack, "epilogue"))
+            call = self._launch(gemm.epilogue, "tile")
+            lines.append(f"const auto epilogue = [&](const Tile<{element}>& tile) {{ {call}; }};")
+            lines.append(checked("matmul_tiles", "model", "matmul", "epilogue"))
         elif gemm.result:
-            lines.append(checked("matmul_into", "model", "matmul", pack, self.emit(gemm.result)))
+            lines.append(checked("matmul_into", "model", "matmul", self.emit(gemm.result)))
         return ["{", *indented(lines), "}"]
 
     def _call(self, call: host.Try) -> str:

@@ -30,7 +30,8 @@ _USED_BY_GENERATED_CODE = """model frame status tile matmul epilogue batch sizes
     first_lanes to_float to_half round_to_half to_bool from_bool infinity not_a_number matmul_into matmul_tiles
     map_examples reduce_add reduce_multiply reduce_maximum reduce_minimum reduce_logical_and reduce_logical_or Model
     Frame Range Tile Matmul prefetch BatchAxis View Vec Entry Site Program TensorSpec bfloat to_bfloat
-    round_to_bfloat a_rows a_depth b_depth Axes exchange gpu gpu_frame ceil_div arena arena_bytes"""
+    round_to_bfloat Patch patch prologue fill_a fill_b read_a read_b derive multiply_add exchange gpu gpu_frame ceil_div
+    arena arena_bytes"""
 _RESERVED = {*f"{_KEYWORDS} {_LOWERCASE_MACROS} {_USED_BY_GENERATED_CODE}".split(), *REGISTRY}
 # Types, vector aliases, the runtime's constants, and the families of names that system headers define as macros.
 _RESERVED_PATTERN = re.compile(

@@ -16,11 +16,12 @@ from mscc.ir import Op, Value, format_function
 from mscc.ir.dtypes import Array
 from mscc.ir.tree import leaves
 from mscc.jit_cache.jit import JitFunction
-from mscc.passes import optimize_function
+from mscc.passes.simplify import simplified_copies
 from mscc.staging.entry import stage_call
 from mscc.tensors.tensor import Tensor, value_of, wrap
 from mscc.tensors.trace import EAGER, current
 from mscc.transforms import pull_back
+from mscc.transforms.dead_code import remove_dead_code
 from mscc.transforms.rewriter import Replay
 
 
@@ -77,7 +78,7 @@ class BackwardGraph:
 
     def __str__(self) -> str:
         staged = stage_call(self._backward, (), {}, {}, allows_callbacks=True)
-        return format_function(optimize_function(staged.entry.function))
+        return format_function(remove_dead_code(simplified_copies([staged.entry.function])[0]))
 
 
 class GradientTape:

@@ -29,7 +29,7 @@ def scan(step: Step, state: Sequence[Tensor], length: Dim) -> tuple[Sequence[Ten
             rows.append(p.reshape(value_of(state[0]), shape=(1, *first.shape)))
         return state, wrap(p.concat(*rows, axis=0))
     initials = [value_of(tensor) for tensor in state]
-    index, carries = Value(p.INDEX, "trip"), [Value(initial.type, "state") for initial in initials]
+    index, carries = Value(p.INDEX, "iteration"), [Value(initial.type, "state") for initial in initials]
     current.trace.ranges[index] = (0, length - 1)
 
     def body() -> list[Tensor]:

@@ -1,4 +1,4 @@
-"""Appends operations to blocks, and shares equal expressions."""
+"""Appends operations to blocks, with common subexpression elimination (CSE)."""
 
 from __future__ import annotations
 
@@ -45,10 +45,10 @@ class Builder:
         finally:
             self.location = outer
 
-    def find_shared(self, key: Hashable) -> Op | None:
+    def find_equal(self, key: Hashable) -> Op | None:
         for block in reversed(self.blocks):
-            if key in block.shared:
-                return block.shared[key]
+            if key in block.expressions:
+                return block.expressions[key]
         return None
 
     def append(

@@ -8,18 +8,31 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 _serials = itertools.count()
+
+
+class Range(NamedTuple):
+    """What is known about an int64 before the program runs. `likely` is only a hint, and the rest is certain."""
+
+    least: int = -(2**63)
+    most: int = 2**63 - 1
+    divisor: int = 1
+    likely: int | None = None
+
+
+ANY_INTEGER = Range()
 
 
 class Symbol:
     """Something that has an integer value at run time. Its serial orders terms reproducibly."""
 
-    __slots__ = ("name", "serial")
+    __slots__ = ("name", "range", "serial")
 
     def __init__(self, name: str = "") -> None:
         self.name = name
+        self.range = ANY_INTEGER
         self.serial = next(_serials)
 
     @property
@@ -152,11 +165,11 @@ def substitute(item: Any, replace: Callable[[Any], Dim]) -> Any:
     return item
 
 
-def format_dim(dim: Dim, spell: Callable[[Any], str]) -> str:
+def format_dim(dim: Dim, name_of: Callable[[Any], str]) -> str:
     """An expression that is valid in both Python and C++."""
     text = ""
     for monomial, coefficient in positive_first(dim):
-        factors = [spell(symbol) for symbol in monomial]
+        factors = [name_of(symbol) for symbol in monomial]
         if abs(coefficient) != 1 or not factors:
             factors.append(str(abs(coefficient)))
         sign = (" - " if coefficient < 0 else " + ") if text else "-" * (coefficient < 0)

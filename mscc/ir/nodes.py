@@ -6,6 +6,7 @@ the same scoping as everything else; a result's type may name other results of i
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, cast
@@ -115,8 +116,8 @@ class Block:
     params: list[Value] = field(default_factory=list)
     ops: list[Op] = field(default_factory=list)
     results: list[Value] = field(default_factory=list)
-    # The builder's table of equal expressions.
-    shared: dict[Hashable, Op] = field(default_factory=dict)
+    # This is the builder's table for CSE.
+    expressions: dict[Hashable, Op] = field(default_factory=dict)
 
     def captures(self) -> list[Value]:
         """The outer values that the block reads, in order of first use."""
@@ -127,6 +128,17 @@ class Block:
             defined.update(op.results)
         read.update(dict.fromkeys(self.results))
         return [value for value in read if value not in defined]
+
+    def blocks(self) -> Iterator[Block]:
+        """Yields this block, and then those inside it as they are by then."""
+        yield self
+        for op in self.ops:
+            for region in op.regions:
+                yield from region.blocks()
+
+    def readers(self) -> Counter[Value]:
+        """Counts for each value the operations here that read it, and the results that it is."""
+        return Counter(value for op in self.ops for value in set(op.uses())) + Counter(self.results)
 
     def walk(self) -> Iterator[Op]:
         for op in self.ops:
@@ -168,8 +180,19 @@ class Weight:
 
     name: str
     type: TensorType
-    # Its owner reports writes, so a copy in another layout may be kept between calls.
-    may_prepack: bool = True
+    # Its owner reports writes, so what is derived from it may be kept between calls.
+    reports_writes: bool = True
+    # For one that is no part of the model's state, but is computed from other weights whenever they have changed.
+    derivation: Derivation | None = None
+
+
+@dataclass(frozen=True)
+class Derivation:
+    """Says that a weight is `function(*sources)`. Functions with one `formula` are the same."""
+
+    function: Function = field(compare=False)
+    formula: Hashable
+    sources: tuple[Weight, ...]
 
 
 @dataclass(eq=False)
@@ -184,6 +207,8 @@ class Entry:
     dim_count: int
     weights: list[Weight]
     updated: list[Weight]
+    # Whether it may keep derived weights between calls. A callee, which passes see as an Entry too, may not.
+    keeps_derived: bool = True
 
     @property
     def name(self) -> str:

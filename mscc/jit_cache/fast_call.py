@@ -104,14 +104,14 @@ class _Writer:
         assert variant.program.executable is not None
         checks = guard_lines(variant.guards, self.constants, variant.program.executable)
         self._lines += ["try:", *(f"    {line}" for line in checks or ["pass"]), "except Exception: return MISS"]
-        if variant.program.executable.packed_weights:
-            self._lines.append("if epoch.writes != program.writes_seen: program.refresh_packs()")
+        if variant.program.executable.watched_weights:
+            self._lines.append("if epoch.writes != program.writes_seen: program.report_changes()")
         for name in self._inputs if staged.entry.updated else ():
             if f"{name}._data" in self._arrays:
                 self._miss_if(f"{name}._data.base is not None and may_be_lent({name}._data)")
         call = f"out = native({', '.join(self._arrays)})"
         written = (variant.program.tensors[weight] for weight in staged.entry.updated)
-        notes = [f"    {self._name(tensor)}._changed()" for tensor in written if getattr(tensor, "_is_packed", False)]
+        notes = [f"    {self._name(tensor)}._changed()" for tensor in written if getattr(tensor, "_is_watched", False)]
         # Ctrl-C may be raised just as the call returns.
         self._lines += [f"try: {call}", "finally:", *notes] if notes else [call]
         self._lines = [*before_transaction, *self._in_transaction(self._lines)]

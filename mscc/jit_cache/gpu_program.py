@@ -60,6 +60,7 @@ class GpuProgram(Program):
         assert isinstance(executable, CudaExecutable)
         # The weights that others can reach, as of the latest call.
         self._shared: list[Weight] = []
+        self._sent: dict[Weight, tuple[DeviceArray, int]] = {}
         self.native = self._call
         return executable
 
@@ -75,8 +76,19 @@ class GpuProgram(Program):
             storage = send_to_gpu(tensor, executable.gpu)
             storage.is_weight = True
             storage.is_host_current &= weight not in self.staged.entry.updated
-            executable.bind_on_gpu(weight, storage.on_gpu)
-            shared += [weight] if has_live_array(tensor) else []
+            is_watched = weight in executable.watched_weights
+            is_open = has_live_array(tensor) or (is_watched and is_shared(tensor))
+            # Binding a weight says that it has changed, so what was derived from it is computed again.
+            state = storage.on_gpu, tensor._version if is_watched and not is_open else -1
+            if (
+                state[1] < 0
+                or (known := self._sent.get(weight)) is None
+                or known[0] is not state[0]
+                or known[1] != state[1]
+            ):
+                self._sent[weight] = state
+                executable.bind_on_gpu(weight, storage.on_gpu)
+            shared += [weight] if is_open else []
         self._shared, self._host_syncs_seen = shared, seen
 
     def _call(self, *inputs: Any) -> tuple[Any, ...] | None:

@@ -11,7 +11,6 @@ from typing import Any
 
 from mscc import primitives as p
 from mscc.ir import Device, Location
-from mscc.ir.device import staging_for
 from mscc.ir.tree import leaves, map_tree
 from mscc.jit_cache.fast_call import MISS
 from mscc.jit_cache.program import Program
@@ -172,10 +171,9 @@ class JitFunction(CompiledFunction):
 
     def _compile(self, args: Any, kwargs: Any, declared: Mapping[int | str, Any], hints: RestartHints) -> Variant:
         device, allows_callbacks = wanted_target()[0], settings["jit_syntax_level"] != STRICT
-        with staging_for(device):
-            staged = stage_call(
-                self.python_function, args, kwargs, declared, allows_callbacks=allows_callbacks, hints=hints
-            )
+        staged = stage_call(
+            self.python_function, args, kwargs, declared, allows_callbacks=allows_callbacks, hints=hints
+        )
         for location, reason in staged.stage.callbacks.reasons:
             if location is not None and location not in self._warned:
                 message = f"{reason}, so `{staged.entry.name}` calls back into Python; `mscc compile` would refuse it"

@@ -75,7 +75,7 @@ class Program:
         # Hold this to build, to bind weights, or to change `tensors`.
         self.lock = threading.Lock()
         self._bound: dict[Weight, tuple[Array, int]] = {}
-        self._packed: list[Weight] = []
+        self._watched: list[Weight] = []
         _programs.add(self)
 
     @property
@@ -86,10 +86,10 @@ class Program:
     def ensure_built(self) -> None:
         if self.executable is None:
             executable = self._build()
-            self._packed = [weight for weight in self.tensors if weight in executable.packed_weights]
-            for weight in self._packed:
-                cast(Parameter, self.tensors[weight])._is_packed = True
-            if self._packed:
+            self._watched = [weight for weight in self.tensors if weight in executable.watched_weights]
+            for weight in self._watched:
+                cast(Parameter, self.tensors[weight])._is_watched = True
+            if self._watched:
                 epoch.count += 1  # Functions that write these must now say so.
             self.executable = executable
 
@@ -108,7 +108,7 @@ class Program:
         for weight in weights:
             tensor = self.tensors[weight]
             data, version = tensor._concrete(), 0
-            if weight in self.executable.packed_weights:
+            if weight in self.executable.watched_weights:
                 is_on_loan |= tensor._is_on_loan
                 version = -1 if tensor._is_on_loan else tensor._version
             known = self._bound.get(weight)
@@ -117,9 +117,9 @@ class Program:
                 self.executable.bind(weight, data)
         self.writes_seen = -1 if is_on_loan else writes
 
-    def refresh_packs(self) -> None:
+    def report_changes(self) -> None:
         with self.lock:
-            self._bind(self._packed)
+            self._bind(self._watched)
 
     def inputs(self, found: Matched) -> list[Any]:
         return found.arrays()

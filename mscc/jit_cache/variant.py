@@ -28,6 +28,8 @@ from mscc.tensors.parameter import Parameter
 from mscc.tensors.tensor import Tensor, value_of
 from mscc.tensors.trace import current, epoch
 from mscc.tensors.views import latest_value, living_sources, overlap
+from mscc.transforms.per_example import MapVectorizer, has_maps_for_lanes
+from mscc.transforms.rewriter import rewrite
 
 _NOT_BUILT = object()
 
@@ -64,6 +66,8 @@ class Variant:
         # They would keep the first call's arguments alive.
         stage.inputs.arguments.clear()
         staged.entry.function.runner = run_natively if is_native else None
+        if not is_native and has_maps_for_lanes(staged.entry.function):  # NumPy does a group as fast as one example.
+            rewrite(staged.entry.function, MapVectorizer())
 
     def _accesses(self, is_native: bool) -> transactions.AccessSet:
         """Return what every call touches. A plain tensor is not among it, since another may take its place."""

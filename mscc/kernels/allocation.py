@@ -26,7 +26,8 @@ def late_allocations(graph: KernelGraph) -> set[Step]:
 
     def is_late(step: Step) -> bool:
         sizes = buffers_in(_sizes_of_memory(step))
-        return isinstance(step, RoutineCall) or any(x.role is not Role.DIM or step not in unconditional for x in sizes)
+        takes_scratch = isinstance(step, RoutineCall) and step.routine.allocates
+        return takes_scratch or any(x.role is not Role.DIM or step not in unconditional for x in sizes)
 
     return set(filter(is_late, graph.steps()))
 

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from mscc import primitives as p
-from mscc.ir import Block, Device, Entry, Function, Op, Value
+from mscc.ir import Block, Device, Entry, Function, Op, Shape, Value
 from mscc.ir.nodes import values_in
 from mscc.kernels.aliasing import Aliases
 from mscc.kernels.buffers import Access, Buffer, Role
@@ -20,52 +20,48 @@ from mscc.kernels.nodes import NodeBuilder
 from mscc.kernels.placement import Placement
 from mscc.kernels.steps import Allocate, Branch, Copy, EffectCall, GraphCall, Loop, Publish, Start, Step, Wait
 from mscc.kernels.write_backs import WriteBacks
+from mscc.machine.target import Target
+from mscc.passes.manager import with_callees
 
 _SIZE_ARITHMETIC = (p.add, p.subtract, p.multiply, p.floor_divide, p.remainder, p.maximum, p.minimum)
-# A product with fewer columns does too little with each element to repay gathering it.
-_MIN_GATHERING_COLS = 16
 
 
-def build_graphs(entries: Sequence[Entry], target: Device = Device.CPU) -> list[KernelGraph]:
-    """A graph for each entry, followed by one for each function that they call."""
-    callees = dict.fromkeys(callee for entry in entries for callee in entry.function.reachable()[1:])
-    everything = [*entries, *(Entry(callee, 0, [], []) for callee in callees)]
+def build_graphs(entries: Sequence[Entry], target: Target) -> list[KernelGraph]:
+    """Returns a graph for each entry, followed by one for each function that they call."""
+    everything = with_callees(entries)
     graphs = {
-        entry.function: KernelGraph(entry.name, graph_id, device=target, team=entry.function.team)
+        entry.function: KernelGraph(entry.name, graph_id, device=target.device, team=entry.function.team)
         for graph_id, entry in enumerate(everything)
     }
     aliases = Aliases(entries)
-    for callee in callees:
-        graphs[callee].aliases = aliases.of(callee)
+    for callee in everything[len(entries) :]:
+        graphs[callee.function].aliases = aliases.of(callee.function)
+    derivations = [weight.derivation for entry in entries for weight in entry.weights if weight.derivation]
+    formulas = {each.formula: graphs[each.function] for each in derivations if each.function in graphs}
     # Inside a kernel there is only one memory.
-    placement, unplaced = Placement(everything if target is Device.GPU else []), Placement([])
-    for entry in everything:
-        builder = _GraphBuilder(graphs, entry.function, placement if entry.function.team is None else unplaced)
-        builder.fill(entry, is_callee=entry.function in callees)
+    placement, unplaced = Placement(everything if target.device is Device.GPU else []), Placement([])
+    for position, entry in enumerate(everything):
+        builder = _GraphBuilder(graphs, entry.function, placement if entry.function.team is None else unplaced, target)
+        builder.fill(entry, is_callee=position >= len(entries))
+        derived = ((weight, weight.derivation) for weight in entry.weights if weight.derivation)
+        graphs[entry.function].derivations = {weight: formulas[each.formula] for weight, each in derived}
     return list(graphs.values())
 
 
-def _read_only_by_products(body: Block) -> dict[Value, int]:
-    sides: dict[Value, set[int | None]] = {value: {None} for value in body.results}
-    for op in body.walk():
-        cols, depth = (op.result.shape[-1], op.operands[0].shape[-1]) if op.operator is p.matmul else (0, 0)
-        gathers = isinstance(cols, int) and cols >= _MIN_GATHERING_COLS and isinstance(depth, int)
-        for position, value in enumerate((*op.operands, *(x for region in op.regions for x in region.results))):
-            sides.setdefault(value, set()).add(position if gathers and value.rank == 2 else None)
-    return {value: side for value, (side, *others) in sides.items() if side is not None and not others}
-
-
 class _GraphBuilder(NodeBuilder):
-    def __init__(self, graphs: dict[Function, KernelGraph], function: Function, placement: Placement) -> None:
+    def __init__(
+        self, graphs: dict[Function, KernelGraph], function: Function, placement: Placement, target: Target
+    ) -> None:
         super().__init__(placement.of)
         self._graphs = graphs
+        self._target = target
         self._graph = graphs[function]
         self._placement = placement
         self.write_backs = WriteBacks(function.body, self.accesses)
         self.scatters_by_rows = self._graph.device is Device.GPU
 
     def _fused(self, steps: list[Step]) -> list[Step]:
-        return fuse(steps, is_resident=self._graph.team is not None)
+        return fuse(steps, self._target, is_persistent=self._graph.team is not None)
 
     def fill(self, entry: Entry, *, is_callee: bool) -> None:
         graph = self._graph
@@ -82,16 +78,15 @@ class _GraphBuilder(NodeBuilder):
         graph.updated = [buffers[entry.weights.index(weight)] for weight in entry.updated]
         known_to_caller = {self.accesses[param].buffer for param in (entry.inputs if is_callee else entry.dims)}
 
-        if graph.device is Device.CPU:
-            self.gathering = _read_only_by_products(entry.function.body)
-            self.prepacked = {b for b, weight in graph.weights.items() if weight.may_prepack and b not in graph.updated}
         self._ops(entry.function.body)
         published: list[Access] = []
         for position, value in enumerate(entry.outputs):
             device = self._placement.of((entry.function, position))
             name = value.name or ("out" if len(entry.outputs) == 1 else f"out{position}")
             sizes = [size for size in values_in(value.shape) if self.accesses[size].buffer not in known_to_caller]
-            if position in in_place:
+            if value.made_by(p.tile_window):
+                graph.outputs.append(self.accesses[value].buffer)
+            elif position in in_place:
                 graph.outputs.append(in_place[position])
             elif not sizes or (not is_callee and all(self._follows_from_dims(size, graph) for size in sizes)):
                 graph.outputs.append(Buffer(self.type(value), name, Role.OUTPUT, device=device))
@@ -113,6 +108,13 @@ class _GraphBuilder(NodeBuilder):
         # Fusion may have moved one of the copies into the weights ahead of a step that can run out of memory.
         steps = self._fused(self.steps)
         graph.add_steps(sorted(steps, key=lambda step: isinstance(step, Copy) and step.target.role is Role.WEIGHT))
+
+    def _tile_window(self, result: Value, x: Value, *, starts: Shape, shape: Shape) -> None:
+        """Writes a tile's own part of an output, which other tiles write at the same time."""
+        output, part = Buffer(self.type(result), x.name or "out", Role.OUTPUT).whole, self.accesses[x]
+        self.accesses[result] = output
+        self.steps.append(Allocate(output.buffer, shape))
+        self.store(Access(output.buffer, output.layout.window(starts, part.layout.shape, (1,) * x.rank)), part)
 
     def _inputs(self, graph: KernelGraph, inputs: Sequence[Value], *, is_callee: bool) -> list[Buffer]:
         """Some may be the sizes of others. An entry reads those from the shapes that its caller checks, as dims."""
@@ -228,7 +230,8 @@ class _GraphBuilder(NodeBuilder):
         if isinstance(op.operator, p.Effect):
             step: Step = EffectCall(operands, results, op.location, effect=op.operator, action=op.attrs["action"])
         else:
-            each = {"examples": self.dims(op.attrs["size"]), "mapped": op.attrs["mapped"]} if "size" in op.attrs else {}
+            mapped = (*op.attrs.get("mapped", ()), *(op.operator is p.map_examples for _ in results))
+            each = {"examples": self.dims(op.attrs["size"]), "mapped": mapped} if "size" in op.attrs else {}
             step = GraphCall(operands, results, op.location, callee=self._graphs[op.attrs["callee"]], **each)
         self.steps.append(step)
 

@@ -1,54 +1,57 @@
-"""Which loops and calls may run for so long that a person would press Ctrl-C. Only those pay for listening."""
+"""Finds the loops and calls that may run for so long that a person would press Ctrl-C. Only those poll for it."""
 
 from __future__ import annotations
 
 from mscc.ir import Dim
+from mscc.ir.ranges import upper_bound
 from mscc.kernels.graph import KernelGraph
-from mscc.kernels.steps import Branch, GraphCall, Kernel, Kind, Loop, Node, Step
+from mscc.kernels.steps import Branch, GraphCall, Kernel, Loop, Step
+from mscc.kernels.work import kernel_cost
 
-# In elements visited: a few tenths of a second at most.
-_LONG = 1 << 27
-# The work between two looks for an interrupt: a millisecond or so.
-_BURST = 1 << 20
-_MULTIPLY_ADDS_PER_ELEMENT = 16
-
-
-def _known(size: Dim) -> float:
-    return size if isinstance(size, int) else _LONG
+# In the units of the cost model: a few tenths of a second at most, and the millisecond or so between two polls.
+_LONG, _BETWEEN_POLLS = 1 << 30, 1 << 23
+# A step on single numbers uses one lane of a vector.
+_LEAST = 16
 
 
-def _node_work(node: Node) -> float:
-    depth = _known(node.inputs[0].type.shape[-1]) / _MULTIPLY_ADDS_PER_ELEMENT if node.kind is Kind.MATMUL else 1
-    return _known(node.size) * max(depth, 1)
+def _at_most(size: Dim) -> int:
+    most = upper_bound(size)
+    return _LONG if most is None else most
 
 
-def _work(step: Step) -> float:
+def _longest(steps: list[Step]) -> int:
+    return _LEAST + sum(map(_longest_of, steps))
+
+
+def _longest_of(step: Step) -> int:
     if isinstance(step, Kernel):
-        return sum(map(_node_work, step.nodes))
+        return max(_at_most(kernel_cost(step)), _LEAST)
     if isinstance(step, Loop):
-        trips = _LONG if step.limit is None or step.limit.data is None else step.limit.data.item()
-        return min(trips * (1 + sum(map(_work, step.body))), _LONG)
+        count = _LONG if step.limit is None or step.limit.data is None else int(step.limit.data.item())
+        return min(count * _longest(step.body), _LONG)
     if isinstance(step, Branch):
-        return max(sum(map(_work, arm)) for arm in step.regions)
-    return _LONG if isinstance(step, GraphCall) else sum(_known(buffer.type.size) for buffer in step.writes())
+        return max(map(_longest, step.regions))
+    return (
+        _LONG if isinstance(step, GraphCall) else sum(_at_most(_LEAST * buffer.type.size) for buffer in step.writes())
+    )
 
 
 def is_interruptible(loop: Loop, graph: KernelGraph) -> bool:
-    """Whether it looks for an interrupt. Nothing reaches a loop inside a GPU kernel."""
-    return graph.team is None and _work(loop) >= _LONG
+    """Tells whether a loop polls for an interrupt. Nothing reaches a loop inside a GPU kernel."""
+    return graph.team is None and _longest_of(loop) >= _LONG
 
 
-def trips_between_looks(loop: Loop, graph: KernelGraph) -> int | None:
-    """Small trips run in bursts, since even one load in their loop can keep its carries out of registers."""
-    return max(1, int(_BURST / (1 + sum(map(_work, loop.body))))) if is_interruptible(loop, graph) else None
+def poll_interval(loop: Loop, graph: KernelGraph) -> int | None:
+    """Counts the iterations between two polls. Even one load in each can keep a loop's carries out of registers."""
+    return max(1, _BETWEEN_POLLS // _longest(loop.body)) if is_interruptible(loop, graph) else None
 
 
 def may_run_long(graph: KernelGraph) -> bool:
-    """Whether it has such a loop, or calls that may take as long. Every call starts by looking for an interrupt."""
+    """Tells whether a graph has such a loop, or calls that may take as long. Every call starts with a poll."""
     return any(
         is_interruptible(step, graph)
         if isinstance(step, Loop)
         else isinstance(step, GraphCall)
-        and _known(step.examples or 1) * sum(map(_work, step.callee.execution_order)) >= _LONG
+        and _at_most(step.examples or 1) * _longest(step.callee.execution_order) >= _LONG
         for step in graph.steps()
     )

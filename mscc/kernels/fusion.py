@@ -2,8 +2,8 @@
 
 A kernel visits rows by columns. Two kernels join if every value that passes between them is read either at the
 point that made it, or all along the row that made it. So an elementwise chain takes in the reductions of its rows
-and what follows them, and a matrix product takes in the elementwise work on its result. Nothing is computed twice:
-a value that others need too is one more output.
+and what follows them, and a matmul takes in the elementwise work on its result and on its operands. Nothing else is
+computed twice: a value that others need too is one more output.
 """
 
 from __future__ import annotations
@@ -16,19 +16,21 @@ from mscc.ir import Device, Dim
 from mscc.ir.dims import terms_of
 from mscc.kernels.buffers import Access, Buffer, Role
 from mscc.kernels.memory import is_worth_swapping
+from mscc.kernels.prologues import as_prologue
 from mscc.kernels.schedule import Vertex, link, try_merge, try_order
 from mscc.kernels.steps import Copy, Kernel, Kind, Node, Step
+from mscc.machine.target import Target
 
 # Bounds register pressure, and the time that the C++ compiler spends on one function.
 MAX_NODES = 96
-# A product with fewer columns would hand its epilogue rows that fill no vector.
+# A matmul with fewer columns would hand its epilogue rows that fill no vector.
 _MIN_EPILOGUE_COLS = 4
 _REDUCTIONS = {Kind.ROW, Kind.COLUMN, Kind.TOTAL}
 
 
-def fuse(steps: list[Step], *, is_resident: bool = False) -> list[Step]:
-    """`steps` are in program order, and each kernel among them has one node. Resident ones run in GPU threads."""
-    return _Fusion(steps, is_resident).run()
+def fuse(steps: list[Step], target: Target, *, is_persistent: bool = False) -> list[Step]:
+    """`steps` are in program order, and each kernel among them has one node. Persistent ones run in GPU threads."""
+    return _Fusion(steps, target, is_persistent).run()
 
 
 class _Group(Vertex):
@@ -51,13 +53,13 @@ class _Edge:
     source: _Group
     target: _Group
     # How many points of the target read each element of the source: 1, or a row. None if the two cannot fuse.
-    spread: Dim | None
+    fanout: Dim | None
     # The elements that fusing would keep out of memory.
     size: Dim
     number: int
 
 
-def _spread(producer: Node, consumer: Node, access: Access) -> Dim | None:
+def _fanout(producer: Node, consumer: Node, access: Access) -> Dim | None:
     if producer.partial or producer.kind in (Kind.COLUMN, Kind.TOTAL):
         return None
     if not any(access is streamed for streamed in consumer.streamed) or consumer.kind is Kind.SCATTER:
@@ -77,8 +79,9 @@ def _may_rotate(reader: _Group, maker: _Group) -> bool:
 
 
 class _Fusion:
-    def __init__(self, steps: list[Step], is_resident: bool) -> None:
-        self._is_resident = is_resident
+    def __init__(self, steps: list[Step], target: Target, is_persistent: bool) -> None:
+        self._target = target
+        self._is_persistent = is_persistent
         self._groups = [_Group(position, step) for position, step in enumerate(steps)]
         self._edges: list[_Edge] = []
         self._readers = Counter(buffer for step in steps for buffer in set(step.reads()))
@@ -88,6 +91,7 @@ class _Fusion:
         self._find_dependencies()
         for edge in sorted(self._edges, key=_priority):
             self._try_fuse(edge.source.current(), edge.target.current())
+        self._fuse_prologues()
         self._fuse_lone_reductions()
         groups = sorted((group for group in self._groups if group.merged_into is None), key=lambda g: g.position)
         steps = [group.step for group in groups]
@@ -98,6 +102,25 @@ class _Fusion:
                 step.stored = [node for node in step.nodes if node.partial or node.output.buffer in read]
         # Nothing reads a value whose users are all empty, though the IR needed it.
         return [step for step in steps if not isinstance(step, Kernel) or step.stored]
+
+    def _fuse_prologues(self) -> None:
+        groups = [(group, group.step) for group in self._groups if group.merged_into is None]
+        kernels = [(group, step) for group, step in groups if isinstance(step, Kernel)]
+        makers = {node.output.buffer: (group, kernel) for group, kernel in kernels for node in kernel.nodes}
+        readers = Counter(buffer for _, step in groups for buffer in set(step.reads()))
+        for late, kernel in kernels:
+            for matmul in (node for node in kernel.nodes if node.kind is Kind.MATMUL):
+                for side, operand in enumerate(matmul.inputs[:2]):
+                    early, producer = makers.get(operand.buffer, (late, kernel))
+                    uses = sum(access.buffer is operand.buffer for node in kernel.nodes for access in node.inputs)
+                    if early is late or uses != 1 or sum(readers[node.output.buffer] for node in producer.nodes) != 1:
+                        continue
+                    producer.nodes.sort(key=self._nodes.__getitem__)
+                    if (prologue := as_prologue(producer, matmul, side, self._target)) and try_merge(early, late):
+                        early.merged_into, matmul.prologues[side] = late, prologue
+                        late.incoming += early.incoming
+                        made = {node.output.buffer for node in prologue.nodes}
+                        matmul.inputs += (x for node in prologue.nodes for x in node.inputs if x.buffer not in made)
 
     def _fuse_lone_reductions(self) -> None:
         """A reduction that found no kernel through its data joins one that streams the same input."""
@@ -116,7 +139,7 @@ class _Fusion:
     def _find_dependencies(self) -> None:
         writer: dict[Buffer, _Group] = {}
         readers: dict[Buffer, list[_Group]] = {}
-        wishes: list[tuple[list[_Group], _Group]] = []
+        preferences: list[tuple[list[_Group], _Group]] = []
         guard: _Group | None = None
         for group in self._groups:
             step = group.step
@@ -133,23 +156,23 @@ class _Fusion:
                 # The copy can vanish only if the old contents are dead by the time the new ones are written.
                 if step.source in writer:
                     maker, old_readers = writer[step.source], readers.get(step.target, [])
-                    wishes.append(([each for each in old_readers if not _may_rotate(each, maker)], maker))
+                    preferences.append(([each for each in old_readers if not _may_rotate(each, maker)], maker))
                 if step.for_update:
-                    wishes.append((readers.get(step.source, []), group))
+                    preferences.append((readers.get(step.source, []), group))
             for buffer in step.writes():
                 for earlier in [*readers.pop(buffer, ()), *([writer[buffer]] if buffer in writer else ())]:
                     self._depend(earlier, group, None)
                 writer[buffer] = group
-        for earlier_groups, later in wishes:
+        for earlier_groups, later in preferences:
             for earlier in earlier_groups:
                 if earlier is not later:
                     try_order(earlier, later)
 
-    def _depend(self, source: _Group, target: _Group, spread: Dim | None, size: Dim = 0) -> None:
+    def _depend(self, source: _Group, target: _Group, fanout: Dim | None, size: Dim = 0) -> None:
         if source is not target:
             link(source, target)
-            target.incoming.append(edge := _Edge(source, target, spread, size, len(self._edges)))
-            if spread is not None:
+            target.incoming.append(edge := _Edge(source, target, fanout, size, len(self._edges)))
+            if fanout is not None:
                 self._edges.append(edge)
 
     def _depend_on_data(self, source: _Group, target: _Group, buffer: Buffer) -> None:
@@ -167,7 +190,7 @@ class _Fusion:
             return
         for access in consumer.inputs:
             if access.buffer is buffer:
-                self._depend(source, target, _spread(producer, consumer, access), buffer.type.size)
+                self._depend(source, target, _fanout(producer, consumer, access), buffer.type.size)
 
     def _try_fuse(self, early: _Group, late: _Group) -> None:
         if early is late:
@@ -176,17 +199,17 @@ class _Fusion:
         assert isinstance(first, Kernel) and isinstance(second, Kernel)
         if len(first.nodes) + len(second.nodes) > MAX_NODES or first.device is not second.device:
             return
-        spreads = {edge.spread for edge in late.incoming if edge.source.current() is early}
-        if None in spreads or Kind.SCATTER in early.kinds | late.kinds:
+        fanouts = {edge.fanout for edge in late.incoming if edge.source.current() is early}
+        if None in fanouts or Kind.SCATTER in early.kinds | late.kinds:
             return
-        widths = {cols for cols in (*(spreads - {1}), first.cols, second.cols) if cols is not None}
+        widths = {cols for cols in (*(fanouts - {1}), first.cols, second.cols) if cols is not None}
         if len(widths) > 1:
             return
         cols = widths.pop() if widths else None
         size = _common_size(first, second, cols)
         if size is None or not _kinds_agree(early, late, size, cols):
             return
-        if (self._is_resident or first.device is Device.GPU) and not _suits_gpu([*first.nodes, *second.nodes], size):
+        if (self._is_persistent or first.device is Device.GPU) and not _suits_gpu([*first.nodes, *second.nodes], size):
             return
         if not try_merge(early, late):
             return
@@ -225,7 +248,7 @@ def _kinds_agree(early: _Group, late: _Group, size: Dim, cols: Dim | None) -> bo
     kinds = early.kinds | late.kinds
     if Kind.MATMUL not in kinds:
         return True
-    # An epilogue sees one tile of one product, and no whole row.
+    # An epilogue sees one tile of one matmul, and no whole row.
     if Kind.MATMUL in early.kinds & late.kinds or kinds & _REDUCTIONS:
         return False
     steps = [group.step for group in (early, late) if isinstance(group.step, Kernel)]

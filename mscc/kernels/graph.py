@@ -31,6 +31,8 @@ class KernelGraph:
     weights: dict[Buffer, Weight] = field(default_factory=dict)
     # The graph writes these weights.
     updated: list[Buffer] = field(default_factory=list)
+    # This has the graph that computes each derived weight.
+    derivations: dict[Weight, KernelGraph] = field(default_factory=dict)
     # Each result has the caller's buffer, or a temporary that `Publish` hands over.
     outputs: list[Buffer] = field(default_factory=list)
     # A callee's caller fills the outputs at these positions with the arguments at those, which `inputs` leaves out.

@@ -12,6 +12,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from mscc.ir import Device
+from mscc.ir.ranges import exceeds, upper_bound
 from mscc.kernels.buffers import Buffer, Role
 from mscc.kernels.graph import KernelGraph
 from mscc.kernels.lifetimes import TEMPORARY, Liveness
@@ -22,6 +23,7 @@ from mscc.kernels.undo import UndoPlan, plan_undo
 ALIGNMENT = 64
 # A swap keeps its buffers from being coalesced with an output or a weight, which a small copy does not repay.
 _MIN_SWAPPED_BYTES = 4096
+_MAX_BOUNDED_BYTES = 8 << 20
 
 
 @dataclass
@@ -59,8 +61,11 @@ class MemoryPlan:
 
 
 def static_bytes(buffer: Buffer) -> int | None:
-    size = buffer.type.size
-    return size * buffer.dtype.itemsize if isinstance(size, int) and buffer.role is not Role.GROWING else None
+    """Return the room that a buffer takes in the arena. A run-time size gets its upper bound, if that is modest."""
+    size = buffer.type.size * buffer.dtype.itemsize
+    if buffer.role is Role.GROWING:
+        return None
+    return size if isinstance(size, int) else None if exceeds(size, _MAX_BOUNDED_BYTES) else upper_bound(size)
 
 
 def is_worth_swapping(copy: Copy) -> bool:

@@ -8,14 +8,18 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mscc import primitives as p
-from mscc.ir import Block, Device, Dim, Location, Op, Shape, TensorType, Value, product, substitute, symbols_of
+from mscc.ir import Block, Device, Dim, DType, Location, Op, Shape, TensorType, Value, product, substitute, symbols_of
+from mscc.ir.ranges import exceeds, likely
 from mscc.kernels.buffers import Access, Buffer, Role
 from mscc.kernels.steps import Allocate, Copy, Kernel, Kind, Node, RoutineCall, Step
 from mscc.kernels.write_backs import WriteBacks
 from mscc.primitives import Strided
+from mscc.primitives.contractions import loop_sizes
 
 # With no more rows than this, a column's own loop beats partial results for each thread.
 _FEW_ROWS = 16
+# An operand whose elements are each read this often repays a copy in the order of the vector lanes.
+_MIN_REUSE = 8
 # A smaller tensor is filled faster than its borders are.
 _MIN_PADDED_SIZE = 4096
 # Up to this size, one copy of a whole buffer between devices costs less than two of its parts.
@@ -41,10 +45,6 @@ class NodeBuilder:
         self.location: Location | None = None
         self._device_of = device_of
         self._regions = [_Region()]
-        # The matrices that only products read, as operand 0 or 1, and the weights that a product may keep packed.
-        self.gathering: dict[Value, int] = {}
-        self.prepacked: set[Buffer] = set()
-        self._unreshaped: dict[Value, tuple[Access, int]] = {}
         self.write_backs = WriteBacks(Block(), self.accesses)
         # A GPU needs one row of a scatter for each index. A CPU does better to follow the target's own order.
         self.scatters_by_rows = False
@@ -109,7 +109,9 @@ class NodeBuilder:
         return value.type.with_shape(self.dims(value.shape))
 
     def new_buffer(self, value: Value, role: Role = Role.TEMPORARY) -> Buffer:
-        return self._buffer(self.type(value), value.name, self._device_of(value), role)
+        buffer = self._buffer(self.type(value), value.name, self._device_of(value), role)
+        buffer.range = value.range
+        return buffer
 
     def define(self, value: Value, role: Role = Role.TEMPORARY) -> Buffer:
         buffer = self.new_buffer(value, role)
@@ -171,6 +173,8 @@ class NodeBuilder:
             operands = [self.contiguous(x, self._device_of(result)) for x in op.operands]
             sizes = primitive.sizes(*(operand.type for operand in operands), **attrs)
             self.steps.append(RoutineCall(operands, [self.define(result)], op.location, routine=primitive, sizes=sizes))
+        elif isinstance(primitive, p.Matmul):
+            self._gemm(primitive, result, op.operands)
         else:
             getattr(self, f"_{primitive.name}")(result, *op.operands, **attrs)
 
@@ -184,8 +188,6 @@ class NodeBuilder:
     def _view(self, view: p.View, op: Op, attrs: dict[str, Any]) -> None:
         source = self.accesses[op.operands[0]]
         layout = view.restride(source.layout, **attrs)
-        if layout is None and self._is_left_to_product(op.result, source):
-            return
         if layout is None:
             device = self._device_of(op.result) if source.buffer.is_everywhere else source.buffer.device
             source = self._dense_copy(source, device)
@@ -195,18 +197,6 @@ class NodeBuilder:
         if access.is_whole and not source.buffer.name:
             source.buffer.name = op.result.name
         self._see(op.result, access)
-
-    def _is_left_to_product(self, matrix: Value, source: Access) -> bool:
-        """A reshape that would be a copy is not made where a product can gather from its source."""
-        side, buffer, shape = self.gathering.get(matrix), source.buffer, source.layout.shape
-        rows = self.dims(matrix.shape[0]) if side is not None else None
-        count = next((count for count in range(len(shape), 0, -1) if product(shape[:count]) == rows), None)
-        if count is None or buffer.is_everywhere:
-            return False
-        if side == 1 and (buffer not in self.prepacked or count != len(shape) - 1 or any(source.sizes())):
-            return False
-        self._unreshaped[matrix] = source, count
-        return True
 
     def _reduce(self, reduction: p.Reduction, source: Access, axes: Sequence[int], result: Buffer) -> None:
         shape, strides = source.layout.shape, source.layout.strides
@@ -223,7 +213,7 @@ class NodeBuilder:
                 self._reduce(reduction, rows.whole, others, result)
         else:
             count = product(shape[axis] for axis in reduced)
-            has_few_rows = isinstance(count, int) and count <= _FEW_ROWS
+            has_few_rows = not exceeds(count, _FEW_ROWS)
             if may_reorder and reduced and reduced[-1] < kept[0] and not has_few_rows:
                 self._add(Kind.COLUMN, reduction, [source], result.whole, cols=result.type.size)
                 return
@@ -234,14 +224,40 @@ class NodeBuilder:
             first = Access(source.buffer, along(kept))
             self._add(Kind.SERIAL, reduction, [first], result.whole, reduced=tuple(along(reduced).runs()))
 
-    def _matmul(self, result: Value, a: Value, b: Value) -> None:
+    def _gemm(self, primitive: p.Matmul, result: Value, operands: Sequence[Value]) -> None:
         device = self._device_of(result)
-        (left, left_axes), (right, right_axes) = (
-            self._unreshaped[x] if x in self._unreshaped else (self._in_memory(x, device), None) for x in (a, b)
-        )
+        inputs = [self._converted(self._in_memory(x, device), result.dtype, device) for x in operands]
         output = self.define(result).whole
-        details = {"cols": output.layout.shape[-1], "row_axes": (left_axes, right_axes)}
-        self._add(Kind.MATMUL, p.matmul, [left, right], output, **details)
+        self._add(Kind.MATMUL, primitive, inputs, output, cols=output.layout.shape[-1])
+
+    def _converted(self, access: Access, dtype: DType, device: Device) -> Access:
+        """Converts each distinct element of a matrix once, in the order of its memory. Fusion makes that a prologue."""
+        if access.buffer.dtype is dtype:
+            return access
+        shape, strides = access.layout.shape, access.layout.strides
+        *batch, rows, cols = range(len(shape))
+        order = (*batch, cols, rows) if strides[rows] == 1 != strides[cols] else (*batch, rows, cols)
+        distinct = tuple(1 if stride == 0 else size for size, stride in zip(shape, strides, strict=True))
+        source = p.permute.restride(Strided(distinct, strides, access.layout.offset), axes=order)
+        copy = self._buffer(TensorType(dtype, source.shape), "", device).whole
+        self._add(Kind.MAP, p.cast, [Access(access.buffer, source)], copy)
+        return Access(copy.buffer, p.permute.restride(copy.layout, axes=order).broadcast(shape))
+
+    def _contract(self, result: Value, *operands: Value, subscripts: p.Subscripts, **attrs: Any) -> None:
+        """Gives each element of the result loops of its own. The windows are views by now."""
+        device, output, inputs, strides = self._device_of(result), self.define(result).whole, [], []
+        sizes = loop_sizes(subscripts, [*(self.accesses[x].layout.shape for x in operands), output.layout.shape])
+        for x, labels in zip(operands, subscripts, strict=False):
+            access = self._in_memory(x, device)
+            is_scattered = labels[-1:] == subscripts.result[-1:] and access.layout.strides[-1] not in (0, 1)
+            if is_scattered and _MIN_REUSE * likely(access.type.size) <= likely(output.type.size):
+                access = self._dense_copy(access, device)
+            strides.append(dict(zip(labels, access.layout.strides, strict=True)))
+            along = tuple(strides[-1].get(label, 0) for label in subscripts.result)
+            inputs.append(Access(access.buffer, Strided(output.layout.shape, along, access.layout.offset)))
+        loops = (label for label in sizes if label not in subscripts.result)
+        reduced = tuple((sizes[label], *(own[label] for own in strides)) for label in loops)
+        self._add(Kind.SERIAL, p.contract, inputs, output, reduced=reduced)
 
     def _indexed(self, table: Access, indices: Sequence[Value], axes: p.Axes) -> tuple[Access, list[Access], Shape]:
         """Return the table as each point sees it before indexing, the indices broadcast likewise, and their strides.
@@ -313,8 +329,10 @@ class NodeBuilder:
         self, result: Value, x: Value, update: Value, *, starts: Any, steps: Any, accumulate: bool
     ) -> None:
         is_padding = self.accesses[x].buffer.is_scalar and not accumulate and set(steps) == {1}
-        if is_padding and x.type.is_static and update.type.is_static and not any(symbols_of(starts)):
-            if _MIN_PADDED_SIZE <= x.type.size <= 2 * update.type.size:  # type: ignore[operator]
+        if is_padding and not any(
+            symbols_of((starts, tuple(a - b for a, b in zip(x.shape, update.shape, strict=True))))
+        ):
+            if _MIN_PADDED_SIZE <= likely(x.type.size) <= 2 * likely(update.type.size):
                 self._pad(self.define(result).whole, self.accesses[x].buffer, self.accesses[update], starts)
                 return
         sizes = self.accesses[update].layout.shape

@@ -15,12 +15,12 @@ from mscc import primitives as p
 from mscc.ir import Block, Device, Entry, Op, Value
 from mscc.ir.nodes import values_in
 from mscc.kernels.min_cut import UNCUTTABLE, Network
+from mscc.machine.cost import USUAL_TRIP_COUNT
 from mscc.transforms.dataflow import depending_on_data
 
 CPU, GPU = Device.CPU, Device.GPU
 # Against a mere preference for the GPU, which costs 1.
 _COPY = 1 << 24
-_TRIPS_ASSUMED = 16
 _MAX_LOOP_DEPTH = 16
 
 
@@ -54,7 +54,7 @@ class Placement:
         return place
 
     def _charge(self, place: Hashable, users: Iterable[tuple[Hashable, bool]]) -> None:
-        cost = _COPY * _TRIPS_ASSUMED ** min(self._depths[place], _MAX_LOOP_DEPTH)
+        cost = _COPY * USUAL_TRIP_COUNT ** min(self._depths[place], _MAX_LOOP_DEPTH)
         home, download, upload = self._resolve(place), (place, "download"), (place, "upload")
         self._network.connect(home, download, cost)
         self._network.connect(upload, home, cost)
@@ -84,6 +84,11 @@ class Placement:
         # A weight that is a size here is the host's in every entry.
         on_host = (param for param in body.params if param in self.sizes or param in entry.dims)
         self._same.update(dict.fromkeys({self._resolve(param) for param in on_host} - {CPU}, CPU))
+        for weight in entry.weights:
+            if weight.derivation is not None:
+                function = weight.derivation.function
+                places = (weight, *weight.derivation.sources, *function.body.params, (function, 0))
+                self._same.update(dict.fromkeys(places, GPU))
         for param in entry.weight_params:
             self._prefer_gpu(param)
         self._block(body, 0)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import TYPE_CHECKING
 
@@ -29,7 +29,7 @@ class Kind(Enum):
     ROW = auto()
     COLUMN = auto()
     TOTAL = auto()
-    # A reduction in which each element runs its own loop over `reduced`.
+    # A reduction in which each element runs its own loops over `reduced`. With two inputs, it sums their products.
     SERIAL = auto()
 
 
@@ -49,10 +49,11 @@ class Node:
     # How many indices a SCATTER has, and how many elements go with each.
     update_count: Dim = 1
     update_size: Dim = 1
-    # Sizes and strides of the reduced axes of a SERIAL node's input.
-    reduced: tuple[tuple[Dim, Dim], ...] = ()
-    # For each operand of a MATMUL that is gathered from a tensor of more axes: how many of those make its rows.
-    row_axes: tuple[int | None, int | None] = (None, None)
+    # For each loop of a SERIAL node: its size, and its stride in each input.
+    reduced: tuple[Shape, ...] = ()
+    # For each operand of a MATMUL: the kernel that computes it as the GEMM reads it, if any. What those kernels read
+    # follows the two operands in `inputs`.
+    prologues: list[Kernel | None] = field(default_factory=lambda: [None, None])
     # Its output is part of a buffer that holds other things too.
     partial: bool = False
     # No other node with this mark writes that part.
@@ -74,6 +75,7 @@ class Node:
     def sizes(self) -> Iterator[Buffer]:
         for access in (*self.inputs, self.output):
             yield from access.sizes()
+        yield from (size for kernel in self.prologues if kernel for node in kernel.nodes for size in node.sizes())
         yield from buffers_in((self.index_strides, self.reduced, self.update_count, self.update_size))
 
 
@@ -118,8 +120,13 @@ class Kernel(Step):
 
     @property
     def name(self) -> str:
-        """The names of its primitives."""
-        return " ".join(node.primitive.name for node in self.nodes)
+        """Lists the names of its primitives."""
+        return " ".join(node.primitive.name for node in self.all_nodes)
+
+    @property
+    def all_nodes(self) -> list[Node]:
+        """Lists the nodes of its prologues, and then its own."""
+        return [*(x for node in self.nodes for kernel in node.prologues if kernel for x in kernel.nodes), *self.nodes]
 
     @property
     def device(self) -> Device:
@@ -132,6 +139,7 @@ class Kernel(Step):
 
     def reads(self) -> Iterator[Buffer]:
         made = {node.output.buffer for node in self.nodes if not node.partial}
+        made.update(prologue.output for node in self.nodes for prologue in node.prologues if prologue)
         for node in self.nodes:
             yield from (access.buffer for access in node.inputs if access.buffer not in made)
             yield from node.sizes()
@@ -216,7 +224,7 @@ class RoutineCall(Opaque):
 @dataclass(eq=False, kw_only=True)
 class GraphCall(Opaque):
     callee: KernelGraph
-    # To call it for each of this many examples, which the results and the `mapped` operands have as their first axis.
+    # To call it for each of this many examples, which the `mapped` operands and results have as their first axis.
     examples: Dim | None = None
     mapped: tuple[bool, ...] = ()
     may_fail = True
@@ -309,7 +317,7 @@ class Branch(Structured):
 
 @dataclass(eq=False)
 class Loop(Structured):
-    """Runs `body` while `index < limit` and `proceed`. Afterwards `index` is the number of trips."""
+    """Runs `body` while `index < limit` and `proceed`. Afterwards `index` is the trip count."""
 
     index: Buffer
     limit: Buffer | None

@@ -7,8 +7,10 @@ from collections.abc import Iterator
 
 from mscc import primitives as p
 from mscc.ir import Device, Dim, product
+from mscc.ir.ranges import likely
 from mscc.kernels.buffers import Access, Buffer, Role
 from mscc.kernels.steps import Copy, Kernel, Kind, Node, Opaque, Step
+from mscc.machine.cost import ACCESS, element_cost
 
 
 def is_scalar_arithmetic(kernel: Kernel) -> bool:
@@ -19,17 +21,31 @@ def is_scalar_arithmetic(kernel: Kernel) -> bool:
 
 def float_operations(step: Step) -> Dim:
     """A multiply-add counts as two, and any other arithmetic on a float as one, even `exp`."""
-    return sum(map(_operations, step.nodes)) if isinstance(step, Kernel) else 0
+    return sum(map(_operations, step.all_nodes)) if isinstance(step, Kernel) else 0
 
 
 def _operations(node: Node) -> Dim:
     moves = node.kind is Kind.GATHER or (node.kind is Kind.SCATTER and not node.accumulate)
     if moves or node.primitive in (p.identity, p.cast, p.select) or not node.output.buffer.dtype.is_float:
         return 0
-    if node.kind is Kind.MATMUL:
-        rows = node.row_axes[0]
-        return 2 * node.size * product(node.inputs[0].layout.shape[-1 if rows is None else rows :])
-    return node.size * product(size for size, _ in node.reduced)
+    return _terms(node) * (2 if isinstance(node.primitive, p.Contraction) else 1)
+
+
+def _terms(node: Node) -> Dim:
+    """Counts the iterations of all its loops."""
+    depth = node.inputs[0].layout.shape[-1] if node.kind is Kind.MATMUL else product(size for size, *_ in node.reduced)
+    return node.size * depth
+
+
+def node_cost(node: Node) -> int:
+    """Estimates the time for one point, in the units of `machine/cost.py`."""
+    return element_cost(node.primitive) * int(likely(product(size for size, *_ in node.reduced)))
+
+
+def kernel_cost(kernel: Kernel) -> Dim:
+    """Estimates the time of a kernel, to within a factor of two for a matmul."""
+    depth = sum(node.inputs[0].layout.shape[-1] for node in kernel.nodes if node.kind is Kind.MATMUL)
+    return kernel.size * (depth + sum(map(node_cost, kernel.nodes)) + ACCESS * len({*kernel.reads(), *kernel.writes()}))
 
 
 def elements_moved(step: Step) -> list[tuple[Buffer, Dim]]:
@@ -38,7 +54,9 @@ def elements_moved(step: Step) -> list[tuple[Buffer, Dim]]:
         return [(step.source, step.source.type.size), (step.target, step.source.type.size)]
     if isinstance(step, Kernel):
         outside = set(step.reads())
-        read = {access: count for node in step.nodes for access, count in _read_by(node) if access.buffer in outside}
+        read = {
+            access: count for node in step.all_nodes for access, count in _read_by(node) if access.buffer in outside
+        }
         written = {
             node.output: node.size if node.kind is Kind.SCATTER else _distinct(node.output) for node in step.stored
         }
@@ -56,11 +74,13 @@ def _distinct(access: Access) -> Dim:
 
 
 def _read_by(node: Node) -> Iterator[tuple[Access, Dim]]:
-    for position, access in enumerate(node.inputs):
+    for position, access in enumerate(node.inputs[:2] if node.kind is Kind.MATMUL else node.inputs):
         if node.kind is Kind.GATHER and position == 0:
             yield access, node.size
+        elif node.primitive is p.packed_matmul and position == 1:
+            yield access, access.layout.shape[0] * node.output.layout.shape[1]
         else:
-            yield access, _distinct(access) * product(size for size, stride in node.reduced if stride != 0)
+            yield access, _distinct(access) * product(size for size, *strides in node.reduced if strides[position] != 0)
 
 
 def _by_buffer(counts: dict[Access, Dim]) -> list[tuple[Buffer, Dim]]:

@@ -10,7 +10,7 @@ from mscc.ir import Device, Dim, Shape, Weight, product, substitute
 from mscc.ir.dtypes import int64
 from mscc.kernels import KernelGraph, check_graph, plan_memory
 from mscc.kernels.buffers import Buffer, Role
-from mscc.kernels.duration import may_run_long, trips_between_looks
+from mscc.kernels.duration import may_run_long, poll_interval
 from mscc.kernels.steps import (
     Allocate,
     Branch,
@@ -24,11 +24,11 @@ from mscc.kernels.steps import (
     Start,
     Step,
     Wait,
-    all_steps,
 )
 from mscc.loops.host import (
     Attempt,
     Check,
+    Derive,
     ForEachExample,
     Report,
     Reserve,
@@ -43,34 +43,35 @@ from mscc.loops.module import Argument, Driver, Formula, Module, Section, Site, 
 from mscc.loops.operands import Operands
 from mscc.loops.preallocate import after_first_update, reservations
 from mscc.loops.undo import UndoLogs
+from mscc.machine.target import Target
 
 
-class Shared:
+class ModuleBuilder:
     """Builds the tables that the drivers of one module have in common."""
 
-    def __init__(self, graphs: Sequence[KernelGraph], entry_count: int, vector_bytes: int) -> None:
-        weights = dict.fromkeys(weight for graph in graphs for weight in graph.weights.values())
+    def __init__(self, graphs: Sequence[KernelGraph], entry_count: int, target: Target) -> None:
+        weights = dict.fromkeys(
+            weight for graph in graphs for weight in graph.weights.values() if not weight.derivation
+        )
         # The widest come first, so that each is aligned when they lie end to end in a file.
-        module = self.module = Module(sorted(weights, key=lambda weight: -weight.type.dtype.itemsize), entry_count)
+        module = self.module = Module(
+            sorted(weights, key=lambda weight: -weight.type.dtype.itemsize), entry_count, target.index_type
+        )
         steps = [step for graph in graphs for step in graph.steps()]
         routines = (step.routine for step in steps if isinstance(step, RoutineCall))
         self.has_collectives = any(isinstance(step, Start) for step in steps)
         module.uses_mpi = self.has_collectives or any(isinstance(routine, p.JobFact) for routine in routines)
         self.driver_numbers = {graph: number for number, graph in enumerate(graphs)}
-        self.vector_bytes = vector_bytes
+        self.target = target
         self.weight_numbers = {weight: number for number, weight in enumerate(module.weights)}
-        self._packs: dict[Hashable, int] = {}
         self._constants: dict[Hashable, Var] = {}
 
-    def pack_for_loop(self) -> int:
-        self.module.packs.append(None)
-        return TableIndex(len(self.module.packs) - 1, "pack")
-
-    def pack(self, weight: Weight, layout: Hashable) -> tuple[int, int]:
-        if (weight, layout) not in self._packs:
-            self._packs[weight, layout] = len(self.module.packs)
-            self.module.packs.append(weight)
-        return TableIndex(self._packs[weight, layout], "pack"), TableIndex(self.weight_numbers[weight], "weight_number")
+    def derive(self, weight: Weight, graph: KernelGraph) -> Derive:
+        derivation, size = weight.derivation, weight.type.size * weight.type.dtype.itemsize
+        assert derivation is not None and isinstance(size, int)
+        number = self.module.derived.setdefault(derivation, len(self.module.derived))
+        sources = [self.weight_numbers[source] for source in derivation.sources]
+        return Derive(number, size, self.driver_numbers[graph.derivations[weight]], sources, graph.device is Device.GPU)
 
     def constant(self, buffer: Buffer, *, on_gpu: bool = False) -> Var:
         assert buffer.data is not None
@@ -81,37 +82,32 @@ class Shared:
         return self._constants[key]
 
 
-def _changed_by(loop: Loop) -> set[Buffer] | None:
-    """Return what the loop writes, or None if it makes a call, which might come back to this loop."""
-    return None if any(isinstance(step, GraphCall) for step in all_steps(loop.body)) else set(loop.writes())
-
-
 class Lowering:
     """Lowers control flow, copies and calls. Each target's subclass schedules the kernels."""
 
-    def __init__(self, graph: KernelGraph, shared: Shared) -> None:
+    def __init__(self, graph: KernelGraph, builder: ModuleBuilder) -> None:
         check_graph(graph)
         self._graph = graph
         self._plan = plan_memory(graph)
-        self._shared = shared
+        self._builder = builder
         self._vars: dict[Buffer, Var] = {}
         self._operands = Operands(self._var)
         self._undo = UndoLogs(graph, self._plan, self._operands)
         self._declared = set(graph.dims)
         self._write_counts = Counter(buffer for step in graph.steps() for buffer in step.writes())
-        # The loops around the current step, each with what it may change and the statements that go just before it.
-        self._loops: list[tuple[set[Buffer] | None, list[Statement]]] = []
+        self._loop_depth = 0
 
     def _var(self, buffer: Buffer) -> Var:
         storage = self._plan.storage_of(buffer)
         if storage.role is Role.CONSTANT:
-            return self._shared.constant(storage)
+            return self._builder.constant(storage)
         if storage not in self._vars:
             fixed = storage.role in (Role.DIM, Role.INPUT) or (
                 storage.role is Role.WEIGHT and storage not in self._graph.updated
             )
             name = storage.name or ("s" if storage.is_scalar else "t")
             self._vars[storage] = Var(name, storage.dtype, pointer=not storage.is_scalar, mutable=not fixed)
+            self._vars[storage].range = storage.range
         return self._vars[storage]
 
     def _as_formula(self, size: Buffer) -> Dim:
@@ -137,31 +133,34 @@ class Lowering:
         )
 
     def driver(self) -> Driver:
-        graph, numbers = self._graph, self._shared.weight_numbers
+        graph, numbers = self._graph, self._builder.weight_numbers
         body = self._undo.around(self._body())
-        used = dict(self._vars)
+        used = [(self._vars[buffer], weight) for buffer, weight in graph.weights.items() if buffer in self._vars]
+        derived = [(var, self._builder.derive(weight, graph)) for var, weight in used if weight.derivation]
         return Driver(
             name=graph.name,
             dims=[self._var(dim) for dim in graph.dims],
             inputs=[self._argument(buffer) for buffer in graph.inputs],
             outputs=[*map(self._argument, graph.outputs), *(Argument(log, 0, ()) for log in self._undo.params)],
-            weights=[(used[buffer], numbers[weight]) for buffer, weight in graph.weights.items() if buffer in used],
+            weights=[(var, numbers[weight]) for var, weight in used if not weight.derivation],
+            derivations=list({statement.number: statement for _, statement in derived}.values()),
+            derived=[(var, statement.number) for var, statement in derived],
             storage=self._storage(Device.CPU),
             updated_weights=[numbers[graph.weights[buffer]] for buffer in graph.updated],
             body=body,
             may_run_long=may_run_long(graph),
-            is_collective=self._shared.has_collectives
+            is_collective=self._builder.has_collectives
             and any(isinstance(step, Start) for step in graph.steps_with_callees()),
         )
 
     def _body(self) -> list[Statement]:
-        order, sections = self._graph.execution_order, self._shared.module.sections
+        order, sections = self._graph.execution_order, self._builder.module.sections
         split, exposed = after_first_update(self._graph, self._plan)
         if not exposed:
             return self._steps(order)
         known, checks, rest = len(sections), self._steps(order[:split]), self._steps(order[split:])
         later = (section.statements for section in sections[known:] if section.steps[0] in exposed)
-        ahead = [each for own in later for each in reservations(own, has_gemm=not self._shared.module.is_cuda)]
+        ahead = [each for own in later for each in reservations(own, has_gemm=not self._builder.module.is_cuda)]
         if not (ahead and checks):
             return [*ahead, *checks, *rest]
         shortage = Var("shortage")
@@ -184,7 +183,7 @@ class Lowering:
         return statements
 
     def _section(self, group: list[Step]) -> list[Statement]:
-        module, step, known = self._shared.module, group[0], len(self._shared.module.kernels)
+        module, step, known = self._builder.module, group[0], len(self._builder.module.kernels)
         statements = self._together(group) if len(group) > 1 else self._declaring(step.defines(), self._step(step))
         statements = [*(save for each in group for save in self._undo.saves(each)), *statements]
         if not step.regions:
@@ -228,12 +227,12 @@ class Lowering:
         if isinstance(step, Branch):
             return [*cite, If(read(step.condition), self._steps(step.if_true), self._steps(step.if_false))]
         if isinstance(step, Loop):
-            self._loops.append((_changed_by(step), stale := list[Statement]()))
+            self._loop_depth += 1
             body = self._steps(step.body)
-            self._loops.pop()
+            self._loop_depth -= 1
             limit, proceed = (None if buffer is None else read(buffer) for buffer in (step.limit, step.proceed))
-            loop = While(self._var(step.index), limit, proceed, body, trips_between_looks(step, self._graph))
-            return [*cite, *stale, loop]
+            loop = While(self._var(step.index), limit, proceed, body, poll_interval(step, self._graph))
+            return [*cite, loop]
         if isinstance(step, Wait):
             return [Try("mpi::wait", [], header="mpi/collectives")]
         assert isinstance(step, Opaque)
@@ -263,13 +262,13 @@ class Lowering:
         return Do(Apply("copy", (self._var(target), self._var(source), size), int64))
 
     def _call(self, step: GraphCall, addresses: list[Address], shapes: list[Shape]) -> Statement:
-        callee = self._shared.driver_numbers[step.callee]
+        callee = self._builder.driver_numbers[step.callee]
         if step.examples is None:
             return Try(callee, [*addresses, *self._undo.arguments(step)])
-        example, mapped = Var("example"), [*step.mapped, *[True] * len(step.results)]
+        example = Var("example")
         arguments: list[Expr] = [
             Address(address.target, example.dim * self._operands.dims(product(shape[1:]))) if has_axis else address
-            for address, shape, has_axis in zip(addresses, shapes, mapped, strict=True)
+            for address, shape, has_axis in zip(addresses, shapes, step.mapped, strict=True)
         ]
         return ForEachExample(example, self._operands.dims(step.examples), Try(callee, arguments))
 
@@ -298,6 +297,6 @@ class Lowering:
         ]
         if not isinstance(step, EffectCall):
             return Report(None, views)
-        sites = self._shared.module.sites
+        sites = self._builder.module.sites
         sites.append(Site(step.action, len(step.operands), step.location))
         return Report(TableIndex(len(sites) - 1, "site"), views[: len(step.operands)], views[len(step.operands) :])

@@ -10,7 +10,7 @@ from mscc.loops.ir import Address, Expr, Node, Procedure, Statement, Var
 
 
 class TableIndex(int):
-    """The number of a slot, a packed matrix, a weight or a site. Code that differs only in these can be outlined."""
+    """The number of a slot, a weight or a site. Code that differs only in these can be outlined."""
 
     name: str
 
@@ -101,6 +101,17 @@ class Try(Statement):
     scratch_bytes: Dim = 0
     # In each pair, the first size never exceeds the second.
     size_bounds: Sequence[tuple[Dim, Dim]] = ()
+
+
+@dataclass
+class Derive(Statement):
+    """Computes a derived weight of `size` bytes with the driver numbered `function`, if a source has changed."""
+
+    number: int
+    size: int
+    function: int
+    sources: list[int]
+    on_gpu: bool
 
 
 @dataclass

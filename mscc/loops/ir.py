@@ -36,7 +36,7 @@ class Var(Symbol):
         self.pointer = pointer
         # For a pointer, this says whether what it points to may be written.
         self.mutable = mutable
-        # This names its C++ type if that is not a dtype, such as "Range" or "Tile".
+        # This names its type if that is not a dtype: "Range", "Tile", "Patch" or "char*".
         self.record = record
 
 
@@ -213,37 +213,54 @@ class Launch(Statement):
 
 
 @dataclass
+class Prologue(Node):
+    """Computes a GEMM's operand, which is a row-major array with rows of `width`, or the transpose of one."""
+
+    width: Dim
+    transposed: bool
+    # The CPU's takes a Patch as its last argument.
+    code: Launch | Element
+
+
+@dataclass
+class Element(Node):
+    """In a GPU kernel, computes `value` for one row and column."""
+
+    row: Var
+    col: Var
+    body: list[Statement]
+    value: Expr
+
+
+@dataclass
 class Matrix(Node):
-    data: Address
+    data: Address | Prologue
     row_stride: Dim
     col_stride: Dim
-    # For one that is gathered: the sizes and strides of the axes that make its rows, and its columns.
-    row_axes: Sequence[tuple[Dim, Dim]] = ()
-    col_axes: Sequence[tuple[Dim, Dim]] = ()
 
 
 @dataclass
 class Gemm(Statement):
-    """Stores the product at `result`, or hands it tile by tile to `epilogue`, as the last argument."""
+    """Stores a matmul at `result`, or hands it tile by tile to `epilogue`, as the last argument."""
 
+    dtype: DType
     m: Dim
     n: Dim
     k: Dim
     a: Matrix
     b: Matrix
-    # (size, stride of a, stride of b)
+    # Each item is a size, the stride of `a` and the stride of `b`.
     batch: list[tuple[Dim, Dim, Dim]]
-    # Where a packed copy of `b` is kept: (that copy's number, the weight's number or -1).
-    pack: tuple[int, int] | None = None
+    is_b_packed: bool = False
     result: Address | None = None
     epilogue: Launch | None = None
 
 
 @dataclass
-class TiledProduct(Statement):
-    """In a GPU kernel: computes `product` in tiles of `side`, and runs `body` with `sum` for each element."""
+class TiledGemm(Statement):
+    """In a GPU kernel, computes `gemm` in tiles of `side`, and runs `body` with `sum` for each element."""
 
-    product: Gemm
+    gemm: Gemm
     side: int
     on_tensor_cores: bool
     row: Var

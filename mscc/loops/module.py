@@ -6,10 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from mscc.ir import Dim, Location, Shape, Weight
+from mscc.ir import Dim, DType, Location, Shape, Weight
 from mscc.ir.dtypes import Array
+from mscc.ir.nodes import Derivation
 from mscc.kernels import KernelGraph
 from mscc.kernels.steps import Step
+from mscc.loops.host import Derive
 from mscc.loops.ir import Apply, Index, Let, Procedure, Statement, Var
 from mscc.primitives import Action
 
@@ -70,6 +72,9 @@ class Driver:
     shares_arena: bool = False
     # It declares these arrays, of these lengths, as local variables.
     arrays: list[tuple[Var, Dim]] = field(default_factory=list)
+    # These bring its derived weights up to date, and the pointers to those have their numbers.
+    derivations: list[Derive] = field(default_factory=list)
+    derived: list[tuple[Var, int]] = field(default_factory=list)
 
     @property
     def params(self) -> list[Var]:
@@ -83,6 +88,7 @@ class Driver:
             return Let(var, Apply(function, (Index(argument),), var.dtype, (var.dtype,)))
 
         declarations = [located(var, WEIGHT_ADDRESS, weight) for var, weight in self.weights]
+        declarations += (located(var, "model.derived_weight", number) for var, number in self.derived)
         frames = {"arena" if self.shares_arena else "frame": self.storage, "gpu_frame": self.gpu_storage}
         for frame, storage in frames.items():
             if storage is not None:
@@ -118,6 +124,7 @@ class Module:
     weights: list[Weight]
     # The first drivers are the entries; the rest are the functions that they call.
     entry_count: int
+    index_type: DType
     is_cuda: bool = False
     uses_mpi: bool = False
     drivers: list[Driver] = field(default_factory=list)
@@ -127,5 +134,10 @@ class Module:
     gpu_weights: set[Weight] = field(default_factory=set)
     sites: list[Site] = field(default_factory=list)
     sections: list[Section] = field(default_factory=list)
-    # Each packed copy is of this weight, or has None if it serves a single run of a loop.
-    packs: list[Weight | None] = field(default_factory=list)
+    # This numbers the derived weights. Entries that derive the same share it.
+    derived: dict[Derivation, int] = field(default_factory=dict)
+
+    @property
+    def watched_weights(self) -> set[Weight]:
+        """Return the weights whose owners must report each change."""
+        return {source for derivation in self.derived for source in derivation.sources}

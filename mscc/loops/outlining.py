@@ -361,4 +361,6 @@ def _with_body(driver: Driver, body: list[Statement]) -> Driver:
 
     weights = [(var, number) for var, number in driver.weights if var in used]
     gpu_storage = driver.gpu_storage and pruned(driver.gpu_storage)
+    derived = [(var, number) for var, number in driver.derived if var in used]
+    driver = replace(driver, derived=derived)
     return replace(driver, body=body, weights=weights, storage=pruned(driver.storage), gpu_storage=gpu_storage)

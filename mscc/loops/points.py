@@ -6,8 +6,9 @@ from collections import Counter
 from dataclasses import dataclass
 
 from mscc import primitives as p
-from mscc.ir import Dim, DType, Location
+from mscc.ir import Dim, DType, Location, product
 from mscc.ir.dtypes import float32, float64
+from mscc.ir.ranges import exceeds
 from mscc.kernels.buffers import Access
 from mscc.kernels.steps import Kernel, Kind, Node
 from mscc.loops.addressing import Coordinates, Runs, split_runs
@@ -19,21 +20,17 @@ from mscc.loops.row_passes import Passes
 MAX_FLOAT32_TERMS = 256
 # A nameless value that is used once is written inside its user, up to this many operations in all.
 _MAX_NESTED = 4
-
-
-def exceeds(size: Dim, limit: int) -> bool:
-    return not isinstance(size, int) or size > limit
+_MAX_UNROLLED = 16
 
 
 def reduction_of(node: Node) -> p.Reduction:
-    assert isinstance(node.primitive, p.Reduction)
-    return node.primitive
+    return node.primitive.reduction
 
 
 def total_dtype(node: Node) -> DType:
     """Return the type in which a long reduction keeps its total."""
     dtype = node.output.buffer.dtype
-    return float64 if dtype is float32 and node.primitive is p.reduce_sum else dtype
+    return float64 if dtype is float32 and reduction_of(node) is p.reduce_sum else dtype
 
 
 def start_of(node: Node, dtype: DType) -> Const:
@@ -91,11 +88,11 @@ class Points:
     def _column_total(self, node: Node) -> Var | Load:
         raise NotImplementedError
 
-    def _product(self) -> Expr:
+    def _matmul_element(self) -> Expr:
         raise NotImplementedError
 
     def _accumulator(self, place: Place, node: Node, dtype: DType, suffix: str = "") -> Var:
-        name = node.output.buffer.name or node.primitive.name.removeprefix("reduce_")
+        name = node.output.buffer.name or reduction_of(node).name.removeprefix("reduce_")
         var = Var(name + suffix, dtype, mutable=True)
         place.body.append(Let(var, start_of(node, dtype)))
         return var
@@ -132,11 +129,14 @@ class Points:
                 self._top.values[node] = Load(self.kept[node], self._col)
                 stores.append(Assign(Load(self.kept[node], self._col), value))
             if is_stored:
-                stores.append(self._operands.write(buffer, self._index(node.output, place), value))
+                stores.append(self._store(node, value, place))
+
+    def _store(self, node: Node, value: Expr, place: Place) -> Statement:
+        return self._operands.write(node.output.buffer, self._index(node.output, place), value)
 
     def _compute(self, node: Node, inputs: list[Expr], place: Place) -> Expr:
         if node.kind is Kind.MATMUL:
-            return self._product()
+            return self._matmul_element()
         if node.kind is Kind.GATHER:
             return self._operands.read(node.inputs[0].buffer, self._indexed(node, node.inputs[0], inputs, place))
         if node.kind is Kind.SERIAL:
@@ -144,17 +144,26 @@ class Points:
         return elementwise(node.primitive, inputs, node.output.buffer.dtype)
 
     def _serial_reduction(self, node: Node, place: Place) -> Expr:
-        (source,), dtype = node.inputs, node.output.buffer.dtype
-        index = self._index(source, place)
-        loops = [(Var("k"), size, stride) for size, stride in self._operands.dims(node.reduced)]
-        count: Dim = 1
-        for var, size, stride in loops:
-            index, count = index + var.dim * stride, count * size
-        total = self._accumulator(place, node, total_dtype(node) if exceeds(count, MAX_FLOAT32_TERMS) else dtype)
-        statement: Statement = Assign(total, combined(node, total, self._operands.read(source.buffer, index)))
+        dtype, indices = node.output.buffer.dtype, [self._index(source, place) for source in node.inputs]
+        loops = [(Var("k"), size, strides) for size, *strides in self._operands.dims(node.reduced)]
+        for var, _, strides in loops:
+            indices = [index + var.dim * stride for index, stride in zip(indices, strides, strict=True)]
+        is_long = exceeds(product(size for _, size, _ in loops), MAX_FLOAT32_TERMS)
+        total = self._accumulator(place, node, total_dtype(node) if is_long else dtype)
+        terms = [self._operands.read(source.buffer, index) for source, index in zip(node.inputs, indices, strict=True)]
+        if len(terms) == 1:
+            body: list[Statement] = [Assign(total, combined(node, total, terms[0]))]
+        else:
+            # Each run of the innermost loop has a total of its own, so that their latencies overlap.
+            part = Var("part", total.dtype, mutable=True) if len(loops) > 1 else total
+            body = [Assign(part, Apply("multiply_add", (*(convert(x, part.dtype) for x in terms), part), part.dtype))]
+            if part is not total:
+                var, size, _ = loops.pop()
+                run = For(var, 0, size, body, unroll=not exceeds(size, _MAX_UNROLLED) and isinstance(size, int))
+                body = [Let(part, start_of(node, part.dtype)), run, Assign(total, combined(node, total, part))]
         for var, size, _ in reversed(loops):
-            statement = For(var, 0, size, [statement])
-        place.body.append(statement)
+            body = [For(var, 0, size, body)]
+        place.body += body
         return convert(total, dtype)
 
     def _indexed(self, node: Node, table: Access, indices: list[Expr], place: Place) -> Dim:

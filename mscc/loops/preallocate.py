@@ -1,6 +1,6 @@
 """Reserves, at the start of a call, the memory that its steps will need once a weight has been written.
 
-    h = x @ w1; w2 -= ...                  reserve(dh, scratch of both matmuls )
+    h = x @ w1; w2 -= ...                  reserve(dh, scratch of both matmuls)
     reserve(dh); dh = ...; w1 -= ...       h = x @ w1; w2 -= ...; reserve(dh); dh = ...; w1 -= ...
 
 Memory only grows, so the later reservations cannot fail, and weights can be updated in place all the same.
@@ -51,9 +51,9 @@ def reservations(statements: Sequence[Statement], *, has_gemm: bool) -> Iterator
                 yield from reservations(body, has_gemm=has_gemm)
             case Scratch(size, _, on_gpu):
                 yield Scope(_with_definitions(Scratch(size, [], on_gpu), statements[:position]))
-            case Gemm(m, n, k, a, _, batch, pack) if has_gemm:
-                sizes = (m * product(axis[0] for axis in batch), n, k, pack[0] if pack else -1)
-                yield Try("reserve_matmul", [*map(Index, sizes)], header="cpu/gemm/call", template=a.data.dtype)
+            case Gemm(dtype, m, n, k, _, _, batch) if has_gemm:
+                sizes = (m * product(axis[0] for axis in batch), n, k)
+                yield Try("reserve_matmul", [*map(Index, sizes)], header="cpu/gemm/call", template=dtype)
 
 
 def _with_definitions(statement: Statement, earlier: Sequence[Statement]) -> list[Statement]:

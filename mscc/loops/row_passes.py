@@ -6,17 +6,12 @@ pass. A value that a later pass needs again is computed again if it is cheap, an
 
 from __future__ import annotations
 
-from mscc import primitives as p
 from mscc.kernels.steps import Kernel, Kind, Node
+from mscc.kernels.work import node_cost
+from mscc.machine.cost import ACCESS
 
-# A costly primitive counts as this many plain ones.
-_COSTLY = 10
-# Keeping a value takes a store and a load, and room in L1.
-_MAX_RECOMPUTED = 4
-
-
-def cost(node: Node) -> int:
-    return _COSTLY if isinstance(node.primitive, p.Elementwise) and node.primitive.costly else 1
+# Keeping a value takes a store and a load.
+_MAX_RECOMPUTED = 2 * ACCESS
 
 
 class Passes:
@@ -33,7 +28,7 @@ class Passes:
         self.kept: dict[Node, None] = {}
         self._first_pass: dict[Node, int] = {}
         self.work = [self._plan(number) for number in range(self.count)]
-        self.busiest = max(range(self.count), key=lambda number: sum(map(cost, self.work[number])))
+        self.busiest = max(range(self.count), key=lambda number: sum(map(node_cost, self.work[number])))
 
     def sources(self, node: Node) -> list[Node]:
         return [self.producer[access.buffer] for access in node.streamed if access.buffer in self.producer]
@@ -74,7 +69,7 @@ class Passes:
         while pending:
             current = pending.pop()
             if current not in self.kept:
-                total += _COSTLY if current.kind is not Kind.MAP else cost(current)
+                total += node_cost(current) if current.kind is Kind.MAP else _MAX_RECOMPUTED + 1
                 fresh = [source for source in self._column_sources(current) if source not in seen]
                 seen.update(fresh)
                 pending += fresh

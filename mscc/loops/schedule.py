@@ -2,15 +2,31 @@
 
 from __future__ import annotations
 
-from mscc.ir import Dim, product
+from collections.abc import Callable
+
+from mscc import primitives as p
+from mscc.ir import Dim
 from mscc.ir.dims import exact_quotient
 from mscc.kernels import MemoryPlan
 from mscc.kernels.buffers import Buffer
+from mscc.kernels.prologues import line_of
 from mscc.kernels.steps import Kernel, Kind, Node
-from mscc.loops.addressing import Runs, widest_rows
-from mscc.loops.ir import Address, Comment, Expr, Gemm, Matrix, Procedure, Statement, Var, variables_in
+from mscc.loops.addressing import widest_rows
+from mscc.loops.ir import (
+    Address,
+    Comment,
+    Element,
+    Expr,
+    Gemm,
+    Launch,
+    Matrix,
+    Procedure,
+    Prologue,
+    Statement,
+    Var,
+    variables_in,
+)
 from mscc.loops.operands import Operands
-from mscc.primitives import Strided
 
 
 def space_of(kernel: Kernel) -> tuple[Dim, Dim]:
@@ -23,27 +39,24 @@ def space_of(kernel: Kernel) -> tuple[Dim, Dim]:
     return rows, cols
 
 
-def product_of(node: Node, operands: Operands) -> Gemm:
-    a, b = (operands.layout(access) for access in node.inputs)
-    left, right = (
-        Matrix(operands.address(access), layout.strides[-2], layout.strides[-1])
-        for access, layout in zip(node.inputs, (a, b), strict=True)
-    )
+def gemm_of(node: Node, operands: Operands, compute: Callable[[Kernel], Launch | Element]) -> Gemm:
+    """Describes a matmul. `compute` lowers its prologues."""
+    matrices, (a, b) = [], map(operands.layout, node.inputs[:2])
+    for access, layout, prologue in zip(node.inputs, (a, b), node.prologues, strict=False):
+        line = line_of(access) if prologue else None
+        if prologue and line:
+            data: Address | Prologue = Prologue(operands.dims(line[0]), line[1], compute(prologue))
+        else:
+            data = operands.address(access)
+        matrices.append(Matrix(data, *layout.strides[-2:]))
     *batch, m, n = operands.dims(node.output.layout.shape)
-    a_rows, b_rows = node.row_axes
-    if a_rows is not None:
-        left = Matrix(left.data, 0, 0, _runs(a, slice(a_rows)), _runs(a, slice(a_rows, None)))
-    if b_rows is not None:
-        right = Matrix(right.data, 0, right.col_stride, _runs(b, slice(b_rows)))
-    k = a.shape[-1] if a_rows is None else product(a.shape[a_rows:])
-    return Gemm(m, n, k, left, right, list(zip(batch, a.strides, b.strides, strict=False)))
+    axes = list(zip(batch, a.strides, b.strides, strict=False))
+    return Gemm(
+        node.output.buffer.dtype, m, n, a.shape[-1], matrices[0], matrices[1], axes, node.primitive is p.packed_matmul
+    )
 
 
-def _runs(layout: Strided, axes: slice) -> Runs:
-    return Strided(layout.shape[axes], layout.strides[axes]).runs() or [(1, 1)]
-
-
-class Outlined:
+class Schedule:
     """A kernel that becomes procedures of its own, which the driver calls."""
 
     def __init__(self, kernel: Kernel, driver: Operands, plan: MemoryPlan) -> None:
@@ -57,7 +70,7 @@ class Outlined:
         self._arguments: dict[Var, Expr] = {}
         self._own = Operands(self._param)
         self._rows, self._cols = space_of(kernel)
-        self._product = next((node for node in kernel.nodes if node.kind is Kind.MATMUL), None)
+        self._matmul = next((node for node in kernel.nodes if node.kind is Kind.MATMUL), None)
 
     def _param(self, buffer: Buffer) -> Var:
         storage = self._plan.storage_of(buffer)
@@ -66,6 +79,7 @@ class Outlined:
             written = storage in self._written
             pointer = outer.pointer or written  # A scalar that the kernel writes is passed by address.
             param = Var(buffer.name or ("y" if written else "x"), buffer.dtype, pointer=pointer, mutable=written)
+            param.range = outer.range
             self._params[storage], self._arguments[param] = (
                 param,
                 outer if pointer == outer.pointer else Address(outer, 0),
@@ -76,16 +90,22 @@ class Outlined:
         params = sorted(set(variables_in(body)).intersection(self._arguments), key=lambda var: var.serial)
         return sorted(params, key=lambda var: (bool(var.record), var.pointer, var.mutable))
 
-    def _add_procedure(self, params: list[Var], body: list[Statement], suffix: str = "") -> Procedure:
-        nodes = self._kernel.nodes
+    def _add_procedure(
+        self, params: list[Var], body: list[Statement], suffix: str = "", of: Kernel | None = None
+    ) -> Procedure:
+        nodes = (of or self._kernel).nodes
         summary = ", ".join(dict.fromkeys(node.primitive.name for node in nodes))
         place = next((node.location for node in reversed(nodes) if node.location), None)
         stem = place.function.lower().removesuffix(".construct") if place else "kernel"
         result = self._kernel.stored[-1]
         name = f"{stem}_{result.output.buffer.name or result.primitive.name}{suffix}"
-        self.procedures.append(Procedure(name, params, body, f"{self._rows} x {self._cols}: {summary}"))
+        self.procedures.append(
+            Procedure(
+                name, params, body, "{} x {}: {}".format(*(space_of(of) if of else (self._rows, self._cols)), summary)
+            )
+        )
         return self.procedures[-1]
 
     def _cited(self, statements: list[Statement]) -> list[Statement]:
-        location = (self._product or self._kernel.stored[-1]).location
+        location = (self._matmul or self._kernel.stored[-1]).location
         return [Comment(location), *statements] if location else statements

@@ -41,9 +41,12 @@ def add_timers(module: Module) -> Timers:
     timed: list[Section] = []
     before: dict[int, list[Statement]] = defaultdict(list)
     after: dict[int, list[Statement]] = defaultdict(list)
+    # What derives a weight runs once, before the timers have been opened.
+    derivations = {graph for section in module.sections for graph in section.graph.derivations.values()}
+    once = {step for graph in derivations for step in graph.steps_with_callees()}
     for section in module.sections:
         step, statements = section.steps[0], [each for each in section.statements if not isinstance(each, Comment)]
-        if section.graph.team is not None or not statements:
+        if section.graph.team is not None or not statements or step in once:
             continue
         ahead, behind = before[id(statements[0])], after[id(statements[-1])]
         if isinstance(step, GraphCall) and step.callee.team is None:

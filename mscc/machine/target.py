@@ -6,20 +6,35 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeAlias
 
-from mscc.ir import Device, Function
+from mscc.ir import Device, DType, Entry
+from mscc.ir.dtypes import int64
 
-Pass: TypeAlias = "Callable[[Function, Target], Function]"
+# Changes one function in place, and tells whether it did. A callee comes as an Entry with no dims or weights.
+Pass: TypeAlias = "Callable[[Entry, Target], bool]"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Target:
-    """Each folder of `mscc/targets/` has a subclass."""
+    """Each folder of `mscc/targets/` has a subclass. No figure here may change a result beyond its rounding."""
 
     device: ClassVar[Device]
+    # The caches of one core. They are those of a modest processor, and not the host's, so that output is reproducible.
+    l1_bytes: int
+    l2_bytes: int
+    # The width of a vector register; 0 keeps loops scalar.
+    vector_bytes: int = 0
+    # The type of the counters of a kernel's loops.
+    index_type: DType = int64
+    # The GEMM computes its result in blocks of about this many rows and columns, each of which reads its own operands.
+    gemm_block: tuple[int, int]
+    # Storing an element beyond the caches and loading it again takes as long as this many additions.
+    traffic_cost: int
+    # Handing work to another thread repays from this many additions.
+    task_cost: int = 1 << 17
 
     @property
     def passes(self) -> Sequence[Pass]:
-        """The IR passes, in order."""
+        """Lists the IR passes, in order."""
         raise NotImplementedError
 
     def lower(self, graphs: Sequence[Any], entry_count: int) -> Any:

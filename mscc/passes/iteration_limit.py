@@ -1,7 +1,7 @@
 """Turns a loop that would not end into an error.
 
-    trips, x = loop(NO_LIMIT, ...)          trips, x = loop(most + 1, ...)
-                                            require(trips <= most)
+    count, x = loop(NO_LIMIT, ...)          count, x = loop(most + 1, ...)
+                                            require(count <= most)
 
 It runs after differentiation and batching, so they know nothing of it.
 """
@@ -21,7 +21,7 @@ class TooManyTrips(RuntimeError):
 
 
 def limit_trips(entry: Entry, most: int) -> Entry:
-    """The same entry, which fails when a `while` loop needs more than `most` trips."""
+    """Returns the same entry, which fails when a `while` loop needs more than `most` iterations."""
     return replace(entry, function=_Limiter(most).function(entry.function))
 
 

@@ -1,4 +1,4 @@
-"""Layout assignment: an operation on transposed tensors is done in their own order, and its result transposed.
+"""Layout propagation: an operation on a transposed tensor is done in memory order, and its result is transposed.
 
     relu(permute(x) + bias)        permute(relu(x + permute(bias)))
 
@@ -11,58 +11,65 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from mscc import primitives as p
-from mscc.ir import Function, Op, Value
-from mscc.transforms.rewriter import Rewriter, copy_function
+from mscc.ir import Op, Shape, Value
+from mscc.ir.ranges import likely
+from mscc.transforms.rewriter import Rewriter
 
-# With fewer axes, a transpose is a matrix product's business, which reads any strides.
+# A transpose of fewer axes is left to the GEMM, which reads any strides.
 _MIN_RANK = 3
 
 
-def assign_layouts(function: Function) -> Function:
-    return copy_function(function, (key := object()), _Layouts(key))
-
-
-class _Layouts(Rewriter):
-    def __init__(self, key: object) -> None:
+class LayoutPropagation(Rewriter):
+    def __init__(self) -> None:
         super().__init__()
-        self._key = key
-        self._moved_past: set[Value] = set()
+        self._chosen: set[Value] = set()
 
-    def _is_from_product(self, x: Value) -> bool:
-        """Any other transpose is there because what follows wants that order."""
-        while op := x.made_by(p.reshape):
-            x = op.operands[0]
-        return x in self._moved_past or x.made_by(p.matmul) is not None
+    def keep_layout_of(self, x: Value) -> Value:
+        """Says that what follows `x` should run in the order in which `x` was computed."""
+        transpose = x.made_by(p.permute)
+        self._chosen.add(transpose.operands[0] if transpose else x)
+        return x
 
-    def _order_of(self, operands: Sequence[Value]) -> p.Axes | None:
-        transposes = [op for x in operands if (op := x.made_by(p.permute)) and x.rank >= _MIN_RANK]
-        return next((op.attrs["axes"] for op in transposes if self._is_from_product(op.operands[0])), None)
-
-    def call(self, op: Op, callee: Function | None = None) -> Sequence[Value]:
-        return super().call(op, copy_function(op.attrs["callee"], self._key, _Layouts(self._key)))
+    def _transpose_of(self, x: Value) -> Op | None:
+        """Finds a transpose that a contraction made. Any other is there because what follows wants that order."""
+        transpose = x.made_by(p.permute)
+        if transpose is None or x.rank < _MIN_RANK:
+            return None
+        source = transpose.operands[0]
+        while source not in self._chosen and (op := source.made_by(p.reshape)):
+            source = op.operands[0]
+        return transpose if source in self._chosen or source.made_by(p.matmul) else None
 
     def op(self, op: Op) -> Sequence[Value]:
-        operator = op.operator
-        if not (isinstance(operator, p.Elementwise | p.Reduction) or operator in _WITH_AXES):
+        operator, operands = op.operator, self.read_all(op.operands)
+        transpose = next(filter(None, map(self._transpose_of, operands)), None)
+        if transpose is None or not isinstance(operator, p.Primitive):
             return super().op(op)
-        assert isinstance(operator, p.Primitive)
-        operands, attrs = self.read_all(op.operands), self.attrs(op)
-        is_ordered = isinstance(operator, p.Reduction) and operator.is_ordered(op.result.dtype)
-        if is_ordered or (order := self._order_of(operands)) is None:
+        attrs, order = self.attrs(op), p.inverse_permutation(transpose.attrs["axes"])
+        if operator is p.reshape and (moved := _reshaped_in_order(transpose, attrs["shape"])) is not None:
+            return [self.keep_layout_of(moved)]
+        mapping = operator.index_map(*(x.type for x in operands), **attrs) if operator.takes_any_layout else None
+        if mapping is None or not set(mapping.reduced).isdisjoint(mapping.whole):
             return super().op(op)
-        back = p.inverse_permutation(order)
-        if isinstance(operator, p.Reduction):
-            kept = [order[axis] for axis in range(len(order)) if axis not in attrs["axes"]]
-            attrs["axes"] = tuple(sorted(order[axis] for axis in attrs["axes"]))
-            order = tuple(sorted(kept).index(axis) for axis in kept)
-        elif operator is p.concat:
-            attrs["axis"] = order[attrs["axis"]]
-        else:
-            attrs |= {key: tuple(attrs[key][axis] for axis in back) for key in attrs.keys() & _PER_AXIS}
-        result = operator(*(p.permute(x, axes=back) for x in operands), **attrs)
-        self._moved_past.add(result)
-        return [p.permute(result, axes=order)]
+        result = operator(*(p.permute(x, axes=order) for x in operands), **operator.permuted_attrs(attrs, order))
+        # A loop that the operands lack stays next to the one before it.
+        places = {mapping.operands[0][axis]: place for place, axis in enumerate(order)}
+        for before, label in zip(mapping.result, mapping.result[1:], strict=False):
+            places.setdefault(label, places[before])
+        computed = sorted(range(result.rank), key=lambda axis: places[mapping.result[axis]])
+        self._chosen.add(result)
+        return [p.permute(result, axes=p.inverse_permutation(computed))]
 
 
-_WITH_AXES = (p.strided_slice, p.write_slice, p.concat)
-_PER_AXIS = {"starts", "sizes", "steps"}
+def _reshaped_in_order(transpose: Op, shape: Shape) -> Value | None:
+    """Reshapes first and transposes after, where a reshape only splits axes or joins neighbours in memory."""
+    (source,) = transpose.operands
+    layout = p.permute.restride(p.Strided.dense(source.shape), **transpose.attrs)
+    seen = p.reshape.restride(layout, shape=shape)
+    if seen is None or len(shape) < _MIN_RANK or min(likely(shape)) <= 0:
+        return None
+    order = sorted(range(len(shape)), key=lambda axis: -likely(seen.strides[axis]))
+    dense = p.Strided.dense(tuple(shape[axis] for axis in order))
+    if any(shape[axis] != 1 and seen.strides[axis] != own for axis, own in zip(order, dense.strides, strict=True)):
+        return None
+    return p.permute(p.reshape(source, shape=dense.shape), axes=p.inverse_permutation(order))

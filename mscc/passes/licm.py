@@ -1,14 +1,15 @@
-"""Moves what a loop would compute on every trip to just before the loop, in place."""
+"""Loop-invariant code motion: moves what a loop would compute in every iteration to just before the loop."""
 
 from __future__ import annotations
 
 from mscc import primitives as p
-from mscc.ir import Function, Op, symbols_of
-from mscc.passes.in_place import expand_operations
+from mscc.ir import Entry, Op, symbols_of
+from mscc.machine.target import Target
+from mscc.passes.manager import expand_operations
 
 
-def hoist_invariants(function: Function) -> Function:
-    return expand_operations(function, lambda op: [*_take_invariants(op), op] if op.operator is p.loop else [op])
+def hoist_invariants(unit: Entry, target: Target) -> bool:
+    return expand_operations(unit.function, lambda op: [*_take_invariants(op), op] if op.operator is p.loop else [op])
 
 
 def _take_invariants(loop: Op) -> list[Op]:
@@ -17,7 +18,7 @@ def _take_invariants(loop: Op) -> list[Op]:
     taken: list[Op] = []
     kept: list[Op] = []
     for op in body.ops:
-        if _is_safe_anywhere(op) and varying.isdisjoint(op.uses()):
+        if can_speculate(op) and varying.isdisjoint(op.uses()):
             taken.append(op)
         else:
             kept.append(op)
@@ -26,11 +27,13 @@ def _take_invariants(loop: Op) -> list[Op]:
     return taken
 
 
-def _is_safe_anywhere(op: Op) -> bool:
-    """Whether it stays in bounds without the checks before it, as it must if the loop makes no trip."""
+def can_speculate(op: Op) -> bool:
+    """Tells whether an operation may run where the program would not run it, without the checks before it."""
     operator = op.operator
-    if isinstance(operator, p.Elementwise | p.Reduction) or operator in (p.matmul, p.permute):
+    if isinstance(operator, p.Elementwise | p.Reduction | p.Matmul) or operator is p.permute:
         return True
-    if not isinstance(operator, p.Primitive) or operator.may_fail or operator in (p.gather, p.scatter):
+    if not isinstance(operator, p.Primitive) or operator.may_fail or operator.effectful:
+        return False
+    if operator in (p.gather, p.scatter):
         return False
     return not any(symbols_of((*op.attrs.values(), *(operand.shape for operand in op.operands))))

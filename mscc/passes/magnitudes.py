@@ -25,18 +25,25 @@ def _fold(reduction: p.Reduction, x: Value, neutral: float) -> Term:
 
 
 def sum_bound(factors: Sequence[Value], count: Dim) -> Term:
-    """An upper bound on every partial result of a sum of `count` products, with an element of each factor in each."""
+    """Bounds every partial result of a sum of `count` products, with an element of each factor in each."""
     largest = functools.reduce(Term.__mul__, (_fold(p.reduce_max, p.absolute(x), 1) for x in factors))
     return largest * Term(p.cast(p.dim_value(count), dtype=float64))
 
 
 def cannot_overflow(bound: Term, dtype: DType) -> Value:
-    """The margin covers rounding errors."""
+    """Tests a bound, with a margin that covers rounding errors."""
     return bound.apply(p.less, float(np.finfo(dtype.numpy).max) / 4).value
 
 
-def cannot_underflow(factors: Sequence[Value]) -> Value:
-    """Whether no product of their elements underflows, in whatever order it is formed."""
+def cannot_underflow(factors: Sequence[Value], dtype: DType) -> Value:
+    """Tests that no product of their elements underflows, in whatever order it is formed."""
     nonzero = (Term(x).equals(0).choose(math.inf, Term(p.absolute(x))).value for x in factors)
     least = functools.reduce(Term.__mul__, (_fold(p.reduce_min, x, 1) for x in nonzero))
-    return (least > float(np.finfo(factors[0].dtype.numpy).tiny)).value
+    return (least > float(np.finfo(dtype.numpy).tiny)).value
+
+
+def outweighs_underflow(total: Value, bound: Term, dtype: DType) -> Value:
+    """Tests that each total is so large that what underflow can take from its terms is a rounding error."""
+    return p.less(
+        (bound * float(np.finfo(dtype.numpy).tiny)).value, _fold(p.reduce_min, p.absolute(total), math.inf).value
+    )

@@ -1,4 +1,4 @@
-"""Moves each collective up to where its operand is ready, in place, so that it runs beside what follows.
+"""Moves each collective up to where its operand is ready, so that it runs beside what follows.
 
     d_w2 = ...; d_w1 = ...                       d_w2 = ...; all_reduce(d_w2)
     all_reduce(d_w2); all_reduce(d_w1)           d_w1 = ...; all_reduce(d_w1)
@@ -8,18 +8,16 @@ Effects keep their order, so ranks whose programs were optimised differently sti
 
 from __future__ import annotations
 
-from collections import Counter
-
 from mscc import primitives as p
-from mscc.ir import Block, Function, Op, Value
+from mscc.ir import Block, Entry, Op, Value
+from mscc.machine.target import Target
 
 
-def start_collectives_early(function: Function) -> Function:
-    for each in function.reachable():
-        for block in [each.body, *(region for op in each.body.walk() for region in op.regions)]:
-            if any(isinstance(op.operator, p.Collective) for op in block.ops):
-                _reorder(block)
-    return function
+def start_collectives_early(unit: Entry, target: Target) -> bool:
+    blocks = [x for x in unit.function.body.blocks() if any(isinstance(op.operator, p.Collective) for op in x.ops)]
+    for block in blocks:
+        _reorder(block)
+    return bool(blocks)
 
 
 def _only_packs(op: Op) -> bool:
@@ -29,7 +27,7 @@ def _only_packs(op: Op) -> bool:
 
 
 def _reorder(block: Block) -> None:
-    readers = Counter(value for op in block.ops for value in set(op.uses())) + Counter(block.results)
+    readers = block.readers()
     # An operation that moves takes the place of the one that it must follow, and a later turn there.
     order = {op: (position, 0) for position, op in enumerate(block.ops)}
     turns = iter(range(1, len(block.ops) + 1))

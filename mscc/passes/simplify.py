@@ -1,4 +1,4 @@
-"""Rebuilds a function without the markers that only transforms need, so that the builder can share across them."""
+"""Rebuilds a function without the markers that only transforms need, so that CSE works across them."""
 
 from __future__ import annotations
 
@@ -9,19 +9,21 @@ from mscc.ir import Block, Function, Op, Value, current_builder
 from mscc.transforms.rewriter import Rewriter, copy_function
 
 
-def simplify(function: Function) -> Function:
-    run = object()
+def simplified_copies(functions: Sequence[Function]) -> list[Function]:
+    """Copies functions and all that they call. The copies share the callees that the originals share."""
+    key = object()
     try:
-        return copy_function(function, run, _Simplifier(run))
+        return [copy_function(function, key, Simplifier(key)) for function in functions]
     finally:
-        for each in function.reachable():
-            each.derived.pop(run, None)
+        for each in (callee for function in functions for callee in function.reachable()):
+            each.derived.pop(key, None)
 
 
-class _Simplifier(Rewriter):
-    def __init__(self, run: object) -> None:
+class Simplifier(Rewriter):
+    def __init__(self, key: object = None) -> None:
+        """With a `key`, it copies the callees too."""
         super().__init__()
-        self._run = run
+        self._key = key
 
     def op(self, op: Op) -> Sequence[Value]:
         if op.operator in (p.identity, p.overwrite, p.stop_gradient, p.custom_gradient):
@@ -31,7 +33,9 @@ class _Simplifier(Rewriter):
         return super().op(op)
 
     def call(self, op: Op, callee: Function | None = None) -> Sequence[Value]:
-        return super().call(op, copy_function(op.attrs["callee"], self._run, _Simplifier(self._run)))
+        return super().call(
+            op, copy_function(op.attrs["callee"], self._key, Simplifier(self._key)) if self._key else None
+        )
 
     def cond(self, op: Op) -> Sequence[Value]:
         """A result that both arms take from outside needs no branch."""

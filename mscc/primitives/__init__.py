@@ -19,6 +19,16 @@ from mscc.primitives.collectives import (
     summed_as,
 )
 from mscc.primitives.composed import Composed
+from mscc.primitives.contractions import (
+    Contraction,
+    Matmul,
+    Sliding,
+    Subscripts,
+    contract,
+    is_transposed,
+    matmul,
+    swap_last,
+)
 from mscc.primitives.control import (
     FLAG,
     INDEX,
@@ -32,9 +42,11 @@ from mscc.primitives.control import (
     effectful_call,
     loop,
     map_examples,
+    map_tiles,
     repeat,
     repeat_while,
     retype,
+    tile_window,
 )
 from mscc.primitives.determinants import determinant
 from mscc.primitives.effects import Action, Effect, callback, calls_back, fail, require, show
@@ -104,21 +116,22 @@ from mscc.primitives.factorizations import (
     solve_lower,
     spectrum_check,
 )
+from mscc.primitives.index_maps import Cut, IndexMap
 from mscc.primitives.indexing import accumulate, concat, gather, gathered_axes, index_axes_first, scatter, write_slice
 from mscc.primitives.interpreter import run_function
+from mscc.primitives.loop_nests import LoopNest
+from mscc.primitives.packing import pack, packed_matmul
 from mscc.primitives.reductions import (
     Reduction,
-    matmul,
     reduce_all,
     reduce_any,
     reduce_max,
     reduce_min,
     reduce_prod,
     reduce_sum,
-    swap_last,
 )
 from mscc.primitives.routines import Routine, running_sum, sort_order, true_positions, wrap_index
-from mscc.primitives.sizes import as_dim, dim_value
+from mscc.primitives.sizes import as_dim, ceil_quotient, dim_value
 from mscc.primitives.sliding import overlap_add, slide
 from mscc.primitives.sources import (
     constant,
@@ -161,15 +174,22 @@ __all__ = [
     "Call",
     "Collective",
     "Composed",
+    "Contraction",
+    "Cut",
     "Derivatives",
     "Effect",
     "Elementwise",
     "GradientRule",
+    "IndexMap",
     "JobFact",
+    "LoopNest",
+    "Matmul",
     "Primitive",
     "Reduction",
     "Routine",
+    "Sliding",
     "Strided",
+    "Subscripts",
     "View",
     "absolute",
     "accumulate",
@@ -193,10 +213,12 @@ __all__ = [
     "calls_back",
     "cast",
     "ceil",
+    "ceil_quotient",
     "cholesky",
     "concat",
     "cond",
     "constant",
+    "contract",
     "cos",
     "cosh",
     "custom_gradient",
@@ -222,6 +244,7 @@ __all__ = [
     "index_axes_first",
     "inverse_permutation",
     "iota",
+    "is_transposed",
     "jacobi_rotations",
     "known_data",
     "known_inverse",
@@ -237,6 +260,7 @@ __all__ = [
     "loop",
     "lu_factors",
     "map_examples",
+    "map_tiles",
     "matmul",
     "maximum",
     "minimum",
@@ -250,6 +274,8 @@ __all__ = [
     "overlap_add",
     "overwrite",
     "own_rank",
+    "pack",
+    "packed_matmul",
     "permute",
     "positions",
     "power",
@@ -298,6 +324,7 @@ __all__ = [
     "swap_last",
     "tan",
     "tanh",
+    "tile_window",
     "true_positions",
     "trunc",
     "trunc_divide",

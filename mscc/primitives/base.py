@@ -13,7 +13,9 @@ import numpy as np
 
 from mscc import primitives as p
 from mscc.ir import Attrs, Dim, Op, Operator, TensorType, Value, current_builder, symbols_of
-from mscc.ir.dtypes import Array
+from mscc.ir.dims import ANY_INTEGER, Range
+from mscc.ir.dtypes import Array, int64
+from mscc.primitives.index_maps import IndexMap
 
 Axes: TypeAlias = tuple[int, ...]
 # None stands for a derivative that is zero.
@@ -32,6 +34,10 @@ class Primitive(Operator):
     folds = True
     # Equal calls give the same Value.
     shareable = True
+    # It gives the same elements for operands in any order of axes, once `permuted_attrs` has followed them.
+    takes_any_layout = False
+    # Its first operand becomes its result in place, so it visits only the elements of its second.
+    updates_in_place = False
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
@@ -48,6 +54,33 @@ class Primitive(Operator):
     def simplify(self, *operands: Any, **attrs: Any) -> Value | None:
         """A cheaper way to the same result, if there is one."""
         return None
+
+    def index_map(self, *types: Any, **attrs: Any) -> IndexMap | None:
+        """Says how the axes of the operands and the result relate. Without it, passes leave the operation whole."""
+        return None
+
+    @property
+    def reduction(self) -> p.Reduction:
+        """Combines the parts of a result whose reduced loop was cut."""
+        return p.reduce_sum
+
+    def resized_attrs(self, attrs: Attrs, axis: int, size: Dim) -> Attrs:
+        """Returns the attributes for a result that has another size along one axis."""
+        shapes = attrs.keys() & {"shape", "sizes"}
+        return attrs | {key: (*attrs[key][:axis], size, *attrs[key][axis + 1 :]) for key in shapes}
+
+    def permuted_attrs(self, attrs: Attrs, order: Axes) -> Attrs:
+        """Returns the attributes for a first operand that is permuted by `order`."""
+        changed = {
+            key: tuple(attrs[key][axis] for axis in order) for key in attrs.keys() & {"starts", "sizes", "steps"}
+        }
+        if "axes" in attrs:
+            changed["axes"] = tuple(sorted(map(order.index, attrs["axes"])))
+        return attrs | changed | ({"axis": order.index(attrs["axis"])} if "axis" in attrs else {})
+
+    def bound(self, *operands: Any) -> Range:
+        """Returns what is known about an int64 scalar result."""
+        return ANY_INTEGER
 
     def differentiable_operands(self, op: Op) -> Sequence[Value]:
         """The leading operands through which a derivative can pass. The rest are indices."""
@@ -88,15 +121,17 @@ class Primitive(Operator):
 
         device = builder.location.device if builder.location and operands else None
         key = (self, operands, device, *sorted(attrs.items()))
-        if shared := builder.find_shared(key):
-            return shared.result
+        if equal := builder.find_equal(key):
+            return equal.result
         if (simpler := self.simplify(*operands, **attrs)) is not None:
             return simpler
         if (folded := self._fold(operands, attrs, result_type)) is not None:
             return folded
         op = builder.append(self, operands, attrs, [Value(result_type)])
+        if result_type.dtype is int64 and not result_type.shape:
+            op.result.range = self.bound(*operands)
         if self.shareable:
-            builder.block.shared[key] = op
+            builder.block.expressions[key] = op
         return op.result
 
     def _fold(self, operands: Sequence[Value], attrs: Attrs, result_type: TensorType) -> Value | None:

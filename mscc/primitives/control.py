@@ -6,11 +6,13 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, cast
 
+import numpy as np
+
 from mscc import primitives as p
-from mscc.ir import Block, Dim, Function, Op, Operator, TensorType, Value, current_builder, substitute
-from mscc.ir.dtypes import bool_, int64
+from mscc.ir import Block, Dim, Function, Op, Operator, Shape, TensorType, Value, current_builder, substitute
+from mscc.ir.dtypes import Array, bool_, int64
 from mscc.ir.nodes import values_in
-from mscc.primitives.base import known_data
+from mscc.primitives.base import Axes, Primitive, known_data
 from mscc.primitives.sources import Constant
 
 INDEX = TensorType(int64)
@@ -97,11 +99,11 @@ class Cond(Operator):
 class Loop(Operator):
     """Serves `while`, `for` and scans.
 
-        trips, *finals, *stacks = loop(limit, proceed, *initials)
+        trip_count, *finals, *stacks = loop(limit, proceed, *initials)
         (index, *carries) { ...; yield proceed, *carries, *rows }
 
     The body runs while `proceed` holds and `index < limit`; the limit is never negative. Each stack holds
-    one row for each trip, and all its rows have one shape. A carry's size may be another carry.
+    one row for each iteration, and all its rows have one shape. A carry's size may be another carry.
     """
 
     def __call__(self, limit: Value, proceed: Value, initials: Sequence[Value], body: Block) -> Op:
@@ -110,7 +112,9 @@ class Loop(Operator):
         renamed = dict(zip(carries, finals, strict=True))
         for final in finals:
             final.type = retype(final.type, renamed)
-        op = current_builder().append(self, [limit, proceed, *initials], {}, [Value(INDEX, "trips"), *finals], [body])
+        op = current_builder().append(
+            self, [limit, proceed, *initials], {}, [Value(INDEX, "trip_count"), *finals], [body]
+        )
         rows = body.results[1 + len(carries) :]
         del body.results[1 + len(carries) :]
         for row in rows:
@@ -118,10 +122,10 @@ class Loop(Operator):
         return op
 
     def stack(self, op: Op, row: Value) -> Value:
-        """Makes an existing loop also keep `row` from every trip."""
+        """Makes an existing loop also keep `row` from every iteration."""
         (body,) = op.regions
         body.results.append(row)
-        stack = Value(row.type.with_shape((self.trips(op), *row.shape)), row.name and f"{row.name}_tape")
+        stack = Value(row.type.with_shape((self.trip_count(op), *row.shape)), row.name and f"{row.name}_tape")
         stack.op = op
         op.results.append(stack)
         return stack
@@ -140,7 +144,7 @@ class Loop(Operator):
         """Whether the loop always runs to its limit."""
         return all(p.uniform_value(flag) is True for flag in (op.operands[1], op.regions[0].results[0]))
 
-    def trips(self, op: Op) -> Dim:
+    def trip_count(self, op: Op) -> Dim:
         return p.as_dim(op.operands[0]) if self.is_counted(op) else op.results[0].dim
 
     def check(self, op: Op) -> None:
@@ -200,6 +204,34 @@ class MapExamples(Call):
         _require_alike(list(map(example, op.results)), body.results, "a result")
 
 
+class MapTiles(MapExamples):
+    """Calls `callee` for each of `size` tiles, in any order. Each gives its `tile_window` of every result."""
+
+    def __call__(self, callee: Function, operands: Sequence[Value], **attrs: Any) -> list[Value]:
+        results = results_for(callee.body, operands)
+        return current_builder().append(self, operands, {"callee": callee, **attrs}, results).results
+
+    def check(self, op: Op) -> None:
+        body = op.attrs["callee"].body
+        if not all(result.made_by(tile_window) for result in body.results):
+            raise TypeError("each result of a tile should be a window")
+        _require_alike(op.operands[1:], body.params[1:], "an argument")
+        _require_alike(op.results, body.results, "a result")
+
+
+class TileWindow(Primitive):
+    """Is `x` at `starts` within a tensor of `shape`, whose other elements are the other tiles' to give."""
+
+    folds = shareable = False
+
+    def infer(self, x: TensorType, *, starts: Shape, shape: Shape) -> TensorType:
+        return x.with_shape(shape)
+
+    def evaluate(self, x: Array, *, starts: Axes, shape: Axes) -> Array:
+        steps = (1,) * x.ndim
+        return p.write_slice.evaluate(np.zeros(shape, x.dtype), x, starts=starts, steps=steps, accumulate=False)
+
+
 # The cotangents of the inputs, from the inputs, the outputs and the outputs' cotangents.
 GradientRule = Callable[[Sequence[Value], Sequence[Value], Sequence[Value]], Sequence[Value | None]]
 
@@ -226,6 +258,8 @@ cond = Cond("cond")
 loop = Loop("loop")
 call = Call("call")
 map_examples = MapExamples("map")
+map_tiles = MapTiles("map_tiles")
+tile_window = TileWindow("tile_window")
 effectful_call = EffectfulCall("effectful_call")
 
 
@@ -242,25 +276,25 @@ def branch(
     return cond(condition, *arms)
 
 
-# Takes a trip's index and carries.
+# Takes an iteration's index and carries.
 Step = Callable[[Value, list[Value]], Sequence[Value]]
 
 
-def repeat(trips: Dim, initials: Sequence[Value], step: Step) -> list[Value]:
+def repeat(trip_count: Dim, initials: Sequence[Value], step: Step) -> list[Value]:
     """A counted loop: `step(index, carries)` gives the next carries, then any rows. Returns finals, then stacks."""
-    return repeat_while(trips, initials, lambda index, carries: [p.scalar(True, bool_), *step(index, carries)])
+    return repeat_while(trip_count, initials, lambda index, carries: [p.scalar(True, bool_), *step(index, carries)])
 
 
 def repeat_while(limit: Dim, initials: Sequence[Value], step: Step) -> list[Value]:
     """The same, where `step` first gives whether to go on. In eager mode it runs at once, and can keep no rows."""
     if current_builder().evaluates:
         carries = list(initials)
-        for trip in range(cast("int", limit)):
-            proceed, *carries = step(p.scalar(trip, int64), carries)
+        for iteration in range(cast("int", limit)):
+            proceed, *carries = step(p.scalar(iteration, int64), carries)
             if not known_data(proceed):
                 break
         return carries
-    body = Block([Value(INDEX, "trip"), *(Value(initial.type, initial.name) for initial in initials)])
+    body = Block([Value(INDEX, "iteration"), *(Value(initial.type, initial.name) for initial in initials)])
     with current_builder().inside(body):
         body.results = list(step(body.params[0], body.params[1:]))
     return loop(p.dim_value(limit), p.scalar(True, bool_), initials, body).results[1:]

@@ -11,18 +11,25 @@ import numpy as np
 
 from mscc import primitives as p
 from mscc.ir import DType, Op, TensorType, Value
+from mscc.ir.dims import ANY_INTEGER, Range
 from mscc.ir.dtypes import ALL, BOOLS, FLOATS, INTEGERS, NUMBERS, Array, bool_, is_bfloat16
 from mscc.primitives import numerics
 from mscc.primitives.base import Derivatives, Primitive
+from mscc.primitives.index_maps import IndexMap
+from mscc.primitives.sizes import range_after
 from mscc.primitives.term import Term
 
 # Scales a derivative `g` by one partial derivative: (g, *operands, out) -> Term. The Jacobian is diagonal,
 # so the same rule serves forward and reverse mode.
 Partial = Callable[..., Term]
+# The time for one element, in additions.
+ARITHMETIC, DIVISION, FUNCTION = 1, 5, 10
 
 
 class Elementwise(Primitive):
     """In generated code, the overloaded function `mscc::<name>` serves scalars and vectors."""
+
+    takes_any_layout = True
 
     def __init__(
         self,
@@ -32,7 +39,8 @@ class Elementwise(Primitive):
         *partials: Partial | None,
         result: DType | None = None,
         neutral: int | None = None,
-        costly: bool = False,
+        cost: int = ARITHMETIC,
+        family: str = "",
     ) -> None:
         super().__init__(name)
         self.dtypes = dtypes
@@ -41,8 +49,9 @@ class Elementwise(Primitive):
         self.result = result
         # As the second operand, it changes no value: NaN, infinities and -0 included.
         self.neutral = neutral
-        # Dearer than a store and a load from L1.
-        self.costly = costly
+        self.cost = cost
+        # The functions of one family do most of their work once for an argument, if they are computed together.
+        self.family = family or name
 
     def infer(self, *types: TensorType, **attrs: Any) -> TensorType:
         first = types[0]
@@ -64,6 +73,12 @@ class Elementwise(Primitive):
         if self is multiply and _is_exactly(operands[0], 1):
             return operands[1]
         return self._before_broadcast(operands, attrs)
+
+    def index_map(self, *types: TensorType, **attrs: Any) -> IndexMap:
+        return IndexMap.aligned(types[0].rank, len(types))
+
+    def bound(self, *operands: Value) -> Range:
+        return range_after(self, *operands) if len(operands) == 2 else ANY_INTEGER
 
     def _before_broadcast(self, operands: Sequence[Value], attrs: dict[str, Any]) -> Value | None:
         """f(broadcast(a), broadcast(b)) is broadcast(f(a, b)), which computes each distinct element once."""
@@ -149,8 +164,8 @@ def _gaussian(g: Term, x: Term) -> Term:
     return g * (2 / math.sqrt(math.pi)) * (-(x * x)).apply(exp)
 
 
-def _math(name: str, numpy: Callable[..., Any], *partials: Partial) -> Elementwise:
-    return Elementwise(name, FLOATS, numpy, *partials, costly=True)
+def _math(name: str, numpy: Callable[..., Any], *partials: Partial, family: str = "") -> Elementwise:
+    return Elementwise(name, FLOATS, numpy, *partials, cost=FUNCTION, family=family)
 
 
 add = Elementwise("add", NUMBERS, np.add, _same, _same)
@@ -159,16 +174,22 @@ multiply = Elementwise(
     "multiply", NUMBERS, np.multiply, lambda g, x, y, out: g * y, lambda g, x, y, out: g * x, neutral=1
 )
 divide = Elementwise(
-    "divide", FLOATS, np.divide, lambda g, x, y, out: g / y, lambda g, x, y, out: -(g / y) * out, neutral=1, costly=True
+    "divide",
+    FLOATS,
+    np.divide,
+    lambda g, x, y, out: g / y,
+    lambda g, x, y, out: -(g / y) * out,
+    neutral=1,
+    cost=DIVISION,
 )
 negative = Elementwise("negative", NUMBERS, np.negative, lambda g, x, out: -g)
-floor_divide = Elementwise("floor_divide", NUMBERS, np.floor_divide, costly=True)
-trunc_divide = Elementwise("trunc_divide", INTEGERS, numerics.trunc_divide, costly=True)
+floor_divide = Elementwise("floor_divide", NUMBERS, np.floor_divide, cost=FUNCTION)
+trunc_divide = Elementwise("trunc_divide", INTEGERS, numerics.trunc_divide, cost=FUNCTION)
 remainder = Elementwise(
-    "remainder", NUMBERS, np.remainder, _same, lambda g, x, y, out: -g * x.apply(floor_divide, y), costly=True
+    "remainder", NUMBERS, np.remainder, _same, lambda g, x, y, out: -g * x.apply(floor_divide, y), cost=FUNCTION
 )
-fmod = Elementwise("fmod", NUMBERS, np.fmod, _same, lambda g, x, y, out: -g * ((x - out) / y), costly=True)
-power = Elementwise("power", NUMBERS, numerics.power, _power_by_base, _power_by_exponent, costly=True)
+fmod = Elementwise("fmod", NUMBERS, np.fmod, _same, lambda g, x, y, out: -g * ((x - out) / y), cost=FUNCTION)
+power = Elementwise("power", NUMBERS, numerics.power, _power_by_base, _power_by_exponent, cost=FUNCTION)
 maximum = Elementwise(
     "maximum", NUMBERS, np.maximum, _share_of_extremum, lambda g, x, y, out: _share_of_extremum(g, y, x, out)
 )
@@ -181,7 +202,7 @@ ceil = Elementwise("ceil", FLOATS, np.ceil)
 trunc = Elementwise("trunc", FLOATS, np.trunc)
 round_even = Elementwise("round", FLOATS, np.rint)
 
-sqrt = _math("sqrt", np.sqrt, lambda g, x, out: g * 0.5 / out)
+sqrt = Elementwise("sqrt", FLOATS, np.sqrt, lambda g, x, out: g * 0.5 / out, cost=DIVISION)
 exp = _math("exp", np.exp, lambda g, x, out: g * out)
 expm1 = _math("expm1", np.expm1, lambda g, x, out: g * x.apply(exp))
 log = _math("log", np.log, lambda g, x, out: g / x)
@@ -190,8 +211,8 @@ tanh = _math("tanh", np.tanh, lambda g, x, out: g * (1 - out * out))
 sigmoid = _math("sigmoid", numerics.sigmoid, lambda g, x, out: g * (out * (1 - out)))
 erf = _math("erf", numerics.by_element(math.erf), lambda g, x, out: _gaussian(g, x))
 erfc = _math("erfc", numerics.by_element(math.erfc), lambda g, x, out: -_gaussian(g, x))
-sin = _math("sin", np.sin, lambda g, x, out: g * x.apply(cos))
-cos: Elementwise = _math("cos", np.cos, lambda g, x, out: -g * x.apply(sin))
+sin = _math("sin", np.sin, lambda g, x, out: g * x.apply(cos), family="sincos")
+cos: Elementwise = _math("cos", np.cos, lambda g, x, out: -g * x.apply(sin), family="sincos")
 tan = _math("tan", np.tan, lambda g, x, out: g * (1 + out * out))
 asin = _math("asin", np.arcsin, lambda g, x, out: g / (1 - x * x).apply(sqrt))
 acos = _math("acos", np.arccos, lambda g, x, out: -g / (1 - x * x).apply(sqrt))

@@ -1,6 +1,6 @@
 """Triangular solves and the factorizations of small dense matrices.
 
-Each expands to a loop with a trip for each column, so the graph does not grow with the matrix. No derivative goes
+Each expands to a loop with an iteration for each column, so the graph does not grow with the matrix. No derivative goes
 through such a loop: each has a closed form, in primitives that have one too.
 """
 
@@ -227,7 +227,7 @@ class OrthogonalFactor(OnMatrices):
 class JacobiRotations(OnMatrices):
     """An orthogonal `v` such that the columns of `a @ v` are orthogonal. `singular_vectors` adds its derivative.
 
-    Each trip turns the columns in `pairs` = ceil(width / 2) pairs at once, and moves them on as in a tournament.
+    Each iteration turns the columns in `pairs` = ceil(width / 2) pairs at once, and moves them on as in a tournament.
     """
 
     def result_shape(self, x: TensorType, **attrs: Any) -> tuple[Dim, Dim]:

@@ -11,7 +11,8 @@ from mscc import primitives as p
 from mscc.ir import Attrs, Dim, Op, Shape, TensorType, Value, format_shape
 from mscc.ir.dtypes import Array, int64
 from mscc.primitives.base import Axes, LinearPrimitive
-from mscc.primitives.views import check_window, inverse_permutation, window
+from mscc.primitives.index_maps import IndexMap
+from mscc.primitives.views import check_window, inverse_permutation, window, windowed_axes
 
 T = TypeVar("T")
 
@@ -71,6 +72,10 @@ class Gather(LinearPrimitive):
             return store.operands[1] if indices[0].type.size == 1 else None
         return None
 
+    def index_map(self, x: TensorType, *indices: TensorType, axes: Axes) -> IndexMap:
+        table, own = tuple(range(x.rank)), tuple(range(x.rank, x.rank + indices[0].rank))
+        return IndexMap((table, *(own for _ in indices)), gathered_axes(table, own, axes))
+
     def differentiable_operands(self, op: Op) -> Sequence[Value]:
         return op.operands[:1]
 
@@ -95,6 +100,8 @@ class Gather(LinearPrimitive):
 
 class Scatter(LinearPrimitive):
     """Gives `x` with `updates` stored at, or added to, the elements that `gather` would read. The last store wins."""
+
+    updates_in_place = True
 
     def __call__(self, *operands: Value, **attrs: Any) -> Value:
         return super().__call__(*operands, **{"axes": tuple(range(len(operands) - 2)), **attrs})
@@ -148,6 +155,8 @@ class Scatter(LinearPrimitive):
 class WriteSlice(LinearPrimitive):
     """Gives `x` with `update` stored in, or added to, the window that `slice` would read."""
 
+    takes_any_layout = updates_in_place = True
+
     def infer(self, x: TensorType, update: TensorType, *, starts: Shape, steps: Axes, accumulate: bool) -> TensorType:
         if update.dtype is not x.dtype:
             raise TypeError(f"cannot write {update} into {x}")
@@ -164,6 +173,9 @@ class WriteSlice(LinearPrimitive):
             return p.add(x, update) if accumulate else update
         return x if update.type.size == 0 else None
 
+    def index_map(self, x: TensorType, update: TensorType, *, starts: Shape, steps: Axes, accumulate: bool) -> IndexMap:
+        return IndexMap.aligned(x.rank, 2, windowed_axes(x.shape, starts, update.shape, steps))
+
     def vjp(self, op: Op, cotangent: Value, position: int) -> Value:
         update = op.operands[1].type
         if position == 1:
@@ -175,6 +187,8 @@ class WriteSlice(LinearPrimitive):
 
 
 class Concat(LinearPrimitive):
+    takes_any_layout = True
+
     def infer(self, *parts: TensorType, axis: int) -> TensorType:
         def resized(part: TensorType, size: Dim) -> TensorType:
             return part.with_shape((*part.shape[:axis], size, *part.shape[axis + 1 :]))
@@ -192,6 +206,9 @@ class Concat(LinearPrimitive):
 
     def simplify(self, *parts: Value, axis: int) -> Value | None:
         return parts[0] if len(parts) == 1 else None
+
+    def index_map(self, *parts: TensorType, axis: int) -> IndexMap:
+        return IndexMap.aligned(parts[0].rank, len(parts), (axis,))
 
     def vjp(self, op: Op, cotangent: Value, position: int) -> Value:
         axis = op.attrs["axis"]

@@ -9,7 +9,7 @@ import numpy as np
 from mscc.ir import Block, Function, Op, Value, substitute
 from mscc.ir.dtypes import Array
 from mscc.primitives.base import Primitive, known_data
-from mscc.primitives.control import Call, cond, custom_gradient, loop, map_examples
+from mscc.primitives.control import Call, cond, custom_gradient, loop, map_examples, map_tiles
 from mscc.primitives.effects import Effect
 
 
@@ -43,7 +43,7 @@ class _Interpreter:
             return self.block(op.regions[0 if operands[0] else 1], [])
         if operator is loop:
             return self._loop(op, operands)
-        if operator is map_examples:
+        if operator in (map_examples, map_tiles):
             return self._map(op, operands)
         if isinstance(operator, Call):
             return run_function(op.attrs["callee"], operands)
@@ -59,8 +59,8 @@ class _Interpreter:
             proceed, *results = self.block(op.regions[0], [np.array(len(history), np.int64), *carries])
             carries, rows = results[: len(carries)], results[len(carries) :]
             history.append(rows)
-        trips = self._arrays[op.results[0]] = np.array(len(history), np.int64)
-        return [trips, *carries, *self._stacked(history, op.results[1 + len(carries) :])]
+        trip_count = self._arrays[op.results[0]] = np.array(len(history), np.int64)
+        return [trip_count, *carries, *self._stacked(history, op.results[1 + len(carries) :])]
 
     def _map(self, op: Op, operands: list[Array]) -> list[Array]:
         pairs = list(zip(operands, op.attrs["mapped"], strict=True))
@@ -68,6 +68,8 @@ class _Interpreter:
             run_function(op.attrs["callee"], [np.asarray(x[index]) if is_mapped else x for x, is_mapped in pairs])
             for index in range(substitute(op.attrs["size"], self._size))
         ]
+        if op.operator is map_tiles:
+            return [np.sum(windows, 0, windows[0].dtype) for windows in zip(*examples, strict=True)]
         return self._stacked(examples, op.results)
 
     def _stacked(self, history: list[list[Array]], stacks: Sequence[Value]) -> list[Array]:

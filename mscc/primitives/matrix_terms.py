@@ -160,12 +160,12 @@ def _elementwise(primitive: Callable[..., Value], *values: Value) -> Matrix:
     return Matrix(primitive(*(p.broadcast_to(x, shape) for x in values)))
 
 
-def sweep(trips: Dim, initials: list[Matrix], step: Callable[..., list[Matrix]]) -> list[Matrix]:
+def sweep(trip_count: Dim, initials: list[Matrix], step: Callable[..., list[Matrix]]) -> list[Matrix]:
     """A counted loop: `step(index, *carries)` gives the next carries."""
 
     def body(index: Value, carries: list[Value]) -> list[Value]:
         return [each.value for each in step(p.as_dim(index), *map(Matrix, carries))]
 
-    if trips == 0:
+    if trip_count == 0:
         return initials
-    return list(map(Matrix, p.repeat(trips, [each.value for each in initials], body)))
+    return list(map(Matrix, p.repeat(trip_count, [each.value for each in initials], body)))

@@ -1,4 +1,4 @@
-"""Reductions over chosen axes, and the matrix product."""
+"""Reductions over chosen axes."""
 
 from __future__ import annotations
 
@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from mscc import primitives as p
-from mscc.ir import DType, Op, TensorType, Value, format_shape, product
-from mscc.ir.dtypes import BOOLS, HALVES, NUMBERS, Array, float32, float64, int32, int64
+from mscc.ir import DType, Op, TensorType, Value, product
+from mscc.ir.dtypes import BOOLS, HALVES, NUMBERS, Array, float32, float64
 from mscc.primitives import elementwise
 from mscc.primitives.base import Axes, Derivatives, Primitive
 from mscc.primitives.elementwise import Elementwise
+from mscc.primitives.index_maps import IndexMap
 from mscc.primitives.matrix_terms import Matrix
 from mscc.primitives.numerics import computable
 from mscc.primitives.scaled_products import product_of_others
@@ -21,6 +22,8 @@ from mscc.primitives.term import Term
 
 class Reduction(Primitive):
     """Folds `axes` away with `combine`, in any order unless it `is_ordered`. An empty axis gives `start(dtype)`."""
+
+    takes_any_layout = True
 
     def __init__(
         self,
@@ -67,6 +70,15 @@ class Reduction(Primitive):
             return p.cast(self(p.cast(x, dtype=float32), axes=axes), dtype=x.dtype)
         return None
 
+    def index_map(self, x: TensorType, *, axes: Axes) -> IndexMap:
+        own = tuple(range(x.rank))
+        kept = tuple(axis for axis in own if axis not in axes)
+        return IndexMap((own,), kept, axes, axes if self.is_ordered(x.dtype) else ())
+
+    @property
+    def reduction(self) -> Reduction:
+        return self
+
     def _weigh(self, op: Op, derivative: Value) -> Value:
         return self.weigh(derivative, op.operands[0], op.result, op.attrs["axes"]) if self.weigh else derivative
 
@@ -80,13 +92,13 @@ class Reduction(Primitive):
         return self(x, axes=tuple(axis + 1 for axis in axes))
 
 
-def _spread(reduction: Reduction, x: Value, axes: Axes) -> Term:
+def _broadcast_total(reduction: Reduction, x: Value, axes: Axes) -> Term:
     return Term(p.repeat_along(reduction(x, axes=axes), x.shape, axes))
 
 
 def _share_among_ties(g: Value, x: Value, out: Value, axes: Axes) -> Value:
     winners = Term(x).equals(Term(p.repeat_along(out, x.shape, axes)))
-    return winners.choose(Term(g) / _spread(reduce_sum, p.cast(winners.value, dtype=x.dtype), axes), 0).value
+    return winners.choose(Term(g) / _broadcast_total(reduce_sum, p.cast(winners.value, dtype=x.dtype), axes), 0).value
 
 
 def _product_of_others(g: Value, x: Value, out: Value, axes: Axes) -> Value:
@@ -113,82 +125,3 @@ reduce_max = Reduction("reduce_max", NUMBERS, elementwise.maximum, _lowest, _sha
 reduce_min = Reduction("reduce_min", NUMBERS, elementwise.minimum, _highest, _share_among_ties)
 reduce_all = Reduction("reduce_all", BOOLS, elementwise.logical_and, lambda dtype: True)
 reduce_any = Reduction("reduce_any", BOOLS, elementwise.logical_or, lambda dtype: False)
-
-
-class Matmul(Primitive):
-    """[batch..., m, k] times [batch..., k, n]."""
-
-    # The runtime has a GEMM for each of these; the other types are widened to one.
-    NATIVE = (float32, float64, int32, int64)
-
-    def infer(self, a: TensorType, b: TensorType) -> TensorType:
-        if a.dtype is not b.dtype or a.dtype not in NUMBERS:
-            raise TypeError(f"matmul needs numbers of one type, got {a} and {b}")
-        if min(a.rank, b.rank) < 2 or a.shape[:-2] != b.shape[:-2] or a.shape[-1] != b.shape[-2]:
-            raise ValueError(f"cannot multiply matrices of shapes {format_shape(a.shape)} and {format_shape(b.shape)}")
-        return a.with_shape((*a.shape[:-1], b.shape[-1]))
-
-    def evaluate(self, a: Array, b: Array) -> Any:
-        return np.matmul(computable(a), computable(b)).astype(a.dtype, copy=False)
-
-    def simplify(self, a: Value, b: Value) -> Value | None:
-        batch, (m, k), n = a.shape[:-2], a.shape[-2:], b.shape[-1]
-        shape = (*batch, m, n)
-        if k == 0:
-            return p.zeros(a.type.with_shape(shape))
-        if k == 1:
-            return p.multiply(p.broadcast(a, shape=shape), p.broadcast(b, shape=shape))
-        if a.dtype not in self.NATIVE:
-            wide = float32 if a.dtype.is_float else int64
-            return p.cast(self(p.cast(a, dtype=wide), p.cast(b, dtype=wide)), dtype=a.dtype)
-        if batch and (shared := _one_matrix(b)) is not None:
-            return p.reshape(self(p.reshape(a, shape=(product(batch) * m, k)), shared), shape=shape)
-        if batch and n == 1 and _one_matrix(a) is not None:
-            return swap_last(self(swap_last(b), swap_last(a)))
-        return None
-
-    def as_sum(self, a: Value, b: Value) -> Value:
-        """The same as elementwise products and their sum, which reads the larger operand in its own order."""
-        *batch, m, k = a.shape
-        n, depth = b.shape[-1], a.rank
-        left, right = p.reshape(a, shape=(*batch, m, 1, k)), p.reshape(swap_last(b), shape=(*batch, 1, n, k))
-        is_a_larger = isinstance(n, int) and (not isinstance(m, int) or m > n)
-        axis = 0 if (_is_transposed(a) if is_a_larger else not _is_transposed(b)) else depth
-        factors = (p.move_axis(p.broadcast(x, shape=(*batch, m, n, k)), depth, axis) for x in (left, right))
-        return reduce_sum(p.multiply(*factors), axes=(axis,))
-
-    def vjp(self, op: Op, cotangent: Value, position: int) -> Value:
-        a, b = op.operands
-        if _is_transposed(op.operands[position]):
-            # The gradient is then computed in the layout of the weight that it will update.
-            return swap_last(self(b, swap_last(cotangent)) if position == 0 else self(swap_last(cotangent), a))
-        return self(cotangent, swap_last(b)) if position == 0 else self(swap_last(a), cotangent)
-
-    def jvp(self, op: Op, tangents: Derivatives) -> Value:
-        (a, b), (da, db) = op.operands, tangents
-        parts = ([] if da is None else [self(da, b)]) + ([] if db is None else [self(a, db)])
-        return p.add(*parts) if len(parts) == 2 else parts[0]
-
-    def batch(self, a: Value, b: Value) -> Value:
-        return self(a, b)
-
-
-def _one_matrix(x: Value) -> Value | None:
-    """The matrix that `x` repeats along its batch axes, if it is only one."""
-    repeated = x.made_by(p.broadcast)
-    source = repeated.operands[0] if repeated else x
-    if product(source.shape[:-2]) != 1:
-        return None
-    return p.broadcast(p.reshape(source, shape=source.shape[-2:]), shape=x.shape[-2:])
-
-
-def _is_transposed(x: Value) -> bool:
-    op = x.made_by(p.permute)
-    return op is not None and op.attrs["axes"][-1] == x.rank - 2
-
-
-def swap_last(x: Value) -> Value:
-    return p.move_axis(x, x.rank - 1, x.rank - 2)
-
-
-matmul = Matmul("matmul")

@@ -14,10 +14,13 @@ from mscc import primitives as p
 from mscc.ir import Block, Dim, Op, Shape, TensorType, Value, current_builder, product
 from mscc.ir.dtypes import HALVES, NUMBERS, Array, bool_, float32, int64
 from mscc.primitives.base import LinearPrimitive, Primitive
+from mscc.primitives.index_maps import IndexMap
 from mscc.primitives.numerics import computable
 
 
 class Routine(Primitive):
+    # It takes scratch memory, and so may run out of it.
+    allocates = True
     header = "core/routines"
 
     def differentiable_operands(self, op: Op) -> Sequence[Value]:
@@ -78,7 +81,14 @@ class WrapIndex(Routine):
         return index.size, size
 
 
-class RunningSum(Routine, LinearPrimitive):
+class RowRoutine(Routine):
+    """Makes each row of its result from the same row of its operand."""
+
+    def index_map(self, x: TensorType) -> IndexMap:
+        return IndexMap.aligned(x.rank, 1, whole=(x.rank - 1,))
+
+
+class RunningSum(RowRoutine, LinearPrimitive):
     """Along the last axis."""
 
     def infer(self, x: TensorType) -> TensorType:
@@ -99,7 +109,7 @@ class RunningSum(Routine, LinearPrimitive):
         return self(x)
 
 
-class SortOrder(Routine):
+class SortOrder(RowRoutine):
     """The indices that sort the last axis in ascending order. Equal elements keep their order, and NaN goes last."""
 
     def infer(self, x: TensorType) -> TensorType:

@@ -11,6 +11,7 @@ from mscc.ir import Dim, Shape, TensorType, Value
 from mscc.ir.dtypes import Array
 from mscc.primitives.base import LinearPrimitive
 from mscc.primitives.composed import Composed
+from mscc.primitives.index_maps import IndexMap
 from mscc.primitives.strides import Strided
 from mscc.primitives.views import View
 
@@ -28,6 +29,8 @@ class Slide(View):
     Whoever emits this keeps it in bounds.
     """
 
+    takes_any_layout = True
+
     def infer(self, x: TensorType, *, axis: int, taps: Dim, stops: Dim, stride: int, dilation: int) -> TensorType:
         last = (taps - 1) * dilation + (stops - 1) * stride
         if isinstance(spare := x.shape[axis] - 1 - last, int) and spare < 0:
@@ -36,6 +39,10 @@ class Slide(View):
 
     def evaluate(self, x: Array, *, axis: int, taps: int, stops: int, stride: int, dilation: int) -> Array:
         return np.take(x, np.add.outer(np.arange(taps) * dilation, np.arange(stops) * stride), axis)
+
+    def index_map(self, x: TensorType, *, axis: int, **window: Any) -> IndexMap:
+        own = tuple(range(x.rank))
+        return IndexMap((own,), _replaced(own, axis, 1, axis, x.rank), whole=(axis, x.rank))
 
     def transpose(self, cotangent: Value, x: TensorType, *, axis: int, taps: Dim, stops: Dim, **steps: int) -> Value:
         return overlap_add(cotangent, axis=axis, length=x.shape[axis], **steps)

@@ -11,6 +11,7 @@ from mscc import primitives as p
 from mscc.ir import Dim, Shape, TensorType, Value, format_shape, product
 from mscc.ir.dtypes import Array
 from mscc.primitives.base import Axes, LinearPrimitive
+from mscc.primitives.index_maps import IndexMap
 from mscc.primitives.strides import Strided, reshape_strides
 
 
@@ -47,6 +48,15 @@ class Reshape(View):
                     return broadcast(self(source, shape=kept), shape=shape)
         return None
 
+    def index_map(self, x: TensorType, *, shape: Shape) -> IndexMap:
+        """Two axes correspond where equally many elements lie outside them."""
+        source = {product(x.shape[:axis]): axis for axis in range(x.rank) if x.shape[axis] != 1}
+        fresh = range(x.rank, x.rank + len(shape))
+        labels = tuple(
+            label if shape[axis] == 1 else source.get(product(shape[:axis]), label) for axis, label in enumerate(fresh)
+        )
+        return IndexMap((tuple(range(x.rank)),), labels, whole=tuple(fresh))
+
     def transpose(self, cotangent: Value, x: TensorType, *, shape: Shape) -> Value:
         return self(cotangent, shape=x.shape)
 
@@ -80,6 +90,9 @@ class Permute(View):
             return broadcast(self(inner.operands[0], axes=axes), shape=shape)
         return None
 
+    def index_map(self, x: TensorType, *, axes: Axes) -> IndexMap:
+        return IndexMap((tuple(range(x.rank)),), axes)
+
     def transpose(self, cotangent: Value, x: TensorType, *, axes: Axes) -> Value:
         return self(cotangent, axes=inverse_permutation(axes))
 
@@ -109,6 +122,10 @@ class Broadcast(View):
         inner = x.made_by(self)
         return self(inner.operands[0], shape=shape) if inner else None
 
+    def index_map(self, x: TensorType, *, shape: Shape) -> IndexMap:
+        own = tuple(x.rank + axis if size == 1 else axis for axis, size in enumerate(x.shape))
+        return IndexMap((own,), tuple(range(x.rank)))
+
     def transpose(self, cotangent: Value, x: TensorType, *, shape: Shape) -> Value:
         repeated = tuple(axis for axis in range(x.rank) if x.shape[axis] != shape[axis])
         return reshape(p.reduce_sum(cotangent, axes=repeated), shape=x.shape)
@@ -122,6 +139,8 @@ class Broadcast(View):
 
 class Slice(View):
     """Along each axis, `sizes` elements from `starts`, `steps` apart. Whoever emits this keeps it in bounds."""
+
+    takes_any_layout = True
 
     def infer(self, x: TensorType, *, starts: Shape, sizes: Shape, steps: Axes) -> TensorType:
         check_window(x.shape, starts, sizes, steps)
@@ -139,6 +158,9 @@ class Slice(View):
                 return store.operands[1]
         number = p.uniform_value(x)
         return None if number is None else p.full(x.type.with_shape(sizes), number)
+
+    def index_map(self, x: TensorType, *, starts: Shape, sizes: Shape, steps: Axes) -> IndexMap:
+        return IndexMap.aligned(x.rank, 1, windowed_axes(x.shape, starts, sizes, steps))
 
     def transpose(self, cotangent: Value, x: TensorType, *, starts: Shape, sizes: Shape, steps: Axes) -> Value:
         return p.write_slice(p.zeros(x), cotangent, starts=starts, steps=steps, accumulate=True)
@@ -161,6 +183,11 @@ def check_window(shape: Shape, starts: Shape, sizes: Shape, steps: Axes) -> None
         if isinstance(dim, int) and isinstance(start, int) and isinstance(size, int) and size:
             if size < 0 or not (0 <= start < dim and 0 <= start + (size - 1) * step < dim):
                 raise ValueError(f"{size} elements from {start} in steps of {step} do not fit an axis of size {dim}")
+
+
+def windowed_axes(shape: Shape, starts: Shape, sizes: Shape, steps: Axes) -> Axes:
+    """Returns the axes that a window does not take whole and in order."""
+    return tuple(at for at, dim in enumerate(shape) if (starts[at], sizes[at], steps[at]) != (0, dim, 1))
 
 
 def window(starts: Axes, sizes: Axes, steps: Axes) -> tuple[Any, ...]:
@@ -200,11 +227,11 @@ def move_axis(x: Value, source: int, destination: int) -> Value:
 
 
 def slice_axis(x: Value, axis: int, start: Dim, size: Dim, step: int = 1) -> Value:
-    def spread(others: Sequence[Any], chosen: Any) -> tuple[Any, ...]:
+    def replaced(others: Sequence[Any], chosen: Any) -> tuple[Any, ...]:
         return (*others[:axis], chosen, *others[axis + 1 :])
 
     return strided_slice(
-        x, starts=spread((0,) * x.rank, start), sizes=spread(x.shape, size), steps=spread((1,) * x.rank, step)
+        x, starts=replaced((0,) * x.rank, start), sizes=replaced(x.shape, size), steps=replaced((1,) * x.rank, step)
     )
 
 

@@ -123,7 +123,7 @@ class Executable:
         self._handle = _HostedHandle(self._runtime, library, module, around)
         self._numbers = {weight: number for number, weight in enumerate(module.weights)}
         self._bound: dict[Weight, object] = {}
-        self.packed_weights = set(filter(None, module.packs))
+        self.watched_weights = module.watched_weights
 
         inputs, outputs = module.drivers[0].inputs, module.drivers[0].outputs
         self.call: Builtin = self._handle.builtin(0, [(output.var.dtype.numpy, output.shape) for output in outputs])

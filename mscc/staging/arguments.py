@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,6 +12,7 @@ import numpy as np
 
 from mscc import primitives as p
 from mscc.ir import Dim, TensorType, Value
+from mscc.ir.dims import ANY_INTEGER, Range
 from mscc.ir.dtypes import Array
 from mscc.staging.objects.stand_ins import same_constant
 from mscc.staging.state.records import Capture
@@ -30,6 +32,8 @@ class Symbol:
     remainder: int = 0
     unique: bool = False
     name: str = field(default="", kw_only=True)
+    # This is the size to tune for. It limits nothing.
+    likely: int = field(default=0, kw_only=True)
 
     def allows(self, size: int) -> bool:
         return self.min <= size <= (self.max or size) and size % self.divisor == self.remainder
@@ -248,6 +252,7 @@ class StagedArguments:
             if key not in self.dims:
                 self.dims[key] = Value(p.INDEX, (symbol and symbol.name) or f"{name}_size{axis}")
                 self._stage.inputs.values.add(self.dims[key])
+                _set_range(self.dims[key], symbol or Symbol(min=0), is_checked=tensor is not declared)
             shape.append(self.dims[key].dim)
             if tensor is not declared:
                 earlier = self._sizes.setdefault(key, size)
@@ -255,6 +260,20 @@ class StagedArguments:
                     raise ValueError(f"axis {axis} of `{name}` has size {size}, which does not fit {symbol}")
                 limits.update({axis: symbol} if symbol else {})
         return tuple(shape), limits
+
+
+def _set_range(size: Value, symbol: Symbol, *, is_checked: bool) -> None:
+    """Tell the passes what a size can be. Where no caller checks that, as in a package, the program does."""
+    divisor = math.gcd(symbol.divisor, symbol.remainder)
+    if not is_checked and symbol.max:
+        fits = p.less_equal(size, p.dim_value(symbol.max))
+        p.require(fits, ValueError, f"`{size.name}` is ", size.dim, f", but may be {symbol.max} at most")
+    if not is_checked and symbol.divisor != 1:
+        fits = p.equal(p.remainder(size, p.dim_value(symbol.divisor)), p.dim_value(symbol.remainder))
+        wanted = f"leave {symbol.remainder} when divided by {symbol.divisor}"
+        p.require(fits, ValueError, f"`{size.name}` is ", size.dim, f", but must {wanted}")
+    least = max(symbol.min, 0) if is_checked else 0
+    size.range = Range(least, symbol.max or ANY_INTEGER.most, divisor, symbol.likely or None)
 
 
 def parameter_names(function: Callable[..., Any]) -> Iterator[str]:

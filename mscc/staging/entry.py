@@ -279,6 +279,6 @@ class _Staging:
     def _weight(self, capture: Capture) -> Weight:
         tensor = capture.tensor
         if id(tensor) not in self._weights:
-            may_prepack = self._is_for_package or isinstance(tensor, Parameter)
-            self._weights[id(tensor)] = Weight(capture.param.name, capture.param.type, may_prepack)
+            reports_writes = self._is_for_package or isinstance(tensor, Parameter)
+            self._weights[id(tensor)] = Weight(capture.param.name, capture.param.type, reports_writes)
         return self._weights[id(tensor)]

@@ -28,12 +28,12 @@ class Parameter(Tensor):
     _is_parameter = True
     # Whether it is a table for which MindSpore would have a sparse gradient.
     _is_sparse = False
-    # Counts writes, so that a packed copy can tell when it is out of date.
+    # Counts writes, so that what was derived from it can tell when it is out of date.
     _version = 0
     # Counts the arrays that it has had. A guard on the array itself would keep it from staying on the GPU.
     _generation = 0
-    # Whether some compiled function keeps a packed copy.
-    _is_packed = False
+    # Whether some compiled function keeps something that it derived from it, such as a packed copy.
+    _is_watched = False
     _lease: Callable[[], Lease | None] = staticmethod(lambda: None)
     # Set by `mscc.nn`: fills an array from an initializer, or from its name.
     _initialize: Callable[[Any, Array], None]
@@ -63,7 +63,7 @@ class Parameter(Tensor):
 
     def _changed(self) -> None:
         self._version += 1
-        epoch.writes += self._is_packed
+        epoch.writes += self._is_watched
         merge_shared(self)
 
     @property
@@ -117,7 +117,7 @@ class Parameter(Tensor):
         return clone
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name not in ("_lease", "_is_packed")}
+        return {name: value for name, value in super().__getstate__().items() if name not in ("_lease", "_is_watched")}
 
     def __repr__(self) -> str:
         return (

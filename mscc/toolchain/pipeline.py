@@ -11,9 +11,8 @@ from mscc.kernels import KernelGraph, build_graphs
 from mscc.loops import Module
 from mscc.loops.rebasing import rebase_pointers
 from mscc.machine.target import Target
-from mscc.passes import optimize
+from mscc.passes.manager import optimize
 from mscc.targets.cpu.target import CpuTarget
-from mscc.targets.cuda.persistent_kernels import make_resident
 from mscc.targets.cuda.target import CudaTarget
 from mscc.toolchain.compiler import CpuLevel
 from mscc.toolchain.cuda import CudaPlatform
@@ -37,10 +36,6 @@ def target_of(platform: Platform) -> Target:
     )
 
 
-def device_of(platform: Platform) -> Device:
-    return target_of(platform).device
-
-
 def _refuse_gpu_placement(entries: Sequence[Entry]) -> None:
     for function in (function for entry in entries for function in entry.function.reachable()):
         for op in function.body.walk():
@@ -56,9 +51,8 @@ def build_kernel_graphs(entries: Sequence[Entry], target: Target) -> tuple[list[
     """Returns the optimized entries, and the graphs of them and of their callees."""
     if target.device is Device.CPU:
         _refuse_gpu_placement(entries)
-    extra = [make_resident] if target.device is Device.GPU else []
-    optimized = [optimize(entry, target.device, extra) for entry in entries]
-    return optimized, build_graphs(optimized, target.device)
+    optimized = optimize(entries, target)
+    return optimized, build_graphs(optimized, target)
 
 
 @deep_recursion()

@@ -97,7 +97,7 @@ def with_prebuilt_parts(target: Platform, module: Module, threads: int | None) -
         return target
     parts = [_support(target, threads)]
     statements = (statement for driver in module.drivers for statement in ir.all_statements(driver.body))
-    if any(isinstance(each, ir.Gemm) and each.a.data.dtype is float32 for each in statements):
+    if any(isinstance(each, ir.Gemm) and each.dtype is float32 for each in statements):
         parts.append(_Part(**vars(target), choices=("-DMSCC_PART_GEMM",)))
     return _WithParts(**vars(target), parts=tuple(parts))
 

@@ -173,10 +173,10 @@ class Batcher(Rewriter):
             found = iter(batch_block(block, size, {example: value for value, example in examples.items()}))
             return [None if part is None else _with_axis(*next(found), size) for part in parts]
 
-        spread = [
+        operands = [
             self.batched(value) if axis else self.read(value) for value, axis in zip(inputs, has_axis, strict=True)
         ]
-        return p.custom_gradient(spread, [self.batched(value) for value in outputs], rule)
+        return p.custom_gradient(operands, [self.batched(value) for value in outputs], rule)
 
 
 def _with_axis(value: Value, is_mapped: bool, size: Dim) -> Value:

@@ -54,7 +54,7 @@ def reach(start: Iterable[Value], edges: Iterable[tuple[Sequence[Value], Sequenc
 
 
 def depending_on_data(block: Block, data: Iterable[Value]) -> set[Value]:
-    """What follows from `data`, also by way of the branches and trips that it decides."""
+    """What follows from `data`, also by way of the branches and iterations that it decides."""
     decided = ((controls(op), [*op.results, *op.regions[0].params[1:]]) for op in block.walk() if op.regions)
     return reach(data, [*flows(block.ops), *decided])
 

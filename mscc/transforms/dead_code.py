@@ -51,7 +51,7 @@ def _needs(body: Block) -> Iterator[tuple[Sequence[Value], Sequence[Value]]]:
 
 
 def _prune(block: Block, live: set[Value], pinned: set[Op]) -> None:
-    block.shared.clear()
+    block.expressions.clear()
     block.ops = [op for op in block.ops if op in pinned or not live.isdisjoint(op.results)]
     for op in block.ops:
         if op.operator is p.cond:

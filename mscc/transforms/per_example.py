@@ -3,7 +3,9 @@
 A small one runs across vector lanes: both arms of a branch are computed and selected from, and a loop goes on while
 any lane needs it. The batch is cut into groups, so that a group stays in L1, waits only for its own slowest
 example, and can go to any thread. Any other function runs as it is, one example at a time, across threads.
-So does every loop on a GPU, whose threads are its lanes.
+
+A function with a loop is staged as a `map`, since the better form depends on the target: a CPU runs `MapVectorizer`,
+and a GPU's threads are its lanes already.
 """
 
 from __future__ import annotations
@@ -13,7 +15,6 @@ from typing import Any
 
 from mscc import primitives as p
 from mscc.ir import Block, Builder, Dim, Function, Op, TensorType, Value, building, current_builder, substitute
-from mscc.ir.device import Device, staging_target
 from mscc.ir.dtypes import bool_, int64
 from mscc.ir.nodes import values_in
 from mscc.transforms.batching import Batcher, varying_values
@@ -31,18 +32,36 @@ _MAX_OPS = 400
 def run_per_example(function: Function, operands: Sequence[Value], size: Dim, mapped: tuple[bool, ...]) -> list[Value]:
     if any(op.effectful for op in function.body.ops):
         return _in_order(function, operands, size, mapped)
-    has_loop = any(op.operator is p.loop for op in function.body.walk())
-    if not _suits_lanes(function.body) or (has_loop and staging_target() is Device.GPU):
-        return p.map_examples(function, operands, size=size, mapped=mapped)
-    if not has_loop or (isinstance(size, int) and size <= 2 * GROUP_SIZE):
+    if _suits_lanes(function.body) and not any(op.operator is p.loop for op in function.body.walk()):
         return _across_lanes(function.body, operands, size, mapped)
+    return p.map_examples(function, operands, size=size, mapped=mapped)
 
+
+def has_maps_for_lanes(function: Function) -> bool:
+    return any(op.operator is p.map_examples and _suits_lanes(op.attrs["callee"].body) for op in function.body.walk())
+
+
+class MapVectorizer(Rewriter):
+    """Runs each mapped function that is small enough across vector lanes."""
+
+    def call(self, op: Op, callee: Function | None = None) -> Sequence[Value]:
+        if op.operator is not p.map_examples or not _suits_lanes(op.attrs["callee"].body):
+            return super().call(op)
+        return _in_lane_groups(
+            op.attrs["callee"], self.read_all(op.operands), self.dims(op.attrs["size"]), op.attrs["mapped"]
+        )
+
+
+def _in_lane_groups(function: Function, operands: Sequence[Value], size: Dim, mapped: tuple[bool, ...]) -> list[Value]:
+    if isinstance(size, int) and size <= 2 * GROUP_SIZE:
+        return _across_lanes(function.body, operands, size, mapped)
     group = Function(f"{function.name}s")
     with building(Builder(group.body)):
         for param, has_axis in zip(function.body.params, mapped, strict=True):
-            group.body.params.append(Value(param.type.with_shape((GROUP_SIZE,) * has_axis + param.shape), param.name))
+            shape = (GROUP_SIZE, *param.shape) if has_axis else param.shape
+            group.body.params.append(Value(param.type.with_shape(shape), param.name))
         group.body.results = _across_lanes(function.body, group.body.params, GROUP_SIZE, mapped)
-    count = p.as_dim(p.floor_divide(p.dim_value(size + GROUP_SIZE - 1), p.dim_value(GROUP_SIZE)))
+    count = p.ceil_quotient(size, GROUP_SIZE)
     grouped = [
         _in_groups(value, count) if has_axis else value for value, has_axis in zip(operands, mapped, strict=True)
     ]
@@ -103,11 +122,11 @@ def _suits_lanes(body: Block) -> bool:
 
 
 def _across_lanes(body: Block, operands: Sequence[Value], size: Dim, mapped: tuple[bool, ...]) -> list[Value]:
-    # A float that all examples share is spread too, so that each lane's derivative can be masked.
-    spread = {param for param, has_axis in zip(body.params, mapped, strict=True) if has_axis or param.dtype.is_float}
-    lanes = _Lanes(size, varying_values(body, spread), None, p.full(TensorType(bool_, (size,)), True))
+    # A float that all examples share is broadcast too, so that each lane's derivative can be masked.
+    broadcast = {param for param, has_axis in zip(body.params, mapped, strict=True) if has_axis or param.dtype.is_float}
+    lanes = _Lanes(size, varying_values(body, broadcast), None, p.full(TensorType(bool_, (size,)), True))
     for param, operand, has_axis in zip(body.params, operands, mapped, strict=True):
-        lanes.values[param] = operand if has_axis or param not in spread else p.repeat_leading(operand, size)
+        lanes.values[param] = operand if has_axis or param not in broadcast else p.repeat_leading(operand, size)
     lanes.inline(body)
     return [lanes.batched(result) for result in body.results]
 
@@ -122,7 +141,7 @@ class _Lanes(Batcher):
     def __init__(self, size: Dim, varying: set[Value], outer: _Lanes | None, active: Value) -> None:
         super().__init__(size, varying, outer)
         self.active = active
-        # For each loop's number of trips, the greatest among the lanes.
+        # For each loop's trip count, the greatest among the lanes.
         self.longest: dict[Value, Value] = {} if outer is None else outer.longest
 
     def dims(self, item: Any) -> Any:
@@ -179,13 +198,13 @@ class _Lanes(Batcher):
         (body,), (limit, proceed, *initials) = op.regions, map(self.batched, op.operands)
         end, is_limited = len(body.params), p.uniform_value(op.operands[0]) != p.NO_LIMIT
 
-        def goes_on(active: Value, proceed: Value, trips: Value) -> Value:
+        def goes_on(active: Value, proceed: Value, trip_count: Value) -> Value:
             wants = p.logical_and(active, proceed)
-            return p.logical_and(wants, p.less(p.broadcast_to(trips, limit.shape), limit)) if is_limited else wants
+            return p.logical_and(wants, p.less(p.broadcast_to(trip_count, limit.shape), limit)) if is_limited else wants
 
         first = goes_on(self.active, proceed, p.dim_value(0))
-        block = Block([Value(p.INDEX, "index"), Value(first.type, "active"), Value(limit.type, "trips")])
-        index, active, trips = block.params
+        block = Block([Value(p.INDEX, "index"), Value(first.type, "active"), Value(limit.type, "trip_count")])
+        index, active, trip_count = block.params
         with current_builder().inside(block):
             inner = self._within(body, active)
             carries = inner.fresh_params(body.params[1:])
@@ -195,7 +214,7 @@ class _Lanes(Batcher):
             again, *results = map(inner.batched, body.results)
             following = goes_on(active, again, p.dim_value(index.dim + 1))
             kept = [_where(active, new, old) for new, old in zip(results, carries, strict=False)]
-            counted = p.add(trips, p.cast(active, dtype=int64))
+            counted = p.add(trip_count, p.cast(active, dtype=int64))
             block.results = [p.reduce_any(following, axes=(0,)), following, counted, *kept, *results[end - 1 :]]
         start = [first, p.zeros(limit.type), *initials]
         # A loop that has a limit must still be seen to have one.

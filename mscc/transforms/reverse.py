@@ -2,10 +2,10 @@
 
 The forward operations stay where they are, and the backward ones are emitted after them. A branch's arm is
 computed again inside the backward branch, so an arm that is not taken adds nothing, not even a NaN. A loop is
-made to stack its carries and matrix products:
+made to stack its carries and contractions:
 
-    trips, y = loop(x) { c -> f(c) }         trips, y, cs = loop(x) { c -> f(c), c }
-                                             dx = loop(trips, dy) { dc -> pullback of f at cs[trips - 1 - i] }
+    trip_count, y = loop(x) { c -> f(c) }         trip_count, y, cs = loop(x) { c -> f(c), c }
+                                             dx = loop(trip_count, dy) { dc -> pullback of f at cs[trip_count - 1 - i] }
 
 Stacks are ordinary tensors, so the result can be differentiated again. Those that nothing reads are dead code.
 """
@@ -131,11 +131,11 @@ class _Sweep:
         ]
         forward = self.primal.loops.get(op, op)
         tapes = {value: p.loop.stack(forward, self.primal.read(value)) for value in self._worth_taping(op)}
-        trips = p.loop.trips(forward)
+        trip_count = p.loop.trip_count(forward)
 
-        def step(trip: Value, totals: list[Value]) -> list[Value]:
+        def step(iteration: Value, totals: list[Value]) -> list[Value]:
             inner = _Sweep(self.active, Replay(self.primal))
-            at = p.dim_value(trips - 1 - trip.dim)
+            at = p.dim_value(trip_count - 1 - iteration.dim)
             inner.primal.bind([index, *tapes], [at, *(p.gather(tape, at) for tape in tapes.values())])
             inner.primal.ops(each for each in body.ops if not (each.results and each.results[0] in tapes))
             inner.cotangents = dict(zip(captures, totals[len(moving) :], strict=True))
@@ -146,8 +146,8 @@ class _Sweep:
             return [inner.total(value) for value in [*(carries[position] for position in moving), *captures]]
 
         initials = [self.total(op.results[1 + position]) for position in moving]
-        initials += (p.unordered(self.total(x)) if x.rank in (1, 2) else self.total(x) for x in captures)
-        finals = p.repeat(trips, initials, step)
+        initials += (p.unordered(self.total(x)) if x.rank else self.total(x) for x in captures)
+        finals = p.repeat(trip_count, initials, step)
         self.cotangents.update(zip(captures, finals[len(moving) :], strict=True))
         self.add_all([op.operands[2 + position] for position in moving], finals[: len(moving)])
 
@@ -164,10 +164,10 @@ class _Sweep:
             if not has_one_shape(carry) and (carry in read or carry in self.active):
                 raise NotImplementedError(
                     f"the loop at {op.location} has no gradient, because `{carry.name or 'a variable'}` changes its "
-                    "shape from one trip to the next; allocate it at its full size, and write into it"
+                    "shape from one iteration to the next; allocate it at its full size, and write into it"
                 )
-        products = [each.result for each in body.ops if each.operator is p.matmul]
-        return [value for value in [*carries, *products] if has_one_shape(value)]
+        costly = [each.result for each in body.ops if isinstance(each.operator, p.Contraction)]
+        return [value for value in [*carries, *costly] if has_one_shape(value)]
 
     def _call(self, op: Op) -> None:
         wanted = tuple(position for position, operand in enumerate(op.operands) if operand in self.active)

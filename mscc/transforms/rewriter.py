@@ -1,4 +1,4 @@
-"""Emits a copy of some IR through the current builder, which folds and shares as it goes.
+"""Emits a copy of some IR through the current builder, which folds constants and does CSE as it goes.
 
 Transforms and passes subclass this, and override what they change.
 """
@@ -39,7 +39,7 @@ class Rewriter:
         self.values.update(zip(old, new, strict=True))
         for original, copy in zip(old, new, strict=True):
             if not (original.type.is_static and copy.type.is_static):
-                # Sizes that were spelled alike must stay so, even where the copy knows more about one of them.
+                # Sizes that were written alike must stay so, even where the copy knows more about one of them.
                 copy = self.values[original] = conform(copy, self.type(original))
             if not copy.name and copy.data is None:
                 copy.name = original.name
@@ -48,7 +48,7 @@ class Rewriter:
         copies = [Value(param.type, param.name) for param in params]
         self.values.update(zip(params, copies, strict=True))
         for param, copy in zip(params, copies, strict=True):
-            copy.type = self.type(param)
+            copy.type, copy.range = self.type(param), param.range
         return copies
 
     def ops(self, ops: Iterable[Op]) -> None:
@@ -100,8 +100,17 @@ class Rewriter:
         return op.operator(callee or original, self.read_all(op.operands), **attrs)
 
 
+def rewrite(function: Function, rewriter: Rewriter) -> bool:
+    """Replaces a function's body by what the rewriter makes of it."""
+    with building(Builder(body := Block())):
+        body.params = rewriter.fresh_params(function.body.params)
+        body.results = rewriter.inline(function.body)
+    function.body = body
+    return True
+
+
 def conform(value: Value, type: TensorType) -> Value:
-    """`value` under another spelling of its own shape."""
+    """Returns `value` with its shape written in another, equal form."""
     return value if value.shape == type.shape else p.reshape(value, shape=type.shape)
 
 

@@ -9,8 +9,6 @@ from support.command_line import error_of, mscc, output_of, require, write_progr
 import mscc as ms
 from mscc.cli.bench import format_bench
 from mscc.codegen import hosted_source
-from mscc.ir import Device
-from mscc.ir.device import staging_for
 from mscc.loops.timing import add_timers
 from mscc.staging.export import Request, export
 from mscc.toolchain import CudaPlatform, lower_entries
@@ -125,8 +123,7 @@ def halve(x):
 def test_nvcc_builds_the_timers():
     require("nvcc")
     x = ms.Tensor(shape=[4, 3], dtype=ms.float32)
-    with staging_for(Device.GPU):
-        entries = export([Request("halve", halve, [x])]).entries
+    entries = export([Request("halve", halve, [x])]).entries
     target = CudaPlatform((90,))
     module = lower_entries(entries, target).module
     assert add_timers(module).sections

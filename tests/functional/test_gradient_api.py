@@ -205,7 +205,7 @@ def recomputed_block(x):
     return ms.recompute(wide_block, x)
 
 
-def test_recompute_gives_the_same_gradient_in_less_memory():
+def test_recompute_gives_the_same_gradient_in_less_memory(untiled):
     x = tensor(normal(251, 64))  # Tiles of rows would save the memory in another way.
     plain, thrifty = (ms.grad(lambda x, block=block: deep(block, x)) for block in (wide_block, recomputed_block))
     expected = plain(x)

@@ -3,6 +3,7 @@
 
 #include "mscc/host/c_api.h"
 #include "mscc/cpu/gemm/reserve.h"
+#include "mscc/core/derived.h"
 #include "mscc/core/model.h"
 #include "mscc/cpu/gemm/call.h"
 #include "mscc/math/elementwise.h"
@@ -12,11 +13,13 @@ namespace {
 namespace generated {
 
 
-// x_size0 x 20: matmul, add, tanh, multiply
+int derive_pack_matrix(Model& model, const float* weight, float* out);
+
+// x_size0 x 20: packed_matmul, add, tanh, multiply
 MSCC_KERNEL void dense_multiply(const float* bias, float* y, Tile<float> tile) {
   for (int64_t row = tile.rows.begin; row < tile.rows.end; ++row) {
     const int64_t line = row - tile.rows.begin;
-    const float* sums = tile.data + tile.stride * line;
+    const float* sums = tile.data + line * tile.stride;
     const int64_t whole = round_down(tile.cols.end - tile.cols.begin, 8);
     for (int64_t col = tile.cols.begin; col < tile.cols.begin + whole; col += 8) {
       // dense.py:10  return ops.tanh(layer(x)) * 2
@@ -33,15 +36,25 @@ MSCC_KERNEL void dense_multiply(const float* bias, float* y, Tile<float> tile) {
 int dense(Model& model, int64_t x_size0, const float* x, float* out) {
   Frame frame(model);
   MSCC_TRY(frame.open(0, 0));
-  const float* weight = model.weight<float>(0);
+  MSCC_TRY(derive(model, 0, 3072, derive_pack_matrix, 0));
   const float* bias = model.weight<float>(1);
+  const float* weight_pack_matrix = model.derived_weight<float>(0);
 
   // dense.py:10  return ops.tanh(layer(x)) * 2
   {
-    const Matmul<float> matmul = {x_size0, 20, 24, {x, 24, 1}, {weight, 1, 24}};
+    const Matmul<float> matmul = {x_size0, 20, 24, {x, 24, 1}, {}, weight_pack_matrix};
     const auto epilogue = [&](const Tile<float>& tile) { dense_multiply(bias, out, tile); };
-    MSCC_TRY(matmul_tiles(model, matmul, {0, 0}, epilogue));
+    MSCC_TRY(matmul_tiles(model, matmul, epilogue));
   }
+  return kOk;
+}
+
+int derive_pack_matrix(Model& model, const float* weight, float* out) {
+  Frame frame(model);
+  MSCC_TRY(frame.open(0, 0));
+
+  // dense.py:10  return ops.tanh(layer(x)) * 2
+  MSCC_TRY(pack_matrix(model, weight, out, 24, 20, 1));
   return kOk;
 }
 
@@ -89,7 +102,11 @@ __attribute__((cold)) int for_entry(Model& model, int entry, [[maybe_unused]] co
     if (entry == 0) {
       const Size size0 = up_to(dims[0]);
       room.open(0, 0);
-      reserve_matmul<float>(room, size0, 20, 24, 0, "\n  dense.py:10");
+      room.derived(0, 3072, "");
+      room.call([&](const Room& room) {
+        room.open(0, 0);
+      });
+      reserve_matmul<float>(room, size0, 20, 24, "\n  dense.py:10");
     }
   });
 }

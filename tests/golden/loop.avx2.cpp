@@ -37,13 +37,13 @@ int loop(Model& model, const float* level, const float* rate, float* level_2, fl
   }
   float d_level = 1.0f;
   float s_2 = 0.0f;
-  int64_t trip = {};
-  while (trip < index) {
+  int64_t iteration = {};
+  while (iteration < index) {
     MSCC_TRY(model.check_interrupt());
-    const int64_t next_poll = trip + 116508;
-    for (; trip < index && trip < next_poll; ++trip) {
+    const int64_t next_poll = iteration + 74898;
+    for (; iteration < index && iteration < next_poll; ++iteration) {
       // loop.py:5  while level > 1:
-      int64_t index_2 = subtract(subtract(index, trip), int64_t{1});
+      int64_t index_2 = subtract(subtract(index, iteration), int64_t{1});
       float level_5 = level_tape[index_2];
       // loop.py:6  level = level * rate
       float d_level_2 = d_level * rate_2;

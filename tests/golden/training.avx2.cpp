@@ -38,7 +38,7 @@ MSCC_KERNEL void loss_add(const float* bias, const float* target, float* y, floa
 MSCC_KERNEL void training_subtract(float learning_rate, float* weight, Tile<float> tile) {
   for (int64_t row = tile.rows.begin; row < tile.rows.end; ++row) {
     const int64_t line = row - tile.rows.begin;
-    const float* sums = tile.data + tile.stride * line;
+    const float* sums = tile.data + line * tile.stride;
     const int64_t whole = round_down(tile.cols.end - tile.cols.begin, 8);
     for (int64_t col = tile.cols.begin; col < tile.cols.begin + whole; col += 8) {
       // training.py:10  return ((layer(x) - target) ** 2).mean()
@@ -82,7 +82,7 @@ int training(Model& model, const float* x, const float* target, float* value) {
   // training.py:10  return ((layer(x) - target) ** 2).mean()
   {
     const Matmul<float> matmul = {8, 4, 12, {x, 12, 1}, {weight, 1, 12}};
-    MSCC_TRY(matmul_into(model, matmul, {}, t));
+    MSCC_TRY(matmul_into(model, matmul, t));
   }
   float s = {};
   loss_add(bias, target, t, &s);
@@ -93,7 +93,7 @@ int training(Model& model, const float* x, const float* target, float* value) {
   {
     const Matmul<float> matmul = {4, 12, 8, {t, 1, 4}, {x, 12, 1}};
     const auto epilogue = [&](const Tile<float>& tile) { training_subtract(learning_rate_2, weight, tile); };
-    MSCC_TRY(matmul_tiles(model, matmul, {}, epilogue));
+    MSCC_TRY(matmul_tiles(model, matmul, epilogue));
   }
   // training.py:16  optimizer(gradients)
   training_subtract_2(learning_rate_2, t, bias);
@@ -149,8 +149,8 @@ __attribute__((cold)) int for_entry(Model& model, int entry, [[maybe_unused]] co
   return Room::make(model, [&](const Room& room) {
     if (entry == 0) {
       room.open(128, 0);
-      reserve_matmul<float>(room, 8, 4, 12, -1, "\n  training.py:10");
-      reserve_matmul<float>(room, 4, 12, 8, -1, "\n  training.py:10");
+      reserve_matmul<float>(room, 8, 4, 12, "\n  training.py:10");
+      reserve_matmul<float>(room, 4, 12, 8, "\n  training.py:10");
     }
   });
 }

@@ -43,8 +43,8 @@ def test_layer_norm_and_all_three_gradients_are_one_kernel():
 def test_bias_and_activation_are_the_epilogue_of_a_matmul_with_a_prepacked_weight():
     net = nn.SequentialCell(nn.Dense(20, 33), nn.Tanh(), nn.Dense(33, 5))
     lowered = Lowered(net, single(4, 7, 20))
-    assert lowered.kernels == [["matmul", "add", "tanh"], ["matmul", "add"]]
-    assert len(lowered.module.packs) == 2 and not lowered.copies()
+    assert lowered.kernels == [["packed_matmul", "add", "tanh"], ["packed_matmul", "add"]]
+    assert len(lowered.module.derived) == 2 and not lowered.copies()
 
 
 def test_a_prepacked_weight_follows_every_kind_of_write():
@@ -98,13 +98,13 @@ def test_an_indexed_write_in_a_loop_copies_nothing():
     assert_close(ms.jit(running_total)(x, n)[1:40], np.cumsum(x.asnumpy()[1:40], 0))
 
 
-def test_a_chain_of_matmuls_reuses_two_buffers_and_shares_one_kernel():
+def test_a_chain_of_matmuls_reuses_two_buffers_and_shares_one_kernel(untiled):
     def chain(x, w):
         for _ in range(7):
             x = ops.tanh(x @ w)
         return x
 
-    x, w = single(61, 67), single(67, 67, seed=1)  # No tile divides these, so they form no pipeline.
+    x, w = single(61, 67), single(67, 67, seed=1)
     assert Lowered(chain, x, w).plan.arena_sizes[Device.CPU].arena_bytes == 2 * 16384
     compiled = ms.jit(chain)
     compiled(x, w)

@@ -1,6 +1,7 @@
 """Every primitive's vjp and jvp against finite differences, and its batching rule against a Python loop."""
 
 import itertools
+import math
 
 import numpy as np
 import pytest
@@ -18,6 +19,7 @@ CUBE = normal(2, 3, 4)
 WHOLE, OTHER = np.array([[7, -3, 12], [0, 5, -9]]), np.array([[2, 2, 5], [3, 1, 4]])
 MASK, OTHER_MASK = A > 0, B > 0
 ROWS, COLS = np.array([1, 0, 1, 1]), np.array([2, 2, 0, 2])
+CONVOLUTION = p.Subscripts((0, 1, p.Sliding(2, 3, 2, 3)), (4, 1, 2), (0, 4, 3))
 
 
 def each(names, *operands, **attrs):
@@ -62,6 +64,15 @@ CASES = [
     *each("concat", A, B, normal(2, 1), axis=1),
     *each("sliding_view", normal(2, 9), axis=1, taps=3, stops=2, stride=3, dilation=2),
     *each("overlap_add", normal(5, 2, 2), axis=0, length=12, stride=3, dilation=2),
+    *each(
+        "contract",
+        CUBE,
+        normal(4, 5, 2),
+        subscripts=p.Subscripts((0, 1, 2), (2, 3, 0), (3, 0, 1)),
+        padding=(),
+        shape=(5, 2, 3),
+    ),
+    *each("contract", normal(2, 3, 9), normal(4, 3, 2), subscripts=CONVOLUTION, padding=((1, 2),), shape=(2, 4, 5)),
     *each("wrap_index", WHOLE, size=13),
     *each("true_positions", np.array([[0, 1, 1, 1], [1, 0, 0, 1]], bool), count=2),
 ]
@@ -71,6 +82,8 @@ SOURCES = {"constant", "iota"}
 LINEAR_ALGEBRA = {"cholesky_factor", "lu_factors", "orthogonal_factor", "solve_lower"}
 LINEAR_ALGEBRA |= {"jacobi_rotations", "known_inverse", "singular_vectors", "spectrum_check"}
 LINEAR_ALGEBRA |= {"determinant", "cofactors", "cofactors_tangent"}
+# Passes make these after all transforms, so they have no rules. Their tests are in tests/passes.
+SCHEDULED = {"pack_matrix", "packed_matmul", "tile_window"}
 every_case = pytest.mark.parametrize("case", CASES, ids=[f"{case[0]}-{number}" for number, case in enumerate(CASES)])
 
 
@@ -128,7 +141,7 @@ def batches(case):
 def test_every_primitive_has_a_case():
     # Their tests are in tests/end_to_end/mpi.
     across_ranks = {name for name, each in p.REGISTRY.items() if isinstance(each, p.Collective | p.JobFact)}
-    assert {case[0] for case in CASES} | SOURCES | LINEAR_ALGEBRA | across_ranks == set(p.REGISTRY)
+    assert {case[0] for case in CASES} | SOURCES | SCHEDULED | LINEAR_ALGEBRA | across_ranks == set(p.REGISTRY)
 
 
 @every_case
@@ -159,3 +172,21 @@ def test_the_same_rules_hold_in_native_code(part):
 
     for got, (_, _, expected) in zip(arrays(everything([each for _, each, _ in checks])), checks, strict=True):
         assert_close(got, expected, 1e-6)
+
+
+@every_case
+def test_each_cut_of_an_index_map_gives_the_whole_in_parts(case):
+    name, operands, attrs = case
+    primitive, whole, values = p.REGISTRY[name], evaluate(case, operands), [value_of(ms.Tensor(x)) for x in operands]
+    attrs = {"axes": tuple(range(len(operands) - 1))} | attrs if name == "gather" else attrs
+    mapping = primitive.index_map(*(x.type for x in values), **attrs)
+    for cut in mapping.cuts() if mapping else ():
+        pairs = [(x, axis) for x, axis in zip((*operands, whole), (*cut.operands, cut.result), strict=True)]
+        count = math.gcd(*(x.shape[axis] for x, axis in pairs if axis is not None))
+        *chunks, expected = ([x] * count if axis is None else np.split(x, count, axis) for x, axis in pairs)
+        own = attrs if cut.result is None else primitive.resized_attrs(attrs, cut.result, expected[0].shape[cut.result])
+        parts = [primitive.run(each, own) for each in zip(*chunks, strict=True)]
+        if cut.result is None:
+            assert_close(primitive.reduction.run([np.stack(parts)], {"axes": (0,)}), whole)
+        else:
+            assert_close(parts, expected)

@@ -23,9 +23,9 @@ FAULTS = {
     "a wrong slope": ("primitives/elementwise.py", "g * (1 - out * out)", "g * (1 - out)", "networks", "avx2"),
     "a lost lane": ("targets/cpu/vectorize.py", "*body(Index(left))", "*body(Index(left - 1))", "tensors", "avx512"),
     "a lost tile": (
-        "passes/tiling.py",
-        "p.reduce_sum(stack, axes",
-        "p.reduce_max(stack, axes",
+        "passes/tiling/tiler.py",
+        "value.op.operator.reduction(result, axes",
+        "p.reduce_max(result, axes",
         "networks",
         "generic",
     ),

@@ -5,8 +5,10 @@ from functools import partial
 import numpy as np
 
 import mscc as ms
+from mscc.ir.ranges import likely
 from mscc.ir.tree import leaves
 from mscc.kernels import plan_memory
+from mscc.kernels.buffers import Role
 from mscc.kernels.steps import Copy, Kernel
 from mscc.staging.entry import stage_call
 from mscc.toolchain import CPU_LEVELS, lower_entries
@@ -20,6 +22,19 @@ def tensor(value, dtype=np.float64):
 
 
 normal = partial(numerics.normal, dtype=np.float64, seed=0)
+
+
+def single(*shape, seed=0, scale=1):
+    return tensor(normal(*shape, seed=seed) * scale, np.float32)
+
+
+def doubles(*tensors):
+    return [x.astype(ms.float64).asnumpy() for x in tensors]
+
+
+def with_open_axes(x, *axes):
+    """A placeholder like `x` whose sizes along these axes are known only at run time."""
+    return ms.Tensor(shape=[None if axis in axes else size for axis, size in enumerate(x.shape)], dtype=x.dtype)
 
 
 def numeric_gradient(function, x, step=1e-6):
@@ -52,6 +67,25 @@ class Lowered:
         """The primitives of each kernel that loops."""
         steps = (step for step in self.graph.steps() if isinstance(step, Kernel) and step.size != 1)
         return [[node.primitive.name for node in step.nodes] for step in steps]
+
+    @property
+    def all_kernels(self):
+        return [step for graph in self.graphs for step in graph.steps() if isinstance(step, Kernel)]
+
+    @property
+    def prologues(self):
+        return [x for kernel in self.all_kernels for node in kernel.nodes for x in node.prologues if x]
+
+    @property
+    def is_tiled(self):
+        return "map_tiles" in self.operations
+
+    @property
+    def largest_temporary(self):
+        """In bytes, for likely sizes."""
+        plans = {graph: plan_memory(graph) for graph in self.graphs}
+        buffers = (plans[graph].storage_of(x) for graph in plans for step in graph.steps() for x in step.writes())
+        return max((likely(x.type.size) * x.dtype.itemsize for x in buffers if x.role is Role.TEMPORARY), default=0)
 
     def copies(self, steps=None):
         """The copies of tensors that the plan could not remove."""

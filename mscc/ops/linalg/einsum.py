@@ -1,4 +1,4 @@
-"""Einstein summation, as a series of matrix products."""
+"""Einstein summation, as a series of contractions."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ from itertools import combinations
 from typing import Any
 
 from mscc import primitives as p
-from mscc.ir import Dim, Value, product
+from mscc.ir import Dim, Value
+from mscc.ir.ranges import likely
 from mscc.ops.operands import read_all
 from mscc.ops.registry import operator, operator_class
 from mscc.tensors.shapes import require_equal
@@ -18,8 +19,6 @@ from mscc.tensors.tensor import Tensor, wrap
 Label = str | int
 # A value, and a label for each of its axes.
 Labelled = tuple[Value, list[Label]]
-# What a run-time size is taken to be when the order of the products is chosen.
-_TYPICAL_SIZE = 64
 
 
 def _labels(term: str, hidden: int) -> list[Label]:
@@ -71,17 +70,12 @@ def _summed(operand: Labelled, needed: set[Label]) -> Labelled:
 
 def _contracted(first: Labelled, second: Labelled, needed: set[Label], sizes: dict[Label, Dim]) -> Labelled:
     first, second = _summed(first, needed | {*second[1]}), _summed(second, needed | {*first[1]})
-    shared = [label for label in first[1] if label in second[1]]
-    batch, inner = [label for label in shared if label in needed], [label for label in shared if label not in needed]
-    rows, columns = ([label for label in labels if label not in shared] for _, labels in (first, second))
-
-    def matrices(operand: Labelled, down: list[Label], across: list[Label]) -> Value:
-        shape = (*map(sizes.__getitem__, batch), *(product(sizes[label] for label in each) for each in (down, across)))
-        return p.reshape(_in_order(operand, [*batch, *down, *across]), shape=shape)
-
-    labels = [*batch, *rows, *columns]
-    result = p.matmul(matrices(first, rows, inner), matrices(second, inner, columns))
-    return p.reshape(result, shape=tuple(sizes[label] for label in labels)), labels
+    loops = list(dict.fromkeys([*first[1], *second[1]]))
+    # Shared axes lead, so that the result is computed in its own order.
+    labels = sorted((x for x in loops if x in needed), key=lambda x: x not in first[1] or x not in second[1])
+    subscripts = p.Subscripts(*(tuple(map(loops.index, own)) for own in (first[1], second[1], labels)))
+    shape = tuple(sizes[label] for label in labels)
+    return p.contract(first[0], second[0], subscripts=subscripts, padding=(), shape=shape), labels
 
 
 @operator()
@@ -115,7 +109,7 @@ def einsum(equation: str, *operands: Any) -> Tensor:
 
     def cost(pair: tuple[int, int]) -> int:
         kept = (sizes[label] for label in needed_beyond(pair) & {*pending[pair[0]][1], *pending[pair[1]][1]})
-        return math.prod(size if isinstance(size, int) else _TYPICAL_SIZE for size in kept)
+        return math.prod(map(likely, kept))
 
     while len(pending) > 1:
         first, second = pair = min(combinations(range(len(pending)), 2), key=cost)

@@ -1,18 +1,14 @@
-"""Convolutions of one to three axes, and their transposes. Each is one matrix product, or one fused sum."""
+"""Convolutions of one to three axes, and their transposes. Each is one contraction."""
 
 from __future__ import annotations
 
-import functools
-import itertools
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from mscc import primitives as p
-from mscc.ir import Shape, Value, product
-from mscc.ir.dtypes import HALVES, float32
+from mscc.ir import Shape, Value
 from mscc.ops.arrays.layout import dims_of
-from mscc.ops.arrays.padding import padded, require_at_most
+from mscc.ops.arrays.padding import require_at_most
 from mscc.ops.operands import check_choice, read
 from mscc.ops.registry import operator, operator_class
 from mscc.ops.spatial.windows import (
@@ -23,96 +19,42 @@ from mscc.ops.spatial.windows import (
     check_rank,
     in_format,
     is_channels_last,
-    overlapped,
     per_axis,
-    under_windows,
     windows_over,
-    with_padding,
 )
 from mscc.tensors.promotion import operand_value, result_type
 from mscc.tensors.shapes import as_shape, floor_quotient, require_equal
 from mscc.tensors.tensor import Tensor, wrap
 
-# About as many channels as fill a vector.
-_VECTOR = 8
-# With more, the code of a term for each tap, and of its gradient, takes too long to build.
-_MAX_DIRECT_TAPS = 25
 
+def _contracted(
+    x: Value, filters: Value, windows: Sequence[Window], groups: int, lengths: Shape | None = None
+) -> Value:
+    """Convolves (batch, in, ...) by (out, in / groups, ...). With `lengths`, it gives the transpose of that in `x`."""
+    rank, count, depth = len(windows), floor_quotient(filters.shape[0], groups), filters.shape[1]
+    batch, group, feature, channel = range(4)
+    taps, stops = range(4, 4 + rank), range(4 + rank, 4 + 2 * rank)
+    sizes = {batch: x.shape[0], group: groups, feature: count, channel: depth}
 
-def correlate(x: Value, filters: Value, windows: Sequence[Window], groups: int) -> Value:
-    """Every forward convolution: (batch, in, ...) by (out, in / groups, ...) gives (batch, out, ...).
+    def loops(*labels: int) -> tuple[int, ...]:
+        return tuple(label for label in labels if sizes[label] != 1)
 
-    The batch lies among the columns, so that the gradient of the filters is one product too.
-    """
-    count, depth = filters.shape[:2]
-    if groups > 1 and (count, depth) == (groups, 1) and math.prod(w.size for w in windows) <= _MAX_DIRECT_TAPS:
-        return _depthwise_sum(x, filters, windows)
-    if groups == 1 and isinstance(count, int) and isinstance(depth, int):
-        if count >= _VECTOR * (2 if depth >= _VECTOR else 4):
-            return _with_channels_last(x, filters, windows, is_deep=depth >= _VECTOR)
-    patches = under_windows(x, windows)
-    stops = patches.shape[-len(windows) :]
-    columns = _in_groups(p.move_axis(patches, 0, len(windows) + 1), groups, len(windows) + 1)
-    rows = p.matmul(_in_groups(filters, groups, 1), _as_deep_as(columns, filters))
-    return p.move_axis(p.reshape(rows, shape=(filters.shape[0], x.shape[0], *stops)), 1, 0)
+    def shape(labels: tuple[int, ...], rest: Shape) -> Shape:
+        return (*(sizes[label] for label in labels), *rest)
 
-
-def _depthwise_sum(x: Value, filters: Value, windows: Sequence[Window]) -> Value:
-    """A term for each tap. They fuse into one kernel, in whichever layout the input has."""
-    dtype, wide = x.dtype, float32 if x.dtype in HALVES else x.dtype
-    shape = (*x.shape[:2], *map(Window.stops, windows, x.shape[2:]))
-    x, filters = with_padding(p.cast(x, dtype=wide), windows), p.cast(filters, dtype=wide)
-    one_tap, ones = (shape[1], *(1 for _ in shape[1:])), (1,) * len(shape)
-
-    def term(*tap: int) -> Value:
-        starts = (0, 0, *(at * w.dilation for at, w in zip(tap, windows, strict=True)))
-        seen = p.strided_slice(x, starts=starts, sizes=shape, steps=(1, 1, *(w.stride for w in windows)))
-        weight = p.strided_slice(filters, starts=(0, 0, *tap), sizes=one_tap, steps=ones)
-        return p.multiply(seen, p.broadcast(p.move_axis(weight, 0, 1), shape=shape))
-
-    taps = itertools.product(*(range(w.size) for w in windows))
-    return p.cast(functools.reduce(p.add, itertools.starmap(term, taps)), dtype=dtype)
-
-
-def _with_channels_last(x: Value, filters: Value, windows: Sequence[Window], *, is_deep: bool) -> Value:
-    """The filters are the columns, so a weight is packed once, and the product gathers its rows from the image.
-
-    A row is gathered in stretches: of whole pixels where the input `is_deep`, and otherwise of one channel's taps.
-    """
-    rank, count = len(windows), filters.shape[0]
-    stops = tuple(map(Window.stops, windows, x.shape[2:]))
-    if is_deep:
-        filters = p.move_axis(filters, 1, rank + 1)
-        patches = padded(p.move_axis(x, 1, rank + 1), [(0, 0), *((w.before, w.after) for w in windows), (0, 0)])
-        for axis, w, size in reversed(list(zip(range(1, rank + 1), windows, stops, strict=True))):
-            patches = p.slide(patches, axis=axis, taps=w.size, stops=size, stride=w.stride, dilation=w.dilation)
-        patches = p.permute(patches, axes=(*range(0, 2 * rank + 1, 2), *range(1, 2 * rank + 2, 2)))
+    image, output = (batch, *loops(group, channel)), (batch, *loops(group, feature))
+    own = loops(group, feature, channel)
+    sliding = (p.Sliding(tap, stop, w.stride, w.dilation) for tap, stop, w in zip(taps, stops, windows, strict=True))
+    subscripts = p.Subscripts((*image, *sliding), (*own, *taps), (*output, *stops))
+    given, made, channels = image, output, filters.shape[0]
+    if lengths is None:
+        lengths = tuple(map(Window.stops, windows, x.shape[2:]))
     else:
-        patches = p.permute(under_windows(x, windows), axes=(0, *range(rank + 2, 2 * rank + 2), *range(1, rank + 2)))
-    depth = product(filters.shape[1:])
-    columns = p.reshape(p.move_axis(filters, 0, rank + 1), shape=(depth, count))
-    pixels = p.matmul(p.reshape(patches, shape=(x.shape[0] * product(stops), depth)), columns)
-    return p.move_axis(p.reshape(pixels, shape=(x.shape[0], *stops, count)), rank + 1, 1)
-
-
-def _spread(x: Value, filters: Value, windows: Sequence[Window], groups: int, lengths: Shape) -> Value:
-    """The transpose of `correlate` in its first operand, whose spatial axes have these lengths."""
-    weights, columns = _in_groups(filters, groups, 1), _in_groups(p.move_axis(x, 0, 1), groups, 1)
-    columns = p.reshape(columns, shape=(*weights.shape[:2], columns.shape[2]))
-    shape = (filters.shape[1] * groups, *filters.shape[2:], x.shape[0], *x.shape[2:])
-    patches = p.reshape(p.matmul(p.swap_last(weights), columns), shape=shape)
-    return overlapped(p.move_axis(patches, len(windows) + 1, 0), windows, lengths)
-
-
-def _in_groups(x: Value, groups: int, row_axes: int) -> Value:
-    """A matrix for each group of the first axis. The first `row_axes` axes make its rows."""
-    rows = floor_quotient(x.shape[0], groups) * product(x.shape[1:row_axes])
-    return p.reshape(x, shape=(groups, rows, product(x.shape[row_axes:])))
-
-
-def _as_deep_as(columns: Value, filters: Value) -> Value:
-    """Two sizes that were checked to be equal at run time must also be spelled alike."""
-    return p.reshape(columns, shape=(columns.shape[0], product(filters.shape[1:]), columns.shape[2]))
+        subscripts, given, made, channels = p.Subscripts(*subscripts[::-1]), output, image, depth * groups
+    operands = p.reshape(x, shape=shape(given, x.shape[2:])), p.reshape(filters, shape=shape(own, filters.shape[2:]))
+    padding = tuple((w.before, w.after) for w in windows)
+    result = p.contract(*operands, subscripts=subscripts, padding=padding, shape=shape(made, lengths))
+    return p.reshape(result, shape=(x.shape[0], channels, *lengths))
 
 
 def _operands(rank: int, input: Any, weight: Any, groups: int, data_format: str) -> tuple[Value, Value]:
@@ -160,7 +102,7 @@ def convolve(
     x, filters = _operands(rank, input, weight, groups, data_format)
     require_equal(x.shape[1], filters.shape[1] * groups, *_misfit(x, filters, groups))
     windows = windows_over(x.shape[2:], filters.shape[2:], stride, dilation, pad_mode, padding)
-    return _finished(correlate(x, filters, windows, groups), bias, data_format)
+    return _finished(_contracted(x, filters, windows, groups), bias, data_format)
 
 
 def convolve_transposed(
@@ -191,7 +133,7 @@ def convolve_transposed(
         windows[axis] = w = w.keeping_size(sizes[-1]) if mode == "same" else w
         if lengths is not None:
             require_equal(w.stops(sizes[-1]), stops, "no convolution takes sizes ", lengths, " to ", x.shape[2:])
-    return _finished(_spread(x, filters, windows, groups, tuple(sizes)), bias, data_format)
+    return _finished(_contracted(x, filters, windows, groups, tuple(sizes)), bias, data_format)
 
 
 def _functions(rank: int) -> tuple[Callable[..., Tensor], Callable[..., Tensor]]:

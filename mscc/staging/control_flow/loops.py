@@ -198,7 +198,7 @@ class _Loop:
             stacks = [next(values) for _ in rows.columns]
             if not isinstance(rows.count, int):
                 stacks.append(next(values))
-            stage.store(slot, (*slot.get(), _flattened(rows, stacks, p.loop.trips(op))))
+            stage.store(slot, (*slot.get(), _flattened(rows, stacks, p.loop.trip_count(op))))
         return op
 
     def _require_same_as_unrolled(self) -> None:

@@ -45,6 +45,6 @@ def _check_at_run_time(shape: Shape) -> None:
     builder = current_builder()
     size = functools.reduce(p.multiply, (p.cast(p.dim_value(each), dtype=float64) for each in shape))
     fits = p.less_equal(size, p.scalar(MAX_ELEMENTS, float64))
-    if fits.op is not None and not builder.find_shared(key := (MAX_ELEMENTS, fits)):
-        builder.block.shared[key] = fits.op
+    if fits.op is not None and not builder.find_equal(key := (MAX_ELEMENTS, fits)):
+        builder.block.expressions[key] = fits.op
         p.require(fits, MemoryError, _TOO_MANY_ELEMENTS)

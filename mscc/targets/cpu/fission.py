@@ -1,7 +1,7 @@
 """Cuts a vector loop whose body is one long chain of dependent operations into short loops over a tile.
 
-A core overlaps the trips of a loop only as far as its scheduler reaches, and two or three math functions in a row
-fill that. In stages of one function each, the trips that it sees are independent, and what passes between the
+A core overlaps the iterations of a loop only as far as its scheduler reaches, and two or three math functions in a row
+fill that. In stages of one function each, the iterations that it sees are independent, and what passes between the
 stages stays in L1.
 
     for col: y = exp(log(x) * s)        for tile: for way: t[way] = log(x) * s
@@ -10,11 +10,12 @@ stages stays in L1.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Hashable, Iterator
 
 from mscc import primitives as p
-from mscc.ir.dtypes import int64
+from mscc.ir.dtypes import float32, int64
+from mscc.ir.ranges import exceeds
 from mscc.loops.ir import (
     Address,
     Apply,
@@ -29,22 +30,23 @@ from mscc.loops.ir import (
     Load,
     Statement,
     Var,
+    rewrite,
     variables_in,
     walk,
 )
+from mscc.machine.cost import latency
+from mscc.machine.target import Target
+from mscc.primitives.elementwise import FUNCTION
 
-# Latencies, in cycles.
-_CHEAP, _DIVIDER, _FUNCTION = 3, 12, 45
+# In cycles.
 _MAX_STAGE = 60
 _TILE_VECTORS = 16
-# With fewer, the trips of a stage are too few to overlap.
+# With fewer, the iterations of a stage are too few to overlap.
 _MIN_VECTORS = 4
-_MAX_CACHED = 1 << 16
-_LATENCIES = {
-    name: _DIVIDER if primitive in (p.divide, p.sqrt) else _FUNCTION if primitive.costly else _CHEAP
-    for name, primitive in p.REGISTRY.items()
-    if isinstance(primitive, p.Elementwise)
-}
+_FUNCTIONS = {name: primitive for name, primitive in p.REGISTRY.items() if isinstance(primitive, p.Elementwise)}
+_FAMILIES = {name: primitive.family for name, primitive in _FUNCTIONS.items()}
+_FAMILY_SIZES = Counter(_FAMILIES.values())
+_LATENCIES = {name: latency(primitive) for name, primitive in _FUNCTIONS.items()}
 
 
 def _ready_at(value: Expr, times: dict[Var, int]) -> int:
@@ -54,7 +56,7 @@ def _ready_at(value: Expr, times: dict[Var, int]) -> int:
 
 
 def _functions_in(value: Expr) -> int:
-    return sum(_LATENCIES.get(call.function) == _FUNCTION for call in _calls_in(value))
+    return sum(call.function in _FUNCTIONS and _FUNCTIONS[call.function].cost == FUNCTION for call in _calls_in(value))
 
 
 def _value_of(statement: Statement) -> Expr | None:
@@ -68,39 +70,27 @@ def _calls_in(value: Expr | None) -> Iterator[Apply]:
         yield value
 
 
-def _twin(call: Expr | None) -> Apply | None:
-    """The cosine that goes with the sine of a variable or a load, and the reverse."""
-    if not isinstance(call, Apply) or call.function not in ("sin", "cos"):
+def _shared_work(call: Expr | None) -> Hashable:
+    """Returns a key that is equal for the calls of one family on one variable or load, or else None."""
+    if not isinstance(call, Apply) or _FAMILY_SIZES.get(family := _FAMILIES.get(call.function, ""), 0) < 2:
         return None
-    (angle,) = call.arguments
-    is_at_hand = isinstance(angle, Var) or (isinstance(angle, Apply) and angle.function == "load")
-    return replace(call, function="cos" if call.function == "sin" else "sin") if is_at_hand else None
+    is_at_hand = all(isinstance(x, Var) or (isinstance(x, Apply) and x.function == "load") for x in call.arguments)
+    return (family, call.arguments) if is_at_hand else None
 
 
-def _with_twins_together(body: list[Statement], lanes: int) -> list[Statement]:
-    """In one stage, the C++ compiler lets the sine and cosine of an angle share their work."""
-    calls = {call for statement in body for call in _calls_in(_value_of(statement)) if _twin(call)}
+def _with_families_together(body: list[Statement], lanes: int) -> list[Statement]:
+    """Makes such calls neighbours. In one stage, the C++ compiler lets them share their work."""
+    families: dict[Hashable, dict[Apply, None]] = {}
+    for call in (call for statement in body for call in _calls_in(_value_of(statement)) if _shared_work(call)):
+        families.setdefault(_shared_work(call), {})[call] = None
     names: dict[Expr, Var] = {}
-
-    def named(value: Expr) -> Expr:
-        if not isinstance(value, Apply):
-            return value
-        if _twin(value):
-            return names.get(value, value)
-        return replace(value, arguments=tuple(map(named, value.arguments)))
-
     result: list[Statement] = []
     for statement in body:
         for call in _calls_in(_value_of(statement)):
-            if (twin := _twin(call)) and twin in calls and call not in names:
-                for each in (call, twin):
-                    names[each] = Var("sine" if each.function == "sin" else "cosine", each.dtype, lanes=lanes)
-                    result.append(Let(names[each], each))
-        if names and isinstance(statement, Let | Assign) and statement.value is not None:
-            statement = replace(statement, value=named(statement.value))
-        elif names and isinstance(statement, Do):
-            statement = Do(replace(statement.call, arguments=tuple(map(named, statement.call.arguments))))
-        result.append(statement)
+            if len(family := families.get(_shared_work(call), {})) > 1 and call not in names:
+                names.update((each, Var(f"{each.function}_value", each.dtype, lanes=lanes)) for each in family)
+                result += (Let(names[each], each) for each in family)
+        result.append(rewrite(statement, lambda x: names.get(x) if _shared_work(x) else None) if names else statement)
     return result
 
 
@@ -109,8 +99,8 @@ def _cut(body: list[Statement]) -> list[list[Statement]]:
     times, functions = dict[Var, int](), 0
     for statement in body:
         value = _value_of(statement)
-        follows_twin = stages[-1] and (twin := _twin(value)) and twin == _value_of(stages[-1][-1])
-        own = 0 if value is None or follows_twin else _functions_in(value)
+        is_shared = stages[-1] and (key := _shared_work(value)) and key == _shared_work(_value_of(stages[-1][-1]))
+        own = 0 if value is None or is_shared else _functions_in(value)
         is_late = value is not None and _ready_at(value, times) > max(_MAX_STAGE, _ready_at(value, {}))
         if is_late or (own and functions):
             times, functions = {}, 0
@@ -129,14 +119,14 @@ def _streams(statement: Statement) -> Iterator[Address]:
             yield call.arguments[0]
 
 
-def in_stages(loop: For) -> Statement:
+def in_stages(loop: For, target: Target) -> Statement:
     """`loop` steps through whole vectors, and its stores follow its loads."""
     lanes, length = loop.step, loop.end - loop.begin
     assert isinstance(lanes, int)
     is_plain = not any(isinstance(each, For) or (isinstance(each, Let) and each.var.mutable) for each in loop.body)
     scalars = [each for each in loop.body if isinstance(each, Let) and each.var.lanes == 1]
     vectors = [each for each in loop.body if not any(each is scalar for scalar in scalars)]
-    stages = _cut(_with_twins_together(vectors, lanes))
+    stages = _cut(_with_families_together(vectors, lanes))
     if not is_plain or len(stages) < 2 or (isinstance(length, int) and length < _MIN_VECTORS * lanes):
         return loop
 
@@ -156,7 +146,7 @@ def in_stages(loop: For) -> Statement:
             made[var].append(Assign(Load(arrays[var], way.dim), var))
         made |= {each.var: stage for each in stage if isinstance(each, Let)}
         stage[:0] = [Let(var, Load(arrays[var], way.dim)) for var in earlier]
-    if not isinstance(length, int) or length > _MAX_CACHED:
+    if exceeds(length * float32.itemsize, target.l2_bytes // 2):
         # Memory would idle while the middle stages run.
         places = dict.fromkeys(place for statement in loop.body for place in _streams(statement))
         ahead = [Do(Apply("prefetch", (place.target, Index(place.offset + ways * lanes)), int64)) for place in places]

@@ -8,23 +8,26 @@ for row in rows:
 from __future__ import annotations
 
 from mscc.ir import Dim, DType
-from mscc.ir.dtypes import float32, int64
+from mscc.ir.dims import Range
+from mscc.ir.dtypes import bool_, float32, int64
+from mscc.ir.ranges import exceeds, likely, range_of
 from mscc.kernels.buffers import Buffer
 from mscc.kernels.steps import Kernel, Kind, Node
 from mscc.loops.addressing import Runs, split_runs, widest_rows
-from mscc.loops.ir import Address, Apply, Assign, Do, Expr, For, Index, Let, Load, Statement, Var
+from mscc.loops.ir import Address, Apply, Assign, Do, Expr, Field, For, If, Index, Let, Load, Statement, Var
 from mscc.loops.operands import Operands, convert
-from mscc.loops.points import MAX_FLOAT32_TERMS, Bounds, Place, Points, combined, exceeds, start_of, total_dtype
+from mscc.loops.points import MAX_FLOAT32_TERMS, Bounds, Place, Points, combined, start_of, total_dtype
 from mscc.loops.row_passes import Passes
 from mscc.loops.schedule import space_of
+from mscc.machine.target import Target
 from mscc.primitives import Strided
 
 # A float32 sum along a row moves into a float64 total after this many columns, which vector lanes share.
 SUM_BLOCK_COLS = 2048
-# Tensors up to this size are likely to be in L2 already.
-_CACHED_ELEMENTS = 1 << 17
 # Shorter pieces of a row would leave most lanes idle.
 _MIN_PIECE = 4
+# Up to this length, a piece repays a second copy of its code that knows the length.
+_MAX_SHORT_PIECE = 64
 # Beside a longer row, finding its place costs nothing.
 _MAX_BANDED_COLS = 128
 
@@ -44,8 +47,13 @@ def rows_in_band(kernel: Kernel) -> int:
 
 
 class Nest(Points):
-    def __init__(self, kernel: Kernel, operands: Operands, bounds: Bounds) -> None:
+    def __init__(
+        self, kernel: Kernel, operands: Operands, bounds: Bounds, target: Target, rectangle: Var | None = None
+    ) -> None:
+        """A GEMM's prologue or epilogue has the `rectangle` that it writes or reads, and `bounds` are that one's."""
         super().__init__(kernel, operands, bounds, Passes(kernel))
+        self._target = target
+        self._rectangle = rectangle
         # Where strides change within a row, it is visited in pieces along which they do not.
         self._piece_var, self._pieces = Var("piece"), Place()
         self._piece_cols = self._choose_pieces()
@@ -53,11 +61,9 @@ class Nest(Points):
             self._col = self._piece_var.dim * self._piece_cols + self._col_var.dim
         # Short rows come in bands, within which their places follow by addition, and not by division.
         self._band_var, self._bands = Var("band"), Place()
-        self._band_rows = rows_in_band(kernel) if self._row != 0 else 1
+        self._band_rows = rows_in_band(kernel) if self._row != 0 and rectangle is None else 1
         if self._band_rows > 1:
             self._row = self._band_var.dim * self._band_rows + self._row_var.dim
-        # Set before `build`: the tile of the product, as (data, stride).
-        self.tile: tuple[Var, Var] | None = None
         self.kept = {node: self._row_of(node, node.output.buffer.dtype) for node in self._passes.kept}
         columns = [node for node in kernel.nodes if node.kind is Kind.COLUMN]
         self.column_totals = {node: self._row_of(node, total_dtype(node)) for node in columns}
@@ -67,13 +73,14 @@ class Nest(Points):
             if total_dtype(node) is not node.output.buffer.dtype
         }
 
-    def _choose_pieces(self) -> int:
-        cols, width = self._kernel.cols, self._bounds.width
-        if not isinstance(cols, int) or self._bounds.cols != (0, width):
+    def _choose_pieces(self) -> Dim:
+        cols = self._kernel.cols
+        if cols is None or (self._rectangle is None and not (isinstance(cols, int) and self._bounds.cols == (0, cols))):
             return 0
-        nodes = [node for node in self._kernel.nodes if node.size == self._kernel.size]
+        nodes = [node for node in self._kernel.nodes if node.size == self._kernel.size and node.kind is not Kind.MATMUL]
         inner = widest_rows(cols, [a.layout for n in nodes for a in (*n.inputs, n.output) if a.type.size == n.size])
-        return inner if isinstance(inner, int) and _MIN_PIECE <= inner < cols else 0
+        pieces: Dim = self._operands.dims(inner) if inner != cols and exceeds(inner, _MIN_PIECE - 1) else 0
+        return pieces
 
     def _row_offset(self, runs: Runs) -> Dim:
         parts = split_runs(runs, self._band_rows) if self._band_rows > 1 else None
@@ -141,13 +148,34 @@ class Nest(Points):
             return body
         if not self._piece_cols:
             return [For(self._col_var, *(bounds or self._bounds.cols), body, vector=True)]
-        inner = For(self._col_var, 0, self._piece_cols, body, vector=True)
-        head, self._pieces = self._pieces.body, Place()
-        return [For(self._piece_var, *(bounds or (0, self._piece_count)), [*head, inner], vector=True)]
+        head, self._pieces, width = self._pieces.body, Place(), self._piece_cols
+        if self._rectangle is None:
+            inner = For(self._col_var, 0, width, body, vector=True)
+            return [For(self._piece_var, *(bounds or (0, self._piece_count)), [*head, inner], vector=True)]
+        # A rectangle may begin and end within a piece.
+        (begin, end), start = self._bounds.cols, self._piece_var.dim * width
+        first = self._top.let("first_piece", Apply("/", (Index(begin), Index(width)), int64))
+        last = self._top.let("end_piece", Apply("ceil_div", (Index(end), Index(width)), int64))
+        skipped, count = Var("skipped"), Var("length")
+        count.range = Range(0, range_of(width).most)
+        head.append(Let(skipped, Apply("max", (Index(begin - start), Index(0)), int64)))
+        head.append(Let(count, Apply("min", (Index(end - start - skipped.dim), Index(width - skipped.dim)), int64)))
+        inner = For(self._col_var, skipped.dim, skipped.dim + count.dim, body, vector=True)
+        if isinstance(width, int) and width <= _MAX_SHORT_PIECE:
+            is_whole = Apply("==", (count, Index(width)), bool_)
+            return [
+                For(
+                    self._piece_var,
+                    first.dim,
+                    last.dim,
+                    [*head, If(is_whole, [For(self._col_var, 0, width, body, vector=True)], [inner])],
+                )
+            ]
+        return [For(self._piece_var, first.dim, last.dim, [*head, inner])]
 
     @property
     def _piece_count(self) -> int:
-        assert isinstance(self._kernel.cols, int)
+        assert isinstance(self._kernel.cols, int) and isinstance(self._piece_cols, int)
         return self._kernel.cols // self._piece_cols
 
     def _column_pass(self, nodes: list[Node], number: int) -> None:
@@ -174,7 +202,7 @@ class Nest(Points):
         if blocked:
             start, stop = Var("block"), Var("block_end")
             loop = self._each_column(column.body, (start.dim, stop.dim))
-            step = max(SUM_BLOCK_COLS // (self._piece_cols or 1), 1)
+            step = max(SUM_BLOCK_COLS // (likely(self._piece_cols) or 1), 1)
             end = self._piece_count if self._piece_cols else end
             row.body.append(
                 For(start, begin, end, [_block_end(stop, start, step, end), *block.body, *loop, *flush], step)
@@ -192,28 +220,39 @@ class Nest(Points):
     def _prefetches(self, number: int) -> list[Statement]:
         """While the pass with the most arithmetic runs, memory would idle; so it fetches what the others will touch."""
         kernel, passes, width = self._kernel, self._passes, self._bounds.width
-        if passes.count == 1 or number != passes.busiest or not exceeds(kernel.size, _CACHED_ELEMENTS):
+        if (
+            passes.count == 1
+            or number != passes.busiest
+            or not exceeds(kernel.size * float32.itemsize, self._target.l2_bytes)
+        ):
             return []
         rows_ahead: dict[Buffer, int] = {}
         for other, nodes in reversed(list(enumerate(passes.work))):
             for node in nodes:
-                stored = [node.output] * (node in kernel.stored and node.kind is Kind.MAP)
+                stored = [node.output] if node in kernel.stored and node.kind is Kind.MAP else []
                 for access in (*(each for each in node.streamed if each.buffer not in passes.producer), *stored):
                     if access.is_whole and not access.buffer.is_scalar:
-                        rows_ahead[access.buffer] = (other <= number) * 1
+                        rows_ahead[access.buffer] = 1 if other <= number else 0
         places = ((self._operands.var(buffer), self._row + ahead) for buffer, ahead in rows_ahead.items())
         return [Do(Apply("prefetch", (var, Index(row * width + self._col)), int64)) for var, row in places]
 
     def _column_total(self, node: Node) -> Load:
         return Load(self.column_blocks.get(node) or self.column_totals[node], self._col)
 
-    def _product(self) -> Expr:
-        assert self.tile is not None
-        data, stride = self.tile
+    def _in_rectangle(self, name: str) -> Load:
+        assert self._rectangle is not None
+        data = Field(self._rectangle, "data", self._rectangle.dtype, pointer=True)
         line = self._per_row.let("line", Index(self._row - self._bounds.rows[0]))
-        sums = Var("sums", data.dtype, pointer=True)
-        self._per_row.body.append(Let(sums, Address(data, line.dim * stride.dim)))
-        return Load(sums, self._col - self._bounds.cols[0])
+        pointer = Var(name, data.dtype, pointer=True, mutable=self._rectangle.record == "Patch")
+        self._per_row.body.append(Let(pointer, Address(data, line.dim * Field(self._rectangle, "stride").dim)))
+        return Load(pointer, self._col - self._bounds.cols[0])
+
+    def _matmul_element(self) -> Expr:
+        return self._in_rectangle("sums")
+
+    def _store(self, node: Node, value: Expr, place: Place) -> Statement:
+        is_prologue = self._rectangle is not None and self._rectangle.record == "Patch"
+        return Assign(self._in_rectangle("operand"), value) if is_prologue else super()._store(node, value, place)
 
 
 def _block_end(stop: Var, start: Var, length: int, end: Dim) -> Let:

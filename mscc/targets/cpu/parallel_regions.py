@@ -7,18 +7,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from mscc.ir.ranges import exceeds
 from mscc.kernels import MemoryPlan
 from mscc.kernels.allocation import WITHOUT_SCRATCH
 from mscc.kernels.buffers import Buffer
 from mscc.kernels.memory import static_bytes
 from mscc.kernels.steps import Allocate, Kernel, Step
-from mscc.targets.cpu.schedule import WORK_PER_TASK, work_of
+from mscc.kernels.work import kernel_cost
+from mscc.machine.target import Target
 
 # Bounds the time that comparing them takes.
 _MAX_KERNELS = 256
 
 
-def side_by_side(steps: list[Step], plan: MemoryPlan) -> Iterator[list[Step]]:
+def side_by_side(steps: list[Step], plan: MemoryPlan, target: Target) -> Iterator[list[Step]]:
     """All the steps that do anything, in order: such kernels in groups, and the others alone."""
     group: list[Step] = []
     read: set[Buffer] = set()
@@ -41,8 +43,8 @@ def side_by_side(steps: list[Step], plan: MemoryPlan) -> Iterator[list[Step]]:
         return [plan.offsets[each] for each in ({buffer} if other in partners else partners)]
 
     def finished() -> list[list[Step]]:
-        work = sum(work_of(step) for step in group if isinstance(step, Kernel))
-        done = [group[:]] if isinstance(work, int) and work >= 2 * WORK_PER_TASK else [[step] for step in group]
+        work = sum(kernel_cost(step) for step in group if isinstance(step, Kernel))
+        done = [group[:]] if len(group) > 1 and exceeds(work, 2 * target.task_cost - 1) else [[step] for step in group]
         for each in (group, read, written, read_in_arena, written_in_arena):
             each.clear()
         return done

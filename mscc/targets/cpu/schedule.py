@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
+from mscc import primitives as p
 from mscc.ir import Dim
 from mscc.ir.dtypes import int64
+from mscc.ir.ranges import exceeds
 from mscc.kernels import MemoryPlan
-from mscc.kernels.buffers import Access
 from mscc.kernels.steps import Kernel, Kind, Node
+from mscc.kernels.work import kernel_cost
 from mscc.loops.host import Parallel, Scratch
 from mscc.loops.ir import Address, Apply, Assign, Field, For, Index, Launch, Let, Load, Procedure, Scope, Statement, Var
 from mscc.loops.operands import Operands, convert
 from mscc.loops.points import Bounds, combined, total_dtype
-from mscc.loops.row_passes import cost
-from mscc.loops.schedule import Outlined, product_of
+from mscc.loops.schedule import Schedule, gemm_of, space_of
+from mscc.machine.target import Target
 from mscc.targets.cpu.nest import Nest, rows_in_band
 from mscc.targets.cpu.vectorize import vectorize
 
-# The least work, in operations on single elements, that repays handing it to another thread: a few microseconds.
-WORK_PER_TASK = 1 << 17
-_ACCESS_COST = 2
 # Threads split a row at multiples of this, so that no two of them write to one cache line.
 _GRAIN = 16
 # Elements between two tasks' rows of scratch. A core prefetches past the end of its own, and would steal the next.
@@ -29,66 +26,70 @@ _FEW_KERNELS = 8
 _MAX_INLINED_WORK = 4096
 
 
-def work_of(kernel: Kernel) -> Dim:
-    return kernel.size * (sum(map(cost, kernel.nodes)) + _ACCESS_COST * len({*kernel.reads(), *kernel.writes()}))
-
-
 def in_one_region(schedules: list[KernelSchedule]) -> list[Statement]:
     """For kernels of fixed sizes that need no scratch: each task takes its share of every one."""
     tasks, task = Var("tasks"), Var("task")
     work = sum(schedule._work for schedule in schedules)
     # More tasks than threads would cut small tensors into stretches too short for the prefetcher.
     function = "model.tasks" if len(schedules) <= _FEW_KERNELS else "model.threads_for"
-    count = Let(tasks, Apply(function, (Index(work), Index(WORK_PER_TASK), Index(work)), int64))
+    count = Let(tasks, Apply(function, (Index(work), Index(schedules[0]._target.task_cost), Index(work)), int64))
     body: list[Statement] = []
     for schedule in schedules:
         schedule._inline = False
-        nest = Nest(schedule._kernel, schedule._own, schedule._share(tasks, task)[0])
+        nest = Nest(schedule._kernel, schedule._own, schedule._share(tasks, task)[0], schedule._target)
         body += schedule._cited([schedule._launch(nest.build()[0])])
     return [Scope([count, Parallel(tasks, task, body)])]
 
 
-class KernelSchedule(Outlined):
+class KernelSchedule(Schedule):
     """Lowers one kernel to procedures, and to the driver's statements that call them."""
 
-    def __init__(self, kernel: Kernel, driver: Operands, plan: MemoryPlan, vector_bytes: int, *, in_loop: bool) -> None:
-        """With no `vector_bytes`, the loops stay scalar."""
+    def __init__(self, kernel: Kernel, driver: Operands, plan: MemoryPlan, target: Target, *, in_loop: bool) -> None:
         super().__init__(kernel, driver, plan)
-        self._vector_bytes = vector_bytes
-        self._work = work_of(kernel)
-        self._inline = in_loop and isinstance(self._work, int) and self._work <= _MAX_INLINED_WORK
+        self._target = target
+        self._work = kernel_cost(kernel)
+        self._inline = in_loop and not exceeds(self._work, _MAX_INLINED_WORK)
 
-    def _procedure(self, params: list[Var], body: list[Statement], suffix: str = "") -> Procedure:
-        body = vectorize(body, self._vector_bytes) if self._vector_bytes else body
-        procedure = self._add_procedure(params, body, suffix)
+    def _procedure(
+        self, params: list[Var], body: list[Statement], suffix: str = "", of: Kernel | None = None
+    ) -> Procedure:
+        body = vectorize(body, self._target) if self._target.vector_bytes else body
+        procedure = self._add_procedure(params, body, suffix, of)
         procedure.inline = self._inline
         return procedure
 
-    def _launch(self, body: list[Statement]) -> Launch:
+    def _launch(self, body: list[Statement], suffix: str = "", of: Kernel | None = None) -> Launch:
         params = self._params_of(body)
-        return Launch(self._procedure(params, body), [self._arguments[param] for param in params])
+        return Launch(self._procedure(params, body, suffix, of), [self._arguments[param] for param in params])
 
-    def lower(self, pack: Callable[[Access], tuple[int, int] | None]) -> list[Statement]:
-        if self._product is not None:
-            return self._cited(self._gemm(self._product, pack))
+    def lower(self) -> list[Statement]:
+        if self._matmul is not None:
+            return self._cited([self._gemm(self._matmul)])
         if self._kernel.size == 1:
-            return Nest(self._kernel, self._driver, Bounds((0, 1), (0, 1), 1)).build()[0]
+            return Nest(self._kernel, self._driver, Bounds((0, 1), (0, 1), 1), self._target).build()[0]
         return self._cited(self._loops())
 
-    def _gemm(self, product: Node, pack: Callable[[Access], tuple[int, int] | None]) -> list[Statement]:
-        gemm = product_of(product, self._driver)
-        gemm.pack = None if gemm.batch else pack(product.inputs[1])
-        if self._kernel.nodes == [product]:
-            gemm.result = self._driver.address(product.output)
-            return [gemm]
-        tile = Var("tile", product.output.buffer.dtype, record="Tile")
-        rows, cols = ((Field(tile, f"{axis}.begin").dim, Field(tile, f"{axis}.end").dim) for axis in ("rows", "cols"))
-        nest = Nest(self._kernel, self._own, Bounds(rows, cols, self._own.dims(self._cols)))
-        nest.tile = Field(tile, "data", tile.dtype, pointer=True), Field(tile, "stride")
-        body, _ = nest.build()
-        gemm.epilogue = self._launch(body)
-        gemm.epilogue.kernel.params.append(tile)
-        return [gemm]
+    def _gemm(self, matmul: Node) -> Statement:
+        gemm = gemm_of(matmul, self._driver, lambda prologue: self._for_rectangle(prologue, "Patch", "_operand"))
+        (last, *others), nodes = self._kernel.stored, self._kernel.nodes
+        is_only_moved = (
+            len(nodes) == 2 and last.primitive is p.identity and last.inputs[0].buffer is matmul.output.buffer
+        )
+        if nodes == [matmul] or (is_only_moved and not others and last.output.layout.is_contiguous):
+            gemm.result = self._driver.address(last.output)
+        else:
+            gemm.epilogue = self._for_rectangle(self._kernel, "Tile")
+        return gemm
+
+    def _for_rectangle(self, kernel: Kernel, record: str, suffix: str = "") -> Launch:
+        """Makes a prologue, which writes a Patch of an operand, or an epilogue, which reads a Tile of the result."""
+        assert self._matmul is not None
+        rectangle = Var(record.lower(), self._matmul.output.buffer.dtype, record=record)
+        rows, cols = ((Field(rectangle, f"{x}.begin").dim, Field(rectangle, f"{x}.end").dim) for x in ("rows", "cols"))
+        nest = Nest(kernel, self._own, Bounds(rows, cols, self._own.dims(space_of(kernel)[1])), self._target, rectangle)
+        launch = self._launch(nest.build()[0], suffix, kernel)
+        launch.kernel.params.append(rectangle)
+        return launch
 
     def _share(self, tasks: Var, task: Var) -> tuple[Bounds, Dim]:
         """The part of the space that one task visits, and into how many parts it can be cut."""
@@ -108,16 +109,16 @@ class KernelSchedule(Outlined):
         scatters = any(
             node.kind is Kind.SCATTER or (node.output.buffer.is_scalar and node.partial) for node in kernel.nodes
         )
-        is_small = isinstance(self._work, int) and self._work < 2 * WORK_PER_TASK
+        is_small = not exceeds(self._work, 2 * self._target.task_cost - 1)
         tasks = None if scatters or is_small else Var("tasks")
         task, setup = Var("task"), list[Statement]()
         bounds = Bounds((0, rows), (0, cols), cols)
         if tasks is not None:
             bounds, extent = self._share(tasks, task)
-            demand = (Index(driver.dims(self._work)), Index(WORK_PER_TASK), Index(extent))
+            demand = (Index(driver.dims(self._work)), Index(self._target.task_cost), Index(extent))
             setup.append(Let(tasks, Apply("model.tasks", demand, int64)))
 
-        nest = Nest(kernel, self._own, bounds)
+        nest = Nest(kernel, self._own, bounds, self._target)
         body, totals = nest.build()
         scratch = _TaskScratch(tasks, task, setup)
         for pointer in (*nest.kept.values(), *nest.column_blocks.values()):

@@ -6,20 +6,63 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from mscc.ir import Device
+from mscc.ir import Device, Entry
 from mscc.kernels import KernelGraph
 from mscc.loops import Module
-from mscc.loops.driver import Shared
-from mscc.machine.target import Target
+from mscc.loops.driver import ModuleBuilder
+from mscc.machine.target import Pass, Target
+from mscc.passes.contractions import schedule_contractions
+from mscc.passes.factorize import factorize_sums
+from mscc.passes.fold_weights import fold_weights
+from mscc.passes.licm import hoist_invariants
+from mscc.passes.manager import simplify
+from mscc.passes.overlap import start_collectives_early
+from mscc.passes.predictive_commoning import common_across_iterations
+from mscc.passes.rematerialize import rematerialize
+from mscc.passes.sink import sink_sums
+from mscc.passes.tiling import add_running_reductions, tile_and_fuse
 from mscc.targets.cpu.driver import CpuLowering
+from mscc.targets.cpu.prepack import prepack_operands
+from mscc.transforms.per_example import MapVectorizer, has_maps_for_lanes
+from mscc.transforms.rewriter import rewrite
 
 
-@dataclass(frozen=True)
+def vectorize_maps(unit: Entry, target: Target) -> bool:
+    return has_maps_for_lanes(unit.function) and rewrite(unit.function, MapVectorizer())
+
+
+@dataclass(frozen=True, kw_only=True)
 class CpuTarget(Target):
     device: ClassVar[Device] = Device.CPU
+    l1_bytes: int = 32 << 10
+    l2_bytes: int = 512 << 10
     vector_bytes: int = 32
+    gemm_block: tuple[int, int] = (1024, 128)
+    traffic_cost: int = 4
+
+    @property
+    def passes(self) -> Sequence[Pass]:
+        return (
+            vectorize_maps,
+            hoist_invariants,
+            simplify,
+            sink_sums,
+            factorize_sums,
+            schedule_contractions,
+            hoist_invariants,
+            prepack_operands,
+            fold_weights,
+            simplify,
+            tile_and_fuse,
+            add_running_reductions,
+            common_across_iterations,
+            hoist_invariants,
+            simplify,
+            rematerialize,
+            start_collectives_early,
+        )
 
     def lower(self, graphs: Sequence[KernelGraph], entry_count: int) -> Module:
-        shared = Shared(graphs, entry_count, self.vector_bytes)
-        shared.module.drivers += (CpuLowering(graph, shared).driver() for graph in graphs)
-        return shared.module
+        builder = ModuleBuilder(graphs, entry_count, self)
+        builder.module.drivers += (CpuLowering(graph, builder).driver() for graph in graphs)
+        return builder.module

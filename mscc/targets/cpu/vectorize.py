@@ -1,4 +1,4 @@
-"""Rewrites each `For(vector=True)` so that a trip handles one register's worth of columns.
+"""Rewrites each `For(vector=True)` so that an iteration handles one register's worth of columns.
 
     for col in 0..100: y[col] = x[col] * s        for col in 0..96 step 8: store(y + col, load<8>(x + col) * s)
                                                   store(y + 96, load<8>(x + 96, 4) * s, 4)
@@ -15,7 +15,26 @@ from mscc import primitives as p
 from mscc.ir import Dim, substitute, symbols_of
 from mscc.ir.dims import terms_of
 from mscc.ir.dtypes import bool_, int32, int64
-from mscc.loops.ir import Address, Apply, Assign, Do, Expr, For, Index, Let, Load, Reduce, Scope, Statement, Var, walk
+from mscc.ir.ranges import exceeds, is_multiple
+from mscc.loops.ir import (
+    Address,
+    Apply,
+    Assign,
+    Do,
+    Expr,
+    For,
+    Index,
+    Let,
+    Load,
+    Reduce,
+    Scope,
+    Statement,
+    Var,
+    map_blocks,
+    walk,
+)
+from mscc.machine.cost import is_costly
+from mscc.machine.target import Target
 from mscc.targets.cpu.fission import in_stages
 
 # A cheap reduction would wait on its own total; this many totals side by side hide that latency.
@@ -24,21 +43,19 @@ _INTERLEAVED_TOTALS = 4
 _MAX_UNROLLED, _MAX_UNROLLED_VALUES = 4, 12
 # So many vectors repay starting with a partial one, after which no store straddles two cache lines.
 _MIN_ALIGNED_VECTORS = 24
-_COSTLY = {name for name, primitive in p.REGISTRY.items() if isinstance(primitive, p.Elementwise) and primitive.costly}
+_COSTLY = {name for name, primitive in p.REGISTRY.items() if is_costly(primitive)}
 
 
-def vectorize(body: list[Statement], vector_bytes: int) -> list[Statement]:
+def vectorize(body: list[Statement], target: Target) -> list[Statement]:
     result: list[Statement] = []
     for statement in body:
         if isinstance(statement, For) and statement.vector and not _scatters(inner := _innermost(statement)):
-            start, loops, finish = _vector_loops(inner, vector_bytes, is_repeated=inner is not statement)
+            start, loops, finish = _vector_loops(inner, target, is_repeated=inner is not statement)
             if inner is not statement:
                 loops = [replace(statement, body=[*statement.body[:-1], *loops])]
             result += [*start, *loops, *finish]
-        elif isinstance(statement, For):
-            result.append(replace(statement, body=vectorize(statement.body, vector_bytes)))
         else:
-            result.append(statement)
+            result.append(map_blocks(statement, lambda block: vectorize(block, target)))
     return result
 
 
@@ -68,10 +85,11 @@ def _scatters(loop: For) -> bool:
     )
 
 
-def _vector_loops(loop: For, vector_bytes: int, *, is_repeated: bool) -> tuple[list[Statement], ...]:
+def _vector_loops(loop: For, target: Target, *, is_repeated: bool) -> tuple[list[Statement], ...]:
     """What comes before the loops, the loops, and what comes after."""
-    values = [value for value in walk(loop.body) if isinstance(value, Apply | Load)]
-    lanes = vector_bytes // max([4, *(value.dtype.itemsize for value in values)])
+    computed = [statement for statement in loop.body if not isinstance(statement, Do)]  # A prefetch has no lanes.
+    values = [value for value in walk(computed) if isinstance(value, Apply | Load)]
+    lanes = target.vector_bytes // max([4, *(value.dtype.itemsize for value in values)])
     reductions = [statement for statement in loop.body if isinstance(statement, Reduce)]
     length = loop.end - loop.begin
     is_long = not isinstance(length, int) or length >= (1 if is_repeated else 2) * _INTERLEAVED_TOTALS * lanes
@@ -105,10 +123,14 @@ def _vector_loops(loop: For, vector_bytes: int, *, is_repeated: bool) -> tuple[l
     if done != begin:
         is_short = isinstance(length, int) and 2 * lanes <= done - begin <= _MAX_UNROLLED * lanes  # type: ignore[operator]
         unroll = is_short and not costly and len(values) <= _MAX_UNROLLED_VALUES
-        result.append(in_stages(For(loop.var, begin, done, body(), lanes, unroll=unroll)))
+        result.append(in_stages(For(loop.var, begin, done, body(), lanes, unroll=unroll), target))
 
     left = loop.end - done
-    if not isinstance(left, int):
+    if not isinstance(left, int) and not exceeds(length, lanes):
+        count = Var("count", int32)
+        counted = Let(count, Apply("lanes_before", (Index(length),), int32, (lanes,)))
+        result.append(Scope([Let(loop.var, Index(done)), counted, *body(count)]))
+    elif not isinstance(left, int):
         count = Var("count", int32)
         counted = Let(count, Apply("lanes_before", (Index(loop.end - loop.var.dim),), int32, (lanes,)))
         result.append(For(loop.var, done, loop.end, [counted, *body(count)], lanes))
@@ -141,6 +163,8 @@ def _whole_steps(loop: For, begin: Dim, step: int, statements: list[Statement]) 
     length = loop.end - begin
     if isinstance(length, int):
         return begin + length // step * step
+    if is_multiple(length, step) or not exceeds(length, step):
+        return loop.end if is_multiple(length, step) else begin
     whole = Var("whole")
     statements.append(Let(whole, Apply("round_down", (Index(length), Index(step)), int64)))
     return begin + whole.dim

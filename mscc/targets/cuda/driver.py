@@ -9,30 +9,37 @@ from mscc.ir import Device, Dim, Shape, product, substitute
 from mscc.kernels import KernelGraph
 from mscc.kernels.buffers import Buffer, Role
 from mscc.kernels.steps import GraphCall, Kernel, RoutineCall
-from mscc.loops.driver import Shared
+from mscc.loops.driver import ModuleBuilder
 from mscc.loops.host import ForEachExample, LaunchExamples, TeamForEachExample, Try
 from mscc.loops.ir import Address, Expr, Index, Procedure, Statement, Var
 from mscc.loops.module import Driver, Module
+from mscc.machine.target import Target
 from mscc.targets.cpu.driver import CpuLowering
 from mscc.targets.cuda.grid import GridSchedule
-from mscc.targets.cuda.persistent_driver import ResidentLowering, can_fail, one_by_one
+from mscc.targets.cuda.persistent_driver import PersistentLowering, can_fail, one_by_one
 from mscc.targets.cuda.widen import is_whole_packs
 
 GPU = Device.GPU
 
 
-def lower_for_cuda(graphs: Sequence[KernelGraph], entry_count: int, *, tf32: bool) -> Module:
-    # nvcc cannot read the CPU's vector types, so what is placed on the CPU keeps scalar loops.
-    shared = Shared(graphs, entry_count, vector_bytes=0)
-    module = shared.module
+def lower_for_cuda(graphs: Sequence[KernelGraph], entry_count: int, target: Target, *, tf32: bool) -> Module:
+    builder = ModuleBuilder(graphs, entry_count, target)
+    module = builder.module
     module.is_cuda = True
-    module.gpu_weights = {weight for each in graphs for buffer, weight in each.weights.items() if buffer.device is GPU}
-    resident = [graph for graph in graphs if graph.team is not None]
-    inner = {step.callee for graph in resident for step in graph.steps() if isinstance(step, GraphCall)}
-    drivers = {graph: ResidentLowering(graph, shared, is_outermost=graph not in inner).driver() for graph in resident}
+    module.gpu_weights = {
+        weight
+        for each in graphs
+        for buffer, weight in each.weights.items()
+        if buffer.device is GPU and not weight.derivation
+    }
+    persistent = [graph for graph in graphs if graph.team is not None]
+    inner = {step.callee for graph in persistent for step in graph.steps() if isinstance(step, GraphCall)}
+    drivers = {
+        graph: PersistentLowering(graph, builder, is_outermost=graph not in inner).driver() for graph in persistent
+    }
     misaligned = _given_misaligned_arguments(graphs)
     for graph in graphs:
-        driver = drivers.get(graph) or _HostLowering(graph, shared, drivers, tf32, graph not in misaligned).driver()
+        driver = drivers.get(graph) or _HostLowering(graph, builder, drivers, tf32, graph not in misaligned).driver()
         module.drivers.append(driver)
     return module
 
@@ -57,10 +64,15 @@ def _given_misaligned_arguments(graphs: Sequence[KernelGraph]) -> set[KernelGrap
 
 class _HostLowering(CpuLowering):
     def __init__(
-        self, graph: KernelGraph, shared: Shared, resident: dict[KernelGraph, Driver], tf32: bool, is_aligned: bool
+        self,
+        graph: KernelGraph,
+        builder: ModuleBuilder,
+        persistent: dict[KernelGraph, Driver],
+        tf32: bool,
+        is_aligned: bool,
     ) -> None:
-        super().__init__(graph, shared)
-        self._resident = resident
+        super().__init__(graph, builder)
+        self._persistent = persistent
         self._tf32 = tf32
         self._is_aligned = is_aligned
 
@@ -72,12 +84,12 @@ class _HostLowering(CpuLowering):
     def _kernel(self, kernel: Kernel) -> list[Statement]:
         if kernel.device is not GPU:
             return super()._kernel(kernel)
-        constant = partial(self._shared.constant, on_gpu=True)
+        constant = partial(self._builder.constant, on_gpu=True)
         storages = map(self._plan.storage_of, (*kernel.reads(), *kernel.writes()))
         may_widen = self._is_aligned or not any(storage.role in (Role.INPUT, Role.OUTPUT) for storage in storages)
         schedule = GridSchedule(kernel, self._operands, self._plan, constant, tf32=self._tf32, may_widen=may_widen)
         statements = schedule.lower()
-        self._shared.module.kernels += schedule.procedures
+        self._builder.module.kernels += schedule.procedures
         return statements
 
     def _copy(self, target: Buffer, source: Buffer) -> list[Statement]:
@@ -117,12 +129,12 @@ class _HostLowering(CpuLowering):
         for address, buffer in zip(call.call.arguments, buffers, strict=True):
             assert isinstance(address, Address)
             if buffer.role is Role.CONSTANT:
-                arguments.append(Address(self._shared.constant(buffer, on_gpu=True)))
+                arguments.append(Address(self._builder.constant(buffer, on_gpu=True)))
             else:
                 arguments.append(Address(param(address.target), substitute(address.offset, inside)))
         supplied = [Var("scratch", record="char*"), *map(Var, ("stretch", "teams", "count"))]
         body = TeamForEachExample(call.example, supplied[-1].dim, Try(call.call.function, arguments), team, supplied)
         summary = f"runs {step.callee.name} in {'one thread' if team == 1 else 'one block'} for each example"
         kernel = Procedure(f"{step.callee.name}_kernel", [*supplied, *params.values()], [body], summary, on_gpu=True)
-        self._shared.module.kernels.append(kernel)
-        return LaunchExamples(kernel, list(params), call.count, team, can_fail(step.callee, self._resident))
+        self._builder.module.kernels.append(kernel)
+        return LaunchExamples(kernel, list(params), call.count, team, can_fail(step.callee, self._persistent))

@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 from mscc.ir import Dim, DType, product
 from mscc.ir.dtypes import float32, int64
+from mscc.ir.ranges import exceeds, likely
 from mscc.kernels import MemoryPlan
 from mscc.kernels.buffers import Buffer, Role
 from mscc.kernels.steps import Kernel, Kind, Node
@@ -17,6 +18,7 @@ from mscc.loops.ir import (
     Address,
     Apply,
     Assign,
+    Element,
     Expr,
     For,
     Index,
@@ -24,15 +26,16 @@ from mscc.loops.ir import (
     Load,
     Scope,
     Statement,
-    TiledProduct,
+    TiledGemm,
     Var,
     variables_in,
 )
 from mscc.loops.operands import Operands, convert
-from mscc.loops.points import combined, exceeds, start_of, total_dtype
-from mscc.loops.schedule import Outlined, product_of
+from mscc.loops.points import combined, start_of, total_dtype
+from mscc.loops.schedule import Schedule, gemm_of, space_of
 from mscc.targets.cuda.nest import (
     BLOCK,
+    ONE_THREAD,
     WARP,
     ThreadNest,
     Threads,
@@ -52,7 +55,7 @@ _MAX_TOTAL_BLOCKS = 1024
 _MIN_ROWS_PER_PART, _COLUMN_THREADS, _MAX_PARTS = 32, 1 << 18, 2048
 # So few updates are applied in turn, without sorting them.
 _FEW_UPDATES = 64
-# A tile is the largest of which a product has this many, about one for each multiprocessor.
+# A tile is the largest of which a matmul has this many, about one for each multiprocessor.
 _TILES_WANTED = 100
 
 
@@ -68,7 +71,7 @@ def _as_expr(value: Dim | Expr) -> Expr:
     return value if isinstance(value, Expr) else Index(value)
 
 
-class GridSchedule(Outlined):
+class GridSchedule(Schedule):
     def __init__(
         self,
         kernel: Kernel,
@@ -92,8 +95,8 @@ class GridSchedule(Outlined):
 
     def lower(self) -> list[Statement]:
         first = self._kernel.nodes[0]
-        if self._product is not None:
-            launches = self._tiles(self._product)
+        if self._matmul is not None:
+            launches = self._tiles(self._matmul)
         elif first.kind is Kind.SCATTER:
             launches = self._scatter(first)
         elif any(node.kind is Kind.COLUMN for node in self._kernel.nodes):
@@ -139,22 +142,27 @@ class GridSchedule(Outlined):
         return param
 
     def _tiles(self, node: Node) -> list[Statement]:
-        outer, dtype = product_of(node, self._driver), node.output.buffer.dtype
+        (*batch, rows, cols), dtype = self._driver.dims(node.output.layout.shape), node.output.buffer.dtype
         on_tensor_cores = self._tf32 and dtype is float32
-        matrices = product(size for size, _, _ in outer.batch)
+        matrices = product(batch)
 
         def count(side: int) -> int:
-            """A size that is not known is taken to be a few hundred."""
-            m, n, batch = (size if isinstance(size, int) else 256 for size in (outer.m, outer.n, matrices))
-            return batch * -(-m // side) * -(-n // side) * (min(m, n) > side // 2)
+            m, n, count = map(int, likely((rows, cols, matrices)))
+            return count * -(-m // side) * -(-n // side) if min(m, n) > side // 2 else 0
 
-        sides = [side for side in (128, 64, 32, 16) if side * dtype.itemsize <= 512 and side >= 32 * on_tensor_cores]
+        sides = [
+            side for side in (128, 64, 32, 16) if side * dtype.itemsize <= 512 and (side >= 32 or not on_tensor_cores)
+        ]
         side = next((side for side in sides if count(side) >= _TILES_WANTED), sides[-1])
         sum_ = Var("sum", dtype)
         row, col, body = self._nest().as_epilogue(sum_)
-        down, across = (self._on_host("tiles", _folded("ceil_div", size, side)) for size in (outer.m, outer.n))
-        tiled = TiledProduct(product_of(node, self._own), side, on_tensor_cores, row, col, sum_, body)
+        down, across = (self._on_host("tiles", _folded("ceil_div", size, side)) for size in (rows, cols))
+        tiled = TiledGemm(gemm_of(node, self._own, self._element), side, on_tensor_cores, row, col, sum_, body)
         return [self._launch([tiled], matrices * down * across * BLOCK)]
+
+    def _element(self, prologue: Kernel) -> Element:
+        rows, cols = self._own.dims(space_of(prologue))
+        return ThreadNest(prologue, self._own, rows, cols, ONE_THREAD).as_prologue()
 
     def _scatter(self, node: Node) -> list[Statement]:
         self._cols = node.update_size

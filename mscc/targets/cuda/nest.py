@@ -12,10 +12,11 @@ from dataclasses import dataclass
 from mscc.ir import Dim, DType
 from mscc.ir.dims import exact_quotient
 from mscc.ir.dtypes import bool_, int64
+from mscc.ir.ranges import exceeds
 from mscc.kernels.steps import Kernel, Kind, Node
-from mscc.loops.ir import Apply, Assign, Expr, For, If, Index, Let, Load, Reduce, Statement, Var, variables_in
+from mscc.loops.ir import Apply, Assign, Element, Expr, For, If, Index, Let, Load, Reduce, Statement, Var, variables_in
 from mscc.loops.operands import Operands, convert
-from mscc.loops.points import MAX_FLOAT32_TERMS, Bounds, Place, Points, exceeds, reduction_of, total_dtype
+from mscc.loops.points import MAX_FLOAT32_TERMS, Bounds, Place, Points, reduction_of, total_dtype
 from mscc.loops.row_passes import Passes
 from mscc.targets.cuda.widen import WIDTH, is_whole_packs, widen
 
@@ -79,6 +80,7 @@ class ThreadNest(Points):
         self._rows, self._cols, self._threads = rows, cols, threads
         self._column_totals: dict[Node, Var] = {}
         self._sum: Var | None = None
+        self._is_prologue = False
         self.totals = self._totals
         terms = self._terms(rows * cols, threads.at_least)
         for node in kernel.nodes:
@@ -96,7 +98,7 @@ class ThreadNest(Points):
     def _column_total(self, node: Node) -> Var:
         return self._column_totals[node]
 
-    def _product(self) -> Expr:
+    def _matmul_element(self) -> Expr:
         assert self._sum is not None
         return self._sum
 
@@ -208,9 +210,19 @@ class ThreadNest(Points):
         return [*self._top.body, *_each(position, self._threads.own, parts * self._cols, self._threads.count, body)]
 
     def as_epilogue(self, sum_: Var) -> tuple[Var, Var, list[Statement]]:
-        """The variables of the row and the column, and what to do with the element of a product that is there."""
+        """Returns the variables of the row and the column, and what to do with the matmul's element there."""
         self._sum = sum_
         return self._row_var, self._col_var, self._whole_point()
+
+    def as_prologue(self) -> Element:
+        """Computes one element of a GEMM's operand, and stores nothing."""
+        self._is_prologue = True
+        *body, store = self._whole_point()
+        assert isinstance(store, Assign)
+        return Element(self._row_var, self._col_var, body, store.value)
+
+    def _store(self, node: Node, value: Expr, place: Place) -> Statement:
+        return Assign(self._col_var, value) if self._is_prologue else super()._store(node, value, place)
 
     def places_of_updates(self, places: Var) -> list[Statement]:
         """For a scatter: where each row of updates starts in the target."""

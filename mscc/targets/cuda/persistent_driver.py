@@ -11,7 +11,7 @@ from mscc.ir.dtypes import int32, int64
 from mscc.kernels import KernelGraph
 from mscc.kernels.buffers import Buffer, Role
 from mscc.kernels.steps import Allocate, GraphCall, Kernel, Kind, RoutineCall, Step, Structured
-from mscc.loops.driver import Lowering, Shared
+from mscc.loops.driver import Lowering, ModuleBuilder
 from mscc.loops.host import ForEachExample, Try
 from mscc.loops.ir import (
     Address,
@@ -56,9 +56,9 @@ def one_by_one(statement: Statement) -> Statement:
     return For(statement.example, 0, statement.count, [statement.call])
 
 
-class ResidentLowering(Lowering):
-    def __init__(self, graph: KernelGraph, shared: Shared, *, is_outermost: bool) -> None:
-        super().__init__(graph, shared)
+class PersistentLowering(Lowering):
+    def __init__(self, graph: KernelGraph, builder: ModuleBuilder, *, is_outermost: bool) -> None:
+        super().__init__(graph, builder)
         self._team = graph.team or 1
         self._is_outermost = is_outermost
         self._thread = Var("thread")
@@ -84,7 +84,7 @@ class ResidentLowering(Lowering):
         return driver
 
     def _var(self, buffer: Buffer) -> Var:
-        return self._shared.constant(buffer, on_gpu=True) if buffer.role is Role.CONSTANT else super()._var(buffer)
+        return self._builder.constant(buffer, on_gpu=True) if buffer.role is Role.CONSTANT else super()._var(buffer)
 
     def _step(self, step: Step) -> list[Statement]:
         statements = super()._step(step)
@@ -136,7 +136,7 @@ class ResidentLowering(Lowering):
 
     def _routine(self, step: RoutineCall, arguments: list[Expr]) -> Statement:
         if step.may_fail:
-            sites = self._shared.module.sites
+            sites = self._builder.module.sites
             arguments.append(Const(len(sites), int32))
             sites.append(Site(Action(list), 0, step.location))
         return Try(step.routine.name, arguments)

@@ -1,7 +1,7 @@
-"""Moves small control flow into single GPU kernels. On the host, it would launch and wait on every trip.
+"""Moves small control flow into single GPU kernels. On the host, it would launch and wait on every iteration.
 
-    trips, x, tape = loop(...)          y = call(@kernel, ...)      where @kernel has a `team`: one thread, or one
-    y = loop(trips, ... tape[i] ...)                                block, runs all of it
+    trip_count, x, tape = loop(...)          y = call(@kernel, ...)      where @kernel has a `team`: one thread, or one
+    y = loop(trip_count, ... tape[i] ...)                                block, runs all of it
 
 A value whose size the kernel itself finds, as that of `tape`, cannot leave it. So the kernel reaches to the last
 reader of such a value. A `map` of a small function gives each example a team.
@@ -14,8 +14,9 @@ from collections.abc import Iterable, Sequence
 from mscc import primitives as p
 from mscc.ir import Block, Builder, Device, Dim, Entry, Function, Op, Value, building
 from mscc.ir.nodes import values_in
+from mscc.machine.cost import is_free, points
+from mscc.machine.target import Target
 from mscc.transforms.dataflow import depending_on_data
-from mscc.transforms.dead_code import remove_dead_code
 from mscc.transforms.rewriter import Rewriter, copy_function
 
 THREAD, BLOCK = 1, 256
@@ -27,29 +28,16 @@ _HELD_PER_WORK = 64
 _MAX_ARGUMENTS = 400
 
 
-def make_resident(entry: Entry) -> None:
-    """Changes the entry, and the functions that it calls, in place."""
-    for function in entry.function.reachable():
-        is_entry = function is entry.function
-        data = depending_on_data(function.body, set(function.body.params[entry.dim_count * is_entry :]))
-        _Outliner(function.name, data).visit(function.body)
-    remove_dead_code(entry.function)
-
-
-def _is_free(op: Op) -> bool:
-    """Whether it makes no code, so that it can stand both inside a kernel and outside."""
-    return isinstance(op.operator, p.View) or op.operator in (p.constant, p.iota)
+def make_persistent(unit: Entry, target: Target) -> bool:
+    function = unit.function
+    data = depending_on_data(function.body, set(function.body.params[unit.dim_count :]))
+    _Outliner(function.name, data).visit(function.body)
+    return True
 
 
 def _work(op: Op) -> Dim:
-    """The points that one operation visits, apart from its regions."""
-    if _is_free(op) or not isinstance(op.operator, p.Primitive):
-        return 1
-    if op.operator is p.matmul:
-        return op.result.type.size * op.operands[0].shape[-1]
-    if op.operator in (p.scatter, p.write_slice):
-        return op.operands[1].type.size
-    return (op.operands[0] if isinstance(op.operator, p.Reduction | p.Routine) else op.result).type.size
+    """Counts the points that one operation visits, apart from its regions."""
+    return 1 if is_free(op) or not isinstance(op.operator, p.Primitive) else points(op)
 
 
 def _everything_in(ops: Iterable[Op]) -> list[Op] | None:
@@ -80,7 +68,7 @@ def _choose_team(ops: Iterable[Op], *, has_examples: bool) -> int | None:
     if inner is None:
         return None
     works = [_work(op) for op in inner]
-    held = [x.type.size for op in inner if not _is_free(op) for x in op.results]
+    held = [x.type.size for op in inner if not is_free(op) for x in op.results]
     is_static = all(isinstance(work, int) for work in works)
     largest = max(
         [1, *(w for w in works if isinstance(w, int)), *(h // _HELD_PER_WORK for h in held if isinstance(h, int))]
@@ -94,7 +82,7 @@ def _choose_team(ops: Iterable[Op], *, has_examples: bool) -> int | None:
     return BLOCK
 
 
-class _Resident(Rewriter):
+class _ForTeam(Rewriter):
     """Copies code for a team. What makes no code is copied in too, so that it need not be passed in memory."""
 
     def __init__(self, team: int, key: object) -> None:
@@ -104,11 +92,11 @@ class _Resident(Rewriter):
 
     def op(self, op: Op) -> Sequence[Value]:
         if op.operator is p.matmul:
-            return [p.matmul.as_sum(*self.read_all(op.operands))]
+            return [p.matmul.as_sum(*self.read_all(op.operands), **op.attrs)]
         return super().op(op)
 
     def call(self, op: Op, callee: Function | None = None) -> Sequence[Value]:
-        return super().call(op, _Resident(self._team, self._key).function(op.attrs["callee"]))
+        return super().call(op, _ForTeam(self._team, self._key).function(op.attrs["callee"]))
 
     def function(self, source: Function) -> Function:
         copy = copy_function(source, (self._key, self._team), self)
@@ -135,7 +123,7 @@ class _Outliner:
                 continue
             if op.operator is p.map_examples and len(op.operands) + len(op.results) <= _MAX_ARGUMENTS:
                 if team := _choose_team([op], has_examples=True):
-                    op.attrs["callee"] = _Resident(team, self).function(op.attrs["callee"])
+                    op.attrs["callee"] = _ForTeam(team, self).function(op.attrs["callee"])
             for region in op.regions:
                 self.visit(region)
             ops.append(op)
@@ -169,7 +157,7 @@ class _Outliner:
         operands: dict[Value, None] = {}
 
         def capture(value: Value) -> None:
-            if value.op is not None and _is_free(value.op):
+            if value.op is not None and is_free(value.op):
                 if value.op not in free:
                     for used in value.op.uses():
                         capture(used)
@@ -183,7 +171,7 @@ class _Outliner:
             capture(value)
         if len(operands) + len(results) > _MAX_ARGUMENTS:
             return None
-        function, rewriter = Function(f"{self._name}_{ops[0].operator.name}", team=team), _Resident(team, self)
+        function, rewriter = Function(f"{self._name}_{ops[0].operator.name}", team=team), _ForTeam(team, self)
         with building(Builder(function.body)):
             function.body.params = rewriter.fresh_params(list(operands))
             function.body.results = rewriter.inline(Block([], [*free, *ops], results))

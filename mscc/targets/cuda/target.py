@@ -9,15 +9,51 @@ from typing import ClassVar
 from mscc.ir import Device
 from mscc.kernels import KernelGraph
 from mscc.loops import Module
-from mscc.machine.target import Target
+from mscc.machine.target import Pass, Target
+from mscc.passes.contractions import schedule_contractions
+from mscc.passes.factorize import factorize_sums
+from mscc.passes.fold_weights import fold_weights
+from mscc.passes.licm import hoist_invariants
+from mscc.passes.manager import simplify
+from mscc.passes.overlap import start_collectives_early
+from mscc.passes.predictive_commoning import common_across_iterations
+from mscc.passes.rematerialize import rematerialize
+from mscc.passes.sink import sink_sums
 from mscc.targets.cuda.driver import lower_for_cuda
+from mscc.targets.cuda.occupancy import raise_occupancy
+from mscc.targets.cuda.persistent_kernels import make_persistent
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class CudaTarget(Target):
+    """nvcc cannot read the CPU's vector types, so what a program places on the CPU keeps scalar loops."""
+
     device: ClassVar[Device] = Device.GPU
+    # A block's shared memory, and its part of the GPU's L2.
+    l1_bytes: int = 32 << 10
+    l2_bytes: int = 256 << 10
+    gemm_block: tuple[int, int] = (128, 128)
+    traffic_cost: int = 64
     # Whether float32 matmuls may round their operands to TF32, and use tensor cores.
     tf32: bool = False
 
+    @property
+    def passes(self) -> Sequence[Pass]:
+        return (
+            hoist_invariants,
+            simplify,
+            sink_sums,
+            factorize_sums,
+            schedule_contractions,
+            common_across_iterations,
+            raise_occupancy,
+            hoist_invariants,
+            fold_weights,
+            simplify,
+            make_persistent,
+            rematerialize,
+            start_collectives_early,
+        )
+
     def lower(self, graphs: Sequence[KernelGraph], entry_count: int) -> Module:
-        return lower_for_cuda(graphs, entry_count, tf32=self.tf32)
+        return lower_for_cuda(graphs, entry_count, self, tf32=self.tf32)

@@ -18,20 +18,31 @@ struct BatchAxis {
   int64_t size, a_stride, b_stride;
 };
 
-// A side of a matrix that is several axes of a tensor, outermost first. No one stride walks along it.
-struct Axes {
-  struct Axis {
-    int64_t size, stride;
-  };
-  const Axis* axes = nullptr;
-  int rank = 0;
-
-  int64_t offset(int64_t index) const {
-    int64_t total = 0;
-    for (int axis = rank - 1; axis > 0; index /= axes[axis--].size) total += index % axes[axis].size * axes[axis].stride;
-    return total + index * axes[0].stride;
-  }
+// A part of an operand for a prologue to write. Element (row, col) is data[(row - rows.begin) * stride + (col - cols.begin)].
+template <class T>
+struct Patch {
+  Range rows, cols;
+  T* data;
+  int64_t stride;
 };
+
+// Computes an operand that is not in memory, one patch at a time. The operand's strides then count the elements of
+// an imagined row-major array whose rows are `width` long, and of which the operand may be the transpose.
+struct Prologue {
+  void (*fill)(const void* closure, Range rows, Range cols, void* data, int64_t stride) = nullptr;
+  const void* closure = nullptr;
+  int64_t width = 0;
+  bool transposed = false;
+};
+
+// `fill` takes a Patch<T>. Its calls may be concurrent, and may ask for an element more than once.
+template <class T, class Fill>
+MSCC_INLINE Prologue prologue(const Fill& fill, int64_t width, bool transposed) {
+  const auto call = [](const void* closure, Range rows, Range cols, void* data, int64_t stride) {
+    (*static_cast<const Fill*>(closure))(Patch<T>{rows, cols, static_cast<T*>(data), stride});
+  };
+  return {call, &fill, width, transposed};
+}
 
 // [batch..., m, k] times [batch..., k, n].
 template <class T>
@@ -41,9 +52,7 @@ struct Matmul {
   const T* packed_b = nullptr;       // From pack(). It stands for `b` throughout the batch, and `b` is not read.
   const BatchAxis* batch = nullptr;  // Outermost first.
   int batch_rank = 0;
-  // With these, `a` is gathered a few rows at a time, as a convolution's patches are; there is no batch, and n > 1.
-  Axes a_rows = {}, a_depth = {};
-  Axes b_depth = {};  // The same for a `b` that is packed before it is used.
+  Prologue a_prologue = {}, b_prologue = {};
 };
 
 // A finished part of the result. Element (row, col) is data[(row - rows.begin) * stride + (col - cols.begin)].

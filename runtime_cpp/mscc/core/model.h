@@ -1,4 +1,4 @@
-// What a program keeps between calls: its weights, their packed copies, and working memory that only grows.
+// What a program keeps between calls: its weights, what it derives from them, and working memory that only grows.
 #pragma once
 
 #include <stdarg.h>
@@ -59,9 +59,11 @@ struct Model {
     Memory owned;    // Empty where Python owns the data.
     Memory initial;  // In a package, its first value, if it may have changed since.
   };
-  struct Pack {
+  // A tensor that is computed from weights, such as a packed matrix, and kept until one of them changes.
+  struct Derived {
     Memory memory;
-    uint64_t version = 0;  // That of the weight when it was packed.
+    void* data = nullptr;
+    uint64_t version = 0;
   };
   // The temporaries of one level of calls.
   struct Level {
@@ -78,7 +80,7 @@ struct Model {
   const Program* program = nullptr;
   Threads threads = {1, nullptr};
   Table<Weight> weights;
-  Table<Pack> packs;
+  Table<Derived> derived;
   Table<Level> levels;
   Table<Worker> workers;
   int depth = 0;
@@ -112,7 +114,7 @@ struct Model {
     Model* model = new (memory) Model();
     model->program = &program;
     model->threads = threads;
-    if (model->weights.extend(program.weight_count) && model->packs.extend(program.pack_count)) return model;
+    if (model->weights.extend(program.weight_count) && model->derived.extend(program.derived_count)) return model;
     destroy(model);
     return nullptr;
   }
@@ -139,7 +141,10 @@ struct Model {
     return static_cast<T*>(weights[number].data);
   }
 
-  void forget_pack(int number) { packs[number].version = 0; }
+  template <class T>
+  T* derived_weight(int number) const {
+    return static_cast<T*>(derived[number].data);
+  }
 
   // Returns how many threads `work` is worth, if each must have `least` of it and there are `parts` to divide.
   int64_t threads_for(int64_t work, int64_t least, int64_t parts) const {

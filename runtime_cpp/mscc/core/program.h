@@ -105,7 +105,7 @@ inline void measure_arguments(const Entry& entry, const int64_t* dims, int64_t* 
 struct Program {
   const Entry* entries;
   const TensorSpec* weights;
-  int weight_count, pack_count;
+  int weight_count, derived_count;
   const Site* sites;
 };
 

@@ -66,7 +66,7 @@ class Room {
   }
 
   void scratch(Size bytes, const char* where) const { fill(model_.scratch, bytes, where); }
-  void pack(int number, Size bytes) const { fill(model_.packs[number].memory, bytes, ""); }
+  void derived(int number, Size bytes, const char* where) const { fill(model_.derived[number].memory, bytes, where); }
 
   template <class Body>
   void call(Body body) const {

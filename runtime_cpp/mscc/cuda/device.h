@@ -43,7 +43,7 @@ struct Device {
   bool has_stream = false;
   Queue queue;
   Table<Level> levels;
-  Table<DeviceMemory> weights;
+  Table<DeviceMemory> weights, derived;
   DeviceMemory scratch;
   // The most memory that one example of a resident function has needed.
   int64_t bytes_per_example = 0;
@@ -105,6 +105,19 @@ __attribute__((noinline)) int DeviceMemory::replace(Model& model, int64_t bytes,
   MSCC_TRY(transfer(model, data_, old.data_, kept, cudaMemcpyDeviceToDevice));
   return finish_work(model);
 }
+
+// The place of derived weights, for `derive`.
+struct OnGpu {
+  static int reserve(Model& model, int number, int64_t bytes) {
+    Table<DeviceMemory>& derived = device_of(model).derived;
+    if (!derived.extend(number + 1)) return model.out_of_memory();
+    MSCC_TRY(derived[number].reserve(model, bytes));
+    model.derived[number].data = derived[number].as<char>();
+    return kOk;
+  }
+  // A call that fails later drops the launches that are still queued.
+  static int finish(Model& model) { return finish_work(model); }
+};
 
 // The scratch serves one kernel, or a few that follow one another.
 inline int reserve_scratch(Model& model, int64_t bytes) { return device_of(model).scratch.reserve(model, bytes); }

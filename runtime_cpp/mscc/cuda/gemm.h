@@ -127,11 +127,36 @@ class TensorCores {
   float sums_[kOwn * kOwn][4] = {};
 };
 
+// Reads an operand's element (i, j), in the matrix of its batch that begins at `offset`.
+struct InMemory {
+  template <class T>
+  MSCC_DEVICE T operator()(const Matrix<T>& matrix, int64_t offset, int64_t i, int64_t j) const {
+    return matrix.data[offset + i * matrix.row_stride + j * matrix.col_stride];
+  }
+};
+
+// The same for an operand whose elements `compute(row, col)` gives, as `Prologue` describes it.
+template <class Compute>
+struct Computed {
+  Compute compute;
+  int64_t width;
+  bool transposed;
+
+  template <class T>
+  MSCC_DEVICE T operator()(const Matrix<T>&, int64_t offset, int64_t i, int64_t j) const {
+    return compute(offset / width + (transposed ? j : i), transposed ? i : j);
+  }
+};
+
+template <class Compute>
+MSCC_DEVICE Computed<Compute> computed(int64_t width, bool transposed, Compute compute) {
+  return {compute, width, transposed};
+}
+
 // One thread's part in moving slices of an operand, whose lines are the rows of a or the columns of b.
 template <int Side, class T>
 struct SliceReader {
-  const T* data;
-  int64_t lines, line_stride, step_stride;
+  int64_t lines, step_stride;
   T held[Slices<Side>::kPerThread] = {};
 
   // Neighbouring threads read neighbouring elements, whichever way the operand lies.
@@ -141,12 +166,13 @@ struct SliceReader {
     step = step_stride == 1 ? element % Slices<Side>::kDepth : element / Side;
   }
 
-  MSCC_DEVICE void fetch(int64_t first_step, int64_t steps) {
+  template <class Read>
+  MSCC_DEVICE void fetch(int64_t first_step, int64_t steps, Read read) {
     MSCC_UNROLL
     for (int i = 0; i < Slices<Side>::kPerThread; ++i) {
       int line, step;
       locate(i, line, step);
-      held[i] = line < lines && first_step + step < steps ? data[line * line_stride + (first_step + step) * step_stride] : T{};
+      held[i] = line < lines && first_step + step < steps ? read(line, first_step + step) : T{};
     }
   }
 
@@ -162,8 +188,8 @@ struct SliceReader {
 };
 
 // Calls epilogue(row, col, sum) for each element of the product. Rows count through the batch.
-template <int Side, template <int, class> class Unit, class T, class Epilogue>
-MSCC_DEVICE void multiply_tiles(const Matmul<T>& product, Epilogue epilogue) {
+template <int Side, template <int, class> class Unit, class T, class ReadA, class ReadB, class Epilogue>
+MSCC_DEVICE void multiply_tiles(const Matmul<T>& product, ReadA read_a, ReadB read_b, Epilogue epilogue) {
   using Shape = Slices<Side>;
   constexpr int kBand = Side < 32 ? Side : 32;
   MSCC_SHARED(T, a_slice, Shape::kDepth * Shape::kPitch);
@@ -177,26 +203,27 @@ MSCC_DEVICE void multiply_tiles(const Matmul<T>& product, Epilogue epilogue) {
 
   for (int64_t tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
     const int64_t matrix = tile / (down * across), top = tile / across % down * Side, left = tile % across * Side;
-    SliceReader<Side, T> a = {product.a.data + top * product.a.row_stride, product.m - top, product.a.row_stride, product.a.col_stride};
-    SliceReader<Side, T> b = {product.b.data + left * product.b.col_stride, product.n - left, product.b.col_stride, product.b.row_stride};
-    int64_t outer = matrix;
+    SliceReader<Side, T> a = {product.m - top, product.a.col_stride}, b = {product.n - left, product.b.row_stride};
+    int64_t outer = matrix, a_offset = 0, b_offset = 0;
     MSCC_UNROLL
     for (int axis = product.batch_rank - 1; axis >= 0; --axis) {
-      a.data += outer % product.batch[axis].size * product.batch[axis].a_stride;
-      b.data += outer % product.batch[axis].size * product.batch[axis].b_stride;
+      a_offset += outer % product.batch[axis].size * product.batch[axis].a_stride;
+      b_offset += outer % product.batch[axis].size * product.batch[axis].b_stride;
       outer /= product.batch[axis].size;
     }
+    const auto from_a = [&](int line, int64_t step) { return read_a(product.a, a_offset, top + line, step); };
+    const auto from_b = [&](int line, int64_t step) { return read_b(product.b, b_offset, step, left + line); };
 
     Unit<Side, T> unit;
-    a.fetch(0, product.k);
-    b.fetch(0, product.k);
+    a.fetch(0, product.k, from_a);
+    b.fetch(0, product.k, from_b);
     MSCC_KEEP_ROLLED
     for (int64_t step = 0; step < product.k; step += Shape::kDepth) {
       a.put(a_slice);
       b.put(b_slice);
       __syncthreads();
-      a.fetch(step + Shape::kDepth, product.k);
-      b.fetch(step + Shape::kDepth, product.k);
+      a.fetch(step + Shape::kDepth, product.k, from_a);
+      b.fetch(step + Shape::kDepth, product.k, from_b);
       unit.add_products(a_slice, b_slice);
       __syncthreads();
     }

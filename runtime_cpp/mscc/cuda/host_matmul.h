@@ -8,12 +8,9 @@
 namespace mscc {
 namespace {
 
-// Nothing is packed here.
-struct PackedWeight {};
-
 // Hands the result to epilogue(tile), a piece of one row at a time.
 template <class T, class Epilogue>
-int matmul_tiles(Model& model, const Matmul<T>& matmul, PackedWeight, Epilogue epilogue) {
+int matmul_tiles(Model& model, const Matmul<T>& matmul, Epilogue epilogue) {
   constexpr int64_t kWidth = 256, kWorkPerTask = 1 << 17;
   int64_t rows = matmul.m;
   for (int axis = 0; axis < matmul.batch_rank; ++axis) rows *= matmul.batch[axis].size;
@@ -40,8 +37,8 @@ int matmul_tiles(Model& model, const Matmul<T>& matmul, PackedWeight, Epilogue e
 }
 
 template <class T>
-int matmul_into(Model& model, const Matmul<T>& matmul, PackedWeight packed, T* result) {
-  return matmul_tiles(model, matmul, packed, [&](const Tile<T>& tile) {
+int matmul_into(Model& model, const Matmul<T>& matmul, T* result) {
+  return matmul_tiles(model, matmul, [&](const Tile<T>& tile) {
     copy(result + tile.rows.begin * matmul.n + tile.cols.begin, tile.data, tile.cols.end - tile.cols.begin);
   });
 }

@@ -243,6 +243,13 @@ MSCC_INLINE V fma(V a, V b, V c) {
   }
 }
 
+// The same for floats or integers, which wrap.
+template <class V>
+MSCC_INLINE V multiply_add(V a, V b, V c) {
+  if constexpr (detail::kIsFloat<V>) return fma(a, b, c);
+  else return (V)(detail::wrapping(a) * detail::wrapping(b) + detail::wrapping(c));
+}
+
 template <class V>
 MSCC_INLINE detail::Element<V> reduce_add(V v) {
   return detail::fold_lanes([](auto a, auto b) MSCC_LAMBDA { return a + b; }, detail::wrapping(v));

@@ -42,10 +42,10 @@ MSCC_DEVICE int decay_example([[maybe_unused]] gpu::Worker& model, const bool* t
     level_2 = level_3;
   }
   float d_level_2 = 1.0f;
-  int64_t trip = {};
-  for (; trip < index; ++trip) {
+  int64_t iteration = {};
+  for (; iteration < index; ++iteration) {
     // examples.py:5  while level > 1:
-    int64_t index_2 = subtract(subtract(index, trip), int64_t{1});
+    int64_t index_2 = subtract(subtract(index, iteration), int64_t{1});
     float level_3 = level_tape[index_2];
     // examples.py:6  level = level * level * 0.001
     float d_level_3 = d_level_2 * 0.001f * level_3;

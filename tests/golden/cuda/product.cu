@@ -20,7 +20,7 @@ namespace generated {
 __global__ void product_tanh(const float* __restrict__ queries, const float* __restrict__ keys, float* __restrict__ y) {
   const BatchAxis batch[] = {{3, 960, 1200}};
   const Matmul<float> matmul = {40, 50, 24, {queries, 24, 1}, {keys, 1, 24}, nullptr, batch, 1};
-  gpu::multiply_tiles<16, gpu::Registers>(matmul, [&]([[maybe_unused]] int64_t row, [[maybe_unused]] int64_t col, [[maybe_unused]] float sum) {
+  gpu::multiply_tiles<16, gpu::Registers>(matmul, gpu::InMemory{}, gpu::InMemory{}, [&]([[maybe_unused]] int64_t row, [[maybe_unused]] int64_t col, [[maybe_unused]] float sum) {
     // product.py:9  return ops.tanh(queries @ keys.swapaxes(1, 2) * 0.25)
     y[row * 50 + col] = tanh(sum * 0.25f);
   });

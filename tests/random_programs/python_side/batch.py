@@ -7,16 +7,16 @@ import random
 import tempfile
 import threading
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-import mscc as ms
 from mscc.ir import Function
 from mscc.jit_cache import program as jit_program
-from mscc.passes import optimize
+from mscc.passes.manager import optimize
 from mscc.primitives.interpreter import run_function
 from mscc.runtime import hosted
+from mscc.targets.cpu.target import CpuTarget
 from mscc.toolchain import compiler, lower_entries
 from random_programs.harness import Configuration, Died, isolated
 from random_programs.python_side.reducer import reduced
@@ -35,10 +35,14 @@ _PATIENCE_SECONDS = 60
 class _Interpreted:
     """Takes the place of a built library, so that guards, the fast call and the stores run as usual."""
 
-    packed_weights = frozenset()
+    watched_weights = frozenset()
 
     def __init__(self, entry):
-        self._entry, self._arrays, self._lock = optimize(entry, ms.ir.Device.CPU), {}, threading.RLock()
+        self._entry, self._arrays, self._lock = (
+            optimize([replace(entry, keeps_derived=False)], CpuTarget())[0],
+            {},
+            threading.RLock(),
+        )
 
     def bind(self, weight, array):
         self._arrays[weight] = array

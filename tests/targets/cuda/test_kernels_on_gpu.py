@@ -163,3 +163,28 @@ def test_a_sum_of_matmuls_that_leaves_its_loop_is_right():
 
     xs = integers(3, 5, 3, 40, dtype=np.float32)
     assert_close(ms.jit(total_of)(ms.Tensor(xs), ms.Tensor(5)), np.einsum("tij,tik->jk", xs, xs), tolerance=0)
+
+
+def test_derived_weights_survive_a_failed_first_call_and_follow_each_change(gpu):
+    variance = ms.Parameter(ms.Tensor(np.full(40, 4, np.float32)))
+    grow = ms.jit(lambda: ops.assign(variance, variance * 4).shape)
+
+    @ms.jit
+    def normalized(x, limit):
+        scale = 1 / ops.sqrt(variance)
+        assert limit > 0
+        return x * scale
+
+    x = ms.Tensor(np.ones((3, 40), np.float32))
+    with pytest.raises(AssertionError):
+        normalized(x, ms.Tensor(0))
+    changes = [
+        lambda: None,
+        grow,
+        grow,
+        lambda: variance.set_data(variance * 4),
+        lambda: variance.asnumpy().__imul__(4),
+    ]
+    for count, change in enumerate(changes, 1):
+        change()
+        np.testing.assert_array_equal(normalized(x, ms.Tensor(1)).asnumpy(), np.full((3, 40), 0.5**count))

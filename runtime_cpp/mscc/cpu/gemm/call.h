@@ -1,4 +1,4 @@
-// Matrix products as a driver calls them: with the model's threads, scratch and packed weights.
+// Matmuls as a driver calls them: with the model's threads and scratch.
 #pragma once
 
 #include "../../core/model.h"
@@ -11,26 +11,10 @@ extern "C" __attribute__((visibility("hidden"))) void* const mscc_float_gemm;
 namespace mscc {
 namespace {
 
-// Which of the model's packed copies holds `b`, and which weight `b` looks into, if any.
-struct PackedWeight {
-  int pack = -1, weight = -1;
-};
-
 using SharedGemm = bool (*)(const Threads&, Memory&, const Matmul<float>&, const matmul::Output<float>&);
 
 template <class T>
-MSCC_INLINE int run_matmul(Model& model, Matmul<T> product, PackedWeight packed,
-                            const matmul::Output<matmul::Working<T>>& output) {
-  if (packed.pack >= 0) {
-    Model::Pack& copy = model.packs[packed.pack];
-    if (const uint64_t version = packed.weight < 0 ? 1 : model.weights[packed.weight].version; copy.version != version) {
-      if (!copy.memory.reserve(packed_size<T>(product.k, product.n) * sizeof(T))) return model.out_of_memory();
-      if (product.b_depth.rank) pack(product.b, product.b_depth, product.k, product.n, copy.memory.as<T>());
-      else pack(product.b, product.k, product.n, copy.memory.as<T>());
-      copy.version = version;
-    }
-    product.packed_b = copy.memory.as<T>();
-  }
+MSCC_INLINE int run_matmul(Model& model, const Matmul<T>& product, const matmul::Output<matmul::Working<T>>& output) {
   bool done;
 #ifdef MSCC_HOSTED
   if constexpr (__is_same(T, float)) {
@@ -45,21 +29,27 @@ MSCC_INLINE int run_matmul(Model& model, Matmul<T> product, PackedWeight packed,
   return done ? kOk : model.out_of_memory();
 }
 
-// Takes the memory that such a product will need. `m` counts the rows of the whole batch, and `pack` may be -1.
+// Packs a k by n matrix, which lies in memory as n by k if it is `transposed`.
 template <class T>
-MSCC_INLINE int reserve_matmul(Model& model, int64_t m, int64_t n, int64_t k, int pack) {
-  if (pack >= 0 && !model.packs[pack].memory.reserve(packed_size<T>(k, n) * sizeof(T))) return model.out_of_memory();
+MSCC_INLINE int pack_matrix(Model&, const T* b, T* packed, int64_t k, int64_t n, int64_t transposed) {
+  pack(transposed ? Matrix<T>{b, 1, k} : Matrix<T>{b, n, 1}, k, n, packed);
+  return kOk;
+}
+
+// Takes the memory that such a matmul will need. `m` counts the rows of the whole batch.
+template <class T>
+MSCC_INLINE int reserve_matmul(Model& model, int64_t m, int64_t n, int64_t k) {
   return model.reserve_scratch(model.threads.count * matmul::most_scratch<T>(m, n, k, n == 1));
 }
 
 template <class T>
-MSCC_INLINE int matmul_into(Model& model, const Matmul<T>& product, PackedWeight packed, T* result) {
-  return run_matmul(model, product, packed, {reinterpret_cast<matmul::Working<T>*>(result), nullptr, nullptr});
+MSCC_INLINE int matmul_into(Model& model, const Matmul<T>& product, T* result) {
+  return run_matmul(model, product, {reinterpret_cast<matmul::Working<T>*>(result), nullptr, nullptr});
 }
 
 template <class T, class Epilogue>
-MSCC_INLINE int matmul_tiles(Model& model, const Matmul<T>& product, PackedWeight packed, Epilogue epilogue) {
-  return run_matmul(model, product, packed, matmul::tiles_to<T>(epilogue));
+MSCC_INLINE int matmul_tiles(Model& model, const Matmul<T>& product, Epilogue epilogue) {
+  return run_matmul(model, product, matmul::tiles_to<T>(epilogue));
 }
 
 }  // namespace

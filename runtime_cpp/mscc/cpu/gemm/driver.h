@@ -33,7 +33,7 @@ struct Job {
 template <class T>
 struct Block {
   Range rows, cols;  // Within the whole result.
-  Matrix<T> a, b;
+  Operand<T> a, b;
   T* c;  // The result array, or null for the epilogue.
   T *a_scratch, *b_scratch, *c_scratch;
 };
@@ -77,16 +77,17 @@ MSCC_INLINE Pass<T> begin_pass(const Job<T>& job, const Block<T>& block, int64_t
   constexpr int P = kPanel<T>;
   const int64_t cols = length(block.cols), k = job.product.k;
   Pass<T> pass = {first, depth, {}, {}, ceil_div(cols, P), 0};
-  const Matrix<T> b = corner(block.b, first, 0);
   if (job.plan.source == Source::kPrepacked) {
     pass.body = {job.product.packed_b + block.cols.begin * k + first * P, P, k * P};
     if (k * job.product.n * int64_t{sizeof(T)} > kPassBytes) pass.next = first + depth < k ? depth * P : cols * k - first * P;
-  } else if (job.plan.source == Source::kRepacked) {
-    pass.body = pack_panels(b, depth, cols, block.b_scratch);
-  } else if (job.plan.source == Source::kInPlace) {
-    pass.body = {b.data, b.row_stride, P};
-    pass.body_panels = cols / P;
-    if (cols % P) pass.edge = pack_panels(corner(b, 0, cols / P * P), depth, cols % P, block.b_scratch);
+  } else if (job.plan.source == Source::kRepacked && block.b.is_computed()) {
+    pass.body = pack_computed(block.b, first, depth, cols, block.b_scratch);
+  } else if (job.plan.source != Source::kDots) {
+    const Matrix<T> b = block.b.part(first, 0, depth, cols, block.b_scratch, P);
+    pass.body = job.plan.source == Source::kRepacked ? pack_panels(b, depth, cols, block.b_scratch) : Panels<T>{b.data, b.row_stride, P};
+    if (job.plan.source == Source::kInPlace && cols % P && !block.b.is_computed()) {
+      pass.edge = pack_panels(corner(b, 0, --pass.body_panels * P), depth, cols % P, block.b_scratch);
+    }
   }
   return pass;
 }
@@ -97,18 +98,13 @@ __attribute__((noinline)) void run_sweep(const Sweep<T>& sweep, int rows, int64_
 }
 
 template <class T>
-MSCC_INLINE void multiply_strip(const Job<T>& job, const Block<T>& block, const Pass<T>& pass,
-                                const Stretches<kPassDepth>& stretches, Range strip, T* c, int64_t c_row, bool accumulate) {
-  const bool stage = block.a.row_stride == 1 && pass.body_panels >= kStagingPanels &&
-                     !is_near<T>(pass.depth, block.a.col_stride);
+MSCC_INLINE void multiply_strip(const Block<T>& block, const Pass<T>& pass, Range strip, T* c, int64_t c_row, bool accumulate) {
+  const bool stage = block.a.matrix.row_stride == 1 && !block.a.is_computed() && pass.body_panels >= kStagingPanels &&
+                     !is_near<T>(pass.depth, block.a.matrix.col_stride);
   for (int64_t row = strip.begin; row < strip.end;) {
     const int rows = next_tile_rows(strip.end - row);
-    Matrix<T> a = corner(block.a, row, pass.first);
+    Matrix<T> a = block.a.part(row, pass.first, rows, pass.depth, block.a_scratch);
     if (stage) a = stage_rows(a, rows, pass.depth, block.a_scratch);
-    if (stretches.count) {
-      const Range own = {block.rows.begin + row, block.rows.begin + row + rows};
-      a = gather_rows(block.a.data, job.product.a_rows, own, stretches, pass.depth, block.a_scratch);
-    }
     Sweep<T> sweep = {a.data, a.row_stride, a.col_stride, pass.body, c, c_row, pass.depth, accumulate};
     if (pass.next) {  // Each sweep fetches its share of what the next pass will read.
       constexpr int64_t kRowBytes = kPanel<T> * sizeof(T);
@@ -130,7 +126,8 @@ MSCC_INLINE void multiply_strip(const Job<T>& job, const Block<T>& block, const 
 template <class T>
 MSCC_INLINE void dot_strip(const Block<T>& block, const Pass<T>& pass, T* c, int64_t c_row, bool accumulate) {
   const int64_t rows = length(block.rows), cols = length(block.cols);
-  Matrix<T> a = corner(block.a, 0, pass.first);
+  // A computed operand that is not contiguous must not lie where its copy goes.
+  Matrix<T> a = block.a.part(0, pass.first, rows, pass.depth, block.a_scratch + kDotRows * pass.depth);
   if (a.col_stride != 1) {
     for (int64_t row = 0; row < rows; ++row) {
       T* const to = block.a_scratch + row * pass.depth;
@@ -139,7 +136,7 @@ MSCC_INLINE void dot_strip(const Block<T>& block, const Pass<T>& pass, T* c, int
     a = {block.a_scratch, pass.depth, 1};
   }
   for (int64_t col = 0; col < cols; col += kDotColumns) {
-    const Matrix<T> b = corner(block.b, pass.first, col);
+    const Matrix<T> b = block.b.part(pass.first, col, pass.depth, min(kDotColumns, cols - col), block.b_scratch);
     for (int64_t row = 0, taken; row < rows; row += taken) {
       taken = rows - row == 4 ? 2 : min(rows - row, kDotRows);
       const auto dots = taken == 1 ? dot_columns<1, T> : taken == 2 ? dot_columns<2, T> : dot_columns<kDotRows, T>;
@@ -162,14 +159,12 @@ MSCC_INLINE void compute_block(const Job<T>& job, const Block<T>& block, Range s
   do {  // One pass even when k is 0, to write the zeros.
     const Pass<T> pass = begin_pass(job, block, first, min(plan.depth, steps.end - first));
     const bool accumulate = first > steps.begin;
-    Stretches<kPassDepth> stretches;
-    if (job.product.a_rows.rank) stretches.find(job.product.a_depth, first, pass.depth);
     first += pass.depth;
     for (int64_t row = 0; row < rows; row += kStripRows) {
       const Range strip = {row, min(row + kStripRows, rows)};
       T* const sums = direct || !one_pass ? c + row * c_row : c;
       if (plan.source == Source::kDots) dot_strip(block, pass, sums, c_row, accumulate);
-      else multiply_strip(job, block, pass, stretches, strip, sums, c_row, accumulate);
+      else multiply_strip(block, pass, strip, sums, c_row, accumulate);
       if (direct || first < steps.end) continue;
       const Range finished = {block.rows.begin + strip.begin, block.rows.begin + strip.end};
       deliver(job, block.c, {finished, block.cols, sums, c_row});
@@ -190,12 +185,12 @@ MSCC_INLINE void locate(const Job<T>& job, int64_t index, Block<T>& block) {
   const Range rows = part(p.m, take_digit(job.plan.row_parts), job.plan.row_parts, kTileRows);
   block.cols = part(p.n, take_digit(job.plan.col_parts), job.plan.col_parts, kColGrain<T>);
   block.rows = {index * p.m + rows.begin, index * p.m + rows.end};
-  block.a = corner(p.a, rows.begin, 0);
-  block.b = corner(p.b, 0, block.cols.begin);
+  block.a = {p.a, rows.begin * p.a.row_stride, &p.a_prologue};
+  block.b = {p.b, block.cols.begin * p.b.col_stride, &p.b_prologue};
   MSCC_ROLLED for (int axis = p.batch_rank - 1; axis >= 0; --axis) {
     const int64_t position = take_digit(p.batch[axis].size);
-    (job.flipped ? block.b : block.a).data += position * p.batch[axis].a_stride;
-    if (!job.shares_b) (job.flipped ? block.a : block.b).data += position * p.batch[axis].b_stride;
+    (job.flipped ? block.b : block.a).offset += position * p.batch[axis].a_stride;
+    if (!job.shares_b) (job.flipped ? block.a : block.b).offset += position * p.batch[axis].b_stride;
   }
 }
 
@@ -248,7 +243,7 @@ template <class T>
 MSCC_INLINE void simplify(Job<T>& job) {
   Matmul<T>& p = job.product;
   // Batches that share B and continue A's rows are one taller product.
-  for (; p.batch_rank > 0; --p.batch_rank) {
+  for (; p.batch_rank > 0 && !p.a_prologue.fill; --p.batch_rank) {
     const BatchAxis& axis = p.batch[p.batch_rank - 1];
     if (axis.size == 1) continue;
     if ((axis.b_stride != 0 && !p.packed_b) || (p.m > 1 && axis.a_stride != p.m * p.a.row_stride)) break;
@@ -261,6 +256,7 @@ MSCC_INLINE void simplify(Job<T>& job) {
   if (p.packed_b) p.b = {p.packed_b, p.n == 1 ? kPanel<T> : 0, 0};
   if (p.k == 0) {  // The operands may be null, so no address must be formed from them.
     p.a = p.b = {nullptr, 0, 0};
+    p.a_prologue = p.b_prologue = {};
     p.packed_b = nullptr;
     p.m *= job.batches;
     p.batch_rank = 0;
@@ -273,6 +269,11 @@ MSCC_INLINE void simplify(Job<T>& job) {
     const Matrix<T> column = p.b;
     p.b = {p.a.data, p.a.col_stride, p.a.row_stride};
     p.a = {column.data, 0, column.row_stride};
+    const Prologue of_column = p.b_prologue;
+    p.b_prologue = p.a_prologue;
+    p.a_prologue = of_column;
+    p.a_prologue.transposed ^= true;
+    p.b_prologue.transposed ^= true;
     p.n = p.m;
     p.m = 1;
     p.packed_b = nullptr;
@@ -282,10 +283,11 @@ MSCC_INLINE void simplify(Job<T>& job) {
 template <class T>
 MSCC_INLINE bool reserve_scratch(Job<T>& job, Memory& scratch) {
   const Plan& plan = job.plan;
-  const int64_t b_cols = plan.source == Source::kRepacked ? plan.cols : plan.source == Source::kInPlace ? kPanel<T> : 0;
+  int64_t b_cols = plan.source == Source::kRepacked ? plan.cols : plan.source == Source::kInPlace ? kPanel<T> : 0;
+  if (job.product.b_prologue.fill) b_cols = plan.source == Source::kDots ? kDotColumns : plan.cols;
   const int64_t c_rows = job.product.k > plan.depth ? plan.rows : min(plan.rows, kStripRows);
   const bool all_direct = job.output.c && job.product.n % kPanel<T> == 0;
-  job.a_room = round_up(plan.depth * max(kStagedRows, kDotRows) + kLanes<T>, kCacheLine);
+  job.a_room = round_up(plan.depth * max(kStagedRows, 2 * kDotRows) + kLanes<T>, kCacheLine);
   job.b_room = round_up(plan.depth * b_cols, kCacheLine);
   job.c_room = all_direct ? 0 : round_up(c_rows * plan.cols, kCacheLine);
   const int64_t slice_room = plan.sliced ? round_up(job.product.m * job.product.n, kCacheLine) : 0;
@@ -302,7 +304,7 @@ constexpr int64_t most_scratch(int64_t m, int64_t n, int64_t k, bool may_flip) {
   const int64_t cols = min(may_flip ? max(m, n) : n, kStreamRowBytes / sizeof(T)) + 2 * kColGrain<T>;
   const int64_t rows = min(m, kBlockRows) + 2 * kTileRows;
   const int64_t slice = min(min(m, kSlicedElements) * min(n, kSlicedElements), kSlicedElements);
-  return (depth * (max(kStagedRows, kDotRows) + cols) + rows * cols + slice + 5 * kCacheLine) * sizeof(T);
+  return (depth * (max(kStagedRows, 2 * kDotRows) + cols) + rows * cols + slice + 5 * kCacheLine) * sizeof(T);
 }
 
 template <class T>

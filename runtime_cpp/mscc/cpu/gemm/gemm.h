@@ -1,4 +1,4 @@
-// Matrix products of float, double, int32_t and int64_t. Integers wrap.
+// Matmuls of float, double, int32_t and int64_t. Integers wrap.
 //
 // At one thread count, a product gives the same bits on every run. Once `scratch` has grown, nothing is allocated.
 #pragma once
@@ -21,7 +21,7 @@ MSCC_INLINE Matrix<Working<T>> working(Matrix<T> matrix) {
 template <class T>
 MSCC_INLINE Matmul<Working<T>> working(const Matmul<T>& p) {
   const auto* packed_b = reinterpret_cast<const Working<T>*>(p.packed_b);
-  return {p.m, p.n, p.k, working(p.a), working(p.b), packed_b, p.batch, p.batch_rank, p.a_rows, p.a_depth};
+  return {p.m, p.n, p.k, working(p.a), working(p.b), packed_b, p.batch, p.batch_rank, p.a_prologue, p.b_prologue};
 }
 
 template <class T, class Epilogue>
@@ -45,17 +45,6 @@ constexpr int64_t packed_size(int64_t k, int64_t n) {
 template <class T>
 void pack(Matrix<T> b, int64_t k, int64_t n, T* packed) {
   if (k > 0 && n > 0) matmul::pack_panels(matmul::working(b), k, n, reinterpret_cast<matmul::Working<T>*>(packed));
-}
-
-template <class T>
-__attribute__((noinline)) void pack(Matrix<T> b, Axes depth, int64_t k, int64_t n, T* packed) {
-  constexpr int P = matmul::kPanel<T>;
-  for (int64_t first = 0; first < n; first += P) {
-    for (int64_t step = 0; step < k; ++step) {
-      const T* const row = b.data + depth.offset(step);
-      MSCC_ROLLED for (int lane = 0; lane < P; ++lane) *packed++ = row[min(first + lane, n - 1) * b.col_stride];
-    }
-  }
 }
 
 // Writes the product to `c`, which is row-major [batch..., m, n]. False if scratch cannot be reserved.

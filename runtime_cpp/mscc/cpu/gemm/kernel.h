@@ -55,12 +55,6 @@ constexpr int widest_panels(int rows) {
 // Where there are no more columns either, it keeps several sums for each result, over alternate steps of k.
 constexpr int chains(int rows, int panels) { return max(1, kBusySums / (2 * rows * panels)); }
 
-template <class V>
-MSCC_INLINE V multiply_add(V a, V b, V c) {
-  if constexpr (detail::kIsFloat<V>) return fma(a, b, c);
-  else return a * b + c;
-}
-
 // For a loaded value that is used several times. GCC would load it again for each use, and run out of load ports.
 template <class V>
 MSCC_INLINE V in_register(V v) {

@@ -96,9 +96,9 @@ MSCC_INLINE void pack_rows(Matrix<T> b, int64_t depth, int64_t cols, T* packed, 
 
 // Lays `b` out as [panel][depth][kPanel]. Lanes past `cols` are filled, but the sums they feed are thrown away.
 template <class T>
-__attribute__((noinline)) Panels<T> pack_panels(Matrix<T> b, int64_t depth, int64_t cols, T* packed) {
+__attribute__((noinline)) Panels<T> pack_panels(Matrix<T> b, int64_t depth, int64_t cols, T* packed, int64_t stride = 0) {
   constexpr int P = kPanel<T>;
-  const Panels<T> panels = {packed, P, depth * P};
+  const Panels<T> panels = {packed, P, stride ? stride : depth * P};
   int64_t done = 0;
   if (b.col_stride == 1) {
     done = depth;
@@ -110,7 +110,7 @@ __attribute__((noinline)) Panels<T> pack_panels(Matrix<T> b, int64_t depth, int6
   for (int64_t col = 0; done < depth && col < cols; col += P) {
     const int width = min(P, cols - col);
     for (int64_t row = done; row < depth; ++row) {
-      T* const to = packed + col * depth + row * P;
+      T* const to = packed + col / P * panels.stride + row * P;
       if (width < P) memset(to, 0, P * sizeof(T));
       MSCC_ROLLED for (int lane = 0; lane < width; ++lane) to[lane] = *corner(b, row, col + lane).data;
     }
@@ -127,37 +127,41 @@ MSCC_INLINE Matrix<T> stage_rows(Matrix<T> a, int rows, int64_t depth, T* staged
   return {staged, 1, kStagedRows};
 }
 
-// The stretches of a gathered A's row that one pass reads, each of which is contiguous.
-template <int Most>
-struct Stretches {
-  int count = 0;
-  int lengths[Most];
-  int64_t offsets[Most];
+// An operand in memory, or one that its prologue computes, seen from some element on.
+template <class T>
+struct Operand {
+  Matrix<T> matrix;
+  int64_t offset;
+  const Prologue* prologue;
 
-  void find(Axes depth, int64_t first, int64_t steps) {
-    const Axes::Axis inner = depth.axes[depth.rank - 1];
-    for (int64_t step = first; step < first + steps; step += lengths[count++]) {
-      offsets[count] = depth.offset(step);
-      lengths[count] = inner.stride == 1 ? min(inner.size - step % inner.size, first + steps - step) : 1;
-    }
+  bool is_computed() const { return prologue->fill; }
+
+  // Returns the `rows` by `cols` elements from (row, col). Computed ones go to `room`, in lines of a multiple of `grain`.
+  MSCC_INLINE Matrix<T> part(int64_t row, int64_t col, int64_t rows, int64_t cols, T* room, int64_t grain = 1) const {
+    const int64_t start = offset + row * matrix.row_stride + col * matrix.col_stride;
+    if (!is_computed()) return {matrix.data + start, matrix.row_stride, matrix.col_stride};
+    const bool transposed = prologue->transposed;
+    const int64_t line = start / prologue->width, first = start % prologue->width;
+    const int64_t lines = transposed ? cols : rows, length = transposed ? rows : cols, stride = (length + grain - 1) & -grain;
+    prologue->fill(prologue->closure, {line, line + lines}, {first, first + length}, room, stride);
+    return transposed ? Matrix<T>{room, 1, stride} : Matrix<T>{room, stride, 1};
   }
 };
 
-// Copies one tile's rows next to one another. It may write a vector past their end.
-template <class T, int Most>
-MSCC_INLINE Matrix<T> gather_rows(const T* a, Axes axes, Range rows, const Stretches<Most>& stretches, int64_t depth, T* staged) {
-  constexpr int L = kLanes<T>;
-  T* to = staged;
-  for (int64_t row = rows.begin; row < rows.end; ++row) {
-    const T* const start = a + axes.offset(row);
-    MSCC_ROLLED for (int i = 0; i < stretches.count; to += stretches.lengths[i++]) {
-      const T* const from = start + stretches.offsets[i];
-      int at = 0;
-      MSCC_ROLLED for (; at + L <= stretches.lengths[i]; at += L) store(to + at, load<L>(from + at));
-      if (at < stretches.lengths[i]) store(to + at, load<L>(from + at, stretches.lengths[i] - at));
+// Packs a computed operand as `pack_panels` does, through a piece that stays in L1.
+template <class T>
+__attribute__((noinline)) Panels<T> pack_computed(const Operand<T>& b, int64_t first, int64_t depth, int64_t cols, T* packed) {
+  constexpr int P = kPanel<T>;
+  constexpr int64_t kPiece = 16 * 1024 / sizeof(T);
+  alignas(kCacheLine) T piece[kPiece];
+  const int64_t across = b.prologue->transposed ? P : kPiece / kPackRows, down = kPiece / min(across, round_up(cols, P));
+  for (int64_t col = 0; col < cols; col += across) {
+    for (int64_t row = 0; row < depth; row += down) {
+      const int64_t height = min(down, depth - row), width = min(across, cols - col);
+      pack_panels(b.part(first + row, col, height, width, piece), height, width, packed + col * depth + row * P, depth * P);
     }
   }
-  return {staged, depth, 1};
+  return {packed, P, depth * P};
 }
 
 }  // namespace matmul

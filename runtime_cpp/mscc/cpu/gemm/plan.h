@@ -76,9 +76,12 @@ MSCC_INLINE bool is_near(int64_t count, int64_t stride) {
 template <class T>
 MSCC_INLINE Source choose_source(const Matmul<T>& p) {
   if (p.packed_b) return Source::kPrepacked;
-  const bool has_long_rows = p.a.col_stride == 1 && p.m <= kStripRows && p.k >= max(p.m, kPanel<T>) * kDotDepthPerRow;
+  const bool has_stored_rows = p.a.col_stride == 1 && !p.a_prologue.fill;
+  const bool has_long_rows = has_stored_rows && p.m <= kStripRows && p.k >= max(p.m, kPanel<T>) * kDotDepthPerRow;
   const bool has_few_rows = p.m <= kDotRows && p.k >= kPanel<T>;
-  if (p.b.row_stride == 1 && !p.a_rows.rank && (has_few_rows || has_long_rows)) return Source::kDots;
+  const bool is_computed = p.b_prologue.fill;
+  if ((is_computed ? p.b_prologue.transposed : p.b.row_stride == 1) && (has_few_rows || has_long_rows)) return Source::kDots;
+  if (is_computed) return !p.b_prologue.transposed && p.m <= kStripRows ? Source::kInPlace : Source::kRepacked;
   if (p.b.col_stride == 1 && (p.m <= kFewRows || is_near<T>(p.k, p.b.row_stride))) return Source::kInPlace;
   return Source::kRepacked;
 }
@@ -136,7 +139,7 @@ MSCC_INLINE void share_out(Plan& plan, const Matmul<T>& p, int64_t batches, doub
 // Whether one call of the kernels on one thread does it all, in which case planning would take about as long.
 template <class T>
 MSCC_INLINE bool is_one_sweep(const Matmul<T>& p, int threads) {
-  const bool fits = p.m > 0 && p.m <= kTileRows && p.k > 0 && p.k <= kPassDepth && !p.batch_rank && !p.a_rows.rank;
+  const bool fits = p.m > 0 && p.m <= kTileRows && p.k > 0 && p.k <= kPassDepth && !p.batch_rank && !p.a_prologue.fill && !p.b_prologue.fill;
   const bool whole_panels = p.n > 0 && p.n % kPanel<T> == 0 && p.n <= kBlockRowBytes / int64_t{sizeof(T)};
   return fits && whole_panels && (p.packed_b || p.b.col_stride == 1) && choose_tasks(product_cost(p), threads) == 1;
 }
@@ -150,7 +153,7 @@ MSCC_INLINE Plan make_plan(const Matmul<T>& p, int64_t batches, int threads) {
   const bool streams = plan.source == Source::kInPlace && row_bytes > kBlockRowBytes && p.k * row_bytes > kPassBytes;
   plan.row_parts = parts_needed(p.m, kBlockRows);
   // Where A is cheap to read again, a narrower block with deeper passes saves trips over C.
-  const bool deep = p.k >= kPassDepth && p.m > kFewRows && (p.a.col_stride == 1 || p.a_rows.rank);
+  const bool deep = p.k >= kPassDepth && p.m > kFewRows && p.a.col_stride == 1;
   const int64_t block_row_bytes = streams ? kStreamRowBytes : deep ? kPassBytes / kPassDepth : kBlockRowBytes;
   plan.col_parts = parts_needed(p.n, block_row_bytes / kSize);
 
@@ -162,6 +165,9 @@ MSCC_INLINE Plan make_plan(const Matmul<T>& p, int64_t batches, int threads) {
   plan.cols = part_size(p.n, plan.col_parts, kColGrain<T>);
   int64_t deepest = plan.source == Source::kDots ? kDotDepth : streams ? kStreamDepth : kPassDepth;
   if (p.m > kFewRows && plan.source != Source::kDots && deepest * plan.cols * kSize > kPassBytes) deepest = kPassBytes / kSize / plan.cols;
+  if (p.b_prologue.fill && plan.source != Source::kRepacked) {  // What the prologue writes stays near.
+    deepest = max(kStreamDepth, kNearBytes / kSize / (plan.source == Source::kDots ? kDotColumns : plan.cols));
+  }
   plan.depth = p.k <= deepest ? p.k : part_size(p.k, ceil_div(p.k, deepest), kPanel<T>);
   return plan;
 }

@@ -1,0 +1,71 @@
+"""Schedules each contraction as a GEMM or as direct loops, and lets the operations around it follow its layout.
+
+    contract(x, w)        permute(reshape(matmul(reshape(permute(slide(pad(permute(x))))), reshape(permute(w)))))
+
+The windows are only views, so the GEMM gathers them as it goes (`kernels/prologues.py`). A conversion of an operand
+to a wider type becomes the GEMM's accumulator type, so that no pass sees, moves or stores the wide copy.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from mscc import primitives as p
+from mscc.ir import Attrs, Entry, Op, Value
+from mscc.ir.ranges import likely
+from mscc.machine.target import Target
+from mscc.passes.layout import LayoutPropagation
+from mscc.primitives.contractions import loops_of
+from mscc.transforms.rewriter import rewrite
+
+# About as many channels as fill a vector.
+_VECTOR = 8
+
+
+def schedule_contractions(unit: Entry, target: Target) -> bool:
+    has_any = any(isinstance(op.operator, p.Contraction) for op in unit.function.body.walk())
+    return has_any and rewrite(unit.function, _Scheduler())
+
+
+class _Scheduler(LayoutPropagation):
+    def op(self, op: Op) -> Sequence[Value]:
+        if not isinstance(op.operator, p.Contraction):
+            return super().op(op)
+        a, b = map(_as_stored, self.read_all(op.operands))
+        attrs = self.attrs(op) | {"accumulator": op.result.dtype}
+        if op.operator is p.matmul:
+            return [p.matmul.accumulated(op.result.dtype, a, b)]
+        return [self.keep_layout_of(_scheduled((a, b), attrs))]
+
+
+def _as_stored(x: Value) -> Value:
+    """Returns the narrower tensor that `x` was converted from, under the same views, or else `x`."""
+    op = x.op
+    if op is not None and isinstance(op.operator, p.View):
+        source = _as_stored(op.operands[0])
+        return x if source is op.operands[0] else op.operator(source, **op.attrs)
+    source = op.operands[0] if op is not None and op.operator is p.cast else x
+    is_exact = source.dtype.is_integer or (source.dtype.is_float and x.dtype.is_float)
+    return source if is_exact and x.dtype in p.Contraction.NATIVE and source.dtype.itemsize < x.dtype.itemsize else x
+
+
+def _scheduled(operands: Sequence[Value], attrs: Attrs) -> Value:
+    nest = p.LoopNest(operands, attrs)
+    if not nest.taps:
+        return nest.as_matmul()
+    if not nest.features and not nest.channels:
+        return nest.as_direct(_order_in_memory(nest, operands, attrs))
+    features, channels = likely((nest.size(nest.features), nest.size(nest.channels)))
+    is_deep = channels >= _VECTOR
+    # As the columns, the filters are packed once, and the image is gathered in runs: whole pixels, or a row of taps.
+    has_point_rows = features >= _VECTOR * (2 if is_deep else 4)
+    return nest.as_matmul(has_point_rows=has_point_rows, has_inner_channels=has_point_rows and is_deep)
+
+
+def _order_in_memory(nest: p.LoopNest, operands: Sequence[Value], attrs: Attrs) -> tuple[int, ...]:
+    """Orders the loops as the image lies in memory, or as the output does if the image is the result."""
+    at = nest.image if nest.image < len(operands) else nest.output
+    own, transpose = attrs["subscripts"][at], operands[at].made_by(p.permute)
+    axes = p.inverse_permutation(transpose.attrs["axes"]) if transpose else range(len(own))
+    order = loops_of(tuple(own[axis] for axis in axes))
+    return (*(tap for tap in nest.taps if tap not in order), *order)

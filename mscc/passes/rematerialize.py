@@ -1,0 +1,78 @@
+"""Rematerialization: each reader of a cheap tensor that is much larger than its sources computes it again.
+
+    g = broadcast(a) * broadcast(b)        sum(g * g) and mean(g * scale) each multiply a and b again,
+    sum(g * g), mean(g * scale)            inside their own kernels
+
+Fusion then keeps the large tensor out of memory. The same serves masks made of positions, a convolution's windows,
+and a quantized weight whose decoding was hoisted out of a loop.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from mscc import primitives as p
+from mscc.ir import Entry, Op, Value
+from mscc.machine.cost import element_cost, is_free, likely_bytes
+from mscc.machine.target import Target
+
+# The least ratio of a tensor's bytes to those of its sources.
+_MIN_INFLATION = 1.5
+# The most that a formula may cost for each element, where the tensor would leave the cache.
+_MAX_COST = 6
+
+
+def inflating_formula(value: Value, target: Target) -> list[Op]:
+    """Returns the operations that make `value`, in order, if running them again is better than storing it."""
+    size = likely_bytes(value) if value.op is not None else 0
+    if size < target.l1_bytes // 2:
+        return []
+    is_cached = size <= target.l2_bytes // 2
+    budget = 1 if is_cached else _MAX_COST
+    formula: dict[Op, None] = {}
+    sources: set[Value] = set()
+
+    def visit(x: Value) -> None:
+        nonlocal budget
+        op = x.op
+        is_as_large = op is not None and isinstance(op.operator, p.Elementwise) and x.type.size == value.type.size
+        if op is None or op.operator is p.constant or not (is_free(op) or is_as_large):
+            sources.add(x)
+        elif op not in formula and budget >= 0:
+            budget -= element_cost(op.operator) if isinstance(op.operator, p.Elementwise) else 0
+            for operand in op.operands:
+                visit(operand)
+            formula[op] = None
+
+    visit(value)
+    # Gathering windows again is slower than reading their copy, as long as that stays near the core.
+    is_idle = size <= 2 * target.l2_bytes and all(map(is_free, formula))
+    return [] if budget < 0 or is_idle or size < _MIN_INFLATION * sum(map(likely_bytes, sources)) else list(formula)
+
+
+def rematerialize(unit: Entry, target: Target) -> bool:
+    changed = False
+    for block in unit.function.body.blocks():
+        own, ops = set(block.ops), list[Op]()
+        for op in block.ops:
+            if isinstance(op.operator, p.Elementwise | p.Reduction | p.Contraction):
+                formulas = (inflating_formula(x, target) for x in dict.fromkeys(op.operands))
+                # What stays in the cache is better left outside a loop.
+                chosen = [x for x in formulas if x and (x[-1] in own or likely_bytes(x[-1].result) > target.l2_bytes)]
+                copies = _copied_for(op, [*dict.fromkeys(link for formula in chosen for link in formula)])
+                own.update(copies)
+                ops += copies
+            ops.append(op)
+        changed, block.ops = changed or len(ops) > len(block.ops), ops
+    return changed
+
+
+def _copied_for(reader: Op, formula: list[Op]) -> list[Op]:
+    """Makes the reader read copies of these operations. They bypass the builder, whose CSE would undo this."""
+    copies: dict[Value, Value] = {}
+    for op in formula:
+        result = Value(op.result.type, op.result.name)
+        result.op = replace(op, operands=tuple(copies.get(x, x) for x in op.operands), results=[result])
+        copies[op.result] = result
+    reader.operands = tuple(copies.get(x, x) for x in reader.operands)
+    return [copy.op for copy in copies.values() if copy.op is not None]

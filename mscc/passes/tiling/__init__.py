@@ -1,0 +1,6 @@
+"""Tile-and-fuse: runs a chain of operations on one chunk of an axis at a time, which stays in cache."""
+
+from mscc.passes.tiling.running import add_running_reductions
+from mscc.passes.tiling.search import tile_and_fuse
+
+__all__ = ["add_running_reductions", "tile_and_fuse"]

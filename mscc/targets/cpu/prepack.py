@@ -1,0 +1,53 @@
+"""Packs a GEMM's right operand ahead of time, where many runs of the GEMM will read it.
+
+    loop { h @ w }        packed = pack_matrix(w); loop { packed_matmul(h, packed) }
+
+That is where a loop does not change it, or where no call does, and `fold_weights` then keeps the packed copy.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from mscc import primitives as p
+from mscc.ir import Block, Builder, Entry, Op, Value, building
+from mscc.machine.cost import likely_bytes
+from mscc.machine.target import Target
+from mscc.passes.fold_weights import unchanging_values
+from mscc.passes.manager import expand_operations
+from mscc.passes.rematerialize import inflating_formula
+
+
+def prepack_operands(unit: Entry, target: Target) -> bool:
+    unchanging = unchanging_values(unit, target) if unit.keeps_derived else set()
+
+    def expansion(op: Op) -> list[Op]:
+        if op.operator is not p.loop:
+            return [*_prepack([op], unchanging.__contains__, target), op]
+        (body,) = op.regions
+        inner = {x for block in body.blocks() for x in block.params} | {x for each in body.walk() for x in each.results}
+        return [*_prepack(list(body.walk()), lambda x: x not in inner, target), op]
+
+    return expand_operations(unit.function, expansion)
+
+
+def _prepack(ops: list[Op], is_invariant: Callable[[Value], bool], target: Target) -> list[Op]:
+    """Changes the matmuls among `ops`, and returns the operations that must precede them."""
+    with building(builder := Builder(before := Block())):
+        for op in (op for op in ops if op.operator is p.matmul):
+            (a, b), dtype = op.operands, op.result.dtype
+            if is_invariant(b) and not is_invariant(a) and b.rank == 2 and b.type.is_static and b.shape[1] != 1:
+                if not _stays_narrow(b, op.result, target):
+                    builder.location, transposed = op.location, p.is_transposed(b)
+                    packed = p.pack(p.cast(p.swap_last(b) if transposed else b, dtype=dtype), transposed=transposed)
+                    attrs = {"cols": b.shape[1]} | ({} if a.dtype is dtype else {"accumulator": dtype})
+                    op.operator, op.operands, op.attrs = p.packed_matmul, (a, packed), attrs
+    return before.ops
+
+
+def _stays_narrow(matrix: Value, result: Value, target: Target) -> bool:
+    """A large matrix of narrow numbers is decoded as it is read, unless that would have to gather single elements."""
+    is_narrow = matrix.dtype.itemsize < result.dtype.itemsize or bool(inflating_formula(matrix, target))
+    is_large = likely_bytes(matrix) // matrix.dtype.itemsize * result.dtype.itemsize > target.l2_bytes // 2
+    reshape = matrix.made_by(p.reshape)
+    return is_narrow and is_large and not (reshape and reshape.operands[0].made_by(p.permute))

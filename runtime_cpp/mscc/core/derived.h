@@ -1,0 +1,40 @@
+// Keeps what a program computes from its weights alone up to date.
+#pragma once
+
+#include "model.h"
+
+namespace mscc {
+namespace {
+
+struct Untyped {
+  void* address;
+  template <class T>
+  operator T*() const { return static_cast<T*>(address); }
+};
+
+// Says where derived weights lie, and when one is complete.
+struct OnHost {
+  static int reserve(Model& model, int number, int64_t bytes) {
+    Model::Derived& derived = model.derived[number];
+    if (!derived.memory.reserve(bytes)) return model.out_of_memory();
+    derived.data = derived.memory.as<char>();
+    return kOk;
+  }
+  static int finish(Model&) { return kOk; }
+};
+
+// Runs `compute` on the weights with these numbers, unless none has changed since it last did.
+template <class Place = OnHost, class Compute, class... Numbers>
+__attribute__((noinline)) int derive(Model& model, int number, int64_t bytes, Compute* compute, Numbers... sources) {
+  // Versions only grow, so their sum changes whenever one does.
+  const uint64_t version = (uint64_t{1} + ... + model.weights[sources].version);
+  if (model.derived[number].version == version) return kOk;
+  MSCC_TRY(Place::reserve(model, number, bytes));
+  MSCC_TRY(compute(model, Untyped{model.weights[sources].data}..., Untyped{model.derived[number].data}));
+  MSCC_TRY(Place::finish(model));
+  model.derived[number].version = version;
+  return kOk;
+}
+
+}  // namespace
+}  // namespace mscc
