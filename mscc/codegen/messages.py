@@ -20,7 +20,7 @@ _MAX_PRECISION, _MAX_WIDTH = 100, 10_000
 
 
 def describe_site(site: Site, *, has_python: bool) -> Record:
-    """Python, where there is one, does the formatting itself."""
+    """Describe a site's message. Python, where there is one, does the formatting itself."""
     action, text = site.action, ""
     for part in action.message:
         if isinstance(part, Omitted) and action.error is None and not has_python:

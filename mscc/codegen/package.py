@@ -87,7 +87,7 @@ def package_files(
     values: Mapping[Weight, Array],
     random_counter: Weight | None,
 ) -> dict[str, str]:
-    """The main source comes first, and then its header. `values` are the weights', if those are to be embedded.
+    """Return the files, the main source first and then its header. `values` are the weights to embed, if any.
 
     `random_counter` is the default generator's, if the entries draw from that.
     """

@@ -29,7 +29,7 @@ _ARITHMETIC = {"add", "subtract", "multiply", "negative", "floor_divide", "remai
 
 @dataclass(frozen=True, eq=False)
 class _Interval:
-    """An interval that the runtime computes. Equal ones are one object."""
+    """Stands for an interval that the runtime computes. Equal ones are one object."""
 
     function: str
     arguments: tuple[_Size, ...]
@@ -41,7 +41,7 @@ _Size: TypeAlias = _Interval | int | str
 
 @dataclass
 class _Need:
-    """A call that makes room, or that makes room for the `inner` needs one level of calls deeper."""
+    """Describes a call that reserves memory, or that does so for the `inner` needs one level of calls deeper."""
 
     function: str
     arguments: tuple[_Size, ...] = ()
@@ -49,7 +49,7 @@ class _Need:
 
 
 def describe_reserving(folding: Folding) -> Record:
-    """Emit, for each entry, the lines that make room for it."""
+    """Emit, for each entry, the lines that reserve its memory."""
     module, entries = folding.module, []
     for number, driver in enumerate(module.drivers[: module.entry_count]):
         intervals: dict[tuple[str, tuple[_Size, ...]], _Interval] = {}
@@ -189,7 +189,7 @@ class _Walk:
                 self._call("room.examples", callee, arguments)
 
     def _bytes(self, shape: Sequence[Dim], itemsize: int) -> _Size:
-        """No size of a tensor is negative, whatever its interval allows."""
+        """Bound the bytes of a tensor. None of its sizes is negative, whatever their intervals allow."""
         fixed = self._dim(product(size for size in shape if isinstance(size, int)) * itemsize)
         varying = (self.interval("up_to", self._dim(size)) for size in shape if not isinstance(size, int))
         return self._joined("multiply", [fixed, *varying])

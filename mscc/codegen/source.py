@@ -25,7 +25,7 @@ _DRIVER_COST = 1.5
 
 
 class Source(str):
-    """The text of a generated file. It keeps the functions that it was rendered from, so that it can be cut up."""
+    """Holds the text of a generated file, and the functions that it was rendered from, so that it can be split."""
 
     _template: str
     _program: Program

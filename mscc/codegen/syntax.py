@@ -33,7 +33,7 @@ _USED_BY_GENERATED_CODE = """model frame status tile matmul epilogue batch sizes
     round_to_bfloat Patch patch prologue fill_a fill_b read_a read_b derive multiply_add exchange gpu gpu_frame ceil_div
     arena arena_bytes"""
 _RESERVED = {*f"{_KEYWORDS} {_LOWERCASE_MACROS} {_USED_BY_GENERATED_CODE}".split(), *REGISTRY}
-# Types, vector aliases, the runtime's constants, and the families of names that system headers define as macros.
+# This matches types, vector aliases, the runtime's constants, and the families of macros in system headers.
 _RESERVED_PATTERN = re.compile(
     r"(u?int\d+|char\d+|wchar|size)_t|[a-z]\d*x\d+|maskx\d+|k[A-Z]\w*|(sa|si|st|sigev)_\w+|[LP]_\w+"
     r"|va_(start|arg|copy|end)|pthread_\w+|hto[bl]e\d+|[bl]e\d+toh|cuda[A-Z]\w*|(is|to)ascii"

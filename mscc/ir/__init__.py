@@ -1,4 +1,4 @@
-"""Typed first-order SSA with symbolic dims, source locations and structured regions."""
+"""The IR is typed first-order SSA with symbolic dims, source locations and structured regions."""
 
 from mscc.ir.builder import Builder, building, current_builder
 from mscc.ir.device import Device

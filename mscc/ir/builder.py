@@ -11,7 +11,7 @@ from mscc.ir.nodes import Attrs, Block, Op, Operator, Value
 
 
 class Builder:
-    """Where operations go.
+    """Decides where new operations go.
 
     A staging builder only records. Eager execution evaluates and has no block to record in; the eager
     tape does both.
@@ -21,7 +21,7 @@ class Builder:
         self.blocks = [] if block is None else [block]
         self.evaluates = evaluates
         self.location: Location | None = None
-        # Appends what must be done before the program raises this error, where anything must.
+        # If set, this emits the cleanups that must run before the program raises the given error.
         self.before_failure: Callable[[BaseException], None] | None = None
 
     @property

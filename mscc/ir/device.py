@@ -1,4 +1,4 @@
-"""The processors that a program can run on."""
+"""Names the processors that a program can run on."""
 
 from enum import Enum
 

@@ -1,4 +1,4 @@
-"""Sizes and indices as integer polynomials over symbols.
+"""Represents sizes and indices as integer polynomials over symbols.
 
 Equality is structural: `B * 4 == 4 * B`, but two sizes that happen to be equal at run time may compare
 unequal here. Whatever a polynomial cannot express (a floor division, a maximum) becomes a symbol of its own.
@@ -14,7 +14,7 @@ _serials = itertools.count()
 
 
 class Range(NamedTuple):
-    """What is known about an int64 before the program runs. `likely` is only a hint, and the rest is certain."""
+    """Holds what is known about an int64 at compile time. `likely` is only a hint, and the rest is certain."""
 
     least: int = -(2**63)
     most: int = 2**63 - 1
@@ -26,7 +26,7 @@ ANY_INTEGER = Range()
 
 
 class Symbol:
-    """Something that has an integer value at run time. Its serial orders terms reproducibly."""
+    """Stands for an integer that is known at run time. Its serial orders terms reproducibly."""
 
     __slots__ = ("name", "range", "serial")
 
@@ -45,7 +45,7 @@ Term: TypeAlias = tuple[Monomial, int]
 
 
 class Polynomial:
-    """A sum of terms, at least one of which holds a symbol. Arithmetic gives an `int` when none is left."""
+    """Holds a sum of terms, at least one of which has a symbol. Arithmetic gives an `int` when none is left."""
 
     __slots__ = ("terms",)
 
@@ -95,7 +95,7 @@ def terms_of(dim: Dim) -> tuple[Term, ...]:
 
 
 def positive_first(dim: Dim) -> list[Term]:
-    """Its terms in the order in which a person would write them."""
+    """Returns the terms of `dim`, with the positive ones first."""
     return sorted(terms_of(dim), key=lambda term: term[1] < 0)
 
 
@@ -117,7 +117,7 @@ def product(dims: Iterable[Dim]) -> Dim:
 
 
 def exact_quotient(dividend: Dim, divisor: Dim) -> Dim | None:
-    """`dividend / divisor`, if that is a polynomial for all values of the symbols."""
+    """Returns `dividend / divisor`, if that is a polynomial for all values of the symbols."""
     if divisor == 0:
         return None
     if isinstance(dividend, int) and isinstance(divisor, int):
@@ -139,13 +139,13 @@ def exact_quotient(dividend: Dim, divisor: Dim) -> Dim | None:
 
 
 def lone_symbol(dim: Dim) -> Symbol | None:
-    """The symbol that `dim` is, if it is nothing more."""
+    """Returns the symbol that `dim` is, or None if it is anything more."""
     (monomial, coefficient), *others = terms_of(dim)
     return monomial[0] if len(monomial) == 1 and coefficient == 1 and not others else None
 
 
 def symbols_of(item: object) -> Iterator[Symbol]:
-    """The symbols in a dim, or in tuples of dims and other things."""
+    """Yields the symbols in a dim, or in tuples of dims and other things."""
     if isinstance(item, Polynomial):
         for monomial, _ in item.terms:
             yield from monomial
@@ -156,7 +156,7 @@ def symbols_of(item: object) -> Iterator[Symbol]:
 
 
 def substitute(item: Any, replace: Callable[[Any], Dim]) -> Any:
-    """`item`, a dim or tuples of dims and other things, with each symbol replaced."""
+    """Returns `item`, a dim or tuples of dims and other things, with each symbol replaced."""
     if isinstance(item, Polynomial):
         parts = (product(map(replace, monomial)) * coefficient for monomial, coefficient in item.terms)
         return _collect(term for part in parts for term in terms_of(part))
@@ -166,12 +166,12 @@ def substitute(item: Any, replace: Callable[[Any], Dim]) -> Any:
 
 
 def format_dim(dim: Dim, name_of: Callable[[Any], str]) -> str:
-    """An expression that is valid in both Python and C++."""
+    """Returns an expression that is valid in both Python and C++."""
     text = ""
     for monomial, coefficient in positive_first(dim):
         factors = [name_of(symbol) for symbol in monomial]
         if abs(coefficient) != 1 or not factors:
             factors.append(str(abs(coefficient)))
-        sign = (" - " if coefficient < 0 else " + ") if text else "-" * (coefficient < 0)
-        text += sign + " * ".join(factors)
+        plus, minus = (" + ", " - ") if text else ("", "-")
+        text += (minus if coefficient < 0 else plus) + " * ".join(factors)
     return text

@@ -1,4 +1,4 @@
-"""Element types. There is one object for each, so they compare by identity."""
+"""Defines the element types. There is one object for each, so they compare by identity."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ Array = NDArray[Any]
 
 
 class DType:
-    """An element type, such as `mscc.float32`."""
+    """Describes an element type, such as `mscc.float32`."""
 
     def __init__(self, name: str, short_name: str) -> None:
         self.name = name
@@ -68,7 +68,7 @@ float64 = DType("float64", "f64")
 
 BOOLS = (bool_,)
 INTEGERS = (int8, int16, int32, int64, uint8, uint16, uint32, uint64)
-# Storage formats: they are computed as float32.
+# These are storage formats: they are computed as float32.
 HALVES = (float16, bfloat16)
 FLOATS = (*HALVES, float32, float64)
 NUMBERS = INTEGERS + FLOATS
@@ -78,7 +78,7 @@ _BY_NUMPY = {dtype.numpy: dtype for dtype in ALL if dtype is not bfloat16}
 
 
 def is_bfloat16(dtype: np.dtype[Any]) -> bool:
-    """To NumPy its kind is not "f"."""
+    """Tells whether a NumPy dtype is bfloat16, whose kind is not "f"."""
     return dtype.kind == "V" and dtype.type.__name__ == "bfloat16"
 
 

@@ -1,4 +1,4 @@
-"""How large a program may be. `docs/limits.md` states these."""
+"""Sets the limits on a program's size, which `docs/limits.md` states."""
 
 from __future__ import annotations
 
@@ -6,20 +6,20 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-# In one function, branch or loop. Far above real models, and soon reached by a loop that unrolls by mistake.
+# This holds for each function, branch or loop. Real models stay far below it, but a runaway unrolling soon reaches it.
 MAX_OPERATIONS = 100_000
-# Branches and loops within one another. Clang stops at 256 brackets.
+# This bounds the nesting of branches and loops. Clang stops at 256 brackets.
 MAX_NESTING_OF_REGIONS = 128
-# Calls of the user's functions, while they are compiled.
+# This bounds the depth of the user's calls during staging.
 MAX_CALL_DEPTH = 250
-# What every supported NumPy can hold.
+# Every supported NumPy can hold this rank.
 MAX_RANK = 32
-# So that no index, and no sum of a program's sizes in bytes, overflows 64 bits.
+# Below this, no index and no sum of a program's sizes in bytes overflows 64 bits.
 MAX_ELEMENTS = 1 << 43
 # Each level of the user's calls and branches takes a few dozen of the compiler's own.
 _RECURSION_LIMIT = 8000
 
-# For each thread that is inside `deep_recursion`, the limit from before the first came.
+# For each thread that is inside `deep_recursion`, this has the limit from before the first came.
 _outer_limits: list[int] = []
 
 

@@ -1,4 +1,4 @@
-"""Where in the user's program something came from."""
+"""Records where in the user's program something came from."""
 
 import os
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ class Location:
     line: int
     function: str
     text: str = ""
-    # The device that the user chose for the operator there. Its derivatives, which cite the same place, follow it.
+    # The user chose this device for the operator there. Its derivatives, which have the same location, follow it.
     device: Device | None = None
 
     def __str__(self) -> str:
@@ -20,5 +20,5 @@ class Location:
         return f"{os.path.basename(self.file)}:{self.line}"
 
     def excerpt(self) -> str:
-        """The place and its source line, indented for an error message."""
+        """Returns the location and its source line, indented for an error message."""
         return f"  {self}, in {self.function}" + (f"\n    {self.text}" if self.text else "")

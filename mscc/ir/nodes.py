@@ -1,4 +1,4 @@
-"""Values, operations, blocks and functions.
+"""Defines values, operations, blocks and functions.
 
 A region reads outer values directly. A symbolic dim is a polynomial over int64 scalar values, so sizes obey
 the same scoping as everything else; a result's type may name other results of its operation.
@@ -21,7 +21,7 @@ Attrs: TypeAlias = dict[str, Any]
 
 
 class Value(Symbol):
-    """A tensor, defined once. `data` holds its contents where they are known: constants, and eager execution."""
+    """Is an SSA tensor. `data` holds its contents where they are known: for constants, and in eager execution."""
 
     __slots__ = ("data", "op", "type")
 
@@ -51,16 +51,16 @@ class Value(Symbol):
 
 
 def values_in(item: object) -> Iterator[Value]:
-    """The values that the dims in `item` mention."""
+    """Yields the values that the dims in `item` mention."""
     return cast("Iterator[Value]", symbols_of(item))
 
 
 class Operator:
-    """What the IR needs to know about a kind of operation. `mscc.primitives` defines them."""
+    """Says what the IR needs to know about a kind of operation. `mscc.primitives` defines the kinds."""
 
-    # Runs in program order, and is never dropped, merged or repeated.
+    # It runs in program order, and is never dropped, merged or repeated.
     effectful = False
-    # Can raise an error, so it runs even if unused, and never where the program would not run it.
+    # It can raise an error, so it runs even if unused, and never where the program would not run it.
     may_fail = False
 
     def __init__(self, name: str) -> None:
@@ -90,7 +90,7 @@ class Op:
 
     @property
     def device(self) -> Device | None:
-        """Where the user placed it."""
+        """Returns the device on which the user placed the operation, if any."""
         return None if self.location is None else self.location.device
 
     @property
@@ -98,7 +98,7 @@ class Op:
         return self.operator.effectful or any(op.effectful for region in self.regions for op in region.ops)
 
     def uses(self) -> Iterator[Value]:
-        """Every outer value that the operation reads: operands, dims, and what its regions capture."""
+        """Yields every outer value that the operation reads: operands, dims, and what its regions capture."""
         yield from self.operands
         for attr in self.attrs.values():
             yield from values_in(attr)
@@ -120,7 +120,7 @@ class Block:
     expressions: dict[Hashable, Op] = field(default_factory=dict)
 
     def captures(self) -> list[Value]:
-        """The outer values that the block reads, in order of first use."""
+        """Returns the outer values that the block reads, in order of first use."""
         defined = set(self.params)
         read = dict.fromkeys(value for param in self.params for value in values_in(param.shape))
         for op in self.ops:
@@ -149,19 +149,19 @@ class Block:
 
 @dataclass(eq=False, repr=False)
 class Function:
-    """A block that captures nothing."""
+    """Names a block that captures nothing."""
 
     name: str
     body: Block = field(default_factory=Block)
-    # Runs this function, and those derived from it, as compiled code. Without it, the interpreter does.
+    # This runs the function, and those derived from it, as compiled code. Without it, the interpreter does.
     runner: Callable[[Function, Sequence[Array]], Sequence[Array]] | None = None
-    # Functions that transforms made from this one, so that recursion ends and work is not repeated.
+    # This caches the functions that transforms made from this one, so that recursion ends and work is not repeated.
     derived: dict[Hashable, Function] = field(default_factory=dict)
-    # For a function that runs inside one GPU kernel: how many threads share each call of it.
+    # If the function runs inside one GPU kernel, this many threads share each call of it.
     team: int | None = None
 
     def reachable(self) -> list[Function]:
-        """This function and every function that it may call."""
+        """Returns this function and every function that it may call."""
         found = [self]
         for function in found:
             for op in function.body.walk():
@@ -176,13 +176,13 @@ class Function:
 
 @dataclass(eq=False)
 class Weight:
-    """A tensor that lives between calls. Entries that share a weight share the object."""
+    """Describes a tensor that lives between calls. Entries that share a weight share the object."""
 
     name: str
     type: TensorType
     # Its owner reports writes, so what is derived from it may be kept between calls.
     reports_writes: bool = True
-    # For one that is no part of the model's state, but is computed from other weights whenever they have changed.
+    # If set, the weight is no part of the model's state, but is computed from others whenever they have changed.
     derivation: Derivation | None = None
 
 
@@ -197,7 +197,7 @@ class Derivation:
 
 @dataclass(eq=False)
 class Entry:
-    """A function that the outside world calls.
+    """Describes a function that the outside world calls.
 
     Its parameters are run-time dims, then inputs, then weights. Its results are outputs, then the new
     value of each weight in `updated`.
@@ -207,7 +207,7 @@ class Entry:
     dim_count: int
     weights: list[Weight]
     updated: list[Weight]
-    # Whether it may keep derived weights between calls. A callee, which passes see as an Entry too, may not.
+    # If set, it may keep derived weights between calls. A callee, which passes see as an Entry too, may not.
     keeps_derived: bool = True
 
     @property

@@ -1,4 +1,4 @@
-"""The IR as text, for people."""
+"""Prints the IR as text, for people."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from mscc.ir.nodes import Block, Function, Op, Value
 
 
 def format_function(function: Function) -> str:
-    """The function, followed by those that it calls."""
+    """Returns the text of the function, followed by that of its callees."""
     return "\n\n".join("\n".join(_Printer().function(each)) for each in function.reachable())
 
 

@@ -1,4 +1,4 @@
-"""What passes can know about a run-time size: its bounds, a divisor and a likely value."""
+"""Computes what passes can know about a run-time size: its bounds, a divisor and a likely value."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 
 from mscc.ir.dims import ANY_INTEGER, Dim, Range, Symbol, exact_quotient, substitute, terms_of
 
-# The estimate for a size that has neither a hint nor a useful bound.
+# This is the estimate for a size that has neither a hint nor a useful bound.
 _USUAL_SIZE = 128
 _LARGEST_USEFUL_BOUND = 1 << 31
 

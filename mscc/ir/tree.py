@@ -1,4 +1,4 @@
-"""How flat lists of tensors nest into the tuples, lists and dicts that users pass and get back."""
+"""Describes how flat lists of tensors nest into the tuples, lists and dicts that users pass and get back."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ class Leaf:
 
 
 def map_tree(function: Callable[[Any], Any], tree: Any) -> Any:
-    """`tree` with `function` applied to all that is not a tuple, a list or a dict."""
+    """Returns `tree` with `function` applied to all that is not a tuple, a list or a dict."""
     if type(tree) in (tuple, list):
         return type(tree)([map_tree(function, item) for item in tree])
     if type(tree) is dict:

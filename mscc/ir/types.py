@@ -1,4 +1,4 @@
-"""The type of a value: an element type and a shape of static rank."""
+"""Defines the type of a value: an element type and a shape of static rank."""
 
 from __future__ import annotations
 

@@ -10,7 +10,7 @@ from mscc.ir.types import TensorType
 
 
 class InvalidIR(Exception):
-    """A fault in the compiler, never in the user's program."""
+    """Reports a fault in the compiler, never in the user's program."""
 
 
 def verify(function: Function) -> None:

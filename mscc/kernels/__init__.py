@@ -1,4 +1,4 @@
-"""The KernelGraph: buffers, fused kernels, their devices, their execution order and the memory plan."""
+"""Builds the KernelGraph: buffers, fused kernels, their devices, their execution order and the memory plan."""
 
 from mscc.kernels.build import build_graphs
 from mscc.kernels.check import InvalidGraph, check_graph

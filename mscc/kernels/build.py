@@ -1,7 +1,7 @@
 """Turns optimized IR into a KernelGraph: gives values their buffers, and control flow its copies.
 
 Every hand-over (a branch's result, a loop's carry, an output, an updated weight) is written here as a plain
-copy. The memory plan then removes each copy whose two sides can share one place.
+copy. The memory plan then removes each copy whose two sides can be coalesced.
 """
 
 from __future__ import annotations
@@ -117,7 +117,7 @@ class _GraphBuilder(NodeBuilder):
         self.store(Access(output.buffer, output.layout.window(starts, part.layout.shape, (1,) * x.rank)), part)
 
     def _inputs(self, graph: KernelGraph, inputs: Sequence[Value], *, is_callee: bool) -> list[Buffer]:
-        """Some may be the sizes of others. An entry reads those from the shapes that its caller checks, as dims."""
+        """Makes the inputs' buffers. An entry reads an input that is the size of another from the shapes, as a dim."""
         sizes = {size for value in inputs for size in values_in(value.shape)}
         buffers: dict[Value, Buffer] = {}
         for value in sorted(inputs, key=lambda value: value not in sizes):
@@ -129,7 +129,7 @@ class _GraphBuilder(NodeBuilder):
         return [buffers[value] for value in inputs]
 
     def _follows_from_dims(self, size: Value, graph: KernelGraph) -> bool:
-        """Whether a caller can compute it from the entry's dims alone. If so, the graph gets its formula."""
+        """Tells whether a caller can compute a size from the entry's dims alone. If so, the graph gets its formula."""
         buffer, op = self.accesses[size].buffer, size.op
         if buffer in graph.dims or buffer in graph.formulas or size.data is not None:
             return True
@@ -147,7 +147,7 @@ class _GraphBuilder(NodeBuilder):
         return buffer
 
     def _assign_together(self, targets: Sequence[Buffer], values: Sequence[Value]) -> None:
-        """Every value is read before any target is written, as in `a, b = b, a`."""
+        """Emits a parallel copy: every value is read before any target is written, as in `a, b = b, a`."""
         sources: dict[Buffer, Buffer] = {}
         written = set(targets)
         for target, value in zip(targets, values, strict=True):

@@ -21,7 +21,7 @@ from mscc.kernels.schedule import Vertex, link, try_merge, try_order
 from mscc.kernels.steps import Copy, Kernel, Kind, Node, Step
 from mscc.machine.target import Target
 
-# Bounds register pressure, and the time that the C++ compiler spends on one function.
+# This bounds register pressure, and the time that the C++ compiler spends on one function.
 MAX_NODES = 96
 # A matmul with fewer columns would hand its epilogue rows that fill no vector.
 _MIN_EPILOGUE_COLS = 4
@@ -29,7 +29,7 @@ _REDUCTIONS = {Kind.ROW, Kind.COLUMN, Kind.TOTAL}
 
 
 def fuse(steps: list[Step], target: Target, *, is_persistent: bool = False) -> list[Step]:
-    """`steps` are in program order, and each kernel among them has one node. Persistent ones run in GPU threads."""
+    """Fuses `steps`, which are in program order and have one node a kernel. Persistent kernels run in GPU threads."""
     return _Fusion(steps, target, is_persistent).run()
 
 
@@ -52,9 +52,9 @@ class _Group(Vertex):
 class _Edge:
     source: _Group
     target: _Group
-    # How many points of the target read each element of the source: 1, or a row. None if the two cannot fuse.
+    # This many points of the target read each element of the source: 1, or a row. It is None if the two cannot fuse.
     fanout: Dim | None
-    # The elements that fusing would keep out of memory.
+    # Fusing would keep this many elements out of memory.
     size: Dim
     number: int
 
@@ -73,7 +73,7 @@ def _fanout(producer: Node, consumer: Node, access: Access) -> Dim | None:
 
 
 def _may_rotate(reader: _Group, maker: _Group) -> bool:
-    """As the first copy of `a, b = b, f(a, b)`: left after `f`, both become exchanges of places."""
+    """Tells whether `reader` is like the first copy of `a, b = b, f(a, b)`. Left after `f`, both become swaps."""
     step = reader.step
     return isinstance(step, Copy) and reader.position > maker.position and is_worth_swapping(step)
 
@@ -123,7 +123,7 @@ class _Fusion:
                         matmul.inputs += (x for node in prologue.nodes for x in node.inputs if x.buffer not in made)
 
     def _fuse_lone_reductions(self) -> None:
-        """A reduction that found no kernel through its data joins one that streams the same input."""
+        """Fuses each reduction that is still alone with a kernel that streams the same input."""
         streams: dict[Buffer, list[_Group]] = {}
         for group in self._groups:
             if group.merged_into is None and isinstance(group.step, Kernel) and group.step.size != 1:
@@ -220,7 +220,7 @@ class _Fusion:
 
 
 def _priority(edge: _Edge) -> tuple[bool, int, int]:
-    """The largest tensors first; one of run-time size is taken to be larger than any other.
+    """Orders the edges by size, the largest first. A run-time size counts as larger than any other.
 
     Among equals the latest goes first, so that an operation joins the kernel that needs it, and is not computed
     early and kept.
@@ -229,7 +229,7 @@ def _priority(edge: _Edge) -> tuple[bool, int, int]:
 
 
 def _common_size(first: Kernel, second: Kernel, cols: Dim | None) -> Dim | None:
-    """The size of the joint space. The smaller kernel, if there is one, runs once for each row."""
+    """Returns the size of the joint iteration space. The smaller kernel, if there is one, runs once for each row."""
     if first.size == second.size:
         return first.size
     for small, large in ((first, second), (second, first)):
@@ -239,7 +239,7 @@ def _common_size(first: Kernel, second: Kernel, cols: Dim | None) -> Dim | None:
 
 
 def _suits_gpu(nodes: list[Node], size: Dim) -> bool:
-    """A thread that sums a column walks down it, and never sees a whole row."""
+    """Tells whether the nodes can form a GPU kernel. A thread that sums a column never sees a whole row."""
     sums_columns = any(node.kind is Kind.COLUMN for node in nodes)
     return not sums_columns or all(node.kind is not Kind.ROW and node.size == size for node in nodes)
 

@@ -36,7 +36,7 @@ class ArenaSize:
 
 @dataclass
 class MemoryPlan:
-    # The parents of a union-find forest, whose roots are the storages.
+    # These are the parents in a union-find forest, whose roots are the storages.
     coalesced_with: dict[Buffer, Buffer] = field(default_factory=dict)
     offsets: dict[Buffer, int] = field(default_factory=dict)
     slots: dict[Buffer, int] = field(default_factory=dict)
@@ -61,7 +61,7 @@ class MemoryPlan:
 
 
 def static_bytes(buffer: Buffer) -> int | None:
-    """Return the room that a buffer takes in the arena. A run-time size gets its upper bound, if that is modest."""
+    """Return the bytes that a buffer takes in the arena. A run-time size gets its upper bound, if that is modest."""
     size = buffer.type.size * buffer.dtype.itemsize
     if buffer.role is Role.GROWING:
         return None

@@ -30,7 +30,7 @@ _COPIED_WHOLE_BYTES = 1 << 16
 class _Region:
     steps: list[Step] = field(default_factory=list)
     is_loop: bool = False
-    # What has been copied to the other device by now.
+    # These have been copied to the other device by now.
     mirrors: dict[Access, Buffer] = field(default_factory=dict)
 
 
@@ -48,7 +48,7 @@ class NodeBuilder:
         self.write_backs = WriteBacks(Block(), self.accesses)
         # A GPU needs one row of a scatter for each index. A CPU does better to follow the target's own order.
         self.scatters_by_rows = False
-        # The region in which each buffer gets its contents.
+        # This has the depth of the region in which each buffer gets its contents.
         self.depths: dict[Buffer, int] = {}
 
     @property
@@ -57,7 +57,7 @@ class NodeBuilder:
 
     @contextmanager
     def region(self, carries: Sequence[Buffer] | None = None) -> Iterator[list[Step]]:
-        """A branch's arm, or with `carries` a loop's body."""
+        """Collects the steps of a branch's arm, or with `carries` of a loop's body."""
         self.depths.update(dict.fromkeys(carries or (), len(self._regions)))
         self._regions.append(_Region(is_loop=carries is not None))
         yield self.steps
@@ -70,7 +70,7 @@ class NodeBuilder:
         return buffer
 
     def on(self, device: Device, access: Access) -> Access:
-        """The same elements, where a node on `device` can read them."""
+        """Returns an access to the same elements that a node on `device` can read."""
         buffer = access.buffer
         if buffer.device is device or buffer.is_everywhere:
             return access
@@ -84,7 +84,7 @@ class NodeBuilder:
         return next((region.mirrors[access] for region in self._regions if access in region.mirrors), None)
 
     def _mirror(self, access: Access, device: Device) -> Buffer:
-        """The copy goes ahead of every loop that does not change what it copies."""
+        """Copies `access` to `device`, ahead of every loop in which it is invariant."""
         if (known := self._mirror_of(access)) is not None:
             return known
         everything, is_whole = self._regions, access == access.buffer.whole
@@ -119,7 +119,7 @@ class NodeBuilder:
         return buffer
 
     def define_all(self, values: Sequence[Value]) -> list[Buffer]:
-        """Scalars first, since the others' sizes may be among them."""
+        """Defines the values, scalars first, since the others' sizes may be among them."""
         buffers = {value: self.define(value) for value in sorted(values, key=lambda value: value.rank)}
         return [buffers[value] for value in values]
 
@@ -137,7 +137,7 @@ class NodeBuilder:
         return copy
 
     def materialize(self, value: Value, device: Device) -> Buffer:
-        """A buffer on `device` that holds the elements of `value` in order, and nothing else."""
+        """Returns a buffer on `device` that holds the elements of `value` in order, and nothing else."""
         access = self.on(device, self.accesses[value])
         is_ready = access.is_whole and access.buffer.device is device
         return (access if is_ready else self._dense_copy(access, device, value.name)).buffer
@@ -179,7 +179,7 @@ class NodeBuilder:
             getattr(self, f"_{primitive.name}")(result, *op.operands, **attrs)
 
     def _see(self, value: Value, access: Access) -> None:
-        """One element of a larger buffer is loaded at once, so that it can serve as a size or a condition."""
+        """Binds `value` to a view. A single element is loaded at once, so that it can be a size or a condition."""
         is_element = access.type.size == 1 and not access.buffer.is_scalar and access.buffer.device is Device.CPU
         if is_element or (value in self.write_backs.copied_views and not access.buffer.is_everywhere):
             access = self._dense_copy(access, access.buffer.device, value.name)
@@ -260,7 +260,7 @@ class NodeBuilder:
         self._add(Kind.SERIAL, p.contract, inputs, output, reduced=reduced)
 
     def _indexed(self, table: Access, indices: Sequence[Value], axes: p.Axes) -> tuple[Access, list[Access], Shape]:
-        """Return the table as each point sees it before indexing, the indices broadcast likewise, and their strides.
+        """Returns the table as each point sees it before indexing, the indices broadcast likewise, and their strides.
 
         An index that is a scalar only moves the table.
         """
@@ -286,7 +286,7 @@ class NodeBuilder:
             self._see(result, table)
 
     def _writable_copy(self, result: Value, x: Value, update: Value) -> tuple[Access, Access]:
-        """Return the access of `result`, filled with `x`, and an `update` that does not look into the buffer of `x`."""
+        """Returns the access of `result`, filled with `x`, and an `update` that does not alias the buffer of `x`."""
         device, new = self._device_of(result), self.accesses[update]
         if self.write_backs.writes_through(result, device) and not self.accesses[x].is_whole:
             source = self.accesses[x].buffer

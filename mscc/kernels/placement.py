@@ -19,22 +19,22 @@ from mscc.machine.cost import USUAL_TRIP_COUNT
 from mscc.transforms.dataflow import depending_on_data
 
 CPU, GPU = Device.CPU, Device.GPU
-# Against a mere preference for the GPU, which costs 1.
+# A copy costs this much, and missing a mere preference for the GPU costs 1.
 _COPY = 1 << 24
 _MAX_LOOP_DEPTH = 16
 
 
 class Placement:
-    """A place is a Value, a Weight, or (function, position) for an output. Without entries, all are on the CPU."""
+    """Assigns a device to each Value, Weight and (function, position) of an output. Without entries, it is the CPU."""
 
     def __init__(self, entries: Sequence[Entry]) -> None:
-        # The values that a type mentions. The host needs each as soon as it is made.
+        # Types mention these values. The host needs each as soon as it is made.
         self.sizes: set[Value] = set()
         self._network = Network()
-        # Places that are one with another: a view and its source, a carry and its final value, a fixed device.
+        # These places are tied together: a view and its source, a carry and its final value, a fixed device.
         self._same: dict[Hashable, Hashable] = {}
         self._everywhere: set[Value] = set()
-        # For each place, its users, and whether they need it in memory: a number can also be a kernel's argument.
+        # Each place has its users, and whether they need it in memory: a number can also be a kernel's argument.
         self._users: dict[Hashable, dict[tuple[Hashable, bool], None]] = defaultdict(dict)
         self._depths: dict[Hashable, int] = defaultdict(int)
         self._data: set[Value] = set()

@@ -1,4 +1,4 @@
-"""The steps of a KernelGraph, which read and write buffers."""
+"""Defines the steps of a KernelGraph, which read and write buffers."""
 
 from __future__ import annotations
 
@@ -16,42 +16,42 @@ if TYPE_CHECKING:
 
 
 class Kind(Enum):
-    """How a node takes part in a kernel, whose iteration space is rows by columns."""
+    """Says how a node takes part in a kernel, whose iteration space is rows by columns."""
 
-    # An element from the same element of each input.
+    # It makes an element from the same element of each input.
     MAP = auto()
     # Its first input is a table, moved by the other inputs times `index_strides`.
     GATHER = auto()
-    # The same for its output; the first input holds the updates.
+    # Its output is a table, moved in the same way; the first input holds the updates.
     SCATTER = auto()
     MATMUL = auto()
-    # Reductions: over the columns, over the rows, and over everything.
+    # These reduce over the columns, over the rows, and over everything.
     ROW = auto()
     COLUMN = auto()
     TOTAL = auto()
-    # A reduction in which each element runs its own loops over `reduced`. With two inputs, it sums their products.
+    # Each element runs its own reduction loops over `reduced`. With two inputs, it sums their products.
     SERIAL = auto()
 
 
 @dataclass(eq=False)
 class Node:
-    """One primitive applied to buffers."""
+    """Applies one primitive to buffers."""
 
     kind: Kind
     primitive: p.Primitive
     inputs: list[Access]
     output: Access
     location: Location | None
-    # The number of columns, where the node dictates it.
+    # This is the number of columns, where the node dictates it.
     cols: Dim | None = None
     index_strides: Shape = ()
     accumulate: bool = False
-    # How many indices a SCATTER has, and how many elements go with each.
+    # A SCATTER has this many indices, and this many elements go with each.
     update_count: Dim = 1
     update_size: Dim = 1
-    # For each loop of a SERIAL node: its size, and its stride in each input.
+    # Each loop of a SERIAL node has its size, and its stride in each input.
     reduced: tuple[Shape, ...] = ()
-    # For each operand of a MATMUL: the kernel that computes it as the GEMM reads it, if any. What those kernels read
+    # Each operand of a MATMUL may have a kernel that computes it as the GEMM reads it. What those kernels read
     # follows the two operands in `inputs`.
     prologues: list[Kernel | None] = field(default_factory=lambda: [None, None])
     # Its output is part of a buffer that holds other things too.
@@ -61,13 +61,13 @@ class Node:
 
     @property
     def size(self) -> Dim:
-        """The number of points that it visits."""
+        """Counts the points that the node visits."""
         visits_input = self.kind in (Kind.ROW, Kind.COLUMN, Kind.TOTAL, Kind.SCATTER)
         return (self.inputs[0] if visits_input else self.output).type.size
 
     @property
     def streamed(self) -> list[Access]:
-        """The inputs of which each point reads one element, at a place known in advance."""
+        """Lists the inputs of which each point reads one element, at a position known in advance."""
         if self.kind in (Kind.MATMUL, Kind.SERIAL):
             return []
         return self.inputs[1:] if self.kind is Kind.GATHER else self.inputs
@@ -80,7 +80,7 @@ class Node:
 
 
 class Step:
-    """One entry of an execution order."""
+    """Is one entry of an execution order."""
 
     location: Location | None = None
 
@@ -88,11 +88,11 @@ class Step:
         return ()
 
     def defines(self) -> Iterable[Buffer]:
-        """The buffers whose old contents it discards."""
+        """Returns the buffers whose old contents the step discards."""
         return ()
 
     def updates(self) -> Iterable[Buffer]:
-        """The buffers that it writes in part, or perhaps not at all."""
+        """Returns the buffers that the step writes in part, or perhaps not at all."""
         return ()
 
     def writes(self) -> list[Buffer]:
@@ -104,18 +104,18 @@ class Step:
 
     @property
     def may_fail(self) -> bool:
-        """Whether it can end the call with an error, or act on the world. No later step may run before it."""
+        """Tells whether the step can fail or has a side effect. No later step may run before such a one."""
         return any(step.may_fail for region in self.regions for step in region)
 
 
 @dataclass(eq=False)
 class Kernel(Step):
-    """Nodes that run in one loop nest over `size` points, in rows of `cols`."""
+    """Runs its nodes in one loop nest over `size` points, in rows of `cols`."""
 
     nodes: list[Node]
     size: Dim
     cols: Dim | None
-    # The results that something outside the kernel reads. The others never reach memory.
+    # Something outside the kernel reads these results. The others never reach memory.
     stored: list[Node]
 
     @property
@@ -134,7 +134,7 @@ class Kernel(Step):
 
     @property
     def output(self) -> Buffer:
-        """Its last result."""
+        """Returns the kernel's last result."""
         return self.stored[-1].output.buffer
 
     def reads(self) -> Iterator[Buffer]:
@@ -153,7 +153,7 @@ class Kernel(Step):
 
 @dataclass(eq=False)
 class Copy(Step):
-    """A whole buffer into another. The memory plan removes most of these, by giving both one place."""
+    """Copies a whole buffer into another. The memory plan removes most copies, by coalescing their two sides."""
 
     target: Buffer
     source: Buffer
@@ -173,7 +173,7 @@ class Copy(Step):
 
 @dataclass(eq=False)
 class Allocate(Step):
-    """Makes room for a buffer that later steps fill piece by piece."""
+    """Allocates a buffer that later steps fill piece by piece."""
 
     buffer: Buffer
     shape: Shape
@@ -191,7 +191,7 @@ class Allocate(Step):
 
 @dataclass(eq=False)
 class Opaque(Step):
-    """A step that takes contiguous operands and fills whole results."""
+    """Takes contiguous operands, and fills whole results."""
 
     operands: list[Access]
     results: list[Buffer]
@@ -224,7 +224,7 @@ class RoutineCall(Opaque):
 @dataclass(eq=False, kw_only=True)
 class GraphCall(Opaque):
     callee: KernelGraph
-    # To call it for each of this many examples, which the `mapped` operands and results have as their first axis.
+    # If set, it is called for this many examples, which the `mapped` operands and results have as their first axis.
     examples: Dim | None = None
     mapped: tuple[bool, ...] = ()
     may_fail = True
@@ -284,7 +284,7 @@ class Publish(Opaque):
 
 
 class Structured(Step):
-    """A step with regions. It reads and writes what they do."""
+    """Has regions, and reads and writes what they do."""
 
     def _all(self) -> Iterator[Step]:
         return (step for region in self.regions for step in region)
@@ -337,7 +337,7 @@ class Loop(Structured):
 
 
 def all_steps(steps: list[Step]) -> Iterator[Step]:
-    """Those inside branches and loops too."""
+    """Yields each step, and those inside its branches and loops."""
     pending = steps[::-1]
     while pending:
         step = pending.pop()

@@ -1,4 +1,4 @@
-"""How much a step computes and how much memory it touches, in terms of sizes that are known when it runs."""
+"""Estimates how much a step computes and how much memory it touches, in terms of sizes that are known when it runs."""
 
 from __future__ import annotations
 
@@ -14,13 +14,13 @@ from mscc.machine.cost import ACCESS, element_cost
 
 
 def is_scalar_arithmetic(kernel: Kernel) -> bool:
-    """Whether it is a few instructions of the host, and no loop."""
+    """Tells whether the kernel is a few instructions of the host, and no loop."""
     loops = any(node.kind is Kind.MATMUL or node.reduced for node in kernel.nodes)
     return kernel.size == 1 and kernel.device is Device.CPU and not loops
 
 
 def float_operations(step: Step) -> Dim:
-    """A multiply-add counts as two, and any other arithmetic on a float as one, even `exp`."""
+    """Counts FLOPs. A multiply-add counts as two, and any other arithmetic on a float as one, even `exp`."""
     return sum(map(_operations, step.all_nodes)) if isinstance(step, Kernel) else 0
 
 
@@ -49,7 +49,7 @@ def kernel_cost(kernel: Kernel) -> Dim:
 
 
 def elements_moved(step: Step) -> list[tuple[Buffer, Dim]]:
-    """For each buffer that it reads, and again for each that it writes. Windows that overlap may add up to too many."""
+    """Counts the elements read from each buffer, and those written. Overlapping windows may add up to too many."""
     if isinstance(step, Copy):
         return [(step.source, step.source.type.size), (step.target, step.source.type.size)]
     if isinstance(step, Kernel):

@@ -78,7 +78,7 @@ class WriteBacks:
 
     def __init__(self, body: Block, accesses: dict[Value, Access]) -> None:
         self._accesses = accesses
-        # For the result of each write, the result of the write in the same block that stores it in a larger tensor.
+        # This maps a write's result to that of the write in the same block that stores it in a larger tensor.
         self._outer: dict[Value, Value] = {}
         self._transposed = {_before_rearranging(op.result) for op in body.walk() if op.operator is p.permute}
         # The buffer of each key equals this buffer, apart from the elements that the key shows.

@@ -191,7 +191,7 @@ class Lowering:
         return statements
 
     def _declaring(self, defined: Iterable[Buffer], statements: list[Statement]) -> list[Statement]:
-        """Declares scalars at their first assignment, where there is one, and otherwise ahead of the step."""
+        """Declare scalars at their first assignment, where there is one, and otherwise ahead of the step."""
         for buffer in defined:
             if buffer.is_scalar and buffer not in self._declared:
                 self._declared.add(buffer)

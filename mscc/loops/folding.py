@@ -1,4 +1,4 @@
-"""Identical code folding: kernels, and drivers that others call, become one function if they differ only in names.
+"""Applies identical code folding: kernels and callees become one function if they differ only in names.
 
 void dense_add(const float* bias_0, float* y) {...}       void dense_add(const float* bias_0, float* y) {...}
 void dense_add_2(const float* bias_1, float* y) {...}
@@ -14,7 +14,7 @@ from mscc.loops.host import Try
 from mscc.loops.ir import Comment, Const, Field, Node, Procedure, Var
 from mscc.loops.module import Module
 
-# A kernel, or the number of a driver.
+# A callee is a kernel, or the number of a driver.
 Callee: TypeAlias = Procedure | int
 
 

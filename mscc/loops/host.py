@@ -1,4 +1,4 @@
-"""The statements of the loop IR that only a driver has: memory, threads, GPU launches, MPI and calls that can fail."""
+"""Defines the statements that only a driver has: memory, threads, GPU launches, MPI and calls that can fail."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from mscc.loops.ir import Address, Expr, Node, Procedure, Statement, Var
 
 
 class TableIndex(int):
-    """The number of a slot, a weight or a site. Code that differs only in these can be outlined."""
+    """Numbers a slot, a weight or a site. Code that differs only in these can be outlined."""
 
     name: str
 

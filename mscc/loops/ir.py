@@ -14,7 +14,7 @@ from mscc.ir.dtypes import HALVES, bfloat16, float16, float32, int64
 
 
 class Var(Symbol):
-    """A scalar, a vector of `lanes`, an array of `length` of either, or a pointer."""
+    """Names a scalar, a vector of `lanes`, an array of `length` of either, or a pointer."""
 
     __slots__ = ("dtype", "lanes", "length", "mutable", "pointer", "record")
 
@@ -41,7 +41,7 @@ class Var(Symbol):
 
 
 class Field(Var):
-    """A member of a record, named by its path."""
+    """Names a member of a record by its path."""
 
     __slots__ = ("owner",)
 
@@ -55,12 +55,12 @@ HALF_NAMES = {float16: "half", bfloat16: "bfloat"}
 
 
 def in_register(dtype: DType) -> DType:
-    """A 16-bit float is a storage format: it is computed as float32, and rounded after each operation."""
+    """Return the type in which `dtype` is computed. A 16-bit float is widened, and rounded after each operation."""
     return float32 if dtype in HALVES else dtype
 
 
 class Node:
-    """A dataclass whose fields the traversals enter. Every statement, expression and operand of one derives from it."""
+    """Marks a dataclass whose fields the traversals enter, as every statement and expression is."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Index(Node):
 
 @dataclass(frozen=True)
 class Load(Node):
-    """An element of what a pointer points to, or of an array."""
+    """Reads an element of what a pointer points to, or of an array."""
 
     source: Var
     index: Dim
@@ -89,7 +89,7 @@ class Load(Node):
 
 @dataclass(frozen=True)
 class Address(Node):
-    """A pointer moved by `offset`, or a pointer to a scalar."""
+    """Moves a pointer by `offset`, or takes the address of a scalar."""
 
     target: Var
     offset: Dim = 0
@@ -101,7 +101,7 @@ class Address(Node):
 
 @dataclass(frozen=True)
 class Apply(Node):
-    """A call of one of the runtime's overloaded functions."""
+    """Calls one of the runtime's overloaded functions."""
 
     function: str
     arguments: tuple[Expr, ...]
@@ -131,7 +131,7 @@ class Let(Statement):
 
 @dataclass
 class Declare(Statement):
-    """An array that is written before it is read."""
+    """Declares an array that is written before it is read."""
 
     var: Var
 
@@ -144,7 +144,7 @@ class Assign(Statement):
 
 @dataclass
 class Reduce(Statement):
-    """`total = combine(total, value)`, in an order that the vectorizer may change. `start` changes no total."""
+    """Sets `total = combine(total, value)`, in an order that the vectorizer may change. `start` is the identity."""
 
     total: Var
     combine: str
@@ -195,7 +195,7 @@ class If(Statement):
 
 @dataclass(eq=False)
 class Procedure:
-    """A kernel: a function that cannot fail."""
+    """Holds a kernel, which is a function that cannot fail."""
 
     name: str
     params: list[Var]

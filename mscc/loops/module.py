@@ -19,7 +19,7 @@ WEIGHT_ADDRESS = "model.weight"
 
 
 class Formula(Var):
-    """A size that one function of the runtime computes from an entry's dims. Its name is that, written for people."""
+    """Names a size that a function of the runtime computes from an entry's dims. The name is that call, as text."""
 
     __slots__ = ("arguments", "function")
 
@@ -31,7 +31,7 @@ class Formula(Var):
 
 @dataclass
 class Argument:
-    """A tensor that a driver takes or gives. Without a shape, its size depends on data, and the library holds it."""
+    """Describes a driver's input or output. Without a shape, its size depends on data, and the library holds it."""
 
     var: Var
     rank: int
@@ -41,7 +41,7 @@ class Argument:
 
 @dataclass
 class Storage:
-    """A driver's temporaries in one device's memory: pointers with their offsets in the arena, and those of slots."""
+    """Lists a driver's temporaries on one device: pointers with their offsets in the arena, and those of slots."""
 
     arena: list[tuple[Var, int]]
     slots: list[Var]
@@ -51,7 +51,7 @@ class Storage:
 
 @dataclass
 class Driver:
-    """The function that runs one KernelGraph."""
+    """Holds the function that runs one KernelGraph."""
 
     name: str
     dims: list[Var]
@@ -99,7 +99,7 @@ class Driver:
 
 @dataclass
 class Site:
-    """A place where the program prints, raises or calls Python."""
+    """Describes a place where the program prints, raises or calls Python."""
 
     action: Action
     operand_count: int
@@ -115,7 +115,7 @@ class Section:
     # These are in the driver.
     statements: list[Statement]
     procedures: list[Procedure]
-    # Turns sizes over the graph's buffers into sizes over the driver's variables.
+    # This turns sizes over the graph's buffers into sizes over the driver's variables.
     dims: Callable[[Any], Any]
 
 

@@ -1,4 +1,4 @@
-"""Outlining: a sequence of statements that the drivers repeat becomes one subroutine, so equal layers compile once.
+"""Outlines each sequence of statements that the drivers repeat as one subroutine, so equal layers compile once.
 
     norm(x, gamma_0, t); matmul(t, w_0, pack 0, h)        int block(x, gamma, w, pack, h) { norm(...); matmul(...); }
     norm(h, gamma_1, t); matmul(t, w_1, pack 1, y)        block(x, gamma_0, w_0, 0, h); block(h, gamma_1, w_1, 1, y);
@@ -34,7 +34,7 @@ _MAX_BRANCH_SIZE = 8
 
 @dataclass
 class _Uses:
-    """What one driver does with its variables."""
+    """Records what one driver does with its variables."""
 
     declarations: dict[Var, Let]
     mentions: Counter[Var] = field(default_factory=Counter)
@@ -171,7 +171,7 @@ def _assigned_by(statement: Statement) -> Iterator[Var]:
 
 
 def _is_container(statement: Statement) -> bool:
-    """A loop keeps its scalars in registers, and so does not move to where they would be references."""
+    """Tell whether it stays in its driver. A loop does, since its scalars would become references in a subroutine."""
     if isinstance(statement, ir.If):
         has_loop = any(isinstance(each, ir.For | ir.While) for each in ir.all_statements([statement]))
         return has_loop or _size(statement) > _MAX_BRANCH_SIZE
@@ -179,7 +179,7 @@ def _is_container(statement: Statement) -> bool:
 
 
 def _may_move(token: _Token) -> bool:
-    """An array cannot be a parameter, and only a number can be declared apart from its first value."""
+    """Tell whether it can be outlined. An array cannot be a parameter, and only a number's declaration can be split."""
     statement = token.statement
     if any(var.length for var in token.holes):
         return False
@@ -210,7 +210,7 @@ def _changing(tokens: Sequence[_Token]) -> set[Var]:
 
 
 class _Repeat:
-    """One of the places where a sequence occurs, and the call that will stand there."""
+    """Holds one occurrence of a sequence, and the call that will replace it."""
 
     def __init__(self, tokens: list[_Token]) -> None:
         self.tokens = tokens

@@ -43,7 +43,7 @@ def combined(node: Node, total: Expr, value: Expr) -> Expr:
 
 @dataclass
 class Bounds:
-    """The part of the space that one call visits. `width` is the length of a whole row."""
+    """Holds the part of the iteration space that one call visits. `width` is the length of a whole row."""
 
     rows: tuple[Dim, Dim]
     cols: tuple[Dim, Dim]
@@ -51,7 +51,7 @@ class Bounds:
 
 
 class Place:
-    """One level of the nest, and the values that are at hand there."""
+    """Holds one level of the nest, and the values that are available there."""
 
     def __init__(self) -> None:
         self.body: list[Statement] = []
@@ -118,8 +118,12 @@ class Points:
         else:
             value = self._compute(node, inputs, place)
             is_stored = node in self._kernel.stored and self._passes.earliest[node] == number
-            # Beside other stores it gets a name, since one of them may overwrite an input that it reads.
-            uses = self._uses[buffer] * (not node.partial) + is_stored * len(self._kernel.stored) + (node in self.kept)
+            uses = 0 if node.partial else self._uses[buffer]
+            if is_stored:
+                # Beside other stores it gets a name, since one of them may overwrite an input that it reads.
+                uses += len(self._kernel.stored)
+            if node in self.kept:
+                uses += 1
             named = buffer.name and not is_stored
             hoisted = place is self._per_row and not node.partial
             if not isinstance(value, Var) and (uses > 1 or named or hoisted or _weight(value) >= _MAX_NESTED):
@@ -185,7 +189,7 @@ class Points:
         runs = split_runs(self._operands.layout(access).runs(), self._bounds.width)
         if runs is None or any(stride != 0 for _, stride in runs[1]):
             return value
-        if value not in self._per_row.values:  # The same all along the row.
+        if value not in self._per_row.values:  # It is invariant along the row.
             self._per_row.values[value] = self._per_row.let(f"{access.buffer.name or 'row'}_value", value)
         return self._per_row.values[value]
 

@@ -22,7 +22,7 @@ class Passes:
         # Each node can first run in this pass, or just before it.
         self.earliest: dict[Node, int] = {}
         for node in kernel.nodes:
-            ready = (self.earliest[source] + (source.kind is Kind.ROW) for source in self.sources(node))
+            ready = (self.earliest[source] + (1 if source.kind is Kind.ROW else 0) for source in self.sources(node))
             self.earliest[node] = max(ready, default=0)
         self.count = max(self.earliest.values()) + 1
         self.kept: dict[Node, None] = {}

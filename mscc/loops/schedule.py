@@ -30,7 +30,7 @@ from mscc.loops.operands import Operands
 
 
 def space_of(kernel: Kernel) -> tuple[Dim, Dim]:
-    """Return its rows and its columns."""
+    """Return the rows and the columns of the kernel's iteration space."""
     accesses = (a for node in kernel.nodes for a in (*node.inputs, node.output) if a.type.size == node.size)
     cols = kernel.cols if kernel.cols is not None else widest_rows(kernel.size, [a.layout for a in accesses])
     rows = exact_quotient(kernel.size, cols)
@@ -40,7 +40,7 @@ def space_of(kernel: Kernel) -> tuple[Dim, Dim]:
 
 
 def gemm_of(node: Node, operands: Operands, compute: Callable[[Kernel], Launch | Element]) -> Gemm:
-    """Describes a matmul. `compute` lowers its prologues."""
+    """Describe a matmul. `compute` lowers its prologues."""
     matrices, (a, b) = [], map(operands.layout, node.inputs[:2])
     for access, layout, prologue in zip(node.inputs, (a, b), node.prologues, strict=False):
         line = line_of(access) if prologue else None
@@ -57,7 +57,7 @@ def gemm_of(node: Node, operands: Operands, compute: Callable[[Kernel], Launch |
 
 
 class Schedule:
-    """A kernel that becomes procedures of its own, which the driver calls."""
+    """Lowers a kernel to procedures of its own, which the driver calls."""
 
     def __init__(self, kernel: Kernel, driver: Operands, plan: MemoryPlan) -> None:
         self.procedures: list[Procedure] = []

@@ -1,4 +1,4 @@
-"""The operations of the IR, each with all its rules, and the NumPy interpreter.
+"""Defines the operations of the IR, each with all its rules, and the NumPy interpreter.
 
 Rules refer to each other in circles (the transpose of a broadcast is a sum, and the reverse), so the modules
 reach one another through this namespace, as `p.name`, when a rule runs.

@@ -1,4 +1,4 @@
-"""What a primitive is: an operation with all its rules in one place.
+"""Defines a primitive: an operation with all its rules in one place.
 
 Rules emit ordinary operations into the current builder, so they compose to any order, and serve the
 compiler and the eager tape alike.
@@ -28,11 +28,11 @@ REGISTRY: dict[str, Primitive] = {}
 
 
 class Primitive(Operator):
-    """An operation with one result. Calling it emits the operation, or in eager mode runs it."""
+    """Is an operation with one result. Calling it emits the operation, or in eager mode runs it."""
 
-    # Computed at compile time when every operand is a constant.
+    # It is constant-folded when every operand is a constant.
     folds = True
-    # Equal calls give the same Value.
+    # CSE applies: equal calls give the same Value.
     shareable = True
     # It gives the same elements for operands in any order of axes, once `permuted_attrs` has followed them.
     takes_any_layout = False
@@ -44,15 +44,15 @@ class Primitive(Operator):
         REGISTRY[name] = self
 
     def infer(self, *types: Any, **attrs: Any) -> TensorType:
-        """The result's type. Raises TypeError or ValueError if the operands do not fit."""
+        """Returns the result's type. Raises TypeError or ValueError if the operands do not fit."""
         raise NotImplementedError
 
     def evaluate(self, *arrays: Any, **attrs: Any) -> Any:
-        """The result, by NumPy. Never writes to an operand."""
+        """Computes the result with NumPy. It never writes to an operand."""
         raise NotImplementedError
 
     def simplify(self, *operands: Any, **attrs: Any) -> Value | None:
-        """A cheaper way to the same result, if there is one."""
+        """Emits a cheaper form of the same result, or returns None if there is none."""
         return None
 
     def index_map(self, *types: Any, **attrs: Any) -> IndexMap | None:
@@ -83,23 +83,23 @@ class Primitive(Operator):
         return ANY_INTEGER
 
     def differentiable_operands(self, op: Op) -> Sequence[Value]:
-        """The leading operands through which a derivative can pass. The rest are indices."""
+        """Returns the leading operands through which a derivative can pass. The rest are indices."""
         return op.operands
 
     def vjp(self, op: Op, cotangent: Value, position: int) -> Value | None:
-        """The cotangent of one differentiable operand."""
+        """Emits the cotangent of one differentiable operand."""
         raise NotImplementedError
 
     def jvp(self, op: Op, tangents: Derivatives) -> Value | None:
-        """The tangent of the result, from those of the differentiable operands."""
+        """Emits the tangent of the result, from those of the differentiable operands."""
         raise NotImplementedError
 
     def batch(self, *operands: Any, **attrs: Any) -> Value:
-        """The result when every operand, and the result, has a new leading axis."""
+        """Emits the batched operation, in which every operand and the result have a new leading axis."""
         raise NotImplementedError
 
     def batch_some(self, size: Dim, operands: Sequence[Value], mapped: Sequence[bool], attrs: Attrs) -> Value:
-        """The same when only the `mapped` operands have that axis."""
+        """Emits the batched operation when only the `mapped` operands have the batch axis."""
         whole = [x if has_axis else p.repeat_leading(x, size) for x, has_axis in zip(operands, mapped, strict=True)]
         return self.batch(*whole, **attrs)
 
@@ -147,10 +147,10 @@ class Primitive(Operator):
 
 
 class LinearPrimitive(Primitive):
-    """A linear function of its differentiable operands: its transpose gives both modes of differentiation."""
+    """Is linear in its differentiable operands, so its transpose gives both modes of differentiation."""
 
     def transpose(self, *arguments: Any, **attrs: Any) -> Value:
-        """The cotangent of the first operand, from the result's cotangent and that operand's type."""
+        """Emits the cotangent of the first operand, from the result's cotangent and that operand's type."""
         raise NotImplementedError
 
     def vjp(self, op: Op, cotangent: Value, position: int) -> Value | None:

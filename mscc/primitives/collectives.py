@@ -1,4 +1,4 @@
-"""Operations that all the ranks of a job do together. Each is a function in `runtime_cpp/mscc/mpi/collectives.h`.
+"""Defines the operations that all ranks do together. Each is a function in `runtime_cpp/mscc/mpi/collectives.h`.
 
 They are linear, and their transposes are each other: so a gradient is that of the sum of all the ranks' results.
 Every rank must reach the same ones in the same order, so none is ever dropped, merged or moved past another.
@@ -24,13 +24,13 @@ class Transport(Protocol):
 
 
 class Collective(LinearPrimitive):
-    """`ranks` is the size of the job that the program was written for, and a run checks it."""
+    """Exchanges data among `ranks` ranks. The program was written for a job of that size, and a run checks it."""
 
     effectful = may_fail = True
     folds = shareable = False
-    # What does them in eager mode, once the process has joined a job.
+    # This runs them in eager mode, once the process has joined a job.
     transport: ClassVar[Transport | None] = None
-    # Whether MPI can be given the GPU's memory. Otherwise the data goes through the host.
+    # If set, MPI can be given the GPU's memory. Otherwise the data goes through the host.
     reads_gpu: ClassVar[bool] = False
 
     def evaluate(self, x: Array, **attrs: Any) -> Array:
@@ -41,7 +41,7 @@ class Collective(LinearPrimitive):
 
 
 def summed_as(dtype: DType) -> DType:
-    """MPI has no half types, and Open MPI's sums of narrow integers saturate. A wider sum also rounds only once."""
+    """Returns the type to sum in. MPI has no half types, and Open MPI's sums of narrow integers saturate."""
     return dtype if dtype.itemsize >= 4 else float32 if dtype.is_float else int32
 
 
@@ -51,7 +51,7 @@ def _check_summable(x: TensorType) -> None:
 
 
 class AllReduce(Collective):
-    """The sum of the ranks' operands."""
+    """Gives the sum of the ranks' operands."""
 
     def infer(self, x: TensorType, *, ranks: Dim) -> TensorType:
         _check_summable(x)
@@ -65,7 +65,7 @@ class AllReduce(Collective):
 
 
 class AllGather(Collective):
-    """The ranks' operands, along a new first axis."""
+    """Stacks the ranks' operands along a new first axis."""
 
     def infer(self, x: TensorType, *, ranks: Dim) -> TensorType:
         return x.with_shape((ranks, *x.shape))
@@ -78,7 +78,7 @@ class AllGather(Collective):
 
 
 class ReduceScatter(Collective):
-    """For rank `i`, the sum of element `i` of the ranks' operands."""
+    """Gives rank `i` the sum of element `i` of the ranks' operands."""
 
     def infer(self, x: TensorType, *, ranks: Dim) -> TensorType:
         _check_summable(x)
@@ -94,7 +94,7 @@ class ReduceScatter(Collective):
 
 
 class FromRoot(Collective):
-    """The operand of rank `root`."""
+    """Broadcasts the operand of rank `root`."""
 
     def infer(self, x: TensorType, *, ranks: Dim, root: int) -> TensorType:
         return x
@@ -108,12 +108,12 @@ class FromRoot(Collective):
 
 
 class JobFact(Routine):
-    """A number that the launcher decides."""
+    """Gives a number that the launcher decides."""
 
     folds = False
     may_fail = True
     header = "mpi/collectives"
-    # Their values in this process, by name, once it has joined a job.
+    # This has their values by name, once the process has joined a job.
     known: ClassVar[dict[str, int]] = {}
 
     def infer(self) -> TensorType:
@@ -127,7 +127,7 @@ class JobFact(Routine):
 
 
 def needs_job(op: Op) -> bool:
-    """Whether it, or anything that it runs, involves other ranks. Such work cannot be done at compile time."""
+    """Tells whether the operation, or anything that it runs, involves other ranks, and so cannot be folded."""
     own = list(Block(ops=[op]).walk())
     callees = {function for each in own if "callee" in each.attrs for function in each.attrs["callee"].reachable()}
     inner = (each for function in callees for each in function.body.walk())

@@ -1,4 +1,4 @@
-"""Primitives that are written in other primitives.
+"""Defines primitives that are written in other primitives.
 
 Transforms see one operation with closed-form rules. The first pass then replaces it by its expansion, so a target
 needs no code for it.

@@ -1,4 +1,4 @@
-"""Contractions: sums of products of two tensors. A matmul, an einsum and a convolution are one each.
+"""Defines contractions, the sums of products of two tensors. A matmul, an einsum and a convolution are one each.
 
 A contraction treats its two operands and its result alike: exchanging the result with an operand gives that operand's
 gradient. So a transposed convolution, and the gradient of a filter, are contractions too. They keep this form until a
@@ -24,7 +24,7 @@ from mscc.primitives.numerics import computable, convert
 
 
 class Sliding(NamedTuple):
-    """An axis that two loops walk: it is read, or added to, at `stop * stride + tap * dilation` of its padded form."""
+    """Describes an axis that two loops walk, at `stop * stride + tap * dilation` of its padded form."""
 
     tap: int
     stop: int
@@ -73,9 +73,9 @@ def loop_sizes(subscripts: Subscripts, shapes: Sequence[Shape]) -> dict[int, Dim
 
 
 class Contraction(Primitive):
-    """The general form, with the attributes `subscripts`, `padding` and the result's `shape`."""
+    """Is the general form, with the attributes `subscripts`, `padding` and the result's `shape`."""
 
-    # The types that every target accumulates in.
+    # Every target accumulates in these types.
     NATIVE = (float32, float64, int32, int64)
 
     def general_form(self, a: TensorType, b: TensorType, **attrs: Any) -> Attrs:
@@ -140,7 +140,7 @@ class Contraction(Primitive):
 
 
 class Matmul(Contraction):
-    """[batch..., m, k] times [batch..., k, n]: the contraction that a target's GEMM computes."""
+    """Multiplies [batch..., m, k] by [batch..., k, n]. A target's GEMM computes this contraction."""
 
     def general_form(self, a: TensorType, b: TensorType, **attrs: Any) -> Attrs:
         *batch, m, n, k = range(a.rank + 1)
@@ -171,7 +171,7 @@ class Matmul(Contraction):
         return super().simplify(a, b, **attrs)
 
     def as_sum(self, a: Value, b: Value, **attrs: Any) -> Value:
-        """Emits the same as a sum of elementwise products, which reads the larger operand in its own order."""
+        """Emits the matmul as a sum of elementwise products, which reads the larger operand in its own order."""
         (m, _), n = a.shape[-2:], b.shape[-1]
         is_a_larger = isinstance(n, int) and (not isinstance(m, int) or m > n)
         is_depth_outermost = is_transposed(a) if is_a_larger else not is_transposed(b)

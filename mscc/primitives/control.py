@@ -1,4 +1,4 @@
-"""Structured control flow. `mscc.transforms` holds the rules of these, since they transform whole regions."""
+"""Defines structured control flow. Its rules are in `mscc.transforms`, since they transform whole regions."""
 
 from __future__ import annotations
 
@@ -21,14 +21,14 @@ NO_LIMIT = 2**63 - 1
 
 
 def retype(type: TensorType, replacements: dict[Value, Value]) -> TensorType:
-    """`type`, with its sizes read from other values."""
+    """Returns `type`, with its sizes read from other values."""
     if type.is_static:
         return type
     return type.with_shape(substitute(type.shape, lambda v: p.as_dim(replacements[v]) if v in replacements else v.dim))
 
 
 def results_for(body: Block, operands: Sequence[Value]) -> list[Value]:
-    """New values like a function's results, whose sizes are read from the operands and from one another."""
+    """Makes new values like a function's results, whose sizes are read from the operands and from one another."""
     results = [Value(result.type) for result in body.results]
     renamed = dict(zip([*body.results, *body.params], [*results, *operands], strict=True))
     returned = {p.as_dim(old): new.dim for old, new in zip(body.results, results, strict=True) if old.type == INDEX}
@@ -41,7 +41,7 @@ def results_for(body: Block, operands: Sequence[Value]) -> list[Value]:
 
 
 def _require_alike(values: Sequence[Value], expected: Sequence[Value], what: str) -> None:
-    """Symbolic sizes are not compared: they may be equal for reasons that polynomials do not show."""
+    """Raises unless the types agree. Symbolic sizes may be equal in ways that polynomials do not show, so they pass."""
     for value, other in zip(values, expected, strict=True):
         differ = any(
             isinstance(a, int) and isinstance(b, int) and a != b for a, b in zip(value.shape, other.shape, strict=False)
@@ -54,7 +54,7 @@ class Cond(Operator):
     """Runs its first region if the operand is true, and otherwise its second."""
 
     def __call__(self, condition: Value, if_true: Block, if_false: Block) -> list[Value]:
-        """Where the arms' results differ in size, the size becomes one more result."""
+        """Emits the branch. Where the arms' results differ in size, the size becomes one more result."""
         arms = (if_true, if_false)
         count = len(if_true.results)
         results = [Value(value.type, value.name) for value in if_true.results]
@@ -66,7 +66,7 @@ class Cond(Operator):
 
         @cache
         def lifted(value: Value) -> Value:
-            """Arithmetic on outer scalars, done again ahead of the branch. Anything else stays as it is."""
+            """Hoists arithmetic on outer scalars ahead of the branch. Any other value is returned as it is."""
             op = value.op
             if op is None or value not in inner or not isinstance(op.operator, p.Elementwise | Constant):
                 return value
@@ -141,7 +141,7 @@ class Loop(Operator):
         body.results.insert(end, following)
 
     def is_counted(self, op: Op) -> bool:
-        """Whether the loop always runs to its limit."""
+        """Tells whether the loop always runs to its limit."""
         return all(p.uniform_value(flag) is True for flag in (op.operands[1], op.regions[0].results[0]))
 
     def trip_count(self, op: Op) -> Dim:
@@ -178,7 +178,7 @@ class Call(Operator):
 
 
 class EffectfulCall(Call):
-    """A call of a function that may print, raise or call Python."""
+    """Calls a function that may print, raise or call Python."""
 
     effectful = True
 
@@ -197,7 +197,7 @@ class MapExamples(Call):
 
     def check(self, op: Op) -> None:
         def example(value: Value, is_mapped: bool = True) -> Value:
-            return Value(value.type.with_shape(value.shape[is_mapped:]))
+            return Value(value.type.with_shape(value.shape[1:] if is_mapped else value.shape))
 
         body = op.attrs["callee"].body
         _require_alike(list(map(example, op.operands, op.attrs["mapped"])), body.params, "an argument")
@@ -232,7 +232,7 @@ class TileWindow(Primitive):
         return p.write_slice.evaluate(np.zeros(shape, x.dtype), x, starts=starts, steps=steps, accumulate=False)
 
 
-# The cotangents of the inputs, from the inputs, the outputs and the outputs' cotangents.
+# A rule gives the cotangents of the inputs, from the inputs, the outputs and the outputs' cotangents.
 GradientRule = Callable[[Sequence[Value], Sequence[Value], Sequence[Value]], Sequence[Value | None]]
 
 
@@ -245,7 +245,7 @@ class CustomGradient(Operator):
         return builder.append(self, [*inputs, *outputs], {"rule": rule}, results).results
 
     def split(self, op: Op) -> tuple[tuple[Value, ...], tuple[Value, ...]]:
-        """The inputs and the outputs."""
+        """Returns the inputs and the outputs."""
         count = len(op.operands) - len(op.results)
         return op.operands[:count], op.operands[count:]
 
@@ -266,7 +266,7 @@ effectful_call = EffectfulCall("effectful_call")
 def branch(
     condition: Value, if_true: Callable[[], Sequence[Value]], if_false: Callable[[], Sequence[Value]]
 ) -> list[Value]:
-    """A `cond` whose arms are built by calling the two functions. A known condition calls only one."""
+    """Emits a `cond` whose arms are built by calling the two functions. A known condition calls only one."""
     if condition.data is not None:
         return list(if_true() if condition.data else if_false())
     arms = Block(), Block()
@@ -276,17 +276,17 @@ def branch(
     return cond(condition, *arms)
 
 
-# Takes an iteration's index and carries.
+# A step takes an iteration's index and carries.
 Step = Callable[[Value, list[Value]], Sequence[Value]]
 
 
 def repeat(trip_count: Dim, initials: Sequence[Value], step: Step) -> list[Value]:
-    """A counted loop: `step(index, carries)` gives the next carries, then any rows. Returns finals, then stacks."""
+    """Emits a counted loop, and returns its finals and stacks. `step` gives the next carries, then any rows."""
     return repeat_while(trip_count, initials, lambda index, carries: [p.scalar(True, bool_), *step(index, carries)])
 
 
 def repeat_while(limit: Dim, initials: Sequence[Value], step: Step) -> list[Value]:
-    """The same, where `step` first gives whether to go on. In eager mode it runs at once, and can keep no rows."""
+    """Works like `repeat`, but `step` first gives whether to go on. In eager mode it runs now, and keeps no rows."""
     if current_builder().evaluates:
         carries = list(initials)
         for iteration in range(cast("int", limit)):

@@ -1,4 +1,4 @@
-"""The determinant and its derivatives, which are polynomials in the matrix, and so are finite at a singular one.
+"""Defines the determinant and its derivatives. They are polynomials in the matrix, so are finite at a singular one.
 
 Jacobi's formula, `det(a) * inverse(a).T`, is zero times infinity there. So the first two derivatives come from a
 diagonal form of the matrix, as products of the other pivots. No partial product overflows or underflows.
@@ -22,7 +22,7 @@ def _exchanged(x: Matrix, at: Dim, other: Matrix) -> Matrix:
 
 
 def _diagonalized(a: Matrix) -> tuple[Matrix, ScaledProduct, Matrix, Matrix]:
-    """Elimination with complete pivoting: `left @ a @ right.T` is diagonal, and `sign` is their determinant.
+    """Eliminates with complete pivoting: `left @ a @ right.T` is diagonal, and `sign` is their determinant.
 
     A zero pivot comes only when all that remains is zero, so no multiplier exceeds 1, whatever the rank.
     """
@@ -44,7 +44,7 @@ def _diagonalized(a: Matrix) -> tuple[Matrix, ScaledProduct, Matrix, Matrix]:
 
 
 class Determinant(OnMatrices):
-    """Of float64 matrices, as a matrix of one element."""
+    """Gives the determinant of each float64 matrix, as a matrix of one element."""
 
     def result_shape(self, x: TensorType, **attrs: Any) -> tuple[Dim, Dim]:
         return 1, 1
@@ -62,7 +62,7 @@ class Determinant(OnMatrices):
 
 
 class Cofactors(OnMatrices):
-    """The determinant's gradient."""
+    """Gives the determinant's gradient."""
 
     def compute(self, a: Matrix) -> Matrix:
         left, pivots, right, sign = _diagonalized(a)
@@ -76,7 +76,7 @@ class Cofactors(OnMatrices):
 
 
 class CofactorsTangent(OnMatrices):
-    """The determinant's Hessian times the direction `e`. Its own derivative by `a` needs the inverse of `a`."""
+    """Gives the determinant's Hessian times the direction `e`. Its own derivative by `a` needs the inverse of `a`."""
 
     def compute(self, a: Matrix, e: Matrix) -> Matrix:
         left, pivots, right, sign = _diagonalized(a)

@@ -1,4 +1,4 @@
-"""Operations that act outside the program: raising an error, printing, and calling back into Python."""
+"""Defines the operations with side effects: raising an error, printing, and calling back into Python."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from mscc.primitives.base import known_data
 
 @dataclass(frozen=True)
 class Formatted:
-    """The operand at `position`, shown as `format(operand, specification)` shows it."""
+    """Shows the operand at `position` as `format(operand, specification)` does."""
 
     position: int
     specification: str
@@ -26,7 +26,7 @@ class Formatted:
 
 @dataclass(frozen=True)
 class Represented:
-    """The operand at `position`, shown as `repr` shows a tensor."""
+    """Shows the operand at `position` as `repr` shows a tensor."""
 
     position: int
     type: TensorType
@@ -41,11 +41,11 @@ class Omitted(str):
 
 @dataclass(frozen=True, eq=False)
 class Action:
-    """What an effect does with its operands."""
+    """Says what an effect does with its operands."""
 
-    # Does it in Python, and returns the results.
+    # This runs the effect in Python, and returns the results.
     run: Callable[[Sequence[Array]], Sequence[Array]]
-    # The message for a program without Python: text, and the positions of operands to show.
+    # A program without Python uses this message: text, and the positions of operands to show.
     message: tuple[str | int | Formatted | Represented, ...] = ()
     error: type[BaseException] | None = None
 
@@ -76,7 +76,7 @@ callback = Effect("callback")
 
 
 def calls_back(op: Op) -> bool:
-    """Whether it is a callback, or holds or calls one."""
+    """Tells whether the operation is a callback, or holds or calls one."""
     inside = [op, *(each for region in op.regions for each in region.walk())]
     callees = {
         each for call in inside if isinstance(call.operator, p.Call) for each in call.attrs["callee"].reachable()

@@ -1,4 +1,4 @@
-"""Operations on each element. Operands have one shape: broadcasts and casts are explicit."""
+"""Defines the elementwise operations. Operands have one shape: broadcasts and casts are explicit."""
 
 from __future__ import annotations
 
@@ -19,15 +19,15 @@ from mscc.primitives.index_maps import IndexMap
 from mscc.primitives.sizes import range_after
 from mscc.primitives.term import Term
 
-# Scales a derivative `g` by one partial derivative: (g, *operands, out) -> Term. The Jacobian is diagonal,
+# A rule scales a derivative `g` by one partial derivative: (g, *operands, out) -> Term. The Jacobian is diagonal,
 # so the same rule serves forward and reverse mode.
 Partial = Callable[..., Term]
-# The time for one element, in additions.
+# These are the costs of one element, in additions.
 ARITHMETIC, DIVISION, FUNCTION = 1, 5, 10
 
 
 class Elementwise(Primitive):
-    """In generated code, the overloaded function `mscc::<name>` serves scalars and vectors."""
+    """Maps each element. In generated code, the overloaded function `mscc::<name>` serves scalars and vectors."""
 
     takes_any_layout = True
 
@@ -81,7 +81,7 @@ class Elementwise(Primitive):
         return range_after(self, *operands) if len(operands) == 2 else ANY_INTEGER
 
     def _before_broadcast(self, operands: Sequence[Value], attrs: dict[str, Any]) -> Value | None:
-        """f(broadcast(a), broadcast(b)) is broadcast(f(a, b)), which computes each distinct element once."""
+        """Rewrites f(broadcast(a), broadcast(b)) as broadcast(f(a, b)), which computes each distinct element once."""
         sources = [op.operands[0] for x in operands if (op := x.made_by(p.broadcast))]
         if len(sources) < len(operands):
             return None
@@ -147,7 +147,7 @@ def _same(g: Term, *_: Term) -> Term:
 
 
 def _share_of_extremum(g: Term, x: Term, other: Term, out: Term) -> Term:
-    """A tie splits the derivative equally."""
+    """Returns the derivative of a maximum or a minimum by `x`. A tie splits it equally."""
     return x.equals(out).choose(other.equals(out).choose(g * 0.5, g), 0)
 
 

@@ -1,4 +1,4 @@
-"""Triangular solves and the factorizations of small dense matrices.
+"""Defines triangular solves and the factorizations of small dense matrices.
 
 Each expands to a loop with an iteration for each column, so the graph does not grow with the matrix. No derivative goes
 through such a loop: each has a closed form, in primitives that have one too.
@@ -18,7 +18,7 @@ from mscc.primitives.matrix_terms import Matrix, sweep
 
 # Jacobi's method converges quadratically, in about ten sweeps.
 _MAX_SWEEPS = 60
-# The cosine below which two float64 columns count as orthogonal.
+# Below this cosine, two float64 columns count as orthogonal.
 _ORTHOGONAL = 1e-15
 # Columns whose product is below this are rounding errors, of a matrix whose largest element is about 1.
 _NEGLIGIBLE = 1e-40
@@ -27,7 +27,7 @@ _EQUAL = 1e-9
 
 
 class OnMatrices(Composed):
-    """Its rules are written on `Matrix`. Unless `result_shape` says otherwise, the result is like the last operand."""
+    """Has rules that are written on `Matrix`. By default, its result has the shape of the last operand."""
 
     def result_shape(self, x: TensorType, **attrs: Any) -> tuple[Dim, Dim]:
         return x.shape[-2], x.shape[-1]
@@ -36,11 +36,11 @@ class OnMatrices(Composed):
         raise NotImplementedError
 
     def push(self, *operands_result_tangents: Any, **attrs: Any) -> Matrix:
-        """The result's tangent."""
+        """Returns the result's tangent."""
         raise NotImplementedError
 
     def pull(self, *operands_result_cotangent: Any, **attrs: Any) -> Sequence[Matrix]:
-        """The cotangent of each differentiable operand."""
+        """Returns the cotangent of each differentiable operand."""
         raise NotImplementedError
 
     def infer(self, *types: TensorType, **attrs: Any) -> TensorType:
@@ -67,7 +67,7 @@ class OnMatrices(Composed):
 
 
 class SolveLower(OnMatrices):
-    """The `x` of `a @ x == b`. It reads only the lower triangle of `a`, and takes a `unit` diagonal for ones."""
+    """Solves `a @ x == b` for `x`. It reads only the lower triangle of `a`, and takes a `unit` diagonal for ones."""
 
     def compute(self, a: Matrix, b: Matrix, *, unit: bool) -> Matrix:
         def step(at: Dim, x: Matrix) -> list[Matrix]:
@@ -98,7 +98,7 @@ def _symmetric(x: Matrix) -> Matrix:
 
 
 class Cholesky(OnMatrices):
-    """The lower `l` of `l @ l.T == a`. It reads the lower triangle, but its derivatives take `a` to stay symmetric."""
+    """Solves `l @ l.T == a` for a lower `l`. It reads the lower triangle, but derivatives assume a symmetric `a`."""
 
     def compute(self, a: Matrix) -> Matrix:
         def step(at: Dim, x: Matrix) -> list[Matrix]:
@@ -118,7 +118,7 @@ class Cholesky(OnMatrices):
 
 
 class LuFactors(OnMatrices):
-    """Elimination with partial pivoting, in `depth` = min(height, width) steps.
+    """Eliminates with partial pivoting, in `depth` = min(height, width) steps.
 
     The result holds both triangles, then a column with the row of `a` that each row came from, and then one with the
     row that each step exchanged its own for.
@@ -143,7 +143,7 @@ class LuFactors(OnMatrices):
         return factors.beside(pivots.cast_like(a))
 
     def _parts(self, a: Matrix, packed: Matrix, depth: Dim) -> tuple[Matrix, Matrix, Matrix]:
-        """Both triangles, made square by the identity, and the order of the rows."""
+        """Returns both triangles, made square by the identity, and the order of the rows."""
         (height, width), factors = (a.height, a.width), packed.columns(0, a.width)
         lower = factors.lower(strictly=True).columns(0, depth).beside(a.filled(0, height, height - depth))
         upper = factors.upper().rows(0, depth).above(a.identity(width, width).rows(depth, width - depth))
@@ -162,7 +162,7 @@ class LuFactors(OnMatrices):
 
 
 def permutation_sign(exchanges: Matrix, like: Matrix) -> Matrix:
-    """From the column of the rows that each step of an elimination exchanged its own for."""
+    """Returns the sign of an elimination's permutation, from the column of its pivot rows."""
     stayed = exchanges.equals(exchanges.row_numbers.cast_like(exchanges))
     return stayed.choose(1, like.filled(-1, 1, 1)).fold_rows(p.reduce_prod)
 
@@ -174,7 +174,7 @@ def _reflected(x: Matrix, packed: Matrix, scale: Matrix, at: Dim) -> Matrix:
 
 
 def reflections(a: Matrix, depth: Dim) -> list[Matrix]:
-    """Householder's QR as LAPACK packs it: `r` with the normals below its diagonal, and a row of their scales."""
+    """Computes Householder's QR in LAPACK's form: `r` with the normals below its diagonal, and a row of scales."""
 
     def step(at: Dim, x: Matrix, scales: Matrix) -> list[Matrix]:
         rows, columns, given = x.row_numbers, x.column_numbers, x.columns(at)
@@ -194,13 +194,13 @@ def reflections(a: Matrix, depth: Dim) -> list[Matrix]:
 
 
 def reflected(x: Matrix, packed: Matrix, scales: Matrix) -> Matrix:
-    """`q @ x`, for the `q` that `reflections` has packed."""
+    """Returns `q @ x`, for the `q` that `reflections` has packed."""
     last = scales.width - 1
     return sweep(scales.width, [x], lambda at, x: [_reflected(x, packed, scales.columns(last - at), last - at)])[0]
 
 
 class OrthogonalFactor(OnMatrices):
-    """The first `width` columns of the `q` of `q @ r == a`, for an `a` that is no wider than it is high."""
+    """Gives the first `width` columns of the `q` of `q @ r == a`, for an `a` that is no wider than it is high."""
 
     def result_shape(self, x: TensorType, **attrs: Any) -> tuple[Dim, Dim]:
         return x.shape[-2], attrs["width"]
@@ -225,7 +225,7 @@ class OrthogonalFactor(OnMatrices):
 
 
 class JacobiRotations(OnMatrices):
-    """An orthogonal `v` such that the columns of `a @ v` are orthogonal. `singular_vectors` adds its derivative.
+    """Finds an orthogonal `v` such that the columns of `a @ v` are orthogonal. `singular_vectors` adds its derivative.
 
     Each iteration turns the columns in `pairs` = ceil(width / 2) pairs at once, and moves them on as in a tournament.
     """
@@ -237,7 +237,7 @@ class JacobiRotations(OnMatrices):
         return ()
 
     def compute(self, a: Matrix, *, pairs: Dim) -> Matrix:
-        # A row for each column of `a` and its column of `v`. An odd number gets a last partner of zeros.
+        # There is a row for each column of `a` and its column of `v`. An odd number gets a last partner of zeros.
         start = a.T.above(a.filled(0, 2 * pairs - a.width, a.height)).beside(a.identity(2 * pairs, a.width))
         seats, last = start.row_numbers, 2 * pairs - 1
         # The first keeps its seat, and the others go round. With one pair, nobody moves.
@@ -281,7 +281,7 @@ class _Known(OnMatrices):
 
 
 class SingularVectors(_Known):
-    """The right singular vectors of `a`.
+    """Gives the right singular vectors of `a`.
 
     Those of equal values have no derivative. The values still have one, so `for_values` leaves such pairs out.
     """
@@ -345,7 +345,7 @@ class SpectrumCheck(Composed):
 
 
 class Inverse(_Known):
-    """The inverse of `a`, or its `pseudo` inverse at a constant rank."""
+    """Gives the inverse of `a`, or its `pseudo` inverse at a constant rank."""
 
     def push(self, a: Matrix, known: Matrix, x: Matrix, da: Matrix, *, pseudo: bool) -> Matrix:
         dx = -(x @ da @ x)

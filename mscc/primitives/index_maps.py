@@ -1,4 +1,4 @@
-"""How a primitive maps indices: the one rule from which tiling, layout, split reductions and cost derive."""
+"""Says how a primitive maps indices. Tiling, layout, split reductions and cost derive from this one rule."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ Labels: TypeAlias = tuple[int, ...]
 
 
 class Cut(NamedTuple):
-    """A way to compute an operation in parts, each on a chunk of one loop."""
+    """Describes a way to compute an operation in parts, each on a chunk of one loop."""
 
-    # The axis that is cut in each operand, or None where every part needs all of that operand.
+    # This is the axis that is cut in each operand, or None where every part needs all of that operand.
     operands: tuple[int | None, ...]
-    # The axis that is cut in the result, or None if the parts' results combine by the primitive's `reduction`.
+    # This is the axis that is cut in the result, or None if the parts' results combine by the primitive's `reduction`.
     result: int | None
 
 
@@ -28,9 +28,9 @@ class IndexMap:
 
     operands: tuple[Labels, ...]
     result: Labels
-    # The loops that the result does not have, because it reduces over them.
+    # The result does not have these loops, because it reduces over them.
     reduced: Labels = ()
-    # The loops that cannot be cut, because an element depends on others along them, or on its position.
+    # These loops cannot be cut, because an element depends on others along them, or on its position.
     whole: Labels = ()
 
     @staticmethod

@@ -1,4 +1,4 @@
-"""The primitives that read and write chosen elements. A write gives a new tensor; the memory plan makes it in place."""
+"""Defines the primitives that read and write chosen elements. A write gives a new tensor, which may reuse storage."""
 
 from __future__ import annotations
 
@@ -18,13 +18,13 @@ T = TypeVar("T")
 
 
 def gathered_axes(per_axis: Sequence[T], per_index_axis: Sequence[T], axes: Axes) -> tuple[T, ...]:
-    """Arrange sizes or strides as a gather's result has them: the indices' axes replace `axes`, at the first."""
+    """Arranges sizes or strides as a gather's result has them: the indices' axes replace `axes`, at the first."""
     rest = (item for axis, item in enumerate(per_axis) if axis > axes[0] and axis not in axes)
     return (*per_axis[: axes[0]], *per_index_axis, *rest)
 
 
 def index_axes_first(rank: int, index_rank: int, axes: Axes) -> Axes:
-    """Return the permutation that moves the indices' axes to the front of a gather's result of this rank."""
+    """Returns the permutation that moves the indices' axes to the front of a gather's result of this rank."""
     start, end = axes[0], axes[0] + index_rank
     return (*range(start, end), *range(start), *range(end, rank))
 
@@ -45,7 +45,7 @@ def _shifted(axes: Axes) -> Axes:
 
 
 def _batch_order(rank: int, index_rank: int, axes: Axes) -> Axes:
-    """Return the permutation from a batch of gathers' results to the one gather that also indexes the batch axis."""
+    """Returns the permutation from a batch of gathers' results to the one gather that also indexes the batch axis."""
     return (0, *_shifted(index_axes_first(rank - 1, index_rank - 1, axes)))
 
 
@@ -226,7 +226,7 @@ concat = Concat("concat")
 
 
 def accumulate(total: Value | None, part: Value) -> Value:
-    """Return `total + part`. A part that is zero outside a few elements costs only those elements."""
+    """Returns `total + part`. A part that is zero outside a few elements costs only those elements."""
     if total is None:
         return part
     op = part.made_by(scatter) or part.made_by(write_slice)

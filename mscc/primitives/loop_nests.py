@@ -1,4 +1,4 @@
-"""The ways to compute a contraction by simpler primitives. A target chooses among them, and eager mode takes the first.
+"""Lowers a contraction to simpler primitives. A target chooses among the forms, and eager mode takes the first.
 
 The three tensors get roles that do not depend on which of them is the result, so a convolution and its two gradients
 agree on their layouts:
@@ -24,7 +24,7 @@ _MAX_UNROLLED_TAPS = 9
 
 
 class LoopNest:
-    """One contraction's operands and loops. A tensor is named by its position: left, right or `RESULT`."""
+    """Holds one contraction's operands and loops. A tensor is named by its position: left, right or `RESULT`."""
 
     def __init__(self, operands: Sequence[Value], attrs: Attrs) -> None:
         self._operands = operands

@@ -1,4 +1,4 @@
-"""Batches of matrices in the last two axes of IR values, so that linear algebra reads like its formulas."""
+"""Wraps IR values as batches of matrices in their last two axes, so that linear algebra reads like its formulas."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from mscc.ir.dtypes import int64
 
 
 class Matrix:
-    """Its partner in an elementwise operation is a number, or has the same rank; an axis of size 1 repeats."""
+    """Wraps a batch of matrices. The other operand of an elementwise operation is a number, or has the same rank."""
 
     __slots__ = ("value",)
 
@@ -32,7 +32,7 @@ class Matrix:
 
     @property
     def reversed(self) -> Matrix:
-        """With both axes flipped, which makes an upper triangle a lower one."""
+        """Flips both axes, which makes an upper triangle a lower one."""
         return Matrix(p.flip(p.flip(self.value, self.value.rank - 1), self.value.rank - 2))
 
     def rows(self, start: Dim, count: Dim = 1) -> Matrix:
@@ -48,7 +48,7 @@ class Matrix:
         return Matrix(p.concat(self.value, *(other.value for other in others), axis=self.value.rank - 2))
 
     def filled(self, number: float, height: Dim, width: Dim) -> Matrix:
-        """Another batch of this dtype."""
+        """Returns a batch of matrices of this dtype, filled with `number`."""
         return Matrix(p.full(self.value.type.with_shape((*self.value.shape[:-2], height, width)), number))
 
     def identity(self, height: Dim, width: Dim) -> Matrix:
@@ -64,39 +64,39 @@ class Matrix:
         return Matrix(p.positions((*self.value.shape[:-2], 1, self.width), self.value.rank - 1))
 
     def lower(self, *, strictly: bool = False) -> Matrix:
-        return (self.row_numbers > self.column_numbers - int(not strictly)).choose(self, 0)
+        return (self.row_numbers > self.column_numbers - (0 if strictly else 1)).choose(self, 0)
 
     def upper(self) -> Matrix:
         return (self.row_numbers > self.column_numbers).choose(0, self)
 
     def diagonal(self) -> Matrix:
-        """As a row."""
+        """Returns the diagonal as a row."""
         return self.row_numbers.equals(self.column_numbers).choose(self, 0).fold_rows(p.reduce_sum)
 
     def largest_row_from(self, start: Dim) -> Matrix:
-        """The first row of a column of magnitudes to hold its maximum. Where a NaN leaves none, it is `start`."""
+        """Returns the first row from `start` on that holds a column's largest magnitude, or `start` after a NaN."""
         rows = self.row_numbers
         sizes = (rows < start).choose(-1, self)
         best = sizes.equals(sizes.fold_rows(p.reduce_max)).choose(rows, self.height).fold_rows(p.reduce_min)
         return best.equals(self.height).choose(start, best)
 
     def column_peaks(self) -> Matrix:
-        """A row of constants to divide the columns by, so that their squares neither overflow nor underflow."""
+        """Returns a row of constants that scale the columns, so that their squares neither overflow nor underflow."""
         peaks = abs(self).apply(p.stop_gradient).fold_rows(p.reduce_max)
         return ((peaks > 0) & (peaks < math.inf)).choose(peaks, 1)
 
     def fold_rows(self, reduction: p.Reduction) -> Matrix:
-        """One row, which combines each column."""
+        """Reduces each column, which leaves one row."""
         folded = reduction(self.value, axes=(self.value.rank - 2,))
         return Matrix(p.reshape(folded, shape=(*self.value.shape[:-2], 1, self.width)))
 
     def fold_columns(self, reduction: p.Reduction) -> Matrix:
-        """One column, which combines each row."""
+        """Reduces each row, which leaves one column."""
         folded = reduction(self.value, axes=(self.value.rank - 1,))
         return Matrix(p.reshape(folded, shape=(*self.value.shape[:-1], 1)))
 
     def take_rows(self, order: Matrix) -> Matrix:
-        """The rows that a column of numbers, which are in range, names."""
+        """Gathers the rows that the column `order` names. Its numbers must be in range."""
         flat = (product(self.value.shape[:-2]), order.height)
         table = p.reshape(self.value, shape=(flat[0], self.height, self.width))
         taken = p.gather(table, p.positions(flat, 0), p.reshape(p.cast(order.value, dtype=int64), shape=flat))
@@ -161,7 +161,7 @@ def _elementwise(primitive: Callable[..., Value], *values: Value) -> Matrix:
 
 
 def sweep(trip_count: Dim, initials: list[Matrix], step: Callable[..., list[Matrix]]) -> list[Matrix]:
-    """A counted loop: `step(index, *carries)` gives the next carries."""
+    """Emits a counted loop, in which `step(index, *carries)` gives the next carries."""
 
     def body(index: Value, carries: list[Value]) -> list[Value]:
         return [each.value for each in step(p.as_dim(index), *map(Matrix, carries))]

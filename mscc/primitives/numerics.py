@@ -1,4 +1,4 @@
-"""The element functions that NumPy lacks, or whose edge cases it leaves to the platform."""
+"""Defines the element functions that NumPy lacks, or whose edge cases it leaves to the platform."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from mscc.ir.dtypes import Array, is_bfloat16
 
 
 def computable(x: Array) -> Array:
-    """`x` in a dtype that all of NumPy knows."""
+    """Returns `x` in a dtype that all of NumPy knows."""
     return x.astype(np.float32) if is_bfloat16(x.dtype) else x
 
 
@@ -31,7 +31,7 @@ def trunc_divide(a: Array, b: Array) -> Any:
 
 
 def power(base: Array, exponent: Array) -> Any:
-    """An integer to a negative power is cut toward zero."""
+    """Raises `base` to a power. An integer to a negative power is truncated toward zero."""
     if base.dtype.kind != "i":
         return np.power(base, exponent)
     raised = np.power(base, np.where(exponent < 0, exponent & 1, exponent).astype(base.dtype))
@@ -39,7 +39,7 @@ def power(base: Array, exponent: Array) -> Any:
 
 
 def convert(x: Array, dtype: np.dtype[Any]) -> Array:
-    """A cast. From float to integer it cuts toward zero and saturates, and NaN gives 0."""
+    """Casts `x`. From float to integer it truncates toward zero and saturates, and NaN gives 0."""
     x = computable(x)
     if is_bfloat16(dtype) and x.dtype != np.float32:
         # Some releases of ml_dtypes would round twice, by way of float32.

@@ -1,5 +1,7 @@
-"""A GEMM's right operand in the order in which the CPU's kernels read it. Packing is an operation of its own, so that
-it can move out of loops and tiles, and be kept between calls."""
+"""Packs a GEMM's right operand in the order in which the CPU's microkernels read it.
+
+Packing is an operation of its own, so that it can move out of loops and tiles, and be kept between calls.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +15,7 @@ from mscc.primitives.contractions import Matmul, matmul
 from mscc.primitives.index_maps import IndexMap
 from mscc.primitives.routines import Routine
 
-# The widest panel of any processor, since one generated source builds for them all.
+# This is the widest panel of any processor, since one generated source builds for them all.
 _PANEL_BYTES = 128
 
 

@@ -1,4 +1,4 @@
-"""Reductions over chosen axes."""
+"""Defines reductions over chosen axes."""
 
 from __future__ import annotations
 
@@ -37,11 +37,11 @@ class Reduction(Primitive):
         self.dtypes = dtypes
         self.combine = combine
         self.start = start
-        # Scales a derivative, shaped like x, by each element's effect on the result: (g, x, out, axes).
+        # This scales a derivative, shaped like x, by each element's effect on the result: (g, x, out, axes).
         self.weigh = weigh
 
     def is_ordered(self, dtype: DType) -> bool:
-        """In another order, a product of large and small floats could be infinity times zero."""
+        """Tells whether the order matters: in another, a product of floats could be infinity times zero."""
         return self.combine is elementwise.multiply and dtype.is_float
 
     def infer(self, x: TensorType, *, axes: Axes) -> TensorType:
@@ -102,7 +102,7 @@ def _share_among_ties(g: Value, x: Value, out: Value, axes: Axes) -> Value:
 
 
 def _product_of_others(g: Value, x: Value, out: Value, axes: Axes) -> Value:
-    """The whole product may be out of range, or not finite, where that of the others is not."""
+    """Scales `g` by the product of the other elements, which may be finite even where the whole product is not."""
     kept = tuple(axis for axis in range(x.rank) if axis not in axes)
     moved = p.permute(p.cast(x, dtype=float64), axes=(*kept, *axes))
     rows = p.reshape(moved, shape=(product(moved.shape[: len(kept)]), product(moved.shape[len(kept) :])))

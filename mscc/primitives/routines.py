@@ -1,4 +1,4 @@
-"""Primitives that are not fused: each is a function of the same name in `runtime_cpp/mscc/core/routines.h`.
+"""Defines the unfused primitives. Each is a function of the same name in `runtime_cpp/mscc/core/routines.h`.
 
 That function takes row-major operands, then the result, then the primitive's `sizes`.
 """
@@ -24,24 +24,24 @@ class Routine(Primitive):
     header = "core/routines"
 
     def differentiable_operands(self, op: Op) -> Sequence[Value]:
-        """Most give indices."""
+        """Returns no operands unless the routine is linear, since the others give indices."""
         return op.operands if isinstance(self, LinearPrimitive) else ()
 
     def sizes(self, *types: Any, **attrs: Any) -> Shape:
-        """By default: the number of rows, and the length of the last axis."""
+        """Returns the sizes that the C++ function takes: by default, the number of rows and their length."""
         return product(types[0].shape[:-1]), types[0].shape[-1]
 
     def scratch_bytes(self, sizes: Shape) -> Dim:
-        """Return how much of the model's scratch memory the C++ function takes."""
+        """Returns how much of the model's scratch memory the C++ function takes."""
         return 0
 
     def size_bounds(self, sizes: Shape) -> Sequence[tuple[Dim, Dim]]:
-        """Return pairs of sizes, of which the first never exceeds the second."""
+        """Returns pairs of sizes, of which the first never exceeds the second."""
         return ()
 
 
 class WrapIndex(Routine):
-    """Indices into an axis of `size` elements, with negative ones counted from the end. Others raise IndexError."""
+    """Wraps negative indices into an axis of `size` elements, and raises IndexError for any that is out of range."""
 
     may_fail = True
 
@@ -55,7 +55,7 @@ class WrapIndex(Routine):
         return super().__call__(*operands, **attrs)
 
     def _require_in_range(self, index: Value, *, size: Dim) -> None:
-        """The routine's own check would fail without running the cleanups around it."""
+        """Emits an explicit bounds check, since the routine's own would fail without running the cleanups."""
         wide, limit = p.cast(index, dtype=int64), p.broadcast_to(p.dim_value(size), index.shape)
         outside = p.logical_or(p.less_equal(limit, wide), p.less(wide, p.negative(limit)))
         fits = p.logical_not(p.reduce_any(outside, axes=tuple(range(index.rank))))
@@ -89,7 +89,7 @@ class RowRoutine(Routine):
 
 
 class RunningSum(RowRoutine, LinearPrimitive):
-    """Along the last axis."""
+    """Gives the cumulative sum along the last axis."""
 
     def infer(self, x: TensorType) -> TensorType:
         if x.dtype not in NUMBERS or not x.rank:
@@ -110,7 +110,7 @@ class RunningSum(RowRoutine, LinearPrimitive):
 
 
 class SortOrder(RowRoutine):
-    """The indices that sort the last axis in ascending order. Equal elements keep their order, and NaN goes last."""
+    """Gives the indices that sort the last axis in ascending order. The sort is stable, and NaN goes last."""
 
     def infer(self, x: TensorType) -> TensorType:
         if not x.rank:
@@ -131,7 +131,7 @@ class SortOrder(RowRoutine):
 
 
 class TruePositions(Routine):
-    """The flat positions of the first `count` true elements of each row, which has at least that many."""
+    """Gives the flat positions of the first `count` true elements of each row, which has at least that many."""
 
     def infer(self, mask: TensorType, *, count: Dim) -> TensorType:
         if mask.dtype is not bool_ or not mask.rank:

@@ -1,4 +1,4 @@
-"""Products of many float64 numbers, held as a mantissa and an exponent so that no partial one leaves the range."""
+"""Multiplies many float64 numbers as a mantissa and an exponent, so that no partial product leaves the range."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _LOG_STEP = 2.0**-24
 
 
 def _ldexp(x: Matrix, exponent: Matrix) -> Matrix:
-    """`x * 2 ** exponent`, exactly. The power alone might not be a float64."""
+    """Returns `x * 2 ** exponent`, exactly. The power alone might not be a float64."""
     two = exponent.filled(2, 1, 1)
     half = (exponent * 0.5).apply(p.floor)
     for part in (half, exponent - half):
@@ -25,7 +25,7 @@ def _ldexp(x: Matrix, exponent: Matrix) -> Matrix:
 
 @dataclass(frozen=True)
 class ScaledProduct:
-    """`mantissa * 2 ** exponent`, times so many `zeros`, each of which can be divided out again."""
+    """Holds `mantissa * 2 ** exponent`, times so many `zeros`, each of which can be divided out again."""
 
     mantissa: Matrix
     exponent: Matrix
@@ -33,7 +33,7 @@ class ScaledProduct:
 
     @staticmethod
     def of_each(row: Matrix) -> ScaledProduct:
-        """The exponents are chosen to keep the running product of the mantissas near 1."""
+        """Splits each element, with exponents that keep the running product of the mantissas near 1."""
         is_zero = row.equals(0)
         nonzero = is_zero.choose(1, row)
         bits = (abs(row) < math.inf).choose(abs(nonzero).apply(p.stop_gradient).apply(p.log) / math.log(2), 0)
@@ -60,7 +60,7 @@ class ScaledProduct:
 
 
 def product_of_others(rows: Matrix) -> Matrix:
-    """For each element, the product of the rest of its row. It never divides by a zero, an infinity or a NaN.
+    """Returns for each element the product of the rest of its row. It never divides by a zero, an infinity or a NaN.
 
     A lone zero or infinity among the others stays in the formula, for higher derivatives.
     """

@@ -1,4 +1,4 @@
-"""Conversions between dims and the int64 scalars that hold them at run time, and the ranges of those scalars."""
+"""Converts between dims and the int64 scalars that hold them at run time, and finds the ranges of those scalars."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def dim_value(dim: Dim) -> Value:
 
 
 def as_dim(value: Value, depth: int = _MAX_DEPTH) -> Dim:
-    """An int64 scalar as a dim, seen through the arithmetic that made it."""
+    """Returns an int64 scalar as a dim, seen through the arithmetic that made it."""
     if value.data is not None:
         return int(value.data)
     op = value.op

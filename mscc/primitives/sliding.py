@@ -1,4 +1,4 @@
-"""A window that slides along an axis, as a view whose elements overlap, and the sum that is its transpose."""
+"""Defines a window that slides along an axis, as a view whose elements overlap, and the sum that is its transpose."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Primitives that make tensors from nothing, and the two that pass one through."""
+"""Defines the primitives that make tensors from nothing, and those that pass one through."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from mscc.primitives.numerics import convert
 
 
 class Literal:
-    """An array as an attribute: frozen, and equal to another only if every bit is."""
+    """Holds an array as an attribute. It is frozen, and equal to another only if every bit is."""
 
     __slots__ = ("_key", "array")
 
@@ -49,7 +49,7 @@ class Constant(Primitive):
 
 
 class Iota(Primitive):
-    """0, 1, ..., size - 1."""
+    """Gives 0, 1, ..., size - 1."""
 
     folds = False
 
@@ -61,7 +61,7 @@ class Iota(Primitive):
 
 
 class Identity(LinearPrimitive):
-    """A new name for a value, which keeps a variable of differentiation apart from equal values."""
+    """Copies a value, which keeps CSE from merging a variable of differentiation with equal values."""
 
     folds = shareable = False
 
@@ -90,7 +90,7 @@ class Unordered(Identity):
 
 
 class Overwrite(Primitive):
-    """A Parameter's contents after an assignment: `new`, whose derivative is that of `old`.
+    """Gives a Parameter's contents after an assignment: `new`, whose derivative is that of `old`.
 
     So, as in MindSpore, every read of a Parameter adds to that Parameter's gradient, and none to what was assigned.
     """
@@ -134,7 +134,7 @@ def literal(array: Array) -> Value:
 
 
 def scalar(number: Any, dtype: DType) -> Value:
-    """A constant of rank 0. Integers wrap, and floats round once."""
+    """Emits a constant of rank 0. Integers wrap, and floats round once."""
     if dtype.is_integer and isinstance(number, int):
         return literal(np.array(number % 2**64, np.uint64).astype(dtype.numpy))
     with np.errstate(all="ignore"):
@@ -156,13 +156,13 @@ def or_zeros(value: Value | None, type: TensorType) -> Value:
 
 
 def positions(shape: Shape, axis: int, dtype: DType = dtypes.int64) -> Value:
-    """Each element's index along `axis`."""
+    """Emits each element's index along `axis`."""
     along = p.reshape(iota(size=shape[axis], dtype=dtype), shape=(shape[axis],) + (1,) * (len(shape) - axis - 1))
     return p.broadcast_to(along, shape)
 
 
 def uniform_value(value: Value) -> Any:
-    """The number that fills `value`, or None if that is not known at compile time."""
+    """Returns the number that fills `value`, or None if that is not known at compile time."""
     while op := value.made_by(p.broadcast) or value.made_by(p.reshape):
         value = op.operands[0]
     return value.data.item() if value.made_by(constant) and value.data is not None and value.data.size == 1 else None

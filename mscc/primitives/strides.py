@@ -1,4 +1,4 @@
-"""Where a tensor's elements lie in a flat buffer."""
+"""Describes where a tensor's elements lie in a flat buffer."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class Strided:
         return Strided(sizes, tuple(stride * step for stride, step in zip(self.strides, steps, strict=True)), offset)
 
     def runs(self) -> list[tuple[Dim, Dim]]:
-        """The fewest (size, stride) pairs that visit the same elements in the same order."""
+        """Returns the fewest (size, stride) pairs that visit the same elements in the same order."""
         runs: list[tuple[Dim, Dim]] = []
         for size, stride in zip(self.shape, self.strides, strict=True):
             if size == 1:
@@ -47,7 +47,7 @@ class Strided:
 
 
 def reshape_strides(layout: Strided, shape: Shape) -> Shape | None:
-    """Strides that show the same elements in another shape, if there are any."""
+    """Returns strides that show the same elements in another shape, if there are any."""
     runs = layout.runs()
     if len(runs) <= 1:
         step = runs[0][1] if runs else 0

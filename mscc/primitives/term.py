@@ -1,4 +1,4 @@
-"""Python operators on IR values, so that a derivative reads like its formula."""
+"""Defines python operators on IR values, so that a derivative reads like its formula."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from mscc.ir import Value
 
 
 class Term:
-    """A value whose partner in an operation has the same type, or is a number."""
+    """Wraps a value. The other operand of an operation has the same type, or is a number."""
 
     __slots__ = ("value",)
 

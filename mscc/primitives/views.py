@@ -1,4 +1,4 @@
-"""Primitives that only rearrange elements. In generated code they are index arithmetic, not copies."""
+"""Defines the primitives that only rearrange elements. In generated code they are index arithmetic, not copies."""
 
 from __future__ import annotations
 
@@ -17,12 +17,12 @@ from mscc.primitives.strides import Strided, reshape_strides
 
 class View(LinearPrimitive):
     def restride(self, *layout: Any, **attrs: Any) -> Strided | None:
-        """Where the result's elements lie, given where the operand's do. None if strides cannot say."""
+        """Returns the result's layout, given the operand's, or None if strides cannot express it."""
         raise NotImplementedError
 
 
 class Reshape(View):
-    """Symbolic sizes are taken on trust: whoever emits this has proved or checked that they agree."""
+    """Changes the shape. Symbolic sizes are taken on trust: whoever emits this has checked that they agree."""
 
     def infer(self, x: TensorType, *, shape: Shape) -> TensorType:
         before, after = x.size, product(shape)
@@ -138,7 +138,7 @@ class Broadcast(View):
 
 
 class Slice(View):
-    """Along each axis, `sizes` elements from `starts`, `steps` apart. Whoever emits this keeps it in bounds."""
+    """Takes `sizes` elements from `starts`, `steps` apart, along each axis. Whoever emits this keeps it in bounds."""
 
     takes_any_layout = True
 
@@ -191,7 +191,7 @@ def windowed_axes(shape: Shape, starts: Shape, sizes: Shape, steps: Axes) -> Axe
 
 
 def window(starts: Axes, sizes: Axes, steps: Axes) -> tuple[Any, ...]:
-    """The NumPy index of a slice."""
+    """Returns the NumPy index of a slice."""
     slices = []
     for start, size, step in zip(starts, sizes, steps, strict=True):
         stop = start + size * step

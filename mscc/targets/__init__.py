@@ -1,1 +1,1 @@
-"""Each target's description, pass list and schedules."""
+"""Holds each target's description, pass list and schedules."""

@@ -1,4 +1,4 @@
-"""IR to IR: differentiation and batching."""
+"""Transforms IR to IR: differentiation and batching."""
 
 from mscc.transforms.batching import batch_block
 from mscc.transforms.forward import push_forward

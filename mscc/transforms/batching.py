@@ -1,4 +1,4 @@
-"""vmap: rewrites a block that handles one example into code that handles a batch. The batch axis always leads.
+"""Implements vmap: rewrites a block for one example into code for a batch. The batch axis always leads.
 
 An ordinary operation becomes its batched form. What differs from example to example in its control flow or its
 sizes is cut out as a function, which `per_example` runs across vector lanes or across threads.
@@ -17,7 +17,7 @@ from mscc.transforms.rewriter import Rewriter
 
 
 def varying_values(block: Block, mapped: Iterable[Value]) -> set[Value]:
-    """Those that may differ from example to example."""
+    """Returns the values that may differ from example to example."""
 
     def edges() -> Iterator[tuple[Sequence[Value], Sequence[Value]]]:
         yield from flows(block.ops)
@@ -48,7 +48,7 @@ class Batcher(Rewriter):
         return self.read(value) if value in self.varying else p.repeat_leading(self.read(value), self.size)
 
     def read_like(self, values: Iterable[Value], targets: Iterable[Value]) -> list[Value]:
-        """Each value, with the batch axis if its target has one."""
+        """Reads each value, with the batch axis if its target has one."""
         pairs = zip(values, targets, strict=True)
         return [self.batched(value) if target in self.varying else self.read(value) for value, target in pairs]
 
@@ -68,7 +68,7 @@ class Batcher(Rewriter):
         return self.read_all(block.results)
 
     def _end_of_span(self, block: Block, start: int) -> int | None:
-        """Where the operations end that must run example by example, if they start here."""
+        """Returns the end of the operations that must run example by example, if they begin at `start`."""
         op = block.ops[start]
         is_opaque = isinstance(op.operator, p.Call | p.Effect) and not self.varying.isdisjoint(op.uses())
         has_varying_dims = not self.varying.isdisjoint(values_in(tuple(op.attrs.values())))
@@ -121,7 +121,7 @@ class Batcher(Rewriter):
             self.bind(own, run())
 
     def _trigger(self, ops: list[Op]) -> Value | None:
-        """For a branch that only reports, such as an `assert`: the examples that have something to report."""
+        """Returns the examples that enter a branch which only reports, such as an `assert`; for other code, None."""
         op = ops[0]
         if len(ops) > 1 or op.operator is not p.cond or op.results or all(arm.ops for arm in op.regions):
             return None

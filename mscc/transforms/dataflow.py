@@ -1,4 +1,4 @@
-"""Which values depend on which, seen through branches and loops."""
+"""Finds which values depend on which, seen through branches and loops."""
 
 from __future__ import annotations
 
@@ -9,14 +9,14 @@ from mscc.ir import Block, Op, Value
 
 
 def controls(op: Op) -> Sequence[Value]:
-    """What decides which of its regions run, and how often."""
+    """Returns the values that decide which of the operation's regions run, and how often."""
     if op.operator is p.loop:
         return [*op.operands[:2], op.regions[0].results[0]]
     return op.operands if op.operator is p.cond else ()
 
 
 def flows(ops: Iterable[Op]) -> Iterator[tuple[Sequence[Value], Sequence[Value]]]:
-    """Pairs of (sources, targets), where every target's contents may depend on every source's."""
+    """Yields pairs of (sources, targets), where every target's contents may depend on every source's."""
     for op in ops:
         for region in op.regions:
             yield from flows(region.ops)
@@ -38,7 +38,7 @@ def flows(ops: Iterable[Op]) -> Iterator[tuple[Sequence[Value], Sequence[Value]]
 
 
 def reach(start: Iterable[Value], edges: Iterable[tuple[Sequence[Value], Sequence[Value]]]) -> set[Value]:
-    """`start`, and everything that edges lead to from there."""
+    """Returns `start`, and everything that edges lead to from there."""
     leaving: dict[Value, list[Sequence[Value]]] = {}
     for sources, targets in edges:
         for source in sources:
@@ -54,13 +54,13 @@ def reach(start: Iterable[Value], edges: Iterable[tuple[Sequence[Value], Sequenc
 
 
 def depending_on_data(block: Block, data: Iterable[Value]) -> set[Value]:
-    """What follows from `data`, also by way of the branches and iterations that it decides."""
+    """Returns the values that depend on `data`, through control dependences too."""
     decided = ((controls(op), [*op.results, *op.regions[0].params[1:]]) for op in block.walk() if op.regions)
     return reach(data, [*flows(block.ops), *decided])
 
 
 def differentiable(ops: Iterable[Op], variables: Iterable[Value], outputs: Iterable[Value]) -> set[Value]:
-    """The values on a path from `variables` to `outputs` along which a derivative passes.
+    """Returns the values on a path from `variables` to `outputs` along which a derivative passes.
 
     None passes from a float to an integer. An integer variable is treated as if it were real, as MindSpore does.
     """
@@ -75,9 +75,9 @@ def differentiable(ops: Iterable[Op], variables: Iterable[Value], outputs: Itera
 
 
 def repeated_values(ops: Iterable[Op], variables: Container[Value], wanted: Container[Value]) -> dict[Value, Value]:
-    """For each `wanted` result that is the same function of `variables` as an earlier one, that earlier one.
+    """Maps each `wanted` result to an earlier one that is the same function of `variables`, if there is one.
 
-    Each derivative of a function marks variables of its own, so the builder could not share their work.
+    Each derivative of a function marks variables of its own, so the builder's CSE could not merge them.
     """
     original: dict[Value, Value] = {}
     first: dict[Hashable, Value] = {}
@@ -98,5 +98,5 @@ def repeated_values(ops: Iterable[Op], variables: Container[Value], wanted: Cont
 
 
 def chosen(values: Sequence[Value], kept: Sequence[bool]) -> list[Value]:
-    """The values whose flag is set. There must be one flag for each."""
+    """Returns the values whose flag is set. There must be one flag for each."""
     return [value for value, keep in zip(values, kept, strict=True) if keep]

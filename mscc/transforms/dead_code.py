@@ -1,5 +1,8 @@
-"""Removes, in place, whatever no result, effect or check needs: operations, and the results, carries and stacks of
-branches and loops."""
+"""Implements dead code elimination (DCE).
+
+It removes whatever no result, effect or check needs: operations, and the results, carries and stacks of branches
+and loops.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +16,7 @@ from mscc.transforms.dataflow import chosen, flows, reach
 
 
 def remove_dead_code(function: Function, *, is_excerpt: bool = False) -> Function:
-    """An excerpt repeats part of a program that runs too, so it needs only the checks that its own results rely on."""
+    """Removes dead code in place. An excerpt repeats code that runs too, so it keeps only the checks that it needs."""
 
     @cache
     def may_fail(callee: Function) -> bool:
@@ -34,7 +37,7 @@ def remove_dead_code(function: Function, *, is_excerpt: bool = False) -> Functio
 
 
 def _controls(op: Op) -> Sequence[Value]:
-    """What an operation reads if it runs at all."""
+    """Returns the values that an operation reads if it runs at all."""
     if op.operator is p.loop:
         return [*op.operands[:2], op.regions[0].results[0]]
     return [*op.operands, *values_in(tuple(op.attrs.values()))]

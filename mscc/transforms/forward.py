@@ -1,4 +1,4 @@
-"""Forward-mode differentiation.
+"""Implements forward-mode differentiation.
 
 As in reverse mode, the original operations stay where they are. A branch or a loop is run a second time, with
 the tangents alongside; where nothing needs the first run's results, that one is dead code.
@@ -18,7 +18,7 @@ from mscc.transforms.rewriter import Replay, call_again, conform, derive
 def push_forward(
     ops: Sequence[Op], variables: Sequence[Value], tangents: Sequence[Value], outputs: Sequence[Value]
 ) -> list[Value]:
-    """The tangents of `outputs`, given those of `variables`. `ops` lead from these to those, and have been emitted."""
+    """Emits the tangents of `outputs` from those of `variables`. `ops` connect the two, and have been emitted."""
     sweep = _Sweep(differentiable(ops, variables, outputs), Replay(), {})
     sweep.set_all(variables, tangents)
     sweep.ops(ops, replays=False)
@@ -26,7 +26,7 @@ def push_forward(
 
 
 class _Sweep:
-    """One block, forward. Tangents are keyed by the original values; `primal` finds their contents."""
+    """Sweeps forward over one block. Tangents are keyed by the original values; `primal` finds their contents."""
 
     def __init__(self, active: set[Value], primal: Replay, tangents: dict[Value, Value]) -> None:
         self.active = active
@@ -60,7 +60,7 @@ class _Sweep:
                 self.set_all([op.results[position] for position in wanted], tangents)
 
     def _op(self, op: Op, wanted: list[int]) -> tuple[Sequence[Value], Sequence[Value | None]]:
-        """The results, if they were computed again, and the tangents of those that are `wanted`."""
+        """Returns the results, if they were computed again, and the tangents of those that are `wanted`."""
         if isinstance(op.operator, p.Primitive):
             tangents = [self.tangents.get(operand) for operand in op.operator.differentiable_operands(op)]
             is_zero = all(tangent is None for tangent in tangents)
@@ -120,7 +120,7 @@ class _Sweep:
 
 
 def _pushforward_function(callee: Function, given: tuple[int, ...], wanted: tuple[int, ...]) -> Function:
-    """(arguments, tangents of the `given` ones) -> tangents of the `wanted` results."""
+    """Derives the function from the arguments and the `given` ones' tangents to the `wanted` results' tangents."""
     body, primal = callee.body, Replay()
     variables, outputs = [body.params[at] for at in given], [body.results[at] for at in wanted]
     sizes = {size for output in outputs for size in values_in(output.shape)}

@@ -14,7 +14,7 @@ from mscc.transforms.rewriter import Replay, Rewriter, conform
 
 
 def outline(name: str, block: Block) -> tuple[Function, list[Value]]:
-    """The function takes the block's own parameters, and then the outer values that come back with it."""
+    """Returns the function and the block's captures. It takes the block's own parameters, and then those captures."""
     read = block.captures()
     constants = [value for value in read if value.made_by(p.constant)]
     sizes = (size for value in read for size in values_in(value.shape))
@@ -40,7 +40,7 @@ class _Ahead(Replay):
 
 
 def computed_ahead(ops: Sequence[Op], wanted: Sequence[Value], unknown: Set[Value] = frozenset()) -> Block:
-    """A block that gives only the `wanted` values of `ops`, which need no `unknown` value. It prints nothing."""
+    """Returns a block that computes only `wanted` from `ops`, without any `unknown` value. It prints nothing."""
     block, ahead = Block(), _Ahead(unknown)
     with current_builder().inside(block):
         ahead.ops(ops)
@@ -49,7 +49,7 @@ def computed_ahead(ops: Sequence[Op], wanted: Sequence[Value], unknown: Set[Valu
 
 
 def with_sizes(block: Block, sizes: dict[Value, Value]) -> Block:
-    """`block`, with the sizes of its results read from outer values, which a caller can name."""
+    """Returns `block`, with the sizes of its results read from outer values, which a caller can name."""
     copy = Block(block.params, block.ops[:])
     with current_builder().inside(copy):
         copy.results = [conform(result, retype(result.type, sizes)) for result in block.results]
@@ -57,7 +57,7 @@ def with_sizes(block: Block, sizes: dict[Value, Value]) -> Block:
 
 
 def with_outer_sizes(block: Block) -> Block:
-    """The same for every size that `block` computes. Those computations are emitted here too."""
+    """Applies `with_sizes` to every size that `block` computes. Those computations are emitted here too."""
     made = {result for op in block.ops for result in op.results}
     sizes = list(dict.fromkeys(size for result in block.results for size in values_in(result.shape) if size in made))
     if not sizes:

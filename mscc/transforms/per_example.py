@@ -21,7 +21,7 @@ from mscc.transforms.batching import Batcher, varying_values
 from mscc.transforms.dataflow import controls
 from mscc.transforms.rewriter import Rewriter
 
-# Several vectors, so that their dependency chains overlap.
+# A group is several vectors, so that their dependency chains overlap.
 GROUP_SIZE = 32
 # An example with more elements than this fills vectors by itself.
 _MAX_ELEMENTS = 4
@@ -79,7 +79,7 @@ def _in_order(function: Function, operands: Sequence[Value], size: Dim, mapped: 
 
 
 def _in_groups(value: Value, count: Dim) -> Value:
-    """The last group is filled up with copies of the last example, which is sure to behave."""
+    """Splits a batch into groups. The last is padded with copies of the last example, which are valid inputs."""
     size, padded = value.shape[0], count * GROUP_SIZE
     if size != padded:
         last = p.broadcast_to(p.dim_value(size - 1), (padded,))
@@ -88,7 +88,7 @@ def _in_groups(value: Value, count: Dim) -> Value:
 
 
 def _tapes(body: Block) -> set[Value]:
-    """The stacks of `while` loops. On lanes they are as long as the longest example needs."""
+    """Returns the stacks of `while` loops. On lanes they are as long as the longest example needs."""
     loops = (op for op in body.walk() if op.operator is p.loop and not p.loop.is_counted(op))
     return {stack for op in loops for stack in op.results[len(op.regions[0].params) :]}
 
@@ -102,10 +102,8 @@ def _suits_lanes(body: Block) -> bool:
 
     for op in ops:
         is_plain = op.regions or (isinstance(op.operator, p.Primitive) and not isinstance(op.operator, p.Routine))
-        read = [
-            *op.operands[op.operator is p.gather :],
-            *(result for region in op.regions for result in region.results),
-        ]
+        operands = op.operands[1:] if op.operator is p.gather else op.operands
+        read = [*operands, *(result for region in op.regions for result in region.results)]
         if (
             not is_plain
             or op.operator is p.scatter
@@ -113,7 +111,7 @@ def _suits_lanes(body: Block) -> bool:
             or any(values_in(tuple(op.attrs.values())))
         ):
             return False
-        if not all(is_small(result.shape[result in tapes :]) for result in op.results):
+        if not all(is_small(result.shape[1:] if result in tapes else result.shape) for result in op.results):
             return False
         has_stacks = op.operator is p.loop and len(op.results) > len(op.regions[0].params)
         if has_stacks and p.loop.is_counted(op) and op.operands[0].data is None:
@@ -141,7 +139,7 @@ class _Lanes(Batcher):
     def __init__(self, size: Dim, varying: set[Value], outer: _Lanes | None, active: Value) -> None:
         super().__init__(size, varying, outer)
         self.active = active
-        # For each loop's trip count, the greatest among the lanes.
+        # This maps each loop's trip count to the greatest among the lanes.
         self.longest: dict[Value, Value] = {} if outer is None else outer.longest
 
     def dims(self, item: Any) -> Any:
@@ -152,7 +150,7 @@ class _Lanes(Batcher):
         return self.read_all(block.results)
 
     def _guarded(self, value: Value) -> Value:
-        """The same value, through which no derivative reaches an idle lane: it might be NaN there."""
+        """Returns `value` with its derivative masked in the inactive lanes, where it might be NaN."""
         return _where(self.active, value, p.stop_gradient(value)) if value.dtype.is_float else value
 
     def _within(self, block: Block, active: Value) -> _Lanes:
@@ -218,8 +216,7 @@ class _Lanes(Batcher):
             block.results = [p.reduce_any(following, axes=(0,)), following, counted, *kept, *results[end - 1 :]]
         start = [first, p.zeros(limit.type), *initials]
         # A loop that has a limit must still be seen to have one.
-        longest, _, *finals = p.loop(
-            p.dim_value(p.NO_LIMIT - is_limited), p.reduce_any(first, axes=(0,)), start, block
-        ).results
+        bound = p.dim_value(p.NO_LIMIT - 1 if is_limited else p.NO_LIMIT)
+        longest, _, *finals = p.loop(bound, p.reduce_any(first, axes=(0,)), start, block).results
         self.longest[op.results[0]] = longest
         return [*finals[:end], *(p.move_axis(stack, 1, 0) for stack in finals[end:])]

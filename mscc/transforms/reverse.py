@@ -1,4 +1,4 @@
-"""Reverse-mode differentiation.
+"""Implements reverse-mode differentiation.
 
 The forward operations stay where they are, and the backward ones are emitted after them. A branch's arm is
 computed again inside the backward branch, so an arm that is not taken adds nothing, not even a NaN. A loop is
@@ -29,7 +29,7 @@ def pull_back(
     cotangents: Sequence[Value],
     primal: Replay | None = None,
 ) -> list[Value]:
-    """The cotangents of `variables`, given those of `outputs`. `ops` lead from these to those."""
+    """Emits the cotangents of `variables` from those of `outputs`. `ops` connect the two."""
     sweep = _Sweep(differentiable(ops, variables, outputs), primal or Replay())
     sweep.add_all(outputs, cotangents)
     sweep.ops(ops, set(variables))
@@ -37,7 +37,7 @@ def pull_back(
 
 
 class _Sweep:
-    """One block, backward. Cotangents are keyed by the original values; `primal` finds their contents."""
+    """Sweeps backward over one block. Cotangents are keyed by the original values; `primal` finds their contents."""
 
     def __init__(self, active: set[Value], primal: Replay) -> None:
         self.active = active
@@ -189,7 +189,7 @@ class _Sweep:
 
 
 def _computed_sizes(callee: Function, given: tuple[int, ...]) -> list[tuple[int, int]]:
-    """Among the `given` results, each (result, axis from the end) whose size is neither fixed nor an argument."""
+    """Returns each (result, axis from the end) of the `given` results whose size is neither fixed nor an argument."""
     shapes = [callee.body.results[position].shape for position in given]
     return [
         (at, axis - len(shape))
@@ -200,9 +200,9 @@ def _computed_sizes(callee: Function, given: tuple[int, ...]) -> list[tuple[int,
 
 
 def _pullback_function(callee: Function, wanted: tuple[int, ...], given: tuple[int, ...]) -> Function:
-    """(arguments, computed sizes, cotangents of the `given` results) -> those of the `wanted` arguments.
+    """Derives the function that gives the cotangents of the `wanted` arguments.
 
-    It runs `callee` again.
+    It takes the arguments, the computed sizes and the cotangents of the `given` results, and runs `callee` again.
     """
     body, primal = callee.body, Replay()
     variables, outputs = [body.params[position] for position in wanted], [body.results[position] for position in given]

@@ -19,7 +19,7 @@ class Rewriter:
         self.values: MutableMapping[Value, Value] = {} if outer is None else ChainMap({}, outer.values)
 
     def read(self, value: Value) -> Value:
-        """The copy of `value`. What was not copied stands for itself."""
+        """Returns the copy of `value`. What was not copied stands for itself."""
         return self.values.get(value, value)
 
     def read_all(self, values: Iterable[Value]) -> list[Value]:
@@ -32,7 +32,7 @@ class Rewriter:
         return {key: self.dims(attr) for key, attr in op.attrs.items()}
 
     def type(self, value: Value) -> TensorType:
-        """The type that the copy of `value` must have."""
+        """Returns the type that the copy of `value` must have."""
         return value.type.with_shape(self.dims(value.shape))
 
     def bind(self, old: Sequence[Value], new: Sequence[Value]) -> None:
@@ -121,7 +121,7 @@ def derive(
     signature: Callable[[], tuple[list[Value], list[Value]]],
     fill: Callable[[list[Value]], Sequence[Value]],
 ) -> Function:
-    """The function that a transform, named by `key`, makes of `source`.
+    """Returns the function that a transform, named by `key`, makes of `source`.
 
     `signature` gives its parameters and stand-in results first, so that the body which `fill` emits can call it.
     """
@@ -166,12 +166,12 @@ class Replay(Rewriter):
         return call_again(op)(copy_function(op.attrs["callee"], "pure", Replay()), self.read_all(op.operands))
 
     def as_replayed(self, op: Op) -> Op:
-        """A primitive's operation, as its derivative rules should see it."""
+        """Returns a primitive's operation, as its derivative rules should see it."""
         return Op(op.operator, tuple(self.read_all(op.operands)), self.attrs(op), self.read_all(op.results))
 
 
 def call_again(op: Op) -> p.Call:
-    """How to call a function that is derived from that of `op`. Of its effects, only the collectives are left."""
+    """Returns the operator that calls a function derived from `op`'s. Of its effects, only the collectives are left."""
     return p.effectful_call if op.effectful and p.needs_job(op) else p.call
 
 

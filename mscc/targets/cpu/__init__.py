@@ -1,1 +1,1 @@
-"""The CPU target: vector loops, a thread pool and a blocked GEMM."""
+"""The CPU target uses vector loops, a thread pool and a blocked GEMM."""

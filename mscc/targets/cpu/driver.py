@@ -30,7 +30,7 @@ class CpuLowering(Lowering):
         return statements
 
     def _together(self, steps: list[Step]) -> list[Statement]:
-        """Independent kernels, in one parallel region."""
+        """Lowers independent kernels to one parallel region."""
         schedules = [self._schedule(step) for step in steps if isinstance(step, Kernel)]
         statements = in_one_region(schedules)
         self._builder.module.kernels += (procedure for schedule in schedules for procedure in schedule.procedures)

@@ -1,4 +1,4 @@
-"""Cuts a vector loop whose body is one long chain of dependent operations into short loops over a tile.
+"""Applies loop fission: a vector loop whose body is one long dependency chain becomes short loops over a tile.
 
 A core overlaps the iterations of a loop only as far as its scheduler reaches, and two or three math functions in a row
 fill that. In stages of one function each, the iterations that it sees are independent, and what passes between the
@@ -38,7 +38,7 @@ from mscc.machine.cost import latency
 from mscc.machine.target import Target
 from mscc.primitives.elementwise import FUNCTION
 
-# In cycles.
+# A stage has at most this latency, in cycles.
 _MAX_STAGE = 60
 _TILE_VECTORS = 16
 # With fewer, the iterations of a stage are too few to overlap.
@@ -79,7 +79,7 @@ def _shared_work(call: Expr | None) -> Hashable:
 
 
 def _with_families_together(body: list[Statement], lanes: int) -> list[Statement]:
-    """Makes such calls neighbours. In one stage, the C++ compiler lets them share their work."""
+    """Makes the calls of one family neighbours. In one stage, the C++ compiler's CSE merges their common work."""
     families: dict[Hashable, dict[Apply, None]] = {}
     for call in (call for statement in body for call in _calls_in(_value_of(statement)) if _shared_work(call)):
         families.setdefault(_shared_work(call), {})[call] = None
@@ -113,14 +113,14 @@ def _cut(body: list[Statement]) -> list[list[Statement]]:
 
 
 def _streams(statement: Statement) -> Iterator[Address]:
-    """Yield the places where whole vectors are loaded and stored."""
+    """Yields the addresses at which whole vectors are loaded and stored."""
     for call in walk(statement):
         if isinstance(call, Apply) and call.function in ("load", "store") and isinstance(call.arguments[0], Address):
             yield call.arguments[0]
 
 
 def in_stages(loop: For, target: Target) -> Statement:
-    """`loop` steps through whole vectors, and its stores follow its loads."""
+    """Splits `loop` into stages, if that pays. It must step through whole vectors, and store after it loads."""
     lanes, length = loop.step, loop.end - loop.begin
     assert isinstance(lanes, int)
     is_plain = not any(isinstance(each, For) or (isinstance(each, Let) and each.var.mutable) for each in loop.body)

@@ -1,4 +1,4 @@
-"""The CPU's loop nest for one kernel, for one element at a time. `vectorize` then rewrites its column loops.
+"""Builds the CPU's scalar loop nest for one kernel. `vectorize` then rewrites its column loops.
 
 for row in rows:
     values of the row
@@ -28,12 +28,12 @@ SUM_BLOCK_COLS = 2048
 _MIN_PIECE = 4
 # Up to this length, a piece repays a second copy of its code that knows the length.
 _MAX_SHORT_PIECE = 64
-# Beside a longer row, finding its place costs nothing.
+# Beside a longer row, finding its offset costs nothing.
 _MAX_BANDED_COLS = 128
 
 
 def rows_in_band(kernel: Kernel) -> int:
-    """How many neighbouring rows every access takes with one stride; 1 where that is all of them, or gains nothing."""
+    """Counts the neighbouring rows that every access takes with one stride. It gives 1 where bands gain nothing."""
     rows, cols = space_of(kernel)
     if not isinstance(cols, int) or cols > _MAX_BANDED_COLS or rows == 1:
         return 1
@@ -50,7 +50,7 @@ class Nest(Points):
     def __init__(
         self, kernel: Kernel, operands: Operands, bounds: Bounds, target: Target, rectangle: Var | None = None
     ) -> None:
-        """A GEMM's prologue or epilogue has the `rectangle` that it writes or reads, and `bounds` are that one's."""
+        """Starts a nest. For a GEMM's prologue or epilogue, `bounds` are those of the `rectangle` that it touches."""
         super().__init__(kernel, operands, bounds, Passes(kernel))
         self._target = target
         self._rectangle = rectangle
@@ -59,7 +59,7 @@ class Nest(Points):
         self._piece_cols = self._choose_pieces()
         if self._piece_cols:
             self._col = self._piece_var.dim * self._piece_cols + self._col_var.dim
-        # Short rows come in bands, within which their places follow by addition, and not by division.
+        # Short rows come in bands, within which their offsets follow by addition, and not by division.
         self._band_var, self._bands = Var("band"), Place()
         self._band_rows = rows_in_band(kernel) if self._row != 0 and rectangle is None else 1
         if self._band_rows > 1:
@@ -102,7 +102,7 @@ class Nest(Points):
         return Var((node.output.buffer.name or unnamed) + suffix, dtype, pointer=True, mutable=True)
 
     def build(self) -> tuple[list[Statement], dict[Node, Var]]:
-        """The statements, and the variable that holds each TOTAL node's result after them."""
+        """Returns the statements, and the variable that holds each TOTAL node's result after them."""
         for node in self._kernel.nodes:
             if node.kind is Kind.TOTAL:
                 self._totals[node] = self._accumulator(self._top, node, total_dtype(node))
@@ -197,7 +197,7 @@ class Nest(Points):
         stores: list[Statement] = []
         for node in nodes:
             self._node(node, column, number, stores)
-        # Stores come last, so an output may take the place of an input.
+        # Stores come last, so an output may reuse the storage of an input.
         column.body += [*stores, *self._prefetches(number)]
         if blocked:
             start, stop = Var("block"), Var("block_end")
@@ -218,7 +218,7 @@ class Nest(Points):
                     row.body.append(self._operands.write(node.output.buffer, self._row, row.values[node]))
 
     def _prefetches(self, number: int) -> list[Statement]:
-        """While the pass with the most arithmetic runs, memory would idle; so it fetches what the others will touch."""
+        """Prefetches what the other passes will touch, during the busiest pass, when memory would be idle."""
         kernel, passes, width = self._kernel, self._passes, self._bounds.width
         if (
             passes.count == 1

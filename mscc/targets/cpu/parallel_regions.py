@@ -16,17 +16,17 @@ from mscc.kernels.steps import Allocate, Kernel, Step
 from mscc.kernels.work import kernel_cost
 from mscc.machine.target import Target
 
-# Bounds the time that comparing them takes.
+# This bounds the time that comparing them takes.
 _MAX_KERNELS = 256
 
 
 def side_by_side(steps: list[Step], plan: MemoryPlan, target: Target) -> Iterator[list[Step]]:
-    """All the steps that do anything, in order: such kernels in groups, and the others alone."""
+    """Yields the steps that do anything, in order: independent kernels in groups, and the others alone."""
     group: list[Step] = []
     read: set[Buffer] = set()
-    # For each place that the group writes: the buffer, if all who write it have their own parts of that.
+    # This maps each storage that the group writes to its buffer, if all the writers have their own parts of that.
     written: dict[Buffer, Buffer | None] = {}
-    # Only places in the arena can overlap others than themselves. No kernel here writes a slot.
+    # Only storages in the arena can overlap each other. No kernel here writes a slot.
     read_in_arena: set[Buffer] = set()
     written_in_arena: set[Buffer] = set()
 
@@ -38,7 +38,7 @@ def side_by_side(steps: list[Step], plan: MemoryPlan, target: Target) -> Iterato
         )
 
     def places(buffer: Buffer, other: Buffer) -> list[int]:
-        """One that is swapped may be in any place of its group, but never in that of another of the group."""
+        """Returns the offsets that `buffer` may have. Two buffers of one swap group never have the same."""
         partners = plan.swap_groups.get(buffer, {buffer})
         return [plan.offsets[each] for each in ({buffer} if other in partners else partners)]
 
@@ -87,7 +87,7 @@ def _does_nothing(step: Step, plan: MemoryPlan) -> bool:
 
 
 def _is_plain(kernel: Kernel, plan: MemoryPlan) -> bool:
-    """It has a fixed size, writes no scalar and no memory that must be reserved, and needs no scratch."""
+    """Tells whether the kernel has a fixed size, writes no scalar and no slot, and needs no scratch."""
     return (
         isinstance(kernel.size, int)
         and kernel.size > 1

@@ -46,7 +46,7 @@ def _prepack(ops: list[Op], is_invariant: Callable[[Value], bool], target: Targe
 
 
 def _stays_narrow(matrix: Value, result: Value, target: Target) -> bool:
-    """A large matrix of narrow numbers is decoded as it is read, unless that would have to gather single elements."""
+    """Tells whether a large matrix of narrow numbers is decoded as it is read. That must gather no single elements."""
     is_narrow = matrix.dtype.itemsize < result.dtype.itemsize or bool(inflating_formula(matrix, target))
     is_large = likely_bytes(matrix) // matrix.dtype.itemsize * result.dtype.itemsize > target.l2_bytes // 2
     reshape = matrix.made_by(p.reshape)

@@ -1,4 +1,4 @@
-"""The CPU's schedule for a kernel: how it is split among threads, and what the driver does to run it."""
+"""Schedules a kernel for the CPU: how it is split among threads, and what the driver does to run it."""
 
 from __future__ import annotations
 
@@ -20,14 +20,14 @@ from mscc.targets.cpu.vectorize import vectorize
 
 # Threads split a row at multiples of this, so that no two of them write to one cache line.
 _GRAIN = 16
-# Elements between two tasks' rows of scratch. A core prefetches past the end of its own, and would steal the next.
+# This many elements lie between two tasks' scratch. A core prefetches past its own, and would steal the next's lines.
 _SCRATCH_GAP = 512
 _FEW_KERNELS = 8
 _MAX_INLINED_WORK = 4096
 
 
 def in_one_region(schedules: list[KernelSchedule]) -> list[Statement]:
-    """For kernels of fixed sizes that need no scratch: each task takes its share of every one."""
+    """Runs kernels of fixed sizes that need no scratch in one parallel region. Each task takes a part of every one."""
     tasks, task = Var("tasks"), Var("task")
     work = sum(schedule._work for schedule in schedules)
     # More tasks than threads would cut small tensors into stretches too short for the prefetcher.
@@ -92,7 +92,7 @@ class KernelSchedule(Schedule):
         return launch
 
     def _share(self, tasks: Var, task: Var) -> tuple[Bounds, Dim]:
-        """The part of the space that one task visits, and into how many parts it can be cut."""
+        """Returns the part of the iteration space that one task visits, and the most parts that it can have."""
         rows, cols = self._own.dims((self._rows, self._cols))
         by_columns = self._rows == 1
         part = Var("cols" if by_columns else "rows", record="Range")
@@ -158,7 +158,7 @@ class KernelSchedule(Schedule):
 
 
 class _TaskScratch:
-    """Arrays of which each task has its own, laid out in the model's scratch memory."""
+    """Lays out per-task arrays in the model's scratch memory."""
 
     def __init__(self, tasks: Var | None, task: Var, setup: list[Statement]) -> None:
         self.count: Dim = 1 if tasks is None else tasks.dim

@@ -1,4 +1,4 @@
-"""The description of a CPU."""
+"""Describes a CPU."""
 
 from __future__ import annotations
 

@@ -60,7 +60,7 @@ def vectorize(body: list[Statement], target: Target) -> list[Statement]:
 
 
 def _innermost(loop: For) -> For:
-    """A row in pieces has two loops, which share their lanes' totals."""
+    """Returns the loop to vectorize. A row in pieces has two loops, which share their lanes' totals."""
     last = loop.body[-1]
     return last if isinstance(last, For) and last.vector else loop
 
@@ -74,7 +74,7 @@ def _column_stride(index: Dim, col: Var) -> Dim:
 
 
 def _scatters(loop: For) -> bool:
-    """Whether two lanes might store to one place."""
+    """Tells whether two lanes might store to one place."""
     inner = {statement.var for statement in loop.body if isinstance(statement, Let)}
     targets = [statement.target for statement in loop.body if isinstance(statement, Assign)]
     return any(
@@ -86,7 +86,7 @@ def _scatters(loop: For) -> bool:
 
 
 def _vector_loops(loop: For, target: Target, *, is_repeated: bool) -> tuple[list[Statement], ...]:
-    """What comes before the loops, the loops, and what comes after."""
+    """Returns the statements before the vector loops, the loops, and the statements after them."""
     computed = [statement for statement in loop.body if not isinstance(statement, Do)]  # A prefetch has no lanes.
     values = [value for value in walk(computed) if isinstance(value, Apply | Load)]
     lanes = target.vector_bytes // max([4, *(value.dtype.itemsize for value in values)])
@@ -96,10 +96,9 @@ def _vector_loops(loop: For, target: Target, *, is_repeated: bool) -> tuple[list
     costly = any(isinstance(value, Apply) and value.function in _COSTLY for value in values)
     ways = _INTERLEAVED_TOTALS if 0 < len(reductions) <= 2 and is_long and not costly else 1
 
+    array_length = ways if ways > 1 else 0
     totals = {
-        each.total: Var(
-            f"{each.total.name}_lanes", each.total.dtype, lanes=lanes, length=ways * (ways > 1), mutable=True
-        )
+        each.total: Var(f"{each.total.name}_lanes", each.total.dtype, lanes=lanes, length=array_length, mutable=True)
         for each in reductions
     }
     start: list[Statement] = [Let(totals[each.total], _splat(each.start, lanes)) for each in reductions]
@@ -147,7 +146,7 @@ def _vector_loops(loop: For, target: Target, *, is_repeated: bool) -> tuple[list
 
 
 def _lanes_before_alignment(loop: For, lanes: int) -> int:
-    """For a loop whose stores all miss a vector's boundary by one amount in every row, as a stencil's do; else 0."""
+    """Counts the iterations to peel so that all stores are aligned in every row, as a stencil's can be; or gives 0."""
     heads = set()
     for each in loop.body:
         if isinstance(each, Assign) and isinstance(each.target, Load):
@@ -159,7 +158,7 @@ def _lanes_before_alignment(loop: For, lanes: int) -> int:
 
 
 def _whole_steps(loop: For, begin: Dim, step: int, statements: list[Statement]) -> Dim:
-    """Where the last whole step from `begin` ends."""
+    """Returns where the last whole step from `begin` ends."""
     length = loop.end - begin
     if isinstance(length, int):
         return begin + length // step * step
@@ -175,7 +174,7 @@ def _splat(value: Expr, lanes: int) -> Expr:
 
 
 class _Lanes:
-    """One copy of a loop's body. `count` is the number of lanes in use, where that may not be all."""
+    """Vectorizes one copy of a loop's body. `count` is the number of active lanes, where that may not be all."""
 
     def __init__(self, col: Var, lanes: int, totals: dict[Var, Var], count: Expr | None, way: Dim) -> None:
         self._col = col
@@ -232,7 +231,7 @@ class _Lanes:
         return not any(var in self._vectors for var in symbols_of(index))
 
     def _per_lane(self, index: Dim) -> Expr:
-        """C++ applies integer operators to each lane, and spreads scalars as it needs."""
+        """Returns the index of each lane. C++ applies integer operators to each, and broadcasts scalars."""
         self._needs_columns |= self._col in symbols_of(index)
         vectors = {**self._vectors, self._col: self._columns}
         return Index(substitute(index, lambda var: vectors.get(var, var).dim))

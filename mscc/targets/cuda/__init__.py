@@ -1,1 +1,1 @@
-"""The schedules of the CUDA target."""
+"""Holds the schedules of the CUDA target."""

@@ -45,7 +45,7 @@ def lower_for_cuda(graphs: Sequence[KernelGraph], entry_count: int, target: Targ
 
 
 def _given_misaligned_arguments(graphs: Sequence[KernelGraph]) -> set[KernelGraph]:
-    """An example may start anywhere in its batch, and its function may pass it on."""
+    """Finds the graphs whose arguments may be misaligned: an example may start anywhere, and may be passed on."""
 
     def cuts_packs(call: GraphCall) -> bool:
         mapped = (access for access, has_axis in zip(call.operands, call.mapped, strict=False) if has_axis)
@@ -113,7 +113,7 @@ class _HostLowering(CpuLowering):
             assert isinstance(call, Try)
             call = ForEachExample(Var("example"), 1, call)
 
-        # The kernel's parameters, by the driver's arguments for them.
+        # This maps the driver's arguments to the kernel's parameters.
         params: dict[Var, Var] = {}
         written = {self._var(result) for result in step.results}
 

@@ -1,4 +1,4 @@
-"""The GPU's schedule for a kernel that has a grid to itself: how many threads, and what each takes.
+"""Schedules a kernel that has a grid to itself: how many threads, and what each takes.
 
 The choices depend on sizes alone, never on the GPU, so a reduction gives the same bits on every one.
 """
@@ -51,7 +51,7 @@ _MIN_WIDE_POINTS = 1 << 14
 # One block sums this many points faster than several blocks and a second kernel.
 _ONE_BLOCK_POINTS = 1 << 13
 _MAX_TOTAL_BLOCKS = 1024
-# Sums of columns: a thread has at least so many rows, and no more threads than this are needed.
+# In a sum of columns, a thread has at least so many rows, and no more threads than this are needed.
 _MIN_ROWS_PER_PART, _COLUMN_THREADS, _MAX_PARTS = 32, 1 << 18, 2048
 # So few updates are applied in turn, without sorting them.
 _FEW_UPDATES = 64
@@ -120,24 +120,24 @@ class GridSchedule(Schedule):
         return GridLaunch(procedure, [self._arguments[param] for param in procedure.params], _as_expr(threads))
 
     def _on_host(self, name: str, value: Dim | Expr) -> Dim:
-        """A number that the driver computes."""
+        """Makes the driver compute `value`, and returns it as a dim."""
         if not isinstance(value, Expr):
             return value
         self._setup.append(Let(var := Var(name), value))
         return var.dim
 
     def _passed(self, name: str, value: Dim) -> Dim:
-        """The same number inside a kernel."""
+        """Passes a number of the driver's to the kernel, and returns it as the kernel sees it."""
         if isinstance(value, int):
             return value
         self._arguments[param := Var(name)] = Index(value)
         return param.dim
 
     def _temporary(self, name: str, dtype: DType, length: Dim) -> Var:
-        """A kernel's pointer to scratch memory."""
+        """Reserves scratch memory, and returns the kernel's pointer to it."""
         outer, param = (Var(name, dtype, pointer=True, mutable=True) for _ in range(2))
         self._scratch.pointers.append((outer, self._scratch.size))
-        self._scratch.size = self._scratch.size + length * 8  # Keeps the next one aligned.
+        self._scratch.size = self._scratch.size + length * 8  # This keeps the next one aligned.
         self._arguments[param] = outer
         return param
 
@@ -234,7 +234,7 @@ class GridSchedule(Schedule):
         return [self._launch(body, blocks * BLOCK), *joins]
 
     def _join(self, node: Node, partials: Var, parts: Dim, cols: Dim) -> GridLaunch:
-        """A second kernel, in which a team combines the parts of each column."""
+        """Launches a second kernel, in which a team combines the parts of each column."""
         team = BLOCK if cols == 1 else WARP if exceeds(parts, WARP) else 1
         count, width = self._passed("parts", parts), self._passed("cols", cols)
         result = Var("result", node.output.buffer.dtype, pointer=True, mutable=True)

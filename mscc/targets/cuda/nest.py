@@ -1,4 +1,4 @@
-"""The loops of one kernel, as each of many threads runs them. Neighbouring threads take neighbouring columns.
+"""Builds the loops of one kernel, as each of many threads runs them. Neighbouring threads take neighbouring columns.
 
 - Points: a thread strides over all points. It serves where rows mean nothing.
 - Rows: a team of threads takes a row, and shuffles its reductions together.
@@ -25,7 +25,7 @@ WARP, BLOCK = 32, 256
 
 @dataclass(frozen=True)
 class Threads:
-    """The threads that share a kernel: this one's number, their count, and the least that their count can be."""
+    """Describes the threads that share a kernel: this one's number, their count, and a lower bound on that."""
 
     own: Dim
     count: Dim
@@ -52,7 +52,7 @@ def only_if_zero(number: Dim, body: list[Statement]) -> list[Statement]:
 
 
 def needs_rows(kernel: Kernel) -> bool:
-    """What is stored or summed once for each row must be so even if the row is empty."""
+    """Tells whether the kernel stores or sums something once for each row, which it must even if the row is empty."""
     return any(
         node.kind is Kind.ROW or (node.size != kernel.size and (node in kernel.stored or node.kind is Kind.TOTAL))
         for node in kernel.nodes
@@ -64,7 +64,7 @@ def _each(var: Var, begin: Dim, end: Dim, step: Dim, body: list[Statement]) -> l
 
 
 def _let(place: list[Statement], name: str, operator: str, left: Dim, right: Dim) -> Dim:
-    """A quotient or a remainder."""
+    """Declares a quotient or a remainder."""
     if right == 1 or left == 0:
         return left if operator == "/" else 0
     var = Var(name)
@@ -103,7 +103,7 @@ class ThreadNest(Points):
         return self._sum
 
     def _row_values(self, number: int, member: Dim = 0) -> None:
-        """Every member of a team computes them, and the first alone stores or sums them."""
+        """Emits the per-row values. Every member of a team computes them, and the first alone stores or sums them."""
         row, stores, start = self._per_row, list[Statement](), len(self._per_row.body)
         for node in self._passes.before(number):
             self._node(node, row, number, stores)
@@ -119,7 +119,7 @@ class ThreadNest(Points):
         return [*column.body, *stores]
 
     def _whole_point(self) -> list[Statement]:
-        """With the values of its row."""
+        """Returns the code for one point, preceded by the values of its row."""
         self._row_values(0)
         point = self._point(0, self.totals)
         return [*self._per_row.body, *point]
@@ -190,7 +190,7 @@ class ThreadNest(Points):
         return [*top, *_each(self._row_var, first, self._rows, teams, row.body)]
 
     def by_columns(self, parts: Dim = 1, partials: dict[Node, Var] | None = None) -> list[Statement]:
-        """With `partials`, each of the `parts` of a column's sum goes there, at `part * cols + col`."""
+        """Gives each thread a column. With `partials`, each part of its sum goes there, at `part * cols + col`."""
         owner, start, finish = Var("owner"), Place(), list[Statement]()
         position = self._col_var if parts == 1 else owner
         for node in self._kernel.nodes:
@@ -225,14 +225,14 @@ class ThreadNest(Points):
         return Assign(self._col_var, value) if self._is_prologue else super()._store(node, value, place)
 
     def places_of_updates(self, places: Var) -> list[Statement]:
-        """For a scatter: where each row of updates starts in the target."""
+        """Stores where each row of a scatter's updates starts in the target."""
         (node,), self._col, place = self._kernel.nodes, 0, Place()
         index = self._indexed(node, node.output, [self._input(each, place) for each in node.inputs[1:]], place)
         body = [*self._per_row.body, *place.body, Assign(Load(places, self._row), Index(index))]
         return _each(self._row_var, self._threads.own, self._rows, self._threads.count, body)
 
     def by_sorted_updates(self, places: Var, order: Var) -> list[Statement]:
-        """For a scatter: one thread applies all updates to an element, so no two race, and the last wins."""
+        """Lowers a scatter in which one thread applies all updates to an element, so none race, and the last wins."""
         point, end, slot, head = Var("point"), Var("end"), Var("slot"), list[Statement]()
         first = _let(head, "first", "/", point.dim, self._cols)
         head.append(Let(end, Apply("gpu::end_of_run", (places, order, Index(first), Index(self._rows)), int64)))

@@ -14,7 +14,7 @@ from mscc.transforms.rewriter import Rewriter, rewrite
 
 # A matmul with no more rows, or columns, than this is bound by memory, and would waste most of a tile.
 _THIN = 2
-# About as many blocks as a large GPU runs at once.
+# A large GPU runs about this many blocks at once.
 _BLOCKS = 256
 _TILE = 32 * 32
 # A part of a matmul's depth, or of a row, is no shorter than this.

@@ -46,7 +46,7 @@ from mscc.targets.cuda.nest import (
 
 # A lone thread keeps its tensors in arrays of its own, which become registers where their indices are known.
 _MAX_LOCAL_BYTES = 2048
-# Of the 48 KB of shared memory that every GPU gives a block.
+# This is most of the 48 KB of shared memory that every GPU gives a block.
 _MAX_SHARED_BYTES = 40 << 10
 
 
@@ -66,7 +66,7 @@ class PersistentLowering(Lowering):
         places = self._plan.offsets
         fixed = sum(storage.type.size * storage.dtype.itemsize for storage in places)
         is_small = isinstance(fixed, int) and fixed <= _MAX_LOCAL_BYTES
-        self._is_local = self._team == 1 and is_small and not self._plan.swaps  # Arrays cannot exchange places.
+        self._is_local = self._team == 1 and is_small and not self._plan.swaps  # Arrays cannot be swapped.
         arena_bytes = self._plan.arena_sizes[Device.CPU].arena_bytes
         self._shares_arena = self._team > 1 and is_outermost and 0 < arena_bytes <= _MAX_SHARED_BYTES
 
@@ -118,7 +118,7 @@ class PersistentLowering(Lowering):
         return [Scope(body)] if any(isinstance(statement, Let) for statement in body) else body
 
     def _stored_once(self, statements: list[Statement]) -> list[Statement]:
-        """Every member computes a single number, but only the first puts it in memory."""
+        """Guards the stores: every member computes a single number, but only the first puts it in memory."""
 
         def once(statement: Statement) -> list[Statement]:
             is_store = isinstance(statement, Assign) and isinstance(statement.target, Load)
@@ -146,7 +146,7 @@ class PersistentLowering(Lowering):
 
 
 def can_fail(graph: KernelGraph, drivers: dict[KernelGraph, Driver]) -> bool:
-    """Whether it checks an index, or needs memory that might run out."""
+    """Tells whether the graph checks an index, or needs memory that might run out."""
     driver = drivers[graph]
     if driver.storage.slot_count or (driver.storage.arena_bytes and not driver.shares_arena):
         return True

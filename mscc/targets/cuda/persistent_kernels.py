@@ -20,7 +20,7 @@ from mscc.transforms.dataflow import depending_on_data
 from mscc.transforms.rewriter import Rewriter, copy_function
 
 THREAD, BLOCK = 1, 256
-# The most points that an operation may visit: for a lone thread, for one of many, and for a block.
+# An operation may visit at most so many points: for a lone thread, for one of many, and for a block.
 _LONE_THREAD_WORK, _THREAD_WORK, _BLOCK_WORK = 16, 256, 1 << 17
 # A team writes a tensor up to this many times larger only in part, or else copies it once or twice.
 _HELD_PER_WORK = 64
@@ -41,7 +41,7 @@ def _work(op: Op) -> Dim:
 
 
 def _everything_in(ops: Iterable[Op]) -> list[Op] | None:
-    """With what their regions and callees hold. None if that cannot run in a kernel."""
+    """Returns `ops` and all that their regions and callees hold, or None if that cannot run in a kernel."""
     found = [inner for op in ops for inner in Block(ops=[op]).walk()]
     for callee in dict.fromkeys(f for op in found if "callee" in op.attrs for f in op.attrs["callee"].reachable()):
         own = list(callee.body.walk())
@@ -55,7 +55,7 @@ def _everything_in(ops: Iterable[Op]) -> list[Op] | None:
 
 
 def _needs_one_thread(op: Op) -> bool:
-    """What a block's threads cannot share: a routine's loop, or a write of many elements into one number."""
+    """Tells whether a block's threads cannot divide the work: a routine's loop, or many writes into one number."""
     if isinstance(op.operator, p.Routine):
         size = op.result.type.size  # Each thread of a block checks every index.
         return not (op.operator is p.wrap_index and isinstance(size, int) and size <= _THREAD_WORK)
@@ -131,7 +131,7 @@ class _Outliner:
         block.ops = ops
 
     def _outline(self, ops: list[Op], first: int, last_use: dict[Value, int]) -> tuple[list[Op], int] | None:
-        """What replaces the operations from `first` on, and where they end."""
+        """Returns what replaces the operations from `first` on, and where they end."""
         ahead: list[Op] = []
         inside: list[Op] = []
         made: dict[Value, None] = {}

@@ -1,4 +1,4 @@
-"""The description of an NVIDIA GPU."""
+"""Describes an NVIDIA GPU."""
 
 from __future__ import annotations
 
@@ -26,15 +26,15 @@ from mscc.targets.cuda.persistent_kernels import make_persistent
 
 @dataclass(frozen=True, kw_only=True)
 class CudaTarget(Target):
-    """nvcc cannot read the CPU's vector types, so what a program places on the CPU keeps scalar loops."""
+    """Describes a GPU. nvcc cannot read the CPU's vector types, so what is placed on the CPU keeps scalar loops."""
 
     device: ClassVar[Device] = Device.GPU
-    # A block's shared memory, and its part of the GPU's L2.
+    # These are a block's shared memory, and its part of the GPU's L2.
     l1_bytes: int = 32 << 10
     l2_bytes: int = 256 << 10
     gemm_block: tuple[int, int] = (128, 128)
     traffic_cost: int = 64
-    # Whether float32 matmuls may round their operands to TF32, and use tensor cores.
+    # If set, float32 matmuls may round their operands to TF32, and use tensor cores.
     tf32: bool = False
 
     @property

@@ -39,7 +39,7 @@ def is_whole_packs(count: Dim) -> bool:
 
 
 def widen(body: list[Statement], col: Var, first: Dim) -> list[Statement]:
-    """`body`, for the columns from `first`, which is a multiple of the width."""
+    """Rewrites `body` for a pack of columns from `first`, which is a multiple of the width."""
     packs = _Packs(body, col, first)
     each = [packs.statement(statement) for statement in body]
     if col in variables_in(each):
