@@ -18,14 +18,31 @@ from mscc.kernels.write_backs import WRITES
 from mscc.transforms.dataflow import flows, reach
 
 
+def _may_restart(function: Function) -> bool:
+    """Tell whether it runs in a GPU kernel that takes memory after it has begun.
+
+    If that runs out, the kernel is launched again with more, and must find its arguments as they were.
+    """
+    return function.team is not None and any(
+        "callee" in op.attrs
+        or (isinstance(op.operator, p.Routine) and op.operator.allocates)
+        or not all(result.type.is_static for result in op.results)
+        for op in function.body.walk()
+    )
+
+
 class Aliases:
     """Pairs the results and parameters of each function that these entries call."""
 
     def __init__(self, entries: Sequence[Entry]) -> None:
         functions = dict.fromkeys(function for entry in entries for function in entry.function.reachable())
         maps = (op for function in functions for op in function.body.walk() if op.operator is p.map_examples)
-        # An entry's arguments are its caller's, and the examples of a map may share theirs.
-        excluded = [*(entry.function for entry in entries), *(op.attrs["callee"] for op in maps)]
+        derivations = (weight.derivation for entry in entries for weight in entry.weights if weight.derivation)
+        # An entry's arguments are its caller's, a derivation's are weights, and the examples of a map may share theirs.
+        excluded = [each.function for each in entries]
+        excluded += (each.function for each in derivations)
+        excluded += (op.attrs["callee"] for op in maps)
+        excluded += filter(_may_restart, functions)
         self._found: dict[Function, dict[int, int]] = {function: {} for function in excluded}
 
     def of(self, function: Function) -> dict[int, int]:

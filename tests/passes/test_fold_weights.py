@@ -63,6 +63,20 @@ def test_every_way_to_change_a_weight_is_seen():
         assert_close(forward(X), net.expected(X), 1e-4)
 
 
+def test_a_changed_copy_of_a_weight_is_derived_and_leaves_the_weight_alone():
+    start = single(32, 32)
+    weight, x = ms.Parameter(start.copy()), ms.Tensor(single(32))
+
+    def without_first_row(x):
+        masked = weight.copy()
+        masked[0] = 0
+        return x * masked
+
+    assert Lowered(without_first_row, x).module.derived
+    assert_close(ms.jit(without_first_row)(x), x.asnumpy() * np.vstack([np.zeros(32), start[1:]]), 1e-6)
+    np.testing.assert_array_equal(weight.asnumpy(), start)
+
+
 def test_a_weight_that_the_call_itself_writes_is_read_as_it_is_then():
     net = Adapted()
 

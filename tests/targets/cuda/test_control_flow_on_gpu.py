@@ -36,6 +36,22 @@ def test_a_loop_and_its_gradient_are_one_kernel_whose_tape_grows():
         )
 
 
+def test_a_kernel_that_starts_again_for_a_longer_tape_makes_each_write_once():
+    def counted(level, rate, counts):
+        while level > 1:
+            level = level * rate
+            counts[0] += 1
+        return level, counts
+
+    def count(level, rate, counts):
+        return ms.grad(counted, 1, has_aux=True)(level, rate, counts * 2)
+
+    arguments = tensors(np.float64(1e6), np.float64(0.99), np.ones(512, np.float32))
+    assert teams_of(count, *arguments) == [1]
+    _, (counts,) = ms.jit(count)(*arguments)
+    assert_close(counts, np.array([2 + np.ceil(-np.log(1e6) / np.log(0.99)), *[2] * 511]))
+
+
 def test_mapped_loops_take_a_thread_for_each_example():
     mapped = ms.vmap(ms.value_and_grad(decay, 1), (0, None))
     starts, rate = np.geomspace(0.5, 1e9, 150), np.float64(0.9)
