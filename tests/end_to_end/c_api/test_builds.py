@@ -145,7 +145,7 @@ def test_pip_builds_the_library_from_an_archive_of_the_sources(tmp_path):
 
 def test_the_guides_control_loop_learns_and_resumes(tmp_path):
     require("cmake")
-    root = HERE.parent.parent
+    root = HERE.parents[2]
     place = shutil.copytree(root / "examples/adaptive_control", tmp_path / "example")
     guide = (root / "docs/control_loop.md").read_text(encoding="utf-8")
     commands = "".join(re.findall(r"^```sh\n(.*?)^```", guide, re.MULTILINE | re.DOTALL))
