@@ -22,6 +22,8 @@ class DeviceMemory {
     return reinterpret_cast<T*>(static_cast<char*>(data_) + offset);
   }
 
+  int64_t capacity() const { return capacity_; }
+
   int reserve(Model& model, int64_t bytes, bool keep_contents = false) {
     return bytes >= 0 && bytes <= capacity_ ? kOk : replace(model, bytes, keep_contents);
   }
@@ -74,7 +76,7 @@ __attribute__((cold)) inline int attach(Model& model) {
 inline int finish_work(Model& model) {
   Queue& queue = device_of(model).queue;
   MSCC_TRY(queue.flush(model));
-  return checked(model, cudaStreamSynchronize(queue.stream), "cudaStreamSynchronize");
+  return queue.wait(model);
 }
 
 __attribute__((noinline)) inline int transfer(Model& model, void* to, const void* from, int64_t bytes, cudaMemcpyKind kind) {
@@ -87,7 +89,8 @@ __attribute__((noinline)) inline int transfer(Model& model, void* to, const void
 
 __attribute__((noinline)) int DeviceMemory::replace(Model& model, int64_t bytes, bool keep_contents) {
   if (bytes < 0 || bytes > INT64_MAX / 4) return explain(model, cudaErrorMemoryAllocation, "");
-  MSCC_TRY(finish_work(model));
+  Queue& queue = device_of(model).queue;
+  MSCC_TRY(queue.drain(model));
   DeviceMemory old;
   const int64_t kept = keep_contents ? capacity_ : 0;
   if (kept) {
@@ -102,8 +105,8 @@ __attribute__((noinline)) int DeviceMemory::replace(Model& model, int64_t bytes,
   MSCC_CUDA_TRY(model, cudaMalloc(&fresh, bytes));
   data_ = fresh;
   capacity_ = bytes;
-  MSCC_TRY(transfer(model, data_, old.data_, kept, cudaMemcpyDeviceToDevice));
-  return finish_work(model);
+  if (kept) MSCC_CUDA_TRY(model, cudaMemcpyAsync(data_, old.data_, kept, cudaMemcpyDeviceToDevice, queue.stream));
+  return queue.wait(model);
 }
 
 // The place of derived weights, for `derive`.

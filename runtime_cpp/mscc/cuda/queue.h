@@ -60,7 +60,19 @@ class Queue {
     return send(model, cuts);
   }
 
-  void discard() { word_count_ = launch_count_ = hash_ = 0; }
+  int wait(Model& model) { return checked(model, cudaStreamSynchronize(stream), "cudaStreamSynchronize"); }
+
+  // Completes the launches so far, so that their memory can be replaced, but does not end the run. A call that
+  // allocates thus has the same runs as its repeats, which find their graphs built.
+  int drain(Model& model) {
+    MSCC_TRY(launch_each(model));
+    return wait(model);
+  }
+
+  void discard() {
+    end_run();
+    cuts_ = 0;
+  }
 
  private:
   static constexpr int kHeader = 4;
@@ -96,12 +108,14 @@ class Queue {
 
   static int64_t length(const uint64_t* launch) { return kHeader + launch[1]; }
 
+  void end_run() { word_count_ = launched_words_ = launch_count_ = hash_ = 0; }
+
   // The pieces of one long run often have the same kernels, so `cut` keeps their graphs apart.
   int send(Model& model, int cut) {
     const bool is_worth_a_graph = launch_count_ > 1 && cut < kMaxGraphs / 2;
     int status = is_worth_a_graph ? replay(model, hash_ + cut) : kOk;
-    if (!is_worth_a_graph || status == kOutOfMemory) status = launch_each(model);
-    discard();
+    if (status == kOk || status == kOutOfMemory) status = launch_each(model);
+    end_run();
     return status;
   }
 
@@ -110,9 +124,12 @@ class Queue {
     return checked(model, cudaLaunchKernel(launch.func, launch.gridDim, launch.blockDim, launch.places, 0, stream), "cudaLaunchKernel");
   }
 
+  // Launches what is left of the run.
   int launch_each(Model& model) {
-    for (uint64_t *at = words_.as<uint64_t>(), *end = at + word_count_; at < end; at += length(at)) {
-      MSCC_TRY(launch_one(model, at));
+    while (launched_words_ < word_count_) {
+      uint64_t* const launch = words_.as<uint64_t>() + launched_words_;
+      launched_words_ += length(launch);
+      MSCC_TRY(launch_one(model, launch));
     }
     return kOk;
   }
@@ -125,6 +142,7 @@ class Queue {
     return at == word_count_;
   }
 
+  // Finds or builds the run's graph, and launches it unless a part of the run has been drained.
   int replay(Model& model, uint64_t hash) {
     int found = 0, oldest = 0;
     for (; found < graph_count_ && !has_same_kernels(graphs_[found], hash); ++found) {
@@ -139,7 +157,10 @@ class Queue {
     if (const int status = is_known ? update(model, graph) : build(model, graph)) return graph.clear(), status;
     graph.hash = hash;
     graph.last_use = ++clock_;
-    return checked(model, cudaGraphLaunch(graph.instance, stream), "cudaGraphLaunch");
+    if (launched_words_) return kOk;
+    MSCC_CUDA_TRY(model, cudaGraphLaunch(graph.instance, stream));
+    launched_words_ = word_count_;
+    return kOk;
   }
 
   int build(Model& model, Graph& graph) {
@@ -173,7 +194,7 @@ class Queue {
   }
 
   Memory words_;
-  int64_t word_count_ = 0;
+  int64_t word_count_ = 0, launched_words_ = 0;
   int launch_count_ = 0, cuts_ = 0, graph_count_ = 0;
   uint64_t hash_ = 0, clock_ = 0;
   Table<Graph> graphs_;

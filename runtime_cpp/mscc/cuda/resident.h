@@ -2,7 +2,8 @@
 // each example. Every member of a team has its own copy of the scalars, and so takes the same branches.
 //
 // A team takes memory from its own stretch of the scratch. If that runs out, as a long loop's tape may, the host
-// makes the stretches longer and launches the kernel again. Such a function has no effects, so it can be repeated.
+// makes the stretches longer and launches the kernel again. Such a function has no effects and writes no argument,
+// so it can be repeated.
 #pragma once
 
 #include "routines.h"
@@ -150,9 +151,13 @@ int map_examples(Model& model, Kernel kernel, int64_t count, A... arguments) {
   if constexpr (!CanFail) {
     return launch(model, kernel, grid(teams), nullptr, 0, teams, count, arguments...);
   } else {
-    for (int64_t& stretch = device_of(model).bytes_per_example;;) {
-      teams = max(1, min(teams, kStretchBudget / max(stretch, 1)));
-      MSCC_TRY(reserve_scratch(model, start_of_stretches(teams) + teams * stretch));
+    int64_t& longest = device_of(model).bytes_per_example;
+    for (int64_t needed = 0;; needed = longest) {
+      teams = max(1, min(teams, kStretchBudget / max(longest, 1)));
+      MSCC_TRY(reserve_scratch(model, start_of_stretches(teams) + teams * needed));
+      // The scratch grows only for a kernel that has run out, so a repeated call takes no more of it.
+      const int64_t room = (device_of(model).scratch.capacity() - start_of_stretches(teams)) / teams;
+      const int64_t stretch = min(longest, room / kCacheLine * kCacheLine);
       auto* const answer = scratch_at<unsigned long long>(model, 0);
       MSCC_TRY(launch(model, set_kernel<unsigned long long>, {1, 1}, answer, kNoFailure));
       MSCC_TRY(launch(model, kernel, grid(teams), scratch_at<char>(model, 0), stretch, teams, count, arguments...));
@@ -166,7 +171,7 @@ int map_examples(Model& model, Kernel kernel, int64_t count, A... arguments) {
       }
       const int64_t longer = round_up(2 * max(failure.size, 512), kCacheLine);
       MSCC_TRY(reserve_scratch(model, longer));  // A size that cannot be had must not be remembered.
-      stretch = longer;
+      longest = max(longest, longer);
     }
   }
 }

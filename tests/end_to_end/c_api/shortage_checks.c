@@ -46,7 +46,9 @@ static int has_state(robot_model* model, const State* wanted) {
   return !memcmp(&state, wanted, sizeof state);
 }
 
-static void check(int (*call)(robot_model*, int64_t, const float*, float*)) {
+typedef int (*Call)(robot_model*, int64_t, const float*, float*);
+
+static void check(Call call) {
   robot_model* model;
   EXPECT(!robot_create(NULL, &model));
   const State before = state_of(model);
@@ -72,21 +74,28 @@ static void check(int (*call)(robot_model*, int64_t, const float*, float*)) {
   EXPECT(failures > 2);
 }
 
-// The undo log takes no memory beyond what a CPU package reserves, or what a CUDA package has once it is warm.
-static void check_log_is_held(void) {
+static int allocations_of(Call call, robot_model* model) {
+  left = kPlenty;
+  EXPECT(!call(model, kRows, in, &out));
+  return kPlenty - left;
+}
+
+static void check_repeats_allocate_nothing(Call call) {
   robot_model* model;
   EXPECT(!robot_create(NULL, &model));
-#if __has_include("robot.cpp")
-  EXPECT(!robot_logged_reserve(model, kRows));
-#else
-  // The first call waits for its allocations, so it is the second that builds the final CUDA graphs.
-  for (int call = 0; call < 2; ++call) EXPECT(!robot_logged(model, kRows, in, &out));
-#endif
-  left = 0;
-  const int status = robot_logged(model, kRows, in, &out), allocations = -left;
-  left = kPlenty;
-  EXPECT(!status && !allocations);
+  EXPECT(allocations_of(call, model) > 0);
+  for (int repeat = 0; repeat < 3; ++repeat) EXPECT(!robot_reset_state(model) && !allocations_of(call, model));
   robot_destroy(model);
+}
+
+// The undo log takes no memory beyond what a CPU package reserves.
+static void check_log_is_reserved(void) {
+#if __has_include("robot.cpp")
+  robot_model* model;
+  EXPECT(!robot_create(NULL, &model));
+  EXPECT(!robot_logged_reserve(model, kRows) && !allocations_of(robot_logged, model));
+  robot_destroy(model);
+#endif
 }
 
 int main(void) {
@@ -95,6 +104,8 @@ int main(void) {
   check(robot_select);
   check(robot_branch);
   check(robot_cached);
-  check_log_is_held();
+  const Call calls[] = {robot_train, robot_select, robot_branch, robot_cached, robot_logged, robot_taped};
+  for (size_t i = 0; i < sizeof calls / sizeof *calls; ++i) check_repeats_allocate_nothing(calls[i]);
+  check_log_is_reserved();
   return 0;
 }

@@ -1,4 +1,4 @@
-"""A call that runs out of memory has changed no Parameter."""
+"""A call that runs out of memory has changed no Parameter, and a repeated call needs no more memory."""
 
 import platform
 
@@ -50,6 +50,15 @@ def logged(x):
         weights[1][:, row] += x[row, 0]
     assert x[0, 0] < 100
     return weights[1][0, 0]
+
+def decay(level, rate):
+    while level > 1:
+        level = level * rate
+    return level
+
+def taped(x):
+    short = ms.vmap(ms.grad(decay, 1))(x[:, 0] + 2, x[:, 1] * 0 + 0.5)
+    return ms.grad(decay, 1)(short.abs().sum() + 1e6, x[0, 0] * 0 + 0.999)
 """
 
 
@@ -57,7 +66,7 @@ def logged(x):
 @pytest.mark.parametrize("target", ["cpu", "cuda"])
 def test_memory_runs_out_at_each_allocation_in_turn(tmp_path, target):
     program = write_program(tmp_path / "robot.py", PROGRAM)
-    entries = (f"{name}(f32[N,24])" for name in ("train", "select", "branch", "cached", "logged"))
+    entries = (f"{name}(f32[N,24])" for name in ("train", "select", "branch", "cached", "logged", "taped"))
     flags = ("--embed-weights", f"--target={target}")
     folder = compile_to(tmp_path / "robot", program, *entries, flags=flags, MSCC_CUDA_EMULATE=1)
 
