@@ -121,7 +121,7 @@ MSCC_MATH T shift_right(T a, T count) {
   return static_cast<uint64_t>(count) < 8 * sizeof(T) ? T(a >> count) : less(a, T{}) ? T(-1) : T{};
 }
 
-// With these, ../math/composite.h treats a number as a vector of one lane.
+// With these, composite.h, half.h and bfloat.h in ../math/ treat a number as a vector of one lane.
 namespace detail {
 
 template <class T> using Element = T;
@@ -137,5 +137,3 @@ template <class F, class T> MSCC_MATH T by_lane(F f, T a, T b) { return f(a, b);
 
 }  // namespace
 }  // namespace mscc
-
-#include "half.h"

@@ -14,17 +14,17 @@ namespace detail {
 
 // Returns the bits of the nearest bfloat16 in the upper half of each lane, and zeros in the lower.
 template <class V>
-MSCC_INLINE Like<uint32_t, V> nearest_bfloat(V x) {
+MSCC_MATH Like<uint32_t, V> nearest_bfloat(V x) {
   if constexpr (kWidth<V> == 8) {
     return nearest_bfloat(round_to_odd_float(x));
   } else {
-    using Bits = Like<uint32_t, V>;
-    const Bits word = (Bits)x, is_nan = (Bits)not_equal(x, x);
+    const auto word = bit_cast<Like<uint32_t, V>>(x);
     // Rounding could carry a NaN over to infinity or to zero.
-    return (((word + 0x7fff + (word >> 16 & 1)) & ~is_nan) | ((word | 0x400000) & is_nan)) & 0xffff0000;
+    return select(not_equal(x, x), word | 0x400000, word + 0x7fff + (word >> 16 & 1)) & 0xffff0000;
   }
 }
 
+#ifndef MSCC_CUDA
 template <>
 struct Storage<bfloat> {
   using Stored = uint16_t;
@@ -34,27 +34,22 @@ struct Storage<bfloat> {
   template <class V>
   static MSCC_INLINE Like<uint16_t, V> encode(V x) { return convert<uint16_t>(nearest_bfloat(x) >> 16); }
 };
+#endif
 
 }  // namespace detail
 
-MSCC_INLINE float to_float(bfloat x) {
-  const uint32_t word = uint32_t{x.bits} << 16;
-  float value;
-  __builtin_memcpy(&value, &word, sizeof value);
-  return value;
-}
+MSCC_MATH float to_float(bfloat x) { return detail::bit_cast<float>(uint32_t{x.bits} << 16); }
 
 template <class T>
-MSCC_INLINE bfloat to_bfloat(T x) {
+MSCC_MATH bfloat to_bfloat(T x) {
   static_assert(detail::kIsFloat<T>);
-  return {static_cast<uint16_t>(detail::nearest_bfloat(splat<16 / sizeof(T)>(x))[0] >> 16)};
+  return {static_cast<uint16_t>(detail::nearest_bfloat(x) >> 16)};
 }
 
 // Returns the nearest bfloat16 to a float or a double, as a float.
 template <class V>
-MSCC_INLINE detail::Like<float, V> round_to_bfloat(V x) {
-  if constexpr (detail::kIsScalar<V>) return to_float(to_bfloat(x));
-  else return (detail::Like<float, V>)detail::nearest_bfloat(x);
+MSCC_MATH detail::Like<float, V> round_to_bfloat(V x) {
+  return detail::bit_cast<detail::Like<float, V>>(detail::nearest_bfloat(x));
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
 // float16 as a storage format: it is loaded as float, and rounded to nearest even when stored.
 #pragma once
 
-#include "arithmetic.h"
+#include "composite.h"
 
 namespace mscc {
 namespace {
@@ -9,6 +9,65 @@ namespace {
 struct half {
   uint16_t bits;
 };
+
+namespace detail {
+
+// Truncates and sets the last bit if anything was lost, so that a second rounding still sees which side it was on.
+template <class V>
+MSCC_MATH Like<float, V> round_to_odd_float(V x) {
+  const auto nearest = convert<float>(x);
+  const V back = convert<double>(nearest);
+  const auto truncated = bit_cast<Like<uint32_t, V>>(nearest) - from_bool<uint32_t>(less(abs(x), abs(back)));
+  return bit_cast<Like<float, V>>(truncated | from_bool<uint32_t>(not_equal(x, back)));
+}
+
+template <class H>
+MSCC_MATH Like<float, H> widen_half_in_software(H bits) {
+  using V = Like<float, H>;
+  const auto size = convert<int32_t>(bits) & 0x7fff;
+  const V normal = bit_cast<V>((size << 13) + ((127 - 15) << 23)), special = bit_cast<V>((size << 13) | 0x7f800000);
+  const V magnitude = size < 0x400 ? convert<float>(size) * 0x1p-24f : size < 0x7c00 ? normal : special;
+  return with_sign_of(magnitude, bit_cast<V>(convert<uint32_t>(bits) << 16));
+}
+
+template <class V>
+MSCC_MATH Like<uint16_t, V> narrow_to_half_in_software(V x) {
+  using Bits = Like<uint32_t, V>;
+  const V size = minimum(abs(x), filled<V>(65536));
+  const Bits word = bit_cast<Bits>(size), normal = (word - ((127 - 15) << 23) + 0xfff + (word >> 13 & 1)) >> 13;
+  const Bits subnormal = bit_cast<Bits>(size + 0.5f) & 0x7ff;  // Floats just above 0.5 are spaced like subnormal halves.
+  const Bits magnitude = x != x ? filled<Bits>(0x7e00) : size < 0x1p-14f ? subnormal : normal;
+  return convert<uint16_t>(magnitude | (bit_cast<Bits>(x) >> 16 & 0x8000));
+}
+
+}  // namespace detail
+
+#ifdef MSCC_CUDA
+
+MSCC_MATH float to_float(half x) {
+#ifdef __CUDA_ARCH__
+  float wide;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(x.bits));
+  return wide;
+#else
+  return detail::widen_half_in_software(x.bits);
+#endif
+}
+
+MSCC_MATH half to_half(float x) {
+#ifdef __CUDA_ARCH__
+  half narrow;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(narrow.bits) : "f"(x));
+  return narrow;
+#else
+  return {detail::narrow_to_half_in_software(x)};
+#endif
+}
+
+MSCC_MATH half to_half(double x) { return to_half(detail::round_to_odd_float(x)); }
+template <class T> MSCC_MATH float round_to_half(T x) { return to_float(to_half(x)); }
+
+#else
 
 namespace detail {
 
@@ -32,21 +91,9 @@ MSCC_INLINE Like<float, H> widen_half(H bits) {
 #elif defined(__F16C__) || defined(__aarch64__)
     return __builtin_convertvector((Vec<__fp16, L>)bits, V);
 #else
-    const Mask<L> word = convert<int32_t>(bits), size = word & 0x7fff;
-    const V normal = (V)((size << 13) + ((127 - 15) << 23)), special = (V)((size << 13) | 0x7f800000);
-    const V magnitude = size < 0x400 ? convert<float>(size) * 0x1p-24f : size < 0x7c00 ? normal : special;
-    return with_sign_of(magnitude, (V)((Unsigned<V>)word << 16));
+    return widen_half_in_software(bits);
 #endif
   }
-}
-
-// Truncates and sets the last bit if anything was lost, so that a second rounding still sees which side it was on.
-template <class V>
-MSCC_INLINE Like<float, V> round_to_odd_float(V x) {
-  using Bits = Like<uint32_t, V>;
-  const auto nearest = convert<float>(x);
-  const V back = convert<double>(nearest);
-  return (Like<float, V>)(((Bits)nearest + (Bits)less(abs(x), abs(back))) | ((Bits)not_equal(x, back) & 1));
 }
 
 template <class V>
@@ -70,12 +117,7 @@ MSCC_INLINE Like<uint16_t, V> narrow_to_half(V x) {
 #elif defined(__aarch64__)
     return (Vec<uint16_t, L>)__builtin_convertvector(x, Vec<__fp16, L>);
 #else
-    using Bits = Unsigned<V>;
-    const V size = minimum(abs(x), filled<V>(65536));
-    const Bits word = (Bits)size, normal = (word - ((127 - 15) << 23) + 0xfff + (word >> 13 & 1)) >> 13;
-    const Bits subnormal = (Bits)(size + 0.5f) & 0x7ff;  // Floats just above 0.5 are spaced like subnormal halves.
-    const Bits magnitude = x != x ? filled<Bits>(0x7e00) : size < 0x1p-14f ? subnormal : normal;
-    return convert<uint16_t>(magnitude | ((Bits)x >> 16 & 0x8000));
+    return narrow_to_half_in_software(x);
 #endif
   }
 }
@@ -110,6 +152,8 @@ MSCC_INLINE detail::Like<float, V> round_to_half(V x) {
   if constexpr (detail::kIsScalar<V>) return round_to_half(splat<16 / sizeof(V)>(x))[0];
   else return detail::widen_half(detail::narrow_to_half(x));
 }
+
+#endif
 
 }  // namespace
 }  // namespace mscc
