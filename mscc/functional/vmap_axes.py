@@ -9,7 +9,7 @@ import inspect
 from collections.abc import Sequence
 from typing import Any
 
-from mscc.ir.tree import leaves
+from mscc.ir.tree import children, is_container, leaves
 
 
 def check_axes(axes: Any, name: str) -> None:
@@ -32,9 +32,11 @@ def checked_axis(axis: int, rank: int, name: str) -> int:
 
 def paired(tree: Any, axes: Any, name: str, what: str) -> list[tuple[Any, int | None]]:
     """Return each leaf of `tree` with its axis. One axis may stand for a whole branch."""
-    if not isinstance(axes, tuple | list | dict):
+    if not is_container(axes):
         return [(leaf, axes) for leaf in leaves(tree)]
-    items = list(tree.values()) if isinstance(tree, dict) else tree if isinstance(tree, tuple | list) else [tree]
+    if isinstance(tree, tuple | list | dict) and not is_container(tree):
+        raise TypeError(f"vmap's '{name}' cannot enter a {type(tree).__name__}; use a plain tuple, list or dict")
+    items = list(children(tree)) if is_container(tree) else [tree]
     if len(items) != len(axes):
         raise RuntimeError(
             f"The size of vmap's '{name}' should be equal to the number of {what} of 'fn': {len(items)}, "

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
+
+_CONTAINERS = (tuple, list, dict)
 
 
 @dataclass(frozen=True)
@@ -15,18 +17,34 @@ class Leaf:
     is_number: bool = False
 
 
+def is_container(thing: Any) -> bool:
+    """Tells whether trees enter it. A subclass other than a named tuple may hold more than its items, so is a leaf."""
+    return type(thing) in _CONTAINERS or (isinstance(thing, tuple) and hasattr(thing, "_fields"))
+
+
+def children(container: Any) -> Iterable[Any]:
+    return container.values() if isinstance(container, dict) else container
+
+
+def rebuild(like: Any, items: Iterable[Any]) -> Any:
+    """Returns a container like this one, with other items. A tuple keeps its class, whose constructor does not run."""
+    if isinstance(like, tuple):
+        return tuple.__new__(type(like), items)
+    return dict(zip(like, items, strict=True)) if isinstance(like, dict) else list(items)
+
+
 def map_tree(function: Callable[[Any], Any], tree: Any) -> Any:
-    """Returns `tree` with `function` applied to all that is not a tuple, a list or a dict."""
-    if type(tree) in (tuple, list):
-        return type(tree)([map_tree(function, item) for item in tree])
-    if type(tree) is dict:
-        return {key: map_tree(function, item) for key, item in tree.items()}
-    if isinstance(tree, tuple) and hasattr(tree, "_fields"):
-        return type(tree)(*(map_tree(function, item) for item in tree))
-    return function(tree)
+    """Returns `tree` with `function` applied to each leaf."""
+    if not is_container(tree):
+        return function(tree)
+    return rebuild(tree, [map_tree(function, item) for item in children(tree)])
 
 
 def leaves(tree: Any) -> Iterator[Any]:
-    found: list[Any] = []
-    map_tree(found.append, tree)
-    return iter(found)
+    found, pending = list[Any](), [tree]
+    while pending:
+        if is_container(item := pending.pop()):
+            pending += children(item)
+        else:
+            found.append(item)
+    return iter(found[::-1])

@@ -14,6 +14,7 @@ from mscc import primitives as p
 from mscc.ir import Dim, TensorType, Value
 from mscc.ir.dims import ANY_INTEGER, Range
 from mscc.ir.dtypes import Array
+from mscc.ir.tree import children, rebuild
 from mscc.staging.objects.stand_ins import same_constant
 from mscc.staging.state.records import Capture
 from mscc.staging.state.stage import Stage
@@ -63,10 +64,8 @@ def mutable(input_data: Any, dynamic_len: bool = False) -> Any:
     """
     if isinstance(input_data, Tensor) or type(input_data) in HELD_AS:
         return input_data
-    if isinstance(input_data, dict):
-        return {key: mutable(item) for key, item in input_data.items()}
-    if isinstance(input_data, tuple | list):
-        return type(input_data)(map(mutable, input_data))
+    if isinstance(input_data, tuple | list | dict):
+        return rebuild(input_data, map(mutable, children(input_data)))
     if type(input_data) not in _MUTABLE:
         raise TypeError(
             f"mutable takes numbers and tensors, and tuples, lists and dicts of them, not {type(input_data).__name__}"
@@ -146,8 +145,7 @@ def match(spec: Spec, argument: Any, found: Matched) -> bool:
             return False
         if not isinstance(argument, tuple):
             found.containers.append(argument)
-        items = argument if spec.keys is None else argument.values()
-        return all(match(item, each, found) for item, each in zip(spec.items, items, strict=True))
+        return all(match(item, each, found) for item, each in zip(spec.items, children(argument), strict=True))
     if isinstance(spec, TensorInput):
         if spec.same_as is not None:
             return argument is found.inputs[spec.same_as]

@@ -23,6 +23,12 @@ def test_nested_and_negative_axes(run):
     assert_close(got, (a * 2 + b.sum((0, 2)), {"same": w, "outer": np.einsum("ib,j->ijb", a, w)}))
 
 
+def test_nested_axes_do_not_enter_a_subclass_of_tuple():
+    weights = ms.ParameterTuple(ms.Parameter(normal(2, 3), name=name) for name in "ab")
+    with pytest.raises(TypeError, match="cannot enter a ParameterTuple"):
+        ms.vmap(lambda pair, x: pair[0] + x, in_axes=((0, 0), 0))(weights, tensor(normal(2, 3)))
+
+
 def test_a_mapped_matrix_vector_product_is_one_gemm():
     w, xs = tensor(normal(8, 5)), tensor(normal(32, 5))
     mapped = ms.vmap(ops.matmul, (None, 0))

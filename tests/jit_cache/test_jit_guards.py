@@ -1,5 +1,6 @@
 """Compiled code is reused only while all that it read still holds."""
 
+import collections
 import contextlib
 import functools
 from concurrent.futures import ThreadPoolExecutor
@@ -261,6 +262,12 @@ def test_threads_share_one_function():
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(run, range(4)))
     assert results == [[[(k + n) * total for total in (9, 12, 15)] for n in range(50)] for k in range(4)]
+
+
+def test_the_numbers_in_a_named_tuple_can_be_mutable():
+    Line = collections.namedtuple("Line", "slope offset")
+    f = ms.jit(lambda x, line: x * line.slope + line.offset)
+    assert [f(floats(1, 2), ms.mutable(Line(n, 0.5))).tolist() for n in (2, 3)] == [[2.5, 4.5], [3.5, 6.5]]
 
 
 def test_a_misspelt_option_is_refused():

@@ -11,6 +11,7 @@ import numpy as np
 from mscc import primitives as p
 from mscc.ir import DType, TensorType, Value
 from mscc.ir.dtypes import bfloat16, bool_, float64, int64
+from mscc.ir.tree import children, rebuild
 from mscc.staging.control_flow.branches import split
 from mscc.staging.objects.patterns import number_type
 from mscc.staging.objects.stand_ins import Choice
@@ -30,13 +31,10 @@ def coerce_choices(stage: Stage, thing: Any) -> Any:
         return _coerce_choice(stage, thing)
     if not (isinstance(thing, tuple) or (type(thing) in (list, dict) and stage.is_local(thing))):
         return thing
-    old = list(thing.values() if isinstance(thing, dict) else thing)
-    new = [coerce_choices(stage, item) for item in old]
-    if all(a is b for a, b in zip(old, new, strict=True)):
+    new = [coerce_choices(stage, item) for item in children(thing)]
+    if all(a is b for a, b in zip(children(thing), new, strict=True)):
         return thing
-    if isinstance(thing, tuple):
-        return tuple.__new__(type(thing), new)
-    return stage.allocated(dict(zip(thing, new, strict=True)) if isinstance(thing, dict) else new)
+    return rebuild(thing, new) if isinstance(thing, tuple) else stage.allocated(rebuild(thing, new))
 
 
 def _coerce_choice(stage: Stage, choice: Choice) -> Any:

@@ -14,6 +14,7 @@ from mscc import primitives as p
 from mscc.ir import Builder, TensorType, Value
 from mscc.ir.dims import lone_symbol
 from mscc.ir.dtypes import Array
+from mscc.ir.tree import children, is_container, rebuild
 from mscc.staging.errors import CannotRoll, Refusal, Restart
 from mscc.staging.objects.purity import is_foreign_object, is_pure, is_transparent
 from mscc.staging.objects.slots import AttributeSlot, CellSlot, ContentsSlot, Slot, TensorSlot
@@ -420,12 +421,10 @@ class Stage(Trace):
 
     def local_copy(self, thing: Any, convert: Callable[[Any], Any] = lambda leaf: leaf) -> Any:
         """Copy nested tuples, lists and dicts as the function's own, with `convert` applied to everything else."""
-        if type(thing) is dict:
-            return self.allocated({key: self.local_copy(item, convert) for key, item in thing.items()})
-        if type(thing) in (list, tuple):
-            items = [self.local_copy(item, convert) for item in thing]
-            return self.allocated(items) if type(thing) is list else tuple(items)
-        return convert(thing)
+        if not is_container(thing):
+            return convert(thing)
+        copy = rebuild(thing, [self.local_copy(item, convert) for item in children(thing)])
+        return copy if isinstance(copy, tuple) else self.allocated(copy)
 
     def before_change(self, holder: Any, name: str) -> None:
         is_journalled = AttributeSlot(holder, name) in self.region.changes
