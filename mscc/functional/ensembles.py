@@ -4,7 +4,7 @@ contents.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from mscc import primitives as p
@@ -20,6 +20,12 @@ from mscc.tensors.parameter import Parameter
 from mscc.tensors.shapes import require_equal
 from mscc.tensors.tensor import Tensor, as_tensor, value_of, wrap
 from mscc.tensors.trace import Watched, invoke
+
+
+class Ensemble:
+    """Marks a sequence of Cells, to which `vmap` gives one example each. `nn.CellList` is one."""
+
+    __iter__: Callable[..., Iterator[Any]]
 
 
 def _state(thing: Any) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from mscc import primitives as p
 from mscc.functional.copied_arguments import CopiedContainers
-from mscc.functional.ensembles import differ_only_in_parameters, map_sequentially
+from mscc.functional.ensembles import Ensemble, differ_only_in_parameters, map_sequentially
 from mscc.functional.grad import Function
 from mscc.functional.recorded import is_tensor
 from mscc.functional.subprograms import always_staged, current_stage, stage_block
@@ -109,9 +109,9 @@ class _Batch:
             )
 
     def run(self, function: Any, in_axes: Any, out_axes: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if getattr(function, "is_cell_list", False):
-            self._stack_weights(list(function))
-            function = function[0]
+        if isinstance(function, Ensemble):
+            self._stack_weights(cells := list(function))
+            function = cells[0]
         else:
             check_axes(in_axes, "in_axes")
         check_axes(out_axes, "out_axes")
@@ -234,7 +234,7 @@ def vmap(fn: Function, in_axes: Any = 0, out_axes: Any = 0) -> Function:
     """
 
     def vmapped(*args: Any, **kwargs: Any) -> Any:
-        if getattr(fn, "is_cell_list", False) and not differ_only_in_parameters(fn):
+        if isinstance(fn, Ensemble) and not differ_only_in_parameters(fn):
             return map_sequentially(fn, in_axes, out_axes, args, kwargs)
         return _Batch().run(fn, in_axes, out_axes, args, kwargs)
 

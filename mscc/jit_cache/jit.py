@@ -65,6 +65,12 @@ class _Variants(list[Variant]):
         self[:] = [variant, *(other for other in list(self) if other is not variant)][:_MAX_VARIANTS]
 
 
+class DeclaresInputs(Watched):
+    """Holds the placeholders for the arguments of its `construct`. Every Cell is one."""
+
+    _declared_inputs: tuple[Any, ...] | None = None
+
+
 class _CellCache(dict[Any, _Variants]):
     """A Cell holds its methods' variants, so that they die with it. A copy of the Cell starts without any."""
 
@@ -159,12 +165,13 @@ class JitFunction(CompiledFunction):
         """Return the placeholders for a call's arguments, by position or by name."""
         function = self.python_function
         is_method = bool(args) and isinstance(args[0], Watched)
+        is_construct = is_method and getattr(function, "__name__", "") == "construct"
         signature = self.input_signature
-        if signature is None and is_method and getattr(function, "__name__", "") == "construct":
-            signature = getattr(args[0], "_declared_inputs", None)
-        elif signature is None and isinstance(function, Watched):
-            signature, is_method = getattr(function, "_declared_inputs", None), False
-        declared: dict[int | str, Any] = dict(enumerate(signature or (), is_method))
+        if signature is None and is_construct and isinstance(args[0], DeclaresInputs):
+            signature = args[0]._declared_inputs
+        elif signature is None and isinstance(function, DeclaresInputs):
+            signature, is_method = function._declared_inputs, False
+        declared: dict[int | str, Any] = dict(enumerate(signature or (), 1 if is_method else 0))
         for holder in (function, self):
             declared |= getattr(holder, "_declared_by_name", {})
         return declared

@@ -14,7 +14,7 @@ from mscc.functional.forward_pass import call_cell
 from mscc.functional.recompute import recompute
 from mscc.ir import DType
 from mscc.ir.tree import map_tree
-from mscc.jit_cache.jit import JitFunction, compiled_method, warn_unless_compiled
+from mscc.jit_cache.jit import DeclaresInputs, JitFunction, compiled_method, warn_unless_compiled
 from mscc.ops.math.elementwise import cast
 from mscc.staging.objects.source import only_forwards
 from mscc.tensors.context import GRAPH_MODE, settings
@@ -77,7 +77,7 @@ def _holds_parameters(value: Any) -> bool:
     return isinstance(value, list | tuple) and bool(value) and all(isinstance(item, Parameter) for item in value)
 
 
-class Cell(Watched):
+class Cell(DeclaresInputs):
     """Is the base class of layers and networks.
 
     A subclass makes its Parameters and Cells in `__init__`, and defines `construct`.
@@ -102,8 +102,6 @@ class Cell(Watched):
     _forward_hooks: _Hooks = ()
     _backward_pre_hooks: _Hooks = ()
     _backward_hooks: _Hooks = ()
-    # What `set_inputs` was given.
-    _declared_inputs: tuple[Any, ...] | None = None
     # The names of its buffers, each with whether `state_dict` has it.
     _buffers: Mapping[str, bool] = {}
     # The tables are replaced and never changed, so that every change passes through `Watched.__setattr__`.

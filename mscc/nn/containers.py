@@ -7,6 +7,7 @@ from itertools import count, islice
 from operator import index
 from typing import Any
 
+from mscc.functional.ensembles import Ensemble
 from mscc.nn.cell import Cell
 from mscc.tensors.trace import invoke
 
@@ -117,11 +118,8 @@ class SequentialCell(_CellSequence):
         return input_data
 
 
-class CellList(_CellSequence):
+class CellList(_CellSequence, Ensemble):
     """Holds a list of Cells, whose Parameters belong to the Cell that holds it."""
-
-    # vmap gives each example to another Cell.
-    is_cell_list = True
 
     def __init__(self, cells: Iterable[Cell] = (), auto_prefix: bool = True) -> None:
         super().__init__(auto_prefix)

@@ -35,7 +35,7 @@ class Parameter(Tensor):
     # Whether some compiled function keeps something that it derived from it, such as a packed copy.
     _is_watched = False
     _lease: Callable[[], Lease | None] = staticmethod(lambda: None)
-    # Set by `mscc.nn`: fills an array from an initializer, or from its name.
+    # `mscc.common.initializer` sets this, since initializers draw from `ops`. It fills an array from one.
     _initialize: Callable[[Any, Array], None]
 
     def __init__(
