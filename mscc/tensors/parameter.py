@@ -79,7 +79,7 @@ class Parameter(Tensor):
             lease = Lease(self._concrete())
             self._lease = weakref.ref(lease)
             self._changed()
-        return np.asarray(lease)
+        return np.asarray(lease).view(lease.data.dtype)  # The array interface cannot name bfloat16.
 
     @property
     def data(self) -> Parameter:

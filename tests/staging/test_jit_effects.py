@@ -735,3 +735,27 @@ def test_a_generator_is_rolled_with_its_consumer():
     compiled = jit(f)
     assert_same([compiled(x) for x in VECTORS], [f(x) for x in VECTORS])
     assert (operations(compiled)["loop"], operations(compiled)["callback"]) == (1, 0)
+
+
+def test_a_temporary_in_an_arm_that_was_never_taken_needs_no_release():
+    streams = {"log": io.StringIO()}
+
+    @ms.jit
+    def f(x):
+        streams["log"].write(str(1 if x.sum() > 0 else streams["log"].tell()))
+        return x
+
+    with pytest.warns(ms.CallbackWarning):
+        for sign in (1.0, 1.0, -1.0):
+            f(Tensor([sign]))
+    assert streams["log"].getvalue() == "112"
+
+
+def test_a_run_time_number_is_divided_by_a_constant_zero_only_where_python_would():
+    @ms.jit
+    def f(n):
+        return n.item() // 0 if n > 100 else 1
+
+    assert f(Tensor(3)) == 1
+    with pytest.raises(ZeroDivisionError):
+        f(Tensor(101))

@@ -246,7 +246,8 @@ class _Callback:
             host.latest.value = outcome.copies.get(position)
         for temporary in self._temporaries:
             # The file in `open(path, "w").write(text)` is closed only when nothing refers to it.
-            temporary.latest.value = temporary.latest.outcome.result = None
+            if hasattr(temporary.latest, "outcome"):  # It may lie in an arm that was never taken.
+                temporary.latest.value = temporary.latest.outcome.result = None
         if any(host is self._result for _, host in self._result.lent):
             latest.is_shared = isinstance(outcome.result, np.ndarray) and outcome.result.dtype == arrays[0].dtype
         if (log := current_log()) is not None:

@@ -206,7 +206,8 @@ class NativeCalls:
             staged = [each for each in contained((*args, *kwargs.values()), MAX_NESTING) if isinstance(each, Tensor)]
             if is_library or places_of(error):
                 raise
-            if not staged and not isinstance(error, TypeError):
+            is_arithmetic = _is_operator(function) and all(isinstance(each, Number) for each in staged)
+            if (is_arithmetic or not staged) and not isinstance(error, TypeError):
                 raise mark_deliberate(error) from None
             # A library that looks at the type of a run-time number finds no `int`. An operator only asks the number.
             if not any(isinstance(each, Number) for each in staged) or _is_operator(function):
