@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 
 from mscc import primitives as p
 from mscc.ir import Dim, Op, Value, product
-from mscc.ir.ranges import likely
+from mscc.ir.ranges import likely, likely_value
 from mscc.machine.target import Target
 from mscc.primitives.elementwise import ARITHMETIC, DIVISION, FUNCTION
 
@@ -24,6 +24,9 @@ FEW_ROWS = 12
 _LATENCY_CYCLES = {ARITHMETIC: 3, DIVISION: 12, FUNCTION: 45}
 # How often a loop is taken to run where nothing says.
 USUAL_TRIP_COUNT = 16
+
+# An axis of run-time length is taken to be this long where a wrong guess would cost much memory.
+LONG_AXIS = 4096
 
 ShapeOf = Callable[[Value], Sequence[int]]
 
@@ -69,6 +72,12 @@ def points(op: Op, shape_of: Callable[[Value], Sequence[Dim]] = lambda x: x.shap
 
 def likely_shape(value: Value) -> Sequence[int]:
     shape: Sequence[int] = likely(value.shape)
+    return shape
+
+
+def long_shape(value: Value) -> Sequence[int]:
+    """Returns a shape in which the sizes that nothing is known about are long, for choices that bound memory."""
+    shape: Sequence[int] = likely(value.shape, lambda symbol: likely_value(symbol, LONG_AXIS))
     return shape
 
 

@@ -31,6 +31,9 @@ _MAX_FACTORS = 8
 
 
 def factorize_sums(unit: Entry, target: Target) -> bool:
+    weighted = {op for op in unit.function.body.walk() if _weighted_operand(op, target) is not None}
+    if weighted:
+        rewrite(unit.function, _Expander(weighted, target))
     sums = {
         op: formula
         for op in unit.function.body.walk()
@@ -38,7 +41,48 @@ def factorize_sums(unit: Entry, target: Target) -> bool:
         and likely_bytes(op.operands[0]) >= target.l1_bytes // 2
         and (formula := _formula(op.operands[0], _MAX_FACTORS))
     }
-    return bool(sums) and rewrite(unit.function, _Factorizer(sums))
+    return rewrite(unit.function, _Factorizer(sums)) if sums else bool(weighted)
+
+
+def _weighted_operand(op: Op, target: Target) -> int | None:
+    """Returns the position of the outer product, in a contraction that is only a weighted sum of one."""
+    if not isinstance(op.operator, p.Contraction) or any(x.dtype is not op.result.dtype for x in op.operands):
+        return None
+    form = op.operator.general_form(*(x.type for x in op.operands), **op.attrs)
+    for position, x in enumerate(op.operands):
+        other, own = op.operands[1 - position], form["subscripts"][position]
+        is_covered = all(
+            label in own or size == 1 for label, size in zip(form["subscripts"][1 - position], other.shape, strict=True)
+        )
+        if is_covered and not form["padding"] and likely_bytes(x) >= target.l1_bytes // 2:
+            if any(each.operator is p.multiply for each in _formula(x, _MAX_FACTORS - 1)):
+                return position
+    return None
+
+
+class _Expander(Rewriter):
+    """Writes a weighted sum as the product and the sum that it is."""
+
+    def __init__(self, weighted: set[Op], target: Target) -> None:
+        super().__init__()
+        self._weighted = weighted
+        self._target = target
+
+    def op(self, op: Op) -> Sequence[Value]:
+        position = _weighted_operand(op, self._target) if op in self._weighted else None
+        if position is None:
+            return super().op(op)
+        assert isinstance(op.operator, p.Contraction)
+        subscripts = op.operator.general_form(*(x.type for x in op.operands), **op.attrs)["subscripts"]
+        x, weights = self.read(op.operands[position]), self.read(op.operands[1 - position])
+        own, other = subscripts[position], subscripts[1 - position]
+        order = sorted(range(weights.rank), key=lambda axis: own.index(other[axis]) if other[axis] in own else -1)
+        sizes = tuple(size if label in other else 1 for label, size in zip(own, x.shape, strict=True))
+        spread = p.broadcast(p.reshape(p.permute(weights, axes=tuple(order)), shape=sizes), shape=x.shape)
+        kept = [label for label in own if label in subscripts.result]
+        total = p.reduce_sum(p.multiply(x, spread), axes=tuple(at for at, label in enumerate(own) if label not in kept))
+        ordered = p.permute(total, axes=tuple(kept.index(label) for label in subscripts.result if label in kept))
+        return [p.reshape(ordered, shape=self.type(op.result).shape)]
 
 
 def _formula(x: Value, most: int) -> list[Op]:

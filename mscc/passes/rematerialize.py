@@ -13,7 +13,7 @@ from dataclasses import replace
 
 from mscc import primitives as p
 from mscc.ir import Entry, Op, Value
-from mscc.machine.cost import element_cost, is_free, likely_bytes
+from mscc.machine.cost import element_cost, is_free, likely_bytes, likely_shape, long_shape
 from mscc.machine.target import Target
 
 # The least ratio of a tensor's bytes to those of its sources.
@@ -24,7 +24,10 @@ _MAX_COST = 6
 
 def inflating_formula(value: Value, target: Target) -> list[Op]:
     """Returns the operations that make `value`, in order, if running them again is better than storing it."""
-    size = likely_bytes(value) if value.op is not None else 0
+    # A tensor that grows with two sizes at once, as a mask of positions does, is large for quite ordinary ones.
+    is_quadratic = sum(not isinstance(size, int) for size in value.shape) >= 2
+    shape_of = long_shape if is_quadratic else likely_shape
+    size = likely_bytes(value, shape_of) if value.op is not None else 0
     if size < target.l1_bytes // 2:
         return []
     is_cached = size <= target.l2_bytes // 2
@@ -47,7 +50,8 @@ def inflating_formula(value: Value, target: Target) -> list[Op]:
     visit(value)
     # Gathering windows again is slower than reading their copy, as long as that stays near the core.
     is_idle = size <= 2 * target.l2_bytes and all(map(is_free, formula))
-    return [] if budget < 0 or is_idle or size < _MIN_INFLATION * sum(map(likely_bytes, sources)) else list(formula)
+    is_inflated = size >= _MIN_INFLATION * sum(likely_bytes(x, shape_of) for x in sources)
+    return list(formula) if is_inflated and budget >= 0 and not is_idle else []
 
 
 def rematerialize(unit: Entry, target: Target) -> bool:

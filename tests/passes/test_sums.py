@@ -95,6 +95,19 @@ def test_clipped_gradients_of_single_examples_are_never_formed(dtype, spelling):
     assert_close(ms.jit(mean, signature)(w, xs), expected, 1e-5 if dtype == ms.float32 else 1e-12)
 
 
+@pytest.mark.parametrize("weigh", [lambda c, g: ops.einsum("n,nij->ji", c, g).T, lambda c, g: c @ g.reshape(37, -1)])
+def test_a_weighted_sum_of_outer_products_may_be_written_as_a_contraction(weigh):
+    def function(a, b, c):
+        return weigh(c, a[:, :, None] * b[:, None]).reshape(24, 40)
+
+    args = single(37, 24), single(37, 40), single(37)
+    body = Lowered(function, *args).function.body
+    assert all(
+        op.operator.name != "multiply" or op.result.type.size < 37 * 24 * 40 for op in body.ops if not op.regions
+    )
+    assert_close(ms.jit(function)(*args), np.einsum("ni,nj,n->ij", *doubles(*args)), 1e-5)
+
+
 def test_the_filters_of_a_convolutional_recurrence_get_their_gradient_after_it():
     def loss(xs, w, steps):
         h = ops.zeros((2, 16, 9))

@@ -187,7 +187,7 @@ def test_running_reductions_meet_infinities_and_huge_values_as_the_plain_formula
 def test_a_kernel_sum_and_a_dropped_softmax_run_in_chunks(tiny_caches):
     def smoothed(x, y, values, keep):
         weights = ops.exp(-((x @ y) ** 2))
-        dropped = ops.where(keep, ops.softmax(x @ (2 * y), -1), 0) * 2
+        dropped = ops.softmax(x @ (2 * y), -1) * keep * 2
         return weights @ values / weights.sum(1, keepdims=True), dropped @ values
 
     args = single(20, 4), single(4, 301), single(301, 6), single(20, 301) > 0
@@ -202,3 +202,69 @@ def test_weights_that_are_returned_too_are_not_provisional(tiny_caches):
 
     args = single(20, 4), single(4, 301), single(301, 6)
     assert_close(ms.jit(both)(*args), both(*args), 1e-5)
+
+
+def padded_softmax(s, mask):
+    return ops.where(mask, ops.softmax(ops.where(mask, s, -np.inf), -1), 0)
+
+
+def shifted_by_the_masked_maximum(s, mask):
+    weights = ops.where(mask, ops.exp(s - ops.where(mask, s, -np.inf).max(-1, keepdims=True)), 0)
+    return weights / ops.maximum(weights.sum(-1, keepdims=True), 1)
+
+
+def tiny_weights(s, mask):
+    weights = ops.exp(ops.tanh(s) - 85)
+    return weights / weights.sum(-1, keepdims=True)
+
+
+@pytest.mark.parametrize("weigh", [padded_softmax, shifted_by_the_masked_maximum, tiny_weights])
+def test_weights_that_are_no_plain_softmax_keep_their_masked_rows_and_their_range(tiny_caches, weigh):
+    def attend(q, k, v, mask):
+        return weigh(q @ k, mask) @ v
+
+    q, k, v, mask = single(20, 4), single(4, 301), single(301, 6), single(20, 301) > 0
+    k[:, 7], mask[:, 7], mask[3] = 90.0, False, False
+    signature = q, with_open_axes(k, 1), with_open_axes(v, 0), with_open_axes(mask, 1)
+    assert_close(ms.jit(attend, signature)(q, k, v, mask), attend(q, k, v, mask), 1e-5)
+
+
+def test_attention_over_any_length_keeps_tiny_values(tiny_caches):
+    q, k, v = single(20, 16), single(100, 16, seed=1), single(100, 16, seed=2) * 1e-35
+    got = ms.jit(attention, (q, with_open_axes(k, 0), with_open_axes(v, 0)))(q, k, v)
+    assert_close(got.asnumpy().astype(float) * 1e35, expected_attention(*doubles(q, k, v)) * 1e35, 1e-4)
+
+
+def tile_depth(function):
+    inner = (op.attrs["callee"] for op in function.body.walk() if op.operator.name == "map_tiles")
+    return max((1 + tile_depth(callee) for callee in inner), default=0)
+
+
+def test_tiles_of_a_run_time_batch_do_not_nest_without_end():
+    x = [ms.Tensor(shape=[None, 2048, 64], dtype=ms.float32) for _ in "qkv"]
+    gradient = ms.grad(lambda q, k, v: attention(q, k, v).sum(), (0, 1, 2))
+    assert 1 <= tile_depth(Lowered(gradient, *x).function) <= 3
+
+
+def linear_biases(q, k):
+    places = ops.arange(q.shape[0])
+    return ops.softmax(q @ k.T - abs((places[:, None] - places).astype(ms.float32)), -1) @ k
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        linear_biases,
+        lambda q, k: (q @ k.T).argmax(1),
+        lambda q, k: ops.exp(-((q[:, None] - k) ** 2).sum(-1)) @ k,
+        lambda q, k: (ops.logsumexp(q @ k.T, 0) - (q * k).sum(1)).mean(),
+    ],
+)
+def test_no_square_matrix_is_stored_for_sizes_that_are_open_or_only_checked_to_be_equal(function):
+    q, k = single(70, 16, scale=0.3), single(70, 16, scale=0.3, seed=1)
+    signature = with_open_axes(q, 0), with_open_axes(k, 0)
+    lowered = Lowered(function, *signature).function
+    sizes = {size.dim for size in lowered.body.params[:2]}
+    made = (x for op in lowered.body.ops if not op.regions and op.operator.name != "broadcast" for x in op.results)
+    assert not any(x.rank >= 2 and set(x.shape[:2]) <= sizes for x in made)
+    assert_close(ms.jit(function, signature)(q, k), function(q, k), 1e-5)

@@ -6,8 +6,9 @@
                                           out / total
 
 A reduction of values that need no other reduction simply carries its total. Two identities let the rest start before
-what they need is complete: `exp(x - shift)` is `exp(x - top) * exp(top - shift)` for the running maximum `top`, and a
-factor that is the same all along the axis can be applied after a sum. So attention never stores its scores, nor does
+what they need is complete: `exp(x - max(x))` is `exp(x - top) * exp(top - max(x))` for the running maximum `top`, and a
+factor of that which is the same all along the axis can be applied after a sum. Both hold in floats only because these
+terms lie between 0 and 1, and the largest is 1. So attention never stores its scores, nor does
 `logsumexp` over a vocabulary, or a kernel density.
 """
 
@@ -24,12 +25,10 @@ from mscc.ir.dtypes import HALVES, float32, float64
 from mscc.ir.ranges import likely, upper_bound
 from mscc.machine.cost import likely_bytes
 from mscc.machine.target import Target
-from mscc.passes.tiling.chunks import Chunker, chunk_size, cuts_of, extents_of
+from mscc.passes.tiling.chunks import Chunker, chunk_size, cut_along, cuts_of, extents_of
 from mscc.primitives.term import Term
 
 _REACH = 200
-# An axis of run-time length is taken to be at most 2 to this power long.
-_LONGEST_BITS = 24
 
 
 @dataclass
@@ -42,8 +41,8 @@ class _Chain:
     cuts: dict[Op, p.Cut] = field(default_factory=dict)
     # The results of the reductions, and all that follows from them.
     late: set[Value] = field(default_factory=set)
-    # For each value that is computed before its factors are known: the subtraction that it comes from, if any.
-    provisional: dict[Value, Op | None] = field(default_factory=dict)
+    # For each value that is computed before its factors are known: the subtraction of a maximum that it comes from.
+    provisional: dict[Value, Op] = field(default_factory=dict)
     # The operations that do not depend on the chain.
     ahead: list[Op] = field(default_factory=list)
 
@@ -95,15 +94,13 @@ class _Chain:
             or any(x.dtype in HALVES for x in operands if x in self.axes)
         ):
             return False
-        source = self.provisional[operands[early[0]]] if early else None
-        if operator is p.subtract and late == [1] and not early:
-            source, is_linear = op, True
-        elif source is not None and source.result in operands:
+        source = self.provisional[operands[early[0]]] if early else op
+        if not early:
+            is_linear = operator is p.subtract and late == [1] and _is_maximum_of(operands[0], operands[1])
+        elif source.result in operands:
             is_linear = operator is p.exp
-        elif operator is p.select:
-            is_linear = not late and early != [0] and p.uniform_value(operands[3 - early[0]]) == 0
         elif operator is p.divide:
-            is_linear = 0 not in late and 1 not in early
+            is_linear = early == [0]
         elif operator is p.reduce_sum:
             is_linear = op.attrs["axes"] == (self.axes[operands[0]],)
         elif operator is p.matmul:
@@ -115,6 +112,17 @@ class _Chain:
         return is_linear
 
 
+def _is_maximum_of(x: Value, shift: Value) -> bool:
+    """Tells whether `shift` is the maximum of `x`, perhaps with a constant in the place of an infinite one."""
+    if op := shift.made_by(p.broadcast) or shift.made_by(p.reshape):
+        return _is_maximum_of(x, op.operands[0])
+    if (op := shift.made_by(p.select)) and (test := op.operands[0].made_by(p.less)):
+        size = test.operands[0].made_by(p.absolute)
+        is_finite = size and size.operands[0] is op.operands[1] and p.uniform_value(test.operands[1]) == np.inf
+        return bool(is_finite) and _is_maximum_of(x, op.operands[1])
+    return (op := shift.made_by(p.reduce_max)) is not None and op.operands[0] is x
+
+
 def _is_constant_along(x: Value, axis: int | None) -> bool:
     return axis is not None and (op := x.made_by(p.broadcast)) is not None and op.operands[0].shape[axis] == 1
 
@@ -124,7 +132,8 @@ def add_running_reductions(unit: Entry, target: Target) -> bool:
     for block in unit.function.body.blocks():
         for seed in [op for op in block.ops if op.operator is p.matmul]:
             if seed in block.ops and seed.operator is p.matmul and _is_too_large(seed.result, target):
-                changed |= any(_try_chunks(block, seed, cut, target) for cut in list(cuts_of(seed))[-2:-4:-1])
+                cuts = (cut_along(seed, seed.result.rank - back) for back in (1, 2))  # The columns, or else the rows.
+                changed |= any(cut and _try_chunks(block, seed, cut, target) for cut in cuts)
     return changed
 
 
@@ -169,8 +178,11 @@ class _RunningLoop(Chunker):
         # factor for the totals so far; afterwards, the factor that makes them true.
         self._factors: dict[Value, Value] = {}
         # A sum whose divisor comes later is scaled down by its number of terms meanwhile, so that it cannot overflow.
-        self._guard = 2.0 ** min((upper_bound(length) or 1 << _LONGEST_BITS).bit_length(), _LONGEST_BITS)
         self._guarded: set[Value] = set()
+
+    def _term_count(self, like: Value) -> Value:
+        count = p.maximum(p.dim_value(self.units), p.dim_value(1))
+        return p.broadcast_to(p.cast(count, dtype=like.dtype), like.shape)
 
     def emit(self, most: int) -> list[Op]:
         chain, carried = self._chain, [*self._shifts, *self._sums]
@@ -209,7 +221,7 @@ class _RunningLoop(Chunker):
         else:
             self._pass_factor(op, cut)
             if self._guarded.isdisjoint(op.operands) and late is not None:
-                result = (Term(result) * (1 / self._guard)).value
+                result = p.multiply(result, p.divide(p.full(result.type, 1), self._term_count(result)))
             if late is not None or not self._guarded.isdisjoint(op.operands):
                 self._guarded.add(op.result)
         if cut.result is None:
@@ -244,9 +256,9 @@ class _RunningLoop(Chunker):
             else:
                 self._factors[op.result] = op.operator(self._factors.get(op.result) or p.full(type, 1), given)
         if cut.result is None:
-            total = Term(self._with_factor(self._finals[op], op.result))
-            total = total * self._guard if op.result in self._guarded else total
-            current_builder().append(p.identity, [total.value], {}, [op.result])
+            total = self._with_factor(self._finals[op], op.result)
+            total = p.multiply(total, self._term_count(total)) if op.result in self._guarded else total
+            current_builder().append(p.identity, [total], {}, [op.result])
 
 
 def _reduction(op: Op) -> p.Reduction:

@@ -18,9 +18,10 @@ from itertools import accumulate
 
 from mscc import primitives as p
 from mscc.ir import Block, Entry, Function, Op, Value, symbols_of
-from mscc.ir.ranges import likely, likely_value
-from mscc.machine.cost import GEMM_CALL, ShapeOf, arithmetic_cost, is_free, likely_bytes, op_cost
+from mscc.ir.ranges import exceeds, likely, likely_value
+from mscc.machine.cost import GEMM_CALL, LONG_AXIS, ShapeOf, arithmetic_cost, is_free, likely_bytes, long_shape, op_cost
 from mscc.machine.target import Target
+from mscc.passes.rematerialize import inflating_formula
 from mscc.passes.tiling.chunks import cuts_of
 from mscc.passes.tiling.groups import Group
 from mscc.passes.tiling.tiler import Tiler
@@ -33,14 +34,14 @@ _ALLOWED_FOR_MORE = 1.03
 _HOPELESS_OVERHEAD = 1.5
 # A partial result goes through memory to another core, which adds it up.
 _PARTIAL_RESULT = 20
-# Tiles are sized as if an axis of run-time length were this long. A shorter one makes fewer of them.
-_LONG_AXIS = 4096
 # With at least this many tiles, an operand that leaves the cache still serves all cores.
 _MANY_TILES = 8
 # More tiles than this serve no more cores.
 _ENOUGH_TILES = 64
 # How many operations one search looks at. With the seeds that it rules out, this keeps the pass linear.
 _REACH = 600
+# Tiles nest this deep at most. Estimates of run-time sizes would not end that by themselves.
+_MAX_DEPTH = 3
 
 _Seed = tuple[Op, p.Cut | int]
 
@@ -61,15 +62,15 @@ class _Choice:
 
 
 def tile_and_fuse(unit: Entry, target: Target) -> bool:
-    return _Search(unit.function, target, is_tile=False).run()
+    return _Search(unit.function, target, depth=0).run()
 
 
 class _Search:
-    def __init__(self, function: Function, target: Target, *, is_tile: bool) -> None:
+    def __init__(self, function: Function, target: Target, *, depth: int) -> None:
         self._function = function
         self._target = target
         # Cutting a tile again gains no threads, so it is done only to keep a large tensor out of memory.
-        self._is_tile = is_tile
+        self._depth = depth
         self._untiled: set[Block] = set()
         self._hopeless: set[_Seed] = set()
 
@@ -90,7 +91,8 @@ class _Search:
             group, tiler = best.group, Tiler(self._function.name, best.group, best.size)
             done += [*ops[:position], *group.ahead, *tiler.emit(readers)]
             self._untiled.update(tiler.untiled.blocks())
-            _Search(tiler.function, self._target, is_tile=True).run()
+            if self._depth + 1 < _MAX_DEPTH:
+                _Search(tiler.function, self._target, depth=self._depth + 1).run()
             reach = position + len(group.inside) + len(group.ahead) + len(group.after)
             ops, position = [*group.after, *ops[reach:]], 0
         block.ops = [*done, *ops]
@@ -101,8 +103,9 @@ class _Search:
         seeds: list[p.Cut | int] = []
         if first.operator is p.loop and not first.effectful:
             seeds = [0, 1]
-        elif isinstance(first.operator, p.Matmul) and (
-            arithmetic_cost(first) > GEMM_CALL or not first.result.type.is_static
+        elif self._is_pairwise(first) or (
+            isinstance(first.operator, p.Matmul)
+            and (arithmetic_cost(first) > GEMM_CALL or not first.result.type.is_static)
         ):
             seeds = [cut for cut in cuts_of(first) if cut.result is not None]
         found = [x for seed in seeds if (first, seed) not in self._hopeless for x in self._choices(ops, seed, readers)]
@@ -115,6 +118,15 @@ class _Search:
             (each for each in found if each.overhead <= _ALLOWED_FOR_MORE * least),
             key=lambda each: (min(each.count, _ENOUGH_TILES), -each.overhead),
         )
+
+    def _is_pairwise(self, op: Op) -> bool:
+        """Tells whether a reduction makes a large matrix of two small ones as a matmul does, as distances are made."""
+        if not isinstance(op.operator, p.Reduction) or op.result.rank < 2:
+            return False
+        is_large = exceeds(op.result.type.size * op.result.dtype.itemsize, 4 * self._target.l2_bytes)
+        formula = inflating_formula(op.operands[0], self._target) if is_large else []
+        sources = {x for link in formula for x in link.operands if x.op not in formula}
+        return bool(formula) and sum(map(likely_bytes, sources)) < likely_bytes(op.result)
 
     def _groups(self, ops: Sequence[Op], seed: p.Cut | int) -> Iterator[Group]:
         yield (group := Group(self._target).grow(ops, seed))
@@ -136,21 +148,22 @@ class _Search:
     def _has_purpose(self, group: Group, readers: dict[Value, set[Op | None]]) -> bool:
         """A lone matmul and its epilogue are tiled by the GEMM itself, unless that stores what could be reduced."""
         inside, matmuls = set(group.inside), [(op, n) for op, n in group.work if isinstance(op.operator, p.Matmul)]
-        if not self._is_tile and sum(repeats for op, repeats in matmuls if op in group.cuts) >= 2:
+        made = [*(op for op, _ in matmuls), *filter(self._is_pairwise, group.inside[:1])]
+        if not self._depth and sum(repeats for op, repeats in matmuls if op in group.cuts) >= 2:
             return True
-        shape_of, limit = _shapes(group), 4 * self._target.l2_bytes
-        largest = max((likely_bytes(op.result, shape_of) for op, _ in matmuls), default=0)
+        shape_of, limit = long_shape, 4 * self._target.l2_bytes
+        largest = max((likely_bytes(op.result, shape_of) for op in made), default=0)
         leaving = (x for op in inside for x in op.results if not readers.get(x, set()) <= inside)
         is_reduced = len(matmuls) >= 2 or any(isinstance(op.operator, p.Reduction | p.Routine) for op in inside)
         return is_reduced and 2 * max((likely_bytes(x, shape_of) for x in leaving), default=0) < largest > limit
 
     def _sizes(self, group: Group) -> Iterator[_Choice]:
         target, shape_of = self._target, _shapes(group)
-        units = likely(group.units, lambda symbol: likely_value(symbol, _LONG_AXIS))
+        units = likely(group.units, lambda symbol: likely_value(symbol, LONG_AXIS))
         whole = [repeats * op_cost(op, target, shape_of) for op, repeats in group.work]
         counts = [2, 3, *(1 << power for power in range(2, units.bit_length())), units]
         least = target.gemm_block[1] if group.may_share_large else 1
-        for size in dict.fromkeys(-(-units // count) for count in counts if count <= units):
+        for size in dict.fromkeys(-(-units // count) for count in counts if 1 < count <= units):
             count = -(-units // size)
             if size < least or sum(whole) < count * target.task_cost or (group.may_share_large and count < _MANY_TILES):
                 continue
@@ -179,11 +192,12 @@ def _arithmetic(choice: _Choice) -> float:
 
 
 def _shapes(group: Group) -> ShapeOf:
+    """Tiles are sized as if the axis that they cut were long. A shorter one makes fewer of them."""
     long = set(symbols_of(group.units))
 
     @cache
     def shape_of(x: Value) -> Sequence[int]:
-        shape: Sequence[int] = likely(x.shape, lambda s: likely_value(s, _LONG_AXIS) if s in long else likely_value(s))
+        shape: Sequence[int] = likely(x.shape, lambda s: likely_value(s, LONG_AXIS) if s in long else likely_value(s))
         return shape
 
     return shape_of

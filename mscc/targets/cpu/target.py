@@ -20,6 +20,7 @@ from mscc.passes.overlap import start_collectives_early
 from mscc.passes.predictive_commoning import common_across_iterations
 from mscc.passes.rematerialize import rematerialize
 from mscc.passes.sink import sink_sums
+from mscc.passes.size_checks import hoist_size_checks
 from mscc.passes.tiling import add_running_reductions, tile_and_fuse
 from mscc.targets.cpu.driver import CpuLowering
 from mscc.targets.cpu.prepack import prepack_operands
@@ -46,6 +47,7 @@ class CpuTarget(Target):
             vectorize_maps,
             hoist_invariants,
             simplify,
+            hoist_size_checks,
             sink_sums,
             factorize_sums,
             schedule_contractions,

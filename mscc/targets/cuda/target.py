@@ -19,6 +19,7 @@ from mscc.passes.overlap import start_collectives_early
 from mscc.passes.predictive_commoning import common_across_iterations
 from mscc.passes.rematerialize import rematerialize
 from mscc.passes.sink import sink_sums
+from mscc.passes.size_checks import hoist_size_checks
 from mscc.targets.cuda.driver import lower_for_cuda
 from mscc.targets.cuda.occupancy import raise_occupancy
 from mscc.targets.cuda.persistent_kernels import make_persistent
@@ -42,6 +43,7 @@ class CudaTarget(Target):
         return (
             hoist_invariants,
             simplify,
+            hoist_size_checks,
             sink_sums,
             factorize_sums,
             schedule_contractions,
