@@ -1,4 +1,4 @@
-"""The errors for a name that mscc lacks. Each suggests the nearest names that it has."""
+"""The errors for what mscc lacks. Each suggests the nearest names that it has, or what to do instead."""
 
 from __future__ import annotations
 
@@ -101,6 +101,19 @@ def missing_attribute(thing: object, name: str) -> AttributeError:
     kind = type(thing)
     lacks = f"'{kind.__name__}' object has no attribute '{name}'"
     return AttributeError(_unlisted(lacks, name, lambda: dir(kind)), name=name)
+
+
+def is_pytorch_module(thing: object) -> bool:
+    """Tells whether it is a `torch.nn.Module`, without importing PyTorch."""
+    return any(kind.__name__ == "Module" and kind.__module__.startswith("torch.nn") for kind in type(thing).__mro__)
+
+
+def pytorch_advice() -> str:
+    """Returns the clause that tells how a PyTorch model gets into mscc."""
+    return (
+        'export the model with `torch.onnx.export(model, (example,), "model.onnx")`, and then use '
+        '`mscc.onnx.load("model.onnx")` or `mscc compile model.onnx -o DIR`'
+    )
 
 
 def refuse_import(module: str, known: _Known) -> None:

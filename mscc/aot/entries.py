@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 from mscc.ir import dtypes
 from mscc.ir.tree import map_tree
 from mscc.jit_cache.jit import JitFunction
+from mscc.names import is_pytorch_module, pytorch_advice
 from mscc.nn import Cell
 from mscc.staging.arguments import Symbol
 from mscc.staging.export import Request
@@ -97,6 +98,11 @@ def _compilable(module: ModuleType) -> dict[str, Any]:
     }
 
 
+def _refuse_pytorch(name: str, thing: Any) -> None:
+    if is_pytorch_module(thing):
+        raise TypeError(f"`{name}` is PyTorch code, which mscc does not compile; {pytorch_advice()}")
+
+
 def _find(module: ModuleType, path: str) -> Any:
     thing: Any = module
     for name in path.split("."):
@@ -109,6 +115,7 @@ def _find(module: ModuleType, path: str) -> Any:
             hint = _close_matches(name, known) or (f"; it has {', '.join(known)}" if known else "")
             raise ValueError(f"{module.__file__} has no `{path}`{hint}")
         thing = getattr(thing, name)
+        _refuse_pytorch(path, thing)
     if isinstance(thing, type):
         raise TypeError(f"`{path}` is a class; make an instance of it in the module, and name that")
     if not callable(thing):
@@ -136,6 +143,7 @@ def entry_request(name: str, function: Any, types: tuple[Any, ...] | None = None
 
     Without `types`, the function or Cell must declare its own.
     """
+    _refuse_pytorch(name, function)
     types = _declared_signature(function) if types is None else types
     if types is None:
         raise ValueError(f"give the types of the arguments of `{name}`, as in --entry '{name}(f32[B,48])'")
@@ -173,6 +181,8 @@ def find_requests(module: ModuleType, entries: Sequence[tuple[str, tuple[Any, ..
         if isinstance(thing, JitFunction) and _declared_signature(thing) is not None
     }
     if not ready:
+        for name, thing in () if candidates else vars(module).items():
+            _refuse_pytorch(name, thing)
         example = next(
             (name for name, thing in candidates.items() if isinstance(thing, JitFunction)),
             next(iter(candidates), "predict"),

@@ -13,11 +13,13 @@ from mscc.formats import ckpt, safetensors
 from mscc.formats.records import Damaged
 from mscc.formats.replacing import write_whole
 from mscc.ir.dtypes import Array
+from mscc.names import pytorch_advice
 
 _FORMATS = {"ckpt": ckpt, "safetensors": safetensors}
 # How the files begin that are often taken for a checkpoint.
 _MISTAKES = {
-    b"PK\x03\x04": "it is a zip archive, such as PyTorch writes; convert it to safetensors",
+    b"PK\x03\x04": f"it is a zip archive, such as PyTorch writes; convert it to safetensors, or {pytorch_advice()}",
+    b"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46": f"it is a PyTorch pickle; convert it to safetensors, or {pytorch_advice()}",
     b"version https://git-lfs": "it is only a Git LFS pointer; fetch the file itself with `git lfs pull`",
 }
 

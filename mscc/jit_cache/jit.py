@@ -16,6 +16,7 @@ from mscc.jit_cache.fast_call import MISS
 from mscc.jit_cache.program import Program
 from mscc.jit_cache.restaging import call_with_callbacks
 from mscc.jit_cache.variant import Variant
+from mscc.names import is_pytorch_module, pytorch_advice
 from mscc.staging.arguments import Constant, Container, Spec, Symbol, TensorInput
 from mscc.staging.entry import StagedCall, stage_call
 from mscc.staging.objects.source import CompiledFunction
@@ -262,6 +263,8 @@ def jit(
         return functools.partial(jit, input_signature=input_signature, dynamic=dynamic, **options)
     if not callable(function):
         raise TypeError(f"jit takes a function or a Cell, not {type(function).__name__}")
+    if is_pytorch_module(getattr(function, "__self__", function)):
+        raise TypeError(f"jit takes a function or a Cell, not a PyTorch module; {pytorch_advice()}")
     return JitFunction(function, input_signature, dynamic=bool(dynamic))
 
 

@@ -22,6 +22,8 @@ from types import (
 )
 from typing import TYPE_CHECKING, Any
 
+from mscc.names import is_pytorch_module, pytorch_advice
+from mscc.staging.errors import Refusal
 from mscc.staging.interpreter.builtins.registry import HANDLERS
 from mscc.staging.interpreter.effect_analysis import MUTATORS
 from mscc.staging.interpreter.introspection import name_of, user_method
@@ -81,6 +83,8 @@ class Calls:
         ):
             function, args = function.__get__(args[0]), args[1:]
         owner = owner_of(function)
+        if not stage.callbacks.are_allowed and is_pytorch_module(owner if name_of(function) == "forward" else function):
+            raise Refusal(f"a PyTorch module cannot be compiled; {pytorch_advice()}")
         if isinstance(stage.stand_in(function), HostValue) or isinstance(stage.stand_in(owner), HostValue):
             return self.fallback.leave_to_python(function, args, kwargs)
         if isinstance(function, MethodType) and not (isinstance(function.__func__, FunctionType) and is_pure(function)):
