@@ -101,6 +101,7 @@ from mscc.train import (
 )
 from mscc.version import __version__
 
+from_dlpack = Tensor.from_dlpack
 from_numpy = Tensor.from_numpy
 
 __all__ = [
@@ -149,6 +150,7 @@ __all__ = [
     "float16",
     "float32",
     "float64",
+    "from_dlpack",
     "from_numpy",
     "get_auto_parallel_context",
     "get_context",

@@ -157,7 +157,7 @@ def package_files(
 
 def copied_modules(*, is_cuda: bool) -> dict[str, str]:
     """Return the modules of `mscc.runtime` that a folder carries, with their file names there."""
-    modules = ("native", "wheel", "device") if is_cuda else ("native", "wheel")
+    modules = ("native", "dlpack", "wheel", "device") if is_cuda else ("native", "dlpack", "wheel")
     return {module: f"_{module}.py" for module in modules}
 
 

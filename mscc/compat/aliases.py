@@ -33,6 +33,7 @@ _SOURCES = {
         "mscc.compat.internals",
         "mscc.nn",
     ),
+    r"\.utils(\.dlpack)?": ("mscc.compat.dlpack",),
     r"\.train\.(amp|loss_scale_manager)": ("mscc.amp",),
     r"\.(experimental(\.optim(\.(lr_scheduler|optimizer))?)?)": (r"mscc.\1",),
     r"\.ops(\.(operations|functional|function|composite|primitive|auto_generate)"

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from mscc.ir.tree import leaves, map_tree
 from mscc.staging.errors import Refusal
-from mscc.tensors.trace import invoke
+from mscc.tensors.borrowing import Borrower, is_dlpack_array
+from mscc.tensors.tensor import Tensor
+from mscc.tensors.trace import current, invoke
 
 
 def _contents(container: Any) -> list[Any]:
@@ -48,3 +51,18 @@ class CopiedContainers:
                 invoke(theirs.update, {key: originals.get(id(item), item) for key, item in own.items()})
             else:
                 invoke(theirs.extend, [originals.get(id(item), item) for item in own])
+
+
+def call_with_tensors(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """Call the function eagerly with a tensor in place of each other library's array, as compiled code has."""
+    given = tuple(args), dict(kwargs)
+    are_tensors = not kwargs and all(type(each) is Tensor for each in args)
+    if are_tensors or current.trace.is_staging or not any(map(is_dlpack_array, leaves(given))):
+        return function(*args, **kwargs)
+    borrow = Borrower()
+    own = map_tree(lambda each: borrow(each) if is_dlpack_array(each) else each, given)
+    containers = CopiedContainers(given, own)
+    originals = dict(zip(map(id, leaves(own)), leaves(given), strict=True))
+    result = function(*own[0], **own[1])
+    containers.pass_changes_on(originals)
+    return result

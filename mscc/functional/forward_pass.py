@@ -26,7 +26,7 @@ from mscc.functional.tape import recording
 from mscc.ir import Op, Value
 from mscc.ir.dtypes import bool_
 from mscc.ir.tree import leaves, map_tree
-from mscc.tensors.borrowing import is_foreign_gpu_array
+from mscc.tensors.borrowing import is_foreign_array
 from mscc.tensors.call_scopes import CallScope
 from mscc.tensors.context import GRAPH_MODE, settings
 from mscc.tensors.mutation import exclusively
@@ -114,7 +114,7 @@ class ForwardPass:
         return taken
 
     def has_tape_for(self, cell: Any, arguments: Any, inputs: Any, weights: Sequence[Tensor]) -> bool:
-        if self.tape is None or any(map(is_foreign_gpu_array, leaves(inputs))):
+        if self.tape is None or any(map(is_foreign_array, leaves(arguments))):
             return False
         variables, parameters = self.tape.variables, _parameters(cell)
         # One tensor in two places has one variable, where each place needs a gradient of its own.

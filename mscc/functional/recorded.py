@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from mscc import primitives as p
-from mscc.functional.copied_arguments import CopiedContainers
+from mscc.functional.copied_arguments import CopiedContainers, call_with_tensors
 from mscc.functional.tape import recording, require_no_numpy
 from mscc.ir import Op, Value
 from mscc.ir.tree import leaves, map_tree
@@ -155,7 +156,7 @@ class Recorded:
         with recording() as block, as_variables(filter(_is_trainable, weights)) as variables, in_scope(scope):
             call._take_weights(weights, {key: variable for key, (_, variable) in variables.items()})
             start = len(block.ops)
-            call._take_result(invoke(function, *arguments, **kwargs), has_aux)
+            call._take_result(call_with_tensors(functools.partial(invoke, function), arguments, kwargs), has_aux)
             call.ops = block.ops[start:]
         for variable, stand_in in call._stand_ins.items():
             if stand_in._is_parameter and value_of(stand_in) is not variable:

@@ -52,6 +52,8 @@ class AliasChecks:
         name = self._staged.entry.name
         used = [each for each in (*found.inputs, *self._program.tensors.values()) if isinstance(each, Tensor)]
         sources = [source for tensor in written if tensor._view is not None for source in living_sources(tensor)]
+        if any(array is not None and not array.flags.writeable for array in map(host_array, (*written, *sources))):
+            raise ValueError(f"`{name}` writes to an array that is read-only, or whose elements overlap; pass a copy")
         if sources and not set(map(id, sources)).isdisjoint(map(id, used)):
             raise Refusal(
                 f"`{name}` writes to a view that was taken outside it, and also uses the tensor that the view is part "
@@ -65,7 +67,7 @@ class AliasChecks:
         if shares_memory([*written, *sources, *changed], [*used, *found.containers, *guarded, *changed]):
             raise Refusal(
                 f"`{name}` writes to a tensor or an array, and also uses another that shares its memory through "
-                "`from_numpy` or `asnumpy`; pass a copy"
+                "`from_numpy` or `asnumpy`, or through DLPack; pass a copy"
             )
         self._require_own_gpu_memory([*written, *sources], used)
 

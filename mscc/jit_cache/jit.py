@@ -24,7 +24,7 @@ from mscc.staging.objects.stand_ins import same_constant
 from mscc.staging.state.guards import CACHE_ATTRIBUTE
 from mscc.staging.state.hints import RestartHints
 from mscc.tensors import transactions
-from mscc.tensors.borrowing import Borrower, is_foreign_gpu_array, like_arguments
+from mscc.tensors.borrowing import Borrower, is_foreign_array, like_arguments
 from mscc.tensors.context import STRICT, may_compile, settings, wanted_target
 from mscc.tensors.tensor import Tensor
 from mscc.tensors.trace import EAGER, Watched, current, epoch, invoke
@@ -105,7 +105,7 @@ class JitFunction(CompiledFunction):
         variants = self.variants(args)
         if not kwargs and (result := variants.call_fast(args)) is not MISS:
             return result
-        if not any(map(is_foreign_gpu_array, leaves((args, kwargs)))):
+        if not any(map(is_foreign_array, leaves((args, kwargs)))):
             return self._call_or_compile(variants, args, kwargs)
         # A fast call changes no container, so it may be given copies of them.
         if kwargs or (result := variants.call_fast(map_tree(Borrower(), args))) is MISS:

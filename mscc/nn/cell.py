@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from mscc.functional import custom
+from mscc.functional.copied_arguments import call_with_tensors
 from mscc.functional.forward_pass import call_cell
 from mscc.functional.recompute import recompute
 from mscc.ir import DType
@@ -127,9 +128,10 @@ class Cell(DeclaresInputs):
                 warn_unless_compiled(construct)
             if type(getattr(construct, "__func__", construct)) is JitFunction:
                 return construct(*args, **kwargs)
-            return call_cell(self, lambda: construct(*args, **kwargs), args, kwargs, is_taped=False)
+            return call_cell(self, lambda: call_with_tensors(construct, args, kwargs), args, kwargs, is_taped=False)
         current.trace.rely_on(self, *_CALL_SETTINGS)
-        return call_cell(self, lambda: self._run_with_hooks(args, kwargs), args, kwargs, is_taped=self._is_taped())
+        forward = functools.partial(call_with_tensors, self._run_with_hooks, args, kwargs)
+        return call_cell(self, forward, args, kwargs, is_taped=self._is_taped())
 
     def _is_taped(self) -> bool:
         """Returns whether a call keeps its operations for a gradient.
@@ -140,7 +142,7 @@ class Cell(DeclaresInputs):
             return False
         return not any(cell._updates_weights for _, cell in self.cells_and_names())
 
-    def _run_with_hooks(self, args: Any, kwargs: Any) -> Any:
+    def _run_with_hooks(self, /, *args: Any, **kwargs: Any) -> Any:
         if self._compute_dtype is not None:
             args, kwargs = map_tree(self._cast_float, (args, kwargs))
         for hook in self._forward_pre_hooks:

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from mscc.runtime import native
+from mscc.runtime import dlpack, native
 
 Array = native.Array
 _UPLOAD, _DOWNLOAD, _ON_DEVICE, _OUT_OF_MEMORY = 1, 2, 3, 2
@@ -30,6 +30,7 @@ class _Bridge(ctypes.Structure):
         ("release", CFUNCTYPE(c_int, c_void_p)),
         ("copy", CFUNCTYPE(c_int, c_void_p, c_void_p, c_int64, c_int)),
         ("wait_for", CFUNCTYPE(c_int, c_void_p)),
+        ("current_device", CFUNCTYPE(c_int, POINTER(c_int))),
         ("error", CFUNCTYPE(c_char_p)),
         ("output_sizes", CFUNCTYPE(None, c_void_p, c_int, c_void_p, c_void_p)),
     )
@@ -46,6 +47,11 @@ class Gpu:
     def check(self, status: int) -> None:
         if status:
             raise native.ERRORS[status](self.bridge.error().decode(errors="replace"))
+
+    @property
+    def device(self) -> dlpack.Device:
+        self.check(self.bridge.current_device(ordinal := c_int()))
+        return dlpack.CUDA, ordinal.value
 
     def allocate(self, size: int) -> int:
         try:
@@ -82,23 +88,45 @@ class Gpu:
         return DeviceArray(self, block.address, shape, dtype, block)
 
     def borrow(self, thing: Any, what: str) -> DeviceArray:
-        """Wrap another library's array in place, after waiting for the stream that it names."""
+        """Wrap another library's array in place, after waiting until its contents are ready.
+
+        DLPack comes first, since many libraries name no stream in their CUDA array interface.
+        """
+        if dlpack.is_producer(thing) or dlpack.is_capsule(thing):
+            return self._borrow_through_dlpack(thing, what)
         interface = thing.__cuda_array_interface__
         array = DeviceArray(self, interface["data"][0], interface["shape"], interface["typestr"], thing)
-        array.is_writable = not interface["data"][1]
-        dense = [array.dtype.itemsize * math.prod(array.shape[axis + 1 :]) for axis in range(array.ndim)]
-        strides = zip(array.shape, interface.get("strides") or dense, dense, strict=True)
-        if array.nbytes and any(size != 1 and given != wanted for size, given, wanted in strides):
-            raise ValueError(f"{what} is a GPU array that is not C-contiguous; pass a contiguous copy")
+        array.is_writable, array.is_bfloat16 = not interface["data"][1], array.dtype.str[1:] == "V2"
+        _require_contiguous(array, interface.get("strides"), what)
         if interface.get("mask") is not None or not array.dtype.isnative:
             raise ValueError(f"{what} is a GPU array with a mask or with swapped bytes; pass a plain one")
         if interface.get("stream"):
             self.check(self.bridge.wait_for(interface["stream"]))
         return array
 
+    def _borrow_through_dlpack(self, source: Any, what: str) -> DeviceArray:
+        # The producer makes the stream that it is given wait for its own work on the array.
+        memory = dlpack.take(source, what, stream=dlpack.DEFAULT_STREAM)
+        if memory.device[0] == dlpack.CUDA and memory.device != self.device:
+            raise ValueError(f"{what} is on GPU {memory.device[1]}, but mscc is using GPU {self.device[1]}; move it")
+        array = DeviceArray(self, memory.address, memory.shape, memory.dtype, memory.owner)
+        array.is_writable, array.is_bfloat16 = memory.is_writable, memory.is_bfloat16
+        _require_contiguous(array, memory.strides, what)
+        self.check(self.bridge.wait_for(dlpack.DEFAULT_STREAM))
+        return array
+
+
+def _require_contiguous(array: DeviceArray, strides: Sequence[int] | None, what: str) -> None:
+    dense = [array.dtype.itemsize * math.prod(array.shape[axis + 1 :]) for axis in range(array.ndim)]
+    axes = zip(array.shape, strides or dense, dense, strict=True)
+    if array.nbytes and any(size != 1 and given != wanted for size, given, wanted in axes):
+        raise ValueError(f"{what} is a GPU array that is not C-contiguous; pass a contiguous copy")
+
 
 class _Block:
     size = address = 0
+    # Whether another library took it for a stream that mscc's calls do not wait for.
+    is_on_other_stream = False
 
     def __init__(self, gpu: Gpu, size: int) -> None:
         # Sizes round to four binary digits, so that arrays of nearly one size can follow one another in a block.
@@ -107,7 +135,9 @@ class _Block:
         self.address = gpu.allocate(self.size) if size else 0
 
     def __del__(self) -> None:
-        if self.address:
+        if self.address and self.is_on_other_stream:
+            self._gpu.bridge.release(self.address)  # cudaFree waits for work that may still be reading it.
+        elif self.address:
             self._gpu.free(self.address, self.size)
 
 
@@ -115,6 +145,8 @@ class DeviceArray:
     """A row-major array on the GPU. CuPy, PyTorch and others take it without a copy; `get` brings it to the host."""
 
     is_writable = True
+    # Whether its elements are bfloat16, though `dtype` may only give their size.
+    is_bfloat16 = False
 
     def __init__(self, gpu: Gpu, address: int, shape: Sequence[int], dtype: Any, owner: Any) -> None:
         self.address = address
@@ -136,6 +168,30 @@ class DeviceArray:
         """A call has finished when it returns, so there is no stream to wait for."""
         data = self.address, not self.is_writable
         return {"shape": self.shape, "typestr": self.dtype.str, "data": data, "strides": None, "version": 3}
+
+    def __dlpack_device__(self) -> dlpack.Device:
+        return self._gpu.device
+
+    def __dlpack__(
+        self, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
+    ) -> Any:
+        """Export it. A call has finished when it returns, so the consumer's stream has nothing to wait for."""
+        is_bfloat16 = self.is_bfloat16 or self.dtype.name == "bfloat16"
+        if dl_device is not None and tuple(dl_device) == dlpack.HOST:
+            dlpack.must_copy(copy, "the array is on the GPU")
+            memory = dlpack.host_memory(self.get())._replace(is_bfloat16=is_bfloat16)
+            return dlpack.capsule_of(memory, max_version, is_copy=True)
+        device = self._gpu.device
+        if dl_device is not None and tuple(dl_device) != device:
+            raise BufferError(f"an array on GPU {device[1]} cannot be exported to DLPack's device {tuple(dl_device)}")
+        is_copy = dlpack.must_copy_out(copy, max_version, is_writable=self.is_writable)
+        array = self.copy() if is_copy else self
+        # The protocol forbids 0, but some consumers write the default stream so.
+        if isinstance(array._owner, _Block) and stream not in (None, 0, dlpack.DEFAULT_STREAM):
+            array._owner.is_on_other_stream = True
+        dtype = np.dtype(np.uint16) if is_bfloat16 else self.dtype
+        memory = dlpack.Memory(array, device, array.address, self.shape, None, dtype, is_bfloat16, array.is_writable)
+        return dlpack.capsule_of(memory, max_version, is_copy=is_copy)
 
     def _copy(self, to: int, source: int, kind: int) -> None:
         if self.nbytes:
@@ -159,6 +215,7 @@ class DeviceArray:
     def copy(self) -> DeviceArray:
         """Return a new array on the GPU, with the same contents."""
         copy = self._gpu.empty(self.shape, self.dtype)
+        copy.is_bfloat16 = self.is_bfloat16
         self._copy(copy.address, self.address, _ON_DEVICE)
         return copy
 
@@ -180,6 +237,8 @@ class DeviceArray:
 
 
 def is_device_array(thing: Any) -> bool:
+    if dlpack.is_producer(thing):
+        return dlpack.is_on_gpu(thing)
     return isinstance(getattr(thing, "__cuda_array_interface__", None), dict)
 
 
@@ -283,6 +342,9 @@ class PackagedModel(native.PackagedModel):
         ]
         outputs = self._device_calls[number](*arrays)
         assert outputs is not None
+        for spec, output in zip(entry["outputs"], outputs, strict=True):
+            if isinstance(output, DeviceArray):
+                output.is_bfloat16 = spec["dtype"] == "bfloat16"
         if any(map(is_gpuarray, arguments)):
             return tuple(as_gpuarray(output) if isinstance(output, DeviceArray) else output for output in outputs)
         return outputs
@@ -290,9 +352,9 @@ class PackagedModel(native.PackagedModel):
     def _borrow(self, entry: str, spec: dict[str, Any], value: Any, dims: dict[str, int]) -> DeviceArray:
         what = f"{entry}(): `{spec['name']}`"
         array = self._gpu.borrow(value, what)
-        if spec["dtype"] == "bfloat16" and array.dtype.str[1:] == "V2":
-            array.dtype = np.dtype(np.uint16)
-        if array.dtype != native.stored_as(spec):
-            raise TypeError(f"{what} must hold {spec['dtype']}, not {array.dtype}; a GPU array is not converted")
+        held = "bfloat16" if array.is_bfloat16 else array.dtype.name
+        if held != spec["dtype"] and held != np.dtype(native.stored_as(spec)).name:
+            raise TypeError(f"{what} must hold {spec['dtype']}, not {held}; a GPU array is not converted")
+        array.dtype = np.dtype(native.stored_as(spec))
         native.check_shape(what, spec, array.shape, dims)
         return array

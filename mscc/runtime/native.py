@@ -1,4 +1,4 @@
-"""Calls a library that mscc generated. A generated package carries a copy of this file, so it imports only NumPy.
+"""Calls a library that mscc generated. A generated package carries a copy of this file, so it needs only NumPy.
 
 The structs mirror `python_bridge.h`.
 """
@@ -25,6 +25,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from mscc.runtime import dlpack
 
 Array = NDArray[Any]
 # Takes an entry's inputs and gives its outputs, or None unless they are contiguous and of exactly the right types.
@@ -372,8 +374,13 @@ def stored_as(spec: dict[str, Any]) -> Any:
     return np.uint16 if _is_bfloat16(spec) else spec["dtype"]
 
 
+def _widened(bits: Array) -> Array:
+    """Return the float32 values of bfloat16's bits."""
+    return np.asarray(bits.astype(np.uint32) << np.uint32(16)).view(np.float32)
+
+
 def _for_python(spec: dict[str, Any], stored: Array) -> Array:
-    return np.asarray(stored.astype(np.uint32) << np.uint32(16)).view(np.float32) if _is_bfloat16(spec) else stored
+    return _widened(stored) if _is_bfloat16(spec) else stored
 
 
 def _bfloat16_bits(wide: Array) -> Array:
@@ -386,10 +393,17 @@ def _bfloat16_bits(wide: Array) -> Array:
 
 def conform(entry: str, spec: dict[str, Any], value: Any, dims: dict[str, int]) -> Array:
     """Return `value` as the array that `spec` describes. Floats may be rounded, but no integer changes."""
-    what, array = f"{entry}(): `{spec['name']}`", np.asarray(value)
+    what = f"{entry}(): `{spec['name']}`"
+    if dlpack.is_producer(value):
+        array, holds_bits = dlpack.read(value, what)
+    elif holds_bits := (array := np.asarray(value)).dtype.name == "bfloat16":
+        array = array.view(np.uint16)
+    if holds_bits and _is_bfloat16(spec):
+        check_shape(what, spec, array.shape, dims)
+        return np.require(array, requirements=("C", "A"))
+    if holds_bits:
+        array = _widened(array)
     dtype: np.dtype[Any] = np.dtype(np.float64 if _is_bfloat16(spec) else spec["dtype"])
-    if array.dtype.name == "bfloat16":
-        array = array.astype(np.float32)
     allowed = {"b": "b", "i": "biu", "u": "biu", "f": "biuf"}[dtype.kind]
     if array.dtype.kind not in allowed and array.size:
         raise TypeError(f"{what} must hold {spec['dtype']}, not {array.dtype}")

@@ -114,7 +114,7 @@ class Matched:
     containers: list[Any] = field(default_factory=list)
     sizes: dict[Dim, int] = field(default_factory=dict)
     borrow: Borrower = field(default_factory=Borrower)
-    # Other libraries' GPU arrays, by the position of the input that stands for each.
+    # Other libraries' arrays, by the position of the input that stands for each.
     lent: dict[int, Any] = field(default_factory=dict)
 
     def arrays(self) -> list[Array]:

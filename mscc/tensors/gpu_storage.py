@@ -37,8 +37,6 @@ class GpuStorage:
     is_weight: bool = False
     # Another library can reach `on_gpu`.
     is_shared: bool = False
-    # It is that library's own array, lent for one call.
-    is_borrowed: bool = False
     # For a shared one, what both copies held when they were last merged.
     merged: Array | None = None
 
@@ -75,15 +73,16 @@ def has_live_array(tensor: Tensor) -> bool:
     return storage is None or "_data" in vars(tensor) or (storage.is_shared and storage.on_host is not None)
 
 
-def export(tensor: Tensor) -> dict[str, Any]:
-    """Return the CUDA array interface of a tensor that is on the GPU."""
+def export(tensor: Tensor) -> DeviceArray:
+    """Return the array of a tensor that is on the GPU, for another library."""
     with _lock:
         if (storage := tensor._gpu_storage) is None or not is_gpu_resident(tensor):
             raise AttributeError("this tensor is on the host")
         if not storage.is_shared:
             storage.on_host, storage.is_host_current, storage.is_shared = None, False, True
+            epoch.host_syncs += storage.is_weight  # From now on, each call must derive from it anew.
         merge_shared(tensor)
-        return storage.on_gpu.__cuda_array_interface__
+        return storage.on_gpu
 
 
 def merge_shared(tensor: Tensor) -> None:
@@ -103,6 +102,10 @@ def _merge(storage: GpuStorage) -> Array:
         from_host = storage.on_host.copy()
         is_written = differs(from_host, storage.merged)
         np.copyto(storage.on_host, latest, where=differs(latest, storage.merged) & ~is_written)
+        if is_written.any() and not storage.on_gpu.is_writable:
+            np.copyto(storage.on_host, latest)
+            storage.merged = latest
+            raise ValueError("this tensor shares a GPU array that is read-only, so the write to it was undone")
         if is_written.any():
             np.copyto(latest, from_host, where=is_written)
             storage.on_gpu.set(latest)

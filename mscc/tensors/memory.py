@@ -1,4 +1,4 @@
-"""This module tells which tensors and arrays share memory, as `from_numpy`, `asnumpy` and other libraries' GPU arrays
+"""This module tells which tensors and arrays share memory, as `from_numpy`, `asnumpy` and other libraries' arrays
 let them.
 """
 
@@ -55,7 +55,7 @@ def host_array(thing: Any) -> Array | None:
     """Return its memory on the host, if it has any. Nothing is fetched from the GPU."""
     if not isinstance(thing, Tensor):
         return thing if isinstance(thing, np.ndarray) else None
-    array: Array | None = vars(thing).get("_data")
+    array: Array | None = vars(thing).get("_data") if thing._strided is None else thing._strided
     return thing._gpu_storage.on_host if array is None and thing._gpu_storage is not None else array
 
 

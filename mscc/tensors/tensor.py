@@ -18,7 +18,8 @@ from mscc.ir.dtypes import Array
 from mscc.ir.tree import map_tree
 from mscc.names import missing_attribute
 from mscc.primitives.numerics import computable, convert
-from mscc.tensors.gpu_storage import GpuStorage, HostData, export, is_gpu_resident, merge_shared
+from mscc.runtime import dlpack
+from mscc.tensors.gpu_storage import GpuStorage, HostData, export, is_gpu_resident, is_shared, merge_shared
 from mscc.tensors.trace import InFormat, NeedsRunTime, current
 
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ def as_dtype(dtype: Any) -> DType:
 class Tensor(TensorMethods):
     """An n-dimensional array of numbers.
 
-    `Tensor(data, dtype)` copies a number, nested lists, a NumPy array or a tensor; Python floats become float32.
+    `Tensor(data, dtype)` copies a number, nested lists, a tensor or any library's array; Python floats become float32.
     `Tensor(shape=[None, 3], dtype=float32)` holds no data, and describes an input whose first size may vary.
     """
 
@@ -67,6 +68,10 @@ class Tensor(TensorMethods):
     _hooks: tuple[Any, ...] = ()
     # Its copy on the GPU.
     _gpu_storage: GpuStorage | None = None
+    # Whether it stands for another library's array, for one call.
+    _is_borrowed = False
+    # That array, if it is not contiguous and aligned. Each write to the tensor is passed on to it.
+    _strided: Array | None = None
     _value: Value | None = None
     # For a staged tensor, the region in which it was made.
     _region: Any = None
@@ -114,6 +119,36 @@ class Tensor(TensorMethods):
         tensor._data = np.require(array, dtypes.from_numpy(array.dtype).numpy, _AS_STORED).view()
         return tensor
 
+    @staticmethod
+    def from_dlpack(source: Any, *, copy: bool | None = None) -> Tensor:
+        """A tensor that shares the memory of an object with `__dlpack__`, or of a DLPack capsule.
+
+        An array that is not contiguous and aligned is copied, which `copy=False` makes an error; `copy=True` always
+        copies. A tensor that shares read-only memory cannot be written.
+        """
+        from mscc.tensors.borrowing import from_dlpack  # That module imports this one.
+
+        return from_dlpack(source, copy=copy)
+
+    def to_dlpack(self) -> Any:
+        """A DLPack capsule that shares its memory, for a library that does not take the tensor itself."""
+        return self.__dlpack__()
+
+    def __dlpack__(
+        self, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
+    ) -> Any:
+        if is_gpu_resident(self) and not current.trace.is_staging:
+            if dl_device is None or tuple(dl_device) != dlpack.HOST:
+                on_gpu = self._stored() if copy and not is_shared(self) else export(self)
+                return on_gpu.__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device, copy=copy)
+            copy = dlpack.must_copy(copy, "the tensor is on the GPU")
+        require_run_time(self)
+        return dlpack.export(self.__array__(), stream, max_version, dl_device, copy)
+
+    def __dlpack_device__(self) -> dlpack.Device:
+        device: dlpack.Device = self._stored().__dlpack_device__() if is_gpu_resident(self) else dlpack.HOST
+        return device
+
     def _concrete(self) -> Array:
         if (data := self._data) is not None:
             return data
@@ -131,11 +166,13 @@ class Tensor(TensorMethods):
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
         """Export a tensor that is on the GPU. Once this has been asked for, the tensor stays there."""
-        return export(self)
+        return export(self).__cuda_array_interface__
 
     def _changed(self) -> None:
         """Note that its contents were written in place."""
         merge_shared(self)
+        if self._strided is not None:
+            np.copyto(self._strided, self._concrete())
 
     @property
     def _type(self) -> TensorType:
@@ -281,7 +318,7 @@ class Tensor(TensorMethods):
 
     def __getstate__(self) -> dict[str, Any]:
         state = {**vars(self), "_data": self._data}
-        left_out = "_view", "_value", "_region", "_gpu_storage", "_exported"
+        left_out = "_view", "_value", "_region", "_gpu_storage", "_exported", "_is_borrowed", "_strided"
         return {name: value for name, value in state.items() if name not in left_out}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -355,8 +392,18 @@ def only_element(value: Value) -> Value:
     return p.reshape(value, shape=())
 
 
+def require_run_time(shared: Any) -> None:
+    """Leave an exchange through DLPack to a callback, since no guard sees what the other library writes."""
+    if current.trace.is_staging:
+        raise NeedsRunTime(f"a {type(shared).__name__} can be exchanged through DLPack only at run time")
+
+
 def to_array(data: Any, dtype: DType | None = None) -> Array:
-    """Return a new contiguous array. NumPy's data keeps its dtype, and Python's floats become float32."""
+    """Return a new contiguous array. An array keeps its dtype, and Python's floats become float32."""
+    if dlpack.is_producer(data) and not isinstance(data, Tensor):
+        require_run_time(data)
+        contents, is_bfloat16 = dlpack.read(data, "the array")
+        data = contents.view(dtypes.bfloat16.numpy) if is_bfloat16 else contents
     try:
         array = np.array(data, order="C")
     except ValueError as error:

@@ -183,7 +183,7 @@ class _Epoch:
         self.count = 0
         # Counts writes to Parameters of which compiled code keeps a packed copy.
         self.writes = 0
-        # Counts the times that the host has taken back a weight from the GPU.
+        # Counts the times that the host has taken back a weight from the GPU, or another library has taken one.
         self.host_syncs = 0
         # Counts the compiled calls that have stored to Python objects.
         self.stores = 0

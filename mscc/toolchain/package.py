@@ -135,13 +135,16 @@ def _exchange(first: Path, second: Path) -> bool:
     return bool(rename and not rename(working_directory, bytes(first), working_directory, bytes(second), exchange))
 
 
+def _import_copies(line: re.Match[bytes]) -> bytes:
+    return b"from . import " + b", ".join(b"_%s as %s" % (name, name) for name in line[1].split(b", "))
+
+
 def _copy_runtime(folder: Path, *, is_cuda: bool) -> None:
     headers, unused = data_directory("runtime_cpp") / "mscc", None if is_cuda else shutil.ignore_patterns("cuda")
     shutil.copytree(headers, folder / "include" / "mscc", ignore=unused, copy_function=shutil.copyfile)
     for module, file in copied_modules(is_cuda=is_cuda).items():
         text = resources.files("mscc").joinpath(f"runtime/{module}.py").read_bytes()
-        own = text.replace(b"from mscc.runtime import native", b"from . import _native as native")
-        (folder / file).write_bytes(own)
+        (folder / file).write_bytes(re.sub(rb"(?m)^from mscc\.runtime import (.+)$", _import_copies, text))
 
 
 @contextlib.contextmanager

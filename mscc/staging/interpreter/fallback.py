@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
+from mscc.names import is_pytorch_module, pytorch_advice
 from mscc.staging.callbacks.host_calls import call_at_run_time
 from mscc.staging.errors import CannotRoll, Refusal
 from mscc.staging.interpreter.introspection import name_of
@@ -76,6 +77,8 @@ class Fallback:
             stage.abandon_inlining()
             stage.fall_back(type(subject))  # A callback would change only a copy of it.
         reason = f"`{name_of(unhosted(function))}` is not known to be pure, and so must run anew on each call"
+        if is_pytorch_module(subject) and name_of(function) in ("_wrapped_call_impl", "_call_impl", "forward"):
+            reason = f"a PyTorch module is not compiled (for that, {pytorch_advice()})"
         is_written_here = bool(self.stack.frames) and self.stack.frame.callee is function
         return self.at_run_time(function, args, kwargs, reason, is_effect=True, is_whole_call=is_written_here)
 

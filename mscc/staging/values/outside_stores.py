@@ -39,7 +39,7 @@ class Known:
     objects: dict[Hashable, Any]
     # The lists, dicts and arrays among the arguments.
     containers: Sequence[Any]
-    # Other libraries' GPU arrays. The caller's containers keep them, while an outside variable gets a tensor.
+    # Other libraries' arrays. The caller's containers keep them, while an outside variable gets a tensor.
     lent: dict[Hashable, Any] = field(default_factory=dict)
     # Each stored view, with how many sources it had, the key of the nearest one, and its positions in that.
     views: list[tuple[int, Tensor, Hashable, Array]] = field(default_factory=list)

@@ -18,6 +18,7 @@ struct Bridge {
   int (*release)(void*);
   int (*copy)(void* to, const void* from, int64_t bytes, int kind);
   int (*wait_for)(void* stream);
+  int (*current_device)(int*);
   const char* (*error)();
   void (*output_sizes)(Model*, int entry, const int64_t* dims, int64_t* sizes);
 };
@@ -33,6 +34,7 @@ inline const Bridge* python_bridge() {
       [](void* stream) {
         return checked(complaints(), cudaStreamSynchronize(static_cast<cudaStream_t>(stream)), "cudaStreamSynchronize");
       },
+      [](int* ordinal) { return checked(complaints(), cudaGetDevice(ordinal), "cudaGetDevice"); },
       []() -> const char* { return complaints().error; },
       [](Model* model, int entry, const int64_t* dims, int64_t* sizes) { model->program->entries[entry].output_sizes(dims, sizes); },
   };
