@@ -50,6 +50,7 @@ if TYPE_CHECKING:
     from mscc import mint as mint
     from mscc import nn as nn
     from mscc import numpy as numpy
+    from mscc import onnx as onnx
     from mscc import ops as ops
     from mscc import scipy as scipy
     from mscc import train as train

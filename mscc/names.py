@@ -22,6 +22,7 @@ PUBLIC_MODULES = (
     "mscc.mint.special",
     "mscc.numpy",
     "mscc.scipy.linalg",
+    "mscc.onnx",
     "mscc.common.initializer",
     "mscc.amp",
     "mscc.train",

@@ -21,7 +21,7 @@ from mscc.staging.objects.source import is_mscc
 from mscc.tensors.tensor import Tensor
 
 _DTYPES = {name: dtype for dtype in dtypes.ALL for name in (dtype.short_name, dtype.name)}
-_TOKENS = re.compile(r"\w+(?:\.\w+)*|\S")
+_TOKENS = re.compile(r"\w+(?:\.\w+)*|<=|\S")
 _MAX_NESTING = 16
 _EXAMPLE = "predict(f32[B,48], i64[])"
 
@@ -81,13 +81,27 @@ class _Parser:
 
     def _size(self) -> int | Symbol:
         token = self._next()
-        if token.isascii() and token.isdigit() and len(token) < 19:
+        if _is_size(token):
             return int(token)
         if not token.isidentifier():
             self._expected("a size or a name for one", token)
+        most = self._bound() if self._accept("<=") else 0
         if token == "None":  # As in a Tensor's shape, each is a size of its own.
-            return Symbol(min=0)
-        return self._symbols.setdefault(token, Symbol(min=0, unique=True, name=token))
+            return Symbol(most, min=0)
+        symbol = self._symbols.setdefault(token, Symbol(most, min=0, unique=True, name=token))
+        if most not in (0, symbol.max):
+            self._fail(f"give the bound of `{token}` once, where it first stands")
+        return symbol
+
+    def _bound(self) -> int:
+        token = self._next()
+        if not (_is_size(token) and int(token)):
+            self._expected("a positive number after `<=`", token)
+        return int(token)
+
+
+def _is_size(token: str) -> bool:
+    return token.isascii() and token.isdigit() and len(token) < 19
 
 
 def _compilable(module: ModuleType) -> dict[str, Any]:

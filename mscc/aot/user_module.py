@@ -1,4 +1,7 @@
-"""Imports the user's file as Python would, with `mindspore` standing for mscc."""
+"""Imports the user's file as Python would, with `mindspore` standing for mscc.
+
+An ONNX file becomes a module too, whose one function is `run`.
+"""
 
 from __future__ import annotations
 
@@ -14,10 +17,31 @@ from types import ModuleType
 
 import mscc
 from mscc import compat
+from mscc.jit_cache.jit import jit
+from mscc.names import pytorch_advice
 from mscc.staging.objects.source import is_user_module
+
+_PYTORCH_SUFFIXES = (".pt", ".pth", ".pt2", ".ptl")
+
+
+def is_onnx(path: Path) -> bool:
+    return path.suffix.lower() == ".onnx"
 
 
 def import_file(path: Path) -> ModuleType:
+    if path.suffix.lower() in _PYTORCH_SUFFIXES:
+        raise NotImplementedError(f"mscc cannot read a PyTorch file such as {path}; {pytorch_advice()}")
+    return _import_onnx(path) if is_onnx(path) else _import_python(path)
+
+
+def _import_onnx(path: Path) -> ModuleType:
+    model, module = mscc.onnx.load(path), ModuleType(path.stem)
+    run = jit(model.as_function(), input_signature=model.input_types)
+    vars(module).update(__file__=str(path), run=run, _model=model)
+    return module
+
+
+def _import_python(path: Path) -> ModuleType:
     if not path.is_file():
         raise FileNotFoundError(f"{path} is a folder, not a Python file" if path.is_dir() else f"{path} does not exist")
     compat.install()

@@ -61,8 +61,9 @@ _entries = click.option(
     "entries",
     multiple=True,
     metavar="'NAME(TYPE, ...)'",
-    help="A function or Cell to compile, as in 'predict(f32[B,48], i64[])'; B is a size given at run time. "
-    "Repeat it for more. Default: every @jit function with an input_signature or no arguments.",
+    help="A function or Cell to compile, as in 'predict(f32[B,48], i64[])'; B is a size given at run time, "
+    "and B<=64 bounds it. Repeat it for more. Default: every @jit function with an input_signature or no arguments, "
+    "or an ONNX file's `run`.",
 )
 
 
@@ -106,7 +107,7 @@ def _chooses_target(command: Callable[..., None]) -> Callable[..., None]:
 @click.version_option(__version__, prog_name="mscc")
 @click.option("--debug", is_flag=True, help="Show a traceback with an error.")
 def main(debug: bool) -> None:
-    """Compiles Python that is written against MindSpore's API to fast, small C++."""
+    """Compiles Python that is written against MindSpore's API, and ONNX models, to fast, small C++."""
 
 
 @main.command("compile")
@@ -146,7 +147,7 @@ def compile_command(
     emit_only: bool,
     **options: Any,
 ) -> None:
-    """Compile FILE into a folder that is a Python package and a C library."""
+    """Compile FILE, in Python or ONNX, into a folder that is a Python package and a C library."""
     # As an exception, a request to stop also removes what is half written.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     gc.freeze()  # Collecting among mscc's own modules finds nothing, and takes a tenth of a second at exit.
@@ -254,7 +255,7 @@ def verify_command(
     rtol: float | None,
     atol: float | None,
 ) -> None:
-    """Compare the folder DIR, which was compiled from FILE, with FILE run eagerly."""
+    """Compare the folder DIR, which was compiled from FILE, with FILE run eagerly or by ONNX Runtime."""
     with contextlib.redirect_stdout(sys.stderr):
         report = run_verify(file, folder, names, samples(), calls, Tolerance(rtol, atol))
     click.echo(json.dumps(report, indent=2) if as_json else format_verification(report))

@@ -18,6 +18,7 @@ from pathlib import Path
 from types import SimpleNamespace as Record
 
 from mscc.aot import TargetChoice, source_of, stage_file
+from mscc.aot.user_module import is_onnx
 from mscc.cli import charts
 from mscc.cli.progress import progress
 from mscc.cli.units import counted, format_count
@@ -155,14 +156,16 @@ def _files(main: Path, cards: dict[Step, Record]) -> Iterator[Record]:
     """Returns the user's file, and each other that a step comes from."""
     cited: dict[str, dict[int, list[int]]] = {os.path.realpath(main): defaultdict(list)}
     quoted: dict[tuple[str, int], str] = {}
+    graphs = {os.path.realpath(main)} if is_onnx(main) else set()
     for card in cards.values():
         for location in card.locations:
             path = os.path.realpath(location.file)
             cited.setdefault(path, defaultdict(list))[location.line].append(card.number)
-            quoted[path, location.line] = location.text
+            quoted[path, location.line] = f"{location.node}: {location.text}" if location.node else location.text
+            graphs.update([path] if location.node else [])
     for path, steps in cited.items():
-        lines = dict(enumerate(_coloured("".join(linecache.getlines(path))), 1))
-        lines |= {line: [("", quoted[path, line])] for line in steps if line not in lines}  # Its file is gone.
+        lines = {} if path in graphs else dict(enumerate(_coloured("".join(linecache.getlines(path))), 1))
+        lines |= {line: [("", quoted[path, line])] for line in steps if line not in lines}  # Or its file is gone.
         records = [Record(number=line, tokens=lines[line], steps=steps.get(line, [])) for line in sorted(lines)]
         yield Record(name=os.path.basename(path), lines=records)
 

@@ -11,13 +11,15 @@ from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+import mscc
 from mscc.aot.entries import find_requests, parse_entries
-from mscc.aot.user_module import import_file
+from mscc.aot.user_module import import_file, is_onnx
 from mscc.aot.weights import WeightsFile
+from mscc.cli.onnx_reference import onnx_runtime
 from mscc.cli.progress import progress
 from mscc.cli.samples import Input, Samples, format_sizes
 from mscc.cli.units import counted, format_table
@@ -42,6 +44,18 @@ _TOLERANCES = {
 }
 # A step is small beside its weight, so it is checked too, with this many times the relative tolerance.
 _STEP_FACTOR = 100
+
+
+class _Reference(NamedTuple):
+    """Holds the words for what the library is compared with."""
+
+    title: str
+    subject: str
+    adverb: str
+
+
+_EAGER = _Reference("eager execution", "Python", "eagerly")
+_ONNX_RUNTIME = _Reference("ONNX Runtime", "ONNX Runtime", "in ONNX Runtime")
 
 
 @dataclass
@@ -83,11 +97,13 @@ class Comparison:
     # The worst element of the first call that differed.
     example: str = ""
 
-    def add(self, built: Array, eager: Array, tolerance: Tolerance, where: str, before: Array | None = None) -> None:
+    def add(
+        self, built: Array, eager: Array, tolerance: Tolerance, where: str, there: str, before: Array | None = None
+    ) -> None:
         self.elements += eager.size
         if built.shape != eager.shape:
             self.wrong += max(eager.size, 1)
-            self.example = self.example or f"its shape{where} is {list(built.shape)}, and eagerly {list(eager.shape)}"
+            self.example = self.example or f"its shape{where} is {list(built.shape)}, and {there} {list(eager.shape)}"
             return
         got, want = built.astype(np.float64).ravel(), eager.astype(np.float64).ravel()
         finite = np.isfinite(got) & np.isfinite(want)
@@ -109,11 +125,12 @@ class Comparison:
             worst = int(np.where(wrong, np.where(finite, error, np.inf), -1).argmax())
             index = [int(each) for each in np.unravel_index(worst, eager.shape)]
             place = f"element {index}" if index else "it"
-            self.example = f"{place}{where} is {built.flat[worst]!s}, and eagerly {eager.flat[worst]!s}"
+            self.example = f"{place}{where} is {built.flat[worst]!s}, and {there} {eager.flat[worst]!s}"
 
 
 @dataclass
 class _Findings:
+    reference: _Reference
     sizes: list[dict[str, int]] = field(default_factory=list)
     comparisons: dict[tuple[str, str], Comparison] = field(default_factory=dict)
     # Differences that are not numbers, and calls that both sides refused.
@@ -132,6 +149,7 @@ class _Findings:
             problems.append(f"nothing was compared, since {reason}; give --inputs or --size that suit it")
         return {
             "name": name,
+            "reference": self.reference.title,
             "agrees": not problems and not any(each.wrong for each in compared),
             "sizes": self.sizes,
             "comparisons": list(map(asdict, compared)),
@@ -156,15 +174,21 @@ def run_verify(
     package = _import_package(folder)
     with eager_only():
         requests, tensors = _stage(file, folder, manifest, package)
-        reports = []
+        reports, reference = [], _onnx_reference(file, package) if is_onnx(file) else None
         for request in (request for request in requests if request.name in chosen):
-            model, findings = package.Model(), _Findings()
+            model, findings = package.Model(), _Findings(_ONNX_RUNTIME if reference else _EAGER)
+            request.function = reference or request.function
             with progress(f"comparing {request.name}"):
                 for number in range(calls):
                     arrays, sizes = samples.draw(request.name, inputs[request.name], partial(_usual_size, number))
                     _compare_call(request, model, tensors, arrays, sizes, tolerance, findings)
             reports.append(findings.report(request.name))
     return {"format_version": FORMAT_VERSION, "agrees": all(each["agrees"] for each in reports), "entries": reports}
+
+
+def _onnx_reference(file: Path, package: ModuleType) -> Callable[..., Any] | None:
+    own = {name: tensor.asnumpy() for name, tensor in mscc.onnx.load(file).state_dict().items()}
+    return onnx_runtime(file, package.Model().state_dict(), own)
 
 
 def _usual_size(call: int, position: int) -> int:
@@ -259,35 +283,43 @@ def _compare_call(
     findings: _Findings,
 ) -> None:
     """Both sides start from the folder's state, so that an error belongs to one call and does not grow."""
-    before, where = model.state_dict(), format_sizes(sizes)
+    before, where, reference = model.state_dict(), format_sizes(sizes), findings.reference
     for name, tensor in tensors.items():
         assign(tensor, Tensor(before[name].astype(tensor.dtype.numpy)))
     built, built_error = _outcome(getattr(model, request.name), request, arrays)
     eager, eager_error = _outcome(request.function, request, [Tensor(array.copy()) for array in arrays])
     if built_error is not None or eager_error is not None:
         # A package raises the built-in type that is nearest to the user's own.
-        if built_error is not None and isinstance(eager_error, type(built_error)):
+        if built_error is not None and isinstance(eager_error, type(built_error) if reference is _EAGER else Exception):
             findings.refusals.append(f"both sides{where} {_raised(eager_error)}")
         else:
-            findings.problems.append(f"the library{where} {_raised(built_error)}, and Python {_raised(eager_error)}")
+            findings.problems.append(
+                f"the library{where} {_raised(built_error)}, and {reference.subject} {_raised(eager_error)}"
+            )
         return
     findings.sizes.append(sizes)
     results, expected = dict(_named_leaves(built)), dict(_named_leaves(eager))
     if results.keys() != expected.keys():
-        findings.problems.append(f"the library returns {', '.join(results)}, and Python {', '.join(expected)}")
+        findings.problems.append(
+            f"the library returns {', '.join(results)}, and {reference.subject} {', '.join(expected)}"
+        )
         return
     for name, want in expected.items():
         got, dtype = results[name], _dtype_of(want)
         # A package gives bfloat16 as float32.
         if dtype is not None and _dtype_of(got) == ("float32" if dtype == "bfloat16" else dtype):
             want = want.asnumpy() if isinstance(want, Tensor) else np.asarray(want)
-            findings.of(name, "output", dtype).add(np.asarray(got), want, tolerance, where)
+            findings.of(name, "output", dtype).add(np.asarray(got), want, tolerance, where, reference.adverb)
         elif dtype is not None or _dtype_of(got) is not None or got != want:
-            findings.problems.append(f"{name} is {_dtype_of(got) or repr(got)}, and eagerly {dtype or repr(want)}")
+            findings.problems.append(
+                f"{name} is {_dtype_of(got) or repr(got)}, and {reference.adverb} {dtype or repr(want)}"
+            )
     for name, got in model.state_dict().items():
         want = tensors[name].asnumpy()
         if any(each.astype(got.dtype).tobytes() != before[name].tobytes() for each in (got, want)):
-            findings.of(name, "weight", tensors[name].dtype.name).add(got, want, tolerance, where, before[name])
+            findings.of(name, "weight", tensors[name].dtype.name).add(
+                got, want, tolerance, where, reference.adverb, before[name]
+            )
 
 
 def _raised(error: Exception | None) -> str:
@@ -317,7 +349,7 @@ def _format_entry(entry: dict[str, Any]) -> list[str]:
     dims = dict.fromkeys(name for sizes in entry["sizes"] for name in sizes)
     sizes = "".join(f", {dim}={'/'.join(dict.fromkeys(str(each[dim]) for each in entry['sizes']))}" for dim in dims)
     verdict = "agrees with" if entry["agrees"] else "FAILED against"
-    lines = [f"{entry['name']} {verdict} eager execution ({counted(len(entry['sizes']), 'call')}{sizes})"]
+    lines = [f"{entry['name']} {verdict} {entry['reference']} ({counted(len(entry['sizes']), 'call')}{sizes})"]
     # Of many weights that agree, the worst speaks for all.
     sound = [each for each in entry["comparisons"] if each["kind"] == "weight" and not each["wrong"]]
     worst = max(sound, key=lambda each: each["absolute_error"], default=None)

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from mscc import primitives as p
-from mscc.ir import Dim, Shape, Value, format_shape, product, substitute
-from mscc.ir.dims import exact_quotient, terms_of
+from mscc.ir import Dim, Shape, Value, current_builder, format_shape, product, substitute
+from mscc.ir.dims import Polynomial, exact_quotient, terms_of
 from mscc.ir.dtypes import int64
 from mscc.ir.nodes import values_in
 from mscc.tensors.tensor import Tensor, only_element, value_of
@@ -17,6 +17,8 @@ from mscc.tensors.trace import NeedsRunTime, current
 
 def as_dim(number: Any) -> Dim:
     """Convert an integer to a Dim, whether it is known now or only at run time."""
+    if isinstance(number, Polynomial):
+        return number
     try:
         return operator.index(number)
     except NeedsRunTime:
@@ -41,10 +43,24 @@ def as_shape(shape: Any) -> Shape:
     return tuple(map(as_size, as_sizes(shape)))
 
 
+def _offset(dim: Dim) -> int:
+    return sum(coefficient for monomial, coefficient in terms_of(dim) if not monomial)
+
+
+def note_sizes(shape: Shape) -> None:
+    """Note that a tensor here has this shape, so that none of these sizes can be negative."""
+    for size in shape:
+        if not is_nonnegative(size):
+            current.trace.floors[size - _offset(size)] = -_offset(size), current_builder().block
+
+
 def is_nonnegative(dim: Dim) -> bool:
     """Return whether that can be proved from the ranges of sizes and loop indices."""
     if isinstance(dim, int):
         return dim >= 0
+    if current.trace.floors and (floor := current.trace.floors.get(dim - _offset(dim))):
+        if floor[0] + _offset(dim) >= 0 and floor[1] in current_builder().blocks:
+            return True
     ranges = current.trace.ranges
     latest = max(values_in(dim), key=lambda value: value.serial)
     cast = latest.made_by(p.cast)
@@ -107,8 +123,13 @@ def broadcast_shapes(first: Shape, second: Shape) -> Shape:
     for a, b in zip((1,) * (rank - len(first)) + first, (1,) * (rank - len(second)) + second, strict=True):
         if a != 1 and b != 1:
             require_equal(a, b, "shapes ", first, " and ", second, " cannot be broadcast together")
-        shape.append(b if a == 1 or (b != 1 and isinstance(b, int)) else a)
+        shape.append(b if a == 1 else a if b == 1 else min(a, b, key=_age))
     return tuple(shape)
+
+
+def _age(dim: Dim) -> int:
+    """Of two sizes that are equal, keeping the one with the older symbols lets later ones compare equal to it."""
+    return max((value.serial for value in values_in(dim)), default=-1)
 
 
 def broadcast_to(value: Value, shape: Shape) -> Value:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mscc.ir import Builder, Dim, TensorType, Value, building
+from mscc.ir import Block, Builder, Dim, TensorType, Value, building
 from mscc.ir.dtypes import Array
 from mscc.tensors.call_scopes import CallScope
 
@@ -43,6 +43,8 @@ class Trace:
     def __init__(self) -> None:
         # The least and the greatest that an int64 scalar can be, where that is known.
         self.ranges: dict[Value, tuple[Dim, Dim | None]] = {}
+        # For a sum of symbols, the least that it can be within a block, since a tensor there has such a size.
+        self.floors: dict[Dim, tuple[int, Block]] = {}
         # The sizes that came from the contents of a tensor.
         self.given_sizes: set[Value] = set()
         # By their ids, the tensors whose own value a gradient must pass through, even if they are views.

@@ -85,6 +85,17 @@ def _finished(result: Value, bias: Any, data_format: str) -> Tensor:
     return wrap(in_format(result, rank, data_format))
 
 
+def convolve_windows(
+    input: Any, weight: Any, bias: Any, windows: Sequence[Window], groups: int, lengths: Shape | None = None
+) -> Tensor:
+    """A convolution with channels first, or with the `lengths` of its result the transpose of one."""
+    data_format = CHANNELS_FIRST[len(windows)]
+    x, filters = _operands(len(windows), input, weight, groups, data_format)
+    channels = filters.shape[1] * groups if lengths is None else filters.shape[0]
+    require_equal(x.shape[1], channels, *_misfit(x, filters, groups))
+    return _finished(_contracted(x, filters, windows, groups, lengths), bias, data_format)
+
+
 def convolve(
     rank: int,
     input: Any,

@@ -88,15 +88,20 @@ def max_pool(
     windows = windows_over(lengths, size, stride, dilation, pad_mode, padding)
     if ceil_mode:
         windows = list(map(Window.rounded_up, windows, lengths))
+    found = tuple(wrap(in_format(each, rank, data_format)) for each in window_maxima(x, windows, return_indices))
+    return found if return_indices else found[0]
+
+
+def window_maxima(x: Value, windows: Sequence[Window], return_indices: bool) -> tuple[Value, ...]:
+    """Returns the largest element under each window, and on request its position."""
     if not return_indices and all(window.size <= _MAX_UNROLLED_TAPS for window in windows):
-        return wrap(in_format(_largest_by_chain(x, windows), rank, data_format))
-    patches = under_windows(x, windows, p.reduce_max.start(x.dtype))
-    found = _first_largest(patches, under_windows(_places(lengths), windows, p.NO_LIMIT), rank)
-    values, indices = (wrap(in_format(each, rank, data_format)) for each in found)
-    return (values, indices) if return_indices else values
+        return (_largest_by_chain(x, windows),)
+    patches, rank = under_windows(x, windows, p.reduce_max.start(x.dtype)), len(windows)
+    found = _first_largest(patches, under_windows(_places(x.shape[-rank:]), windows, p.NO_LIMIT), rank)
+    return found if return_indices else found[:1]
 
 
-def _window_sums(x: Value, windows: Sequence[Window]) -> Value:
+def window_sums(x: Value, windows: Sequence[Window]) -> Value:
     patches = under_windows(x, windows)
     return p.reduce_sum(patches, axes=_tap_axes(patches, len(windows)))
 
@@ -122,15 +127,25 @@ def avg_pool(
     lengths = x.shape[-rank:]
     given = windows_over(lengths, size, stride, 1, pad_mode, padding)
     windows = list(map(Window.rounded_up, given, lengths)) if ceil_mode else given
-    sums = _window_sums(read(at_least_float32(wrap(x))), windows)
-    if count_include_pad and (rank == 3 or pad_mode.lower() != "same"):
-        lengths = tuple(w.before + length + w.after for w, length in zip(given, lengths, strict=True))
-        windows = [replace(w, before=0, after=w.after - own.after) for w, own in zip(windows, given, strict=True)]
-    if divisor_override or all((w.before, w.after) == (0, 0) for w in windows):
-        counts = p.full(sums.type, divisor_override or math.prod(w.size for w in windows))
+    counts_padding = count_include_pad and (rank == 3 or pad_mode.lower() != "same")
+    return wrap(
+        in_format(window_means(x, windows, given if counts_padding else None, divisor_override), rank, data_format)
+    )
+
+
+def window_means(
+    x: Value, windows: Sequence[Window], counted: Sequence[Window] | None, divisor: int | None = None
+) -> Value:
+    """Returns the mean under each window. Of the padding, only that of the `counted` windows adds to the divisor."""
+    lengths, sums = x.shape[-len(windows) :], window_sums(read(at_least_float32(wrap(x))), windows)
+    if counted:
+        lengths = tuple(w.before + length + w.after for w, length in zip(counted, lengths, strict=True))
+        windows = [replace(w, before=0, after=w.after - own.after) for w, own in zip(windows, counted, strict=True)]
+    if divisor or all((w.before, w.after) == (0, 0) for w in windows):
+        counts = p.full(sums.type, divisor or math.prod(w.size for w in windows))
     else:
-        counts = p.broadcast_to(_window_sums(p.full(sums.type.with_shape(lengths), 1), windows), sums.shape)
-    return wrap(in_format(p.cast(p.divide(sums, counts), dtype=x.dtype), rank, data_format))
+        counts = p.broadcast_to(window_sums(p.full(sums.type.with_shape(lengths), 1), windows), sums.shape)
+    return p.cast(p.divide(sums, counts), dtype=x.dtype)
 
 
 def _output_lengths(output_size: Any, lengths: Shape) -> Shape:

@@ -43,6 +43,12 @@ def _cubic(distance: Tensor, sharpness: float, *, is_near: bool) -> Tensor:
     return (((distance - 5) * distance + 8) * distance - 4) * sharpness
 
 
+def cubic_kernel(distance: Tensor, sharpness: float) -> Tensor:
+    """Evaluates Keys's kernel at any distance."""
+    near, far = (_cubic(distance, sharpness, is_near=is_near) for is_near in (True, False))
+    return where(distance < 1, near, where(distance < 2, far, 0))
+
+
 def _taps(place: Tensor, sharpness: float | None) -> list[Tap]:
     """Returns the neighbours of a place between pixels: two for a linear kernel, and four for a cubic one."""
     below = wrap(p.floor(read(place)))

@@ -13,7 +13,7 @@ from mscc.staging.control_flow.recursion import Recursion, repeats
 from mscc.staging.errors import CannotRoll
 from mscc.staging.objects.purity import is_effectful, is_python_code
 from mscc.staging.objects.slots import AttributeSlot
-from mscc.staging.objects.source import FunctionNode, Source, is_user_function, source_of
+from mscc.staging.objects.source import FunctionNode, Source, is_mscc, is_user_function, source_of
 from mscc.staging.state.frames import Frame, TentativeInlining
 from mscc.staging.state.stage import Stage
 
@@ -133,7 +133,8 @@ class Functions:
     ) -> Frame:
         frame = Frame.enter(self.stage, function, source, arguments)
         frame.inlining = inlining
-        frame.keeps_location = not is_user_function(function) and self.stage.builder.location is not None
+        is_library = is_mscc(function) or not is_user_function(function)
+        frame.keeps_location = is_library and self.stage.builder.location is not None
         return frame
 
     def _run(self, frame: Frame) -> Any:

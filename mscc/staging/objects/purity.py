@@ -55,7 +55,8 @@ _EXCEPTED = {
     "functools": _names("cache_clear cache_info"),
     "json": _names("dump load"),
     "mscc": _names(
-        """init release reset_auto_parallel_context seed set_auto_parallel_context set_context set_device set_seed"""
+        """init load release reset_auto_parallel_context seed set_auto_parallel_context set_context set_device
+        set_seed"""
     ),
     "numpy": _names(
         """datetime64 dump fromfile fromregex genfromtxt info load loadtxt memmap printoptions save savetxt savez

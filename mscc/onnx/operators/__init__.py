@@ -1,0 +1,33 @@
+"""The rules of `mscc.onnx.table`, by subject. Importing a module enters its rules."""
+
+from mscc.onnx.operators import (
+    arithmetic,
+    control_flow,
+    detection,
+    indexing,
+    layout,
+    neural,
+    quantization,
+    random,
+    recurrent,
+    reductions,
+    resizing,
+    sequences,
+    spatial,
+)
+
+__all__ = [
+    "arithmetic",
+    "control_flow",
+    "detection",
+    "indexing",
+    "layout",
+    "neural",
+    "quantization",
+    "random",
+    "recurrent",
+    "reductions",
+    "resizing",
+    "sequences",
+    "spatial",
+]
