@@ -6,18 +6,20 @@ import difflib
 import inspect
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from types import ModuleType
 from typing import Any, NoReturn
 
+import numpy as np
+
 from mscc.ir import dtypes
-from mscc.ir.tree import map_tree
+from mscc.ir.tree import leaves, map_tree
 from mscc.jit_cache.jit import JitFunction
 from mscc.names import is_pytorch_module, pytorch_advice
 from mscc.nn import Cell
 from mscc.staging.arguments import Symbol
 from mscc.staging.export import Request
-from mscc.staging.objects.source import is_mscc
+from mscc.staging.objects.source import is_mscc, is_user_module
 from mscc.tensors.tensor import Tensor
 
 _DTYPES = {name: dtype for dtype in dtypes.ALL for name in (dtype.short_name, dtype.name)}
@@ -152,6 +154,30 @@ def _signature(function: Any) -> inspect.Signature:
     return inspect.signature(function.construct if isinstance(function, Cell) else function)
 
 
+def _packages_named_by(names: dict[str, Any], seen: set[int]) -> Iterator[str]:
+    """Yields the package of each thing that a module names, and likewise for the user's modules among those."""
+    seen.add(id(names))
+    for name, thing in list(names.items()):
+        is_named = inspect.isfunction(thing) or isinstance(thing, type | np.ufunc)
+        module = thing if inspect.ismodule(thing) else inspect.getmodule(thing if is_named else type(thing))
+        if isinstance(thing, np.ufunc):
+            yield "numpy"
+        if module is None or name.startswith("__"):
+            continue
+        yield module.__name__.partition(".")[0]
+        file = vars(module).get("__file__")
+        if file and id(vars(module)) not in seen and is_user_module(file, vars(module)):
+            yield from _packages_named_by(vars(module), seen)
+
+
+def _takes_arrays(function: Any, placeholders: Any) -> bool:
+    """Returns whether the function's module uses NumPy, and nothing of mscc."""
+    method = function if inspect.isroutine(function) else type(function).__call__
+    packages = set(_packages_named_by(getattr(inspect.unwrap(method), "__globals__", {}), set()))
+    has_bfloat16 = any(each.dtype is dtypes.bfloat16 for each in leaves(placeholders))
+    return "numpy" in packages and packages.isdisjoint(("mscc", "mindspore")) and not has_bfloat16
+
+
 def entry_request(name: str, function: Any, types: tuple[Any, ...] | None = None) -> Request:
     """Describes an entry. `types` has a placeholder tensor, or a tuple of them, for each argument.
 
@@ -171,7 +197,7 @@ def entry_request(name: str, function: Any, types: tuple[Any, ...] | None = None
     placeholders = map_tree(
         lambda each: Tensor(shape=each._declared[1] if each._declared else each.shape, dtype=each.dtype), types
     )
-    return Request(name.replace(".", "_"), function, placeholders)
+    return Request(name.replace(".", "_"), function, placeholders, _takes_arrays(function, placeholders))
 
 
 def parse_entries(texts: Sequence[str]) -> list[tuple[str, tuple[Any, ...] | None]]:

@@ -287,7 +287,11 @@ def _compare_call(
     for name, tensor in tensors.items():
         assign(tensor, Tensor(before[name].astype(tensor.dtype.numpy)))
     built, built_error = _outcome(getattr(model, request.name), request, arrays)
-    eager, eager_error = _outcome(request.function, request, [Tensor(array.copy()) for array in arrays])
+    if request.takes_arrays:
+        eager, eager_error = _outcome(request.function, request, [array.copy()[()] for array in arrays])
+    # As in staging, a function that asks for a tensor's methods is given tensors.
+    if not request.takes_arrays or isinstance(eager_error, AttributeError):
+        eager, eager_error = _outcome(request.function, request, [Tensor(array.copy()) for array in arrays])
     if built_error is not None or eager_error is not None:
         # A package raises the built-in type that is nearest to the user's own.
         if built_error is not None and isinstance(eager_error, type(built_error) if reference is _EAGER else Exception):

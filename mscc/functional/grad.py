@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from mscc.functional.forward_pass import recorded_call
+from mscc.functional.numpy_code import through_numpy
+from mscc.functional.recorded import holds_only_arrays
 from mscc.tensors.parameter import Parameter
 from mscc.tensors.tensor import Tensor
 
@@ -76,7 +78,7 @@ def value_and_grad(
             return call.result, inputs_part if weights is None else weights_part
         return call.result, (inputs_part, weights_part)
 
-    return differentiated
+    return through_numpy(differentiated, fn, positions)
 
 
 def grad(
@@ -132,7 +134,10 @@ class GradOperation:
 
         def gradient(*args: Any, **kwargs: Any) -> Any:
             args, sensitivity = _split_sensitivity(args, kwargs) if self.sens_param else (args, None)
-            positions = range(len(args) if self.get_all else 0 if self.get_by_list else min(len(args), 1))
+            positions: Sequence[int] = range(
+                len(args) if self.get_all else 0 if self.get_by_list else min(len(args), 1)
+            )
+            positions = [position for position in positions if not holds_only_arrays(args[position])]
             with recorded_call(fn, args, kwargs, positions, weight_list) as call:
                 found = call.pull_back(sensitivity)
                 by_input = tuple(

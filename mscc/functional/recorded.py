@@ -15,9 +15,11 @@ from mscc.ir import Op, Value
 from mscc.ir.tree import leaves, map_tree
 from mscc.staging.errors import Refusal
 from mscc.staging.objects.stand_ins import Choice, HostValue, Rows, Undecided
+from mscc.staging.state.stage import Stage
 from mscc.tensors.borrowing import Borrower
 from mscc.tensors.call_scopes import CallScope
 from mscc.tensors.mutation import assign
+from mscc.tensors.ndarrays import StagedArray, as_array, is_numeric_array, is_numeric_scalar, is_plain_tensor
 from mscc.tensors.promotion import operand_value
 from mscc.tensors.shapes import broadcast_to, require_equal
 from mscc.tensors.tensor import Number, Tensor, value_of, wrap
@@ -28,6 +30,15 @@ from mscc.transforms import pull_back, push_forward
 
 def is_tensor(item: Any) -> bool:
     return isinstance(item, Tensor) and not isinstance(item, Number)
+
+
+def holds_only_arrays(tree: Any) -> bool:
+    """Return whether it has NumPy's arrays or scalars in it, and no tensor."""
+    items = list(leaves(tree))
+    has_arrays = any(
+        isinstance(each, StagedArray) or is_numeric_array(each) or is_numeric_scalar(each) for each in items
+    )
+    return has_arrays and not any(map(is_plain_tensor, items))
 
 
 def to_values(tree: Any) -> Any:
@@ -51,6 +62,17 @@ def _as_outputs(tree: Any) -> Any:
         if isinstance(item, HostValue):
             raise Refusal("a Python callback computes this function's result, so it has no gradient")
         return _as_outputs(item.choice) if isinstance(item, Undecided) else to_values(item)
+
+    return map_tree(convert, tree)
+
+
+def _floats_as_tensors(tree: Any) -> Any:
+    """Count run-time floats among the outputs, since one that comes from a NumPy scalar has a gradient."""
+
+    def convert(item: Any) -> Any:
+        if isinstance(item, Choice):
+            return Choice(item.tag, list(map(_floats_as_tensors, item.options)), item.location)
+        return wrap(value_of(item)) if isinstance(item, Number) and item.dtype.is_float else item
 
     return map_tree(convert, tree)
 
@@ -197,6 +219,8 @@ class Recorded:
             self._stand_ins[item]._is_parameter = True
         else:
             self._stand_ins[item] = stand_in_for(source, item)
+            if isinstance(source, StagedArray):
+                self._stand_ins[item].__class__ = type(source)
         return self._stand_ins[item]
 
     def _given_twice(self, arguments: Any) -> list[tuple[Tensor, Value]]:
@@ -206,7 +230,14 @@ class Recorded:
 
     def _take_inputs(self, args: Sequence[Any], positions: Sequence[int], known: Mapping[int, Value]) -> None:
         for position in dict.fromkeys(positions):
-            self.inputs[position] = map_tree(lambda item: self._variable(item, known.get(id(item))), args[position])
+            # Beside tensors, NumPy's arrays are only data.
+            takes_arrays = holds_only_arrays(args[position])
+
+            def variable(item: Any, takes_arrays: bool = takes_arrays) -> Any:
+                is_data = isinstance(item, StagedArray) and not takes_arrays
+                return item if is_data else self._variable(item, known.get(id(item)))
+
+            self.inputs[position] = map_tree(variable, args[position])
 
     def _take_weights(self, weights: Sequence[Tensor], known: Mapping[int, Value]) -> None:
         for key, weight in {id(weight): weight for weight in weights}.items():
@@ -215,7 +246,10 @@ class Recorded:
     def _take_result(self, result: Any, has_aux: bool) -> None:
         if has_aux and not (isinstance(result, tuple | list) and len(result) > 1):
             raise ValueError("with has_aux, the function must return more than one output")
-        self.result, self.outputs = result, _as_outputs(result[0] if has_aux else result)
+        outputs = result[0] if has_aux else result
+        if isinstance(current.trace, Stage) and current.trace.arrays.were_used:
+            outputs = _floats_as_tensors(outputs)
+        self.result, self.outputs = result, _as_outputs(outputs)
 
     def _variable(self, item: Any, known: Value | None) -> Any:
         item = item if current.trace.is_staging else Borrower()(item)
@@ -244,7 +278,14 @@ class Recorded:
 
     def by_input(self, found: Mapping[Value, Value], position: int) -> Any:
         """Return the gradient, nested as the argument is, with `()` for what is no tensor."""
-        return map_tree(lambda item: wrap(found[item]) if isinstance(item, Value) else (), self.inputs[position])
+
+        def gradient(item: Any) -> Any:
+            if not isinstance(item, Value):
+                return ()
+            source = self._sources[item]
+            return as_array(found[item], type(source)) if isinstance(source, StagedArray) else wrap(found[item])
+
+        return map_tree(gradient, self.inputs[position])
 
     def by_weight(self, found: Mapping[Value, Value], weight: Tensor) -> Tensor:
         gradient = found[self.weights[id(weight)]]

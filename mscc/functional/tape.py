@@ -31,6 +31,10 @@ _MARK = "numpy."
 _MARK_UNDER_RULE = "ruled numpy."
 
 
+class ThroughNumpy(Refusal):
+    """A variable went into NumPy, where the tape cannot follow it."""
+
+
 class Tape(Trace):
     """Its values own their data, since a tensor may be written in place before the backward sweep reads it."""
 
@@ -108,9 +112,9 @@ def require_no_numpy(ops: Sequence[Op], variables: Sequence[Value], *, is_forwar
     active = differentiable(ops, variables, [op.result for op in marks]) if marks else ()
     for op in marks:
         if op.result in active:
-            raise Refusal(
-                f"no gradient passes through NumPy's `{op.result.name.partition('.')[2]}`; use an operator of `ops` "
-                "or `mindspore.numpy`, or give it `x.asnumpy()` if you want no gradient"
+            raise ThroughNumpy(
+                f"no gradient passes through NumPy's `{op.result.name.partition('.')[2]}` here; use `jit`, `ops` or "
+                "`mindspore.numpy`, or give it `x.asnumpy()` if you want no gradient"
                 + (f"\n{op.location.excerpt()}" if op.location else "")
             )
 

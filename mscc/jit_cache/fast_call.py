@@ -45,7 +45,7 @@ class _TooComplex(Exception):
 def fast_call(variant: Variant) -> Callable[[Sequence[Any]], Any]:
     staged = variant.staged
     changes = staged.stored_slots or staged.changed_inputs or staged.changed_containers
-    has_epilogue = changes or staged.returned_container is not None
+    has_epilogue = changes or staged.returned_container is not None or staged.returned_array is not None
     try:
         if staged.stage.calls_back:
             raise _TooComplex
@@ -146,6 +146,9 @@ class _Writer:
             return
         if name != "args":
             self._miss_if(f"type({name}) is not {self._name(spec.kind)}")
+        if isinstance(spec, TensorInput) and spec.kind is np.ndarray:
+            self._array(spec, name)
+            return
         if isinstance(spec, TensorInput | NumberInput):
             if isinstance(spec, TensorInput):
                 self._tensor(spec, name)
@@ -167,6 +170,13 @@ class _Writer:
         for item, variable in zip(spec.items, items, strict=True):
             self._argument(item, variable)
 
+    def _array(self, spec: TensorInput, name: str) -> None:
+        if spec.limits or self._variant.program.as_tensor or self._variant.staged.entry.updated:
+            raise _TooComplex
+        self._miss_if(f"{name}.dtype != {self._name(np.dtype(spec.type.dtype.numpy))} or not {name}.flags.carray")
+        self._inputs.append(name)
+        self._arrays.append(name)
+
     def _tensor(self, spec: TensorInput, name: str) -> None:
         """Check what the native code does not."""
         self._miss_if(f"{name}._hooks != {self._name(spec.hooks)}" if spec.hooks else f"{name}._hooks")
@@ -183,6 +193,10 @@ class _Writer:
             position = next(outputs)
             if pattern.kind is Kind.NUMBER:
                 return f"out[{position}].item()"
+            if pattern.kind in (Kind.ARRAY, Kind.SCALAR):
+                if self._variant.program.as_tensor:
+                    raise _TooComplex
+                return f"out[{position}][()]" if pattern.kind is Kind.SCALAR else f"out[{position}]"
             if self._variant.program.as_tensor:
                 return f"as_tensor(out[{position}])"
             self._lines += [f"y{position} = new(Tensor)", f"y{position}._data = out[{position}]"]

@@ -121,7 +121,8 @@ class GpuProgram(Program):
         return [x.copy() if isinstance(x, DeviceArray) and any(map(x.overlaps, written)) else x for x in arrays]
 
     def inputs(self, found: Matched) -> list[Any]:
-        return [each if isinstance(each, Tensor) else np.array(each, HELD_AS[type(each)]) for each in found.inputs]
+        inputs = [Tensor(found.ndarrays[at]) if at in found.ndarrays else each for at, each in enumerate(found.inputs)]
+        return [each if isinstance(each, Tensor) else np.array(each, HELD_AS[type(each)]) for each in inputs]
 
     def unpack(self, outputs: list[Value]) -> Any:
         if not any(isinstance(value.data, DeviceArray) for value in outputs):

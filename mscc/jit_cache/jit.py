@@ -26,6 +26,7 @@ from mscc.staging.state.hints import RestartHints
 from mscc.tensors import transactions
 from mscc.tensors.borrowing import Borrower, is_foreign_array, like_arguments
 from mscc.tensors.context import STRICT, may_compile, settings, wanted_target
+from mscc.tensors.ndarrays import is_numeric_array
 from mscc.tensors.tensor import Tensor
 from mscc.tensors.trace import EAGER, Watched, current, epoch, invoke
 
@@ -81,6 +82,7 @@ class _CellCache(dict[Any, _Variants]):
 
 class JitFunction(CompiledFunction):
     is_native = True
+    allows_callbacks = True
 
     def __init__(self, function: Callable[..., Any], input_signature: Any = None, *, dynamic: bool = False) -> None:
         functools.update_wrapper(self, function, updated=())
@@ -178,7 +180,7 @@ class JitFunction(CompiledFunction):
         return declared
 
     def _compile(self, args: Any, kwargs: Any, declared: Mapping[int | str, Any], hints: RestartHints) -> Variant:
-        device, allows_callbacks = wanted_target()[0], settings["jit_syntax_level"] != STRICT
+        device, allows_callbacks = wanted_target()[0], self.allows_callbacks and settings["jit_syntax_level"] != STRICT
         staged = stage_call(
             self.python_function, args, kwargs, declared, allows_callbacks=allows_callbacks, hints=hints
         )
@@ -237,7 +239,8 @@ def _varying_sizes(variants: _Variants, args: tuple[Any, ...]) -> dict[int | str
     """Return placeholders that leave open each size that has been seen to vary."""
     declared: dict[int | str, Any] = {}
     for position, (spec, argument) in enumerate(zip(variants[0].staged.arguments.items[0].items, args, strict=False)):
-        if type(argument) is Tensor and getattr(spec, "kind", None) is Tensor and spec.type.rank == argument.ndim:
+        is_alike = isinstance(spec, TensorInput) and type(argument) is spec.kind
+        if is_alike and (spec.kind is Tensor or is_numeric_array(argument)) and spec.type.rank == argument.ndim:
             # A size of 1 broadcasts and is squeezed, so it gets a variant of its own.
             pairs = zip(argument.shape, spec.type.shape, strict=True)
             shape = [size if size in (0, 1, old) else Symbol(min=2) for size, old in pairs]

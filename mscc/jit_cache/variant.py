@@ -16,6 +16,7 @@ from mscc.jit_cache.program import Program, run_natively
 from mscc.staging.arguments import Matched, match
 from mscc.staging.entry import is_countable
 from mscc.staging.errors import Refusal
+from mscc.staging.objects.patterns import Dynamic, Either, Kind, Nested, Pattern
 from mscc.staging.objects.slots import ContentsSlot
 from mscc.staging.objects.stand_ins import IRRELEVANT
 from mscc.staging.state.effect_log import current_log
@@ -25,13 +26,21 @@ from mscc.tensors.borrowing import is_borrowed
 from mscc.tensors.context import wanted_target
 from mscc.tensors.mutation import propagate_view_writes
 from mscc.tensors.parameter import Parameter
-from mscc.tensors.tensor import Tensor, value_of
+from mscc.tensors.tensor import Tensor, value_of, wrap
 from mscc.tensors.trace import current, epoch
 from mscc.tensors.views import latest_value, living_sources, overlap
 from mscc.transforms.per_example import MapVectorizer, has_maps_for_lanes
 from mscc.transforms.rewriter import rewrite
 
 _NOT_BUILT = object()
+
+
+def _has_untaped_floats(pattern: Pattern) -> bool:
+    """Return whether floats leave as NumPy's or Python's, which the eager tape cannot follow."""
+    if isinstance(pattern, Dynamic):
+        return pattern.dtype.is_float and pattern.kind in (Kind.ARRAY, Kind.NUMBER, Kind.SCALAR)
+    parts = pattern.items if isinstance(pattern, Nested) else pattern.options if isinstance(pattern, Either) else ()
+    return any(map(_has_untaped_floats, parts))
 
 
 class Variant:
@@ -133,7 +142,8 @@ class Variant:
         """Return what this call reads, and what it writes, beyond `accesses`."""
         written = [tensor for tensor, _ in self._written(found) if not isinstance(tensor, Parameter)]
         written += [found.containers[position] for position in self.staged.changed_containers]
-        return [*found.inputs, *found.containers, *self.plain_weights], written
+        written += [found.ndarrays[position] for position in self.staged.changed_inputs if position in found.ndarrays]
+        return [*found.inputs, *found.ndarrays.values(), *found.containers, *self.plain_weights], written
 
     def _written(self, found: Matched) -> list[tuple[Tensor, Value]]:
         """Return the tensors that the call writes, each with the input that stands for it."""
@@ -156,7 +166,10 @@ class Variant:
         watched = self.staged.stage.write_times.watched.values()
         if any(living_sources(tensor) and param not in watched for tensor, param in self._written(found)):
             return False
-        tensors = [each for each in (*found.inputs, *self.program.tensors.values()) if isinstance(each, Tensor)]
+        tensors: list[Any] = [
+            each for each in (*found.inputs, *self.program.tensors.values()) if isinstance(each, Tensor)
+        ]
+        tensors += found.ndarrays.values()
         return len(set(map(id, tensors))) == len(tensors)
 
     def _still_holds(self) -> bool:
@@ -200,13 +213,18 @@ class Variant:
             for slot in () if value is IRRELEVANT else slots:
                 slot.set(value)
         for position, value in zip(staged.changed_inputs, inputs, strict=True):
-            current.trace.write(found.inputs[position], value_of(value))
+            if position in found.ndarrays:
+                found.ndarrays[position][...] = value
+            else:
+                current.trace.write(found.inputs[position], value_of(value))
         times_by_param = dict(zip(staged.stage.write_times.times, map(value_of, times), strict=True))
         propagate_view_writes(
             (tensor, times_by_param.get(param)) for tensor, param in written if tensor._view is not None
         )
         for position, value in zip(staged.changed_containers, containers, strict=True):
             ContentsSlot(found.containers[position]).set(value)
+        if staged.returned_array is not None:
+            return found.ndarrays[staged.returned_array]
         return result if staged.returned_container is None else found.containers[staged.returned_container]
 
     def _source_contents(self, found: Matched, written: list[tuple[Tensor, Value]]) -> list[Value]:
@@ -231,6 +249,7 @@ class Variant:
         objects: dict[Hashable, Any] = {
             param: each for param, each in self._tensors_by_input(found).items() if not is_borrowed(each)
         }
+        objects |= {params[at]: array for at, array in found.ndarrays.items()}
         return Known(objects, found.containers, {params[at]: array for at, array in found.lent.items()})
 
     def _execute(self, arrays: list[Any]) -> list[Value]:
@@ -254,4 +273,7 @@ class Variant:
             value.data = np.array(value.data)  # It may be the old contents of something that is about to be written.
         for weight, value in zip(entry.updated, results[len(entry.outputs) :], strict=True):
             trace.write(self.program.tensors[weight], value)
+        if self.staged.stage.arrays.were_used and _has_untaped_floats(self.staged.outcome):
+            floats = [wrap(value) for value in results[: len(entry.outputs)] if value.dtype.is_float]
+            trace.note_numpy_call(np.asarray, floats, 0.0)
         return results[: len(entry.outputs)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,9 +16,11 @@ from mscc.ir.dims import ANY_INTEGER, Range
 from mscc.ir.dtypes import Array
 from mscc.ir.tree import children, rebuild
 from mscc.staging.objects.stand_ins import same_constant
+from mscc.staging.state.hints import NumpyMode
 from mscc.staging.state.records import Capture
 from mscc.staging.state.stage import Stage
 from mscc.tensors.borrowing import Borrower
+from mscc.tensors.ndarrays import StagedArray, StagedScalar, is_numeric_array, tensor_over
 from mscc.tensors.parameter import Parameter
 from mscc.tensors.tensor import Tensor, as_number
 
@@ -116,16 +118,28 @@ class Matched:
     borrow: Borrower = field(default_factory=Borrower)
     # Other libraries' arrays, by the position of the input that stands for each.
     lent: dict[int, Any] = field(default_factory=dict)
+    # NumPy's arrays, by the position of the input that stands for each.
+    ndarrays: dict[int, Array] = field(default_factory=dict)
 
     def arrays(self) -> list[Array]:
-        return [
+        arrays = [
             each._concrete() if isinstance(each, Tensor) else np.array(each, HELD_AS[type(each)])
             for each in self.inputs
         ]
+        for position in self.ndarrays:
+            arrays[position] = np.require(arrays[position], requirements=("C", "A"))
+        return arrays
 
 
 def _has_type(thing: Any, kind: type) -> bool:
     return type(thing) is kind
+
+
+def _match_array(spec: TensorInput, array: Array, found: Matched) -> bool:
+    if spec.same_as is not None:
+        return array is found.ndarrays.get(spec.same_as)
+    found.ndarrays[len(found.inputs)] = array
+    return match(replace(spec, kind=Tensor), tensor_over(array), found)
 
 
 def match(spec: Spec, argument: Any, found: Matched) -> bool:
@@ -133,6 +147,8 @@ def match(spec: Spec, argument: Any, found: Matched) -> bool:
         if isinstance(argument, np.ndarray):
             found.containers.append(argument)
         return same_constant(spec.value, argument)
+    if isinstance(spec, TensorInput) and spec.kind is np.ndarray:
+        return type(argument) is np.ndarray and _match_array(spec, argument, found)
     if isinstance(spec, TensorInput) and (tensor := found.borrow(argument)) is not argument:
         found.lent.setdefault(len(found.inputs) if spec.same_as is None else spec.same_as, argument)
         argument = tensor
@@ -166,7 +182,12 @@ def match(spec: Spec, argument: Any, found: Matched) -> bool:
 class StagedArguments:
     """This replaces the inputs among a call's arguments with staged values, and notes what later calls must match."""
 
-    def __init__(self, stage: Stage) -> None:
+    def __init__(self, stage: Stage, *, as_arrays: bool = False) -> None:
+        """With `as_arrays`, each tensor stands for one of NumPy's arrays, or at rank 0 for a scalar."""
+        takes_arrays = stage.arrays.are_staged and stage.hints.numpy_mode is NumpyMode.COMPILED
+        self._takes_arrays, self._as_arrays = takes_arrays, takes_arrays and as_arrays
+        # By the id of each ndarray, its position among those and the tensor that stands for it.
+        self._arrays: dict[int, tuple[int, Tensor]] = {}
         self._stage, self._borrow = stage, Borrower()
         self.dims: dict[Any, Value] = {}
         self._sizes: dict[Any, int] = {}
@@ -185,6 +206,13 @@ class StagedArguments:
             return as_number(self.params[-1]), NumberInput(type(argument))
         if isinstance(argument, tuple) or type(argument) in (list, dict):
             return self._container(argument, name, declared)
+        if self._takes_arrays and is_numeric_array(argument):
+            position, tensor = self._arrays.setdefault(id(argument), (len(self._arrays), tensor_over(argument)))
+            if position not in stage.hints.constant_arguments:
+                array, spec = self._tensor(tensor, name, declared)
+                array.__class__, spec.kind = StagedArray, np.ndarray
+                stage.arrays.arguments[stage.read(array)], stage.arrays.were_used = position, True
+                return array, spec
         stage.guards.track(argument, name, pin=True)
         if isinstance(argument, np.ndarray):
             self.containers.append(stage.allocated(argument.copy()))
@@ -211,7 +239,7 @@ class StagedArguments:
             copy = tuple.__new__(type(argument), copy)
         return copy, Container(type(argument), keys, specs)
 
-    def _tensor(self, tensor: Tensor, name: str, declared: Any) -> tuple[Tensor, Spec]:
+    def _tensor(self, tensor: Tensor, name: str, declared: Any) -> tuple[Tensor, TensorInput]:
         stage = self._stage
         if tensor._declared is None and id(tensor) in stage.inputs.arguments:
             capture = stage.inputs.arguments[id(tensor)]
@@ -222,6 +250,8 @@ class StagedArguments:
             tensor, name, TensorType(tensor.dtype, shape)
         )
         capture.proxy.__class__ = type(tensor)
+        if self._as_arrays:
+            capture.proxy.__class__, stage.arrays.were_used = StagedArray if shape else StagedScalar, True
         self.params.append(capture.param)
         capture.proxy._hooks = tensor._hooks
         return capture.proxy, TensorInput(type(tensor), capture.param.type, limits, hooks=tensor._hooks)

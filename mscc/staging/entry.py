@@ -34,7 +34,7 @@ from mscc.staging.objects.patterns import Nested, Pattern, number_type
 from mscc.staging.objects.slots import ContentsSlot, Slot, TensorSlot
 from mscc.staging.objects.stand_ins import IRRELEVANT, Choice, Text
 from mscc.staging.state.guards import Guard
-from mscc.staging.state.hints import RestartHints
+from mscc.staging.state.hints import NumpyMode, RestartHints
 from mscc.staging.state.records import Capture
 from mscc.staging.state.regions import is_from_region
 from mscc.staging.state.stage import Stage
@@ -70,6 +70,8 @@ class StagedCall:
     changed_containers: list[int]
     # The container among the arguments that is itself the result.
     returned_container: int | None
+    # The input, an ndarray, that is itself the result.
+    returned_array: int | None
     # Whether every run ends early, to learn what a callback gives.
     always_stops: bool
     declared: Mapping[int | str, Any]
@@ -84,15 +86,20 @@ def stage_call(
     allows_callbacks: bool,
     shared_weights: dict[int, Weight] | None = None,
     hints: RestartHints | None = None,
+    as_arrays: bool = False,
 ) -> StagedCall:
-    """Stage a call. `declared` has placeholders by position or name. With `shared_weights`, it is for a package."""
+    """Stage a call. `declared` has placeholders by position or name. With `shared_weights`, it is for a package.
+
+    With `as_arrays`, the function takes its tensor arguments for NumPy's arrays.
+    """
     hints = hints or RestartHints()
+    first_error: Exception | None = None
     with _staging_lock, deep_recursion():
         while True:
             stage = Stage(hints, allows_callbacks=allows_callbacks)
             try:
                 with tracing(stage, stage.builder):
-                    return _Staging(stage, shared_weights).run(function, args, kwargs, declared)
+                    return _Staging(stage, shared_weights, as_arrays).run(function, args, kwargs, declared)
             except Restart:
                 continue
             except Exception as error:
@@ -103,14 +110,29 @@ def stage_call(
                 if has_rolled and not hints.prefers_unrolling and not isinstance(error, BeyondLimit):
                     hints.prefers_unrolling = True
                     continue
-                _add_places(error)
-                if type(error) is NeedsRunTime:
-                    raise NotKnownYet(*error.args).with_traceback(error.__traceback__) from None
-                raise
+                first_error = first_error or error
+                if mode := _next_numpy_mode(stage, error, as_arrays):
+                    hints.numpy_mode, hints.prefers_unrolling = mode, False
+                    continue
+                _add_places(first_error)
+                if type(first_error) is NeedsRunTime:
+                    raise NotKnownYet(*first_error.args).with_traceback(first_error.__traceback__) from None
+                raise first_error from first_error.__cause__
             finally:
                 stage.root.roll_back()
                 stage.root.is_open = False
                 stage.guards.note_names()
+
+
+def _next_numpy_mode(stage: Stage, error: Exception, as_arrays: bool) -> NumpyMode | None:
+    """Return the mode in which to try again, if compiling less of NumPy could avoid the error."""
+    mode = stage.hints.numpy_mode
+    if not stage.arrays.were_used or mode is NumpyMode.IN_PYTHON or is_deliberate(error):
+        return None
+    if as_arrays and mode is NumpyMode.COMPILED:
+        # Tensors would give NumPy code another meaning, so only a function that asks for their methods gets them.
+        return NumpyMode.NO_ARRAY_INPUTS if isinstance(error, AttributeError) else None
+    return NumpyMode.NO_ARRAY_INPUTS if stage.arrays.arguments else NumpyMode.IN_PYTHON
 
 
 def is_countable(thing: Any) -> bool:
@@ -130,11 +152,11 @@ def _add_places(error: Exception) -> None:
 
 
 class _Staging:
-    def __init__(self, stage: Stage, shared_weights: dict[int, Weight] | None) -> None:
+    def __init__(self, stage: Stage, shared_weights: dict[int, Weight] | None, as_arrays: bool) -> None:
         self._stage = stage
         self._is_for_package = shared_weights is not None
         self._weights = {} if shared_weights is None else shared_weights
-        self._arguments = StagedArguments(stage)
+        self._arguments = StagedArguments(stage, as_arrays=as_arrays)
         stage.write_times.is_for_package = self._is_for_package
         self._always_stops = False
 
@@ -204,6 +226,7 @@ class _Staging:
             list(inputs),
             list(containers),
             returned,
+            next((at for at, each in staged.tensors.items() if each.proxy is result and result._is_array), None),
             self._always_stops and stage.callbacks.has_traps,
             declared,
         )

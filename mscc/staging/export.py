@@ -29,6 +29,8 @@ class Request:
     name: str
     function: Callable[..., Any]
     arguments: Sequence[Any]
+    # Whether the function is NumPy code, whose arguments are arrays.
+    takes_arrays: bool = False
 
 
 @dataclass
@@ -47,7 +49,15 @@ class Exported:
 def export(requests: Sequence[Request]) -> Exported:
     shared: dict[int, Weight] = {}
     calls = [
-        stage_call(each.function, each.arguments, {}, {}, allows_callbacks=False, shared_weights=shared)
+        stage_call(
+            each.function,
+            each.arguments,
+            {},
+            {},
+            allows_callbacks=False,
+            shared_weights=shared,
+            as_arrays=each.takes_arrays,
+        )
         for each in requests
     ]
     signatures = []
@@ -89,8 +99,8 @@ def _result_tree(name: str, pattern: Pattern, positions: Iterator[int]) -> Any:
         )
     else:
         problem = (
-            "returns an object, a NumPy array, or a list that a loop fills; "
-            "return tensors, and join such a list with `ops.stack`"
+            "returns an object, or a list that a loop fills; "
+            "return tensors, and join such a list with `ops.stack` or `np.array`"
         )
     raise Refusal(f"a C function has one signature, but `{name}` {problem}")
 

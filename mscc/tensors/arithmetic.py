@@ -172,7 +172,7 @@ def _unary(
     def method(self: Tensor) -> Any:
         if isinstance(self, Number):
             value = negatable(self) if negates else operand_value(self, int64 if self.dtype is bool_ else self.dtype)
-            return as_number(function(value), bits=min(self._bits + inverts, 63))
+            return as_number(function(value), bits=min(self._bits + inverts, 63), keeps_gradient=True)
         return wrap(function(value_of(self)))
 
     return method

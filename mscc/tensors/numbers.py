@@ -120,7 +120,7 @@ def on_numbers(name: str, function: Callable[[Any, Any], Any], a: Any, b: Any) -
             estimate = value_of(function(wrap(wide_x), wrap(wide_y)))
         # Wrapping moves a result by a multiple of 2 ** 64, and rounding by far less.
         require_int64(p.less(p.absolute(p.subtract(estimate, p.cast(result, dtype=float64))), _float(2.0**62)))
-    return as_number(result, bits=min(bits, _INT_BITS))
+    return as_number(result, bits=min(bits, _INT_BITS), keeps_gradient=True)
 
 
 def compare_numbers(function: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:

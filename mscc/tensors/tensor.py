@@ -5,9 +5,12 @@
 
 from __future__ import annotations
 
+import dis
 import importlib
 import operator
+import sys
 from collections.abc import Callable, Iterator, Sequence
+from types import FrameType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -15,7 +18,7 @@ import numpy as np
 from mscc import primitives as p
 from mscc.ir import Dim, DType, TensorType, Value, dtypes
 from mscc.ir.dtypes import Array
-from mscc.ir.tree import map_tree
+from mscc.ir.tree import leaves, map_tree
 from mscc.names import missing_attribute
 from mscc.primitives.numerics import computable, convert
 from mscc.runtime import dlpack
@@ -62,6 +65,8 @@ class Tensor(TensorMethods):
     else:
         _data = HostData()
     _is_parameter = False
+    # Whether it stands for one of NumPy's arrays or scalars.
+    _is_array = False
     # Whether it is the counter of a random generator.
     _is_random_state = False
     # What `register_hook` was given.
@@ -270,6 +275,8 @@ class Tensor(TensorMethods):
         return int(self._only_element())
 
     def __float__(self) -> float:
+        if current.trace.is_taping and _is_assigning_item(sys._getframe(1)):
+            current.trace.note_numpy_call(operator.setitem, self, 0.0)
         return float(self._only_element())
 
     def __index__(self) -> int:
@@ -369,6 +376,11 @@ class Number(Tensor):
         return self
 
 
+def _is_assigning_item(frame: FrameType) -> bool:
+    """Return whether the frame is at `array[index] = value`, where NumPy converts one number with `float`."""
+    return dis.opname[frame.f_code.co_code[frame.f_lasti]] in ("STORE_SUBSCR", "STORE_SLICE")
+
+
 def _flat(tensor: Tensor) -> Tensor:
     value = value_of(tensor)
     return wrap(p.reshape(value, shape=(value.type.size,)))
@@ -430,6 +442,8 @@ def _stack_nested(data: Any, dtype: DType | None) -> Value:
     if not holds_tensors(data):
         return value_of(Tensor(data, dtype))
     items = [_stack_nested(item, dtype) for item in data]
+    if dtype is None and not any(isinstance(item, Tensor) and not item._is_array for item in leaves(data)):
+        items = [p.cast(item, dtype=dtypes.float32) if item.dtype is dtypes.float64 else item for item in items]
     dtype = dtype or max(
         (item.dtype for item in items), key=lambda each: (each.is_float, not each.is_bool, each.itemsize)
     )
@@ -453,8 +467,11 @@ def as_tensor(data: Any) -> Tensor:
     return data if isinstance(data, Tensor) and not isinstance(data, Number) else Tensor(data)
 
 
-def as_number(value: Value, *, bits: int = 63) -> Any:
-    """Return a value of rank 0 as a Python number: a real one if it is known, and otherwise a `Number`."""
+def as_number(value: Value, *, bits: int = 63, keeps_gradient: bool = False) -> Any:
+    """Return a value of rank 0 as a Python number: a real one if it is known, and otherwise a `Number`.
+
+    A tensor's gradient ends at a Python float. That of a NumPy scalar, which is one, goes on with `keeps_gradient`.
+    """
     if value.data is not None:
         return value.data.item()
     if value.dtype is dtypes.uint64:
@@ -463,8 +480,9 @@ def as_number(value: Value, *, bits: int = 63) -> Any:
     number = Number.__new__(Number)
     number._bits = min(bits, 1 if value.dtype.is_bool else 8 * value.dtype.itemsize)
     held = dtypes.float64 if value.dtype.is_float else dtypes.bool_ if value.dtype.is_bool else dtypes.int64
-    # A Python float has no gradient.
-    current.trace.attach(number, p.cast(p.stop_gradient(value) if value.dtype.is_float else value, dtype=held))
+    if value.dtype.is_float and not keeps_gradient:
+        value = p.stop_gradient(value)
+    current.trace.attach(number, p.cast(value, dtype=held))
     return number
 
 

@@ -132,7 +132,7 @@ def _link_of(tensor: Tensor) -> _Link | None:
     return link
 
 
-def _joined(outer: Path, inner: Path) -> Path:
+def joined_paths(outer: Path, inner: Path) -> Path:
     if outer and inner and (both := outer[-1].then(inner[0])) is not None:
         return (*outer[:-1], both, *inner[1:])
     return (*outer, *inner)
@@ -142,7 +142,7 @@ def _living(link: _Link | None) -> Iterator[tuple[Tensor, Path]]:
     """Yield each source that is alive, nearest first, with the path from it to the one before."""
     path: Path = ()
     while link is not None:
-        path = _joined(link.path, path)
+        path = joined_paths(link.path, path)
         if (source := link.source()) is not None:
             yield source, path
             path = ()
@@ -173,7 +173,7 @@ def sources_of(tensor: Tensor) -> Iterator[tuple[Tensor, Path]]:
     """Yield the tensors that a write to this one reaches here and now, nearest first, each with the path from it."""
     whole_path: Path = ()
     for source, path in _living(_link_of(tensor)):
-        whole_path = _joined(path, whole_path)
+        whole_path = joined_paths(path, whole_path)
         if current.trace.can_reach(source):
             yield source, whole_path
 
@@ -183,7 +183,7 @@ def latest_value(tensor: Tensor) -> Value:
     trace, chain, paths = current.trace, [tensor], list[Path]()
     path: Path = ()
     for source, nearer in _living(_link_of(tensor)):
-        path = _joined(nearer, path)
+        path = joined_paths(nearer, path)
         if trace.can_reach(source):
             chain.append(source)
             paths.append(path)

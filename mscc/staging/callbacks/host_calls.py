@@ -18,6 +18,7 @@ from mscc.ir.dtypes import Array
 from mscc.ir.tree import leaves
 from mscc.staging.callbacks.visibility import OutsideView, has_changed
 from mscc.staging.errors import Refusal, mark_deliberate, refusal_at, unmark
+from mscc.staging.objects.nesting import contained
 from mscc.staging.objects.slots import AttributeSlot, CellSlot, ContentsSlot, Slot
 from mscc.staging.objects.stand_ins import HostValue
 from mscc.staging.state.constant_evaluation import evaluate_early
@@ -137,6 +138,7 @@ class _Callback:
         if unknown and not stage.rolling.is_speculating and not is_effect and not sent.hosts:
             if all(evaluate_early(value, stage.rolling.loops) is not None for value in unknown):
                 stage.prefer_unrolling()
+            stage.arrays.prefer_constant_arguments(unknown)
         is_inevitable = any(host.is_inevitable for host in sent.hosts) or (is_effect and not computed)
         stage.note_callback(reason, is_inevitable=is_inevitable, is_new=not computed)
 
@@ -290,11 +292,20 @@ class _Callback:
                 "this call assigns to a variable of the compiled function at run time, which compiled code would not "
                 "see; return the value instead",
             )
+        self._protect_views(outcome.result, given)
         outcome.has_changed_copy = have_changed(copies, contents)
         is_kept = self._may_keep and outcome.error is None and references_to(kept) > references
         outcome.copies = copies if outcome.has_changed_copy or is_kept or self._taken_over else {}
         outcome.written.update((key, new.copy()) for key, new, old in watched if has_changed(old, new))
         return outcome
+
+    def _protect_views(self, result: Any, given: Sequence[Array]) -> None:
+        """Make a view of a staged array's copy read-only, since a write to it would not reach that array."""
+        copies = [given[at] for at, tensor in self._sent.tensors if tensor._is_array]
+        for each in contained(result, 1) if copies else ():
+            view = each.base if isinstance(each, np.flatiter) else each
+            if isinstance(view, np.ndarray) and any(np.may_share_memory(view, copy) for copy in copies):
+                view.flags.writeable = False
 
     def _variables_in(self, request: Any) -> Iterator[Slot]:
         """Yield the callback's own copies of the variables of each function that the compiled one has made."""

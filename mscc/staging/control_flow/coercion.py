@@ -16,6 +16,7 @@ from mscc.staging.control_flow.branches import split
 from mscc.staging.objects.patterns import number_type
 from mscc.staging.objects.stand_ins import Choice
 from mscc.staging.state.stage import Stage
+from mscc.tensors.ndarrays import StagedArray, is_numeric_array
 from mscc.tensors.promotion import is_number, operand_value
 from mscc.tensors.tensor import Number, Tensor, as_number, wrap
 
@@ -25,8 +26,14 @@ _NUMBER_TYPES = (bool_, int64, float64)
 def coerce_choices(stage: Stage, thing: Any) -> Any:
     """Return `thing`, with each Choice among numbers, or among numbers and one type of tensor, made a single value.
 
-    No number changes its value: a constant that would leaves the Choice as it is, and any other raises.
+    NumPy's arrays become tensors. No number changes its value: a constant that would leaves the Choice as it is,
+    and any other raises.
     """
+    if isinstance(thing, StagedArray) or is_numeric_array(thing):
+        stage.guards.contents(thing)
+        return Tensor(thing)
+    if isinstance(thing, Choice) and any(isinstance(x, StagedArray) or is_numeric_array(x) for x in thing.options):
+        thing = split(stage, thing, lambda option: coerce_choices(stage, option))
     if isinstance(thing, Choice):
         return _coerce_choice(stage, thing)
     if not (isinstance(thing, tuple) or (type(thing) in (list, dict) and stage.is_local(thing))):

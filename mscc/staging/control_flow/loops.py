@@ -107,7 +107,7 @@ class _Loop:
                     self._carried[slot] = merge(start, pattern, is_loop=True)
                     if isinstance(start, Fixed) and number_type(start.thing) is not None:
                         is_converted = isinstance(self._carried[slot], Either) and not isinstance(pattern, Either)
-                        is_numpy = isinstance(start.thing, np.generic)
+                        is_numpy = isinstance(start.thing, np.generic) and not stage.arrays.are_staged
                         if (is_converted and self._keeps_numbers) or (is_numpy and stage.rolling.is_speculating):
                             raise CannotRoll
             if (self._carried, self._pairs) != (carried, pairs):

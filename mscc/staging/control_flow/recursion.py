@@ -29,7 +29,9 @@ _MAX_ROUNDS = 16
 def _without_aliases(pattern: Pattern) -> Pattern:
     """Drop the aliases. Tensors are passed by value, so one that may have other names cannot be written."""
     if isinstance(pattern, Dynamic):
-        return replace(pattern, aliases=(), is_copy=pattern.is_copy or bool(pattern.aliases))
+        return replace(
+            pattern, aliases=(), sources=(), is_copy=pattern.is_copy or bool(pattern.aliases or pattern.sources)
+        )
     if isinstance(pattern, Nested):
         return Nested(pattern.kind, pattern.keys, tuple(map(_without_aliases, pattern.items)))
     return Either(tuple(map(_without_aliases, pattern.options))) if isinstance(pattern, Either) else pattern

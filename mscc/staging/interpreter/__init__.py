@@ -35,6 +35,7 @@ from mscc.staging.interpreter.loop_statements import LoopStatements
 from mscc.staging.interpreter.matching import Matching
 from mscc.staging.interpreter.memoization import Memoization
 from mscc.staging.interpreter.native_calls import NativeCalls
+from mscc.staging.interpreter.numpy_calls import NumpyCalls
 from mscc.staging.interpreter.operators import Operators
 from mscc.staging.interpreter.paths import Paths
 from mscc.staging.interpreter.statements import Statements
@@ -67,6 +68,7 @@ class Interpreter:
         self.containers = ContainerMethods()
         self.memoization = Memoization()
         self.native = NativeCalls()
+        self.numpy = NumpyCalls()
         self.fallback = Fallback()
         # All the rest build on these.
         self.stack = CallStack()

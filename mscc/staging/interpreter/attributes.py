@@ -17,6 +17,7 @@ from mscc.staging.objects.stand_ins import UNBOUND, HostValue, Text, unhosted
 from mscc.staging.state.guards import state_of
 from mscc.staging.state.stage import Stage
 from mscc.tensors.mutation import assign
+from mscc.tensors.ndarrays import StagedArray
 from mscc.tensors.parameter import Parameter
 from mscc.tensors.tensor import Number, Tensor
 from mscc.tensors.trace import Watched
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from mscc.staging.interpreter.heap import Heap
     from mscc.staging.interpreter.memoization import Memoization
     from mscc.staging.interpreter.native_calls import NativeCalls
+    from mscc.staging.interpreter.numpy_calls import NumpyCalls
     from mscc.staging.interpreter.paths import Paths
 
 
@@ -37,6 +39,7 @@ class Attributes:
     heap: Heap
     memoization: Memoization
     native: NativeCalls
+    numpy: NumpyCalls
     paths: Paths
 
     def get(self, thing: Any, name: str) -> Any:
@@ -53,6 +56,8 @@ class Attributes:
             if original is not thing and is_method and name not in getattr(original, "__dict__", ()):
                 return getattr(original, name)
             return self.fallback.at_run_time(getattr, (thing, name), {}, f"`.{name}` can be read only at run time")
+        if isinstance(thing, StagedArray):
+            return self.numpy.attribute(thing, name)
         if isinstance(thing, Number) and name in ("__class__", "real"):
             return thing if name == "real" else thing.python_type
         if isinstance(thing, Number) and hasattr(thing.python_type, name) and not name.startswith("__"):
@@ -151,6 +156,8 @@ class Attributes:
             function, args = (delattr, (thing, name)) if value is UNBOUND else (setattr, (thing, name, value))
             self.fallback.at_run_time(function, args, {}, f"`.{name}` can be changed only at run time", is_effect=True)
             return
+        if isinstance(thing, StagedArray):
+            raise Refusal(f"`.{name}` of a run-time array cannot be assigned to; compute a new array")
         member, old = class_member(type(thing), name), vars(thing).get(name) if isinstance(thing, Watched) else None
         if isinstance(thing, type) and isinstance(vars(thing).get(name), staticmethod | classmethod):
             raise Refusal(f"a compiled function cannot replace the method `{name}`; replace it outside")

@@ -130,7 +130,7 @@ class Heap:
                         stage.escapes.logged,
                         stage.guards.known,
                     )
-                ) or (thing in stage.shared_arrays):
+                ) or (thing in stage.shared_arrays or stage.arrays.is_watched(thing)):
                     watched.append((slot, slot.get()))
             elif isinstance(thing, Slot):
                 stage.reserve(thing.holder, thing.key)
@@ -170,6 +170,8 @@ class Heap:
     def _note_change(self, slot: Slot, *, is_library: bool) -> None:
         stage, holder = self.stage, slot.holder
         stage.note_store(slot)
+        if isinstance(holder, np.ndarray):
+            stage.arrays.note_change(holder)
         stage.require_changeable(holder)
         # mscc's own methods only make settings, which a package has no use for afterwards.
         if not (stage.is_local(holder) or is_library):

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from mscc.staging.objects.purity import class_member, is_python_code
 from mscc.staging.objects.source import is_compiled, is_python_class
 from mscc.staging.objects.stand_ins import Text, unhosted
 from mscc.staging.state.stage import Stage
 from mscc.staging.values.iterators import Indexed
+from mscc.tensors.ndarrays import StagedArray, StagedScalar
 from mscc.tensors.tensor import Number
 from mscc.tensors.trace import current
 
@@ -17,6 +20,8 @@ def python_type(thing: Any) -> type:
     """Return what `type` would give without the compiler."""
     if isinstance(thing := unhosted(thing), Number):
         return thing.python_type
+    if isinstance(thing, StagedArray):
+        return np.dtype(thing.dtype.numpy).type if isinstance(thing, StagedScalar) else np.ndarray
     return str if isinstance(thing, Text) else range if type(thing) is Indexed else type(thing)
 
 

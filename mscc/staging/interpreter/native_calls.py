@@ -28,6 +28,7 @@ from mscc.staging.objects.source import is_mscc, is_python_class
 from mscc.staging.objects.stand_ins import Choice, HostValue, StandIn, Text, unhosted
 from mscc.staging.state.stage import Stage
 from mscc.staging.values.lists import RunTimeList, has_rows
+from mscc.tensors.ndarrays import StagedArray
 from mscc.tensors.tensor import Number, Tensor
 from mscc.tensors.trace import NeedsRunTime, Watched, current
 
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from mscc.staging.interpreter.calls import Calls
     from mscc.staging.interpreter.fallback import Fallback
     from mscc.staging.interpreter.heap import Heap
+    from mscc.staging.interpreter.numpy_calls import NumpyCalls
     from mscc.staging.interpreter.paths import Paths
 
 _CALLED_KEYWORDS = ("key", "default", "object_hook", "object_pairs_hook")
@@ -48,6 +50,7 @@ class NativeCalls:
     calls: Calls
     fallback: Fallback
     heap: Heap
+    numpy: NumpyCalls
     paths: Paths
 
     def call(
@@ -67,6 +70,8 @@ class NativeCalls:
     def call_without_source(self, function: FunctionType, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """Have Python itself run the function on staged tensors, if all that it could call is pure."""
         self.stage.guards.track(function, function.__name__)
+        if any(isinstance(each, StagedArray) for each in contained((*args, *kwargs.values()))):
+            raise Refusal(f"`{function.__name__}` has no source, which mscc needs to compile it for NumPy's arrays")
         analysis, is_lazy = EffectAnalysis(self.stage), bool(function.__code__.co_flags & _LAZY)
         given = [each for each in contained((*args, *kwargs.values())) if not isinstance(each, Tensor | Text)]
         if not analysis.is_safe(callees=[function, *given]) or (is_lazy and analysis.may_store_outside):
@@ -112,11 +117,14 @@ class NativeCalls:
             # A Cell's own construct is interpreted, and guards just what it reads.
             if thing is owner or not (is_library and user_method(thing, "construct")):
                 stage.guards.everything_in(thing, is_deep=not is_library)
+        if (staged := self.numpy.call(function, args, kwargs, reason)) is not NotImplemented:
+            return staged
         stand_ins = [each for each in map(stage.stand_in, things) if isinstance(each, HostValue | Text)]
         if not is_library:
             if stand_ins:
                 return self.fallback.at_run_time(function, args, kwargs, reason)
-            return self._foreign(function, args, kwargs, reason)
+            return self.numpy.adopt(function, self._foreign(function, args, kwargs, reason))
+        args, kwargs = self.numpy.for_library(function, args, kwargs)
         hosts = {id(each): each for each in stand_ins if isinstance(each, HostValue)}
         shares_memory = function is Tensor.from_numpy
         if any(shares_memory or isinstance(unhosted(host), Iterator) for host in hosts.values()):

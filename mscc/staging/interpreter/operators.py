@@ -15,6 +15,7 @@ from mscc.staging.objects.nesting import contained
 from mscc.staging.objects.slots import CONTAINERS
 from mscc.staging.objects.stand_ins import HostValue, StandIn, Text, unhosted
 from mscc.staging.state.stage import Stage
+from mscc.tensors.ndarrays import StagedArray, beside_tensor
 from mscc.tensors.parameter import Parameter
 from mscc.tensors.shapes import as_dim, is_nonnegative
 from mscc.tensors.tensor import Number, Tensor, as_number
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from mscc.staging.interpreter.heap import Heap
     from mscc.staging.interpreter.iteration import Iteration
     from mscc.staging.interpreter.native_calls import NativeCalls
+    from mscc.staging.interpreter.numpy_calls import NumpyCalls
     from mscc.staging.interpreter.paths import Paths
     from mscc.staging.interpreter.subscripts import Subscripts
 
@@ -41,6 +43,7 @@ class Operators:
     heap: Heap
     iteration: Iteration
     native: NativeCalls
+    numpy: NumpyCalls
     paths: Paths
     subscripts: Subscripts
 
@@ -71,6 +74,11 @@ class Operators:
             return self.heap.track_result(function(left, right))
         if name == "pow" and python_type(right) is int and isinstance(right, Number) and python_type(left) in _INTS:
             return self._int_power(left, right)
+        if self.numpy.is_numpy_operation(left, right):
+            result = self.native.call(function, (left, right))
+            # A callback changes a copy, whose contents then replace the array's.
+            return left if in_place and type(left) is StagedArray else result
+        left, right = beside_tensor(left), beside_tensor(right)
         host, other = (left, right) if isinstance(left, HostValue) else (right, left)
         if isinstance(host, HostValue) and isinstance(other, Tensor):
             brought = (number_from_host if isinstance(other, Number) else operand_from_host)(self.stage, host)

@@ -22,6 +22,7 @@ from mscc.staging.state.constant_evaluation import evaluate_early
 from mscc.staging.state.stage import Stage
 from mscc.staging.values.lists import RunTimeList, has_rows, row_pattern
 from mscc.tensors.indexing import checked_index
+from mscc.tensors.ndarrays import StagedArray
 from mscc.tensors.shapes import as_dim
 from mscc.tensors.tensor import Number, Tensor, as_number
 from mscc.tensors.trace import NeedsRunTime, Watched
@@ -58,6 +59,8 @@ class Subscripts:
             raise mark_deliberate(TypeError("'NoneType' object is not subscriptable"))
         if method := user_method(container, "__getitem__"):
             return self.calls.call(method, (container, index))
+        if isinstance(container, StagedArray):
+            return self.native.call(operator.getitem, (container, index))
         if isinstance(container, Tensor):
             return self.native.call(Tensor.__getitem__, (container, index))
         if isinstance(container, list | tuple | Watched) and isinstance(index, HostValue):
@@ -150,6 +153,8 @@ class Subscripts:
             if id(container.base) in self.stage.guards.known:
                 self.stage.host(container.base)
             raise Refusal("a record of an array cannot be changed; write `array[field][index] = value`")
+        elif isinstance(container, StagedArray):
+            self.native.call(getattr(operator, name), args)
         elif isinstance(container, Tensor):
             self.native.call(getattr(Tensor, f"__{name}__"), args)
         elif isinstance(container, list) and isinstance(index, Tensor) and not isinstance(at := as_dim(index), int):
@@ -171,6 +176,8 @@ class Subscripts:
                 and not isinstance(container, deque)
                 and self.fallback.has_run_time_values(args[1:])
             ):
+                if isinstance(container, np.ndarray) and not any(isinstance(x, HostValue) for x in contained(args)):
+                    self.stage.arrays.restage(container)
                 self.fallback.move_to_host(container, "an array is given a run-time value")
             self.native.call(getattr(operator, name), args)
 

@@ -51,6 +51,9 @@ class Fixed(Pattern):
 class Kind(Enum):
     TENSOR = auto()
     NUMBER = auto()
+    # NumPy's arrays and scalars.
+    ARRAY = auto()
+    SCALAR = auto()
     # An IR value that Python never sees.
     RAW = auto()
     # The handle of what a callback computed.
@@ -69,6 +72,8 @@ class Dynamic(Pattern):
     is_copy: bool = False
     # An int that may be so near the ends of int64 that a small step overflows.
     is_wide: bool = False
+    # An array is a copy here, where in NumPy it may share memory with these.
+    sources: tuple[Fixed, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -153,11 +158,13 @@ def _unify_dynamic(a: Dynamic, b: Dynamic, *, is_loop: bool) -> Dynamic | None:
     if (a.kind, a.dtype, len(a.shape)) != (b.kind, b.dtype, len(b.shape)):
         return None
     pairs = list(zip(a.shape, b.shape, strict=True))
-    if a.kind is Kind.TENSOR and any(x != y and 1 in (x, y) and None not in (x, y) for x, y in pairs) and not is_loop:
+    broadcasts = a.kind in (Kind.TENSOR, Kind.ARRAY) and not is_loop
+    if broadcasts and any(x != y and 1 in (x, y) and None not in (x, y) for x, y in pairs):
         return None  # A run-time size never broadcasts, so a size of 1 has to stay known.
     shape = tuple(x if x == y else None for x, y in pairs)
     aliases = () if None in shape else _union(a.aliases, b.aliases)
-    return Dynamic(a.kind, a.dtype, shape, aliases, a.is_copy or b.is_copy, a.is_wide or b.is_wide)
+    sources = _union(a.sources, b.sources)
+    return Dynamic(a.kind, a.dtype, shape, aliases, a.is_copy or b.is_copy, a.is_wide or b.is_wide, sources)
 
 
 def describe_for_user(pattern: Pattern) -> str:

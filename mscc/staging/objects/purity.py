@@ -15,7 +15,8 @@ import re
 import threading
 import types
 import weakref
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Sequence
 from types import BuiltinMethodType, FunctionType, MethodType, MethodWrapperType, ModuleType
 from typing import Any
 
@@ -236,6 +237,16 @@ def calls_its_arguments(function: Any) -> bool:
     return names[-1] == "iter" or (
         module.partition(".")[0].lstrip("_") not in _ONLY_HOLD and names[-1] not in ("update_wrapper", "wraps")
     )
+
+
+def only_holds_arguments(function: Any, args: Sequence[Any]) -> bool:
+    """Return whether a pure function applies no operator or method of an argument, apart from iterating over it."""
+    module, names = _origin(function)
+    top = module.partition(".")[0].lstrip("_")
+    if top == "operator":
+        return isinstance(args[0], list | tuple | dict | deque) and names[-1].endswith("item")
+    is_holder = top in _ONLY_HOLD or top in ("functools", "itertools") or top.startswith("namedtuple_")
+    return is_holder and names[0] not in ("accumulate", "divmod", "pow", "round", "sum")
 
 
 def is_lock(thing: Any) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import TYPE_CHECKING, Any
 
 from mscc.staging.objects.slots import Slot
@@ -12,6 +13,16 @@ from mscc.tensors.tensor import Tensor
 
 if TYPE_CHECKING:
     from mscc.staging.objects.patterns import Pattern
+
+
+class NumpyMode(Enum):
+    """This says how much of NumPy is compiled. Where staging fails in one mode, it tries the next."""
+
+    COMPILED = auto()
+    # The arrays among the arguments are constants, and a package's arguments are tensors.
+    NO_ARRAY_INPUTS = auto()
+    # NumPy runs at compile time or in callbacks.
+    IN_PYTHON = auto()
 
 
 @dataclass
@@ -39,6 +50,11 @@ class RestartHints:
     reached: set[Hashable] = field(default_factory=set)
     # The errors that callbacks have raised in this very call, inside a `try` or a `with`.
     raised: dict[Hashable, BaseException] = field(default_factory=dict)
+    numpy_mode: NumpyMode = NumpyMode.COMPILED
+    # The sites of the calls whose constant arrays are later written at run time.
+    staged_arrays: set[Hashable] = field(default_factory=set)
+    # By position among the ndarray arguments, those whose contents Python needs.
+    constant_arguments: set[int] = field(default_factory=set)
 
     def copy(self) -> RestartHints:
         return RestartHints(**{name: copy.copy(value) for name, value in vars(self).items()})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -20,6 +21,7 @@ from mscc.staging.objects.purity import is_foreign_object, is_pure, is_transpare
 from mscc.staging.objects.slots import AttributeSlot, CellSlot, ContentsSlot, Slot, TensorSlot
 from mscc.staging.objects.source import is_python_class
 from mscc.staging.objects.stand_ins import Choice, HostValue, Shown
+from mscc.staging.state.arrays import Arrays
 from mscc.staging.state.constant_evaluation import evaluate_early
 from mscc.staging.state.guards import Guards
 from mscc.staging.state.handles import Handles
@@ -31,6 +33,7 @@ from mscc.staging.state.shared_arrays import SharedArrays
 from mscc.staging.state.write_times import WriteTimes
 from mscc.tensors import transactions
 from mscc.tensors.gpu_storage import is_shared
+from mscc.tensors.ndarrays import StagedArray
 from mscc.tensors.parameter import Parameter
 from mscc.tensors.tensor import Number, Tensor, wrap
 from mscc.tensors.trace import NeedsRunTime, Trace, current
@@ -64,6 +67,7 @@ class Stage(Trace):
         self.callbacks = Callbacks(allows_callbacks)
         self.escapes = Escapes({key: HostValue.of(thing) for key, thing in hints.hosted.items()})
         self.write_times, self.shared_arrays, self.handles = WriteTimes(self), SharedArrays(self), Handles(self)
+        self.arrays = Arrays(self)
         self.recursive_calls = 0
         # While a string is being formatted, the run-time values in it.
         self.shown: list[Shown] | None = None
@@ -308,7 +312,8 @@ class Stage(Trace):
         return tensor._data is not None if region is None else region.is_open
 
     def read(self, tensor: Tensor) -> Value:
-        value = self.own(tensor)._value
+        own = self.own(tensor)
+        value = self.arrays.read(own) if isinstance(own, StagedArray) else own._value
         assert value is not None
         return value
 
@@ -330,10 +335,16 @@ class Stage(Trace):
         self.attach(tensor, self.inputs.captures[id(stored)].param)
 
     def rename(self, tensor: Tensor, value: Value) -> None:
+        if isinstance(tensor, StagedArray) and tensor._base is not None:
+            raise Refusal("a view of an array cannot be differentiated here; pass a copy")
         self.store(TensorSlot(self.own(tensor)), value)
 
     def write(self, tensor: Tensor, value: Value) -> None:
         own = self.own(tensor)
+        if isinstance(own, StagedArray) and own._base is not None:
+            self.arrays.write_through(own, value)
+            return
+        self.arrays.note_write(own)
         self.require_changeable(own)
         if (parameter := self._parameter_for(own)) is not None:
             current.scope.before_write(parameter, lambda: self.read(own))
@@ -417,7 +428,13 @@ class Stage(Trace):
 
     def as_it_is_now(self, thing: Any) -> Any:
         """Return a copy that later writes leave alone."""
-        return self.local_copy(thing, lambda leaf: wrap(self.read(leaf)) if type(leaf) is Tensor else leaf)
+
+        def snapshot(leaf: Any) -> Any:
+            if type(leaf) is StagedArray:
+                return copy.copy(leaf)
+            return wrap(self.read(leaf)) if type(leaf) is Tensor else leaf
+
+        return self.local_copy(thing, snapshot)
 
     def local_copy(self, thing: Any, convert: Callable[[Any], Any] = lambda leaf: leaf) -> Any:
         """Copy nested tuples, lists and dicts as the function's own, with `convert` applied to everything else."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections import Counter, OrderedDict, defaultdict, deque
 from dataclasses import replace
 from types import SimpleNamespace
@@ -10,23 +11,28 @@ from typing import Any
 import numpy as np
 
 from mscc.ir import Dim, Value
-from mscc.ir.dtypes import int64
+from mscc.ir.dtypes import from_numpy, int64
 from mscc.ir.nodes import values_in
 from mscc.staging.objects.patterns import Absent, Contents, Dynamic, Fixed, Kind, Nested, Pattern, merge, number_type
 from mscc.staging.objects.slots import Items, undecided_contents
 from mscc.staging.objects.source import is_python_class
 from mscc.staging.objects.stand_ins import IRRELEVANT, Choice, HostValue, Rows, Shown, StandIn, Text, Unusable
+from mscc.staging.state.arrays import ONLY_A_COPY, type_key
 from mscc.staging.state.guards import state_of
 from mscc.staging.state.handles import HANDLE
 from mscc.staging.state.regions import Region
 from mscc.staging.state.stage import Stage
+from mscc.tensors.ndarrays import StagedArray, StagedScalar, is_numeric_array, is_numeric_scalar
 from mscc.tensors.numbers import COUNTER_BITS, bits_of
 from mscc.tensors.tensor import Number, Tensor, number_of_dim
 from mscc.tensors.views import sources_of
 
 Parts = tuple[type, tuple[Any, ...], list[Any]]
-# NumPy's other scalars round or wrap in ways of their own, so only a loop, which must, makes them Python's.
+# NumPy's other scalars round or wrap in ways of their own, so unless staged, only a loop makes them Python's.
 _LIKE_PYTHON = (np.bool_, np.int64, np.float64)
+_KINDS: dict[type, Kind] = {Number: Kind.NUMBER, StagedArray: Kind.ARRAY, StagedScalar: Kind.SCALAR}
+# A view's attribute refers to its base, and so does the argument of `getrefcount`.
+_SOLE_REFERENCES = 2
 
 
 def parts_of(thing: Any) -> Parts | None:
@@ -105,6 +111,8 @@ class Describer:
         if isinstance(thing, HostValue) and self.is_loop:
             handle = Dynamic(Kind.HOST, HANDLE.dtype)
             return handle if self.is_inner(thing) else Fixed(thing, handle)
+        if self.stage.arrays.are_staged and (is_numeric_array(thing) or is_numeric_scalar(thing)):
+            return Fixed(thing, self._constant_array(thing))
         if (dtype := number_type(thing)) is not None:
             if isinstance(thing, np.generic) and not (self.is_loop or isinstance(thing, _LIKE_PYTHON)):
                 return Fixed(thing)
@@ -127,13 +135,35 @@ class Describer:
         self._open.discard(id(thing))
         return pattern
 
+    def _constant_array(self, array: Any) -> Dynamic:
+        dtype = from_numpy(array.dtype)
+        if isinstance(array, np.generic):
+            return Dynamic(Kind.SCALAR, dtype)
+        return Dynamic(Kind.ARRAY, dtype, array.shape, sources=() if self.region is None else (Fixed(array),))
+
+    def _sources(self, array: StagedArray) -> tuple[Fixed, ...]:
+        """Return what it shares memory with in NumPy, and will not once it has left the region."""
+        # A base that only this view refers to, as in `np.stack(rows).T`, cannot be told from the view.
+        is_shared = array._base is not None and sys.getrefcount(array._base) > _SOLE_REFERENCES
+        base = array if array._base is None else array._base
+        sources = [*getattr(base, "_sources", ())]
+        if base is not array and (is_shared or not self.is_inner(base) or self.stage.aliases(base) or base._view):
+            sources.append(base)
+        return tuple(Fixed(type_key(x) if isinstance(x, Tensor) and self.is_inner(x) else x) for x in sources)
+
     def _tensor(self, tensor: Tensor) -> Pattern:
         is_number = isinstance(tensor, Number)
         value = tensor._value if self.stage.is_local(tensor) and tensor._value is not None else Value(tensor._type)
         is_wide = is_number and value.dtype is int64 and bits_of(tensor) > COUNTER_BITS
-        pattern = Dynamic(Kind.NUMBER if is_number else Kind.TENSOR, value.dtype, self._shape(value), is_wide=is_wide)
+        pattern = Dynamic(_KINDS.get(type(tensor), Kind.TENSOR), value.dtype, self._shape(value), is_wide=is_wide)
         if self.region is None:
             return pattern
+        if isinstance(tensor, StagedArray):
+            if self.stage.arrays.is_stale(tensor):
+                return Fixed(Unusable(ONLY_A_COPY))
+            pattern = replace(pattern, sources=self._sources(tensor))
+            if pattern.sources or isinstance(tensor, StagedScalar):
+                return pattern if self.is_inner(tensor) else Fixed(tensor, pattern)
         if not self.is_inner(tensor):
             return Fixed(tensor, pattern if is_number else replace(pattern, aliases=(Fixed(tensor),)))
         older = [other for other, _ in self.stage.aliases(tensor, self.is_inner) if not self.is_inner(other)]

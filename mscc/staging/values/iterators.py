@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
 from typing import Any
@@ -13,6 +14,7 @@ from mscc.staging.errors import Refusal
 from mscc.staging.objects.slots import ContentsSlot
 from mscc.staging.state.stage import Stage
 from mscc.staging.values.lists import RunTimeList, has_rows
+from mscc.tensors.ndarrays import StagedArray, is_numeric_array
 from mscc.tensors.numbers import bits_of
 from mscc.tensors.shapes import as_dim, floor_quotient, larger, smaller
 from mscc.tensors.tensor import Number, Tensor, as_number, number_of_dim
@@ -124,6 +126,9 @@ def as_indexed(stage: Stage, thing: Any) -> Indexed | None:
     if isinstance(thing, range) and max(abs(thing.start), abs(thing.stop)) < 2**62:
         bits = max(bits_of(thing.start), bits_of(thing.stop))
         return Indexed(len(thing), lambda position: _number(thing.start + position * thing.step, bits))
+    if (isinstance(thing, StagedArray) or (stage.arrays.are_staged and is_numeric_array(thing))) and thing.ndim:
+        length = thing._type.shape[0] if isinstance(thing, StagedArray) else len(thing)
+        return Indexed(length, lambda position: stage.call(operator.getitem, (thing, number_of_dim(position)), {}))
     if isinstance(thing, Tensor) and not isinstance(thing, Number) and thing.ndim:
         return Indexed(thing._type.shape[0], lambda position: thing[number_of_dim(position)])
     if has_rows(thing) or (isinstance(thing, tuple | list) and _are_like_numbers(thing)):

@@ -10,7 +10,7 @@ import numpy as np
 
 from mscc import primitives as p
 from mscc.ir import Dim, Value
-from mscc.ir.dtypes import float32
+from mscc.ir.dtypes import float32, float64
 from mscc.ir.nodes import values_in
 from mscc.staging.errors import Refusal
 from mscc.staging.objects.patterns import (
@@ -129,15 +129,15 @@ class RunTimeList:
         rows = self.rows()
         if isinstance(rows.pattern, Either) and (mixed := self._as_one_column(rows)) is not None:
             return mixed
-        if not (isinstance(rows.pattern, Dynamic) and rows.pattern.kind is Kind.TENSOR):
+        if not (isinstance(rows.pattern, Dynamic) and rows.pattern.kind in (Kind.TENSOR, Kind.ARRAY, Kind.SCALAR)):
             raise TypeError("the items of this list are not tensors")
         return wrap(rows.columns[0])
 
     def as_tensor(self) -> Tensor:
         """Return what `Tensor(items)` gives."""
         rows = self.rows()
-        if isinstance(rows.pattern, Dynamic) and rows.pattern.kind is Kind.NUMBER:
-            return wrap(p.cast(rows.columns[0], dtype=float32 if rows.pattern.dtype.is_float else rows.pattern.dtype))
+        if isinstance(rows.pattern, Dynamic) and rows.pattern.kind is not Kind.TENSOR:
+            return wrap(p.cast(rows.columns[0], dtype=float32 if rows.pattern.dtype is float64 else rows.pattern.dtype))
         if isinstance(rows.pattern, Either) and (mixed := self._as_one_column(rows)) is not None:
             return mixed
         return self.stacked if isinstance(rows.pattern, Dynamic) else Tensor(list(self))

@@ -174,7 +174,7 @@ class Marshaller(Describer):
             return Nested(Rebuilt, (view,), (self(stage.allocated(dict(thing.mapping))),))
         pattern = super().__call__(thing)
         if isinstance(pattern, Dynamic):
-            if pattern.kind is Kind.TENSOR:
+            if pattern.kind in (Kind.TENSOR, Kind.ARRAY):
                 self.tensors.append((len(self.values), thing))
             self.values.append(thing if isinstance(thing, Value) else operand_value(thing, pattern.dtype))
         elif isinstance(thing, HostValue):

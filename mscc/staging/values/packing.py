@@ -10,6 +10,8 @@ from collections.abc import Iterator, Sequence
 from types import MemberDescriptorType
 from typing import Any
 
+import numpy as np
+
 from mscc import primitives as p
 from mscc.ir import TensorType, Value, current_builder
 from mscc.ir.dtypes import int64
@@ -20,6 +22,7 @@ from mscc.staging.objects.slots import ContentsSlot
 from mscc.staging.objects.stand_ins import IRRELEVANT, Choice, HostValue, Rows, Shown, Text, Unusable
 from mscc.staging.state.stage import Stage
 from mscc.staging.values.describer import Describer, parts_of
+from mscc.tensors.ndarrays import StagedArray, StagedScalar, as_array
 from mscc.tensors.numbers import COUNTER_BITS
 from mscc.tensors.promotion import operand_value
 from mscc.tensors.shapes import as_dim
@@ -91,6 +94,10 @@ def _pack_choice(pattern: Pattern, choice: Choice, describe: Describer, start: i
 def _pack_value(pattern: Dynamic, thing: Any, describe: Describer) -> list[Value]:
     if pattern.kind is Kind.HOST:
         return [describe.stage.handles.make(describe.stage.stand_in(thing))]
+    if pattern.kind is Kind.ARRAY and isinstance(thing, np.ndarray):
+        describe.stage.guards.contents(thing)
+        describe.stage.arrays.note_copy(thing)
+        thing = describe.stage.arrays.constant(thing)
     value = thing if isinstance(thing, Value) else operand_value(thing, pattern.dtype)
     sizes = [p.dim_value(own) for own, size in zip(value.shape, pattern.shape, strict=True) if size is None]
     if not pattern.aliases:
@@ -167,8 +174,11 @@ def _unpack_value(pattern: Dynamic, values: Iterator[Value], stage: Stage | None
     if pattern.kind is Kind.HOST and stage:
         return stage.handles.redeem(value)
     if pattern.kind is Kind.NUMBER:
-        return as_number(value) if pattern.is_wide else as_number(value, bits=COUNTER_BITS)
-    tensor = wrap(value)
+        return as_number(value, bits=63 if pattern.is_wide else COUNTER_BITS, keeps_gradient=True)
+    if pattern.kind in (Kind.ARRAY, Kind.SCALAR) and not stage:
+        data = p.known_data(value)
+        return data[()] if pattern.kind is Kind.SCALAR else np.require(data, requirements=("O", "W"))
+    tensor = _joined_array(pattern, value, stage) if stage and pattern.kind is not Kind.TENSOR else wrap(value)
     if pattern.is_copy and stage:
         stage.aliasing.copied[id(tensor)] = tensor
     if pattern.aliases and stage:
@@ -177,6 +187,12 @@ def _unpack_value(pattern: Dynamic, values: Iterator[Value], stage: Stage | None
             if alias.thing._type == value.type:
                 stage.link(tensor, alias.thing, p.equal(which, p.scalar(number, int64)))
     return tensor
+
+
+def _joined_array(pattern: Dynamic, value: Value, stage: Stage) -> StagedArray:
+    array = as_array(value, StagedScalar if pattern.kind is Kind.SCALAR else StagedArray)
+    array._is_joined = stage.arrays.were_used = True
+    return stage.arrays.detach(array, (source.thing for source in pattern.sources))
 
 
 def _assemble(kind: Any, keys: tuple[Any, ...], items: list[Any], stage: Stage | None) -> Any:
@@ -237,6 +253,7 @@ def note_copied(stage: Stage, thing: Any) -> None:
             note_copied(stage, option)
     elif isinstance(thing, Tensor):
         stage.aliasing.copied[id(stage.own(thing))] = stage.own(thing)
+        note_copied(stage, thing._base if isinstance(thing, StagedArray) else None)
     elif (isinstance(thing, tuple) or stage.is_local(thing)) and id(thing) not in stage.aliasing.copied:
         stage.aliasing.copied[id(thing)] = thing
         for part in parts[2] if (parts := parts_of(thing)) else ():

@@ -16,6 +16,7 @@ from mscc.staging.interpreter.introspection import user_method
 from mscc.staging.objects.stand_ins import (
     HostValue,
 )
+from mscc.tensors.ndarrays import is_plain_tensor
 from mscc.tensors.numbers import is_finite, to_int
 from mscc.tensors.promotion import operand_value
 from mscc.tensors.tensor import Tensor, as_number, only_element
@@ -37,7 +38,7 @@ def _conversion(convert: Any, dtype: DType, rounding: p.Primitive | None = None)
             return to_int(value, rounding)
         if dtype is int64 and not value.dtype.is_bool:
             return as_number(value, bits=getattr(thing, "_bits", 63))
-        return as_number(p.cast(value, dtype=dtype), bits=1)
+        return as_number(p.cast(value, dtype=dtype), bits=1, keeps_gradient=not is_plain_tensor(thing))
 
     return handler
 
@@ -64,7 +65,7 @@ def _math_function(primitive: p.Primitive) -> Callable[..., Any]:
         result = primitive(x)
         if primitive is p.exp:
             p.require(p.logical_or(is_finite(result), p.logical_not(is_finite(x))), OverflowError, "math range error")
-        return as_number(result)
+        return as_number(result, keeps_gradient=not is_plain_tensor(args[0]))
 
     return handler
 

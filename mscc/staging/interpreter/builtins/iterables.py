@@ -8,6 +8,8 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from mscc import primitives as p
 from mscc.ir import Value
 from mscc.ir.dtypes import int64
@@ -31,6 +33,7 @@ from mscc.staging.values.iterators import (
     zipped,
 )
 from mscc.staging.values.lists import has_rows
+from mscc.tensors.ndarrays import StagedArray, StagedScalar, as_array
 from mscc.tensors.tensor import Tensor, wrap
 
 if TYPE_CHECKING:
@@ -199,8 +202,12 @@ def _sum(interp: Interpreter, iterable: Any, start: Any = 0) -> Any:
         return NotImplemented
     items = iterable if isinstance(iterable, Tensor) else _all_items(interp, iterable)
     if isinstance(items, Tensor) and items.ndim and items.dtype.is_float:
+        if isinstance(items, StagedArray):
+            return interp.operators.binary("add", start, interp.calls.call(np.sum, (items, 0)))
         return start + wrap(p.reduce_sum(interp.stage.read(items), axes=(0,)))
-    if not any(isinstance(item, Tensor | StandIn) or user_method(item, "__add__") for item in items):
+    if not isinstance(items, StagedArray) and not any(
+        isinstance(item, Tensor | StandIn) or user_method(item, "__add__") for item in items
+    ):
         return interp.native.call(sum, (items, start))
     total = interp.stage.allocated([start])
     interp.loops.for_each(
@@ -257,7 +264,10 @@ def _extremum(function: Any, comparison: str, reduction: p.Reduction) -> Callabl
                 # Python passes over a NaN unless it comes first.
                 first = p.broadcast_to(interp.stage.read(args[0][0]), value.shape)
                 value = p.select(p.equal(value, value), value, first)
-            return wrap(reduction(value, axes=tuple(range(value.rank))))
+            if not isinstance(args[0], StagedArray):
+                return wrap(reduction(value, axes=tuple(range(value.rank))))
+            if value.rank == 1:
+                return as_array(reduction(value, axes=(0,)), StagedScalar)
         if len(args) == 1 and key is None and has_rows(args[0]):
             return interp.paths.branch(
                 interp.paths.truth(args[0]),

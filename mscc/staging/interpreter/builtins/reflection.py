@@ -22,6 +22,7 @@ from mscc.staging.values.iterators import (
     Indexed,
 )
 from mscc.staging.values.lists import RunTimeList, has_rows
+from mscc.tensors.ndarrays import StagedArray
 from mscc.tensors.tensor import Number, Tensor, number_of_dim
 
 if TYPE_CHECKING:
@@ -93,7 +94,7 @@ def _getattr(interp: Interpreter, thing: Any, name: Any, default: Any = UNBOUND)
 
 @handles(hasattr)
 def _hasattr(interp: Interpreter, thing: Any, name: Any) -> Any:
-    if isinstance(thing, Number | Text):
+    if isinstance(thing, Number | StagedArray | Text):
         return hasattr(python_type(thing), name)
     missing = object()
     found = _getattr(interp, thing, name, missing)

@@ -1,0 +1,8 @@
+"""This package compiles NumPy's own functions, with NumPy's dtypes, as mscc's operators.
+
+Importing it fills the tables of `tensors/ndarrays.py`. Staging does so when it first meets NumPy on run-time values.
+"""
+
+from mscc.ndarray import creation, indexing, linalg, rearranging, reductions, ufuncs
+
+__all__ = ["creation", "indexing", "linalg", "rearranging", "reductions", "ufuncs"]

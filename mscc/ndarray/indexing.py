@@ -1,0 +1,185 @@
+"""This module compiles reads and writes of an array's elements."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from mscc import numpy as mnp
+from mscc import ops
+from mscc import primitives as p
+from mscc.functional.subprograms import current_stage
+from mscc.ndarray.operands import (
+    as_axis,
+    compiles,
+    dtype_of,
+    operand,
+    promoted,
+    require_supported,
+    result_type,
+    store,
+    to_numpy,
+    view,
+)
+from mscc.staging.values.lists import has_rows
+from mscc.tensors.indexing import checked_index, get_item, set_item, true_indices
+from mscc.tensors.mutation import assign
+from mscc.tensors.ndarrays import FUNCTIONS, UFUNC_METHODS, StagedScalar
+from mscc.tensors.shapes import broadcast_to
+from mscc.tensors.tensor import Tensor, holds_tensors, value_of, wrap
+
+
+def _index(index: Any) -> tuple[Any, ...]:
+    def convert(item: Any) -> Any:
+        require_supported(not isinstance(item, str))
+        return operand(item) if has_rows(item) or (isinstance(item, list | tuple) and holds_tensors(item)) else item
+
+    return tuple(map(convert, index if isinstance(index, tuple) else (index,)))
+
+
+def _is_integer(item: Any) -> bool:
+    if isinstance(item, Tensor):
+        return not item.ndim and item.dtype.is_integer
+    return isinstance(item, int | np.integer) and not isinstance(item, bool)
+
+
+def _is_basic(items: tuple[Any, ...]) -> bool:
+    """Return whether the index takes a view."""
+    return all(item is None or item is ... or isinstance(item, slice) or _is_integer(item) for item in items)
+
+
+def _keeps_order(items: tuple[Any, ...]) -> bool:
+    """Return whether a basic index takes one contiguous run of elements."""
+    rest = [item for item in items if item is not None]
+    while rest and _is_integer(rest[0]):
+        rest.pop(0)
+    if rest and isinstance(rest[0], slice) and rest[0].step is None:
+        rest.pop(0)
+    return all(x is ... or (isinstance(x, slice) and x.start is x.stop is x.step is None) for x in rest)
+
+
+def _get_item(array: Any, index: Any) -> Any:
+    if array is np.r_ or array is np.c_:
+        return to_numpy(_joined(array, index if isinstance(index, tuple) else (index,)))
+    items = _index(index)
+    is_element = len(items) == array.ndim and all(map(_is_integer, items))
+    if is_element or not _is_basic(items) or isinstance(array, StagedScalar | np.generic):
+        return to_numpy(get_item(operand(array), items))
+    return view(array, lambda x: get_item(x, items), keeps_order=_keeps_order(items))
+
+
+def _joined(trick: Any, items: tuple[Any, ...]) -> Any:
+    parts = promoted(*items)
+    return ops.column_stack(parts) if trick is np.c_ else ops.cat([ops.atleast_1d(part) for part in parts])
+
+
+def _set_item(array: Any, index: Any, value: Any) -> None:
+    current_stage().arrays.require_writable(array)
+    items, new = _index(index), operand(value, dtype_of(array))
+    if len(items) == 1 and isinstance(items[0], np.ndarray) and items[0].dtype == bool:
+        items = (operand(items[0]),)
+    if array._base is not None and _is_basic(items):
+        # The steps join, so that only these elements of the base are written.
+        array, items = view(array, lambda x: get_item(x, items)), (...,)
+    set_item(array, items[0] if len(items) == 1 and isinstance(items[0], Tensor) else items, new)
+
+
+FUNCTIONS.update({operator.getitem: _get_item, operator.setitem: _set_item})
+compiles(methods="fill")(lambda a, value: _set_item(a, ..., value))
+
+
+@compiles("copyto")
+def _copyto(dst: Any, src: Any, *, where: Any = True) -> None:
+    current_stage().arrays.require_writable(dst)
+    new, old = promoted(src, dst)
+    store(dst, new if where is True else ops.where(operand(where, bool), new, old))
+
+
+@compiles("fill_diagonal")
+def _fill_diagonal(a: Any, val: Any) -> None:
+    require_supported(a.ndim == 2)
+    places = ops.arange(ops.diagonal(operand(a)).shape[0])
+    _set_item(a, (places, places), val)
+
+
+@compiles("put", methods="put")
+def _put(a: Any, ind: Any, v: Any) -> None:
+    flat, places, new = operand(a).ravel(), operand(ind).ravel(), operand(v, result_type(a)).ravel()
+    flat[places] = new[ops.arange(places.shape[0]) % new.shape[0]]
+    _set_item(a, ..., flat.reshape(a.shape))
+
+
+def _along(x: Any, indices: Any, axis: Any) -> tuple[Any, ...]:
+    along = as_axis(axis, x.ndim)
+    own = mnp.ix_(*map(ops.arange, x.shape))
+    return (*own[:along], operand(indices), *own[along + 1 :])
+
+
+compiles("put_along_axis")(lambda arr, indices, values, axis: _set_item(arr, _along(arr, indices, axis), values))
+
+
+@compiles("take_along_axis")
+def _take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
+    return mnp.take_along_axis(operand(arr), operand(indices), axis)
+
+
+@compiles("take", methods="take")
+def _take(a: Any, indices: Any, axis: Any = None, *, mode: str = "raise") -> Any:
+    x, along = (operand(a).ravel(), 0) if axis is None else (operand(a), axis)
+    places, along = operand(indices, np.intp), as_axis(along, x.ndim)
+    if mode != "raise":
+        return mnp.take(x, places, along, mode)
+    return x[(*[slice(None)] * along, places)]
+
+
+def _at(ufunc: Any, a: Any, indices: Any, b: Any) -> None:
+    """Compile `np.add.at` and `np.subtract.at`, which count an index as often as it occurs."""
+    current_stage().arrays.require_writable(a)
+    flat, new = promoted(a, b)
+    require_supported(ufunc in (np.add, np.subtract) and flat.dtype is a.dtype and not a.dtype.is_bool)
+    places = value_of(ops.arange(a.size).reshape(a.shape)[_index(indices)])
+    updates = broadcast_to(value_of(new if ufunc is np.add else -new), places.shape)
+    assign(a, wrap(p.scatter(value_of(flat.ravel()), updates, places, accumulate=True)).reshape(a.shape))
+
+
+UFUNC_METHODS["at"] = _at
+
+
+@compiles("nonzero", methods="nonzero")
+def _nonzero(a: Any) -> tuple[Any, ...]:
+    mask = operand(a, bool)
+    require_supported(mask.ndim)
+    return tuple(map(wrap, true_indices(value_of(mask))))
+
+
+compiles("flatnonzero")(lambda a: _nonzero(operand(a).ravel())[0])
+compiles("argwhere")(lambda a: ops.stack(_nonzero(a), 1))
+compiles("unravel_index")(lambda indices, shape: mnp.unravel_index(operand(indices, np.intp), shape))
+
+
+@compiles("delete")
+def _delete(arr: Any, obj: Any, axis: Any = None) -> Any:
+    x, along = (operand(arr).ravel(), 0) if axis is None else (operand(arr), axis)
+    along = as_axis(along, x.ndim)
+    size = x.shape[along]
+    if _is_integer(obj):
+        places = ops.arange(size - 1)
+        kept = places + (places >= wrap(checked_index(value_of(operand(obj, np.intp)), x._type.shape[along])))
+    elif isinstance(size, int) and not holds_tensors(obj):
+        kept = operand(np.delete(np.arange(size), obj))
+    else:
+        kept = ops.arange(size) >= 0
+        kept[_index(obj)] = False
+    return x[(*[slice(None)] * along, kept)]
+
+
+@compiles("insert")
+def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
+    x, along = (operand(arr).ravel(), 0) if axis is None else (operand(arr), axis)
+    x, new = ops.moveaxis(x, along, 0), operand(values, result_type(arr))
+    require_supported(isinstance(obj, int) and (new.ndim < x.ndim or x.ndim == 1))
+    p.require(value_of(operand(x.shape[0]) >= abs(obj)), IndexError, f"index {obj} is out of bounds")
+    new = new.ravel() if x.ndim == 1 else ops.broadcast_to(new, (1, *x.shape[1:]))
+    return ops.moveaxis(ops.cat([x[:obj], new, x[obj:]]), 0, along)

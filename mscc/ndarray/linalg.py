@@ -1,0 +1,218 @@
+"""This module compiles products and `np.linalg`."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+import numpy as np
+
+from mscc import numpy as mnp
+from mscc import ops
+from mscc import primitives as p
+from mscc.functional.subprograms import current_stage
+from mscc.ndarray.operands import (
+    as_viewable,
+    cast,
+    common,
+    compiles,
+    dtype_of,
+    inexact,
+    operand,
+    require_supported,
+    snapshot_of,
+    with_out,
+)
+from mscc.ndarray.ufuncs import compute
+from mscc.ops.linalg import factorizations
+from mscc.tensors.shapes import larger, smaller
+from mscc.tensors.tensor import number_of_dim, value_of
+from mscc.tensors.trace import current
+
+# NumPy offers its named tuples only here.
+_RESULTS = importlib.import_module("numpy.linalg._linalg")
+
+
+def _numbers(*things: Any) -> list[Any]:
+    operands = common(*things)
+    require_supported(not operands[0].dtype.is_bool)
+    return operands
+
+
+compiles("dot", methods="dot")(lambda a, b, out=None: with_out(mnp.dot(*_numbers(a, b)), out))
+compiles("vdot")(lambda a, b: mnp.dot(*(x.ravel() for x in _numbers(a, b))))
+compiles("vecdot")(lambda x1, x2, *, axis=-1: ops.vecdot(*_numbers(x1, x2), axis=axis))
+compiles("inner")(lambda a, b: mnp.inner(*_numbers(a, b)))
+compiles("outer")(lambda a, b: compute(np.multiply, operand(a).ravel()[:, None], operand(b).ravel()))
+compiles("kron")(lambda a, b: mnp.kron(*_numbers(a, b)))
+compiles("tensordot")(lambda a, b, axes=2: mnp.tensordot(*_numbers(a, b), axes))
+compiles("cross")(
+    lambda a, b, axisa=-1, axisb=-1, axisc=-1, axis=None: mnp.cross(*_numbers(a, b), axisa, axisb, axisc, axis)
+)
+compiles("multi_dot", within=np.linalg)(lambda arrays: mnp.multi_dot(_numbers(*arrays)))
+
+
+@compiles("convolve")
+def _convolve(a: Any, v: Any, mode: str = "full", *, is_correlation: bool = False) -> Any:
+    x, y = (ops.atleast_1d(each) for each in _numbers(a, v))
+    require_supported(mode in ("full", "same", "valid") and x.ndim == y.ndim == 1)
+    (n,), (m,) = x._type.shape, y._type.shape
+    p.require(value_of(operand(x.size * y.size) > 0), ValueError, "neither array can be empty")
+    shortest, longest = number_of_dim(smaller(n, m)), number_of_dim(larger(n, m))
+    skipped = {"full": 0, "same": (shortest - 1) // 2, "valid": shortest - 1}[mode]
+    if is_correlation and mode == "same" and x.size < y.size:
+        skipped = shortest // 2  # NumPy swaps the two, and reverses the result.
+    size = {"full": x.size + y.size - 1, "same": longest, "valid": longest - shortest + 1}[mode]
+    signal, taps = (y, x) if isinstance(n, int) and not (isinstance(m, int) and m <= n) else (x, y)
+    margin = ops.zeros(taps.size - 1, x.dtype)
+    places = (ops.arange(size) + skipped)[:, None] + ops.arange(taps.size)
+    return ops.cat([margin, signal, margin])[places] @ taps[::-1]
+
+
+compiles("correlate")(lambda a, v, mode="valid": _convolve(a, operand(v)[::-1], mode, is_correlation=True))
+
+
+@compiles("trace", methods="trace")
+def _trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
+    x = operand(a)
+    return ops.sum(cast(ops.diagonal(x, offset, axis1, axis2), np.ones(1, dtype_of(x)).sum().dtype), -1)
+
+
+@compiles("einsum")
+def _einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Any:
+    require_supported(isinstance(subscripts, str))
+    tensors = _numbers(*operands)
+    result = cast(ops.einsum(subscripts, *tensors), dtype_of(tensors[0]))
+    # Of one operand, NumPy may give a view.
+    return snapshot_of(as_viewable(operands[0]), result) if len(operands) == 1 and result.ndim else result
+
+
+def _require(holds: Any, message: str) -> None:
+    p.require(value_of(ops.all(holds)), np.linalg.LinAlgError, message)
+
+
+def _matrices(a: Any, *, is_square: bool = True) -> Any:
+    x = inexact(a)
+    require_supported(dtype_of(x) != np.float16)
+    if x.ndim < 2:
+        raise np.linalg.LinAlgError(f"{x.ndim}-dimensional array given. Array must be at least two-dimensional")
+    if is_square:
+        _require(operand(x.shape[-1] == x.shape[-2]), "Last 2 dimensions of the array must be square")
+    return x
+
+
+def _regular(x: Any) -> Any:
+    """Return the matrices in float64, in which NumPy computes, checked as LAPACK does: no pivot is exactly zero."""
+    wide = cast(x, float)
+    _require(ops.diagonal(factorizations.lu_factor(wide)[0], 0, -2, -1) != 0, "Singular matrix")
+    return wide
+
+
+@compiles("solve", within=np.linalg)
+def _solve(a: Any, b: Any) -> Any:
+    x, y = common(_matrices(a), inexact(b))
+    solution = ops.matrix_solve(_regular(x), cast(y[:, None] if y.ndim == 1 else y, float))
+    return cast(solution[..., 0] if y.ndim == 1 else solution, dtype_of(x))
+
+
+@compiles("inv", within=np.linalg)
+def _inv(a: Any) -> Any:
+    x = _matrices(a)
+    return cast(ops.inverse(_regular(x)), dtype_of(x))
+
+
+@compiles("cholesky", within=np.linalg)
+def _cholesky(a: Any, *, upper: bool = False) -> Any:
+    x = _matrices(a)
+    factor = ops.cholesky(cast(x, float), upper)
+    is_positive = ops.all(ops.diagonal(factor, 0, -2, -1) > 0, -1)
+    _require(is_positive | ops.any(ops.isnan(x), (-2, -1)), "Matrix is not positive definite")
+    return cast(factor, dtype_of(x))
+
+
+@compiles("matrix_power", within=np.linalg)
+def _matrix_power(a: Any, n: int) -> Any:
+    return ops.matrix_power(_inv(a) if n < 0 else operand(a), abs(n))
+
+
+@compiles("qr", within=np.linalg)
+def _qr(a: Any, mode: str = "reduced") -> Any:
+    require_supported(mode in ("reduced", "complete", "r"))
+    q, r = ops.qr(_matrices(a, is_square=False), "reduced" if mode == "r" else mode)
+    return r if mode == "r" else _RESULTS.QRResult(q, r)
+
+
+def _require_any_sign() -> None:
+    """Leave eigenvectors and singular vectors to NumPy where it can serve, since LAPACK chooses other signs."""
+    is_differentiated = any(scope.differentiated is not None for scope in current.scope.outward())
+    require_supported(is_differentiated or not current_stage().callbacks.are_allowed)
+
+
+@compiles("eigh", within=np.linalg)
+def _eigh(a: Any, UPLO: str = "L") -> Any:
+    _require_any_sign()
+    return _RESULTS.EighResult(*factorizations.eigh(_matrices(a), UPLO.upper() == "L"))
+
+
+@compiles("svd", within=np.linalg)
+def _svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
+    x = _matrices(a, is_square=False)
+    _require(~ops.isnan(x), "SVD did not converge")
+    if not compute_uv:
+        return ops.svd(x, compute_uv=False)
+    _require_any_sign()
+    values, u, v = ops.svd(x, full_matrices)
+    return _RESULTS.SVDResult(u, values, v.mT)
+
+
+@compiles("lstsq", within=np.linalg)
+def _lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
+    x, y = common(_matrices(a, is_square=False), inexact(b))
+    wanted, (height, width) = dtype_of(x), x.shape
+    x, y, epsilon = cast(x, float), cast(y, float), float(np.finfo(float).eps)
+    tolerance = epsilon * ops.maximum(operand(height, float), width) if rcond is None else operand(rcond, float)
+    tolerance = ops.where(tolerance < 0, epsilon, tolerance)
+    solution, values = ops.pinv(x, rtol=tolerance) @ y, _svd(x, compute_uv=False)
+    rank = ops.sum(values > tolerance * values[0])
+    residuals = ops.sum((y - x @ solution) ** 2, 0).ravel()
+    # There are residuals only for a tall matrix of full rank.
+    residuals = residuals[ops.broadcast_to((rank == width) & (height > width), residuals.shape)]
+    return cast(solution, wanted), cast(residuals, wanted), cast(rank, np.int32), cast(values, wanted)
+
+
+@compiles("polyfit")
+def _polyfit(x: Any, y: Any, deg: int) -> Any:
+    points = inexact(x)
+    powers = mnp.vander(cast(points, float), deg + 1)
+    scale = ops.sqrt(ops.sum(powers * powers, 0))
+    rcond = operand(points.shape[0], float) * float(np.finfo(dtype_of(points)).eps)
+    return (_lstsq(powers / scale, y, rcond)[0].T / scale).T
+
+
+@compiles("matrix_rank", within=np.linalg)
+def _matrix_rank(A: Any, tol: Any = None) -> Any:
+    x = operand(A)
+    require_supported(x.ndim > 1)
+    values = _svd(x, compute_uv=False)
+    relative = ops.maximum(operand(x.shape[-2], float), x.shape[-1]) * float(np.finfo(dtype_of(values)).eps)
+    return cast(ops.sum(values > (values[..., :1] * relative if tol is None else operand(tol)[..., None]), -1), np.intp)
+
+
+@compiles("pinv", within=np.linalg)
+def _pinv(a: Any, rcond: Any = None) -> Any:
+    return ops.pinv(_matrices(a, is_square=False), rtol=operand(1e-15 if rcond is None else rcond, float))
+
+
+@compiles("cond", within=np.linalg)
+def _cond(x: Any) -> Any:
+    values = _svd(x, compute_uv=False)
+    return ops.where(values[..., 0] == 0, np.inf, values[..., 0] / values[..., -1])
+
+
+compiles("norm", within=np.linalg)(
+    lambda x, ord=None, axis=None, keepdims=False: ops.norm(inexact(x), ord, axis, keepdims)
+)
+compiles("det", within=np.linalg)(lambda a: ops.det(_matrices(a)))
+compiles("slogdet", within=np.linalg)(lambda a: _RESULTS.SlogdetResult(*ops.slogdet(_matrices(a))))
+compiles("svdvals", within=np.linalg)(lambda x: _svd(x, compute_uv=False))
+compiles("eigvalsh", within=np.linalg)(lambda a, UPLO="L": factorizations.eigh(_matrices(a), UPLO.upper() == "L")[0])

@@ -1,0 +1,317 @@
+"""This module compiles reductions, running totals, differences and statistics."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from mscc import numpy as mnp
+from mscc import ops
+from mscc import primitives as p
+from mscc.ndarray.operands import (
+    as_axes,
+    as_axis,
+    cast,
+    common,
+    compiles,
+    dtype_of,
+    giving_numpy,
+    inexact,
+    is_weak,
+    operand,
+    require_supported,
+    result_type,
+    with_out,
+)
+from mscc.ndarray.ufuncs import compute
+from mscc.tensors.ndarrays import UFUNC_METHODS
+from mscc.tensors.tensor import value_of, wrap
+
+_REDUCTIONS: dict[Any, Callable[..., Any]] = {
+    np.add: ops.sum,
+    np.multiply: ops.prod,
+    np.maximum: ops.amax,
+    np.minimum: ops.amin,
+    np.logical_and: ops.all,
+    np.logical_or: ops.any,
+    np.logaddexp: ops.logsumexp,
+}
+_SCANS: dict[Any, Callable[..., Any]] = {
+    np.add: ops.cumsum,
+    np.multiply: ops.cumprod,
+    np.maximum: lambda x, axis: ops.cummax(x, axis)[0],
+    np.minimum: lambda x, axis: ops.cummin(x, axis)[0],
+    np.logaddexp: ops.logcumsumexp,
+}
+
+
+def _accumulator(ufunc: Any, x: Any, dtype: Any) -> Any:
+    """Return the dtype in which NumPy reduces."""
+    return ufunc.reduce(np.ones(1, dtype_of(x)), dtype=dtype).dtype
+
+
+def _reduce(
+    ufunc: Any,
+    array: Any,
+    axis: Any = 0,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Any:
+    require_supported(ufunc in _REDUCTIONS)
+    x = operand(array)
+    wanted, axes = _accumulator(ufunc, x, dtype), as_axes(axis, x.ndim)
+    x = cast(x, wanted)
+    if where is not True:
+        neutral = initial if ufunc.identity is None else ufunc.identity
+        require_supported(neutral is not None)
+        x = ops.where(operand(where, bool), x, operand(neutral, wanted))
+    if ufunc.identity is None and initial is not None and axes:
+        return with_out(_REDUCTIONS[ufunc](x, axes, keepdims, initial=operand(initial, wanted)), out)
+    result = cast(_REDUCTIONS[ufunc](x, axes, keepdims), wanted) if axes else x
+    return with_out(result if initial is None else compute(ufunc, result, operand(initial, wanted)), out)
+
+
+def _accumulate(ufunc: Any, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Any:
+    require_supported(ufunc in _SCANS)
+    x, along = (operand(array).ravel(), 0) if axis is None else (operand(array), axis)
+    wanted = _accumulator(ufunc, x, dtype)
+    return with_out(cast(_SCANS[ufunc](cast(x, wanted), as_axis(along, x.ndim)), wanted), out)
+
+
+UFUNC_METHODS.update(reduce=giving_numpy(_reduce), accumulate=giving_numpy(_accumulate))
+
+
+def _without_nan(a: Any, neutral: float) -> Any:
+    x = operand(a)
+    return ops.where(ops.isnan(x), neutral, x) if x.dtype.is_float else x
+
+
+def _register_total(name: str, ufunc: Any) -> None:
+    @compiles(name, methods=name)
+    def total(
+        a: Any,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> Any:
+        return _reduce(ufunc, a, axis, dtype, out, keepdims, initial, where)
+
+    @compiles(f"cum{name}", methods=f"cum{name}")
+    def running(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
+        return _accumulate(ufunc, a, axis, dtype, out)
+
+    compiles(f"nan{name}")(
+        lambda a, axis=None, dtype=None, *, keepdims=False: total(
+            _without_nan(a, ufunc.identity), axis, dtype, None, keepdims
+        )
+    )
+    compiles(f"nancum{name}")(lambda a, axis=None, dtype=None: running(_without_nan(a, ufunc.identity), axis, dtype))
+
+
+def _register_extreme(name: str, ufunc: Any) -> None:
+    @compiles(f"{name} a{name}", methods=name)
+    def extreme(
+        a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, initial: Any = None, where: Any = True
+    ) -> Any:
+        return _reduce(ufunc, a, axis, None, out, keepdims, initial, where)
+
+    @compiles(f"arg{name}", methods=f"arg{name}")
+    def position(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+        return cast(getattr(ops, f"arg{name}")(operand(a), axis, keepdims), np.intp)
+
+    compiles(f"nan{name}")(
+        lambda a, axis=None, *, keepdims=False: getattr(mnp, f"nan{name}")(operand(a), axis, None, keepdims)
+    )
+
+
+def _register_test(name: str, ufunc: Any) -> None:
+    @compiles(name, methods=name)
+    def test(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, *, where: Any = True) -> Any:
+        return _reduce(ufunc, a, axis, None, out, keepdims, None, where)
+
+
+_register_total("sum", np.add)
+_register_total("prod", np.multiply)
+_register_extreme("max", np.maximum)
+_register_extreme("min", np.minimum)
+_register_test("all", np.logical_and)
+_register_test("any", np.logical_or)
+
+
+def _sum(x: Any, axis: Any, keepdims: bool = False) -> Any:
+    return _reduce(np.add, x, axis, keepdims=keepdims)
+
+
+def _count(x: Any, axis: Any, keepdims: bool, where: Any) -> Any:
+    if where is True:
+        return math.prod(x.shape[at] for at in as_axes(axis, x.ndim))
+    return _sum(ops.broadcast_to(operand(where, bool), x.shape), axis, keepdims)
+
+
+def _floats(a: Any, dtype: Any) -> tuple[Any, Any]:
+    """Return the operand of a mean in a dtype that can hold its sum, and the dtype of the result."""
+    x = inexact(a) if dtype is None else operand(a, dtype)
+    require_supported(x.dtype.is_float)
+    return cast(x, np.promote_types(dtype_of(x), np.float32)), dtype_of(x)
+
+
+@compiles("mean", methods="mean")
+def _mean(
+    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False, *, where: Any = True
+) -> Any:
+    x, wanted = _floats(a, dtype)
+    total = _reduce(np.add, x, axis, keepdims=keepdims, where=where)
+    return with_out(cast(total / _count(x, axis, keepdims, where), wanted), out)
+
+
+@compiles("var", methods="var")
+def _var(
+    a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: bool = False, where: Any = True
+) -> Any:
+    x, wanted = _floats(a, dtype)
+    deviations = x - _mean(x, axis, keepdims=True, where=where)
+    total = _reduce(np.add, deviations * deviations, axis, keepdims=keepdims, where=where)
+    return cast(total / ops.maximum(operand(_count(x, axis, keepdims, where) - ddof, dtype_of(x)), 0), wanted)
+
+
+@compiles("std", methods="std")
+def _std(
+    a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: bool = False, where: Any = True
+) -> Any:
+    return ops.sqrt(_var(a, axis, dtype, ddof=ddof, keepdims=keepdims, where=where))
+
+
+compiles("nanmean")(lambda a, axis=None, *, keepdims=False: mnp.nanmean(inexact(a), axis, None, keepdims))
+compiles("nanvar")(lambda a, axis=None, *, ddof=0, keepdims=False: mnp.nanvar(inexact(a), axis, None, ddof, keepdims))
+compiles("nanstd")(lambda a, axis=None, *, ddof=0, keepdims=False: mnp.nanstd(inexact(a), axis, None, ddof, keepdims))
+compiles("count_nonzero")(lambda a, axis=None, *, keepdims=False: _sum(operand(a, bool), axis, keepdims))
+
+
+@compiles("ptp")
+def _ptp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return _reduce(np.maximum, a, axis, keepdims=keepdims) - _reduce(np.minimum, a, axis, keepdims=keepdims)
+
+
+@compiles("average")
+def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Any:
+    if weights is None:
+        return _mean(a, axis, keepdims=keepdims)
+    x, scale = common(inexact(a), weights)
+    if scale.ndim != x.ndim:
+        require_supported(scale.ndim == 1 and isinstance(axis, int))
+        scale = ops.moveaxis(scale[(None,) * (x.ndim - 1)], -1, axis)
+    total = _sum(scale, axis, keepdims)
+    p.require(value_of(ops.all(total != 0)), ZeroDivisionError, "Weights sum to zero, can't be normalized")
+    return _sum(x * scale, axis, keepdims) / total
+
+
+@compiles("quantile")
+def _quantile(a: Any, q: Any, axis: Any = None, *, method: str = "linear", keepdims: bool = False) -> Any:
+    x, levels = inexact(a), operand(q, float)
+    require_supported(method == "linear" and levels.ndim < 2 and not isinstance(axis, tuple | list))
+    p.require(value_of(ops.all((levels >= 0) & (levels <= 1))), ValueError, "Quantiles must be in the range [0, 1]")
+    ordered = ops.sort(x.ravel() if axis is None else ops.moveaxis(x, axis, 0), 0)[0]
+    places = levels * (ordered.shape[0] - 1)
+    low, high = (ordered[cast(rounded(places), np.intp)] for rounded in (ops.floor, ops.ceil))
+    share = (places - ops.floor(places))[(..., *[None] * (ordered.ndim - 1))]
+    result = ops.where(ops.isnan(ordered[-1]), math.nan, ops.where(low == high, low, low + (high - low) * share))
+    if keepdims:
+        result = result.reshape(
+            (*levels.shape, *(1 if at in as_axes(axis, x.ndim) else n for at, n in enumerate(x.shape)))
+        )
+    return cast(result, result_type(x, q))
+
+
+@compiles("percentile")
+def _percentile(a: Any, q: Any, axis: Any = None, *, method: str = "linear", keepdims: bool = False) -> Any:
+    return _quantile(a, q / 100 if is_weak(q) else compute(np.divide, q, 100), axis, method=method, keepdims=keepdims)
+
+
+compiles("median")(lambda a, axis=None, *, keepdims=False: _quantile(a, 0.5, axis, keepdims=keepdims))
+
+
+@compiles("diff")
+def _diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
+    x = ops.moveaxis(operand(a), axis, 0)
+    if n:
+        parts = common(*(each for each in (prepend, a, append) if each is not None))
+        x = ops.cat([ops.moveaxis(y, axis, 0) if y.ndim else ops.broadcast_to(y, (1, *x.shape[1:])) for y in parts])
+    for _ in range(n):
+        x = x[1:] != x[:-1] if x.dtype.is_bool else x[1:] - x[:-1]
+    return ops.moveaxis(x, 0, axis)
+
+
+@compiles("gradient")
+def _gradient(f: Any, *varargs: Any, axis: Any = None) -> Any:
+    x = inexact(f)
+    axes = as_axes(axis, x.ndim)
+    spacings = [operand(each, dtype_of(x)) for each in varargs or (1,)]
+    slopes = []
+    for along, spacing in zip(axes, spacings * len(axes) if len(spacings) == 1 else spacings, strict=True):
+        y = ops.moveaxis(x, along, 0)
+        steps = (spacing[1:] - spacing[:-1])[(..., *[None] * (x.ndim - 1))] if spacing.ndim else spacing
+        forward = (y[1:] - y[:-1]) / steps
+        if spacing.ndim:
+            inner = (forward[1:] * steps[:-1] + forward[:-1] * steps[1:]) / (steps[:-1] + steps[1:])
+        else:
+            inner = (y[2:] - y[:-2]) / (2 * steps)
+        slopes.append(ops.moveaxis(ops.cat([forward[0][None], inner, forward[-1][None]]), 0, along))
+    return slopes[0] if len(slopes) == 1 else tuple(slopes)
+
+
+@compiles("trapezoid trapz")
+def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
+    heights = ops.moveaxis(operand(y), axis, -1)
+    if x is not None:
+        points = operand(x)
+        dx = _diff(points if points.ndim == 1 else ops.moveaxis(points, axis, -1))
+    return _sum(compute(np.divide, compute(np.multiply, dx, heights[..., 1:] + heights[..., :-1]), 2.0), -1)
+
+
+def _doubles(*things: Any) -> list[Any]:
+    return [None if each is None else operand(each, float) for each in things]
+
+
+compiles("cov")(lambda m, y=None, rowvar=True, bias=False, ddof=None: mnp.cov(*_doubles(m, y), rowvar, bias, ddof))
+compiles("corrcoef")(lambda x, y=None, rowvar=True: mnp.corrcoef(*_doubles(x, y), rowvar))
+
+
+@compiles("bincount")
+def _bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
+    counts = ops.bincount(operand(x), *_doubles(weights), minlength)
+    return cast(counts, np.intp if weights is None else float)
+
+
+@compiles("histogram")
+def _histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
+    x = operand(a).ravel()
+    require_supported(not isinstance(bins, str))
+    if isinstance(bins, int):
+        require_supported(inexact(x).itemsize == 8)
+        low, high = (operand(end, float) for end in ((ops.amin(x), ops.amax(x)) if range is None else range))
+        p.require(
+            value_of(ops.isfinite(high - low) & (low <= high)), ValueError, "the range is not finite, or is reversed"
+        )
+        low, high = ops.where(low == high, low - 0.5, low), ops.where(low == high, high + 0.5, high)
+        places = ops.arange(bins + 1)
+        edges = ops.where(places == bins, high, cast(places, float) * ((high - low) / bins) + low)
+    else:
+        edges = operand(bins)
+        require_supported(edges.ndim == 1)
+    x, limits = common(x, edges)
+    scale = ops.ones_like(cast(x, np.intp)) if weights is None else operand(weights).ravel()
+    # The last bin includes its upper edge.
+    cells, is_inside = ops.searchsorted(limits[1:-1], x, right=True), (x >= limits[0]) & (x <= limits[-1])
+    empty = ops.zeros_like(cast(edges[1:], dtype_of(scale)))
+    updates = ops.where(is_inside, scale, 0)
+    counts = wrap(p.scatter(value_of(empty), value_of(updates), value_of(cast(cells, np.intp)), accumulate=True))
+    return cast(counts, float) / cast(_diff(edges), float) / _sum(counts, None) if density else counts, edges
