@@ -6,6 +6,8 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from mscc import primitives as p
 from mscc.functional.recorded import holds_only_arrays
 from mscc.functional.subprograms import always_staged, current_stage
@@ -15,7 +17,8 @@ from mscc.jit_cache.jit import JitFunction
 from mscc.jit_cache.variant import Variant
 from mscc.staging.errors import Refusal
 from mscc.tensors.context import may_compile
-from mscc.tensors.ndarrays import StagedScalar, as_array, is_numeric_array, is_numeric_scalar
+from mscc.tensors.ndarrays import StagedScalar, as_array, is_numeric_array, is_numeric_scalar, tensor_over
+from mscc.tensors.tensor import value_of
 from mscc.tensors.trace import current
 
 Function = Callable[..., Any]
@@ -48,9 +51,9 @@ def _as_staged(item: Any) -> Any:
         raise Refusal("a gradient by one of NumPy's arrays needs NumPy 2, and a function that mscc can compile")
     stage.guards.contents(item)
     stage.arrays.were_used = True
-    if is_numeric_scalar(item):
-        return as_array(stage.arrays.constant(item), StagedScalar)
-    return stage.arrays.detach(as_array(stage.arrays.constant(item)), [item])
+    # As a literal, it could be computed with at compile time, where no gradient follows.
+    value = value_of(tensor_over(np.array(item, order="C")))
+    return as_array(value, StagedScalar) if is_numeric_scalar(item) else stage.arrays.detach(as_array(value), [item])
 
 
 def through_numpy(differentiated: Function, original: Any, positions: Sequence[int]) -> Function:

@@ -165,6 +165,9 @@ class Recorded:
         has_aux: bool = False,
     ) -> Recorded:
         """Call the function."""
+        inputs = [args[position] for position in positions]
+        if holds_only_arrays(inputs) and not weights and not any(map(is_tensor, leaves(inputs))):
+            raise Refusal("this transform follows only the arrays that a compiled function is passed; pass tensors")
         call, arguments = Recorded(), list(args)
         call._take_inputs(args, positions, {})
         for position, tree in call.inputs.items():

@@ -144,6 +144,22 @@ def _meshgrid(*xi: Any, sparse: bool = False, indexing: str = "xy") -> Any:
     return tuple(grid if sparse else ops.broadcast_to(grid, shape) for grid in grids)
 
 
+@compiles("indices")
+def _indices(dimensions: Any, dtype: Any = int) -> Any:
+    return ops.stack(_meshgrid(*(_arange(size, dtype=dtype) for size in dimensions), indexing="ij"))
+
+
+def _window(*weights: float) -> Callable[[Any], Any]:
+    def window(M: Any) -> Any:
+        angles = _linspace(0, 2 * np.pi, M)
+        return ops.where(operand(M) == 1, 1, sum(w * ops.cos(k * angles) for k, w in enumerate(weights)))
+
+    return window
+
+
+compiles("hanning")(_window(0.5, -0.5))
+compiles("hamming")(_window(0.54, -0.46))
+compiles("blackman")(_window(0.42, -0.5, 0.08))
 compiles("eye")(lambda N, M=None, k=0, dtype=float: mnp.eye(N, M, k, to_dtype(dtype)))
 compiles("identity")(lambda n, dtype=None: mnp.eye(n, dtype=to_dtype(dtype)))
 compiles("tri")(lambda N, M=None, k=0, dtype=float: mnp.tri(N, M, k, to_dtype(dtype)))

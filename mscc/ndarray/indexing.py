@@ -15,6 +15,7 @@ from mscc.ndarray.operands import (
     as_axis,
     compiles,
     dtype_of,
+    is_weak,
     operand,
     promoted,
     require_supported,
@@ -26,7 +27,7 @@ from mscc.ndarray.operands import (
 from mscc.staging.values.lists import has_rows
 from mscc.tensors.indexing import checked_index, get_item, set_item, true_indices
 from mscc.tensors.mutation import assign
-from mscc.tensors.ndarrays import FUNCTIONS, UFUNC_METHODS, StagedScalar
+from mscc.tensors.ndarrays import FUNCTIONS, UFUNC_METHODS, StagedArray, StagedScalar
 from mscc.tensors.shapes import broadcast_to
 from mscc.tensors.tensor import Tensor, holds_tensors, value_of, wrap
 
@@ -63,11 +64,33 @@ def _keeps_order(items: tuple[Any, ...]) -> bool:
 def _get_item(array: Any, index: Any) -> Any:
     if array is np.r_ or array is np.c_:
         return to_numpy(_joined(array, index if isinstance(index, tuple) else (index,)))
+    if array is np.mgrid or array is np.ogrid:
+        return to_numpy(_grid(array, index))
     items = _index(index)
     is_element = len(items) == array.ndim and all(map(_is_integer, items))
-    if is_element or not _is_basic(items) or isinstance(array, StagedScalar | np.generic):
+    if is_element or not _is_basic(items) or isinstance(array, StagedScalar | np.generic) or _is_flat(array):
         return to_numpy(get_item(operand(array), items))
     return view(array, lambda x: get_item(x, items), keeps_order=_keeps_order(items))
+
+
+def _is_flat(array: Any) -> bool:
+    return isinstance(array, StagedArray) and array._is_flat
+
+
+def _grid(trick: Any, index: Any) -> Any:
+    def points(item: slice) -> Any:
+        require_supported(
+            all(x is None or is_weak(x) or type(x) is complex for x in (item.start, item.stop, item.step))
+        )
+        start = 0 if item.start is None else item.start
+        if isinstance(item.step, complex):
+            return FUNCTIONS[np.linspace](start, item.stop, int(abs(item.step)))
+        return FUNCTIONS[np.arange](start, item.stop, 1 if item.step is None else item.step)
+
+    if not isinstance(index, tuple):
+        return points(index)
+    grids = FUNCTIONS[np.meshgrid](*promoted(*map(points, index)), sparse=trick is np.ogrid, indexing="ij")
+    return grids if trick is np.ogrid else ops.stack(list(map(operand, grids)))
 
 
 def _joined(trick: Any, items: tuple[Any, ...]) -> Any:
@@ -154,6 +177,21 @@ def _nonzero(a: Any) -> tuple[Any, ...]:
     return tuple(map(wrap, true_indices(value_of(mask))))
 
 
+def _register_triangle(name: str) -> None:
+    @compiles(f"{name}_indices")
+    def indices(n: Any, k: Any = 0, m: Any = None) -> Any:
+        return _nonzero(mnp.tri(n, m, k) if name == "tril" else 1 - mnp.tri(n, m, k - 1))
+
+    @compiles(f"{name}_indices_from")
+    def indices_from(arr: Any, k: Any = 0) -> Any:
+        rows, columns = arr.shape
+        if isinstance(rows, int) and isinstance(columns, int):
+            return getattr(np, f"{name}_indices")(rows, k, columns)
+        return indices(rows, k, columns)
+
+
+_register_triangle("tril")
+_register_triangle("triu")
 compiles("flatnonzero")(lambda a: _nonzero(operand(a).ravel())[0])
 compiles("argwhere")(lambda a: ops.stack(_nonzero(a), 1))
 compiles("unravel_index")(lambda indices, shape: mnp.unravel_index(operand(indices, np.intp), shape))

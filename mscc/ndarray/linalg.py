@@ -10,8 +10,8 @@ import numpy as np
 from mscc import numpy as mnp
 from mscc import ops
 from mscc import primitives as p
-from mscc.functional.subprograms import current_stage
 from mscc.ndarray.operands import (
+    allow_other_choice,
     as_viewable,
     cast,
     common,
@@ -27,7 +27,6 @@ from mscc.ndarray.ufuncs import compute
 from mscc.ops.linalg import factorizations
 from mscc.tensors.shapes import larger, smaller
 from mscc.tensors.tensor import number_of_dim, value_of
-from mscc.tensors.trace import current
 
 # NumPy offers its named tuples only here.
 _RESULTS = importlib.import_module("numpy.linalg._linalg")
@@ -142,15 +141,9 @@ def _qr(a: Any, mode: str = "reduced") -> Any:
     return r if mode == "r" else _RESULTS.QRResult(q, r)
 
 
-def _require_any_sign() -> None:
-    """Leave eigenvectors and singular vectors to NumPy where it can serve, since LAPACK chooses other signs."""
-    is_differentiated = any(scope.differentiated is not None for scope in current.scope.outward())
-    require_supported(is_differentiated or not current_stage().callbacks.are_allowed)
-
-
 @compiles("eigh", within=np.linalg)
 def _eigh(a: Any, UPLO: str = "L") -> Any:
-    _require_any_sign()
+    allow_other_choice()
     return _RESULTS.EighResult(*factorizations.eigh(_matrices(a), UPLO.upper() == "L"))
 
 
@@ -160,7 +153,7 @@ def _svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     _require(~ops.isnan(x), "SVD did not converge")
     if not compute_uv:
         return ops.svd(x, compute_uv=False)
-    _require_any_sign()
+    allow_other_choice()
     values, u, v = ops.svd(x, full_matrices)
     return _RESULTS.SVDResult(u, values, v.mT)
 

@@ -14,6 +14,7 @@ from mscc.functional.subprograms import current_stage
 from mscc.ir import Dim, DType, Value
 from mscc.ir.dtypes import from_numpy
 from mscc.staging.objects.patterns import Dynamic, Either, Fixed, Nested, Pattern
+from mscc.staging.state.arrays import is_differentiating
 from mscc.staging.values.lists import RunTimeList, has_rows
 from mscc.tensors.mutation import assign
 from mscc.tensors.ndarrays import DTYPES, FUNCTIONS, METHODS, StagedArray, StagedScalar, as_array, is_numeric_array
@@ -32,6 +33,14 @@ def unsupported() -> NoReturn:
 def require_supported(condition: Any) -> None:
     if not condition:
         unsupported()
+
+
+def allow_other_choice() -> None:
+    """Call this before giving another result than NumPy's where several are right, as an eigenvector's signs are.
+
+    Where NumPy itself can serve, which is outside a package and a gradient, the call is left to it.
+    """
+    require_supported(is_differentiating() or not current_stage().callbacks.are_allowed)
 
 
 def to_dtype(dtype: Any) -> DType:

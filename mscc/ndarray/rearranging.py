@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from mscc import numpy as mnp
 from mscc import ops
 from mscc.ndarray.operands import (
+    allow_other_choice,
     as_axes,
     as_axis,
     as_viewable,
@@ -20,12 +22,15 @@ from mscc.ndarray.operands import (
     require_supported,
     snapshot_of,
     store,
+    to_array,
     view,
 )
+from mscc.staging.objects.source import interpreted
 from mscc.staging.values.lists import has_rows
 from mscc.tensors.ndarrays import METHODS, PROPERTIES, StagedArray, StagedScalar
 from mscc.tensors.shapes import as_sizes, broadcast_all
 from mscc.tensors.tensor import Tensor, value_of, wrap
+from mscc.tensors.trace import invoke
 
 # Views.
 
@@ -143,7 +148,15 @@ compiles("atleast_2d")(_at_least({0: (0, 1), 1: (0,)}))
 compiles("atleast_3d")(_at_least({0: (0, 1, 2), 1: (0, 2), 2: (2,)}))
 compiles("broadcast_to")(lambda array, shape: _read_only(array, lambda x: mnp.broadcast_to(x, tuple(as_sizes(shape)))))
 compiles("diag")(lambda v, k=0: _diagonal(v, k) if operand(v).ndim == 2 else mnp.diag(operand(v), k))
-PROPERTIES.update(T=_transpose, mT=lambda a: METHODS["swapaxes"](a, -1, -2))
+
+
+def _flat(a: Any) -> Any:
+    flat = _reshape(a, -1)
+    flat._is_flat = True
+    return flat
+
+
+PROPERTIES.update(flat=_flat, T=_transpose, mT=lambda a: METHODS["swapaxes"](a, -1, -2))
 
 
 # New arrays.
@@ -238,6 +251,22 @@ compiles("triu")(lambda m, k=0: mnp.triu(operand(m), k))
 compiles("diagflat")(lambda v, k=0: mnp.diagflat(operand(v), k))
 
 
+@interpreted
+def _each_row(function: Any, rows: Any, args: Any, kwargs: Any) -> Any:
+    return np.array([function(row, *args, **kwargs) for row in rows])
+
+
+@compiles("apply_along_axis")
+def _apply_along_axis(func1d: Any, axis: Any, arr: Any, *args: Any, **kwargs: Any) -> Any:
+    along = as_axis(axis, operand(arr).ndim)
+    x = ops.moveaxis(operand(arr), along, -1)
+    rows = snapshot_of(as_viewable(arr), x.reshape(math.prod(x.shape[:-1]), x.shape[-1]))
+    results = operand(invoke(_each_row, func1d, rows, args, kwargs))
+    added = range(results.ndim - 1)
+    whole = results.reshape((*x.shape[:-1], *results.shape[1:]))
+    return to_array(ops.moveaxis(whole, [x.ndim - 1 + at for at in added], [along + at for at in added]))
+
+
 # Sorting and searching.
 
 
@@ -247,6 +276,18 @@ def _sorted(a: Any, axis: Any) -> Any:
 
 compiles("sort")(lambda a, axis=-1, kind=None, *, stable=None: _sorted(a, axis)[0])
 compiles("argsort", methods="argsort")(lambda a, axis=-1, kind=None, *, stable=None: cast(_sorted(a, axis)[1], np.intp))
+
+
+@compiles("partition")
+def _partition(a: Any, kth: Any, axis: Any = -1) -> Any:
+    allow_other_choice()
+    return _sorted(a, axis)[0]
+
+
+@compiles("argpartition")
+def _argpartition(a: Any, kth: Any, axis: Any = -1) -> Any:
+    allow_other_choice()
+    return cast(_sorted(a, axis)[1], np.intp)
 
 
 @compiles(methods="sort")

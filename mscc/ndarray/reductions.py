@@ -24,6 +24,7 @@ from mscc.ndarray.operands import (
     operand,
     require_supported,
     result_type,
+    to_array,
     with_out,
 )
 from mscc.ndarray.ufuncs import compute
@@ -281,7 +282,11 @@ def _doubles(*things: Any) -> list[Any]:
     return [None if each is None else operand(each, float) for each in things]
 
 
-compiles("cov")(lambda m, y=None, rowvar=True, bias=False, ddof=None: mnp.cov(*_doubles(m, y), rowvar, bias, ddof))
+@compiles("cov")
+def _cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: Any = None) -> Any:
+    return to_array(mnp.cov(*_doubles(m, y), rowvar, bias, ddof))
+
+
 compiles("corrcoef")(lambda x, y=None, rowvar=True: mnp.corrcoef(*_doubles(x, y), rowvar))
 
 

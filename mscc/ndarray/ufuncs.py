@@ -170,6 +170,29 @@ for _name, _ufunc in _OPERATORS.items():
         FUNCTIONS[getattr(operator, f"__i{_name}__")] = _operator(_ufunc, in_place=True)
 
 
+def _math_function(ufunc: Any, on_infinity: type[Exception]) -> Callable[..., Any]:
+    """Return a function of `math` for NumPy's scalars and Python's numbers. It raises where the ufunc would warn."""
+
+    def apply(*numbers: Any) -> Any:
+        operands = [operand(each, float) for each in numbers]
+        require_supported(len(operands) == ufunc.nin and not any(each.ndim for each in operands))
+        result, given = compute(ufunc, *operands), ops.stack(operands)
+        p.require(value_of(~ops.isnan(result) | ops.isnan(given).any()), ValueError, "math domain error")
+        is_in_range = ~ops.isinf(result) | ops.isinf(given).any()
+        p.require(value_of(is_in_range | (operands[0] != 0)), ValueError, "math domain error")
+        kind = "range" if on_infinity is OverflowError else "domain"
+        p.require(value_of(is_in_range), on_infinity, f"math {kind} error")
+        return as_number(value_of(result), keeps_gradient=True)
+
+    return apply
+
+
+for _name in "acos acosh asin asinh atan atan2 atanh copysign degrees fabs log10 log1p log2 radians".split():
+    FUNCTIONS[getattr(math, _name)] = _math_function(getattr(np, _name), ValueError)
+for _name in "cosh expm1 hypot pow sinh".split():
+    FUNCTIONS[getattr(math, _name)] = _math_function(getattr(np, _name), OverflowError)
+
+
 @compiles("where")
 def _where(condition: Any, x: Any = None, y: Any = None, /) -> Any:
     mask = operand(condition, bool)

@@ -40,6 +40,7 @@ from mscc.staging.state.regions import is_from_region
 from mscc.staging.state.stage import Stage
 from mscc.staging.values.marshalling import marshal
 from mscc.staging.values.outside_stores import marshal_stores
+from mscc.tensors.ndarrays import StagedArray
 from mscc.tensors.parameter import Parameter
 from mscc.tensors.tensor import Tensor, as_number
 from mscc.tensors.trace import NeedsRunTime, tracing
@@ -131,7 +132,8 @@ def _next_numpy_mode(stage: Stage, error: Exception, as_arrays: bool) -> NumpyMo
         return None
     if as_arrays and mode is NumpyMode.COMPILED:
         # Tensors would give NumPy code another meaning, so only a function that asks for their methods gets them.
-        return NumpyMode.NO_ARRAY_INPUTS if isinstance(error, AttributeError) else None
+        lacks_method = isinstance(error, AttributeError) and isinstance(error.obj, StagedArray)
+        return NumpyMode.NO_ARRAY_INPUTS if lacks_method else None
     return NumpyMode.NO_ARRAY_INPUTS if stage.arrays.arguments else NumpyMode.IN_PYTHON
 
 

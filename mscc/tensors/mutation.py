@@ -85,11 +85,17 @@ def _update(tensor: Tensor, put: Put, new: Value, done: frozenset[int], *, is_al
     for target, how in targets:
         # An alias's own aliases are those of the tensor that the write came from.
         for other, condition in () if is_alias and target is tensor else trace.aliases(target):
-            _update(other, functools.partial(_put_if, condition, how), new, done, is_alias=True)
+            put_if = _put_in_branch if other._is_array else _put_if
+            _update(other, functools.partial(put_if, condition, how), new, done, is_alias=True)
 
 
 def _put_if(condition: Value, put: Put, old: Value, new: Value) -> Value:
     return p.select(p.broadcast_to(condition, old.shape), put(old, new), old)
+
+
+def _put_in_branch(condition: Value, put: Put, old: Value, new: Value) -> Value:
+    """Unlike a select, this costs nothing for the rest of an array, as two buffers that a loop swaps need."""
+    return p.branch(condition, lambda: [put(old, new)], lambda: [old])[0]
 
 
 def put_where(mask: Value) -> Put:

@@ -37,6 +37,8 @@ class StagedArray(Tensor):
     # What the base held when the view was taken.
     _base_value: Value | None = None
     _is_contiguous = True
+    # Whether it stands for `array.flat`, whose items are copies.
+    _is_flat = False
     # In NumPy it may share memory with these, but here it is a copy. So it must not be written, nor read
     # after one of them is.
     _sources: tuple[Any, ...] = ()

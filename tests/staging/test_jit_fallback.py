@@ -36,7 +36,7 @@ def callback_in_a_loop(x):
 def array_is_given_a_run_time_value(x):
     array = np.zeros(3, np.float32)
     holder = {"array": array}
-    array[1] = x[0]
+    array[1] = x.asnumpy()[0]
     return Tensor(array) + x, holder
 
 

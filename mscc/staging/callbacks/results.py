@@ -15,7 +15,7 @@ from mscc.ir import DType, TensorType, Value
 from mscc.ir.dtypes import Array, int64
 from mscc.staging.callbacks.host_calls import call_at_run_time, receive_values
 from mscc.staging.errors import NeverReturns, Refusal
-from mscc.staging.objects.patterns import Dynamic, Fixed, Kind, Nested, Pattern, merge, number_type
+from mscc.staging.objects.patterns import Dynamic, Either, Fixed, Kind, Nested, Pattern, merge, number_type
 from mscc.staging.objects.stand_ins import Choice, HostValue
 from mscc.staging.state.effect_log import Bailout
 from mscc.staging.state.hints import RestartHints
@@ -78,6 +78,20 @@ def _expected(stage: Stage, key: Hashable, site: Hashable) -> Pattern | None:
     return hints.result_patterns.get(site)
 
 
+def _may_come_from_numpy(stage: Stage) -> bool:
+    """Return whether a float may have a gradient, which a callback must then refuse and not drop."""
+    return stage.arrays.were_used
+
+
+def _floats(pattern: Pattern) -> list[bool]:
+    """Return, for each of the pattern's values, whether it is a Python float."""
+    if isinstance(pattern, Dynamic):
+        return [pattern.kind is Kind.NUMBER and pattern.dtype.is_float] * len(placeholders(pattern))
+    if isinstance(pattern, Either):
+        return [False, *(flag for option in pattern.options for flag in _floats(option))]
+    return [flag for item in pattern.items for flag in _floats(item)] if isinstance(pattern, Nested) else []
+
+
 def _receive(stage: Stage, host: HostValue, describe: Callable[[Any], Pattern], *, accumulates: bool) -> Any:
     site, location = host.key, stage.builder.location
     key = site, sum(region.received[site] for region in stage.regions)
@@ -105,6 +119,8 @@ def _receive(stage: Stage, host: HostValue, describe: Callable[[Any], Pattern], 
     if expected is None:
         stage.callbacks.has_traps = True
         raise NeverReturns
+    if not _may_come_from_numpy(stage):
+        values = [p.stop_gradient(x) if is_float else x for x, is_float in zip(values, _floats(expected), strict=True)]
     return unpack(expected, iter(values))
 
 
@@ -136,7 +152,7 @@ def host_number(stage: Stage, host: HostValue, dtype: DType, convert: Callable[[
     number = call_at_run_time(stage, convert, (host,), {}, _REASON, may_repeat=True)
     placeholder = Value(TensorType(dtype))
     (value,) = receive_values(stage, number, [placeholder], lambda thing: [np.array(thing, dtype.numpy)])
-    return as_number(value)
+    return as_number(value, keeps_gradient=_may_come_from_numpy(stage))
 
 
 def host_length(stage: Stage, items: HostValue) -> int:

@@ -5,6 +5,7 @@ changes.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from mscc.staging.callbacks.messages import raise_at_run_time
 from mscc.staging.control_flow.overflow_analysis import outgrows_limits_in_loop
 from mscc.staging.errors import CannotRoll, NeverReturns, Refusal, is_deliberate
 from mscc.staging.objects.nesting import contained
-from mscc.staging.objects.patterns import Either, Fixed, Pattern, merge, number_type, unify
+from mscc.staging.objects.patterns import Dynamic, Either, Fixed, Pattern, merge, number_type, unify
 from mscc.staging.objects.slots import ContentsSlot, Slot
 from mscc.staging.objects.stand_ins import IRRELEVANT, Choice, HostValue, Rows, Unusable
 from mscc.staging.state.regions import Region
@@ -142,6 +143,8 @@ class _Loop:
     def _store(self, values: Iterator[Value], *, has_iterated: bool) -> None:
         things = {}
         for slot, pattern in self._carried.items():
+            if has_iterated and isinstance(pattern, Dynamic) and isinstance(last := self._at_end[slot], Dynamic):
+                pattern = replace(pattern, sources=last.sources)  # It is no longer the view that it began as.
             thing = unpack(pattern, values)
             if has_iterated and isinstance(thing, Choice) and isinstance(pattern, Either):
                 # The variable has the form that the body gives it, whatever it was before.

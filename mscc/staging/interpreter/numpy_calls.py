@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mscc.staging.errors import Refusal
+from mscc.staging.errors import Refusal, places_of
 from mscc.staging.interpreter.introspection import name_of, python_type
 from mscc.staging.objects.nesting import contained, replaced
 from mscc.staging.objects.purity import only_holds_arguments, owner_of
@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 
 # The functions of these packages compute tensors, and hand their arguments to no code of the user's.
 _OPERATOR_PACKAGES = ("mscc.mint", "mscc.numpy", "mscc.ops", "mscc.scipy", "mscc.tensors")
-_INDEX_TRICKS = (type(np.r_), type(np.c_))
+_INDEX_TRICKS = tuple(map(type, (np.r_, np.c_, np.mgrid, np.ogrid)))
 _signature = functools.cache(inspect.signature)
 
 
@@ -67,7 +67,7 @@ class NumpyCalls:
         if name == "__class__":
             return kind
         if not hasattr(kind, name):
-            raise AttributeError(f"'numpy.{kind.__name__}' object has no attribute '{name}'")
+            raise AttributeError(f"'numpy.{kind.__name__}' object has no attribute '{name}'", name=name, obj=array)
         if name in PROPERTIES:
             return PROPERTIES[name](array)
         if callable(getattr(kind, name)):
@@ -92,8 +92,9 @@ class NumpyCalls:
             stage.arrays.were_used = True
             try:
                 return self.heap.track_result(implementation(*operands, **kwargs))
-            except NeedsRunTime:
-                pass
+            except NeedsRunTime as error:
+                if places_of(error):
+                    raise  # It comes from the user's own code further in, which has already had its chance.
         if function is call_method:
             reason = f"`.{args[1]}` uses a value that is known only at run time"
         elif not _has_staged_array((args, kwargs)) or _is_library(function) or only_holds_arguments(function, args):
@@ -114,6 +115,9 @@ class NumpyCalls:
         if module in ("_operator", "builtins"):
             subjects = args[:1] if function in (operator.getitem, operator.setitem) else args
             if not any(map(_is_numpy_value, subjects)) or any(map(is_plain_tensor, subjects)):
+                return None, args
+        elif module == "math":
+            if any(map(is_plain_tensor, args)):
                 return None, args
         elif not (module.startswith("numpy") or _is_numpy_value(owner) or function is call_method):
             if not any(isinstance(each, np.ufunc) for each in (function, owner)):

@@ -21,7 +21,7 @@ from mscc.staging.state.hints import NumpyMode
 from mscc.tensors.mutation import update
 from mscc.tensors.ndarrays import StagedArray, as_array, is_numeric_array
 from mscc.tensors.tensor import Tensor
-from mscc.tensors.trace import NeedsRunTime
+from mscc.tensors.trace import NeedsRunTime, current
 from mscc.tensors.views import put_along, read_along
 
 if TYPE_CHECKING:
@@ -39,6 +39,10 @@ def _root(array: Array) -> Array:
     while isinstance(array.base, np.ndarray):
         array = array.base
     return array
+
+
+def is_differentiating() -> bool:
+    return any(scope.differentiated is not None for scope in current.scope.outward())
 
 
 def type_key(tensor: Tensor) -> Hashable:
@@ -118,7 +122,9 @@ class Arrays:
 
     def prefer_constant_arguments(self, values: Iterable[Value]) -> None:
         """Start again with arguments as constants, if Python needs values that depend on nothing else."""
-        pending, seen, needed = list(values) if self.arguments else [], set[Value](), list[Value]()
+        if not self.arguments or is_differentiating():
+            return
+        pending, seen, needed = list(values), set[Value](), list[Value]()
         while pending:
             if (value := pending.pop()) in seen or value.data is not None:
                 continue
