@@ -33,7 +33,7 @@ class _SecondRun(JitFunction):
         super().__init__(function)
         self.is_native = isinstance(original, JitFunction) and original.is_native and may_compile()
 
-    def _compile(self, *args: Any) -> Variant:  # type: ignore[override]
+    def _compile(self, *args: Any) -> Variant:
         variant = super()._compile(*args)
         staged = variant.staged
         writes = staged.stored_slots or staged.changed_inputs or staged.changed_containers or staged.entry.updated

@@ -140,7 +140,7 @@ class Variant:
 
     def _touched(self, found: Matched) -> tuple[list[Any], list[Any]]:
         """Return what this call reads, and what it writes, beyond `accesses`."""
-        written = [tensor for tensor, _ in self._written(found) if not isinstance(tensor, Parameter)]
+        written: list[Any] = [tensor for tensor, _ in self._written(found) if not isinstance(tensor, Parameter)]
         written += [found.containers[position] for position in self.staged.changed_containers]
         written += [found.ndarrays[position] for position in self.staged.changed_inputs if position in found.ndarrays]
         return [*found.inputs, *found.ndarrays.values(), *found.containers, *self.plain_weights], written

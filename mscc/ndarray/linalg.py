@@ -44,10 +44,8 @@ compiles("vecdot")(lambda x1, x2, *, axis=-1: ops.vecdot(*_numbers(x1, x2), axis
 compiles("inner")(lambda a, b: mnp.inner(*_numbers(a, b)))
 compiles("outer")(lambda a, b: compute(np.multiply, operand(a).ravel()[:, None], operand(b).ravel()))
 compiles("kron")(lambda a, b: mnp.kron(*_numbers(a, b)))
-compiles("tensordot")(lambda a, b, axes=2: mnp.tensordot(*_numbers(a, b), axes))
-compiles("cross")(
-    lambda a, b, axisa=-1, axisb=-1, axisc=-1, axis=None: mnp.cross(*_numbers(a, b), axisa, axisb, axisc, axis)
-)
+compiles("tensordot")(lambda a, b, axes=2: mnp.tensordot(*_numbers(a, b), axes=axes))
+compiles("cross")(lambda a, b, *, axis=None: mnp.cross(*_numbers(a, b), axis=axis))
 compiles("multi_dot", within=np.linalg)(lambda arrays: mnp.multi_dot(_numbers(*arrays)))
 
 

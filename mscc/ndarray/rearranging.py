@@ -297,7 +297,7 @@ def _sort_in_place(a: Any, axis: Any = -1, kind: Any = None) -> None:
 
 @compiles("searchsorted", methods="searchsorted")
 def _searchsorted(a: Any, v: Any, side: str = "left") -> Any:
-    return cast(mnp.searchsorted(*common(a, v), side), np.intp)
+    return cast(mnp.searchsorted(*common(a, v), side=side), np.intp)
 
 
 @compiles("unique")
@@ -316,5 +316,7 @@ def _unique(ar: Any, *, return_inverse: bool = False, return_counts: bool = Fals
     return _one_or_many(tuple(results))
 
 
-compiles("digitize")(lambda x, bins, right=False: cast(mnp.digitize(*common(x, bins), right), np.intp))
-compiles("isin")(lambda element, test_elements, *, invert=False: mnp.isin(*common(element, test_elements), invert))
+compiles("digitize")(lambda x, bins, right=False: cast(mnp.digitize(*common(x, bins), right=right), np.intp))
+compiles("isin")(
+    lambda element, test_elements, *, invert=False: mnp.isin(*common(element, test_elements), invert=invert)
+)

@@ -284,15 +284,15 @@ def _doubles(*things: Any) -> list[Any]:
 
 @compiles("cov")
 def _cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: Any = None) -> Any:
-    return to_array(mnp.cov(*_doubles(m, y), rowvar, bias, ddof))
+    return to_array(mnp.cov(*_doubles(m, y), rowvar=rowvar, bias=bias, ddof=ddof))
 
 
-compiles("corrcoef")(lambda x, y=None, rowvar=True: mnp.corrcoef(*_doubles(x, y), rowvar))
+compiles("corrcoef")(lambda x, y=None, rowvar=True: mnp.corrcoef(*_doubles(x, y), rowvar=rowvar))
 
 
 @compiles("bincount")
 def _bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
-    counts = ops.bincount(operand(x), *_doubles(weights), minlength)
+    counts = ops.bincount(operand(x), _doubles(weights)[0], minlength)
     return cast(counts, np.intp if weights is None else float)
 
 

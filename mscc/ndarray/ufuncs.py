@@ -253,7 +253,7 @@ def _allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: boo
 
 @compiles("array_equal")
 def _array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Any:
-    return as_number(value_of(mnp.array_equal(*common(a1, a2), equal_nan)))
+    return as_number(value_of(mnp.array_equal(*common(a1, a2), equal_nan=equal_nan)))
 
 
 @compiles("nan_to_num")

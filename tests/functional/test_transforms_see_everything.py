@@ -31,21 +31,26 @@ def pair():
         ("norm", lambda x: np.linalg.norm(x=x)),
     ],
 )
-@pytest.mark.parametrize("differentiate", [ms.grad, lambda f: lambda x: ms.jvp(f, x, x)], ids=["reverse", "forward"])
-def test_a_derivative_through_numpy_is_refused_at_the_line(name, apply, differentiate):
+def test_grad_follows_numpy_and_the_tape_refuses_it_at_the_line(name, apply):
+    def function(x):
+        return (x * apply(x)).sum()
+
+    x = np.array([1.0, 2.0])
+    slopes = [(function(x + step) - function(x - step)) / 2e-6 for step in np.eye(2) * 1e-6]
+
+    np.testing.assert_allclose(ms.grad(function)(Tensor(x)).asnumpy(), slopes, rtol=1e-7)
     with pytest.raises(NotImplementedError, match=rf"(?s)NumPy's `{name}`.*asnumpy.*lambda x: np\."):
-        differentiate(lambda x: (x * apply(x)).sum())(pair())
+        ms.jvp(function, pair(), pair())
 
 
-def test_a_tape_and_a_waiting_call_refuse_only_the_gradient():
+def test_a_waiting_call_through_numpy_has_a_gradient_and_a_tape_refuses_it():
     class Net(nn.Cell):
         def construct(self, x):
             return x * np.exp2(x)
 
     net, x = Net().set_grad(), pair()
     assert net(x).tolist() == [2, 8]
-    with pytest.raises(NotImplementedError, match="exp2"):
-        ms.grad(net)(x)
+    np.testing.assert_allclose(ms.grad(net)(x).asnumpy(), [2 + 2 * math.log(2), 4 + 8 * math.log(2)], rtol=1e-6)
     with ms.GradientTape(x) as tape:
         y = Net()(x)
     with pytest.raises(NotImplementedError, match="exp2"):

@@ -31,7 +31,7 @@ CASES = [
     lambda i, u: (i / 2, i // 4, i % 4, i * 0.5, u + u, u + 1, u < 300, i + u, -i, ~u, i**2, 2**i, u >> 1, abs(i)),
     lambda f, v, i: (f * 2.0, f * np.float64(2), f * v[0], f + i, f * i[0], f[0] * 2, f**2, f**0.5, 1 / f, f > 0.5),
     lambda b: (b + b, b * 2, b & ~b, b ^ True, b.sum(), b.mean(), b.any(), b.all(), b.argmax(), b.max(), b * 1.5),
-    lambda v: (v + [1, 2, 3, 4, 5, 6], np.arange(6) * v, divmod(v, 0.3), round(v[0]), round(v[0], 2), +v),
+    lambda v: (v - [1, 2, 3, 4, 5, 6], np.arange(6) * v, divmod(v, 0.3), round(v[0]), round(v[0], 2), +v),
     lambda v: (float(v[0]), int(v[1] * 9), v[0].item(), v.item(2), v.tolist(), math.sin(v[0]), bool(v[0] > 0)),
     lambda v, w: (math.atan2(v[0], v[1]), math.hypot(v[0], 2), math.acos(w[0]), math.pow(w[0], 1.5), math.log2(w[1])),
     lambda v, i: (sum(v), max(v), min(i), sum(i), len(v), list(v), any(v > 1), max(v[0], v[1]), 2 in i, copy.copy(v)),
