@@ -14,21 +14,15 @@ from mscc.tensors.tensor import Tensor
 
 def onnx_runtime(file: Path, weights: Mapping[str, Array], own: Mapping[str, Array]) -> Callable[..., Any] | None:
     """Returns a function that runs the file there, or says why not. The folder has `weights`, and the file `own`."""
-    if importlib.util.find_spec("onnxruntime") is None:
-        return _without("it is not installed")
-    if any(
-        name in own and array.tobytes() != own[name].astype(array.dtype).tobytes() for name, array in weights.items()
-    ):
-        return _without("the folder's weights are not the file's")
-    runtime = importlib.import_module("onnxruntime")
-    options = runtime.SessionOptions()
-    options.log_severity_level = 4
-    # Its optimizations of quantized models change their results.
-    options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
     try:
-        session = runtime.InferenceSession(str(file), options, providers=["CPUExecutionProvider"])
-    except Exception as error:  # Its errors have no common base.
-        return _without(f"it cannot load the file: {str(error).splitlines()[0]}")
+        if any(
+            weights[name].tobytes() != own[name].astype(weights[name].dtype).tobytes() for name in weights.keys() & own
+        ):
+            raise ValueError("the folder's weights are not the file's")
+        session = _session(file)
+    except ValueError as reason:
+        print(f"Comparing with mscc's eager execution and not with ONNX Runtime, since {reason}", file=sys.stderr)
+        return None
     names = [each.name for each in session.get_inputs()]
 
     def run(*inputs: Tensor) -> Any:
@@ -38,5 +32,15 @@ def onnx_runtime(file: Path, weights: Mapping[str, Array], own: Mapping[str, Arr
     return run
 
 
-def _without(reason: str) -> Any:
-    print(f"Comparing with mscc's eager execution and not with ONNX Runtime, since {reason}", file=sys.stderr)
+def _session(file: Path) -> Any:
+    if importlib.util.find_spec("onnxruntime") is None:
+        raise ValueError("it is not installed")
+    runtime = importlib.import_module("onnxruntime")
+    options = runtime.SessionOptions()
+    options.log_severity_level = 4
+    # Its optimizations of quantized models change their results.
+    options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    try:
+        return runtime.InferenceSession(str(file), options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # Its errors have no common base.
+        raise ValueError(f"it cannot load the file: {str(error).splitlines()[0]}") from None

@@ -77,7 +77,10 @@ def _results(node: Node, values: Mapping[str, Any], cites: bool) -> list[Any]:
     attributes = {name: bound(each) if isinstance(each, Graph) else each for name, each in node.attributes.items()}
     rule = RULES[node.op_type]
     widens = rule.widens and _are_float16(inputs)
-    given = rule.function(*map(_widened if widens else _operand, inputs), **attributes)
+    operands = list(map(_widened if widens else _operand, inputs))
+    given = rule.function(*operands, **attributes)
+    if inputs and isinstance(inputs[0], _Unrounded) and given is operands[0]:
+        return inputs[:1]  # A node that changes nothing does not round either.
     results = given if isinstance(given, list) else [given]
     if any(node.outputs[len(results) :]):
         raise NotImplementedError(f"{node.op_type} gives {len(results)} outputs here, and not {len(node.outputs)}")

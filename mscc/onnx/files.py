@@ -14,7 +14,7 @@ from mscc.ir import DType, dtypes
 from mscc.ir.dtypes import Array
 from mscc.names import pytorch_advice
 
-_DTYPES = {onnx.helper.np_dtype_to_tensor_dtype(dtype.numpy): dtype for dtype in dtypes.ALL}
+_DTYPES: dict[int, DType] = {onnx.helper.np_dtype_to_tensor_dtype(dtype.numpy): dtype for dtype in dtypes.ALL}
 # What a file holds, if it starts like this.
 _OTHER_FILES = {
     b"version https://git-lfs": "a Git LFS pointer; fetch the model with `git lfs pull`",
@@ -100,6 +100,6 @@ def _external_bytes(tensor: TensorProto, name: str, path: Path) -> bytes:
     length = int(entries.get("length", max(size - offset, 0)))
     if offset + length > size:
         raise ValueError(f"{where} {location!r}, which is cut short: it has {size} bytes, and needs {offset + length}")
-    with file.open("rb") as stream:
+    with open(file, "rb") as stream:
         stream.seek(offset)
         return stream.read(length)

@@ -270,7 +270,7 @@ class _Reader:
         if len(node.inputs) > schema.max_input or any(at >= len(node.inputs) or not node.inputs[at] for at in needed):
             raise self._damaged(f"{where} has the wrong number of inputs")
         for name, each in schema.attributes.items():
-            if (each.required and name not in given) or (name in given and given[name].type != int(each.type)):
+            if (each.required and name not in given) or (name in given and _kind_of(given[name]) != each.type.name):
                 raise self._damaged(f"{where} lacks its attribute `{name}`, or has one of another type")
 
     def _arguments(

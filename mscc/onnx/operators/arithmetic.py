@@ -44,12 +44,12 @@ rule("Einsum")(lambda *xs, equation: ops.einsum(equation, *xs))
 
 @rule("Cast", since=6, ignores="saturate round_mode")
 def _cast(x: Tensor, *, to: DType) -> Tensor:
-    return ops.cast(x, to)
+    return x if x.dtype is to else ops.cast(x, to)
 
 
 @rule("CastLike", ignores="saturate round_mode")
 def _cast_like(x: Tensor, like: Tensor) -> Tensor:
-    return ops.cast(x, like.dtype)
+    return _cast(x, to=like.dtype)
 
 
 @rule("Pow", widens=True)

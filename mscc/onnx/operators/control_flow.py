@@ -129,7 +129,11 @@ def _loop(trip_count: Tensor | None, condition: Tensor | None = None, *initials:
         proceed, *results = body.run(ops.cast(index, int64), Tensor(True), *carries)
         added = [ops.stack(results[at]) for at in growing]
         following = tuple(() if at in growing else each for at, each in enumerate(results[:count]))
-        return condition is None or _truth(proceed), following, (*added, *map(_as_declared, results[count:], rows[len(added) :]))
+        return (
+            condition is None or _truth(proceed),
+            following,
+            (*added, *map(_as_declared, results[count:], rows[len(added) :])),
+        )
 
     carries = [() if at in growing else each for at, each in enumerate(initials)]
     rows = [*(Declaration("", None, (0,)) for _ in growing), *body.graph.outputs[1 + count :]]

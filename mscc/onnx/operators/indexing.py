@@ -17,7 +17,7 @@ from mscc.ops.math.elementwise import at_least_float32
 from mscc.ops.operands import check_choice, count, read
 from mscc.tensors.indexing import checked_index, true_indices
 from mscc.tensors.shapes import as_axis
-from mscc.tensors.tensor import Tensor, wrap
+from mscc.tensors.tensor import Tensor, number_of_dim, wrap
 
 rule("Gather")(lambda x, indices, *, axis: ops.gather(x, indices, axis))
 rule("GatherElements")(lambda x, indices, *, axis: ops.gather_elements(x, axis, indices))
@@ -82,7 +82,8 @@ def _reverse_sequence(x: Tensor, lengths: Tensor, *, batch_axis: int, time_axis:
 
 @rule("TopK", ignores="sorted")
 def _top_k(x: Tensor, k: Any, *, axis: int, largest: int = 1) -> list[Tensor]:
-    values, indices = ops.topk(x, *dims(k), dim=axis, largest=bool(largest))  # type: ignore[misc]
+    (wanted,) = dims(k)
+    values, indices = ops.topk(x, number_of_dim(wanted), dim=axis, largest=bool(largest))
     return [values, ops.cast(indices, int64)]
 
 

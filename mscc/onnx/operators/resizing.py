@@ -80,8 +80,9 @@ class _Axis:
 
 
 def _nearest(x: Tensor, axis: _Axis, transform: str, rounding: str) -> Tensor:
-    is_repetition = (
-        (transform in _CENTERED and rounding.startswith("round")) or (transform, rounding) == ("asymmetric", "floor")
+    is_repetition = (transform in _CENTERED and rounding.startswith("round")) or (transform, rounding) == (
+        "asymmetric",
+        "floor",
     )
     if is_repetition and (factor := axis.factor()):
         return ops.repeat_interleave(x, factor, axis.axis)
