@@ -1,6 +1,6 @@
 """The pretrained examples give what their weights give in PyTorch, and the Fashion-MNIST network learns.
 
-`make models` runs this. It is outside `tests/`, since it downloads 490 MB and takes minutes.
+`make models` runs this. It is outside `tests/`, since it downloads 580 MB and takes minutes.
 """
 
 import importlib
@@ -123,3 +123,31 @@ def test_the_convolutional_network_learns_fashion_mnist():
     if not os.path.isdir(folder):
         pytest.skip(f"{folder} does not exist; install dataset-fashion-mnist, or set FASHION_MNIST")
     assert float(re.search(r"accuracy (.*)%", run("fashion_mnist.py", "--data", folder))[1]) >= 88
+
+
+def output_of(*command, cwd):
+    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_minilms_onnx_file_agrees_with_onnx_runtime(tmp_path):
+    hub, *_ = needs("huggingface_hub", "onnx", "onnxruntime")
+    try:
+        path = hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    except OSError as error:
+        pytest.skip(f"the model could not be downloaded: {error}")
+    output_of(sys.executable, "-m", "mscc", "compile", path, "-o", "minilm", cwd=tmp_path)
+    assert "agrees with ONNX Runtime" in output_of(sys.executable, "-m", "mscc", "verify", path, "minilm", cwd=tmp_path)
+
+
+def test_a_policy_from_pytorch_is_tuned_from_c(tmp_path):
+    needs("torch", "onnxscript")
+    folder = EXAMPLES.resolve() / "tuned_policy"
+    entries = [f"--entry={each}" for each in ("cost(f32[B,4])", "train_step(f32[B,4])", "policy(f32[1,4])")]
+    output_of(sys.executable, folder / "export.py", cwd=tmp_path)
+    output_of(sys.executable, "-m", "mscc", "compile", folder / "cart.py", "-o", "cart", *entries, cwd=tmp_path)
+    output_of("cc", folder / "main.c", "-Icart", "-Lcart", "-lcart", "-Wl,-rpath,cart", "-o", "tune", cwd=tmp_path)
+    printed = output_of("./tune", "cart/weights.safetensors", cwd=tmp_path)
+    before, after, force = map(float, re.findall(r": (\S+)", printed))
+    assert after < 0.6 * before and force > 0

@@ -110,8 +110,8 @@ class Model(Cell):
 def _checked(given: Any, declared: Declaration) -> Tensor:
     """An exporter writes the sizes that it saw into the graph, so other ones would give wrong results."""
     x = as_tensor(given)
-    if declared.dtype not in (None, x.dtype):
-        raise TypeError(f"the model's input {declared.name!r} is {declared.dtype}, but it is given {x.dtype}")
+    if declared.dtype is not None and declared.dtype is not x.dtype:
+        raise TypeError(f"the model's input {declared.name!r} is {declared.dtype.name}, but it is given {x.dtype.name}")
     if declared.shape is None:
         return x
     own = dims_of(x)

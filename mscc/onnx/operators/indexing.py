@@ -16,7 +16,7 @@ from mscc.ops.arrays.searching import sorted_unique
 from mscc.ops.math.elementwise import at_least_float32
 from mscc.ops.operands import check_choice, count, read
 from mscc.tensors.indexing import checked_index, true_indices
-from mscc.tensors.shapes import as_axis
+from mscc.tensors.shapes import as_axis, broadcast_to
 from mscc.tensors.tensor import Tensor, number_of_dim, wrap
 
 rule("Gather")(lambda x, indices, *, axis: ops.gather(x, indices, axis))
@@ -60,6 +60,7 @@ def _tensor_scatter(cache: Tensor, update: Tensor, starts: Tensor | None = None,
     places = wrap(p.positions(shape, 1)) + (0 if starts is None else starts[:, None])
     index = checked_index(read(places % count(size, int64) if mode == "circular" else places), size)
     rows = p.move_axis(read(update), along, 1)
+    rows = broadcast_to(rows, (*shape, *p.move_axis(read(cache), along, 1).shape[2:]))
     return wrap(p.scatter(read(cache), rows, p.positions(shape, 0), index, axes=(0, along), accumulate=False))
 
 
