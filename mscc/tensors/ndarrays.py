@@ -15,7 +15,7 @@ import numpy as np
 from mscc.ir import Value
 from mscc.ir.dtypes import ALL, Array, bfloat16
 from mscc.tensors.tensor import Number, Tensor, as_number, value_of, wrap
-from mscc.tensors.trace import current
+from mscc.tensors.trace import NeedsRunTime, current
 from mscc.tensors.views import Path
 
 # Each implementation takes the arguments of its function, and raises NeedsRunTime for those that it cannot compile.
@@ -39,8 +39,8 @@ class StagedArray(Tensor):
     _is_contiguous = True
     # Whether it stands for `array.flat`, whose items are copies.
     _is_flat = False
-    # In NumPy it may share memory with these, but here it is a copy. So it must not be written, nor read
-    # after one of them is.
+    # In NumPy it may share memory with these, but here it is a copy. So after a write to either side, the other
+    # must not be read.
     _sources: tuple[Any, ...] = ()
     # How many writes had been staged when it became that copy.
     _copied_at = 0
@@ -56,6 +56,9 @@ class StagedArray(Tensor):
 
 class StagedScalar(StagedArray):
     """This is one of NumPy's scalars, such as `np.float64`."""
+
+    def __hash__(self) -> int:
+        raise NeedsRunTime("Python needs this scalar as a key, but only the compiled program will compute it")
 
 
 def as_array(value: Value, kind: type[StagedArray] = StagedArray) -> StagedArray:

@@ -295,3 +295,31 @@ def test_a_packages_arguments_are_arrays_in_a_file_that_has_only_numpy(tmp_path,
     exported = export([entry_request("f", import_file(file).f, (Tensor(shape=[None], dtype=ms.float32),))])
 
     assert exported.entries[0].outputs[0].dtype is dtype
+
+
+def looked_up(labels):
+    names = {np.int64(3): 0.5, 2: 1.5}
+    return names[labels[0]], names.get(labels[1], -1.0), labels[2] in names, f"{np.float32(labels[0]) / 7}"
+
+
+def counted(labels):
+    counts = {}
+    for label in labels:
+        counts[label] = counts.get(label, 0) + 1
+    return list(counts.items()), len(set(labels)), {(3, 0): 1}.get(tuple(labels[:2]))
+
+
+@pytest.mark.filterwarnings("ignore::mscc.jit_cache.jit.CallbackWarning")
+@pytest.mark.parametrize("function", [looked_up, counted])
+def test_a_scalar_is_a_key_by_its_value(function):
+    check_against_numpy(function, np.array([3, 0, 2, 2]), is_compiled=function is looked_up)
+
+
+def repeated_in_a_list(x):
+    rows = [np.zeros(2)] * 2
+    rows[0][0] = x[0]
+    return np.array(rows), 2 * [x[1]], ({"a": x} | {"b": x})["b"] * 1
+
+
+def test_a_list_of_arrays_is_repeated_without_python():
+    check_against_numpy(repeated_in_a_list, X)

@@ -17,6 +17,7 @@ from mscc.staging.state.effect_log import callers_tensor
 from mscc.staging.state.stage import Stage
 from mscc.staging.values.lists import has_rows
 from mscc.staging.values.marshalling import Input
+from mscc.tensors.ndarrays import StagedScalar
 from mscc.tensors.tensor import Number, Tensor
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ class ContainerMethods:
 
         def apply(container: Any) -> Any:
             (self.heap.guard_contents if name == "copy" else self.heap.materialize)(container)
-            if name == "get" and args and isinstance(args[0], Number):
+            if name == "get" and args and isinstance(args[0], Number | StagedScalar):
                 return self.paths.specialize(
                     [self.subscripts.key_in(container, args[0])], lambda key: method(key, *args[1:])
                 )

@@ -14,6 +14,8 @@ from mscc.staging.objects.nesting import MAX_NESTING, contained
 from mscc.staging.objects.stand_ins import Choice, HostValue, Shown, Text
 from mscc.staging.state.stage import Stage
 from mscc.staging.values.lists import has_rows
+from mscc.tensors.ndarrays import StagedScalar
+from mscc.tensors.tensor import as_number
 from mscc.tensors.trace import NeedsRunTime, Watched
 
 if TYPE_CHECKING:
@@ -70,6 +72,8 @@ class Formatting:
     def format_value(self, thing: Any, spec: Any = "") -> Any:
         if not isinstance(spec, str):
             return self.native.call(format, (thing, spec))
+        if isinstance(thing, StagedScalar) and thing.dtype.is_float:
+            thing = as_number(self.stage.read(thing))  # Unlike `str`, this shows the digits of a Python float.
         return (
             self.as_text(thing, lambda value: format(value, spec))
             if spec or user_method(thing, "__format__")

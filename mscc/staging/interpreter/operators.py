@@ -15,7 +15,7 @@ from mscc.staging.objects.nesting import contained
 from mscc.staging.objects.slots import CONTAINERS
 from mscc.staging.objects.stand_ins import HostValue, StandIn, Text, unhosted
 from mscc.staging.state.stage import Stage
-from mscc.tensors.ndarrays import StagedArray, beside_tensor
+from mscc.tensors.ndarrays import StagedArray, StagedScalar, beside_tensor
 from mscc.tensors.parameter import Parameter
 from mscc.tensors.shapes import as_dim, is_nonnegative
 from mscc.tensors.tensor import Number, Tensor, as_number
@@ -182,7 +182,7 @@ class Operators:
                 return (offset >= 0) & (offset <= abs(container[-1] - container[0])) & (offset % container.step == 0)
             self.heap.guard_contents(container)
             is_searched = isinstance(container, list | tuple) or (
-                isinstance(item, Number) and isinstance(container, dict | set | frozenset | range)
+                isinstance(item, Number | StagedScalar) and isinstance(container, dict | set | frozenset | range)
             )
             if is_searched and any(isinstance(each, Tensor) for each in contained((tuple(container), item), 2)):
                 return self.paths.first_true(

@@ -22,7 +22,7 @@ from mscc.staging.state.constant_evaluation import evaluate_early
 from mscc.staging.state.stage import Stage
 from mscc.staging.values.lists import RunTimeList, has_rows, row_pattern
 from mscc.tensors.indexing import checked_index
-from mscc.tensors.ndarrays import StagedArray
+from mscc.tensors.ndarrays import StagedArray, StagedScalar
 from mscc.tensors.shapes import as_dim
 from mscc.tensors.tensor import Number, Tensor, as_number
 from mscc.tensors.trace import NeedsRunTime, Watched
@@ -72,7 +72,7 @@ class Subscripts:
         self.heap.guard_contents(container)
         if has_rows(container):
             return RunTimeList(self.stage, container)[index]
-        if type(container) is dict and isinstance(index, Number):
+        if type(container) is dict and isinstance(index, Number | StagedScalar):
             return self.get(container, self.key_in(container, index))
         if (
             isinstance(container, list | tuple | Watched)
@@ -114,11 +114,11 @@ class Subscripts:
             return table.__missing__(key)  # type: ignore[attr-defined]
         raise KeyError(key)
 
-    def key_in(self, table: dict[Any, Any], number: Number) -> Choice:
+    def key_in(self, table: dict[Any, Any], number: Tensor) -> Choice:
         """Return the key that equals a run-time number, or one that the table lacks."""
         if self.stage.rolling.is_speculating:
             raise CannotRoll
-        keys = [key for key in table if isinstance(key, int | float)]
+        keys = [key for key in table if isinstance(key, int | float | np.integer | np.floating | np.bool_)]
         tag = p.scalar(len(keys), int64)
         for position, key in enumerate(keys):
             tag = p.select(self.stage.read(self.operators.binary("eq", number, key)), p.scalar(position, int64), tag)
@@ -184,7 +184,7 @@ class Subscripts:
     def is_known(self, key: Any) -> bool:
         """Return whether it can be a key at compile time."""
         for part in contained(key):
-            if isinstance(part, HostValue | Text):
+            if isinstance(part, HostValue | StagedScalar | Text):
                 return False
             if user_method(part, "__hash__") and not self.formatting.can_show(part):
                 return False

@@ -244,7 +244,10 @@ def only_holds_arguments(function: Any, args: Sequence[Any]) -> bool:
     module, names = _origin(function)
     top = module.partition(".")[0].lstrip("_")
     if top == "operator":
-        return isinstance(args[0], list | tuple | dict | deque) and names[-1].endswith("item")
+        is_container = [isinstance(each, list | tuple | dict | deque) for each in args]
+        if names[-1] in ("mul", "imul", "or_", "ior"):
+            return all(holds or type(each) is int for holds, each in zip(is_container, args, strict=True))
+        return is_container[0] and names[-1].endswith("item")
     is_holder = top in _ONLY_HOLD or top in ("functools", "itertools") or top.startswith("namedtuple_")
     return is_holder and names[0] not in ("accumulate", "divmod", "pow", "round", "sum")
 
