@@ -323,3 +323,53 @@ def repeated_in_a_list(x):
 
 def test_a_list_of_arrays_is_repeated_without_python():
     check_against_numpy(repeated_in_a_list, X)
+
+
+def either_size(x):
+    whole = x * 2
+    chosen = whole if x[0] < 0 else np.ones(3)
+    chosen += 1
+    return whole
+
+
+def written_behind_either_size(x):
+    whole = x * 2
+    chosen = whole if x[0] < 0 else x[:3] * 2
+    whole += 1
+    return chosen
+
+
+def written_and_grown(x):
+    first = grown = x * 2
+    while grown.sum() < 70:
+        grown += 1
+        grown = np.append(grown, 1)
+    return first
+
+
+def one_array_or_two_sizes(x):
+    if x[0] < 0:
+        first = second = x * 2
+    else:
+        first, second = x[:2] * 2, x[:3] * 2
+    first += 1
+    return second
+
+
+@pytest.mark.parametrize(
+    "function", [either_size, written_behind_either_size, written_and_grown, one_array_or_two_sizes]
+)
+def test_an_array_whose_size_a_condition_decides_keeps_its_other_names(function):
+    check_against_numpy(function, X, is_compiled=False)
+
+
+def grown_and_then_written(x):
+    found = np.array([])
+    while found.sum() < 20:
+        found = np.append(found, x[-1])
+    found /= found.sum()
+    return found
+
+
+def test_an_array_that_a_loop_has_grown_can_be_written():
+    check_against_numpy(grown_and_then_written, X)

@@ -164,6 +164,9 @@ def _unify_dynamic(a: Dynamic, b: Dynamic, *, is_loop: bool) -> Dynamic | None:
     shape = tuple(x if x == y else None for x, y in pairs)
     aliases = () if None in shape else _union(a.aliases, b.aliases)
     sources = _union(a.sources, b.sources)
+    if a.kind is Kind.ARRAY and None in shape:
+        # A write cannot be passed between arrays whose sizes may differ.
+        sources = _union(sources, _union(a.aliases, b.aliases))
     return Dynamic(a.kind, a.dtype, shape, aliases, a.is_copy or b.is_copy, a.is_wide or b.is_wide, sources)
 
 

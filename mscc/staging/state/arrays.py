@@ -65,6 +65,8 @@ class Arrays:
         self._clock = 0
         # By the id or the type key of each tensor, the time of its latest write.
         self._written_at: dict[Hashable, int] = {}
+        # By id, the arrays that lack a write which one of their copies got. Nothing may read them any more.
+        self._outdated: dict[int, Tensor] = {}
 
     # Constant arrays.
 
@@ -151,6 +153,8 @@ class Arrays:
     def is_stale(self, array: StagedArray) -> bool:
         if isinstance(array._base, StagedArray):
             return self.is_stale(array._base)
+        if id(array) in self._outdated:
+            return True
         keys = (id(each) if isinstance(each, Tensor | np.ndarray) else each for each in array._sources)
         return any(self._written_at.get(key, 0) > array._copied_at for key in keys)
 
@@ -168,15 +172,27 @@ class Arrays:
 
     def note_write(self, tensor: Tensor) -> None:
         """Call this before a tensor is written."""
-        if isinstance(tensor, StagedArray) and tensor._sources:
-            for source in tensor._sources:
-                if isinstance(source, np.ndarray):
-                    self.restage(source)
-            raise Refusal(ONLY_A_COPY)
         self._clock += 1
         self._written_at[id(tensor)] = self._clock
-        if isinstance(tensor, StagedArray) and tensor._is_joined:
+        if not isinstance(tensor, StagedArray):
+            return
+        if tensor._is_joined:
             self._written_at[type_key(tensor)] = self._clock
+        for source in tensor._sources:
+            if isinstance(source, np.ndarray):
+                self.restage(source)
+            if not (tensor._is_joined and self._can_outdate(source)):
+                raise Refusal(ONLY_A_COPY)
+            self._outdated[id(source)], self._written_at[id(source)] = source, self._clock
+        tensor._copied_at = self._clock
+
+    def _can_outdate(self, source: Any) -> bool:
+        """Return whether whatever could see its contents from now on would have to read it, at a later line."""
+        stage = self._stage
+        if not isinstance(source, StagedArray) or source._is_joined or stage.aliases(source):
+            return False
+        is_argument = any(capture.proxy is source for capture in stage.inputs.arguments.values())
+        return not is_argument and stage.allocation_region(source) is stage.region
 
     def require_writable(self, target: Any) -> None:
         """Call this before a run-time value is written to it."""

@@ -180,8 +180,9 @@ class Stage(Trace):
             self.hints.reads_appended_lists = True
             raise Restart
         if id(thing) in self.aliasing.copied:
+            kind = "array" if isinstance(thing, StagedArray) else type(thing).__name__
             raise Refusal(
-                f"this {type(thing).__name__} is changed in place, but compiled code holds only a copy of it: it is "
+                f"this {kind} is changed in place, but compiled code holds only a copy of it: it is "
                 "an item of a list that grows or is indexed at run time, an argument of a run-time recursion, or a "
                 "view that left a run-time branch or loop; compute a new value, or write to the whole tensor instead"
             )

@@ -20,6 +20,7 @@ from mscc.staging.objects.slots import Items, Slot
 from mscc.staging.objects.stand_ins import StandIn
 from mscc.staging.state.stage import Stage
 from mscc.staging.values.describer import Describer, parts_of
+from mscc.tensors.ndarrays import StagedArray
 from mscc.tensors.tensor import Number, Tensor
 
 # A slot, then positions within what it holds.
@@ -75,6 +76,8 @@ class AliasPairs:
             if isinstance(first, Tensor) and isinstance(second, Tensor):
                 if first._type == second._type:
                     self._stage.link(first, second, flag)
+                elif type(first) is StagedArray and type(second) is StagedArray:
+                    first._sources, second._sources = (*first._sources, second), (*second._sources, first)
             elif isinstance(first, list | dict):
                 self._stage.aliasing.link_containers(first, second)
             else:
