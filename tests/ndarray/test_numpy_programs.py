@@ -1,6 +1,7 @@
 """NumPy programs keep their meaning when they are staged: aliases, loops, arguments, gradients and packages."""
 
 import math
+import warnings
 
 import numpy as np
 import pytest
@@ -16,6 +17,11 @@ from mscc.staging.export import export
 
 X = np.linspace(-1, 2, 12) ** 3
 START = np.array([1.0, 0.0])
+
+
+@pytest.fixture
+def with_callbacks():
+    warnings.simplefilter("ignore", ms.CallbackWarning)
 
 
 def lowpass(x):
@@ -179,7 +185,7 @@ def unknown_function(x):
     return y.view(np.int64) > 0
 
 
-@pytest.mark.filterwarnings("ignore::mscc.jit_cache.jit.CallbackWarning")
+@pytest.mark.usefixtures("with_callbacks")
 @pytest.mark.parametrize("function", [view_that_leaves_a_branch, ravel_that_may_copy, unknown_function])
 def test_what_cannot_be_compiled_still_gives_numpys_result(function):
     check_against_numpy(function, X, is_compiled=False)
@@ -309,7 +315,7 @@ def counted(labels):
     return list(counts.items()), len(set(labels)), {(3, 0): 1}.get(tuple(labels[:2]))
 
 
-@pytest.mark.filterwarnings("ignore::mscc.jit_cache.jit.CallbackWarning")
+@pytest.mark.usefixtures("with_callbacks")
 @pytest.mark.parametrize("function", [looked_up, counted])
 def test_a_scalar_is_a_key_by_its_value(function):
     check_against_numpy(function, np.array([3, 0, 2, 2]), is_compiled=function is looked_up)
@@ -373,3 +379,32 @@ def grown_and_then_written(x):
 
 def test_an_array_that_a_loop_has_grown_can_be_written():
     check_against_numpy(grown_and_then_written, X)
+
+
+def view_that_python_takes(x):
+    y = np.exp(x)
+    bits, (_, row) = y[1:].view(np.int64), np.unstack(y.reshape(2, 6))
+    y[1] = 1
+    row[0] = 2
+    return y, bits[:6] * 1
+
+
+def written_by_an_iterator(x):
+    y = np.exp(x)
+    for element in np.nditer(y, op_flags=["readwrite"]):
+        element[...] = 2 * element
+    return y
+
+
+def asks_about_memory(x):
+    y = np.exp(x)
+    return np.shares_memory(y, y[1:]), y[1:].base is y, y[::2].strides
+
+
+@pytest.mark.usefixtures("with_callbacks")
+@pytest.mark.parametrize("function", [view_that_python_takes, written_by_an_iterator, asks_about_memory])
+def test_a_callback_shares_the_memory_of_the_array_that_it_is_given(function):
+    staged = Interpreted(function)
+
+    for x in (X, X + 1):
+        assert_same_as_numpy(staged(Tensor(x)), function(x))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import functools
+import operator
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import FunctionType, ModuleType
@@ -18,7 +19,6 @@ from mscc.ir.dtypes import Array
 from mscc.ir.tree import leaves
 from mscc.staging.callbacks.visibility import OutsideView, has_changed
 from mscc.staging.errors import Refusal, mark_deliberate, refusal_at, unmark
-from mscc.staging.objects.nesting import contained
 from mscc.staging.objects.slots import AttributeSlot, CellSlot, ContentsSlot, Slot
 from mscc.staging.objects.stand_ins import HostValue
 from mscc.staging.state.constant_evaluation import evaluate_early
@@ -28,12 +28,18 @@ from mscc.staging.state.hints import RestartHints
 from mscc.staging.state.stage import Stage
 from mscc.staging.values.marshalling import CallbackMarshaller, unmarshal
 from mscc.tensors.mutation import assign
+from mscc.tensors.ndarrays import StagedArray
 from mscc.tensors.parameter import Parameter
 from mscc.tensors.tensor import Tensor, wrap
 from mscc.tensors.trace import Watched, eagerly
 
 # Each gives an array that shares the memory of its first argument.
 _LENDERS = (Tensor.asnumpy, Tensor.numpy, Parameter.asnumpy, np.asarray, np.asanyarray)
+_IN_PLACE = tuple(
+    function
+    for name, function in vars(operator).items()
+    if name.startswith("__i") and hasattr(operator, f"__{name[3:]}")
+)
 
 
 @dataclass
@@ -47,6 +53,8 @@ class _Outcome:
     # Its copies of the function's own objects, if it has changed or kept one.
     copies: dict[int, Any] = field(default_factory=dict)
     has_changed_copy: bool = False
+    # By position among the tensors, its copies of staged arrays that something still refers to, as a view does.
+    kept_arrays: dict[int, Array] = field(default_factory=dict)
 
     def size(self) -> int:
         held = (*leaves(self.result), *self.written.values()) if type(self.result) is tuple else (self.result,)
@@ -158,6 +166,15 @@ class _Callback:
         self._lent = [(tensor, host) for tensor, host in result.lent if stage.can_reach(tensor)]
         if any(function is each for each in _LENDERS) and args and isinstance(args[0], Tensor):
             result.lent = [(args[0], result)]
+        # The result of an in-place operator is the array that it was given, and staged code goes on with its own.
+        self._returns_operand = any(function is each for each in _IN_PLACE)
+        # By position among the tensors, what stands for each copy that is known to outlive the call.
+        known = sorted(stage.hints.kept_arrays.get(self._site, ()))
+        self._kept_arrays = {number: HostValue() for number in known if number < len(sent.tensors)}
+        result.lent += [(sent.tensors[number][1], host) for number, host in self._kept_arrays.items()]
+        is_numpy = str(getattr(function, "__module__", "")).startswith("numpy") and bool(sent.tensors)
+        is_numpy |= any(tensor._is_array for _, tensor in sent.tensors)
+        result.is_from_numpy = is_numpy or any(host.is_from_numpy for host in computed)
         self._view = OutsideView(
             stage, result.roots if sees_outside else (), has_effects=is_effect, draws=is_effect and not computed
         )
@@ -190,8 +207,9 @@ class _Callback:
             assign(tensors[key], wrap(value))
         self._move_copies_to_host()
         for tensor, host in result.lent:
-            if host is result:
-                stage.after_writes(tensor, lambda value: self._refresh(value))
+            if any(host is own for own in (result, *self._kept_arrays.values())):
+                base = tensor._base if isinstance(tensor, StagedArray) and tensor._base is not None else tensor
+                stage.after_writes(base, functools.partial(self._refresh, tensor, host))
         return result
 
     def _move_copies_to_host(self) -> None:
@@ -220,15 +238,15 @@ class _Callback:
         tensors = [tensor for _, tensor in self._sent.tensors] if kind == "given" else [x for x, _ in self._lent]
         return tensors[position] if position < len(tensors) else None
 
-    def _refresh(self, value: Value) -> None:
+    def _refresh(self, tensor: Tensor, host: HostValue) -> None:
         """Make a write to a tensor show in the array that shares its memory."""
-        lent, site = self._result.latest, self._stage.site(np.copyto)
+        lent, site = host.latest, self._stage.site(np.copyto)
 
         def run(arrays: Sequence[Array]) -> list[Array]:
             once(site, lambda: np.copyto(lent.value, arrays[0]) if lent.is_shared else None)
             return []
 
-        p.callback(p.Action(run, (self._reason,)), [value])
+        p.callback(p.Action(run, (self._reason,)), [self._stage.read(tensor)])
 
     # What follows runs with the compiled program.
 
@@ -252,6 +270,8 @@ class _Callback:
                 temporary.latest.value = temporary.latest.outcome.result = None
         if any(host is self._result for _, host in self._result.lent):
             latest.is_shared = isinstance(outcome.result, np.ndarray) and outcome.result.dtype == arrays[0].dtype
+        for number, host in self._kept_arrays.items():
+            host.latest.value, host.latest.is_shared = outcome.kept_arrays.get(number), number in outcome.kept_arrays
         if (log := current_log()) is not None:
             log.hosts[id(self._result)] = self._result
         self._require_expected(outcome)
@@ -272,6 +292,7 @@ class _Callback:
         for number, (_, host) in enumerate(self._lent):
             if getattr(host.latest, "is_shared", False):
                 watched.append((("lent", number), host.latest.value, host.latest.value.copy()))
+        staged_arrays = [(number, at) for number, (at, tensor) in enumerate(self._sent.tensors) if tensor._is_array]
         errors = np.errstate(**self._errors) if self._errors else contextlib.nullcontext()
         with eagerly(), self._view.shown(arrays[count:], outcome.written, outcome.stored), errors:
             request = function, args, keywords = unmarshal(self._pattern, given)
@@ -280,6 +301,7 @@ class _Callback:
             contents = contents_of(copies)
             kept = [*copies.values(), *filter(callable, (*args, *dict(keywords).values()))] if copies else []
             references = references_to(kept)
+            array_references = [references_to([given[at]]) for _, at in staged_arrays]
             try:
                 outcome.result = self._call(function, args, dict(keywords))
             except BaseException as error:
@@ -292,20 +314,16 @@ class _Callback:
                 "this call assigns to a variable of the compiled function at run time, which compiled code would not "
                 "see; return the value instead",
             )
-        self._protect_views(outcome.result, given)
+        if outcome.error is None and not self._returns_operand:
+            counts = zip(staged_arrays, array_references, strict=True)
+            outcome.kept_arrays = {
+                number: given[at] for (number, at), old in counts if references_to([given[at]]) > old
+            }
         outcome.has_changed_copy = have_changed(copies, contents)
         is_kept = self._may_keep and outcome.error is None and references_to(kept) > references
         outcome.copies = copies if outcome.has_changed_copy or is_kept or self._taken_over else {}
         outcome.written.update((key, new.copy()) for key, new, old in watched if has_changed(old, new))
         return outcome
-
-    def _protect_views(self, result: Any, given: Sequence[Array]) -> None:
-        """Make a view of a staged array's copy read-only, since a write to it would not reach that array."""
-        copies = [given[at] for at, tensor in self._sent.tensors if tensor._is_array]
-        for each in contained(result, 1) if copies else ():
-            view = each.base if isinstance(each, np.flatiter) else each
-            if isinstance(view, np.ndarray) and any(np.may_share_memory(view, copy) for copy in copies):
-                view.flags.writeable = False
 
     def _variables_in(self, request: Any) -> Iterator[Slot]:
         """Yield the callback's own copies of the variables of each function that the compiled one has made."""
@@ -339,11 +357,13 @@ class _Callback:
         copies_matter = bool(outcome.copies) and self._sent.copies.are_used_later
         known_to_matter = self._stage.hints.kept_copies.get(site)
         is_unexpected = copies_matter and (known_to_matter is None or outcome.has_changed_copy > known_to_matter)
-        if writes or broken or is_unexpected:
+        kept_arrays = outcome.kept_arrays.keys() - self._kept_arrays.keys()
+        if writes or broken or is_unexpected or kept_arrays:
 
             def update_hints(hints: RestartHints) -> None:
                 hints.kept_copies.update({site: outcome.has_changed_copy} if is_unexpected else {})
                 hints.callback_writes[site] = hints.callback_writes.get(site, {}) | writes
+                hints.kept_arrays[site] = hints.kept_arrays.get(site, set()) | kept_arrays
                 hints.hosted.update((id(guard.slot.holder), guard.slot.holder) for guard in broken)
 
             message = "this call changes a tensor or an object that the compiled function uses; make it outside"

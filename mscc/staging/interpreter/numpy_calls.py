@@ -39,6 +39,9 @@ if TYPE_CHECKING:
 # The functions of these packages compute tensors, and hand their arguments to no code of the user's.
 _OPERATOR_PACKAGES = ("mscc.mint", "mscc.numpy", "mscc.ops", "mscc.scipy", "mscc.tensors")
 _INDEX_TRICKS = tuple(map(type, (np.r_, np.c_, np.mgrid, np.ogrid)))
+# These tell where an array lies in memory, or change that. A callback could answer only for its own copy.
+_MEMORY_ATTRIBUTES = frozenset({"base", "ctypes", "data", "flags", "resize", "setflags", "strides"})
+_MEMORY_FUNCTIONS = (np.may_share_memory, np.shares_memory)
 _signature = functools.cache(inspect.signature)
 
 
@@ -68,6 +71,8 @@ class NumpyCalls:
             return kind
         if not hasattr(kind, name):
             raise AttributeError(f"'numpy.{kind.__name__}' object has no attribute '{name}'", name=name, obj=array)
+        if name in _MEMORY_ATTRIBUTES:
+            raise _memory_refusal(f".{name}")
         if name in PROPERTIES:
             return PROPERTIES[name](array)
         if callable(getattr(kind, name)):
@@ -86,6 +91,8 @@ class NumpyCalls:
         stage, things = self.stage, list(contained((*args, *kwargs.values())))
         if not stage.arrays.are_staged or not any(map(self._is_run_time, things)):
             return NotImplemented
+        if any(function is each for each in _MEMORY_FUNCTIONS) and _has_staged_array(args):
+            raise _memory_refusal(name_of(function))
         is_hosted = any(isinstance(stage.stand_in(each), HostValue | Text) for each in things)
         implementation, operands = (None, args) if is_hosted else self._implementation(function, args)
         if implementation is not None and _accepts(implementation, operands, kwargs):
@@ -161,6 +168,10 @@ class NumpyCalls:
             return Tensor(thing) if is_tensor else beside_tensor(thing)
 
         return replaced((tuple(args), kwargs), convert, 3)  # type: ignore[no-any-return]
+
+
+def _memory_refusal(name: str) -> Refusal:
+    return Refusal(f"`{name}` depends on how an array lies in memory, which the compiler chooses; use it outside")
 
 
 def _is_library(function: Any) -> bool:

@@ -107,8 +107,10 @@ class HostValue(StandIn):
         # The tensors that it is computed from, and the outside objects.
         self.inputs: list[Value] = []
         self.roots: list[Any] = []
-        # The tensors whose memory it may share, each with the array that `asnumpy` gave.
+        # The tensors whose memory it may share, each with the array that `asnumpy` gave or a callback kept.
         self.lent: list[tuple[Any, HostValue]] = []
+        # Whether NumPy computed it from tensors or staged arrays, so that a gradient would be expected to follow.
+        self.is_from_numpy = False
         # Whether it would need a callback even if every loop were unrolled.
         self.is_inevitable = False
         self.is_constant = False

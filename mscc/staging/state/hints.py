@@ -46,6 +46,8 @@ class RestartHints:
     callback_writes: dict[Hashable, dict[Hashable, Tensor | None]] = field(default_factory=dict)
     # The sites of the callbacks whose copies of the function's objects take the place of those, and whether they must.
     kept_copies: dict[Hashable, bool] = field(default_factory=dict)
+    # For a callback's site, the positions among its tensors of the arrays whose memory outlives it, as in a view.
+    kept_arrays: dict[Hashable, set[int]] = field(default_factory=dict)
     # The memoized calls that the program has been seen to make.
     reached: set[Hashable] = field(default_factory=set)
     # The errors that callbacks have raised in this very call, inside a `try` or a `with`.

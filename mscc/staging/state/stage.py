@@ -76,7 +76,7 @@ class Stage(Trace):
         self.before_raise: Callable[[BaseException], None]
         self._allocations: dict[int, tuple[Any, Region]] = {}
         self._opaque_types: dict[type, bool] = {}
-        self._after_writes: dict[int, list[tuple[Region, Callable[[Value], None]]]] = {}
+        self._after_writes: dict[int, list[tuple[Region, Callable[[], None]]]] = {}
 
     # Regions and the journal.
 
@@ -355,10 +355,10 @@ class Stage(Trace):
         self.shared_arrays.note_write(own)
         for region, action in self._after_writes.get(id(own), ()):
             if region.is_open:
-                action(value)
+                action()
 
-    def after_writes(self, tensor: Tensor, action: Callable[[Value], None]) -> None:
-        """Have `action` staged on the new contents, after each later write to the tensor in this region."""
+    def after_writes(self, tensor: Tensor, action: Callable[[], None]) -> None:
+        """Have `action` staged after each later write to the tensor in this region."""
         self._after_writes.setdefault(id(self.own(tensor)), []).append((self.region, action))
 
     def share_memory(self, tensor: Tensor, array: Array) -> None:
