@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -16,9 +16,9 @@ from mscc.jit_cache.program import Program, run_natively
 from mscc.staging.arguments import Matched, match
 from mscc.staging.entry import is_countable
 from mscc.staging.errors import Refusal
-from mscc.staging.objects.patterns import Dynamic, Either, Kind, Nested, Pattern
+from mscc.staging.objects.patterns import Dynamic, Either, Fixed, Kind, Nested, Pattern
 from mscc.staging.objects.slots import ContentsSlot
-from mscc.staging.objects.stand_ins import IRRELEVANT
+from mscc.staging.objects.stand_ins import IRRELEVANT, HostValue
 from mscc.staging.state.effect_log import current_log
 from mscc.staging.values.outside_stores import Known, storing
 from mscc.tensors import transactions
@@ -35,12 +35,12 @@ from mscc.transforms.rewriter import rewrite
 _NOT_BUILT = object()
 
 
-def _has_untaped_floats(pattern: Pattern) -> bool:
-    """Return whether floats leave as NumPy's or Python's, which the eager tape cannot follow."""
-    if isinstance(pattern, Dynamic):
-        return pattern.dtype.is_float and pattern.kind in (Kind.ARRAY, Kind.NUMBER, Kind.SCALAR)
-    parts = pattern.items if isinstance(pattern, Nested) else pattern.options if isinstance(pattern, Either) else ()
-    return any(map(_has_untaped_floats, parts))
+def _leaf_patterns(pattern: Pattern) -> Iterator[Pattern]:
+    if not isinstance(pattern, Nested | Either):
+        yield pattern
+        return
+    for part in pattern.items if isinstance(pattern, Nested) else pattern.options:
+        yield from _leaf_patterns(part)
 
 
 class Variant:
@@ -273,7 +273,18 @@ class Variant:
             value.data = np.array(value.data)  # It may be the old contents of something that is about to be written.
         for weight, value in zip(entry.updated, results[len(entry.outputs) :], strict=True):
             trace.write(self.program.tensors[weight], value)
-        if self.staged.stage.arrays.were_used and _has_untaped_floats(self.staged.outcome):
-            floats = [wrap(value) for value in results[: len(entry.outputs)] if value.dtype.is_float]
-            trace.note_numpy_call(np.asarray, floats, 0.0)
+        self._note_untaped_floats(operands, results[: len(entry.outputs)])
         return results[: len(entry.outputs)]
+
+    def _note_untaped_floats(self, operands: list[Value], outputs: list[Value]) -> None:
+        """Tell the eager tape of the floats that leave as NumPy's or Python's, which it cannot follow."""
+
+        def note(sources: list[Value], result: Any) -> None:
+            current.trace.note_numpy_call(np.asarray, [wrap(each) for each in sources if each.dtype.is_float], result)
+
+        for leaf in _leaf_patterns(self.staged.outcome):
+            if isinstance(leaf, Dynamic) and leaf.kind in (Kind.ARRAY, Kind.NUMBER, Kind.SCALAR):
+                if leaf.dtype.is_float and self.staged.stage.arrays.were_used:
+                    note(outputs, 0.0)
+            elif isinstance(leaf, Fixed) and isinstance(leaf.thing, HostValue) and leaf.thing.is_from_numpy:
+                note(operands, getattr(leaf.thing.latest, "value", None))

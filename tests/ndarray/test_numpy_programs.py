@@ -408,3 +408,13 @@ def test_a_callback_shares_the_memory_of_the_array_that_it_is_given(function):
 
     for x in (X, X + 1):
         assert_same_as_numpy(staged(Tensor(x)), function(x))
+
+
+@pytest.mark.usefixtures("with_callbacks")
+def test_an_eager_gradient_does_not_drop_what_a_compiled_function_left_to_numpy():
+    def lowest(x):
+        return np.linalg.eigh(x[:4].reshape(2, 2))[0][0]
+
+    np.testing.assert_allclose(ms.grad(Interpreted(lowest))(Tensor(X)).asnumpy(), slopes(lowest, X), atol=1e-7)
+    with pytest.raises(NotImplementedError, match="no gradient passes through NumPy"):
+        ms.grad(Interpreted(lambda x: np.fft.fft(x).real[1]))(Tensor(X))
