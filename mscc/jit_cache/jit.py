@@ -152,7 +152,8 @@ class JitFunction(CompiledFunction):
         declared = self.declared(args)
         if self._generalizes and variants:
             declared = _varying_sizes(variants, map_tree(Borrower(), args)) | declared
-        variant = self._compile(args, kwargs, declared, RestartHints())
+        hints = RestartHints(keeps_floats_as_inputs=any(_has_seen_floats_vary(each, args, kwargs) for each in variants))
+        variant = self._compile(args, kwargs, declared, hints)
         if variants:
             _count_recompile(variants, variant.staged)
         variants.put_first(variant)
@@ -213,6 +214,19 @@ def _count_recompile(variants: _Variants, staged: StagedCall) -> None:
     if miss_reason and variants.recompiles[miss_reason] == limit:
         message = f"`{staged.entry.name}` keeps compiling again because `{miss_reason}` keeps changing; {advice}"
         warnings.warn(message, RecompileWarning, stacklevel=6)
+
+
+def _has_seen_floats_vary(variant: Variant, args: Any, kwargs: Any) -> bool:
+    """Return whether an array of floats that the variant took for a constant has other contents now, or had before."""
+
+    def varies(spec: Spec, argument: Any) -> bool:
+        if isinstance(spec, Container):
+            items = argument.values() if isinstance(argument, dict) else argument
+            return type(argument) is spec.kind and any(map(varies, spec.items, items))
+        is_float_array = is_numeric_array(argument) and argument.dtype.kind == "f"
+        return is_float_array and isinstance(spec, Constant) and not same_constant(spec.value, argument)
+
+    return variant.staged.stage.hints.keeps_floats_as_inputs or varies(variant.staged.arguments, (args, kwargs))
 
 
 def _differ_as_constants(a: Spec, b: Spec) -> bool:

@@ -418,3 +418,15 @@ def test_an_eager_gradient_does_not_drop_what_a_compiled_function_left_to_numpy(
     np.testing.assert_allclose(ms.grad(Interpreted(lowest))(Tensor(X)).asnumpy(), slopes(lowest, X), atol=1e-7)
     with pytest.raises(NotImplementedError, match="no gradient passes through NumPy"):
         ms.grad(Interpreted(lambda x: np.fft.fft(x).real[1]))(Tensor(X))
+
+
+@pytest.mark.usefixtures("with_callbacks")
+def test_a_function_that_mscc_lacks_does_not_compile_again_for_each_signal():
+    def power(x):
+        return np.abs(np.fft.rfft(x * np.hanning(12))) ** 2
+
+    staged = Interpreted(power)
+
+    for shift in range(5):
+        assert_same_as_numpy(staged(X + shift), power(X + shift))
+    assert len(staged.variants()) == 2

@@ -137,9 +137,11 @@ class Arrays:
                 return
             else:
                 pending += value.op.uses()
-        if needed:
-            # Sizes and axes are integers, and making those constant may be enough.
-            chosen = [value for value in needed if not value.dtype.is_float] or needed
+        # Sizes and axes are integers, and making those constant may be enough.
+        chosen = [value for value in needed if not value.dtype.is_float]
+        if not chosen and not (self._stage.hints.keeps_floats_as_inputs and self._stage.callbacks.are_allowed):
+            chosen = needed
+        if chosen:
             self._stage.hints.constant_arguments.update(self.arguments[value] for value in chosen)
             raise Restart
 

@@ -57,6 +57,8 @@ class RestartHints:
     staged_arrays: set[Hashable] = field(default_factory=set)
     # By position among the ndarray arguments, those whose contents Python needs.
     constant_arguments: set[int] = field(default_factory=set)
+    # Whether such an argument has come with new floats, which makes a callback cheaper than a compile for each call.
+    keeps_floats_as_inputs: bool = False
 
     def copy(self) -> RestartHints:
         return RestartHints(**{name: copy.copy(value) for name, value in vars(self).items()})
