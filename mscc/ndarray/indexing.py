@@ -13,6 +13,7 @@ from mscc import primitives as p
 from mscc.functional.subprograms import current_stage
 from mscc.ndarray.operands import (
     as_axis,
+    cast_same_kind,
     compiles,
     dtype_of,
     is_weak,
@@ -95,12 +96,18 @@ def _grid(trick: Any, index: Any) -> Any:
 
 def _joined(trick: Any, items: tuple[Any, ...]) -> Any:
     parts = promoted(*items)
-    return ops.column_stack(parts) if trick is np.c_ else ops.cat([ops.atleast_1d(part) for part in parts])
+    if trick is np.c_:
+        return ops.cat([part if part.ndim > 1 else part.ravel()[:, None] for part in parts], -1)
+    return ops.cat([ops.atleast_1d(part) for part in parts])
 
 
 def _set_item(array: Any, index: Any, value: Any) -> None:
     current_stage().arrays.require_writable(array)
     items, new = _index(index), operand(value, dtype_of(array))
+    is_element = len(items) == array.ndim and all(map(_is_integer, items))
+    require_supported(not (is_element and new.ndim))
+    if is_element and array.dtype.is_integer and isinstance(value, Tensor) and value.dtype.is_float:
+        p.require(value_of(~ops.isnan(operand(value))), ValueError, "cannot convert float NaN to integer")
     if len(items) == 1 and isinstance(items[0], np.ndarray) and items[0].dtype == bool:
         items = (operand(items[0]),)
     if array._base is not None and _is_basic(items):
@@ -124,7 +131,8 @@ def _copyto(dst: Any, src: Any, *, where: Any = True) -> None:
 def _fill_diagonal(a: Any, val: Any) -> None:
     require_supported(a.ndim == 2)
     places = ops.arange(ops.diagonal(operand(a)).shape[0])
-    _set_item(a, (places, places), val)
+    new = operand(val, result_type(a)).ravel()
+    _set_item(a, (places, places), new[places % new.shape[0]])
 
 
 @compiles("put", methods="put")
@@ -151,9 +159,11 @@ def _take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
 @compiles("take", methods="take")
 def _take(a: Any, indices: Any, axis: Any = None, *, mode: str = "raise") -> Any:
     x, along = (operand(a).ravel(), 0) if axis is None else (operand(a), axis)
-    places, along = operand(indices, np.intp), as_axis(along, x.ndim)
+    places = cast_same_kind(indices, np.intp) if isinstance(indices, Tensor) else operand(indices, np.intp)
+    along = as_axis(along, x.ndim)
     if mode != "raise":
-        return mnp.take(x, places, along, mode)
+        # MindSpore's clip counts a negative index from the end.
+        return mnp.take(x, ops.maximum(places, 0) if mode == "clip" else places, along, mode)
     return x[(*[slice(None)] * along, places)]
 
 

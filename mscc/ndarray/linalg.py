@@ -21,10 +21,12 @@ from mscc.ndarray.operands import (
     operand,
     require_supported,
     snapshot_of,
+    to_array,
     with_out,
 )
 from mscc.ndarray.ufuncs import compute
 from mscc.ops.linalg import factorizations
+from mscc.tensors.ndarrays import StagedArray
 from mscc.tensors.shapes import larger, smaller
 from mscc.tensors.tensor import number_of_dim, value_of
 
@@ -44,9 +46,19 @@ compiles("vecdot")(lambda x1, x2, *, axis=-1: ops.vecdot(*_numbers(x1, x2), axis
 compiles("inner")(lambda a, b: mnp.inner(*_numbers(a, b)))
 compiles("outer")(lambda a, b: compute(np.multiply, operand(a).ravel()[:, None], operand(b).ravel()))
 compiles("kron")(lambda a, b: mnp.kron(*_numbers(a, b)))
-compiles("tensordot")(lambda a, b, axes=2: mnp.tensordot(*_numbers(a, b), axes=axes))
-compiles("cross")(lambda a, b, *, axis=None: mnp.cross(*_numbers(a, b), axis=axis))
 compiles("multi_dot", within=np.linalg)(lambda arrays: mnp.multi_dot(_numbers(*arrays)))
+
+
+@compiles("tensordot")
+def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
+    x, y = _numbers(a, b)
+    return to_array(mnp.tensordot(x, y, axes=axes))
+
+
+@compiles("cross")
+def _cross(a: Any, b: Any, *, axis: Any = None) -> Any:
+    x, y = _numbers(a, b)
+    return to_array(mnp.cross(x, y, axis=axis))
 
 
 @compiles("convolve")
@@ -63,7 +75,12 @@ def _convolve(a: Any, v: Any, mode: str = "full", *, is_correlation: bool = Fals
     signal, taps = (y, x) if isinstance(n, int) and not (isinstance(m, int) and m <= n) else (x, y)
     margin = ops.zeros(taps.size - 1, x.dtype)
     places = (ops.arange(size) + skipped)[:, None] + ops.arange(taps.size)
-    return ops.cat([margin, signal, margin])[places] @ taps[::-1]
+    windows = ops.cat([margin, signal, margin])[places]
+    if mode == "valid" or not x.dtype.is_float:
+        return windows @ taps[::-1]
+    # A tap that is not finite would make NaN of the margin's zeros.
+    is_inside = (places >= margin.size) & (places < margin.size + signal.size)
+    return ops.sum(windows * ops.where(is_inside, taps[::-1], 0), -1)
 
 
 compiles("correlate")(lambda a, v, mode="valid": _convolve(a, operand(v)[::-1], mode, is_correlation=True))
@@ -129,6 +146,8 @@ def _cholesky(a: Any, *, upper: bool = False) -> Any:
 
 @compiles("matrix_power", within=np.linalg)
 def _matrix_power(a: Any, n: int) -> Any:
+    if n == 1 and type(a) is StagedArray and a.ndim > 1 and a.shape[-1] == a.shape[-2]:
+        return a
     return ops.matrix_power(_inv(a) if n < 0 else operand(a), abs(n))
 
 

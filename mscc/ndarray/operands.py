@@ -59,21 +59,40 @@ def cast(tensor: Tensor, dtype: Any) -> Any:
     return wrap(operand_value(tensor, to_dtype(dtype)))
 
 
+def cast_same_kind(tensor: Tensor, dtype: Any) -> Any:
+    if not np.can_cast(dtype_of(tensor), dtype, "same_kind"):
+        raise TypeError(f"cannot cast {dtype_of(tensor)} to {np.dtype(dtype)} with casting rule 'same_kind'")
+    return cast(tensor, dtype)
+
+
 def operand(thing: Any, dtype: Any = None) -> Any:
     """Return a new tensor with the contents and the dtype of `np.array(thing, dtype)`."""
+    if isinstance(thing, Number) and thing.python_type is int and dtype is not None and np.dtype(dtype).kind in "iu":
+        _require_in_range(thing, np.dtype(dtype))
     if isinstance(thing, Tensor):
         return cast(thing, dtype_of(thing) if dtype is None else dtype)
     if has_rows(thing):
         rows = RunTimeList(current_stage(), thing).rows()
         return operand(_from_columns(rows.pattern, iter(rows.columns), rows.count), dtype)
     if holds_tensors(thing) or (isinstance(thing, list | tuple) and any(map(has_rows, thing))):
-        return ops.stack(promoted(*(operand(item, dtype) for item in thing)))
+        items = [operand(item, dtype) for item in thing]
+        # Unlike `result_type`, this promotes from left to right.
+        found = functools.reduce(np.promote_types, map(dtype_of, items))
+        return ops.stack([cast(item, found) for item in items])
     require_supported(
         type(thing) in (np.ndarray, bool, int, float, range) or isinstance(thing, np.generic | list | tuple)
     )
     array = np.asarray(thing, dtype)
     require_supported(array.dtype in DTYPES)
     return wrap(current_stage().arrays.constant(array))
+
+
+def _require_in_range(number: Number, dtype: np.dtype[Any]) -> None:
+    """NumPy wraps its own integers around, but not Python's."""
+    if dtype.kind == "u" or number._bits >= 8 * dtype.itemsize:
+        limits, own = np.iinfo(dtype), wrap(value_of(number))
+        fits = (own >= limits.min) & (own <= min(limits.max, np.iinfo(np.int64).max))
+        p.require(value_of(fits), OverflowError, "Python integer ", value_of(own), f" out of bounds for {dtype}")
 
 
 def _from_columns(pattern: Pattern, columns: Iterator[Value], count: Dim) -> Any:
@@ -159,9 +178,7 @@ def compiles(names: str = "", *, methods: str = "", within: Any = np) -> Callabl
 def store(target: Any, result: Tensor) -> Any:
     """Write a result to `out`, and return that."""
     current_stage().arrays.require_writable(target)
-    if not np.can_cast(dtype_of(result), dtype_of(target), "same_kind"):
-        raise TypeError(f"cannot cast {dtype_of(result)} to {dtype_of(target)} with casting rule 'same_kind'")
-    assign(target, result)
+    assign(target, cast_same_kind(result, dtype_of(target)))
     return target
 
 

@@ -16,6 +16,7 @@ from mscc.ndarray.operands import (
     as_axis,
     as_viewable,
     cast,
+    cast_same_kind,
     common,
     compiles,
     operand,
@@ -169,7 +170,7 @@ def _joiner(join: Callable[[Any], Any], join_stacked: Callable[[Any], Any]) -> C
         require_supported(isinstance(tup, list | tuple | Tensor | np.ndarray))
         is_stacked = has_rows(tup) or not isinstance(tup, list | tuple)
         result = join_stacked(operand(tup)) if is_stacked else join(common(*tup))
-        return result if dtype is None else cast(result, dtype)
+        return result if dtype is None else cast_same_kind(result, dtype)
 
     return apply
 
@@ -297,7 +298,8 @@ def _sort_in_place(a: Any, axis: Any = -1, kind: Any = None) -> None:
 
 @compiles("searchsorted", methods="searchsorted")
 def _searchsorted(a: Any, v: Any, side: str = "left") -> Any:
-    return cast(mnp.searchsorted(*common(a, v), side=side), np.intp)
+    ordered, wanted = common(a, v)
+    return cast(mnp.searchsorted(ordered, wanted, side=side), np.intp)
 
 
 @compiles("unique")
@@ -316,7 +318,13 @@ def _unique(ar: Any, *, return_inverse: bool = False, return_counts: bool = Fals
     return _one_or_many(tuple(results))
 
 
-compiles("digitize")(lambda x, bins, right=False: cast(mnp.digitize(*common(x, bins), right=right), np.intp))
-compiles("isin")(
-    lambda element, test_elements, *, invert=False: mnp.isin(*common(element, test_elements), invert=invert)
-)
+@compiles("digitize")
+def _digitize(x: Any, bins: Any, right: bool = False) -> Any:
+    values, edges = common(x, bins)
+    return cast(mnp.digitize(values, edges, right=right), np.intp)
+
+
+@compiles("isin")
+def _isin(element: Any, test_elements: Any, *, invert: bool = False) -> Any:
+    values, members = common(element, test_elements)
+    return mnp.isin(values, members, invert=invert)

@@ -29,6 +29,7 @@ from mscc.ndarray.operands import (
 )
 from mscc.ndarray.ufuncs import compute
 from mscc.tensors.ndarrays import UFUNC_METHODS
+from mscc.tensors.shapes import require_equal
 from mscc.tensors.tensor import value_of, wrap
 
 _REDUCTIONS: dict[Any, Callable[..., Any]] = {
@@ -73,9 +74,12 @@ def _reduce(
         require_supported(neutral is not None)
         x = ops.where(operand(where, bool), x, operand(neutral, wanted))
     if ufunc.identity is None and initial is not None and axes:
-        return with_out(_REDUCTIONS[ufunc](x, axes, keepdims, initial=operand(initial, wanted)), out)
-    result = cast(_REDUCTIONS[ufunc](x, axes, keepdims), wanted) if axes else x
-    return with_out(result if initial is None else compute(ufunc, result, operand(initial, wanted)), out)
+        result = _REDUCTIONS[ufunc](x, axes, keepdims, initial=operand(initial, wanted))
+    else:
+        result = cast(_REDUCTIONS[ufunc](x, axes, keepdims), wanted) if axes else x
+        result = result if initial is None else compute(ufunc, result, operand(initial, wanted))
+    require_supported(out is None or out.ndim == result.ndim)
+    return with_out(result, out)
 
 
 def _accumulate(ufunc: Any, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Any:
@@ -210,25 +214,38 @@ def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = 
     if scale.ndim != x.ndim:
         require_supported(scale.ndim == 1 and isinstance(axis, int))
         scale = ops.moveaxis(scale[(None,) * (x.ndim - 1)], -1, axis)
+    for along in as_axes(axis, x.ndim):
+        require_equal(x._type.shape[along], scale._type.shape[along], "the weights must have the shape of the array")
     total = _sum(scale, axis, keepdims)
     p.require(value_of(ops.all(total != 0)), ZeroDivisionError, "Weights sum to zero, can't be normalized")
     return _sum(x * scale, axis, keepdims) / total
 
 
+def _sorted_along(x: Any, axis: Any) -> Any:
+    """Return it sorted, with the axes to reduce merged into the first."""
+    axes = as_axes(axis, x.ndim)
+    moved = ops.moveaxis(x, axes, tuple(range(len(axes)))) if axes else x
+    return ops.sort(moved.reshape((math.prod(moved.shape[: len(axes)]), *moved.shape[len(axes) :])), 0)[0]
+
+
+def _kept_shape(x: Any, axis: Any) -> tuple[Any, ...]:
+    return tuple(1 if at in as_axes(axis, x.ndim) else size for at, size in enumerate(x.shape))
+
+
 @compiles("quantile")
 def _quantile(a: Any, q: Any, axis: Any = None, *, method: str = "linear", keepdims: bool = False) -> Any:
     x, levels = inexact(a), operand(q, float)
-    require_supported(method == "linear" and levels.ndim < 2 and not isinstance(axis, tuple | list))
+    require_supported(method == "linear" and levels.ndim < 2)
+    # A whole `q` picks elements, which then keep their dtype.
+    require_supported(operand(q).dtype.is_float or operand(a).dtype.is_float)
     p.require(value_of(ops.all((levels >= 0) & (levels <= 1))), ValueError, "Quantiles must be in the range [0, 1]")
-    ordered = ops.sort(x.ravel() if axis is None else ops.moveaxis(x, axis, 0), 0)[0]
+    ordered = _sorted_along(x, axis)
     places = levels * (ordered.shape[0] - 1)
     low, high = (ordered[cast(rounded(places), np.intp)] for rounded in (ops.floor, ops.ceil))
     share = (places - ops.floor(places))[(..., *[None] * (ordered.ndim - 1))]
     result = ops.where(ops.isnan(ordered[-1]), math.nan, ops.where(low == high, low, low + (high - low) * share))
     if keepdims:
-        result = result.reshape(
-            (*levels.shape, *(1 if at in as_axes(axis, x.ndim) else n for at, n in enumerate(x.shape)))
-        )
+        result = result.reshape((*levels.shape, *_kept_shape(x, axis)))
     return cast(result, result_type(x, q))
 
 
@@ -237,15 +254,27 @@ def _percentile(a: Any, q: Any, axis: Any = None, *, method: str = "linear", kee
     return _quantile(a, q / 100 if is_weak(q) else compute(np.divide, q, 100), axis, method=method, keepdims=keepdims)
 
 
-compiles("median")(lambda a, axis=None, *, keepdims=False: _quantile(a, 0.5, axis, keepdims=keepdims))
+@compiles("median")
+def _median(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    x, wanted = _floats(a, None)
+    ordered = _sorted_along(x, axis)
+    count, *rest = ordered.shape
+    # Where there is no element, every index below finds this NaN.
+    padded = ops.cat([ordered, ops.full((1, *rest), math.nan, dtype=x.dtype)])
+    low, high = padded[(count - 1) // 2], padded[count // 2]
+    middle = ops.where(operand(count % 2, bool), low, (low + high) / 2)
+    result = cast(ops.where(ops.isnan(padded[count - 1]), math.nan, middle), wanted)
+    return result.reshape(_kept_shape(x, axis)) if keepdims else result
 
 
 @compiles("diff")
 def _diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
-    x = ops.moveaxis(operand(a), axis, 0)
-    if n:
-        parts = common(*(each for each in (prepend, a, append) if each is not None))
-        x = ops.cat([ops.moveaxis(y, axis, 0) if y.ndim else ops.broadcast_to(y, (1, *x.shape[1:])) for y in parts])
+    require_supported(n >= 0)
+    if not n:
+        return a
+    rest = ops.moveaxis(operand(a), axis, 0).shape[1:]
+    parts = common(*(each for each in (prepend, a, append) if each is not None))
+    x = ops.cat([ops.moveaxis(y, axis, 0) if y.ndim else ops.broadcast_to(y, (1, *rest)) for y in parts])
     for _ in range(n):
         x = x[1:] != x[:-1] if x.dtype.is_bool else x[1:] - x[:-1]
     return ops.moveaxis(x, 0, axis)
@@ -284,10 +313,14 @@ def _doubles(*things: Any) -> list[Any]:
 
 @compiles("cov")
 def _cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: Any = None) -> Any:
-    return to_array(mnp.cov(*_doubles(m, y), rowvar=rowvar, bias=bias, ddof=ddof))
+    first, second = _doubles(m, y)
+    return to_array(mnp.cov(first, second, rowvar=rowvar, bias=bias, ddof=ddof))
 
 
-compiles("corrcoef")(lambda x, y=None, rowvar=True: mnp.corrcoef(*_doubles(x, y), rowvar=rowvar))
+@compiles("corrcoef")
+def _corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
+    first, second = _doubles(x, y)
+    return mnp.corrcoef(first, second, rowvar=rowvar)
 
 
 @compiles("bincount")
@@ -296,22 +329,29 @@ def _bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
     return cast(counts, np.intp if weights is None else float)
 
 
+def _extent(x: Any) -> tuple[Any, Any]:
+    """Return the least and the greatest element, or 0 and 1 if there is none."""
+    low, high = (_reduce(ufunc, x, initial=start) for ufunc, start in ((np.minimum, math.inf), (np.maximum, -math.inf)))
+    return ops.where(low > high, 0, low), ops.where(low > high, 1, high)
+
+
 @compiles("histogram")
 def _histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
     x = operand(a).ravel()
     require_supported(not isinstance(bins, str))
-    if isinstance(bins, int):
-        require_supported(inexact(x).itemsize == 8)
-        low, high = (operand(end, float) for end in ((ops.amin(x), ops.amax(x)) if range is None else range))
+    if isinstance(bins, int | np.integer):
+        require_supported(inexact(x).itemsize == 8 and bins > 0)
+        low, high = _extent(inexact(x)) if range is None else (operand(end, float) for end in range)
         p.require(
             value_of(ops.isfinite(high - low) & (low <= high)), ValueError, "the range is not finite, or is reversed"
         )
         low, high = ops.where(low == high, low - 0.5, low), ops.where(low == high, high + 0.5, high)
-        places = ops.arange(bins + 1)
+        places = ops.arange(int(bins) + 1)
         edges = ops.where(places == bins, high, cast(places, float) * ((high - low) / bins) + low)
     else:
         edges = operand(bins)
         require_supported(edges.ndim == 1)
+        p.require(value_of(~ops.any(edges[:-1] > edges[1:])), ValueError, "`bins` must increase monotonically")
     x, limits = common(x, edges)
     scale = ops.ones_like(cast(x, np.intp)) if weights is None else operand(weights).ravel()
     # The last bin includes its upper edge.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import functools
 import math
 import operator
@@ -23,6 +24,7 @@ from mscc.ndarray.operands import (
     operand,
     promoted,
     require_supported,
+    result_type,
     store,
     to_array,
     to_numpy,
@@ -124,6 +126,7 @@ def compute(ufunc: Any, *inputs: Any, dtype: Any = None) -> Any:
     )
     if ufunc in _COMPARISONS and loop[0].kind in "iuO" and any(map(is_weak, given)):
         return KERNELS[ufunc](*given)  # The number need not fit the array's dtype.
+    require_supported(ufunc not in _COMPARISONS or loop[0] == loop[1])
     operands = [operand(each, wanted) for each, wanted in zip(given, loop, strict=False)]
     if ufunc is np.power and isinstance(inputs[1], int | float | np.number):
         operands[1] = inputs[1]  # A small power is a few multiplications.
@@ -198,14 +201,20 @@ def _where(condition: Any, x: Any = None, y: Any = None, /) -> Any:
     mask = operand(condition, bool)
     if x is None and y is None:
         return FUNCTIONS[np.nonzero](mask)
-    return to_array(ops.where(mask, *promoted(x, y)))
+    dtype = result_type(x, y)
+    # Here NumPy wraps a Python int around, which elsewhere it refuses.
+    sides = (
+        cast(operand(side), dtype) if is_weak(side) and dtype.kind in "iu" else operand(side, dtype) for side in (x, y)
+    )
+    return to_array(ops.where(mask, *sides))
 
 
 @compiles("select")
 def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     *choices, result = promoted(*choicelist, default)
     for condition, choice in reversed(list(zip(condlist, choices, strict=True))):
-        result = ops.where(operand(condition, bool), choice, result)
+        require_supported((mask := operand(condition)).dtype.is_bool)
+        result = ops.where(mask, choice, result)
     return to_array(result)
 
 
@@ -214,6 +223,11 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min:
     result = operand(a)
     for ufunc, bounds in ((np.maximum, (a_min, min)), (np.minimum, (a_max, max))):
         for bound in bounds:
+            if result.dtype.is_integer and is_weak(bound) and _loop_type(bound) is int:
+                # A limit beyond the dtype's range limits nothing.
+                limits = np.iinfo(dtype_of(result))
+                end = limits.min if ufunc is np.maximum else builtins.min(limits.max, np.iinfo(np.int64).max)
+                bound = as_number(value_of(compute(ufunc, bound, end)))
             result = result if bound is None else compute(ufunc, result, bound)
     return with_out(result, out)
 
@@ -253,7 +267,8 @@ def _allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: boo
 
 @compiles("array_equal")
 def _array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Any:
-    return as_number(value_of(mnp.array_equal(*common(a1, a2), equal_nan=equal_nan)))
+    x, y = common(a1, a2)
+    return as_number(value_of(mnp.array_equal(x, y, equal_nan=equal_nan)))
 
 
 @compiles("nan_to_num")

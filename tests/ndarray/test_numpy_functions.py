@@ -3,6 +3,7 @@
 import copy
 import inspect
 import math
+import operator
 
 import numpy as np
 import pytest
@@ -137,6 +138,15 @@ CASES = [
     lambda m, v: (np.linalg.norm(m), np.linalg.norm(m, axis=1), np.linalg.norm(v, np.inf), np.linalg.qr(m.T)),
     lambda m, s: (np.linalg.eigvalsh(s), np.linalg.pinv(m), np.linalg.matrix_rank(m), np.linalg.cond(s)),
     lambda m, v: np.linalg.lstsq(m.T, v[:4]),
+    lambda v, n, t: (
+        np.median(n[[0, 2]]),
+        np.median(t, (0, 2), keepdims=True),
+        np.median(v[:5]),
+        np.quantile(t, 0.3, (1, 2)),
+    ),
+    lambda v, t, i: (np.histogram(v[v > 9], 3), np.c_[t, t], np.take(v, 2 - i, mode="clip"), np.tensordot(v, v, 1)),
+    lambda v, n: (np.convolve(v, n[2:4]), np.correlate(v, n[3:5], "same")),
+    lambda u, i, b: (np.clip(u, -1, 300), u.clip(int(i[0]) - 9, int(i[4])), np.where(b, u, -1), u + int(i[0])),
 ]
 
 WRITES = [
@@ -146,6 +156,8 @@ WRITES = [
     lambda v, w, i: (np.add.at(v, i, w), np.subtract.at(w, i, 1)),
     lambda v, w, m: (v.sort(), w.fill(2), np.fill_diagonal(m, 0)),
     lambda v, w, m: (np.copyto(v, w, where=v > 0), np.put(m, [0, 5], w[0]), m.T[0].fill(1)),
+    lambda v, s: (np.diff(v, 0).fill(1), np.linalg.matrix_power(s, 1).fill(2)),
+    lambda v, s: np.fill_diagonal(s, v[:2]),
     lambda m: np.put_along_axis(m, m.argmax(1, keepdims=True), 0, 1),
 ]
 
@@ -184,6 +196,12 @@ def test_every_ufunc_gives_what_numpy_gives(name):
         (lambda v: math.asin(v[0] + 9), ValueError),
         (lambda v: math.cosh(v[0] + 999), OverflowError),
         (lambda i: i[i[4] + 1], IndexError),
+        (lambda u, i: u + int(i[0]) * 100, OverflowError),
+        (lambda u, i: u.fill(-int(i[0])), OverflowError),
+        (lambda i, n: operator.setitem(i, 0, n[1]), ValueError),
+        (lambda v: np.histogram(v, [1, 0, 2]), ValueError),
+        (lambda m: np.average(m, 0, m[:1]), ValueError),
+        (lambda v: np.concatenate([v, v], dtype=int), TypeError),
         (lambda i: i ** (i - 1), ValueError),
         (lambda i: np.add(i, 0.5, out=i), TypeError),
         (lambda v, m: v + m, ValueError),
@@ -196,3 +214,8 @@ def test_an_error_is_numpys(case, error):
     for function in (case, Interpreted(case)):
         with pytest.raises(error):
             function(*arrays)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_the_median_of_nothing_is_nan():
+    check_against_numpy(lambda v: np.median(v[v > 9]), ARRAYS["v"])
