@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from mscc import numpy as mnp
 from mscc import ops
 from mscc import primitives as p
+from mscc.ir import Value
 from mscc.ndarray.operands import (
     allow_other_choice,
     as_viewable,
@@ -28,7 +30,7 @@ from mscc.ndarray.ufuncs import compute
 from mscc.ops.linalg import factorizations
 from mscc.tensors.ndarrays import StagedArray
 from mscc.tensors.shapes import larger, smaller
-from mscc.tensors.tensor import number_of_dim, value_of
+from mscc.tensors.tensor import number_of_dim, value_of, wrap
 
 # NumPy offers its named tuples only here.
 _RESULTS = importlib.import_module("numpy.linalg._linalg")
@@ -73,14 +75,31 @@ def _convolve(a: Any, v: Any, mode: str = "full", *, is_correlation: bool = Fals
         skipped = shortest // 2  # NumPy swaps the two, and reverses the result.
     size = {"full": x.size + y.size - 1, "same": longest, "valid": longest - shortest + 1}[mode]
     signal, taps = (y, x) if isinstance(n, int) and not (isinstance(m, int) and m <= n) else (x, y)
-    margin = ops.zeros(taps.size - 1, x.dtype)
-    places = (ops.arange(size) + skipped)[:, None] + ops.arange(taps.size)
-    windows = ops.cat([margin, signal, margin])[places]
-    if mode == "valid" or not x.dtype.is_float:
-        return windows @ taps[::-1]
+
+    def slid() -> Value:
+        margin = ops.zeros(taps.size - 1, x.dtype)
+        reached = ops.narrow(ops.cat([margin, signal, margin]), 0, skipped, size + taps.size - 1)
+        return value_of(ops.conv1d(reached[None, None], taps[None, None, ::-1]).reshape(size))
+
+    def added() -> Value:
+        return value_of(ops.narrow(_sum_of_shifts(signal, taps), 0, skipped, size))
+
+    if not (x.dtype.is_float and isinstance(taps.size, int)):
+        return wrap(added())
     # A tap that is not finite would make NaN of the margin's zeros.
-    is_inside = (places >= margin.size) & (places < margin.size + signal.size)
-    return ops.sum(windows * ops.where(is_inside, taps[::-1], 0), -1)
+    return wrap(p.branch(value_of(ops.all(ops.isfinite(taps))), lambda: [slid()], lambda: [added()])[0])
+
+
+def _sum_of_shifts(signal: Any, taps: Any) -> Any:
+    """Return the full convolution, as one pass over the signal for each tap."""
+
+    def add(tap: Value, totals: Sequence[Value]) -> list[Value]:
+        at = p.as_dim(tap)
+        term = value_of(signal * wrap(p.slice_axis(value_of(taps), 0, at, 1)))
+        return [p.write_slice(totals[0], term, starts=(at,), steps=(1,), accumulate=True)]
+
+    empty = value_of(ops.zeros(signal.size + taps.size - 1, signal.dtype))
+    return wrap(p.repeat(taps._type.shape[0], [empty], add)[0])
 
 
 compiles("correlate")(lambda a, v, mode="valid": _convolve(a, operand(v)[::-1], mode, is_correlation=True))

@@ -146,6 +146,11 @@ CASES = [
     ),
     lambda v, t, i: (np.histogram(v[v > 9], 3), np.c_[t, t], np.take(v, 2 - i, mode="clip"), np.tensordot(v, v, 1)),
     lambda v, n: (np.convolve(v, n[2:4]), np.correlate(v, n[3:5], "same")),
+    lambda u, v, w, i: (
+        np.convolve(u, u[:3], "same"),
+        np.convolve(v[: i[4]], w[: i[0]]),
+        np.convolve(v[:2], w[: i[0]], "valid"),
+    ),
     lambda u, i, b: (np.clip(u, -1, 300), u.clip(int(i[0]) - 9, int(i[4])), np.where(b, u, -1), u + int(i[0])),
 ]
 

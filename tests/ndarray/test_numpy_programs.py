@@ -267,7 +267,13 @@ def test_numpy_code_has_its_gradient_however_it_is_asked_for(function):
 
 
 @pytest.mark.parametrize(
-    "function", [lambda x: kalman(x)[1], lambda x: heat(x)[3], lambda x: float(x[1]) * math.sin(x[0])]
+    "function",
+    [
+        lambda x: np.convolve(x, x[:3], "same")[1],
+        lambda x: kalman(x)[1],
+        lambda x: heat(x)[3],
+        lambda x: float(x[1]) * math.sin(x[0]),
+    ],
 )
 def test_the_gradient_by_an_array_follows_views_and_python_floats(function):
     np.testing.assert_allclose(ms.grad(function)(X), slopes(function, X), atol=1e-6)
