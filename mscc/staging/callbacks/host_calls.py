@@ -35,11 +35,7 @@ from mscc.tensors.trace import Watched, eagerly
 
 # Each gives an array that shares the memory of its first argument.
 _LENDERS = (Tensor.asnumpy, Tensor.numpy, Parameter.asnumpy, np.asarray, np.asanyarray)
-_IN_PLACE = tuple(
-    function
-    for name, function in vars(operator).items()
-    if name.startswith("__i") and hasattr(operator, f"__{name[3:]}")
-)
+IN_PLACE = frozenset("iadd iand ifloordiv ilshift imatmul imod imul ior ipow irshift isub itruediv ixor".split())
 
 
 @dataclass
@@ -167,7 +163,7 @@ class _Callback:
         if any(function is each for each in _LENDERS) and args and isinstance(args[0], Tensor):
             result.lent = [(args[0], result)]
         # The result of an in-place operator is the array that it was given, and staged code goes on with its own.
-        self._returns_operand = any(function is each for each in _IN_PLACE)
+        self._returns_operand = any(function is getattr(operator, name) for name in IN_PLACE)
         # By position among the tensors, what stands for each copy that is known to outlive the call.
         known = sorted(stage.hints.kept_arrays.get(self._site, ()))
         self._kept_arrays = {number: HostValue() for number in known if number < len(sent.tensors)}

@@ -8,7 +8,7 @@ from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
 from mscc.names import is_pytorch_module, pytorch_advice
-from mscc.staging.callbacks.host_calls import call_at_run_time
+from mscc.staging.callbacks.host_calls import IN_PLACE, call_at_run_time
 from mscc.staging.errors import CannotRoll, Refusal
 from mscc.staging.interpreter.introspection import name_of
 from mscc.staging.objects.nesting import contained
@@ -25,7 +25,6 @@ CHANGE_FIRST_ARGUMENT = frozenset(
     """copyto fill fill_diagonal heapify heappop heappush heappushpop heapreplace insort insort_left insort_right place
     put put_along_axis putmask remove setitem shuffle sort""".split()
 )
-IN_PLACE = frozenset("iadd iand ifloordiv ilshift imatmul imod imul ior ipow irshift isub itruediv ixor".split())
 LOCK_REFUSAL = (
     "compiled code reads and writes at times of its own choosing, so a lock inside it would protect nothing; "
     "take the lock around the call"

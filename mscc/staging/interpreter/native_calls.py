@@ -16,10 +16,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mscc.ir import Location
+from mscc.staging.callbacks.host_calls import IN_PLACE
 from mscc.staging.callbacks.results import from_host
 from mscc.staging.errors import CannotRoll, Refusal, mark_deliberate, places_of
 from mscc.staging.interpreter.effect_analysis import EffectAnalysis
-from mscc.staging.interpreter.fallback import CHANGE_FIRST_ARGUMENT, IN_PLACE
+from mscc.staging.interpreter.fallback import CHANGE_FIRST_ARGUMENT
 from mscc.staging.interpreter.introspection import name_of, user_method
 from mscc.staging.objects.nesting import MAX_NESTING, contained, replaced
 from mscc.staging.objects.purity import calls_its_arguments, owner_of
