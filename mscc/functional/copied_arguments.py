@@ -61,6 +61,7 @@ def call_with_tensors(function: Callable[..., Any], args: Sequence[Any], kwargs:
         return function(*args, **kwargs)
     borrow = Borrower()
     own = map_tree(lambda each: borrow(each) if is_dlpack_array(each) else each, given)
+    borrow.forbid_unseen_writes()
     containers = CopiedContainers(given, own)
     originals = dict(zip(map(id, leaves(own)), leaves(given), strict=True))
     result = function(*own[0], **own[1])

@@ -17,6 +17,7 @@ from mscc.ir.tree import leaves, map_tree
 from mscc.runtime import dlpack
 from mscc.tensors.context import cuda_target, wanted_target
 from mscc.tensors.gpu_storage import GpuStorage, send_to_gpu
+from mscc.tensors.memory import shares_memory
 from mscc.tensors.tensor import Tensor, require_run_time
 from mscc.tensors.trace import Watched
 
@@ -126,6 +127,13 @@ class Borrower:
             array.flags.writeable = tensor._data.flags.writeable = memory.is_writable and not _may_overlap_itself(array)
         key = memory.address, memory.shape, memory.strides, array.dtype, memory.is_writable
         return self._tensors.setdefault(key, tensor)
+
+    def forbid_unseen_writes(self) -> None:
+        """Make arrays read-only where they overlap and one is copied, since its tensor would miss the other's writes."""
+        for tensor in self._tensors.values():
+            for other in self._tensors.values() if tensor._strided is not None else ():
+                if shares_memory([tensor], [other]):
+                    tensor._concrete().flags.writeable = other._concrete().flags.writeable = False
 
 
 def is_borrowed(thing: Any) -> bool:

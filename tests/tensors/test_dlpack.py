@@ -151,6 +151,22 @@ def test_a_write_to_overlapping_memory_is_refused():
     assert both(Producer(array), Producer(array)) == 21
 
 
+def test_an_eager_cell_loses_no_write_between_an_array_and_its_transpose():
+    class Both(nn.Cell):
+        def construct(self, x, y):
+            x[0] = 9
+            y[1] = 7
+
+    array = grid()
+    with pytest.raises(ValueError, match="read-only"):
+        Both()(Producer(array), Producer(array.T))
+    assert_array_equal(array, grid())
+
+    array = np.zeros((2, 4), np.float32)
+    Both()(Producer(array[:, ::2]), Producer(array[:, 1::2]))
+    assert array.tolist() == [[9, 0, 9, 0], [0, 7, 0, 7]]
+
+
 def test_what_cannot_be_taken_says_why():
     class NeedsGradient(Producer):
         requires_grad = True
