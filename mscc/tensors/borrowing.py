@@ -129,7 +129,7 @@ class Borrower:
         return self._tensors.setdefault(key, tensor)
 
     def forbid_unseen_writes(self) -> None:
-        """Make arrays read-only where they overlap and one is copied, since its tensor would miss the other's writes."""
+        """Make overlapping arrays read-only if one is copied, since the copy would miss the other's writes."""
         for tensor in self._tensors.values():
             for other in self._tensors.values() if tensor._strided is not None else ():
                 if shares_memory([tensor], [other]):
