@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar, cast
 
 from mscc import primitives as p
-from mscc.ir import TensorType, Value
+from mscc.ir import Shape, TensorType, Value
 from mscc.ir.dtypes import int64
 from mscc.tensors import transactions
 from mscc.tensors.promotion import operand_value
@@ -39,8 +39,7 @@ def refresh_view(tensor: Tensor) -> None:
     value = own = value_of(tensor)
     for other, condition in [(tensor, None), *trace.aliases(tensor)]:
         if (latest := latest_value(other)) is not value_of(other):
-            latest = p.reshape(latest, shape=own.shape)
-            value = latest if condition is None else p.select(p.broadcast_to(condition, own.shape), latest, value)
+            value = p.reshape(latest, shape=own.shape) if condition is None else if_same(condition, latest, value)
     if value is not own:
         trace.write(tensor, value)
 
@@ -85,8 +84,30 @@ def _update(tensor: Tensor, put: Put, new: Value, done: frozenset[int], *, is_al
     for target, how in targets:
         # An alias's own aliases are those of the tensor that the write came from.
         for other, condition in () if is_alias and target is tensor else trace.aliases(target):
-            put_if = _put_in_branch if other._is_array else _put_if
-            _update(other, functools.partial(put_if, condition, how), new, done, is_alias=True)
+            if other._type != target._type:
+                put_if = functools.partial(_put_resized, condition, how, target._type.shape)
+            else:
+                put_if = functools.partial(_put_in_branch if other._is_array else _put_if, condition, how)
+            _update(other, put_if, new, done, is_alias=True)
+
+
+def if_same(condition: Value, alias: Value, own: Value) -> Value:
+    """Return the contents of an alias where `condition` says that it is the same tensor, and otherwise `own`."""
+    if alias.type == own.type:
+        return p.select(p.broadcast_to(condition, own.shape), alias, own)
+    return _put_resized(condition, lambda _, whole: whole, alias.shape, own, alias)
+
+
+def _put_resized(condition: Value, put: Put, shape: Shape, old: Value, new: Value) -> Value:
+    """`put` is made for a tensor of `shape`, whose sizes are those of `old` only while `condition` holds."""
+    pairs = zip(shape, old.shape, strict=True)
+    if old.type.size == 0 or any(isinstance(a, int) and isinstance(b, int) and a != b for a, b in pairs):
+        return old
+
+    def put_resized(old: Value, new: Value) -> Value:
+        return p.reshape(put(p.reshape(old, shape=shape), new), shape=old.shape)
+
+    return _put_in_branch(condition, put_resized, old, new)
 
 
 def _put_if(condition: Value, put: Put, old: Value, new: Value) -> Value:

@@ -54,6 +54,14 @@ def note_sizes(shape: Shape) -> None:
             current.trace.floors[size - _offset(size)] = -_offset(size), current_builder().block
 
 
+def known_range(value: Value) -> tuple[Dim, Dim | None] | None:
+    """Return the least and the greatest that an int64 scalar can be at this point of the program."""
+    trace = current.trace
+    if value in trace.range_scopes and trace.range_scopes[value] not in current_builder().blocks:
+        del trace.ranges[value], trace.range_scopes[value]
+    return trace.ranges.get(value)
+
+
 def is_nonnegative(dim: Dim) -> bool:
     """Return whether that can be proved from the ranges of sizes and loop indices."""
     if isinstance(dim, int):
@@ -67,14 +75,14 @@ def is_nonnegative(dim: Dim) -> bool:
     narrow = cast.operands[0] if cast and cast.operands[0].dtype.is_integer else latest
     if (op := narrow.made_by(p.remainder)) and (divisor := p.uniform_value(op.operands[1]) or 0) > 0:
         ranges.setdefault(latest, (0, divisor - 1))
-    if latest not in ranges:
+    if (own := known_range(latest)) is None:
         return False
     slope = substitute(dim, lambda value: value.dim + 1 if value is latest else value.dim) - dim
     if latest in values_in(slope):
         return all(
-            factor > 0 and all(v in ranges and ranges[v][0] == 0 for v in term) for term, factor in terms_of(dim)
+            factor > 0 and all((known_range(v) or (None,))[0] == 0 for v in term) for term, factor in terms_of(dim)
         )
-    least, greatest = ranges[latest]
+    least, greatest = own
     worst = least if is_nonnegative(slope) else greatest if is_nonnegative(-slope) else None
     return worst is not None and is_nonnegative(substitute(dim, lambda value: worst if value is latest else value.dim))
 

@@ -43,6 +43,8 @@ class Trace:
     def __init__(self) -> None:
         # The least and the greatest that an int64 scalar can be, where that is known.
         self.ranges: dict[Value, tuple[Dim, Dim | None]] = {}
+        # The block within which such a range holds, if it does not hold everywhere.
+        self.range_scopes: dict[Value, Block] = {}
         # For a sum of symbols, the least that it can be within a block, since a tensor there has such a size.
         self.floors: dict[Dim, tuple[int, Block]] = {}
         # The sizes that came from the contents of a tensor.

@@ -245,3 +245,59 @@ def test_parameter_writes_keep_program_order():
         return [step(x) for x in VECTORS]
 
     assert_same(run(jit), run(lambda function: function))
+
+
+def write_through_a_choice_of_sizes(x):
+    short, long = x[:2] * 1, x * 1
+    chosen = short if x[0] > 0 else long
+    chosen[1] = 9
+    long[2] = 7
+    return short, long, chosen
+
+
+def write_after_growing(x):
+    first = grown = x * 1
+    while grown.sum() < 0:
+        grown = ops.cat([grown, ops.ones(1)])
+    grown[0] = 9
+    return first, grown
+
+
+def write_to_one_of_two_results(x):
+    if x[0] > 0:
+        a = b = x[:2] * 1
+    else:
+        a, b = x * 1, x[:3] * 1
+    a[0] = 9
+    return a, b
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("program", [write_through_a_choice_of_sizes, write_after_growing, write_to_one_of_two_results])
+def test_a_write_reaches_an_alias_whose_size_a_condition_decides(program, sign):
+    x = Tensor([1.0, 2.0, 0.5, 0.25]) * sign
+    for got, expected in zip(ms.jit(program)(x), program(x), strict=True):
+        np.testing.assert_array_equal(got.asnumpy(), expected.asnumpy())
+
+
+def test_an_update_reaches_the_parameter_of_either_size():
+    short, long = ms.Parameter(ops.zeros(2)), ms.Parameter(ops.zeros(3))
+
+    @ms.jit
+    def count(x):
+        chosen = short if x > 0 else long
+        chosen += 1
+
+    for x in (1.0, -1.0, -1.0):
+        count(Tensor(x))
+    assert (short.tolist(), long.tolist()) == ([1, 1], [2, 2, 2])
+
+
+def test_a_size_in_one_arm_says_nothing_of_its_sign_after_it():
+    def tail(x, start):
+        n = int(start)
+        extra = ops.ones(n).sum() if n >= 0 else x[0]
+        return x[n:] + extra
+
+    for start, expected in ((3, [6]), (-3, [1, 2, 3])):
+        assert ms.jit(tail)(ops.arange(4.0), Tensor(start)).tolist() == expected

@@ -15,6 +15,7 @@ from mscc.staging.objects.nesting import contained
 from mscc.staging.objects.slots import CONTAINERS
 from mscc.staging.objects.stand_ins import HostValue, StandIn, Text, unhosted
 from mscc.staging.state.stage import Stage
+from mscc.tensors.mutation import if_same
 from mscc.tensors.ndarrays import StagedArray, StagedScalar, beside_tensor
 from mscc.tensors.parameter import Parameter
 from mscc.tensors.shapes import as_dim, is_nonnegative
@@ -138,9 +139,8 @@ class Operators:
             else ()
         )
         for other, condition in aliases:
-            if id(other) in parameters and other._type == result._type:
-                new = stage.read(result)
-                stage.rename(other, p.select(p.broadcast_to(condition, new.shape), new, stage.read(other)))
+            if id(other) in parameters and result._type in (other._type, tensor._type):
+                stage.rename(other, if_same(condition, stage.read(result), stage.read(other)))
                 stage.link(result, other, condition)
 
     def unary(self, name: str, operand: Any) -> Any:

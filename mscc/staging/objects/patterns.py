@@ -162,7 +162,7 @@ def _unify_dynamic(a: Dynamic, b: Dynamic, *, is_loop: bool) -> Dynamic | None:
     if broadcasts and any(x != y and 1 in (x, y) and None not in (x, y) for x, y in pairs):
         return None  # A run-time size never broadcasts, so a size of 1 has to stay known.
     shape = tuple(x if x == y else None for x, y in pairs)
-    aliases = () if None in shape else _union(a.aliases, b.aliases)
+    aliases = () if None in shape and a.kind is not Kind.TENSOR else _union(a.aliases, b.aliases)
     sources = _union(a.sources, b.sources)
     if a.kind is Kind.ARRAY and None in shape:
         # A write cannot be passed between arrays whose sizes may differ.

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from mscc import primitives as p
-from mscc.ir import Builder, TensorType, Value
+from mscc.ir import Block, Builder, TensorType, Value, current_builder
 from mscc.ir.dims import lone_symbol
 from mscc.ir.dtypes import Array
 from mscc.ir.tree import children, is_container, rebuild
@@ -35,6 +35,7 @@ from mscc.tensors import transactions
 from mscc.tensors.gpu_storage import is_shared
 from mscc.tensors.ndarrays import StagedArray
 from mscc.tensors.parameter import Parameter
+from mscc.tensors.shapes import known_range
 from mscc.tensors.tensor import Number, Tensor, wrap
 from mscc.tensors.trace import NeedsRunTime, Trace, current
 
@@ -298,10 +299,13 @@ class Stage(Trace):
         self.write_times.watch(tensor, proxy, param)
         return Capture(tensor, proxy, param)
 
-    def _note_sizes(self, value: Value) -> None:
+    def _note_sizes(self, value: Value, scope: Block | None = None) -> None:
+        """A number that is a size in one arm may be negative in the other, so that holds only within `scope`."""
         for size in value.shape:
-            if not isinstance(size, int) and isinstance(symbol := lone_symbol(size), Value):
-                self.ranges.setdefault(symbol, (0, None))
+            if not isinstance(size, int) and isinstance(symbol := lone_symbol(size), Value) and not known_range(symbol):
+                self.ranges[symbol] = 0, None
+                if scope is not None:
+                    self.range_scopes[symbol] = scope
 
     def is_visible(self, value: Value) -> bool:
         return (value.op is None and value in self.inputs.values) or any(
@@ -321,7 +325,7 @@ class Stage(Trace):
     def attach(self, tensor: Tensor, value: Value) -> None:
         tensor._value, tensor._region = value, self.region
         self.rolling.tensors_made += not isinstance(tensor, Number)
-        self._note_sizes(value)
+        self._note_sizes(value, current_builder().block)
         check_type(value.type, self.given_sizes)
         check_operations(len(self.region.block.ops))
 

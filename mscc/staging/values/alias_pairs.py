@@ -78,6 +78,8 @@ class AliasPairs:
                     self._stage.link(first, second, flag)
                 elif type(first) is StagedArray and type(second) is StagedArray:
                     first._sources, second._sources = (*first._sources, second), (*second._sources, first)
+                elif (first.dtype, first.ndim) == (second.dtype, second.ndim):
+                    self._stage.link(first, second, flag)
             elif isinstance(first, list | dict):
                 self._stage.aliasing.link_containers(first, second)
             else:

@@ -184,7 +184,7 @@ def _unpack_value(pattern: Dynamic, values: Iterator[Value], stage: Stage | None
     if pattern.aliases and stage:
         which = next(values)
         for number, alias in enumerate(pattern.aliases, 1):
-            if alias.thing._type == value.type:
+            if alias.thing._type == value.type or pattern.kind is Kind.TENSOR:
                 stage.link(tensor, alias.thing, p.equal(which, p.scalar(number, int64)))
     return tensor
 
