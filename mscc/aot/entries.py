@@ -17,7 +17,7 @@ from mscc.ir.tree import leaves, map_tree
 from mscc.jit_cache.jit import JitFunction
 from mscc.names import is_pytorch_module, pytorch_advice
 from mscc.nn import Cell
-from mscc.staging.arguments import Symbol
+from mscc.staging.arguments import Symbol, signature_of
 from mscc.staging.export import Request
 from mscc.staging.objects.source import is_mscc, is_user_module
 from mscc.tensors.tensor import Tensor
@@ -145,13 +145,9 @@ def _declared_signature(function: Any) -> tuple[Any, ...] | None:
     if signature is not None:
         return tuple(signature)
     by_name = function.declared(()) if isinstance(function, JitFunction) else {}
-    parameters = _signature(function).parameters.values()
+    parameters = signature_of(function).parameters.values()
     needed = [each.name for each in parameters if each.default is each.empty or each.name in by_name]
     return tuple(by_name[name] for name in needed) if by_name.keys() >= set(needed) else None
-
-
-def _signature(function: Any) -> inspect.Signature:
-    return inspect.signature(function.construct if isinstance(function, Cell) else function)
 
 
 def _packages_named_by(names: dict[str, Any], seen: set[int]) -> Iterator[str]:
@@ -188,11 +184,10 @@ def entry_request(name: str, function: Any, types: tuple[Any, ...] | None = None
     if types is None:
         raise ValueError(f"give the types of the arguments of `{name}`, as in --entry '{name}(f32[B,48])'")
     try:
-        _signature(function).bind(*types)
+        signature_of(function).bind(*types)
     except TypeError as error:
-        raise TypeError(
-            f"`{name}{_signature(function)}` cannot take {len(types)} argument{'' if len(types) == 1 else 's'}: {error}"
-        ) from None
+        count = f"{len(types)} argument{'' if len(types) == 1 else 's'}"
+        raise TypeError(f"`{name}{signature_of(function)}` cannot take {count}: {error}") from None
     # A declared signature may hold real tensors, or one placeholder twice.
     placeholders = map_tree(
         lambda each: Tensor(shape=each._declared[1] if each._declared else each.shape, dtype=each.dtype), types

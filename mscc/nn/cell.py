@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import inspect
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
@@ -17,6 +16,7 @@ from mscc.ir import DType
 from mscc.ir.tree import map_tree
 from mscc.jit_cache.jit import DeclaresInputs, JitFunction, compiled_method, warn_unless_compiled
 from mscc.ops.math.elementwise import cast
+from mscc.staging.arguments import signature_of
 from mscc.staging.objects.source import only_forwards
 from mscc.tensors.context import GRAPH_MODE, settings
 from mscc.tensors.mutation import assign
@@ -445,7 +445,7 @@ class Cell(DeclaresInputs):
     def set_inputs(self, *inputs: Any, **by_name: Any) -> None:
         """Declares the arguments, so that one compilation serves every size that a placeholder leaves open."""
         if by_name:
-            names = list(inspect.signature(self.construct).parameters)
+            names = list(signature_of(self).parameters)
             if unknown := by_name.keys() - set(names):
                 raise ValueError(f"{self.cls_name}.construct has no argument {', '.join(sorted(unknown))}")
             given = {**dict(zip(names, inputs or self._declared_inputs or (), strict=False)), **by_name}

@@ -54,6 +54,10 @@ class Model(Cell):
         super().__init__()
         self._graph = graph
         self.weights = ParameterTuple(weights)
+        self._names = _identifiers(self.input_names)
+        self.__signature__ = inspect.Signature(
+            [inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in self._names.values()]
+        )
 
     @property
     def input_names(self) -> list[str]:
@@ -83,20 +87,17 @@ class Model(Cell):
     def as_function(self) -> Callable[..., Any]:
         """Returns it as a function whose parameters are named after the graph's inputs."""
 
-        def run(*inputs: Any) -> Any:
-            return self(*inputs)
+        def run(*inputs: Any, **named: Any) -> Any:
+            return self(*inputs, **named)
 
-        vars(run)["__signature__"] = self._signature()
+        vars(run)["__signature__"] = self.__signature__
         return run
 
-    def _signature(self) -> inspect.Signature:
-        names = _identifiers(self.input_names).values()
-        return inspect.Signature([inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in names])
-
     def construct(self, /, *inputs: Any, **named: Any) -> Any:
-        names = _identifiers(self.input_names)
         try:
-            given = self._signature().bind(*inputs, **{names.get(name, name): x for name, x in named.items()}).args
+            given = self.__signature__.bind(
+                *inputs, **{self._names.get(name, name): x for name, x in named.items()}
+            ).args
         except TypeError as error:
             raise TypeError(f"this model takes the inputs {self.input_names}: {error}") from None
         operands = list(map(_checked, given, self._graph.inputs))

@@ -304,10 +304,17 @@ def _set_range(size: Value, symbol: Symbol, *, is_checked: bool) -> None:
     size.range = Range(least, symbol.max or ANY_INTEGER.most, divisor, symbol.likely or None)
 
 
+def signature_of(function: Any) -> inspect.Signature:
+    """Returns what a function or a Cell takes. A Cell whose arguments depend on its data has a `__signature__`."""
+    return inspect.signature(
+        function if hasattr(function, "__signature__") else getattr(function, "construct", function)
+    )
+
+
 def parameter_names(function: Callable[..., Any]) -> Iterator[str]:
     """Yield a name for each positional argument, without end."""
     try:
-        parameters: Sequence[inspect.Parameter] = list(inspect.signature(function).parameters.values())
+        parameters: Sequence[inspect.Parameter] = list(signature_of(function).parameters.values())
     except (TypeError, ValueError):
         parameters = []
     yield from (each.name for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD))

@@ -167,7 +167,7 @@ class _Staging:
     ) -> StagedCall:
         stage, staged = self._stage, self._arguments
         interpreter = Interpreter(stage)
-        named = list(zip(parameter_names(getattr(function, "construct", function)), args, strict=False))
+        named = list(zip(parameter_names(function), args, strict=False))
         positional = [
             staged.stage(arg, name, declared.get(at, declared.get(name))) for at, (name, arg) in enumerate(named)
         ]

@@ -69,3 +69,11 @@ def test_a_file_that_is_no_model_leaves_no_folder(tmp_path, name, advice):
     (tmp_path / name).write_bytes(b"\x80\x02\xff")
     assert advice in error_of(mscc("compile", tmp_path / name, "-o", tmp_path / "out"))
     assert not (tmp_path / "out").exists()
+
+
+def test_a_loaded_model_that_is_an_entry_takes_the_graphs_names(built, tmp_path):
+    (tmp_path / "user.py").write_text(f"import mscc.onnx\npolicy = mscc.onnx.load({str(built[0])!r})\n")
+    output_of(
+        mscc("compile", tmp_path / "user.py", "-o", tmp_path / "out", "--entry", "policy(f32[B,4])", "--emit-only")
+    )
+    assert "const float* x," in (tmp_path / "out/out.h").read_text()

@@ -34,12 +34,14 @@ GRAPHS = {
     "scan": (
         """g (float[n, 4] x) => (float[4] last, float[n, 4] all) {
             last, all = Scan(start, x) <num_scan_inputs=1, scan_input_directions=[1],
-                body = b (float[4] s, float[4] row) => (float[4] t, float[4] o) { m = Add(s, row)  t = Tanh(m)  o = Neg(t) }> }""",
+                body = b (float[4] s, float[4] row) => (float[4] t, float[4] o) {
+                    m = Add(s, row)  t = Tanh(m)  o = Neg(t) }> }""",
         {"start": normal(4)},
     ),
     "local function": (
         """g (float[n, 4] x) => (float[n, 4] y) { h = local.Leak<slope=0.3>(x)  y = local.Leak<slope=2.0>(h) }
-        <domain: "local", opset_import: ["" : 21]> Leak <slope> (a) => (b) { b = LeakyRelu<alpha: float = @slope>(a) }""",
+        <domain: "local", opset_import: ["" : 21]> Leak <slope> (a) => (b) {
+            b = LeakyRelu<alpha: float = @slope>(a) }""",
         {},
     ),
     "lstm both ways": (
@@ -135,7 +137,8 @@ def test_an_optimizer_trains_the_weights_and_leaves_the_statistics(tmp_path):
 def test_inputs_go_by_position_or_name_and_are_checked(tmp_path):
     net, x = mscc.onnx.load(saved(tmp_path, POLICY, w=W)), normal(2, 4)
     assert (net.input_names, net.output_names) == (["x"], ["y"])
-    np.testing.assert_allclose(net(x=x).asnumpy(), np.tanh(x @ W), atol=1e-6)
+    for function in (net, net.as_function(), Interpreted(net)):
+        np.testing.assert_allclose(function(x=ms.Tensor(x)).asnumpy(), np.tanh(x @ W), atol=1e-6)
     with pytest.raises(TypeError, match="'x' is float32, but it is given float64"):
         net(x.astype(np.float64))
     with pytest.raises(ValueError, match=r"'x' has shape \['batch', 4\]"):
