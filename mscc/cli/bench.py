@@ -18,7 +18,7 @@ from mscc.aot import TargetChoice, WeightsFile, stage_file
 from mscc.cli.progress import progress
 from mscc.cli.samples import Input, Samples, format_sizes
 from mscc.cli.units import counted, format_number, format_seconds, format_table, shortened
-from mscc.ir import Device, Entry, Weight
+from mscc.ir import Device, Entry, Location, Weight
 from mscc.ir.dtypes import Array
 from mscc.kernels.report import locations_of, operations_of
 from mscc.kernels.steps import GraphCall, Kernel
@@ -185,6 +185,11 @@ def _rate(amount: float | None, seconds: float) -> float | None:
     return amount / seconds / 1e9 if amount and seconds else None
 
 
+def _describe_line(location: Location) -> dict[str, Any]:
+    node = {"node": location.node} if location.node else {}
+    return {"file": os.path.basename(location.file), "line": location.line, "text": location.text, **node}
+
+
 def _describe(section: Section, runs: float, nanoseconds: float, operations: float, moved: float) -> dict[str, Any]:
     first, seconds = section.steps[0], nanoseconds / 1e9
     locations = {(each.file, each.line): each for step in section.steps for each in locations_of(step)}
@@ -199,9 +204,7 @@ def _describe(section: Section, runs: float, nanoseconds: float, operations: flo
         "results": [str(type) for type in sorted(results, key=lambda type: -type.rank)],
         "side_by_side": len(section.steps),
         "device": "gpu" if Device.GPU in devices else "cpu",
-        "lines": [
-            {"file": os.path.basename(each.file), "line": each.line, "text": each.text} for each in locations.values()
-        ],
+        "lines": list(map(_describe_line, locations.values())),
         "runs": runs,
         "seconds": seconds,
         "flops": flops,
@@ -269,6 +272,7 @@ def _format_entry(entry: dict[str, Any], built_for: str, shows_all: bool) -> str
 
 def _format_lines(lines: list[dict[str, Any]]) -> str:
     files = dict.fromkeys(line["file"] for line in lines)
-    numbers = {file: sorted(line["line"] for line in lines if line["file"] == file) for file in files}
-    places = " ".join(f"{file}:{','.join(map(str, own))}" for file, own in numbers.items())
+    ordered = sorted(lines, key=lambda line: line["line"])
+    cited = {file: [line.get("node", line["line"]) for line in ordered if line["file"] == file] for file in files}
+    places = " ".join(f"{file}:{','.join(map(str, own))}" for file, own in cited.items())
     return f"{shortened(places, 40)}  {shortened(lines[-1]['text'], 48)}" if lines else ""

@@ -36,11 +36,9 @@ def test_verify_compares_with_onnx_runtime(built, tmp_path):
     assert other.returncode == 1 and "FAILED against ONNX Runtime" in other.stdout
 
 
-def test_bench_takes_the_files_own_sizes(built):
-    (entry,) = json.loads(output_of(mscc("bench", built[0], "--size", "batch=3", "--seconds", "0.01", "--json")))[
-        "entries"
-    ]
-    assert (entry["name"], entry["sizes"]) == ("run", {"batch": 3})
+def test_bench_takes_the_files_own_sizes_and_cites_nodes(built):
+    report = output_of(mscc("bench", built[0], "--size", "batch=3", "--seconds", "0.01"))
+    assert "batch=3" in report and re.search(r"model\.onnx:(dense,)?squash  y = Tanh", report)
 
 
 def test_shape_arithmetic_leaves_nothing_to_run(tmp_path):
