@@ -332,18 +332,40 @@ def _scope_of(name: str) -> str:
 
 
 def _live_nodes(graph: GraphProto) -> list[NodeProto]:
-    """Returns the nodes that the outputs depend on."""
-    needed, live = {each.name for each in graph.output}, []
-    for node in reversed(graph.node):
-        if not needed.isdisjoint(filter(None, node.output)):
-            live.append(node)
-            needed.update(_names_read(node))
-    return live[::-1]
+    """Returns the nodes that the outputs depend on, each after those that it reads.
+
+    Tools that edit a graph, such as converters to float16, append their nodes out of order.
+    """
+    producers = defaultdict[str, list[int]](list)
+    for at, node in enumerate(graph.node):
+        for name in filter(None, node.output):
+            producers[name].append(at)
+
+    def producers_of(names: Iterable[str]) -> list[int]:
+        return [at for name in names for at in producers.get(name, ())]
+
+    sources: dict[int, list[int]] = {}
+    pending = producers_of(each.name for each in graph.output)
+    while pending:
+        if (at := pending.pop()) not in sources:
+            sources[at] = producers_of(_names_read(graph.node[at]))
+            pending += sources[at]
+    # A depth-first walk keeps the file's order where that is sound. A cycle shows later, as a read of an unknown name.
+    entered, ordered, pending = set[int](), dict[int, None](), sorted(sources, reverse=True)
+    while pending:
+        if (at := pending[-1]) in entered:
+            ordered[pending.pop()] = None
+        else:
+            entered.add(at)
+            pending += (each for each in sources[at] if each not in entered)
+    return [graph.node[at] for at in ordered]
 
 
 def _names_read(node: NodeProto) -> Iterable[str]:
+    """Yields a node's inputs, and the names that its subgraphs take from around them."""
     yield from node.input
     for graph in (each.g for each in node.attribute if each.HasField("g")):
-        yield from (each.name for each in graph.output)
-        for inner in graph.node:
-            yield from _names_read(inner)
+        own = {each.name for each in graph.input} | {each.name for each in graph.initializer}
+        own.update(name for each in graph.node for name in each.output)
+        read = (*(each.name for each in graph.output), *(name for each in graph.node for name in _names_read(each)))
+        yield from (name for name in read if name not in own)

@@ -102,6 +102,7 @@ def test_all_that_is_unsupported_is_listed_at_once(tmp_path):
     ("body", "cause"),
     [
         ("{ y = Add(x, ghost) }", "reads 'ghost'"),
+        ("{ y = Add(x, z)  z = Neg(y) }", "nothing before it computes"),
         ("{ y = Add(x) }", "wrong number of inputs"),
         ("{ y = Concat(x, x) }", "lacks its attribute `axis`"),
         ("{ z = Neg(x) }", "nothing computes its output 'y'"),

@@ -31,6 +31,14 @@ GRAPHS = {
                 u = Add(v, v)  size = Abs(u)  p = ReduceMax<keepdims=0>(size)  d = Less(p, limit) }> }""",
         {},
     ),
+    "nodes out of order": (
+        """g (float[n, 4] x) => (float[n, 4] y) {
+            y = Add(chosen, s)  s = Sin(chosen)
+            chosen = If(go) <then_branch = a () => (float[n, 4] p) { p = Neg(h) },
+                             else_branch = b () => (float[n, 4] q) { q = Neg(x) }>
+            h = Exp(x)  go = Constant<value=bool {1}>() }""",
+        {},
+    ),
     "scan": (
         """g (float[n, 4] x) => (float[4] last, float[n, 4] all) {
             last, all = Scan(start, x) <num_scan_inputs=1, scan_input_directions=[1],
