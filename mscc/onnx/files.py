@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +18,7 @@ _DTYPES: dict[int, DType] = {onnx.helper.np_dtype_to_tensor_dtype(dtype.numpy): 
 _OTHER_FILES = {
     b"version https://git-lfs": "a Git LFS pointer; fetch the model with `git lfs pull`",
     b"PK\x03\x04": f"a zip archive. If PyTorch saved it: {pytorch_advice()}",
+    b"\x80\x02\x8a\x0a": f"a PyTorch checkpoint; {pytorch_advice()}",
     b"\x1f\x8b": "compressed with gzip; unpack it first",
     b"<!doctype html": "a web page; download the raw file",
     b"<html": "a web page; download the raw file",
@@ -32,6 +32,8 @@ def read_model(path: Path) -> onnx.ModelProto:
     for start, kind in _OTHER_FILES.items():
         if data[:64].lstrip().lower().startswith(start.lower()):
             raise ValueError(f"{path} is not an ONNX file, but {kind}")
+    if data[4:8] == b"ORTM":
+        raise ValueError(f"{path} is not an ONNX file, but in ONNX Runtime's own format; use the file it was made from")
     try:
         model = onnx.load_model_from_string(data)
     except DecodeError:
@@ -40,6 +42,10 @@ def read_model(path: Path) -> onnx.ModelProto:
         missing = "graph" if not model.HasField("graph") else "opset"
         raise ValueError(f"{path} is not an ONNX file, or is cut short: it has no {missing}")
     return model
+
+
+def damaged(path: Path, problem: str) -> ValueError:
+    return ValueError(f"{path} is a damaged ONNX file: {problem}")
 
 
 def dtype_of(element_type: int) -> DType | None:
@@ -69,26 +75,31 @@ def read_tensor(tensor: TensorProto, name: str, path: Path) -> Array:
             raise ValueError("a size is negative")
         array: Array = numpy_helper.to_array(tensor)
     except (ValueError, TypeError, KeyError) as error:
-        raise ValueError(f"{path} is a damaged ONNX file: its tensor {name!r} cannot be read: {error}") from None
+        raise damaged(path, f"its tensor {name!r} cannot be read: {error}") from None
     narrow = narrow_type(tensor.data_type)
     return array.astype(narrow[0].numpy) if narrow else array
 
 
 def read_sparse(sparse: onnx.SparseTensorProto, name: str, path: Path) -> Array:
     values, indices = (read_tensor(each, name, path) for each in (sparse.values, sparse.indices))
-    dense = np.zeros(math.prod(sparse.dims), values.dtype)
-    dense[indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), tuple(sparse.dims))] = values
-    return dense.reshape(tuple(sparse.dims))
+    try:
+        dense = np.zeros(tuple(sparse.dims), values.dtype)
+        coordinates = np.unravel_index(indices, dense.shape) if indices.ndim == 1 else tuple(indices.T)
+        dense.flat[np.ravel_multi_index(coordinates, dense.shape)] = values.reshape(len(indices))
+    except (ValueError, TypeError, MemoryError) as error:
+        raise damaged(path, f"its tensor {name!r} cannot be read: {error}") from None
+    return dense
 
 
 def _external_bytes(tensor: TensorProto, name: str, path: Path) -> bytes:
     entries = {entry.key: entry.value for entry in tensor.external_data}
     location, where = entries.get("location", ""), f"{path} keeps its tensor {name!r} in"
     if not location or "\0" in location or not all(entries.get(key, "0").isdecimal() for key in ("offset", "length")):
-        raise ValueError(f"{path} is a damaged ONNX file: it does not say where its tensor {name!r} is")
+        raise damaged(path, f"it does not say where its tensor {name!r} is")
     file = (path.parent / location).resolve()
     # A download cache links both the model and its data into one folder elsewhere.
-    is_beside = (path.parent / location).is_symlink() and "/" not in location and file.parent == path.resolve().parent
+    is_link = (path.parent / location).is_symlink() and len(Path(location).parts) == 1
+    is_beside = is_link and file.parent == path.resolve().parent
     if Path(location).is_absolute() or not (file.is_relative_to(path.parent.resolve()) or is_beside):
         raise ValueError(
             f"{where} {location!r}, which leads outside the model's folder; "

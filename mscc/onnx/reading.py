@@ -29,6 +29,7 @@ from mscc.tensors.tensor import Tensor
 MAX_NODES, MAX_NESTING = 200_000, 32
 _MAX_NODES_NAMED = 8
 _TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype", "precision")
+_CONSTANT_KINDS = ("TENSOR", "SPARSE_TENSOR", "FLOAT", "FLOATS", "INT", "INTS", "STRING", "STRINGS")
 # Where an operator may read a constant of a type that only quantization uses.
 _NARROW_OPERANDS = {"Cast": (0,), "DequantizeLinear": (0, 1, 2), "QuantizeLinear": (2,)}
 
@@ -39,7 +40,12 @@ def read_graph(path: Path) -> tuple[Graph, list[Parameter]]:
     for each in model.graph.input:
         if each.type.WhichOneof("value") != "tensor_type":
             reader.refuse(f"an input of {each.type.WhichOneof('value') or 'no type'}", each.name)
-    graph = reader.graph(model.graph, _Context(_opsets(model.opset_import)))
+        elif not each.type.tensor_type.elem_type:
+            raise files.damaged(path, f"its input {each.name!r} has no element type")
+    try:
+        graph = reader.graph(model.graph, _Context(_opsets(model.opset_import)))
+    except UnicodeDecodeError:
+        raise files.damaged(path, "a name in it is not UTF-8") from None
     reader.check()
     assert reader.weights is not None
     return graph, list(reader.weights.parameters.values())
@@ -147,7 +153,7 @@ class _Reader:
             )
 
     def _damaged(self, problem: str) -> ValueError:
-        return ValueError(f"{self._path} is a damaged ONNX file: {_printable(problem)}")
+        return files.damaged(self._path, _printable(problem))
 
     def graph(self, proto: GraphProto, outer: _Context) -> Graph:
         if outer.depth > MAX_NESTING:
@@ -196,8 +202,8 @@ class _Reader:
 
     def _constant(self, node: NodeProto, context: _Context) -> Any:
         given = [*self._attributes(node, context).values()]
-        if len(given) != 1:
-            raise self._damaged(f"its constant {node.output[0]!r} has {len(given)} values")
+        if len(given) != 1 or _kind_of(given[0]) not in _CONSTANT_KINDS:
+            raise self._damaged(f"its constant {node.output[0]!r} does not have one tensor as its value")
         value = helper.get_attribute_value(given[0])
         if isinstance(value, TensorProto | onnx.SparseTensorProto):
             return value
@@ -280,7 +286,7 @@ class _Reader:
         for name, each in {**defaults, **given}.items():
             if name in schema.attributes and name in rule.keywords:
                 arguments[name] = self._decoded(each, node, context)
-            elif name not in rule.ignores and not name.startswith("_"):
+            elif name not in rule.ignores and not str(name).startswith("_"):
                 if name not in defaults or helper.get_attribute_value(each) != helper.get_attribute_value(
                     defaults[name]
                 ):
@@ -292,7 +298,7 @@ class _Reader:
                 arguments["output_dtype"] = helper.np_dtype_to_tensor_dtype(narrow[0].numpy) if narrow[1] else kind
         for name in arguments.keys() & _TYPE_ATTRIBUTES:
             kind, arguments[name] = arguments[name], files.dtype_of(arguments[name])
-            if kind and arguments[name] is None:
+            if (kind or name == "to") and arguments[name] is None:
                 self.refuse(f"{node.op_type} to {files.type_name(kind)}", node.location.node)
         facts = {"opset": schema.since_version, "outputs": len(node.outputs)}
         return arguments | {name: fact for name, fact in facts.items() if name in rule.keywords}

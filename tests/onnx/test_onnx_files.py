@@ -1,6 +1,7 @@
 """A file that mscc cannot use is refused with its cause."""
 
 import gzip
+import itertools
 
 import numpy as np
 import onnx
@@ -37,6 +38,8 @@ def test_external_data_is_read_also_through_a_download_caches_links(split, tmp_p
     for name in ("model.onnx", "model.data"):
         (tmp_path / "snapshot" / name).symlink_to(split.parent / name)
     np.testing.assert_array_equal(weight_of(split), W)
+    np.testing.assert_array_equal(weight_of(tmp_path / "snapshot/model.onnx"), W)
+    point_to(split, "./model.data")
     np.testing.assert_array_equal(weight_of(tmp_path / "snapshot/model.onnx"), W)
 
 
@@ -75,8 +78,10 @@ def test_a_file_cut_anywhere_is_refused(tmp_path):
         (b"\n<!DOCTYPE html>", "a web page"),
         (b"PK\x03\x04", r"torch\.onnx\.export"),
         (gzip.compress(b"model"), "gzip"),
+        (b"\x80\x02\x8a\x0al\xfc\x9cF", r"torch\.onnx\.export"),
+        (b"\x14\0\0\0ORTM", "ONNX Runtime's own format"),
     ],
-    ids=["lfs", "html", "zip", "gzip"],
+    ids=["lfs", "html", "zip", "gzip", "pickle", "ort"],
 )
 def test_another_kind_of_file_is_named(tmp_path, contents, cause):
     (tmp_path / "model.onnx").write_bytes(contents)
@@ -115,3 +120,29 @@ def test_all_that_is_unsupported_is_listed_at_once(tmp_path):
 def test_a_graph_that_makes_no_sense_is_refused(tmp_path, body, cause):
     with pytest.raises(ValueError, match=cause):
         mscc.onnx.load(saved(tmp_path, f"g (float[4] x) => (float[4] y) {body}"))
+
+
+def test_a_changed_byte_is_read_or_refused_by_the_files_name(tmp_path):
+    text = """g (float[4] x) => (float[4] y) { k = Constant<value_float=2.0>()  h = local.F(x)  y = Mul(h, k) }
+        <domain: "local", opset_import: ["" : 21]> F (a) => (b) { b = LeakyRelu<alpha=0.5>(a) }"""
+    whole, path = model_of(text).SerializeToString(), tmp_path / "model.onnx"
+    for at, byte in itertools.product(range(len(whole)), (b"\0", b"\xff")):
+        path.write_bytes(whole[:at] + byte + whole[at + 1 :])
+        try:
+            assert len(mscc.onnx.load(path).input_types) <= 1
+        except (ValueError, NotImplementedError) as error:
+            assert "model.onnx" in str(error)
+
+
+@pytest.mark.parametrize(("sound", "unsound"), [([1, 11], [1, 12]), ([[0, 1], [3, 2]], [[0, 1], [-1, 2]])])
+def test_a_sparse_tensors_indices_are_checked(tmp_path, sound, unsound):
+    def weight_with(indices):
+        model, values = model_of(LINEAR), onnx.numpy_helper.from_array(np.float32([5, 7]), "w")
+        sparse = onnx.helper.make_sparse_tensor(values, onnx.numpy_helper.from_array(np.int64(indices)), [4, 3])
+        model.graph.sparse_initializer.append(sparse)
+        onnx.save(model, tmp_path / "model.onnx")
+        return weight_of(tmp_path / "model.onnx")
+
+    np.testing.assert_array_equal(weight_with(sound), [[0, 5, 0], [0, 0, 0], [0, 0, 0], [0, 0, 7]])
+    with pytest.raises(ValueError, match="damaged ONNX file: its tensor 'w'"):
+        weight_with(unsound)
