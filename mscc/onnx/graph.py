@@ -22,6 +22,16 @@ class Declaration:
     shape: tuple[int | str, ...] | None = None
 
 
+@dataclass(frozen=True)
+class LocalFunction:
+    """The definition of a node by a function of the file's own, which is the same for all operands."""
+
+    body: Graph
+
+    def __call__(self, operands: Sequence[Tensor | None]) -> Graph:
+        return self.body
+
+
 @dataclass(frozen=True, eq=False)
 class Node:
     op_type: str

@@ -18,7 +18,7 @@ from onnx.defs import OpSchema, SchemaError, get_schema
 from mscc.ir import Location
 from mscc.ir.dtypes import Array
 from mscc.onnx import files
-from mscc.onnx.graph import Declaration, Graph, Node
+from mscc.onnx.graph import Declaration, Graph, LocalFunction, Node
 from mscc.onnx.table import LATEST_OPSET, RULES, Rule
 from mscc.onnx.weights import Weights
 from mscc.ops.arrays.layout import dims_of
@@ -71,14 +71,6 @@ class _Context:
     # The names that are defined, each with its element type if it is a constant.
     scope: ChainMap[str, int | None] = field(default_factory=ChainMap)
     depth: int = 0
-
-
-@dataclass(frozen=True)
-class _LocalFunction:
-    body: Graph
-
-    def __call__(self, operands: Sequence[Tensor | None]) -> Graph:
-        return self.body
 
 
 @dataclass(frozen=True)
@@ -243,7 +235,7 @@ class _Reader:
             body = self.function(function, proto, {each.name: each for each in function.attribute_proto}, context)
             if len(body.outputs) < len(wanted):
                 raise self._damaged(f"its node {name} has more outputs than its function")
-            return replace(node, op_type="", outputs=wanted, definition=_LocalFunction(body))
+            return replace(node, op_type="", outputs=wanted, definition=LocalFunction(body))
         given, opset = self._attributes(proto, context), context.opsets.get("", 0)
         try:
             schema = None if _domain(proto.domain) else get_schema(proto.op_type, opset)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from mscc.ir import dtypes
 from mscc.ir.dtypes import Array
-from mscc.onnx.graph import Node
+from mscc.onnx.graph import LocalFunction, Node
 from mscc.onnx.table import RULES
 from mscc.primitives.base import MAX_FOLDED_SIZE
 from mscc.tensors.parameter import Parameter
@@ -54,6 +54,10 @@ def _sources(nodes: Sequence[Node], role: str) -> set[str]:
     for node in _backward(nodes):
         if node.op_type in RULES:
             names.update(node.inputs[at] for at in getattr(RULES[node.op_type], role) if at < len(node.inputs))
+        if isinstance(node.definition, LocalFunction):
+            body = node.definition.body
+            inner = _sources(body.nodes, role)
+            names.update(name for name, own in zip(node.inputs, body.inputs, strict=False) if own.name in inner)
         if node.op_type in ("Cast", "Concat", "Identity", "Reshape", "Unsqueeze") and node.outputs[0] in names:
             names.update(node.inputs)
     return names

@@ -129,8 +129,11 @@ def test_gradients_and_vmap_apply(run, tmp_path):
     np.testing.assert_allclose(by_weight.asnumpy(), x.T @ slope, atol=1e-5)
 
 
-def test_an_optimizer_trains_the_weights_and_leaves_the_statistics(tmp_path):
-    text = "g (float[n, 4] x) => (float[n, 4] y) { y = BatchNormalization(x, scale, bias, mean, variance) }"
+@pytest.mark.parametrize("operator", ["BatchNormalization", "local.Norm"])
+def test_an_optimizer_trains_the_weights_and_leaves_the_statistics(tmp_path, operator):
+    text = f"""g (float[n, 4] x) => (float[n, 4] y) {{ y = {operator}(x, scale, bias, mean, variance) }}
+        <domain: "local", opset_import: ["" : 21]> Norm (a, b, c, d, e) => (f) {{
+            f = BatchNormalization(a, b, c, d, e) }}"""
     ones, x = np.ones(4, np.float32), normal(5, 4)
     net = mscc.onnx.load(saved(tmp_path, text, scale=ones, bias=0 * ones, mean=ones, variance=4 * ones))
     optimizer = nn.SGD(net.trainable_params(), 0.5)
