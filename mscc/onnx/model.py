@@ -100,8 +100,13 @@ class Model(Cell):
             ).args
         except TypeError as error:
             raise TypeError(f"this model takes the inputs {self.input_names}: {error}") from None
+        if self._compute_dtype is not None:  # A graph states its own dtypes, so mixed precision stops at its edge.
+            pairs = zip(given, self._graph.inputs, strict=True)
+            given = tuple(self.cast_inputs(x, own.dtype) if own.dtype and own.dtype.is_float else x for x, own in pairs)
         operands = list(map(_checked, given, self._graph.inputs))
         results = tuple(map(_result, evaluate(self._graph, operands, {})))
+        if self._compute_dtype is not None:
+            results = self.cast_inputs(results, self._compute_dtype)
         return results[0] if len(results) == 1 else results
 
     def extend_repr(self) -> str:

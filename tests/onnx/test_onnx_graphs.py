@@ -162,3 +162,9 @@ def test_an_axis_that_data_decides_is_refused_at_its_node(tmp_path):
     text = "g (float[2, 2] x, int64[1] axes) => (float[?, ?] y) { [summing] y = ReduceSum(x, axes) }"
     with pytest.raises(NotImplementedError, match=r"(?s)axes must be known when compiling.*summing"):
         Interpreted(mscc.onnx.load(saved(tmp_path, text)))(ms.Tensor(normal(2, 2)), ms.Tensor([0]))
+
+
+def test_a_model_runs_within_a_network_of_mixed_precision(tmp_path):
+    net, x = nn.SequentialCell(mscc.onnx.load(saved(tmp_path, POLICY, w=W))), normal(2, 4)
+    expected = np.tanh(x.astype(np.float16) @ W).astype(np.float16)
+    np.testing.assert_array_max_ulp(net.to_float(ms.float16)(ms.Tensor(x)).asnumpy(), expected)
