@@ -39,6 +39,24 @@ GRAPHS = {
             h = Exp(x)  go = Constant<value=bool {1}>() }""",
         {},
     ),
+    "loop that only its body ends": (
+        """g (float[n, 4] x) => (float[n, 4] y) {
+            y = Loop(most, "", x) <body = b (int64 i, bool c, float[n, 4] v) => (bool d, float[n, 4] u) {
+                u = Add(v, v)  d = Less(i, last) }> }""",
+        {"most": np.array(9), "last": np.array(2)},
+    ),
+    "slices with bounds beyond the axis": (
+        """g (float[n, 4] x) => (float[?, 4] back, float[?, 4] one) {
+            back = Slice(x, before, least, zero, down)  one = Slice(x, zero, most, zero, most) }""",
+        {"before": np.int64([-5]), "zero": np.int64([0]), "down": np.int64([-1])}
+        | {"least": np.int64([-(2**63)]), "most": np.int64([2**63 - 1])},
+    ),
+    "lstm with a clip and an empty sequence": (
+        """g (float[n, 4] x) => (float[n, 1, 2, 3] y, float[1, 2, 3] h, float[1, 2, 3] c) {
+            steps = Reshape(x, shape)  y, h, c = LSTM<hidden_size=3, clip=0.5>(steps, w, r, "", lengths, h0, c0) }""",
+        {"w": normal(1, 12, 2), "r": normal(1, 12, 3), "h0": normal(1, 2, 3), "c0": 4 * normal(1, 2, 3)}
+        | {"shape": np.int64([-1, 2, 2]), "lengths": np.int32([0, 1])},
+    ),
     "scan": (
         """g (float[n, 4] x) => (float[4] last, float[n, 4] all) {
             last, all = Scan(start, x) <num_scan_inputs=1, scan_input_directions=[1],
@@ -168,3 +186,11 @@ def test_a_model_runs_within_a_network_of_mixed_precision(tmp_path):
     net, x = nn.SequentialCell(mscc.onnx.load(saved(tmp_path, POLICY, w=W))), normal(2, 4)
     expected = np.tanh(x.astype(np.float16) @ W).astype(np.float16)
     np.testing.assert_array_max_ulp(net.to_float(ms.float16)(ms.Tensor(x)).asnumpy(), expected)
+
+
+def test_resize_leaves_an_open_axis_that_keeps_its_size(tmp_path):
+    text = """g (float[n, 4] x) => (float[3, 6] y) {
+        y = Resize<mode="linear", coordinate_transformation_mode="tf_half_pixel_for_nn">(x, none, none, sizes) }"""
+    path = saved(tmp_path, text, opset=11, none=np.float32([]), sizes=np.int64([3, 6]))
+    for rows in (2, 3):
+        assert_as_onnx_runtime(with_open_sizes(path, Interpreted), path, normal(rows, 4))

@@ -130,7 +130,7 @@ def _loop(trip_count: Tensor | None, condition: Tensor | None = None, *initials:
         added = [ops.stack(results[at]) for at in growing]
         following = tuple(() if at in growing else each for at, each in enumerate(results[:count]))
         return (
-            condition is None or _truth(proceed),
+            _truth(proceed),  # As in ONNX Runtime, this counts even if the node is given no first condition.
             following,
             (*added, *map(_as_declared, results[count:], rows[len(added) :])),
         )

@@ -23,6 +23,8 @@ from mscc.tensors.tensor import Tensor, wrap
 
 # Exporters write "to the end" as a huge bound. No axis is this long.
 _ENDLESS = 2**62
+# A longer step takes the same one element, and would overflow in the count of elements.
+_MAX_STEP = 2**40
 
 rule("Identity")(lambda x: x)
 rule("Concat", since=4)(lambda *xs, axis: ops.cat(xs, axis))
@@ -133,8 +135,12 @@ def _slice(x: Tensor, starts: Any, ends: Any, axes: Any = None, steps: Any = Non
     for axis, first, end, step in zip(chosen, firsts, dims(ends), strides, strict=True):
         forward = 1 if step > 0 else -1
         is_endless = isinstance(end, int) and end * forward >= _ENDLESS
-        item = slice(None if first == 0 and step > 0 else _clamped(first), None if is_endless else _clamped(end), step)
-        value = p.slice_axis(value, axis, *slice_window(item, value.shape[axis]))
+        start, size = _clamped(first), value.shape[axis]
+        if step < 0 and start != -1:  # Unlike Python, ONNX moves a start that lies before the axis onto it.
+            start = larger(start, -size)
+        stride = max(-_MAX_STEP, min(step, _MAX_STEP))
+        item = slice(None if start == 0 and step > 0 else start, None if is_endless else _clamped(end), stride)
+        value = p.slice_axis(value, axis, *slice_window(item, size))
     return wrap(value)
 
 

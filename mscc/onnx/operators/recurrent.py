@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -63,7 +64,9 @@ def _recur(
     """Returns the first state after every step, and then each final state."""
     check_choice("direction", direction, "forward", "reverse", "bidirectional")
     parameters = iter(activation_alpha), iter(activation_beta)
-    functions = [_activation(name, parameters, clip) for name in activations or [*defaults, *defaults]]
+    # As in ONNX Runtime, only gates are clipped. An LSTM's third activation takes its cell state.
+    clips = itertools.cycle([clip, clip, None][: len(defaults)])
+    functions = [_activation(name, parameters, next(clips)) for name in activations or [*defaults, *defaults]]
     steps, runs = x.swapaxes(0, 1) if layout else x, []
     for number, is_reversed in enumerate((False, True) if direction == "bidirectional" else (direction == "reverse",)):
         gates = steps @ weights[number].T
@@ -94,6 +97,8 @@ def _run(
         is_running = (wrap(time) < lengths)[:, None]
         return [read(ops.where(is_running, a, b)) for a, b in zip((*new, new[0]), (*old, 0), strict=True)]
 
+    if lengths is not None:  # As in ONNX Runtime, an empty sequence ends in zeros.
+        initials = [ops.where((lengths > 0)[:, None], each, 0) for each in initials]
     if count == 0:
         return [initials[0][None][:0], *initials]
     *finals, outputs = counted_loop(count, list(map(read, initials)), step)

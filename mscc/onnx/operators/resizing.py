@@ -68,6 +68,8 @@ class _Axis:
         places: Tensor = self.unscaled(steps if transform == "asymmetric" else steps + 0.5)
         if transform == "half_pixel_symmetric":
             places = places + (old - self.unscaled(new)) / 2
+        if transform == "tf_half_pixel_for_nn" and self.scale is None:  # It would shift an axis that keeps its size.
+            return ops.where(ops.equal(new, old), steps, places)
         places = places - 0.5 if transform in _CENTERED else places
         return ops.where(new > 1, places, 0) if transform == "pytorch_half_pixel" else places
 
