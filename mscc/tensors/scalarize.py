@@ -21,6 +21,7 @@ from mscc.tensors.shapes import floor_quotient, is_nonnegative, larger, smaller
 
 # A larger tensor is data, and a longer polynomial is no size.
 _MAX_ELEMENTS, _MAX_TERMS = 64, 16
+_MOVERS = (p.concat, p.gather, p.scatter, p.write_slice)
 # An int64 element is a Dim, and any other a value of rank 0.
 Element = Dim | Value
 
@@ -55,15 +56,46 @@ def _is_small(value: Value) -> bool:
     return value.type.is_static and isinstance(value.type.size, int) and value.type.size <= _MAX_ELEMENTS
 
 
+def _can_follow(op: Op) -> bool:
+    if not all(map(_is_small, (*op.operands, *op.results))) or any(symbols_of(tuple(op.attrs.values()))):
+        return False
+    if isinstance(op.operator, p.Reduction):
+        return op.result.type.size == 1
+    if op.operator is p.iota:
+        return op.result.dtype is int64
+    return isinstance(op.operator, p.Elementwise | p.View) or op.operator in _MOVERS
+
+
 class _Scalarizer:
     def __init__(self) -> None:
         self._known: dict[Value, Array] = {}
+        # What comes from data and is no int64. Following it would prove nothing, and repeat its arithmetic.
+        self._data: set[Value] = set()
 
     def elements(self, value: Value) -> Array:
+        pending = [value]
+        while pending:  # A chain of operators may be longer than Python's stack is deep.
+            last = pending[-1]
+            op = last.op if last.op and last.data is None and _can_follow(last.op) else None
+            if last in self._known or last in self._data:
+                pending.pop()
+            elif op and (new := [x for x in op.operands if x not in self._known and x not in self._data]):
+                pending += new
+            elif op and not self._works_on_data(op) and (found := self._through(op)) is not None:
+                self._known[last] = found
+            elif last.data is None and last.dtype is not int64:
+                self._data.add(last)
+            else:
+                self._known[last] = self._read(last)
         if value not in self._known:
-            found = self._through(value.op) if value.op and value.data is None else None
-            self._known[value] = self._read(value) if found is None else found
+            self._known[value] = self._read(value)
         return self._known[value]
+
+    def _works_on_data(self, op: Op) -> bool:
+        """Joining data to other elements, as in concat([1, 1], scales), leaves those others known."""
+        if isinstance(op.operator, p.Primitive) and op.operator in _MOVERS:
+            return self._data.issuperset(op.operator.differentiable_operands(op))
+        return not self._data.isdisjoint(op.operands)
 
     def _read(self, value: Value) -> Array:
         size = value.type.size
@@ -77,20 +109,16 @@ class _Scalarizer:
 
     def _through(self, op: Op) -> Array | None:
         primitive = op.operator
-        if not all(map(_is_small, (*op.operands, *op.results))) or any(symbols_of(tuple(op.attrs.values()))):
-            return None
-        if primitive is p.iota and op.result.dtype is int64:
+        if primitive is p.iota:
             return _array_of(list(range(op.attrs["size"])), op.result.shape)
         if isinstance(primitive, p.Elementwise):
             columns = zip(*(self.elements(operand).flat for operand in op.operands), strict=True)
             return _array_of([_applied(primitive, *items, **op.attrs) for items in columns], op.result.shape)
-        if isinstance(primitive, p.Reduction) and op.result.type.size == 1:
+        if isinstance(primitive, p.Reduction):
             start = _as_element(p.scalar(primitive.start(op.result.dtype), op.result.dtype))
             items = list(self.elements(op.operands[0]).flat) or [start]
             return _array_of([reduce(lambda a, b: _applied(primitive.combine, a, b), items)], op.result.shape)
-        if isinstance(primitive, p.View) or primitive in (p.concat, p.gather, p.scatter, p.write_slice):
-            return self._rearranged(op)
-        return None
+        return self._rearranged(op)
 
     def _rearranged(self, op: Op) -> Array | None:
         """Runs a primitive that only moves elements on their numbers, which tells where each one goes."""

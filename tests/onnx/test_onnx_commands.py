@@ -75,3 +75,11 @@ def test_a_loaded_model_that_is_an_entry_takes_the_graphs_names(built, tmp_path)
         mscc("compile", tmp_path / "user.py", "-o", tmp_path / "out", "--entry", "policy(f32[B,4])", "--emit-only")
     )
     assert "const float* x," in (tmp_path / "out/out.h").read_text()
+
+
+def test_a_condition_on_data_does_not_repeat_its_arithmetic(tmp_path):
+    text = """g (float[64] x) => (float[64] y) {
+        h = Sin(x)  total = ReduceSum<keepdims=0>(h)  zero = Constant<value_float=0.0>()  up = Greater(total, zero)
+        y = If(up) <then_branch = a () => (float[64] p) { p = Exp(x) },
+                    else_branch = b () => (float[64] q) { q = Neg(x) }> }"""
+    assert output_of(mscc("inspect", saved(tmp_path, text), "--stage", "optimized")).count(" = sin(") == 1
