@@ -44,6 +44,9 @@ def _import_onnx(path: Path) -> ModuleType:
 def _import_python(path: Path) -> ModuleType:
     if not path.is_file():
         raise FileNotFoundError(f"{path} is a folder, not a Python file" if path.is_dir() else f"{path} does not exist")
+    with open(path, "rb") as stream:
+        if b"\0" in stream.read(4096):
+            raise ValueError(f"{path} is not Python source in UTF-8; if it is an ONNX model, end its name with .onnx")
     compat.install()
     # Within a package, relative imports need the package's own name.
     root, parts = path.resolve().parent, [path.stem]

@@ -12,6 +12,7 @@ from pathlib import Path
 import click
 
 from mscc import compat
+from mscc.aot.user_module import is_onnx
 from mscc.tensors.context import STRICT, set_context
 
 
@@ -29,6 +30,8 @@ def run_program(arguments: tuple[str, ...], *, strict: bool, debug: bool) -> Non
     sys.path.insert(0, os.getcwd() if is_module else os.path.dirname(os.path.abspath(target)))
     if not (_module_exists(target) if is_module else os.path.exists(target)):
         raise click.ClickException(f"there is no module `{target}`" if is_module else f"{target} does not exist")
+    if not is_module and is_onnx(Path(target)):
+        raise click.ClickException(f"{target} is a model and no script; try `mscc compile` or `mscc bench` on it")
     try:
         if is_module:
             runpy.run_module(target, run_name="__main__", alter_sys=True)

@@ -83,3 +83,9 @@ def test_a_condition_on_data_does_not_repeat_its_arithmetic(tmp_path):
         y = If(up) <then_branch = a () => (float[64] p) { p = Exp(x) },
                     else_branch = b () => (float[64] q) { q = Neg(x) }> }"""
     assert output_of(mscc("inspect", saved(tmp_path, text), "--stage", "optimized")).count(" = sin(") == 1
+
+
+def test_a_model_is_not_taken_for_python(built, tmp_path):
+    (tmp_path / "model.pb").write_bytes(model_of(POLICY, w=0 * abs(W)).SerializeToString())
+    assert "end its name with .onnx" in error_of(mscc("inspect", tmp_path / "model.pb"))
+    assert "mscc compile" in error_of(mscc("run", built[0]))
