@@ -262,7 +262,7 @@ class _Reader:
                 self.graph(each.g, context)
         return node
 
-    def _check_against(self, schema: OpSchema, node: Node, given: Mapping[str, AttributeProto]) -> None:
+    def _check_against(self, schema: Any, node: Node, given: Mapping[str, AttributeProto]) -> None:
         where = f"its node {node.location.node} ({node.op_type})"
         needed = [at for at, each in enumerate(schema.inputs) if each.option == OpSchema.FormalParameterOption.Single]
         if len(node.inputs) > schema.max_input or any(at >= len(node.inputs) or not node.inputs[at] for at in needed):
