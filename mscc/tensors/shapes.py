@@ -54,7 +54,7 @@ def note_sizes(shape: Shape) -> None:
             current.trace.floors[size - _offset(size)] = -_offset(size), current_builder().block
 
 
-def known_range(value: Value) -> tuple[Dim, Dim | None] | None:
+def known_range(value: Any) -> tuple[Dim, Dim | None] | None:
     """Return the least and the greatest that an int64 scalar can be at this point of the program."""
     trace = current.trace
     if value in trace.range_scopes and trace.range_scopes[value] not in current_builder().blocks:

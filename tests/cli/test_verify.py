@@ -135,15 +135,15 @@ def test_training_with_dropout_vmap_and_halves_in_graph_mode(tmp_path, flags):
 )
 def test_what_counts_as_wrong(built, eager, dtype, wrong):
     comparison = Comparison("result", "output", dtype)
-    comparison.add(np.array(built, dtype), np.array(eager, dtype), Tolerance(), "")
+    comparison.add(np.array(built, dtype), np.array(eager, dtype), Tolerance(), "", "eagerly")
     assert (comparison.wrong, bool(comparison.example)) == (wrong, wrong > 0)
 
 
 def test_tolerances_can_be_given_and_the_worst_element_is_named():
     built, eager = np.array([[1.5, 2], [3, 5]]), np.array([[1.0, 2], [3, 4]])
     strict, lax = (Comparison("result", "output", "float64") for _ in range(2))
-    strict.add(built, eager, Tolerance(0, 0.6), " with B=2")
-    lax.add(built, eager, Tolerance(0.2, 0), "")
+    strict.add(built, eager, Tolerance(0, 0.6), " with B=2", "eagerly")
+    lax.add(built, eager, Tolerance(0.2, 0), "", "eagerly")
     assert (strict.wrong, strict.example, lax.wrong) == (1, "element [1, 1] with B=2 is 5.0, and eagerly 4.0", 0)
 
 
