@@ -17,17 +17,25 @@ from mscc.staging.objects.patterns import Dynamic, Either, Fixed, Nested, Patter
 from mscc.staging.state.arrays import is_differentiating
 from mscc.staging.values.lists import RunTimeList, has_rows
 from mscc.tensors.mutation import assign
-from mscc.tensors.ndarrays import DTYPES, FUNCTIONS, METHODS, StagedArray, StagedScalar, as_array, is_numeric_array
+from mscc.tensors.ndarrays import (
+    DTYPES,
+    FUNCTIONS,
+    METHODS,
+    StagedArray,
+    StagedScalar,
+    UnsupportedArguments,
+    as_array,
+    is_numeric_array,
+)
 from mscc.tensors.promotion import operand_value
 from mscc.tensors.tensor import Number, Tensor, holds_tensors, value_of, wrap
-from mscc.tensors.trace import NeedsRunTime
 from mscc.tensors.views import Path, Whole, joined_paths, sources_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
 def unsupported() -> NoReturn:
-    raise NeedsRunTime("mscc cannot compile this call of NumPy")
+    raise UnsupportedArguments("mscc cannot compile this call of NumPy")
 
 
 def require_supported(condition: Any) -> None:

@@ -7,6 +7,10 @@ from mscc.tensors.trace import NeedsRunTime
 
 # Attributes that staging puts on an exception.
 DELIBERATE, PLACES = "_mscc_deliberate", "_mscc_places"
+UNLIKE_ITEMS = (
+    "this list grows in a run-time loop, so its items must have one dtype and one shape; "
+    "write them into an array that is made before the loop, or join them with `stack` if their sizes are equal"
+)
 
 
 class Refusal(NotImplementedError):
@@ -19,6 +23,17 @@ class BeyondLimit(Refusal):
 
 class NotKnownYet(Refusal, NeedsRunTime):
     """Python needs a run-time value at a place where no callback can stand in."""
+
+
+class Reason(str):
+    """This says why a call needs a callback, and has its own advice for where none is allowed."""
+
+    advice: str
+
+    def __new__(cls, cause: str, advice: str = "") -> Reason:
+        reason = super().__new__(cls, cause)
+        reason.advice = advice
+        return reason
 
 
 class Restart(BaseException):

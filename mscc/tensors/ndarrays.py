@@ -6,6 +6,8 @@ To mscc's own library they are tensors, as an ndarray would become. Their NumPy 
 
 from __future__ import annotations
 
+import functools
+import importlib
 import operator
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -15,7 +17,7 @@ import numpy as np
 from mscc.ir import Value
 from mscc.ir.dtypes import ALL, Array, bfloat16
 from mscc.tensors.tensor import Number, Tensor, as_number, value_of, wrap
-from mscc.tensors.trace import NeedsRunTime, current
+from mscc.tensors.trace import NeedsRunTime, current, eagerly
 from mscc.tensors.views import Path
 
 # Each implementation takes the arguments of its function, and raises NeedsRunTime for those that it cannot compile.
@@ -26,6 +28,16 @@ PROPERTIES: dict[str, Callable[[Any], Any]] = {}
 UFUNC_METHODS: dict[str, Callable[..., Any]] = {}
 
 DTYPES = frozenset(np.dtype(each.numpy) for each in ALL if each is not bfloat16)
+
+
+class UnsupportedArguments(NeedsRunTime):
+    """The function compiles, but not with these arguments, even if all their sizes were fixed."""
+
+
+@functools.cache
+def load_tables() -> None:
+    with eagerly():
+        importlib.import_module("mscc.ndarray")
 
 
 class StagedArray(Tensor):
@@ -48,6 +60,7 @@ class StagedArray(Tensor):
     _is_joined = False
 
     def __iter__(self) -> Iterator[Any]:
+        load_tables()
         return (FUNCTIONS[operator.getitem](self, position) for position in range(len(self)))
 
     def __copy__(self) -> StagedArray:

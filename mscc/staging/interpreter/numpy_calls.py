@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import importlib
 import inspect
 import operator
 from collections.abc import Callable, Mapping, Sequence
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mscc.staging.errors import Refusal, places_of
+from mscc.staging.errors import Reason, Refusal, places_of
 from mscc.staging.interpreter.introspection import name_of, python_type
 from mscc.staging.objects.nesting import contained, replaced
 from mscc.staging.objects.purity import only_holds_arguments, owner_of
@@ -24,13 +23,15 @@ from mscc.tensors.ndarrays import (
     UFUNC_METHODS,
     StagedArray,
     StagedScalar,
+    UnsupportedArguments,
     beside_tensor,
     call_method,
     is_numeric_array,
     is_plain_tensor,
+    load_tables,
 )
 from mscc.tensors.tensor import Number, Tensor
-from mscc.tensors.trace import NeedsRunTime, eagerly
+from mscc.tensors.trace import NeedsRunTime
 
 if TYPE_CHECKING:
     from mscc.staging.interpreter.fallback import Fallback
@@ -43,12 +44,6 @@ _INDEX_TRICKS = tuple(map(type, (np.r_, np.c_, np.mgrid, np.ogrid)))
 _MEMORY_ATTRIBUTES = frozenset({"base", "ctypes", "data", "flags", "resize", "setflags", "strides"})
 _MEMORY_FUNCTIONS = (np.may_share_memory, np.shares_memory)
 _signature = functools.cache(inspect.signature)
-
-
-@functools.cache
-def load_tables() -> None:
-    with eagerly():
-        importlib.import_module("mscc.ndarray")
 
 
 def _is_numpy_value(thing: Any) -> bool:
@@ -95,6 +90,7 @@ class NumpyCalls:
             raise _memory_refusal(name_of(function))
         is_hosted = any(isinstance(stage.stand_in(each), HostValue | Text) for each in things)
         implementation, operands = (None, args) if is_hosted else self._implementation(function, args)
+        failure: NeedsRunTime | None = None
         if implementation is not None and _accepts(implementation, operands, kwargs):
             stage.arrays.were_used = True
             try:
@@ -102,9 +98,15 @@ class NumpyCalls:
             except NeedsRunTime as error:
                 if places_of(error):
                     raise  # It comes from the user's own code further in, which has already had its chance.
-        if function is call_method:
+                failure = error
+        is_numpys = function is call_method or _is_numpy_function(function)
+        if is_numpys and not is_hosted:
+            reason = _why_not_compiled(function, args, kwargs, implementation, failure)
+        elif function is call_method:
             reason = f"`.{args[1]}` uses a value that is known only at run time"
-        elif not _has_staged_array((args, kwargs)) or _is_library(function) or only_holds_arguments(function, args):
+        if function is call_method:
+            return self.fallback.at_run_time(function, args, kwargs, reason)
+        if not _has_staged_array((args, kwargs)) or _is_library(function) or only_holds_arguments(function, args):
             return NotImplemented
         # Other code would take a staged array for a tensor.
         return self.fallback.at_run_time(function, args, kwargs, reason)
@@ -129,7 +131,7 @@ class NumpyCalls:
         elif not (module.startswith("numpy") or _is_numpy_value(owner) or function is call_method):
             if not any(isinstance(each, np.ufunc) for each in (function, owner)):
                 return None, args
-        if not {"raise", "call", "log"}.isdisjoint(np.geterr().values()):
+        if _traps_float_errors():
             return None, args  # Compiled code sets no floating-point flags.
         load_tables()
         if function is call_method:
@@ -168,6 +170,61 @@ class NumpyCalls:
             return Tensor(thing) if is_tensor else beside_tensor(thing)
 
         return replaced((tuple(args), kwargs), convert, 3)  # type: ignore[no-any-return]
+
+
+def _traps_float_errors() -> bool:
+    return not {"raise", "call", "log"}.isdisjoint(np.geterr().values())
+
+
+def _is_numpy_function(function: Any) -> bool:
+    owner = owner_of(function)
+    is_ufunc = isinstance(function, np.ufunc) or isinstance(owner, np.ufunc)
+    return is_ufunc or _is_numpy_value(owner) or str(getattr(function, "__module__", "")).startswith("numpy")
+
+
+def _spelling(function: Any, args: Sequence[Any]) -> str:
+    """Return the function's name as a program would write it."""
+    owner, name = owner_of(function), name_of(function)
+    if function is call_method or _is_numpy_value(owner):
+        return f"`.{args[1] if function is call_method else name}`"
+    if isinstance(owner, np.ufunc):
+        return f"`{owner.__name__}.{name}`"
+    module = str(getattr(function, "__module__", ""))
+    is_public = module.startswith("numpy") and "._" not in module
+    return f"`np{module.removeprefix('numpy')}.{name}`" if is_public else f"`{name}`"
+
+
+def _why_not_compiled(
+    function: Any,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    implementation: Callable[..., Any] | None,
+    failure: NeedsRunTime | None,
+) -> Reason:
+    name, rewrite = _spelling(function, args), "write it with the NumPy functions that docs/numpy.md lists"
+    if _traps_float_errors():
+        return Reason(f"{name} is called while `np.errstate` traps errors", "test the result with `np.isfinite`")
+    if implementation is None:
+        return Reason(f"mscc lacks {name} for run-time values", rewrite)
+    if failure is None:
+        unknown = [f"`{key}`" for key in kwargs if key not in _signature(implementation).parameters]
+        if unknown:
+            return Reason(f"mscc lacks the keyword {' and '.join(unknown)} of {name}", "do without that keyword")
+        return Reason(f"mscc lacks {name} with these positional arguments", "pass its options by keyword")
+    given = list(contained((*args, *kwargs.values())))
+    if isinstance(failure, UnsupportedArguments):
+        own = args[2:] if function is call_method else args
+        options = "".join(f" {each!r}" for each in (*own, *kwargs.values()) if isinstance(each, str))
+        which = f"the option{options}, or with these dtypes or ranks" if options else "these options, dtypes or ranks"
+        return Reason(f"mscc lacks {name} with {which}", rewrite)
+    tensors = [each for each in given if isinstance(each, Tensor)]
+    has_open_size = any(not isinstance(size, int) for each in tensors for size in each._type.shape)
+    if not (has_open_size or any(isinstance(each, Rows) for each in given)):
+        return Reason(f"{name} needs a constant for an argument that is known only at run time", "pass a constant")
+    sizes = "give the sizes as numbers, as in `f64[8]` for `f64[N]`"
+    if any(not each.ndim for each in tensors):
+        return Reason(f"{name} needs fixed sizes, or a constant for a run-time number", f"pass a constant, or {sizes}")
+    return Reason(f"{name} needs fixed sizes, but is given one that is known only at run time", sizes)
 
 
 def _memory_refusal(name: str) -> Refusal:

@@ -16,7 +16,7 @@ from mscc.ir import Block, Builder, TensorType, Value, current_builder
 from mscc.ir.dims import lone_symbol
 from mscc.ir.dtypes import Array
 from mscc.ir.tree import children, is_container, rebuild
-from mscc.staging.errors import CannotRoll, Refusal, Restart
+from mscc.staging.errors import CannotRoll, Reason, Refusal, Restart
 from mscc.staging.objects.purity import is_foreign_object, is_pure, is_transparent
 from mscc.staging.objects.slots import AttributeSlot, CellSlot, ContentsSlot, Slot, TensorSlot
 from mscc.staging.objects.source import is_python_class
@@ -247,10 +247,9 @@ class Stage(Trace):
         if self.rolling.is_speculating and not is_inevitable:
             raise CannotRoll
         if not self.callbacks.are_allowed:
-            raise Refusal(
-                f"{reason}, which needs a Python callback; "
-                "use tensor operations, or move it out of the compiled function"
-            )
+            advice = "use operations that compile" if self.arrays.were_used else "use tensor operations"
+            advice = reason.advice if isinstance(reason, Reason) else advice
+            raise Refusal(f"{reason}, which needs a Python callback; {advice}, or move it out of the compiled function")
         if is_new:
             self.callbacks.reasons.append((self.builder.location, reason))
 
