@@ -18,8 +18,10 @@ from mscc.staging.arguments import Container, StagedArguments, parameter_names
 from mscc.staging.callbacks.messages import raise_at_run_time
 from mscc.staging.control_flow.cleanup import has_stores
 from mscc.staging.control_flow.coercion import coerce_choices
+from mscc.staging.control_flow.loop_sizes import require_stacked
 from mscc.staging.control_flow.overflow_analysis import outgrows_limits
 from mscc.staging.errors import (
+    UNLIKE_ITEMS,
     BeyondLimit,
     NeverReturns,
     NotKnownYet,
@@ -107,6 +109,9 @@ def stage_call(
                 if stage.callbacks.has_guessed:
                     hints.forbids_guesses = True
                     continue
+                if isinstance(error, Refusal) and error.args == (UNLIKE_ITEMS,) and not hints.checks_row_shapes:
+                    hints.checks_row_shapes = True
+                    continue
                 has_rolled = stage.rolling.loops or stage.rolling.has_streamed
                 if has_rolled and not hints.prefers_unrolling and not isinstance(error, BeyondLimit):
                     hints.prefers_unrolling = True
@@ -187,6 +192,7 @@ class _Staging:
             interpreter, function, [arg for arg, _ in positional], {name: arg for name, (arg, _) in keywords.items()}
         )
 
+        require_stacked(stage)
         if self._is_for_package:
             result = coerce_choices(stage, result)
         if stage.rolling.loops and outgrows_limits(stage.root.block, stage.limit_checks):

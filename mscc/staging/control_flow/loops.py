@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from mscc import primitives as p
-from mscc.ir import Dim, Op, Value
+from mscc.ir import Dim, Op, Shape, Value
 from mscc.ir.dtypes import bool_
-from mscc.ir.nodes import values_in
 from mscc.staging.callbacks.messages import raise_at_run_time
+from mscc.staging.control_flow.loop_sizes import RowShapes, hides_known_sizes
 from mscc.staging.control_flow.overflow_analysis import outgrows_limits_in_loop
-from mscc.staging.errors import CannotRoll, NeverReturns, Refusal, is_deliberate
+from mscc.staging.errors import UNLIKE_ITEMS, CannotRoll, NeverReturns, Refusal, is_deliberate
 from mscc.staging.objects.nesting import contained
 from mscc.staging.objects.patterns import Dynamic, Either, Fixed, Pattern, merge, number_type, unify
 from mscc.staging.objects.slots import ContentsSlot, Slot
@@ -32,16 +32,25 @@ from mscc.tensors.trace import NeedsRunTime
 
 # Each round widens a pattern, and patterns can widen only a few times.
 _MAX_ROUNDS = 24
+# A longer loop is not unrolled for the sizes in its inner loops, since the program would grow quadratically.
+_MAX_UNROLLED_AROUND_LOOPS = 32
 
 
 def stage_loop(
-    stage: Stage, trip_count: Dim | None, proceed: Value, body: Callable[[Value], Value], *, keeps_numbers: bool
+    stage: Stage,
+    trip_count: Dim | None,
+    proceed: Value,
+    body: Callable[[Value], Value],
+    *,
+    keeps_numbers: bool,
+    is_optional: bool,
 ) -> Op:
     """Stage a loop. `body(index)` stages one iteration, and returns the condition for another.
 
-    With `keeps_numbers`, it gives up on a loop whose first iteration turns a number into something else.
+    With `keeps_numbers`, it gives up on a loop whose first iteration turns a number into something else. A loop
+    that `is_optional` could be unrolled instead.
     """
-    loop = _Loop(stage, trip_count, proceed, keeps_numbers)
+    loop = _Loop(stage, trip_count, proceed, keeps_numbers, is_optional)
     for attempt in range(_MAX_ROUNDS):
         try:
             if loop.try_body(body):
@@ -57,7 +66,12 @@ def stage_loop(
 
 
 class _Loop:
-    def __init__(self, stage: Stage, trip_count: Dim | None, proceed: Value, keeps_numbers: bool) -> None:
+    def __init__(
+        self, stage: Stage, trip_count: Dim | None, proceed: Value, keeps_numbers: bool, is_optional: bool
+    ) -> None:
+        self._is_optional = is_optional
+        self._row_shapes = RowShapes(stage)
+        self._has_run = False
         self._keeps_numbers = keeps_numbers
         self._stage = stage
         self._trip_count = trip_count
@@ -87,11 +101,21 @@ class _Loop:
 
     def try_body(self, body: Callable[[Value], Value]) -> bool:
         """Stage the body once, and return False if the carries had to be widened."""
-        stage = self._stage
+        stage, shapes = self._stage, dict[Slot, Shape]()
+        is_first, self._has_run = not self._has_run, True
+        if is_first and stage.hints.checks_row_shapes and not self._is_optional:
+            with stage.inside() as region:
+                self._region, region.repeats = region, True
+                if self._run(body):
+                    shapes = self._row_shapes.first_shapes(region)
+            limit = p.dim_value(p.NO_LIMIT if self._trip_count is None else self._trip_count)
+            self._row_shapes.hoist(shapes, region, p.logical_and(self._proceed, p.less(p.dim_value(0), limit)))
         initial = {slot: self._current(slot) for slot in self._growing}
         with stage.inside() as region:
             self._region, region.repeats = region, True
             again = self._run(body)
+            if again:
+                self._row_shapes.fit(region)
             describe = Describer(stage, region, is_loop=True)
             carried, growing, pairs = dict(self._carried), dict(self._growing), dict(self._pairs)
             changed = [slot for slot, new in region.changed().items() if again and not self._is_appended(slot, new)]
@@ -105,7 +129,7 @@ class _Loop:
             with stage.inside(changes=region.changes):
                 for slot, pattern in self._at_end.items():
                     start = self._carried.get(slot) or describe(initial[slot] if slot in initial else slot.get())
-                    self._carried[slot] = merge(start, pattern, is_loop=True)
+                    self._carried[slot] = _widened(slot, start, pattern)
                     if isinstance(start, Fixed) and number_type(start.thing) is not None:
                         is_converted = isinstance(self._carried[slot], Either) and not isinstance(pattern, Either)
                         is_numpy = isinstance(start.thing, np.generic) and not stage.arrays.are_staged
@@ -168,7 +192,7 @@ class _Loop:
             if pattern is not None and (rows := stack_rows(stage, suffix, pattern)).most is not None:
                 self._appended[slot] = rows
                 return True
-        if stage.rolling.is_speculating:
+        if self._is_optional:
             raise CannotRoll
         if any(isinstance(item, HostValue) for item in contained(new)):
             raise Refusal(
@@ -187,8 +211,8 @@ class _Loop:
         describe = Describer(stage, self._region, is_loop=True)
         initials = self._pack({slot: self._current(slot) for slot in self._carried}, describe)
         limit = p.dim_value(p.NO_LIMIT if self._trip_count is None else self._trip_count)
-        if stage.rolling.is_speculating:
-            self._require_same_as_unrolled()
+        if self._is_optional:
+            self._require_same_as_unrolled(initials)
             if outgrows_limits_in_loop([limit, self._proceed, *initials], block, stage.limit_checks):
                 raise CannotRoll
         op = p.loop(limit, self._proceed, initials, block)
@@ -204,13 +228,10 @@ class _Loop:
             stage.store(slot, (*slot.get(), _flattened(rows, stacks, p.loop.trip_count(op))))
         return op
 
-    def _require_same_as_unrolled(self) -> None:
+    def _require_same_as_unrolled(self, initials: list[Value]) -> None:
         """Refuse to roll where a size that unrolling would know would be checked at run time."""
-        first = self._region.first_serial
-        values = (value for op in self._region.block.ops for value in op.results if op.operator is not p.loop)
-        if any(
-            size.serial >= first for value in (*self._region.block.params, *values) for size in values_in(value.shape)
-        ):
+        is_short = isinstance(self._trip_count, int) and self._trip_count <= _MAX_UNROLLED_AROUND_LOOPS
+        if hides_known_sizes(self._region.block, initials, enters_loops=is_short):
             raise CannotRoll
         if any(
             isinstance(pattern, Fixed) and isinstance(pattern.thing, Unusable) and isinstance(slot, ContentsSlot)
@@ -220,7 +241,16 @@ class _Loop:
 
 
 def _unlike_items() -> Unusable:
-    return Unusable("this list grows in a run-time loop, so its items must have one dtype and one shape")
+    return Unusable(UNLIKE_ITEMS)
+
+
+def _widened(slot: Slot, start: Pattern, end: Pattern) -> Pattern:
+    """Merge what the slot holds before and after an iteration. If that is unusable, the reason names the slot."""
+    is_contents = isinstance(slot, ContentsSlot)
+    subject = f"this {type(slot.holder).__name__}" if is_contents else f"`{slot.key}`"
+    merged = merge(start, end, is_loop=True, subject=subject)
+    is_unusable = isinstance(merged, Fixed) and isinstance(merged.thing, Unusable) and merged not in (start, end)
+    return Fixed(_unlike_items()) if is_unusable and is_contents and isinstance(slot.holder, list) else merged
 
 
 def _padded(rows: Rows) -> list[Value]:

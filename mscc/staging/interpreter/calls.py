@@ -49,6 +49,8 @@ if TYPE_CHECKING:
     from mscc.staging.interpreter.paths import Paths
     from mscc.staging.interpreter.subscripts import Subscripts
 
+# These raise for items of unequal shapes in Python too, so a check at run time takes nothing away.
+_STACKERS = frozenset({"array", "asarray", "stack"})
 _MEMOIZED = type(functools.cache(len))
 
 
@@ -91,6 +93,8 @@ class Calls:
             if not is_getter(function) and not isinstance(function.__func__, BuiltinMethodType):
                 stage.guards.track(owner, "self")
                 return self._call(function.__func__, (owner, *args), kwargs)
+        if stage.rolling.unstacked and args and name_of(function) in _STACKERS:
+            stage.rolling.unstacked.pop(id(args[0]), None)
         if is_compiled(function):
             return self.call(function.python_function, args, kwargs)
         if isinstance(function, MethodWrapperType) and (hook := self._object_hook(function.__qualname__)):

@@ -111,6 +111,7 @@ class LoopStatements:
         test: ast.expr | None = None,
         *,
         exactly: bool = False,
+        is_optional: bool = False,
     ) -> Op:
         stage, location = self.stage, self.stage.builder.location
 
@@ -126,7 +127,7 @@ class LoopStatements:
             holds = self.paths.truth(again.get())
             return holds if isinstance(holds, Value) else p.scalar(holds, bool_)
 
-        return stage_loop(stage, trip_count, proceed, iteration, keeps_numbers=exactly)
+        return stage_loop(stage, trip_count, proceed, iteration, keeps_numbers=exactly, is_optional=is_optional)
 
     def _try_rolling(
         self, trip_count: int | None, body: _Body, test: ast.expr | None = None, *, exactly: bool = False
@@ -146,7 +147,8 @@ class LoopStatements:
                 raise CannotRoll  # It is plain Python, whose results are best kept as constants.
 
         try:
-            stage.rolling.loops.add(self._roll(trip_count, p.scalar(True, bool_), checked, test, exactly=exactly))
+            loop = self._roll(trip_count, p.scalar(True, bool_), checked, test, exactly=exactly, is_optional=True)
+            stage.rolling.loops.add(loop)
         except BaseException as error:
             if not (is_from_program(error) or isinstance(error, NeverReturns)):
                 raise

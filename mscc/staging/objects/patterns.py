@@ -107,8 +107,10 @@ def options_of(pattern: Pattern) -> tuple[Pattern, ...]:
     return pattern.options if isinstance(pattern, Either) else () if isinstance(pattern, Absent) else (pattern,)
 
 
-def merge(first: Pattern, second: Pattern, *, is_loop: bool = False) -> Pattern:
-    """Return the narrowest pattern that covers both."""
+def merge(
+    first: Pattern, second: Pattern, *, is_loop: bool = False, subject: str = "a value that is used here"
+) -> Pattern:
+    """Return the narrowest pattern that covers both. `subject` names it in an error."""
     options: list[Pattern] = []
     for option in (*options_of(first), *options_of(second)):
         for position, earlier in enumerate(options):
@@ -117,13 +119,17 @@ def merge(first: Pattern, second: Pattern, *, is_loop: bool = False) -> Pattern:
                 break
         else:
             options.append(option)
-    too_many = Fixed(
-        Unusable("it takes too many different forms, depending on conditions that are known only at run time")
-    )
     if len(options) > (_MAX_OPTIONS // 4 if is_loop else _MAX_OPTIONS):
-        return too_many
-    if is_loop and too_many in options:
-        return options[options.index(too_many)]
+        examples = ", ".join(map(describe_for_user, options[:3]))
+        return Fixed(
+            Unusable(
+                f"{subject} takes too many different forms ({examples} and more) in a run-time "
+                f"{'loop' if is_loop else 'branch'}; give it one type, rank and structure on every path"
+            )
+        )
+    unusable = [each for each in options if isinstance(each, Fixed) and isinstance(each.thing, Unusable)]
+    if is_loop and unusable:
+        return unusable[0]
     return Either(tuple(options)) if len(options) > 1 else options[0] if options else Absent()
 
 

@@ -35,6 +35,8 @@ class RestartHints:
     reads_appended_lists: bool = False
     # Whether code after a rolled loop needed what only unrolling gives, such as a Python string or a real list.
     prefers_unrolling: bool = False
+    # Whether a run-time loop appends arrays to a list whose sizes cannot be proved equal.
+    checks_row_shapes: bool = False
     # The functions, classes and call sites that are left to a callback, though they might have run at compile time.
     opaque: set[Any] = field(default_factory=set)
     # By id, the outside objects that callbacks change, and which only callbacks may therefore read.

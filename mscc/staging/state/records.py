@@ -84,6 +84,8 @@ class Rolling:
     has_streamed: bool = False
     # A loop that makes no tensor is plain Python.
     tensors_made: int = 0
+    # By id, the lists whose items were checked to have one shape, and so have yet to be stacked, with their lines.
+    unstacked: dict[int, tuple[Any, Location | None]] = field(default_factory=dict)
 
 
 @dataclass
