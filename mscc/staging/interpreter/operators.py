@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import operator
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from mscc import primitives as p
@@ -10,11 +12,13 @@ from mscc.ir.dtypes import bool_
 from mscc.staging.callbacks.messages import formatted, join_text
 from mscc.staging.callbacks.results import host_number, number_from_host, operand_from_host
 from mscc.staging.interpreter.introspection import python_type, user_method
-from mscc.staging.interpreter.paths import flag_of
-from mscc.staging.objects.nesting import contained
+from mscc.staging.interpreter.paths import flag_of, negated
+from mscc.staging.objects.nesting import MAX_NESTING, contained
 from mscc.staging.objects.slots import CONTAINERS
-from mscc.staging.objects.stand_ins import HostValue, StandIn, Text, unhosted
+from mscc.staging.objects.stand_ins import Choice, HostValue, StandIn, Text, unhosted
+from mscc.staging.state.frames import new_variable
 from mscc.staging.state.stage import Stage
+from mscc.staging.values.lists import has_rows
 from mscc.tensors.mutation import if_same
 from mscc.tensors.ndarrays import StagedArray, StagedScalar, beside_tensor
 from mscc.tensors.parameter import Parameter
@@ -27,6 +31,7 @@ if TYPE_CHECKING:
     from mscc.staging.interpreter.formatting import Formatting
     from mscc.staging.interpreter.heap import Heap
     from mscc.staging.interpreter.iteration import Iteration
+    from mscc.staging.interpreter.loop_statements import LoopStatements
     from mscc.staging.interpreter.native_calls import NativeCalls
     from mscc.staging.interpreter.numpy_calls import NumpyCalls
     from mscc.staging.interpreter.paths import Paths
@@ -36,6 +41,19 @@ _INTS = (bool, int)
 _REFLECTED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 
 
+def _has_run_time_items(things: Any) -> bool:
+    return any(isinstance(each, Tensor | Choice) for each in contained(things, MAX_NESTING))
+
+
+def _are_run_time_sequences(left: Any, right: Any) -> bool:
+    are_alike = any(isinstance(left, kind) and isinstance(right, kind) for kind in (tuple, list))
+    return are_alike and not (has_rows(left) or has_rows(right)) and _has_run_time_items((left, right))
+
+
+def _is_scalar(thing: Any) -> bool:
+    return not thing.ndim if isinstance(thing, Tensor) else isinstance(thing, int | float)
+
+
 class Operators:
     stage: Stage
     calls: Calls
@@ -43,6 +61,7 @@ class Operators:
     formatting: Formatting
     heap: Heap
     iteration: Iteration
+    loops: LoopStatements
     native: NativeCalls
     numpy: NumpyCalls
     paths: Paths
@@ -62,6 +81,8 @@ class Operators:
             if method and (result := self.calls.call(method, (own, other))) is not NotImplemented:
                 return result
         function = getattr(operator, f"__i{name}__" if in_place else f"__{name}__")
+        if name in _REFLECTED and _are_run_time_sequences(left, right):
+            return self._compare_sequences(name, left, right)
         if isinstance(left, str) and name == "mod":
             return self._percent(left, right)
         if name == "add" and all(isinstance(side, str | Text) for side in (left, right)):
@@ -103,6 +124,47 @@ class Operators:
         if in_place and type(left) is Tensor and self.stage.is_local(left):
             self._update_parameters_behind(left, result)
         return result
+
+    def _items_equal(self, left: Any, right: Any) -> Any:
+        """Compare as a container does, for which an object equals itself even if it is a NaN."""
+        return left is right or flag_of(self.paths.truth(self.binary("eq", left, right)))
+
+    def _compare_sequences(self, name: str, left: Sequence[Any], right: Sequence[Any]) -> Any:
+        """Compare two tuples or two lists: the first items that differ decide, and otherwise the lengths."""
+        self.heap.guard_contents(left)
+        self.heap.guard_contents(right)
+        is_equality = name in ("eq", "ne")
+        if is_equality and len(left) != len(right):
+            return name == "ne"
+        pairs = list(zip(self.iteration.iterate(left), self.iteration.iterate(right), strict=False))
+        if is_equality and all(map(_is_scalar, (*left, *right))):
+            # No comparison of numbers can raise, so none needs a branch around it.
+            differs = self.paths.first_true((self._items_equal(*pair) for pair in pairs), False)
+            return differs if name == "ne" else flag_of(negated(self.paths.truth(differs)))
+
+        def from_position(start: int) -> Any:
+            for at in range(start, len(pairs)):
+                if (is_equal := self.paths.truth(self._items_equal(*pairs[at]))) is not True:
+                    return self.paths.branch(
+                        is_equal, functools.partial(from_position, at + 1), functools.partial(decided_at, at)
+                    )
+            return getattr(operator, name)(len(left), len(right))
+
+        def decided_at(at: int) -> Any:
+            return name == "ne" if is_equality else self.binary(name, *pairs[at])
+
+        return from_position(0)
+
+    def _search_rows(self, container: Any, item: Any) -> Any:
+        """Stage `item in container` as a loop, for a list whose length is known only at run time."""
+        found = new_variable(self.stage, "found", False)
+
+        def look_at(each: Any) -> Any:
+            self.stage.store(found, self._items_equal(each, item))
+            return found.get()
+
+        self.loops.feed_each(container, look_at)
+        return found.get()
 
     def _percent(self, template: str, values: Any) -> Any:
         has_stand_ins = any(isinstance(each, StandIn) for each in contained(values))
@@ -181,12 +243,14 @@ class Operators:
                 offset = self.binary("sub", item, min(container[0], container[-1]))
                 return (offset >= 0) & (offset <= abs(container[-1] - container[0])) & (offset % container.step == 0)
             self.heap.guard_contents(container)
+            if has_rows(container):
+                return self._search_rows(container, item)
             is_searched = isinstance(container, list | tuple) or (
                 isinstance(item, Number | StagedScalar) and isinstance(container, dict | set | frozenset | range)
             )
-            if is_searched and any(isinstance(each, Tensor) for each in contained((tuple(container), item), 2)):
+            if is_searched and _has_run_time_items((tuple(container), item)):
                 return self.paths.first_true(
-                    (each is item or self.binary("eq", each, item) for each in self.iteration.iterate(container)), True
+                    (self._items_equal(each, item) for each in self.iteration.iterate(container)), True
                 )
             if isinstance(container, dict) and self.subscripts.is_known(item):
                 return item in container
