@@ -5,12 +5,10 @@
 
 from __future__ import annotations
 
-import dis
 import importlib
 import operator
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from types import FrameType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -22,6 +20,7 @@ from mscc.ir.tree import leaves, map_tree
 from mscc.names import missing_attribute
 from mscc.primitives.numerics import computable, convert
 from mscc.runtime import dlpack
+from mscc.tensors.array_writers import array_writer_at
 from mscc.tensors.gpu_storage import GpuStorage, HostData, export, is_gpu_resident, is_shared, merge_shared
 from mscc.tensors.trace import InFormat, NeedsRunTime, current
 
@@ -275,8 +274,8 @@ class Tensor(TensorMethods):
         return int(self._only_element())
 
     def __float__(self) -> float:
-        if current.trace.is_taping and _is_assigning_item(sys._getframe(1)):
-            current.trace.note_numpy_call(operator.setitem, self, 0.0)
+        if current.trace.is_taping and (function := array_writer_at(sys._getframe(1))):
+            current.trace.note_numpy_call(function, self, 0.0)
         return float(self._only_element())
 
     def __index__(self) -> int:
@@ -374,11 +373,6 @@ class Number(Tensor):
 
     def __copy__(self) -> Number:
         return self
-
-
-def _is_assigning_item(frame: FrameType) -> bool:
-    """Return whether the frame is at `array[index] = value`, where NumPy converts one number with `float`."""
-    return dis.opname[frame.f_code.co_code[frame.f_lasti]] in ("STORE_SUBSCR", "STORE_SLICE")
 
 
 def _flat(tensor: Tensor) -> Tensor:

@@ -212,15 +212,17 @@ class NativeCalls:
             if places_of(error):
                 raise  # It comes from the user's own code further in, which has already had its chance.
         except (TypeError, *DATA_ERRORS) as error:
-            staged = [each for each in contained((*args, *kwargs.values()), MAX_NESTING) if isinstance(each, Tensor)]
             if is_library or places_of(error):
                 raise
-            is_arithmetic = _is_operator(function) and all(isinstance(each, Number) for each in staged)
-            if (is_arithmetic or not staged) and not isinstance(error, TypeError):
-                raise mark_deliberate(error) from None
-            # A library that looks at the type of a run-time number finds no `int`. An operator only asks the number.
-            if not any(isinstance(each, Number) for each in staged) or _is_operator(function):
-                raise
+            staged = [each for each in contained((*args, *kwargs.values()), MAX_NESTING) if isinstance(each, Tensor)]
+            # NumPy puts an error of its own in front of that of a value which it cannot convert.
+            if not isinstance(error.__cause__, NeedsRunTime):
+                is_arithmetic = _is_operator(function) and all(isinstance(each, Number) for each in staged)
+                if (is_arithmetic or not staged) and not isinstance(error, TypeError):
+                    raise mark_deliberate(error) from None
+                # A library that checks the type of a run-time number finds no `int`. An operator only asks the number.
+                if not any(isinstance(each, Number) for each in staged) or _is_operator(function):
+                    raise
         # What it had done by then would be done twice.
         if stage.stores.count != stores or name_of(function) in CHANGE_FIRST_ARGUMENT:
             stage.abandon_inlining()
