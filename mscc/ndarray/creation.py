@@ -193,7 +193,7 @@ def _item(a: Any, *index: Any) -> Any:
 @compiles(methods="tolist")
 def _tolist(a: Any) -> Any:
     x = operand(a)
-    require_supported(isinstance(x.size, int) and x.size <= _MAX_LISTED)
+    require_supported(operator.index(x.size) <= _MAX_LISTED)
     return [_tolist(row) for row in x] if x.ndim else _item(x)
 
 

@@ -13,6 +13,8 @@ from mscc import primitives as p
 from mscc.functional.subprograms import current_stage
 from mscc.ndarray.operands import (
     as_axis,
+    as_viewable,
+    cast,
     cast_same_kind,
     compiles,
     dtype_of,
@@ -21,6 +23,7 @@ from mscc.ndarray.operands import (
     promoted,
     require_supported,
     result_type,
+    snapshot_of,
     store,
     to_numpy,
     view,
@@ -30,7 +33,7 @@ from mscc.tensors.indexing import checked_index, get_item, set_item, true_indice
 from mscc.tensors.mutation import assign
 from mscc.tensors.ndarrays import FUNCTIONS, UFUNC_METHODS, StagedArray, StagedScalar
 from mscc.tensors.shapes import broadcast_to
-from mscc.tensors.tensor import Tensor, holds_tensors, value_of, wrap
+from mscc.tensors.tensor import Tensor, as_number, holds_tensors, value_of, wrap
 
 
 def _index(index: Any) -> tuple[Any, ...]:
@@ -62,12 +65,45 @@ def _keeps_order(items: tuple[Any, ...]) -> bool:
     return all(x is ... or (isinstance(x, slice) and x.start is x.stop is x.step is None) for x in rest)
 
 
+def _has_run_time_step(item: Any) -> bool:
+    return isinstance(item, slice) and isinstance(item.step, Tensor) and value_of(item.step).data is None
+
+
+def _without_run_time_step(array: Any, items: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Replace a slice whose step is known only at run time by its positions, since a window's step is a constant."""
+    axes = [at for at, item in enumerate(items) if _has_run_time_step(item)]
+    if not axes:
+        return items
+    # Beside other index arrays, or integers, the positions would broadcast.
+    require_supported(len(axes) == 1 and len(items) <= array.ndim and all(isinstance(x, slice) for x in items))
+    (axis,) = axes
+    item, size = items[axis], operand(array.shape[axis])
+    step = cast_same_kind(item.step, np.intp)
+    p.require(value_of(step != 0), ValueError, "slice step cannot be zero")
+    is_forward = step > 0
+    lowest = cast(is_forward, np.intp) - 1
+    highest = size + lowest
+
+    def bound(given: Any, is_low: Any) -> Any:
+        if given is None:
+            return ops.where(is_low, lowest, highest)
+        at = cast_same_kind(operand(given), np.intp)
+        return ops.minimum(ops.maximum(ops.where(at < 0, at + size, at), lowest), highest)
+
+    start, stop = bound(item.start, is_forward), bound(item.stop, ~is_forward)
+    count = ops.maximum(-((start - stop) // step), 0)
+    return (*items[:axis], start + step * ops.arange(as_number(value_of(count))), *items[axis + 1 :])
+
+
 def _get_item(array: Any, index: Any) -> Any:
     if array is np.r_ or array is np.c_:
         return to_numpy(_joined(array, index if isinstance(index, tuple) else (index,)))
     if array is np.mgrid or array is np.ogrid:
         return to_numpy(_grid(array, index))
     items = _index(index)
+    if any(map(_has_run_time_step, items)):
+        source = as_viewable(array)
+        return snapshot_of(source, get_item(operand(source), _without_run_time_step(array, items)))
     is_element = len(items) == array.ndim and all(map(_is_integer, items))
     if is_element or not _is_basic(items) or isinstance(array, StagedScalar | np.generic) or _is_flat(array):
         return to_numpy(get_item(operand(array), items))
@@ -103,7 +139,7 @@ def _joined(trick: Any, items: tuple[Any, ...]) -> Any:
 
 def _set_item(array: Any, index: Any, value: Any) -> None:
     current_stage().arrays.require_writable(array)
-    items, new = _index(index), operand(value, dtype_of(array))
+    items, new = _without_run_time_step(array, _index(index)), operand(value, dtype_of(array))
     is_element = len(items) == array.ndim and all(map(_is_integer, items))
     require_supported(not (is_element and new.ndim))
     if is_element and array.dtype.is_integer and isinstance(value, Tensor) and value.dtype.is_float:

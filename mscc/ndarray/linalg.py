@@ -71,8 +71,9 @@ def _convolve(a: Any, v: Any, mode: str = "full", *, is_correlation: bool = Fals
     p.require(value_of(operand(x.size * y.size) > 0), ValueError, "neither array can be empty")
     shortest, longest = number_of_dim(smaller(n, m)), number_of_dim(larger(n, m))
     skipped = {"full": 0, "same": (shortest - 1) // 2, "valid": shortest - 1}[mode]
-    if is_correlation and mode == "same" and x.size < y.size:
-        skipped = shortest // 2  # NumPy swaps the two, and reverses the result.
+    if is_correlation and mode == "same":
+        # If the first is the shorter, NumPy swaps the two, and reverses the result.
+        skipped = (shortest - 1 + (x.size < y.size)) // 2
     size = {"full": x.size + y.size - 1, "same": longest, "valid": longest - shortest + 1}[mode]
     signal, taps = (y, x) if isinstance(n, int) and not (isinstance(m, int) and m <= n) else (x, y)
 

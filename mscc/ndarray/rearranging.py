@@ -10,6 +10,7 @@ import numpy as np
 
 from mscc import numpy as mnp
 from mscc import ops
+from mscc import primitives as p
 from mscc.ndarray.operands import (
     allow_other_choice,
     as_axes,
@@ -26,11 +27,12 @@ from mscc.ndarray.operands import (
     to_array,
     view,
 )
+from mscc.numpy.rearranging import pad_widths
 from mscc.staging.objects.source import interpreted
 from mscc.staging.values.lists import has_rows
 from mscc.tensors.ndarrays import METHODS, PROPERTIES, StagedArray, StagedScalar
-from mscc.tensors.shapes import as_sizes, broadcast_all
-from mscc.tensors.tensor import Tensor, value_of, wrap
+from mscc.tensors.shapes import as_dim, as_sizes, broadcast_all, require_equal, smaller
+from mscc.tensors.tensor import Tensor, number_of_dim, value_of, wrap
 from mscc.tensors.trace import invoke
 
 # Views.
@@ -67,8 +69,8 @@ def _with_axes(a: Any, axes: tuple[int, ...]) -> Any:
 def _squeeze(a: Any, axis: Any = None) -> Any:
     shape = operand(a).shape
     axes = [at for at in as_axes(axis, len(shape)) if axis is not None or shape[at] == 1]
-    if any(shape[at] != 1 for at in axes):
-        raise ValueError("cannot select an axis to squeeze out which has size not equal to one")
+    for at in axes:
+        require_equal(as_dim(shape[at]), 1, "cannot select an axis to squeeze out which has size not equal to one")
     return view(a, lambda x: x[(*(0 if at in axes else slice(None) for at in range(x.ndim)),)], keeps_order=True)
 
 
@@ -106,7 +108,9 @@ def _broadcast_arrays(*args: Any) -> Any:
 def _sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Any:
     def windows(whole: Any) -> Any:
         for along, size in zip(as_axes(axis, whole.ndim), as_sizes(window_shape), strict=True):
-            require_supported(whole.shape[along] >= size)
+            fits = operand(whole.shape[along] >= size)
+            p.require(value_of(operand(size) >= 0), ValueError, "`window_shape` cannot contain negative values")
+            p.require(value_of(fits), ValueError, "window shape cannot be larger than input array shape")
             places = ops.arange(whole.shape[along] - size + 1)[:, None] + ops.arange(size)
             whole = ops.moveaxis(whole[(*[slice(None)] * along, places)], along + 1, -1)
         return whole
@@ -117,10 +121,10 @@ def _sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Any:
 def _parts(x: Any, cuts: Any, axis: Any, *, must_divide: bool) -> list[Any]:
     along = as_axis(axis, x.ndim)
     if isinstance(cuts, int | np.integer):
-        each, extra = divmod(int(x.shape[along]), int(cuts))
-        if extra and must_divide:
-            raise ValueError("array split does not result in an equal division")
-        cuts = [at * each + min(at, extra) for at in range(1, cuts)]
+        each, extra = divmod(x.shape[along], int(cuts))
+        if must_divide:
+            require_equal(as_dim(extra), 0, "array split does not result in an equal division")
+        cuts = [at * each + number_of_dim(smaller(at, as_dim(extra))) for at in range(1, cuts)]
     return [x[(*[slice(None)] * along, slice(*ends))] for ends in zip([None, *cuts], [*cuts, None], strict=True)]
 
 
@@ -198,9 +202,14 @@ def _rows(x: Any) -> Any:
     return _merged(x, 0) if x.ndim > 2 else x if x.ndim == 2 else x[:, None]
 
 
+def _layers(x: Any) -> Any:
+    added = {1: (slice(None), None, None, None), 2: (slice(None), None, slice(None), None), 3: (..., None)}
+    return _merged(x[added[x.ndim]] if x.ndim in added else x, 2)
+
+
 compiles("vstack")(_joiner(ops.vstack, _rows))
 compiles("hstack")(_joiner(ops.hstack, lambda x: _merged(x, 1) if x.ndim > 2 else x.ravel()))
-compiles("dstack")(_joiner(ops.dstack, lambda x: ops.dstack(list(x))))
+compiles("dstack")(_joiner(ops.dstack, _layers))
 compiles("column_stack")(_joiner(ops.column_stack, lambda x: _merged(x, 1) if x.ndim > 2 else _rows(x).T))
 compiles("append")(lambda arr, values, axis=None: _concatenate((arr, values), axis))
 
@@ -229,13 +238,11 @@ def _pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values:
         require_supported(mode != "reflect" or not any(isinstance(size, int) and size == 1 for size in x.shape))
         return mnp.pad(x, pad_width, mode)
     fills = ops.broadcast_to(operand(constant_values, x.dtype.numpy), (x.ndim, 2))
-    widths = np.broadcast_to(np.asarray(pad_width), (x.ndim, 2)).tolist()
-    for axis, pair in enumerate(widths):
+    for axis, pair in enumerate(pad_widths(pad_width, x.ndim)):
         before, after = (
             ops.broadcast_to(fills[axis, side], (*x.shape[:axis], width, *x.shape[axis + 1 :]))
             for side, width in enumerate(pair)
         )
-        require_supported(min(pair) >= 0)
         x = ops.cat([before, x, after], axis)
     return x
 
@@ -279,6 +286,18 @@ compiles("sort")(lambda a, axis=-1, kind=None, *, stable=None: _sorted(a, axis)[
 compiles("argsort", methods="argsort")(lambda a, axis=-1, kind=None, *, stable=None: cast(_sorted(a, axis)[1], np.intp))
 
 
+@compiles("lexsort")
+def _lexsort(keys: Any, axis: int = -1) -> Any:
+    first, *others = map(operand, keys)
+    order = _sorted(first, axis)[1]
+    # Each sort is stable, so the last key decides first.
+    for key in others:
+        require_supported(key.ndim == first.ndim)
+        require_equal(key._type.size, first._type.size, "all keys need to be the same shape")
+        order = mnp.take_along_axis(order, _sorted(mnp.take_along_axis(key, order, axis), axis)[1], axis)
+    return cast(order, np.intp)
+
+
 @compiles("partition")
 def _partition(a: Any, kth: Any, axis: Any = -1) -> Any:
     allow_other_choice()
@@ -303,14 +322,16 @@ def _searchsorted(a: Any, v: Any, side: str = "left") -> Any:
 
 
 @compiles("unique")
-def _unique(ar: Any, *, return_inverse: bool = False, return_counts: bool = False) -> Any:
+def _unique(ar: Any, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False) -> Any:
     x = operand(ar)
-    ordered = ops.sort(x.ravel())[0]
+    ordered, order = ops.sort(x.ravel())
     earlier = ops.roll(ordered, 1, 0)
     # NumPy counts all NaNs as one value.
     is_first = (ops.arange(x.size) == 0) | ((ordered != earlier) & (earlier == earlier))
     starts = ops.nonzero(is_first)[:, 0]
     results = [ordered[starts]]
+    if return_index:
+        results.append(cast(order[starts], np.intp))
     if return_inverse:
         results.append(_searchsorted(results[0], x))
     if return_counts:
@@ -325,6 +346,45 @@ def _digitize(x: Any, bins: Any, right: bool = False) -> Any:
 
 
 @compiles("isin")
-def _isin(element: Any, test_elements: Any, *, invert: bool = False) -> Any:
+def _isin(element: Any, test_elements: Any, assume_unique: bool = False, invert: bool = False) -> Any:
     values, members = common(element, test_elements)
     return mnp.isin(values, members, invert=invert)
+
+
+# Sets.
+
+
+def _members(a: Any, assume_unique: bool) -> Any:
+    return operand(a).ravel() if assume_unique else _unique(a)
+
+
+def _sorted_together(ar1: Any, ar2: Any, assume_unique: bool) -> Any:
+    """Return the members of both in order. A common member comes twice."""
+    return ops.sort(ops.cat(common(_members(ar1, assume_unique), _members(ar2, assume_unique))))[0]
+
+
+@compiles("setdiff1d")
+def _setdiff1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
+    members = _members(ar1, assume_unique)
+    return members[_isin(members, ar2, invert=True)]
+
+
+@compiles("intersect1d")
+def _intersect1d(ar1: Any, ar2: Any, assume_unique: bool = False, return_indices: bool = False) -> Any:
+    ordered = _sorted_together(ar1, ar2, assume_unique)
+    both = ordered[:-1][ordered[1:] == ordered[:-1]]
+    if not return_indices:
+        return both
+    sorts = (ops.sort(operand(each).ravel()) for each in (ar1, ar2))
+    return (both, *(cast(order[_searchsorted(own, both)], np.intp) for own, order in sorts))
+
+
+@compiles("setxor1d")
+def _setxor1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
+    ordered = _sorted_together(ar1, ar2, assume_unique)
+    places = ops.arange(ordered.shape[0])
+    is_first = (places == 0) | (ordered != ops.roll(ordered, 1, 0))
+    return ordered[is_first & ops.roll(is_first, -1, 0)]
+
+
+compiles("union1d")(lambda ar1, ar2: _unique(_concatenate((ar1, ar2), None)))

@@ -15,6 +15,7 @@ from mscc.ndarray.operands import (
     as_axes,
     as_axis,
     cast,
+    cast_same_kind,
     common,
     compiles,
     dtype_of,
@@ -28,9 +29,11 @@ from mscc.ndarray.operands import (
     with_out,
 )
 from mscc.ndarray.ufuncs import compute
+from mscc.staging.objects.source import interpreted
 from mscc.tensors.ndarrays import UFUNC_METHODS
-from mscc.tensors.shapes import require_equal
-from mscc.tensors.tensor import value_of, wrap
+from mscc.tensors.shapes import as_dim, require_equal
+from mscc.tensors.tensor import number_of_dim, value_of, wrap
+from mscc.tensors.trace import invoke
 
 _REDUCTIONS: dict[Any, Callable[..., Any]] = {
     np.add: ops.sum,
@@ -89,7 +92,23 @@ def _accumulate(ufunc: Any, array: Any, axis: Any = 0, dtype: Any = None, out: A
     return with_out(cast(_SCANS[ufunc](cast(x, wanted), as_axis(along, x.ndim)), wanted), out)
 
 
-UFUNC_METHODS.update(reduce=giving_numpy(_reduce), accumulate=giving_numpy(_accumulate))
+@interpreted
+def _each_segment(ufunc: Any, rows: Any, starts: Any, ends: Any) -> Any:
+    return np.array([ufunc.reduce(rows[starts[at] : ends[at]]) for at in range(len(starts))])
+
+
+def _reduceat(ufunc: Any, array: Any, indices: Any, axis: int = 0) -> Any:
+    rows, starts = ops.moveaxis(operand(array), axis, 0), operand(indices, np.intp)
+    require_supported(ufunc in _REDUCTIONS and starts.ndim == 1 and starts._type.shape != (0,))
+    p.require(value_of(ops.all((starts >= 0) & (starts < rows.shape[0]))), IndexError, "an index is out of bounds")
+    # A segment that would be empty is its first element.
+    ends = ops.maximum(ops.cat([starts, operand([rows.shape[0]])])[1:], starts + 1)
+    return ops.moveaxis(operand(invoke(_each_segment, ufunc, *map(to_array, (rows, starts, ends)))), 0, axis)
+
+
+UFUNC_METHODS.update(
+    reduceat=giving_numpy(_reduceat), reduce=giving_numpy(_reduce), accumulate=giving_numpy(_accumulate)
+)
 
 
 def _without_nan(a: Any, neutral: float) -> Any:
@@ -132,6 +151,12 @@ def _register_extreme(name: str, ufunc: Any) -> None:
     @compiles(f"arg{name}", methods=f"arg{name}")
     def position(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
         return cast(getattr(ops, f"arg{name}")(operand(a), axis, keepdims), np.intp)
+
+    @compiles(f"nanarg{name}")
+    def position_without_nan(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+        has_numbers = _reduce(np.logical_or, ~ops.isnan(inexact(a)), axis)
+        p.require(value_of(ops.all(has_numbers)), ValueError, "All-NaN slice encountered")
+        return position(_without_nan(a, -math.inf if ufunc is np.maximum else math.inf), axis, keepdims=keepdims)
 
     compiles(f"nan{name}")(
         lambda a, axis=None, *, keepdims=False: getattr(mnp, f"nan{name}")(operand(a), axis, None, keepdims)
@@ -267,6 +292,45 @@ def _median(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     return result.reshape(_kept_shape(x, axis)) if keepdims else result
 
 
+@compiles("nanquantile")
+def _nanquantile(a: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    x, levels = inexact(a), operand(q, float)
+    require_supported(levels.ndim < 2 and (operand(q).dtype.is_float or operand(a).dtype.is_float))
+    p.require(value_of(ops.all((levels >= 0) & (levels <= 1))), ValueError, "Quantiles must be in the range [0, 1]")
+    ordered = _sorted_along(x, axis)
+    rest = ordered.shape[1:]
+    # The NaNs sort last. Where there is nothing else, the first row has one, even if the axis is empty.
+    padded = ops.cat([ordered, ops.full((1, *rest), math.nan, dtype=x.dtype)])
+    last = ops.maximum(_sum(~ops.isnan(ordered), 0) - 1, 0)
+    places = levels.ravel()[(..., *[None] * len(rest))] * cast(last, float)
+    low, high = (mnp.take_along_axis(padded, cast(rounded(places), np.intp), 0) for rounded in (ops.floor, ops.ceil))
+    result = ops.where(low == high, low, low + (high - low) * (places - ops.floor(places)))
+    return cast(result.reshape((*levels.shape, *(_kept_shape(x, axis) if keepdims else rest))), result_type(x, q))
+
+
+@compiles("nanpercentile")
+def _nanpercentile(a: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return _nanquantile(a, q / 100 if is_weak(q) else compute(np.divide, q, 100), axis, keepdims=keepdims)
+
+
+@compiles("nanmedian")
+def _nanmedian(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    x, wanted = _floats(a, None)
+    ordered = _sorted_along(x, axis)
+    padded = ops.cat([ordered, ops.full((1, *ordered.shape[1:]), math.nan, dtype=x.dtype)])
+    count = _sum(~ops.isnan(ordered), 0, keepdims=True)
+    low, high = (mnp.take_along_axis(padded, at, 0)[0] for at in (ops.maximum(count - 1, 0) // 2, count // 2))
+    result = cast(ops.where(low == high, low, (low + high) / 2), wanted)
+    return result.reshape(_kept_shape(x, axis)) if keepdims else result
+
+
+@compiles("ediff1d")
+def _ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
+    x = operand(ary).ravel()
+    parts = (to_begin, compute(np.subtract, x[1:], x[:-1]), to_end)
+    return ops.cat([cast_same_kind(operand(each), dtype_of(x)).ravel() for each in parts if each is not None])
+
+
 @compiles("diff")
 def _diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
     require_supported(n >= 0)
@@ -339,14 +403,16 @@ def _extent(x: Any) -> tuple[Any, Any]:
 def _histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
     x = operand(a).ravel()
     require_supported(not isinstance(bins, str))
-    if isinstance(bins, int | np.integer):
-        require_supported(inexact(x).itemsize == 8 and bins > 0)
+    if (given := operand(bins)).dtype.is_integer and not given.ndim:
+        require_supported(inexact(x).itemsize == 8)
+        p.require(value_of(given > 0), ValueError, "`bins` must be positive, when an integer")
+        bins = number_of_dim(as_dim(bins))
         low, high = _extent(inexact(x)) if range is None else (operand(end, float) for end in range)
         p.require(
             value_of(ops.isfinite(high - low) & (low <= high)), ValueError, "the range is not finite, or is reversed"
         )
         low, high = ops.where(low == high, low - 0.5, low), ops.where(low == high, high + 0.5, high)
-        places = ops.arange(int(bins) + 1)
+        places = ops.arange(bins + 1)
         edges = ops.where(places == bins, high, cast(places, float) * ((high - low) / bins) + low)
     else:
         edges = operand(bins)

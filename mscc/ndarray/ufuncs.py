@@ -6,7 +6,7 @@ import builtins
 import functools
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ import numpy as np
 from mscc import numpy as mnp
 from mscc import ops
 from mscc import primitives as p
+from mscc.ir import Value
 from mscc.ndarray.operands import (
     cast,
     common,
@@ -33,7 +34,7 @@ from mscc.ndarray.operands import (
 from mscc.tensors import arithmetic
 from mscc.tensors.ndarrays import FUNCTIONS, UFUNC_METHODS, StagedArray, StagedScalar
 from mscc.tensors.numbers import to_int
-from mscc.tensors.tensor import Number, Tensor, as_number, value_of
+from mscc.tensors.tensor import Number, Tensor, as_number, value_of, wrap
 
 _SAME_NAME = """absolute add arccos arccosh arcsin arcsinh arctan arctan2 arctanh bitwise_and bitwise_or bitwise_xor
     copysign cos cosh deg2rad degrees divide exp exp2 expm1 fabs float_power floor_divide fmax fmin fmod gcd heaviside
@@ -271,6 +272,9 @@ def _array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Any:
     return as_number(value_of(mnp.array_equal(x, y, equal_nan=equal_nan)))
 
 
+compiles("array_equiv")(lambda a1, a2: as_number(value_of(mnp.array_equiv(*common(a1, a2)))))
+
+
 @compiles("nan_to_num")
 def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
     values = operand(x)
@@ -289,9 +293,21 @@ def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> An
     return mnp.interp(operand(x, float), operand(xp, float), operand(fp, float), *ends)
 
 
+def _horner(coefficients: Any, points: Any) -> Tensor:
+    """Evaluate a polynomial in a loop, for a degree that is known only at run time."""
+
+    def step(index: Value, totals: Sequence[Value]) -> list[Value]:
+        return [value_of(wrap(totals[0]) * points + coefficients[wrap(index)])]
+
+    start = ops.zeros_like(points) * ops.zeros(coefficients.shape[1:], points.dtype)
+    return wrap(p.repeat(coefficients._type.shape[0], [value_of(start)], step)[0])
+
+
 @compiles("polyval")
 def _polyval(p: Any, x: Any) -> Tensor:
     coefficients, points = common(p, x)
+    if coefficients.ndim and not isinstance(coefficients.shape[0], int):
+        return _horner(coefficients, points)
     return functools.reduce(lambda total, each: total * points + each, coefficients, ops.zeros_like(points))
 
 

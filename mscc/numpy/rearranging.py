@@ -15,8 +15,8 @@ from mscc.ops.arrays.creation import arange
 from mscc.ops.math.elementwise import cast, clamp, minimum, where
 from mscc.ops.operands import check_choice, read
 from mscc.staging.values.lists import RunTimeList
-from mscc.tensors.shapes import as_axes, as_axis, as_sizes, broadcast_all
-from mscc.tensors.tensor import Tensor, wrap
+from mscc.tensors.shapes import as_axes, as_axis, as_size, as_sizes, broadcast_all
+from mscc.tensors.tensor import Tensor, number_of_dim, wrap
 from mscc.tensors.trace import invoke
 
 
@@ -256,6 +256,19 @@ def _pairs(given: Any, rank: int) -> Any:
     return np.broadcast_to(np.asarray(given), (rank, 2)).tolist()
 
 
+def pad_widths(given: Any, rank: int) -> list[list[Any]]:
+    """Returns the widths before and after each axis, which may be known only at run time."""
+    found: list[Any] = []
+
+    def numbered(item: Any) -> Any:
+        if isinstance(item, tuple | list) or getattr(item, "ndim", 0) > 0:
+            return [numbered(each) for each in item]
+        found.append(number_of_dim(as_size(item)))
+        return len(found) - 1
+
+    return [[found[at] for at in pair] for pair in _pairs(numbered(given), rank)]
+
+
 def _padded(x: Any, widths: list[int], mode: str, values: list[Any], lengths: list[Any]) -> Any:
     """Pads along the first axis."""
     size, column = x.shape[0], (..., *[None] * (x.ndim - 1))
@@ -294,10 +307,10 @@ def pad(
     check_choice("mode", mode, "constant", "edge", "wrap", "reflect", "symmetric", "linear_ramp", "empty", *_STATISTICS)
     check_choice("reflect_type", reflect_type, "even")
     values = end_values if mode == "linear_ramp" else constant_values
-    settings = zip(*(_pairs(each, arr.ndim) for each in (pad_width, values, stat_length)), strict=True)
+    settings = zip(
+        pad_widths(pad_width, arr.ndim), _pairs(values, arr.ndim), _pairs(stat_length, arr.ndim), strict=True
+    )
     for axis, (widths, fills, lengths) in enumerate(settings):
-        if min(widths) < 0:
-            raise ValueError(f"a width cannot be negative, but is {min(widths)}")
         arr = _padded(arr.moveaxis(axis, 0), widths, mode, fills, lengths).moveaxis(0, axis)
     return arr
 

@@ -9,12 +9,14 @@ from typing import Any
 from mscc.ir import DType
 from mscc.ir.dtypes import bool_, float64
 from mscc.numpy.arrays import asarray, in_dtype, offer, operands
+from mscc.ops.arrays.creation import arange
 from mscc.ops.math.elementwise import between, cast, isclose, where
 from mscc.ops.operands import floats
 from mscc.ops.registry import operators_named
 from mscc.tensors import promotion
 from mscc.tensors.promotion import is_number
-from mscc.tensors.tensor import Tensor, as_dtype
+from mscc.tensors.shapes import larger, smaller
+from mscc.tensors.tensor import Tensor, as_dtype, number_of_dim
 
 _UNARY = """
 abs absolute arccos arccosh arcsin arcsinh arctan arctanh bitwise_not invert ceil cos cosh deg2rad rad2deg exp exp2
@@ -100,16 +102,31 @@ def isclose_(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: 
 @offer(arrays=2)
 def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Any:
     """Returns whether two tensors have one shape and equal elements."""
-    if a1.ndim != a2.ndim or not all(a == b for a, b in zip(a1.shape, a2.shape, strict=True)):
+    if a1.ndim != a2.ndim:
         return Tensor(False)
-    return ((a1 == a2) | (a1.isnan() & a2.isnan() & equal_nan)).all()
+    fits: Any = True
+    for axis, (a, b) in enumerate(zip(a1._type.shape, a2._type.shape, strict=True)):
+        if a != b:
+            # Sizes that may be equal at run time are cut to the smaller, so that the elements can always be compared.
+            fits = fits & (number_of_dim(a) == number_of_dim(b))
+            a1, a2 = (x.narrow(axis, 0, number_of_dim(smaller(a, b))) for x in (a1, a2))
+    return ((a1 == a2) | (a1.isnan() & a2.isnan() & equal_nan)).all() & fits
 
 
 @offer(arrays=2)
 def array_equiv(a1: Any, a2: Any) -> Any:
     """Returns whether two tensors broadcast together and are then equal."""
-    fit = all(a == b or a == 1 or b == 1 for a, b in zip(a1.shape[::-1], a2.shape[::-1], strict=False))
-    return (a1 == a2).all() if fit else Tensor(False)
+    fits: Any = True
+    for axis in range(-min(a1.ndim, a2.ndim), 0):
+        a, b = a1._type.shape[axis], a2._type.shape[axis]
+        if a != b and 1 not in (a, b):
+            # A run-time size of 1 does not broadcast by itself, so its one element is gathered again and again.
+            first, second = number_of_dim(a), number_of_dim(b)
+            fits = fits & ((first == second) | (first == 1) | (second == 1))
+            places = arange(number_of_dim(larger(a, b) * smaller(smaller(a, b), 1)))
+            rest = [slice(None)] * (-1 - axis)
+            a1, a2 = (x[(..., places.minimum(x.shape[axis] - 1), *rest)] for x in (a1, a2))
+    return (a1 == a2).all() & fits
 
 
 @offer()

@@ -4,7 +4,10 @@ import copy
 
 import numpy as np
 
+from mscc import Tensor
 from mscc.functional.subprograms import Interpreted
+from mscc.primitives.interpreter import run_function
+from mscc.staging.export import Request, export
 from mscc.staging.state.hints import NumpyMode
 
 
@@ -34,3 +37,17 @@ def check_against_numpy(function, *arrays, compiler=Interpreted, is_compiled=Tru
         assert not call.stage.calls_back
         assert hints.numpy_mode is NumpyMode.COMPILED and not hints.constant_arguments
     return call
+
+
+def stage_with_open_sizes(function, *examples, as_arrays=True):
+    """Stage it as `mscc compile` does, with every size open. The function returned gives a flat list of results."""
+    declared = [Tensor(shape=[None] * each.ndim, dtype=Tensor(each).dtype) for each in examples]
+    exported = export([Request("f", function, declared, as_arrays)])
+    (entry,), weights = exported.entries, exported.weights.values()
+
+    def run(*arrays):
+        sizes = [np.array(size) for each in arrays for size in each.shape]
+        return [np.asarray(each) for each in run_function(entry.function, [*sizes, *arrays, *weights])]
+
+    run.entry = entry
+    return run
