@@ -69,7 +69,7 @@ def test_a_function_is_printed_verified_and_interpreted(doubling):
         "  %0: f32[3] = reduce_sum(%x, axes=[0])",
         "  %1: bool[] = constant(value=True)",
         "  %trip_count: i64[], %2: f32[3] = loop(%n, %1, %0)",
-        "  (%trip: i64[], %3: f32[3]) {",
+        "  (%iteration: i64[], %3: f32[3]) {",
         "    %4: bool[] = constant(value=True)",
         "    %5: f32[3] = add(%3, %3)",
         "    yield %4, %5",

@@ -46,7 +46,7 @@ def test_every_public_module_explains_itself_under_both_its_names(path):
     name = max((each for each in getattr(module, "__all__", dir(module)) if each[0] != "_"), key=len)
     with pytest.raises(AttributeError, match=f"the nearest names are .*{name}"):
         getattr(module, f"{name}x")
-    if path not in ("mscc.compat", "mscc.graphs"):  # MindSpore has no such modules.
+    if path not in ("mscc.compat", "mscc.graphs", "mscc.onnx"):  # These are mscc's own.
         with pytest.raises(ImportError, match=f"the nearest names are .*{name}"):
             exec(f"from {path.replace('mscc', 'mindspore')} import {name}x")
 
