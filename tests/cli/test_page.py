@@ -112,7 +112,7 @@ def test_in_a_browser_a_choice_lights_up_all_that_belongs_to_it(page, chromium):
     assert (chromium.each("h1"), chromium.each("img"), chromium.each(".chosen")) == ([FILE], [], [])
 
     chromium.click(".line[data-steps]")
-    assert chromium.each(".card.chosen b")[:2] == ["exp", "matmul"]
+    assert chromium.each(".card.chosen b")[:2] == ["exp", "packed_matmul"]
     steps = chromium.each(".card.chosen", "e.dataset.steps")
     assert (
         chromium.each(".node.chosen", "e.dataset.steps") == chromium.each(".column.chosen", "e.dataset.steps") == steps
