@@ -20,8 +20,6 @@ from mscc.runtime import dlpack, native
 
 Array = native.Array
 _UPLOAD, _DOWNLOAD, _ON_DEVICE, _OUT_OF_MEMORY = 1, 2, 3, 2
-# Freed blocks are kept for later results, up to this much in all: cudaMalloc and cudaFree take longer than most calls.
-_SPARE_BYTES = 1 << 31
 
 
 class _Bridge(ctypes.Structure):
@@ -64,10 +62,14 @@ class Gpu:
         self._spare_bytes -= size
         return address
 
+    # Freed blocks are kept for later results, up to this much in all, since cudaMalloc and cudaFree take longer than
+    # most calls. It is no global, because blocks are still freed while Python clears those.
+    _SPARE_BYTES = 1 << 31
+
     def free(self, address: int, size: int) -> None:
         self._spare[size].append(address)
         self._spare_bytes += size
-        if self._spare_bytes > _SPARE_BYTES:
+        if self._spare_bytes > self._SPARE_BYTES:
             self.release_spare()
 
     def release_spare(self) -> bool:
