@@ -59,12 +59,15 @@ def extended(x: Value, widths: Widths, mode: str, fill: Any = None) -> Value:
     crops = [(smaller(before, 0), smaller(after, 0)) for before, after in widths]
     if mode == "circular":
         x = padded(x, crops)
-    for axis, pair in enumerate(widths):
-        before, after = (
-            [] if width == 0 else [_border(x, axis, width, mode, is_after=bool(side))]
-            for side, width in enumerate(larger(each, 0) for each in pair)
-        )
-        x = p.concat(*before, x, *after, axis=axis) if before or after else x
+    sizes, added = x.shape, [(larger(before, 0), larger(after, 0)) for before, after in widths]
+    # The borders are written in place, so that the interior is copied once however many axes grow.
+    x = padded(x, added)
+    for axis, (size, (before, after)) in enumerate(zip(sizes, added, strict=True)):
+        for start, width, is_after in ((0, before, False), (before + size, after, True)):
+            if width != 0:
+                border = _border(p.slice_axis(x, axis, before, size), axis, width, mode, is_after=is_after)
+                starts = tuple(start if each == axis else 0 for each in range(x.rank))
+                x = p.write_slice(x, border, starts=starts, steps=(1,) * x.rank, accumulate=False)
     return x if mode == "circular" else padded(x, crops)
 
 

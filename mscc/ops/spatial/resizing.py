@@ -248,9 +248,10 @@ def grid_sample(
     parts = []
     for corner in combinations(*map(taps_along, range(2, rank + 2))):
         places, weights, are_inside = zip(*corner, strict=True)
-        found = wrap(p.move_axis(p.gather(pixels, examples, *map(read, places)), rank + 1, 0))
-        parts.append(where(reduce(Tensor.__and__, are_inside), found, 0) * reduce(mul, weights))
-    return cast(wrap(p.move_axis(read(reduce(add, parts)), 0, 1)), source.dtype)
+        found = wrap(p.gather(pixels, examples, *map(read, places)))
+        weight, is_inside = reduce(mul, weights), reduce(Tensor.__and__, are_inside)
+        parts.append(where(is_inside[..., None], found, 0) * (weight[..., None] if mode != "nearest" else weight))
+    return cast(wrap(p.move_axis(read(reduce(add, parts)), rank + 1, 1)), source.dtype)
 
 
 def _grid_sampler(rank: int) -> None:

@@ -157,5 +157,4 @@ def overlapped(x: Value, windows: Sequence[Window], lengths: Shape) -> Value:
 
 def taken_along(x: Value, axis: int, positions: Value) -> Value:
     """Returns `x` with the axes of `positions`, which are in range, in place of `axis`."""
-    taken, count = p.gather(p.move_axis(x, axis, 0), positions), positions.rank
-    return p.permute(taken, axes=(*range(count, count + axis), *range(count), *range(count + axis, taken.rank)))
+    return p.gather(x, positions, axes=(axis,))
