@@ -75,7 +75,7 @@ class Expressions:
         if isinstance(value, Load):
             return f"to_float({self.element(value)})" if value.source.dtype in HALVES else self.element(value), _ATOM
         if isinstance(value, Address):
-            if not value.target.pointer:
+            if not (value.target.pointer or value.target.length):
                 return f"&{self.name(value.target)}", _UNARY
             if value.offset == 0:
                 return self.name(value.target), _ATOM

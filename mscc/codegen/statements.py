@@ -20,6 +20,9 @@ def braces(items: Iterable[str]) -> str:
     return f"{{{', '.join(items)}}}"
 
 
+_SHUFFLES = ("load_every", "load_transposed", "store_interleaved")
+
+
 def checked(function: str, *arguments: str) -> str:
     """Emit a call that returns its status if it fails."""
     return f"MSCC_TRY({function}({', '.join(arguments)}));"
@@ -34,6 +37,11 @@ class Statements(Expressions):
         # This has the names of kernels and subroutines, and of drivers by their number.
         self.functions: dict[ir.Procedure | host.Subroutine | int, str] = {}
         self.headers: set[str] = set()
+
+    def _apply(self, value: ir.Apply) -> tuple[str, int]:
+        if value.function in _SHUFFLES:
+            self.headers.add("cpu/shuffles")
+        return super()._apply(value)
 
     def block(self, body: Iterable[ir.Statement]) -> list[str]:
         """Emit the indented inside of a pair of braces."""
@@ -50,7 +58,7 @@ class Statements(Expressions):
                 declaration = self.declare(var, is_assignable=value is None)
                 return [f"{declaration} = {braces([text] * var.length) if var.length else text};"]
             case ir.Declare(var):
-                return [f"{self.declare(var)};"]
+                return [f"{'alignas(kCacheLine) ' if var.lanes == 1 else ''}{self.declare(var)};"]
             case ir.Assign(ir.Load() as target, value):
                 half = ir.HALF_NAMES.get(target.source.dtype)
                 return [f"{self.element(target)} = {f'to_{half}({emit(value)})' if half else emit(value)};"]
@@ -216,6 +224,11 @@ class Statements(Expressions):
                 call = self._launch(data.code, "patch")
                 lines.append(f"const auto fill_{side} = [&](const Patch<{element}>& patch) {{ {call}; }};")
                 lines.append(f"matmul.{side}_prologue = prologue<{element}>(fill_{side}, {self._line_of(data)});")
+            elif isinstance(data, ir.Prologue) and isinstance(view := data.code, ir.IndexedView):
+                runs = braces(braces(map(self.dim, run)) for run in (*view.rows, *view.cols))
+                fields = braces([self.emit(view.data), "runs", str(len(view.rows)), str(len(view.cols))])
+                lines += [f"const Run runs[] = {runs};", f"const IndexedView view = {fields};"]
+                lines.append(f"matmul.{side}_prologue = prologue<{element}>(view, {self._line_of(data)});")
         if gemm.epilogue:
             call = self._launch(gemm.epilogue, "tile")
             lines.append(f"const auto epilogue = [&](const Tile<{element}>& tile) {{ {call}; }};")

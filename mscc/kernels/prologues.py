@@ -10,13 +10,17 @@ from mscc import primitives as p
 from mscc.ir import Dim
 from mscc.ir.dims import exact_quotient
 from mscc.ir.ranges import likely
-from mscc.kernels.buffers import Access
+from mscc.kernels.buffers import Access, Role
 from mscc.kernels.steps import Kernel, Kind, Node
 from mscc.kernels.work import elements_moved, node_cost
+from mscc.machine.cost import FEW_ROWS
 from mscc.machine.target import Target
+from mscc.primitives.strides import Runs, split_runs
 
 # A kernel that makes this many times what it reads is better repeated than stored.
 _LARGE_INFLATION = 3
+# This is `IndexedView::kMaxRank` in the runtime.
+_MAX_VIEW_RANK = 8
 
 
 def line_of(operand: Access) -> tuple[Dim, bool] | None:
@@ -28,6 +32,18 @@ def line_of(operand: Access) -> tuple[Dim, bool] | None:
         if (row_stride, col_stride) == strides and all(exact_quotient(stride, width) for stride in batch):
             return width, transposed
     return None
+
+
+def view_read_in_place(prologue: Kernel, matmul: Node, side: int, target: Target) -> tuple[Runs, Runs] | None:
+    """Returns the runs of the rows and of the columns, if the prologue only copies what the GEMM can read itself."""
+    node, (rows, cols) = prologue.nodes[0], likely(matmul.output.layout.shape[-2:])
+    if not (target.gemm_reads_views and side == 0 and rows > FEW_ROWS and cols > 1 and prologue.cols is not None):
+        return None
+    source = node.inputs[0]
+    if prologue.nodes[1:] or node.primitive is not p.identity or source.buffer.is_scalar:
+        return None
+    runs = None if source.buffer.role is Role.POSITIONS else split_runs(source.layout.runs(), prologue.cols)
+    return runs if runs and all(0 < len(each) <= _MAX_VIEW_RANK for each in runs) else None
 
 
 def as_prologue(producer: Kernel, matmul: Node, side: int, target: Target) -> Kernel | None:
@@ -44,10 +60,15 @@ def as_prologue(producer: Kernel, matmul: Node, side: int, target: Target) -> Ke
         or producer.device is not target.device
     ):
         return None
+    prologue = Kernel(producer.nodes, producer.size, line[0], [last])
+    if view_read_in_place(prologue, matmul, side, target):
+        return prologue
     rows, cols = likely(matmul.output.layout.shape[-2:])
     # The CPU's GEMM takes its left operand a few rows at a time.
     if (side == 0 and line[1] and cols != 1) or (side == 1 and (cols == 1 or matmul.primitive is not p.matmul)):
         return None
+    if target.gemm_reads_views and any(_is_transposed(x) for node in producer.nodes for x in node.streamed):
+        return None  # A kernel of its own transposes whole blocks.
     size = likely(producer.size) * operand.buffer.dtype.itemsize
     read = sum(
         min(likely((count, x.type.size))) * x.dtype.itemsize
@@ -60,4 +81,11 @@ def as_prologue(producer: Kernel, matmul: Node, side: int, target: Target) -> Ke
         is_better = (
             size > target.l2_bytes // 2 and (repeats - 1) * sum(map(node_cost, producer.nodes)) <= target.traffic_cost
         )
-    return Kernel(producer.nodes, producer.size, line[0], [last]) if is_better else None
+    return prologue if is_better else None
+
+
+def _is_transposed(access: Access) -> bool:
+    """Tells whether neighbouring points lie in different cache lines, though no element is read twice."""
+    strides = [stride for _, stride in access.layout.runs()]
+    is_once = access.type.size == access.buffer.type.size
+    return is_once and 1 in strides[:-1] and strides[-1] != 0

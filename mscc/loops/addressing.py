@@ -10,8 +10,7 @@ from mscc.ir.dims import exact_quotient
 from mscc.ir.dtypes import int64
 from mscc.loops.ir import Apply, Index, Let, Statement, Var
 from mscc.primitives import Strided
-
-Runs = list[tuple[Dim, Dim]]
+from mscc.primitives.strides import Runs
 
 
 def widest_rows(size: Dim, layouts: Iterable[Strided]) -> Dim:
@@ -25,25 +24,6 @@ def widest_rows(size: Dim, layouts: Iterable[Strided]) -> Dim:
         elif exact_quotient(inner, cols) is None:
             cols = math.gcd(inner, cols) if isinstance(inner, int) and isinstance(cols, int) else 1
     return cols
-
-
-def split_runs(runs: Runs, cols: Dim) -> tuple[Runs, Runs] | None:
-    """Return the runs that the row picks from and those that the column does, or None if a run straddles both."""
-    outer, inner = list(runs), Runs()
-    while cols != 1:
-        if not outer:
-            return None
-        size, stride = outer.pop()
-        if (rest := exact_quotient(cols, size)) is not None:
-            inner.insert(0, (size, stride))
-            cols = rest
-        elif (rest := exact_quotient(size, cols)) is not None:
-            inner.insert(0, (cols, stride))
-            outer.append((rest, stride * cols))
-            cols = 1
-        else:
-            return None
-    return outer, inner
 
 
 class Coordinates:
@@ -60,7 +40,7 @@ class Coordinates:
             self._body.append(Let(self._known[key], Apply(function, (Index(position), Index(divisor)), int64)))
         return self._known[key].dim
 
-    def quotient(self, position: Dim, divisor: int) -> Dim:
+    def quotient(self, position: Dim, divisor: Dim) -> Dim:
         exact = exact_quotient(position, divisor)
         return self._divide("/", position, divisor) if exact is None else exact
 

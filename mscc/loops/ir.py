@@ -213,13 +213,22 @@ class Launch(Statement):
 
 
 @dataclass
+class IndexedView(Node):
+    """Locates an array's elements by the sizes and strides of the axes that its rows and columns pass through."""
+
+    data: Address
+    rows: list[tuple[Dim, Dim]]
+    cols: list[tuple[Dim, Dim]]
+
+
+@dataclass
 class Prologue(Node):
     """Computes a GEMM's operand, which is a row-major array with rows of `width`, or the transpose of one."""
 
     width: Dim
     transposed: bool
     # The CPU's takes a Patch as its last argument.
-    code: Launch | Element
+    code: Launch | Element | IndexedView
 
 
 @dataclass

@@ -11,10 +11,11 @@ from mscc.ir.dtypes import float32, float64
 from mscc.ir.ranges import exceeds
 from mscc.kernels.buffers import Access
 from mscc.kernels.steps import Kernel, Kind, Node
-from mscc.loops.addressing import Coordinates, Runs, split_runs
+from mscc.loops.addressing import Coordinates
 from mscc.loops.ir import Apply, Assign, Comment, Const, Expr, For, Index, Let, Load, Reduce, Statement, Var
 from mscc.loops.operands import Operands, convert, elementwise
 from mscc.loops.row_passes import Passes
+from mscc.primitives.strides import Runs, split_runs
 
 # A float32 sum of more terms than this, one after another, is kept in float64, which bounds its rounding error.
 MAX_FLOAT32_TERMS = 256
@@ -59,6 +60,12 @@ class Place:
         self.values: dict[object, Expr] = {}
         self._cited: Location | None = None
 
+    def sibling(self) -> Place:
+        """Returns a place with values of its own, whose statements go among this one's."""
+        other = Place()
+        other.body, other.cite = self.body, self.cite  # type: ignore[method-assign]
+        return other
+
     def cite(self, location: Location | None) -> None:
         if location is not None and location != self._cited:
             self.body.append(Comment(location))
@@ -84,6 +91,8 @@ class Points:
         self._totals: dict[Node, Var] = {}
         # Each of these points to one row of scratch, which the caller supplies.
         self.kept: dict[Node, Var] = {}
+        self.column_totals: dict[Node, Var] = {}
+        self.column_blocks: dict[Node, Var] = {}
 
     def _column_total(self, node: Node) -> Var | Load:
         raise NotImplementedError

@@ -18,6 +18,7 @@ from mscc.loops.ir import (
     Element,
     Expr,
     Gemm,
+    IndexedView,
     Launch,
     Matrix,
     Procedure,
@@ -39,7 +40,7 @@ def space_of(kernel: Kernel) -> tuple[Dim, Dim]:
     return rows, cols
 
 
-def gemm_of(node: Node, operands: Operands, compute: Callable[[Kernel], Launch | Element]) -> Gemm:
+def gemm_of(node: Node, operands: Operands, compute: Callable[[Kernel], Launch | Element | IndexedView]) -> Gemm:
     """Describe a matmul. `compute` lowers its prologues."""
     matrices, (a, b) = [], map(operands.layout, node.inputs[:2])
     for access, layout, prologue in zip(node.inputs, (a, b), node.prologues, strict=False):

@@ -27,6 +27,8 @@ class Target:
     index_type: DType = int64
     # The GEMM computes its result in blocks of about this many rows and columns, each of which reads its own operands.
     gemm_block: tuple[int, int]
+    # Its GEMM reads a left operand in place through any axes, such as a convolution's windows.
+    gemm_reads_views: bool = False
     # Storing an element beyond the caches and loading it again takes as long as this many additions.
     traffic_cost: int
     # Handing work to another thread repays from this many additions.

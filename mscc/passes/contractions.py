@@ -9,33 +9,46 @@ to a wider type becomes the GEMM's accumulator type, so that no pass sees, moves
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from mscc import primitives as p
-from mscc.ir import Attrs, Entry, Op, Value
-from mscc.ir.ranges import likely
+from mscc.ir import Attrs, Entry, Op, Value, product
+from mscc.ir.ranges import exceeds, likely
 from mscc.machine.target import Target
 from mscc.passes.layout import LayoutPropagation
-from mscc.primitives.contractions import loops_of
+from mscc.passes.polyphase import by_phases
+from mscc.primitives.contractions import Sliding, loops_of
+from mscc.primitives.loop_nests import RESULT
 from mscc.transforms.rewriter import rewrite
 
 # About as many channels as fill a vector.
 _VECTOR = 8
+# With fewer features than this, the vector lanes run along the image even if that must be transposed.
+_FEW_FEATURES = 3
+# A batch of this many matrices, each of which takes no more loads than that, runs as direct loops.
+_MIN_BATCH, _MAX_TINY_LOADS = 8, 256
 
 
 def schedule_contractions(unit: Entry, target: Target) -> bool:
     has_any = any(isinstance(op.operator, p.Contraction) for op in unit.function.body.walk())
-    return has_any and rewrite(unit.function, _Scheduler())
+    return has_any and rewrite(unit.function, _Scheduler(target))
 
 
 class _Scheduler(LayoutPropagation):
+    def __init__(self, target: Target) -> None:
+        super().__init__()
+        self._target = target
+
     def op(self, op: Op) -> Sequence[Value]:
         if not isinstance(op.operator, p.Contraction):
             return super().op(op)
         a, b = map(_as_stored, self.read_all(op.operands))
         attrs = self.attrs(op) | {"accumulator": op.result.dtype}
+        if op.operator is p.matmul and self._target.vector_bytes and _is_batch_of_tiny(a, b):
+            return [p.contract.accumulated(op.result.dtype, a, b, **p.matmul.general_form(a.type, b.type))]
         if op.operator is p.matmul:
             return [p.matmul.accumulated(op.result.dtype, a, b)]
-        return [self.keep_layout_of(_scheduled((a, b), attrs))]
+        return [self.keep_layout_of(_scheduled(self._target, (a, b), attrs))]
 
 
 def _as_stored(x: Value) -> Value:
@@ -49,17 +62,40 @@ def _as_stored(x: Value) -> Value:
     return source if is_exact and x.dtype in p.Contraction.NATIVE and source.dtype.itemsize < x.dtype.itemsize else x
 
 
-def _scheduled(operands: Sequence[Value], attrs: Attrs) -> Value:
+def _is_batch_of_tiny(a: Value, b: Value) -> bool:
+    """Tells whether a GEMM would spend longer on going from one matrix of a batch to the next than on the matrices."""
+    *batch, m, k = a.shape
+    # The lanes run along a row of `b`, and load it one by one unless it is contiguous.
+    loads = b.shape[-1] if p.is_transposed(b) or not isinstance(b.shape[-1], int) else -(-b.shape[-1] // _VECTOR)
+    return likely(product(batch)) >= _MIN_BATCH and not exceeds(m * k * loads, _MAX_TINY_LOADS)
+
+
+def _scheduled(target: Target, operands: Sequence[Value], attrs: Attrs) -> Value:
     nest = p.LoopNest(operands, attrs)
     if not nest.taps:
         return nest.as_matmul()
-    if not nest.features and not nest.channels:
-        return nest.as_direct(_order_in_memory(nest, operands, attrs))
+    is_direct = not nest.features and not nest.channels
     features, channels = likely((nest.size(nest.features), nest.size(nest.channels)))
     is_deep = channels >= _VECTOR
+    if nest.image == RESULT and target.gemm_reads_views and (is_direct or is_deep) and _overlaps(nest, attrs):
+        channels_last = (*nest.points, *nest.groups, *nest.features, *nest.channels)
+        order = _order_in_memory(nest, operands, attrs) if is_direct else channels_last
+        if (result := by_phases(nest, operands, attrs, order, partial(_scheduled, target))) is not None:
+            return result
+    if is_direct:
+        return nest.as_direct(_order_in_memory(nest, operands, attrs))
+    is_channels_last = _order_in_memory(nest, operands, attrs)[-1] in nest.channels
+    least_features = _FEW_FEATURES if is_channels_last else 2 * _VECTOR
+    if target.gemm_reads_views and nest.image != RESULT and features >= least_features:
+        return nest.as_matmul(has_inner_channels=is_deep, has_left_image=True)
     # As the columns, the filters are packed once, and the image is gathered in runs: whole pixels, or a row of taps.
     has_point_rows = features >= _VECTOR * (2 if is_deep else 4)
     return nest.as_matmul(has_point_rows=has_point_rows, has_inner_channels=has_point_rows and is_deep)
+
+
+def _overlaps(nest: p.LoopNest, attrs: Attrs) -> bool:
+    sliding = (axis for axis in attrs["subscripts"][nest.image] if isinstance(axis, Sliding))
+    return any(exceeds(nest.size((axis.tap,)), axis.stride) for axis in sliding)
 
 
 def _order_in_memory(nest: p.LoopNest, operands: Sequence[Value], attrs: Attrs) -> tuple[int, ...]:

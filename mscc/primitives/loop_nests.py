@@ -52,14 +52,19 @@ class LoopNest:
     def size(self, labels: Labels) -> Dim:
         return product(self._sizes[label] for label in labels)
 
-    def as_matmul(self, *, has_point_rows: bool = True, has_inner_channels: bool = False) -> Value:
-        """Emits one GEMM, whose image operand is the matrix of its windows (im2col)."""
+    def as_matmul(
+        self, *, has_point_rows: bool = True, has_inner_channels: bool = False, has_left_image: bool = False
+    ) -> Value:
+        """Emits one GEMM, whose image operand is the matrix of its windows (im2col).
+
+        With `has_left_image`, that is the left operand of a filter's gradient too.
+        """
         depth = (*self.taps, *self.channels) if has_inner_channels else (*self.channels, *self.taps)
         loops = {"point": self.points, "depth": depth, "feature": self.features}
         sides = {self.image: ("point", "depth"), self.output: ("point", "feature"), self.filter: ("depth", "feature")}
         if not has_point_rows:
             sides = {at: (second, first) for at, (first, second) in sides.items()}
-        elif self.filter == RESULT:
+        elif self.filter == RESULT and not has_left_image:
             sides[RESULT] = ("feature", "depth")
         rows, cols = sides[RESULT]
         (inner,) = loops.keys() - {rows, cols}

@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from mscc.ir import Dim, Shape, product
 from mscc.ir.dims import exact_quotient
 
+# Each is a size and a stride.
+Runs = list[tuple[Dim, Dim]]
+
 
 @dataclass(frozen=True, slots=True)
 class Strided:
@@ -30,9 +33,9 @@ class Strided:
             offset = offset + start * stride
         return Strided(sizes, tuple(stride * step for stride, step in zip(self.strides, steps, strict=True)), offset)
 
-    def runs(self) -> list[tuple[Dim, Dim]]:
+    def runs(self) -> Runs:
         """Returns the fewest (size, stride) pairs that visit the same elements in the same order."""
-        runs: list[tuple[Dim, Dim]] = []
+        runs = Runs()
         for size, stride in zip(self.shape, self.strides, strict=True):
             if size == 1:
                 continue
@@ -67,3 +70,22 @@ def reshape_strides(layout: Strided, shape: Shape) -> Shape | None:
         if left != 1:
             runs.append((left, stride * dim))
     return None if runs else tuple(reversed(strides))
+
+
+def split_runs(runs: Runs, cols: Dim) -> tuple[Runs, Runs] | None:
+    """Returns the runs that the row picks from and those that the column does, or None if a run straddles both."""
+    outer, inner = list(runs), Runs()
+    while cols != 1:
+        if not outer:
+            return None
+        size, stride = outer.pop()
+        if (rest := exact_quotient(cols, size)) is not None:
+            inner.insert(0, (size, stride))
+            cols = rest
+        elif (rest := exact_quotient(size, cols)) is not None:
+            inner.insert(0, (cols, stride))
+            outer.append((rest, stride * cols))
+            cols = 1
+        else:
+            return None
+    return outer, inner

@@ -44,6 +44,8 @@ CONVOLUTIONS = {
     "shallow": ((2, 3, 17, 19), (32, 3, 7, 7), 2, 1, 3, (0,)),
     "few filters": ((3, 2, 14, 15), (5, 2, 5, 5), 1, 2, 2, ()),
     "one filter": ((2, 3, 40), (1, 3, 4), 3, 1, 0, (2,)),
+    "deep, with steps": ((2, 8, 12, 9), (16, 8, 3, 4), 2, 1, 1, (0,)),
+    "deep, with steps and gaps": ((1, 8, 40), (40, 8, 5), 4, 2, 3, ()),
     "pointwise": ((2, 16, 9, 9), (24, 16, 1, 1), 1, 1, 0, ()),
     "grouped": ((2, 16, 9, 8), (32, 8, 3, 3), 1, 1, 1, ()),
     "small groups": ((2, 6, 6, 7, 5), (9, 2, 2, 3, 2), 1, 1, 1, ()),
@@ -175,3 +177,12 @@ def test_narrow_operands_accumulate_in_a_wider_type_and_round_once(dtype):
     exact = a.asnumpy().astype(np.int64) @ b.asnumpy().astype(np.int64)
     both = ms.jit(lambda a, b: (a @ b, ops.einsum("bik,kj->jbi", a, b)))(a, b)
     assert_close(both, (exact.astype(a.asnumpy().dtype), exact.astype(a.asnumpy().dtype).transpose(2, 0, 1)), 0)
+
+
+def test_batches_of_tiny_matrices_need_no_gemm():
+    def products(a, b, v):
+        return a @ b, a @ a.swapaxes(1, 2), a @ v
+
+    a, b, v = single(50, 3, 4), single(50, 4, 5, seed=1), single(50, 4, 1, seed=2)
+    assert "matmul" not in {op.operator.name for op in Lowered(products, a, b, v).function.body.walk()}
+    assert_close(ms.jit(products)(a, b, v), products(*doubles(a, b, v)), 1e-5)

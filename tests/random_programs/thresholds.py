@@ -18,7 +18,7 @@ _LOWERED = {
     "machine.cost": {"GEMM_CALL": 30, "KERNEL_CALL": 3, "LONG_AXIS": 32},
     "passes.factorize": {"_MIN_SIDE": 2},
     "passes.sink": {"_MAX_GROWTH": 1000},
-    "passes.contractions": {"_VECTOR": 1},
+    "passes.contractions": {"_VECTOR": 1, "_FEW_FEATURES": 2, "_MIN_BATCH": 3, "_MAX_TINY_LOADS": 40},
     "targets.cuda.occupancy": {"_MIN_DEPTH": 2, "_MIN_ROW": 4},
     "kernels.nodes": {"_FEW_ROWS": 3, "_MIN_PADDED_SIZE": 2, "_COPIED_WHOLE_BYTES": 64},
     # Tensors on both sides of it must be common, since only the smaller ones let a copy move ahead of a kernel.
@@ -29,6 +29,8 @@ _LOWERED = {
     "targets.cpu.nest": {"SUM_BLOCK_COLS": 32, "_MIN_PIECE": 2},
     "loops.points": {"MAX_FLOAT32_TERMS": 6},
     "loops.repeats": {"_MIN_REPEAT_SIZE": 1, "_MIN_SAVING": 1},
+    "targets.cpu.transposing": {"_MIN_SIDE": 3, "_MIN_SIZE": 24},
+    "targets.cpu.short_rows": {"_MIN_BAND": 5},
     "targets.cpu.fission": {"_MIN_VECTORS": 1, "_TILE_VECTORS": 3},
     "targets.cpu.vectorize": {"_MIN_ALIGNED_VECTORS": 1},
     "targets.cuda.grid": {"_MIN_WIDE_POINTS": 16, "_ONE_BLOCK_POINTS": 64, "_MIN_ROWS_PER_PART": 2, "_FEW_UPDATES": 4},

@@ -13,7 +13,7 @@ from mscc.ir.dtypes import bool_, float32, int64
 from mscc.ir.ranges import exceeds, likely, range_of
 from mscc.kernels.buffers import Buffer
 from mscc.kernels.steps import Kernel, Kind, Node
-from mscc.loops.addressing import Runs, split_runs, widest_rows
+from mscc.loops.addressing import widest_rows
 from mscc.loops.ir import Address, Apply, Assign, Do, Expr, Field, For, If, Index, Let, Load, Statement, Var
 from mscc.loops.operands import Operands, convert
 from mscc.loops.points import MAX_FLOAT32_TERMS, Bounds, Place, Points, combined, start_of, total_dtype
@@ -21,6 +21,7 @@ from mscc.loops.row_passes import Passes
 from mscc.loops.schedule import space_of
 from mscc.machine.target import Target
 from mscc.primitives import Strided
+from mscc.primitives.strides import Runs, split_runs
 
 # A float32 sum along a row moves into a float64 total after this many columns, which vector lanes share.
 SUM_BLOCK_COLS = 2048
@@ -30,6 +31,8 @@ _MIN_PIECE = 4
 _MAX_SHORT_PIECE = 64
 # Beside a longer row, finding its offset costs nothing.
 _MAX_BANDED_COLS = 128
+# A thin GEMM asks its prologue for this many rows at a time.
+_PATCH_ROWS = 4
 
 
 def rows_in_band(kernel: Kernel) -> int:
@@ -54,6 +57,7 @@ class Nest(Points):
         super().__init__(kernel, operands, bounds, Passes(kernel))
         self._target = target
         self._rectangle = rectangle
+        self._is_prologue = rectangle is not None and rectangle.record == "Patch"
         # Where strides change within a row, it is visited in pieces along which they do not.
         self._piece_var, self._pieces = Var("piece"), Place()
         self._piece_cols = self._choose_pieces()
@@ -218,10 +222,13 @@ class Nest(Points):
                     row.body.append(self._operands.write(node.output.buffer, self._row, row.values[node]))
 
     def _prefetches(self, number: int) -> list[Statement]:
-        """Prefetches what the other passes will touch, during the busiest pass, when memory would be idle."""
+        """Prefetches what the other passes will touch, during the busiest pass, when memory would be idle.
+
+        A prologue prefetches for a later patch, since the GEMM's arithmetic interrupts its stream.
+        """
         kernel, passes, width = self._kernel, self._passes, self._bounds.width
         if (
-            passes.count == 1
+            (passes.count == 1 and not self._is_prologue)
             or number != passes.busiest
             or not exceeds(kernel.size * float32.itemsize, self._target.l2_bytes)
         ):
@@ -229,10 +236,11 @@ class Nest(Points):
         rows_ahead: dict[Buffer, int] = {}
         for other, nodes in reversed(list(enumerate(passes.work))):
             for node in nodes:
-                stored = [node.output] if node in kernel.stored and node.kind is Kind.MAP else []
+                is_stored = node in kernel.stored and node.kind is Kind.MAP and not self._is_prologue
+                stored = [node.output] if is_stored else []
                 for access in (*(each for each in node.streamed if each.buffer not in passes.producer), *stored):
                     if access.is_whole and not access.buffer.is_scalar:
-                        rows_ahead[access.buffer] = 1 if other <= number else 0
+                        rows_ahead[access.buffer] = _PATCH_ROWS if self._is_prologue else int(other <= number)
         places = ((self._operands.var(buffer), self._row + ahead) for buffer, ahead in rows_ahead.items())
         return [Do(Apply("prefetch", (var, Index(row * width + self._col)), int64)) for var, row in places]
 
@@ -251,8 +259,7 @@ class Nest(Points):
         return self._in_rectangle("sums")
 
     def _store(self, node: Node, value: Expr, place: Place) -> Statement:
-        is_prologue = self._rectangle is not None and self._rectangle.record == "Patch"
-        return Assign(self._in_rectangle("operand"), value) if is_prologue else super()._store(node, value, place)
+        return Assign(self._in_rectangle("operand"), value) if self._is_prologue else super()._store(node, value, place)
 
 
 def _block_end(stop: Var, start: Var, length: int, end: Dim) -> Let:

@@ -2,20 +2,42 @@
 
 from __future__ import annotations
 
+from itertools import takewhile
+
 from mscc import primitives as p
-from mscc.ir import Dim
+from mscc.ir import Dim, product
+from mscc.ir.dims import exact_quotient
 from mscc.ir.dtypes import int64
 from mscc.ir.ranges import exceeds
 from mscc.kernels import MemoryPlan
+from mscc.kernels.prologues import view_read_in_place
 from mscc.kernels.steps import Kernel, Kind, Node
 from mscc.kernels.work import kernel_cost
 from mscc.loops.host import Parallel, Scratch
-from mscc.loops.ir import Address, Apply, Assign, Field, For, Index, Launch, Let, Load, Procedure, Scope, Statement, Var
+from mscc.loops.ir import (
+    Address,
+    Apply,
+    Assign,
+    Expr,
+    Field,
+    For,
+    Index,
+    IndexedView,
+    Launch,
+    Let,
+    Load,
+    Procedure,
+    Scope,
+    Statement,
+    Var,
+)
 from mscc.loops.operands import Operands, convert
 from mscc.loops.points import Bounds, combined, total_dtype
 from mscc.loops.schedule import Schedule, gemm_of, space_of
 from mscc.machine.target import Target
 from mscc.targets.cpu.nest import Nest, rows_in_band
+from mscc.targets.cpu.short_rows import ShortRowNest, band_of_short_rows
+from mscc.targets.cpu.transposing import TransposingNest, transposition_in
 from mscc.targets.cpu.vectorize import vectorize
 
 # Threads split a row at multiples of this, so that no two of them write to one cache line.
@@ -36,7 +58,7 @@ def in_one_region(schedules: list[KernelSchedule]) -> list[Statement]:
     body: list[Statement] = []
     for schedule in schedules:
         schedule._inline = False
-        nest = Nest(schedule._kernel, schedule._own, schedule._share(tasks, task)[0], schedule._target)
+        nest = schedule._nest(schedule._share(tasks, task)[0])
         body += schedule._cited([schedule._launch(nest.build()[0])])
     return [Scope([count, Parallel(tasks, task, body)])]
 
@@ -49,6 +71,26 @@ class KernelSchedule(Schedule):
         self._target = target
         self._work = kernel_cost(kernel)
         self._inline = in_loop and not exceeds(self._work, _MAX_INLINED_WORK)
+        self._transposition = transposition_in(kernel) if target.vector_bytes else None
+        self._short_band = band_of_short_rows(kernel) if target.vector_bytes else None
+
+    def _nest(self, bounds: Bounds) -> Nest | TransposingNest | ShortRowNest:
+        if self._transposition:
+            return TransposingNest(self._kernel, self._own, bounds, self._transposition)
+        if self._short_band:
+            return ShortRowNest(self._kernel, self._own, bounds, self._short_band)
+        return Nest(self._kernel, self._own, bounds, self._target)
+
+    def _rows_together(self) -> Dim | None:
+        """Returns the multiple of rows at which threads may split the kernel, or None if they may not."""
+        scatters = [node for node in self._kernel.nodes if node.kind is Kind.SCATTER]
+        if scatters:
+            # Updates meet only within one slab of the axes that come before the indexed ones.
+            slabs = product(size for size, _ in takewhile(lambda run: run[1] != 0, scatters[0].output.layout.runs()))
+            return exact_quotient(self._rows, slabs) if slabs != 1 else None
+        if self._short_band:
+            return _GRAIN if self._short_band == self._rows else self._short_band
+        return _GRAIN if self._transposition else rows_in_band(self._kernel)
 
     def _procedure(
         self, params: list[Var], body: list[Statement], suffix: str = "", of: Kernel | None = None
@@ -70,7 +112,13 @@ class KernelSchedule(Schedule):
         return self._cited(self._loops())
 
     def _gemm(self, matmul: Node) -> Statement:
-        gemm = gemm_of(matmul, self._driver, lambda prologue: self._for_rectangle(prologue, "Patch", "_operand"))
+        def operand(prologue: Kernel) -> Launch | IndexedView:
+            if runs := view_read_in_place(prologue, matmul, matmul.prologues.index(prologue), self._target):
+                rows, cols = ([self._driver.dims(run) for run in each] for each in runs)
+                return IndexedView(self._driver.address(prologue.nodes[0].inputs[0]), rows, cols)
+            return self._for_rectangle(prologue, "Patch", "_operand")
+
+        gemm = gemm_of(matmul, self._driver, operand)
         (last, *others), nodes = self._kernel.stored, self._kernel.nodes
         is_only_moved = (
             len(nodes) == 2 and last.primitive is p.identity and last.inputs[0].buffer is matmul.output.buffer
@@ -97,18 +145,14 @@ class KernelSchedule(Schedule):
         by_columns = self._rows == 1
         part = Var("cols" if by_columns else "rows", record="Range")
         span = Field(part, "begin").dim, Field(part, "end").dim
-        extent, grain = self._driver.dims(
-            (self._cols, _GRAIN) if by_columns else (self._rows, rows_in_band(self._kernel))
-        )
-        self._arguments[part] = Apply("partition", (Index(extent), task, tasks, Index(grain)), int64)
+        extent, grain = self._driver.dims((self._cols, _GRAIN) if by_columns else (self._rows, self._rows_together()))
+        self._arguments[part] = Apply("partition", (Index(extent), task, tasks, _at_least_one(grain)), int64)
         return Bounds((0, rows), span, cols) if by_columns else Bounds(span, (0, cols), cols), extent
 
     def _loops(self) -> list[Statement]:
         kernel, driver = self._kernel, self._driver
         rows, cols = self._own.dims((self._rows, self._cols))
-        scatters = any(
-            node.kind is Kind.SCATTER or (node.output.buffer.is_scalar and node.partial) for node in kernel.nodes
-        )
+        scatters = self._rows_together() is None or any(x.output.buffer.is_scalar and x.partial for x in kernel.nodes)
         is_small = not exceeds(self._work, 2 * self._target.task_cost - 1)
         tasks = None if scatters or is_small else Var("tasks")
         task, setup = Var("task"), list[Statement]()
@@ -118,7 +162,7 @@ class KernelSchedule(Schedule):
             demand = (Index(driver.dims(self._work)), Index(self._target.task_cost), Index(extent))
             setup.append(Let(tasks, Apply("model.tasks", demand, int64)))
 
-        nest = Nest(kernel, self._own, bounds, self._target)
+        nest = self._nest(bounds)
         body, totals = nest.build()
         scratch = _TaskScratch(tasks, task, setup)
         for pointer in (*nest.kept.values(), *nest.column_blocks.values()):
@@ -155,6 +199,10 @@ class KernelSchedule(Schedule):
         procedure.summary = f"joins the {node.primitive.name} of each task"
         sizes = scratch.count, self._driver.dims(node.output.type.size), scratch.pitches[partial.target]
         return Launch(procedure, [*map(Index, sizes), partial.target, self._driver.address(node.output)])
+
+
+def _at_least_one(size: Dim) -> Expr:
+    return Index(size) if isinstance(size, int) and size else Apply("max", (Index(size), Index(1)), int64)
 
 
 class _TaskScratch:

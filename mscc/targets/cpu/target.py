@@ -39,6 +39,7 @@ class CpuTarget(Target):
     l2_bytes: int = 512 << 10
     vector_bytes: int = 32
     gemm_block: tuple[int, int] = (1024, 128)
+    gemm_reads_views: bool = True
     traffic_cost: int = 4
 
     @property

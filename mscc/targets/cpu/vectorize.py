@@ -43,6 +43,8 @@ _INTERLEAVED_TOTALS = 4
 _MAX_UNROLLED, _MAX_UNROLLED_VALUES = 4, 12
 # So many vectors repay starting with a partial one, after which no store straddles two cache lines.
 _MIN_ALIGNED_VECTORS = 24
+# Up to this stride, whole vectors and shuffles beat moving each lane.
+_MAX_SHUFFLED_STRIDE = 4
 _COSTLY = {name for name, primitive in p.REGISTRY.items() if is_costly(primitive)}
 
 
@@ -173,6 +175,22 @@ def _splat(value: Expr, lanes: int) -> Expr:
     return Apply("splat", (value,), value.dtype, (lanes,))
 
 
+def _interleaved(body: list[Statement]) -> list[Statement]:
+    """Joins neighbouring strided stores that together fill a stretch of memory."""
+    for at, statement in enumerate(body):
+        if not (isinstance(statement, Do) and statement.call.function == "store_strided"):
+            continue
+        address, stride, *_ = statement.call.arguments
+        assert isinstance(address, Address) and isinstance(stride, Index)
+        if isinstance(stride.value, int) and 1 < stride.value <= _MAX_SHUFFLED_STRIDE:
+            calls = [each.call for each in body[at : at + stride.value] if isinstance(each, Do)]
+            wanted = [(Address(address.target, address.offset + part), stride) for part in range(stride.value)]
+            if [call.arguments[:-1] for call in calls if call.function == "store_strided"] == wanted:
+                joined = Apply("store_interleaved", (address, *(x.arguments[-1] for x in calls)), calls[0].dtype)
+                return [*body[:at], Do(joined), *_interleaved(body[at + stride.value :])]
+    return body
+
+
 class _Lanes:
     """Vectorizes one copy of a loop's body. `count` is the number of active lanes, where that may not be all."""
 
@@ -187,7 +205,7 @@ class _Lanes:
         self._needs_columns = False
 
     def statements(self, body: list[Statement]) -> list[Statement]:
-        result = [self._statement(statement) for statement in body]
+        result = _interleaved([self._statement(statement) for statement in body])
         ramp = Apply("ramp", (self._col, Index(1)), int64, (int64, self._lanes))
         return [Let(self._columns, ramp), *result] if self._needs_columns else result
 
@@ -255,4 +273,6 @@ class _Lanes:
         address, stride = Address(value.source, value.index), _column_stride(value.index, self._col)
         if stride == 1:
             return Apply("load", (address, *self._count), value.dtype, (lanes,))
+        if isinstance(stride, int) and 1 < stride <= _MAX_SHUFFLED_STRIDE and not self._count:
+            return Apply("load_every", (address,), value.dtype, (lanes, stride))
         return Apply("load_strided", (address, Index(stride), *self._count), value.dtype, (lanes,))

@@ -26,6 +26,19 @@ struct Patch {
   int64_t stride;
 };
 
+struct Run {
+  int64_t size, stride;
+};
+
+// An array whose rows and columns each pass through several axes of a tensor, as a convolution's windows do.
+// `runs` has the axes of the rows and then those of the columns, outermost first.
+struct IndexedView {
+  static constexpr int kMaxRank = 8;
+  const void* data;
+  const Run* runs;
+  int row_rank, col_rank;
+};
+
 // Computes an operand that is not in memory, one patch at a time. The operand's strides then count the elements of
 // an imagined row-major array whose rows are `width` long, and of which the operand may be the transpose.
 struct Prologue {
@@ -33,6 +46,7 @@ struct Prologue {
   const void* closure = nullptr;
   int64_t width = 0;
   bool transposed = false;
+  const IndexedView* view = nullptr;  // Set if `fill` only copies from there, so that the GEMM can read it in place.
 };
 
 // `fill` takes a Patch<T>. Its calls may be concurrent, and may ask for an element more than once.

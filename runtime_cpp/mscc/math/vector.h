@@ -227,6 +227,8 @@ MSCC_INLINE Like<To, V> convert(V v) {
   } else if constexpr (integers && bytes == 64 && to == 4 && from == 1) {
     if constexpr (kIsSigned<V>) return (Result)__builtin_ia32_pmovsxbd512_mask((Vec<char, 16>)v, Mask<16>{}, -1);
     else return (Result)__builtin_ia32_pmovzxbd512_mask((Vec<char, 16>)v, Mask<16>{}, -1);
+  } else if constexpr (integers && bytes == 64 && to == 4 && from == 2 && !kIsSigned<V>) {
+    return (Result)__builtin_ia32_pmovzxwd512_mask((Vec<short, 16>)v, Mask<16>{}, -1);
   } else if constexpr (integers && sizeof(V) == 64 && from == 4 && to == 1) {
     return (Result)__builtin_ia32_pmovdb512_mask((Mask<16>)v, Vec<char, 16>{}, -1);
 #endif

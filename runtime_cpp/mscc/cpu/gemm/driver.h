@@ -2,6 +2,7 @@
 #pragma once
 
 #include "plan.h"
+#include "view.h"
 
 namespace mscc {
 namespace {
@@ -68,7 +69,7 @@ template <class T>
 struct Pass {
   int64_t first, depth;
   Panels<T> body, edge;
-  int64_t body_panels;
+  int64_t body_cols, edge_cols;
   int64_t next;  // How far it is from a packed weight's part in this pass to that in the next.
 };
 
@@ -76,7 +77,7 @@ template <class T>
 MSCC_INLINE Pass<T> begin_pass(const Job<T>& job, const Block<T>& block, int64_t first, int64_t depth) {
   constexpr int P = kPanel<T>;
   const int64_t cols = length(block.cols), k = job.product.k;
-  Pass<T> pass = {first, depth, {}, {}, ceil_div(cols, P), 0};
+  Pass<T> pass = {first, depth, {}, {}, cols, 0, 0};
   if (job.plan.source == Source::kPrepacked) {
     pass.body = {job.product.packed_b + block.cols.begin * k + first * P, P, k * P};
     if (k * job.product.n * int64_t{sizeof(T)} > kPassBytes) pass.next = first + depth < k ? depth * P : cols * k - first * P;
@@ -86,36 +87,65 @@ MSCC_INLINE Pass<T> begin_pass(const Job<T>& job, const Block<T>& block, int64_t
     const Matrix<T> b = block.b.part(first, 0, depth, cols, block.b_scratch, P);
     pass.body = job.plan.source == Source::kRepacked ? pack_panels(b, depth, cols, block.b_scratch) : Panels<T>{b.data, b.row_stride, P};
     if (job.plan.source == Source::kInPlace && cols % P && !block.b.is_computed()) {
-      pass.edge = pack_panels(corner(b, 0, --pass.body_panels * P), depth, cols % P, block.b_scratch);
+      pass.body_cols -= pass.edge_cols = cols % P;
+      pass.edge = pack_panels(corner(b, 0, pass.body_cols), depth, pass.edge_cols, block.b_scratch);
     }
   }
   return pass;
 }
 
 template <class T>
-__attribute__((noinline)) void run_sweep(const Sweep<T>& sweep, int rows, int64_t panels) {
-  multiply_panels(sweep, rows, panels);
+__attribute__((noinline)) void run_sweep(const Sweep<T>& sweep, int rows, int64_t cols) {
+  if (rows < kTileRows) multiply_panels(sweep, rows, ceil_div(cols, kPanel<T>));
+  else if (sweep.step_offsets) multiply_vectors<T, true>(sweep, ceil_div(cols, kLanes<T>));
+  else multiply_vectors<T, false>(sweep, ceil_div(cols, kLanes<T>));
 }
 
+// Lists the offsets of some rows of a block's A, or of some of its steps, if A is a view.
 template <class T>
-MSCC_INLINE void multiply_strip(const Block<T>& block, const Pass<T>& pass, Range strip, T* c, int64_t c_row, bool accumulate) {
-  const bool stage = block.a.matrix.row_stride == 1 && !block.a.is_computed() && pass.body_panels >= kStagingPanels &&
+MSCC_INLINE void list_offsets(const Operand<T>& a, bool of_rows, int64_t first, int64_t count, int64_t* offsets) {
+  const Prologue& prologue = *a.prologue;
+  if (!prologue.view || count == 0) return;
+  const bool of_lines = of_rows != prologue.transposed;
+  list_offsets(*prologue.view, of_lines, first + (of_lines ? a.offset / prologue.width : a.offset % prologue.width), count, offsets);
+}
+
+// `step_offsets` are those of this pass, if A is a view.
+template <class T>
+MSCC_INLINE void multiply_strip(const Block<T>& block, const Pass<T>& pass, const int64_t* step_offsets, Range strip, T* c,
+                                int64_t c_row, bool accumulate) {
+  const IndexedView* const view = block.a.prologue->view;
+  const bool stage = block.a.matrix.row_stride == 1 && !block.a.is_computed() && pass.body_cols > (kStagingPanels - 1) * kPanel<T> &&
                      !is_near<T>(pass.depth, block.a.matrix.col_stride);
+  int64_t row_offsets[kStripRows];
+  list_offsets(block.a, true, strip.begin, length(strip), row_offsets);
   for (int64_t row = strip.begin; row < strip.end;) {
-    const int rows = next_tile_rows(strip.end - row);
-    Matrix<T> a = block.a.part(row, pass.first, rows, pass.depth, block.a_scratch);
-    if (stage) a = stage_rows(a, rows, pass.depth, block.a_scratch);
+    const int rows = view ? min(strip.end - row, kTileRows) : next_tile_rows(strip.end - row);
+    const int64_t* const own_offsets = row_offsets + (row - strip.begin);
+    const bool is_indexed = view && rows == kTileRows;
+    Matrix<T> a;
+    if (view) {
+      a = {static_cast<const T*>(view->data), 0, 0};
+      if (!is_indexed) a = gather_rows(a.data, own_offsets, rows, step_offsets, pass.depth, block.a_scratch);
+    } else {
+      a = block.a.part(row, pass.first, rows, pass.depth, block.a_scratch);
+      if (stage) a = stage_rows(a, rows, pass.depth, block.a_scratch);
+    }
     Sweep<T> sweep = {a.data, a.row_stride, a.col_stride, pass.body, c, c_row, pass.depth, accumulate};
+    if (is_indexed) {
+      sweep.row_offsets = own_offsets;
+      sweep.step_offsets = step_offsets;
+    }
     if (pass.next) {  // Each sweep fetches its share of what the next pass will read.
       constexpr int64_t kRowBytes = kPanel<T> * sizeof(T);
       sweep.ahead = pass.next * sizeof(T) + pass.depth * kRowBytes * row / length(block.rows);
       sweep.ahead_step = ceil_div(kRowBytes * rows, length(block.rows));
     }
-    run_sweep(sweep, rows, pass.body_panels);
-    if (pass.edge.data) {
+    run_sweep(sweep, rows, pass.body_cols);
+    if (pass.edge_cols) {
       sweep.b = pass.edge;
-      sweep.c += pass.body_panels * kPanel<T>;
-      run_sweep(sweep, rows, 1);
+      sweep.c += pass.body_cols;
+      run_sweep(sweep, rows, pass.edge_cols);
     }
     row += rows;
     c += rows * c_row;
@@ -159,12 +189,14 @@ MSCC_INLINE void compute_block(const Job<T>& job, const Block<T>& block, Range s
   do {  // One pass even when k is 0, to write the zeros.
     const Pass<T> pass = begin_pass(job, block, first, min(plan.depth, steps.end - first));
     const bool accumulate = first > steps.begin;
+    int64_t step_offsets[kPassDepth];
+    if (plan.source != Source::kDots) list_offsets(block.a, false, first, pass.depth, step_offsets);
     first += pass.depth;
     for (int64_t row = 0; row < rows; row += kStripRows) {
       const Range strip = {row, min(row + kStripRows, rows)};
       T* const sums = direct || !one_pass ? c + row * c_row : c;
       if (plan.source == Source::kDots) dot_strip(block, pass, sums, c_row, accumulate);
-      else multiply_strip(block, pass, strip, sums, c_row, accumulate);
+      else multiply_strip(block, pass, step_offsets, strip, sums, c_row, accumulate);
       if (direct || first < steps.end) continue;
       const Range finished = {block.rows.begin + strip.begin, block.rows.begin + strip.end};
       deliver(job, block.c, {finished, block.cols, sums, c_row});
@@ -313,7 +345,7 @@ MSCC_INLINE bool multiply_in_one_sweep(Memory& scratch, const Matmul<T>& p, cons
   if (!output.c && !scratch.reserve(p.m * p.n * sizeof(T))) return false;
   T* const c = output.c ? output.c : scratch.as<T>();
   const Panels<T> b = p.packed_b ? Panels<T>{p.packed_b, P, p.k * P} : Panels<T>{p.b.data, p.b.row_stride, P};
-  run_sweep<T>({p.a.data, p.a.row_stride, p.a.col_stride, b, c, p.n, p.k, false}, p.m, p.n / P);
+  run_sweep<T>({p.a.data, p.a.row_stride, p.a.col_stride, b, c, p.n, p.k, false}, p.m, p.n);
   if (!output.c) output.epilogue(output.closure, {{0, p.m}, {0, p.n}, c, p.n});
   return true;
 }

@@ -53,7 +53,7 @@ constexpr int widest_panels(int rows) {
 }
 
 // Where there are no more columns either, it keeps several sums for each result, over alternate steps of k.
-constexpr int chains(int rows, int panels) { return max(1, kBusySums / (2 * rows * panels)); }
+constexpr int chains(int rows, int vectors) { return vectors == 1 ? ceil_div(kBusySums, rows) : max(1, kBusySums / (rows * vectors)); }
 
 // For a loaded value that is used several times. GCC would load it again for each use, and run out of load ports.
 template <class V>
@@ -88,16 +88,42 @@ struct Sweep {
   bool accumulate;
   // In bytes from each panel: where to prefetch, and how far that moves with each step.
   int64_t ahead = 0, ahead_step = 0;
+  // For an A without strides, the offset of each row and of each step.
+  const int64_t *row_offsets = nullptr, *step_offsets = nullptr;
 };
 
-template <int Rows, int Vectors, class T>
-MSCC_INLINE void add_outer_product(Register<T> (&sums)[Rows][Vectors], const T* a, int64_t a_row, const T* b,
-                                   int64_t b_panel) {
+// These two walk along a tile's rows of A.
+template <class T, int Rows>
+struct StridedRows {
+  const T* a;
+  int64_t row_stride, step;
+  MSCC_INLINE explicit StridedRows(const Sweep<T>& sweep) : a(sweep.a), row_stride(sweep.a_row), step(sweep.a_step) {}
+  MSCC_INLINE T operator[](int row) const { return a[row * row_stride]; }
+  MSCC_INLINE void advance() { a += step; }
+};
+
+template <class T, int Rows>
+struct IndexedRows {
+  const T* rows[Rows];
+  const int64_t* offset;
+  MSCC_INLINE explicit IndexedRows(const Sweep<T>& sweep) : offset(sweep.step_offsets) {
+    MSCC_UNROLL for (int row = 0; row < Rows; ++row) {
+      rows[row] = sweep.a + sweep.row_offsets[row];
+      __asm__("" : "+r"(rows[row]));  // Or the compiler adds the two offsets anew for each element.
+    }
+  }
+  MSCC_INLINE T operator[](int row) const { return rows[row][*offset]; }
+  MSCC_INLINE void advance() { ++offset; }
+};
+
+// Does one step of k, and moves on to the next.
+template <int Rows, int Vectors, class T, class A>
+MSCC_INLINE void add_outer_product(Register<T> (&sums)[Rows][Vectors], A& a, const T*& b, int64_t b_step, int64_t b_panel) {
   constexpr int L = kLanes<T>;
   const auto load_right = [&](int v) MSCC_LAMBDA { return load<L>(b + v / 2 * b_panel + v % 2 * L); };
   if constexpr (Rows < Vectors) {  // Only the shorter side fits in registers beside the sums.
     Register<T> left[Rows];
-    MSCC_UNROLL for (int row = 0; row < Rows; ++row) left[row] = splat<L>(a[row * a_row]);
+    MSCC_UNROLL for (int row = 0; row < Rows; ++row) left[row] = splat<L>(a[row]);
     MSCC_UNROLL for (int v = 0; v < Vectors; ++v) {
       const Register<T> right = Rows > 1 ? in_register(load_right(v)) : load_right(v);
       MSCC_UNROLL for (int row = 0; row < Rows; ++row) sums[row][v] = multiply_add(left[row], right, sums[row][v]);
@@ -106,10 +132,12 @@ MSCC_INLINE void add_outer_product(Register<T> (&sums)[Rows][Vectors], const T* 
     Register<T> right[Vectors];
     MSCC_UNROLL for (int v = 0; v < Vectors; ++v) right[v] = in_register(load_right(v));
     MSCC_UNROLL for (int row = 0; row < Rows; ++row) {
-      const Register<T> left = splat<L>(a[row * a_row]);
+      const Register<T> left = splat<L>(a[row]);
       MSCC_UNROLL for (int v = 0; v < Vectors; ++v) sums[row][v] = multiply_add(left, right[v], sums[row][v]);
     }
   }
+  a.advance();
+  b += b_step;
 }
 
 template <bool Accumulate, int Rows, int Vectors, class T>
@@ -123,55 +151,56 @@ MSCC_INLINE void write_tile(const Register<T> (&sums)[Rows][Vectors], T* c, int6
   }
 }
 
-// Covers the range of panels with tiles of Rows by Width panels.
-template <class T, int Rows, int Width>
+// Covers the range of panels with tiles of Rows by Vectors.
+template <class T, int Rows, int Vectors, bool Indexed = false>
 void sweep_tiles(const Sweep<T>& sweep, Range panels) {
-  constexpr int kVectors = 2 * Width, kChains = chains(Rows, Width);
+  constexpr int kWidth = (Vectors + 1) / 2, kChains = chains(Rows, Vectors);
   const int64_t a_row = sweep.a_row, a_step = sweep.a_step, b_step = sweep.b.step, b_panel = sweep.b.stride;
   const int64_t c_row = sweep.c_row;
   const bool accumulate = sweep.accumulate;
-  for (int64_t panel = panels.begin; panel < panels.end; panel += Width) {
+  for (int64_t panel = panels.begin; panel < panels.end; panel += kWidth) {
     T* const c = sweep.c + panel * kPanel<T>;
     if (Rows == kTileRows && sweep.depth >= kPrefetchDepth) {
       // This tile's C, and one more line of each row of A that the next sweep will read.
-      const int64_t ahead = a_step == 1 ? Rows * a_row + panel / Width * kCacheLine / int64_t{sizeof(T)} : 0;
+      const int64_t ahead = a_step == 1 ? Rows * a_row + panel / kWidth * kCacheLine / int64_t{sizeof(T)} : 0;
       MSCC_UNROLL for (int row = 0; row < Rows; ++row) {
-        prefetch(c, row * c_row + Width * kPanel<T> - 1);
-        prefetch(sweep.a, row * a_row + ahead);
+        prefetch(c, row * c_row + Vectors * kLanes<T> - 1);
+        if (!Indexed) prefetch(sweep.a, row * a_row + ahead);
       }
     }
-    Register<T> sums[kChains][Rows][kVectors];
+    Register<T> sums[kChains][Rows][Vectors];
     MSCC_UNROLL for (int chain = 0; chain < kChains; ++chain) {
       MSCC_UNROLL for (int row = 0; row < Rows; ++row) {
-        MSCC_UNROLL for (int v = 0; v < kVectors; ++v) sums[chain][row][v] = Register<T>{};
+        MSCC_UNROLL for (int v = 0; v < Vectors; ++v) sums[chain][row][v] = Register<T>{};
       }
     }
 
-    const T* a = sweep.a;
+    auto a = [&]() MSCC_LAMBDA {
+      if constexpr (Indexed) return IndexedRows<T, Rows>(sweep);
+      else return StridedRows<T, Rows>(sweep);
+    }();
     const T* b = sweep.b.data + panel * b_panel;
     int64_t left = sweep.depth;
     if constexpr (kChains > 1) {
       MSCC_ROLLED for (; left >= kChains; left -= kChains) {
-        MSCC_UNROLL for (int step = 0; step < kChains; ++step, a += a_step, b += b_step) {
-          add_outer_product(sums[step], a, a_row, b, b_panel);
-        }
+        MSCC_UNROLL for (int step = 0; step < kChains; ++step) add_outer_product(sums[step], a, b, b_step, b_panel);
       }
     }
-    if constexpr (Rows == kTileRows) {  // The main loop is short of issue slots, so it branches half as often.
+    if constexpr (Rows == kTileRows && kChains == 1) {  // The main loop is short of issue slots, so it branches half as often.
       const int64_t ahead_step = 2 * sweep.ahead_step;
       uintptr_t ahead = reinterpret_cast<uintptr_t>(b) + sweep.ahead;
       MSCC_ROLLED for (; left > 1; left -= 2, ahead += ahead_step) {
-        MSCC_UNROLL for (int part = 0; part < Width; ++part) prefetch(reinterpret_cast<const T*>(ahead), part * b_panel);
-        MSCC_UNROLL for (int step = 0; step < 2; ++step, a += a_step, b += b_step) add_outer_product(sums[0], a, a_row, b, b_panel);
+        MSCC_UNROLL for (int part = 0; part < kWidth; ++part) prefetch(reinterpret_cast<const T*>(ahead), part * b_panel);
+        MSCC_UNROLL for (int step = 0; step < 2; ++step) add_outer_product(sums[0], a, b, b_step, b_panel);
       }
-      if (left) add_outer_product(sums[0], a, a_row, b, b_panel);
+      if (left) add_outer_product(sums[0], a, b, b_step, b_panel);
     } else {
-      MSCC_ROLLED for (; left > 0; --left, a += a_step, b += b_step) add_outer_product(sums[0], a, a_row, b, b_panel);
+      MSCC_ROLLED for (; left > 0; --left) add_outer_product(sums[0], a, b, b_step, b_panel);
     }
 
     MSCC_UNROLL for (int chain = 1; chain < kChains; ++chain) {
       MSCC_UNROLL for (int row = 0; row < Rows; ++row) {
-        MSCC_UNROLL for (int v = 0; v < kVectors; ++v) sums[0][row][v] += sums[chain][row][v];
+        MSCC_UNROLL for (int v = 0; v < Vectors; ++v) sums[0][row][v] += sums[chain][row][v];
       }
     }
     if (accumulate) write_tile<true>(sums[0], c, c_row);
@@ -179,16 +208,29 @@ void sweep_tiles(const Sweep<T>& sweep, Range panels) {
   }
 }
 
+// Multiplies a whole tile's rows of A by the first `vectors` vectors of B. The last tile has just as many as are left.
+template <class T, bool Indexed>
+MSCC_INLINE void multiply_vectors(const Sweep<T>& sweep, int64_t vectors) {
+  constexpr int kWidest = 2 * kTilePanels;
+  const int64_t wide = (vectors & -kWidest) / 2, rest = vectors - 2 * wide;
+  if (wide > 0) sweep_tiles<T, kTileRows, kWidest, Indexed>(sweep, {0, wide});
+  if (rest == 1) sweep_tiles<T, kTileRows, 1, Indexed>(sweep, {wide, wide + 1});
+  if constexpr (kWidest > 2) {
+    if (rest == 2) sweep_tiles<T, kTileRows, 2, Indexed>(sweep, {wide, wide + 1});
+    if (rest == 3) sweep_tiles<T, kTileRows, 3, Indexed>(sweep, {wide, wide + 1});
+  }
+}
+
 // Multiplies 1 to Rows rows of A by the first `panels` panels.
-template <class T, int Rows = kTileRows>
+template <class T, int Rows = kTileRows - 1>
 MSCC_INLINE void multiply_panels(const Sweep<T>& sweep, int rows, int64_t panels) {
   if constexpr (Rows > 1) {
     if (rows < Rows) return multiply_panels<T, Rows - 1>(sweep, rows, panels);
   }
   constexpr int kWidest = widest_panels(Rows);
   const int64_t wide = panels & -kWidest;
-  if (wide > 0) sweep_tiles<T, Rows, kWidest>(sweep, {0, wide});
-  if (wide < panels) sweep_tiles<T, Rows, 1>(sweep, {wide, panels});
+  if (wide > 0) sweep_tiles<T, Rows, 2 * kWidest>(sweep, {0, wide});
+  if (wide < panels) sweep_tiles<T, Rows, 2>(sweep, {wide, panels});
 }
 
 // c[row][col] = x[row] . columns[col], or +=, where each row and each of the `count` columns is contiguous.

@@ -127,6 +127,15 @@ MSCC_INLINE Matrix<T> stage_rows(Matrix<T> a, int rows, int64_t depth, T* staged
   return {staged, 1, kStagedRows};
 }
 
+// Gathers the last few rows of a view, which are too few for the kernel that reads it in place.
+template <class T>
+MSCC_INLINE Matrix<T> gather_rows(const T* data, const int64_t* row_offsets, int rows, const int64_t* step_offsets, int64_t depth, T* gathered) {
+  MSCC_ROLLED for (int row = 0; row < rows; ++row) {
+    MSCC_ROLLED for (int64_t step = 0; step < depth; ++step) gathered[row * depth + step] = data[row_offsets[row] + step_offsets[step]];
+  }
+  return {gathered, depth, 1};
+}
+
 // An operand in memory, or one that its prologue computes, seen from some element on.
 template <class T>
 struct Operand {

@@ -1,0 +1,43 @@
+"""Transposes in blocks, rows too short for a vector, and scatters on several threads give what NumPy gives."""
+
+import numpy as np
+from support.compiler_checks import assert_close, single, with_open_axes
+
+import mscc as ms
+from mscc import ops
+
+
+def transposes(x, y):
+    turned = x.transpose(0, 3, 1, 2)
+    narrow = (x * 9).astype(ms.int8), x > 0, x.astype(ms.float16), x.astype(ms.float64)
+    return turned + 1, turned[:, :, 1:] * y[:, :, 1:], *(each.transpose(3, 1, 0, 2).copy() for each in narrow)
+
+
+def test_a_transposed_operand_is_read_in_blocks_of_any_size(tiny_caches):
+    compiled = ms.jit(transposes, (with_open_axes(single(1, 1, 1, 1), 0, 1, 2, 3),) * 2)
+    for n, h, w, c in ((2, 3, 70, 67), (1, 2, 5, 130), (3, 4, 16, 8), (1, 2, 1, 1), (2, 2, 0, 9), (2, 2, 9, 0)):
+        x, y = single(n, h, w, c), single(n, c, h, w, seed=1)
+        for got, expected in zip(compiled(x, y), transposes(x, y), strict=True):
+            np.testing.assert_array_equal(got.asnumpy(), expected.asnumpy(), strict=True)
+
+
+def points_in_space(x, masses):
+    apart = x[:, None] - x[None]
+    lengths = (x * x).sum(1, keepdims=True) ** 0.5
+    return x / lengths * masses[:, None], (apart * apart).sum(2), x[:, :2].max(1), ops.exp(x[:, ::-1]) * x[0]
+
+
+def test_short_rows_run_with_the_lanes_along_the_long_axis():
+    symbol = ms.Symbol(min=1, unique=True)
+    signature = ms.Tensor(shape=[symbol, 3], dtype=ms.float32), ms.Tensor(shape=[symbol], dtype=ms.float32)
+    compiled = ms.jit(points_in_space, signature)
+    for count in (1, 16, 37, 700):
+        given = single(count, 3), single(count, seed=1)
+        assert_close(compiled(*given), points_in_space(*given), 1e-5)
+
+
+def test_threads_share_a_scatter_along_an_inner_axis():
+    x, at = single(40, 300, 50), np.random.default_rng(0).integers(0, 50, 333)
+    slope = ms.jit(ms.grad(lambda x, at: (x[:, :, at] ** 2).sum() + x[:, at].sum()))(x, ms.Tensor(at))
+    expected = 2 * x.asnumpy() * np.bincount(at, minlength=50) + np.bincount(at, minlength=300)[:, None]
+    assert_close(slope, expected, 1e-5, scaled=True)
