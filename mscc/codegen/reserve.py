@@ -183,8 +183,9 @@ class _Walk:
                 self._call("room.call", function, [])
             case host.Try(int(callee), arguments):
                 self._call("room.call", callee, arguments)
-            case host.Try(scratch_bytes=size) if size != 0:
-                self._need("room.scratch", self._dim(size))
+            case host.Try(scratch_bytes=size, scratch_threads=most) if size != 0:
+                threads = self.interval("minimum", self._dim(most), self.interval("room.threads"))
+                self._need("room.scratch", self.interval("multiply", self._dim(size), threads))
             case host.ForEachExample(_, _, host.Try(int(callee), arguments)):
                 self._call("room.examples", callee, arguments)
 

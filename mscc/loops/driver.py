@@ -8,6 +8,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from mscc import primitives as p
 from mscc.ir import Device, Dim, Shape, Weight, product, substitute
 from mscc.ir.dtypes import int64
+from mscc.ir.ranges import exceeds
 from mscc.kernels import KernelGraph, check_graph, plan_memory
 from mscc.kernels.buffers import Buffer, Role
 from mscc.kernels.duration import may_run_long, poll_interval
@@ -44,6 +45,9 @@ from mscc.loops.operands import Operands
 from mscc.loops.preallocate import after_first_update, reservations
 from mscc.loops.undo import UndoLogs
 from mscc.machine.target import Target
+
+# On so few elements, a routine's plain loop beats vectors and threads, and compiles faster.
+_SMALL_ROUTINE = 16
 
 
 class ModuleBuilder:
@@ -274,7 +278,12 @@ class Lowering:
 
     def _routine(self, step: RoutineCall, arguments: list[Expr]) -> Statement:
         routine, sizes = step.routine, self._operands.dims(step.sizes)
-        call = Try(routine.name, arguments, step.may_fail, step.location, routine.header)
+        call = Try(routine.function, arguments, step.may_fail, step.location, routine.header)
+        is_small = not any(exceeds(operand.type.size, _SMALL_ROUTINE) for operand in step.operands)
+        has_plain_call = is_small and not isinstance(routine, p.CpuRoutine)
+        if routine.cpu_header and not (has_plain_call or self._builder.module.is_cuda):
+            call.function, call.header = f"cpu::{routine.function}", routine.cpu_header
+            call.scratch_threads = routine.scratch_threads(sizes)
         call.scratch_bytes, call.size_bounds = routine.scratch_bytes(sizes), routine.size_bounds(sizes)
         return call
 

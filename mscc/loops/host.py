@@ -97,8 +97,9 @@ class Try(Statement):
     location: Location | None = None
     header: str = "core/routines"
     template: DType | None = None
-    # The routine takes this much of the model's scratch memory.
+    # The routine takes this much of the model's scratch memory for each thread, but for no more than `scratch_threads`.
     scratch_bytes: Dim = 0
+    scratch_threads: Dim = 1
     # In each pair, the first size never exceeds the second.
     size_bounds: Sequence[tuple[Dim, Dim]] = ()
 

@@ -28,6 +28,8 @@ from mscc.ndarray.operands import (
     view,
 )
 from mscc.numpy.rearranging import pad_widths
+from mscc.ops.arrays.segments import tally
+from mscc.ops.arrays.sorting import first_occurrences
 from mscc.staging.objects.source import interpreted
 from mscc.staging.values.lists import has_rows
 from mscc.tensors.ndarrays import METHODS, PROPERTIES, StagedArray, StagedScalar
@@ -324,18 +326,20 @@ def _searchsorted(a: Any, v: Any, side: str = "left") -> Any:
 @compiles("unique")
 def _unique(ar: Any, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False) -> Any:
     x = operand(ar)
-    ordered, order = ops.sort(x.ravel())
+    # Only the first of each value is sorted.
+    firsts = ops.nonzero(wrap(first_occurrences(value_of(x.ravel()))[0]))[:, 0]
+    ordered, order = ops.sort(x.ravel()[firsts])
     earlier = ops.roll(ordered, 1, 0)
     # NumPy counts all NaNs as one value.
-    is_first = (ops.arange(x.size) == 0) | ((ordered != earlier) & (earlier == earlier))
+    is_first = (ops.arange(ordered.size) == 0) | ((ordered != earlier) & (earlier == earlier))
     starts = ops.nonzero(is_first)[:, 0]
     results = [ordered[starts]]
     if return_index:
-        results.append(cast(order[starts], np.intp))
+        results.append(cast(firsts[order[starts]], np.intp))
     if return_inverse:
         results.append(_searchsorted(results[0], x))
     if return_counts:
-        results.append(ops.cat([cast(starts, np.intp), operand([x.size])]).diff())
+        results.append(tally(_searchsorted(results[0], x), starts.size))
     return _one_or_many(tuple(results))
 
 

@@ -29,6 +29,7 @@ from mscc.ndarray.operands import (
     with_out,
 )
 from mscc.ndarray.ufuncs import compute
+from mscc.ops.arrays.sorting import between_ranks
 from mscc.staging.objects.source import interpreted
 from mscc.tensors.ndarrays import UFUNC_METHODS
 from mscc.tensors.shapes import as_dim, require_equal
@@ -246,32 +247,54 @@ def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = 
     return _sum(x * scale, axis, keepdims) / total
 
 
-def _sorted_along(x: Any, axis: Any) -> Any:
-    """Return it sorted, with the axes to reduce merged into the first."""
+def _rows(x: Any, axis: Any) -> tuple[Any, Any, Any]:
+    """Return it with the axes to reduce merged into the last, how many numbers each row has, and its length.
+
+    A row that may be empty gets a NaN, which sorts last and so is found only where there is no number.
+    """
     axes = as_axes(axis, x.ndim)
-    moved = ops.moveaxis(x, axes, tuple(range(len(axes)))) if axes else x
-    return ops.sort(moved.reshape((math.prod(moved.shape[: len(axes)]), *moved.shape[len(axes) :])), 0)[0]
+    rest = x.ndim - len(axes)
+    moved = ops.moveaxis(x, axes, tuple(range(rest, x.ndim))) if axes else x
+    size = math.prod(moved.shape[rest:])
+    rows = moved.reshape((*moved.shape[:rest], size))
+    if not (isinstance(size, int) and size):
+        rows = ops.cat([rows, ops.full((*moved.shape[:rest], 1), math.nan, dtype=x.dtype)], -1)
+    return rows, _sum(~ops.isnan(rows), -1, keepdims=True), size
 
 
 def _kept_shape(x: Any, axis: Any) -> tuple[Any, ...]:
     return tuple(1 if at in as_axes(axis, x.ndim) else size for at, size in enumerate(x.shape))
 
 
+def _interpolated(a: Any, q: Any, axis: Any, keepdims: bool, skips_nan: bool) -> Any:
+    x, levels = inexact(a), operand(q, float)
+    # A whole `q` picks elements, which then keep their dtype.
+    require_supported(levels.ndim < 2 and (operand(q).dtype.is_float or operand(a).dtype.is_float))
+    p.require(value_of(ops.all((levels >= 0) & (levels <= 1))), ValueError, "Quantiles must be in the range [0, 1]")
+    rows, count, size = _rows(x, axis)
+    if not skips_nan:
+        p.require(value_of(operand(size) > 0), IndexError, "an empty axis has no quantiles")
+    places = levels.ravel() * cast(ops.maximum(count - 1, 0), float)
+    low, high = between_ranks(rows, ops.floor(places), ops.ceil(places))
+    result = ops.where(low == high, low, low + (high - low) * (places - ops.floor(places)))
+    result = ops.moveaxis(result if skips_nan else ops.where(count < size, math.nan, result), -1, 0)
+    shape = _kept_shape(x, axis) if keepdims else rows.shape[:-1]
+    return cast(result.reshape((*levels.shape, *shape)), result_type(x, q))
+
+
+def _middle(a: Any, axis: Any, keepdims: bool, skips_nan: bool) -> Any:
+    x, wanted = _floats(a, None)
+    rows, count, size = _rows(x, axis)
+    low, high = between_ranks(rows, ops.maximum(count - 1, 0) // 2, count // 2)
+    middle = ops.where(count % 2 == 1, low, (low + high) / 2)
+    result = cast(middle if skips_nan else ops.where(count < size, math.nan, middle), wanted)
+    return result.reshape(_kept_shape(x, axis) if keepdims else rows.shape[:-1])
+
+
 @compiles("quantile")
 def _quantile(a: Any, q: Any, axis: Any = None, *, method: str = "linear", keepdims: bool = False) -> Any:
-    x, levels = inexact(a), operand(q, float)
-    require_supported(method == "linear" and levels.ndim < 2)
-    # A whole `q` picks elements, which then keep their dtype.
-    require_supported(operand(q).dtype.is_float or operand(a).dtype.is_float)
-    p.require(value_of(ops.all((levels >= 0) & (levels <= 1))), ValueError, "Quantiles must be in the range [0, 1]")
-    ordered = _sorted_along(x, axis)
-    places = levels * (ordered.shape[0] - 1)
-    low, high = (ordered[cast(rounded(places), np.intp)] for rounded in (ops.floor, ops.ceil))
-    share = (places - ops.floor(places))[(..., *[None] * (ordered.ndim - 1))]
-    result = ops.where(ops.isnan(ordered[-1]), math.nan, ops.where(low == high, low, low + (high - low) * share))
-    if keepdims:
-        result = result.reshape((*levels.shape, *_kept_shape(x, axis)))
-    return cast(result, result_type(x, q))
+    require_supported(method == "linear")
+    return _interpolated(a, q, axis, keepdims, False)
 
 
 @compiles("percentile")
@@ -281,31 +304,12 @@ def _percentile(a: Any, q: Any, axis: Any = None, *, method: str = "linear", kee
 
 @compiles("median")
 def _median(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    x, wanted = _floats(a, None)
-    ordered = _sorted_along(x, axis)
-    count, *rest = ordered.shape
-    # Where there is no element, every index below finds this NaN.
-    padded = ops.cat([ordered, ops.full((1, *rest), math.nan, dtype=x.dtype)])
-    low, high = padded[(count - 1) // 2], padded[count // 2]
-    middle = ops.where(operand(count % 2, bool), low, (low + high) / 2)
-    result = cast(ops.where(ops.isnan(padded[count - 1]), math.nan, middle), wanted)
-    return result.reshape(_kept_shape(x, axis)) if keepdims else result
+    return _middle(a, axis, keepdims, False)
 
 
 @compiles("nanquantile")
 def _nanquantile(a: Any, q: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    x, levels = inexact(a), operand(q, float)
-    require_supported(levels.ndim < 2 and (operand(q).dtype.is_float or operand(a).dtype.is_float))
-    p.require(value_of(ops.all((levels >= 0) & (levels <= 1))), ValueError, "Quantiles must be in the range [0, 1]")
-    ordered = _sorted_along(x, axis)
-    rest = ordered.shape[1:]
-    # The NaNs sort last. Where there is nothing else, the first row has one, even if the axis is empty.
-    padded = ops.cat([ordered, ops.full((1, *rest), math.nan, dtype=x.dtype)])
-    last = ops.maximum(_sum(~ops.isnan(ordered), 0) - 1, 0)
-    places = levels.ravel()[(..., *[None] * len(rest))] * cast(last, float)
-    low, high = (mnp.take_along_axis(padded, cast(rounded(places), np.intp), 0) for rounded in (ops.floor, ops.ceil))
-    result = ops.where(low == high, low, low + (high - low) * (places - ops.floor(places)))
-    return cast(result.reshape((*levels.shape, *(_kept_shape(x, axis) if keepdims else rest))), result_type(x, q))
+    return _interpolated(a, q, axis, keepdims, True)
 
 
 @compiles("nanpercentile")
@@ -315,13 +319,7 @@ def _nanpercentile(a: Any, q: Any, axis: Any = None, *, keepdims: bool = False) 
 
 @compiles("nanmedian")
 def _nanmedian(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    x, wanted = _floats(a, None)
-    ordered = _sorted_along(x, axis)
-    padded = ops.cat([ordered, ops.full((1, *ordered.shape[1:]), math.nan, dtype=x.dtype)])
-    count = _sum(~ops.isnan(ordered), 0, keepdims=True)
-    low, high = (mnp.take_along_axis(padded, at, 0)[0] for at in (ops.maximum(count - 1, 0) // 2, count // 2))
-    result = cast(ops.where(low == high, low, (low + high) / 2), wanted)
-    return result.reshape(_kept_shape(x, axis)) if keepdims else result
+    return _middle(a, axis, keepdims, True)
 
 
 @compiles("ediff1d")

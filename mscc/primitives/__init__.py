@@ -117,9 +117,19 @@ from mscc.primitives.factorizations import (
     spectrum_check,
 )
 from mscc.primitives.index_maps import Cut, IndexMap
-from mscc.primitives.indexing import accumulate, concat, gather, gathered_axes, index_axes_first, scatter, write_slice
+from mscc.primitives.indexing import (
+    accumulate,
+    along_axis,
+    concat,
+    gather,
+    gathered_axes,
+    index_axes_first,
+    scatter,
+    write_slice,
+)
 from mscc.primitives.interpreter import run_function
 from mscc.primitives.loop_nests import LoopNest
+from mscc.primitives.ordering import first_positions, rank_positions, search_sorted, sort_order, top_positions
 from mscc.primitives.packing import pack, packed_matmul
 from mscc.primitives.reductions import (
     Reduction,
@@ -130,7 +140,8 @@ from mscc.primitives.reductions import (
     reduce_prod,
     reduce_sum,
 )
-from mscc.primitives.routines import Routine, running_sum, sort_order, true_positions, wrap_index
+from mscc.primitives.routines import CpuRoutine, Routine, count_bins, true_positions, wrap_index
+from mscc.primitives.scans import running_logsumexp, running_max, running_min, running_product, running_sum, shifted
 from mscc.primitives.sizes import as_dim, ceil_quotient, dim_value
 from mscc.primitives.sliding import overlap_add, slide
 from mscc.primitives.sources import (
@@ -175,6 +186,7 @@ __all__ = [
     "Collective",
     "Composed",
     "Contraction",
+    "CpuRoutine",
     "Cut",
     "Derivatives",
     "Effect",
@@ -197,6 +209,7 @@ __all__ = [
     "add",
     "all_gather",
     "all_reduce",
+    "along_axis",
     "as_dim",
     "asin",
     "atan",
@@ -221,6 +234,7 @@ __all__ = [
     "contract",
     "cos",
     "cosh",
+    "count_bins",
     "custom_gradient",
     "determinant",
     "dim_value",
@@ -232,6 +246,7 @@ __all__ = [
     "exp",
     "expm1",
     "fail",
+    "first_positions",
     "flip",
     "floor",
     "floor_divide",
@@ -280,6 +295,7 @@ __all__ = [
     "positions",
     "power",
     "rank_count",
+    "rank_positions",
     "reduce_all",
     "reduce_any",
     "reduce_max",
@@ -298,12 +314,18 @@ __all__ = [
     "retype",
     "round_even",
     "run_function",
+    "running_logsumexp",
+    "running_max",
+    "running_min",
+    "running_product",
     "running_sum",
     "scalar",
     "scatter",
+    "search_sorted",
     "select",
     "shift_left",
     "shift_right",
+    "shifted",
     "show",
     "sigmoid",
     "sign",
@@ -325,6 +347,7 @@ __all__ = [
     "tan",
     "tanh",
     "tile_window",
+    "top_positions",
     "true_positions",
     "trunc",
     "trunc_divide",

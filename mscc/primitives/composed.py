@@ -6,9 +6,10 @@ needs no code for it.
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from mscc.ir import Builder, TensorType, Value, building
+from mscc.ir import Attrs, Builder, TensorType, Value, building
 from mscc.ir.dtypes import Array
 from mscc.primitives.base import Primitive, known_data
 
@@ -19,5 +20,9 @@ class Composed(Primitive):
         raise NotImplementedError
 
     def evaluate(self, *arrays: Array, **attrs: Any) -> Array:
-        with building(Builder(None, evaluates=True)):
-            return known_data(self.expand(*(Value(TensorType.of(x), data=x) for x in arrays), **attrs))
+        return evaluate_expansion(self.expand, arrays, attrs)
+
+
+def evaluate_expansion(expand: Callable[..., Value], arrays: Sequence[Array], attrs: Attrs) -> Array:
+    with building(Builder(None, evaluates=True)):
+        return known_data(expand(*(Value(TensorType.of(x), data=x) for x in arrays), **attrs))

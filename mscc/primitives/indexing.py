@@ -29,6 +29,11 @@ def index_axes_first(rank: int, index_rank: int, axes: Axes) -> Axes:
     return (*range(start, end), *range(start), *range(end, rank))
 
 
+def along_axis(index: Value, axis: int) -> list[Value]:
+    """Returns an index for every axis: `index` for this one, and each element's own position for the others."""
+    return [index if each == axis else p.positions(index.shape, each) for each in range(index.rank)]
+
+
 def _indexed_axes_first(x: Array, axes: Axes) -> Array:
     return x.transpose((*axes, *(axis for axis in range(x.ndim) if axis not in axes)))
 

@@ -1,6 +1,6 @@
-"""Defines the unfused primitives. Each is a function of the same name in `runtime_cpp/mscc/core/routines.h`.
+"""Defines the unfused primitives, and those among them that work on indices.
 
-That function takes row-major operands, then the result, then the primitive's `sizes`.
+Each is a C++ function that takes row-major operands, then the result, then the primitive's `sizes`.
 """
 
 from __future__ import annotations
@@ -12,38 +12,60 @@ import numpy as np
 
 from mscc import primitives as p
 from mscc.ir import Block, Dim, Op, Shape, TensorType, Value, current_builder, product
-from mscc.ir.dtypes import HALVES, NUMBERS, Array, bool_, float32, int64
-from mscc.primitives.base import LinearPrimitive, Primitive
-from mscc.primitives.index_maps import IndexMap
-from mscc.primitives.numerics import computable
+from mscc.ir.dtypes import Array, bool_, int64
+from mscc.primitives.base import Primitive
+from mscc.primitives.composed import evaluate_expansion
 
 
 class Routine(Primitive):
     # It takes scratch memory, and so may run out of it.
     allocates = True
+    # This has the function for any thread, a GPU's too.
     header = "core/routines"
+    # This has a version with vectors and threads in the namespace `cpu`, for a CPU program's larger tensors.
+    cpu_header: str | None = None
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.function = name
 
     def differentiable_operands(self, op: Op) -> Sequence[Value]:
-        """Returns no operands unless the routine is linear, since the others give indices."""
-        return op.operands if isinstance(self, LinearPrimitive) else ()
+        """Returns no operands, since most routines give indices."""
+        return ()
 
     def sizes(self, *types: Any, **attrs: Any) -> Shape:
         """Returns the sizes that the C++ function takes: by default, the number of rows and their length."""
         return product(types[0].shape[:-1]), types[0].shape[-1]
 
     def scratch_bytes(self, sizes: Shape) -> Dim:
-        """Returns how much of the model's scratch memory the C++ function takes."""
+        """Returns how much of the model's scratch memory the C++ function takes for each thread."""
         return 0
+
+    def scratch_threads(self, sizes: Shape) -> Dim:
+        """Returns the most threads that take scratch memory, however many the model has."""
+        return 1
 
     def size_bounds(self, sizes: Shape) -> Sequence[tuple[Dim, Dim]]:
         """Returns pairs of sizes, of which the first never exceeds the second."""
         return ()
 
 
+class CpuRoutine(Routine):
+    """Has only a CPU program's function. Other targets and the interpreter take its expansion."""
+
+    def expand(self, *operands: Any, **attrs: Any) -> Value:
+        """Emits the result, by primitives that every target has."""
+        raise NotImplementedError
+
+    def evaluate(self, *arrays: Array, **attrs: Any) -> Array:
+        return evaluate_expansion(self.expand, arrays, attrs)
+
+
 class WrapIndex(Routine):
     """Wraps negative indices into an axis of `size` elements, and raises IndexError for any that is out of range."""
 
     may_fail = True
+    cpu_header = "cpu/indices"
 
     def __call__(self, *operands: Value, **attrs: Any) -> Value:
         builder = current_builder()
@@ -81,57 +103,10 @@ class WrapIndex(Routine):
         return index.size, size
 
 
-class RowRoutine(Routine):
-    """Makes each row of its result from the same row of its operand."""
-
-    def index_map(self, x: TensorType) -> IndexMap:
-        return IndexMap.aligned(x.rank, 1, whole=(x.rank - 1,))
-
-
-class RunningSum(RowRoutine, LinearPrimitive):
-    """Gives the cumulative sum along the last axis."""
-
-    def infer(self, x: TensorType) -> TensorType:
-        if x.dtype not in NUMBERS or not x.rank:
-            raise TypeError(f"a running sum needs numbers along an axis, got {x}")
-        return x
-
-    def evaluate(self, x: Array) -> Array:
-        return np.cumsum(x, -1, np.float64 if TensorType.of(x).dtype.is_float else x.dtype).astype(x.dtype)
-
-    def simplify(self, x: Value) -> Value | None:
-        return p.cast(self(p.cast(x, dtype=float32)), dtype=x.dtype) if x.dtype in HALVES else None
-
-    def transpose(self, cotangent: Value, x: TensorType) -> Value:
-        return p.flip(self(p.flip(cotangent, x.rank - 1)), x.rank - 1)
-
-    def batch(self, x: Value) -> Value:
-        return self(x)
-
-
-class SortOrder(RowRoutine):
-    """Gives the indices that sort the last axis in ascending order. The sort is stable, and NaN goes last."""
-
-    def infer(self, x: TensorType) -> TensorType:
-        if not x.rank:
-            raise TypeError("sorting needs an axis")
-        return x.with_dtype(int64)
-
-    def evaluate(self, x: Array) -> Array:
-        return np.argsort(computable(x), -1, kind="stable").astype(np.int64)
-
-    def scratch_bytes(self, sizes: Shape) -> Dim:
-        return sizes[-1] * int64.itemsize
-
-    def simplify(self, x: Value) -> Value | None:
-        return self(p.cast(x, dtype=float32)) if x.dtype in HALVES else None
-
-    def batch(self, x: Value) -> Value:
-        return self(x)
-
-
 class TruePositions(Routine):
     """Gives the flat positions of the first `count` true elements of each row, which has at least that many."""
+
+    cpu_header = "cpu/indices"
 
     def infer(self, mask: TensorType, *, count: Dim) -> TensorType:
         if mask.dtype is not bool_ or not mask.rank:
@@ -152,7 +127,32 @@ class TruePositions(Routine):
         return [(count, cols)]
 
 
+class CountBins(CpuRoutine):
+    """Counts how often each integer from 0 to below `size` occurs in each row. It ignores the others."""
+
+    cpu_header = "cpu/indices"
+
+    def infer(self, bins: TensorType, *, size: Dim) -> TensorType:
+        if not bins.dtype.is_integer or not bins.rank:
+            raise TypeError(f"bins must be integers along an axis, got {bins}")
+        return TensorType(int64, (*bins.shape[:-1], size))
+
+    def expand(self, bins: Value, *, size: Dim) -> Value:
+        wide, last = p.cast(bins, dtype=int64), bins.rank - 1
+        limit = p.broadcast_to(p.dim_value(size), bins.shape)
+        # The others go to one more bin, which is then dropped.
+        index = p.select(p.less(wide, p.zeros(wide.type)), limit, p.minimum(wide, limit))
+        counts = p.zeros(wide.type.with_shape((*bins.shape[:-1], size + 1)))
+        counts = p.scatter(counts, p.full(wide.type, 1), *p.along_axis(index, last), accumulate=True)
+        return p.slice_axis(counts, last, 0, size)
+
+    def batch(self, bins: Value, *, size: Dim) -> Value:
+        return self(bins, size=size)
+
+    def sizes(self, bins: TensorType, *, size: Dim) -> Shape:
+        return (*super().sizes(bins), size)
+
+
 wrap_index = WrapIndex("wrap_index")
-running_sum = RunningSum("running_sum")
-sort_order = SortOrder("sort_order")
 true_positions = TruePositions("true_positions")
+count_bins = CountBins("count_bins")

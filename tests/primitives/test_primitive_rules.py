@@ -28,7 +28,14 @@ def each(names, *operands, **attrs):
 
 CASES = [
     *each("negative relu abs sign floor ceil trunc round exp expm1 tanh sigmoid erf erfc sin cos atan sinh cosh", A),
-    *each("identity stop_gradient unordered running_sum sort_order", A),
+    *each("identity stop_gradient unordered sort_order", A),
+    *each("running_sum running_product running_logsumexp running_max running_min", CUBE, axis=1),
+    *each("recurrence", A, B, axis=1),
+    *each("top_positions", CUBE, count=2, descending=True),
+    *each("rank_positions", A, COLS.reshape(2, 2)),
+    *each("first_positions", OTHER),
+    *each("search_sorted", CUBE[:, 0], np.sort(A), right=False),
+    *each("count_bins", WHOLE, size=8),
     *each("sqrt log log1p", POSITIVE),
     *each("tan asin acos", UNIT),
     *each("add subtract multiply divide maximum minimum atan2 floor_divide remainder fmod", A, B),

@@ -122,11 +122,6 @@ def gather_nd(input: Any, indices: Any) -> Tensor:
     return wrap(p.gather(x, *coordinates(x, indices)))
 
 
-def along_axis(index: Value, axis: int) -> list[Value]:
-    """Returns an index for every axis: `index` for this one, and each element's own position for the others."""
-    return [index if each == axis else p.positions(index.shape, each) for each in range(index.rank)]
-
-
 def element_indices(x: Value, dim: Any, index: Any) -> list[Value]:
     """Returns `along_axis`, checked to fit `x`."""
     chosen, axis = read(index), as_axis(dim, x.rank)
@@ -135,7 +130,7 @@ def element_indices(x: Value, dim: Any, index: Any) -> list[Value]:
     for each, (own, size) in enumerate(zip(chosen.shape, x.shape, strict=True)):
         if each != axis:
             require_equal(larger(own, size), size, *message)
-    return along_axis(checked_index(chosen, x.shape[axis]), axis)
+    return p.along_axis(checked_index(chosen, x.shape[axis]), axis)
 
 
 @operator("GatherD", aliases=["gather_d"], method=True)

@@ -6,47 +6,22 @@ from typing import Any
 
 from mscc import primitives as p
 from mscc.ir import Value, product
-from mscc.ir.dtypes import bool_, float64, int8, int32, int64
+from mscc.ir.dtypes import bool_, int8, int32, int64
 from mscc.ops.arrays.creation import arange, zeros
-from mscc.ops.arrays.gathering import along_axis, gather, gather_elements, masked_select, roll
+from mscc.ops.arrays.gathering import gather, gather_elements, masked_select, roll
 from mscc.ops.arrays.layout import dims_of, moveaxis, ravel, reshaped
 from mscc.ops.arrays.scattering import scattered
 from mscc.ops.arrays.segments import tally
-from mscc.ops.arrays.sorting import sort
-from mscc.ops.math.elementwise import cast, equal, isfinite, log, not_equal
+from mscc.ops.arrays.sorting import first_occurrences, sort
+from mscc.ops.math.elementwise import cast, equal, isfinite, not_equal
 from mscc.ops.math.reductions import any_, sum_
 from mscc.ops.math.scans import counted_loop, cumsum
-from mscc.ops.operands import check_choice, count, read
+from mscc.ops.operands import check_choice, read
 from mscc.ops.registry import operator, operator_class, tensor_method
+from mscc.tensors.indexing import true_indices
 from mscc.tensors.promotion import is_number, operand_value, result_type
-from mscc.tensors.shapes import as_axis, as_dim, require_equal
+from mscc.tensors.shapes import as_axis, require_equal
 from mscc.tensors.tensor import Tensor, as_tensor, wrap
-
-
-def _count_before(rows: Value, wanted: Value, right: bool) -> Value:
-    """Counts, for each element of a row of `wanted`, how many of that sorted row come before it. NaN is the largest."""
-    size, last = rows.shape[-1], rows.rank - 1
-    none = p.zeros(wanted.type.with_dtype(int64))
-    if size == 0:
-        return none
-
-    def precedes(a: Value, b: Value) -> Value:
-        return p.logical_or(p.less(a, b), p.logical_and(p.equal(a, a), p.not_equal(b, b)))
-
-    def halve(iteration: Value, bounds: list[Value]) -> list[Value]:
-        low, high = bounds
-        one = p.full(none.type, 1)
-        # Once the bounds meet, the probe is the element before them, or the first, and changes nothing.
-        middle = p.maximum(p.shift_right(p.subtract(p.add(low, high), one), one), none)
-        found = p.gather(rows, *along_axis(middle, last))
-        is_before = p.logical_not(precedes(wanted, found)) if right else precedes(found, wanted)
-        raised = p.minimum(p.add(middle, one), high)
-        return [p.select(is_before, raised, low), p.select(is_before, high, p.maximum(middle, low))]
-
-    trip_count = (
-        size.bit_length() if isinstance(size, int) else as_dim(cast(log(2 * count(size, float64) + 1) * 1.45, int64))
-    )
-    return counted_loop(trip_count, [none, p.broadcast_to(p.dim_value(size), none.shape)], halve)[0]
 
 
 @operator()
@@ -70,7 +45,7 @@ def searchsorted(
         for own, other in zip(wanted.shape[:-1], rows.shape, strict=False):
             require_equal(own, other, *message)
     shape = (wanted.type.size,) if rows.rank == 1 else (*rows.shape[:-1], wanted.shape[-1])
-    found = _count_before(rows, p.reshape(wanted, shape=shape), right or side == "right")
+    found = p.search_sorted(p.reshape(wanted, shape=shape), rows, right=bool(right or side == "right"))
     return cast(wrap(p.reshape(found, shape=wanted.shape)), int32 if out_int32 else int64)
 
 
@@ -133,6 +108,23 @@ def _invert_permutation(input: Any) -> tuple[int, ...]:
     return p.inverse_permutation(input)
 
 
+def _sorted_elements(input: Any, return_inverse: bool, return_counts: bool) -> Any:
+    """Returns the distinct elements in order. Only those are sorted."""
+    x = read(ravel(input))
+    is_first, firsts = first_occurrences(x)
+    (places,) = true_indices(is_first)
+    places = p.gather(places, p.sort_order(p.gather(x, places)))
+    results = [wrap(p.gather(x, places))]
+    if return_inverse or return_counts:
+        ranks = p.scatter(p.zeros(firsts.type), p.positions(places.shape, 0), places, accumulate=False)
+        inverse = wrap(p.gather(ranks, firsts))
+        if return_inverse:
+            results.append(reshaped(inverse, dims_of(input)))
+        if return_counts:
+            results.append(tally(inverse, results[0].shape[0]))
+    return results[0] if len(results) == 1 else tuple(results)
+
+
 def _runs(input: Any, dim: int | None, in_order: bool, return_inverse: bool, return_counts: bool) -> Any:
     """Returns one of each run of equal slices, which `in_order` sorts first."""
     x = ravel(input) if dim is None else moveaxis(input, dim, 0)
@@ -186,4 +178,6 @@ def sorted_unique(
     """Returns the distinct elements, or slices along `dim`, in order; if asked, each one's place among them, and
     counts.
     """
+    if dim is None:
+        return _sorted_elements(input, return_inverse, return_counts)
     return _runs(input, dim, True, return_inverse, return_counts)

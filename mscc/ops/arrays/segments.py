@@ -81,16 +81,20 @@ def _segment_mean(input: Any, segment_ids: Any) -> Tensor:
 def tally(bins: Any, size: Any, weights: Any = None) -> Tensor:
     """Returns the number of elements in each of `size` bins as int64, or their total weight.
 
-    Negative bins are left out.
+    Negative bins are left out, and the others are below `size`.
     """
-    return _by_segment("add", ravel(ones_like(bins, dtype=int64) if weights is None else weights), ravel(bins), size)
+    if weights is None:
+        return wrap(p.count_bins(read(ravel(bins)), size=as_size(size)))
+    return _by_segment("add", ravel(weights), ravel(bins), size)
 
 
 def occurrences(input: Any, weights: Any = None, minlength: Any = 0) -> Tensor:
     """Returns how often each integer from 0 to the largest occurs, as int64, or the total of its weights."""
     x = as_tensor(input)
-    p.require(read((x >= 0).all()), ValueError, "bincount takes no negative integers")
-    size = larger(as_dim(amax(cast(x, int64), initial=-1) + 1), as_size(minlength))
+    # Both extremes come before the check, so that one pass finds them.
+    least, most = amin(x, initial=0), amax(cast(x, int64), initial=-1)
+    p.require(read(least >= 0), ValueError, "bincount takes no negative integers")
+    size = larger(as_dim(most + 1), as_size(minlength))
     return tally(x, number_of_dim(size), weights)
 
 

@@ -5,32 +5,30 @@ from __future__ import annotations
 from typing import Any
 
 from mscc import primitives as p
-from mscc.ir import Value
-from mscc.ir.dtypes import bool_, int8, int32, int64
+from mscc.ir import Dim, Value
+from mscc.ir.dtypes import int32, int64
 from mscc.ops.arrays.creation import full_like
-from mscc.ops.arrays.gathering import along_axis, masked_select
+from mscc.ops.arrays.gathering import masked_select
 from mscc.ops.arrays.layout import ravel
 from mscc.ops.math.elementwise import cast
 from mscc.ops.operands import read
 from mscc.ops.registry import operator
-from mscc.tensors.shapes import as_axis, as_size, larger, require_equal
-from mscc.tensors.tensor import Tensor, number_of_dim, wrap
+from mscc.tensors.promotion import operand_value
+from mscc.tensors.shapes import as_axis, as_size, broadcast_to, larger, require_equal
+from mscc.tensors.tensor import Tensor, wrap
 
 
-def _order(x: Value, axis: int, descending: bool) -> Value:
+def _order(x: Value, axis: int, descending: bool, count: Dim | None = None) -> Value:
+    """Returns the positions that put the elements in order along `axis`, or the first `count` of them."""
     if not x.rank:
         raise ValueError("a tensor of rank 0 has no axis to sort")
     last = x.rank - 1
-    rows = p.move_axis(p.cast(x, dtype=int8) if x.dtype is bool_ else x, axis, last)
-    if not descending:
-        return p.move_axis(p.sort_order(rows), last, axis)
-    # Reversing before as well as after keeps equal elements in their order.
-    backward = wrap(p.flip(p.sort_order(p.flip(rows, last)), last))
-    return p.move_axis(read(-backward + number_of_dim(x.shape[axis] - 1)), last, axis)
+    rows, kept = p.move_axis(x, axis, last), x.shape[axis] if count is None else count
+    return p.move_axis(p.top_positions(rows, count=kept, descending=bool(descending)), last, axis)
 
 
 def _in_order(x: Value, order: Value, axis: int) -> tuple[Tensor, Tensor]:
-    return wrap(p.gather(x, *along_axis(order, axis))), wrap(p.cast(order, dtype=int32))
+    return wrap(p.gather(x, *p.along_axis(order, axis))), wrap(p.cast(order, dtype=int32))
 
 
 @operator("Sort", init=["axis", "descending"], method=True)
@@ -63,10 +61,12 @@ def topk(
     """
     x, kept = read(input), as_size(k)
     along = as_axis(-1 if dim is None else dim, x.rank)
-    order = _order(x, along, largest)
-    require_equal(larger(kept, x.shape[along]), x.shape[along], f"k is beyond axis {along} of shape ", x.shape)
-    chosen = p.slice_axis(order, along, 0, kept)
-    return _in_order(x, chosen if sorted else p.gather(chosen, *along_axis(_order(chosen, along, False), along)), along)
+    if x.rank:
+        require_equal(larger(kept, x.shape[along]), x.shape[along], f"k is beyond axis {along} of shape ", x.shape)
+    chosen = _order(x, along, largest, kept)
+    if not sorted:
+        chosen = p.gather(chosen, *p.along_axis(_order(chosen, along, False), along))
+    return _in_order(x, chosen, along)
 
 
 @operator("TopK", init=["sorted"], method=True)
@@ -75,25 +75,37 @@ def top_k(input: Any, k: Any, sorted: bool = True) -> tuple[Tensor, Tensor]:
     return topk(input, k, sorted=sorted)
 
 
+def at_ranks(rows: Tensor, ranks: Any) -> tuple[Tensor, Tensor]:
+    """Returns the elements that a sort of the last axis would put at `ranks`, and their int64 positions.
+
+    The ranks are a vector, or have a row for each. They must be in range.
+    """
+    x, wanted = read(rows), operand_value(ranks, int64)
+    positions = p.rank_positions(x, broadcast_to(wanted, (*x.shape[:-1], wanted.shape[-1])))
+    return wrap(p.gather(x, *p.along_axis(positions, x.rank - 1))), wrap(positions)
+
+
+def between_ranks(rows: Tensor, below: Tensor, above: Tensor) -> tuple[Tensor, Tensor]:
+    """Returns the elements at two sets of ranks of one shape. If they are many, one sort serves both."""
+    low, high = (operand_value(ranks, int64) for ranks in (below, above))
+    last, count = low.rank - 1, low.shape[-1]
+    both = read(at_ranks(rows, wrap(p.concat(low, high, axis=last)))[0])
+    return wrap(p.slice_axis(both, last, 0, count)), wrap(p.slice_axis(both, last, count, count))
+
+
+def first_occurrences(x: Value) -> tuple[Value, Value]:
+    """Returns whether each element of a vector is the first of its value, and the position of that first."""
+    firsts = p.first_positions(x)
+    return p.equal(firsts, p.positions(x.shape, 0)), firsts
+
+
 def _distinct(x: Value) -> tuple[Value, Value]:
     """Returns whether each element of a vector is the first of its value, and that value's number in order of
     appearance.
     """
-    order = _order(x, 0, False)
-    ordered, places, zeros = p.gather(x, order), p.positions(x.shape, 0), p.zeros(order.type)
-    previous = p.gather(ordered, p.maximum(p.subtract(places, p.full(places.type, 1)), zeros))
-    starts_run = p.logical_or(p.not_equal(ordered, previous), p.equal(places, zeros))
-
-    def numbered(flags: Value) -> Value:
-        return p.subtract(p.running_sum(p.cast(flags, dtype=int64)), p.full(order.type, 1))
-
-    def unsorted(values: Value) -> Value:
-        return p.scatter(p.zeros(values.type), values, order, accumulate=False)
-
-    # The sort is stable, so a run of equal elements starts with the one that appears first.
-    run, is_first = numbered(starts_run), unsorted(starts_run)
-    first_of_run = p.scatter(zeros, p.select(starts_run, order, zeros), run, accumulate=True)
-    return is_first, unsorted(p.gather(numbered(is_first), p.gather(first_of_run, run)))
+    is_first, firsts = first_occurrences(x)
+    counts = p.gather(p.running_sum(p.cast(is_first, dtype=int64)), firsts)
+    return is_first, p.subtract(counts, p.full(counts.type, 1))
 
 
 def _as_positions(numbers: Value, x: Value) -> Tensor:

@@ -8,10 +8,10 @@ from typing import Any
 
 from mscc import primitives as p
 from mscc.ir import Dim, Value, current_builder
-from mscc.ir.dtypes import bool_, float64, int8, int32, int64
+from mscc.ir.dtypes import bool_, int8, int32, int64
 from mscc.ops.arrays.joining import cat
 from mscc.ops.arrays.layout import moveaxis
-from mscc.ops.math.elementwise import cast, log_of_exp_sum, not_equal
+from mscc.ops.math.elementwise import cast, not_equal
 from mscc.ops.math.reductions import in_accumulator_dtype, sum_
 from mscc.ops.operands import floats, read, read_float
 from mscc.ops.registry import operator, operator_class, tensor_method
@@ -37,33 +37,15 @@ def counted_loop(trip_count: Dim, initials: Sequence[Value], step: Step) -> list
     return [*carries, *(p.concat(*stack, axis=0) for stack in zip(*rows, strict=True))]
 
 
-def _along(accumulate: Callable[[Value], Value], x: Value, axis: Any, reverse: bool = False) -> Value:
-    """Applies `accumulate`, which runs along the last axis, along any. No axis means the flattened tensor."""
+def _along(
+    scan: p.Primitive, x: Value, axis: Any, start: float = 0, exclusive: bool = False, reverse: bool = False
+) -> Tensor:
+    """Scans along `axis`, or without one along the flattened tensor. An exclusive scan begins with `start`."""
     flat = p.reshape(x, shape=(x.type.size,)) if axis is None or not x.rank else x
-    along, last = 0 if axis is None else as_axis(axis, x.rank), flat.rank - 1
-    totals = p.move_axis(accumulate(p.move_axis(p.flip(flat, along) if reverse else flat, along, last)), last, along)
-    return p.reshape(p.flip(totals, along) if reverse else totals, shape=flat.shape if axis is None else x.shape)
-
-
-def _running(combine: Callable[[Value, Value], Value], start: float, exclusive: bool) -> Callable[[Value], Value]:
-    def accumulate(x: Value) -> Value:
-        if x.shape[-1] == 0:
-            return x
-        rows = p.move_axis(p.cast(x, dtype=float64) if x.dtype.is_float else x, x.rank - 1, 0)
-
-        def step(iteration: Value, carries: list[Value]) -> list[Value]:
-            total = combine(carries[0], p.gather(rows, iteration))
-            return [total, carries[0] if exclusive else total]
-
-        totals = counted_loop(rows.shape[0], [p.full(rows.type.with_shape(rows.shape[1:]), start)], step)[1]
-        return p.cast(p.move_axis(totals, 0, x.rank - 1), dtype=x.dtype)
-
-    return accumulate
-
-
-def _exclusive_sum(x: Value) -> Value:
-    padded = p.concat(p.zeros(x.type.with_shape((*x.shape[:-1], 1))), x, axis=x.rank - 1)
-    return p.running_sum(p.slice_axis(padded, x.rank - 1, 0, x.shape[-1]))
+    along = 0 if axis is None else as_axis(axis, x.rank)
+    items = p.flip(flat, along) if reverse else flat
+    totals = scan(p.shifted(items, along, start) if exclusive else items, axis=along)
+    return wrap(p.reshape(p.flip(totals, along) if reverse else totals, shape=flat.shape if axis is None else x.shape))
 
 
 @operator("CumSum", init=["exclusive", "reverse"])
@@ -74,7 +56,7 @@ def cumsum(
     x = read(input if dtype is None else cast(input, dtype))
     if dtype is None and not x.dtype.is_float and x.dtype.itemsize < 4:
         x = p.cast(x, dtype=int32)
-    return wrap(_along(_exclusive_sum if exclusive else p.running_sum, x, axis, reverse))
+    return _along(p.running_sum, x, axis, 0, exclusive, reverse)
 
 
 tensor_method("cumsum")(cumsum)
@@ -83,7 +65,7 @@ tensor_method("cumsum")(cumsum)
 @operator_class("CumProd", init=["exclusive", "reverse"])
 def _running_product(input: Any, axis: Any, exclusive: bool = False, reverse: bool = False) -> Tensor:
     """Returns running products along `axis`, in the input's own dtype."""
-    return wrap(_along(_running(p.multiply, 1, exclusive), read(input), axis, reverse))
+    return _along(p.running_product, read(input), axis, 1, exclusive, reverse)
 
 
 @operator(method=True)
@@ -95,33 +77,15 @@ def cumprod(input: Any, axis: Any, dtype: Any = None) -> Tensor:
 @operator("CumulativeLogsumexp", init=["exclusive", "reverse"], method=True)
 def logcumsumexp(input: Any, axis: Any, *, exclusive: bool = False, reverse: bool = False) -> Tensor:
     """Returns `log(cumsum(exp(x)))` without overflow."""
-    return wrap(_along(_running(log_of_exp_sum, -math.inf, exclusive), read_float(input), axis, reverse))
+    return _along(p.running_logsumexp, read_float(input), axis, -math.inf, exclusive, reverse)
 
 
 def _running_extreme(input: Any, axis: Any, is_largest: bool) -> tuple[Tensor, Tensor]:
-    def leaders(x: Value) -> Value:
-        if x.shape[-1] == 0:
-            return p.cast(x, dtype=int64)
-        rows = p.move_axis(p.cast(x, dtype=int8) if x.dtype is bool_ else p.stop_gradient(x), x.rank - 1, 0)
-
-        def step(iteration: Value, carries: list[Value]) -> list[Value]:
-            best, new = carries[0], p.gather(rows, iteration)
-            is_first = p.broadcast_to(p.equal(iteration, p.scalar(0, int64)), new.shape)
-            wins = p.less_equal(best, new) if is_largest else p.less_equal(new, best)
-            wins = p.logical_or(p.logical_or(wins, p.not_equal(new, new)), is_first)
-            leader = p.select(wins, p.broadcast_to(iteration, new.shape), carries[1])
-            return [p.select(wins, new, best), leader, leader]
-
-        row = rows.type.with_shape(rows.shape[1:])
-        found = counted_loop(rows.shape[0], [p.zeros(row), p.zeros(row.with_dtype(int64))], step)[2]
-        return p.move_axis(found, 0, x.rank - 1)
-
-    x = read(input)
+    x, scan = read(input), p.running_max if is_largest else p.running_min
     along = as_axis(axis, x.rank)
-    found = _along(leaders, x, along)
-    # Reading the elements back sends each gradient to the position that is returned.
-    indices = [found if each == along else p.positions(x.shape, each) for each in range(x.rank)]
-    return wrap(p.gather(x, *indices) if indices else x), wrap(found)
+    items = p.reshape(p.cast(x, dtype=int8) if x.dtype is bool_ else x, shape=x.shape or (1,))
+    extremes, positions = p.cast(scan(items, axis=along), dtype=x.dtype), scan.leaders(items, along)
+    return wrap(p.reshape(extremes, shape=x.shape)), wrap(p.reshape(positions, shape=x.shape))
 
 
 @operator("Cummax", init=["axis"], method=True)

@@ -8,9 +8,8 @@ from typing import Any
 from mscc import primitives as p
 from mscc.ir.dtypes import float32, float64, int64
 from mscc.ops.arrays.creation import ones, zeros_like
-from mscc.ops.arrays.gathering import gather_elements
 from mscc.ops.arrays.layout import dims_of, expand_dims, moveaxis, one_sequence, ravel, reshaped, squeeze
-from mscc.ops.arrays.sorting import sort
+from mscc.ops.arrays.sorting import at_ranks, between_ranks
 from mscc.ops.linalg.matmul import matmul
 from mscc.ops.math.elementwise import (
     cast,
@@ -28,8 +27,9 @@ from mscc.ops.math.elementwise import (
 from mscc.ops.math.reductions import all_, amax, amin, mean, reduce_sum, reduced_size, sum_
 from mscc.ops.operands import count, floats, read
 from mscc.ops.registry import operator, operator_class, tensor_method
+from mscc.tensors.indexing import checked_index
 from mscc.tensors.shapes import as_axis, as_shape, broadcast_to, larger, require_equal
-from mscc.tensors.tensor import Tensor, as_tensor
+from mscc.tensors.tensor import Tensor, as_tensor, wrap
 
 
 @operator()
@@ -113,18 +113,17 @@ def nanmean(input: Any, axis: Any = None, keepdims: bool = False, *, dtype: Any 
     return cast(nansum(wide, axis, keepdims) / sum_(~isnan(x), axis, keepdims), x.dtype)
 
 
-def _sorted_rows(input: Any, axis: Any) -> tuple[Tensor, Tensor, Tensor]:
-    """Sorts with `axis` last, and returns the elements, their positions, and how many in each row are not NaN."""
+def _rows(input: Any, axis: Any) -> tuple[Tensor, Tensor]:
+    """Returns the elements with `axis` last, and how many in each row are not NaN."""
     x = as_tensor(input)
     rows = ravel(x) if axis is None or not x.ndim else moveaxis(x, axis, -1)
     size = dims_of(rows)[-1]
     require_equal(larger(size, 1), size, "an empty axis has no order statistics")
-    values, order = sort(rows)
-    return values, cast(order, int64), sum_(~isnan(rows), -1, True)
+    return rows, sum_(~isnan(rows), -1, True)
 
 
 def _as_reduced(rows: Tensor, input: Any, axis: Any, keepdims: bool) -> Tensor:
-    """Takes a result for each sorted row to the shape of a reduction over `axis`."""
+    """Takes a result for each row to the shape of a reduction over `axis`."""
     dims = dims_of(input)
     is_reduced = [axis is None or each == as_axis(axis, len(dims)) for each in range(len(dims))]
     pairs = zip(dims, is_reduced, strict=True)
@@ -132,11 +131,11 @@ def _as_reduced(rows: Tensor, input: Any, axis: Any, keepdims: bool) -> Tensor:
 
 
 def _median(input: Any, axis: Any, keepdims: bool, skips_nan: bool) -> tuple[Tensor, Tensor]:
-    values, order, present = _sorted_rows(input, axis)
+    rows, present = _rows(input, axis)
     middle = maximum(present - 1, 0) // 2
     # NaN sorts last, so the first one stands right after the numbers.
-    place = middle if skips_nan else where(present < values.shape[-1], present, middle)
-    value, position = (_as_reduced(gather_elements(x, -1, place), input, axis, keepdims) for x in (values, order))
+    place = middle if skips_nan else where(present < rows.shape[-1], present, middle)
+    value, position = (_as_reduced(x, input, axis, keepdims) for x in at_ranks(rows, place))
     return value, position
 
 
@@ -164,20 +163,21 @@ def _median_class(
 @operator(method=True)
 def kthvalue(input: Any, k: Any, axis: int = -1, keepdims: bool = False) -> tuple[Tensor, Tensor]:
     """Returns the `k`-th smallest element along `axis`, counted from 1, and its position."""
-    values, order, _ = _sorted_rows(input, axis)
+    rows, _ = _rows(input, axis)
     p.require(read(as_tensor(k) >= 1), ValueError, "k counts from 1")
-    value, position = (_as_reduced(x[..., k - 1], input, axis, keepdims) for x in (values, order))
+    rank = wrap(checked_index(read(reshaped(as_tensor(k) - 1, (1,))), dims_of(rows)[-1]))
+    value, position = (_as_reduced(x, input, axis, keepdims) for x in at_ranks(rows, rank))
     return value, position
 
 
 def _quantile(input: Any, q: Any, axis: Any, keepdims: bool, skips_nan: bool) -> Tensor:
-    values, _, present = _sorted_rows(floats(input), axis)
+    values, present = _rows(floats(input), axis)
     share = cast(q, float64)
     p.require(read(all_((share >= 0) & (share <= 1))), ValueError, "a quantile lies between 0 and 1")
     last = maximum(present - 1, 0)
     place = ravel(share) * last
     below = cast(floor(place), int64)
-    low, high = gather_elements(values, -1, below), gather_elements(values, -1, minimum(below + 1, last))
+    low, high = between_ranks(values, below, minimum(below + 1, last))
     weight = cast(place - below, values.dtype)
     is_exact = equal(weight, 0) & ~isfinite(high - low)
     rows = where(is_exact, low, low * (1 - weight) + where(is_exact, 0, high) * weight)

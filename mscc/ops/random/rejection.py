@@ -52,8 +52,8 @@ def choose(weights: Any, num_samples: Any, replacement: bool, seed: Seed) -> Ten
         return searchsorted(totals, draw.open_uniform((*shape[:-1], count)) * amax(totals, -1, True))
     require_at_most(count, shape[-1], "without replacement, ", shape[-1], " weights cannot give ", count, " samples")
     # A race of exponential times. What has no weight never arrives, and comes last.
-    order = p.sort_order(read(-log(draw.open_uniform(shape)) / abs(chances)))
-    return wrap(p.slice_axis(order, len(shape) - 1, 0, count))
+    times = -log(draw.open_uniform(shape)) / abs(chances)
+    return wrap(p.top_positions(read(times), count=count, descending=False))
 
 
 @operator(method=True)

@@ -139,7 +139,7 @@ class PersistentLowering(Lowering):
             sites = self._builder.module.sites
             arguments.append(Const(len(sites), int32))
             sites.append(Site(Action(list), 0, step.location))
-        return Try(step.routine.name, arguments)
+        return Try(step.routine.function, arguments)
 
     def _call(self, step: GraphCall, addresses: list[Address], shapes: list[Shape]) -> Statement:
         return one_by_one(super()._call(step, addresses, shapes))

@@ -20,6 +20,7 @@ from mscc.passes.predictive_commoning import common_across_iterations
 from mscc.passes.rematerialize import rematerialize
 from mscc.passes.sink import sink_sums
 from mscc.passes.size_checks import hoist_size_checks
+from mscc.targets.cuda.cpu_routines import expand_cpu_routines
 from mscc.targets.cuda.driver import lower_for_cuda
 from mscc.targets.cuda.occupancy import raise_occupancy
 from mscc.targets.cuda.persistent_kernels import make_persistent
@@ -41,6 +42,7 @@ class CudaTarget(Target):
     @property
     def passes(self) -> Sequence[Pass]:
         return (
+            expand_cpu_routines,
             hoist_invariants,
             simplify,
             hoist_size_checks,

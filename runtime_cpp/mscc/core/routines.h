@@ -1,8 +1,10 @@
-// The primitives that are not fused. `mscc/primitives/routines.py` says what each computes.
+// The primitives that are not fused, as plain loops: for tiny tensors, a GPU thread, and the host code beside it.
+// `mscc/primitives/` says what each computes, and ../cpu/ has the versions with vectors and threads.
 #pragma once
 
 #include "../math/elementwise.h"
 #include "model.h"
+#include "scan_steps.h"
 
 // The owner is a Model on the host, and a Worker in a GPU thread. nvcc would warn of the pairs that are never used.
 #ifdef __CUDACC__
@@ -37,16 +39,43 @@ MSCC_INLINE int wrap_index(Owner& model, const T* index, int64_t* wrapped, int64
   return kOk;
 }
 
+// Scans the `length` elements that lie `stride` apart.
+template <template <class> class Step, class T>
+MSCC_ANYWHERE MSCC_INLINE void scan_line(const T* x, const T* y, T* out, int64_t length, int64_t stride) {
+  Step<T> step;
+  for (int64_t i = 0; i < length; ++i) out[i * stride] = step(x[i * stride], y[i * stride]);
+}
+
+// Scans the middle axis of [outer, length, inner].
+template <template <class> class Step, class Owner, class T>
+MSCC_ANYWHERE int prefix_scan(Owner&, const T* x, const T* y, T* out, int64_t outer, int64_t length, int64_t inner) {
+  for (int64_t block = 0; length && block < outer; ++block) {
+    const int64_t first = block * length * inner;
+    for (int64_t at = first; at < first + inner; ++at) scan_line<Step>(x + at, y + at, out + at, length, inner);
+  }
+  return kOk;
+}
+
+template <template <class> class Step, class Owner, class T>
+MSCC_ANYWHERE int prefix_scan(Owner& model, const T* x, T* out, int64_t outer, int64_t length, int64_t inner) {
+  return prefix_scan<Step>(model, x, x, out, outer, length, inner);
+}
+
+// A binary search whose probes are those of the CPU's, so that both give one answer for a row that is not sorted.
+template <class T>
+MSCC_ANYWHERE MSCC_INLINE int64_t insertion_point(const T* row, int64_t size, T wanted, bool right) {
+  int64_t low = 0;
+  for (int64_t rest = size + 1; rest > 1; rest -= rest / 2) {
+    const T probe = row[low + rest / 2 - 1];
+    low += (right ? !precedes(wanted, probe) : precedes(probe, wanted)) ? rest / 2 : 0;
+  }
+  return low;
+}
+
 MSCC_ROUTINE(class T)
-int running_sum(Owner&, const T* x, T* sums, int64_t rows, int64_t cols) {
-  for (int64_t row = 0; row < rows; ++row, x += cols, sums += cols) {
-    if constexpr (detail::kIsFloat<T>) {
-      double total = -0.0;
-      for (int64_t col = 0; col < cols; ++col) sums[col] = static_cast<T>(total += x[col]);
-    } else {
-      T total = 0;
-      for (int64_t col = 0; col < cols; ++col) sums[col] = total = add(total, x[col]);
-    }
+int search_sorted(Owner&, const T* wanted, const T* sorted, int64_t* places, int64_t rows, int64_t count, int64_t size, bool right) {
+  for (int64_t row = 0; row < rows; ++row, sorted += size) {
+    for (int64_t i = row * count; i < (row + 1) * count; ++i) places[i] = insertion_point(sorted, size, wanted[i], right);
   }
   return kOk;
 }

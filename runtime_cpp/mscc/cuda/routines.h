@@ -102,15 +102,45 @@ int scan(Model& model, const T* x, Out* out, int64_t rows, int64_t cols, int64_t
   return launch(model, scan_kernel<Positions, T, Sum, Out>, grid_of(warps * kWarp), x, totals, out, rows, cols, width);
 }
 
-template <class T>
-int running_sum(Model& model, const T* x, T* sums, int64_t rows, int64_t cols) {
-  if constexpr (detail::kIsFloat<T>) return scan<false, double>(model, x, sums, rows, cols, cols);
-  else return scan<false, int64_t>(model, x, sums, rows, cols, cols);
+template <template <class> class Step, class T>
+__global__ void scan_lines_kernel(const T* x, const T* y, T* out, int64_t outer, int64_t length, int64_t inner) {
+  for (int64_t line = thread_in_grid(); line < outer * inner; line += threads_in_grid()) {
+    const int64_t at = line / inner * length * inner + line % inner;
+    scan_line<Step>(x + at, y + at, out + at, length, inner);
+  }
+}
+
+// A thread takes one line.
+template <template <class> class Step, class T>
+int prefix_scan(Model& model, const T* x, const T* y, T* out, int64_t outer, int64_t length, int64_t inner) {
+  return launch(model, scan_lines_kernel<Step, T>, grid_of(outer * inner), x, y, out, outer, length, inner);
+}
+
+// Warps share the lines of a sum along the last axis.
+template <template <class> class Step, class T>
+int prefix_scan(Model& model, const T* x, T* out, int64_t outer, int64_t length, int64_t inner) {
+  if constexpr (std::is_same_v<Step<T>, steps::Sum<T>>) {
+    using Sum = std::conditional_t<detail::kIsFloat<T>, double, int64_t>;
+    if (inner == 1) return scan<false, Sum>(model, x, out, outer, length, length);
+  }
+  return gpu::prefix_scan<Step>(model, x, x, out, outer, length, inner);
 }
 
 template <class T>
 int true_positions(Model& model, const T* mask, int64_t* positions, int64_t rows, int64_t cols, int64_t count) {
   return scan<true, int64_t>(model, mask, positions, rows, cols, count);
+}
+
+template <class T>
+__global__ void search_kernel(const T* wanted, const T* sorted, int64_t* places, int64_t rows, int64_t count, int64_t size, bool right) {
+  for (int64_t i = thread_in_grid(); i < rows * count; i += threads_in_grid()) {
+    places[i] = insertion_point(sorted + i / count * size, size, wanted[i], right);
+  }
+}
+
+template <class T>
+int search_sorted(Model& model, const T* wanted, const T* sorted, int64_t* places, int64_t rows, int64_t count, int64_t size, bool right) {
+  return launch(model, search_kernel<T>, grid_of(rows * count), wanted, sorted, places, rows, count, size, right);
 }
 
 // A merge sort in which each element finds its own place. In a first run, it counts those that go before it.

@@ -72,7 +72,7 @@ int indexing(Model& model, int64_t tokens_size0, const float* table, const int32
   MSCC_TRY(gpu_frame.reserve(t_2, 1, {tokens_size0, 6}));
   MSCC_TRY(gpu::launch(model, indexing_gather, gpu::grid_of(tokens_size0 * 6), tokens_size0, t, table, t_2));
   MSCC_TRY(gpu_frame.reserve(totals, 2, {tokens_size0, 6}));
-  MSCC_TRY(gpu::running_sum(model, t_2, totals, tokens_size0, 6));
+  MSCC_TRY(gpu::prefix_scan<steps::Sum>(model, t_2, totals, tokens_size0, 6, 1));
   MSCC_TRY(gpu::copy(model, out, table, 60));
   // indexing.py:8  return ops.tensor_scatter_add(table, tokens[:, None], totals)
   {
