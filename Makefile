@@ -40,12 +40,13 @@ sanitize: $(VENV)/.has-test
 	$(TESTER) --batch-size 20 --sanitize address
 	$(TESTER) --batch-size 20 --sanitize thread
 
-# Every float32, through each math function. MARCH=x86-64 gives the figures without FMA.
+# Every float32 and a sample of float64, through each math function. MARCH=x86-64 gives the figures without FMA, and
+# STRIDE=251 takes a minute.
 accuracy:
 	mkdir -p build
 	$(CXX) -std=c++17 -O3 -ffp-contract=off -fno-math-errno -Wno-psabi -march=$(or $(MARCH),native) -Iruntime_cpp \
 		tests/runtime_cpp/accuracy.cpp -o build/accuracy
-	build/accuracy 1
+	build/accuracy $(or $(STRIDE),1) 2000000
 
 # It installs nothing, so it needs no network: PYTHON must have mscc's dependencies, pytest and the peers.
 gpu-check:

@@ -7,6 +7,7 @@ from mscc.ir import Dim, DType
 from mscc.ir.dims import format_dim, terms_of
 from mscc.ir.dtypes import HALVES, int64
 from mscc.loops.ir import Address, Apply, Const, Expr, Field, Index, Load, Var
+from mscc.primitives import REGISTRY, Elementwise
 
 _COMPARISON, _SUM, _PRODUCT, _UNARY, _ATOM = range(5)
 # Integers go through functions instead, which wrap where C++'s operators would overflow.
@@ -21,6 +22,7 @@ class Expressions:
         self.vector_types: set[tuple[DType, int]] = set()
         # Something mentions these variables after their declaration.
         self.used: set[Var] = set()
+        self.headers: set[str] = set()
 
     def name(self, var: Var) -> str:
         if isinstance(var, Field):
@@ -96,6 +98,8 @@ class Expressions:
             elif value.dtype.is_float:
                 left = _unsplat(left)
             return f"{self.emit(left, binding)} {symbol} {self.emit(right, binding + 1)}", binding
+        if isinstance(primitive := REGISTRY.get(function), Elementwise) and primitive.header:
+            self.headers.add(primitive.header)
         template = ", ".join(
             str(each) if isinstance(each, int) else syntax.scalar_type(each) for each in value.template
         )

@@ -36,7 +36,6 @@ class Statements(Expressions):
         self.has_python = has_python
         # This has the names of kernels and subroutines, and of drivers by their number.
         self.functions: dict[ir.Procedure | host.Subroutine | int, str] = {}
-        self.headers: set[str] = set()
 
     def _apply(self, value: ir.Apply) -> tuple[str, int]:
         if value.function in _SHUFFLES:

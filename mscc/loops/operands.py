@@ -12,6 +12,9 @@ from mscc.kernels.buffers import Access, Buffer, Role
 from mscc.loops.ir import HALF_NAMES, Address, Apply, Assign, Const, Expr, Index, Load, Statement, Var, in_register
 from mscc.primitives import Strided
 
+# Exponents of so many halves take only multiplications and a square root.
+_CHEAP_HALVES = {1, 3, 5, *range(2, 33, 2)}
+
 
 class Operands:
     def __init__(self, var: Callable[[Buffer], Var]) -> None:
@@ -41,11 +44,19 @@ class Operands:
         return Apply("to_float", (var,), float32) if buffer.dtype in HALVES else var
 
     def write(self, buffer: Buffer, index: Dim, value: Expr) -> Statement:
+        value = _unrounded(value, self.var(buffer).dtype)
         if self.var(buffer).pointer:
             return Assign(Load(self.var(buffer), index), value)
         if buffer.dtype in HALVES:
             value = Apply(f"to_{HALF_NAMES[buffer.dtype]}", (value,), buffer.dtype)
         return Assign(self.var(buffer), value)
+
+
+def _unrounded(value: Expr, stored: DType) -> Expr:
+    """Drop a last rounding of a float32 to the 16-bit type that it is stored in, since the store rounds too."""
+    if stored in HALVES and isinstance(value, Apply) and value.function == f"round_to_{HALF_NAMES[stored]}":
+        return value.arguments[0] if value.arguments[0].dtype is float32 else value
+    return value
 
 
 def convert(value: Expr, dtype: DType) -> Expr:
@@ -60,6 +71,15 @@ def convert(value: Expr, dtype: DType) -> Expr:
     return Apply("from_bool" if value.dtype is bool_ else "cast", (value,), dtype, (dtype,))
 
 
+def _float_power(base: Expr, exponent: Expr) -> Apply:
+    """Use a cheaper function where a constant operand allows. Its edge cases are the same."""
+    if isinstance(exponent, Const) and 2 * abs(exponent.value) in _CHEAP_HALVES:
+        return Apply("constant_power", (base,), base.dtype, (int(2 * exponent.value),))
+    if isinstance(base, Const) and base.value == 2:
+        return Apply("exp2", (exponent,), base.dtype)
+    return Apply("power", (base, exponent), base.dtype)
+
+
 def elementwise(primitive: p.Primitive, arguments: list[Expr], dtype: DType) -> Expr:
     """Apply one primitive to values in registers. `dtype` is that of its result."""
     if primitive is p.identity:
@@ -68,5 +88,8 @@ def elementwise(primitive: p.Primitive, arguments: list[Expr], dtype: DType) -> 
         return convert(arguments[0], dtype)
     if primitive is p.relu:
         return Apply("maximum", (arguments[0], Const(0, arguments[0].dtype)), arguments[0].dtype)
-    value = Apply(primitive.name, tuple(arguments), in_register(dtype))
+    if primitive is p.power and dtype.is_float:
+        value = _float_power(*arguments)
+    else:
+        value = Apply(primitive.name, tuple(arguments), in_register(dtype))
     return convert(value, dtype) if dtype in HALVES else value

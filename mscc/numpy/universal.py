@@ -6,17 +6,18 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from mscc import primitives as p
 from mscc.ir import DType
-from mscc.ir.dtypes import bool_, float64
+from mscc.ir.dtypes import bool_
 from mscc.numpy.arrays import asarray, in_dtype, offer, operands
 from mscc.ops.arrays.creation import arange
 from mscc.ops.math.elementwise import between, cast, isclose, where
-from mscc.ops.operands import floats
+from mscc.ops.operands import floats, read_float
 from mscc.ops.registry import operators_named
 from mscc.tensors import promotion
 from mscc.tensors.promotion import is_number
 from mscc.tensors.shapes import larger, smaller
-from mscc.tensors.tensor import Tensor, as_dtype, number_of_dim
+from mscc.tensors.tensor import Tensor, as_dtype, number_of_dim, wrap
 
 _UNARY = """
 abs absolute arccos arccosh arcsin arcsinh arctan arctanh bitwise_not invert ceil cos cosh deg2rad rad2deg exp exp2
@@ -57,8 +58,7 @@ for _adapt, _operators in (
 @offer()
 def cbrt(x: Any, dtype: Any = None) -> Tensor:
     """Returns the cube root."""
-    root = abs(cast(x, float64)) ** (1 / 3)
-    return cast(where(x < 0, -root, root), dtype or floats(x).dtype)
+    return in_dtype(wrap(p.cbrt(read_float(x))), dtype)
 
 
 @offer(arrays=0)

@@ -41,6 +41,7 @@ class Elementwise(Primitive):
         neutral: int | None = None,
         cost: int = ARITHMETIC,
         family: str = "",
+        header: str = "",
     ) -> None:
         super().__init__(name)
         self.dtypes = dtypes
@@ -52,6 +53,8 @@ class Elementwise(Primitive):
         self.cost = cost
         # The functions of one family do most of their work once for an argument, if they are computed together.
         self.family = family or name
+        # Generated code includes this, where the function is not in `math/elementwise.h`.
+        self.header = header
 
     def infer(self, *types: TensorType, **attrs: Any) -> TensorType:
         first = types[0]
@@ -164,6 +167,11 @@ def _gaussian(g: Term, x: Term) -> Term:
     return g * (2 / math.sqrt(math.pi)) * (-(x * x)).apply(exp)
 
 
+def _share_of_length(g: Term, x: Term, other: Term, out: Term) -> Term:
+    """Returns the derivative of `hypot` by `x`, which is taken as 0 at the origin."""
+    return g * (x / out.equals(0).choose(1, out))
+
+
 def _math(name: str, numpy: Callable[..., Any], *partials: Partial, family: str = "") -> Elementwise:
     return Elementwise(name, FLOATS, numpy, *partials, cost=FUNCTION, family=family)
 
@@ -203,9 +211,14 @@ trunc = Elementwise("trunc", FLOATS, np.trunc)
 round_even = Elementwise("round", FLOATS, np.rint)
 
 sqrt = Elementwise("sqrt", FLOATS, np.sqrt, lambda g, x, out: g * 0.5 / out, cost=DIVISION)
+cbrt = _math("cbrt", np.cbrt, lambda g, x, out: g / (3 * out * out))
+hypot = _math("hypot", np.hypot, _share_of_length, lambda g, x, y, out: _share_of_length(g, y, x, out))
 exp = _math("exp", np.exp, lambda g, x, out: g * out)
+exp2 = _math("exp2", np.exp2, lambda g, x, out: g * out * math.log(2))
 expm1 = _math("expm1", np.expm1, lambda g, x, out: g * x.apply(exp))
 log = _math("log", np.log, lambda g, x, out: g / x)
+log2 = _math("log2", np.log2, lambda g, x, out: g * math.log2(math.e) / x)
+log10 = _math("log10", np.log10, lambda g, x, out: g * math.log10(math.e) / x)
 log1p = _math("log1p", np.log1p, lambda g, x, out: g / (1 + x))
 tanh = _math("tanh", np.tanh, lambda g, x, out: g * (1 - out * out))
 sigmoid = _math("sigmoid", numerics.sigmoid, lambda g, x, out: g * (out * (1 - out)))
@@ -222,6 +235,9 @@ atan2 = _math(
 )
 sinh = _math("sinh", np.sinh, lambda g, x, out: g * x.apply(cosh))
 cosh: Elementwise = _math("cosh", np.cosh, lambda g, x, out: g * x.apply(sinh))
+asinh = _math("asinh", np.arcsinh, lambda g, x, out: g / x.apply(hypot, 1))
+acosh = _math("acosh", np.arccosh, lambda g, x, out: g / ((x - 1).apply(sqrt) * (x + 1).apply(sqrt)))
+atanh = _math("atanh", np.arctanh, lambda g, x, out: g / ((1 - x) * (1 + x)))
 
 equal = Elementwise("equal", ALL, np.equal, result=bool_)
 not_equal = Elementwise("not_equal", ALL, np.not_equal, result=bool_)

@@ -50,5 +50,8 @@ class Term:
     def __truediv__(self, other: Term | float) -> Term:
         return self.apply(p.divide if self.value.dtype.is_float else p.trunc_divide, other)
 
+    def __rtruediv__(self, other: float) -> Term:
+        return Term(self._like(other)) / self
+
     __radd__ = __add__
     __rmul__ = __mul__

@@ -1,4 +1,4 @@
-"""The float32 functions stay within the bounds that docs/numerics.md states, on a sample of `make accuracy`."""
+"""The math functions stay within the bounds that docs/numerics.md states, on a part of the arguments measured there."""
 
 import re
 import subprocess
@@ -8,22 +8,25 @@ import pytest
 
 SOURCE = Path(__file__).with_name("accuracy.cpp")
 PAGE = SOURCE.parents[2] / "docs" / "numerics.md"
-ULP_LIMIT = 4
+# This is a multiple of the page's stride, and the page's samples begin with these.
+STRIDE, SAMPLES = 251 * 67, 10_000
 
 
-def stated_bounds(row):
-    """Those of mscc's own functions. The others are libm's, and differ among systems."""
-    lines = PAGE.read_text(encoding="utf-8").splitlines()
-    names = re.findall(r"`(\w+)`", next(line for line in lines if line.startswith("| | `exp`")))
-    cells = next(line for line in lines if line.startswith(f"| {row}")).split("|")[2:-1]
-    return dict(zip(names, map(float, cells), strict=True))
+def stated_bounds():
+    """Returns the bounds with and without FMA, for each function and dtype."""
+    rows = re.findall(r"^\| `(\S+)` ((?:\| [\d.]+ ){4})\|$", PAGE.read_text(encoding="utf-8"), re.MULTILINE)
+    cells = {name: [float(cell) for cell in text.split("|")[1:]] for name, text in rows}
+    return {(name, f"float{bits}"): row[at : at + 2] for name, row in cells.items() for bits, at in ((32, 0), (64, 2))}
 
 
-@pytest.mark.parametrize(("level", "row"), [("avx2", "with FMA"), ("baseline", "without")], indirect=["level"])
-def test_a_sweep_of_float32_keeps_the_stated_bounds(build_native, level, row):
-    done = subprocess.run([build_native(SOURCE, level, shared=False), "2039"], capture_output=True, text=True)
-    errors = {name: float(error) for name, error, *_ in map(str.split, done.stdout.splitlines())}
-    assert len(errors) == 16 and max(errors.values()) <= ULP_LIMIT, done.stdout
-    for name, bound in stated_bounds(row).items():
+@pytest.mark.parametrize("level", ["baseline", "avx2"], indirect=True)
+def test_errors_keep_the_stated_bounds(build_native, level):
+    program = build_native(SOURCE, level, shared=False)
+    done = subprocess.run([program, str(STRIDE), str(SAMPLES)], capture_output=True, text=True)
+    errors = {(name, dtype): float(error) for name, dtype, error, *_ in map(str.split, done.stdout.splitlines())}
+    bounds = stated_bounds()
+    assert done.returncode == 0 and {name for name, _ in errors} == {name for name, _ in bounds}, done.stdout
+    for (name, dtype), error in errors.items():
         # A baseline may have FMA, as AArch64's does.
-        assert 0.5 < errors[name] <= max(bound, stated_bounds("with FMA")[name]), done.stdout
+        bound = max(bounds[name, dtype]) if level.name == "baseline" else bounds[name, dtype][0]
+        assert (0 if name == "fmod" else 0.45) <= error <= bound, f"{name} in {dtype}"

@@ -81,8 +81,9 @@ void math() {
 }
 
 template <class T, int L>
-void libm() {
+void more_math() {
   UNARY(erfc) UNARY(tan) UNARY(atan) BINARY(atan2) UNARY(asin) UNARY(acos) UNARY(sinh) UNARY(cosh)
+  UNARY(asinh) UNARY(acosh) UNARY(atanh) UNARY(exp2) UNARY(log2) UNARY(log10) UNARY(cbrt) BINARY(hypot)
 }
 
 #define CHECK(condition) \
@@ -149,7 +150,7 @@ void run(const char* group) {
   if (!strcmp(group, "memory")) (memory<T, L>(), ...);
   if constexpr (__is_same(T, float) || __is_same(T, double)) {
     if (!strcmp(group, "math")) (math<T, L>(), ...);
-    if (!strcmp(group, "libm")) libm<T, 1>(), libm<T, 4>();
+    if (!strcmp(group, "more_math")) more_math<T, 1>(), more_math<T, 4>();
     if (!strcmp(group, "fused") && kHasFma) (fused<T, L>(), ...);
   }
 }

@@ -202,9 +202,9 @@ def exact_math(name, a, b):
         return np.exp(np.minimum(x, 0)) / (1 + np.exp(-np.abs(x)))
     if name in ("erf", "erfc"):
         return np.vectorize(getattr(math, name))(x)
-    if name == "atan2":
-        return np.arctan2(x, b.astype(np.float64))
-    return getattr(np, "arc" + name[1:] if name in ("asin", "acos", "atan") else name)(x)
+    if name in ("atan2", "hypot"):
+        return (np.arctan2 if name == "atan2" else np.hypot)(x, b.astype(np.float64))
+    return getattr(np, "arc" + name[1:] if name.startswith(("asin", "acos", "atan")) else name)(x)
 
 
 def math_arguments(dtype):
@@ -215,7 +215,7 @@ def math_arguments(dtype):
     return whole_vectors(np.concatenate(parts).astype(dtype))
 
 
-@pytest.mark.parametrize("group", ["math", "libm"])
+@pytest.mark.parametrize("group", ["math", "more_math"])
 @on_every_build(["float32", "float64"])
 def test_math_is_accurate_and_the_same_at_every_lane_count(run, dtype, group):
     a = math_arguments(dtype) if (group, dtype) == ("math", "float32") else operands(dtype)[0]

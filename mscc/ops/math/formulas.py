@@ -18,14 +18,9 @@ from mscc.ops.math.elementwise import (
     equal,
     finite_range,
     isfinite,
-    isinf,
     isnan,
-    log,
-    log1p,
     log_of_exp_sum,
-    maximum,
     mul,
-    sqrt,
     square,
     sub,
     unary,
@@ -39,29 +34,9 @@ from mscc.tensors import arithmetic
 from mscc.tensors.promotion import align, float_type, result_type
 from mscc.tensors.tensor import Tensor, as_tensor, wrap
 
-# Beyond this, `x * x + 1` is `x * x` in every float type.
-_HUGE = 2.0**28
-
 
 def _float_pair(input: Any, other: Any) -> list[Tensor]:
     return [wrap(x) for x in align(input, other, dtype=float_type(input, other))]
-
-
-def _asinh(input: Any) -> Tensor:
-    x = cast(input, float64)
-    side = where(x < 0, cast(-1, float64), 1)
-    is_huge = abs(x) > _HUGE
-    small = where(is_huge, 0, x * side)
-    near = log1p(small + square(small) / (1 + sqrt(1 + square(small))))
-    return cast(where(is_huge, log(where(is_huge, abs(x), 1)) + math.log(2), near) * side, float_type(input))
-
-
-def _acosh(input: Any) -> Tensor:
-    x = cast(input, float64)
-    is_huge = x > _HUGE
-    excess = where(is_huge, 1, x - 1)
-    near = log1p(excess + sqrt(excess) * sqrt(excess + 2))
-    return cast(where(is_huge, log(x) + math.log(2), near), float_type(input))
 
 
 def _signbit(input: Any) -> Tensor:
@@ -75,12 +50,7 @@ def _copysign(input: Any, other: Any) -> Tensor:
 
 
 def _hypot(input: Any, other: Any) -> Tensor:
-    x, y = _float_pair(input, other)
-    # Scaling keeps the squares from overflowing, and cancels out of the gradient.
-    scale = stop_gradient(maximum(abs(x), abs(y)))
-    is_zero, is_infinite = equal(scale, 0), isinf(x) | isinf(y)
-    unit = where(is_zero | is_infinite, 1, scale)
-    return where(is_infinite, math.inf, sqrt(where(is_zero, 1, square(x / unit) + square(y / unit))) * scale)
+    return wrap(p.hypot(*align(input, other, dtype=float_type(input, other))))
 
 
 def _logaddexp(input: Any, other: Any) -> Tensor:
@@ -133,8 +103,6 @@ def _fmin(input: Any, other: Any) -> Tensor:
     return where(isnan(y) | (x <= y), x, y)
 
 
-asinh = unary("asinh", "Asinh", "Returns the inverse of sinh.", _asinh, "arcsinh")
-acosh = unary("acosh", "Acosh", "Returns the inverse of cosh.", _acosh, "arccosh")
 unary("deg2rad", "", "Converts degrees to radians.", lambda x: floats(x) * (math.pi / 180))
 unary("rad2deg", "", "Converts radians to degrees.", lambda x: floats(x) * (180 / math.pi))
 unary("signbit", "", "Returns whether each element is negative, or -0.", _signbit)

@@ -1,4 +1,4 @@
-"""Special functions. Each is a series in float64, accurate to about 1e-13, which is differentiated term by term.
+"""Special functions that are series in float64, accurate to about 1e-13, and are differentiated term by term.
 
 Where a function has several formulas, each sees only arguments that suit it, or its overflow would reach the gradient.
 """
@@ -6,7 +6,7 @@ Where a function has several formulas, each sees only arguments that suit it, or
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from mscc import primitives as p
@@ -15,92 +15,34 @@ from mscc.ops.arrays.joining import addn, stack
 from mscc.ops.math.elementwise import (
     cast,
     clamp,
-    cos,
+    digamma,
     equal,
-    erf,
-    erfc,
     exp,
     floor,
     isinf,
     isnan,
+    lgamma,
     log,
-    log1p,
     not_equal,
-    round_,
     rsqrt,
     sin,
-    sqrt,
     square,
     unary,
     where,
 )
 from mscc.ops.operands import floats, read
-from mscc.ops.program.state import stop_gradient
 from mscc.ops.registry import operator
+from mscc.primitives.special import BERNOULLI, SHIFT, power_series
 from mscc.tensors.promotion import align, float_type
 from mscc.tensors.tensor import Tensor, as_tensor, wrap
-
-# The Bernoulli numbers B2, B4, ...
-_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
-# A recurrence first moves an argument up by this much, to where the asymptotic series is accurate.
-_SHIFT = 10
 
 
 def _in_float64(function: Callable[[Tensor], Tensor]) -> Callable[[Any], Tensor]:
     return lambda input: cast(function(cast(input, float64)), float_type(input))
 
 
-def _power_series(x: Tensor, coefficients: Sequence[float]) -> Tensor:
-    """The constant term comes first."""
-    total = cast(coefficients[-1], x.dtype)
-    for coefficient in coefficients[-2::-1]:
-        total = total * x + coefficient
-    return total
-
-
 def _is_pole(x: Tensor) -> Tensor:
     return (x <= 0) & equal(x, floor(x))
-
-
-def _log_gamma(x: Tensor) -> Tensor:
-    is_reflected = x < 0
-    positive = where(is_reflected, 1 - x, x)
-    is_small = positive < _SHIFT
-    small = rising = where(is_small, positive, 1)
-    for step in range(1, _SHIFT):
-        rising = rising * (small + step)
-    z = where(is_small, positive + _SHIFT, positive)
-    series = _power_series(1 / square(z), [b / (2 * k * (2 * k - 1)) for k, b in enumerate(_BERNOULLI, 1)]) / z
-    value = (z - 0.5) * log(z) - z + 0.5 * math.log(2 * math.pi) + series - where(is_small, log(rising), 0)
-    # Exactly zero at its two roots, with the slope that it has there.
-    value = where(equal(x, 1) | equal(x, 2), value - stop_gradient(value), value)
-    sine = abs(sin(math.pi * where(is_reflected, x - round_(x), 0.5)))
-    return where(isinf(x), math.inf, where(is_reflected, log(math.pi / sine) - value, value))
-
-
-def _digamma(x: Tensor) -> Tensor:
-    is_reflected = x < 0
-    positive = where(is_reflected, 1 - x, x)
-    z = positive + _SHIFT
-    series = _power_series(1 / square(z), [0, *(b / (2 * k) for k, b in enumerate(_BERNOULLI, 1))])
-    value = log(z) - 0.5 / z - series - addn([1 / (positive + step) for step in range(_SHIFT)])
-    angle = math.pi * where(is_reflected, x - round_(x), 0.5)
-    return where(is_reflected, where(_is_pole(x), math.nan, value - math.pi * cos(angle) / sin(angle)), value)
-
-
-def _inverse_erf(y: Tensor) -> Tensor:
-    is_inside = abs(y) < 1
-    side = where(y < 0, cast(-1, float64), 1)
-    target = where(is_inside, y, 0) * side
-    # Winitzki's estimate is good to 0.2%, and each of Halley's steps triples the digits.
-    logarithm = stop_gradient(log1p(-target) + log1p(target))
-    middle = 2 / (math.pi * 0.147) + 0.5 * logarithm
-    x = sqrt(-logarithm / 0.147 / (sqrt(square(middle) - logarithm / 0.147) + middle))
-    for _ in range(3):
-        error = where(target > 0.5, (1 - target) - erfc(x), erf(x) - target)
-        step = error * (math.sqrt(math.pi) / 2) * exp(square(x))
-        x = x - step / (1 + x * step)
-    return where(is_inside, x, where(equal(abs(y), 1), math.inf, math.nan)) * side
 
 
 def _bessel_i(order: int, is_scaled: bool) -> Callable[[Any], Tensor]:
@@ -112,8 +54,8 @@ def _bessel_i(order: int, is_scaled: bool) -> Callable[[Any], Tensor]:
             math.prod(((2 * j - 1) ** 2 - 4 * order**2) / (8 * j) for j in range(1, k + 1)) / math.sqrt(2 * math.pi)
             for k in range(21)
         ]
-        series = _power_series(square(small) * 0.25, near) * (small * 0.5) ** order
-        tail = _power_series(1 / large, far) * rsqrt(large)
+        series = power_series(square(small) * 0.25, near) * (small * 0.5) ** order
+        tail = power_series(1 / large, far) * rsqrt(large)
         if is_scaled:
             series = series * exp(-abs(small))
         else:
@@ -126,14 +68,11 @@ def _bessel_i(order: int, is_scaled: bool) -> Callable[[Any], Tensor]:
 def _sinc(input: Any) -> Tensor:
     angle = floats(input) * math.pi
     is_small = abs(angle) < 0.1
-    series = _power_series(square(where(is_small, angle, 0)), [(-1) ** k / math.factorial(2 * k + 1) for k in range(5)])
+    series = power_series(square(where(is_small, angle, 0)), [(-1) ** k / math.factorial(2 * k + 1) for k in range(5)])
     large = where(is_small, 1, angle)
     return where(is_small, series, sin(large) / large)
 
 
-lgamma = unary("lgamma", "Lgamma", "Returns the logarithm of the gamma function's magnitude.", _in_float64(_log_gamma))
-digamma = unary("digamma", "Digamma", "Returns the derivative of `lgamma`.", _in_float64(_digamma))
-erfinv = unary("erfinv", "Erfinv", "Returns the inverse of the error function.", _in_float64(_inverse_erf))
 unary("sinc", "Sinc", "Returns `sin(pi * x) / (pi * x)`, and 1 at zero.", _sinc)
 unary(
     "bessel_i0",
@@ -161,11 +100,11 @@ def mvlgamma(input: Any, p: int) -> Tensor:
 
 def _hurwitz(s: Tensor, q: Tensor) -> Tensor:
     """Sums by the Euler-Maclaurin formula, for a positive `q`."""
-    z = q + _SHIFT
+    z = q + SHIFT
     last = z**-s
-    total = addn([(q + step) ** -s for step in range(_SHIFT)]) + z ** (1 - s) / (s - 1) + 0.5 * last
+    total = addn([(q + step) ** -s for step in range(SHIFT)]) + z ** (1 - s) / (s - 1) + 0.5 * last
     term = last * s / z
-    for k, bernoulli in enumerate(_BERNOULLI, 1):
+    for k, bernoulli in enumerate(BERNOULLI, 1):
         total = total + term * (bernoulli / math.factorial(2 * k))
         term = term * (s + (2 * k - 1)) * (s + 2 * k) / square(z)
     return total

@@ -15,8 +15,7 @@ from mscc.ir.dtypes import HALVES, float32, float64, int32, int64, uint64
 from mscc.ops.arrays.creation import dtype_or
 from mscc.ops.arrays.layout import dims_of, one_sequence
 from mscc.ops.arrays.padding import padded, require_at_most
-from mscc.ops.math.elementwise import cast, equal, exp, log, where
-from mscc.ops.math.special import erfinv
+from mscc.ops.math.elementwise import cast, equal, erfinv, exp, log, where
 from mscc.ops.operands import read
 from mscc.ops.random.generators import PRECISIONS, Draw, Generator, float_only, seed_of_class
 from mscc.ops.registry import operator, operator_class, tensor_method

@@ -12,9 +12,8 @@ from mscc.ir.dtypes import bool_, float32, float64, int32, int64
 from mscc.ops.arrays.layout import dims_of
 from mscc.ops.arrays.padding import require_at_most
 from mscc.ops.arrays.searching import searchsorted
-from mscc.ops.math.elementwise import cast, exp, log, sqrt, where
+from mscc.ops.math.elementwise import cast, exp, lgamma, log, sqrt, where
 from mscc.ops.math.reductions import amax
-from mscc.ops.math.special import lgamma
 from mscc.ops.operands import floats, read
 from mscc.ops.random.distributions import Seed, require_all, shape_with
 from mscc.ops.random.generators import Draw, seed_of_class

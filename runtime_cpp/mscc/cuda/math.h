@@ -13,6 +13,7 @@
 #define MSCC_MATH inline
 #define MSCC_LIBM(name) __builtin_##name
 #endif
+#define MSCC_LONG_MATH MSCC_ANYWHERE inline
 
 namespace mscc {
 namespace {
@@ -61,7 +62,8 @@ MSCC_MATH To bit_cast(From x) {
 MSCC_UNARY(sqrt) MSCC_UNARY(exp) MSCC_UNARY(expm1) MSCC_UNARY(log) MSCC_UNARY(log1p) MSCC_UNARY(erf) MSCC_UNARY(erfc)
 MSCC_UNARY(sin) MSCC_UNARY(cos) MSCC_UNARY(tan) MSCC_UNARY(asin) MSCC_UNARY(acos) MSCC_UNARY(atan)
 MSCC_UNARY(sinh) MSCC_UNARY(cosh) MSCC_UNARY(tanh) MSCC_UNARY(fabs)
-MSCC_BINARY(atan2) MSCC_BINARY(copysign)
+MSCC_UNARY(asinh) MSCC_UNARY(acosh) MSCC_UNARY(atanh) MSCC_UNARY(exp2) MSCC_UNARY(log2) MSCC_UNARY(log10)
+MSCC_UNARY(cbrt) MSCC_BINARY(atan2) MSCC_BINARY(hypot) MSCC_BINARY(copysign)
 MSCC_ROUNDING(floor, floor) MSCC_ROUNDING(ceil, ceil) MSCC_ROUNDING(trunc, trunc) MSCC_ROUNDING(round, rint)
 
 template <class T> MSCC_MATH T add(T a, T b) { return T(detail::wrapping(a) + detail::wrapping(b)); }
@@ -121,7 +123,7 @@ MSCC_MATH T shift_right(T a, T count) {
   return static_cast<uint64_t>(count) < 8 * sizeof(T) ? T(a >> count) : less(a, T{}) ? T(-1) : T{};
 }
 
-// With these, composite.h, half.h and bfloat.h in ../math/ treat a number as a vector of one lane.
+// With these, composite.h, special.h, half.h and bfloat.h in ../math/ treat a number as a vector of one lane.
 namespace detail {
 
 template <class T> using Element = T;
@@ -132,8 +134,19 @@ template <class T> MSCC_MATH T filled(T x) { return x; }
 template <class To, class T> MSCC_MATH To convert(T x) { return static_cast<To>(x); }
 template <class T> MSCC_MATH T with_sign_of(T magnitude, T x) { return copysign(magnitude, x); }
 template <class F, class T> MSCC_MATH T by_lane(F f, T a, T b) { return f(a, b); }
+template <class F, class T> MSCC_MATH T by_register(F f, T x) { return f(x); }
+MSCC_MATH bool any(bool holds) { return holds; }
+MSCC_MATH float float_fmod(float a, float b) { return MSCC_LIBM(fmodf)(a, b); }
+MSCC_MATH double float_fmod(double a, double b) { return MSCC_LIBM(fmod)(a, b); }
+MSCC_MATH float float_power(float a, float b) { return MSCC_LIBM(powf)(a, b); }
+MSCC_MATH double float_power(double a, double b) { return MSCC_LIBM(pow)(a, b); }
 
 }  // namespace detail
+
+template <int Halves, class T>
+MSCC_MATH T constant_power(T x) {
+  return detail::float_power(x, T(Halves) / 2);
+}
 
 }  // namespace
 }  // namespace mscc

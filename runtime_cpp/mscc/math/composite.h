@@ -4,9 +4,8 @@
 #ifdef MSCC_CUDA
 #include "../cuda/math.h"
 #else
-#include "arithmetic.h"
-#define MSCC_MATH MSCC_INLINE
-#define MSCC_LIBM(name) __builtin_##name
+#include "fmod.h"
+#include "power.h"
 #endif
 
 namespace mscc {
@@ -37,10 +36,8 @@ MSCC_MATH V trunc_divide(V a, V b) {
 
 template <class V>
 MSCC_MATH V fmod(V a, V b) {
-  using namespace detail;
-  if constexpr (!kIsFloat<V>) return a % safe_divisor(b);
-  else if constexpr (kWidth<V> == 8) return by_lane([](double x, double y) { return MSCC_LIBM(fmod)(x, y); }, a, b);
-  else return by_lane([](float x, float y) { return MSCC_LIBM(fmodf)(x, y); }, a, b);
+  if constexpr (detail::kIsFloat<V>) return detail::float_fmod(a, b);
+  else return a % detail::safe_divisor(b);
 }
 
 template <class V>
@@ -66,25 +63,21 @@ MSCC_MATH V floor_divide(V a, V b) {
 namespace detail {
 
 template <class T>
-MSCC_ANYWHERE inline T scalar_power(T base, T exponent) {
-  if constexpr (kIsFloat<T>) {
-    if constexpr (sizeof(T) == 4) return MSCC_LIBM(powf)(base, exponent);
-    else return MSCC_LIBM(pow)(base, exponent);
-  } else {
-    if (less(exponent, T{}) && abs(base) != 1) return 0;
-    T result = 1;
-    for (Unsigned<T> bits = exponent; bits; bits >>= 1, base = multiply(base, base)) {
-      if (bits & 1) result = multiply(result, base);
-    }
-    return result;
+MSCC_ANYWHERE inline T integer_power(T base, T exponent) {
+  if (less(exponent, T{}) && abs(base) != 1) return 0;
+  T result = 1;
+  for (Unsigned<T> bits = exponent; bits; bits >>= 1, base = multiply(base, base)) {
+    if (bits & 1) result = multiply(result, base);
   }
+  return result;
 }
 
 }  // namespace detail
 
 template <class V>
 MSCC_MATH V power(V base, V exponent) {
-  return detail::by_lane([](auto x, auto y) { return detail::scalar_power(x, y); }, base, exponent);
+  if constexpr (detail::kIsFloat<V>) return detail::float_power(base, exponent);
+  else return detail::by_lane([](auto x, auto y) { return detail::integer_power(x, y); }, base, exponent);
 }
 
 // A cast from float to integer truncates and saturates, and NaN gives 0. One between integers wraps.

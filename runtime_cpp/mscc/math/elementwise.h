@@ -1,4 +1,4 @@
-// Every operation that a fused loop can contain. Edge cases and accuracy are in docs/numerics.md.
+// The operations that a fused loop can contain, but for special.h. Edge cases and accuracy are in docs/numerics.md.
 #pragma once
 
 #include "bfloat.h"
@@ -7,6 +7,7 @@
 
 #ifndef MSCC_CUDA
 #include "erf.h"
-#include "exp_log.h"
+#include "hyperbolic.h"
+#include "inverse_trig.h"
 #include "trig.h"
 #endif

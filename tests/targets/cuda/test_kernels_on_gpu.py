@@ -133,6 +133,7 @@ def test_every_elementwise_primitive_has_the_interpreters_edge_cases():
     floats = np.array([0, -0.0, 1, -1, 0.5, 2.5, -2.5, 0.1, 3e9, -3e9, 1e-40, 65520, np.inf, -np.inf, np.nan])
     wholes = np.array([0, 1, -1, 2, -3, 7, 8, 31, 32, 64, 127, -128, 2**31 - 1, -(2**31), -(2**63)])
     unary = "abs neg sign floor ceil trunc round sqrt exp expm1 log log1p tanh sigmoid erf erfc sin atan".split()
+    unary += "asinh acosh atanh exp2 log2 log10 erfinv".split()
     either = "add mul maximum minimum floor_div remainder fmod pow less equal".split()
     bits = "bitwise_and bitwise_xor bitwise_left_shift bitwise_right_shift truncate_div".split()
 
