@@ -3,17 +3,32 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from mscc import primitives as p
 from mscc.ir.dtypes import float32
 from mscc.ops.arrays.layout import dims_of
 from mscc.ops.linalg.matmul import per_channel
-from mscc.ops.math.elementwise import cast, clamp, clip_by_value, erf, exp, expm1, log, log1p, sigmoid, tanh, where
+from mscc.ops.math.elementwise import (
+    at_least_float32,
+    cast,
+    clamp,
+    clip_by_value,
+    erf,
+    exp,
+    expm1,
+    log,
+    log1p,
+    sigmoid,
+    tanh,
+    where,
+)
 from mscc.ops.math.reductions import peak, sum_
 from mscc.ops.operands import check_choice, floats, read
 from mscc.ops.registry import operator, operator_class
 from mscc.tensors.mutation import assign, updates_first
+from mscc.tensors.promotion import float_type
 from mscc.tensors.shapes import as_axis, broadcast_to, floor_quotient, require_equal
 from mscc.tensors.tensor import Tensor, as_tensor, number_of_dim, wrap
 
@@ -82,16 +97,21 @@ def selu(input: Any) -> Tensor:
     return _SELU_SCALE * where(x < 0, _SELU_ALPHA * expm1(where(x < 0, x, 0)), x)
 
 
+def _gated(input: Any, gate: Callable[[Tensor], Tensor]) -> Tensor:
+    """Returns `x * gate(x)`. A 16-bit float is rounded once, since rounding each step costs more than the step."""
+    x = at_least_float32(input)
+    return cast(x * gate(x), float_type(input))
+
+
 @operator()
 def gelu(input: Any, approximate: str = "none") -> Tensor:
     """Returns `x` times the normal distribution function, which "tanh" approximates."""
     check_choice("approximate", approximate, "none", "tanh")
-    x = floats(input)
     if approximate == "none":
-        return x * (0.5 * erf(x * math.sqrt(0.5)) + 0.5)
+        return _gated(input, lambda x: 0.5 * erf(x * math.sqrt(0.5)) + 0.5)
     # (1 + tanh(u)) / 2 is sigmoid(2 u).
     scale = 2 * math.sqrt(2 / math.pi)
-    return x * sigmoid(x * (x * x * (0.044715 * scale) + scale))
+    return _gated(input, lambda x: sigmoid(x * (x * x * (0.044715 * scale) + scale)))
 
 
 @operator_class("GeLU")
@@ -103,13 +123,13 @@ def _gelu(input: Any) -> Tensor:
 @operator("FastGeLU")
 def fast_gelu(input: Any) -> Tensor:
     """Returns `x * sigmoid(1.702 * x)`, which is near to `gelu`."""
-    return floats(input) * sigmoid(floats(input) * 1.702)
+    return _gated(input, lambda x: sigmoid(x * 1.702))
 
 
 @operator("SiLU")
 def silu(input: Any) -> Tensor:
     """Returns `x * sigmoid(x)`."""
-    return floats(input) * sigmoid(input)
+    return _gated(input, sigmoid)
 
 
 @operator("Softplus")
@@ -130,7 +150,7 @@ def logsigmoid(input: Any) -> Tensor:
 @operator("Mish")
 def mish(input: Any) -> Tensor:
     """Returns `x * tanh(softplus(x))`."""
-    return floats(input) * tanh(softplus(input))
+    return _gated(input, lambda x: tanh(softplus(x)))
 
 
 @operator("Softsign")

@@ -228,7 +228,11 @@ MSCC_INLINE Like<To, V> convert(V v) {
     if constexpr (kIsSigned<V>) return (Result)__builtin_ia32_pmovsxbd512_mask((Vec<char, 16>)v, Mask<16>{}, -1);
     else return (Result)__builtin_ia32_pmovzxbd512_mask((Vec<char, 16>)v, Mask<16>{}, -1);
   } else if constexpr (integers && bytes == 64 && to == 4 && from == 2 && !kIsSigned<V>) {
-    return (Result)__builtin_ia32_pmovzxwd512_mask((Vec<short, 16>)v, Mask<16>{}, -1);
+    return (Result)__builtin_ia32_pmovzxwd512_mask((Vec<int16_t, 16>)v, Mask<16>{}, -1);
+  } else if constexpr (kIsFloat<V> && kIsFloat<To> && bytes == 64 && to > from) {
+    return __builtin_ia32_cvtps2pd512_mask(v, Result{}, -1, 4);
+  } else if constexpr (integers && sizeof(V) == 64 && from == 4 && to == 2) {
+    return (Result)__builtin_ia32_pmovdw512_mask((Mask<16>)v, Vec<int16_t, 16>{}, -1);
   } else if constexpr (integers && sizeof(V) == 64 && from == 4 && to == 1) {
     return (Result)__builtin_ia32_pmovdb512_mask((Mask<16>)v, Vec<char, 16>{}, -1);
 #endif
@@ -236,6 +240,8 @@ MSCC_INLINE Like<To, V> convert(V v) {
   } else if constexpr (integers && bytes == 32 && to == 4 && from == 1) {
     if constexpr (kIsSigned<V>) return (Result)__builtin_ia32_pmovsxbd256(padded<Vec<char, 16>>(v));
     else return (Result)__builtin_ia32_pmovzxbd256(padded<Vec<char, 16>>(v));
+  } else if constexpr (integers && bytes == 32 && to == 4 && from == 2 && !kIsSigned<V>) {
+    return (Result)__builtin_ia32_pmovzxwd256((Vec<int16_t, 8>)v);
   } else if constexpr (integers && bytes == 32 && to == 8 && from == 4) {
     if constexpr (kIsSigned<V>) return (Result)__builtin_ia32_pmovsxdq256((Mask<4>)v);
     else return (Result)__builtin_ia32_pmovzxdq256((Mask<4>)v);
