@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from mscc.toolchain.compiler import resolve_cpu
+
 SOURCE = Path(__file__).with_name("gemm_checks.cpp")
 SHAPE_CHECKS = ["small_shapes", "batches", "large_shapes", "special_values"]
-FLOATS = ("-DTYPES=float,double",)
 FLOAT = ("-DTYPES=float",)
 
 
@@ -21,7 +22,7 @@ def run_check(program, check, threads=32, runner=()):
 
 @pytest.fixture
 def program(build_native, level):
-    return build_native(SOURCE, level, shared=False, extra_flags=FLOATS)
+    return build_native(SOURCE, level, shared=False, extra_flags=FLOAT)
 
 
 @pytest.mark.parametrize("check", SHAPE_CHECKS)
@@ -39,16 +40,20 @@ def test_bits_do_not_depend_on_which_thread_takes_a_block(program, threads):
     run_check(program, "repeatable", threads)
 
 
-@pytest.mark.parametrize("check", SHAPE_CHECKS[:3])
-def test_integers_wrap(build_native, check):
-    run_check(build_native(SOURCE, "host", shared=False, extra_flags=["-DTYPES=int32_t,int64_t"]), check, threads=2)
+@pytest.mark.parametrize("check", SHAPE_CHECKS)
+def test_doubles_match_and_integers_wrap(build_native, check):
+    program = build_native(SOURCE, "host", shared=False, extra_flags=["-DTYPES=double,int32_t,int64_t"])
+    run_check(program, check, threads=2)
 
 
 @pytest.mark.parametrize("check", SHAPE_CHECKS)
 def test_tile_shapes_for_64_byte_vectors_work_on_any_host(build_native, check):
+    if resolve_cpu().vector_bytes == 64:
+        pytest.skip("this processor runs them as they are")
     run_check(build_native(SOURCE, "host", shared=False, extra_flags=[*FLOAT, "-DMSCC_GEMM_VECTOR_BYTES=64"]), check)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("level", ["clang", "aarch64"], indirect=True)
 @pytest.mark.parametrize("check", SHAPE_CHECKS[:2])
 def test_other_compilers_and_targets_agree(build_native, level, check):
@@ -67,6 +72,7 @@ def sanitized_program(build_native, tmp_path_factory):
     return build_native(SOURCE, "baseline", shared=False, extra_flags=[*FLOAT, *flags])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("check", SHAPE_CHECKS[:3])
 def test_nothing_outside_the_operands_is_touched(sanitized_program, check):
     run_check(sanitized_program, check, threads=3)

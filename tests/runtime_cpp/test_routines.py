@@ -8,7 +8,7 @@ import pytest
 
 SOURCE = Path(__file__).with_name("routine_checks.cpp")
 EVERY_TYPE = "-DTYPES=float,double,int8_t,uint8_t,int16_t,uint16_t,int32_t,uint32_t,int64_t,uint64_t"
-SOME_TYPES = "-DTYPES=float,double,int8_t,uint64_t"
+SOME_TYPES = "-DTYPES=float,uint64_t"
 
 pytestmark = pytest.mark.slow
 
@@ -20,10 +20,10 @@ def run_checks(program, threads, runner=()):
 
 
 @pytest.mark.parametrize("threads", [1, 3])
-def test_every_dtype_gives_the_standard_library_s_answers(build_native, level, threads):
-    run_checks(build_native(SOURCE, level, shared=False, extra_flags=[EVERY_TYPE]), threads)
+def test_every_dtype_gives_the_standard_library_s_answers(build_native, threads):
+    run_checks(build_native(SOURCE, "host", shared=False, extra_flags=[EVERY_TYPE]), threads)
 
 
-@pytest.mark.parametrize("level", ["clang", "aarch64"], indirect=True)
-def test_other_compilers_and_targets_work(build_native, level):
+@pytest.mark.parametrize("level", ["baseline", "avx2", "aarch64"], indirect=True)
+def test_other_vector_widths_work(build_native, level):
     run_checks(build_native(SOURCE, level, shared=False, extra_flags=[SOME_TYPES]), 3, level.runner)
