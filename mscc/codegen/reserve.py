@@ -183,9 +183,13 @@ class _Walk:
                 self._call("room.call", function, [])
             case host.Try(int(callee), arguments):
                 self._call("room.call", callee, arguments)
-            case host.Try(scratch_bytes=size, scratch_threads=most) if size != 0:
-                threads = self.interval("minimum", self._dim(most), self.interval("room.threads"))
-                self._need("room.scratch", self.interval("multiply", self._dim(size), threads))
+            case host.Try(scratch_bytes=size, thread_scratch_bytes=each, scratch_threads=most) if each != 0:
+                threads = self.interval("room.threads")
+                threads = threads if most is None else self.interval("minimum", self._dim(most), threads)
+                of_threads = self.interval("multiply", threads, self._dim(each))
+                self._need("room.scratch", self.interval("add", self._dim(size), of_threads))
+            case host.Try(scratch_bytes=size) if size != 0:
+                self._need("room.scratch", self._dim(size))
             case host.ForEachExample(_, _, host.Try(int(callee), arguments)):
                 self._call("room.examples", callee, arguments)
 

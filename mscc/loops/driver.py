@@ -278,12 +278,15 @@ class Lowering:
 
     def _routine(self, step: RoutineCall, arguments: list[Expr]) -> Statement:
         routine, sizes = step.routine, self._operands.dims(step.sizes)
-        call = Try(routine.function, arguments, step.may_fail, step.location, routine.header)
+        fixed = sizes[: routine.template_size_count]
+        function = f"{routine.function}<{', '.join(map(str, fixed))}>" if fixed else routine.function
+        call = Try(function, arguments, step.may_fail, step.location, routine.header)
         is_small = not any(exceeds(operand.type.size, _SMALL_ROUTINE) for operand in step.operands)
         has_plain_call = is_small and not isinstance(routine, p.CpuRoutine)
         if routine.cpu_header and not (has_plain_call or self._builder.module.is_cuda):
             call.function, call.header = f"cpu::{routine.function}", routine.cpu_header
-            call.scratch_threads = routine.scratch_threads(sizes)
+        call.thread_scratch_bytes = routine.thread_scratch_bytes(sizes)
+        call.scratch_threads = routine.scratch_threads(sizes)
         call.scratch_bytes, call.size_bounds = routine.scratch_bytes(sizes), routine.size_bounds(sizes)
         return call
 
@@ -291,8 +294,8 @@ class Lowering:
         accesses = [*step.operands, *(result.whole for result in step.results)]
         addresses: list[Address] = [self._operands.address(access) for access in accesses]
         if isinstance(step, RoutineCall):
-            sizes: list[Expr] = [Index(size) for size in self._operands.dims(step.sizes)]
-            return self._routine(step, [*addresses, *sizes])
+            sizes = self._operands.dims(step.sizes[step.routine.template_size_count :])
+            return self._routine(step, [*addresses, *map(Index, sizes)])
         if isinstance(step, Start):
             part = accesses[1] if step.collective is p.reduce_scatter else accesses[0]
             count, ranks = self._operands.dims((part.type.size, step.ranks))

@@ -97,9 +97,11 @@ class Try(Statement):
     location: Location | None = None
     header: str = "core/routines"
     template: DType | None = None
-    # The routine takes this much of the model's scratch memory for each thread, but for no more than `scratch_threads`.
+    # The routine takes this much of the model's scratch memory, and this much more for each thread.
     scratch_bytes: Dim = 0
-    scratch_threads: Dim = 1
+    thread_scratch_bytes: Dim = 0
+    # No more threads than this take any.
+    scratch_threads: Dim | None = None
     # In each pair, the first size never exceeds the second.
     size_bounds: Sequence[tuple[Dim, Dim]] = ()
 

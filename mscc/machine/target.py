@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeAlias
 
 from mscc.ir import Device, DType, Entry
 from mscc.ir.dtypes import int64
+from mscc.primitives import Composed
 
 # Changes one function in place, and tells whether it did. A callee comes as an Entry with no dims or weights.
 Pass: TypeAlias = "Callable[[Entry, Target], bool]"
@@ -18,6 +19,8 @@ class Target:
     """Each folder of `mscc/targets/` has a subclass. No figure here may change a result beyond its rounding."""
 
     device: ClassVar[Device]
+    # These primitives reach the first of its passes whole, since it has better code for them than their expansion.
+    unexpanded: ClassVar[Collection[Composed]] = ()
     # The caches of one core. They are those of a modest processor, and not the host's, so that output is reproducible.
     l1_bytes: int
     l2_bytes: int

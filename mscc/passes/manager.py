@@ -18,7 +18,7 @@ from mscc.transforms.rewriter import rewrite
 
 
 def optimize(entries: Sequence[Entry], target: Target) -> list[Entry]:
-    copies = simplified_copies([entry.function for entry in entries])
+    copies = simplified_copies([entry.function for entry in entries], target.unexpanded)
     entries = [replace(entry, function=remove_dead_code(copy)) for entry, copy in zip(entries, copies, strict=True)]
     for run in target.passes:
         for unit in with_callees(entries):

@@ -2,40 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from mscc import primitives as p
 from mscc.ir import Block, Function, Op, Value, current_builder
 from mscc.transforms.rewriter import Rewriter, copy_function
 
 
-def simplified_copies(functions: Sequence[Function]) -> list[Function]:
+def simplified_copies(functions: Sequence[Function], unexpanded: Collection[p.Composed] = ()) -> list[Function]:
     """Copies functions and all that they call. The copies share the callees that the originals share."""
     key = object()
     try:
-        return [copy_function(function, key, Simplifier(key)) for function in functions]
+        return [copy_function(function, key, Simplifier(key, unexpanded)) for function in functions]
     finally:
         for each in (callee for function in functions for callee in function.reachable()):
             each.derived.pop(key, None)
 
 
 class Simplifier(Rewriter):
-    def __init__(self, key: object = None) -> None:
+    def __init__(self, key: object = None, unexpanded: Collection[p.Composed] = ()) -> None:
         """With a `key`, it copies the callees too."""
         super().__init__()
         self._key = key
+        self._unexpanded = unexpanded
 
     def op(self, op: Op) -> Sequence[Value]:
         if op.operator in (p.identity, p.overwrite, p.stop_gradient, p.custom_gradient):
             return self.read_all(op.operands[len(op.operands) - len(op.results) :])
-        if isinstance(op.operator, p.Composed):
-            return [op.operator.expand(*self.read_all(op.operands), **self.attrs(op))]
+        if isinstance(op.operator, p.Composed) and op.operator not in self._unexpanded:
+            with current_builder().inside(expansion := Block()):
+                expansion.results = [op.operator.expand(*self.read_all(op.operands), **self.attrs(op))]
+            return self.inline(expansion)
         return super().op(op)
 
     def call(self, op: Op, callee: Function | None = None) -> Sequence[Value]:
-        return super().call(
-            op, copy_function(op.attrs["callee"], self._key, Simplifier(self._key)) if self._key else None
-        )
+        if self._key:
+            callee = copy_function(op.attrs["callee"], self._key, Simplifier(self._key, self._unexpanded))
+        return super().call(op, callee)
 
     def cond(self, op: Op) -> Sequence[Value]:
         """A result that both arms take from outside needs no branch."""

@@ -48,7 +48,7 @@ from mscc.primitives.control import (
     retype,
     tile_window,
 )
-from mscc.primitives.determinants import determinant
+from mscc.primitives.determinants import determinant, signed_pivot_product
 from mscc.primitives.effects import Action, Effect, callback, calls_back, fail, require, show
 from mscc.primitives.elementwise import (
     Elementwise,
@@ -116,13 +116,11 @@ from mscc.primitives.elementwise import (
 )
 from mscc.primitives.factorizations import (
     cholesky,
-    jacobi_rotations,
-    known_inverse,
+    inverse,
+    linear_solve,
     lu_factors,
     orthogonal_factor,
-    singular_vectors,
-    solve_lower,
-    spectrum_check,
+    triangular_solve,
 )
 from mscc.primitives.index_maps import Cut, IndexMap
 from mscc.primitives.indexing import (
@@ -137,6 +135,7 @@ from mscc.primitives.indexing import (
 )
 from mscc.primitives.interpreter import run_function
 from mscc.primitives.loop_nests import LoopNest
+from mscc.primitives.matrix_routines import MatrixRoutine
 from mscc.primitives.ordering import first_positions, rank_positions, search_sorted, sort_order, top_positions
 from mscc.primitives.packing import pack, packed_matmul
 from mscc.primitives.reductions import (
@@ -168,6 +167,14 @@ from mscc.primitives.sources import (
     zeros,
 )
 from mscc.primitives.special import digamma, erfinv, lgamma
+from mscc.primitives.spectra import (
+    known_value,
+    pseudo_inverse,
+    singular_decomposition,
+    singular_vectors,
+    spectrum_check,
+    symmetric_eigen,
+)
 from mscc.primitives.strides import Strided
 from mscc.primitives.views import (
     View,
@@ -205,6 +212,7 @@ __all__ = [
     "JobFact",
     "LoopNest",
     "Matmul",
+    "MatrixRoutine",
     "Primitive",
     "Reduction",
     "Routine",
@@ -274,15 +282,16 @@ __all__ = [
     "hypot",
     "identity",
     "index_axes_first",
+    "inverse",
     "inverse_permutation",
     "iota",
     "is_transposed",
-    "jacobi_rotations",
     "known_data",
-    "known_inverse",
+    "known_value",
     "less",
     "less_equal",
     "lgamma",
+    "linear_solve",
     "literal",
     "log",
     "log1p",
@@ -314,6 +323,7 @@ __all__ = [
     "permute",
     "positions",
     "power",
+    "pseudo_inverse",
     "rank_count",
     "rank_positions",
     "reduce_all",
@@ -349,12 +359,13 @@ __all__ = [
     "show",
     "sigmoid",
     "sign",
+    "signed_pivot_product",
     "sin",
+    "singular_decomposition",
     "singular_vectors",
     "sinh",
     "slice_axis",
     "slide",
-    "solve_lower",
     "sort_order",
     "spectrum_check",
     "sqrt",
@@ -364,10 +375,12 @@ __all__ = [
     "sum_over_ranks",
     "summed_as",
     "swap_last",
+    "symmetric_eigen",
     "tan",
     "tanh",
     "tile_window",
     "top_positions",
+    "triangular_solve",
     "true_positions",
     "trunc",
     "trunc_divide",

@@ -1,7 +1,7 @@
 """Defines primitives that are written in other primitives.
 
 Transforms see one operation with closed-form rules. The first pass then replaces it by its expansion, so a target
-needs no code for it.
+needs no code for it, though it may bring its own.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from mscc.primitives.base import Primitive, known_data
 
 class Composed(Primitive):
     def expand(self, *operands: Any, **attrs: Any) -> Value:
-        """Emits the result, by primitives that are not composed themselves."""
+        """Emits the result by other primitives. Those that are composed are expanded in turn."""
         raise NotImplementedError
 
     def evaluate(self, *arrays: Array, **attrs: Any) -> Array:

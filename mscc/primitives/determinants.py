@@ -1,19 +1,24 @@
 """Defines the determinant and its derivatives. They are polynomials in the matrix, so are finite at a singular one.
 
-Jacobi's formula, `det(a) * inverse(a).T`, is zero times infinity there. So the first two derivatives come from a
-diagonal form of the matrix, as products of the other pivots. No partial product overflows or underflows.
+Jacobi's formula, `det(a) * inverse(a).T`, is zero times infinity there. So near one, the first two derivatives come
+from a diagonal form of the matrix, as products of the other pivots. No partial product overflows or underflows.
 """
 
 from __future__ import annotations
 
+import math
+import sys
 from typing import Any
 
 from mscc import primitives as p
 from mscc.ir import Dim, Op, TensorType, Value
 from mscc.primitives.base import Derivatives
-from mscc.primitives.factorizations import OnMatrices, lu_factors, permutation_sign
+from mscc.primitives.factorizations import OnMatrices, inverse, lu_factors, permutation_sign
 from mscc.primitives.matrix_terms import Matrix, sweep
 from mscc.primitives.scaled_products import ScaledProduct
+
+# Up to this condition number, the gradient comes from Jacobi's formula, which is much quicker.
+_MAX_CONDITION = 1e8
 
 
 def _exchanged(x: Matrix, at: Dim, other: Matrix) -> Matrix:
@@ -43,6 +48,17 @@ def _diagonalized(a: Matrix) -> tuple[Matrix, ScaledProduct, Matrix, Matrix]:
     return left, ScaledProduct.of_each(x.diagonal()), right, sign
 
 
+class SignedPivotProduct(OnMatrices):
+    """Gives the determinant from float64 `lu_factors`. It comes only from an expansion, so has no derivative."""
+
+    def result_shape(self, x: TensorType, **attrs: Any) -> tuple[Dim, Dim]:
+        return 1, 1
+
+    def compute(self, packed: Matrix) -> Matrix:
+        pivots = ScaledProduct.of_each(packed.columns(0, packed.height).diagonal())
+        return pivots.total().rounded() * permutation_sign(packed.columns(packed.height + 1), packed)
+
+
 class Determinant(OnMatrices):
     """Gives the determinant of each float64 matrix, as a matrix of one element."""
 
@@ -50,9 +66,7 @@ class Determinant(OnMatrices):
         return 1, 1
 
     def compute(self, a: Matrix) -> Matrix:
-        packed = lu_factors.compute(a, depth=a.height)
-        pivots = ScaledProduct.of_each(packed.columns(0, a.width).diagonal())
-        return pivots.total().rounded() * permutation_sign(packed.columns(a.width + 1), a)
+        return signed_pivot_product.of(lu_factors.of(a, depth=a.height))
 
     def push(self, a: Matrix, result: Matrix, da: Matrix) -> Matrix:
         return (cofactors.of(a) * da).fold_rows(p.reduce_sum).fold_columns(p.reduce_sum)
@@ -65,8 +79,15 @@ class Cofactors(OnMatrices):
     """Gives the determinant's gradient."""
 
     def compute(self, a: Matrix) -> Matrix:
-        left, pivots, right, sign = _diagonalized(a)
-        return (left.T * (pivots.total().without(pivots).rounded() * sign)) @ right
+        def at_any_rank() -> list[Value]:
+            left, pivots, right, sign = _diagonalized(a)
+            return [((left.T * (pivots.total().without(pivots).rounded() * sign)) @ right).value]
+
+        value, inverted = determinant.of(a), inverse.of(a)
+        is_normal = (abs(value) > sys.float_info.min) & (abs(value) < math.inf)
+        is_regular = (is_normal & (a.peak() * inverted.peak() < _MAX_CONDITION)).value
+        are_all = p.reduce_all(is_regular, axes=tuple(range(is_regular.rank)))
+        return Matrix(p.branch(are_all, lambda: [(inverted.T * value).value], at_any_rank)[0])
 
     def push(self, a: Matrix, result: Matrix, da: Matrix) -> Matrix:
         return cofactors_tangent.of(a, da)
@@ -104,6 +125,7 @@ class CofactorsTangent(OnMatrices):
         return [self._third_derivative(a, e, cotangent), self.of(a, cotangent)]
 
 
+signed_pivot_product = SignedPivotProduct("signed_pivot_product")
 determinant = Determinant("determinant")
 cofactors = Cofactors("cofactors")
 cofactors_tangent = CofactorsTangent("cofactors_tangent")

@@ -1,29 +1,21 @@
-"""Defines triangular solves and the factorizations of small dense matrices.
+"""Defines triangular solves and the factorizations of dense matrices.
 
 Each expands to a loop with an iteration for each column, so the graph does not grow with the matrix. No derivative goes
-through such a loop: each has a closed form, in primitives that have one too.
+through such a loop: each has a closed form, in primitives that have one too. The CPU has routines in place of
+the loops: see `matrix_routines.py`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from mscc import primitives as p
-from mscc.ir import Dim, Op, TensorType, Value
+from mscc.ir import Attrs, Dim, Op, TensorType, Value, product
 from mscc.ir.dtypes import float32, float64, int64
 from mscc.primitives.base import Derivatives
 from mscc.primitives.composed import Composed
 from mscc.primitives.matrix_terms import Matrix, sweep
-
-# Jacobi's method converges quadratically, in about ten sweeps.
-_MAX_SWEEPS = 60
-# Below this cosine, two float64 columns count as orthogonal.
-_ORTHOGONAL = 1e-15
-# Columns whose product is below this are rounding errors, of a matrix whose largest element is about 1.
-_NEGLIGIBLE = 1e-40
-# Squared singular values that differ by less than this part of their sum count as equal.
-_EQUAL = 1e-9
 
 
 class OnMatrices(Composed):
@@ -66,10 +58,38 @@ class OnMatrices(Composed):
         return self(*operands, **attrs)
 
 
-class SolveLower(OnMatrices):
-    """Solves `a @ x == b` for `x`. It reads only the lower triangle of `a`, and takes a `unit` diagonal for ones."""
+def side_by_side(solve: Callable[[Matrix], Matrix], b: Matrix, shared_axes: int) -> Matrix:
+    """Solves for right sides whose leading axes share a matrix, as more columns of one system."""
+    if not shared_axes:
+        return solve(b)
+    shape, last = b.value.shape, b.value.rank - 1
+    order = (*range(shared_axes, last), *range(shared_axes), last)
+    moved = p.permute(b.value, axes=order)
+    x = solve(Matrix(p.reshape(moved, shape=(*shape[shared_axes:last], product(shape[:shared_axes]) * b.width))))
+    apart = p.reshape(x.value, shape=(*x.value.shape[:-1], *shape[:shared_axes], b.width))
+    return Matrix(p.permute(apart, axes=p.inverse_permutation(order)))
 
-    def compute(self, a: Matrix, b: Matrix, *, unit: bool) -> Matrix:
+
+class _Solve(OnMatrices):
+    """Has a matrix as its first operand and the right sides as its second, whose type the result has."""
+
+    def infer(self, *types: TensorType, **attrs: Any) -> TensorType:
+        return super().infer(*types, types[1], **attrs)
+
+    def batch_some(self, size: Dim, operands: Sequence[Value], mapped: Sequence[bool], attrs: Attrs) -> Value:
+        if any(has_axis for position, has_axis in enumerate(mapped) if position != 1):
+            return super().batch_some(size, operands, mapped, attrs)
+        a, b, *others = map(Matrix, operands)
+        return side_by_side(lambda columns: self.of(a, columns, *others, **attrs), b, 1).value
+
+
+class TriangularSolve(_Solve):
+    """Solves `a @ x == b` for `x`. It reads only one triangle of `a`, and takes a `unit` diagonal for ones."""
+
+    def compute(self, a: Matrix, b: Matrix, *, lower: bool, unit: bool) -> Matrix:
+        if not lower:
+            return self.compute(a.reversed, b.reversed, lower=True, unit=unit).reversed
+
         def step(at: Dim, x: Matrix) -> list[Matrix]:
             column, rows = a.columns(at), x.row_numbers
             solved = x.rows(at) if unit else x.rows(at) / column.rows(at)
@@ -77,24 +97,26 @@ class SolveLower(OnMatrices):
 
         return sweep(b.height, [b], step)[0]
 
-    def push(self, a: Matrix, b: Matrix, x: Matrix, da: Matrix, db: Matrix, *, unit: bool) -> Matrix:
-        return self.of(a, db - da.lower(strictly=unit) @ x, unit=unit)
+    def push(self, a: Matrix, b: Matrix, x: Matrix, da: Matrix, db: Matrix, *, lower: bool, unit: bool) -> Matrix:
+        read = da.lower(strictly=unit) if lower else da.upper(strictly=unit)
+        return self.of(a, db - read @ x, lower=lower, unit=unit)
 
-    def pull(self, a: Matrix, b: Matrix, x: Matrix, dx: Matrix, *, unit: bool) -> list[Matrix]:
-        db = solve_upper(a.T, dx, unit=unit)
-        return [-(db @ x.T).lower(strictly=unit), db]
+    def pull(self, a: Matrix, b: Matrix, x: Matrix, dx: Matrix, *, lower: bool, unit: bool) -> list[Matrix]:
+        db = self.of(a.T, dx, lower=not lower, unit=unit)
+        da = -(db @ x.T)
+        return [da.lower(strictly=unit) if lower else da.upper(strictly=unit), db]
+
+
+def solve_lower(a: Matrix, b: Matrix, *, unit: bool = False) -> Matrix:
+    return triangular_solve.of(a, b, lower=True, unit=unit)
 
 
 def solve_upper(a: Matrix, b: Matrix, *, unit: bool = False) -> Matrix:
-    return solve_lower.of(a.reversed, b.reversed, unit=unit).reversed
+    return triangular_solve.of(a, b, lower=False, unit=unit)
 
 
 def _halved_diagonal(x: Matrix) -> Matrix:
     return (x.lower() + x.lower(strictly=True)) * 0.5
-
-
-def _symmetric(x: Matrix) -> Matrix:
-    return (x + x.T) * 0.5
 
 
 class Cholesky(OnMatrices):
@@ -109,12 +131,12 @@ class Cholesky(OnMatrices):
         return sweep(a.height, [a], step)[0]
 
     def push(self, a: Matrix, factor: Matrix, da: Matrix) -> Matrix:
-        half = solve_lower.of(factor, _symmetric(da), unit=False)
-        return factor @ _halved_diagonal(solve_lower.of(factor, half.T, unit=False))
+        half = solve_lower(factor, da.symmetric())
+        return factor @ _halved_diagonal(solve_lower(factor, half.T))
 
     def pull(self, a: Matrix, factor: Matrix, cotangent: Matrix) -> list[Matrix]:
         half = solve_upper(factor.T, _halved_diagonal(factor.T @ cotangent.lower()))
-        return [_symmetric(solve_upper(factor.T, half.T))]
+        return [solve_upper(factor.T, half.T).symmetric()]
 
 
 class LuFactors(OnMatrices):
@@ -151,14 +173,60 @@ class LuFactors(OnMatrices):
 
     def push(self, a: Matrix, packed: Matrix, da: Matrix, *, depth: Dim) -> Matrix:
         lower, upper, order = self._parts(a, packed, depth)
-        inner = solve_lower.of(upper.T, solve_lower.of(lower, da.take_rows(order), unit=True).T, unit=False).T
+        inner = solve_lower(upper.T, solve_lower(lower, da.take_rows(order), unit=True).T).T
         return (lower @ inner.lower(strictly=True) + inner.upper() @ upper).beside(a.filled(0, a.height, 2))
 
     def pull(self, a: Matrix, packed: Matrix, cotangent: Matrix, *, depth: Dim) -> list[Matrix]:
         (lower, upper, order), given = self._parts(a, packed, depth), cotangent.columns(0, a.width)
         inner = (lower.T @ given).lower(strictly=True) + (given @ upper.T).upper()
         permuted = solve_upper(lower.T, solve_upper(upper, inner.T).T, unit=True)
-        return [permuted.take_rows(Matrix(p.sort_order(p.cast(order.T.value, dtype=int64))).T)]
+        return [permuted.take_rows(_inverse_order(order))]
+
+
+def _inverse_order(order: Matrix) -> Matrix:
+    return Matrix(p.sort_order(p.cast(order.T.value, dtype=int64))).T
+
+
+def solve_factored(factors: Matrix, order: Matrix, b: Matrix) -> Matrix:
+    return solve_upper(factors, solve_lower(factors, b.take_rows(order), unit=True))
+
+
+class LinearSolve(_Solve):
+    """Solves `a @ x == b`, or `a.T @ x == b`, by the `lu_factors` of `a`. Its derivatives use the same factors."""
+
+    def differentiable_operands(self, op: Op) -> Sequence[Value]:
+        return op.operands[:2]
+
+    def compute(self, a: Matrix, b: Matrix, packed: Matrix, *, transposed: bool) -> Matrix:
+        factors, order = packed.columns(0, a.width), packed.columns(a.width)
+        if not transposed:
+            return solve_factored(factors, order, b)
+        return solve_upper(factors.T, solve_lower(factors.T, b), unit=True).take_rows(_inverse_order(order))
+
+    def push(
+        self, a: Matrix, b: Matrix, packed: Matrix, x: Matrix, da: Matrix, db: Matrix, *, transposed: bool
+    ) -> Matrix:
+        return self.of(a, db - (da.T if transposed else da) @ x, packed, transposed=transposed)
+
+    def pull(self, a: Matrix, b: Matrix, packed: Matrix, x: Matrix, dx: Matrix, *, transposed: bool) -> list[Matrix]:
+        db = self.of(a, dx, packed, transposed=not transposed)
+        return [-(x @ db.T if transposed else db @ x.T), db]
+
+
+def solve(a: Matrix, b: Matrix, *, transposed: bool = False) -> Matrix:
+    packed = lu_factors.of(a.apply(p.stop_gradient), depth=a.height)
+    return linear_solve.of(a, b, packed, transposed=transposed)
+
+
+class Inverse(OnMatrices):
+    def compute(self, a: Matrix) -> Matrix:
+        return solve(a, a.identity(a.height, a.width))
+
+    def push(self, a: Matrix, x: Matrix, da: Matrix) -> Matrix:
+        return -(x @ da @ x)
+
+    def pull(self, a: Matrix, x: Matrix, dx: Matrix) -> list[Matrix]:
+        return [self.push(a.T, x.T, dx)]
 
 
 def permutation_sign(exchanges: Matrix, like: Matrix) -> Matrix:
@@ -214,7 +282,7 @@ class OrthogonalFactor(OnMatrices):
         return q.T @ a
 
     def push(self, a: Matrix, q: Matrix, da: Matrix, *, width: Dim) -> Matrix:
-        scaled = solve_lower.of(self._triangle(a, q).T, da.T, unit=False).T
+        scaled = solve_lower(self._triangle(a, q).T, da.T).T
         inside = q.T @ scaled
         turn = inside.lower(strictly=True)
         return scaled + q @ (turn - turn.T - inside)
@@ -224,145 +292,9 @@ class OrthogonalFactor(OnMatrices):
         return [solve_upper(triangle, (dq + q @ ((inside - inside.T).lower(strictly=True) - inside)).T).T]
 
 
-class JacobiRotations(OnMatrices):
-    """Finds an orthogonal `v` such that the columns of `a @ v` are orthogonal. `singular_vectors` adds its derivative.
-
-    Each iteration turns the columns in `pairs` = ceil(width / 2) pairs at once, and moves them on as in a tournament.
-    """
-
-    def result_shape(self, x: TensorType, **attrs: Any) -> tuple[Dim, Dim]:
-        return x.shape[-1], x.shape[-1]
-
-    def differentiable_operands(self, op: Op) -> Sequence[Value]:
-        return ()
-
-    def compute(self, a: Matrix, *, pairs: Dim) -> Matrix:
-        # There is a row for each column of `a` and its column of `v`. An odd number gets a last partner of zeros.
-        start = a.T.above(a.filled(0, 2 * pairs - a.width, a.height)).beside(a.identity(2 * pairs, a.width))
-        seats, last = start.row_numbers, 2 * pairs - 1
-        # The first keeps its seat, and the others go round. With one pair, nobody moves.
-        next_order = (seats < pairs).choose(
-            (seats < 2).choose(seats * pairs, seats - 1), seats.equals(last).choose(pairs - 1, seats + 1)
-        )
-        next_order = (seats.equals(1) & seats.equals(last)).choose(1, next_order)
-
-        def turn(at: Dim, x: Matrix, worst: Matrix) -> list[Matrix]:
-            first, second = x.rows(0, pairs), x.rows(pairs, pairs)
-            own, other, both = (
-                (u.columns(0, a.height) * v.columns(0, a.height)).fold_columns(p.reduce_sum)
-                for u, v in ((first, first), (second, second), (first, second))
-            )
-            is_needed = abs(both) > (own * other).apply(p.sqrt) * _ORTHOGONAL + _NEGLIGIBLE
-            ratio = (other - own) / (both * 2)
-            root = (ratio * ratio + 1).apply(p.sqrt)
-            tangent = is_needed.choose(own.filled(1, 1, 1) / (ratio + (ratio < 0).choose(-root, root)), 0)
-            secant = (tangent * tangent + 1).apply(p.sqrt)
-            x = ((first - second * tangent) / secant).above((second + first * tangent) / secant)
-            return [x.take_rows(next_order), worst.apply(p.maximum, abs(tangent))]
-
-        def one_sweep(_: Value, carries: list[Value]) -> list[Value]:
-            x, worst = sweep(last, [Matrix(carries[0]), a.filled(0, pairs, 1)], turn)
-            return [p.reduce_any((worst > _ORTHOGONAL).value, axes=tuple(range(a.value.rank))), x.value]
-
-        if pairs == 0:
-            return a.identity(0, 0)
-        (turned,) = p.repeat_while(_MAX_SWEEPS, [start.value], one_sweep)
-        return Matrix(turned).rows(0, a.width).columns(a.height, a.width).T
-
-
-class _Known(OnMatrices):
-    """Passes its second operand through, and gives it its derivative as a function of the first."""
-
-    def compute(self, a: Matrix, known: Matrix, **attrs: Any) -> Matrix:
-        return known
-
-    def differentiable_operands(self, op: Op) -> Sequence[Value]:
-        return op.operands[:1]
-
-
-class SingularVectors(_Known):
-    """Gives the right singular vectors of `a`.
-
-    Those of equal values have no derivative. The values still have one, so `for_values` leaves such pairs out.
-    """
-
-    def _over_gaps(self, x: Matrix, image: Matrix, for_values: bool) -> Matrix:
-        squares = (image * image).fold_rows(p.reduce_sum)
-        gaps = squares - squares.T
-        is_used = (
-            abs(gaps) > (squares + squares.T) * _EQUAL if for_values else abs(x.row_numbers - x.column_numbers) > 0
-        )
-        return is_used.choose(x / is_used.choose(gaps, 1), 0)
-
-    def push(self, a: Matrix, known: Matrix, v: Matrix, da: Matrix, *, for_values: bool) -> Matrix:
-        image = a @ v
-        return v @ self._over_gaps(_symmetric(image.T @ (da @ v)) * 2, image, for_values)
-
-    def pull(self, a: Matrix, known: Matrix, v: Matrix, dv: Matrix, *, for_values: bool) -> list[Matrix]:
-        image = a @ v
-        return [image @ (_symmetric(self._over_gaps(v.T @ dv, image, for_values)) * 2) @ v.T]
-
-
-class SpectrumCheck(Composed):
-    """Passes `x` through: the eigenvalues or singular values of `a`, or at `order` 1 a first derivative of them.
-
-    Repeated values have no second derivative, though a symmetric function of them may. The chain rule cannot find that
-    one, and would leave terms out. So where `is_simple` is false, a second derivative by `a` raises.
-    """
-
-    def infer(self, x: TensorType, a: TensorType, is_simple: TensorType, **attrs: Any) -> TensorType:
-        return x
-
-    def expand(self, x: Value, a: Value, is_simple: Value, **attrs: Any) -> Value:
-        return x
-
-    def differentiable_operands(self, op: Op) -> Sequence[Value]:
-        return op.operands[: 1 + op.attrs["order"]]
-
-    def _require_simple(self, is_simple: Value) -> None:
-        p.require(
-            p.reduce_all(is_simple, axes=tuple(range(is_simple.rank))),
-            NotImplementedError,
-            "a repeated eigenvalue or singular value, or a singular value of zero, has no second derivative. Write the "
-            "function without them, as with the trace of a power, or add distinct numbers to the matrix's diagonal",
-        )
-
-    def jvp(self, op: Op, tangents: Derivatives) -> Value | None:
-        if tangents[0] is None:
-            return None  # The function is linear in the values, so no term is missing.
-        if op.attrs["order"] and tangents[1] is not None:
-            self._require_simple(op.operands[2])
-        return self(tangents[0], *op.operands[1:], order=1)
-
-    def vjp(self, op: Op, cotangent: Value, position: int) -> Value | None:
-        if position == 0:
-            return self(cotangent, *op.operands[1:], order=1)
-        self._require_simple(op.operands[2])
-        return None
-
-    def batch(self, *operands: Value, **attrs: Any) -> Value:
-        return self(*operands, **attrs)
-
-
-class Inverse(_Known):
-    """Gives the inverse of `a`, or its `pseudo` inverse at a constant rank."""
-
-    def push(self, a: Matrix, known: Matrix, x: Matrix, da: Matrix, *, pseudo: bool) -> Matrix:
-        dx = -(x @ da @ x)
-        if not pseudo:
-            return dx
-        left, right = x @ x.T @ da.T, da.T @ x.T @ x
-        return dx + left - left @ a @ x + right - x @ a @ right
-
-    def pull(self, a: Matrix, known: Matrix, x: Matrix, dx: Matrix, *, pseudo: bool) -> list[Matrix]:
-        return [self.push(a.T, known, x.T, dx, pseudo=pseudo)]
-
-
-solve_lower = SolveLower("solve_lower")
+triangular_solve = TriangularSolve("triangular_solve")
 cholesky = Cholesky("cholesky_factor")
 lu_factors = LuFactors("lu_factors")
+linear_solve = LinearSolve("linear_solve")
+inverse = Inverse("matrix_inverse")
 orthogonal_factor = OrthogonalFactor("orthogonal_factor")
-jacobi_rotations = JacobiRotations("jacobi_rotations")
-singular_vectors = SingularVectors("singular_vectors")
-spectrum_check = SpectrumCheck("spectrum_check")
-known_inverse = Inverse("known_inverse")

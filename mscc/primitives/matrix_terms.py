@@ -66,8 +66,11 @@ class Matrix:
     def lower(self, *, strictly: bool = False) -> Matrix:
         return (self.row_numbers > self.column_numbers - (0 if strictly else 1)).choose(self, 0)
 
-    def upper(self) -> Matrix:
-        return (self.row_numbers > self.column_numbers).choose(0, self)
+    def upper(self, *, strictly: bool = False) -> Matrix:
+        return (self.row_numbers > self.column_numbers - (1 if strictly else 0)).choose(0, self)
+
+    def symmetric(self) -> Matrix:
+        return (self + self.T) * 0.5
 
     def diagonal(self) -> Matrix:
         """Returns the diagonal as a row."""
@@ -84,6 +87,17 @@ class Matrix:
         """Returns a row of constants that scale the columns, so that their squares neither overflow nor underflow."""
         peaks = abs(self).apply(p.stop_gradient).fold_rows(p.reduce_max)
         return ((peaks > 0) & (peaks < math.inf)).choose(peaks, 1)
+
+    def column_lengths(self) -> Matrix:
+        """Returns the Euclidean length of each column. A column of zeros has no gradient."""
+        peaks = self.column_peaks()
+        squares = ((self / peaks) * (self / peaks)).fold_rows(p.reduce_sum)
+        return squares.equals(0).choose(0, squares.equals(0).choose(1, squares).apply(p.sqrt)) * peaks
+
+    def peak(self) -> Matrix:
+        """Returns a constant to divide by, so that no square overflows."""
+        peak = abs(self).apply(p.stop_gradient).fold_rows(p.reduce_max).fold_columns(p.reduce_max)
+        return peak.equals(0).choose(1, peak)
 
     def fold_rows(self, reduction: p.Reduction) -> Matrix:
         """Reduces each column, which leaves one row."""

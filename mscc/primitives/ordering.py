@@ -52,7 +52,7 @@ class RowOrder(Routine):
     def batch(self, *operands: Value, **attrs: Any) -> Value:
         return self(*operands, **attrs)
 
-    def scratch_bytes(self, sizes: Shape) -> Dim:
+    def thread_scratch_bytes(self, sizes: Shape) -> Dim:
         short = min(upper_bound(sizes[1]) or _MAX_NETWORK_COLS, _MAX_NETWORK_COLS)
         return sizes[1] * _BYTES_PER_COL + short * _NETWORK_BYTES_PER_COL + _SPARE_BYTES
 
@@ -166,7 +166,7 @@ class SearchSorted(RowOrder):
     def sizes(self, wanted: TensorType, ordered: TensorType, *, right: bool) -> Shape:
         return *super().sizes(wanted), ordered.shape[-1], int(right)
 
-    def scratch_bytes(self, sizes: Shape) -> Dim:
+    def thread_scratch_bytes(self, sizes: Shape) -> Dim:
         return 0
 
 

@@ -24,6 +24,8 @@ class Routine(Primitive):
     header = "core/routines"
     # This has a version with vectors and threads in the namespace `cpu`, for a CPU program's larger tensors.
     cpu_header: str | None = None
+    # So many of the first `sizes` are whole numbers that the function takes as template arguments.
+    template_size_count = 0
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
@@ -38,12 +40,16 @@ class Routine(Primitive):
         return product(types[0].shape[:-1]), types[0].shape[-1]
 
     def scratch_bytes(self, sizes: Shape) -> Dim:
-        """Returns how much of the model's scratch memory the C++ function takes for each thread."""
+        """Returns how much of the model's scratch memory the C++ function takes."""
         return 0
 
-    def scratch_threads(self, sizes: Shape) -> Dim:
-        """Returns the most threads that take scratch memory, however many the model has."""
-        return 1
+    def scratch_threads(self, sizes: Shape) -> Dim | None:
+        """Returns the most threads that take scratch memory, if that can be fewer than the model has."""
+        return None
+
+    def thread_scratch_bytes(self, sizes: Shape) -> Dim:
+        """Returns how much more it takes for each of the model's threads."""
+        return 0
 
     def size_bounds(self, sizes: Shape) -> Sequence[tuple[Dim, Dim]]:
         """Returns pairs of sizes, of which the first never exceeds the second."""

@@ -126,14 +126,57 @@ def test_derivatives_of_both_modes_and_orders_and_vmap(name):
     assert_matches(ms.vmap(function)(a), function(a), "vmap", 1e-9)
 
 
-def test_compiled_at_run_time_sizes():
-    def compute(a):
-        square = a.mT @ a
-        return ops.inverse(square), ops.cholesky(square), ops.qr(a)[1], ops.svd(a, compute_uv=False)
+def definite(*shape):
+    a = normal(*shape).astype(float)
+    return a @ turned(a) + np.eye(shape[-1])
 
-    compiled = ms.jit(compute, Tensor(shape=[1, None, None], dtype=ms.float64))
-    for a in (normal(1, 19, 9), normal(1, 1, 1)):
-        assert_matches(compiled(Tensor(a, ms.float64)), compute(Tensor(a, ms.float64)), "compiled", 1e-9)
+
+def of_any_size(a, square):
+    solves = ops.matrix_solve(square, a.mT), ops.cholesky(square), ops.det(square)
+    return *solves, *ops.qr(a), *ops.svd(a), linalg.eigh(square, eigvals_only=True)
+
+
+def test_compiled_at_run_time_sizes():
+    compiled = ms.jit(of_any_size, [Tensor(shape=[None, None, None], dtype=ms.float64)] * 2)
+
+    def run(a, square):
+        return [x.asnumpy() for x in compiled(Tensor(a), Tensor(square))]
+
+    for batch, rows, cols in [(1, 71, 35), (5, 3, 18), (2, 1, 1), (0, 3, 2), (2, 3, 0), (2, 0, 3)]:
+        a, square = normal(batch, rows, cols).astype(float), definite(batch, cols, cols)
+        x, factor, det, q, r, s, u, v, values = run(a, square)
+        pairs = [
+            (x, np.linalg.solve(square, turned(a))),
+            (factor, np.linalg.cholesky(square)),
+            (det, np.linalg.det(square)),
+            *zip((q, r), np.linalg.qr(a), strict=True),
+            (s, np.linalg.svd(a, compute_uv=False)),
+            (u * s[:, None] @ turned(v), a),
+            (values, np.linalg.eigvalsh(square)),
+        ]
+        for got, wanted in pairs:
+            assert_allclose(got, wanted, rtol=1e-10, atol=1e-11)
+
+    # Each matrix of a batch is on its own. The vectors of the first tie in their largest elements.
+    given = np.float64([[[2, 1], [1, 2]], [[np.nan, 1], [1, 2]], [[1, 2], [2, np.inf]], [[4, 0], [0, -9]]])
+    eager = of_any_size(Tensor(given), Tensor(given))
+    for got, wanted in zip(run(given, given), eager, strict=True):
+        assert_allclose(got[[0, 1, 3]], wanted.asnumpy()[[0, 1, 3]], atol=1e-14)
+    assert np.isnan([run(given, given)[at][1:3] for at in (5, 8)]).all()
+
+
+def test_right_sides_that_share_a_matrix():
+    a, b = definite(3, 4, 4), normal(2, 5, 3, 4, 2).astype(float)
+
+    assert_allclose(ops.matrix_solve(Tensor(a), Tensor(b)).asnumpy(), np.linalg.solve(a, b))
+    assert_allclose(ms.vmap(ops.matrix_solve, (None, 0))(Tensor(a), Tensor(b[0])).asnumpy(), np.linalg.solve(a, b[0]))
+    assert_allclose(ops.lstsq(Tensor(a[0, :, :2]), Tensor(b)).asnumpy(), np.linalg.pinv(a[0, :, :2]) @ b)
+
+
+def test_least_squares_with_columns_of_very_different_scales():
+    powers, weights = np.vander(np.linspace(0, 100, 12), 5), np.float64([1e-8, 1e-6, 1e-4, 1e-2, 1])
+
+    assert_allclose(ops.lstsq(Tensor(powers), Tensor(powers @ weights)).asnumpy(), weights, rtol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -89,11 +89,13 @@ CASES = [
 # These have no operands, and so no rules.
 SOURCES = {"constant", "iota"}
 # Their rules hold only for the operands that `mscc.ops.linalg.factorizations` gives them, and are tested through it.
-LINEAR_ALGEBRA = {"cholesky_factor", "lu_factors", "orthogonal_factor", "solve_lower"}
-LINEAR_ALGEBRA |= {"jacobi_rotations", "known_inverse", "singular_vectors", "spectrum_check"}
+LINEAR_ALGEBRA = {"cholesky_factor", "lu_factors", "orthogonal_factor", "triangular_solve", "linear_solve"}
+LINEAR_ALGEBRA |= {"symmetric_eigen", "singular_decomposition", "known_value", "singular_vectors", "spectrum_check"}
+LINEAR_ALGEBRA |= {"matrix_inverse", "pseudo_inverse", "signed_pivot_product"}
 LINEAR_ALGEBRA |= {"determinant", "cofactors", "cofactors_tangent"}
 # Passes make these after all transforms, so they have no rules. Their tests are in tests/passes.
 SCHEDULED = {"pack_matrix", "packed_matmul", "tile_window"}
+SCHEDULED |= {name for name, each in p.REGISTRY.items() if isinstance(each, p.MatrixRoutine)}
 every_case = pytest.mark.parametrize("case", CASES, ids=[f"{case[0]}-{number}" for number, case in enumerate(CASES)])
 
 

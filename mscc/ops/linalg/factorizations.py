@@ -1,4 +1,4 @@
-"""Small dense linear algebra, on batches of matrices in the last two axes.
+"""Dense linear algebra, on batches of matrices in the last two axes.
 
 A singular matrix, or one that is not positive definite where it must be, gives infinities or NaN and no error.
 """
@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from operator import index
 from typing import Any
 
@@ -18,10 +19,19 @@ from mscc.ops.arrays.padding import require_at_most
 from mscc.ops.math.elementwise import cast, maximum, where
 from mscc.ops.operands import check_choice, count, read
 from mscc.ops.registry import operator, operator_class, tensor_method
-from mscc.primitives.factorizations import permutation_sign, reflected, reflections, solve_upper
+from mscc.primitives import factorizations
+from mscc.primitives.factorizations import (
+    permutation_sign,
+    reflected,
+    reflections,
+    side_by_side,
+    solve_factored,
+    solve_lower,
+)
 from mscc.primitives.matrix_terms import Matrix, sweep
+from mscc.primitives.spectra import Decomposition, mirrored_spectrum
 from mscc.tensors.promotion import float_type, operand_value
-from mscc.tensors.shapes import broadcast_shapes, broadcast_to, floor_quotient, is_nonnegative, require_equal, smaller
+from mscc.tensors.shapes import broadcast_shapes, broadcast_to, is_nonnegative, require_equal, smaller
 from mscc.tensors.tensor import Tensor, as_tensor, wrap
 
 _EPSILONS = {float16: 2.0**-10, bfloat16: 2.0**-7, float32: 2.0**-23, float64: 2.0**-52}
@@ -29,8 +39,10 @@ _EPSILONS = {float16: 2.0**-10, bfloat16: 2.0**-7, float32: 2.0**-23, float64: 2
 _CLOSE = 64
 # So do all that `singular_vectors` may take for equal. For `eigh`, which shifts them, this is a part of the largest.
 _UNRESOLVED = 1e-7
-# Singular values that differ by less than this part of the largest do so by the error of Jacobi's method.
+# Singular values that differ by less than this part of the largest do so by rounding errors.
 _NOISE = 1e-14
+# A vector's largest element is positive. Each counts this much less than the last, so that rounding breaks no ties.
+_TILT = 2.0**-24
 # Enough terms of the exponential's series for float64, at a norm of 1.
 _SERIES_TERMS = 18
 
@@ -45,16 +57,24 @@ def _matrix(input: Any, dtype: DType, *, is_square: bool = False) -> Matrix:
     return Matrix(x)
 
 
-def _system(matrix: Any, rhs: Any, *, is_square: bool = True, dtype: DType | None = None) -> tuple[Matrix, Matrix]:
-    """Returns both sides, with one batch and one height."""
+def _solved(
+    method: Callable[[Matrix, Matrix], Matrix],
+    matrix: Any,
+    rhs: Any,
+    *,
+    is_square: bool = True,
+    dtype: DType | None = None,
+) -> Tensor:
+    """Returns what `method` makes of both sides, which it gets with one batch and one height."""
     dtype = dtype or float_type(matrix, rhs)
     a, b = _matrix(matrix, dtype, is_square=is_square), _matrix(rhs, dtype)
     require_equal(a.height, b.height, "shapes ", a.value.shape, " and ", b.value.shape, " make no system of equations")
     batch = broadcast_shapes(a.value.shape[:-2], b.value.shape[:-2])
+    shared_axes = max(b.value.rank - a.value.rank, 0)
+    left = Matrix(broadcast_to(a.value, (*batch[shared_axes:], a.height, a.width)))
     right = p.reshape(b.value, shape=(*b.value.shape[:-2], a.height, b.width))
-    return Matrix(broadcast_to(a.value, (*batch, a.height, a.width))), Matrix(
-        broadcast_to(right, (*batch, a.height, b.width))
-    )
+    right = broadcast_to(right, (*batch, a.height, b.width))
+    return _tensor(side_by_side(partial(method, left), Matrix(right), shared_axes), matrix, rhs)
 
 
 def _tensor(x: Matrix, *inputs: Any) -> Tensor:
@@ -85,22 +105,13 @@ def _lu(a: Matrix) -> tuple[Matrix, Matrix, Matrix]:
     return packed.columns(0, a.width), order, pivots.rows(0, depth)
 
 
-def _solve_factored(factors: Matrix, order: Matrix, b: Matrix) -> Matrix:
-    return solve_upper(factors, p.solve_lower.of(factors, b.take_rows(order), unit=True))
-
-
-def _solve(a: Matrix, b: Matrix) -> Matrix:
-    return _solve_factored(*_lu(a)[:2], b)
-
-
 @operator("MatrixSolve", init=["adjoint"])
 def matrix_solve(matrix: Any, rhs: Any, adjoint: bool = False) -> Tensor:
     """Returns the `x` of `matrix @ x == rhs`, by elimination with partial pivoting.
 
     `adjoint` transposes the matrix first.
     """
-    a, b = _system(matrix, rhs)
-    return _tensor(_solve(a.T if adjoint else a, b), matrix, rhs)
+    return _solved(partial(factorizations.solve, transposed=bool(adjoint)), matrix, rhs)
 
 
 def solve(matrix: Any, rhs: Any) -> Tensor:
@@ -114,12 +125,11 @@ def solve_triangular(a: Any, b: Any, trans: Any = 0, lower: bool = False, unit_d
     check_choice("trans", trans, 0, 1, 2, "N", "T", "C")
     is_transposed = trans not in (0, "N")
 
-    def solve_columns(columns: Any) -> Tensor:
-        left, right = _system(a, columns)
-        method = p.solve_lower.of if bool(lower) != is_transposed else solve_upper
-        return _tensor(method(left.T if is_transposed else left, right, unit=bool(unit_diagonal)), a, b)
+    def substitute(left: Matrix, right: Matrix) -> Matrix:
+        triangle = left.T if is_transposed else left
+        return p.triangular_solve.of(triangle, right, lower=bool(lower) != is_transposed, unit=bool(unit_diagonal))
 
-    return for_vectors_too(solve_columns, a, b)
+    return for_vectors_too(partial(_solved, substitute, a), a, b)
 
 
 @operator_class("MatrixTriangularSolve", init=["lower", "adjoint"])
@@ -139,8 +149,7 @@ def triangular_solve(
 @operator(method=True)
 def inverse(input: Any) -> Tensor:
     """Returns the inverse of each matrix."""
-    a = _matrix(input, float_type(input), is_square=True)
-    return _tensor(p.known_inverse.of(a, _solve(_constant(a), a.identity(a.height, a.width)), pseudo=False), input)
+    return _tensor(p.inverse.of(_matrix(input, float_type(input), is_square=True)), input)
 
 
 @operator_class("MatrixInverse", init=["adjoint"])
@@ -190,7 +199,7 @@ def cholesky_solve(input: Any, input2: Any, upper: bool = False) -> Tensor:
 def cholesky_inverse(input: Any, upper: bool = False) -> Tensor:
     """Returns the inverse of the matrix whose Cholesky factor this is."""
     factor = _matrix(input, float_type(input), is_square=True)
-    half = p.solve_lower.of(factor.T if upper else factor, factor.identity(factor.height, factor.width), unit=False)
+    half = solve_lower(factor.T if upper else factor, factor.identity(factor.height, factor.width))
     return _tensor(half.T @ half, input)
 
 
@@ -221,8 +230,11 @@ def _order(factors: Matrix, pivots: Any) -> Matrix:
 @operator("LuSolve", method=True)
 def lu_solve(b: Any, LU_data: Any, LU_pivots: Any) -> Tensor:
     """Returns the `x` of `a @ x == b`, from the factors of `a` and their pivots, which count from 1."""
-    factors, right = _system(LU_data, b)
-    return _tensor(_solve_factored(factors, _order(factors, LU_pivots), right), b, LU_data)
+
+    def substitute(factors: Matrix, right: Matrix) -> Matrix:
+        return solve_factored(factors, _order(factors, LU_pivots), right)
+
+    return _solved(substitute, LU_data, b)
 
 
 @operator("LuUnpack", init=["unpack_data", "unpack_pivots"])
@@ -285,26 +297,20 @@ def _is_wide(a: Matrix) -> bool:
     return is_nonnegative(a.width - a.height - 1)
 
 
-def _lengths(x: Matrix) -> Matrix:
-    """Returns the Euclidean length of each column. A column of zeros has no gradient."""
-    peaks = x.column_peaks()
-    squares = ((x / peaks) * (x / peaks)).fold_rows(p.reduce_sum)
-    return squares.equals(0).choose(0, squares.equals(0).choose(1, squares).apply(p.sqrt)) * peaks
+def _decomposed(decomposition: Decomposition, a: Matrix) -> tuple[Matrix, Matrix]:
+    """Returns a row of values, and their vectors as columns, with signs that do not depend on the algorithm."""
+    packed = decomposition.of(a, vectors=True)
+    v = packed.rows(1, a.width)
+    tilted = v * (v.column_numbers.cast_like(v) * -_TILT + 1)
+    is_negative = tilted.fold_columns(p.reduce_max) < -tilted.fold_columns(p.reduce_min)
+    return packed.rows(0), is_negative.choose(v.filled(0, 1, 1) - v, v).T
 
 
-def _largest(a: Matrix) -> Matrix:
-    """Returns a constant to divide by, so that no square overflows."""
-    peak = _constant(abs(a)).fold_rows(p.reduce_max).fold_columns(p.reduce_max)
-    return peak.equals(0).choose(1, peak)
-
-
-def _right_vectors(a: Matrix) -> tuple[Matrix, Matrix]:
-    """Returns the right singular vectors, by descending singular value: once to compute the values, and once as
-    results.
-    """
-    v = p.jacobi_rotations.of(a, pairs=floor_quotient(a.width + 1, 2))
-    v = v.T.take_rows(Matrix(p.sort_order((-_lengths(a @ v)).value)).T).T
-    return p.singular_vectors.of(a, v, for_values=True), p.singular_vectors.of(a, v, for_values=False)
+def _left_vectors(image: Matrix, width: Dim) -> Matrix:
+    """Normalizes the images of the right vectors. Unlike a division, it finds the vectors of values that are zero."""
+    u = p.orthogonal_factor.of(image, width=width)
+    signs = (u.columns(0, image.width) * image).fold_rows(p.reduce_sum).beside(u.filled(1, 1, width - image.width))
+    return (signs < 0).choose(-u, u)
 
 
 def _spectrum(values: Matrix, a: Matrix, input: Any, *, is_singular: bool) -> Tensor:
@@ -328,17 +334,16 @@ def singular_values(input: Any) -> Tensor:
 def svd(input: Any, full_matrices: bool = False, compute_uv: bool = True) -> Any:
     """Returns the `s`, `u` and `v` of `u @ diag(s) @ v.T == input`, with `s` in descending order; or only `s`."""
     given = _matrix(input, float64)
-    scale = _largest(given)
-    a = (given.T if _is_wide(given) else given) / scale
-    (for_values, v), depth = _right_vectors(a), smaller(a.height, a.width)
-    values = _spectrum(_lengths(a @ for_values.columns(0, depth)) * scale, a, input, is_singular=True)
+    tall = given.T if _is_wide(given) else given
+    (known, v), scale = _decomposed(p.singular_decomposition, tall), tall.peak()
+    a, depth = tall / scale, smaller(tall.height, tall.width)
+    lengths = (a @ p.singular_vectors.of(a, v, for_values=True).columns(0, depth)).column_lengths()
+    values = _spectrum(p.known_value.of(lengths * scale, known.columns(0, depth)), a, input, is_singular=True)
     if not compute_uv:
         return values
-    # Unlike a division by the values, this also finds the vectors of those that are zero.
-    image, width = a @ v.columns(0, depth), a.height if full_matrices else depth
-    u, v = p.orthogonal_factor.of(image, width=width), v if full_matrices else v.columns(0, depth)
-    signs = (u.columns(0, depth) * image).fold_rows(p.reduce_sum).beside(a.filled(1, 1, width - depth))
-    u = (signs < 0).choose(-u, u)
+    v = p.singular_vectors.of(a, v, for_values=False)
+    u = _left_vectors(a @ v.columns(0, depth), a.height if full_matrices else depth)
+    v = v if full_matrices else v.columns(0, depth)
     return values, *(_tensor(each, input) for each in ((v, u) if _is_wide(given) else (u, v)))
 
 
@@ -358,24 +363,26 @@ def eigh(input: Any, lower: bool = True) -> tuple[Tensor, Tensor]:
     columns.
     """
     given = _symmetric_from(_matrix(input, float64, is_square=True), lower)
-    a = given / _largest(given)
-    # Its eigenvalues are all positive, so they are its singular values, and in the opposite order.
-    bound = _constant(abs(a)).fold_rows(p.reduce_sum).fold_columns(p.reduce_max)
-    for_values, v = _right_vectors(a.identity(a.height, a.width) * (bound * 2) - a)
-    values = (for_values * (given @ for_values)).fold_rows(p.reduce_sum)
+    (known, v), a = _decomposed(p.symmetric_eigen, given), given / given.peak()
+    for_values, v = (p.singular_vectors.of(mirrored_spectrum(a), v, for_values=each) for each in (True, False))
+    values = p.known_value.of((for_values * (given @ for_values)).fold_rows(p.reduce_sum), known)
     return _spectrum(values, a, input, is_singular=False), _tensor(v, input)
 
 
 def _pseudo_inverse(given: Matrix, atol: Any, rtol: Any) -> Matrix:
-    scale = _largest(given)
-    a = _constant(given.T if _is_wide(given) else given) / scale
-    v = _right_vectors(a)[0]
-    lengths = _lengths(a @ v)
+    tall = _constant(given.T if _is_wide(given) else given)
+    scale, depth = tall.peak(), smaller(tall.height, tall.width)
+    a = tall / scale
+    # The triangle of a very tall matrix has its singular values, and leaves less to do for the left vectors.
+    q = p.orthogonal_factor.of(a, width=a.width) if is_nonnegative(a.height - 2 * a.width) else None
+    a = a if q is None else q.T @ a
+    values, v = (each.columns(0, depth) for each in _decomposed(p.singular_decomposition, a))
     least, part = (cast(each, float64)[..., None, None] for each in (atol, rtol))
-    floor = maximum(least / wrap(scale.value), part * wrap(lengths.fold_columns(p.reduce_max).value))
-    is_dropped = Matrix(broadcast_to(read(wrap(lengths.value) <= floor), lengths.value.shape))
-    found = is_dropped.choose(0, v / lengths) @ is_dropped.choose(0, (a @ v) / lengths).T / scale
-    return p.known_inverse.of(given, found.T if _is_wide(given) else found, pseudo=True)
+    floor = maximum(least / wrap(scale.value), part * wrap(values.fold_columns(p.reduce_max).value))
+    is_dropped = Matrix(broadcast_to(read(wrap(values.value) <= floor), values.value.shape))
+    found = is_dropped.choose(0, v / values) @ _left_vectors(a @ v, depth).T / scale
+    found = found if q is None else found @ q.T
+    return p.pseudo_inverse.of(given, found.T if _is_wide(given) else found)
 
 
 def _default_tolerance(input: Any) -> Tensor:
@@ -396,11 +403,10 @@ def pinv(input: Any, *, atol: Any = None, rtol: Any = None, hermitian: bool = Fa
 def lstsq(input: Any, A: Any) -> Tensor:
     """Returns the shortest `x` that brings `input @ x` nearest to `A`."""
 
-    def solve_columns(columns: Any) -> Tensor:
-        a, b = _system(input, columns, is_square=False, dtype=float64)
-        return _tensor(_pseudo_inverse(a, 0, _default_tolerance(input)) @ b, input, A)
+    def project(a: Matrix, b: Matrix) -> Matrix:
+        return _pseudo_inverse(a, 0, _default_tolerance(input)) @ b
 
-    return for_vectors_too(solve_columns, input, A)
+    return for_vectors_too(partial(_solved, project, input, is_square=False, dtype=float64), input, A)
 
 
 @operator("MatrixPower", init=["n"], method=True)

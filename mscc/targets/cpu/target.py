@@ -23,6 +23,7 @@ from mscc.passes.sink import sink_sums
 from mscc.passes.size_checks import hoist_size_checks
 from mscc.passes.tiling import add_running_reductions, tile_and_fuse
 from mscc.targets.cpu.driver import CpuLowering
+from mscc.targets.cpu.factorizations import FACTORIZATIONS, choose_matrix_routines
 from mscc.targets.cpu.prepack import prepack_operands
 from mscc.transforms.per_example import MapVectorizer, has_maps_for_lanes
 from mscc.transforms.rewriter import rewrite
@@ -35,6 +36,7 @@ def vectorize_maps(unit: Entry, target: Target) -> bool:
 @dataclass(frozen=True, kw_only=True)
 class CpuTarget(Target):
     device: ClassVar[Device] = Device.CPU
+    unexpanded = FACTORIZATIONS
     l1_bytes: int = 32 << 10
     l2_bytes: int = 512 << 10
     vector_bytes: int = 32
@@ -45,6 +47,7 @@ class CpuTarget(Target):
     @property
     def passes(self) -> Sequence[Pass]:
         return (
+            choose_matrix_routines,
             vectorize_maps,
             hoist_invariants,
             simplify,

@@ -13,9 +13,9 @@
 // Equal layers call one subroutine. Inlining it would bring their copies back.
 #define MSCC_SUBROUTINE __attribute__((noinline))
 
-#define MSCC_TRY(call)                            \
-  do {                                            \
-    if (const int status = (call)) return status; \
+#define MSCC_TRY(...)                                    \
+  do {                                                   \
+    if (const int status = (__VA_ARGS__)) return status; \
   } while (false)
 
 namespace mscc {

@@ -55,7 +55,7 @@ class Room {
     return status;
   }
 
-  Size threads() const { return model_.threads.count; }
+  Size threads() const { return {1, double(model_.threads.count)}; }
   Size tasks() const { return {1, double(model_.threads.count * (model_.threads.count == 1 ? 1 : kMaxTasksPerThread))}; }
 
   void open(int64_t arena_bytes, int slot_count) const {

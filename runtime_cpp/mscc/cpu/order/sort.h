@@ -31,7 +31,7 @@ struct Wanted {
 };
 
 // Calls body(rows, room) for each thread's rows, with `words` of scratch that are its own.
-// `RowOrder.scratch_bytes` in `mscc/primitives/ordering.py` bounds what the callers ask for.
+// `RowOrder.thread_scratch_bytes` in `mscc/primitives/ordering.py` bounds what the callers ask for.
 template <class Body>
 MSCC_INLINE int share_rows(Model& model, int64_t rows, int64_t tasks, int64_t grain, int64_t words, Body body) {
   const int64_t bytes = round_up(words * sizeof(uint64_t), kCacheLine);
