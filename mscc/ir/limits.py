@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,16 +19,19 @@ MAX_RANK = 32
 MAX_ELEMENTS = 1 << 43
 # Each level of the user's calls and branches takes a few dozen of the compiler's own.
 _RECURSION_LIMIT = 8000
+# The cycle collector waits for so many new objects. At Python's default, it takes a fifth of a compilation.
+_COLLECTION_THRESHOLD = 50_000
 
-# For each thread that is inside `deep_recursion`, this has the limit from before the first came.
-_outer_limits: list[int] = []
+# For each thread that is inside `deep_recursion`, this has the limit and the threshold from before the first came.
+_outer_limits: list[tuple[int, int]] = []
 
 
 @contextmanager
 def deep_recursion() -> Iterator[None]:
-    """Raises Python's recursion limit until the last thread that needs it has left."""
-    limit = next(iter(_outer_limits[:1]), sys.getrecursionlimit())
-    _outer_limits.append(limit)
+    """Raises Python's recursion limit and its collector's threshold, until the last thread that needs that has left."""
+    limit, threshold = next(iter(_outer_limits[:1]), (sys.getrecursionlimit(), gc.get_threshold()[0]))
+    _outer_limits.append((limit, threshold))
+    gc.set_threshold(threshold and max(threshold, _COLLECTION_THRESHOLD))
     sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
     try:
         yield
@@ -35,3 +39,4 @@ def deep_recursion() -> Iterator[None]:
         _outer_limits.pop()
         if not _outer_limits:
             sys.setrecursionlimit(limit)
+            gc.set_threshold(threshold)
