@@ -66,6 +66,8 @@ class Statements(Expressions):
             case ir.Reduce(total, combine, value):
                 return self.lines(ir.Assign(total, ir.Apply(combine, (total, value), total.dtype)))
             case ir.Do(call):
+                if call.function == "multiply_small":
+                    self.headers.add("cpu/small_gemm")
                 return [f"{emit(call)};"]
             case ir.Scope(body):
                 return ["{", *self.block(body), "}"]

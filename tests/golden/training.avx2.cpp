@@ -2,9 +2,9 @@
 #include "training.h"
 
 #include "mscc/host/c_api.h"
-#include "mscc/cpu/gemm/reserve.h"
+#include "mscc/core/reserve.h"
 #include "mscc/core/model.h"
-#include "mscc/cpu/gemm/call.h"
+#include "mscc/cpu/small_gemm.h"
 #include "mscc/math/elementwise.h"
 
 namespace mscc {
@@ -12,6 +12,11 @@ namespace {
 namespace generated {
 
 using f32x8 = Vec<float, 8>;
+
+// 8 x 4: matmul
+MSCC_KERNEL void loss_matmul(const float* x, const float* weight, float* y) {
+  multiply_small<8, 4, 12, 12, 1, 1, 12>(x, weight, y);
+}
 
 // 8 x 4: add, subtract, multiply, reduce_sum
 MSCC_KERNEL void loss_add(const float* bias, const float* target, float* y, float* sum_out) {
@@ -35,21 +40,21 @@ MSCC_KERNEL void loss_add(const float* bias, const float* target, float* y, floa
 }
 
 // 4 x 12: matmul, multiply, subtract
-MSCC_KERNEL void training_subtract(float learning_rate, float* weight, Tile<float> tile) {
-  for (int64_t row = tile.rows.begin; row < tile.rows.end; ++row) {
-    const int64_t line = row - tile.rows.begin;
-    const float* sums = tile.data + line * tile.stride;
-    const int64_t whole = round_down(tile.cols.end - tile.cols.begin, 8);
-    for (int64_t col = tile.cols.begin; col < tile.cols.begin + whole; col += 8) {
+MSCC_KERNEL void training_subtract(float learning_rate, const float* x, const float* x_2, float* weight) {
+  float product[48];
+  float* sums = product;
+  multiply_small<4, 12, 8, 1, 4, 12, 1>(x, x_2, sums);
+  for (int64_t row = 0; row < 4; ++row) {
+    for (int64_t col = 0; col < 8; col += 8) {
       // training.py:10  return ((layer(x) - target) ** 2).mean()
       // training.py:16  optimizer(gradients)
-      store(weight + row * 12 + col, load<8>(weight + row * 12 + col) - learning_rate * load<8>(sums + (col - tile.cols.begin)));
+      store(weight + row * 12 + col, load<8>(weight + row * 12 + col) - learning_rate * load<8>(sums + row * 12 + col));
     }
-    for (int64_t col = tile.cols.begin + whole; col < tile.cols.end; col += 8) {
-      const int32_t count = lanes_before<8>(tile.cols.end - col);
+    {
+      const int64_t col = 8;
       // training.py:10  return ((layer(x) - target) ** 2).mean()
       // training.py:16  optimizer(gradients)
-      store(weight + row * 12 + col, load<8>(weight + row * 12 + col, count) - learning_rate * load<8>(sums + (col - tile.cols.begin), count), count);
+      store(weight + row * 12 + col, load<8>(weight + row * 12 + col, 4) - learning_rate * load<8>(sums + row * 12 + col, 4), 4);
     }
   }
 }
@@ -80,21 +85,14 @@ int training(Model& model, const float* x, const float* target, float* value) {
   const int32_t global_step_2 = global_step[0];
   const float learning_rate_2 = learning_rate[0];
   // training.py:10  return ((layer(x) - target) ** 2).mean()
-  {
-    const Matmul<float> matmul = {8, 4, 12, {x, 12, 1}, {weight, 1, 12}};
-    MSCC_TRY(matmul_into(model, matmul, t));
-  }
+  loss_matmul(x, weight, t);
   float s = {};
   loss_add(bias, target, t, &s);
   const float value_2 = s / 32.0f;
   // training.py:16  optimizer(gradients)
   const int32_t s_2 = add(global_step_2, 1);
   // training.py:10  return ((layer(x) - target) ** 2).mean()
-  {
-    const Matmul<float> matmul = {4, 12, 8, {t, 1, 4}, {x, 12, 1}};
-    const auto epilogue = [&](const Tile<float>& tile) { training_subtract(learning_rate_2, weight, tile); };
-    MSCC_TRY(matmul_tiles(model, matmul, epilogue));
-  }
+  training_subtract(learning_rate_2, t, x, weight);
   // training.py:16  optimizer(gradients)
   training_subtract_2(learning_rate_2, t, bias);
   value[0] = value_2;
@@ -149,8 +147,6 @@ __attribute__((cold)) int for_entry(Model& model, int entry, [[maybe_unused]] co
   return Room::make(model, [&](const Room& room) {
     if (entry == 0) {
       room.open(128, 0);
-      reserve_matmul<float>(room, 8, 4, 12, "\n  training.py:10");
-      reserve_matmul<float>(room, 4, 12, 8, "\n  training.py:10");
     }
   });
 }

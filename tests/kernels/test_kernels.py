@@ -41,7 +41,7 @@ def test_layer_norm_and_all_three_gradients_are_one_kernel():
 
 
 def test_bias_and_activation_are_the_epilogue_of_a_matmul_with_a_prepacked_weight():
-    net = nn.SequentialCell(nn.Dense(20, 33), nn.Tanh(), nn.Dense(33, 5))
+    net = nn.SequentialCell(nn.Dense(20, 33), nn.Tanh(), nn.Dense(33, 9))
     lowered = Lowered(net, single(4, 7, 20))
     assert lowered.kernels == [["packed_matmul", "add", "tanh"], ["packed_matmul", "add"]]
     assert len(lowered.module.derived) == 2 and not lowered.copies()

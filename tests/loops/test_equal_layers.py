@@ -10,7 +10,8 @@ from mscc import nn, ops
 from mscc.codegen.program import describe_program
 from mscc.loops.repeats import choose_repeats
 
-WIDTH = 24
+# Narrower layers would each be one call of a kernel, and need no subroutine.
+WIDTH = 33
 
 
 def single(*shape, seed=0, scale=1.0):

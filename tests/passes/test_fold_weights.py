@@ -14,7 +14,7 @@ class Adapted(nn.Cell):
 
     def __init__(self, seed=0):
         super().__init__()
-        self.w, self.up, self.down = (ms.Parameter(single(*x, seed=seed)) for x in ((40, 24), (40, 3), (3, 24)))
+        self.w, self.up, self.down = (ms.Parameter(single(*x, seed=seed)) for x in ((50, 24), (50, 3), (3, 24)))
         self.variance = ms.Parameter(single(24, seed=seed) ** 2)
 
     def construct(self, x):
@@ -26,7 +26,7 @@ class Adapted(nn.Cell):
         return x @ (w + up @ down) / np.sqrt(variance + 1) + np.sin(np.arange(5)[:, None] * np.arange(24))
 
 
-X = single(5, 40)
+X = single(5, 50)
 
 
 def test_a_call_computes_only_what_depends_on_its_inputs():

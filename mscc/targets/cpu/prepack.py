@@ -16,6 +16,7 @@ from mscc.machine.target import Target
 from mscc.passes.fold_weights import unchanging_values
 from mscc.passes.manager import expand_operations
 from mscc.passes.rematerialize import inflating_formula
+from mscc.targets.cpu.small_gemm import is_small_product
 
 
 def prepack_operands(unit: Entry, target: Target) -> bool:
@@ -37,8 +38,10 @@ def _prepack(ops: list[Op], is_invariant: Callable[[Value], bool], target: Targe
         for op in (op for op in ops if op.operator is p.matmul):
             (a, b), dtype = op.operands, op.result.dtype
             if is_invariant(b) and not is_invariant(a) and b.rank == 2 and b.type.is_static and b.shape[1] != 1:
-                if not _stays_narrow(b, op.result, target):
-                    builder.location, transposed = op.location, p.is_transposed(b)
+                transposed = p.is_transposed(b)
+                is_small = is_small_product(a.shape, b.shape, dtype, target, has_scattered_rows=transposed)
+                if not (is_small or _stays_narrow(b, op.result, target)):
+                    builder.location = op.location
                     packed = p.pack(p.cast(p.swap_last(b) if transposed else b, dtype=dtype), transposed=transposed)
                     attrs = {"cols": b.shape[1]} | ({} if a.dtype is dtype else {"accumulator": dtype})
                     op.operator, op.operands, op.attrs = p.packed_matmul, (a, packed), attrs

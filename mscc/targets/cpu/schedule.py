@@ -37,6 +37,7 @@ from mscc.loops.schedule import Schedule, gemm_of, space_of
 from mscc.machine.target import Target
 from mscc.targets.cpu.nest import Nest, rows_in_band
 from mscc.targets.cpu.short_rows import ShortRowNest, band_of_short_rows
+from mscc.targets.cpu.small_gemm import is_small_gemm, small_gemm
 from mscc.targets.cpu.transposing import TransposingNest, transposition_in
 from mscc.targets.cpu.vectorize import vectorize
 
@@ -105,6 +106,8 @@ class KernelSchedule(Schedule):
         return Launch(self._procedure(params, body, suffix, of), [self._arguments[param] for param in params])
 
     def lower(self) -> list[Statement]:
+        if self._matmul is not None and is_small_gemm(self._matmul, self._target):
+            return self._cited([self._launch(small_gemm(self._kernel, self._matmul, self._own, self._target))])
         if self._matmul is not None:
             return self._cited([self._gemm(self._matmul)])
         if self._kernel.size == 1:
