@@ -72,9 +72,8 @@ def _over_basis(along: Value, product: Callable[[Value], list[Value]]) -> list[V
     basis = p.reshape(p.cast(is_diagonal, dtype=along.dtype), shape=(size, *along.shape))
     unit = Value(along.type, "unit")
     staged = stage_block(lambda: product(unit))
-    rows = [
-        x if is_mapped else p.repeat_leading(x, size) for x, is_mapped in batch_block(staged.block, size, {unit: basis})
-    ]
+    products = batch_block(staged.block, size, {unit: p.jacobian_seed(basis)})
+    rows = [p.jacobian_end(x) if is_mapped else p.repeat_leading(x, size) for x, is_mapped in products]
     return [p.reshape(row, shape=(*along.shape, *row.shape[1:])) for row in rows[: len(staged.outputs)]]
 
 

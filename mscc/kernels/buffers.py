@@ -93,4 +93,7 @@ class Access:
         return covers and self.buffer.role is not Role.POSITIONS
 
     def sizes(self) -> Iterator[Buffer]:
-        return buffers_in((self.layout.shape, self.layout.strides, self.layout.offset))
+        layout = self.layout
+        if not layout.shape and isinstance(layout.offset, int):  # Scalar code asks this very often.
+            return iter(())
+        return buffers_in((layout.shape, layout.strides, layout.offset))

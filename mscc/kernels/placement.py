@@ -14,8 +14,8 @@ from collections.abc import Hashable, Iterable, Sequence
 from mscc import primitives as p
 from mscc.ir import Block, Device, Entry, Op, Value
 from mscc.ir.nodes import values_in
-from mscc.kernels.min_cut import UNCUTTABLE, Network
 from mscc.machine.cost import USUAL_TRIP_COUNT
+from mscc.machine.min_cut import UNCUTTABLE, Network
 from mscc.transforms.dataflow import depending_on_data
 
 CPU, GPU = Device.CPU, Device.GPU

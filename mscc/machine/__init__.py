@@ -1,1 +1,1 @@
-"""What the passes and the kernel graph know of a processor: its description, and the cost model."""
+"""What the passes and the kernel graph know of a processor: its description, the cost model, and a solver."""

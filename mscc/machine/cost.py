@@ -19,6 +19,8 @@ from mscc.primitives.elementwise import ARITHMETIC, DIVISION, FUNCTION
 MULTIPLY_ADD, PACKING, ACCESS = 0.5, 4, 2
 # Starting a kernel, and planning a GEMM.
 KERNEL_CALL, GEMM_CALL = 100, 3000
+# One instruction takes as long as this, whether it works on a single number or on a vector.
+INSTRUCTION = 8
 # A GEMM with no more rows than this reads its right operand in place.
 FEW_ROWS = 12
 _LATENCY_CYCLES = {ARITHMETIC: 3, DIVISION: 12, FUNCTION: 45}

@@ -27,6 +27,7 @@ from mscc.primitives.contractions import (
     contract,
     is_transposed,
     matmul,
+    multiply_add,
     swap_last,
 )
 from mscc.primitives.control import (
@@ -177,11 +178,14 @@ from mscc.primitives.spectra import (
 )
 from mscc.primitives.strides import Strided
 from mscc.primitives.views import (
+    JacobianMarker,
     View,
     broadcast,
     broadcast_to,
     flip,
     inverse_permutation,
+    jacobian_end,
+    jacobian_seed,
     move_axis,
     permute,
     repeat_along,
@@ -209,6 +213,7 @@ __all__ = [
     "Elementwise",
     "GradientRule",
     "IndexMap",
+    "JacobianMarker",
     "JobFact",
     "LoopNest",
     "Matmul",
@@ -286,6 +291,8 @@ __all__ = [
     "inverse_permutation",
     "iota",
     "is_transposed",
+    "jacobian_end",
+    "jacobian_seed",
     "known_data",
     "known_value",
     "less",
@@ -310,6 +317,7 @@ __all__ = [
     "minimum",
     "move_axis",
     "multiply",
+    "multiply_add",
     "needs_job",
     "negative",
     "not_equal",

@@ -19,6 +19,7 @@ from mscc import primitives as p
 from mscc.ir import Attrs, Builder, Dim, DType, Op, Shape, TensorType, Value, building, format_shape, product
 from mscc.ir.dtypes import NUMBERS, Array, float32, float64, int32, int64
 from mscc.primitives.base import Derivatives, Primitive, known_data
+from mscc.primitives.elementwise import Elementwise
 from mscc.primitives.index_maps import IndexMap, Labels
 from mscc.primitives.numerics import computable, convert
 
@@ -213,3 +214,5 @@ def swap_last(x: Value) -> Value:
 
 contract = Contraction("contract")
 matmul = Matmul("matmul")
+# This is one term of an unrolled sum of products, rounded once where the processor can. Only passes emit it.
+multiply_add = Elementwise("multiply_add", (float32, float64), lambda a, b, c: a * b + c)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from mscc import primitives as p
-from mscc.ir import Dim, Shape, TensorType, Value, format_shape, product
+from mscc.ir import Dim, Op, Shape, TensorType, Value, format_shape, product
 from mscc.ir.dtypes import Array
-from mscc.primitives.base import Axes, LinearPrimitive
+from mscc.primitives.base import Axes, Derivatives, LinearPrimitive
 from mscc.primitives.index_maps import IndexMap
 from mscc.primitives.strides import Strided, reshape_strides
 
@@ -172,10 +172,42 @@ class Slice(View):
         return x.window(starts, sizes, steps)
 
 
+class JacobianMarker(View):
+    """Passes a tensor through, at the unit vectors that seed a Jacobian or at the result.
+
+    Between the two, a zero that is known at compile time is an absent term, and scalar replacement may drop it.
+    """
+
+    folds = False
+
+    def infer(self, x: TensorType) -> TensorType:
+        return x
+
+    def evaluate(self, x: Array) -> Array:
+        return x
+
+    def index_map(self, x: TensorType) -> IndexMap:
+        return IndexMap.aligned(x.rank, 1)
+
+    def transpose(self, cotangent: Value, x: TensorType) -> Value:
+        return cotangent
+
+    def jvp(self, op: Op, tangents: Derivatives) -> Value | None:
+        return tangents[0]  # It may be part of an outer Jacobian, which does not end here.
+
+    def batch(self, x: Value) -> Value:
+        return self(x)
+
+    def restride(self, x: Strided) -> Strided:
+        return x
+
+
 reshape = Reshape("reshape")
 permute = Permute("permute")
 broadcast = Broadcast("broadcast")
 strided_slice = Slice("slice")
+jacobian_seed = JacobianMarker("jacobian_seed")
+jacobian_end = JacobianMarker("jacobian_end")
 
 
 def check_window(shape: Shape, starts: Shape, sizes: Shape, steps: Axes) -> None:

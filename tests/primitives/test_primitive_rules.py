@@ -28,7 +28,7 @@ def each(names, *operands, **attrs):
 
 CASES = [
     *each("negative relu abs sign floor ceil trunc round exp expm1 tanh sigmoid erf erfc sin cos atan sinh cosh", A),
-    *each("identity stop_gradient unordered sort_order", A),
+    *each("identity stop_gradient unordered jacobian_seed jacobian_end sort_order", A),
     *each("running_sum running_product running_logsumexp running_max running_min", CUBE, axis=1),
     *each("recurrence", A, B, axis=1),
     *each("top_positions", CUBE, count=2, descending=True),
@@ -94,7 +94,7 @@ LINEAR_ALGEBRA |= {"symmetric_eigen", "singular_decomposition", "known_value", "
 LINEAR_ALGEBRA |= {"matrix_inverse", "pseudo_inverse", "signed_pivot_product"}
 LINEAR_ALGEBRA |= {"determinant", "cofactors", "cofactors_tangent"}
 # Passes make these after all transforms, so they have no rules. Their tests are in tests/passes.
-SCHEDULED = {"pack_matrix", "packed_matmul", "tile_window"}
+SCHEDULED = {"multiply_add", "pack_matrix", "packed_matmul", "tile_window"}
 SCHEDULED |= {name for name, each in p.REGISTRY.items() if isinstance(each, p.MatrixRoutine)}
 every_case = pytest.mark.parametrize("case", CASES, ids=[f"{case[0]}-{number}" for number, case in enumerate(CASES)])
 

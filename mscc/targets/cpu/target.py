@@ -19,6 +19,7 @@ from mscc.passes.manager import simplify
 from mscc.passes.overlap import start_collectives_early
 from mscc.passes.predictive_commoning import common_across_iterations
 from mscc.passes.rematerialize import rematerialize
+from mscc.passes.scalar_replacement import replace_by_scalars
 from mscc.passes.sink import sink_sums
 from mscc.passes.size_checks import hoist_size_checks
 from mscc.passes.tiling import add_running_reductions, tile_and_fuse
@@ -56,6 +57,7 @@ class CpuTarget(Target):
             factorize_sums,
             schedule_contractions,
             hoist_invariants,
+            replace_by_scalars,
             prepack_operands,
             fold_weights,
             simplify,

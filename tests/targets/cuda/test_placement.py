@@ -11,8 +11,8 @@ from support.cuda_checks import assert_close, crossings, normal, tensors
 import mscc as ms
 from mscc import ops
 from mscc.graphs import Device, Kernel, describe, graph_of
-from mscc.kernels.min_cut import Network
 from mscc.kernels.steps import Loop
+from mscc.machine.min_cut import Network
 from mscc.staging.export import Request, export
 from mscc.targets.cuda.target import CudaTarget
 from mscc.toolchain.pipeline import build_kernel_graphs
