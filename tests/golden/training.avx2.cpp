@@ -41,7 +41,7 @@ MSCC_KERNEL void loss_add(const float* bias, const float* target, float* y, floa
 
 // 4 x 12: matmul, multiply, subtract
 MSCC_KERNEL void training_subtract(float learning_rate, const float* x, const float* x_2, float* weight) {
-  float product[48];
+  alignas(kCacheLine) float product[48];
   float* sums = product;
   multiply_small<4, 12, 8, 1, 4, 12, 1>(x, x_2, sums);
   for (int64_t row = 0; row < 4; ++row) {
