@@ -111,7 +111,7 @@ def test_passes_fold_constants_and_do_cse_licm_and_dce():
             total, unused, n = total + ops.exp(x) * ops.exp(x), ops.sin(unused), n - 1
         return total
 
-    x, n = ms.Tensor(normal(4), ms.float32), ms.Tensor(3)
+    x, n = ms.Tensor(normal(400), ms.float32), ms.Tensor(3)
     lowered = Lowered(function, x, n)
     (loop,) = [op for op in lowered.function.body.ops if op.regions]
     assert lowered.operations.count("exp") == 1 and not {"sin", "cos"} & set(lowered.operations)

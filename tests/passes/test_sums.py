@@ -117,5 +117,5 @@ def test_the_filters_of_a_convolutional_recurrence_get_their_gradient_after_it()
 
     step, args = ms.grad(loss, 1), (single(30, 2, 16, 9), single(16, 16, 5, scale=0.1))
     (branch,) = (op for op in Lowered(step, *args, ms.Tensor(1)).function.body.ops if op.operator.name == "cond")
-    assert [op.result.shape for op in branch.regions[0].ops if op.operator.name == "matmul"] == [(16, 80)]
+    assert [op.result.shape for op in branch.regions[0].ops if op.operator.name == "matmul"] == [(80, 16)]
     assert_close(ms.jit(step)(*args, ms.Tensor(30)), step(*args, 30), 1e-4)
