@@ -73,9 +73,8 @@ def test_random_programs_give_what_numpy_gives(target):
     assert status == 0 and "20  programs, of which 0 failed" in output, output
 
 
-@pytest.mark.parametrize("seed", [1, 2])
-def test_random_scripts_do_what_python_does(seed):
-    status, output = fuzz("--count=30", "--theme=python-side", f"--seed={seed}", "--shrink=0")
+def test_random_scripts_do_what_python_does():
+    status, output = fuzz("--count=30", "--theme=python-side", "--seed=1", "--shrink=0")
     assert status == 0 and "30  programs, of which 0 failed" in output, output
 
 

@@ -22,7 +22,12 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
 def on_every_build(types):
-    cases = [(name, dtype) for name in BUILDS for dtype in types if dtype in SMOKE_TYPES or not BUILDS[name]]
+    cases = [
+        pytest.param(name, dtype, marks=pytest.mark.slow if name in ("clang", "aarch64") else [])
+        for name in BUILDS
+        for dtype in types
+        if dtype in SMOKE_TYPES or not BUILDS[name]
+    ]
     return pytest.mark.parametrize(("level", "dtype"), cases, indirect=["level"])
 
 

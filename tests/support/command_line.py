@@ -1,21 +1,28 @@
 """Uses mscc as a person at a shell does, and imports what it wrote."""
 
+import atexit
+import functools
 import importlib.util
 import itertools
+import json
 import os
 import shlex
 import shutil
 import subprocess
 import sys
 import textwrap
+import threading
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 import pytest
 
 CXX = shlex.split(os.environ.get("CXX") or "c++")
 PRELUDE = "import mindspore as ms\nimport numpy as np\nfrom mindspore import nn, ops\n"
 
+_FIRST_ENVIRONMENT = dict(os.environ)
 _imports = itertools.count()
+_server_lock = threading.Lock()
 
 
 def run(*command, cwd=None, **environment):
@@ -23,8 +30,32 @@ def run(*command, cwd=None, **environment):
     return subprocess.run(list(map(str, command)), cwd=cwd, env=environment, capture_output=True, encoding="utf-8")
 
 
-def mscc(*arguments, **options):
-    return run(sys.executable, "-m", "mscc", *arguments, **options)
+def _start_up_settings(environment):
+    return {name: value for name, value in environment.items() if name.startswith(("PYTHON", "LC_", "LANG", "LD_"))}
+
+
+@functools.cache
+def _fork_server():
+    command = [sys.executable, Path(__file__).with_name("fork_server.py")]
+    server = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=_FIRST_ENVIRONMENT)
+    atexit.register(server.communicate)
+    return server
+
+
+def mscc(*arguments, cwd=None, **settings):
+    """A command is forked from a warm process, unless it needs other start-up settings or that process is busy."""
+    environment = {**os.environ, **{name: str(value) for name, value in settings.items()}}
+    is_usual = _start_up_settings(environment) == _start_up_settings(_FIRST_ENVIRONMENT)
+    if not (is_usual and _server_lock.acquire(blocking=False)):
+        return run(sys.executable, "-m", "mscc", *arguments, cwd=cwd, **settings)
+    try:
+        with NamedTemporaryFile("r", encoding="utf-8") as out, NamedTemporaryFile("r", encoding="utf-8") as error:
+            request = [list(map(str, arguments)), os.path.abspath(cwd or "."), environment, [out.name, error.name]]
+            print(json.dumps(request), file=_fork_server().stdin, flush=True)
+            status = int(_fork_server().stdout.readline())
+            return subprocess.CompletedProcess(arguments, status, out.read(), error.read())
+    finally:
+        _server_lock.release()
 
 
 def output_of(done):
