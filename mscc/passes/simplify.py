@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 
 from mscc import primitives as p
-from mscc.ir import Block, Function, Op, Value, current_builder
+from mscc.ir import Block, Function, Op, Value, current_builder, symbols_of
 from mscc.transforms.rewriter import Rewriter, copy_function
 
 
@@ -60,10 +60,14 @@ class Simplifier(Rewriter):
         (body,), (limit, proceed, *initials) = op.regions, self.read_all(op.operands)
         end = len(body.params)
         copy = Block(self.fresh_params(body.params))
+        # A carry that is another's size stays, since the two must agree on every path.
+        sizes = set(symbols_of(tuple(param.shape for param in body.params)))
         fixed = {
             position: initials[position - 1]
             for position in range(1, end)
-            if body.results[position] is body.params[position] and body.params[position].type.is_static
+            if (carry := body.params[position]) is body.results[position]
+            and carry.type.is_static
+            and carry not in sizes
         }
         self.values.update((body.params[position], initial) for position, initial in fixed.items())
         with current_builder().inside(copy):

@@ -18,13 +18,16 @@ from mscc.ir import (
     TensorType,
     Value,
     building,
+    current_builder,
     format_function,
     substitute,
     verify,
 )
 from mscc.ir.dims import exact_quotient
 from mscc.ir.dtypes import float32, int32
+from mscc.passes.simplify import Simplifier
 from mscc.primitives.strides import Strided, reshape_strides
+from mscc.transforms.rewriter import copy_function
 
 
 def test_dims_are_equal_when_their_polynomials_are():
@@ -117,6 +120,19 @@ def test_passes_fold_constants_and_do_cse_licm_and_dce():
     assert lowered.operations.count("exp") == 1 and not {"sin", "cos"} & set(lowered.operations)
     assert [op.operator.name for op in loop.regions[0].ops] == ["add", "subtract", "less"]
     assert_close(ms.jit(function)(x, n), 5 * x.asnumpy() + 3 * np.exp(2 * x.asnumpy()), 1e-5)
+
+
+def test_a_carry_that_is_a_size_and_never_changes():
+    start = ms.Tensor(np.ones(2, np.float32))
+    size, carry_size = Value(p.INDEX), Value(p.INDEX)
+    with building(Builder(body := Block([size]))):
+        carry = Value(TensorType(ms.float32, (carry_size.dim,)))
+        with current_builder().inside(step := Block([Value(p.INDEX), carry_size, carry])):
+            step.results = [p.scalar(True, ms.bool_), carry_size, p.add(carry, p.full(carry.type, 3))]
+        initials = [p.scalar(2, ms.int64), p.literal(start.asnumpy())]
+        body.results = p.loop(size, p.scalar(True, ms.bool_), initials, step).results[2:]
+    simplified = copy_function(Function("grow", body), "simplified", Simplifier())
+    assert p.run_function(simplified, [np.array(4)])[0].tolist() == [13, 13]
 
 
 def test_a_read_that_may_fail_stays_inside_a_loop_that_makes_no_iteration():
