@@ -82,8 +82,8 @@ class Generator:
 
     def __init__(self) -> None:
         self._seed, self._counter = _state(0, "random_seed"), _state(_first_counter(0), "random_counter")
-        # The latest seed that the system chose.
-        self._chosen: int | None = None
+        # The first counter of the latest sequence that the system chose.
+        self._chosen_start: int | None = None
 
     def manual_seed(self, seed: int) -> Generator:
         """Starts the sequence of this seed."""
@@ -94,9 +94,13 @@ class Generator:
 
     def seed(self) -> int:
         """Starts the sequence of a seed that the system chooses, and returns that."""
-        self._chosen = _entropy()
-        self.manual_seed(self._chosen)
-        return self._chosen
+        self.manual_seed(chosen := _entropy())
+        self._chosen_start = int(_first_counter(chosen))
+        return chosen
+
+    def _is_unseeded_at(self, counter: int) -> bool:
+        # No two sequences come this close, and none goes this far.
+        return self._chosen_start is not None and (counter - self._chosen_start) % 2**64 < 2**40
 
     def initial_seed(self) -> Any:
         """Returns the seed of the current sequence."""
@@ -138,10 +142,8 @@ class _Source:
 
     def counter_to_ship(self) -> Tensor:
         """Returns what a package's weights hold for the default generator."""
-        counter, chosen = self.default._counter, self.default._chosen
-        # No two sequences come this close, and none goes this far.
-        is_unseeded = chosen is not None and (int(counter.item()) - int(_first_counter(chosen))) % 2**64 < 2**40
-        return Tensor(np.array(_UNSEEDED, np.int64)) if is_unseeded else counter
+        counter = self.default._counter
+        return Tensor(np.array(_UNSEEDED, np.int64)) if self.default._is_unseeded_at(int(counter.item())) else counter
 
     def count_fork(self) -> None:
         self.forks += 1
@@ -154,7 +156,10 @@ class _Source:
         self.generator = np.random.default_rng([self.forks, self.generator.bit_generator.state["state"]["state"]])
         if not is_gpu_resident(counter := self.default._counter):
             data = counter._concrete()
+            is_unseeded = self.default._is_unseeded_at(int(data))
             data[...] = _first_counter(int(data) % 2**64, family=1 + self.forks)
+            if is_unseeded:
+                self.default._chosen_start = int(data)
             counter._changed()
 
 
