@@ -44,7 +44,7 @@ FAULTS = {
 # These may leave every number right. Each is found by its sanitizer, which says this.
 HIDDEN_FAULTS = {
     "address": ("targets/cpu/schedule.py", "Index(extent), task,", "Index(extent + 1), task,", "AddressSanitizer"),
-    "thread": ("targets/cpu/schedule.py", "Address(pointer, self._task * ", "Address(pointer, 0 * ", "ThreadSanitizer"),
+    "thread": ("targets/cpu/schedule.py", "extent), task, tasks,", "extent), Index(0), Index(1),", "ThreadSanitizer"),
 }
 
 

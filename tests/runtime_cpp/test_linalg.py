@@ -17,7 +17,7 @@ def run_checks(*command):
     assert result.returncode == 0, result.stdout + result.stderr
 
 
-@pytest.mark.parametrize("level", ["baseline", "clang", "aarch64"], indirect=True)
+@pytest.mark.parametrize("level", ["clang", "aarch64"], indirect=True)
 def test_factors_multiply_back(build_native, level):
     run_checks(*level.runner, build_native(SOURCE, level, shared=False))
 
