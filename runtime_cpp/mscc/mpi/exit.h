@@ -28,11 +28,13 @@ inline void leave(int status) {
   unclaim();
 }
 
-// Whoever has started MPI also finalizes it.
+// Whoever has started MPI also finalizes it, unless the program has failed. A launcher that sees a rank go without
+// finalizing kills the others, and may then report their signal in place of its status.
 inline void stop(int status) {
   if (job.process != getpid()) return;
+  const bool has_met_all = job.is_expected;
   leave(status);
-  if (job.started_mpi && is_running()) MSCC_MPI(MPI_Finalize);
+  if ((job.started_mpi || (status && has_met_all)) && is_running()) MSCC_MPI(MPI_Finalize);
 }
 
 #ifdef __GLIBC__
