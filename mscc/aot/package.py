@@ -60,7 +60,7 @@ def build_package(
             exported.entries = [limit_trips(entry, options.max_trips) for entry in exported.entries]
         platform = choice.resolve_for_package(to_build=not emit_only)  # The program may have called `set_context`.
         with progress(f"generating {'CUDA' if isinstance(platform, CudaPlatform) else 'C++'}"):
-            compiled = lower_entries(exported.entries, platform)
+            compiled = lower_entries(exported.entries, platform, for_package=True)
             files = _files(name, origin, exported, compiled, platform, options)
         sources = {file: text for file, text in files.items() if file.endswith((".cpp", ".cu", ".h", ".inc"))}
         library = None
@@ -87,7 +87,8 @@ def _files(
         built = PackageTarget(NVCC_FLAGS, cuda_architectures=platform.architectures, emulation_flags=EMULATION_FLAGS)
     else:
         levels = EXTRA_LEVELS if platform is PORTABLE else ()
-        extras = [ExtraLevel(each.name, each.flags, lower_entries(exported.entries, each).module) for each in levels]
+        modules = {each: lower_entries(exported.entries, each, for_package=True).module for each in levels}
+        extras = [ExtraLevel(each.name, each.flags, module) for each, module in modules.items()]
         built = PackageTarget(CODE_FLAGS, platform.name, cpu_flags=platform.flags, extra_levels=extras)
     values = exported.weights if options.embed_weights else {}
     return package_files(

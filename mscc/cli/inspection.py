@@ -19,7 +19,7 @@ def inspect_stage(file: Path, entry_texts: Sequence[str], stage: str, choice: Ta
     if stage == "ir":
         return "\n\n".join(format_function(entry.function) for entry in exported.entries)
     target = choice.resolve(to_build=False)
-    compiled = lower_entries(exported.entries, target)
+    compiled = lower_entries(exported.entries, target, for_package=True)
     if stage == "optimized":
         return "\n\n".join(format_function(entry.function) for entry in compiled.optimized)
     if stage == "source":

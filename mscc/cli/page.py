@@ -50,7 +50,7 @@ def write_page(file: Path, entry_texts: Sequence[str], choice: TargetChoice, pag
     staged = "\n\n".join(format_function(entry.function) for entry in exported.entries)
     signatures = list(map(_signature, exported.entries))
     target = choice.resolve(to_build=False)
-    compiled = lower_entries(exported.entries, target)
+    compiled = lower_entries(exported.entries, target, for_package=True)
     try:
         source = source_of(file, exported, compiled, target)
     except (ValueError, TypeError, NotImplementedError):  # No package could have it, but `@jit` can.

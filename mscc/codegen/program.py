@@ -12,6 +12,7 @@ from mscc.codegen.messages import describe_site
 from mscc.ir import DType, Shape
 from mscc.ir.dims import format_dim, lone_symbol
 from mscc.ir.dtypes import Array, bool_
+from mscc.ir.nodes import Packing
 from mscc.loops import Module, ir
 from mscc.loops.folding import Folding
 from mscc.loops.module import Driver, Formula
@@ -35,11 +36,18 @@ class Program:
     weights: list[Record]
     entries: list[Record]
     sites: list[Record]
+    packings: list[str]
     derived_count: int
+    derived_bytes: int
 
 
 def describe_program(module: Module, *, has_python: bool = True) -> Program:
     return _Describer(module, has_python=has_python).describe()
+
+
+def _emit_packing(packing: Packing) -> str:
+    fields = packing.depth, packing.cols, syntax.literal(packing.has_column_lines, bool_), packing.taps
+    return f"packing_of<{syntax.scalar_type(packing.source.type.dtype)}>({', '.join(map(str, fields))})"
 
 
 class _Describer:
@@ -68,6 +76,11 @@ class _Describer:
             self._spec(each.name, each.type.dtype, each.type.rank, each.type.shape, each in module.gpu_weights)
             for each in module.weights
         ]
+        packings: dict[str, int] = {}
+        for spec, weight in zip(weights, module.weights, strict=True):
+            if weight in module.packings:
+                printer.headers.add("cpu/gemm/stored")
+                spec.packing = packings.setdefault(_emit_packing(module.packings[weight]), len(packings))
         entries = [self._entry(number, driver) for number, driver in enumerate(module.drivers[: module.entry_count])]
         vector_types = sorted(
             (syntax.vector_type(dtype, lanes), syntax.scalar_type(dtype), lanes)
@@ -86,7 +99,9 @@ class _Describer:
             weights=weights,
             entries=entries,
             sites=[describe_site(site, has_python=printer.has_python) for site in module.sites],
+            packings=list(packings),
             derived_count=len(module.derived),
+            derived_bytes=module.derived_bytes,
         )
 
     def _constant(self, var: ir.Var, data: Array, *, on_gpu: bool) -> Record:
@@ -98,7 +113,7 @@ class _Describer:
         shape = "nullptr" if sizes is None else f"kSizes + {len(self._sizes)}"
         self._sizes += (size if isinstance(size, int) else -1 for size in sizes or ())
         element = syntax.element_format(dtype)
-        return Record(name=syntax.string(name), format=element, rank=rank, shape=shape, on_gpu=on_gpu)
+        return Record(name=syntax.string(name), format=element, rank=rank, shape=shape, on_gpu=on_gpu, packing=None)
 
     def _entry(self, number: int, driver: Driver) -> Record:
         position: dict[Any, int] = {dim: index for index, dim in enumerate(driver.dims)}

@@ -178,8 +178,8 @@ class _Walk:
                 sizes = map(self._dim, (m * product([axis[0] for axis in batch]), n, k))
                 function = f"reserve_matmul<{syntax.scalar_type(dtype)}>"
                 self._need(function, "room", *sizes)
-            case host.Derive(number, size, function, _, on_gpu):
-                self._need("room.derived", number, 0 if on_gpu else size)
+            case host.Derive(function=function):
+                self._needs[("room.derived",)] = _Need("room.derived", ())
                 self._call("room.call", function, [])
             case host.Try(int(callee), arguments):
                 self._call("room.call", callee, arguments)

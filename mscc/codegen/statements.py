@@ -119,9 +119,10 @@ class Statements(Expressions):
             case host.Call(subroutine, arguments):
                 frames = ["frame", "gpu_frame"] if self.is_cuda else ["frame"]
                 return [checked(self.functions[subroutine], "model", *frames, *map(emit, arguments))]
-            case host.Derive(number, size, function, sources, on_gpu):
+            case host.Derive(number, offset, size, function, sources, on_gpu):
                 self.headers.add("core/derived")
-                operands = ["model", *map(self.dim, (number, size)), self.functions[function], *map(self.dim, sources)]
+                place = braces(map(self.dim, (offset, offset + size)))
+                operands = ["model", self.dim(number), place, self.functions[function], *map(self.dim, sources)]
                 return [checked("derive<gpu::OnGpu>" if on_gpu else "derive", *operands)]
             case host.Attempt(status, body):
                 head = f"const int {self.introduce(status)} = [&]() -> int {{"

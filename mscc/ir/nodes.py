@@ -184,6 +184,19 @@ class Weight:
     reports_writes: bool = True
     # If set, the weight is no part of the model's state, but is computed from others whenever they have changed.
     derivation: Derivation | None = None
+    # If set, the weight is another one, in the packed form in which a package holds that.
+    packing: Packing | None = None
+
+
+@dataclass(frozen=True)
+class Packing:
+    """Says how `source` makes a GEMM's right operand. `Packing` in the runtime's `core/program.h` has the details."""
+
+    source: Weight
+    depth: int
+    cols: int
+    has_column_lines: bool
+    taps: int
 
 
 @dataclass(frozen=True)

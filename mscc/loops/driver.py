@@ -12,6 +12,7 @@ from mscc.ir.ranges import exceeds
 from mscc.kernels import KernelGraph, check_graph, plan_memory
 from mscc.kernels.buffers import Buffer, Role
 from mscc.kernels.duration import may_run_long, poll_interval
+from mscc.kernels.memory import ALIGNMENT
 from mscc.kernels.steps import (
     Allocate,
     Branch,
@@ -54,9 +55,8 @@ class ModuleBuilder:
     """Builds the tables that the drivers of one module have in common."""
 
     def __init__(self, graphs: Sequence[KernelGraph], entry_count: int, target: Target) -> None:
-        weights = dict.fromkeys(
-            weight for graph in graphs for weight in graph.weights.values() if not weight.derivation
-        )
+        every = dict.fromkeys(weight for graph in graphs for weight in graph.weights.values())
+        weights = [weight for weight in every if not (weight.derivation or weight.packing)]
         # The widest come first, so that each is aligned when they lie end to end in a file.
         module = self.module = Module(
             sorted(weights, key=lambda weight: -weight.type.dtype.itemsize), entry_count, target.index_type
@@ -68,14 +68,22 @@ class ModuleBuilder:
         self.driver_numbers = {graph: number for number, graph in enumerate(graphs)}
         self.target = target
         self.weight_numbers = {weight: number for number, weight in enumerate(module.weights)}
+        for weight in every:
+            if weight.packing:
+                module.packings[weight.packing.source] = weight.packing
+                self.weight_numbers[weight] = self.weight_numbers[weight.packing.source]
         self._constants: dict[Hashable, Var] = {}
 
     def derive(self, weight: Weight, graph: KernelGraph) -> Derive:
         derivation, size = weight.derivation, weight.type.size * weight.type.dtype.itemsize
         assert derivation is not None and isinstance(size, int)
-        number = self.module.derived.setdefault(derivation, len(self.module.derived))
-        sources = [self.weight_numbers[source] for source in derivation.sources]
-        return Derive(number, size, self.driver_numbers[graph.derivations[weight]], sources, graph.device is Device.GPU)
+        module, on_gpu = self.module, graph.device is Device.GPU
+        if derivation not in module.derived:
+            sources = [self.weight_numbers[source] for source in derivation.sources]
+            function, offset = self.driver_numbers[graph.derivations[weight]], module.derived_bytes
+            module.derived[derivation] = Derive(len(module.derived), offset, size, function, sources, on_gpu)
+            module.derived_bytes += 0 if on_gpu else size + -size % ALIGNMENT
+        return module.derived[derivation]
 
     def constant(self, buffer: Buffer, *, on_gpu: bool = False) -> Var:
         assert buffer.data is not None

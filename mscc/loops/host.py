@@ -111,6 +111,7 @@ class Derive(Statement):
     """Computes a derived weight of `size` bytes with the driver numbered `function`, if a source has changed."""
 
     number: int
+    offset: int
     size: int
     function: int
     sources: list[int]

@@ -8,7 +8,7 @@ from typing import Any
 
 from mscc.ir import Dim, DType, Location, Shape, Weight
 from mscc.ir.dtypes import Array
-from mscc.ir.nodes import Derivation
+from mscc.ir.nodes import Derivation, Packing
 from mscc.kernels import KernelGraph
 from mscc.kernels.steps import Step
 from mscc.loops.host import Derive
@@ -134,8 +134,11 @@ class Module:
     gpu_weights: set[Weight] = field(default_factory=set)
     sites: list[Site] = field(default_factory=list)
     sections: list[Section] = field(default_factory=list)
-    # This numbers the derived weights. Entries that derive the same share it.
-    derived: dict[Derivation, int] = field(default_factory=dict)
+    # Entries that derive the same weight share it. Those on the host lie in one block of so many bytes.
+    derived: dict[Derivation, Derive] = field(default_factory=dict)
+    derived_bytes: int = 0
+    # These weights are held packed.
+    packings: dict[Weight, Packing] = field(default_factory=dict)
 
     @property
     def watched_weights(self) -> set[Weight]:

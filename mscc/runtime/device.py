@@ -328,11 +328,6 @@ class PackagedModel(native.PackagedModel):
 
         return [call(*pair) for pair in enumerate(self._package.manifest["entries"])]
 
-    def _weight(self, address: int, spec: dict[str, Any]) -> Array:
-        if spec.get("device") != "GPU":
-            return super()._weight(address, spec)
-        return DeviceArray(self._gpu, address, spec["shape"], native.stored_as(spec), self).get()
-
     def _convert_and_call(self, number: int, arguments: list[Any]) -> tuple[Any, ...]:
         """With any argument on the GPU, the results stay there too."""
         if not any(map(is_device_array, arguments)):

@@ -73,7 +73,6 @@ class Bridge(ctypes.Structure):
         ("init_lock", CFUNCTYPE(None, c_void_p)),
         ("lock", CFUNCTYPE(c_int, c_void_p)),
         ("unlock", CFUNCTYPE(c_int, c_void_p)),
-        ("weight", PYFUNCTYPE(c_void_p, c_void_p, c_int)),
         ("set_weight", PYFUNCTYPE(None, c_void_p, c_int, c_void_p)),
         ("set_host", PYFUNCTYPE(None, c_void_p, py_object)),
         ("run", PYFUNCTYPE(ctypes.c_bool, c_void_p, c_void_p, c_void_p)),
@@ -227,6 +226,7 @@ class _Package:
         self.create = function_of(library, f"{name}_create", c_int, c_char_p, POINTER(c_void_p))
         self.save = function_of(library, f"{name}_save", c_int, c_void_p, c_char_p)
         self.load_state = function_of(library, f"{name}_load_state", c_int, c_void_p, c_char_p)
+        self.get_state = function_of(library, f"{name}_get_state", c_int, c_void_p, c_char_p, c_void_p, c_int64)
         self.set_state = function_of(library, f"{name}_set_state", c_int, c_void_p, c_char_p, c_void_p, c_int64)
         self.reset_state = function_of(library, f"{name}_reset_state", c_int, c_void_p)
         self.destroy = function_of(library, f"{name}_destroy", None, c_void_p)
@@ -275,15 +275,13 @@ class PackagedModel:
 
     def state_dict(self) -> dict[str, Array]:
         """Return a copy of each weight, by name."""
-        handle = self._handle
-        with handle.locked():
-            return {
-                spec["name"]: _for_python(spec, self._weight(handle.bridge.weight(handle.address, number), spec))
-                for number, spec in enumerate(self._package.manifest["weights"])
-            }
+        with self._handle.locked():
+            return {spec["name"]: _for_python(spec, self._weight(spec)) for spec in self._package.manifest["weights"]}
 
-    def _weight(self, address: int, spec: dict[str, Any]) -> Array:
-        return array_at(address, stored_as(spec), spec["shape"]).copy()
+    def _weight(self, spec: dict[str, Any]) -> Array:
+        package, array = self._package, np.empty(spec["shape"], stored_as(spec))
+        package.check(package.get_state(self._handle.address, spec["name"].encode(), array.ctypes.data, array.nbytes))
+        return array
 
     def set_state(self, values: Mapping[str, Any]) -> None:
         """Replaces the weights that `values` names. If one of them does not fit, none changes."""
@@ -298,9 +296,8 @@ class PackagedModel:
 
         with handle.locked():
             # The first write to a weight takes memory for `reset_state`, so that write must change nothing.
-            for number, (name, spec) in enumerate(specs.items()):
-                if name in arrays and len(arrays) > 1:
-                    write(name, self._weight(handle.bridge.weight(handle.address, number), spec))
+            for name in arrays if len(arrays) > 1 else ():
+                write(name, self._weight(specs[name]))
             for name, array in arrays.items():
                 write(name, array)
 

@@ -11,6 +11,7 @@ from mscc.kernels import KernelGraph, build_graphs
 from mscc.loops import Module
 from mscc.loops.rebasing import rebase_pointers
 from mscc.machine.target import Target
+from mscc.passes.hold_packed import hold_packed
 from mscc.passes.manager import optimize
 from mscc.targets.cpu.target import CpuTarget
 from mscc.targets.cuda.target import CudaTarget
@@ -47,11 +48,13 @@ def _refuse_gpu_placement(entries: Sequence[Entry]) -> None:
 
 
 @deep_recursion()
-def build_kernel_graphs(entries: Sequence[Entry], target: Target) -> tuple[list[Entry], list[KernelGraph]]:
+def build_kernel_graphs(entries: Sequence[Entry], target: Target, *, for_package: bool = False) -> tuple[list[Entry], list[KernelGraph]]:
     """Returns the optimized entries, and the graphs of them and of their callees."""
     if target.device is Device.CPU:
         _refuse_gpu_placement(entries)
     optimized = optimize(entries, target)
+    if for_package:  # Elsewhere the weights are Python's.
+        hold_packed(optimized)
     return optimized, build_graphs(optimized, target)
 
 
@@ -62,6 +65,6 @@ def lower_graphs(graphs: Sequence[KernelGraph], entry_count: int, platform: Plat
     return module
 
 
-def lower_entries(entries: Sequence[Entry], platform: Platform) -> Compiled:
-    optimized, graphs = build_kernel_graphs(entries, target_of(platform))
+def lower_entries(entries: Sequence[Entry], platform: Platform, *, for_package: bool = False) -> Compiled:
+    optimized, graphs = build_kernel_graphs(entries, target_of(platform), for_package=for_package)
     return Compiled(optimized, graphs, lower_graphs(graphs, len(entries), platform))

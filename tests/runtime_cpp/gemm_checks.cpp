@@ -227,6 +227,7 @@ void run_backwards(Task task, void* closure, int tasks) {
 }
 
 // The first shape is large enough for blocks to be claimed, and the second has its sums shared between threads.
+// Neither the order of the tasks nor the size of the cache may change a bit.
 template <class T>
 void check_repeatable(int threads) {
   const int shapes[][3] = {{700, 600, 800}, {20, 5000, 20}};
@@ -236,9 +237,9 @@ void check_repeatable(int threads) {
     fill_fractions(b);
     const Matmul<T> product = {m, n, k, {a.data, k, 1}, {b.data, n, 1}};
     Memory scratch;
-    REQUIRE(gemm({threads, run_backwards}, scratch, product, first.data));
+    REQUIRE(gemm({threads, run_backwards, 2 << 20}, scratch, product, first.data));
     const T* const grown = scratch.as<T>();
-    REQUIRE(gemm({threads, shared_threads().run}, scratch, product, again.data));
+    REQUIRE(gemm({threads, shared_threads().run, 128 << 10}, scratch, product, again.data));
     REQUIRE(memcmp(first.data, again.data, first.size * sizeof(T)) == 0 && scratch.as<T>() == grown);
     for (int64_t at = 0; at < first.size; at += 97) {
       double sum = 0;

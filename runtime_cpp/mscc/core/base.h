@@ -5,6 +5,9 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
 
 #define MSCC_INLINE inline __attribute__((always_inline))
 
@@ -20,6 +23,7 @@ namespace mscc {
 namespace {
 
 constexpr int64_t kCacheLine = 64;
+constexpr int64_t kHugePage = 2 << 20;
 constexpr int kMaxThreads = 256;
 
 MSCC_ANYWHERE constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
@@ -69,9 +73,13 @@ class Memory {
 
   __attribute__((noinline)) bool replace(int64_t bytes, int64_t keep) {
     if (bytes < 0 || static_cast<uint64_t>(bytes) > SIZE_MAX / 4) return false;
-    const int64_t capacity = round_up(max(bytes, 1), kCacheLine);
-    void* fresh = aligned_alloc(kCacheLine, capacity);
+    const int64_t capacity = round_up(max(bytes, 1), kCacheLine), grain = capacity < 2 * kHugePage ? kCacheLine : kHugePage;
+    void* fresh = aligned_alloc(grain, round_up(capacity, grain));
     if (!fresh) return false;
+#ifdef MADV_HUGEPAGE
+    // Huge pages spare a GEMM that streams its weights a miss of the TLB for every 4 KB.
+    if (grain == kHugePage) madvise(fresh, round_down(capacity, grain), MADV_HUGEPAGE);
+#endif
     if (keep) memcpy(fresh, data_, keep);
     free(data_);
     data_ = fresh;
@@ -92,6 +100,8 @@ struct Threads {
   // Calls `task` once for each index below `tasks`, and returns when all are done. Any number of them
   // may run one after another on one thread, so a task must never wait for another.
   void (*run)(Task task, void* closure, int tasks);
+
+  int cache_bytes = 512 << 10;  // Each core's L2.
 
   // Calls body(task, tasks) for each task.
   template <class Body>

@@ -56,12 +56,11 @@ struct Model {
   struct Weight {
     void* data = nullptr;  // On the GPU, if its spec says so.
     uint64_t version = 1;
-    Memory owned;    // Empty where Python owns the data.
-    Memory initial;  // In a package, its first value, if it may have changed since.
+    char* owned = nullptr;  // Its place in `weight_memory`. Null where Python owns the data.
+    Memory initial;         // In a package, what that first held, if it may have changed since.
   };
   // A tensor that is computed from weights, such as a packed matrix, and kept until one of them changes.
   struct Derived {
-    Memory memory;
     void* data = nullptr;
     uint64_t version = 0;
   };
@@ -81,6 +80,8 @@ struct Model {
   Threads threads = {1, nullptr};
   Table<Weight> weights;
   Table<Derived> derived;
+  // Each of these is one block, so that small tensors share huge pages.
+  Memory weight_memory, derived_memory;
   Table<Level> levels;
   Table<Worker> workers;
   int depth = 0;
@@ -129,7 +130,7 @@ struct Model {
     if (!workers.extend(count)) return false;
     for (int i = 0; i < count; ++i) {
       Model*& worker = workers[i].model;
-      if (!worker && !(worker = create(*program, {1, threads.run}))) return false;
+      if (!worker && !(worker = create(*program, {1, threads.run, threads.cache_bytes}))) return false;
       worker->shared_gemm = shared_gemm;
       worker->stop = stop;
     }

@@ -30,6 +30,21 @@ struct Format {
   int8_t bytes;
 };
 
+// How a package holds a weight that only GEMMs read: as their packed right operand, of `depth` by `cols`.
+struct Packing {
+  int64_t depth, cols, bytes;
+  // The weight is a line for each step of the depth, or else for each column. A column's line may be the transpose of
+  // its steps, as a filter has its taps innermost.
+  bool has_column_lines;
+  int64_t taps;
+  // Moves some lines into `packed`, or out of it. The first is a multiple of kLineGrain.
+  void (*pack)(const Packing&, Range lines, const void* plain, void* packed);
+  void (*unpack)(const Packing&, Range lines, const void* packed, void* plain);
+
+  static constexpr int64_t kLineGrain = 32;
+  int64_t line_count() const { return has_column_lines ? cols : depth; }
+};
+
 // In a signature's shape, a negative size `~i` stands for run-time dim `i`. A null shape depends on data.
 struct TensorSpec {
   const char* name;
@@ -37,6 +52,7 @@ struct TensorSpec {
   int rank;
   const int64_t* shape;
   bool on_device = false;  // Whether the program wants it in the GPU's memory.
+  const Packing* packing = nullptr;
 };
 
 // A row-major tensor that generated code shows to the outside.
@@ -107,6 +123,7 @@ struct Program {
   const TensorSpec* weights;
   int weight_count, derived_count;
   const Site* sites;
+  int64_t derived_bytes = 0;
 };
 
 }  // namespace

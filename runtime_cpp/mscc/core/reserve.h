@@ -67,7 +67,7 @@ class Room {
   }
 
   void scratch(Size bytes, const char* where) const { fill(model_.scratch, bytes, where); }
-  void derived(int number, Size bytes, const char* where) const { fill(model_.derived[number].memory, bytes, where); }
+  void derived() const { check(model_.derived_memory.reserve(model_.program->derived_bytes)); }
 
   template <class Body>
   void call(Body body) const {

@@ -10,6 +10,7 @@
 #include <time.h>
 
 #include "../core/base.h"
+#include "caches.h"
 #include "cpu_count.h"
 
 namespace mscc {
@@ -283,7 +284,7 @@ inline Threads shared_threads() {
     count = configured_thread_count();
     __atomic_store_n(&pool::state.count, count, __ATOMIC_RELAXED);
   }
-  return {count, pool::run};
+  return with_own_caches({count, pool::run});
 }
 
 }  // namespace

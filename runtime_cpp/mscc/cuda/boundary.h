@@ -118,7 +118,7 @@ __attribute__((cold)) inline int upload_weights(Model& model) {
     const TensorSpec& spec = model.program->weights[number];
     if (!spec.on_device) continue;
     MSCC_TRY(copies[number].reserve(model, bytes_of(spec)));
-    MSCC_TRY(upload(model, copies[number].as<char>(), model.weights[number].owned.as<char>(), bytes_of(spec)));
+    MSCC_TRY(upload(model, copies[number].as<char>(), model.weights[number].owned, bytes_of(spec)));
     model.weights[number].data = copies[number].as<char>();
   }
   return kOk;
@@ -130,7 +130,7 @@ __attribute__((cold)) inline int download_weights(Model& model) {
   MSCC_TRY(on_device.enter(model));
   for (int number = 0; number < model.program->weight_count; ++number) {
     const TensorSpec& spec = model.program->weights[number];
-    if (spec.on_device) MSCC_TRY(download(model, model.weights[number].owned.as<char>(), model.weight<char>(number), bytes_of(spec)));
+    if (spec.on_device) MSCC_TRY(download(model, model.weights[number].owned, model.weight<char>(number), bytes_of(spec)));
   }
   return kOk;
 }

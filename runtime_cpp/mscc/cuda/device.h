@@ -111,10 +111,10 @@ __attribute__((noinline)) int DeviceMemory::replace(Model& model, int64_t bytes,
 
 // The place of derived weights, for `derive`.
 struct OnGpu {
-  static int reserve(Model& model, int number, int64_t bytes) {
+  static int reserve(Model& model, int number, Range place) {
     Table<DeviceMemory>& derived = device_of(model).derived;
     if (!derived.extend(number + 1)) return model.out_of_memory();
-    MSCC_TRY(derived[number].reserve(model, bytes));
+    MSCC_TRY(derived[number].reserve(model, place.end - place.begin));
     model.derived[number].data = derived[number].as<char>();
     return kOk;
   }

@@ -225,7 +225,6 @@ struct Bridge {
   };
   int (*lock)(pthread_mutex_t*) = pthread_mutex_lock;
   int (*unlock)(pthread_mutex_t*) = pthread_mutex_unlock;
-  void* (*weight)(Model*, int) = [](Model* model, int number) { return model->weights[number].data; };
   void (*set_weight)(Model*, int, void*) = [](Model* model, int number, void* data) {
     model->weights[number].data = data;
     ++model->weights[number].version;

@@ -69,7 +69,7 @@ inline void in_parent() { pthread_mutex_unlock(&lock); }
 // The new place depends only on the old one and on which child this is, so a seeded program repeats itself.
 inline void in_child() {
   for (Counter* each = counters; each; each = each->next) {
-    uint64_t& counter = *each->model->weights[each->number].owned.as<uint64_t>();
+    uint64_t& counter = *reinterpret_cast<uint64_t*>(each->model->weights[each->number].owned);
     counter = mixed(mixed(counter) + each->forks);
   }
   pthread_mutex_unlock(&lock);
@@ -107,7 +107,7 @@ __attribute__((cold, noinline)) int start(Handle** handle, int number) {
   const int status = with_model(*handle, [&](Model& model) {
     MSCC_TRY(seed_if_unseeded(model, number));
     // So `reset_state` goes back to the seed that was drawn.
-    if (void* const initial = model.weights[number].initial.as<char>()) memcpy(initial, model.weights[number].owned.as<char>(), sizeof(uint64_t));
+    if (void* const initial = model.weights[number].initial.as<char>()) memcpy(initial, model.weights[number].owned, sizeof(uint64_t));
     return watch_forks(model, number) ? int{kOk} : model.out_of_memory();
   });
   if (status) destroy_model(*handle), *handle = nullptr;

@@ -9,6 +9,7 @@
 #define MSCC_NO_PYTHON
 #endif
 
+#include "../cpu/caches.h"
 #include "state.h"
 #include "support_table.h"
 #if !defined(MSCC_THREADS) || MSCC_THREADS > 1
@@ -27,7 +28,7 @@ inline void run_in_turn(Task task, void* closure, int tasks) {
 
 inline Threads package_threads() {
 #if defined(MSCC_THREADS) && MSCC_THREADS == 1
-  return {1, run_in_turn};
+  return with_own_caches({1, run_in_turn});
 #else
   return shared_threads();
 #endif

@@ -9,7 +9,7 @@
 #include <sys/xattr.h>
 #endif
 
-#include "../core/model.h"
+#include "weight_memory.h"
 
 namespace mscc {
 namespace {
@@ -199,13 +199,12 @@ inline int read_weight(Model& model, int number, Json& json, const File& file, R
   if (!record.matches) return model.fail(kBadFile, "%s: `%s` has another dtype or shape than the model's", path, spec.name);
   Model::Weight& weight = model.weights[number];
   if (weight.data) return model.fail(kBadFile, "%s has `%s` twice", path, spec.name);
-  if (!weight.owned.reserve(bytes)) return model.out_of_memory();
   const bool is_inside = begin >= 0 && end - begin == bytes && end <= data.end - data.begin;
-  if (!is_inside || !file.read(weight.owned.as<char>(), bytes, data.begin + begin)) {
+  const auto read = [&](char* to, int64_t count, int64_t offset) { return file.read(to, count, data.begin + begin + offset); };
+  if (!is_inside || !weight_memory::fill(model, number, read)) {
     return model.fail(kBadFile, "%s is truncated or damaged: the data of `%s` is not all there", path, spec.name);
   }
-  weight.data = weight.owned.as<char>();
-  for (int64_t i = 0; spec.format.kind == 'b' && i < bytes; ++i) weight.owned.as<char>()[i] = weight.owned.as<char>()[i] != 0;
+  weight.data = weight.owned;
   return kOk;
 }
 
@@ -264,6 +263,7 @@ __attribute__((cold)) inline int load_weights(Model& model, const char* path) {
   if (!header.reserve(length + 1)) return model.out_of_memory();
   header.as<char>()[file.read(header.as<char>(), length, 8) ? length : 0] = 0;
 
+  MSCC_TRY(weight_memory::allocate(model));
   safetensors::Json json(header.as<char>());
   int status = kOk;
   int64_t next = 0;  // A file of mscc's own is in the program's order, so each search ends at once.
@@ -311,7 +311,7 @@ __attribute__((cold)) inline int save_weights(Model& model, const char* header, 
   bool ok = file.descriptor >= 0 && (!is_replacing || safetensors::copy_access(target, old, file.descriptor));
   ok = ok && file.write(&length, 8) && file.write(header, length);
   for (int number = 0; ok && number < model.program->weight_count; ++number) {
-    ok = file.write(model.weights[number].owned.as<char>(), bytes_of(model.program->weights[number]));
+    ok = weight_memory::drain(model, number, [&](const char* from, int64_t bytes, int64_t) { return file.write(from, bytes); });
   }
   if (ok && !fsync(file.descriptor) && !rename(partial, target)) return kOk;
   const int status = model.fail(kBadFile, "cannot write %s: %s", path, strerror(errno));

@@ -80,7 +80,7 @@ MSCC_INLINE Pass<T> begin_pass(const Job<T>& job, const Block<T>& block, int64_t
   Pass<T> pass = {first, depth, {}, {}, cols, 0, 0};
   if (job.plan.source == Source::kPrepacked) {
     pass.body = {job.product.packed_b + block.cols.begin * k + first * P, P, k * P};
-    if (k * job.product.n * int64_t{sizeof(T)} > kPassBytes) pass.next = first + depth < k ? depth * P : cols * k - first * P;
+    if (k * job.product.n * int64_t{sizeof(T)} > kFarBytes) pass.next = first + depth < k ? depth * P : cols * k - first * P;
   } else if (job.plan.source == Source::kRepacked && block.b.is_computed()) {
     pass.body = pack_computed(block.b, first, depth, cols, block.b_scratch);
   } else if (job.plan.source != Source::kDots) {
@@ -251,7 +251,11 @@ void run_task(void* closure, int task, int tasks) {
   const Range mine = plan.claimed ? Range{task, blocks} : part(blocks, task, plan.sliced ? 1 : tasks, 1);
   for (int64_t index = mine.begin; index < mine.end;) {
     locate(job, index, block);
-    compute_block(job, block, steps);
+    for (const int64_t end = block.cols.end; block.cols.begin < end; block.cols.begin = block.cols.end) {
+      block.cols.end = min(block.cols.begin + plan.cols, end);
+      compute_block(job, block, steps);
+      block.b.offset += plan.cols * job.product.b.col_stride;
+    }
     index = plan.claimed ? __atomic_fetch_add(&job.next_block, 1, __ATOMIC_RELAXED) : index + 1;
   }
 }
@@ -359,7 +363,7 @@ __attribute__((noinline)) bool multiply(const Threads& threads, Memory& scratch,
   job.output = output;
   simplify(job);
   if (job.batches == 0 || job.product.m == 0 || job.product.n == 0) return true;
-  job.plan = make_plan(job.product, job.batches, threads.count);
+  job.plan = make_plan(job.product, job.batches, threads);
   job.next_block = job.plan.tasks;
   if (!reserve_scratch(job, scratch)) return false;
   if (job.plan.tasks == 1) run_task<T>(&job, 0, 1);

@@ -2,6 +2,8 @@
 //
 // The result is cut into blocks that need nothing from each other, so there are no barriers. A block goes through k
 // in passes. In each, its part of B stays in L2 while a few rows of A at a time stay in L1 and sweep across it.
+// Where that part would take more than half of L2, the block is done in narrower slabs,
+// which changes no sum's order.
 #pragma once
 
 #include "pack.h"
@@ -10,10 +12,10 @@ namespace mscc {
 namespace {
 namespace matmul {
 
-constexpr int64_t kPassBytes = 256 << 10;  // B in one pass: half of a 512 KB L2, the rest being for A and C.
+constexpr int64_t kFarBytes = 256 << 10;   // A larger B is taken to come from beyond L2.
 constexpr int64_t kPassDepth = 512;        // A tile's rows of A fit L1, and short sums keep a long k accurate.
 constexpr int64_t kDotDepth = 2048;        // The same for dot products, which spread their terms over many lanes.
-constexpr int64_t kBlockRowBytes = 1024;   // Wide enough to repay fetching A, and leaves passes 256 deep.
+constexpr int64_t kBlockRowBytes = 1024;   // Wide enough to repay fetching A.
 constexpr int64_t kBlockRows = 1024;       // Tall enough to repay packing B, and bounds the scratch for C.
 constexpr int64_t kFewestCols = 64;        // Epilogues that stream other arrays need long rows.
 constexpr int64_t kStripRows = 4 * kTileRows;  // What an epilogue gets at once: at most 24 KB, so still near L1.
@@ -41,6 +43,10 @@ constexpr int64_t kSliceDepth = 128;       // For each slice, as the slices are 
 template <class T>
 constexpr int64_t kColGrain = max(16, kTilePanels * kPanel<T>);
 
+// Each tile of any height then has the columns that it would have in the whole block.
+template <class T>
+constexpr int64_t kSlabGrain = max(16, widest_panels(1) * kPanel<T>);
+
 enum class Source { kPrepacked, kRepacked, kInPlace, kDots };
 
 struct Plan {
@@ -49,7 +55,7 @@ struct Plan {
   bool sliced;   // Each task computes the whole result over its own part of k.
   bool claimed;  // Tasks take blocks as they come free, rather than a fixed share.
   int64_t row_parts, col_parts;
-  int64_t rows, cols, depth;  // Bounds on a block and on a pass. `cols` is a whole number of panels.
+  int64_t rows, cols, depth;  // Bounds on a slab and on a pass. `cols` is a whole number of panels.
 };
 
 constexpr int64_t magnitude(int64_t x) { return x < 0 ? -x : x; }
@@ -145,30 +151,31 @@ MSCC_INLINE bool is_one_sweep(const Matmul<T>& p, int threads) {
 }
 
 template <class T>
-MSCC_INLINE Plan make_plan(const Matmul<T>& p, int64_t batches, int threads) {
+MSCC_INLINE Plan make_plan(const Matmul<T>& p, int64_t batches, const Threads& threads) {
   constexpr int64_t kSize = sizeof(T);
   Plan plan = {};
   plan.source = choose_source(p);
   const int64_t row_bytes = p.n * kSize;
-  const bool streams = plan.source == Source::kInPlace && row_bytes > kBlockRowBytes && p.k * row_bytes > kPassBytes;
+  const bool streams = plan.source == Source::kInPlace && row_bytes > kBlockRowBytes && p.k * row_bytes > kFarBytes;
   plan.row_parts = parts_needed(p.m, kBlockRows);
-  // Where A is cheap to read again, a narrower block with deeper passes saves trips over C.
-  const bool deep = p.k >= kPassDepth && p.m > kFewRows && p.a.col_stride == 1;
-  const int64_t block_row_bytes = streams ? kStreamRowBytes : deep ? kPassBytes / kPassDepth : kBlockRowBytes;
-  plan.col_parts = parts_needed(p.n, block_row_bytes / kSize);
+  plan.col_parts = parts_needed(p.n, (streams ? kStreamRowBytes : kBlockRowBytes) / kSize);
 
   const double cost = batches * product_cost(p);
-  plan.tasks = choose_tasks(cost, threads);
+  plan.tasks = choose_tasks(cost, threads.count);
   if (plan.tasks > 1) share_out(plan, p, batches, cost);
 
   plan.rows = part_size(p.m, plan.row_parts, kTileRows);
   plan.cols = part_size(p.n, plan.col_parts, kColGrain<T>);
   int64_t deepest = plan.source == Source::kDots ? kDotDepth : streams ? kStreamDepth : kPassDepth;
-  if (p.m > kFewRows && plan.source != Source::kDots && deepest * plan.cols * kSize > kPassBytes) deepest = kPassBytes / kSize / plan.cols;
+  // An A that is not read along its rows is gathered anew for each slab, so slabs are better wide than deep.
+  if (p.m > kFewRows && plan.source != Source::kDots && p.a.col_stride != 1 && plan.cols * kSize > kBlockRowBytes / 2) deepest /= 2;
   if (p.b_prologue.fill && plan.source != Source::kRepacked) {  // What the prologue writes stays near.
     deepest = max(kStreamDepth, kNearBytes / kSize / (plan.source == Source::kDots ? kDotColumns : plan.cols));
   }
   plan.depth = p.k <= deepest ? p.k : part_size(p.k, ceil_div(p.k, deepest), kPanel<T>);
+  if (const int64_t room = threads.cache_bytes / 2; p.m > kStripRows && plan.depth * plan.cols * kSize > room) {
+    plan.cols = min(plan.cols, max(kSlabGrain<T>, round_down(room / kSize / plan.depth, kSlabGrain<T>)));
+  }
   return plan;
 }
 
