@@ -11,14 +11,17 @@ SEED ?= 0
 FUZZ ?=
 TESTER = PYTHONPATH=tests $(BIN)/python -m random_programs --count $(COUNT) --seed $(SEED) $(FUZZ)
 PEERS ?= build/peers
+TORCH := torch==2.13.0
+BENCHMARKS := yardstick operations twins models control
 ON_BOTH_TARGETS := tests/ir tests/primitives tests/transforms tests/passes tests/kernels tests/loops tests/functional \
 	tests/ops/test_ops_compiled.py tests/staging/test_jit_control_flow.py \
 	tests/staging/test_jit_dynamic_sizes.py tests/staging/test_jit_fallback.py tests/tensors/test_jit_writes.py
 FASHION_MNIST ?= /usr/share/datasets/fashion-mnist
 
-test test-slow test-cuda fuzz sanitize golden demo models: export MSCC_CACHE_DIR := $(abspath build/cache)
+test test-slow test-cuda fuzz sanitize golden demo models bench-operations bench-twins: export MSCC_CACHE_DIR := $(abspath build/cache)
 
 .PHONY: bytecode fuzz-parsers bench test test-slow test-cuda fuzz sanitize accuracy gpu-check demo models golden reference lint clean
+.PHONY: $(BENCHMARKS:%=bench-%)
 
 test: bytecode
 	$(BIN)/python -m pytest -n auto --dist worksteal $(TESTS)
@@ -52,15 +55,36 @@ accuracy:
 gpu-check:
 	$(PYTHON) benchmarks/gpu/check.py $(ON_BOTH_TARGETS)
 
-# The peers get an environment of their own. BENCH takes the options of run.py, such as --only or --threads.
-bench: $(VENV)/.has-test $(PEERS)/.has-peers
+# BENCH takes the options of one runner, such as --only; given to `make bench`, they are the yardstick's, which then runs
+# alone. The loop keeps `make -j` from timing two at once.
+bench:
+	for name in $(if $(BENCH),yardstick,$(BENCHMARKS)); do $(MAKE) bench-$$name || exit; done
+
+bench-yardstick: $(VENV)/.has-test $(PEERS)/.has-yardstick
 	$(BIN)/python benchmarks/yardstick/run.py --launcher '$(abspath $(BIN))/mscc run' --peers-python $(PEERS)/bin/python \
 		--engines mscc,jax,torch,inductor,ort,numba --json build/bench.json $(BENCH)
 
-$(PEERS)/.has-peers:
-	$(PYTHON) -m venv $(PEERS)
-	$(PEERS)/bin/python -m pip install --quiet torch==2.13.0 jax jaxlib numba onnxruntime onnx
+bench-operations bench-control: bench-%: bytecode $(PEERS)/.has-%
+	$(BIN)/python benchmarks/$*/run.py --peers-python $(PEERS)/bin/python --json build/$@.json $(BENCH)
+
+bench-twins: bytecode
+	$(BIN)/python benchmarks/twins/run.py --json build/$@.json $(BENCH)
+
+bench-models: bytecode $(PEERS)/.has-models
+	$(BIN)/python benchmarks/models/run.py --peers-python $(PEERS)/bin/python --exports build/exports \
+		--json build/$@.json $(BENCH)
+
+# The peers get an environment of their own, with one stamp for each benchmark's packages.
+$(PEERS)/.has-yardstick: PACKAGES = $(TORCH) jax jaxlib numba onnxruntime onnx
+$(PEERS)/.has-operations: PACKAGES = $(TORCH) numpy
+$(PEERS)/.has-models: PACKAGES = $(TORCH) 'transformers>=4.40,<6' onnx onnxscript onnxruntime openvino
+$(PEERS)/.has-control: PACKAGES = casadi numpy
+$(PEERS)/.has-%: | $(PEERS)/bin/pip
+	$(PEERS)/bin/python -m pip install --quiet --disable-pip-version-check $(PACKAGES)
 	@touch $@
+
+$(PEERS)/bin/pip:
+	$(PYTHON) -m venv $(PEERS)
 
 # Needs Clang with libFuzzer. SECONDS_EACH is the time for each parser.
 fuzz-parsers: $(VENV)/.has-test $(VENV)/.has-fuzz

@@ -2,21 +2,19 @@
 """Times mscc against the fastest of its peers, workload by workload. See README.md."""
 
 import argparse
-import contextlib
 import json
 import os
 import shlex
-import shutil
-import signal
 import sys
 import tempfile
 from pathlib import Path
-from subprocess import DEVNULL, Popen, TimeoutExpired
+
+sys.path.append(str(Path(__file__).resolve().parents[1]))
 
 import kit
-import report
 from engines import BUILDERS, GPU_ENGINES, builder, needs_torch_for_reference
-from report import Result, Row
+from harness import report, results, workers
+from harness.results import CLASSES, Result, Row
 
 HERE = Path(__file__).resolve().parent
 THREAD_KNOBS = ("MSCC", "OMP", "MKL", "OPENBLAS", "NUMBA")  # each followed by _NUM_THREADS
@@ -27,7 +25,7 @@ def names(text: str) -> list[str]:
 
 
 def parse_args() -> argparse.Namespace:
-    cpus = len(os.sched_getaffinity(0))
+    cpus = workers.cpu_count()
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--engines", type=names, default=list(BUILDERS), help=f"default: {','.join(BUILDERS)}")
@@ -37,15 +35,13 @@ def parse_args() -> argparse.Namespace:
     add("--only", type=names, metavar="NAMES", help="comma-separated workloads")
     add("--workloads", type=Path, default=HERE / "workloads", metavar="DIR")
     add("--threads", type=int, default=cpus, metavar="N", help="default: all CPUs")
-    add("--json", type=Path, metavar="FILE", help="write the results here")
     add("--peers-from", type=Path, metavar="FILE", help="run only an earlier json's fastest peers")
-    add("--min-geomean", type=float, metavar="X", help="exit 1 below this geometric mean")
-    add("--min-each", type=float, metavar="X", help="exit 1 if any ratio is below this")
     add("--check", action="store_true", help="check results only; exit 1 if mscc's are not right")
     add("--timeout", type=float, default=180, metavar="S", help="per engine and workload")
     add("--cache", type=Path, metavar="DIR", help="keep compile caches (first results turn warm)")
     add("--gpu", action="store_true", help=f"run on the GPU, with only {','.join(GPU_ENGINES)}")
     add("--verbose", action="store_true", help="print the output of workers that fail")
+    results.add_options(parser)
     args = parser.parse_args()
 
     found = {path.stem: path for path in sorted(args.workloads.resolve().glob("[!_]*.py"))}
@@ -58,8 +54,7 @@ def parse_args() -> argparse.Namespace:
         parser.error(f"unknown workloads {unknown}; choose from {', '.join(found)}")
     if not 1 <= args.threads <= cpus:
         parser.error(f"--threads must be between 1 and {cpus}")
-    args.gated = args.min_geomean is not None or args.min_each is not None
-    if args.check and args.gated:
+    if args.check and results.has_thresholds(args):
         parser.error("--check times nothing, so it cannot meet a threshold")
     args.paths = [found[name] for name in args.only or found]
     try:
@@ -84,37 +79,13 @@ def environment(threads: int, cache: Path, gpu: bool) -> dict[str, str]:
         "XDG_CACHE_HOME": str(cache),
         "TMPDIR": str(cache),
         "PYTHONDONTWRITEBYTECODE": "1",
-        # glibc keeps freed memory, so no engine is timed on page faults for fresh results.
-        "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-        "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
+        **workers.KEEP_FREED_MEMORY,
     }
 
 
 def run_worker(args: argparse.Namespace, launcher: list[str], engine: str, path: Path, scratch: Path) -> Result:
-    program = shutil.which(launcher[0]) if launcher else None
-    if program is None:
-        return {"status": "failed", "note": f"cannot run {shlex.join(launcher)!r}"}
-    cwd = Path(tempfile.mkdtemp(dir=scratch))
-    result, log = cwd / "result.json", cwd / "log"
-    command = [os.path.abspath(program), *launcher[1:], str(HERE / "worker.py"), engine]
-    command += [str(path), str(scratch / "expected.npz"), str(result)] + ["--check"] * args.check
-    with log.open("w") as out:
-        process = Popen(command, cwd=cwd, env=args.env, stdin=DEVNULL, stdout=out, stderr=out, process_group=0)
-    try:
-        code = process.wait(args.timeout)
-    except TimeoutExpired:
-        return {"status": "timeout", "note": f"no result in {args.timeout:g} s"}
-    finally:  # end the worker's own process group, so no compiler runs on into the next timing
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
-    output = log.read_text(errors="replace").strip()
-    outcome: Result = {"status": "failed", "note": f"exit {code}: {output.rpartition(chr(10))[2]}"}
-    if code == 0 and result.exists():
-        outcome = json.loads(result.read_text())
-    if args.verbose and outcome["status"] != "ok":
-        print(output, file=sys.stderr)
-    return outcome
+    command = [*launcher, HERE / "worker.py", *["--check"] * args.check, engine, path, scratch / "expected.npz"]
+    return workers.run_worker(command, args.timeout, args.verbose, cwd=tempfile.mkdtemp(dir=scratch), env=args.env)
 
 
 def run_workload(args: argparse.Namespace, path: Path, scratch: Path) -> Row:
@@ -142,27 +113,9 @@ def run_workload(args: argparse.Namespace, path: Path, scratch: Path) -> Row:
     return row
 
 
-def write_json(path: Path, rows: list[Row], threads: int) -> None:
-    workloads = {
-        r.name: {"class": r.kind, "flops": r.flops, "engines": r.results}
-        | {"fastest_peer": r.fastest_peer, "ratio": r.ratio}
-        for r in rows
-    }
-    classes = {k: report.geomean([r for r in rows if r.kind == k]) for k in report.CLASSES}
-    document = {
-        "threads": threads,
-        "geomean": report.geomean(rows),
-        "class_geomeans": classes,
-        "unscored": [r.name for r in rows if not r.ratio],
-        "workloads": workloads,
-    }
-    path.write_text(json.dumps(document, indent=1) + "\n")
-
-
 def passed(args: argparse.Namespace, rows: list[Row]) -> bool:
-    if args.gated:
-        each = all(r.ratio and r.ratio >= (args.min_each or 0) for r in rows)
-        return each and (report.geomean(rows) or 0) >= (args.min_geomean or 0)
+    if results.has_thresholds(args):
+        return results.meets_thresholds(args, rows)
     if args.check and "mscc" in args.engines:
         return all(r.ok("mscc") for r in rows)
     return not any("reference" in r.results for r in rows)
@@ -171,7 +124,6 @@ def passed(args: argparse.Namespace, rows: list[Row]) -> bool:
 def main() -> int:
     args = parse_args()
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: args.threads])  # workers inherit it
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that the worker is ended too
     rows: list[Row] = []
     with tempfile.TemporaryDirectory(prefix="yardstick-") as scratch:
         cache = (args.cache or Path(scratch, "cache")).resolve()
@@ -180,9 +132,10 @@ def main() -> int:
         for path in args.paths:
             rows.append(run_workload(args, path, Path(scratch).resolve()))
             if args.json:
-                write_json(args.json, rows, args.threads)
-    rows.sort(key=lambda row: report.CLASSES.index(row.kind))
-    report.print_table(rows, args.engines, timed=not args.check)
+                results.write_json(args.json, rows, args.threads)
+    rows.sort(key=lambda row: CLASSES.index(row.kind))
+    title = "relative error" if args.check else "median time per call"
+    report.print_table(f"{title} (time to first result)", rows, args.engines, timed=not args.check)
     if "mscc" in args.engines and not args.check:
         report.print_summary(rows)
     return 0 if passed(args, rows) else 1

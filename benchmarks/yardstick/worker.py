@@ -10,7 +10,6 @@ import os
 import resource
 import statistics
 import sys
-import traceback
 from collections.abc import Sequence
 from pathlib import Path
 from time import perf_counter, process_time
@@ -19,17 +18,15 @@ from typing import Any
 import numpy as np
 
 sys.path.insert(0, str(Path(__file__).resolve().parent))
+sys.path.append(str(Path(__file__).resolve().parents[1]))
 
 import kit
 from engines import BUILDERS, CPUS, OPENMP, Engine, open_engine
+from harness.workers import Wrong, attempt
 
 SEEDS = (1, 2)
 TOLERANCE = 1e-4  # passes any float32 summation order; fails half-precision arithmetic
 WARM_UP_S, BATCH_S, TOTAL_S, MIN_BATCHES = 0.3, 0.09, 1.0, 3
-
-
-class Wrong(Exception):
-    """The engine ran, but its results are not the reference's."""
 
 
 def read(engine: Engine, out: Any) -> list[kit.Array]:
@@ -121,7 +118,7 @@ def run(name: str, path: Path, expected: Path, timed: bool) -> dict[str, Any]:
     before = read(engine, params())
     call = waiting(step, engine)
     outs = [call(*a)]
-    result = {"status": "ok", "version": engine.version, "first_s": perf_counter() - start}
+    result = {"version": engine.version, "first_s": perf_counter() - start}
 
     # Read only after the fourth call, so a result that a later call overwrites is caught.
     outs += [call(*b), call(*a), call(*b)]
@@ -161,14 +158,7 @@ def main() -> None:
     parser.add_argument("result", type=Path, help="where to write the outcome (.json)")
     parser.add_argument("--check", action="store_true", help="skip the timing")
     args = parser.parse_args()
-    try:
-        result = run(args.engine, args.workload, args.expected, not args.check)
-    except Wrong as error:
-        result = {"status": "wrong", "note": str(error)}
-    except Exception as error:
-        traceback.print_exc()
-        first_line = str(error).strip().partition("\n")[0]
-        result = {"status": "failed", "note": f"{type(error).__name__}: {first_line}"[:240]}
+    result = attempt(lambda: run(args.engine, args.workload, args.expected, not args.check))
     args.result.write_text(json.dumps(result))
 
 

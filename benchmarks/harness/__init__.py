@@ -1,0 +1,1 @@
+"""What the runners have in common: worker processes, ratios, thresholds and the JSON file."""
