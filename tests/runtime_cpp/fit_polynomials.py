@@ -27,6 +27,8 @@ class Fit:
     interval: tuple[float, float]
     bits: float
     is_single: bool = False
+    # If set, it has so many terms, whatever their accuracy.
+    terms: int = 0
 
 
 def minimax(nodes, weights, targets, first: int, count: int):
@@ -56,8 +58,8 @@ def coefficients_of(fit: Fit) -> list[str]:
     low, high = map(mp.mpf, fit.interval)
     nodes = np.array([(low + high + (high - low) * mp.cospi((k + 0.5) / NODES)) / 2 for k in range(NODES)])
     targets, weights = np.array([fit.function(x) for x in nodes]), np.array([mp.mpf(fit.weight(x)) for x in nodes])
-    count = 2
-    while (missing := fit.bits + np.log2(minimax(nodes, weights, targets, 0, count)[1])) > 0:
+    count = fit.terms or 2
+    while not fit.terms and (missing := fit.bits + np.log2(minimax(nodes, weights, targets, 0, count)[1])) > 0:
         count += max(1, int(missing / 12))
     literals = []
     for power in range(count):
@@ -183,6 +185,22 @@ def fits_in_double() -> Iterator[Fit]:
     )
 
 
+def erf_pieces() -> str:
+    """The first piece leaves out a term x, which is more exact apart. The last is exactly 1."""
+    near_zero = Fit("", "", lambda r: mp.erf(r) / r - 1, lambda r: 1, (0, 1 / 16), 0, True, terms=4)
+    pieces = [["0.0f", *coefficients_of(near_zero)]]
+    for centre in (mp.mpf(number) / 8 for number in range(1, 31)):
+
+        def erf(r, centre=centre):
+            return mp.erf(centre + r)
+
+        pieces.append(coefficients_of(Fit("", "", erf, lambda r, erf=erf: 1 / erf(r), (-1 / 16, 1 / 16), 0, True, 5)))
+    pieces.append(["1.0f", *["0.0f"] * 4])
+    rows = (textwrap.fill(f"{{{', '.join(row)}}},", 120, initial_indent=" " * 4, subsequent_indent=" " * 5, break_on_hyphens=False) for row in zip(*pieces, strict=True))
+    head = "// In float: erf(i / 8 + x), where |x| <= 1/16, less x for i = 0. A row has one power's terms."
+    return "\n".join([head, "alignas(64) constexpr float kErfPieces[5][32] = {", *rows, "};\n"])
+
+
 def returned(fit: Fit, indent: int) -> str:
     start = " " * indent + "return polynomial("
     terms = ", ".join(["x", *coefficients_of(fit)]) + ");"
@@ -203,6 +221,7 @@ def main() -> None:
         else:
             print(returned(double, 2))
         print("}\n")
+    print(f"#if MSCC_AVX512\n{erf_pieces()}#endif\n")
     print("}  // namespace detail\n}  // namespace\n}  // namespace mscc")
 
 

@@ -19,9 +19,35 @@ MSCC_INLINE V erf_near_zero(V x) {
   }
 }
 
+#if MSCC_AVX512
+// One shuffle finds a coefficient among 32 pieces, so a short polynomial serves, with half the latency.
+template <class V>
+MSCC_INLINE V erf_by_pieces(V x) {
+  if constexpr (sizeof(V) < 64) {
+    return low_half(erf_by_pieces(join(x, x)));
+  } else {
+    constexpr float rounder = kRounder<V> / 8;
+    const V size = minimum(abs(x), filled<V>(3.875f)), biased = size + rounder, r = size - (biased - rounder);
+    const auto term = [&](int power) MSCC_LAMBDA {
+      const V low = load<16>(kErfPieces[power]), high = load<16>(kErfPieces[power] + 16);
+#ifdef __clang__
+      return (V)__builtin_ia32_vpermi2varps512(low, (Signed<V>)biased, high);
+#else
+      return __builtin_shuffle(low, high, (Signed<V>)biased);
+#endif
+    };
+    const V slope = fma(fma(fma(term(4), r, term(3)), r, term(2)), r, term(1));
+    return with_sign_of(fma(slope, r, pick<true>(term(0), r)), x);  // Only in the first piece is `r` the larger.
+  }
+}
+#endif
+
 // From 1 on it is 1 - 2^p, where p is fitted to log2(erfc). That rounds to 1 before the limit.
 template <class V>
 MSCC_INLINE V erf_register(V x) {
+#if MSCC_AVX512
+  if constexpr (kIsSingle<V>) return erf_by_pieces(x);
+#endif
   constexpr Element<V> offset = kRounder<V> + kBias<V>;
   const V size = minimum(abs(x), filled<V>(for_width<V>(4, 6)));
   V p, near_one;
