@@ -10,7 +10,7 @@ and a GPU's threads are its lanes already.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from mscc import primitives as p
@@ -21,7 +21,7 @@ from mscc.transforms.batching import Batcher, varying_values
 from mscc.transforms.dataflow import controls
 from mscc.transforms.rewriter import Rewriter
 
-# A group is several vectors, so that their dependency chains overlap.
+# A group is four vectors of 32 bytes, so that their dependency chains overlap.
 GROUP_SIZE = 32
 # An example with more elements than this fills vectors by itself.
 _MAX_ELEMENTS = 4
@@ -42,31 +42,47 @@ def has_maps_for_lanes(function: Function) -> bool:
 
 
 class MapVectorizer(Rewriter):
-    """Runs each mapped function that is small enough across vector lanes."""
+    """Runs each mapped function that is small enough across vector lanes, in groups of examples."""
+
+    def __init__(self, vector_bytes: int = 0) -> None:
+        super().__init__()
+        self._group_size = GROUP_SIZE * max(1, vector_bytes // 32)
 
     def call(self, op: Op, callee: Function | None = None) -> Sequence[Value]:
         if op.operator is not p.map_examples or not _suits_lanes(op.attrs["callee"].body):
             return super().call(op)
-        return _in_lane_groups(
-            op.attrs["callee"], self.read_all(op.operands), self.dims(op.attrs["size"]), op.attrs["mapped"]
-        )
+        operands, size = self.read_all(op.operands), self.dims(op.attrs["size"])
+        return _in_lane_groups(op.attrs["callee"], operands, size, op.attrs["mapped"], self._group_size)
 
 
-def _in_lane_groups(function: Function, operands: Sequence[Value], size: Dim, mapped: tuple[bool, ...]) -> list[Value]:
-    if isinstance(size, int) and size <= 2 * GROUP_SIZE:
+def _in_lane_groups(
+    function: Function, operands: Sequence[Value], size: Dim, mapped: tuple[bool, ...], width: int
+) -> list[Value]:
+    if isinstance(size, int) and size <= 2 * width:
         return _across_lanes(function.body, operands, size, mapped)
     group = Function(f"{function.name}s")
     with building(Builder(group.body)):
         for param, has_axis in zip(function.body.params, mapped, strict=True):
-            shape = (GROUP_SIZE, *param.shape) if has_axis else param.shape
+            shape = (width, *param.shape) if has_axis else param.shape
             group.body.params.append(Value(param.type.with_shape(shape), param.name))
-        group.body.results = _across_lanes(function.body, group.body.params, GROUP_SIZE, mapped)
-    count = p.ceil_quotient(size, GROUP_SIZE)
-    grouped = [
-        _in_groups(value, count) if has_axis else value for value, has_axis in zip(operands, mapped, strict=True)
-    ]
-    results = p.map_examples(group, grouped, size=count, mapped=mapped)
-    return [p.slice_axis(p.reshape(x, shape=(count * GROUP_SIZE, *x.shape[2:])), 0, 0, size) for x in results]
+        group.body.results = _across_lanes(function.body, group.body.params, width, mapped)
+
+    def run(count: Dim, length: Dim, take: Callable[[Value], Value]) -> list[Value]:
+        pairs = zip(operands, mapped, strict=True)
+        grouped = [p.reshape(take(x), shape=(count, width, *x.shape[1:])) if has_axis else x for x, has_axis in pairs]
+        results = p.map_examples(group, grouped, size=count, mapped=mapped)
+        return [p.slice_axis(p.reshape(x, shape=(count * width, *x.shape[2:])), 0, 0, length) for x in results]
+
+    whole = p.as_dim(p.floor_divide(p.dim_value(size), p.dim_value(width)))
+    head, rest = run(whole, whole * width, lambda x: p.slice_axis(x, 0, 0, whole * width)), size - whole * width
+    if rest == 0:
+        return head
+    # The last group is padded with copies of the last example, which are valid inputs.
+    count = p.ceil_quotient(rest, width)
+    first, last = (p.broadcast_to(p.dim_value(x), (count * width,)) for x in (whole * width, size - 1))
+    positions = p.minimum(p.add(p.iota(size=count * width, dtype=int64), first), last)
+    tail = run(count, rest, lambda x: p.gather(x, positions))
+    return [p.concat(*parts, axis=0) for parts in zip(head, tail, strict=True)]
 
 
 def _in_order(function: Function, operands: Sequence[Value], size: Dim, mapped: tuple[bool, ...]) -> list[Value]:
@@ -76,15 +92,6 @@ def _in_order(function: Function, operands: Sequence[Value], size: Dim, mapped: 
         return rewriter.inline(function.body)
 
     return p.repeat(size, [], example)
-
-
-def _in_groups(value: Value, count: Dim) -> Value:
-    """Splits a batch into groups. The last is padded with copies of the last example, which are valid inputs."""
-    size, padded = value.shape[0], count * GROUP_SIZE
-    if size != padded:
-        last = p.broadcast_to(p.dim_value(size - 1), (padded,))
-        value = p.gather(value, p.minimum(p.iota(size=padded, dtype=int64), last))
-    return p.reshape(value, shape=(count, GROUP_SIZE, *value.shape[1:]))
 
 
 def _tapes(body: Block) -> set[Value]:

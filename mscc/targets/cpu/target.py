@@ -31,7 +31,7 @@ from mscc.transforms.rewriter import rewrite
 
 
 def vectorize_maps(unit: Entry, target: Target) -> bool:
-    return has_maps_for_lanes(unit.function) and rewrite(unit.function, MapVectorizer())
+    return has_maps_for_lanes(unit.function) and rewrite(unit.function, MapVectorizer(target.vector_bytes))
 
 
 @dataclass(frozen=True, kw_only=True)
