@@ -3,6 +3,7 @@
     loop { h @ w }        packed = pack_matrix(w); loop { packed_matmul(h, packed) }
 
 That is where a loop does not change it, or where no call does, and `fold_weights` then keeps the packed copy.
+A large weight that is also looked up, as a tied embedding is, stays as it is, so that it is held once.
 """
 
 from __future__ import annotations
@@ -22,14 +23,21 @@ from mscc.targets.cpu.small_gemm import is_small_product
 def prepack_operands(unit: Entry, target: Target) -> bool:
     unchanging = unchanging_values(unit, target) if unit.keeps_derived else set()
 
+    tables = (op.operands[0] for op in unit.function.body.walk() if op.operator is p.gather)
+    tied = {x for x in tables if x in unchanging and likely_bytes(x) > 8 * target.l2_bytes}
+
     def expansion(op: Op) -> list[Op]:
         if op.operator is not p.loop:
-            return [*_prepack([op], unchanging.__contains__, target), op]
+            return [*_prepack([op], lambda x: x in unchanging and _viewed(x) not in tied, target), op]
         (body,) = op.regions
         inner = {x for block in body.blocks() for x in block.params} | {x for each in body.walk() for x in each.results}
-        return [*_prepack(list(body.walk()), lambda x: x not in inner, target), op]
+        return [*_prepack(list(body.walk()), lambda x: x not in inner and _viewed(x) not in tied, target), op]
 
     return expand_operations(unit.function, expansion)
+
+
+def _viewed(x: Value) -> Value:
+    return _viewed(x.op.operands[0]) if x.op is not None and isinstance(x.op.operator, p.View) else x
 
 
 def _prepack(ops: list[Op], is_invariant: Callable[[Value], bool], target: Target) -> list[Op]:
