@@ -20,7 +20,7 @@ def braces(items: Iterable[str]) -> str:
     return f"{{{', '.join(items)}}}"
 
 
-_SHUFFLES = ("load_every", "load_transposed", "store_interleaved")
+_SHUFFLES = ("load_every", "load_transposed", "store_interleaved", "store_transposed")
 
 
 def checked(function: str, *arguments: str) -> str:
@@ -121,8 +121,8 @@ class Statements(Expressions):
                 return [checked(self.functions[subroutine], "model", *frames, *map(emit, arguments))]
             case host.Derive(number, offset, size, function, sources, on_gpu):
                 self.headers.add("core/derived")
-                place = braces(map(self.dim, (offset, offset + size)))
-                operands = ["model", self.dim(number), place, self.functions[function], *map(self.dim, sources)]
+                span = braces(map(self.dim, (offset, offset + size)))
+                operands = ["model", self.dim(number), span, self.functions[function], *map(self.dim, sources)]
                 return [checked("derive<gpu::OnGpu>" if on_gpu else "derive", *operands)]
             case host.Attempt(status, body):
                 head = f"const int {self.introduce(status)} = [&]() -> int {{"

@@ -89,10 +89,11 @@ class Points:
         self._col: Dim = 0 if bounds.cols == (0, 1) else self._col_var.dim
         self._top, self._per_row = Place(), Place()
         self._totals: dict[Node, Var] = {}
+        # These hold, at `_col`, the values that a later pass needs again.
+        self._kept: dict[Node, Var] = {}
         # Each of these points to one row of scratch, which the caller supplies.
-        self.kept: dict[Node, Var] = {}
+        self.scratch_rows: list[Var] = []
         self.column_totals: dict[Node, Var] = {}
-        self.column_blocks: dict[Node, Var] = {}
 
     def _column_total(self, node: Node) -> Var | Load:
         raise NotImplementedError
@@ -131,16 +132,16 @@ class Points:
             if is_stored:
                 # Beside other stores it gets a name, since one of them may overwrite an input that it reads.
                 uses += len(self._kernel.stored)
-            if node in self.kept:
+            if node in self._kept:
                 uses += 1
             named = buffer.name and not is_stored
             hoisted = place is self._per_row and not node.partial
             if not isinstance(value, Var) and (uses > 1 or named or hoisted or _weight(value) >= _MAX_NESTED):
                 value = place.let(buffer.name, value)
             place.values[node] = value
-            if node in self.kept and node not in self._top.values:
-                self._top.values[node] = Load(self.kept[node], self._col)
-                stores.append(Assign(Load(self.kept[node], self._col), value))
+            if node in self._kept and node not in self._top.values:
+                self._top.values[node] = Load(self._kept[node], self._col)
+                stores.append(Assign(Load(self._kept[node], self._col), value))
             if is_stored:
                 stores.append(self._store(node, value, place))
 

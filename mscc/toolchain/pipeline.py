@@ -48,7 +48,9 @@ def _refuse_gpu_placement(entries: Sequence[Entry]) -> None:
 
 
 @deep_recursion()
-def build_kernel_graphs(entries: Sequence[Entry], target: Target, *, for_package: bool = False) -> tuple[list[Entry], list[KernelGraph]]:
+def build_kernel_graphs(
+    entries: Sequence[Entry], target: Target, *, for_package: bool = False
+) -> tuple[list[Entry], list[KernelGraph]]:
     """Returns the optimized entries, and the graphs of them and of their callees."""
     if target.device is Device.CPU:
         _refuse_gpu_placement(entries)

@@ -33,6 +33,7 @@ _LOWERED = {
     "loops.repeats": {"_MIN_REPEAT_SIZE": 1, "_MIN_SAVING": 1},
     "targets.cpu.transposing": {"_MIN_SIDE": 3, "_MIN_SIZE": 24},
     "targets.cpu.short_rows": {"_MIN_BAND": 5},
+    "targets.cpu.row_lanes": {"_MIN_RUN": 3, "_LINES": 16, "_SERIAL_STEP": 3},
     "targets.cpu.fission": {"_MIN_VECTORS": 1, "_TILE_VECTORS": 3},
     "targets.cpu.vectorize": {"_MIN_ALIGNED_VECTORS": 1},
     "targets.cuda.grid": {"_MIN_WIDE_POINTS": 16, "_ONE_BLOCK_POINTS": 64, "_MIN_ROWS_PER_PART": 2, "_FEW_UPDATES": 4},

@@ -196,7 +196,12 @@ def erf_pieces() -> str:
 
         pieces.append(coefficients_of(Fit("", "", erf, lambda r, erf=erf: 1 / erf(r), (-1 / 16, 1 / 16), 0, True, 5)))
     pieces.append(["1.0f", *["0.0f"] * 4])
-    rows = (textwrap.fill(f"{{{', '.join(row)}}},", 120, initial_indent=" " * 4, subsequent_indent=" " * 5, break_on_hyphens=False) for row in zip(*pieces, strict=True))
+    rows = (
+        textwrap.fill(
+            f"{{{', '.join(row)}}},", 120, initial_indent=" " * 4, subsequent_indent=" " * 5, break_on_hyphens=False
+        )
+        for row in zip(*pieces, strict=True)
+    )
     head = "// In float: erf(i / 8 + x), where |x| <= 1/16, less x for i = 0. A row has one power's terms."
     return "\n".join([head, "alignas(64) constexpr float kErfPieces[5][32] = {", *rows, "};\n"])
 

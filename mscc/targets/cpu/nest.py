@@ -68,14 +68,15 @@ class Nest(Points):
         self._band_rows = rows_in_band(kernel) if self._row != 0 and rectangle is None else 1
         if self._band_rows > 1:
             self._row = self._band_var.dim * self._band_rows + self._row_var.dim
-        self.kept = {node: self._row_of(node, node.output.buffer.dtype) for node in self._passes.kept}
+        self._kept = {node: self._row_of(node, node.output.buffer.dtype) for node in self._passes.kept}
         columns = [node for node in kernel.nodes if node.kind is Kind.COLUMN]
         self.column_totals = {node: self._row_of(node, total_dtype(node)) for node in columns}
-        self.column_blocks = {
+        self._column_blocks = {
             node: self._row_of(node, float32, "_block")
             for node in columns
             if total_dtype(node) is not node.output.buffer.dtype
         }
+        self.scratch_rows = [*self._kept.values(), *self._column_blocks.values()]
 
     def _choose_pieces(self) -> Dim:
         cols = self._kernel.cols
@@ -129,12 +130,12 @@ class Nest(Points):
         start = self._each_column(
             [Assign(Load(to, self._col), start_of(n, to.dtype)) for n, to in self.column_totals.items()]
         )
-        if not self.column_blocks:
+        if not self._column_blocks:
             return [*start, For(self._row_var, begin, end, self._per_row.body)]
         block, stop = Var("block"), Var("block_end")
         clear: list[Statement] = []
         flush: list[Statement] = []
-        for node, pointer in self.column_blocks.items():
+        for node, pointer in self._column_blocks.items():
             total, part = Load(self.column_totals[node], self._col), Load(pointer, self._col)
             clear.append(Assign(part, start_of(node, float32)))
             flush.append(Assign(total, combined(node, total, part)))
@@ -245,7 +246,7 @@ class Nest(Points):
         return [Do(Apply("prefetch", (var, Index(row * width + self._col)), int64)) for var, row in places]
 
     def _column_total(self, node: Node) -> Load:
-        return Load(self.column_blocks.get(node) or self.column_totals[node], self._col)
+        return Load(self._column_blocks.get(node) or self.column_totals[node], self._col)
 
     def _in_rectangle(self, name: str) -> Load:
         assert self._rectangle is not None

@@ -36,6 +36,7 @@ from mscc.loops.points import Bounds, combined, total_dtype
 from mscc.loops.schedule import Schedule, gemm_of, space_of
 from mscc.machine.target import Target
 from mscc.targets.cpu.nest import Nest, rows_in_band
+from mscc.targets.cpu.row_lanes import RowLaneNest, row_lanes_in
 from mscc.targets.cpu.short_rows import ShortRowNest, band_of_short_rows
 from mscc.targets.cpu.small_gemm import is_small_gemm, small_gemm
 from mscc.targets.cpu.transposing import TransposingNest, transposition_in
@@ -74,8 +75,11 @@ class KernelSchedule(Schedule):
         self._inline = in_loop and not exceeds(self._work, _MAX_INLINED_WORK)
         self._transposition = transposition_in(kernel) if target.vector_bytes else None
         self._short_band = band_of_short_rows(kernel) if target.vector_bytes else None
+        self._row_lanes = None if self._short_band else row_lanes_in(kernel, target)
 
-    def _nest(self, bounds: Bounds) -> Nest | TransposingNest | ShortRowNest:
+    def _nest(self, bounds: Bounds) -> Nest | TransposingNest | ShortRowNest | RowLaneNest:
+        if self._row_lanes:
+            return RowLaneNest(self._kernel, self._own, bounds, self._row_lanes)
         if self._transposition:
             return TransposingNest(self._kernel, self._own, bounds, self._transposition)
         if self._short_band:
@@ -91,7 +95,7 @@ class KernelSchedule(Schedule):
             return exact_quotient(self._rows, slabs) if slabs != 1 else None
         if self._short_band:
             return _GRAIN if self._short_band == self._rows else self._short_band
-        return _GRAIN if self._transposition else rows_in_band(self._kernel)
+        return _GRAIN if self._transposition or self._row_lanes else rows_in_band(self._kernel)
 
     def _procedure(
         self, params: list[Var], body: list[Statement], suffix: str = "", of: Kernel | None = None
@@ -168,7 +172,7 @@ class KernelSchedule(Schedule):
         nest = self._nest(bounds)
         body, totals = nest.build()
         scratch = _TaskScratch(tasks, task, setup)
-        for pointer in (*nest.kept.values(), *nest.column_blocks.values()):
+        for pointer in nest.scratch_rows:
             self._arguments[pointer] = scratch.add(pointer, driver.dims(self._cols))
         partials: dict[Node, Address] = {}
         for node, pointer in nest.column_totals.items():

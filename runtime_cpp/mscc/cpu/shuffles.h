@@ -85,6 +85,23 @@ __attribute__((noinline)) void transpose_words(char* to, int64_t pitch, const ch
   }
 }
 
+// The inverse, which writes only the elements that exist. See `store_transposed`.
+template <int Bytes, int L = (Bytes < 4 ? 16 : kVectorBytes) / Bytes>
+__attribute__((noinline)) void transpose_back(char* to, int64_t stride, const char* from, int64_t pitch, int64_t rows, int64_t cols) {
+  using Word = Integer<Bytes, false>;
+  for (int64_t row = 0; row < rows; row += L) {
+    for (int64_t col = 0; col < cols; col += L) {
+      Vec<Word, L> square[L];
+#pragma GCC unroll 16
+      for (int i = 0; i < L; ++i) square[i] = read<Vec<Word, L>>(from + (min(col + i, cols - 1) * pitch + row) * Bytes);
+      transpose_square(square, UpTo<L>{});
+      const int width = static_cast<int>(min(L, cols - col));
+#pragma GCC unroll 1
+      for (int i = 0; i < min(L, rows - row); ++i) write_first(reinterpret_cast<Word*>(to + ((row + i) * stride + col) * Bytes), square[i], width);
+    }
+  }
+}
+
 }  // namespace detail
 
 // This is `load_strided` for a small, constant stride.
@@ -105,6 +122,12 @@ MSCC_INLINE void store_interleaved(T* to, V... parts) {
 template <class T>
 MSCC_INLINE void load_transposed(T* block, int64_t pitch, const T* from, int64_t stride, int64_t rows, int64_t cols) {
   detail::transpose_words<sizeof(T)>(reinterpret_cast<char*>(block), pitch, reinterpret_cast<const char*>(from), stride, rows, cols);
+}
+
+// Sets to[row * stride + col] = block[col * pitch + row]. The pitch must be a multiple of 16.
+template <class T>
+MSCC_INLINE void store_transposed(T* to, int64_t stride, const T* block, int64_t pitch, int64_t rows, int64_t cols) {
+  detail::transpose_back<sizeof(T)>(reinterpret_cast<char*>(to), stride, reinterpret_cast<const char*>(block), pitch, rows, cols);
 }
 
 }  // namespace

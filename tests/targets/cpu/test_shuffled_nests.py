@@ -41,3 +41,21 @@ def test_threads_share_a_scatter_along_an_inner_axis():
     slope = ms.jit(ms.grad(lambda x, at: (x[:, :, at] ** 2).sum() + x[:, at].sum()))(x, ms.Tensor(at))
     expected = 2 * x.asnumpy() * np.bincount(at, minlength=50) + np.bincount(at, minlength=300)[:, None]
     assert_close(slope, expected, 1e-5, scaled=True)
+
+
+def few_classes(logits, labels, mask):
+    loss, slope = ms.value_and_grad(ops.cross_entropy)(logits, labels)
+    scores = ops.softmax(logits[:, None, :9] * mask, -1)
+    halves = ops.log_softmax(logits.astype(ms.float16)[:, 2:], 1)
+    return loss, slope, slope.sum(0), scores, logits.std(1), logits >= logits.max(1, keepdims=True), halves
+
+
+def test_narrow_rows_are_reduced_with_the_lanes_along_the_long_axis():
+    rows = ms.Symbol(min=1, unique=True)
+    signature = ms.Tensor(shape=[rows, 13], dtype=ms.float32), ms.Tensor(shape=[rows], dtype=ms.int32), single(17, 9)
+    compiled = ms.jit(few_classes, signature)
+    for count in (1, 16, 67, 2500):
+        given = single(count, 13), ms.Tensor(np.arange(count, dtype=np.int32) * 5 % 13), single(17, 9, seed=1)
+        (*got, halves), (*expected, expected_halves) = compiled(*given), few_classes(*given)
+        assert_close(got, expected, 1e-5)
+        assert_close(halves, expected_halves, 4e-3)
