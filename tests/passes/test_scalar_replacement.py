@@ -94,6 +94,24 @@ def test_only_the_zeros_inside_a_jacobian_are_folded(everything_replaced):
     assert_close(results, list(map(np.array, expected)))
 
 
+@pytest.mark.parametrize("transform", [ms.grad, lambda f: lambda x: ms.jvp(f, x, x)[1]], ids=["reverse", "forward"])
+def test_what_follows_the_derivative_of_a_jacobian_keeps_its_zeros(everything_replaced, transform):
+    def run(x, huge):
+        y = transform(lambda x: ms.jacfwd(ops.sin)(x).sum())(x) * huge * ops.zeros(2, x.dtype)
+        return y, ms.jacfwd(ops.exp)(y)
+
+    results, _ = run_optimized(run, tensor([1, 2]), tensor(np.inf))
+    assert np.isnan(results[0]).all() and np.isnan(results[1].diagonal()).all()
+
+
+def test_a_formula_that_a_jacobian_has_too_rounds_as_written(everything_replaced):
+    def run(x, a, b, c):
+        return ms.jacfwd(lambda x: x * a * b + x * c)(x), a * b + c
+
+    _, operations = run_optimized(run, *(tensor(normal(2, seed=seed)) for seed in range(4)))
+    assert operations.count("add") == 2
+
+
 @pytest.mark.parametrize("special", [0.5, -0.0, np.inf, np.nan])
 def test_every_kind_of_operation_keeps_its_meaning(everything_replaced, special):
     def run(x, y, count):

@@ -84,9 +84,12 @@ class Formulas:
             return arguments[1]
         if is_derivative and 0 in known and (rest := self._without_zero(primitive, arguments, origin)) is not None:
             return rest
-        if (unsigned := self._without_negation(primitive, arguments, origin)) is not None:
+        if (unsigned := self._without_negation(primitive, arguments, origin, is_derivative)) is not None:
             return unsigned
-        key = primitive, origin.result.dtype, *(sorted(arguments) if primitive in (p.add, p.multiply) else arguments)
+        # A sum that may fuse with a product must not stand for an equal one that the user wrote.
+        may_fuse = primitive is p.add and (is_derivative or origin.operator is p.matmul)
+        ordered = sorted(arguments) if primitive in (p.add, p.multiply) else arguments
+        key = primitive, origin.result.dtype, may_fuse, *ordered
         if key in self._known:
             return self._known[key]
         if primitive is not p.negative:  # It mostly ends up in a subtraction.
@@ -98,7 +101,9 @@ class Formulas:
         item = self.items[formula]
         return item.arguments[0] if isinstance(item, Application) and item.primitive is p.negative else None
 
-    def _without_negation(self, primitive: p.Elementwise, arguments: tuple[int, ...], origin: Op) -> int | None:
+    def _without_negation(
+        self, primitive: p.Elementwise, arguments: tuple[int, ...], origin: Op, is_derivative: bool
+    ) -> int | None:
         """Moves a negation outward, until a sum absorbs it. Rounding is symmetric, so no bit changes."""
         if primitive is p.negative:
             return self._negated(arguments[0])
@@ -106,7 +111,7 @@ class Formulas:
             return None
 
         def apply(primitive: p.Elementwise, *arguments: int) -> int:
-            return self.apply(primitive, arguments, origin, is_derivative=False)
+            return self.apply(primitive, arguments, origin, is_derivative=is_derivative)
 
         a, b = arguments
         minus_a, minus_b = self._negated(a), self._negated(b)

@@ -11,7 +11,7 @@ from mscc import primitives as p
 from mscc.ir import Block, Op, Value, symbols_of
 from mscc.ir.dtypes import Array
 from mscc.passes.scalar_replacement.formulas import Formulas
-from mscc.transforms.dataflow import flows, reach
+from mscc.transforms.dataflow import controls, flows, reach
 
 # These bound the time that unrolling takes where it cannot pay. A tensor has at most so many elements.
 _MAX_SIZE = 1024
@@ -27,14 +27,20 @@ def is_tiny(value: Value) -> bool:
 
 
 def values_in_jacobians(body: Block) -> set[Value]:
-    """Finds the values between a Jacobian's seed and its result. Each is linear in the seed."""
-    seeds, ends = ([op for op in body.walk() if op.operator is marker] for marker in (p.jacobian_seed, p.jacobian_end))
+    """Finds the values that come from a Jacobian's seed, and that the program sees only through a Jacobian's result.
+
+    A derivative of a Jacobian reads its tangents and passes no marker, so coming from a seed is not enough.
+    """
+    ops = list(body.walk())
+    seeds = [op.result for op in ops if op.operator is p.jacobian_seed]
     if not seeds:
         return set()
-    finished = {op.result for op in ends}
+    finished = {op.result for op in ops if op.operator is p.jacobian_end}
     edges = [(sources, targets) for sources, targets in flows(body.ops) if finished.isdisjoint(targets)]
-    backward = ((targets, sources) for sources, targets in edges)
-    return reach((op.result for op in seeds), edges) & reach((op.operands[0] for op in ends), backward)
+    seen = [*body.results]
+    for op in ops:
+        seen += op.operands if op.effectful and not op.regions else controls(op)
+    return reach(seeds, edges) - reach(seen, ((targets, sources) for sources, targets in edges))
 
 
 class Unroller:
