@@ -96,11 +96,14 @@ void down_columns(const T* x, const T* y, T* out, int64_t columns, int64_t lengt
   } slots[kColumns / L];
   const int64_t whole = columns / L;
   const int rest = columns % L;
-  for (int64_t i = 0; i < ceil_div(columns, L); ++i) new (&slots[i].step) State();
-  for (int64_t row = 0; row < length * stride; row += stride) {
-    int64_t at = row;
-    for (int64_t i = 0; i < whole; ++i, at += L) store(out + at, slots[i].step(load<L>(x + at), load<L>(y + at)));
-    if (rest) store(out + at, slots[whole].step(load<L>(x + at, rest), load<L>(y + at, rest)), rest);
+  for (int64_t i = 0; i < whole; ++i) new (&slots[i].step) State();
+  for (int64_t row = 0; whole && row < length * stride; row += stride) {
+    for (int64_t i = 0, at = row; i < whole; ++i, at += L) store(out + at, slots[i].step(load<L>(x + at), load<L>(y + at)));
+  }
+  // These may be the only columns, with nothing to hide a step's latency. So their state stays in a register.
+  State last;
+  for (int64_t at = whole * L; rest && at < length * stride; at += stride) {
+    store_strided(out + at, 1, last(load_strided<L>(x + at, 1, rest), load_strided<L>(y + at, 1, rest)), rest);
   }
 }
 
