@@ -65,8 +65,8 @@ def _inverse_erf(y: Array) -> Array:
     return np.asarray(np.copysign(np.select([abs(y) < 1, abs(y) == 1], [x, math.inf], math.nan), y))
 
 
-def _digamma_slope(g: Term, given: Term, out: Term) -> Term:
-    """Spells trigamma out as a series, which can be differentiated any number of times."""
+def trigamma(given: Term) -> Term:
+    """Spells the derivative of `digamma` out as a series, which can be differentiated any number of times."""
     x = Term(cast(given.value, dtype=float64))
     is_reflected = -x > 0
     positive = is_reflected.choose(1 - x, x)
@@ -76,7 +76,7 @@ def _digamma_slope(g: Term, given: Term, out: Term) -> Term:
         inverse = 1 / (positive + step)
         value = value + inverse * inverse
     cosecant = math.pi / (math.pi * is_reflected.choose(x - x.apply(round_even), 0.5)).apply(sin)
-    return g * Term(cast(is_reflected.choose(cosecant * cosecant - value, value).value, dtype=given.value.dtype))
+    return Term(cast(is_reflected.choose(cosecant * cosecant - value, value).value, dtype=given.value.dtype))
 
 
 def _special(name: str, function: Callable[[Array], Array], partial: Partial) -> Elementwise:
@@ -87,5 +87,5 @@ def _special(name: str, function: Callable[[Array], Array], partial: Partial) ->
 
 
 erfinv = _special("erfinv", _inverse_erf, lambda g, x, out: g * (math.sqrt(math.pi) / 2) * (out * out).apply(exp))
-digamma = _special("digamma", _digamma, _digamma_slope)
+digamma = _special("digamma", _digamma, lambda g, x, out: g * trigamma(x))
 lgamma = _special("lgamma", _log_gamma, lambda g, x, out: g * x.apply(digamma))

@@ -32,9 +32,13 @@ from mscc.ops.math.elementwise import (
 )
 from mscc.ops.operands import floats, read
 from mscc.ops.registry import operator
-from mscc.primitives.special import BERNOULLI, SHIFT, power_series
+from mscc.primitives.special import BERNOULLI, SHIFT, power_series, trigamma
+from mscc.primitives.term import Term
 from mscc.tensors.promotion import align, float_type
 from mscc.tensors.tensor import Tensor, as_tensor, wrap
+
+# Every power is at its limit by here, and zero times this is still zero.
+_HUGE_EXPONENT = 1e300
 
 
 def _in_float64(function: Callable[[Tensor], Tensor]) -> Callable[[Any], Tensor]:
@@ -59,7 +63,8 @@ def _bessel_i(order: int, is_scaled: bool) -> Callable[[Any], Tensor]:
         if is_scaled:
             series = series * exp(-abs(small))
         else:
-            tail = where(isinf(large), math.inf, tail * exp(large))
+            root = exp(large * 0.5)  # The exponential overflows before the function does.
+            tail = where(isinf(large), math.inf, tail * root * root)
         return where(is_small, series, where(signed < 0, -tail, tail) if order else tail)
 
     return _in_float64(bessel)
@@ -114,10 +119,11 @@ def _hurwitz(s: Tensor, q: Tensor) -> Tensor:
 def zeta(input: Any, other: Any) -> Tensor:
     """Returns Hurwitz's zeta function: the sum of `(other + k) ** -input` over k from 0 on."""
     s, q = map(wrap, align(input, other, dtype=float64))
-    is_negative = q < 0
-    fraction = where(is_negative, q - floor(q), 0.5)
-    # The terms with a negative base are the difference of two tails.
-    sums = _hurwitz(s, stack([where(is_negative, fraction, q), 1 - fraction, where(is_negative, 1 - q, 1)]))
+    s, is_negative = where(s > _HUGE_EXPONENT, _HUGE_EXPONENT, s), q < 0
+    # The terms with a negative base are the difference of two tails. Near a pole, the distance to it is exact.
+    below = floor(q)
+    starts = where(is_negative, q - below, q), where(is_negative, below + 1 - q, 1), where(is_negative, 1 - q, 1)
+    sums = _hurwitz(s, stack(starts))
     value = sums[0] + where(is_negative, where(equal(s % 2, 0), 1, -1) * (sums[1] - sums[2]), 0)
     value = where((s < 1) | (is_negative & not_equal(s, floor(s))), math.nan, value)
     return cast(where(equal(s, 1) | (_is_pole(q) & (s > 1)), math.inf, value), float_type(input, other))
@@ -129,6 +135,8 @@ def polygamma(n: Any, input: Any) -> Tensor:
     if as_tensor(n).dtype.is_float:
         raise TypeError("the order of a derivative is an integer, not a float")
     order, x = cast(n, float64), cast(input, float64)
+    if isinstance(n, int) and n == 1:
+        return cast(where(_is_pole(x), math.inf, wrap(trigamma(Term(read(x))).value)), float_type(input))
     p.require(read((order >= 0).all()), ValueError, "the order of a derivative cannot be negative")
     is_first = equal(order, 0)
     s = where(is_first, 2, order + 1)
