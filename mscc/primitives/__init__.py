@@ -117,6 +117,7 @@ from mscc.primitives.elementwise import (
 )
 from mscc.primitives.factorizations import (
     cholesky,
+    householder_factors,
     inverse,
     linear_solve,
     lu_factors,
@@ -175,6 +176,7 @@ from mscc.primitives.spectra import (
     singular_vectors,
     spectrum_check,
     symmetric_eigen,
+    triangle_pseudo_inverse,
 )
 from mscc.primitives.strides import Strided
 from mscc.primitives.views import (
@@ -284,6 +286,7 @@ __all__ = [
     "full",
     "gather",
     "gathered_axes",
+    "householder_factors",
     "hypot",
     "identity",
     "index_axes_first",
@@ -388,6 +391,7 @@ __all__ = [
     "tanh",
     "tile_window",
     "top_positions",
+    "triangle_pseudo_inverse",
     "triangular_solve",
     "true_positions",
     "trunc",

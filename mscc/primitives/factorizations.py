@@ -235,36 +235,46 @@ def permutation_sign(exchanges: Matrix, like: Matrix) -> Matrix:
     return stayed.choose(1, like.filled(-1, 1, 1)).fold_rows(p.reduce_prod)
 
 
-def _reflected(x: Matrix, packed: Matrix, scale: Matrix, at: Dim) -> Matrix:
-    rows = packed.row_numbers
-    normal = (rows > at).choose(packed.columns(at), rows.equals(at).cast_like(x))
-    return x - normal * (scale * (normal * x).fold_rows(p.reduce_sum))
+class HouseholderFactors(OnMatrices):
+    """Takes `depth` steps of Householder's QR. It has no derivative, but its expansion has.
+
+    The result is in LAPACK's form, `r` with the normals below its diagonal, and then has a row with their scales.
+    """
+
+    def result_shape(self, x: TensorType, **attrs: Any) -> tuple[Dim, Dim]:
+        return x.shape[-2] + 1, x.shape[-1]
+
+    def differentiable_operands(self, op: Op) -> Sequence[Value]:
+        return ()
+
+    def compute(self, a: Matrix, *, depth: Dim) -> Matrix:
+        def step(at: Dim, x: Matrix, scales: Matrix) -> list[Matrix]:
+            rows, columns, given = x.row_numbers, x.column_numbers, x.columns(at)
+            peak = (rows < at).choose(0, given).column_peaks()
+            head, tail = given.rows(at) / peak, (rows > at).choose(given, 0) / peak
+            is_done = tail.equals(0).fold_rows(p.reduce_all)
+            length = is_done.choose(1, head * head + (tail * tail).fold_rows(p.reduce_sum)).apply(p.sqrt)
+            goal = (head < 0).choose(length, -length)
+            scale = is_done.choose(0, (goal - head) / goal)
+            normal = rows.equals(at).choose(1, tail / is_done.choose(1, head - goal))
+            top = rows.equals(at).choose(is_done.choose(given, goal * peak), given)
+            x = (columns > at).choose(x - normal * (scale * (normal * x).fold_rows(p.reduce_sum)), x)
+            is_own = columns.equals(at)
+            return [is_own.choose((rows > at).choose(normal, top), x), is_own.choose(scale, scales)]
+
+        return Matrix.above(*sweep(depth, [a, a.filled(0, 1, a.width)], step))
 
 
-def reflections(a: Matrix, depth: Dim) -> list[Matrix]:
-    """Computes Householder's QR in LAPACK's form: `r` with the normals below its diagonal, and a row of scales."""
-
-    def step(at: Dim, x: Matrix, scales: Matrix) -> list[Matrix]:
-        rows, columns, given = x.row_numbers, x.column_numbers, x.columns(at)
-        peak = (rows < at).choose(0, given).column_peaks()
-        head, tail = given.rows(at) / peak, (rows > at).choose(given, 0) / peak
-        is_done = tail.equals(0).fold_rows(p.reduce_all)
-        length = is_done.choose(1, head * head + (tail * tail).fold_rows(p.reduce_sum)).apply(p.sqrt)
-        goal = (head < 0).choose(length, -length)
-        scale = is_done.choose(0, (goal - head) / goal)
-        top = rows.equals(at).choose(is_done.choose(given, goal * peak), given)
-        column = (rows > at).choose(tail / (head - goal), top)
-        packed = columns.equals(at).choose(column, x)
-        x = (columns > at).choose(_reflected(x, packed, scale, at), packed)
-        return [x, scales.column_numbers.equals(at).choose(scale, scales)]
-
-    return sweep(depth, [a, a.filled(0, 1, depth)], step)
+def unpack_reflections(packed: Matrix, depth: Dim) -> tuple[Matrix, Matrix]:
+    """Splits `householder_factors` into LAPACK's matrix and the row of scales."""
+    return packed.rows(0, packed.height - 1), packed.rows(packed.height - 1).columns(0, depth)
 
 
-def reflected(x: Matrix, packed: Matrix, scales: Matrix) -> Matrix:
-    """Returns `q @ x`, for the `q` that `reflections` has packed."""
-    last = scales.width - 1
-    return sweep(scales.width, [x], lambda at, x: [_reflected(x, packed, scales.columns(last - at), last - at)])[0]
+def product_of_reflections(factors: Matrix, scales: Matrix, width: Dim) -> Matrix:
+    """Returns the first columns of `q`, by the compact WY form. Its triangle comes from the normals' Gram matrix."""
+    normals = factors.columns(0, scales.width).lower(strictly=True) + factors.identity(factors.height, scales.width)
+    weights = solve_upper(scales.T * (normals.T @ normals), scales.T * normals.rows(0, width).T, unit=True)
+    return factors.identity(factors.height, width) - normals @ weights
 
 
 class OrthogonalFactor(OnMatrices):
@@ -274,7 +284,7 @@ class OrthogonalFactor(OnMatrices):
         return x.shape[-2], attrs["width"]
 
     def compute(self, a: Matrix, *, width: Dim) -> Matrix:
-        return reflected(a.identity(a.height, width), *reflections(a, a.width))
+        return product_of_reflections(*unpack_reflections(householder_factors.of(a, depth=a.width), a.width), width)
 
     def _triangle(self, a: Matrix, q: Matrix) -> Matrix:
         if q.width != a.width:
@@ -297,4 +307,5 @@ cholesky = Cholesky("cholesky_factor")
 lu_factors = LuFactors("lu_factors")
 linear_solve = LinearSolve("linear_solve")
 inverse = Inverse("matrix_inverse")
+householder_factors = HouseholderFactors("householder_factors")
 orthogonal_factor = OrthogonalFactor("orthogonal_factor")

@@ -13,6 +13,7 @@ from mscc.primitives.determinants import signed_pivot_product
 from mscc.primitives.factorizations import (
     OnMatrices,
     cholesky,
+    householder_factors,
     inverse,
     linear_solve,
     lu_factors,
@@ -131,6 +132,14 @@ class _ByPanels(_Blocked):
         return _PANEL_ROWS * (height + _PADDING)
 
 
+class _HouseholderQr(_Blocked):
+    def sizes(self, a: TensorType, *, depth: Dim) -> Shape:
+        return batch_of(a), *a.shape[-2:], depth
+
+    def workspace(self, rows: Dim, cols: Dim, depth: Dim) -> Dim:
+        return cols * (rows + _PADDING) + _BLOCK_ROWS * (cols + _PADDING)
+
+
 class _HouseholderQ(_Blocked):
     def sizes(self, a: TensorType, *, width: Dim) -> Shape:
         return batch_of(a), *a.shape[-2:], width
@@ -167,6 +176,7 @@ blocked_triangular_solve = _BlockedTriangular("blocked_triangular_solve", "trian
 blocked_cholesky = _ByPanels("blocked_cholesky", "cholesky", cholesky)
 blocked_lu = _ByPanels("blocked_lu", "lu", lu_factors)
 pivot_product = _PivotProduct("pivot_product", "determinant", signed_pivot_product)
+householder_qr = _HouseholderQr("householder_qr", "householder", householder_factors)
 householder_q = _HouseholderQ("householder_q", "householder", orthogonal_factor)
 tridiagonal_eigen = _Spectrum("tridiagonal_eigen", "eigen", symmetric_eigen)
 bidiagonal_svd = _Spectrum("bidiagonal_svd", "svd", singular_decomposition)

@@ -13,7 +13,7 @@ from mscc import primitives as p
 from mscc.ir import Dim, Op, TensorType, Value
 from mscc.primitives.base import Derivatives
 from mscc.primitives.composed import Composed
-from mscc.primitives.factorizations import OnMatrices
+from mscc.primitives.factorizations import OnMatrices, orthogonal_factor, solve_upper
 from mscc.primitives.matrix_terms import Matrix, sweep
 
 # Jacobi's method converges quadratically, in about ten sweeps.
@@ -114,6 +114,41 @@ class SingularDecomposition(Decomposition):
         return (scaled @ v).column_lengths() * a.peak(), v
 
 
+def left_vectors(image: Matrix, width: Dim) -> Matrix:
+    """Normalizes the images of the right vectors. Unlike a division, it finds the vectors of values that are zero."""
+    u = orthogonal_factor.of(image, width=width)
+    signs = (u.columns(0, image.width) * image).fold_rows(p.reduce_sum).beside(u.filled(1, 1, width - image.width))
+    return (signs < 0).choose(-u, u)
+
+
+class TrianglePseudoInverse(OnMatrices):
+    """Inverts a square, upper triangular `r`, but for its singular values up to `max(least, part * largest)`.
+
+    Frobenius norms bound the values from both sides, and mostly show that the plain inverse is the answer.
+    """
+
+    def differentiable_operands(self, op: Op) -> Sequence[Value]:
+        return ()
+
+    def compute(self, least: Matrix, part: Matrix, r: Matrix) -> Matrix:
+        def norm(x: Matrix) -> Matrix:
+            return (x * x).fold_rows(p.reduce_sum).fold_columns(p.reduce_sum).apply(p.sqrt)
+
+        def floor(largest: Matrix) -> Matrix:
+            return least.apply(p.maximum, part * largest)
+
+        def at_any_rank() -> list[Value]:
+            packed = singular_decomposition.of(r, vectors=True)
+            values, v = packed.rows(0), packed.rows(1, r.width).T
+            is_dropped = values.apply(p.less_equal, floor(values.fold_columns(p.reduce_max)))
+            return [(is_dropped.choose(0, v / values) @ left_vectors(r @ v, r.width).T).value]
+
+        inverted = solve_upper(r, r.identity(r.height, r.width))
+        is_regular = (norm(inverted) * abs(floor(norm(r))) < 0.5).value
+        are_all = p.reduce_all(is_regular, axes=tuple(range(is_regular.rank)))
+        return Matrix(p.branch(are_all, lambda: [inverted.value], at_any_rank)[0])
+
+
 class _Known(OnMatrices):
     """Passes its second operand through, and gives it its derivative as a function of the first."""
 
@@ -211,6 +246,7 @@ class PseudoInverse(_Known):
 
 symmetric_eigen = SymmetricEigen("symmetric_eigen")
 singular_decomposition = SingularDecomposition("singular_decomposition")
+triangle_pseudo_inverse = TrianglePseudoInverse("triangle_pseudo_inverse")
 known_value = KnownValue("known_value")
 singular_vectors = SingularVectors("singular_vectors")
 spectrum_check = SpectrumCheck("spectrum_check")

@@ -57,6 +57,24 @@ def test_eigenvalues_of_the_symmetric_matrix_in_one_triangle(a):
     assert_near(vectors * values[..., None, :] @ turned(vectors), np.tril(a) + turned(np.tril(a, -1)))
 
 
+def test_least_squares_of_a_tall_matrix_of_any_rank_and_scale():
+    a, b = normal(9, 3).astype(float), normal(9, 2).astype(float)
+
+    for columns in (a, a[:, [0, 0, 1, 2]], a * [1, 0, 1], a * 0, a[:, :0]):
+        for scale in (1, 1e-300, 1e307):
+            assert_near(ops.lstsq(Tensor(columns * scale), Tensor(b * scale)).asnumpy(), np.linalg.pinv(columns) @ b)
+    b[0, 1] = np.nan
+    assert np.isnan(ops.lstsq(Tensor(a), Tensor(b)).asnumpy()).tolist() == [[False, True]] * 3
+
+
+def test_a_pseudo_inverse_drops_the_values_up_to_its_tolerance():
+    u, v = (np.linalg.qr(normal(*shape).astype(float))[0] for shape in ((5, 3), (3, 3)))
+    values = np.array([40, 2, 0.04])
+
+    for limits, kept in ({"atol": 0.01}, 3), ({"atol": 0.039}, 3), ({"atol": 0.041}, 2), ({"rtol": 0.051}, 1):
+        assert_near(ops.pinv(Tensor(u * values @ v.T), **limits).asnumpy(), (v / values)[:, :kept] @ u.T[:kept])
+
+
 def test_cholesky_reads_one_triangle_and_has_a_symmetric_gradient():
     junk = np.triu(np.full((4, 4), np.nan, np.float32), 1)
 
@@ -99,6 +117,8 @@ FUNCTIONS = {
     "svd": (lambda a: [each * each for each in ops.svd(a)], WIDE),
     "eigh": (lambda a: [each * each for each in linalg.eigh(a)], SQUARE[:, :3, :3]),
     "pinv": (ops.pinv, TALL),
+    "geqrf": (lambda a: (packed := ops.geqrf(a), ops.orgqr(*packed)), normal(1, 3, 2)),
+    "lstsq": (lambda a: ops.lstsq(a[..., :2], a[..., 2:]), normal(1, 4, 3)),
 }
 
 

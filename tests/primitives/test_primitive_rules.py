@@ -90,6 +90,7 @@ CASES = [
 SOURCES = {"constant", "iota"}
 # Their rules hold only for the operands that `mscc.ops.linalg.factorizations` gives them, and are tested through it.
 LINEAR_ALGEBRA = {"cholesky_factor", "lu_factors", "orthogonal_factor", "triangular_solve", "linear_solve"}
+LINEAR_ALGEBRA |= {"householder_factors", "triangle_pseudo_inverse"}
 LINEAR_ALGEBRA |= {"symmetric_eigen", "singular_decomposition", "known_value", "singular_vectors", "spectrum_check"}
 LINEAR_ALGEBRA |= {"matrix_inverse", "pseudo_inverse", "signed_pivot_product"}
 LINEAR_ALGEBRA |= {"determinant", "cofactors", "cofactors_tangent"}

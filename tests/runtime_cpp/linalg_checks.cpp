@@ -157,6 +157,24 @@ void check_qr(int count, int rows, int cols, int width) {
   });
 }
 
+// Reflecting each column again, by the packed normals, must give what lies above them, and zeros in their place.
+void check_reflections(int count, int rows, int cols, int depth) {
+  Batch<double> a = hard_matrices(rows, cols, count), packed{count, rows + 1, cols};
+  mscc::householder_qr(*Fresh(), a.data(), packed.data(), count, rows, cols, depth);
+  for (int at = 0; at < count; ++at) {
+    for (int k = 0; k < depth; ++k) {
+      const auto normal = [&](int i) { return i > k ? packed(at, i, k) : double(i == k); };
+      for (int j = k; j < cols; ++j) {
+        const double weight = packed(at, rows, k) * sum(rows, [&](int i) { return normal(i) * a(at, i, j); });
+        for (int i = k; i < rows; ++i) a(at, i, j) -= weight * normal(i);
+      }
+    }
+  }
+  expect_zero<double>("reflections", count, rows, cols, [&](int at, int i, int j) {
+    return a(at, i, j) - (i > j && j < depth ? 0 : packed(at, i, j));
+  });
+}
+
 void check_eigen(int count, int n) {
   Batch<double> a = hard_matrices(n, n, count), packed{count, n + 1, n}, values{count, 1, n};
   a.set([&](int at, int i, int j) { return a(at, std::min(i, j), std::max(i, j)); });
@@ -198,6 +216,8 @@ int main() {
     const int count = n < 100 ? 8 : 1;
     check_eigen(count, n);
     for (int rows : {n, n / 2, n + 3, 2 * n + 31}) check_svd(count, rows, n);
+    check_reflections(count, n, n + 5, n);
+    check_reflections(count, n + 9, n, n / 2);
     check_qr(count, n, n, n);
     check_qr(count, n + 9, n / 2, n / 2);
     check_qr(count, n + 9, n, n + 9);

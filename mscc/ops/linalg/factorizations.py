@@ -22,14 +22,14 @@ from mscc.ops.registry import operator, operator_class, tensor_method
 from mscc.primitives import factorizations
 from mscc.primitives.factorizations import (
     permutation_sign,
-    reflected,
-    reflections,
+    product_of_reflections,
     side_by_side,
     solve_factored,
     solve_lower,
+    unpack_reflections,
 )
 from mscc.primitives.matrix_terms import Matrix, sweep
-from mscc.primitives.spectra import Decomposition, mirrored_spectrum
+from mscc.primitives.spectra import Decomposition, left_vectors, mirrored_spectrum
 from mscc.tensors.promotion import float_type, operand_value
 from mscc.tensors.shapes import broadcast_shapes, broadcast_to, is_nonnegative, require_equal, smaller
 from mscc.tensors.tensor import Tensor, as_tensor, wrap
@@ -275,7 +275,8 @@ def _qr(input: Any, full_matrices: bool = False) -> tuple[Tensor, Tensor]:
 def geqrf(input: Any) -> tuple[Tensor, Tensor]:
     """Returns R, with the normals of the reflections that make Q below its diagonal, and their scales."""
     a = _matrix(input, float64)
-    packed, scales = reflections(a, smaller(a.height, a.width))
+    depth, qr = smaller(a.height, a.width), p.householder_factors
+    packed, scales = unpack_reflections(p.known_value.of(qr.compute(a, depth=depth), qr.of(a, depth=depth)), depth)
     return _tensor(packed, input), _vector(scales, input)
 
 
@@ -286,7 +287,7 @@ def orgqr(input: Any, input2: Any) -> Tensor:
     require_at_most(scales.width, packed.width, "there are more scales than columns")
     require_at_most(packed.width, packed.height, "there are more columns than rows")
     scales = Matrix(broadcast_to(scales.value, (*packed.value.shape[:-2], 1, scales.width)))
-    return _tensor(reflected(packed.identity(packed.height, packed.width), packed, scales), input)
+    return _tensor(product_of_reflections(packed, scales, packed.width), input)
 
 
 def _is_wide(a: Matrix) -> bool:
@@ -304,13 +305,6 @@ def _decomposed(decomposition: Decomposition, a: Matrix) -> tuple[Matrix, Matrix
     tilted = v * (v.column_numbers.cast_like(v) * -_TILT + 1)
     is_negative = tilted.fold_columns(p.reduce_max) < -tilted.fold_columns(p.reduce_min)
     return packed.rows(0), is_negative.choose(v.filled(0, 1, 1) - v, v).T
-
-
-def _left_vectors(image: Matrix, width: Dim) -> Matrix:
-    """Normalizes the images of the right vectors. Unlike a division, it finds the vectors of values that are zero."""
-    u = p.orthogonal_factor.of(image, width=width)
-    signs = (u.columns(0, image.width) * image).fold_rows(p.reduce_sum).beside(u.filled(1, 1, width - image.width))
-    return (signs < 0).choose(-u, u)
 
 
 def _spectrum(values: Matrix, a: Matrix, input: Any, *, is_singular: bool) -> Tensor:
@@ -342,7 +336,7 @@ def svd(input: Any, full_matrices: bool = False, compute_uv: bool = True) -> Any
     if not compute_uv:
         return values
     v = p.singular_vectors.of(a, v, for_values=False)
-    u = _left_vectors(a @ v.columns(0, depth), a.height if full_matrices else depth)
+    u = left_vectors(a @ v.columns(0, depth), a.height if full_matrices else depth)
     v = v if full_matrices else v.columns(0, depth)
     return values, *(_tensor(each, input) for each in ((v, u) if _is_wide(given) else (u, v)))
 
@@ -369,19 +363,21 @@ def eigh(input: Any, lower: bool = True) -> tuple[Tensor, Tensor]:
     return _spectrum(values, a, input, is_singular=False), _tensor(v, input)
 
 
+def _inverted_triangle(factors: Matrix, width: Dim, atol: Any, rtol: Any) -> Matrix:
+    """Returns the pseudo-inverse of the R in the first `width` columns of a packed QR."""
+    depth, batch = smaller(factors.height, width), factors.value.shape[:-2]
+    square = factors.rows(0, depth).columns(0, width).upper().above(factors.filled(0, width - depth, width))
+    limits = (_constant(Matrix(broadcast_to(operand_value(x, float64), (*batch, 1, 1)))) for x in (atol, rtol))
+    return p.triangle_pseudo_inverse.of(*limits, square).columns(0, depth)
+
+
 def _pseudo_inverse(given: Matrix, atol: Any, rtol: Any) -> Matrix:
     tall = _constant(given.T if _is_wide(given) else given)
     scale, depth = tall.peak(), smaller(tall.height, tall.width)
-    a = tall / scale
-    # The triangle of a very tall matrix has its singular values, and leaves less to do for the left vectors.
-    q = p.orthogonal_factor.of(a, width=a.width) if is_nonnegative(a.height - 2 * a.width) else None
-    a = a if q is None else q.T @ a
-    values, v = (each.columns(0, depth) for each in _decomposed(p.singular_decomposition, a))
+    factors, scales = unpack_reflections(p.householder_factors.of(tall / scale, depth=depth), depth)
     least, part = (cast(each, float64)[..., None, None] for each in (atol, rtol))
-    floor = maximum(least / wrap(scale.value), part * wrap(values.fold_columns(p.reduce_max).value))
-    is_dropped = Matrix(broadcast_to(read(wrap(values.value) <= floor), values.value.shape))
-    found = is_dropped.choose(0, v / values) @ _left_vectors(a @ v, depth).T / scale
-    found = found if q is None else found @ q.T
+    inverted = _inverted_triangle(factors, tall.width, least / wrap(scale.value), part)
+    found = inverted @ product_of_reflections(factors, scales, depth).T / scale
     return p.pseudo_inverse.of(given, found.T if _is_wide(given) else found)
 
 
@@ -399,12 +395,25 @@ def pinv(input: Any, *, atol: Any = None, rtol: Any = None, hermitian: bool = Fa
     return _tensor(_pseudo_inverse(_symmetric_from(a, True) if hermitian else a, atol, rtol), input)
 
 
+def _least_squares(a: Matrix, b: Matrix, rtol: Tensor) -> Matrix:
+    if _is_wide(a):
+        return _pseudo_inverse(a, 0, rtol) @ b
+    # The reflections reach the right sides too, so only a derivative needs Q or the whole pseudo-inverse.
+    depth, scale, peaks = smaller(a.height, a.width), a.peak(), b.column_peaks()
+    packed = p.householder_factors.of(_constant((a / scale).beside(b / peaks)), depth=depth)
+    factors, scales = unpack_reflections(packed, depth)
+    inverted = _inverted_triangle(factors, a.width, 0, rtol)
+    whole = p.pseudo_inverse.of(a, inverted @ product_of_reflections(factors, scales, depth).T / scale)
+    x = inverted @ factors.rows(0, depth).columns(a.width, b.width)
+    return p.known_value.of(whole @ b, x * (peaks / scale))
+
+
 @operator("Lstsq", method=True)
 def lstsq(input: Any, A: Any) -> Tensor:
     """Returns the shortest `x` that brings `input @ x` nearest to `A`."""
 
     def project(a: Matrix, b: Matrix) -> Matrix:
-        return _pseudo_inverse(a, 0, _default_tolerance(input)) @ b
+        return _least_squares(a, b, _default_tolerance(input))
 
     return for_vectors_too(partial(_solved, project, input, is_square=False, dtype=float64), input, A)
 

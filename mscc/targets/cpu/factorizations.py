@@ -19,7 +19,7 @@ from mscc.transforms.rewriter import rewrite
 
 FACTORIZATIONS = frozenset(
     {
-        *(p.cholesky, p.lu_factors, p.signed_pivot_product, p.orthogonal_factor),
+        *(p.cholesky, p.lu_factors, p.signed_pivot_product, p.householder_factors, p.orthogonal_factor),
         *(p.triangular_solve, p.linear_solve, p.inverse),
         *(p.symmetric_eigen, p.singular_decomposition),
     }
@@ -94,6 +94,8 @@ class _Chooser(Simplifier):
                 return (routines.small_lu if _is_small(a) else routines.blocked_lu)(a, **attrs)
             case p.signed_pivot_product:
                 return routines.pivot_product(a)
+            case p.householder_factors:
+                return routines.householder_qr(a, **attrs)
             case p.orthogonal_factor:
                 return routines.householder_q(a, **attrs)
             case p.triangular_solve:

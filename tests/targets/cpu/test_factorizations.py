@@ -51,3 +51,16 @@ def test_small_matrices_alone_and_in_lanes():
     assert_allclose(slope[2:], -wanted.sum(1)[..., None] * (wanted @ right[:3]).sum(2)[:, None], rtol=1e-9, atol=1e-12)
     assert_allclose(first, np.linalg.solve(np.tril(one) + np.tril(one, -1).T, right))
     assert_allclose(second, np.linalg.solve(one.T, right))
+
+
+def test_reflections_of_any_shape_are_lapacks():
+    def compute(a):
+        return *ops.geqrf(a), ops.qr(a)[0]
+
+    compiled = ms.jit(compute, input_signature=Tensor(shape=[None, None], dtype=ms.float64))
+    spoiled = np.where(np.arange(5) == 4, np.nan, RNG.standard_normal((5, 5)))
+    for a in (*map(RNG.standard_normal, [(0, 2), (2, 0), (1, 3), (9, 4), (17, 17), (40, 90)]), np.eye(3), spoiled):
+        packed, scales = np.linalg.qr(a, "raw")
+        for function in (compiled, compute):
+            for got, wanted in zip(function(Tensor(a)), (packed.T, scales, np.linalg.qr(a)[0]), strict=True):
+                assert_allclose(got.asnumpy(), wanted, atol=1e-12)

@@ -127,10 +127,10 @@ inline void reflect_block(const Team& team, Rows rows, Rows normals, int64_t hea
   subtract_product<double>(team, {rows.count, length, count, {weights, B, 1}, across, rows.data + begin, rows.stride});
 }
 
-// Replaces columns by the normals of their QR. The upper triangle of R goes to `r`, if that has any rows.
-inline void factor_columns(const Team& team, Rows columns, double* scales, Rows r, double* work) {
-  for (int64_t first = 0; first < columns.count; first += kReflectionBlock) {
-    const int64_t last = min(first + kReflectionBlock, columns.count);
+// Replaces `depth` columns by the normals of their QR, and reflects the rest. R's triangle goes to `r`, if that has rows.
+inline void factor_columns(const Team& team, Rows columns, int64_t depth, double* scales, Rows r, double* work) {
+  for (int64_t first = 0; first < depth; first += kReflectionBlock) {
+    const int64_t last = min(first + kReflectionBlock, depth);
     for (int64_t k = first; k < last; ++k) {
       for (int64_t row = 0; r.count && row < k; ++row) r[row][k] = columns[k][row];
       const Reflection found = make_normal(columns[k], k, columns.end);
@@ -163,18 +163,42 @@ inline void form_columns(const Team& team, Rows q, Rows normals, int64_t offset,
 
 }  // namespace linalg
 
+// Gives LAPACK's packed form after `depth` reflections, and then a row with their scales.
+inline int householder_qr(Model& model, const double* a, double* result, int64_t batch, int64_t rows, int64_t cols,
+                          int64_t depth) {
+  using namespace linalg;
+  if (cols == 0) return kOk;
+  depth = min(depth, rows - 1);  // The last row has nothing below it to clear.
+  const auto one = [=](const Team& team, int64_t at, double* workspace) {
+    const Rows out = {result + at * (rows + 1) * cols, rows + 1, cols, cols};
+    fill(out[rows], cols);
+    if (rows == 0) return;
+    Arena arena = {workspace};
+    const Rows columns = arena.rows(cols, rows);
+    take_columns(a + at * rows * cols, cols, rows, cols, columns.data, columns.stride);
+    factor_columns(team, columns, depth, out[rows], out, arena.next);
+    for (int64_t row = 0; row < depth; ++row) {
+      MSCC_ROLLED for (int64_t col = 0; col < row; ++col) out[row][col] = columns[col][row];
+    }
+    transpose(columns[depth], columns.stride, cols - depth, depth, out.data + depth, cols);
+    transpose(columns.data + depth, columns.stride, cols, rows - depth, out[depth], cols);
+  };
+  return for_each_matrix<double>(model, batch, double(rows) * cols * (depth + 10), cols * padded(rows) + block_elements(cols), one);
+}
+
 // Gives `width` columns of Q for matrices of `rows` by `cols`, where cols <= width <= rows.
 inline int householder_q(Model& model, const double* a, double* result, int64_t batch, int64_t rows, int64_t cols,
                          int64_t width) {
   using namespace linalg;
   if (width == 0) return kOk;
+  const int64_t depth = min(cols, rows - 1);  // The last column of a square has no say in Q, even if it is not finite.
   const auto one = [=](const Team& team, int64_t at, double* workspace) {
     Arena arena = {workspace};
-    const Rows columns = arena.rows(cols, rows), q = arena.rows(width, rows);
-    double *const scales = arena.take(cols), *const out = result + at * rows * width;
-    take_columns(a + at * rows * cols, cols, rows, cols, columns.data, columns.stride);
-    factor_columns(team, columns, scales, {}, arena.next);
-    if (__builtin_isnan(dot(scales, scales, cols))) return fill(out, rows * width, not_a_number<double>);
+    const Rows columns = arena.rows(depth, rows), q = arena.rows(width, rows);
+    double *const scales = arena.take(depth), *const out = result + at * rows * width;
+    take_columns(a + at * rows * cols, cols, rows, depth, columns.data, columns.stride);
+    factor_columns(team, columns, depth, scales, {}, arena.next);
+    if (__builtin_isnan(dot(scales, scales, depth))) return fill(out, rows * width, not_a_number<double>);
     form_columns(team, q, columns, 0, scales, arena.next);
     transpose(q.data, q.stride, width, rows, out, width);
   };

@@ -131,7 +131,7 @@ bool find_singular_values(const Team& team, const double* given, int64_t rows, i
     const Rows columns = arena.rows(n, rows);
     take_columns(given, n, rows, n, columns.data, columns.stride);
     for (int64_t col = 0; col < n; ++col) take_scaled(columns[col], 1, rows, scale, columns.part(col, 1));
-    factor_columns(team, columns, scales, a, arena.next);
+    factor_columns(team, columns, n, scales, a, arena.next);
   }
   fill(d, n);
   fill(e, n);
