@@ -12,6 +12,9 @@ from mscc.ir import DType, Op, Value
 from mscc.ir.dtypes import Array
 from mscc.machine.cost import element_cost
 
+# In a Jacobian, a constant divisor within this factor of 1 becomes its reciprocal, which is a normal number in any dtype.
+_MAX_DIVISOR = 1e4
+
 
 class Element(NamedTuple):
     """Reads a tensor at a flat position."""
@@ -84,6 +87,9 @@ class Formulas:
             return arguments[1]
         if is_derivative and 0 in known and (rest := self._without_zero(primitive, arguments, origin)) is not None:
             return rest
+        if is_derivative and primitive is p.divide and 1 / _MAX_DIVISOR < abs(known[1] or 0) < _MAX_DIVISOR:
+            factor = self.number(1 / self.numbers[arguments[1]], origin.result.dtype)
+            return self.apply(p.multiply, (arguments[0], factor), origin, is_derivative=True)
         if (unsigned := self._without_negation(primitive, arguments, origin, is_derivative)) is not None:
             return unsigned
         # A sum that may fuse with a product must not stand for an equal one that the user wrote.
