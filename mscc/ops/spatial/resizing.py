@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from mscc import primitives as p
-from mscc.ir import Dim, Shape, Value
-from mscc.ir.dtypes import float64, int64
+from mscc.ir import Dim, DType, Shape, Value
+from mscc.ir.dtypes import float64, int32, int64
+from mscc.ir.ranges import likely
 from mscc.ops.arrays.joining import stack
 from mscc.ops.arrays.layout import dims_of, reshaped
 from mscc.ops.arrays.padding import require_at_most
@@ -49,10 +50,10 @@ def cubic_kernel(distance: Tensor, sharpness: float) -> Tensor:
     return where(distance < 1, near, where(distance < 2, far, 0))
 
 
-def _taps(place: Tensor, sharpness: float | None) -> list[Tap]:
+def _taps(place: Tensor, sharpness: float | None, dtype: DType = int64) -> list[Tap]:
     """Returns the neighbours of a place between pixels: two for a linear kernel, and four for a cubic one."""
     below = wrap(p.floor(read(place)))
-    first, part = cast(below, int64), place - below
+    first, part = cast(below, dtype), place - below
     if sharpness is None:
         return [(first, 1 - part), (first + 1, part)]
     distances = {-1: 1 + part, 0: part, 1: 1 - part, 2: 2 - part}
@@ -231,18 +232,16 @@ def grid_sample(
 
     def taps_along(axis: int) -> list[tuple[Tensor, Any, Tensor]]:
         require_at_most(1, shape[axis], "an empty image cannot be sampled")
-        length, last = count(shape[axis], points.dtype), count(shape[axis] - 1, int64)
+        length, narrow = count(shape[axis], points.dtype), int32 if likely(shape[axis]) < 1 << 30 else int64
         unit = (points[..., rank + 1 - axis] + 1) / 2
         place = unit * (length - 1) if corners else unit * length - 0.5
         if mode == "bicubic":
-            taps = _taps(place, -0.75)
-            taps = [
-                (cast(_kept_inside(cast(at, points.dtype), length, padding_mode, corners), int64), w) for at, w in taps
-            ]
+            taps = [(_kept_inside(at, length, padding_mode, corners), w) for at, w in _taps(place, -0.75, place.dtype)]
         else:
             place = _kept_inside(place, length, padding_mode, corners)
-            taps = _taps(place, None) if mode == "bilinear" else [(cast(wrap(p.round_even(read(place))), int64), 1)]
-        return [(_clipped(at, last), weight, (at >= 0) & (at <= last)) for at, weight in taps]
+            taps = _taps(place, None, place.dtype) if mode == "bilinear" else [(wrap(p.round_even(read(place))), 1)]
+        tested = [(at, weight, (at >= 0) & (at < length)) for at, weight in taps]
+        return [(cast(cast(where(inside, at, 0), narrow), int64), weight, inside) for at, weight, inside in tested]
 
     pixels, examples = p.move_axis(read(at_least_float32(source)), 1, rank + 1), p.positions(dims_of(points)[:-1], 0)
     parts = []
