@@ -12,7 +12,7 @@ from mscc.ir import DType, Op, Value
 from mscc.ir.dtypes import Array
 from mscc.machine.cost import element_cost
 
-# In a Jacobian, a constant divisor within this factor of 1 becomes its reciprocal, which is a normal number in any dtype.
+# In a Jacobian, a constant divisor within this factor of 1 becomes its reciprocal, which is normal in any dtype.
 _MAX_DIVISOR = 1e4
 
 
