@@ -9,23 +9,27 @@ from mscc.ir import Block, Builder, Dim, Function, Op, Value, building, current_
 from mscc.ir.dtypes import int64
 from mscc.ir.ranges import exceeds, is_multiple, range_of
 from mscc.machine.cost import is_free, likely_bytes
+from mscc.machine.target import Target
 from mscc.passes.tiling.chunks import Chunker, chunk_size
 from mscc.passes.tiling.groups import Group
 from mscc.transforms.dead_code import remove_dead_code
 from mscc.transforms.rewriter import Rewriter, conform
 
 
-class Tiler(Chunker):
-    """A tile takes outer tensors whole and looks at its own chunk of them. It writes its own window of each result."""
+class TileFunction(Rewriter):
+    """A tile takes outer tensors whole and looks at its own part of them. It writes its own window of each result."""
 
-    def __init__(self, name: str, group: Group, most: int) -> None:
-        super().__init__(group.units, group.target)
-        self.function = Function(f"{name}_tile", Block([Value(p.INDEX, "tile")]))
-        # The operations as they were, for the run-time sizes that are too small to tile.
-        self.untiled = Block()
-        self._group = group
-        self._most = most
+    def __init__(self, name: str, target: Target) -> None:
+        Rewriter.__init__(self)
+        self.function = Function(name, Block([Value(p.INDEX, "tile")]))
+        self._target = target
         self._captured: list[Value] = []
+
+    def call_for_each(self, count: Dim) -> list[Value]:
+        """Emits the `map_tiles`, once the function has its results."""
+        remove_dead_code(self.function)
+        operands = [p.iota(size=count, dtype=int64), *self._captured]
+        return p.map_tiles(self.function, operands, size=count, mapped=(True, *(False for _ in self._captured)))
 
     def read(self, value: Value) -> Value:
         if value not in self.values:
@@ -44,6 +48,16 @@ class Tiler(Chunker):
             return view.operands[0].op is not None and isinstance(view.operands[0].op.operator, p.View)
         size = view.result.type.size * view.result.dtype.itemsize
         return view.operator is p.permute and not exceeds(size, self._target.l2_bytes // 2)
+
+
+class Tiler(TileFunction, Chunker):
+    def __init__(self, name: str, group: Group, most: int) -> None:
+        Chunker.__init__(self, group.units, group.target)
+        TileFunction.__init__(self, f"{name}_tile", group.target)
+        # The operations as they were, for the run-time sizes that are too small to tile.
+        self.untiled = Block()
+        self._group = group
+        self._most = most
 
     def _define(self, value: Value, part: Value) -> None:
         part.name = part.name or value.name
@@ -120,10 +134,7 @@ class Tiler(Chunker):
                 with builder.at(op.location):
                     windows |= {x: self._window(x, self.dims(count)) for x in op.results if x in leaving}
         self.function.body.results = [windows[x] for x in leaving]
-        remove_dead_code(self.function)
-        operands = [p.iota(size=count, dtype=int64), *self._captured]
-        mapped = (True, *(False for _ in self._captured))
-        results = p.map_tiles(self.function, operands, size=count, mapped=mapped)
+        results = self.call_for_each(count)
         return [conform(self._joined(x, result), x.type) for x, result in zip(leaving, results, strict=True)]
 
     def _joined(self, value: Value, result: Value) -> Value:

@@ -11,6 +11,7 @@ from mscc.kernels import KernelGraph
 from mscc.loops import Module
 from mscc.loops.driver import ModuleBuilder
 from mscc.machine.target import Pass, Target
+from mscc.passes.components import split_components
 from mscc.passes.contractions import schedule_contractions
 from mscc.passes.factorize import factorize_sums
 from mscc.passes.fold_weights import fold_weights
@@ -22,7 +23,7 @@ from mscc.passes.rematerialize import rematerialize
 from mscc.passes.scalar_replacement import replace_by_scalars
 from mscc.passes.sink import sink_sums
 from mscc.passes.size_checks import hoist_size_checks
-from mscc.passes.tiling import add_running_reductions, tile_and_fuse
+from mscc.passes.tiling import add_running_reductions, tile_and_fuse, tile_with_halos
 from mscc.targets.cpu.driver import CpuLowering
 from mscc.targets.cpu.factorizations import FACTORIZATIONS, choose_matrix_routines
 from mscc.targets.cpu.prepack import prepack_operands
@@ -58,11 +59,13 @@ class CpuTarget(Target):
             schedule_contractions,
             hoist_invariants,
             replace_by_scalars,
+            split_components,
             prepack_operands,
             fold_weights,
             simplify,
             tile_and_fuse,
             add_running_reductions,
+            tile_with_halos,
             common_across_iterations,
             hoist_invariants,
             simplify,
