@@ -19,7 +19,7 @@ from mscc.primitives.contractions import loop_sizes
 # With no more rows than this, a column's own loop beats partial results for each thread.
 _FEW_ROWS = 16
 # An operand whose elements are each read this often repays a copy in the order of the vector lanes.
-_MIN_REUSE = 8
+_MIN_REUSE = 2
 # A smaller tensor is filled faster than its borders are.
 _MIN_PADDED_SIZE = 4096
 # Up to this size, one copy of a whole buffer between devices costs less than two of its parts.

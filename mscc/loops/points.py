@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from mscc import primitives as p
-from mscc.ir import Dim, DType, Location, product
+from mscc.ir import Dim, DType, Location, Shape, product
 from mscc.ir.dtypes import float32, float64
 from mscc.ir.ranges import exceeds
 from mscc.kernels.buffers import Access
@@ -89,6 +89,8 @@ class Points:
         self._col: Dim = 0 if bounds.cols == (0, 1) else self._col_var.dim
         self._top, self._per_row = Place(), Place()
         self._totals: dict[Node, Var] = {}
+        # If set, each run of a contraction's innermost loop has a total of its own, so that their latencies overlap.
+        self._overlaps_runs = True
         # These hold, at `_col`, the values that a later pass needs again.
         self._kept: dict[Node, Var] = {}
         # Each of these points to one row of scratch, which the caller supplies.
@@ -157,24 +159,33 @@ class Points:
             return self._serial_reduction(node, place)
         return elementwise(node.primitive, inputs, node.output.buffer.dtype)
 
+    def _reduction_loops(self, node: Node) -> list[Shape]:
+        return list(node.reduced)
+
     def _serial_reduction(self, node: Node, place: Place) -> Expr:
         dtype, indices = node.output.buffer.dtype, [self._index(source, place) for source in node.inputs]
-        loops = [(Var("k"), size, strides) for size, *strides in self._operands.dims(node.reduced)]
+        loops = [
+            (Var("k"), size, strides) for size, *strides in self._operands.dims(tuple(self._reduction_loops(node)))
+        ]
         for var, _, strides in loops:
             indices = [index + var.dim * stride for index, stride in zip(indices, strides, strict=True)]
-        is_long = exceeds(product(size for _, size, _ in loops), MAX_FLOAT32_TERMS)
+        # A short innermost loop of products has a total of its own in the narrow type.
+        has_runs = len(node.inputs) > 1 and len(loops) > 1
+        is_short_run = has_runs and not exceeds(loops[-1][1], _MAX_UNROLLED)
+        is_long = exceeds(product(size for _, size, _ in (loops[:-1] if is_short_run else loops)), MAX_FLOAT32_TERMS)
         total = self._accumulator(place, node, total_dtype(node) if is_long else dtype)
         terms = [self._operands.read(source.buffer, index) for source, index in zip(node.inputs, indices, strict=True)]
         if len(terms) == 1:
             body: list[Statement] = [Assign(total, combined(node, total, terms[0]))]
         else:
-            # Each run of the innermost loop has a total of its own, so that their latencies overlap.
-            part = Var("part", total.dtype, mutable=True) if len(loops) > 1 else total
+            has_part = has_runs and (self._overlaps_runs or is_long)
+            part = Var("part", dtype if is_short_run else total.dtype, mutable=True) if has_part else total
             body = [Assign(part, Apply("multiply_add", (*(convert(x, part.dtype) for x in terms), part), part.dtype))]
-            if part is not total:
+            if has_runs:
                 var, size, _ = loops.pop()
-                run = For(var, 0, size, body, unroll=not exceeds(size, _MAX_UNROLLED) and isinstance(size, int))
-                body = [Let(part, start_of(node, part.dtype)), run, Assign(total, combined(node, total, part))]
+                body = [For(var, 0, size, body, unroll=is_short_run and isinstance(size, int))]
+            if has_part:
+                body = [Let(part, start_of(node, part.dtype)), *body, Assign(total, combined(node, total, part))]
         for var, size, _ in reversed(loops):
             body = [For(var, 0, size, body)]
         place.body += body

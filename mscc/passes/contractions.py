@@ -85,12 +85,25 @@ def _scheduled(target: Target, operands: Sequence[Value], attrs: Attrs) -> Value
     if is_direct:
         return nest.as_direct(_order_in_memory(nest, operands, attrs))
     is_channels_last = _order_in_memory(nest, operands, attrs)[-1] in nest.channels
+    if nest.output == RESULT and target.vector_bytes and (order := _along_rows(nest, operands, attrs)):
+        return nest.as_direct(order)
     least_features = _FEW_FEATURES if is_channels_last else 2 * _VECTOR
     if target.gemm_reads_views and nest.image != RESULT and features >= least_features:
         return nest.as_matmul(has_inner_channels=is_deep, has_left_image=True)
     # As the columns, the filters are packed once, and the image is gathered in runs: whole pixels, or a row of taps.
     has_point_rows = features >= _VECTOR * (2 if is_deep else 4)
     return nest.as_matmul(has_point_rows=has_point_rows, has_inner_channels=has_point_rows and is_deep)
+
+
+def _along_rows(nest: p.LoopNest, operands: Sequence[Value], attrs: Attrs) -> tuple[int, ...] | None:
+    """Orders the loops of a convolution with too few features for a GEMM, if lanes can run along its image's rows."""
+    order, own = _order_in_memory(nest, operands, attrs), attrs["subscripts"][nest.image]
+    sliding = {axis.stop: axis for axis in own if isinstance(axis, Sliding)}
+    row = sliding.get(order[-1])
+    if row is None or row.stride != 1 or likely(nest.size((row.stop,))) < 2 * _VECTOR:
+        return None
+    at = min(order.index(axis.tap) for axis in sliding.values())
+    return (*order[:at], *nest.features, *order[at:]) if likely(nest.size(nest.features)) <= _VECTOR else None
 
 
 def _overlaps(nest: p.LoopNest, attrs: Attrs) -> bool:

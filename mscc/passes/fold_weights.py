@@ -51,12 +51,14 @@ def fold_weights(unit: Entry, target: Target) -> bool:
         return False
     body, unchanging = unit.function.body, unchanging_values(unit, target)
     needed = {result for block in body.blocks() for result in block.results}
+    # Direct loops read a transposed filter faster from a copy.
+    filters = {x for op in body.walk() if op.operator is p.contract for x in op.operands if x.made_by(p.permute)}
     kept: list[Op] = []
     for op in reversed(list(body.walk())):
         if unchanging.isdisjoint(op.results):
             needed.update(op.operands)
         elif op.result in needed:
-            if _is_worth_keeping(op, target):
+            if _is_worth_keeping(op, target) or (op.result in filters and not op.operands[0].made_by(p.broadcast)):
                 kept.append(op)
             else:
                 needed.update(op.operands)

@@ -92,7 +92,7 @@ class LoopNest:
         return self._as_result(p.reduce_sum(terms, axes=tuple(map(labels.index, summed))), kept, layout)
 
     def as_direct(self, order: Labels) -> Value:
-        """Emits loops with no GEMM, for a contraction with no features or channels.
+        """Emits loops with no GEMM, for a contraction with few features or none.
 
         `order` lists the loops from the outermost in memory to the innermost.
         """

@@ -7,7 +7,7 @@ for row in rows:
 
 from __future__ import annotations
 
-from mscc.ir import Dim, DType
+from mscc.ir import Dim, DType, Shape
 from mscc.ir.dims import Range
 from mscc.ir.dtypes import bool_, float32, int64
 from mscc.ir.ranges import exceeds, likely, range_of
@@ -22,6 +22,7 @@ from mscc.loops.schedule import space_of
 from mscc.machine.target import Target
 from mscc.primitives import Strided
 from mscc.primitives.strides import Runs, split_runs
+from mscc.targets.cpu.jamming import jam, jammed_node, rows_to_jam
 
 # A float32 sum along a row moves into a float64 total after this many columns, which vector lanes share.
 SUM_BLOCK_COLS = 2048
@@ -38,15 +39,21 @@ _PATCH_ROWS = 4
 def rows_in_band(kernel: Kernel) -> int:
     """Counts the neighbouring rows that every access takes with one stride. It gives 1 where bands gain nothing."""
     rows, cols = space_of(kernel)
-    if not isinstance(cols, int) or cols > _MAX_BANDED_COLS or rows == 1:
+    is_short = isinstance(cols, int) and cols <= _MAX_BANDED_COLS
+    if not (is_short or jammed_node(kernel)) or rows == 1:
         return 1
     if any(node.kind in (Kind.MATMUL, Kind.COLUMN, Kind.SCATTER) for node in kernel.nodes):
         return 1
+    band = _even_rows(kernel)
+    return band if isinstance(band, int) and band != rows else 1
+
+
+def _even_rows(kernel: Kernel) -> Dim:
+    rows, cols = space_of(kernel)
     nodes = [node for node in kernel.nodes if node.size == kernel.size]
     layouts = (a.layout for node in nodes for a in (*node.inputs, node.output) if a.type.size == node.size)
     outer = [parts[0] for layout in layouts if (parts := split_runs(layout.runs(), cols)) and parts[0]]
-    band = widest_rows(rows, [Strided(tuple(n for n, _ in runs), tuple(step for _, step in runs)) for runs in outer])
-    return band if isinstance(band, int) and band != rows else 1
+    return widest_rows(rows, [Strided(tuple(n for n, _ in runs), tuple(step for _, step in runs)) for runs in outer])
 
 
 class Nest(Points):
@@ -68,6 +75,11 @@ class Nest(Points):
         self._band_rows = rows_in_band(kernel) if self._row != 0 and rectangle is None else 1
         if self._band_rows > 1:
             self._row = self._band_var.dim * self._band_rows + self._row_var.dim
+        has_even_rows = self._row != 0 and rectangle is None and target.vector_bytes
+        self._jammed = jammed_node(kernel) if has_even_rows else None
+        if self._jammed and self._band_rows == 1 and _even_rows(kernel) != space_of(kernel)[0]:
+            self._jammed = None
+        self._overlaps_runs = self._jammed is None
         self._kept = {node: self._row_of(node, node.output.buffer.dtype) for node in self._passes.kept}
         columns = [node for node in kernel.nodes if node.kind is Kind.COLUMN]
         self.column_totals = {node: self._row_of(node, total_dtype(node)) for node in columns}
@@ -125,8 +137,9 @@ class Nest(Points):
             return self._per_row.body
         if self._band_rows > 1:
             first, last = (self._top.coordinates.quotient(each, self._band_rows) for each in (begin, end))
-            rows = For(self._row_var, 0, self._band_rows, self._per_row.body)
-            return [For(self._band_var, first, last, [*self._bands.body, rows])]
+            return [For(self._band_var, first, last, [*self._bands.body, *self._even_row_loops(0, self._band_rows)])]
+        if self._jammed:
+            return self._even_row_loops(begin, end)
         start = self._each_column(
             [Assign(Load(to, self._col), start_of(n, to.dtype)) for n, to in self.column_totals.items()]
         )
@@ -147,6 +160,30 @@ class Nest(Points):
             *self._each_column(flush),
         ]
         return [*start, For(block, begin, end, body, MAX_FLOAT32_TERMS)]
+
+    def _even_row_loops(self, begin: Dim, end: Dim) -> list[Statement]:
+        body, row, length = self._per_row.body, self._row_var, end - begin
+        count = rows_to_jam(self._kernel, self._jammed, length) if self._jammed else 1
+        if count == 1 or not exceeds(length, count - 1):
+            return [For(row, begin, end, body)]
+        if isinstance(length, int):
+            middle = end - length % count
+        else:
+            middle = begin + self._top.let("jammed", Apply("round_down", (Index(length), Index(count)), int64)).dim
+        together = For(row, begin, middle, jam(body, row, count), count)
+        return [together] if middle == end else [together, For(row, middle, end, body)]
+
+    def _reduction_loops(self, node: Node) -> list[Shape]:
+        """In a jammed kernel, the innermost runs the way that the rows do, so that they read the same elements."""
+        if node is not self._jammed:
+            return super()._reduction_loops(node)
+        parts = (split_runs(x.layout.runs(), space_of(self._kernel)[1]) for x in node.inputs)
+        row_strides = [each[0][-1][1] if each and each[0] else 0 for each in parts]
+
+        def follows_rows(loop: Shape) -> bool:
+            return any(own and row in (own, 2 * own) for row, own in zip(row_strides, loop[1:], strict=True))
+
+        return sorted(node.reduced, key=follows_rows)
 
     def _each_column(self, body: list[Statement], bounds: tuple[Dim, Dim] | None = None) -> list[Statement]:
         if self._col == 0 or not body:
