@@ -9,13 +9,14 @@ from mscc.cli.units import counted, format_bytes
 from mscc.toolchain import cache_folder
 
 
-def _amount(libraries: Sequence[cache_folder.Stored]) -> str:
-    return f"{counted(len(libraries), 'library', 'libraries')}, {format_bytes(sum(each.size for each in libraries))}"
+def _amount(stored: Sequence[cache_folder.Stored]) -> str:
+    libraries = sum(not each.is_memo for each in stored)
+    return f"{counted(libraries, 'library', 'libraries')}, {format_bytes(sum(each.size for each in stored))}"
 
 
 def describe_folder(folder: Path) -> str:
-    libraries = [stored for stored in cache_folder.contents(folder) if stored.used is not None]
-    return f"{folder}: {_amount(libraries)} of at most {format_bytes(cache_folder.size_limit())}"
+    finished = [stored for stored in cache_folder.contents(folder) if stored.used is not None]
+    return f"{folder}: {_amount(finished)} of at most {format_bytes(cache_folder.size_limit())}"
 
 
 def _folders() -> tuple[list[Path], list[str]]:

@@ -36,6 +36,10 @@ class Source(str):
         source._template, source._program, source._context = template, program, context
         return source
 
+    def __reduce__(self) -> tuple[type[str], tuple[str]]:
+        """The cache keeps only the text."""
+        return str, (str(self),)
+
     def parts(self, limit: int) -> list[str]:
         """Return at most `limit` sources that link into the same library. The first has all but some kernels."""
         program = self._program

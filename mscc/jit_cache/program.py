@@ -39,15 +39,15 @@ os.register_at_fork(after_in_child=_after_fork)
 
 def build_executable(entry: Entry) -> Executable:
     """Compile and load an entry for the target that is set now."""
-    # Eager code never needs the compiler's back end, which is slow to import.
+    # Eager code never needs the toolchain, which is slow to import.
     from mscc.runtime.hosted import Executable
-    from mscc.toolchain import lower_entries, resolve_cpu
+    from mscc.toolchain import resolve_cpu
 
     if wanted_target()[0] is Device.CPU:
-        return Executable(lower_entries([entry], cpu := resolve_cpu()).module, cpu, transactions.paused)
+        return Executable(entry, resolve_cpu(), transactions.paused)
     from mscc.runtime.hosted_cuda import CudaExecutable
 
-    return CudaExecutable(lower_entries([entry], cuda := cuda_target()).module, cuda, transactions.paused)
+    return CudaExecutable(entry, cuda_target(), transactions.paused)
 
 
 def run_natively(function: Function, arrays: Sequence[Array]) -> Sequence[Array]:

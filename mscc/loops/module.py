@@ -12,7 +12,7 @@ from mscc.ir.nodes import Derivation, Packing
 from mscc.kernels import KernelGraph
 from mscc.kernels.steps import Step
 from mscc.loops.host import Derive
-from mscc.loops.ir import Apply, Index, Let, Procedure, Statement, Var
+from mscc.loops.ir import Apply, Gemm, Index, Let, Procedure, Statement, Var, all_statements
 from mscc.primitives import Action
 
 WEIGHT_ADDRESS = "model.weight"
@@ -139,6 +139,11 @@ class Module:
     derived_bytes: int = 0
     # These weights are held packed.
     packings: dict[Weight, Packing] = field(default_factory=dict)
+
+    @property
+    def gemm_dtypes(self) -> frozenset[DType]:
+        statements = (statement for driver in self.drivers for statement in all_statements(driver.body))
+        return frozenset(statement.dtype for statement in statements if isinstance(statement, Gemm))
 
     @property
     def watched_weights(self) -> set[Weight]:

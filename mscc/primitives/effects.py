@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from mscc import primitives as p
-from mscc.ir import Dim, Op, Operator, TensorType, Value, current_builder
+from mscc.ir import Dim, Location, Op, Operator, TensorType, Value, current_builder
 from mscc.ir.dtypes import Array
 from mscc.primitives.base import known_data
 
@@ -84,6 +85,14 @@ def calls_back(op: Op) -> bool:
     return any(each.operator is callback for each in (*inside, *(x for f in callees for x in f.body.walk())))
 
 
+def _raise(
+    error: type[Exception], parts: Sequence[str | int], location: Location | None, arrays: Sequence[Any]
+) -> list[Array]:
+    """It is no closure, so that the cache can keep a check that a pass has added."""
+    text = "".join(part if isinstance(part, str) else str(arrays[part]) for part in parts)
+    raise error(f"{text}\n{location.excerpt()}" if location else text)
+
+
 def require(condition: Value, error: type[Exception], *message: str | Dim | Value) -> None:
     """Raises `error` unless `condition` holds: now if that is known, and otherwise when the program gets here."""
     location = current_builder().location
@@ -96,13 +105,9 @@ def require(condition: Value, error: type[Exception], *message: str | Dim | Valu
             if not isinstance(part, str):
                 operands.append(part if isinstance(part, Value) else p.dim_value(part))
 
-        def run(arrays: Sequence[Any]) -> list[Array]:
-            text = "".join(part if isinstance(part, str) else str(arrays[part]) for part in parts)
-            raise error(f"{text}\n{location.excerpt()}" if location else text)
-
         if (before_failure := current_builder().before_failure) is not None:
             before_failure(error("".join(part for part in parts if isinstance(part, str))))
-        return fail(Action(run, tuple(parts), error), operands)
+        return fail(Action(functools.partial(_raise, error, tuple(parts), location), tuple(parts), error), operands)
 
     if condition.data is not None and not condition.data and not current_builder().evaluates:
         shown = (part.data if isinstance(part, Value) and part.data is not None else part for part in message)

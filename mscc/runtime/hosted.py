@@ -1,4 +1,4 @@
-"""Builds a module of one entry into the cache and loads it into this process, for `@jit`."""
+"""Builds one entry into the cache and loads it into this process, for `@jit`."""
 
 from __future__ import annotations
 
@@ -9,18 +9,20 @@ import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from ctypes import POINTER, c_char, c_int, c_int8, c_int64, c_void_p, py_object
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mscc.codegen import hosted_source, runtime_source
-from mscc.ir import Weight
+from mscc.data_files import runtime_source
+from mscc.ir import Entry, Weight
 from mscc.ir.dtypes import Array, bfloat16, is_bfloat16
-from mscc.loops.module import Module, Site
+from mscc.runtime.generated import EffectSite, Generated, generate
 from mscc.runtime.native import Bridge, Builtin, Handle, array_at, connect, function_of
 from mscc.toolchain import CpuLevel, Platform, resolve_cpu
 from mscc.toolchain.cache import cached_library
-from mscc.toolchain.mpi import linking
+
+if TYPE_CHECKING:
+    from mscc.loops import Module
 
 _PUBLISH = -1
 # Calls an effect with its operands.
@@ -72,7 +74,7 @@ _shared_runtime = functools.cache(_SharedRuntime)
 class _Effects(threading.local):
     """Does what generated code asks of Python, and keeps the outcome until the call returns."""
 
-    def __init__(self, sites: Sequence[Site], around: Around) -> None:
+    def __init__(self, sites: Sequence[EffectSite], around: Around) -> None:
         self.sites, self._around = sites, around
         self.published: list[Array] = []
 
@@ -82,8 +84,7 @@ class _Effects(threading.local):
         if site == _PUBLISH:
             self.published = [array.copy() for array in arrays]
             return
-        operand_count = self.sites[site].operand_count
-        action = self.sites[site].action
+        action, operand_count = self.sites[site]
         # A raise lets no other thread pass, since the weights are rolled back only after it.
         around = self._around if action.error is None else directly
         results = around(action.run, [array.copy() for array in arrays[:operand_count]])
@@ -92,14 +93,14 @@ class _Effects(threading.local):
 
 
 class _HostedHandle(Handle):
-    def __init__(self, runtime: _SharedRuntime, library: ctypes.CDLL, module: Module, around: Around) -> None:
+    def __init__(self, runtime: _SharedRuntime, library: ctypes.CDLL, generated: Generated, around: Around) -> None:
         address = runtime.create(function_of(library, "mscc_program", c_void_p)())
         super().__init__(runtime.bridge, address, runtime.destroy)
         # A CUDA library has registered its kernels with the driver, and stays.
-        self._unload = None if module.is_cuda else functools.partial(_ctypes.dlclose, library._handle)
+        self._unload = None if generated.is_cuda else functools.partial(_ctypes.dlclose, library._handle)
         if not address:
             raise MemoryError("out of memory")
-        self.effects = _Effects(module.sites, around)
+        self.effects = _Effects(generated.sites, around)
         self._host = self.effects.run
         self.bridge.set_host(address, self._host)
 
@@ -112,24 +113,21 @@ class _HostedHandle(Handle):
 class Executable:
     """One entry as native code. Its weights stay in their owners' arrays, which it reads and updates in place."""
 
-    def __init__(self, module: Module, target: Platform, around: Around = directly) -> None:
+    def __init__(self, program: Entry | Module, target: Platform, around: Around = directly) -> None:
         cpu = target if isinstance(target, CpuLevel) else resolve_cpu()
         with meanwhile(lambda: _shared_runtime(cpu)):
-            self.source = hosted_source(module)
-            files = {"program.cu" if module.is_cuda else "program.cpp": self.source}
-            path = cached_library(files, linking(target, module))
-            library = ctypes.CDLL(str(path))
+            self._generated = generated = generate(program, target)
+            library = ctypes.CDLL(str(cached_library(generated.files, generated.dependencies.added_to(target))))
         self._runtime = _shared_runtime(cpu)
-        self._handle = _HostedHandle(self._runtime, library, module, around)
-        self._numbers = {weight: number for number, weight in enumerate(module.weights)}
+        self._handle = _HostedHandle(self._runtime, library, generated, around)
+        self._numbers = {weight: number for number, weight in enumerate(generated.weights)}
         self._bound: dict[Weight, object] = {}
-        self.watched_weights = module.watched_weights
+        self.source, self.watched_weights = generated.source, generated.watched_weights
 
-        inputs, outputs = module.drivers[0].inputs, module.drivers[0].outputs
-        self.call: Builtin = self._handle.builtin(0, [(output.var.dtype.numpy, output.shape) for output in outputs])
-        self._publishes = any(output.shape is None for output in outputs)
+        self.call: Builtin = self._handle.builtin(0, [(each.dtype.numpy, each.shape) for each in generated.outputs])
+        self._publishes = any(output.shape is None for output in generated.outputs)
         self.call = self._with_published(self.call)
-        if as_bits := [position for position, each in enumerate(inputs) if each.var.dtype is bfloat16]:
+        if as_bits := [position for position, each in enumerate(generated.inputs) if each.dtype is bfloat16]:
             self.call = _passing_bits(self.call, as_bits)
 
     def _with_published(self, call: Builtin) -> Builtin:

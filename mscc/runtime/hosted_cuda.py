@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import ctypes
 import functools
+from typing import TYPE_CHECKING
 
-from mscc.codegen import runtime_source
-from mscc.ir import Weight
-from mscc.loops import Module
-from mscc.loops.module import Argument
+from mscc.data_files import runtime_source
+from mscc.ir import Entry, Weight
 from mscc.runtime.device import DeviceArray, DeviceCall, Gpu, Spec
+from mscc.runtime.generated import TensorSpec
 from mscc.runtime.hosted import Around, Executable, directly, meanwhile
 from mscc.toolchain.cache import cached_library
 from mscc.toolchain.cuda import CudaPlatform
+
+if TYPE_CHECKING:
+    from mscc.loops import Module
 
 
 def gpu_for(target: CudaPlatform) -> Gpu:
@@ -24,22 +27,22 @@ def _gpu(target: CudaPlatform) -> Gpu:
     return Gpu(ctypes.CDLL(str(cached_library(runtime_source("cuda_runtime.cu"), target))), "mscc_cuda_bridge")
 
 
-def _spec(argument: Argument) -> Spec:
-    return argument.var.dtype.numpy, argument.shape
+def _spec(tensor: TensorSpec) -> Spec:
+    return tensor.dtype.numpy, tensor.shape
 
 
 class CudaExecutable(Executable):
     """`call` takes and gives NumPy arrays. `call_on_gpu` takes either kind, and leaves results where they were made."""
 
-    def __init__(self, module: Module, target: CudaPlatform, around: Around = directly) -> None:
+    def __init__(self, program: Entry | Module, target: CudaPlatform, around: Around = directly) -> None:
         with meanwhile(lambda: gpu_for(target)):
-            super().__init__(module, target, around)
+            super().__init__(program, target, around)
         self.gpu = gpu_for(target)
-        driver = module.drivers[0]
-        self.gpu_weights = module.gpu_weights
-        self.inputs_on_gpu = [argument.on_gpu for argument in driver.inputs]
-        signature = [dim.dim for dim in driver.dims], list(map(_spec, driver.inputs)), list(map(_spec, driver.outputs))
-        call = DeviceCall(self.gpu, self._handle, 0, signature, [output.on_gpu for output in driver.outputs])
+        generated = self._generated
+        self.gpu_weights = generated.gpu_weights
+        self.inputs_on_gpu = [argument.on_gpu for argument in generated.inputs]
+        signature = generated.dims, list(map(_spec, generated.inputs)), list(map(_spec, generated.outputs))
+        call = DeviceCall(self.gpu, self._handle, 0, signature, [output.on_gpu for output in generated.outputs])
         self.call_on_gpu = self._with_published(call)
 
     def bind_on_gpu(self, weight: Weight, array: DeviceArray) -> None:

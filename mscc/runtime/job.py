@@ -6,7 +6,7 @@ import atexit
 import ctypes
 from ctypes import POINTER, byref, c_char, c_char_p, c_int, c_int64, c_void_p
 
-from mscc.codegen import data_directory
+from mscc.data_files import data_directory
 from mscc.ir.dtypes import Array, is_bfloat16
 from mscc.runtime.exits import failure_status, flush_streams
 from mscc.runtime.native import function_of

@@ -10,11 +10,11 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from mscc.codegen import Source, data_directory
+from mscc.data_files import data_directory
 from mscc.toolchain import cache_folder
-from mscc.toolchain.compiler import Recipe, ToolchainError
+from mscc.toolchain.compiler import Recipe, Splittable, ToolchainError
 from mscc.toolchain.mpi import WithMpi
-from mscc.toolchain.pipeline import Platform
+from mscc.toolchain.platforms import Platform
 
 # They change what a compiler makes of the same command.
 _COMPILER_SETTINGS = (
@@ -35,12 +35,21 @@ def _runtime_digest(runtime: Path) -> str:
     return _digest(ascii([(str(path.relative_to(runtime)), _digest(path.read_bytes())) for path in sources]).encode())
 
 
+def _key(files: Mapping[str, str], recipe: Recipe) -> str:
+    settings = [os.environ.get(name) for name in _COMPILER_SETTINGS]
+    return _digest(ascii((files, recipe, settings, _runtime_digest(data_directory("runtime_cpp")))).encode())
+
+
+def is_cached(files: Mapping[str, str], target: Platform | WithMpi) -> bool:
+    """Tells whether `cached_library` is likely to have nothing to build."""
+    key = _key(files, target.recipe())
+    return any(_is_sound(folder / f"{key}.so") for folder in cache_folder.candidate_folders())
+
+
 def cached_library(files: Mapping[str, str], target: Platform | WithMpi) -> Path:
     """Returns the library built from the first of `files`; the others are headers that it includes."""
     recipe, runtime, limit = target.recipe(), data_directory("runtime_cpp"), cache_folder.size_limit()
-    settings = [os.environ.get(name) for name in _COMPILER_SETTINGS]
-    key = _digest(ascii((files, recipe, settings, _runtime_digest(runtime))).encode())
-    problems = []
+    key, problems = _key(files, recipe), []
     for folder in cache_folder.candidate_folders():
         library = folder / f"{key}.so"
         try:
@@ -84,7 +93,7 @@ def _build(files: Mapping[str, str], recipe: Recipe, runtime: Path, library: Pat
             (workspace / file).write_text(text, encoding="utf-8")
         built, checksum = workspace / "library", workspace / "checksum"
         main, text = next(iter(files.items()))
-        recipe.build(workspace / main, runtime, built, text if isinstance(text, Source) else None)
+        recipe.build(workspace / main, runtime, built, text if isinstance(text, Splittable) else None)
         checksum.write_text(_digest(built.read_bytes()))
         # In this order, a process that dies between the two leaves a library that is counted, and not trusted.
         for made, place in ((built, library), (checksum, library.with_suffix(".sum"))):

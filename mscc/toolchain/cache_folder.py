@@ -1,7 +1,8 @@
 """The folder that holds built libraries: where it is, who may use it, its locks, and how it is kept small.
 
-Each library has a key, and the folder holds `KEY.so` with its checksum in `KEY.sum`. While it is being built there are
-also `KEY.lock` and a workspace, `KEY.build-*`. Nothing else in the folder is ever touched.
+Each library has a key, and the folder holds `KEY.so` with its checksum in `KEY.sum`. A memo of generated code has a key
+of its own, and is `KEY.memo`. While either is being made there are also `KEY.lock` and a workspace, `KEY.build-*`.
+Nothing else in the folder is ever touched.
 """
 
 from __future__ import annotations
@@ -24,7 +25,8 @@ from mscc.toolchain.compiler import ToolchainError
 
 _DEFAULT_LIMIT = "500M"
 _UNITS = {"": 1, "K": 10**3, "M": 10**6, "G": 10**9, "T": 10**12}
-_OURS = re.compile(r"([0-9a-f]{32})\.(so|sum|lock|build-\w+)")
+_OURS = re.compile(r"([0-9a-f]{32})\.(so|sum|memo|lock|build-\w+)")
+_FINISHED = (".so", ".sum", ".memo")
 # A process that was given a library this recently may not have loaded it yet.
 _IN_USE_SECONDS = 60
 # Where the file system has no locks, only its age shows that a build has died.
@@ -135,8 +137,12 @@ class Stored:
     key: str
     names: list[str]
     size: int = 0
-    # When its library was last used. None if it has no library.
+    # When its library or its memo was last used. None if it has neither.
     used: float | None = None
+
+    @property
+    def is_memo(self) -> bool:
+        return f"{self.key}.memo" in self.names
 
 
 def contents(folder: Path) -> list[Stored]:
@@ -147,13 +153,13 @@ def contents(folder: Path) -> list[Stored]:
     everything = [Stored(key, own) for key, own in names.items()]
     for stored in everything:
         with contextlib.suppress(FileNotFoundError):
-            status = os.lstat(f"{folder}/{stored.key}.so")
+            status = os.lstat(f"{folder}/{stored.key}.{'memo' if stored.is_memo else 'so'}")
             stored.size, stored.used = status.st_size, status.st_mtime
     return everything
 
 
 def _remove(folder: Path, stored: Stored, *, keep: tuple[str, ...] = ()) -> bool:
-    """Removes a library, unless it is being built."""
+    """Removes a library or a memo, unless it is being made."""
     with locked(folder, stored.key, wait=False) as is_free:
         for name in stored.names if is_free else ():
             if not name.endswith((".lock", *keep)):
@@ -169,7 +175,7 @@ def remove_path(path: Path) -> None:
 
 
 def trim(folder: Path, limit: int) -> None:
-    """Removes what dead builds left, and then the libraries that have gone unused longest, down to `limit` bytes."""
+    """Removes what dead builds left, and then what has gone unused longest, down to `limit` bytes."""
     everything = contents(folder)
     total = sum(stored.size for stored in everything)
     for stored in sorted(everything, key=lambda stored: stored.used or 0):
@@ -177,10 +183,10 @@ def trim(folder: Path, limit: int) -> None:
         is_idle = stored.used is not None and abs(time.time() - stored.used) > _IN_USE_SECONDS
         if is_idle and total > limit:
             total -= stored.size * _remove(folder, stored)
-        elif any(not name.endswith((".so", ".sum")) for name in stored.names):
-            _remove(folder, stored, keep=(".so", ".sum"))
+        elif any(not name.endswith(_FINISHED) for name in stored.names):
+            _remove(folder, stored, keep=_FINISHED)
 
 
 def clear(folder: Path) -> list[Stored]:
-    """Gives the libraries that it removed. Builds that are under way go on."""
+    """Gives the libraries and memos that it removed. Builds that are under way go on."""
     return [stored for stored in contents(folder) if _remove(folder, stored) and stored.used is not None]

@@ -16,13 +16,20 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol, runtime_checkable
 
-from mscc.codegen import Source
 from mscc.toolchain.cpu_count import usable_cpus
 
 
 class ToolchainError(RuntimeError):
     """The machine cannot build what was asked for."""
+
+
+@runtime_checkable
+class Splittable(Protocol):
+    """Generated text that can be laid out as several sources, which link into the same library."""
+
+    def parts(self, limit: int) -> list[str]: ...
 
 
 @dataclass(frozen=True)
@@ -99,7 +106,7 @@ class Recipe:
     # What follows the source on the command line.
     libraries: tuple[str, ...] = ()
 
-    def build(self, source: Path, include: Path, library: Path, generated: Source | None = None) -> None:
+    def build(self, source: Path, include: Path, library: Path, generated: Splittable | None = None) -> None:
         """Build `source`, in parts beside it if it holds the text of a large `generated`.
 
         A full disk is an OSError, and any other failure is the compiler's.

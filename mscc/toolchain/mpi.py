@@ -12,10 +12,9 @@ import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from mscc.loops import Module
 from mscc.toolchain.compiler import Recipe, ToolchainError, command_words, program_identity
 from mscc.toolchain.cuda import CudaPlatform
-from mscc.toolchain.pipeline import Platform
+from mscc.toolchain.platforms import Platform
 
 _HOW_TO_GET_ONE = "Install mscc's `mpi` extra, which brings MPICH, or name your own MPI's mpicc in MPICC."
 # MPI and `exit` keep pointers to a library's functions.
@@ -72,8 +71,3 @@ class WithMpi:
         linking = tuple(flag for flag in flags if flag not in headers)
         recipe = replace(recipe, identity=f"{recipe.identity} {find_mpi().identity()}")
         return replace(recipe, flags=(*recipe.flags, *headers), libraries=(*recipe.libraries, *linking))
-
-
-def linking(target: Platform, module: Module) -> Platform | WithMpi:
-    """A program without collectives never links MPI."""
-    return WithMpi(target) if module.uses_mpi else target

@@ -16,8 +16,8 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from mscc.codegen import data_directory
 from mscc.codegen.package import copied_modules
+from mscc.data_files import data_directory
 from mscc.formats.safetensors import encode_weights
 from mscc.ir import Weight
 from mscc.ir.dtypes import Array

@@ -15,11 +15,8 @@ from mscc.passes.hold_packed import hold_packed
 from mscc.passes.manager import optimize
 from mscc.targets.cpu.target import CpuTarget
 from mscc.targets.cuda.target import CudaTarget
-from mscc.toolchain.compiler import CpuLevel
 from mscc.toolchain.cuda import CudaPlatform
-
-# What the toolchain builds for.
-Platform = CpuLevel | CudaPlatform
+from mscc.toolchain.platforms import Platform
 
 
 @dataclass
@@ -30,6 +27,7 @@ class Compiled:
 
 
 def target_of(platform: Platform) -> Target:
+    """Whatever a target knows of the host must come through `platform`, which is in the key of a memo."""
     return (
         CudaTarget(tf32=platform.tf32)
         if isinstance(platform, CudaPlatform)

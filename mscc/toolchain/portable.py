@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mscc.codegen import Source
-from mscc.toolchain.compiler import CPU_LEVELS, CpuLevel, Recipe, find_compiler, without_linker_flags
+from mscc.toolchain.compiler import CPU_LEVELS, CpuLevel, Recipe, Splittable, find_compiler, without_linker_flags
 
 # Best first. Each has a source file of its own, since the runtime's headers look at the compiler's flags.
 EXTRA_LEVELS = (CPU_LEVELS["avx512"], CPU_LEVELS["avx2"])
@@ -17,7 +16,7 @@ EXTRA_LEVELS = (CPU_LEVELS["avx512"], CPU_LEVELS["avx2"])
 class _PortableRecipe(Recipe):
     extras: Sequence[CpuLevel] = ()
 
-    def build(self, source: Path, include: Path, library: Path, generated: Source | None = None) -> None:
+    def build(self, source: Path, include: Path, library: Path, generated: Splittable | None = None) -> None:
         source, flags = source.absolute(), (*self.flags, f"-I{include.absolute()}")
         files = {source: (), **{source.with_stem(f"{source.stem}_{level.name}"): level.flags for level in self.extras}}
         common = without_linker_flags(flags)

@@ -9,17 +9,16 @@ import contextlib
 import shutil
 import subprocess
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from mscc.codegen import Source, runtime_source
-from mscc.ir.dtypes import float32
-from mscc.loops import Module, ir
+from mscc.data_files import runtime_source
+from mscc.ir.dtypes import DType, float32
 from mscc.toolchain.cache import cached_library
-from mscc.toolchain.compiler import CPU_LEVELS, CpuLevel, Recipe, ToolchainError, without_linker_flags
-from mscc.toolchain.pipeline import Platform
+from mscc.toolchain.compiler import CPU_LEVELS, CpuLevel, Recipe, Splittable, ToolchainError, without_linker_flags
+from mscc.toolchain.platforms import Platform
 
 # Only the main thread is interrupted, so this tells the others that the command has failed.
 _is_abandoned = threading.Event()
@@ -71,7 +70,7 @@ def _support(level: CpuLevel, threads: int | None) -> _Part:
 class _LinkingRecipe(Recipe):
     parts: tuple[_Part, ...] = ()
 
-    def build(self, source: Path, include: Path, library: Path, generated: Source | None = None) -> None:
+    def build(self, source: Path, include: Path, library: Path, generated: Splittable | None = None) -> None:
         def fetch(number: int) -> str:
             return str(shutil.copyfile(self.parts[number].built(), source.with_name(f"prebuilt-{number}.o")))
 
@@ -91,15 +90,18 @@ class _WithParts(CpuLevel):
         return _LinkingRecipe(**vars(super().recipe()), parts=self.parts)
 
 
-def with_prebuilt_parts(target: Platform, module: Module, threads: int | None) -> Platform:
+def with_package_parts(target: Platform, gemm_dtypes: Collection[DType], threads: int | None) -> Platform:
     """Builds the same library as `target` does. Those for CUDA, and portable ones, have no such parts."""
     if not isinstance(target, CpuLevel) or target.name not in CPU_LEVELS:
         return target
     parts = [_support(target, threads)]
-    statements = (statement for driver in module.drivers for statement in ir.all_statements(driver.body))
-    if any(isinstance(each, ir.Gemm) and each.dtype is float32 for each in statements):
+    if float32 in gemm_dtypes:
         parts.append(_Part(**vars(target), choices=("-DMSCC_PART_GEMM",)))
     return _WithParts(**vars(target), parts=tuple(parts))
+
+
+def with_hosted_parts(target: Platform, gemm_dtypes: Collection[DType]) -> Platform:
+    return target
 
 
 @contextlib.contextmanager

@@ -15,7 +15,6 @@ from pathlib import Path
 import numpy as np
 
 import mscc as ms
-from mscc.codegen import hosted_source
 from mscc.ir import TensorType, Value
 from mscc.ir.dtypes import is_bfloat16
 from mscc.runtime import hosted, hosted_cuda
@@ -223,9 +222,9 @@ def _check_together(cases, configuration, folder):
     if not staged:
         return problems
     module = lower_entries([each.entry for each in staged.values()], target).module
-    source = hosted_source(module)
-    cached_library({"program.cu" if module.is_cuda else "program.cpp": source}, target)
-    hosted.hosted_source = lambda module: source
+    generated = hosted.generate(module, target)
+    cached_library(generated.files, generated.dependencies.added_to(target))
+    hosted.generate = lambda module, target: generated
 
     def run_all(threads):
         os.environ["MSCC_NUM_THREADS"] = str(threads)
