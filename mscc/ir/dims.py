@@ -7,10 +7,13 @@ unequal here. Whatever a polynomial cannot express (a floor division, a maximum)
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+import math
+import operator
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeAlias
 
 _serials = itertools.count()
+_serial_of = operator.attrgetter("serial")
 
 
 class Range(NamedTuple):
@@ -53,15 +56,26 @@ class Polynomial:
         self.terms = terms
 
     def __add__(self, other: Dim) -> Dim:
-        return self if other == 0 else _collect((*self.terms, *terms_of(other)))
+        if type(other) is not int:
+            return self if other == 0 else _collect((*self.terms, *terms_of(other)))
+        if not other:
+            return self
+        terms, (monomial, constant) = self.terms, self.terms[-1]  # A constant term comes last.
+        if not monomial:
+            terms, other = terms[:-1], other + constant
+        return Polynomial((*terms, ((), other)) if other else terms)
 
     def __mul__(self, other: Dim) -> Dim:
         if isinstance(other, int):  # The terms keep their order.
-            return Polynomial(tuple((monomial, a * other) for monomial, a in self.terms)) if other else 0
+            if other in (0, 1):
+                return self if other else 0
+            return Polynomial(tuple([(monomial, a * other) for monomial, a in self.terms]))
         return _collect(
-            (tuple(sorted(left + right, key=lambda symbol: symbol.serial)), a * b)
-            for left, a in self.terms
-            for right, b in terms_of(other)
+            [
+                (tuple(sorted(left + right, key=_serial_of)), a * b)
+                for left, a in self.terms
+                for right, b in terms_of(other)
+            ]
         )
 
     __radd__ = __add__
@@ -104,15 +118,13 @@ def _collect(terms: Iterable[Term]) -> Dim:
     for monomial, coefficient in terms:
         sums[monomial] = sums.get(monomial, 0) + coefficient
     kept = [term for term in sums.items() if term[1]]
-    if not any(monomial for monomial, _ in kept):
-        return sums.get((), 0)
-    return Polynomial(tuple(sorted(kept, key=lambda term: (-len(term[0]), [symbol.serial for symbol in term[0]]))))
+    if len(kept) > 1:
+        kept.sort(key=lambda term: (-len(term[0]), *map(_serial_of, term[0])))
+    return Polynomial(tuple(kept)) if kept and kept[0][0] else sums.get((), 0)
 
 
 def product(dims: Iterable[Dim]) -> Dim:
-    total: Dim = 1
-    for dim in dims:
-        total = total * dim
+    total: Dim = math.prod(dims)  # type: ignore[arg-type]
     return total
 
 
@@ -122,6 +134,8 @@ def exact_quotient(dividend: Dim, divisor: Dim) -> Dim | None:
         return None
     if isinstance(dividend, int) and isinstance(divisor, int):
         return None if dividend % divisor else dividend // divisor
+    if dividend == divisor:
+        return 1
     leading, scale = terms_of(divisor)[0]
     quotient: Dim = 0
     while dividend != 0:
@@ -144,25 +158,29 @@ def lone_symbol(dim: Dim) -> Symbol | None:
     return monomial[0] if len(monomial) == 1 and coefficient == 1 and not others else None
 
 
-def symbols_of(item: object) -> Iterator[Symbol]:
-    """Yields the symbols in a dim, or in tuples of dims and other things."""
-    if isinstance(item, Polynomial):
-        for monomial, _ in item.terms:
-            yield from monomial
-    elif isinstance(item, tuple):
-        for part in item:
-            if not isinstance(part, int):
-                yield from symbols_of(part)
+def symbols_of(item: object) -> list[Symbol]:
+    """Returns the symbols in a dim, or in tuples of dims and other things."""
+    found: list[Symbol] = []
+    for part in item if isinstance(item, tuple) else (item,):
+        if type(part) is Polynomial:
+            for monomial, _ in part.terms:
+                found += monomial
+        elif type(part) is not int and isinstance(part, tuple):
+            found += symbols_of(part)
+    return found
 
 
 def substitute(item: Any, replace: Callable[[Any], Dim]) -> Any:
     """Returns `item`, a dim or tuples of dims and other things, with each symbol replaced."""
-    if isinstance(item, Polynomial):
-        parts = (product(map(replace, monomial)) * coefficient for monomial, coefficient in item.terms)
-        return _collect(term for part in parts for term in terms_of(part))
     if type(item) is tuple:
-        return tuple(part if type(part) is int else substitute(part, replace) for part in item)
-    return item
+        return tuple([part if type(part) is int else substitute(part, replace) for part in item])
+    if type(item) is not Polynomial:
+        return item
+    if len(item.terms) == 1:
+        ((monomial, coefficient),) = item.terms
+        return (replace(monomial[0]) if len(monomial) == 1 else product(map(replace, monomial))) * coefficient
+    parts = [product(map(replace, monomial)) * coefficient for monomial, coefficient in item.terms]
+    return _collect([term for part in parts for term in terms_of(part)])
 
 
 def format_dim(dim: Dim, name_of: Callable[[Any], str]) -> str:

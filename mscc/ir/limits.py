@@ -20,7 +20,8 @@ MAX_ELEMENTS = 1 << 43
 # Each level of the user's calls and branches takes a few dozen of the compiler's own.
 _RECURSION_LIMIT = 8000
 # The cycle collector waits for so many new objects. At Python's default, it takes a fifth of a compilation.
-_COLLECTION_THRESHOLD = 50_000
+# Most of the IR outlives a collection, and each older generation that it reaches costs another visit.
+_COLLECTION_THRESHOLD = 500_000
 
 # For each thread that is inside `deep_recursion`, this has the limit and the threshold from before the first came.
 _outer_limits: list[tuple[int, int]] = []

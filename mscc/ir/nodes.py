@@ -50,9 +50,8 @@ class Value(Symbol):
         return f"%{self.name or self.serial}: {self.type}"
 
 
-def values_in(item: object) -> Iterator[Value]:
-    """Yields the values that the dims in `item` mention."""
-    return cast("Iterator[Value]", symbols_of(item))
+# It returns the values that the dims in an item mention.
+values_in = cast("Callable[[object], list[Value]]", symbols_of)
 
 
 class Operator:
@@ -97,15 +96,15 @@ class Op:
     def effectful(self) -> bool:
         return self.operator.effectful or any(op.effectful for region in self.regions for op in region.ops)
 
-    def uses(self) -> Iterator[Value]:
-        """Yields every outer value that the operation reads: operands, dims, and what its regions capture."""
-        yield from self.operands
-        for attr in self.attrs.values():
-            yield from values_in(attr)
+    def uses(self) -> list[Value]:
+        """Returns every outer value that the operation reads: operands, dims, and what its regions capture."""
+        used = [*self.operands, *values_in(tuple(self.attrs.values()))] if self.attrs else [*self.operands]
         for result in self.results:
-            yield from (value for value in values_in(result.shape) if value.op is not self)
+            if sizes := values_in(result.type.shape):
+                used += [size for size in sizes if size.op is not self]
         for region in self.regions:
-            yield from region.captures()
+            used += region.captures()
+        return used
 
     def __repr__(self) -> str:
         return f"{self.results} = {self.operator}{self.operands}"
@@ -162,12 +161,12 @@ class Function:
 
     def reachable(self) -> list[Function]:
         """Returns this function and every function that it may call."""
-        found = [self]
+        found, seen = [self], {self}
         for function in found:
             for op in function.body.walk():
-                callee = op.attrs.get("callee")
-                if callee is not None and callee not in found:
+                if "callee" in op.attrs and (callee := op.attrs["callee"]) not in seen:
                     found.append(callee)
+                    seen.add(callee)
         return found
 
     def __repr__(self) -> str:

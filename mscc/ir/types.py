@@ -8,6 +8,9 @@ from dataclasses import dataclass
 from mscc.ir.dims import Dim, Shape, product
 from mscc.ir.dtypes import Array, DType, from_numpy
 
+# It is `isinstance(dim, int)` without a frame of Python's, which every pass would pay for every size.
+_is_int = int.__instancecheck__
+
 
 def format_shape(shape: Iterable[Dim]) -> str:
     return f"[{', '.join(map(str, shape))}]"
@@ -32,7 +35,7 @@ class TensorType:
 
     @property
     def is_static(self) -> bool:
-        return all(isinstance(dim, int) for dim in self.shape)
+        return all(map(_is_int, self.shape))
 
     def with_shape(self, shape: Iterable[Dim]) -> TensorType:
         return TensorType(self.dtype, tuple(shape))

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import cast
 
-from mscc.ir import Device, DType, Symbol, TensorType, symbols_of
+from mscc.ir import Device, Dim, DType, Symbol, TensorType, product, symbols_of
 from mscc.ir.dtypes import Array
 from mscc.primitives import Strided
 
@@ -71,9 +71,8 @@ class Buffer(Symbol):
         return f"{self.name or self.serial}: {self.type}"
 
 
-def buffers_in(item: object) -> Iterator[Buffer]:
-    """Yield the scalars that the dims in `item` mention."""
-    return cast("Iterator[Buffer]", symbols_of(item))
+# It returns the scalars that the dims in an item mention.
+buffers_in = cast("Callable[[object], list[Buffer]]", symbols_of)
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,14 +85,16 @@ class Access:
         return TensorType(self.buffer.dtype, self.layout.shape)
 
     @property
+    def size(self) -> Dim:
+        return product(self.layout.shape)
+
+    @property
     def is_whole(self) -> bool:
         """Tells whether it visits every element of the buffer, in order."""
         layout = self.layout
-        covers = layout.offset == 0 and layout.is_contiguous and self.type.size == self.buffer.type.size
+        covers = layout.offset == 0 and layout.is_contiguous and self.size == self.buffer.type.size
         return covers and self.buffer.role is not Role.POSITIONS
 
-    def sizes(self) -> Iterator[Buffer]:
+    def sizes(self) -> list[Buffer]:
         layout = self.layout
-        if not layout.shape and isinstance(layout.offset, int):  # Scalar code asks this very often.
-            return iter(())
-        return buffers_in((layout.shape, layout.strides, layout.offset))
+        return buffers_in((*layout.shape, *layout.strides, layout.offset))

@@ -63,7 +63,7 @@ class Node:
     def size(self) -> Dim:
         """Counts the points that the node visits."""
         visits_input = self.kind in (Kind.ROW, Kind.COLUMN, Kind.TOTAL, Kind.SCATTER)
-        return (self.inputs[0] if visits_input else self.output).type.size
+        return (self.inputs[0] if visits_input else self.output).size
 
     @property
     def streamed(self) -> list[Access]:
@@ -72,11 +72,13 @@ class Node:
             return []
         return self.inputs[1:] if self.kind is Kind.GATHER else self.inputs
 
-    def sizes(self) -> Iterator[Buffer]:
+    def sizes(self) -> list[Buffer]:
+        sizes: list[Buffer] = []
         for access in (*self.inputs, self.output):
-            yield from access.sizes()
-        yield from (size for kernel in self.prologues if kernel for node in kernel.nodes for size in node.sizes())
-        yield from buffers_in((self.index_strides, self.reduced, self.update_count, self.update_size))
+            sizes += access.sizes()
+        for kernel in filter(None, self.prologues):
+            sizes += (size for node in kernel.nodes for size in node.sizes())
+        return sizes + buffers_in((*self.index_strides, *self.reduced, self.update_count, self.update_size))
 
 
 class Step:
@@ -137,12 +139,14 @@ class Kernel(Step):
         """Returns the kernel's last result."""
         return self.stored[-1].output.buffer
 
-    def reads(self) -> Iterator[Buffer]:
+    def reads(self) -> list[Buffer]:
         made = {node.output.buffer for node in self.nodes if not node.partial}
-        made.update(prologue.output for node in self.nodes for prologue in node.prologues if prologue)
+        made.update([prologue.output for node in self.nodes for prologue in node.prologues if prologue])
+        read: list[Buffer] = []
         for node in self.nodes:
-            yield from (access.buffer for access in node.inputs if access.buffer not in made)
-            yield from node.sizes()
+            read += [access.buffer for access in node.inputs if access.buffer not in made]
+            read += node.sizes()
+        return read
 
     def defines(self) -> list[Buffer]:
         return [node.output.buffer for node in self.stored if not node.partial]

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 from mscc.ir import Polynomial
 from mscc.loops.host import Try
-from mscc.loops.ir import Comment, Const, Field, Node, Procedure, Var
+from mscc.loops.ir import LEAF_TYPES, SEQUENCES, Comment, Const, Field, Node, Procedure, Var
 from mscc.loops.module import Module
 
 # A callee is a kernel, or the number of a driver.
@@ -43,12 +43,15 @@ class Folding:
         """Return a key that is equal for equal code, apart from comments. `abstract` gives the key of a variable."""
 
         def key(item: Any) -> Hashable:
+            leaf: Hashable = item
+            if type(item) in LEAF_TYPES:
+                return leaf
             if isinstance(item, Var):
                 return (key(item.owner), item.name) if isinstance(item, Field) else abstract(item)
-            if isinstance(item, list | tuple):
+            if isinstance(item, SEQUENCES):
                 return tuple([key(part) for part in item if not isinstance(part, Comment)])
             if isinstance(item, Polynomial):
-                return Polynomial, key(item.terms)
+                return Polynomial, *[(factor, *map(key, monomial)) for monomial, factor in item.terms]
             if isinstance(item, Const):
                 return repr(item.value), item.dtype  # Comparing the values would equate 0.0 with -0.0.
             if isinstance(item, Node):
@@ -57,7 +60,7 @@ class Folding:
                     callee = self.representative(item.function) if isinstance(item.function, int) else item.function
                     fields = fields | {"function": callee, "location": item.location if item.cites else None}
                 return type(item), *map(key, fields.values())
-            leaf: Hashable = self.representative(item) if isinstance(item, Procedure) else item
+            leaf = self.representative(item) if isinstance(item, Procedure) else item
             return leaf
 
         return key(item)

@@ -5,7 +5,7 @@ This file has what a kernel can hold, and the traversals. `host.py` adds the sta
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -57,6 +57,12 @@ HALF_NAMES = {float16: "half", bfloat16: "bfloat"}
 def in_register(dtype: DType) -> DType:
     """Return the type in which `dtype` is computed. A 16-bit float is widened, and rounded after each operation."""
     return float32 if dtype in HALVES else dtype
+
+
+# Most fields hold one of these, which the traversals therefore rule out first.
+LEAF_TYPES = frozenset({int, bool, str, type(None), DType, Location})
+SEQUENCES = (list, tuple)
+_BLOCK_FIELDS = frozenset({"body", "if_true", "if_false"})
 
 
 class Node:
@@ -278,30 +284,38 @@ class TiledGemm(Statement):
     body: list[Statement]
 
 
-def walk(item: Any) -> Iterator[Node | Var]:
-    """Yield every node and variable in a node, a dim or a sequence of those, each node before its fields."""
-    pending = [item]
-    while pending:
-        item = pending.pop()
+def walk(item: Any) -> list[Node | Var]:
+    """Return every node and variable in a node, a dim or a sequence of those, each node before its fields."""
+    found: list[Any] = []
+    _visit((item,), found)
+    return found
+
+
+def _visit(items: Iterable[Any], found: list[Any]) -> None:
+    for item in items:
+        if type(item) in LEAF_TYPES:
+            continue
         if isinstance(item, Var):
-            yield item
+            found.append(item)
         elif isinstance(item, Node):
-            yield item
-            pending += reversed(vars(item).values())
-        elif isinstance(item, list | tuple):
-            pending += reversed(item)
+            found.append(item)
+            _visit(item.__dict__.values(), found)
+        elif isinstance(item, SEQUENCES):
+            _visit(item, found)
         elif isinstance(item, Polynomial):
-            pending += reversed(list(symbols_of(item)))
+            found += symbols_of(item)
 
 
 def rewrite(item: Any, rule: Callable[[Any], Any]) -> Any:
     """Copy `item`, with each outermost part for which `rule` gives something other than None replaced by that."""
     if (replacement := rule(item)) is not None:
         return replacement
+    if type(item) in LEAF_TYPES:
+        return item
     if isinstance(item, Node):
-        return type(item)(**{name: rewrite(value, rule) for name, value in vars(item).items()})
-    if isinstance(item, list | tuple):
-        return type(item)(rewrite(part, rule) for part in item)
+        return type(item)(**{name: rewrite(value, rule) for name, value in item.__dict__.items()})
+    if isinstance(item, SEQUENCES):
+        return type(item)([rewrite(part, rule) for part in item])
     if isinstance(item, Polynomial):
         return substitute(item, lambda var: rewrite(var, rule).dim)
     return item
@@ -314,7 +328,8 @@ def variables_in(item: Any) -> Iterator[Var]:
 
 def blocks_of(statement: Statement) -> dict[str, list[Statement]]:
     """Return the lists of statements directly inside this one, by the names of their fields."""
-    return {name: block for name, block in vars(statement).items() if name in ("body", "if_true", "if_false")}
+    fields = statement.__dict__
+    return {} if _BLOCK_FIELDS.isdisjoint(fields) else {name: fields[name] for name in fields if name in _BLOCK_FIELDS}
 
 
 def map_blocks(statement: Any, function: Callable[[list[Statement]], list[Statement]]) -> Any:

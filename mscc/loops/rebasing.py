@@ -17,6 +17,8 @@ from mscc.loops.host import GridLaunch
 from mscc.loops.ir import Address, Launch, Load, Procedure, Var, rewrite, walk
 from mscc.loops.module import Module
 
+_ACCESSES = (Load, Address)
+
 
 def rebase_pointers(module: Module) -> None:
     launches: dict[Procedure, list[Launch | GridLaunch]] = defaultdict(list)
@@ -41,11 +43,10 @@ def rebase_pointers(module: Module) -> None:
 def _least_offsets(kernel: Procedure) -> list[int | None]:
     """Return for each parameter the least constant term of its indices, or None if it is used in another way."""
     constants: dict[Var, list[int]] = defaultdict(list)
-    mentions = Counter[Var]()
-    for node in walk(kernel.body):
-        if isinstance(node, Var):
-            mentions[node] += 1
-        elif isinstance(node, Load | Address):
+    nodes = walk(kernel.body)
+    mentions = Counter([node for node in nodes if isinstance(node, Var)])
+    for node in nodes:
+        if isinstance(node, _ACCESSES):
             pointer, index = (node.source, node.index) if isinstance(node, Load) else (node.target, node.offset)
             constants[pointer].append(dict(terms_of(index)).get((), 0))
     return [min(constants[x], default=None) if len(constants[x]) == mentions[x] else None for x in kernel.params]

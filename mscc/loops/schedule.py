@@ -32,7 +32,7 @@ from mscc.loops.operands import Operands
 
 def space_of(kernel: Kernel) -> tuple[Dim, Dim]:
     """Return the rows and the columns of the kernel's iteration space."""
-    accesses = (a for node in kernel.nodes for a in (*node.inputs, node.output) if a.type.size == node.size)
+    accesses = (a for node in kernel.nodes for a in (*node.inputs, node.output) if a.size == node.size)
     cols = kernel.cols if kernel.cols is not None else widest_rows(kernel.size, [a.layout for a in accesses])
     rows = exact_quotient(kernel.size, cols)
     if rows is None:  # Rows of no columns, which the size does not count.

@@ -114,7 +114,7 @@ class Primitive(Operator):
 
     def __call__(self, *operands: Value, **attrs: Any) -> Value:
         builder = current_builder()
-        result_type = self.infer(*(operand.type for operand in operands), **attrs)
+        result_type = self.infer(*[operand.type for operand in operands], **attrs)
         if builder.evaluates:
             result = Value(result_type, data=self.run([known_data(operand) for operand in operands], attrs))
             return builder.append(self, operands, attrs, [result]).result
@@ -135,10 +135,10 @@ class Primitive(Operator):
         return op.result
 
     def _fold(self, operands: Sequence[Value], attrs: Attrs, result_type: TensorType) -> Value | None:
-        size = result_type.size
-        if not (self.folds and result_type.is_static and isinstance(size, int) and size <= MAX_FOLDED_SIZE):
+        if not self.folds or any(operand.data is None for operand in operands) or not result_type.is_static:
             return None
-        if any(operand.data is None for operand in operands) or any(symbols_of(tuple(attrs.values()))):
+        size = result_type.size
+        if not (isinstance(size, int) and size <= MAX_FOLDED_SIZE) or symbols_of(tuple(attrs.values())):
             return None
         try:
             return p.literal(self.run([known_data(operand) for operand in operands], attrs))

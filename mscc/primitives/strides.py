@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from mscc.ir import Dim, Shape, product
+from mscc.ir import Dim, Shape
 from mscc.ir.dims import exact_quotient
 
 # Each is a size and a stride.
@@ -21,7 +21,10 @@ class Strided:
 
     @staticmethod
     def dense(shape: Shape) -> Strided:
-        return Strided(shape, tuple(product(shape[axis + 1 :]) for axis in range(len(shape))))
+        strides: list[Dim] = [1] * len(shape)
+        for axis in range(len(shape) - 1, 0, -1):
+            strides[axis - 1] = strides[axis] * shape[axis]
+        return Strided(shape, tuple(strides))
 
     def broadcast(self, shape: Shape) -> Strided:
         strides = (0 if dim == 1 else stride for dim, stride in zip(self.shape, self.strides, strict=True))
@@ -35,7 +38,7 @@ class Strided:
 
     def runs(self) -> Runs:
         """Returns the fewest (size, stride) pairs that visit the same elements in the same order."""
-        runs = Runs()
+        runs: Runs = []
         for size, stride in zip(self.shape, self.strides, strict=True):
             if size == 1:
                 continue

@@ -24,6 +24,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from mscc.data_files import PACKAGE_DIRECTORY, data_directory
+from mscc.ir.limits import deep_recursion
 from mscc.toolchain import cache_folder
 from mscc.toolchain.fingerprint import Fingerprint, Opaque
 from mscc.version import IMPORTED_AT
@@ -39,6 +40,7 @@ _TIME_RESOLUTION = 2
 _CHECKSUM_BYTES = 32
 
 
+@deep_recursion()
 def memoized(inputs: object, generate: Callable[[], T], is_usable: Callable[[T], bool]) -> T:
     """Returns `generate()`, or what that gave for equal `inputs` before, if it still `is_usable`.
 

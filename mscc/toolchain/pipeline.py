@@ -65,6 +65,7 @@ def lower_graphs(graphs: Sequence[KernelGraph], entry_count: int, platform: Plat
     return module
 
 
+@deep_recursion()
 def lower_entries(entries: Sequence[Entry], platform: Platform, *, for_package: bool = False) -> Compiled:
     optimized, graphs = build_kernel_graphs(entries, target_of(platform), for_package=for_package)
     return Compiled(optimized, graphs, lower_graphs(graphs, len(entries), platform))

@@ -20,21 +20,26 @@ def flows(ops: Iterable[Op]) -> Iterator[tuple[Sequence[Value], Sequence[Value]]
     for op in ops:
         for region in op.regions:
             yield from flows(region.ops)
-        if op.operator is p.cond:
-            for result, *choices in zip(op.results, *(arm.results for arm in op.regions), strict=True):
-                yield choices, [result]
-        elif op.operator is p.loop:
-            (body,) = op.regions
-            carries = body.params[1:]
-            for carry, initial, following, final in zip(
-                carries, op.operands[2:], body.results[1:], op.results[1:], strict=False
-            ):
-                yield [initial, following], [carry]
-                yield [carry], [final]
-            for row, stack in zip(body.results[1 + len(carries) :], op.results[1 + len(carries) :], strict=True):
-                yield [row], [stack]
-        else:
-            yield op.operands, op.results
+        yield from flows_across(op)
+
+
+def flows_across(op: Op) -> Iterator[tuple[Sequence[Value], Sequence[Value]]]:
+    """Yields the flows of one operation, without those of the operations in its regions."""
+    if op.operator is p.cond:
+        for result, *choices in zip(op.results, *(arm.results for arm in op.regions), strict=True):
+            yield choices, [result]
+    elif op.operator is p.loop:
+        (body,) = op.regions
+        carries = body.params[1:]
+        for carry, initial, following, final in zip(
+            carries, op.operands[2:], body.results[1:], op.results[1:], strict=False
+        ):
+            yield [initial, following], [carry]
+            yield [carry], [final]
+        for row, stack in zip(body.results[1 + len(carries) :], op.results[1 + len(carries) :], strict=True):
+            yield [row], [stack]
+    else:
+        yield op.operands, op.results
 
 
 def reach(start: Iterable[Value], edges: Iterable[tuple[Sequence[Value], Sequence[Value]]]) -> set[Value]:

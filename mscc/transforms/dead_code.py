@@ -6,13 +6,13 @@ and loops.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache
 
 from mscc import primitives as p
 from mscc.ir import Block, Function, Op, Value
 from mscc.ir.nodes import values_in
-from mscc.transforms.dataflow import chosen, flows, reach
+from mscc.transforms.dataflow import chosen, flows_across
 
 
 def remove_dead_code(function: Function, *, is_excerpt: bool = False) -> Function:
@@ -26,13 +26,13 @@ def remove_dead_code(function: Function, *, is_excerpt: bool = False) -> Functio
         is_check = op.operator.may_fail or ("callee" in op.attrs and may_fail(op.attrs["callee"]))
         if op.operator.effectful or (is_check and not (is_excerpt and each is function)):
             return True
-        return any(must_run(inner) for region in op.regions for inner in region.ops)
+        return bool(op.regions) and any(must_run(inner) for region in op.regions for inner in region.ops)
 
     for each in function.reachable():
-        body = each.body
-        pinned = set(filter(must_run, body.walk()))
+        ops = list(each.body.walk())
+        pinned = set(filter(must_run, ops))
         roots = (value for op in pinned for value in (_controls(op) if op.regions else [*_controls(op), *op.results]))
-        _prune(body, reach([*body.results, *roots], _needs(body)), pinned)
+        _prune(each.body, _needed_for([*each.body.results, *roots], ops), pinned)
     return function
 
 
@@ -40,17 +40,26 @@ def _controls(op: Op) -> Sequence[Value]:
     """Returns the values that an operation reads if it runs at all."""
     if op.operator is p.loop:
         return [*op.operands[:2], op.regions[0].results[0]]
-    return [*op.operands, *values_in(tuple(op.attrs.values()))]
+    return [*op.operands, *values_in(tuple(op.attrs.values()))] if op.attrs else op.operands
 
 
-def _needs(body: Block) -> Iterator[tuple[Sequence[Value], Sequence[Value]]]:
-    for sources, targets in flows(body.ops):
-        yield targets, sources
-    for op in body.walk():
-        yield op.results, _controls(op)
-        for value in [*op.results, *(param for region in op.regions for param in region.params)]:
-            if not value.type.is_static:
-                yield [value], list(values_in(value.shape))
+def _needed_for(roots: list[Value], ops: list[Op]) -> set[Value]:
+    """Returns the roots, and the values that they depend on. `ops` includes those inside regions."""
+    makers = {result: op for op in ops for result in op.results}
+    passed: dict[Value, Sequence[Value]] = {}
+    for op in ops:
+        if op.regions:
+            passed |= {target: sources for sources, targets in flows_across(op) for target in targets}
+    live: set[Value] = set()
+    while roots:
+        if (value := roots.pop()) not in live:
+            live.add(value)
+            if value in makers:
+                roots += _controls(makers[value])
+            if value in passed:
+                roots += passed[value]
+            roots += values_in(value.type.shape)
+    return live
 
 
 def _prune(block: Block, live: set[Value], pinned: set[Op]) -> None:

@@ -29,7 +29,7 @@ class Rewriter:
         return substitute(item, lambda size: p.as_dim(self.read(size)))
 
     def attrs(self, op: Op) -> Attrs:
-        return {key: self.dims(attr) for key, attr in op.attrs.items()}
+        return {key: self.dims(attr) for key, attr in op.attrs.items()} if op.attrs else {}
 
     def type(self, value: Value) -> TensorType:
         """Returns the type that the copy of `value` must have."""

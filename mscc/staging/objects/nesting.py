@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from mscc.staging.objects.slots import Items
 
 MAX_NESTING = 8
+_CONTAINERS = (tuple, list, dict, slice)
+_ATOMS = (int, float, str)
 
 
 def _items_of(thing: Any) -> Sequence[Any]:
@@ -19,12 +21,14 @@ def _items_of(thing: Any) -> Sequence[Any]:
     return list.copy(thing) if isinstance(thing, list) else thing if isinstance(thing, tuple) else ()
 
 
-def contained(thing: Any, depth: int = MAX_NESTING) -> Iterator[Any]:
-    """Yield `thing`, and what is in it down to `depth` containers."""
-    yield thing
-    for item in _items_of(thing) if depth else ():
-        if not isinstance(item, int | float | str):
-            yield from contained(item, depth - 1)
+def contained(thing: Any, depth: int = MAX_NESTING) -> list[Any]:
+    """Return `thing`, and what is in it down to `depth` containers."""
+    found = [thing]
+    if depth and isinstance(thing, _CONTAINERS):
+        for item in _items_of(thing):
+            if not isinstance(item, _ATOMS):
+                found += contained(item, depth - 1)
+    return found
 
 
 def replaced(

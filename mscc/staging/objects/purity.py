@@ -10,6 +10,7 @@ import datetime
 import decimal
 import enum
 import fractions
+import functools
 import pathlib
 import re
 import threading
@@ -117,6 +118,7 @@ _FUNCTIONS = (
     *(BuiltinMethodType, MethodWrapperType),
     *(types.ClassMethodDescriptorType, types.MethodDescriptorType, types.WrapperDescriptorType),
 )
+_BOUND = (MethodType, BuiltinMethodType, MethodWrapperType)
 
 
 def is_value(thing: Any) -> bool:
@@ -129,13 +131,16 @@ def is_value(thing: Any) -> bool:
 
 def owner_of(function: Any) -> Any:
     """Return what a method is bound to, or None."""
-    is_bound = isinstance(function, MethodType | BuiltinMethodType | MethodWrapperType)
+    is_bound = isinstance(function, _BOUND)
     return None if not is_bound or isinstance(function.__self__, ModuleType) else function.__self__
 
 
 def class_member(kind: type, name: str) -> Any:
     """Return the member as the class holds it, so that looking runs no code."""
-    return next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), None)
+    for base in kind.__mro__:
+        if name in base.__dict__:
+            return base.__dict__[name]
+    return None
 
 
 def _origin(function: Any) -> tuple[str, list[str]]:
@@ -166,6 +171,7 @@ def _is_builtin_error(kind: type) -> bool:
     return issubclass(kind, BaseException) and kind.__module__ == "builtins"
 
 
+@functools.cache
 def _is_within(module: str, packages: frozenset[str]) -> bool:
     parts = module.split(".")
     return any(".".join(parts[:end]) in packages for end in range(1, len(parts) + 1))
