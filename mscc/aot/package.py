@@ -111,8 +111,9 @@ def build_package(
     """
     name, options = package_name(folder), options or PackageOptions()
     platform = choice.resolve_for_package(to_build=not emit_only)  # A missing tool is better found before the wait.
-    with building_ahead(None if emit_only else platform, options.threads):
+    with building_ahead(None if emit_only else platform, options.threads) as add_gemms:
         exported = stage()
+        add_gemms(exported.entries)
         if options.max_trips is not None:
             exported.entries = [limit_trips(entry, options.max_trips) for entry in exported.entries]
         platform = choice.resolve_for_package(to_build=not emit_only)  # The program may have called `set_context`.

@@ -1,4 +1,4 @@
-"""Builds a package's library from its program, and from objects that all programs share, which the cache keeps.
+"""Builds a library from its program, and from objects that all programs share, which the cache keeps.
 
 Those objects are most of the work for a small program, and they can be under way while it is still being staged.
 """
@@ -9,13 +9,17 @@ import contextlib
 import shutil
 import subprocess
 import threading
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeGuard
 
+from mscc import primitives as p
 from mscc.data_files import runtime_source
-from mscc.ir.dtypes import DType, float32
+from mscc.ir import Entry
+from mscc.ir.dtypes import DType, float32, float64
+from mscc.ir.ranges import exceeds
 from mscc.toolchain.cache import cached_library
 from mscc.toolchain.compiler import CPU_LEVELS, CpuLevel, Recipe, Splittable, ToolchainError, without_linker_flags
 from mscc.toolchain.platforms import Platform
@@ -23,17 +27,22 @@ from mscc.toolchain.platforms import Platform
 # Only the main thread is interrupted, so this tells the others that the command has failed.
 _is_abandoned = threading.Event()
 _POLL_SECONDS = 0.1
+_GEMM_CHOICES = {float32: ("-DMSCC_PART_GEMM",), float64: ("-DMSCC_PART_DOUBLE_GEMM",)}
+# A product with an operand of no more elements often needs no GEMM.
+_SMALL_OPERAND = 1024
 
 
 @contextlib.contextmanager
 def _background() -> Iterator[ThreadPoolExecutor]:
-    _is_abandoned.clear()
-    with ThreadPoolExecutor() as pool:
-        try:
-            yield pool
-        except BaseException:
-            _is_abandoned.set()
-            raise
+    try:
+        with ThreadPoolExecutor() as pool:
+            try:
+                yield pool
+            except BaseException:
+                _is_abandoned.set()
+                raise
+    finally:
+        _is_abandoned.clear()
 
 
 class _BackgroundRecipe(Recipe):
@@ -60,6 +69,11 @@ class _Part(CpuLevel):
     def built(self) -> Path:
         return cached_library(runtime_source("prebuilt.cpp"), self)
 
+    def copied_beside(self, source: Path) -> str:
+        """The cache calls it a library, and may remove it while the build goes on."""
+        built = self.built()
+        return str(shutil.copyfile(built, source.with_name(f"prebuilt-{built.stem}.o").absolute()))
+
 
 def _support(level: CpuLevel, threads: int | None) -> _Part:
     """It holds no arithmetic, so it gains little from -O2, which takes twice as long."""
@@ -71,46 +85,80 @@ class _LinkingRecipe(Recipe):
     parts: tuple[_Part, ...] = ()
 
     def build(self, source: Path, include: Path, library: Path, generated: Splittable | None = None) -> None:
-        def fetch(number: int) -> str:
-            return str(shutil.copyfile(self.parts[number].built(), source.with_name(f"prebuilt-{number}.o")))
-
         program = source.with_suffix(".o").absolute()
         with _background() as pool:
-            objects = pool.map(fetch, range(len(self.parts)))
+            objects = pool.map(lambda part: part.copied_beside(source), self.parts)
             _without_linking(self, "-DMSCC_PREBUILT", "-r", "-nostdlib").build(source, include, program, generated)
             inputs = [str(program), *objects]
         self._run_together(source.absolute(), {library: [*self.flags, *inputs, *self.libraries]})
 
 
 @dataclass(frozen=True)
-class _WithParts(CpuLevel):
+class _HostedRecipe(Recipe):
+    """Uses no thread, since a `@jit` function may be first called where none can start."""
+
     parts: tuple[_Part, ...] = ()
 
+    def build(self, source: Path, include: Path, library: Path, generated: Splittable | None = None) -> None:
+        objects = [part.copied_beside(source) for part in self.parts]
+        recipe = Recipe(self.command, self.identity, self.flags, (*objects, *self.libraries))
+        recipe.build(source, include, library, generated)
+
+
+@dataclass(frozen=True)
+class _WithParts(CpuLevel):
+    parts: tuple[_Part, ...] = ()
+    is_hosted: bool = False
+
     def recipe(self) -> Recipe:
-        return _LinkingRecipe(**vars(super().recipe()), parts=self.parts)
+        recipe = super().recipe()
+        if any(part.choices == _GEMM_CHOICES[float64] for part in self.parts):
+            recipe = replace(recipe, flags=(*recipe.flags, "-DMSCC_PREBUILT_DOUBLE"))
+        return (_HostedRecipe if self.is_hosted else _LinkingRecipe)(**vars(recipe), parts=self.parts)
+
+
+def _has_parts(target: Platform | None) -> TypeGuard[CpuLevel]:
+    """Libraries for CUDA, and portable ones, are built whole."""
+    return isinstance(target, CpuLevel) and target.name in CPU_LEVELS
+
+
+def _gemms(level: CpuLevel, dtypes: Collection[DType]) -> list[_Part]:
+    return [_Part(**vars(level), choices=choices) for dtype, choices in _GEMM_CHOICES.items() if dtype in dtypes]
 
 
 def with_package_parts(target: Platform, gemm_dtypes: Collection[DType], threads: int | None) -> Platform:
-    """Builds the same library as `target` does. Those for CUDA, and portable ones, have no such parts."""
-    if not isinstance(target, CpuLevel) or target.name not in CPU_LEVELS:
+    """Builds the same library as `target` does."""
+    if not _has_parts(target):
         return target
-    parts = [_support(target, threads)]
-    if float32 in gemm_dtypes:
-        parts.append(_Part(**vars(target), choices=("-DMSCC_PART_GEMM",)))
-    return _WithParts(**vars(target), parts=tuple(parts))
+    return _WithParts(**vars(target), parts=(_support(target, threads), *_gemms(target, gemm_dtypes)))
 
 
 def with_hosted_parts(target: Platform, gemm_dtypes: Collection[DType]) -> Platform:
-    return target
+    """Does likewise for a `@jit` function, which finds the other parts in the shared runtime."""
+    if not (_has_parts(target) and float64 in gemm_dtypes):
+        return target
+    return _WithParts(**vars(target), parts=tuple(_gemms(target, [float64])), is_hosted=True)
 
 
 @contextlib.contextmanager
-def building_ahead(target: Platform | None, threads: int | None) -> Iterator[None]:
+def building_ahead(target: Platform | None, threads: int | None) -> Iterator[Callable[[Sequence[Entry]], None]]:
     """Builds the part that every program needs, in the background, while the context lasts.
 
-    If that fails, the build that needs it will say why.
+    It gives a function that adds the GEMMs which staged entries are likely to need. If a part fails, the build that
+    needs it will say why.
     """
     with _background() as pool:
-        if isinstance(target, CpuLevel) and target.name in CPU_LEVELS:
+
+        def add_gemms(entries: Sequence[Entry]) -> None:
+            for part in _gemms(target, _large_contractions(entries)) if _has_parts(target) else ():
+                pool.submit(part.built)
+
+        if _has_parts(target):
             pool.submit(_support(target, threads).built)
-        yield
+        yield add_gemms
+
+
+def _large_contractions(entries: Sequence[Entry]) -> set[DType]:
+    ops = (op for entry in entries for function in entry.function.reachable() for op in function.body.walk())
+    contractions = (op for op in ops if isinstance(op.operator, p.Contraction))
+    return {op.result.dtype for op in contractions if all(exceeds(x.type.size, _SMALL_OPERAND) for x in op.operands)}

@@ -7,6 +7,9 @@
 #ifdef MSCC_PREBUILT
 extern "C" __attribute__((visibility("hidden"))) void* const mscc_float_gemm;
 #endif
+#ifdef MSCC_PREBUILT_DOUBLE
+extern "C" __attribute__((visibility("hidden"))) void* const mscc_double_gemm;
+#endif
 
 namespace mscc {
 namespace {
@@ -16,6 +19,11 @@ using SharedGemm = bool (*)(const Threads&, Memory&, const Matmul<float>&, const
 template <class T>
 MSCC_INLINE int run_matmul(Model& model, const Matmul<T>& product, const matmul::Output<matmul::Working<T>>& output) {
   bool done;
+#ifdef MSCC_PREBUILT_DOUBLE
+  if constexpr (__is_same(T, double)) {
+    done = reinterpret_cast<decltype(&matmul::multiply<T>)>(mscc_double_gemm)(model.threads, model.scratch, product, output);
+  } else
+#endif
 #ifdef MSCC_HOSTED
   if constexpr (__is_same(T, float)) {
     done = reinterpret_cast<SharedGemm>(model.shared_gemm)(model.threads, model.scratch, product, output);
