@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 
 from mscc import primitives as p
 from mscc.ir import Block, Function, Op, Value, current_builder, symbols_of
+from mscc.passes.size_checks import is_check
 from mscc.transforms.rewriter import Rewriter, copy_function
 
 
@@ -41,10 +42,15 @@ class Simplifier(Rewriter):
         return super().call(op, callee)
 
     def cond(self, op: Op) -> Sequence[Value]:
-        """A result that both arms take from outside needs no branch."""
+        """A result that both arms take from outside needs no branch, and a check that has passed needs no repeat."""
         condition = self.read(op.operands[0])
         if condition.data is not None:
             return super().cond(op)
+        if is_check(op):
+            builder, passed = current_builder(), (is_check, condition)
+            if builder.find_equal(passed):
+                return []
+            builder.block.expressions[passed] = op
         if_true, if_false = map(self.region, op.regions)
         inner = {result for arm in (if_true, if_false) for each in arm.ops for result in each.results}
         results = p.cond(condition, if_true, if_false)

@@ -23,14 +23,14 @@ from mscc.transforms.rewriter import Rewriter, conform, rewrite
 def hoist_size_checks(unit: Entry, target: Target) -> bool:
     changed = False
     for block in unit.function.body.blocks():
-        if any(map(_is_check, block.ops)):
+        if any(map(is_check, block.ops)):
             before, block.ops = block.ops, _hoisted(block)
             changed |= block.ops != before
-    equations = {op: found for op in unit.function.body.ops if _is_check(op) and (found := _equation(op))}
+    equations = {op: found for op in unit.function.body.ops if is_check(op) and (found := _equation(op))}
     return rewrite(unit.function, _Unifier(equations, unit.function.body)) if equations else changed
 
 
-def _is_check(op: Op) -> bool:
+def is_check(op: Op) -> bool:
     """Tells whether all that it does is to raise an error unless its condition holds."""
     if op.operator is not p.cond or op.results or op.regions[0].ops or not op.regions[1].ops:
         return False
@@ -48,7 +48,7 @@ def _hoisted(block: Block) -> list[Op]:
     # The operations since then, which do nothing but compute.
     pure: dict[Op, None] = {}
     for op in block.ops:
-        needed = _arithmetic_for(op, pure) if _is_check(op) else None
+        needed = _arithmetic_for(op, pure) if is_check(op) else None
         if needed is not None:
             done += [*sorted(needed, key=lambda each: each.result.serial), op]
             for each in needed:
