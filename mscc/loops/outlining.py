@@ -6,6 +6,9 @@
 Each statement is a token, whose holes are the variables, table indices and offsets that it takes from outside. A hole
 that differs among the repeats becomes a parameter. A subroutine works in its caller's frame, so the memory plan, the
 order of the steps and their errors are unchanged. The module is left as it is, for the tools that explain it.
+
+A branch or a loop in each layer cuts its repeat into pieces, and a deep stack of those leaves a driver so long that the
+C++ compiler's time grows quadratically. A second round then outlines the calls together with what stands between them.
 """
 
 from __future__ import annotations
@@ -13,7 +16,7 @@ from __future__ import annotations
 import copy
 import itertools
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -30,6 +33,8 @@ from mscc.loops.repeats import choose_repeats
 _CLOSURE_SIZE = 3
 # The arms of a larger branch are searched for repeats of their own.
 _MAX_BRANCH_SIZE = 8
+# A driver with so many calls of subroutines gets the second round, in which a larger branch or loop moves whole.
+_MANY_CALLS, _MAX_MOVED_SIZE = 48, 32
 
 
 @dataclass
@@ -37,10 +42,10 @@ class _Uses:
     """Records what one driver does with its variables."""
 
     declarations: dict[Var, Let]
+    # The runtime may keep the address of such a scalar, as a collective does, so the scalar must stay in the driver.
+    addressed: set[Var]
     mentions: Counter[Var] = field(default_factory=Counter)
     assigned: set[Var] = field(default_factory=set)
-    # The runtime may keep the address of such a scalar, as a collective does, so the scalar must stay in the driver.
-    addressed: set[Var] = field(default_factory=set)
 
     def fixed_value(self, var: Var) -> ir.Expr | None:
         """Return the address that a pointer has throughout the call, if it is a weight's or one in the arena."""
@@ -64,9 +69,23 @@ class _Token:
 
 def outline_repeats(folding: Folding) -> tuple[dict[int, Driver], list[Subroutine]]:
     """Return the drivers that remain after folding, with calls in place of their repeats, and what those call."""
-    scanner = _Scanner(folding)
+    addressed: set[Var] = set()
+    drivers, subroutines = _outline(folding.drivers, _Scanner(folding, addressed, _is_container), folding)
+    if any(_call_count(driver) >= _MANY_CALLS for driver in drivers.values()):
+        drivers, outer = _outline(drivers, _Scanner(folding, addressed, _is_large_container), folding)
+        subroutines += outer
+    return drivers, subroutines
+
+
+def _call_count(driver: Driver) -> int:
+    return sum(isinstance(statement, host.Call) for statement in ir.all_statements(driver.body))
+
+
+def _outline(
+    drivers: dict[int, Driver], scanner: _Scanner, folding: Folding
+) -> tuple[dict[int, Driver], list[Subroutine]]:
     # What runs inside a GPU kernel keeps its tensors in registers, which a call would take away.
-    bodies = {number: scanner.driver(driver) for number, driver in folding.drivers.items() if driver.team is None}
+    bodies = {number: scanner.driver(driver) for number, driver in drivers.items() if driver.team is None}
     tokens = scanner.tokens
 
     def aliasing(span: range) -> Hashable:
@@ -77,22 +96,24 @@ def outline_repeats(folding: Folding) -> tuple[dict[int, Driver], list[Subroutin
 
     repeats = choose_repeats(scanner.kinds, scanner.sizes, aliasing)
     subroutines = [_Extraction([[tokens[at] for at in span] for span in spans], folding).run() for spans in repeats]
-    changed = {n: _with_body(folding.drivers[n], _rebuilt(body)) for n, body in bodies.items() if subroutines}
-    return folding.drivers | changed, subroutines
+    changed = {n: _with_body(drivers[n], _rebuilt(body)) for n, body in bodies.items() if subroutines}
+    return drivers | changed, subroutines
 
 
 class _Scanner:
     """Lays the blocks of the drivers end to end, as one string of tokens."""
 
-    def __init__(self, folding: Folding) -> None:
+    def __init__(self, folding: Folding, addressed: set[Var], is_container: Callable[[Statement], bool]) -> None:
         self.tokens: dict[int, _Token] = {}
         self.kinds: list[int] = []
         self.sizes: list[int] = []
         self._folding = folding
+        self._addressed = addressed
+        self._is_container = is_container
         self._kinds: dict[Hashable, int] = {}
 
     def driver(self, driver: Driver) -> list[_Token]:
-        uses = _Uses({pointer.var: pointer for pointer in driver.pointers()})
+        uses = _Uses({pointer.var: pointer for pointer in driver.pointers()}, self._addressed)
         return self._block(driver.body, uses, {*driver.params, *uses.declarations, *self._folding.module.constants})
 
     def _append(self, key: Hashable, size: int = 0) -> None:
@@ -107,7 +128,7 @@ class _Scanner:
                 continue
             visible.update(_declared_by(statement))
             tokens.append(token := _Token(statement, location, uses, statement))
-            if _is_container(statement):
+            if self._is_container(statement):
                 self._append(object())
                 token.blocks = {name: self._block(x, uses, visible) for name, x in ir.blocks_of(statement).items()}
                 token.template = ir.map_blocks(statement, lambda _: [])
@@ -124,7 +145,18 @@ class _Scanner:
             token.integers[like] = int(value)
             return like.dim
 
+        def as_argument(value: ir.Expr, param: Var) -> ir.Expr:
+            """An earlier round passes numbers, and addresses in the arena or of derived weights by their numbers."""
+            match value:
+                case ir.Index(int(number)):
+                    return ir.Index(integer(number, Var(param.name, param.dtype)))
+                case ir.Apply(_, (ir.Index(int(number)),)):
+                    return replace(value, arguments=(ir.Index(integer(number, Var(f"{param.name}_at"))),))
+            return value
+
         def with_holes(part: Any) -> Any:
+            if isinstance(part, host.Call):
+                return host.Call(part.subroutine, list(map(as_argument, part.arguments, part.subroutine.params)))
             if isinstance(part, TableIndex):
                 return integer(part, Var(part.name, int32))
             if isinstance(part, Address) and not part.target.pointer:
@@ -164,8 +196,11 @@ def _declared_by(statement: Statement) -> list[Var]:
 def _assigned_by(statement: Statement) -> Iterator[Var]:
     for each in ir.all_statements([statement]):
         match each:
-            case Let(var) | Assign(Var() as var) | ir.Reduce(var) | host.Reserve(var):
+            case Let(var) | Assign(Var() as var) | ir.Reduce(var) | host.Reserve(var) | ir.While(var):
                 yield var
+            case host.Call(subroutine, arguments):
+                pairs = zip(arguments, subroutine.params, strict=True)
+                yield from (x for x, param in pairs if isinstance(x, Var) and param in subroutine.references)
             case host.Swap(first, second):
                 yield from (first, second)
 
@@ -176,6 +211,14 @@ def _is_container(statement: Statement) -> bool:
         has_loop = any(isinstance(each, ir.For | ir.While) for each in ir.all_statements([statement]))
         return has_loop or _size(statement) > _MAX_BRANCH_SIZE
     return isinstance(statement, ir.For | ir.While | host.Attempt)
+
+
+def _is_large_container(statement: Statement) -> bool:
+    """Tell the same for the second round. Beside a call in each iteration, a reference costs a loop nothing."""
+    if not isinstance(statement, ir.If | ir.While):
+        return _is_container(statement)
+    loops = (each for each in ir.all_statements([statement]) if isinstance(each, ir.For | ir.While))
+    return _size(statement) > _MAX_MOVED_SIZE or not all(map(_size, loops))
 
 
 def _may_move(token: _Token) -> bool:
@@ -196,6 +239,8 @@ def _size(statement: Statement) -> int:
             case ir.Gemm() | host.Parallel() | host.ForEachExample():
                 size += _CLOSURE_SIZE
             case ir.Launch(ir.Procedure(inline=False)) | host.GridLaunch() | host.LaunchExamples() | host.Try(int()):
+                size += 1
+            case host.Call():
                 size += 1
     return size
 

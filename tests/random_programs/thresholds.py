@@ -30,6 +30,7 @@ _LOWERED = {
     "targets.cpu.small_gemm": {"_L1_BYTES_PER_ELEMENT": 2},
     "targets.cpu.nest": {"SUM_BLOCK_COLS": 32, "_MIN_PIECE": 2},
     "loops.points": {"MAX_FLOAT32_TERMS": 6},
+    "loops.outlining": {"_MANY_CALLS": 2},
     "loops.repeats": {"_MIN_REPEAT_SIZE": 1, "_MIN_SAVING": 1},
     "targets.cpu.transposing": {"_MIN_SIDE": 3, "_MIN_SIZE": 24},
     "targets.cpu.short_rows": {"_MIN_BAND": 5},
