@@ -12,6 +12,7 @@ import hashlib
 import marshal
 from collections.abc import Callable
 from enum import Enum
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,13 @@ _UNREAD: dict[type, tuple[str, ...]] = {
     Symbol: ("serial",),
     p.Action: ("run",),
 }
-_OPERATORS = {thing: name for name, thing in vars(p).items() if isinstance(thing, Operator)}
+_OPERATORS = {
+    thing: f"{module.__name__}.{name}"
+    for _, module in sorted(vars(p).items())
+    if isinstance(module, ModuleType)
+    for name, thing in vars(module).items()
+    if isinstance(thing, Operator)
+} | {thing: name for name, thing in vars(p).items() if isinstance(thing, Operator)}
 _ATOMS = frozenset({type(None), bool, int, float, str, bytes})
 # Later versions of the format record which objects are shared, and which strings are interned.
 _MARSHAL_VERSION = 2

@@ -8,6 +8,7 @@ from support.compiler_checks import Lowered, assert_close, normal, tensor
 import mscc as ms
 from mscc import nn, ops
 from mscc.codegen.program import describe_program
+from mscc.loops import outlining
 from mscc.loops.repeats import choose_repeats
 
 # Narrower layers would each be one call of a kernel, and need no subroutine.
@@ -200,6 +201,36 @@ def test_equal_layers_inside_a_loop_are_one_function():
     x = single(5, WIDTH)
     assert has_subroutine(repeated, x, ms.Tensor(3))
     assert_close(ms.jit(repeated)(x, ms.Tensor(3)), by_numpy([*net] * 3, x.asnumpy().astype(float)), 2e-5)
+
+
+def test_layers_with_a_branch_and_a_loop_each_become_one_call(monkeypatch):
+    monkeypatch.setattr(outlining, "_MANY_CALLS", 4)
+    weights = [ms.Parameter(single(WIDTH, WIDTH, seed=seed, scale=0.2), name=f"w{seed}") for seed in range(8)]
+
+    def layers(depth):
+        def apply(x, count, limit):
+            total = x[0, 0]
+            for w in weights[:depth]:
+                x, left = ops.tanh(ops.tanh(x @ w) @ w.T), count
+                if total > 0:
+                    while left > 0:
+                        x, left, total = ops.sin(ops.tanh(x @ w) @ w), left - 1, total - 0.4
+                assert total < limit, "too large"
+                total = total + 0.5
+            return x, total
+
+        return apply
+
+    def calls(depth):
+        (entry,) = (each for each in functions_of(layers(depth), *arguments) if each.name == "apply")
+        return sum("model, frame" in line for line in entry.body)
+
+    arguments = single(5, WIDTH), ms.Tensor(2), ms.Tensor(9.0)
+    assert calls(8) - calls(6) == 2
+    compiled = ms.jit(layers(6))
+    assert_close(compiled(*arguments), layers(6)(*arguments), 1e-4)
+    with pytest.raises(AssertionError, match="too large"):
+        compiled(ops.zeros((5, WIDTH)), ms.Tensor(0), ms.Tensor(2.0))
 
 
 @pytest.mark.parametrize(

@@ -31,3 +31,14 @@ def test_a_check_does_not_overtake_an_earlier_failure_or_a_print(capfd):
         with pytest.raises(error):
             compiled(a, b, ms.Tensor(index))
         assert capfd.readouterr().out == "first\n"
+
+
+def test_a_check_that_has_passed_is_not_repeated_unless_it_may_have_been_skipped():
+    def function(a, b, flag):
+        if flag:
+            a = a * b
+        return (a + b) * b - b
+
+    a, b, flag = single(5), single(5, seed=1), ms.Tensor(False)
+    signature = with_open_axes(a, 0), with_open_axes(b, 0), flag
+    assert Lowered(function, *signature).operations.count("fail") == 2
