@@ -124,7 +124,7 @@ def _collect(terms: Iterable[Term]) -> Dim:
 
 
 def product(dims: Iterable[Dim]) -> Dim:
-    total: Dim = math.prod(dims)  # type: ignore[arg-type]
+    total: Dim = math.prod(dims)
     return total
 
 

@@ -7,7 +7,7 @@ void dense_add_2(const float* bias_1, float* y) {...}
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 from mscc.ir import Polynomial
 from mscc.loops.host import Try
@@ -60,7 +60,8 @@ class Folding:
                     callee = self.representative(item.function) if isinstance(item.function, int) else item.function
                     fields = fields | {"function": callee, "location": item.location if item.cites else None}
                 return type(item), *map(key, fields.values())
-            leaf = self.representative(item) if isinstance(item, Procedure) else item
+            if isinstance(item, Procedure):
+                return cast("Callee", self.representative(item))
             return leaf
 
         return key(item)

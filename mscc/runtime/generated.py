@@ -69,7 +69,8 @@ def _describe(module: Module) -> Generated:
     names: dict[Dim, str] = {dim.dim: f"dim{position}" for position, dim in enumerate(driver.dims)}
 
     def spec(argument: Argument) -> TensorSpec:
-        shape = argument.shape and tuple(x if isinstance(x, int) else names.get(x, "?") for x in argument.shape)
+        sizes = (size if isinstance(size, int) else names.get(size, "?") for size in argument.shape or ())
+        shape = None if argument.shape is None else tuple(sizes)
         return TensorSpec(argument.var.dtype, shape, argument.on_gpu)
 
     return Generated(
