@@ -118,6 +118,8 @@ _FUNCTIONS = (
     *(BuiltinMethodType, MethodWrapperType),
     *(types.ClassMethodDescriptorType, types.MethodDescriptorType, types.WrapperDescriptorType),
 )
+# An ONNX graph never changes once it is read, and its Cell holds all its Parameters.
+_MACHINERY = ("mscc.staging.", "mscc.ir.", "mscc.onnx.graph")
 _BOUND = (MethodType, BuiltinMethodType, MethodWrapperType)
 
 
@@ -265,4 +267,4 @@ def is_lock(thing: Any) -> bool:
 def is_machinery(thing: Any) -> bool:
     """Return whether it is a part of staging or of the IR, or a compiled function. Whatever it runs is interpreted."""
     kind = type(thing)
-    return is_mscc(kind) and (kind.__module__.startswith(("mscc.staging.", "mscc.ir.")) or is_compiled(thing))
+    return is_mscc(kind) and (kind.__module__.startswith(_MACHINERY) or is_compiled(thing))
