@@ -15,11 +15,8 @@ from mscc.passes.hold_packed import hold_packed
 from mscc.passes.manager import optimize
 from mscc.targets.cpu.target import CpuTarget
 from mscc.targets.cuda.target import CudaTarget
-from mscc.toolchain.compiler import CpuLevel
 from mscc.toolchain.cuda import CudaPlatform
-
-# What the toolchain builds for.
-Platform = CpuLevel | CudaPlatform
+from mscc.toolchain.platforms import Platform
 
 
 @dataclass
@@ -30,6 +27,7 @@ class Compiled:
 
 
 def target_of(platform: Platform) -> Target:
+    """Whatever a target knows of the host must come through `platform`, which is in the key of a memo."""
     return (
         CudaTarget(tf32=platform.tf32)
         if isinstance(platform, CudaPlatform)
@@ -67,6 +65,7 @@ def lower_graphs(graphs: Sequence[KernelGraph], entry_count: int, platform: Plat
     return module
 
 
+@deep_recursion()
 def lower_entries(entries: Sequence[Entry], platform: Platform, *, for_package: bool = False) -> Compiled:
     optimized, graphs = build_kernel_graphs(entries, target_of(platform), for_package=for_package)
     return Compiled(optimized, graphs, lower_graphs(graphs, len(entries), platform))
