@@ -79,7 +79,7 @@ def through_numpy(differentiated: Function, original: Any, positions: Sequence[i
         except ThroughNumpy as error:
             try:
                 return second_run()(*args, **kwargs)
-            except Refusal:
+            except (Refusal, ValueError):  # NumPy raises the latter for a value that it cannot convert.
                 raise error from None
 
     return value_and_gradients

@@ -18,6 +18,7 @@ from mscc.ir.dtypes import Array
 from mscc.ir.tree import leaves
 from mscc.staging.errors import Refusal
 from mscc.staging.objects.source import caller
+from mscc.tensors.float_callers import IMPLICIT
 from mscc.tensors.gpu_storage import differs
 from mscc.tensors.tensor import Tensor
 from mscc.tensors.trace import EAGER, Trace, current, tracing
@@ -87,11 +88,16 @@ class Tape(Trace):
             for op in ops[len(ops) - count :]:
                 if op.operator is p.identity and op.result.name == f"{_MARK}asarray":
                     op.result.name = ""
+        if result is None and isinstance(first := next(leaves(arguments), None), np.ndarray):
+            result = first  # As in `np.copyto`.
         has_floats = any(np.asarray(each).dtype.kind in "fc" for each in leaves(result))
         if has_floats and function.__name__ not in _FLAT:
-            with self.builder.at(caller()):
-                for tensor in tensors:
-                    p.identity(self.read(tensor)).name = _MARK + function.__name__
+            for tensor in tensors:
+                self.note_conversion(function.__name__, tensor)
+
+    def note_conversion(self, cause: str, tensor: Tensor) -> None:
+        with self.builder.at(caller()):
+            p.identity(self.read(tensor)).name = _MARK + cause
 
 
 @contextmanager
@@ -112,10 +118,13 @@ def require_no_numpy(ops: Sequence[Op], variables: Sequence[Value], *, is_forwar
     active = differentiable(ops, variables, [op.result for op in marks]) if marks else ()
     for op in marks:
         if op.result in active:
+            name = op.result.name.partition(".")[2]
+            what, way_out = f"NumPy's `{name}`", "give it `x.asnumpy()`"
+            if name == IMPLICIT:
+                what, way_out = "what takes a tensor for a float", "write `float(x)`"
             raise ThroughNumpy(
-                f"no gradient passes through NumPy's `{op.result.name.partition('.')[2]}` here; use `jit`, `ops` or "
-                "`mindspore.numpy`, or give it `x.asnumpy()` if you want no gradient"
-                + (f"\n{op.location.excerpt()}" if op.location else "")
+                f"no gradient passes through {what} here; use `jit`, `ops` or `mindspore.numpy`, or {way_out} if you "
+                "want no gradient" + (f"\n{op.location.excerpt()}" if op.location else "")
             )
 
 

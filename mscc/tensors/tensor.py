@@ -20,7 +20,7 @@ from mscc.ir.tree import leaves, map_tree
 from mscc.names import missing_attribute
 from mscc.primitives.numerics import computable, convert
 from mscc.runtime import dlpack
-from mscc.tensors.array_writers import array_writer_at
+from mscc.tensors.float_callers import implicit_conversion_at
 from mscc.tensors.gpu_storage import GpuStorage, HostData, export, is_gpu_resident, is_shared, merge_shared
 from mscc.tensors.trace import InFormat, NeedsRunTime, current
 
@@ -274,8 +274,8 @@ class Tensor(TensorMethods):
         return int(self._only_element())
 
     def __float__(self) -> float:
-        if current.trace.is_taping and (function := array_writer_at(sys._getframe(1))):
-            current.trace.note_numpy_call(function, self, 0.0)
+        if current.trace.is_taping and (cause := implicit_conversion_at(sys._getframe(1))):
+            current.trace.note_conversion(cause, self)
         return float(self._only_element())
 
     def __index__(self) -> int:

@@ -127,6 +127,9 @@ class Trace:
     def note_numpy_call(self, function: Any, arguments: Any, result: Any) -> None:
         """Note that one of NumPy's functions was applied to tensors."""
 
+    def note_conversion(self, cause: str, tensor: Tensor) -> None:
+        """Note that the tensor became a float, though the user's code did not ask for one."""
+
     def before_change(self, holder: Any, name: str) -> None:
         """Note that the library is about to give an attribute another value."""
 

@@ -1,7 +1,12 @@
 """NumPy code compiles with sizes that are known only at run time, or is refused with its cause."""
 
+import array
+import functools
+import math
+import operator
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -231,6 +236,51 @@ def test_an_eager_gradient_passes_through_fill():
 def test_an_eager_gradient_through_fromiter_is_refused(collect):
     with pytest.raises(NotImplementedError, match="no gradient passes through NumPy's `fromiter`"):
         ms.grad(lambda x: Tensor(collect(x)).sum())(Tensor(X[:3]))
+
+
+class Filler:
+    def __init__(self, array):
+        self.put_everywhere = functools.partial(array.fill)
+
+
+INDIRECT = [
+    lambda y, t: functools.partial(y.fill, t)(),
+    lambda y, t: np.copyto(y, t),
+    lambda y, t: np.copyto(y, np.full(3, t, float)),
+    lambda y, t: operator.methodcaller("fill", t)(y),
+    lambda y, t: getattr(y, "fi" + "ll")(t),
+    lambda y, t: list(map(Filler(y).put_everywhere, [t])),
+    lambda y, t: [Filler(y).put_everywhere][0](t * float(1)),
+    lambda y, t: [functools.partial(operator.setitem, y, at)(t) for at in range(3)],
+]
+
+
+@pytest.mark.parametrize("fill", INDIRECT)
+def test_an_eager_gradient_is_not_lost_however_numpy_is_reached(fill):
+    def loss(x):
+        fill(y := np.zeros(3), x[0] * x[1])
+        return (x * Tensor(y)).sum()
+
+    x = Tensor(np.array([1.0, 2, 3]))
+    with pytest.raises(NotImplementedError, match="no gradient passes through"):
+        ms.vjp(loss, x)[1](Tensor(np.float64(1)))
+    assert ms.grad(loss)(x).tolist() == [14, 8, 2]
+
+
+def test_a_conversion_that_is_asked_for_stops_an_eager_gradient():
+    log, settings = [], SimpleNamespace(convert=functools.partial(float))
+
+    def loss(x):
+        log.extend(map(float, x))
+        log.append(("%.1f" % x[0], max(x, key=float).item(), settings.convert(x[0]), array.array("d", [x[1]])[0]))  # noqa: UP031
+        first, _ = map(float, x)
+        numbers = map(float, x)
+        for each in numbers:
+            log.append(each * first)
+        return (x * math.sqrt(x[1]) * float(x[np.argmax([0, 1])])).sum()
+
+    assert ms.grad(loss)(Tensor(np.array([1.0, 4]))).tolist() == [8, 8]
+    assert log == [1, 4, ("1.0", 4, 1, 4), 1, 4]
 
 
 def test_float_still_stops_a_gradient_on_its_way_into_fill():

@@ -22,6 +22,8 @@ from types import (
 )
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from mscc.names import is_pytorch_module, pytorch_advice
 from mscc.staging.errors import Refusal
 from mscc.staging.interpreter.builtins.registry import HANDLERS
@@ -144,6 +146,8 @@ class Calls:
                 )
             if isinstance(owner, list | dict | tuple) and function.__name__ == "__getitem__":
                 return self.paths.specialize([owner, *args], self.subscripts.plain_get)
+            if isinstance(owner, np.ndarray) and function.__name__ == "__setitem__":
+                return self.call(operator.setitem, (owner, *args))
             if isinstance(owner, list | dict | set) or (
                 isinstance(owner, CONTAINERS) and function.__name__ in MUTATORS
             ):
