@@ -24,6 +24,7 @@ from mscc.tensors.promotion import operand_value
 from mscc.tensors.shapes import broadcast_to, require_equal
 from mscc.tensors.tensor import Number, Tensor, value_of, wrap
 from mscc.tensors.trace import current, in_scope, invoke
+from mscc.tensors.traits import WEIGHT
 from mscc.tensors.views import stand_in_for
 from mscc.transforms import pull_back, push_forward
 
@@ -219,7 +220,7 @@ class Recorded:
             return item
         if current.trace.is_parameter(source := self._sources[item]):
             self._stand_ins[item] = wrap(item)
-            self._stand_ins[item]._is_parameter = True
+            self._stand_ins[item]._is_parameter, self._stand_ins[item]._traits = True, WEIGHT
         else:
             self._stand_ins[item] = stand_in_for(source, item)
             if isinstance(source, StagedArray):

@@ -24,11 +24,10 @@ from mscc.staging.objects.patterns import describe_for_user
 from mscc.staging.objects.source import caller
 from mscc.staging.objects.stand_ins import Choice, HostValue, Text
 from mscc.staging.values.describer import Describer
-from mscc.tensors.mutation import assign, put_where, update
+from mscc.tensors.mutation import assign, latest_value, put_where, update
 from mscc.tensors.shapes import require_equal
 from mscc.tensors.tensor import Tensor, as_tensor, value_of, wrap
 from mscc.tensors.trace import current, invoke
-from mscc.tensors.views import latest_value
 from mscc.transforms import batch_block
 
 # Any large odd number takes neighbouring random counters far apart.
@@ -131,6 +130,9 @@ class _Batch:
             for same, example in self._weights.values():
                 self._stage.rename(same[0], example)
             examples, times = {each: wrap(each.example) for each in self._mapped.values()}, self._stage.write_times
+            for each, tensor in examples.items():
+                if is_tensor(each.argument):
+                    tensor._traits = each.argument._traits.without_limits()
             masks = {each: times.mask_of(examples[each], in_sources[each]) for each in in_sources}
             remaining, written = (examples[each] if isinstance(each, _Mapped) else each for each in inputs), []
             given = map_tree(lambda _: next(remaining), args)

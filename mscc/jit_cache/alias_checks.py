@@ -31,6 +31,9 @@ class AliasChecks:
 
     def before_call(self, found: Matched, written: list[Tensor]) -> None:
         staged = self._staged
+        for tensor in written:
+            if isinstance(tensor, Tensor):
+                tensor._traits.require_writable()
         if staged.changed_containers or staged.stage.callbacks.reasons:
             self._require_distinct(found.containers)
         if written or staged.changed_containers or self._stored_containers or self._hosted_arrays:

@@ -30,7 +30,8 @@ from mscc.staging.values.packing import OwnCopy
 from mscc.tensors import transactions
 from mscc.tensors.memory import may_be_lent
 from mscc.tensors.tensor import Tensor
-from mscc.tensors.trace import epoch
+from mscc.tensors.trace import current, epoch
+from mscc.tensors.traits import PLAIN
 
 if TYPE_CHECKING:
     from mscc.jit_cache.variant import Variant
@@ -77,6 +78,7 @@ class _Writer:
             Transaction=transactions.Transaction,
             array=np.array,
             as_tensor=variant.program.as_tensor,
+            current=current,
             epoch=epoch,
             may_be_lent=may_be_lent,
             native=variant.program.native,
@@ -98,6 +100,7 @@ class _Writer:
 
     def source(self) -> str:
         variant, staged = self._variant, self._variant.staged
+        self._miss_if(f"current.weight_dtype is not {self._name(variant.weight_dtype)}")
         self._argument(staged.arguments.items[0], "args")
         before_transaction, self._lines = self._lines, []
         self._miss_if(f"epoch.count != {self._name(variant.epoch_seen)}")
@@ -180,6 +183,10 @@ class _Writer:
     def _tensor(self, spec: TensorInput, name: str) -> None:
         """Check what the native code does not."""
         self._miss_if(f"{name}._hooks != {self._name(spec.hooks)}" if spec.hooks else f"{name}._hooks")
+        staged = self._variant.staged
+        for trait in self._variant.fixed_traits:
+            traits = staged.stage.inputs.traits.get(staged.entry.inputs[len(self._inputs)], PLAIN)
+            self._miss_if(f"{name}._traits.{trait} is not {getattr(traits, trait)}")
         if spec.limits:
             self._lines.append(f"shape = {name}.shape")
             self._miss_if(f"len(shape) != {spec.type.rank}")

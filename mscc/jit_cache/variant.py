@@ -24,11 +24,12 @@ from mscc.staging.values.outside_stores import Known, storing
 from mscc.tensors import transactions
 from mscc.tensors.borrowing import is_borrowed
 from mscc.tensors.context import wanted_target
-from mscc.tensors.mutation import propagate_view_writes
+from mscc.tensors.mutation import latest_value, propagate_view_writes
 from mscc.tensors.parameter import Parameter
 from mscc.tensors.tensor import Tensor, value_of, wrap
 from mscc.tensors.trace import current, epoch
-from mscc.tensors.views import latest_value, living_sources, overlap
+from mscc.tensors.traits import PLAIN
+from mscc.tensors.views import living_sources, overlap
 from mscc.transforms.per_example import MapVectorizer, has_maps_for_lanes
 from mscc.transforms.rewriter import rewrite
 
@@ -47,7 +48,7 @@ class Variant:
     def __init__(self, program: Program, *, is_native: bool = True) -> None:
         self.program = program
         self.staged = staged = program.staged
-        self.target = wanted_target()
+        self.target, self.weight_dtype = wanted_target(), current.weight_dtype
         self.guards = staged.stage.guards
         # This takes the positional arguments, and returns MISS unless cheap checks show that nothing has changed.
         self.fast: Callable[[Sequence[Any]], Any] = lambda args: MISS
@@ -63,6 +64,11 @@ class Variant:
         self.depends_on_aliasing = bool(
             staged.changed_inputs or writes_plain_tensor or stage.aliasing.compares_identity
         )
+        has_effects = self.depends_on_aliasing or bool(staged.stored_slots or staged.changed_containers)
+        # The traits of its tensors on which the program depends.
+        self.fixed_traits = [] if self.weight_dtype is None else ["is_weight"]
+        if stage.inputs.writes_contiguous_copy or (stage.inputs.reads_traits and has_effects):
+            self.fixed_traits.append("is_strided")
         self.fixed_inputs = [
             (staged.entry.inputs.index(capture.param), capture.tensor)
             for key, capture in stage.inputs.arguments.items()
@@ -101,7 +107,8 @@ class Variant:
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Return the result, or MISS if this variant does not fit the call."""
         self.miss_reason = ""
-        if self.target != wanted_target() or (found := self._match(args, kwargs)) is None:
+        is_for_here = self.target == wanted_target() and self.weight_dtype is current.weight_dtype
+        if not is_for_here or (found := self._match(args, kwargs)) is None:
             return MISS
         while True:
             transaction = transactions.create(self.accesses, *self._touched(found))
@@ -161,6 +168,8 @@ class Variant:
             return False
         if any(type(slot.get()) is not kind or not is_countable(slot.get()) for slot, kind in self.staged.counters):
             return False
+        if self.fixed_traits and not self._has_same_traits(found):
+            return False
         if not self.depends_on_aliasing:
             return True
         watched = self.staged.stage.write_times.watched.values()
@@ -171,6 +180,14 @@ class Variant:
         ]
         tensors += found.ndarrays.values()
         return len(set(map(id, tensors))) == len(tensors)
+
+    def _has_same_traits(self, found: Matched) -> bool:
+        traits = self.staged.stage.inputs.traits
+        return all(
+            getattr(tensor._traits, name) is getattr(traits.get(param, PLAIN), name)
+            for param, tensor in self._tensors_by_input(found).items()
+            for name in (self.fixed_traits if isinstance(tensor, Tensor) else ())
+        )
 
     def _still_holds(self) -> bool:
         now, moved = epoch.count, dict[int, Tensor]()

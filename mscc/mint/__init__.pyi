@@ -123,7 +123,7 @@ def bmm(input: Any, other: Any) -> Tensor:
     """Multiplies as NumPy's `@` does: a vector counts as one row or column, and the leading axes broadcast."""
 
 def broadcast_to(input: Any, shape: Any) -> Tensor:
-    """Repeats axes of size 1. A size of -1 keeps the input's."""
+    """Repeats axes of size 1. A size of -1 keeps the input's. If it repeats anything, the result cannot be written."""
 
 def cat(tensors: Any, dim: int = 0, **synonyms: Any) -> Tensor:
     """Joins tensors along an axis that they have."""

@@ -21,7 +21,7 @@ def expm1(input: Any) -> Tensor:
 def log1p(input: Any) -> Tensor:
     """Returns `log(1 + x)`, accurate near zero."""
 
-def log_softmax(input: Any, dim: int | None = None, *, dtype: Any = None) -> Tensor:
+def log_softmax(input: Any, dim: int | None = None, *, dtype: Any = None, **synonyms: Any) -> Tensor:
     """Returns the logarithm of `softmax`."""
 
 def round(input: Any, decimals: int = 0) -> Tensor:

@@ -15,15 +15,16 @@ from mscc.functional.recompute import recompute
 from mscc.ir import DType
 from mscc.ir.tree import map_tree
 from mscc.jit_cache.jit import DeclaresInputs, JitFunction, compiled_method, warn_unless_compiled
-from mscc.ops.math.elementwise import cast
+from mscc.ops.math.elementwise import cast_
 from mscc.staging.arguments import signature_of
-from mscc.staging.objects.source import only_forwards
+from mscc.staging.objects.source import is_mscc, only_forwards
 from mscc.tensors.context import GRAPH_MODE, settings
 from mscc.tensors.mutation import assign
 from mscc.tensors.parameter import Parameter, ParameterTuple
+from mscc.tensors.precision import cast_weight
 from mscc.tensors.promotion import is_number
 from mscc.tensors.tensor import Tensor, as_dtype, as_tensor
-from mscc.tensors.trace import EAGER, Watched, current, invoke
+from mscc.tensors.trace import EAGER, Watched, casting_weights, current, invoke
 
 C = TypeVar("C", bound="Cell")
 _UNNAMED = "Parameter"
@@ -47,7 +48,7 @@ class _Children(dict[str, Any]):
 
 def _cast_to(dtype: DType | None, item: Any) -> Any:
     is_float = isinstance(item, Tensor) and not is_number(item) and item.dtype.is_float
-    return cast(item, dtype) if is_float and dtype else item
+    return cast_(item, dtype) if is_float and dtype else item
 
 
 def _as_tuple(inputs: Any) -> tuple[Any, ...]:
@@ -90,9 +91,9 @@ class Cell(DeclaresInputs):
     training = False
     requires_grad = False
     # Networks written for MindSpore use this without making it.
-    cast = staticmethod(cast)
+    cast = staticmethod(cast_)
     _auto_prefix = True
-    # What `to_float` casts float arguments to.
+    # What `to_float` casts float arguments and Parameters to.
     _compute_dtype: DType | None = None
     # What mixed precision casts its float results to.
     _result_dtype: DType | None = None
@@ -121,7 +122,8 @@ class Cell(DeclaresInputs):
     @only_forwards
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         has_hooks = self._forward_pre_hooks or self._forward_hooks or self._backward_pre_hooks or self._backward_hooks
-        if current.trace is EAGER and not (has_hooks or self._compute_dtype or self._recomputes or self.requires_grad):
+        casts = self._compute_dtype or current.weight_dtype
+        if current.trace is EAGER and not (has_hooks or casts or self._recomputes or self.requires_grad):
             # The rest would cost more than a small compiled call does. No `bprop` matters outside a gradient.
             construct = compiled_method(self.construct) if settings["mode"] == GRAPH_MODE else self.construct
             if settings["device_target"] == "GPU":
@@ -158,6 +160,15 @@ class Cell(DeclaresInputs):
         return map_tree(functools.partial(_cast_to, self._result_dtype), result) if self._result_dtype else result
 
     def _run(self, /, *args: Any, **kwargs: Any) -> Any:
+        # mscc's layers cast their weights themselves, where that is safe. An optimizer's step needs every digit.
+        dtype = None if is_mscc(self.construct) or self._updates_weights else self._compute_dtype
+        if dtype is None and current.weight_dtype is None:
+            return self._construct(args, kwargs)
+        with casting_weights(dtype):
+            result = self._construct(args, kwargs)
+        return map_tree(lambda x: x if isinstance(x, Parameter) else cast_weight(x, dtype), result) if dtype else result
+
+    def _construct(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         construct = self.construct
         if settings["mode"] == GRAPH_MODE and not current.trace.is_staging:
             construct = compiled_method(construct)
@@ -432,7 +443,7 @@ class Cell(DeclaresInputs):
         return self.add_flags(requires_grad=requires_grad)
 
     def to_float(self: C, dst_type: Any) -> C:
-        """Makes this Cell and those below cast their float arguments to `dst_type`, and layers their weights."""
+        """Makes this Cell and those below compute in `dst_type`: float arguments and Parameters are cast to it."""
         dtype = as_dtype(dst_type)
         if not dtype.is_float:
             raise ValueError(f"to_float takes a float dtype, not {dtype.name}")

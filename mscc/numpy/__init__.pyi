@@ -131,7 +131,7 @@ def broadcast_arrays(*args: Any) -> list[Tensor]:
     """Returns each tensor in their common shape."""
 
 def broadcast_to(a: Any = None, *args: Any, **kwargs: Any) -> Any:
-    """Repeats axes of size 1. A size of -1 keeps the input's."""
+    """Repeats axes of size 1. A size of -1 keeps the input's. If it repeats anything, the result cannot be written."""
 
 def cbrt(x: Any, dtype: Any = None) -> Tensor:
     """Returns the cube root."""

@@ -13,6 +13,7 @@ from mscc.ir.dtypes import int32, int64
 from mscc.ir.tree import leaves
 from mscc.ops.arrays.layout import dims_of, reshaped
 from mscc.ops.math.elementwise import cast
+from mscc.tensors.precision import as_operator
 from mscc.tensors.promotion import is_number
 from mscc.tensors.tensor import Tensor, as_dtype
 
@@ -28,6 +29,7 @@ def offer(*aliases: str, arrays: int = 1) -> Callable[[F], F]:
     def register(function: F) -> F:
         names = list(inspect.signature(function).parameters)[:arrays]
 
+        @as_operator
         @functools.wraps(function)
         def public(*args: Any, **kwargs: Any) -> Any:
             keywords = {name: asarray(value) if name in names else value for name, value in kwargs.items()}

@@ -23,7 +23,7 @@ from mscc.tensors.tensor import Tensor, as_dtype
 @offer(arrays=0)
 def full(shape: Any, fill_value: Any, dtype: Any = None) -> Tensor:
     """Returns a tensor of one value, or of a tensor broadcast to the shape."""
-    return broadcast_to(asarray(fill_value, dtype), shape)
+    return identity(broadcast_to(asarray(fill_value, dtype), shape))
 
 
 @offer()

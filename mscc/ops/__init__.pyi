@@ -590,10 +590,10 @@ class Broadcast(_Primitive):
     def __call__(self, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]: ...
 
 def broadcast_to(input: Any, shape: Any) -> Tensor:
-    """Repeats axes of size 1. A size of -1 keeps the input's."""
+    """Repeats axes of size 1. A size of -1 keeps the input's. If it repeats anything, the result cannot be written."""
 
 class BroadcastTo(_Primitive):
-    """Repeats axes of size 1. A size of -1 keeps the input's."""
+    """Repeats axes of size 1. A size of -1 keeps the input's. If it repeats anything, the result cannot be written."""
     def __init__(self, shape: Any) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
@@ -611,12 +611,12 @@ def cartesian_prod(*inputs: Any) -> Tensor:
     """Returns a row for each way to take one element from each vector."""
 
 class Cast(_Primitive):
-    """Converts to `dtype`. A float becomes an integer by rounding toward zero."""
+    """Converts to `dtype`, rounding a float toward zero for an integer. A tensor that has it is returned itself."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any, dtype: Any) -> Tensor: ...
 
 def cast(input: Any, dtype: Any) -> Tensor:
-    """Converts to `dtype`. A float becomes an integer by rounding toward zero."""
+    """Converts to `dtype`, rounding a float toward zero for an integer. A tensor that has it is returned itself."""
 
 def cat(tensors: Any, axis: int = 0, **synonyms: Any) -> Tensor:
     """Joins tensors along an axis that they have."""

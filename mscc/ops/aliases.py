@@ -7,6 +7,9 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from mscc.tensors.precision import call_operator
+from mscc.tensors.trace import current
+
 # MindSpore's functions, methods and releases disagree on these keywords, so each stands for the others.
 SYNONYMS = (
     ("input", "x", "input_x"),
@@ -50,7 +53,8 @@ def _forwarding(
 
     @functools.wraps(function)
     def alias(*args: Any, **kwargs: Any) -> Any:
-        return function(*args, **{own_keywords().get(keyword, keyword): value for keyword, value in kwargs.items()})
+        named = {own_keywords().get(keyword, keyword): value for keyword, value in kwargs.items()}
+        return function(*args, **named) if current.weight_dtype is None else call_operator(function, args, named)
 
     alias.__name__ = alias.__qualname__ = name
     return alias

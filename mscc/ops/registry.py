@@ -13,6 +13,7 @@ from mscc.ir import Device, Location, current_builder
 from mscc.names import missing_name as missing_name
 from mscc.ops.aliases import with_synonyms
 from mscc.tensors.mutation import assign, updates_first
+from mscc.tensors.precision import call_operator
 from mscc.tensors.tensor import add_method
 from mscc.tensors.trace import current
 
@@ -157,13 +158,13 @@ def _primitive_class(name: str, function: Callable[..., Any], init: Sequence[str
     def __call__(self: Any, *args: Any, **kwargs: Any) -> Any:
         if not init:
             with self._placed():
-                return function(*args, **kwargs)
+                return call_operator(function, args, kwargs)
         if len(args) > len(operands):
             raise TypeError(f"{name} takes {len(operands)} inputs, but got {len(args)}")
         current.trace.rely_on(self, *init)
         settings = {each: getattr(self, each) for each in init}
         with self._placed():
-            return function(**dict(zip(operands, args, strict=False)), **kwargs, **settings)
+            return call_operator(function, (), dict(**dict(zip(operands, args, strict=False)), **kwargs, **settings))
 
     __init__.__signature__ = constructor.replace(  # type: ignore[attr-defined]
         parameters=[inspect.Parameter("self", either_way), *constructor.parameters.values()]

@@ -14,9 +14,11 @@ from mscc.ir.tree import leaves
 from mscc.tensors.mutation import assign, updates_first
 from mscc.tensors.numbers import compare_numbers, negatable, on_numbers, to_int
 from mscc.tensors.parameter import Parameter
+from mscc.tensors.precision import as_operator, call_operator
 from mscc.tensors.promotion import align, float_type, is_number, operand_value, promote_types, result_type
 from mscc.tensors.shapes import broadcast_shapes, broadcast_to, require_equal
 from mscc.tensors.tensor import Number, Tensor, add_method, as_number, as_tensor, value_of, wrap
+from mscc.tensors.trace import current
 
 Binary = Callable[[Any, Any], Any]
 # Up to here, a power is a few multiplications, and as accurate as `pow`.
@@ -156,7 +158,7 @@ def _operator(name: str, function: Binary, *, reflected: bool = False) -> Binary
             return NotImplemented
         a, b = (other, self) if reflected else (self, other)
         if not (is_number(a) and is_number(b)):
-            return function(a, b)
+            return function(a, b) if current.weight_dtype is None else call_operator(function, (a, b), {})
         return compare_numbers(function, a, b) if name in _COMPARISONS else on_numbers(name, function, a, b)
 
     return method
@@ -175,7 +177,7 @@ def _unary(
             return as_number(function(value), bits=min(self._bits + inverts, 63), keeps_gradient=True)
         return wrap(function(value_of(self)))
 
-    return method
+    return as_operator(method)
 
 
 def _negate(x: Value) -> Value:
@@ -208,6 +210,6 @@ add_method("__neg__", _unary(_negate, negates=True))
 add_method("__pos__", _unary(lambda x: x))
 add_method("__abs__", _unary(lambda x: x if x.dtype is bool_ else p.absolute(x), negates=True))
 add_method("__invert__", _unary(lambda x: p.logical_not(x) if x.dtype is bool_ else p.bitwise_not(x), inverts=True))
-add_method("__round__", _round)
+add_method("__round__", as_operator(_round))
 add_method("__divmod__", lambda self, other: (self // other, self % other))
 add_method("__rdivmod__", lambda self, other: (other // self, other % self))

@@ -12,6 +12,7 @@ from mscc import primitives as p
 from mscc.ir import Dim, Shape, Value, product
 from mscc.ir.dtypes import bool_, int64
 from mscc.tensors.mutation import put_where, update
+from mscc.tensors.precision import as_operator, selects_weights
 from mscc.tensors.promotion import operand_value
 from mscc.tensors.shapes import (
     as_dim,
@@ -93,6 +94,8 @@ class _Selection(Step):
     indices: list[Value]
     # The permutation from the gather's axes to the result's.
     order: p.Axes
+    # The first axis of `expanded` that the index slices.
+    first_slice: int
 
     @property
     def shape(self) -> Shape:
@@ -120,6 +123,16 @@ class _Selection(Step):
         target, window = p.reshape(x, shape=self.expanded), p.reshape(new, shape=self.sizes)
         whole = p.write_slice(target, window, starts=self.starts, steps=self.steps, accumulate=False)
         return p.reshape(whole, shape=x.shape)
+
+    def is_strided(self) -> bool | None:
+        first = self.first_slice
+        if any(step != 1 for step in self.steps):
+            return True
+        rest = zip(self.expanded[first + 1 :], self.sizes[first + 1 :], strict=True)
+        gaps = [gap for gap in (*self.starts, *(whole - size for whole, size in rest)) if gap != 0]
+        if any(isinstance(gap, int) for gap in gaps):
+            return True
+        return None if gaps or self.indices else False
 
     def then(self, inner: Step) -> Step | None:
         if self.indices or not isinstance(inner, _Selection) or not inner.expanded == self.squeezed == self.sizes:
@@ -179,10 +192,12 @@ def _select(shape: Shape, index: Any) -> _Selection:
     windows: list[tuple[Dim, Dim, int]] = []
     squeezed: list[Dim] = []
     gathered: dict[int, Value] = {}
-    items = _index_items(index, len(shape))
+    items, first_slice = _index_items(index, len(shape)), None
     for item in items:
         if item is ...:
             continue
+        if first_slice is None and isinstance(item, slice):
+            first_slice = len(expanded)
         if _is_mask(item):
             sizes = tuple(remaining.pop(0) for _ in range(item.rank))
             for own, size in zip(item.shape, sizes, strict=True):
@@ -213,7 +228,8 @@ def _select(shape: Shape, index: Any) -> _Selection:
         are_together = places[-1] - places[0] == len(places) - 1
         order = tuple(range(rank)) if are_together else p.index_axes_first(rank, indices[0].rank, axes)
     starts, counts, steps = zip(*windows, strict=True) if windows else ((), (), ())
-    return _Selection(tuple(expanded), starts, counts, steps, tuple(squeezed), axes, indices, order)
+    first_slice = len(expanded) if first_slice is None else first_slice
+    return _Selection(tuple(expanded), starts, counts, steps, tuple(squeezed), axes, indices, order, first_slice)
 
 
 def get_item(tensor: Tensor, index: Any) -> Tensor:
@@ -249,6 +265,6 @@ def _contains(tensor: Tensor, item: Any) -> bool:
     return bool(wrap(p.reduce_any(matches, axes=tuple(range(matches.rank)))))
 
 
-add_method("__getitem__", get_item)
+add_method("__getitem__", as_operator(selects_weights(get_item)))
 add_method("__setitem__", set_item)
 add_method("__contains__", _contains)

@@ -14,11 +14,13 @@ from mscc import primitives as p
 from mscc.ir import Shape, TensorType, Value
 from mscc.ir.dtypes import int64
 from mscc.tensors import transactions
+from mscc.tensors.precision import as_operator, keeps_weights
 from mscc.tensors.promotion import operand_value
-from mscc.tensors.shapes import broadcast_to
+from mscc.tensors.shapes import broadcast_to, may_be_equal
 from mscc.tensors.tensor import Tensor, value_of
 from mscc.tensors.trace import EAGER, current
-from mscc.tensors.views import Put, latest_value, put_along, read_along, sources_of
+from mscc.tensors.traits import REPEATS
+from mscc.tensors.views import Put, latest_from, put_along, read_along, sources_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 R = TypeVar("R")
@@ -31,17 +33,31 @@ def exclusively(written: Sequence[Any], function: Callable[..., R], /, *args: An
     return transactions.run(transactions.create(written=written), function, *args, **kwargs)
 
 
+def latest_value(tensor: Tensor, seen: frozenset[int] = frozenset()) -> Value:
+    """Return its contents, with what has been written to its sources since it was taken."""
+    trace = current.trace
+
+    def read_root(root: Tensor) -> Value:
+        """A tensor that a run-time condition chose may itself be a view."""
+        value = trace.latest(root)
+        for other, condition in trace.aliases(root):
+            if id(other) not in seen:
+                is_view = any(sources_of(other))
+                latest = latest_value(other, seen | {id(other)}) if is_view else trace.latest(other)
+                if latest is not value_of(other):
+                    value = if_same(condition, latest, value)
+        return value
+
+    return latest_from(tensor, read_root)
+
+
 def refresh_view(tensor: Tensor) -> None:
     """Give a view its source's present contents. Call it before reading a view to write it back."""
     trace = current.trace
     if tensor._view is None and not trace.is_staging:
         return
-    value = own = value_of(tensor)
-    for other, condition in [(tensor, None), *trace.aliases(tensor)]:
-        if (latest := latest_value(other)) is not value_of(other):
-            value = p.reshape(latest, shape=own.shape) if condition is None else if_same(condition, latest, value)
-    if value is not own:
-        trace.write(tensor, value)
+    if (latest := latest_value(tensor)) is not (own := value_of(tensor)):
+        trace.write(tensor, p.reshape(latest, shape=own.shape))
 
 
 def updates_first(function: F) -> F:
@@ -61,34 +77,42 @@ def updates_first(function: F) -> F:
         target = args[0] if args else kwargs.get(name)
         return exclusively((target,), refreshed, target, args, kwargs)
 
-    return cast(F, in_transaction)
+    return cast(F, as_operator(keeps_weights(in_transaction)))
 
 
 def update(tensor: Tensor, put: Put, new: Value) -> None:
     """Replace the tensor's contents with `put(contents, new)`, and that part of each tensor that it is a view of."""
+    if tensor._traits.repeats or not current.trace.is_staging:
+        tensor._traits.require_writable()
     if current.trace is EAGER and tensor._view is not None and new.data is not None:
         new = Value(new.type, data=new.data.copy())  # It may be the memory of one of those.
     exclusively((tensor,), _update, tensor, put, new, frozenset())
 
 
-def _update(tensor: Tensor, put: Put, new: Value, done: frozenset[int], *, is_alias: bool = False) -> None:
-    """Write to the tensor, its sources and its aliases. `done` has the tensors through which the write came here."""
+def _update(tensor: Tensor, put: Put, new: Value, done: frozenset[int], conditions: tuple[Value, ...] = ()) -> None:
+    """Write to the tensor, its sources and its aliases.
+
+    `done` has the tensors through which the write came here, and `conditions` what it takes to come that way.
+    """
     trace = current.trace
     reached: list[tuple[Tensor, Put]] = [(tensor, put)]
     reached += [(source, functools.partial(put_along, path, put)) for source, path in sources_of(tensor)]
     targets = [(target, how) for target, how in reached if id(target) not in done]
+    if conditions and any(target._traits.repeats for target, _ in targets):
+        p.require(p.logical_not(functools.reduce(p.logical_and, conditions)), RuntimeError, REPEATS)
+        return
     for (target, how), value in zip(targets, [how(value_of(each), new) for each, how in targets], strict=True):
         trace.write(target, value)
         trace.note_write(target, how, new)
     done |= {id(target) for target, _ in targets}
     for target, how in targets:
         # An alias's own aliases are those of the tensor that the write came from.
-        for other, condition in () if is_alias and target is tensor else trace.aliases(target):
+        for other, condition in () if conditions and target is tensor else trace.aliases(target):
             if other._type != target._type:
                 put_if = functools.partial(_put_resized, condition, how, target._type.shape)
             else:
                 put_if = functools.partial(_put_in_branch if other._is_array else _put_if, condition, how)
-            _update(other, put_if, new, done, is_alias=True)
+            _update(other, put_if, new, done, (*conditions, condition))
 
 
 def if_same(condition: Value, alias: Value, own: Value) -> Value:
@@ -100,8 +124,7 @@ def if_same(condition: Value, alias: Value, own: Value) -> Value:
 
 def _put_resized(condition: Value, put: Put, shape: Shape, old: Value, new: Value) -> Value:
     """`put` is made for a tensor of `shape`, whose sizes are those of `old` only while `condition` holds."""
-    pairs = zip(shape, old.shape, strict=True)
-    if old.type.size == 0 or any(isinstance(a, int) and isinstance(b, int) and a != b for a, b in pairs):
+    if old.type.size == 0 or not may_be_equal(shape, old.shape):
         return old
 
     def put_resized(old: Value, new: Value) -> Value:

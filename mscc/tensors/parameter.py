@@ -17,6 +17,7 @@ from mscc.tensors.memory import Lease
 from mscc.tensors.mutation import assign
 from mscc.tensors.tensor import Tensor, as_dtype, to_array, value_of, wrap
 from mscc.tensors.trace import current, epoch
+from mscc.tensors.traits import WEIGHT
 
 # The attributes by which optimizers and transforms tell what a Parameter is for. A copy is for the same.
 _ROLES = ("_is_sparse", "_is_random_state")
@@ -26,6 +27,7 @@ class Parameter(Tensor):
     """A named tensor that a Cell owns and an optimizer updates. Compiled code reads and writes it in place."""
 
     _is_parameter = True
+    _traits = WEIGHT
     # Whether it is a table for which MindSpore would have a sparse gradient.
     _is_sparse = False
     # Counts writes, so that what was derived from it can tell when it is out of date.

@@ -197,3 +197,8 @@ def as_axes(axes: Any, rank: int) -> tuple[int, ...]:
     if len(chosen) < len(given):
         raise ValueError(f"the axes {axes} repeat")
     return tuple(axis for axis in range(rank) if axis in chosen or not given)
+
+
+def may_be_equal(first: Shape, second: Shape) -> bool:
+    """Return whether no two fixed sizes tell these shapes of one rank apart."""
+    return not any(isinstance(a, int) and isinstance(b, int) and a != b for a, b in zip(first, second, strict=True))

@@ -23,6 +23,7 @@ from mscc.runtime import dlpack
 from mscc.tensors.float_callers import implicit_conversion_at
 from mscc.tensors.gpu_storage import GpuStorage, HostData, export, is_gpu_resident, is_shared, merge_shared
 from mscc.tensors.trace import InFormat, NeedsRunTime, current
+from mscc.tensors.traits import PLAIN
 
 if TYPE_CHECKING:
     from mscc.tensors.tensor_methods import TensorMethods
@@ -83,6 +84,7 @@ class Tensor(TensorMethods):
     _declared: tuple[DType, tuple[Any, ...] | None] | None = None
     # For the result of indexing or reshaping, how a write reaches the tensor that it came from.
     _view: Any = None
+    _traits = PLAIN
 
     def __init__(
         self,
@@ -324,7 +326,7 @@ class Tensor(TensorMethods):
 
     def __getstate__(self) -> dict[str, Any]:
         state = {**vars(self), "_data": self._data}
-        left_out = "_view", "_value", "_region", "_gpu_storage", "_exported", "_is_borrowed", "_strided"
+        left_out = "_view", "_traits", "_value", "_region", "_gpu_storage", "_exported", "_is_borrowed", "_strided"
         return {name: value for name, value in state.items() if name not in left_out}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -114,7 +114,7 @@ class TensorMethods:
     def assign_value(self, value: Any) -> Tensor:
         """Gives a Parameter or a tensor new contents, in its own dtype and shape, and returns it."""
     def astype(self, dtype: Any, copy: _bool = True) -> Tensor:
-        """Converts to `dtype`."""
+        """Returns a copy in `dtype`. Without `copy`, a tensor that has that dtype is returned itself."""
     def atan(self) -> Tensor:
         """Returns the inverse tangent."""
     def atan2(self, other: Any) -> Tensor:
@@ -180,7 +180,7 @@ class TensorMethods:
     def bool(self) -> Tensor:
         """Converts to bool."""
     def broadcast_to(self, shape: Any) -> Tensor:
-        """Repeats axes of size 1. A size of -1 keeps the input's."""
+        """Repeats axes of size 1. A size of -1 keeps the input's. If it repeats anything, the result cannot be written."""
     def byte(self) -> Tensor:
         """Converts to uint8."""
     def cauchy(self, median: _float = 0.0, sigma: _float = 1.0) -> Tensor:
@@ -216,7 +216,7 @@ class TensorMethods:
     def conj_(self) -> Tensor:
         """Computes `conj`, and writes the result back to this tensor."""
     def contiguous(self) -> Tensor:
-        """Returns a view of all of it, since every tensor is contiguous."""
+        """Returns a copy of a view that skips or reorders its source's elements, and any other tensor itself."""
     def copy(self) -> Tensor:
         """Returns a copy, through which gradients pass."""
     def copy_(self, src: Any, non_blocking: _bool = False) -> Tensor:
@@ -958,7 +958,7 @@ class TensorMethods:
     def tile(self, dims: Any) -> Tensor:
         """Repeats the whole tensor so many times along each axis."""
     def to(self, dtype: Any = None, non_blocking: _bool = False, copy: _bool = False) -> Tensor:
-        """Converts to a dtype, or to that of another tensor."""
+        """Converts to a dtype, or to that of another tensor. Without `copy`, a tensor that has it is returned itself."""
     def top_k(self, k: Any, sorted: _bool = True) -> tuple[Tensor, Tensor]:
         """Returns the `k` largest elements along the last axis, and their int32 positions."""
     def topk(self, k: Any, dim: _int | None = None, largest: _bool = True, sorted: _bool = True, **synonyms: Any) -> tuple[Tensor, Tensor]:

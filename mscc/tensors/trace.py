@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mscc.ir import Block, Builder, Dim, TensorType, Value, building
+from mscc.ir import Block, Builder, Dim, DType, TensorType, Value, building
 from mscc.ir.dtypes import Array
 from mscc.tensors.call_scopes import CallScope
 
@@ -110,6 +110,9 @@ class Trace:
         """Return the other tensors that this one may be at run time, each with the condition for that."""
         return []
 
+    def note_contiguous(self, tensor: Tensor, result: Tensor) -> None:
+        """Note that the tensor's traits decided whether `result` is that tensor or a copy."""
+
     def can_reach(self, tensor: Tensor) -> bool:
         """Return whether the tensor can still be read and written here."""
         return tensor._data is not None
@@ -145,6 +148,8 @@ EAGER = Trace()
 
 class _Current(threading.local):
     trace = EAGER
+    # The dtype in which operators compute with Parameters here, if `to_float` has chosen one.
+    weight_dtype: DType | None = None
 
     def __init__(self) -> None:
         self.scope = CallScope(EAGER, None)
@@ -171,6 +176,15 @@ def tracing(trace: Trace, builder: Builder) -> Iterator[None]:
             yield
     finally:
         current.trace = outer
+
+
+@contextmanager
+def casting_weights(dtype: DType | None) -> Iterator[None]:
+    outer, current.weight_dtype = current.weight_dtype, dtype
+    try:
+        yield
+    finally:
+        current.weight_dtype = outer
 
 
 def eagerly() -> Any:

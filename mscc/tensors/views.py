@@ -15,7 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mscc import primitives as p
-from mscc.ir import Value
+from mscc.ir import Shape, Value
 from mscc.ir.dtypes import Array
 from mscc.tensors.tensor import Tensor, value_of, wrap
 from mscc.tensors.trace import current, eagerly
@@ -41,6 +41,10 @@ class Step:
         """Return one step that does both, if there is one."""
         return None
 
+    def is_strided(self) -> bool | None:
+        """Return whether the part is anything but the whole's first elements in their order, if that is known."""
+        return False
+
 
 Path = tuple[Step, ...]
 
@@ -51,12 +55,20 @@ class Rearrangement(Step):
 
     reader: Callable[[Value], Value]
     writer: Put
+    reorders: bool
 
     def read(self, whole: Value, /) -> Value:
         return self.reader(whole)
 
     def put(self, whole: Value, part: Value, /) -> Value:
         return self.writer(whole, part)
+
+    def is_strided(self) -> bool:
+        return self.reorders
+
+
+def reshaping(shape: Shape) -> Step:
+    return Rearrangement(lambda x: p.reshape(x, shape=shape), lambda x, new: p.reshape(new, shape=x.shape), False)
 
 
 class Whole(Step):
@@ -71,7 +83,7 @@ class Whole(Step):
 
 
 @dataclass(frozen=True)
-class _Positions(Step):
+class Positions(Step):
     """This is the elements at these positions in row-major order."""
 
     positions: Value
@@ -97,19 +109,28 @@ class _Link:
 
 def take_view(source: Tensor, step: Step) -> Tensor:
     """Return that part of `source`, such that a write to it reaches `source` too."""
-    return _linked(wrap(step.read(value_of(source))), source, step)
+    return view_with(step.read(value_of(source)), source, step)
+
+
+def view_with(value: Value, source: Tensor, step: Step) -> Tensor:
+    """Return a view of that part of `source` whose contents are `value`."""
+    view = _linked(wrap(value), source, step)
+    view._traits = source._traits.of_part(step.is_strided())
+    return view
 
 
 def stand_in_for(source: Tensor, value: Value) -> Tensor:
     """Return a view of all of `source`. `value` has its contents, but may be another variable."""
-    current.trace.note_variable(view := _linked(wrap(value), source, Whole()))
+    current.trace.note_variable(view := view_with(value, source, Whole()))
     return view
 
 
 def link_by_positions(view: Tensor, source: Tensor, positions: Array) -> None:
     """Make a tensor the view of the elements of `source` at these positions in row-major order."""
     with eagerly():
-        _linked(view, source, _Positions(p.literal(positions)))
+        _linked(view, source, Positions(p.literal(positions)))
+    either = source._traits.merged(view._traits)
+    view._traits = either._replace(is_strided=view._traits.is_strided, is_weight=source._traits.is_weight)
 
 
 def _linked(view: Tensor, source: Tensor, step: Step) -> Tensor:
@@ -120,9 +141,9 @@ def _linked(view: Tensor, source: Tensor, step: Step) -> Tensor:
     return view
 
 
-def view_of(source: Tensor, read: Callable[[Value], Value], put: Put) -> Tensor:
+def view_of(source: Tensor, read: Callable[[Value], Value], put: Put, *, reorders: bool = True) -> Tensor:
     """Return `read(source)`, such that writing `new` to it makes the source `put(source, new)`."""
-    return take_view(source, Rearrangement(read, put))
+    return take_view(source, Rearrangement(read, put, reorders))
 
 
 def _link_of(tensor: Tensor) -> _Link | None:
@@ -158,10 +179,10 @@ def _without_dead(link: _Link) -> _Link | None:
     return rebuilt
 
 
-def _as_positions(shape: tuple[int, ...], path: Path) -> _Positions:
+def _as_positions(shape: tuple[int, ...], path: Path) -> Positions:
     with eagerly():
         whole = p.literal(np.arange(math.prod(shape)).reshape(shape))
-        return _Positions(p.literal(np.array(read_along(path, whole).data)))
+        return Positions(p.literal(np.array(read_along(path, whole).data)))
 
 
 def living_sources(tensor: Tensor) -> list[Tensor]:
@@ -178,8 +199,8 @@ def sources_of(tensor: Tensor) -> Iterator[tuple[Tensor, Path]]:
             yield source, whole_path
 
 
-def latest_value(tensor: Tensor) -> Value:
-    """Return its contents, with what has been written to its sources since it was taken."""
+def latest_from(tensor: Tensor, read_root: Callable[[Tensor], Value]) -> Value:
+    """Return its part of what `read_root` gives for its outermost source, or for itself if it has none."""
     trace, chain, paths = current.trace, [tensor], list[Path]()
     path: Path = ()
     for source, nearer in _living(_link_of(tensor)):
@@ -188,7 +209,7 @@ def latest_value(tensor: Tensor) -> Value:
             chain.append(source)
             paths.append(path)
             path = ()
-    value = trace.latest(chain[-1])
+    value = read_root(chain[-1])
     for view, path in zip(reversed(chain), reversed([*paths, ()]), strict=True):
         value = read_along(path, value)
         if id(view) in trace.variables and value is not (own := value_of(view)):

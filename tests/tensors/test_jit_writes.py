@@ -143,12 +143,6 @@ def test_write_reaches_every_name(function):
 
 
 @untrackable
-def view_leaves_a_branch(x):
-    part = x[:2] if x[0] > 0 else x[1:]
-    part[0] = 99  # Refused.
-
-
-@untrackable
 def item_of_a_growing_list(x):
     items = [x * 1]
     while x[0] < 3:

@@ -97,21 +97,6 @@ def test_a_name_that_is_a_tensor_or_a_view_of_it():
     check(f)
 
 
-def test_a_view_that_leaves_a_branch_with_its_source_is_refused_if_it_is_written():
-    def f(x):
-        if x[0] > 0:
-            whole = x * 2
-            part = whole[1:]
-        else:
-            whole = x * 3
-            part = whole[:2]
-        part[0] = 99  # Refused.
-        return whole
-
-    with pytest.raises(NotImplementedError, match="# Refused"):
-        jit(f)(floats(1, 2, 3))
-
-
 @both_modes
 @pytest.mark.parametrize("kind", [Tensor, Parameter])
 def test_only_what_is_written_to_a_view_from_outside_reaches_its_source(wrap, kind):

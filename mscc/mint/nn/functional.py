@@ -12,6 +12,7 @@ from mscc.ir.dtypes import int64
 from mscc.ir.tree import map_tree
 from mscc.mint.aliases import defined_in, mint_alias, mint_aliases
 from mscc.names import explains_missing_names
+from mscc.ops.aliases import with_synonyms
 from mscc.ops.arrays import creation, layout
 from mscc.ops.math.elementwise import cast, maximum
 from mscc.ops.math.special import xlogy
@@ -21,6 +22,7 @@ from mscc.ops.spatial import pooling
 from mscc.ops.spatial.convolution import convolve
 from mscc.ops.training import losses
 from mscc.tensors.mutation import assign
+from mscc.tensors.precision import as_operator, keeps_weights
 from mscc.tensors.tensor import Tensor, as_tensor
 
 _SAME = """
@@ -91,6 +93,7 @@ def normalize(input: Any, p: float = 2.0, dim: Any = 1, eps: float = 1e-12) -> T
     return floats(input) / maximum(ops.vector_norm(input, p, dim, True), eps)
 
 
+@keeps_weights
 def batch_norm(
     input: Any,
     running_mean: Any,
@@ -192,7 +195,7 @@ def _relu6(input: Any) -> Tensor:
     return activations.flat_at_bounds(input, 0, 6)
 
 
-EXPORTS = _ALIASES | defined_in(globals())
+EXPORTS = _ALIASES | {name: with_synonyms(function) for name, function in defined_in(globals()).items()}
 for _name, _operator, *_kept in (
     ("relu", activations.relu),
     ("relu6", _relu6),
@@ -203,7 +206,7 @@ for _name, _operator, *_kept in (
     ("dropout", ops.dropout, "p", "training"),
     ("dropout2d", ops.dropout2d, "p", "training"),
 ):
-    EXPORTS[_name] = _in_place_if_asked(_name, _operator, *_kept)
+    EXPORTS[_name] = _in_place_if_asked(_name, as_operator(_operator), *_kept)
 for _name in ("relu", "elu", "hardtanh", "threshold"):
     EXPORTS[f"{_name}_"] = functools.wraps(EXPORTS[_name])(functools.partial(EXPORTS[_name], inplace=True))
 __all__ = sorted(EXPORTS)

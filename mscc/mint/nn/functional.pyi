@@ -130,7 +130,7 @@ def leaky_relu(input: Any, negative_slope: float = 0.01) -> Tensor:
 def linear(input: Any, weight: Any, bias: Any = None) -> Tensor:
     """Returns `input @ weight.T + bias`."""
 
-def log_softmax(input: Any, dim: int | None = None, *, dtype: Any = None) -> Tensor:
+def log_softmax(input: Any, dim: int | None = None, *, dtype: Any = None, **synonyms: Any) -> Tensor:
     """Returns the logarithm of `softmax`."""
 
 def logsigmoid(input: Any) -> Tensor:
@@ -157,7 +157,7 @@ def mse_loss(input: Any, target: Any, reduction: str = "mean") -> Tensor:
 def nll_loss(input: Any, target: Any, weight: Any = None, ignore_index: int | None = -100, reduction: str = "mean", label_smoothing: float = 0.0) -> Tensor:
     """Computes minus the log-probability of each row's class. Classes lie along axis 1."""
 
-def normalize(input: Any, p: float = 2.0, dim: Any = 1, eps: float = 1e-12) -> Tensor:
+def normalize(input: Any, p: float = 2.0, dim: Any = 1, eps: float = 1e-12, **synonyms: Any) -> Tensor:
     """Divides by the `p`-norm along `dim`, or by `eps` if that is larger."""
 
 def one_hot(tensor: Any, num_classes: Any = -1) -> Tensor:
@@ -196,7 +196,7 @@ def smooth_l1_loss(input: Any, target: Any, reduction: str = "mean", beta: float
 def soft_margin_loss(input: Any, target: Any, reduction: str = "mean") -> Tensor:
     """Computes `log(1 + exp(-target * input))`, for targets of 1 and -1."""
 
-def softmax(input: Any, dim: int | None = None, dtype: Any = None) -> Tensor:
+def softmax(input: Any, dim: int | None = None, dtype: Any = None, **synonyms: Any) -> Tensor:
     """Returns `exp(x)`, scaled to sum to one along `dim`: by default axis 0 at ranks 1 and 3, and otherwise axis 1."""
 
 def softplus(input: Any, beta: float = 1, threshold: float = 20) -> Tensor:

@@ -7,9 +7,10 @@ from typing import Any
 from mscc.ir import product
 from mscc.ir.tree import leaves, map_tree
 from mscc.ops.arrays.layout import dims_of
-from mscc.ops.math.elementwise import cast
+from mscc.ops.math.elementwise import cast, cast_
 from mscc.ops.registry import EXPORTS, operator, tensor_method
 from mscc.staging.values.lists import RunTimeList
+from mscc.tensors.precision import keeps_weights
 from mscc.tensors.tensor import Number, Tensor, add_method, as_tensor, number_of_dim
 from mscc.tensors.trace import current
 
@@ -64,9 +65,10 @@ def is_sequence_shape_unknown(input: Any) -> bool:
 
 
 @operator()
+@keeps_weights
 def mixed_precision_cast(dst_dtype: Any, input: Any) -> Any:
     """Returns the same structure, with its tensors of floats converted."""
-    return map_tree(lambda x: cast(x, dst_dtype) if is_tensor(x) and x.dtype.is_float else x, input)
+    return map_tree(lambda x: cast_(x, dst_dtype) if is_tensor(x) and x.dtype.is_float else x, input)
 
 
 @tensor_method("stride")
@@ -92,6 +94,7 @@ def _set_const_arg(input: Tensor, const_arg: bool = True) -> Tensor:
 
 
 @tensor_method("hooks")
+@keeps_weights
 def _hooks(input: Tensor) -> list[Any]:
     """Returns the functions that `register_hook` has attached."""
     return [hook.func for hook in input._hooks]

@@ -11,9 +11,12 @@ from mscc.ir.dtypes import int64
 from mscc.ops.operands import read
 from mscc.ops.registry import operator, operator_class, tensor_method
 from mscc.tensors import shapes
+from mscc.tensors.precision import keeps_weights
 from mscc.tensors.shapes import as_axes, as_axis, as_dim, as_shape, as_size, as_sizes, require_equal
 from mscc.tensors.tensor import Tensor, add_method, as_tensor, wrap
-from mscc.tensors.views import Whole, take_view, view_of
+from mscc.tensors.trace import current
+from mscc.tensors.traits import Traits
+from mscc.tensors.views import reshaping, take_view, view_of
 
 
 def dims_of(input: Any) -> Shape:
@@ -23,15 +26,18 @@ def dims_of(input: Any) -> Shape:
 
 def reshaped(input: Any, shape: Shape) -> Tensor:
     """Returns a view in another shape, which is known to have as many elements."""
-    return view_of(
-        as_tensor(input), lambda x: p.reshape(x, shape=shape), lambda whole, new: p.reshape(new, shape=whole.shape)
-    )
+    return take_view(as_tensor(input), reshaping(shape))
 
 
 def permuted(input: Any, axes: p.Axes) -> Tensor:
     """Returns a view whose axis `i` is the input's axis `axes[i]`."""
     back = p.inverse_permutation(axes)
-    return view_of(as_tensor(input), lambda x: p.permute(x, axes=axes), lambda whole, new: p.permute(new, axes=back))
+    return view_of(
+        as_tensor(input),
+        lambda x: p.permute(x, axes=axes),
+        lambda whole, new: p.permute(new, axes=back),
+        reorders=tuple(axes) != tuple(range(len(axes))),
+    )
 
 
 def one_sequence(arguments: tuple[Any, ...]) -> Any:
@@ -52,6 +58,7 @@ def dyn_shape(input: Any) -> Tensor:
 
 
 @operator("DType")
+@keeps_weights
 def dtype(input: Any) -> DType:
     """Returns the tensor's dtype."""
     return as_tensor(input).dtype
@@ -226,13 +233,27 @@ for _name, _function in {"T": transpose, "H": t, "mT": adjoint, "mH": adjoint}.i
     add_method(_name, property(_function))
 
 
+def _broadcast_view(input: Any, shape: Shape) -> Tensor:
+    """Returns a view if no element is repeated. MindSpore refuses to write to one that repeats, and so does mscc."""
+    x = as_tensor(input)
+    value = shapes.broadcast_to(read(x), shape)
+    if value.type.size in (0, x._type.size):
+        result = reshaped(x, value.shape) if value.type.size != 0 else wrap(value)
+        # Whether `contiguous` copies it must not depend on an open size.
+        result._traits = result._traits.of_part(True)
+        return result
+    result = wrap(value)
+    result._traits = Traits(is_strided=True, repeats=True)
+    return result
+
+
 @operator("BroadcastTo", init=["shape"], method=True)
 def broadcast_to(input: Any, shape: Any) -> Tensor:
-    """Repeats axes of size 1. A size of -1 keeps the input's."""
-    x, sizes = read(input), as_sizes(shape)
-    own = ((None,) * len(sizes) + x.shape)[x.rank :]
+    """Repeats axes of size 1. A size of -1 keeps the input's. If it repeats anything, the result cannot be written."""
+    x, sizes = as_tensor(input), as_sizes(shape)
+    own = ((None,) * len(sizes) + dims_of(x))[x.ndim :]
     pairs = zip(own, sizes, strict=True)
-    return wrap(shapes.broadcast_to(x, tuple(a if a is not None and as_dim(b) == -1 else as_size(b) for a, b in pairs)))
+    return _broadcast_view(x, tuple(a if a is not None and as_dim(b) == -1 else as_size(b) for a, b in pairs))
 
 
 @operator("Expand")
@@ -250,7 +271,7 @@ def _expand(input: Tensor, *sizes: Any, shape: Any = None) -> Tensor:
 @operator(method=True)
 def expand_as(input: Tensor, other: Any = None, *, x: Any = None) -> Tensor:
     """Broadcasts to the shape of `other`, which is also called `x`."""
-    return wrap(shapes.broadcast_to(read(input), dims_of(x if other is None else other)))
+    return _broadcast_view(input, dims_of(x if other is None else other))
 
 
 @operator("Tile", method=True)
@@ -361,5 +382,11 @@ tensor_method("copy", "clone")(identity)
 
 @tensor_method("contiguous")
 def _contiguous(input: Tensor) -> Tensor:
-    """Returns a view of all of it, since every tensor is contiguous."""
-    return take_view(as_tensor(input), Whole())
+    """Returns a copy of a view that skips or reorders its source's elements, and any other tensor itself."""
+    result = x = as_tensor(input)
+    if x._traits.is_strided is not False:
+        result = identity(x)
+        if x._traits.is_strided is None:
+            result._traits = Traits(is_detached=True)
+    current.trace.note_contiguous(x, result)
+    return result

@@ -16,6 +16,7 @@ from mscc.ops.operands import check_choice, read, read_mask
 from mscc.ops.registry import operator, operator_class, tensor_method
 from mscc.tensors.indexing import checked_index, true_indices
 from mscc.tensors.mutation import assign, updates_first
+from mscc.tensors.precision import keeps_weights
 from mscc.tensors.promotion import is_number, operand_value
 from mscc.tensors.shapes import as_axis, broadcast_all, broadcast_to, larger, require_equal
 from mscc.tensors.tensor import Tensor, as_tensor, wrap
@@ -105,6 +106,7 @@ def _scatter_family(how: str) -> None:
         """Applies updates in place, at the tuples that lie along the last axis of `indices`."""
         return _written(input, copying(input, indices, updates))
 
+    @keeps_weights
     def by_rows(input: Any, indices: Any, updates: Any, use_locking: bool = False) -> Tensor:
         """Applies updates in place, at indices into the first axis."""
         return by_tuples(input, as_tensor(indices)[..., None], updates)

@@ -15,7 +15,8 @@ from mscc.ops.operands import check_choice, floats, read, read_float, read_mask
 from mscc.ops.registry import operator, operator_class, tensor_method
 from mscc.primitives.term import Term
 from mscc.tensors import arithmetic
-from mscc.tensors.promotion import align, float_type, operand_value, result_type
+from mscc.tensors.precision import keeps_weights
+from mscc.tensors.promotion import align, float_type, is_number, operand_value, result_type
 from mscc.tensors.shapes import broadcast_all
 from mscc.tensors.tensor import Tensor, as_dtype, as_tensor, holds_tensors, wrap
 
@@ -277,39 +278,54 @@ def finite_range(dtype: DType) -> tuple[Any, Any]:
     return (False, True) if dtype.is_bool else (int(np.iinfo(dtype.numpy).min), int(np.iinfo(dtype.numpy).max))
 
 
-@operator("Cast")
 def cast(input: Any, dtype: Any) -> Tensor:
-    """Converts to `dtype`. A float becomes an integer by rounding toward zero."""
+    """Returns a new tensor of this dtype."""
     return wrap(operand_value(input, as_dtype(dtype)))
 
 
+@operator("Cast")
+@keeps_weights
+def cast_(input: Any, dtype: Any) -> Tensor:
+    """Converts to `dtype`, rounding a float toward zero for an integer. A tensor that has it is returned itself."""
+    is_ready = (
+        isinstance(input, Tensor) and not (is_number(input) or input._is_array) and input.dtype is as_dtype(dtype)
+    )
+    return input if is_ready else cast(input, dtype)
+
+
 @tensor_method("astype")
+@keeps_weights
 def _astype(input: Tensor, dtype: Any, copy: bool = True) -> Tensor:
-    """Converts to `dtype`."""
-    return input if not copy and input.dtype is as_dtype(dtype) else cast(input, dtype)
+    """Returns a copy in `dtype`. Without `copy`, a tensor that has that dtype is returned itself."""
+    return (cast if copy else cast_)(input, dtype)
 
 
 @tensor_method("type")
+@keeps_weights
 def _type(input: Tensor, dtype: Any = None) -> Any:
     """Converts to `dtype`; without one, gives the name of its own."""
-    return str(input.dtype) if dtype is None else cast(input, dtype)
+    return str(input.dtype) if dtype is None else cast_(input, dtype)
 
 
 @tensor_method("to")
+@keeps_weights
 def _to(input: Tensor, dtype: Any = None, non_blocking: bool = False, copy: bool = False) -> Tensor:
-    """Converts to a dtype, or to that of another tensor."""
-    return cast(input, input.dtype if dtype is None else dtype.dtype if isinstance(dtype, Tensor) else dtype)
+    """Converts to a dtype, or to that of another tensor. Without `copy`, a tensor that has it is returned itself."""
+    wanted = input.dtype if dtype is None else dtype.dtype if isinstance(dtype, Tensor) else dtype
+    return (cast if copy else cast_)(input, wanted)
 
 
 @operator(method=True)
+@keeps_weights
 def type_as(input: Tensor, other: Tensor) -> Tensor:
     """Converts to the dtype of `other`."""
-    return cast(input, as_tensor(other).dtype)
+    return cast_(input, as_tensor(other).dtype)
 
 
 def _conversion(name: str, dtype: str) -> None:
+    @keeps_weights
     def convert(input: Any) -> Tensor:
-        return cast(input, dtype)
+        return cast_(input, dtype)
 
     convert.__doc__ = f"Converts to {dtype}."
     tensor_method(name)(convert)

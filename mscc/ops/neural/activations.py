@@ -28,6 +28,7 @@ from mscc.ops.math.reductions import peak, sum_
 from mscc.ops.operands import check_choice, floats, read
 from mscc.ops.registry import operator, operator_class
 from mscc.tensors.mutation import assign, updates_first
+from mscc.tensors.precision import selects_weights
 from mscc.tensors.promotion import float_type
 from mscc.tensors.shapes import as_axis, broadcast_to, floor_quotient, require_equal
 from mscc.tensors.tensor import Tensor, as_tensor, number_of_dim, wrap
@@ -37,6 +38,7 @@ _SELU_SCALE = 1.0507009873554805
 
 
 @operator("ReLU", method=True)
+@selects_weights
 def relu(input: Any, inplace: bool = False) -> Tensor:
     """Returns `max(x, 0)`, whose slope at 0 is 0."""
     return _relu_in_place(input) if inplace else wrap(p.relu(read(input)))

@@ -10,6 +10,7 @@ from mscc.ops.math.reductions import sum_
 from mscc.ops.program.state import stop_gradient
 from mscc.ops.registry import operator, operator_class
 from mscc.tensors.mutation import assign
+from mscc.tensors.precision import selects_weights
 from mscc.tensors.tensor import Tensor, as_tensor
 
 
@@ -21,6 +22,7 @@ def _as_ids(input: Any) -> Tensor:
 
 
 @operator()
+@selects_weights
 def embedding(
     input: Any,
     weight: Tensor,

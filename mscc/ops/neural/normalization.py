@@ -14,6 +14,7 @@ from mscc.ops.operands import check_choice, count, floats
 from mscc.ops.program.state import stop_gradient
 from mscc.ops.registry import operator, operator_class
 from mscc.tensors.mutation import assign, updates_first
+from mscc.tensors.precision import keeps_weights
 from mscc.tensors.shapes import as_axis, as_shape, floor_quotient, require_equal
 from mscc.tensors.tensor import Tensor, as_tensor
 
@@ -110,6 +111,7 @@ def track(
 
 
 @operator_class("BatchNorm", init=["is_training", "epsilon", "momentum", "data_format"])
+@keeps_weights
 def normalize_batch(
     input: Any,
     scale: Any,
@@ -141,6 +143,7 @@ def normalize_batch(
 
 
 @operator()
+@keeps_weights
 def batch_norm(
     input: Any,
     running_mean: Any,

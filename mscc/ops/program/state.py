@@ -9,11 +9,13 @@ from mscc.functional.recorded import is_tensor
 from mscc.ir.tree import map_tree
 from mscc.ops.registry import operator, tensor_method
 from mscc.tensors import mutation
+from mscc.tensors.precision import keeps_weights
 from mscc.tensors.tensor import Tensor, value_of, wrap
 from mscc.tensors.trace import current
 
 
 @operator("Assign")
+@keeps_weights
 def assign(variable: Tensor, value: Any) -> Tensor:
     """Gives a Parameter or a tensor new contents, in its own dtype and shape, and returns it."""
     return mutation.assign(variable, value)
@@ -45,12 +47,14 @@ tensor_method("fill_", "assign_value")(assign)
 
 
 @tensor_method("copy_")
+@keeps_weights
 def _copy_from(input: Tensor, src: Any, non_blocking: bool = False) -> Tensor:
     """Gives this tensor the contents of `src`, in its own dtype and shape."""
     return mutation.assign(input, src)
 
 
 @tensor_method("zero_")
+@keeps_weights
 def _zero(input: Tensor) -> Tensor:
     """Fills this tensor with zeros."""
     return mutation.assign(input, 0)

@@ -20,6 +20,7 @@ from mscc.ops.operands import read
 from mscc.ops.random.generators import PRECISIONS, Draw, Generator, float_only, seed_of_class
 from mscc.ops.registry import operator, operator_class, tensor_method
 from mscc.tensors.mutation import assign
+from mscc.tensors.precision import keeps_weights
 from mscc.tensors.shapes import as_shape, as_size, broadcast_shapes, broadcast_to
 from mscc.tensors.tensor import Tensor, as_tensor, wrap
 
@@ -244,7 +245,7 @@ def _filling(function: Callable[..., Tensor]) -> None:
     def fill(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         return assign(input, function(input, *args, **kwargs))
 
-    tensor_method(function.__name__.lstrip("_"))(fill)
+    tensor_method(function.__name__.lstrip("_"))(keeps_weights(fill))
 
 
 @_filling

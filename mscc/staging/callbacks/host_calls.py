@@ -31,7 +31,7 @@ from mscc.tensors.mutation import assign
 from mscc.tensors.ndarrays import StagedArray
 from mscc.tensors.parameter import Parameter
 from mscc.tensors.tensor import Tensor, wrap
-from mscc.tensors.trace import Watched, eagerly
+from mscc.tensors.trace import Watched, casting_weights, current, eagerly
 
 # Each gives an array that shares the memory of its first argument.
 _LENDERS = (Tensor.asnumpy, Tensor.numpy, Parameter.asnumpy, np.asarray, np.asanyarray)
@@ -177,6 +177,7 @@ class _Callback:
         result.origin = node = stage.frames[-1].node if stage.frames else None
         self._temporaries = _temporaries(node, computed) if is_whole_call else []
         self._errors = np.geterr() if np.geterr() != stage.callbacks.numpy_errors else None
+        self._weight_dtype = current.weight_dtype
         self._scopes, self._repeats = list(stage.scopes), stage.repeats
         self._occurrence = self._site, stage.callbacks.counts[self._site]
         stage.callbacks.counts[self._site] += 1
@@ -290,7 +291,8 @@ class _Callback:
                 watched.append((("lent", number), host.latest.value, host.latest.value.copy()))
         staged_arrays = [(number, at) for number, (at, tensor) in enumerate(self._sent.tensors) if tensor._is_array]
         errors = np.errstate(**self._errors) if self._errors else contextlib.nullcontext()
-        with eagerly(), self._view.shown(arrays[count:], outcome.written, outcome.stored), errors:
+        shown = self._view.shown(arrays[count:], outcome.written, outcome.stored)
+        with eagerly(), casting_weights(self._weight_dtype), shown, errors:
             request = function, args, keywords = unmarshal(self._pattern, given)
             variables = [(slot, slot.get()) for slot in self._variables_in(request)]
             copies = self._sent.copies.take()

@@ -22,6 +22,7 @@ from mscc.staging.values.alias_pairs import AliasPairs, Pair
 from mscc.staging.values.describer import Describer
 from mscc.staging.values.lists import appended_to, has_rows, row_pattern, stack_rows
 from mscc.staging.values.packing import pack, unpack
+from mscc.staging.values.view_links import linking_views
 
 # The key under which an arm's own result is joined, beside the slots that it changed.
 _RESULT = Slot(None)
@@ -84,17 +85,18 @@ def _join(stage: Stage, condition: Value, arms: list[_Arm], slots: list[Slot]) -
     pairs: dict[Pair, None] = {}
     for arm, things in zip(arms, values, strict=True):
         with stage.inside(arm.region, arm.changes):
-            describe = Describer(stage, arm.region)
+            describe = Describer(stage, arm.region).with_leaving(things.values())
             joined = {slot: merge(pattern, describe(things[slot])) for slot, pattern in joined.items()}
             pairs |= dict.fromkeys(AliasPairs(stage, things).pairs(describe))
     for arm, things in zip(arms, values, strict=True):
         with stage.inside(arm.region, arm.changes):
-            describe = Describer(stage, arm.region)
+            describe = Describer(stage, arm.region).with_leaving(things.values())
             packed = [value for slot, pattern in joined.items() for value in pack(pattern, things[slot], describe)]
             arm.region.block.results = [*packed, *AliasPairs(stage, things).flags(pairs, describe.is_inner)]
 
     results = iter(p.cond(condition, arms[0].region.block, arms[1].region.block))
-    things = {slot: unpack(pattern, results) for slot, pattern in joined.items()}
+    with linking_views(stage):
+        things = {slot: unpack(pattern, results) for slot, pattern in joined.items()}
     for slot in slots[1:]:
         if things[representative[slot]] is not IRRELEVANT:
             stage.store(slot, things[representative[slot]])

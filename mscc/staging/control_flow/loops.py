@@ -27,6 +27,7 @@ from mscc.staging.values.alias_pairs import AliasPairs, Pair
 from mscc.staging.values.describer import Describer
 from mscc.staging.values.lists import appended_to, row_pattern, stack_rows
 from mscc.staging.values.packing import pack, placeholders, unpack
+from mscc.staging.values.view_links import linking_views
 from mscc.tensors.indexing import true_indices
 from mscc.tensors.trace import NeedsRunTime
 
@@ -124,6 +125,7 @@ class _Loop:
             ends = {slot: self._current(slot) if again else IRRELEVANT for slot in (*self._carried, *changed)}
             if self._growing != growing:
                 return False
+            describe.with_leaving(ends.values())
             self._at_end = {slot: describe(end) for slot, end in ends.items()}
             self._pairs |= dict.fromkeys(AliasPairs(stage, ends).pairs(describe))
             with stage.inside(changes=region.changes):
@@ -148,7 +150,8 @@ class _Loop:
         stage.ranges[index] = 0, None if self._trip_count is None else self._trip_count - 1
         carries = [value for slot, pattern in self._carried.items() for value in placeholders(pattern, slot.key)]
         block.params = [index, *carries, *(Value(p.FLAG, "same") for _ in self._pairs)]
-        self._store(iter(block.params[1:]), has_iterated=False)
+        with linking_views(stage):
+            self._store(iter(block.params[1:]), has_iterated=False)
         try:
             return body(index)
         except NeverReturns:
@@ -168,7 +171,8 @@ class _Loop:
         things = {}
         for slot, pattern in self._carried.items():
             if has_iterated and isinstance(pattern, Dynamic) and isinstance(last := self._at_end[slot], Dynamic):
-                pattern = replace(pattern, sources=last.sources)  # It is no longer the view that it began as.
+                # It is no longer the view that it began as.
+                pattern = replace(pattern, sources=last.sources, traits=last.traits)
             thing = unpack(pattern, values)
             if has_iterated and isinstance(thing, Choice) and isinstance(pattern, Either):
                 # The variable has the form that the body gives it, whatever it was before.
@@ -220,7 +224,8 @@ class _Loop:
         iterates = self._proceed.data is not None and (
             self._trip_count is None or (isinstance(self._trip_count, int) and self._trip_count > 0)
         )
-        self._store(values, has_iterated=iterates)
+        with linking_views(stage):
+            self._store(values, has_iterated=iterates)
         for slot, rows in self._appended.items():
             stacks = [next(values) for _ in rows.columns]
             if not isinstance(rows.count, int):

@@ -16,7 +16,8 @@ from mscc.staging.objects.stand_ins import HostValue
 from mscc.staging.state.effect_log import callers_tensor
 from mscc.staging.state.stage import Stage
 from mscc.staging.values.lists import has_rows
-from mscc.staging.values.marshalling import Input
+from mscc.staging.values.marshalling import Detached, Input
+from mscc.staging.values.view_links import is_view_of_input
 from mscc.tensors.ndarrays import StagedScalar
 from mscc.tensors.tensor import Number, Tensor
 
@@ -117,4 +118,4 @@ class ContainerMethods:
                     return Input(thing, functools.partial(callers_tensor, capture.param))
         if stage.is_local(thing):
             stage.escapes.logged.add(id(thing))
-        return thing
+        return Detached(thing) if type(thing) is Tensor and is_view_of_input(stage, thing) else thing

@@ -21,6 +21,7 @@ from mscc.staging.objects.stand_ins import (
     same_constant,
 )
 from mscc.tensors.tensor import Tensor
+from mscc.tensors.traits import PLAIN, Traits
 
 _MAX_OPTIONS = 32
 
@@ -74,6 +75,14 @@ class Dynamic(Pattern):
     is_wide: bool = False
     # An array is a copy here, where in NumPy it may share memory with these.
     sources: tuple[Fixed, ...] = ()
+    traits: Traits = PLAIN
+    # The older tensors that it may be a view of, and `LEAVING` if its source may leave the region with it.
+    bases: tuple[Fixed, ...] = ()
+    # Whether it may be the source of a view that leaves with it.
+    is_base: bool = False
+
+
+LEAVING = Fixed(None)
 
 
 @dataclass(frozen=True)
@@ -173,7 +182,8 @@ def _unify_dynamic(a: Dynamic, b: Dynamic, *, is_loop: bool) -> Dynamic | None:
     if a.kind is Kind.ARRAY and None in shape:
         # A write cannot be passed between arrays whose sizes may differ.
         sources = _union(sources, _union(a.aliases, b.aliases))
-    return Dynamic(a.kind, a.dtype, shape, aliases, a.is_copy or b.is_copy, a.is_wide or b.is_wide, sources)
+    as_view = a.traits.merged(b.traits), _union(a.bases, b.bases), a.is_base or b.is_base
+    return Dynamic(a.kind, a.dtype, shape, aliases, a.is_copy or b.is_copy, a.is_wide or b.is_wide, sources, *as_view)
 
 
 def describe_for_user(pattern: Pattern) -> str:

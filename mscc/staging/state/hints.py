@@ -37,6 +37,8 @@ class RestartHints:
     prefers_unrolling: bool = False
     # Whether a run-time loop appends arrays to a list whose sizes cannot be proved equal.
     checks_row_shapes: bool = False
+    # Whether a view that has left a run-time branch or loop is written, or stored outside the function.
+    links_views: bool = False
     # The functions, classes and call sites that are left to a callback, though they might have run at compile time.
     opaque: set[Any] = field(default_factory=set)
     # By id, the outside objects that callbacks change, and which only callbacks may therefore read.

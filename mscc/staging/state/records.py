@@ -15,6 +15,7 @@ from mscc.staging.objects.stand_ins import HostValue
 from mscc.staging.state.copies import Copies
 from mscc.staging.state.regions import Region
 from mscc.tensors.tensor import Tensor
+from mscc.tensors.traits import Traits
 
 
 @dataclass
@@ -40,6 +41,12 @@ class Inputs:
     parameters: dict[int, Tensor] = field(default_factory=dict)
     # The function's own copies of the lists, dicts and arrays among its arguments.
     containers: list[Any] = field(default_factory=list)
+    # The traits that each input had, and whether `contiguous` has asked for any tensor's.
+    traits: dict[Value, Traits] = field(default_factory=dict)
+    reads_traits: bool = False
+    # By id, the copies that `contiguous` made while some input was strided, and whether one was then written.
+    contiguous_copies: dict[int, Tensor] = field(default_factory=dict)
+    writes_contiguous_copy: bool = False
 
 
 @dataclass
@@ -66,6 +73,10 @@ class Aliasing:
     # The program holds a copy of these where Python would hold the object, so they must not change.
     copied: dict[int, Any] = field(default_factory=dict)
     compares_identity: bool = False
+    # Among what is leaving a branch or a loop: each view with the number of its source and its positions there, and
+    # each source with its own number.
+    joined_views: list[tuple[Tensor, Value, Value]] = field(default_factory=list)
+    joined_sources: list[tuple[Tensor, Value]] = field(default_factory=list)
 
     def link_containers(self, first: Any, second: Any) -> None:
         """Note that two containers may be one, so that a change to either makes the other unusable."""

@@ -180,12 +180,16 @@ class Stage(Trace):
         if id(thing) in self.escapes.logged:
             self.hints.reads_appended_lists = True
             raise Restart
-        if id(thing) in self.aliasing.copied:
+        is_detached = isinstance(thing, Tensor) and thing._traits.is_detached
+        if is_detached:
+            self.prefer_linked_views()
+        if is_detached or id(thing) in self.aliasing.copied:
             kind = "array" if isinstance(thing, StagedArray) else type(thing).__name__
             raise Refusal(
                 f"this {kind} is changed in place, but compiled code holds only a copy of it: it is "
-                "an item of a list that grows or is indexed at run time, an argument of a run-time recursion, or a "
-                "view that left a run-time branch or loop; compute a new value, or write to the whole tensor instead"
+                "an item of a list that grows or is indexed at run time, an argument or a view in a run-time "
+                "recursion, or a view that `contiguous` may or may not copy; compute a new value, write to a "
+                "`.copy()`, or write to the whole tensor instead"
             )
 
     # What is left to Python.
@@ -263,6 +267,12 @@ class Stage(Trace):
             self.hints.prefers_unrolling = True
             raise Restart
 
+    def prefer_linked_views(self) -> None:
+        """Start again with views that keep their sources when they leave a branch or a loop, unless they do."""
+        if not self.hints.links_views:
+            self.hints.links_views = True
+            raise Restart
+
     # Tensors.
 
     def own(self, tensor: Tensor) -> Tensor:
@@ -290,6 +300,7 @@ class Stage(Trace):
     def capture(self, tensor: Tensor, name: str, type: TensorType | None = None) -> Capture:
         param, proxy = Value(type or TensorType.of(tensor._concrete()), name), Tensor.__new__(Tensor)
         proxy._value, proxy._region = param, self.root
+        proxy._traits = self.inputs.traits[param] = tensor._traits.without_limits()
         if tensor._is_parameter:
             self.inputs.parameters[id(proxy)] = tensor
         self.inputs.values.add(param)
@@ -305,6 +316,11 @@ class Stage(Trace):
                 self.ranges[symbol] = 0, None
                 if scope is not None:
                     self.range_scopes[symbol] = scope
+
+    def is_input(self, tensor: Tensor) -> bool:
+        """Return whether it is an argument or an outside tensor, or stands for one."""
+        inputs = (*self.inputs.arguments.values(), *self.inputs.captures.values())
+        return not self.is_local(tensor) or any(tensor is each.proxy for each in inputs)
 
     def is_visible(self, value: Value) -> bool:
         return (value.op is None and value in self.inputs.values) or any(
@@ -350,6 +366,7 @@ class Stage(Trace):
             return
         self.arrays.note_write(own)
         self.require_changeable(own)
+        self.inputs.writes_contiguous_copy |= id(own) in self.inputs.contiguous_copies
         if (parameter := self._parameter_for(own)) is not None:
             current.scope.before_write(parameter, lambda: self.read(own))
         if parameter is not None or any(map(self.is_parameter, self._linked(own))):
@@ -372,6 +389,13 @@ class Stage(Trace):
 
     def note_write(self, tensor: Tensor, put: Callable[[Value, Value], Value], new: Value) -> None:
         self.write_times.note(self.own(tensor), put, new)
+
+    def note_contiguous(self, tensor: Tensor, result: Tensor) -> None:
+        self.inputs.reads_traits = True
+        if tensor._traits.is_strided is None:
+            self.aliasing.copied[id(self.own(tensor))] = self.own(tensor)
+        if result is not tensor and any(traits.is_strided for traits in self.inputs.traits.values()):
+            self.inputs.contiguous_copies[id(result)] = result
 
     def is_parameter(self, tensor: Tensor) -> bool:
         return self._parameter_for(tensor) is not None

@@ -38,7 +38,9 @@ class WriteTimes:
             self.watched[id(proxy)] = param
 
     def is_view(self, tensor: Tensor) -> bool:
-        return id(self._stage.own(tensor)) in self.watched or any(sources_of(tensor))
+        """Return whether it may be a view."""
+        tensors = (self._stage.own(tensor), *(other for other, _ in self._stage.aliases(tensor)))
+        return any(id(each) in self.watched or any(sources_of(each)) for each in tensors)
 
     def mask_of(self, tensor: Tensor, in_source: Value) -> Tensor:
         """Return a tensor that says which of this staged tensor's elements are written from now on."""

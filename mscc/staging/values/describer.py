@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Iterable
 from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
@@ -13,7 +14,18 @@ import numpy as np
 from mscc.ir import Dim, Value
 from mscc.ir.dtypes import from_numpy, int64
 from mscc.ir.nodes import values_in
-from mscc.staging.objects.patterns import Absent, Contents, Dynamic, Fixed, Kind, Nested, Pattern, merge, number_type
+from mscc.staging.objects.patterns import (
+    LEAVING,
+    Absent,
+    Contents,
+    Dynamic,
+    Fixed,
+    Kind,
+    Nested,
+    Pattern,
+    merge,
+    number_type,
+)
 from mscc.staging.objects.slots import Items, undecided_contents
 from mscc.staging.objects.source import is_python_class
 from mscc.staging.objects.stand_ins import IRRELEVANT, Choice, HostValue, Rows, Shown, StandIn, Text, Unusable
@@ -22,6 +34,7 @@ from mscc.staging.state.guards import state_of
 from mscc.staging.state.handles import HANDLE
 from mscc.staging.state.regions import Region
 from mscc.staging.state.stage import Stage
+from mscc.staging.values.view_links import Routes
 from mscc.tensors.ndarrays import StagedArray, StagedScalar, is_numeric_array, is_numeric_scalar
 from mscc.tensors.numbers import COUNTER_BITS, bits_of
 from mscc.tensors.tensor import Number, Tensor, number_of_dim
@@ -79,6 +92,23 @@ class Describer:
         self.region = region
         self.is_loop = is_loop
         self._open: set[int] = set()
+        # Where views are linked: by id, a number for each inner tensor that leaves, and those that are sources.
+        self.leaving: dict[int, int] | None = None
+        self._bases: set[int] = set()
+        self._inner: list[Tensor] = []
+
+    def with_leaving(self, things: Iterable[Any]) -> Describer:
+        """Note all that leaves the region, so that the views among it can keep their sources."""
+        if self.stage.hints.links_views:
+            for thing in things:
+                self(thing)
+            inner = list(self._inner)
+            self.leaving = {id(tensor): number for number, tensor in enumerate(inner, 1)}
+            self._bases = {id(route.source) for tensor in inner for route in self.routes(tensor).found}
+        return self
+
+    def routes(self, view: Tensor) -> Routes:
+        return Routes(self.stage, view, self.is_inner, lambda tensor: id(tensor) in (self.leaving or ()))
 
     def is_inner(self, thing: Any) -> bool:
         allocation_region = self.stage.allocation_region(thing)
@@ -165,7 +195,29 @@ class Describer:
             if pattern.sources or isinstance(tensor, StagedScalar):
                 return pattern if self.is_inner(tensor) else Fixed(tensor, pattern)
         if not self.is_inner(tensor):
-            return Fixed(tensor, pattern if is_number else replace(pattern, aliases=(Fixed(tensor),)))
+            as_alias = replace(pattern, aliases=(Fixed(tensor),), traits=tensor._traits.without_limits())
+            return Fixed(tensor, pattern if is_number else as_alias)
         older = [other for other, _ in self.stage.aliases(tensor, self.is_inner) if not self.is_inner(other)]
-        is_copy = id(tensor) in self.stage.aliasing.copied or any(sources_of(tensor))
-        return replace(pattern, aliases=tuple(map(Fixed, older)), is_copy=is_copy)
+        pattern = replace(pattern, aliases=tuple(map(Fixed, older)))
+        if pattern.kind is Kind.TENSOR:
+            return self._with_links(tensor, pattern)
+        return replace(pattern, is_copy=id(tensor) in self.stage.aliasing.copied or any(sources_of(tensor)))
+
+    def _with_links(self, tensor: Tensor, pattern: Dynamic) -> Dynamic:
+        """Add what a write to an inner tensor must reach once it has left, or that no write can."""
+        self._inner.append(tensor)
+        routes, is_linked = self.routes(tensor), self.leaving is not None
+        is_detached = any(
+            each._traits.is_detached or (not is_linked and any(sources_of(each))) for each in routes.passed
+        )
+        sources = (route.source for route in routes.found if is_linked)
+        bases = (LEAVING if self.is_inner(source) else Fixed(source) for source in sources)
+        return replace(
+            pattern,
+            is_copy=any(id(each) in self.stage.aliasing.copied for each in routes.passed),
+            traits=tensor._traits._replace(
+                repeats=any(x._traits.repeats for x in routes.passed), is_detached=is_detached
+            ),
+            bases=tuple({id(base.thing): base for base in bases}.values()),
+            is_base=id(tensor) in self._bases,
+        )

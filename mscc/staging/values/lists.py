@@ -30,18 +30,31 @@ from mscc.staging.state.stage import Stage
 from mscc.staging.values.describer import Describer
 from mscc.staging.values.packing import expand_rows, note_copied, pack, placeholders, row_at
 from mscc.tensors.indexing import checked_index, slice_window
+from mscc.tensors.precision import cast_weight
 from mscc.tensors.shapes import as_dim
 from mscc.tensors.tensor import Tensor, number_of_dim, wrap
-from mscc.tensors.trace import NeedsRunTime
+from mscc.tensors.trace import NeedsRunTime, current
+from mscc.tensors.traits import Traits
 
 
 def has_rows(thing: Any) -> bool:
     return isinstance(thing, list | tuple) and any(isinstance(item, Rows) for item in thing)
 
 
+class _ItemDescriber(Describer):
+    """An item is held as a copy, so it is detached from what it is a view of, and from an input that it is."""
+
+    def __call__(self, thing: Any) -> Pattern:
+        pattern = super().__call__(thing)
+        if not (isinstance(thing, Tensor) and isinstance(pattern, Dynamic) and pattern.kind is Kind.TENSOR):
+            return pattern
+        is_detached = thing._traits.is_detached or self.stage.is_input(thing) or self.stage.write_times.is_view(thing)
+        return replace(pattern, traits=thing._traits._replace(is_detached=is_detached))
+
+
 def row_pattern(stage: Stage, items: Sequence[Any], first_inner_serial: int | None = None) -> Pattern | None:
     """Return a pattern of fixed shape that covers all the items, if there is one."""
-    describe = Describer(stage, None)
+    describe = _ItemDescriber(stage, None)
     pattern: Pattern = Absent()
     for item in items:
         pattern = merge(pattern, item.pattern if isinstance(item, Rows) else describe(item))
@@ -81,7 +94,7 @@ def _widened(narrow: Pattern, wide: Pattern, columns: Iterator[Value], count: Di
 
 
 def stack_rows(stage: Stage, items: Sequence[Any], pattern: Pattern) -> Rows:
-    describe, types = Describer(stage, None), [value.type for value in placeholders(pattern)]
+    describe, types = _ItemDescriber(stage, None), [value.type for value in placeholders(pattern)]
     if isinstance(pattern, Dynamic) and items and all(isinstance(item, bool | int | float) for item in items):
         return Rows(pattern, len(items), [stage.read(Tensor(list(items), pattern.dtype))], len(items))
     pieces = [[] if items else [p.zeros(type.with_shape((0, *type.shape)))] for type in types]
@@ -111,7 +124,7 @@ class RunTimeList:
 
     def __init__(self, stage: Stage, items: Sequence[Any]) -> None:
         self.kind: type[Any] = type(items)
-        self._stage = stage
+        self._stage, self._weight_dtype = stage, current.weight_dtype
         self._items = list(items)
         self.count: Dim = sum(item.count if isinstance(item, Rows) else 1 for item in items)
 
@@ -131,7 +144,12 @@ class RunTimeList:
             return mixed
         if not (isinstance(rows.pattern, Dynamic) and rows.pattern.kind in (Kind.TENSOR, Kind.ARRAY, Kind.SCALAR)):
             raise TypeError("the items of this list are not tensors")
-        return wrap(rows.columns[0])
+        whole = wrap(rows.columns[0])
+        if self._weight_dtype is None or rows.pattern.dtype is self._weight_dtype or not rows.pattern.dtype.is_float:
+            return whole
+        whole._traits = Traits(is_weight=rows.pattern.traits.is_weight)  # An operator would cast each item.
+        cast: Tensor = cast_weight(whole, self._weight_dtype)
+        return cast
 
     def as_tensor(self) -> Tensor:
         """Return what `Tensor(items)` gives."""

@@ -32,6 +32,7 @@ from mscc.tensors.parameter import Parameter
 from mscc.tensors.promotion import operand_value
 from mscc.tensors.tensor import Tensor
 from mscc.tensors.trace import EAGER, Watched, current
+from mscc.tensors.traits import PLAIN, Traits
 
 _NOT_COPIED = (Tensor, StandIn, Iterator, Indexed, GeneratorManager, type)
 _MAX_YIELDED = 1_000_000
@@ -223,11 +224,25 @@ class CallbackMarshaller(Marshaller):
             return Fixed(thing)
         if isinstance(thing, Parameter):
             return self._parameter(thing)
+        if isinstance(thing, Detached):
+            return with_traits(super().__call__(thing.tensor), Traits(is_detached=True))
         pattern = super().__call__(thing)
+        if type(thing) is Tensor:
+            return with_traits(pattern, thing._traits._replace(is_detached=False))  # Its writes are passed back.
         is_mutable = isinstance(thing, CONTAINERS) or (is_plain_object(thing) and not isinstance(thing, _NOT_COPIED))
         if not (is_mutable and stage.is_local(thing)) or id(thing) in stage.escapes.hosted or isinstance(thing, Items):
             return pattern
         return Nested(Rebuilt, (functools.partial(self.copies.made, self.copies.position_of(thing)),), (pattern,))
+
+
+def with_traits(pattern: Pattern, traits: Traits) -> Pattern:
+    """Return the pattern of a tensor that has these traits outside compiled code."""
+
+    def given(tensor: Tensor) -> Tensor:
+        tensor._traits = traits
+        return tensor
+
+    return pattern if traits == PLAIN else Nested(Rebuilt, (given,), (pattern,))
 
 
 def _as_parameter(name: str, requires_grad: bool, tensor: Tensor) -> Parameter:
@@ -268,6 +283,13 @@ class Input:
 
     tensor: Tensor
     lookup: Callable[[Tensor], Tensor]
+
+
+@dataclass
+class Detached:
+    """This stands for a view that leaves as a copy, to which a write would be lost."""
+
+    tensor: Tensor
 
 
 def keeping_parameters(stage: Stage, stored: Any) -> Any:

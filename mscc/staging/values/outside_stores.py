@@ -9,27 +9,30 @@ stays one.
 from __future__ import annotations
 
 import functools
-import operator
 from collections.abc import Container, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from mscc import primitives as p
-from mscc.ir import Value
+from mscc.ir import TensorType, Value
 from mscc.ir.dtypes import Array, int64
 from mscc.staging.errors import Refusal
-from mscc.staging.objects.patterns import Fixed, Nested, Pattern
+from mscc.staging.objects.patterns import Dynamic, Either, Fixed, Nested, Pattern
+from mscc.staging.objects.stand_ins import Rows
 from mscc.staging.state.records import Capture
 from mscc.staging.state.stage import Stage
-from mscc.staging.values.marshalling import Marshaller
+from mscc.staging.values.describer import Parts
+from mscc.staging.values.marshalling import Marshaller, with_traits
 from mscc.staging.values.packing import Rebuilt
+from mscc.staging.values.view_links import Routes
 from mscc.tensors.parameter import Parameter
 from mscc.tensors.tensor import Number, Tensor
-from mscc.tensors.views import link_by_positions, read_along, sources_of
+from mscc.tensors.traits import Traits
+from mscc.tensors.views import link_by_positions
 
 
 @dataclass
@@ -41,8 +44,8 @@ class Known:
     containers: Sequence[Any]
     # Other libraries' arrays. The caller's containers keep them, while an outside variable gets a tensor.
     lent: dict[Hashable, Any] = field(default_factory=dict)
-    # Each stored view, with how many sources it had, the key of the nearest one, and its positions in that.
-    views: list[tuple[int, Tensor, Hashable, Array]] = field(default_factory=list)
+    # By its id, each stored view, with the key of its nearest source and its positions in that.
+    views: dict[int, tuple[Tensor, Hashable, Array]] = field(default_factory=dict)
 
 
 _known: ContextVar[Known] = ContextVar("known")
@@ -56,9 +59,17 @@ def storing(known: Known) -> Iterator[None]:
         yield
     finally:
         _known.reset(token)
-    for _, view, key, positions in sorted(known.views, key=operator.itemgetter(0)):
-        if view._view is None and key in known.objects:
-            link_by_positions(view, known.objects[key], positions)
+    while known.views:
+        _link(known, next(iter(known.views)))
+
+
+def _link(known: Known, view_id: int) -> None:
+    """Link a stored view, after its source if that is one too."""
+    view, key, positions = known.views.pop(view_id)
+    if view._view is None and (source := known.objects.get(key)) is not None:
+        if id(source) in known.views:
+            _link(known, id(source))
+        link_by_positions(view, source, positions)
 
 
 def _container(position: int) -> Any:
@@ -76,9 +87,22 @@ def _same(keys: Sequence[Hashable], is_for_caller: bool, copy: Any, *conditions:
     return thing
 
 
-def _view(depth: int, key: Hashable, view: Tensor, positions: Value) -> Tensor:
-    _known.get().views.append((depth, view, key, np.array(positions.data)))
+def _view(key: Hashable, view: Tensor, holds: Value, positions: Value) -> Tensor:
+    if holds.data:
+        _known.get().views.setdefault(id(view), (view, key, np.array(positions.data)))
     return view
+
+
+def _with_traits(pattern: Pattern, traits: Traits) -> Pattern:
+    return with_traits(pattern, traits._replace(is_weight=False))  # Only a link makes it a view of a Parameter.
+
+
+def _row_with_traits(pattern: Pattern) -> Pattern:
+    if isinstance(pattern, Nested):
+        return replace(pattern, items=tuple(map(_row_with_traits, pattern.items)))
+    if isinstance(pattern, Either):
+        return Either(tuple(map(_row_with_traits, pattern.options)))
+    return _with_traits(pattern, pattern.traits) if isinstance(pattern, Dynamic) else pattern
 
 
 class _Stores(Marshaller):
@@ -96,6 +120,11 @@ class _Stores(Marshaller):
         # Keeps alive what has its id for a key.
         self._met: list[Any] = []
 
+    def parts(self, thing: Any) -> Parts | None:
+        return super().parts(
+            replace(thing, pattern=_row_with_traits(thing.pattern)) if isinstance(thing, Rows) else thing
+        )
+
     def __call__(self, thing: Any) -> Pattern:
         stage = self.stage
         if id(thing) in self._containers:
@@ -112,7 +141,10 @@ class _Stores(Marshaller):
                 )
             self.described.add(id(thing))
             keys = [self._key(tensor) for tensor in (thing, *(other for other, _ in aliases))]
-            return self._as_view(thing, self._as_known(keys, pattern, *(self(condition) for _, condition in aliases)))
+            routes = Routes(stage, thing, lambda x: not self._capture(x), lambda x: id(x) in self._stored_tensors)
+            pattern = _with_traits(pattern, self._traits(thing, routes))
+            pattern = self._as_known(keys, pattern, *(self(condition) for _, condition in aliases))
+            return self._as_view(thing, routes, pattern)
         if stage.is_local(thing) and not isinstance(thing, Tensor | tuple):
             self._met.append(thing)
             return self._as_known([id(thing)], pattern)
@@ -121,18 +153,18 @@ class _Stores(Marshaller):
     def _as_known(self, keys: list[Hashable], *patterns: Pattern) -> Pattern:
         return Nested(Rebuilt, (functools.partial(_same, keys, self.is_for_caller),), patterns)
 
-    def _as_view(self, tensor: Tensor, pattern: Pattern) -> Pattern:
-        """Keep a view one, by the positions that it selects.
+    def _traits(self, tensor: Tensor, routes: Routes) -> Traits:
+        """Return the traits that it has after the call, which forbid a write that could not do what it does eagerly."""
+        if is_detached := any(each._traits.is_detached for each in routes.passed):
+            self.stage.prefer_linked_views()
+        return tensor._traits._replace(repeats=any(x._traits.repeats for x in routes.passed), is_detached=is_detached)
 
-        Its steps use the function's own values, and cannot leave.
-        """
-        sources = list(sources_of(tensor))
-        for source, path in sources:
-            if self._capture(source) or id(source) in self._stored_tensors:
-                whole = self.stage.read(source).type
-                positions = read_along(path, p.reshape(p.iota(size=whole.size, dtype=int64), shape=whole.shape))
-                link = functools.partial(_view, len(sources), self._key(source))
-                return Nested(Rebuilt, (link,), (pattern, self(positions)))
+    def _as_view(self, tensor: Tensor, routes: Routes, pattern: Pattern) -> Pattern:
+        """Keep a view one, by the positions that it selects."""
+        for route in routes.found:
+            positions = route.positions(p.zeros(TensorType(int64, tensor._type.shape)))
+            link = functools.partial(_view, self._key(route.source))
+            pattern = Nested(Rebuilt, (link,), (pattern, self(route.holds()), self(positions)))
         return pattern
 
     def _capture(self, tensor: Tensor) -> Capture | None:

@@ -16,12 +16,24 @@ from mscc import primitives as p
 from mscc.ir import TensorType, Value, current_builder
 from mscc.ir.dtypes import int64
 from mscc.staging.errors import Refusal
-from mscc.staging.objects.patterns import Absent, Contents, Dynamic, Either, Fixed, Kind, Nested, Pattern, unify
+from mscc.staging.objects.patterns import (
+    LEAVING,
+    Absent,
+    Contents,
+    Dynamic,
+    Either,
+    Fixed,
+    Kind,
+    Nested,
+    Pattern,
+    unify,
+)
 from mscc.staging.objects.purity import class_member, is_python_code
 from mscc.staging.objects.slots import ContentsSlot
 from mscc.staging.objects.stand_ins import IRRELEVANT, Choice, HostValue, Rows, Shown, Text, Unusable
 from mscc.staging.state.stage import Stage
 from mscc.staging.values.describer import Describer, parts_of
+from mscc.staging.values.view_links import link_if, pack_link
 from mscc.tensors.ndarrays import StagedArray, StagedScalar, as_array
 from mscc.tensors.numbers import COUNTER_BITS
 from mscc.tensors.promotion import operand_value
@@ -36,8 +48,10 @@ def placeholders(pattern: Pattern, name: str = "") -> list[Value]:
         sizes = [Value(p.INDEX, "size") for size in pattern.shape if size is None]
         remaining = iter(sizes)
         shape = tuple(next(remaining).dim if size is None else size for size in pattern.shape)
-        value, which_alias = Value(TensorType(pattern.dtype, shape), name), Value(p.INDEX)
-        return [*sizes, value, which_alias] if pattern.aliases else [*sizes, value]
+        which_alias = [Value(p.INDEX)] if pattern.aliases else []
+        link = [Value(p.INDEX), Value(TensorType(int64, shape))] if pattern.bases else []
+        own_number = [Value(p.INDEX)] if pattern.is_base else []
+        return [*sizes, Value(TensorType(pattern.dtype, shape), name), *which_alias, *link, *own_number]
     if isinstance(pattern, Nested):
         return [value for item in pattern.items for value in placeholders(item, name)]
     if isinstance(pattern, Either):
@@ -100,8 +114,22 @@ def _pack_value(pattern: Dynamic, thing: Any, describe: Describer) -> list[Value
         thing = describe.stage.arrays.constant(thing)
     value = thing if isinstance(thing, Value) else operand_value(thing, pattern.dtype)
     sizes = [p.dim_value(own) for own, size in zip(value.shape, pattern.shape, strict=True) if size is None]
-    if not pattern.aliases:
-        return [*sizes, value]
+    which_alias = [_which_alias(pattern, thing, describe)] if pattern.aliases else []
+    return [*sizes, value, *which_alias, *_pack_links(pattern, thing, value, describe)]
+
+
+def _pack_links(pattern: Dynamic, tensor: Tensor, value: Value, describe: Describer) -> list[Value]:
+    """The older sources have negative numbers, and those that leave positive ones."""
+    leaving, values = describe.leaving or {}, []
+    if pattern.bases:
+        numbers = leaving | {id(base.thing): -number for number, base in enumerate(pattern.bases, 1)}
+        values += pack_link(value, describe.routes(tensor).found if describe.is_inner(tensor) else [], numbers)
+    if pattern.is_base:
+        values.append(p.scalar(leaving.get(id(tensor), 0), int64))
+    return values
+
+
+def _which_alias(pattern: Dynamic, thing: Any, describe: Describer) -> Value:
     stage, which = describe.stage, p.scalar(0, int64)
     if isinstance(thing, Tensor):
         own = stage.own(thing)
@@ -116,7 +144,7 @@ def _pack_value(pattern: Dynamic, thing: Any, describe: Describer) -> list[Value
                 which = p.scalar(number, int64)
             elif id(other) in conditions:
                 which = p.select(conditions[id(other)], p.scalar(number, int64), which)
-    return [*sizes, value, which]
+    return which
 
 
 def unpack(pattern: Pattern, values: Iterator[Value]) -> Any:
@@ -179,13 +207,25 @@ def _unpack_value(pattern: Dynamic, values: Iterator[Value], stage: Stage | None
         data = p.known_data(value)
         return data[()] if pattern.kind is Kind.SCALAR else np.require(data, requirements=("O", "W"))
     tensor = _joined_array(pattern, value, stage) if stage and pattern.kind is not Kind.TENSOR else wrap(value)
-    if pattern.is_copy and stage:
+    if not stage:
+        return tensor
+    tensor._traits = pattern.traits
+    if pattern.is_copy:
         stage.aliasing.copied[id(tensor)] = tensor
-    if pattern.aliases and stage:
+    if pattern.aliases:
         which = next(values)
         for number, alias in enumerate(pattern.aliases, 1):
             if alias.thing._type == value.type or pattern.kind is Kind.TENSOR:
                 stage.link(tensor, alias.thing, p.equal(which, p.scalar(number, int64)))
+    if pattern.bases:
+        which, positions = next(values), next(values)
+        for number, base in enumerate(pattern.bases, 1):
+            if base is LEAVING:
+                stage.aliasing.joined_views.append((tensor, which, positions))
+            else:
+                link_if(stage, tensor, base.thing, positions, p.equal(which, p.scalar(-number, int64)))
+    if pattern.is_base:
+        stage.aliasing.joined_sources.append((tensor, next(values)))
     return tensor
 
 
