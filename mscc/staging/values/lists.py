@@ -35,6 +35,7 @@ from mscc.tensors.shapes import as_dim
 from mscc.tensors.tensor import Tensor, number_of_dim, wrap
 from mscc.tensors.trace import NeedsRunTime, current
 from mscc.tensors.traits import Traits
+from mscc.tensors.views import living_sources
 
 
 def has_rows(thing: Any) -> bool:
@@ -48,8 +49,18 @@ class _ItemDescriber(Describer):
         pattern = super().__call__(thing)
         if not (isinstance(thing, Tensor) and isinstance(pattern, Dynamic) and pattern.kind is Kind.TENSOR):
             return pattern
-        is_detached = thing._traits.is_detached or self.stage.is_input(thing) or self.stage.write_times.is_view(thing)
-        return replace(pattern, traits=thing._traits._replace(is_detached=is_detached))
+        return replace(pattern, traits=thing._traits._replace(is_detached=self._shares_writes(thing)))
+
+    def _shares_writes(self, tensor: Tensor) -> bool:
+        """The arm that made the tensor may be closed, so this emits nothing and takes every alias for possible."""
+        pending, seen = [tensor], {id(tensor)}
+        while pending:
+            if (each := pending.pop())._traits.is_detached or living_sources(each) or self.stage.is_input(each):
+                return True
+            others = {id(other): other for other, _, _ in self.stage.aliasing.tensors.get(id(each), ())}
+            pending += (other for key, other in others.items() if key not in seen)
+            seen.update(others)
+        return False
 
 
 def row_pattern(stage: Stage, items: Sequence[Any], first_inner_serial: int | None = None) -> Pattern | None:
