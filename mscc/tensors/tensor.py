@@ -20,9 +20,10 @@ from mscc.ir.tree import leaves, map_tree
 from mscc.names import missing_attribute
 from mscc.primitives.numerics import computable, convert
 from mscc.runtime import dlpack
-from mscc.tensors.array_writers import array_writer_at
+from mscc.tensors.float_callers import implicit_conversion_at
 from mscc.tensors.gpu_storage import GpuStorage, HostData, export, is_gpu_resident, is_shared, merge_shared
 from mscc.tensors.trace import InFormat, NeedsRunTime, current
+from mscc.tensors.traits import PLAIN
 
 if TYPE_CHECKING:
     from mscc.tensors.tensor_methods import TensorMethods
@@ -83,6 +84,7 @@ class Tensor(TensorMethods):
     _declared: tuple[DType, tuple[Any, ...] | None] | None = None
     # For the result of indexing or reshaping, how a write reaches the tensor that it came from.
     _view: Any = None
+    _traits = PLAIN
 
     def __init__(
         self,
@@ -274,8 +276,8 @@ class Tensor(TensorMethods):
         return int(self._only_element())
 
     def __float__(self) -> float:
-        if current.trace.is_taping and (function := array_writer_at(sys._getframe(1))):
-            current.trace.note_numpy_call(function, self, 0.0)
+        if current.trace.is_taping and (cause := implicit_conversion_at(sys._getframe(1))):
+            current.trace.note_conversion(cause, self)
         return float(self._only_element())
 
     def __index__(self) -> int:
@@ -324,7 +326,7 @@ class Tensor(TensorMethods):
 
     def __getstate__(self) -> dict[str, Any]:
         state = {**vars(self), "_data": self._data}
-        left_out = "_view", "_value", "_region", "_gpu_storage", "_exported", "_is_borrowed", "_strided"
+        left_out = "_view", "_traits", "_value", "_region", "_gpu_storage", "_exported", "_is_borrowed", "_strided"
         return {name: value for name, value in state.items() if name not in left_out}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
