@@ -85,8 +85,8 @@ def _scheduled(target: Target, operands: Sequence[Value], attrs: Attrs) -> Value
     if is_direct:
         return nest.as_direct(_order_in_memory(nest, operands, attrs))
     is_channels_last = _order_in_memory(nest, operands, attrs)[-1] in nest.channels
-    if nest.output == RESULT and target.vector_bytes and (order := _along_rows(nest, operands, attrs)):
-        return nest.as_direct(order)
+    if nest.output == RESULT and target.vector_bytes and (loops := _along_rows(nest, operands, attrs)):
+        return nest.as_direct(loops)
     least_features = _FEW_FEATURES if is_channels_last else 2 * _VECTOR
     if target.gemm_reads_views and nest.image != RESULT and features >= least_features:
         return nest.as_matmul(has_inner_channels=is_deep, has_left_image=True)

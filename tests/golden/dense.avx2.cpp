@@ -3,17 +3,15 @@
 
 #include "mscc/host/c_api.h"
 #include "mscc/cpu/gemm/reserve.h"
-#include "mscc/core/derived.h"
 #include "mscc/core/model.h"
 #include "mscc/cpu/gemm/call.h"
+#include "mscc/cpu/gemm/stored.h"
 #include "mscc/math/elementwise.h"
 
 namespace mscc {
 namespace {
 namespace generated {
 
-
-int derive_pack_matrix(Model& model, const float* weight, float* out);
 
 // x_size0 x 20: packed_matmul, add, tanh, multiply
 MSCC_KERNEL void dense_multiply(const float* bias, float* y, Tile<float> tile) {
@@ -36,9 +34,8 @@ MSCC_KERNEL void dense_multiply(const float* bias, float* y, Tile<float> tile) {
 int dense(Model& model, int64_t x_size0, const float* x, float* out) {
   Frame frame(model);
   MSCC_TRY(frame.open(0, 0));
-  MSCC_TRY(derive(model, 0, 3072, derive_pack_matrix, 0));
   const float* bias = model.weight<float>(1);
-  const float* weight_pack_matrix = model.derived_weight<float>(0);
+  const float* weight_pack_matrix = model.weight<float>(0);
 
   // dense.py:10  return ops.tanh(layer(x)) * 2
   {
@@ -49,20 +46,15 @@ int dense(Model& model, int64_t x_size0, const float* x, float* out) {
   return kOk;
 }
 
-int derive_pack_matrix(Model& model, const float* weight, float* out) {
-  Frame frame(model);
-  MSCC_TRY(frame.open(0, 0));
-
-  // dense.py:10  return ops.tanh(layer(x)) * 2
-  MSCC_TRY(pack_matrix(model, weight, out, 24, 20, 1));
-  return kOk;
-}
-
 // What the outside world needs to know about the above.
 const int64_t kSizes[] = {20, 24, 20, -1, 24, -1, 20};
 
+constexpr Packing kPackings[] = {
+    packing_of<float>(24, 20, true, 1),
+};
+
 const TensorSpec kWeights[] = {
-    {"weight", {'f', 4}, 2, kSizes + 0},
+    {"weight", {'f', 4}, 2, kSizes + 0, false, kPackings + 0},
     {"bias", {'f', 4}, 1, kSizes + 2},
 };
 
@@ -86,7 +78,7 @@ const Site kSites[] = {
     {},
 };
 
-const Program kProgram = {kEntries, kWeights, 2, 1, kSites};
+const Program kProgram = {kEntries, kWeights, 2, 0, kSites};
 
 }  // namespace generated
 }  // namespace
@@ -102,10 +94,6 @@ __attribute__((cold)) int for_entry(Model& model, int entry, [[maybe_unused]] co
     if (entry == 0) {
       const Size size0 = up_to(dims[0]);
       room.open(0, 0);
-      room.derived(0, 3072, "");
-      room.call([&](const Room& room) {
-        room.open(0, 0);
-      });
       reserve_matmul<float>(room, size0, 20, 24, "\n  dense.py:10");
     }
   });

@@ -91,7 +91,7 @@ def test_a_cell_that_three_entries_call_is_one_function(tmp_path):
     folder = compile_to(tmp_path / "net", write_program(tmp_path / "model.py", text), *entries)
 
     source = (folder / "net.cpp").read_text()
-    assert [source.count(call) for call in ("matmul_tiles(", "void cell_tanh", "(pack_matrix(")] == [1, 1, 1]
+    assert [source.count(call) for call in ("matmul_tiles(", "void cell_tanh", "packing_of<")] == [1, 1, 1]
     x, (up, down) = normal(3, 8).astype(np.float32), (np.cos(np.arange(64).reshape(8, 8) * k) for k in (1, 2))
     y = np.exp(np.tanh(x @ up) @ down)
     y /= y.sum(-1, keepdims=True)

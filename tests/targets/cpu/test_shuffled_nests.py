@@ -59,3 +59,14 @@ def test_narrow_rows_are_reduced_with_the_lanes_along_the_long_axis():
         (*got, halves), (*expected, expected_halves) = compiled(*given), few_classes(*given)
         assert_close(got, expected, 1e-5)
         assert_close(halves, expected_halves, 4e-3)
+
+
+def direct_convolutions(x, depthwise, few, line):
+    channels_last = ops.conv2d(x, depthwise[:, :, :3, :3], groups=6).transpose(0, 2, 3, 1)
+    signals = ops.conv1d(x.reshape(-1, 1, 50), line)
+    return ops.conv2d(x, depthwise, groups=6) + 1, ops.conv2d(x, few, None, (2, 1), groups=2), channels_last, signals
+
+
+def test_jammed_rows_leave_none_out():
+    given = single(2, 6, 29, 50), single(6, 1, 7, 5), single(4, 3, 3, 2), single(1, 1, 19)
+    assert_close(ms.jit(direct_convolutions)(*given), direct_convolutions(*given), 1e-5, scaled=True)
