@@ -27,6 +27,8 @@ _VECTOR = 8
 _FEW_FEATURES = 3
 # A batch of this many matrices, each of which takes no more loads than that, runs as direct loops.
 _MIN_BATCH, _MAX_TINY_LOADS = 8, 256
+# So many rows, times a matrix with no longer sides than that, are elementwise work.
+_MIN_POINTS, _MAX_COORDINATES = 48, 4
 
 
 def schedule_contractions(unit: Entry, target: Target) -> bool:
@@ -46,6 +48,8 @@ class _Scheduler(LayoutPropagation):
         attrs = self.attrs(op) | {"accumulator": op.result.dtype}
         if op.operator is p.matmul and self._target.vector_bytes and _is_batch_of_tiny(a, b):
             return [p.contract.accumulated(op.result.dtype, a, b, **p.matmul.general_form(a.type, b.type))]
+        if op.operator is p.matmul and self._target.vector_bytes and _maps_points(a, b):
+            return [_by_terms(*(p.cast(x, dtype=op.result.dtype) for x in (a, b)))]
         if op.operator is p.matmul:
             return [p.matmul.accumulated(op.result.dtype, a, b)]
         return [self.keep_layout_of(_scheduled(self._target, (a, b), attrs))]
@@ -68,6 +72,22 @@ def _is_batch_of_tiny(a: Value, b: Value) -> bool:
     # The lanes run along a row of `b`, and load it one by one unless it is contiguous.
     loads = b.shape[-1] if p.is_transposed(b) or not isinstance(b.shape[-1], int) else -(-b.shape[-1] // _VECTOR)
     return likely(product(batch)) >= _MIN_BATCH and not exceeds(m * k * loads, _MAX_TINY_LOADS)
+
+
+def _maps_points(a: Value, b: Value) -> bool:
+    """Tells whether a tiny matrix multiplies many short rows, which would fill few of a GEMM's lanes."""
+    is_tiny = all(isinstance(size, int) and size <= _MAX_COORDINATES for size in b.shape[-2:])
+    return is_tiny and likely(a.shape[-2]) >= _MIN_POINTS
+
+
+def _by_terms(a: Value, b: Value) -> Value:
+    shape, depth = (*a.shape[:-1], b.shape[-1]), a.shape[-1]
+    assert isinstance(depth, int)
+    total = p.zeros(a.type.with_shape(shape))
+    for step in range(depth):
+        x, y = (p.broadcast(p.slice_axis(x, a.rank - back, step, 1), shape=shape) for x, back in ((a, 1), (b, 2)))
+        total = p.multiply_add(x, y, total) if a.dtype.is_float else p.add(total, p.multiply(x, y))
+    return total
 
 
 def _scheduled(target: Target, operands: Sequence[Value], attrs: Attrs) -> Value:

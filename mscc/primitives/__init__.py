@@ -138,7 +138,14 @@ from mscc.primitives.indexing import (
 from mscc.primitives.interpreter import run_function
 from mscc.primitives.loop_nests import LoopNest
 from mscc.primitives.matrix_routines import MatrixRoutine
-from mscc.primitives.ordering import first_positions, rank_positions, search_sorted, sort_order, top_positions
+from mscc.primitives.ordering import (
+    first_positions,
+    rank_positions,
+    search_sorted,
+    segment_winners,
+    sort_order,
+    top_positions,
+)
 from mscc.primitives.packing import pack, packed_matmul
 from mscc.primitives.reductions import (
     Reduction,
@@ -363,6 +370,7 @@ __all__ = [
     "scalar",
     "scatter",
     "search_sorted",
+    "segment_winners",
     "select",
     "shift_left",
     "shift_right",

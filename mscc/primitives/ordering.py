@@ -130,6 +130,38 @@ class FirstPositions(RowOrder, CpuRoutine):
         return p.scatter(p.zeros(order.type), firsts, *p.along_axis(order, last), accumulate=False)
 
 
+class SegmentWinners(CpuRoutine):
+    """Gives, for each of `size` segments and each column, the row that comes last in the order, or -1 if it has none.
+
+    The operands are [..., rows, columns] and each row's segment, which is in range.
+    """
+
+    cpu_header = "cpu/indices"
+    allocates = False
+
+    def infer(self, x: TensorType, segments: TensorType, *, size: Dim) -> TensorType:
+        if x.rank < 2 or segments != TensorType(int64, x.shape[:-1]):
+            raise TypeError(f"the rows of {x} cannot lie in the segments {segments}")
+        return TensorType(int64, (*x.shape[:-2], size, x.shape[-1]))
+
+    def simplify(self, x: Value, segments: Value, *, size: Dim) -> Value | None:
+        return self(_comparable(x), segments, size=size) if x.dtype in (*HALVES, bool_) else None
+
+    def expand(self, x: Value, segments: Value, *, size: Dim) -> Value:
+        order, last = sort_order(p.swap_last(x)), x.rank - 1
+        places = p.along_axis(order, last)
+        places[last] = p.gather(segments, *places[: last - 1], order)
+        # The last store to a place wins.
+        winners = p.full(order.type.with_shape((*order.shape[:-1], size)), -1)
+        return p.swap_last(p.scatter(winners, order, *places, accumulate=False))
+
+    def batch(self, x: Value, segments: Value, *, size: Dim) -> Value:
+        return self(x, segments, size=size)
+
+    def sizes(self, x: TensorType, segments: TensorType, *, size: Dim) -> Shape:
+        return product(x.shape[:-2]), *x.shape[-2:], size
+
+
 class SearchSorted(RowOrder):
     """Counts, for each wanted element, how many of its `ordered` row come before it, or with `right` not after it."""
 
@@ -174,4 +206,5 @@ sort_order = SortOrder("sort_order")
 top_positions = TopPositions("top_positions")
 rank_positions = RankPositions("rank_positions")
 first_positions = FirstPositions("first_positions")
+segment_winners = SegmentWinners("segment_winners")
 search_sorted = SearchSorted("search_sorted")

@@ -35,6 +35,7 @@ CASES = [
     *each("rank_positions", A, COLS.reshape(2, 2)),
     *each("first_positions", OTHER),
     *each("search_sorted", CUBE[:, 0], np.sort(A), right=False),
+    *each("segment_winners", A.T, np.array([2, 0, 2]), size=4),
     *each("count_bins", WHOLE, size=8),
     *each("exp2 asinh cbrt", A),
     *each("sqrt log log2 log10 log1p", POSITIVE),

@@ -22,7 +22,7 @@ _LOWERED = {
     "passes.tiling.overlapped": {"_MIN_STRIPS": 2, "_MIN_ROW": 2, "_MIN_GAIN": -1e9, "_MAX_REPEATS": 9},
     "targets.cpu.jamming": {"_MIN_WORK": 1},
     "passes.sink": {"_MAX_GROWTH": 1000},
-    "passes.contractions": {"_VECTOR": 1, "_FEW_FEATURES": 2, "_MIN_BATCH": 3, "_MAX_TINY_LOADS": 40},
+    "passes.contractions": {"_VECTOR": 1, "_FEW_FEATURES": 2, "_MIN_BATCH": 3, "_MAX_TINY_LOADS": 40, "_MIN_POINTS": 7},
     "targets.cuda.occupancy": {"_MIN_DEPTH": 2, "_MIN_ROW": 4},
     "kernels.nodes": {"_FEW_ROWS": 3, "_MIN_PADDED_SIZE": 2, "_COPIED_WHOLE_BYTES": 64},
     # Tensors on both sides of it must be common, since only the smaller ones let a copy move ahead of a kernel.

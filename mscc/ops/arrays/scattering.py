@@ -6,20 +6,25 @@ from collections.abc import Callable
 from typing import Any
 
 from mscc import primitives as p
-from mscc.ir import Value
+from mscc.ir import Value, product
 from mscc.ir.dtypes import bool_, int8
+from mscc.ir.ranges import likely
 from mscc.ops.arrays.creation import zeros
 from mscc.ops.arrays.gathering import coordinates, element_indices
 from mscc.ops.arrays.layout import dims_of, identity, rank, ravel, reshaped
 from mscc.ops.math.scans import counted_loop
 from mscc.ops.operands import check_choice, read, read_mask
 from mscc.ops.registry import operator, operator_class, tensor_method
+from mscc.primitives.term import Term
 from mscc.tensors.indexing import checked_index, true_indices
 from mscc.tensors.mutation import assign, updates_first
 from mscc.tensors.precision import keeps_weights
 from mscc.tensors.promotion import is_number, operand_value
-from mscc.tensors.shapes import as_axis, broadcast_all, broadcast_to, larger, require_equal
+from mscc.tensors.shapes import as_axis, broadcast_all, broadcast_to, is_nonnegative, larger, require_equal
 from mscc.tensors.tensor import Tensor, as_tensor, wrap
+
+# A tensor that is more than so many times as large as its updates is not visited whole.
+_MAX_SPARSITY = 8
 
 # How updates meet what is there: (x, updates, indices) -> the new x.
 Combine = Callable[[Value, Value, list[Value]], Value]
@@ -37,16 +42,35 @@ def _add(x: Value, updates: Value, indices: list[Value], **axes: p.Axes) -> Valu
 
 def _keep(extreme: p.Primitive) -> Combine:
     def combine(x: Value, updates: Value, indices: list[Value]) -> Value:
-        """The last store to a place wins, so the updates are stored element by element, the most extreme last."""
         if x.dtype is bool_:
             return p.cast(combine(p.cast(x, dtype=int8), p.cast(updates, dtype=int8), indices), dtype=bool_)
+        # NaN sorts last, and must win either way.
+        reverse = p.negative if x.dtype.is_float else p.bitwise_not
+        keys = updates if extreme is p.maximum else reverse(updates)
+        if likely(x.type.size) <= _MAX_SPARSITY * likely(updates.type.size):
+            return by_segments(x, updates, keys, indices)
+        return in_order(x, updates, keys, indices)
+
+    def by_segments(x: Value, updates: Value, keys: Value, indices: list[Value]) -> Value:
+        """Visits every element of `x`, with the most extreme of its updates."""
+        size, rows = product(x.shape[: len(indices)]), (indices[0].type.size, product(x.shape[len(indices) :]))
+        segments = Term(indices[0])
+        for index, length in zip(indices[1:], x.shape[1:], strict=False):
+            segments = segments * Term(p.broadcast_to(p.dim_value(length), index.shape)) + Term(index)
+        winners = p.segment_winners(p.reshape(keys, shape=rows), p.reshape(segments.value, shape=rows[:1]), size=size)
+        safe = p.maximum(winners, p.zeros(winners.type))
+        table = p.reshape(updates, shape=rows)
+        if not is_nonnegative(rows[0] - 1):  # A segment without updates reads the first row.
+            table = p.concat(table, p.zeros(table.type.with_shape((1, rows[1]))), axis=0)
+        best = p.reshape(p.gather(table, *p.along_axis(safe, 0)), shape=x.shape)
+        return p.select(p.reshape(p.equal(safe, winners), shape=x.shape), extreme(x, best), x)
+
+    def in_order(x: Value, updates: Value, keys: Value, indices: list[Value]) -> Value:
+        """The last store to a place wins, so the updates are stored element by element, the most extreme last."""
         trailing, flat = tuple(range(indices[0].rank, updates.rank)), (updates.type.size,)
         places = [p.repeat_along(index, updates.shape, trailing) for index in indices]
         places += [p.positions(updates.shape, axis) for axis in trailing]
-        values = p.reshape(updates, shape=flat)
-        # NaN sorts last, and must win either way.
-        reverse = p.negative if x.dtype.is_float else p.bitwise_not
-        order = p.sort_order(values if extreme is p.maximum else reverse(values))
+        values, order = p.reshape(updates, shape=flat), p.sort_order(p.reshape(keys, shape=flat))
         places = [p.gather(p.reshape(place, shape=flat), order) for place in places]
         return _store(x, extreme(p.gather(x, *places), p.gather(values, order)), places)
 

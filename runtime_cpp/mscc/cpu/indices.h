@@ -1,4 +1,4 @@
-// Checks indices, makes them from masks, and counts them, with vectors and threads.
+// Checks indices, makes them from masks, counts them, and finds each one's largest update.
 #pragma once
 
 #include "../core/routines.h"
@@ -139,6 +139,22 @@ int count_bins(Model& model, const T* bins, int64_t* counts, int64_t rows, int64
       add_counts(bins + part.begin, part.end - part.begin, size, own);
       for (int64_t bin = 0; bin < size; ++bin) __atomic_fetch_add(counts + bin, own[bin], __ATOMIC_RELAXED);
     });
+  }
+  return kOk;
+}
+
+template <class T>
+int segment_winners(Model&, const T* x, const int64_t* segments, int64_t* winners, int64_t batch, int64_t rows, int64_t cols, int64_t size) {
+  for (int64_t each = 0; each < batch; ++each, x += rows * cols, segments += rows, winners += size * cols) {
+    for (int64_t at = 0; at < size * cols; ++at) winners[at] = -1;
+    for (int64_t row = 0; row < rows; ++row) {
+      int64_t* const own = winners + segments[row] * cols;
+      for (int64_t col = 0; col < cols; ++col) {
+        const int64_t holder = own[col] < 0 ? row : own[col];
+        const T value = x[row * cols + col];
+        own[col] = holder + ((row - holder) & -int64_t{(value >= x[holder * cols + col]) | (value != value)});
+      }
+    }
   }
   return kOk;
 }

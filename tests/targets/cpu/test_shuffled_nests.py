@@ -70,3 +70,20 @@ def direct_convolutions(x, depthwise, few, line):
 def test_jammed_rows_leave_none_out():
     given = single(2, 6, 29, 50), single(6, 1, 7, 5), single(4, 3, 3, 2), single(1, 1, 19)
     assert_close(ms.jit(direct_convolutions)(*given), direct_convolutions(*given), 1e-5, scaled=True)
+
+
+def segments_and_turns(x, at, turn):
+    table = ops.zeros((2000, 3))
+    largest = ops.tensor_scatter_max(table[:40], at[:, None], x), ops.tensor_scatter_max(table, at[:9, None], x[:9])
+    return *largest, ops.unsorted_segment_min(x, at, 40)[:37], x @ turn, (x @ turn[:, :2])[:, 1]
+
+
+def test_segments_keep_their_extremes_and_points_are_turned_without_a_gemm():
+    x, at, turn = single(300, 3).asnumpy(), np.arange(300) * 7 % 37, single(3, 4, seed=1)
+    x[5, 1] = np.nan
+    dense, sparse, least = np.zeros((40, 3)), np.zeros((2000, 3)), np.full((37, 3), np.inf)
+    with np.errstate(invalid="ignore"):
+        np.maximum.at(dense, at, x), np.maximum.at(sparse, at[:9], x[:9]), np.minimum.at(least, at, x)
+    turned = x @ turn.asnumpy()
+    got = ms.jit(segments_and_turns)(ms.Tensor(x), ms.Tensor(at), turn)
+    assert_close(got, (dense, sparse, least, turned, turned[:, 1]), 1e-5)
