@@ -3,7 +3,7 @@
     relu(permute(x) + bias)        permute(relu(x + permute(bias)))
 
 A convolution transposes its input to channels-last, and its result back. Once the second transpose has moved past
-the norms, activations, sums, pads and pools that follow, it meets the next convolution's first, and both vanish.
+the norms, activations, sums, pads, pools and resizes that follow, it meets the next convolution's first, and both vanish.
 """
 
 from __future__ import annotations
@@ -17,6 +17,8 @@ from mscc.transforms.rewriter import Rewriter
 
 # A transpose of fewer axes is left to the GEMM, which reads any strides.
 _MIN_RANK = 3
+# A resize gathers whole pixels of at least so many channels.
+_MIN_PIXEL = 8
 
 
 class LayoutPropagation(Rewriter):
@@ -35,10 +37,14 @@ class LayoutPropagation(Rewriter):
         transpose = x.made_by(p.permute)
         if transpose is None or x.rank < _MIN_RANK:
             return None
-        source = transpose.operands[0]
-        while source not in self._chosen and (op := source.made_by(p.reshape)):
-            source = op.operands[0]
-        return transpose if source in self._chosen or source.made_by(p.matmul) else None
+        return transpose if self._is_contracted(transpose.operands[0]) else None
+
+    def _is_contracted(self, x: Value, *, may_have_bias: bool = True) -> bool:
+        while x not in self._chosen and (op := x.made_by(p.reshape)):
+            x = op.operands[0]
+        if may_have_bias and x not in self._chosen and (op := x.made_by(p.add)):
+            return any(self._is_contracted(each, may_have_bias=False) for each in op.operands)
+        return x in self._chosen or bool(x.made_by(p.matmul))
 
     def op(self, op: Op) -> Sequence[Value]:
         operator, operands = op.operator, self.read_all(op.operands)
@@ -48,6 +54,12 @@ class LayoutPropagation(Rewriter):
         attrs, order = self.attrs(op), p.inverse_permutation(transpose.attrs["axes"])
         if operator is p.reshape and (moved := _reshaped_in_order(transpose, attrs["shape"])) is not None:
             return [self.keep_layout_of(moved)]
+        if operator is p.gather and len(operands) == 2 and operands[1].rank == 1:
+            source = transpose.operands[0]
+            if likely(source.shape[-1]) >= _MIN_PIXEL:
+                result = p.gather(source, operands[1], **operator.permuted_attrs(attrs, order))
+                self._chosen.add(result)
+                return [p.permute(result, **transpose.attrs)]
         mapping = operator.index_map(*(x.type for x in operands), **attrs) if operator.takes_any_layout else None
         if mapping is None or not set(mapping.reduced).isdisjoint(mapping.whole):
             return super().op(op)
@@ -68,7 +80,7 @@ def _reshaped_in_order(transpose: Op, shape: Shape) -> Value | None:
     seen = p.reshape.restride(layout, shape=shape)
     if seen is None or len(shape) < _MIN_RANK or min(likely(shape)) <= 0:
         return None
-    order = sorted(range(len(shape)), key=lambda axis: -likely(seen.strides[axis]))
+    order = sorted(range(len(shape)), key=lambda axis: (shape[axis] != 1, -likely(seen.strides[axis])))
     dense = p.Strided.dense(tuple(shape[axis] for axis in order))
     if any(shape[axis] != 1 and seen.strides[axis] != own for axis, own in zip(order, dense.strides, strict=True)):
         return None
