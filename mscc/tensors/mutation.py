@@ -86,24 +86,33 @@ def update(tensor: Tensor, put: Put, new: Value) -> None:
         tensor._traits.require_writable()
     if current.trace is EAGER and tensor._view is not None and new.data is not None:
         new = Value(new.type, data=new.data.copy())  # It may be the memory of one of those.
-    exclusively((tensor,), _update, tensor, put, new, frozenset())
+    exclusively((tensor,), _update, tensor, put, new)
 
 
-def _update(tensor: Tensor, put: Put, new: Value, done: frozenset[int], conditions: tuple[Value, ...] = ()) -> None:
+def _update(
+    tensor: Tensor,
+    put: Put,
+    new: Value,
+    done: frozenset[int] = frozenset(),
+    conditions: tuple[Value, ...] = (),
+    *,
+    reaches_sources: bool = True,
+) -> None:
     """Write to the tensor, its sources and its aliases.
 
     `done` has the tensors through which the write came here, and `conditions` what it takes to come that way.
     """
     trace = current.trace
     reached: list[tuple[Tensor, Put]] = [(tensor, put)]
-    reached += [(source, functools.partial(put_along, path, put)) for source, path in sources_of(tensor)]
+    if reaches_sources:
+        reached += [(source, functools.partial(put_along, path, put)) for source, path in sources_of(tensor)]
     targets = [(target, how) for target, how in reached if id(target) not in done]
-    if conditions and any(target._traits.repeats for target, _ in targets):
+    if reaches_sources and conditions and any(target._traits.repeats for target, _ in targets):
         p.require(p.logical_not(functools.reduce(p.logical_and, conditions)), RuntimeError, REPEATS)
         return
     for (target, how), value in zip(targets, [how(value_of(each), new) for each, how in targets], strict=True):
         trace.write(target, value)
-        trace.note_write(target, how, new)
+        trace.note_write(target, how if reaches_sources else lambda old, _: old, new)
     done |= {id(target) for target, _ in targets}
     for target, how in targets:
         # An alias's own aliases are those of the tensor that the write came from.
@@ -112,7 +121,7 @@ def _update(tensor: Tensor, put: Put, new: Value, done: frozenset[int], conditio
                 put_if = functools.partial(_put_resized, condition, how, target._type.shape)
             else:
                 put_if = functools.partial(_put_in_branch if other._is_array else _put_if, condition, how)
-            _update(other, put_if, new, done, (*conditions, condition))
+            _update(other, put_if, new, done, (*conditions, condition), reaches_sources=reaches_sources)
 
 
 def if_same(condition: Value, alias: Value, own: Value) -> Value:
@@ -155,6 +164,24 @@ def assign(tensor: Tensor, new: Any) -> Tensor:
         value = p.reshape(value, shape=())
     update(tensor, lambda old, whole: whole, broadcast_to(value, shape))
     return tensor
+
+
+def assign_memory(tensor: Tensor, new: Value) -> None:
+    """Stage a write through `asnumpy`. A view of a tensor has memory of its own, so no source sees the write."""
+    if tensor._is_array:
+        update(tensor, lambda old, whole: whole, new)
+    else:
+        _update(tensor, lambda old, whole: whole, new, reaches_sources=False)
+
+
+def assign_changes(view: Tensor, new: Value) -> None:
+    """Give a view new contents, and its sources the elements that differ. The others may be out of date."""
+    old = value_of(view)
+    differs = p.not_equal(old, new)
+    if old.dtype.is_float:
+        differs = p.logical_and(differs, p.logical_or(p.equal(old, old), p.equal(new, new)))
+    update(view, put_where(differs), new)
+    assign_memory(view, new)  # A zero may have changed its sign.
 
 
 def propagate_view_writes(views: Iterable[tuple[Tensor, Value | None]]) -> None:

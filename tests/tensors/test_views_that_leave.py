@@ -1,5 +1,6 @@
 """A view stays one when it leaves a run-time branch or loop, or the function. Eager execution is the oracle."""
 
+import queue
 import warnings
 from types import SimpleNamespace
 
@@ -11,7 +12,12 @@ from mscc import Parameter, Tensor, jit, ops
 from mscc.functional.subprograms import Interpreted
 
 COUNTS = [Tensor(count) for count in range(4)]
+JOBS = queue.SimpleQueue()
 written, stored = Cases(), Cases()
+
+
+def set_last(row):
+    row[-1] = -1
 
 
 @pytest.fixture(autouse=True)
@@ -132,12 +138,34 @@ def lists_of_views_and_of_values(x, n):
     return ops.stack(rows)
 
 
+@written
+def a_callback_that_writes_to_an_outdated_view(x, n):
+    row = x[0] if n > 1 else x[:, 1]
+    x[0, 1] = 50
+    JOBS.put(set_last)
+    JOBS.get()(row)
+    return row
+
+
 @pytest.mark.parametrize("function", written)
 def test_a_write_reaches_the_source(function):
     staged = Interpreted(function)
     for count in COUNTS:
         own, expected = ramp(3, 3), ramp(3, 3)
         assert_same((staged(own, count), own), (function(expected, count), expected))
+
+
+def test_a_write_through_numpy_stays_in_the_view(run):
+    def function(x, given):
+        row, constant, repeated = x[0] if x[0, 1] > 0 else given, Tensor([1.0, 2.0]), x[1].broadcast_to((2, 3))
+        x[0, 1], tail = 50, constant[1:]
+        row.asnumpy()[0] = given.asnumpy()[1] = tail.asnumpy()[0] = repeated.asnumpy()[0] = -1
+        return ops.cat([row, tail, constant, repeated[:, 0]])
+
+    x, source = ramp(2, 3), ramp(2, 3)
+    given = source[1]
+    assert run(function)(x, given).tolist() == [-1, 1, 2, -1, 1, 2, -1, 3]
+    assert (x[0].tolist(), given.tolist(), source[1].tolist()) == ([0, 50, 2], [3, -1, 5], [3, 4, 5])
 
 
 def test_compiled_code_with_open_sizes_links_views():

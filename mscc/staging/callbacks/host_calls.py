@@ -27,7 +27,7 @@ from mscc.staging.state.effect_log import Bailout, current_log, once
 from mscc.staging.state.hints import RestartHints
 from mscc.staging.state.stage import Stage
 from mscc.staging.values.marshalling import CallbackMarshaller, unmarshal
-from mscc.tensors.mutation import assign
+from mscc.tensors.mutation import assign, assign_changes, assign_memory
 from mscc.tensors.ndarrays import StagedArray
 from mscc.tensors.parameter import Parameter
 from mscc.tensors.tensor import Tensor, wrap
@@ -201,13 +201,21 @@ class _Callback:
         inherited = (value for host in self._sent.hosts for value in host.inputs)
         result.inputs = list(dict.fromkeys([*operands, *weights, *inherited]))
         for (key, _), value in zip(self._writes, written, strict=True):
-            assign(tensors[key], wrap(value))
+            self._take_write(key, tensors[key], value)
         self._move_copies_to_host()
         for tensor, host in result.lent:
             if any(host is own for own in (result, *self._kept_arrays.values())):
                 base = tensor._base if isinstance(tensor, StagedArray) and tensor._base is not None else tensor
                 stage.after_writes(base, functools.partial(self._refresh, tensor, host))
         return result
+
+    def _take_write(self, key: Any, tensor: Tensor, value: Value) -> None:
+        if isinstance(key, tuple) and key[0] == "lent":
+            assign_memory(tensor, value)
+        elif not tensor._is_array and self._stage.write_times.is_view(tensor):
+            assign_changes(tensor, value)
+        else:
+            assign(tensor, wrap(value))
 
     def _move_copies_to_host(self) -> None:
         stage, result, copies = self._stage, self._result, self._sent.copies

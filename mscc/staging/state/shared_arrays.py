@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from mscc.ir.dtypes import Array
 from mscc.staging.errors import Refusal
-from mscc.tensors.mutation import assign
-from mscc.tensors.tensor import Tensor
+from mscc.tensors.mutation import assign_memory
+from mscc.tensors.tensor import Tensor, value_of
 
 if TYPE_CHECKING:
     from mscc.staging.state.stage import Stage
@@ -36,7 +36,7 @@ class SharedArrays:
         try:
             for tensor, array in self._tensors.get(id(owner), ()):
                 if self._stage.can_reach(tensor):
-                    assign(tensor, Tensor(array))
+                    assign_memory(tensor, value_of(Tensor(array, tensor.dtype)))
         finally:
             self._source = None
 
