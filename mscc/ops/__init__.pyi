@@ -3370,10 +3370,10 @@ def std_mean(input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False
     """Returns the standard deviation and the mean."""
 
 def stop_gradient(value: Any) -> Any:
-    """Returns the same tensor, or structure of tensors, as a constant for differentiation."""
+    """Returns a copy of a tensor, or of a structure of tensors, that is a constant for differentiation."""
 
 class StopGradient(_Primitive):
-    """Returns the same tensor, or structure of tensors, as a constant for differentiation."""
+    """Returns a copy of a tensor, or of a structure of tensors, that is a constant for differentiation."""
     def __init__(self) -> None: ...
     def __call__(self, value: Any) -> Any: ...
 

@@ -256,7 +256,7 @@ class TensorMethods:
     def det(self) -> Tensor:
         """Returns the determinant of each matrix."""
     def detach(self) -> Any:
-        """Returns the same tensor, or structure of tensors, as a constant for differentiation."""
+        """Returns a copy of a tensor, or of a structure of tensors, that is a constant for differentiation."""
     def diag(self, diagonal: _int | None = None) -> Tensor:
         """Without an argument, this is `ops.diag`.
 

@@ -62,7 +62,7 @@ def _zero(input: Tensor) -> Tensor:
 
 @operator("StopGradient")
 def stop_gradient(value: Any) -> Any:
-    """Returns the same tensor, or structure of tensors, as a constant for differentiation."""
+    """Returns a copy of a tensor, or of a structure of tensors, that is a constant for differentiation."""
     return map_tree(lambda x: wrap(p.stop_gradient(value_of(x))) if is_tensor(x) else x, value)
 
 
