@@ -53,3 +53,29 @@ def test_a_chain_of_costly_layers_is_left_whole():
         return ops.conv2d(ops.relu(ops.conv2d(x, w, None, 1, "same")), w, None, 1, "same")
 
     assert not Lowered(layers, single(1, 64, 80, 80)).is_tiled
+
+
+def test_a_strip_fills_only_the_padding_that_it_can_reach():
+    def widely_padded(x):
+        padded = ops.pad(ops.tanh(x[1:] + x[:-1]), (1, 0, 900, 500), value=0.5)
+        return padded[1:] * padded[:-1]
+
+    x = single(402, 299)
+    lowered = Lowered(widely_padded, x)
+    assert lowered.is_tiled and lowered.largest_temporary < 900 * 300 * 4
+    assert_close(ms.jit(widely_padded)(x), widely_padded(x), 1e-5)
+
+
+def test_small_writes_to_a_large_tensor_stay_in_place():
+    grid = ms.Parameter(ops.zeros((1000, 500)))
+
+    def set_edges(inflow):
+        grid[:, 0] = grid[:, 1] + inflow
+        grid[:, -1] = grid[:, -2]
+
+    assert not Lowered(set_edges, single(1000)).is_tiled
+
+
+def test_a_stride_does_not_make_the_strips_thin():
+    lowered = Lowered(lambda x: (x.T * 2).cumsum(1)[::2] + 1, single(1024, 1024))
+    assert [op.attrs["size"] for op in lowered.function.body.ops if op.operator.name == "map_tiles"] == [16]

@@ -26,6 +26,8 @@ from mscc.passes.tiling.strips import Link, emit_strips
 
 # So many strips, or a multiple of the second number, keep a few cores evenly busy.
 _MIN_STRIPS, _EVEN_STRIPS = 8, 4
+# Strips so small that this many fit in the cache would only repeat more.
+_MAX_STRIPS_IN_CACHE = 16
 # A strip across the last axis keeps rows of this many elements.
 _MIN_ROW = 256
 # Strips must save this share of the chain's time.
@@ -132,6 +134,9 @@ class _Search:
                     x = x.op.operands[0]
                 if x not in seen and x.op in self._positions and self._is_fused(x, with_stores=True):
                     saved -= self._traffic(x)
+                elif op.operator is p.write_slice and x is op.operands[0]:
+                    # Strips move all of a tensor, of which a write in place touches only a part.
+                    saved -= self._traffic(x) - self._traffic(op.operands[1])
                 seen.add(x)
             savings.append(saved)
         savings[0] -= self._traffic(root) if self._is_fused(root, with_stores=True) else 0
@@ -145,8 +150,10 @@ class _Search:
             links = self._chain(root, Loop(axis, length))
             if not links or np.cumsum(savings := self._savings(links)).max() <= 0:
                 continue
+            largest = max(likely_bytes(link.op.result) for link in links if not is_free(link.op))
+            most = _MAX_STRIPS_IN_CACHE * largest // self._target.l2_bytes
             counts = (factor << power for power in range(length.bit_length()) for factor in (4, 5, 6, 7))
-            for size in dict.fromkeys(-(-length // count) for count in counts if count >= _MIN_STRIPS):
+            for size in dict.fromkeys(-(-length // count) for count in counts if _MIN_STRIPS <= count <= most):
                 if size >= least and (choice := self._best_prefix(links, savings, size)):
                     yield choice
                     if choice.links is links:  # Smaller strips would only repeat more.
@@ -171,7 +178,8 @@ class _Search:
                 cost, call = arithmetic_cost(op), KERNEL_CALL
                 if isinstance(op.operator, p.Matmul):
                     call = GEMM_CALL + ACCESS * likely(op.operands[1].type.size)
-                gain -= cost * (count * window.size / loop.length - 1 + idle) + count * call
+                # The rows that a stride skips between strips earn nothing, or the thinnest strips would win.
+                gain -= cost * (max(count * window.size / loop.length - 1, 0) + idle) + count * call
                 total += cost
             gain += saved
             if gain > max(best, _MIN_GAIN * total):

@@ -73,12 +73,7 @@ class _Strip(TileFunction):
             )
             last = needs[-1]
             if is_padding(op) and needs[0] is None and last is not None:
-                # Every strip is padded on both sides, and looks at the padding only at an edge of the whole.
-                inner = last.of(window)
-                shape = _replaced(operands[0].shape, loop.axis, inner.size + loop.length - last.loop.length)
-                fill = p.strided_slice(operands[0], starts=(0,) * len(shape), sizes=shape, steps=attrs["steps"])
-                padded = p.write_slice(fill, operands[1], **attrs)
-                part = p.slice_axis(padded, loop.axis, self._each(window.starts - inner.starts), window.size)
+                part = self._padded(link, last, operands[1])
             else:
                 if op.operator is p.slide and loop.axis == attrs["axis"] + 1:
                     attrs["stops"] = window.size
@@ -87,6 +82,21 @@ class _Strip(TileFunction):
                 part = op.operator(*operands, **attrs)
         part.name = part.name or op.result.name
         self._parts[op.result] = part
+
+    def _padded(self, link: Link, need: Footprint, x: Value) -> Value:
+        """Pads every strip on both sides, by no more than its size. Only those at an edge look at the padding."""
+        (op, loop, _), window = link, self._windows[link.op.result]
+        inner, attrs = need.of(window), self.attrs(op)
+        before, after = (
+            min(each, window.size) for each in (-need.offset, loop.length - need.loop.length + need.offset)
+        )
+        shape = _replaced(self.type(op.result).shape, loop.axis, before + inner.size + after)
+        fill = p.full(x.type.with_shape(shape), p.uniform_value(op.operands[0]))
+        padded = p.write_slice(fill, x, **attrs | {"starts": _replaced(attrs["starts"], loop.axis, before)})
+        starts = np.clip(
+            window.starts + need.offset - inner.starts + before, 0, before + inner.size + after - window.size
+        )
+        return p.slice_axis(padded, loop.axis, self._each(starts), window.size)
 
     def own_part(self, root: Link) -> Value:
         x, axis = root.op.result, root.loop.axis
