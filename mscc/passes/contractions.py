@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from mscc import primitives as p
-from mscc.ir import Attrs, Entry, Op, Value, product
+from mscc.ir import Attrs, DType, Entry, Op, Value, product
 from mscc.ir.ranges import exceeds, likely
 from mscc.machine.target import Target
 from mscc.passes.layout import LayoutPropagation
@@ -25,6 +25,8 @@ from mscc.transforms.rewriter import rewrite
 _VECTOR = 8
 # With fewer features than this, the vector lanes run along the image even if that must be transposed.
 _FEW_FEATURES = 3
+# Direct loops read the image once for each feature. With more terms than this in a sum, that suits only a few.
+_MAX_DIRECT_DEPTH = 1024
 # A batch of this many matrices, each of which takes no more loads than that, runs as direct loops.
 _MIN_BATCH, _MAX_TINY_LOADS = 8, 256
 # So many rows, times a matrix with no longer sides than that, are elementwise work.
@@ -47,7 +49,7 @@ class _Scheduler(LayoutPropagation):
         a, b = map(_as_stored, self.read_all(op.operands))
         attrs = self.attrs(op) | {"accumulator": op.result.dtype}
         if op.operator is p.matmul and self._target.vector_bytes and _is_batch_of_tiny(a, b):
-            return [p.contract.accumulated(op.result.dtype, a, b, **p.matmul.general_form(a.type, b.type))]
+            return [_tiny_products(a, b, op.result.dtype)]
         if op.operator is p.matmul and self._target.vector_bytes and _maps_points(a, b):
             return [_by_terms(*(p.cast(x, dtype=op.result.dtype) for x in (a, b)))]
         if op.operator is p.matmul:
@@ -90,6 +92,14 @@ def _by_terms(a: Value, b: Value) -> Value:
     return total
 
 
+def _tiny_products(a: Value, b: Value, dtype: DType) -> Value:
+    form = p.matmul.general_form(a.type, b.type, accumulator=dtype)
+    if b.shape[-1] == 1 and not p.is_transposed(a) and likely(a.shape[-1]) >= 2 * _VECTOR:
+        # With one column, only the rows of `a` can fill the lanes.
+        return p.LoopNest((a, b), form).as_sum(reduces_first=False)
+    return p.contract.accumulated(dtype, a, b, **form)
+
+
 def _scheduled(target: Target, operands: Sequence[Value], attrs: Attrs) -> Value:
     nest = p.LoopNest(operands, attrs)
     if not nest.taps:
@@ -122,8 +132,11 @@ def _along_rows(nest: p.LoopNest, operands: Sequence[Value], attrs: Attrs) -> tu
     row = sliding.get(order[-1])
     if row is None or row.stride != 1 or likely(nest.size((row.stop,))) < 2 * _VECTOR:
         return None
+    if not _overlaps(nest, attrs):  # No two rows share a load, and a GEMM has no windows to gather.
+        return None
+    most = _VECTOR if likely(nest.size((*nest.channels, *nest.taps))) <= _MAX_DIRECT_DEPTH else _FEW_FEATURES
     at = min(order.index(axis.tap) for axis in sliding.values())
-    return (*order[:at], *nest.features, *order[at:]) if likely(nest.size(nest.features)) <= _VECTOR else None
+    return (*order[:at], *nest.features, *order[at:]) if likely(nest.size(nest.features)) <= most else None
 
 
 def _overlaps(nest: p.LoopNest, attrs: Attrs) -> bool:

@@ -14,12 +14,15 @@ from typing import NamedTuple
 
 from mscc import primitives as p
 from mscc.ir import Attrs, Dim, TensorType, Value
+from mscc.ir.ranges import likely
 from mscc.primitives.contractions import Indexing, Sliding, Subscripts
 from mscc.primitives.index_maps import Labels
 from mscc.primitives.loop_nests import RESULT
 
 # More phases than this would be more code than they repay.
 _MAX_PHASES = 8
+# Where a filter is about as large as the image, the padding would multiply the work by more than this.
+_MAX_GROWTH = 2
 
 
 class _Phase(NamedTuple):
@@ -75,7 +78,9 @@ def by_phases(
         if own is None or (widths := _padding(own, nest.size((axis.stop,)))) is None:
             return None
         phases[axis.stop], padding[axis.stop] = own, widths
-    if math.prod(map(len, phases.values())) > _MAX_PHASES:
+    terms = math.prod(sum(likely(each.length) * each.taps for each in own) for own in phases.values())
+    needed = likely(nest.size((*phases, *nest.taps)))
+    if math.prod(map(len, phases.values())) > _MAX_PHASES or terms > _MAX_GROWTH * needed:
         return None
 
     labels = tuple(sorted(nest.loops[nest.output], key=order.index))

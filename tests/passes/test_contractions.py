@@ -181,8 +181,23 @@ def test_narrow_operands_accumulate_in_a_wider_type_and_round_once(dtype):
 
 def test_batches_of_tiny_matrices_need_no_gemm():
     def products(a, b, v):
-        return a @ b, a @ a.swapaxes(1, 2), a @ v
+        return a @ b, a @ a.swapaxes(1, 2), a @ v, b.reshape(50, 1, 20) @ b.reshape(50, 20, 1)
 
     a, b, v = single(50, 3, 4), single(50, 4, 5, seed=1), single(50, 4, 1, seed=2)
     assert "matmul" not in {op.operator.name for op in Lowered(products, a, b, v).function.body.walk()}
     assert_close(ms.jit(products)(a, b, v), products(*doubles(a, b, v)), 1e-5)
+
+
+def test_a_filter_as_large_as_its_image_multiplies_no_padding():
+    lowered = Lowered(ops.conv_transpose2d, single(4, 20, 1, 1), single(20, 16, 4, 4))
+    (product,) = (op for op in lowered.function.body.walk() if op.operator.name == "matmul")
+    assert product.result.type.size * product.operands[0].shape[-1] == 4 * 20 * 16 * 4 * 4
+
+
+@pytest.mark.parametrize(
+    ("filters", "is_direct"),
+    [((8, 16, 3, 3), True), ((2, 200, 3, 3), True), ((8, 200, 3, 3), False), ((2, 64, 1, 1), False)],
+)
+def test_few_features_run_as_direct_loops_unless_pointwise_or_deep(filters, is_direct):
+    operations = Lowered(ops.conv2d, single(1, filters[1], 5, 20), single(*filters)).operations
+    assert ("matmul" not in operations) == is_direct
