@@ -32,11 +32,19 @@ _MIN_PIECE = 4
 _MAX_SHORT_PIECE = 64
 # Beside a longer row, finding its offset costs nothing.
 _MAX_BANDED_COLS = 128
+# Threads may part within a band that is this long, if there are fewer bands than the second number.
+_MIN_SHARED_BAND, _FEW_BANDS = 128, 32
 # A thin GEMM asks its prologue for this many rows at a time.
 _PATCH_ROWS = 4
 
 
 def rows_in_band(kernel: Kernel) -> int:
+    """Counts the rows of a band, if each thread must take whole ones. It gives 1 where they may part anywhere."""
+    band = _band_of(kernel)
+    return 1 if band >= _MIN_SHARED_BAND and likely(space_of(kernel)[0]) < _FEW_BANDS * band else band
+
+
+def _band_of(kernel: Kernel) -> int:
     """Counts the neighbouring rows that every access takes with one stride. It gives 1 where bands gain nothing."""
     rows, cols = space_of(kernel)
     is_short = isinstance(cols, int) and cols <= _MAX_BANDED_COLS
@@ -72,7 +80,7 @@ class Nest(Points):
             self._col = self._piece_var.dim * self._piece_cols + self._col_var.dim
         # Short rows come in bands, within which their offsets follow by addition, and not by division.
         self._band_var, self._bands = Var("band"), Place()
-        self._band_rows = rows_in_band(kernel) if self._row != 0 and rectangle is None else 1
+        self._band_rows = _band_of(kernel) if self._row != 0 and rectangle is None else 1
         if self._band_rows > 1:
             self._row = self._band_var.dim * self._band_rows + self._row_var.dim
         has_even_rows = self._row != 0 and rectangle is None and target.vector_bytes
@@ -136,10 +144,9 @@ class Nest(Points):
         if self._row == 0:
             return self._per_row.body
         if self._band_rows > 1:
-            first, last = (self._top.coordinates.quotient(each, self._band_rows) for each in (begin, end))
-            return [For(self._band_var, first, last, [*self._bands.body, *self._even_row_loops(0, self._band_rows)])]
+            return [self._band_loop(begin, end)]
         if self._jammed:
-            return self._even_row_loops(begin, end)
+            return self._even_row_loops(self._top, begin, end, end - begin)
         start = self._each_column(
             [Assign(Load(to, self._col), start_of(n, to.dtype)) for n, to in self.column_totals.items()]
         )
@@ -161,15 +168,28 @@ class Nest(Points):
         ]
         return [*start, For(block, begin, end, body, MAX_FLOAT32_TERMS)]
 
-    def _even_row_loops(self, begin: Dim, end: Dim) -> list[Statement]:
+    def _band_loop(self, begin: Dim, end: Dim) -> For:
+        band, size = self._bands, self._band_rows
+        first = self._top.coordinates.quotient(begin, size)
+        if begin == 0 or rows_in_band(self._kernel) == size:
+            last, rows = self._top.coordinates.quotient(end, size), self._even_row_loops(band, 0, size, size)
+        else:
+            last = self._top.let("end_band", Apply("ceil_div", (Index(end), Index(size)), int64)).dim
+            start = self._band_var.dim * size
+            low = band.let("first_row", Apply("max", (Index(begin - start), Index(0)), int64))
+            high = band.let("end_row", Apply("min", (Index(end - start), Index(size)), int64))
+            rows = self._even_row_loops(band, low.dim, high.dim, size)
+        return For(self._band_var, first, last, [*band.body, *rows])
+
+    def _even_row_loops(self, place: Place, begin: Dim, end: Dim, band: Dim) -> list[Statement]:
         body, row, length = self._per_row.body, self._row_var, end - begin
-        count = rows_to_jam(self._kernel, self._jammed, length) if self._jammed else 1
+        count = rows_to_jam(self._kernel, self._jammed, band) if self._jammed else 1
         if count == 1 or not exceeds(length, count - 1):
             return [For(row, begin, end, body)]
         if isinstance(length, int):
             middle = end - length % count
         else:
-            middle = begin + self._top.let("jammed", Apply("round_down", (Index(length), Index(count)), int64)).dim
+            middle = begin + place.let("jammed", Apply("round_down", (Index(length), Index(count)), int64)).dim
         together = For(row, begin, middle, jam(body, row, count), count)
         return [together] if middle == end else [together, For(row, middle, end, body)]
 

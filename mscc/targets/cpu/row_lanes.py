@@ -14,6 +14,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from mscc import primitives as p
 from mscc.ir import Dim, DType
 from mscc.ir.dims import Range
 from mscc.ir.dtypes import float32, int64
@@ -41,8 +42,9 @@ from mscc.loops.operands import Operands, convert
 from mscc.loops.points import Bounds, Place, Points, combined, reduction_of, start_of, total_dtype
 from mscc.loops.row_passes import Passes
 from mscc.loops.schedule import space_of
-from mscc.machine.cost import is_costly
+from mscc.machine.cost import element_cost
 from mscc.machine.target import Target
+from mscc.primitives.elementwise import FUNCTION
 from mscc.primitives.strides import Runs, Strided, split_runs
 
 # A band has this many rows, and a block's side is a multiple of the other number.
@@ -51,8 +53,8 @@ _LINES, _BLOCK_GRAIN = 64, 16
 _MIN_RUN = 16
 # The blocks of a kernel stay in L1 together.
 _MAX_BLOCKS = 6
-# A reduction across lanes, or a function of one number, takes as long as transposing so many vectors.
-_SERIAL_STEP = 2
+# In additions: transposing one vector, and a short row's wait for a function or for a maximum across lanes.
+_TRANSPOSE, _LONG_WAIT = 6, 12
 
 
 @dataclass
@@ -71,15 +73,23 @@ def _accesses(kernel: Kernel) -> Iterator[tuple[Node, Access]]:
             yield node, node.output
 
 
+def _saving(node: Node, kernel: Kernel) -> int:
+    """Estimates what lanes along the rows save on one row. A sum across lanes is faster than any transpose."""
+    cost, is_float = element_cost(node.primitive), node.output.buffer.dtype.is_float
+    if cost == FUNCTION or (node.kind is Kind.ROW and is_float and node.primitive is not p.reduce_sum):
+        return _LONG_WAIT
+    return cost if node.size != kernel.size else 0
+
+
 def row_lanes_in(kernel: Kernel, target: Target) -> RowLanes | None:
     (rows, cols), lanes = space_of(kernel), target.vector_bytes // float32.itemsize
-    reductions = sum(node.kind is Kind.ROW for node in kernel.nodes)
-    if not (reductions and isinstance(cols, int) and 1 < cols <= 2 * lanes):
+    has_reductions = any(node.kind is Kind.ROW for node in kernel.nodes)
+    if not (has_reductions and isinstance(cols, int) and 1 < cols <= 2 * lanes):
         return None
     per_row = [node for node in kernel.nodes if node.size != kernel.size]
     if any(x.kind is Kind.SERIAL or (x.kind is Kind.GATHER and x not in per_row) for x in kernel.nodes):
         return None
-    layouts, operands, results = list[Strided](), dict[Access, None](), 0
+    layouts, operands, results = list[Strided](), dict[Access, None](), list[Access]()
     for node, access in _accesses(kernel):
         if (parts := split_runs(access.layout.runs(), 1 if node in per_row else cols)) is None:
             return None
@@ -90,12 +100,15 @@ def row_lanes_in(kernel: Kernel, target: Target) -> RowLanes | None:
         if node not in per_row and (is_result or is_loaded):
             if inner != [(cols, 1)]:
                 return None
-            results += is_result
-            operands |= {} if is_result else {access: None}
-    run, blocks = widest_rows(rows, layouts), len(operands) + results
+            if is_result:
+                results.append(access)
+            else:
+                operands[access] = None
+    run, blocks = widest_rows(rows, layouts), [*operands, *results]
     is_linear = all((parts := split_runs(each.runs(), run)) and len(parts[1]) == 1 for each in layouts)
-    saved = _SERIAL_STEP * (reductions + sum(is_costly(node.primitive) for node in per_row))
-    pays = blocks * -(-cols // lanes) <= saved and blocks + len(Passes(kernel).kept) <= _MAX_BLOCKS
+    vectors = sum(-(-cols * max(x.buffer.dtype.itemsize, float32.itemsize) // target.vector_bytes) for x in blocks)
+    saved = sum(_saving(node, kernel) for node in kernel.nodes)
+    pays = vectors * _TRANSPOSE <= saved and len(blocks) + len(Passes(kernel).kept) <= _MAX_BLOCKS
     return RowLanes(run, list(operands)) if is_linear and likely(run) >= _MIN_RUN and pays else None
 
 

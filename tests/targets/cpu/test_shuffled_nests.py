@@ -1,10 +1,13 @@
 """Transposes in blocks, rows too short for a vector, and scatters on several threads give what NumPy gives."""
 
 import numpy as np
-from support.compiler_checks import assert_close, single, with_open_axes
+from support.compiler_checks import Lowered, assert_close, single, with_open_axes
 
 import mscc as ms
 from mscc import ops
+from mscc.targets.cpu.nest import rows_in_band
+from mscc.targets.cpu.row_lanes import row_lanes_in
+from mscc.targets.cpu.target import CpuTarget
 
 
 def transposes(x, y):
@@ -61,6 +64,15 @@ def test_narrow_rows_are_reduced_with_the_lanes_along_the_long_axis():
         assert_close(halves, expected_halves, 4e-3)
 
 
+def test_rows_are_transposed_only_where_that_pays():
+    def is_transposed(function):
+        (kernel,) = Lowered(function, single(100, 10)).all_kernels
+        return row_lanes_in(kernel, CpuTarget()) is not None
+
+    assert is_transposed(lambda x: ops.softmax(x, 1)) and is_transposed(lambda x: x.max(1))
+    assert not is_transposed(lambda x: x.sum(1)) and not is_transposed(lambda x: x - x.sum(1, keepdims=True))
+
+
 def direct_convolutions(x, depthwise, few, line):
     channels_last = ops.conv2d(x, depthwise[:, :, :3, :3], groups=6).transpose(0, 2, 3, 1)
     signals = ops.conv1d(x.reshape(-1, 1, 50), line)
@@ -87,3 +99,12 @@ def test_segments_keep_their_extremes_and_points_are_turned_without_a_gemm():
     turned = x @ turn.asnumpy()
     got = ms.jit(segments_and_turns)(ms.Tensor(x), ms.Tensor(at), turn)
     assert_close(got, (dense, sparse, least, turned, turned[:, 1]), 1e-5)
+
+
+def test_threads_share_the_rows_of_a_few_long_bands():
+    def blurred(x, w):
+        return ops.conv2d(x, w, groups=3), x * w[None, :, 0, :1, :1] + x[:, :, :1]
+
+    x, w = single(1, 3, 503, 120), single(3, 1, 5, 3)
+    assert [rows_in_band(kernel) for kernel in Lowered(blurred, x, w).all_kernels] == [1, 1]
+    assert_close(ms.jit(blurred)(x, w), blurred(x, w), 1e-5, scaled=True)
