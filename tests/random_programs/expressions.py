@@ -168,6 +168,19 @@ def stencil(w, t):
         return f"({wide}{subscript(axis, '2:')} + {wide}{subscript(axis, ':-2')}) * 0.25 + {x} * 0.5"
 
 
+def neighbours(w, t):
+    """Two windows of one tensor along its longest axis, where it may first be padded unevenly and widely."""
+    if (size := max((each for each in t.shape if each != OPEN), default=0)) >= 2:
+        axis, step, shift = t.shape.index(size), w.pick((1, 1, 1, 2)), w.pick((2, 1, 4))
+        span, widths = (size - 1) * step + 1, w.pick(((0, 0), (1, 1), (0, 3), (2, 0), (size // 3, size // 2)))
+        if span + shift > sum(widths) and w.fits(wide := t.resized(axis, span + shift)):
+            x = w.value(t.resized(axis, span + shift - sum(widths)))
+            if any(widths):
+                x = w.use(w.let(wide, f"ops.pad({x}, {(0, 0) * (t.rank - 1 - axis) + widths}, value={w.pick((0, 1))})"))
+            windows = (x + subscript(axis, f"{start}:{start + span}:{step}") for start in (0, shift))
+            return w.pick(_by_kind(t, _ON_TWO_FLOATS, _ON_TWO_INTEGERS, _ON_BITS)).format(*windows)
+
+
 def gathered(w, t):
     if t.rank:
         axis, size = w.pick(range(t.rank)), w.pick((3, 1, 8, 17))
@@ -271,21 +284,32 @@ def _covered(w, t, spans, stride, padding=(0, 0)):
     return [(size - 1) * step + span - 2 * pad + w.pick(range(step)) for size, span, step, pad in rules]
 
 
+def _convolution(w, t, size, stride, dilation, groups, depth):
+    batch, count = t.shape[:2]
+    spans = [(taps - 1) * gap + 1 for taps, gap in zip(size, dilation, strict=True)]
+    padding = (0, 0) if w.chance(3) else tuple((span - 1) // 2 for span in spans)
+    source = t.shaped(batch, depth * groups, *_covered(w, t, spans, stride, padding))
+    if w.fits(source) and min(source.shape[2:]) > 0:
+        x, filters = w.value(source), w.leaf(t.shaped(count, depth, *size))
+        settings = f"stride={stride}, pad_mode='pad', padding={padding}, dilation={dilation}, groups={groups}"
+        return f"ops.conv2d({x}, {filters}, {settings})" + w.pick(("", " * 0.125", " * 0.125"))
+
+
 def convolved(w, t):
     if _is_image(t):
-        batch, count = t.shape[:2]
+        count = t.shape[1]
         size, stride = w.pick(((3, 3), (1, 1), (3, 3), (2, 3), (1, 2))), w.pick(((1, 1), (1, 1), (2, 2), (1, 2)))
         dilation, groups = w.pick(((1, 1), (1, 1), (1, 1), (2, 1))), w.pick((1, 1, 1, count, 2 - count % 2))
         depth = 1 if groups == count else w.pick((count // groups, count // groups, 8, 3, 1, 9))
         if not w.chance(6):  # The commonest kind has the most optimizations.
             size, stride, dilation, groups, depth = (3, 3), (1, 1), (1, 1), 1, count
-        spans = [(taps - 1) * gap + 1 for taps, gap in zip(size, dilation, strict=True)]
-        padding = (0, 0) if w.chance(3) else tuple((span - 1) // 2 for span in spans)
-        source = t.shaped(batch, depth * groups, *_covered(w, t, spans, stride, padding))
-        if w.fits(source) and min(source.shape[2:]) > 0:
-            x, filters = w.value(source), w.leaf(t.shaped(count, depth, *size))
-            settings = f"stride={stride}, pad_mode='pad', padding={padding}, dilation={dilation}, groups={groups}"
-            return f"ops.conv2d({x}, {filters}, {settings})" + w.pick(("", " * 0.125", " * 0.125"))
+        return _convolution(w, t, size, stride, dilation, groups, depth)
+
+
+def depthwise(w, t):
+    if _is_image(t):
+        size, stride = w.pick(((3, 3), (5, 1), (2, 3), (7, 4))), w.pick(((1, 1), (1, 1), (2, 1), (2, 2)))
+        return _convolution(w, t, size, stride, w.pick(((1, 1), (1, 1), (2, 1))), t.shape[1], 1)
 
 
 def pooled(w, t):

@@ -106,6 +106,16 @@ THEMES = {
         (e.convolved, c.blocks, c.blocks, c.gradient, c.gradient),
         (c.blocks, e.convolved, e.pooled),
     ),
+    "stencils": Theme(
+        (*[e.neighbours] * 6, *[e.depthwise] * 4, e.unary, e.binary, e.cast, e.normalized, e.pooled, *_VIEWS),
+        (c.assignment, c.update, c.write, c.branch, c.loop),
+        (*_WIDE, *_WIDE, "float16", "bfloat16", "int8", "bool_"),
+        ((1, 1, 2), (2, 3, 1), (70, 97, 64, 130), (5, 8, 4, 3, 17)),
+        ((1, 2), (3, 2), (130, 47), (40, 67)),
+        (4,),
+        (e.neighbours, e.neighbours, e.depthwise, e.depthwise, c.gradient, c.iterated),
+        (e.neighbours, e.depthwise, e.depthwise),
+    ),
 }
 
 
