@@ -62,6 +62,7 @@ from mscc.ops.random.generators import (
     set_rng_state,
     set_seed,
 )
+from mscc.quantization import quantize
 from mscc.staging.arguments import Symbol, mutable
 from mscc.tensors.context import (
     COMPATIBLE,
@@ -183,6 +184,7 @@ __all__ = [
     "mutable",
     "no_inline",
     "pytype_to_dtype",
+    "quantize",
     "recompute",
     "reset_auto_parallel_context",
     "save_checkpoint",

@@ -8,6 +8,7 @@ from pathlib import Path
 from types import ModuleType
 
 from mscc.aot.entries import find_requests, parse_entries
+from mscc.aot.quantized import quantize_weights
 from mscc.aot.target_choice import TargetChoice
 from mscc.aot.user_module import import_file
 from mscc.aot.weights import WeightsFile
@@ -21,7 +22,7 @@ Progress = Callable[[str], AbstractContextManager[object]]
 
 def stage_requests(requests: Sequence[Request], choice: TargetChoice, progress: Progress = nullcontext) -> Exported:
     """Stages the requests as the entries of one package, which share the weights that they have in common."""
-    return _with_shipped_seed(_export(requests, choice, progress))
+    return quantize_weights(_with_shipped_seed(_export(requests, choice, progress)), choice.quantizing, progress)
 
 
 def stage_file(
@@ -42,7 +43,8 @@ def stage_file(
     def stage(requests: Sequence[Request]) -> Exported:
         return _export(requests, choice, progress)
 
-    return _with_shipped_seed(weights.export(load, stage)[1] if weights else stage(load()[1]))
+    exported = _with_shipped_seed(weights.export(load, stage)[1] if weights else stage(load()[1]))
+    return quantize_weights(exported, choice.quantizing, progress)
 
 
 def _export(requests: Sequence[Request], choice: TargetChoice, progress: Progress) -> Exported:

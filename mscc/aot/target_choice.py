@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from mscc.aot.quantized import Quantizing
 from mscc.ir import Device
 from mscc.tensors.context import allows_tf32, wanted_target
 from mscc.toolchain import Platform, ToolchainError, resolve_cpu
@@ -19,6 +20,7 @@ class TargetChoice:
     cpu: str = "native"
     cuda_architectures: Sequence[str] = ()
     tf32: bool = False
+    quantizing: Quantizing = field(default_factory=Quantizing)
 
     @property
     def device(self) -> Device:

@@ -16,6 +16,7 @@ from typing import Any
 import click
 
 from mscc.aot import TargetChoice
+from mscc.aot.quantized import Quantizing
 from mscc.cli.bench import format_bench, run_bench
 from mscc.cli.cache import clear_cache, show_cache
 from mscc.cli.compile import compile_file
@@ -26,6 +27,7 @@ from mscc.cli.run import run_program
 from mscc.cli.samples import Samples
 from mscc.cli.verify import Tolerance, format_verification, run_verify
 from mscc.codegen import PackageOptions
+from mscc.quantization import BITS
 from mscc.tensors.ranks import world
 from mscc.toolchain import CPU_LEVELS, ToolchainError
 from mscc.version import __version__
@@ -93,12 +95,25 @@ def _chooses_target(command: Callable[..., None]) -> Callable[..., None]:
         metavar="N",
         help="The size of the MPI job, for a file that needs it while it is compiled. Default: any, known at launch.",
     )
+    @click.option(
+        "--quantize",
+        type=click.Choice(list(BITS)),
+        help="Store the large weights that products, convolutions and embeddings only read in 8 or 4 bits.",
+    )
+    @click.option(
+        "--quantize-exclude",
+        multiple=True,
+        metavar="PATTERN",
+        help="Weights to leave whole, by names as in 'head.*'. Repeat it for more.",
+    )
     @functools.wraps(command)
     def run(target: str | None, cpu: str, cuda_arch: tuple[str, ...], tf32: bool, **options: Any) -> None:
+        quantizing = Quantizing(options.pop("quantize"), options.pop("quantize_exclude"))
         world.promised_size = options.pop("ranks")
         if target == "cpu" and (cuda_arch or tf32):
             raise click.UsageError("--cuda-arch and --tf32 are for --target cuda")
-        command(choice=TargetChoice("cuda" if cuda_arch or tf32 else target, cpu, cuda_arch, tf32), **options)
+        choice = TargetChoice("cuda" if cuda_arch or tf32 else target, cpu, cuda_arch, tf32, quantizing)
+        command(choice=choice, **options)
 
     return run
 

@@ -5,13 +5,16 @@ from __future__ import annotations
 import json
 import shlex
 import sys
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from mscc.aot import Package, TargetChoice, WeightsFile, build_package, stage_file
 from mscc.cli.progress import progress
-from mscc.cli.units import format_bytes
+from mscc.cli.units import counted, format_bytes
 from mscc.codegen import PackageOptions
+from mscc.ir import Weight
+from mscc.ir.ranges import likely
 from mscc.staging.export import Exported
 
 
@@ -39,7 +42,23 @@ def compile_file(
         folder, stage, file.name, choice, options, emit_only=emit_only, weights_source=weights_path, progress=progress
     )
     notes += [f"Kept the earlier {Path(path).name} as {folder / path}" for path in package.backups]
-    return "\n".join([*notes, _summary(package)])
+    return "\n".join([*notes, *_quantized(package.exported), _summary(package)])
+
+
+def _quantized(exported: Exported) -> list[str]:
+    def bytes_of(weights: Iterable[Weight]) -> int:
+        return sum(int(likely(each.type.size)) * each.type.dtype.itemsize for each in weights)
+
+    if not exported.quantized:
+        return []
+    narrow = bytes_of(each for each in exported.tensors if each.layout or each.is_scales)
+    whole, rest = bytes_of(exported.quantized), bytes_of(exported.tensors) - narrow
+    widths = Counter(layout.bits for layout in exported.quantized.values())
+    counts = " and ".join(f"{counted(count, 'weight')} to int{bits}" for bits, count in widths.most_common())
+    return [
+        f"Quantized {counts}: {format_bytes(whole)} became {format_bytes(narrow)}, "
+        f"beside {format_bytes(rest)} that stay as they were"
+    ]
 
 
 def _size(path: Path) -> str:

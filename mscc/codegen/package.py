@@ -145,6 +145,7 @@ def package_files(
         "entries": [entry.manifest for entry in described],
         "weights": [
             _tensor_record(weight.name, weight.type.dtype, weight.type.shape)
+            | ({"quantized": weight.layout} if weight.layout else {})
             | ({"device": "GPU"} if weight in module.gpu_weights else {})
             for weight in module.weights
         ],

@@ -231,6 +231,15 @@ class Statements(Expressions):
                 fields = braces([self.emit(view.data), "runs", str(len(view.rows)), str(len(view.cols))])
                 lines += [f"const Run runs[] = {runs};", f"const IndexedView view = {fields};"]
                 lines.append(f"matmul.{side}_prologue = prologue<{element}>(view, {self._line_of(data)});")
+            elif isinstance(data, ir.Prologue) and isinstance(narrow := data.code, ir.NarrowArray):
+                self.headers.add("cpu/gemm/narrow")
+                code = f"<{syntax.scalar_type(narrow.parts[0].dtype)}>" if len(narrow.parts) == 1 else ""
+                template = f"matmul::{narrow.format}{code}, {syntax.literal(narrow.is_along_depth, bool_)}"
+                fields = ", ".join([self.dim(data.width), *map(self.emit, narrow.parts)])
+                lines.append(f"const NarrowArray narrow_{side} = narrow_array<{template}>({fields});")
+                lines.append(
+                    f"matmul.{side}_prologue = prologue(narrow_{side}, {syntax.literal(data.transposed, bool_)});"
+                )
         if gemm.epilogue:
             call = self._launch(gemm.epilogue, "tile")
             lines.append(f"const auto epilogue = [&](const Tile<{element}>& tile) {{ {call}; }};")

@@ -183,6 +183,12 @@ class Weight:
     reports_writes: bool = True
     # If set, the weight is no part of the model's state, but is computed from others whenever they have changed.
     derivation: Derivation | None = None
+    # If set, its owner asks that it be quantized to so many bits.
+    bits: int | None = None
+    # If set, it holds a quantized weight's codes, which this describes for the manifest.
+    layout: dict[str, Any] | None = None
+    # If set, it holds a quantized weight's scales, so a file in which one is not finite is damaged.
+    is_scales: bool = False
     # If set, the weight is another one, in the packed form in which a package holds that.
     packing: Packing | None = None
 

@@ -21,6 +21,7 @@ from mscc.tensors.gpu_storage import is_shared
 from mscc.tensors.parameter import Parameter
 from mscc.tensors.tensor import Tensor
 from mscc.tensors.trace import epoch
+from mscc.transforms.quantization import with_derived_codes
 
 if TYPE_CHECKING:
     from mscc.runtime.hosted import Executable
@@ -94,7 +95,7 @@ class Program:
             self.executable = executable
 
     def _build(self) -> Executable:
-        executable = build_executable(self.staged.entry)
+        executable = build_executable(with_derived_codes(self.staged.entry))
         self.native = executable.call
         return executable
 

@@ -9,18 +9,21 @@ from __future__ import annotations
 from mscc import primitives as p
 from mscc.ir import Dim
 from mscc.ir.dims import exact_quotient
+from mscc.ir.dtypes import bfloat16, float16, float32, int8, uint8
 from mscc.ir.ranges import likely
 from mscc.kernels.buffers import Access, Role
 from mscc.kernels.steps import Kernel, Kind, Node
 from mscc.kernels.work import elements_moved, node_cost
 from mscc.machine.cost import FEW_ROWS
 from mscc.machine.target import Target
+from mscc.primitives.blocks import BLOCK
 from mscc.primitives.strides import Runs, split_runs
 
 # A kernel that makes this many times what it reads is better repeated than stored.
 _LARGE_INFLATION = 3
 # This is `IndexedView::kMaxRank` in the runtime.
 _MAX_VIEW_RANK = 8
+_PLAIN_CODES = (bfloat16, float16, int8, uint8)
 
 
 def line_of(operand: Access) -> tuple[Dim, bool] | None:
@@ -44,6 +47,27 @@ def view_read_in_place(prologue: Kernel, matmul: Node, side: int, target: Target
         return None
     runs = None if source.buffer.role is Role.POSITIONS else split_runs(source.layout.runs(), prologue.cols)
     return runs if runs and all(0 < len(each) <= _MAX_VIEW_RANK for each in runs) else None
+
+
+def narrow_format(prologue: Kernel, is_along_depth: bool, target: Target) -> str | None:
+    """Names the runtime's format, if the prologue only decodes a dense array that the GEMM can read itself."""
+    node, size, width = prologue.nodes[0], prologue.size, prologue.cols
+    if prologue.nodes[1:] or not target.gemm_reads_views or node.output.buffer.dtype is not float32 or width is None:
+        return None
+    codes, *others = node.inputs
+    if codes.buffer.is_scalar or codes.buffer.role is Role.POSITIONS:
+        return None
+    if node.primitive is p.cast:
+        return "Plain" if codes.buffer.dtype in _PLAIN_CODES and codes.layout.is_contiguous else None
+    count, half = exact_quotient(size, BLOCK), BLOCK // 2
+    if not (isinstance(node.primitive, p.Decode) and is_along_depth and exact_quotient(width, BLOCK)):
+        return None
+    runs = [each.layout.runs() for each in node.inputs]
+    if runs == [[(size, 1)], [(count, 1), (BLOCK, 0)]]:
+        return "Int8Blocks"
+    is_pairs = runs == [[(count, half), (2, 0), (half, 1)], [(count, 0), (2, 1), (half, 0)], [(count, 1), (BLOCK, 0)]]
+    sides = others[0].buffer.data
+    return "Int4Blocks" if is_pairs and sides is not None and sides.ravel().tolist() == [False, True] else None
 
 
 def as_prologue(producer: Kernel, matmul: Node, side: int, target: Target) -> Kernel | None:
@@ -75,7 +99,8 @@ def as_prologue(producer: Kernel, matmul: Node, side: int, target: Target) -> Ke
         for x, count in elements_moved(Kernel(producer.nodes, producer.size, None, []))
     )
     repeats = -(-cols // target.gemm_block[1]) if side == 0 else -(-rows // target.gemm_block[0])
-    if size >= _LARGE_INFLATION * read and size > target.l1_bytes:
+    is_decoding = narrow_format(prologue, (side == 1) == line[1], target) and (side == 1 or repeats == 1)
+    if (is_decoding or size >= _LARGE_INFLATION * read) and size > target.l1_bytes:
         is_better = True
     else:
         is_better = (

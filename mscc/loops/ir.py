@@ -228,13 +228,23 @@ class IndexedView(Node):
 
 
 @dataclass
+class NarrowArray(Node):
+    """Locates the codes of an array of narrow numbers, and then its scales if its `format` has any."""
+
+    format: str
+    # The GEMM's depth runs along the array's rows.
+    is_along_depth: bool
+    parts: list[Address]
+
+
+@dataclass
 class Prologue(Node):
     """Computes a GEMM's operand, which is a row-major array with rows of `width`, or the transpose of one."""
 
     width: Dim
     transposed: bool
     # The CPU's takes a Patch as its last argument.
-    code: Launch | Element | IndexedView
+    code: Launch | Element | IndexedView | NarrowArray
 
 
 @dataclass

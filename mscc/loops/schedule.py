@@ -21,6 +21,7 @@ from mscc.loops.ir import (
     IndexedView,
     Launch,
     Matrix,
+    NarrowArray,
     Procedure,
     Prologue,
     Statement,
@@ -40,7 +41,9 @@ def space_of(kernel: Kernel) -> tuple[Dim, Dim]:
     return rows, cols
 
 
-def gemm_of(node: Node, operands: Operands, compute: Callable[[Kernel], Launch | Element | IndexedView]) -> Gemm:
+def gemm_of(
+    node: Node, operands: Operands, compute: Callable[[Kernel], Launch | Element | IndexedView | NarrowArray]
+) -> Gemm:
     """Describe a matmul. `compute` lowers its prologues."""
     matrices, (a, b) = [], map(operands.layout, node.inputs[:2])
     for access, layout, prologue in zip(node.inputs, (a, b), node.prologues, strict=False):

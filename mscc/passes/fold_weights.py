@@ -3,8 +3,8 @@
     y = x * (gamma / sqrt(variance + eps))        y = x * scale      `scale` is a derived weight, which is computed
                                                                      again only after `gamma` or `variance` has changed
 
-This serves folded norms, merged adapters, tables of positions and packed matrices. A large tensor that takes only
-a few additions for each element is not kept: fused into its reader, it costs no more time and no memory.
+This serves folded norms, merged adapters, tables of positions, and rounded or packed matrices. A large tensor that
+takes only a few additions for each element is not kept: fused into its reader, it costs no more time and no memory.
 """
 
 from __future__ import annotations
@@ -18,6 +18,7 @@ from mscc.ir.ranges import exceeds, likely
 from mscc.machine.cost import is_costly, is_free, likely_bytes
 from mscc.machine.target import Target
 from mscc.passes.licm import can_speculate
+from mscc.passes.rematerialize import is_narrowing
 from mscc.transforms.rewriter import Rewriter
 
 # A derived weight is computed even if no call needs it, and then holds its memory. So no tensor that goes into one has
@@ -76,6 +77,8 @@ def _is_worth_keeping(op: Op, target: Target) -> bool:
     assert isinstance(op.operator, p.Primitive)
     if is_free(op) or all(x.type.size in (0, 1) for x in (*op.operands, op.result)):
         return False
+    if is_narrowing(op):
+        return True
     if isinstance(op.operator, p.Elementwise) and not is_costly(op.operator):
         # A kernel that makes a row for a larger one to read cannot fuse with it.
         return op.operator is not p.cast and 0 < likely_bytes(op.result) <= target.l1_bytes // 2

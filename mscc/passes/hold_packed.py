@@ -38,10 +38,11 @@ def _weights_read(entry: Entry) -> list[Weight]:
 
 def _packing_by(derivation: Derivation) -> Packing | None:
     pack = derivation.function.body.results[0].made_by(p.pack)
-    if pack is None or len(derivation.sources) != 1:
+    is_view = all(op is pack or isinstance(op.operator, p.View) for op in derivation.function.body.ops)
+    if pack is None or not is_view or len(derivation.sources) != 1:
         return None
     (source,), (matrix,) = derivation.sources, pack.operands
-    layout = _layout_of(matrix, may_reshape=True)
+    layout = layout_in_source(matrix, may_reshape=True)
     runs = layout and layout.offset == 0 and split_runs(layout.runs(), matrix.shape[1])
     if not runs or matrix.type.size != source.type.size:
         return None
@@ -56,13 +57,12 @@ def _packing_by(derivation: Derivation) -> Packing | None:
     return Packing(source, depth, cols, has_column_lines=True, taps=taps) if is_filter else None
 
 
-def _layout_of(x: Value, *, may_reshape: bool = False) -> Strided | None:
-    """Finds a view's elements in the parameter. With `may_reshape`, only their order counts."""
+def layout_in_source(x: Value, *, may_reshape: bool = False) -> Strided | None:
+    """Finds a view's elements in the tensor that it looks at. With `may_reshape`, only their order counts."""
     op = x.op
-    if op is None:
+    if op is None or not isinstance(op.operator, p.View):
         return Strided.dense(x.shape)
     if may_reshape and op.operator is p.reshape:
-        return _layout_of(op.operands[0], may_reshape=True)
-    if isinstance(op.operator, p.View) and (layout := _layout_of(op.operands[0])):
-        return op.operator.restride(layout, **op.attrs)
-    return None
+        return layout_in_source(op.operands[0], may_reshape=True)
+    layout = layout_in_source(op.operands[0])
+    return layout and op.operator.restride(layout, **op.attrs)

@@ -3,7 +3,8 @@
     relu(permute(x) + bias)        permute(relu(x + permute(bias)))
 
 A convolution transposes its input to channels-last, and its result back. Once the second transpose has moved past
-the norms, activations, sums, pads, pools and resizes that follow, it meets the next convolution's first, and both vanish.
+the norms, activations, sums, pads, pools and resizes that follow, it meets the next convolution's first, and both
+vanish.
 """
 
 from __future__ import annotations

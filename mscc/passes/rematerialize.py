@@ -22,6 +22,13 @@ _MIN_INFLATION = 1.5
 _MAX_COST = 6
 
 
+def is_narrowing(op: Op) -> bool:
+    """Tells whether an operation rounds floats to one or two bytes, in which they are best stored."""
+    if op.operator is not p.cast or op.result.dtype.is_bool:
+        return False
+    return op.operands[0].dtype.is_float and op.result.dtype.itemsize < min(4, op.operands[0].dtype.itemsize)
+
+
 def inflating_formula(value: Value, target: Target) -> list[Op]:
     """Returns the operations that make `value`, in order, if running them again is better than storing it."""
     # A tensor that grows with two sizes at once, as a mask of positions does, is large for quite ordinary ones.
@@ -39,7 +46,7 @@ def inflating_formula(value: Value, target: Target) -> list[Op]:
         nonlocal budget
         op = x.op
         is_as_large = op is not None and isinstance(op.operator, p.Elementwise) and x.type.size == value.type.size
-        if op is None or op.operator is p.constant or not (is_free(op) or is_as_large):
+        if op is None or op.operator is p.constant or is_narrowing(op) or not (is_free(op) or is_as_large):
             sources.add(x)
         elif op not in formula and budget >= 0:
             budget -= element_cost(op.operator) if isinstance(op.operator, p.Elementwise) else 0
@@ -62,7 +69,9 @@ def rematerialize(unit: Entry, target: Target) -> bool:
             if isinstance(op.operator, p.Elementwise | p.Reduction | p.Contraction):
                 formulas = (inflating_formula(x, target) for x in dict.fromkeys(op.operands))
                 # What stays in the cache is better left outside a loop.
-                chosen = [x for x in formulas if x and (x[-1] in own or likely_bytes(x[-1].result) > target.l2_bytes)]
+                chosen = [
+                    x for x in formulas if x and (x[-1] in own or likely_bytes(x[-1].result) > target.l2_bytes // 2)
+                ]
                 copies = _copied_for(op, [*dict.fromkeys(link for formula in chosen for link in formula)])
                 own.update(copies)
                 ops += copies

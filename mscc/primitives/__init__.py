@@ -5,6 +5,7 @@ reach one another through this namespace, as `p.name`, when a rule runs.
 """
 
 from mscc.primitives.base import REGISTRY, Axes, Derivatives, Primitive, known_data
+from mscc.primitives.blocks import Decode, decode_blocks, decode_int4, decode_int8, encode_blocks
 from mscc.primitives.collectives import (
     Collective,
     JobFact,
@@ -217,6 +218,7 @@ __all__ = [
     "Contraction",
     "CpuRoutine",
     "Cut",
+    "Decode",
     "Derivatives",
     "Effect",
     "Elementwise",
@@ -271,11 +273,15 @@ __all__ = [
     "cosh",
     "count_bins",
     "custom_gradient",
+    "decode_blocks",
+    "decode_int4",
+    "decode_int8",
     "determinant",
     "digamma",
     "dim_value",
     "divide",
     "effectful_call",
+    "encode_blocks",
     "equal",
     "erf",
     "erfc",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from mscc.codegen import PackageEntry
@@ -20,6 +20,7 @@ from mscc.staging.objects.slots import ContentsSlot
 from mscc.staging.objects.stand_ins import StandIn
 from mscc.staging.values.packing import OwnCopy
 from mscc.tensors.tensor import Tensor
+from mscc.transforms.quantization import Layout
 
 
 @dataclass
@@ -40,6 +41,8 @@ class Exported:
     tensors: dict[Weight, Tensor]
     # The default generator's.
     random_counter: Weight | None = None
+    # The weights whose codes and scales have taken their places in `entries` and `tensors`.
+    quantized: dict[Weight, Layout] = field(default_factory=dict)
 
     @property
     def weights(self) -> dict[Weight, Array]:

@@ -30,6 +30,8 @@ class Parameter(Tensor):
     _traits = WEIGHT
     # Whether it is a table for which MindSpore would have a sparse gradient.
     _is_sparse = False
+    # `mscc.quantize` sets this: compiled code that only reads it may do so in this many bits.
+    _bits: int | None = None
     # Counts writes, so that what was derived from it can tell when it is out of date.
     _version = 0
     # Counts the arrays that it has had. A guard on the array itself would keep it from staying on the GPU.
@@ -60,7 +62,7 @@ class Parameter(Tensor):
         object.__setattr__(self, name, value)
         if name == "_data":
             self._generation += 1
-        elif name in ("name", "requires_grad", "_generation"):
+        elif name in ("name", "requires_grad", "_generation", "_bits"):
             epoch.count += 1
 
     def _changed(self) -> None:

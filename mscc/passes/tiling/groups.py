@@ -152,4 +152,6 @@ class Group:
 
 
 def _is_given(x: Value) -> bool:
-    return x.op is None or (x.op.operator is p.permute and _is_given(x.op.operands[0]))
+    if x.op is None or isinstance(x.op.operator, p.Decode):
+        return True
+    return x.op.operator in (p.permute, p.reshape) and _is_given(x.op.operands[0])

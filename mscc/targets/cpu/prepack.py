@@ -15,6 +15,7 @@ from mscc.ir import Block, Builder, Entry, Op, Value, building
 from mscc.machine.cost import likely_bytes
 from mscc.machine.target import Target
 from mscc.passes.fold_weights import unchanging_values
+from mscc.passes.hold_packed import layout_in_source
 from mscc.passes.manager import expand_operations
 from mscc.passes.rematerialize import inflating_formula
 from mscc.targets.cpu.small_gemm import is_small_product
@@ -60,5 +61,5 @@ def _stays_narrow(matrix: Value, result: Value, target: Target) -> bool:
     """Tells whether a large matrix of narrow numbers is decoded as it is read. That must gather no single elements."""
     is_narrow = matrix.dtype.itemsize < result.dtype.itemsize or bool(inflating_formula(matrix, target))
     is_large = likely_bytes(matrix) // matrix.dtype.itemsize * result.dtype.itemsize > target.l2_bytes // 2
-    reshape = matrix.made_by(p.reshape)
-    return is_narrow and is_large and not (reshape and reshape.operands[0].made_by(p.permute))
+    seen = layout_in_source(matrix)
+    return is_narrow and is_large and seen is not None and 1 in seen.strides

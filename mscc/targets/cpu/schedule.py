@@ -10,7 +10,7 @@ from mscc.ir.dims import exact_quotient
 from mscc.ir.dtypes import int64
 from mscc.ir.ranges import exceeds
 from mscc.kernels import MemoryPlan
-from mscc.kernels.prologues import view_read_in_place
+from mscc.kernels.prologues import line_of, narrow_format, view_read_in_place
 from mscc.kernels.steps import Kernel, Kind, Node
 from mscc.kernels.work import kernel_cost
 from mscc.loops.host import Parallel, Scratch
@@ -26,6 +26,7 @@ from mscc.loops.ir import (
     Launch,
     Let,
     Load,
+    NarrowArray,
     Procedure,
     Scope,
     Statement,
@@ -119,8 +120,14 @@ class KernelSchedule(Schedule):
         return self._cited(self._loops())
 
     def _gemm(self, matmul: Node) -> Statement:
-        def operand(prologue: Kernel) -> Launch | IndexedView:
-            if runs := view_read_in_place(prologue, matmul, matmul.prologues.index(prologue), self._target):
+        def operand(prologue: Kernel) -> Launch | IndexedView | NarrowArray:
+            side = matmul.prologues.index(prologue)
+            line = line_of(matmul.inputs[side])
+            is_along_depth = line is not None and (side == 1) == line[1]
+            if format := narrow_format(prologue, is_along_depth, self._target):
+                parts = (x for x in prologue.nodes[0].inputs if not x.buffer.dtype.is_bool)
+                return NarrowArray(format, is_along_depth, [self._driver.address(x) for x in parts])
+            if runs := view_read_in_place(prologue, matmul, side, self._target):
                 rows, cols = ([self._driver.dims(run) for run in each] for each in runs)
                 return IndexedView(self._driver.address(prologue.nodes[0].inputs[0]), rows, cols)
             return self._for_rectangle(prologue, "Patch", "_operand")

@@ -14,6 +14,7 @@ from mscc.passes.contractions import schedule_contractions
 from mscc.passes.factorize import factorize_sums
 from mscc.passes.fold_weights import fold_weights
 from mscc.passes.licm import hoist_invariants
+from mscc.passes.lookups import look_up_first
 from mscc.passes.manager import simplify
 from mscc.passes.overlap import start_collectives_early
 from mscc.passes.predictive_commoning import common_across_iterations
@@ -46,6 +47,7 @@ class CudaTarget(Target):
             hoist_invariants,
             simplify,
             hoist_size_checks,
+            look_up_first,
             sink_sums,
             factorize_sums,
             schedule_contractions,

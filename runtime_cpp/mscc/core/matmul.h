@@ -39,6 +39,22 @@ struct IndexedView {
   int row_rank, col_rank;
 };
 
+// A row-major array of narrow numbers, which a float GEMM decodes as it reads. `cpu/gemm/narrow.h` has the formats.
+struct NarrowArray {
+  // Up to three rows of floats times `depth` by `cols` elements of the array, from element `first` on.
+  struct Thin {
+    Matrix<float> a;
+    int64_t rows, first, depth, cols;
+    float* c;
+    int64_t c_row;
+    bool accumulate;
+  };
+  const void *codes, *scales;
+  int64_t width;
+  void (*fill)(const void* closure, Range rows, Range cols, void* data, int64_t stride);
+  void (*multiply)(const NarrowArray&, const Thin&);
+};
+
 // Computes an operand that is not in memory, one patch at a time. The operand's strides then count the elements of
 // an imagined row-major array whose rows are `width` long, and of which the operand may be the transpose.
 struct Prologue {
@@ -47,6 +63,7 @@ struct Prologue {
   int64_t width = 0;
   bool transposed = false;
   const IndexedView* view = nullptr;  // Set if `fill` only copies from there, so that the GEMM can read it in place.
+  const NarrowArray* narrow = nullptr;  // Set if `fill` only decodes that, so that a thin product can do so in registers.
 };
 
 // `fill` takes a Patch<T>. Its calls may be concurrent, and may ask for an element more than once.

@@ -83,7 +83,7 @@ MSCC_INLINE Pass<T> begin_pass(const Job<T>& job, const Block<T>& block, int64_t
     if (k * job.product.n * int64_t{sizeof(T)} > kFarBytes) pass.next = first + depth < k ? depth * P : cols * k - first * P;
   } else if (job.plan.source == Source::kRepacked && block.b.is_computed()) {
     pass.body = pack_computed(block.b, first, depth, cols, block.b_scratch);
-  } else if (job.plan.source != Source::kDots) {
+  } else if (job.plan.source == Source::kRepacked || job.plan.source == Source::kInPlace) {
     const Matrix<T> b = block.b.part(first, 0, depth, cols, block.b_scratch, P);
     pass.body = job.plan.source == Source::kRepacked ? pack_panels(b, depth, cols, block.b_scratch) : Panels<T>{b.data, b.row_stride, P};
     if (job.plan.source == Source::kInPlace && cols % P && !block.b.is_computed()) {
@@ -152,9 +152,9 @@ MSCC_INLINE void multiply_strip(const Block<T>& block, const Pass<T>& pass, cons
   }
 }
 
-// The same for a block of one strip, when B's columns are contiguous.
+// The same for a block of one strip, when B's columns are contiguous, or when B is narrow.
 template <class T>
-MSCC_INLINE void dot_strip(const Block<T>& block, const Pass<T>& pass, T* c, int64_t c_row, bool accumulate) {
+MSCC_INLINE void thin_strip([[maybe_unused]] Source source, const Block<T>& block, const Pass<T>& pass, T* c, int64_t c_row, bool accumulate) {
   const int64_t rows = length(block.rows), cols = length(block.cols);
   // A computed operand that is not contiguous must not lie where its copy goes.
   Matrix<T> a = block.a.part(0, pass.first, rows, pass.depth, block.a_scratch + kDotRows * pass.depth);
@@ -164,6 +164,12 @@ MSCC_INLINE void dot_strip(const Block<T>& block, const Pass<T>& pass, T* c, int
       MSCC_ROLLED for (int64_t step = 0; step < pass.depth; ++step) to[step] = *corner(a, row, step).data;
     }
     a = {block.a_scratch, pass.depth, 1};
+  }
+  if constexpr (__is_same(T, float)) {
+    if (source == Source::kNarrow) {
+      const NarrowArray& b = *block.b.prologue->narrow;
+      return b.multiply(b, {a, rows, block.b.offset + pass.first * block.b.matrix.row_stride, pass.depth, cols, c, c_row, accumulate});
+    }
   }
   for (int64_t col = 0; col < cols; col += kDotColumns) {
     const Matrix<T> b = block.b.part(pass.first, col, pass.depth, min(kDotColumns, cols - col), block.b_scratch);
@@ -181,6 +187,7 @@ MSCC_INLINE void compute_block(const Job<T>& job, const Block<T>& block, Range s
   const Plan& plan = job.plan;
   const int64_t rows = length(block.rows), n = job.product.n;
   const bool direct = block.c && length(block.cols) % kPanel<T> == 0;
+  const bool is_thin = plan.source == Source::kDots || plan.source == Source::kNarrow;
   const bool one_pass = length(steps) <= plan.depth;
   const int64_t c_row = direct ? n : plan.cols;
   T* const c = direct ? block.c + block.rows.begin * n + block.cols.begin : block.c_scratch;
@@ -190,12 +197,12 @@ MSCC_INLINE void compute_block(const Job<T>& job, const Block<T>& block, Range s
     const Pass<T> pass = begin_pass(job, block, first, min(plan.depth, steps.end - first));
     const bool accumulate = first > steps.begin;
     int64_t step_offsets[kPassDepth];
-    if (plan.source != Source::kDots) list_offsets(block.a, false, first, pass.depth, step_offsets);
+    if (!is_thin) list_offsets(block.a, false, first, pass.depth, step_offsets);
     first += pass.depth;
     for (int64_t row = 0; row < rows; row += kStripRows) {
       const Range strip = {row, min(row + kStripRows, rows)};
       T* const sums = direct || !one_pass ? c + row * c_row : c;
-      if (plan.source == Source::kDots) dot_strip(block, pass, sums, c_row, accumulate);
+      if (is_thin) thin_strip(plan.source, block, pass, sums, c_row, accumulate);
       else multiply_strip(block, pass, step_offsets, strip, sums, c_row, accumulate);
       if (direct || first < steps.end) continue;
       const Range finished = {block.rows.begin + strip.begin, block.rows.begin + strip.end};
@@ -247,7 +254,7 @@ void run_task(void* closure, int task, int tasks) {
   block.b_scratch = block.a_scratch + job.a_room;
   block.c_scratch = block.b_scratch + job.b_room;
   block.c = plan.sliced ? slice_result(job, task) : job.output.c;
-  const Range steps = part(job.product.k, task, plan.sliced ? tasks : 1, kPanel<T>);
+  const Range steps = part(job.product.k, task, plan.sliced ? tasks : 1, depth_grain(job.product));
   const Range mine = plan.claimed ? Range{task, blocks} : part(blocks, task, plan.sliced ? 1 : tasks, 1);
   for (int64_t index = mine.begin; index < mine.end;) {
     locate(job, index, block);
@@ -320,7 +327,7 @@ template <class T>
 MSCC_INLINE bool reserve_scratch(Job<T>& job, Memory& scratch) {
   const Plan& plan = job.plan;
   int64_t b_cols = plan.source == Source::kRepacked ? plan.cols : plan.source == Source::kInPlace ? kPanel<T> : 0;
-  if (job.product.b_prologue.fill) b_cols = plan.source == Source::kDots ? kDotColumns : plan.cols;
+  if (job.product.b_prologue.fill && plan.source != Source::kNarrow) b_cols = plan.source == Source::kDots ? kDotColumns : plan.cols;
   const int64_t c_rows = job.product.k > plan.depth ? plan.rows : min(plan.rows, kStripRows);
   const bool all_direct = job.output.c && job.product.n % kPanel<T> == 0;
   job.a_room = round_up(plan.depth * max(kStagedRows, 2 * kDotRows) + kLanes<T>, kCacheLine);
@@ -336,7 +343,7 @@ MSCC_INLINE bool reserve_scratch(Job<T>& job, Memory& scratch) {
 // `m` counts the rows of the whole batch. A product with one column is flipped.
 template <class T>
 constexpr int64_t most_scratch(int64_t m, int64_t n, int64_t k, bool may_flip) {
-  const int64_t depth = min(k, kDotDepth) + kPanel<T>;
+  const int64_t depth = min(k, kDotDepth) + kDecodeBlock;
   const int64_t cols = min(may_flip ? max(m, n) : n, kStreamRowBytes / sizeof(T)) + 2 * kColGrain<T>;
   const int64_t rows = min(m, kBlockRows) + 2 * kTileRows;
   const int64_t slice = min(min(m, kSlicedElements) * min(n, kSlicedElements), kSlicedElements);

@@ -30,6 +30,9 @@ constexpr int64_t kStagingPanels = 3;        // From here, A is read often enoug
 constexpr int64_t kStreamDepth = 16;
 constexpr int64_t kStreamRowBytes = 4096;
 
+// Narrow numbers are decoded in blocks of this many, so passes and slices begin at its multiples.
+constexpr int kDecodeBlock = 32;
+
 // Costs count multiply-adds, of which a core does about fifty in a nanosecond.
 constexpr int64_t kFetchCost = 4;       // Bringing in one element of an operand.
 constexpr int64_t kPackCost = 8;        // The same, and packing it.
@@ -47,10 +50,11 @@ constexpr int64_t kColGrain = max(16, kTilePanels * kPanel<T>);
 template <class T>
 constexpr int64_t kSlabGrain = max(16, widest_panels(1) * kPanel<T>);
 
-enum class Source { kPrepacked, kRepacked, kInPlace, kDots };
+enum class Source { kPrepacked, kRepacked, kInPlace, kDots, kNarrow };
 
 struct Plan {
   Source source;
+  bool has_dots;  // B's columns are contiguous, and each result is one dot product.
   int tasks;
   bool sliced;   // Each task computes the whole result over its own part of k.
   bool claimed;  // Tasks take blocks as they come free, rather than a fixed share.
@@ -80,8 +84,14 @@ MSCC_INLINE bool is_near(int64_t count, int64_t stride) {
 }
 
 template <class T>
+MSCC_INLINE int64_t depth_grain(const Matmul<T>& p) {
+  return p.a_prologue.narrow || p.b_prologue.narrow ? kDecodeBlock : kPanel<T>;
+}
+
+template <class T>
 MSCC_INLINE Source choose_source(const Matmul<T>& p) {
   if (p.packed_b) return Source::kPrepacked;
+  if (p.b_prologue.narrow && p.m <= kDotRows) return Source::kNarrow;
   const bool has_stored_rows = p.a.col_stride == 1 && !p.a_prologue.fill;
   const bool has_long_rows = has_stored_rows && p.m <= kStripRows && p.k >= max(p.m, kPanel<T>) * kDotDepthPerRow;
   const bool has_few_rows = p.m <= kDotRows && p.k >= kPanel<T>;
@@ -128,7 +138,8 @@ void choose_grid(Plan& plan, const Matmul<T>& p, int64_t batches, int64_t turns)
 
 template <class T>
 MSCC_INLINE void share_out(Plan& plan, const Matmul<T>& p, int64_t batches, double cost) {
-  if (batches == 1 && p.m * p.n <= kSlicedElements) {
+  // Dot products stream whole columns, so they are cut in k only for want of columns.
+  if (batches == 1 && p.m * p.n <= kSlicedElements && !(plan.has_dots && p.n >= plan.tasks * kFewestCols)) {
     int slices = 1;
     while (slices < plan.tasks && p.k >= kSliceDepth * (slices + 1) * (slices + 1)) ++slices;
     plan.sliced = slices == plan.tasks || slices > ceil_div(p.m, kTileRows) * max(1, p.n / kFewestCols);
@@ -156,7 +167,8 @@ MSCC_INLINE Plan make_plan(const Matmul<T>& p, int64_t batches, const Threads& t
   Plan plan = {};
   plan.source = choose_source(p);
   const int64_t row_bytes = p.n * kSize;
-  const bool streams = plan.source == Source::kInPlace && row_bytes > kBlockRowBytes && p.k * row_bytes > kFarBytes;
+  const bool has_dots = plan.has_dots = plan.source == Source::kDots || (plan.source == Source::kNarrow && p.b_prologue.transposed);
+  const bool streams = (plan.source == Source::kInPlace || (plan.source == Source::kNarrow && !has_dots)) && row_bytes > kBlockRowBytes && p.k * row_bytes > kFarBytes;
   plan.row_parts = parts_needed(p.m, kBlockRows);
   plan.col_parts = parts_needed(p.n, (streams ? kStreamRowBytes : kBlockRowBytes) / kSize);
 
@@ -166,13 +178,13 @@ MSCC_INLINE Plan make_plan(const Matmul<T>& p, int64_t batches, const Threads& t
 
   plan.rows = part_size(p.m, plan.row_parts, kTileRows);
   plan.cols = part_size(p.n, plan.col_parts, kColGrain<T>);
-  int64_t deepest = plan.source == Source::kDots ? kDotDepth : streams ? kStreamDepth : kPassDepth;
+  int64_t deepest = has_dots ? kDotDepth : streams ? kStreamDepth : kPassDepth;
   // An A that is not read along its rows is gathered anew for each slab, so slabs are better wide than deep.
-  if (p.m > kFewRows && plan.source != Source::kDots && p.a.col_stride != 1 && plan.cols * kSize > kBlockRowBytes / 2) deepest /= 2;
-  if (p.b_prologue.fill && plan.source != Source::kRepacked) {  // What the prologue writes stays near.
+  if (p.m > kFewRows && !has_dots && p.a.col_stride != 1 && plan.cols * kSize > kBlockRowBytes / 2) deepest /= 2;
+  if (p.b_prologue.fill && plan.source != Source::kRepacked && plan.source != Source::kNarrow) {  // What the prologue writes stays near.
     deepest = max(kStreamDepth, kNearBytes / kSize / (plan.source == Source::kDots ? kDotColumns : plan.cols));
   }
-  plan.depth = p.k <= deepest ? p.k : part_size(p.k, ceil_div(p.k, deepest), kPanel<T>);
+  plan.depth = p.k <= deepest ? p.k : part_size(p.k, ceil_div(p.k, deepest), depth_grain(p));
   if (const int64_t room = threads.cache_bytes / 2; p.m > kStripRows && plan.depth * plan.cols * kSize > room) {
     plan.cols = min(plan.cols, max(kSlabGrain<T>, round_down(room / kSize / plan.depth, kSlabGrain<T>)));
   }

@@ -1,0 +1,223 @@
+// Reads an operand of narrow numbers as it is stored. A thin product decodes them in registers, at the speed of memory,
+// and a wide one into its packed panels.
+#pragma once
+
+#include "../../math/bfloat.h"
+#include "plan.h"
+
+namespace mscc {
+namespace {
+namespace matmul {
+
+using Floats = Register<float>;
+constexpr int kBlockVectors = kDecodeBlock / kLanes<float>;
+// The loads of a thin product run so far ahead of its arithmetic.
+constexpr int64_t kAheadBytes = 4096;
+
+template <class T>
+MSCC_INLINE void fetch_ahead(const T* at, int64_t bytes) {
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(at) + bytes));
+}
+
+// A format decodes the block that begins at an element. Only `Plain` has blocks that are cut short, or begin anywhere.
+template <class Code>
+struct Plain {
+  static constexpr bool kIsPlain = true;
+  static constexpr int kBits = 8 * sizeof(Code);
+
+  static MSCC_INLINE Floats vector(const Code* from) { return detail::convert<float>(load<kLanes<float>>(from)); }
+  static MSCC_INLINE Floats vector(const NarrowArray& x, int64_t at, int count) {
+    return detail::convert<float>(load<kLanes<float>>(static_cast<const Code*>(x.codes) + at, count));
+  }
+  static MSCC_INLINE void decode(const NarrowArray& x, uint64_t at, Floats (&values)[kBlockVectors]) {
+    MSCC_UNROLL for (int v = 0; v < kBlockVectors; ++v) values[v] = vector(static_cast<const Code*>(x.codes) + at + v * kLanes<float>);
+  }
+};
+
+MSCC_INLINE Floats scale_of(const NarrowArray& x, uint64_t at) {
+  const int16_t bits = detail::read<int16_t>(static_cast<const bfloat*>(x.scales) + at / kDecodeBlock);
+  return (Floats)((Register<uint32_t>)splat<2 * kLanes<float>>(bits) << 16);
+}
+
+struct Int8Blocks {
+  static constexpr bool kIsPlain = false;
+  static constexpr int kBits = 8;
+
+  static MSCC_INLINE void decode(const NarrowArray& x, uint64_t at, Floats (&values)[kBlockVectors]) {
+    const Floats scale = scale_of(x, at);
+    Plain<int8_t>::decode(x, at, values);
+    MSCC_UNROLL for (Floats& each : values) each *= scale;
+  }
+};
+
+// Byte j of a block has element j in its low half and element j + 16 in its high half, each plus 8.
+struct Int4Blocks {
+  static constexpr bool kIsPlain = false;
+  static constexpr int kBits = 4;
+
+  static MSCC_INLINE void decode(const NarrowArray& x, uint64_t at, Floats (&values)[kBlockVectors]) {
+    constexpr int L = kLanes<float>, kHalf = kBlockVectors / 2;
+    const Floats scale = scale_of(x, at);
+    MSCC_UNROLL for (int v = 0; v < kHalf; ++v) {
+      const auto pairs = detail::convert<int32_t>(load<L>(static_cast<const uint8_t*>(x.codes) + at / 2 + v * L));
+      values[v] = level(pairs, scale, true);
+      values[v + kHalf] = level((Register<int32_t>)((Register<uint32_t>)pairs >> 4), scale, false);
+    }
+  }
+
+  template <class Codes>
+  static MSCC_INLINE Floats level(Codes codes, Floats scale, [[maybe_unused]] bool has_high_bits) {
+#if MSCC_AVX512
+    if constexpr (sizeof(Codes) == 64) {  // One shuffle looks a code up among the sixteen levels.
+      const auto levels = (detail::iota<detail::Like<float, Codes>>(detail::UpTo<16>{}) - 8) * scale;
+#ifdef __clang__
+      return __builtin_ia32_permvarsf512(levels, codes);
+#else
+      return __builtin_shuffle(levels, codes);
+#endif
+    } else
+#endif
+      return detail::convert<float>((has_high_bits ? codes & 15 : codes) - 8) * scale;
+  }
+};
+
+template <class Format>
+MSCC_INLINE void fetch_ahead(const NarrowArray& x, uint64_t at, int64_t bytes) {
+  fetch_ahead(static_cast<const char*>(x.codes) + at * Format::kBits / 8, bytes);
+}
+
+// This is the prologue's `fill`.
+template <class Format>
+void decode_patch(const void* closure, Range rows, Range cols, void* data, int64_t stride) {
+  constexpr int L = kLanes<float>;
+  const NarrowArray x = *static_cast<const NarrowArray*>(closure);
+  const int64_t count = cols.end - cols.begin, height = rows.end - rows.begin;
+  // The next patch is the rest of these rows, or else as many more.
+  const int64_t ahead = (cols.end < x.width ? count : height * x.width - cols.begin) * Format::kBits / 8;
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    float* const to = static_cast<float*>(data) + (row - rows.begin) * stride;
+    const int64_t first = row * x.width + cols.begin;
+    int64_t col = 0;
+    MSCC_ROLLED for (; col + kDecodeBlock <= count; col += kDecodeBlock) {
+      Floats values[kBlockVectors];
+      prefetch(static_cast<const char*>(x.codes), (first + col) * Format::kBits / 8 + ahead);
+      Format::decode(x, first + col, values);
+      MSCC_UNROLL for (int v = 0; v < kBlockVectors; ++v) store(to + col + v * L, values[v]);
+    }
+    if constexpr (Format::kIsPlain) {
+      MSCC_ROLLED for (; col < count; col += L) {
+        const int lanes = min(L, count - col);
+        store(to + col, Format::vector(x, first + col, lanes), lanes);
+      }
+    }
+  }
+}
+
+// Each column of the product is a row of the array.
+template <class Format, int Rows>
+void dot_narrow(const NarrowArray& array, const NarrowArray::Thin& thin) {
+  constexpr int L = kLanes<float>, kCols = Rows == 1 || (Rows == 2 && L == 16) ? 4 : 2, kChains = Rows == 1 ? 2 : 1;
+  const NarrowArray x = array;
+  const Matrix<float> a = thin.a;
+  const int64_t depth = thin.depth, ahead = round_up(kAheadBytes, kCols * x.width * Format::kBits / 8);
+  for (int64_t col = 0; col < thin.cols; col += kCols) {
+    Floats sums[kCols][Rows][kChains] = {};
+    int64_t firsts[kCols];
+    MSCC_UNROLL for (int j = 0; j < kCols; ++j) firsts[j] = thin.first + min(col + j, thin.cols - 1) * x.width;
+    int64_t at = 0;
+    MSCC_ROLLED for (; at + kDecodeBlock <= depth; at += kDecodeBlock) {
+      // These columns are one stretch of memory, so a single stream fetches those that follow.
+      MSCC_UNROLL for (int line = 0; line < ceil_div(kCols * kDecodeBlock * Format::kBits / 8, kCacheLine); ++line) {
+        if (depth == x.width) fetch_ahead<Format>(x, firsts[0] + at * kCols, ahead + line * kCacheLine);
+      }
+      if constexpr (!Format::kIsPlain) fetch_ahead(static_cast<const bfloat*>(x.scales) + uint64_t(firsts[0] + at * kCols) / kDecodeBlock, 512);
+      MSCC_UNROLL for (int j = 0; j < kCols; ++j) {
+        Floats values[kBlockVectors];
+        Format::decode(x, firsts[j] + at, values);
+        MSCC_UNROLL for (int row = 0; row < Rows; ++row) {
+          MSCC_UNROLL for (int v = 0; v < kBlockVectors; ++v) {
+            Floats& sum = sums[j][row][v % kChains];
+            sum = multiply_add(load<L>(a.data + row * a.row_stride + at + v * L), values[v], sum);
+          }
+        }
+      }
+    }
+    if constexpr (Format::kIsPlain) {
+      MSCC_ROLLED for (; at < depth; at += L) {
+        const int lanes = min(L, depth - at);
+        MSCC_UNROLL for (int j = 0; j < kCols; ++j) {
+          const Floats values = Format::vector(x, firsts[j] + at, lanes);
+          MSCC_UNROLL for (int row = 0; row < Rows; ++row) {
+            sums[j][row][0] = multiply_add(load<L>(a.data + row * a.row_stride + at, lanes), values, sums[j][row][0]);
+          }
+        }
+      }
+    }
+    MSCC_UNROLL for (int row = 0; row < Rows; ++row) {
+      float* const c = thin.c + row * thin.c_row + col;
+      MSCC_UNROLL for (int j = 0; j < kCols; ++j) {
+        const Floats total = kChains > 1 ? sums[j][row][0] + sums[j][row][kChains - 1] : sums[j][row][0];
+        if (col + j < thin.cols) c[j] = reduce_add(total) + (thin.accumulate ? c[j] : 0);
+      }
+    }
+  }
+}
+
+// Each step of the product is a row of the array. It writes whole vectors, as the other kernels do.
+template <class Code, int Rows>
+void sweep_narrow(const NarrowArray& x, const NarrowArray::Thin& thin) {
+  constexpr int L = kLanes<float>, kVectors = 4;
+  const Code* const codes = static_cast<const Code*>(x.codes) + thin.first;
+  const Matrix<float> a = thin.a;
+  const int64_t width = x.width, depth = thin.depth;
+  const auto tile = [&](int64_t col, auto& sums, auto vector) MSCC_LAMBDA {
+    constexpr int kCount = sizeof sums[0] / sizeof(Floats);
+    MSCC_ROLLED for (int64_t step = 0; step < depth; ++step) {
+      const Code* const from = codes + step * width + col;
+      MSCC_UNROLL for (int v = 0; v < kCount; ++v) {
+        if (v * L * sizeof(Code) % kCacheLine == 0) matmul::prefetch(from, depth * width + v * L);
+        const Floats values = vector(from + v * L);
+        MSCC_UNROLL for (int row = 0; row < Rows; ++row) sums[row][v] = multiply_add(splat<L>(*corner(a, row, step).data), values, sums[row][v]);
+      }
+    }
+    if (thin.accumulate) write_tile<true>(sums, thin.c + col, thin.c_row);
+    else write_tile<false>(sums, thin.c + col, thin.c_row);
+  };
+  int64_t col = 0;
+  for (; col + kVectors * L <= thin.cols; col += kVectors * L) {
+    Floats sums[Rows][kVectors] = {};
+    tile(col, sums, [](const Code* from) MSCC_LAMBDA { return Plain<Code>::vector(from); });
+  }
+  for (; col < thin.cols; col += L) {
+    Floats sums[Rows][1] = {};
+    tile(col, sums, [&](const Code* from) MSCC_LAMBDA { return detail::convert<float>(load<L>(from, min(L, thin.cols - col))); });
+  }
+}
+
+template <class Format, bool Transposed>
+struct Narrow {
+  static void multiply(const NarrowArray& x, const NarrowArray::Thin& thin) {
+    (thin.rows == 1 ? dot_narrow<Format, 1> : thin.rows == 2 ? dot_narrow<Format, 2> : dot_narrow<Format, kDotRows>)(x, thin);
+  }
+};
+
+template <class Code>
+struct Narrow<Plain<Code>, false> {
+  static void multiply(const NarrowArray& x, const NarrowArray::Thin& thin) {
+    (thin.rows == 1 ? sweep_narrow<Code, 1> : thin.rows == 2 ? sweep_narrow<Code, 2> : sweep_narrow<Code, kDotRows>)(x, thin);
+  }
+};
+
+}  // namespace matmul
+
+// With `AlongDepth`, the product's depth runs along the array's rows. A format of blocks needs that.
+template <class Format, bool AlongDepth>
+MSCC_INLINE NarrowArray narrow_array(int64_t width, const void* codes, const void* scales = nullptr) {
+  static_assert(AlongDepth || Format::kIsPlain);
+  return {codes, scales, width, matmul::decode_patch<Format>, matmul::Narrow<Format, AlongDepth>::multiply};
+}
+
+MSCC_INLINE Prologue prologue(const NarrowArray& x, bool transposed) { return {x.fill, &x, x.width, transposed, nullptr, &x}; }
+
+}  // namespace
+}  // namespace mscc

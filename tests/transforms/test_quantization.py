@@ -1,0 +1,86 @@
+"""Compiled code reads a marked Parameter as its blocks would be rounded, and never stores the decoded weight."""
+
+import numpy as np
+import pytest
+from support.compiler_checks import assert_close, single, with_open_axes
+from support.quantized import plainly_rounded
+
+import mscc as ms
+from mscc import nn, ops
+from mscc.aot.quantized import decode, encode
+from mscc.transforms.quantization import Layout
+
+
+def parameter(name, *shape, dtype=ms.float32):
+    """Its values fit bfloat16, so that a scale of 4-bit codes is exact."""
+    return ms.Parameter(single(*shape, seed=len(name)).astype(ms.bfloat16).astype(dtype), name)
+
+
+def test_products_convolutions_and_tied_embeddings_read_the_rounded_weights():
+    table, columns = parameter("table", 700, 128), parameter("columns", 96, 811, dtype=ms.bfloat16)
+    filters, odd, small = parameter("filter", 70, 64, 4, 4), parameter("odd", 50, 100), parameter("sm", 4, 64)
+    weights = [table, columns, filters, odd, small]
+
+    def network(ids, image):
+        h = table[ids]
+        return h @ table.T, h[:, :96] @ columns, ops.conv2d(image, filters), h[:, :100] @ odd.T, h[:, :64] @ small.T
+
+    image, ids = single(1, 64, 9, 9), ms.Tensor(np.arange(40) * 17)
+    compiled = ms.jit(network, (with_open_axes(ids, 0), image))
+    assert ms.quantize(weights, "int4") is weights
+    got = {count: compiled(ids[:count], image) for count in (1, 2, 3, 7, 40)}
+
+    table.set_data(plainly_rounded(table.asnumpy(), 4))
+    filters.set_data(plainly_rounded(filters.asnumpy().transpose(0, 2, 3, 1), 4).transpose(0, 3, 1, 2))
+    odd.set_data(plainly_rounded(odd.asnumpy(), 4, block=20))
+    columns = ms.Tensor(plainly_rounded(columns.float().asnumpy().T, 4).T)
+    for count, results in got.items():
+        assert_close(results, network(ids[:count], image), 1e-5, scaled=True)
+
+
+def test_a_quantized_cell_follows_its_weights_and_trains_on_the_whole_ones():
+    net, x = nn.SequentialCell(nn.Dense(288, 300), nn.Dense(300, 64)), single(1, 288)
+    forward = ms.jit(lambda x: net(x))
+
+    def error():
+        exact = net(x).asnumpy()
+        return np.linalg.norm(forward(x).asnumpy() - exact) / np.linalg.norm(exact)
+
+    @ms.jit
+    def train(x):
+        before = net(x)
+        net[0].weight *= -2
+        return before
+
+    assert error() < 1e-5
+    ms.quantize(net, "int8", exclude="1.*")
+    assert 1e-3 < error() < 1e-2
+    exact = net(x)
+    assert_close(train(x), exact, 1e-5)
+    assert 1e-3 < error() < 1e-2
+    ms.quantize(net, None)
+    assert error() < 1e-5
+
+
+@pytest.mark.parametrize("bits", [8, 4])
+def test_the_error_is_no_more_than_that_of_plain_rounding(bits):
+    weight = np.random.default_rng(0).standard_t(5, (64, 1024)).astype(np.float32)
+    weight[0], weight[1], weight[2] = 0, weight[1] * 1e-30, weight[2] * 1e30
+    layout = Layout(bits, 32, weight.shape, (0, 1), 64)
+    decoded = decode(*encode(weight, layout), layout)
+    ours, plain = (
+        ((each - np.float64(weight)) ** 2).sum(1)[1:] / (np.float64(weight) ** 2).sum(1)[1:]
+        for each in (decoded, plainly_rounded(weight, bits))
+    )
+    assert not decoded[0].any()
+    assert ours.mean() <= plain.mean() * (1 if bits == 8 else 1.002)  # Sixteen levels hardly feel a rounded scale.
+
+
+def test_a_wrong_request_is_refused():
+    net = nn.Dense(4, 4)
+    with pytest.raises(ValueError, match='"int8", "int4" or None'):
+        ms.quantize(net, 8)
+    with pytest.raises(ValueError, match=r"no weight's name matches `head.*there are `weight`, `bias`"):
+        ms.quantize(net, "int8", exclude=["head"])
+    with pytest.raises(TypeError, match="not function"):
+        ms.quantize(lambda x: x, "int8")
