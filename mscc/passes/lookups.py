@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Sequence
 from mscc import primitives as p
 from mscc.ir import Dim, Entry, Op, Value
 from mscc.machine.target import Target
-from mscc.passes.rematerialize import inflating_formula
+from mscc.passes.rematerialize import inflating_formula, is_widening
 from mscc.passes.tiling.chunks import cut_along, extents_of
 from mscc.primitives.views import windowed_axes
 from mscc.transforms.rewriter import Rewriter, rewrite
@@ -33,12 +33,7 @@ def _axis_of(op: Op) -> int | None:
 def _formula_under(op: Op, target: Target) -> list[Op]:
     """Finds the formula that widens a table, as a conversion or a decoding does."""
     formula = [] if _axis_of(op) is None else inflating_formula(op.operands[0], target)
-    widens = any(
-        x.dtype.itemsize < each.result.dtype.itemsize and x.dtype.name != "bool"
-        for each in formula
-        for x in each.operands
-    )
-    return formula if widens and op.result.dtype.is_float else []
+    return formula if any(map(is_widening, formula)) else []
 
 
 class _Lookups(Rewriter):

@@ -12,7 +12,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from mscc import primitives as p
-from mscc.ir import Entry, Op, Value
+from mscc.ir import Block, Entry, Op, Value
 from mscc.machine.cost import element_cost, is_free, likely_bytes, likely_shape, long_shape
 from mscc.machine.target import Target
 
@@ -27,6 +27,14 @@ def is_narrowing(op: Op) -> bool:
     if op.operator is not p.cast or op.result.dtype.is_bool:
         return False
     return op.operands[0].dtype.is_float and op.result.dtype.itemsize < min(4, op.operands[0].dtype.itemsize)
+
+
+def is_widening(op: Op) -> bool:
+    """Tells whether an operation makes floats of narrower numbers, as a GEMM can while it reads them."""
+    if op.operator is not p.cast:
+        return isinstance(op.operator, p.Decode)
+    source, result = op.operands[0].dtype, op.result.dtype
+    return result.is_float and not source.is_bool and source.itemsize < min(4, result.itemsize)
 
 
 def inflating_formula(value: Value, target: Target) -> list[Op]:
@@ -62,21 +70,26 @@ def inflating_formula(value: Value, target: Target) -> list[Op]:
 
 
 def rematerialize(unit: Entry, target: Target) -> bool:
-    changed = False
-    for block in unit.function.body.blocks():
-        own, ops = set(block.ops), list[Op]()
-        for op in block.ops:
-            if isinstance(op.operator, p.Elementwise | p.Reduction | p.Contraction):
-                formulas = (inflating_formula(x, target) for x in dict.fromkeys(op.operands))
-                # What stays in the cache is better left outside a loop.
-                chosen = [
-                    x for x in formulas if x and (x[-1] in own or likely_bytes(x[-1].result) > target.l2_bytes // 2)
-                ]
-                copies = _copied_for(op, [*dict.fromkeys(link for formula in chosen for link in formula)])
-                own.update(copies)
-                ops += copies
-            ops.append(op)
-        changed, block.ops = changed or len(ops) > len(block.ops), ops
+    return _rematerialize(unit.function.body, set(), target)
+
+
+def _rematerialize(block: Block, outer: set[Op], target: Target) -> bool:
+    """`outer` has the operations around the block that run no less often than it does."""
+    own, ops, changed = outer | set(block.ops), list[Op](), False
+    for op in block.ops:
+        for region in op.regions:
+            changed |= _rematerialize(region, own if op.operator is p.cond else set(), target)
+        if isinstance(op.operator, p.Elementwise | p.Reduction | p.Contraction) or op.operator is p.map_tiles:
+            formulas = [formula for x in dict.fromkeys(op.operands) if (formula := inflating_formula(x, target))]
+            if op.operator is p.map_tiles:  # It reads what is stored, but decoded weights need not all be at once.
+                formulas = [formula for formula in formulas if any(map(is_widening, formula))]
+            # What stays in the cache is better left outside a loop.
+            chosen = [x for x in formulas if x[-1] in own or likely_bytes(x[-1].result) > target.l2_bytes // 2]
+            copies = _copied_for(op, [*dict.fromkeys(link for formula in chosen for link in formula)])
+            own.update(copies)
+            ops += copies
+        ops.append(op)
+    changed, block.ops = changed or len(ops) > len(block.ops), ops
     return changed
 
 

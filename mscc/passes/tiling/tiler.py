@@ -10,6 +10,7 @@ from mscc.ir.dtypes import int64
 from mscc.ir.ranges import exceeds, is_multiple, range_of
 from mscc.machine.cost import is_free, likely_bytes
 from mscc.machine.target import Target
+from mscc.passes.rematerialize import is_widening
 from mscc.passes.tiling.chunks import Chunker, chunk_size
 from mscc.passes.tiling.groups import Group
 from mscc.transforms.dead_code import remove_dead_code
@@ -34,13 +35,17 @@ class TileFunction(Rewriter):
     def read(self, value: Value) -> Value:
         if value not in self.values:
             op = value.op
-            if op is not None and is_free(op) and not self._is_made_once(op):
+            if op is not None and ((is_free(op) and not self._is_made_once(op)) or self._is_decoded_anew(op)):
                 return self.op(op)[0]
             param = self.values[value] = Value(self.type(value), value.name)
             param.range = value.range
             self._captured.append(value)
             self.function.body.params.append(param)
         return self.values[value]
+
+    def _is_decoded_anew(self, op: Op) -> bool:
+        """A large narrow tensor is read faster than its widened copy."""
+        return is_widening(op) and likely_bytes(op.result) > self._target.l2_bytes // 2
 
     def _is_made_once(self, view: Op) -> bool:
         """A reshape of a view may be a copy, and a small matrix is read faster once it has been transposed."""

@@ -10,6 +10,7 @@ namespace {
 namespace matmul {
 
 using Floats = Register<float>;
+using Words = Register<int32_t>;
 constexpr int kBlockVectors = kDecodeBlock / kLanes<float>;
 // The loads of a thin product run so far ahead of its arithmetic.
 constexpr int64_t kAheadBytes = 4096;
@@ -19,7 +20,10 @@ MSCC_INLINE void fetch_ahead(const T* at, int64_t bytes) {
   __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(at) + bytes));
 }
 
+MSCC_INLINE Words shifted_left(Words words, int bits) { return (Words)((Register<uint32_t>)words << bits); }
+
 // A format decodes the block that begins at an element. Only `Plain` has blocks that are cut short, or begin anywhere.
+// It also takes one element of each word, and knows the element's place among those of the word's 16 bytes.
 template <class Code>
 struct Plain {
   static constexpr bool kIsPlain = true;
@@ -31,6 +35,13 @@ struct Plain {
   }
   static MSCC_INLINE void decode(const NarrowArray& x, uint64_t at, Floats (&values)[kBlockVectors]) {
     MSCC_UNROLL for (int v = 0; v < kBlockVectors; ++v) values[v] = vector(static_cast<const Code*>(x.codes) + at + v * kLanes<float>);
+  }
+
+  static constexpr int place(int word, int part) { return word * 32 / kBits + part; }
+  static MSCC_INLINE Floats element(Words words, int part, Floats) {
+    if constexpr (__is_same(Code, bfloat)) return (Floats)(part ? words & -65536 : shifted_left(words, 16));
+    else if constexpr (__is_same(Code, int8_t)) return detail::convert<float>(shifted_left(words, 24 - 8 * part) >> 24);
+    else return detail::convert<float>(words >> 8 * part & 255);
   }
 };
 
@@ -48,6 +59,9 @@ struct Int8Blocks {
     Plain<int8_t>::decode(x, at, values);
     MSCC_UNROLL for (Floats& each : values) each *= scale;
   }
+
+  static constexpr int place(int word, int part) { return word * 4 + part; }
+  static MSCC_INLINE Floats element(Words words, int part, Floats scales) { return Plain<int8_t>::element(words, part, scales) * scales; }
 };
 
 // Byte j of a block has element j in its low half and element j + 16 in its high half, each plus 8.
@@ -64,6 +78,9 @@ struct Int4Blocks {
       values[v + kHalf] = level((Register<int32_t>)((Register<uint32_t>)pairs >> 4), scale, false);
     }
   }
+
+  static constexpr int place(int word, int part) { return word * 4 + part / 2 + part % 2 * 16; }
+  static MSCC_INLINE Floats element(Words words, int part, Floats scales) { return level(words >> 4 * part, splat<kLanes<float>>(1.0f), true) * scales; }
 
   template <class Codes>
   static MSCC_INLINE Floats level(Codes codes, Floats scale, [[maybe_unused]] bool has_high_bits) {
@@ -113,6 +130,42 @@ void decode_patch(const void* closure, Range rows, Range cols, void* data, int64
   }
 }
 
+// Packs whole blocks, where each column of the product is a row of the array. Words of codes are transposed before
+// they are decoded, which takes a fraction of the shuffles.
+template <class Format>
+void pack_narrow(const NarrowArray& array, int64_t first, int64_t depth, int64_t cols, float* packed) {
+  constexpr int L = kLanes<float>, P = kPanel<float>, G = kGroup<float>, kParts = 32 / Format::kBits;
+  const NarrowArray x = array;
+  const int64_t row_bytes = x.width * Format::kBits / 8;
+  for (int64_t col = 0; col < round_up(cols, P); col += L) {
+    int64_t firsts[L];
+    const float* columns[L];
+    MSCC_ROLLED for (int lane = 0; lane < L; ++lane) {
+      firsts[lane] = first + min(col + lane, cols - 1) * x.width;
+      columns[lane] = reinterpret_cast<const float*>(static_cast<const char*>(x.codes) + firsts[lane] * Format::kBits / 8);
+    }
+    float* to = packed + col / P * depth * P + col % P;
+    MSCC_ROLLED for (int64_t at = 0; at < depth; at += G * kParts, to += G * kParts * P) {
+      // Each step fetches its share of the lines that the columns after the next will need.
+      const int step = at / (G * kParts);
+      MSCC_UNROLL for (int i = 0; i < L / 4; ++i) fetch_ahead(columns[step % 4 * (L / 4) + i] + step / 4 * 16, 2 * L * row_bytes + kCacheLine / 2);
+      Floats scales = {}, square[G];
+      if constexpr (!Format::kIsPlain) {
+        const bfloat* const own = static_cast<const bfloat*>(x.scales) + uint64_t(at) / kDecodeBlock;
+        Words bits;
+        MSCC_UNROLL for (int lane = 0; lane < L; ++lane) bits[lane] = detail::read<uint16_t>(own + uint64_t(firsts[lane]) / kDecodeBlock);
+        fetch_ahead(own + uint64_t(firsts[step % L]) / kDecodeBlock, 4 * L * x.width / kDecodeBlock);
+        scales = (Floats)shifted_left(bits, 16);
+      }
+      MSCC_UNROLL for (int i = 0; i < G; ++i) square[i] = load_groups<L>(columns + i, step * G);
+      transpose_groups(square);
+      MSCC_UNROLL for (int word = 0; word < G; ++word) {
+        MSCC_UNROLL for (int part = 0; part < kParts; ++part) store(to + Format::place(word, part) * P, Format::element((Words)square[word], part, scales));
+      }
+    }
+  }
+}
+
 // Each column of the product is a row of the array.
 template <class Format, int Rows>
 void dot_narrow(const NarrowArray& array, const NarrowArray::Thin& thin) {
@@ -127,7 +180,8 @@ void dot_narrow(const NarrowArray& array, const NarrowArray::Thin& thin) {
     int64_t at = 0;
     MSCC_ROLLED for (; at + kDecodeBlock <= depth; at += kDecodeBlock) {
       // These columns are one stretch of memory, so a single stream fetches those that follow.
-      MSCC_UNROLL for (int line = 0; line < ceil_div(kCols * kDecodeBlock * Format::kBits / 8, kCacheLine); ++line) {
+      constexpr int kLines = ceil_div(kCols * kDecodeBlock * Format::kBits / 8, kCacheLine);
+      MSCC_UNROLL for (int line = 0; line < kLines; ++line) {
         if (depth == x.width) fetch_ahead<Format>(x, firsts[0] + at * kCols, ahead + line * kCacheLine);
       }
       if constexpr (!Format::kIsPlain) fetch_ahead(static_cast<const bfloat*>(x.scales) + uint64_t(firsts[0] + at * kCols) / kDecodeBlock, 512);
@@ -214,7 +268,9 @@ struct Narrow<Plain<Code>, false> {
 template <class Format, bool AlongDepth>
 MSCC_INLINE NarrowArray narrow_array(int64_t width, const void* codes, const void* scales = nullptr) {
   static_assert(AlongDepth || Format::kIsPlain);
-  return {codes, scales, width, matmul::decode_patch<Format>, matmul::Narrow<Format, AlongDepth>::multiply};
+  NarrowArray array = {codes, scales, width, matmul::decode_patch<Format>, matmul::Narrow<Format, AlongDepth>::multiply, nullptr};
+  if constexpr (AlongDepth && !__is_same(Format, matmul::Plain<half>)) array.pack = matmul::pack_narrow<Format>;
+  return array;
 }
 
 MSCC_INLINE Prologue prologue(const NarrowArray& x, bool transposed) { return {x.fill, &x, x.width, transposed, nullptr, &x}; }

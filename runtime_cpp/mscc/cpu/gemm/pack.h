@@ -10,6 +10,8 @@ namespace matmul {
 
 constexpr int kPackRows = 8;  // Rows of B copied together: runs on both sides, and no more than L1 has ways.
 constexpr int kStagedRows = kTileRows > 4 ? 8 : 4;  // kTileRows, rounded up to a vector size.
+// Narrow numbers are decoded in blocks of this many, so passes and slices begin at its multiples.
+constexpr int kDecodeBlock = 32;
 
 // Shuffles are cheap only within 16-byte groups of lanes.
 template <class T>
@@ -161,6 +163,12 @@ struct Operand {
 template <class T>
 __attribute__((noinline)) Panels<T> pack_computed(const Operand<T>& b, int64_t first, int64_t depth, int64_t cols, T* packed) {
   constexpr int P = kPanel<T>;
+  if constexpr (__is_same(T, float)) {
+    if (const NarrowArray* const narrow = b.prologue->narrow; narrow && narrow->pack && depth % kDecodeBlock == 0) {
+      narrow->pack(*narrow, b.offset + first, depth, cols, packed);
+      return {packed, P, depth * P};
+    }
+  }
   constexpr int64_t kPiece = 16 * 1024 / sizeof(T);
   alignas(kCacheLine) T piece[kPiece];
   const int64_t across = b.prologue->transposed ? P : kPiece / kPackRows, down = kPiece / min(across, round_up(cols, P));

@@ -30,9 +30,6 @@ constexpr int64_t kStagingPanels = 3;        // From here, A is read often enoug
 constexpr int64_t kStreamDepth = 16;
 constexpr int64_t kStreamRowBytes = 4096;
 
-// Narrow numbers are decoded in blocks of this many, so passes and slices begin at its multiples.
-constexpr int kDecodeBlock = 32;
-
 // Costs count multiply-adds, of which a core does about fifty in a nanosecond.
 constexpr int64_t kFetchCost = 4;       // Bringing in one element of an operand.
 constexpr int64_t kPackCost = 8;        // The same, and packing it.
