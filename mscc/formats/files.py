@@ -1,15 +1,14 @@
-"""Reads and writes a checkpoint in either format, and reads one that is split into safetensors shards."""
+"""Reads and writes a checkpoint in either format, and tells by its contents what a file is."""
 
 from __future__ import annotations
 
 import io
-import json
 import os
 import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from mscc.formats import ckpt, safetensors
+from mscc.formats import ckpt, safetensors, shards
 from mscc.formats.records import Damaged
 from mscc.formats.replacing import write_whole
 from mscc.ir.dtypes import Array
@@ -55,10 +54,10 @@ def read(
         source = _checkpoint_in(source)
     name, entries = source if isinstance(source, str) else "the BytesIO", Entries()
     try:
-        if name.endswith(".json") and format != "ckpt":
-            values, has_checksum = _read_shards(name, is_wanted)
+        contents = _contents_of(source)
+        if isinstance(source, str) and format != "ckpt" and shards.is_index(name, contents):
+            values, has_checksum = shards.read(Path(source), contents, is_wanted, _contents_of)
         else:
-            contents = _contents_of(source)
             format = format_of(name, format or ("safetensors" if safetensors.is_one(contents) else None))
             values, has_checksum = _FORMATS[format].decode(memoryview(contents), is_wanted)
             entries.is_from_package = format == "safetensors" and safetensors.is_from_package(memoryview(contents))
@@ -82,6 +81,8 @@ def write(name: str, format: str, values: Mapping[str, Array | str], *, with_che
 
 def _contents_of(source: str | io.BytesIO) -> bytes:
     if isinstance(source, str) and not os.path.isfile(source):
+        if os.path.islink(source) and not os.path.exists(source):
+            raise Damaged(f"it is a link to {os.readlink(source)}, which does not exist")
         raise ValueError(f"the checkpoint {source} {'is not a file' if os.path.exists(source) else 'does not exist'}")
     contents = Path(source).read_bytes() if isinstance(source, str) else source.getvalue()
     if not contents:
@@ -98,33 +99,3 @@ def _checkpoint_in(folder: str) -> str:
         choices = f", such as {found[0]}" if found else ""
         raise ValueError(f"the checkpoint {folder} is not a file; name one{choices}")
     return str(found[0])
-
-
-def _read_shards(index: str, is_wanted: Callable[[str], bool]) -> tuple[dict[str, Array | str], bool]:
-    """Hugging Face's index has a `weight_map`, which gives for each tensor the file beside it that holds it."""
-    contents = _contents_of(index)
-    try:
-        parsed = json.loads(contents)
-    except (ValueError, RecursionError) as error:
-        raise Damaged(f"it is not valid JSON: {error}") from None
-    places = parsed.get("weight_map") if isinstance(parsed, dict) else None
-    if not (isinstance(places, dict) and all(isinstance(shard, str) for shard in places.values())):
-        raise Damaged('it is not an index of shards, which has a "weight_map" from names to files')
-    shards: dict[str, set[str]] = {}
-    for name in filter(is_wanted, places):
-        shards.setdefault(places[name], set()).add(name)
-    values: dict[str, Array | str] = {}
-    has_checksum = True
-    for shard, names in shards.items():
-        path = Path(index).parent / shard
-        if os.path.isabs(shard) or ".." in Path(shard).parts or not os.path.isfile(path):
-            raise Damaged(f"its shard {shard!r} is not a file in its folder")
-        try:
-            found, is_checked = safetensors.decode(memoryview(_contents_of(str(path))), names.__contains__)
-            if lacking := names - found.keys():
-                raise Damaged(f"it lacks `{min(lacking)}`")
-        except Damaged as error:
-            raise Damaged(f"its shard {shard}: {error}") from None
-        values |= found
-        has_checksum &= is_checked
-    return {name: values[name] for name in places if name in values}, has_checksum

@@ -81,6 +81,11 @@ def is_from_package(contents: memoryview) -> bool:
     return _PACKAGE_METADATA.keys() <= set(_split(contents)[0].get(_METADATA) or ())
 
 
+def names_in(contents: memoryview) -> list[str]:
+    """Returns the names of the tensors in a file, which must be sound."""
+    return [name for name in _split(contents)[0] if name != _METADATA]
+
+
 def decode(contents: memoryview, is_wanted: Callable[[str], bool]) -> tuple[dict[str, Array | str], bool]:
     """Returns views of the wanted tensors, and whether the file has a checksum."""
     header, data = _split(contents)
@@ -109,7 +114,7 @@ def _split(contents: memoryview) -> tuple[dict[str, Any], memoryview]:
     if end > len(contents):
         raise Damaged("it is cut short inside its header")
     try:
-        header = json.loads(str(contents[8:end], "utf-8"), object_pairs_hook=_without_repeats)
+        header = json.loads(str(contents[8:end], "utf-8"), object_pairs_hook=without_repeats)
     except (ValueError, RecursionError) as error:
         raise Damaged(f"its header is not valid: {error}") from None
     if not isinstance(header, dict):
@@ -117,7 +122,8 @@ def _split(contents: memoryview) -> tuple[dict[str, Any], memoryview]:
     return header, contents[end:]
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Makes a JSON object, and refuses one that has a name twice."""
     members: dict[str, Any] = {}
     for name, value in pairs:
         if name in members:

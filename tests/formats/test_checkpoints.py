@@ -119,15 +119,46 @@ def test_shards_load_through_their_index_or_their_folder(tmp_path):
     index.write_text(json.dumps({"weight_map": {name: f"{name}.safetensors" for name in values}}))
     for source in (index, tmp_path):
         np.testing.assert_equal(arrays(ms.load_checkpoint(source)), values)
+    safetensors.numpy.save_file(values, tmp_path / "both")
+    (tmp_path / "pointer").write_text("version https://git-lfs.github.com/spec/v1\n")
+    (tmp_path / "cut").write_bytes((tmp_path / "a.safetensors").read_bytes()[:-1])
+    (tmp_path / "dangling").symlink_to("gone")
     for places, problem in [
-        ({"a": "b.safetensors"}, "b.safetensors: it lacks `a`"),
-        ({"a": "c.safetensors"}, "'c.safetensors' is not a file"),
-        ({"a": str(tmp_path / "a.safetensors")}, "not a file in its folder"),
+        ({"a": "b.safetensors"}, "b.safetensors lacks `a`"),
+        ({"a": "c.safetensors"}, "'c.safetensors' is missing"),
+        ({"a": str(tmp_path / "a.safetensors")}, "outside its folder"),
+        ({"a": "../a.safetensors"}, "outside its folder"),
+        ({"a": "both", "b": "b.safetensors"}, "`b` is in two of its shards, both and b.safetensors"),
+        ({"a": "pointer"}, "shard pointer: it is only a Git LFS pointer"),
+        ({"a": "cut"}, "shard cut: it is cut short inside `a`"),
+        ({"a": "dangling"}, "shard dangling: it is a link to gone, which does not exist"),
         (["a"], "not an index"),
     ]:
         index.write_text(json.dumps({"weight_map": places}))
         with pytest.raises(ValueError, match=problem):
             ms.load_checkpoint(index)
+
+
+def test_the_hubs_cache_loads_through_its_links_or_its_blobs(tmp_path):
+    values, blobs, snapshot = {"a": np.int8([3]), "b": np.float32([1, 2])}, tmp_path / "blobs", tmp_path / "snapshots/1"
+    blobs.mkdir()
+    snapshot.mkdir(parents=True)
+    for name, value in values.items():
+        safetensors.numpy.save_file({name: value}, blobs / name)
+        (snapshot / f"{name}.safetensors").symlink_to(f"../../blobs/{name}")
+    (blobs / "c").write_text(json.dumps({"weight_map": {name: f"{name}.safetensors" for name in values}}, indent=2))
+    (index := snapshot / "model.safetensors.index.json").symlink_to("../../blobs/c")
+    (tmp_path / "latest").symlink_to(index)
+
+    for source in (snapshot, index, blobs / "c", tmp_path / "latest"):
+        np.testing.assert_equal(arrays(ms.load_checkpoint(source)), values)
+    np.testing.assert_equal(arrays(ms.load_checkpoint(blobs / "b")), {"b": values["b"]})
+
+    (other := tmp_path / "snapshots/2").mkdir()
+    (other / index.name).symlink_to("../../blobs/c")
+    (other / "a.safetensors").symlink_to("../../blobs/b")
+    with pytest.raises(ValueError, match="several snapshots"):
+        ms.load_checkpoint(blobs / "c")
 
 
 @FORMATS
