@@ -130,7 +130,7 @@ def build_package(
             with progress(f"building lib{name}.so"):
                 library = cached_library(*building(generated))
     arrays = exported.weights
-    values = {weight: arrays[weight] for weight in generated.weights}
+    values = {weight: arrays[weight] for weight in generated.weights if weight.fill is None}
     backups = write_package(folder, generated.files, values, library, weights_source=weights_source)
     return Package(folder, next(iter(generated.sources)), platform, exported, backups)
 

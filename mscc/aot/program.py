@@ -10,6 +10,7 @@ from types import ModuleType
 from mscc.aot.entries import find_requests, parse_entries
 from mscc.aot.quantized import quantize_weights
 from mscc.aot.target_choice import TargetChoice
+from mscc.aot.transient import choose_transient, settle_fills
 from mscc.aot.user_module import import_file
 from mscc.aot.weights import WeightsFile
 from mscc.ops.random import generators
@@ -22,7 +23,8 @@ Progress = Callable[[str], AbstractContextManager[object]]
 
 def stage_requests(requests: Sequence[Request], choice: TargetChoice, progress: Progress = nullcontext) -> Exported:
     """Stages the requests as the entries of one package, which share the weights that they have in common."""
-    return quantize_weights(_with_shipped_seed(_export(requests, choice, progress)), choice.quantizing, progress)
+    exported = _with_shipped_seed(choose_transient(_export(requests, choice, progress)))
+    return quantize_weights(settle_fills(exported), choice.quantizing, progress)
 
 
 def stage_file(
@@ -31,6 +33,8 @@ def stage_file(
     choice: TargetChoice,
     weights: WeightsFile | None = None,
     progress: Progress = nullcontext,
+    *,
+    transient: Sequence[str] = (),
 ) -> Exported:
     """Imports a Python file, and stages the entries that `entry_texts` name as `--entry` does."""
     entries = parse_entries(entry_texts)
@@ -41,10 +45,10 @@ def stage_file(
         return module, find_requests(module, entries)
 
     def stage(requests: Sequence[Request]) -> Exported:
-        return _export(requests, choice, progress)
+        return choose_transient(_export(requests, choice, progress), transient)
 
     exported = _with_shipped_seed(weights.export(load, stage)[1] if weights else stage(load()[1]))
-    return quantize_weights(exported, choice.quantizing, progress)
+    return quantize_weights(settle_fills(exported), choice.quantizing, progress)
 
 
 def _export(requests: Sequence[Request], choice: TargetChoice, progress: Progress) -> Exported:

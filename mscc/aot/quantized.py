@@ -39,7 +39,7 @@ def quantize_weights(
     """Quantizes the Parameters that are asked for here, or that the program has marked."""
     kept = matching([weight.name for weight in exported.tensors], asked.excluded)
     for weight, tensor in exported.tensors.items():
-        if weight.name in kept:
+        if weight.name in kept or weight.fill is not None:
             weight.bits = None
         elif asked.width and isinstance(tensor, Parameter):
             weight.bits = BITS[asked.width]

@@ -83,6 +83,7 @@ class _Attempt:
         self._likely: dict[int, str] = {}
         self._keys: dict[int, str] = {}
         self._supplied: set[int] = set()
+        self._transient: set[int] = set()
 
     def run(self, load: Load, stage: Stage) -> tuple[list[Request], Exported]:
         with self.reads.watching():
@@ -90,6 +91,7 @@ class _Attempt:
             self._match_cells(module)
             self._is_imported = True
             exported = stage(requests)
+        self._transient = {id(tensor) for weight, tensor in exported.tensors.items() if weight.fill is not None}
         self._fill_entries(exported)
         self._match_the_rest()
         return requests, exported
@@ -111,12 +113,15 @@ class _Attempt:
         path, keys = self._file.path, self._keys
         # An optimizer starts afresh if the file has nothing of it, but never with a part of its state.
         inner = (cell for outer in self._cells for _, cell in outer.cells_and_names())
-        states = [_state_of(cell) for cell in inner if isinstance(cell, _Optimizer)]
+        states = [_state_of(cell) - self._transient for cell in inner if isinstance(cell, _Optimizer)]
         fresh = {each for state in states if not state & keys.keys() for each in state}
         unfilled = {
             weight.name: tensor
             for weight, tensor in exported.tensors.items()
-            if isinstance(tensor, Parameter) and id(tensor) not in keys and not tensor._is_random_state
+            if isinstance(tensor, Parameter)
+            and id(tensor) not in keys
+            and not tensor._is_random_state
+            and weight.fill is None
         }
         taken = set(keys.values())
         unused = [key for key in self._file.values if key not in taken]
@@ -145,7 +150,7 @@ class _Attempt:
         return True
 
     def _value_for(self, tensor: Tensor, key: str | None) -> Array | None:
-        if key is not None and key in self._file.values:
+        if key is not None and key in self._file.values and id(tensor) not in self._transient:
             with contextlib.suppress(RuntimeError):
                 return fitted(tensor, key, key, self._file.values[key], "")
         return None
@@ -173,6 +178,8 @@ class _Attempt:
             raise RuntimeError(f"{path}: {error}") from None
         written = {weight for entry in exported.entries for weight in entry.updated}
         for weight, tensor in exported.tensors.items():
+            if weight.fill is not None:
+                continue
             key = keys.get(weight.name)
             # Any other tensor is state if it is a buffer or an entry writes it. A constant is the program's own.
             if not isinstance(tensor, Parameter) and (weight in written or id(tensor) in self.reads.watched):

@@ -135,7 +135,14 @@ def main(debug: bool) -> None:
     "--weights",
     type=click.Path(path_type=Path),
     metavar="FILE",
-    help="A .ckpt or .safetensors file that fills every Parameter that the entries use.",
+    help="A .ckpt or safetensors file, an index of shards, or their folder. It fills every Parameter that the entries "
+    "use.",
+)
+@click.option(
+    "--transient",
+    multiple=True,
+    metavar="PATTERN",
+    help="State to leave out of the weights file, such as a cache, by names as in '*.keys'. Repeat it for more.",
 )
 @_chooses_target
 @click.option(
@@ -158,6 +165,7 @@ def compile_command(
     output: Path,
     entries: tuple[str, ...],
     weights: Path | None,
+    transient: tuple[str, ...],
     choice: TargetChoice,
     emit_only: bool,
     **options: Any,
@@ -167,7 +175,11 @@ def compile_command(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     gc.freeze()  # Collecting among mscc's own modules finds nothing, and takes a tenth of a second at exit.
     chosen = PackageOptions(**options)
-    click.echo(compile_file(file, output, entries, choice, chosen, emit_only=emit_only, weights_path=weights))
+    click.echo(
+        compile_file(
+            file, output, entries, choice, chosen, emit_only=emit_only, weights_path=weights, transient=transient
+        )
+    )
 
 
 @main.command("inspect")

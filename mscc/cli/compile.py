@@ -11,6 +11,7 @@ from pathlib import Path
 
 from mscc.aot import Package, TargetChoice, WeightsFile, build_package, stage_file
 from mscc.cli.progress import progress
+from mscc.cli.transient import transient_notes
 from mscc.cli.units import counted, format_bytes
 from mscc.codegen import PackageOptions
 from mscc.ir import Weight
@@ -27,13 +28,14 @@ def compile_file(
     *,
     emit_only: bool,
     weights_path: Path | None = None,
+    transient: Sequence[str] = (),
 ) -> str:
     """Writes the folder, and returns what to tell the user."""
     notes = []
 
     def stage() -> Exported:
         weights = None if weights_path is None else WeightsFile(weights_path)
-        exported = stage_file(file, entry_texts, choice, weights, progress)
+        exported = stage_file(file, entry_texts, choice, weights, progress, transient=transient)
         if weights:
             notes.append(weights.report)
         return exported
@@ -76,9 +78,11 @@ def _summary(package: Package) -> str:
     )
     first = exported.signatures[0]
     call = f"{name}.{first.name}({', '.join(first.arguments)})"
+    stored = sum(weight.fill is None for weight in exported.tensors)
     lines = [
-        f"Wrote {folder}: {built}, and {len(exported.weights)} weights ({_size(folder / 'weights.safetensors')})",
+        f"Wrote {folder}: {built}, and {stored} weights ({_size(folder / 'weights.safetensors')})",
         *(f"  {entry['signature']}" for entry in json.loads((folder / "manifest.json").read_bytes())["entries"]),
+        *transient_notes(exported),
     ]
     if not library.exists():
         lines.append(

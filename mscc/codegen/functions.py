@@ -80,6 +80,8 @@ class Printer(Statements):
 def _open_on_host(driver: Driver) -> list[str]:
     cpu, gpu = driver.storage, driver.gpu_storage
     lines = ["Frame frame(model);", checked("frame.open", str(cpu.arena_bytes), str(cpu.slot_count))]
+    if cpu.log_bytes:
+        lines.append(checked("frame.open_logs", str(cpu.log_bytes)))
     if gpu is not None:
         lines += ["gpu::Frame gpu_frame(model);", checked("gpu_frame.open", str(gpu.arena_bytes), str(gpu.slot_count))]
     return lines

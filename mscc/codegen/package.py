@@ -95,6 +95,7 @@ def package_files(
     described = [_describe_entry(name, entry, driver) for entry, driver in zip(entries, module.drivers, strict=False)]
     written = {number for driver in module.drivers for number in driver.updated_weights}
     weights = [_describe_weight(weight, number in written) for number, weight in enumerate(module.weights)]
+    stored = [weight for weight in module.weights if weight.fill is None]
     package = Record(
         name=name,
         macro=name.upper(),
@@ -109,8 +110,13 @@ def package_files(
         weights=weights,
         random_counter=next((number for number, each in enumerate(module.weights) if each is random_counter), None),
         weight_types=list({weight.dtype: weight for weight in weights}.values()),
-        weights_header=[syntax.string(piece) for piece in header_pieces(module.weights)],
-        embedded=options.embed_weights and _embedded([values[weight] for weight in module.weights]),
+        weights_header=[syntax.string(piece) for piece in header_pieces(stored)],
+        transients=[
+            f"{{{number}, {int.from_bytes(weight.fill, 'little'):#x}}}"
+            for number, weight in enumerate(module.weights)
+            if weight.fill is not None
+        ],
+        embedded=options.embed_weights and _embedded([values[weight] for weight in stored]),
         extras=[_describe_extra(name, level, module) for level in target.extra_levels],
     )
     main = _describe_variant(module)
@@ -147,6 +153,7 @@ def package_files(
             _tensor_record(weight.name, weight.type.dtype, weight.type.shape)
             | ({"quantized": weight.layout} if weight.layout else {})
             | ({"device": "GPU"} if weight in module.gpu_weights else {})
+            | ({} if weight.fill is None else {"transient": True})
             for weight in module.weights
         ],
     }
@@ -183,7 +190,9 @@ def _describe_weight(weight: Weight, is_written: bool) -> Record:
         dtype=syntax.string(weight.type.dtype.name),
         c_type=c_type(weight.type.dtype),
         is_written="true" if is_written else "false",
-        doc=syntax.comment(f"{syntax.string(weight.name)}: {weight.type}"),
+        doc=syntax.comment(
+            f"{syntax.string(weight.name)}: {weight.type}{'' if weight.fill is None else ', transient'}"
+        ),
     )
 
 

@@ -108,7 +108,8 @@ class _Walk:
         self._known.update(given.items())
         self._block([*self._driver.derivations, *self._driver.body])
         storage = self._driver.storage
-        return [_Need("room.open", (storage.arena_bytes, storage.slot_count)), *self._needs.values()]
+        logs = [_Need("room.open_logs", (storage.log_bytes,))] if storage.log_bytes else []
+        return [_Need("room.open", (storage.arena_bytes, storage.slot_count)), *logs, *self._needs.values()]
 
     def interval(self, function: str, *arguments: _Size) -> _Size:
         return self._intervals.setdefault((function, arguments), _Interval(function, arguments))

@@ -191,6 +191,8 @@ class Weight:
     is_scales: bool = False
     # If set, the weight is another one, in the packed form in which a package holds that.
     packing: Packing | None = None
+    # If set, the weight is transient: a package's files leave it out, and each element starts as these bytes.
+    fill: bytes | None = None
 
 
 @dataclass(frozen=True)

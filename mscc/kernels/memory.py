@@ -46,6 +46,9 @@ class MemoryPlan:
     swap_groups: dict[Buffer, set[Buffer]] = field(default_factory=dict)
     arena_sizes: dict[Device, ArenaSize] = field(default_factory=lambda: {device: ArenaSize() for device in Device})
     undo: UndoPlan = field(default_factory=UndoPlan)
+    # The host's logs that have room for a snapshot lie apart, in memory that costs nothing until it is touched.
+    log_offsets: dict[Buffer, int] = field(default_factory=dict)
+    log_bytes: int = 0
 
     def storage_of(self, buffer: Buffer) -> Buffer:
         """Return the representative of the buffers that were coalesced with this one."""
@@ -77,9 +80,13 @@ def plan_memory(graph: KernelGraph) -> MemoryPlan:
     plan = _Planner(graph).run()
     plan.undo = plan_undo(graph, plan.storage_of, lambda callee: _Planner(callee).run().storage_of)
     for log in plan.undo.logs.values():  # A log is held for the whole call, so it follows everything else.
-        size = plan.arena_sizes[log.memory.device]
-        plan.offsets[log.memory] = size.arena_bytes
-        size.arena_bytes += _aligned_bytes(log.memory)
+        if log.has_snapshot and log.memory.device is Device.CPU:
+            plan.log_offsets[log.memory] = plan.log_bytes
+            plan.log_bytes += _aligned_bytes(log.memory)
+        else:
+            size = plan.arena_sizes[log.memory.device]
+            plan.offsets[log.memory] = size.arena_bytes
+            size.arena_bytes += _aligned_bytes(log.memory)
     return plan
 
 

@@ -118,7 +118,7 @@ def format_plan(graph: KernelGraph, plan: MemoryPlan) -> str:
         lines.append(f"  {names([buffer])}: {buffer.type} in {'GPU ' if storage.device is Device.GPU else ''}{where}")
     for weight, log in plan.undo.logs.items():
         arena = "GPU arena" if weight.device is Device.GPU else "arena"
-        lines.append(
-            f"  undo log of {weight.name}: {log.memory.type.size} bytes in {arena} + {plan.offsets[log.memory]}"
-        )
+        is_apart = log.memory in plan.log_offsets
+        where = f"logs + {plan.log_offsets[log.memory]}" if is_apart else f"{arena} + {plan.offsets[log.memory]}"
+        lines.append(f"  undo log of {weight.name}: {log.memory.type.size} bytes in {where}")
     return "\n".join(lines)

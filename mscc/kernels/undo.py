@@ -3,7 +3,7 @@
     cache[:, t] = k            save(log, cache[:, t]); cache[:, t] = k
     assert ok                  if not ok: restore the log's records, the newest first, and fail
 
-A log lies in the entry's arena, so its size is fixed at compile time. Where the program bounds its writes, the log
+A log never allocates, so its size is fixed at compile time. Where the program bounds its writes, the log
 has room for just those. Otherwise, as in a loop of unknown length, it records up to a fraction of the weight, then
 takes one snapshot of the whole, and needs nothing more. A callee that updates an argument in place is passed the log.
 `runtime_cpp/mscc/core/undo.h` has the format.
@@ -16,7 +16,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from mscc.ir import Dim, Shape, TensorType, product
+from mscc.ir import Device, Dim, Shape, TensorType, product
 from mscc.ir.dtypes import uint8
 from mscc.kernels.allocation import late_allocations
 from mscc.kernels.buffers import Access, Buffer, Role
@@ -29,6 +29,8 @@ from mscc.primitives import Strided
 MIN_LOGGED_BYTES = 1024
 # A log whose writes have no bound records up to this fraction of its weight before it takes the snapshot.
 _RECORDED_FRACTION = 4
+# A run of this many bytes is recorded about as fast as a snapshot would copy it.
+_WIDE_BYTES = 256
 _WORD = 8
 
 StorageOf = Callable[[Buffer], Buffer]
@@ -55,6 +57,7 @@ class Log:
     # Its first `limit` bytes hold records. Any others hold the snapshot.
     memory: Buffer
     limit: int
+    has_snapshot: bool
 
 
 @dataclass
@@ -170,11 +173,24 @@ def plan_undo(graph: KernelGraph, storage_of: StorageOf, storage_in: Callable[[K
     for weight in graph.updated:
         if need := needs.get(weight):
             whole = whole_bytes(weight)
-            limit = int(need) if need <= whole else whole // _RECORDED_FRACTION // 64 * 64
+            # The host pays only for what it touches, so there wide runs are worth recording up to a snapshot's size.
+            is_cheap = weight.device is Device.CPU and _writes_wide_runs(plan, weight, storage_of)
+            limit = int(need) if need <= whole else whole // (1 if is_cheap else _RECORDED_FRACTION) // 64 * 64
             size = limit if need <= whole else limit + whole
             memory = Buffer(TensorType(uint8, (max(size, 2),)), f"{weight.name}_records", device=weight.device)
-            plan.logs[weight] = Log(memory, limit)
+            plan.logs[weight] = Log(memory, limit, has_snapshot=need > whole)
     return plan
+
+
+def _writes_wide_runs(plan: UndoPlan, weight: Buffer, storage_of: StorageOf) -> bool:
+    """Tell whether no write is known to be narrow. A callee's may be."""
+
+    def is_wide(window: Window | None) -> bool:
+        width = None if window is None else window.width
+        return not isinstance(width, int) or width * weight.dtype.itemsize >= _WIDE_BYTES
+
+    steps = (step for step, written in plan.logged_writes.items() if weight in written)
+    return all(not passes_logs(step) and all(map(is_wide, windows_written(step, weight, storage_of))) for step in steps)
 
 
 class _Needs:

@@ -140,9 +140,9 @@ class Lowering:
         plan, needed = self._plan, self._plan.arena_sizes[device]
         storages = [(storage, var) for storage, var in self._vars.items() if storage.device is device]
         arena = [(var, plan.offsets[storage]) for storage, var in storages if storage in plan.offsets]
-        return Storage(
-            arena, [var for storage, var in storages if storage in plan.slots], needed.arena_bytes, needed.slot_count
-        )
+        slots = [var for storage, var in storages if storage in plan.slots]
+        logs = [(var, plan.log_offsets[storage]) for storage, var in storages if storage in plan.log_offsets]
+        return Storage(arena, slots, needed.arena_bytes, needed.slot_count, logs, plan.log_bytes if logs else 0)
 
     def driver(self) -> Driver:
         graph, numbers = self._graph, self._builder.weight_numbers

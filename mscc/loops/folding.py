@@ -79,5 +79,12 @@ class Folding:
             return self.key([function.inline, function.on_gpu, function.params, function.body], abstract)
         driver = module.drivers[function]
         sizes = [(each.arena_bytes, each.slot_count) for each in (driver.storage, driver.gpu_storage) if each]
-        frame = [sizes, driver.team, driver.shares_arena, driver.arrays, driver.updated_weights]
+        frame = [
+            sizes,
+            driver.storage.log_bytes,
+            driver.team,
+            driver.shares_arena,
+            driver.arrays,
+            driver.updated_weights,
+        ]
         return self.key([driver.params, frame, driver.pointers(), driver.body], abstract)

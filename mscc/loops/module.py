@@ -47,6 +47,9 @@ class Storage:
     slots: list[Var]
     arena_bytes: int
     slot_count: int
+    # The undo logs that lie apart from the arena, with their offsets.
+    logs: list[tuple[Var, int]] = field(default_factory=list)
+    log_bytes: int = 0
 
 
 @dataclass
@@ -93,6 +96,7 @@ class Driver:
         for frame, storage in frames.items():
             if storage is not None:
                 declarations += (located(var, f"{frame}.at", offset) for var, offset in storage.arena)
+                declarations += (located(var, f"{frame}.log_at", offset) for var, offset in storage.logs)
                 declarations += (Let(var, None) for var in storage.slots)
         return declarations
 

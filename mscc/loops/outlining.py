@@ -402,7 +402,8 @@ def _with_body(driver: Driver, body: list[Statement]) -> Driver:
 
     def pruned(storage: Storage) -> Storage:
         arena = [(var, offset) for var, offset in storage.arena if var in used]
-        return replace(storage, arena=arena, slots=[var for var in storage.slots if var in used])
+        logs = [(var, offset) for var, offset in storage.logs if var in used]
+        return replace(storage, arena=arena, logs=logs, slots=[var for var in storage.slots if var in used])
 
     weights = [(var, number) for var, number in driver.weights if var in used]
     gpu_storage = driver.gpu_storage and pruned(driver.gpu_storage)

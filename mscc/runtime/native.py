@@ -13,8 +13,6 @@ import functools
 import itertools
 import json
 import os
-import shutil
-import tempfile
 import threading
 import weakref
 import zlib
@@ -191,6 +189,9 @@ def _load_library(path: Path, name: str, build_id: str, mode: int) -> ctypes.CDL
         raise OSError(f"{path} is missing; {advice}")
     library = ctypes.CDLL(str(path), mode)
     if not is_this_build(library):
+        import shutil  # These two would delay every start.
+        import tempfile
+
         # For a path that it has loaded before, the system gives the same library, even if the file is new.
         with tempfile.NamedTemporaryFile(prefix=f"{build_id}-", suffix=".so") as copy:
             shutil.copyfile(path, copy.name)

@@ -172,7 +172,7 @@ def test_thirty_layers_log_one_position_of_each_cache():
     x = ms.Tensor(np.zeros((4, 16), np.float32))
     lowered = Lowered(step, x, ms.Tensor(3), ms.Tensor(1.0))
     assert whole_copies(lowered) == [] and len(lowered.plan.undo.logs) == 60
-    assert lowered.plan.arena_sizes[Device.CPU].arena_bytes < START.nbytes
+    assert lowered.plan.arena_sizes[Device.CPU].arena_bytes + lowered.plan.log_bytes < START.nbytes
 
     compiled = ms.jit(step)
     for cache in caches:

@@ -57,7 +57,13 @@ struct Model {
     void* data = nullptr;  // On the GPU, if its spec says so.
     uint64_t version = 1;
     char* owned = nullptr;  // Its place in `weight_memory`. Null where Python owns the data.
-    Memory initial;         // In a package, what that first held, if it may have changed since.
+
+    // In a package, where to find what it first held: nowhere else while it cannot have changed, or in a member below.
+    enum Initial : char { kUnchanged, kFill, kEmbedded, kCopy } initial = kUnchanged;
+    bool is_transient = false;  // No file holds it.
+    uint64_t fill = 0;          // The bytes of an element, which all the others equal.
+    const char* embedded = nullptr;
+    Memory copy;  // In the form in which the weight is held.
   };
   // A tensor that is computed from weights, such as a packed matrix, and kept until one of them changes.
   struct Derived {
@@ -66,7 +72,7 @@ struct Model {
   };
   // The temporaries of one level of calls.
   struct Level {
-    Memory arena;
+    Memory arena, logs;
     Table<Memory> slots;
   };
 
@@ -211,6 +217,14 @@ class Frame {
   template <class T>
   T* at(int64_t offset) const {
     return reinterpret_cast<T*>(arena_ + offset);
+  }
+
+  // Undo logs have room for the worst case, of which a call seldom touches much.
+  int open_logs(int64_t bytes) { return model_.levels[depth_].logs.reserve_sparse(bytes) ? kOk : model_.out_of_memory(); }
+
+  template <class T>
+  T* log_at(int64_t offset) const {
+    return reinterpret_cast<T*>(model_.levels[depth_].logs.as<char>() + offset);
   }
 
   // Points `pointer` at room for a tensor of this shape.

@@ -37,7 +37,7 @@ struct Packing {
   // its steps, as a filter has its taps innermost.
   bool has_column_lines;
   int64_t taps;
-  // Moves some lines into `packed`, or out of it. The first is a multiple of kLineGrain.
+  // Moves some lines into `packed`, or out of it. The first is a multiple of kLineGrain. Threads move different lines at once.
   void (*pack)(const Packing&, Range lines, const void* plain, void* packed);
   void (*unpack)(const Packing&, Range lines, const void* packed, void* plain);
 

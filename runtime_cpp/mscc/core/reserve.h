@@ -62,6 +62,8 @@ class Room {
     check(model_.levels.extend(depth_ + 1) && level().arena.reserve(arena_bytes) && level().slots.extend(slot_count));
   }
 
+  void open_logs(int64_t bytes) const { check(status_ != kOutOfMemory && level().logs.reserve_sparse(bytes)); }
+
   void slot(int number, Size bytes, const char* where) const {
     if (status_ != kOutOfMemory) fill(level().slots[number], bytes, where);
   }

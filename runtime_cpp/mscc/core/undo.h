@@ -4,6 +4,9 @@
 //
 //     the runs' elements, padded to a word | each run's first position | the number of runs | their width
 //
+// Zeros at the end of every run, as in a cache that is not yet full, get a record of their own. That has no elements,
+// and the negative of its width.
+//
 // When a record does not fit, the log takes a snapshot of the whole weight, and records nothing more. The compiler
 // leaves room for the snapshot, after the records, unless it has proved that they all fit.
 #pragma once
@@ -64,10 +67,11 @@ template <class T>
 struct Record {
   uint8_t* begin;
   int64_t runs, width;
+  bool is_zero = false;
 
   MSCC_ANYWHERE static Record ending_at(uint8_t* end) {
     const int64_t* const sizes = reinterpret_cast<int64_t*>(end) - 2;
-    Record record = {end, sizes[0], sizes[1]};
+    Record record = {end, sizes[0], max(sizes[1], -sizes[1]), sizes[1] < 0};
     record.begin -= record.bytes();
     return record;
   }
@@ -78,16 +82,16 @@ struct Record {
 
   MSCC_ANYWHERE void write_sizes() const {
     starts()[runs] = runs;
-    starts()[runs + 1] = width;
+    starts()[runs + 1] = is_zero ? -width : width;
   }
 
   // Runs that overlap hold equal elements, so threads may restore them in any order.
   MSCC_ANYWHERE void restore(T* data, int64_t thread, int64_t threads) const {
-    for (int64_t i = thread; i < runs * width; i += threads) data[starts()[i / width] + i % width] = elements()[i];
+    for (int64_t i = thread; i < runs * width; i += threads) data[starts()[i / width] + i % width] = is_zero ? T{} : elements()[i];
   }
 
  private:
-  MSCC_ANYWHERE int64_t element_bytes() const { return round_up(runs * width * int64_t{sizeof(T)}, kWordBytes); }
+  MSCC_ANYWHERE int64_t element_bytes() const { return is_zero ? 0 : round_up(runs * width * int64_t{sizeof(T)}, kWordBytes); }
 };
 
 // It rolls its weight back when it goes out of scope, unless it has been committed.
@@ -158,22 +162,48 @@ int save_all(Model&, Log* log, const T* data) {
   return kOk;
 }
 
+// Returns a width beyond which every run holds zeros. It goes by cache lines, so a second record always saves room.
+template <class T>
+int64_t width_before_zeros(const T* data, Window window) {
+  static constexpr char kZeros[kCacheLine] = {};
+  constexpr int64_t kStep = kCacheLine / sizeof(T);
+  int64_t width = 0;
+  for (int64_t run = 0, runs = window.runs(); run < runs && width < window.width(); ++run) {
+    const T* const start = data + window.start_of(run);
+    int64_t end = window.width();
+    while (end > width && end >= kStep && !memcmp(start + end - kStep, kZeros, kCacheLine)) end -= kStep;
+    width = max(width, end);
+  }
+  return width;
+}
+
 template <class T>
 __attribute__((noinline)) void append_record(Model& model, Log* log, const T* data, Window window) {
-  const Record<T> record = log->next_record<T>(window);
+  Record<T> record = log->next_record<T>(window);
   if (record.runs <= 0 || record.width <= 0) return;
-  if (record.bytes() > log->limit - log->used) return void(save_all(model, log, data));
-  int64_t* const starts = record.starts();
-  for (int64_t run = 0; run < record.runs; ++run) {
-    starts[run] = window.start_of(run);
-    if (record.width == 1) {
-      record.elements()[run] = data[starts[run]];
-    } else {
-      copy(record.elements() + run * record.width, data + starts[run], record.width);
+  if (record.width * int64_t{sizeof(T)} >= kCacheLine) record.width = width_before_zeros(data, window);
+  const int64_t bytes = record.width ? record.bytes() : 0;
+  const Record<T> zeros = {nullptr, record.runs, window.width() - record.width, true};
+  if (bytes + (zeros.width ? zeros.bytes() : 0) > log->limit - log->used) return void(save_all(model, log, data));
+  if (record.width) {
+    int64_t* const starts = record.starts();
+    for (int64_t run = 0; run < record.runs; ++run) {
+      starts[run] = window.start_of(run);
+      if (record.width == 1) {
+        record.elements()[run] = data[starts[run]];
+      } else {
+        copy(record.elements() + run * record.width, data + starts[run], record.width);
+      }
     }
+    record.write_sizes();
+    log->used += bytes;
   }
-  record.write_sizes();
-  log->used += record.bytes();
+  if (zeros.width) {
+    const Record<T> placed = {log->records + log->used, zeros.runs, zeros.width, true};
+    for (int64_t run = 0; run < placed.runs; ++run) placed.starts()[run] = window.start_of(run) + record.width;
+    placed.write_sizes();
+    log->used += placed.bytes();
+  }
 }
 
 // The window's offset counts from `base`, which points into the weight.

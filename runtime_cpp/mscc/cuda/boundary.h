@@ -124,13 +124,13 @@ __attribute__((cold)) inline int upload_weights(Model& model) {
   return kOk;
 }
 
-// Brings the host's copy of each weight up to date.
+// Brings the host's copy of each weight that a file holds up to date.
 __attribute__((cold)) inline int download_weights(Model& model) {
   OnDevice on_device;
   MSCC_TRY(on_device.enter(model));
   for (int number = 0; number < model.program->weight_count; ++number) {
     const TensorSpec& spec = model.program->weights[number];
-    if (spec.on_device) MSCC_TRY(download(model, model.weights[number].owned, model.weight<char>(number), bytes_of(spec)));
+    if (spec.on_device && !model.weights[number].is_transient) MSCC_TRY(download(model, model.weights[number].owned, model.weight<char>(number), bytes_of(spec)));
   }
   return kOk;
 }

@@ -107,7 +107,7 @@ __attribute__((cold, noinline)) int start(Handle** handle, int number) {
   const int status = with_model(*handle, [&](Model& model) {
     MSCC_TRY(seed_if_unseeded(model, number));
     // So `reset_state` goes back to the seed that was drawn.
-    if (void* const initial = model.weights[number].initial.as<char>()) memcpy(initial, model.weights[number].owned, sizeof(uint64_t));
+    memcpy(&model.weights[number].fill, model.weights[number].owned, sizeof(uint64_t));
     return watch_forks(model, number) ? int{kOk} : model.out_of_memory();
   });
   if (status) destroy_model(*handle), *handle = nullptr;

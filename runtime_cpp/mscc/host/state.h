@@ -10,6 +10,9 @@ namespace mscc {
 namespace {
 namespace state {
 
+using weight_memory::Piece;
+using Weight = Model::Weight;
+
 inline const TensorSpec& spec_of(const Model& model, int number) { return model.program->weights[number]; }
 
 inline int64_t held_bytes(const Model& model, int number) { return weight_memory::held_bytes(spec_of(model, number)); }
@@ -26,7 +29,7 @@ inline int read(Model& model, int number, char* to) {
 }
 
 inline void fill(Model& model, int number, const char* from) {
-  weight_memory::fill(model, number, [=](char* to, int64_t bytes, int64_t offset) { return copy(to, from + offset, bytes), true; });
+  weight_memory::each_piece(model, number, [&](const Piece& piece) { return weight_memory::copy_piece(model, piece, model.scratch.as<char>(), from); });
 }
 
 // Follows a write to the host's copy of a weight.
@@ -41,28 +44,39 @@ inline int changed(Model& model, int number) {
   return kOk;
 }
 
-// `from` is in the form in which the weight is held.
-inline int restore(Model& model, int number, const char* from) {
-  copy(model.weights[number].owned, from, held_bytes(model, number));
-  return changed(model, number);
-}
-
-// Comes before a weight's first change, so one that never changes is held only once.
+// Comes before a weight's first change. It takes a copy only if there is no other way to get the weight back.
 inline int keep_initial(Model& model, int number) {
-  Model::Weight& weight = model.weights[number];
-  if (weight.initial.as<char>()) return kOk;
-  if (!weight.initial.reserve(held_bytes(model, number))) return model.out_of_memory();
-  copy(weight.initial.as<char>(), weight.owned, held_bytes(model, number));
+  Weight& weight = model.weights[number];
+  if (weight.initial != Weight::kUnchanged) return kOk;
+  const TensorSpec& spec = spec_of(model, number);
+  const int64_t bytes = held_bytes(model, number), element = min(bytes, spec.format.bytes);
+  if (!spec.packing && !memcmp(weight.owned, weight.owned + element, bytes - element)) {
+    memcpy(&weight.fill, weight.owned, element);
+    weight.initial = Weight::kFill;
+  } else if (weight.embedded) {
+    weight.initial = Weight::kEmbedded;
+  } else {
+    if (!weight.copy.reserve(bytes)) return model.out_of_memory();
+    copy(weight.copy.as<char>(), weight.owned, bytes);
+    weight.initial = Weight::kCopy;
+  }
   return kOk;
 }
 
-// Fills a new model from weights that lie end to end.
+// Fills a new model from the weights that are not transient, which lie end to end and outlast it.
 inline int unpack(Model& model, const char* data) {
+  weight_memory::Loaders loaders(model);
   MSCC_TRY(weight_memory::allocate(model));
-  for (int number = 0; number < model.program->weight_count; data += bytes_of(spec_of(model, number++))) {
-    fill(model, number, data);
-    model.weights[number].data = model.weights[number].owned;
+  MSCC_TRY(loaders.prepare());
+  for (int number = 0; number < model.program->weight_count; ++number) {
+    if (model.weights[number].is_transient) continue;
+    model.weights[number].embedded = data;
+    data += bytes_of(spec_of(model, number));
   }
+  loaders.run([&](const Piece& piece, char* room, char*) {
+    const char* const embedded = model.weights[piece.number].embedded;
+    return embedded ? weight_memory::copy_piece(model, piece, room, embedded) : weight_memory::repeat_fill(model, piece, room);
+  });
   return kOk;
 }
 
@@ -95,28 +109,53 @@ inline int set(Model& model, const char* name, const void* data, int64_t bytes) 
 
 inline int reset(Model& model) {
   for (int number = 0; number < model.program->weight_count; ++number) {
-    if (const char* initial = model.weights[number].initial.as<char>()) MSCC_TRY(restore(model, number, initial));
+    const Weight& weight = model.weights[number];
+    const auto repeat = [&](const Piece& piece) { return weight_memory::repeat_fill(model, piece, model.scratch.as<char>()); };
+    switch (weight.initial) {
+      case Weight::kUnchanged: continue;
+      case Weight::kFill: weight_memory::each_piece(model, number, repeat); break;
+      case Weight::kEmbedded: fill(model, number, weight.embedded); break;
+      case Weight::kCopy: copy(weight.owned, weight.copy.as<char>(), held_bytes(model, number)); break;
+    }
+    MSCC_TRY(changed(model, number));
   }
   return kOk;
 }
 
-// Reads the whole file into another model first, so that a bad file changes nothing.
+// Reads the file twice, so that a bad one changes nothing although the weights are replaced where they lie.
 inline int load(Model& model, const char* path) {
   if (!path) return model.fail(kBadArgument, "the path is a null pointer");
-  const Model::Worker staged = {Model::create(*model.program, model.threads)};
-  if (!staged.model) return model.out_of_memory();
-  if (const int status = load_weights(*staged.model, path)) return model.fail(Status(status), "%s", staged.model->error);
   const int count = model.program->weight_count;
+  safetensors::WeightsReader file(model, path);
+  weight_memory::Loaders loaders(model);
+  Table<bool> differs;
+  MSCC_TRY(file.read_header());
+  MSCC_TRY(loaders.prepare());
+  if (!differs.extend(count)) return model.out_of_memory();
+
   // A weight that has never changed, and that the file leaves as it is, needs no copy for `reset`.
-  const auto stays = [&](int number) {
-    const Model::Weight& weight = model.weights[number];
-    return !weight.initial.as<char>() && !memcmp(weight.owned, staged.model->weights[number].owned, held_bytes(model, number));
-  };
+  for (int number = 0; number < count; ++number) differs[number] = model.weights[number].initial != Weight::kUnchanged;
+  int failed = loaders.run([&](const Piece& piece, char* theirs, char* room) {
+    if (model.weights[piece.number].is_transient) return true;
+    if (!file.read(piece, theirs)) return false;
+    bool* const flag = &differs[piece.number];
+    if (!__atomic_load_n(flag, __ATOMIC_RELAXED) && memcmp(theirs, weight_memory::view_piece(model, piece, room), piece.bytes)) {
+      __atomic_store_n(flag, true, __ATOMIC_RELAXED);
+    }
+    return true;
+  });
+  if (failed >= 0) return file.refuse(failed);
   for (int number = 0; number < count; ++number) {
-    if (!stays(number)) MSCC_TRY(keep_initial(model, number));
+    if (differs[number]) MSCC_TRY(keep_initial(model, number));
+  }
+
+  failed = loaders.run([&](const Piece& piece, char* room, char*) { return !differs[piece.number] || file.fill(piece, room); });
+  if (failed >= 0) {
+    MSCC_TRY(reset(model));
+    return model.fail(kBadFile, "%s changed or became unreadable while it was loaded, so the model has been reset", path);
   }
   for (int number = 0; number < count; ++number) {
-    if (model.weights[number].initial.as<char>()) MSCC_TRY(restore(model, number, staged.model->weights[number].owned));
+    if (differs[number]) MSCC_TRY(changed(model, number));
   }
   return kOk;
 }

@@ -36,7 +36,13 @@ inline Threads package_threads() {
 
 __attribute__((cold)) inline int fill_model(Model& model, const WeightFacts& facts, const char* path) {
   const int count = model.program->weight_count;
-  if (!path && !facts.embedded && count) return model.fail(kBadArgument, "this model needs the path of its weights");
+  if (!path && !facts.embedded && count > facts.transient_count) return model.fail(kBadArgument, "this model needs the path of its weights");
+  for (int i = 0; i < facts.transient_count; ++i) {
+    Model::Weight& weight = model.weights[facts.transients[i].number];
+    weight.is_transient = true;
+    weight.initial = Model::Weight::kFill;
+    weight.fill = facts.transients[i].fill;
+  }
   MSCC_TRY(path ? load_weights(model, path) : state::unpack(model, facts.embedded));
   for (int number = 0; number < count; ++number) {
     if (facts.is_written[number]) MSCC_TRY(state::keep_initial(model, number));

@@ -6,10 +6,18 @@
 namespace mscc {
 namespace {
 
+// A weight that no file holds, and the bytes that each of its elements starts with.
+struct Transient {
+  int number;
+  uint64_t fill;
+};
+
 // What a library knows about its weights, beyond their types.
 struct WeightFacts {
   const bool* is_written;  // By any entry.
-  const char* embedded;    // Their values end to end, or null.
+  const char* embedded;    // The values of those that are not transient, end to end, or null.
+  const Transient* transients = nullptr;
+  int transient_count = 0;
 };
 
 struct Support {

@@ -191,22 +191,76 @@ inline Record read_record(Json& json, const TensorSpec& spec) {
   return record;
 }
 
-inline int read_weight(Model& model, int number, Json& json, const File& file, Range data, const char* path) {
-  const TensorSpec& spec = model.program->weights[number];
-  const Record record = read_record(json, spec);
-  const int64_t begin = record.offsets[0], end = record.offsets[1], bytes = bytes_of(spec);
-  if (!json.ok()) return kOk;  // The caller reports a damaged header.
-  if (!record.matches) return model.fail(kBadFile, "%s: `%s` has another dtype or shape than the model's", path, spec.name);
-  Model::Weight& weight = model.weights[number];
-  if (weight.data) return model.fail(kBadFile, "%s has `%s` twice", path, spec.name);
-  const bool is_inside = begin >= 0 && end - begin == bytes && end <= data.end - data.begin;
-  const auto read = [&](char* to, int64_t count, int64_t offset) { return file.read(to, count, data.begin + begin + offset); };
-  if (!is_inside || !weight_memory::fill(model, number, read)) {
-    return model.fail(kBadFile, "%s is truncated or damaged: the data of `%s` is not all there", path, spec.name);
+// A file whose header has been checked against a model. It may hold other tensors too.
+class WeightsReader {
+ public:
+  WeightsReader(Model& model, const char* path) : model_(model), path_(path), file_(open(path, O_RDONLY | O_CLOEXEC)) {}
+
+  // Finds every weight that is not transient.
+  __attribute__((cold)) int read_header() {
+    const Program& program = *model_.program;
+    struct stat facts;
+    if (file_.descriptor < 0 || fstat(file_.descriptor, &facts)) {
+      return model_.fail(kBadFile, "cannot open %s: %s", path_, strerror(errno));
+    }
+    int64_t length = 0;
+    if (!file_.read(&length, 8, 0) || length < 2 || length > facts.st_size - 8) {
+      return model_.fail(kBadFile, "%s is truncated, or is not a safetensors file", path_);
+    }
+    Memory header;
+    if (!header.reserve(length + 1) || !starts_.extend(program.weight_count)) return model_.out_of_memory();
+    header.as<char>()[file_.read(header.as<char>(), length, 8) ? length : 0] = 0;
+
+    Json json(header.as<char>());
+    int status = kOk;
+    int64_t next = 0;  // A file of mscc's own is in the program's order, so each search ends at once.
+    json.object([&](const char* name) {
+      int left = program.weight_count;
+      while (left && strcmp(name, program.weights[next % program.weight_count].name)) --left, ++next;
+      if (status || !left) return json.skip();
+      const int number = static_cast<int>(next++ % program.weight_count);
+      if (model_.weights[number].is_transient) return json.skip();
+      status = locate(number, json, {8 + length, facts.st_size});
+    });
+    if (status) return status;
+    if (!json.ok() || !json.ends_at(header.as<char>() + length)) return model_.fail(kBadFile, "%s has a damaged safetensors header", path_);
+    for (int number = 0; number < program.weight_count; ++number) {
+      if (!starts_[number] && !model_.weights[number].is_transient) return model_.fail(kBadFile, "%s lacks `%s`", path_, program.weights[number].name);
+    }
+    return kOk;
   }
-  weight.data = weight.owned;
-  return kOk;
-}
+
+  // Every byte of a weight comes through here, on any thread.
+  bool read(const weight_memory::Piece& piece, char* to) const { return file_.read(to, piece.bytes, starts_[piece.number] + piece.offset); }
+
+  bool fill(const weight_memory::Piece& piece, char* room) const {
+    if (model_.weights[piece.number].is_transient) return weight_memory::repeat_fill(model_, piece, room);
+    return weight_memory::fill_piece(model_, piece, room, [&](char* to, int64_t, int64_t) { return read(piece, to); });
+  }
+
+  // Says why a weight could not be read.
+  int refuse(int number) const {
+    return model_.fail(kBadFile, "%s is truncated or damaged: the data of `%s` is not all there", path_, model_.program->weights[number].name);
+  }
+
+ private:
+  int locate(int number, Json& json, Range data) {
+    const TensorSpec& spec = model_.program->weights[number];
+    const Record record = read_record(json, spec);
+    const int64_t begin = record.offsets[0], end = record.offsets[1];
+    if (!json.ok()) return kOk;  // The caller reports a damaged header.
+    if (!record.matches) return model_.fail(kBadFile, "%s: `%s` has another dtype or shape than the model's", path_, spec.name);
+    if (starts_[number]) return model_.fail(kBadFile, "%s has `%s` twice", path_, spec.name);
+    if (begin < 0 || end - begin != bytes_of(spec) || end > data.end - data.begin) return refuse(number);
+    starts_[number] = data.begin + begin;
+    return kOk;
+  }
+
+  Model& model_;
+  const char* const path_;
+  const File file_;
+  Table<int64_t> starts_;  // Zero until the header has named the weight.
+};
 
 constexpr int kPathBytes = 4096, kMaxLinks = 40;
 
@@ -247,43 +301,19 @@ inline bool copy_access([[maybe_unused]] const char* path, [[maybe_unused]] cons
 
 }  // namespace safetensors
 
-// Fills a new model. The file may hold other tensors too.
+// Fills a new model. The file is read and not mapped, since its owner may overwrite it in place.
 __attribute__((cold)) inline int load_weights(Model& model, const char* path) {
-  const Program& program = *model.program;
-  const safetensors::File file(open(path, O_RDONLY | O_CLOEXEC));
-  struct stat facts;
-  if (file.descriptor < 0 || fstat(file.descriptor, &facts)) {
-    return model.fail(kBadFile, "cannot open %s: %s", path, strerror(errno));
-  }
-  int64_t length = 0;
-  if (!file.read(&length, 8, 0) || length < 2 || length > facts.st_size - 8) {
-    return model.fail(kBadFile, "%s is truncated, or is not a safetensors file", path);
-  }
-  Memory header;
-  if (!header.reserve(length + 1)) return model.out_of_memory();
-  header.as<char>()[file.read(header.as<char>(), length, 8) ? length : 0] = 0;
-
+  safetensors::WeightsReader file(model, path);
+  weight_memory::Loaders loaders(model);
+  MSCC_TRY(file.read_header());
   MSCC_TRY(weight_memory::allocate(model));
-  safetensors::Json json(header.as<char>());
-  int status = kOk;
-  int64_t next = 0;  // A file of mscc's own is in the program's order, so each search ends at once.
-  json.object([&](const char* name) {
-    int left = program.weight_count;
-    while (left && strcmp(name, program.weights[next % program.weight_count].name)) --left, ++next;
-    if (status || !left) return json.skip();
-    const int number = static_cast<int>(next++ % program.weight_count);
-    status = safetensors::read_weight(model, number, json, file, {8 + length, facts.st_size}, path);
-  });
-  if (status) return status;
-  if (!json.ok() || !json.ends_at(header.as<char>() + length)) return model.fail(kBadFile, "%s has a damaged safetensors header", path);
-  for (int number = 0; number < program.weight_count; ++number) {
-    if (!model.weights[number].data) return model.fail(kBadFile, "%s lacks `%s`", path, program.weights[number].name);
-  }
-  return kOk;
+  MSCC_TRY(loaders.prepare());
+  const int failed = loaders.run([&](const weight_memory::Piece& piece, char* room, char*) { return file.fill(piece, room); });
+  return failed < 0 ? kOk : file.refuse(failed);
 }
 
-// `header` describes the weights lying end to end. The file appears whole or not at all, behind any symbolic link and
-// with the permissions of the one that it replaces.
+// `header` describes the weights that are not transient, lying end to end. The file appears whole or not at all, behind
+// any symbolic link and with the permissions of the one that it replaces.
 __attribute__((cold)) inline int save_weights(Model& model, const char* header, const char* path) {
   constexpr int64_t kRoom = safetensors::kPathBytes + 64;
   Memory names;
@@ -311,6 +341,7 @@ __attribute__((cold)) inline int save_weights(Model& model, const char* header, 
   bool ok = file.descriptor >= 0 && (!is_replacing || safetensors::copy_access(target, old, file.descriptor));
   ok = ok && file.write(&length, 8) && file.write(header, length);
   for (int number = 0; ok && number < model.program->weight_count; ++number) {
+    if (model.weights[number].is_transient) continue;
     ok = weight_memory::drain(model, number, [&](const char* from, int64_t bytes, int64_t) { return file.write(from, bytes); });
   }
   if (ok && !fsync(file.descriptor) && !rename(partial, target)) return kOk;
