@@ -11,6 +11,7 @@ from dataclasses import asdict, dataclass
 import numpy as np
 
 from mscc.formats.matching import listing
+from mscc.formats.quantized import CODES, SCALES
 from mscc.ir import Builder, TensorType, Value, Weight, building
 from mscc.ir.dtypes import Array
 from mscc.primitives import known_data
@@ -59,8 +60,8 @@ def quantize_weights(
     for weight, (codes, scales) in encoded.items():
         if weight.name in broken:
             continue
-        own = Weight(f"{weight.name}.codes", TensorType.of(codes), layout=asdict(layouts[weight]))
-        own_scales = Weight(f"{weight.name}.scales", TensorType.of(scales), is_scales=True)
+        own = Weight(weight.name + CODES, TensorType.of(codes), layout=asdict(layouts[weight]))
+        own_scales = Weight(weight.name + SCALES, TensorType.of(scales))
         if taken := sorted(names & {own.name, own_scales.name}):
             raise ValueError(f"`{weight.name}` cannot be quantized, since another weight is named `{taken[0]}`")
         stored[weight] = layouts[weight], own, own_scales
@@ -82,8 +83,3 @@ def encode(weight: Array, layout: Layout) -> tuple[Array, Array]:
         pieces = [layout.encode(_eager(matrix[first : first + step])) for first in range(0, layout.rows, step)]
     codes, scales = (np.concatenate([known_data(each) for each in part]) for part in zip(*pieces, strict=True))
     return codes, scales
-
-
-def decode(codes: Array, scales: Array, layout: Layout) -> Array:
-    with building(Builder(None, evaluates=True)):
-        return known_data(layout.decode(_eager(codes), _eager(scales)))

@@ -267,6 +267,12 @@ def bench_command(
 @_file
 @click.argument("folder", type=click.Path(path_type=Path), metavar="DIR")
 @click.option("--entry", "names", multiple=True, metavar="NAME", help="An entry to compare. Default: all.")
+@click.option(
+    "--weights",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="The checkpoint that a quantized DIR was compiled with, for its error against the full model.",
+)
 @_takes_samples
 @click.option("--calls", type=click.IntRange(1), default=3, show_default=True, help="How often to call each entry.")
 @click.option("--rtol", type=float, callback=_finite, help="The relative tolerance. Default: 1e-4 for float32.")
@@ -276,6 +282,7 @@ def verify_command(
     file: Path,
     folder: Path,
     names: tuple[str, ...],
+    weights: Path | None,
     samples: Callable[[], Samples],
     as_json: bool,
     calls: int,
@@ -284,7 +291,7 @@ def verify_command(
 ) -> None:
     """Compare the folder DIR, which was compiled from FILE, with FILE run eagerly or by ONNX Runtime."""
     with contextlib.redirect_stdout(sys.stderr):
-        report = run_verify(file, folder, names, samples(), calls, Tolerance(rtol, atol))
+        report = run_verify(file, folder, names, samples(), calls, Tolerance(rtol, atol), weights)
     click.echo(json.dumps(report, indent=2) if as_json else format_verification(report))
     if not report["agrees"]:
         click.get_current_context().exit(1)

@@ -14,6 +14,7 @@ from mscc.cli.progress import progress
 from mscc.cli.transient import transient_notes
 from mscc.cli.units import counted, format_bytes
 from mscc.codegen import PackageOptions
+from mscc.formats.quantized import CODES, SCALES
 from mscc.ir import Weight
 from mscc.ir.ranges import likely
 from mscc.staging.export import Exported
@@ -53,8 +54,9 @@ def _quantized(exported: Exported) -> list[str]:
 
     if not exported.quantized:
         return []
-    narrow = bytes_of(each for each in exported.tensors if each.layout or each.is_scales)
-    whole, rest = bytes_of(exported.quantized), bytes_of(exported.tensors) - narrow
+    parts = {weight.name + suffix for weight in exported.quantized for suffix in (CODES, SCALES)}
+    whole, narrow = bytes_of(exported.quantized), bytes_of(each for each in exported.tensors if each.name in parts)
+    rest = bytes_of(each for each in exported.tensors if each.fill is None) - narrow
     widths = Counter(layout.bits for layout in exported.quantized.values())
     counts = " and ".join(f"{counted(count, 'weight')} to int{bits}" for bits, count in widths.most_common())
     return [

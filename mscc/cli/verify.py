@@ -6,8 +6,8 @@ import contextlib
 import importlib.util
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from types import ModuleType
@@ -23,6 +23,7 @@ from mscc.cli.onnx_reference import onnx_runtime
 from mscc.cli.progress import progress
 from mscc.cli.samples import Input, Samples, format_sizes
 from mscc.cli.units import counted, format_table
+from mscc.cli.verify_quantized import Deviation, QuantizedWeights, format_deviations
 from mscc.ir import dtypes
 from mscc.ir.dtypes import Array
 from mscc.ir.tree import map_tree
@@ -64,9 +65,11 @@ class Tolerance:
 
     relative: float | None = None
     absolute: float | None = None
+    # Eager execution rounds decoded weights to their Parameters' dtypes, so it is no more precise than those.
+    weight_dtypes: Sequence[str] = ()
 
     def allowed_error(self, dtype: str, want: Array, step: Array | None) -> Array:
-        rtol, atol, spacing = _TOLERANCES[dtype]
+        rtol, atol, spacing = max(_TOLERANCES[each] for each in (dtype, *self.weight_dtypes))
         rtol = rtol if self.relative is None else self.relative
         allowed = rtol * _scale(want)
         if step is not None:
@@ -136,6 +139,7 @@ class _Findings:
     # Differences that are not numbers, and calls that both sides refused.
     problems: list[str] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)
+    deviations: dict[str, Deviation] = field(default_factory=dict)
 
     def of(self, name: str, kind: str, dtype: str) -> Comparison:
         return self.comparisons.setdefault((kind, name), Comparison(name, kind, dtype))
@@ -155,11 +159,18 @@ class _Findings:
             "comparisons": list(map(asdict, compared)),
             "problems": problems,
             "refusals": list(dict.fromkeys(self.refusals)),
+            "against_full_model": [each.report() for each in self.deviations.values()],
         }
 
 
 def run_verify(
-    file: Path, folder: Path, names: Sequence[str], samples: Samples, calls: int, tolerance: Tolerance
+    file: Path,
+    folder: Path,
+    names: Sequence[str],
+    samples: Samples,
+    calls: int,
+    tolerance: Tolerance,
+    weights: Path | None = None,
 ) -> dict[str, Any]:
     """Returns what `--json` prints."""
     manifest = _manifest_of(folder)
@@ -172,23 +183,29 @@ def run_verify(
         raise ValueError(f"{folder} has no entry `{unknown[0]}`; it has {', '.join(inputs)}")
     samples.check_names({name: inputs[name] for name in chosen})
     package = _import_package(folder)
+    state = package.Model().state_dict()
+    quantized = QuantizedWeights(manifest, state)
+    if weights and not quantized.decoded:
+        raise ValueError(f"--weights gives the full model of a quantized folder, and {folder} has all its own weights")
     with eager_only():
-        requests, tensors = _stage(file, folder, manifest, package)
-        reports, reference = [], _onnx_reference(file, package) if is_onnx(file) else None
+        requests, tensors = _stage(file, folder, manifest, quantized, quantized.unfolded(state), weights)
+        quantized.take_full(tensors)
+        tolerance = replace(tolerance, weight_dtypes=[tensors[name].dtype.name for name in quantized.decoded])
+        reports, reference = [], _onnx_reference(file, state) if is_onnx(file) and not quantized.decoded else None
         for request in (request for request in requests if request.name in chosen):
             model, findings = package.Model(), _Findings(_ONNX_RUNTIME if reference else _EAGER)
             request.function = reference or request.function
             with progress(f"comparing {request.name}"):
                 for number in range(calls):
                     arrays, sizes = samples.draw(request.name, inputs[request.name], partial(_usual_size, number))
-                    _compare_call(request, model, tensors, arrays, sizes, tolerance, findings)
+                    _compare_call(request, model, tensors, quantized, arrays, sizes, tolerance, findings)
             reports.append(findings.report(request.name))
     return {"format_version": FORMAT_VERSION, "agrees": all(each["agrees"] for each in reports), "entries": reports}
 
 
-def _onnx_reference(file: Path, package: ModuleType) -> Callable[..., Any] | None:
+def _onnx_reference(file: Path, state: Mapping[str, Array]) -> Callable[..., Any] | None:
     own = {name: tensor.asnumpy() for name, tensor in mscc.onnx.load(file).state_dict().items()}
-    return onnx_runtime(file, package.Model().state_dict(), own)
+    return onnx_runtime(file, state, own)
 
 
 def _usual_size(call: int, position: int) -> int:
@@ -235,7 +252,12 @@ def _entry_text(module: ModuleType, entry: dict[str, Any]) -> str:
 
 
 def _stage(
-    file: Path, folder: Path, manifest: dict[str, Any], package: ModuleType
+    file: Path,
+    folder: Path,
+    manifest: dict[str, Any],
+    quantized: QuantizedWeights,
+    state: Mapping[str, Array],
+    weights: Path | None,
 ) -> tuple[list[Request], dict[str, Tensor]]:
     """Staging serves only to find the tensor behind each of the folder's weights."""
 
@@ -249,13 +271,15 @@ def _stage(
         with progress("staging"):
             return export(requests)
 
-    if (folder / "weights.safetensors").exists():
-        requests, exported = WeightsFile(folder / "weights.safetensors", is_strict=False).export(load, stage)
+    if weights or (folder / "weights.safetensors").exists():
+        given = WeightsFile(weights or folder / "weights.safetensors", is_strict=False)
+        for name in () if weights else quantized.decoded:
+            given.values.pop(name, None)  # The program's own values are the full model.
+        requests, exported = given.export(load, stage)
     else:
         exported = stage(requests := load()[1])
     tensors = {weight.name: tensor for weight, tensor in exported.tensors.items()}
     set_context(device_target="CPU")
-    state = package.Model().state_dict()
     for name, array in state.items():
         if name not in tensors or tuple(tensors[name].shape) != array.shape:
             raise ValueError(
@@ -273,25 +297,43 @@ def _outcome(function: Callable[..., Any], request: Request, arguments: list[Any
         return None, error
 
 
+def _reference_outcome(
+    request: Request, tensors: dict[str, Tensor], state: Mapping[str, Array], arrays: list[Array]
+) -> tuple[Any, Exception | None]:
+    for name, tensor in tensors.items():
+        assign(tensor, Tensor(state[name].astype(tensor.dtype.numpy)))
+    if request.takes_arrays:
+        result, error = _outcome(request.function, request, [array.copy()[()] for array in arrays])
+        # As in staging, a function that asks for a tensor's methods is given tensors.
+        if not isinstance(error, AttributeError):
+            return result, error
+    return _outcome(request.function, request, [Tensor(array.copy()) for array in arrays])
+
+
+def _array_of(leaf: Any) -> Array:
+    return leaf.asnumpy() if isinstance(leaf, Tensor) else np.asarray(leaf)
+
+
 def _compare_call(
     request: Request,
     model: Any,
     tensors: dict[str, Tensor],
+    quantized: QuantizedWeights,
     arrays: list[Array],
     sizes: dict[str, int],
     tolerance: Tolerance,
     findings: _Findings,
 ) -> None:
     """Both sides start from the folder's state, so that an error belongs to one call and does not grow."""
-    before, where, reference = model.state_dict(), format_sizes(sizes), findings.reference
-    for name, tensor in tensors.items():
-        assign(tensor, Tensor(before[name].astype(tensor.dtype.numpy)))
+    before, where, reference = quantized.unfolded(model.state_dict()), format_sizes(sizes), findings.reference
     built, built_error = _outcome(getattr(model, request.name), request, arrays)
-    if request.takes_arrays:
-        eager, eager_error = _outcome(request.function, request, [array.copy()[()] for array in arrays])
-    # As in staging, a function that asks for a tensor's methods is given tensors.
-    if not request.takes_arrays or isinstance(eager_error, AttributeError):
-        eager, eager_error = _outcome(request.function, request, [Tensor(array.copy()) for array in arrays])
+    if quantized.full and built_error is None:
+        full = dict(_named_leaves(_reference_outcome(request, tensors, before | quantized.full, arrays)[0]))
+        for name, got in _named_leaves(built):
+            if (dtype := _dtype_of(full.get(name))) and _dtype_of(got):
+                deviation = findings.deviations.setdefault(name, Deviation(name, dtype in _TOLERANCES))
+                deviation.add(np.asarray(got), _array_of(full[name]))
+    eager, eager_error = _reference_outcome(request, tensors, before, arrays)
     if built_error is not None or eager_error is not None:
         # A package raises the built-in type that is nearest to the user's own.
         if built_error is not None and isinstance(eager_error, type(built_error) if reference is _EAGER else Exception):
@@ -312,14 +354,14 @@ def _compare_call(
         got, dtype = results[name], _dtype_of(want)
         # A package gives bfloat16 as float32.
         if dtype is not None and _dtype_of(got) == ("float32" if dtype == "bfloat16" else dtype):
-            want = want.asnumpy() if isinstance(want, Tensor) else np.asarray(want)
-            findings.of(name, "output", dtype).add(np.asarray(got), want, tolerance, where, reference.adverb)
+            findings.of(name, "output", dtype).add(np.asarray(got), _array_of(want), tolerance, where, reference.adverb)
         elif dtype is not None or _dtype_of(got) is not None or got != want:
             findings.problems.append(
                 f"{name} is {_dtype_of(got) or repr(got)}, and {reference.adverb} {dtype or repr(want)}"
             )
-    for name, got in model.state_dict().items():
-        want = tensors[name].asnumpy()
+    after = model.state_dict()
+    for name in (name for name in tensors if name in after):
+        got, want = after[name], tensors[name].asnumpy()
         if any(each.astype(got.dtype).tobytes() != before[name].tobytes() for each in (got, want)):
             findings.of(name, "weight", tensors[name].dtype.name).add(
                 got, want, tolerance, where, reference.adverb, before[name]
@@ -370,4 +412,5 @@ def _format_entry(entry: dict[str, Any]) -> list[str]:
                 remark += f"; {each['not_finite']} of {each['elements']} are NaN or infinite on both sides"
             rows.append([name, each["dtype"], f"{each['absolute_error']:.1e}", f"{each['relative_error']:.1e}", remark])
     table = format_table(rows, left=(0, 1, 4)) if len(rows) > 1 else []
+    table += format_deviations(entry["against_full_model"])
     return [*lines, *table, *(f"  {text}" for text in (*entry["problems"], *entry["refusals"]))]

@@ -20,6 +20,7 @@ from mscc.codegen.program import describe_program
 from mscc.codegen.render import render
 from mscc.codegen.reserve import describe_reserving
 from mscc.codegen.source import Source
+from mscc.formats.quantized import layout_text, scales_name
 from mscc.formats.records import bytes_of
 from mscc.formats.safetensors import header_pieces
 from mscc.ir import DType, Weight
@@ -116,6 +117,7 @@ def package_files(
             for number, weight in enumerate(module.weights)
             if weight.fill is not None
         ],
+        quantized=_quantized(module.weights),
         embedded=options.embed_weights and _embedded([values[weight] for weight in stored]),
         extras=[_describe_extra(name, level, module) for level in target.extra_levels],
     )
@@ -194,6 +196,15 @@ def _describe_weight(weight: Weight, is_written: bool) -> Record:
             f"{syntax.string(weight.name)}: {weight.type}{'' if weight.fill is None else ', transient'}"
         ),
     )
+
+
+def _quantized(weights: Sequence[Weight]) -> list[str]:
+    numbers = {weight.name: number for number, weight in enumerate(weights)}
+    return [
+        f"{{{numbers[each.name]}, {numbers[scales_name(each.name)]}, {syntax.string(layout_text(each.layout))}}}"
+        for each in weights
+        if each.layout
+    ]
 
 
 def _embedded(arrays: Sequence[Array]) -> str:

@@ -11,6 +11,7 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from mscc.formats.quantized import layout_text, with_decoded
 from mscc.formats.records import Damaged, Record, bytes_of, check_sum
 from mscc.ir import TensorType, Weight, dtypes
 from mscc.ir.dtypes import Array
@@ -31,7 +32,9 @@ def header_pieces(weights: Sequence[Weight], metadata: Mapping[str, str] = _PACK
     def member(name: str, value: Any) -> str:
         return f"{json.dumps(name)}:{json.dumps(value, separators=(',', ':'))}"
 
-    pieces, offset = ["{" + member(_METADATA, metadata)], 0
+    pieces, offset = ["{" + member(_METADATA, metadata).removesuffix("}")], 0
+    pieces += ("," + member(weight.name, layout_text(weight.layout)) for weight in weights if weight.layout)
+    pieces[-1] += "}"
     for weight in weights:
         dtype, size = weight.type.dtype, weight.type.size
         assert isinstance(size, int)
@@ -87,7 +90,7 @@ def names_in(contents: memoryview) -> list[str]:
 
 
 def decode(contents: memoryview, is_wanted: Callable[[str], bool]) -> tuple[dict[str, Array | str], bool]:
-    """Returns views of the wanted tensors, and whether the file has a checksum."""
+    """Returns the wanted tensors, as views unless they are quantized, and whether the file has a checksum."""
     header, data = _split(contents)
     metadata = header.pop(_METADATA, None) or {}
     if not isinstance(metadata, dict):
@@ -104,7 +107,11 @@ def decode(contents: memoryview, is_wanted: Callable[[str], bool]) -> tuple[dict
         raise Damaged(f"{len(data) - offset} bytes follow its last tensor")
     if "crc_num" in metadata:
         check_sum(metadata["crc_num"], str(_checksum(records)))
-    return {record.name: record.array(_DTYPES) for record in records if is_wanted(record.name)}, "crc_num" in metadata
+    if _PACKAGE_METADATA.keys() <= metadata.keys():
+        values = with_decoded({record.name: record.array(_DTYPES) for record in records}, metadata, is_wanted)
+    else:
+        values = {record.name: record.array(_DTYPES) for record in records if is_wanted(record.name)}
+    return dict(values), "crc_num" in metadata
 
 
 def _split(contents: memoryview) -> tuple[dict[str, Any], memoryview]:

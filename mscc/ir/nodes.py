@@ -185,10 +185,8 @@ class Weight:
     derivation: Derivation | None = None
     # If set, its owner asks that it be quantized to so many bits.
     bits: int | None = None
-    # If set, it holds a quantized weight's codes, which this describes for the manifest.
+    # If set, it holds a quantized weight's codes, which this describes for its files.
     layout: dict[str, Any] | None = None
-    # If set, it holds a quantized weight's scales, so a file in which one is not finite is damaged.
-    is_scales: bool = False
     # If set, the weight is another one, in the packed form in which a package holds that.
     packing: Packing | None = None
     # If set, the weight is transient: a package's files leave it out, and each element starts as these bytes.

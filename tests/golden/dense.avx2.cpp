@@ -111,7 +111,7 @@ namespace {
 
 const bool kIsWritten[] = {false, false};
 const char* const kDtypes[] = {"float32", "float32"};
-const WeightFacts kWeightFacts = {kIsWritten, nullptr};
+const WeightFacts kWeightFacts = {kIsWritten, nullptr, nullptr, 0};
 const char kWeightsHeader[] =
     "{\"__metadata__\":{\"mscc_format_version\":\"1\"}"
     ",\"weight\":{\"dtype\":\"F32\",\"shape\":[20,24],\"data_offsets\":[0,1920]}"

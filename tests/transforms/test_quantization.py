@@ -7,7 +7,8 @@ from support.quantized import plainly_rounded
 
 import mscc as ms
 from mscc import nn, ops
-from mscc.aot.quantized import decode, encode
+from mscc.aot.quantized import encode
+from mscc.formats.quantized import decode
 from mscc.transforms.quantization import Layout
 
 
@@ -67,7 +68,7 @@ def test_the_error_is_no_more_than_that_of_plain_rounding(bits):
     weight = np.random.default_rng(0).standard_t(5, (64, 1024)).astype(np.float32)
     weight[0], weight[1], weight[2] = 0, weight[1] * 1e-30, weight[2] * 1e30
     layout = Layout(bits, 32, weight.shape, (0, 1), 64)
-    decoded = decode(*encode(weight, layout), layout)
+    decoded = decode(*encode(weight, layout), vars(layout))
     ours, plain = (
         ((each - np.float64(weight)) ** 2).sum(1)[1:] / (np.float64(weight) ** 2).sum(1)[1:]
         for each in (decoded, plainly_rounded(weight, bits))

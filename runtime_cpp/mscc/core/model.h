@@ -61,6 +61,8 @@ struct Model {
     // In a package, where to find what it first held: nowhere else while it cannot have changed, or in a member below.
     enum Initial : char { kUnchanged, kFill, kEmbedded, kCopy } initial = kUnchanged;
     bool is_transient = false;  // No file holds it.
+    bool is_scales = false;     // Of a quantized weight, so all are finite.
+    const char* layout = nullptr;  // Of a quantized weight's codes, as a file's metadata spells it.
     uint64_t fill = 0;          // The bytes of an element, which all the others equal.
     const char* embedded = nullptr;
     Memory copy;  // In the form in which the weight is held.

@@ -43,6 +43,10 @@ __attribute__((cold)) inline int fill_model(Model& model, const WeightFacts& fac
     weight.initial = Model::Weight::kFill;
     weight.fill = facts.transients[i].fill;
   }
+  for (int i = 0; i < facts.quantized_count; ++i) {
+    model.weights[facts.quantized[i].codes].layout = facts.quantized[i].layout;
+    model.weights[facts.quantized[i].scales].is_scales = true;
+  }
   MSCC_TRY(path ? load_weights(model, path) : state::unpack(model, facts.embedded));
   for (int number = 0; number < count; ++number) {
     if (facts.is_written[number]) MSCC_TRY(state::keep_initial(model, number));

@@ -12,12 +12,20 @@ struct Transient {
   uint64_t fill;
 };
 
+// The numbers of a quantized weight's two parts.
+struct Quantized {
+  int codes, scales;
+  const char* layout;
+};
+
 // What a library knows about its weights, beyond their types.
 struct WeightFacts {
   const bool* is_written;  // By any entry.
   const char* embedded;    // The values of those that are not transient, end to end, or null.
   const Transient* transients = nullptr;
   int transient_count = 0;
+  const Quantized* quantized = nullptr;
+  int quantized_count = 0;
 };
 
 struct Support {

@@ -21,6 +21,7 @@ class Json {
   explicit Json(char* text) : at_(text) {}
 
   bool ok() const { return ok_; }
+  bool is_at(char c) { return peek() == c; }
   bool ends_at(const char* end) { return peek() == 0 && at_ == end; }
 
   // Calls member(key) for each member of an object; that must read the value.
@@ -213,13 +214,10 @@ class WeightsReader {
 
     Json json(header.as<char>());
     int status = kOk;
-    int64_t next = 0;  // A file of mscc's own is in the program's order, so each search ends at once.
     json.object([&](const char* name) {
-      int left = program.weight_count;
-      while (left && strcmp(name, program.weights[next % program.weight_count].name)) --left, ++next;
-      if (status || !left) return json.skip();
-      const int number = static_cast<int>(next++ % program.weight_count);
-      if (model_.weights[number].is_transient) return json.skip();
+      if (!status && !strcmp(name, "__metadata__") && json.is_at('{')) return void(status = check_layouts(json));
+      const int number = status ? -1 : find(name);
+      if (number < 0 || model_.weights[number].is_transient) return json.skip();
       status = locate(number, json, {8 + length, facts.st_size});
     });
     if (status) return status;
@@ -231,7 +229,12 @@ class WeightsReader {
   }
 
   // Every byte of a weight comes through here, on any thread.
-  bool read(const weight_memory::Piece& piece, char* to) const { return file_.read(to, piece.bytes, starts_[piece.number] + piece.offset); }
+  bool read(const weight_memory::Piece& piece, char* to) const {
+    bool is_sound = file_.read(to, piece.bytes, starts_[piece.number] + piece.offset);
+    if (!is_sound || !model_.weights[piece.number].is_scales) return is_sound;
+    for (int64_t i = 0; i < piece.bytes; i += 2) is_sound &= ((to[i + 1] & 0x7f) << 1 | (to[i] >> 7 & 1)) != 0xff;  // The exponent.
+    return is_sound;
+  }
 
   bool fill(const weight_memory::Piece& piece, char* room) const {
     if (model_.weights[piece.number].is_transient) return weight_memory::repeat_fill(model_, piece, room);
@@ -240,10 +243,34 @@ class WeightsReader {
 
   // Says why a weight could not be read.
   int refuse(int number) const {
-    return model_.fail(kBadFile, "%s is truncated or damaged: the data of `%s` is not all there", path_, model_.program->weights[number].name);
+    const char* const name = model_.program->weights[number].name;
+    if (starts_[number] && model_.weights[number].is_scales) return model_.fail(kBadFile, "%s is damaged: `%s` has a scale that is not finite", path_, name);
+    return model_.fail(kBadFile, "%s is truncated or damaged: the data of `%s` is not all there", path_, name);
   }
 
  private:
+  // Returns a weight's number, or -1. A file of mscc's own is in the program's order, so each search ends at once.
+  __attribute__((noinline)) int find(const char* name) {
+    const int count = model_.program->weight_count;
+    for (int left = count; left; --left) {
+      const int number = static_cast<int>(next_++ % count);
+      if (!strcmp(name, model_.program->weights[number].name)) return number;
+    }
+    return -1;
+  }
+
+  // Codes of the right shape may still be those of a weight's transpose.
+  int check_layouts(Json& json) {
+    int status = kOk;
+    json.object([&](const char* name) {
+      const int number = find(name);
+      if (number < 0 || !model_.weights[number].layout || !json.is_at('"')) return json.skip();
+      const char *const theirs = json.string(), *const own = model_.weights[number].layout;
+      if (!status && json.ok() && strcmp(theirs, own)) status = model_.fail(kBadFile, "%s: `%s` has another layout than the model's, %s", path_, name, own);
+    });
+    return status;
+  }
+
   int locate(int number, Json& json, Range data) {
     const TensorSpec& spec = model_.program->weights[number];
     const Record record = read_record(json, spec);
@@ -259,6 +286,7 @@ class WeightsReader {
   Model& model_;
   const char* const path_;
   const File file_;
+  int64_t next_ = 0;
   Table<int64_t> starts_;  // Zero until the header has named the weight.
 };
 

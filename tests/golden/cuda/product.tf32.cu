@@ -79,7 +79,7 @@ namespace {
 
 const bool kIsWritten[] = {false};
 const char* const kDtypes[] = {nullptr};
-const WeightFacts kWeightFacts = {kIsWritten, nullptr};
+const WeightFacts kWeightFacts = {kIsWritten, nullptr, nullptr, 0};
 const char kWeightsHeader[] =
     "{\"__metadata__\":{\"mscc_format_version\":\"1\"}"
     "}    ";
