@@ -47,7 +47,8 @@ def describe_program(module: Module, *, has_python: bool = True) -> Program:
 
 def _emit_packing(packing: Packing) -> str:
     fields = packing.depth, packing.cols, syntax.literal(packing.has_column_lines, bool_), packing.taps
-    return f"packing_of<{syntax.scalar_type(packing.source.type.dtype)}>({', '.join(map(str, fields))})"
+    function = "byte_packing_of" if packing.in_words else "packing_of"
+    return f"{function}<{syntax.scalar_type(packing.source.type.dtype)}>({', '.join(map(str, fields))})"
 
 
 class _Describer:

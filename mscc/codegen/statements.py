@@ -182,7 +182,9 @@ class Statements(Expressions):
         if gemm.batch:
             lines.append(f"const BatchAxis batch[] = {braces(braces(map(self.dim, row)) for row in gemm.batch)};")
             fields += ["nullptr", "batch", str(len(gemm.batch))]
-        is_final = self.is_cuda or not any(isinstance(x.data, ir.Prologue) for x in (gemm.a, gemm.b))
+        is_final = self.is_cuda or not (
+            gemm.has_bytes or any(isinstance(x.data, ir.Prologue) for x in (gemm.a, gemm.b))
+        )
         return [
             *lines,
             f"{'const ' if is_final else ''}Matmul<{syntax.scalar_type(gemm.dtype)}> matmul = {braces(fields)};",
@@ -221,6 +223,9 @@ class Statements(Expressions):
     def _gemm(self, gemm: ir.Gemm) -> list[str]:
         self.headers.add("cuda/host_matmul" if self.is_cuda else "cpu/gemm/call")
         lines, element = self._matmul(gemm), syntax.scalar_type(gemm.dtype)
+        if gemm.has_bytes:
+            self.headers.add("cpu/gemm/bytes")
+            lines.append("matmul.kernels = byte_kernels();")
         for side, data in (("a", gemm.a.data), ("b", gemm.b.data)):
             if isinstance(data, ir.Prologue) and isinstance(data.code, ir.Launch):
                 call = self._launch(data.code, "patch")

@@ -202,6 +202,8 @@ class Packing:
     cols: int
     has_column_lines: bool
     taps: int
+    # The source has bytes, and four steps of the depth make a word.
+    in_words: bool = False
 
 
 @dataclass(frozen=True)

@@ -77,7 +77,7 @@ def _read_by(node: Node) -> Iterator[tuple[Access, Dim]]:
     for position, access in enumerate(node.inputs[:2] if node.kind is Kind.MATMUL else node.inputs):
         if node.kind is Kind.GATHER and position == 0:
             yield access, node.size
-        elif node.primitive is p.packed_matmul and position == 1:
+        elif isinstance(node.primitive, p.PackedMatmul) and position == 1:
             yield access, access.layout.shape[0] * node.output.layout.shape[1]
         else:
             yield access, _distinct(access) * product(size for size, *strides in node.reduced if strides[position] != 0)

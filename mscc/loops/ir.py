@@ -277,6 +277,8 @@ class Gemm(Statement):
     # Each item is a size, the stride of `a` and the stride of `b`.
     batch: list[tuple[Dim, Dim, Dim]]
     is_b_packed: bool = False
+    # Each element of an operand is a word of four bytes.
+    has_bytes: bool = False
     result: Address | None = None
     epilogue: Launch | None = None
 

@@ -55,9 +55,8 @@ def gemm_of(
         matrices.append(Matrix(data, *layout.strides[-2:]))
     *batch, m, n = operands.dims(node.output.layout.shape)
     axes = list(zip(batch, a.strides, b.strides, strict=False))
-    return Gemm(
-        node.output.buffer.dtype, m, n, a.shape[-1], matrices[0], matrices[1], axes, node.primitive is p.packed_matmul
-    )
+    is_b_packed, has_bytes = isinstance(node.primitive, p.PackedMatmul), isinstance(node.primitive, p.ByteMatmul)
+    return Gemm(node.output.buffer.dtype, m, n, a.shape[-1], matrices[0], matrices[1], axes, is_b_packed, has_bytes)
 
 
 class Schedule:

@@ -64,7 +64,7 @@ def fold_weights(unit: Entry, target: Target) -> bool:
             else:
                 needed.update(op.operands)
     weights = dict(zip(unit.weight_params, unit.weights, strict=True))
-    derivations = [(op, _derivation(op.result, weights)) for op in reversed(kept)]
+    derivations = [(op, derivation_of(op.result, weights)) for op in reversed(kept)]
     for op, derivation in derivations:
         name = op.result.name or "_".join([*(x.name for x in derivation.sources[:1]), op.operator.name])
         unit.weights = [*unit.weights, Weight(name, op.result.type, derivation=derivation)]
@@ -85,13 +85,14 @@ def _is_worth_keeping(op: Op, target: Target) -> bool:
     return op.result.type.size != 0
 
 
-def _derivation(value: Value, weights: dict[Value, Weight]) -> Derivation:
+def derivation_of(value: Value, weights: dict[Value, Weight]) -> Derivation:
+    """Copies the operations that make `value` from the values that stand for `weights`."""
     numbers: dict[Value, int] = {}
     sources: list[Value] = []
     formula: list[Hashable] = []
     block, pending = Block(results=[value]), [value]
     while pending:
-        op = (x := pending[-1]).op
+        op = None if (x := pending[-1]) in weights else x.op
         if missing := [operand for operand in (op.operands if op else ()) if operand not in numbers]:
             pending += reversed(missing)
         elif pending.pop() not in numbers:

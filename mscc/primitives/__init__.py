@@ -6,6 +6,7 @@ reach one another through this namespace, as `p.name`, when a rule runs.
 
 from mscc.primitives.base import REGISTRY, Axes, Derivatives, Primitive, known_data
 from mscc.primitives.blocks import Decode, decode_blocks, decode_int4, decode_int8, encode_blocks
+from mscc.primitives.byte_products import ByteMatmul, byte_matmul, bytes_to_words, packed_byte_matmul
 from mscc.primitives.collectives import (
     Collective,
     JobFact,
@@ -147,7 +148,7 @@ from mscc.primitives.ordering import (
     sort_order,
     top_positions,
 )
-from mscc.primitives.packing import pack, packed_matmul
+from mscc.primitives.packing import PackedMatmul, pack, packed_matmul
 from mscc.primitives.reductions import (
     Reduction,
     reduce_all,
@@ -212,6 +213,7 @@ __all__ = [
     "REGISTRY",
     "Action",
     "Axes",
+    "ByteMatmul",
     "Call",
     "Collective",
     "Composed",
@@ -229,6 +231,7 @@ __all__ = [
     "LoopNest",
     "Matmul",
     "MatrixRoutine",
+    "PackedMatmul",
     "Primitive",
     "Reduction",
     "Routine",
@@ -257,6 +260,8 @@ __all__ = [
     "branch",
     "broadcast",
     "broadcast_to",
+    "byte_matmul",
+    "bytes_to_words",
     "call",
     "callback",
     "calls_back",
@@ -343,6 +348,7 @@ __all__ = [
     "overwrite",
     "own_rank",
     "pack",
+    "packed_byte_matmul",
     "packed_matmul",
     "permute",
     "positions",

@@ -23,6 +23,9 @@ from mscc.primitives.elementwise import Elementwise
 from mscc.primitives.index_maps import IndexMap, Labels
 from mscc.primitives.numerics import computable, convert
 
+# Evaluating a product of integers in floats pays for matrices with no shorter side.
+_MIN_FLOAT_SIDE = 16
+
 
 class Sliding(NamedTuple):
     """Describes an axis that two loops walk, at `stop * stride + tap * dilation` of its padded form."""
@@ -157,6 +160,8 @@ class Matmul(Contraction):
     def evaluate(self, a: Array, b: Array, **attrs: Any) -> Any:
         if attrs:
             a, b = (convert(x, attrs["accumulator"].numpy) for x in (a, b))
+        if a.dtype.kind in "iu" and _is_quicker_in_floats(a, b):
+            return np.matmul(a.astype(np.float64), b.astype(np.float64)).astype(np.int64).astype(a.dtype)
         return np.matmul(computable(a), computable(b)).astype(a.dtype, copy=False)
 
     def simplify(self, a: Value, b: Value, **attrs: Any) -> Value | None:
@@ -192,6 +197,14 @@ class Matmul(Contraction):
         return self(a, b, **attrs)
 
     batch_some = Primitive.batch_some
+
+
+def _is_quicker_in_floats(a: Array, b: Array) -> bool:
+    """Tells whether a product of integers is large, and exact in float64. NumPy has a fast GEMM only for floats."""
+    if min(*a.shape[-2:], b.shape[-1]) < _MIN_FLOAT_SIDE or not a.size:
+        return False
+    left, right = (max(int(x.max()), -int(x.min())) for x in (a, b))
+    return bool(left * right * a.shape[-1] <= 2**53)
 
 
 def _one_matrix(x: Value) -> Value | None:

@@ -98,6 +98,7 @@ LINEAR_ALGEBRA |= {"determinant", "cofactors", "cofactors_tangent"}
 # Passes make these after all transforms, so they have no rules. Their tests are in tests/passes.
 SCHEDULED = {"multiply_add", "pack_matrix", "packed_matmul", "tile_window"}
 SCHEDULED |= {name for name, each in p.REGISTRY.items() if isinstance(each, p.MatrixRoutine | p.Decode)}
+SCHEDULED |= {"bytes_to_words", "byte_matmul", "packed_byte_matmul"}
 every_case = pytest.mark.parametrize("case", CASES, ids=[f"{case[0]}-{number}" for number, case in enumerate(CASES)])
 
 

@@ -76,3 +76,10 @@ def sanitized_program(build_native, tmp_path_factory):
 @pytest.mark.parametrize("check", SHAPE_CHECKS[:3])
 def test_nothing_outside_the_operands_is_touched(sanitized_program, check):
     run_check(sanitized_program, check, threads=3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("level", ["baseline", "avx2", "clang", "aarch64"], indirect=True)
+def test_every_way_to_multiply_bytes_agrees(build_native, level):
+    program = build_native(SOURCE.with_name("byte_checks.cpp"), level, shared=False)
+    run_check(program, "", runner=level.runner)

@@ -11,7 +11,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from mscc import primitives as p
-from mscc.ir import Block, Builder, Entry, Op, Value, building
+from mscc.ir import Block, Builder, Entry, Op, Operator, Value, building
 from mscc.machine.cost import likely_bytes
 from mscc.machine.target import Target
 from mscc.passes.fold_weights import unchanging_values
@@ -19,6 +19,8 @@ from mscc.passes.hold_packed import layout_in_source
 from mscc.passes.manager import expand_operations
 from mscc.passes.rematerialize import inflating_formula
 from mscc.targets.cpu.small_gemm import is_small_product
+
+_PACKED: dict[Operator, Operator] = {p.matmul: p.packed_matmul, p.byte_matmul: p.packed_byte_matmul}
 
 
 def prepack_operands(unit: Entry, target: Target) -> bool:
@@ -44,16 +46,18 @@ def _viewed(x: Value) -> Value:
 def _prepack(ops: list[Op], is_invariant: Callable[[Value], bool], target: Target) -> list[Op]:
     """Changes the matmuls among `ops`, and returns the operations that must precede them."""
     with building(builder := Builder(before := Block())):
-        for op in (op for op in ops if op.operator is p.matmul):
+        for op in (op for op in ops if op.operator in _PACKED):
             (a, b), dtype = op.operands, op.result.dtype
-            if is_invariant(b) and not is_invariant(a) and b.rank == 2 and b.type.is_static and b.shape[1] != 1:
+            # The column sums of a matrix of bytes are invariant, and must read the same packed copy as its product.
+            is_repeated = not is_invariant(a) or op.operator is p.byte_matmul
+            if is_invariant(b) and is_repeated and b.rank == 2 and b.type.is_static and b.shape[1] != 1:
                 transposed = p.is_transposed(b)
                 is_small = is_small_product(a.shape, b.shape, dtype, target, has_scattered_rows=transposed)
                 if not (is_small or _stays_narrow(b, op.result, target)):
                     builder.location = op.location
                     packed = p.pack(p.cast(p.swap_last(b) if transposed else b, dtype=dtype), transposed=transposed)
                     attrs = {"cols": b.shape[1]} | ({} if a.dtype is dtype else {"accumulator": dtype})
-                    op.operator, op.operands, op.attrs = p.packed_matmul, (a, packed), attrs
+                    op.operator, op.operands, op.attrs = _PACKED[op.operator], (a, packed), attrs
     return before.ops
 
 

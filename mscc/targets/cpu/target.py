@@ -25,6 +25,7 @@ from mscc.passes.scalar_replacement import replace_by_scalars
 from mscc.passes.sink import sink_sums
 from mscc.passes.size_checks import hoist_size_checks
 from mscc.passes.tiling import add_running_reductions, tile_and_fuse, tile_with_halos
+from mscc.targets.cpu.byte_products import multiply_bytes
 from mscc.targets.cpu.driver import CpuLowering
 from mscc.targets.cpu.factorizations import FACTORIZATIONS, choose_matrix_routines
 from mscc.targets.cpu.prepack import prepack_operands
@@ -59,6 +60,7 @@ class CpuTarget(Target):
             sink_sums,
             factorize_sums,
             schedule_contractions,
+            multiply_bytes,
             hoist_invariants,
             replace_by_scalars,
             split_components,

@@ -76,6 +76,11 @@ MSCC_INLINE Prologue prologue(const Fill& fill, int64_t width, bool transposed) 
   return {call, &fill, width, transposed};
 }
 
+namespace matmul {
+template <class T>
+struct Kernels;
+}
+
 // [batch..., m, k] times [batch..., k, n].
 template <class T>
 struct Matmul {
@@ -85,6 +90,7 @@ struct Matmul {
   const BatchAxis* batch = nullptr;  // Outermost first.
   int batch_rank = 0;
   Prologue a_prologue = {}, b_prologue = {};
+  const matmul::Kernels<uint32_t>* kernels = nullptr;  // For 32-bit integers that stand for something else, as in bytes.h.
 };
 
 // A finished part of the result. Element (row, col) is data[(row - rows.begin) * stride + (col - cols.begin)].

@@ -30,6 +30,14 @@ struct Job {
   int64_t next_block;
 };
 
+// The innermost loops for one kind of step. The driver for 32-bit integers calls them through this, so it serves all kinds.
+template <class T>
+struct Kernels {
+  void (*sweep)(const Sweep<T>&, int rows, int64_t cols);
+  decltype(&dot_columns<1, T>) dots[kDotRows];  // By the number of rows, from 1.
+  bool commutes;
+};
+
 // One block, with its operands moved to its corner.
 template <class T>
 struct Block {
@@ -37,6 +45,7 @@ struct Block {
   Operand<T> a, b;
   T* c;  // The result array, or null for the epilogue.
   T *a_scratch, *b_scratch, *c_scratch;
+  const Kernels<uint32_t>* kernels;
 };
 
 constexpr int64_t length(Range range) { return range.end - range.begin; }
@@ -94,11 +103,21 @@ MSCC_INLINE Pass<T> begin_pass(const Job<T>& job, const Block<T>& block, int64_t
   return pass;
 }
 
+template <class T, class Step>
+__attribute__((noinline)) void sweep_rows(const Sweep<T>& sweep, int rows, int64_t cols) {
+  if (rows < kTileRows) multiply_panels<T, Step>(sweep, rows, ceil_div(cols, kPanel<T>));
+  else if (sweep.step_offsets) multiply_vectors<T, Step, true>(sweep, ceil_div(cols, kLanes<T>));
+  else multiply_vectors<T, Step, false>(sweep, ceil_div(cols, kLanes<T>));
+}
+
+template <class T, class Step>
+constexpr Kernels<T> kKernels = {sweep_rows<T, Step>, {dot_columns<1, T, Step>, dot_columns<2, T, Step>, dot_columns<kDotRows, T, Step>},
+                                 __is_same(Step, MultiplyAdd)};
+
 template <class T>
-__attribute__((noinline)) void run_sweep(const Sweep<T>& sweep, int rows, int64_t cols) {
-  if (rows < kTileRows) multiply_panels(sweep, rows, ceil_div(cols, kPanel<T>));
-  else if (sweep.step_offsets) multiply_vectors<T, true>(sweep, ceil_div(cols, kLanes<T>));
-  else multiply_vectors<T, false>(sweep, ceil_div(cols, kLanes<T>));
+MSCC_INLINE const Kernels<T>& kernels_for(const Kernels<uint32_t>* chosen) {
+  if constexpr (__is_same(T, uint32_t)) return *chosen;
+  else return kKernels<T, MultiplyAdd>;
 }
 
 // Lists the offsets of some rows of a block's A, or of some of its steps, if A is a view.
@@ -141,11 +160,11 @@ MSCC_INLINE void multiply_strip(const Block<T>& block, const Pass<T>& pass, cons
       sweep.ahead = pass.next * sizeof(T) + pass.depth * kRowBytes * row / length(block.rows);
       sweep.ahead_step = ceil_div(kRowBytes * rows, length(block.rows));
     }
-    run_sweep(sweep, rows, pass.body_cols);
+    kernels_for<T>(block.kernels).sweep(sweep, rows, pass.body_cols);
     if (pass.edge_cols) {
       sweep.b = pass.edge;
       sweep.c += pass.body_cols;
-      run_sweep(sweep, rows, pass.edge_cols);
+      kernels_for<T>(block.kernels).sweep(sweep, rows, pass.edge_cols);
     }
     row += rows;
     c += rows * c_row;
@@ -175,7 +194,7 @@ MSCC_INLINE void thin_strip([[maybe_unused]] Source source, const Block<T>& bloc
     const Matrix<T> b = block.b.part(pass.first, col, pass.depth, min(kDotColumns, cols - col), block.b_scratch);
     for (int64_t row = 0, taken; row < rows; row += taken) {
       taken = rows - row == 4 ? 2 : min(rows - row, kDotRows);
-      const auto dots = taken == 1 ? dot_columns<1, T> : taken == 2 ? dot_columns<2, T> : dot_columns<kDotRows, T>;
+      const auto dots = kernels_for<T>(block.kernels).dots[taken - 1];
       dots(corner(a, row, 0), b.data, b.col_stride, min(kDotColumns, cols - col), pass.depth, c + row * c_row + col, c_row, accumulate);
     }
   }
@@ -250,6 +269,7 @@ void run_task(void* closure, int task, int tasks) {
   const Plan& plan = job.plan;
   const int64_t blocks = job.batches * plan.row_parts * plan.col_parts;
   Block<T> block;
+  block.kernels = job.product.kernels;
   block.a_scratch = task_scratch(job, task);
   block.b_scratch = block.a_scratch + job.a_room;
   block.c_scratch = block.b_scratch + job.b_room;
@@ -306,7 +326,7 @@ MSCC_INLINE void simplify(Job<T>& job) {
     job.batches = 1;
   }
   // One column would fill one lane of each panel.
-  job.flipped = p.n == 1 && (p.m > 1 || p.b.row_stride != 1);
+  job.flipped = kernels_for<T>(p.kernels).commutes && p.n == 1 && (p.m > 1 || p.b.row_stride != 1);
   job.shares_b = p.packed_b;
   if (job.flipped) {
     const Matrix<T> column = p.b;
@@ -356,7 +376,7 @@ MSCC_INLINE bool multiply_in_one_sweep(Memory& scratch, const Matmul<T>& p, cons
   if (!output.c && !scratch.reserve(p.m * p.n * sizeof(T))) return false;
   T* const c = output.c ? output.c : scratch.as<T>();
   const Panels<T> b = p.packed_b ? Panels<T>{p.packed_b, P, p.k * P} : Panels<T>{p.b.data, p.b.row_stride, P};
-  run_sweep<T>({p.a.data, p.a.row_stride, p.a.col_stride, b, c, p.n, p.k, false}, p.m, p.n);
+  kernels_for<T>(p.kernels).sweep({p.a.data, p.a.row_stride, p.a.col_stride, b, c, p.n, p.k, false}, p.m, p.n);
   if (!output.c) output.epilogue(output.closure, {{0, p.m}, {0, p.n}, c, p.n});
   return true;
 }

@@ -21,7 +21,9 @@ MSCC_INLINE Matrix<Working<T>> working(Matrix<T> matrix) {
 template <class T>
 MSCC_INLINE Matmul<Working<T>> working(const Matmul<T>& p) {
   const auto* packed_b = reinterpret_cast<const Working<T>*>(p.packed_b);
-  return {p.m, p.n, p.k, working(p.a), working(p.b), packed_b, p.batch, p.batch_rank, p.a_prologue, p.b_prologue};
+  const Kernels<uint32_t>* kernels = p.kernels;
+  if constexpr (__is_same(Working<T>, uint32_t)) kernels = kernels ? kernels : &kKernels<Working<T>, MultiplyAdd>;
+  return {p.m, p.n, p.k, working(p.a), working(p.b), packed_b, p.batch, p.batch_rank, p.a_prologue, p.b_prologue, kernels};
 }
 
 template <class T, class Epilogue>

@@ -116,8 +116,14 @@ struct IndexedRows {
   MSCC_INLINE void advance() { ++offset; }
 };
 
+// The ordinary step of a product. A kernel takes its step as a policy, `Step`; byte_dots.h has the others.
+struct MultiplyAdd {
+  template <class V>
+  static MSCC_INLINE V add(V a, V b, V sums) { return multiply_add(a, b, sums); }
+};
+
 // Does one step of k, and moves on to the next.
-template <int Rows, int Vectors, class T, class A>
+template <class Step, int Rows, int Vectors, class T, class A>
 MSCC_INLINE void add_outer_product(Register<T> (&sums)[Rows][Vectors], A& a, const T*& b, int64_t b_step, int64_t b_panel) {
   constexpr int L = kLanes<T>;
   const auto load_right = [&](int v) MSCC_LAMBDA { return load<L>(b + v / 2 * b_panel + v % 2 * L); };
@@ -126,14 +132,14 @@ MSCC_INLINE void add_outer_product(Register<T> (&sums)[Rows][Vectors], A& a, con
     MSCC_UNROLL for (int row = 0; row < Rows; ++row) left[row] = splat<L>(a[row]);
     MSCC_UNROLL for (int v = 0; v < Vectors; ++v) {
       const Register<T> right = Rows > 1 ? in_register(load_right(v)) : load_right(v);
-      MSCC_UNROLL for (int row = 0; row < Rows; ++row) sums[row][v] = multiply_add(left[row], right, sums[row][v]);
+      MSCC_UNROLL for (int row = 0; row < Rows; ++row) sums[row][v] = Step::add(left[row], right, sums[row][v]);
     }
   } else {
     Register<T> right[Vectors];
     MSCC_UNROLL for (int v = 0; v < Vectors; ++v) right[v] = in_register(load_right(v));
     MSCC_UNROLL for (int row = 0; row < Rows; ++row) {
       const Register<T> left = splat<L>(a[row]);
-      MSCC_UNROLL for (int v = 0; v < Vectors; ++v) sums[row][v] = multiply_add(left, right[v], sums[row][v]);
+      MSCC_UNROLL for (int v = 0; v < Vectors; ++v) sums[row][v] = Step::add(left, right[v], sums[row][v]);
     }
   }
   a.advance();
@@ -152,7 +158,7 @@ MSCC_INLINE void write_tile(const Register<T> (&sums)[Rows][Vectors], T* c, int6
 }
 
 // Covers the range of panels with tiles of Rows by Vectors.
-template <class T, int Rows, int Vectors, bool Indexed = false>
+template <class T, class Step, int Rows, int Vectors, bool Indexed = false>
 void sweep_tiles(const Sweep<T>& sweep, Range panels) {
   constexpr int kWidth = (Vectors + 1) / 2, kChains = chains(Rows, Vectors);
   const int64_t a_row = sweep.a_row, a_step = sweep.a_step, b_step = sweep.b.step, b_panel = sweep.b.stride;
@@ -183,7 +189,7 @@ void sweep_tiles(const Sweep<T>& sweep, Range panels) {
     int64_t left = sweep.depth;
     if constexpr (kChains > 1) {
       MSCC_ROLLED for (; left >= kChains; left -= kChains) {
-        MSCC_UNROLL for (int step = 0; step < kChains; ++step) add_outer_product(sums[step], a, b, b_step, b_panel);
+        MSCC_UNROLL for (int step = 0; step < kChains; ++step) add_outer_product<Step>(sums[step], a, b, b_step, b_panel);
       }
     }
     if constexpr (Rows == kTileRows && kChains == 1) {  // The main loop is short of issue slots, so it branches half as often.
@@ -191,11 +197,11 @@ void sweep_tiles(const Sweep<T>& sweep, Range panels) {
       uintptr_t ahead = reinterpret_cast<uintptr_t>(b) + sweep.ahead;
       MSCC_ROLLED for (; left > 1; left -= 2, ahead += ahead_step) {
         MSCC_UNROLL for (int part = 0; part < kWidth; ++part) prefetch(reinterpret_cast<const T*>(ahead), part * b_panel);
-        MSCC_UNROLL for (int step = 0; step < 2; ++step) add_outer_product(sums[0], a, b, b_step, b_panel);
+        MSCC_UNROLL for (int step = 0; step < 2; ++step) add_outer_product<Step>(sums[0], a, b, b_step, b_panel);
       }
-      if (left) add_outer_product(sums[0], a, b, b_step, b_panel);
+      if (left) add_outer_product<Step>(sums[0], a, b, b_step, b_panel);
     } else {
-      MSCC_ROLLED for (; left > 0; --left) add_outer_product(sums[0], a, b, b_step, b_panel);
+      MSCC_ROLLED for (; left > 0; --left) add_outer_product<Step>(sums[0], a, b, b_step, b_panel);
     }
 
     MSCC_UNROLL for (int chain = 1; chain < kChains; ++chain) {
@@ -209,33 +215,33 @@ void sweep_tiles(const Sweep<T>& sweep, Range panels) {
 }
 
 // Multiplies a whole tile's rows of A by the first `vectors` vectors of B. The last tile has just as many as are left.
-template <class T, bool Indexed>
+template <class T, class Step, bool Indexed>
 MSCC_INLINE void multiply_vectors(const Sweep<T>& sweep, int64_t vectors) {
   constexpr int kWidest = 2 * kTilePanels;
   const int64_t wide = (vectors & -kWidest) / 2, rest = vectors - 2 * wide;
-  if (wide > 0) sweep_tiles<T, kTileRows, kWidest, Indexed>(sweep, {0, wide});
-  if (rest == 1) sweep_tiles<T, kTileRows, 1, Indexed>(sweep, {wide, wide + 1});
+  if (wide > 0) sweep_tiles<T, Step, kTileRows, kWidest, Indexed>(sweep, {0, wide});
+  if (rest == 1) sweep_tiles<T, Step, kTileRows, 1, Indexed>(sweep, {wide, wide + 1});
   if constexpr (kWidest > 2) {
-    if (rest == 2) sweep_tiles<T, kTileRows, 2, Indexed>(sweep, {wide, wide + 1});
-    if (rest == 3) sweep_tiles<T, kTileRows, 3, Indexed>(sweep, {wide, wide + 1});
+    if (rest == 2) sweep_tiles<T, Step, kTileRows, 2, Indexed>(sweep, {wide, wide + 1});
+    if (rest == 3) sweep_tiles<T, Step, kTileRows, 3, Indexed>(sweep, {wide, wide + 1});
   }
 }
 
 // Multiplies 1 to Rows rows of A by the first `panels` panels.
-template <class T, int Rows = kTileRows - 1>
+template <class T, class Step, int Rows = kTileRows - 1>
 MSCC_INLINE void multiply_panels(const Sweep<T>& sweep, int rows, int64_t panels) {
   if constexpr (Rows > 1) {
-    if (rows < Rows) return multiply_panels<T, Rows - 1>(sweep, rows, panels);
+    if (rows < Rows) return multiply_panels<T, Step, Rows - 1>(sweep, rows, panels);
   }
   constexpr int kWidest = widest_panels(Rows);
   const int64_t wide = panels & -kWidest;
-  if (wide > 0) sweep_tiles<T, Rows, 2 * kWidest>(sweep, {0, wide});
-  if (wide < panels) sweep_tiles<T, Rows, 2>(sweep, {wide, panels});
+  if (wide > 0) sweep_tiles<T, Step, Rows, 2 * kWidest>(sweep, {0, wide});
+  if (wide < panels) sweep_tiles<T, Step, Rows, 2>(sweep, {wide, panels});
 }
 
 // c[row][col] = x[row] . columns[col], or +=, where each row and each of the `count` columns is contiguous.
 // One row alone keeps two sums for each column, over alternate vectors.
-template <int Rows, class T>
+template <int Rows, class T, class Step = MultiplyAdd>
 void dot_columns(Matrix<T> x, const T* columns, int64_t stride, int count, int64_t depth, T* c, int64_t c_row, bool accumulate) {
   constexpr int L = kLanes<T>, kChains = Rows == 1 ? 2 : 1, kSums = Rows * kChains;
   const T* column[kDotColumns];
@@ -253,7 +259,7 @@ void dot_columns(Matrix<T> x, const T* columns, int64_t stride, int count, int64
     MSCC_UNROLL for (int col = 0; col < kDotColumns; ++col) {
       const Register<T> right = in_register(load<L>(column[col] + at));
       MSCC_UNROLL for (int sum = 0; sum < kSums; ++sum) {
-        sums[sum][col] = multiply_add(left[sum], sum % kChains ? load<L>(column[col] + at + L) : right, sums[sum][col]);
+        sums[sum][col] = Step::add(left[sum], sum % kChains ? load<L>(column[col] + at + L) : right, sums[sum][col]);
       }
     }
   }
@@ -262,7 +268,7 @@ void dot_columns(Matrix<T> x, const T* columns, int64_t stride, int count, int64
     MSCC_UNROLL for (int col = 0; col < kDotColumns; ++col) {
       const Register<T> right = load<L>(column[col] + at, lanes);
       MSCC_UNROLL for (int row = 0; row < Rows; ++row) {
-        sums[row][col] = multiply_add(load<L>(x.data + row * x.row_stride + at, lanes), right, sums[row][col]);
+        sums[row][col] = Step::add(load<L>(x.data + row * x.row_stride + at, lanes), right, sums[row][col]);
       }
     }
   }
