@@ -267,6 +267,41 @@ def product(w, t):
             )
 
 
+def _widened(w, t, dtype, depth_axis, value):
+    """A tensor of this type from a narrower one. Bytes may have a zero point, which seldom varies along the depth."""
+    wide = f"{value(t.of(dtype))}.astype(ms.{t.dtype})"
+    if t.is_float or w.chance(4):
+        return wide
+    if w.chance(3):
+        return f"({wide} - {w.pick((3, 128, -7, 300))})"
+    shape = w.pick(((), (), t.resized(depth_axis, 1).shape, t.shape))
+    return f"({wide} - {w.leaf(Type(w.pick((dtype, dtype, 'int32')), shape))}.astype(ms.int32))"
+
+
+def narrow_product(w, t):
+    """Multiplies float32 by a narrower operand, or bytes by bytes in int32."""
+    if t.rank >= 2 and t.dtype != "bool_":
+        wide = t.of("float32" if t.dtype == "float32" and w.chance(6) else "int32")
+        *batch, rows, cols = t.shape
+        depth = w.pick((*w.sizes, cols, 32, 70))
+        sides = [wide.shaped(*batch, rows, depth), wide.shaped(*w.pick(((), (), batch)), depth, cols)]
+        if w.fits(*sides) and w.count((*t.shape, depth)) * w.repeats <= 200 * w.largest:
+            kinds = ("bfloat16", "float16", "int8") if wide.is_float else ("int8", "uint8")
+            a, b = sides
+            if wide.is_float and w.chance(8):
+                left = w.value(a)
+            else:
+                left = _widened(w, a, w.pick(kinds), a.rank - 1, w.value)
+            if w.chance(4):
+                flipped = b.shaped(*b.shape[:-2], cols, depth)
+                right = _widened(w, flipped, w.pick(kinds), b.rank - 1, w.leaf) + ".swapaxes(-1, -2)"
+            else:
+                right = _widened(w, b, w.pick(kinds), b.rank - 2, w.leaf)
+            if wide.is_float:
+                return f"{left} @ {right} * {2.0 ** -(w.count((depth,)).bit_length() // 2)}"
+            return f"({left} @ {right}{' % 61' * t.is_float}).astype(ms.{t.dtype})" + " * 0.03125" * t.is_float
+
+
 def applied(w, t):
     """A matrix to a vector, which is a product with one column or one row."""
     if t.rank == 1 and t.dtype != "bool_" and w.fits(matrix := t.shaped(t.shape[0], depth := w.pick(w.sizes))):
@@ -290,8 +325,13 @@ def _convolution(w, t, size, stride, dilation, groups, depth):
     padding = (0, 0) if w.chance(3) else tuple((span - 1) // 2 for span in spans)
     source = t.shaped(batch, depth * groups, *_covered(w, t, spans, stride, padding))
     if w.fits(source) and min(source.shape[2:]) > 0:
-        x, filters = w.value(source), w.leaf(t.shaped(count, depth, *size))
+        kernel = t.shaped(count, depth, *size)
         settings = f"stride={stride}, pad_mode='pad', padding={padding}, dilation={dilation}, groups={groups}"
+        if w.chance(1):
+            x = _widened(w, source.of("int32"), w.pick(("uint8", "int8")), 1, w.value)
+            filters = _widened(w, kernel.of("int32"), w.pick(("int8", "uint8")), 1, w.leaf)
+            return f"(ops.conv2d({x}, {filters}, {settings}) % 61).astype(ms.{t.dtype}) * 0.03125"
+        x, filters = w.value(source), w.leaf(kernel)
         return f"ops.conv2d({x}, {filters}, {settings})" + w.pick(("", " * 0.125", " * 0.125"))
 
 

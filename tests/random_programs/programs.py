@@ -45,7 +45,7 @@ _TALL = ((300, 1030, 2100, 4500), (3, 8, 17, 33), (2, 5, 64))
 THEMES = {
     "tensors": Theme(_EVERYDAY, _WRITES, _WIDE, (_AWKWARD, _AWKWARD, (*_AWKWARD, 0)), _TALL, (2, 1, 3, 2, 3, 4, 0)),
     "dtypes": Theme(
-        (*_EVERYDAY, *[e.cast] * 5, c.mapped),
+        (*_EVERYDAY, *[e.cast] * 5, *[e.narrow_product] * 4, c.mapped),
         (*_WRITES, c.branch, c.loop),
         (*INTEGERS, *FLOATS, "bool_", "float16", "bfloat16"),
         (_AWKWARD, _AWKWARD, (*_AWKWARD, 0)),
@@ -87,7 +87,7 @@ THEMES = {
         (c.mapped,),
     ),
     "networks": Theme(
-        (*_ARITHMETIC, *_ARITHMETIC, *_VIEWS, *_OTHERS, c.iterated, c.stacked, c.delayed),
+        (*_ARITHMETIC, *_ARITHMETIC, *_VIEWS, *_OTHERS, *[e.narrow_product] * 3, c.iterated, c.stacked, c.delayed),
         (c.assignment, c.update, c.update, c.loop, c.write),
         ("float32",) * 7 + ("float64", "float16", "bfloat16", "int32"),
         ((8, 12, 16, 6, 32), (4, 8, 16, 20, 5), (4, 6, 9, 16)),
