@@ -63,11 +63,13 @@ def narrow_format(prologue: Kernel, is_along_depth: bool, target: Target) -> str
     if not (isinstance(node.primitive, p.Decode) and is_along_depth and exact_quotient(width, BLOCK)):
         return None
     runs = [each.layout.runs() for each in node.inputs]
+    scale = "float" if others[-1].buffer.dtype is float32 else "bfloat"
     if runs == [[(size, 1)], [(count, 1), (BLOCK, 0)]]:
-        return "Int8Blocks"
+        return f"Int8Blocks<{scale}>"
     is_pairs = runs == [[(count, half), (2, 0), (half, 1)], [(count, 0), (2, 1), (half, 0)], [(count, 1), (BLOCK, 0)]]
     sides = others[0].buffer.data
-    return "Int4Blocks" if is_pairs and sides is not None and sides.ravel().tolist() == [False, True] else None
+    is_in_order = sides is not None and sides.ravel().tolist() == [False, True]
+    return f"Int4Blocks<{scale}>" if is_pairs and is_in_order else None
 
 
 def as_prologue(producer: Kernel, matmul: Node, side: int, target: Target) -> Kernel | None:

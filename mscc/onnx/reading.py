@@ -18,7 +18,9 @@ from onnx.defs import OpSchema, SchemaError, get_schema
 from mscc.ir import Location
 from mscc.ir.dtypes import Array
 from mscc.onnx import files
+from mscc.onnx.contrib import SCHEMAS
 from mscc.onnx.graph import Declaration, Graph, LocalFunction, Node
+from mscc.onnx.qdq import with_quantized_products
 from mscc.onnx.table import LATEST_OPSET, RULES, Rule
 from mscc.onnx.weights import Weights
 from mscc.ops.arrays.layout import dims_of
@@ -164,7 +166,13 @@ class _Reader:
         used = {each.name for each in outputs}.union(*(node.reads() for node in nodes))
         arrays = {name: self._array(each, name) for name, each in (stored | constants).items() if name in used}
         initializers = self.weights.among(arrays, stored, nodes) if self.weights else arrays
-        return Graph(inputs, outputs, nodes, initializers, frozenset(used - context.scope.maps[0].keys()))
+        return Graph(
+            inputs,
+            outputs,
+            with_quantized_products(nodes),
+            initializers,
+            frozenset(used - context.scope.maps[0].keys()),
+        )
 
     def function(
         self, function: FunctionProto, call: NodeProto, defaults: Mapping[str, AttributeProto], outer: _Context
@@ -238,7 +246,11 @@ class _Reader:
             return replace(node, op_type="", outputs=wanted, definition=LocalFunction(body))
         given, opset = self._attributes(proto, context), context.opsets.get("", 0)
         try:
-            schema = None if _domain(proto.domain) else get_schema(proto.op_type, opset)
+            schema = (
+                SCHEMAS.get((proto.domain, proto.op_type))
+                if _domain(proto.domain)
+                else get_schema(proto.op_type, opset)
+            )
         except (SchemaError, TypeError):
             schema = None
         rule = RULES.get(proto.op_type)

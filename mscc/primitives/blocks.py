@@ -29,7 +29,9 @@ class Decode(Elementwise):
         self._operands = operands
 
     def infer(self, *types: TensorType, **attrs: Any) -> TensorType:
-        if types != tuple(map(types[0].with_dtype, self._operands)):
+        # A file that is already quantized may have its scales in float32.
+        dtypes = (*self._operands[:-1], float32) if types[-1].dtype is float32 else self._operands
+        if types != tuple(map(types[0].with_dtype, dtypes)):
             raise TypeError(f"{self.name} cannot take {', '.join(map(str, types))}")
         return types[0].with_dtype(float32)
 

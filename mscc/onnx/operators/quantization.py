@@ -9,6 +9,7 @@ import numpy as np
 from mscc import ops
 from mscc import primitives as p
 from mscc.ir import DType
+from mscc.ir.dims import exact_quotient
 from mscc.ir.dtypes import float32, int32, uint8
 from mscc.onnx.operators.spatial import WINDOW_ATTRIBUTES, conv
 from mscc.onnx.table import rule
@@ -19,7 +20,7 @@ from mscc.tensors.shapes import as_axis
 from mscc.tensors.tensor import Tensor, wrap
 
 
-def _spread(given: Tensor, x: Tensor, axis: int, block_size: int = 0) -> Tensor:
+def spread(given: Tensor, x: Tensor, axis: int, block_size: int = 0) -> Tensor:
     """Lets a scale or a zero point broadcast over `x`. There is one for all, for each slice, or for each block."""
     if read(given).type.size == 1 and not block_size:
         return reshaped(given, ())
@@ -39,9 +40,9 @@ def _saturated(x: Tensor, zero_point: Tensor | int, dtype: DType, bits: int = 0)
     )
 
 
-def _centred(x: Tensor, zero_point: Tensor | None, axis: int, block_size: int = 0) -> Tensor:
+def centred(x: Tensor, zero_point: Tensor | None, axis: int, block_size: int = 0) -> Tensor:
     wide = ops.cast(x, float32 if x.dtype.is_float else int32)
-    return wide if zero_point is None else wide - ops.cast(_spread(zero_point, x, axis, block_size), wide.dtype)
+    return wide if zero_point is None else wide - ops.cast(spread(zero_point, x, axis, block_size), wide.dtype)
 
 
 @rule("QuantizeLinear", ignores="saturate", frozen=(1, 2))
@@ -58,10 +59,10 @@ def _quantize(
 ) -> Tensor:
     """`bits` is set for a type of less than a byte, which is held in one."""
     dtype = precision or scale.dtype
-    scaled = ops.cast(x, dtype) / ops.cast(_spread(scale, x, axis, block_size), dtype)
+    scaled = ops.cast(x, dtype) / ops.cast(spread(scale, x, axis, block_size), dtype)
     if zero_point is None:
         return _saturated(scaled, 0, output_dtype or uint8, bits)
-    return _saturated(scaled, _spread(zero_point, x, axis, block_size), zero_point.dtype, bits)
+    return _saturated(scaled, spread(zero_point, x, axis, block_size), zero_point.dtype, bits)
 
 
 @rule("DequantizeLinear", frozen=(0, 1, 2))
@@ -74,8 +75,23 @@ def _dequantize(
     block_size: int = 0,
     output_dtype: DType | None = None,
 ) -> Tensor:
-    steps = ops.cast(_centred(x, zero_point, axis, block_size), float32)
-    return ops.cast(steps * _spread(scale, x, axis, block_size), output_dtype or scale.dtype)
+    if block_size > 0 and (blocks := _in_blocks(x, axis, block_size, scale, zero_point)):
+        # The scales then only broadcast, so a matmul can decode the weight as it reads it.
+        return reshaped(_dequantize(*blocks, output_dtype=output_dtype), dims_of(x))
+    steps = ops.cast(centred(x, zero_point, axis, block_size), float32)
+    return ops.cast(steps * spread(scale, x, axis, block_size), output_dtype or scale.dtype)
+
+
+def _in_blocks(x: Tensor, axis: int, block_size: int, *given: Tensor | None) -> list[Any] | None:
+    """Splits an axis of `x` into whole blocks, if it can. What is `given` for each block gets an axis of size 1."""
+    shape, along = dims_of(x), as_axis(axis, x.ndim)
+    if (count := exact_quotient(shape[along], block_size)) is None:
+        return None
+    before, after = (*shape[:along], count), shape[along + 1 :]
+    if any(each is not None and dims_of(each) != (*before, *after) for each in given):
+        return None
+    each_block = (None if each is None else reshaped(each, (*before, 1, *after)) for each in given)
+    return [reshaped(x, (*before, block_size, *after)), *each_block]
 
 
 @rule("DynamicQuantizeLinear")
@@ -88,26 +104,26 @@ def _dynamic_quantize(x: Tensor) -> list[Tensor]:
 
 @rule("MatMulInteger")
 def _matmul_integer(a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: Tensor | None = None) -> Tensor:
-    return _centred(a, a_zero, -2) @ _centred(b, b_zero, -1)
+    return centred(a, a_zero, -2) @ centred(b, b_zero, -1)
 
 
 @rule("ConvInteger", ignores="kernel_shape", passes=f"group {WINDOW_ATTRIBUTES}")
 def _conv_integer(
     x: Tensor, w: Tensor, x_zero: Tensor | None = None, w_zero: Tensor | None = None, **window: Any
 ) -> Tensor:
-    return conv(_centred(x, x_zero, 1), _centred(w, w_zero, 0), **window)
+    return conv(centred(x, x_zero, 1), centred(w, w_zero, 0), **window)
 
 
 @rule("QLinearMatMul", frozen=(1, 4, 6))
 def _quantized_matmul(*operands: Tensor) -> Tensor:
     a, a_scale, a_zero, b, b_scale, b_zero, scale, zero_point = operands
-    factor = ops.cast(_spread(a_scale, a, -2), float32) * _spread(b_scale, b, -1) / reshaped(scale, ())
+    factor = ops.cast(spread(a_scale, a, -2), float32) * spread(b_scale, b, -1) / reshaped(scale, ())
     return _saturated(_matmul_integer(a, b, a_zero, b_zero) * factor, reshaped(zero_point, ()), zero_point.dtype)
 
 
 @rule("QLinearConv", ignores="kernel_shape", passes=f"group {WINDOW_ATTRIBUTES}", frozen=(1, 4, 6))
 def _quantized_conv(*operands: Tensor, **window: Any) -> Tensor:
     x, x_scale, x_zero, w, w_scale, w_zero, scale, zero_point, *bias = operands
-    total = conv(_centred(x, x_zero, 1), _centred(w, w_zero, 0), *bias, **window)
-    factor = reshaped(x_scale, ()) * _spread(w_scale, total, 1) / reshaped(scale, ())
+    total = conv(centred(x, x_zero, 1), centred(w, w_zero, 0), *bias, **window)
+    factor = reshaped(x_scale, ()) * spread(w_scale, total, 1) / reshaped(scale, ())
     return _saturated(total * factor, reshaped(zero_point, ()), zero_point.dtype)

@@ -45,17 +45,21 @@ struct Plain {
   }
 };
 
+template <class Scale>
 MSCC_INLINE Floats scale_of(const NarrowArray& x, uint64_t at) {
+  if constexpr (__is_same(Scale, float)) return splat<kLanes<float>>(static_cast<const float*>(x.scales)[at / kDecodeBlock]);
   const int16_t bits = detail::read<int16_t>(static_cast<const bfloat*>(x.scales) + at / kDecodeBlock);
   return (Floats)((Register<uint32_t>)splat<2 * kLanes<float>>(bits) << 16);
 }
 
+template <class S>
 struct Int8Blocks {
+  using Scale = S;
   static constexpr bool kIsPlain = false;
   static constexpr int kBits = 8;
 
   static MSCC_INLINE void decode(const NarrowArray& x, uint64_t at, Floats (&values)[kBlockVectors]) {
-    const Floats scale = scale_of(x, at);
+    const Floats scale = scale_of<Scale>(x, at);
     Plain<int8_t>::decode(x, at, values);
     MSCC_UNROLL for (Floats& each : values) each *= scale;
   }
@@ -65,13 +69,15 @@ struct Int8Blocks {
 };
 
 // Byte j of a block has element j in its low half and element j + 16 in its high half, each plus 8.
+template <class S>
 struct Int4Blocks {
+  using Scale = S;
   static constexpr bool kIsPlain = false;
   static constexpr int kBits = 4;
 
   static MSCC_INLINE void decode(const NarrowArray& x, uint64_t at, Floats (&values)[kBlockVectors]) {
     constexpr int L = kLanes<float>, kHalf = kBlockVectors / 2;
-    const Floats scale = scale_of(x, at);
+    const Floats scale = scale_of<Scale>(x, at);
     MSCC_UNROLL for (int v = 0; v < kHalf; ++v) {
       const auto pairs = detail::convert<int32_t>(load<L>(static_cast<const uint8_t*>(x.codes) + at / 2 + v * L));
       values[v] = level(pairs, scale, true);
@@ -151,11 +157,12 @@ void pack_narrow(const NarrowArray& array, int64_t first, int64_t depth, int64_t
       MSCC_UNROLL for (int i = 0; i < L / 4; ++i) fetch_ahead(columns[step % 4 * (L / 4) + i] + step / 4 * 16, 2 * L * row_bytes + kCacheLine / 2);
       Floats scales = {}, square[G];
       if constexpr (!Format::kIsPlain) {
-        const bfloat* const own = static_cast<const bfloat*>(x.scales) + uint64_t(at) / kDecodeBlock;
+        using Scale = typename Format::Scale;
+        const Scale* const own = static_cast<const Scale*>(x.scales) + uint64_t(at) / kDecodeBlock;
         Words bits;
-        MSCC_UNROLL for (int lane = 0; lane < L; ++lane) bits[lane] = detail::read<uint16_t>(own + uint64_t(firsts[lane]) / kDecodeBlock);
-        fetch_ahead(own + uint64_t(firsts[step % L]) / kDecodeBlock, 4 * L * x.width / kDecodeBlock);
-        scales = (Floats)shifted_left(bits, 16);
+        MSCC_UNROLL for (int lane = 0; lane < L; ++lane) bits[lane] = detail::read<detail::Unsigned<Scale>>(own + uint64_t(firsts[lane]) / kDecodeBlock);
+        fetch_ahead(own + uint64_t(firsts[step % L]) / kDecodeBlock, 2 * L * x.width / kDecodeBlock * sizeof(Scale));
+        scales = (Floats)shifted_left(bits, 32 - 8 * sizeof(Scale));
       }
       MSCC_UNROLL for (int i = 0; i < G; ++i) square[i] = load_groups<L>(columns + i, step * G);
       transpose_groups(square);
@@ -184,7 +191,7 @@ void dot_narrow(const NarrowArray& array, const NarrowArray::Thin& thin) {
       MSCC_UNROLL for (int line = 0; line < kLines; ++line) {
         if (depth == x.width) fetch_ahead<Format>(x, firsts[0] + at * kCols, ahead + line * kCacheLine);
       }
-      if constexpr (!Format::kIsPlain) fetch_ahead(static_cast<const bfloat*>(x.scales) + uint64_t(firsts[0] + at * kCols) / kDecodeBlock, 512);
+      if constexpr (!Format::kIsPlain) fetch_ahead(static_cast<const typename Format::Scale*>(x.scales) + uint64_t(firsts[0] + at * kCols) / kDecodeBlock, 512);
       MSCC_UNROLL for (int j = 0; j < kCols; ++j) {
         Floats values[kBlockVectors];
         Format::decode(x, firsts[j] + at, values);
