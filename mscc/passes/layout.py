@@ -52,6 +52,8 @@ class LayoutPropagation(Rewriter):
         transpose = next(filter(None, map(self._transpose_of, operands)), None)
         if transpose is None or not isinstance(operator, p.Primitive):
             return super().op(op)
+        if operator.updates_in_place and not (self._transpose_of(operands[0]) or _is_fresh(operands[0])):
+            return super().op(op)
         attrs, order = self.attrs(op), p.inverse_permutation(transpose.attrs["axes"])
         if operator is p.reshape and (moved := _reshaped_in_order(transpose, attrs["shape"])) is not None:
             return [self.keep_layout_of(moved)]
@@ -72,6 +74,13 @@ class LayoutPropagation(Rewriter):
         computed = sorted(range(result.rank), key=lambda axis: places[mapping.result[axis]])
         self._chosen.add(result)
         return [p.permute(result, axes=p.inverse_permutation(computed))]
+
+
+def _is_fresh(x: Value) -> bool:
+    """Tells whether a tensor can be made in any order. State, such as a cache, keeps its own when a part is written."""
+    while x.op is not None and x.op.operator in (p.reshape, p.permute, p.strided_slice, p.write_slice, p.scatter):
+        x = x.op.operands[0]
+    return x.op is not None and isinstance(x.op.operator, p.Primitive)
 
 
 def _reshaped_in_order(transpose: Op, shape: Shape) -> Value | None:
