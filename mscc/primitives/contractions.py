@@ -25,6 +25,8 @@ from mscc.primitives.numerics import computable, convert
 
 # Evaluating a product of integers in floats pays for matrices with no shorter side.
 _MIN_FLOAT_SIDE = 16
+# A product with no more rows than this takes as long as reading its right operand.
+_FEW_ROWS = 4
 
 
 class Sliding(NamedTuple):
@@ -174,6 +176,10 @@ class Matmul(Contraction):
             return p.reshape(self(p.reshape(a, shape=(product(batch) * m, k)), shared, **attrs), shape=shape)
         if batch and n == 1 and _one_matrix(a) is not None:
             return swap_last(self(swap_last(b), swap_last(a), **attrs))
+        if isinstance(m, int) and m <= _FEW_ROWS and (fewer := _without_repeats(b)) is not None:
+            # Thin products that share a matrix become the rows of one, which reads it once.
+            rows = p.reshape(a, shape=(*fewer.shape[:-2], product(batch[fewer.rank - 2 :]) * m, k))
+            return p.reshape(self(rows, fewer, **attrs), shape=shape)
         return super().simplify(a, b, **attrs)
 
     def as_sum(self, a: Value, b: Value, **attrs: Any) -> Value:
@@ -214,6 +220,22 @@ def _one_matrix(x: Value) -> Value | None:
     if product(source.shape[:-2]) != 1:
         return None
     return p.broadcast(p.reshape(source, shape=source.shape[-2:]), shape=x.shape[-2:])
+
+
+def _without_repeats(x: Value) -> Value | None:
+    """Returns `x` without its last batch axes, if it only repeats its matrices along those."""
+    if (repeated := x.made_by(p.broadcast)) is None:
+        return None
+    (source,), kept = repeated.operands, x.rank - 2
+    while kept and source.shape[kept - 1] == 1:
+        kept -= 1
+    if product(x.shape[kept:-2]) == 1:
+        return None
+    # The GEMM must still see that a matrix is transposed.
+    order = swap_last if is_transposed(source) else lambda same: same
+    stored = order(source)
+    fewer = order(p.reshape(stored, shape=(*stored.shape[:kept], *stored.shape[-2:])))
+    return p.broadcast(fewer, shape=(*x.shape[:kept], *x.shape[-2:]))
 
 
 def is_transposed(x: Value) -> bool:

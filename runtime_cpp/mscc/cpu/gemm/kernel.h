@@ -37,6 +37,7 @@ constexpr int kTilePanels = kRegisterBytes == 64 ? 2 : 1;  // AVX-512: 24 sums i
 
 constexpr int kBusySums = 8;        // Two FMA pipes with a latency of four cycles idle with fewer independent sums.
 constexpr int kDotColumns = 4;      // Dot products that share each load of the vector.
+constexpr int kDotsAhead = 16;      // Several rows keep the core too busy to run ahead, so they prefetch this far.
 constexpr int kPrefetchDepth = 64;  // A shorter tile is over before its prefetches land.
 
 template <class T>
@@ -239,6 +240,26 @@ MSCC_INLINE void multiply_panels(const Sweep<T>& sweep, int rows, int64_t panels
   if (wide < panels) sweep_tiles<T, Step, Rows, 2>(sweep, {wide, panels});
 }
 
+// Adds neighbouring lanes, first those of `a` and then those of `b`.
+template <class V, int... I>
+MSCC_INLINE V add_pairs(V a, V b, detail::Indices<I...>) {
+  return __builtin_shufflevector(a, b, (2 * I)...) + __builtin_shufflevector(a, b, (2 * I + 1)...);
+}
+
+// Returns the sums of four vectors' lanes. Together they need a third of the instructions that they would apart.
+template <class T>
+MSCC_INLINE Vec<T, 4> add_lanes(const Register<T> (&v)[4]) {
+  constexpr int L = kLanes<T>;
+  const auto pairs = [](auto a, auto b) MSCC_LAMBDA { return add_pairs(a, b, detail::UpTo<sizeof(a) / sizeof(T)>{}); };
+  if constexpr (L == 2) {
+    return detail::join(pairs(v[0], v[1]), pairs(v[2], v[3]));
+  } else {
+    Register<T> all = pairs(pairs(v[0], v[1]), pairs(v[2], v[3]));
+    MSCC_UNROLL for (int left = L; left > 4; left /= 2) all = pairs(all, all);
+    return detail::slice<0>(all, all, detail::UpTo<4>{});
+  }
+}
+
 // c[row][col] = x[row] . columns[col], or +=, where each row and each of the `count` columns is contiguous.
 // One row alone keeps two sums for each column, over alternate vectors.
 template <int Rows, class T, class Step = MultiplyAdd>
@@ -258,6 +279,7 @@ void dot_columns(Matrix<T> x, const T* columns, int64_t stride, int count, int64
     }
     MSCC_UNROLL for (int col = 0; col < kDotColumns; ++col) {
       const Register<T> right = in_register(load<L>(column[col] + at));
+      if constexpr (Rows > 1) prefetch(column[col], at + kDotsAhead * stride);
       MSCC_UNROLL for (int sum = 0; sum < kSums; ++sum) {
         sums[sum][col] = Step::add(left[sum], sum % kChains ? load<L>(column[col] + at + L) : right, sums[sum][col]);
       }
@@ -273,9 +295,16 @@ void dot_columns(Matrix<T> x, const T* columns, int64_t stride, int count, int64
     }
   }
   MSCC_UNROLL for (int row = 0; row < Rows; ++row, c += c_row) {
-    MSCC_UNROLL for (int col = 0; col < kDotColumns; ++col) {
-      const Register<T> total = kChains > 1 ? sums[0][col] + sums[kSums - 1][col] : sums[row][col];
-      if (col < count) c[col] = reduce_add(total) + (accumulate ? c[col] : T{});
+    if constexpr (kChains > 1) {
+      MSCC_UNROLL for (int col = 0; col < kDotColumns; ++col) sums[0][col] += sums[1][col];
+    }
+    const Vec<T, kDotColumns> totals = add_lanes<T>(sums[row]);
+    if (count == kDotColumns) {
+      store(c, accumulate ? totals + load<kDotColumns>(c) : totals);
+    } else {
+      MSCC_UNROLL for (int col = 0; col < kDotColumns - 1; ++col) {
+        if (col < count) c[col] = totals[col] + (accumulate ? c[col] : T{});
+      }
     }
   }
 }
