@@ -13,9 +13,10 @@ from mscc.aot.target_choice import TargetChoice
 from mscc.codegen import ExtraLevel, PackageEntry, PackageOptions, PackageTarget, package_files
 from mscc.ir import Entry, Weight
 from mscc.ir.dtypes import Array
+from mscc.ir.limits import deep_recursion
 from mscc.loops import Module
 from mscc.passes.iteration_limit import limit_trips
-from mscc.staging.export import Exported
+from mscc.staging.export import Exported, observing_entries
 from mscc.toolchain import Compiled, CudaPlatform, Platform, lower_entries
 from mscc.toolchain.cache import cached_library, is_cached
 from mscc.toolchain.compiler import CODE_FLAGS
@@ -74,6 +75,7 @@ class _Job:
     def _lowered(self, platform: Platform) -> Module:
         return lower_entries(self.entries, platform, for_package=True).module
 
+    @deep_recursion()
     def generate(self) -> _Generated:
         module = self._lowered(self.platform)
         return _Generated(self.files(module), module.weights, Dependencies.of(module))
@@ -112,8 +114,8 @@ def build_package(
     name, options = package_name(folder), options or PackageOptions()
     platform = choice.resolve_for_package(to_build=not emit_only)  # A missing tool is better found before the wait.
     with building_ahead(None if emit_only else platform, options.threads) as add_gemms:
-        exported = stage()
-        add_gemms(exported.entries)
+        with observing_entries(add_gemms):
+            exported = stage()
         if options.max_trips is not None:
             exported.entries = [limit_trips(entry, options.max_trips) for entry in exported.entries]
         platform = choice.resolve_for_package(to_build=not emit_only)  # The program may have called `set_context`.
@@ -122,16 +124,17 @@ def build_package(
         def building(generated: _Generated) -> tuple[dict[str, str], Platform | WithMpi]:
             return generated.sources, generated.dependencies.added_for_package(job.platform, job.options.threads)
 
+        def library() -> Path:
+            with progress(f"building lib{name}.so"):
+                return cached_library(*building(generated))
+
         with progress(f"generating {'CUDA' if isinstance(platform, CudaPlatform) else 'C++'}"):
             # Text from a memo cannot be split into parts that build side by side, so a build does not use it.
             generated = memoized(job, job.generate, lambda old: emit_only or is_cached(*building(old)))
-        library = None
-        if not emit_only:
-            with progress(f"building lib{name}.so"):
-                library = cached_library(*building(generated))
-    arrays = exported.weights
-    values = {weight: arrays[weight] for weight in generated.weights if weight.fill is None}
-    backups = write_package(folder, generated.files, values, library, weights_source=weights_source)
+        arrays = exported.weights
+        values = {weight: arrays[weight] for weight in generated.weights if weight.fill is None}
+        built = None if emit_only else library
+        backups = write_package(folder, generated.files, values, built, weights_source=weights_source)
     return Package(folder, next(iter(generated.sources)), platform, exported, backups)
 
 

@@ -180,6 +180,7 @@ def compile_command(
             file, output, entries, choice, chosen, emit_only=emit_only, weights_path=weights, transient=transient
         )
     )
+    gc.freeze()  # Nor need a large program's IR be freed piece by piece at exit.
 
 
 @main.command("inspect")

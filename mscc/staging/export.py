@@ -5,12 +5,15 @@ from __future__ import annotations
 import itertools
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
 from mscc.codegen import PackageEntry
 from mscc.ir import Entry, Weight
 from mscc.ir.dtypes import Array
+from mscc.ir.limits import deep_recursion
 from mscc.ir.tree import Leaf
 from mscc.staging.arguments import Container, Spec
 from mscc.staging.entry import StagedCall, stage_call
@@ -49,10 +52,25 @@ class Exported:
         return {weight: tensor._concrete() for weight, tensor in self.tensors.items()}
 
 
+_observer: ContextVar[Callable[[Sequence[Entry]], None] | None] = ContextVar("observer", default=None)
+
+
+@contextmanager
+def observing_entries(observer: Callable[[Sequence[Entry]], None]) -> Iterator[None]:
+    """Has `export` show each entry as soon as it is staged, so that a build can start before the last one is."""
+    token = _observer.set(observer)
+    try:
+        yield
+    finally:
+        _observer.reset(token)
+
+
+@deep_recursion()
 def export(requests: Sequence[Request]) -> Exported:
     shared: dict[int, Weight] = {}
-    calls = [
-        stage_call(
+    calls = []
+    for each in requests:
+        call = stage_call(
             each.function,
             each.arguments,
             {},
@@ -61,8 +79,9 @@ def export(requests: Sequence[Request]) -> Exported:
             shared_weights=shared,
             as_arrays=each.takes_arrays,
         )
-        for each in requests
-    ]
+        calls.append(call)
+        if observer := _observer.get():
+            observer([call.entry])
     signatures = []
     for request, call in zip(requests, calls, strict=True):
         call.entry.function.name = request.name

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import hashlib
 import json
 import keyword
 import os
@@ -11,7 +12,8 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -68,13 +70,14 @@ def write_package(
     folder: Path,
     files: Mapping[str, str],
     weights: Mapping[Weight, Array],
-    library: Path | None,
+    library: Callable[[], Path] | None,
     *,
     weights_source: Path | None = None,
 ) -> list[str]:
     """What the user added to an earlier build of the folder, such as a saved state, stays.
 
     Returns the paths within it of the user's files that had to move. `weights_source` is the file behind `weights`.
+    `library` builds the library, while another thread writes the weights.
     """
     name = package_name(folder)
     folder = folder.resolve()
@@ -83,16 +86,17 @@ def write_package(
         _copy_runtime(fresh, is_cuda=f"{name}.cu" in files)
         for file, text in files.items():
             (fresh / file).write_text(text, encoding="utf-8", newline="\n")
-        with (fresh / WEIGHTS).open("wb") as weights_file:
-            weights_file.writelines(encode_weights(weights))
-        if library is not None:
-            shutil.copy(library, fresh / f"lib{name}.so")
+        with ThreadPoolExecutor(1) as pool:
+            writing = pool.submit(_write_weights, fresh / WEIGHTS, weights)
+            if library is not None:
+                shutil.copy(library(), fresh / f"lib{name}.so")
+            known = {WEIGHTS: writing.result()}
         if not folder.exists():
-            write_record(fresh)
+            write_record(fresh, known)
             fresh.rename(folder)
             return []
         earlier = _earlier_build(folder, name)
-        write_record(fresh, without=[WEIGHTS] if earlier.hands_on_weights(fresh, weights_source) else [])
+        write_record(fresh, known, without=[WEIGHTS] if earlier.hands_on_weights(fresh, weights_source) else [])
         moved = earlier.carry_over(fresh)
         if not _exchange(folder, fresh):
             try:
@@ -103,6 +107,16 @@ def write_package(
                     old.rename(folder)
                 raise
         return moved
+
+
+def _write_weights(path: Path, weights: Mapping[Weight, Array]) -> str:
+    """Returns the file's checksum."""
+    digest = hashlib.sha256()
+    with path.open("wb") as file:
+        for piece in encode_weights(weights):
+            file.write(piece)
+            digest.update(piece)
+    return digest.hexdigest()
 
 
 def _earlier_build(folder: Path, name: str) -> EarlierBuild:

@@ -147,11 +147,14 @@ def building_ahead(target: Platform | None, threads: int | None) -> Iterator[Cal
     It gives a function that adds the GEMMs which staged entries are likely to need. If a part fails, the build that
     needs it will say why.
     """
+    started: set[DType] = set()
     with _background() as pool:
 
         def add_gemms(entries: Sequence[Entry]) -> None:
-            for part in _gemms(target, _large_contractions(entries)) if _has_parts(target) else ():
-                pool.submit(part.built)
+            if _has_parts(target):
+                started.update(dtypes := _large_contractions(entries) - started)
+                for part in _gemms(target, dtypes):
+                    pool.submit(part.built)
 
         if _has_parts(target):
             pool.submit(_support(target, threads).built)

@@ -10,7 +10,7 @@ import itertools
 import os
 import shlex
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from mscc.formats.replacing import copy_access
@@ -18,10 +18,10 @@ from mscc.formats.replacing import copy_access
 RECORD, WEIGHTS = "generated.sha256", "weights.safetensors"
 
 
-def write_record(folder: Path, *, without: Collection[str] = ()) -> None:
-    """Lists the files of a fresh folder, as `sha256sum` would."""
+def write_record(folder: Path, known: Mapping[str, str], *, without: Collection[str] = ()) -> None:
+    """Lists the files of a fresh folder, as `sha256sum` would. Those in `known` are not read again."""
     names = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
-    lines = [f"{_digest(folder / name)}  {name}\n" for name in names if name not in without]
+    lines = [f"{known.get(name) or _digest(folder / name)}  {name}\n" for name in names if name not in without]
     (folder / RECORD).write_text("".join(lines), encoding="utf-8", newline="\n")
 
 

@@ -31,7 +31,8 @@ def test_native_is_the_best_level_that_the_kernel_reports():
 
 
 def write(folder, text, library=None):
-    write_package(folder, {"manifest.json": '{"generator": "mscc"}', "net.cpp": text}, {}, library)
+    files = {"manifest.json": '{"generator": "mscc"}', "net.cpp": text}
+    write_package(folder, files, {}, None if library is None else lambda: library)
 
 
 def test_a_failure_while_writing_removes_the_new_parents_too(tmp_path):
