@@ -14,6 +14,13 @@ from mscc.primitives import Composed
 Pass: TypeAlias = "Callable[[Entry, Target], bool]"
 
 
+@dataclass(frozen=True)
+class WholeProgram:
+    """Marks a pass that takes all the entries at once."""
+
+    run: Callable[[Sequence[Entry], Target], bool]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Target:
     """Each folder of `mscc/targets/` has a subclass. No figure here may change a result beyond its rounding."""
@@ -38,7 +45,7 @@ class Target:
     task_cost: int = 1 << 17
 
     @property
-    def passes(self) -> Sequence[Pass]:
+    def passes(self) -> Sequence[Pass | WholeProgram]:
         """Lists the IR passes, in order."""
         raise NotImplementedError
 

@@ -65,11 +65,13 @@ def fold_weights(unit: Entry, target: Target) -> bool:
                 needed.update(op.operands)
     weights = dict(zip(unit.weight_params, unit.weights, strict=True))
     derivations = [(op, derivation_of(op.result, weights)) for op in reversed(kept)]
+    params: dict[Derivation, Value] = {}  # CSE does not reach from one region into another.
     for op, derivation in derivations:
-        name = op.result.name or "_".join([*(x.name for x in derivation.sources[:1]), op.operator.name])
-        unit.weights = [*unit.weights, Weight(name, op.result.type, derivation=derivation)]
-        body.params.append(Value(op.result.type, name))
-        op.operator, op.operands, op.attrs = p.identity, (body.params[-1],), {}
+        if derivation not in params:
+            name = op.result.name or "_".join([*(x.name for x in derivation.sources[:1]), op.operator.name])
+            unit.weights = [*unit.weights, Weight(name, op.result.type, derivation=derivation)]
+            body.params.append(params.setdefault(derivation, Value(op.result.type, name)))
+        op.operator, op.operands, op.attrs = p.identity, (params[derivation],), {}
     return bool(kept)
 
 

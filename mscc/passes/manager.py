@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from mscc.ir import Block, Entry, Function, InvalidIR, Op, verify
-from mscc.machine.target import Target
+from mscc.machine.target import Target, WholeProgram
 from mscc.passes.simplify import Simplifier, simplified_copies
 from mscc.transforms.dead_code import remove_dead_code
 from mscc.transforms.rewriter import rewrite
@@ -20,12 +20,16 @@ from mscc.transforms.rewriter import rewrite
 def optimize(entries: Sequence[Entry], target: Target) -> list[Entry]:
     copies = simplified_copies([entry.function for entry in entries], target.unexpanded)
     entries = [replace(entry, function=remove_dead_code(copy)) for entry, copy in zip(entries, copies, strict=True)]
-    for run in target.passes:
-        for unit in with_callees(entries):
-            if run(unit, target):
-                remove_dead_code(unit.function)
+    for each in target.passes:
+        if isinstance(each, WholeProgram):
+            for entry in entries if each.run(entries, target) else ():
+                remove_dead_code(entry.function)
+        else:
+            for unit in with_callees(entries):
+                if each(unit, target):
+                    remove_dead_code(unit.function)
         if os.environ.get("MSCC_VERIFY_IR"):
-            _verify_after(run.__name__, entries)
+            _verify_after((each.run if isinstance(each, WholeProgram) else each).__name__, entries)
     return entries
 
 

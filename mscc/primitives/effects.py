@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,6 +49,11 @@ class Action:
     # A program without Python uses this message: text, and the positions of operands to show.
     message: tuple[str | int | Formatted | Represented, ...] = ()
     error: type[BaseException] | None = None
+
+    @property
+    def key(self) -> Hashable:
+        """Is equal for actions that are known to do the same, as those of one `require` do."""
+        return self.run.args if isinstance(self.run, functools.partial) and self.run.func is _raise else self
 
     def __str__(self) -> str:
         text = repr("".join(part if isinstance(part, str) else f"{{{part}}}" for part in self.message))

@@ -292,6 +292,28 @@ def recurrent(w, t):
         return f"{state}.copy()"
 
 
+def repeated(w, t):
+    """Equal layers, each with a weight of its own, and perhaps a cache."""
+    if t.rank >= 2 and t.is_wide_float and w.fits(square := t.shaped(t.shape[-1], t.shape[-1])) and _may_nest(w, 5):
+        state, weight, cache = w.use(w.let(t, f"{w.leaf(t)}.copy()")), w.fresh("w"), w.fresh("c")
+        has_caches = len(w.functions) == 1 and OPEN not in t.shape and w.chance(5)
+        caches = [w.fresh("p") if has_caches else "None" for _ in range(w.pick((4, 5)))]
+        w.parameters |= dict.fromkeys(caches if has_caches else (), t.inserted(0, 3))
+        row = f"int({w.leaf(Type('int32', ()))} % 3)"
+        each = spelled([f"({w.given(square)}, {name})" for name in caches])
+        with w.block(f"for {weight}, {cache} in {each}:", trips=5):
+            w.in_loop = False
+            x = w.use(w.let(t, f"{state} @ {weight} * {2.0 ** -w.count(t.shape[-1:]).bit_length()}"))
+            if has_caches:
+                w.line(f"{cache}[{row}] = {x}")
+                x = w.use(w.let(t, f"{cache}[: {row} + 1].sum(0) * 0.5"))
+            x = _decorated(w, x, t)
+            if w.chance(4):
+                w.statement()
+            w.line(f"{state} = {state} * 0.5 + ops.tanh({x} * 0.5)")
+        return f"{state}.copy()"
+
+
 def blocks(w, t):
     """Convolutions in a chain."""
     x = w.leaf(t)

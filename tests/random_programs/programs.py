@@ -96,6 +96,16 @@ THEMES = {
         (c.layers, c.recurrent, c.iterated, c.mapped, *[c.gradient] * 5),
         (c.layers, c.layers, c.recurrent),
     ),
+    "stacks": Theme(
+        (*_EVERYDAY, *_ARITHMETIC, c.called),
+        (c.assignment, c.write, c.cached, c.update, c.branch, c.loop, c.assertion),
+        _WIDE,
+        ((8, 3, 12, 6, 17), (4, 8, 16, 5), (4, 6, 9, 16)),
+        ((64, 130), (32, 48), (10, 40)),
+        (2, 2, 3),
+        (*[c.repeated] * 6, c.gradient, c.mapped),
+        (c.repeated,),
+    ),
     "images": Theme(
         (*_ARITHMETIC, *[e.convolved] * 4, *[e.pooled] * 3, e.padded, e.joined, e.sliced, e.transpose, e.reshape),
         (c.assignment, c.update, c.write),

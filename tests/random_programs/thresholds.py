@@ -22,6 +22,7 @@ _LOWERED = {
     "passes.tiling.overlapped": {"_MIN_STRIPS": 2, "_MIN_ROW": 2, "_MIN_GAIN": -1e9, "_MAX_REPEATS": 9},
     "targets.cpu.byte_products": {"_MIN_DEPTH": 2, "_MIN_WORK": 2},
     "targets.cpu.jamming": {"_MIN_WORK": 1},
+    "passes.outline_layers": {"_MIN_LAYER_OPS": 2, "_MIN_MATMULS": 0, "_MIN_SAVED_OPS": 1},
     "passes.sink": {"_MAX_GROWTH": 1000},
     "passes.contractions": {"_VECTOR": 1, "_FEW_FEATURES": 2, "_MIN_BATCH": 3, "_MAX_TINY_LOADS": 40, "_MIN_POINTS": 7},
     "targets.cuda.occupancy": {"_MIN_DEPTH": 2, "_MIN_ROW": 4},

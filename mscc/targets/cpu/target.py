@@ -10,7 +10,7 @@ from mscc.ir import Device, Entry
 from mscc.kernels import KernelGraph
 from mscc.loops import Module
 from mscc.loops.driver import ModuleBuilder
-from mscc.machine.target import Pass, Target
+from mscc.machine.target import Pass, Target, WholeProgram
 from mscc.passes.components import split_components
 from mscc.passes.contractions import schedule_contractions
 from mscc.passes.factorize import factorize_sums
@@ -18,6 +18,7 @@ from mscc.passes.fold_weights import fold_weights
 from mscc.passes.licm import hoist_invariants
 from mscc.passes.lookups import look_up_first
 from mscc.passes.manager import simplify
+from mscc.passes.outline_layers import outline_layers
 from mscc.passes.overlap import start_collectives_early
 from mscc.passes.predictive_commoning import common_across_iterations
 from mscc.passes.rematerialize import rematerialize
@@ -49,7 +50,7 @@ class CpuTarget(Target):
     traffic_cost: int = 4
 
     @property
-    def passes(self) -> Sequence[Pass]:
+    def passes(self) -> Sequence[Pass | WholeProgram]:
         return (
             choose_matrix_routines,
             vectorize_maps,
@@ -67,6 +68,7 @@ class CpuTarget(Target):
             prepack_operands,
             fold_weights,
             simplify,
+            WholeProgram(outline_layers),
             tile_and_fuse,
             add_running_reductions,
             tile_with_halos,
