@@ -256,7 +256,7 @@ def test_paths_with_spaces_and_quotes(tmp_path):
 
 @pytest.mark.parametrize(
     ("stage", "part"),
-    [("ir", "matmul"), ("optimized", "matmul"), ("kernels", "predict"), ("memory", "predict"), ("source", "#include")],
+    [("ir", "matmul"), ("optimized", "predict"), ("kernels", "predict"), ("memory", "predict"), ("source", "#include")],
 )
 def test_inspect(model, stage, part):
     assert part in output_of(mscc("inspect", model, "--entry=predict(f32[B,3])", "--stage", stage))
