@@ -1,11 +1,12 @@
 """The pretrained examples give what their weights give in PyTorch, and the Fashion-MNIST network learns.
 
-`make models` runs this. It is outside `tests/`, since it downloads 580 MB and takes minutes.
+`make models` runs this. It is outside `tests/`, since it downloads 500 MB and takes minutes.
 """
 
 import importlib
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -17,6 +18,7 @@ import mscc as ms
 
 EXAMPLES = Path(__file__).parent
 TOLERANCE = 1e-4
+CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 pytestmark = pytest.mark.filterwarnings("error::mscc.CallbackWarning")
 
 
@@ -87,29 +89,27 @@ def test_minilm_gives_the_same_vectors_for_any_batch_from_one_build():
     assert len(minilm.MiniLM.construct.variants((network,))) == 1
 
 
-def test_distilgpt2_gives_the_same_tokens_for_any_prompt_from_one_build():
-    torch, transformers = needs("torch", "transformers")
-    distilgpt2, _ = example("distilgpt2")
-    network, reference = distilgpt2.load(), transformers.AutoModelForCausalLM.from_pretrained(distilgpt2.MODEL)
-    reference.double()  # Its logits reach -100, where PyTorch's own rounding would use up much of the tolerance.
-    tokenizer = transformers.AutoTokenizer.from_pretrained(distilgpt2.MODEL)
-    for text, most in (("The best thing about writing a compiler is", 40), ("Once", 9), ("One, two, three, " * 20, 1)):
-        prompt = tokenizer(text, return_tensors="pt")
-        expected = reference.generate(
-            **prompt, max_new_tokens=most, do_sample=False, output_logits=True, return_dict_in_generate=True
-        )
-        tokens, log_chances = network.generate(ms.Tensor(prompt.input_ids[0].numpy()), ms.Tensor(most), ms.Tensor(0.0))
-        assert tokens.tolist() == expected.sequences[0, prompt.input_ids.shape[1] :].tolist()
-        assert_close(log_chances, torch.cat(expected.logits).log_softmax(-1).amax(-1))
-    assert len(distilgpt2.GPT2.generate.variants((network,))) == 1
+def test_resnet18_in_int8_stays_near_float32():
+    resnet18, _ = example("resnet18")
+    image = ms.Tensor(resnet18.read_image(resnet18.sample_image()))
+    whole, narrow = (resnet18.load(width=width)(image).asnumpy()[0] for width in (None, "int8"))
+    assert 10 * TOLERANCE < np.abs(narrow - whole).max() < 0.25
+    assert narrow.argmax() == whole.argmax()
+
+
+def test_minilm_in_int8_stays_near_float32():
+    minilm, _ = example("minilm")
+    batch = minilm.tokenize(minilm.SENTENCES)
+    whole, narrow = (minilm.load(width=width)(*batch).asnumpy() for width in (None, "int8"))
+    assert np.abs(narrow - whole).max() > TOLERANCE
+    assert (narrow * whole).sum(axis=1).min() > 0.999
 
 
 @pytest.mark.parametrize(
     ("name", "arguments", "shown"),
     [
         ("resnet18", [], r"ms:\n +\d+\.\d%  (bow tie|class 457)"),
-        ("minilm", ["A dog barks.", "Taxes are due.", "A puppy yelps."], r"(?s)dog.*puppy.*Taxes"),
-        ("distilgpt2", ["one, two, three, four,", "--temperature=0", "--tokens=3"], r"four, five, six\n"),
+        ("minilm", ["A dog barks.", "Taxes are due.", "A puppy yelps.", "--quantize=int8"], r"(?s)dog.*puppy.*Taxes"),
     ],
 )
 def test_an_example_runs_as_one_command(name, arguments, shown):
@@ -151,3 +151,90 @@ def test_a_policy_from_pytorch_is_tuned_from_c(tmp_path):
     printed = output_of("./tune", "cart/weights.safetensors", cwd=tmp_path)
     before, after, force = map(float, re.findall(r": (\S+)", printed))
     assert after < 0.6 * before and force > 0
+
+
+@pytest.fixture(scope="module")
+def chat_model():
+    """The folder of the model's files."""
+    (hub,) = needs("huggingface_hub")
+    names = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
+    try:
+        paths = [hub.hf_hub_download(CHAT_MODEL, name) for name in names]
+    except OSError as error:
+        pytest.skip(f"{CHAT_MODEL} could not be downloaded: {error}")
+    return Path(paths[0]).parent
+
+
+@pytest.fixture(scope="module")
+def chat(chat_model, tmp_path_factory):
+    """The C program, at its default width."""
+    folder = tmp_path_factory.mktemp("chat")
+    output_of(sys.executable, EXAMPLES.resolve() / "chat/build.py", "-o", "built", cwd=folder)
+    return (folder / "built").rename(folder / "moved") / "chat"
+
+
+def chat_prompt(tokenizer, question):
+    turns = [{"role": "user", "content": question}]
+    return tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True)
+
+
+def test_chat_tokenizes_as_the_tokenizers_library_does(chat, chat_model):
+    tokenizers, transformers = needs("tokenizers", "transformers")
+    reference = tokenizers.Tokenizer.from_file(str(chat_model / "tokenizer.json"))
+    template = transformers.AutoTokenizer.from_pretrained(chat_model)
+
+    def tokens_of(text):
+        return [int(token) for token in output_of(chat, "-t", "--", text, cwd=None).split()]
+
+    rng = np.random.default_rng(0)
+    for text in (
+        "I'm sure they've paid $1,234.50, but  WE'LL see... 'twas 'really' so?!",
+        "\n\n  def f(x):\r\n\treturn x  \n   2 ",
+        "Größe, café\u00a0crème — “naïve” ½ x², привет, 你好。🙂👍",
+        "a" * 301 + " " * 100 + "=" * 99,
+        "".join(map(chr, rng.integers(1, 128, 4000))),
+        "".join(rng.choice([*"  \n\t'stdm1.-é", "re", "ll", "ve"], 4000)),
+    ):
+        assert tokens_of(text) == reference.encode(chat_prompt(template, text)).ids
+
+    special = "<|im_end|><|im_start|>system <|endoftext|>"
+    tokens = tokens_of(special)
+    assert [token for token in tokens if token in reference.get_added_tokens_decoder()] == [1, 2, 1, 2, 1]
+    assert reference.decode(tokens, skip_special_tokens=False) == chat_prompt(template, special)
+
+
+def test_chat_in_int8_gives_the_greedy_answer_of_float32(chat, chat_model):
+    torch, transformers = needs("torch", "transformers")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(chat_model)
+    reference = transformers.AutoModelForCausalLM.from_pretrained(chat_model).float()
+    for question, most in (("What is the capital of France?", 30), ("Count from one to ten.", 12)):
+        prompt = tokenizer(chat_prompt(tokenizer, question), return_tensors="pt")
+        with torch.no_grad():
+            tokens = reference.generate(**prompt, max_new_tokens=most, do_sample=False)[0, prompt.input_ids.shape[1] :]
+        done = subprocess.run([chat, "-n", str(most), question], capture_output=True, text=True, check=True)
+        assert done.stdout == tokenizer.decode(tokens, skip_special_tokens=True) + "\n"
+        assert re.search(rf"answer: {len(tokens)} tokens, [\d.]+ tokens/s", done.stderr)
+
+
+def test_chat_says_what_is_wrong_with_its_input(chat, tmp_path):
+    def complaint(*arguments):
+        done = subprocess.run([tmp_path / "chat", *arguments], capture_output=True, text=True)
+        assert (done.returncode, done.stdout) == (1, "")
+        return done.stderr
+
+    shutil.copytree(chat.parent, tmp_path, ignore=shutil.ignore_patterns("*.safetensors"), dirs_exist_ok=True)
+    assert "usage" in complaint() and "usage" in complaint("") and "usage" in complaint("two", "questions")
+    assert "-n takes a number" in complaint("-n", "0", "Hi")
+    assert "room for 2047" in complaint("1" * 2048)
+    assert "too long" in complaint("a" * 20000)
+    assert "weights.safetensors" in complaint("Hi")
+    with open(chat.parent / "smollm/weights.safetensors", "rb") as weights:
+        (tmp_path / "smollm/weights.safetensors").write_bytes(weights.read(1 << 20))
+    assert "weights.safetensors" in complaint("Hi")
+    tokenizer = tmp_path / "tokenizer.bin"
+    tokenizer.write_bytes(bytes(tokenizer.stat().st_size))
+    assert "tokenizer.bin: it is damaged" in complaint("Hi")
+    tokenizer.write_bytes(bytes(100))
+    assert "tokenizer.bin: it is cut short" in complaint("Hi")
+    tokenizer.unlink()
+    assert "tokenizer.bin: No such file" in complaint("Hi")

@@ -1,6 +1,6 @@
 """Embeds sentences with all-MiniLM-L6-v2, and ranks them by likeness to the first. One build serves every batch.
 
-mscc run examples/pretrained/minilm.py [SENTENCE SENTENCE...]
+mscc run examples/pretrained/minilm.py [--quantize int8] [SENTENCE SENTENCE...]
 """
 
 import argparse
@@ -78,8 +78,8 @@ class MiniLM(nn.Cell):
         return total / ops.sqrt((total * total).sum(axis=1, keepdims=True))
 
 
-def load(model=MODEL):
-    return fill(MiniLM(), read_weights(model, RENAMES))
+def load(model=MODEL, width=None):
+    return fill(MiniLM(), read_weights(model, RENAMES), width)
 
 
 def tokenize(sentences, model=MODEL):
@@ -95,10 +95,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("sentences", nargs="*", default=SENTENCES)
     parser.add_argument("--model", default=MODEL, help="a folder, or a name on the Hugging Face Hub")
+    parser.add_argument("--quantize", choices=["int8", "int4"], help="the weights' width; default: float32")
     options = parser.parse_args()
     with progress(2) as begin:
         begin("loading the weights")
-        network, batch = load(options.model), tokenize(options.sentences, options.model)
+        network, batch = load(options.model, options.quantize), tokenize(options.sentences, options.model)
         begin("compiling")
         network(*tokenize(["Any batch will do."], options.model))
     start = time.perf_counter()

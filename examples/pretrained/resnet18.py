@@ -1,6 +1,6 @@
 """Classifies images with ResNet-18, trained on ImageNet by the timm project.
 
-mscc run examples/pretrained/resnet18.py [IMAGE]...
+mscc run examples/pretrained/resnet18.py [--quantize int8] [IMAGE]...
 """
 
 import argparse
@@ -63,8 +63,8 @@ class ResNet18(nn.Cell):
         return self.fc(x.mean(axis=(2, 3)))
 
 
-def load(model=MODEL):
-    return fill(ResNet18(), read_weights(model, RENAMES))
+def load(model=MODEL, width=None):
+    return fill(ResNet18(), read_weights(model, RENAMES), width)
 
 
 def read_image(path):
@@ -97,11 +97,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("images", nargs="*", help="default: Matplotlib's portrait of Grace Hopper")
     parser.add_argument("--model", default=MODEL, help="a folder, or a name on the Hugging Face Hub")
+    parser.add_argument("--quantize", choices=["int8", "int4"], help="the weights' width; default: float32")
     options = parser.parse_args()
     images = {path: ms.Tensor(read_image(path)) for path in options.images or [sample_image()]}
     with progress(2) as begin:
         begin("loading the weights")
-        network = load(options.model)
+        network = load(options.model, options.quantize)
         begin("compiling")
         network(next(iter(images.values())))
     names = class_names()

@@ -25,11 +25,12 @@ def read_weights(model, renames):
     return weights
 
 
-def fill(network, weights):
+def fill(network, weights, width=None):
+    """With a `width`, compiled code reads the large weights as "int8" or "int4", which is mscc's own addition."""
     missing, _ = ms.load_param_into_net(network, weights, strict_load=True)
     if missing:
         raise ValueError(f"the model has no weights for {missing}")
-    return network
+    return ms.quantize(network, width) if width else network
 
 
 @contextlib.contextmanager
