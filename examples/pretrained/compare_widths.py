@@ -52,9 +52,10 @@ def best_times(entries, inputs, rounds):
 
 def logit_agreement(ours, whole):
     best, expected = np.argsort(-ours)[:, :5], np.argsort(-whole)[:, :5]
+    same = (best[:, 0] == expected[:, 0]).sum()
     shared = sum(len(set(a) & set(b)) for a, b in zip(best, expected, strict=True))
     return (
-        f"top-1 in {(best[:, 0] == expected[:, 0]).sum()} of {len(best)} images, {shared} of {best.size} top-5 classes, "
+        f"top-1 in {same} of {len(best)} images, {shared} of {best.size} top-5 classes, "
         f"logits within {np.abs(ours - whole).max():.2f}"
     )
 

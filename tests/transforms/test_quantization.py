@@ -9,7 +9,9 @@ import mscc as ms
 from mscc import nn, ops
 from mscc.aot.quantized import encode
 from mscc.formats.quantized import decode
-from mscc.transforms.quantization import Layout
+from mscc.staging.entry import stage_call
+from mscc.toolchain import CPU_LEVELS, lower_entries
+from mscc.transforms.quantization import Layout, with_derived_codes
 
 
 def parameter(name, *shape, dtype=ms.float32):
@@ -61,6 +63,19 @@ def test_a_quantized_cell_follows_its_weights_and_trains_on_the_whole_ones():
     assert 1e-3 < error() < 1e-2
     ms.quantize(net, None)
     assert error() < 1e-5
+
+
+def test_a_wide_hidden_layer_is_not_cut_within_the_rows_of_a_quantized_weight():
+    up, down = parameter("up", 16384, 64), parameter("down", 64, 16384)
+
+    def feed_forward(x):
+        return ops.relu(x @ up.T) @ down.T
+
+    ms.quantize([up, down], "int8")
+    staged = stage_call(feed_forward, (single(64, 64),), {}, {}, allows_callbacks=False)
+    entry = lower_entries([with_derived_codes(staged.entry)], CPU_LEVELS["avx2"]).optimized[0]
+    operations = {op.operator.name for each in entry.function.reachable() for op in each.body.walk()}
+    assert "decode_int8" in operations and "loop" not in operations
 
 
 @pytest.mark.parametrize("bits", [8, 4])
