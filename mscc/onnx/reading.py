@@ -21,6 +21,7 @@ from mscc.onnx import files
 from mscc.onnx.contrib import SCHEMAS
 from mscc.onnx.graph import Declaration, Graph, LocalFunction, Node
 from mscc.onnx.qdq import with_quantized_products
+from mscc.onnx.repacking import repacked
 from mscc.onnx.table import LATEST_OPSET, RULES, Rule
 from mscc.onnx.weights import Weights
 from mscc.ops.arrays.layout import dims_of
@@ -165,7 +166,12 @@ class _Reader:
             raise self._damaged(f"nothing computes its output {missing[0]!r}")
         used = {each.name for each in outputs}.union(*(node.reads() for node in nodes))
         arrays = {name: self._array(each, name) for name, each in (stored | constants).items() if name in used}
-        initializers = self.weights.among(arrays, stored, nodes) if self.weights else arrays
+        narrow = {name: files.narrow_type(context.scope[name] or 0) for name in arrays}
+        bits = {name: each[1] for name, each in narrow.items() if each and each[1]}
+        if not self._unsupported:  # A node that was refused has no attributes.
+            nodes, arrays = repacked(nodes, arrays, bits, {each.name for each in outputs})
+        learned = stored.keys() | (arrays.keys() - constants.keys())
+        initializers = self.weights.among(arrays, learned, nodes) if self.weights else arrays
         return Graph(
             inputs,
             outputs,

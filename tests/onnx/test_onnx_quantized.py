@@ -1,14 +1,21 @@
 """A quantized file multiplies its integers as they are stored, and gives what ONNX Runtime gives."""
 
+from dataclasses import replace
+
 import numpy as np
 import onnx
 import pytest
+from onnx import TensorProto, helper
 from support.compiler_checks import Lowered
 from support.onnx_checks import assert_as_onnx_runtime, model_of, normal, saved, with_open_sizes
 
 import mscc as ms
 import mscc.onnx
 from mscc.functional.subprograms import Interpreted
+from mscc.kernels.prologues import narrow_format
+from mscc.staging.entry import stage_call
+from mscc.targets.cpu.target import CpuTarget
+from mscc.transforms.quantization import choose_layouts
 
 
 def drawn(dtype, *shape):
@@ -86,3 +93,89 @@ def saved_n_bits(tmp_path, bits, block, depth, cols, zero_dtype):
     model.opset_import.add(domain="com.microsoft", version=1)
     onnx.save(model, path := tmp_path / "model.onnx")
     return path
+
+
+def saved_dequantized(tmp_path, text, kind, shape, axis=None, block=0, has_zeros=False):
+    """Writes a graph in which `w` is dequantized. Returns its path, and `w` by NumPy."""
+    bits, rng = int(kind[-1]), np.random.default_rng(shape)
+    low = 0 if kind.startswith("U") else -(2 ** (bits - 1))
+    each = () if axis is None else (shape[axis],)
+    if block:
+        each = tuple(-(-size // block) if at == axis else size for at, size in enumerate(shape))
+    q, z = (rng.integers(low, low + 2**bits, size) for size in (shape, each))
+    s = np.array(rng.uniform(1, 2, each) / 2**bits, np.float32)
+    node = f"w = DequantizeLinear<axis={axis or 0}, block_size={block}>(q, s{', z' * has_zeros})"
+    model = model_of(text.replace("{", "{" + node, 1), s=s)
+    element_type = getattr(TensorProto, kind)
+    for name, x in {"q": q, "z": z}.items():
+        array = np.asarray(x).astype(helper.tensor_dtype_to_np_dtype(element_type))
+        model.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
+    onnx.save(model, path := tmp_path / "model.onnx")
+
+    def spread(x):
+        if block:
+            return x.take(np.arange(shape[axis]) // block, axis)
+        return np.reshape(x, [-1 if at == axis else 1 for at in range(len(shape))])
+
+    return path, (q - spread(z) * has_zeros) * spread(s).astype(float)
+
+
+def assert_near(got, exact):
+    assert got.shape == exact.shape
+    np.testing.assert_allclose(got.asnumpy(), exact, rtol=0, atol=2e-6 * abs(exact).max())
+
+
+def stored_bytes(net):
+    return sum(each.asnumpy().nbytes for each in net.weights)
+
+
+@pytest.mark.parametrize("has_zeros", [False, True])
+@pytest.mark.parametrize("kind", ["INT4", "UINT4", "INT8", "UINT8"])
+@pytest.mark.parametrize(("axis", "block"), [(None, 0), (0, 0), (1, 0), (1, 64), (1, 24), (1, 7), (0, 32)])
+def test_a_dequantized_matrix_in_products_and_lookups(kind, axis, block, has_zeros, tmp_path):
+    text = """g (float[187, 3] x, int64[2, 2] ids) => (float[3, 5] y, float[2, 2, 187] rows) {
+        rows = Gather(w, ids)  c = Constant<value_float=0.25>()
+        y = Gemm<transA=1, transB=1, alpha=0.5, beta=2.0>(x, w, c) }"""
+    path, w = saved_dequantized(tmp_path, text, kind, (5, 187), axis, block, has_zeros)
+    x, ids, net = normal(187, 3), np.array([[4, 0], [-2, 4]]), mscc.onnx.load(path)
+    y, rows = net(ms.Tensor(x), ms.Tensor(ids))
+    assert_near(y, 0.5 * x.T @ w.T + 0.5)
+    np.testing.assert_array_equal(rows.asnumpy(), w[ids].astype(np.float32))
+    codes = next(each for each in net.weights if each.name in ("q", "q.codes"))
+    assert codes.asnumpy().nbytes <= 5 * 192 * int(kind[-1]) // 8
+
+
+@pytest.mark.parametrize(
+    ("kind", "axis", "block", "has_zeros"), [("INT4", 1, 0, False), ("UINT4", 0, 64, True), ("UINT8", 0, 32, True)]
+)
+def test_the_gemm_decodes_a_dequantized_matrix_in_registers(kind, axis, block, has_zeros, tmp_path):
+    text = "g (float[n, 701] x) => (float[n, 601] y) { y = MatMul(x, w) }"
+    path, w = saved_dequantized(tmp_path, text, kind, (701, 601), axis, block, has_zeros)
+    net, x = mscc.onnx.load(path), normal(2, 701)
+    assert_near(with_open_sizes(path, Interpreted)(ms.Tensor(x)), x @ w)
+    assert stored_bytes(net) < w.size * (int(kind[-1]) / 8 + (0.17 if block else 0.01))
+    lowered = Lowered(net, ms.Tensor(x))
+    formats = [narrow_format(each, True, CpuTarget()) for each in lowered.prologues]
+    assert f"Int{kind[-1]}Blocks<float>" in formats
+    assert lowered.largest_temporary < w.size // 4
+
+
+@pytest.mark.parametrize(("kind", "has_zeros"), [("INT8", False), ("UINT8", True), ("INT4", False), ("UINT4", True)])
+def test_a_float_convolution_keeps_no_float_copy_of_a_large_filter(kind, has_zeros, tmp_path):
+    text = "g (float[1, 190, 7, 7] x) => (float[1, 201, 5, 5] y) { y = Conv(x, w) }"
+    path, w = saved_dequantized(tmp_path, text, kind, (201, 190, 3, 3), 0, 0, has_zeros)
+    net, x = mscc.onnx.load(path), normal(1, 190, 7, 7)
+    windows = np.lib.stride_tricks.sliding_window_view(x, (3, 3), (2, 3))
+    assert_near(net(ms.Tensor(x)), np.einsum("nchwij,ocij->nohw", windows, w, optimize=True))
+    lowered = Lowered(net, ms.Tensor(x))
+    held = sum(each.type.size * each.dtype.itemsize for each in lowered.function.body.params[1:])
+    assert held < w.size * (int(kind[-1]) / 8 + 0.01)
+    assert lowered.largest_temporary < w.size
+
+
+def test_quantize_leaves_the_quantized_weights_of_a_file_alone(tmp_path):
+    text = """g (int64[n] ids) => (float[n, 1400] y) { x = Gather(w, ids)  y = Gemm<transB=1>(x, w) }"""
+    path, _ = saved_dequantized(tmp_path, text, "UINT4", (1400, 70), 1, 32, True)
+    entry = stage_call(mscc.onnx.load(path), (ms.Tensor(np.int64([1])),), {}, {}, allows_callbacks=False).entry
+    entry.weights = [replace(each, bits=4) for each in entry.weights]
+    assert not choose_layouts([entry])

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 
 from mscc import ops
-from mscc import primitives as p
 from mscc.ir import product
 from mscc.ir.dtypes import float32, int8, uint8
 from mscc.onnx.operators.quantization import centred, spread
+from mscc.onnx.operators.repacked import decoded
 from mscc.onnx.qdq import PRODUCT
 from mscc.onnx.table import RULES, rule
 from mscc.ops.arrays.layout import dims_of, reshaped
 from mscc.ops.operands import read
 from mscc.primitives.blocks import BLOCK
 from mscc.tensors.shapes import as_axis, require_equal
-from mscc.tensors.tensor import Tensor, wrap
+from mscc.tensors.tensor import Tensor
 
 # No sum of so many products of centred bytes overflows int32.
 _MAX_EXACT_DEPTH = 2**31 // 255**2
@@ -45,7 +45,13 @@ def _dequantized_product(*operands: Any, op_type: str, axis: int, **attributes: 
     if is_separable and has_bytes and suits_int32:
         total = ops.cast(function(centred(x, x_zero, 0), centred(w, w_zero, features), **plain), float32)
         w_scale = w_scale * reshaped(x_scale, ())
-    elif is_separable and w.dtype is int8 and not is_conv:  # Unsigned weights would lose digits to cancellation.
+    elif is_separable and is_conv and w.dtype in (int8, uint8):
+        # The filter is stored with its channels last, and the GEMM can centre it as it reads only in that order.
+        steps = ops.cast(ops.movedim(w, 1, -1), float32)
+        if w_zero is not None:  # A difference is kept between calls, where a bare cast would join the GEMM's prologue.
+            steps = steps + (0 - ops.cast(spread(w_zero, w, 0), float32))
+        total = function(left, ops.movedim(steps, -1, 1), **plain)
+    elif is_separable and w.dtype is int8:  # Unsigned weights would lose digits to cancellation.
         total = function(left, ops.cast(w, float32), **plain)
         if w_zero is not None:
             sums = (left.mT if attributes.get("transA") else left).sum(-1, keepdims=True)
@@ -100,8 +106,7 @@ def _matmul_n_bits(
     zeros = None if zero_points is None else ops.cast(zero_points, float32).reshape(cols, blocks)
     if bits == 4 and block_size % BLOCK == 0:
         # The GEMM decodes this form in registers, around the middle. Other zero points take a small product more.
-        repeated = ops.repeat_interleave(scales, block_size // BLOCK, 1) if block_size > BLOCK else scales
-        result = in_decoded_order(BLOCK) @ wrap(p.decode_blocks(read(packed.reshape(cols, -1)), read(repeated))).T
+        result = in_decoded_order(BLOCK) @ decoded(packed.reshape(cols, -1), scales, block_size).T
         if zeros is not None:
             result = result + reshaped(whole, (*rows, blocks, block_size)).sum(-1) @ ((middle - zeros) * scales).T
     else:
