@@ -20,7 +20,7 @@ from mscc.tensors.trace import current, epoch
 from mscc.tensors.traits import WEIGHT
 
 # The attributes by which optimizers and transforms tell what a Parameter is for. A copy is for the same.
-_ROLES = ("_is_sparse", "_is_random_state")
+_ROLES = ("_is_sparse", "_is_random_state", "_bits")
 
 
 class Parameter(Tensor):
