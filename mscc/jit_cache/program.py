@@ -95,7 +95,11 @@ class Program:
             self.executable = executable
 
     def _build(self) -> Executable:
-        executable = build_executable(with_derived_codes(self.staged.entry))
+        def is_finite(weight: Weight) -> bool:
+            with np.errstate(over="ignore"):
+                return bool(np.isfinite(self.tensors[weight]._concrete().astype(np.float32, copy=False)).all())
+
+        executable = build_executable(with_derived_codes(self.staged.entry, is_finite))
         self.native = executable.call
         return executable
 

@@ -19,6 +19,7 @@ from mscc.primitives.term import Term
 # The CPU's GEMM has kernels for blocks of this many elements.
 BLOCK = 32
 _NEXT_SCALE = 1 + 2**-7
+_LARGEST_BFLOAT16 = (2 - 2**-7) * 2.0**127
 
 
 class Decode(Elementwise):
@@ -51,16 +52,18 @@ decode_int4 = Decode(
 
 
 def decode_blocks(codes: Value, scales: Value) -> Value:
-    """Returns the float32 matrix. Codes of uint8 hold two elements each."""
-    (rows, count), length = scales.shape, codes.shape[1]
+    """Returns the float32 rows, which may have any leading axes. Codes of uint8 hold two elements each."""
+    (*rows, count), length, last = scales.shape, codes.shape[-1], codes.rank
     assert isinstance(count, int) and isinstance(length, int)
     if codes.dtype is int8:
-        blocks = p.reshape(codes, shape=(rows, count, length // count))
-        return p.reshape(decode_int8(blocks, p.repeat_along(scales, blocks.shape, (2,))), shape=codes.shape)
-    shape = (rows, count, 2, length // count)
-    is_high = p.repeat_along(p.literal(np.array([False, True])), shape, (0, 1, 3))
-    values = decode_int4(p.repeat_along(codes, shape, (2,)), is_high, p.repeat_along(scales, shape, (2, 3)))
-    return p.reshape(values, shape=(rows, 2 * length))
+        blocks = p.reshape(codes, shape=(*rows, count, length // count))
+        return p.reshape(decode_int8(blocks, p.repeat_along(scales, blocks.shape, (last,))), shape=codes.shape)
+    shape = (*rows, count, 2, length // count)
+    is_high = p.repeat_along(p.literal(np.array([False, True])), shape, (*range(last), last + 1))
+    values = decode_int4(
+        p.repeat_along(codes, shape, (last,)), is_high, p.repeat_along(scales, shape, (last, last + 1))
+    )
+    return p.reshape(values, shape=(*rows, 2 * length))
 
 
 def encode_blocks(matrix: Value, bits: int, block: int) -> tuple[Value, Value]:
@@ -70,7 +73,10 @@ def encode_blocks(matrix: Value, bits: int, block: int) -> tuple[Value, Value]:
     x = Term(p.reshape(p.cast(matrix, dtype=float32), shape=(rows, length // block, block)))
 
     def stored(scale: Term) -> Term:
-        return Term(p.cast(p.cast(scale.value, dtype=bfloat16), dtype=float32))
+        # Rounding up must not make the lowest code overflow. A scale that is not finite stays so, as 0 times it is NaN.
+        limit = _LARGEST_BFLOAT16 / most
+        bounded = scale.apply(p.maximum, -limit).apply(p.minimum, limit) + scale * 0
+        return Term(p.cast(p.cast(bounded.value, dtype=bfloat16), dtype=float32))
 
     def rounded(scale: Term) -> tuple[Term, Term]:
         exact = x / Term(p.repeat_along(scale.equals(0).choose(1, scale).value, x.value.shape, (2,)))

@@ -11,19 +11,21 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import cast
+from typing import NamedTuple, TypeVar, cast
 
 from mscc import primitives as p
 from mscc.ir import Block, Builder, Entry, Function, Op, Value, Weight, building
 from mscc.ir.dtypes import float32
 from mscc.primitives.blocks import BLOCK
 from mscc.primitives.contractions import Sliding, loops_of
-from mscc.transforms.rewriter import Rewriter
+from mscc.primitives.control import results_for
+from mscc.transforms.rewriter import Rewriter, derive
 
 # A smaller weight saves little, and is often a sensitive one.
 MIN_ELEMENTS = 4096
 # Shorter blocks would spend much of the saving on their scales.
 _MIN_BLOCK = 8
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -42,8 +44,16 @@ class Layout:
     def as_matrix(self, weight: Value) -> Value:
         return p.reshape(p.permute(weight, axes=self.axes), shape=(self.rows, math.prod(self.shape) // self.rows))
 
+    def permuted(self, axes: Sequence[int]) -> Layout:
+        """Returns the layout by which the same codes stand for the weight's transpose."""
+        return replace(self, shape=tuple(self.shape[x] for x in axes), axes=tuple(map(axes.index, self.axes)))
+
     def decode(self, codes: Value, scales: Value) -> Value:
-        permuted = p.reshape(p.decode_blocks(codes, scales), shape=tuple(self.shape[axis] for axis in self.axes))
+        shape = tuple(self.shape[axis] for axis in self.axes)
+        # The rows keep their own axes, so that a slice of any of them can be taken before it is decoded.
+        rows = next(shape[:count] for count in range(len(shape)) if math.prod(shape[:count]) == self.rows)
+        parts = (p.reshape(x, shape=(*rows, x.shape[1])) for x in (codes, scales))
+        permuted = p.reshape(p.decode_blocks(*parts), shape=shape)
         return p.permute(permuted, axes=p.inverse_permutation(self.axes))
 
 
@@ -51,13 +61,17 @@ def choose_layouts(entries: Sequence[Entry]) -> dict[Weight, Layout]:
     """Returns a layout for each weight that asks for `bits` and can have them."""
     written = {weight for entry in entries for weight in entry.updated}
     products, lookups = dict[Weight, Layout](), dict[Weight, Layout]()
-    for entry in entries:
-        views = {
-            param: (weight, p.Strided.dense(param.shape))
-            for param, weight in zip(entry.weight_params, entry.weights, strict=True)
-            if weight.bits and weight not in written and _is_large(weight)
-        }
-        for op in entry.function.body.walk() if views else ():
+    visited = set[tuple[Value, tuple[Weight, p.Strided]]]()
+
+    def visit(function: Function, params: dict[Value, tuple[Weight, p.Strided]]) -> None:
+        views = dict(each for each in params.items() if each not in visited)
+        visited.update(views.items())
+        for op in function.body.walk() if views else ():
+            if isinstance(op.operator, p.Call):
+                callee, passed = op.attrs["callee"], _passed_whole(op, views)
+                # Only these can be passed as their codes.
+                whole = (at for at in passed if _before_permutes(op.operands[at]) in params)
+                visit(callee, {callee.body.params[at]: passed[at] for at in whole})
             for position, (weight, seen) in ((at, views[x]) for at, x in enumerate(op.operands) if x in views):
                 if isinstance(op.operator, p.View) and (layout := op.operator.restride(seen, **op.attrs)):
                     views[op.result] = weight, layout
@@ -65,7 +79,27 @@ def choose_layouts(entries: Sequence[Entry]) -> dict[Weight, Layout]:
                     views[op.result] = weight, seen
                 elif (ranks := _ranks(op, position)) and (found := _layout(weight, seen, ranks)):
                     (lookups if op.operator is p.gather else products).setdefault(weight, found)
+
+    for entry in entries:
+        pairs = zip(entry.weight_params, entry.weights, strict=True)
+        asking = ((param, x) for param, x in pairs if x.bits and x not in written and _is_large(x))
+        visit(entry.function, {param: (weight, p.Strided.dense(param.shape)) for param, weight in asking})
     return lookups | products
+
+
+def _before_permutes(x: Value) -> Value:
+    return _before_permutes(op.operands[0]) if (op := x.made_by(p.permute)) else x
+
+
+def _passed_whole(call: Op, known: Mapping[Value, _T]) -> dict[int, _T]:
+    """Returns what is known of each operand that the callee gets as it is, by its position."""
+    mapped = call.attrs.get("mapped") or (False,) * len(call.operands)
+    params = call.attrs["callee"].body.params
+    return {
+        at: known[x]
+        for at, x in enumerate(call.operands)
+        if x in known and not mapped[at] and params[at].type == x.type
+    }
 
 
 def _is_large(weight: Weight) -> bool:
@@ -112,43 +146,40 @@ def _layout(weight: Weight, seen: p.Strided, ranks: list[int]) -> Layout | None:
 
 def with_stored_codes(entry: Entry, stored: Mapping[Weight, tuple[Layout, Weight, Weight]]) -> Entry:
     """Returns an entry that takes the given codes and scales in the place of those weights."""
-    params: dict[Weight, list[Value]] = {}
+    first, rewriter, body = len(entry.function.body.params) - len(entry.weights), _Substitution(), Block()
+    with building(Builder(body)):
+        body.params = rewriter.narrow_params(
+            entry.function.body.params,
+            {
+                at: _Encoded(stored[weight][0], [Value(part.type, part.name) for part in stored[weight][1:]])
+                for at, weight in enumerate(entry.weights, first)
+                if weight in stored
+            },
+        )
+        body.results = rewriter.inline(entry.function.body)
+    weights = [each for weight in entry.weights for each in (stored[weight][1:] if weight in stored else [weight])]
+    return replace(entry, function=Function(entry.name, body), weights=weights)
 
-    def read(weight: Weight, _: Value) -> Value:
-        layout, *parts = stored[weight]
-        params[weight] = [Value(part.type, part.name) for part in parts]
-        return layout.decode(*params[weight])
 
-    copy = _reading(entry, stored, read)
-    pairs = list(zip(copy.weights, copy.weight_params, strict=True))
-    copy.function.body.params[len(copy.function.body.params) - len(pairs) :] = [
-        each for weight, param in pairs for each in params.get(weight, [param])
-    ]
-    copy.weights = [each for weight, _ in pairs for each in (stored[weight][1:] if weight in stored else [weight])]
-    return copy
-
-
-def with_derived_codes(entry: Entry) -> Entry:
+def with_derived_codes(entry: Entry, is_finite: Callable[[Weight], bool] = lambda _: True) -> Entry:
     """Returns an entry that quantizes its weights itself, which the passes then do once."""
-    layouts = choose_layouts([entry])
-
-    def read(weight: Weight, param: Value) -> Value:
-        layout = layouts[weight]
-        return layout.decode(*layout.encode(layout.as_matrix(param)))
-
-    return _reading(entry, layouts, read) if layouts else entry
-
-
-def _reading(entry: Entry, chosen: Mapping[Weight, object], read: Callable[[Weight, Value], Value]) -> Entry:
+    layouts = {weight: layout for weight, layout in choose_layouts([entry]).items() if is_finite(weight)}
+    if not layouts:
+        return entry
     rewriter, body = _Substitution(), Block()
     with building(Builder(body)):
         body.params = rewriter.fresh_params(entry.function.body.params)
         for param, weight in zip(entry.weight_params, entry.weights, strict=True):
-            if weight in chosen:
-                rewriter.wide[param] = read(weight, rewriter.read(param))
-                rewriter.values[param] = p.cast(rewriter.wide[param], dtype=param.dtype)
+            if layout := layouts.get(weight):
+                rewriter.decode(param, _Encoded(layout, layout.encode(layout.as_matrix(rewriter.read(param)))))
         body.results = rewriter.inline(entry.function.body)
     return replace(entry, function=Function(entry.name, body))
+
+
+class _Encoded(NamedTuple):
+    layout: Layout
+    # The codes and the scales.
+    parts: Sequence[Value]
 
 
 class _Substitution(Rewriter):
@@ -157,10 +188,45 @@ class _Substitution(Rewriter):
     def __init__(self) -> None:
         super().__init__()
         self.wide: dict[Value, Value] = {}
+        self._encoded: dict[Value, _Encoded] = {}
+
+    def decode(self, param: Value, encoded: _Encoded) -> None:
+        self._encoded[param], self.wide[param] = encoded, encoded.layout.decode(*encoded.parts)
+        self.values[param] = p.cast(self.wide[param], dtype=param.dtype)
+
+    def narrow_params(self, params: Sequence[Value], chosen: Mapping[int, _Encoded]) -> list[Value]:
+        """Returns fresh parameters, with codes and scales in the place of those at the chosen positions."""
+        copies = self.fresh_params(params)
+        for at, encoded in chosen.items():
+            self.decode(params[at], encoded)
+        return _with_parts(copies, chosen)
+
+    def call(self, op: Op, callee: Function | None = None) -> Sequence[Value]:
+        """A callee decodes for itself, since an argument would be stored whole."""
+        if not (chosen := _passed_whole(op, self._encoded)):
+            return super().call(op)
+        assert isinstance(op.operator, p.Call)
+        attrs, inner = self.attrs(op), _Substitution()
+        source = attrs.pop("callee")
+
+        def signature() -> tuple[list[Value], list[Value]]:
+            own = {
+                at: _Encoded(x.layout, [Value(each.type, each.name) for each in x.parts]) for at, x in chosen.items()
+            }
+            params = inner.narrow_params(source.body.params, own)
+            return params, results_for(source.body, inner.read_all(source.body.params))
+
+        key = ("quantized", *((at, x.layout) for at, x in chosen.items()))
+        narrow = derive(source, key, source.name, signature, lambda _: inner.inline(source.body))
+        if "mapped" in attrs:
+            attrs["mapped"] = tuple(x for at, x in enumerate(attrs["mapped"]) for _ in range(1 + (at in chosen)))
+        return op.operator(narrow, _with_parts(self.read_all(op.operands), chosen), **attrs)
 
     def op(self, op: Op) -> Sequence[Value]:
         if not isinstance(op.operator, p.Primitive) or self.wide.keys().isdisjoint(op.operands):
             return super().op(op)
+        if op.operator is p.permute and (encoded := self._encoded.get(op.operands[0])):
+            self._encoded[op.result] = _Encoded(encoded.layout.permuted(op.attrs["axes"]), encoded.parts)
         operands = [self.wide.get(x) or self.read(x) for x in op.operands]
         if isinstance(op.operator, p.Contraction):
             return [op.operator.accumulated(op.result.dtype, *operands, **self.attrs(op))]
@@ -174,3 +240,7 @@ class _Substitution(Rewriter):
             self.wide[op.result] = result
         assert result.dtype is float32
         return [p.cast(result, dtype=op.result.dtype)]
+
+
+def _with_parts(values: Sequence[Value], chosen: Mapping[int, _Encoded]) -> list[Value]:
+    return [each for at, x in enumerate(values) for each in (chosen[at].parts if at in chosen else [x])]

@@ -1,5 +1,7 @@
 """Compiled code reads a marked Parameter as its blocks would be rounded, and never stores the decoded weight."""
 
+import copy
+
 import numpy as np
 import pytest
 from support.compiler_checks import assert_close, single, with_open_axes
@@ -9,7 +11,10 @@ import mscc as ms
 from mscc import nn, ops
 from mscc.aot.quantized import encode
 from mscc.formats.quantized import decode
-from mscc.transforms.quantization import Layout
+from mscc.staging.entry import stage_call
+from mscc.toolchain import lower_entries
+from mscc.toolchain.compiler import CPU_LEVELS
+from mscc.transforms.quantization import Layout, with_derived_codes
 
 
 def parameter(name, *shape, dtype=ms.float32):
@@ -37,6 +42,55 @@ def test_products_convolutions_and_tied_embeddings_read_the_rounded_weights():
     columns = ms.Tensor(plainly_rounded(columns.float().asnumpy().T, 4).T)
     for count, results in got.items():
         assert_close(results, network(ids[:count], image), 1e-5, scaled=True)
+
+
+def test_callees_and_slices_of_stacked_weights_read_the_codes():
+    mapped, recursive = parameter("mapped", 512, 512), parameter("recursive", 512, 512)
+    stacked = parameter("stacked", 2, 512, 512)
+
+    def example(x):
+        return mapped @ x if x[0] > 0 else -x
+
+    def descend(x, depth):
+        return x if depth <= 0 else descend(x @ recursive.T / 16, depth - 1) + x
+
+    def network(x, depth):
+        return ms.vmap(example)(x), descend(x, depth), x @ stacked[1]
+
+    ms.quantize([mapped, recursive, stacked], "int4")
+    arguments = ms.Tensor(np.abs(single(2, 512).asnumpy()) * np.float32([[1], [-1]])), ms.Tensor(3)
+    entry = with_derived_codes(stage_call(network, arguments, {}, {}, allows_callbacks=False).entry)
+    lowered = lower_entries([entry], CPU_LEVELS["avx2"])
+    derived = [weight for weight in lowered.optimized[0].weights if weight.derivation]
+    assert sorted(weight.type.dtype.name for weight in derived) == ["bfloat16"] * 3 + ["uint8"] * 3
+    callers = [each for each in lowered.module.drivers if not each.name.startswith("derive")]
+    assert max(each.storage.arena_bytes for each in callers) < 512 * 512
+    got = ms.jit(network)(*arguments)
+
+    for weight in (mapped, recursive):
+        weight.set_data(plainly_rounded(weight.asnumpy(), 4))
+    stacked.set_data(plainly_rounded(stacked.asnumpy().swapaxes(1, 2), 4).swapaxes(1, 2))
+    assert_close(got, network(*arguments), 1e-5, scaled=True)
+
+
+def test_a_copy_keeps_its_marks_and_a_weight_with_an_infinity_stays_whole():
+    net, x = ms.quantize(nn.Dense(64, 64), "int4"), single(1, 64)
+    twin = copy.deepcopy(net)
+    net.weight[0, 0] = np.inf
+    whole, rounded = ms.jit(lambda x: (net(x), twin(x)))(x)
+    np.testing.assert_allclose(whole.asnumpy(), net(x).asnumpy(), atol=1e-5)
+    assert 1e-3 < (rounded - twin(x)).abs().max() < 0.3
+
+
+@pytest.mark.parametrize("bits", [8, 4])
+def test_the_largest_floats_stay_finite_and_the_others_are_noticed(bits):
+    weight = np.float32(np.linspace(-0.5, 1, 32) * np.finfo(np.float32).max) * np.float32([[1], [-1], [1], [1]])
+    weight[2:, 0] = np.inf, np.nan
+    layout = Layout(bits, 32, weight.shape, (0, 1), 4)
+    codes, scales = encode(weight, layout)
+    assert np.isfinite(np.float32(scales)).ravel().tolist() == [True, True, False, False]
+    decoded = decode(codes[:2], scales[:2], vars(Layout(bits, 32, (2, 32), (0, 1), 2)))
+    np.testing.assert_allclose(decoded, weight[:2], atol=3.4e38 / 2 ** (bits - 1))
 
 
 def test_a_quantized_cell_follows_its_weights_and_trains_on_the_whole_ones():
