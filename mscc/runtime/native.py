@@ -288,8 +288,14 @@ class PackagedModel:
         """Replaces the weights that `values` names. If one of them does not fit, none changes."""
         specs = {spec["name"]: spec for spec in self._package.manifest["weights"]}
         if unknown := [name for name in values if name not in specs]:
-            raise KeyError(f"the model has no weight `{unknown[0]}`")
+            parts = f"; it is quantized, as `{unknown[0]}.codes` and `{unknown[0]}.scales`"
+            is_quantized = "quantized" in specs.get(f"{unknown[0]}.codes", ())
+            raise KeyError(f"the model has no weight `{unknown[0]}`{parts if is_quantized else ''}")
         arrays = {name: conform("set_state", specs[name], value, {}) for name, value in values.items()}
+        for name, array in arrays.items():
+            is_scales = name.endswith(".scales") and "quantized" in specs.get(name.removesuffix("scales") + "codes", ())
+            if is_scales and not np.isfinite(_for_python(specs[name], array)).all():
+                raise ValueError(f"`{name}` cannot have a scale that is not finite")
         handle, package = self._handle, self._package
 
         def write(name: str, array: Array) -> None:

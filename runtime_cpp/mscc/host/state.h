@@ -102,6 +102,9 @@ inline int get(Model& model, const char* name, void* data, int64_t bytes) {
 inline int set(Model& model, const char* name, const void* data, int64_t bytes) {
   int number = 0;
   MSCC_TRY(find(model, name, data, bytes, number));
+  if (model.weights[number].is_scales && !weight_memory::are_finite(static_cast<const char*>(data), bytes)) {
+    return model.fail(kBadArgument, "`%s` cannot have a scale that is not finite", name);
+  }
   MSCC_TRY(keep_initial(model, number));
   fill(model, number, static_cast<const char*>(data));
   return changed(model, number);

@@ -23,6 +23,13 @@ struct Piece {
 
 inline int64_t held_bytes(const TensorSpec& spec) { return spec.packing ? spec.packing->bytes : bytes_of(spec); }
 
+// Takes the bytes of some bfloat16 scales.
+inline bool are_finite(const char* scales, int64_t bytes) {
+  bool is_sound = true;
+  for (int64_t i = 0; i < bytes; i += 2) is_sound &= ((scales[i + 1] & 0x7f) << 1 | (scales[i] >> 7 & 1)) != 0xff;  // The exponent.
+  return is_sound;
+}
+
 inline int64_t line_bytes(const TensorSpec& spec) { return spec.packing ? bytes_of(spec) / spec.packing->line_count() : 1; }
 
 inline int64_t piece_bytes(const TensorSpec& spec) {

@@ -230,10 +230,8 @@ class WeightsReader {
 
   // Every byte of a weight comes through here, on any thread.
   bool read(const weight_memory::Piece& piece, char* to) const {
-    bool is_sound = file_.read(to, piece.bytes, starts_[piece.number] + piece.offset);
-    if (!is_sound || !model_.weights[piece.number].is_scales) return is_sound;
-    for (int64_t i = 0; i < piece.bytes; i += 2) is_sound &= ((to[i + 1] & 0x7f) << 1 | (to[i] >> 7 & 1)) != 0xff;  // The exponent.
-    return is_sound;
+    if (!file_.read(to, piece.bytes, starts_[piece.number] + piece.offset)) return false;
+    return !model_.weights[piece.number].is_scales || weight_memory::are_finite(to, piece.bytes);
   }
 
   bool fill(const weight_memory::Piece& piece, char* room) const {

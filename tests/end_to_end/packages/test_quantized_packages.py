@@ -90,6 +90,20 @@ def test_a_damaged_file_is_refused_by_the_weights_name(place, tmp_path):
     np.testing.assert_equal(model.net([7]), package.net([7]))
 
 
+def test_set_state_refuses_what_no_file_could_hold(place):
+    model = load(place / "net").Model()
+    before = model.state_dict()
+    with pytest.raises(KeyError, match=r"quantized, as `mix\.weight\.codes`"):
+        model.set_state({"mix.weight": FULL["mix.weight"]})
+    with pytest.raises(ValueError, match=r"`mix\.weight\.scales` cannot have a scale that is not finite"):
+        model.set_state(
+            {"mix.bias": np.zeros(64, np.float32), "mix.weight.scales": np.full((64, 2), np.nan, np.float32)}
+        )
+    np.testing.assert_equal(model.state_dict(), before)
+    model.set_state({"mix.weight.scales": before["mix.weight.scales"] * 2})
+    np.testing.assert_equal(model.state_dict()["mix.weight.scales"], before["mix.weight.scales"] * 2)
+
+
 def test_a_request_that_would_do_nothing_is_refused(place):
     command = "compile", "model.py", "-o", "none", "--entry", "net(i32[N])", "--quantize", "int8", "--quantize-exclude"
     assert "nothing to quantize" in error_of(mscc(*command, "*", cwd=place))
