@@ -60,6 +60,13 @@ def test_other_compilers_and_targets_agree(build_native, level, check):
     run_check(build_native(SOURCE, level, shared=False, extra_flags=FLOAT), check, threads=2, runner=level.runner)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("level", ["baseline", "avx2", "clang", "aarch64"], indirect=True)
+def test_narrow_operands_match_a_naive_loop(build_native, level):
+    program = build_native(SOURCE.with_name("narrow_checks.cpp"), level, shared=False)
+    run_check(program, "150", threads=5, runner=level.runner)
+
+
 @pytest.fixture(scope="module")
 def sanitized_program(build_native, tmp_path_factory):
     flags = ["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
