@@ -24,6 +24,7 @@ from mscc.toolchain import compiler, lower_entries, resolve_cpu
 from mscc.toolchain.cache import cached_library
 from mscc.toolchain.compiler import CPU_LEVELS, find_compiler
 from mscc.toolchain.cuda import CudaPlatform
+from mscc.transforms.quantization import with_derived_codes
 from random_programs.programs import BLOWN, FUSE
 from random_programs.reference import FORMATS, MARGIN
 from random_programs.thresholds import lower_thresholds
@@ -136,6 +137,8 @@ def _described(error):
 def _staged(program, path):
     path.write_text(program.source)
     parameters = {name: ms.Parameter(ms.Tensor(x), name=name) for name, x in program.initial_parameters().items()}
+    for name, (width, full, _) in program.quantized_weights().items():
+        parameters[name] = ms.quantize(ms.Parameter(ms.Tensor(full), name=name), width)
     names = {"ms": ms, "ops": ms.ops, "__name__": path.stem, **parameters}
     exec(compile(program.source, str(path), "exec"), names)
     size = ms.Symbol(min=0, unique=True)
@@ -169,16 +172,17 @@ def _run(executable, module, number, staged, program, calls):
     call = executable._handle.builtin(number, [(output.var.dtype.numpy, output.shape) for output in outputs])
     call = hosted._with_published(call, executable._handle.effects)
     state, on_gpu = program.initial_parameters(), {}
+    arrays_by_name = state | {name: full for name, (_, full, _) in program.quantized_weights().items()}
     for weight in staged.weights:
         if weight in module.gpu_weights:
             on_gpu[weight.name] = executable.gpu.empty(weight.type.shape, weight.type.dtype.numpy)
-            on_gpu[weight.name].set(state[weight.name])
+            on_gpu[weight.name].set(arrays_by_name[weight.name])
             executable.bind_on_gpu(weight, on_gpu[weight.name])
         else:
-            executable.bind(weight, state[weight.name])
+            executable.bind(weight, arrays_by_name[weight.name])
 
     def parameters():
-        return state | {name: x.get() for name, x in on_gpu.items()}
+        return state | {name: x.get() for name, x in on_gpu.items() if name in state}
 
     for turn, each in enumerate(calls, 1):
         inputs = [x.copy() for x in each.inputs]
@@ -221,7 +225,7 @@ def _check_together(cases, configuration, folder):
             problems[key] = _described(error)
     if not staged:
         return problems
-    module = lower_entries([each.entry for each in staged.values()], target).module
+    module = lower_entries([with_derived_codes(each.entry) for each in staged.values()], target).module
     generated = hosted.generate(module, target)
     cached_library(generated.files, generated.dependencies.added_to(target))
     hosted.generate = lambda module, target: generated

@@ -7,6 +7,7 @@ import numpy as np
 from random_programs import control as c
 from random_programs import expressions as e
 from random_programs import library
+from random_programs import quantized as q
 from random_programs.library import FLOATS, INTEGERS
 from random_programs.reference import FORMATS, MARGIN, Tensor, Undecided
 from random_programs.writer import OPEN, Type, Writer, spelled
@@ -126,6 +127,25 @@ THEMES = {
         (e.neighbours, e.neighbours, e.depthwise, e.depthwise, c.gradient, c.iterated),
         (e.neighbours, e.depthwise, e.depthwise),
     ),
+    "quantized": Theme(
+        (
+            *_ARITHMETIC,
+            *_VIEWS,
+            *[q.dense] * 14,
+            *[q.looked_up] * 3,
+            *[q.convolved] * 2,
+            c.called,
+            c.iterated,
+            c.mapped,
+        ),
+        (c.assignment, c.update, c.branch, c.loop, c.loop),
+        ("float32",),
+        ((1, 2, 3, 5, 9, 14), (64, 96, 40, 67, 32, 3, 1), (32, 64, 17)),
+        ((1, 3, 4, 14, 30), (512, 288, 200, 544), (64, 96)),
+        (2, 2, 2, 3),
+        (q.dense, q.dense, q.looked_up, q.convolved, c.gradient, c.gradient, c.mapped, c.called, c.iterated, c.uneven),
+        (q.dense, q.dense, q.looked_up),
+    ),
 }
 
 
@@ -145,9 +165,10 @@ class Program:
     data_seed: int
     # "grid" makes sums exact and ties common, and "extreme" adds NaN, infinities and the ends of each integer type.
     data: str
+    quantized: tuple = ()
 
     def __str__(self):
-        types = ", ".join(f"{name}: {t}" for name, t in (*self.inputs, *self.parameters))
+        types = ", ".join(f"{name}: {t}" for name, t in (*self.inputs, *self.parameters, *self.quantized))
         sizes = f"; {OPEN} = {self.open_sizes}" * any(OPEN in t.shape for _, t in self.inputs)
         return f"# {types}\n# {self.data} data, seed {self.data_seed}{sizes}\n{self.source}"
 
@@ -169,10 +190,16 @@ class Program:
         random = np.random.default_rng([self.data_seed, 0])
         return {name: self._array(random, t, 0) for name, t in self.parameters}
 
+    def quantized_weights(self):
+        """For each name: the weight's width, its full values, and those that its codes stand for."""
+        random = np.random.default_rng([self.data_seed, 2])
+        return {name: (f"int{each.bits}", *each.values(random)) for name, each in self.quantized}
+
     def calls(self):
         """Two in a row, as far as they have answers. The second finds the memory and Parameters that the first left."""
         parameters = {name: Tensor(x, x.dtype) for name, x in self.initial_parameters().items()}
         names = {"ms": library.ms, "ops": library.ops, **parameters}
+        names |= {name: Tensor(x, x.dtype) for name, (_, _, x) in self.quantized_weights().items()}
         exec(self.source, names)
         random, calls = np.random.default_rng([self.data_seed, 1]), []
         for open_size in self.open_sizes:
@@ -251,4 +278,5 @@ def write_program(draw, themes, *, is_large):
     ]
     # Which of its terms meet an infinity is open to a derivative.
     data = w.pick(("grid", "normal", "grid", "normal", *["extreme"] * (not w.has_derivative)))
-    return Program("\n".join(lines), tuple(inputs.items()), tuple(w.parameters.items()), open_sizes, data_seed, data)
+    inputs, parameters, quantized = (tuple(each.items()) for each in (inputs, w.parameters, w.quantized))
+    return Program("\n".join(lines), inputs, parameters, open_sizes, data_seed, data, quantized)

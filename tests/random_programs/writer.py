@@ -73,6 +73,8 @@ class Writer:
         # For each open block, its variables and the function that it belongs to.
         self.blocks = [({}, self.functions[0])]
         self.unused, self.counters = {}, []
+        # These are no variables, so nothing writes them.
+        self.quantized = {}
         self.has_derivative = self.has_call = self.in_loop = False
         # How often the current line may run, which bounds the oracle's time.
         self.repeats = 1
