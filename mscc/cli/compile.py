@@ -14,10 +14,12 @@ from mscc.cli.progress import progress
 from mscc.cli.transient import transient_notes
 from mscc.cli.units import counted, format_bytes
 from mscc.codegen import PackageOptions
+from mscc.formats.matching import listing
 from mscc.formats.quantized import CODES, SCALES
 from mscc.ir import Weight
 from mscc.ir.ranges import likely
 from mscc.staging.export import Exported
+from mscc.transforms.quantization import MIN_ELEMENTS
 
 
 def compile_file(
@@ -56,12 +58,14 @@ def _quantized(exported: Exported) -> list[str]:
         return []
     parts = {weight.name + suffix for weight in exported.quantized for suffix in (CODES, SCALES)}
     whole, narrow = bytes_of(exported.quantized), bytes_of(each for each in exported.tensors if each.name in parts)
-    rest = bytes_of(each for each in exported.tensors if each.fill is None) - narrow
+    stored = [each for each in exported.tensors if each.fill is None and each.name not in parts]
     widths = Counter(layout.bits for layout in exported.quantized.values())
     counts = " and ".join(f"{counted(count, 'weight')} to int{bits}" for bits, count in widths.most_common())
+    large = [x for x in stored if x.type.dtype.is_float and x.type.rank > 1 and likely(x.type.size) >= MIN_ELEMENTS]
+    names = listing([each.name for each in sorted(large, key=lambda each: -bytes_of([each]))], 3)
     return [
         f"Quantized {counts}: {format_bytes(whole)} became {format_bytes(narrow)}, "
-        f"beside {format_bytes(rest)} that stay as they were"
+        f"beside {format_bytes(bytes_of(stored))} that stay as they were{names and f', above all {names}'}"
     ]
 
 

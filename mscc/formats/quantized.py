@@ -6,6 +6,7 @@ docs/quantization.md describes it.
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -33,7 +34,13 @@ def decode(codes: Array, scales: Array, layout: Mapping[str, Any]) -> Array:
     blocks = codes.reshape(*scales.shape, layout["block"] * layout["bits"] // 8)
     if layout["bits"] == 4:
         blocks = np.concatenate([blocks & 15, blocks >> 4], axis=2).astype(np.int8) - 8
-    permuted = (blocks * scales.astype(np.float32)[..., None]).reshape([shape[axis] for axis in axes])
+    padded, length = (
+        (blocks * scales.astype(np.float32)[..., None]).reshape(len(codes), -1),
+        math.prod(shape) // len(codes),
+    )
+    if not 0 <= padded.shape[1] - length < layout["block"]:
+        raise ValueError("the rows are of another length")
+    permuted = padded[:, :length].reshape([shape[axis] for axis in axes])
     if sorted(axes) != list(range(len(shape))):
         raise ValueError("the axes are no permutation")
     return np.ascontiguousarray(permuted.transpose(np.argsort(axes)))
@@ -56,6 +63,6 @@ def with_decoded(
                 raise Damaged(f"`{scales_name(name)}` has a scale that is not finite")
             try:
                 wanted[own] = decode(array, scales, json.loads(metadata[name]))
-            except (ValueError, LookupError, TypeError, RecursionError):
+            except (ValueError, LookupError, TypeError, ArithmeticError, RecursionError):
                 raise Damaged(f"`{name}` and its scales do not fit their layout in the metadata") from None
     return wanted

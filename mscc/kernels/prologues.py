@@ -27,12 +27,20 @@ _PLAIN_CODES = (bfloat16, float16, int8, uint8)
 
 
 def line_of(operand: Access) -> tuple[Dim, bool] | None:
-    """Finds the length of a row of the dense array that a matrix operand is, and whether it is its transpose."""
+    """Finds the length of a row of the dense array that a matrix operand is, and whether it is its transpose.
+
+    The operand may leave out the padding of rows of blocks.
+    """
     (*_, rows, cols), (*batch, row_stride, col_stride) = operand.layout.shape, operand.layout.strides
-    if operand.layout.offset != 0 or operand.type.size != operand.buffer.type.size:
+    if operand.layout.offset != 0:
         return None
-    for width, strides, transposed in ((cols, (cols, 1), False), (rows, (1, rows), True)):
-        if (row_stride, col_stride) == strides and all(exact_quotient(stride, width) for stride in batch):
+    for length, width, step, transposed in (
+        (cols, row_stride, col_stride, False),
+        (rows, col_stride, row_stride, True),
+    ):
+        is_row = width == length or (isinstance(length, int) and width == length + -length % BLOCK)
+        is_whole = operand.type.size * width == operand.buffer.type.size * length
+        if step == 1 and is_row and is_whole and all(exact_quotient(stride, width) for stride in batch):
             return width, transposed
     return None
 
@@ -85,6 +93,8 @@ def as_prologue(producer: Kernel, matmul: Node, side: int, target: Target) -> Ke
         or last.output.buffer is not operand.buffer
         or producer.device is not target.device
     ):
+        return None
+    if operand.type.size != operand.buffer.type.size and not isinstance(last.primitive, p.Decode):
         return None
     prologue = Kernel(producer.nodes, producer.size, line[0], [last])
     if view_read_in_place(prologue, matmul, side, target):

@@ -46,6 +46,7 @@ def inflating_formula(value: Value, target: Target) -> list[Op]:
     if size < target.l1_bytes // 2:
         return []
     is_cached = size <= target.l2_bytes // 2
+    count = size // value.dtype.itemsize
     budget = 1 if is_cached else _MAX_COST
     formula: dict[Op, None] = {}
     sources: set[Value] = set()
@@ -54,6 +55,8 @@ def inflating_formula(value: Value, target: Target) -> list[Op]:
         nonlocal budget
         op = x.op
         is_as_large = op is not None and isinstance(op.operator, p.Elementwise) and x.type.size == value.type.size
+        if op is not None and isinstance(op.operator, p.Decode):  # Its rows may be padded.
+            is_as_large = likely_bytes(x, shape_of) // 4 < 2 * count
         if op is None or op.operator is p.constant or is_narrowing(op) or not (is_free(op) or is_as_large):
             sources.add(x)
         elif op not in formula and budget >= 0:
@@ -65,7 +68,10 @@ def inflating_formula(value: Value, target: Target) -> list[Op]:
     visit(value)
     # Gathering windows again is slower than reading their copy, as long as that stays near the core.
     is_idle = size <= 2 * target.l2_bytes and all(map(is_free, formula))
-    is_inflated = size >= _MIN_INFLATION * sum(likely_bytes(x, shape_of) for x in sources)
+    # Of a larger source, only a slice is read.
+    is_inflated = size >= _MIN_INFLATION * sum(
+        min(likely_bytes(x, shape_of), count * x.dtype.itemsize) for x in sources
+    )
     return list(formula) if is_inflated and budget >= 0 and not is_idle else []
 
 

@@ -25,12 +25,14 @@ from mscc.transforms.rewriter import Rewriter, derive
 MIN_ELEMENTS = 4096
 # Shorter blocks would spend much of the saving on their scales.
 _MIN_BLOCK = 8
+# A table with fewer rows, of which one is taken at a time, is likely the norms or the biases of a stack of layers.
+_MIN_TABLE_ROWS = 256
 _T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
 class Layout:
-    """The weight, permuted by `axes`, is a matrix of `rows` rows, each of which is cut into blocks."""
+    """The weight, permuted by `axes`, is a matrix of `rows` rows, each of which is padded to whole blocks."""
 
     bits: int
     block: int
@@ -38,11 +40,18 @@ class Layout:
     axes: tuple[int, ...]
     rows: int
 
+    @property
+    def length(self) -> int:
+        return math.prod(self.shape) // self.rows
+
     def encode(self, matrix: Value) -> tuple[Value, Value]:
+        if missing := -self.length % self.block:
+            zeros = p.zeros(matrix.type.with_shape((matrix.shape[0], missing)))
+            matrix = p.concat(matrix, zeros, axis=1)
         return p.encode_blocks(matrix, self.bits, self.block)
 
     def as_matrix(self, weight: Value) -> Value:
-        return p.reshape(p.permute(weight, axes=self.axes), shape=(self.rows, math.prod(self.shape) // self.rows))
+        return p.reshape(p.permute(weight, axes=self.axes), shape=(self.rows, self.length))
 
     def permuted(self, axes: Sequence[int]) -> Layout:
         """Returns the layout by which the same codes stand for the weight's transpose."""
@@ -53,7 +62,7 @@ class Layout:
         # The rows keep their own axes, so that a slice of any of them can be taken before it is decoded.
         rows = next(shape[:count] for count in range(len(shape)) if math.prod(shape[:count]) == self.rows)
         parts = (p.reshape(x, shape=(*rows, x.shape[1])) for x in (codes, scales))
-        permuted = p.reshape(p.decode_blocks(*parts), shape=shape)
+        permuted = p.reshape(p.slice_axis(p.decode_blocks(*parts), len(rows), 0, self.length), shape=shape)
         return p.permute(permuted, axes=p.inverse_permutation(self.axes))
 
 
@@ -77,8 +86,17 @@ def choose_layouts(entries: Sequence[Entry]) -> dict[Weight, Layout]:
                     views[op.result] = weight, layout
                 elif _passes_through(op):
                     views[op.result] = weight, seen
-                elif (ranks := _ranks(op, position)) and (found := _layout(weight, seen, ranks)):
-                    (lookups if op.operator is p.gather else products).setdefault(weight, found)
+                elif op.operator is p.gather:
+                    _, *indices = op.operands
+                    found = _layout(weight, seen, _ranks(op, position), _MIN_BLOCK)
+                    if found and (indices[0].rank or found.rows >= _MIN_TABLE_ROWS or found.length >= MIN_ELEMENTS):
+                        lookups.setdefault(weight, found)
+                    if len(indices) == 1 and len(seen.shape) > 2:  # A product may read one matrix of a stack.
+                        (axis,), strides = op.attrs["axes"], list(seen.strides)
+                        strides[axis : axis + 1] = [0] * indices[0].rank
+                        views[op.result] = weight, p.Strided(op.result.shape, tuple(strides))
+                elif found := _layout(weight, seen, _ranks(op, position), BLOCK):
+                    products.setdefault(weight, found)
 
     for entry in entries:
         pairs = zip(entry.weight_params, entry.weights, strict=True)
@@ -125,7 +143,9 @@ def _ranks(op: Op, position: int) -> list[int] | None:
     return [0 if label in kept else 1 if label in taps else 2 for label in subscripts[position]]
 
 
-def _layout(weight: Weight, seen: p.Strided, ranks: list[int]) -> Layout | None:
+def _layout(weight: Weight, seen: p.Strided, ranks: list[int] | None, least_length: int) -> Layout | None:
+    if ranks is None:
+        return None
     shape, steps = cast(tuple[tuple[int, ...], ...], (weight.type.shape, p.Strided.dense(weight.type.shape).strides))
     spans = [
         (abs(stride), abs(stride) * size, rank)
@@ -137,11 +157,7 @@ def _layout(weight: Weight, seen: p.Strided, ranks: list[int]) -> Layout | None:
     rows = math.prod(size for size, rank in zip(shape, own, strict=True) if rank == 0)
     length = math.prod(shape) // rows
     assert weight.bits is not None
-    for bits in (weight.bits, 8):
-        for block in range(BLOCK, _MIN_BLOCK - 1, -1):
-            if length >= BLOCK and length % block == 0 and (bits == 8 or block % 2 == 0):
-                return Layout(bits, block, shape, axes, rows)
-    return None
+    return Layout(weight.bits, min(BLOCK, length + length % 2), shape, axes, rows) if length >= least_length else None
 
 
 def with_stored_codes(entry: Entry, stored: Mapping[Weight, tuple[Layout, Weight, Weight]]) -> Entry:

@@ -9,7 +9,7 @@ from random_programs.writer import OPEN, Type
 
 # A smaller weight would stay whole.
 _MIN_ELEMENTS = 4096
-_DEPTHS = (64, 32, 96, 40, 160, 52)
+_DEPTHS = (64, 32, 96, 40, 160, 53)
 
 
 class Quantized(NamedTuple):
@@ -25,23 +25,18 @@ class Quantized(NamedTuple):
 
     def values(self, random):
         """Returns the full weight, and the nearest one that has codes and scales. The latter is drawn first."""
-        block, most = _block(self.length), 2 ** (self.bits - 1)
-        count = math.prod(self.shape) // block
+        block, most, rows = 32, 2 ** (self.bits - 1), math.prod(self.shape) // self.length
+        sizes = np.tile(np.minimum(block, self.length - np.arange(0, self.length, block)), rows)
+        count = len(sizes)
         codes, noise = random.integers(1 - most, most, (count, block)), random.uniform(-0.1, 0.1, (count, block))
-        largest = np.arange(count), random.integers(block, size=count)
+        largest = np.arange(count), random.integers(sizes)
         codes[largest], noise[largest] = -most, 0
         scales = random.choice([1, -1, 0.5, -0.75, 1.25, 0.375, 0], (count, 1)) / most
         permuted = [self.shape[axis] for axis in self.axes]
         return [
-            np.ascontiguousarray((x * scales).reshape(permuted).transpose(np.argsort(self.axes)), np.float32)
-            for x in (codes + noise, codes)
+            np.ascontiguousarray(matrix.reshape(permuted).transpose(np.argsort(self.axes)), np.float32)
+            for matrix in ((x * scales).reshape(rows, -1)[:, : self.length] for x in (codes + noise, codes))
         ]
-
-
-def _block(length):
-    """Returns the largest divisor from 8 to 32, or None unless both widths can have it."""
-    block = next((size for size in range(32, 7, -1) if length % size == 0), 1)
-    return block if length >= 32 and block % 2 == 0 else None
 
 
 def _weight(w, shape, axes, length):
@@ -60,7 +55,7 @@ def _width(t):
 def dense(w, t):
     if not (cols := _width(t)):
         return None
-    depth = w.pick((*[cols] * 5 * bool(_block(cols)), *_DEPTHS))
+    depth = w.pick((*[cols] * 5 * (cols >= 32), *_DEPTHS))
     source = t.resized(t.rank - 1, depth)
     if not w.fits(source) or w.count((*t.shape, depth)) * w.repeats > 200 * w.largest:
         return None
@@ -80,7 +75,7 @@ def dense(w, t):
 
 
 def looked_up(w, t):
-    if t.rank >= 2 and _block(cols := _width(t)):
+    if t.rank >= 2 and (cols := _width(t)) >= 32:
         rows = max(cols, -(-_MIN_ELEMENTS // cols))
         return f"{_weight(w, (rows, cols), (0, 1), cols)}[{w.value(Type('int32', t.shape[:-1]))} * 7 % {rows}]"
 
@@ -88,7 +83,7 @@ def looked_up(w, t):
 def convolved(w, t):
     """Each row of the result is a position of the filter."""
     if t.rank == 2 and t.shape[0] not in (OPEN, 0) and (count := _width(t)) >= 32:
-        channels = w.pick((32, 40))
+        channels = w.pick((32, 41))
         if w.fits(image := t.shaped(1, channels, t.shape[0] + 1, 2)):
             filters = _weight(w, (count, channels, 2, 2), (0, 2, 3, 1), 4 * channels)
             settings = "stride=(1, 1), pad_mode='pad', padding=(0, 0), dilation=(1, 1), groups=1"

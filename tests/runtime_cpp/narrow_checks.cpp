@@ -70,8 +70,8 @@ struct Encoded {
       case kHalf: array = plain<matmul::Plain<half>>(along_depth, width, codes.data); break;
       case kSigned: array = plain<matmul::Plain<int8_t>>(along_depth, width, codes.data); break;
       case kUnsigned: array = plain<matmul::Plain<uint8_t>>(along_depth, width, codes.data); break;
-      case kInt8Blocks: array = narrow_array<matmul::Int8Blocks, true>(width, codes.data, scales.data); break;
-      case kInt4Blocks: array = narrow_array<matmul::Int4Blocks, true>(width, codes.data, scales.data); break;
+      case kInt8Blocks: array = narrow_array<matmul::Int8Blocks<bfloat>, true>(width, codes.data, scales.data); break;
+      case kInt4Blocks: array = narrow_array<matmul::Int4Blocks<bfloat>, true>(width, codes.data, scales.data); break;
     }
   }
 
@@ -86,14 +86,14 @@ bool random_case_agrees(Threads threads) {
   const bool is_left = below(3) == 0, along_depth = kind >= kInt8Blocks || below(2), has_epilogue = below(2);
   const int64_t batches = pick({1, 1, 1, 3}), copies = below(2) ? batches : 1;
   const int64_t others = pick({1, 1, 2, 3, 4, 7, 13, 30}), lines = pick({1, 2, 5, 16, 17, 64, 75, 131, 300, 1100});
-  int64_t k = lines * others > 2000 ? pick({1, 31, 64, 100}) : pick({1, 7, 32, 33, 96, 515, 1031, 2100, 4200});
-  if (kind >= kInt8Blocks) k = round_up(k, 32);
-  const int64_t width = along_depth ? k : lines, line_stride = along_depth ? k : 1, step_stride = along_depth ? 1 : lines;
-  const Encoded narrow(kind, along_depth, copies * lines * k, width);
+  const int64_t k = lines * others > 2000 ? pick({1, 31, 64, 100}) : pick({1, 7, 32, 33, 96, 515, 1031, 2100, 4200});
+  const int64_t padded = kind >= kInt8Blocks ? round_up(k, 32) : k;
+  const int64_t width = along_depth ? padded : lines, line_stride = along_depth ? padded : 1, step_stride = along_depth ? 1 : lines;
+  const Encoded narrow(kind, along_depth, copies * lines * padded, width);
   const Array<float> x(batches * others * k), c(batches * others * lines);
   for (int64_t i = 0; i < batches * others * k; ++i) x[i] = below(7) - 3;
   const bool is_dense = below(3);
-  const int64_t x_line = is_dense ? k : 1, x_step = is_dense ? 1 : others, narrow_batch = copies > 1 ? lines * k : 0;
+  const int64_t x_line = is_dense ? k : 1, x_step = is_dense ? 1 : others, narrow_batch = copies > 1 ? lines * padded : 0;
 
   const BatchAxis axis = {batches, is_left ? narrow_batch : others * k, is_left ? others * k : narrow_batch};
   Matmul<float> p = {others, lines, k, {x.data, x_line, x_step}, {nullptr, step_stride, line_stride}};

@@ -23,12 +23,12 @@ def parameter(name, *shape, dtype=ms.float32):
 
 def test_products_convolutions_and_tied_embeddings_read_the_rounded_weights():
     table, columns = parameter("table", 700, 128), parameter("columns", 96, 811, dtype=ms.bfloat16)
-    filters, odd, small = parameter("filter", 70, 64, 4, 4), parameter("odd", 50, 100), parameter("sm", 4, 64)
+    filters, odd, small = parameter("filter", 70, 64, 4, 4), parameter("odd", 750, 101), parameter("sm", 4, 64)
     weights = [table, columns, filters, odd, small]
 
     def network(ids, image):
         h = table[ids]
-        return h @ table.T, h[:, :96] @ columns, ops.conv2d(image, filters), h[:, :100] @ odd.T, h[:, :64] @ small.T
+        return h @ table.T, h[:, :96] @ columns, ops.conv2d(image, filters), h[:, :101] @ odd.T, h[:, :64] @ small.T
 
     image, ids = single(1, 64, 9, 9), ms.Tensor(np.arange(40) * 17)
     compiled = ms.jit(network, (with_open_axes(ids, 0), image))
@@ -37,7 +37,7 @@ def test_products_convolutions_and_tied_embeddings_read_the_rounded_weights():
 
     table.set_data(plainly_rounded(table.asnumpy(), 4))
     filters.set_data(plainly_rounded(filters.asnumpy().transpose(0, 2, 3, 1), 4).transpose(0, 3, 1, 2))
-    odd.set_data(plainly_rounded(odd.asnumpy(), 4, block=20))
+    odd.set_data(plainly_rounded(odd.asnumpy(), 4))
     columns = ms.Tensor(plainly_rounded(columns.float().asnumpy().T, 4).T)
     for count, results in got.items():
         assert_close(results, network(ids[:count], image), 1e-5, scaled=True)
@@ -70,6 +70,23 @@ def test_callees_and_slices_of_stacked_weights_read_the_codes():
         weight.set_data(plainly_rounded(weight.asnumpy(), 4))
     stacked.set_data(plainly_rounded(stacked.asnumpy().swapaxes(1, 2), 4).swapaxes(1, 2))
     assert_close(got, network(*arguments), 1e-5, scaled=True)
+
+
+def test_odd_rows_and_stacks_are_not_decoded_to_memory_and_stacked_norms_stay_whole():
+    odd, stack, fused = parameter("odd", 512, 1009), parameter("stack", 3, 512, 512), parameter("fused", 1536, 512)
+    gains = parameter("gains", 9, 512)
+
+    def network(x, at):
+        return (x @ odd.T * gains[at]) @ stack[at] @ fused[512:1024].T
+
+    ms.quantize([odd, stack, fused, gains], "int8")
+    entry = with_derived_codes(
+        stage_call(network, (single(1, 1009), ms.Tensor(1)), {}, {}, allows_callbacks=False).entry
+    )
+    lowered = lower_entries([entry], CPU_LEVELS["avx2"])
+    derived = [weight.type.dtype.name for weight in lowered.optimized[0].weights if weight.derivation]
+    assert sorted(derived) == ["bfloat16"] * 3 + ["int8"] * 3
+    assert lowered.module.drivers[0].storage.arena_bytes < 2 * 512 * 512
 
 
 def test_a_copy_keeps_its_marks_and_a_weight_with_an_infinity_stays_whole():

@@ -154,4 +154,5 @@ class Group:
 def _is_given(x: Value) -> bool:
     if x.op is None or isinstance(x.op.operator, p.Decode):
         return True
-    return x.op.operator in (p.permute, p.reshape) and _is_given(x.op.operands[0])
+    is_unpadding = x.op.operator is p.strided_slice and x.op.operands[0].op is not None
+    return (is_unpadding or x.op.operator in (p.permute, p.reshape)) and _is_given(x.op.operands[0])

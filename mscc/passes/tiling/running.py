@@ -143,22 +143,24 @@ def _is_too_large(x: Value, target: Target) -> bool:
     return has_open_rows or likely_bytes(x) > 2 * target.l2_bytes
 
 
-def _cuts_quantized_rows(chain: _Chain) -> bool:
-    """A GEMM decodes only whole rows of blocks, so a weight that is cut along its depth would be decoded to memory."""
+def _cuts_narrow_rows(chain: _Chain) -> bool:
+    """A GEMM decodes only whole rows, so a narrow weight that is cut along its depth would be decoded to memory."""
     sums = (op for op, cut in chain.cuts.items() if op.operator is p.matmul and cut.result is None)
-    return any(_is_decoded(x) for op in sums for x in op.operands if x not in chain.axes)
+    return any(_is_narrow(x, op.result) for op in sums for x in op.operands if x not in chain.axes)
 
 
-def _is_decoded(x: Value) -> bool:
-    if x.op is not None and isinstance(x.op.operator, p.View):
-        return _is_decoded(x.op.operands[0])
-    return x.op is not None and isinstance(x.op.operator, p.Decode)
+def _is_narrow(x: Value, result: Value) -> bool:
+    if x.op is None:
+        return x.rank == 2 and x.type.is_static and x.dtype.itemsize < result.dtype.itemsize
+    if isinstance(x.op.operator, p.View) or x.op.operator is p.cast:
+        return _is_narrow(x.op.operands[0], result)
+    return isinstance(x.op.operator, p.Decode)
 
 
 def _try_chunks(block: Block, seed: Op, cut: p.Cut, target: Target) -> bool:
     first, chain = block.ops.index(seed), _Chain(seed)
     count = chain.grow(block.ops[first : first + _REACH], cut, block.readers())
-    if count is None or cut.result is None or _cuts_quantized_rows(chain):
+    if count is None or cut.result is None or _cuts_narrow_rows(chain):
         return False
     length, shape = seed.result.shape[cut.result], likely(seed.result.shape)
     slice_bytes = int(np.prod(shape)) // shape[cut.result] * seed.result.dtype.itemsize

@@ -53,7 +53,7 @@ struct NarrowArray {
   int64_t width;
   void (*fill)(const void* closure, Range rows, Range cols, void* data, int64_t stride);
   void (*multiply)(const NarrowArray&, const Thin&);
-  void (*pack)(const NarrowArray&, int64_t first, int64_t depth, int64_t cols, float* packed);  // May be null.
+  void (*pack)(const NarrowArray&, int64_t first, int64_t depth, int64_t cols, float* packed, int64_t stride);  // May be null.
 };
 
 // Computes an operand that is not in memory, one patch at a time. The operand's strides then count the elements of

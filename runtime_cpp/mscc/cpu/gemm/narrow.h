@@ -22,7 +22,7 @@ MSCC_INLINE void fetch_ahead(const T* at, int64_t bytes) {
 
 MSCC_INLINE Words shifted_left(Words words, int bits) { return (Words)((Register<uint32_t>)words << bits); }
 
-// A format decodes the block that begins at an element. Only `Plain` has blocks that are cut short, or begin anywhere.
+// A format decodes the block that begins at an element. Only `Plain` has rows that are not padded to whole blocks.
 // It also takes one element of each word, and knows the element's place among those of the word's 16 bytes.
 template <class Code>
 struct Plain {
@@ -40,6 +40,7 @@ struct Plain {
   static constexpr int place(int word, int part) { return word * 32 / kBits + part; }
   static MSCC_INLINE Floats element(Words words, int part, Floats) {
     if constexpr (__is_same(Code, bfloat)) return (Floats)(part ? words & -65536 : shifted_left(words, 16));
+    else if constexpr (__is_same(Code, half)) return detail::Storage<half>::decode(detail::convert<uint16_t>(words >> 16 * part));
     else if constexpr (__is_same(Code, int8_t)) return detail::convert<float>(shifted_left(words, 24 - 8 * part) >> 24);
     else return detail::convert<float>(words >> 8 * part & 255);
   }
@@ -109,6 +110,21 @@ MSCC_INLINE void fetch_ahead(const NarrowArray& x, uint64_t at, int64_t bytes) {
   fetch_ahead(static_cast<const char*>(x.codes) + at * Format::kBits / 8, bytes);
 }
 
+// Calls use(offset, values, lanes) for each vector of a row's last `count` elements, which are fewer than a block.
+template <class Format, class Use>
+MSCC_INLINE void decode_rest(const NarrowArray& x, int64_t at, int count, Use use) {
+  constexpr int L = kLanes<float>;
+  if constexpr (Format::kIsPlain) {
+    MSCC_ROLLED for (int done = 0; done < count; done += L) use(done, Format::vector(x, at + done, min(L, count - done)), min(L, count - done));
+  } else if (count > 0) {
+    Floats values[kBlockVectors];
+    Format::decode(x, at, values);
+    MSCC_UNROLL for (int v = 0; v < kBlockVectors; ++v) {
+      if (v * L < count) use(v * L, values[v], min(L, count - v * L));
+    }
+  }
+}
+
 // This is the prologue's `fill`.
 template <class Format>
 void decode_patch(const void* closure, Range rows, Range cols, void* data, int64_t stride) {
@@ -127,19 +143,14 @@ void decode_patch(const void* closure, Range rows, Range cols, void* data, int64
       Format::decode(x, first + col, values);
       MSCC_UNROLL for (int v = 0; v < kBlockVectors; ++v) store(to + col + v * L, values[v]);
     }
-    if constexpr (Format::kIsPlain) {
-      MSCC_ROLLED for (; col < count; col += L) {
-        const int lanes = min(L, count - col);
-        store(to + col, Format::vector(x, first + col, lanes), lanes);
-      }
-    }
+    decode_rest<Format>(x, first + col, count - col, [&](int at, Floats values, int lanes) MSCC_LAMBDA { store(to + col + at, values, lanes); });
   }
 }
 
 // Packs whole blocks, where each column of the product is a row of the array. Words of codes are transposed before
 // they are decoded, which takes a fraction of the shuffles.
 template <class Format>
-void pack_narrow(const NarrowArray& array, int64_t first, int64_t depth, int64_t cols, float* packed) {
+void pack_narrow(const NarrowArray& array, int64_t first, int64_t depth, int64_t cols, float* packed, int64_t stride) {
   constexpr int L = kLanes<float>, P = kPanel<float>, G = kGroup<float>, kParts = 32 / Format::kBits;
   const NarrowArray x = array;
   const int64_t row_bytes = x.width * Format::kBits / 8;
@@ -150,7 +161,7 @@ void pack_narrow(const NarrowArray& array, int64_t first, int64_t depth, int64_t
       firsts[lane] = first + min(col + lane, cols - 1) * x.width;
       columns[lane] = reinterpret_cast<const float*>(static_cast<const char*>(x.codes) + firsts[lane] * Format::kBits / 8);
     }
-    float* to = packed + col / P * depth * P + col % P;
+    float* to = packed + col / P * stride + col % P;
     MSCC_ROLLED for (int64_t at = 0; at < depth; at += G * kParts, to += G * kParts * P) {
       // Each step fetches its share of the lines that the columns after the next will need.
       const int step = at / (G * kParts);
@@ -189,7 +200,7 @@ void dot_narrow(const NarrowArray& array, const NarrowArray::Thin& thin) {
       // These columns are one stretch of memory, so a single stream fetches those that follow.
       constexpr int kLines = ceil_div(kCols * kDecodeBlock * Format::kBits / 8, kCacheLine);
       MSCC_UNROLL for (int line = 0; line < kLines; ++line) {
-        if (depth == x.width) fetch_ahead<Format>(x, firsts[0] + at * kCols, ahead + line * kCacheLine);
+        if (depth > x.width - kDecodeBlock) fetch_ahead<Format>(x, firsts[0] + at * kCols, ahead + line * kCacheLine);
       }
       if constexpr (!Format::kIsPlain) fetch_ahead(static_cast<const typename Format::Scale*>(x.scales) + uint64_t(firsts[0] + at * kCols) / kDecodeBlock, 512);
       MSCC_UNROLL for (int j = 0; j < kCols; ++j) {
@@ -203,16 +214,12 @@ void dot_narrow(const NarrowArray& array, const NarrowArray::Thin& thin) {
         }
       }
     }
-    if constexpr (Format::kIsPlain) {
-      MSCC_ROLLED for (; at < depth; at += L) {
-        const int lanes = min(L, depth - at);
-        MSCC_UNROLL for (int j = 0; j < kCols; ++j) {
-          const Floats values = Format::vector(x, firsts[j] + at, lanes);
-          MSCC_UNROLL for (int row = 0; row < Rows; ++row) {
-            sums[j][row][0] = multiply_add(load<L>(a.data + row * a.row_stride + at, lanes), values, sums[j][row][0]);
-          }
+    MSCC_UNROLL for (int j = 0; j < kCols; ++j) {
+      decode_rest<Format>(x, firsts[j] + at, depth - at, [&](int offset, Floats values, int lanes) MSCC_LAMBDA {
+        MSCC_UNROLL for (int row = 0; row < Rows; ++row) {
+          sums[j][row][0] = multiply_add(load<L>(a.data + row * a.row_stride + at + offset, lanes), values, sums[j][row][0]);
         }
-      }
+      });
     }
     MSCC_UNROLL for (int row = 0; row < Rows; ++row) {
       float* const c = thin.c + row * thin.c_row + col;
@@ -276,7 +283,7 @@ template <class Format, bool AlongDepth>
 MSCC_INLINE NarrowArray narrow_array(int64_t width, const void* codes, const void* scales = nullptr) {
   static_assert(AlongDepth || Format::kIsPlain);
   NarrowArray array = {codes, scales, width, matmul::decode_patch<Format>, matmul::Narrow<Format, AlongDepth>::multiply, nullptr};
-  if constexpr (AlongDepth && !__is_same(Format, matmul::Plain<half>)) array.pack = matmul::pack_narrow<Format>;
+  if constexpr (AlongDepth) array.pack = matmul::pack_narrow<Format>;
   return array;
 }
 

@@ -163,17 +163,18 @@ struct Operand {
 template <class T>
 __attribute__((noinline)) Panels<T> pack_computed(const Operand<T>& b, int64_t first, int64_t depth, int64_t cols, T* packed) {
   constexpr int P = kPanel<T>;
+  int64_t done = 0;
   if constexpr (__is_same(T, float)) {
-    if (const NarrowArray* const narrow = b.prologue->narrow; narrow && narrow->pack && depth % kDecodeBlock == 0) {
-      narrow->pack(*narrow, b.offset + first, depth, cols, packed);
-      return {packed, P, depth * P};
+    if (const NarrowArray* const narrow = b.prologue->narrow; narrow && narrow->pack) {
+      done = round_down(depth, kDecodeBlock);
+      narrow->pack(*narrow, b.offset + first, done, cols, packed, depth * P);
     }
   }
   constexpr int64_t kPiece = 16 * 1024 / sizeof(T);
   alignas(kCacheLine) T piece[kPiece];
   const int64_t across = b.prologue->transposed ? P : kPiece / kPackRows, down = kPiece / min(across, round_up(cols, P));
   for (int64_t col = 0; col < cols; col += across) {
-    for (int64_t row = 0; row < depth; row += down) {
+    for (int64_t row = done; row < depth; row += down) {
       const int64_t height = min(down, depth - row), width = min(across, cols - col);
       pack_panels(b.part(first + row, col, height, width, piece), height, width, packed + col * depth + row * P, depth * P);
     }

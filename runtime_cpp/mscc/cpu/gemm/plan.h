@@ -23,6 +23,7 @@ constexpr int64_t kStripRows = 4 * kTileRows;  // What an epilogue gets at once:
 constexpr int64_t kFewRows = 2 * kTileRows;  // These read B too few times to repay packing it.
 constexpr int64_t kDotRows = 3;              // Up to here, dot products beat transposing B.
 constexpr int64_t kDotDepthPerRow = 8;       // So they do for more rows that are long enough to repay their last sums.
+constexpr int64_t kNarrowDotRows = 8;        // Beyond this, packing narrow codes beats decoding them for dot products.
 constexpr int64_t kNearBytes = 16 << 10;     // An operand that spans no more stays in L1, whatever its strides.
 constexpr int64_t kStagingPanels = 3;        // From here, A is read often enough to repay gathering it.
 
@@ -89,6 +90,7 @@ template <class T>
 MSCC_INLINE Source choose_source(const Matmul<T>& p) {
   if (p.packed_b) return Source::kPrepacked;
   if (p.b_prologue.narrow && p.m <= kDotRows) return Source::kNarrow;
+  if (p.b_prologue.narrow && p.b_prologue.transposed && p.m > kNarrowDotRows) return Source::kRepacked;
   const bool has_stored_rows = p.a.col_stride == 1 && !p.a_prologue.fill;
   const bool has_long_rows = has_stored_rows && p.m <= kStripRows && p.k >= max(p.m, kPanel<T>) * kDotDepthPerRow;
   const bool has_few_rows = p.m <= kDotRows && p.k >= kPanel<T>;
