@@ -89,8 +89,30 @@ def _rematerialize(block: Block, outer: set[Op], target: Target) -> bool:
             own.update(copies)
             ops += copies
         ops.append(op)
-    changed, block.ops = changed or len(ops) > len(block.ops), ops
+    changed, block.ops = changed or len(ops) > len(block.ops), _decoding_late(ops)
     return changed
+
+
+def _decoding_late(ops: list[Op]) -> list[Op]:
+    """Moves each decoding to its first reader. A loop may need it stored, but not along with all the others."""
+    if not any(isinstance(op.operator, p.Decode) for op in ops):
+        return ops
+    waiting: dict[Value, Op] = {}
+    ordered: list[Op] = []
+
+    def emit(op: Op) -> None:
+        for x in op.uses():
+            if x in waiting:
+                emit(waiting.pop(x))
+        ordered.append(op)
+
+    for op in ops:
+        is_view = isinstance(op.operator, p.View) and not op.operator.may_fail and op.operands[0] in waiting
+        if is_view or isinstance(op.operator, p.Decode):
+            waiting[op.result] = op
+        else:
+            emit(op)
+    return [*ordered, *waiting.values()]
 
 
 def _copied_for(reader: Op, formula: list[Op]) -> list[Op]:

@@ -72,6 +72,20 @@ def test_callees_and_slices_of_stacked_weights_read_the_codes():
     assert_close(got, network(*arguments), 1e-5, scaled=True)
 
 
+def test_the_loops_of_a_deep_network_hold_one_decoded_weight_at_a_time():
+    pairs = [(parameter("up", 1024, 512), parameter("down", 512, 1024)) for _ in range(4)]
+
+    def network(x):
+        for up, down in pairs:
+            x = ops.gelu(x @ up.T) @ down.T
+            x = x - x.mean(1, True)
+        return x
+
+    ms.quantize([each for pair in pairs for each in pair], "int8")
+    entry = with_derived_codes(stage_call(network, (single(300, 512),), {}, {}, allows_callbacks=False).entry)
+    assert lower_entries([entry], CPU_LEVELS["avx2"]).module.drivers[0].storage.arena_bytes < 3 * 512 * 1024 * 4
+
+
 def test_a_copy_keeps_its_marks_and_a_weight_with_an_infinity_stays_whole():
     net, x = ms.quantize(nn.Dense(64, 64), "int4"), single(1, 64)
     twin = copy.deepcopy(net)
