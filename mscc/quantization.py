@@ -7,7 +7,6 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from mscc.formats.matching import listing
-from mscc.nn import Cell
 from mscc.tensors.parameter import Parameter
 
 BITS = {"int8": 8, "int4": 4}
@@ -21,7 +20,7 @@ def quantize(network: Any, width: str | None, *, exclude: str | Iterable[str] = 
     """
     if width is not None and width not in BITS:
         raise ValueError(f'the width must be "int8", "int4" or None, not {width!r}')
-    if isinstance(network, Cell):
+    if hasattr(network, "parameters_and_names"):  # Importing Cell would load all of `nn` with `mscc`.
         named = list(network.parameters_and_names())
     else:
         given = [network] if isinstance(network, Parameter) or not isinstance(network, Iterable) else list(network)

@@ -93,7 +93,7 @@ constexpr int64_t kUpdateCols = kPackBytes / kUpdateDepth / sizeof(T);
 
 template <class T>
 __attribute__((noinline)) void add_products(const matmul::Sweep<T>& sweep, int rows, int64_t panels) {
-  matmul::multiply_panels<T, matmul::kTileRows>(sweep, rows, panels);
+  matmul::multiply_panels<T, matmul::MultiplyAdd, matmul::kTileRows>(sweep, rows, panels);
 }
 
 // The GEMM's driver only writes whole results, so this one feeds its microkernels a negated `b`, to add in place.
