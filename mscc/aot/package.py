@@ -133,7 +133,7 @@ def build_package(
             generated = memoized(job, job.generate, lambda old: emit_only or is_cached(*building(old)))
         arrays = exported.weights
         values = {weight: arrays[weight] for weight in generated.weights if weight.fill is None}
-        built = None if emit_only else library
+        built = None if emit_only else library()
         backups = write_package(folder, generated.files, values, built, weights_source=weights_source)
     return Package(folder, next(iter(generated.sources)), platform, exported, backups)
 

@@ -12,8 +12,7 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Mapping
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -70,14 +69,13 @@ def write_package(
     folder: Path,
     files: Mapping[str, str],
     weights: Mapping[Weight, Array],
-    library: Callable[[], Path] | None,
+    library: Path | None,
     *,
     weights_source: Path | None = None,
 ) -> list[str]:
     """What the user added to an earlier build of the folder, such as a saved state, stays.
 
     Returns the paths within it of the user's files that had to move. `weights_source` is the file behind `weights`.
-    `library` builds the library, while another thread writes the weights.
     """
     name = package_name(folder)
     folder = folder.resolve()
@@ -86,11 +84,9 @@ def write_package(
         _copy_runtime(fresh, is_cuda=f"{name}.cu" in files)
         for file, text in files.items():
             (fresh / file).write_text(text, encoding="utf-8", newline="\n")
-        with ThreadPoolExecutor(1) as pool:
-            writing = pool.submit(_write_weights, fresh / WEIGHTS, weights)
-            if library is not None:
-                shutil.copy(library(), fresh / f"lib{name}.so")
-            known = {WEIGHTS: writing.result()}
+        if library is not None:
+            shutil.copy(library, fresh / f"lib{name}.so")
+        known = {WEIGHTS: _write_weights(fresh / WEIGHTS, weights)}
         if not folder.exists():
             write_record(fresh, known)
             fresh.rename(folder)

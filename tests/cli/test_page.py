@@ -115,8 +115,7 @@ def test_in_a_browser_a_choice_lights_up_all_that_belongs_to_it(page, chromium):
     assert chromium.each(".card.chosen b")[:2] == ["exp", "packed_matmul"]
     steps = chromium.each(".card.chosen", "e.dataset.steps")
     assert chromium.each(".node.chosen", "e.dataset.steps") == steps
-    # The last step packs the weight, in a function that has no memory of its own to chart.
-    assert chromium.each(".column.chosen", "e.dataset.steps") == steps[:-1]
+    assert chromium.each(".column.chosen", "e.dataset.steps") == steps
 
     chromium.click(".node > rect")
     assert chromium.each(".line.chosen .number") == ["9"] and len(chromium.each(".block.chosen")) == 1

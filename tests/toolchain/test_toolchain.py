@@ -32,7 +32,7 @@ def test_native_is_the_best_level_that_the_kernel_reports():
 
 def write(folder, text, library=None):
     files = {"manifest.json": '{"generator": "mscc"}', "net.cpp": text}
-    write_package(folder, files, {}, None if library is None else lambda: library)
+    write_package(folder, files, {}, library)
 
 
 def test_a_failure_while_writing_removes_the_new_parents_too(tmp_path):
