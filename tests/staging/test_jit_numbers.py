@@ -210,6 +210,15 @@ def test_an_unsigned_item_does_not_turn_negative():
         bucket(Tensor(np.uint64(2**63 + 5)))
 
 
+@pytest.mark.filterwarnings("ignore:.*calls back into Python")
+def test_a_callbacks_int_that_is_too_wide_names_its_line():
+    sizes = iter([2.0, 2.0**70])
+    scaled = jit(lambda x: x * (int(next(sizes)) % 7))
+    assert scaled(Tensor(3)) == 6
+    with pytest.raises(OverflowError, match=r"must fit 64 bits\n.*test_jit_numbers.py:\d+"):
+        scaled(Tensor(3))
+
+
 def test_a_batch_takes_the_tensors_type_only_where_the_number_fits():
     rows = Tensor(np.array([[1, 2], [250, 3]], np.uint8))
     assert_same(ms.vmap(lambda row: row.max() if row.max() > 200 else 0)(rows), Tensor(np.uint8([0, 250])))

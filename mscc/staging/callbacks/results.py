@@ -150,8 +150,15 @@ def number_from_host(stage: Stage, host: HostValue) -> Any:
 def host_number(stage: Stage, host: HostValue, dtype: DType, convert: Callable[[Any], Any]) -> Any:
     """Return `convert(host)`, which is known to give a number of this type."""
     number = call_at_run_time(stage, convert, (host,), {}, _REASON, may_repeat=True)
-    placeholder = Value(TensorType(dtype))
-    (value,) = receive_values(stage, number, [placeholder], lambda thing: [np.array(thing, dtype.numpy)])
+    location = stage.builder.location
+
+    def arrays(thing: Any) -> list[Array]:
+        if dtype is int64 and not -(2**63) <= thing < 2**63:
+            excerpt = f"\n{location.excerpt()}" if location else ""
+            raise OverflowError(f"an int that is known only at run time must fit 64 bits{excerpt}")
+        return [np.array(thing, dtype.numpy)]
+
+    (value,) = receive_values(stage, number, [Value(TensorType(dtype))], arrays)
     return as_number(value, keeps_gradient=_may_come_from_numpy(stage))
 
 
