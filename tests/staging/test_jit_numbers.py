@@ -210,11 +210,11 @@ def test_an_unsigned_item_does_not_turn_negative():
         bucket(Tensor(np.uint64(2**63 + 5)))
 
 
-@pytest.mark.filterwarnings("ignore:.*calls back into Python")
 def test_a_callbacks_int_that_is_too_wide_names_its_line():
     sizes = iter([2.0, 2.0**70])
     scaled = jit(lambda x: x * (int(next(sizes)) % 7))
-    assert scaled(Tensor(3)) == 6
+    with pytest.warns(match="calls back"):
+        assert scaled(Tensor(3)) == 6
     with pytest.raises(OverflowError, match=r"must fit 64 bits\n.*test_jit_numbers.py:\d+"):
         scaled(Tensor(3))
 
