@@ -3,7 +3,6 @@
 
 #include <sys/socket.h>
 
-#include "../cpu/processor.h"
 #include "agreement.h"
 
 namespace mscc {
@@ -49,8 +48,7 @@ MSCC_ANY_CPU inline void abort_before_start(int status, void*) {
   if (getsockopt(channel, SOL_SOCKET, SO_PEERCRED, &peer, &length) || peer.pid != getppid()) return;
   int started = 0;
   if (MPI_Initialized(&started) != MPI_SUCCESS || started) return;
-  fflush(nullptr);
-  sleep(1);  // The launcher drops what it has not yet printed.
+  flush_to_launcher();
   dprintf(channel, "cmd=abort exitcode=%d\n", status & 255);
 }
 

@@ -5,10 +5,13 @@
 #define MPICH_SKIP_MPICXX 1
 #include <mpi.h>
 #include <pthread.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <time.h>
 
 #include "../core/model.h"
 #include "../cpu/cpu_count.h"
+#include "../cpu/processor.h"
 
 // A rank that has missed a step cannot catch up with the others, so any error of MPI's ends the job.
 #define MSCC_MPI(function, ...) mscc::mpi::check_code(function(__VA_ARGS__), #function)
@@ -49,9 +52,24 @@ namespace mpi {
 using Job = MsccMpiJob;
 constexpr Job& job = mscc_mpi_job_1;
 
+// A launcher that is told to abort drops what it has not yet printed. So this waits until it has emptied the pipes of
+// stdout and stderr, for ten seconds at most, and then gives it time to pass the text on.
+MSCC_ANY_CPU inline void flush_to_launcher() {
+  fflush(nullptr);
+  const timespec pause = {0, 10000000};
+  int pauses = 0;
+  for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; ++stream) {
+    struct stat file;
+    if (fstat(stream, &file) || !S_ISFIFO(file.st_mode)) continue;
+    for (int unread = 0; pauses < 1000 && !ioctl(stream, FIONREAD, &unread) && unread; ++pauses) nanosleep(&pause, nullptr);
+  }
+  const timespec relay = {0, 500000000};
+  nanosleep(&relay, nullptr);
+}
+
 [[noreturn]] inline void end_job(const char* why, const char* detail = "", int status = 1) {
   fprintf(stderr, "mscc: rank %d ends the job: %s%s\n", job.rank, why, detail);
-  fflush(nullptr);
+  flush_to_launcher();
   job.process = 0;  // MPI_Abort may call `exit`, whose handlers must not wait for anybody.
   MPI_Abort(MPI_COMM_WORLD, status);
   _exit(status);
