@@ -19,7 +19,7 @@ from mscc.ir import TensorType
 from mscc.ir.dtypes import Array
 from mscc.tensors.mutation import assign
 from mscc.tensors.parameter import Parameter
-from mscc.tensors.tensor import Tensor, to_array
+from mscc.tensors.tensor import Tensor, kind_order, to_array
 from mscc.tensors.trace import current
 
 if TYPE_CHECKING:
@@ -227,13 +227,13 @@ def fitted(tensor: Tensor, name: str, key: str, value: Array | str, origin: str,
         raise RuntimeError(f"`{key}` in {origin} is a string, but {what} is {wanted}")
     given = TensorType.of(value)
     misfit = f"`{key}` in {origin} is {given}, but {what} is {wanted}"
-    is_same_kind = (given.dtype.is_float, given.dtype.is_bool) == (wanted.dtype.is_float, wanted.dtype.is_bool)
+    is_same_kind = kind_order(given.dtype) == kind_order(wanted.dtype)
     is_same_shape = given.shape == wanted.shape or {given.shape, wanted.shape} == {(), (1,)}
     if not is_same_shape or not is_same_kind or (strict and given.dtype is not wanted.dtype):
         raise RuntimeError(misfit)
     if given.dtype is not wanted.dtype:
         narrowed = to_array(value, wanted.dtype)
-        if (np.isinf(narrowed) != np.isinf(value) if wanted.dtype.is_float else narrowed != value).any():
+        if (np.isinf(narrowed) != np.isinf(value) if wanted.dtype.is_inexact else narrowed != value).any():
             raise RuntimeError(f"{misfit}, which cannot hold its values")
         value = narrowed
     return value.reshape(tensor.shape)

@@ -11,7 +11,7 @@ from mscc.ir import dtypes
 from mscc.ir.dtypes import DType
 from mscc.names import missing_name
 from mscc.tensors.promotion import is_number, number_dtype
-from mscc.tensors.tensor import Tensor, as_dtype
+from mscc.tensors.tensor import Tensor, as_dtype, python_type_of
 
 Type = DType
 
@@ -28,11 +28,14 @@ float16 = half = dtypes.float16
 bfloat16 = dtypes.bfloat16
 float32 = single = float_ = dtypes.float32
 float64 = double = dtypes.float64
+complex64 = cfloat = dtypes.complex64
+complex128 = cdouble = dtypes.complex128
 
 int_type = (int8, int16, int32, int64)
 uint_type = (uint8, uint16, uint32, uint64)
 float_type = dtypes.FLOATS
-number_type = dtypes.NUMBERS
+complex_type = dtypes.COMPLEX
+number_type = dtypes.NUMBERS + dtypes.COMPLEX
 all_types = dtypes.ALL
 
 
@@ -70,7 +73,7 @@ def dtype_to_pytype(type_: DType | ObjectType) -> Any:
     if isinstance(type_, ObjectType):
         return next(python for python, own in _OBJECT_TYPES.items() if own == type_)
     dtype = as_dtype(type_)
-    return float if dtype.is_float else bool if dtype.is_bool else int
+    return python_type_of(dtype)
 
 
 def pytype_to_dtype(obj: Any) -> DType | ObjectType:

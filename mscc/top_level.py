@@ -35,6 +35,8 @@ from mscc.functional.vmap import vmap
 from mscc.ir.dtypes import (
     bfloat16,
     bool_,
+    complex64,
+    complex128,
     float16,
     float32,
     float64,
@@ -141,6 +143,8 @@ __all__ = [
     "bfloat16",
     "bool_",
     "byte",
+    "complex64",
+    "complex128",
     "constexpr",
     "default_generator",
     "double",

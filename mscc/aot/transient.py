@@ -47,10 +47,10 @@ def settle_fills(exported: Exported) -> Exported:
 
 
 def fill_of(array: Array) -> bytes | None:
-    """Returns the bytes that every element has, or None if they differ."""
+    """Returns the bytes that every element has, or each part of a complex128, or None if they differ."""
     if not array.size:
         return bytes(array.itemsize)
-    bits = np.frombuffer(bytes_of(array), f"u{array.itemsize}")
+    bits = np.frombuffer(bytes_of(array), f"u{min(array.itemsize, 8)}")
     is_uniform = all((bits[start : start + _BLOCK] == bits[0]).all() for start in range(0, bits.size, _BLOCK))
     return bits[:1].tobytes() if is_uniform else None
 

@@ -32,6 +32,8 @@ def check_entry_names(names: Sequence[str], *, is_cuda: bool) -> None:
 
 
 def c_type(dtype: DType) -> str:
+    if dtype.is_complex:
+        return f"mscc_{dtype.name}"
     return "uint16_t" if dtype in HALVES else syntax.scalar_type(dtype)
 
 
@@ -44,8 +46,8 @@ def shape_of(argument: Argument) -> list[int | str | None]:
 
 def type_text(argument: Argument) -> str:
     if argument.shape is None:
-        return f"{argument.var.dtype.name}[{', '.join([_ANY_SIZE] * argument.rank)}]"
-    return str(TensorType(argument.var.dtype, argument.shape))
+        return f"{argument.dtype.name}[{', '.join([_ANY_SIZE] * argument.rank)}]"
+    return str(TensorType(argument.dtype, argument.shape))
 
 
 def describe_function(package: str, name: str, driver: Driver) -> Record:
@@ -70,7 +72,7 @@ def describe_function(package: str, name: str, driver: Driver) -> Record:
     )
     for position, (own, argument) in enumerate(zip(names, arguments, strict=True)):
         is_input = position < len(driver.inputs)
-        element = ("const " if is_input else "") + c_type(argument.var.dtype)
+        element = ("const " if is_input else "") + c_type(argument.dtype)
         function.params.append(f"{element}* {own}")
         function.method_params.append(f"Span<{element}> {own}")
         function.method_arguments.append(f"{own}.data()")

@@ -54,8 +54,8 @@ def _number_format(part: Formatted, site: Site) -> str:
     def refuse(problem: str) -> ValueError:
         return _refusal(f"{part.type} in the format `{part.specification}`: {problem}", site)
 
-    if part.type.size != 1:
-        raise refuse("a format is for one number")
+    if part.type.size != 1 or part.type.dtype.is_complex:
+        raise refuse("a format is for one real number")
     found = _SPECIFICATION.fullmatch(part.specification)
     if found is None or found["fill"] == "\0":
         raise refuse("it knows Python's formats for numbers, without the types `c` and `n`")

@@ -105,6 +105,8 @@ def package_files(
         target=target,
         options=options,
         is_cuda=module.is_cuda,
+        has_complex=any(weight.type.dtype.is_complex for weight in module.weights)
+        or any(each.is_complex for driver in module.drivers for each in (*driver.inputs, *driver.outputs)),
         uses_mpi=module.uses_mpi,
         has_collectives=any(driver.is_collective for driver in module.drivers),
         entries=described,
@@ -229,7 +231,7 @@ def _describe_entry(package: str, entry: PackageEntry, driver: Driver) -> Record
     function = describe_function(package, entry.name, driver)
 
     def record(name: str, argument: Argument) -> dict[str, Any]:
-        return _tensor_record(name, argument.var.dtype, shape_of(argument))
+        return _tensor_record(name, argument.dtype, shape_of(argument))
 
     params = {
         name: f"{name}_" if name == "self" or name.startswith("_") or keyword.iskeyword(name) else name
@@ -259,7 +261,7 @@ def _describe_entry(package: str, entry: PackageEntry, driver: Driver) -> Record
         flat_arguments=flat,
         unpacking=unpacking,
         result=_emit_tree(entry.result, lambda leaf: f"_out[{leaf.position}]{'.item()' if leaf.is_number else ''}"),
-        result_type=_annotation(entry.result, lambda leaf: _result_annotation(leaf, outputs[leaf.position].var.dtype)),
+        result_type=_annotation(entry.result, lambda leaf: _result_annotation(leaf, outputs[leaf.position].dtype)),
         docstring=repr(signature),
         manifest={
             "name": entry.name,
@@ -286,8 +288,10 @@ def _emit_tree(tree: Any, emit_leaf: Callable[[Leaf], str]) -> str:
     if isinstance(tree, tuple | list):
         items = ", ".join(_emit_tree(item, emit_leaf) for item in tree)
         return f"[{items}]" if isinstance(tree, list) else f"({items}{',' if len(tree) == 1 else ''})"
-    if isinstance(tree, np.bool_ | np.integer | np.floating):
+    if isinstance(tree, np.bool_ | np.number):
         return f"_native.np.dtype('{tree.dtype.name}').type({_emit_tree(tree.item(), emit_leaf)})"
+    if type(tree) is complex:
+        return f"_native.np.complex128('{tree}').item()"
     if type(tree) is float and not math.isfinite(tree):
         return f"_native.np.float64('{tree}').item()"
     if tree is None or type(tree) in (bool, int, float, str):
@@ -300,7 +304,7 @@ def _emit_tree(tree: Any, emit_leaf: Callable[[Leaf], str]) -> str:
 
 def _result_annotation(leaf: Leaf, dtype: DType) -> str:
     if leaf.is_number:
-        return "float" if dtype.is_float else "bool" if dtype.is_bool else "int"
+        return type(np.zeros((), dtype.numpy).item()).__name__
     return f"NDArray[np.{'float32' if dtype is bfloat16 else dtype.name}{'_' if dtype.is_bool else ''}]"
 
 

@@ -125,7 +125,7 @@ class _Describer:
                 arguments.append(f"static_cast<{syntax.scalar_type(var.dtype)}*>(tensors[{index}])")
                 if index < len(driver.inputs):
                     shape = tuple(size if isinstance(size, int) else ~position[lone_symbol(size)] for size in shape)
-            specs.append(self._spec(var.name, var.dtype, argument.rank, shape, argument.on_gpu))
+            specs.append(self._spec(var.name, argument.dtype, argument.rank, shape, argument.on_gpu))
 
         def emit_size(size: ir.Var) -> str:
             if not isinstance(size, Formula):

@@ -294,7 +294,7 @@ class Statements(Expressions):
         sizes: list[str] = []
         views = []
         for view in (*report.operands, *report.results):
-            element = syntax.element_format(view.data.dtype)
+            element = syntax.element_format(view.data.dtype.complex if view.is_complex else view.data.dtype)
             views.append(braces([self.emit(view.data), element, str(len(view.shape)), f"sizes + {len(sizes)}"]))
             sizes += map(self.dim, view.shape)
         if not views:

@@ -73,7 +73,7 @@ def _floats_as_tensors(tree: Any) -> Any:
     def convert(item: Any) -> Any:
         if isinstance(item, Choice):
             return Choice(item.tag, list(map(_floats_as_tensors, item.options)), item.location)
-        return wrap(value_of(item)) if isinstance(item, Number) and item.dtype.is_float else item
+        return wrap(value_of(item)) if isinstance(item, Number) and item.dtype.is_inexact else item
 
     return map_tree(convert, tree)
 

@@ -84,7 +84,7 @@ class Tape(Trace):
         tensors = [each for each in leaves(arguments) if isinstance(each, Tensor)]
         if isinstance(function, np.ufunc):
             # It has just converted its operands, and only now shows whether it makes floats of them.
-            ops, count = self.builder.block.ops, sum(tensor.dtype.is_float for tensor in tensors)
+            ops, count = self.builder.block.ops, sum(tensor.dtype.is_inexact for tensor in tensors)
             for op in ops[len(ops) - count :]:
                 if op.operator is p.identity and op.result.name == f"{_MARK}asarray":
                     op.result.name = ""

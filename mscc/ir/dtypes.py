@@ -23,6 +23,19 @@ class DType:
         self.is_integer = self.numpy.kind in "iu"
         self.is_unsigned = self.numpy.kind == "u"
         self.is_float = self.numpy.kind == "f"
+        self.is_complex = self.numpy.kind == "c"
+        # Only these types carry derivatives.
+        self.is_inexact = self.is_float or self.is_complex
+
+    @property
+    def real(self) -> DType:
+        """The type of the real part."""
+        return {complex64: float32, complex128: float64}.get(self, self)
+
+    @property
+    def complex(self) -> DType:
+        """The complex type with at least this one's precision."""
+        return complex128 if self.real is float64 else complex64
 
     def __repr__(self) -> str:
         return f"mindspore.{self.name}"
@@ -38,8 +51,9 @@ class _BFloat16(DType):
     """NumPy has no such type. The package that adds it is imported when the first such array is made."""
 
     def __init__(self) -> None:
-        self.name, self.short_name, self.itemsize, self.is_float = "bfloat16", "bf16", 2, True
-        self.is_bool = self.is_integer = self.is_unsigned = False
+        self.name, self.short_name, self.itemsize = "bfloat16", "bf16", 2
+        self.is_float = self.is_inexact = True
+        self.is_bool = self.is_integer = self.is_unsigned = self.is_complex = False
 
     @cached_property
     def numpy(self) -> np.dtype[Any]:  # type: ignore[override]
@@ -65,6 +79,8 @@ float16 = DType("float16", "f16")
 bfloat16: DType = _BFloat16()
 float32 = DType("float32", "f32")
 float64 = DType("float64", "f64")
+complex64 = DType("complex64", "c64")
+complex128 = DType("complex128", "c128")
 
 BOOLS = (bool_,)
 INTEGERS = (int8, int16, int32, int64, uint8, uint16, uint32, uint64)
@@ -72,7 +88,9 @@ INTEGERS = (int8, int16, int32, int64, uint8, uint16, uint32, uint64)
 HALVES = (float16, bfloat16)
 FLOATS = (*HALVES, float32, float64)
 NUMBERS = INTEGERS + FLOATS
-ALL = BOOLS + NUMBERS
+# No target computes in these: `passes/complex_lowering.py` replaces them.
+COMPLEX = (complex64, complex128)
+ALL = BOOLS + NUMBERS + COMPLEX
 
 _BY_NUMPY = {dtype.numpy: dtype for dtype in ALL if dtype is not bfloat16}
 

@@ -229,6 +229,8 @@ class Entry:
     updated: list[Weight]
     # If set, it may keep derived weights between calls. A callee, which passes see as an Entry too, may not.
     keeps_derived: bool = True
+    # Among its inputs and then its outputs, these are complex outside, and have a last axis for their parts inside.
+    interleaved: frozenset[int] = frozenset()
 
     @property
     def name(self) -> str:

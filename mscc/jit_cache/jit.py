@@ -223,7 +223,7 @@ def _has_seen_floats_vary(variant: Variant, args: Any, kwargs: Any) -> bool:
         if isinstance(spec, Container):
             items = argument.values() if isinstance(argument, dict) else argument
             return type(argument) is spec.kind and any(map(varies, spec.items, items))
-        is_float_array = is_numeric_array(argument) and argument.dtype.kind == "f"
+        is_float_array = is_numeric_array(argument) and argument.dtype.kind in "fc"
         return is_float_array and isinstance(spec, Constant) and not same_constant(spec.value, argument)
 
     return variant.staged.stage.hints.keeps_floats_as_inputs or varies(variant.staged.arguments, (args, kwargs))

@@ -297,11 +297,11 @@ class Variant:
         """Tell the eager tape of the floats that leave as NumPy's or Python's, which it cannot follow."""
 
         def note(sources: list[Value], result: Any) -> None:
-            current.trace.note_numpy_call(np.asarray, [wrap(each) for each in sources if each.dtype.is_float], result)
+            current.trace.note_numpy_call(np.asarray, [wrap(each) for each in sources if each.dtype.is_inexact], result)
 
         for leaf in _leaf_patterns(self.staged.outcome):
             if isinstance(leaf, Dynamic) and leaf.kind in (Kind.ARRAY, Kind.NUMBER, Kind.SCALAR):
-                if leaf.dtype.is_float and self.staged.stage.arrays.were_used:
+                if leaf.dtype.is_inexact and self.staged.stage.arrays.were_used:
                     note(outputs, 0.0)
             elif isinstance(leaf, Fixed) and isinstance(leaf.thing, HostValue) and leaf.thing.is_from_numpy:
                 note(operands, getattr(leaf.thing.latest, "value", None))

@@ -65,6 +65,7 @@ class _GraphBuilder(NodeBuilder):
 
     def fill(self, entry: Entry, *, is_callee: bool) -> None:
         graph = self._graph
+        graph.interleaved = entry.interleaved
         graph.dims = [self._parameter(dim, Role.DIM) for dim in entry.dims]
         inputs = [value for position, value in enumerate(entry.inputs) if position not in graph.aliases.values()]
         graph.inputs = self._inputs(graph, inputs, is_callee=is_callee)

@@ -35,6 +35,8 @@ class KernelGraph:
     derivations: dict[Weight, KernelGraph] = field(default_factory=dict)
     # Each result has the caller's buffer, or a temporary that `Publish` hands over.
     outputs: list[Buffer] = field(default_factory=list)
+    # This is the entry's `interleaved`.
+    interleaved: frozenset[int] = frozenset()
     # A callee's caller fills the outputs at these positions with the arguments at those, which `inputs` leaves out.
     aliases: dict[int, int] = field(default_factory=dict)
     # Each size of an output that follows from the dims has a primitive's name, and its operands.

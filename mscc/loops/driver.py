@@ -130,11 +130,13 @@ class Lowering:
         polynomials: dict[str, Dim] = {"add": a + b, "subtract": a - b, "multiply": a * b}
         return polynomials[function] if function in polynomials else Formula(function, (a, b)).dim
 
-    def _argument(self, buffer: Buffer) -> Argument:
+    def _argument(self, position: int, buffer: Buffer) -> Argument:
         known = buffer.role in (Role.INPUT, Role.OUTPUT)
         shape = substitute(buffer.type.shape, self._as_formula) if known else None
         var = self._var(buffer) if known else Var(buffer.name, buffer.dtype, pointer=True)
-        return Argument(var, buffer.type.rank, shape, buffer.device is Device.GPU)
+        is_complex = position in self._graph.interleaved
+        rank = buffer.type.rank - is_complex
+        return Argument(var, rank, shape and shape[:rank], buffer.device is Device.GPU, is_complex)
 
     def _storage(self, device: Device) -> Storage:
         plan, needed = self._plan, self._plan.arena_sizes[device]
@@ -149,11 +151,12 @@ class Lowering:
         body = self._undo.around(self._body())
         used = [(self._vars[buffer], weight) for buffer, weight in graph.weights.items() if buffer in self._vars]
         derived = [(var, self._builder.derive(weight, graph)) for var, weight in used if weight.derivation]
+        arguments = [self._argument(*each) for each in enumerate([*graph.inputs, *graph.outputs])]
         return Driver(
             name=graph.name,
             dims=[self._var(dim) for dim in graph.dims],
-            inputs=[self._argument(buffer) for buffer in graph.inputs],
-            outputs=[*map(self._argument, graph.outputs), *(Argument(log, 0, ()) for log in self._undo.params)],
+            inputs=arguments[: len(graph.inputs)],
+            outputs=[*arguments[len(graph.inputs) :], *(Argument(log, 0, ()) for log in self._undo.params)],
             weights=[(var, numbers[weight]) for var, weight in used if not weight.derivation],
             derivations=list({statement.number: statement for _, statement in derived}.values()),
             derived=[(var, statement.number) for var, statement in derived],
@@ -298,6 +301,14 @@ class Lowering:
         call.scratch_bytes, call.size_bounds = routine.scratch_bytes(sizes), routine.size_bounds(sizes)
         return call
 
+    def _are_complex(self, step: Opaque) -> list[bool]:
+        """Tells, for each tensor that an effect or a `Publish` shows, whether it is the parts of a complex one."""
+        if isinstance(step, EffectCall):
+            return [at in step.action.interleaved for at in range(len(step.operands) + len(step.results))]
+        graph = self._graph
+        outputs = enumerate(graph.outputs, len(graph.inputs))
+        return [at in graph.interleaved for at, buffer in outputs if buffer.role is not Role.OUTPUT]
+
     def _opaque(self, step: Opaque) -> Statement:
         accesses = [*step.operands, *(result.whole for result in step.results)]
         addresses: list[Address] = [self._operands.address(access) for access in accesses]
@@ -313,7 +324,8 @@ class Lowering:
         if isinstance(step, GraphCall):
             return self._call(step, addresses, [access.layout.shape for access in accesses])
         views = [
-            View(address, self._operands.dims(a.layout.shape)) for address, a in zip(addresses, accesses, strict=True)
+            View(address, self._operands.dims(access.layout.shape[: access.type.rank - is_complex]), is_complex)
+            for address, access, is_complex in zip(addresses, accesses, self._are_complex(step), strict=True)
         ]
         if not isinstance(step, EffectCall):
             return Report(None, views)

@@ -180,6 +180,7 @@ class LaunchExamples(Statement):
 class View(Node):
     data: Address
     shape: Shape
+    is_complex: bool = False
 
 
 @dataclass

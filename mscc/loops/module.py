@@ -37,6 +37,12 @@ class Argument:
     rank: int
     shape: Shape | None
     on_gpu: bool = False
+    # The variable then points to the parts.
+    is_complex: bool = False
+
+    @property
+    def dtype(self) -> DType:
+        return self.var.dtype.complex if self.is_complex else self.var.dtype
 
 
 @dataclass

@@ -289,7 +289,7 @@ def hstack(tensors: Any) -> Tensor:
     """Joins vectors end to end, and other tensors along their second axis."""
 
 def imag(input: Any) -> Tensor:
-    """Returns the imaginary part, which is zero."""
+    """Returns the imaginary part."""
 
 def index_add(input: Any, dim: int, index: Any, source: Any, *, alpha: Any = 1) -> Tensor:
     """Returns a copy with the slices of `alpha * source` along `dim` added at the indices."""
@@ -485,7 +485,7 @@ def ravel(input: Any) -> Tensor:
     """Returns all the elements along one axis."""
 
 def real(input: Any) -> Tensor:
-    """Returns the real part, which is the element itself."""
+    """Returns the real part."""
 
 def reciprocal(input: Any) -> Tensor:
     """Returns `1 / x`."""
@@ -524,7 +524,7 @@ def sigmoid(input: Any) -> Tensor:
     """Returns `1 / (1 + exp(-x))`."""
 
 def sign(input: Any) -> Tensor:
-    """Returns -1, 0 or 1."""
+    """Returns -1, 0 or 1, or the direction of a complex number."""
 
 def sin(input: Any) -> Tensor:
     """Returns the sine."""
@@ -630,7 +630,7 @@ def var_mean(input: Any, dim: Any = None, *, correction: int = 1, keepdim: bool 
     """Returns `ops.var_mean`, dividing by the number of elements less `correction`."""
 
 def vdot(input: Any, other: Any) -> Tensor:
-    """Sums over the last axis of `input` and the last but one of `other`, as NumPy's `dot` does."""
+    """Returns the dot product of two flattened tensors, with `input` conjugated."""
 
 def vstack(inputs: Any) -> Tensor:
     """Joins tensors along their first axis, with vectors as rows."""

@@ -31,7 +31,7 @@ softmax split sqrt square stack sub sum swapaxes t tan tanh tile tril triu trunc
 vstack xlogy zeros_like rand_like randn_like
 """
 _ALIASES = {
-    **mint_aliases(_SAME, clone="identity", gather="gather_elements", vdot="dot"),
+    **mint_aliases(_SAME, clone="identity", gather="gather_elements", vdot="vdot"),
     "flip": mint_alias("flip", ops.flip, axis="dims"),
     "full": mint_alias("full", ops.full, shape="size"),
     "isnan": mint_alias("isnan", ops.isnan, input="tensor"),

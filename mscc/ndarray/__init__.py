@@ -5,4 +5,7 @@ Importing it fills the tables of `tensors/ndarrays.py`. Staging does so when it 
 
 from mscc.ndarray import creation, indexing, linalg, rearranging, reductions, ufuncs
 
-__all__ = ["creation", "indexing", "linalg", "rearranging", "reductions", "ufuncs"]
+# It lists what the others have registered.
+from mscc.ndarray import complex_numbers  # isort: skip
+
+__all__ = ["complex_numbers", "creation", "indexing", "linalg", "rearranging", "reductions", "ufuncs"]

@@ -216,6 +216,5 @@ for _function in (np.result_type, np.iscomplexobj, np.isrealobj, np.isscalar):
 compiles("shape")(lambda a: operand(a).shape)
 compiles("ndim")(lambda a: operand(a).ndim)
 compiles("size")(lambda a, axis=None: operand(a).size if axis is None else operand(a).shape[axis])
-compiles("real")(lambda val: val if isinstance(val, Number | StagedArray) else _asarray(val))
 PROPERTIES.update({name: operator.attrgetter(name) for name in ("itemsize", "nbytes", "ndim", "shape", "size")})
-PROPERTIES.update(dtype=dtype_of, real=lambda a: a)
+PROPERTIES.update(dtype=dtype_of)

@@ -43,7 +43,7 @@ def _numbers(*things: Any) -> list[Any]:
 
 
 compiles("dot", methods="dot")(lambda a, b, out=None: with_out(mnp.dot(*_numbers(a, b)), out))
-compiles("vdot")(lambda a, b: mnp.dot(*(x.ravel() for x in _numbers(a, b))))
+compiles("vdot")(lambda a, b: ops.vdot(*_numbers(a, b)))
 compiles("vecdot")(lambda x1, x2, *, axis=-1: ops.vecdot(*_numbers(x1, x2), axis=axis))
 compiles("inner")(lambda a, b: mnp.inner(*_numbers(a, b)))
 compiles("outer")(lambda a, b: compute(np.multiply, operand(a).ravel()[:, None], operand(b).ravel()))
@@ -135,17 +135,22 @@ def _matrices(a: Any, *, is_square: bool = True) -> Any:
     return x
 
 
+def _widened(x: Any) -> Any:
+    return cast(x, complex if x.dtype.is_complex else float)
+
+
 def _regular(x: Any) -> Any:
     """Return the matrices in float64, in which NumPy computes, checked as LAPACK does: no pivot is exactly zero."""
-    wide = cast(x, float)
-    _require(ops.diagonal(factorizations.lu_factor(wide)[0], 0, -2, -1) != 0, "Singular matrix")
+    wide = _widened(x)
+    real = factorizations.as_blocks(wide, wide.dtype) if x.dtype.is_complex else wide
+    _require(ops.diagonal(factorizations.lu_factor(real)[0], 0, -2, -1) != 0, "Singular matrix")
     return wide
 
 
 @compiles("solve", within=np.linalg)
 def _solve(a: Any, b: Any) -> Any:
     x, y = common(_matrices(a), inexact(b))
-    solution = ops.matrix_solve(_regular(x), cast(y[:, None] if y.ndim == 1 else y, float))
+    solution = ops.matrix_solve(_regular(x), _widened(y[:, None] if y.ndim == 1 else y))
     return cast(solution[..., 0] if y.ndim == 1 else solution, dtype_of(x))
 
 

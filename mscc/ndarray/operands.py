@@ -64,7 +64,10 @@ def dtype_of(tensor: Tensor) -> np.dtype[Any]:
 
 
 def cast(tensor: Tensor, dtype: Any) -> Any:
-    return wrap(operand_value(tensor, to_dtype(dtype)))
+    wanted = to_dtype(dtype)
+    # NumPy warns, or raises, when it drops an imaginary part.
+    require_supported(wanted.is_complex or wanted.is_bool or not tensor.dtype.is_complex)
+    return wrap(operand_value(tensor, wanted))
 
 
 def cast_same_kind(tensor: Tensor, dtype: Any) -> Any:
@@ -88,7 +91,7 @@ def operand(thing: Any, dtype: Any = None) -> Any:
         found = functools.reduce(np.promote_types, map(dtype_of, items))
         return ops.stack([cast(item, found) for item in items])
     require_supported(
-        type(thing) in (np.ndarray, bool, int, float, range) or isinstance(thing, np.generic | list | tuple)
+        type(thing) in (np.ndarray, bool, int, float, complex, range) or isinstance(thing, np.generic | list | tuple)
     )
     array = np.asarray(thing, dtype)
     require_supported(array.dtype in DTYPES)
@@ -123,7 +126,7 @@ def _from_columns(pattern: Pattern, columns: Iterator[Value], count: Dim) -> Any
 
 def is_weak(thing: Any) -> bool:
     """Return whether it is one of Python's numbers, which take on the dtype of the array beside them."""
-    return isinstance(thing, Number) or type(thing) in (bool, int, float)
+    return isinstance(thing, Number) or type(thing) in (bool, int, float, complex)
 
 
 def result_type(*things: Any) -> np.dtype[Any]:
@@ -149,7 +152,7 @@ def common(*things: Any) -> list[Any]:
 
 def inexact(thing: Any) -> Any:
     tensor = operand(thing)
-    return tensor if tensor.dtype.is_float else cast(tensor, np.float64)
+    return tensor if tensor.dtype.is_inexact else cast(tensor, np.float64)
 
 
 def to_array(tensor: Tensor) -> StagedArray:

@@ -30,6 +30,7 @@ from mscc.ndarray.operands import (
 )
 from mscc.ndarray.ufuncs import compute
 from mscc.ops.arrays.sorting import between_ranks
+from mscc.ops.math.complex_numbers import squared_size
 from mscc.staging.objects.source import interpreted
 from mscc.tensors.ndarrays import UFUNC_METHODS
 from mscc.tensors.shapes import as_dim, require_equal
@@ -191,7 +192,7 @@ def _count(x: Any, axis: Any, keepdims: bool, where: Any) -> Any:
 def _floats(a: Any, dtype: Any) -> tuple[Any, Any]:
     """Return the operand of a mean in a dtype that can hold its sum, and the dtype of the result."""
     x = inexact(a) if dtype is None else operand(a, dtype)
-    require_supported(x.dtype.is_float)
+    require_supported(x.dtype.is_inexact)
     return cast(x, np.promote_types(dtype_of(x), np.float32)), dtype_of(x)
 
 
@@ -210,8 +211,11 @@ def _var(
 ) -> Any:
     x, wanted = _floats(a, dtype)
     deviations = x - _mean(x, axis, keepdims=True, where=where)
-    total = _reduce(np.add, deviations * deviations, axis, keepdims=keepdims, where=where)
-    return cast(total / ops.maximum(operand(_count(x, axis, keepdims, where) - ddof, dtype_of(x)), 0), wanted)
+    total = _reduce(np.add, squared_size(deviations), axis, keepdims=keepdims, where=where)
+    return cast(
+        total / ops.maximum(operand(_count(x, axis, keepdims, where) - ddof, dtype_of(total)), 0),
+        wanted.type().real.dtype,
+    )
 
 
 @compiles("std", methods="std")

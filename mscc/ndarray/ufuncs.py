@@ -80,14 +80,14 @@ def _logical(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _power(base: Any, exponent: Any) -> Any:
-    if not base.dtype.is_float:
+    if not base.dtype.is_inexact:
         is_whole = value_of(ops.all(operand(exponent) >= 0))
         p.require(is_whole, ValueError, "Integers to negative integer powers are not allowed.")
     return base**exponent
 
 
 def _reciprocal(x: Any) -> Any:
-    require_supported(x.dtype.is_float)
+    require_supported(x.dtype.is_inexact)
     return 1 / x
 
 
@@ -101,7 +101,7 @@ KERNELS: dict[Any, Callable[..., Any]] = {
     **{getattr(np, name): _rounding(getattr(ops, name)) for name in ("ceil", "floor", "rint", "trunc")},
     **{getattr(np, f"logical_{x}"): _logical(getattr(ops, f"logical_{x}")) for x in ("and", "not", "or", "xor")},
     **_COMPARISONS,
-    np.conjugate: lambda x: x,
+    np.conjugate: ops.conj,
     np.divmod: divmod,
     np.left_shift: operator.lshift,
     np.matmul: _matmul,
@@ -316,4 +316,3 @@ compiles("fix")(lambda x: compute(np.trunc, x))
 compiles("isposinf")(lambda x: inexact(x) == math.inf)
 compiles("isneginf")(lambda x: inexact(x) == -math.inf)
 compiles("unwrap")(lambda p, *, axis=-1: mnp.unwrap(inexact(p), axis=axis))
-compiles(methods="conj conjugate")(lambda a: a)

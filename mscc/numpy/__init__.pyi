@@ -148,6 +148,10 @@ def clip(x: Any, xmin: Any, xmax: Any, dtype: Any = None) -> Tensor:
 def column_stack(tup: Any) -> Tensor:
     """Joins tensors along their second axis, with vectors as columns."""
 
+complex128: DType
+
+complex64: DType
+
 def concatenate(arrays: Any, axis: int | None = 0, **synonyms: Any) -> Tensor:
     """Joins tensors along an axis that they have, or flattened."""
 
@@ -640,7 +644,7 @@ def setdiff1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Tensor:
     """Returns the distinct elements of `ar1` that are not in `ar2`."""
 
 def sign(x: Any, dtype: Any = None) -> Tensor:
-    """Returns -1, 0 or 1."""
+    """Returns -1, 0 or 1, or the direction of a complex number."""
 
 def signbit(x: Any, dtype: Any = None) -> Tensor:
     """Returns whether each element is negative, or -0."""

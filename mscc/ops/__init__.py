@@ -19,6 +19,7 @@ import mscc.ops.linalg.einsum
 import mscc.ops.linalg.factorizations
 import mscc.ops.linalg.matmul
 import mscc.ops.linalg.norms
+import mscc.ops.math.complex_numbers
 import mscc.ops.math.elementwise
 import mscc.ops.math.formulas
 import mscc.ops.math.reductions

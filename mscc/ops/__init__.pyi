@@ -154,7 +154,7 @@ def addr(input: Any, vec1: Any, vec2: Any, *, beta: Any = 1, alpha: Any = 1) -> 
     """Returns `beta * input + alpha * outer(vec1, vec2)`."""
 
 def adjoint(input: Any) -> Tensor:
-    """Returns the transposes of the matrices in the last two axes."""
+    """Returns the conjugate transposes of the matrices in the last two axes."""
 
 def affine_grid(theta: Any, size: Any, align_corners: bool = False) -> Tensor:
     """Returns the grid with which `grid_sample` applies affine maps, for a result of shape `size`."""
@@ -185,6 +185,14 @@ def amin(input: Any, axis: Any = None, keep_dims: bool = False, *, initial: Any 
 
 def aminmax(input: Any, *, axis: Any = 0, keepdims: bool = False, **synonyms: Any) -> tuple[Tensor, Tensor]:
     """Returns the smallest and the largest elements over `axis`."""
+
+class Angle(_Primitive):
+    """Returns the angle to the positive real axis, from -pi to pi. At zero, its gradient is zero."""
+    def __init__(self) -> None: ...
+    def __call__(self, input: Any) -> Tensor: ...
+
+def angle(input: Any) -> Tensor:
+    """Returns the angle to the positive real axis, from -pi to pi. At zero, its gradient is zero."""
 
 def any(input: Any, axis: Any = None, keep_dims: bool = False, **synonyms: Any) -> Tensor:
     """Returns whether some element is nonzero."""
@@ -654,12 +662,12 @@ class ChannelShuffle(_Primitive):
     def __call__(self, input: Any) -> Tensor: ...
 
 class Cholesky(_Primitive):
-    """Returns the lower `l` of `l @ l.T == input`, from its lower triangle; or `l.T`, from its upper."""
+    """Returns the lower `l` of `l @ l.mH == input`, from its lower triangle; or `l.mH`, from its upper."""
     def __init__(self, upper: bool = False) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def cholesky(input: Any, upper: bool = False) -> Tensor:
-    """Returns the lower `l` of `l @ l.T == input`, from its lower triangle; or `l.T`, from its upper."""
+    """Returns the lower `l` of `l @ l.mH == input`, from its lower triangle; or `l.mH`, from its upper."""
 
 def cholesky_inverse(input: Any, upper: bool = False) -> Tensor:
     """Returns the inverse of the matrix whose Cholesky factor this is."""
@@ -709,6 +717,19 @@ def column_stack(tensors: Any) -> Tensor:
 def combinations(input: Any, r: int = 2, with_replacement: bool = False) -> Tensor:
     """Returns a row for each way to take `r` elements from a vector, in order."""
 
+class Complex(_Primitive):
+    """Returns `real + imag * 1j`."""
+    def __init__(self) -> None: ...
+    def __call__(self, real: Any, imag: Any) -> Tensor: ...
+
+def complex(real: Any, imag: Any) -> Tensor:
+    """Returns `real + imag * 1j`."""
+
+class ComplexAbs(_Primitive):
+    """Returns the size of each complex number."""
+    def __init__(self) -> None: ...
+    def __call__(self, x: Any) -> Tensor: ...
+
 class Concat(_Primitive):
     """Joins tensors along an axis that they have."""
     def __init__(self, axis: int = 0) -> None: ...
@@ -721,12 +742,17 @@ def cond(input: Any, p: Any = None) -> Tensor:
     """Returns the condition number of matrices in a norm: by default, the largest singular value over the smallest."""
 
 class Conj(_Primitive):
-    """Returns the conjugate, which is the element itself."""
+    """Returns the complex conjugate."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def conj(input: Any) -> Tensor:
-    """Returns the conjugate, which is the element itself."""
+    """Returns the complex conjugate."""
+
+class ConjugateTranspose(_Primitive):
+    """Returns the conjugate, with its axes in this order."""
+    def __init__(self) -> None: ...
+    def __call__(self, x: Any, perm: Any) -> Tensor: ...
 
 def constexpr(fn: Callable[..., Any] | None = None, get_instance: bool = True, name: str | None = None, **options: Any) -> Any:
     """Marks a function of constants. All such code runs at compile time anyway, so it stays as it is."""
@@ -1512,12 +1538,12 @@ class Im2Col(_Primitive):
     def __call__(self, input: Any) -> Tensor: ...
 
 class Imag(_Primitive):
-    """Returns the imaginary part, which is zero."""
+    """Returns the imaginary part."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def imag(input: Any) -> Tensor:
-    """Returns the imaginary part, which is zero."""
+    """Returns the imaginary part."""
 
 def index_add(x: Any, indices: Any, y: Any, axis: int, use_lock: bool = True, check_index_bound: bool = True) -> Tensor:
     """Adds the slices of `y` along `axis` at the indices, in place."""
@@ -1621,7 +1647,7 @@ class InvertPermutation(_Primitive):
     def __call__(self, input: Any) -> tuple[int, ...]: ...
 
 def is_complex(input: Any) -> bool:
-    """Returns False, since no tensor holds complex numbers."""
+    """Returns whether it holds complex numbers."""
 
 def is_dynamic_sequence_element_unknown(input: Any) -> bool:
     """Returns whether the length of a sequence is known only at run time."""
@@ -1683,7 +1709,7 @@ def isposinf(input: Any) -> Tensor:
     """Returns whether each element is `inf`."""
 
 def isreal(input: Any) -> Tensor:
-    """Returns True everywhere, since no tensor is complex."""
+    """Returns whether the imaginary part is zero."""
 
 def jacfwd(fn: Any, grad_position: Any = 0, has_aux: bool = False) -> Any:
     """Like `jacrev`, but in forward mode, so its cost grows with the inputs."""
@@ -2051,7 +2077,7 @@ def matrix_set_diag(input: Any, diagonal: Any, k: Any = 0, align: str = "RIGHT_L
 def matrix_solve(matrix: Any, rhs: Any, adjoint: bool = False) -> Tensor:
     """Returns the `x` of `matrix @ x == rhs`, by elimination with partial pivoting.
 
-    `adjoint` transposes the matrix first."""
+    `adjoint` takes the matrix's conjugate transpose first."""
 
 class MatrixBandPart(_Primitive):
     """Keeps so many diagonals below and above the main one. A negative number keeps them all."""
@@ -2083,7 +2109,7 @@ class MatrixExp(_Primitive):
     def __call__(self, input: Any) -> Tensor: ...
 
 class MatrixInverse(_Primitive):
-    """Returns the inverse of each matrix, or of its transpose."""
+    """Returns the inverse of each matrix, or of its conjugate transpose."""
     def __init__(self, adjoint: bool = False) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
@@ -2102,7 +2128,7 @@ class MatrixSetDiagV3(_Primitive):
 class MatrixSolve(_Primitive):
     """Returns the `x` of `matrix @ x == rhs`, by elimination with partial pivoting.
 
-    `adjoint` transposes the matrix first."""
+    `adjoint` takes the matrix's conjugate transpose first."""
     def __init__(self, adjoint: bool = False) -> None: ...
     def __call__(self, matrix: Any, rhs: Any) -> Tensor: ...
 
@@ -2459,6 +2485,14 @@ class Poisson(_Primitive):
 def poisson(shape: Any, mean: Any, seed: Any = None) -> Tensor:
     """Draws Poisson numbers of this mean, as float32."""
 
+class Polar(_Primitive):
+    """Returns the complex numbers with these sizes and angles."""
+    def __init__(self) -> None: ...
+    def __call__(self, abs: Any, angle: Any) -> Tensor: ...
+
+def polar(abs: Any, angle: Any) -> Tensor:
+    """Returns the complex numbers with these sizes and angles."""
+
 class Polygamma(_Primitive):
     """Returns the `n`-th derivative of `digamma`."""
     def __init__(self) -> None: ...
@@ -2601,12 +2635,12 @@ def ravel(input: Any) -> Tensor:
     """Returns all the elements along one axis."""
 
 class Real(_Primitive):
-    """Returns the real part, which is the element itself."""
+    """Returns the real part."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def real(input: Any) -> Tensor:
-    """Returns the real part, which is the element itself."""
+    """Returns the real part."""
 
 class RealDiv(_Primitive):
     """Returns the quotient in the operands' dtype: that of integers is rounded toward zero."""
@@ -3080,7 +3114,7 @@ class SGD(_Primitive):
     def __call__(self, parameters: Tensor, gradient: Tensor, learning_rate: Any, accum: Tensor, momentum: Any, stat: Tensor) -> Tensor: ...
 
 def sgn(input: Any) -> Tensor:
-    """Returns -1, 0 or 1."""
+    """Returns -1, 0 or 1, or the direction of a complex number."""
 
 class Shape(_Primitive):
     """Returns the tensor's sizes."""
@@ -3110,12 +3144,12 @@ class SigmoidCrossEntropyWithLogits(_Primitive):
     def __call__(self, logits: Any, label: Any) -> Tensor: ...
 
 class Sign(_Primitive):
-    """Returns -1, 0 or 1."""
+    """Returns -1, 0 or 1, or the direction of a complex number."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
 def sign(input: Any) -> Tensor:
-    """Returns -1, 0 or 1."""
+    """Returns -1, 0 or 1, or the direction of a complex number."""
 
 def signbit(input: Any) -> Tensor:
     """Returns whether each element is negative, or -0."""
@@ -3792,14 +3826,23 @@ def var(input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False, **s
 def var_mean(input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False, **synonyms: Any) -> tuple[Tensor, Tensor]:
     """Returns the variance and the mean."""
 
+def vdot(input: Any, other: Any) -> Tensor:
+    """Returns the dot product of two flattened tensors, with `input` conjugated."""
+
 def vecdot(x: Any, y: Any, *, axis: int = -1, **synonyms: Any) -> Tensor:
-    """Returns the dot products of the vectors along an axis."""
+    """Returns the dot products of the vectors along an axis, with `x` conjugated."""
 
 def vector_norm(input: Any, ord: float = 2, axis: Any = None, keepdims: bool = False, *, dtype: Any = None, **synonyms: Any) -> Tensor:
     """Returns the `ord`-norm over the axes. At a vector of zeros, its gradient is zero."""
 
 def view_as(input: Tensor, other: Tensor) -> Tensor:
     """Returns the same elements in the shape of `other`."""
+
+def view_as_complex(input: Any) -> Tensor:
+    """Undoes `view_as_real`."""
+
+def view_as_real(input: Any) -> Tensor:
+    """Returns a real tensor with one more axis, for the two parts. It shares no memory with the input."""
 
 def vjp(fn: Any, *inputs: Any, weights: Any = None, has_aux: bool = False) -> tuple[Any, ...]:
     """`(result, pullback)`, and with `has_aux` then the other outputs.

@@ -27,6 +27,12 @@ def floats(operand: Any) -> Tensor:
     return tensor if tensor.dtype.is_float else wrap(read_float(tensor))
 
 
+def inexact(operand: Any) -> Tensor:
+    """Does what `floats` does, for an operator that takes complex numbers too."""
+    tensor = as_tensor(operand)
+    return tensor if tensor.dtype.is_complex else floats(tensor)
+
+
 def read_mask(operand: Any) -> Value:
     """Reads an operand as a value, and checks that it holds bools."""
     mask = read(operand)

@@ -76,7 +76,7 @@ def _packing_by(derivation: Derivation) -> Packing | None:
             return None
     layout = layout_in_source(matrix, may_reshape=True)
     runs = layout and layout.offset == 0 and split_runs(layout.runs(), matrix.shape[1])
-    if not runs or matrix.type.size != source.type.size:
+    if not runs or matrix.type.size != source.type.size or source.type.dtype.is_complex:
         return None
     depth, cols, _ = p.pack.sizes(matrix.type, **pack.attrs)
     assert isinstance(depth, int) and isinstance(cols, int)

@@ -12,6 +12,7 @@ from dataclasses import replace
 
 from mscc.ir import Block, Entry, Function, InvalidIR, Op, verify
 from mscc.machine.target import Target, WholeProgram
+from mscc.passes.complex_lowering import lower_complex
 from mscc.passes.simplify import Simplifier, simplified_copies
 from mscc.transforms.dead_code import remove_dead_code
 from mscc.transforms.rewriter import rewrite
@@ -20,6 +21,7 @@ from mscc.transforms.rewriter import rewrite
 def optimize(entries: Sequence[Entry], target: Target) -> list[Entry]:
     copies = simplified_copies([entry.function for entry in entries], target.unexpanded)
     entries = [replace(entry, function=remove_dead_code(copy)) for entry, copy in zip(entries, copies, strict=True)]
+    entries = [lower_complex(entry) for entry in entries]
     for each in target.passes:
         if isinstance(each, WholeProgram):
             for entry in entries if each.run(entries, target) else ():

@@ -35,6 +35,8 @@ class Collective(LinearPrimitive):
 
     def evaluate(self, x: Array, **attrs: Any) -> Array:
         assert Collective.transport is not None
+        if x.dtype.kind == "c":
+            return p.as_complex.evaluate(self.evaluate(p.as_real.evaluate(x), **attrs))
         received = np.empty(self.infer(TensorType.of(x), **attrs).shape, x.dtype)  # type: ignore[type-var]
         Collective.transport.exchange(self.name, np.ascontiguousarray(x), received, attrs.get("root", 0))
         return received

@@ -17,7 +17,7 @@ import numpy as np
 
 from mscc import primitives as p
 from mscc.ir import Attrs, Builder, Dim, DType, Op, Shape, TensorType, Value, building, format_shape, product
-from mscc.ir.dtypes import NUMBERS, Array, float32, float64, int32, int64
+from mscc.ir.dtypes import COMPLEX, Array, float32, float64, int32, int64
 from mscc.primitives.base import Derivatives, Primitive, known_data
 from mscc.primitives.elementwise import Elementwise
 from mscc.primitives.index_maps import IndexMap, Labels
@@ -93,7 +93,7 @@ class Contraction(Primitive):
         return TensorType(self._result_dtype(a, b, attrs), attrs["shape"])
 
     def _result_dtype(self, a: TensorType, b: TensorType, attrs: Attrs) -> DType:
-        if a.dtype not in NUMBERS or b.dtype not in NUMBERS or not (a.dtype is b.dtype or "accumulator" in attrs):
+        if a.dtype.is_bool or b.dtype.is_bool or not (a.dtype is b.dtype or "accumulator" in attrs):
             raise TypeError(f"{self.name} needs numbers of one type, got {a} and {b}")
         dtype: DType = attrs.get("accumulator", a.dtype)
         return dtype
@@ -107,7 +107,7 @@ class Contraction(Primitive):
         result = self.infer(a.type, b.type, **attrs)
         if 0 in (a.type.size, b.type.size, result.size):
             return p.zeros(result)
-        if result.dtype not in self.NATIVE:
+        if result.dtype not in self.NATIVE + COMPLEX:
             wide = float32 if result.dtype.is_float else int32 if result.dtype.itemsize <= 4 else int64
             return p.cast(self.accumulated(wide, a, b, **attrs), dtype=result.dtype)
         return None
@@ -128,7 +128,7 @@ class Contraction(Primitive):
         own, other, subscripts = op.operands[position], op.operands[1 - position], op.attrs["subscripts"]
         exchanged = Subscripts(subscripts.result, subscripts[1 - position], subscripts[position])
         attrs = op.attrs | {"subscripts": exchanged, "shape": own.shape}
-        return p.cast(self.accumulated(cotangent.dtype, cotangent, other, **attrs), dtype=own.dtype)
+        return p.cast(self.accumulated(cotangent.dtype, cotangent, p.conjugate(other), **attrs), dtype=own.dtype)
 
     def jvp(self, op: Op, tangents: Derivatives) -> Value:
         (a, b), (da, db) = op.operands, tangents
@@ -190,8 +190,8 @@ class Matmul(Contraction):
         return p.LoopNest((a, b), self.general_form(a.type, b.type, **attrs)).as_sum(reduces_first=is_depth_outermost)
 
     def vjp(self, op: Op, cotangent: Value, position: int) -> Value:
-        (a, b), own = op.operands, op.operands[position]
-        left, right = (cotangent, swap_last(b)) if position == 0 else (swap_last(a), cotangent)
+        own, other = op.operands[position], swap_last(p.conjugate(op.operands[1 - position]))
+        left, right = (cotangent, other) if position == 0 else (other, cotangent)
         if is_transposed(own):
             # The gradient is then computed in the layout of the weight that it will update.
             total = swap_last(self.accumulated(cotangent.dtype, swap_last(right), swap_last(left)))

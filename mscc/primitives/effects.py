@@ -49,6 +49,8 @@ class Action:
     # A program without Python uses this message: text, and the positions of operands to show.
     message: tuple[str | int | Formatted | Represented, ...] = ()
     error: type[BaseException] | None = None
+    # Among its operands and then its results, these are complex for `run`, and have a last axis for their parts.
+    interleaved: frozenset[int] = frozenset()
 
     @property
     def key(self) -> Hashable:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,10 @@ import numpy as np
 from mscc import primitives as p
 from mscc.ir import DType, Op, TensorType, Value
 from mscc.ir.dims import ANY_INTEGER, Range
-from mscc.ir.dtypes import ALL, BOOLS, FLOATS, INTEGERS, NUMBERS, Array, bool_, is_bfloat16
-from mscc.primitives import numerics
+from mscc.ir.dtypes import ALL, BOOLS, COMPLEX, FLOATS, INTEGERS, NUMBERS, Array, bool_, is_bfloat16
+from mscc.primitives import complex_formulas, numerics
 from mscc.primitives.base import Derivatives, Primitive
+from mscc.primitives.composed import evaluate_expansion
 from mscc.primitives.index_maps import IndexMap
 from mscc.primitives.sizes import range_after
 from mscc.primitives.term import Term
@@ -44,7 +45,7 @@ class Elementwise(Primitive):
         header: str = "",
     ) -> None:
         super().__init__(name)
-        self.dtypes = dtypes
+        self.dtypes = (*dtypes, *COMPLEX) if name in complex_formulas.FORMULAS else dtypes
         self.numpy = numpy
         self.partials = partials
         self.result = result
@@ -65,6 +66,8 @@ class Elementwise(Primitive):
         return first.with_dtype(self.result) if self.result else first
 
     def evaluate(self, *arrays: Array, **attrs: Any) -> Any:
+        if arrays[-1].dtype.kind == "c" and self.name in complex_formulas.FUNCTIONS:
+            return evaluate_expansion(partial(complex_formulas.expand, self.name), arrays, attrs)
         if not is_bfloat16(arrays[-1].dtype):
             return self.numpy(*arrays)
         result = self.numpy(*map(numerics.computable, arrays))
@@ -94,14 +97,19 @@ class Elementwise(Primitive):
             return None
         return p.broadcast(self(*(p.broadcast(x, shape=needed) for x in sources), **attrs), shape=shape)
 
+    def _scaled(self, op: Op, derivative: Value, position: int) -> Value | None:
+        rule = self.partials[position] if self.partials else None
+        return rule and rule(Term(derivative), *map(Term, op.operands), Term(op.result)).value
+
     def vjp(self, op: Op, cotangent: Value, position: int) -> Value | None:
-        partial = self.partials[position] if self.partials else None
-        if partial is None:
-            return None
-        return partial(Term(cotangent), *map(Term, op.operands), Term(op.result)).value
+        """The rules of complex functions are holomorphic, so their transposes scale by the conjugate."""
+        if not cotangent.dtype.is_complex or self in (add, subtract, negative, select):
+            return self._scaled(op, cotangent, position)
+        scaled = self._scaled(op, p.conjugate(cotangent), position)
+        return scaled and p.conjugate(scaled)
 
     def jvp(self, op: Op, tangents: Derivatives) -> Value | None:
-        parts = [self.vjp(op, tangent, position) for position, tangent in enumerate(tangents) if tangent is not None]
+        parts = [self._scaled(op, tangent, at) for at, tangent in enumerate(tangents) if tangent is not None]
         present = [part for part in parts if part is not None]
         return reduce(add, present) if present else None
 
@@ -111,7 +119,7 @@ class Elementwise(Primitive):
 
 def _is_exactly(value: Value, number: int) -> bool:
     known = p.uniform_value(value)
-    return known is not None and known == number and math.copysign(1, known) == 1
+    return isinstance(known, int | float) and known == number and math.copysign(1, known) == 1
 
 
 class Select(Elementwise):
@@ -130,7 +138,10 @@ class Select(Elementwise):
 
 class Cast(Elementwise):
     def infer(self, *types: TensorType, **attrs: Any) -> TensorType:
-        return types[0].with_dtype(attrs["dtype"])
+        x, dtype = types[0], attrs["dtype"]
+        if x.dtype.is_complex and not (dtype.is_complex or dtype.is_bool):
+            raise TypeError(f"this needs real numbers, not {x.dtype.name}; take `real()`, `imag()` or `abs()`")
+        return x.with_dtype(dtype)
 
     def evaluate(self, *arrays: Array, **attrs: Any) -> Any:
         return numerics.convert(arrays[0], attrs["dtype"].numpy)
@@ -139,7 +150,9 @@ class Cast(Elementwise):
         return operands[0] if operands[0].dtype is attrs["dtype"] else super().simplify(*operands, **attrs)
 
     def vjp(self, op: Op, cotangent: Value, position: int) -> Value | None:
-        return self(cotangent, dtype=op.operands[0].dtype)
+        dtype = op.operands[0].dtype
+        is_promoted = cotangent.dtype.is_complex and not dtype.is_complex
+        return self(p.real_part(cotangent) if is_promoted else cotangent, dtype=dtype)
 
     def jvp(self, op: Op, tangents: Derivatives) -> Value | None:
         return None if tangents[0] is None else self(tangents[0], dtype=op.result.dtype)
@@ -160,7 +173,7 @@ def _power_by_base(g: Term, x: Term, y: Term, out: Term) -> Term:
 
 
 def _power_by_exponent(g: Term, x: Term, y: Term, out: Term) -> Term:
-    return g * out * x.equals(0).choose(1, x).apply(log) if x.value.dtype.is_float else g * 0
+    return g * out * x.equals(0).choose(1, x).apply(log) if x.value.dtype.is_inexact else g * 0
 
 
 def _gaussian(g: Term, x: Term) -> Term:
@@ -170,6 +183,10 @@ def _gaussian(g: Term, x: Term) -> Term:
 def _share_of_length(g: Term, x: Term, other: Term, out: Term) -> Term:
     """Returns the derivative of `hypot` by `x`, which is taken as 0 at the origin."""
     return g * (x / out.equals(0).choose(1, out))
+
+
+def _asinh_slope(g: Term, x: Term, out: Term) -> Term:
+    return g / (out.apply(cosh) if x.value.dtype.is_complex else x.apply(hypot, 1))
 
 
 def _math(name: str, numpy: Callable[..., Any], *partials: Partial, family: str = "") -> Elementwise:
@@ -235,7 +252,7 @@ atan2 = _math(
 )
 sinh = _math("sinh", np.sinh, lambda g, x, out: g * x.apply(cosh))
 cosh: Elementwise = _math("cosh", np.cosh, lambda g, x, out: g * x.apply(sinh))
-asinh = _math("asinh", np.arcsinh, lambda g, x, out: g / x.apply(hypot, 1))
+asinh = _math("asinh", np.arcsinh, _asinh_slope)
 acosh = _math("acosh", np.arccosh, lambda g, x, out: g / ((x - 1).apply(sqrt) * (x + 1).apply(sqrt)))
 atanh = _math("atanh", np.arctanh, lambda g, x, out: g / ((1 - x) * (1 + x)))
 

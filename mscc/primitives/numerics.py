@@ -15,6 +15,11 @@ def computable(x: Array) -> Array:
     return x.astype(np.float32) if is_bfloat16(x.dtype) else x
 
 
+def widened(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Returns the dtype in which NumPy's floats and complex numbers accumulate."""
+    return np.promote_types(dtype, np.float64) if dtype.kind in "fc" else dtype
+
+
 def by_element(function: Callable[[float], float]) -> Callable[[Array], Array]:
     each = np.frompyfunc(function, 1, 1)
     return lambda x: np.asarray(each(x.astype(np.float64)), np.float64).astype(x.dtype)

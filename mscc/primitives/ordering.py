@@ -33,10 +33,17 @@ def _stable_order(x: Array) -> Array:
     return np.argsort(computable(x), -1, kind="stable").astype(np.int64)
 
 
+def _require_ordered(*types: TensorType) -> None:
+    for x in types:
+        if x.dtype.is_complex:
+            raise TypeError(f"{x.dtype.name} numbers have no order; take `real()`, `imag()` or `abs()`")
+
+
 class RowOrder(Routine):
     """Makes each row of its result from the same row of each operand."""
 
     def infer(self, x: TensorType, *others: TensorType, **attrs: Any) -> TensorType:
+        _require_ordered(x, *others)
         if not x.rank or any(other.rank != x.rank or other.shape[:-1] != x.shape[:-1] for other in others):
             raise TypeError(f"{self.name} needs the same rows in each operand, got {', '.join(map(str, (x, *others)))}")
         return x.with_dtype(int64)
@@ -140,6 +147,7 @@ class SegmentWinners(CpuRoutine):
     allocates = False
 
     def infer(self, x: TensorType, segments: TensorType, *, size: Dim) -> TensorType:
+        _require_ordered(x)
         if x.rank < 2 or segments != TensorType(int64, x.shape[:-1]):
             raise TypeError(f"the rows of {x} cannot lie in the segments {segments}")
         return TensorType(int64, (*x.shape[:-2], size, x.shape[-1]))

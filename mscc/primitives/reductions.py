@@ -9,13 +9,13 @@ import numpy as np
 
 from mscc import primitives as p
 from mscc.ir import DType, Op, TensorType, Value, product
-from mscc.ir.dtypes import BOOLS, HALVES, NUMBERS, Array, float32, float64
+from mscc.ir.dtypes import BOOLS, COMPLEX, HALVES, NUMBERS, Array, float32, float64
 from mscc.primitives import elementwise
 from mscc.primitives.base import Axes, Derivatives, Primitive
 from mscc.primitives.elementwise import Elementwise
 from mscc.primitives.index_maps import IndexMap
 from mscc.primitives.matrix_terms import Matrix
-from mscc.primitives.numerics import computable
+from mscc.primitives.numerics import computable, widened
 from mscc.primitives.scaled_products import product_of_others
 from mscc.primitives.term import Term
 
@@ -55,7 +55,7 @@ class Reduction(Primitive):
         ufunc: Any = self.combine.numpy
         # NumPy sums pairwise only along the last axis, so the others need the wider accumulator.
         dtype, items = TensorType.of(x).dtype, computable(x)
-        wide = np.float64 if dtype.is_float and self.combine is elementwise.add else items.dtype
+        wide = widened(items.dtype) if self.combine is elementwise.add else items.dtype
         if self.is_ordered(dtype):
             items = np.asarray(items, order="C")  # NumPy follows the order in memory.
         return ufunc.reduce(items, axes, wide, initial=self.start(dtype)).astype(x.dtype)
@@ -119,7 +119,7 @@ def _highest(dtype: DType) -> Any:
     return np.inf if dtype.is_float else int(np.iinfo(dtype.numpy).max)
 
 
-reduce_sum = Reduction("reduce_sum", NUMBERS, elementwise.add, lambda dtype: 0)
+reduce_sum = Reduction("reduce_sum", NUMBERS + COMPLEX, elementwise.add, lambda dtype: 0)
 reduce_prod = Reduction("reduce_prod", NUMBERS, elementwise.multiply, lambda dtype: 1, _product_of_others)
 reduce_max = Reduction("reduce_max", NUMBERS, elementwise.maximum, _lowest, _share_among_ties)
 reduce_min = Reduction("reduce_min", NUMBERS, elementwise.minimum, _highest, _share_among_ties)

@@ -13,10 +13,10 @@ import numpy as np
 
 from mscc import primitives as p
 from mscc.ir import DType, Op, Shape, TensorType, Value, product
-from mscc.ir.dtypes import FLOATS, HALVES, NUMBERS, Array, float32, float64, int64
+from mscc.ir.dtypes import COMPLEX, FLOATS, HALVES, NUMBERS, Array, float32, float64, int64
 from mscc.primitives.base import Derivatives
 from mscc.primitives.index_maps import IndexMap
-from mscc.primitives.numerics import computable
+from mscc.primitives.numerics import computable, widened
 from mscc.primitives.routines import Routine
 from mscc.primitives.term import Term
 
@@ -39,8 +39,8 @@ def _backward(terms: Value, factors: Value, axis: int) -> Value:
 
 
 def _accumulated(ufunc: Any, x: Array, axis: int) -> Array:
-    wide = np.float64 if TensorType.of(x).dtype.is_float else x.dtype
-    totals: Array = ufunc.accumulate(computable(x), axis, wide)
+    items = computable(x)
+    totals: Array = ufunc.accumulate(items, axis, widened(items.dtype))
     return totals.astype(x.dtype)
 
 
@@ -189,7 +189,7 @@ class RunningExtreme(Scan):
         return p.gather(p.or_zeros(tangents[0], op.result.type), *self._sources(op))
 
 
-running_sum = RunningSum("running_sum", "Sum")
+running_sum = RunningSum("running_sum", "Sum", NUMBERS + COMPLEX)
 recurrence = Recurrence("recurrence", "Recurrence", FLOATS)
 running_product = SmoothScan("running_product", "Product", NUMBERS, np.multiply, 1, lambda total, x: (x, total))
 running_logsumexp = SmoothScan("running_logsumexp", "LogSumExp", FLOATS, np.logaddexp, -math.inf, _shares_of_exp_sum)

@@ -106,10 +106,10 @@ class Overwrite(Primitive):
     def simplify(self, old: Value, new: Value) -> Value | None:
         if new.made_by(self) and new.op is not None and new.op.operands[0] is old:
             return new
-        return None if new.dtype.is_float else stop_gradient(new)
+        return None if new.dtype.is_inexact else stop_gradient(new)
 
     def differentiable_operands(self, op: Op) -> Sequence[Value]:
-        return op.operands[:1] if op.result.dtype.is_float else ()
+        return op.operands[:1] if op.result.dtype.is_inexact else ()
 
     def vjp(self, op: Op, cotangent: Value, position: int) -> Value:
         return cotangent

@@ -48,7 +48,7 @@ class Term:
         return self.apply(p.multiply, other)
 
     def __truediv__(self, other: Term | float) -> Term:
-        return self.apply(p.divide if self.value.dtype.is_float else p.trunc_divide, other)
+        return self.apply(p.divide if self.value.dtype.is_inexact else p.trunc_divide, other)
 
     def __rtruediv__(self, other: float) -> Term:
         return Term(self._like(other)) / self

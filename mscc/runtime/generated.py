@@ -71,7 +71,7 @@ def _describe(module: Module) -> Generated:
     def spec(argument: Argument) -> TensorSpec:
         sizes = (size if isinstance(size, int) else names.get(size, "?") for size in argument.shape or ())
         shape = None if argument.shape is None else tuple(sizes)
-        return TensorSpec(argument.var.dtype, shape, argument.on_gpu)
+        return TensorSpec(argument.dtype, shape, argument.on_gpu)
 
     return Generated(
         source=hosted_source(module),

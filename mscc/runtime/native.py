@@ -408,7 +408,7 @@ def conform(entry: str, spec: dict[str, Any], value: Any, dims: dict[str, int]) 
     if holds_bits:
         array = _widened(array)
     dtype: np.dtype[Any] = np.dtype(np.float64 if _is_bfloat16(spec) else spec["dtype"])
-    allowed = {"b": "b", "i": "biu", "u": "biu", "f": "biuf"}[dtype.kind]
+    allowed = {"b": "b", "i": "biu", "u": "biu", "f": "biuf", "c": "biufc"}[dtype.kind]
     if array.dtype.kind not in allowed and array.size:
         raise TypeError(f"{what} must hold {spec['dtype']}, not {array.dtype}")
     converted = np.require(array, dtype, ("C", "A"))

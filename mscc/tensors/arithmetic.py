@@ -15,7 +15,7 @@ from mscc.tensors.mutation import assign, updates_first
 from mscc.tensors.numbers import compare_numbers, negatable, on_numbers, to_int
 from mscc.tensors.parameter import Parameter
 from mscc.tensors.precision import as_operator, call_operator
-from mscc.tensors.promotion import align, float_type, is_number, operand_value, promote_types, result_type
+from mscc.tensors.promotion import align, inexact_type, is_number, operand_value, promote_types, result_type
 from mscc.tensors.shapes import broadcast_shapes, broadcast_to, require_equal
 from mscc.tensors.tensor import Number, Tensor, add_method, as_number, as_tensor, value_of, wrap
 from mscc.tensors.trace import current
@@ -38,7 +38,7 @@ def _numeric(primitive: p.Primitive, on_bools: p.Primitive | None = None) -> Bin
 
 add = _numeric(p.add, p.logical_or)
 subtract = _numeric(p.subtract)
-multiply = _numeric(p.multiply, p.logical_and)
+_multiply = _numeric(p.multiply, p.logical_and)
 floor_divide = _numeric(p.floor_divide)
 remainder = _numeric(p.remainder)
 maximum = _numeric(p.maximum, p.logical_or)
@@ -50,18 +50,37 @@ shift_left = _numeric(p.shift_left)
 shift_right = _numeric(p.shift_right)
 
 
+def by_parts(bilinear: Binary, a: Any, b: Any) -> Tensor:
+    """Apply a product to one real and one complex operand, as two real products. That is half the work."""
+    dtype = result_type(a, b)
+    is_first = _is_complex(a)
+    other = wrap(operand_value(b if is_first else a, dtype.real))
+    parts = map(wrap, p.parts_of(operand_value(a if is_first else b, dtype)))
+    return wrap(p.make_complex(*(value_of(bilinear(x, other) if is_first else bilinear(other, x)) for x in parts)))
+
+
+def _is_complex(operand: Any) -> bool:
+    return (operand.dtype if isinstance(operand, Tensor) else result_type(operand)).is_complex
+
+
+def multiply(a: Any, b: Any) -> Any:
+    return by_parts(_multiply, a, b) if _is_complex(a) != _is_complex(b) else _multiply(a, b)
+
+
 def divide(a: Any, b: Any) -> Tensor:
-    return wrap(p.divide(*align(a, b, dtype=float_type(a, b))))
+    if _is_complex(a) and not _is_complex(b):
+        return by_parts(divide, a, b)
+    return wrap(p.divide(*align(a, b, dtype=inexact_type(a, b))))
 
 
 def _raise(base: Value, exponent: Any) -> Value | None:
     """Return `base ** exponent` without `pow`, for the exponents that allow it."""
-    if not is_number(exponent) or isinstance(exponent, Number):
+    if not is_number(exponent) or isinstance(exponent, Number | complex | np.complexfloating):
         return None
-    if base.dtype.is_float and exponent in (-0.5, -1, -2):
+    if base.dtype.is_inexact and exponent in (-0.5, -1, -2):
         positive = _raise(base, -exponent)
         return positive and p.divide(p.full(base.type, 1), positive)
-    if base.dtype.is_float and exponent == 0.5:
+    if base.dtype.is_inexact and exponent == 0.5:
         return p.sqrt(base)
     if exponent not in range(_MAX_MULTIPLIED_POWER + 1):
         return None
@@ -116,6 +135,8 @@ greater_equal = _comparison(p.less_equal, swapped=True)
 def matmul(first: Any, second: Any) -> Tensor:
     """NumPy's `@`: a vector counts as one row or column, and the leading axes broadcast."""
     first, second = as_tensor(first), as_tensor(second)
+    if first.dtype.is_complex != second.dtype.is_complex:
+        return by_parts(matmul, first, second)
     dtype = promote_types(first.dtype, second.dtype)
     a, b = operand_value(first, dtype), operand_value(second, dtype)
     message = ("shapes ", a.shape, " and ", b.shape, " cannot be multiplied as matrices")
@@ -185,8 +206,18 @@ def _negate(x: Value) -> Value:
     return p.subtract(p.zeros(x.type), x) if x.type == p.INDEX else p.negative(x)
 
 
+def _absolute(x: Value) -> Value:
+    if x.dtype.is_complex:
+        return p.hypot(*p.parts_of(x))
+    return x if x.dtype is bool_ else p.absolute(x)
+
+
 def _round(self: Tensor, digits: int | None = None) -> Any:
     value = value_of(self)
+    if value.dtype.is_complex:
+        if isinstance(self, Number):
+            raise TypeError("type complex doesn't define __round__ method")
+        return wrap(p.make_complex(*(value_of(_round(wrap(part), digits)) for part in p.parts_of(value))))
     if digits and isinstance(self, Number):
         return round(self._only_element(), digits)  # Python rounds the exact decimal expansion.
     if value.dtype.is_float:
@@ -208,7 +239,7 @@ for _name, _function in _COMPARISONS.items():
     add_method(f"__{_name}__", _operator(_name, _function))
 add_method("__neg__", _unary(_negate, negates=True))
 add_method("__pos__", _unary(lambda x: x))
-add_method("__abs__", _unary(lambda x: x if x.dtype is bool_ else p.absolute(x), negates=True))
+add_method("__abs__", _unary(_absolute, negates=True))
 add_method("__invert__", _unary(lambda x: p.logical_not(x) if x.dtype is bool_ else p.bitwise_not(x), inverts=True))
 add_method("__round__", as_operator(_round))
 add_method("__divmod__", lambda self, other: (self // other, self % other))

@@ -115,6 +115,8 @@ def _merge(storage: GpuStorage) -> Array:
 
 def differs(first: Array, second: Array) -> Array:
     """Return, for each element, whether its bits differ."""
+    if first.dtype.kind == "c":
+        return np.asarray(differs(first.real, second.real) | differs(first.imag, second.imag))
     bits = f"u{first.itemsize}"
     return np.asarray(first.view(bits) != second.view(bits))
 

@@ -33,7 +33,7 @@ def checked_index(index: Value, size: Dim) -> Value:
     if index.type == p.INDEX and is_nonnegative(at := p.as_dim(index)) and is_nonnegative(size - 1 - at):
         # A view keeps its index, which must not follow later writes to the tensor that gave it.
         return index if index.data is None else p.literal(index.data)
-    if index.data is not None and isinstance(size, int):
+    if index.data is not None and isinstance(size, int) and not index.dtype.is_complex:
         return p.literal(p.wrap_index.run([index.data], {"size": size}))
     return p.wrap_index(index, size=size)
 
@@ -153,7 +153,7 @@ def _index_items(index: Any, rank: int) -> list[Any]:
         elif isinstance(item, Tensor | int | np.generic | np.ndarray | list | tuple | range):
             is_empty = isinstance(item, list | tuple) and not item
             value = value_of(item if isinstance(item, Tensor) else Tensor(item, int64 if is_empty else None))
-            if value.dtype.is_float:
+            if value.dtype.is_inexact:
                 raise IndexError(f"an index holds integers or bools, not {value.dtype.name}")
             items.append(value)
         else:

@@ -178,7 +178,7 @@ def assign_changes(view: Tensor, new: Value) -> None:
     """Give a view new contents, and its sources the elements that differ. The others may be out of date."""
     old = value_of(view)
     differs = p.not_equal(old, new)
-    if old.dtype.is_float:
+    if old.dtype.is_inexact:
         differs = p.logical_and(differs, p.logical_or(p.equal(old, old), p.equal(new, new)))
     update(view, put_where(differs), new)
     assign_memory(view, new)  # A zero may have changed its sign.

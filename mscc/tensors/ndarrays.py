@@ -26,6 +26,8 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {}
 METHODS: dict[str, Callable[..., Any]] = {}
 PROPERTIES: dict[str, Callable[[Any], Any]] = {}
 UFUNC_METHODS: dict[str, Callable[..., Any]] = {}
+# Only these implementations are given complex numbers, or asked for them.
+TAKE_COMPLEX: set[Callable[..., Any]] = set()
 
 DTYPES = frozenset(np.dtype(each.numpy) for each in ALL if each is not bfloat16)
 

@@ -7,13 +7,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from types import MethodType
 from typing import Any
 
 import numpy as np
 
 from mscc import primitives as p
 from mscc.ir import Value
-from mscc.ir.dtypes import float64, int64
+from mscc.ir.dtypes import complex128, float64, int64
 from mscc.tensors.promotion import align, operand_value, result_type
 from mscc.tensors.tensor import Number, as_number, value_of, wrap
 from mscc.tensors.trace import NeedsRunTime, current
@@ -82,15 +83,30 @@ def _check_float_power(a: Any, b: Any, x: Value, y: Value, result: Value) -> Non
     is_ordinary = p.logical_not(p.logical_and(is_finite(x), is_finite(y)))
     if may_be_negative(a) and not _is_int(b) and (isinstance(b, Number) or b % 1):
         is_real = p.logical_or(p.less_equal(zero, x), p.equal(p.floor(y), y))
-        message = "a fractional power of a negative number is complex, which compiled code cannot hold"
+        message = "a fractional power of a negative number is complex; write `complex(x) ** y`"
         require_within_limits(p.logical_or(is_ordinary, is_real), ValueError, message)
     if isinstance(b, Number) or not 0 <= b <= 1:
         p.require(p.logical_or(is_ordinary, is_finite(result)), OverflowError, "Numerical result out of range")
 
 
+def _on_complex_numbers(name: str, function: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
+    x, y = align(a, b, dtype=complex128)
+    if name == "truediv":
+        p.require(p.not_equal(y, p.zeros(y.type)), ZeroDivisionError, "complex division by zero")
+    result = value_of(function(wrap(x), b if name == "pow" and not isinstance(b, Number) else wrap(y)))
+    if name == "pow" and (isinstance(b, Number) or b.imag or b.real < 0):
+        real, imaginary = p.parts_of(y)
+        is_plain = p.logical_and(p.less_equal(_float(0), real), p.equal(imaginary, _float(0)))
+        message = "0.0 to a negative or complex power"
+        p.require(p.logical_or(p.not_equal(x, p.zeros(x.type)), is_plain), ZeroDivisionError, message)
+    return as_number(result, keeps_gradient=True)
+
+
 def on_numbers(name: str, function: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
     """Apply the operator `name`, which `function` applies to tensors, with the meaning that Python gives it."""
     dtype = result_type(a, b)
+    if dtype.is_complex:
+        return _on_complex_numbers(name, function, a, b)
     is_negative_power = name == "pow" and not isinstance(b, Number) and b < 0
     if dtype.is_float or name == "truediv" or is_negative_power:
         dtype = float64
@@ -125,6 +141,8 @@ def on_numbers(name: str, function: Callable[[Any, Any], Any], a: Any, b: Any) -
 
 def compare_numbers(function: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
     """Compare an int with a float exactly, as Python does, though float64 may not hold the int."""
+    if result_type(a, b).is_complex:
+        return as_number(value_of(function(*map(wrap, align(a, b, dtype=complex128)))))
     if _is_int(a) and _is_int(b):
         return as_number(value_of(function(a, b)))
     x, y = align(a, b, dtype=float64)
@@ -139,9 +157,20 @@ def compare_numbers(function: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
     return as_number(result)
 
 
+def _conjugate(number: Number) -> Any:
+    return as_number(p.conjugate(value_of(number)), keeps_gradient=True)
+
+
+def complex_attribute(number: Number, name: str) -> Any:
+    """Return `real`, `imag` or the method `conjugate` of a complex number."""
+    if name == "conjugate":
+        return MethodType(_conjugate, number)
+    return as_number((p.real_part if name == "real" else p.imaginary_part)(value_of(number)), keeps_gradient=True)
+
+
 def negatable(number: Number) -> Value:
     """Return its value, checked not to be the one int whose opposite does not fit."""
-    value = operand_value(number, float64 if number.dtype.is_float else int64)
+    value = operand_value(number, number.dtype if number.dtype.is_inexact else int64)
     if value.dtype is int64 and number._bits == _INT_BITS:
         require_int64(p.not_equal(value, p.scalar(-(2**63), int64)))
     return value

@@ -33,7 +33,12 @@ else:
 T = TypeVar("T", bound="Tensor")
 # What compiled code needs of a tensor's array: row-major, aligned, writable, and no subclass.
 _AS_STORED: Any = ("C", "A", "W", "E")
-_PYTHON_TYPES: dict[Any, DType] = {bool: dtypes.bool_, int: dtypes.int64, float: dtypes.float32}
+_PYTHON_TYPES: dict[Any, DType] = {
+    bool: dtypes.bool_,
+    int: dtypes.int64,
+    float: dtypes.float32,
+    complex: dtypes.complex128,
+}
 
 
 def as_dtype(dtype: Any) -> DType:
@@ -48,6 +53,15 @@ def as_dtype(dtype: Any) -> DType:
         return dtypes.from_numpy(np.dtype("?!" if dtype is None else dtype))
     except TypeError:
         raise TypeError(f"{dtype!r} is not a tensor dtype; use one such as mindspore.float32") from None
+
+
+def python_type_of(dtype: DType) -> type:
+    return complex if dtype.is_complex else float if dtype.is_float else bool if dtype.is_bool else int
+
+
+def kind_order(dtype: DType) -> int:
+    """Return its place among bool, int, float and complex."""
+    return 3 if dtype.is_complex else 2 if dtype.is_float else 0 if dtype.is_bool else 1
 
 
 class Tensor(TensorMethods):
@@ -106,7 +120,7 @@ class Tensor(TensorMethods):
             init(input_data)
         if holds_tensors(input_data):
             value = _stack_nested(input_data, dtype)
-            current.trace.attach(self, p.identity(value if dtype is None else p.cast(value, dtype=dtype)))
+            current.trace.attach(self, p.identity(value if dtype is None else converted(value, dtype)))
         else:
             self._data = to_array(input_data, dtype)
             current.trace.adopt(self)
@@ -280,8 +294,13 @@ class Tensor(TensorMethods):
             current.trace.note_conversion(cause, self)
         return float(self._only_element())
 
+    def __complex__(self) -> complex:
+        if current.trace.is_taping and (cause := implicit_conversion_at(sys._getframe(1))):
+            current.trace.note_conversion(cause, self)
+        return complex(self._only_element())
+
     def __index__(self) -> int:
-        if self.dtype.is_float or self._type.size != 1:
+        if self.dtype.is_inexact or self._type.size != 1:
             raise TypeError(f"only an integer tensor with one element can serve as an index, not {self._type}")
         return int(self._only_element())
 
@@ -311,11 +330,11 @@ class Tensor(TensorMethods):
         if shown := current.trace.show(self, repr):
             return shown
         data = current.trace.contents(self)
-        floats: Any = {"float_kind": "{: .8e}".format}
+        floats: Any = {"float_kind": "{: .8e}".format, "complex_kind": "{:g}".format}
         if data.ndim:
             text = np.array2string(computable(data), separator=", ", formatter=floats)
         else:
-            text = f"{data.item():g}" if self.dtype.is_float else str(data)
+            text = f"{data.item():g}" if self.dtype.is_inexact else str(data)
         return f"{head}, value={chr(10) if data.ndim > 1 else ' '}{text})"
 
     def __copy__(self) -> Tensor:
@@ -358,9 +377,9 @@ class Tensor(TensorMethods):
 
 
 class Number(Tensor):
-    """This is a Python bool, int or float that is known only at run time: a loop's index, a size, a counter.
+    """This is a Python number that is known only at run time: a loop's index, a size, a counter.
 
-    It is held as bool, int64 or float64, promotes as a Python number does, and returns to Python as one.
+    It is held as bool, int64, float64 or complex128, promotes as a Python number does, and returns to Python as one.
     """
 
     # How many bits an int may need. Arithmetic that is far from overflow goes unchecked.
@@ -368,7 +387,7 @@ class Number(Tensor):
 
     @property
     def python_type(self) -> type:
-        return float if self.dtype.is_float else bool if self.dtype.is_bool else int
+        return python_type_of(self.dtype)
 
     def __hash__(self) -> int:
         return hash(self._only_element())
@@ -416,13 +435,21 @@ def to_array(data: Any, dtype: DType | None = None) -> Array:
         array = np.array(data, order="C")
     except ValueError as error:
         raise TypeError(f"cannot make a tensor of this {type(data).__name__}: {error}") from None
-    if array.dtype.kind not in "biuf" and not dtypes.is_bfloat16(array.dtype):
+    if array.dtype.kind not in "biufc" and not dtypes.is_bfloat16(array.dtype):
         raise TypeError(f"cannot make a tensor of a {type(data).__name__} that holds {array.dtype} values")
     if dtype is None:
         from_python = array.dtype == np.float64 and not isinstance(data, np.ndarray | np.generic)
         dtype = dtypes.float32 if from_python else dtypes.from_numpy(array.dtype)
+    if array.dtype.kind == "c" and not (dtype.is_complex or dtype.is_bool):
+        array = array.real.copy()
     with np.errstate(all="ignore"):
         return array if array.dtype == dtype.numpy else np.asarray(convert(array, dtype.numpy))
+
+
+def converted(value: Value, dtype: DType) -> Value:
+    """Cast at the user's request, which alone may drop an imaginary part."""
+    is_dropped = value.dtype.is_complex and not (dtype.is_complex or dtype.is_bool)
+    return p.cast(p.real_part(value) if is_dropped else value, dtype=dtype)
 
 
 def holds_tensors(data: Any) -> bool:
@@ -440,10 +467,8 @@ def _stack_nested(data: Any, dtype: DType | None) -> Value:
     items = [_stack_nested(item, dtype) for item in data]
     if dtype is None and not any(isinstance(item, Tensor) and not item._is_array for item in leaves(data)):
         items = [p.cast(item, dtype=dtypes.float32) if item.dtype is dtypes.float64 else item for item in items]
-    dtype = dtype or max(
-        (item.dtype for item in items), key=lambda each: (each.is_float, not each.is_bool, each.itemsize)
-    )
-    return p.concat(*(p.reshape(p.cast(item, dtype=dtype), shape=(1, *item.shape)) for item in items), axis=0)
+    dtype = dtype or max((item.dtype for item in items), key=lambda each: (kind_order(each), each.itemsize))
+    return p.concat(*(p.reshape(converted(item, dtype), shape=(1, *item.shape)) for item in items), axis=0)
 
 
 def value_of(tensor: Tensor) -> Value:
@@ -475,8 +500,8 @@ def as_number(value: Value, *, bits: int = 63, keeps_gradient: bool = False) -> 
         p.require(fits, OverflowError, "an int that is known only at run time must fit int64, but this is ", value)
     number = Number.__new__(Number)
     number._bits = min(bits, 1 if value.dtype.is_bool else 8 * value.dtype.itemsize)
-    held = dtypes.float64 if value.dtype.is_float else dtypes.bool_ if value.dtype.is_bool else dtypes.int64
-    if value.dtype.is_float and not keeps_gradient:
+    held = (dtypes.bool_, dtypes.int64, dtypes.float64, dtypes.complex128)[kind_order(value.dtype)]
+    if value.dtype.is_inexact and not keeps_gradient:
         value = p.stop_gradient(value)
     current.trace.attach(number, p.cast(value, dtype=held))
     return number

@@ -9,7 +9,7 @@ from typing import Any
 class TensorMethods:
     @property
     def H(self) -> Tensor:
-        """Returns the transpose of a matrix."""
+        """Returns the conjugate transpose of a matrix."""
     @property
     def T(self) -> Tensor:
         """Puts the axes in the given order, or in reverse."""
@@ -50,7 +50,7 @@ class TensorMethods:
     def addr(self, vec1: Any, vec2: Any, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
         """Returns `beta * input + alpha * outer(vec1, vec2)`."""
     def adjoint(self) -> Tensor:
-        """Returns the transposes of the matrices in the last two axes."""
+        """Returns the conjugate transposes of the matrices in the last two axes."""
     def all(self, axis: Any = None, keep_dims: _bool = False, **synonyms: Any) -> Tensor:
         """Returns whether every element is nonzero."""
     def allclose(self, other: Any, rtol: _float = 1e-05, atol: _float = 1e-08, equal_nan: _bool = False) -> Any:
@@ -61,6 +61,8 @@ class TensorMethods:
         """Returns the smallest of `initial` and the elements over `axis` that `where` chooses. Ties share the gradient."""
     def aminmax(self, *, axis: Any = 0, keepdims: _bool = False, **synonyms: Any) -> tuple[Tensor, Tensor]:
         """Returns the smallest and the largest elements over `axis`."""
+    def angle(self) -> Tensor:
+        """Returns the angle to the positive real axis, from -pi to pi. At zero, its gradient is zero."""
     def any(self, axis: Any = None, keep_dims: _bool = False, **synonyms: Any) -> Tensor:
         """Returns whether some element is nonzero."""
     def approximate_equal(self, other: Any, tolerance: _float = 1e-05) -> Tensor:
@@ -185,12 +187,16 @@ class TensorMethods:
         """Converts to uint8."""
     def cauchy(self, median: _float = 0.0, sigma: _float = 1.0) -> Tensor:
         """Draws numbers from a Cauchy distribution, in this tensor's shape and dtype."""
+    def cdouble(self) -> Tensor:
+        """Converts to complex128."""
     def ceil(self) -> Tensor:
         """Rounds up."""
     def ceil_(self) -> Tensor:
         """Computes `ceil`, and writes the result back to this tensor."""
+    def cfloat(self) -> Tensor:
+        """Converts to complex64."""
     def cholesky(self, upper: _bool = False) -> Tensor:
-        """Returns the lower `l` of `l @ l.T == input`, from its lower triangle; or `l.T`, from its upper."""
+        """Returns the lower `l` of `l @ l.mH == input`, from its lower triangle; or `l.mH`, from its upper."""
     def cholesky_inverse(self, upper: _bool = False) -> Tensor:
         """Returns the inverse of the matrix whose Cholesky factor this is."""
     def cholesky_solve(self, input2: Any, upper: _bool = False) -> Tensor:
@@ -212,7 +218,7 @@ class TensorMethods:
     def col2im(self, output_size: Any, kernel_size: Any, dilation: Any, padding_value: Any, stride: Any) -> Tensor:
         """Adds patches of shape (batch, channels, taps, stops) into an image of `output_size`."""
     def conj(self) -> Tensor:
-        """Returns the conjugate, which is the element itself."""
+        """Returns the complex conjugate."""
     def conj_(self) -> Tensor:
         """Computes `conj`, and writes the result back to this tensor."""
     def contiguous(self) -> Tensor:
@@ -456,7 +462,7 @@ class TensorMethods:
     def i0_(self) -> Tensor:
         """Computes `i0`, and writes the result back to this tensor."""
     def imag(self) -> Tensor:
-        """Returns the imaginary part, which is zero."""
+        """Returns the imaginary part."""
     def imag_(self) -> Tensor:
         """Computes `imag`, and writes the result back to this tensor."""
     def index_add(self, *args: Any, **kwargs: Any) -> Tensor:
@@ -496,7 +502,7 @@ class TensorMethods:
     def invert_(self) -> Tensor:
         """Computes `invert`, and writes the result back to this tensor."""
     def is_complex(self) -> _bool:
-        """Returns False, since no tensor holds complex numbers."""
+        """Returns whether it holds complex numbers."""
     def is_contiguous(self) -> _bool:
         """Returns True, since every tensor is row-major."""
     def is_floating_point(self) -> _bool:
@@ -526,7 +532,7 @@ class TensorMethods:
     def isposinf_(self) -> Tensor:
         """Computes `isposinf`, and writes the result back to this tensor."""
     def isreal(self) -> Tensor:
-        """Returns True everywhere, since no tensor is complex."""
+        """Returns whether the imaginary part is zero."""
     def isreal_(self) -> Tensor:
         """Computes `isreal`, and writes the result back to this tensor."""
     def itemset(self, *args: Any) -> Tensor:
@@ -627,7 +633,7 @@ class TensorMethods:
         """Returns the `x` of `a @ x == b`, from the factors of `a` and their pivots, which count from 1."""
     @property
     def mH(self) -> Tensor:
-        """Returns the transposes of the matrices in the last two axes."""
+        """Returns the conjugate transposes of the matrices in the last two axes."""
     @property
     def mT(self) -> Tensor:
         """Returns the transposes of the matrices in the last two axes."""
@@ -778,7 +784,7 @@ class TensorMethods:
     def ravel(self) -> Tensor:
         """Returns all the elements along one axis."""
     def real(self) -> Tensor:
-        """Returns the real part, which is the element itself."""
+        """Returns the real part."""
     def real_(self) -> Tensor:
         """Computes `real`, and writes the result back to this tensor."""
     def reciprocal(self) -> Tensor:
@@ -860,7 +866,7 @@ class TensorMethods:
     def set_const_arg(self, const_arg: _bool = True) -> Tensor:
         """Returns this tensor. An argument's contents are always read at run time, which gives the same results."""
     def sgn(self) -> Tensor:
-        """Returns -1, 0 or 1."""
+        """Returns -1, 0 or 1, or the direction of a complex number."""
     def sgn_(self) -> Tensor:
         """Computes `sgn`, and writes the result back to this tensor."""
     def short(self) -> Tensor:
@@ -870,7 +876,7 @@ class TensorMethods:
     def sigmoid_(self) -> Tensor:
         """Computes `sigmoid`, and writes the result back to this tensor."""
     def sign(self) -> Tensor:
-        """Returns -1, 0 or 1."""
+        """Returns -1, 0 or 1, or the direction of a complex number."""
     def sign_(self) -> Tensor:
         """Computes `sign`, and writes the result back to this tensor."""
     def signbit(self) -> Tensor:
@@ -1033,6 +1039,10 @@ class TensorMethods:
         """Returns the same elements in another shape, of which one size may be -1."""
     def view_as(self, other: Tensor) -> Tensor:
         """Returns the same elements in the shape of `other`."""
+    def view_as_complex(self) -> Tensor:
+        """Undoes `view_as_real`."""
+    def view_as_real(self) -> Tensor:
+        """Returns a real tensor with one more axis, for the two parts. It shares no memory with the input."""
     def vsplit(self, indices_or_sections: Any) -> tuple[Tensor, ...]:
         """Applies `tensor_split` along axis 0."""
     def where(self, condition: Any, other: Any) -> Tensor:

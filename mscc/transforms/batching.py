@@ -158,7 +158,7 @@ class Batcher(Rewriter):
     def _custom_gradient(self, op: Op) -> Sequence[Value]:
         inputs, outputs = p.custom_gradient.split(op)
         # Sizes stay as they are; every other input gets the axis, since each example has its own cotangent for it.
-        has_axis = [value in self.varying or value.dtype.is_float for value in inputs]
+        has_axis = [value in self.varying or value.dtype.is_inexact for value in inputs]
 
         def rule(inputs: Sequence[Value], outputs: Sequence[Value], cotangents: Sequence[Value]) -> list[Value | None]:
             size = outputs[0].shape[0]

@@ -74,7 +74,7 @@ def differentiable(ops: Iterable[Op], variables: Iterable[Value], outputs: Itera
         op = targets[0].op if targets else None
         if op is not None and isinstance(op.operator, p.Primitive):
             sources = op.operator.differentiable_operands(op)
-        edges.append(([x for x in sources if not x.dtype.is_bool], [x for x in targets if x.dtype.is_float]))
+        edges.append(([x for x in sources if not x.dtype.is_bool], [x for x in targets if x.dtype.is_inexact]))
         edges.append(([x for x in sources if x.dtype.is_integer], [x for x in targets if x.dtype.is_integer]))
     return reach(variables, edges) & reach(outputs, ((targets, sources) for sources, targets in edges))
 

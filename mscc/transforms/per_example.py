@@ -128,7 +128,9 @@ def _suits_lanes(body: Block) -> bool:
 
 def _across_lanes(body: Block, operands: Sequence[Value], size: Dim, mapped: tuple[bool, ...]) -> list[Value]:
     # A float that all examples share is broadcast too, so that each lane's derivative can be masked.
-    broadcast = {param for param, has_axis in zip(body.params, mapped, strict=True) if has_axis or param.dtype.is_float}
+    broadcast = {
+        param for param, has_axis in zip(body.params, mapped, strict=True) if has_axis or param.dtype.is_inexact
+    }
     lanes = _Lanes(size, varying_values(body, broadcast), None, p.full(TensorType(bool_, (size,)), True))
     for param, operand, has_axis in zip(body.params, operands, mapped, strict=True):
         lanes.values[param] = operand if has_axis or param not in broadcast else p.repeat_leading(operand, size)
@@ -158,7 +160,7 @@ class _Lanes(Batcher):
 
     def _guarded(self, value: Value) -> Value:
         """Returns `value` with its derivative masked in the inactive lanes, where it might be NaN."""
-        return _where(self.active, value, p.stop_gradient(value)) if value.dtype.is_float else value
+        return _where(self.active, value, p.stop_gradient(value)) if value.dtype.is_inexact else value
 
     def _within(self, block: Block, active: Value) -> _Lanes:
         inner = _Lanes(self.size, self.varying, self, active)

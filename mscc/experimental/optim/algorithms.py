@@ -9,6 +9,7 @@ from mscc.experimental.optim.optimizer import Optimizer
 from mscc.ir.dtypes import float32, float64, int32
 from mscc.nn.optim.descent import averaged_step, check_momentum, check_resilience, resilient_step
 from mscc.nn.optim.optimizer import Gradients, check_gradients, check_not_negative, setting
+from mscc.ops.math.complex_numbers import as_parameters
 from mscc.ops.math.elementwise import cast, equal, maximum, sqrt, where
 from mscc.ops.training import updates
 from mscc.tensors.mutation import assign
@@ -75,7 +76,7 @@ class _Algorithm(Optimizer):
                 if self._adds_decay and group.get("weight_decay"):
                     g = g + weight * group["weight_decay"]
                 state = [getattr(self, name)[at] for name in (*self._state, *self._scalars)]
-                self._update(group, step, weight, g, state)
+                self._update(group, step, as_parameters(weight), as_parameters(g), list(map(as_parameters, state)))
         return True
 
 

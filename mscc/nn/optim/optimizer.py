@@ -14,6 +14,7 @@ from mscc.ir.dtypes import float32, int32
 from mscc.nn.cell import Cell
 from mscc.nn.containers import CellList
 from mscc.ops.arrays.layout import dims_of, identity
+from mscc.ops.math.complex_numbers import as_parameters
 from mscc.ops.math.elementwise import minimum, where
 from mscc.ops.math.reductions import any_, mean
 from mscc.ops.operands import check_choice, check_offers
@@ -281,6 +282,8 @@ class Optimizer(Stepper):
         prepared = self.scale_grad(
             self.gradients_centralization(self.decay_weight(gradients) if adds_decay else gradients)
         )
-        rows = list(zip(self.parameters, prepared, self._rates(), *state, strict=True))
+        rows = [
+            tuple(map(as_parameters, row)) for row in zip(self.parameters, prepared, self._rates(), *state, strict=True)
+        ]
         assign(self.global_step, self.global_step + 1)
         return rows

@@ -29,8 +29,8 @@ def is_floating_point(input: Any) -> bool:
 
 @operator(method=True)
 def is_complex(input: Any) -> bool:
-    """Returns False, since no tensor holds complex numbers."""
-    return False
+    """Returns whether it holds complex numbers."""
+    return as_tensor(input).dtype.is_complex
 
 
 @tensor_method("is_signed")

@@ -223,13 +223,33 @@ def t(input: Any) -> Tensor:
     return transpose(input)
 
 
-@operator(method=True)
-def adjoint(input: Any) -> Tensor:
+def _conjugated(x: Tensor) -> Tensor:
+    return wrap(p.conjugate(read(x))) if x.dtype.is_complex else x
+
+
+def _swapped_last(input: Any) -> Tensor:
     """Returns the transposes of the matrices in the last two axes."""
     return swapaxes(input, -1, -2)
 
 
-for _name, _function in {"T": transpose, "H": t, "mT": adjoint, "mH": adjoint}.items():
+def _hermitian(input: Any) -> Tensor:
+    """Returns the conjugate transpose of a matrix."""
+    return _conjugated(t(input))
+
+
+@operator(method=True)
+def adjoint(input: Any) -> Tensor:
+    """Returns the conjugate transposes of the matrices in the last two axes."""
+    return _conjugated(_swapped_last(input))
+
+
+@operator_class("ConjugateTranspose")
+def _conjugate_transpose(x: Any, perm: Any) -> Tensor:
+    """Returns the conjugate, with its axes in this order."""
+    return _conjugated(transpose(x, perm))
+
+
+for _name, _function in {"T": transpose, "H": _hermitian, "mT": _swapped_last, "mH": adjoint}.items():
     add_method(_name, property(_function))
 
 

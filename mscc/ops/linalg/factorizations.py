@@ -30,7 +30,7 @@ from mscc.primitives.factorizations import (
 )
 from mscc.primitives.matrix_terms import Matrix, sweep
 from mscc.primitives.spectra import Decomposition, left_vectors, mirrored_spectrum
-from mscc.tensors.promotion import float_type, operand_value
+from mscc.tensors.promotion import float_type, operand_value, result_type
 from mscc.tensors.shapes import broadcast_shapes, broadcast_to, is_nonnegative, require_equal, smaller
 from mscc.tensors.tensor import Tensor, as_tensor, wrap
 
@@ -55,6 +55,26 @@ def _matrix(input: Any, dtype: DType, *, is_square: bool = False) -> Matrix:
         require_equal(x.shape[-2], x.shape[-1], "expected square matrices, not shape ", x.shape)
         x = p.reshape(x, shape=(*x.shape[:-1], x.shape[-2]))
     return Matrix(x)
+
+
+def as_blocks(input: Any, dtype: DType) -> Tensor:
+    """Returns complex matrices as real ones, with a block [[a, -b], [b, a]] for each `a + bi`.
+
+    Products, inverses and conjugate transposes of the real matrices are those of the complex ones.
+    """
+    z = _matrix(input, dtype)
+    a, b = (p.reshape(x, shape=(*x.shape[:-1], 1, z.width, 1)) for x in p.parts_of(z.value))
+    last = a.rank - 1
+    blocks = p.concat(p.concat(a, p.negative(b), axis=last), p.concat(b, a, axis=last), axis=last - 2)
+    return wrap(p.reshape(blocks, shape=(*z.value.shape[:-2], 2 * z.height, 2 * z.width)))
+
+
+def _by_blocks(function: Callable[..., Tensor], *inputs: Any) -> Tensor:
+    """Applies a function of real matrices to complex ones. Its result has the height and width of the last."""
+    dtype, (height, width) = result_type(*inputs), dims_of(inputs[-1])[-2:]
+    x = read(function(*(as_blocks(each, dtype) for each in inputs)))
+    left = wrap(p.reshape(x, shape=(*x.shape[:-2], height, 2, width, 2)))[..., 0]
+    return wrap(p.make_complex(read(left[..., 0, :]), read(left[..., 1, :])))
 
 
 def _solved(
@@ -109,8 +129,10 @@ def _lu(a: Matrix) -> tuple[Matrix, Matrix, Matrix]:
 def matrix_solve(matrix: Any, rhs: Any, adjoint: bool = False) -> Tensor:
     """Returns the `x` of `matrix @ x == rhs`, by elimination with partial pivoting.
 
-    `adjoint` transposes the matrix first.
+    `adjoint` takes the matrix's conjugate transpose first.
     """
+    if result_type(matrix, rhs).is_complex:
+        return _by_blocks(partial(matrix_solve, adjoint=adjoint), matrix, rhs)
     return _solved(partial(factorizations.solve, transposed=bool(adjoint)), matrix, rhs)
 
 
@@ -149,13 +171,15 @@ def triangular_solve(
 @operator(method=True)
 def inverse(input: Any) -> Tensor:
     """Returns the inverse of each matrix."""
+    if result_type(input).is_complex:
+        return _by_blocks(inverse, input)
     return _tensor(p.inverse.of(_matrix(input, float_type(input), is_square=True)), input)
 
 
 @operator_class("MatrixInverse", init=["adjoint"])
 def _inverse(input: Any, adjoint: bool = False) -> Tensor:
-    """Returns the inverse of each matrix, or of its transpose."""
-    return inverse(as_tensor(input).mT if adjoint else input)
+    """Returns the inverse of each matrix, or of its conjugate transpose."""
+    return inverse(as_tensor(input).mH if adjoint else input)
 
 
 @operator("MatrixDeterminant", aliases=["matrix_determinant"], method=True)
@@ -183,7 +207,9 @@ def logdet(input: Any) -> Tensor:
 
 @operator("Cholesky", init=["upper"], method=True)
 def cholesky(input: Any, upper: bool = False) -> Tensor:
-    """Returns the lower `l` of `l @ l.T == input`, from its lower triangle; or `l.T`, from its upper."""
+    """Returns the lower `l` of `l @ l.mH == input`, from its lower triangle; or `l.mH`, from its upper."""
+    if result_type(input).is_complex:
+        return _by_blocks(partial(cholesky, upper=upper), input)
     a = _matrix(input, float_type(input), is_square=True)
     return _tensor(p.cholesky.of(a.T).T if upper else p.cholesky.of(a), input)
 
@@ -432,6 +458,8 @@ def matrix_power(input: Any, n: int) -> Tensor:
 @operator("MatrixExp")
 def matrix_exp(input: Any) -> Tensor:
     """Returns the exponential of each matrix: a series for a small enough fraction of it, squared again and again."""
+    if result_type(input).is_complex:
+        return _by_blocks(matrix_exp, input)
     a = _matrix(input, float64, is_square=True)
     size = _constant(abs(a)).fold_rows(p.reduce_sum).fold_columns(p.reduce_max)
     halvings = ((size > 1) & (size < math.inf)).choose((size.apply(p.log) / math.log(2)).apply(p.ceil), 0)

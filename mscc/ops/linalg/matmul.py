@@ -7,6 +7,7 @@ from typing import Any
 from mscc import primitives as p
 from mscc.ir import Value, product
 from mscc.ops.arrays.layout import dims_of, permuted, rank, ravel, reshaped, swapaxes
+from mscc.ops.math.complex_numbers import conj
 from mscc.ops.math.elementwise import cast, where
 from mscc.ops.math.reductions import sum_
 from mscc.ops.operands import read
@@ -78,6 +79,12 @@ def dot(input: Any, other: Any) -> Tensor:
     return tensor_dot(input, other, (-1, max(rank(other) - 2, 0)) if min(rank(input), rank(other)) else 0)
 
 
+@operator()
+def vdot(input: Any, other: Any) -> Tensor:
+    """Returns the dot product of two flattened tensors, with `input` conjugated."""
+    return dot(conj(ravel(input)), ravel(other))
+
+
 @operator("Ger", aliases=["ger"], method=True)
 def outer(input: Any, vec2: Any) -> Tensor:
     """Returns the product of every element of one vector with every element of another."""
@@ -100,8 +107,8 @@ def mv(mat: Any, vec: Any) -> Tensor:
 
 @operator()
 def vecdot(x: Any, y: Any, *, axis: int = -1) -> Tensor:
-    """Returns the dot products of the vectors along an axis."""
-    products = as_tensor(x) * y
+    """Returns the dot products of the vectors along an axis, with `x` conjugated."""
+    products = conj(x) * y
     return cast(sum_(products, axis), products.dtype)
 
 

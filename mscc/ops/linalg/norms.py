@@ -12,7 +12,7 @@ from mscc.ops.arrays.layout import dims_of, moveaxis, rank, reshaped
 from mscc.ops.linalg.factorizations import inverse, singular_values
 from mscc.ops.math.elementwise import at_least_float32, cast, equal, maximum, not_equal, sqrt, square, where
 from mscc.ops.math.reductions import amax, amin, sum_
-from mscc.ops.operands import check_choice, floats
+from mscc.ops.operands import check_choice, floats, inexact
 from mscc.ops.registry import operator, operator_class
 from mscc.tensors.promotion import align, float_type
 from mscc.tensors.shapes import as_axis, as_sizes
@@ -20,7 +20,7 @@ from mscc.tensors.tensor import Tensor, as_tensor, wrap
 
 
 def _as_floats(input: Any, dtype: Any) -> Tensor:
-    return floats(input if dtype is None else cast(input, dtype))
+    return inexact(input if dtype is None else cast(input, dtype))
 
 
 @operator()
@@ -29,6 +29,7 @@ def vector_norm(input: Any, ord: float = 2, axis: Any = None, keepdims: bool = F
     if isinstance(ord, str):
         raise ValueError(f"the order of a vector's norm is a number, not {ord!r}")
     x = _as_floats(input, dtype)
+    x = abs(x) if x.dtype.is_complex else x
     if math.isinf(ord):
         return (amax if ord > 0 else amin)(abs(x), axis, keepdims)
     if ord in (0, 1):

@@ -11,14 +11,14 @@ import numpy as np
 from mscc import primitives as p
 from mscc.ir import DType, Value
 from mscc.ir.dtypes import bool_, float32
-from mscc.ops.operands import check_choice, floats, read, read_float, read_mask
+from mscc.ops.operands import check_choice, floats, inexact, read, read_mask
 from mscc.ops.registry import operator, operator_class, tensor_method
 from mscc.primitives.term import Term
 from mscc.tensors import arithmetic
 from mscc.tensors.precision import keeps_weights
-from mscc.tensors.promotion import align, float_type, is_number, operand_value, result_type
+from mscc.tensors.promotion import align, float_type, inexact_type, is_number, operand_value, result_type
 from mscc.tensors.shapes import broadcast_all
-from mscc.tensors.tensor import Tensor, as_dtype, as_tensor, holds_tensors, wrap
+from mscc.tensors.tensor import Tensor, as_dtype, as_tensor, converted, holds_tensors, wrap
 
 Unary = Callable[[Any], Tensor]
 Binary = Callable[[Any, Any], Tensor]
@@ -45,11 +45,27 @@ def binary(name: str, primitive: str, doc: str, function: Binary, *aliases: str)
 
 
 def _of_floats(primitive: p.Primitive) -> Unary:
-    return lambda x: wrap(primitive(read_float(x)))
+    return lambda x: wrap(primitive(operand_value(x, inexact_type(x))))
 
 
 def _rounding(primitive: p.Primitive) -> Unary:
-    return lambda x: wrap(primitive(value) if (value := read(x)).dtype.is_float else value)
+    return lambda x: wrap(primitive(value) if (value := read(x)).dtype.is_inexact else value)
+
+
+def _sign(input: Any) -> Tensor:
+    x = read(input)
+    if x.dtype.is_complex:
+        size = abs(wrap(x))
+        return arithmetic.divide(wrap(x), where(size == 0, math.inf, size))
+    return wrap(x if x.dtype is bool_ else p.sign(x))
+
+
+def _of_parts(test: Unary, combine: Binary) -> Unary:
+    def apply(input: Any) -> Tensor:
+        x = read(input)
+        return combine(*(test(wrap(part)) for part in p.parts_of(x))) if x.dtype.is_complex else test(floats(input))
+
+    return apply
 
 
 def _logical(primitive: p.Primitive) -> Binary:
@@ -83,17 +99,11 @@ erfinv = unary("erfinv", "Erfinv", "Returns the inverse of the error function.",
 lgamma = unary("lgamma", "Lgamma", "Returns the logarithm of the gamma function's magnitude.", _of_floats(p.lgamma))
 digamma = unary("digamma", "Digamma", "Returns the derivative of `lgamma`.", _of_floats(p.digamma))
 rsqrt = unary("rsqrt", "Rsqrt", "Returns `1 / sqrt(x)`.", lambda x: 1 / sqrt(x))
-unary("reciprocal", "Reciprocal Inv", "Returns `1 / x`.", lambda x: 1 / floats(x), "inv")
+unary("reciprocal", "Reciprocal Inv", "Returns `1 / x`.", lambda x: arithmetic.divide(1, as_tensor(x)), "inv")
 square = unary("square", "Square", "Returns `x * x`.", lambda x: arithmetic.power(x, 2))
 unary("neg", "Neg", "Returns `-x`.", lambda x: -as_tensor(x), "negative")
 unary("abs", "Abs", "Returns the absolute value.", lambda x: abs(as_tensor(x)), "absolute")
-unary(
-    "sign",
-    "Sign",
-    "Returns -1, 0 or 1.",
-    lambda x: wrap(value if (value := read(x)).dtype is bool_ else p.sign(value)),
-    "sgn",
-)
+unary("sign", "Sign", "Returns -1, 0 or 1, or the direction of a complex number.", _sign, "sgn")
 floor = unary("floor", "Floor", "Rounds down.", _rounding(p.floor))
 unary("ceil", "Ceil", "Rounds up.", _rounding(p.ceil))
 trunc = unary("trunc", "Trunc", "Rounds toward zero.", _rounding(p.trunc), "fix")
@@ -101,9 +111,17 @@ unary("rint", "Rint", "Rounds to the nearest integer, with halves to even.", _ro
 unary("frac", "", "Returns what `trunc` drops.", lambda x: x - trunc(x))
 isnan = unary("isnan", "IsNan", "Returns whether each element is NaN.", lambda x: arithmetic.not_equal(x, x))
 isinf = unary(
-    "isinf", "IsInf", "Returns whether each element is infinite.", lambda x: arithmetic.equal(abs(floats(x)), math.inf)
+    "isinf",
+    "IsInf",
+    "Returns whether each element is infinite.",
+    _of_parts(lambda x: abs(x) == math.inf, arithmetic.bitwise_or),
 )
-isfinite = unary("isfinite", "IsFinite", "Returns whether each element is finite.", lambda x: abs(floats(x)) < math.inf)
+isfinite = unary(
+    "isfinite",
+    "IsFinite",
+    "Returns whether each element is finite.",
+    _of_parts(lambda x: abs(x) < math.inf, arithmetic.bitwise_and),
+)
 unary("logical_not", "LogicalNot", "Returns whether each element is zero.", lambda x: ~wrap(operand_value(x, bool_)))
 unary("bitwise_not", "Invert", "Flips every bit.", lambda x: ~as_tensor(x), "invert")
 
@@ -252,7 +270,7 @@ def lerp(input: Any, end: Any, weight: Any) -> Tensor:
 @operator("IsClose", init=["rtol", "atol", "equal_nan"], method=True)
 def isclose(input: Any, other: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Tensor:
     """Returns whether `|input - other| <= atol + rtol * |other|`."""
-    a, b = floats(input), floats(other)
+    a, b = inexact(input), inexact(other)
     close = equal(a, b) | (isfinite(b) & (abs(a - b) <= atol + rtol * abs(b)))
     return close | (isnan(a) & isnan(b)) if equal_nan else close
 
@@ -290,14 +308,19 @@ def cast_(input: Any, dtype: Any) -> Tensor:
     is_ready = (
         isinstance(input, Tensor) and not (is_number(input) or input._is_array) and input.dtype is as_dtype(dtype)
     )
-    return input if is_ready else cast(input, dtype)
+    return input if is_ready else _converted(input, dtype)
+
+
+def _converted(input: Any, dtype: Any) -> Tensor:
+    """Casts at the user's request. A real dtype then takes the real part of a complex number."""
+    return wrap(converted(read(input), as_dtype(dtype))) if result_type(input).is_complex else cast(input, dtype)
 
 
 @tensor_method("astype")
 @keeps_weights
 def _astype(input: Tensor, dtype: Any, copy: bool = True) -> Tensor:
     """Returns a copy in `dtype`. Without `copy`, a tensor that has that dtype is returned itself."""
-    return (cast if copy else cast_)(input, dtype)
+    return (_converted if copy else cast_)(input, dtype)
 
 
 @tensor_method("type")
@@ -312,7 +335,7 @@ def _type(input: Tensor, dtype: Any = None) -> Any:
 def _to(input: Tensor, dtype: Any = None, non_blocking: bool = False, copy: bool = False) -> Tensor:
     """Converts to a dtype, or to that of another tensor. Without `copy`, a tensor that has it is returned itself."""
     wanted = input.dtype if dtype is None else dtype.dtype if isinstance(dtype, Tensor) else dtype
-    return (cast if copy else cast_)(input, wanted)
+    return (_converted if copy else cast_)(input, wanted)
 
 
 @operator(method=True)
@@ -341,6 +364,8 @@ for _name, _dtype in {
     "bfloat16": "bfloat16",
     "float": "float32",
     "double": "float64",
+    "cfloat": "complex64",
+    "cdouble": "complex128",
 }.items():
     _conversion(_name, _dtype)
 

@@ -8,8 +8,9 @@ from typing import Any
 from mscc import primitives as p
 from mscc.ir import Value
 from mscc.ir.dtypes import float64, uint8, uint64
-from mscc.ops.arrays.creation import full_like, zeros_like
+from mscc.ops.arrays.creation import full_like
 from mscc.ops.arrays.layout import identity
+from mscc.ops.math.complex_numbers import complex_, imag, real
 from mscc.ops.math.elementwise import (
     add,
     binary,
@@ -109,10 +110,6 @@ unary("signbit", "", "Returns whether each element is negative, or -0.", _signbi
 unary("isposinf", "", "Returns whether each element is `inf`.", lambda x: equal(floats(x), math.inf))
 unary("isneginf", "", "Returns whether each element is `-inf`.", lambda x: equal(floats(x), -math.inf))
 unary("positive", "", "Returns `+x`.", identity)
-unary("real", "Real", "Returns the real part, which is the element itself.", identity)
-unary("conj", "Conj", "Returns the conjugate, which is the element itself.", identity)
-unary("imag", "Imag", "Returns the imaginary part, which is zero.", zeros_like)
-unary("isreal", "", "Returns True everywhere, since no tensor is complex.", lambda x: full_like(x, True, dtype=bool))
 
 copysign = binary("copysign", "", "Returns the magnitude of `input` with the sign of `other`.", _copysign)
 binary("hypot", "Hypot", "Returns `sqrt(input ** 2 + other ** 2)` without overflow.", _hypot)
@@ -178,6 +175,8 @@ def addcdiv(input: Any, tensor1: Any, tensor2: Any, value: Any = 1) -> Tensor:
 def nan_to_num(input: Any, nan: Any = None, posinf: Any = None, neginf: Any = None) -> Tensor:
     """Replaces NaN and the infinities: by default with zero, and the largest numbers of the dtype."""
     x = as_tensor(input)
+    if x.dtype.is_complex:
+        return complex_(*(nan_to_num(part(x), nan, posinf, neginf) for part in (real, imag)))
     if not x.dtype.is_float:
         return identity(x)
     largest = finite_range(x.dtype)[1]

@@ -22,13 +22,21 @@ def _restored(result: Value, x: Value, axes: p.Axes, keepdims: bool) -> Tensor:
 
 def _reduce(reduction: p.Reduction, x: Value, axis: Any, keepdims: bool) -> Tensor:
     axes = as_axes(axis, x.rank)
-    return _restored(reduction(x, axes=axes), x, axes, keepdims)
+    is_complex_product = reduction is p.reduce_prod and x.dtype.is_complex
+    return _restored(_complex_product(x, axes) if is_complex_product else reduction(x, axes=axes), x, axes, keepdims)
+
+
+def _complex_product(z: Value, axes: p.Axes) -> Value:
+    kept = tuple(axis for axis in range(z.rank) if axis not in axes)
+    shape, size = tuple(z.shape[axis] for axis in kept), product(z.shape[axis] for axis in axes)
+    rows, ones = p.reshape(p.permute(z, axes=(*axes, *kept)), shape=(size, *shape)), p.full(z.type.with_shape(shape), 1)
+    return p.repeat(size, [ones], lambda at, totals: [p.multiply(totals[0], p.gather(rows, at))])[0]
 
 
 def in_accumulator_dtype(input: Any, dtype: Any) -> Value:
     """Totals of integers are taken in 64 bits, unless the caller chooses."""
     x = read(input)
-    own = x.dtype if x.dtype.is_float or x.dtype is uint64 else int64
+    own = x.dtype if x.dtype.is_inexact or x.dtype is uint64 else int64
     return p.cast(x, dtype=own if dtype is None else as_dtype(dtype))
 
 
@@ -81,11 +89,11 @@ def mean(input: Any, axis: Any = None, keep_dims: bool = False, *, dtype: Any = 
         in_accumulator_dtype(wrap(x), float32)
         if x.dtype in HALVES
         else x
-        if x.dtype.is_float
+        if x.dtype.is_inexact
         else in_accumulator_dtype(wrap(x), None)
     )
     total = _reduce(p.reduce_sum, wide, axis, keep_dims)
-    return cast(real_div(total, count(reduced_size(x, axis), wide.dtype)), x.dtype)
+    return cast(real_div(total, count(reduced_size(x, axis), wide.dtype.real)), x.dtype)
 
 
 @operator("ReduceAll", init=["keep_dims"], method=True)

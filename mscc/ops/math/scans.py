@@ -38,7 +38,7 @@ def counted_loop(trip_count: Dim, initials: Sequence[Value], step: Step) -> list
 
 
 def _along(
-    scan: p.Primitive, x: Value, axis: Any, start: float = 0, exclusive: bool = False, reverse: bool = False
+    scan: Callable[..., Value], x: Value, axis: Any, start: float = 0, exclusive: bool = False, reverse: bool = False
 ) -> Tensor:
     """Scans along `axis`, or without one along the flattened tensor. An exclusive scan begins with `start`."""
     flat = p.reshape(x, shape=(x.type.size,)) if axis is None or not x.rank else x
@@ -65,7 +65,17 @@ tensor_method("cumsum")(cumsum)
 @operator_class("CumProd", init=["exclusive", "reverse"])
 def _running_product(input: Any, axis: Any, exclusive: bool = False, reverse: bool = False) -> Tensor:
     """Returns running products along `axis`, in the input's own dtype."""
-    return _along(p.running_product, read(input), axis, 1, exclusive, reverse)
+    x = read(input)
+    return _along(_complex_products if x.dtype.is_complex else p.running_product, x, axis, 1, exclusive, reverse)
+
+
+def _complex_products(z: Value, *, axis: int) -> Value:
+    if z.shape[axis] == 0:
+        return z
+    rows = p.move_axis(z, axis, 0)
+    ones = p.full(z.type.with_shape(rows.shape[1:]), 1)
+    _, totals = counted_loop(z.shape[axis], [ones], lambda at, total: [p.multiply(total[0], p.gather(rows, at))] * 2)
+    return p.move_axis(totals, 0, axis)
 
 
 @operator(method=True)

@@ -11,6 +11,7 @@ from mscc.ops.arrays.creation import ones, zeros_like
 from mscc.ops.arrays.layout import dims_of, expand_dims, moveaxis, one_sequence, ravel, reshaped, squeeze
 from mscc.ops.arrays.sorting import at_ranks, between_ranks
 from mscc.ops.linalg.matmul import matmul
+from mscc.ops.math.complex_numbers import squared_size
 from mscc.ops.math.elementwise import (
     cast,
     equal,
@@ -25,7 +26,7 @@ from mscc.ops.math.elementwise import (
     where,
 )
 from mscc.ops.math.reductions import all_, amax, amin, mean, reduce_sum, reduced_size, sum_
-from mscc.ops.operands import count, floats, read
+from mscc.ops.operands import count, floats, inexact, read
 from mscc.ops.registry import operator, operator_class, tensor_method
 from mscc.tensors.indexing import checked_index
 from mscc.tensors.shapes import as_axis, as_shape, broadcast_to, larger, require_equal
@@ -35,10 +36,10 @@ from mscc.tensors.tensor import Tensor, as_tensor, wrap
 @operator()
 def var(input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False) -> Tensor:
     """Returns the variance, which divides by the number of elements less `ddof`."""
-    x = floats(input)
+    x = inexact(input)
     wide = cast(x, float32) if x.itemsize < 4 else x
-    squares = sum_(square(wide - mean(wide, axis, True)), axis, keepdims)
-    return cast(squares / maximum(count(reduced_size(read(x), axis), wide.dtype) - ddof, 0), x.dtype)
+    squares = sum_(squared_size(wide - mean(wide, axis, True)), axis, keepdims)
+    return cast(squares / maximum(count(reduced_size(read(x), axis), squares.dtype) - ddof, 0), x.dtype.real)
 
 
 @operator()
@@ -72,13 +73,13 @@ _dispersion_method(std)
 @operator()
 def var_mean(input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False) -> tuple[Tensor, Tensor]:
     """Returns the variance and the mean."""
-    return var(input, axis, ddof, keepdims), mean(floats(input), axis, keepdims)
+    return var(input, axis, ddof, keepdims), mean(inexact(input), axis, keepdims)
 
 
 @operator()
 def std_mean(input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False) -> tuple[Tensor, Tensor]:
     """Returns the standard deviation and the mean."""
-    return std(input, axis, ddof, keepdims), mean(floats(input), axis, keepdims)
+    return std(input, axis, ddof, keepdims), mean(inexact(input), axis, keepdims)
 
 
 @operator_class("ReduceStd", init=["axis", "unbiased", "keep_dims"])

@@ -16,7 +16,7 @@ from mscc.ops.operands import read
 from mscc.ops.registry import EXPORTS, Primitive
 from mscc.staging.objects.source import interpreted
 from mscc.tensors.promotion import operand_value
-from mscc.tensors.tensor import as_dtype, only_element
+from mscc.tensors.tensor import as_dtype, only_element, python_type_of
 from mscc.tensors.trace import invoke
 
 
@@ -109,7 +109,7 @@ def _item(items: Any, index: Any) -> Any:
 def scalar_cast(input_x: Any, input_y: Any) -> Any:
     """Returns a number, or a tensor's one element, as the Python type that goes with the dtype `input_y`."""
     dtype = as_dtype(input_y)
-    return invoke(float if dtype.is_float else bool if dtype.is_bool else int, input_x)
+    return invoke(python_type_of(dtype), input_x)
 
 
 def _offer(name: str, function: Callable[..., Any]) -> None:

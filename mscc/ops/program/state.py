@@ -24,7 +24,7 @@ def assign(variable: Tensor, value: Any) -> Tensor:
 def _accumulate(variable: Tensor, total: Tensor) -> Tensor:
     """As in MindSpore, the result has the gradient of the sum, which later reads of a Parameter have not."""
     mutation.assign(variable, total)
-    if not (current.trace.is_parameter(variable) and variable.dtype.is_float):
+    if not (current.trace.is_parameter(variable) and variable.dtype.is_inexact):
         return variable
     return wrap(p.reshape(p.cast(value_of(total), dtype=variable.dtype), shape=variable._type.shape))
 

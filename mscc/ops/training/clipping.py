@@ -10,7 +10,7 @@ from mscc.ir.tree import leaves, map_tree
 from mscc.ops.arrays.joining import addn
 from mscc.ops.math.elementwise import at_least_float32, cast, isfinite, maximum, minimum, sqrt, square, where
 from mscc.ops.math.reductions import amax, sum_
-from mscc.ops.operands import check_choice, floats, read
+from mscc.ops.operands import check_choice, floats, inexact, read
 from mscc.ops.registry import operator
 from mscc.tensors.tensor import Tensor, as_tensor
 
@@ -28,14 +28,14 @@ def shortened(x: Any, limit: Any, axis: Any = None) -> Tensor:
 
 
 def _joint_norm(tensors: Any, order: float) -> Tensor:
-    sizes = [abs(at_least_float32(x)) for x in leaves(tensors)]
+    sizes = [at_least_float32(abs(inexact(x))) for x in leaves(tensors)]
     if order == float("inf"):
         return functools.reduce(maximum, [amax(x) for x in sizes])
     return addn([sum_(x**order) for x in sizes]) ** (1 / order)
 
 
 def _rescaled(tensors: Any, factor: Tensor) -> Any:
-    return map_tree(lambda x: cast(floats(x) * factor, floats(x).dtype), tensors)
+    return map_tree(lambda x: cast(inexact(x) * factor, inexact(x).dtype), tensors)
 
 
 @operator()

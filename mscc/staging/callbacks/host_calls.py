@@ -401,7 +401,7 @@ def receive_values(
 ) -> list[Value]:
     """Return the `arrays` that are made from what the callback computed. A size that varies comes before its tensor."""
     # The inputs are operands here too, so that a gradient that would pass through Python is refused, not lost.
-    inputs = [value for value in host.inputs if value.dtype.is_float and stage.is_visible(value)]
+    inputs = [value for value in host.inputs if value.dtype.is_inexact and stage.is_visible(value)]
     received: dict[Value, Value] = {}
 
     def fetch(wanted: list[Value]) -> None:

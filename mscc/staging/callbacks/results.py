@@ -86,7 +86,7 @@ def _may_come_from_numpy(stage: Stage) -> bool:
 def _floats(pattern: Pattern) -> list[bool]:
     """Return, for each of the pattern's values, whether it is a Python float."""
     if isinstance(pattern, Dynamic):
-        return [pattern.kind is Kind.NUMBER and pattern.dtype.is_float] * len(placeholders(pattern))
+        return [pattern.kind is Kind.NUMBER and pattern.dtype.is_inexact] * len(placeholders(pattern))
     if isinstance(pattern, Either):
         return [False, *(flag for option in pattern.options for flag in _floats(option))]
     return [flag for item in pattern.items for flag in _floats(item)] if isinstance(pattern, Nested) else []

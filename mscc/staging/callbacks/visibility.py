@@ -98,7 +98,7 @@ class OutsideView:
 
     def weights(self) -> list[Parameter]:
         """Return the Parameters that the callback's result may depend on."""
-        return [each for each in self._tensors.values() if isinstance(each, Parameter) and each.dtype.is_float]
+        return [each for each in self._tensors.values() if isinstance(each, Parameter) and each.dtype.is_inexact]
 
     @contextmanager
     def shown(self, arrays: Sequence[Array], written: dict[Hashable, Array], stored: list[Slot]) -> Iterator[None]:

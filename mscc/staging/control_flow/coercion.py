@@ -10,7 +10,7 @@ import numpy as np
 
 from mscc import primitives as p
 from mscc.ir import DType, TensorType, Value
-from mscc.ir.dtypes import bfloat16, bool_, float64, int64
+from mscc.ir.dtypes import bfloat16, bool_, complex128, float64, int64
 from mscc.ir.tree import children, rebuild
 from mscc.staging.control_flow.branches import split
 from mscc.staging.objects.patterns import number_type
@@ -20,7 +20,7 @@ from mscc.tensors.ndarrays import StagedArray, is_numeric_array
 from mscc.tensors.promotion import is_number, operand_value
 from mscc.tensors.tensor import Number, Tensor, as_number, wrap
 
-_NUMBER_TYPES = (bool_, int64, float64)
+_NUMBER_TYPES = (bool_, int64, float64, complex128)
 
 
 def coerce_choices(stage: Stage, thing: Any) -> Any:
@@ -53,6 +53,8 @@ def _coerce_choice(stage: Stage, choice: Choice) -> Any:
     types = {option._type for option in others} or {TensorType(max(filter(None, dtypes), key=_NUMBER_TYPES.index))}
     type = types.pop()
     constants = [number for number in numbers if not isinstance(number, Number)]
+    if any(each is complex128 for each in dtypes) and not type.dtype.is_complex:
+        return choice
     if types or not all(_survives(_held(number), type.dtype).data for number in constants):
         return choice
 
@@ -76,6 +78,9 @@ def _held(number: Any) -> Value:
 
 def _survives(value: Value, dtype: DType) -> Value:
     """Return whether a cast keeps an int exactly, and a float to the precision of `dtype`."""
+    if value.dtype.is_complex:
+        return p.logical_and(*(_survives(part, dtype.real) for part in p.parts_of(value)))
+    dtype = dtype.real
     narrow = p.cast(value, dtype=dtype)
     back = p.cast(narrow, dtype=value.dtype)
     is_kept = p.equal(back, value)

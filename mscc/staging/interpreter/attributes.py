@@ -18,6 +18,7 @@ from mscc.staging.state.guards import state_of
 from mscc.staging.state.stage import Stage
 from mscc.tensors.mutation import assign
 from mscc.tensors.ndarrays import StagedArray
+from mscc.tensors.numbers import complex_attribute
 from mscc.tensors.parameter import Parameter
 from mscc.tensors.tensor import Number, Tensor
 from mscc.tensors.trace import Watched
@@ -58,6 +59,8 @@ class Attributes:
             return self.fallback.at_run_time(getattr, (thing, name), {}, f"`.{name}` can be read only at run time")
         if isinstance(thing, StagedArray):
             return self.numpy.attribute(thing, name)
+        if isinstance(thing, Number) and thing.dtype.is_complex and name in ("real", "imag", "conjugate"):
+            return complex_attribute(thing, name)
         if isinstance(thing, Number) and name in ("__class__", "real"):
             return thing if name == "real" else thing.python_type
         if isinstance(thing, Number) and hasattr(thing.python_type, name) and not name.startswith("__"):

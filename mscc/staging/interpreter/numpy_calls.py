@@ -20,6 +20,7 @@ from mscc.tensors.ndarrays import (
     FUNCTIONS,
     METHODS,
     PROPERTIES,
+    TAKE_COMPLEX,
     UFUNC_METHODS,
     StagedArray,
     StagedScalar,
@@ -48,6 +49,17 @@ _signature = functools.cache(inspect.signature)
 
 def _is_numpy_value(thing: Any) -> bool:
     return isinstance(thing, (StagedArray, np.ndarray, np.generic, *_INDEX_TRICKS))
+
+
+def _is_complex(thing: Any) -> bool:
+    """Return whether it is complex, holds such numbers, or names their dtype."""
+    if isinstance(thing, Tensor):
+        return thing.dtype.is_complex
+    if isinstance(thing, np.ndarray | np.generic | np.dtype):
+        return bool(getattr(thing, "dtype", thing).kind == "c")
+    if isinstance(thing, str):
+        return thing.startswith("complex")
+    return issubclass(thing if isinstance(thing, type) else type(thing), complex | np.complexfloating)
 
 
 def _has_staged_array(things: Any) -> bool:
@@ -91,7 +103,9 @@ class NumpyCalls:
         is_hosted = any(isinstance(stage.stand_in(each), HostValue | Text) for each in things)
         implementation, operands = (None, args) if is_hosted else self._implementation(function, args)
         failure: NeedsRunTime | None = None
-        if implementation is not None and _accepts(implementation, operands, kwargs):
+        if implementation and implementation not in TAKE_COMPLEX and any(map(_is_complex, (*things, *operands[:1]))):
+            failure = UnsupportedArguments()
+        elif implementation is not None and _accepts(implementation, operands, kwargs):
             stage.arrays.were_used = True
             try:
                 return self.heap.track_result(implementation(*operands, **kwargs))

@@ -219,7 +219,7 @@ class Operators:
                 return host_number(self.stage, self.fallback.at_run_time(operator.is_, (a, b), {}), bool_, bool)
             if any(isinstance(side, Number) for side in (a, b)):
                 kinds = {side.python_type if isinstance(side, Number) else type(side) for side in (a, b)}
-                return a == b if len(kinds) == 1 and float not in kinds else a is b
+                return a == b if len(kinds) == 1 and kinds.isdisjoint((float, complex)) else a is b
             if isinstance(a, Tensor) and isinstance(b, Tensor) and a is not b:
                 self.stage.aliasing.compares_identity = True
                 a, b = self.stage.own(a), self.stage.own(b)

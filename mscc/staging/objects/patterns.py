@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from mscc.ir import Dim, DType
-from mscc.ir.dtypes import bool_, float64, int64
+from mscc.ir.dtypes import bool_, complex128, float64, int64
 from mscc.staging.objects.stand_ins import (
     UNBOUND,
     Rows,
@@ -109,6 +109,8 @@ def number_type(number: Any) -> DType | None:
         return bool_
     if isinstance(number, int | np.integer):
         return int64 if -(2**63) <= number < 2**63 and not isinstance(number, Enum) else None
+    if isinstance(number, complex | np.complexfloating):
+        return complex128
     return float64 if isinstance(number, float | np.floating) else None
 
 

@@ -138,7 +138,7 @@ class Arrays:
             else:
                 pending += value.op.uses()
         # Sizes and axes are integers, and making those constant may be enough.
-        chosen = [value for value in needed if not value.dtype.is_float]
+        chosen = [value for value in needed if not value.dtype.is_inexact]
         if not chosen and not (self._stage.hints.keeps_floats_as_inputs and self._stage.callbacks.are_allowed):
             chosen = needed
         if chosen:

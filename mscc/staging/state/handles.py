@@ -42,7 +42,7 @@ class Handles:
             return [np.array(handle)]
 
         self._sent.append(host)
-        inputs = [value for value in host.inputs if value.dtype.is_float and self._stage.is_visible(value)]
+        inputs = [value for value in host.inputs if value.dtype.is_inexact and self._stage.is_visible(value)]
         return p.callback(p.Action(keep, ("keep",)), inputs, [HANDLE])[0]
 
     def redeem(self, handle: Value) -> HostValue:

@@ -32,7 +32,7 @@ from mscc.staging.values.packing import expand_rows, note_copied, pack, placehol
 from mscc.tensors.indexing import checked_index, slice_window
 from mscc.tensors.precision import cast_weight
 from mscc.tensors.shapes import as_dim
-from mscc.tensors.tensor import Tensor, number_of_dim, wrap
+from mscc.tensors.tensor import Tensor, kind_order, number_of_dim, wrap
 from mscc.tensors.trace import NeedsRunTime, current
 from mscc.tensors.traits import Traits
 from mscc.tensors.views import living_sources
@@ -178,7 +178,7 @@ class RunTimeList:
         if len(scalars) < len(forms):
             return None
         dtypes = [float32 if each.kind is Kind.NUMBER and each.dtype.is_float else each.dtype for each in scalars]
-        dtype = max(dtypes, key=lambda each: (each.is_float, not each.is_bool, each.itemsize))
+        dtype = max(dtypes, key=lambda each: (kind_order(each), each.itemsize))
         describe = Describer(self._stage, None)
         tags, *columns = _widened(rows.pattern, Either(tuple(scalars)), iter(rows.columns), rows.count, describe)
         result = p.cast(columns[0], dtype=dtype)

@@ -24,10 +24,12 @@ enum Status : int {
   kCommunication = 12,
 };
 
-// An element type. The kind is NumPy's: 'b', 'i', 'u' or 'f', and 'V' for bfloat16.
+// An element type. The kind is NumPy's: 'b', 'i', 'u', 'f' or 'c', and 'V' for bfloat16.
 struct Format {
   char kind;
   int8_t bytes;
+
+  int alignment() const { return kind == 'c' ? bytes / 2 : bytes; }
 };
 
 // How a package holds a weight that only GEMMs read: as their packed right operand, of `depth` by `cols`.

@@ -82,17 +82,29 @@ class Text {
       const char* const at = static_cast<const char*>(view.data) + number * view.format.bytes;
       Text word(buffer, kMaxWord);
       if (view.rank && view.format.kind == 'b' && *at) word.add(" ");
+      if (view.format.kind == 'c') {
+        const Format part = part_of(view.format);
+        return word.add("%g%+gj", read_float(part, at), read_float(part, at + part.bytes));
+      }
       if (!is_float(view.format)) return word.add_number(view.format, at);
       const double value = read_float(view.format, at);
       word.add(view.rank ? "% .8e" : "%g", value == value ? value : __builtin_fabs(value));
     };
     const auto put = [this](const char* text) { add("%s", text); };
-    ArrayLayout(view, format_element, put).write(!is_float(view.format));
+    ArrayLayout(view, format_element, put).write(!is_float(view.format) && view.format.kind != 'c');
   }
 
   void add_number(Format format, const char* at) {
     if (format.kind == 'b') return add("%s", *at ? "True" : "False");
     if (is_float(format)) return add_float(read_float(format, at), format);
+    if (format.kind == 'c') {
+      const Format part = part_of(format);
+      const double imaginary = read_float(part, at + part.bytes);
+      add_float(read_float(part, at), part);
+      add(imaginary == imaginary && __builtin_signbit(imaginary) ? "-" : "+");
+      add_float(__builtin_fabs(imaginary), part);
+      return add("j");
+    }
     const Integer integer = read_integer(format, at);
     add("%s%llu", integer.is_negative ? "-" : "", integer.magnitude);
   }
@@ -115,6 +127,8 @@ class Text {
     bool is_negative;
     unsigned long long magnitude;
   };
+
+  static Format part_of(Format complex) { return {'f', static_cast<int8_t>(complex.bytes / 2)}; }
 
   static bool is_float(Format format) { return format.kind == 'f' || format.kind == 'V'; }
 

@@ -71,12 +71,12 @@ constexpr int kContiguousWithFormat = 0x3c, kWritable = 0x1, kFastCall = 0x80;
 
 inline bool has_format(const Buffer& buffer, Format format) {
   if (format.kind == 'V') format.kind = 'u';  // A buffer has no code for bfloat16, so Python passes its bits.
-  const char* codes = format.kind == 'f' ? "fde" : format.kind == 'i' ? "ilqbh" : format.kind == 'u' ? "ILQBH" : "?";
+  const char* codes = format.kind == 'f' ? "fde" : format.kind == 'c' ? "Z" : format.kind == 'i' ? "ilqbh" : format.kind == 'u' ? "ILQBH" : "?";
   const char* letters = buffer.format ? buffer.format : "B";
   // A format may begin by naming this machine's byte order.
   const char own_order = __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? '<' : '>';
   const char code = letters[letters[0] == '@' || letters[0] == '=' || letters[0] == own_order];
-  const bool aligned = (reinterpret_cast<uintptr_t>(buffer.data) & (format.bytes - 1)) == 0 || buffer.bytes == 0;
+  const bool aligned = (reinterpret_cast<uintptr_t>(buffer.data) & (format.alignment() - 1)) == 0 || buffer.bytes == 0;
   return buffer.item_bytes == format.bytes && code && strchr(codes, code) && aligned;
 }
 

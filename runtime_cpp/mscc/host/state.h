@@ -49,7 +49,7 @@ inline int keep_initial(Model& model, int number) {
   Weight& weight = model.weights[number];
   if (weight.initial != Weight::kUnchanged) return kOk;
   const TensorSpec& spec = spec_of(model, number);
-  const int64_t bytes = held_bytes(model, number), element = min(bytes, spec.format.bytes);
+  const int64_t bytes = held_bytes(model, number), element = min(bytes, min(spec.format.bytes, sizeof weight.fill));
   if (!spec.packing && !memcmp(weight.owned, weight.owned + element, bytes - element)) {
     memcpy(&weight.fill, weight.owned, element);
     weight.initial = Weight::kFill;

@@ -98,7 +98,7 @@ inline int call_entry(Model& model, int number, const int64_t* dims, const void*
     if (!bytes[i]) continue;
     const auto begin = reinterpret_cast<uintptr_t>(tensors[i]);
     if (!begin) return model.fail(kBadArgument, "%s is a null pointer", names[i]);
-    if (begin & (spec.format.bytes - 1)) return model.fail(kBadArgument, "%s is not aligned for its type", names[i]);
+    if (begin & (spec.format.alignment() - 1)) return model.fail(kBadArgument, "%s is not aligned for its type", names[i]);
     for (int other = 0; i >= entry.input_count && other < i; ++other) {
       const auto other_begin = reinterpret_cast<uintptr_t>(tensors[other]);
       if (bytes[other] && begin < other_begin + uint64_t(bytes[other]) && other_begin < begin + uint64_t(bytes[i])) {

@@ -91,7 +91,7 @@ inline const char* view_piece(const Model& model, const Piece& piece, char* room
 // Sets every element of a piece to the weight's `fill`.
 inline bool repeat_fill(const Model& model, const Piece& piece, char* room) {
   const uint64_t fill = model.weights[piece.number].fill;
-  const int element = model.program->weights[piece.number].format.bytes;
+  const int element = min(model.program->weights[piece.number].format.bytes, sizeof fill);
   return fill_piece(model, piece, room, [&](char* to, int64_t bytes, int64_t) {
     if (!fill) return memset(to, 0, bytes), true;
     memcpy(to, &fill, element);

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from mscc import primitives as p
 from mscc.ir import DType
-from mscc.ir.dtypes import float64, int64
+from mscc.ir.dtypes import complex128, float64, int64
 from mscc.staging.callbacks.results import host_number
 from mscc.staging.interpreter.builtins.registry import HANDLERS, handles
 from mscc.staging.interpreter.introspection import user_method
@@ -18,7 +18,7 @@ from mscc.staging.objects.stand_ins import (
 )
 from mscc.tensors.ndarrays import is_plain_tensor
 from mscc.tensors.numbers import is_finite, to_int
-from mscc.tensors.promotion import operand_value
+from mscc.tensors.promotion import is_number, operand_value, result_type
 from mscc.tensors.tensor import Tensor, as_number, only_element
 
 if TYPE_CHECKING:
@@ -48,6 +48,24 @@ HANDLERS[float] = _conversion(float, float64)
 HANDLERS[math.floor] = _conversion(math.floor, int64, p.floor)
 HANDLERS[math.ceil] = _conversion(math.ceil, int64, p.ceil)
 HANDLERS[math.trunc] = _conversion(math.trunc, int64)
+
+
+@handles(complex)
+def _complex(interp: Interpreter, *args: Any, **kwargs: Any) -> Any:
+    is_numeric = all(isinstance(each, Tensor) or is_number(each) for each in args)
+    if kwargs or len(args) > 2 or not is_numeric or not any(isinstance(each, Tensor) for each in args):
+        return NotImplemented
+    if len(args) == 1:
+        value = only_element(operand_value(args[0], complex128))
+    elif result_type(*args).is_complex:
+        return NotImplemented
+    else:
+        value = p.make_complex(*(only_element(operand_value(each, float64)) for each in args))
+    return (
+        NotImplemented
+        if value.data is not None
+        else as_number(value, keeps_gradient=not any(map(is_plain_tensor, args)))
+    )
 
 
 def _math_function(primitive: p.Primitive) -> Callable[..., Any]:
