@@ -62,6 +62,14 @@ def _times(factor: Term, x: Term) -> Term:
     return x.equals(0).choose(factor.apply(p.sign), factor) * x
 
 
+def _equal(z: Pair, w: Pair) -> Term:
+    return z.real.equals(w.real).apply(p.logical_and, z.imag.equals(w.imag))
+
+
+def _not_equal(z: Pair, w: Pair) -> Term:
+    return _equal(z, w).apply(p.logical_not)
+
+
 def _subtract(z: Pair, w: Pair) -> Pair:
     return Pair(z.real - w.real, z.imag - w.imag)
 
@@ -175,8 +183,8 @@ EXACT: dict[str, Callable[..., Pair | Term]] = {
     "multiply": _multiply,
     "negative": Pair.negated,
     "select": _choose,
-    "equal": lambda z, w: z.real.equals(w.real).apply(p.logical_and, z.imag.equals(w.imag)),
-    "not_equal": lambda z, w: z.real.apply(p.not_equal, w.real).apply(p.logical_or, z.imag.apply(p.not_equal, w.imag)),
+    "equal": _equal,
+    "not_equal": _not_equal,
 }
 FUNCTIONS: dict[str, Callable[..., Pair]] = {
     "divide": _divide,

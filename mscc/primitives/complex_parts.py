@@ -42,7 +42,7 @@ class Part(_OnParts):
 
     def simplify(self, z: Value) -> Value | None:
         made = z.made_by(make_complex)
-        return made and made.operands[self.position]
+        return made.operands[self.position] if made else None
 
     def transpose(self, cotangent: Value, z: TensorType) -> Value:
         zeros = p.zeros(cotangent.type)
@@ -76,7 +76,7 @@ class AsReal(_OnParts):
 
     def simplify(self, z: Value) -> Value | None:
         made = z.made_by(as_complex)
-        return made and made.operands[0]
+        return made.operands[0] if made else None
 
     def transpose(self, cotangent: Value, z: TensorType) -> Value:
         return as_complex(cotangent)
@@ -95,7 +95,7 @@ class AsComplex(_OnParts):
 
     def simplify(self, x: Value) -> Value | None:
         made = x.made_by(as_real)
-        return made and made.operands[0]
+        return made.operands[0] if made else None
 
     def transpose(self, cotangent: Value, x: TensorType) -> Value:
         return as_real(cotangent)

@@ -95,6 +95,8 @@ LINEAR_ALGEBRA |= {"householder_factors", "triangle_pseudo_inverse"}
 LINEAR_ALGEBRA |= {"symmetric_eigen", "singular_decomposition", "known_value", "singular_vectors", "spectrum_check"}
 LINEAR_ALGEBRA |= {"matrix_inverse", "pseudo_inverse", "signed_pivot_product"}
 LINEAR_ALGEBRA |= {"determinant", "cofactors", "cofactors_tangent"}
+# They take or give complex numbers. Their tests are in tests/ops/test_complex.py.
+COMPLEX = {"real_part", "imaginary_part", "make_complex", "as_real", "as_complex"}
 # Passes make these after all transforms, so they have no rules. Their tests are in tests/passes.
 SCHEDULED = {"multiply_add", "pack_matrix", "packed_matmul", "tile_window"}
 SCHEDULED |= {name for name, each in p.REGISTRY.items() if isinstance(each, p.MatrixRoutine | p.Decode)}
@@ -156,7 +158,9 @@ def batches(case):
 def test_every_primitive_has_a_case():
     # Their tests are in tests/end_to_end/mpi.
     across_ranks = {name for name, each in p.REGISTRY.items() if isinstance(each, p.Collective | p.JobFact)}
-    assert {case[0] for case in CASES} | SOURCES | SCHEDULED | LINEAR_ALGEBRA | across_ranks == set(p.REGISTRY)
+    assert {case[0] for case in CASES} | SOURCES | SCHEDULED | LINEAR_ALGEBRA | COMPLEX | across_ranks == set(
+        p.REGISTRY
+    )
 
 
 @every_case

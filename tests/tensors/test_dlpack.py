@@ -46,7 +46,7 @@ def test_every_dtype_goes_both_ways_in_place(dtype, kind):
     array[2] = 0
     assert (tensor.dtype, tensor.tolist(), array.tolist()) == (dtype, [1, 1, 0], [1, 1, 0])
     seen = fields(tensor.to_dlpack())
-    code = 4 if dtype is ms.bfloat16 else {"i": 0, "u": 1, "f": 2, "b": 6}[array.dtype.kind]
+    code = 4 if dtype is ms.bfloat16 else {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}[array.dtype.kind]
     assert (seen.address, seen.dtype, seen.shape) == (array.ctypes.data, (code, 8 * array.itemsize), (3,))
     copy = ms.Tensor(kind(array))
     array[0] = 0
@@ -181,7 +181,6 @@ def test_what_cannot_be_taken_says_why():
     for source, error, message in [
         (NeedsGradient(grid()), ValueError, r"requires a gradient.*detach\(\)"),
         (Negated(grid()), ValueError, r"resolve_neg\(\)"),
-        (Producer(grid().astype(np.complex64)), TypeError, "cannot hold complex64"),
         (Producer(grid().astype(np.uint8), code=10), TypeError, "a dtype that mscc lacks"),
         (Producer(grid(), device=(8, 0)), TypeError, "a device that mscc cannot use"),
     ]:

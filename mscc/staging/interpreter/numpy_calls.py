@@ -55,8 +55,8 @@ def _is_complex(thing: Any) -> bool:
     """Return whether it is complex, holds such numbers, or names their dtype."""
     if isinstance(thing, Tensor):
         return thing.dtype.is_complex
-    if isinstance(thing, np.ndarray | np.generic | np.dtype):
-        return bool(getattr(thing, "dtype", thing).kind == "c")
+    if isinstance(thing, np.ndarray | np.dtype):
+        return np.result_type(thing).kind == "c"
     if isinstance(thing, str):
         return thing.startswith("complex")
     return issubclass(thing if isinstance(thing, type) else type(thing), complex | np.complexfloating)

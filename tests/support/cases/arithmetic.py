@@ -154,6 +154,21 @@ def creation_cases():
         case(name, np.int64(getattr(np, name)(3, 1, 4)), 3, 4, 1)
 
 
+def complex_cases():
+    z = (X + 1j * Y).astype(np.complex64)
+    pairs = np.stack([X, Y], -1)
+    case("angle", np.angle(z), z)
+    case("ComplexAbs", abs(z), z)
+    case("complex", z, X, Y)
+    case("polar", (POSITIVE * np.exp(1j * Y)).astype(np.complex64), POSITIVE, Y)
+    case("view_as_real", pairs, z)
+    case("view_as_complex", z, pairs)
+    case("vdot", np.asarray(np.vdot(z, z[::-1])), z, z[::-1].copy())
+    case("ConjugateTranspose", z.conj().T, z, (1, 0))
+    case("Tensor.cfloat", X.astype(np.complex64), X)
+    case("Tensor.cdouble", z.astype(np.complex128), z)
+
+
 def question_cases():
     for name in ("is_tensor", "is_floating_point", "Tensor.is_signed", "Tensor.is_contiguous"):
         case(name, True, X)
@@ -172,6 +187,7 @@ special_cases()
 scan_cases()
 statistics_cases()
 creation_cases()
+complex_cases()
 question_cases()
 
 

@@ -119,8 +119,8 @@ def test_an_array_that_cannot_be_used_is_refused():
     held = on_gpu(X)
     with pytest.raises(ValueError, match="not C-contiguous"):
         double(Foreign(held, strides=(4, 16)))
-    with pytest.raises(TypeError, match="cannot hold complex64"):
-        double(Foreign(held, typestr="<c8"))
+    with pytest.raises(TypeError, match="cannot hold datetime64"):
+        double(Foreign(held, typestr="<M8"))
     ms.set_context(device_target="CPU")
     with pytest.raises(TypeError, match="GPU array, but the target is the CPU"):
         double(held)
