@@ -86,6 +86,8 @@ class GpuProgram(Program):
                 or known[0] is not state[0]
                 or known[1] != state[1]
             ):
+                if weight in self._sent:
+                    self._require_quantizable(weight)
                 self._sent[weight] = state
                 executable.bind_on_gpu(weight, storage.on_gpu)
             shared += [weight] if is_open else []

@@ -21,7 +21,7 @@ from mscc.tensors.gpu_storage import is_shared
 from mscc.tensors.parameter import Parameter
 from mscc.tensors.tensor import Tensor
 from mscc.tensors.trace import epoch
-from mscc.transforms.quantization import with_derived_codes
+from mscc.transforms.quantization import Layout, choose_layouts, with_derived_codes
 
 if TYPE_CHECKING:
     from mscc.runtime.hosted import Executable
@@ -77,6 +77,7 @@ class Program:
         self.lock = threading.Lock()
         self._bound: dict[Weight, tuple[Array, int]] = {}
         self._watched: list[Weight] = []
+        self._quantized: dict[Weight, Layout] = {}
         _programs.add(self)
 
     @property
@@ -94,12 +95,21 @@ class Program:
                 epoch.count += 1  # Functions that write these must now say so.
             self.executable = executable
 
-    def _build(self) -> Executable:
-        def is_finite(weight: Weight) -> bool:
-            with np.errstate(over="ignore"):
-                return bool(np.isfinite(self.tensors[weight]._concrete().astype(np.float32, copy=False)).all())
+    def _is_finite(self, weight: Weight) -> bool:
+        with np.errstate(over="ignore"):
+            return bool(np.isfinite(self.tensors[weight]._concrete().astype(np.float32, copy=False)).all())
 
-        executable = build_executable(with_derived_codes(self.staged.entry, is_finite))
+    def _require_quantizable(self, weight: Weight) -> None:
+        if weight in self._quantized and not self._is_finite(weight):
+            raise ValueError(
+                f"`{weight.name}` is quantized, but now holds an infinity or a NaN, which would spoil its whole block; "
+                "store finite numbers, or leave it out of `mscc.quantize`"
+            )
+
+    def _build(self) -> Executable:
+        layouts = choose_layouts([self.staged.entry])
+        self._quantized = {weight: layout for weight, layout in layouts.items() if self._is_finite(weight)}
+        executable = build_executable(with_derived_codes(self.staged.entry, self._quantized))
         self.native = executable.call
         return executable
 
@@ -118,6 +128,8 @@ class Program:
                 version = -1 if tensor._is_on_loan else tensor._version
             known = self._bound.get(weight)
             if known is None or known[0] is not data or known[1] != version or version < 0:
+                if known is not None:
+                    self._require_quantizable(weight)
                 self._bound[weight] = data, version
                 self.executable.bind(weight, data)
         self.writes_seen = -1 if is_on_loan else writes

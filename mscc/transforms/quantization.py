@@ -9,7 +9,7 @@ codes and the scales as its weights. Under `@jit` they are computed from the Par
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar, cast
 
@@ -177,9 +177,9 @@ def with_stored_codes(entry: Entry, stored: Mapping[Weight, tuple[Layout, Weight
     return replace(entry, function=Function(entry.name, body), weights=weights)
 
 
-def with_derived_codes(entry: Entry, is_finite: Callable[[Weight], bool] = lambda _: True) -> Entry:
-    """Returns an entry that quantizes its weights itself, which the passes then do once."""
-    layouts = {weight: layout for weight, layout in choose_layouts([entry]).items() if is_finite(weight)}
+def with_derived_codes(entry: Entry, layouts: Mapping[Weight, Layout] | None = None) -> Entry:
+    """Returns an entry that quantizes its weights itself, or just those in `layouts`. The passes then do that once."""
+    layouts = choose_layouts([entry]) if layouts is None else layouts
     if not layouts:
         return entry
     rewriter, body = _Substitution(), Block()

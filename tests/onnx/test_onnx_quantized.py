@@ -72,6 +72,12 @@ def test_matmul_n_bits(bits, block, depth, zero_dtype, tmp_path):
     assert_as_onnx_runtime(with_open_sizes(path, Interpreted), path, normal(3, depth))
 
 
+def test_an_infinite_input_does_not_cancel_against_the_zero_points(tmp_path):
+    path, x = saved_n_bits(tmp_path, 4, 32, 64, 40, np.uint8), normal(2, 64)
+    x[1, 5] = np.inf
+    assert_as_onnx_runtime(with_open_sizes(path, Interpreted), path, x)
+
+
 def test_the_gemm_decodes_four_bits_with_float32_scales(tmp_path):
     path = saved_n_bits(tmp_path, 4, 32, 544, 301, None)
     compiled = with_open_sizes(path, ms.jit)

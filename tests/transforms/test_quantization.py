@@ -107,9 +107,15 @@ def test_a_copy_keeps_its_marks_and_a_weight_with_an_infinity_stays_whole():
     net, x = ms.quantize(nn.Dense(64, 64), "int4"), single(1, 64)
     twin = copy.deepcopy(net)
     net.weight[0, 0] = np.inf
-    whole, rounded = ms.jit(lambda x: (net(x), twin(x)))(x)
+    both = ms.jit(lambda x: (net(x), twin(x)))
+    whole, rounded = both(x)
     np.testing.assert_allclose(whole.asnumpy(), net(x).asnumpy(), atol=1e-5)
     assert 1e-3 < (rounded - twin(x)).abs().max() < 0.3
+    twin.weight[0, 0] = np.inf
+    with pytest.raises(ValueError, match="`weight.*` is quantized, but now holds an infinity"):
+        both(x)
+    twin.weight[0, 0] = 0
+    assert (both(x)[1] - twin(x)).abs().max() < 0.3
 
 
 @pytest.mark.parametrize("bits", [8, 4])

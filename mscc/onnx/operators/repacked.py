@@ -13,7 +13,7 @@ import numpy as np
 
 from mscc import ops
 from mscc import primitives as p
-from mscc.ir import DType
+from mscc.ir import DType, Value
 from mscc.ir.dtypes import float32, int8
 from mscc.onnx.repacking import BLOCK_GATHER, BLOCK_PRODUCT, UNPACK
 from mscc.onnx.table import rule
@@ -31,6 +31,18 @@ def decoded(codes: Tensor, scales: Tensor, block: int) -> Tensor:
         first = scales.reshape(-1, 1)
         scales = ops.cat([first, ops.repeat_interleave(first, repeats - 1, 1)], 1).reshape(dims_of(scales)[0], -1)
     return wrap(p.decode_blocks(read(codes), read(scales)))
+
+
+def _with_zero_points(a: Tensor, codes: Tensor, scales: Tensor, zero_points: Tensor, block: int) -> Tensor:
+    """Corrects the codes' product by a small one. An infinity would cancel in that, and takes the weight as it is."""
+    sums, offsets = reshaped(a, (*dims_of(a)[:-1], dims_of(scales)[1], block)).sum(-1), zero_points * scales
+    result = a @ decoded(codes, scales, block).T - sums @ offsets.T
+
+    def exactly() -> list[Value]:
+        weight = decoded(codes, scales, block).reshape(*offsets.shape, block) - offsets[..., None]
+        return [read(a @ weight.reshape(offsets.shape[0], -1).T)]
+
+    return wrap(p.branch(read(ops.isinf(sums).any()), exactly, lambda: [read(result)])[0])
 
 
 @rule(BLOCK_PRODUCT, frozen=(0, 1, 2), widens=True)
@@ -52,10 +64,10 @@ def _block_product(
     require_equal(dims_of(a)[-1] if a.ndim else 0, depth, "an input of shape ", dims_of(a), f" needs {depth} columns")
     whole = ops.cast(ops.pad(a, (0, -depth % block)) if depth % block else a, float32)
     scales = ops.cast(scales, float32).reshape(-1, blocks)
-    result = whole @ decoded(codes, scales, block).T
-    if zero_points is not None:
-        sums = reshaped(whole, (*dims_of(a)[:-1], blocks, block)).sum(-1)
-        result = result - sums @ (ops.cast(zero_points, float32).reshape(-1, blocks) * scales).T
+    if zero_points is None:
+        result = whole @ decoded(codes, scales, block).T
+    else:
+        result = _with_zero_points(whole, codes, scales, ops.cast(zero_points, float32).reshape(-1, blocks), block)
     if alpha != 1:
         result = result * alpha
     return ops.cast(result if bias is None or beta == 0 else result + bias * beta, a.dtype)

@@ -132,6 +132,6 @@ def assert_matches(actual, expected, label, tolerance=2e-5):
         assert got.shape == wanted.shape, label
         # NumPy 1 takes a float32 scalar with a Python float to float64.
         assert got.dtype == wanted.dtype or (is_float(got) and is_float(wanted) and not wanted.ndim), label
-        np.testing.assert_allclose(got.astype(float), wanted.astype(float), tolerance, tolerance, err_msg=label)
+        np.testing.assert_allclose(got.astype(complex), wanted.astype(complex), tolerance, tolerance, err_msg=label)
     else:
         assert actual == expected, label
