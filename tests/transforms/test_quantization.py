@@ -112,7 +112,7 @@ def test_a_copy_keeps_its_marks_and_a_weight_with_an_infinity_stays_whole():
     np.testing.assert_allclose(whole.asnumpy(), net(x).asnumpy(), atol=1e-5)
     assert 1e-3 < (rounded - twin(x)).abs().max() < 0.3
     twin.weight[0, 0] = np.inf
-    with pytest.raises(ValueError, match="`weight.*` is quantized, but now holds an infinity"):
+    with pytest.raises(ValueError, match=r"`weight.*` is quantized, but now holds an infinity"):
         both(x)
     twin.weight[0, 0] = 0
     assert (both(x)[1] - twin(x)).abs().max() < 0.3

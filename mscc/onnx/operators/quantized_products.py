@@ -10,7 +10,7 @@ from mscc import ops
 from mscc.ir import product
 from mscc.ir.dtypes import float32, int8, uint8
 from mscc.onnx.operators.quantization import centred, spread
-from mscc.onnx.operators.repacked import decoded
+from mscc.onnx.operators.repacked import times_blocks
 from mscc.onnx.qdq import PRODUCT
 from mscc.onnx.table import RULES, rule
 from mscc.ops.arrays.layout import dims_of, reshaped
@@ -105,10 +105,9 @@ def _matmul_n_bits(
         zero_points = unpacked(zero_points.reshape(cols, -1, 1), shifts).reshape(cols, -1)[:, :blocks]
     zeros = None if zero_points is None else ops.cast(zero_points, float32).reshape(cols, blocks)
     if bits == 4 and block_size % BLOCK == 0:
-        # The GEMM decodes this form in registers, around the middle. Other zero points take a small product more.
-        result = in_decoded_order(BLOCK) @ decoded(packed.reshape(cols, -1), scales, block_size).T
-        if zeros is not None:
-            result = result + reshaped(whole, (*rows, blocks, block_size)).sum(-1) @ ((middle - zeros) * scales).T
+        # The GEMM decodes this form in registers, around the middle.
+        zeros = None if zeros is None else zeros - middle
+        result = times_blocks(in_decoded_order(BLOCK), packed.reshape(cols, -1), scales, zeros, block_size)
     else:
         codes = unpacked(packed.reshape(cols, blocks, 1, block_size // per_byte), shifts.reshape(per_byte, 1))
         steps = ops.cast(codes, float32) - (middle if zeros is None else zeros.reshape(cols, blocks, 1, 1))

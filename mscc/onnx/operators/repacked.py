@@ -33,8 +33,10 @@ def decoded(codes: Tensor, scales: Tensor, block: int) -> Tensor:
     return wrap(p.decode_blocks(read(codes), read(scales)))
 
 
-def _with_zero_points(a: Tensor, codes: Tensor, scales: Tensor, zero_points: Tensor, block: int) -> Tensor:
-    """Corrects the codes' product by a small one. An infinity would cancel in that, and takes the weight as it is."""
+def times_blocks(a: Tensor, codes: Tensor, scales: Tensor, zero_points: Tensor | None, block: int) -> Tensor:
+    """Multiplies by the transposed weight. Zero points take a small product more, unless infinities would cancel."""
+    if zero_points is None:
+        return a @ decoded(codes, scales, block).T
     sums, offsets = reshaped(a, (*dims_of(a)[:-1], dims_of(scales)[1], block)).sum(-1), zero_points * scales
     result = a @ decoded(codes, scales, block).T - sums @ offsets.T
 
@@ -64,10 +66,8 @@ def _block_product(
     require_equal(dims_of(a)[-1] if a.ndim else 0, depth, "an input of shape ", dims_of(a), f" needs {depth} columns")
     whole = ops.cast(ops.pad(a, (0, -depth % block)) if depth % block else a, float32)
     scales = ops.cast(scales, float32).reshape(-1, blocks)
-    if zero_points is None:
-        result = whole @ decoded(codes, scales, block).T
-    else:
-        result = _with_zero_points(whole, codes, scales, ops.cast(zero_points, float32).reshape(-1, blocks), block)
+    zeros = None if zero_points is None else ops.cast(zero_points, float32).reshape(-1, blocks)
+    result = times_blocks(whole, codes, scales, zeros, block)
     if alpha != 1:
         result = result * alpha
     return ops.cast(result if bias is None or beta == 0 else result + bias * beta, a.dtype)
