@@ -227,7 +227,8 @@ def recorded_call(
     """Start recording, and give the call to differentiate: the one that was just made, or else a new one."""
     arguments = (tuple(args), dict(kwargs))
     earlier = _take_pass(function, arguments)
-    inputs = [args[position] for position in positions]
+    given = (*args, *kwargs.values())
+    inputs = [given[position] for position in positions]
     tape = earlier.tape if earlier and earlier.has_tape_for(function, arguments, inputs, weights) else None
     trace = current.trace
 
@@ -239,7 +240,7 @@ def recorded_call(
     with recording():
         if tape is not None:
             variables = {key: variable for key, (_, variable) in tape.variables.items()}
-            yield Recorded.of_tape(tape.ops, variables, to_tensors(tape.result), args, positions, weights, has_aux)
+            yield Recorded.of_tape(tape.ops, variables, to_tensors(tape.result), given, positions, weights, has_aux)
         else:
             # Putting the state back after a repeat would undo what another thread wrote meanwhile.
             yield exclusively(earlier.written, call) if earlier else call()

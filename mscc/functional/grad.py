@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from mscc.functional.forward_pass import recorded_call
@@ -67,7 +67,7 @@ def value_and_grad(
 
     def differentiated(*args: Any, **kwargs: Any) -> Any:
         args, sensitivity = _split_sensitivity(args, kwargs) if sens_param else (args, None)
-        require_arguments(positions, args)
+        require_arguments(positions, (*args, *kwargs.values()))
         with recorded_call(fn, args, kwargs, positions, weight_list, has_aux=has_aux) as call:
             found = call.pull_back(sensitivity)
             by_input = tuple(labelled(at, call.by_input(found, at)) for at in positions if call.has_variables(at))
@@ -134,10 +134,8 @@ class GradOperation:
 
         def gradient(*args: Any, **kwargs: Any) -> Any:
             args, sensitivity = _split_sensitivity(args, kwargs) if self.sens_param else (args, None)
-            positions: Sequence[int] = range(
-                len(args) if self.get_all else 0 if self.get_by_list else min(len(args), 1)
-            )
-            positions = [position for position in positions if not holds_only_arrays(args[position])]
+            given = (*args, *kwargs.values())[: None if self.get_all else 0 if self.get_by_list else 1]
+            positions = [position for position, each in enumerate(given) if not holds_only_arrays(each)]
             with recorded_call(fn, args, kwargs, positions, weight_list) as call:
                 found = call.pull_back(sensitivity)
                 by_input = tuple(

@@ -96,7 +96,7 @@ def _jacobian(blocks: Callable[..., list[list[Value]]], fn: Function, grad_posit
     positions = as_positions(grad_position)
 
     def jacobian(*args: Any, **kwargs: Any) -> Any:
-        require_arguments(positions, args)
+        require_arguments(positions, (*args, *kwargs.values()))
         call = Recorded.of_call(fn, args, kwargs, positions, has_aux=has_aux)
         variables = values_of(list(call.inputs.values()))
         rows = iter(blocks(call, variables, values_of(call.outputs)))

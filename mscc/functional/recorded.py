@@ -165,24 +165,23 @@ class Recorded:
         *,
         has_aux: bool = False,
     ) -> Recorded:
-        """Call the function."""
-        inputs = [args[position] for position in positions]
+        """Call the function. The positions count keyword arguments after the others, in the order of the call."""
+        given = (*args, *kwargs.values())
+        inputs = [given[position] for position in positions]
         if holds_only_arrays(inputs) and not weights and not any(map(is_tensor, leaves(inputs))):
             raise Refusal("this transform follows only the arrays that a compiled function is passed; pass tensors")
-        call, arguments = Recorded(), list(args)
-        call._take_inputs(args, positions, {})
+        call, arguments = Recorded(), list(given)
+        call._take_inputs(given, positions, {})
         for position, tree in call.inputs.items():
             arguments[position] = map_tree(call._stand_in, tree)
-        containers, repeated = (
-            CopiedContainers(tuple(args), tuple(arguments)),
-            call._given_twice((*args, *kwargs.values())),
-        )
+        containers, repeated = CopiedContainers(given, tuple(arguments)), call._given_twice(given)
+        args, kwargs = arguments[: len(args)], dict(zip(kwargs, arguments[len(args) :], strict=True))
         scope = CallScope(current.trace, current.scope)
         scope.differentiated = function
         with recording() as block, as_variables(filter(_is_trainable, weights)) as variables, in_scope(scope):
             call._take_weights(weights, {key: variable for key, (_, variable) in variables.items()})
             start = len(block.ops)
-            call._take_result(call_with_tensors(functools.partial(invoke, function), arguments, kwargs), has_aux)
+            call._take_result(call_with_tensors(functools.partial(invoke, function), args, kwargs), has_aux)
             call.ops = block.ops[start:]
         for variable, stand_in in call._stand_ins.items():
             if stand_in._is_parameter and value_of(stand_in) is not variable:

@@ -212,6 +212,15 @@ def _absolute(x: Value) -> Value:
     return x if x.dtype is bool_ else p.absolute(x)
 
 
+flip_bits = _unary(lambda x: p.logical_not(x) if x.dtype is bool_ else p.bitwise_not(x), inverts=True)
+_is_zero = _unary(lambda x: p.logical_not(p.cast(x, dtype=bool_)))
+
+
+def _invert(self: Tensor) -> Any:
+    """As in MindSpore, `~` negates a tensor's truth values. It flips the bits of Python's and NumPy's integers."""
+    return flip_bits(self) if isinstance(self, Number) or self._is_array else _is_zero(self)
+
+
 def _round(self: Tensor, digits: int | None = None) -> Any:
     value = value_of(self)
     if value.dtype.is_complex:
@@ -240,7 +249,7 @@ for _name, _function in _COMPARISONS.items():
 add_method("__neg__", _unary(_negate, negates=True))
 add_method("__pos__", _unary(lambda x: x))
 add_method("__abs__", _unary(_absolute, negates=True))
-add_method("__invert__", _unary(lambda x: p.logical_not(x) if x.dtype is bool_ else p.bitwise_not(x), inverts=True))
+add_method("__invert__", _invert)
 add_method("__round__", as_operator(_round))
 add_method("__divmod__", lambda self, other: (self // other, self % other))
 add_method("__rdivmod__", lambda self, other: (other // self, other % self))

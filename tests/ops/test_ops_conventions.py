@@ -205,3 +205,21 @@ def test_an_argument_that_is_no_tensor_has_no_place_among_the_gradients(run):
     assert gradients((0, 1)).item() == 3
     assert [(at, slope.item()) for at, slope in gradients((0, 1, 2), return_ids=True)] == [(1, 3), (2, 2)]
     assert gradients(0, return_ids=True) == ()
+
+
+@eagerly_and_staged
+def test_keyword_arguments_have_gradients_in_the_order_of_the_call(run):
+    def product(x, *, a, b, label=""):
+        return x * a * b
+
+    def gradients(x, a, b):
+        every = ops.GradOperation(get_all=True)(product)(x, b=b, label="", a=a)
+        return *every, ops.GradOperation()(product)(a=a, x=x, b=b), ms.grad(product, 2)(x, a=a, b=b)
+
+    assert [each.item() for each in run(gradients)(Tensor(2.0), Tensor(4.0), Tensor(3.0))] == [12, 8, 6, 6, 8]
+
+
+@eagerly_and_staged
+def test_a_tilde_negates_truth_values_whatever_the_dtype(run):
+    results = run(lambda x: (~x, ~(x * 0.5), ops.bitwise_not(x)))(Tensor([0, 1, 2]))
+    assert [each.tolist() for each in results] == [[True, False, False], [True, False, False], [-1, -2, -3]]

@@ -123,7 +123,7 @@ isfinite = unary(
     _of_parts(lambda x: abs(x) < math.inf, arithmetic.bitwise_and),
 )
 unary("logical_not", "LogicalNot", "Returns whether each element is zero.", lambda x: ~wrap(operand_value(x, bool_)))
-unary("bitwise_not", "Invert", "Flips every bit.", lambda x: ~as_tensor(x), "invert")
+unary("bitwise_not", "Invert", "Flips every bit.", lambda x: arithmetic.flip_bits(as_tensor(x)), "invert")
 
 mul = binary("mul", "Mul", "Returns `input * other`.", arithmetic.multiply, "multiply")
 binary("true_divide", "", "Returns `input / other`, always as floats.", arithmetic.divide)
