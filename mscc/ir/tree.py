@@ -6,7 +6,16 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-_CONTAINERS = (tuple, list, dict)
+
+class VariableTuple(tuple[Any, ...]):
+    """This is a tuple whose length may differ from call to call of one compiled program."""
+
+
+class VariableList(list[Any]):
+    """This is a list whose length may differ from call to call of one compiled program."""
+
+
+_CONTAINERS = (tuple, list, dict, VariableTuple, VariableList)
 
 
 @dataclass(frozen=True)
@@ -18,7 +27,7 @@ class Leaf:
 
 
 def is_container(thing: Any) -> bool:
-    """Tells whether trees enter it. A subclass other than a named tuple may hold more than its items, so is a leaf."""
+    """Tells whether trees enter it. A user's subclass, unless a named tuple, may hold more than its items."""
     return type(thing) in _CONTAINERS or (isinstance(thing, tuple) and hasattr(thing, "_fields"))
 
 

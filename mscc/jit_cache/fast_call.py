@@ -23,7 +23,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mscc.jit_cache.guard_code import Constants, guard_lines, miss_if
-from mscc.staging.arguments import HELD_AS, Constant, NumberInput, Spec, TensorInput
+from mscc.staging.arguments import HELD_AS, Constant, NumberInput, Spec, StackedInput, TensorInput
 from mscc.staging.objects.patterns import Dynamic, Fixed, Kind, Nested, Pattern
 from mscc.staging.objects.stand_ins import StandIn, same_constant
 from mscc.staging.values.packing import OwnCopy
@@ -46,7 +46,7 @@ class _TooComplex(Exception):
 def fast_call(variant: Variant) -> Callable[[Sequence[Any]], Any]:
     staged = variant.staged
     changes = staged.stored_slots or staged.changed_inputs or staged.changed_containers
-    has_epilogue = changes or staged.returned_container is not None or staged.returned_array is not None
+    has_epilogue = changes or staged.returns_containers or staged.returned_array is not None
     try:
         if staged.stage.calls_back:
             raise _TooComplex
@@ -144,6 +144,8 @@ class _Writer:
             value = self._name(spec.value)
             self._miss_if(f"{name} is not {value} and not same({name}, {value})")
             return
+        if isinstance(spec, StackedInput):
+            raise _TooComplex
         if isinstance(spec, TensorInput) and spec.same_as is not None:
             self._miss_if(f"{name} is not {self._inputs[spec.same_as]}")
             return

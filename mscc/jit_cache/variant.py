@@ -223,7 +223,7 @@ class Variant:
         """Make the call's stores and its writes to its arguments, and return its result."""
         staged = self.staged
         has_stores = bool(staged.stored_slots or staged.changed_containers)
-        with storing(self._known(found)) if has_stores else nullcontext():
+        with storing(self._known(found)) if has_stores or staged.returns_containers else nullcontext():
             result, inputs, times, stored, containers = self.program.unpack(outputs)
         epoch.stores += has_stores
         for slots, value in zip(staged.stored_slots, stored, strict=True):
@@ -240,9 +240,7 @@ class Variant:
         )
         for position, value in zip(staged.changed_containers, containers, strict=True):
             ContentsSlot(found.containers[position]).set(value)
-        if staged.returned_array is not None:
-            return found.ndarrays[staged.returned_array]
-        return result if staged.returned_container is None else found.containers[staged.returned_container]
+        return result if staged.returned_array is None else found.ndarrays[staged.returned_array]
 
     def _source_contents(self, found: Matched, written: list[tuple[Tensor, Value]]) -> list[Value]:
         """Return what the source holds, for each view that the function may update in place."""

@@ -14,15 +14,16 @@ from mscc import primitives as p
 from mscc.ir import Dim, TensorType, Value
 from mscc.ir.dims import ANY_INTEGER, Range
 from mscc.ir.dtypes import Array
-from mscc.ir.tree import children, rebuild
-from mscc.staging.objects.stand_ins import same_constant
+from mscc.ir.tree import VariableList, VariableTuple, children, rebuild
+from mscc.staging.objects.patterns import Dynamic, Kind, number_type
+from mscc.staging.objects.stand_ins import Rows, same_constant
 from mscc.staging.state.hints import NumpyMode
 from mscc.staging.state.records import Capture
 from mscc.staging.state.stage import Stage
 from mscc.tensors.borrowing import Borrower
 from mscc.tensors.ndarrays import StagedArray, StagedScalar, is_numeric_array, tensor_over
 from mscc.tensors.parameter import Parameter
-from mscc.tensors.tensor import Tensor, as_number
+from mscc.tensors.tensor import Tensor, as_number, value_of, wrap
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,17 +58,20 @@ class _MutableBool(int):
 
 _MUTABLE: dict[type, type] = {int: _MutableInt, float: _MutableFloat, bool: _MutableBool}
 HELD_AS: dict[type, Any] = {_MutableInt: np.int64, _MutableFloat: np.float64, _MutableBool: np.bool_}
+_VARIABLE: dict[type, type] = {tuple: VariableTuple, list: VariableList}
+_PLAIN: dict[type, type] = {marked: plain for plain, marked in (_MUTABLE | _VARIABLE).items()}
 
 
 def mutable(input_data: Any, dynamic_len: bool = False) -> Any:
     """Marks the numbers in an argument as inputs, so that other values need no new compile.
 
-    A container of another length is compiled for again, whatever `dynamic_len` says.
+    With `dynamic_len`, neither does another length of a tuple or a list whose items have one dtype and shape.
     """
     if isinstance(input_data, Tensor) or type(input_data) in HELD_AS:
         return input_data
     if isinstance(input_data, tuple | list | dict):
-        return rebuild(input_data, map(mutable, children(input_data)))
+        marked = rebuild(input_data, map(mutable, children(input_data)))
+        return _VARIABLE[type(marked)](marked) if dynamic_len and type(marked) in _VARIABLE else marked
     if type(input_data) not in _MUTABLE:
         raise TypeError(
             f"mutable takes numbers and tensors, and tuples, lists and dicts of them, not {type(input_data).__name__}"
@@ -104,7 +108,16 @@ class Container:
     items: list[Any]
 
 
-Spec = TensorInput | NumberInput | Constant | Container
+@dataclass
+class StackedInput:
+    """This is a sequence of any length but zero. The program takes its items as the rows of one tensor."""
+
+    kind: type
+    item: Dynamic
+    rows: TensorInput
+
+
+Spec = TensorInput | NumberInput | Constant | Container | StackedInput
 
 
 @dataclass
@@ -142,6 +155,31 @@ def _match_array(spec: TensorInput, array: Array, found: Matched) -> bool:
     return match(replace(spec, kind=Tensor), tensor_over(array), found)
 
 
+def _item_pattern(item: Any) -> Dynamic | None:
+    """Return the pattern of a plain tensor or a number."""
+    if type(item) is Tensor:
+        return None if item._hooks or item._declared else Dynamic(Kind.TENSOR, item.dtype, item.shape)
+    if (kind := _PLAIN.get(type(item), type(item))) in _MUTABLE and (dtype := number_type(kind(item))):
+        return Dynamic(Kind.NUMBER, dtype, is_wide=True)
+    return None
+
+
+def _common_pattern(items: Sequence[Any]) -> Dynamic | None:
+    first = _item_pattern(items[0]) if items else None
+    return first if all(_item_pattern(item) == first for item in items) else None
+
+
+def _match_stacked(spec: StackedInput, items: Sequence[Any], found: Matched) -> bool:
+    if _common_pattern(items) != spec.item:
+        return False
+    if isinstance(items, list):
+        found.containers.append(items)
+    if spec.item.kind is Kind.NUMBER:
+        return match(spec.rows, Tensor(np.array(items, spec.item.dtype.numpy)), found)
+    rows = (p.reshape(value_of(item), shape=(1, *item.shape)) for item in items)
+    return match(spec.rows, wrap(p.concat(*rows, axis=0)), found)
+
+
 def match(spec: Spec, argument: Any, found: Matched) -> bool:
     if isinstance(spec, Constant):
         if isinstance(argument, np.ndarray):
@@ -154,6 +192,8 @@ def match(spec: Spec, argument: Any, found: Matched) -> bool:
         argument = tensor
     if not _has_type(argument, spec.kind):
         return False
+    if isinstance(spec, StackedInput):
+        return _match_stacked(spec, argument, found)
     if isinstance(spec, Container):
         if len(argument) != len(spec.items) or (
             spec.keys is not None and not same_constant(spec.keys, tuple(argument))
@@ -204,7 +244,10 @@ class StagedArguments:
             self.params.append(Value(TensorType.of(np.array(argument, HELD_AS[type(argument)])), name))
             stage.inputs.values.add(self.params[-1])
             return as_number(self.params[-1]), NumberInput(type(argument))
-        if isinstance(argument, tuple) or type(argument) in (list, dict):
+        if isinstance(argument, VariableTuple | VariableList) and declared is None and not stage.hints.fixes_mutables:
+            if (item := _common_pattern(argument)) is not None:
+                return self._stacked(argument, name, item)
+        if isinstance(argument, tuple) or type(argument) in (list, dict, VariableList):
             return self._container(argument, name, declared)
         if self._takes_arrays and is_numeric_array(argument):
             position, tensor = self._arrays.setdefault(id(argument), (len(self._arrays), tensor_over(argument)))
@@ -219,8 +262,17 @@ class StagedArguments:
             return self.containers[-1], Constant(argument.copy())
         return argument, Constant(argument)
 
+    def _stacked(self, argument: Any, name: str, item: Dynamic) -> tuple[Any, Spec]:
+        self._stage.inputs.opens_mutables = True
+        stacked, spec = self._tensor(Tensor(shape=[None, *item.shape], dtype=item.dtype), name, None)
+        rows = Rows(item, spec.type.shape[0], [self._stage.read(stacked)], None)
+        if isinstance(argument, list):
+            self.containers.append(self._stage.allocated([rows]))
+        return self.containers[-1] if isinstance(argument, list) else (rows,), StackedInput(type(argument), item, spec)
+
     def _container(self, argument: Any, name: str, declared: Any) -> tuple[Any, Spec]:
-        copy: Any = [] if isinstance(argument, tuple) else self._stage.allocated(type(argument)())
+        kind = _PLAIN.get(type(argument), type(argument))
+        copy: Any = [] if isinstance(argument, tuple) else self._stage.allocated(kind())
         if not isinstance(argument, tuple):
             self.containers.append(copy)
         keys = tuple(argument) if isinstance(argument, dict) else None
@@ -236,7 +288,7 @@ class StagedArguments:
                 copy[key] = item
             specs.append(spec)
         if isinstance(argument, tuple):
-            copy = tuple.__new__(type(argument), copy)
+            copy = tuple.__new__(kind, copy)
         return copy, Container(type(argument), keys, specs)
 
     def _tensor(self, tensor: Tensor, name: str, declared: Any) -> tuple[Tensor, TensorInput]:

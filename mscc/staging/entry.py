@@ -40,8 +40,7 @@ from mscc.staging.state.hints import NumpyMode, RestartHints
 from mscc.staging.state.records import Capture
 from mscc.staging.state.regions import is_from_region
 from mscc.staging.state.stage import Stage
-from mscc.staging.values.marshalling import marshal
-from mscc.staging.values.outside_stores import marshal_stores
+from mscc.staging.values.outside_stores import ResultMarshaller, marshal_stores
 from mscc.tensors.ndarrays import StagedArray
 from mscc.tensors.parameter import Parameter
 from mscc.tensors.tensor import Tensor, as_number
@@ -71,8 +70,8 @@ class StagedCall:
     stored_slots: list[list[Slot]]
     changed_inputs: list[int]
     changed_containers: list[int]
-    # The container among the arguments that is itself the result.
-    returned_container: int | None
+    # Whether the result is, or holds, a container that is among the arguments.
+    returns_containers: bool
     # The input, an ndarray, that is itself the result.
     returned_array: int | None
     # Whether every run ends early, to learn what a callback gives.
@@ -108,6 +107,9 @@ def stage_call(
             except Exception as error:
                 if stage.callbacks.has_guessed:
                     hints.forbids_guesses = True
+                    continue
+                if stage.inputs.opens_mutables:
+                    hints.fixes_mutables = True
                     continue
                 if isinstance(error, Refusal) and error.args == (UNLIKE_ITEMS,) and not hints.checks_row_shapes:
                     hints.checks_row_shapes = True
@@ -206,10 +208,13 @@ class _Staging:
         }
         if self._is_for_package:
             inputs, containers = {}, {}  # A package takes its arguments by value.
-        returned = next((at for at, each in enumerate(staged.containers) if each is result), None)
+        if stage.inputs.opens_mutables and (stored or inputs or containers or self._needs_own_objects()):
+            stage.hints.fixes_mutables = True
+            raise Restart
         times = tuple(stage.write_times.times.values())
         staged.params += stage.write_times.sources.values()
-        first, outputs = marshal(stage, (result, tuple(inputs.values()), times))
+        describe = ResultMarshaller(stage, () if self._is_for_package else staged.containers)
+        first, outputs = describe((result, tuple(inputs.values()), times)), describe.values
         assert isinstance(first, Nested)
         values = tuple(value for value, _ in stored)
         stores, stored_outputs = marshal_stores(stage, values, tuple(containers.values()), staged.containers)
@@ -233,11 +238,18 @@ class _Staging:
             [slots for _, slots in stored],
             list(inputs),
             list(containers),
-            returned,
+            describe.has_containers,
             next((at for at, each in staged.tensors.items() if each.proxy is result and result._is_array), None),
             self._always_stops and stage.callbacks.has_traps,
             declared,
         )
+
+    def _needs_own_objects(self) -> bool:
+        """Return whether the function could tell a sequence's items from the copies that its stacked rows are."""
+        stage = self._stage
+        written = (each.tensor for each in stage.inputs.captures.values() if each.proxy._value is not each.param)
+        writes_plain_tensor = not all(isinstance(tensor, Parameter) for tensor in written)
+        return stage.calls_back or stage.aliasing.compares_identity or writes_plain_tensor
 
     def _call(self, interpreter: Interpreter, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         stage = self._stage

@@ -8,10 +8,11 @@ from mscc.ir import product
 from mscc.ir.tree import leaves, map_tree
 from mscc.ops.arrays.layout import dims_of
 from mscc.ops.math.elementwise import cast, cast_
+from mscc.ops.operands import read
 from mscc.ops.registry import EXPORTS, operator, tensor_method
 from mscc.staging.values.lists import RunTimeList
 from mscc.tensors.precision import keeps_weights
-from mscc.tensors.tensor import Number, Tensor, add_method, as_tensor, number_of_dim
+from mscc.tensors.tensor import Number, Tensor, add_method, as_tensor, number_of_dim, wrap
 from mscc.tensors.trace import current
 
 
@@ -48,6 +49,8 @@ def is_nonzero(input: Any) -> Any:
 @operator()
 def isconstant(input: Any) -> bool:
     """Returns whether all of it is known while the function is being compiled."""
+    if isinstance(input, RunTimeList):
+        return False
     values = (each._value for each in leaves(input) if isinstance(each, Tensor))
     return not current.trace.is_staging or all(value is None or value.data is not None for value in values)
 
@@ -55,13 +58,19 @@ def isconstant(input: Any) -> bool:
 @operator()
 def is_sequence_value_unknown(input: Any) -> bool:
     """Returns whether some item of a sequence, such as a shape, is known only at run time."""
-    return is_sequence_shape_unknown(input) or not isconstant(input)
+    return not isconstant(input)
 
 
-@operator(aliases=["is_dynamic_sequence_element_unknown"])
+@operator()
 def is_sequence_shape_unknown(input: Any) -> bool:
     """Returns whether the length of a sequence is known only at run time."""
     return isinstance(input, RunTimeList)
+
+
+@operator()
+def is_dynamic_sequence_element_unknown(input: Any) -> bool:
+    """Returns whether a sequence of run-time length has had no item yet, which would give the type of all."""
+    return isinstance(input, RunTimeList) and input.is_untyped
 
 
 @operator()
@@ -93,6 +102,13 @@ def _set_const_arg(input: Tensor, const_arg: bool = True) -> Tensor:
     return input
 
 
+@tensor_method("value")
+@keeps_weights
+def _value(input: Tensor) -> Tensor:
+    """Returns this tensor. A Parameter gives a copy."""
+    return wrap(read(input)) if current.trace.is_parameter(input) else input
+
+
 @tensor_method("hooks")
 @keeps_weights
 def _hooks(input: Tensor) -> list[Any]:
@@ -104,5 +120,5 @@ add_method("strides", property(lambda input: tuple(stride * input.itemsize for s
 
 
 # These look at a list that a run-time loop filled, without unpacking it.
-for _name in ("is_sequence_value_unknown", "is_sequence_shape_unknown"):
-    EXPORTS[_name].takes_run_time_list = True
+for _query in (isconstant, is_sequence_value_unknown, is_sequence_shape_unknown, is_dynamic_sequence_element_unknown):
+    EXPORTS[_query.__name__].takes_run_time_list = True

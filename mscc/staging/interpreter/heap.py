@@ -109,7 +109,8 @@ class Heap:
                 items = list(RunTimeList(self.stage, container))
             except NeedsRunTime:
                 raise Refusal(
-                    "the length of this list is known only at run time, so it can only be appended to and read"
+                    "the length of this list is known only at run time, so it can only be appended to and read, "
+                    "and an item can be replaced only by one of its own shape"
                 ) from None
             self.journalled([container], lambda: container.__setitem__(slice(None), items))
 

@@ -17,7 +17,7 @@ from mscc.staging.interpreter.introspection import user_method
 from mscc.staging.objects.nesting import contained
 from mscc.staging.objects.patterns import number_type
 from mscc.staging.objects.slots import CONTAINERS
-from mscc.staging.objects.stand_ins import UNBOUND, Choice, HostValue, StandIn, Text
+from mscc.staging.objects.stand_ins import UNBOUND, Choice, HostValue, Rows, StandIn, Text
 from mscc.staging.state.constant_evaluation import evaluate_early
 from mscc.staging.state.stage import Stage
 from mscc.staging.values.lists import RunTimeList, has_rows, row_pattern
@@ -157,6 +157,8 @@ class Subscripts:
             self.native.call(getattr(operator, name), args)
         elif isinstance(container, Tensor):
             self.native.call(getattr(Tensor, f"__{name}__"), args)
+        elif (rows := self._replaced_rows(container, index, value)) is not None:
+            self.heap.mutate(container, lambda: list.__setitem__(container, slice(None), [rows]))
         elif isinstance(container, list) and isinstance(index, Tensor) and not isinstance(at := as_dim(index), int):
             if self.stage.rolling.is_speculating:
                 raise CannotRoll
@@ -180,6 +182,15 @@ class Subscripts:
                     self.stage.arrays.restage(container)
                 self.fallback.move_to_host(container, "an array is given a run-time value")
             self.native.call(getattr(operator, name), args)
+
+    def _replaced_rows(self, container: Any, index: Any, value: Any) -> Rows | None:
+        """Return the new contents of a list of run-time length, after an assignment to one of its items."""
+        if value is UNBOUND or not (isinstance(container, list) and isinstance(index, int | Tensor)):
+            return None
+        if not has_rows(container) or isinstance((items := RunTimeList(self.stage, container)).count, int):
+            return None
+        self.heap.guard_contents(container)
+        return items.with_item(index, value)
 
     def is_known(self, key: Any) -> bool:
         """Return whether it can be a key at compile time."""

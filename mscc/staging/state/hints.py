@@ -37,6 +37,8 @@ class RestartHints:
     prefers_unrolling: bool = False
     # Whether a run-time loop appends arrays to a list whose sizes cannot be proved equal.
     checks_row_shapes: bool = False
+    # Whether the function needs the lengths and the constants that `mutable` would hide.
+    fixes_mutables: bool = False
     # Whether a view that has left a run-time branch or loop is written, or stored outside the function.
     links_views: bool = False
     # The functions, classes and call sites that are left to a callback, though they might have run at compile time.

@@ -41,6 +41,8 @@ class Inputs:
     parameters: dict[int, Tensor] = field(default_factory=dict)
     # The function's own copies of the lists, dicts and arrays among its arguments.
     containers: list[Any] = field(default_factory=list)
+    # Whether `mutable` has hidden a sequence's length, or a constant of the function's own.
+    opens_mutables: bool = False
     # The traits that each input had, and whether `contiguous` has asked for any tensor's.
     traits: dict[Value, Traits] = field(default_factory=dict)
     reads_traits: bool = False

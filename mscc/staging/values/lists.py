@@ -186,6 +186,21 @@ class RunTimeList:
             result = p.select(p.equal(tags, p.full(tags.type, tag)), p.cast(column, dtype=dtype), result)
         return wrap(result)
 
+    @property
+    def is_untyped(self) -> bool:
+        """Whether it has had no item yet, on any path."""
+        return all(isinstance(item, Rows) and item.pattern == Absent() for item in self._items)
+
+    def with_item(self, index: Any, item: Any) -> Rows | None:
+        """Return its rows with one of them replaced, unless the new item is unlike the others."""
+        if (pattern := row_pattern(self._stage, [*self._items, item])) is None:
+            return None
+        rows, new = stack_rows(self._stage, self._items, pattern), stack_rows(self._stage, [item], pattern)
+        at = p.reshape(checked_index(p.dim_value(as_dim(index)), rows.count), shape=(1,))
+        pairs = zip(rows.columns, new.columns, strict=True)
+        # A bound on the count would grow with each iteration of a loop that also appends.
+        return Rows(pattern, rows.count, [p.scatter(column, row, at, accumulate=False) for column, row in pairs], None)
+
     def __len__(self) -> int:
         return int(number_of_dim(self.count))
 

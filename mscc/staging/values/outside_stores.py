@@ -53,7 +53,7 @@ _known: ContextVar[Known] = ContextVar("known")
 
 @contextmanager
 def storing(known: Known) -> Iterator[None]:
-    """Open the only context in which the patterns of `marshal_stores` can be unpacked."""
+    """Open the only context in which the patterns of this module can be unpacked."""
     token = _known.set(known)
     try:
         yield
@@ -105,15 +105,29 @@ def _row_with_traits(pattern: Pattern) -> Pattern:
     return _with_traits(pattern, pattern.traits) if isinstance(pattern, Dynamic) else pattern
 
 
-class _Stores(Marshaller):
+class ResultMarshaller(Marshaller):
+    """This gives back the caller's own lists, dicts and arrays. `containers` has the function's copy of each."""
+
+    def __init__(self, stage: Stage, containers: Sequence[Any]) -> None:
+        super().__init__(stage)
+        self._containers = {id(container): position for position, container in enumerate(containers)}
+        self.has_containers = False
+
+    def __call__(self, thing: Any) -> Pattern:
+        if id(thing) not in self._containers:
+            return super().__call__(thing)
+        self.has_containers = True
+        return Nested(Rebuilt, (functools.partial(_container, self._containers[id(thing)]),), ())
+
+
+class _Stores(ResultMarshaller):
     is_for_caller = False
 
     def __init__(self, stage: Stage, containers: Sequence[Any], stored_tensors: Container[int]) -> None:
-        super().__init__(stage)
+        super().__init__(stage, containers)
         self._stored_tensors = stored_tensors
         # The ids of the tensors that it has described.
         self.described: set[int] = set()
-        self._containers = {id(container): position for position, container in enumerate(containers)}
         self._captures = {
             id(each.proxy): each for each in (*stage.inputs.arguments.values(), *stage.inputs.captures.values())
         }
@@ -128,7 +142,7 @@ class _Stores(Marshaller):
     def __call__(self, thing: Any) -> Pattern:
         stage = self.stage
         if id(thing) in self._containers:
-            return Nested(Rebuilt, (functools.partial(_container, self._containers[id(thing)]),), ())
+            return super().__call__(thing)
         if isinstance(thing, Parameter) and not stage.is_local(thing):
             return Fixed(thing)
         pattern = super().__call__(thing)

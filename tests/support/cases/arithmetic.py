@@ -172,11 +172,12 @@ def complex_cases():
 def question_cases():
     for name in ("is_tensor", "is_floating_point", "Tensor.is_signed", "Tensor.is_contiguous"):
         case(name, True, X)
-    for name in ("is_sequence_value_unknown", "is_sequence_shape_unknown"):
+    for name in ("is_sequence_value_unknown", "is_sequence_shape_unknown", "is_dynamic_sequence_element_unknown"):
         case(name, False, (1, 2))
     case("is_complex", False, X)
     case("is_nonzero", True, INTS[:1])
     case("isconstant", True, (1, 2))
+    case("Tensor.value", X, X)
     case("Tensor.stride", [12, 4, 1], CUBE)
     case("Tensor.set_const_arg", X, X)
     case("Tensor.hooks", [], X)
