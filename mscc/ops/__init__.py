@@ -14,6 +14,9 @@ import mscc.ops.arrays.searching
 import mscc.ops.arrays.segments
 import mscc.ops.arrays.sorting
 import mscc.ops.composite
+import mscc.ops.detection.boxes
+import mscc.ops.detection.regions
+import mscc.ops.detection.suppression
 import mscc.ops.linalg.diagonals
 import mscc.ops.linalg.einsum
 import mscc.ops.linalg.factorizations
@@ -38,6 +41,7 @@ import mscc.ops.random.distributions
 import mscc.ops.random.generators
 import mscc.ops.random.rejection
 import mscc.ops.spatial.convolution
+import mscc.ops.spatial.deformable
 import mscc.ops.spatial.patches
 import mscc.ops.spatial.pooling
 import mscc.ops.spatial.resizing
@@ -46,6 +50,7 @@ import mscc.ops.training.clipping
 import mscc.ops.training.ctc
 import mscc.ops.training.losses
 import mscc.ops.training.margin_losses
+import mscc.ops.training.sequences
 import mscc.ops.training.updates  # noqa: F401 - importing a module registers its operators
 from mscc.ops.registry import EXPORTS, missing_name
 

@@ -12,7 +12,21 @@ import numpy as np
 from mscc import primitives as p
 from mscc.ir import DType, Op, TensorType, Value
 from mscc.ir.dims import ANY_INTEGER, Range
-from mscc.ir.dtypes import ALL, BOOLS, COMPLEX, FLOATS, INTEGERS, NUMBERS, Array, bool_, is_bfloat16
+from mscc.ir.dtypes import (
+    ALL,
+    BOOLS,
+    COMPLEX,
+    FLOATS,
+    INTEGERS,
+    NUMBERS,
+    Array,
+    bool_,
+    float32,
+    float64,
+    is_bfloat16,
+    uint32,
+    uint64,
+)
 from mscc.primitives import complex_formulas, numerics
 from mscc.primitives.base import Derivatives, Primitive
 from mscc.primitives.composed import evaluate_expansion
@@ -158,6 +172,20 @@ class Cast(Elementwise):
         return None if tangents[0] is None else self(tangents[0], dtype=op.result.dtype)
 
 
+class Reinterpret(Elementwise):
+    """Reads each element's bits as the dtype that `results` has for its own."""
+
+    def __init__(self, name: str, results: dict[DType, DType]) -> None:
+        super().__init__(name, tuple(results), np.asarray, header="math/float_bits")
+        self.results = results
+
+    def infer(self, *types: TensorType, **attrs: Any) -> TensorType:
+        return super().infer(*types).with_dtype(self.results[types[0].dtype])
+
+    def evaluate(self, *arrays: Array, **attrs: Any) -> Any:
+        return np.array(arrays[0]).view(self.results[TensorType.of(arrays[0]).dtype].numpy)
+
+
 def _same(g: Term, *_: Term) -> Term:
     return g
 
@@ -274,3 +302,5 @@ shift_right = Elementwise("shift_right", INTEGERS, np.right_shift)
 
 select = Select("select", ALL, np.where, None, lambda g, c, *_: c.choose(g, 0), lambda g, c, *_: c.choose(0, g))
 cast = Cast("cast", ALL, np.asarray)
+to_bits = Reinterpret("to_bits", {float32: uint32, float64: uint64})
+from_bits = Reinterpret("from_bits", {uint32: float32, uint64: float64})

@@ -11,7 +11,7 @@ from mscc.ir import Dim, Shape, Value, current_builder, format_shape, product, s
 from mscc.ir.dims import Polynomial, exact_quotient, terms_of
 from mscc.ir.dtypes import int64
 from mscc.ir.nodes import values_in
-from mscc.tensors.tensor import Tensor, only_element, value_of
+from mscc.tensors.tensor import Tensor, as_tensor, only_element, value_of
 from mscc.tensors.trace import NeedsRunTime, current
 
 
@@ -120,6 +120,15 @@ def require_equal(a: Dim, b: Dim, *message: str | Shape) -> None:
         raise ValueError("".join(part if isinstance(part, str) else format_shape(part) for part in message))
     parts = [piece for part in message for piece in ([part] if isinstance(part, str) else _shape_message(part))]
     p.require(p.equal(p.dim_value(a), p.dim_value(b)), ValueError, *parts)
+
+
+def require_shape(name: str, tensor: Any, *sizes: Dim | None) -> None:
+    """Raise ValueError, now or at run time, unless the tensor has these sizes, of which None stands for any."""
+    shape = value_of(as_tensor(tensor)).shape
+    require_equal(len(shape), len(sizes), f"{name} must have rank {len(sizes)}, but has shape ", shape)
+    wanted = tuple(own if size is None else size for own, size in zip(shape, sizes, strict=True))
+    for own, size in zip(shape, wanted, strict=True):
+        require_equal(own, size, f"{name} must have shape ", wanted, ", not ", shape)
 
 
 def broadcast_shapes(first: Shape, second: Shape) -> Shape:

@@ -120,6 +120,27 @@ def test_control_flow_compiles(name, tmp_path):
     assert_as_onnx_runtime(with_open_sizes(path, ms.jit), path, normal(7, 4))
 
 
+def test_regions_and_deformed_filters(tmp_path):
+    text = """g (float[2, 4, 5, 6] x) => (float[3, 4, 2, 2] mean, float[3, 4, 2, 2] peak, float[2, 2, 3, 5] y) {
+        mean = RoiAlign<output_height=2, output_width=2, spatial_scale=0.5>(x, rois, images)
+        peak = RoiAlign<output_height=2, output_width=2, mode="max",
+                        coordinate_transformation_mode="output_half_pixel">(x, rois, images)
+        y = DeformConv<offset_group=2, strides=[2, 1], pads=[1, 0, 0, 0]>(x, filters, offsets, "", mask) }"""
+    regions = {"rois": np.float32([[1, 2, 9, 8], [-3, 0, 14, 5], [2, 2, 2.5, 3]]), "images": np.int64([1, 0, 1])}
+    fields = {"filters": normal(2, 4, 2, 2), "offsets": normal(2, 16, 3, 5), "mask": normal(2, 8, 3, 5)}
+    path = saved(tmp_path, text, **regions, **fields)
+    assert_as_onnx_runtime(mscc.onnx.load(path), path, normal(2, 4, 5, 6))
+
+
+def test_a_bit_cast_keeps_every_bit(tmp_path):
+    text = """g (int32[n] x) => (float[n] y, uint32[n] z) { y = BitCast<to=1>(x)  z = BitCast<to=12>(y) }"""
+    bits = np.random.default_rng(0).integers(-(2**31), 2**31, 999, np.int32)
+    results = with_open_sizes(saved(tmp_path, text, opset=26), ms.jit)(ms.Tensor(bits))
+    assert [(each.dtype, each.asnumpy().tobytes()) for each in results] == [
+        (dtype, bits.tobytes()) for dtype in (ms.float32, ms.uint32)
+    ]
+
+
 def test_causal_attention_with_shared_heads(tmp_path):
     text = """g (float[1, 4, n, 8] q, float[1, 2, n, 8] k, float[1, 2, n, 8] v) => (float[1, 4, n, 8] y) {
         y = Attention<is_causal=1>(q, k, v) }"""

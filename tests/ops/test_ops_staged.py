@@ -17,7 +17,7 @@ from mscc.ir.tree import leaves, map_tree
 WITH_LOOPS = {"cumprod", "logcumsumexp", "cummin", "gcd", "tensor_scatter_mul", "searchsorted", "Tensor.unique"}
 # Some size of their result depends on the contents of an argument.
 VARY_IN_SIZE = {"argwhere", "masked_scatter", "sequence_mask", "bincount", "ListDiff", "unique_consecutive"}
-VARY_IN_SIZE |= {"UniqueConsecutive"}
+VARY_IN_SIZE |= {"UniqueConsecutive", "NonMaxSuppressionV3", "NonMaxSuppressionWithOverlaps", "ctc_greedy_decoder"}
 VARY_IN_SIZE |= {"Tensor.unique", "SegmentSum", "SegmentProd", "SegmentMax", "SegmentMin", "SegmentMean"}
 
 

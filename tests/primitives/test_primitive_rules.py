@@ -48,6 +48,8 @@ CASES = [
     *each("power", POSITIVE, B),
     *each("trunc_divide bitwise_and bitwise_or bitwise_xor shift_left shift_right", WHOLE, OTHER),
     *each("bitwise_not", WHOLE),
+    *each("to_bits", A),
+    *each("from_bits", A.view(np.uint64)),
     *each("logical_and logical_or logical_xor", MASK, OTHER_MASK),
     *each("logical_not", MASK),
     *each("select", MASK, A, B),

@@ -6,13 +6,15 @@ import math
 from functools import reduce
 
 from mscc import ops
+from mscc import primitives as p
 from mscc.ir import DType
-from mscc.ir.dtypes import float64
+from mscc.ir.dtypes import HALVES, float64, uint32, uint64
 from mscc.onnx.table import number, rule
 from mscc.ops.arrays.layout import dims_of, reshaped
 from mscc.ops.math.elementwise import real_div
+from mscc.ops.operands import read
 from mscc.ops.registry import EXPORTS
-from mscc.tensors.tensor import Tensor
+from mscc.tensors.tensor import Tensor, wrap
 
 _SAME_NAME = """Abs Acos Acosh Add Asin Asinh Atan Atanh Ceil Cos Cosh Det Equal Erf Exp Expm1 Floor Greater IsNaN Less
     Log Log1p MatMul Mul Neg Reciprocal Sign Sin Sinh Sqrt Sub Tan Where"""
@@ -50,6 +52,21 @@ def _cast(x: Tensor, *, to: DType) -> Tensor:
 @rule("CastLike", ignores="saturate round_mode")
 def _cast_like(x: Tensor, like: Tensor) -> Tensor:
     return _cast(x, to=like.dtype)
+
+
+@rule("BitCast", since=26)
+def _bit_cast(x: Tensor, *, to: DType) -> Tensor:
+    if to.itemsize != x.dtype.itemsize:
+        raise ValueError(f"BitCast needs types of one width, not {x.dtype.name} and {to.name}")
+    if to is x.dtype:
+        return x
+    if to in HALVES or x.dtype in HALVES:
+        raise NotImplementedError("BitCast cannot take or give 16-bit floats, which compiled code computes as float32")
+    # A conversion between integers of one width keeps the bits.
+    bits = p.to_bits(read(x)) if x.dtype.is_float else read(x)
+    if not to.is_float:
+        return wrap(p.cast(bits, dtype=to))
+    return wrap(p.from_bits(p.cast(bits, dtype=uint64 if to is float64 else uint32)))
 
 
 @rule("Pow", widens=True)

@@ -2,23 +2,17 @@
 
 from __future__ import annotations
 
-import math
-
 from mscc import ops
 from mscc import primitives as p
-from mscc.ir import Value
-from mscc.ir.dtypes import int64
 from mscc.onnx.table import dims, rule
 from mscc.ops.arrays.layout import dims_of
-from mscc.ops.operands import read
+from mscc.ops.detection.boxes import columns_of
+from mscc.ops.detection.regions import align_regions
+from mscc.ops.detection.suppression import overlapping, survivors, with_ordered_corners
+from mscc.ops.operands import check_choice, read
 from mscc.tensors.indexing import true_indices
-from mscc.tensors.shapes import larger, smaller
+from mscc.tensors.shapes import larger, require_shape
 from mscc.tensors.tensor import Tensor, wrap
-
-
-def _area(low: Tensor, high: Tensor) -> Tensor:
-    sides = ops.maximum(high - low, 0)
-    return sides[..., 0] * sides[..., 1]
 
 
 @rule("NonMaxSuppression", constants=(3, 4))
@@ -31,33 +25,39 @@ def _non_max_suppression(
     *,
     center_point_box: int,
 ) -> Tensor:
-    """Each round keeps the best box that is left, for all images and classes at once, and drops what overlaps it."""
-    first, second = boxes[..., :2], boxes[..., 2:]
+    require_shape("scores", scores, None, None, None)
+    require_shape("boxes", boxes, dims_of(scores)[0], dims_of(scores)[2], 4)
     if center_point_box:
-        first, second = first - second / 2, first + second / 2
-    low, high = ops.minimum(first, second), ops.maximum(first, second)
-    batch, classes, count = dims_of(scores)
-    rounds = smaller(larger(*dims(most) or [0], 0), count)  # type: ignore[call-arg]
-    images, places = p.positions((batch, classes), 0), wrap(p.iota(size=count, dtype=int64))
-
-    def step(iteration: Value, carries: list[Value]) -> list[Value]:
-        is_left, kept = wrap(carries[0]), carries[1]
-        peak = wrap(p.reduce_max(read(ops.where(is_left, scores, -math.inf)), axes=(2,)))
-        is_best = is_left & ops.equal(scores, peak[..., None])
-        best = wrap(p.reduce_min(read(ops.where(is_best, places, p.NO_LIMIT)), axes=(2,)))
-        was_found = best < p.NO_LIMIT
-        a, b = (
-            wrap(p.gather(read(each), images, read(ops.where(was_found, best, 0))))[:, :, None] for each in (low, high)
-        )
-        common = _area(ops.maximum(a, low[:, None]), ops.minimum(b, high[:, None]))
-        overlap = common / (_area(a, b) + _area(low, high)[:, None] - common)
-        is_dropped = overlap > (0 if iou_threshold is None else iou_threshold.reshape(()))
-        is_left = is_left & ~is_dropped & ops.not_equal(places, best[..., None])
-        kept = p.scatter(kept, read(ops.where(was_found, best, -1)), iteration, axes=(2,), accumulate=False)
-        return [read(ops.any(is_left)), read(is_left), kept]
-
+        centers, halves = boxes[..., :2], boxes[..., 2:] / 2
+        boxes = ops.cat([centers - halves, centers + halves], -1)
+    threshold = 0 if iou_threshold is None else iou_threshold.reshape(())
     is_candidate = ops.equal(scores, scores) if score_threshold is None else scores > score_threshold.reshape(())
-    nothing = p.full(p.INDEX.with_shape((batch, classes, rounds)), -1)
-    kept = nothing if rounds == 0 else p.repeat_while(rounds, [read(is_candidate), nothing], step)[1]
-    found = true_indices(read(wrap(kept) >= 0))
-    return ops.stack([wrap(each) for each in (*found[:2], p.gather(kept, *found))], 1)
+    limit = larger((dims(most) or [0])[0], 0)
+    kept = survivors(scores, is_candidate, limit, overlapping(with_ordered_corners(boxes)[:, None], threshold))
+    found = true_indices(read(kept >= 0))
+    return ops.stack([wrap(each) for each in (*found[:2], p.gather(read(kept), *found))], 1)
+
+
+@rule("RoiAlign", since=10)
+def _roi_align(
+    x: Tensor,
+    rois: Tensor,
+    images: Tensor,
+    *,
+    mode: str,
+    output_height: int,
+    output_width: int,
+    sampling_ratio: int,
+    spatial_scale: float,
+    coordinate_transformation_mode: str = "output_half_pixel",
+) -> Tensor:
+    check_choice("mode", mode, "avg", "max")
+    check_choice("coordinate_transformation_mode", coordinate_transformation_mode, "half_pixel", "output_half_pixel")
+    x0, y0, x1, y1 = columns_of("rois", rois)
+    require_shape("batch_indices", images, dims_of(rois)[0])
+    is_centered = coordinate_transformation_mode == "half_pixel"
+    starts = [each * spatial_scale - 0.5 * is_centered for each in (x0, y0)]
+    sides = [each * spatial_scale for each in (x1 - x0, y1 - y0)]
+    boxes = [*starts, *(side if is_centered else ops.maximum(side, 1) for side in sides)]
+    samples = sampling_ratio if sampling_ratio > 0 else p.ceil
+    return align_regions(x, images, boxes, (output_height, output_width), samples, takes_largest=mode == "max")

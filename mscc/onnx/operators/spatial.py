@@ -17,6 +17,7 @@ from mscc.ops.arrays.scattering import scattered
 from mscc.ops.math.elementwise import at_least_float32
 from mscc.ops.operands import check_choice, count, read
 from mscc.ops.spatial.convolution import convolve_windows
+from mscc.ops.spatial.deformable import Deformation
 from mscc.ops.spatial.pooling import window_maxima, window_means, window_sums
 from mscc.ops.spatial.windows import Window, check_rank, overlapped, windows_over
 from mscc.tensors import shapes
@@ -161,3 +162,24 @@ def _grid_sample(x: Tensor, grid: Tensor, *, mode: str, padding_mode: str, align
 @rule("AffineGrid")
 def _affine_grid(theta: Tensor, size: Tensor, *, align_corners: int) -> Tensor:
     return ops.affine_grid(theta, dims(size), bool(align_corners))
+
+
+@rule("DeformConv", since=19, ignores="kernel_shape", passes="strides dilations pads")
+def _deform_conv(
+    x: Tensor,
+    filters: Tensor,
+    offset: Tensor,
+    bias: Tensor | None = None,
+    mask: Tensor | None = None,
+    *,
+    group: int,
+    offset_group: int,
+    **attributes: Any,
+) -> Tensor:
+    if x.ndim != 4:
+        raise NotImplementedError(f"DeformConv takes images with two spatial axes, not {x.ndim - 2}")
+    deformation = Deformation(x, _windows(dims_of(x)[2:], dims_of(filters)[2:], **attributes), offset_group)
+    moves = deformation.split("offset", offset, offset_group, deformation.taps, 2)
+    down, across = moves[:, :, :, 0], moves[:, :, :, 1]
+    scale = ops.ones_like(down) if mask is None else deformation.split("mask", mask, offset_group, deformation.taps)
+    return ops.cast(deformation.convolve([down, across, scale], filters, bias, group), x.dtype)

@@ -54,3 +54,5 @@ DRAWS = {
 }
 # `test_ops_random.py` checks each of these by itself.
 OTHERS = {"Tensor.cauchy", "Randperm", "Dropout", "dropout1d", "dropout2d", "dropout3d", "Dropout2D", "Dropout3D"}
+# And `test_ops_detection.py` these.
+OTHERS |= {"choice_with_mask", "RandomChoiceWithMask"}

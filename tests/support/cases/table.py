@@ -80,6 +80,7 @@ class Table(list):
 
 # Their results hide from differentiation, or round away a small step.
 CONSTANT = {"stop_gradient", "Tensor.detach", "Tensor.half", "Tensor.float", "BatchNorm", "ctc_loss"}
+CONSTANT |= {"CTCLoss", "CTCLossV2", "crop_and_resize", "ctc_greedy_decoder", "iou"}
 
 
 def is_float(x):
