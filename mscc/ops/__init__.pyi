@@ -592,6 +592,26 @@ def bmm(input: Any, other: Any) -> Tensor:
 def bool_not(*args: Any) -> Any:
     """Applies Python's `not_`."""
 
+def bounding_box_decode(anchor_box: Any, deltas: Any, max_shape: Any, means: Sequence[float] = (0.0, 0.0, 0.0, 0.0), stds: Sequence[float] = (1.0, 1.0, 1.0, 1.0), wh_ratio_clip: float = 0.016) -> Tensor:
+    """Undoes `bounding_box_encode`, and clamps the corners to `max_shape`, a height and a width, unless that is None.
+
+    A side changes by a factor between `wh_ratio_clip` and its inverse."""
+
+def bounding_box_encode(anchor_box: Any, groundtruth_box: Any, means: Sequence[float] = (0.0, 0.0, 0.0, 0.0), stds: Sequence[float] = (1.0, 1.0, 1.0, 1.0)) -> Tensor:
+    """Returns each box's shift from its anchor, in the anchor's sides, and the logarithms of the sides' ratios."""
+
+class BoundingBoxDecode(_Primitive):
+    """Undoes `bounding_box_encode`, and clamps the corners to `max_shape`, a height and a width, unless that is None.
+
+    A side changes by a factor between `wh_ratio_clip` and its inverse."""
+    def __init__(self, max_shape: Any, means: Sequence[float] = (0.0, 0.0, 0.0, 0.0), stds: Sequence[float] = (1.0, 1.0, 1.0, 1.0), wh_ratio_clip: float = 0.016) -> None: ...
+    def __call__(self, anchor_box: Any, deltas: Any) -> Tensor: ...
+
+class BoundingBoxEncode(_Primitive):
+    """Returns each box's shift from its anchor, in the anchor's sides, and the logarithms of the sides' ratios."""
+    def __init__(self, means: Sequence[float] = (0.0, 0.0, 0.0, 0.0), stds: Sequence[float] = (1.0, 1.0, 1.0, 1.0)) -> None: ...
+    def __call__(self, anchor_box: Any, groundtruth_box: Any) -> Tensor: ...
+
 class Broadcast(_Primitive):
     """Gives every rank the tuple of tensors that rank `root_rank` has."""
     def __init__(self, root_rank: int, group: str = "mccl_world_group") -> None: ...
@@ -661,6 +681,17 @@ class ChannelShuffle(_Primitive):
     def __init__(self, group: int) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
+def check_valid(bboxes: Any, img_metas: Any) -> Tensor:
+    """Returns whether each box lies inside an image, whose height, width and scale begin `img_metas`."""
+
+class CheckValid(_Primitive):
+    """Returns whether each box lies inside an image, whose height, width and scale begin `img_metas`."""
+    def __init__(self) -> None: ...
+    def __call__(self, bboxes: Any, img_metas: Any) -> Tensor: ...
+
+def choice_with_mask(input_x: Any, count: int = 256, seed: Any = None) -> tuple[Tensor, Tensor]:
+    """Draws `count` different true elements. Gives their int32 coordinates, and which rows hold one: the first."""
+
 class Cholesky(_Primitive):
     """Returns the lower `l` of `l @ l.mH == input`, from its lower triangle; or `l.mH`, from its upper."""
     def __init__(self, upper: bool = False) -> None: ...
@@ -716,6 +747,13 @@ def column_stack(tensors: Any) -> Tensor:
 
 def combinations(input: Any, r: int = 2, with_replacement: bool = False) -> Tensor:
     """Returns a row for each way to take `r` elements from a vector, in order."""
+
+class CombinedNonMaxSuppression(_Primitive):
+    """Suppresses within each class, and gives each image's best boxes, their scores, their classes and their number.
+
+    It takes boxes as (images, boxes, 1 or classes, 4) and scores as (images, boxes, classes), and pads with zeros."""
+    def __init__(self, pad_per_class: bool = False, clip_boxes: bool = True) -> None: ...
+    def __call__(self, boxes: Any, scores: Any, max_output_size_per_class: Any, max_total_size: Any, iou_threshold: Any, score_threshold: Any) -> tuple[Tensor, Tensor, Tensor, Tensor]: ...
 
 class Complex(_Primitive):
     """Returns `real + imag * 1j`."""
@@ -841,6 +879,18 @@ def cov(input: Any, *, correction: Any = 1, fweights: Any = None, aweights: Any 
 
     `fweights` repeats the observations in the columns, and `aweights` weighs them."""
 
+def crop_and_resize(image: Any, boxes: Any, box_indices: Any, crop_size: Any, method: str = "bilinear", extrapolation_value: float = 0.0) -> Tensor:
+    """Resamples boxes (y0, x0, y1, x1) of channels-last images, whose edges are at 0 and 1, and gives float32.
+
+    "bilinear" and "nearest" give `extrapolation_value` outside the image; "bilinear_v2" repeats the edge."""
+
+class CropAndResize(_Primitive):
+    """Resamples boxes (y0, x0, y1, x1) of channels-last images, whose edges are at 0 and 1, and gives float32.
+
+    "bilinear" and "nearest" give `extrapolation_value` outside the image; "bilinear_v2" repeats the edge."""
+    def __init__(self, method: str = "bilinear", extrapolation_value: float = 0.0) -> None: ...
+    def __call__(self, image: Any, boxes: Any, box_indices: Any, crop_size: Any) -> Tensor: ...
+
 class Cross(_Primitive):
     """Returns the cross products of the vectors along `dim`: by default, the first axis of size 3."""
     def __init__(self, dim: int | None = None) -> None: ...
@@ -852,11 +902,35 @@ def cross(input: Any, other: Any, dim: int | None = None, **synonyms: Any) -> Te
 def cross_entropy(input: Any, target: Any, weight: Any = None, ignore_index: int | None = -100, reduction: str = "mean", label_smoothing: float = 0.0) -> Tensor:
     """Computes the cross entropy of logits against classes, or against probabilities. Classes lie along axis 1."""
 
+def ctc_greedy_decoder(inputs: Any, sequence_length: Any, merge_repeated: bool = True) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Takes the best class of each step, and drops the blanks, which are the last class.
+
+    Gives the indices, the values and the shape of a sparse (batch, length) tensor, and minus each path's total score."""
+
 def ctc_loss(log_probs: Any, targets: Any, input_lengths: Any, target_lengths: Any, blank: int = 0, reduction: str = "mean", zero_infinity: bool = False) -> tuple[Tensor, Tensor]:
     """Computes minus the log-probability of all alignments of (steps, batch, classes) scores with (batch, length)
-    targets.
+    targets, or with all targets in one vector.
 
     "mean" first divides each loss by its target's length. Also gives the forward variables, `log_alpha`."""
+
+class CTCGreedyDecoder(_Primitive):
+    """Takes the best class of each step, and drops the blanks, which are the last class.
+
+    Gives the indices, the values and the shape of a sparse (batch, length) tensor, and minus each path's total score."""
+    def __init__(self, merge_repeated: bool = True) -> None: ...
+    def __call__(self, inputs: Any, sequence_length: Any) -> tuple[Tensor, Tensor, Tensor, Tensor]: ...
+
+class CTCLoss(_Primitive):
+    """Computes the losses of (steps, batch, classes) logits for labels at (example, place), and their gradient.
+
+    The last class is the blank, and may pad an example's labels."""
+    def __init__(self, preprocess_collapse_repeated: bool = False, ctc_merge_repeated: bool = True, ignore_longer_outputs_than_inputs: bool = False) -> None: ...
+    def __call__(self, x: Any, labels_indices: Any, labels_values: Any, sequence_length: Any) -> tuple[Tensor, Tensor]: ...
+
+class CTCLossV2(_Primitive):
+    """Computes `ctc_loss` for each example."""
+    def __init__(self, blank: int = 0, reduction: str = "none", zero_infinity: bool = False) -> None: ...
+    def __call__(self, log_probs: Any, targets: Any, input_lengths: Any, target_lengths: Any) -> tuple[Tensor, Tensor]: ...
 
 class Cummax(_Primitive):
     """Returns the largest element so far along `axis`, and its position: of equals, the last."""
@@ -900,6 +974,16 @@ def custom_vjp(fn: Any) -> Any:
 
 def deepcopy(input: Any) -> Tensor:
     """Returns a copy, through which gradients pass."""
+
+def deformable_conv2d(x: Any, weight: Any, offsets: Any, kernel_size: Any, strides: Any, padding: Any, bias: Any = None, dilations: Any = (1, 1, 1, 1), groups: int = 1, deformable_groups: int = 1, modulated: bool = True) -> Tensor:
+    """Convolves bilinear samples that `offsets` moves and scales. Outside the image they are zero.
+
+    The channels of `offsets` are (x, y or scale; deformable group; tap). `padding` is (top, bottom, left, right)."""
+
+class DeformableOffsets(_Primitive):
+    """Returns the samples of `deformable_conv2d` as an image, with a patch of `ksize` for each place of the filter."""
+    def __init__(self, strides: Any, pads: Any, ksize: Any, dilations: Any = (1, 1, 1, 1), data_format: str = "NCHW", deformable_groups: int = 1, modulated: bool = True) -> None: ...
+    def __call__(self, x: Any, offsets: Any) -> Tensor: ...
 
 def deg2rad(input: Any) -> Tensor:
     """Converts degrees to radians."""
@@ -1031,6 +1115,11 @@ def dtype(input: Any) -> _DType:
 
 def dyn_shape(input: Any) -> Tensor:
     """Returns the tensor's sizes, as an int64 vector."""
+
+class EditDistance(_Primitive):
+    """Returns the Levenshtein distances along the last axis of two sparse tensors, over the truth's lengths or not."""
+    def __init__(self, normalize: bool = True) -> None: ...
+    def __call__(self, hypothesis_indices: Any, hypothesis_values: Any, hypothesis_shape: Any, truth_indices: Any, truth_values: Any, truth_shape: Any) -> Tensor: ...
 
 class Einsum(_Primitive):
     """`einsum`, of a tuple of tensors."""
@@ -1646,11 +1735,23 @@ class InvertPermutation(_Primitive):
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> tuple[int, ...]: ...
 
+class IOU(_Primitive):
+    """Returns the overlap of each of `gt_boxes` with each anchor, over their union or, for "iof", over its own area.
+
+    No gradient passes through it."""
+    def __init__(self, mode: str = "iou") -> None: ...
+    def __call__(self, anchor_boxes: Any, gt_boxes: Any) -> Tensor: ...
+
+def iou(anchor_boxes: Any, gt_boxes: Any, mode: str = "iou") -> Tensor:
+    """Returns the overlap of each of `gt_boxes` with each anchor, over their union or, for "iof", over its own area.
+
+    No gradient passes through it."""
+
 def is_complex(input: Any) -> bool:
     """Returns whether it holds complex numbers."""
 
 def is_dynamic_sequence_element_unknown(input: Any) -> bool:
-    """Returns whether the length of a sequence is known only at run time."""
+    """Returns whether a sequence of run-time length has had no item yet, which would give the type of all."""
 
 def is_floating_point(input: Any) -> bool:
     """Returns whether it holds floats."""
@@ -2366,6 +2467,21 @@ class NLLLoss(_Primitive):
     def __init__(self, reduction: str = "mean", ignore_index: int = -100) -> None: ...
     def __call__(self, logits: Any, labels: Any, weight: Any) -> tuple[Tensor, Tensor]: ...
 
+class NMSWithMask(_Primitive):
+    """Sorts rows of (x0, y0, x1, y1, score), the best first. Gives those, their numbers, and which ones survive."""
+    def __init__(self, iou_threshold: float = 0.5) -> None: ...
+    def __call__(self, bboxes: Any) -> tuple[Tensor, Tensor, Tensor]: ...
+
+class NonMaxSuppressionV3(_Primitive):
+    """Returns the int32 positions of the boxes that survive, the best first. Any two opposite corners give a box."""
+    def __init__(self) -> None: ...
+    def __call__(self, boxes: Any, scores: Any, max_output_size: Any, iou_threshold: Any, score_threshold: Any) -> Tensor: ...
+
+class NonMaxSuppressionWithOverlaps(_Primitive):
+    """Like `NonMaxSuppressionV3`, from a matrix of overlaps. One that equals the threshold suppresses too."""
+    def __init__(self) -> None: ...
+    def __call__(self, overlaps: Any, scores: Any, max_output_size: Any, overlap_threshold: Any, score_threshold: Any) -> Tensor: ...
+
 class NonZero(_Primitive):
     """Returns the positions of the nonzero elements: a row for each, or with `as_tuple` a vector for each axis."""
     def __init__(self) -> None: ...
@@ -2586,6 +2702,11 @@ class RandomCategorical(_Primitive):
     """Draws classes for each row of logits, with the probabilities that their softmax gives."""
     def __init__(self, dtype: Any = ...) -> None: ...
     def __call__(self, logits: Any, num_sample: Any, seed: int = 0) -> Tensor: ...
+
+class RandomChoiceWithMask(_Primitive):
+    """Draws `choice_with_mask`."""
+    def __init__(self, count: int = 256, seed: int = 0, seed2: int = 0) -> None: ...
+    def __call__(self, input_x: Any) -> tuple[Tensor, Tensor]: ...
 
 class RandomGamma(_Primitive):
     """Draws gamma numbers of scale 1: a tensor like `alpha` for each place in `shape`."""
@@ -2824,6 +2945,14 @@ class RmsNorm(_Primitive):
     """Divides by the root mean square of the last axes, those of `gamma`, and scales. Also gives 1 / that root."""
     def __init__(self, epsilon: float = 1e-06) -> None: ...
     def __call__(self, x: Any, gamma: Any) -> tuple[Tensor, Tensor]: ...
+
+class ROIAlign(_Primitive):
+    """Averages bilinear samples in each bin of the regions (image, x0, y0, x1, y1), which get no gradient.
+
+    With a `sample_num` of 0, a bin has a sample for each whole pixel. `roi_end_mode` 1 counts the far corner as a
+    pixel, and 0 widens a region to at least one."""
+    def __init__(self, pooled_height: int, pooled_width: int, spatial_scale: float, sample_num: int = 2, roi_end_mode: int = 1) -> None: ...
+    def __call__(self, features: Any, rois: Any) -> Tensor: ...
 
 class Roll(_Primitive):
     """Shifts elements along the axes, or along the flattened tensor; those that fall off come back in front."""

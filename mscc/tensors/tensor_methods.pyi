@@ -1033,6 +1033,8 @@ class TensorMethods:
         """Returns the tensor's slices along an axis, without that axis.
 
         `num` says how many, for a size that is not fixed."""
+    def value(self) -> Tensor:
+        """Returns this tensor. A Parameter gives a copy."""
     def var(self, axis: Any = None, ddof: _int = 0, keepdims: _bool = False, *, correction: _int | None = None, keepdim: _bool | None = None, **synonyms: Any) -> Any:
         """Divides by the number of elements less `ddof`. With `keepdim`, that is `correction`, or 1."""
     def view(self, *sizes: Any, shape: Any = None, **synonyms: Any) -> Tensor:

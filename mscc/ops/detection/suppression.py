@@ -15,7 +15,7 @@ from mscc.ir import Dim, Value
 from mscc.ir.dtypes import bool_, int32, int64
 from mscc.ops.arrays.gathering import masked_select
 from mscc.ops.arrays.layout import dims_of, permuted, reshaped
-from mscc.ops.arrays.padding import padded
+from mscc.ops.arrays.padding import Widths, padded
 from mscc.ops.detection.boxes import area, columns_of, common_area
 from mscc.ops.math.elementwise import at_least_float32, cast, clamp, maximum, minimum, not_equal, where
 from mscc.ops.math.reductions import any_, sum_
@@ -116,7 +116,7 @@ def overlapping(boxes: Tensor, threshold: Any) -> Clashes:
         a = [_boxes_at(wide[..., at], later)[..., None] for at in range(4)]
         b = [_boxes_at(wide[..., at], earlier)[..., None, :] for at in range(4)]
         common = common_area(a, b)
-        return common / (area(a) + area(b) - common) > threshold
+        return as_tensor(common / (area(a) + area(b) - common) > threshold)
 
     return clashes
 
@@ -178,7 +178,8 @@ def _with_overlaps(
     table, threshold = read(stop_gradient(overlaps)), _number(overlap_threshold)
 
     def clashes(later: Tensor, earlier: Tensor) -> Tensor:
-        return wrap(p.gather(table, *broadcast_all([read(later[..., None]), read(earlier[..., None, :])]))) >= threshold
+        pairs = broadcast_all([read(later[..., None]), read(earlier[..., None, :])])
+        return as_tensor(wrap(p.gather(table, *pairs)) >= threshold)
 
     return _selected(scores, total, as_size(max_output_size), score_threshold, clashes)
 
@@ -214,7 +215,7 @@ def _combined(
     kept = survivors(ranked, is_candidate, each, clashes)
 
     width = dims_of(kept)[2]
-    room = [(0, 0), (0, larger(classes * width, wanted) - classes * width)]
+    room: Widths = [(0, 0), (0, larger(classes * width, wanted) - classes * width)]
     keys = where(kept >= 0, _taken(ranked, maximum(kept, 0)), -math.inf)
     keys, places = (reshaped(x, (images, classes * width)) for x in (keys, kept))
     best = wrap(p.top_positions(padded(read(keys), room, -math.inf), count=wanted, descending=True))
