@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from mscc import communication as communication
     from mscc import compat as compat
     from mscc import context as context
+    from mscc import dataset as dataset
     from mscc import dtype as dtype
     from mscc import experimental as experimental
     from mscc import graphs as graphs

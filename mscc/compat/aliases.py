@@ -33,6 +33,7 @@ _SOURCES = {
         "mscc.compat.internals",
         "mscc.nn",
     ),
+    r"\.(dataset(\.(config|transforms|text|vision|audio))?)(\.(engine(\.datasets)?|transforms|utils))?": (r"mscc.\1",),
     r"\.utils(\.dlpack)?": ("mscc.compat.dlpack",),
     r"\.train\.(amp|loss_scale_manager)": ("mscc.amp",),
     r"\.(experimental(\.optim(\.(lr_scheduler|optimizer))?)?)": (r"mscc.\1",),

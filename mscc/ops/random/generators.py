@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 import os
+import random
 from collections.abc import Callable
 from operator import index
 from typing import Any
@@ -119,11 +120,19 @@ class Generator:
         current.scope.forbid_repeats()
 
 
+class DataSeed:
+    """Holds the seed of `mscc.dataset`. A new one starts the transforms' sequences again, even with the same value."""
+
+    def __init__(self, value: int) -> None:
+        self.value = value
+
+
 class _Source:
     """Holds the state behind every random number that has no generator of its own."""
 
     def __init__(self) -> None:
         self.seed: int | None = None
+        self.data_seed: DataSeed | None = None
         # For initializers.
         self.generator = np.random.default_rng()
         self.default = Generator()
@@ -170,13 +179,20 @@ manual_seed, seed, initial_seed = default_generator.manual_seed, default_generat
 get_rng_state, set_rng_state = default_generator.get_state, default_generator.set_state
 
 
+def seed_data(seed: int) -> None:
+    """Seeds datasets, and the two global generators that a user's own transforms draw from."""
+    source.data_seed = DataSeed(seed)
+    random.seed(seed)
+    np.random.seed(seed)
+
+
 def set_seed(seed: int) -> None:
-    """Makes random operators, initializers and NumPy's global generator repeat from here."""
+    """Makes random operators, initializers, datasets, `random` and NumPy's global generator repeat from here."""
     source.seed, source.generator, source.forks = _checked(seed), np.random.default_rng(seed), 0
     manual_seed(seed)
     for own, counter in source.counters.items():
         assign(counter, _first_counter(own, 1))
-    np.random.seed(seed % 2**32)
+    seed_data(index(seed) % 2**32)
 
 
 def get_seed() -> int | None:
