@@ -110,7 +110,7 @@ class BatchDataset(_Batches):
         max_rowsize: Any = None,
     ) -> None:
         super().__init__(input_dataset, batch_size, drop_remainder, num_parallel_workers)
-        self.per_batch_map = None if per_batch_map is None else arguments.function("per_batch_map", per_batch_map)
+        self.per_batch_map: Any = None if per_batch_map is None else arguments.function("per_batch_map", per_batch_map)
         self.input_columns = arguments.column_names("input_columns", input_columns)
         self.output_columns = arguments.column_names("output_columns", output_columns)
         self.python_multiprocessing = arguments.flag("python_multiprocessing", python_multiprocessing)

@@ -6,7 +6,7 @@ import contextlib
 import itertools
 import operator
 import threading
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -32,7 +32,7 @@ def _columns(item: Any) -> Iterable[Any]:
 
 
 class _Replay:
-    """Keeps what a generator object has yielded, so that it can be read more than once."""
+    """Keeps what a generator object or a built-in iterator has yielded, so that it can be read more than once."""
 
     def __init__(self, generator: Iterator[Any]) -> None:
         self._generator, self._lock = generator, threading.Lock()
@@ -83,7 +83,7 @@ class GeneratorDataset(MappableDataset):
         arguments.shard(num_shards, shard_id, ValueError)
         super().__init__(num_parallel_workers, sampler, num_samples, shuffle, num_shards, shard_id)
         self.source: Any = list(source) if isinstance(source, zip) else source
-        if isinstance(source, Generator):
+        if isinstance(self.source, Iterator) and type(source).__module__ in ("builtins", "itertools"):
             self.source = _Replay(source)
         if not (self._is_indexed() or callable(source) or isinstance(source, Iterable)):
             raise TypeError(f"`source` must be indexable, iterable or callable, but is a {type(source).__name__}")

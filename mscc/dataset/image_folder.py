@@ -63,7 +63,8 @@ class ImageFolderDataset(MappableDataset):
         root = self.dataset_dir
         names = folders.listing(root)[0]
         index = _Index(self.class_indexing or {name: label for label, name in enumerate(names)}, [], [])
-        left_out, nested = [], []
+        left_out: list[str] = []
+        nested: list[str] = []
         for name in filter(index.classes.__contains__, names):
             inner, files = folders.listing(folder := os.path.join(root, name))
             nested += [os.path.join(folder, each) for each in inner if self._is_wanted(each) or not files]
@@ -117,7 +118,7 @@ class ImageFolderDataset(MappableDataset):
                 return Failure(f"cannot read the image {path}", error)
 
         count = 1 if self.decrypt else self.num_parallel_workers or config.get_num_parallel_workers()
-        mapper = workers.on_threads_if_slow(run, load, count, workers.ROWS_PER_MESSAGE)
+        mapper = workers.on_threads_if_large(run, load, count, workers.ROWS_PER_MESSAGE)
         return lambda indices, number: map(checked, mapper(within(indices, len(index.paths))))
 
     def num_classes(self) -> int:

@@ -114,7 +114,7 @@ class MapDataset(Dataset):
         if user_code and not self.python_multiprocessing and workers.may_share(run, self.num_parallel_workers):
             return [workers.on_threads(run, _task(steps, shares=True), count, per_message)]
         return [
-            workers.on_threads_if_slow(run, _task(list(group)), count, per_message)
+            workers.on_threads_if_large(run, _task(list(group)), count, per_message)
             if is_pure
             else workers.serially(_task(list(group)))
             for is_pure, group in itertools.groupby(steps, lambda step: _is_pure(step[0]))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
+import sysconfig
 import threading
 import time
 import traceback
@@ -17,6 +18,11 @@ from mscc.dataset import randomness
 T = TypeVar("T")
 # The seconds for which threads that were told to stop are waited for. The user's code in them may never return.
 _PATIENCE = 2.0
+_LIBRARIES = (
+    os.path.dirname(os.path.dirname(__file__)) + os.sep,
+    *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")),
+    "<frozen ",
+)
 
 
 class Stopped(BaseException):
@@ -54,11 +60,19 @@ class Run:
             thread.join(None if self._deadline is None else max(self._deadline - time.monotonic(), 0))
 
 
+def _users_line(error: BaseException) -> str:
+    """Names the innermost line outside mscc and the installed libraries, since `mscc run` shows no chained error."""
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        if not frame.filename.startswith(_LIBRARIES):
+            return f" (at {frame.filename}:{frame.lineno}, in {frame.name})"
+    return ""
+
+
 class Failure:
     """Stands for a row that could not be made. It keeps its place among the others, and can leave a worker process."""
 
     def __init__(self, what: str, error: BaseException) -> None:
-        self.message = f"{what}: {type(error).__name__}: {error}"
+        self.message = f"{what}: {type(error).__name__}: {error}{_users_line(error)}"
         self.cause: BaseException | None = error
 
     def __getstate__(self) -> dict[str, Any]:

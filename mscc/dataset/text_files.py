@@ -64,7 +64,8 @@ class _TextFiles(SourceDataset):
     ) -> None:
         super().__init__((), num_parallel_workers, cache)
         self.dataset_files: list[str] = []
-        for pattern in map(os.fspath, dataset_files if isinstance(dataset_files, list | tuple) else [dataset_files]):
+        for given in dataset_files if isinstance(dataset_files, list | tuple) else [dataset_files]:
+            pattern = os.fspath(given)
             found = [pattern] if os.path.isfile(pattern) else glob.glob(pattern, recursive=True)
             if not (files := list(filter(os.path.isfile, found))):
                 raise ValueError(f"no file matches {pattern}")

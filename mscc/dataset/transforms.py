@@ -113,9 +113,9 @@ class OneHot:
             raise RuntimeError(f"OneHot takes integers, not {labels.dtype}")
         if labels.size and not -count <= int(labels.min()) <= int(labels.max()) < count:
             raise RuntimeError(f"OneHot has {count} classes, but the labels are from {labels.min()} to {labels.max()}")
-        hot = np.asarray(labels.astype(np.int64)[..., None] % count == np.arange(count))
+        hot: Array = labels.astype(np.int64)[..., None] % count == np.arange(count)
         if self.smoothing_rate:
-            return hot * (1.0 - self.smoothing_rate) + self.smoothing_rate / count
+            return np.asarray(hot * (1.0 - self.smoothing_rate) + self.smoothing_rate / count)
         return hot.astype(labels.dtype)
 
 

@@ -13,10 +13,8 @@ import random
 import signal
 import socket
 import stat
-import statistics
 import sys
 import threading
-import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import count, islice
@@ -25,6 +23,7 @@ from typing import Any, NoReturn, Protocol
 import numpy as np
 
 from mscc.dataset import config
+from mscc.dataset.rows import is_pil
 from mscc.dataset.runs import Failure, Run, Stopped, lock_of
 
 Task = Callable[[Any], Any]
@@ -32,8 +31,8 @@ Mapper = Callable[[Iterable[Any]], Iterator[Any]]
 
 # How many rows share the cost of one message. A batch goes alone.
 ROWS_PER_MESSAGE = 8
-# The seconds that a row must take before threads gain more than they lose by contending for the GIL.
-_WORTH_THREADS = 400e-6
+# The bytes that a row and its result must have before threads gain more than they lose by contending for the GIL.
+_WORTH_THREADS = 32 << 10
 _OPEN_FILES = "/proc/self/fd"
 
 
@@ -119,27 +118,32 @@ def on_threads(run: Run, task: Task, workers: int, rows_per_message: int) -> Map
     return _Dealer(run, [_Thread(run, task) for _ in range(workers)], rows_per_message)
 
 
-def on_threads_if_slow(run: Run, task: Task, workers: int, rows_per_message: int) -> Mapper:
-    """Times the first rows, and then chooses. The task's results must not depend on the choice."""
+def _bytes_in(value: Any) -> int:
+    if isinstance(value, list | tuple):
+        return sum(map(_bytes_in, value))
+    return int(value.width * value.height * len(value.getbands()) if is_pil(value) else getattr(value, "nbytes", 0))
+
+
+def on_threads_if_large(run: Run, task: Task, workers: int, rows_per_message: int) -> Mapper:
+    """Chooses by the size of the first row and its result.
+
+    Not by their time: threads read ahead, which changes how earlier and later code take turns at `np.random`.
+    """
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     workers = min(workers, cpus)
     if workers == 1 or not run.has_workers:
         return serially(task)
-    times: list[float] = []
     chosen: Mapper | None = None
 
     def mapper(items: Iterable[Any]) -> Iterator[Any]:
         nonlocal chosen
         items = iter(items)
-        while chosen is None:
+        if chosen is None:
             if (item := next(items, None)) is None:
                 return
-            start = time.thread_time()
             result = task(item)
-            times.append(time.thread_time() - start)
-            if len(times) == ROWS_PER_MESSAGE:
-                is_slow = statistics.median(times) > _WORTH_THREADS
-                chosen = on_threads(run, task, workers, rows_per_message) if is_slow else serially(task)
+            is_large = _bytes_in((item, result)) >= _WORTH_THREADS
+            chosen = on_threads(run, task, workers, rows_per_message) if is_large else serially(task)
             yield result
         yield from chosen(items)
 
@@ -219,7 +223,7 @@ class _Process:
         files = _offsets_of_open_files()
         _flush()
         # Another iterator's thread may be drawing, and its lock would stay locked in the child.
-        with np.random.get_bit_generator().lock:  # type: ignore[no-untyped-call]
+        with np.random.get_bit_generator().lock:  # type: ignore[attr-defined]
             self._pid = os.fork()
         if self._pid == 0:
             self._serve(other_end, task, seed, files)

@@ -153,7 +153,7 @@ def test_an_error_arrives_in_its_place_with_its_traceback(options):
         return {}[index] if index == 21 else index
 
     options, seen = {"num_parallel_workers": 2, **options} if options else {}, []
-    with pytest.raises(RuntimeError, match=r"Indexed\[21\].*KeyError") as caught:
+    with pytest.raises(RuntimeError, match=r"Indexed\[21\].*KeyError.*work\.py:\d+, in fussy") as caught:
         for (value,) in indexed(fussy, **options).map(abs, **options):
             seen.append(int(value))
     assert seen == list(range(21)) and "in fussy" in "".join(traceback.format_exception(caught.value))
@@ -191,6 +191,20 @@ def test_a_gradient_does_not_see_the_pipelines_tensors():
         return sum(w * a for (a,) in numbers(4).map(lambda a: ms.Tensor(a, ms.float32) * 2))
 
     assert ms.grad(total)(ms.Tensor(1.0)) == 12
+
+
+def test_compiled_code_reads_a_dataset_anew_at_each_call():
+    counter = itertools.count()
+    dataset = numbers(2).map(lambda _: next(counter))
+
+    @ms.jit
+    def total(x):
+        for (a,) in dataset:
+            x = x + a
+        return x
+
+    with pytest.warns(ms.CallbackWarning):
+        assert [int(total(ms.Tensor(0))) for _ in range(2)] == [1, 5]
 
 
 def test_ctrl_c_and_exit_do_not_wait_for_code_that_never_returns():

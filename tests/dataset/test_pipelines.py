@@ -129,7 +129,13 @@ def test_every_kind_of_source_can_be_read_twice():
         def __iter__(self):
             return iter([(0, "x"), (1, "yz")])
 
-    for source in (Stream(), Stream().__iter__, (row for row in Stream()), zip([0, 1], ["x", "yz"], strict=True)):
+    for source in (
+        Stream(),
+        Stream().__iter__,
+        iter(Stream()),
+        (row for row in Stream()),
+        zip([0, 1], ["x", "yz"], strict=True),
+    ):
         dataset = ds.GeneratorDataset(source, ["number", "word"], shuffle=False)
         assert rows(dataset) == rows(copy.deepcopy(dataset)) == [[0, "x"], [1, "yz"]]
 

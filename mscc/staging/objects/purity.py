@@ -45,8 +45,8 @@ _PURE_MODULES = _names(
 _IMPURE_SUBMODULES = _names(
     """collections.abc numpy.ctypeslib numpy.f2py numpy.lib._datasource numpy.lib._format_impl numpy.lib._npyio_impl
     numpy.lib.format numpy.lib.npyio numpy.matlib numpy.random numpy.testing
-    mscc.aot mscc.checkpoints mscc.cli mscc.compat.aliases mscc.formats mscc.graphs mscc.runtime mscc.toolchain
-    mscc.train"""
+    mscc.aot mscc.checkpoints mscc.cli mscc.compat.aliases mscc.dataset mscc.formats mscc.graphs mscc.runtime
+    mscc.toolchain mscc.train"""
 )
 # By top-level module: the functions and classes that have effects, or keep state where no guard would look.
 _EXCEPTED = {
