@@ -29,6 +29,8 @@ PUBLIC_MODULES = (
     "mscc.dataset",
     "mscc.dataset.config",
     "mscc.dataset.transforms",
+    "mscc.dataset.vision",
+    "mscc.dataset.audio",
     "mscc.dataset.text",
     "mscc.experimental.optim",
     "mscc.experimental.optim.lr_scheduler",

@@ -25,14 +25,13 @@ _Item = tuple[int, int, str | None, Any]
 
 
 def _is_pure(thing: Any) -> bool:
-    """Tells whether it is a transform of the library's with no code of the user's inside. Any thread may run those."""
+    """Tells whether it is a transform of the library's, with no state and no user code. Any thread may run it."""
     if isinstance(thing, list | tuple):
         return all(map(_is_pure, thing))
     if not callable(thing) or isinstance(thing, type | enum.Enum):
         return True
-    return type(thing).__module__.startswith("mscc.dataset.") and all(
-        map(_is_pure, getattr(thing, "__dict__", {}).values())
-    )
+    is_own = type(thing).__module__.startswith("mscc.dataset.") and not getattr(thing, "_keeps_state", False)
+    return is_own and all(map(_is_pure, getattr(thing, "__dict__", {}).values()))
 
 
 def _flattened(operations: Iterable[Any]) -> Iterator[Any]:

@@ -6,16 +6,14 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from mscc.dataset.schemas import column_dtype
 from mscc.dataset.transform_base import Limits, UnfitInput
+from mscc.dataset.transforms import TypeCast
 from mscc.dataset.vision import tones
 from mscc.dataset.vision.base import ArrayTransform, Image, ImageTransform, along_rows, with_channels
 from mscc.dataset.vision.enums import ConvertMode
 from mscc.dataset.vision.pil import is_pil, pillow
-from mscc.ir.dtypes import Array, DType
-
-
-def _numpy_dtype(dtype: Any) -> np.dtype[Any]:
-    return dtype.numpy if isinstance(dtype, DType) else np.dtype(dtype)
+from mscc.ir.dtypes import Array
 
 
 class ToNumpy(ImageTransform):
@@ -40,17 +38,8 @@ class ToPIL(ImageTransform):
         return pillow().fromarray(np.array(pixels[..., 0] if pixels.shape[2] == 1 else pixels))
 
 
-@dataclass(eq=False)
-class ToType(ImageTransform):
-    """Casts to a dtype of mscc or of NumPy."""
-
-    data_type: Any
-
-    def __post_init__(self) -> None:
-        _numpy_dtype(self.data_type)
-
-    def _run(self, inputs: Sequence[Any]) -> Any:
-        return np.asarray(inputs[0]).astype(_numpy_dtype(self.data_type))
+class ToType(TypeCast):
+    """Is `TypeCast` under another name."""
 
 
 class HWC2CHW(ArrayTransform):
@@ -69,10 +58,10 @@ class ToTensor(ImageTransform):
     output_type: Any = np.float32
 
     def __post_init__(self) -> None:
-        _numpy_dtype(self.output_type)
+        column_dtype(self.output_type)
 
     def _apply(self, image: Image) -> Array:
-        pixels, dtype = with_channels(np.asarray(image)), _numpy_dtype(self.output_type)
+        pixels, dtype = with_channels(np.asarray(image)), column_dtype(self.output_type)
         if pixels.ndim > 3:
             raise UnfitInput(f"it takes one image, but the shape is {pixels.shape}; apply it before `batch`")
         planes = pixels.transpose(2, 0, 1).astype(np.promote_types(dtype, np.float32), order="C")

@@ -1,7 +1,6 @@
 """The transforms that mix the images of a batch, and their one-hot labels in the same proportions."""
 
 import math
-import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,7 +15,6 @@ from mscc.dataset.vision.tones import blend
 from mscc.ir.dtypes import Array
 
 # One lock serves all, since a lock in each transform would keep it from being copied.
-_PREVIOUS_BATCH_LOCK = threading.Lock()
 
 
 def _mix(first: Array, second: Any, weights: Array) -> Array:
@@ -91,13 +89,13 @@ class MixUp(_BatchTransform):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._previous: tuple[Array, ...] = ()
+        self._keeps_state = not self.is_single
 
     def _apply(self, *batch: Array) -> tuple[Array, ...]:
         self._require(len(batch[0]) == self.batch_size, f"a batch of {len(batch[0])} is not of {self.batch_size}")
         weights = generator().beta(self.alpha, self.alpha, self.batch_size)
         if self.is_single:
             return tuple(_mix(each, np.roll(each, -1, axis=0), weights) for each in batch)
-        with _PREVIOUS_BATCH_LOCK:
-            others = self._previous or batch
-            self._previous = tuple(_mix(each, other, weights) for each, other in zip(batch, others, strict=True))
-            return tuple(each.copy() for each in self._previous)
+        others = self._previous or batch
+        self._previous = tuple(_mix(each, other, weights) for each, other in zip(batch, others, strict=True))
+        return tuple(each.copy() for each in self._previous)
