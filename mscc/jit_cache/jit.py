@@ -114,6 +114,12 @@ class JitFunction(CompiledFunction):
             result = self._call_or_compile(variants, args, kwargs)
         return like_arguments(result, (args, kwargs))
 
+    def compile(self, *args: Any, **kwargs: Any) -> None:
+        """Build the code for such a call, without making it."""
+        if may_compile():
+            variants = self.variants(args)
+            transactions.run(transactions.for_staging(), self._add_variant, variants, list(variants), args, kwargs)
+
     def _call_or_compile(self, variants: _Variants, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         def restage(old: Variant, hints: RestartHints) -> Variant:
             new: Variant = transactions.run(

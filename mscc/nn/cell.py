@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import weakref
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
@@ -37,13 +38,30 @@ _CALL_SETTINGS = (
 
 
 class _Children(dict[str, Any]):
-    """A write here would not reach the attribute that `construct` reads."""
+    """Is a Cell's table of children. Libraries write to it to replace a layer, which must reach the attribute too."""
 
-    def __setitem__(self, name: str, cell: Any) -> None:
-        raise TypeError(f"`_cells` cannot be changed; use insert_child_to_cell({name!r}, ...) or setattr")
+    def __init__(self, children: Any = (), owner: Cell | None = None) -> None:
+        super().__init__(children)
+        self.__setstate__((owner,))
+
+    def __setstate__(self, state: tuple[Cell | None]) -> None:
+        self._owner = None if state[0] is None else weakref.ref(state[0])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Children, (dict(self),)
+        return _Children, (dict(self),), (self._owner and self._owner(),)
+
+    def _cell(self) -> Cell:
+        if (owner := None if self._owner is None else self._owner()) is None:
+            raise TypeError("this `_cells` cannot be changed; use insert_child_to_cell or setattr")
+        return owner
+
+    def __setitem__(self, name: str, cell: Any) -> None:
+        self._cell().insert_child_to_cell(name, cell)
+
+    def __delitem__(self, name: str) -> None:
+        if name not in self:
+            raise KeyError(name)
+        delattr(self._cell(), name)
 
 
 def _cast_to(dtype: DType | None, item: Any) -> Any:
@@ -113,6 +131,7 @@ class Cell(DeclaresInputs):
 
     def __init__(self, auto_prefix: bool = True, flags: Mapping[str, Any] | None = None) -> None:
         self._auto_prefix = auto_prefix
+        Watched.__setattr__(self, "_cells", _Children(self._cells, self))
         self.add_flags(**flags or {})
 
     def construct(self, *args: Any, **kwargs: Any) -> Any:
@@ -255,7 +274,7 @@ class Cell(DeclaresInputs):
         if entry is not None or name in entries:
             changed = {**entries, name: entry}
             kept = {key: item for key, item in changed.items() if item is not None}
-            Watched.__setattr__(self, table, _Children(kept) if table == "_cells" else kept)
+            Watched.__setattr__(self, table, _Children(kept, self) if table == "_cells" else kept)
 
     def insert_child_to_cell(self, child_name: str, child_cell: Cell) -> None:
         """Adds a Cell under this name. Unlike an assignment, it leaves the names of that Cell's Parameters."""
@@ -462,6 +481,15 @@ class Cell(DeclaresInputs):
             given = {**dict(zip(names, inputs or self._declared_inputs or (), strict=False)), **by_name}
             inputs = tuple(given.get(name) for name in names[: max(map(names.index, given)) + 1])
         self._declared_inputs = inputs
+
+    def set_jit_config(self, jit_config: Any) -> None:
+        """Takes a `JitConfig`, which has no effect."""
+
+    def compile(self, *args: Any, **kwargs: Any) -> None:
+        """Builds the compiled form of `construct` for such arguments, without running it."""
+        method = compiled_method(self.construct)
+        own = (method.__self__,) if hasattr(method, "__func__") else ()
+        getattr(method, "__func__", method).compile(*own, *args, **kwargs)
 
     def compile_and_run(self, *args: Any, **kwargs: Any) -> Any:
         """Calls the compiled form of `construct`, whatever the mode."""

@@ -112,6 +112,15 @@ class SequentialCell(_CellSequence):
         """Returns the Cells, in order."""
         return list(self)
 
+    @cell_list.setter
+    def cell_list(self, cells: Iterable[Cell]) -> None:
+        if (cells := list(cells)) == list(self):
+            return
+        for name in self._cells:
+            delattr(self, name)
+        for position, cell in enumerate(cells):
+            self.insert_child_to_cell(str(position), cell)
+
     def construct(self, input_data: Any) -> Any:
         for cell in self:
             input_data = invoke(cell, input_data)

@@ -34,8 +34,8 @@ _is_eager_only = ContextVar("is_eager_only", default=False)
 # They tune MindSpore's own engine and have no counterpart here, so they are only remembered.
 _WITHOUT_EFFECT = frozenset(
     """aoe_config aoe_tune_mode ascend_config auto_tune_mode check_bprop compile_cache_path debug_level deterministic
-    disable_format_transform enable_compile_cache enable_graph_kernel enable_reduce_precision env_config_path exec_order
-    grad_for_scalar graph_kernel_flags inter_op_parallel_num jit_config jit_level max_call_depth
+    disable_format_transform enable_compile_cache enable_ge enable_graph_kernel enable_reduce_precision env_config_path
+    exec_order grad_for_scalar graph_kernel_flags inter_op_parallel_num jit_config jit_level max_call_depth
     max_device_memory memory_offload memory_optimize_level mempool_block_size op_timeout precompile_only
     print_file_path pynative_synchronize reserve_class_name_in_scope runtime_num_threads save_graphs save_graphs_path
     support_binary variable_memory_max_size""".split()

@@ -28,6 +28,8 @@ class Parameter(Tensor):
 
     _is_parameter = True
     _traits = WEIGHT
+    # Callbacks ask whether part of a table is on a parameter server, which mscc does not have.
+    cache_enable = False
     # Whether it is a table for which MindSpore would have a sparse gradient.
     _is_sparse = False
     # `mscc.quantize` sets this: compiled code that only reads it may do so in this many bits.

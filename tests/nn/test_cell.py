@@ -64,8 +64,20 @@ def test_only_a_parameter_tuple_owns_its_parameters_and_an_inserted_child_keeps_
     assert net.get_sub_cell("child") is net.child
     with pytest.raises(KeyError, match="already names"):
         net.insert_child_to_cell("owned", dense())
-    with pytest.raises(TypeError, match="insert_child_to_cell"):
-        copy.deepcopy(net)._cells["child"] = dense()
+
+
+def test_a_layer_is_replaced_through_the_table_of_children():
+    net, x = nn.SequentialCell(dense(), nn.ReLU()), Tensor([[-1.0]])
+    twin, sign = copy.deepcopy(net), nn.Hardtanh(-7.0, -6.0)
+    twin._cells["1"] = sign
+    twin.cell_list = list(twin.cells())
+    assert twin[1] is getattr(twin, "1") is sign
+    assert isinstance(net[1], nn.ReLU)
+    assert names(twin) == names(net)
+    del twin._cells["0"]
+    assert twin(x).item() == -6
+    net.cell_list = [sign, nn.ReLU()]
+    assert net(x).item() == 0
 
 
 def test_buffers_are_state_but_no_parameters():

@@ -21,6 +21,11 @@ def numpy_on_a_tensor(x):
 
 
 @hosted
+def container_of_a_layer_with_random_weights(x):
+    return ms.nn.SequentialCell(ms.nn.Dense(3, 2), ms.nn.Softmax())(x[None] * 0).sum().round()
+
+
+@hosted
 def numpy_result_is_returned(x):
     return np.cumsum(x.asnumpy()), x.tolist()
 

@@ -8,6 +8,7 @@ from typing import Any
 from mscc import primitives as p
 from mscc.ir import Dim, DType, Shape, product
 from mscc.ir.dtypes import int64
+from mscc.ir.tree import leaves, map_tree
 from mscc.ops.operands import read
 from mscc.ops.registry import operator, operator_class, tensor_method
 from mscc.tensors import shapes
@@ -391,10 +392,17 @@ def strided_slice(
     return as_tensor(input)[tuple(items)]
 
 
-@operator("Identity", aliases=["deepcopy"])
 def identity(input: Any) -> Tensor:
     """Returns a copy, through which gradients pass."""
     return wrap(read(input))
+
+
+@operator("Identity", aliases=["deepcopy"])
+def identity_(input: Any) -> Any:
+    """Returns a copy of a tensor, or of each in a structure such as a tuple of gradients. Gradients pass through it."""
+    if not any(isinstance(each, Tensor) for each in leaves(input)):
+        return identity(input)
+    return map_tree(lambda x: identity(x) if isinstance(x, Tensor) else x, input)
 
 
 tensor_method("copy", "clone")(identity)

@@ -137,6 +137,10 @@ class NativeCalls:
             or isinstance(unhosted(host), CONTAINERS)
             or hasattr(type(unhosted(host)), "__array__")
         }
+        is_cell = isinstance(function, type) and issubclass(function, Watched)
+        if is_cell and any(isinstance(each, HostValue) for each in received.values()):
+            # It is made of a Python object that does not exist yet, such as a layer with random weights.
+            return self.fallback.at_run_time(function, args, kwargs, reason)
 
         def as_received(operand: Any) -> Any:
             return replaced(
