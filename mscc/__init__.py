@@ -16,7 +16,14 @@ _PUBLIC_SUBMODULES = sorted({name.split(".")[1] for name in PUBLIC_MODULES[1:]})
 _BORROWED = {
     **dict.fromkeys(("bool", "int", "float"), "dtype"),
     **dict.fromkeys(
-        ("DynamicLossScaleManager", "FixedLossScaleManager", "LossScaleManager", "build_train_network"), "amp"
+        """Accuracy BackupAndRestore BleuScore Callback CheckpointConfig ConfusionMatrix ConfusionMatrixMetric
+        CosineSimilarity DatasetHelper Dice DynamicLossScaleManager EarlyStopping F1 Fbeta FixedLossScaleManager
+        HausdorffDistance History LambdaCallback LearningRateScheduler Loss LossMonitor LossScaleManager MAE MSE
+        MeanSurfaceDistance Metric Model ModelCheckpoint OcclusionSensitivity Perplexity Precision ROC Recall
+        ReduceLROnPlateau RootMeanSquareDistance RunContext SummaryCollector SummaryRecord TimeMonitor
+        Top1CategoricalAccuracy Top5CategoricalAccuracy TopKCategoricalAccuracy auc build_train_network
+        connect_network_with_dataset data_sink export get_metric_fn rearrange_inputs""".split(),
+        "train",
     ),
 }
 
@@ -39,6 +46,7 @@ def _is_submodule(name: str) -> bool:
 
 if TYPE_CHECKING:
     from mscc import amp as amp
+    from mscc import boost as boost
     from mscc import common as common
     from mscc import communication as communication
     from mscc import compat as compat
@@ -55,11 +63,8 @@ if TYPE_CHECKING:
     from mscc import ops as ops
     from mscc import scipy as scipy
     from mscc import train as train
-    from mscc.amp import DynamicLossScaleManager as DynamicLossScaleManager
-    from mscc.amp import FixedLossScaleManager as FixedLossScaleManager
-    from mscc.amp import LossScaleManager as LossScaleManager
-    from mscc.amp import build_train_network as build_train_network
     from mscc.top_level import *  # noqa: F403
+    from mscc.train import *  # noqa: F403
 else:
 
     def __getattr__(name):

@@ -113,13 +113,20 @@ class DynamicLossScaleManager(LossScaleManager):
     """Adjusts the loss scale by the rule of `DynamicLossScaler`."""
 
     def __init__(self, init_loss_scale: float = 2**24, scale_factor: int = 2, scale_window: int = 2000) -> None:
-        self._scaler = DynamicLossScaler(init_loss_scale, scale_factor, scale_window)
+        check_scaling(init_loss_scale, scale_factor, scale_window)
         self.loss_scale, self.scale_factor, self.scale_window = init_loss_scale, scale_factor, scale_window
+        self.cur_iter, self.last_overflow_iter, self.bad_step, self.bad_step_max = 1, 0, 0, 1000
 
     def update_loss_scale(self, overflow: Any) -> None:
-        """Adjusts the scale, in Python, after a step."""
-        self._scaler.adjust(not overflow)
-        self.loss_scale = float(self._scaler.scale_value)
+        """Adjusts the scale, in Python, after a step. It raises after more than `bad_step_max` overflows in a row."""
+        self.bad_step = self.bad_step + 1 if overflow else 0
+        if self.bad_step > self.bad_step_max:
+            raise RuntimeError(f"the gradients have overflowed in {self.bad_step} steps in a row, at any loss scale")
+        if self.bad_step:
+            self.loss_scale, self.last_overflow_iter = max(self.loss_scale / self.scale_factor, 1), self.cur_iter
+        elif (self.cur_iter - self.last_overflow_iter) % self.scale_window == 0:
+            self.loss_scale *= self.scale_factor
+        self.cur_iter += 1
 
     def get_update_cell(self) -> nn.Cell:
         """Returns the Cell for `TrainOneStepWithLossScaleCell`."""
@@ -186,26 +193,37 @@ def build_train_network(
     level: str = "O0",
     boost_level: str = "O0",
     *,
-    loss_scale_manager: LossScaleManager | None = None,
+    loss_scale_manager: Any = ...,
     keep_batchnorm_fp32: bool | None = None,
+    cast_model_type: Any = None,
 ) -> nn.Cell:
     """Returns a Cell that takes one step of training in mixed precision.
 
-    Level "O2" scales the loss dynamically by default.
+    Level "O2" scales the loss dynamically, unless `loss_scale_manager` is given, even as None. `cast_model_type` and
+    `keep_batchnorm_fp32` overrule what the level says of the network's precision.
     """
     check_choice("boost_level", boost_level, "O0")
-    if level == "O2" and loss_scale_manager is None:
-        loss_scale_manager = DynamicLossScaleManager()
-    if level in ("O2", "O3") and keep_batchnorm_fp32 is not None:
-        level = "O2" if keep_batchnorm_fp32 else "O3"
+    check_choice("level", level, "O0", "O1", "O2", "O3", "auto")
+    check_choice("cast_model_type", cast_model_type, None, float16, float32)
+    manager = loss_scale_manager
+    if manager is ...:
+        manager = DynamicLossScaleManager() if level == "O2" else None
+    if manager is not None:
+        check_offers("loss_scale_manager", manager, "a LossScaleManager", "get_update_cell")
+    if cast_model_type is float16 or level in ("O2", "O3"):
+        keeps_norms = level == "O2" if keep_batchnorm_fp32 is None else keep_batchnorm_fp32
+        level = "O0" if cast_model_type is float32 else "O2" if keeps_norms else "O3"
     network = auto_mixed_precision(network, level)
     network = network if loss_fn is None else nn.WithLossCell(network, loss_fn)
-    if loss_scale_manager is None:
-        return nn.TrainOneStepCell(network, optimizer).set_train()
-    check_offers("loss_scale_manager", loss_scale_manager, "a LossScaleManager", "get_update_cell")
-    if (update := loss_scale_manager.get_update_cell()) is None:
-        return nn.TrainOneStepCell(network, optimizer, loss_scale_manager.get_loss_scale()).set_train()
-    return nn.TrainOneStepWithLossScaleCell(network, optimizer, update).set_train()
+    step: nn.TrainOneStepCell
+    if manager is not None and (update := manager.get_update_cell()) is not None:
+        step = nn.TrainOneStepWithLossScaleCell(network, optimizer, update)
+    else:
+        step = nn.TrainOneStepCell(network, optimizer, None if manager is None else manager.get_loss_scale())
+    for _, cell in step.cells_and_names():
+        if isinstance(cell, nn.GradAccumulationCell):
+            step.sens /= cell.micro_size
+    return step.set_train()
 
 
 __getattr__ = explains_missing_names(globals())

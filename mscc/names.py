@@ -26,6 +26,8 @@ PUBLIC_MODULES = (
     "mscc.common.initializer",
     "mscc.amp",
     "mscc.train",
+    "mscc.boost",
+    "mscc.boost.grad_accumulation",
     "mscc.dataset",
     "mscc.dataset.config",
     "mscc.dataset.transforms",

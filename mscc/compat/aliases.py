@@ -21,7 +21,11 @@ _SOURCES = {
     r"\.communication(\.management)?": ("mscc.communication",),
     r"\.parallel(\._utils)?": ("mscc.compat.parallel",),
     r"\.(mint(\.(linalg|special|nn(\.functional)?))?)": (r"mscc.\1",),
-    r"\.train(\.(serialization|callback|metrics|model))?": ("mscc.checkpoints", "mscc.train"),
+    r"\.train(\.(serialization|callback|metrics|model|summary|dataset_helper))?": (
+        "mscc.compat.training",
+        "mscc.train",
+    ),
+    r"\.(boost(\.grad_accumulation)?|nn\.metrics)": (r"mscc.\1",),
     r"\.(scipy(\.linalg)?)": (r"mscc.\1",),
     r"\.common\.dtype": ("mscc.dtype",),
     r"\.common\.initializer": ("mscc.common.initializer",),

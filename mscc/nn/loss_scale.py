@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from mscc.ir.dtypes import int32
+from mscc import ops
+from mscc.ir.dtypes import float32, int32
 from mscc.ir.tree import leaves
 from mscc.nn.cell import Cell
 from mscc.nn.optim.optimizer import setting
@@ -13,6 +14,7 @@ from mscc.ops.math.elementwise import cast, isfinite, maximum, where
 from mscc.ops.math.reductions import all_
 from mscc.ops.program.collectives import all_reduce
 from mscc.staging.objects.source import interpreted
+from mscc.tensors.context import settings
 from mscc.tensors.hypermap import HyperMap
 from mscc.tensors.mutation import assign
 from mscc.tensors.parameter import Parameter
@@ -85,12 +87,19 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
     `scale_sense` is a tensor, or a Cell such as `DynamicLossScaleUpdateCell` that adjusts the scale.
     """
 
+    # Subclasses that were written for MindSpore use these without making them.
     hyper_map = HyperMap()
+    base, base0 = Tensor(1, float32), Tensor(0, int32)
+    reduce_sum, reduce_all, logic_not = ops.ReduceSum(), ops.ReduceAll(), ops.LogicalNot()
+    less_equal, equal, allreduce = ops.LessEqual(), ops.Equal(), ops.AllReduce()
 
     def __init__(self, network: Any, optimizer: Any, scale_sense: Any) -> None:
-        super().__init__(network, optimizer, sens=1.0)
+        super().__init__(network, optimizer)
         if not isinstance(scale_sense, Cell | Tensor):
             raise TypeError(f"scale_sense is a Cell or a Tensor, not {type(scale_sense).__name__}")
+        if isinstance(scale_sense, Tensor) and scale_sense.shape not in ((), (1,)):
+            raise ValueError(f"scale_sense is one number, but has shape {list(scale_sense.shape)}")
+        self.gpu_target = settings["device_target"] == "GPU"
         manager: Any = scale_sense if isinstance(scale_sense, Cell) else None
         self.loss_scaling_manager, self.is_distributed = manager, self.reducer_flag
         self.scale_sense: Parameter = setting(
@@ -103,7 +112,7 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
 
     def start_overflow_check(self, pre_cond: Any, compute_input: Any) -> tuple[Any, Any]:
         """Returns a status for `get_overflow_status`, which needs none, and `compute_input`."""
-        return None, compute_input
+        return ops.zeros((8,), int32), compute_input
 
     def get_overflow_status(self, status: Any, compute_output: Any) -> Tensor:
         """Returns whether any tensor has an element that is not finite, on any rank of data-parallel training."""
@@ -117,7 +126,7 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
 
     def construct(self, *inputs: Any) -> Any:
         scale = Tensor(self.scale_sense).reshape(())
-        loss, scaled = self._loss_and_gradients(inputs, scale)
+        loss, scaled = self._loss_and_gradients(inputs, scale * self.sens)
         gradients = tuple(cast(gradient / scale, gradient.dtype) for gradient in scaled)
         overflow = invoke(self.get_overflow_status, None, gradients)
         invoke(_step_unless, invoke(self.process_loss_scale, overflow), self.optimizer, gradients)

@@ -5,13 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from mscc.functional.grad import GradOperation, value_and_grad
+from mscc.functional.recompute import recompute
 from mscc.ir.dtypes import float32
 from mscc.ir.tree import map_tree
 from mscc.nn.cell import Cell
 from mscc.nn.distributed import DistributedGradReducer, broadcast_if_asked
 from mscc.nn.layers import Identity
 from mscc.ops.math.elementwise import cast
-from mscc.ops.operands import check_offers
+from mscc.ops.operands import check_at_least, check_offers
 from mscc.staging.objects.source import is_mscc
 from mscc.tensors.mutation import assign
 from mscc.tensors.parameter import Parameter
@@ -78,6 +79,31 @@ class ParameterUpdate(Cell):
         return x
 
 
+class GradAccumulationCell(Cell):
+    """Cuts a batch into `micro_size` parts, and adds up the network's results for them.
+
+    The backward pass runs each part again, so that it holds the activations of only one. `Model` steps by the mean of
+    the parts' gradients.
+    """
+
+    def __init__(self, network: Cell, micro_size: int) -> None:
+        super().__init__(auto_prefix=False)
+        check_offers("the network", network, "a Cell", "set_train")
+        check_at_least(1, micro_size=micro_size)
+        self.network, self.micro_size = network, micro_size
+
+    def construct(self, *inputs: Any) -> Any:
+        count, total = self.micro_size, None
+        for size in (x.shape[0] for x in inputs):
+            if isinstance(size, int) and size % count:
+                raise ValueError(f"a batch of {size} cannot be cut into micro_size={count} equal parts")
+        parts = [x.reshape((count, x.shape[0] // count, *x.shape[1:])) for x in inputs]
+        for number in range(count):
+            result = recompute(self.network, *(each[number] for each in parts))
+            total = result if total is None else total + result
+        return total
+
+
 class TrainOneStepCell(Cell):
     """Takes one optimizer step on a network that returns its loss, and returns that loss. `sens` scales gradients.
 
@@ -90,7 +116,10 @@ class TrainOneStepCell(Cell):
         self.network, self.optimizer, self.weights = network, optimizer, optimizer.parameters
         if isinstance(network, Cell) and not is_mscc(type(self)):
             network.set_grad()  # A subclass usually calls the network, and then `self.grad` of it.
-        self.sens, self.return_grad = 1.0 if sens is None else sens, return_grad
+        if not isinstance(sens, Tensor) and sens == 0:
+            raise ValueError("with a `sens` of 0 every gradient would be zero")
+        self.sens, self.sense_flag, self.return_grad = 1.0 if sens is None else sens, sens is not None, return_grad
+        self.grad_no_sens = GradOperation(get_by_list=True)
         self.grad, self.reducer_flag = GradOperation(get_by_list=True, sens_param=True), is_data_parallel()
         self.parallel_mode = get_auto_parallel_context("parallel_mode")
         self.grad_reducer = DistributedGradReducer(self.weights) if self.reducer_flag else Identity()

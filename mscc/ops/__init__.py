@@ -50,7 +50,9 @@ import mscc.ops.training.clipping
 import mscc.ops.training.ctc
 import mscc.ops.training.losses
 import mscc.ops.training.margin_losses
+import mscc.ops.training.overflow
 import mscc.ops.training.sequences
+import mscc.ops.training.summaries
 import mscc.ops.training.updates  # noqa: F401 - importing a module registers its operators
 from mscc.ops.registry import EXPORTS, missing_name
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 from typing import Any
 
 from mscc import primitives as p
@@ -65,6 +66,15 @@ def check_choice(name: str, value: Any, *choices: Any) -> None:
     """Raises ValueError unless the setting is one of `choices`."""
     if value not in choices:
         raise ValueError(f"{name} cannot be {value!r}; choose from {', '.join(map(repr, choices))}")
+
+
+def check_at_least(least: int, **counts: Any) -> None:
+    """Raises unless each setting is an int of at least `least`."""
+    for name, count in counts.items():
+        if isinstance(count, bool) or not isinstance(count, numbers.Integral):
+            raise TypeError(f"{name} is an int, not {type(count).__name__}")
+        if int(count) < least:
+            raise ValueError(f"{name} must be at least {least}, but is {count}")
 
 
 def check_offers(name: str, value: Any, kind: str, attribute: str) -> None:

@@ -55,4 +55,5 @@ def test_draws_have_their_distribution_and_follow_the_seed(name):
 def test_every_operator_has_a_case():
     elsewhere = {*random.CORE_DRAWS, *random.DRAWS, *random.OTHERS, *linalg.BY_PROPERTY}
     elsewhere |= {"AllGather", "AllReduce", "Broadcast", "ReduceScatter"}  # In tests/end_to_end/mpi.
+    elsewhere |= {"FloatStatus", "HistogramSummary", "ImageSummary", "ScalarSummary", "TensorSummary"}  # tests/train
     assert set(PUBLIC_NAMES) == {each.name for each in CASES} | elsewhere

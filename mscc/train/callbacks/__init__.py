@@ -1,0 +1,1 @@
+"""What `Model` calls between its steps."""
