@@ -145,8 +145,8 @@ def clamp(input: Any, min: Any = None, max: Any = None) -> Tensor:
 def clip(input: Any, min: Any = None, max: Any = None) -> Tensor:
     """Limits each element to [min, max]. An element on a bound keeps its whole gradient."""
 
-def clone(input: Any) -> Tensor:
-    """Returns a copy, through which gradients pass."""
+def clone(input: Any) -> Any:
+    """Returns a copy of a tensor, or of each in a structure such as a tuple of gradients. Gradients pass through it."""
 
 def concat(tensors: Any, dim: int = 0, **synonyms: Any) -> Tensor:
     """Joins tensors along an axis that they have."""

@@ -972,8 +972,8 @@ class CumulativeLogsumexp(_Primitive):
 def custom_vjp(fn: Any) -> Any:
     """A decorator. `f.defbwd(bprop)` then gives the function the gradients `bprop(*args, out, dout)`."""
 
-def deepcopy(input: Any) -> Tensor:
-    """Returns a copy, through which gradients pass."""
+def deepcopy(input: Any) -> Any:
+    """Returns a copy of a tensor, or of each in a structure such as a tuple of gradients. Gradients pass through it."""
 
 def deformable_conv2d(x: Any, weight: Any, offsets: Any, kernel_size: Any, strides: Any, padding: Any, bias: Any = None, dilations: Any = (1, 1, 1, 1), groups: int = 1, deformable_groups: int = 1, modulated: bool = True) -> Tensor:
     """Convolves bilinear samples that `offsets` moves and scales. Outside the image they are zero.
@@ -1312,6 +1312,11 @@ def flipud(input: Any) -> Tensor:
 def float_power(input: Any, exponent: Any) -> Tensor:
     """Returns `input ** exponent` in float64."""
 
+class FloatStatus(_Primitive):
+    """Returns `[1.]` if some element is infinite or NaN, and otherwise `[0.]`."""
+    def __init__(self) -> None: ...
+    def __call__(self, x: Tensor) -> Tensor: ...
+
 class Floor(_Primitive):
     """Rounds down."""
     def __init__(self) -> None: ...
@@ -1569,6 +1574,11 @@ class HistogramFixedWidth(_Primitive):
     def __init__(self, nbins: int, dtype: Any = ...) -> None: ...
     def __call__(self, input: Any, range: Any) -> Tensor: ...
 
+class HistogramSummary(_Primitive):
+    """Hands a tensor to the next `SummaryRecord.record`, which writes its histogram."""
+    def __init__(self) -> None: ...
+    def __call__(self, name: str, value: Any) -> None: ...
+
 HookBackward = _HookBackward
 
 class HShrink(_Primitive):
@@ -1614,12 +1624,12 @@ def i0(input: Any) -> Tensor:
     """Returns the modified Bessel function of the first kind and order 0."""
 
 class Identity(_Primitive):
-    """Returns a copy, through which gradients pass."""
+    """Returns a copy of a tensor, or of each in a structure such as a tuple of gradients. Gradients pass through it."""
     def __init__(self) -> None: ...
-    def __call__(self, input: Any) -> Tensor: ...
+    def __call__(self, input: Any) -> Any: ...
 
-def identity(input: Any) -> Tensor:
-    """Returns a copy, through which gradients pass."""
+def identity(input: Any) -> Any:
+    """Returns a copy of a tensor, or of each in a structure such as a tuple of gradients. Gradients pass through it."""
 
 class Im2Col(_Primitive):
     """Returns the patches of an image, in the shape (batch, channels, taps, stops)."""
@@ -1633,6 +1643,11 @@ class Imag(_Primitive):
 
 def imag(input: Any) -> Tensor:
     """Returns the imaginary part."""
+
+class ImageSummary(_Primitive):
+    """Hands a batch of images to the next `SummaryRecord.record`."""
+    def __init__(self) -> None: ...
+    def __call__(self, name: str, value: Any) -> None: ...
 
 def index_add(x: Any, indices: Any, y: Any, axis: int, use_lock: bool = True, check_index_bound: bool = True) -> Tensor:
     """Adds the slices of `y` along `axis` at the indices, in place."""
@@ -3047,6 +3062,11 @@ def scalar_uadd(*args: Any) -> Any:
 def scalar_usub(*args: Any) -> Any:
     """Applies Python's `neg`."""
 
+class ScalarSummary(_Primitive):
+    """Hands one number to the next `SummaryRecord.record`."""
+    def __init__(self) -> None: ...
+    def __call__(self, name: str, value: Any) -> None: ...
+
 class ScalarToTensor(_Primitive):
     """Returns a number as a tensor of rank 0."""
     def __init__(self) -> None: ...
@@ -3699,6 +3719,11 @@ class TensorShape(_Primitive):
     """Returns the tensor's sizes, as an int64 vector."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
+
+class TensorSummary(_Primitive):
+    """Hands a tensor to the next `SummaryRecord.record`."""
+    def __init__(self) -> None: ...
+    def __call__(self, name: str, value: Any) -> None: ...
 
 def threshold(input: Any, thr: float, value: float) -> Tensor:
     """Returns `x` where it exceeds `thr`, and `value` elsewhere."""
