@@ -117,7 +117,7 @@ def _normal_between(low: float, high: float, count: int) -> Array:
 
 
 def _assignment(arr: Array, num: Any) -> Array:
-    """Fills the array. Initializers that users write import this, and the next function, by these names."""
+    """Fills the array. Initializers that users write import this, and the next functions, by these names."""
     arr[...] = num
     return arr
 
@@ -127,6 +127,32 @@ def _calculate_fan_in_and_fan_out(shape: tuple[int, ...]) -> tuple[int, int]:
     if len(shape) < 2:
         raise ValueError(f"this initializer needs a weight of rank 2 or more, not of shape {list(shape)}")
     return math.prod(shape[1:]), shape[0] * math.prod(shape[2:])
+
+
+def _calculate_in_and_out(arr: Array) -> tuple[int, int]:
+    return _calculate_fan_in_and_fan_out(arr.shape)
+
+
+def _calculate_correct_fan(shape: tuple[int, ...], mode: str) -> int:
+    check_choice("mode", mode.lower(), "fan_in", "fan_out")
+    return _calculate_fan_in_and_fan_out(shape)[mode.lower() == "fan_out"]
+
+
+def _calculate_gain(nonlinearity: str, param: float | None = None) -> float:
+    """Returns the factor by which weights must grow to keep a signal's variance. `param` is a leaky ReLU's slope."""
+    slope = 0.01 if param is None else param
+    linear = ("linear", "sigmoid", *(f"conv{kind}{rank}d" for kind in ("", "_transpose") for rank in (1, 2, 3)))
+    gains = {"leaky_relu": math.sqrt(2 / (1 + slope**2)), "relu": math.sqrt(2), "tanh": 5 / 3}
+    check_choice("nonlinearity", nonlinearity, *gains, *linear)
+    return gains.get(nonlinearity, 1.0)
+
+
+def _init_random_uniform(a: float, b: float, shape: Any) -> Array:
+    return np.asarray(source.generator.uniform(a, b, shape), np.float32)
+
+
+def _init_random_normal(mean: float, sigma: float, shape: Any) -> Array:
+    return np.asarray(source.generator.normal(mean, sigma, shape), np.float32)
 
 
 class XavierNormal(Initializer):
@@ -153,14 +179,12 @@ class HeNormal(Initializer):
     """Draws from a normal distribution with variance `gain**2 / fan`, where the gain suits the nonlinearity."""
 
     def __init__(self, negative_slope: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu") -> None:
-        gains = {"leaky_relu": math.sqrt(2 / (1 + negative_slope**2)), "relu": math.sqrt(2), "tanh": 5 / 3}
         check_choice("mode", mode, "fan_in", "fan_out")
-        check_choice("nonlinearity", nonlinearity, *gains, "linear", "sigmoid", "conv1d", "conv2d", "conv3d")
-        self.mode, self.gain = mode, gains.get(nonlinearity, 1.0)
+        self.negative_slope, self.mode, self.nonlinearity = negative_slope, mode, nonlinearity
+        self.gain = _calculate_gain(nonlinearity, negative_slope)
 
     def _deviation(self, arr: Array) -> float:
-        fan_in, fan_out = _calculate_fan_in_and_fan_out(arr.shape)
-        return self.gain / math.sqrt(fan_out if self.mode == "fan_out" else fan_in)
+        return self.gain / math.sqrt(_calculate_correct_fan(arr.shape, self.mode))
 
     def _initialize(self, arr: Array) -> None:
         Normal(self._deviation(arr))(arr)

@@ -35,13 +35,15 @@ from mscc.nn.activations import (
 )
 from mscc.nn.attention import MultiheadAttention
 from mscc.nn.cell import Cell, no_init_parameters
+from mscc.nn.combined import Conv2dBnAct, DenseBnAct
 from mscc.nn.containers import CellDict, CellList, SequentialCell
-from mscc.nn.convolution import Conv1d, Conv1dTranspose, Conv2d, Conv2dBnAct, Conv2dTranspose, Conv3d, Conv3dTranspose
+from mscc.nn.convolution import Conv1d, Conv1dTranspose, Conv2d, Conv2dTranspose, Conv3d, Conv3dTranspose
 from mscc.nn.derivatives import ForwardValueAndGrad, Jvp, Vjp
 from mscc.nn.distributed import DistributedGradReducer
 from mscc.nn.dropout import Dropout, Dropout1d, Dropout2d, Dropout3d
 from mscc.nn.embedding import Embedding, EmbeddingLookup, OneHot
-from mscc.nn.layers import BiDense, Dense, Flatten, Identity, MatMul, Unflatten
+from mscc.nn.images import MSSSIM, PSNR, SSIM, CentralCrop, ImageGradients
+from mscc.nn.layers import BiDense, Dense, Flatten, Identity, Linear, MatMul, Unflatten
 from mscc.nn.loss_scale import DynamicLossScaleUpdateCell, FixedLossScaleUpdateCell, TrainOneStepWithLossScaleCell
 from mscc.nn.losses import (
     BCELoss,
@@ -217,9 +219,12 @@ __all__ = [
     "LSTM",
     "MAE",
     "MSE",
+    "MSSSIM",
+    "PSNR",
     "RNN",
     "ROC",
     "SGD",
+    "SSIM",
     "Accuracy",
     "AdaFactor",
     "AdaMax",
@@ -247,6 +252,7 @@ __all__ = [
     "Cell",
     "CellDict",
     "CellList",
+    "CentralCrop",
     "ChannelShuffle",
     "ClipByNorm",
     "ConfusionMatrix",
@@ -266,6 +272,7 @@ __all__ = [
     "CosineSimilarity",
     "CrossEntropyLoss",
     "Dense",
+    "DenseBnAct",
     "Dice",
     "DiceLoss",
     "DistributedGradReducer",
@@ -295,6 +302,7 @@ __all__ = [
     "HingeEmbeddingLoss",
     "HuberLoss",
     "Identity",
+    "ImageGradients",
     "InstanceNorm1d",
     "InstanceNorm2d",
     "InstanceNorm3d",
@@ -311,6 +319,7 @@ __all__ = [
     "LazyAdam",
     "LeakyReLU",
     "LearningRateSchedule",
+    "Linear",
     "LogSigmoid",
     "LogSoftmax",
     "Loss",

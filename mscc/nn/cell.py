@@ -108,6 +108,11 @@ class Cell(DeclaresInputs):
     # Class-level defaults let a subclass set attributes before it calls `__init__`, or never call it.
     training = False
     requires_grad = False
+    # Programs set these for MindSpore's compiler.
+    phase = "train"
+    pipeline_stage: int | None = None
+    # Its path, once `update_cell_prefix` has been called on the network.
+    param_prefix = ""
     # Networks written for MindSpore use this without making it.
     cast = staticmethod(cast_)
     _auto_prefix = True
@@ -429,6 +434,22 @@ class Cell(DeclaresInputs):
         for name, parameter in self.parameters_and_names(expand=recurse):
             if parameter.name != prefix + name:
                 parameter.name = prefix + name
+
+    def update_cell_prefix(self) -> None:
+        """Sets `param_prefix`, here and on every Cell below, to that Cell's path."""
+        for path, cell in self.cells_and_names():
+            cell.add_flags(param_prefix=path)
+
+    def shard(self, in_strategy: Any, out_strategy: Any = None, parameter_plan: Any = None) -> None:
+        """Has no effect: it applies only in the parallel modes that split a model, which mscc refuses."""
+
+    def set_comm_fusion(self: C, fusion_type: int, recurse: bool = True) -> C:
+        """Has no effect: mscc decides itself how to group the gradients that ranks exchange."""
+        return self
+
+    def set_broadcast_flag(self: C, mode: bool = True) -> C:
+        """Sets `broadcast_flag` here and on every Cell below."""
+        return self.add_flags_recursive(broadcast_flag=mode)
 
     def init_parameters_data(self, auto_parallel_mode: bool = False) -> dict[Parameter, Parameter]:
         """Maps each Parameter to itself: they all have their data from the start."""

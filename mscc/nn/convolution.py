@@ -6,22 +6,22 @@ import math
 from typing import Any
 
 from mscc.ir.dtypes import float32
-from mscc.nn.activations import LeakyReLU, get_activation
 from mscc.nn.cell import Cell
 from mscc.nn.layers import check_positive, new_weight
-from mscc.nn.normalization import BatchNorm2d
 from mscc.ops.arrays.layout import squeeze
 from mscc.ops.arrays.padding import pad
+from mscc.ops.linalg.matmul import bias_add
 from mscc.ops.spatial.convolution import convolve, convolve_transposed
 from mscc.ops.spatial.windows import CHANNELS_FIRST, check_output_padding, given_widths, is_channels_last, per_axis
 from mscc.tensors.tensor import Tensor
-from mscc.tensors.trace import invoke
 
 
 class _Convolution(Cell):
     _rank: int
     _is_transposed = False
     output_padding: Any = 0
+    # Subclasses with a `construct` of their own use this.
+    bias_add = staticmethod(bias_add)
 
     def __init__(
         self,
@@ -184,41 +184,3 @@ class Conv3dTranspose(_Convolution):
         settings = (kernel_size, stride, pad_mode, padding, dilation, group)
         super().__init__(in_channels, out_channels, *settings, has_bias, weight_init, bias_init, data_format, dtype)
         self.output_padding = check_output_padding(output_padding, stride, dilation, pad_mode, self._rank)
-
-
-class Conv2dBnAct(Cell):
-    """Applies `Conv2d`, then `BatchNorm2d` if `has_bn`, then an activation if one is given."""
-
-    def __init__(
-        self,
-        in_channels: int,
-        out_channels: int,
-        kernel_size: Any,
-        stride: Any = 1,
-        pad_mode: str = "same",
-        padding: Any = 0,
-        dilation: Any = 1,
-        group: int = 1,
-        has_bias: bool = False,
-        weight_init: Any = "normal",
-        bias_init: Any = "zeros",
-        has_bn: bool = False,
-        momentum: float = 0.997,
-        eps: float = 1e-5,
-        activation: Any = None,
-        alpha: float = 0.2,
-        after_fake: bool = True,
-    ) -> None:
-        super().__init__()
-        settings = (kernel_size, stride, pad_mode, padding, dilation, group)
-        self.conv = Conv2d(in_channels, out_channels, *settings, has_bias, weight_init, bias_init)
-        self.has_bn, self.has_act, self.after_fake = has_bn, activation is not None, after_fake
-        self.batchnorm = BatchNorm2d(out_channels, eps, momentum) if has_bn else None
-        if isinstance(activation, str):
-            activation = LeakyReLU(alpha) if activation == "leakyrelu" else get_activation(activation)
-        self.activation = activation
-
-    def construct(self, x: Any) -> Any:
-        for layer in (self.conv, self.batchnorm, self.activation):
-            x = x if layer is None else invoke(layer, x)
-        return x

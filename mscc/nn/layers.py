@@ -10,7 +10,7 @@ from mscc.ir.dtypes import float32
 from mscc.nn.activations import get_activation
 from mscc.nn.cell import Cell
 from mscc.ops.arrays.layout import dims_of, flatten, reshaped, swapaxes
-from mscc.ops.linalg.matmul import dense, matmul
+from mscc.ops.linalg.matmul import bias_add, dense, matmul
 from mscc.tensors.parameter import Parameter
 from mscc.tensors.shapes import as_axis
 from mscc.tensors.tensor import Tensor, as_tensor
@@ -52,6 +52,15 @@ class Dense(Cell):
         if not (activation is None or isinstance(activation, str) or callable(activation)):
             raise TypeError(f"an activation is a name, a Cell or an operator, not {type(activation).__name__}")
         self.activation = get_activation(activation) if isinstance(activation, str) else activation
+        self.activation_flag = activation is not None
+
+    # Subclasses with a `construct` of their own use these.
+    @staticmethod
+    def matmul(x: Any, weight: Any) -> Tensor:
+        """Returns `x @ weight.T`."""
+        return dense(x, weight)
+
+    bias_add = staticmethod(bias_add)
 
     def construct(self, x: Any) -> Any:
         result = dense(x, self._cast_float(self.weight), self._cast_float(self.bias))
@@ -59,6 +68,31 @@ class Dense(Cell):
 
     def extend_repr(self) -> str:
         return f"input_channels={self.in_channels}, output_channels={self.out_channels}, has_bias={self.has_bias}"
+
+
+class Linear(Cell):
+    """Computes `x @ weight.T + bias`. It is `Dense` with PyTorch's arguments."""
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        bias: bool = True,
+        weight_init: Any = None,
+        bias_init: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__()
+        check_positive(in_features=in_features, out_features=out_features)
+        self.in_features, self.out_features, self.has_bias = in_features, out_features, bias
+        self.weight = new_weight(weight_init, (out_features, in_features), in_features, dtype or float32)
+        self.bias = new_weight(bias_init, (out_features,), in_features, dtype or float32) if bias else None
+
+    def construct(self, x: Any) -> Tensor:
+        return dense(x, self._cast_float(self.weight), self._cast_float(self.bias))
+
+    def extend_repr(self) -> str:
+        return f"input_features={self.in_features}, output_features={self.out_features}, has_bias={self.has_bias}"
 
 
 class BiDense(Cell):

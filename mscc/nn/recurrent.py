@@ -54,6 +54,13 @@ _KINDS: dict[str, tuple[Rule, int, int]] = {
 }
 
 
+def one_step(kind: str, inputs: Any, hidden: Any, w_ih: Any, w_hh: Any, b_ih: Any, b_hh: Any) -> Any:
+    """Returns the next state of a cell of this kind: `(h, c)` for an LSTM, and otherwise `h`."""
+    state = tuple(hidden) if isinstance(hidden, tuple | list) else (hidden,)
+    new = _KINDS[kind][0](dense(inputs, w_ih, b_ih), dense(state[0], w_hh, b_hh), state)
+    return new if len(new) > 1 else new[0]
+
+
 def _require_shape(name: str, tensor: Tensor, wanted: Shape) -> None:
     own = dims_of(tensor)
     for a, b in zip((len(own), *own), (len(wanted), *wanted), strict=False):
@@ -63,13 +70,14 @@ def _require_shape(name: str, tensor: Tensor, wanted: Shape) -> None:
 class _Recurrent(Cell):
     _kind: str
 
-    def __init__(self, input_size: int, hidden_size: int, has_bias: bool) -> None:
+    def __init__(self, input_size: int, hidden_size: int, has_bias: bool, num_chunks: int) -> None:
         super().__init__()
-        check_positive(input_size=input_size, hidden_size=hidden_size)
+        check_positive(input_size=input_size, hidden_size=hidden_size, num_chunks=num_chunks)
         self.input_size, self.hidden_size, self.has_bias = input_size, hidden_size, has_bias
+        self._rows = num_chunks * hidden_size
 
     def _new(self, name: str, dtype: Any, *columns: int) -> Any:
-        weight = new_weight(None, (_KINDS[self._kind][1] * self.hidden_size, *columns), self.hidden_size, dtype)
+        weight = new_weight(None, (self._rows, *columns), self.hidden_size, dtype)
         weight.name = name
         return weight
 
@@ -90,19 +98,32 @@ class _Recurrent(Cell):
         return f"input_size={self.input_size}, hidden_size={self.hidden_size}"
 
 
-class _OneStep(_Recurrent):
-    def __init__(self, input_size: int, hidden_size: int, has_bias: bool = True, dtype: Any = float32) -> None:
-        super().__init__(input_size, hidden_size, has_bias)
+class RNNCellBase(_Recurrent):
+    """Holds the weights of one step with `num_chunks` gates. A subclass defines `construct`."""
+
+    def __init__(
+        self, input_size: int, hidden_size: int, has_bias: bool, num_chunks: int, dtype: Any = float32
+    ) -> None:
+        super().__init__(input_size, hidden_size, has_bias, num_chunks)
         self.weight_ih = self._new("weight_ih", dtype, input_size)
         self.weight_hh = self._new("weight_hh", dtype, hidden_size)
         self.bias_ih = self._new("bias_ih", dtype) if has_bias else None
         self.bias_hh = self._new("bias_hh", dtype) if has_bias else None
 
+    def reset_parameters(self, dtype: Any = float32) -> None:
+        """Draws every Parameter anew, within ±1/sqrt(hidden_size)."""
+        for weight in self.get_parameters():
+            weight.set_data(new_weight(None, weight.shape, self.hidden_size, dtype))
+
+
+class _OneStep(RNNCellBase):
+    def __init__(self, input_size: int, hidden_size: int, has_bias: bool = True, dtype: Any = float32) -> None:
+        super().__init__(input_size, hidden_size, has_bias, _KINDS[self._kind][1], dtype)
+
     def construct(self, x: Tensor, hx: Any) -> Any:
         state = self._as_state(hx, (*dims_of(x)[:-1], self.hidden_size))
-        w_ih, b_ih, w_hh, b_hh = map(self._cast_float, (self.weight_ih, self.bias_ih, self.weight_hh, self.bias_hh))
-        new = self._advance(dense(x, w_ih, b_ih), state, w_hh, b_hh)
-        return new if len(new) > 1 else new[0]
+        weights = map(self._cast_float, (self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh))
+        return one_step(self._kind, x, state, *weights)
 
 
 class RNNCell(_OneStep):
@@ -143,7 +164,7 @@ class _OverTime(_Recurrent):
         bidirectional: bool = False,
         dtype: Any = float32,
     ) -> None:
-        super().__init__(input_size, hidden_size, has_bias)
+        super().__init__(input_size, hidden_size, has_bias, _KINDS[self._kind][1])
         check_positive(num_layers=num_layers)
         if not 0 <= dropout < 1:
             raise ValueError(f"dropout must lie in [0, 1), but is {dropout}")

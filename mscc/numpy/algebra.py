@@ -78,6 +78,12 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
 
 
 @offer()
+def matrix_power(a: Any, n: int) -> Any:
+    """Returns a square matrix to an integer power."""
+    return ops.matrix_power(a, n)
+
+
+@offer()
 def vander(x: Any, N: Any = None, increasing: bool = False) -> Tensor:
     """Returns a column for each of a vector's first `N` powers."""
     return cast(diagonals.vander(x, N, increasing), x.dtype)

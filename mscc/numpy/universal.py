@@ -11,7 +11,7 @@ from mscc.ir import DType
 from mscc.ir.dtypes import bool_
 from mscc.numpy.arrays import asarray, in_dtype, offer, operands
 from mscc.ops.arrays.creation import arange
-from mscc.ops.math.elementwise import between, cast, isclose, where
+from mscc.ops.math.elementwise import between, cast, isclose, round_, where
 from mscc.ops.operands import floats, read_float
 from mscc.ops.registry import operators_named
 from mscc.tensors import promotion
@@ -157,3 +157,9 @@ def result_type(*arrays_and_dtypes: Any) -> DType:
     is_data = (is_number(each) or isinstance(each, Tensor | list | tuple) for each in arrays_and_dtypes)
     items = [each if flag else Tensor(0, each) for each, flag in zip(arrays_and_dtypes, is_data, strict=True)]
     return promotion.result_type(*operands(*items))
+
+
+@offer("round")
+def around(a: Any, decimals: int = 0) -> Tensor:
+    """Rounds to this many decimals, with halves to even."""
+    return round_(a, decimals)

@@ -43,7 +43,30 @@ def constexpr(
     fn: Callable[..., Any] | None = None, get_instance: bool = True, name: str | None = None, **options: Any
 ) -> Any:
     """Marks a function of constants. All such code runs at compile time anyway, so it stays as it is."""
+
+    def mark(function: Callable[..., Any]) -> Any:
+        return function if get_instance else lambda: function
+
+    return mark if fn is None else mark(fn)
+
+
+def add_flags(fn: Callable[..., Any] | None = None, **flags: Any) -> Any:
+    """Decorates a function, and leaves it as it is. Its effects keep their order without a flag."""
     return fn or (lambda function: function)
+
+
+class PrimitiveWithInfer(Primitive):
+    """Is the base of an operator that is written in Python. A subclass defines `__call__`, or `infer_value`."""
+
+    def __call__(self, *args: Any) -> Any:
+        result = invoke(self.infer_value, *args) if hasattr(self, "infer_value") else None
+        if result is None:
+            raise NotImplementedError(f"mscc has no kernel for `{self.name}`; give its class a `__call__`")
+        return result
+
+
+class PrimitiveWithCheck(PrimitiveWithInfer):
+    """Is the same as `PrimitiveWithInfer`."""
 
 
 def prim_attr_register(init: Callable[..., None]) -> Callable[..., None]:
@@ -63,7 +86,7 @@ def prim_attr_register(init: Callable[..., None]) -> Callable[..., None]:
 
 _COMPOSITES: tuple[Any, ...] = (
     *(hypermap.HyperMap, hypermap.Map, hypermap.MultitypeFuncGraph, hypermap.partial, hypermap.depend),
-    *(Partial, Depend, print_, Print, constexpr, prim_attr_register),
+    *(Partial, Depend, print_, Print, constexpr, add_flags, prim_attr_register, PrimitiveWithInfer, PrimitiveWithCheck),
 )
 EXPORTS.update({each.__name__: each for each in _COMPOSITES}, hyper_map=hypermap.HyperMap(), _primexpr=constexpr)
 

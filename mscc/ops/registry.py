@@ -55,6 +55,18 @@ class Primitive:
         """In code that is compiled for the GPU, runs this operator, and its derivatives, on "CPU" or on "GPU"."""
         return self.add_prim_attr("primitive_target", device_target)
 
+    def shard(self, in_strategy: Any = None, out_strategy: Any = None) -> Primitive:
+        """Has no effect: it applies only in the parallel modes that split a model, which mscc refuses."""
+        return self
+
+    def recompute(self, mode: bool = True) -> Primitive:
+        """Has no effect: mscc decides by cost which operators to compute again."""
+        return self
+
+    def init_prim_io_names(self, inputs: Sequence[str], outputs: Sequence[str]) -> None:
+        """Notes the names of its inputs and outputs, as attributes."""
+        self.add_prim_attr("input_names", inputs).add_prim_attr("output_names", outputs)
+
     def _placed(self) -> AbstractContextManager[None]:
         """Records the user's choice of device on what the operator stages, whatever the target turns out to be."""
         current.trace.rely_on(self, "primitive_target")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -110,7 +111,24 @@ class ParallelMode:
 _DEFAULTS = {"parallel_mode": ParallelMode.STAND_ALONE, "gradients_mean": False, "parameter_broadcast": False}
 _FROM_THE_JOB = {"device_num": ("size", 1), "global_rank": ("rank", 0)}
 # They tune MindSpore's own engine, and change no result.
-_WITHOUT_EFFECT = ("all_reduce_fusion_config", "comm_fusion", "gradient_fp32_sync")
+_WITHOUT_EFFECT = {
+    "all_reduce_fusion_config": [],
+    "comm_fusion": {},
+    "gradient_fp32_sync": True,
+    # These apply only in the modes that split a model.
+    "auto_parallel_search_mode": "recursive_programming",
+    "dataset_strategy": "data_parallel",
+    "enable_alltoall": False,
+    "enable_parallel_optimizer": False,
+    "full_batch": False,
+    "loss_repeated_mean": True,
+    "parallel_optimizer_config": {},
+    "pipeline_stages": 1,
+    "search_mode": "recursive_programming",
+    "strategy_ckpt_config": {},
+    "strategy_ckpt_load_file": "",
+    "strategy_ckpt_save_file": "",
+}
 _settings: dict[str, Any] = dict(_DEFAULTS)
 
 
@@ -129,6 +147,8 @@ def set_auto_parallel_context(**options: Any) -> None:
         _check_option(name)
         if name == "parallel_mode" and value not in (ParallelMode.STAND_ALONE, ParallelMode.DATA_PARALLEL):
             raise ValueError(f"parallel_mode cannot be {value!r}; mscc has 'stand_alone' and 'data_parallel'")
+        if name == "pipeline_stages" and value != 1:
+            raise ValueError(f"pipeline_stages cannot be {value!r}; mscc does not split a model among devices")
         if name in ("gradients_mean", "parameter_broadcast") and not isinstance(value, bool):
             raise TypeError(f"{name} is a bool, not {type(value).__name__}")
     _check_against_job(_settings | options)
@@ -146,9 +166,13 @@ def get_auto_parallel_context(attr_key: str) -> Any:
     """The value of one of the options of `set_auto_parallel_context`."""
     _check_option(attr_key)
     if attr_key not in _FROM_THE_JOB:
-        return _settings.get(attr_key)
+        return _settings.get(attr_key, copy.copy(_WITHOUT_EFFECT.get(attr_key)))
     field, alone = _FROM_THE_JOB[attr_key]
     return _settings.get(attr_key, alone) if world.size is None else getattr(world, field)
+
+
+def is_option_set(name: str) -> bool:
+    return name in _settings or (name in _FROM_THE_JOB and world.size is not None)
 
 
 def reset_auto_parallel_context() -> None:

@@ -44,6 +44,7 @@ corrcoef(x); bincount(ties[0], row); histogram_bin_edges(x, 3); histogram(x, 4, 
 histogram(ties, [0, 1, 3]); histogram2d(x[0], y[0], 2); histogramdd(x.T, 2); dot(cube, x.T); dot(2, x)
 tensordot(cube, x); inner(cube, x); outer(x, row); kron(x, row); matmul(x, row); cross(x, y, axis=0)
 trace(cube, 0, 1, 2); vander(row, 3, True); convolve(row, x[:, 0], "same"); convolve(row, row)
+around(x, 1); round(x)
 correlate(row[:2], row, "same"); correlate(x[0], row[:3]); interp(3 * x, [-1, 0, 2], [4, 1, 2], right=9)
 polyval(row, x); polyadd(row, [1, 2]); polysub([1], row); polymul(row, row); polyder(row, 2); polyint(row, 2, [1, 2])
 """

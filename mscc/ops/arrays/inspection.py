@@ -109,6 +109,13 @@ def _value(input: Tensor) -> Tensor:
     return wrap(read(input)) if current.trace.is_parameter(input) else input
 
 
+@tensor_method("value")
+@keeps_weights
+def _value(input: Tensor) -> Tensor:
+    """Returns this tensor, so that code may treat it as it does a Parameter."""
+    return input
+
+
 @tensor_method("hooks")
 @keeps_weights
 def _hooks(input: Tensor) -> list[Any]:
@@ -116,6 +123,7 @@ def _hooks(input: Tensor) -> list[Any]:
     return [hook.func for hook in input._hooks]
 
 
+add_method("has_init", property(lambda input: False, doc="Is False, since an initializer fills its tensor at once."))
 add_method("strides", property(lambda input: tuple(stride * input.itemsize for stride in _stride(input))))
 
 

@@ -52,7 +52,7 @@ def shape(input: Any) -> tuple[Any, ...]:
     return as_tensor(input).shape
 
 
-@operator("TensorShape")
+@operator("TensorShape DynamicShape")
 def dyn_shape(input: Any) -> Tensor:
     """Returns the tensor's sizes, as an int64 vector."""
     return Tensor(shape(input), int64)

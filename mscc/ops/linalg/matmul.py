@@ -10,7 +10,7 @@ from mscc.ops.arrays.layout import dims_of, permuted, rank, ravel, reshaped, swa
 from mscc.ops.math.complex_numbers import conj
 from mscc.ops.math.elementwise import cast, where
 from mscc.ops.math.reductions import sum_
-from mscc.ops.operands import read
+from mscc.ops.operands import check_choice, read
 from mscc.ops.registry import operator, operator_class
 from mscc.tensors import arithmetic
 from mscc.tensors.promotion import align
@@ -52,10 +52,17 @@ def per_channel(vector: Any, like: Any) -> Tensor:
     return reshaped(vector, (product(dims_of(vector)), *(1,) * (rank(like) - 2)))
 
 
-@operator("BiasAdd")
+@operator()
 def bias_add(input: Any, bias: Any) -> Tensor:
     """Adds a vector along axis 1."""
     return as_tensor(input) + per_channel(bias, input)
+
+
+@operator_class("BiasAdd", init=["data_format"])
+def _bias_add(input: Any, bias: Any, data_format: str = "NCHW") -> Tensor:
+    """Adds a vector along axis 1, or for "NHWC" along the last axis."""
+    check_choice("data_format", data_format, "NCHW", "NCDHW", "NHWC")
+    return as_tensor(input) + bias if data_format == "NHWC" else bias_add(input, bias)
 
 
 @operator(aliases=["tensordot"])

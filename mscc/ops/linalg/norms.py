@@ -111,6 +111,12 @@ def pdist(input: Any, p: float = 2.0) -> Tensor:
 
 
 @operator()
+def dist(input: Any, other: Any, p: float = 2) -> Tensor:
+    """Returns the `p`-norm of the difference, over all its elements."""
+    return vector_norm(floats(input) - other, p)
+
+
+@operator()
 def cosine_similarity(x1: Any, x2: Any, dim: int = 1, eps: float = 1e-8) -> Tensor:
     """Returns the cosine between the vectors along `dim`. The product of their lengths counts as at least `eps`."""
     dtype = float_type(x1, x2)

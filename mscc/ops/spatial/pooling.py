@@ -11,6 +11,7 @@ from typing import Any
 from mscc import primitives as p
 from mscc.ir import Dim, Shape, Value, product
 from mscc.ir.dtypes import int32, int64
+from mscc.ops.arrays.layout import dims_of
 from mscc.ops.arrays.padding import padded, require_at_most
 from mscc.ops.math.elementwise import at_least_float32, cast, equal, where
 from mscc.ops.operands import check_choice, count, read, read_float
@@ -421,6 +422,18 @@ def _avg_pool3d(
 def _with_argmax(found: tuple[Tensor, Tensor], dtype: Any) -> tuple[Tensor, Tensor]:
     check_choice("argmax_type", as_dtype(dtype), int32, int64)
     return found[0], cast(found[1], dtype)
+
+
+@operator_class("MaxPoolWithArgmax", init=[*_SETTINGS, "data_format"])
+def _max_pool_with_flat_argmax(
+    input: Any, kernel_size: Any = 1, strides: Any = 1, pad_mode: str = "valid", data_format: str = "NCHW"
+) -> tuple[Tensor, Tensor]:
+    """Returns the largest element of each window over two axes, and its int32 position in its example."""
+    check_choice("data_format", data_format, "NCHW")
+    largest, places = max_pool(2, input, kernel_size, strides, pad_mode, return_indices=True)
+    _, channels, height, width = dims_of(input)
+    planes = wrap(p.positions((channels, 1, 1), 0, int64)) * count(height * width, int64)
+    return _with_argmax((largest, places + planes), int32)
 
 
 @operator_class("MaxPoolWithArgmaxV2", init=["kernel_size", "strides", "pads", "dilation", "ceil_mode", "argmax_type"])

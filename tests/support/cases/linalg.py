@@ -55,6 +55,7 @@ def norm_cases():
     case("LpNorm", np.abs(WIDE).sum(1), WIDE, axis=1, p=1)
     for order in ("nuc", 2, -2):
         case("matrix_norm", np.linalg.norm(TALL, order, (1, 0), True), TALL, order, (1, 0), True)
+    case("dist", np.abs(WIDE - VECTOR).sum(), WIDE, VECTOR, 1)
     case("pdist", np.linalg.norm(WIDE[:, [0, 0, 1]] - WIDE[:, [1, 2, 2]], axis=2), WIDE)
     lengths = np.linalg.norm(WIDE, axis=2) * np.linalg.norm(VECTOR)
     case("cosine_similarity", WIDE @ VECTOR / lengths, WIDE, VECTOR, -1)
@@ -108,6 +109,8 @@ def core_matrix_cases(case):
     case("BatchMatMul", CUBE @ X.T, CUBE, X, transpose_b=True)
     case("dense", X @ Y.T + table.VECTOR, X, Y, table.VECTOR)
     case("bias_add", CUBE + table.VECTOR[:, None], CUBE, table.VECTOR)
+    case("BiasAdd", CUBE + table.VECTOR[:, None], CUBE, table.VECTOR)
+    case("BiasAdd", CUBE + table.ROW, CUBE, table.ROW, data_format="NHWC")
     case("tensor_dot", np.tensordot(CUBE, X.T, ((1, 2), (1, 0))), CUBE, X.T, ((1, 2), (1, 0)))
     case("dot", X.T.dot(CUBE), X.T, CUBE)
     case("outer", np.outer(table.VECTOR, ROW), table.VECTOR, ROW)

@@ -127,6 +127,9 @@ def pooling_cases():
     case("MaxPool3D", largest, VOLUME, kernel_size=2)
     case("AvgPool3D", sums / 5, VOLUME, kernel_size=2, divisor_override=5)
     case("MaxPool3DWithArgmax", (largest, places), VOLUME, ksize=2, strides=1, pads=0)
+    largest, places, _, _ = slid(IMAGE, (3, 2), 2, 2, 0)
+    in_example = (places + IMAGE[0, 0].size * np.arange(4)[:, None, None]).astype(np.int32)
+    case("MaxPoolWithArgmax", (largest, in_example), IMAGE, kernel_size=2, strides=2)
     largest, places, _, _ = slid(IMAGE, (2, 2), 2, 2, 0, 2)
     case(
         "MaxPoolWithArgmaxV2",
