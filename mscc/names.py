@@ -8,6 +8,7 @@ import opcode
 import sys
 from collections import UserString
 from collections.abc import Callable, Iterable, Sequence
+from types import FrameType
 from typing import Any
 
 _Known = Iterable[str] | Callable[[], Iterable[str]]
@@ -15,11 +16,13 @@ PUBLIC_MODULES = (
     "mscc",
     "mscc.ops",
     "mscc.nn",
+    "mscc.nn.probability.distribution",
     "mscc.mint",
     "mscc.mint.nn",
     "mscc.mint.nn.functional",
     "mscc.mint.linalg",
     "mscc.mint.special",
+    "mscc.mint.optim",
     "mscc.numpy",
     "mscc.scipy.linalg",
     "mscc.onnx",
@@ -110,6 +113,33 @@ def missing_attribute(thing: object, name: str) -> AttributeError:
     kind = type(thing)
     lacks = f"'{kind.__name__}' object has no attribute '{name}'"
     return AttributeError(_unlisted(lacks, name, lambda: dir(kind)), name=name)
+
+
+class Placeholder:
+    """Stands, under the `mindspore` alias, for something that MindSpore has and mscc lacks."""
+
+    def _refusal(self) -> NotImplementedError:
+        raise NotImplementedError
+
+
+def is_feature_test(frame: FrameType | None, name: str) -> bool:
+    """Tells whether the frame is in `hasattr(module, "name")` or `getattr(module, "name", default)`.
+
+    Code that spells a name out in this way has a fallback, so it is told the truth. Python hides from `__getattr__`
+    who is asking, which leaves only the caller's bytecode to tell.
+    """
+    if frame is None or name not in frame.f_code.co_consts:
+        return False
+    import dis
+
+    *earlier, asking = (each for each in dis.get_instructions(frame.f_code) if each.offset <= frame.f_lasti)
+    if "CALL" in asking.opname:
+        for each in reversed(earlier):
+            if each.opname in ("LOAD_GLOBAL", "LOAD_NAME") and each.argval in ("getattr", "hasattr"):
+                return (each.argval, asking.arg) in (("getattr", 3), ("hasattr", 2))
+            if each.opname.startswith("CALL"):
+                break
+    return False
 
 
 def is_pytorch_module(thing: object) -> bool:

@@ -35,7 +35,8 @@ internal and may change in any release.
 
 An entry such as `Concat(axis=0)(tensors)` gives what a class is made with, and then what an instance is called with.
 
-A name that mscc lacks raises an error that suggests the nearest that it has. Each module is loaded at its first use.
+A name that mscc lacks raises an error that suggests the nearest that it has; under MindSpore's paths, it
+[raises only when it is used](differences.md#what-mscc-lacks). Each module is loaded at its first use.
 
 Editors and type checkers find signatures and docstrings under `import mscc`, also for the operators and Tensor's
 methods, which have generated `.pyi` stubs. They do not know the name `mindspore`, which exists only at run time.

@@ -1,97 +1,91 @@
-"""The `mindspore` modules, each of which shows the names of one or more mscc modules."""
+"""The `mindspore` modules. Each has the names of mscc's module at its path, and all that MindSpore has there."""
 
 from __future__ import annotations
 
 import importlib
 import importlib.abc
 import importlib.machinery
-import re
 import sys
 from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
-from mscc.names import missing_name, refuse_import
-
-# MindSpore offers one name under many paths, and programs use them all.
-_SOURCES = {
-    r"": ("mscc.compat.version", "mscc.compat.strict", "mscc"),
-    r"\.version": ("mscc.compat.version",),
-    r"\.(context|dtype|numpy|amp|log)": (r"mscc.\1",),
-    r"\.communication(\.management)?": ("mscc.communication",),
-    r"\.parallel(\._utils)?": ("mscc.compat.parallel",),
-    r"\.(mint(\.(linalg|special|nn(\.functional)?))?)": (r"mscc.\1",),
-    r"\.train(\.(serialization|callback|metrics|model|summary|dataset_helper))?": (
-        "mscc.compat.training",
-        "mscc.train",
-    ),
-    r"\.(boost(\.grad_accumulation)?|nn\.metrics)": (r"mscc.\1",),
-    r"\.(scipy(\.linalg)?)": (r"mscc.\1",),
-    r"\.common\.dtype": ("mscc.dtype",),
-    r"\.common\.initializer": ("mscc.common.initializer",),
-    r"\.common\.api": ("mscc", "mscc.compat.internals"),
-    r"\.common(\.(tensor|parameter|mutable|seed|generator|symbol|jit_config|recompute))?": ("mscc", "mscc.dtype"),
-    r"\.nn(\.(cell|layer|optim|loss|wrap|grad|utils|dynamic_lr|learning_rate_schedule)"
-    r"(\.(basic|container|activation|normalization|embedding|conv|pooling|rnns|rnn_cells|transformer|loss|loss_scale"
-    r"|adam|momentum|sgd|rmsprop|lamb|optimizer|cell_wrapper|grad_reducer|cell_grad))?)?": (
-        "mscc.compat.internals",
-        "mscc.nn",
-    ),
-    r"\.(dataset(\.(config|transforms|text|vision|audio))?)(\.(engine(\.datasets)?|transforms|utils))?": (r"mscc.\1",),
-    r"\.utils(\.dlpack)?": ("mscc.compat.dlpack",),
-    r"\.train\.(amp|loss_scale_manager)": ("mscc.amp",),
-    r"\.(experimental(\.optim(\.(lr_scheduler|optimizer))?)?)": (r"mscc.\1",),
-    r"\.ops(\.(operations|functional|function|composite|primitive|auto_generate)"
-    r"(\.(_?\w+_(ops|func)|base|grad(\.grad_func)?))?)?": (
-        "mscc.compat.strict",
-        "mscc.ops",
-    ),
-}
+import mscc
+from mscc.compat import api_table
+from mscc.compat.resolution import (
+    MISSING,
+    at_same_path,
+    is_public,
+    listed_as,
+    public_names,
+    public_submodules,
+    real_object,
+)
+from mscc.names import Placeholder, is_feature_test, missing_name, refuse_import
 
 
-def _sources_of(name: str) -> list[str]:
-    for pattern, sources in _SOURCES.items():
-        if found := re.fullmatch(f"mindspore{pattern}", name):
-            return [found.expand(source) for source in sources]
-    return []
+def _is_module(path: str) -> bool:
+    return is_public(path) or api_table.is_module(path)
 
 
-def _submodules_of(name: str) -> list[str]:
-    return [word for word in re.findall(r"\w+", " ".join(_SOURCES)) if _sources_of(f"{name}.{word}")]
+def _submodules(package: str) -> list[str]:
+    return [*public_submodules(package), *api_table.submodules(package)]
 
 
-def _names_of(module: ModuleType) -> list[str]:
-    return getattr(module, "__all__", None) or dir(module)
+def _find(module: str, name: str) -> Any:
+    """Returns mscc's object, a module or a placeholder; or MISSING, if MindSpore has no such name either."""
+    if (is_public(module) or name == "__version__") and (thing := at_same_path(module, name)) is not MISSING:
+        return thing
+    if name.startswith("__"):
+        return MISSING
+    if is_public(path := f"{module}.{name}"):
+        return importlib.import_module(path)
+    listed = listed_as(module)
+    if (definition := api_table.definition_of(listed, name)) is None:
+        return importlib.import_module(path) if _is_module(path) else MISSING
+    if definition.kind == "module":
+        return importlib.import_module(definition.detail)
+    if (thing := real_object(definition, listed)) is not MISSING:
+        return thing
+    return mscc._load("compat.placeholders").placeholder_for(definition)
 
 
 class _Alias(ModuleType):
     """Is a module of its own, since importing `mindspore.common.tensor` would otherwise replace `mscc.tensor`."""
 
     def __getattr__(self, name: str) -> Any:
-        sources = [importlib.import_module(source) for source in _sources_of(self.__name__)]
+        module = self.__name__
         if name == "__all__":
-            return [each for source in sources for each in _names_of(source) if not each.startswith("_")]
-        holder = next((source for source in sources if name in _names_of(source)), sources[-1])
-        is_plain = hasattr(holder, name) and not isinstance(getattr(holder, name), ModuleType)
-        if not is_plain and _sources_of(f"{self.__name__}.{name}"):
-            return importlib.import_module(f"{self.__name__}.{name}")
-        if not hasattr(holder, name):
-            raise missing_name(self.__name__, name, lambda: [*self.__all__, *_submodules_of(self.__name__)])
-        value = getattr(holder, name)
-        if not name.startswith("__"):
-            setattr(self, name, value)
-        return value
+            own = public_names(module) if is_public(module) else ()
+            return list(dict.fromkeys((*own, *api_table.exported_names(listed_as(module)))))
+        thing = _find(module, name)
+        if thing is MISSING:
+            raise missing_name(module, name, lambda: [*dir(self), *_submodules(module)])
+        if not isinstance(thing, Placeholder):
+            vars(self)[name] = thing
+        elif is_feature_test(sys._getframe().f_back, name):
+            raise AttributeError(f"mscc does not offer `{module}.{name}`")
+        return thing
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Importing a submodule must not replace the function of its name, such as `mindspore.common.mutable`.
+        path = f"{self.__name__}.{name}"
+        is_import = isinstance(value, _Alias) and value.__name__ == path and not is_public(path)
+        if not (is_import and api_table.definition_of(self.__name__, name)):
+            super().__setattr__(name, value)
 
     def __dir__(self) -> list[str]:
-        return list(self.__all__)
+        """Lists only what mscc offers."""
+        return [name for name in self.__all__ if not isinstance(getattr(self, name), Placeholder)]
 
 
 class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def find_spec(self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None) -> Any:
-        if _sources_of(fullname):
+        if fullname.partition(".")[0] != "mindspore":
+            return None
+        if _is_module(fullname):
             return importlib.machinery.ModuleSpec(fullname, self, is_package=True)
-        if fullname.startswith("mindspore."):
-            refuse_import(fullname, _submodules_of(fullname.rpartition(".")[0]))
+        refuse_import(fullname, _submodules(fullname.rpartition(".")[0]))
         return None
 
     def find_distributions(self, context: Any = None) -> list[Any]:

@@ -17,7 +17,7 @@ from mscc import primitives as p
 from mscc.ir import Dim, DType, TensorType, Value, dtypes
 from mscc.ir.dtypes import Array
 from mscc.ir.tree import leaves, map_tree
-from mscc.names import missing_attribute
+from mscc.names import Placeholder, missing_attribute
 from mscc.primitives.numerics import computable, convert
 from mscc.runtime import dlpack
 from mscc.tensors.float_callers import implicit_conversion_at
@@ -49,6 +49,8 @@ def as_dtype(dtype: Any) -> DType:
         return _PYTHON_TYPES[dtype]
     if isinstance(dtype, str) and dtype == "bfloat16":
         return dtypes.bfloat16
+    if isinstance(dtype, Placeholder):
+        raise dtype._refusal()
     try:
         return dtypes.from_numpy(np.dtype("?!" if dtype is None else dtype))
     except TypeError:

@@ -109,13 +109,6 @@ def _value(input: Tensor) -> Tensor:
     return wrap(read(input)) if current.trace.is_parameter(input) else input
 
 
-@tensor_method("value")
-@keeps_weights
-def _value(input: Tensor) -> Tensor:
-    """Returns this tensor, so that code may treat it as it does a Parameter."""
-    return input
-
-
 @tensor_method("hooks")
 @keeps_weights
 def _hooks(input: Tensor) -> list[Any]:

@@ -45,7 +45,7 @@ _PURE_MODULES = _names(
 _IMPURE_SUBMODULES = _names(
     """collections.abc numpy.ctypeslib numpy.f2py numpy.lib._datasource numpy.lib._format_impl numpy.lib._npyio_impl
     numpy.lib.format numpy.lib.npyio numpy.matlib numpy.random numpy.testing
-    mscc.aot mscc.checkpoints mscc.cli mscc.compat.aliases mscc.dataset mscc.formats mscc.graphs mscc.runtime
+    mscc.aot mscc.checkpoints mscc.cli mscc.compat.devices mscc.dataset mscc.formats mscc.graphs mscc.runtime
     mscc.nn.metrics mscc.toolchain mscc.train"""
 )
 # By top-level module: the functions and classes that have effects, or keep state where no guard would look.
@@ -57,8 +57,8 @@ _EXCEPTED = {
     "functools": _names("cache_clear cache_info"),
     "json": _names("dump load"),
     "mscc": _names(
-        """init keep_summary load release reset_auto_parallel_context seed set_auto_parallel_context set_context
-        set_device set_seed"""
+        """_init_random_normal _init_random_uniform _make_directory init install keep_summary load release
+        reset_auto_parallel_context seed set_auto_parallel_context set_context set_device set_seed"""
     ),
     "numpy": _names(
         """datetime64 dump fromfile fromregex genfromtxt info load loadtxt memmap printoptions save savetxt savez

@@ -180,7 +180,6 @@ def question_cases():
     case("Tensor.value", X, X)
     case("Tensor.stride", [12, 4, 1], CUBE)
     case("Tensor.set_const_arg", X, X)
-    case("Tensor.value", X, X)
     case("Tensor.hooks", [], X)
 
 
