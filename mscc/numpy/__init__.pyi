@@ -70,6 +70,9 @@ def argmin(a: Any, axis: Any = None, keepdims: bool = False, **synonyms: Any) ->
 def argwhere(a: Any = None, *args: Any, **kwargs: Any) -> Any:
     """Returns the positions of the nonzero elements, a row for each."""
 
+def around(a: Any, decimals: int = 0) -> Tensor:
+    """Rounds to this many decimals, with halves to even."""
+
 def array(obj: Any, dtype: Any = None, copy: bool = True, ndmin: int = 0) -> Tensor:
     """Returns a tensor of the data, with at least `ndmin` axes."""
 
@@ -467,6 +470,9 @@ def logspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True, base: 
 def matmul(x1: Any, x2: Any, dtype: Any = None) -> Tensor:
     """Multiplies as NumPy's `@` does: a vector counts as one row or column, and the leading axes broadcast."""
 
+def matrix_power(a: Any, n: int) -> Any:
+    """Returns a square matrix to an integer power."""
+
 def max(a: Any, axis: Any = None, keepdims: bool = False, initial: Any = None, where: Any = True, **synonyms: Any) -> Tensor:
     """Returns the largest of `initial` and the elements over `axis` that `where` chooses."""
 
@@ -633,6 +639,9 @@ def rollaxis(x: Any, axis: int, start: int = 0) -> Tensor:
 
 def rot90(a: Any = None, *args: Any, **kwargs: Any) -> Any:
     """Turns the plane of two axes by `k` quarter turns, from the first axis toward the second."""
+
+def round(a: Any, decimals: int = 0) -> Tensor:
+    """Rounds to this many decimals, with halves to even."""
 
 def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Tensor:
     """Returns where each of `v` would go in the sorted vector `a`."""

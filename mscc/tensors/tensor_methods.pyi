@@ -445,6 +445,9 @@ class TensorMethods:
         """Converts to float16."""
     def hardshrink(self, lambd: _float = 0.5) -> Tensor:
         """Returns 0 within `lambd` of zero, and `x` elsewhere."""
+    @property
+    def has_init(self) -> Any:
+        """Is False, since an initializer fills its tensor at once."""
     def heaviside(self, values: Any) -> Tensor:
         """Returns 0 below zero, 1 above, and `values` at zero."""
     def histc(self, bins: _int = 100, min: _float = 0.0, max: _float = 0.0) -> Tensor:
