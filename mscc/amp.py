@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from mscc import nn
+from mscc.functional.finite_checks import as_scaled
 from mscc.ir.dtypes import float16, float32, int32
 from mscc.ir.tree import map_tree
 from mscc.names import explains_missing_names
@@ -35,6 +36,11 @@ __all__ = [
 C = TypeVar("C", bound=nn.Cell)
 
 
+def _times(inputs: Any, factor: Any) -> Any:
+    scale = as_scaled(factor)
+    return map_tree(lambda x: as_scaled(cast(x * scale, x.dtype)), inputs)
+
+
 class LossScaler(Watched):
     """Scales a loss and unscales its gradients. A subclass defines `scale`, `unscale` and `adjust`."""
 
@@ -48,12 +54,11 @@ class StaticLossScaler(LossScaler):
 
     def scale(self, inputs: Any) -> Any:
         """Multiplies each tensor by the scale."""
-        return map_tree(lambda x: cast(x * self.scale_value, x.dtype), inputs)
+        return _times(inputs, self.scale_value)
 
     def unscale(self, inputs: Any) -> Any:
         """Divides each tensor by the scale."""
-        inverse = 1 / self.scale_value
-        return map_tree(lambda x: cast(x * inverse, x.dtype), inputs)
+        return _times(inputs, 1 / self.scale_value)
 
     def adjust(self, grads_finite: Any) -> bool:
         """Returns whether the scale follows the gradients, which a fixed one does not."""

@@ -27,6 +27,7 @@ from mscc.dtype import (
     uintp,
     ushort,
 )
+from mscc.functional.finite_checks import allow_nonfinite
 from mscc.functional.grad import get_grad, grad, value_and_grad
 from mscc.functional.gradient_tape import GradientTape
 from mscc.functional.jacobians import jacfwd, jacrev, jvp, vjp
@@ -107,6 +108,7 @@ __all__ = [
     "Tensor",
     "Type",
     "__version__",
+    "allow_nonfinite",
     "bfloat16",
     "bool_",
     "byte",

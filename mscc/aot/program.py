@@ -15,7 +15,9 @@ from mscc.aot.user_module import import_file
 from mscc.aot.weights import WeightsFile
 from mscc.ops.random import generators
 from mscc.staging.export import Exported, Request, export
-from mscc.tensors.context import ahead_of_time
+from mscc.tensors.context import ahead_of_time, checks_finite
+from mscc.tensors.parameter import trainable_among
+from mscc.transforms.finite import entry_with_checks
 
 # Given the name of an activity that may take long, it returns a context that lasts as long.
 Progress = Callable[[str], AbstractContextManager[object]]
@@ -24,7 +26,7 @@ Progress = Callable[[str], AbstractContextManager[object]]
 def stage_requests(requests: Sequence[Request], choice: TargetChoice, progress: Progress = nullcontext) -> Exported:
     """Stages the requests as the entries of one package, which share the weights that they have in common."""
     exported = _with_shipped_seed(choose_transient(_export(requests, choice, progress)))
-    return quantize_weights(settle_fills(exported), choice.quantizing, progress)
+    return _finished(exported, choice, progress)
 
 
 def stage_file(
@@ -48,7 +50,16 @@ def stage_file(
         return choose_transient(_export(requests, choice, progress), transient)
 
     exported = _with_shipped_seed(weights.export(load, stage)[1] if weights else stage(load()[1]))
-    return quantize_weights(settle_fills(exported), choice.quantizing, progress)
+    return _finished(exported, choice, progress)
+
+
+def _finished(exported: Exported, choice: TargetChoice, progress: Progress) -> Exported:
+    exported = quantize_weights(settle_fills(exported), choice.quantizing, progress)
+    if checks_finite():
+        trainable = trainable_among(exported.tensors)
+        # A library that goes to others must not hold its source.
+        exported.entries = [entry_with_checks(each, trainable, quotes_source=False) for each in exported.entries]
+    return exported
 
 
 def _export(requests: Sequence[Request], choice: TargetChoice, progress: Progress) -> Exported:

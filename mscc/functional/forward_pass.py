@@ -12,6 +12,7 @@ repeats the call from there. In compiled code, CSE then makes one computation of
 from __future__ import annotations
 
 import contextlib
+import functools
 import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -28,7 +29,8 @@ from mscc.ir.dtypes import bool_
 from mscc.ir.tree import leaves, map_tree
 from mscc.tensors.borrowing import is_foreign_array
 from mscc.tensors.call_scopes import CallScope
-from mscc.tensors.context import GRAPH_MODE, settings
+from mscc.tensors.context import GRAPH_MODE, records_scopes, settings
+from mscc.tensors.layer_paths import call_layer
 from mscc.tensors.mutation import exclusively
 from mscc.tensors.parameter import Parameter
 from mscc.tensors.tensor import Number, Tensor, value_of, wrap
@@ -178,6 +180,8 @@ def _taped(cell: Any, forward: Callable[[], Any], args: Sequence[Any]) -> tuple[
 def call_cell(cell: Any, forward: Callable[[], Any], args: Sequence[Any], kwargs: Any, *, is_taped: bool) -> Any:
     """Run `forward`, which is `cell(*args, **kwargs)`, and keep what a gradient that follows it would need."""
     outer, tape = current.scope, None
+    if records_scopes():
+        forward = functools.partial(call_layer, cell, forward, (args, kwargs))
     if outer.differentiated is cell:
         return forward()
     with in_scope(CallScope(current.trace, outer, is_cell=True)) as inside:

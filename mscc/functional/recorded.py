@@ -10,6 +10,7 @@ from typing import Any
 
 from mscc import primitives as p
 from mscc.functional.copied_arguments import CopiedContainers, call_with_tensors
+from mscc.functional.finite_checks import as_scaled, checking_derivatives, has_read_loss_scale
 from mscc.functional.tape import recording, require_no_numpy
 from mscc.ir import Op, Value
 from mscc.ir.tree import leaves, map_tree
@@ -154,6 +155,8 @@ class Recorded:
         self.ops: list[Op] = []
         self.result: Any = None
         self.outputs: Any = None
+        # Whether its eager gradients depend on a loss scale.
+        self._is_scaled = False
 
     @staticmethod
     def of_call(
@@ -270,13 +273,16 @@ class Recorded:
         else:
             seeds = fitted_all(cotangents, self.outputs, "the sensitivity of the outputs")
         require_no_numpy(self.ops, variables)
-        gradients = pull_back(self.ops, variables, outputs, seeds)
+        with checking_derivatives():
+            gradients = pull_back(self.ops, variables, outputs, seeds)
+        self._is_scaled = has_read_loss_scale()
         return {x: with_hooks(self._sources[x], x, found) for x, found in zip(variables, gradients, strict=True)}
 
     def push_forward(self, tangents: Sequence[Value]) -> Any:
         """Return the tangents of the outputs, nested as those are. `tangents` has one for each variable."""
         require_no_numpy(self.ops, list(self._sources), is_forward=True)
-        found = iter(push_forward(self.ops, list(self._sources), tangents, values_of(self.outputs)))
+        with checking_derivatives():
+            found = iter(push_forward(self.ops, list(self._sources), tangents, values_of(self.outputs)))
         return map_tree(lambda item: wrap(next(found)) if isinstance(item, Value) else 0, self.outputs)
 
     def by_input(self, found: Mapping[Value, Value], position: int) -> Any:
@@ -286,14 +292,18 @@ class Recorded:
             if not isinstance(item, Value):
                 return ()
             source = self._sources[item]
-            return as_array(found[item], type(source)) if isinstance(source, StagedArray) else wrap(found[item])
+            return as_array(found[item], type(source)) if isinstance(source, StagedArray) else self._wrap(found[item])
 
         return map_tree(gradient, self.inputs[position])
 
     def by_weight(self, found: Mapping[Value, Value], weight: Tensor) -> Tensor:
         gradient = found[self.weights[id(weight)]]
         # The call itself may have frozen it.
-        return wrap(gradient if _is_trainable(weight) else p.zeros(gradient.type))
+        return self._wrap(gradient if _is_trainable(weight) else p.zeros(gradient.type))
+
+    def _wrap(self, gradient: Value) -> Tensor:
+        tensor: Tensor = as_scaled(wrap(gradient)) if self._is_scaled else wrap(gradient)
+        return tensor
 
     def has_variables(self, position: int) -> bool:
         return bool(values_of(self.inputs[position]))

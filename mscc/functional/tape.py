@@ -61,6 +61,9 @@ class Tape(Trace):
         self._values[id(tensor)] = tensor, value
         return value
 
+    def has_read_scaled(self) -> bool:
+        return any(tensor._is_scaled for tensor, _ in self._values.values())
+
     def attach(self, tensor: Tensor, value: Value) -> None:
         tensor._data = np.array(value.data, order="C")
         self._values[id(tensor)] = tensor, value

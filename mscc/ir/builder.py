@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
+from typing import Any
 
 from mscc.ir.location import Location
 from mscc.ir.nodes import Attrs, Block, Op, Operator, Value
+from mscc.ir.scopes import Root, Scope
 
 
 class Builder:
@@ -21,6 +24,8 @@ class Builder:
         self.blocks = [] if block is None else [block]
         self.evaluates = evaluates
         self.location: Location | None = None
+        # If set, locations get scopes, which lead out to this one.
+        self.root: Root | None = None
         # If set, this emits the cleanups that must run before the program raises the given error.
         self.before_failure: Callable[[BaseException], None] | None = None
 
@@ -44,6 +49,20 @@ class Builder:
             yield
         finally:
             self.location = outer
+
+    @property
+    def scope(self) -> Scope | None:
+        return self.root if self.location is None else self.location.scope
+
+    def in_scope(self, location: Location) -> Location:
+        """Returns another line, in the present scope."""
+        return location if (scope := self.scope) is None else replace(location, scope=scope)
+
+    def within(self, kind: Callable[..., Scope], *fields: Any) -> AbstractContextManager[None]:
+        """Opens a scope of this kind for a while, if scopes are recorded."""
+        if (scope := self.scope) is None:
+            return nullcontext()
+        return self.at(replace(self.location or Location.in_library(), scope=kind(scope, *fields)))
 
     def find_equal(self, key: Hashable) -> Op | None:
         for block in reversed(self.blocks):

@@ -1,9 +1,15 @@
 """Records where in the user's program something came from."""
 
+from __future__ import annotations
+
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from mscc.ir.device import Device
+
+if TYPE_CHECKING:
+    from mscc.ir.scopes import Scope
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +22,13 @@ class Location:
     device: Device | None = None
     # In a file that holds a graph, the node's name. `line` is then its number.
     node: str = ""
+    # How the program came here, if that is recorded. Equal layers have equal locations, whatever their scopes.
+    scope: Scope | None = field(default=None, compare=False)
+
+    @staticmethod
+    def in_library() -> Location:
+        """Returns a location that only carries a scope, for work that no line of the user's has asked for."""
+        return Location("<mscc>", 0, "library")
 
     def __str__(self) -> str:
         # Without the directory, output is the same wherever the program lies.

@@ -28,6 +28,7 @@ from mscc.staging.objects.patterns import Dynamic, Fixed, Kind, Nested, Pattern
 from mscc.staging.objects.stand_ins import StandIn, same_constant
 from mscc.staging.values.packing import OwnCopy
 from mscc.tensors import transactions
+from mscc.tensors.context import settings
 from mscc.tensors.memory import may_be_lent
 from mscc.tensors.tensor import Tensor
 from mscc.tensors.trace import current, epoch
@@ -101,6 +102,8 @@ class _Writer:
     def source(self) -> str:
         variant, staged = self._variant, self._variant.staged
         self._miss_if(f"current.weight_dtype is not {self._name(variant.weight_dtype)}")
+        if settings["check_finite"]:  # The epoch changes with it.
+            self._miss_if(f"current.allows_nonfinite is {staged.stage.checks_finite}")
         self._argument(staged.arguments.items[0], "args")
         before_transaction, self._lines = self._lines, []
         self._miss_if(f"epoch.count != {self._name(variant.epoch_seen)}")

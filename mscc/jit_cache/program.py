@@ -10,17 +10,19 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from mscc import primitives as p
 from mscc.ir import Device, Entry, Function, TensorType, Value, Weight
 from mscc.ir.dtypes import Array
 from mscc.staging.arguments import Matched
 from mscc.staging.entry import StagedCall
 from mscc.staging.values.packing import unpack
 from mscc.tensors import transactions
-from mscc.tensors.context import cuda_target, wanted_target
+from mscc.tensors.context import checks_finite, cuda_target, wanted_target
 from mscc.tensors.gpu_storage import is_shared
-from mscc.tensors.parameter import Parameter
+from mscc.tensors.parameter import Parameter, trainable_among
 from mscc.tensors.tensor import Tensor
 from mscc.tensors.trace import epoch
+from mscc.transforms.finite import entry_with_checks, function_with_checks
 from mscc.transforms.quantization import Layout, choose_layouts, with_derived_codes
 
 if TYPE_CHECKING:
@@ -53,12 +55,25 @@ def build_executable(entry: Entry) -> Executable:
 
 def run_natively(function: Function, arrays: Sequence[Array]) -> Sequence[Array]:
     """Run a function that the eager tape recorded, or one derived from it, with everything passed as an input."""
-    built, target = _whole_functions.setdefault(function, {}), wanted_target()
-    if target not in built:
-        built[target] = build_executable(Entry(function, 0, [], []))
-    outputs = built[target].call(*(np.require(array, requirements=("C", "A")) for array in arrays))
+    built, key = _whole_functions.setdefault(function, {}), (wanted_target(), checks_finite())
+    if key not in built:
+        built[key] = build_executable(Entry(_as_wanted(function), 0, [], []))
+    outputs = built[key].call(*(np.require(array, requirements=("C", "A")) for array in arrays))
     assert outputs is not None
     return outputs
+
+
+def interpret_with_checks(function: Function, arrays: Sequence[Array]) -> Sequence[Array]:
+    """Do the same in the interpreter, for a function that was staged under `check_finite`."""
+    return p.run_function(Function(function.name, _as_wanted(function).body), arrays)
+
+
+def _as_wanted(function: Function) -> Function:
+    if not checks_finite():
+        return function
+    if function_with_checks not in function.derived:
+        function.derived[function_with_checks] = function_with_checks(function)
+    return function.derived[function_with_checks]
 
 
 class Program:
@@ -109,9 +124,20 @@ class Program:
     def _build(self) -> Executable:
         layouts = choose_layouts([self.staged.entry])
         self._quantized = {weight: layout for weight, layout in layouts.items() if self._is_finite(weight)}
-        executable = build_executable(with_derived_codes(self.staged.entry, self._quantized))
+        executable = build_executable(self._with_checks(with_derived_codes(self.staged.entry, self._quantized)))
         self.native = executable.call
         return executable
+
+    def _with_checks(self, entry: Entry) -> Entry:
+        if not self.staged.stage.checks_finite:
+            return entry
+        return entry_with_checks(entry, trainable_among(self.tensors), quotes_source=True)
+
+    def prepare_runner(self) -> None:
+        """Give the function's runner the checks of the entry, which knows its arguments from its weights."""
+        function = self.staged.entry.function
+        if self.staged.stage.checks_finite and function_with_checks not in function.derived:
+            function.derived[function_with_checks] = self._with_checks(self.staged.entry).function
 
     def bind_weights(self) -> None:
         self._bind(list(self.tensors))

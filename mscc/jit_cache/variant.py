@@ -12,7 +12,7 @@ from mscc import primitives as p
 from mscc.ir import Value
 from mscc.jit_cache.alias_checks import AliasChecks
 from mscc.jit_cache.fast_call import MISS, fast_call
-from mscc.jit_cache.program import Program, run_natively
+from mscc.jit_cache.program import Program, interpret_with_checks, run_natively
 from mscc.staging.arguments import Matched, match
 from mscc.staging.entry import is_countable
 from mscc.staging.errors import Refusal
@@ -23,7 +23,7 @@ from mscc.staging.state.effect_log import current_log
 from mscc.staging.values.outside_stores import Known, storing
 from mscc.tensors import transactions
 from mscc.tensors.borrowing import is_borrowed
-from mscc.tensors.context import wanted_target
+from mscc.tensors.context import checks_finite, wanted_target
 from mscc.tensors.mutation import latest_value, propagate_view_writes
 from mscc.tensors.parameter import Parameter
 from mscc.tensors.tensor import Tensor, value_of, wrap
@@ -80,8 +80,10 @@ class Variant:
         self.guards.pinned |= stage.inputs.arguments_also_captured
         # They would keep the first call's arguments alive.
         stage.inputs.arguments.clear()
-        staged.entry.function.runner = run_natively if is_native else None
-        if not is_native and has_maps_for_lanes(staged.entry.function):  # NumPy does a group as fast as one example.
+        self._is_native = is_native
+        if is_native or stage.checks_finite:
+            staged.entry.function.runner = run_natively if is_native else interpret_with_checks
+        elif has_maps_for_lanes(staged.entry.function):  # NumPy does a group as fast as one example.
             rewrite(staged.entry.function, MapVectorizer())
 
     def _accesses(self, is_native: bool) -> transactions.AccessSet:
@@ -108,6 +110,7 @@ class Variant:
         """Return the result, or MISS if this variant does not fit the call."""
         self.miss_reason = ""
         is_for_here = self.target == wanted_target() and self.weight_dtype is current.weight_dtype
+        is_for_here &= self.staged.stage.checks_finite == checks_finite()
         if not is_for_here or (found := self._match(args, kwargs)) is None:
             return MISS
         while True:
@@ -132,7 +135,7 @@ class Variant:
 
     @property
     def _is_recorded(self) -> bool:
-        return current.trace.is_taping or self.staged.entry.function.runner is None
+        return current.trace.is_taping or not self._is_native
 
     def _match(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Matched | None:
         found = Matched()
@@ -277,6 +280,7 @@ class Variant:
     def _record(self, found: Matched, more_inputs: list[Value]) -> list[Value]:
         """Record the call on the eager tape as one operation, whose derivative is compiled in turn."""
         entry, trace = self.staged.entry, current.trace
+        self.program.prepare_runner()
         sizes = [p.dim_value(found.sizes[dim.dim]) for dim in entry.dims]
         inputs = [
             value_of(each) if isinstance(each, Tensor) else p.literal(array)

@@ -91,7 +91,9 @@ def operations_of(step: Step) -> list[str]:
 def locations_of(step: Step) -> list[Location]:
     """Return each line of the user's that the step comes from, once."""
     locations = [node.location for node in step.nodes] if isinstance(step, Kernel) else [step.location]
-    return list({(location.file, location.line): location for location in locations if location}.values())
+    return list(
+        {(location.file, location.line): location for location in locations if location and location.line}.values()
+    )
 
 
 def _lines_of(step: Step) -> str:

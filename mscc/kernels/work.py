@@ -42,6 +42,11 @@ def node_cost(node: Node) -> int:
     return element_cost(node.primitive) * int(likely(product(size for size, *_ in node.reduced)))
 
 
+def node_work(node: Node) -> Dim:
+    """Estimates the time of all its points."""
+    return node.size * (node.inputs[0].layout.shape[-1] if node.kind is Kind.MATMUL else node_cost(node))
+
+
 def kernel_cost(kernel: Kernel) -> Dim:
     """Estimates the time of a kernel, to within a factor of two for a matmul."""
     depth = sum(node.inputs[0].layout.shape[-1] for node in kernel.nodes if node.kind is Kind.MATMUL)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from mscc import ops
+from mscc.functional.finite_checks import as_scaled
 from mscc.ir.dtypes import float32, int32
 from mscc.ir.tree import leaves
 from mscc.nn.cell import Cell
@@ -112,7 +113,7 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
 
     def start_overflow_check(self, pre_cond: Any, compute_input: Any) -> tuple[Any, Any]:
         """Returns a status for `get_overflow_status`, which needs none, and `compute_input`."""
-        return ops.zeros((8,), int32), compute_input
+        return ops.zeros((8,), int32), as_scaled(compute_input)
 
     def get_overflow_status(self, status: Any, compute_output: Any) -> Tensor:
         """Returns whether any tensor has an element that is not finite, on any rank of data-parallel training."""
@@ -125,7 +126,7 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
         return overflow if manager is None else invoke(manager, self.scale_sense, overflow)
 
     def construct(self, *inputs: Any) -> Any:
-        scale = Tensor(self.scale_sense).reshape(())
+        scale = as_scaled(Tensor(self.scale_sense).reshape(()))
         loss, scaled = self._loss_and_gradients(inputs, scale * self.sens)
         gradients = tuple(cast(gradient / scale, gradient.dtype) for gradient in scaled)
         overflow = invoke(self.get_overflow_status, None, gradients)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,10 +11,13 @@ import numpy as np
 
 from mscc.ir import current_builder
 from mscc.ir.dtypes import float16, float32
+from mscc.ir.scopes import Layer, Operation
 from mscc.onnx.graph import Graph, Node
 from mscc.onnx.table import RULES, Subgraph
 from mscc.ops.math.elementwise import cast
 from mscc.staging.errors import places_of
+from mscc.tensors.context import checks_finite
+from mscc.tensors.eager_checks import run_checked
 from mscc.tensors.tensor import Tensor
 from mscc.tensors.trace import current
 
@@ -36,8 +39,8 @@ def evaluate(graph: Graph, inputs: Sequence[Any], outer: Mapping[str, Any], *, c
     kept = {each.name for each in graph.outputs}
     for node in graph.nodes:
         try:
-            with current_builder().at(node.location) if cites and current.trace.is_staging else nullcontext():
-                values.update(zip(node.outputs, _results(node, values, cites), strict=False))
+            results = _cited_results(node, values) if cites else _results(node, values, cites)
+            values.update(zip(node.outputs, results, strict=False))
         except Exception as error:
             if cites:
                 _blame(error, node)
@@ -46,6 +49,21 @@ def evaluate(graph: Graph, inputs: Sequence[Any], outer: Mapping[str, Any], *, c
             if last_readers[name] is node and name not in kept:
                 del values[name]
     return [_operand(values[each.name]) for each in graph.outputs]
+
+
+def _cited_results(node: Node, values: Mapping[str, Any]) -> list[Any]:
+    """A node is one operation, and a layer whose path is its name."""
+    run, builder = functools.partial(_results, node, values, True), current_builder()
+    if not current.trace.is_staging:
+        return run_checked(node.op_type, run, [values.get(name) for name in node.inputs]) if checks_finite() else run()
+    model = current.layers[-1].path if current.layers else ()
+    path = (*model, *(f"/{part}" for part in node.location.node.split("/") if part))
+    with (
+        builder.at(builder.in_scope(node.location)),
+        builder.within(Layer, path),
+        builder.within(Operation, node.op_type),
+    ):
+        return run()
 
 
 def _operand(value: Any) -> Any:

@@ -7,8 +7,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from mscc.tensors.precision import call_operator
-from mscc.tensors.trace import current
+from mscc.tensors.precision import call_operator, is_plain_call
 
 # MindSpore's functions, methods and releases disagree on these keywords, so each stands for the others.
 SYNONYMS = (
@@ -54,7 +53,7 @@ def _forwarding(
     @functools.wraps(function)
     def alias(*args: Any, **kwargs: Any) -> Any:
         named = {own_keywords().get(keyword, keyword): value for keyword, value in kwargs.items()}
-        return function(*args, **named) if current.weight_dtype is None else call_operator(function, args, named)
+        return function(*args, **named) if is_plain_call() else call_operator(function, args, named, name)
 
     alias.__name__ = alias.__qualname__ = name
     return alias

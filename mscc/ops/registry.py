@@ -170,13 +170,14 @@ def _primitive_class(name: str, function: Callable[..., Any], init: Sequence[str
     def __call__(self: Any, *args: Any, **kwargs: Any) -> Any:
         if not init:
             with self._placed():
-                return call_operator(function, args, kwargs)
+                return call_operator(function, args, kwargs, name)
         if len(args) > len(operands):
             raise TypeError(f"{name} takes {len(operands)} inputs, but got {len(args)}")
         current.trace.rely_on(self, *init)
         settings = {each: getattr(self, each) for each in init}
         with self._placed():
-            return call_operator(function, (), dict(**dict(zip(operands, args, strict=False)), **kwargs, **settings))
+            given = dict(**dict(zip(operands, args, strict=False)), **kwargs, **settings)
+            return call_operator(function, (), given, name)
 
     __init__.__signature__ = constructor.replace(  # type: ignore[attr-defined]
         parameters=[inspect.Parameter("self", either_way), *constructor.parameters.values()]

@@ -14,12 +14,14 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
 from mscc import primitives as p
 from mscc.ir import Block, Builder, Entry, Function, Op, Symbol, Value, building, substitute
 from mscc.ir.nodes import values_in
+from mscc.ir.scopes import Shared
 from mscc.machine.cost import is_free, likely_bytes
 from mscc.machine.target import Target
 from mscc.passes.rematerialize import inflating_formula
@@ -48,6 +50,8 @@ def outline_layers(entries: Sequence[Entry], target: Target) -> bool:
             for layer in _Finder(entry, target, symbols).layers(entry.function.body):
                 equal[tuple(layer.key)].append(layer)
     groups = [layers for layers in equal.values() if (len(layers) - 1) * len(layers[0].ops) >= _MIN_SAVED_OPS]
+    for layers in groups:
+        _note_sharers(layers)
     functions = [layers[0].as_function() for layers in groups]
     calls: dict[Op, Op | None] = {}
     for layers, function in zip(groups, functions, strict=True):
@@ -57,6 +61,14 @@ def outline_layers(entries: Sequence[Entry], target: Target) -> bool:
     for block in {layer.block for layers in groups for layer in layers}:
         block.ops = [new for op in block.ops if (new := calls.get(op, op)) is not None]
     return bool(groups)
+
+
+def _note_sharers(layers: Sequence[_Layer]) -> None:
+    """Gives each operation of the first layer the locations of all, if they have scopes, by which reports name them."""
+    for equal in zip(*(Block(ops=layer.ops).walk() for layer in layers), strict=True):
+        if (own := equal[0].location) is not None and own.scope is not None:
+            locations = tuple(op.location for op in equal if op.location is not None)
+            equal[0].location = replace(own, scope=Shared(own.scope, locations))
 
 
 def _trains(entry: Entry, target: Target) -> bool:

@@ -63,7 +63,7 @@ from mscc.primitives.control import (
     tile_window,
 )
 from mscc.primitives.determinants import determinant, signed_pivot_product
-from mscc.primitives.effects import Action, Effect, callback, calls_back, fail, require, show
+from mscc.primitives.effects import Action, Effect, callback, calls_back, fail, require, show, stop
 from mscc.primitives.elementwise import (
     Elementwise,
     absolute,
@@ -176,6 +176,7 @@ from mscc.primitives.scans import running_logsumexp, running_max, running_min, r
 from mscc.primitives.sizes import as_dim, ceil_quotient, dim_value
 from mscc.primitives.sliding import overlap_add, slide
 from mscc.primitives.sources import (
+    Identity,
     constant,
     full,
     identity,
@@ -238,6 +239,7 @@ __all__ = [
     "Effect",
     "Elementwise",
     "GradientRule",
+    "Identity",
     "IndexMap",
     "JacobianMarker",
     "JobFact",
@@ -423,6 +425,7 @@ __all__ = [
     "sort_order",
     "spectrum_check",
     "sqrt",
+    "stop",
     "stop_gradient",
     "strided_slice",
     "subtract",

@@ -15,7 +15,9 @@ from mscc import primitives as p
 from mscc.ir import Attrs, Dim, Op, Operator, TensorType, Value, current_builder, symbols_of
 from mscc.ir.dims import ANY_INTEGER, Range
 from mscc.ir.dtypes import Array, int64
+from mscc.ir.scopes import is_checked
 from mscc.primitives.index_maps import IndexMap
+from mscc.primitives.numerics import computable
 
 Axes: TypeAlias = tuple[int, ...]
 # None stands for a derivative that is zero.
@@ -141,9 +143,18 @@ class Primitive(Operator):
         if not (isinstance(size, int) and size <= MAX_FOLDED_SIZE) or symbols_of(tuple(attrs.values())):
             return None
         try:
-            return p.literal(self.run([known_data(operand) for operand in operands], attrs))
+            folded = self.run([known_data(operand) for operand in operands], attrs)
         except IndexError:
             return None  # The error belongs to the run that reaches this operation, if any does.
+        if result_type.dtype.is_inexact and is_checked(current_builder().location):
+            # As a constant, it would pass for one that the program spells out.
+            if not _is_finite(folded) and all(_is_finite(known_data(operand)) for operand in operands):
+                return None
+        return p.literal(folded)
+
+
+def _is_finite(array: Array) -> bool:
+    return bool(np.isfinite(computable(array)).all())
 
 
 class LinearPrimitive(Primitive):

@@ -100,23 +100,24 @@ def _raise(
     raise error(f"{text}\n{location.excerpt()}" if location else text)
 
 
+def stop(error: type[Exception], *message: str | Dim | Value) -> list[Value]:
+    """Raises `error` when the program gets here."""
+    builder = current_builder()
+    operands: list[Value] = []
+    parts: list[str | int] = []
+    for part in message:
+        parts.append(part if isinstance(part, str) else len(operands))
+        if not isinstance(part, str):
+            operands.append(part if isinstance(part, Value) else p.dim_value(part))
+    run = functools.partial(_raise, error, tuple(parts), builder.location)
+    if builder.before_failure is not None:
+        builder.before_failure(error("".join(part for part in parts if isinstance(part, str))))
+    return fail(Action(run, tuple(parts), error), operands)
+
+
 def require(condition: Value, error: type[Exception], *message: str | Dim | Value) -> None:
     """Raises `error` unless `condition` holds: now if that is known, and otherwise when the program gets here."""
-    location = current_builder().location
-
-    def raise_error() -> list[Value]:
-        operands: list[Value] = []
-        parts: list[str | int] = []
-        for part in message:
-            parts.append(part if isinstance(part, str) else len(operands))
-            if not isinstance(part, str):
-                operands.append(part if isinstance(part, Value) else p.dim_value(part))
-
-        if (before_failure := current_builder().before_failure) is not None:
-            before_failure(error("".join(part for part in parts if isinstance(part, str))))
-        return fail(Action(functools.partial(_raise, error, tuple(parts), location), tuple(parts), error), operands)
-
     if condition.data is not None and not condition.data and not current_builder().evaluates:
         shown = (part.data if isinstance(part, Value) and part.data is not None else part for part in message)
         raise error("".join(map(str, shown)))
-    p.branch(condition, list, raise_error)
+    p.branch(condition, list, lambda: stop(error, *message))

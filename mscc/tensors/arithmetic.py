@@ -14,11 +14,10 @@ from mscc.ir.tree import leaves
 from mscc.tensors.mutation import assign, updates_first
 from mscc.tensors.numbers import compare_numbers, negatable, on_numbers, to_int
 from mscc.tensors.parameter import Parameter
-from mscc.tensors.precision import as_operator, call_operator
+from mscc.tensors.precision import as_operator, call_operator, is_plain_call
 from mscc.tensors.promotion import align, inexact_type, is_number, operand_value, promote_types, result_type
 from mscc.tensors.shapes import broadcast_shapes, broadcast_to, require_equal
 from mscc.tensors.tensor import Number, Tensor, add_method, as_number, as_tensor, value_of, wrap
-from mscc.tensors.trace import current
 
 Binary = Callable[[Any, Any], Any]
 # Up to here, a power is a few multiplications, and as accurate as `pow`.
@@ -179,14 +178,18 @@ def _operator(name: str, function: Binary, *, reflected: bool = False) -> Binary
             return NotImplemented
         a, b = (other, self) if reflected else (self, other)
         if not (is_number(a) and is_number(b)):
-            return function(a, b) if current.weight_dtype is None else call_operator(function, (a, b), {})
+            return function(a, b) if is_plain_call() else call_operator(function, (a, b), {}, name)
         return compare_numbers(function, a, b) if name in _COMPARISONS else on_numbers(name, function, a, b)
 
     return method
 
 
-def _in_place(function: Binary) -> Binary:
-    return updates_first(lambda self, other: assign(self, function(self, other)))
+def _in_place(name: str, function: Binary) -> Binary:
+    def method(self: Tensor, other: Any) -> Tensor:
+        return assign(self, function(self, other))
+
+    method.__name__ = f"i{name}"
+    return updates_first(method)
 
 
 def _unary(
@@ -243,7 +246,7 @@ for _name, _function in _OPERATORS.items():
     add_method(f"__{_name}__", _operator(_name, _function))
     add_method(f"__r{_name}__", _operator(_name, _function, reflected=True))
     # On a plain tensor, `x += y` only rebinds the name, as in MindSpore's eager mode.
-    setattr(Parameter, f"__i{_name}__", _in_place(_function))
+    setattr(Parameter, f"__i{_name}__", _in_place(_name, _function))
 for _name, _function in _COMPARISONS.items():
     add_method(f"__{_name}__", _operator(_name, _function))
 add_method("__neg__", _unary(_negate, negates=True))

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 from mscc.ir import Device
-from mscc.tensors.trace import epoch
+from mscc.tensors.trace import current, epoch
 
 if TYPE_CHECKING:
     from mscc.toolchain.cuda import CudaPlatform
@@ -26,10 +27,12 @@ settings: dict[str, Any] = {
     "device_id": 0,
     "jit_syntax_level": LAX,
     "gpu_config": {},
+    "check_finite": os.environ.get("MSCC_CHECK_FINITE", "0") not in ("", "0"),
 }
 # What `mscc compile` builds need not be able to run on this machine.
 _is_ahead_of_time = ContextVar("is_ahead_of_time", default=False)
 _is_eager_only = ContextVar("is_eager_only", default=False)
+_names_layers = ContextVar("names_layers", default=False)
 
 # They tune MindSpore's own engine and have no counterpart here, so they are only remembered.
 _WITHOUT_EFFECT = frozenset(
@@ -44,6 +47,7 @@ _CHOICES = {
     "mode": (GRAPH_MODE, PYNATIVE_MODE),
     "jit_syntax_level": (STRICT, COMPATIBLE, LAX),
     "device_target": ("CPU", "GPU"),
+    "check_finite": (False, True),
 }
 
 
@@ -51,7 +55,8 @@ def set_context(**options: Any) -> None:
     """Sets `mode` (in GRAPH_MODE, calling a Cell compiles it), `jit_syntax_level`, `device_target` or `gpu_config`.
 
     "GPU" is refused on a machine that could not build or run for one. Of `gpu_config`, only "matmul_allow_tf32" has an
-    effect. If one option is refused, none is set.
+    effect. `check_finite`, which is mscc's own, stops a program at its first NaN or infinity. If one option is refused,
+    none is set.
     """
     for name, value in options.items():
         if name not in settings and name not in _WITHOUT_EFFECT:
@@ -86,6 +91,26 @@ def wanted_target() -> tuple[Device, bool]:
     """Return the device that code must have been compiled for to be used now, and whether TF32 is allowed."""
     is_gpu = settings["device_target"] == "GPU"
     return Device.GPU if is_gpu else Device.CPU, is_gpu and allows_tf32()
+
+
+def checks_finite() -> bool:
+    """Return whether what runs or is compiled now must stop at a NaN or an infinity."""
+    return bool(settings["check_finite"]) and not current.allows_nonfinite
+
+
+def records_scopes() -> bool:
+    """Return whether staging must note the calls, layers and iterations around each operation."""
+    return checks_finite() or _names_layers.get()
+
+
+@contextmanager
+def naming_layers() -> Iterator[None]:
+    """Have staging record scopes, which changes no generated code."""
+    token = _names_layers.set(True)
+    try:
+        yield
+    finally:
+        _names_layers.reset(token)
 
 
 def is_ahead_of_time() -> bool:

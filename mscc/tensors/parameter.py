@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import copy
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from mscc import primitives as p
-from mscc.ir import dtypes
+from mscc.ir import Weight, dtypes
 from mscc.ir.dtypes import Array
 from mscc.tensors.gpu_storage import is_shared, merge_shared
 from mscc.tensors.memory import Lease
@@ -149,3 +149,7 @@ class ParameterTuple(tuple[Parameter, ...]):
         for clone in clones:
             clone.name = f"{prefix}.{clone.name}"
         return clones
+
+
+def trainable_among(tensors: Mapping[Weight, Tensor]) -> set[Weight]:
+    return {weight for weight, tensor in tensors.items() if isinstance(tensor, Parameter) and tensor.requires_grad}

@@ -13,6 +13,8 @@ from typing import Any, TypeVar, cast
 from mscc import primitives as p
 from mscc.ir import DType
 from mscc.ir.tree import leaves, map_tree
+from mscc.tensors.context import settings
+from mscc.tensors.eager_checks import run_checked, starts_operation
 from mscc.tensors.tensor import Tensor, value_of, wrap
 from mscc.tensors.trace import casting_weights, current
 from mscc.tensors.views import sources_of, take_view
@@ -85,8 +87,16 @@ def selects_weights(function: F) -> F:
     return function
 
 
-def call_operator(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    """Call it as the user's code would. The operators that it is made of cast nothing more."""
+def is_plain_call() -> bool:
+    """Return whether `call_operator` would only call the operator."""
+    return current.weight_dtype is None and not settings["check_finite"]
+
+
+def call_operator(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], name: str = "") -> Any:
+    """Call it as the user's code would. The operators that it is made of cast and check nothing more."""
+    if settings["check_finite"] and starts_operation():
+        run = functools.partial(call_operator, function, args, kwargs)
+        return run_checked(name or function.__name__.rstrip("_"), run, (args, kwargs))
     dtype, rule = current.weight_dtype, cast(_Call, getattr(function, _RULE, _cast_operands))
     if dtype is None:
         return function(*args, **kwargs)
@@ -99,6 +109,6 @@ def as_operator(function: F) -> F:
 
     @functools.wraps(function)
     def operator(*args: Any, **kwargs: Any) -> Any:
-        return function(*args, **kwargs) if current.weight_dtype is None else call_operator(function, args, kwargs)
+        return function(*args, **kwargs) if is_plain_call() else call_operator(function, args, kwargs)
 
     return cast(F, operator)

@@ -85,6 +85,8 @@ class Tensor(TensorMethods):
     _is_array = False
     # Whether it is the counter of a random generator.
     _is_random_state = False
+    # Whether it was computed eagerly from a loss scale, so that `check_finite` lets it overflow.
+    _is_scaled = False
     # What `register_hook` was given.
     _hooks: tuple[Any, ...] = ()
     # Its copy on the GPU.

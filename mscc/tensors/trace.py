@@ -17,6 +17,8 @@ from mscc.ir.dtypes import Array
 from mscc.tensors.call_scopes import CallScope
 
 if TYPE_CHECKING:
+    from mscc.tensors.eager_checks import OpenOperation
+    from mscc.tensors.layer_paths import LayerCall
     from mscc.tensors.tensor import Tensor
 
 
@@ -87,6 +89,9 @@ class Trace:
     def write(self, tensor: Tensor, value: Value) -> None:
         """Change a tensor's contents in place; `value` has its type."""
         assert value.data is not None
+        for operation in current.operations:
+            is_checked = operation is current.operations[-1] and not current.allows_nonfinite
+            operation.before_write(tensor, value, is_checked=is_checked)
         if tensor._is_parameter:
             current.scope.before_write(tensor, lambda: self.snapshot(tensor))
         np.copyto(tensor._concrete(), value.data)
@@ -139,6 +144,10 @@ class Trace:
     def rely_on(self, holder: Any, *names: str) -> None:
         """Note that what the library does next depends on these attributes."""
 
+    def label(self, thing: Any) -> str:
+        """Return what the program calls an object."""
+        return type(thing).__name__
+
     def call(self, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         return function(*args, **kwargs)
 
@@ -150,9 +159,14 @@ class _Current(threading.local):
     trace = EAGER
     # The dtype in which operators compute with Parameters here, if `to_float` has chosen one.
     weight_dtype: DType | None = None
+    # Whether `check_finite` is suspended here.
+    allows_nonfinite = False
 
     def __init__(self) -> None:
         self.scope = CallScope(EAGER, None)
+        # The open calls of Cells while scopes are recorded, and the eager operations that `check_finite` watches.
+        self.layers: list[LayerCall] = []
+        self.operations: list[OpenOperation] = []
 
 
 current = _Current()
@@ -185,6 +199,15 @@ def casting_weights(dtype: DType | None) -> Iterator[None]:
         yield
     finally:
         current.weight_dtype = outer
+
+
+@contextmanager
+def allowing_nonfinite() -> Iterator[None]:
+    outer, current.allows_nonfinite = current.allows_nonfinite, True
+    try:
+        yield
+    finally:
+        current.allows_nonfinite = outer
 
 
 def eagerly() -> Any:

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Sequence
 from mscc import primitives as p
 from mscc.ir import Block, Function, Op, Value, current_builder
 from mscc.ir.nodes import values_in
+from mscc.ir.scopes import derivative_at
 from mscc.transforms.dataflow import differentiable
 from mscc.transforms.rewriter import Replay, call_again, conform, derive
 
@@ -48,7 +49,7 @@ class _Sweep:
         builder = current_builder()
         with builder.at(builder.location):
             for op in ops:
-                builder.location = op.location
+                builder.location = derivative_at(op.location, is_reverse=False)
                 wanted = [position for position, result in enumerate(op.results) if result in self.active]
                 if replays and not (wanted and op.regions):
                     self.primal.ops([op])

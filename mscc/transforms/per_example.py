@@ -17,6 +17,7 @@ from mscc import primitives as p
 from mscc.ir import Block, Builder, Dim, Function, Op, TensorType, Value, building, current_builder, substitute
 from mscc.ir.dtypes import bool_, int64
 from mscc.ir.nodes import values_in
+from mscc.ir.scopes import is_checked
 from mscc.transforms.batching import Batcher, varying_values
 from mscc.transforms.dataflow import controls
 from mscc.transforms.rewriter import Rewriter
@@ -32,7 +33,9 @@ _MAX_OPS = 400
 def run_per_example(function: Function, operands: Sequence[Value], size: Dim, mapped: tuple[bool, ...]) -> list[Value]:
     if any(op.effectful for op in function.body.ops):
         return _in_order(function, operands, size, mapped)
-    if _suits_lanes(function.body) and not any(op.operator is p.loop for op in function.body.walk()):
+    has_loop = any(op.operator is p.loop for op in function.body.walk())
+    # `check_finite` must not see what an idle lane computes.
+    if _suits_lanes(function.body) and not has_loop and not is_checked(current_builder().location):
         return _across_lanes(function.body, operands, size, mapped)
     return p.map_examples(function, operands, size=size, mapped=mapped)
 

@@ -18,6 +18,7 @@ from mscc import primitives as p
 from mscc.ir import Block, Function, Op, Value, current_builder
 from mscc.ir.dims import lone_symbol
 from mscc.ir.nodes import values_in
+from mscc.ir.scopes import derivative_at
 from mscc.transforms.dataflow import differentiable, repeated_values
 from mscc.transforms.rewriter import Replay, call_again, conform, derive
 
@@ -66,7 +67,7 @@ class _Sweep:
             for op in reversed(ops):
                 if not any(result in self.cotangents for result in op.results):
                     continue
-                builder.location = op.location
+                builder.location = derivative_at(op.location, is_reverse=True)
                 if op.results[0] in repeats:
                     self.add(repeats[op.result], self.cotangents.pop(op.result))
                 else:

@@ -30,7 +30,8 @@ class CallStack:
         frame = self.frame
         frame.node = node
         if not frame.keeps_location:
-            self.stage.builder.location = frame.source.location(node.lineno)
+            builder = self.stage.builder
+            builder.location = builder.in_scope(frame.source.location(node.lineno))
 
     def in_frame(self, frame: Frame, action: Callable[[], Any]) -> Any:
         self.frames.append(frame)

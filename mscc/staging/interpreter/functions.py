@@ -5,10 +5,12 @@ from __future__ import annotations
 import ast
 import inspect
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
 
 from mscc.ir.limits import MAX_CALL_DEPTH
+from mscc.ir.scopes import Called
 from mscc.staging.control_flow.recursion import Recursion, repeats
 from mscc.staging.errors import CannotRoll
 from mscc.staging.objects.purity import is_effectful, is_python_code
@@ -141,7 +143,12 @@ class Functions:
         if len(self.stack.frames) >= MAX_CALL_DEPTH:
             raise RecursionError(f"calls are nested more than {MAX_CALL_DEPTH} deep")
         builder, source = self.stage.builder, frame.source
-        with builder.at(builder.location if frame.keeps_location else source.location(source.node.lineno)):
+        location = site = builder.location
+        if not frame.keeps_location:
+            location = builder.in_scope(source.location(source.node.lineno))
+            if site is not None and site.scope is not None:
+                location = replace(location, scope=Called(site.scope, site))
+        with builder.at(location):
             return self.stack.in_frame(frame, self.run_body)
 
     def run_body(self) -> Any:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any
 
 from mscc import primitives as p
-from mscc.ir import Dim, Op, Value
+from mscc.ir import Dim, Location, Op, Value
 from mscc.ir.dtypes import bool_
+from mscc.ir.scopes import Iteration as IterationScope
 from mscc.staging.control_flow.loops import stage_loop
 from mscc.staging.errors import BeyondLimit, CannotRoll, NeverReturns, Refusal, is_from_program
 from mscc.staging.interpreter.generators import Generator
@@ -102,6 +103,11 @@ class LoopStatements:
     def _iteration(self, body: Callable[[], Any]) -> None:
         body()
         self.stage.store(self.stack.frame.loops[-1].continued, False)
+
+    def _from_iteration(self, number: int) -> AbstractContextManager[None]:
+        """Open the scope of one unrolled iteration, or of a rolled loop that starts with it."""
+        builder = self.stage.builder
+        return builder.within(IterationScope, builder.location or Location.in_library(), number)
 
     def _roll(
         self,
@@ -232,7 +238,8 @@ class LoopStatements:
             item = self.fallback.at_run_time(next, (iterator, _END), {}, iterates=True)
             self.paths.branch(self.paths.truth(self.operators.is_same(item, _END)), finish, lambda: action(item))
 
-        self._roll(None, p.scalar(True, bool_), body)
+        with self._from_iteration(0):
+            self._roll(None, p.scalar(True, bool_), body)
         self.paths.branch(self.paths.truth(is_exhausted.get()), lambda: stage.store(broke, False), lambda: None)
 
     def _unroll(self, items: Iterator[Any], indexed: Indexed | None, action: Callable[[Any], Any]) -> bool:
@@ -240,7 +247,8 @@ class LoopStatements:
         made, rolled = self.stage.rolling.tensors_made, list[bool]()
         for trip_count, item in enumerate(items):
             self._check_unroll_limit(trip_count, made)
-            self.paths.unless(self._stops(), lambda: self._iteration(lambda: action(item)))  # noqa: B023
+            with self._from_iteration(trip_count):
+                self.paths.unless(self._stops(), lambda: self._iteration(lambda: action(item)))  # noqa: B023
             if trip_count == 0 and indexed is not None:
                 self.paths.unless(self._stops(), lambda: rolled.append(self._roll_over(indexed, action, 1)))
             if any(rolled) or any(flag.get() is True for flag in self._stops()):
@@ -256,10 +264,11 @@ class LoopStatements:
         length = sequence.length
         if sequence.is_stale():
             return False
-        if length is None or isinstance(length, int):
-            is_long = length is None or length > self._most_unrolled
-            return is_long and self._try_rolling(length and length - start, body, exactly=start == 0)
-        self._roll(length, p.scalar(True, bool_), body)
+        with self._from_iteration(start):
+            if length is None or isinstance(length, int):
+                is_long = length is None or length > self._most_unrolled
+                return is_long and self._try_rolling(length and length - start, body, exactly=start == 0)
+            self._roll(length, p.scalar(True, bool_), body)
         return True
 
     def _while(self, node: ast.While) -> None:
@@ -268,7 +277,8 @@ class LoopStatements:
 
         def roll_rest(holds: bool | Value) -> None:
             if holds is not False:
-                self._roll(None, p.scalar(True, bool_) if holds is True else holds, body, node.test)
+                with self._from_iteration(trip_count):
+                    self._roll(None, p.scalar(True, bool_) if holds is True else holds, body, node.test)
 
         made, trip_count = self.stage.rolling.tensors_made, 0
         while True:
@@ -280,7 +290,8 @@ class LoopStatements:
             if holds is not True:
                 roll_rest(holds)
                 return
-            if trip_count == self._most_unrolled and self._try_rolling(None, body, node.test):
-                return
-            self._check_unroll_limit(trip_count := trip_count + 1, made)
-            self._iteration(body)
+            with self._from_iteration(trip_count):
+                if trip_count == self._most_unrolled and self._try_rolling(None, body, node.test):
+                    return
+                self._check_unroll_limit(trip_count := trip_count + 1, made)
+                self._iteration(body)

@@ -10,12 +10,14 @@ import functools
 import inspect
 import operator
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mscc.ir import Location
+from mscc.ir.scopes import Operation
 from mscc.staging.callbacks.host_calls import IN_PLACE
 from mscc.staging.callbacks.results import from_host
 from mscc.staging.errors import CannotRoll, Refusal, mark_deliberate, places_of
@@ -42,6 +44,8 @@ if TYPE_CHECKING:
 
 _CALLED_KEYWORDS = ("key", "default", "object_hook", "object_pairs_hook")
 _LAZY = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+# A wrapper has the name of the function that it runs under this attribute.
+_OPERATION_NAME = "_mscc_operation_name"
 # Given constants, these tell of a value and not of a mistake in the program, so they are raised where Python would.
 DATA_ERRORS = (ArithmeticError, LookupError, ValueError)
 
@@ -90,9 +94,10 @@ class NativeCalls:
                     "imported, or is a coroutine; define it in a file or a notebook cell as a plain function"
                 ) from None
 
-        code = function.__code__
-        with self.stage.builder.at(
-            self.stage.builder.location or Location(code.co_filename, code.co_firstlineno, code.co_name)
+        code, builder = function.__code__, self.stage.builder
+        vars(run)[_OPERATION_NAME] = function.__name__
+        with builder.at(
+            builder.location or builder.in_scope(Location(code.co_filename, code.co_firstlineno, code.co_name))
         ):
             changeable = [*analysis.objects(), *analysis.variables]
             return self.heap.journalled(changeable, lambda: self.call(run, args, kwargs))
@@ -103,7 +108,9 @@ class NativeCalls:
         def run(*operands: Any) -> Any:
             return step(function, operands[: len(args)], dict(zip(kwargs, operands[len(args) :], strict=True)), reason)
 
-        return self.paths.specialize([*args, *kwargs.values()], run, MAX_NESTING)
+        builder = self.stage.builder
+        with nullcontext() if builder.scope is None else builder.within(Operation, _operation_name(function)):
+            return self.paths.specialize([*args, *kwargs.values()], run, MAX_NESTING)
 
     def _native(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any], reason: str) -> Any:
         stage, owner = self.stage, owner_of(function)
@@ -252,6 +259,12 @@ class NativeCalls:
                 "run time; pass those variables as arguments"
             )
         return function(*args, **kwargs)
+
+
+def _operation_name(function: Any) -> str:
+    """Return what the user calls it: a Cell goes by its class."""
+    name: str = (isinstance(function, FunctionType) and vars(function).get(_OPERATION_NAME)) or name_of(function)
+    return type(owner_of(function)).__name__ if name in ("construct", "__call__") else name
 
 
 def _is_operator(function: Any) -> bool:

@@ -15,6 +15,7 @@ from mscc import primitives as p
 from mscc.ir import Block, Builder, TensorType, Value, current_builder
 from mscc.ir.dims import lone_symbol
 from mscc.ir.dtypes import Array
+from mscc.ir.scopes import Root
 from mscc.ir.tree import children, is_container, rebuild
 from mscc.staging.errors import CannotRoll, Reason, Refusal, Restart
 from mscc.staging.objects.purity import is_foreign_object, is_pure, is_transparent
@@ -32,6 +33,7 @@ from mscc.staging.state.regions import Region, Scope
 from mscc.staging.state.shared_arrays import SharedArrays
 from mscc.staging.state.write_times import WriteTimes
 from mscc.tensors import transactions
+from mscc.tensors.context import checks_finite, records_scopes
 from mscc.tensors.gpu_storage import is_shared
 from mscc.tensors.ndarrays import StagedArray
 from mscc.tensors.parameter import Parameter
@@ -61,6 +63,8 @@ class Stage(Trace):
         self.root = Region(0)
         self.regions = [self.root]
         self.builder = Builder(self.root.block)
+        self.checks_finite = checks_finite()
+        self.builder.root = Root(None, self.checks_finite) if records_scopes() else None
         self.frames: list[Frame] = []
         self.scopes: list[Scope] = []
         self.guards = Guards(self.is_local, lambda slot: any(slot in region.changes for region in self.regions))
@@ -482,6 +486,9 @@ class Stage(Trace):
     def rely_on(self, holder: Any, *names: str) -> None:
         for name in names:
             self.guards.attribute(holder, name)
+
+    def label(self, thing: Any) -> str:
+        return self.guards.label(thing)
 
     def call(self, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         return self.interpret(function, args, kwargs)
