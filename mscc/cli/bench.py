@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from mscc.aot import TargetChoice, WeightsFile, stage_file
+from mscc.cli.layers import Owner, format_layers, layer_totals, shares_of
 from mscc.cli.progress import progress
 from mscc.cli.samples import Input, Samples, format_sizes
 from mscc.cli.units import counted, format_number, format_seconds, format_table, shortened
@@ -27,7 +28,7 @@ from mscc.loops.timing import add_timers
 from mscc.runtime.device import DeviceArray
 from mscc.runtime.hosted import Executable
 from mscc.runtime.hosted_cuda import CudaExecutable
-from mscc.tensors.context import allows_tf32
+from mscc.tensors.context import allows_tf32, naming_layers
 from mscc.tensors.ranks import world
 from mscc.toolchain import CudaPlatform, Platform, ToolchainError, find_compiler, lower_entries
 from mscc.toolchain.cuda import runnable_cuda
@@ -51,7 +52,8 @@ def run_bench(
     _runnable(choice)  # A missing tool is better found before the wait.
     world.promised_size = world.promised_size or 1  # So dropout does not ask for the rank.
     weights_file = None if weights_path is None else WeightsFile(weights_path)
-    exported = stage_file(file, entry_texts, choice, weights_file, progress)
+    with naming_layers():
+        exported = stage_file(file, entry_texts, choice, weights_file, progress)
     target = _runnable(choice)
     inputs = {entry.name: _inputs_of(entry) for entry in exported.entries}
     samples.check_names(inputs)
@@ -108,8 +110,9 @@ def _measure(
     means, medians = np.mean(per_call, axis=0), np.median(per_call, axis=0)
     # The median would miss a kernel that only some calls run.
     is_steady = np.ptp([each[:, 0] for each in per_call], axis=0) == 0
+    shares = [shares_of(section.steps) for section in timers.sections]
     kernels = [
-        _describe(section, *(medians if is_steady[number] else means)[number].tolist())
+        _describe(section, shares[number], *(medians if is_steady[number] else means)[number].tolist())
         for number, section in enumerate(timers.sections)
     ]
     flops = sum(kernel["flops"] or 0 for kernel in kernels)
@@ -121,6 +124,7 @@ def _measure(
         "flops": flops,
         "gflops_per_second": _rate(flops, call_seconds),
         "kernels": kernels,
+        "layers": layer_totals((kernel["seconds"], own) for kernel, own in zip(kernels, shares, strict=True)),
     }
 
 
@@ -190,7 +194,9 @@ def _describe_line(location: Location) -> dict[str, Any]:
     return {"file": os.path.basename(location.file), "line": location.line, "text": location.text, **node}
 
 
-def _describe(section: Section, runs: float, nanoseconds: float, operations: float, moved: float) -> dict[str, Any]:
+def _describe(
+    section: Section, shares: dict[Owner, float], runs: float, nanoseconds: float, operations: float, moved: float
+) -> dict[str, Any]:
     first, seconds = section.steps[0], nanoseconds / 1e9
     locations = {(each.file, each.line): each for step in section.steps for each in locations_of(step)}
     # Nothing counts the work inside a routine, or inside a function that stays in one GPU kernel.
@@ -205,6 +211,10 @@ def _describe(section: Section, runs: float, nanoseconds: float, operations: flo
         "side_by_side": len(section.steps),
         "device": "gpu" if Device.GPU in devices else "cpu",
         "lines": list(map(_describe_line, locations.values())),
+        "layers": [
+            {"path": "".join(owner.path), "gradient": owner.is_gradient, "share": share}
+            for owner, share in shares.items()
+        ],
         "runs": runs,
         "seconds": seconds,
         "flops": flops,
@@ -267,7 +277,8 @@ def _format_entry(entry: dict[str, Any], built_for: str, shows_all: bool) -> str
         if total <= entry["seconds"]
         else "That is more than a call, since timers slow small kernels down."
     )
-    return "\n".join([*lines, f"  Timed one by one, the kernels take {format_seconds(total)}. {remainder}"])
+    lines.append(f"  Timed one by one, the kernels take {format_seconds(total)}. {remainder}")
+    return "\n".join([*lines, *format_layers(entry["layers"], shows_all=shows_all)])
 
 
 def _format_lines(lines: list[dict[str, Any]]) -> str:

@@ -28,6 +28,7 @@ from mscc.cli.samples import Samples
 from mscc.cli.verify import Tolerance, format_verification, run_verify
 from mscc.codegen import PackageOptions
 from mscc.quantization import BITS
+from mscc.tensors.context import set_context
 from mscc.tensors.ranks import world
 from mscc.toolchain import CPU_LEVELS, ToolchainError
 from mscc.version import __version__
@@ -66,6 +67,20 @@ _entries = click.option(
     help="A function or Cell to compile, as in 'predict(f32[B,48], i64[])'; B is a size given at run time, "
     "and B<=64 bounds it. Repeat it for more. Default: every @jit function with an input_signature or no arguments, "
     "or an ONNX file's `run`.",
+)
+
+
+def _turn_on_checks(context: click.Context, parameter: click.Parameter, is_given: bool) -> None:
+    if is_given:
+        set_context(check_finite=True)
+
+
+_check_finite = click.option(
+    "--check-finite",
+    is_flag=True,
+    expose_value=False,
+    callback=_turn_on_checks,
+    help="Stop at the first NaN or infinity, and say where it arose.",
 )
 
 
@@ -157,6 +172,7 @@ def main(debug: bool) -> None:
     metavar="N",
     help="Make it an error for a `while` loop to need more iterations than this.",
 )
+@_check_finite
 @click.option("--embed-weights", is_flag=True, help="Put the weights in the library, so that it needs no file.")
 @click.option("--emit-only", is_flag=True, help="Write the sources, but do not build the library.")
 @_reports_errors
@@ -246,7 +262,7 @@ def _finite(context: click.Context, parameter: click.Parameter, value: float | N
     show_default=True,
     help="How long to time each of an entry's two builds.",
 )
-@click.option("--all", "shows_all", is_flag=True, help="List every kernel, and not only the twenty slowest.")
+@click.option("--all", "shows_all", is_flag=True, help="List every kernel and layer, and not only the slowest.")
 @_reports_errors
 def bench_command(
     file: Path,
@@ -258,7 +274,7 @@ def bench_command(
     seconds: float,
     shows_all: bool,
 ) -> None:
-    """Time each entry of FILE, and each of its kernels."""
+    """Time each entry of FILE, and each of its kernels and layers."""
     with contextlib.redirect_stdout(sys.stderr):
         report = run_bench(file, entries, choice, samples(), seconds, weights)
     click.echo(json.dumps(report, indent=2) if as_json else format_bench(report, shows_all=shows_all))
@@ -278,6 +294,14 @@ def bench_command(
 @click.option("--calls", type=click.IntRange(1), default=3, show_default=True, help="How often to call each entry.")
 @click.option("--rtol", type=float, callback=_finite, help="The relative tolerance. Default: 1e-4 for float32.")
 @click.option("--atol", type=float, callback=_finite, help="The absolute tolerance. Default: 1e-6 for float32.")
+@click.option(
+    "--timeout",
+    default=60.0,
+    callback=_finite,
+    show_default=True,
+    metavar="SECONDS",
+    help="How long one call may take, on either side. With 0 there is no limit.",
+)
 @_reports_errors
 def verify_command(
     file: Path,
@@ -289,10 +313,11 @@ def verify_command(
     calls: int,
     rtol: float | None,
     atol: float | None,
+    timeout: float,
 ) -> None:
     """Compare the folder DIR, which was compiled from FILE, with FILE run eagerly or by ONNX Runtime."""
     with contextlib.redirect_stdout(sys.stderr):
-        report = run_verify(file, folder, names, samples(), calls, Tolerance(rtol, atol), weights)
+        report = run_verify(file, folder, names, samples(), calls, Tolerance(rtol, atol), timeout, weights)
     click.echo(json.dumps(report, indent=2) if as_json else format_verification(report))
     if not report["agrees"]:
         click.get_current_context().exit(1)
@@ -316,6 +341,7 @@ def cache_command(clear: bool) -> None:
 
 @main.command("run", context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})
 @click.option("--strict", is_flag=True, help="Refuse what would need a Python callback.")
+@_check_finite
 @click.option("--debug", is_flag=True, help="Keep mscc's own frames in a traceback.")
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED, metavar="(SCRIPT.py | -m MODULE) [ARG]...")
 def run_command(strict: bool, debug: bool, arguments: tuple[str, ...]) -> None:

@@ -20,6 +20,7 @@ from types import SimpleNamespace as Record
 from mscc.aot import TargetChoice, source_of, stage_file
 from mscc.aot.user_module import is_onnx
 from mscc.cli import charts
+from mscc.cli.layers import shares_of
 from mscc.cli.progress import progress
 from mscc.cli.units import counted, format_count
 from mscc.codegen import data_directory
@@ -32,6 +33,7 @@ from mscc.kernels.report import BufferNames, locations_of, operations_of
 from mscc.kernels.steps import GraphCall, Kernel, Kind, Step
 from mscc.kernels.work import float_operations, is_scalar_arithmetic
 from mscc.loops import Module
+from mscc.tensors.context import naming_layers
 from mscc.toolchain import lower_entries
 from mscc.version import __version__
 
@@ -46,7 +48,8 @@ def write_page(file: Path, entry_texts: Sequence[str], choice: TargetChoice, pag
         raise ValueError(f"--html takes the name of the page to write, which ends in .html, not `{page}`")
     if not page.absolute().parent.is_dir():
         raise FileNotFoundError(f"there is no folder {page.parent}")
-    exported = stage_file(file, entry_texts, choice, progress=progress)
+    with naming_layers():
+        exported = stage_file(file, entry_texts, choice, progress=progress)
     staged = "\n\n".join(format_function(entry.function) for entry in exported.entries)
     signatures = list(map(_signature, exported.entries))
     target = choice.resolve(to_build=False)
@@ -146,6 +149,7 @@ def _cards(steps: dict[KernelGraph, list[Step]], module: Module) -> dict[Step, R
                 flow=f"{writes} ← {reads}" if reads else writes,
                 work=f"{format_count(operations)}FLOP" if operations and isinstance(operations, int) else "",
                 locations=locations_of(step),
+                layers=[str(owner) for owner in shares_of([step]) if owner.path],
                 note=note or ("" if procedures else "It is part of its function's own code."),
                 code="\n\n".join(functions[each].text for each in procedures),
             )

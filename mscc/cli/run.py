@@ -60,6 +60,8 @@ def _show_failure(error: Exception, *, whole: bool) -> None:
         return
     own = (str(Path(__file__).parent.parent) + os.sep, "<frozen", "<mscc", runpy.__file__)
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(own)]
+    if isinstance(error, FloatingPointError):  # That of `check_finite` has the lines already.
+        frames = [each for each in frames if f"  {Path(each.filename).name}:{each.lineno}, in " not in str(error)]
     click.echo("".join(traceback.format_exception_only(error)).rstrip(), err=True)
     for frame in reversed(frames[-8:]):
         click.echo(f"  {Path(frame.filename).name}:{frame.lineno}, in {frame.name}\n    {frame.line}", err=True)

@@ -55,6 +55,13 @@ class Samples:
         sizes = {name: sizes.get(name, usual_size(position)) for position, name in enumerate(names)}
         return [arrays[at] if at in arrays else self._make(each, sizes) for at, each in enumerate(inputs)], sizes
 
+    def open_sizes(self, entry: str, inputs: Sequence[Input]) -> list[str]:
+        """Returns the named sizes that neither `--size` nor a given array decides."""
+        given = [each for each in inputs if any(key in self._given for key in _keys(entry, each))]
+        decided = {*self._sizes, *(size for each in given for size in each.shape)}
+        names = (size for each in inputs for size in each.shape if isinstance(size, str))
+        return [name for name in dict.fromkeys(names) if name not in decided]
+
     def _make(self, wanted: Input, sizes: dict[str, int]) -> Array:
         """Integers are 0 or 1, which suit most labels and indices."""
         shape = [sizes[size] if isinstance(size, str) else size for size in wanted.shape]

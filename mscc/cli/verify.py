@@ -22,8 +22,10 @@ from mscc.aot.weights import WeightsFile
 from mscc.cli.onnx_reference import onnx_runtime
 from mscc.cli.progress import progress
 from mscc.cli.samples import Input, Samples, format_sizes
+from mscc.cli.time_limit import TimeLimit, time_limit
 from mscc.cli.units import counted, format_table
 from mscc.cli.verify_quantized import Deviation, QuantizedWeights, format_deviations
+from mscc.cli.verify_sizes import Outcome, find_minimums, usual_size
 from mscc.ir import dtypes
 from mscc.ir.dtypes import Array
 from mscc.ir.tree import map_tree
@@ -34,7 +36,8 @@ from mscc.tensors.tensor import Tensor
 from mscc.toolchain.package import manifest_in
 
 FORMAT_VERSION = 1
-_SIZES = (7, 1, 33)
+# A package refuses a size that its entry's declaration rules out in these words. Python knows nothing of that.
+_BEYOND_DECLARATION = re.compile(r"`\w+` is \d+, but (may be \d+ at most|must leave \d+ when divided)")
 _DTYPES = {dtype.name: dtype for dtype in dtypes.ALL}
 # Relative and absolute, and then the spacing of numbers just above 1. Integers and bools must be equal.
 _TOLERANCES = {
@@ -134,6 +137,10 @@ class Comparison:
 @dataclass
 class _Findings:
     reference: _Reference
+    # How long one call may take.
+    seconds: float
+    # Whether verify has chosen a size itself, which may be too small for the program.
+    guesses_sizes: bool
     sizes: list[dict[str, int]] = field(default_factory=list)
     comparisons: dict[tuple[str, str], Comparison] = field(default_factory=dict)
     # Differences that are not numbers, and calls that both sides refused.
@@ -144,11 +151,23 @@ class _Findings:
     def of(self, name: str, kind: str, dtype: str) -> Comparison:
         return self.comparisons.setdefault((kind, name), Comparison(name, kind, dtype))
 
+    def limit(self, side: str, sizes: dict[str, int]) -> contextlib.AbstractContextManager[None]:
+        message = (
+            f"{side}{format_sizes(sizes)} did not return within {self.seconds:g} s. Random inputs may keep a loop from "
+            "ending: give real ones with --inputs FILE.npz, or else smaller sizes with --size, or a longer --timeout"
+        )
+        return time_limit(self.seconds, message)
+
+    @property
+    def shows_nothing(self) -> bool:
+        compared = self.comparisons.values()
+        is_blank = bool(compared) and all(each.elements == each.not_finite and not each.wrong for each in compared)
+        return not self.sizes or is_blank
+
     def report(self, name: str) -> dict[str, Any]:
         problems = list(dict.fromkeys(self.problems))
         compared = self.comparisons.values()
-        shows_nothing = not self.sizes or (compared and all(each.elements == each.not_finite for each in compared))
-        if shows_nothing and not problems and not any(each.wrong for each in compared):
+        if self.shows_nothing and not problems:
             reason = "no result has a finite number" if self.sizes else "every call raised an error"
             problems.append(f"nothing was compared, since {reason}; give --inputs or --size that suit it")
         return {
@@ -170,6 +189,7 @@ def run_verify(
     samples: Samples,
     calls: int,
     tolerance: Tolerance,
+    seconds: float,
     weights: Path | None = None,
 ) -> dict[str, Any]:
     """Returns what `--json` prints."""
@@ -193,24 +213,69 @@ def run_verify(
         tolerance = replace(tolerance, weight_dtypes=[tensors[name].dtype.name for name in quantized.decoded])
         reports, reference = [], _onnx_reference(file, state) if is_onnx(file) and not quantized.decoded else None
         for request in (request for request in requests if request.name in chosen):
-            model, findings = package.Model(), _Findings(_ONNX_RUNTIME if reference else _EAGER)
             request.function = reference or request.function
+            entry = _EntryCheck(request, inputs[request.name], package, samples, tensors, quantized, tolerance)
             with progress(f"comparing {request.name}"):
-                for number in range(calls):
-                    arrays, sizes = samples.draw(request.name, inputs[request.name], partial(_usual_size, number))
-                    _compare_call(request, model, tensors, quantized, arrays, sizes, tolerance, findings)
+                findings = entry.run(calls, _ONNX_RUNTIME if reference else _EAGER, seconds)
             reports.append(findings.report(request.name))
     return {"format_version": FORMAT_VERSION, "agrees": all(each["agrees"] for each in reports), "entries": reports}
+
+
+@dataclass
+class _EntryCheck:
+    """Compares the calls of one entry. If the usual sizes show nothing, it looks for larger ones."""
+
+    request: Request
+    inputs: list[Input]
+    package: ModuleType
+    samples: Samples
+    tensors: dict[str, Tensor]
+    quantized: QuantizedWeights
+    tolerance: Tolerance
+
+    def run(self, calls: int, reference: _Reference, seconds: float) -> _Findings:
+        guessed = self.samples.open_sizes(self.request.name, self.inputs)
+        findings = _Findings(reference, seconds, bool(guessed))
+        try:
+            self._compare(calls, {}, findings)
+            if guessed and findings.shows_nothing:
+                probe = partial(self._probe, self.package.Model(), findings)
+                if minimums := find_minimums(self.inputs, self._draw(0, {})[1], guessed, probe):
+                    note = "the usual sizes showed nothing, so it took larger ones"
+                    findings = _Findings(reference, seconds, True, refusals=[*findings.problems, note])
+                    self._compare(calls, minimums, findings)
+        except TimeLimit as error:
+            findings.problems.append(str(error))
+        return findings
+
+    def _draw(self, call: int, minimums: Mapping[int, int]) -> tuple[list[Array], dict[str, int]]:
+        return self.samples.draw(self.request.name, self.inputs, partial(usual_size, call, minimums))
+
+    def _compare(self, calls: int, minimums: Mapping[int, int], findings: _Findings) -> None:
+        model = self.package.Model()
+        for call in range(calls):
+            arrays, sizes = self._draw(call, minimums)
+            _compare_call(self.request, model, self.tensors, self.quantized, arrays, sizes, self.tolerance, findings)
+
+    def _probe(self, model: Any, findings: _Findings, minimums: dict[int, int]) -> Outcome:
+        arrays, sizes = self.samples.draw(
+            self.request.name, self.inputs, lambda position: minimums.get(position) or usual_size(0, {}, position)
+        )
+        with findings.limit("the library", sizes):
+            return _what_it_shows(*_outcome(getattr(model, self.request.name), self.request, arrays))
+
+
+def _what_it_shows(result: Any, error: Exception | None) -> Outcome:
+    arrays = [_array_of(leaf) for _, leaf in _named_leaves(result) if _dtype_of(leaf)]
+    if error is not None or (arrays and not any(array.size for array in arrays)):
+        return Outcome.NOTHING
+    has_numbers = not arrays or any(np.isfinite(array.astype(np.float64)).any() for array in arrays)
+    return Outcome.SHOWS_NUMBERS if has_numbers else Outcome.ONLY_NAN
 
 
 def _onnx_reference(file: Path, state: Mapping[str, Array]) -> Callable[..., Any] | None:
     own = {name: tensor.asnumpy() for name, tensor in mscc.onnx.load(file).state_dict().items()}
     return onnx_runtime(file, state, own)
-
-
-def _usual_size(call: int, position: int) -> int:
-    """Returns a size that is no multiple of a vector's width, and differs from the other named sizes."""
-    return _SIZES[call % len(_SIZES)] + 2 * position
 
 
 def _manifest_of(folder: Path) -> dict[str, Any]:
@@ -326,20 +391,29 @@ def _compare_call(
 ) -> None:
     """Both sides start from the folder's state, so that an error belongs to one call and does not grow."""
     before, where, reference = quantized.unfolded(model.state_dict()), format_sizes(sizes), findings.reference
-    built, built_error = _outcome(getattr(model, request.name), request, arrays)
+    with findings.limit("the library", sizes):
+        built, built_error = _outcome(getattr(model, request.name), request, arrays)
+    if isinstance(built_error, ValueError) and _BEYOND_DECLARATION.match(str(built_error)):
+        findings.refusals.append(f"the library{where} {_raised(built_error)}")
+        return
     if quantized.full and built_error is None:
-        full = dict(_named_leaves(_reference_outcome(request, tensors, before | quantized.full, arrays)[0]))
+        with findings.limit(reference.subject, sizes):
+            full = dict(_named_leaves(_reference_outcome(request, tensors, before | quantized.full, arrays)[0]))
         for name, got in _named_leaves(built):
             if (dtype := _dtype_of(full.get(name))) and _dtype_of(got):
                 deviation = findings.deviations.setdefault(name, Deviation(name, dtype in _TOLERANCES))
                 deviation.add(np.asarray(got), _array_of(full[name]))
-    eager, eager_error = _reference_outcome(request, tensors, before, arrays)
+    with findings.limit(reference.subject, sizes):
+        eager, eager_error = _reference_outcome(request, tensors, before, arrays)
     if built_error is not None or eager_error is not None:
         # A package raises the built-in type that is nearest to the user's own.
         if built_error is not None and isinstance(eager_error, type(built_error) if reference is _EAGER else Exception):
             findings.refusals.append(f"both sides{where} {_raised(eager_error)}")
         else:
-            findings.problems.append(
+            # Below a program's minimum size, the two sides may fail in different ways.
+            outcomes = _what_it_shows(built, built_error), _what_it_shows(eager, eager_error)
+            is_too_small = findings.guesses_sizes and Outcome.SHOWS_NUMBERS not in outcomes
+            (findings.refusals if is_too_small else findings.problems).append(
                 f"the library{where} {_raised(built_error)}, and {reference.subject} {_raised(eager_error)}"
             )
         return

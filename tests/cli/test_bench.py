@@ -8,10 +8,14 @@ from support.command_line import error_of, mscc, output_of, require, write_progr
 
 import mscc as ms
 from mscc.cli.bench import format_bench
+from mscc.cli.layers import format_layers, layer_totals, shares_of
 from mscc.codegen import hosted_source
+from mscc.kernels.steps import Kernel
 from mscc.loops.timing import add_timers
+from mscc.passes import outline_layers
 from mscc.staging.export import Request, export
-from mscc.toolchain import CudaPlatform, lower_entries
+from mscc.tensors.context import naming_layers
+from mscc.toolchain import CPU_LEVELS, CudaPlatform, lower_entries
 from mscc.toolchain.cache import cached_library
 
 PROGRAM = """
@@ -128,3 +132,45 @@ def test_nvcc_builds_the_timers():
     module = lower_entries(entries, target).module
     assert add_timers(module).sections
     assert b"clock_gettime" in cached_library({"program.cu": hosted_source(module)}, target).read_bytes()
+
+
+class Block(ms.nn.Cell):
+    def __init__(self):
+        super().__init__()
+        self.wide, self.narrow = ms.nn.Dense(64, 192), ms.nn.Dense(192, 64)
+
+    def construct(self, x):
+        return x + self.narrow(ms.ops.gelu(self.wide(ms.ops.softmax(x))))
+
+
+def shares_for(function, *shapes):
+    """Returns the lowered module, and each layer's total if every kernel took one second."""
+    inputs = [ms.Tensor(shape=shape, dtype=ms.float32) for shape in shapes]
+    module = lower_entries(export([Request("run", function, inputs)]).entries, CPU_LEVELS["avx2"]).module
+    shares = [shares_of(section.steps) for section in module.sections if isinstance(section.steps[0], Kernel)]
+    return module, {layer["path"]: layer for layer in layer_totals((1.0, each) for each in shares)}
+
+
+def test_layers_share_the_time_of_fused_kernels_and_of_one_outlined_function(monkeypatch):
+    monkeypatch.setattr(outline_layers, "_MIN_SAVED_OPS", 1)
+    net = ms.nn.SequentialCell([Block() for _ in range(4)])
+    plain, _ = shares_for(net, (32, 64))
+    with naming_layers():
+        module, layers = shares_for(net, (32, 64))
+    assert any(driver.name == "run_layer" for driver in module.drivers)
+    assert hosted_source(module) == hosted_source(plain)
+    assert layers["SequentialCell.1.wide"]["seconds"] == pytest.approx(layers["SequentialCell.2.wide"]["seconds"])
+    blocks = [layers[f"SequentialCell.{number}"] for number in range(4)]
+    assert layers["SequentialCell"]["seconds"] == pytest.approx(sum(block["seconds"] for block in blocks))
+    assert all(block["seconds"] > 0 and block["depth"] == 1 for block in blocks)
+
+
+def test_a_layers_gradient_is_told_from_its_forward_pass():
+    net = Block()
+    with naming_layers():
+        _, layers = shares_for(lambda x: ms.value_and_grad(net, None, net.narrow.weight)(x), (32, 64))
+    assert layers["net.wide"]["forward_seconds"] > 0 == layers["net.wide"]["gradient_seconds"]
+    assert min(layers["net.narrow"]["forward_seconds"], layers["net.narrow"]["gradient_seconds"]) > 0
+    header, *rows = format_layers(list(layers.values()), shows_all=True)[1:]
+    assert header.split() == ["time", "share", "forward", "gradient", "layer"]
+    assert rows[0].endswith("  net") and rows[1].endswith("    net.narrow")

@@ -187,3 +187,40 @@ def test_a_folder_with_collectives_is_verified_as_a_job_of_one_rank(tmp_path):
     program = write_program(tmp_path / "model.py", text)
     assert "mean agrees" in output_of(verify(compile_to(tmp_path / "net", program, "mean(f32[5])")))
     assert "times one process" in error_of(mscc("bench", program, "--entry=mean(f32[5])"))
+
+
+@pytest.mark.slow
+def test_sizes_with_limits_pass_and_a_call_without_end_is_stopped(tmp_path):
+    text = """
+        def frames(x):
+            starts = ops.arange((x.shape[0] - 400) // 160 + 1) * 160
+            return (x[starts[:, None] + ops.arange(400)] ** 2).sum(1)
+
+        def filtered(x):
+            return ops.conv1d(x[:, None], ops.ones((2, 1, 20)))
+
+        def bounded(x):
+            return x + 1
+
+        def solve(x):
+            while x.sum() != 0:
+                x = x * 2
+            return x
+    """
+    entries = "frames(f32[N])", "filtered(f32[B,N])", "bounded(f32[B<=16])", "solve(f32[3])"
+    folder = compile_to(tmp_path / "net", write_program(tmp_path / "model.py", text), *entries)
+    done = verify(folder, "--json", "--entry=frames", "--entry=filtered", "--entry=bounded")
+    output_of(done)
+    sizes = {name: entry["sizes"] for name, entry in entries_of(done).items()}
+    assert sizes["frames"] == [{"N": 647}, {"N": 640}, {"N": 673}] and sizes["bounded"] == [{"B": 7}, {"B": 1}]
+    assert sizes["filtered"] == [{"B": 33, "N": 35}]
+
+    np.savez(tmp_path / "solved.npz", x=[1.0, -1, 0])
+    solved = "--entry=solve", "--inputs", tmp_path / "solved.npz"
+    write_program(tmp_path / "endless.py", text.replace("!= 0", "!= 1"))
+    output_of(verify(folder, *solved))
+    for done, side in (
+        (verify(folder, "--entry=solve", "--timeout=0.5"), "the library"),
+        (verify(folder, *solved, "--timeout=2", file="endless.py"), "Python"),
+    ):
+        assert done.returncode == 1 and f"{side} did not return within" in done.stdout and "--inputs" in done.stdout
