@@ -2,6 +2,7 @@
 
 from mscc.mint import linalg as linalg
 from mscc.mint import nn as nn
+from mscc.mint import optim as optim
 from mscc.mint import special as special
 from mscc.tensors.tensor import Tensor
 from typing import Any

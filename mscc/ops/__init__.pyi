@@ -7,6 +7,8 @@ from mscc.functional.grad import GradOperation as _GradOperation
 from mscc.ir import DType as _DType
 from mscc.ops.composite import Depend as _Depend
 from mscc.ops.composite import Partial as _Partial
+from mscc.ops.composite import PrimitiveWithCheck as _PrimitiveWithCheck
+from mscc.ops.composite import PrimitiveWithInfer as _PrimitiveWithInfer
 from mscc.ops.composite import Print as _Print
 from mscc.ops.program.control import Assert as _Assert
 from mscc.ops.program.control import ForiLoop as _ForiLoop
@@ -116,6 +118,9 @@ class Add(_Primitive):
 
 def add(input: Any, other: Any, *, alpha: Any = None) -> Tensor:
     """Returns `input + alpha * other`."""
+
+def add_flags(fn: Callable[..., Any] | None = None, **flags: Any) -> Any:
+    """Decorates a function, and leaves it as it is. Its effects keep their order without a flag."""
 
 def addbmm(input: Any, batch1: Any, batch2: Any, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
     """Returns `beta * input + alpha * (batch1 @ batch2).sum(0)`."""
@@ -519,8 +524,8 @@ def bias_add(input: Any, bias: Any) -> Tensor:
     """Adds a vector along axis 1."""
 
 class BiasAdd(_Primitive):
-    """Adds a vector along axis 1."""
-    def __init__(self) -> None: ...
+    """Adds a vector along axis 1, or for "NHWC" along the last axis."""
+    def __init__(self, data_format: str = "NCHW") -> None: ...
     def __call__(self, input: Any, bias: Any) -> Tensor: ...
 
 def binary_cross_entropy(logits: Any, labels: Any, weight: Any = None, reduction: str = "mean") -> Tensor:
@@ -1050,6 +1055,9 @@ class Digamma(_Primitive):
 def digamma(input: Any) -> Tensor:
     """Returns the derivative of `lgamma`."""
 
+def dist(input: Any, other: Any, p: float = 2) -> Tensor:
+    """Returns the `p`-norm of the difference, over all its elements."""
+
 class Div(_Primitive):
     """Returns `x / y`."""
     def __init__(self) -> None: ...
@@ -1115,6 +1123,11 @@ def dtype(input: Any) -> _DType:
 
 def dyn_shape(input: Any) -> Tensor:
     """Returns the tensor's sizes, as an int64 vector."""
+
+class DynamicShape(_Primitive):
+    """Returns the tensor's sizes, as an int64 vector."""
+    def __init__(self) -> None: ...
+    def __call__(self, input: Any) -> Tensor: ...
 
 class EditDistance(_Primitive):
     """Returns the Levenshtein distances along the last axis of two sparse tensors, over the truth's lengths or not."""
@@ -2297,6 +2310,11 @@ class MaxPool3DWithArgmax(_Primitive):
     def __init__(self, ksize: Any, strides: Any, pads: Any, dilation: Any = 1, ceil_mode: bool = False, data_format: str = "NCDHW", argmax_type: Any = ...) -> None: ...
     def __call__(self, input: Any) -> tuple[Tensor, Tensor]: ...
 
+class MaxPoolWithArgmax(_Primitive):
+    """Returns the largest element of each window over two axes, and its int32 position in its example."""
+    def __init__(self, kernel_size: Any = 1, strides: Any = 1, pad_mode: str = "valid", data_format: str = "NCHW") -> None: ...
+    def __call__(self, input: Any) -> tuple[Tensor, Tensor]: ...
+
 class MaxPoolWithArgmaxV2(_Primitive):
     """Returns the largest element of each window over two axes, and its position."""
     def __init__(self, kernel_size: Any, strides: Any = None, pads: Any = 0, dilation: Any = 1, ceil_mode: bool = False, argmax_type: Any = ...) -> None: ...
@@ -2663,6 +2681,10 @@ def prim_attr_register(init: Callable[..., None]) -> Callable[..., None]:
     """Decorates a Primitive's `__init__`, so that each of its arguments becomes an attribute."""
 
 Primitive = _Primitive
+
+PrimitiveWithCheck = _PrimitiveWithCheck
+
+PrimitiveWithInfer = _PrimitiveWithInfer
 
 Print = _Print
 
