@@ -221,6 +221,12 @@ class RoutineCall(Opaque):
         yield from buffers_in(self.sizes)
 
     @property
+    def function(self) -> str:
+        """Names the C++ function, with its template arguments."""
+        fixed = self.sizes[: self.routine.template_size_count]
+        return f"{self.routine.function}<{', '.join(map(str, fixed))}>" if fixed else self.routine.function
+
+    @property
     def may_fail(self) -> bool:
         return self.routine.may_fail
 

@@ -289,13 +289,11 @@ class Lowering:
 
     def _routine(self, step: RoutineCall, arguments: list[Expr]) -> Statement:
         routine, sizes = step.routine, self._operands.dims(step.sizes)
-        fixed = sizes[: routine.template_size_count]
-        function = f"{routine.function}<{', '.join(map(str, fixed))}>" if fixed else routine.function
-        call = Try(function, arguments, step.may_fail, step.location, routine.header)
-        is_small = not any(exceeds(operand.type.size, _SMALL_ROUTINE) for operand in step.operands)
+        call = Try(step.function, arguments, step.may_fail, step.location, routine.header)
+        is_small = not any(exceeds(x.type.size, _SMALL_ROUTINE) for x in step.operands or step.results)
         has_plain_call = is_small and not isinstance(routine, p.CpuRoutine)
         if routine.cpu_header and not (has_plain_call or self._builder.module.is_cuda):
-            call.function, call.header = f"cpu::{routine.function}", routine.cpu_header
+            call.function, call.header = f"cpu::{step.function}", routine.cpu_header
         call.thread_scratch_bytes = routine.thread_scratch_bytes(sizes)
         call.scratch_threads = routine.scratch_threads(sizes)
         call.scratch_bytes, call.size_bounds = routine.scratch_bytes(sizes), routine.size_bounds(sizes)

@@ -24,6 +24,8 @@ INSTRUCTION = 8
 # A GEMM with no more rows than this reads its right operand in place.
 FEW_ROWS = 12
 _LATENCY_CYCLES = {ARITHMETIC: 3, DIVISION: 12, FUNCTION: 45}
+# A Fourier transform takes this many lines at once. One line by itself takes so many times its share.
+_FOURIER_LANES, _LONE_LINE = 16, 1.5
 # How often a loop is taken to run where nothing says.
 USUAL_TRIP_COUNT = 16
 
@@ -34,7 +36,7 @@ ShapeOf = Callable[[Value], Sequence[int]]
 
 
 def element_cost(primitive: p.Primitive) -> int:
-    return primitive.cost if isinstance(primitive, p.Elementwise) else ARITHMETIC
+    return primitive.cost if isinstance(primitive, p.Elementwise | p.Routine) else ARITHMETIC
 
 
 def is_costly(primitive: p.Primitive) -> bool:
@@ -62,7 +64,7 @@ def points(op: Op, shape_of: Callable[[Value], Sequence[Dim]] = lambda x: x.shap
     assert isinstance(op.operator, p.Primitive)
     if op.operator.updates_in_place:
         return product(shape_of(op.operands[1]))
-    if isinstance(op.operator, p.Routine):
+    if isinstance(op.operator, p.Routine) and op.operands:
         return product(shape_of(op.operands[0]))
     count = product(shape_of(op.result))
     if not isinstance(op.operator, p.Elementwise) and (mapping := index_map_of(op)) is not None:
@@ -97,6 +99,10 @@ def arithmetic_cost(op: Op, shape_of: ShapeOf = likely_shape) -> float:
     if is_free(op) or not isinstance(op.operator, p.Primitive):
         return 0
     each = MULTIPLY_ADD if isinstance(op.operator, p.Matmul) else element_cost(op.operator)
+    if isinstance(op.operator, p.FourierRoutine):
+        shape, axis = shape_of(op.operands[0]), op.attrs["axis"]
+        lines = likely(product(shape[:axis]) * op.operator.columns(shape, axis))
+        each *= min(1 + -lines % _FOURIER_LANES / max(lines, 1), _LONE_LINE)
     return each * int(likely(points(op, shape_of)))
 
 

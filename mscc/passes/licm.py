@@ -30,7 +30,7 @@ def _take_invariants(loop: Op) -> list[Op]:
 def can_speculate(op: Op) -> bool:
     """Tells whether an operation may run where the program would not run it, without the checks before it."""
     operator = op.operator
-    if isinstance(operator, p.Elementwise | p.Reduction | p.Matmul) or operator is p.permute:
+    if isinstance(operator, p.Elementwise | p.Reduction | p.Matmul) or operator in (p.permute, p.fourier_table):
         return True
     if not isinstance(operator, p.Primitive) or operator.may_fail or operator.effectful:
         return False

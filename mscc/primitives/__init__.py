@@ -139,6 +139,8 @@ from mscc.primitives.factorizations import (
     orthogonal_factor,
     triangular_solve,
 )
+from mscc.primitives.fourier import complex_fourier, half_to_real, real_to_half
+from mscc.primitives.fourier_routines import FourierRoutine, fourier_table
 from mscc.primitives.index_maps import Cut, IndexMap
 from mscc.primitives.indexing import (
     accumulate,
@@ -238,6 +240,7 @@ __all__ = [
     "Derivatives",
     "Effect",
     "Elementwise",
+    "FourierRoutine",
     "GradientRule",
     "Identity",
     "IndexMap",
@@ -288,6 +291,7 @@ __all__ = [
     "ceil",
     "ceil_quotient",
     "cholesky",
+    "complex_fourier",
     "concat",
     "cond",
     "conjugate",
@@ -319,11 +323,13 @@ __all__ = [
     "floor",
     "floor_divide",
     "fmod",
+    "fourier_table",
     "from_bits",
     "from_root",
     "full",
     "gather",
     "gathered_axes",
+    "half_to_real",
     "householder_factors",
     "hypot",
     "identity",
@@ -381,6 +387,7 @@ __all__ = [
     "rank_count",
     "rank_positions",
     "real_part",
+    "real_to_half",
     "reduce_all",
     "reduce_any",
     "reduce_max",

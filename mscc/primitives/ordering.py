@@ -71,6 +71,7 @@ class SortOrder(RowOrder):
     """Gives the positions that put each row in order."""
 
     cpu_header = "cpu/order/sort"
+    allocates_in_kernels = True
 
     def evaluate(self, x: Array) -> Array:
         return _stable_order(x)

@@ -20,10 +20,16 @@ from mscc.primitives.composed import evaluate_expansion
 class Routine(Primitive):
     # It takes scratch memory, and so may run out of it.
     allocates = True
+    # So does its plain function, which a GPU's thread may run.
+    allocates_in_kernels = False
+    # This is the time for each element of its first operand, in the units of `machine/cost.py`.
+    cost = 1
     # This has the function for any thread, a GPU's too.
     header = "core/routines"
     # This has a version with vectors and threads in the namespace `cpu`, for a CPU program's larger tensors.
     cpu_header: str | None = None
+    # This has the version in the namespace `gpu`, which launches kernels.
+    gpu_header = "cuda/routines"
     # So many of the first `sizes` are whole numbers that the function takes as template arguments.
     template_size_count = 0
 

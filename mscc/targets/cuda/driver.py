@@ -103,7 +103,7 @@ class _HostLowering(CpuLowering):
     def _routine(self, step: RoutineCall, arguments: list[Expr]) -> Statement:
         if step.results[0].device is not GPU:
             return super()._routine(step, arguments)
-        return Try(f"gpu::{step.routine.function}", arguments, step.may_fail, step.location, "cuda/routines")
+        return Try(f"gpu::{step.function}", arguments, step.may_fail, step.location, step.routine.gpu_header)
 
     def _call(self, step: GraphCall, addresses: list[Address], shapes: list[Shape]) -> Statement:
         call, team = super()._call(step, addresses, shapes), step.callee.team

@@ -5,7 +5,6 @@ Scalars are local variables, of which every member of the team has its own, equa
 
 from __future__ import annotations
 
-from mscc import primitives as p
 from mscc.ir import Device, Shape
 from mscc.ir.dtypes import int32, int64
 from mscc.kernels import KernelGraph
@@ -139,7 +138,7 @@ class PersistentLowering(Lowering):
             sites = self._builder.module.sites
             arguments.append(Const(len(sites), int32))
             sites.append(Site(Action(list), 0, step.location))
-        return Try(step.routine.function, arguments)
+        return Try(step.function, arguments, header=step.routine.header)
 
     def _call(self, step: GraphCall, addresses: list[Address], shapes: list[Shape]) -> Statement:
         return one_by_one(super()._call(step, addresses, shapes))
@@ -151,7 +150,9 @@ def can_fail(graph: KernelGraph, drivers: dict[KernelGraph, Driver]) -> bool:
     if driver.storage.slot_count or (driver.storage.arena_bytes and not driver.shares_arena):
         return True
     return any(
-        can_fail(step.callee, drivers) if isinstance(step, GraphCall) else step.routine in (p.wrap_index, p.sort_order)
+        can_fail(step.callee, drivers)
+        if isinstance(step, GraphCall)
+        else step.may_fail or step.routine.allocates_in_kernels
         for step in graph.steps()
         if isinstance(step, GraphCall | RoutineCall)
     )
