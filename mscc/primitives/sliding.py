@@ -17,6 +17,8 @@ from mscc.primitives.views import View
 
 # A window with more taps than this is added up by a loop.
 _MAX_UNROLLED_TAPS = 4
+# From this stride on, the taps that do not overlap are added at once, as one contiguous run.
+_MIN_RUN = 8
 
 
 def _replaced(items: tuple[Any, ...], axis: int, count: int, *new: Any) -> tuple[Any, ...]:
@@ -77,11 +79,25 @@ class OverlapAdd(Composed, LinearPrimitive):
         total = p.zeros(x.type.with_shape(_replaced(x.shape, axis, 2, length)))
         if stops == 1 or (dilation == 1 and taps == stride):
             return add(total, p.move_axis(x, axis, axis + 1), taps * stops, 0, dilation)
+        if isinstance(taps, int) and dilation == 1 and taps > stride >= _MIN_RUN:
+            return self._by_runs(x, axis, taps, length, stride)
         if not isinstance(taps, int) or taps > _MAX_UNROLLED_TAPS:
             return p.repeat(taps, [total], lambda tap, totals: [add_tap(totals[0], p.as_dim(tap))])[0]
         for tap in range(taps):
             total = add_tap(total, tap)
         return total
+
+    def _by_runs(self, x: Value, axis: int, taps: int, length: Dim, stride: int) -> Value:
+        """Sees the result as rows of `stride` elements, over which a window of a few rows slides one row at a time."""
+        (whole, rest), rows, stops = divmod(taps, stride), p.ceil_quotient(length, stride), x.shape[axis + 1]
+        runs = p.slice_axis(x, axis, 0, whole * stride)
+        runs = p.reshape(runs, shape=_replaced(x.shape, axis, 2, whole, stride, stops))
+        total = self(p.move_axis(runs, axis + 1, axis + 2), axis=axis, length=rows, stride=1, dilation=1)
+        if rest:
+            last = p.move_axis(p.slice_axis(x, axis, whole * stride, rest), axis, axis + 1)
+            starts = _replaced((0,) * x.rank, axis, 1, whole)
+            total = p.write_slice(total, last, starts=starts, steps=(1,) * x.rank, accumulate=True)
+        return p.slice_axis(p.reshape(total, shape=_replaced(x.shape, axis, 2, rows * stride)), axis, 0, length)
 
     def transpose(self, cotangent: Value, x: TensorType, *, axis: int, length: Dim, **steps: int) -> Value:
         return slide(cotangent, axis=axis, taps=x.shape[axis], stops=x.shape[axis + 1], **steps)

@@ -86,11 +86,15 @@ CASES = [
         shape=(5, 2, 3),
     ),
     *each("contract", normal(2, 3, 9), normal(4, 3, 2), subscripts=CONVOLUTION, padding=((1, 2),), shape=(2, 4, 5)),
+    *each("overlap_add", normal(2, 19, 2), axis=1, length=30, stride=8, dilation=1),
+    *each("complex_fourier", normal(2, 3, 2, 2), axis=1, inverse=True, scaling=1),
+    *each("real_to_half", CUBE, axis=2, size=3, adjoint=False, scaling=2),
+    *each("half_to_real", normal(2, 2, 2), axis=0, size=3, adjoint=False, scaling=0),
     *each("wrap_index", WHOLE, size=13),
     *each("true_positions", np.array([[0, 1, 1, 1], [1, 0, 0, 1]], bool), count=2),
 ]
 # These have no operands, and so no rules.
-SOURCES = {"constant", "iota"}
+SOURCES = {"constant", "iota", "fourier_table"}
 # Their rules hold only for the operands that `mscc.ops.linalg.factorizations` gives them, and are tested through it.
 LINEAR_ALGEBRA = {"cholesky_factor", "lu_factors", "orthogonal_factor", "triangular_solve", "linear_solve"}
 LINEAR_ALGEBRA |= {"householder_factors", "triangle_pseudo_inverse"}
@@ -101,7 +105,9 @@ LINEAR_ALGEBRA |= {"determinant", "cofactors", "cofactors_tangent"}
 COMPLEX = {"real_part", "imaginary_part", "make_complex", "as_real", "as_complex"}
 # Passes make these after all transforms, so they have no rules. Their tests are in tests/passes.
 SCHEDULED = {"multiply_add", "pack_matrix", "packed_matmul", "tile_window"}
-SCHEDULED |= {name for name, each in p.REGISTRY.items() if isinstance(each, p.MatrixRoutine | p.Decode)}
+SCHEDULED |= {
+    name for name, each in p.REGISTRY.items() if isinstance(each, p.MatrixRoutine | p.FourierRoutine | p.Decode)
+}
 SCHEDULED |= {"bytes_to_words", "byte_matmul", "packed_byte_matmul"}
 every_case = pytest.mark.parametrize("case", CASES, ids=[f"{case[0]}-{number}" for number, case in enumerate(CASES)])
 

@@ -144,7 +144,8 @@ class _Search:
 
     def _choices(self, root: Op) -> Iterator[_Choice]:
         for axis, length in enumerate(root.result.shape):
-            least = _MIN_ROW if axis == root.result.rank - 1 else 1
+            # The parts of complex numbers are no rows of their own.
+            least = _MIN_ROW if root.result.shape[axis + 1 :] in ((), (2,)) else 1
             if not isinstance(length, int) or length < _MIN_STRIPS * least:
                 continue
             links = self._chain(root, Loop(axis, length))

@@ -3,10 +3,10 @@
     h = tanh(x @ w1); g = (h @ w2) * ...        h, dw = map_tiles(@tile, ...)      @tile does all of that for one chunk
     dw = transpose(h) @ g                       dw = sum(dw, axis=0)               of the rows, and its part of each sum
 
-One rule serves networks and their gradients, convolutions, attention and recurrent loops: start at a matmul or a
-loop, cut one of its axes, and follow that cut through every operation that can keep it. A tile runs in one thread,
-with no barrier. The size of a tile is bounded here, and their number follows from the axis's length, at run time if
-need be. Neither depends on the number of threads, so the bits do not either.
+One rule serves networks and their gradients, convolutions, attention and recurrent loops: start at a matmul, a
+Fourier transform or a loop, cut one of its axes, and follow that cut through every operation that can keep it. A tile
+runs in one thread, with no barrier. The size of a tile is bounded here, and their number follows from the axis's
+length, at run time if need be. Neither depends on the number of threads, so the bits do not either.
 """
 
 from __future__ import annotations
@@ -40,8 +40,13 @@ _MANY_TILES = 8
 _ENOUGH_TILES = 64
 # How many operations one search looks at. With the seeds that it rules out, this keeps the pass linear.
 _REACH = 600
+# Shorter rows would make a tile's reads and writes scattered.
+_MIN_COLUMNS = 64
 # Tiles nest this deep at most. Estimates of run-time sizes would not end that by themselves.
 _MAX_DEPTH = 3
+
+# These fuse with no other of their kind, so only a tile keeps what passes between them in the cache.
+_HEAVY = (p.Matmul, p.FourierRoutine)
 
 _Seed = tuple[Op, p.Cut | int]
 
@@ -104,7 +109,7 @@ class _Search:
         if first.operator is p.loop and not first.effectful:
             seeds = [0, 1]
         elif self._is_pairwise(first) or (
-            isinstance(first.operator, p.Matmul)
+            isinstance(first.operator, _HEAVY)
             and (arithmetic_cost(first) > GEMM_CALL or not first.result.type.is_static)
         ):
             seeds = [cut for cut in cuts_of(first) if cut.result is not None]
@@ -147,14 +152,18 @@ class _Search:
 
     def _has_purpose(self, group: Group, readers: dict[Value, set[Op | None]]) -> bool:
         """A lone matmul and its epilogue are tiled by the GEMM itself, unless that stores what could be reduced."""
-        inside, matmuls = set(group.inside), [(op, n) for op, n in group.work if isinstance(op.operator, p.Matmul)]
-        made = [*(op for op, _ in matmuls), *filter(self._is_pairwise, group.inside[:1])]
-        if not self._depth and sum(repeats for op, repeats in matmuls if op in group.cuts) >= 2:
+        inside, heavy = set(group.inside), [(op, n) for op, n in group.work if isinstance(op.operator, _HEAVY)]
+        made = [*(op for op, _ in heavy), *filter(self._is_pairwise, group.inside[:1])]
+        has_frames = any(
+            isinstance(op.operator, p.FourierRoutine) and inflating_formula(op.operands[0], self._target)
+            for op in group.inside[:1]
+        )
+        if not self._depth and has_frames + sum(repeats for op, repeats in heavy if op in group.cuts) >= 2:
             return True
         shape_of, limit = long_shape, 4 * self._target.l2_bytes
         largest = max((likely_bytes(op.result, shape_of) for op in made), default=0)
         leaving = (x for op in inside for x in op.results if not readers.get(x, set()) <= inside)
-        is_reduced = len(matmuls) >= 2 or any(isinstance(op.operator, p.Reduction | p.Routine) for op in inside)
+        is_reduced = len(heavy) >= 2 or any(isinstance(op.operator, p.Reduction | p.Routine) for op in inside)
         return is_reduced and 2 * max((likely_bytes(x, shape_of) for x in leaving), default=0) < largest > limit
 
     def _sizes(self, group: Group) -> Iterator[_Choice]:
@@ -162,7 +171,7 @@ class _Search:
         units = likely(group.units, lambda symbol: likely_value(symbol, LONG_AXIS))
         whole = [repeats * op_cost(op, target, shape_of) for op, repeats in group.work]
         counts = [2, 3, *(1 << power for power in range(2, units.bit_length())), units]
-        least = target.gemm_block[1] if group.may_share_large else 1
+        least = max(target.gemm_block[1] if group.may_share_large else 1, _least_for_columns(group, units, shape_of))
         for size in dict.fromkeys(-(-units // count) for count in counts if 1 < count <= units):
             count = -(-units // size)
             if size < least or sum(whole) < count * target.task_cost or (group.may_share_large and count < _MANY_TILES):
@@ -189,6 +198,16 @@ class _Search:
 def _arithmetic(choice: _Choice) -> float:
     """Measures how much of the program a group covers, at the same sizes for all groups."""
     return sum(repeats * arithmetic_cost(op) for op, repeats in choice.group.work)
+
+
+def _least_for_columns(group: Group, units: int, shape_of: ShapeOf) -> int:
+    """Returns the fewest units that leave long rows in a tile which takes some of a Fourier transform's columns."""
+    columns = (
+        likely(op.operator.columns(shape_of(op.operands[0]), op.attrs["axis"]))
+        for op, cut in group.cuts.items()
+        if isinstance(op.operator, p.FourierRoutine) and (cut.result or 0) > op.attrs["axis"]
+    )
+    return max((_MIN_COLUMNS * units // max(count, 1) for count in columns), default=1)
 
 
 def _shapes(group: Group) -> ShapeOf:
