@@ -24,6 +24,8 @@ PUBLIC_MODULES = (
     "mscc.mint.special",
     "mscc.mint.optim",
     "mscc.numpy",
+    "mscc.numpy.fft",
+    "mscc.scipy.fft",
     "mscc.scipy.linalg",
     "mscc.onnx",
     "mscc.common.initializer",

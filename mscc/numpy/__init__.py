@@ -7,6 +7,7 @@ from mscc import dtype
 from mscc.names import missing_name
 from mscc.numpy import algebra as algebra
 from mscc.numpy import creating as creating
+from mscc.numpy import fft as fft
 from mscc.numpy import rearranging as rearranging
 from mscc.numpy import summaries as summaries
 from mscc.numpy import universal as universal

@@ -40,6 +40,9 @@ import mscc.ops.program.transforms
 import mscc.ops.random.distributions
 import mscc.ops.random.generators
 import mscc.ops.random.rejection
+import mscc.ops.signal.fourier
+import mscc.ops.signal.short_time
+import mscc.ops.signal.windows
 import mscc.ops.spatial.convolution
 import mscc.ops.spatial.deformable
 import mscc.ops.spatial.patches

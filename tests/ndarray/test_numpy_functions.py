@@ -127,6 +127,13 @@ CASES = [
         np.triu_indices(i[0], 1),
     ),
     lambda i, m: (np.hanning(i[4]), np.hamming(i[5]), np.blackman(i[4]), np.tril_indices_from(m), m.flat[::5]),
+    lambda v, i, f: (np.fft.fft(i), np.fft.ifft(v * 1j, 5, norm="ortho"), np.fft.hfft(f), np.fft.ihfft(v, i[4])),
+    lambda t, m: (
+        np.fft.irfftn(np.fft.rfft2(t), (-1, 5), (0, 2)),
+        np.fft.ifft2(m),
+        np.fft.irfft(np.fft.rfft(m, axis=0)),
+    ),
+    lambda m, i: (np.fft.fftshift(m), np.fft.ifftshift(i, 0), np.fft.fftfreq(int(i[4]), 0.1), np.fft.rfftfreq(i[0])),
     lambda t: (np.apply_along_axis(np.cumsum, 1, t), np.apply_along_axis(np.dot, 0, t, t[:, 0, 0])),
     lambda i: np.unique(i, return_inverse=True, return_counts=True),
     lambda m, s, v, i: (s @ m, s.dot(m), np.dot(v, i), np.eye(3).dot(s), np.outer(v, i), np.kron(s, m), np.trace(s)),

@@ -181,7 +181,7 @@ def ravel_that_may_copy(x):
 
 def unknown_function(x):
     y = np.exp(x)
-    y += np.fft.fft(y).real
+    y += np.i0(y)
     return y.view(np.int64) > 0
 
 
@@ -423,13 +423,13 @@ def test_an_eager_gradient_does_not_drop_what_a_compiled_function_left_to_numpy(
 
     np.testing.assert_allclose(ms.grad(Interpreted(lowest))(Tensor(X)).asnumpy(), slopes(lowest, X), atol=1e-7)
     with pytest.raises(NotImplementedError, match="no gradient passes through NumPy"):
-        ms.grad(Interpreted(lambda x: np.fft.fft(x).real[1]))(Tensor(X))
+        ms.grad(Interpreted(lambda x: np.i0(x)[1]))(Tensor(X))
 
 
 @pytest.mark.usefixtures("with_callbacks")
 def test_a_function_that_mscc_lacks_does_not_compile_again_for_each_signal():
     def power(x):
-        return np.abs(np.fft.rfft(x * np.hanning(12))) ** 2
+        return np.abs(np.i0(x * np.hanning(12))) ** 2
 
     staged = Interpreted(power)
 

@@ -206,7 +206,7 @@ def lengthened(x):
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (lambda x: np.fft.rfft(x), "mscc lacks `np.fft.rfft`"),
+        (lambda x: np.i0(x), "mscc lacks `np.i0`"),
         (lambda x: np.linalg.eig(np.outer(x, x)), "mscc lacks `np.linalg.eig`"),
         (lambda x: np.gradient(x, edge_order=2), "lacks the keyword `edge_order` of `np.gradient`"),
         (lambda x: np.pad(x, 1, "median"), "lacks `np.pad` with the option 'median'"),

@@ -17,6 +17,13 @@ HEADS = """g (float[n, 4] x) => (float[n, 2, 2] y) {
 # Each takes one float32[n, 4], and has the weights that its name is listed with.
 GRAPHS = {
     "shape arithmetic": (HEADS, {}),
+    "fourier transforms": (
+        """g (float[n, 4] x) => (float[n, 1, 2, 2] y, float[n, 5, 2] waves) {
+            last = Constant<value_ints=[-1]>()  signal = Unsqueeze(x, last)  five = Constant<value_int=5>()
+            waves = DFT<inverse=1>(signal, five)  step = Constant<value_int=2>()  three = Constant<value_int=3>()
+            window = HammingWindow(three)  y = STFT(signal, step, window) }""",
+        {},
+    ),
     "if": (
         """g (float[n, 4] x) => (float[n, 4] y) {
             total = ReduceSum<keepdims=0>(x)  zero = Constant<value_float=0.0>()  up = Greater(total, zero)

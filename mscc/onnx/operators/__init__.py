@@ -15,6 +15,7 @@ from mscc.onnx.operators import (
     repacked,
     resizing,
     sequences,
+    signals,
     spatial,
 )
 
@@ -33,5 +34,6 @@ __all__ = [
     "repacked",
     "resizing",
     "sequences",
+    "signals",
     "spatial",
 ]

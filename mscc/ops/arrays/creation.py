@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 from mscc import primitives as p
 from mscc.ir import DType, Shape
 from mscc.ir.dtypes import float32, float64, int32, int64
 from mscc.ops.arrays.layout import dims_of, transpose
-from mscc.ops.math.elementwise import cast, cos, equal, maximum, where
+from mscc.ops.math.elementwise import cast, equal, maximum, where
 from mscc.ops.operands import check_choice, count, read
 from mscc.ops.registry import operator, operator_class, tensor_method
 from mscc.tensors.promotion import float_type, operand_value, result_type
@@ -202,39 +201,3 @@ def meshgrid(*inputs: Any, indexing: str = "xy") -> tuple[Tensor, ...]:
 def _meshgrid(inputs: Any, indexing: str = "xy") -> tuple[Tensor, ...]:
     """Returns `meshgrid` of a sequence of vectors."""
     return meshgrid(*inputs, indexing=indexing)
-
-
-def _window(window_length: Any, periodic: bool, dtype: Any, shape: Callable[[Tensor], Tensor]) -> Tensor:
-    """`shape` is given each point's place, from -1 to 1. A periodic window is a longer one less its last point."""
-    length = as_size(window_length)
-    places = (
-        wrap(p.iota(size=length, dtype=float64)) * 2 / maximum(count(length if periodic else length - 1, float64), 1)
-        - 1
-    )
-    return cast(where(count(length, int64) > 1, shape(places), 1), dtype_or(dtype, float32))
-
-
-@operator("HammingWindow", init=["periodic", "alpha", "beta", "dtype"])
-def hamming_window(
-    window_length: Any, periodic: bool = True, alpha: float = 0.54, beta: float = 0.46, *, dtype: Any = None
-) -> Tensor:
-    """Returns `alpha - beta * cos(2 pi n / N)`."""
-    return _window(window_length, periodic, dtype, lambda x: alpha + beta * cos(math.pi * x))
-
-
-@operator()
-def hann_window(window_length: Any, periodic: bool = True, *, dtype: Any = None) -> Tensor:
-    """Returns `(1 - cos(2 pi n / N)) / 2`."""
-    return hamming_window(window_length, periodic, 0.5, 0.5, dtype=dtype)
-
-
-@operator("BlackmanWindow", init=["periodic", "dtype"])
-def blackman_window(window_length: Any, periodic: bool = True, *, dtype: Any = None) -> Tensor:
-    """Returns `0.42 - 0.5 * cos(2 pi n / N) + 0.08 * cos(4 pi n / N)`."""
-    return _window(window_length, periodic, dtype, lambda x: 0.42 + 0.5 * cos(math.pi * x) + 0.08 * cos(math.tau * x))
-
-
-@operator("BartlettWindow", init=["periodic", "dtype"])
-def bartlett_window(window_length: Any, periodic: bool = True, *, dtype: Any = None) -> Tensor:
-    """Returns a triangle that rises from 0 to 1 and falls again."""
-    return _window(window_length, periodic, dtype, lambda x: 1 - abs(x))

@@ -89,7 +89,9 @@ unary(
 unary(
     "bessel_i1", "BesselI1", "Returns the modified Bessel function of the first kind and order 1.", _bessel_i(1, False)
 )
-unary("bessel_i0e", "BesselI0e", "Returns `bessel_i0(x) * exp(-abs(x))`, without overflow.", _bessel_i(0, True))
+bessel_i0e = unary(
+    "bessel_i0e", "BesselI0e", "Returns `bessel_i0(x) * exp(-abs(x))`, without overflow.", _bessel_i(0, True)
+)
 unary("bessel_i1e", "BesselI1e", "Returns `bessel_i1(x) * exp(-abs(x))`, without overflow.", _bessel_i(1, True))
 
 
