@@ -12,13 +12,13 @@ FUZZ ?=
 TESTER = PYTHONPATH=tests $(BIN)/python -m random_programs --count $(COUNT) --seed $(SEED) $(FUZZ)
 PEERS ?= build/peers
 TORCH := torch==2.13.0
-BENCHMARKS := yardstick operations twins models control
+BENCHMARKS := yardstick operations twins fft models control
 ON_BOTH_TARGETS := tests/ir tests/primitives tests/transforms tests/passes tests/kernels tests/loops tests/functional \
 	tests/ops/test_ops_compiled.py tests/staging/test_jit_control_flow.py \
 	tests/staging/test_jit_dynamic_sizes.py tests/staging/test_jit_fallback.py tests/tensors/test_jit_writes.py
 FASHION_MNIST ?= /usr/share/datasets/fashion-mnist
 
-test test-slow test-cuda fuzz sanitize golden demo models bench-operations bench-twins: export MSCC_CACHE_DIR := $(abspath build/cache)
+test test-slow test-cuda fuzz sanitize golden demo models bench-operations bench-twins bench-fft: export MSCC_CACHE_DIR := $(abspath build/cache)
 
 .PHONY: bytecode fuzz-parsers bench test test-slow test-cuda fuzz sanitize accuracy gpu-check demo models golden reference lint clean
 .PHONY: $(BENCHMARKS:%=bench-%)
@@ -69,6 +69,11 @@ bench-operations bench-control: bench-%: bytecode $(PEERS)/.has-%
 
 bench-twins: bytecode
 	$(BIN)/python benchmarks/twins/run.py --json build/$@.json $(BENCH)
+
+# Both engines take turns in one process.
+bench-fft: bytecode
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check scipy
+	$(BIN)/python benchmarks/fft/run.py --json build/$@.json $(BENCH)
 
 bench-models: bytecode $(PEERS)/.has-models
 	$(BIN)/python benchmarks/models/run.py --peers-python $(PEERS)/bin/python --exports build/exports \
