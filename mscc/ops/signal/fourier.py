@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from mscc import primitives as p
@@ -114,8 +115,8 @@ def _family(name: str, what: str, transform: Callable[[Value, Sequence[Extent], 
     return _Family(one, two, many)
 
 
-fft, _, fftn = _family("fft", "the Fourier transform", lambda *given: _complex_transform(*given, False))
-ifft, _, ifftn = _family("ifft", "the inverse of `fft`", lambda *given: _complex_transform(*given, True))
+fft, _, fftn = _family("fft", "the Fourier transform", partial(_complex_transform, inverse=False))
+ifft, _, ifftn = _family("ifft", "the inverse of `fft`", partial(_complex_transform, inverse=True))
 rfft, _, rfftn = _family("rfft", "the first half of the spectrum of a real signal", _from_real)
 irfft, _, irfftn = _family("irfft", "the real signal that has this first half of a spectrum", _to_real)
 _family(

@@ -59,7 +59,8 @@ struct TeamEngine {
     });
   }
 
-  MSCC_ANYWHERE void dft(const Complex<T>* from, Complex<T>* to, bool inverse, T scale) {
+  // Inlined at each of its calls, the butterflies would take nvcc several times as long.
+  MSCC_ANYWHERE __attribute__((noinline)) void dft(const Complex<T>* from, Complex<T>* to, bool inverse, T scale) {
     run_passes<Needed>(*this, passes, roots, from, to, spare, inverse, scale);
   }
 
