@@ -181,7 +181,7 @@ def ravel_that_may_copy(x):
 
 def unknown_function(x):
     y = np.exp(x)
-    y += np.i0(y)
+    y += np.i0(np.sin(y))
     return y.view(np.int64) > 0
 
 
