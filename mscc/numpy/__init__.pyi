@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from mscc.ir import DType
+from mscc.numpy import fft as fft
 from mscc.tensors.tensor import Tensor
 from typing import Any
 

@@ -339,6 +339,14 @@ class TensorMethods:
         """Computes `expm1`, and writes the result back to this tensor."""
     def exponential_(self, lambd: Any = 1, *, generator: Any = None) -> Tensor:
         """Fills it with numbers of density `lambd * exp(-lambd * x)`."""
+    def fft(self, n: Any = None, dim: _int = -1, norm: str | None = None, **synonyms: Any) -> Tensor:
+        """Returns the Fourier transform, along one axis."""
+    def fft2(self, s: Any = None, dim: Any = (-2, -1), norm: str | None = None, **synonyms: Any) -> Tensor:
+        """Returns the Fourier transform, along two axes."""
+    def fftn(self, s: Any = None, dim: Any = None, norm: str | None = None, **synonyms: Any) -> Tensor:
+        """Returns the Fourier transform, along any axes."""
+    def fftshift(self, dim: Any = None, **synonyms: Any) -> Tensor:
+        """Moves the bin of frequency zero to the middle of each of these axes, by default of all."""
     def fill(self, value: Any) -> Tensor:
         """Returns one value, in the shape and the dtype of `input`."""
     def fill_(self, value: Any) -> Tensor:
@@ -450,6 +458,12 @@ class TensorMethods:
         """Is False, since an initializer fills its tensor at once."""
     def heaviside(self, values: Any) -> Tensor:
         """Returns 0 below zero, 1 above, and `values` at zero."""
+    def hfft(self, n: Any = None, dim: _int = -1, norm: str | None = None, **synonyms: Any) -> Tensor:
+        """Returns the real spectrum of a Hermitian signal that has this first half, along one axis."""
+    def hfft2(self, s: Any = None, dim: Any = (-2, -1), norm: str | None = None, **synonyms: Any) -> Tensor:
+        """Returns the real spectrum of a Hermitian signal that has this first half, along two axes."""
+    def hfftn(self, s: Any = None, dim: Any = None, norm: str | None = None, **synonyms: Any) -> Tensor:
+        """Returns the real spectrum of a Hermitian signal that has this first half, along any axes."""
     def histc(self, bins: _int = 100, min: _float = 0.0, max: _float = 0.0) -> Tensor:
         """Returns how many elements lie in each of `bins` equal parts of [min, max], or by default of their own range."""
     def hooks(self) -> list[Any]:
@@ -464,6 +478,20 @@ class TensorMethods:
         """Returns the modified Bessel function of the first kind and order 0."""
     def i0_(self) -> Tensor:
         """Computes `i0`, and writes the result back to this tensor."""
+    def ifft(self, n: Any = None, dim: _int = -1, norm: str | None = None, **synonyms: Any) -> Tensor:
+        """Returns the inverse of `fft`, along one axis."""
+    def ifft2(self, s: Any = None, dim: Any = (-2, -1), norm: str | None = None, **synonyms: Any) -> Tensor:
+        """Returns the inverse of `fft`, along two axes."""
+    def ifftn(self, s: Any = None, dim: Any = None, norm: str | None = None, **synonyms: Any) -> Tensor:
+        """Returns the inverse of `fft`, along any axes."""
+    def ifftshift(self, dim: Any = None, **synonyms: Any) -> Tensor:
+        """Undoes `fftshift`."""
+    def ihfft(self, n: Any = None, dim: _int = -1, norm: str | None = None, **synonyms: Any) -> Tensor:
+        """Returns the inverse of `hfft`, along one axis."""
+    def ihfft2(self, s: Any = None, dim: Any = (-2, -1), norm: str | None = None, **synonyms: Any) -> Tensor:
+        """Returns the inverse of `hfft`, along two axes."""
+    def ihfftn(self, s: Any = None, dim: Any = None, norm: str | None = None, **synonyms: Any) -> Tensor:
+        """Returns the inverse of `hfft`, along any axes."""
     def imag(self) -> Tensor:
         """Returns the imaginary part."""
     def imag_(self) -> Tensor:
@@ -504,6 +532,12 @@ class TensorMethods:
         """Flips every bit."""
     def invert_(self) -> Tensor:
         """Computes `invert`, and writes the result back to this tensor."""
+    def irfft(self, n: Any = None, dim: _int = -1, norm: str | None = None, **synonyms: Any) -> Tensor:
+        """Returns the real signal that has this first half of a spectrum, along one axis."""
+    def irfft2(self, s: Any = None, dim: Any = (-2, -1), norm: str | None = None, **synonyms: Any) -> Tensor:
+        """Returns the real signal that has this first half of a spectrum, along two axes."""
+    def irfftn(self, s: Any = None, dim: Any = None, norm: str | None = None, **synonyms: Any) -> Tensor:
+        """Returns the real signal that has this first half of a spectrum, along any axes."""
     def is_complex(self) -> _bool:
         """Returns whether it holds complex numbers."""
     def is_contiguous(self) -> _bool:
@@ -538,6 +572,10 @@ class TensorMethods:
         """Returns whether the imaginary part is zero."""
     def isreal_(self) -> Tensor:
         """Computes `isreal`, and writes the result back to this tensor."""
+    def istft(self, n_fft: Any, hop_length: Any = None, win_length: Any = None, window: Any = None, center: _bool = True, normalized: _bool = False, onesided: _bool | None = None, length: Any = None, return_complex: _bool = False) -> Tensor:
+        """Returns the signal whose `stft` is nearest to these spectra, cut or padded to `length`.
+
+        The spectra are complex, or have their parts on a last axis. The windows must cover every sample of the result."""
     def itemset(self, *args: Any) -> Tensor:
         """Returns a copy with one element set: `itemset(index, value)`, where an int indexes the flattened tensor."""
     def kthvalue(self, k: Any, axis: _int = -1, keepdims: _bool = False, **synonyms: Any) -> tuple[Tensor, Tensor]:
@@ -826,6 +864,12 @@ class TensorMethods:
         """Reverses the order of elements along the axes."""
     def reverse_sequence(self, seq_lengths: Any, seq_dim: _int = 0, batch_dim: _int = 0) -> Tensor:
         """For each example along `batch_dim`, reverses as many leading elements along `seq_dim` as its length says."""
+    def rfft(self, n: Any = None, dim: _int = -1, norm: str | None = None, **synonyms: Any) -> Tensor:
+        """Returns the first half of the spectrum of a real signal, along one axis."""
+    def rfft2(self, s: Any = None, dim: Any = (-2, -1), norm: str | None = None, **synonyms: Any) -> Tensor:
+        """Returns the first half of the spectrum of a real signal, along two axes."""
+    def rfftn(self, s: Any = None, dim: Any = None, norm: str | None = None, **synonyms: Any) -> Tensor:
+        """Returns the first half of the spectrum of a real signal, along any axes."""
     def rint(self) -> Tensor:
         """Rounds to the nearest integer, with halves to even."""
     def rint_(self) -> Tensor:
@@ -926,6 +970,10 @@ class TensorMethods:
         Compiled code fixes the rank: a size that is known only at run time must be 1 if its axis is named, and else not."""
     def std(self, axis: Any = None, ddof: _int = 0, keepdims: _bool = False, *, correction: _int | None = None, keepdim: _bool | None = None, **synonyms: Any) -> Any:
         """Divides by the number of elements less `ddof`. With `keepdim`, that is `correction`, or 1."""
+    def stft(self, n_fft: Any, hop_length: Any = None, win_length: Any = None, window: Any = None, center: _bool = True, pad_mode: str = "REFLECT", normalized: _bool = False, onesided: _bool | None = None, return_complex: _bool | None = None) -> Tensor:
+        """Returns the spectra of windowed frames of the last axis, as (..., bins, frames).
+
+        Unless the signal or the window is complex, it gives the first half of the bins, with their parts on a last axis."""
     def stride(self, axis: _int | None = None, **synonyms: Any) -> Any:
         """Returns how many elements lie between neighbours along each axis, or along one. Every tensor is row-major."""
     @property
