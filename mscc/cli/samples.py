@@ -65,6 +65,8 @@ class Samples:
     def _make(self, wanted: Input, sizes: dict[str, int]) -> Array:
         """Integers are 0 or 1, which suit most labels and indices."""
         shape = [sizes[size] if isinstance(size, str) else size for size in wanted.shape]
+        if wanted.dtype.is_complex:
+            return np.array(self._random.standard_normal((*shape, 2)) @ [1, 1j], wanted.dtype.numpy)
         values = self._random.standard_normal(shape) if wanted.dtype.is_float else self._random.integers(0, 2, shape)
         return np.array(values, wanted.dtype.numpy)
 

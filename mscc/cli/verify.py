@@ -24,7 +24,7 @@ from mscc.cli.progress import progress
 from mscc.cli.samples import Input, Samples, format_sizes
 from mscc.cli.time_limit import TimeLimit, time_limit
 from mscc.cli.units import counted, format_table
-from mscc.cli.verify_quantized import Deviation, QuantizedWeights, format_deviations
+from mscc.cli.verify_quantized import Deviation, QuantizedWeights, format_deviations, in_double
 from mscc.cli.verify_sizes import Outcome, find_minimums, usual_size
 from mscc.ir import dtypes
 from mscc.ir.dtypes import Array
@@ -46,6 +46,7 @@ _TOLERANCES = {
     "float16": (1e-2, 1e-4, 2**-10),
     "bfloat16": (5e-2, 1e-3, 2**-7),
 }
+_TOLERANCES |= {dtype.name: _TOLERANCES[dtype.real.name] for dtype in dtypes.COMPLEX}
 # A step is small beside its weight, so it is checked too, with this many times the relative tolerance.
 _STEP_FACTOR = 100
 
@@ -111,7 +112,7 @@ class Comparison:
             self.wrong += max(eager.size, 1)
             self.example = self.example or f"its shape{where} is {list(built.shape)}, and {there} {list(eager.shape)}"
             return
-        got, want = built.astype(np.float64).ravel(), eager.astype(np.float64).ravel()
+        got, want = in_double(built).ravel(), in_double(eager).ravel()
         finite = np.isfinite(got) & np.isfinite(want)
         with np.errstate(all="ignore"):
             error = np.where(finite, np.abs(got - want), 0)
@@ -269,7 +270,7 @@ def _what_it_shows(result: Any, error: Exception | None) -> Outcome:
     arrays = [_array_of(leaf) for _, leaf in _named_leaves(result) if _dtype_of(leaf)]
     if error is not None or (arrays and not any(array.size for array in arrays)):
         return Outcome.NOTHING
-    has_numbers = not arrays or any(np.isfinite(array.astype(np.float64)).any() for array in arrays)
+    has_numbers = not arrays or any(np.isfinite(in_double(array)).any() for array in arrays)
     return Outcome.SHOWS_NUMBERS if has_numbers else Outcome.ONLY_NAN
 
 
@@ -450,7 +451,7 @@ def _dtype_of(thing: Any) -> str | None:
     if isinstance(thing, Tensor | np.ndarray | np.generic):
         return str(thing.dtype.name)
     # A Python float has often been a float32 on its way.
-    return {bool: "bool", int: "int64", float: "float32"}.get(type(thing))
+    return {bool: "bool", int: "int64", float: "float32", complex: "complex64"}.get(type(thing))
 
 
 def _named_leaves(tree: Any, name: str = "result") -> Iterator[tuple[str, Any]]:

@@ -49,6 +49,10 @@ class QuantizedWeights:
             self.full = own
 
 
+def in_double(array: Array) -> Array:
+    return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
+
+
 @dataclass
 class Deviation:
     """Accumulates how far one output lies from that of the full model."""
@@ -66,13 +70,13 @@ class Deviation:
         if got.shape != full.shape:
             self.differing += full.size
             return
-        got, full = got.astype(np.float64), full.astype(np.float64)
+        got, full = in_double(got), in_double(full)
         is_finite = np.isfinite(got) & np.isfinite(full) & self.is_float
         self.differing += int((~is_finite & (got != full) & ~(np.isnan(got) & np.isnan(full))).sum())
         error = np.abs(got[is_finite] - full[is_finite])
         self.absolute_error = max(self.absolute_error, float(error.max(initial=0)))
         self.squared_error += float(error @ error)
-        self.squared_size += float(full[is_finite] @ full[is_finite])
+        self.squared_size += float(np.linalg.norm(full[is_finite]) ** 2)
 
     def report(self) -> dict[str, Any]:
         relative = math.sqrt(self.squared_error / self.squared_size) if self.squared_size else 0.0

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.command_line import CXX, compile_to, load, output_of, run, write_program
+from support.command_line import CXX, compile_to, load, mscc, output_of, run, write_program
 
 PROGRAM = """
 import numpy as np
@@ -45,6 +45,14 @@ def test_python_calls_it_and_keeps_its_state(folder, tmp_path):
     assert package.Model(tmp_path / "state").state_dict()["phase"].tolist() == [-2 + 1j, 1 + 2j]
     model.reset_state()
     assert model.turn([1.0])[0].tolist() == [-1 + 3j]
+
+
+def test_verify_compares_both_parts(folder, tmp_path):
+    def verify(program):
+        return mscc("verify", write_program(tmp_path / "model.py", program), folder)
+
+    output_of(verify(PROGRAM))
+    assert verify(PROGRAM.replace("return z *", "return 1j + z *")).returncode == 1
 
 
 def test_cpp_passes_its_own_complex_type_and_c_reads_the_header(folder, tmp_path):
