@@ -193,6 +193,7 @@ from mscc.primitives.sources import (
     unordered,
     zeros,
 )
+from mscc.primitives.sparse import coo_product, csr_product, entry_rows, row_order, row_starts, sampled_product
 from mscc.primitives.special import digamma, erfinv, lgamma
 from mscc.primitives.spectra import (
     known_value,
@@ -297,9 +298,11 @@ __all__ = [
     "conjugate",
     "constant",
     "contract",
+    "coo_product",
     "cos",
     "cosh",
     "count_bins",
+    "csr_product",
     "custom_gradient",
     "decode_blocks",
     "decode_int4",
@@ -310,6 +313,7 @@ __all__ = [
     "divide",
     "effectful_call",
     "encode_blocks",
+    "entry_rows",
     "equal",
     "erf",
     "erfc",
@@ -405,12 +409,15 @@ __all__ = [
     "reshape",
     "retype",
     "round_even",
+    "row_order",
+    "row_starts",
     "run_function",
     "running_logsumexp",
     "running_max",
     "running_min",
     "running_product",
     "running_sum",
+    "sampled_product",
     "scalar",
     "scatter",
     "search_sorted",

@@ -40,6 +40,12 @@ class Primitive(Operator):
     takes_any_layout = False
     # Its first operand becomes its result in place, so it visits only the elements of its second.
     updates_in_place = False
+    # It would go out of bounds for indices that nothing has checked, so it never runs ahead of its place.
+    trusts_indices = False
+    # It is safe for any operands of its types, whatever their sizes, so it may run ahead of every check.
+    is_total = False
+    # Along its last axis, its result holds each position once.
+    is_permutation = False
 
     def __init__(self, name: str) -> None:
         super().__init__(name)

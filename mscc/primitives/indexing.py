@@ -61,6 +61,8 @@ class Gather(LinearPrimitive):
     Indices of rank 0 compile to a slice. They are operands, and not a slice's starts, so that `vmap` can batch them.
     """
 
+    trusts_indices = True
+
     def __call__(self, *operands: Value, **attrs: Any) -> Value:
         return super().__call__(*operands, **{"axes": tuple(range(len(operands) - 1)), **attrs})
 
@@ -106,7 +108,7 @@ class Gather(LinearPrimitive):
 class Scatter(LinearPrimitive):
     """Gives `x` with `updates` stored at, or added to, the elements that `gather` would read. The last store wins."""
 
-    updates_in_place = True
+    updates_in_place = trusts_indices = True
 
     def __call__(self, *operands: Value, **attrs: Any) -> Value:
         return super().__call__(*operands, **{"axes": tuple(range(len(operands) - 2)), **attrs})
@@ -192,7 +194,7 @@ class WriteSlice(LinearPrimitive):
 
 
 class Concat(LinearPrimitive):
-    takes_any_layout = True
+    takes_any_layout = is_total = True
 
     def infer(self, *parts: TensorType, axis: int) -> TensorType:
         def resized(part: TensorType, size: Dim) -> TensorType:

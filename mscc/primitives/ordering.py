@@ -72,6 +72,7 @@ class SortOrder(RowOrder):
 
     cpu_header = "cpu/order/sort"
     allocates_in_kernels = True
+    is_total = is_permutation = True
 
     def evaluate(self, x: Array) -> Array:
         return _stable_order(x)

@@ -19,6 +19,7 @@ CUBE = normal(2, 3, 4)
 WHOLE, OTHER = np.array([[7, -3, 12], [0, 5, -9]]), np.array([[2, 2, 5], [3, 1, 4]])
 MASK, OTHER_MASK = A > 0, B > 0
 ROWS, COLS = np.array([1, 0, 1, 1]), np.array([2, 2, 0, 2])
+INDPTR = np.array([0, 3, 3, 4])
 CONVOLUTION = p.Subscripts((0, 1, p.Sliding(2, 3, 2, 3)), (4, 1, 2), (0, 4, 3))
 
 
@@ -93,6 +94,14 @@ CASES = [
     *each("wrap_index", WHOLE, size=13),
     *each("true_positions", np.array([[0, 1, 1, 1], [1, 0, 0, 1]], bool), count=2),
 ]
+# `tests/ops/test_sparse.py` runs these natively, which for every choice of mapped operands would take long.
+SPARSE = [
+    *each("csr_product", normal(4), A.T, INDPTR, COLS),
+    *each("coo_product", normal(4), A.T, ROWS, COLS, size=3),
+    *each("sampled_product", A, normal(3, 3), ROWS, COLS),
+    *each("entry_rows", INDPTR, COLS),
+    *each("row_starts row_order", COLS, size=4),
+]
 # These have no operands, and so no rules.
 SOURCES = {"constant", "iota", "fourier_table"}
 # Their rules hold only for the operands that `mscc.ops.linalg.factorizations` gives them, and are tested through it.
@@ -109,7 +118,8 @@ SCHEDULED |= {
     name for name, each in p.REGISTRY.items() if isinstance(each, p.MatrixRoutine | p.FourierRoutine | p.Decode)
 }
 SCHEDULED |= {"bytes_to_words", "byte_matmul", "packed_byte_matmul"}
-every_case = pytest.mark.parametrize("case", CASES, ids=[f"{case[0]}-{number}" for number, case in enumerate(CASES)])
+ALL = CASES + SPARSE
+every_case = pytest.mark.parametrize("case", ALL, ids=[f"{case[0]}-{number}" for number, case in enumerate(ALL)])
 
 
 def as_function(case):
@@ -150,14 +160,21 @@ def derivatives(case):
         yield both, ms.Tensor(operand), (backward, forward)
 
 
+def reversed_operand(x):
+    """Reversing keeps an operand valid: indices stay in range, and domains hold. An `indptr` has its rows reversed."""
+    return x[-1] - np.flip(x) if x is INDPTR else np.flip(x)
+
+
 def batches(case):
     """For each choice of mapped operands: the mapped function, its arguments, and what a loop gives."""
     operands = case[1]
     for in_axes in itertools.product((0, None), repeat=len(operands)):
         if 0 not in in_axes:
             continue
-        # Reversing an operand's elements keeps it valid: indices stay in range, and domains hold.
-        examples = [operands, [np.flip(x) if axis == 0 else x for x, axis in zip(operands, in_axes, strict=True)]]
+        examples = [
+            operands,
+            [reversed_operand(x) if axis == 0 else x for x, axis in zip(operands, in_axes, strict=True)],
+        ]
         stacked = [np.stack(both) if axis == 0 else both[0] for *both, axis in zip(*examples, in_axes, strict=True)]
         expected = np.stack([evaluate(case, example) for example in examples])
         yield ms.vmap(as_function(case), in_axes), tuple(map(ms.Tensor, stacked)), expected
@@ -166,9 +183,7 @@ def batches(case):
 def test_every_primitive_has_a_case():
     # Their tests are in tests/end_to_end/mpi.
     across_ranks = {name for name, each in p.REGISTRY.items() if isinstance(each, p.Collective | p.JobFact)}
-    assert {case[0] for case in CASES} | SOURCES | SCHEDULED | LINEAR_ALGEBRA | COMPLEX | across_ranks == set(
-        p.REGISTRY
-    )
+    assert {case[0] for case in ALL} | SOURCES | SCHEDULED | LINEAR_ALGEBRA | COMPLEX | across_ranks == set(p.REGISTRY)
 
 
 @every_case

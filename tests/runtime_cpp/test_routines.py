@@ -1,4 +1,4 @@
-"""The CPU's routines agree with the standard library at every vector width. The cases are in routine_checks.cpp."""
+"""The CPU's routines agree with the standard library at every vector width. The cases are in *_checks.cpp."""
 
 import os
 import subprocess
@@ -27,3 +27,8 @@ def test_every_dtype_gives_the_standard_library_s_answers(build_native, threads)
 @pytest.mark.parametrize("level", ["baseline", "avx2", "aarch64"], indirect=True)
 def test_other_vector_widths_work(build_native, level):
     run_checks(build_native(SOURCE, level, shared=False, extra_flags=[SOME_TYPES]), 3, level.runner)
+
+
+@pytest.mark.parametrize("level", ["host", "baseline", "avx2", "clang", "aarch64"], indirect=True)
+def test_sparse_products_agree_with_plain_loops(build_native, level):
+    run_checks(build_native(SOURCE.with_name("sparse_checks.cpp"), level, shared=False), 3, level.runner)

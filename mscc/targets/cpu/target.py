@@ -30,6 +30,7 @@ from mscc.targets.cpu.byte_products import multiply_bytes
 from mscc.targets.cpu.driver import CpuLowering
 from mscc.targets.cpu.factorizations import FACTORIZATIONS, choose_matrix_routines
 from mscc.targets.cpu.prepack import prepack_operands
+from mscc.targets.cpu.sparse import sort_sparse_entries
 from mscc.transforms.per_example import MapVectorizer, has_maps_for_lanes
 from mscc.transforms.rewriter import rewrite
 
@@ -57,6 +58,7 @@ class CpuTarget(Target):
             hoist_invariants,
             simplify,
             hoist_size_checks,
+            sort_sparse_entries,
             look_up_first,
             sink_sums,
             factorize_sums,

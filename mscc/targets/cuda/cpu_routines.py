@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from mscc import primitives as p
-from mscc.ir import Entry, Op, Value
+from mscc.ir import Block, Entry, Op, Value, current_builder
 from mscc.machine.target import Target
 from mscc.transforms.rewriter import Rewriter, rewrite
 
@@ -21,5 +21,7 @@ def expand_cpu_routines(unit: Entry, target: Target) -> bool:
 class _Expander(Rewriter):
     def op(self, op: Op) -> Sequence[Value]:
         if isinstance(op.operator, p.CpuRoutine):
-            return [op.operator.expand(*self.read_all(op.operands), **self.attrs(op))]
+            with current_builder().inside(expansion := Block()):
+                expansion.results = [op.operator.expand(*self.read_all(op.operands), **self.attrs(op))]
+            return self.inline(expansion)  # It may hold such routines itself.
         return super().op(op)

@@ -265,6 +265,14 @@ T __shfl_up_sync(unsigned mask, T value, int distance, int width = emulator::kLa
   return __shfl_sync(mask, value, lane >= distance ? lane - distance : lane, width);
 }
 
+inline unsigned long long atomicAdd(unsigned long long* place, unsigned long long value) {
+  unsigned long long old;
+  memcpy(&old, place, sizeof old);
+  value += old;
+  memcpy(place, &value, sizeof value);
+  return old;
+}
+
 inline unsigned long long atomicMin(unsigned long long* place, unsigned long long value) {
   const unsigned long long old = *place;
   if (value < old) *place = value;
