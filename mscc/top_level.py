@@ -65,6 +65,7 @@ from mscc.ops.random.generators import (
     set_rng_state,
     set_seed,
 )
+from mscc.ops.sparse.tensors import COOTensor, CSRTensor, RowTensor, SparseTensor
 from mscc.quantization import quantize
 from mscc.staging.arguments import Symbol, mutable
 from mscc.tensors.context import (
@@ -96,6 +97,8 @@ __all__ = [
     "LAX",
     "PYNATIVE_MODE",
     "STRICT",
+    "COOTensor",
+    "CSRTensor",
     "CallbackWarning",
     "Generator",
     "GradientTape",
@@ -104,6 +107,8 @@ __all__ = [
     "Parameter",
     "ParameterTuple",
     "RecompileWarning",
+    "RowTensor",
+    "SparseTensor",
     "Symbol",
     "Tensor",
     "Type",

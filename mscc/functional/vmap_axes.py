@@ -9,7 +9,7 @@ import inspect
 from collections.abc import Sequence
 from typing import Any
 
-from mscc.ir.tree import children, is_container, leaves
+from mscc.ir.tree import children, is_container, is_sparse, leaves
 
 
 def check_axes(axes: Any, name: str) -> None:
@@ -32,8 +32,15 @@ def checked_axis(axis: int, rank: int, name: str) -> int:
 
 def paired(tree: Any, axes: Any, name: str, what: str) -> list[tuple[Any, int | None]]:
     """Return each leaf of `tree` with its axis. One axis may stand for a whole branch."""
+    if is_sparse(tree) and (axes is not None or name == "out_axes"):
+        raise TypeError(
+            f"vmap cannot stack or split a {type(tree).__name__}; share it with `None` in in_axes, "
+            "or map its values and make it inside the function, and return tensors"
+        )
     if not is_container(axes):
-        return [(leaf, axes) for leaf in leaves(tree)]
+        if not is_container(tree):
+            return [(tree, axes)]
+        return [pair for item in children(tree) for pair in paired(item, axes, name, what)]
     if isinstance(tree, tuple | list | dict) and not is_container(tree):
         raise TypeError(f"vmap's '{name}' cannot enter a {type(tree).__name__}; use a plain tuple, list or dict")
     items = list(children(tree)) if is_container(tree) else [tree]

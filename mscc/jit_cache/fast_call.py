@@ -22,8 +22,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mscc.ir.tree import is_sparse_class
 from mscc.jit_cache.guard_code import Constants, guard_lines, miss_if
-from mscc.staging.arguments import HELD_AS, Constant, NumberInput, Spec, StackedInput, TensorInput
+from mscc.staging.arguments import HELD_AS, Constant, NumberInput, SparseInput, Spec, StackedInput, TensorInput
 from mscc.staging.objects.patterns import Dynamic, Fixed, Kind, Nested, Pattern
 from mscc.staging.objects.stand_ins import StandIn, same_constant
 from mscc.staging.values.packing import OwnCopy
@@ -166,6 +167,9 @@ class _Writer:
             else:
                 self._arrays.append(name if self._variant.program.as_tensor else f"{name}._data")
             return
+        if isinstance(spec, SparseInput):
+            self._sparse(spec, name)
+            return
         self._miss_if(
             f"len({name}) != {len(spec.items)}"
             if spec.keys is None
@@ -176,6 +180,14 @@ class _Writer:
         if items:
             self._lines.append(f"{', '.join(items)}, = {name}{'' if spec.keys is None else '.values()'}")
         for item, variable in zip(spec.items, items, strict=True):
+            self._argument(item, variable)
+
+    def _sparse(self, spec: SparseInput, name: str) -> None:
+        self._miss_if(f"len({name}._parts) != {len(spec.items)}")
+        for position, item in enumerate(spec.items):
+            variable, part = f"x{self._variables}", f"{name}._parts[{position}]"
+            self._variables += 1
+            self._lines.append(f"{variable} = {self._name(item.kind) if isinstance(item, NumberInput) else ''}({part})")
             self._argument(item, variable)
 
     def _array(self, spec: TensorInput, name: str) -> None:
@@ -213,9 +225,13 @@ class _Writer:
                 return f"as_tensor(out[{position}])"
             self._lines += [f"y{position} = new(Tensor)", f"y{position}._data = out[{position}]"]
             return f"y{position}"
-        if not isinstance(pattern, Nested) or pattern.kind not in (tuple, list, dict):
+        if not isinstance(pattern, Nested) or not (
+            pattern.kind in (tuple, list, dict) or is_sparse_class(pattern.kind)
+        ):
             raise _TooComplex
         items = [self._result(item, outputs) for item in pattern.items]
+        if is_sparse_class(pattern.kind):
+            return f"{self._name(pattern.kind)}._of([{', '.join(items)}])"
         if pattern.kind is dict:
             entries = (f"{self._name(key.thing)}: {item}" for key, item in zip(pattern.keys, items, strict=True))
             return f"{{{', '.join(entries)}}}"

@@ -17,7 +17,7 @@ from mscc.jit_cache.program import Program
 from mscc.jit_cache.restaging import call_with_callbacks
 from mscc.jit_cache.variant import Variant
 from mscc.names import is_pytorch_module, pytorch_advice
-from mscc.staging.arguments import Constant, Container, Spec, Symbol, TensorInput
+from mscc.staging.arguments import Constant, Container, SparseInput, Spec, Symbol, TensorInput
 from mscc.staging.entry import StagedCall, stage_call
 from mscc.staging.objects.source import CompiledFunction
 from mscc.staging.objects.stand_ins import same_constant
@@ -240,6 +240,8 @@ def _differ_as_constants(a: Spec, b: Spec) -> bool:
 
 
 def _differ_in_shape(a: Spec, b: Spec) -> bool:
+    if isinstance(a, SparseInput) and isinstance(b, SparseInput):
+        return a.items[1:] != b.items[1:]
     return isinstance(a, TensorInput) and isinstance(b, TensorInput) and a.type.shape != b.type.shape
 
 
@@ -261,11 +263,21 @@ def _varying_sizes(variants: _Variants, args: tuple[Any, ...]) -> dict[int | str
     for position, (spec, argument) in enumerate(zip(variants[0].staged.arguments.items[0].items, args, strict=False)):
         is_alike = isinstance(spec, TensorInput) and type(argument) is spec.kind
         if is_alike and (spec.kind is Tensor or is_numeric_array(argument)) and spec.type.rank == argument.ndim:
-            # A size of 1 broadcasts and is squeezed, so it gets a variant of its own.
-            pairs = zip(argument.shape, spec.type.shape, strict=True)
-            shape = [size if size in (0, 1, old) else Symbol(min=2) for size, old in pairs]
-            declared[position] = Tensor(shape=shape, dtype=argument.dtype)
+            declared[position] = _left_open(spec, argument)
+        elif isinstance(spec, SparseInput) and type(argument) is spec.kind and len(argument._parts) == len(spec.items):
+            declared[position] = spec.kind._of(list(map(_left_open, spec.items, argument._parts)))
     return declared
+
+
+def _left_open(spec: Spec, argument: Any) -> Any:
+    """Return a placeholder for a tensor, or a Symbol for a sparse tensor's size, that covers it and the earlier one."""
+    if isinstance(argument, int):
+        return argument if isinstance(spec, Constant) and spec.value == argument else Symbol()
+    if not isinstance(spec, TensorInput) or spec.type.rank != argument.ndim:
+        return argument
+    # A size of 1 broadcasts and is squeezed, so it gets a variant of its own.
+    pairs = zip(argument.shape, spec.type.shape, strict=True)
+    return Tensor(shape=[size if size in (0, 1, old) else Symbol(min=2) for size, old in pairs], dtype=argument.dtype)
 
 
 def jit(

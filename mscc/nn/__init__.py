@@ -175,6 +175,7 @@ from mscc.nn.schedules import (
     polynomial_decay_lr,
     warmup_lr,
 )
+from mscc.nn.sparse import SparseTensorDenseMatmul, SparseToDense
 from mscc.nn.training import (
     GradAccumulationCell,
     ParameterUpdate,
@@ -391,6 +392,8 @@ __all__ = [
     "SoftmaxCrossEntropyWithLogits",
     "Softmin",
     "Softsign",
+    "SparseTensorDenseMatmul",
+    "SparseToDense",
     "SyncBatchNorm",
     "Tanh",
     "Tanhshrink",

@@ -43,6 +43,7 @@ import mscc.ops.random.rejection
 import mscc.ops.signal.fourier
 import mscc.ops.signal.short_time
 import mscc.ops.signal.windows
+import mscc.ops.sparse.functions
 import mscc.ops.spatial.convolution
 import mscc.ops.spatial.deformable
 import mscc.ops.spatial.patches

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,7 +15,7 @@ from mscc import primitives as p
 from mscc.ir import Dim, TensorType, Value
 from mscc.ir.dims import ANY_INTEGER, Range
 from mscc.ir.dtypes import Array
-from mscc.ir.tree import VariableList, VariableTuple, children, rebuild
+from mscc.ir.tree import Sparse, VariableList, VariableTuple, children, is_sparse, rebuild
 from mscc.staging.objects.patterns import Dynamic, Kind, number_type
 from mscc.staging.objects.stand_ins import Rows, same_constant
 from mscc.staging.state.hints import NumpyMode
@@ -67,7 +68,7 @@ def mutable(input_data: Any, dynamic_len: bool = False) -> Any:
 
     With `dynamic_len`, neither does another length of a tuple or a list whose items have one dtype and shape.
     """
-    if isinstance(input_data, Tensor) or type(input_data) in HELD_AS:
+    if isinstance(input_data, Tensor | Sparse) or type(input_data) in HELD_AS:
         return input_data
     if isinstance(input_data, tuple | list | dict):
         marked = rebuild(input_data, map(mutable, children(input_data)))
@@ -117,7 +118,14 @@ class StackedInput:
     rows: TensorInput
 
 
-Spec = TensorInput | NumberInput | Constant | Container | StackedInput
+@dataclass
+class SparseInput:
+    kind: type[Sparse]
+    # One for each of its parts. A size that may vary is a NumberInput.
+    items: list[Any]
+
+
+Spec = TensorInput | NumberInput | Constant | Container | StackedInput | SparseInput
 
 
 @dataclass
@@ -194,6 +202,11 @@ def match(spec: Spec, argument: Any, found: Matched) -> bool:
         return False
     if isinstance(spec, StackedInput):
         return _match_stacked(spec, argument, found)
+    if isinstance(spec, SparseInput):
+        return len(argument._parts) == len(spec.items) and all(
+            match(item, mutable(part) if isinstance(item, NumberInput) else part, found)
+            for item, part in zip(spec.items, argument._parts, strict=True)
+        )
     if isinstance(spec, Container):
         if len(argument) != len(spec.items) or (
             spec.keys is not None and not same_constant(spec.keys, tuple(argument))
@@ -249,6 +262,8 @@ class StagedArguments:
                 return self._stacked(argument, name, item)
         if isinstance(argument, tuple) or type(argument) in (list, dict, VariableList):
             return self._container(argument, name, declared)
+        if is_sparse(argument):
+            return self._sparse(argument, name, declared)
         if self._takes_arrays and is_numeric_array(argument):
             position, tensor = self._arrays.setdefault(id(argument), (len(self._arrays), tensor_over(argument)))
             if position not in stage.hints.constant_arguments:
@@ -269,6 +284,17 @@ class StagedArguments:
         if isinstance(argument, list):
             self.containers.append(self._stage.allocated([rows]))
         return self.containers[-1] if isinstance(argument, list) else (rows,), StackedInput(type(argument), item, spec)
+
+    def _sparse(self, argument: Sparse, name: str, declared: Any) -> tuple[Any, Spec]:
+        """`declared` may be one whose parts are placeholders, with a Symbol for each size that varies."""
+        is_declared = type(declared) is type(argument) and len(declared._parts) == len(argument._parts)
+        wanted = declared._parts if is_declared else (None,) * len(argument._parts)
+        labels = itertools.chain(argument._TENSORS, itertools.repeat("size"))
+        staged = [
+            self.stage(mutable(part) if isinstance(own, Symbol) else part, f"{name}_{label}", own)
+            for part, own, label in zip(argument._parts, wanted, labels, strict=False)
+        ]
+        return argument._of([part for part, _ in staged]), SparseInput(type(argument), [spec for _, spec in staged])
 
     def _container(self, argument: Any, name: str, declared: Any) -> tuple[Any, Spec]:
         kind = _PLAIN.get(type(argument), type(argument))

@@ -41,6 +41,7 @@ from mscc.staging.state.records import Capture
 from mscc.staging.state.regions import is_from_region
 from mscc.staging.state.stage import Stage
 from mscc.staging.values.outside_stores import ResultMarshaller, marshal_stores
+from mscc.tensors.frozen import FrozenTensor
 from mscc.tensors.ndarrays import StagedArray
 from mscc.tensors.parameter import Parameter
 from mscc.tensors.tensor import Tensor, as_number
@@ -166,7 +167,7 @@ class _Staging:
         self._is_for_package = shared_weights is not None
         self._weights = {} if shared_weights is None else shared_weights
         self._arguments = StagedArguments(stage, as_arrays=as_arrays)
-        stage.write_times.is_for_package = self._is_for_package
+        stage.is_for_package = self._is_for_package
         self._always_stops = False
 
     def run(
@@ -324,7 +325,7 @@ class _Staging:
         if isinstance(tensor, Parameter) and tensor.ndim > 1:
             self._stage.guards.attribute(tensor, "_bits")
         if id(tensor) not in self._weights:
-            reports_writes = self._is_for_package or isinstance(tensor, Parameter)
+            reports_writes = self._is_for_package or isinstance(tensor, Parameter | FrozenTensor)
             bits = tensor._bits if isinstance(tensor, Parameter) else None
             self._weights[id(tensor)] = Weight(capture.param.name, capture.param.type, reports_writes, bits=bits)
         return self._weights[id(tensor)]

@@ -14,8 +14,8 @@ from mscc.codegen import PackageEntry
 from mscc.ir import Entry, Weight
 from mscc.ir.dtypes import Array
 from mscc.ir.limits import deep_recursion
-from mscc.ir.tree import Leaf
-from mscc.staging.arguments import Container, Spec
+from mscc.ir.tree import Leaf, is_sparse_class
+from mscc.staging.arguments import Container, SparseInput, Spec
 from mscc.staging.entry import StagedCall, stage_call
 from mscc.staging.errors import Refusal
 from mscc.staging.objects.patterns import Dynamic, Either, Fixed, Kind, Nested, Pattern, describe_for_user
@@ -97,6 +97,8 @@ def export(requests: Sequence[Request]) -> Exported:
 
 
 def _argument_tree(spec: Spec, positions: Iterator[int]) -> Any:
+    if isinstance(spec, SparseInput):
+        raise Refusal(f"a C function takes no {spec.kind.__name__}; pass its tensors, and make it inside the function")
     return (
         tuple(_argument_tree(item, positions) for item in spec.items)
         if isinstance(spec, Container)
@@ -119,6 +121,8 @@ def _result_tree(name: str, pattern: Pattern, positions: Iterator[int]) -> Any:
             f"returns {describe_for_user(pattern)}, depending on a run-time condition; "
             "return one structure, dtype and rank on every path"
         )
+    elif isinstance(pattern, Nested) and is_sparse_class(pattern.kind):
+        problem = f"returns a {pattern.kind.__name__}; return its tensors, as `to_tuple()` gives them"
     else:
         problem = (
             "returns an object, or a list that a loop fills; "

@@ -41,6 +41,8 @@ class Trace:
 
     is_staging = False
     is_taping = False
+    # Whether it stages an entry of a package.
+    is_for_package = False
 
     def __init__(self) -> None:
         # The least and the greatest that an int64 scalar can be, where that is known.

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.cases import linalg, random
+from support.cases import linalg, random, sparse
 from support.cases.catalog import CORE, EXTENDED
 from support.cases.table import Case, assert_matches
 
@@ -53,7 +53,7 @@ def test_draws_have_their_distribution_and_follow_the_seed(name):
 
 
 def test_every_operator_has_a_case():
-    elsewhere = {*random.CORE_DRAWS, *random.DRAWS, *random.OTHERS, *linalg.BY_PROPERTY}
+    elsewhere = {*random.CORE_DRAWS, *random.DRAWS, *random.OTHERS, *linalg.BY_PROPERTY, *sparse.ON_SPARSE_TENSORS}
     elsewhere |= {"AllGather", "AllReduce", "Broadcast", "ReduceScatter"}  # In tests/end_to_end/mpi.
     elsewhere |= {"FloatStatus", "HistogramSummary", "ImageSummary", "ScalarSummary", "TensorSummary"}  # tests/train
     assert set(PUBLIC_NAMES) == {each.name for each in CASES} | elsewhere

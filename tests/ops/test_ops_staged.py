@@ -18,6 +18,7 @@ WITH_LOOPS = {"cumprod", "logcumsumexp", "cummin", "gcd", "tensor_scatter_mul", 
 # Some size of their result depends on the contents of an argument.
 VARY_IN_SIZE = {"argwhere", "masked_scatter", "sequence_mask", "bincount", "ListDiff", "unique_consecutive"}
 VARY_IN_SIZE |= {"UniqueConsecutive", "NonMaxSuppressionV3", "NonMaxSuppressionWithOverlaps", "ctc_greedy_decoder"}
+VARY_IN_SIZE |= {"coalesce", "SparseSlice"}
 VARY_IN_SIZE |= {"Tensor.unique", "SegmentSum", "SegmentProd", "SegmentMax", "SegmentMin", "SegmentMean"}
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from mscc import primitives as p
 from mscc.ir import Dim, DType, Shape, product
 from mscc.ir.dtypes import int64
-from mscc.ir.tree import leaves, map_tree
+from mscc.ir.tree import Sparse, leaves, map_tree
 from mscc.ops.operands import read
 from mscc.ops.registry import operator, operator_class, tensor_method
 from mscc.tensors import shapes
@@ -18,6 +18,11 @@ from mscc.tensors.tensor import Tensor, add_method, as_tensor, wrap
 from mscc.tensors.trace import current
 from mscc.tensors.traits import Traits
 from mscc.tensors.views import reshaping, take_view, view_of
+
+
+def _sized(input: Any) -> Any:
+    """A sparse tensor has a shape and a dtype too."""
+    return input if isinstance(input, Sparse) else as_tensor(input)
 
 
 def dims_of(input: Any) -> Shape:
@@ -49,7 +54,7 @@ def one_sequence(arguments: tuple[Any, ...]) -> Any:
 @operator("Shape")
 def shape(input: Any) -> tuple[Any, ...]:
     """Returns the tensor's sizes."""
-    return as_tensor(input).shape
+    return tuple(_sized(input).shape)
 
 
 @operator("TensorShape DynamicShape")
@@ -62,7 +67,8 @@ def dyn_shape(input: Any) -> Tensor:
 @keeps_weights
 def dtype(input: Any) -> DType:
     """Returns the tensor's dtype."""
-    return as_tensor(input).dtype
+    kind: DType = _sized(input).dtype
+    return kind
 
 
 @operator("Rank")

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mscc.ir.tree import Sparse
 from mscc.staging.errors import Reason, Refusal, places_of
 from mscc.staging.interpreter.introspection import name_of, python_type
 from mscc.staging.objects.nesting import contained, replaced
@@ -89,7 +90,7 @@ class NumpyCalls:
     def is_numpy_operation(self, left: Any, right: Any) -> bool:
         """Return whether NumPy would apply an operator to these, of which one is known only at run time."""
         sides = left, right
-        if not self.stage.arrays.are_staged or any(map(is_plain_tensor, sides)):
+        if not self.stage.arrays.are_staged or any(is_plain_tensor(side) or isinstance(side, Sparse) for side in sides):
             return False
         return any(map(_is_numpy_value, sides)) and any(isinstance(each, Tensor) for each in contained(sides))
 

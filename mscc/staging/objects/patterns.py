@@ -14,6 +14,7 @@ import numpy as np
 
 from mscc.ir import Dim, DType
 from mscc.ir.dtypes import bool_, complex128, float64, int64
+from mscc.ir.tree import is_sparse_class
 from mscc.staging.objects.stand_ins import (
     UNBOUND,
     Rows,
@@ -163,6 +164,8 @@ def unify(first: Pattern, second: Pattern, *, is_loop: bool) -> Pattern | None:
         items = tuple(merge(x, y, is_loop=is_loop) for x, y in zip(a.items, b.items, strict=True))
         if any(isinstance(item, Either) and any(map(_is_rows, item.options)) for item in items):
             return None  # Rows stand for many items, so they cannot be one option of one item.
+        if is_sparse_class(a.kind) and not all(isinstance(item, Fixed | Dynamic) for item in items):
+            return None  # The library reads its parts, and could not choose among options.
         return Nested(a.kind, a.keys, items, _union(a.origins, b.origins))
     return None
 

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from mscc.ir.tree import is_sparse
 from mscc.staging.errors import Refusal
 from mscc.staging.objects.purity import class_member, is_python_code
 from mscc.staging.objects.stand_ins import UNBOUND, Choice, Undecided, Unusable, same_constant
@@ -228,6 +229,8 @@ def held_by(thing: Any) -> Iterable[Any]:
     """Return the objects directly in a container."""
     if isinstance(thing, _VIEWS):
         return (viewed_by(thing),)
+    if is_sparse(thing):
+        return thing._parts
     if isinstance(thing, dict):
         return (*dict.keys(thing), *dict.values(thing))
     if isinstance(thing, np.ndarray):

@@ -23,10 +23,12 @@ from typing import Any
 import numpy as np
 
 from mscc.ir.dtypes import Array
+from mscc.ir.tree import is_sparse
 from mscc.staging.objects.purity import is_effectful, is_foreign, is_machinery, is_value
 from mscc.staging.objects.slots import CONTAINERS, AttributeSlot, CallSlot, ContentsSlot, Slot, held_by, viewed_by
 from mscc.staging.objects.source import is_mscc, is_python_class
 from mscc.staging.objects.stand_ins import UNBOUND, StandIn, same_constant
+from mscc.tensors.frozen import FrozenTensor
 from mscc.tensors.gpu_storage import is_gpu_resident
 from mscc.tensors.parameter import Parameter
 from mscc.tensors.tensor import Tensor
@@ -83,6 +85,9 @@ class Guards:
         if isinstance(thing, tuple):
             for position, item in enumerate(thing):
                 self.track(item, f"{label}[{position}]", pin=pin)
+        elif is_sparse(thing):
+            for name, tensor in zip(thing._TENSORS, thing._parts, strict=False):
+                self.track(tensor, f"{label}.{name}", pin=pin)
 
     def add(self, slot: Slot, label: str, *, is_watched: bool = False) -> None:
         if slot.is_inherited():
@@ -216,7 +221,9 @@ class Guards:
     def _matches(self, old: Any, new: Any, moved: dict[int, Tensor], is_contents: bool = False) -> bool:
         if type(old) is not type(new):
             return False
-        if type(old) is Tensor:
+        if is_sparse(old):
+            return self._matches(old._parts, new._parts, moved)
+        if type(old) in (Tensor, FrozenTensor):
             is_alike = old is new or (
                 id(old) not in self.pinned
                 and (is_gpu_resident(new) or new._data is not None)
@@ -276,7 +283,7 @@ def _is_library_table(thing: Any, name: str) -> bool:
 
 def _is_record(thing: Any) -> bool:
     """Return whether it is an object that keeps state in attributes."""
-    if isinstance(thing, type | ModuleType | Tensor) or is_machinery(thing):
+    if isinstance(thing, type | ModuleType | Tensor) or is_machinery(thing) or is_sparse(thing):
         return False
     return isinstance(thing, SimpleNamespace) or (is_python_class(type(thing)) and not is_effectful(type(thing)))
 
@@ -297,7 +304,7 @@ def _has_own_state(thing: Any) -> bool:
     """Return whether a program could change what its attributes are."""
     if isinstance(thing, type):
         return is_python_class(thing)
-    return not is_value(thing) and bool(
+    return not (is_value(thing) or is_sparse(thing)) and bool(
         type(thing).__dictoffset__ or is_python_class(type(thing)) or isinstance(thing, threading.local)
     )
 

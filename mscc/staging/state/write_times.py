@@ -30,11 +30,10 @@ class WriteTimes:
         self.sources: dict[Value, Value] = {}
         # By the id of each example of a view under vmap: that example, its mask, and what its source holds.
         self._masks: dict[int, tuple[Tensor, Tensor, Value]] = {}
-        # A package takes every tensor by value.
-        self.is_for_package = False
 
     def watch(self, outside: Tensor, proxy: Tensor, param: Value) -> None:
-        if living_sources(outside) and not self.is_for_package:
+        # A package takes every tensor by value.
+        if living_sources(outside) and not self._stage.is_for_package:
             self.watched[id(proxy)] = param
 
     def is_view(self, tensor: Tensor) -> bool:

@@ -14,6 +14,7 @@ import numpy as np
 from mscc.ir import Dim, Value
 from mscc.ir.dtypes import from_numpy, int64
 from mscc.ir.nodes import values_in
+from mscc.ir.tree import is_sparse
 from mscc.staging.objects.patterns import (
     LEAVING,
     Absent,
@@ -54,6 +55,8 @@ def parts_of(thing: Any) -> Parts | None:
         return Contents, (type(thing),), [choice]
     if isinstance(thing, tuple) or type(thing) is list:
         return type(thing), (), list(thing)
+    if is_sparse(thing):
+        return type(thing), (), list(thing._parts)
     if type(thing) in (dict, OrderedDict, Counter, Items):
         return type(thing), tuple(map(Fixed, thing)), list(thing.values())
     if type(thing) is defaultdict:
@@ -147,7 +150,7 @@ class Describer:
             if isinstance(thing, np.generic) and not (self.is_loop or isinstance(thing, _LIKE_PYTHON)):
                 return Fixed(thing)
             return Fixed(thing, Dynamic(Kind.NUMBER, dtype, is_wide=dtype is int64 and bits_of(thing) > COUNTER_BITS))
-        is_value = isinstance(thing, tuple | Items | slice | Rows | Text | Shown)
+        is_value = isinstance(thing, tuple | Items | slice | Rows | Text | Shown) or is_sparse(thing)
         if (is_value or self.stage.is_local(thing)) and id(thing) not in self._open and (parts := self.parts(thing)):
             if is_value or self.is_inner(thing):
                 return self._nested(thing, parts)

@@ -15,6 +15,7 @@ import numpy as np
 from mscc import primitives as p
 from mscc.ir import TensorType, Value, current_builder
 from mscc.ir.dtypes import int64
+from mscc.ir.tree import Sparse, is_sparse_class
 from mscc.staging.errors import Refusal
 from mscc.staging.objects.patterns import (
     LEAVING,
@@ -156,7 +157,7 @@ def unpack(pattern: Pattern, values: Iterator[Value]) -> Any:
         return _unpack_value(pattern, values, stage)
     if isinstance(pattern, Nested):
         thing = _assemble(pattern.kind, pattern.keys, [unpack(item, values) for item in pattern.items], stage)
-        if stage and not isinstance(thing, tuple | str):
+        if stage and not isinstance(thing, tuple | str) and not is_sparse_class(pattern.kind):
             stage.allocated(thing)
             for origin in pattern.origins:
                 stage.aliasing.link_containers(thing, origin.thing)
@@ -258,6 +259,8 @@ def _assemble(kind: Any, keys: tuple[Any, ...], items: list[Any], stage: Stage |
         return defaultdict(keys[0].thing, items[0])
     if kind is Rebuilt:
         return keys[0](*items)
+    if is_sparse_class(kind):
+        return kind._of(items)
     if issubclass(kind, dict):
         return kind({key.thing: item for key, item in zip(keys, items, strict=True)})
     if kind is list or issubclass(kind, tuple):
@@ -294,7 +297,7 @@ def note_copied(stage: Stage, thing: Any) -> None:
     elif isinstance(thing, Tensor):
         stage.aliasing.copied[id(stage.own(thing))] = stage.own(thing)
         note_copied(stage, thing._base if isinstance(thing, StagedArray) else None)
-    elif (isinstance(thing, tuple) or stage.is_local(thing)) and id(thing) not in stage.aliasing.copied:
+    elif (isinstance(thing, tuple | Sparse) or stage.is_local(thing)) and id(thing) not in stage.aliasing.copied:
         stage.aliasing.copied[id(thing)] = thing
         for part in parts[2] if (parts := parts_of(thing)) else ():
             note_copied(stage, part)
