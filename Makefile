@@ -12,7 +12,7 @@ FUZZ ?=
 TESTER = PYTHONPATH=tests $(BIN)/python -m random_programs --count $(COUNT) --seed $(SEED) $(FUZZ)
 PEERS ?= build/peers
 TORCH := torch==2.13.0
-BENCHMARKS := yardstick operations twins fft models control
+BENCHMARKS := yardstick operations twins fft sparse models control
 ON_BOTH_TARGETS := tests/ir tests/primitives tests/transforms tests/passes tests/kernels tests/loops tests/functional \
 	tests/ops/test_ops_compiled.py tests/staging/test_jit_control_flow.py \
 	tests/staging/test_jit_dynamic_sizes.py tests/staging/test_jit_fallback.py tests/tensors/test_jit_writes.py
@@ -64,7 +64,7 @@ bench-yardstick: $(VENV)/.has-test $(PEERS)/.has-yardstick
 	$(BIN)/python benchmarks/yardstick/run.py --launcher '$(abspath $(BIN))/mscc run' --peers-python $(PEERS)/bin/python \
 		--engines mscc,jax,torch,inductor,ort,numba --json build/bench.json $(BENCH)
 
-bench-operations bench-control: bench-%: bytecode $(PEERS)/.has-%
+bench-operations bench-sparse bench-control: bench-%: bytecode $(PEERS)/.has-%
 	$(BIN)/python benchmarks/$*/run.py --peers-python $(PEERS)/bin/python --json build/$@.json $(BENCH)
 
 bench-twins: bytecode
@@ -83,6 +83,7 @@ bench-models: bytecode $(PEERS)/.has-models
 $(PEERS)/.has-yardstick: PACKAGES = $(TORCH) jax jaxlib numba onnxruntime onnx
 $(PEERS)/.has-operations: PACKAGES = $(TORCH) numpy
 $(PEERS)/.has-models: PACKAGES = $(TORCH) 'transformers>=4.40,<6' onnx onnxscript onnxruntime openvino
+$(PEERS)/.has-sparse: PACKAGES = $(TORCH) scipy
 $(PEERS)/.has-control: PACKAGES = casadi numpy
 $(PEERS)/.has-%: | $(PEERS)/bin/pip
 	$(PEERS)/bin/python -m pip install --quiet --disable-pip-version-check $(PACKAGES)

@@ -67,7 +67,7 @@ def row(kind, **engines):
     return {"class": kind, "flops": None, "engines": engines}
 
 
-@pytest.mark.parametrize("folder", ["yardstick", "operations", "twins", "fft", "models", "control"])
+@pytest.mark.parametrize("folder", ["yardstick", "operations", "twins", "fft", "sparse", "models", "control"])
 def test_each_runner_shows_its_options(script, folder):
     assert "--json FILE" in script(f"{folder}/run.py", "--help")
 
