@@ -88,7 +88,7 @@ __attribute__((noinline)) void multiply_entries(const T* values, const T* x, con
 // In a band or a stencil, each row has the entries of the one before, one column further on. A vector then takes a row
 // in each lane, and reads `x` without a gather. Returns the first row that it leaves.
 template <class T, class P, class I>
-MSCC_INLINE int64_t multiply_diagonals(const T* values, const T* x, const P* indptr, const I* indices, T* out, Range rows) {
+__attribute__((noinline)) int64_t multiply_diagonals(const T* values, const T* x, const P* indptr, const I* indices, T* out, Range rows) {
   constexpr int L = kNarrowLanes<T>;
   int64_t row = rows.begin, first = indptr[row];
   const int64_t length = indptr[row + 1] - first, last = indptr[rows.end];
@@ -108,7 +108,7 @@ MSCC_INLINE int64_t multiply_diagonals(const T* values, const T* x, const P* ind
     for (int64_t at = 0; at < length; at += L) {
       Vec<T, L> square[L];
 #pragma GCC unroll 8
-      for (int i = 0; i < L; ++i) square[i] = load<L>(values + first + i * length + at);
+      for (int i = 0; i < L; ++i) square[i] = in_register(load<L>(values + first + i * length + at));
       detail::transpose_square(square, detail::UpTo<L>{});
 #pragma GCC unroll 8
       for (int i = 0; i < L; ++i) {

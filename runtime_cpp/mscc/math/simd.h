@@ -203,6 +203,15 @@ MSCC_INLINE void store_strided(T* to, int64_t stride, V v, int count = detail::k
   }
 }
 
+// For a loaded value that is used several times. GCC would load it again for each use, and run out of load ports.
+template <class V>
+MSCC_INLINE V in_register(V v) {
+#if MSCC_GCC_X86
+  if constexpr (sizeof(V) <= kVectorBytes) __asm__("" : "+v"(v));
+#endif
+  return v;
+}
+
 #if defined(__FMA__) || defined(__aarch64__)
 constexpr bool kHasFma = true;
 #else

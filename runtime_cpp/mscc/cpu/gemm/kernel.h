@@ -56,15 +56,6 @@ constexpr int widest_panels(int rows) {
 // Where there are no more columns either, it keeps several sums for each result, over alternate steps of k.
 constexpr int chains(int rows, int vectors) { return vectors == 1 ? ceil_div(kBusySums, rows) : max(1, kBusySums / (rows * vectors)); }
 
-// For a loaded value that is used several times. GCC would load it again for each use, and run out of load ports.
-template <class V>
-MSCC_INLINE V in_register(V v) {
-#if MSCC_GCC_X86
-  if constexpr (sizeof(V) <= kVectorBytes) __asm__("" : "+v"(v));
-#endif
-  return v;
-}
-
 // The address may lie outside the array, so it is never formed as a pointer into it.
 template <class T>
 MSCC_INLINE void prefetch(const T* base, int64_t offset) {
