@@ -145,6 +145,15 @@ class NodeBuilder:
     def contiguous(self, value: Value, device: Device) -> Access:
         return Access(self.materialize(value, device), Strided.dense(self.accesses[value].layout.shape))
 
+    def _in_order(self, value: Value, device: Device) -> Access:
+        """A routine only reads, so it needs no copy of a buffer whose run-time size is written in another form."""
+        access = self.on(device, self.accesses[value])
+        layout, buffer = access.layout, access.buffer
+        is_stored = buffer.device is device and buffer.role is not Role.POSITIONS and not buffer.is_scalar
+        if is_stored and layout.offset == 0 and layout.is_contiguous and not isinstance(access.size, int):
+            return Access(buffer, Strided.dense(layout.shape))
+        return self.contiguous(value, device)
+
     def _in_memory(self, value: Value, device: Device) -> Access:
         access = self.on(device, self.accesses[value])
         return self._dense_copy(access, device) if access.buffer.role is Role.POSITIONS else access
@@ -170,7 +179,7 @@ class NodeBuilder:
             source = self.on(self._device_of(result), self.accesses[op.operands[0]])
             self._reduce(primitive, source, attrs["axes"], self.define(result))
         elif isinstance(primitive, p.Routine):
-            operands = [self.contiguous(x, self._device_of(result)) for x in op.operands]
+            operands = [self._in_order(x, self._device_of(result)) for x in op.operands]
             sizes = primitive.sizes(*(operand.type for operand in operands), **attrs)
             self.steps.append(RoutineCall(operands, [self.define(result)], op.location, routine=primitive, sizes=sizes))
         elif isinstance(primitive, p.Matmul):

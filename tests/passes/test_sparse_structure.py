@@ -7,6 +7,8 @@ from support.compiler_checks import Lowered, assert_close, normal, with_open_axe
 
 import mscc as ms
 from mscc import Tensor
+from mscc.kernels.buffers import Role
+from mscc.kernels.steps import RoutineCall
 from mscc.primitives import loop
 
 DENSE = np.array([[4.0, 0, 1], [0, 3, 0], [2, 0, 5]])
@@ -40,6 +42,16 @@ def test_a_loop_that_makes_the_matrix_neither_checks_nor_sorts_it(matrix):
     (body,) = next(op for op in lowered.function.body.ops if op.operator is loop).regions
     inside = [op.operator.name for op in body.walk()]
     assert ON_STRUCTURE.isdisjoint(inside) and inside.count("csr_product") == 2
+
+
+def test_a_product_reads_its_operands_in_place_however_their_sizes_are_written():
+    def product(parts, x):
+        return ms.CSRTensor(*parts, (x.shape[0], x.shape[0])) @ x
+
+    lowered = Lowered(product, [with_open_axes(x, 0) for x in MATRIX.to_tuple()[:3]], with_open_axes(X, 0))
+
+    (call,) = (step for step in lowered.graph.steps() if isinstance(step, RoutineCall))
+    assert {access.buffer.role for access in call.operands} == {Role.INPUT}
 
 
 PROGRAM = """
