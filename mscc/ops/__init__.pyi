@@ -739,6 +739,14 @@ def clip_by_norm(x: Any, max_norm: Any, norm_type: float = 2.0, error_if_nonfini
 def clip_by_value(input: Any, clip_value_min: Any = None, clip_value_max: Any = None) -> Tensor:
     """Limits a tensor, or each in a sequence, and keeps its dtype. An element on a bound has half its gradient."""
 
+class Coalesce(_Primitive):
+    """Sorts entries, each of which is a column of `x_indices`, and sums those at one place. The shape comes third."""
+    def __init__(self) -> None: ...
+    def __call__(self, x_indices: Any, x_values: Any, x_shape: Any) -> tuple[Tensor, Tensor, Tensor]: ...
+
+def coalesce(x_indices: Any, x_values: Any, x_shape: Any) -> tuple[Tensor, Tensor, Tensor]:
+    """Sorts entries, each of which is a column of `x_indices`, and sums those at one place. The shape comes third."""
+
 class Col2Im(_Primitive):
     """Adds patches of shape (batch, channels, taps, stops) into an image of `output_size`."""
     def __init__(self, kernel_size: Any, dilation: Any = 1, padding: Any = 0, stride: Any = 1) -> None: ...
@@ -846,6 +854,108 @@ def conv_transpose2d(input: Any, weight: Any, bias: Any = None, stride: Any = 1,
 def conv_transpose3d(input: Any, weight: Any, bias: Any = None, stride: Any = 1, padding: Any = 0, output_padding: Any = 0, groups: int = 1, dilation: Any = 1) -> Tensor:
     """The transpose of a convolution, with filters of shape (in, out / groups, ...)."""
 
+def coo2csr(row_indices: Any, height: Any) -> Tensor:
+    """Returns the `indptr` of entries that lie in these of `height` rows."""
+
+def coo_abs(x: Any) -> Any:
+    """Applies `abs` to the values that a COOTensor stores. Its other elements stay zero."""
+
+def coo_acos(x: Any) -> Any:
+    """Applies `acos` to the values that a COOTensor stores. Its other elements stay zero."""
+
+def coo_acosh(x: Any) -> Any:
+    """Applies `acosh` to the values that a COOTensor stores. Its other elements stay zero."""
+
+def coo_add(x1: Any, x2: Any, thresh: Any) -> Any:
+    """Adds two COOTensors. Where both have an entry, a sum whose magnitude is below `thresh` is left out."""
+
+def coo_asin(x: Any) -> Any:
+    """Applies `asin` to the values that a COOTensor stores. Its other elements stay zero."""
+
+def coo_asinh(x: Any) -> Any:
+    """Applies `asinh` to the values that a COOTensor stores. Its other elements stay zero."""
+
+def coo_atan(x: Any) -> Any:
+    """Applies `atan` to the values that a COOTensor stores. Its other elements stay zero."""
+
+def coo_atanh(x: Any) -> Any:
+    """Applies `atanh` to the values that a COOTensor stores. Its other elements stay zero."""
+
+def coo_ceil(x: Any) -> Any:
+    """Applies `ceil` to the values that a COOTensor stores. Its other elements stay zero."""
+
+def coo_concat(sp_input: Any, concat_dim: int = 0) -> Any:
+    """Joins two or more COOTensors along an axis. The result's entries are in row-major order."""
+
+def coo_cos(x: Any) -> Any:
+    """Applies `cos` to the values that a COOTensor stores. Its other elements stay zero."""
+
+def coo_cosh(x: Any) -> Any:
+    """Applies `cosh` to the values that a COOTensor stores. Its other elements stay zero."""
+
+def coo_exp(x: Any) -> Any:
+    """Applies `exp` to the values that a COOTensor stores. Its other elements stay zero."""
+
+def coo_expm1(x: Any) -> Any:
+    """Applies `expm1` to the values that a COOTensor stores. Its other elements stay zero."""
+
+def coo_floor(x: Any) -> Any:
+    """Applies `floor` to the values that a COOTensor stores. Its other elements stay zero."""
+
+def coo_inv(x: Any) -> Any:
+    """Applies `inv` to the values that a COOTensor stores. Its other elements stay zero."""
+
+def coo_isfinite(x: Any) -> Any:
+    """Applies `isfinite` to the values that a COOTensor stores. Its other elements stay zero."""
+
+def coo_isinf(x: Any) -> Any:
+    """Applies `isinf` to the values that a COOTensor stores. Its other elements stay zero."""
+
+def coo_isnan(x: Any) -> Any:
+    """Applies `isnan` to the values that a COOTensor stores. Its other elements stay zero."""
+
+def coo_log(x: Any) -> Any:
+    """Applies `log` to the values that a COOTensor stores. Its other elements stay zero."""
+
+def coo_log1p(x: Any) -> Any:
+    """Applies `log1p` to the values that a COOTensor stores. Its other elements stay zero."""
+
+def coo_neg(x: Any) -> Any:
+    """Applies `neg` to the values that a COOTensor stores. Its other elements stay zero."""
+
+def coo_relu(x: Any) -> Any:
+    """Applies `relu` to the values that a COOTensor stores. Its other elements stay zero."""
+
+def coo_relu6(x: Any) -> Any:
+    """Applies `relu6` to the values that a COOTensor stores. Its other elements stay zero."""
+
+def coo_round(x: Any) -> Any:
+    """Applies `round` to the values that a COOTensor stores. Its other elements stay zero."""
+
+def coo_sigmoid(x: Any) -> Any:
+    """Applies `sigmoid` to the values that a COOTensor stores. Its other elements stay zero."""
+
+def coo_sin(x: Any) -> Any:
+    """Applies `sin` to the values that a COOTensor stores. Its other elements stay zero."""
+
+def coo_sinh(x: Any) -> Any:
+    """Applies `sinh` to the values that a COOTensor stores. Its other elements stay zero."""
+
+def coo_softsign(x: Any) -> Any:
+    """Applies `softsign` to the values that a COOTensor stores. Its other elements stay zero."""
+
+def coo_sqrt(x: Any) -> Any:
+    """Applies `sqrt` to the values that a COOTensor stores. Its other elements stay zero."""
+
+def coo_square(x: Any) -> Any:
+    """Applies `square` to the values that a COOTensor stores. Its other elements stay zero."""
+
+def coo_tan(x: Any) -> Any:
+    """Applies `tan` to the values that a COOTensor stores. Its other elements stay zero."""
+
+def coo_tanh(x: Any) -> Any:
+    """Applies `tanh` to the values that a COOTensor stores. Its other elements stay zero."""
+
 def copysign(input: Any, other: Any) -> Tensor:
     """Returns the magnitude of `input` with the sign of `other`."""
 
@@ -906,6 +1016,132 @@ def cross(input: Any, other: Any, dim: int | None = None, **synonyms: Any) -> Te
 
 def cross_entropy(input: Any, target: Any, weight: Any = None, ignore_index: int | None = -100, reduction: str = "mean", label_smoothing: float = 0.0) -> Tensor:
     """Computes the cross entropy of logits against classes, or against probabilities. Classes lie along axis 1."""
+
+def csr2coo(indptr: Any, nnz: Any) -> Tensor:
+    """Returns the row of each of the `nnz` entries that `indptr` describes."""
+
+def csr_abs(x: Any) -> Any:
+    """Applies `abs` to the values that a CSRTensor stores. Its other elements stay zero."""
+
+def csr_acos(x: Any) -> Any:
+    """Applies `acos` to the values that a CSRTensor stores. Its other elements stay zero."""
+
+def csr_acosh(x: Any) -> Any:
+    """Applies `acosh` to the values that a CSRTensor stores. Its other elements stay zero."""
+
+def csr_add(a: Any, b: Any, alpha: Any, beta: Any) -> Any:
+    """Returns `alpha * a + beta * b` for two CSRTensors, coalesced."""
+
+def csr_asin(x: Any) -> Any:
+    """Applies `asin` to the values that a CSRTensor stores. Its other elements stay zero."""
+
+def csr_asinh(x: Any) -> Any:
+    """Applies `asinh` to the values that a CSRTensor stores. Its other elements stay zero."""
+
+def csr_atan(x: Any) -> Any:
+    """Applies `atan` to the values that a CSRTensor stores. Its other elements stay zero."""
+
+def csr_atanh(x: Any) -> Any:
+    """Applies `atanh` to the values that a CSRTensor stores. Its other elements stay zero."""
+
+def csr_ceil(x: Any) -> Any:
+    """Applies `ceil` to the values that a CSRTensor stores. Its other elements stay zero."""
+
+def csr_cos(x: Any) -> Any:
+    """Applies `cos` to the values that a CSRTensor stores. Its other elements stay zero."""
+
+def csr_cosh(x: Any) -> Any:
+    """Applies `cosh` to the values that a CSRTensor stores. Its other elements stay zero."""
+
+def csr_div(x: Any, y: Any) -> Any:
+    """Divides as `csr_mul` multiplies. For a `y` of one element it returns only the values, as MindSpore's does."""
+
+def csr_exp(x: Any) -> Any:
+    """Applies `exp` to the values that a CSRTensor stores. Its other elements stay zero."""
+
+def csr_expm1(x: Any) -> Any:
+    """Applies `expm1` to the values that a CSRTensor stores. Its other elements stay zero."""
+
+def csr_floor(x: Any) -> Any:
+    """Applies `floor` to the values that a CSRTensor stores. Its other elements stay zero."""
+
+def csr_gather(indptr: Any, indices: Any, dense: Any, dense_shape: Any) -> Tensor:
+    """Returns the elements of `dense` at the entries of a CSRTensor that has this structure and shape."""
+
+def csr_inv(x: Any) -> Any:
+    """Applies `inv` to the values that a CSRTensor stores. Its other elements stay zero."""
+
+def csr_isfinite(x: Any) -> Any:
+    """Applies `isfinite` to the values that a CSRTensor stores. Its other elements stay zero."""
+
+def csr_isinf(x: Any) -> Any:
+    """Applies `isinf` to the values that a CSRTensor stores. Its other elements stay zero."""
+
+def csr_isnan(x: Any) -> Any:
+    """Applies `isnan` to the values that a CSRTensor stores. Its other elements stay zero."""
+
+def csr_log(x: Any) -> Any:
+    """Applies `log` to the values that a CSRTensor stores. Its other elements stay zero."""
+
+def csr_log1p(x: Any) -> Any:
+    """Applies `log1p` to the values that a CSRTensor stores. Its other elements stay zero."""
+
+def csr_mm(a: Any, b: Any, trans_a: bool = False, trans_b: bool = False, adjoint_a: bool = False, adjoint_b: bool = False) -> Any:
+    """Multiplies a CSRTensor by another, or by a dense matrix. Either may be transposed first."""
+
+def csr_mul(x: Any, y: Any) -> Any:
+    """Multiplies each entry of a CSRTensor by a number, or by its element of a dense tensor, which is broadcast."""
+
+def csr_mv(csr_tensor: Any, dense: Any) -> Tensor:
+    """Multiplies a CSRTensor by a dense column of shape `[n, 1]`, or by a vector."""
+
+def csr_neg(x: Any) -> Any:
+    """Applies `neg` to the values that a CSRTensor stores. Its other elements stay zero."""
+
+def csr_reduce_sum(csr_tensor: Any, axis: int) -> Tensor:
+    """Returns the dense sum of a CSRTensor along an axis, which stays with size 1."""
+
+def csr_relu(x: Any) -> Any:
+    """Applies `relu` to the values that a CSRTensor stores. Its other elements stay zero."""
+
+def csr_relu6(x: Any) -> Any:
+    """Applies `relu6` to the values that a CSRTensor stores. Its other elements stay zero."""
+
+def csr_round(x: Any) -> Any:
+    """Applies `round` to the values that a CSRTensor stores. Its other elements stay zero."""
+
+def csr_sigmoid(x: Any) -> Any:
+    """Applies `sigmoid` to the values that a CSRTensor stores. Its other elements stay zero."""
+
+def csr_sin(x: Any) -> Any:
+    """Applies `sin` to the values that a CSRTensor stores. Its other elements stay zero."""
+
+def csr_sinh(x: Any) -> Any:
+    """Applies `sinh` to the values that a CSRTensor stores. Its other elements stay zero."""
+
+def csr_softmax(logits: Any, dtype: Any) -> Any:
+    """Returns the softmax of the entries in each row of a CSRTensor, in `dtype`. Its other elements take no part."""
+
+def csr_softsign(x: Any) -> Any:
+    """Applies `softsign` to the values that a CSRTensor stores. Its other elements stay zero."""
+
+def csr_sqrt(x: Any) -> Any:
+    """Applies `sqrt` to the values that a CSRTensor stores. Its other elements stay zero."""
+
+def csr_square(x: Any) -> Any:
+    """Applies `square` to the values that a CSRTensor stores. Its other elements stay zero."""
+
+def csr_tan(x: Any) -> Any:
+    """Applies `tan` to the values that a CSRTensor stores. Its other elements stay zero."""
+
+def csr_tanh(x: Any) -> Any:
+    """Applies `tanh` to the values that a CSRTensor stores. Its other elements stay zero."""
+
+def csr_to_coo(tensor: Any) -> Any:
+    """Returns a CSRTensor's entries, in the same order, as a COOTensor."""
+
+def csr_to_dense(csr_tensor: Any) -> Tensor:
+    """Returns the dense form of a CSRTensor."""
 
 def ctc_greedy_decoder(inputs: Any, sequence_length: Any, merge_repeated: bool = True) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Takes the best class of each step, and drops the blanks, which are the last class.
@@ -1000,6 +1236,12 @@ class Dense(_Primitive):
 
 def dense(input: Any, weight: Any, bias: Any = None) -> Tensor:
     """Returns `input @ weight.T + bias`."""
+
+def dense_to_sparse_coo(tensor: Any) -> Any:
+    """Returns the elements of a matrix that are not zero, in row-major order, as a COOTensor with int32 indices."""
+
+def dense_to_sparse_csr(tensor: Any) -> Any:
+    """Returns the elements of a matrix that are not zero as a CSRTensor with int32 indices."""
 
 Depend = _Depend
 
@@ -1273,6 +1515,26 @@ class FastGeLU(_Primitive):
     """Returns `x * sigmoid(1.702 * x)`, which is near to `gelu`."""
     def __init__(self) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
+
+def fft(input: Any, n: Any = None, dim: int = -1, norm: str | None = None, **synonyms: Any) -> Tensor:
+    """Returns the Fourier transform, along one axis."""
+
+def fft2(input: Any, s: Any = None, dim: Any = (-2, -1), norm: str | None = None, **synonyms: Any) -> Tensor:
+    """Returns the Fourier transform, along two axes."""
+
+def fftfreq(n: Any, d: Any = 1.0, dtype: Any = None) -> Tensor:
+    """Returns the frequency of each bin of `fft`, for `n` samples that are `d` apart."""
+
+def fftn(input: Any, s: Any = None, dim: Any = None, norm: str | None = None, **synonyms: Any) -> Tensor:
+    """Returns the Fourier transform, along any axes."""
+
+def fftshift(input: Any, dim: Any = None, **synonyms: Any) -> Tensor:
+    """Moves the bin of frequency zero to the middle of each of these axes, by default of all."""
+
+class FFTWithSize(_Primitive):
+    """Transforms the last `signal_ndim` axes. `signal_sizes` is the shape that a real, one-sided inverse gives them."""
+    def __init__(self, signal_ndim: int, inverse: bool, real: bool, norm: str = "backward", onesided: bool = True, signal_sizes: Any = ()) -> None: ...
+    def __call__(self, x: Any) -> Tensor: ...
 
 class Fill(_Primitive):
     """Returns a tensor of one value."""
@@ -1571,6 +1833,15 @@ class Heaviside(_Primitive):
 def heaviside(input: Any, values: Any) -> Tensor:
     """Returns 0 below zero, 1 above, and `values` at zero."""
 
+def hfft(input: Any, n: Any = None, dim: int = -1, norm: str | None = None, **synonyms: Any) -> Tensor:
+    """Returns the real spectrum of a Hermitian signal that has this first half, along one axis."""
+
+def hfft2(input: Any, s: Any = None, dim: Any = (-2, -1), norm: str | None = None, **synonyms: Any) -> Tensor:
+    """Returns the real spectrum of a Hermitian signal that has this first half, along two axes."""
+
+def hfftn(input: Any, s: Any = None, dim: Any = None, norm: str | None = None, **synonyms: Any) -> Tensor:
+    """Returns the real spectrum of a Hermitian signal that has this first half, along any axes."""
+
 def hinge_embedding_loss(inputs: Any, targets: Any, margin: float = 1.0, reduction: str = "mean") -> Tensor:
     """Computes the input where the target is 1, and how far it falls short of `margin` where that is -1."""
 
@@ -1643,6 +1914,27 @@ class Identity(_Primitive):
 
 def identity(input: Any) -> Any:
     """Returns a copy of a tensor, or of each in a structure such as a tuple of gradients. Gradients pass through it."""
+
+def ifft(input: Any, n: Any = None, dim: int = -1, norm: str | None = None, **synonyms: Any) -> Tensor:
+    """Returns the inverse of `fft`, along one axis."""
+
+def ifft2(input: Any, s: Any = None, dim: Any = (-2, -1), norm: str | None = None, **synonyms: Any) -> Tensor:
+    """Returns the inverse of `fft`, along two axes."""
+
+def ifftn(input: Any, s: Any = None, dim: Any = None, norm: str | None = None, **synonyms: Any) -> Tensor:
+    """Returns the inverse of `fft`, along any axes."""
+
+def ifftshift(input: Any, dim: Any = None, **synonyms: Any) -> Tensor:
+    """Undoes `fftshift`."""
+
+def ihfft(input: Any, n: Any = None, dim: int = -1, norm: str | None = None, **synonyms: Any) -> Tensor:
+    """Returns the inverse of `hfft`, along one axis."""
+
+def ihfft2(input: Any, s: Any = None, dim: Any = (-2, -1), norm: str | None = None, **synonyms: Any) -> Tensor:
+    """Returns the inverse of `hfft`, along two axes."""
+
+def ihfftn(input: Any, s: Any = None, dim: Any = None, norm: str | None = None, **synonyms: Any) -> Tensor:
+    """Returns the inverse of `hfft`, along any axes."""
 
 class Im2Col(_Primitive):
     """Returns the patches of an image, in the shape (batch, channels, taps, stops)."""
@@ -1775,6 +2067,15 @@ def iou(anchor_boxes: Any, gt_boxes: Any, mode: str = "iou") -> Tensor:
 
     No gradient passes through it."""
 
+def irfft(input: Any, n: Any = None, dim: int = -1, norm: str | None = None, **synonyms: Any) -> Tensor:
+    """Returns the real signal that has this first half of a spectrum, along one axis."""
+
+def irfft2(input: Any, s: Any = None, dim: Any = (-2, -1), norm: str | None = None, **synonyms: Any) -> Tensor:
+    """Returns the real signal that has this first half of a spectrum, along two axes."""
+
+def irfftn(input: Any, s: Any = None, dim: Any = None, norm: str | None = None, **synonyms: Any) -> Tensor:
+    """Returns the real signal that has this first half of a spectrum, along any axes."""
+
 def is_complex(input: Any) -> bool:
     """Returns whether it holds complex numbers."""
 
@@ -1840,6 +2141,11 @@ def isposinf(input: Any) -> Tensor:
 def isreal(input: Any) -> Tensor:
     """Returns whether the imaginary part is zero."""
 
+def istft(x: Any, n_fft: Any, hop_length: Any = None, win_length: Any = None, window: Any = None, center: bool = True, normalized: bool = False, onesided: bool | None = None, length: Any = None, return_complex: bool = False) -> Tensor:
+    """Returns the signal whose `stft` is nearest to these spectra, cut or padded to `length`.
+
+    The spectra are complex, or have their parts on a last axis. The windows must cover every sample of the result."""
+
 def jacfwd(fn: Any, grad_position: Any = 0, has_aux: bool = False) -> Any:
     """Like `jacrev`, but in forward mode, so its cost grows with the inputs."""
 
@@ -1850,6 +2156,9 @@ def jvp(fn: Any, inputs: Any, v: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """`(result, its derivative in the direction v)`, and with `has_aux` then the other outputs.
 
     `inputs` is one tensor, or a tuple with each argument; `v` is nested likewise."""
+
+def kaiser_window(window_length: Any, periodic: bool = True, beta: Any = 12.0, *, dtype: Any = None) -> Tensor:
+    """Returns `i0(beta * sqrt(1 - x ** 2)) / i0(beta)` for `x` from -1 to 1, by default in float64."""
 
 def kl_div(logits: Any, labels: Any, reduction: str = "mean") -> Tensor:
     """Computes the divergence of log-probabilities from probabilities. "batchmean" divides its sum by the number of
@@ -2962,6 +3271,18 @@ class ReverseV2(_Primitive):
     def __init__(self, axis: Any) -> None: ...
     def __call__(self, input: Any) -> Tensor: ...
 
+def rfft(input: Any, n: Any = None, dim: int = -1, norm: str | None = None, **synonyms: Any) -> Tensor:
+    """Returns the first half of the spectrum of a real signal, along one axis."""
+
+def rfft2(input: Any, s: Any = None, dim: Any = (-2, -1), norm: str | None = None, **synonyms: Any) -> Tensor:
+    """Returns the first half of the spectrum of a real signal, along two axes."""
+
+def rfftfreq(n: Any, d: Any = 1.0, dtype: Any = None) -> Tensor:
+    """Returns the frequency of each bin of `rfft`, for `n` samples that are `d` apart."""
+
+def rfftn(input: Any, s: Any = None, dim: Any = None, norm: str | None = None, **synonyms: Any) -> Tensor:
+    """Returns the first half of the spectrum of a real signal, along any axes."""
+
 class RightShift(_Primitive):
     """Returns `input >> other`."""
     def __init__(self) -> None: ...
@@ -3482,10 +3803,30 @@ class SparseGatherV2(_Primitive):
     def __init__(self, batch_dims: int = 0) -> None: ...
     def __call__(self, input_params: Any, input_indices: Any, axis: Any) -> Tensor: ...
 
+class SparseSlice(_Primitive):
+    """Returns the indices, values and shape of a window of a sparse tensor. The window ends where the tensor does."""
+    def __init__(self) -> None: ...
+    def __call__(self, indices: Any, values: Any, shape: Any, start: Any, size: Any) -> tuple[Tensor, Tensor, Tensor]: ...
+
 class SparseSoftmaxCrossEntropyWithLogits(_Primitive):
     """Returns the mean cross entropy against classes, or with `is_grad` its gradient by the logits."""
     def __init__(self, is_grad: bool = False) -> None: ...
     def __call__(self, logits: Any, labels: Any) -> Tensor: ...
+
+class SparseTensorDenseAdd(_Primitive):
+    """Returns the dense `x2` with the values added at the rows of `x1_indices`."""
+    def __init__(self) -> None: ...
+    def __call__(self, x1_indices: Any, x1_values: Any, x1_shape: Any, x2: Any) -> Tensor: ...
+
+class SparseTensorDenseMatmul(_Primitive):
+    """Multiplies a matrix in coordinate form by a dense one. Either may be replaced by its adjoint first."""
+    def __init__(self, adjoint_st: bool = False, adjoint_dt: bool = False) -> None: ...
+    def __call__(self, indices: Any, values: Any, sparse_shape: Any, dense: Any) -> Tensor: ...
+
+class SparseToDense(_Primitive):
+    """Returns zeros with the values stored at the rows of `indices`. Of two at one place, the last wins."""
+    def __init__(self) -> None: ...
+    def __call__(self, indices: Any, values: Any, sparse_shape: Any) -> Tensor: ...
 
 class Split(_Primitive):
     """Cuts an axis into `output_num` equal parts."""
@@ -3573,6 +3914,16 @@ def std(input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False, **s
 
 def std_mean(input: Any, axis: Any = None, ddof: int = 0, keepdims: bool = False, **synonyms: Any) -> tuple[Tensor, Tensor]:
     """Returns the standard deviation and the mean."""
+
+class STFT(_Primitive):
+    """Works like `stft` without `center`."""
+    def __init__(self, n_fft: int, hop_length: int, win_length: int, normalized: bool, onesided: bool, return_complex: bool) -> None: ...
+    def __call__(self, x: Any, window: Any) -> Tensor: ...
+
+def stft(x: Any, n_fft: Any, hop_length: Any = None, win_length: Any = None, window: Any = None, center: bool = True, pad_mode: str = "REFLECT", normalized: bool = False, onesided: bool | None = None, return_complex: bool | None = None) -> Tensor:
+    """Returns the spectra of windowed frames of the last axis, as (..., bins, frames).
+
+    Unless the signal or the window is complex, it gives the first half of the bins, with their parts on a last axis."""
 
 def stop_gradient(value: Any) -> Any:
     """Returns a copy of a tensor, or of a structure of tensors, that is a constant for differentiation."""

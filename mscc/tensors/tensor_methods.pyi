@@ -1016,6 +1016,10 @@ class TensorMethods:
         """Repeats the whole tensor so many times along each axis."""
     def to(self, dtype: Any = None, non_blocking: _bool = False, copy: _bool = False) -> Tensor:
         """Converts to a dtype, or to that of another tensor. Without `copy`, a tensor that has it is returned itself."""
+    def to_coo(self) -> Any:
+        """Returns the elements of a matrix that are not zero, in row-major order, as a COOTensor with int32 indices."""
+    def to_csr(self) -> Any:
+        """Returns the elements of a matrix that are not zero as a CSRTensor with int32 indices."""
     def top_k(self, k: Any, sorted: _bool = True) -> tuple[Tensor, Tensor]:
         """Returns the `k` largest elements along the last axis, and their int32 positions."""
     def topk(self, k: Any, dim: _int | None = None, largest: _bool = True, sorted: _bool = True, **synonyms: Any) -> tuple[Tensor, Tensor]:
