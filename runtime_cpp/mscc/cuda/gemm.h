@@ -5,7 +5,7 @@
 #pragma once
 
 #include "../core/matmul.h"
-#include "team.h"
+#include "tensor_cores.h"
 
 namespace mscc {
 namespace {
@@ -52,37 +52,6 @@ class Registers {
   T sums_[kOwn * kOwn] = {};
 };
 
-// To TF32's ten bits of fraction, with ties away from zero.
-MSCC_DEVICE uint32_t to_tf32(float x) {
-  uint32_t bits;
-#if __CUDA_ARCH__ >= 800
-  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(x));
-#else
-  bits = x != x ? 0x7fffe000 : (detail::bit_cast<uint32_t>(x) + 0x1000) & 0xffffe000;
-#endif
-  return bits;
-}
-
-// A warp adds a 16 by 8 product of depth 8. With g = lane / 4 and t = lane % 4, a lane holds a at (g, t), (g + 8, t),
-// (g, t + 4) and (g + 8, t + 4); b at (t, g) and (t + 4, g); and the sums at rows g and g + 8, columns 2t and 2t + 1.
-MSCC_DEVICE void multiply_fragments(float (&sums)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]) {
-#if __CUDA_ARCH__ >= 800
-  asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-               : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
-#else
-  const int g = threadIdx.x % kWarp / 4, t = threadIdx.x % 4;
-  const auto from_lane = [](uint32_t bits, int lane) { return detail::bit_cast<float>(__shfl_sync(~0u, bits, lane)); };
-  MSCC_UNROLL
-  for (int k = 0; k < 8; ++k) {
-    const float left[] = {from_lane(a[k / 4 * 2], g * 4 + k % 4), from_lane(a[k / 4 * 2 + 1], g * 4 + k % 4)};
-    const float right[] = {from_lane(b[k / 4], t * 8 + k % 4), from_lane(b[k / 4], t * 8 + 4 + k % 4)};
-    MSCC_UNROLL
-    for (int i = 0; i < 4; ++i) sums[i] += left[i / 2] * right[i % 2];
-  }
-#endif
-}
-
 // Tensor cores, on operands rounded to TF32. The warps form two rows of four.
 template <int Side, class T>
 class TensorCores {
@@ -102,7 +71,7 @@ class TensorCores {
         right[i][1] = to_tf32(b[far + first_col(i)]);
       }
       MSCC_UNROLL
-      for (int i = 0; i < kOwn * kOwn; ++i) multiply_fragments(sums_[i], left[i / kOwn], right[i % kOwn]);
+      for (int i = 0; i < kOwn * kOwn; ++i) multiply_fragments<Tf32>(sums_[i], left[i / kOwn], right[i % kOwn][0], right[i % kOwn][1]);
     }
   }
 

@@ -15,6 +15,7 @@ namespace gpu {
 
 struct Grid {
   int64_t blocks, threads;
+  int64_t shared_bytes = 0;  // At most 64 KB, which every GPU has.
 };
 
 // Enough blocks for `threads`, within the limit. One block alone has no more warps than it needs.
@@ -43,6 +44,7 @@ class Queue {
     launch[1] = count;
     launch[2] = grid.blocks;
     launch[3] = grid.threads;
+    launch[4] = grid.shared_bytes;
     memcpy(launch + kHeader, arguments, count * sizeof(uint64_t));
     if (!words_.grow((word_count_ + length(launch)) * sizeof(uint64_t))) {
       MSCC_TRY(flush(model));
@@ -75,7 +77,8 @@ class Queue {
   }
 
  private:
-  static constexpr int kHeader = 4;
+  static constexpr int kHeader = 5;
+  static constexpr unsigned kUnaskedSharedBytes = 48 << 10;
 
   struct Graph {
     cudaGraph_t graph = nullptr;
@@ -102,7 +105,13 @@ class Queue {
       func = reinterpret_cast<void*>(words[0]);
       gridDim = dim3(words[2]);
       blockDim = dim3(words[3]);
+      sharedMemBytes = words[4];
       kernelParams = places;
+    }
+
+    int allow_shared_memory(Model& model) const {
+      if (sharedMemBytes <= kUnaskedSharedBytes) return kOk;
+      return checked(model, cudaFuncSetAttribute(func, cudaFuncAttributeMaxDynamicSharedMemorySize, sharedMemBytes), "cudaFuncSetAttribute");
     }
   };
 
@@ -121,7 +130,8 @@ class Queue {
 
   int launch_one(Model& model, uint64_t* words) {
     Launch launch(words);
-    return checked(model, cudaLaunchKernel(launch.func, launch.gridDim, launch.blockDim, launch.places, 0, stream), "cudaLaunchKernel");
+    MSCC_TRY(launch.allow_shared_memory(model));
+    return checked(model, cudaLaunchKernel(launch.func, launch.gridDim, launch.blockDim, launch.places, launch.sharedMemBytes, stream), "cudaLaunchKernel");
   }
 
   // Launches what is left of the run.
@@ -175,6 +185,7 @@ class Queue {
     uint64_t* at = words_.as<uint64_t>();
     for (int i = 0; i < launch_count_; ++i, at += length(at)) {
       const Launch launch(at);
+      MSCC_TRY(launch.allow_shared_memory(model));
       MSCC_CUDA_TRY(model, cudaGraphAddKernelNode(nodes + i, graph.graph, i ? nodes + i - 1 : nullptr, i > 0, &launch));
     }
     MSCC_CUDA_TRY(model, cudaGraphInstantiateWithFlags(&graph.instance, graph.graph, 0));

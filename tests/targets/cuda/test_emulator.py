@@ -13,9 +13,9 @@ pytestmark = pytest.mark.gpu_free
 SOURCE = Path(__file__).with_name("planted_faults.cu")
 
 
-def build(compiler, program, *flags):
+def build(compiler, program, *flags, source=SOURCE):
     options = ("-std=c++17", "-pthread", "-Wall", "-Wextra", "-Werror", f"-I{data_directory('runtime_cpp')}", *flags)
-    output_of(run(*compiler, *options, *EMULATION_FLAGS, "-x", "c++", SOURCE, "-o", program))
+    output_of(run(*compiler, *options, *EMULATION_FLAGS, "-x", "c++", source, "-o", program))
     return program
 
 
@@ -38,6 +38,13 @@ def test_faults_are_reported(program):
     }
     reports = {fault: output_of(run(program, fault)) for fault in expected}
     assert {fault: report for fault, report in reports.items() if expected[fault] not in report} == {}
+
+
+def test_tensor_cores_multiply_and_a_copy_must_be_waited_for(tmp_path):
+    program = build(CXX, tmp_path / "fragments", source=SOURCE.with_name("fragments.cu"))
+    right, no_wait, too_few, no_barrier, no_commit = (output_of(run(program, fault)) for fault in range(5))
+    assert right == "right\n" and "a barrier is missing" in no_barrier
+    assert all("before its copy has been waited for" in report for report in (no_wait, too_few, no_commit))
 
 
 @pytest.mark.parametrize("fault", ["read_from_host", 7])

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "threads.h"
+#include "dynamic_shared.h"
 
 #ifndef MSCC_EMULATED_DRIVER
 #define MSCC_EMULATED_DRIVER 13000
@@ -80,6 +80,7 @@ struct Kernel {
   void (*call)(Function, void** arguments);
   const unsigned char* sizes;  // Of each parameter, and then 0. A pointer has kPointer.
   const Kernel* next;
+  mutable unsigned most_shared_bytes = DynamicShared::kUnaskedBytes;
   static constexpr unsigned char kPointer = 255;
 };
 
@@ -129,6 +130,7 @@ struct Node {
   Node* next;
   const Kernel* kernel;
   dim3 grid, block;
+  unsigned shared_bytes;
   int count;
   uint64_t arguments[kMaxArguments];
 
@@ -138,6 +140,8 @@ struct Node {
     grid = launch.gridDim;
     block = launch.blockDim;
     if (!grid.x || !block.x || block.x > kMaxThreads) return refuse("a launch has an impossible grid");
+    shared_bytes = launch.sharedMemBytes;
+    if (shared_bytes > kernel->most_shared_bytes) return refuse("a launch takes more shared memory than its kernel may");
     for (count = 0; kernel->sizes[count]; ++count) {
       if (count == kMaxArguments) return refuse("a kernel has too many parameters");
       const bool is_pointer = kernel->sizes[count] == Kernel::kPointer;
@@ -154,6 +158,7 @@ struct Node {
     for (int i = 0; i < count; ++i) places[i] = &arguments[i];
     pthread_mutex_lock(&device_lock);
     *fault = 0;
+    dynamic_shared.bytes = shared_bytes;
     run_grid(kernel->call, kernel->function, places, grid, block);
     const cudaError_t error = *fault ? refuse(fault, cudaErrorLaunchFailure) : cudaSuccess;
     pthread_mutex_unlock(&device_lock);
@@ -228,10 +233,18 @@ inline cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cud
   return cudaSuccess;
 }
 
-inline cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** arguments, size_t, cudaStream_t) {
+enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize };
+
+inline cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute, int bytes) {
+  if (!kernel || bytes > int{emulator::DynamicShared::kMaxBytes}) return emulator::refuse("not every GPU has so much shared memory");
+  static_cast<const emulator::Kernel*>(kernel)->most_shared_bytes = bytes;
+  return cudaSuccess;
+}
+
+inline cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** arguments, size_t shared_bytes, cudaStream_t) {
   emulator::Node node;
   ++emulator::counts.launches;
-  const cudaError_t error = node.set({const_cast<void*>(kernel), grid, block, 0, arguments, nullptr});
+  const cudaError_t error = node.set({const_cast<void*>(kernel), grid, block, static_cast<unsigned>(shared_bytes), arguments, nullptr});
   return error ? error : node.run();
 }
 

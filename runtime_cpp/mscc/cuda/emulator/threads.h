@@ -50,6 +50,7 @@ struct Thread {
   unsigned mask;
   int source_lane;
   uint64_t sent, received;
+  unsigned exchanges;
 };
 
 using Function = void (*)();
@@ -130,7 +131,7 @@ inline void run_warp(int first, int count) {
 inline void run_block() {
   Thread* const threads = scheduler.threads;
   const int count = blockDim.x, warps = (count + kLanes - 1) / kLanes;
-  for (int i = 0; i < count; ++i) threads[i].state = State::kNew;
+  for (int i = 0; i < count; ++i) threads[i].state = State::kNew, threads[i].exchanges = 0;
   scheduler.first_phase_of_block = ++scheduler.phase;
   while (!*fault) {
     for (int turn = 0; turn < warps && !*fault; ++turn) {
