@@ -60,8 +60,8 @@ def new_column(value: Any) -> Any:
 
 
 def is_pil(value: Any) -> bool:
-    pillow = sys.modules.get("PIL.Image")
-    return pillow is not None and isinstance(value, pillow.Image)
+    # Another thread may be halfway through importing the module, but then no PIL image exists yet.
+    return isinstance(value, getattr(sys.modules.get("PIL.Image"), "Image", ()))
 
 
 def as_operand(value: Any) -> Any:

@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
+from mscc.dataset.rows import is_pil
 from mscc.dataset.transform_base import Fraction, Limits, NonNegative, Positive
 from mscc.dataset.vision.base import (
     ArrayTransform,
@@ -22,7 +23,7 @@ from mscc.dataset.vision.base import (
     with_channels,
 )
 from mscc.dataset.vision.enums import Inter
-from mscc.dataset.vision.pil import is_pil, pil_color, pil_filter, pillow
+from mscc.dataset.vision.pil import pil_color, pil_filter, pillow
 from mscc.dataset.vision.warps import affine_array, homography, perspective_array, rotate_array
 from mscc.ir.dtypes import Array
 

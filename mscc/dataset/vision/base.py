@@ -6,8 +6,8 @@ from typing import Annotated, Any, TypeAlias, TypeVar
 import numpy as np
 
 from mscc.dataset.randomness import generator
+from mscc.dataset.rows import is_pil
 from mscc.dataset.transform_base import Limits, Transform, UnfitInput
-from mscc.dataset.vision.pil import is_pil
 from mscc.ir.dtypes import Array
 
 # An array of [..., height, width, channels] or [height, width], or a PIL image.

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from mscc.dataset.randomness import generator
+from mscc.dataset.rows import is_pil
 from mscc.dataset.transform_base import Fraction, Limits, NonNegative
 from mscc.dataset.vision import tones
 from mscc.dataset.vision.base import (
@@ -23,7 +24,7 @@ from mscc.dataset.vision.base import (
     uniform,
 )
 from mscc.dataset.vision.filters import gaussian_blur
-from mscc.dataset.vision.pil import is_pil, pillow
+from mscc.dataset.vision.pil import pillow
 from mscc.ir.dtypes import Array
 
 _Factors = Annotated[Sequence[float], Limits(0, lengths=(2,), is_range=True)]

@@ -6,13 +6,14 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from mscc.dataset.rows import is_pil
 from mscc.dataset.schemas import column_dtype
 from mscc.dataset.transform_base import Limits, UnfitInput
 from mscc.dataset.transforms import TypeCast
 from mscc.dataset.vision import tones
 from mscc.dataset.vision.base import ArrayTransform, Image, ImageTransform, along_rows, with_channels
 from mscc.dataset.vision.enums import ConvertMode
-from mscc.dataset.vision.pil import is_pil, pillow
+from mscc.dataset.vision.pil import pillow
 from mscc.ir.dtypes import Array
 
 

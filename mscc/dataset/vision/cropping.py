@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from mscc.dataset.rows import is_pil
 from mscc.dataset.transform_base import Count, Limits, UnfitInput
 from mscc.dataset.vision.affine import flip
 from mscc.dataset.vision.base import (
@@ -24,7 +25,7 @@ from mscc.dataset.vision.base import (
     with_channels,
 )
 from mscc.dataset.vision.enums import Border, SliceMode
-from mscc.dataset.vision.pil import is_pil, pil_color, pillow
+from mscc.dataset.vision.pil import pil_color, pillow
 from mscc.ir.dtypes import Array
 
 _Padding = Annotated[int | Sequence[int], Limits(0, lengths=(2, 4))]

@@ -8,10 +8,11 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from mscc.dataset.rows import is_pil
 from mscc.dataset.transform_base import Limits, UnfitInput, check_arguments
 from mscc.dataset.vision.base import Image, ImageTransform, with_channels
 from mscc.dataset.vision.enums import ImageReadMode
-from mscc.dataset.vision.pil import is_pil, pillow
+from mscc.dataset.vision.pil import pillow
 from mscc.ir.dtypes import Array
 
 # Pillow knows more formats, but hands some of them to other programs.

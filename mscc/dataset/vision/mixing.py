@@ -14,8 +14,6 @@ from mscc.dataset.vision.enums import ImageBatchFormat
 from mscc.dataset.vision.tones import blend
 from mscc.ir.dtypes import Array
 
-# One lock serves all, since a lock in each transform would keep it from being copied.
-
 
 def _mix(first: Array, second: Any, weights: Array) -> Array:
     """Takes a weight for each example."""

@@ -1,7 +1,6 @@
 """Reaches Pillow, which is optional, only when an image needs it."""
 
 import importlib
-import sys
 from typing import Any
 
 from mscc.dataset.vision.enums import Inter
@@ -15,11 +14,6 @@ def pillow(module: str = "Image") -> Any:
     except ModuleNotFoundError as error:
         message = "image files and PIL images need Pillow: install mscc's `vision` extra, or `pip install pillow`"
         raise ModuleNotFoundError(message, name="PIL") from error
-
-
-def is_pil(image: Any) -> bool:
-    # Another thread may be halfway through importing the module, but then no PIL image exists yet.
-    return isinstance(image, getattr(sys.modules.get("PIL.Image"), "Image", ()))
 
 
 def pil_filter(interpolation: Inter) -> Any:

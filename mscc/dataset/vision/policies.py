@@ -8,11 +8,11 @@ from typing import Annotated, Any
 import numpy as np
 
 from mscc.dataset.randomness import generator
+from mscc.dataset.rows import is_pil
 from mscc.dataset.transform_base import Count, Limits, Offset
 from mscc.dataset.vision import tones
 from mscc.dataset.vision.base import ArrayTransform, Fill, ImageTransform, get_image_size, happens, integer
 from mscc.dataset.vision.enums import AutoAugmentPolicy, Inter
-from mscc.dataset.vision.pil import is_pil
 from mscc.dataset.vision.warps import affine_array, rotate_array
 from mscc.ir.dtypes import Array
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
+from mscc.dataset.rows import is_pil
 from mscc.dataset.transform_base import Count, Limits, Offset, UnfitInput
 from mscc.dataset.vision.base import (
     ArrayTransform,
@@ -23,7 +24,7 @@ from mscc.dataset.vision.cropping import Window, crop
 from mscc.dataset.vision.enums import Inter
 from mscc.dataset.vision.files import decode, encoded_bytes
 from mscc.dataset.vision.filters import resize_array
-from mscc.dataset.vision.pil import is_pil, pil_filter
+from mscc.dataset.vision.pil import pil_filter
 from mscc.ir.dtypes import Array
 
 Areas = Annotated[Sequence[float], Limits(0, lengths=(2,), is_range=True)]

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from mscc.dataset.rows import is_pil
 from mscc.dataset.transform_base import UnfitInput
 from mscc.dataset.vision.base import Image, like, saturate, with_channels, working_dtype
-from mscc.dataset.vision.pil import is_pil, pillow
+from mscc.dataset.vision.pil import pillow
 from mscc.ir.dtypes import Array
 
 _LUMA = (0.299, 0.587, 0.114)
