@@ -48,6 +48,9 @@ class ShuffleDataset(Dataset):
         reader, words = self.children[0]._open(run), shuffle_words(run)
         return lambda: shuffled(reader(), self.buffer_size, next(words))
 
+    def _must_read_to_skip(self) -> bool:
+        return True
+
     def is_shuffled(self) -> bool:
         return True
 
@@ -80,6 +83,9 @@ class PartDataset(Dataset):
     def _size(self) -> int:
         return len(self._range)
 
+    def _must_read_to_skip(self) -> bool:
+        return self.children[0].is_shuffled()
+
     def is_shuffled(self) -> bool:
         return self._randomize or super().is_shuffled()
 
@@ -110,6 +116,9 @@ class RepeatDataset(Dataset):
     def _size(self) -> int:
         """Without an end, it gives the size of one pass, as MindSpore does."""
         return self.children[0]._size() * abs(self.count)
+
+    def _must_read_to_skip(self) -> bool:
+        return self.is_shuffled()
 
     def get_repeat_count(self) -> int:
         return self.count
@@ -245,12 +254,10 @@ class ConcatDataset(Dataset):
 
     def _shard_reader(self, run: Run, child: Dataset, sampler: DistributedSampler, rows_before: int) -> Reader:
         shards, offset = sampler.num_shards, rows_before % sampler.num_shards
-        if isinstance(child, MappableDataset) and child._is_indexed():
-            # All shards must see one order, so the source's own shuffle gives way.
+        if isinstance(child, MappableDataset) and child._is_sampled() and child.sampler._keeps_all_rows():
+            # As in MindSpore, the source's own shuffle gives way, and only this shard's rows are read.
             own = copy.copy(child)
             own.use_sampler(DistributedSampler(shards, sampler.shard_id, False, None, offset))
-            if child.sampler.num_samples is not None:
-                raise ValueError("a sharded concatenation takes no dataset that has `num_samples`")
             return own._open(run)
         reader = child._open(run)
         return lambda: itertools.islice(reader(), (sampler.shard_id - offset) % shards, None, shards)
@@ -261,7 +268,9 @@ class ConcatDataset(Dataset):
         sizes = [child._size() for child in self.children]
         if isinstance(self._sampler, DistributedSampler):
             pairs = zip(self.children, itertools.accumulate(sizes, initial=0), strict=False)
+            outer, run.common_seed = run.common_seed, self._sampler.seed
             shards = [self._shard_reader(run, child, self._sampler, before) for child, before in pairs]
+            run.common_seed = outer
             return lambda: self._rows(*(reader() for reader in shards))
         readers = [child._open(run) for child in self.children]
         generators = run.orders(lambda seed: itertools.repeat(np.random.default_rng(seed)))

@@ -16,7 +16,7 @@ import numpy as np
 import mscc.dataset as ds  # The operations derive from `Dataset`, so they are looked up when they are used.
 from mscc.dataset import arguments, randomness
 from mscc.dataset.arguments import Columns
-from mscc.dataset.iterators import DictIterator, TupleIterator, next_inline
+from mscc.dataset.iterators import DictIterator, TupleIterator, inline
 from mscc.dataset.rows import Reader, Row
 from mscc.dataset.runs import Run
 from mscc.names import missing_attribute
@@ -62,8 +62,12 @@ class Dataset:
         """Tells whether `_size` answers without reading rows."""
         return all(child._knows_size() for child in self.children)
 
+    def _must_read_to_skip(self) -> bool:
+        """Tells whether the order of a pass depends on the earlier ones having been read, and not only started."""
+        return any(child._must_read_to_skip() for child in self.children)
+
     def _inline_rows(self) -> Iterator[Row]:
-        return iter(functools.partial(next_inline, self._open(Run())()), None)
+        return inline(self._open(Run())())
 
     def _count(self) -> int:
         if self._counted is None:
@@ -182,7 +186,7 @@ class Dataset:
     def split(self, sizes: Sequence[float], randomize: bool = True) -> tuple[Dataset, ...]:
         """Divides the rows by counts or by fractions. The parts never overlap, with or without a seed."""
         if self.is_sharded():
-            raise RuntimeError("a sharded dataset cannot be split; split it first, and then `use_sampler` on each part")
+            raise RuntimeError("a sharded dataset cannot be split; set a seed, split, and `use_sampler` on each part")
         arguments.flag("randomize", randomize)
         ends = list(itertools.accumulate(_split_sizes(sizes, self.get_dataset_size()), initial=0))
         # It is chosen at the first use of any part, since a program may set its seed after it splits.

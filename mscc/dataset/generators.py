@@ -6,6 +6,7 @@ import contextlib
 import itertools
 import operator
 import threading
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from typing import Any
 
@@ -55,6 +56,30 @@ class _Replay:
                         self._error = error
                         raise
             yield self._seen[at]
+
+
+class _Pass:
+    """Identifies one reading of a source."""
+
+
+# By the id of each iterator that is being read, the pass that started last.
+_latest_passes: weakref.WeakValueDictionary[int, _Pass] = weakref.WeakValueDictionary()
+
+
+def _one_pass(source: Iterable[Any]) -> Iterator[Any]:
+    """Warns if another pass takes rows from the same iterator meanwhile. That is harmless only if it has no end."""
+    items = iter(source)
+    own = _latest_passes[id(items)] = _Pass()
+    has_warned = False
+    # A `for` would call `__iter__` again.
+    while (item := next(items, own)) is not own:
+        yield item
+        if not has_warned and (has_warned := _latest_passes.get(id(items)) is not own):
+            log.warning(
+                "`%s` is its own iterator and is read twice at once, as by `len` within a loop, so rows may be lost "
+                "or repeated; let its `__iter__` be a generator",
+                name_of(source),
+            )
 
 
 class GeneratorDataset(MappableDataset):
@@ -163,7 +188,7 @@ class GeneratorDataset(MappableDataset):
         position, state = 0, randomness.state
         try:
             state.key = stream, number, position
-            items = self.source if isinstance(self.source, Iterable) else self.source()
+            items = _one_pass(self.source) if isinstance(self.source, Iterable) else self.source()
             for item in itertools.islice(items, self.num_samples or None):
                 yield self._as_row(item)
                 if run.is_stopped:
@@ -173,6 +198,10 @@ class GeneratorDataset(MappableDataset):
         except Exception as error:
             what = f"`{name_of(self.source)}` failed in GeneratorDataset at row {position}"
             raise Failure(what, error).error() from error
+        if not position:
+            log.warning("`%s` gave no rows; a source must start again for each pass", name_of(self.source))
+        elif self._knows_size() and position != self._size():
+            raise RuntimeError(f"`{name_of(self.source)}` gave {position} rows, but its `__len__` is {self.source_len}")
 
     def _batches(self, load: Loader, batches: list[Any], number: int) -> Iterator[Row]:
         if not all(np.ndim(batch) == 1 and len(batch) for batch in batches):

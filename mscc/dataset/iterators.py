@@ -6,6 +6,7 @@ import os
 import queue
 import threading
 import weakref
+from collections import deque
 from collections.abc import Iterator as Rows
 from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -14,7 +15,7 @@ import numpy as np
 
 from mscc.dataset import arguments, config, randomness
 from mscc.dataset.rows import Row, is_text, writable
-from mscc.dataset.runs import Run
+from mscc.dataset.runs import Run, is_in_user_code
 from mscc.ir.dtypes import Array
 from mscc.tensors.tensor import Tensor
 
@@ -49,13 +50,17 @@ def _delivered(value: Any, as_numpy: bool) -> Any:
     return type(value)(_delivered(each, as_numpy) for each in value) if type(value) in (list, tuple) else value
 
 
-def next_inline(rows: Rows[Row]) -> Row | None:
+def _next_inline(rows: Rows[Row]) -> Row | None:
     """Makes a row in the caller's thread, and leaves that thread's own random sequence as it was."""
     key = randomness.state.key
     try:
         return next(rows, None)
     finally:
         randomness.state.key = key
+
+
+def inline(rows: Rows[Row]) -> Rows[Row]:
+    return iter(lambda: _next_inline(rows), None)
 
 
 class _Prefetcher:
@@ -103,14 +108,18 @@ class _Pipeline:
     """Holds all that an iterator has started. No thread refers to the iterator, so dropping that can stop them."""
 
     def __init__(self, dataset: Dataset, first_step: int) -> None:
-        self.run, self._depth, self._pid = Run(not config.get_debug_mode()), config.get_prefetch_size(), os.getpid()
+        # Other threads would wait for the user's object, if a call of it has made this iterator.
+        self.run = Run(has_workers=not (config.get_debug_mode() or is_in_user_code()))
+        self._depth, self._pid = config.get_prefetch_size(), os.getpid()
         self._rows: Rows[Row] | None = None
         self._prefetcher: _Prefetcher | None = None
         try:
             self._reader = dataset._open(self.run)
             epochs, self._skipped = divmod(first_step, dataset.get_dataset_size()) if first_step else (0, 0)
             for self.run.epoch in range(1, epochs + 1):
-                self._reader()
+                rows = self._reader()
+                if dataset._must_read_to_skip():  # The limit is for an epoch without an end.
+                    deque(islice(inline(rows), dataset.get_dataset_size() + 1), 0)
         except BaseException:
             self.stop()
             raise
@@ -123,7 +132,7 @@ class _Pipeline:
             self._rows, self._skipped = islice(self._reader(), self._skipped, None), 0
             if self.run.has_workers:
                 self._prefetcher = _Prefetcher(self.run, self._rows, self._depth)
-        row = next_inline(self._rows) if self._prefetcher is None else self._prefetcher.take()
+        row = _next_inline(self._rows) if self._prefetcher is None else self._prefetcher.take()
         if row is None:
             self._end_epoch()
             self.run.epoch += 1

@@ -49,6 +49,12 @@ class _PackedImages(MappableDataset):
         """Returns the images of each file, and their labels with a column for each kind."""
         raise NotImplementedError
 
+    def _warn_of_copies(self, paths: list[str], usual: str) -> None:
+        """Takes the pattern of the usual names. Beside those, another is likely a second download."""
+        others = [path for path in paths if not re.fullmatch(usual, os.path.basename(path))]
+        if 0 < len(others) < len(paths):
+            log.warning("the dataset also has the rows of %s; if that is a copy, remove it", folders.some_of(others))
+
     @functools.cached_property
     def _arrays(self) -> tuple[Array, Array]:
         images, labels = zip(*self._read(), strict=True)
@@ -107,6 +113,7 @@ class MnistDataset(_PackedImages):
                     f"{paths['images']} has {len(images)} images, but {paths['labels']} has {len(labels)} labels"
                 )
             parts.append((images[..., None], labels[:, None]))
+        self._warn_of_copies([paths["images"] for paths in pairs.values()], r"(train|t10k).*")
         return parts
 
 
@@ -139,7 +146,9 @@ class _Cifar(_PackedImages):
         numbers = {int(found[1]) for name in names if (found := re.fullmatch(r"data_batch_([1-5])\.bin", name))}
         if len(numbers) > 1 and (lacking := [f"data_batch_{each}.bin" for each in range(1, 6) if each not in numbers]):
             log.warning("%s lacks %s, so the dataset has only a part of CIFAR-10", folder, ", ".join(lacking))
-        return [self._read_records(os.path.join(folder, name)) for name in names]
+        paths = [os.path.join(folder, name) for name in names]
+        self._warn_of_copies(paths, r"(data_batch_\d+|test_batch|train|test)\.bin")
+        return list(map(self._read_records, paths))
 
     def _read_records(self, path: str) -> tuple[Array, Array]:
         data, kinds = folders.read_file(path), len(self._classes)

@@ -40,14 +40,16 @@ class Run:
     is_stopped: bool = False
     # While the datasets before a `split` are opened, the seed of the one order that all their passes must have.
     fixed_order: int | None = None
+    # While the datasets before a shard are opened, what makes all shards shuffle alike if there is no seed.
+    common_seed: int | None = None
     # These end the workers, and may be called from any thread.
     closers: list[Callable[[], None]] = field(default_factory=list)
     _deadline: float | None = None
 
     def orders(self, shuffler: Callable[[int | None], Iterator[T]]) -> Iterator[T]:
         """Returns what decides the order of each pass, given a function that makes those from a seed."""
-        fixed = self.fixed_order
-        return shuffler(self.seed) if fixed is None else (next(shuffler(fixed)) for _ in itertools.count())
+        fixed, seed = self.fixed_order, self.common_seed if self.seed is None else self.seed
+        return shuffler(seed) if fixed is None else (next(shuffler(fixed)) for _ in itertools.count())
 
     def stop(self) -> None:
         self.is_stopped, self._deadline = True, time.monotonic() + _PATIENCE
@@ -103,3 +105,8 @@ os.register_at_fork(after_in_child=_locks.clear)
 def lock_of(code: Any) -> Any:
     """Returns the lock that keeps two iterators from being in the user's function or object at once."""
     return _locks.setdefault(id(getattr(code, "__self__", code) if callable(code) else code), threading.RLock())
+
+
+def is_in_user_code() -> bool:
+    """Tells whether the calling thread holds one of those locks."""
+    return any((lock := reference()) is not None and lock._is_owned() for reference in _locks.valuerefs())

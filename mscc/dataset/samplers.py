@@ -80,6 +80,10 @@ class BuiltinSampler:
         """Tells whether it chooses one of several shards."""
         return self.child_sampler is not None and self.child_sampler.is_sharded()
 
+    def _keeps_all_rows(self) -> bool:
+        """Tells whether a pass has each row that it is offered once."""
+        return False
+
     def _capped(self, count: int) -> int:
         return min(self.num_samples or count, count)
 
@@ -129,6 +133,9 @@ class SequentialSampler(BuiltinSampler):
         super().__init__(num_samples)
         self.start_index = arguments.optional_integer("start_index", start_index, 0)
 
+    def _keeps_all_rows(self) -> bool:
+        return not (self.start_index or self.num_samples)
+
     def _count(self, population: Population) -> int:
         return self._capped(max(population.size - (self.start_index or 0), 0))
 
@@ -150,6 +157,9 @@ class RandomSampler(BuiltinSampler):
         if not shuffles_rows(shuffle):
             raise TypeError("a RandomSampler always shuffles; use a SequentialSampler")
         self.replacement = arguments.flag("replacement", replacement)
+
+    def _keeps_all_rows(self) -> bool:
+        return not (self.replacement or self.num_samples)
 
     def _positions(self, population: Population) -> Iterator[Sequence[int]]:
         seeds, count = itertools.count(or_entropy(population.seed)), self._count(population)

@@ -42,7 +42,7 @@ class MappableDataset(SourceDataset):
         self.sampler = select_sampler(sampler, num_samples, shuffle, num_shards, shard_id)
         self.num_samples, self.num_shards, self.shard_id = num_samples or 0, num_shards or 1, shard_id or 0
 
-    def _is_indexed(self) -> bool:
+    def _is_sampled(self) -> bool:
         return True
 
     def _population(self, seed: int | None = None) -> Population:

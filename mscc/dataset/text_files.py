@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from mscc import log
 from mscc.dataset import arguments, config
 from mscc.dataset.arranging import SHUFFLE_BUFFER, shuffle_words, shuffled
 from mscc.dataset.randomness import or_entropy
@@ -24,12 +25,17 @@ from mscc.dataset.sources import SourceDataset
 Files = str | os.PathLike[str] | list[str]
 # The shuffle buffer holds about this many files.
 _FILES_IN_BUFFER = 4
+# A field may be a whole document, and `csv` allows only 128 KiB at first.
+_LONGEST_FIELD = 2**31 - 1
 
 
 def _lines(path: str) -> Iterator[str]:
     try:
         with open(path, "rb") as file:
-            for number, line in enumerate(file, 1):
+            # Carriage returns end lines only in a file without line feeds, since a corpus may have stray ones.
+            first = file.readline()
+            start = [first] if first.endswith(b"\n") else first.splitlines(keepends=True)
+            for number, line in enumerate(itertools.chain(start, file), 1):
                 try:
                     yield line.decode("utf-8-sig" if number == 1 else "utf-8")
                 except UnicodeDecodeError as error:
@@ -131,6 +137,9 @@ class _TextFiles(SourceDataset):
         buffer_size = max(_FILES_IN_BUFFER * (self._shard_size() // len(self.dataset_files)), SHUFFLE_BUFFER)
         return lambda: shuffled(self._shard(run, next(orders), at_once), buffer_size, next(words))
 
+    def _must_read_to_skip(self) -> bool:
+        return self._shuffle is Shuffle.GLOBAL
+
     def is_shuffled(self) -> bool:
         return self._shuffle is not Shuffle.FALSE
 
@@ -187,8 +196,10 @@ class CSVDataset(_TextFiles):
         if not all(isinstance(each, int | float | str) for each in self.column_defaults):
             raise TypeError("`column_defaults` must hold ints, floats and strings")
         self.column_names, self._has_header = arguments.column_names("column_names", column_names), not column_names
+        self._warned_of: set[str] = set()
 
     def _fields(self, path: str) -> Iterator[tuple[int, list[str]]]:
+        csv.field_size_limit(_LONGEST_FIELD)
         reader = csv.reader(_lines(path), delimiter=self.field_delim, strict=True)
         try:
             yield from ((reader.line_num, fields) for fields in reader if fields)
@@ -207,7 +218,11 @@ class CSVDataset(_TextFiles):
                 )
             self.column_names = first
         if len(self.column_defaults) not in (0, len(self.column_names)):
-            raise RuntimeError(f"`column_defaults` needs one entry for each of the columns {self.column_names}")
+            marks = [mark for mark in ";\t|," if len(self.column_names) == 1 and mark in self.column_names[0]]
+            raise RuntimeError(
+                f"`column_defaults` has {len(self.column_defaults)} entries, but {self.dataset_files[0]} has the "
+                f"columns {self.column_names}" + (f"; give `field_delim={marks[0]!r}`" if marks else "")
+            )
         return super().get_col_names()
 
     def _records(self, path: str) -> Iterator[tuple[int, list[str]]]:
@@ -217,11 +232,16 @@ class CSVDataset(_TextFiles):
         (line, fields), names = record, self.column_names or self.get_col_names()
         if len(fields) != len(names):
             raise RuntimeError(f"{path}:{line} has {len(fields)} fields, but the columns are {names}")
-        try:
-            columns = list(map(_parsed, fields, self.column_defaults or itertools.repeat("")))
-        except (ValueError, OverflowError) as error:
-            raise RuntimeError(f"{path}:{line} does not fit `column_defaults`: {error}") from None
-        return make_row(columns, f"{path}:{line}")
+        if not any(fields) and len(fields) > 1 and path not in self._warned_of:
+            self._warned_of.add(path)
+            log.warning("%s:%d has only delimiters; each such line is a row of empty strings and defaults", path, line)
+        row = make_row((), f"{path}:{line}")
+        for name, field, default in zip(names, fields, self.column_defaults or itertools.repeat(""), strict=False):
+            try:
+                row.append(_parsed(field, default))
+            except (ValueError, OverflowError) as error:
+                raise RuntimeError(f"{path}:{line} does not fit `column_defaults` in {name!r}: {error}") from None
+        return row
 
 
 def _parsed(field: str, default: Any) -> Any:

@@ -232,3 +232,14 @@ except KeyboardInterrupt:
     print("interrupted")
 """
     assert output_of(run(sys.executable, "-c", program)) == "1\ninterrupted\n"
+
+
+def test_the_users_code_may_run_a_pipeline_over_its_own_methods():
+    class Nested(Indexed):
+        def thread(self, _):
+            return threading.get_ident()
+
+        def __getitem__(self, index):
+            return values(numbers(1).map(self.thread)) == [threading.get_ident()]
+
+    assert values(ds.GeneratorDataset(Nested(None, 2), "a")) == [True, True]

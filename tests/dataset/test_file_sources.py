@@ -119,3 +119,19 @@ def test_what_is_absent_is_named(tmp_path):
     (tmp_path / "dog/a.jpg").unlink()
     with pytest.raises(RuntimeError, match=r"cannot read the image .*a\.jpg"):
         rows(dataset)
+
+
+def test_files_as_spreadsheets_and_browsers_leave_them(tmp_path, caplog):
+    long = "x" * 200_000
+    write(tmp_path, {"mac": b"a,b\r1,2\r,\r", "stray": b"a\rb\nc\n", "long": f"a\n{long}".encode(), "de": b"a;b\n1;2"})
+    assert rows(ds.CSVDataset(tmp_path / "mac", column_defaults=[7, 8], shuffle=False)) == [[1, 2], [7, 8]]
+    assert "mac:3 has only delimiters" in caplog.text
+    assert rows(ds.TextFileDataset(tmp_path / "mac", shuffle=False)) == [["a,b"], ["1,2"], [","]]
+    assert rows(ds.TextFileDataset(tmp_path / "stray", shuffle=False)) == [["a\rb"], ["c"]]
+    assert rows(ds.CSVDataset(tmp_path / "long")) == [[long]]
+    with pytest.raises(RuntimeError, match="give `field_delim=';'`"):
+        rows(ds.CSVDataset(tmp_path / "de", column_defaults=[0, 0]))
+    write(tmp_path, dict.fromkeys(["test_batch.bin", "test_batch (1).bin"], bytes(3073)))
+    write(tmp_path, TRAIN | {f"Copy of {name}": data for name, data in TRAIN.items()})
+    assert (len(ds.Cifar10Dataset(tmp_path)), len(ds.MnistDataset(tmp_path))) == (2, 8)
+    assert "(1).bin; if that is a copy" in caplog.text and "Copy of train-images" in caplog.text

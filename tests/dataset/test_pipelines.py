@@ -263,3 +263,61 @@ def test_bad_rows_can_be_skipped_or_replaced(mode, expected, caplog):
     ds.config.set_error_samples_mode(ds.config.ErrorSamplesMode[mode])
     assert epochs(numbers(4).map(lambda a: int(a) // (int(a) % 2)), 1) == [expected]
     assert "row 2: ZeroDivisionError" in caplog.text
+
+
+def epochs_of(dataset, count):
+    iterator = dataset.create_tuple_iterator(output_numpy=True)
+    return [[row[0].tolist() for row in iterator] for _ in range(count)]
+
+
+@pytest.mark.parametrize(
+    "arrange",
+    [
+        lambda rows: rows,
+        lambda rows: rows.shuffle(5).batch(2, drop_remainder=True),
+        lambda rows: rows.repeat(2),
+        lambda rows: rows.map(abs).split([6, 3])[0],
+    ],
+)
+def test_a_resumed_iterator_goes_on_as_one_that_never_stopped(arrange):
+    ds.config.set_seed(4)
+    dataset = arrange(ds.NumpySlicesDataset(np.arange(9)))
+    _, _, third, fourth = epochs_of(dataset, 4)
+    dataset.set_init_step(2 * len(dataset) + 1)
+    assert epochs_of(dataset, 2) == [third[1:], fourth]
+
+
+def test_the_shards_of_a_concatenation_hold_each_chosen_row_once():
+    def shard(number):
+        chosen = ds.NumpySlicesDataset(np.arange(8), sampler=[1, 3, 5])
+        both = chosen + ds.NumpySlicesDataset(np.arange(10, 50)).map(abs)
+        both.use_sampler(ds.DistributedSampler(2, number, shuffle=False))
+        (rows,) = epochs_of(both, 1)
+        assert len(rows) == len(both)
+        return rows
+
+    assert sorted(shard(0) + shard(1)) == [1, 3, 5, *range(10, 50)]
+
+
+def test_an_iterable_that_loses_rows_is_named(caplog):
+    class Once:
+        def __init__(self):
+            self.rows = iter(range(5))
+
+        def __iter__(self):
+            return self
+
+        def __next__(self):
+            return next(self.rows)
+
+    class Miscounted(Once):
+        def __len__(self):
+            return 6
+
+    ds.config.set_debug_mode(True)
+    assert epochs_of(ds.GeneratorDataset(Once(), "a"), 2) == [[0, 1, 2, 3, 4], []]
+    assert [message.split(";")[0] for message in caplog.messages] == ["`Once` gave no rows"]
+    dataset = ds.GeneratorDataset(Once(), "a")
+    assert [len(dataset) for _ in dataset] == [4] and "`Once` is its own iterator" in caplog.text
+    with pytest.raises(RuntimeError, match="`Miscounted` gave 5 rows, but its `__len__` is 6"):
+        list(ds.GeneratorDataset(Miscounted(), "a"))
