@@ -75,7 +75,12 @@ class DatasetHelper:
     def stop_send(self) -> None:
         """Does nothing, since batches are taken as they are needed."""
 
-    continue_send = release = stop_send
+    continue_send = stop_send
+
+    def release(self) -> None:
+        """Ends the threads and processes that prepare its batches."""
+        if self._is_pipeline and hasattr(self._source, "stop"):
+            self._source.stop()
 
 
 class ConnectedNetwork(Cell):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -39,6 +40,16 @@ def _wrapped(cell: Any) -> Iterator[nn.Cell]:
     while isinstance(cell, nn.Cell):
         yield cell
         cell = cell._cells.get("network", cell._cells.get("_backbone"))
+
+
+@contextlib.contextmanager
+def _feeding(dataset: Any, sinks: bool = False, sink_size: int = -1, epochs: int = 1) -> Iterator[DatasetHelper]:
+    """Ends the dataset's workers with the run, though a callback or a traceback may keep the helper."""
+    helper = DatasetHelper(dataset, sinks, sink_size, epochs)
+    try:
+        yield helper
+    finally:
+        helper.release()
 
 
 def _finish_epoch(dataset: Any) -> None:
@@ -176,8 +187,8 @@ class Model:
             message = f"as in MindSpore, an epoch on the CPU is all {size} batches, and not sink_size={sink_size}"
             warnings.warn(message, stacklevel=3)
 
-        with CallbackList(callbacks) as listeners:
-            helper = DatasetHelper(train_dataset, sinks, batch_num, epoch - initial_epoch)
+        # The iterator is for all the epochs, since it counts those that `set_init_step` skips.
+        with CallbackList(callbacks) as listeners, _feeding(train_dataset, sinks, batch_num, epoch) as helper:
             step = self._step_of(self._train_network)
             step.plan((epoch - initial_epoch) * (batch_num if sinks else size))
             connected = ConnectedNetwork(self._train_network.set_train(), helper, step)
@@ -261,16 +272,17 @@ class Model:
         self._leave_training(self._eval_network)
         listeners.announce("on_eval_epoch_begin", context)
         outputs: tuple[Any, ...] = ()
-        for batch in DatasetHelper(dataset, False):
-            progress.cur_step_num += 1
-            progress.eval_dataset_element = batch
-            listeners.announce("on_eval_step_begin", context)
-            progress.net_outputs = result = step(*batch)
-            listeners.announce("on_eval_step_end", context)
-            outputs = tuple(result) if isinstance(result, tuple | list) else (result,)
-            self._update_metrics(outputs)
-            if context.get_stop_requested():
-                break
+        with _feeding(dataset) as helper:
+            for batch in helper:
+                progress.cur_step_num += 1
+                progress.eval_dataset_element = batch
+                listeners.announce("on_eval_step_begin", context)
+                progress.net_outputs = result = step(*batch)
+                listeners.announce("on_eval_step_end", context)
+                outputs = tuple(result) if isinstance(result, tuple | list) else (result,)
+                self._update_metrics(outputs)
+                if context.get_stop_requested():
+                    break
         listeners.announce("on_eval_epoch_end", context)
         _finish_epoch(dataset)
         progress.metrics = scores = {name: metric.eval() for name, metric in self._metric_fns.items()}

@@ -103,10 +103,29 @@ def test_a_dataset_is_read_through_one_iterator_and_a_resumed_run_counts_its_own
     with pytest.warns(UserWarning, match="an epoch on the CPU is all 2 batches"):
         model.fit(4, Pipeline(), BATCHES, [4], [ms.LambdaCallback(on_train_epoch_end=note), history], True, True, 1, 2)
 
-    assert (asked, seen) == ([2], [(3, 2, 2, False), (4, 4, 2, True)])
+    assert (asked, seen) == ([4], [(3, 2, 2, False), (4, 4, 2, True)])
     assert net.weight.item() == pytest.approx(descend(BATCHES * 2))
     assert history.epoch == {"epoch": [3, 4]}
     assert {name: len(values) for name, values in history.history.items()} == {"net_output": 2, "loss": 1, "mae": 1}
+
+
+def test_a_run_resumes_within_a_real_dataset_and_ends_its_iterator():
+    def note(run_context):
+        kept.append(run_context.original_args().train_network)
+        run_context.request_stop()
+
+    dataset = ms.dataset.NumpySlicesDataset((POINTS, 2 * POINTS), shuffle=False).batch(2)
+    dataset.set_init_step(5)
+    (model, net), kept = line_model(), []
+    model.train(4, dataset, initial_epoch=2)
+    assert net.weight.item() == pytest.approx(descend(BATCHES[1:] + BATCHES))
+    model.train(4, dataset, ms.LambdaCallback(on_train_step_end=note), dataset_sink_mode=True, initial_epoch=2)
+    with pytest.raises(RuntimeError, match="this iterator was stopped"):
+        kept[0]()
+
+
+def test_a_limit_of_no_checkpoints_is_not_taken_for_no_limit(caplog):
+    assert ms.CheckpointConfig(keep_checkpoint_max=0).keep_checkpoint_max == 1 and "keeps one file" in caplog.text
 
 
 @pytest.mark.parametrize(("mode", "steps"), [(ms.GRAPH_MODE, [3, 6]), (ms.PYNATIVE_MODE, [1, 2, 3, 4, 5, 6])])

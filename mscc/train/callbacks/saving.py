@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from mscc import log
 from mscc.checkpoints import load_checkpoint, save_checkpoint
 from mscc.ops.operands import check_at_least, check_choice, check_offers
 from mscc.ops.random.generators import Generator
@@ -63,6 +64,8 @@ class CheckpointConfig:
         check_choice("format", format, "ckpt", "safetensors")
         if saved_network is not None:
             check_offers("saved_network", saved_network, "a Cell", "get_parameters")
+        if not (keep_checkpoint_max or minutes):
+            log.warning(f"keep_checkpoint_max={keep_checkpoint_max} keeps one file; to keep all, give a large number")
         self.save_checkpoint_steps = save_checkpoint_steps
         self.save_checkpoint_seconds = None if save_checkpoint_steps else seconds
         self.keep_checkpoint_max = keep_checkpoint_max if keep_checkpoint_max or minutes else 1
