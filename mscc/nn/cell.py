@@ -6,7 +6,7 @@ import contextlib
 import functools
 import weakref
 from collections import Counter, OrderedDict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from typing import Any, TypeVar
 
 from mscc.functional import custom
@@ -62,6 +62,23 @@ class _Children(dict[str, Any]):
         if name not in self:
             raise KeyError(name)
         delattr(self._cell(), name)
+
+    # A dict's own methods would bypass those two.
+    update, setdefault = MutableMapping.update, MutableMapping.setdefault
+
+    def pop(self, name: str, *default: Any) -> Any:
+        if name in self:
+            del self[name]
+        return dict(self).pop(name, *default)
+
+    def popitem(self) -> tuple[str, Any]:
+        name, cell = dict(self).popitem()
+        del self[name]
+        return name, cell
+
+    def clear(self) -> None:
+        for name in self:
+            del self[name]
 
 
 def _cast_to(dtype: DType | None, item: Any) -> Any:

@@ -78,6 +78,10 @@ def test_a_layer_is_replaced_through_the_table_of_children():
     assert twin(x).item() == -6
     net.cell_list = [sign, nn.ReLU()]
     assert net(x).item() == 0
+    net._cells.update({"0": nn.Tanh(), "2": sign})
+    assert net._cells.pop("2") is sign and isinstance(getattr(net, "0"), nn.Tanh) and not hasattr(net, "2")
+    net._cells.clear()
+    assert not len(net) and not hasattr(net, "0")
 
 
 def test_buffers_are_state_but_no_parameters():
