@@ -72,11 +72,21 @@ for _name in _OPERATORS.split():
 _Lacking.__bool__ = lambda self: True  # type: ignore[attr-defined]
 
 
+def _is_own_operator(operator: Any) -> bool:
+    """Takes a class or its name."""
+    name = operator.__name__ if isinstance(operator, type) else operator
+    return isinstance(name, str) and name in dir(mscc.ops) and operator in (name, getattr(mscc.ops, name))
+
+
 class _Declaration(_Lacking):
     """Takes any chain of calls. A function that it decorates becomes a placeholder."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         decorated = args[0] if len(args) == 1 and isinstance(args[0], FunctionType | type) else None
+        if self._definition.name.startswith("bprop") and len(args) == 1 and _is_own_operator(args[0]):
+            # No later call would raise, since the operator works.
+            name = getattr(args[0], "__name__", args[0])
+            mscc.log.warning(f"`{name}` keeps mscc's gradient, not the registered one; use `ops.custom_vjp`")
         if isinstance(decorated, type) and self._definition.name.endswith("_register"):
             return decorated
         return _member(self._definition, decorated.__name__) if isinstance(decorated, FunctionType) else self

@@ -157,6 +157,14 @@ def test_compiled_code_is_refused_at_the_users_line(ms):
             ms.jit(each)(ms.Tensor(1.0))
 
 
+def test_a_registered_gradient_that_is_not_used_is_named(ms, caplog):
+    from mindspore.ops._grad_experimental.grad_base import bprop_getters
+
+    for operator in (ms.ops.DynamicGRUV2, ms.ops.Round, "Floor"):
+        bprop_getters.register(operator)(lambda self: None)
+    assert [message.split()[0] for message in caplog.messages] == ["`Round`", "`Floor`"]
+
+
 def test_a_feature_test_takes_its_fallback(ms):
     def probe(x):
         by_default = getattr(ms.ops, "flash_attention_score", None) or ms.ops.neg
