@@ -297,7 +297,7 @@ def _fill(init: Any, array: Array) -> None:
         name = init.lower().replace("_", "")
         check_choice("an initializer's name", name, *_BY_NAME)
         init = _BY_NAME[name]()
-    elif isinstance(init, int | float | np.number | Tensor):
+    elif isinstance(init, int | float | complex | np.number | Tensor):
         init = Constant(init)
     elif not isinstance(init, Initializer):
         raise TypeError(f"an initializer is a Tensor, a name, a number or an Initializer, not {type(init).__name__}")

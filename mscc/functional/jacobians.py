@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from mscc import primitives as p
@@ -77,12 +78,36 @@ def _over_basis(along: Value, product: Callable[[Value], list[Value]]) -> list[V
     return [p.reshape(row, shape=(*along.shape, *row.shape[1:])) for row in rows[: len(staged.outputs)]]
 
 
+def _times_i(unit: Value) -> Value:
+    return p.make_complex(p.zeros(unit.type.with_dtype(unit.dtype.real)), p.real_part(unit))
+
+
+def _from_sweeps(first: Value, second: Value) -> Value:
+    """Return the complex tensor whose two parts are the real parts of what two sweeps gave."""
+    return p.make_complex(*(p.real_part(p.cast(x, dtype=x.dtype.complex)) for x in (first, second)))
+
+
 def _by_rows(call: Recorded, variables: list[Value], outputs: list[Value]) -> list[list[Value]]:
-    return [_over_basis(y, lambda unit: pull_back(call.ops, variables, [y], [unit])) for y in outputs]  # noqa: B023
+    def row(y: Value, unit: Value) -> list[Value]:
+        found = pull_back(call.ops, variables, [y], [unit])
+        if not y.dtype.is_complex:
+            return found
+        # That was the gradient of the real part alone.
+        return list(map(_from_sweeps, found, pull_back(call.ops, variables, [y], [_times_i(unit)])))
+
+    return [_over_basis(y, partial(row, y)) for y in outputs]
 
 
 def _by_columns(call: Recorded, variables: list[Value], outputs: list[Value]) -> list[list[Value]]:
-    columns = [_over_basis(x, lambda unit: push_forward(call.ops, [x], [unit], outputs)) for x in variables]  # noqa: B023
+    def column(x: Value, unit: Value) -> list[Value]:
+        found = push_forward(call.ops, [x], [unit], outputs)
+        if not x.dtype.is_complex or all(y.dtype.is_complex for y in outputs):
+            return found
+        # A real output gets its gradient, which has the derivative by the imaginary part too.
+        pairs = zip(found, push_forward(call.ops, [x], [_times_i(unit)], outputs), strict=True)
+        return [first if first.dtype.is_complex else _from_sweeps(first, second) for first, second in pairs]
+
+    columns = [_over_basis(x, partial(column, x)) for x in variables]
 
     def output_first(block: Value, rank: int) -> Value:
         return p.permute(block, axes=(*range(rank, block.rank), *range(rank)))

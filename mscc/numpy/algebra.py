@@ -106,8 +106,8 @@ def convolve(a: Any, v: Any, mode: str = "full") -> Any:
 
 @offer(arrays=2)
 def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
-    """Returns `convolve`, without reversing `v`."""
-    x, y = atleast_1d([a, v])
+    """Returns `convolve`, without reversing `v`, and with its conjugate."""
+    x, y = atleast_1d([a, ops.conj(v)])
     return convolve(x, y[::-1], mode) if len(x) >= len(y) else convolve(y, x[::-1], mode)[::-1]
 
 

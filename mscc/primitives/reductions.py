@@ -112,11 +112,11 @@ def _product_of_others(g: Value, x: Value, out: Value, axes: Axes) -> Value:
 
 
 def _lowest(dtype: DType) -> Any:
-    return -np.inf if dtype.is_float else int(np.iinfo(dtype.numpy).min)
+    return -np.inf if dtype.is_inexact else int(np.iinfo(dtype.numpy).min)
 
 
 def _highest(dtype: DType) -> Any:
-    return np.inf if dtype.is_float else int(np.iinfo(dtype.numpy).max)
+    return np.inf if dtype.is_inexact else int(np.iinfo(dtype.numpy).max)
 
 
 reduce_sum = Reduction("reduce_sum", NUMBERS + COMPLEX, elementwise.add, lambda dtype: 0)

@@ -5,6 +5,7 @@ import pytest
 
 import mscc as ms
 from mscc import Tensor, nn, ops
+from mscc.experimental import optim
 
 rng = np.random.default_rng(0)
 FUNCTIONS = """sqrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh arcsin arccos arctan arcsinh arccosh
@@ -163,6 +164,24 @@ def test_python_numbers_that_are_known_only_at_run_time():
     assert_alike(ms.jit(program)(z, ms.mutable(5)), program(z, 5))
 
 
+def test_both_modes_give_one_jacobian_with_both_parts():
+    def jacobians(x, z):
+        cases = (lambda x: x * x * (1 + 2j), x), (lambda z: abs(z) ** 2, z), (lambda z: z * z, z), (ops.conj, z)
+        return [mode(function)(at) for mode in (ms.jacrev, ms.jacfwd) for function, at in cases]
+
+    x, z = rng.normal(size=2), draw(2)
+    want = [np.diag(each) for each in (x * (2 + 4j), 2 * z, 2 * z, np.ones_like(z))]
+    assert_alike(ms.jit(jacobians)(Tensor(x), Tensor(z)), want * 2)
+
+
+def test_correlation_conjugates_and_losses_are_real():
+    z, w = draw(5), draw(3)
+    for a, v in ((z, w), (w, z)):
+        assert_alike([ms.numpy.correlate(Tensor(a), Tensor(v), "full")], [np.correlate(a, v, "full")])
+    assert_alike([ops.l1_loss(Tensor(z[:3]), Tensor(w))], [abs(z[:3] - w).mean()])
+    assert ops.tuple_to_array((1j, 2)).tolist() == [1j, 2]
+
+
 def test_matrices():
     a, b = draw(2, 3, 3), draw(2, 3, 4)
     definite = a @ a.conj().swapaxes(1, 2) + np.eye(3)
@@ -174,7 +193,15 @@ def test_matrices():
     np.testing.assert_allclose(ops.matrix_exp(Tensor(np.diag([1j, 2]))), np.diag(np.exp([1j, 2])), atol=1e-12)
 
 
-@pytest.mark.parametrize("function", [ops.relu, ops.softmax, ops.svd, ops.det, ops.floor, ops.amax, ops.sort])
+@pytest.mark.parametrize(
+    "function",
+    [
+        *(ops.relu, ops.softmax, ops.svd, ops.det, ops.floor, ops.amax, ops.sort),
+        lambda z: ops.mse_loss(z.real(), z),
+        lambda z: ops.max_pool2d(z[None, None], 2),
+        lambda z: ops.unsorted_segment_max(z, Tensor([0, 0]), 1),
+    ],
+)
 def test_only_a_cast_drops_the_imaginary_part(function):
     z = Tensor(draw(2, 2))
     with pytest.raises(TypeError, match="complex128"):
@@ -188,12 +215,23 @@ def test_promotion():
     assert dtypes == [ms.complex64, ms.complex128, ms.complex128, ms.complex64, ms.complex128]
 
 
-@pytest.mark.parametrize("wrap", [lambda step: step, ms.jit], ids=["eager", "compiled"])
-def test_adam_treats_the_parts_as_two_weights(wrap):
-    start, goal = draw(4, dtype=np.complex64), Tensor(draw(4, dtype=np.complex64))
+OPTIMIZERS = {
+    "Adam": lambda weights: nn.Adam(weights, 0.1, weight_decay=0.1),
+    "SGD": lambda weights: nn.SGD(weights, 0.1, 0.9, dampening=0.5),
+    "RMSProp": nn.RMSProp,
+    "AdaFactor": nn.AdaFactor,
+    "LARS": lambda weights: nn.LARS(nn.Momentum(weights, 0.1, 0.9), coefficient=1.0),
+    "Adagrad": lambda weights: optim.Adagrad(weights, 0.1, initial_accumulator_value=1.0),
+}
+
+
+@pytest.mark.parametrize(("name", "is_compiled"), [*((name, False) for name in OPTIMIZERS), ("Adam", True)])
+def test_optimizers_treat_the_parts_as_two_weights(name, is_compiled):
+    start = np.complex64([[1 + 2j, -0.5j], [0.5 - 1j, -2 + 1j]])
+    goal, wrap = Tensor(start[::-1].copy()), ms.jit if is_compiled else lambda step: step
 
     def trained(weight, as_complex):
-        optimizer = nn.Adam([weight], 0.1, weight_decay=0.1)
+        optimizer = OPTIMIZERS[name]([weight])
         gradients = ms.grad(lambda: (abs(as_complex(weight) - goal) ** 2).sum(), None, [weight])
         step = wrap(lambda: optimizer(gradients()))
         for _ in range(3):
@@ -202,7 +240,7 @@ def test_adam_treats_the_parts_as_two_weights(wrap):
 
     pairs = ms.Parameter(ops.view_as_real(Tensor(start)), "pairs")
     want = trained(pairs, ops.view_as_complex)
-    assert abs(want - start).min() > 0.1
+    assert abs(want - start).min() > 0.005
     np.testing.assert_allclose(trained(ms.Parameter(Tensor(start), "z"), lambda z: z), want, rtol=1e-5)
 
 

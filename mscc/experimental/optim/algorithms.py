@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from mscc.experimental.optim.optimizer import Optimizer
 from mscc.ir.dtypes import float32, float64, int32
 from mscc.nn.optim.descent import averaged_step, check_momentum, check_resilience, resilient_step
-from mscc.nn.optim.optimizer import Gradients, check_gradients, check_not_negative, setting
+from mscc.nn.optim.optimizer import Gradients, check_gradients, check_not_negative, setting, state_beside
 from mscc.ops.math.complex_numbers import as_parameters
 from mscc.ops.math.elementwise import cast, equal, maximum, sqrt, where
 from mscc.ops.training import updates
@@ -50,7 +50,8 @@ class _Algorithm(Optimizer):
 
     def _add_state(self, group: Group) -> None:
         weights = ParameterTuple(group["params"])
-        new = {name: weights.clone(name, group[at] if isinstance(at, str) else at) for name, at in self._state.items()}
+        starts = {name: group[at] if isinstance(at, str) else at for name, at in self._state.items()}
+        new = {name: state_beside(weights, name, start) for name, start in starts.items()}
         for name, start in self._scalars.items():
             new[name] = ParameterTuple(setting(start, f"{name}.{weight.name}") for weight in weights)
         for name, state in new.items():

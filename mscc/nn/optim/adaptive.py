@@ -8,6 +8,7 @@ import numpy as np
 
 from mscc.ir.dtypes import float16
 from mscc.nn.optim.optimizer import Gradients, Optimizer, check_not_negative, setting
+from mscc.ops.math.complex_numbers import as_parameters
 from mscc.ops.math.elementwise import maximum, minimum, rsqrt, sqrt, square
 from mscc.ops.math.reductions import mean
 from mscc.ops.training import updates
@@ -196,7 +197,9 @@ class AdaFactor(Optimizer):
         self.step = setting([0], "afactor_step")
 
     def _shaped(self, prefix: str, shape_for: Any) -> ParameterTuple:
-        return ParameterTuple(setting(np.zeros(shape_for(x)), f"{prefix}_{x.name}") for x in self.parameters)
+        return ParameterTuple(
+            setting(np.zeros(shape_for(as_parameters(x))), f"{prefix}_{x.name}") for x in self.parameters
+        )
 
     def construct(self, gradients: Gradients) -> bool:
         state = self.exp_avg, self.exp_avg_sq_row, self.exp_avg_sq_col, self.exp_avg_sq, self._decays()

@@ -8,6 +8,7 @@ from typing import Any
 from mscc.ir.dtypes import float32
 from mscc.nn.cell import Cell
 from mscc.nn.optim.optimizer import Gradients, Optimizer, check_gradients, check_not_negative, setting
+from mscc.ops.math.complex_numbers import as_parameters
 from mscc.ops.math.elementwise import cast, clamp, equal, maximum, minimum, where
 from mscc.ops.operands import check_offers
 from mscc.ops.training import updates
@@ -190,7 +191,7 @@ class LARS(Optimizer):
 
     def _adapted(self, weight: Tensor, scaled: Tensor, rate: Tensor, decay: Any) -> Any:
         scale, decay = self.opt.loss_scale, 0 if decay is None else decay
-        weight_length, g_length = length(weight), length(scaled) / scale
+        weight_length, g_length = length(as_parameters(weight)), length(as_parameters(scaled)) / scale
         trust = self.coefficient * weight_length / (g_length + decay / scale * weight_length + self.epsilon)
         trust = where((weight_length > 0) & (g_length > 0), trust, 1)
         return (scaled + weight * decay) * (minimum(trust / rate, 1) if self.use_clip else trust)

@@ -67,6 +67,15 @@ def opt_init_args_register(init: Callable[..., None]) -> Callable[..., None]:
     return register
 
 
+def state_beside(weights: ParameterTuple, prefix: str, init: Any) -> ParameterTuple:
+    """Returns new state for each weight. The parts of a complex one are two weights, so both start at `init`."""
+    state = weights.clone(prefix, init)
+    for each in state:
+        if each.dtype.is_complex:
+            assign(each, each * (1 + 1j))
+    return state
+
+
 class _RateTable(Cell):
     """Holds one rate, or one for each step. The last stays when they run out."""
 
@@ -259,7 +268,7 @@ class Optimizer(Stepper):
 
     def _state(self, prefix: str, init: Any = "zeros") -> ParameterTuple:
         """Returns a tensor of state beside each Parameter."""
-        return self.parameters.clone(prefix, init)
+        return state_beside(self.parameters, prefix, init)
 
     @contextlib.contextmanager
     def _sparing_unused_rows(self, gradients: Gradients, *state: Sequence[Any], is_on: bool = True) -> Iterator[None]:

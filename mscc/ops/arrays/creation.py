@@ -111,7 +111,8 @@ tensor_method("fill")(fills)
 @operator("TupleToArray")
 def tuple_to_array(input: Any) -> Tensor:
     """Returns a tuple of numbers as an int32 or a float32 vector."""
-    return Tensor(input, float32 if not input or result_type(*input).is_float else int32)
+    own = result_type(*input) if input else float32
+    return Tensor(input, own if own.is_complex else float32 if own.is_float else int32)
 
 
 @operator("ScalarToTensor")

@@ -38,7 +38,7 @@ def _by_segment(how: str, input: Any, segment_ids: Any, num_segments: Any, empty
 
     if how in ("add", "mul"):
         return kept(read(scattered(how, p.full(whole, int(how == "mul")), input, [index])))
-    lowest, highest = finite_range(x.dtype)
+    lowest, highest = finite_range(x.dtype.real)
     bound = highest if how == "min" else lowest
     extremes = scattered(how, p.full(whole, bound * math.inf if x.dtype.is_float else bound), input, [index])
     is_used = p.scatter(

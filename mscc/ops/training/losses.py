@@ -11,7 +11,7 @@ from mscc.ops.arrays.layout import dims_of, moveaxis
 from mscc.ops.math.elementwise import at_least_float32, cast, equal, exp, log, maximum, not_equal, square, where
 from mscc.ops.math.reductions import all_, mean, peak, sum_
 from mscc.ops.neural.activations import log_softmax, softmax, softplus
-from mscc.ops.operands import check_choice, count, floats, read
+from mscc.ops.operands import check_choice, count, floats, inexact, read
 from mscc.ops.program.state import stop_gradient
 from mscc.ops.registry import operator, operator_class
 from mscc.tensors.shapes import broadcast_to, require_equal
@@ -23,6 +23,8 @@ _TINY = 1e-12
 def reduced(losses: Tensor, reduction: str) -> Tensor:
     """Returns the losses themselves ("none"), their "mean" or their "sum"."""
     check_choice("reduction", reduction, "none", "mean", "sum")
+    if losses.dtype.is_complex:
+        raise TypeError(f"a loss is real, but this one is {losses.dtype.name}; take `abs()` of complex differences")
     return losses if reduction == "none" else mean(losses) if reduction == "mean" else sum_(losses)
 
 
@@ -35,7 +37,7 @@ def mse_loss(input: Any, target: Any, reduction: str = "mean") -> Tensor:
 @operator()
 def l1_loss(input: Any, target: Any, reduction: str = "mean") -> Tensor:
     """Computes the absolute differences."""
-    return reduced(abs(floats(input) - target), reduction)
+    return reduced(abs(inexact(input) - target), reduction)
 
 
 @operator("SmoothL1Loss", init=["beta", "reduction"])
@@ -43,7 +45,7 @@ def smooth_l1_loss(input: Any, target: Any, beta: float = 1.0, reduction: str = 
     """Computes a loss that is quadratic for differences below `beta`, and linear beyond."""
     if beta < 0:
         raise ValueError(f"beta cannot be negative, but is {beta}")
-    gap = abs(floats(input) - target)
+    gap = abs(inexact(input) - target)
     return reduced(where(gap < beta, square(gap) * (0.5 / beta), gap - 0.5 * beta) if beta else gap, reduction)
 
 
