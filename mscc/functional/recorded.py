@@ -13,7 +13,8 @@ from mscc.functional.copied_arguments import CopiedContainers, call_with_tensors
 from mscc.functional.finite_checks import as_scaled, checking_derivatives, has_read_loss_scale
 from mscc.functional.tape import recording, require_no_numpy
 from mscc.ir import Op, Value
-from mscc.ir.tree import leaves, map_tree
+from mscc.ir.dtypes import int64
+from mscc.ir.tree import Sparse, children, is_container, is_sparse, leaves, map_tree
 from mscc.staging.errors import Refusal
 from mscc.staging.objects.stand_ins import Choice, HostValue, Rows, Undecided
 from mscc.staging.state.stage import Stage
@@ -98,14 +99,38 @@ def fitted(derivative: Any, like: Value, what: str) -> Value:
     return p.reshape(value, shape=like.shape)
 
 
+def _held_leaves(tree: Any, holder: Sparse | None = None) -> list[tuple[Any, Sparse | None]]:
+    """Return each leaf with the sparse tensor whose values it is, if there is one."""
+    if not is_container(tree):
+        return [(tree, holder)]
+    return [pair for item in children(tree) for pair in _held_leaves(item, tree if is_sparse(tree) else None)]
+
+
+def _require_same_structure(given: Sparse, like: Sparse | None, what: str) -> None:
+    """Only the values of a sparse derivative are read, so they must lie at the entries of its tensor."""
+    message = f"a sparse tensor in {what} must have the form and the indices of the tensor that it goes with"
+    if like is None or like._TENSORS != given._TENSORS:
+        raise ValueError(message)
+    for position in range(1, len(like._TENSORS)):
+        own, wanted = (operand_value(each._parts[position], int64) for each in (given, like))
+        require_equal(own.shape[0], wanted.shape[0], message)
+        p.require(p.reduce_all(p.equal(p.reshape(own, shape=wanted.shape), wanted), axes=(0,)), ValueError, message)
+
+
 def fitted_all(derivatives: Any, tree: Any, what: str) -> list[Value]:
     """Return one derivative for each value in `tree`. Those that are given for its other items are dropped."""
-    given, items = list(leaves(derivatives)), list(leaves(tree))
+    given, items = _held_leaves(derivatives), _held_leaves(tree)
     if len(given) != len(items):
-        items = values_of(tree)
+        items = [pair for pair in items if isinstance(pair[0], Value)]
     if len(given) != len(items):
         raise ValueError(f"{what} must have {len(items)} items, not {len(given)}")
-    return [fitted(each, item, what) for each, item in zip(given, items, strict=True) if isinstance(item, Value)]
+    found = []
+    for (each, sparse), (item, like) in zip(given, items, strict=True):
+        if isinstance(item, Value):
+            if sparse is not None:
+                _require_same_structure(sparse, like, what)
+            found.append(fitted(each, item, what))
+    return found
 
 
 def with_hooks(tensor: Tensor, variable: Value, gradient: Value) -> Value:

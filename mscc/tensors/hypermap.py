@@ -8,7 +8,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from mscc.ir import DType
-from mscc.tensors.tensor import Number, Tensor
+from mscc.ir.tree import Sparse
+from mscc.tensors.tensor import Number, Tensor, python_type_of
 from mscc.tensors.trace import Watched, invoke
 
 
@@ -20,12 +21,18 @@ def _instance_of(*kinds: type, unless: type | tuple[()] = ()) -> Callable[[Any],
     return lambda thing: issubclass(_python_type(thing), kinds) and not issubclass(_python_type(thing), unless)
 
 
+def _sparse_named(name: str) -> Callable[[Any], bool]:
+    """The classes themselves are defined in a higher layer."""
+    return lambda thing: isinstance(thing, Sparse) and any(base.__name__ == name for base in type(thing).__mro__)
+
+
 _TYPE_TESTS: dict[str, Callable[[Any], bool]] = {
     "Tensor": _instance_of(Tensor),
     "Number": _instance_of(numbers.Number),
     "Bool": _instance_of(bool),
     "Int": _instance_of(numbers.Integral, unless=bool),
     "Float": _instance_of(float),
+    "Complex": _instance_of(complex),
     "String": _instance_of(str),
     "Tuple": _instance_of(tuple),
     "List": _instance_of(list),
@@ -37,8 +44,9 @@ _TYPE_TESTS: dict[str, Callable[[Any], bool]] = {
     "Cell": _instance_of(Watched),
     "TypeType": _instance_of(DType),
     "Object": lambda thing: True,
-    # mscc has no sparse or map tensors, but a program may still register functions for them.
-    **dict.fromkeys(("RowTensor", "COOTensor", "CSRTensor", "MapTensor"), lambda thing: False),
+    **{name: _sparse_named(name) for name in ("RowTensor", "COOTensor", "CSRTensor")},
+    # mscc has no map tensors, but a program may still register functions for them.
+    "MapTensor": lambda thing: False,
 }
 _TYPE_TESTS |= {
     "Dict": _TYPE_TESTS["Dictionary"],
@@ -52,7 +60,7 @@ _VAGUENESS = {"Number": 1, "Function": 1, "Object": 2, "External": 2, "Any": 2}
 
 def _type_name(kind: Any) -> str:
     if isinstance(kind, DType):
-        return "Bool" if kind.is_bool else "Float" if kind.is_float else "Int"
+        return python_type_of(kind).__name__.capitalize()
     name = kind if isinstance(kind, str) else getattr(kind, "__name__", str(kind))
     sized = name.rstrip("0123456789").removeprefix("U")
     if sized not in _TYPE_TESTS:

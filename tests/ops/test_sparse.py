@@ -146,6 +146,36 @@ def test_derivatives_by_a_sparse_argument_keep_its_structure(mode, form):
     assert_close([by_a.to_dense(), *others], expected)
 
 
+@staged_too
+def test_a_tangent_must_have_the_structure_of_its_matrix(mode):
+    along = mode(lambda a, v: ms.jvp(lambda a: a @ Tensor(X), a, v)[1])
+    assert_close(along(csr(A), csr(2 * A, np.int64)), 2 * A @ X)
+    for other in (csr(A[:, ::-1]), csr(A).to_coo()):
+        with pytest.raises(ValueError, match="the form and the indices"):
+            along(csr(A), other)
+
+
+def test_a_transpose_that_was_made_earlier_has_the_values_of_its_matrix():
+    weight = Parameter(Tensor([1.0, 2]), "weight")
+    a, x = CSRTensor(Tensor([0, 1, 2]), Tensor([1, 0]), weight, (2, 2)), Tensor([1.0, 10])
+    transposed, listed = a.T, a.to_coo()
+    assert ms.grad(lambda: (transposed @ x + 2 * (listed @ x)).sum(), None, weight)().tolist() == [21, 12]
+
+
+def test_multitype_functions_tell_the_forms_apart():
+    form = ops.MultitypeFuncGraph("form")
+    for name in ("Tensor", "CSRTensor", "COOTensor"):
+        form.register(name)(lambda _, name=name: name)
+    assert ops.HyperMap()(form, (csr(A), coo(A), Tensor(A))) == ("CSRTensor", "COOTensor", "Tensor")
+
+
+def test_only_a_cast_drops_the_imaginary_parts_of_the_values():
+    a = csr(A)
+    assert_close((a * (2 + 1j)).astype(ms.float64).to_dense(), 2 * A)
+    with pytest.raises(TypeError, match="complex"):
+        a.add(a, 1j, 1)
+
+
 def test_vmap_maps_the_values_and_refuses_to_split_the_structure():
     a = csr(A)
 

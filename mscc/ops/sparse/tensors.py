@@ -30,9 +30,9 @@ from mscc.primitives.numerics import computable
 from mscc.tensors import arithmetic
 from mscc.tensors.frozen import freeze
 from mscc.tensors.precision import as_operator
-from mscc.tensors.promotion import is_number, promote_types
+from mscc.tensors.promotion import is_number, operand_value, promote_types
 from mscc.tensors.shapes import as_axis, as_dim, as_shape, require_equal
-from mscc.tensors.tensor import Number, Tensor, as_dtype, number_of_dim, wrap
+from mscc.tensors.tensor import Number, Tensor, as_dtype, converted, number_of_dim, wrap
 from mscc.tensors.trace import current
 
 S = TypeVar("S", bound="_SparseTensor")
@@ -164,8 +164,9 @@ class _SparseMatrix(_SparseTensor):
 
     @property
     def T(self) -> COOTensor:
-        """The transposed matrix, as a COOTensor, so that nothing is sorted."""
-        return COOTensor._of_entries(self._entries().transposed())
+        """The transposed matrix, as a COOTensor, so that nothing is sorted. It shares the values."""
+        entries = self._entries().transposed()
+        return COOTensor._made(self.values, entries.coordinates, entries.shape)
 
     def to_tuple(self) -> tuple[Any, ...]:
         """The arguments of its constructor."""
@@ -177,7 +178,7 @@ class _SparseMatrix(_SparseTensor):
 
     def astype(self: M, dtype: Any) -> M:
         """The same entries, with their values in another dtype."""
-        return self._with_values(wrap(p.cast(read(self.values), dtype=as_dtype(dtype))))
+        return self._with_values(wrap(converted(read(self.values), as_dtype(dtype))))
 
     def abs(self: M) -> M:
         """The magnitude of each entry."""
@@ -192,11 +193,13 @@ class _SparseMatrix(_SparseTensor):
         """The dense sum along an axis, which stays with size 1."""
         return wrap(self._entries().summed(as_axis(axis, self.ndim)))
 
+    @as_operator
     def mv(self, dense_vector: Any) -> Tensor:
         """The product with a dense column of shape `[n, 1]`, or with a vector."""
         product: Tensor = self @ _as_operand(dense_vector, "mv")
         return product
 
+    @as_operator
     def mm(self, matrix: Any) -> Any:
         """The product with a dense matrix, which is dense, or with a sparse one, which is sparse."""
         return self @ (matrix if isinstance(matrix, _SparseMatrix) else _as_operand(matrix, "mm"))
@@ -218,32 +221,35 @@ class _SparseMatrix(_SparseTensor):
             return wrap(entries.transposed().times_dense(dense))
         return wrap(p.swap_last(entries.transposed().times_dense(p.swap_last(dense))))
 
-    @as_operator
     def _scaled(self, function: Callable[[Any, Any], Tensor], other: Any) -> Any:
         if not (is_number(other) or _is_dense(other)):
             return NotImplemented
         factors = other if is_number(other) else wrap(self._entries().sample(read(other)))
         return self._with_values(function(self.values, factors))
 
-    @as_operator
     def _plus(self, other: Any, negate: Callable[[Any], Any]) -> Any:
         if isinstance(other, _SparseMatrix):
             dtype = promote_types(self.dtype, other.dtype)
             return self._of_ordered(self._entries().plus(negate(other.astype(dtype))._entries()))
         return wrap(self._entries().added_to(read(negate(other)))) if _is_dense(other) else NotImplemented
 
+    @as_operator
     def __mul__(self, other: Any) -> Any:
         return self._scaled(arithmetic.multiply, other)
 
+    @as_operator
     def __truediv__(self, other: Any) -> Any:
         return self._scaled(arithmetic.divide, other)
 
+    @as_operator
     def __add__(self, other: Any) -> Any:
         return self._plus(other, lambda x: x)
 
+    @as_operator
     def __sub__(self, other: Any) -> Any:
         return self._plus(other, lambda x: -x)
 
+    @as_operator
     def __rsub__(self, other: Any) -> Any:
         return (-self).__add__(other)
 
@@ -347,10 +353,11 @@ class CSRTensor(_SparseMatrix):
         return Tensor(self._parts[2])
 
     def to_coo(self) -> COOTensor:
-        """The same entries, in the same order."""
+        """The same entries, in the same order. It shares the values."""
         if self.ndim != 2:
             raise ValueError(f"a COOTensor has rank 2, but this CSRTensor has rank {self.ndim}")
-        return COOTensor._of_entries(self._entries())
+        entries = self._entries()
+        return COOTensor._made(self.values, entries.coordinates, entries.shape)
 
     @as_operator
     def add(self, b: Any, alpha: Any, beta: Any) -> CSRTensor:
@@ -358,7 +365,7 @@ class CSRTensor(_SparseMatrix):
         if not isinstance(b, CSRTensor):
             raise TypeError(f"`add` takes a CSRTensor, not {type(b).__name__}")
         dtype = promote_types(self.dtype, b.dtype)
-        total: CSRTensor = self * Tensor(alpha, dtype) + b * Tensor(beta, dtype)
+        total: CSRTensor = self * wrap(operand_value(alpha, dtype)) + b * wrap(operand_value(beta, dtype))
         return total
 
 
