@@ -126,8 +126,8 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
         return overflow if manager is None else invoke(manager, self.scale_sense, overflow)
 
     def construct(self, *inputs: Any) -> Any:
-        scale = as_scaled(Tensor(self.scale_sense).reshape(()))
-        loss, scaled = self._loss_and_gradients(inputs, scale * self.sens)
+        scale = Tensor(self.scale_sense).reshape(())
+        loss, scaled = self._loss_and_gradients(inputs, as_scaled(scale * self.sens))
         gradients = tuple(cast(gradient / scale, gradient.dtype) for gradient in scaled)
         overflow = invoke(self.get_overflow_status, None, gradients)
         invoke(_step_unless, invoke(self.process_loss_scale, overflow), self.optimizer, gradients)

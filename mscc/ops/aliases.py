@@ -24,9 +24,9 @@ SYNONYMS = (
 )
 
 
-def with_synonyms(function: Callable[..., Any]) -> Callable[..., Any]:
+def with_synonyms(function: Callable[..., Any], name: str = "") -> Callable[..., Any]:
     """Returns the function, accepting every synonym of its keywords. A trailing underscore leaves its name."""
-    return _forwarding(function, function.__name__.rstrip("_"), lambda: _synonyms_of(function))
+    return _forwarding(function, name or function.__name__.rstrip("_"), lambda: _synonyms_of(function))
 
 
 def with_keywords(function: Callable[..., Any], name: str, renames: Mapping[str, str]) -> Callable[..., Any]:

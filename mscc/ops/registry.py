@@ -128,7 +128,7 @@ def tensor_method(*names: str, inplace: bool = False) -> Callable[[F], F]:
     """Offers a function only as a method of Tensor. `inplace` adds `Tensor.f_` for each name."""
 
     def register(function: F) -> F:
-        public = with_synonyms(function)
+        public = with_synonyms(function, names[0])
         PUBLIC_NAMES[f"Tensor.{names[0]}"] = [each for name in names for each in _add_methods(name, public, inplace)]
         return function
 
@@ -140,11 +140,11 @@ def _add_methods(name: str, function: Callable[..., Any], inplace: bool) -> list
     if not inplace:
         return [f"Tensor.{name}"]
 
-    @functools.wraps(function)
-    @updates_first
-    def in_place(self: Any, *args: Any, **kwargs: Any) -> Any:
+    def write_back(self: Any, *args: Any, **kwargs: Any) -> Any:
         return assign(self, function(self, *args, **kwargs))
 
+    write_back.__name__ = name  # `check_finite` reports it.
+    in_place = functools.wraps(function)(updates_first(write_back))
     in_place.__doc__ = f"Computes `{name}`, and writes the result back to this tensor."
     add_method(f"{name}_", in_place)
     return [f"Tensor.{name}", f"Tensor.{name}_"]

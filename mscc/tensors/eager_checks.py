@@ -66,7 +66,7 @@ def _location_of(name: str) -> Location:
         code, has_line = frame.f_code, any(isinstance(step, Location) for step in steps)
         if frame in layers:
             steps.append(layers[frame])
-        elif not _is_library(frame):
+        elif not _is_library(frame) and _module_of(frame) != "contextlib":  # A gradient's call runs in a context.
             if not (has_line and code.co_filename.startswith(_installed())) or code.co_name == "construct":
                 text = linecache.getline(code.co_filename, frame.f_lineno).strip()
                 steps.append(Location(code.co_filename, frame.f_lineno, code.co_name, text))

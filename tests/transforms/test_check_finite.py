@@ -75,6 +75,16 @@ def test_a_gradient_names_its_line_and_the_iteration_of_the_forward_loop(mode):
     assert stop_of(mode(lambda x: ms.jvp(walk, x, x)), floats(3))[0] == "nan in the tangent of `sqrt`"
 
 
+def test_sparse_arithmetic_and_methods_go_by_their_own_names(mode):
+    for function, name in (
+        (lambda x: (x[None].to_csr() / 0).values, "/"),
+        (lambda x: x[None].to_csr().mv(x), "mv"),
+        (lambda x: x.copy().div_(0), "div"),
+        (lambda x: x.half(), "half"),
+    ):
+        assert stop_of(mode(function), floats(1e30))[0] == f"inf in the result of `{name}`"
+
+
 def test_under_vmap_only_the_arm_that_an_example_takes_counts():
     def one(v):
         return ops.log(v) if v > 0 else 1 / (v + 2)
@@ -220,7 +230,8 @@ def test_overflow_under_a_loss_scale_is_expected(mode):
         return step.get_overflow_status(status, [each * 2 / scale for each in gradients])
 
     assert mode(step)(x, floats([0]))[1] and not mode(by_hand)(x)[1] and mode(as_a_subclass)(x)
-    assert "`Dense`" in stop_of(mode(step), x * 3e4, floats([0]))[0]
+    message = stop_of(mode(step), x * 3e4, floats([0]))
+    assert "`Dense`" in message[0] and not any("contextlib" in line for line in message)
 
 
 def test_compiled_code_follows_the_switch_and_is_as_before_without_it():
