@@ -79,3 +79,17 @@ def test_ctc_takes_joined_targets_and_ignores_what_pads_the_scores():
     scores[2, 0] = np.nan
     losses, slope = ms.value_and_grad(nn.CTCLoss(reduction="none"))(Tensor(scores), Tensor([2, 1, 2]), (2, 3), (1, 2))
     assert_matches((losses, slope.sum(2)), (expected, np.float32([[-1, -1], [-1, -1], [0, -1]])), "joined")
+
+
+def test_ctc_of_logits_ignores_what_pads_them():
+    logits = np.float32([[[0, 0]], [[np.nan, np.inf]]])
+    results = ops.CTCLoss()(Tensor(logits), Tensor([[0, 0]]), Tensor([0]), Tensor([1]))
+    assert_matches(results, (np.float32([np.log(2)]), np.float32([[[-0.5, 0.5]], [[0, 0]]])), "padded")
+
+
+def test_combined_suppression_needs_a_class_to_read():
+    def suppress(scores):
+        return ops.CombinedNonMaxSuppression()(ops.ones((1, 3, 1, 4)), scores, 2, 2, 0.5, 0)
+
+    with pytest.raises(ValueError, match="at least one class"):
+        Interpreted(suppress, [Tensor(shape=[1, 3, None], dtype=ms.float32)])(ops.ones((1, 3, 0)))

@@ -15,7 +15,7 @@ from mscc.ir import Dim, Value
 from mscc.ir.dtypes import bool_, int32, int64
 from mscc.ops.arrays.gathering import masked_select
 from mscc.ops.arrays.layout import dims_of, permuted, reshaped
-from mscc.ops.arrays.padding import Widths, padded
+from mscc.ops.arrays.padding import Widths, padded, require_at_most
 from mscc.ops.detection.boxes import area, columns_of, common_area
 from mscc.ops.math.elementwise import at_least_float32, cast, clamp, maximum, minimum, not_equal, where
 from mscc.ops.math.reductions import any_, sum_
@@ -202,6 +202,7 @@ def _combined(
     require_shape("scores", scores, None, None, None)
     images, total, classes = dims_of(scores)
     require_shape("boxes", boxes, images, total, None, 4)
+    require_at_most(1, classes, "the scores must have at least one class")
     sets = dims_of(boxes)[2]
     fits = p.equal(p.dim_value((sets - 1) * (sets - classes)), p.dim_value(0))
     p.require(fits, ValueError, "there must be one box for all classes, or one for each")

@@ -170,9 +170,10 @@ def _sparse_ctc_loss(
         p.require(read(all_(is_kept)), ValueError, advice)
     labels = as_rows(values, counts, lengths, longest(lengths, smaller(total, steps)))
     settings = labels, where(is_kept, durations, 0), where(is_kept, lengths, 0), blank
+    is_live = wrap(p.positions((steps, 1, 1), 0)) < durations[:, None]
 
     def losses_of(logits: Tensor) -> Tensor:
-        totals = logsumexp(logits, 2, True)
+        totals = logsumexp(where(is_live, logits, 0), 2, True)
         return _alignments(logits, *settings, merges=ctc_merge_repeated, normalized=lambda met: met - totals)[0]
 
     losses, gradient = value_and_grad(losses_of)(at_least_float32(x))
