@@ -73,8 +73,8 @@ def test_matmul_n_bits(bits, block, depth, zero_dtype, tmp_path):
 
 
 def test_an_infinite_input_does_not_cancel_against_the_zero_points(tmp_path):
-    path, x = saved_n_bits(tmp_path, 4, 32, 64, 40, np.uint8), normal(2, 64)
-    x[1, 5] = np.inf
+    path, x = saved_n_bits(tmp_path, 4, 32, 64, 40, np.uint8), normal(3, 64)
+    x[1:, 5], x[2, 6] = np.inf, -np.inf
     assert_as_onnx_runtime(with_open_sizes(path, Interpreted), path, x)
 
 

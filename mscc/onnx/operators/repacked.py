@@ -44,7 +44,7 @@ def times_blocks(a: Tensor, codes: Tensor, scales: Tensor, zero_points: Tensor |
         weight = decoded(codes, scales, block).reshape(*offsets.shape, block) - offsets[..., None]
         return [read(a @ weight.reshape(offsets.shape[0], -1).T)]
 
-    return wrap(p.branch(read(ops.isinf(sums).any()), exactly, lambda: [read(result)])[0])
+    return wrap(p.branch(read(~ops.isfinite(sums).all()), exactly, lambda: [read(result)])[0])
 
 
 @rule(BLOCK_PRODUCT, frozen=(0, 1, 2), widens=True)
