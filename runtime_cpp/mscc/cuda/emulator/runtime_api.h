@@ -49,6 +49,8 @@ namespace emulator {
 
 constexpr int kRuntimeVersion = 13000;
 constexpr uintptr_t kDeviceBit = uintptr_t{1} << 53;
+// An empty tensor has a null pointer, to which a view adds its offset. No memory lies that low.
+constexpr uintptr_t kLowestAddress = 1 << 16;
 constexpr size_t kMaxAllocation = size_t{1} << 34;
 constexpr int kMaxArguments = 512;
 
@@ -147,7 +149,7 @@ struct Node {
       const bool is_pointer = kernel->sizes[count] == Kernel::kPointer;
       uint64_t& word = arguments[count] = 0;
       memcpy(&word, launch.kernelParams[count], is_pointer ? sizeof(void*) : kernel->sizes[count]);
-      if (is_pointer && word && !(word & kDeviceBit)) return refuse("a host pointer was passed to a kernel");
+      if (is_pointer && word >= kLowestAddress && !(word & kDeviceBit)) return refuse("a host pointer was passed to a kernel");
       if (is_pointer) word &= ~kDeviceBit;
     }
     return cudaSuccess;
