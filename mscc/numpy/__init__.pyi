@@ -173,7 +173,7 @@ def corrcoef(x: Any, y: Any = None, rowvar: bool = True, dtype: Any = None, **sy
     """Returns Pearson's correlations of the rows of `x` and `y`, or of their columns."""
 
 def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
-    """Returns `convolve`, without reversing `v`."""
+    """Returns `convolve`, without reversing `v`, and with its conjugate."""
 
 def cos(x: Any, dtype: Any = None) -> Tensor:
     """Returns the cosine."""
