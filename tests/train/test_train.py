@@ -124,8 +124,12 @@ def test_a_run_resumes_within_a_real_dataset_and_ends_its_iterator():
         kept[0]()
 
 
-def test_a_limit_of_no_checkpoints_is_not_taken_for_no_limit(caplog):
-    assert ms.CheckpointConfig(keep_checkpoint_max=0).keep_checkpoint_max == 1 and "keeps one file" in caplog.text
+def test_without_a_limit_every_checkpoint_is_kept(tmp_path):
+    network = nn.Dense(2, 1)
+    model = ms.Model(network, nn.MSELoss(), nn.SGD(network.trainable_params()))
+    saver = ms.ModelCheckpoint("all", tmp_path, ms.CheckpointConfig(keep_checkpoint_max=0))
+    model.train(1, [(ms.Tensor([[1.0, 2.0]]), ms.Tensor([[0.0]]))] * 7, saver)
+    assert len(list(tmp_path.glob("*.ckpt"))) == 7
 
 
 @pytest.mark.parametrize(("mode", "steps"), [(ms.GRAPH_MODE, [3, 6]), (ms.PYNATIVE_MODE, [1, 2, 3, 4, 5, 6])])

@@ -1,5 +1,6 @@
 """Transforms of images, as in `mindspore.dataset.vision`."""
 
+from mscc.dataset.transforms import not_random
 from mscc.dataset.vision.affine import (
     Affine,
     HorizontalFlip,
@@ -12,7 +13,7 @@ from mscc.dataset.vision.affine import (
     Rotate,
     VerticalFlip,
 )
-from mscc.dataset.vision.base import get_image_num_channels, get_image_size, not_random
+from mscc.dataset.vision.base import get_image_num_channels, get_image_size
 from mscc.dataset.vision.boxes import (
     BoundingBoxAugment,
     RandomCropWithBBox,

@@ -1,6 +1,6 @@
 """The kinds of image transform, by what they take, and what their code has in common."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Annotated, Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -57,12 +57,6 @@ class PILTransform(ImageTransform):
                 "put ToPIL() first, or use Decode(to_pil=True)"
             )
         return image
-
-
-def not_random(func: Callable[..., Any]) -> Callable[..., Any]:
-    """Marks a function as deterministic."""
-    func.random = False  # type: ignore[attr-defined]
-    return func
 
 
 def get_image_size(image: Image) -> list[int]:

@@ -7,7 +7,6 @@ import time
 from pathlib import Path
 from typing import Any
 
-from mscc import log
 from mscc.checkpoints import load_checkpoint, save_checkpoint
 from mscc.ops.operands import check_at_least, check_choice, check_offers
 from mscc.ops.random.generators import Generator
@@ -29,7 +28,7 @@ def _appended(append_info: Any) -> dict[str, Any] | None:
 class CheckpointConfig:
     """Says how often `ModelCheckpoint` saves, in steps or else in seconds, and which files it keeps.
 
-    It keeps the last `keep_checkpoint_max`, or without that one for every `keep_checkpoint_per_n_minutes`.
+    It keeps the last `keep_checkpoint_max`, or without that one for every `keep_checkpoint_per_n_minutes`, or else all.
     `append_info` lists what a file holds beside the Parameters: "epoch_num", "step_num", and a dict of values, in which
     those two are counted on from. `exception_save` also saves when an error ends training.
     """
@@ -64,11 +63,9 @@ class CheckpointConfig:
         check_choice("format", format, "ckpt", "safetensors")
         if saved_network is not None:
             check_offers("saved_network", saved_network, "a Cell", "get_parameters")
-        if not (keep_checkpoint_max or minutes):
-            log.warning(f"keep_checkpoint_max={keep_checkpoint_max} keeps one file; to keep all, give a large number")
         self.save_checkpoint_steps = save_checkpoint_steps
         self.save_checkpoint_seconds = None if save_checkpoint_steps else seconds
-        self.keep_checkpoint_max = keep_checkpoint_max if keep_checkpoint_max or minutes else 1
+        self.keep_checkpoint_max = keep_checkpoint_max
         self.keep_checkpoint_per_n_minutes = None if keep_checkpoint_max else minutes
         self.saved_network, self.append_dict, self.exception_save = (
             saved_network,
@@ -196,7 +193,9 @@ class ModelCheckpoint(Callback):
         """Returns which of the older files go, now that there is a new one."""
         if most := self._config.keep_checkpoint_max:
             return older[: max(len(older) + 1 - most, 0)]
-        since = self._last_time - 60 * (self._config.keep_checkpoint_per_n_minutes or 0)
+        if not (minutes := self._config.keep_checkpoint_per_n_minutes):
+            return []
+        since = self._last_time - 60 * minutes
         return [path for path in older if self._files[path] > since][1:]
 
 
