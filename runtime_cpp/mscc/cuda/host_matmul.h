@@ -3,7 +3,7 @@
 
 #include "../core/matmul.h"
 #include "../core/model.h"
-#include "math.h"
+#include "../math/basic.h"
 
 namespace mscc {
 namespace {

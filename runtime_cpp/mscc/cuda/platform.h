@@ -1,6 +1,8 @@
 // CUDA itself, or the emulator that stands in for it. Everything else is the same source for both.
 #pragma once
 
+#include <type_traits>
+
 #include "../core/base.h"
 
 #if defined(__CUDACC__)

@@ -1,7 +1,8 @@
 // What the threads of a kernel do together. A team is a block, or a power of two of neighbouring lanes of a warp.
 #pragma once
 
-#include "math.h"
+#include "../math/basic.h"
+#include "platform.h"
 
 namespace mscc {
 namespace {

@@ -24,7 +24,7 @@ MSCC_MATH Like<uint32_t, V> nearest_bfloat(V x) {
   }
 }
 
-#ifndef MSCC_CUDA
+#ifndef MSCC_SCALAR_MATH
 template <>
 struct Storage<bfloat> {
   using Stored = uint16_t;

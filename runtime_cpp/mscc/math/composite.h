@@ -1,9 +1,9 @@
 // Division, powers and casts, whose edge cases follow NumPy. They are written once, over each target's basic operations.
 #pragma once
 
-#ifdef MSCC_CUDA
-#include "../cuda/math.h"
-#else
+#include "basic.h"
+
+#ifndef MSCC_SCALAR_MATH
 #include "fmod.h"
 #include "power.h"
 #endif

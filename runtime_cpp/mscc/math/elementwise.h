@@ -5,7 +5,7 @@
 #include "composite.h"
 #include "half.h"
 
-#ifndef MSCC_CUDA
+#ifndef MSCC_SCALAR_MATH
 #include "erf.h"
 #include "hyperbolic.h"
 #include "inverse_trig.h"

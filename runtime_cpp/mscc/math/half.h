@@ -42,7 +42,7 @@ MSCC_MATH Like<uint16_t, V> narrow_to_half_in_software(V x) {
 
 }  // namespace detail
 
-#ifdef MSCC_CUDA
+#ifdef MSCC_SCALAR_MATH
 
 MSCC_MATH float to_float(half x) {
 #ifdef __CUDA_ARCH__

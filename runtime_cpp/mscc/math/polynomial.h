@@ -1,11 +1,10 @@
 // Evaluates polynomials, over each target's basic operations.
 #pragma once
 
-#ifdef MSCC_CUDA
-#include "../cuda/math.h"
-#else
+#include "basic.h"
+
+#ifndef MSCC_SCALAR_MATH
 #include "arithmetic.h"
-#define MSCC_MATH MSCC_INLINE
 // For a function so long that a call costs less than a copy in every loop. `const` lets the compiler still move it.
 #define MSCC_LONG_MATH __attribute__((noinline, const))
 #endif

@@ -148,14 +148,6 @@ MSCC_INLINE Element<V> fold_lanes(F combine, V v) {
   }
 }
 
-// Returns the same value in a type whose overflow is defined: unsigned, and not promoted to int.
-template <class V>
-MSCC_INLINE auto wrapping(V v) {
-  if constexpr (kIsFloat<V>) return v;
-  else if constexpr (sizeof(V) < 4 && kIsScalar<V>) return static_cast<uint32_t>(v);
-  else return (Unsigned<V>)v;
-}
-
 }  // namespace detail
 
 template <int L, class T>

@@ -1,9 +1,7 @@
 // Vector types and the plumbing that moves lanes about. Any lane count works on any target.
 #pragma once
 
-#include "../core/base.h"
-
-#define MSCC_LAMBDA __attribute__((always_inline))
+#include "traits.h"
 
 // The two compilers share most x86 builtins, but GCC needs more of them to find the right instruction.
 #if defined(__SSE2__) && !defined(__clang__)
@@ -25,11 +23,6 @@ constexpr int kVectorBytes = 32;
 #else
 constexpr int kVectorBytes = 16;
 #endif
-
-template <class T>
-constexpr T infinity = static_cast<T>(__builtin_inff());
-template <class T>
-constexpr T not_a_number = static_cast<T>(__builtin_nanf(""));
 
 namespace detail {
 
@@ -54,52 +47,12 @@ namespace detail {
 template <class T>
 T by_value(T);
 
-template <class V, class = void>
-struct Traits {
-  using Element = V;
-  template <class T>
-  using Like = T;
-};
 template <class V>
 struct Traits<V, decltype(void(V{}[0]))> {
   using Element = decltype(by_value(V{}[0]));
   template <class T>
   using Like = Vec<T, sizeof(V) / sizeof(Element)>;
 };
-
-// These treat a scalar as one lane. Like<T, V> has V's lanes and T's element type.
-template <class V>
-using Element = typename Traits<V>::Element;
-template <class T, class V>
-using Like = typename Traits<V>::template Like<T>;
-template <class V>
-constexpr int kWidth = sizeof(Element<V>);
-template <class V>
-constexpr int kLanes = int{sizeof(V)} / kWidth<V>;
-template <class V>
-constexpr bool kIsScalar = kLanes<V> == 1;
-template <class V>
-constexpr bool kIsFloat = Element<V>(0.5) != Element<V>(0) && Element<V>(0.5) != Element<V>(1);
-template <class V>
-constexpr bool kIsSigned = Element<V>(-1) < Element<V>(1);
-
-template <int Bytes, bool Signed>
-struct IntegerOf;
-template <> struct IntegerOf<1, true> { using Type = int8_t; };
-template <> struct IntegerOf<2, true> { using Type = int16_t; };
-template <> struct IntegerOf<4, true> { using Type = int32_t; };
-template <> struct IntegerOf<8, true> { using Type = int64_t; };
-template <> struct IntegerOf<1, false> { using Type = uint8_t; };
-template <> struct IntegerOf<2, false> { using Type = uint16_t; };
-template <> struct IntegerOf<4, false> { using Type = uint32_t; };
-template <> struct IntegerOf<8, false> { using Type = uint64_t; };
-
-template <int Bytes, bool Signed>
-using Integer = typename IntegerOf<Bytes, Signed>::Type;
-template <class V>
-using Signed = Like<Integer<kWidth<V>, true>, V>;
-template <class V>
-using Unsigned = Like<Integer<kWidth<V>, false>, V>;
 
 template <class To, class From>
 MSCC_INLINE To bit_cast(From x) {
