@@ -12,7 +12,7 @@ from mscc.primitives import REGISTRY, Elementwise
 _COMPARISON, _SUM, _PRODUCT, _UNARY, _ATOM = range(5)
 # Integers go through functions instead, which wrap where C++'s operators would overflow.
 _FLOAT_OPERATORS = {"add": ("+", _SUM), "subtract": ("-", _SUM), "multiply": ("*", _PRODUCT), "divide": ("/", _PRODUCT)}
-_INDEX_OPERATORS = {"/": ("/", _PRODUCT), "%": ("%", _PRODUCT), "==": ("==", _COMPARISON)}
+_INDEX_OPERATORS = {"/": ("/", _PRODUCT), "%": ("%", _PRODUCT), "==": ("==", _COMPARISON), "<": ("<", _COMPARISON)}
 
 
 class Expressions:
@@ -90,6 +90,8 @@ class Expressions:
         function, arguments = value.function, value.arguments
         if function == "negative" and value.dtype.is_float:
             return f"-{self.emit(arguments[0], _ATOM)}", _UNARY
+        if function == "?":  # Unlike `select`, it evaluates only one side.
+            return "({} ? {} : {})".format(*map(self.emit, arguments)), _ATOM
         if operator := (_FLOAT_OPERATORS if value.dtype.is_float else _INDEX_OPERATORS).get(function):
             (symbol, binding), (left, right) = operator, arguments
             # An operator broadcasts a scalar itself, if its other operand is a vector.

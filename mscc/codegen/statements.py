@@ -8,7 +8,7 @@ from mscc.codegen import syntax
 from mscc.codegen.expressions import Expressions
 from mscc.ir import DType
 from mscc.ir.dims import exact_quotient
-from mscc.ir.dtypes import bool_
+from mscc.ir.dtypes import bool_, int32
 from mscc.loops import host, ir
 
 
@@ -55,9 +55,12 @@ class Statements(Expressions):
             case ir.Let(var, value):
                 text = "{}" if value is None else emit(value)
                 declaration = self.declare(var, is_assignable=value is None)
-                return [f"{declaration} = {braces([text] * var.length) if var.length else text};"]
+                is_list = var.length and (value is not None or not self.is_cuda)
+                return [f"{declaration} = {braces([text] * var.length) if is_list else text};"]
             case ir.Declare(var):
                 return [f"{'alignas(kCacheLine) ' if var.lanes == 1 else ''}{self.declare(var)};"]
+            case ir.DeclareShared(var):
+                return [f"MSCC_SHARED({syntax.scalar_type(var.dtype)}, {self.introduce(var)}, {var.length});"]
             case ir.Assign(ir.Load() as target, value):
                 half = ir.HALF_NAMES.get(target.source.dtype)
                 return [f"{self.element(target)} = {f'to_{half}({emit(value)})' if half else emit(value)};"]
@@ -161,7 +164,8 @@ class Statements(Expressions):
         with self.namer.scope():
             begin, end, var = self.dim(loop.begin), self.dim(loop.end), self.introduce(loop.var)
             advance = f"++{var}" if loop.step == 1 else f"{var} += {self.dim(loop.step)}"
-            lines = [f"for ({self._counter} {var} = {begin}; {var} < {end}; {advance}) {{", *self.block(loop.body), "}"]
+            counter = "int32_t" if loop.var.dtype is int32 else self._counter
+            lines = [f"for ({counter} {var} = {begin}; {var} < {end}; {advance}) {{", *self.block(loop.body), "}"]
         if loop.unroll:
             trip_count = exact_quotient(loop.end - loop.begin, loop.step)
             lines.insert(0, "MSCC_UNROLL" if self.is_cuda else f"#pragma GCC unroll {trip_count}")

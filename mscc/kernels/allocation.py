@@ -11,7 +11,7 @@ from mscc.kernels.buffers import Role, buffers_in
 from mscc.kernels.graph import KernelGraph
 from mscc.kernels.steps import Allocate, Copy, Kernel, Kind, RoutineCall, Step
 
-# A kernel of only these takes no scratch memory, on any target.
+# A kernel of only these takes no scratch memory, on any target, unless it is a filter's gradient.
 WITHOUT_SCRATCH = (Kind.MAP, Kind.GATHER, Kind.SERIAL)
 
 
@@ -40,4 +40,6 @@ def _sizes_of_memory(step: Step) -> Shape:
     shapes = [buffer.type.shape for buffer in step.defines()]
     if isinstance(step, Kernel) and any(node.kind not in WITHOUT_SCRATCH for node in step.nodes):
         shapes += (access.layout.shape for node in step.nodes for access in (*node.inputs, node.output))
+    if isinstance(step, Kernel):  # The parts of a filter's gradient follow from its loops.
+        shapes += (loop[:1] for node in step.nodes for loop in node.reduced if any(x.makes_taps for x in node.windows))
     return tuple(size for shape in shapes for size in shape)

@@ -240,6 +240,11 @@ def _common_size(first: Kernel, second: Kernel, cols: Dim | None) -> Dim | None:
 
 def _suits_gpu(nodes: list[Node], size: Dim) -> bool:
     """Tells whether the nodes can form a GPU kernel. A thread that sums a column never sees a whole row."""
+    if windowed := [node for node in nodes if node.windows]:
+        # Its schedule cuts the rows in its own way, and a filter's gradient is complete only after a second kernel.
+        are_points = all(node.kind in (Kind.MAP, Kind.GATHER, Kind.SERIAL, Kind.TOTAL) for node in nodes)
+        is_plain = len(windowed) == 1 and not windowed[0].windows[0].makes_taps
+        return is_plain and are_points and all(node.size == size for node in nodes)
     sums_columns = any(node.kind is Kind.COLUMN for node in nodes)
     return not sums_columns or all(node.kind is not Kind.ROW and node.size == size for node in nodes)
 

@@ -12,9 +12,10 @@ from mscc.ir import Block, Device, Dim, DType, Location, Op, Shape, TensorType, 
 from mscc.ir.ranges import exceeds, likely
 from mscc.kernels.buffers import Access, Buffer, Role
 from mscc.kernels.steps import Allocate, Copy, Kernel, Kind, Node, RoutineCall, Step
+from mscc.kernels.windows import windowed_loops
 from mscc.kernels.write_backs import WriteBacks
 from mscc.primitives import Strided
-from mscc.primitives.contractions import loop_sizes
+from mscc.primitives.contractions import Padding, loop_sizes
 
 # With no more rows than this, a column's own loop beats partial results for each thread.
 _FEW_ROWS = 16
@@ -253,7 +254,10 @@ class NodeBuilder:
         return Access(copy.buffer, p.permute.restride(copy.layout, axes=order).broadcast(shape))
 
     def _contract(self, result: Value, *operands: Value, subscripts: p.Subscripts, **attrs: Any) -> None:
-        """Gives each element of the result loops of its own. The windows are views by now."""
+        """Gives each element of the result loops of its own. The windows are views, unless the target guards them."""
+        if attrs["padding"]:
+            self._contract_windows(result, operands, subscripts, attrs["padding"])
+            return
         device, output, inputs, strides = self._device_of(result), self.define(result).whole, [], []
         sizes = loop_sizes(subscripts, [*(self.accesses[x].layout.shape for x in operands), output.layout.shape])
         for x, labels in zip(operands, subscripts, strict=False):
@@ -267,6 +271,18 @@ class NodeBuilder:
         loops = (label for label in sizes if label not in subscripts.result)
         reduced = tuple((sizes[label], *(own[label] for own in strides)) for label in loops)
         self._add(Kind.SERIAL, p.contract, inputs, output, reduced=reduced)
+
+    def _contract_windows(
+        self, result: Value, operands: Sequence[Value], subscripts: p.Subscripts, padding: Padding
+    ) -> None:
+        device, output = self._device_of(result), self.define(result).whole
+        inputs = [self._in_memory(x, device) for x in operands]
+        for at, (access, own) in enumerate(zip(inputs, subscripts, strict=False)):
+            is_scattered = own[-1:] == subscripts.result[-1:] and access.layout.strides[-1] not in (0, 1)
+            if is_scattered and _MIN_REUSE * likely(access.type.size) <= likely(output.type.size):
+                inputs[at] = self._dense_copy(access, device)
+        inputs, reduced, windows = windowed_loops(inputs, output.layout.shape, subscripts, padding)
+        self._add(Kind.SERIAL, p.contract, inputs, output, reduced=reduced, windows=windows)
 
     def _indexed(self, table: Access, indices: Sequence[Value], axes: p.Axes) -> tuple[Access, list[Access], Shape]:
         """Returns the table as each point sees it before indexing, the indices broadcast likewise, and their strides.

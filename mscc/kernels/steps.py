@@ -33,6 +33,29 @@ class Kind(Enum):
     SERIAL = auto()
 
 
+@dataclass(frozen=True)
+class Window:
+    """Describes an axis of a SERIAL node's input that an axis of the result and a loop walk together.
+
+    The position is `start` plus their steps. Its quotient by `divisor` is the coordinate, if that is whole and below
+    `length`. The input's own strides leave this axis out.
+    """
+
+    input: int
+    axis: int
+    axis_step: int
+    loop: int
+    loop_step: int
+    start: Dim
+    length: Dim
+    stride: Dim
+    divisor: int = 1
+    # Other positions hold zeros. Without this, they have no term.
+    is_padding: bool = True
+    # The result's axis has the taps, as a filter's gradient does.
+    makes_taps: bool = False
+
+
 @dataclass(eq=False)
 class Node:
     """Applies one primitive to buffers."""
@@ -51,6 +74,7 @@ class Node:
     update_size: Dim = 1
     # Each loop of a SERIAL node has its size, and its stride in each input.
     reduced: tuple[Shape, ...] = ()
+    windows: tuple[Window, ...] = ()
     # Each operand of a MATMUL may have a kernel that computes it as the GEMM reads it. What those kernels read
     # follows the two operands in `inputs`.
     prologues: list[Kernel | None] = field(default_factory=lambda: [None, None])
@@ -78,6 +102,7 @@ class Node:
             sizes += access.sizes()
         for kernel in filter(None, self.prologues):
             sizes += (size for node in kernel.nodes for size in node.sizes())
+        sizes += buffers_in(tuple((window.start, window.length, window.stride) for window in self.windows))
         return sizes + buffers_in((*self.index_strides, *self.reduced, self.update_count, self.update_size))
 
 

@@ -84,6 +84,9 @@ def _read_by(node: Node) -> Iterator[tuple[Access, Dim]]:
             yield access, node.size
         elif isinstance(node.primitive, p.PackedMatmul) and position == 1:
             yield access, access.layout.shape[0] * node.output.layout.shape[1]
+        elif node.windows and position == node.windows[0].input:
+            loops = (size for size, *strides in node.reduced if strides[position] != 0)
+            yield access, _distinct(access) * product((*loops, *(window.length for window in node.windows)))
         else:
             yield access, _distinct(access) * product(size for size, *strides in node.reduced if strides[position] != 0)
 

@@ -143,6 +143,13 @@ class Declare(Statement):
 
 
 @dataclass
+class DeclareShared(Statement):
+    """Declares an array that the threads of a GPU's block share."""
+
+    var: Var
+
+
+@dataclass
 class Assign(Statement):
     target: Var | Load
     value: Expr

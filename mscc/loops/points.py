@@ -15,7 +15,8 @@ from mscc.loops.addressing import Coordinates
 from mscc.loops.ir import Apply, Assign, Comment, Const, Expr, For, Index, Let, Load, Reduce, Statement, Var
 from mscc.loops.operands import Operands, convert, elementwise
 from mscc.loops.row_passes import Passes
-from mscc.primitives.strides import Runs, split_runs
+from mscc.loops.windows import window_sums
+from mscc.primitives.strides import Runs, Strided, split_runs
 
 # A float32 sum of more terms than this, one after another, is kept in float64, which bounds its rounding error.
 MAX_FLOAT32_TERMS = 256
@@ -32,6 +33,12 @@ def total_dtype(node: Node) -> DType:
     """Return the type in which a long reduction keeps its total."""
     dtype = node.output.buffer.dtype
     return float64 if dtype is float32 and reduction_of(node) is p.reduce_sum else dtype
+
+
+def serial_dtype(node: Node) -> DType:
+    """Return the type of a total that takes all the terms of a SERIAL node in turn."""
+    is_long = exceeds(product(size for size, *_ in node.reduced), MAX_FLOAT32_TERMS)
+    return total_dtype(node) if is_long else node.output.buffer.dtype
 
 
 def start_of(node: Node, dtype: DType) -> Const:
@@ -162,7 +169,18 @@ class Points:
     def _reduction_loops(self, node: Node) -> list[Shape]:
         return list(node.reduced)
 
+    def _window_sum(self, node: Node, place: Place) -> Expr:
+        def offset(strides: Shape) -> Dim:
+            return self._offset(Strided(self._operands.dims(node.output.layout.shape), strides), place)
+
+        code: list[Statement] = []
+        (total,) = window_sums(node, self._operands, serial_dtype(node), [offset], code)
+        place.body += code
+        return convert(total, node.output.buffer.dtype)
+
     def _serial_reduction(self, node: Node, place: Place) -> Expr:
+        if node.windows:
+            return self._window_sum(node, place)
         dtype, indices = node.output.buffer.dtype, [self._index(source, place) for source in node.inputs]
         loops = [
             (Var("k"), size, strides) for size, *strides in self._operands.dims(tuple(self._reduction_loops(node)))
@@ -215,7 +233,9 @@ class Points:
         return self._per_row.values[value]
 
     def _index(self, access: Access, place: Place) -> Dim:
-        layout = self._operands.layout(access)
+        return self._offset(self._operands.layout(access), place)
+
+    def _offset(self, layout: Strided, place: Place) -> Dim:
         if place is self._per_row:
             return layout.offset + self._row_offset(layout.runs())
         runs = split_runs(layout.runs(), self._bounds.width)

@@ -39,6 +39,8 @@ class Target:
     gemm_block: tuple[int, int]
     # Its GEMM reads a left operand in place through any axes, such as a convolution's windows.
     gemm_reads_views: bool = False
+    # Its depthwise convolutions test each position against the image's bounds, and need no padded copy.
+    guards_windows: bool = False
     # Storing an element beyond the caches and loading it again takes as long as this many additions.
     traffic_cost: int
     # Handing work to another thread repays from this many additions.

@@ -25,6 +25,8 @@ from mscc.transforms.rewriter import rewrite
 _VECTOR = 8
 # With fewer features than this, the vector lanes run along the image even if that must be transposed.
 _FEW_FEATURES = 3
+# A convolution that makes no more features than this of each channel counts as depthwise.
+_MAX_MULTIPLIER = 8
 # Direct loops read the image once for each feature. With more terms than this in a sum, that suits only a few.
 _MAX_DIRECT_DEPTH = 1024
 # A batch of this many matrices, each of which takes no more loads than that, runs as direct loops.
@@ -107,6 +109,8 @@ def _scheduled(target: Target, operands: Sequence[Value], attrs: Attrs) -> Value
     is_direct = not nest.features and not nest.channels
     features, channels = likely((nest.size(nest.features), nest.size(nest.channels)))
     is_deep = channels >= _VECTOR
+    if target.guards_windows and not nest.channels and (is_direct or (nest.groups and features <= _MAX_MULTIPLIER)):
+        return nest.as_windows(_order_in_memory(nest, operands, attrs))
     if nest.image == RESULT and target.gemm_reads_views and (is_direct or is_deep) and _overlaps(nest, attrs):
         channels_last = (*nest.points, *nest.groups, *nest.features, *nest.channels)
         order = _order_in_memory(nest, operands, attrs) if is_direct else channels_last

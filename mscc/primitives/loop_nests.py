@@ -109,6 +109,24 @@ class LoopNest:
         a, b = self._arranged(0, left, layout), self._arranged(1, right, layout)
         return self._as_result(p.contract.accumulated(self._dtype, a, b, **attrs, padding=()), result, layout)
 
+    def as_windows(self, order: Labels) -> Value:
+        """Emits the contraction with its sliding axes and its padding, and with each tensor's axes in `order`."""
+        at = max((order.index(label) + 1 for label in self.groups), default=0)
+        order = (*order[:at], *(label for label in self.features if label not in order), *order[at:])
+        arranged = [tuple(sorted(own, key=lambda axis: order.index(loops_of((axis,))[-1]))) for own in self._subscripts]
+        if self.filter == RESULT:  # It stays in the order of the weight that it will update.
+            arranged[RESULT] = self._subscripts.result
+        a, b = (
+            p.permute(self._operands[at], axes=tuple(map(self._subscripts[at].index, arranged[at]))) for at in (0, 1)
+        )
+        attrs: Attrs = {
+            "subscripts": Subscripts(*arranged),
+            "shape": self._result_shape(arranged[RESULT]),
+            "padding": tuple(self._padding[axis] for axis in arranged[self.image] if isinstance(axis, Sliding)),
+        }
+        result = p.contract.accumulated(self._dtype, a, b, **attrs)
+        return p.permute(result, axes=tuple(map(arranged[RESULT].index, self._subscripts.result)))
+
     def _image_order(self, order: Labels) -> Indexing:
         """Returns the image's axes in the order in which it is padded, or added up."""
         own = self._subscripts[self.image]

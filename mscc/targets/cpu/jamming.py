@@ -32,7 +32,7 @@ def jammed_node(kernel: Kernel) -> Node | None:
         return None
     serial = [node for node in kernel.nodes if node.kind is Kind.SERIAL]
     is_large = len(serial) == 1 and likely(kernel_cost(kernel)) >= _MIN_WORK
-    return serial[0] if is_large and serial[0].primitive is p.contract else None
+    return serial[0] if is_large and serial[0].primitive is p.contract and not serial[0].windows else None
 
 
 def rows_to_jam(kernel: Kernel, node: Node, band: Dim) -> int:

@@ -17,7 +17,7 @@ from mscc.machine.target import Target
 from mscc.targets.cpu.driver import CpuLowering
 from mscc.targets.cuda.grid import GridSchedule
 from mscc.targets.cuda.persistent_driver import PersistentLowering, can_fail, one_by_one
-from mscc.targets.cuda.widen import is_whole_packs
+from mscc.targets.cuda.widen import is_whole_packs, pack_width
 
 GPU = Device.GPU
 
@@ -50,7 +50,8 @@ def _given_misaligned_arguments(graphs: Sequence[KernelGraph]) -> set[KernelGrap
     def cuts_packs(call: GraphCall) -> bool:
         mapped = (access for access, has_axis in zip(call.operands, call.mapped, strict=False) if has_axis)
         batches = (*mapped, *(result.whole for result in call.results))
-        return call.examples is not None and not all(is_whole_packs(product(x.layout.shape[1:])) for x in batches)
+        are_whole = (is_whole_packs(product(x.layout.shape[1:]), pack_width(x.buffer.dtype)) for x in batches)
+        return call.examples is not None and not all(are_whole)
 
     calls = {graph: [step for step in graph.steps() if isinstance(step, GraphCall)] for graph in graphs}
     pending = [call for own in calls.values() for call in own if cuts_packs(call)]

@@ -9,10 +9,11 @@ from collections.abc import Callable
 
 from mscc.ir import Dim, DType, product
 from mscc.ir.dtypes import float32, int64
-from mscc.ir.ranges import exceeds, likely
+from mscc.ir.ranges import exceeds, likely, upper_bound
 from mscc.kernels import MemoryPlan
-from mscc.kernels.buffers import Buffer, Role
-from mscc.kernels.steps import Kernel, Kind, Node
+from mscc.kernels.buffers import Access, Buffer, Role
+from mscc.kernels.steps import Kernel, Kind, Node, Window
+from mscc.kernels.work import elements_moved
 from mscc.loops.host import GridLaunch, Scratch, Try
 from mscc.loops.ir import (
     Address,
@@ -21,6 +22,7 @@ from mscc.loops.ir import (
     Element,
     Expr,
     For,
+    If,
     Index,
     Let,
     Load,
@@ -33,6 +35,10 @@ from mscc.loops.ir import (
 from mscc.loops.operands import Operands, convert
 from mscc.loops.points import combined, start_of, total_dtype
 from mscc.loops.schedule import Schedule, gemm_of, space_of
+from mscc.loops.windows import is_below
+from mscc.targets.cuda.depthwise import FilterGradient, StripNest, strip_of
+from mscc.targets.cuda.held_rows import HeldRowNest, Holding, columns_in_registers, reread_by
+from mscc.targets.cuda.narrow_indices import has_small_indices, narrow_indices
 from mscc.targets.cuda.nest import (
     BLOCK,
     ONE_THREAD,
@@ -44,7 +50,8 @@ from mscc.targets.cuda.nest import (
     power_of_two_from,
     team_total,
 )
-from mscc.targets.cuda.widen import WIDTH, is_whole_packs
+from mscc.targets.cuda.transposing import TileNest, Tiling, tiling_of
+from mscc.targets.cuda.widen import WIDTH, is_whole_packs, pack_width
 
 # With fewer points, a GPU has a thread to spare for each.
 _MIN_WIDE_POINTS = 1 << 14
@@ -53,6 +60,8 @@ _ONE_BLOCK_POINTS = 1 << 13
 _MAX_TOTAL_BLOCKS = 1024
 # In a sum of columns, a thread has at least so many rows, and no more threads than this are needed.
 _MIN_ROWS_PER_PART, _COLUMN_THREADS, _MAX_PARTS = 32, 1 << 18, 2048
+# A row of a run-time length has two kernels, so each unrolls fewer columns for a thread.
+_OPEN_COLUMNS = 16
 # So few updates are applied in turn, without sorting them.
 _FEW_UPDATES = 64
 # A tile is the largest of which a matmul has this many, about one for each multiprocessor.
@@ -95,26 +104,37 @@ class GridSchedule(Schedule):
 
     def lower(self) -> list[Statement]:
         first = self._kernel.nodes[0]
+        windowed = next((node for node in self._kernel.nodes if node.windows), None)
         if self._matmul is not None:
             launches = self._tiles(self._matmul)
+        elif windowed and windowed.windows[0].makes_taps:
+            launches = self._filter_gradient(windowed)
+        elif windowed and (strip := strip_of(windowed)):
+            launches = self._strips(windowed, *strip)
         elif first.kind is Kind.SCATTER:
             launches = self._scatter(first)
         elif any(node.kind is Kind.COLUMN for node in self._kernel.nodes):
             launches = self._columns()
+        elif not needs_rows(self._kernel) and (tiling := tiling_of(self._kernel)):
+            launches = self._transposes(tiling)
         else:
             launches = self._rows_or_points()
         statements = [*self._setup, *([self._scratch] if self._scratch.pointers else []), *launches]
         return self._cited(statements if len(statements) == 1 else [Scope(statements)])
 
+    def _threads(self, at_least: int = BLOCK) -> Threads:
+        return Threads(self._thread.dim, self._count.dim, at_least)
+
     def _nest(self, at_least: int = BLOCK) -> ThreadNest:
-        threads = Threads(self._thread.dim, self._count.dim, at_least)
         rows, cols = self._own.dims((self._rows, self._cols))
-        return ThreadNest(self._kernel, self._own, rows, cols, threads)
+        return ThreadNest(self._kernel, self._own, rows, cols, self._threads(at_least))
 
     def _launch(self, body: list[Statement], threads: Dim | Expr, suffix: str = "") -> GridLaunch:
         used = set(variables_in(body))
         places = {self._thread: "gpu::thread_in_grid", self._count: "gpu::threads_in_grid"}
         body = [*(Let(var, Apply(function, (), int64)) for var, function in places.items() if var in used), *body]
+        if self._matmul is None and has_small_indices(self._kernel, self._scratch.size):
+            body = narrow_indices(body)
         procedure = self._add_procedure(self._params_of(body), body, suffix)
         procedure.on_gpu = True
         return GridLaunch(procedure, [self._arguments[param] for param in procedure.params], _as_expr(threads))
@@ -189,23 +209,71 @@ class GridSchedule(Schedule):
         launches = self._with_totals(nest, nest.by_columns(self._passed("parts", parts), partials), parts * cols)
         return [*launches, *(self._join(node, pointer, parts, cols) for node, pointer in partials.items())]
 
+    def _strips(self, node: Node, window: Window, count: int) -> list[Statement]:
+        shape = list(self._driver.dims(node.output.layout.shape))
+        shape[window.axis] = self._on_host("strips", _folded("ceil_div", shape[window.axis], count))
+        nest = StripNest(self._kernel, self._own, self._threads(self._sharers(product(shape))), node, window, count)
+        return self._with_totals(nest, nest.by_strips(), product(shape))
+
+    def _filter_gradient(self, node: Node) -> list[Statement]:
+        stage = FilterGradient(node)
+        points, channels, size = self._driver.dims((stage.points, stage.channels, node.size))
+        parts = self._on_host("parts", _folded("max", _folded("ceil_div", points, stage.points_in_part), 1))
+        partials = self._temporary("partials", total_dtype(node), parts * size)
+        body = stage.statements(self._own, self._threads(), self._passed("parts", parts), partials)
+        return [self._launch(body, parts * channels * stage.team), self._join(node, partials, parts, size)]
+
+    def _transposes(self, tiling: Tiling) -> list[Statement]:
+        sides = zip(self._driver.dims((tiling.rows, tiling.cols)), (tiling.height, tiling.width), strict=True)
+        threads = BLOCK * product(self._on_host("tiles", _folded("ceil_div", size, side)) for size, side in sides)
+        nest = TileNest(self._kernel, self._own, self._threads(self._sharers(threads)), tiling)
+        return self._with_totals(nest, nest.by_tiles(), threads)
+
+    @staticmethod
+    def _sharers(threads: Dim) -> int:
+        """Returns a lower bound on the threads that share a total, where so many have work."""
+        return min(threads, _MAX_TOTAL_BLOCKS * BLOCK) if isinstance(threads, int) else BLOCK
+
+    def _width(self, rows: Dim, cols: Dim) -> int:
+        """Chooses how many neighbouring columns a thread takes at once."""
+        if not (self._may_widen and exceeds(rows * cols, _MIN_WIDE_POINTS - 1) and self._has_wide_access()):
+            return 1
+        moved = (buffer for buffer, count in elements_moved(self._kernel) if count == self._kernel.size)
+        widest = min((pack_width(buffer.dtype) for buffer in moved), default=WIDTH)
+        return next((width for width in (widest, WIDTH) if rows == 1 or is_whole_packs(cols, width)), 1)
+
     def _rows_or_points(self) -> list[Statement]:
         rows, cols = self._driver.dims((self._rows, self._cols))
-        size = rows * cols
-        is_wide = (
-            exceeds(size, _MIN_WIDE_POINTS - 1) and (rows == 1 or is_whole_packs(cols)) and self._has_wide_access()
-        )
-        is_wide &= self._may_widen
-        width = WIDTH if is_wide else 1
-        nest = self._nest(min(size // width, _MAX_TOTAL_BLOCKS * BLOCK) if isinstance(size, int) else BLOCK)
+        size, width = rows * cols, self._width(rows, cols)
+        at_least = self._sharers(size // width if isinstance(size, int) else size)
         if not needs_rows(self._kernel):
-            return self._with_totals(nest, nest.by_points(is_wide=is_wide), _folded("ceil_div", size, width))
+            nest = self._nest(at_least)
+            return self._with_totals(nest, nest.by_points(width), _folded("ceil_div", size, width))
         has_few_rows = not exceeds(rows, 512)
         if isinstance(cols, int) and cols // width < (BLOCK if has_few_rows else 2 * BLOCK):
             team = min(power_of_two_from(cols // width // (1 if has_few_rows else 2)), WARP)
         else:
             team = BLOCK if isinstance(cols, int) or has_few_rows else WARP
-        return self._with_totals(nest, nest.by_rows(team, is_wide=is_wide), rows * team)
+        if cols != 0 and (held := reread_by(self._kernel, self._cols)):
+            return self._held_rows(held, team, width if is_whole_packs(cols, width) else 1, at_least)
+        nest = self._nest(at_least)
+        return self._with_totals(nest, nest.by_rows(team, width), rows * team)
+
+    def _held_rows(self, held: list[Access], team: int, width: int, at_least: int) -> list[Statement]:
+        rows, cols = self._driver.dims((self._rows, self._cols))
+        columns, longest = columns_in_registers(self._kernel, held, width), upper_bound(self._cols)
+
+        def launch(team: int, longest: int | None) -> list[Statement]:
+            holding, space = Holding(held, team, width, columns, longest), self._own.dims((self._rows, self._cols))
+            nest = HeldRowNest(self._kernel, self._own, space[0], space[1], self._threads(at_least), holding)
+            return self._with_totals(nest, nest.by_rows(team, width), rows * team)
+
+        if isinstance(cols, int):
+            return launch(team if cols <= team * columns else BLOCK, cols)
+        columns = min(columns, _OPEN_COLUMNS)
+        if longest is not None and longest <= WARP * columns:
+            return launch(WARP, longest)
+        return [If(is_below(WARP * columns, cols), launch(BLOCK, longest), launch(WARP, WARP * columns))]
 
     def _has_wide_access(self) -> bool:
         accesses = (a for node in self._kernel.nodes for a in (*node.streamed, node.output))

@@ -18,9 +18,11 @@ from mscc.loops.ir import Apply, Assign, Element, Expr, For, If, Index, Let, Loa
 from mscc.loops.operands import Operands, convert
 from mscc.loops.points import MAX_FLOAT32_TERMS, Bounds, Place, Points, reduction_of, total_dtype
 from mscc.loops.row_passes import Passes
-from mscc.targets.cuda.widen import WIDTH, is_whole_packs, widen
+from mscc.targets.cuda.widen import is_whole_packs, widen
 
 WARP, BLOCK = 32, 256
+# With no more shared memory than this in a block, a multiprocessor still holds several.
+SHARED_BYTES = 32 << 10
 
 
 @dataclass(frozen=True)
@@ -63,10 +65,12 @@ def _each(var: Var, begin: Dim, end: Dim, step: Dim, body: list[Statement]) -> l
     return [For(var, begin, end, body, step)] if body else []
 
 
-def _let(place: list[Statement], name: str, operator: str, left: Dim, right: Dim) -> Dim:
+def divided(place: list[Statement], name: str, operator: str, left: Dim, right: Dim) -> Dim:
     """Declares a quotient or a remainder."""
     if right == 1 or left == 0:
         return left if operator == "/" else 0
+    if isinstance(left, int) and isinstance(right, int) and right:
+        return left // right if operator == "/" else left % right
     var = Var(name)
     place.append(Let(var, Apply(operator, (Index(left), Index(right)), int64)))
     return var.dim
@@ -127,33 +131,32 @@ class ThreadNest(Points):
     def _at(self, var: Var, value: Expr, body: list[Statement]) -> list[Statement]:
         return [Let(var, value), *body] if var in variables_in(body) else body
 
-    def _along_row(self, point: list[Statement], own: Dim, count: Dim, *, is_wide: bool) -> list[Statement]:
+    def _along_row(self, point: list[Statement], own: Dim, count: Dim, width: int) -> list[Statement]:
         if self._col == 0:
             return only_if_zero(own, point)
-        if not is_wide:
+        if width == 1:
             return _each(self._col_var, own, self._cols, count, point)
         first, head, whole = Var("first"), list[Statement](), self._cols
         if isinstance(whole, int):
-            whole = whole // WIDTH * WIDTH
-        elif not is_whole_packs(whole):
-            whole = _let(head, "packs", "/", whole, WIDTH) * WIDTH
-        wide = _each(first, own * WIDTH, whole, count * WIDTH, widen(point, self._col_var, first.dim))
+            whole = whole // width * width
+        elif not is_whole_packs(whole, width):
+            whole = divided(head, "packs", "/", whole, width) * width
+        wide = _each(first, own * width, whole, count * width, widen(point, self._col_var, first.dim, width))
         rest = [] if whole == self._cols else _each(self._col_var, whole + own, self._cols, count, point)
         return [*head, *wide, *rest]
 
-    def by_points(self, *, is_wide: bool) -> list[Statement]:
+    def by_points(self, width: int = 1) -> list[Statement]:
         own, count = self._threads.own, self._threads.count
         self._row_values(0)
         point = self._point(0, self.totals)
         if self._row == 0:
-            return [*self._top.body, *self._per_row.body, *self._along_row(point, own, count, is_wide=is_wide)]
-        width = WIDTH if is_wide else 1
+            return [*self._top.body, *self._per_row.body, *self._along_row(point, own, count, width)]
         across, position, head = exact_quotient(self._cols, width), Var("point"), list[Statement]()
         assert across is not None
         if across == 1:
             position = self._row_var
-        if is_wide:
-            point = widen(point, self._col_var, _let(head, "pack", "%", position.dim, across) * WIDTH)
+        if width > 1:
+            point = widen(point, self._col_var, divided(head, "pack", "%", position.dim, across) * width, width)
         elif across != 1:
             point = self._at(self._col_var, Apply("%", (position, Index(across)), int64), point)
         body = [*self._per_row.body, *head, *point]
@@ -161,20 +164,30 @@ class ThreadNest(Points):
             body = self._at(self._row_var, Apply("/", (position, Index(across)), int64), body)
         return [*self._top.body, *_each(position, own, self._rows * across, count, body)]
 
-    def by_rows(self, team: int, *, is_wide: bool) -> list[Statement]:
+    def _longest_row(self) -> Dim:
+        return self._cols
+
+    def _start_row(self, member: Dim) -> None:
+        """Emits what comes before a row's first pass."""
+
+    def _pass(self, number: int, totals: dict[Node, Var], member: Dim, team: int, width: int) -> list[Statement]:
+        return self._along_row(self._point(number, totals), member, team, width)
+
+    def by_rows(self, team: int, width: int = 1) -> list[Statement]:
         top, row = self._top.body, self._per_row
-        member = _let(top, "member", "%", self._threads.own, team)
+        member = divided(top, "member", "%", self._threads.own, team)
+        self._start_row(member)
         for number, nodes in enumerate(self._passes.work):
             self._row_values(number, member)
-            terms = self._terms(self._cols, team)
+            terms = self._terms(self._longest_row(), team)
             sums = {
                 node: self._accumulator(row, node, self._total_dtype(node, terms))
                 for node in nodes
                 if node.kind is Kind.ROW
             }
             if nodes:
-                point = self._point(number, self.totals | sums)
-                row.body += self._along_row(point, member, team, is_wide=is_wide)
+                loops = self._pass(number, self.totals | sums, member, team, width)
+                row.body += loops
             for node, total in sums.items():
                 buffer = node.output.buffer
                 value = convert(team_total(node, total, team), buffer.dtype)
@@ -185,8 +198,8 @@ class ThreadNest(Points):
             assert self._threads.count == team
             return [*top, *row.body]
         count = self._threads.count
-        teams = count // team if isinstance(count, int) else _let(top, "teams", "/", count, team)
-        first = _let(top, "team", "/", self._threads.own, team)
+        teams = count // team if isinstance(count, int) else divided(top, "teams", "/", count, team)
+        first = divided(top, "team", "/", self._threads.own, team)
         return [*top, *_each(self._row_var, first, self._rows, teams, row.body)]
 
     def by_columns(self, parts: Dim = 1, partials: dict[Node, Var] | None = None) -> list[Statement]:
@@ -203,7 +216,7 @@ class ThreadNest(Points):
                     buffer = node.output.buffer
                     finish.append(self._operands.write(buffer, position.dim, convert(total, buffer.dtype)))
         head: list[Statement] = []
-        part = 0 if parts == 1 else _let(head, "part", "/", owner.dim, self._cols)
+        part = 0 if parts == 1 else divided(head, "part", "/", owner.dim, self._cols)
         body = [*head, *start.body, For(self._row_var, part, self._rows, self._whole_point(), parts), *finish]
         if parts != 1:
             body = self._at(self._col_var, Apply("%", (owner, Index(self._cols)), int64), body)
@@ -234,7 +247,7 @@ class ThreadNest(Points):
     def by_sorted_updates(self, places: Var, order: Var) -> list[Statement]:
         """Lowers a scatter in which one thread applies all updates to an element, so none race, and the last wins."""
         point, end, slot, head = Var("point"), Var("end"), Var("slot"), list[Statement]()
-        first = _let(head, "first", "/", point.dim, self._cols)
+        first = divided(head, "first", "/", point.dim, self._cols)
         head.append(Let(end, Apply("gpu::end_of_run", (places, order, Index(first), Index(self._rows)), int64)))
         updates = For(slot, first, end.dim, self._at(self._row_var, Load(order, slot.dim), self._whole_point()))
         body = self._at(self._col_var, Apply("%", (point, Index(self._cols)), int64), [*head, updates])

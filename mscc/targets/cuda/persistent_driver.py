@@ -102,15 +102,15 @@ class PersistentLowering(Lowering):
         if any(node.kind in (Kind.SCATTER, Kind.COLUMN) for node in kernel.nodes):
             body = nest.by_columns()
         elif kernel.size == 1:
-            return self._stored_once(nest.by_rows(1, is_wide=False))
+            return self._stored_once(nest.by_rows(1))
         elif self._team == 1:
-            body = nest.by_rows(1, is_wide=False)
+            body = nest.by_rows(1)
         elif needs_rows(kernel):
             spare = self._team // power_of_two_from(rows) if isinstance(rows, int) else WARP
             team = max(1, min(spare, power_of_two_from(cols) if isinstance(cols, int) else WARP, WARP))
-            body = nest.by_rows(team, is_wide=False)
+            body = nest.by_rows(team)
         else:
-            body = nest.by_points(is_wide=False)
+            body = nest.by_points()
         for node, total in nest.totals.items():
             buffer = node.output.buffer
             body.append(self._operands.write(buffer, 0, convert(team_total(node, total, self._team), buffer.dtype)))

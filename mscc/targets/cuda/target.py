@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
+from mscc import primitives as p
 from mscc.ir import Device
 from mscc.kernels import KernelGraph
 from mscc.loops import Module
@@ -25,6 +26,7 @@ from mscc.targets.cuda.cpu_routines import expand_cpu_routines
 from mscc.targets.cuda.driver import lower_for_cuda
 from mscc.targets.cuda.occupancy import raise_occupancy
 from mscc.targets.cuda.persistent_kernels import make_persistent
+from mscc.targets.cuda.pooling import pool_by_convolution
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,11 +34,13 @@ class CudaTarget(Target):
     """Describes a GPU. nvcc cannot read the CPU's vector types, so what is placed on the CPU keeps scalar loops."""
 
     device: ClassVar[Device] = Device.GPU
+    unexpanded = (p.overlap_add,)
     # These are a block's shared memory, and its part of the GPU's L2.
     l1_bytes: int = 32 << 10
     l2_bytes: int = 256 << 10
     gemm_block: tuple[int, int] = (128, 128)
     traffic_cost: int = 64
+    guards_windows: bool = True
     # If set, float32 matmuls may round their operands to TF32, and use tensor cores.
     tf32: bool = False
 
@@ -44,6 +48,7 @@ class CudaTarget(Target):
     def passes(self) -> Sequence[Pass]:
         return (
             expand_cpu_routines,
+            pool_by_convolution,
             hoist_invariants,
             simplify,
             hoist_size_checks,
