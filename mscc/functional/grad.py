@@ -10,6 +10,7 @@ from mscc.functional.numpy_code import through_numpy
 from mscc.functional.recorded import holds_only_arrays
 from mscc.tensors.parameter import Parameter
 from mscc.tensors.tensor import Tensor
+from mscc.tensors.trace import EAGER, current
 
 Function = Callable[..., Any]
 
@@ -68,8 +69,9 @@ def value_and_grad(
     def differentiated(*args: Any, **kwargs: Any) -> Any:
         args, sensitivity = _split_sensitivity(args, kwargs) if sens_param else (args, None)
         require_arguments(positions, (*args, *kwargs.values()))
+        is_outermost = current.trace is EAGER
         with recorded_call(fn, args, kwargs, positions, weight_list, has_aux=has_aux) as call:
-            found = call.pull_back(sensitivity)
+            found = call.pull_back(sensitivity, is_final=is_outermost)
             by_input = tuple(labelled(at, call.by_input(found, at)) for at in positions if call.has_variables(at))
             by_weight = tuple(labelled(getattr(each, "name", ""), call.by_weight(found, each)) for each in weight_list)
         inputs_part = by_input[0] if len(by_input) == 1 else by_input

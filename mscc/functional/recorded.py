@@ -20,6 +20,7 @@ from mscc.staging.objects.stand_ins import Choice, HostValue, Rows, Undecided
 from mscc.staging.state.stage import Stage
 from mscc.tensors.borrowing import Borrower
 from mscc.tensors.call_scopes import CallScope
+from mscc.tensors.context import checks_finite
 from mscc.tensors.mutation import assign
 from mscc.tensors.ndarrays import StagedArray, as_array, is_numeric_array, is_numeric_scalar, is_plain_tensor
 from mscc.tensors.promotion import operand_value
@@ -29,6 +30,7 @@ from mscc.tensors.trace import current, in_scope, invoke
 from mscc.tensors.traits import WEIGHT
 from mscc.tensors.views import stand_in_for
 from mscc.transforms import pull_back, push_forward
+from mscc.transforms.reverse import pull_back_finally
 
 
 def is_tensor(item: Any) -> bool:
@@ -290,8 +292,11 @@ class Recorded:
         self._sources[variable] = item
         return variable
 
-    def pull_back(self, cotangents: Any = None) -> dict[Value, Value]:
-        """Return the gradient of each variable. Without `cotangents`, every output counts with weight one."""
+    def pull_back(self, cotangents: Any = None, *, is_final: bool = False) -> dict[Value, Value]:
+        """Return the gradient of each variable. Without `cotangents`, every output counts with weight one.
+
+        `is_final` says that no derivative will be taken of it.
+        """
         outputs, variables = values_of(self.outputs), list(self._sources)
         if cotangents is None:
             seeds = [p.full(output.type, 1) for output in outputs]
@@ -299,7 +304,8 @@ class Recorded:
             seeds = fitted_all(cotangents, self.outputs, "the sensitivity of the outputs")
         require_no_numpy(self.ops, variables)
         with checking_derivatives():
-            gradients = pull_back(self.ops, variables, outputs, seeds)
+            sweep = pull_back_finally if is_final and current.trace.is_taping and not checks_finite() else pull_back
+            gradients = sweep(self.ops, variables, outputs, seeds)
         self._is_scaled = has_read_loss_scale()
         return {x: with_hooks(self._sources[x], x, found) for x, found in zip(variables, gradients, strict=True)}
 

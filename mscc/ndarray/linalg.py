@@ -85,7 +85,7 @@ def _convolve(a: Any, v: Any, mode: str = "full", *, is_correlation: bool = Fals
     def added() -> Value:
         return value_of(ops.narrow(_sum_of_shifts(signal, taps), 0, skipped, size))
 
-    if not (x.dtype.is_float and isinstance(taps.size, int)):
+    if not (x.dtype.is_inexact and isinstance(taps.size, int)):
         return wrap(added())
     # A tap that is not finite would make NaN of the margin's zeros.
     return wrap(p.branch(value_of(ops.all(ops.isfinite(taps))), lambda: [slid()], lambda: [added()])[0])
@@ -103,7 +103,7 @@ def _sum_of_shifts(signal: Any, taps: Any) -> Any:
     return wrap(p.repeat(taps._type.shape[0], [empty], add)[0])
 
 
-compiles("correlate")(lambda a, v, mode="valid": _convolve(a, operand(v)[::-1], mode, is_correlation=True))
+compiles("correlate")(lambda a, v, mode="valid": _convolve(a, ops.conj(operand(v))[::-1], mode, is_correlation=True))
 
 
 @compiles("trace", methods="trace")
@@ -163,8 +163,8 @@ def _inv(a: Any) -> Any:
 @compiles("cholesky", within=np.linalg)
 def _cholesky(a: Any, *, upper: bool = False) -> Any:
     x = _matrices(a)
-    factor = ops.cholesky(cast(x, float), upper)
-    is_positive = ops.all(ops.diagonal(factor, 0, -2, -1) > 0, -1)
+    factor = ops.cholesky(_widened(x), upper)
+    is_positive = ops.all(ops.real(ops.diagonal(factor, 0, -2, -1)) > 0, -1)
     _require(is_positive | ops.any(ops.isnan(x), (-2, -1)), "Matrix is not positive definite")
     return cast(factor, dtype_of(x))
 
@@ -197,22 +197,23 @@ def _svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
         return ops.svd(x, compute_uv=False)
     allow_other_choice()
     values, u, v = ops.svd(x, full_matrices)
-    return _RESULTS.SVDResult(u, values, v.mT)
+    return _RESULTS.SVDResult(u, values, v.mH)
 
 
 @compiles("lstsq", within=np.linalg)
 def _lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     x, y = common(_matrices(a, is_square=False), inexact(b))
     wanted, (height, width) = dtype_of(x), x.shape
-    x, y, epsilon = cast(x, float), cast(y, float), float(np.finfo(float).eps)
+    x, y, epsilon = _widened(x), _widened(y), float(np.finfo(float).eps)
     tolerance = epsilon * ops.maximum(operand(height, float), width) if rcond is None else operand(rcond, float)
     tolerance = ops.where(tolerance < 0, epsilon, tolerance)
     solution, values = ops.pinv(x, rtol=tolerance) @ y, _svd(x, compute_uv=False)
     rank = ops.sum(values > tolerance * values[0])
-    residuals = ops.sum((y - x @ solution) ** 2, 0).ravel()
+    residuals = ops.sum(abs(y - x @ solution) ** 2, 0).ravel()
     # There are residuals only for a tall matrix of full rank.
     residuals = residuals[ops.broadcast_to((rank == width) & (height > width), residuals.shape)]
-    return cast(solution, wanted), cast(residuals, wanted), cast(rank, np.int32), cast(values, wanted)
+    real = wanted.type().real.dtype
+    return cast(solution, wanted), cast(residuals, real), cast(rank, np.int32), cast(values, real)
 
 
 @compiles("polyfit")

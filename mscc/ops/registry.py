@@ -128,6 +128,8 @@ def tensor_method(*names: str, inplace: bool = False) -> Callable[[F], F]:
     """Offers a function only as a method of Tensor. `inplace` adds `Tensor.f_` for each name."""
 
     def register(function: F) -> F:
+        if function.__name__.startswith("_"):
+            function.__qualname__ = f"Tensor.{names[0]}"  # Python's own errors for a bad call show it.
         public = with_synonyms(function, names[0])
         PUBLIC_NAMES[f"Tensor.{names[0]}"] = [each for name in names for each in _add_methods(name, public, inplace)]
         return function

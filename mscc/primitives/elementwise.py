@@ -154,7 +154,7 @@ class Cast(Elementwise):
     def infer(self, *types: TensorType, **attrs: Any) -> TensorType:
         x, dtype = types[0], attrs["dtype"]
         if x.dtype.is_complex and not (dtype.is_complex or dtype.is_bool):
-            raise TypeError(f"this needs real numbers, not {x.dtype.name}; take `real()`, `imag()` or `abs()`")
+            raise TypeError(f"mscc lacks this operator for {x.dtype.name}; docs/complex.md lists those it has")
         return x.with_dtype(dtype)
 
     def evaluate(self, *arrays: Array, **attrs: Any) -> Any:

@@ -120,9 +120,15 @@ class Scatter(LinearPrimitive):
             raise ValueError(f"the updates should be {expected}, not {updates}")
         return x
 
-    def evaluate(self, x: Array, updates: Array, *indices: Array, axes: Axes, accumulate: bool) -> Array:
-        result, rows = x.copy(), updates.transpose(index_axes_first(updates.ndim, indices[0].ndim, axes))
-        if accumulate:
+    def evaluate(self, x: Array, *operands: Array, **attrs: Any) -> Array:
+        return self.update(x.copy(), *operands, **attrs)
+
+    def update(self, result: Array, updates: Array, *indices: Array, axes: Axes, accumulate: bool) -> Array:
+        """Evaluates in place."""
+        rows = updates.transpose(index_axes_first(updates.ndim, indices[0].ndim, axes))
+        if accumulate and not indices[0].ndim:
+            _indexed_axes_first(result, axes)[indices] += rows
+        elif accumulate:
             np.add.at(_indexed_axes_first(result, axes), indices, rows)
         else:
             _indexed_axes_first(result, axes)[indices] = rows
@@ -170,8 +176,12 @@ class WriteSlice(LinearPrimitive):
         check_window(x.shape, starts, update.shape, steps)
         return x
 
-    def evaluate(self, x: Array, update: Array, *, starts: Axes, steps: Axes, accumulate: bool) -> Array:
-        result, where = x.copy(), window(starts, update.shape, steps)
+    def evaluate(self, x: Array, update: Array, **attrs: Any) -> Array:
+        return self.update(x.copy(), update, **attrs)
+
+    def update(self, result: Array, update: Array, *, starts: Axes, steps: Axes, accumulate: bool) -> Array:
+        """Evaluates in place."""
+        where = window(starts, update.shape, steps)
         result[where] = result[where] + update if accumulate else update
         return result
 

@@ -36,7 +36,7 @@ def _stable_order(x: Array) -> Array:
 def _require_ordered(*types: TensorType) -> None:
     for x in types:
         if x.dtype.is_complex:
-            raise TypeError(f"{x.dtype.name} numbers have no order; take `real()`, `imag()` or `abs()`")
+            raise TypeError(f"{x.dtype.name} numbers have no order; order them by `abs()`, say")
 
 
 class RowOrder(Routine):

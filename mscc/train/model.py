@@ -233,7 +233,11 @@ class Model:
             if self._evaluations_seen != Model._evaluations or not all(cell.training for cell in wrapped):
                 self._evaluations_seen = Model._evaluations
                 step.set_train()
-            progress.net_outputs = outputs = step(*batch)
+            try:
+                progress.net_outputs = outputs = step(*batch)
+            except FloatingPointError as error:
+                error.args = (f"{error}\n  in step {progress.cur_step_num}, of epoch {progress.cur_epoch_num}",)
+                raise
             if reports_overflow and not progress.dataset_sink_mode:
                 manager.update_loss_scale(bool(outputs[1]))
             listeners.announce("on_train_step_end", context)

@@ -14,6 +14,8 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterable, Sequence
 
+import numpy as np
+
 from mscc import primitives as p
 from mscc.ir import Block, Function, Op, Value, current_builder
 from mscc.ir.dims import lone_symbol
@@ -32,6 +34,16 @@ def pull_back(
 ) -> list[Value]:
     """Emits the cotangents of `variables` from those of `outputs`. `ops` connect the two."""
     sweep = _Sweep(differentiable(ops, variables, outputs), primal or Replay())
+    sweep.add_all(outputs, cotangents)
+    sweep.ops(ops, set(variables))
+    return [sweep.total(variable) for variable in variables]
+
+
+def pull_back_finally(
+    ops: Sequence[Op], variables: Sequence[Value], outputs: Sequence[Value], cotangents: Sequence[Value]
+) -> list[Value]:
+    """Does what `pull_back` does, on an eager tape that nothing will differentiate again."""
+    sweep = _FinalSweep(differentiable(ops, variables, outputs))
     sweep.add_all(outputs, cotangents)
     sweep.ops(ops, set(variables))
     return [sweep.total(variable) for variable in variables]
@@ -187,6 +199,41 @@ class _Sweep:
         else:
             parts = call_again(op)(pullback, arguments)
         self.add_all([op.operands[position] for position in wanted], parts)
+
+
+class _FinalSweep(_Sweep):
+    """Forgets each step once it has run, and adds a part's cotangent in place. So a loop over `x[t]` stays linear."""
+
+    def __init__(self, active: set[Value]) -> None:
+        super().__init__(active, Replay())
+        # Nothing else has the memory of these values' totals.
+        self._owned: set[Value] = set()
+
+    def add(self, value: Value, part: Value | None) -> None:
+        self._owned.discard(value)
+        super().add(value, part)
+
+    def _op(self, op: Op) -> None:
+        if op.operator in (p.strided_slice, p.gather):
+            return self._add_in_place(op)
+        recorded = current_builder().block.ops
+        start = len(recorded)
+        super()._op(op)
+        for result in (result for each in recorded[start:] for result in each.results):
+            result.op = None
+        del recorded[start:]
+
+    def _add_in_place(self, op: Op) -> None:
+        (x, *indices), part = op.operands, p.known_data(self.cotangents.pop(op.result))
+        if x not in self._owned:
+            self.cotangents[x] = Value(x.type, data=p.known_data(self.total(x)).copy())
+            self._owned.add(x)
+        total = p.known_data(self.cotangents[x])
+        with np.errstate(all="ignore"):
+            if op.operator is p.gather:
+                p.scatter.update(total, part, *map(p.known_data, indices), **op.attrs, accumulate=True)
+            else:
+                p.write_slice.update(total, part, starts=op.attrs["starts"], steps=op.attrs["steps"], accumulate=True)
 
 
 def _computed_sizes(callee: Function, given: tuple[int, ...]) -> list[tuple[int, int]]:

@@ -6,6 +6,8 @@ import pytest
 import mscc as ms
 from mscc import Tensor, nn, ops
 from mscc.experimental import optim
+from mscc.functional.subprograms import Interpreted
+from mscc.scipy import linalg
 
 rng = np.random.default_rng(0)
 FUNCTIONS = """sqrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh arcsin arccos arctan arcsinh arccosh
@@ -196,7 +198,7 @@ def test_matrices():
 @pytest.mark.parametrize(
     "function",
     [
-        *(ops.relu, ops.softmax, ops.svd, ops.det, ops.floor, ops.amax, ops.sort),
+        *(ops.relu, ops.softmax, ops.geqrf, ops.floor, ops.amax, ops.sort),
         lambda z: ops.mse_loss(z.real(), z),
         lambda z: ops.max_pool2d(z[None, None], 2),
         lambda z: ops.unsorted_segment_max(z, Tensor([0, 0]), 1),
@@ -250,3 +252,44 @@ def test_checkpoints_keep_them(format, tmp_path):
     ms.save_checkpoint([{"name": name, "data": Tensor(z)} for name, z in values.items()], path, format=format)
     loaded = ms.load_checkpoint(path, format=format)
     assert_alike([loaded[name] for name in values], list(values.values()), 0)
+
+
+@pytest.mark.parametrize("shape", [(2, 4, 4), (5, 3), (2, 4), (1, 1)])
+@pytest.mark.parametrize("wrap", [lambda f: f, Interpreted], ids=["eager", "staged"])
+def test_factorizations(shape, wrap):
+    a = draw(*shape)
+    gram = a.conj().swapaxes(-1, -2) @ a - np.eye(shape[-1])
+    square = gram + 1j * np.triu(gram)
+
+    def factors(a, gram, square):
+        (s, u, v), (w, vectors) = ops.svd(a), linalg.eigh(gram)
+        rebuilt = (u * s[..., None, :]) @ v.mH, (vectors * w[..., None, :]) @ vectors.mH
+        return s, w, *rebuilt, *ops.qr(a), ops.det(square), *ops.slogdet(square), ops.pinv(a)
+
+    want = np.linalg.svd(a)[1], np.linalg.eigvalsh(gram), a, gram, *np.linalg.qr(a), np.linalg.det(square)
+    want += (*np.linalg.slogdet(square), np.linalg.pinv(a))
+    for position, (got, expected) in enumerate(zip(wrap(factors)(*map(Tensor, (a, gram, square))), want, strict=True)):
+        np.testing.assert_allclose(got, expected, atol=1e-11, err_msg=str(position))
+
+
+@pytest.mark.parametrize("z", [draw(3, 3), np.diag([1, 2j, -4])], ids=["dense", "diagonal"])
+def test_gradients_of_factorizations(z):
+    weights = draw(3, 3)
+
+    def loss(z, svd, eigh, det, weights):
+        (s, u), (w, vectors) = svd(z), eigh(z + z.conj().T)
+        return (s**3).sum() + (w**3).sum() + abs(det(z) + 1) + abs(weights @ u).sum() + abs(weights @ vectors)[0, 1]
+
+    got = ms.grad(lambda z: loss(z, lambda z: ops.svd(z)[:2], linalg.eigh, ops.det, Tensor(weights)))(Tensor(z))
+    want = slope(lambda z: loss(z, lambda z: np.linalg.svd(z)[1::-1], np.linalg.eigh, np.linalg.det, weights), z)
+    np.testing.assert_allclose(got, want, atol=1e-5)
+
+
+def test_numpy_signal_code_compiles_with_them():
+    def program(z, taps, a):
+        windows = np.lib.stride_tricks.sliding_window_view(z, 3)
+        filtered = np.convolve(z, taps, "same"), np.correlate(z, taps), np.gradient(z), np.cross(windows, taps)
+        return *filtered, *np.linalg.lstsq(windows, z[2:] ** 2)[:2], np.linalg.det(a), np.linalg.eigvalsh(a)
+
+    arrays = draw(9), draw(3), draw(2, 2)
+    assert_alike(Interpreted(program)(*arrays), program(*arrays), 1e-9)

@@ -74,8 +74,8 @@ def test_slopes_where_a_formula_changes(function, point, slope):
     assert_precise(ms.grad(function)(wide(point)), slope)
 
 
-@pytest.mark.parametrize("dtype", ms.dtype.all_types, ids=str)
-def test_operators_that_move_or_compare_elements_take_every_dtype(dtype):
+@pytest.mark.parametrize("dtype", [each for each in ms.dtype.all_types if not each.is_complex], ids=str)
+def test_operators_that_move_or_compare_elements_take_every_real_dtype(dtype):
     x = Tensor([[1, 0, 1], [0, 1, 1]], dtype)
     results = [
         (ops.cummin(x, 1)[0], [[1, 0, 0], [0, 0, 0]]),

@@ -12,10 +12,11 @@ from operator import index
 from typing import Any
 
 from mscc import primitives as p
-from mscc.ir import Dim, DType
-from mscc.ir.dtypes import HALVES, bfloat16, float16, float32, float64, int32, int64
+from mscc.ir import Dim, DType, Shape
+from mscc.ir.dtypes import HALVES, bfloat16, complex128, float16, float32, float64, int32, int64
 from mscc.ops.arrays.layout import dims_of
 from mscc.ops.arrays.padding import require_at_most
+from mscc.ops.linalg.complex_factorizations import bidiagonalized, triangularized, tridiagonalized
 from mscc.ops.math.elementwise import cast, maximum, where
 from mscc.ops.operands import check_choice, count, read
 from mscc.ops.registry import operator, operator_class, tensor_method
@@ -69,9 +70,9 @@ def as_blocks(input: Any, dtype: DType) -> Tensor:
     return wrap(p.reshape(blocks, shape=(*z.value.shape[:-2], 2 * z.height, 2 * z.width)))
 
 
-def _by_blocks(function: Callable[..., Tensor], *inputs: Any) -> Tensor:
-    """Applies a function of real matrices to complex ones. Its result has the height and width of the last."""
-    dtype, (height, width) = result_type(*inputs), dims_of(inputs[-1])[-2:]
+def _by_blocks(function: Callable[..., Tensor], *inputs: Any, shape: Shape = ()) -> Tensor:
+    """Applies a function of real matrices to complex ones. Its result has this `shape`, or else the last one's."""
+    dtype, (height, width) = result_type(*inputs), shape or dims_of(inputs[-1])[-2:]
     x = read(function(*(as_blocks(each, dtype) for each in inputs)))
     left = wrap(p.reshape(x, shape=(*x.shape[:-2], height, 2, width, 2)))[..., 0]
     return wrap(p.make_complex(read(left[..., 0, :]), read(left[..., 1, :])))
@@ -182,15 +183,31 @@ def _inverse(input: Any, adjoint: bool = False) -> Tensor:
     return inverse(as_tensor(input).mH if adjoint else input)
 
 
+def _widened(input: Any, *, is_square: bool = False) -> Tensor:
+    return wrap(_matrix(input, complex128, is_square=is_square).value)
+
+
+def _phase_and_diagonal(input: Any) -> tuple[Tensor, Tensor]:
+    """Returns the factors of a complex determinant: one of size 1, and real ones along the last axis."""
+    _, r, phase = triangularized(_widened(input, is_square=True))
+    return phase, wrap(Matrix(read(r)).diagonal().value).real()[..., 0, :]
+
+
 @operator("MatrixDeterminant", aliases=["matrix_determinant"], method=True)
 def det(input: Any) -> Tensor:
     """Returns the determinant of each matrix."""
+    if (dtype := result_type(input)).is_complex:
+        phase, diagonal = _phase_and_diagonal(input)
+        return cast(phase * diagonal.prod(-1), dtype)
     return _tensor(p.determinant.of(_matrix(input, float64, is_square=True)), input)[..., 0, 0]
 
 
 @operator("LogMatrixDeterminant", aliases=["log_matrix_determinant"], method=True)
 def slogdet(input: Any) -> tuple[Tensor, Tensor]:
     """Returns the sign of each determinant, and the logarithm of its size."""
+    if (dtype := result_type(input)).is_complex:
+        phase, sizes = _phase_and_diagonal(input)
+        return cast(phase * sizes.sign().prod(-1), dtype), cast(abs(sizes).log().sum(-1), dtype.real)
     factors, _, exchanges = _lu(_matrix(input, float64, is_square=True))
     diagonal = factors.diagonal()
     sign = permutation_sign(exchanges, factors) * diagonal.apply(p.sign).fold_columns(p.reduce_prod)
@@ -202,6 +219,8 @@ def slogdet(input: Any) -> tuple[Tensor, Tensor]:
 def logdet(input: Any) -> Tensor:
     """Returns the logarithm of each determinant, which is NaN for a negative one."""
     sign, size = slogdet(input)
+    if sign.dtype.is_complex:
+        return size + sign.angle() * 1j
     return where(sign < 0, math.nan, size)
 
 
@@ -279,6 +298,10 @@ def lu_unpack(LU_data: Any, LU_pivots: Any, unpack_data: bool = True, unpack_piv
 def qr(input: Any, mode: str = "reduced") -> tuple[Tensor, Tensor]:
     """Returns an orthogonal Q and an upper triangular R with `Q @ R == input`. The mode "complete" makes Q square."""
     check_choice("mode", mode, "reduced", "complete")
+    if (dtype := result_type(input)).is_complex:
+        whole, r = (Matrix(read(each)) for each in triangularized(_widened(input))[:2])
+        kept = r.height if mode == "complete" else smaller(r.height, r.width)
+        return cast(wrap(whole.columns(0, kept).value), dtype), cast(wrap(r.upper().rows(0, kept).value), dtype)
     a = _matrix(input, float64)
     depth = smaller(a.height, a.width)
     q = p.orthogonal_factor.of(a.columns(0, depth), width=a.height if mode == "complete" else depth)
@@ -344,6 +367,12 @@ def _spectrum(values: Matrix, a: Matrix, input: Any, *, is_singular: bool) -> Te
     return _vector(Matrix(p.spectrum_check(values.value, a.value, is_simple, order=0)), input)
 
 
+def _once_each(values: Tensor, input: Any) -> Tensor:
+    """Returns a complex matrix's spectrum from that of `as_blocks`, which has each value twice."""
+    pairs = wrap(p.reshape(read(values), shape=(*dims_of(input)[:-2], smaller(*dims_of(input)[-2:]), 2)))
+    return cast(pairs.mean(-1), result_type(input).real)
+
+
 def singular_values(input: Any) -> Tensor:
     """Returns the singular values of each matrix, in descending order."""
     values: Tensor = svd(input, compute_uv=False)
@@ -352,7 +381,14 @@ def singular_values(input: Any) -> Tensor:
 
 @operator(method=True)
 def svd(input: Any, full_matrices: bool = False, compute_uv: bool = True) -> Any:
-    """Returns the `s`, `u` and `v` of `u @ diag(s) @ v.T == input`, with `s` in descending order; or only `s`."""
+    """Returns the `s`, `u` and `v` of `u @ diag(s) @ v.mH == input`, with `s` in descending order; or only `s`."""
+    if (dtype := result_type(input)).is_complex:
+        sizes = _once_each(svd(as_blocks(input, complex128), compute_uv=False), input)
+        if not compute_uv:
+            return sizes
+        left, bidiagonal, right = bidiagonalized(_widened(input))
+        _, by_rows, by_columns = svd(bidiagonal, full_matrices)
+        return sizes, cast(left @ by_rows, dtype), cast(right @ by_columns, dtype)
     given = _matrix(input, float64)
     tall = given.T if _is_wide(given) else given
     (known, v), scale = _decomposed(p.singular_decomposition, tall), tall.peak()
@@ -380,8 +416,14 @@ def _symmetric_from(a: Matrix, lower: bool) -> Matrix:
 
 def eigh(input: Any, lower: bool = True) -> tuple[Tensor, Tensor]:
     """Returns the ascending eigenvalues of symmetric matrices, of which one triangle is read, and their vectors as
-    columns.
+    columns. Complex matrices are Hermitian.
     """
+    if (dtype := result_type(input)).is_complex:
+        z = Matrix(read(_widened(input, is_square=True)))
+        half = wrap((z.lower(strictly=True) if lower else z.upper(strictly=True)).value)
+        hermitian = half + half.adjoint() + wrap(z.lower().upper().value).real()
+        basis, tridiagonal = tridiagonalized(hermitian)
+        return _once_each(eigh(as_blocks(hermitian, complex128))[0], input), cast(basis @ eigh(tridiagonal)[1], dtype)
     given = _symmetric_from(_matrix(input, float64, is_square=True), lower)
     (known, v), a = _decomposed(p.symmetric_eigen, given), given / given.peak()
     for_values, v = (p.singular_vectors.of(mirrored_spectrum(a), v, for_values=each) for each in (True, False))
@@ -415,6 +457,9 @@ def _default_tolerance(input: Any) -> Tensor:
 @operator()
 def pinv(input: Any, *, atol: Any = None, rtol: Any = None, hermitian: bool = False) -> Tensor:
     """Returns the pseudo-inverse. Singular values up to `max(atol, rtol * largest)` count as zero."""
+    if result_type(input).is_complex:
+        real = partial(pinv, atol=atol, rtol=rtol, hermitian=hermitian)
+        return _by_blocks(real, input, shape=dims_of(input)[:-3:-1])
     a = _matrix(input, float64, is_square=hermitian)
     atol = 0 if atol is None else atol
     rtol = where(cast(atol, float64) > 0, 0, _default_tolerance(input)) if rtol is None else rtol
@@ -437,6 +482,9 @@ def _least_squares(a: Matrix, b: Matrix, rtol: Tensor) -> Matrix:
 @operator("Lstsq", method=True)
 def lstsq(input: Any, A: Any) -> Tensor:
     """Returns the shortest `x` that brings `input @ x` nearest to `A`."""
+    if result_type(input, A).is_complex:
+        width = dims_of(input)[-1]
+        return for_vectors_too(lambda b: _by_blocks(lstsq, input, b, shape=(width, dims_of(b)[-1])), input, A)
 
     def project(a: Matrix, b: Matrix) -> Matrix:
         return _least_squares(a, b, _default_tolerance(input))

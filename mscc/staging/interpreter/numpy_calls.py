@@ -227,6 +227,8 @@ def _why_not_compiled(
             return Reason(f"mscc lacks the keyword {' and '.join(unknown)} of {name}", "do without that keyword")
         return Reason(f"mscc lacks {name} with these positional arguments", "pass its options by keyword")
     given = list(contained((*args, *kwargs.values())))
+    if implementation not in TAKE_COMPLEX and any(map(_is_complex, given)):
+        return Reason(f"mscc lacks {name} for complex numbers", "write it with the functions of docs/complex.md")
     if isinstance(failure, UnsupportedArguments):
         own = args[2:] if function is call_method else args
         options = "".join(f" {each!r}" for each in (*own, *kwargs.values()) if isinstance(each, str))
