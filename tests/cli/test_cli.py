@@ -105,7 +105,7 @@ def test_a_module_that_fails_on_import(tmp_path, text, parts):
         ("nn.Dense(f32[3])", ["is a class"]),
         ("add(f32[2,3], f32[4,5])", ["model.py:11", "return a + b", "[2, 3]", "[4, 5]"]),
         ("predict(f32[B,7])", ["model.py:8", "return layer(x)", "B, 7]", "3"]),
-        ("shows_all(f32[4])", ["model.py:14", "`.2f`", "one number"]),
+        ("shows_all(f32[4])", ["model.py:14", "`.2f`", "one real number"]),
         ("save(f32[])", ["cannot be called `save`"]),
         ("through_numpy(f32[4])", ["model.py:20", "asnumpy"]),
     ],
