@@ -1,4 +1,4 @@
-"""Memory-bound kernels, as a share of the bandwidth of a device-to-device cudaMemcpy. The goal is 80%.
+"""Memory-bound kernels, as a share of the bandwidth of a device-to-device cudaMemcpy. The goal is 85%.
 
 Each tensor is counted once, as read or as written. Each time is the median of whole calls, which wait for the GPU.
 """
@@ -53,7 +53,7 @@ def main() -> None:
 
     source, target = gpu.empty(shape, np.float32), gpu.empty(shape, np.float32)
     source.set(arrays[0])
-    copy = seconds(lambda: gpu.check(gpu.bridge.copy(target.address, source.address, source.nbytes, DEVICE_TO_DEVICE)))
+    copy = seconds(lambda: gpu.copy(target.address, source.address, source.nbytes, DEVICE_TO_DEVICE, waits=True))
     print(f"{cuda_target().name}: cudaMemcpy moves {2 * source.nbytes / copy / 1e9:.0f} GB/s")
     for name, (function, tensors) in KERNELS.items():
         compiled = partial(ms.jit(partial(function, ops)), x, y)

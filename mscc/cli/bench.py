@@ -28,7 +28,7 @@ from mscc.loops.timing import add_timers
 from mscc.runtime.device import DeviceArray
 from mscc.runtime.hosted import Executable
 from mscc.runtime.hosted_cuda import CudaExecutable
-from mscc.tensors.context import allows_tf32, naming_layers
+from mscc.tensors.context import allows_tf32, naming_layers, settings
 from mscc.tensors.ranks import world
 from mscc.toolchain import CudaPlatform, Platform, ToolchainError, find_compiler, lower_entries
 from mscc.toolchain.cuda import runnable_cuda
@@ -136,7 +136,7 @@ class _ReadyCall:
 
     def __init__(self, module: Module, target: Platform, weights: dict[Weight, Array], arrays: list[Array]) -> None:
         if isinstance(target, CudaPlatform):
-            cuda = CudaExecutable(module, target)
+            cuda = CudaExecutable(module, target, device_id=settings["device_id"])
             self._executable: Executable = cuda
             for weight in module.gpu_weights:
                 cuda.bind_on_gpu(weight, _on_gpu(cuda, weights[weight]))

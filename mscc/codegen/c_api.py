@@ -19,10 +19,10 @@ _ANY_SIZE = "?"
 
 
 def check_entry_names(names: Sequence[str], *, is_cuda: bool) -> None:
-    suffixes = ("_counts", "_device" if is_cuda else "_reserve")
+    suffixes = ("_counts", "_reserve", *(("_device", "_async") if is_cuda else ()))
     taken = {*_TAKEN.split(), *(name + suffix for name in names for suffix in suffixes)}
     if is_cuda:
-        taken.add("cuda_bridge")
+        taken |= {"cuda_bridge", "create_on", "device_id", "synchronize"}
     taken |= {syntax.outer_name(name) for name in names if syntax.outer_name(name) != name}
     for name in names:
         if not name.isascii():
@@ -61,6 +61,7 @@ def describe_function(package: str, name: str, driver: Driver) -> Record:
         method=syntax.outer_name(name),
         dims=dims,
         counts=namer.fresh("counts"),
+        stream=namer.fresh("stream"),
         size_params=sizes,
         params=[*sizes],
         method_params=sizes[1:],

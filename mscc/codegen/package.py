@@ -175,7 +175,7 @@ def copied_modules(*, is_cuda: bool) -> dict[str, str]:
 
 def _describe_variant(module: Module) -> Record:
     program = describe_program(module, has_python=False)
-    return Record(program=program, reserving=None if module.is_cuda else describe_reserving(program.folding))
+    return Record(program=program, reserving=describe_reserving(program.folding))
 
 
 def _describe_extra(package: str, level: ExtraLevel, main: Module) -> Record:

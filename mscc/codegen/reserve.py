@@ -1,4 +1,4 @@
-"""Finds what memory an entry can need, for `runtime_cpp/mscc/core/reserve.h`.
+"""Finds what memory an entry can need, for `runtime_cpp/mscc/core/reserve.h` and `cuda/reserve.h`.
 
 It follows the driver's integers as intervals, through both arms of each branch and one iteration of each loop:
 
@@ -21,10 +21,14 @@ from mscc.ir.dims import lone_symbol, positive_first
 from mscc.ir.dtypes import int64
 from mscc.loops import host, ir
 from mscc.loops.folding import Folding
+from mscc.loops.module import Driver, Formula
 
 _UNKNOWN = "unknown"
 # The runtime also computes these operations on intervals, under the same names.
 _ARITHMETIC = {"add", "subtract", "multiply", "negative", "floor_divide", "remainder", "maximum", "minimum", "round_up"}
+_SPELLINGS = {"min": "minimum", "max": "maximum", "ceil_div": "ceil_div"}
+# A GPU kernel aligns each allocation to this.
+_CACHE_LINE = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +59,11 @@ def describe_reserving(folding: Folding) -> Record:
         intervals: dict[tuple[str, tuple[_Size, ...]], _Interval] = {}
         walk = _Walk(folding, intervals, [number])
         needs = walk.run({dim: walk.interval("up_to", f"dims[{position}]") for position, dim in enumerate(driver.dims)})
+        if module.is_cuda:
+            needs = [*walk.crossings(driver), _Need("room.call", inner=needs)]
         entries.append(_emit(list(intervals.values()), needs))
+    if module.is_cuda:
+        return Record(entries=entries, header="cuda/reserve")
     has_gemm = any(isinstance(each, ir.Gemm) for driver in module.drivers for each in ir.all_statements(driver.body))
     return Record(entries=entries, header="cpu/gemm/reserve" if has_gemm else "core/reserve")
 
@@ -109,7 +117,25 @@ class _Walk:
         self._block([*self._driver.derivations, *self._driver.body])
         storage = self._driver.storage
         logs = [_Need("room.open_logs", (storage.log_bytes,))] if storage.log_bytes else []
-        return [_Need("room.open", (storage.arena_bytes, storage.slot_count)), *logs, *self._needs.values()]
+        opens = [_Need("room.open", (storage.arena_bytes, storage.slot_count)), *logs]
+        if (on_gpu := self._driver.gpu_storage) is not None:
+            opens.append(_Need("open_on_gpu", ("room", on_gpu.arena_bytes, on_gpu.slot_count)))
+        return [*opens, *self._needs.values()]
+
+    def crossings(self, entry: Driver) -> list[_Need]:
+        """Return what `cuda/boundary.h` needs if it must copy every argument. This follows `run`."""
+        arguments = (*entry.inputs, *entry.outputs)
+        needs = [_Need("room.open", (0, len(arguments))), _Need("open_on_gpu", ("room", 0, len(arguments)))]
+        needs.append(_Need("stage", ("room", 0)))
+        for slot, argument in enumerate(arguments):
+            if argument.shape is not None:
+                size = self._bytes(argument.shape, argument.dtype.itemsize)
+                on_gpu, on_host = (
+                    _Need("slot_on_gpu", ("room", slot, size, '""')),
+                    _Need("room.slot", (slot, size, '""')),
+                )
+                needs += [on_gpu if argument.on_gpu else on_host, _Need("stage", ("room", size))]
+        return needs
 
     def interval(self, function: str, *arguments: _Size) -> _Size:
         return self._intervals.setdefault((function, arguments), _Interval(function, arguments))
@@ -119,6 +145,8 @@ class _Walk:
         self._needs.setdefault((function, *arguments), _Need(function, (*arguments, place)))
 
     def _var(self, var: Symbol) -> _Size:
+        if isinstance(var, Formula) and var.function in _ARITHMETIC:
+            return self.interval(var.function, *map(self._dim, var.arguments))
         if var in self._bounds:
             return self.interval("up_to", self._dim(self._bounds[var]))
         return self._known.get(var, _UNKNOWN)
@@ -147,8 +175,8 @@ class _Walk:
                 return self.interval("room.tasks")
             case ir.Apply("select", (_, first, second)):
                 return self.interval("either", self._expression(first), self._expression(second))
-            case ir.Apply(function, arguments) if function in _ARITHMETIC:
-                return self.interval(function, *map(self._expression, arguments))
+            case ir.Apply(function, arguments) if function in _ARITHMETIC or function in _SPELLINGS:
+                return self.interval(_SPELLINGS.get(function, function), *map(self._expression, arguments))
         return _UNKNOWN
 
     def _block(self, body: Sequence[ir.Statement]) -> None:
@@ -171,17 +199,30 @@ class _Walk:
                 known[var] = self.interval("either", known[var], size) if var in known else size
             case ir.For() | ir.While():
                 self._enter_loop(statement)
+            case host.Reserve(pointer, slot, shape, on_gpu=True):
+                self._need("slot_on_gpu", "room", slot, self._bytes(shape, pointer.dtype.itemsize))
+            case host.Scratch(size, on_gpu=True):
+                self._need("scratch_on_gpu", "room", self._dim(size))
+            case host.Try(gpu_scratch_bytes=size) if size != 0:
+                self._need("scratch_on_gpu", "room", self._dim(size))
+            case host.Try(staged_bytes=size) if size != 0:
+                self._needs["stage", self._dim(size)] = _Need("stage", ("room", self._dim(size)))
+            case host.Derive(number, size=size, function=callee, on_gpu=True):
+                self._needs["derived_on_gpu", number] = _Need("derived_on_gpu", ("room", int(number), size))
+                self._call("room.call", callee, [])
+            case host.LaunchExamples(can_fail=True):
+                self._launch_examples(statement)
             case host.Reserve(pointer, slot, shape):
                 self._need("room.slot", slot, self._bytes(shape, pointer.dtype.itemsize))
             case host.Scratch(size):
                 self._need("room.scratch", self._dim(size))
-            case ir.Gemm(dtype, m, n, k, _, _, batch):
+            case ir.Gemm(dtype, m, n, k, _, _, batch) if not self._folding.module.is_cuda:
                 sizes = map(self._dim, (m * product([axis[0] for axis in batch]), n, k))
                 function = f"reserve_matmul<{syntax.scalar_type(dtype)}>"
                 self._need(function, "room", *sizes)
-            case host.Derive(function=function):
+            case host.Derive(function=callee):
                 self._needs[("room.derived",)] = _Need("room.derived", ())
-                self._call("room.call", function, [])
+                self._call("room.call", callee, [])
             case host.Try(int(callee), arguments):
                 self._call("room.call", callee, arguments)
             case host.Try(scratch_bytes=size, thread_scratch_bytes=each, scratch_threads=most) if each != 0:
@@ -193,6 +234,29 @@ class _Walk:
                 self._need("room.scratch", self._dim(size))
             case host.ForEachExample(_, _, host.Try(int(callee), arguments)):
                 self._call("room.examples", callee, arguments)
+
+    def _launch_examples(self, launch: host.LaunchExamples) -> None:
+        """Bound the stretch of scratch from which a team takes all of an example's memory."""
+        (body,) = launch.kernel.body
+        assert isinstance(body, host.TeamForEachExample) and isinstance(body.call.function, int)
+        params = launch.kernel.params[len(body.supplied) :]
+        self._known.update(zip(params, map(self._expression, launch.arguments), strict=True))
+        callee = self._folding.module.drivers[body.call.function]
+        given = {each.var: self._expression(x) for each, x in zip(callee.inputs, body.call.arguments, strict=False)}
+        needs = _Walk(self._folding, self._intervals, [*self._calls, body.call.function]).run(given)
+        self._need("examples_on_gpu", "room", launch.team, self._dim(launch.count), self._stretch(needs))
+
+    def _stretch(self, needs: Sequence[_Need]) -> _Size:
+        def part(need: _Need) -> _Size:
+            match need.function, need.arguments:
+                case "room.open" | "room.scratch", (size, _):
+                    return size
+                case "room.slot", (_, size, _):
+                    # A slot at least doubles when it grows, and its old memory is not used again.
+                    return self.interval("multiply", 4, self.interval("add", size, _CACHE_LINE))
+            return self._stretch(need.inner) if need.inner else _UNKNOWN
+
+        return self._joined("add", map(part, needs))
 
     def _bytes(self, shape: Sequence[Dim], itemsize: int) -> _Size:
         """Bound the bytes of a tensor. None of its sizes is negative, whatever their intervals allow."""

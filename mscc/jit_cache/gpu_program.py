@@ -13,7 +13,7 @@ from mscc.runtime.hosted_cuda import CudaExecutable
 from mscc.staging.arguments import HELD_AS, Matched
 from mscc.staging.objects.patterns import Dynamic, Either, Kind, Nested, Pattern
 from mscc.tensors.borrowing import is_borrowed
-from mscc.tensors.gpu_storage import GpuStorage, has_live_array, is_shared, send_to_gpu, written_on_gpu
+from mscc.tensors.gpu_storage import GpuStorage, has_live_array, is_gpu_resident, is_shared, send_to_gpu, written_on_gpu
 from mscc.tensors.tensor import Tensor
 from mscc.tensors.trace import Trace, epoch, tracing
 
@@ -98,7 +98,7 @@ class GpuProgram(Program):
         executable = self.executable
         assert executable is not None
         arrays = [
-            (send_to_gpu(each, executable.gpu).on_gpu if on_gpu or is_shared(each) else each._stored())
+            (send_to_gpu(each, executable.gpu).on_gpu if on_gpu or is_gpu_resident(each) else each._stored())
             if isinstance(each, Tensor)
             else each
             for each, on_gpu in zip(inputs, executable.inputs_on_gpu, strict=True)

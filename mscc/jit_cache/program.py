@@ -50,7 +50,7 @@ def build_executable(entry: Entry) -> Executable:
         return Executable(entry, resolve_cpu(), transactions.paused)
     from mscc.runtime.hosted_cuda import CudaExecutable
 
-    return CudaExecutable(entry, cuda_target(), transactions.paused)
+    return CudaExecutable(entry, cuda_target(), transactions.paused, wanted_target().device_id)
 
 
 def run_natively(function: Function, arrays: Sequence[Array]) -> Sequence[Array]:

@@ -102,6 +102,9 @@ class Try(Statement):
     thread_scratch_bytes: Dim = 0
     # No more threads than this take any.
     scratch_threads: Dim | None = None
+    # It takes at most this much of the GPU's scratch, and copies this much between the devices.
+    gpu_scratch_bytes: Dim = 0
+    staged_bytes: Dim = 0
     # In each pair, the first size never exceeds the second.
     size_bounds: Sequence[tuple[Dim, Dim]] = ()
 

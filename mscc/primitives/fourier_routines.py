@@ -28,6 +28,8 @@ _MAX_RADIX, _MAX_UNSPLIT, _MANY_COLUMNS = 61, 64, 4
 _NUMBER_BYTES, _VECTOR_BYTES = 16, 128
 # The four-step algorithm's buffers of columns take at most so many bytes for each point, and so many more.
 _COLUMN_BYTES, _FIXED_BYTES = 24, 520 << 10
+# On a GPU, a line that takes no more stays in shared memory.
+_GPU_SHARED_BYTES = 32 << 10
 
 
 class _Plan(NamedTuple):
@@ -120,6 +122,9 @@ class FourierTable(_WithTable):
         is_plain = isinstance(length, int) and not _Plan.of(length, is_real).is_padded
         return 0 if is_plain else _long_line_bytes(length, is_real)
 
+    def gpu_scratch_bytes(self, sizes: Shape) -> Dim:
+        return _NUMBER_BYTES * _buffer_size(sizes[2], bool(sizes[0]))
+
 
 class FourierRoutine(_WithTable):
     """Means what its transform does, and takes that one's table as a second operand."""
@@ -159,6 +164,11 @@ class FourierRoutine(_WithTable):
         # The fixed part also covers the lanes of shorter lines.
         in_lanes = 2 * _VECTOR_BYTES * buffer if exceeds(inner, _MANY_COLUMNS - 1) else 0
         return in_lanes + _long_line_bytes(length, is_real)
+
+    def gpu_scratch_bytes(self, sizes: Shape) -> Dim:
+        kind, _, outer, length, inner = sizes[:5]
+        line = 2 * _NUMBER_BYTES * _buffer_size(length, kind != 0)
+        return 0 if isinstance(line, int) and line <= _GPU_SHARED_BYTES else outer * inner * line
 
 
 fourier_table = FourierTable("fourier_table")

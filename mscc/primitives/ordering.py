@@ -77,6 +77,9 @@ class SortOrder(RowOrder):
     def evaluate(self, x: Array) -> Array:
         return _stable_order(x)
 
+    def gpu_scratch_bytes(self, sizes: Shape) -> Dim:
+        return sizes[0] * sizes[1] * int64.itemsize
+
 
 class TopPositions(RowOrder, CpuRoutine):
     """Gives the first `count` positions of the order, which may be `descending`. Equal elements stay as they came."""

@@ -57,6 +57,10 @@ class Routine(Primitive):
         """Returns how much more it takes for each of the model's threads."""
         return 0
 
+    def gpu_scratch_bytes(self, sizes: Shape) -> Dim:
+        """Bounds the GPU's scratch memory that its version there takes. The default has room for a scan's totals."""
+        return 32 << 10 if self.allocates else 0
+
     def size_bounds(self, sizes: Shape) -> Sequence[tuple[Dim, Dim]]:
         """Returns pairs of sizes, of which the first never exceeds the second."""
         return ()

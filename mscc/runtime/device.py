@@ -5,13 +5,15 @@ The bridge mirrors `cuda/python_bridge.h`.
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import importlib
 import math
+import os
 from collections import defaultdict
-from collections.abc import Sequence
-from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int, c_int64, c_void_p
+from collections.abc import Iterator, Sequence
+from ctypes import CFUNCTYPE, POINTER, c_bool, c_char_p, c_int, c_int64, c_void_p
 from typing import Any
 
 import numpy as np
@@ -20,67 +22,121 @@ from mscc.runtime import dlpack, native
 
 Array = native.Array
 _UPLOAD, _DOWNLOAD, _ON_DEVICE, _OUT_OF_MEMORY = 1, 2, 3, 2
+# In place of a GPU's number, this asks for the current one, or for this rank's if that is the first.
+_GPU_OF_RANK = -2
 
 
 class _Bridge(ctypes.Structure):
     _fields_ = (
-        ("allocate", CFUNCTYPE(c_int, POINTER(c_void_p), c_int64)),
-        ("release", CFUNCTYPE(c_int, c_void_p)),
-        ("copy", CFUNCTYPE(c_int, c_void_p, c_void_p, c_int64, c_int)),
-        ("wait_for", CFUNCTYPE(c_int, c_void_p)),
-        ("current_device", CFUNCTYPE(c_int, POINTER(c_int))),
+        ("choose_device", CFUNCTYPE(c_int, POINTER(c_int))),
+        ("open", CFUNCTYPE(c_int, c_int, POINTER(c_void_p))),
+        ("allocate", CFUNCTYPE(c_int, c_void_p, POINTER(c_void_p), c_int64)),
+        ("release", CFUNCTYPE(c_int, c_void_p, c_void_p)),
+        ("copy", CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p, c_int64, c_int, c_bool)),
+        ("wait_for", CFUNCTYPE(c_int, c_void_p, c_void_p)),
+        ("wait_for_all", CFUNCTYPE(c_int, c_void_p)),
+        ("exchange_device", CFUNCTYPE(c_int, POINTER(c_int))),
+        ("locate", CFUNCTYPE(c_int, c_void_p, c_void_p, POINTER(c_int))),
         ("error", CFUNCTYPE(c_char_p)),
+        ("place", CFUNCTYPE(None, c_void_p, c_int)),
         ("output_sizes", CFUNCTYPE(None, c_void_p, c_int, c_void_p, c_void_p)),
     )
 
-
-class Gpu:
-    """The GPU's memory, as one library reaches it."""
-
-    def __init__(self, library: ctypes.CDLL, symbol: str) -> None:
-        self.bridge = native.function_of(library, symbol, POINTER(_Bridge))().contents
-        self._spare: dict[int, list[int]] = defaultdict(list)
-        self._spare_bytes = 0
-
     def check(self, status: int) -> None:
         if status:
-            raise native.ERRORS[status](self.bridge.error().decode(errors="replace"))
+            raise native.ERRORS[status](self.error().decode(errors="replace"))
 
-    @property
-    def device(self) -> dlpack.Device:
-        self.check(self.bridge.current_device(ordinal := c_int()))
-        return dlpack.CUDA, ordinal.value
 
-    def allocate(self, size: int) -> int:
-        try:
-            address = self._spare[size].pop()
-        except IndexError:
-            if (status := self.bridge.allocate(fresh := c_void_p(), size)) == _OUT_OF_MEMORY and self.release_spare():
-                return self.allocate(size)
-            self.check(status)
-            return fresh.value or 0
-        self._spare_bytes -= size
-        return address
+def check_device_id(device_id: Any) -> None:
+    if isinstance(device_id, bool) or not isinstance(device_id, int | np.integer):
+        raise TypeError(f"device_id is an int, not {type(device_id).__name__}")
+    if not 0 <= device_id < 4096:
+        raise ValueError(f"device_id is a GPU's number, from 0, and cannot be {device_id}")
+
+
+@functools.cache
+def gpu_of(library: ctypes.CDLL, symbol: str, device_id: int | None) -> Gpu:
+    """Return one GPU. Which one is the default is settled when that is first asked for."""
+    bridge = native.function_of(library, symbol, POINTER(_Bridge))().contents
+    bridge.check(bridge.choose_device(ordinal := c_int(_GPU_OF_RANK if device_id is None else device_id)))
+    return gpu_of(library, symbol, ordinal.value) if device_id is None else Gpu(bridge, device_id)
+
+
+class Gpu:
+    """One GPU's memory, as one library reaches it. It does not matter which GPU is current."""
 
     # Freed blocks are kept for later results, up to this much in all, since cudaMalloc and cudaFree take longer than
     # most calls. It is no global, because blocks are still freed while Python clears those.
     _SPARE_BYTES = 1 << 31
 
-    def free(self, address: int, size: int) -> None:
-        self._spare[size].append(address)
+    def __init__(self, bridge: _Bridge, ordinal: int) -> None:
+        self.bridge, self.ordinal, self.check = bridge, ordinal, bridge.check
+        self.device: dlpack.Device = dlpack.CUDA, ordinal
+        self._link = c_void_p()
+        self.check(bridge.open(ordinal, self._link))
+        # The keys are a size, and whether another library has had the block. A block may be freed between any two
+        # steps here, so no lock could guard this, and each step is atomic.
+        self._spare: dict[tuple[int, bool], list[int]] = defaultdict(list)
+        self._spare_bytes = 0
+
+    def allocate(self, size: int) -> int:
+        for was_lent in (False, True):
+            try:
+                address = self._spare[size, was_lent].pop()
+            except IndexError:
+                continue
+            self._spare_bytes -= size
+            if was_lent:
+                self.wait_for_all()  # A library lets go once it has queued its work, and on any stream.
+            return address
+        status = self.bridge.allocate(self._link, fresh := c_void_p(), size)
+        if status == _OUT_OF_MEMORY and self.release_spare():
+            return self.allocate(size)
+        self.check(status)
+        return fresh.value or 0
+
+    def free(self, address: int, size: int, *, was_lent: bool) -> None:
+        self._spare[size, was_lent].append(address)
         self._spare_bytes += size
         if self._spare_bytes > self._SPARE_BYTES:
             self.release_spare()
 
     def release_spare(self) -> bool:
-        """Return whether there was any memory to release."""
-        spare, self._spare, self._spare_bytes = self._spare, defaultdict(list), 0
+        """Return whether there was any memory to release. It reports no error, since it also runs at exit."""
         released = False
-        for addresses in list(spare.values()):
+        for (size, _), addresses in list(self._spare.items()):
             while addresses:
-                self.check(self.bridge.release(addresses.pop()))
+                try:
+                    address = addresses.pop()
+                except IndexError:  # Another thread has taken it.
+                    break
+                self._spare_bytes -= size
+                self.bridge.release(self._link, address)  # cudaFree waits for work that may still be using it.
                 released = True
         return released
+
+    def copy(self, to: int, source: int, size: int, kind: int, *, waits: bool) -> None:
+        self.check(self.bridge.copy(self._link, to, source, size, kind, waits))
+
+    def wait_for(self, stream: int) -> None:
+        self.check(self.bridge.wait_for(self._link, stream))
+
+    def wait_for_all(self) -> None:
+        self.check(self.bridge.wait_for_all(self._link))
+
+    @contextlib.contextmanager
+    def as_current(self) -> Iterator[None]:
+        self.check(self.bridge.exchange_device(other := c_int(self.ordinal)))
+        try:
+            yield
+        finally:
+            self.check(self.bridge.exchange_device(other))
+
+    def require_here(self, ordinal: int, what: str) -> None:
+        if ordinal != self.ordinal:
+            raise ValueError(
+                f"{what} is on GPU {ordinal}, but the model is on GPU {self.ordinal}; move it, or set device_id"
+            )
 
     def empty(self, shape: Sequence[int], dtype: Any) -> DeviceArray:
         size = math.prod(shape) * np.dtype(dtype).itemsize
@@ -94,6 +150,9 @@ class Gpu:
 
         DLPack comes first, since many libraries name no stream in their CUDA array interface.
         """
+        if isinstance(thing, DeviceArray):
+            self.require_here(thing.gpu.ordinal, what)
+            return thing.view()
         if dlpack.is_producer(thing) or dlpack.is_capsule(thing):
             return self._borrow_through_dlpack(thing, what)
         interface = thing.__cuda_array_interface__
@@ -102,19 +161,30 @@ class Gpu:
         _require_contiguous(array, interface.get("strides"), what)
         if interface.get("mask") is not None or not array.dtype.isnative:
             raise ValueError(f"{what} is a GPU array with a mask or with swapped bytes; pass a plain one")
+        if array.nbytes:
+            self.check(self.bridge.locate(self._link, array.address, ordinal := c_int()))
+            self.require_here(ordinal.value, what)
         if interface.get("stream"):
-            self.check(self.bridge.wait_for(interface["stream"]))
+            self.wait_for(interface["stream"])
+        elif interface.get("version", 0) < 3:  # It had no way to name a stream.
+            self.wait_for_all()
         return array
 
     def _borrow_through_dlpack(self, source: Any, what: str) -> DeviceArray:
-        # The producer makes the stream that it is given wait for its own work on the array.
-        memory = dlpack.take(source, what, stream=dlpack.DEFAULT_STREAM)
-        if memory.device[0] == dlpack.CUDA and memory.device != self.device:
-            raise ValueError(f"{what} is on GPU {memory.device[1]}, but mscc is using GPU {self.device[1]}; move it")
+        kind, ordinal = dlpack.device_of(source)
+        if kind == dlpack.CUDA:
+            self.require_here(ordinal, what)
+        # The producer makes the stream that it is given wait for its own work on the array. Each GPU has a default
+        # stream, and PyTorch exports only from the current GPU.
+        with self.as_current():
+            memory = dlpack.take(source, what, stream=dlpack.DEFAULT_STREAM)
         array = DeviceArray(self, memory.address, memory.shape, memory.dtype, memory.owner)
         array.is_writable, array.is_bfloat16 = memory.is_writable, memory.is_bfloat16
         _require_contiguous(array, memory.strides, what)
-        self.check(self.bridge.wait_for(dlpack.DEFAULT_STREAM))
+        if dlpack.is_capsule(source):  # Nothing says which stream it was made for.
+            self.wait_for_all()
+        else:
+            self.wait_for(dlpack.DEFAULT_STREAM)
         return array
 
 
@@ -127,8 +197,10 @@ def _require_contiguous(array: DeviceArray, strides: Sequence[int] | None, what:
 
 class _Block:
     size = address = 0
-    # Whether another library took it for a stream that mscc's calls do not wait for.
-    is_on_other_stream = False
+    # Whether another library has had it.
+    was_lent = False
+    # Whether an upload to it may still be running. Only mscc's own streams wait for that.
+    is_in_flight = False
 
     def __init__(self, gpu: Gpu, size: int) -> None:
         # Sizes round to four binary digits, so that arrays of nearly one size can follow one another in a block.
@@ -137,10 +209,8 @@ class _Block:
         self.address = gpu.allocate(self.size) if size else 0
 
     def __del__(self) -> None:
-        if self.address and self.is_on_other_stream:
-            self._gpu.bridge.release(self.address)  # cudaFree waits for work that may still be reading it.
-        elif self.address:
-            self._gpu.free(self.address, self.size)
+        if self.address:
+            self._gpu.free(self.address, self.size, was_lent=self.was_lent)
 
 
 class DeviceArray:
@@ -154,8 +224,23 @@ class DeviceArray:
         self.address = address
         self.shape = tuple(shape)
         self.dtype: np.dtype[Any] = np.dtype(dtype)
-        self._gpu = gpu
+        self.gpu = gpu
         self._owner = owner
+
+    def view(self) -> DeviceArray:
+        """Return another array of the same memory."""
+        view = DeviceArray.__new__(DeviceArray)
+        vars(view).update(vars(self))
+        return view
+
+    def lend(self) -> int:
+        """Return its address for another library, which may use it on any stream."""
+        if isinstance(block := self._owner, _Block):
+            block.was_lent = True
+            if block.is_in_flight:
+                self.gpu.wait_for(dlpack.DEFAULT_STREAM)
+                block.is_in_flight = False
+        return self.address
 
     @property
     def ndim(self) -> int:
@@ -168,11 +253,15 @@ class DeviceArray:
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
         """A call has finished when it returns, so there is no stream to wait for."""
-        data = self.address, not self.is_writable
+        data = self.lend(), not self.is_writable
         return {"shape": self.shape, "typestr": self.dtype.str, "data": data, "strides": None, "version": 3}
 
     def __dlpack_device__(self) -> dlpack.Device:
-        return self._gpu.device
+        return self.gpu.device
+
+    def __jax_array__(self) -> Any:
+        """JAX asks for this ahead of the CUDA array interface, with which it would keep no hold on the memory."""
+        return importlib.import_module("jax.dlpack").from_dlpack(self)
 
     def __dlpack__(
         self, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
@@ -183,21 +272,18 @@ class DeviceArray:
             dlpack.must_copy(copy, "the array is on the GPU")
             memory = dlpack.host_memory(self.get())._replace(is_bfloat16=is_bfloat16)
             return dlpack.capsule_of(memory, max_version, is_copy=True)
-        device = self._gpu.device
+        device = self.gpu.device
         if dl_device is not None and tuple(dl_device) != device:
             raise BufferError(f"an array on GPU {device[1]} cannot be exported to DLPack's device {tuple(dl_device)}")
         is_copy = dlpack.must_copy_out(copy, max_version, is_writable=self.is_writable)
         array = self.copy() if is_copy else self
-        # The protocol forbids 0, but some consumers write the default stream so.
-        if isinstance(array._owner, _Block) and stream not in (None, 0, dlpack.DEFAULT_STREAM):
-            array._owner.is_on_other_stream = True
         dtype = np.dtype(np.uint16) if is_bfloat16 else self.dtype
-        memory = dlpack.Memory(array, device, array.address, self.shape, None, dtype, is_bfloat16, array.is_writable)
+        memory = dlpack.Memory(array, device, array.lend(), self.shape, None, dtype, is_bfloat16, array.is_writable)
         return dlpack.capsule_of(memory, max_version, is_copy=is_copy)
 
-    def _copy(self, to: int, source: int, kind: int) -> None:
+    def _copy(self, to: int, source: int, kind: int, waits: bool = True) -> None:
         if self.nbytes:
-            self._gpu.check(self._gpu.bridge.copy(to, source, self.nbytes, kind))
+            self.gpu.copy(to, source, self.nbytes, kind, waits=waits)
 
     def get(self, out: Array | None = None) -> Array:
         """Return its contents as a NumPy array: a new one, or `out`."""
@@ -208,15 +294,18 @@ class DeviceArray:
         return out
 
     def set(self, array: Any) -> None:
-        """Replaces its contents."""
+        """Replaces its contents. It waits for the GPU only if another library can reach them."""
         if not self.is_writable:
             raise ValueError("this GPU array is read-only")
         array = np.require(np.broadcast_to(array, self.shape), self.dtype, "C")
-        self._copy(self.address, array.ctypes.data, _UPLOAD)
+        is_private = isinstance(self._owner, _Block) and not self._owner.was_lent
+        self._copy(self.address, array.ctypes.data, _UPLOAD, not is_private)
+        if is_private:
+            self._owner.is_in_flight = True
 
     def copy(self) -> DeviceArray:
         """Return a new array on the GPU, with the same contents."""
-        copy = self._gpu.empty(self.shape, self.dtype)
+        copy = self.gpu.empty(self.shape, self.dtype)
         copy.is_bfloat16 = self.is_bfloat16
         self._copy(copy.address, self.address, _ON_DEVICE)
         return copy
@@ -251,7 +340,7 @@ def is_gpuarray(thing: Any) -> bool:
 def as_gpuarray(array: DeviceArray) -> Any:
     """Return PyCUDA's view of it. Only a caller who passed such an array gets here, so PyCUDA is loaded."""
     gpuarray = importlib.import_module("pycuda.gpuarray")
-    return gpuarray.GPUArray(array.shape, array.dtype, gpudata=array.address, base=array)
+    return gpuarray.GPUArray(array.shape, array.dtype, gpudata=array.lend(), base=array)
 
 
 # A dtype and a shape. For an input, a size that is not an int names a dim. An output without a shape is not made here.
@@ -308,15 +397,31 @@ def address_of(array: Any) -> int:
     return 0 if array is None else int(array.address if isinstance(array, DeviceArray) else array.ctypes.data)
 
 
-_gpu_of = functools.cache(Gpu)
-
-
 class PackagedModel(native.PackagedModel):
     """The base of a generated CUDA package's `Model`."""
 
+    def __init__(self, path: str | os.PathLike[str] | None = None, *, device_id: int | None = None) -> None:
+        if device_id is not None:
+            check_device_id(device_id)
+        self._wanted_device = device_id
+        super().__init__(path)
+
+    def _function(self, name: str, *parameters: Any) -> Any:
+        return native.function_of(self._package.library, f"{self._package.manifest['name']}_{name}", c_int, *parameters)
+
+    def _create(self, path: bytes | None, address: c_void_p) -> int:
+        if self._wanted_device is None:
+            return super()._create(path, address)
+        return int(self._function("create_on", c_char_p, c_int, POINTER(c_void_p))(path, self._wanted_device, address))
+
+    @property
+    def device_id(self) -> int:
+        """The number of the GPU that holds the model and its results."""
+        return int(self._function("device_id", c_void_p)(self._handle.address))
+
     @functools.cached_property
     def _gpu(self) -> Gpu:
-        return _gpu_of(self._package.library, f"{self._package.manifest['name']}_cuda_bridge")
+        return gpu_of(self._package.library, f"{self._package.manifest['name']}_cuda_bridge", self.device_id)
 
     @functools.cached_property
     def _device_calls(self) -> list[native.Builtin]:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ctypes
 import inspect
+import sys
 from collections.abc import Sequence
 from ctypes import PYFUNCTYPE, c_char_p, c_int32, c_uint8, c_uint16, c_uint32, c_uint64, c_void_p, py_object
 from typing import Any, NamedTuple
@@ -123,11 +124,16 @@ def is_capsule(thing: Any) -> bool:
     return type(thing).__name__ == "PyCapsule"
 
 
-def device_type(source: Any) -> int:
-    """Return the type of the device that a producer's or a capsule's array is on."""
+def device_of(source: Any) -> Device:
+    """Return the device that a producer's or a capsule's array is on."""
     if is_capsule(source):
-        return int(_open(source)[0].device_type)
-    return int(source.__dlpack_device__()[0]) if hasattr(source, "__dlpack_device__") else CPU
+        header = _open(source)[0]
+        return header.device_type, header.device_id
+    return source.__dlpack_device__() if hasattr(source, "__dlpack_device__") else HOST
+
+
+def device_type(source: Any) -> int:
+    return int(device_of(source)[0])
 
 
 def is_on_gpu(source: Any) -> bool:
@@ -152,6 +158,9 @@ def _request(producer: Any, what: str, **options: Any) -> Any:
     """Ask for a versioned capsule, and for a legacy one if the producer does not know that keyword."""
     if hasattr(type(producer), "is_neg") and producer.is_neg():  # PyTorch would export it with the signs lost.
         raise ValueError(f"{what} is a view that negates lazily, which DLPack cannot say; pass its `resolve_neg()`")
+    if getattr(producer, "requires_grad", False) is True and (torch := sys.modules.get("torch")):
+        # Under `no_grad`, there is no gradient to lose.
+        producer = producer.detach() if isinstance(producer, torch.Tensor) and not torch.is_grad_enabled() else producer
     try:
         if _NUMPY_HAS_VERSIONS:
             try:

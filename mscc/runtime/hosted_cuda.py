@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from mscc.data_files import runtime_source
 from mscc.ir import Entry, Weight
-from mscc.runtime.device import DeviceArray, DeviceCall, Gpu, Spec
+from mscc.runtime.device import DeviceArray, DeviceCall, Gpu, Spec, gpu_of
 from mscc.runtime.generated import TensorSpec
 from mscc.runtime.hosted import Around, Executable, directly, meanwhile
 from mscc.toolchain.cache import cached_library
@@ -18,13 +18,18 @@ if TYPE_CHECKING:
     from mscc.loops import Module
 
 
-def gpu_for(target: CudaPlatform) -> Gpu:
-    return _gpu(CudaPlatform(target.architectures, is_emulated=target.is_emulated))
+def gpu_for(target: CudaPlatform, device_id: int | None = None) -> Gpu:
+    """Return the GPU with this number, or else the default one."""
+    return gpu_of(_library_for(target), "mscc_cuda_bridge", device_id)
+
+
+def _library_for(target: CudaPlatform) -> ctypes.CDLL:
+    return _library(CudaPlatform(target.architectures, is_emulated=target.is_emulated))
 
 
 @functools.cache
-def _gpu(target: CudaPlatform) -> Gpu:
-    return Gpu(ctypes.CDLL(str(cached_library(runtime_source("cuda_runtime.cu"), target))), "mscc_cuda_bridge")
+def _library(target: CudaPlatform) -> ctypes.CDLL:
+    return ctypes.CDLL(str(cached_library(runtime_source("cuda_runtime.cu"), target)))
 
 
 def _spec(tensor: TensorSpec) -> Spec:
@@ -34,10 +39,13 @@ def _spec(tensor: TensorSpec) -> Spec:
 class CudaExecutable(Executable):
     """`call` takes and gives NumPy arrays. `call_on_gpu` takes either kind, and leaves results where they were made."""
 
-    def __init__(self, program: Entry | Module, target: CudaPlatform, around: Around = directly) -> None:
-        with meanwhile(lambda: gpu_for(target)):
+    def __init__(
+        self, program: Entry | Module, target: CudaPlatform, around: Around = directly, device_id: int | None = None
+    ) -> None:
+        with meanwhile(lambda: _library_for(target)):
             super().__init__(program, target, around)
-        self.gpu = gpu_for(target)
+        self.gpu = gpu_for(target, device_id)
+        self.gpu.bridge.place(self._handle.address, self.gpu.ordinal)
         generated = self._generated
         self.gpu_weights = generated.gpu_weights
         self.inputs_on_gpu = [argument.on_gpu for argument in generated.inputs]

@@ -258,7 +258,7 @@ class PackagedModel:
         address = c_void_p()
         if path is None and not package.manifest["embed_weights"]:
             path = _FOLDER / "weights.safetensors"
-        package.check(package.create(None if path is None else _c_path(path), address))
+        package.check(self._create(None if path is None else _c_path(path), address))
         self._handle = Handle(package.bridge, address.value or 0, package.destroy)
         entries = package.manifest["entries"]
         self._builtins = [
@@ -270,6 +270,9 @@ class PackagedModel:
             (lambda *arguments: None) if any(map(_is_bfloat16, entry["inputs"] + entry["outputs"])) else builtin
             for entry, builtin in zip(entries, self._builtins, strict=True)
         ]
+
+    def _create(self, path: bytes | None, address: c_void_p) -> int:
+        return int(self._package.create(path, address))
 
     def __reduce__(self) -> Any:
         raise TypeError("a Model cannot be copied or pickled; call save(path), and then Model(path)")

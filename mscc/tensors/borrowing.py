@@ -15,7 +15,7 @@ from mscc.ir import Device
 from mscc.ir.dtypes import Array, bfloat16, from_numpy
 from mscc.ir.tree import leaves, map_tree
 from mscc.runtime import dlpack
-from mscc.tensors.context import cuda_target, wanted_target
+from mscc.tensors.context import wanted_gpu, wanted_target
 from mscc.tensors.gpu_storage import GpuStorage, send_to_gpu
 from mscc.tensors.memory import shares_memory
 from mscc.tensors.tensor import Tensor, require_run_time
@@ -49,10 +49,7 @@ def _gpu(what: str) -> Gpu:
         raise TypeError(
             f'{what} is a GPU array, but the target is the CPU; call set_context(device_target="GPU") first'
         )
-    # Eager code never needs the compiler's back end, which is slow to import.
-    from mscc.runtime.hosted_cuda import gpu_for
-
-    return gpu_for(cuda_target())
+    return wanted_gpu()
 
 
 def _gpu_array(source: Any, what: str) -> DeviceArray:

@@ -6,12 +6,13 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mscc.ir import Device
 from mscc.tensors.trace import current, epoch
 
 if TYPE_CHECKING:
+    from mscc.runtime.device import Gpu
     from mscc.toolchain.cuda import CudaPlatform
 
 GRAPH_MODE = 0
@@ -24,7 +25,7 @@ LAX = 2
 settings: dict[str, Any] = {
     "mode": PYNATIVE_MODE,
     "device_target": "CPU",
-    "device_id": 0,
+    "device_id": None,
     "jit_syntax_level": LAX,
     "gpu_config": {},
     "check_finite": os.environ.get("MSCC_CHECK_FINITE", "0") not in ("", "0"),
@@ -54,9 +55,9 @@ _CHOICES = {
 def set_context(**options: Any) -> None:
     """Sets `mode` (in GRAPH_MODE, calling a Cell compiles it), `jit_syntax_level`, `device_target` or `gpu_config`.
 
-    "GPU" is refused on a machine that could not build or run for one. Of `gpu_config`, only "matmul_allow_tf32" has an
-    effect. `check_finite`, which is mscc's own, stops a program at its first NaN or infinity. If one option is refused,
-    none is set.
+    "GPU" is refused on a machine that could not build or run for one, and `device_id` says which. Of `gpu_config`, only
+    "matmul_allow_tf32" has an effect. `check_finite`, which is mscc's own, stops a program at its first NaN or
+    infinity. If one option is refused, none is set.
     """
     for name, value in options.items():
         if name not in settings and name not in _WITHOUT_EFFECT:
@@ -67,14 +68,22 @@ def set_context(**options: Any) -> None:
         raise TypeError(f"gpu_config is a dict, not {type(options['gpu_config']).__name__}")
     wanted = {**settings, **options, "gpu_config": settings["gpu_config"] | options.get("gpu_config", {})}
     if wanted["device_target"] == "GPU" and options.keys() & {"device_target", "device_id", "gpu_config"}:
-        if wanted["device_id"] != 0:
-            raise ValueError(
-                "mscc uses the first GPU that CUDA sees; choose it with CUDA_VISIBLE_DEVICES, not device_id"
-            )
-        if not _is_ahead_of_time.get():
-            cuda_target(wanted)
+        _check_gpu(wanted)
     settings.update(wanted)
     epoch.count += 1
+
+
+def _check_gpu(options: dict[str, Any]) -> None:
+    # Eager code never needs the back end, which is slow to import.
+    from mscc.runtime.device import check_device_id
+    from mscc.toolchain.cuda import gpu_count
+
+    if (device_id := options["device_id"]) is not None:
+        check_device_id(device_id)
+    if not _is_ahead_of_time.get():
+        cuda_target(options)
+        if device_id and device_id >= (count := gpu_count()):
+            raise ValueError(f"there is no GPU {device_id}; CUDA sees {count}, numbered from 0")
 
 
 def allows_tf32(options: dict[str, Any] = settings) -> bool:
@@ -87,10 +96,24 @@ def cuda_target(options: dict[str, Any] = settings) -> CudaPlatform:
     return runnable_cuda(tf32=allows_tf32(options))
 
 
-def wanted_target() -> tuple[Device, bool]:
-    """Return the device that code must have been compiled for to be used now, and whether TF32 is allowed."""
-    is_gpu = settings["device_target"] == "GPU"
-    return Device.GPU if is_gpu else Device.CPU, is_gpu and allows_tf32()
+class WantedTarget(NamedTuple):
+    device: Device
+    allows_tf32: bool = False
+    # None stands for the default GPU.
+    device_id: int | None = None
+
+
+def wanted_target() -> WantedTarget:
+    """Return what code must have been compiled for to be used now."""
+    if settings["device_target"] == "GPU":
+        return WantedTarget(Device.GPU, allows_tf32(), settings["device_id"])
+    return WantedTarget(Device.CPU)
+
+
+def wanted_gpu() -> Gpu:
+    from mscc.runtime.hosted_cuda import gpu_for  # Eager code never needs the back end, which is slow to import.
+
+    return gpu_for(cuda_target(), settings["device_id"])
 
 
 def checks_finite() -> bool:
@@ -144,9 +167,11 @@ def get_context(attr_key: str) -> Any:
     """The value of one of the options of `set_context`."""
     if attr_key not in settings and attr_key not in _WITHOUT_EFFECT:
         raise ValueError(f"get_context has no option `{attr_key}`; it has {', '.join(settings)}")
+    if attr_key == "device_id" and settings[attr_key] is None:
+        return wanted_gpu().ordinal if settings["device_target"] == "GPU" and not is_ahead_of_time() else 0
     return settings.get(attr_key)
 
 
 def set_device(device_target: str, device_id: int | None = None) -> None:
-    """Chooses "CPU" or "GPU" for what is compiled from now on."""
-    set_context(device_target=device_target, device_id=device_id or 0)
+    """Chooses "CPU" or "GPU" for what is compiled from now on, and which GPU."""
+    set_context(device_target=device_target, device_id=device_id)

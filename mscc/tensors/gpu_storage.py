@@ -143,6 +143,10 @@ def send_to_gpu(tensor: Tensor, gpu: Gpu) -> GpuStorage:
     own = vars(tensor)
     with _lock:
         storage = tensor._gpu_storage
+        if storage is not None and storage.on_gpu.gpu.ordinal != gpu.ordinal:
+            if is_shared(tensor):
+                gpu.require_here(storage.on_gpu.gpu.ordinal, "a tensor that another library shares")
+            tensor._concrete()  # It moves through the host.
         if storage is not None and "_data" not in own:
             if storage.is_shared and storage.on_host is not None:
                 is_alone = _is_alone(vars(storage), "on_host")
@@ -154,7 +158,8 @@ def send_to_gpu(tensor: Tensor, gpu: Gpu) -> GpuStorage:
         if storage is not None and storage.is_shared:
             # It was given other memory. The other library holds only the tensor, so that must keep the old alive.
             own["_exported"], storage = (*own.get("_exported", ()), storage.on_gpu), None
-        if storage is None or (storage.on_gpu.shape, storage.on_gpu.dtype) != (shape, dtype):
+        held = storage and (storage.on_gpu.shape, storage.on_gpu.dtype, storage.on_gpu.gpu.ordinal)
+        if storage is None or held != (shape, dtype, gpu.ordinal):
             storage = own["_gpu_storage"] = GpuStorage(gpu.empty(shape, dtype))
         storage.on_gpu.set(own["_data"])
         if _is_alone(own, "_data"):

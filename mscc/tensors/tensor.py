@@ -192,6 +192,13 @@ class Tensor(TensorMethods):
         """Export a tensor that is on the GPU. Once this has been asked for, the tensor stays there."""
         return export(self).__cuda_array_interface__
 
+    @property
+    def __jax_array__(self) -> Any:
+        """Have JAX take a tensor that is on the GPU through DLPack, so that it keeps the memory alive."""
+        if not is_gpu_resident(self):
+            raise AttributeError("this tensor is on the host")
+        return lambda: export(self).__jax_array__()
+
     def _changed(self) -> None:
         """Note that its contents were written in place."""
         merge_shared(self)

@@ -102,6 +102,16 @@ def is_emulated() -> bool:
     return setting == "1"
 
 
+def gpu_count() -> int:
+    """Returns how many GPUs CUDA sees. Under emulation, this mirrors `device_count` in `emulator/runtime_api.h`."""
+    if not is_emulated():
+        return len(find_driver().gpus)
+    setting = os.environ.get("MSCC_EMULATED_GPUS", "1")
+    if setting not in ("1", "2", "3", "4"):
+        raise ToolchainError(f"MSCC_EMULATED_GPUS is from 1 to 4, not `{setting}`")
+    return int(setting)
+
+
 def parse_architectures(texts: Sequence[str]) -> tuple[int, ...]:
     """Each text lists some, as in "sm_80,90" or "8.6"."""
     numbers = set()

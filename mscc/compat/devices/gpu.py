@@ -1,4 +1,4 @@
-"""`mindspore.device_context.gpu`. mscc uses one GPU, the first that CUDA sees."""
+"""`mindspore.device_context.gpu`."""
 
 from mscc.compat.devices.runtime import without_effect
 from mscc.tensors.context import cuda_target, set_context
@@ -21,7 +21,9 @@ def is_available() -> bool:
 
 
 def device_count() -> int:
-    return int(is_available())
+    from mscc.toolchain.cuda import gpu_count  # The back end is slow to import.
+
+    return gpu_count() if is_available() else 0
 
 
 def matmul_allow_tf32(value: bool) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from typing import Any
 
-from mscc.tensors.context import get_context
+from mscc.tensors.context import get_context, is_ahead_of_time, wanted_gpu
 
 
 def without_effect(*args: Any, **kwargs: Any) -> None:
@@ -13,8 +13,14 @@ def without_effect(*args: Any, **kwargs: Any) -> None:
 
 
 synchronize = launch_blocking = dispatch_threads_num = set_cpu_affinity = set_kernel_launch_group = without_effect
-set_memory = empty_cache = without_effect
+set_memory = without_effect
 reset_max_memory_allocated = reset_max_memory_reserved = reset_peak_memory_stats = without_effect
+
+
+def empty_cache() -> None:
+    """Gives back the GPU's memory that was kept for later results."""
+    if get_context("device_target") == "GPU" and not is_ahead_of_time():
+        wanted_gpu().release_spare()
 
 
 def memory_allocated() -> int:

@@ -99,12 +99,16 @@ class _HostLowering(CpuLowering):
         name = "copy" if target.device is source.device else "upload" if target.device is GPU else "download"
         size = Index(self._operands.dims(source.type.size))
         copy = Try(f"gpu::{name}", [Address(self._var(target)), Address(self._var(source)), size], header="cuda/device")
+        copy.staged_bytes = 0 if name == "copy" else self._operands.dims(source.type.size) * source.dtype.itemsize
         return [*self._reserve(target, source.type.shape), copy]
 
     def _routine(self, step: RoutineCall, arguments: list[Expr]) -> Statement:
         if step.results[0].device is not GPU:
             return super()._routine(step, arguments)
-        return Try(f"gpu::{step.function}", arguments, step.may_fail, step.location, step.routine.gpu_header)
+        routine, sizes = step.routine, self._operands.dims(step.sizes)
+        call = Try(f"gpu::{step.function}", arguments, step.may_fail, step.location, routine.gpu_header)
+        call.gpu_scratch_bytes, call.size_bounds = routine.gpu_scratch_bytes(sizes), routine.size_bounds(sizes)
+        return call
 
     def _call(self, step: GraphCall, addresses: list[Address], shapes: list[Shape]) -> Statement:
         call, team = super()._call(step, addresses, shapes), step.callee.team

@@ -138,7 +138,10 @@ class PersistentLowering(Lowering):
             sites = self._builder.module.sites
             arguments.append(Const(len(sites), int32))
             sites.append(Site(Action(list), 0, step.location))
-        return Try(step.function, arguments, header=step.routine.header)
+        call, sizes = Try(step.function, arguments, header=step.routine.header), self._operands.dims(step.sizes)
+        call.size_bounds = step.routine.size_bounds(sizes)
+        call.scratch_bytes = step.routine.thread_scratch_bytes(sizes) if step.routine.allocates_in_kernels else 0
+        return call
 
     def _call(self, step: GraphCall, addresses: list[Address], shapes: list[Shape]) -> Statement:
         return one_by_one(super()._call(step, addresses, shapes))

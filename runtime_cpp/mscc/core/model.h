@@ -27,6 +27,8 @@ constexpr int kMaxCallDepth = 4000;
 constexpr intptr_t kMaxStackBytes = 3 << 20;
 constexpr int kShallowDepth = 4;
 constexpr int kNeverSet = 0;
+// In place of a GPU's number: the current one, or that unless it is the first, in which case MPI's ranks take turns.
+constexpr int kCurrentGpu = -1, kGpuOfRank = -2;
 
 constexpr int64_t kMaxTasksPerThread = 8, kPartsPerSpareTask = 16;
 
@@ -109,7 +111,8 @@ struct Model {
   const Sink* sinks = nullptr;
   Memory published;
 
-  // A CUDA program's stream and device memory.
+  // A CUDA program's GPU, and its stream and memory there.
+  int device_id = kCurrentGpu;
   void* device = nullptr;
   void (*release_device)(void*) = nullptr;
   bool wants_device_pointers = false;

@@ -43,6 +43,8 @@ constexpr Size floor_divide(Size a, Size b) {
   return {a.low < 0 ? a.low / b.low - 1 : 0, most(a.high, 0) / b.low};
 }
 
+constexpr Size ceil_div(Size a, Size b) { return add(floor_divide(a, b), {0, 1}); }
+
 // One level of a model's working memory. A failure does not stop it, so that what can be reserved is.
 class Room {
  public:
@@ -89,6 +91,21 @@ class Room {
     if (!status_) status_ = owner_.fail(kUnbounded, "the entry's sizes do not bound the memory that this needs%s", where);
   }
 
+  // The rest serves memory of other kinds, such as a GPU's.
+  Model& model() const { return model_; }
+  int depth() const { return depth_; }
+
+  void note(int status) const {
+    if (status && status_ != kOutOfMemory) status_ = status;
+  }
+
+  // Calls reserve(bytes) with the bound, if there is one. That returns a status.
+  template <class Reserve>
+  void take(Size bytes, const char* where, Reserve reserve) const {
+    if (bytes.high == kEndless) return unbounded(where);
+    if (check(bytes.high < 0x1p53)) note(reserve(static_cast<int64_t>(most(bytes.high, 0)) + 1));
+  }
+
  private:
   Room(Model& model, Model& owner, int depth, int& status) : model_(model), owner_(owner), depth_(depth), status_(status) {}
 
@@ -100,8 +117,7 @@ class Room {
   }
 
   __attribute__((noinline)) void fill(Memory& memory, Size bytes, const char* where) const {
-    if (bytes.high == kEndless) return unbounded(where);
-    check(bytes.high < 0x1p53 && memory.reserve(static_cast<int64_t>(most(bytes.high, 0)) + 1));
+    take(bytes, where, [&](int64_t bound) { return memory.reserve(bound) ? int{kOk} : owner_.out_of_memory(); });
   }
 
   Model &model_, &owner_;

@@ -1,7 +1,9 @@
 // A model's side on the GPU: its stream and its memory, and what a driver does with them.
 #pragma once
 
+#include "current_device.h"
 #include "queue.h"
+#include "staging.h"
 #include "team.h"
 
 namespace mscc {
@@ -42,8 +44,13 @@ struct Device {
   };
 
   int ordinal = 0;
-  bool has_stream = false;
   Queue queue;
+  Staging staging;
+  // Follows the latest call on a caller's stream. While that may still be running, it `is_pending`.
+  cudaEvent_t last_call = nullptr;
+  bool is_pending = false;
+  // The queue has a caller's stream in place of the model's, for one call.
+  bool is_on_callers_stream = false;
   Table<Level> levels;
   Table<DeviceMemory> weights, derived;
   DeviceMemory scratch;
@@ -51,40 +58,50 @@ struct Device {
   int64_t bytes_per_example = 0;
 
   ~Device() {
-    if (has_stream) (void)cudaStreamDestroy(queue.stream);
+    if (is_pending) (void)cudaEventSynchronize(last_call);
+    if (last_call) (void)cudaEventDestroy(last_call);
+    if (queue.stream) (void)cudaStreamDestroy(queue.stream);
   }
 };
 
 inline Device& device_of(Model& model) { return *static_cast<Device*>(model.device); }
 
-// Gives a model its stream, on the calling thread's current GPU.
+// Gives a model its GPU, and its stream there.
 __attribute__((cold)) inline int attach(Model& model) {
-  int ordinal;
-  MSCC_CUDA_TRY(model, cudaGetDevice(&ordinal));
+  MSCC_TRY(choose_device(model, model.device_id));
+  CurrentDevice current;
+  MSCC_TRY(checked(model, current.set(model.device_id), "cudaSetDevice"));
   void* const memory = malloc(sizeof(Device));
   if (!memory) return model.out_of_memory();
   Device& device = *new (memory) Device();
+  device.ordinal = model.device_id;
+  model.release_device = [](void* memory) {
+    CurrentDevice current;
+    (void)current.set(static_cast<Device*>(memory)->ordinal);
+    static_cast<Device*>(memory)->~Device();
+    free(memory);
+  };
+  // The stream waits for the default stream, on which other libraries leave the arrays that they hand over.
+  int status = checked(model, cudaStreamCreate(&device.queue.stream), "cudaStreamCreate");
+  if (!status) status = checked(model, cudaEventCreateWithFlags(&device.last_call, cudaEventDisableTiming), "cudaEventCreate");
+  if (status) return model.release_device(&device), status;
   model.device = &device;
-  model.release_device = [](void* device) { static_cast<Device*>(device)->~Device(), free(device); };
-  device.ordinal = ordinal;
-  // It waits for the default stream, on which other libraries leave the arrays that they hand over.
-  MSCC_CUDA_TRY(model, cudaStreamCreate(&device.queue.stream));
-  device.has_stream = true;
   return kOk;
 }
 
 inline int finish_work(Model& model) {
   Queue& queue = device_of(model).queue;
   MSCC_TRY(queue.flush(model));
-  return queue.wait(model);
+  return device_of(model).staging.finish(model, queue.stream);
 }
 
-__attribute__((noinline)) inline int transfer(Model& model, void* to, const void* from, int64_t bytes, cudaMemcpyKind kind) {
+// Does not wait, so a download has arrived only after `finish_work`. Until then, pinned memory must also stay as it is.
+__attribute__((noinline)) inline int transfer(Model& model, void* to, const void* from, int64_t bytes, cudaMemcpyKind kind, bool is_pinned = false) {
   if (bytes <= 0) return kOk;
   Queue& queue = device_of(model).queue;
   MSCC_TRY(queue.flush(model));
-  MSCC_CUDA_TRY(model, cudaMemcpyAsync(to, from, bytes, kind, queue.stream));
-  return kind == cudaMemcpyDeviceToHost ? finish_work(model) : kOk;
+  if (kind != cudaMemcpyDeviceToDevice && !is_pinned) return device_of(model).staging.copy(model, to, from, bytes, kind, queue.stream);
+  return checked(model, cudaMemcpyAsync(to, from, bytes, kind, queue.stream), "cudaMemcpyAsync");
 }
 
 __attribute__((noinline)) int DeviceMemory::replace(Model& model, int64_t bytes, bool keep_contents) {
@@ -187,17 +204,18 @@ int launch(Model& model, void (*kernel)(P...), Grid grid, typename Exactly<P>::T
   return device_of(model).queue.add(model, handle_of(kernel), grid, words, sizeof...(P));
 }
 
-// Waits, since the host may write there next, and CUDA reads pinned memory only when the copy's turn comes.
+// Does not wait, but the host may write there next.
 template <class T>
 int upload(Model& model, T* to, const T* from, int64_t count) {
-  MSCC_TRY(transfer(model, to, from, count * sizeof(T), cudaMemcpyHostToDevice));
-  return finish_work(model);
+  return transfer(model, to, from, count * sizeof(T), cudaMemcpyHostToDevice);
 }
 
 // Waits for everything that was launched.
 template <class T>
 int download(Model& model, T* to, const T* from, int64_t count) {
-  return transfer(model, to, from, count * sizeof(T), cudaMemcpyDeviceToHost);
+  if (count <= 0) return kOk;
+  MSCC_TRY(transfer(model, to, from, count * sizeof(T), cudaMemcpyDeviceToHost));
+  return finish_work(model);
 }
 
 template <class T>

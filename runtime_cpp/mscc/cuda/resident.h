@@ -140,6 +140,8 @@ MSCC_DEVICE void for_each_example(char* scratch, int64_t stretch, int64_t teams,
 // Teams are fewer when their stretches together would pass this.
 constexpr int64_t kStretchBudget = int64_t{1} << 28;
 
+constexpr int64_t most_teams(int team) { return team > 1 ? 1024 : 1 << 18; }
+
 // Unless the function `CanFail`, or takes memory, there is nothing to wait for.
 template <int Team, bool CanFail, class Kernel, class... A>
 int map_examples(Model& model, Kernel kernel, int64_t count, A... arguments) {
@@ -147,7 +149,7 @@ int map_examples(Model& model, Kernel kernel, int64_t count, A... arguments) {
   // Small blocks distribute few examples over more multiprocessors.
   const int64_t threads = Team > 1 ? kBlock : min(count, 2 * kWarp);
   const auto grid = [&](int64_t teams) { return Grid{ceil_div(teams * Team, threads), threads}; };
-  int64_t teams = min(count, Team > 1 ? 1024 : 1 << 18);
+  int64_t teams = min(count, most_teams(Team));
   if constexpr (!CanFail) {
     return launch(model, kernel, grid(teams), nullptr, 0, teams, count, arguments...);
   } else {

@@ -10,6 +10,12 @@ namespace mscc {
 namespace {
 namespace gpu {
 
+// Returns whether CUDA answers every later call of this process with the same error.
+inline bool is_sticky(int error) {
+  // Uncorrectable errors of memory and of NVLink; a bad address; a timeout; an assertion; the other faults of a kernel.
+  return error == 214 || error == 220 || error == 700 || error == 702 || error == 710 || (error >= 714 && error <= 719);
+}
+
 __attribute__((cold, noinline)) inline int explain(Model& model, cudaError_t error, const char* call) {
   const char* const emulate = "To run this code on the CPU, slowly, compile it with MSCC_CUDA_EMULATE=1";
   int driver = 0, runtime = 0;
@@ -33,8 +39,9 @@ __attribute__((cold, noinline)) inline int explain(Model& model, cudaError_t err
                         "update the driver, or compile with an older nvcc. %s",
                         driver / 1000, driver % 1000 / 10, runtime / 1000, runtime % 1000 / 10, emulate);
     default:
-      return model.fail(kDeviceError, "CUDA error %d in %.*s: %s", static_cast<int>(error),
-                        static_cast<int>(strcspn(call, "(")), call, cudaGetErrorString(error));
+      return model.fail(kDeviceError, "CUDA error %d in %.*s: %s%s", static_cast<int>(error),
+                        static_cast<int>(strcspn(call, "(")), call, cudaGetErrorString(error),
+                        is_sticky(error) ? ". CUDA cannot recover from this, so the process must restart" : "");
   }
 }
 

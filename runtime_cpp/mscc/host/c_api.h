@@ -37,10 +37,11 @@ __attribute__((noinline)) int with_model(void* handle, Action action) {
 
 template <class Handle>
 __attribute__((cold, noinline)) int create_model(const Program& program, const WeightFacts& facts, const char* path,
-                                                 Handle** handle) {
+                                                 Handle** handle, int device_id = kCurrentGpu) {
   if (!handle) return refuse(kBadArgument, "the place for the model is a null pointer");
   Model* model = Model::create(program, MSCC_SUPPORT.threads());
   if (!model) return refuse(kOutOfMemory, "out of memory");
+  model->device_id = device_id;
   if (const int status = MSCC_SUPPORT.fill(*model, facts, path)) {
     refuse(Status(status), model->error);
     Model::destroy(model);

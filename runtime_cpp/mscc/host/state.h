@@ -39,7 +39,8 @@ inline int changed(Model& model, int number) {
   const TensorSpec& spec = spec_of(model, number);
   gpu::OnDevice on_device;
   MSCC_TRY(on_device.enter(model));
-  if (spec.on_device) return gpu::upload(model, model.weight<char>(number), model.weights[number].owned, bytes_of(spec));
+  if (spec.on_device) MSCC_TRY(gpu::upload(model, model.weight<char>(number), model.weights[number].owned, bytes_of(spec)));
+  MSCC_TRY(gpu::finish_work(model));  // The next call may be on another stream.
 #endif
   return kOk;
 }

@@ -12,7 +12,7 @@
 void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_memalign(size_t, size_t);
 
 enum { kPlenty = 1 << 30 };
-static int left = kPlenty;
+static int left = kPlenty, gpu_allocations;
 static int granted(void) { return __atomic_fetch_sub(&left, 1, __ATOMIC_RELAXED) > 0 || (errno = ENOMEM, 0); }
 
 void* malloc(size_t size) { return granted() ? __libc_malloc(size) : NULL; }
@@ -21,6 +21,7 @@ void* aligned_alloc(size_t alignment, size_t size) { return granted() ? __libc_m
 
 // The emulated GPU's memory. Its threads' stacks have more flags.
 void* mmap(void* at, size_t size, int access, int flags, int file, off_t offset) {
+  gpu_allocations += flags == (MAP_PRIVATE | MAP_ANONYMOUS);
   if (flags == (MAP_PRIVATE | MAP_ANONYMOUS) && !granted()) return MAP_FAILED;
   return (void*)syscall(SYS_mmap, at, size, access, flags, file, offset);
 }
@@ -98,6 +99,15 @@ static void check_log_is_reserved(void) {
 #endif
 }
 
+// A CUDA package still takes host memory for its graphs.
+static void check_gpu_is_reserved(int (*reserve)(robot_model*, int64_t), Call call) {
+  robot_model* model;
+  EXPECT(!robot_create(NULL, &model) && !reserve(model, kRows));
+  gpu_allocations = 0;
+  EXPECT(!call(model, 9, in, &out) && !call(model, kRows, in, &out) && !gpu_allocations);
+  robot_destroy(model);
+}
+
 int main(void) {
   for (int i = 0; i < kRows * kWidth; ++i) in[i] = (float)(i % 11 - 4) / 8;
   check(robot_train);
@@ -107,5 +117,13 @@ int main(void) {
   const Call calls[] = {robot_train, robot_select, robot_branch, robot_cached, robot_logged, robot_taped};
   for (size_t i = 0; i < sizeof calls / sizeof *calls; ++i) check_repeats_allocate_nothing(calls[i]);
   check_log_is_reserved();
+  check_gpu_is_reserved(robot_train_reserve, robot_train);
+  check_gpu_is_reserved(robot_select_reserve, robot_select);
+  check_gpu_is_reserved(robot_branch_reserve, robot_branch);
+  check_gpu_is_reserved(robot_cached_reserve, robot_cached);
+  check_gpu_is_reserved(robot_logged_reserve, robot_logged);
+  robot_model* model;
+  EXPECT(!robot_create(NULL, &model) && robot_taped_reserve(model, kRows) == ROBOT_UNBOUNDED);
+  robot_destroy(model);
   return 0;
 }

@@ -5,7 +5,7 @@
 
 constexpr uintptr_t kDeviceBit = uintptr_t{1} << 53;
 
-static void* behind(const void* pointer) { return reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(pointer) & ~kDeviceBit); }
+static void* behind(const void* pointer) { return reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(pointer) % kDeviceBit); }
 
 extern "C" int MPIX_Query_cuda_support() { return 1; }
 

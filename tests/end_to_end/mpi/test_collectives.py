@@ -44,19 +44,19 @@ def test_a_gpu_sends_through_the_host():
     assert output_of(done) == "passed\n" * 2
 
 
-def test_a_cuda_aware_mpi_is_given_the_gpus_own_memory(tmp_path):
+def test_each_rank_takes_a_gpu_and_a_cuda_aware_mpi_is_given_its_memory(tmp_path):
     program = write_program(
         tmp_path / "aware.py",
         JOINED
         + """
     ms.set_context(device_target="GPU")
     y = ms.jit(lambda x: total(x * (rank + 1)) + 1)(x)
-    assert y.asnumpy().tolist() == [4, 4, 4]
+    assert y.__dlpack_device__() == (2, rank) and y.asnumpy().tolist() == [4, 4, 4]
     """,
     )
     source, shim = Path(__file__).with_name("cuda_aware_mpi.cpp"), tmp_path / "shim.so"
     output_of(run(*CXX, "-shared", "-fPIC", source, "-o", shim, *find_mpi().flags))
-    done = launch_script(2, program, MSCC_CUDA_EMULATE=1, LD_PRELOAD=shim)
+    done = launch_script(2, program, MSCC_CUDA_EMULATE=1, MSCC_EMULATED_GPUS=2, LD_PRELOAD=shim)
     assert output_of(done) == "3 elements from the GPU\n" * 2
 
 

@@ -41,7 +41,7 @@ int run(Model& model, const char* name, int fault) {
     gpu::DeviceMemory spare;
     MSCC_TRY(spare.reserve(model, sizeof host));
     for (int i = 0; i < kCount; ++i) host[i] = i;
-    MSCC_TRY(is("copy_the_wrong_way") ? gpu::upload(model, host, x, kCount) : gpu::upload(model, x, host, kCount));
+    MSCC_TRY(is("copy_the_wrong_way") ? gpu::transfer(model, host, x, 4, cudaMemcpyHostToDevice, true) : gpu::upload(model, x, host, kCount));
     MSCC_TRY(gpu::launch(model, reverse_twice, {kBlocks, gpu::kBlock}, is("host_pointer") ? host : x, spare.as<float>(), fault));
     // A column of an empty tensor lies just above null, which is no fault.
     MSCC_TRY(gpu::launch(model, gpu::copy_kernel<float>, {1, gpu::kBlock}, x, reinterpret_cast<float*>(sizeof(float)), 0));

@@ -1,11 +1,14 @@
 """A folder compiled for CUDA, from Python and from C."""
 
 import ctypes
+from pathlib import Path
 
 import numpy as np
 import pytest
 from support.command_line import CXX, compile_to, load, mscc, output_of, require, run, write_program
 from support.cuda_checks import Foreign, assert_close, is_real_gpu, normal, require_nvcc
+
+from mscc.toolchain.cuda import EMULATION_FLAGS
 
 PROGRAM = """
 gain = ms.Parameter(np.float32([1, 2, 3]), name="gain")
@@ -21,6 +24,10 @@ def learn(x):
     ops.assign_add(gain, x.sum(axis=0))
     ops.assign_add(calls, 1)
     return on_host(x, host_weight), x.shape[0] * 2
+
+def bump(x):
+    ops.assign_add(gain, x.sum(axis=0))
+    return x * gain, x.shape[0] * 2
 
 def shrink(x):
     while x.max() > 1:
@@ -51,7 +58,8 @@ def folder(tmp_path_factory):
     program = write_program(place / "program.py", PROGRAM)
     (place / "main.c").write_text(MAIN)
     flags = "--target=cuda", "--embed-weights", "--max-trips=20", "--threads=1"
-    return compile_to(place / "net", program, "scale(f32[B,3])", "learn(f32[B,3])", "shrink(f32[3])", flags=flags)
+    entries = "scale(f32[B,3])", "learn(f32[B,3])", "bump(f32[B,3])", "shrink(f32[3])"
+    return compile_to(place / "net", program, *entries, flags=flags)
 
 
 def test_state_lives_on_the_gpu_and_is_saved_and_loaded(folder, tmp_path):
@@ -115,10 +123,27 @@ def test_the_c_api_takes_device_pointers_in_place(folder):
     assert_close(y, X * [1, 2, 3])
 
 
-def test_the_cpp_wrapper_has_methods_for_device_pointers(folder):
-    use = "void use(net::Model& model, float* x, float* y) { model.scale_device(1, {x, 3}, {y, 3}); }"
-    (folder.parent / "use.cpp").write_text(f'#include "net.hpp"\n{use}')
-    output_of(run(*CXX, "-std=c++17", "-Wall", "-Werror", "-fsyntax-only", f"-I{folder}", folder.parent / "use.cpp"))
+@pytest.mark.gpu_free
+def test_calls_on_callers_streams_and_on_several_gpus(folder, tmp_path):
+    flags = "-std=c++17", "-pthread", "-Wall", "-Werror", f"-I{folder}", f"-I{folder}/include", *EMULATION_FLAGS, "-O0"
+    output_of(run(*CXX, *flags, "-x", "c++", Path(__file__).with_name("stream_checks.cu"), "-o", tmp_path / "main"))
+    assert run(tmp_path / "main", tmp_path / "state", MSCC_EMULATED_GPUS=2).stdout == "right\n"
+
+
+@pytest.mark.gpu_free
+def test_a_model_and_its_results_live_on_the_gpu_that_it_was_given(folder, monkeypatch):
+    monkeypatch.setenv("MSCC_EMULATED_GPUS", "2")
+    net = load(folder)
+    first, second = net.Model(), net.Model(device_id=1)
+    held = second._gpu.empty(X.shape, X.dtype)
+    held.set(X)
+    result = second.scale(second.scale(held))
+    assert (first.device_id, second.device_id, result.__dlpack_device__()) == (0, 1, (2, 1))
+    assert_close([result, second.scale(X)], [X * [1, 4, 9], X * [1, 2, 3]])
+    with pytest.raises(ValueError, match="`x` is on GPU 1, but the model is on GPU 0"):
+        first.scale(result)
+    with pytest.raises(ValueError, match="there is no GPU 2; CUDA sees 2"):
+        net.Model(device_id=2)
 
 
 def test_a_c_program_links_against_the_library(folder):

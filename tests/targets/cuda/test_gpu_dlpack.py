@@ -76,19 +76,16 @@ def test_from_dlpack_shares_an_aligned_array_and_keeps_it_alive():
     assert alive() is None
 
 
-@pytest.mark.parametrize("stream", [None, 1, 2, 0x7000])
-def test_a_result_outlives_its_tensor_and_is_reused_only_if_no_other_stream_may_read_it(stream):
+def test_a_result_outlives_its_tensor():
     gpu, x = gpu_for(cuda_target()), ms.Tensor(X)
     result = double(x)
     assert result.__dlpack_device__() == gpu.device
-    capsule = result.__dlpack__(stream=stream, max_version=(1, 0))
+    capsule = result.__dlpack__(max_version=(1, 0))
     seen = fields(capsule)
     assert (seen.device, seen.dtype, seen.shape, seen.flags) == ((2, gpu.device[1]), (2, 32), (4, 5), 0)
     del result
     later = double(double(x))
     assert_close([ms.from_dlpack(capsule), later], [2 * X, 4 * X])
-    del capsule
-    assert any(seen.address in spare for spare in gpu._spare.values()) == (stream in (None, 1))
 
 
 def test_a_result_may_be_copied_on_the_gpu_or_to_the_host():
