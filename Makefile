@@ -53,7 +53,7 @@ accuracy:
 
 # It installs nothing, so it needs no network: PYTHON must have mscc's dependencies, pytest and the peers.
 gpu-check:
-	$(PYTHON) benchmarks/gpu/check.py $(ON_BOTH_TARGETS)
+	$(PYTHON) benchmarks/gpu/check.py --stages=$(STAGES) $(ON_BOTH_TARGETS)
 
 # BENCH takes the options of one runner, such as --only; given to `make bench`, they are the yardstick's, which then runs
 # alone. The loop keeps `make -j` from timing two at once.

@@ -1,8 +1,6 @@
-"""`make gpu-check`: the CUDA tests on a real GPU, then its benchmarks, in under eight minutes and with no network.
+"""`make gpu-check`: the CUDA tests on a real GPU, then its benchmarks, each within a time limit and with no network."""
 
-The arguments are further tests to run with `--cuda`, as far as their share of the time reaches.
-"""
-
+import argparse
 import contextlib
 import importlib.util
 import os
@@ -14,12 +12,6 @@ import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-YARDSTICK = ["benchmarks/yardstick/run.py", "--gpu", "--timeout=45", f"--launcher={sys.executable} -m mscc run"]
-# First the small training steps and mapped loops, whose goal is twice the speed of the fastest peer. The rest of the
-# yardstick follows as far as the time reaches; each result is printed as it comes.
-FIRST = ["mlp_train", "kepler_vmap", "pinn_step"]
-OTHERS = sorted({path.stem for path in (ROOT / "benchmarks/yardstick/workloads").glob("*.py")} - {*FIRST})
-TOTAL_SECONDS = 460
 
 
 def run(title: str, seconds: int, arguments: list[str], environment: dict[str, str]) -> str:
@@ -39,17 +31,31 @@ def run(title: str, seconds: int, arguments: list[str], environment: dict[str, s
     return f"{title}: {verdict} ({time.monotonic() - start:.0f} s)"
 
 
-def main(more_tests: list[str]) -> int:
+def stages(more_tests: list[str]) -> dict[str, tuple[int, list[str]]]:
+    """Each stage's seconds, and Python's arguments for it."""
     workers = ["-n", "auto", "--dist", "worksteal"] if importlib.util.find_spec("xdist") else []
     pytest = ["-m", "pytest", "-q", "-p", "no:cacheprovider", *workers]
+    race = ["benchmarks/gpu/race.py", "--kernels"]
+    return {
+        "machine": (20, ["-m", "mscc", "doctor"]),
+        "tests": (180, [*pytest, "tests/targets/cuda", "-m", "not gpu_free"]),
+        "bandwidth": (35, ["benchmarks/gpu/bandwidth.py"]),
+        "large": (300, [*race, "--size=large", "--json=build/gpu-large.json"]),
+        "small": (270, [*race, "--size=small", "--json=build/gpu-small.json"]),
+        **({"compiler": (90, [*pytest, "--cuda", *more_tests])} if more_tests else {}),
+    }
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tests", nargs="*", help="further tests, which the last stage runs with --cuda")
+    parser.add_argument("--stages", default="", help="those to run, with commas between them (default: all)")
+    args = parser.parse_args()
+    known = stages(args.tests)
+    chosen = args.stages.split(",") if args.stages else list(known)
+    if not set(chosen) <= set(known):
+        parser.error(f"the stages are {', '.join(known)}")
     probe = ["-c", "import mscc; mscc.set_context(device_target='GPU')"]
-    stages = [
-        ("the machine", 20, ["-m", "mscc", "doctor"]),
-        ("CUDA tests", 110, [*pytest, "tests/targets/cuda", "-m", "not gpu_free"]),
-        ("bandwidth", 35, ["benchmarks/gpu/bandwidth.py"]),
-        ("against the peers", 120, [*YARDSTICK, f"--only={','.join(FIRST)}"]),
-        ("the compiler's tests", 90, [*pytest, "--cuda", *more_tests]),
-    ]
     with tempfile.TemporaryDirectory() as cache:
         path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
         environment = os.environ | {"MSCC_CUDA_EMULATE": "0", "MSCC_CACHE_DIR": cache, "PYTHONPATH": path}
@@ -57,13 +63,10 @@ def main(more_tests: list[str]) -> int:
         if found.returncode:
             print(f"gpu-check needs a real GPU: {found.stderr.strip().splitlines()[-1]}", file=sys.stderr)
             return 1
-        start = time.monotonic()
-        verdicts = [run(*stage, environment) for stage in stages[: None if more_tests else -1]]
-        left = TOTAL_SECONDS - round(time.monotonic() - start)
-        rest = run("the rest of the yardstick", left, [*YARDSTICK, f"--only={','.join(OTHERS)}"], environment)
-    print("\n== summary", *verdicts, rest, sep="\n")
+        verdicts = [run(name, *known[name], environment) for name in chosen]
+    print("\n== summary", *verdicts, sep="\n")
     return not all(": passed (" in verdict for verdict in verdicts)
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    sys.exit(main())
