@@ -36,14 +36,18 @@ class Printer(Statements):
     """Prints functions whose names, and those of the functions that they call, are already in `functions`."""
 
     def kernel(self, kernel: ir.Procedure) -> Function:
-        # Threads that read what others have just written, as a team's do, must be promised nothing.
-        is_restricted = kernel.on_gpu and not isinstance(kernel.body[0], host.TeamForEachExample)
+        is_restricted = kernel.on_gpu and not kernel.is_ordered
         with self.namer.scope():
             params = {var: self.declare(var, is_assignable=True, is_restricted=is_restricted) for var in kernel.params}
             body = self.block(kernel.body)
         kind = "__global__" if kernel.on_gpu else "MSCC_INLINE" if kernel.inline else "MSCC_KERNEL"
         name, is_separable = self.functions[kernel], not (self.is_cuda or kernel.inline)
-        return Function(kernel.summary, f"{kind} void", name, self._marked(params), body, is_separable)
+        marked = self._marked(params)
+        if kernel.is_part:
+            kind = "__device__"
+        elif kernel.on_gpu and self.has_gpu_checks:
+            marked, body = ["gpu::Guard guard", *marked], ["  if (gpu::has_failed(guard)) return;", *body]
+        return Function(kernel.summary, f"{kind} void", name, marked, body, is_separable)
 
     def subroutine(self, subroutine: host.Subroutine) -> Function:
         frames = ["Frame& frame", "gpu::Frame& gpu_frame"] if self.is_cuda else ["Frame& frame"]
@@ -68,7 +72,8 @@ class Printer(Statements):
         if driver.team is None:
             body = [*indented(opening), "", *statements, *indented(closing)]
             return Function("", "int", name, ["Model& model", *self._marked(params)], body)
-        place = "one thread" if driver.team == 1 else "one block, whose threads all take the same branches"
+        team = "the whole grid" if driver.team == host.GRID else "one block"
+        place = "one thread" if driver.team == 1 else f"{team}, whose threads all take the same branches"
         marked = ["[[maybe_unused]] gpu::Worker& model", *self._marked(params)]
         body = [*indented(opening), *statements, "  return kOk;"]
         return Function(f"Runs in {place}.", "MSCC_DEVICE int", name, marked, body)

@@ -55,6 +55,7 @@ class _Describer:
     def __init__(self, module: Module, *, has_python: bool) -> None:
         self._module = module
         self._printer = Printer(is_cuda=module.is_cuda, has_python=has_python, index_type=module.index_type)
+        self._printer.has_gpu_checks = module.has_gpu_checks
         self._sizes: list[int] = []
 
     def describe(self) -> Program:

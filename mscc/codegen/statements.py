@@ -34,6 +34,7 @@ class Statements(Expressions):
         self.is_cuda = is_cuda
         self._counter = syntax.scalar_type(index_type)
         self.has_python = has_python
+        self.has_gpu_checks = False
         # This has the names of kernels and subroutines, and of drivers by their number.
         self.functions: dict[ir.Procedure | host.Subroutine | int, str] = {}
 
@@ -98,9 +99,12 @@ class Statements(Expressions):
             case host.GridLaunch(kernel, arguments, threads):
                 grid = f"gpu::grid_of({emit(threads)})"
                 return [checked("gpu::launch", "model", self.functions[kernel], grid, *map(emit, arguments))]
-            case host.LaunchExamples(kernel, arguments, count, team, can_fail):
-                given = ", ".join(["model", self.functions[kernel], self.dim(count), *map(emit, arguments)])
-                return [f"MSCC_TRY((gpu::map_examples<{team}, {syntax.literal(can_fail, bool_)}>({given})));"]
+            case host.LaunchExamples():
+                return [self._launch_examples(statement)]
+            case host.Raise(site, views):
+                self.headers.add("cuda/raising")
+                shown = (f"{emit(x.data)}, {syntax.element_format(x.data.dtype)}, {len(x.shape)}" for x in views)
+                return [checked("gpu::raise", "model", self.dim(site), *(f"gpu::shown({each})" for each in shown))]
             case host.Reserve(pointer, slot, shape, keep_contents, on_gpu):
                 room = [self.name(pointer), self.dim(slot), braces(map(self.dim, shape or (1,)))]
                 function = "gpu_frame.reserve" if on_gpu else "frame.reserve"
@@ -268,11 +272,22 @@ class Statements(Expressions):
             example = f"[[maybe_unused]] int64_t {self.introduce(loop.example)}"
             body = f"  return {self._call(loop.call)};"
         if isinstance(loop, host.TeamForEachExample):
-            self.headers.add("cuda/resident")
-            given = ", ".join(map(self.name, loop.supplied))
-            return [f"gpu::for_each_example<{loop.team}>({given}, [&](gpu::Worker& model, {example}) {{", body, "});"]
+            is_grid = loop.team == host.GRID
+            self.headers.add("cuda/cooperative" if is_grid else "cuda/resident")
+            function = "gpu::as_one_team" if is_grid else f"gpu::for_each_example<{loop.team}>"
+            function = function if loop.supplied else "gpu::in_first_thread"
+            given = ", ".join(["guard" if self.has_gpu_checks else "nullptr", *map(self.name, loop.supplied)])
+            return [f"{function}({given}, [&](gpu::Worker& model, {example}) {{", body, "});"]
         self.headers.add("core/examples")
         return [f"MSCC_TRY(map_examples(model, {self.dim(loop.count)}, [&](Model& model, {example}) {{", body, "}));"]
+
+    def _launch_examples(self, launch: host.LaunchExamples) -> str:
+        needs, kernel, arguments = launch.needs, self.functions[launch.kernel], map(self.emit, launch.arguments)
+        fields = [str(needs.bytes), *(syntax.literal(flag, bool_) for flag in (needs.may_grow, needs.may_fail))]
+        known = braces([*fields, "gpu::raise_on_host"] if needs.may_raise else fields)
+        if launch.team == host.GRID:
+            return checked("gpu::run_on_grid", "model", kernel, known, *arguments)
+        return checked(f"gpu::map_examples<{launch.team}>", "model", kernel, known, self.dim(launch.count), *arguments)
 
     def _start_collective(self, start: host.StartCollective) -> str:
         self.headers.add("cuda/collectives" if start.on_gpu else "mpi/collectives")

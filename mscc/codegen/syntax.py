@@ -31,7 +31,7 @@ _USED_BY_GENERATED_CODE = """model frame status tile matmul epilogue batch sizes
     map_examples reduce_add reduce_multiply reduce_maximum reduce_minimum reduce_logical_and reduce_logical_or Model
     Frame Range Tile Matmul prefetch BatchAxis View Vec Entry Site Program TensorSpec bfloat to_bfloat
     round_to_bfloat Patch patch prologue fill_a fill_b read_a read_b derive multiply_add exchange gpu gpu_frame ceil_div
-    arena arena_bytes cpu steps prefix_scan constant_power runs view Run IndexedView load_every load_transposed
+    guard arena arena_bytes cpu steps prefix_scan constant_power runs view Run IndexedView load_every load_transposed
     store_interleaved linalg multiply_small NarrowArray narrow_array narrow_a narrow_b Packing packing_of
     store_transposed byte_kernels byte_packing_of fourier"""
 _RESERVED = {*f"{_KEYWORDS} {_LOWERCASE_MACROS} {_USED_BY_GENERATED_CODE}".split(), *REGISTRY}

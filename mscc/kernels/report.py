@@ -48,7 +48,7 @@ def format_graph(graph: KernelGraph, plan: MemoryPlan) -> str:
                 yield f"{indent}else:" if position else f"{indent}{title_of(step)}:{_lines_of(step)}"
                 yield from lines(region, indent + "  ")
 
-    team = {None: "", 1: " in one GPU thread"}.get(graph.team, " in one GPU block")
+    team = {None: "", 1: " in one GPU thread", 256: " in one GPU block"}.get(graph.team, " in one GPU grid")
     head = f"graph {graph.name}({names([*graph.dims, *graph.inputs])}){team}:"
     return "\n".join([head, *lines(graph.execution_order, "  ")])
 

@@ -171,7 +171,7 @@ class Lowering:
     def _body(self) -> list[Statement]:
         order, sections = self._graph.execution_order, self._builder.module.sections
         split, exposed = after_first_update(self._graph, self._plan)
-        if not exposed:
+        if not any(self._may_reserve(step) for step in self._graph.steps() if step in exposed):
             return self._steps(order)
         known, checks, rest = len(sections), self._steps(order[:split]), self._steps(order[split:])
         later = (section.statements for section in sections[known:] if section.steps[0] in exposed)
@@ -180,6 +180,9 @@ class Lowering:
             return [*ahead, *checks, *rest]
         shortage = Var("shortage")
         return [Attempt(shortage, ahead), *checks, Check(shortage), *rest]
+
+    def _may_reserve(self, step: Step) -> bool:
+        return True
 
     def _steps(self, steps: list[Step]) -> list[Statement]:
         statements: list[Statement] = []

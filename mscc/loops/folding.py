@@ -76,7 +76,8 @@ class Folding:
             return keys[var]
 
         if isinstance(function, Procedure):
-            return self.key([function.inline, function.on_gpu, function.params, function.body], abstract)
+            kind = [function.inline, function.on_gpu, function.is_part, function.is_ordered]
+            return self.key([kind, function.params, function.body], abstract)
         driver = module.drivers[function]
         sizes = [(each.arena_bytes, each.slot_count) for each in (driver.storage, driver.gpu_storage) if each]
         frame = [

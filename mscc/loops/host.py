@@ -8,6 +8,9 @@ from dataclasses import dataclass, field
 from mscc.ir import Dim, DType, Location, Shape
 from mscc.loops.ir import Address, Expr, Node, Procedure, Statement, Var
 
+# The team of a persistent kernel that has the whole GPU, as `kGrid` in `cuda/team.h`.
+GRID = 1 << 17
+
 
 class TableIndex(int):
     """Numbers a slot, a weight or a site. Code that differs only in these can be outlined."""
@@ -161,19 +164,30 @@ class TeamForEachExample(ForEachExample):
     """Is the body of a GPU kernel in which a `team` of threads makes each call."""
 
     team: int
-    # The runtime supplies these, the kernel's first parameters.
+    # The runtime supplies these, the kernel's first parameters. There are none in a launch that it shares.
     supplied: list[Var]
+
+
+@dataclass(frozen=True)
+class Needs:
+    """Says what a function inside a GPU kernel needs of its launch. The host waits only for one that `may_grow`."""
+
+    # Each team takes at least this much of the scratch.
+    bytes: int
+    may_grow: bool
+    may_fail: bool
+    may_raise: bool
 
 
 @dataclass
 class LaunchExamples(Statement):
-    """Runs a kernel whose body is a `TeamForEachExample`. If it `can_fail`, the host waits for it."""
+    """Runs a kernel whose body is a `TeamForEachExample`."""
 
     kernel: Procedure
     arguments: list[Expr]
     count: Dim
     team: int
-    can_fail: bool
+    needs: Needs
 
 
 @dataclass
@@ -190,3 +204,11 @@ class Report(Statement):
     site: int | None
     operands: list[View]
     results: list[View] = field(default_factory=list)
+
+
+@dataclass
+class Raise(Statement):
+    """In a GPU kernel, records the error numbered `site` with its operands, each a single number, and returns."""
+
+    site: int
+    operands: list[View]

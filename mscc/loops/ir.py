@@ -210,6 +210,10 @@ class Procedure:
     # It is so small, and called so often, that the call would cost as much as the work.
     inline: bool = False
     on_gpu: bool = False
+    # It is a function of the GPU, which a launch that several kernels share calls.
+    is_part: bool = False
+    # Threads of its launch read what others have written, so its pointers promise nothing about aliasing.
+    is_ordered: bool = False
 
 
 @dataclass

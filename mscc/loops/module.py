@@ -137,6 +137,8 @@ class Module:
     index_type: DType
     is_cuda: bool = False
     uses_mpi: bool = False
+    # A kernel may fail, so each takes a guard (`cuda/checks.h`).
+    has_gpu_checks: bool = False
     drivers: list[Driver] = field(default_factory=list)
     kernels: list[Procedure] = field(default_factory=list)
     constants: dict[Var, Array] = field(default_factory=dict)

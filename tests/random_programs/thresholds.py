@@ -44,6 +44,7 @@ _LOWERED = {
     "targets.cpu.vectorize": {"_MIN_ALIGNED_VECTORS": 1},
     "targets.cuda.grid": {"_MIN_WIDE_POINTS": 16, "_ONE_BLOCK_POINTS": 64, "_MIN_ROWS_PER_PART": 2, "_FEW_UPDATES": 4},
     "targets.cuda.persistent_kernels": {"_BLOCK_WORK": 64},
+    "targets.cuda.small_matmuls": {"_MAX_POINTS": 16},
     "transforms.per_example": {"GROUP_SIZE": 4},
 }
 

@@ -1,6 +1,9 @@
 """What the CUDA tests share."""
 
+import ctypes
 import os
+from collections import Counter
+from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
@@ -35,6 +38,32 @@ def cuda_of(function, *arguments):
 def crossings(steps):
     """The copies between devices among these steps, each as the device that it goes to."""
     return [step.target.device.value for step in steps if isinstance(step, Copy) and step.crosses_devices]
+
+
+_COUNTS = ("launches", "graph_launches", "graphs_made", "nodes_changed", "allocations", "uploads", "downloads")
+_COUNTS += ("kernels", "waits")
+
+
+@contextmanager
+def emulator_costs():
+    """Gives a function that counts what a call asks of the emulated GPU, in the `@jit` functions compiled meanwhile."""
+    libraries, load = [], ctypes.CDLL
+
+    def counts():
+        total = Counter()
+        for function in filter(None, (getattr(library, "mscc_emulator_counts", None) for library in libraries)):
+            function.restype = ctypes.POINTER(ctypes.c_int64 * len(_COUNTS))
+            total.update(dict(zip(_COUNTS, function().contents, strict=True)))
+        return total
+
+    def cost_of(call):
+        before = counts()
+        call()
+        return counts() - before
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ctypes, "CDLL", lambda *args, **more: libraries.append(load(*args, **more)) or libraries[-1])
+        yield cost_of
 
 
 def require_nvcc():

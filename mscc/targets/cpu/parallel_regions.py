@@ -50,7 +50,7 @@ def side_by_side(steps: list[Step], plan: MemoryPlan, target: Target) -> Iterato
         return done
 
     for step in steps:
-        if _does_nothing(step, plan):
+        if does_nothing(step, plan):
             continue
         if not (isinstance(step, Kernel) and _is_plain(step, plan)):
             yield from (*finished(), [step])
@@ -80,7 +80,7 @@ def side_by_side(steps: list[Step], plan: MemoryPlan, target: Target) -> Iterato
     yield from finished()
 
 
-def _does_nothing(step: Step, plan: MemoryPlan) -> bool:
+def does_nothing(step: Step, plan: MemoryPlan) -> bool:
     if isinstance(step, Allocate):
         return not step.buffer.is_scalar and plan.storage_of(step.buffer) not in plan.slots
     return plan.removes(step)

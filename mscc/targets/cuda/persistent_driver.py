@@ -5,13 +5,25 @@ Scalars are local variables, of which every member of the team has its own, equa
 
 from __future__ import annotations
 
+from mscc import primitives as p
 from mscc.ir import Device, Shape
 from mscc.ir.dtypes import int32, int64
 from mscc.kernels import KernelGraph
 from mscc.kernels.buffers import Buffer, Role
-from mscc.kernels.steps import Allocate, GraphCall, Kernel, Kind, RoutineCall, Step, Structured
+from mscc.kernels.steps import (
+    Allocate,
+    EffectCall,
+    GraphCall,
+    Kernel,
+    Kind,
+    Node,
+    Opaque,
+    RoutineCall,
+    Step,
+    Structured,
+)
 from mscc.loops.driver import Lowering, ModuleBuilder
-from mscc.loops.host import ForEachExample, Try
+from mscc.loops.host import GRID, ForEachExample, Needs, Raise, Report, Try
 from mscc.loops.ir import (
     Address,
     Apply,
@@ -28,8 +40,9 @@ from mscc.loops.ir import (
     Var,
     variables_in,
 )
-from mscc.loops.module import Driver, Site, Storage
+from mscc.loops.module import Driver, Module, Site, Storage
 from mscc.loops.operands import convert
+from mscc.loops.points import reduction_of, start_of
 from mscc.loops.schedule import space_of
 from mscc.primitives import Action
 from mscc.targets.cuda.nest import (
@@ -43,10 +56,20 @@ from mscc.targets.cuda.nest import (
     team_total,
 )
 
+# The members of a team can divide these among them.
+TEAM_ROUTINES = (p.wrap_index, p.csr_product)
 # A lone thread keeps its tensors in arrays of its own, which become registers where their indices are known.
 _MAX_LOCAL_BYTES = 2048
 # This is most of the 48 KB of shared memory that every GPU gives a block.
 _MAX_SHARED_BYTES = 40 << 10
+# A GPU gives a grid at least so many threads.
+_LEAST_GRID = 1 << 13
+
+
+def site_of(step: RoutineCall, module: Module) -> Const:
+    """Numbers a routine that may fail on the GPU, so that the host can cite its line."""
+    module.sites.append(Site(Action(list), 0, step.location))
+    return Const(len(module.sites) - 1, int32)
 
 
 def one_by_one(statement: Statement) -> Statement:
@@ -62,18 +85,23 @@ class PersistentLowering(Lowering):
         self._is_outermost = is_outermost
         self._thread = Var("thread")
         self._threads = Threads(self._thread.dim, self._team, self._team) if self._team > 1 else ONE_THREAD
+        self._count = Var("threads")
+        if self._team == GRID:
+            self._threads = Threads(self._thread.dim, self._count.dim, _LEAST_GRID)
         places = self._plan.offsets
         fixed = sum(storage.type.size * storage.dtype.itemsize for storage in places)
         is_small = isinstance(fixed, int) and fixed <= _MAX_LOCAL_BYTES
         self._is_local = self._team == 1 and is_small and not self._plan.swaps  # Arrays cannot be swapped.
         arena_bytes = self._plan.arena_sizes[Device.CPU].arena_bytes
-        self._shares_arena = self._team > 1 and is_outermost and 0 < arena_bytes <= _MAX_SHARED_BYTES
+        self._shares_arena = 1 < self._team < GRID and is_outermost and 0 < arena_bytes <= _MAX_SHARED_BYTES
 
     def driver(self) -> Driver:
         driver = super().driver()
         driver.team, driver.shares_arena = self._team, self._shares_arena
-        if self._thread in variables_in(driver.body):
-            driver.body.insert(0, Let(self._thread, Apply("gpu::thread_in_block", (), int64)))
+        used = set(variables_in(driver.body))
+        own = "gpu::thread_in_grid" if self._team == GRID else "gpu::thread_in_block"
+        places = {self._thread: own, self._count: "gpu::threads_in_grid"}
+        driver.body[:0] = (Let(var, Apply(function, (), int64)) for var, function in places.items() if var in used)
         if self._is_local:
             storage = driver.storage
             for buffer, var in self._vars.items():
@@ -91,6 +119,8 @@ class PersistentLowering(Lowering):
         # What the graph only reads needs no order.
         is_shared = any(buffer.role is not Role.INPUT for buffer in touched)
         if self._is_local or isinstance(step, Structured | Allocate) or not (statements and is_shared):
+            return statements
+        if self._team == GRID and isinstance(step, Kernel) and _ends_in_barrier(step):
             return statements
         return [*statements, Do(Apply("gpu::barrier", (), int64, (self._team,)))]
 
@@ -113,7 +143,10 @@ class PersistentLowering(Lowering):
             body = nest.by_points(is_wide=False)
         for node, total in nest.totals.items():
             buffer = node.output.buffer
-            body.append(self._operands.write(buffer, 0, convert(team_total(node, total, self._team), buffer.dtype)))
+            value = total if self._team == GRID else team_total(node, total, self._team)
+            if self._team == GRID:
+                body.append(_grid_total(node, total))
+            body.append(self._operands.write(buffer, 0, convert(value, buffer.dtype)))
         return [Scope(body)] if any(isinstance(statement, Let) for statement in body) else body
 
     def _stored_once(self, statements: list[Statement]) -> list[Statement]:
@@ -135,24 +168,44 @@ class PersistentLowering(Lowering):
 
     def _routine(self, step: RoutineCall, arguments: list[Expr]) -> Statement:
         if step.may_fail:
-            sites = self._builder.module.sites
-            arguments.append(Const(len(sites), int32))
-            sites.append(Site(Action(list), 0, step.location))
+            arguments.append(site_of(step, self._builder.module))
+        # Each member computes a scalar for itself.
+        if self._team > 1 and step.routine in TEAM_ROUTINES and not step.results[0].is_scalar:
+            return Try(f"gpu::team_{step.function}<{self._team}>", arguments, header=step.routine.gpu_header)
         return Try(step.function, arguments, header=step.routine.header)
+
+    def _opaque(self, step: Opaque) -> Statement:
+        statement = super()._opaque(step)
+        if not isinstance(statement, Report):
+            return statement
+        assert statement.site is not None
+        return Raise(statement.site, statement.operands)
 
     def _call(self, step: GraphCall, addresses: list[Address], shapes: list[Shape]) -> Statement:
         return one_by_one(super()._call(step, addresses, shapes))
 
 
-def can_fail(graph: KernelGraph, drivers: dict[KernelGraph, Driver]) -> bool:
-    """Tells whether the graph checks an index, or needs memory that might run out."""
-    driver = drivers[graph]
-    if driver.storage.slot_count or (driver.storage.arena_bytes and not driver.shares_arena):
-        return True
-    return any(
-        can_fail(step.callee, drivers)
-        if isinstance(step, GraphCall)
-        else step.may_fail or step.routine.allocates_in_kernels
-        for step in graph.steps()
-        if isinstance(step, GraphCall | RoutineCall)
+def _grid_total(node: Node, total: Var) -> Statement:
+    arguments: list[Expr] = [Address(total), start_of(node, total.dtype)]
+    return Try(f"gpu::grid_{reduction_of(node).combine.name}", arguments, header="cuda/cooperative")
+
+
+def _ends_in_barrier(kernel: Kernel) -> bool:
+    """Tells whether the barrier inside a grid's reduction follows every access of the kernel to memory."""
+    totals = [node.output.buffer for node in kernel.nodes if node.kind is Kind.TOTAL]
+    return kernel.size != 1 and bool(totals) and all(total.is_scalar for total in totals)
+
+
+def needs_of(graph: KernelGraph, drivers: dict[KernelGraph, Driver]) -> Needs:
+    driver, steps = drivers[graph], list(graph.steps())
+    inner = [needs_of(step.callee, drivers) for step in steps if isinstance(step, GraphCall)]
+    routines = [step.routine for step in steps if isinstance(step, RoutineCall)]
+    own_bytes = 0 if driver.shares_arena else driver.storage.arena_bytes
+    may_grow = driver.storage.slot_count > 0 or any(routine.allocates_in_kernels for routine in routines)
+    may_raise = any(isinstance(step, EffectCall) for step in steps) or any(each.may_raise for each in inner)
+    return Needs(
+        own_bytes + max((each.bytes for each in inner), default=0),
+        may_grow or any(each.may_grow for each in inner),
+        may_raise or any(routine.may_fail for routine in routines) or any(each.may_fail for each in inner),
+        may_raise,
     )

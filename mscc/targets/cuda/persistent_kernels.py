@@ -1,10 +1,12 @@
-"""Moves small control flow into single GPU kernels. On the host, it would launch and wait on every iteration.
+"""Moves control flow into single GPU kernels. On the host, it would launch and wait on every iteration.
 
-    trip_count, x, tape = loop(...)          y = call(@kernel, ...)      where @kernel has a `team`: one thread, or one
-    y = loop(trip_count, ... tape[i] ...)                                block, runs all of it
+    trip_count, x, tape = loop(...)          y = call(@kernel, ...)      where @kernel has a `team`: one thread, one
+    y = loop(trip_count, ... tape[i] ...)                                block or the grid runs all of it
 
 A value whose size the kernel itself finds, as that of `tape`, cannot leave it. So the kernel reaches to the last
 reader of such a value. A `map` of a small function gives each example a team.
+
+A check of tensors is such control flow too: a kernel records its `raise`, so the host need not fetch the condition.
 """
 
 from __future__ import annotations
@@ -14,29 +16,42 @@ from collections.abc import Iterable, Sequence
 from mscc import primitives as p
 from mscc.ir import Block, Builder, Device, Dim, Entry, Function, Op, Value, building
 from mscc.ir.nodes import values_in
+from mscc.ir.ranges import exceeds, likely
+from mscc.loops.host import GRID
 from mscc.machine.cost import is_free, points
 from mscc.machine.target import Target
+from mscc.targets.cuda.nest import WARP
+from mscc.targets.cuda.persistent_driver import TEAM_ROUTINES
+from mscc.targets.cuda.shared_launches import MAX_ARGUMENTS
 from mscc.transforms.dataflow import depending_on_data
 from mscc.transforms.rewriter import Rewriter, copy_function
 
 THREAD, BLOCK = 1, 256
 # An operation may visit at most so many points: for a lone thread, for one of many, and for a block.
 _LONE_THREAD_WORK, _THREAD_WORK, _BLOCK_WORK = 16, 256, 1 << 17
+# Beyond this many points, a wait at each iteration costs little beside the kernels, which have better schedules.
+_GRID_WORK = 1 << 22
+# In a grid, one thread reduces or scatters at most so many elements in turn.
+_MAX_SERIAL = 256
+# A kernel can record so many numbers of a message, of at most this rank (`cuda/raising.h`).
+_MAX_SHOWN, _MAX_SHOWN_RANK = 4, 8
 # A team writes a tensor up to this many times larger only in part, or else copies it once or twice.
 _HELD_PER_WORK = 64
-# A kernel's arguments must fit in 4 KB.
-_MAX_ARGUMENTS = 400
 
 
 def make_persistent(unit: Entry, target: Target) -> bool:
     function = unit.function
     data = depending_on_data(function.body, set(function.body.params[unit.dim_count :]))
-    _Outliner(function.name, data).visit(function.body)
+    values = (*function.body.params, *(result for op in function.body.walk() for result in op.results))
+    on_gpu = depending_on_data(function.body, [x for x in values if x in data and x.type.size != 1])
+    _Outliner(function.name, data, on_gpu).visit(function.body)
     return True
 
 
 def _work(op: Op) -> Dim:
     """Counts the points that one operation visits, apart from its regions."""
+    if op.operator is p.csr_product:
+        return points(op) * op.result.shape[1]
     return 1 if is_free(op) or not isinstance(op.operator, p.Primitive) else points(op)
 
 
@@ -48,22 +63,45 @@ def _everything_in(ops: Iterable[Op]) -> list[Op] | None:
         if any(callee in op.attrs["callee"].reachable() for op in own if "callee" in op.attrs):
             return None  # A thread's stack is too short for recursion.
         found += own
-    needs_host = (
-        op.operator.effectful or isinstance(op.operator, p.JobFact) or op.device is Device.CPU for op in found
-    )
-    return None if any(needs_host) else found
+    return None if any(map(_needs_host, found)) else found
+
+
+def _needs_host(op: Op) -> bool:
+    if op.operator is p.fail:
+        are_numbers = all(x.type.size == 1 and x.rank <= _MAX_SHOWN_RANK for x in op.operands)
+        return not are_numbers or len(op.operands) > _MAX_SHOWN
+    return op.operator.effectful or isinstance(op.operator, p.JobFact) or op.device is Device.CPU
+
+
+def _raises(op: Op) -> bool:
+    return any(each.operator is p.fail for each in _everything_in([op]) or ())
+
+
+def _suits_grid(op: Op) -> bool:
+    """Tells whether the plain loops of a persistent kernel spread the operation over a grid's threads."""
+    if "callee" in op.attrs or not all(result.type.is_static for result in op.results):
+        return False
+    if op.operator is p.scatter:
+        return not any(exceeds(index.type.size, _MAX_SERIAL) for index in op.operands[2:])
+    if not isinstance(op.operator, p.Reduction | p.Contraction):
+        return True
+    if isinstance(op.operator, p.Matmul):
+        return not exceeds(_work(op), _BLOCK_WORK)
+    sharers = 1
+    if isinstance(op.operator, p.Reduction) and not op.operator.is_ordered(op.result.dtype):
+        sharers = GRID if op.result.type.size == 1 else WARP if op.attrs["axes"] == (op.operands[0].rank - 1,) else 1
+    return not exceeds(_work(op), _MAX_SERIAL * sharers * int(likely(op.result.type.size)))
 
 
 def _needs_one_thread(op: Op) -> bool:
     """Tells whether a block's threads cannot divide the work: a routine's loop, or many writes into one number."""
     if isinstance(op.operator, p.Routine):
-        size = op.result.type.size  # Each thread of a block checks every index.
-        return not (op.operator is p.wrap_index and isinstance(size, int) and size <= _THREAD_WORK)
+        return op.operator not in TEAM_ROUTINES
     is_write = op.operator in (p.scatter, p.write_slice, p.concat)
     return is_write and op.result.type.size == 1 and any(x.type.size != 1 for x in op.operands)
 
 
-def _choose_team(ops: Iterable[Op], *, has_examples: bool) -> int | None:
+def _choose_team(ops: Iterable[Op], *, has_examples: bool, may_take_grid: bool = False) -> int | None:
     inner = _everything_in(ops)
     if inner is None:
         return None
@@ -73,8 +111,11 @@ def _choose_team(ops: Iterable[Op], *, has_examples: bool) -> int | None:
     largest = max(
         [1, *(w for w in works if isinstance(w, int)), *(h // _HELD_PER_WORK for h in held if isinstance(h, int))]
     )
-    if largest > _BLOCK_WORK or not (is_static or has_examples):
+    if not (is_static or has_examples):
         return None
+    if largest > _BLOCK_WORK:
+        is_spread = may_take_grid and all(_suits_grid(op) and not _needs_one_thread(op) for op in inner)
+        return GRID if is_spread and largest <= _GRID_WORK else None
     if is_static and largest <= (_THREAD_WORK if has_examples else _LONE_THREAD_WORK):
         return THREAD
     if any(map(_needs_one_thread, inner)):
@@ -105,9 +146,19 @@ class _ForTeam(Rewriter):
 
 
 class _Outliner:
-    def __init__(self, name: str, data: set[Value]) -> None:
+    def __init__(self, name: str, data: set[Value], on_gpu: set[Value]) -> None:
         self._name = name
         self._data = data
+        # These values come from whole tensors, so the host would have to wait for them.
+        self._on_gpu = on_gpu
+
+    def _is_worth_it(self, op: Op) -> bool:
+        if op.operator is not p.cond:
+            return op.operator is p.loop
+        return op.operands[0] in (self._on_gpu if _raises(op) else self._data)
+
+    def _waits_each_iteration(self, op: Op) -> bool:
+        return op.operator is p.loop and op.regions[0].results[0] in self._on_gpu
 
     def visit(self, block: Block) -> None:
         last_use = {value: position for position, op in enumerate(block.ops) for value in op.uses()}
@@ -116,12 +167,11 @@ class _Outliner:
         position = 0
         while position < len(block.ops):
             op = block.ops[position]
-            is_worth_it = op.operator is p.loop or (op.operator is p.cond and op.operands[0] in self._data)
-            if is_worth_it and (outlined := self._outline(block.ops, position, last_use)):
+            if self._is_worth_it(op) and (outlined := self._outline(block.ops, position, last_use)):
                 replacement, position = outlined
                 ops += replacement
                 continue
-            if op.operator is p.map_examples and len(op.operands) + len(op.results) <= _MAX_ARGUMENTS:
+            if op.operator is p.map_examples and len(op.operands) + len(op.results) <= MAX_ARGUMENTS:
                 if team := _choose_team([op], has_examples=True):
                     op.attrs["callee"] = _ForTeam(team, self).function(op.attrs["callee"])
             for region in op.regions:
@@ -135,18 +185,20 @@ class _Outliner:
         ahead: list[Op] = []
         inside: list[Op] = []
         made: dict[Value, None] = {}
-        position, end = first, first + 1
+        position, end, has_raised = first, first + 1, False
         while position < end <= len(ops):
             op, position = ops[position], position + 1
-            is_movable = isinstance(op.operator, p.Primitive) and not op.operator.may_fail
+            is_movable = isinstance(op.operator, p.Primitive) and not (op.operator.may_fail or has_raised)
             if is_movable and not any(value in made for value in op.uses()):
                 ahead.append(op)
                 continue
             inside.append(op)
+            has_raised = has_raised or _raises(op)
             made |= dict.fromkeys(op.results)
             sized_here = (x for x in op.results if any(size in made for size in values_in(x.shape)))
             end = max([end, *(last_use.get(x, 0) + 1 for x in sized_here)])
-        if end > len(ops) or not (team := _choose_team(inside, has_examples=False)):
+        may_take_grid = self._waits_each_iteration(ops[first])
+        if end > len(ops) or not (team := _choose_team(inside, has_examples=False, may_take_grid=may_take_grid)):
             return None
         results = [value for value in made if last_use.get(value, 0) >= end]
         call = self._call(inside, results, team)
@@ -169,13 +221,20 @@ class _Outliner:
 
         for value in Block([], ops, results).captures():
             capture(value)
-        if len(operands) + len(results) > _MAX_ARGUMENTS:
+        if len(operands) + len(results) > MAX_ARGUMENTS:
             return None
         function, rewriter = Function(f"{self._name}_{ops[0].operator.name}", team=team), _ForTeam(team, self)
         with building(Builder(function.body)):
             function.body.params = rewriter.fresh_params(list(operands))
             function.body.results = rewriter.inline(Block([], [*free, *ops], results))
-        call = Op(p.call, tuple(operands), {"callee": function}, results, (), ops[0].location)
+        call = Op(
+            p.effectful_call if any(map(_raises, ops)) else p.call,
+            tuple(operands),
+            {"callee": function},
+            results,
+            (),
+            ops[0].location,
+        )
         for result in results:
             result.op = call
         return call

@@ -25,6 +25,7 @@ from mscc.targets.cuda.cpu_routines import expand_cpu_routines
 from mscc.targets.cuda.driver import lower_for_cuda
 from mscc.targets.cuda.occupancy import raise_occupancy
 from mscc.targets.cuda.persistent_kernels import make_persistent
+from mscc.targets.cuda.small_matmuls import expand_small_matmuls
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +58,7 @@ class CudaTarget(Target):
             fold_weights,
             simplify,
             make_persistent,
+            expand_small_matmuls,
             rematerialize,
             start_collectives_early,
         )

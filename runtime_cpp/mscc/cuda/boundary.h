@@ -98,8 +98,10 @@ __attribute__((noinline)) inline int call(Model& model, const Entry& entry, cons
   const int status = cross_and_run(model, entry, dims, tensors, driver);
   if (status) {
     // The caller may now free its arrays. The first error is the one to tell.
+    (void)settle(model);
     device_of(model).queue.discard();
     (void)cudaStreamSynchronize(device_of(model).queue.stream);
+    return device_of(model).checks.first_error(status);
   }
   return status;
 }

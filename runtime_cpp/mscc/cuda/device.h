@@ -1,6 +1,7 @@
 // A model's side on the GPU: its stream and its memory, and what a driver does with them.
 #pragma once
 
+#include "checks.h"
 #include "queue.h"
 #include "team.h"
 
@@ -44,6 +45,7 @@ struct Device {
   int ordinal = 0;
   bool has_stream = false;
   Queue queue;
+  Checks checks;
   Table<Level> levels;
   Table<DeviceMemory> weights, derived;
   DeviceMemory scratch;
@@ -73,11 +75,18 @@ __attribute__((cold)) inline int attach(Model& model) {
   return kOk;
 }
 
+// Waits for everything that was launched, and fails if one of its checks has.
 inline int finish_work(Model& model) {
-  Queue& queue = device_of(model).queue;
-  MSCC_TRY(queue.flush(model));
-  return queue.wait(model);
+  Device& device = device_of(model);
+  MSCC_TRY(device.queue.flush(model));
+  MSCC_TRY(device.queue.wait(model));
+  return device.checks.report(model, device.checks.take());
 }
+
+inline int begin_check(Model& model) { return device_of(model).checks.begin(model, device_of(model).queue.stream); }
+
+// Comes before work that must not follow a failed check, and that no `Guard` holds back.
+inline int settle(Model& model) { return device_of(model).checks.is_pending() ? finish_work(model) : kOk; }
 
 __attribute__((noinline)) inline int transfer(Model& model, void* to, const void* from, int64_t bytes, cudaMemcpyKind kind) {
   if (bytes <= 0) return kOk;
@@ -168,7 +177,7 @@ class Frame {
 };
 
 template <class T>
-uint64_t word_of(T value) {
+MSCC_ANYWHERE uint64_t word_of(T value) {
   static_assert(sizeof value <= sizeof(uint64_t));
   uint64_t word = 0;
   memcpy(&word, &value, sizeof value);
@@ -180,11 +189,27 @@ struct Exactly {
   using Type = T;
 };
 
+// Queues a kernel that runs even after a check has failed.
 template <class... P>
-int launch(Model& model, void (*kernel)(P...), Grid grid, typename Exactly<P>::Type... arguments) {
+int launch_always(Model& model, void (*kernel)(P...), Grid grid, typename Exactly<P>::Type... arguments) {
   static_assert(sizeof...(P) <= Queue::kMaxArguments);
   const uint64_t words[] = {word_of(arguments)..., 0};
   return device_of(model).queue.add(model, handle_of(kernel), grid, words, sizeof...(P));
+}
+
+template <class... P>
+constexpr bool kTakesGuard = false;
+template <class... P>
+constexpr bool kTakesGuard<Guard, P...> = true;
+
+template <class... P, class... A>
+int launch(Model& model, void (*kernel)(P...), Grid grid, A... arguments) {
+  if constexpr (kTakesGuard<P...>) {
+    return launch_always(model, kernel, grid, device_of(model).checks.guard(), arguments...);
+  } else {
+    MSCC_TRY(settle(model));
+    return launch_always(model, kernel, grid, arguments...);
+  }
 }
 
 // Waits, since the host may write there next, and CUDA reads pinned memory only when the copy's turn comes.
@@ -201,20 +226,26 @@ int download(Model& model, T* to, const T* from, int64_t count) {
 }
 
 template <class T>
-__global__ void copy_kernel(T* __restrict__ to, const T* __restrict__ from, int64_t count) {
+__global__ void copy_kernel(Guard guard, T* __restrict__ to, const T* __restrict__ from, int64_t count) {
+  if (has_failed(guard)) return;
   for (int64_t i = thread_in_grid(); i < count; i += threads_in_grid()) to[i] = from[i];
 }
 
 // As a kernel, a copy stays inside the graph of its neighbours.
 template <class T>
-int copy(Model& model, T* to, const T* from, int64_t count) {
+int copy_unless(Model& model, Guard guard, T* to, const T* from, int64_t count) {
   using Wide = Vec<T, 16 / sizeof(T)>;
   const int64_t bytes = count * sizeof(T);
   if ((reinterpret_cast<uintptr_t>(to) | reinterpret_cast<uintptr_t>(from) | bytes) % sizeof(Wide)) {
-    return launch(model, copy_kernel<T>, grid_of(count), to, from, count);
+    return launch_always(model, copy_kernel<T>, grid_of(count), guard, to, from, count);
   }
   count = bytes / sizeof(Wide);
-  return launch(model, copy_kernel<Wide>, grid_of(count), reinterpret_cast<Wide*>(to), reinterpret_cast<const Wide*>(from), count);
+  return launch_always(model, copy_kernel<Wide>, grid_of(count), guard, reinterpret_cast<Wide*>(to), reinterpret_cast<const Wide*>(from), count);
+}
+
+template <class T>
+int copy(Model& model, T* to, const T* from, int64_t count) {
+  return copy_unless(model, device_of(model).checks.guard(), to, from, count);
 }
 
 }  // namespace gpu

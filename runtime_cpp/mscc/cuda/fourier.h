@@ -88,8 +88,9 @@ MSCC_MATH void transform_by_team(Engine& engine, const Transform<T>& call, const
 
 // Each block takes `group` lines at a time, or the grid takes them all for one step.
 template <Kind K, int64_t Length, class T>
-__global__ void transform_kernel(const T* x, const T* table, T* out, Complex<T>* scratch, int64_t lines, int64_t length,
+__global__ void transform_kernel(gpu::Guard guard, const T* x, const T* table, T* out, Complex<T>* scratch, int64_t lines, int64_t length,
                                  int64_t inner, bool flag, int64_t scaling, int64_t group, int step) {
+  if (gpu::has_failed(guard)) return;
   constexpr bool kIsReal = K != kComplex;
   MSCC_SHARED_BYTES(shared, kSharedBytes);
   const Transform<T> call(K, plan_for<Length, kIsReal>(length), table, flag, scaling);
@@ -117,7 +118,8 @@ MSCC_MATH int fill_table_by_team(T* out, Complex<T>* scratch, int64_t length, in
 }
 
 template <bool IsReal, int64_t Length, class T>
-__global__ void table_kernel(T* out, Complex<T>* scratch, int64_t length, int step) {
+__global__ void table_kernel(gpu::Guard guard, T* out, Complex<T>* scratch, int64_t length, int step) {
+  if (gpu::has_failed(guard)) return;
   fill_table_by_team<IsReal, Length>(out, scratch, length, gpu::thread_in_grid(), gpu::threads_in_grid(), step);
 }
 

@@ -8,31 +8,31 @@ namespace mscc {
 namespace {
 namespace gpu {
 
-constexpr unsigned long long kNoFailure = ~0ull;
-
 template <class T>
-__global__ void set_kernel(T* place, T value) { *place = value; }
-
-template <class T>
-__global__ void wrap_index_kernel(const T* index, int64_t* wrapped, int64_t count, int64_t size, unsigned long long* first_bad) {
-  for (int64_t i = thread_in_grid(); i < count; i += threads_in_grid()) {
-    if (!is_valid_index(index[i], size, wrapped[i])) atomicMin(first_bad, i);
-  }
+__global__ void wrap_few_kernel(Guard guard, const T* index, int64_t* wrapped, int64_t count, int64_t size, int site) {
+  if (has_failed(guard)) return;
+  guard->wrap_index(index, wrapped, count, size, site);
 }
 
-// Waits for the answer, since nothing may use a bad index.
 template <class T>
-int wrap_index(Model& model, const T* index, int64_t* wrapped, int64_t count, int64_t size, const char* where) {
-  unsigned long long first_bad;
-  MSCC_TRY(reserve_scratch(model, sizeof first_bad));
-  auto* const answer = scratch_at<unsigned long long>(model, 0);
-  MSCC_TRY(launch(model, set_kernel<unsigned long long>, {1, 1}, answer, kNoFailure));
-  MSCC_TRY(launch(model, wrap_index_kernel<T>, grid_of(count), index, wrapped, count, size, answer));
-  MSCC_TRY(download(model, &first_bad, answer, 1));
-  if (first_bad == kNoFailure) return kOk;
-  T bad;
-  MSCC_TRY(download(model, &bad, index + first_bad, 1));
-  return model.bad_index(less(bad, T{}), bad, size, where);
+__global__ void wrap_many_kernel(Guard guard, const T* index, int64_t* wrapped, int64_t count, int64_t size) {
+  if (has_failed(guard)) return;
+  const int64_t first = wrap_some(index, wrapped, count, size, thread_in_grid(), threads_in_grid());
+  if (first < count) atomicMin(&guard->first_bad, first);
+}
+
+template <class T>
+__global__ void first_bad_index_kernel(Guard guard, const T* index, int64_t size, int site) {
+  if (has_failed(guard)) return;
+  if (guard->first_bad != kNoFailure) guard->bad_index(index[guard->first_bad], size, site);
+}
+
+template <class T>
+int wrap_index(Model& model, const T* index, int64_t* wrapped, int64_t count, int64_t size, int site) {
+  MSCC_TRY(begin_check(model));
+  if (count <= 16 * kBlock) return launch(model, wrap_few_kernel<T>, {1, kBlock}, index, wrapped, count, size, site);
+  MSCC_TRY(launch(model, wrap_many_kernel<T>, grid_of(count), index, wrapped, count, size));
+  return launch(model, first_bad_index_kernel<T>, {1, 1}, index, size, site);
 }
 
 // Scans. A warp takes one segment of a row, and starts from the totals of the segments before it.
@@ -47,7 +47,8 @@ template <class Sum>
 MSCC_DEVICE Sum empty_sum() { return Sum(-0.0); }
 
 template <class T, class Sum>
-__global__ void segment_totals_kernel(const T* x, Sum* totals, int64_t rows, int64_t cols) {
+__global__ void segment_totals_kernel(Guard guard, const T* x, Sum* totals, int64_t rows, int64_t cols) {
+  if (has_failed(guard)) return;
   const Segments segments(rows, cols);
   for (int64_t warp = thread_in_grid() / kWarp; warp < rows * segments.count; warp += threads_in_grid() / kWarp) {
     const int64_t row = warp / segments.count, begin = warp % segments.count * segments.length;
@@ -62,7 +63,8 @@ __global__ void segment_totals_kernel(const T* x, Sum* totals, int64_t rows, int
 
 // Gives the running sums, or with `Positions` the columns of the first `width` true elements of each row.
 template <bool Positions, class T, class Sum, class Out>
-__global__ void scan_kernel(const T* x, const Sum* totals, Out* out, int64_t rows, int64_t cols, int64_t width) {
+__global__ void scan_kernel(Guard guard, const T* x, const Sum* totals, Out* out, int64_t rows, int64_t cols, int64_t width) {
+  if (has_failed(guard)) return;
   const Segments segments(rows, cols);
   const int lane = threadIdx.x % kWarp;
   for (int64_t warp = thread_in_grid() / kWarp; warp < rows * segments.count; warp += threads_in_grid() / kWarp) {
@@ -103,7 +105,8 @@ int scan(Model& model, const T* x, Out* out, int64_t rows, int64_t cols, int64_t
 }
 
 template <template <class> class Step, class T>
-__global__ void scan_lines_kernel(const T* x, const T* y, T* out, int64_t outer, int64_t length, int64_t inner) {
+__global__ void scan_lines_kernel(Guard guard, const T* x, const T* y, T* out, int64_t outer, int64_t length, int64_t inner) {
+  if (has_failed(guard)) return;
   for (int64_t line = thread_in_grid(); line < outer * inner; line += threads_in_grid()) {
     const int64_t at = line / inner * length * inner + line % inner;
     scan_line<Step>(x + at, y + at, out + at, length, inner);
@@ -132,7 +135,8 @@ int true_positions(Model& model, const T* mask, int64_t* positions, int64_t rows
 }
 
 template <class T>
-__global__ void search_kernel(const T* wanted, const T* sorted, int64_t* places, int64_t rows, int64_t count, int64_t size, bool right) {
+__global__ void search_kernel(Guard guard, const T* wanted, const T* sorted, int64_t* places, int64_t rows, int64_t count, int64_t size, bool right) {
+  if (has_failed(guard)) return;
   for (int64_t i = thread_in_grid(); i < rows * count; i += threads_in_grid()) {
     places[i] = insertion_point(sorted + i / count * size, size, wanted[i], right);
   }
@@ -147,7 +151,8 @@ int search_sorted(Model& model, const T* wanted, const T* sorted, int64_t* place
 constexpr int64_t kFirstRun = 128;
 
 template <class T>
-__global__ void sort_runs_kernel(const T* x, int64_t* order, int64_t rows, int64_t cols) {
+__global__ void sort_runs_kernel(Guard guard, const T* x, int64_t* order, int64_t rows, int64_t cols) {
+  if (has_failed(guard)) return;
   for (int64_t i = thread_in_grid(); i < rows * cols; i += threads_in_grid()) {
     const int64_t col = i % cols, begin = round_down(col, kFirstRun);
     const T *const row = x + (i - col), own = x[i];
@@ -160,7 +165,8 @@ __global__ void sort_runs_kernel(const T* x, int64_t* order, int64_t rows, int64
 }
 
 template <class T>
-__global__ void merge_runs_kernel(const T* x, const int64_t* from, int64_t* to, int64_t rows, int64_t cols, int64_t run) {
+__global__ void merge_runs_kernel(Guard guard, const T* x, const int64_t* from, int64_t* to, int64_t rows, int64_t cols, int64_t run) {
+  if (has_failed(guard)) return;
   for (int64_t i = thread_in_grid(); i < rows * cols; i += threads_in_grid()) {
     const int64_t col = i % cols, row = i - col, begin = round_down(col, 2 * run), middle = min(begin + run, cols);
     const bool is_left = col < middle;

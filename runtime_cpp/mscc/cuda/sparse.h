@@ -16,13 +16,29 @@ int with_team_for(int64_t terms, Launch launch_with) {
 }
 
 template <int Team, class T, class P, class I>
-__global__ void csr_product_kernel(const T* values, const T* dense, const P* indptr, const I* indices, T* out, int64_t rows, int64_t width) {
+MSCC_DEVICE void csr_rows(const T* values, const T* dense, const P* indptr, const I* indices, T* out, int64_t rows, int64_t width, int64_t own, int64_t threads) {
   const int lane = threadIdx.x % Team;
-  for (int64_t i = thread_in_grid() / Team; i < rows * width; i += threads_in_grid() / Team) {
+  for (int64_t i = own / Team; i < rows * width; i += threads / Team) {
     const int64_t row = i / width, begin = indptr[row];
     const T sum = team_add<Team>(sum_entries(values, dense + i % width, indices, begin + lane, indptr[row + 1], Team, width));
     if (lane == 0) out[i] = sum;
   }
+}
+
+template <int Team, class T, class P, class I>
+__global__ void csr_product_kernel(Guard guard, const T* values, const T* dense, const P* indptr, const I* indices, T* out, int64_t rows, int64_t width) {
+  if (has_failed(guard)) return;
+  csr_rows<Team>(values, dense, indptr, indices, out, rows, width, thread_in_grid(), threads_in_grid());
+}
+
+// The same inside a persistent kernel, whose team is a block or the grid.
+template <int Team, class Owner, class T, class P, class I>
+MSCC_DEVICE int team_csr_product(Owner&, const T* values, const T* dense, const P* indptr, const I* indices, T* out, int64_t rows, int64_t count, int64_t width) {
+  const int64_t terms = width >= 8 ? 1 : count / max(rows, 1), own = member_of<Team>(), threads = members_of<Team>();
+  if (terms >= 32) csr_rows<kWarp>(values, dense, indptr, indices, out, rows, width, own, threads);
+  else if (terms >= 8) csr_rows<4>(values, dense, indptr, indices, out, rows, width, own, threads);
+  else csr_rows<1>(values, dense, indptr, indices, out, rows, width, own, threads);
+  return kOk;
 }
 
 // Neighbouring threads read neighbouring columns of a wide dense matrix, and otherwise neighbouring entries of a row.
@@ -35,7 +51,8 @@ int csr_product(Model& model, const T* values, const T* dense, const P* indptr, 
 }
 
 template <int Team, class T, class I>
-__global__ void sampled_product_kernel(const T* left, const T* right, const I* rows, const I* cols, T* out, int64_t count, int64_t width) {
+__global__ void sampled_product_kernel(Guard guard, const T* left, const T* right, const I* rows, const I* cols, T* out, int64_t count, int64_t width) {
+  if (has_failed(guard)) return;
   const int lane = threadIdx.x % Team;
   for (int64_t i = thread_in_grid() / Team; i < count; i += threads_in_grid() / Team) {
     const T sum = team_add<Team>(sum_pairs(left + rows[i] * width, right + cols[i] * width, lane, width, Team));
@@ -52,7 +69,8 @@ int sampled_product(Model& model, const T* left, const T* right, const I* rows, 
 }
 
 template <class P, class I>
-__global__ void entry_rows_kernel(const P* indptr, I* rows, int64_t length, int64_t count) {
+__global__ void entry_rows_kernel(Guard guard, const P* indptr, I* rows, int64_t length, int64_t count) {
+  if (has_failed(guard)) return;
   for (int64_t i = thread_in_grid(); i < count; i += threads_in_grid()) {
     rows[i] = static_cast<I>(insertion_point(indptr, length, static_cast<P>(i), true) - 1);
   }
@@ -64,12 +82,14 @@ int entry_rows(Model& model, const P* indptr, const I*, I* rows, int64_t length,
 }
 
 template <class T>
-__global__ void clear_kernel(T* to, int64_t count) {
+__global__ void clear_kernel(Guard guard, T* to, int64_t count) {
+  if (has_failed(guard)) return;
   for (int64_t i = thread_in_grid(); i < count; i += threads_in_grid()) to[i] = 0;
 }
 
 template <class I>
-__global__ void count_rows_kernel(const I* rows, int64_t* counts, int64_t count, int64_t size) {
+__global__ void count_rows_kernel(Guard guard, const I* rows, int64_t* counts, int64_t count, int64_t size) {
+  if (has_failed(guard)) return;
   for (int64_t i = thread_in_grid(); i < count; i += threads_in_grid()) {
     if (is_below(rows[i], size)) atomicAdd(reinterpret_cast<unsigned long long*>(counts + rows[i]), 1ull);
   }

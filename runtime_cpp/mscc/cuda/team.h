@@ -34,10 +34,23 @@ MSCC_DEVICE void store(T* to, Vec<T, L> values) {
 
 namespace gpu {
 
+// It keeps every bit, which a 16-bit float's way through a register would not.
+template <class T>
+MSCC_DEVICE void copy_element(T* to, const T* from) { *to = *from; }
+
 MSCC_DEVICE int64_t thread_in_block() { return threadIdx.x; }
 MSCC_DEVICE int64_t block_in_grid() { return blockIdx.x; }
 MSCC_DEVICE int64_t thread_in_grid() { return blockIdx.x * blockDim.x + threadIdx.x; }
 MSCC_DEVICE int64_t threads_in_grid() { return gridDim.x * blockDim.x; }
+
+// The team of a persistent kernel is one thread, a block, or the whole grid, which has at most so many threads.
+constexpr int kGrid = 1 << 17;
+
+template <int Team>
+MSCC_DEVICE int64_t member_of() { return Team == kGrid ? thread_in_grid() : Team > 1 ? thread_in_block() : 0; }
+
+template <int Team>
+MSCC_DEVICE int64_t members_of() { return Team == kGrid ? threads_in_grid() : Team; }
 
 // Shuffles move 32 or 64 bits.
 template <class T>

@@ -89,10 +89,20 @@ LARGE = """
 import mindspore as ms
 from mindspore import ops
 
+def checked(a, index):
+    rows = ops.tanh(a[:4, :8])[index[0, :4]]
+    if rows.sum() > 100:
+        raise ValueError(f"{rows.max()} is too large")
+    state = a[:200] * rows.mean()
+    while (state * state).sum() > 1:
+        state = ops.roll(state[index[1, :20]].max() * state, 1, 0) / 2
+    return state, rows * 2, a[index].sum()
+
 def large(a, b, x, index):
     wide, whole = a.astype(ms.float64), index.astype(ms.int64)
     halves = ops.gelu(x.astype(ms.float16)).astype(ms.bfloat16) * 2
     products = ops.gelu(a @ b), a[:700] @ b[:, :700], a[:350].T @ a[:350, :350], wide @ wide.T, whole @ whole.T
+    products += checked(a, index)
     return products, halves.sum(axis=1), ops.sort(x)[1], x[x > 0][:1].sum(), ops.softmax(a), ops.sin(x) ** x
 """
 

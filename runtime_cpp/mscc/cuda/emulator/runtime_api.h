@@ -59,7 +59,7 @@ thread_local char last_fault[sizeof fault];
 
 // For tests: how often each kind of work has been asked for.
 struct Counts {
-  int64_t launches, graph_launches, graphs_made, nodes_changed, allocations, uploads, downloads;
+  int64_t launches, graph_launches, graphs_made, nodes_changed, allocations, uploads, downloads, kernels, waits;
 } counts;
 
 inline bool is_device(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer) & kDeviceBit; }
@@ -155,13 +155,14 @@ struct Node {
     return cudaSuccess;
   }
 
-  cudaError_t run() {
+  cudaError_t run(bool is_cooperative = false) {
+    ++counts.kernels;
     void* places[kMaxArguments];
     for (int i = 0; i < count; ++i) places[i] = &arguments[i];
     pthread_mutex_lock(&device_lock);
     *fault = 0;
     dynamic_shared.bytes = shared_bytes;
-    run_grid(kernel->call, kernel->function, places, grid, block);
+    run_grid(kernel->call, kernel->function, places, grid, block, is_cooperative);
     const cudaError_t error = *fault ? refuse(fault, cudaErrorLaunchFailure) : cudaSuccess;
     pthread_mutex_unlock(&device_lock);
     return error;
@@ -193,7 +194,7 @@ inline cudaError_t cudaGetDevice(int* device) {
 }
 
 inline cudaError_t cudaStreamCreate(cudaStream_t* stream) { return *stream = nullptr, cudaSuccess; }
-inline cudaError_t cudaStreamSynchronize(cudaStream_t) { return cudaSuccess; }
+inline cudaError_t cudaStreamSynchronize(cudaStream_t) { return ++emulator::counts.waits, cudaSuccess; }
 inline cudaError_t cudaStreamDestroy(cudaStream_t) { return cudaSuccess; }
 
 inline cudaError_t cudaMalloc(void** pointer, size_t bytes) {
@@ -218,6 +219,14 @@ inline cudaError_t cudaFree(void* pointer) {
   munmap(mapping.start, mapping.bytes);
   return cudaSuccess;
 }
+
+constexpr unsigned cudaHostAllocMapped = 2;
+
+inline cudaError_t cudaHostAlloc(void** pointer, size_t bytes, unsigned) {
+  return (*pointer = malloc(bytes)) ? cudaSuccess : emulator::refuse("out of memory", cudaErrorMemoryAllocation);
+}
+
+inline cudaError_t cudaFreeHost(void* pointer) { return free(pointer), cudaSuccess; }
 
 inline cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* pointer) {
   *attributes = {emulator::is_device(pointer) ? cudaMemoryTypeDevice : cudaMemoryTypeUnregistered, 0};
@@ -248,6 +257,19 @@ inline cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, v
   ++emulator::counts.launches;
   const cudaError_t error = node.set({const_cast<void*>(kernel), grid, block, static_cast<unsigned>(shared_bytes), arguments, nullptr});
   return error ? error : node.run();
+}
+
+enum cudaDeviceAttr { cudaDevAttrMultiProcessorCount = 16 };
+
+inline cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr, int) { return *value = emulator::kResidentBlocks, cudaSuccess; }
+inline cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const void*, int, size_t) { return *blocks = 1, cudaSuccess; }
+
+inline cudaError_t cudaLaunchCooperativeKernel(const void* kernel, dim3 grid, dim3 block, void** arguments, size_t shared_bytes, cudaStream_t) {
+  if (grid.x > emulator::kResidentBlocks) return emulator::refuse("a cooperative launch has more blocks than can be resident");
+  emulator::Node node;
+  ++emulator::counts.launches;
+  const cudaError_t error = node.set({const_cast<void*>(kernel), grid, block, static_cast<unsigned>(shared_bytes), arguments, nullptr});
+  return error ? error : node.run(true);
 }
 
 inline cudaError_t cudaGraphCreate(cudaGraph_t* graph, unsigned) {

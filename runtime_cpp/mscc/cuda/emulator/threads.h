@@ -28,6 +28,8 @@ dim3 threadIdx, blockIdx, blockDim, gridDim;
 namespace emulator {
 
 constexpr int kMaxThreads = 1024, kLanes = 32, kStackBytes = 1 << 17;
+// A cooperative launch may have so many blocks.
+constexpr int kResidentBlocks = 3;
 
 // The first fault of a launch. The rest of that launch is abandoned.
 char fault[256];
@@ -40,7 +42,7 @@ __attribute__((cold, noinline, format(printf, 1, 2))) inline void report_fault(c
   va_end(arguments);
 }
 
-enum class State { kNew, kReady, kAtShuffle, kAtBarrier, kDone };
+enum class State { kNew, kReady, kAtShuffle, kAtBarrier, kAtGridBarrier, kDone };
 
 struct Thread {
   State state;
@@ -57,13 +59,13 @@ using Function = void (*)();
 
 struct Scheduler {
   Thread threads[kMaxThreads];
-  char* spare_stacks[kMaxThreads];
+  char* spare_stacks[kResidentBlocks * kMaxThreads];
   int spare_count;
   void* stack_pointer;
   void (*call)(Function, void** arguments);
   Function kernel;
   void** arguments;
-  bool backwards;
+  bool backwards, is_cooperative;
   // Counts barriers and blocks: two accesses in one phase have no barrier between them.
   uint64_t phase, first_phase_of_block;
 } scheduler;
@@ -128,10 +130,19 @@ inline void run_warp(int first, int count) {
   } while (!*fault && exchange(lanes, count));
 }
 
-inline void run_block() {
+inline void abandon(Thread* threads) {
+  for (unsigned i = 0; i < blockDim.x; ++i) {
+    const State state = threads[i].state;
+    if (state != State::kNew && state != State::kDone) scheduler.spare_stacks[scheduler.spare_count++] = threads[i].stack;
+    threads[i].state = State::kDone;
+  }
+}
+
+// Runs a block to its end, or to a grid barrier. Shared memory does not outlast that here, since the blocks have one.
+inline void run_block(bool is_new = true) {
   Thread* const threads = scheduler.threads;
   const int count = blockDim.x, warps = (count + kLanes - 1) / kLanes;
-  for (int i = 0; i < count; ++i) threads[i].state = State::kNew, threads[i].exchanges = 0;
+  for (int i = 0; i < count; ++i) threads[i].state = is_new ? State::kNew : State::kReady, threads[i].exchanges = 0;
   scheduler.first_phase_of_block = ++scheduler.phase;
   while (!*fault) {
     for (int turn = 0; turn < warps && !*fault; ++turn) {
@@ -144,17 +155,39 @@ inline void run_block() {
       }
     }
     if (*fault) break;
-    if (threads[0].state == State::kDone) return;
+    if (threads[0].state != State::kAtBarrier) return;
     for (int i = 0; i < count; ++i) threads[i].state = State::kReady;
     ++scheduler.phase;
   }
-  for (int i = 0; i < count; ++i) {
-    const State state = threads[i].state;
-    if (state != State::kNew && state != State::kDone) scheduler.spare_stacks[scheduler.spare_count++] = threads[i].stack;
-  }
+  abandon(threads);
 }
 
-inline void run_grid(void (*call)(Function, void**), Function kernel, void** arguments, dim3 grid, dim3 block) {
+// The blocks take turns from one grid barrier to the next, in an order that changes.
+inline void run_resident_blocks() {
+  static Thread parked[kResidentBlocks][kMaxThreads];
+  const size_t bytes = blockDim.x * sizeof(Thread);
+  for (unsigned block = 0; block < gridDim.x; ++block) memset(parked[block], 0, bytes);
+  for (unsigned round = 0; !*fault && parked[0][0].state != State::kDone; ++round) {
+    for (unsigned turn = 0; turn < gridDim.x && !*fault; ++turn) {
+      blockIdx.x = in_turn((turn + round / 2) % gridDim.x, gridDim.x);
+      memcpy(scheduler.threads, parked[blockIdx.x], bytes);
+      run_block(round == 0);
+      memcpy(parked[blockIdx.x], scheduler.threads, bytes);
+    }
+    for (unsigned block = 1; block < gridDim.x; ++block) {
+      if (parked[block][0].state != parked[0][0].state) report_fault("blocks 0 and %u do not reach the same grid barrier", block);
+    }
+  }
+  for (unsigned block = 0; block < gridDim.x; ++block) abandon(parked[block]);
+}
+
+inline void synchronize_grid() {
+  if (scheduler.is_cooperative) return pause_in(State::kAtGridBarrier);
+  report_fault("a grid barrier needs a cooperative launch");
+}
+
+inline void run_grid(void (*call)(Function, void**), Function kernel, void** arguments, dim3 grid, dim3 block, bool is_cooperative) {
+  scheduler.is_cooperative = is_cooperative;
   scheduler.call = call;
   scheduler.kernel = kernel;
   scheduler.arguments = arguments;
@@ -164,6 +197,7 @@ inline void run_grid(void (*call)(Function, void**), Function kernel, void** arg
   static uint32_t order = 1;
   order = order * 1664525 + 1013904223;
   scheduler.backwards = order >> 31;
+  if (is_cooperative) return run_resident_blocks();
   for (unsigned turn = 0; turn < grid.x && !*fault; ++turn) {
     blockIdx.x = in_turn(turn, grid.x);
     run_block();
