@@ -127,6 +127,8 @@ class _Walk:
         arguments = (*entry.inputs, *entry.outputs)
         needs = [_Need("room.open", (0, len(arguments))), _Need("open_on_gpu", ("room", 0, len(arguments)))]
         needs.append(_Need("stage", ("room", 0)))
+        if self._folding.module.has_gpu_checks:
+            needs.append(_Need("checks_on_gpu", ("room",)))
         for slot, argument in enumerate(arguments):
             if argument.shape is not None:
                 size = self._bytes(argument.shape, argument.dtype.itemsize)
@@ -210,7 +212,12 @@ class _Walk:
             case host.Derive(number, size=size, function=callee, on_gpu=True):
                 self._needs["derived_on_gpu", number] = _Need("derived_on_gpu", ("room", int(number), size))
                 self._call("room.call", callee, [])
-            case host.LaunchExamples(can_fail=True):
+            case host.LaunchExamples(team=host.GRID, needs=needs):
+                self._needs["grid_on_gpu", needs.bytes] = _Need("grid_on_gpu", ("room", needs.bytes))
+            case host.LaunchExamples(count=count, team=team, needs=needs) if not needs.may_grow:
+                if needs.bytes or needs.may_fail:
+                    self._need("examples_on_gpu", "room", team, self._dim(count), needs.bytes)
+            case host.LaunchExamples():
                 self._launch_examples(statement)
             case host.Reserve(pointer, slot, shape):
                 self._need("room.slot", slot, self._bytes(shape, pointer.dtype.itemsize))

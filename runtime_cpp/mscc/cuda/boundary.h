@@ -90,7 +90,8 @@ inline int cross_and_run(Model& model, const Entry& entry, const int64_t* dims, 
     const Crossing& crossing = crossings[i];
     if (tensors[i] != crossing.given) MSCC_TRY(transfer(model, crossing.given, tensors[i], crossing.bytes, crossing.kind(false), crossing.is_pinned));
   }
-  return device_of(model).is_on_callers_stream ? device_of(model).queue.flush(model) : finish_work(model);
+  const bool must_wait = !device_of(model).is_on_callers_stream || device_of(model).checks.is_pending();
+  return must_wait ? finish_work(model) : device_of(model).queue.flush(model);
 }
 
 // On the model's own stream, it returns when the results are there, so that every error belongs to the call that caused it.
@@ -100,9 +101,11 @@ __attribute__((noinline)) inline int call(Model& model, const Entry& entry, cons
   const int status = cross_and_run(model, entry, dims, tensors, driver);
   if (status) {
     // The caller may now free its arrays. The first error is the one to tell.
-    device_of(model).queue.discard();
     device_of(model).staging.discard();
+    (void)settle(model);
+    device_of(model).queue.discard();
     (void)cudaStreamSynchronize(device_of(model).queue.stream);
+    return device_of(model).checks.first_error(status);
   }
   return status;
 }

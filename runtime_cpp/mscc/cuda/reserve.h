@@ -3,7 +3,7 @@
 
 #include "../core/reserve.h"
 #include "boundary.h"
-#include "resident.h"
+#include "cooperative.h"
 
 namespace mscc {
 namespace {
@@ -39,13 +39,18 @@ __attribute__((noinline)) inline void stage(const Room& room, Size size) {
   room.note(device.staging.reserve(room.model(), static_cast<int64_t>(least(most(size.high, 0), 0x1p53)), device.queue.stream));
 }
 
+inline void checks_on_gpu(const Room& room) { room.note(gpu::device_of(room.model()).checks.allocate(room.model())); }
+
+inline void grid_on_gpu(const Room& room, int64_t bytes) { room.note(gpu::reserve_scratch(room.model(), gpu::kPartsBytes + bytes)); }
+
 // Makes room for `map_examples`, if each of `count` examples takes `size` bytes.
 __attribute__((noinline)) inline void examples_on_gpu(const Room& room, int team, Size count, Size size, const char* where) {
   const auto teams = static_cast<int64_t>(least(most(count.high, 1), gpu::most_teams(team)));
   room.note(gpu::reserve_scratch(room.model(), gpu::start_of_stretches(teams)));
   room.take(size, where, [&](int64_t bytes) {
-    const int64_t stretch = mscc::round_up(bytes, kCacheLine), fitting = max(1, gpu::kStretchBudget / stretch);
-    MSCC_TRY(gpu::reserve_scratch(room.model(), gpu::start_of_stretches(teams) + min(teams, fitting) * stretch));
+    const int64_t stretch = mscc::round_up(bytes, kCacheLine);
+    const int64_t total = stretch > gpu::kStretchBudget ? stretch : min(teams * stretch, gpu::kStretchBudget);
+    MSCC_TRY(gpu::reserve_scratch(room.model(), gpu::start_of_stretches(teams) + total));
     int64_t& longest = gpu::device_of(room.model()).bytes_per_example;
     longest = max(longest, stretch);
     return int{kOk};

@@ -65,7 +65,7 @@ thread_local char last_fault[sizeof fault];
 
 // For tests: how often each kind of work has been asked for.
 struct Counts {
-  int64_t launches, graph_launches, graphs_made, nodes_changed, allocations, uploads, downloads;
+  int64_t launches, graph_launches, graphs_made, nodes_changed, allocations, uploads, downloads, kernels, waits;
 } counts;
 
 inline bool is_device(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer) & kDeviceBit; }
@@ -169,6 +169,7 @@ struct Node {
   const Kernel* kernel;
   dim3 grid, block;
   unsigned shared_bytes;
+  bool is_cooperative;
   int device, count;
   uint64_t arguments[kMaxArguments];
 
@@ -176,6 +177,7 @@ struct Node {
     kernel = static_cast<const Kernel*>(launch.func);
     if (!kernel) return refuse("out of memory", cudaErrorMemoryAllocation);
     device = current_device;
+    is_cooperative = false;
     grid = launch.gridDim;
     block = launch.blockDim;
     if (!grid.x || !block.x || block.x > kMaxThreads) return refuse("a launch has an impossible grid");
@@ -203,12 +205,13 @@ struct Node {
   }
 
   void run() {
+    ++counts.kernels;
     void* places[kMaxArguments];
     for (int i = 0; i < count; ++i) places[i] = &arguments[i];
     pthread_mutex_lock(&device_lock);
     *fault = 0;
     dynamic_shared.bytes = shared_bytes;
-    run_grid(kernel->call, kernel->function, places, grid, block);
+    run_grid(kernel->call, kernel->function, places, grid, block, is_cooperative);
     if (*fault) memcpy(streams.failure, fault, sizeof fault);
     pthread_mutex_unlock(&device_lock);
   }
@@ -261,6 +264,7 @@ inline cudaError_t cudaStreamQuery(cudaStream_t stream) { return emulator::strea
 
 inline cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   using namespace emulator;
+  ++counts.waits;
   streams.wait_for(streams.end_of(Stream::of(stream)));
   return sticky_error();
 }
@@ -334,6 +338,10 @@ inline cudaError_t cudaFree(void* pointer) {
   return cudaSuccess;
 }
 
+constexpr unsigned cudaHostAllocMapped = 2;
+
+inline cudaError_t cudaHostAlloc(void** pointer, size_t bytes, unsigned) { return cudaMallocHost(pointer, bytes); }
+
 inline cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* pointer) {
   using namespace emulator;
   *attributes = {is_device(pointer) ? cudaMemoryTypeDevice : is_pinned(pointer) ? cudaMemoryTypeHost : cudaMemoryTypeUnregistered, device_at(pointer)};
@@ -376,6 +384,20 @@ inline cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, v
   emulator::Node node;
   ++emulator::counts.launches;
   const cudaError_t error = node.set({const_cast<void*>(kernel), grid, block, static_cast<unsigned>(shared_bytes), arguments, nullptr});
+  return error ? error : node.add_to(emulator::Stream::of(stream));
+}
+
+enum cudaDeviceAttr { cudaDevAttrMultiProcessorCount = 16 };
+
+inline cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr, int) { return *value = emulator::kResidentBlocks, cudaSuccess; }
+inline cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const void*, int, size_t) { return *blocks = 1, cudaSuccess; }
+
+inline cudaError_t cudaLaunchCooperativeKernel(const void* kernel, dim3 grid, dim3 block, void** arguments, size_t shared_bytes, cudaStream_t stream) {
+  if (grid.x > emulator::kResidentBlocks) return emulator::refuse("a cooperative launch has more blocks than can be resident");
+  emulator::Node node;
+  ++emulator::counts.launches;
+  const cudaError_t error = node.set({const_cast<void*>(kernel), grid, block, static_cast<unsigned>(shared_bytes), arguments, nullptr});
+  node.is_cooperative = true;
   return error ? error : node.add_to(emulator::Stream::of(stream));
 }
 
