@@ -27,6 +27,7 @@ from mscc.targets.cuda.driver import lower_for_cuda
 from mscc.targets.cuda.occupancy import raise_occupancy
 from mscc.targets.cuda.persistent_kernels import make_persistent
 from mscc.targets.cuda.pooling import pool_by_convolution
+from mscc.targets.cuda.small_matmuls import expand_small_matmuls
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +63,7 @@ class CudaTarget(Target):
             fold_weights,
             simplify,
             make_persistent,
+            expand_small_matmuls,
             rematerialize,
             start_collectives_early,
         )

@@ -1,7 +1,10 @@
 // A model's side on the GPU: its stream and its memory, and what a driver does with them.
 #pragma once
 
+#include "checks.h"
+#include "current_device.h"
 #include "queue.h"
+#include "staging.h"
 #include "team.h"
 
 namespace mscc {
@@ -42,8 +45,14 @@ struct Device {
   };
 
   int ordinal = 0;
-  bool has_stream = false;
   Queue queue;
+  Checks checks;
+  Staging staging;
+  // Follows the latest call on a caller's stream. While that may still be running, it `is_pending`.
+  cudaEvent_t last_call = nullptr;
+  bool is_pending = false;
+  // The queue has a caller's stream in place of the model's, for one call.
+  bool is_on_callers_stream = false;
   Table<Level> levels;
   Table<DeviceMemory> weights, derived;
   DeviceMemory scratch;
@@ -51,40 +60,57 @@ struct Device {
   int64_t bytes_per_example = 0;
 
   ~Device() {
-    if (has_stream) (void)cudaStreamDestroy(queue.stream);
+    if (is_pending) (void)cudaEventSynchronize(last_call);
+    if (last_call) (void)cudaEventDestroy(last_call);
+    if (queue.stream) (void)cudaStreamDestroy(queue.stream);
   }
 };
 
 inline Device& device_of(Model& model) { return *static_cast<Device*>(model.device); }
 
-// Gives a model its stream, on the calling thread's current GPU.
+// Gives a model its GPU, and its stream there.
 __attribute__((cold)) inline int attach(Model& model) {
-  int ordinal;
-  MSCC_CUDA_TRY(model, cudaGetDevice(&ordinal));
+  MSCC_TRY(choose_device(model, model.device_id));
+  CurrentDevice current;
+  MSCC_TRY(checked(model, current.set(model.device_id), "cudaSetDevice"));
   void* const memory = malloc(sizeof(Device));
   if (!memory) return model.out_of_memory();
   Device& device = *new (memory) Device();
+  device.ordinal = model.device_id;
+  model.release_device = [](void* memory) {
+    CurrentDevice current;
+    (void)current.set(static_cast<Device*>(memory)->ordinal);
+    static_cast<Device*>(memory)->~Device();
+    free(memory);
+  };
+  // The stream waits for the default stream, on which other libraries leave the arrays that they hand over.
+  int status = checked(model, cudaStreamCreate(&device.queue.stream), "cudaStreamCreate");
+  if (!status) status = checked(model, cudaEventCreateWithFlags(&device.last_call, cudaEventDisableTiming), "cudaEventCreate");
+  if (status) return model.release_device(&device), status;
   model.device = &device;
-  model.release_device = [](void* device) { static_cast<Device*>(device)->~Device(), free(device); };
-  device.ordinal = ordinal;
-  // It waits for the default stream, on which other libraries leave the arrays that they hand over.
-  MSCC_CUDA_TRY(model, cudaStreamCreate(&device.queue.stream));
-  device.has_stream = true;
   return kOk;
 }
 
+// Waits for everything that was launched, and fails if one of its checks has.
 inline int finish_work(Model& model) {
-  Queue& queue = device_of(model).queue;
-  MSCC_TRY(queue.flush(model));
-  return queue.wait(model);
+  Device& device = device_of(model);
+  MSCC_TRY(device.queue.flush(model));
+  MSCC_TRY(device.staging.finish(model, device.queue.stream));
+  return device.checks.report(model, device.checks.take());
 }
 
-__attribute__((noinline)) inline int transfer(Model& model, void* to, const void* from, int64_t bytes, cudaMemcpyKind kind) {
+inline int begin_check(Model& model) { return device_of(model).checks.begin(model, device_of(model).queue.stream); }
+
+// Comes before work that must not follow a failed check, and that no `Guard` holds back.
+inline int settle(Model& model) { return device_of(model).checks.is_pending() ? finish_work(model) : kOk; }
+
+// Does not wait, so a download has arrived only after `finish_work`. Until then, pinned memory must also stay as it is.
+__attribute__((noinline)) inline int transfer(Model& model, void* to, const void* from, int64_t bytes, cudaMemcpyKind kind, bool is_pinned = false) {
   if (bytes <= 0) return kOk;
   Queue& queue = device_of(model).queue;
   MSCC_TRY(queue.flush(model));
-  MSCC_CUDA_TRY(model, cudaMemcpyAsync(to, from, bytes, kind, queue.stream));
-  return kind == cudaMemcpyDeviceToHost ? finish_work(model) : kOk;
+  if (kind != cudaMemcpyDeviceToDevice && !is_pinned) return device_of(model).staging.copy(model, to, from, bytes, kind, queue.stream);
+  return checked(model, cudaMemcpyAsync(to, from, bytes, kind, queue.stream), "cudaMemcpyAsync");
 }
 
 __attribute__((noinline)) int DeviceMemory::replace(Model& model, int64_t bytes, bool keep_contents) {
@@ -168,7 +194,7 @@ class Frame {
 };
 
 template <class T>
-uint64_t word_of(T value) {
+MSCC_ANYWHERE uint64_t word_of(T value) {
   static_assert(sizeof value <= sizeof(uint64_t));
   uint64_t word = 0;
   memcpy(&word, &value, sizeof value);
@@ -180,41 +206,64 @@ struct Exactly {
   using Type = T;
 };
 
+// Queues a kernel that runs even after a check has failed.
 template <class... P>
-int launch(Model& model, void (*kernel)(P...), Grid grid, typename Exactly<P>::Type... arguments) {
+int launch_always(Model& model, void (*kernel)(P...), Grid grid, typename Exactly<P>::Type... arguments) {
   static_assert(sizeof...(P) <= Queue::kMaxArguments);
   const uint64_t words[] = {word_of(arguments)..., 0};
   return device_of(model).queue.add(model, handle_of(kernel), grid, words, sizeof...(P));
 }
 
-// Waits, since the host may write there next, and CUDA reads pinned memory only when the copy's turn comes.
+template <class... P>
+constexpr bool kTakesGuard = false;
+template <class... P>
+constexpr bool kTakesGuard<Guard, P...> = true;
+
+template <class... P, class... A>
+int launch(Model& model, void (*kernel)(P...), Grid grid, A... arguments) {
+  if constexpr (kTakesGuard<P...>) {
+    return launch_always(model, kernel, grid, device_of(model).checks.guard(), arguments...);
+  } else {
+    MSCC_TRY(settle(model));
+    return launch_always(model, kernel, grid, arguments...);
+  }
+}
+
+// Does not wait, but the host may write there next.
 template <class T>
 int upload(Model& model, T* to, const T* from, int64_t count) {
-  MSCC_TRY(transfer(model, to, from, count * sizeof(T), cudaMemcpyHostToDevice));
-  return finish_work(model);
+  return transfer(model, to, from, count * sizeof(T), cudaMemcpyHostToDevice);
 }
 
 // Waits for everything that was launched.
 template <class T>
 int download(Model& model, T* to, const T* from, int64_t count) {
-  return transfer(model, to, from, count * sizeof(T), cudaMemcpyDeviceToHost);
+  if (count <= 0) return kOk;
+  MSCC_TRY(transfer(model, to, from, count * sizeof(T), cudaMemcpyDeviceToHost));
+  return finish_work(model);
 }
 
 template <class T>
-__global__ void copy_kernel(T* __restrict__ to, const T* __restrict__ from, int64_t count) {
+__global__ void copy_kernel(Guard guard, T* __restrict__ to, const T* __restrict__ from, int64_t count) {
+  if (has_failed(guard)) return;
   for (int64_t i = thread_in_grid(); i < count; i += threads_in_grid()) to[i] = from[i];
 }
 
 // As a kernel, a copy stays inside the graph of its neighbours.
 template <class T>
-int copy(Model& model, T* to, const T* from, int64_t count) {
+int copy_unless(Model& model, Guard guard, T* to, const T* from, int64_t count) {
   using Wide = Vec<T, 16 / sizeof(T)>;
   const int64_t bytes = count * sizeof(T);
   if ((reinterpret_cast<uintptr_t>(to) | reinterpret_cast<uintptr_t>(from) | bytes) % sizeof(Wide)) {
-    return launch(model, copy_kernel<T>, grid_of(count), to, from, count);
+    return launch_always(model, copy_kernel<T>, grid_of(count), guard, to, from, count);
   }
   count = bytes / sizeof(Wide);
-  return launch(model, copy_kernel<Wide>, grid_of(count), reinterpret_cast<Wide*>(to), reinterpret_cast<const Wide*>(from), count);
+  return launch_always(model, copy_kernel<Wide>, grid_of(count), guard, reinterpret_cast<Wide*>(to), reinterpret_cast<const Wide*>(from), count);
+}
+
+template <class T>
+int copy(Model& model, T* to, const T* from, int64_t count) {
+  return copy_unless(model, device_of(model).checks.guard(), to, from, count);
 }
 
 }  // namespace gpu
