@@ -85,7 +85,8 @@ def test_average_pooling_and_its_gradient_take_one_kernel_each():
 
     (x, _, dy), _ = depthwise_case((2, 3, 9, 10), 1, (3, 3), 2, 1, 1)
     assert_close(ms.jit(pooled)(*tensors(x, dy)), pooled(*tensors(x, dy)))
-    assert cuda_of(pooled, *tensors(x, dy)).count("gpu::launch(") == 3  # The other divides `dy`.
+    source = cuda_of(pooled, *tensors(x, dy))
+    assert source.count("gpu::launch(") == 1 and "runs 3 small kernels" in source  # The third divides `dy`.
 
 
 def test_transposes_go_through_tiles_whatever_their_axes_and_edges():
