@@ -99,8 +99,8 @@ class Statements(Expressions):
                 with self.namer.scope():
                     head = f"model.threads.parallel({self.name(tasks)}, [&](int64_t {self.introduce(task)}, int) {{"
                     return [head, *self.block(body), "});"]
-            case host.GridLaunch(kernel, arguments, threads):
-                grid = f"gpu::grid_of({emit(threads)})"
+            case host.GridLaunch(kernel, arguments, threads, shared_bytes):
+                grid = f"gpu::grid_of({emit(threads)}{f', {shared_bytes}' if shared_bytes else ''})"
                 return [checked("gpu::launch", "model", self.functions[kernel], grid, *map(emit, arguments))]
             case host.LaunchExamples():
                 return [self._launch_examples(statement)]

@@ -59,6 +59,8 @@ class GridLaunch(Statement):
     kernel: Procedure
     arguments: list[Expr]
     threads: Expr
+    # Each block gets this much dynamic shared memory.
+    shared_bytes: int = 0
 
 
 @dataclass

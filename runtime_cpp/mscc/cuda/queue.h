@@ -19,8 +19,8 @@ struct Grid {
 };
 
 // Enough blocks for `threads`, within the limit. One block alone has no more warps than it needs.
-constexpr Grid grid_of(int64_t threads) {
-  return {min(ceil_div(threads, kBlock), kMaxBlocks), min(round_up(threads, kWarp), kBlock)};
+constexpr Grid grid_of(int64_t threads, int64_t shared_bytes = 0) {
+  return {min(ceil_div(threads, kBlock), kMaxBlocks), min(round_up(threads, kWarp), kBlock), shared_bytes};
 }
 
 class Queue {
