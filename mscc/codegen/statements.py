@@ -10,6 +10,7 @@ from mscc.ir import DType
 from mscc.ir.dims import exact_quotient
 from mscc.ir.dtypes import bool_, int32
 from mscc.loops import host, ir
+from mscc.loops.tiled_gemm import ComputedOperand, CopiedOperand, OperandView, TiledGemm
 
 
 def indented(lines: Iterable[str]) -> list[str]:
@@ -88,8 +89,8 @@ class Statements(Expressions):
                 return [f"{self._launch(statement)};"]
             case ir.Gemm():
                 return self._gemm(statement)
-            case ir.TiledGemm():
-                return self._tiled_matmul(statement)
+            case TiledGemm():
+                return self._tiled_gemm(statement)
         return self._host_lines(statement)
 
     def _host_lines(self, statement: ir.Statement) -> list[str]:
@@ -204,29 +205,35 @@ class Statements(Expressions):
     def _line_of(self, prologue: ir.Prologue) -> str:
         return f"{self.dim(prologue.width)}, {syntax.literal(prologue.transposed, bool_)}"
 
-    def _tiled_matmul(self, tiled: ir.TiledGemm) -> list[str]:
-        self.headers.add("cuda/gemm")
-        lines, readers = self._matmul(tiled.gemm), []
-        for name, data in (("read_a", tiled.gemm.a.data), ("read_b", tiled.gemm.b.data)):
-            readers.append(name if isinstance(data, ir.Prologue) else "gpu::InMemory{}")
-            if isinstance(data, ir.Prologue) and isinstance(code := data.code, ir.Element):
-                with self.namer.scope():
-                    head = f"gpu::computed({self._line_of(data)}, [&]({self._lambda_params(code.row, code.col)}) {{"
-                    body = [line for statement in code.body for line in self.lines(statement)]
-                    lines += [
-                        f"const auto {name} = {head}",
-                        *indented([*body, f"return {self.emit(code.value)};"]),
-                        "});",
-                    ]
+    def _tiled_gemm(self, gemm: TiledGemm) -> list[str]:
+        self.headers.add("cuda/gemm/gemm")
+        tiling, (row, col, sums) = gemm.tiling, gemm.params
+        dtype, index = syntax.scalar_type(gemm.dtype), syntax.scalar_type(gemm.index_type)
+        tile = f"gpu::Tiling<{dtype}, {tiling.rows}, {tiling.cols}, {tiling.depth}, {tiling.stages}, {index}>"
+        template = f"{tile}, gpu::{'TensorCores' if gemm.on_tensor_cores else 'Fma'}, {gemm.width}"
+        a, b = self.namer.fresh("left"), self.namer.fresh("right")
+        lines = [*self._gemm_operand(a, gemm.a), *self._gemm_operand(b, gemm.b)]
         with self.namer.scope():
-            unit, params = "TensorCores" if tiled.on_tensor_cores else "Registers", (tiled.row, tiled.col, tiled.sum)
-            given = f"matmul, {', '.join(readers)}, [&]({self._lambda_params(*params)})"
-            return [
-                *lines,
-                f"gpu::multiply_tiles<{tiled.side}, gpu::{unit}>({given} {{",
-                *self.block(tiled.body),
-                "});",
-            ]
+            params = f"{self._lambda_params(row, col)}, Vec<{dtype}, {gemm.width}> {self.introduce(sums)}"
+            shape = braces(map(self.dim, (tiling.parts, *gemm.sizes)))
+            head = f"gpu::multiply_tiles<{template}>({shape}, {a}, {b}, [&]({params}) {{"
+            return [*lines, head, *self.block(gemm.body), "});"]
+
+    def _gemm_operand(self, name: str, operand: CopiedOperand | ComputedOperand) -> list[str]:
+        def view(each: OperandView) -> str:
+            axes = (braces(braces(map(self.dim, run)) for run in x) for x in (each.matrices, each.lines, each.steps))
+            return f"gpu::view<{each.width}>({', '.join([self.emit(each.data), *axes])})"
+
+        order = syntax.literal(operand.is_along_depth, bool_)
+        if isinstance(operand, CopiedOperand):
+            given = ", ".join([view(operand.view), *map(self.dim, operand.tested)])
+            return [f"const auto {name} = gpu::copied<{order}>({given});"]
+        with self.namer.scope():
+            function = f"gpu::computed<{syntax.scalar_type(operand.value.dtype)}, {order}>"
+            head = f"const auto {name} = {function}([&]({self._lambda_params(*operand.params)}) {{"
+            body = [line for statement in operand.body for line in self.lines(statement)]
+            body.append(f"return {self.emit(operand.value)};")
+        return [head, *indented(body), f"{', '.join(['}', *map(view, operand.views)])});"]
 
     def _gemm(self, gemm: ir.Gemm) -> list[str]:
         self.headers.add("cuda/host_matmul" if self.is_cuda else "cpu/gemm/call")

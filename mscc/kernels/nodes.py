@@ -236,7 +236,9 @@ class NodeBuilder:
 
     def _gemm(self, primitive: p.Matmul, result: Value, operands: Sequence[Value]) -> None:
         device = self._device_of(result)
-        inputs = [self._converted(self._in_memory(x, device), result.dtype, device) for x in operands]
+        inputs = [self._in_memory(x, device) for x in operands]
+        if device is Device.CPU:  # A GPU's GEMM takes its operands as they are stored.
+            inputs = [self._converted(x, result.dtype, device) for x in inputs]
         output = self.define(result).whole
         self._add(Kind.MATMUL, primitive, inputs, output, cols=output.layout.shape[-1])
 

@@ -7,7 +7,7 @@ an operand again for each block of its result, so a prologue must be cheap, or r
 from __future__ import annotations
 
 from mscc import primitives as p
-from mscc.ir import Dim
+from mscc.ir import Device, Dim
 from mscc.ir.dims import exact_quotient
 from mscc.ir.dtypes import bfloat16, float16, float32, int8, uint8
 from mscc.ir.ranges import likely
@@ -23,6 +23,8 @@ from mscc.primitives.strides import Runs, split_runs
 _LARGE_INFLATION = 3
 # This is `IndexedView::kMaxRank` in the runtime.
 _MAX_VIEW_RANK = 8
+# A GPU reads this many bytes of its memory at a time.
+_SECTOR = 32
 _PLAIN_CODES = (bfloat16, float16, int8, uint8)
 
 
@@ -43,6 +45,24 @@ def line_of(operand: Access) -> tuple[Dim, bool] | None:
         if step == 1 and is_row and is_whole and all(exact_quotient(stride, width) for stride in batch):
             return width, transposed
     return None
+
+
+def copied_by(prologue: Kernel) -> Access | None:
+    """Returns what the prologue copies, if it does nothing else."""
+    node, *others = prologue.nodes
+    return node.inputs[0] if node.primitive is p.identity and not others else None
+
+
+def runs_in_operand(source: Access, operand: Access) -> list[Runs] | None:
+    """Returns the runs of a prologue's input that the operand's matrices, rows and columns pass through."""
+    line = line_of(operand)
+    assert line is not None
+    width, is_transposed = line
+    inner = split_runs(source.layout.runs(), width)
+    outer = inner and split_runs(inner[0], operand.layout.shape[-1 if is_transposed else -2])
+    if inner is None or outer is None:
+        return None
+    return [outer[0], inner[1], outer[1]] if is_transposed else [*outer, inner[1]]
 
 
 def view_read_in_place(prologue: Kernel, matmul: Node, side: int, target: Target) -> tuple[Runs, Runs] | None:
@@ -97,11 +117,16 @@ def as_prologue(producer: Kernel, matmul: Node, side: int, target: Target) -> Ke
     if operand.type.size != operand.buffer.type.size and not isinstance(last.primitive, p.Decode):
         return None
     prologue = Kernel(producer.nodes, producer.size, line[0], [last])
-    if view_read_in_place(prologue, matmul, side, target):
-        return prologue
     rows, cols = likely(matmul.output.layout.shape[-2:])
+    if target.device is Device.GPU:
+        if not _has_matrices_in_order(operand, *line):
+            return None
+        if (source := copied_by(prologue)) and (runs := runs_in_operand(source, operand)):
+            return prologue if _suits_async_copies(source, runs) else None
+    elif view_read_in_place(prologue, matmul, side, target):
+        return prologue
     # The CPU's GEMM takes its left operand a few rows at a time.
-    if (side == 0 and line[1] and cols != 1) or (side == 1 and (cols == 1 or matmul.primitive is not p.matmul)):
+    elif (side == 0 and line[1] and cols != 1) or (side == 1 and (cols == 1 or matmul.primitive is not p.matmul)):
         return None
     if target.gemm_reads_views and any(_is_transposed(x) for node in producer.nodes for x in node.streamed):
         return None  # A kernel of its own transposes whole blocks.
@@ -119,6 +144,19 @@ def as_prologue(producer: Kernel, matmul: Node, side: int, target: Target) -> Ke
             size > target.l2_bytes // 2 and (repeats - 1) * sum(map(node_cost, producer.nodes)) <= target.traffic_cost
         )
     return prologue if is_better else None
+
+
+def _has_matrices_in_order(operand: Access, width: Dim, is_transposed: bool) -> bool:
+    shape, strides = operand.layout.shape, operand.layout.strides
+    batch = p.Strided(shape[:-2], strides[:-2]).runs()
+    return [stride for _, stride in batch] in ([], [width * shape[-1 if is_transposed else -2]])
+
+
+def _suits_async_copies(source: Access, runs: list[Runs]) -> bool:
+    """Tells whether a GPU's GEMM should read a view in place: it has long runs, or is a convolution's windows."""
+    innermost = (each[-1] for each in runs[1:] if each)
+    is_coalesced = any(step == 1 and likely(size) * source.buffer.dtype.itemsize >= _SECTOR for size, step in innermost)
+    return is_coalesced or likely(source.size) > likely(source.buffer.type.size)
 
 
 def _is_transposed(access: Access) -> bool:

@@ -254,18 +254,8 @@ class Prologue(Node):
 
     width: Dim
     transposed: bool
-    # The CPU's takes a Patch as its last argument.
-    code: Launch | Element | IndexedView | NarrowArray
-
-
-@dataclass
-class Element(Node):
-    """In a GPU kernel, computes `value` for one row and column."""
-
-    row: Var
-    col: Var
-    body: list[Statement]
-    value: Expr
+    # A Launch takes a Patch as its last argument.
+    code: Launch | IndexedView | NarrowArray
 
 
 @dataclass
@@ -292,19 +282,6 @@ class Gemm(Statement):
     has_bytes: bool = False
     result: Address | None = None
     epilogue: Launch | None = None
-
-
-@dataclass
-class TiledGemm(Statement):
-    """In a GPU kernel, computes `gemm` in tiles of `side`, and runs `body` with `sum` for each element."""
-
-    gemm: Gemm
-    side: int
-    on_tensor_cores: bool
-    row: Var
-    col: Var
-    sum: Var
-    body: list[Statement]
 
 
 def walk(item: Any) -> list[Node | Var]:

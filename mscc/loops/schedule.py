@@ -15,7 +15,6 @@ from mscc.loops.addressing import widest_rows
 from mscc.loops.ir import (
     Address,
     Comment,
-    Element,
     Expr,
     Gemm,
     IndexedView,
@@ -41,9 +40,7 @@ def space_of(kernel: Kernel) -> tuple[Dim, Dim]:
     return rows, cols
 
 
-def gemm_of(
-    node: Node, operands: Operands, compute: Callable[[Kernel], Launch | Element | IndexedView | NarrowArray]
-) -> Gemm:
+def gemm_of(node: Node, operands: Operands, compute: Callable[[Kernel], Launch | IndexedView | NarrowArray]) -> Gemm:
     """Describe a matmul. `compute` lowers its prologues."""
     matrices, (a, b) = [], map(operands.layout, node.inputs[:2])
     for access, layout, prologue in zip(node.inputs, (a, b), node.prologues, strict=False):

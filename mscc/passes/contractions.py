@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from mscc import primitives as p
-from mscc.ir import Attrs, DType, Entry, Op, Value, product
+from mscc.ir import Attrs, Device, DType, Entry, Op, Value, product
 from mscc.ir.ranges import exceeds, likely
 from mscc.machine.target import Target
 from mscc.passes.layout import LayoutPropagation
@@ -111,7 +111,10 @@ def _scheduled(target: Target, operands: Sequence[Value], attrs: Attrs) -> Value
     is_deep = channels >= _VECTOR
     if target.guards_windows and not nest.channels and (is_direct or (nest.groups and features <= _MAX_MULTIPLIER)):
         return nest.as_windows(_order_in_memory(nest, operands, attrs))
-    if nest.image == RESULT and target.gemm_reads_views and (is_direct or is_deep) and _overlaps(nest, attrs):
+    # A GPU's GEMM has tiles for few features too.
+    takes_any_width = target.device is Device.GPU
+    suits_phases = target.gemm_reads_views and (is_direct or is_deep or takes_any_width)
+    if nest.image == RESULT and suits_phases and _overlaps(nest, attrs):
         channels_last = (*nest.points, *nest.groups, *nest.features, *nest.channels)
         order = _order_in_memory(nest, operands, attrs) if is_direct else channels_last
         if (result := by_phases(nest, operands, attrs, order, partial(_scheduled, target))) is not None:
@@ -122,7 +125,7 @@ def _scheduled(target: Target, operands: Sequence[Value], attrs: Attrs) -> Value
     if nest.output == RESULT and target.vector_bytes and (loops := _along_rows(nest, operands, attrs)):
         return nest.as_direct(loops)
     least_features = _FEW_FEATURES if is_channels_last else 2 * _VECTOR
-    if target.gemm_reads_views and nest.image != RESULT and features >= least_features:
+    if target.gemm_reads_views and nest.image != RESULT and (takes_any_width or features >= least_features):
         return nest.as_matmul(has_inner_channels=is_deep, has_left_image=True)
     # As the columns, the filters are packed once, and the image is gathered in runs: whole pixels, or a row of taps.
     has_point_rows = features >= _VECTOR * (2 if is_deep else 4)

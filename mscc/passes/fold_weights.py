@@ -54,6 +54,10 @@ def fold_weights(unit: Entry, target: Target) -> bool:
     needed = {result for block in body.blocks() for result in block.results}
     # Direct loops read a transposed filter faster from a copy.
     filters = {x for op in body.walk() if op.operator is p.contract for x in op.operands if x.made_by(p.permute)}
+    if target.device is Device.GPU:  # Its GEMM packs nothing, so a filter is kept in the order of the windows.
+        operands = (x for op in body.walk() if op.operator is p.matmul for x in op.operands)
+        stored = set(unit.weight_params)
+        filters.update(filter(None, (_reordered(x, stored) for x in operands)))
     kept: list[Op] = []
     for op in reversed(list(body.walk())):
         if unchanging.isdisjoint(op.results):
@@ -73,6 +77,21 @@ def fold_weights(unit: Entry, target: Target) -> bool:
             body.params.append(params.setdefault(derivation, Value(op.result.type, name)))
         op.operator, op.operands, op.attrs = p.identity, (params[derivation],), {}
     return bool(kept)
+
+
+def _reordered(x: Value, weights: set[Value]) -> Value | None:
+    """Finds, among the views that make `x` of a weight, the reshape that has to copy it."""
+    views: list[Op] = []
+    while x.op is not None and isinstance(x.op.operator, p.View) and x.op.operator is not p.broadcast:
+        views.append(x.op)
+        x = x.op.operands[0]
+    layout = p.Strided.dense(x.shape)
+    for op in reversed(views if x in weights else []):
+        assert isinstance(op.operator, p.View)
+        if (seen := op.operator.restride(layout, **op.attrs)) is None:
+            return op.result
+        layout = seen
+    return None
 
 
 def _is_worth_keeping(op: Op, target: Target) -> bool:

@@ -1,6 +1,6 @@
-"""Splits a long reduction that has too few results to keep a processor's threads busy (split-K).
+"""Splits a long reduction that has too few results to keep a processor's threads busy.
 
-    matmul(a[m, k], b[k, n])        sum(matmul(a[parts, m, k / parts], b[parts, k / parts, n]), axis=0) + the rest
+    sum(x[m, k], axis=1)        sum(sum(x[parts, m, k / parts], axis=2), axis=0) + the rest
 
 The index map says which axes to split, and the batching rule computes all parts at once.
 """

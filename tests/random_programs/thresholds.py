@@ -25,7 +25,8 @@ _LOWERED = {
     "passes.outline_layers": {"_MIN_LAYER_OPS": 2, "_MIN_MATMULS": 0, "_MIN_SAVED_OPS": 1},
     "passes.sink": {"_MAX_GROWTH": 1000},
     "passes.contractions": {"_VECTOR": 1, "_FEW_FEATURES": 2, "_MIN_BATCH": 3, "_MAX_TINY_LOADS": 40, "_MIN_POINTS": 7},
-    "targets.cuda.occupancy": {"_MIN_DEPTH": 2, "_MIN_ROW": 4},
+    "targets.cuda.occupancy": {"_TINY": 4, "_SHALLOW": 2, "_MIN_ROW": 4},
+    "targets.cuda.gemm_tiling": {"_MIN_PART_DEPTH": 2, "_JOIN_COST": -100_000},
     "kernels.nodes": {"_FEW_ROWS": 3, "_MIN_PADDED_SIZE": 2, "_COPIED_WHOLE_BYTES": 64},
     # Tensors on both sides of it must be common, since only the smaller ones let a copy move ahead of a kernel.
     "kernels.memory": {"_MIN_SWAPPED_BYTES": 128},

@@ -9,7 +9,7 @@ from mscc import primitives as p
 from mscc.ir import Device, Dim, Shape, product, substitute
 from mscc.kernels import KernelGraph
 from mscc.kernels.buffers import Buffer, Role
-from mscc.kernels.steps import Allocate, Copy, EffectCall, GraphCall, Kernel, Publish, RoutineCall, Start, Step
+from mscc.kernels.steps import Allocate, Copy, EffectCall, GraphCall, Kernel, Kind, Publish, RoutineCall, Start, Step
 from mscc.loops.driver import ModuleBuilder
 from mscc.loops.host import GRID, ForEachExample, GridLaunch, LaunchExamples, TeamForEachExample, Try
 from mscc.loops.ir import Address, Comment, Expr, Index, Procedure, Statement, Var
@@ -18,6 +18,7 @@ from mscc.loops.preallocate import reservations
 from mscc.machine.target import Target
 from mscc.targets.cpu.driver import CpuLowering
 from mscc.targets.cpu.parallel_regions import does_nothing
+from mscc.targets.cuda.gemm import GemmSchedule
 from mscc.targets.cuda.grid import GridSchedule
 from mscc.targets.cuda.launch_plan import plan_launches
 from mscc.targets.cuda.nest import BLOCK
@@ -237,7 +238,8 @@ class _HostLowering(CpuLowering):
         constant = partial(self._builder.constant, on_gpu=True)
         storages = map(self._plan.storage_of, (*kernel.reads(), *kernel.writes()))
         may_widen = self._is_aligned or not any(storage.role in (Role.INPUT, Role.OUTPUT) for storage in storages)
-        schedule = GridSchedule(kernel, self._operands, self._plan, constant, tf32=self._tf32, may_widen=may_widen)
+        kind = GemmSchedule if any(node.kind is Kind.MATMUL for node in kernel.nodes) else GridSchedule
+        schedule = kind(kernel, self._operands, self._plan, constant, tf32=self._tf32, may_widen=may_widen)
         return schedule.lower(), schedule.procedures
 
     def _copy(self, target: Buffer, source: Buffer) -> list[Statement]:

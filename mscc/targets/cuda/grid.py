@@ -8,8 +8,8 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from mscc.ir import Dim, DType, product
-from mscc.ir.dtypes import float32, int64
-from mscc.ir.ranges import exceeds, likely, upper_bound
+from mscc.ir.dtypes import int64
+from mscc.ir.ranges import exceeds, upper_bound
 from mscc.kernels import MemoryPlan
 from mscc.kernels.buffers import Access, Buffer, Role
 from mscc.kernels.steps import Kernel, Kind, Node, Window
@@ -19,7 +19,6 @@ from mscc.loops.ir import (
     Address,
     Apply,
     Assign,
-    Element,
     Expr,
     For,
     If,
@@ -28,20 +27,18 @@ from mscc.loops.ir import (
     Load,
     Scope,
     Statement,
-    TiledGemm,
     Var,
     variables_in,
 )
 from mscc.loops.operands import Operands, convert
 from mscc.loops.points import combined, start_of, total_dtype
-from mscc.loops.schedule import Schedule, gemm_of, space_of
+from mscc.loops.schedule import Schedule
 from mscc.loops.windows import is_below
 from mscc.targets.cuda.depthwise import FilterGradient, StripNest, strip_of
 from mscc.targets.cuda.held_rows import HeldRowNest, Holding, columns_in_registers, reread_by
 from mscc.targets.cuda.narrow_indices import has_small_indices, narrow_indices
 from mscc.targets.cuda.nest import (
     BLOCK,
-    ONE_THREAD,
     WARP,
     ThreadNest,
     Threads,
@@ -64,8 +61,6 @@ _MIN_ROWS_PER_PART, _COLUMN_THREADS, _MAX_PARTS = 32, 1 << 18, 2048
 _OPEN_COLUMNS = 16
 # So few updates are applied in turn, without sorting them.
 _FEW_UPDATES = 64
-# A tile is the largest of which a matmul has this many, about one for each multiprocessor.
-_TILES_WANTED = 100
 
 
 def _folded(function: str, left: Dim | Expr, right: int) -> Dim | Expr:
@@ -103,24 +98,24 @@ class GridSchedule(Schedule):
         return self._constant(buffer) if buffer.role is Role.CONSTANT else super()._param(buffer)
 
     def lower(self) -> list[Statement]:
-        first = self._kernel.nodes[0]
-        windowed = next((node for node in self._kernel.nodes if node.windows), None)
-        if self._matmul is not None:
-            launches = self._tiles(self._matmul)
-        elif windowed and windowed.windows[0].makes_taps:
-            launches = self._filter_gradient(windowed)
-        elif windowed and (strip := strip_of(windowed)):
-            launches = self._strips(windowed, *strip)
-        elif first.kind is Kind.SCATTER:
-            launches = self._scatter(first)
-        elif any(node.kind is Kind.COLUMN for node in self._kernel.nodes):
-            launches = self._columns()
-        elif not needs_rows(self._kernel) and (tiling := tiling_of(self._kernel)):
-            launches = self._transposes(tiling)
-        else:
-            launches = self._rows_or_points()
+        launches = self._launches()
         statements = [*self._setup, *([self._scratch] if self._scratch.pointers else []), *launches]
         return self._cited(statements if len(statements) == 1 else [Scope(statements)])
+
+    def _launches(self) -> list[Statement]:
+        first = self._kernel.nodes[0]
+        windowed = next((node for node in self._kernel.nodes if node.windows), None)
+        if windowed and windowed.windows[0].makes_taps:
+            return self._filter_gradient(windowed)
+        if windowed and (strip := strip_of(windowed)):
+            return self._strips(windowed, *strip)
+        if first.kind is Kind.SCATTER:
+            return self._scatter(first)
+        if any(node.kind is Kind.COLUMN for node in self._kernel.nodes):
+            return self._columns()
+        if not needs_rows(self._kernel) and (tiling := tiling_of(self._kernel)):
+            return self._transposes(tiling)
+        return self._rows_or_points()
 
     def _threads(self, at_least: int = BLOCK) -> Threads:
         return Threads(self._thread.dim, self._count.dim, at_least)
@@ -146,6 +141,9 @@ class GridSchedule(Schedule):
         self._setup.append(Let(var := Var(name), value))
         return var.dim
 
+    def _tile_count(self, size: Dim, side: int) -> Dim:
+        return self._on_host("tiles", _folded("ceil_div", size, side))
+
     def _passed(self, name: str, value: Dim) -> Dim:
         """Passes a number of the driver's to the kernel, and returns it as the kernel sees it."""
         if isinstance(value, int):
@@ -160,29 +158,6 @@ class GridSchedule(Schedule):
         self._scratch.size = self._scratch.size + length * 8  # This keeps the next one aligned.
         self._arguments[param] = outer
         return param
-
-    def _tiles(self, node: Node) -> list[Statement]:
-        (*batch, rows, cols), dtype = self._driver.dims(node.output.layout.shape), node.output.buffer.dtype
-        on_tensor_cores = self._tf32 and dtype is float32
-        matrices = product(batch)
-
-        def count(side: int) -> int:
-            m, n, count = map(int, likely((rows, cols, matrices)))
-            return count * -(-m // side) * -(-n // side) if min(m, n) > side // 2 else 0
-
-        sides = [
-            side for side in (128, 64, 32, 16) if side * dtype.itemsize <= 512 and (side >= 32 or not on_tensor_cores)
-        ]
-        side = next((side for side in sides if count(side) >= _TILES_WANTED), sides[-1])
-        sum_ = Var("sum", dtype)
-        row, col, body = self._nest().as_epilogue(sum_)
-        down, across = (self._on_host("tiles", _folded("ceil_div", size, side)) for size in (rows, cols))
-        tiled = TiledGemm(gemm_of(node, self._own, self._element), side, on_tensor_cores, row, col, sum_, body)
-        return [self._launch([tiled], matrices * down * across * BLOCK)]
-
-    def _element(self, prologue: Kernel) -> Element:
-        rows, cols = self._own.dims(space_of(prologue))
-        return ThreadNest(prologue, self._own, rows, cols, ONE_THREAD).as_prologue()
 
     def _scatter(self, node: Node) -> list[Statement]:
         self._cols = node.update_size
@@ -225,7 +200,7 @@ class GridSchedule(Schedule):
 
     def _transposes(self, tiling: Tiling) -> list[Statement]:
         sides = zip(self._driver.dims((tiling.rows, tiling.cols)), (tiling.height, tiling.width), strict=True)
-        threads = BLOCK * product(self._on_host("tiles", _folded("ceil_div", size, side)) for size, side in sides)
+        threads = BLOCK * product(self._tile_count(size, side) for size, side in sides)
         nest = TileNest(self._kernel, self._own, self._threads(self._sharers(threads)), tiling)
         return self._with_totals(nest, nest.by_tiles(), threads)
 

@@ -14,7 +14,7 @@ from mscc.ir.dims import exact_quotient
 from mscc.ir.dtypes import bool_, int64
 from mscc.ir.ranges import exceeds
 from mscc.kernels.steps import Kernel, Kind, Node
-from mscc.loops.ir import Apply, Assign, Element, Expr, For, If, Index, Let, Load, Reduce, Statement, Var, variables_in
+from mscc.loops.ir import Apply, Assign, Expr, For, If, Index, Let, Load, Reduce, Statement, Var, variables_in
 from mscc.loops.operands import Operands, convert
 from mscc.loops.points import MAX_FLOAT32_TERMS, Bounds, Place, Points, reduction_of, total_dtype
 from mscc.loops.row_passes import Passes
@@ -84,7 +84,6 @@ class ThreadNest(Points):
         self._rows, self._cols, self._threads = rows, cols, threads
         self._column_totals: dict[Node, Var] = {}
         self._sum: Var | None = None
-        self._is_prologue = False
         self.totals = self._totals
         terms = self._terms(rows * cols, threads.at_least)
         for node in kernel.nodes:
@@ -222,20 +221,11 @@ class ThreadNest(Points):
             body = self._at(self._col_var, Apply("%", (owner, Index(self._cols)), int64), body)
         return [*self._top.body, *_each(position, self._threads.own, parts * self._cols, self._threads.count, body)]
 
-    def as_epilogue(self, sum_: Var) -> tuple[Var, Var, list[Statement]]:
-        """Returns the variables of the row and the column, and what to do with the matmul's element there."""
+    def as_epilogue(self, sum_: Var) -> tuple[Var, Var, list[Statement], list[Statement]]:
+        """Returns the variables of the row and the column, the row's values, and what to do with the matmul's sum."""
         self._sum = sum_
-        return self._row_var, self._col_var, self._whole_point()
-
-    def as_prologue(self) -> Element:
-        """Computes one element of a GEMM's operand, and stores nothing."""
-        self._is_prologue = True
-        *body, store = self._whole_point()
-        assert isinstance(store, Assign)
-        return Element(self._row_var, self._col_var, body, store.value)
-
-    def _store(self, node: Node, value: Expr, place: Place) -> Statement:
-        return Assign(self._col_var, value) if self._is_prologue else super()._store(node, value, place)
+        self._row_values(0)
+        return self._row_var, self._col_var, self._per_row.body, self._point(0, self.totals)
 
     def places_of_updates(self, places: Var) -> list[Statement]:
         """Stores where each row of a scatter's updates starts in the target."""

@@ -40,6 +40,7 @@ class CudaTarget(Target):
     l1_bytes: int = 32 << 10
     l2_bytes: int = 256 << 10
     gemm_block: tuple[int, int] = (128, 128)
+    gemm_reads_views: bool = True
     traffic_cost: int = 64
     guards_windows: bool = True
     # If set, float32 matmuls may round their operands to TF32, and use tensor cores.

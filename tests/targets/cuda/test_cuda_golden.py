@@ -99,13 +99,16 @@ def checked(a, index):
     return state, rows * 2, a[index].sum()
 
 def large(a, b, x, index):
+    brief, codes = a.astype(ms.bfloat16), (b * 9).astype(ms.int8)
+    narrow = brief @ brief, codes @ codes, a[:4] @ codes.T.astype(ms.float32), x.astype(ms.float16).T @ (x * 2).half()
+    windows = ops.conv2d(a.reshape(8, 32, 128, 128), b[:9].reshape(64, 32, 3, 3))
     wide, whole = a.astype(ms.float64), index.astype(ms.int64)
     halves = ops.gelu(x.astype(ms.float16)).astype(ms.bfloat16) * 2
     products = ops.gelu(a @ b), a[:700] @ b[:, :700], a[:350].T @ a[:350, :350], wide @ wide.T, whole @ whole.T
     images, filters = a.reshape(4, 64, 128, 128), b[:64, :49].reshape(64, 1, 7, 7)
     depthwise = ms.grad(lambda x, w: ops.conv2d(x, w, None, 2, "same", groups=64).square().sum(), (0, 1))
     rows = ops.softmax(a.reshape(128, -1).astype(ms.float16)), a.T + b
-    products += depthwise(images, filters), rows
+    products += depthwise(images, filters), rows, narrow, windows
     products += checked(a, index)
     return products, halves.sum(axis=1), ops.sort(x)[1], x[x > 0][:1].sum(), ops.softmax(a), ops.sin(x) ** x
 """

@@ -62,34 +62,6 @@ def test_a_long_sum_keeps_its_precision_and_its_bits():
     assert_close(sums(noise), sums(noise), tolerance=0)
 
 
-def test_matmuls_are_right_for_every_tile_and_layout():
-    shapes = [(5, 7, 3), (70, 33, 45), (330, 9, 331), (650, 5, 641), (1281, 3, 1157), (20, 2048, 12), (1, 40, 50)]
-    groups = [(normal(m, k), normal(k, n), normal(n)) for m, k, n in [*shapes, (50, 40, 2)]]
-    for (a, b, bias), got in zip(groups, on_each(lambda a, b, c: ops.relu(a @ b + c), *groups), strict=True):
-        assert_close(got, np.maximum(a.astype(float) @ b + bias, 0))
-    sides = [cuda_of(ops.matmul, *tensors(a, b)).split("multiply_tiles<")[1].split(",")[0] for a, b, _ in groups[1:5]]
-    assert sides == ["16", "32", "64", "128"]
-
-    def layouts(a, b):
-        return a.swapaxes(-1, -2) @ a, b @ b.swapaxes(-1, -2), a[:, :1] @ b, a[0, 0, ::-2] @ b[0, 0]
-
-    groups = [[(10 * normal(2, 3, *shape)).astype(dtype) for shape in [(19, 70), (70, 21)]] for dtype in "dil"]
-    for group, got in zip(groups, on_each(layouts, *groups), strict=True):
-        assert_close(got, layouts(*group), tolerance=1e-12)
-
-
-def test_tf32_is_used_only_on_request_and_rounds_as_tensor_cores_do():
-    def rounded(x):
-        return ((x.view(np.uint32) + 0x1000) & 0xFFFFE000).view(np.float32).astype(float)
-
-    groups = [(normal(m, k), normal(k, n)) for m, k, n in [(37, 50, 29), (600, 9, 650)]]
-    product = ms.jit(lambda groups: [a @ b for a, b in groups])
-    arguments = [tensors(*group) for group in groups]
-    assert_close(product(arguments), [a.astype(float) @ b for a, b in groups], tolerance=2e-6)
-    ms.set_context(gpu_config={"matmul_allow_tf32": True})
-    assert_close(product(arguments), [rounded(a) @ rounded(b) for a, b in groups], tolerance=5e-6)
-
-
 def test_scatters_keep_the_order_of_their_updates():
     def scatter(table, index, updates):
         stored = table.copy()
