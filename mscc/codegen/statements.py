@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from mscc.codegen import syntax
+from mscc.codegen.attention import tiled_scores
 from mscc.codegen.expressions import Expressions
 from mscc.ir import DType
 from mscc.ir.dims import exact_quotient
 from mscc.ir.dtypes import bool_, int32
 from mscc.loops import host, ir
+from mscc.loops.attention import TiledScores
 from mscc.loops.tiled_gemm import ComputedOperand, CopiedOperand, OperandView, TiledGemm
 
 
@@ -87,6 +89,8 @@ class Statements(Expressions):
                 return [*first, "} else {", *self.block(if_false), "}"] if if_false else [*first, "}"]
             case ir.Launch():
                 return [f"{self._launch(statement)};"]
+            case TiledScores():
+                return tiled_scores(self, statement)
             case ir.Gemm():
                 return self._gemm(statement)
             case TiledGemm():

@@ -22,6 +22,7 @@ from mscc.kernels.steps import Allocate, Branch, Copy, EffectCall, GraphCall, Lo
 from mscc.kernels.write_backs import WriteBacks
 from mscc.machine.target import Target
 from mscc.passes.manager import with_callees
+from mscc.primitives.score_reductions import reduce_scores
 
 _SIZE_ARITHMETIC = (p.add, p.subtract, p.multiply, p.floor_divide, p.remainder, p.maximum, p.minimum)
 
@@ -190,6 +191,8 @@ class _GraphBuilder(NodeBuilder):
                     self._wait(in_flight)
             elif isinstance(op.operator, p.Primitive):
                 self.primitive(op)
+            elif op.operator is reduce_scores:
+                self.score_reduction(op)
             elif op.operator is p.cond:
                 self._branch(op)
             elif op.operator is p.loop:

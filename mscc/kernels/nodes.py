@@ -11,7 +11,7 @@ from mscc import primitives as p
 from mscc.ir import Block, Device, Dim, DType, Location, Op, Shape, TensorType, Value, product, substitute, symbols_of
 from mscc.ir.ranges import exceeds, likely
 from mscc.kernels.buffers import Access, Buffer, Role
-from mscc.kernels.steps import Allocate, Copy, Kernel, Kind, Node, RoutineCall, Step
+from mscc.kernels.steps import Allocate, Copy, Kernel, Kind, Node, RoutineCall, ScoreReduction, Step
 from mscc.kernels.windows import windowed_loops
 from mscc.kernels.write_backs import WriteBacks
 from mscc.primitives import Strided
@@ -187,6 +187,13 @@ class NodeBuilder:
             self._gemm(primitive, result, op.operands)
         else:
             getattr(self, f"_{primitive.name}")(result, *op.operands, **attrs)
+
+    def score_reduction(self, op: Op) -> None:
+        plan, gpu = op.attrs["plan"], Device.GPU
+        lines = [self._in_memory(x, gpu) for x in op.operands[: plan.line_count]]
+        lines = [x if x.layout.strides[-1] == 1 and not x.buffer.is_scalar else self._dense_copy(x, gpu) for x in lines]
+        tensors = [self.on(gpu, self.accesses[x]) for x in op.operands[plan.line_count :]]
+        self.steps.append(ScoreReduction([*lines, *tensors], self.define_all(op.results), op.location, plan=plan))
 
     def _see(self, value: Value, access: Access) -> None:
         """Binds `value` to a view. A single element is loaded at once, so that it can be a size or a condition."""

@@ -16,6 +16,7 @@ from mscc.ir import Block, Device, Entry, Op, Value
 from mscc.ir.nodes import values_in
 from mscc.machine.cost import USUAL_TRIP_COUNT
 from mscc.machine.min_cut import UNCUTTABLE, Network
+from mscc.primitives.score_reductions import reduce_scores
 from mscc.transforms.dataflow import depending_on_data
 
 CPU, GPU = Device.CPU, Device.GPU
@@ -157,7 +158,7 @@ class Placement:
         callee = op.attrs.get("callee")
         outputs: Sequence[Hashable]
         if callee is None or callee.team is not None:
-            device = CPU if callee is None else GPU
+            device = CPU if callee is None and op.operator is not reduce_scores else GPU
             params, outputs = [device] * len(op.operands), [device] * len(op.results)
         else:
             params, outputs = callee.body.params, [(callee, position) for position in range(len(op.results))]

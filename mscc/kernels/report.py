@@ -10,7 +10,7 @@ from mscc.ir import Device, Location
 from mscc.kernels.buffers import Buffer, Role
 from mscc.kernels.graph import KernelGraph
 from mscc.kernels.memory import MemoryPlan, static_bytes
-from mscc.kernels.steps import Allocate, Copy, EffectCall, GraphCall, Kernel, RoutineCall, Start, Step
+from mscc.kernels.steps import Allocate, Copy, EffectCall, GraphCall, Kernel, RoutineCall, ScoreReduction, Start, Step
 
 
 class BufferNames:
@@ -69,6 +69,8 @@ def title_of(step: Step) -> str:
         return f"kernel[{step.name}]"
     if isinstance(step, RoutineCall):
         return step.routine.name
+    if isinstance(step, ScoreReduction):
+        return f"attention[{step.plan}]"
     if isinstance(step, Start):
         return f"start[{step.collective.name}]"
     if isinstance(step, GraphCall):

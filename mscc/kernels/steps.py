@@ -8,8 +8,9 @@ from enum import Enum, auto
 from typing import TYPE_CHECKING
 
 from mscc import primitives as p
-from mscc.ir import Device, Dim, Location, Shape
+from mscc.ir import Device, Dim, Location, Shape, product
 from mscc.kernels.buffers import Access, Buffer, buffers_in
+from mscc.primitives.score_reductions import ScorePlan
 
 if TYPE_CHECKING:
     from mscc.kernels.graph import KernelGraph
@@ -254,6 +255,25 @@ class RoutineCall(Opaque):
     @property
     def may_fail(self) -> bool:
         return self.routine.may_fail
+
+
+@dataclass(eq=False, kw_only=True)
+class ScoreReduction(Opaque):
+    """Runs a GPU's fused attention kernel. Its operands may have any strides, but each line is contiguous."""
+
+    plan: ScorePlan
+
+    @property
+    def matrices(self) -> Dim:
+        return product(self.operands[0].layout.shape[:-2])
+
+    @property
+    def rows(self) -> Dim:
+        return self.operands[0].layout.shape[-2]
+
+    @property
+    def cols(self) -> Dim:
+        return self.operands[len(self.plan.products)].layout.shape[-2]
 
 
 @dataclass(eq=False, kw_only=True)

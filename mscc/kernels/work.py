@@ -9,7 +9,7 @@ from mscc import primitives as p
 from mscc.ir import Device, Dim, product
 from mscc.ir.ranges import likely
 from mscc.kernels.buffers import Access, Buffer, Role
-from mscc.kernels.steps import Copy, Kernel, Kind, Node, Opaque, Step
+from mscc.kernels.steps import Copy, Kernel, Kind, Node, Opaque, ScoreReduction, Step
 from mscc.machine.cost import ACCESS, element_cost
 
 
@@ -21,6 +21,10 @@ def is_scalar_arithmetic(kernel: Kernel) -> bool:
 
 def float_operations(step: Step) -> Dim:
     """Counts FLOPs. A multiply-add counts as two, and any other arithmetic on a float as one, even `exp`."""
+    if isinstance(step, ScoreReduction):
+        streams, plan = step.operands[len(step.plan.products) :], step.plan
+        depth = sum(streams[at].layout.shape[-1] for at in (*plan.products, *plan.weighted))
+        return 2 * step.matrices * step.rows * step.cols * depth
     return sum(map(_operations, step.all_nodes)) if isinstance(step, Kernel) else 0
 
 

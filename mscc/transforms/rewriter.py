@@ -12,6 +12,7 @@ from typing import Any
 from mscc import primitives as p
 from mscc.ir import Attrs, Block, Builder, Function, Op, TensorType, Value, building, current_builder, substitute
 from mscc.primitives.control import results_for
+from mscc.primitives.score_reductions import reduce_scores
 
 
 class Rewriter:
@@ -82,6 +83,8 @@ class Rewriter:
         if operator is p.custom_gradient:
             inputs, outputs = p.custom_gradient.split(op)
             return p.custom_gradient(self.read_all(inputs), self.read_all(outputs), op.attrs["rule"])
+        if operator is reduce_scores:
+            return reduce_scores(operands, [self.type(result) for result in op.results], **op.attrs)
         assert isinstance(operator, p.Effect)
         return operator(op.attrs["action"], operands, [self.type(result) for result in op.results])
 

@@ -132,9 +132,14 @@ def add_running_reductions(unit: Entry, target: Target) -> bool:
     for block in unit.function.body.blocks():
         for seed in [op for op in block.ops if op.operator is p.matmul]:
             if seed in block.ops and seed.operator is p.matmul and _is_too_large(seed.result, target):
-                cuts = (cut_along(seed, seed.result.rank - back) for back in (1, 2))  # The columns, or else the rows.
-                changed |= any(cut and _try_chunks(block, seed, cut, target) for cut in cuts)
+                changed |= reduce_in_chunks(block, seed, target)
     return changed
+
+
+def reduce_in_chunks(block: Block, seed: Op, target: Target) -> bool:
+    """Rewrites the chain from one matmul, if it ends in reductions. A chunk takes half of the target's L2."""
+    cuts = (cut_along(seed, seed.result.rank - back) for back in (1, 2))  # The columns, or else the rows.
+    return any(cut and _try_chunks(block, seed, cut, target) for cut in cuts)
 
 
 def _is_too_large(x: Value, target: Target) -> bool:

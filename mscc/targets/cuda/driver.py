@@ -9,7 +9,20 @@ from mscc import primitives as p
 from mscc.ir import Device, Dim, Shape, product, substitute
 from mscc.kernels import KernelGraph
 from mscc.kernels.buffers import Buffer, Role
-from mscc.kernels.steps import Allocate, Copy, EffectCall, GraphCall, Kernel, Kind, Publish, RoutineCall, Start, Step
+from mscc.kernels.steps import (
+    Allocate,
+    Copy,
+    EffectCall,
+    GraphCall,
+    Kernel,
+    Kind,
+    Opaque,
+    Publish,
+    RoutineCall,
+    ScoreReduction,
+    Start,
+    Step,
+)
 from mscc.loops.driver import ModuleBuilder
 from mscc.loops.host import GRID, ForEachExample, GridLaunch, LaunchExamples, TeamForEachExample, Try
 from mscc.loops.ir import Address, Comment, Expr, Index, Procedure, Statement, Var
@@ -18,6 +31,7 @@ from mscc.loops.preallocate import reservations
 from mscc.machine.target import Target
 from mscc.targets.cpu.driver import CpuLowering
 from mscc.targets.cpu.parallel_regions import does_nothing
+from mscc.targets.cuda.attention.lowering import ScoreSchedule
 from mscc.targets.cuda.gemm import GemmSchedule
 from mscc.targets.cuda.grid import GridSchedule
 from mscc.targets.cuda.launch_plan import plan_launches
@@ -254,6 +268,13 @@ class _HostLowering(CpuLowering):
         copy = Try(f"gpu::{name}", [Address(self._var(target)), Address(self._var(source)), size], header="cuda/device")
         copy.staged_bytes = 0 if name == "copy" else self._operands.dims(source.type.size) * source.dtype.itemsize
         return [*self._reserve(target, source.type.shape), copy]
+
+    def _opaque(self, step: Opaque) -> Statement:
+        if not isinstance(step, ScoreReduction):
+            return super()._opaque(step)
+        launch = ScoreSchedule(step, self._operands, partial(self._builder.constant, on_gpu=True)).lower()
+        self._builder.module.kernels.append(launch.kernel)
+        return launch
 
     def _routine(self, step: RoutineCall, arguments: list[Expr]) -> Statement:
         if step.results[0].device is not GPU:

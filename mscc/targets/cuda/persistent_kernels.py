@@ -20,6 +20,7 @@ from mscc.ir.ranges import exceeds, likely
 from mscc.loops.host import GRID
 from mscc.machine.cost import is_free, points
 from mscc.machine.target import Target
+from mscc.primitives.score_reductions import ReduceScores
 from mscc.targets.cuda.nest import WARP
 from mscc.targets.cuda.persistent_driver import TEAM_ROUTINES
 from mscc.targets.cuda.shared_launches import MAX_ARGUMENTS
@@ -70,7 +71,7 @@ def _needs_host(op: Op) -> bool:
     if op.operator is p.fail:
         are_numbers = all(x.type.size == 1 and x.rank <= _MAX_SHOWN_RANK for x in op.operands)
         return not are_numbers or len(op.operands) > _MAX_SHOWN
-    return op.operator.effectful or isinstance(op.operator, p.JobFact) or op.device is Device.CPU
+    return op.operator.effectful or isinstance(op.operator, p.JobFact | ReduceScores) or op.device is Device.CPU
 
 
 def _raises(op: Op) -> bool:

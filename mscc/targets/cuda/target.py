@@ -22,6 +22,7 @@ from mscc.passes.predictive_commoning import common_across_iterations
 from mscc.passes.rematerialize import rematerialize
 from mscc.passes.sink import sink_sums
 from mscc.passes.size_checks import hoist_size_checks
+from mscc.targets.cuda.attention import fuse_attention
 from mscc.targets.cuda.cpu_routines import expand_cpu_routines
 from mscc.targets.cuda.driver import lower_for_cuda
 from mscc.targets.cuda.occupancy import raise_occupancy
@@ -58,6 +59,7 @@ class CudaTarget(Target):
             sink_sums,
             factorize_sums,
             schedule_contractions,
+            fuse_attention,
             common_across_iterations,
             raise_occupancy,
             hoist_invariants,
