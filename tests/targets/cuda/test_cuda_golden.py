@@ -98,6 +98,14 @@ def checked(a, index):
         state = ops.roll(state[index[1, :20]].max() * state, 1, 0) / 2
     return state, rows * 2, a[index].sum()
 
+def attend(q, k, v):
+    return ops.softmax(q @ k.swapaxes(1, 2) * 0.125) @ v
+
+def attention(a, b):
+    q, k = a.reshape(64, 1024, 64), b.reshape(64, 1024, 64)
+    halves = [x.astype(ms.float16) for x in (q, k, k + 1)]
+    return attend(q, k, q), ms.grad(lambda *heads: ops.square(attend(*heads)).sum(), (1, 2))(*halves)
+
 def large(a, b, x, index):
     brief, codes = a.astype(ms.bfloat16), (b * 9).astype(ms.int8)
     narrow = brief @ brief, codes @ codes, a[:4] @ codes.T.astype(ms.float32), x.astype(ms.float16).T @ (x * 2).half()
@@ -110,6 +118,7 @@ def large(a, b, x, index):
     rows = ops.softmax(a.reshape(128, -1).astype(ms.float16)), a.T + b
     products += depthwise(images, filters), rows, narrow, windows
     products += checked(a, index)
+    products += attention(a, b)
     return products, halves.sum(axis=1), ops.sort(x)[1], x[x > 0][:1].sum(), ops.softmax(a), ops.sin(x) ** x
 """
 

@@ -5,9 +5,9 @@
     ... and their gradient, from g            dq = reduce_scores(q, g, k, v, top, total, delta)
                                               dk, dv = reduce_scores(k, v, q, g, top, total, delta)
 
-The later passes evaluate the program's own formulas, so they serve any mask, bias or dropout. All passes over one matrix
-multiply in the same way, or a score could exceed its maximum. Where the fused kernels do not fit, each pass is a loop
-over chunks, if the matrix is so large that this repays.
+The later passes evaluate the program's own formulas, so they serve any mask, bias or dropout. All passes over a
+matrix multiply in the same way, or a score could exceed its maximum. Where the fused kernels do not fit, each pass is a
+loop over chunks, if the matrix is so large that this repays.
 """
 
 from __future__ import annotations
@@ -167,7 +167,7 @@ class _Kernels:
             return None
         if not all(isinstance(width, int) for width in widths):
             return None
-        counts = len(own), len(set(streamed)), len(group.formula.weighed)
+        counts = len(own), len(set(streamed)), len(group.formula.weighed), len(group.formula.tensors)
         demand = Demand(*counts, max(map(_long, widths)), self.dtype.itemsize)
         return choose_tiles(demand, _long(group.rows), on_tensor_cores=self.on_tensor_cores)
 

@@ -56,7 +56,7 @@ class ScoreSchedule:
 
     def lower(self) -> GridLaunch:
         step, plan, down = self._step, self._plan, self._plan.tiles.down
-        tile, block, blocks, tiles = map(Var, ("tile", "block", "blocks", "tiles"))
+        tile, block, blocks, tiles = map(Var, ("band", "block", "blocks", "tiles"))
         matrices, rows = self._own.dims((step.matrices, step.rows))
         head: list[Statement] = [
             Let(block, Apply("gpu::block_in_grid", (), int64)),
@@ -126,7 +126,7 @@ class ScoreSchedule:
             assert isinstance(op.operator, p.Primitive)
             place.cite(op.location)
             value = elementwise(op.operator, [values[x] for x in op.operands], result.dtype)
-            values[result] = place.let(result.name, value)
+            values[result] = value if isinstance(value, Var) else place.let(result.name, value)
         return [*place.body, *(Assign(Load(terms, at), values[x]) for at, x in enumerate(body.results))]
 
     def _index(self, access: Access, coordinates: Coordinates) -> Dim:

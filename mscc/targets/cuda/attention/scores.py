@@ -118,7 +118,7 @@ class ScoreMatrix:
         return sink.op.operands[-1] in self.members
 
     def define(self, sink: Sink, totals: Value) -> Value:
-        """Defines a sink's result from totals of [batch..., rows] or [batch..., rows, width]. Returns it in their type."""
+        """Defines a sink's result from its totals for each matrix and row, and returns it in their dtype."""
         if sink.is_weighted:
             totals = p.reshape(totals, shape=(*sink.op.result.shape[:-2], *totals.shape[-2:]))
             result = p.swap_last(totals) if self.is_on_right(sink) else totals

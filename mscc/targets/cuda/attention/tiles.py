@@ -21,6 +21,7 @@ class Demand(NamedTuple):
     products: int
     streams: int
     weighted: int
+    tensors: int
     # This is the longest line, and the size of its elements.
     width: int
     itemsize: int
@@ -37,21 +38,19 @@ def _round_up(size: int, unit: int) -> int:
 
 
 def _for_mma(demand: Demand) -> Iterator[ScoreTiles]:
-    products, streams, weighted, width, itemsize = demand
+    products, streams, weighted, tensors, width, itemsize = demand
     width, down = _round_up(width, 16), 128
+    fixed = products * width * itemsize // 8 + weighted * width // 2
     for across in (64, 32, 16):
-        held, totals, scores = (
-            products * width * itemsize // 8,
-            weighted * width // 2,
-            (products + weighted) * across // 2,
-        )
-        if held + totals + scores <= _MMA_REGISTERS:
+        # nvcc loads the formula's elements, and rounds to TF32, far ahead of their use. A narrow tile limits that.
+        ahead = 0 if across == 16 else (tensors + 2 * (itemsize == 4)) * across // 4
+        if fixed + (products + weighted) * across // 2 + ahead <= _MMA_REGISTERS:
             lines = max(down, 2 * streams * across)
             yield ScoreTiles(True, down, across, width, 2, lines * _round_up(width * itemsize, 128))
 
 
 def _for_fma(demand: Demand, rows: int) -> Iterator[ScoreTiles]:
-    products, streams, weighted, width, itemsize = demand
+    products, streams, weighted, _, width, itemsize = demand
     width, across = _round_up(width, 32), 32
     for down in (128, 64, 32):
         registers = down // 32 * (weighted * width + (products + weighted) * across) // 8
