@@ -61,6 +61,34 @@ MSCC_DEVICE auto element_of_word(uint32_t word, int i) {
   else return int32_t{static_cast<T>(word >> 8 * i)};
 }
 
+// A kernel has hundreds of products, and nvcc would take a minute to inline this in each.
+template <class A, class B, class Sum>
+#ifdef __CUDACC__
+__device__ __noinline__
+#endif
+Vec<Sum, 4> multiply_by_shuffles(Vec<Sum, 4> sums, Vec<uint32_t, 4> a, uint32_t b0, uint32_t b1) {
+  const int g = threadIdx.x % kWarp / 4, t = threadIdx.x % 4;
+  const uint32_t own[] = {a[0], a[1], a[2], a[3], b0, b1};
+#ifdef __CUDACC__
+  const auto from_lane = [&own](int lane, int word) { return __shfl_sync(~0u, own[word], lane); };
+#else
+  const auto from_lane = [&all = emulator::from_all_lanes(own)](int lane, int word) { return all[lane][word]; };
+#endif
+  MSCC_UNROLL
+  for (int k = 0; k < 8; ++k) {
+    const uint32_t left[] = {from_lane(g * 4 + k % 4, k / 4 * 2), from_lane(g * 4 + k % 4, k / 4 * 2 + 1)};
+    const uint32_t right[] = {from_lane(t * 8 + k % 4, 4 + k / 4), from_lane(t * 8 + 4 + k % 4, 4 + k / 4)};
+    MSCC_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      MSCC_UNROLL
+      for (int j = 0; j < int{4 / sizeof(A)}; ++j) {
+        sums[i] = add(sums[i], element_of_word<A>(left[i / 2], j) * element_of_word<B>(right[i % 2], j));
+      }
+    }
+  }
+  return sums;
+}
+
 // Adds a product of 16 by 8. A and B are both `half`, `bfloat` or `Tf32`, with sums in float; or each is `int8_t` or
 // `uint8_t`, with sums in int32_t that wrap.
 template <class A, class B = A, class Sum>
@@ -81,25 +109,9 @@ MSCC_DEVICE void multiply_fragments(Sum (&sums)[4], const uint32_t (&a)[4], uint
   else MSCC_MMA("m16n8k32.row.col.s32.u8.u8.s32", "+r");
 #undef MSCC_MMA
 #else
-  const int g = threadIdx.x % kWarp / 4, t = threadIdx.x % 4;
-  const uint32_t own[] = {a[0], a[1], a[2], a[3], b0, b1};
-#ifdef __CUDACC__
-  const auto from_lane = [&own](int lane, int word) { return __shfl_sync(~0u, own[word], lane); };
-#else
-  const auto from_lane = [&all = emulator::from_all_lanes(own)](int lane, int word) { return all[lane][word]; };
-#endif
+  const auto added = multiply_by_shuffles<A, B>(Vec<Sum, 4>{{sums[0], sums[1], sums[2], sums[3]}}, {{a[0], a[1], a[2], a[3]}}, b0, b1);
   MSCC_UNROLL
-  for (int k = 0; k < 8; ++k) {
-    const uint32_t left[] = {from_lane(g * 4 + k % 4, k / 4 * 2), from_lane(g * 4 + k % 4, k / 4 * 2 + 1)};
-    const uint32_t right[] = {from_lane(t * 8 + k % 4, 4 + k / 4), from_lane(t * 8 + 4 + k % 4, 4 + k / 4)};
-    MSCC_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      MSCC_UNROLL
-      for (int j = 0; j < int{4 / sizeof(A)}; ++j) {
-        sums[i] = add(sums[i], element_of_word<A>(left[i / 2], j) * element_of_word<B>(right[i % 2], j));
-      }
-    }
-  }
+  for (int i = 0; i < 4; ++i) sums[i] = added[i];
 #endif
 }
 
