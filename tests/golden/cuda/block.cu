@@ -7,6 +7,7 @@
 #ifndef MSCC_NO_PYTHON
 #include "mscc/cuda/python_bridge.h"
 #endif
+#include "mscc/cuda/reserve.h"
 #include "mscc/core/model.h"
 #include "mscc/cuda/resident.h"
 #include "mscc/math/elementwise.h"
@@ -68,33 +69,41 @@ MSCC_DEVICE int block_loop([[maybe_unused]] gpu::Worker& model, const bool* t, c
 }
 
 // 1 x 16: multiply, reduce_sum
-__global__ void block_reduce_sum(const float* __restrict__ state, float* __restrict__ y) {
-  const int64_t thread = gpu::thread_in_grid();
-  const int64_t threads = gpu::threads_in_grid();
+__device__ void block_reduce_sum(int64_t own, const float* state, float* y) {
+  const int32_t thread = own;
+  const int32_t threads = 256;
   float sum = 0.0f;
-  for (int64_t col = thread; col < 16; col += threads) {
+  for (int32_t col = thread; col < 16; col += threads) {
     // block.py:7  while (state * state).sum() > 1:
     sum = sum + state[col] * state[col];
   }
   sum = gpu::team_add<256>(sum);
-  const int64_t member = gpu::thread_in_block();
+  const int32_t member = gpu::thread_in_block();
   if (member == 0) {
     y[0] = sum;
   }
 }
 
 // 1 x 1: less
-__global__ void block_less(const float* __restrict__ x, bool* __restrict__ y) {
-  const int64_t thread = gpu::thread_in_grid();
+__device__ void block_less(int64_t own, const float* x, bool* y) {
+  const int32_t thread = own;
   if (thread == 0) {
     // block.py:7  while (state * state).sum() > 1:
     y[0] = less(1.0f, x[0]);
   }
 }
 
+// runs 2 small kernels in one block
+__global__ void block_less_and_others(const float* state, float* t, bool* t_2) {
+  const int64_t thread = gpu::thread_in_grid();
+  block_reduce_sum(thread, state, t);
+  __syncthreads();
+  block_less(thread, t, t_2);
+}
+
 // runs block_loop in one block for each example
 __global__ void block_loop_kernel(char* scratch, int64_t stretch, int64_t teams, int64_t count, const bool* t, const float* state, const float* matrix, float* state_2) {
-  gpu::for_each_example<256>(scratch, stretch, teams, count, [&](gpu::Worker& model, [[maybe_unused]] int64_t example) {
+  gpu::for_each_example<256>(nullptr, scratch, stretch, teams, count, [&](gpu::Worker& model, [[maybe_unused]] int64_t example) {
     return block_loop(model, t, state, matrix, state_2);
   });
 }
@@ -108,9 +117,8 @@ int block(Model& model, const float* matrix, const float* state, float* state_2)
   bool* t_2 = gpu_frame.at<bool>(64);
 
   // block.py:7  while (state * state).sum() > 1:
-  MSCC_TRY(gpu::launch(model, block_reduce_sum, gpu::grid_of(256), state, t));
-  MSCC_TRY(gpu::launch(model, block_less, gpu::grid_of(1), t, t_2));
-  MSCC_TRY((gpu::map_examples<256, false>(model, block_loop_kernel, 1, t_2, state, matrix, state_2)));
+  MSCC_TRY(gpu::launch(model, block_less_and_others, gpu::grid_of(256), state, t, t_2));
+  MSCC_TRY(gpu::map_examples<256>(model, block_loop_kernel, {0, false, false}, 1, t_2, state, matrix, state_2));
   return kOk;
 }
 
@@ -159,6 +167,38 @@ const char kWeightsHeader[] =
     "{\"__metadata__\":{\"mscc_format_version\":\"1\"}"
     "}    ";
 
+namespace reserve {
+
+// The memory that a call may need, whichever branches it takes, if no size is above that in `dims`.
+__attribute__((cold)) int for_entry(Model& model, int entry, [[maybe_unused]] const int64_t* dims) {
+  return Room::make(model, [&](const Room& room) {
+    if (entry == 0) {
+      room.open(0, 3);
+      open_on_gpu(room, 0, 3);
+      stage(room, 0);
+      slot_on_gpu(room, 0, 1024, "");
+      stage(room, 1024);
+      slot_on_gpu(room, 1, 64, "");
+      stage(room, 64);
+      slot_on_gpu(room, 2, 64, "");
+      stage(room, 64);
+      room.call([&](const Room& room) {
+        room.open(0, 0);
+        open_on_gpu(room, 128, 0);
+      });
+    }
+  });
+}
+
+}  // namespace reserve
+
+int reserve_entry(Model& model, int number, const int64_t* dims, int64_t* bytes) {
+  MSCC_TRY(MSCC_SUPPORT.measure(model, model.program->entries[number], dims, bytes));
+  gpu::OnDevice on_device;
+  MSCC_TRY(on_device.enter(model));
+  return reserve::for_entry(model, number, dims);
+}
+
 }  // namespace
 }  // namespace mscc
 
@@ -167,6 +207,17 @@ MSCC_ANY_CPU int block_net_create(const char* weights_path, block_net_model** mo
   if (const char* problem = mscc::processor_problem()) return mscc::refuse(mscc::kWrongCpu, problem);
   return mscc::create_model(mscc::generated::kProgram, mscc::kWeightFacts, weights_path, model);
 }
+
+MSCC_ANY_CPU int block_net_create_on(const char* weights_path, int device_id, block_net_model** model) {
+  if (model) *model = nullptr;
+  if (device_id < 0) return mscc::refuse(mscc::kBadArgument, "the GPU's number is negative");
+  if (const char* problem = mscc::processor_problem()) return mscc::refuse(mscc::kWrongCpu, problem);
+  return mscc::create_model(mscc::generated::kProgram, mscc::kWeightFacts, weights_path, model, device_id);
+}
+
+MSCC_ANY_CPU int block_net_device_id(block_net_model* model) { return model ? reinterpret_cast<mscc::Model*>(model)->device_id : -1; }
+
+MSCC_ANY_CPU int block_net_synchronize(block_net_model* model) { return MSCC_WITH_MODEL(model, mscc::gpu::synchronize(mscc_model)); }
 
 MSCC_ANY_CPU int block_net_block(block_net_model* model, const float* matrix, const float* state, float* state_2) {
   static const char* const mscc_names[] = {"matrix", "state", "state_2"};
@@ -182,9 +233,22 @@ MSCC_ANY_CPU int block_net_block_device(block_net_model* model, const float* mat
   return MSCC_WITH_MODEL(model, MSCC_SUPPORT.call(mscc_model, 0, dims, tensors, mscc_names, nullptr, true));
 }
 
+MSCC_ANY_CPU int block_net_block_async(block_net_model* model, const float* matrix, const float* state, float* state_2, void* stream) {
+  static const char* const mscc_names[] = {"matrix", "state", "state_2"};
+  const int64_t dims[] = {0};
+  const void* const tensors[] = {matrix, state, state_2};
+  return MSCC_WITH_MODEL(model, mscc::gpu::on_stream(mscc_model, stream, [&] { return MSCC_SUPPORT.call(mscc_model, 0, dims, tensors, mscc_names, nullptr, true); }));
+}
+
 MSCC_ANY_CPU int block_net_block_counts(block_net_model* model, int64_t* counts) {
   const int64_t dims[] = {0};
   return MSCC_WITH_MODEL(model, MSCC_SUPPORT.count(mscc_model, 0, dims, counts));
+}
+
+MSCC_ANY_CPU int block_net_block_reserve(block_net_model* model) {
+  const int64_t dims[] = {0};
+  int64_t sizes[3];
+  return MSCC_WITH_MODEL(model, mscc::reserve_entry(mscc_model, 0, dims, sizes));
 }
 
 MSCC_ANY_CPU int block_net_describe_state(block_net_model* model, int index, block_net_state_info* info) {

@@ -7,6 +7,7 @@
 #ifndef MSCC_NO_PYTHON
 #include "mscc/cuda/python_bridge.h"
 #endif
+#include "mscc/cuda/reserve.h"
 #include "mscc/core/model.h"
 #include "mscc/math/elementwise.h"
 
@@ -144,6 +145,52 @@ const char kWeightsHeader[] =
     "{\"__metadata__\":{\"mscc_format_version\":\"1\"}"
     "}    ";
 
+namespace reserve {
+
+// The memory that a call may need, whichever branches it takes, if no size is above that in `dims`.
+__attribute__((cold)) int for_entry(Model& model, int entry, [[maybe_unused]] const int64_t* dims) {
+  return Room::make(model, [&](const Room& room) {
+    if (entry == 0) {
+      const Size size0 = up_to(dims[0]);
+      const Size size1 = ceil_div(size0, 64);
+      const Size size2 = minimum(size1, 2048);
+      const Size size3 = maximum(size2, 1);
+      const Size size4 = multiply(size3, 24);
+      const Size size5 = ceil_div(size4, 256);
+      const Size size6 = minimum(size5, 1024);
+      const Size size7 = maximum(size6, 1);
+      const Size size8 = multiply(size3, 192);
+      const Size size9 = multiply(size7, 8);
+      const Size size10 = add(size8, size9);
+      const Size size11 = up_to(size0);
+      const Size size12 = multiply(96, size11);
+      room.open(0, 3);
+      open_on_gpu(room, 0, 3);
+      stage(room, 0);
+      slot_on_gpu(room, 0, size12, "");
+      stage(room, size12);
+      slot_on_gpu(room, 1, 96, "");
+      stage(room, 96);
+      slot_on_gpu(room, 2, 4, "");
+      stage(room, 4);
+      room.call([&](const Room& room) {
+        room.open(0, 0);
+        open_on_gpu(room, 0, 0);
+        scratch_on_gpu(room, size10, "\n  columns.py:7");
+      });
+    }
+  });
+}
+
+}  // namespace reserve
+
+int reserve_entry(Model& model, int number, const int64_t* dims, int64_t* bytes) {
+  MSCC_TRY(MSCC_SUPPORT.measure(model, model.program->entries[number], dims, bytes));
+  gpu::OnDevice on_device;
+  MSCC_TRY(on_device.enter(model));
+  return reserve::for_entry(model, number, dims);
+}
+
 }  // namespace
 }  // namespace mscc
 
@@ -152,6 +199,17 @@ MSCC_ANY_CPU int columns_net_create(const char* weights_path, columns_net_model*
   if (const char* problem = mscc::processor_problem()) return mscc::refuse(mscc::kWrongCpu, problem);
   return mscc::create_model(mscc::generated::kProgram, mscc::kWeightFacts, weights_path, model);
 }
+
+MSCC_ANY_CPU int columns_net_create_on(const char* weights_path, int device_id, columns_net_model** model) {
+  if (model) *model = nullptr;
+  if (device_id < 0) return mscc::refuse(mscc::kBadArgument, "the GPU's number is negative");
+  if (const char* problem = mscc::processor_problem()) return mscc::refuse(mscc::kWrongCpu, problem);
+  return mscc::create_model(mscc::generated::kProgram, mscc::kWeightFacts, weights_path, model, device_id);
+}
+
+MSCC_ANY_CPU int columns_net_device_id(columns_net_model* model) { return model ? reinterpret_cast<mscc::Model*>(model)->device_id : -1; }
+
+MSCC_ANY_CPU int columns_net_synchronize(columns_net_model* model) { return MSCC_WITH_MODEL(model, mscc::gpu::synchronize(mscc_model)); }
 
 MSCC_ANY_CPU int columns_net_columns(columns_net_model* model, int64_t x_size0, const float* x, float* out0, float* out1) {
   static const char* const mscc_names[] = {"x", "out0", "out1"};
@@ -167,9 +225,22 @@ MSCC_ANY_CPU int columns_net_columns_device(columns_net_model* model, int64_t x_
   return MSCC_WITH_MODEL(model, MSCC_SUPPORT.call(mscc_model, 0, dims, tensors, mscc_names, nullptr, true));
 }
 
+MSCC_ANY_CPU int columns_net_columns_async(columns_net_model* model, int64_t x_size0, const float* x, float* out0, float* out1, void* stream) {
+  static const char* const mscc_names[] = {"x", "out0", "out1"};
+  const int64_t dims[] = {x_size0};
+  const void* const tensors[] = {x, out0, out1};
+  return MSCC_WITH_MODEL(model, mscc::gpu::on_stream(mscc_model, stream, [&] { return MSCC_SUPPORT.call(mscc_model, 0, dims, tensors, mscc_names, nullptr, true); }));
+}
+
 MSCC_ANY_CPU int columns_net_columns_counts(columns_net_model* model, int64_t x_size0, int64_t* counts) {
   const int64_t dims[] = {x_size0};
   return MSCC_WITH_MODEL(model, MSCC_SUPPORT.count(mscc_model, 0, dims, counts));
+}
+
+MSCC_ANY_CPU int columns_net_columns_reserve(columns_net_model* model, int64_t x_size0) {
+  const int64_t dims[] = {x_size0};
+  int64_t sizes[3];
+  return MSCC_WITH_MODEL(model, mscc::reserve_entry(mscc_model, 0, dims, sizes));
 }
 
 MSCC_ANY_CPU int columns_net_describe_state(columns_net_model* model, int index, columns_net_state_info* info) {

@@ -7,6 +7,7 @@
 #ifndef MSCC_NO_PYTHON
 #include "mscc/cuda/python_bridge.h"
 #endif
+#include "mscc/cuda/reserve.h"
 #include "mscc/core/model.h"
 #include "mscc/math/elementwise.h"
 
@@ -92,6 +93,41 @@ const char kWeightsHeader[] =
     "{\"__metadata__\":{\"mscc_format_version\":\"1\"}"
     "}    ";
 
+namespace reserve {
+
+// The memory that a call may need, whichever branches it takes, if no size is above that in `dims`.
+__attribute__((cold)) int for_entry(Model& model, int entry, [[maybe_unused]] const int64_t* dims) {
+  return Room::make(model, [&](const Room& room) {
+    if (entry == 0) {
+      const Size size0 = up_to(dims[0]);
+      const Size size1 = up_to(size0);
+      const Size size2 = multiply(256, size1);
+      room.open(0, 3);
+      open_on_gpu(room, 0, 3);
+      stage(room, 0);
+      slot_on_gpu(room, 0, size2, "");
+      stage(room, size2);
+      slot_on_gpu(room, 1, 256, "");
+      stage(room, 256);
+      slot_on_gpu(room, 2, size2, "");
+      stage(room, size2);
+      room.call([&](const Room& room) {
+        room.open(0, 0);
+        open_on_gpu(room, 0, 0);
+      });
+    }
+  });
+}
+
+}  // namespace reserve
+
+int reserve_entry(Model& model, int number, const int64_t* dims, int64_t* bytes) {
+  MSCC_TRY(MSCC_SUPPORT.measure(model, model.program->entries[number], dims, bytes));
+  gpu::OnDevice on_device;
+  MSCC_TRY(on_device.enter(model));
+  return reserve::for_entry(model, number, dims);
+}
+
 }  // namespace
 }  // namespace mscc
 
@@ -100,6 +136,17 @@ MSCC_ANY_CPU int elementwise_net_create(const char* weights_path, elementwise_ne
   if (const char* problem = mscc::processor_problem()) return mscc::refuse(mscc::kWrongCpu, problem);
   return mscc::create_model(mscc::generated::kProgram, mscc::kWeightFacts, weights_path, model);
 }
+
+MSCC_ANY_CPU int elementwise_net_create_on(const char* weights_path, int device_id, elementwise_net_model** model) {
+  if (model) *model = nullptr;
+  if (device_id < 0) return mscc::refuse(mscc::kBadArgument, "the GPU's number is negative");
+  if (const char* problem = mscc::processor_problem()) return mscc::refuse(mscc::kWrongCpu, problem);
+  return mscc::create_model(mscc::generated::kProgram, mscc::kWeightFacts, weights_path, model, device_id);
+}
+
+MSCC_ANY_CPU int elementwise_net_device_id(elementwise_net_model* model) { return model ? reinterpret_cast<mscc::Model*>(model)->device_id : -1; }
+
+MSCC_ANY_CPU int elementwise_net_synchronize(elementwise_net_model* model) { return MSCC_WITH_MODEL(model, mscc::gpu::synchronize(mscc_model)); }
 
 MSCC_ANY_CPU int elementwise_net_elementwise(elementwise_net_model* model, int64_t x_size0, const float* x, const float* bias, float* out) {
   static const char* const mscc_names[] = {"x", "bias", "out"};
@@ -115,9 +162,22 @@ MSCC_ANY_CPU int elementwise_net_elementwise_device(elementwise_net_model* model
   return MSCC_WITH_MODEL(model, MSCC_SUPPORT.call(mscc_model, 0, dims, tensors, mscc_names, nullptr, true));
 }
 
+MSCC_ANY_CPU int elementwise_net_elementwise_async(elementwise_net_model* model, int64_t x_size0, const float* x, const float* bias, float* out, void* stream) {
+  static const char* const mscc_names[] = {"x", "bias", "out"};
+  const int64_t dims[] = {x_size0};
+  const void* const tensors[] = {x, bias, out};
+  return MSCC_WITH_MODEL(model, mscc::gpu::on_stream(mscc_model, stream, [&] { return MSCC_SUPPORT.call(mscc_model, 0, dims, tensors, mscc_names, nullptr, true); }));
+}
+
 MSCC_ANY_CPU int elementwise_net_elementwise_counts(elementwise_net_model* model, int64_t x_size0, int64_t* counts) {
   const int64_t dims[] = {x_size0};
   return MSCC_WITH_MODEL(model, MSCC_SUPPORT.count(mscc_model, 0, dims, counts));
+}
+
+MSCC_ANY_CPU int elementwise_net_elementwise_reserve(elementwise_net_model* model, int64_t x_size0) {
+  const int64_t dims[] = {x_size0};
+  int64_t sizes[3];
+  return MSCC_WITH_MODEL(model, mscc::reserve_entry(mscc_model, 0, dims, sizes));
 }
 
 MSCC_ANY_CPU int elementwise_net_describe_state(elementwise_net_model* model, int index, elementwise_net_state_info* info) {

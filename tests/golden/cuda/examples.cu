@@ -7,6 +7,7 @@
 #ifndef MSCC_NO_PYTHON
 #include "mscc/cuda/python_bridge.h"
 #endif
+#include "mscc/cuda/reserve.h"
 #include "mscc/core/model.h"
 #include "mscc/cuda/resident.h"
 #include "mscc/math/elementwise.h"
@@ -58,7 +59,8 @@ MSCC_DEVICE int decay_example([[maybe_unused]] gpu::Worker& model, const bool* t
 }
 
 // 1 x levels_size0: less
-__global__ void decay_less(int64_t levels_size0, const float* __restrict__ levels, bool* __restrict__ y) {
+__global__ void decay_less(gpu::Guard guard, int64_t levels_size0, const float* __restrict__ levels, bool* __restrict__ y) {
+  if (gpu::has_failed(guard)) return;
   const int64_t thread = gpu::thread_in_grid();
   const int64_t threads = gpu::threads_in_grid();
   const int64_t packs = levels_size0 / 4;
@@ -79,8 +81,9 @@ __global__ void decay_less(int64_t levels_size0, const float* __restrict__ level
 }
 
 // runs decay_example in one thread for each example
-__global__ void decay_example_kernel(char* scratch, int64_t stretch, int64_t teams, int64_t count, const bool* t, const float* levels, float* level, float* d_level) {
-  gpu::for_each_example<1>(scratch, stretch, teams, count, [&](gpu::Worker& model, [[maybe_unused]] int64_t example) {
+__global__ void decay_example_kernel(gpu::Guard guard, char* scratch, int64_t stretch, int64_t teams, int64_t count, const bool* t, const float* levels, float* level, float* d_level) {
+  if (gpu::has_failed(guard)) return;
+  gpu::for_each_example<1>(guard, scratch, stretch, teams, count, [&](gpu::Worker& model, [[maybe_unused]] int64_t example) {
     return decay_example(model, t + example, levels + example, level + example, d_level + example);
   });
 }
@@ -95,7 +98,7 @@ int examples(Model& model, int64_t levels_size0, const float* levels, float* lev
   MSCC_TRY(gpu_frame.reserve(t, 0, {levels_size0}));
   // examples.py:5  while level > 1:
   MSCC_TRY(gpu::launch(model, decay_less, gpu::grid_of(ceil_div(levels_size0, 4)), levels_size0, levels, t));
-  MSCC_TRY((gpu::map_examples<1, true>(model, decay_example_kernel, levels_size0, t, levels, level, d_level)));
+  MSCC_TRY(gpu::map_examples<1>(model, decay_example_kernel, {0, true, false}, levels_size0, t, levels, level, d_level));
   return kOk;
 }
 
@@ -145,6 +148,55 @@ const char kWeightsHeader[] =
     "{\"__metadata__\":{\"mscc_format_version\":\"1\"}"
     "}    ";
 
+namespace reserve {
+
+// The memory that a call may need, whichever branches it takes, if no size is above that in `dims`.
+__attribute__((cold)) int for_entry(Model& model, int entry, [[maybe_unused]] const int64_t* dims) {
+  return Room::make(model, [&](const Room& room) {
+    if (entry == 0) {
+      const Size size0 = up_to(dims[0]);
+      const Size size1 = up_to(size0);
+      const Size size2 = multiply(1, size1);
+      const Size size3 = up_to(unknown);
+      const Size size4 = add(size3, 1);
+      const Size size5 = up_to(size4);
+      const Size size6 = multiply(4, size5);
+      const Size size7 = add(0, 64);
+      const Size size8 = multiply(4, size7);
+      const Size size9 = add(0, size8);
+      const Size size10 = add(size6, 64);
+      const Size size11 = multiply(4, size10);
+      const Size size12 = add(size9, size11);
+      const Size size13 = multiply(4, size1);
+      room.open(0, 3);
+      open_on_gpu(room, 0, 3);
+      stage(room, 0);
+      checks_on_gpu(room);
+      slot_on_gpu(room, 0, size13, "");
+      stage(room, size13);
+      slot_on_gpu(room, 1, size13, "");
+      stage(room, size13);
+      slot_on_gpu(room, 2, size13, "");
+      stage(room, size13);
+      room.call([&](const Room& room) {
+        room.open(0, 0);
+        open_on_gpu(room, 0, 1);
+        slot_on_gpu(room, 0, size2, "");
+        examples_on_gpu(room, 1, size0, size12, "\n  examples.py:5");
+      });
+    }
+  });
+}
+
+}  // namespace reserve
+
+int reserve_entry(Model& model, int number, const int64_t* dims, int64_t* bytes) {
+  MSCC_TRY(MSCC_SUPPORT.measure(model, model.program->entries[number], dims, bytes));
+  gpu::OnDevice on_device;
+  MSCC_TRY(on_device.enter(model));
+  return reserve::for_entry(model, number, dims);
+}
+
 }  // namespace
 }  // namespace mscc
 
@@ -153,6 +205,17 @@ MSCC_ANY_CPU int examples_net_create(const char* weights_path, examples_net_mode
   if (const char* problem = mscc::processor_problem()) return mscc::refuse(mscc::kWrongCpu, problem);
   return mscc::create_model(mscc::generated::kProgram, mscc::kWeightFacts, weights_path, model);
 }
+
+MSCC_ANY_CPU int examples_net_create_on(const char* weights_path, int device_id, examples_net_model** model) {
+  if (model) *model = nullptr;
+  if (device_id < 0) return mscc::refuse(mscc::kBadArgument, "the GPU's number is negative");
+  if (const char* problem = mscc::processor_problem()) return mscc::refuse(mscc::kWrongCpu, problem);
+  return mscc::create_model(mscc::generated::kProgram, mscc::kWeightFacts, weights_path, model, device_id);
+}
+
+MSCC_ANY_CPU int examples_net_device_id(examples_net_model* model) { return model ? reinterpret_cast<mscc::Model*>(model)->device_id : -1; }
+
+MSCC_ANY_CPU int examples_net_synchronize(examples_net_model* model) { return MSCC_WITH_MODEL(model, mscc::gpu::synchronize(mscc_model)); }
 
 MSCC_ANY_CPU int examples_net_examples(examples_net_model* model, int64_t levels_size0, const float* levels, float* level, float* d_level) {
   static const char* const mscc_names[] = {"levels", "level", "d_level"};
@@ -168,9 +231,22 @@ MSCC_ANY_CPU int examples_net_examples_device(examples_net_model* model, int64_t
   return MSCC_WITH_MODEL(model, MSCC_SUPPORT.call(mscc_model, 0, dims, tensors, mscc_names, nullptr, true));
 }
 
+MSCC_ANY_CPU int examples_net_examples_async(examples_net_model* model, int64_t levels_size0, const float* levels, float* level, float* d_level, void* stream) {
+  static const char* const mscc_names[] = {"levels", "level", "d_level"};
+  const int64_t dims[] = {levels_size0};
+  const void* const tensors[] = {levels, level, d_level};
+  return MSCC_WITH_MODEL(model, mscc::gpu::on_stream(mscc_model, stream, [&] { return MSCC_SUPPORT.call(mscc_model, 0, dims, tensors, mscc_names, nullptr, true); }));
+}
+
 MSCC_ANY_CPU int examples_net_examples_counts(examples_net_model* model, int64_t levels_size0, int64_t* counts) {
   const int64_t dims[] = {levels_size0};
   return MSCC_WITH_MODEL(model, MSCC_SUPPORT.count(mscc_model, 0, dims, counts));
+}
+
+MSCC_ANY_CPU int examples_net_examples_reserve(examples_net_model* model, int64_t levels_size0) {
+  const int64_t dims[] = {levels_size0};
+  int64_t sizes[3];
+  return MSCC_WITH_MODEL(model, mscc::reserve_entry(mscc_model, 0, dims, sizes));
 }
 
 MSCC_ANY_CPU int examples_net_describe_state(examples_net_model* model, int index, examples_net_state_info* info) {

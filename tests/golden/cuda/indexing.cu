@@ -7,6 +7,7 @@
 #ifndef MSCC_NO_PYTHON
 #include "mscc/cuda/python_bridge.h"
 #endif
+#include "mscc/cuda/reserve.h"
 #include "mscc/core/model.h"
 #include "mscc/cuda/device.h"
 #include "mscc/cuda/routines.h"
@@ -18,7 +19,8 @@ namespace generated {
 
 
 // tokens_size0 x 6: gather
-__global__ void indexing_gather(int64_t tokens_size0, const int64_t* __restrict__ x, const float* __restrict__ table, float* __restrict__ y) {
+__global__ void indexing_gather(gpu::Guard guard, int64_t tokens_size0, const int64_t* __restrict__ x, const float* __restrict__ table, float* __restrict__ y) {
+  if (gpu::has_failed(guard)) return;
   const int64_t thread = gpu::thread_in_grid();
   const int64_t threads = gpu::threads_in_grid();
   for (int64_t point = thread; point < tokens_size0 * 6; point += threads) {
@@ -31,7 +33,8 @@ __global__ void indexing_gather(int64_t tokens_size0, const int64_t* __restrict_
 }
 
 // tokens_size0 x 6: scatter
-__global__ void indexing_scatter_places(int64_t tokens_size0, const int64_t* __restrict__ x, int64_t* __restrict__ places) {
+__global__ void indexing_scatter_places(gpu::Guard guard, int64_t tokens_size0, const int64_t* __restrict__ x, int64_t* __restrict__ places) {
+  if (gpu::has_failed(guard)) return;
   const int64_t thread = gpu::thread_in_grid();
   const int64_t threads = gpu::threads_in_grid();
   for (int64_t row = thread; row < tokens_size0; row += threads) {
@@ -41,7 +44,8 @@ __global__ void indexing_scatter_places(int64_t tokens_size0, const int64_t* __r
 }
 
 // tokens_size0 x 6: scatter
-__global__ void indexing_scatter(int64_t tokens_size0, const int64_t* __restrict__ x, const float* __restrict__ totals, int64_t* __restrict__ places, int64_t* __restrict__ order, float* __restrict__ y) {
+__global__ void indexing_scatter(gpu::Guard guard, int64_t tokens_size0, const int64_t* __restrict__ x, const float* __restrict__ totals, int64_t* __restrict__ places, int64_t* __restrict__ order, float* __restrict__ y) {
+  if (gpu::has_failed(guard)) return;
   const int64_t thread = gpu::thread_in_grid();
   const int64_t threads = gpu::threads_in_grid();
   for (int64_t point = thread; point < tokens_size0 * 6; point += threads) {
@@ -68,7 +72,7 @@ int indexing(Model& model, int64_t tokens_size0, const float* table, const int32
 
   // indexing.py:7  totals = ops.cumsum(table[tokens], 1)
   MSCC_TRY(gpu_frame.reserve(t, 0, {tokens_size0}));
-  MSCC_TRY(gpu::wrap_index(model, tokens, t, tokens_size0, 10, "\n  indexing.py:7, in indexing"));
+  MSCC_TRY(gpu::wrap_index(model, tokens, t, tokens_size0, 10, 0));
   MSCC_TRY(gpu_frame.reserve(t_2, 1, {tokens_size0, 6}));
   MSCC_TRY(gpu::launch(model, indexing_gather, gpu::grid_of(tokens_size0 * 6), tokens_size0, t, table, t_2));
   MSCC_TRY(gpu_frame.reserve(totals, 2, {tokens_size0, 6}));
@@ -114,7 +118,7 @@ const Entry kEntries[] = {
 };
 
 const Site kSites[] = {
-    {},
+    {"", nullptr, "\n  indexing.py:7, in indexing"},
 };
 
 const Program kProgram = {kEntries, kWeights, 0, 0, kSites};
@@ -133,6 +137,50 @@ const char kWeightsHeader[] =
     "{\"__metadata__\":{\"mscc_format_version\":\"1\"}"
     "}    ";
 
+namespace reserve {
+
+// The memory that a call may need, whichever branches it takes, if no size is above that in `dims`.
+__attribute__((cold)) int for_entry(Model& model, int entry, [[maybe_unused]] const int64_t* dims) {
+  return Room::make(model, [&](const Room& room) {
+    if (entry == 0) {
+      const Size size0 = up_to(dims[0]);
+      const Size size1 = up_to(size0);
+      const Size size2 = multiply(8, size1);
+      const Size size3 = multiply(24, size1);
+      const Size size4 = multiply(size0, 24);
+      const Size size5 = multiply(4, size1);
+      room.open(0, 3);
+      open_on_gpu(room, 0, 3);
+      stage(room, 0);
+      checks_on_gpu(room);
+      slot_on_gpu(room, 0, 240, "");
+      stage(room, 240);
+      slot_on_gpu(room, 1, size5, "");
+      stage(room, size5);
+      slot_on_gpu(room, 2, 240, "");
+      stage(room, 240);
+      room.call([&](const Room& room) {
+        room.open(0, 0);
+        open_on_gpu(room, 0, 3);
+        slot_on_gpu(room, 0, size2, "\n  indexing.py:7");
+        scratch_on_gpu(room, 32768, "\n  indexing.py:7");
+        slot_on_gpu(room, 1, size3, "\n  indexing.py:7");
+        slot_on_gpu(room, 2, size3, "\n  indexing.py:7");
+        scratch_on_gpu(room, size4, "\n  indexing.py:8");
+      });
+    }
+  });
+}
+
+}  // namespace reserve
+
+int reserve_entry(Model& model, int number, const int64_t* dims, int64_t* bytes) {
+  MSCC_TRY(MSCC_SUPPORT.measure(model, model.program->entries[number], dims, bytes));
+  gpu::OnDevice on_device;
+  MSCC_TRY(on_device.enter(model));
+  return reserve::for_entry(model, number, dims);
+}
+
 }  // namespace
 }  // namespace mscc
 
@@ -141,6 +189,17 @@ MSCC_ANY_CPU int indexing_net_create(const char* weights_path, indexing_net_mode
   if (const char* problem = mscc::processor_problem()) return mscc::refuse(mscc::kWrongCpu, problem);
   return mscc::create_model(mscc::generated::kProgram, mscc::kWeightFacts, weights_path, model);
 }
+
+MSCC_ANY_CPU int indexing_net_create_on(const char* weights_path, int device_id, indexing_net_model** model) {
+  if (model) *model = nullptr;
+  if (device_id < 0) return mscc::refuse(mscc::kBadArgument, "the GPU's number is negative");
+  if (const char* problem = mscc::processor_problem()) return mscc::refuse(mscc::kWrongCpu, problem);
+  return mscc::create_model(mscc::generated::kProgram, mscc::kWeightFacts, weights_path, model, device_id);
+}
+
+MSCC_ANY_CPU int indexing_net_device_id(indexing_net_model* model) { return model ? reinterpret_cast<mscc::Model*>(model)->device_id : -1; }
+
+MSCC_ANY_CPU int indexing_net_synchronize(indexing_net_model* model) { return MSCC_WITH_MODEL(model, mscc::gpu::synchronize(mscc_model)); }
 
 MSCC_ANY_CPU int indexing_net_indexing(indexing_net_model* model, int64_t tokens_size0, const float* table, const int32_t* tokens, float* out) {
   static const char* const mscc_names[] = {"table", "tokens", "out"};
@@ -156,9 +215,22 @@ MSCC_ANY_CPU int indexing_net_indexing_device(indexing_net_model* model, int64_t
   return MSCC_WITH_MODEL(model, MSCC_SUPPORT.call(mscc_model, 0, dims, tensors, mscc_names, nullptr, true));
 }
 
+MSCC_ANY_CPU int indexing_net_indexing_async(indexing_net_model* model, int64_t tokens_size0, const float* table, const int32_t* tokens, float* out, void* stream) {
+  static const char* const mscc_names[] = {"table", "tokens", "out"};
+  const int64_t dims[] = {tokens_size0};
+  const void* const tensors[] = {table, tokens, out};
+  return MSCC_WITH_MODEL(model, mscc::gpu::on_stream(mscc_model, stream, [&] { return MSCC_SUPPORT.call(mscc_model, 0, dims, tensors, mscc_names, nullptr, true); }));
+}
+
 MSCC_ANY_CPU int indexing_net_indexing_counts(indexing_net_model* model, int64_t tokens_size0, int64_t* counts) {
   const int64_t dims[] = {tokens_size0};
   return MSCC_WITH_MODEL(model, MSCC_SUPPORT.count(mscc_model, 0, dims, counts));
+}
+
+MSCC_ANY_CPU int indexing_net_indexing_reserve(indexing_net_model* model, int64_t tokens_size0) {
+  const int64_t dims[] = {tokens_size0};
+  int64_t sizes[3];
+  return MSCC_WITH_MODEL(model, mscc::reserve_entry(mscc_model, 0, dims, sizes));
 }
 
 MSCC_ANY_CPU int indexing_net_describe_state(indexing_net_model* model, int index, indexing_net_state_info* info) {

@@ -7,8 +7,9 @@
 #ifndef MSCC_NO_PYTHON
 #include "mscc/cuda/python_bridge.h"
 #endif
+#include "mscc/cuda/reserve.h"
 #include "mscc/core/model.h"
-#include "mscc/cuda/gemm.h"
+#include "mscc/cuda/gemm/gemm.h"
 #include "mscc/math/elementwise.h"
 
 namespace mscc {
@@ -18,9 +19,10 @@ namespace generated {
 
 // 120 x 50: matmul, multiply, tanh
 __global__ void product_tanh(const float* __restrict__ queries, const float* __restrict__ keys, float* __restrict__ y) {
-  const BatchAxis batch[] = {{3, 960, 1200}};
-  const Matmul<float> matmul = {40, 50, 24, {queries, 24, 1}, {keys, 1, 24}, nullptr, batch, 1};
-  gpu::multiply_tiles<32, gpu::TensorCores>(matmul, gpu::InMemory{}, gpu::InMemory{}, [&]([[maybe_unused]] int64_t row, [[maybe_unused]] int64_t col, [[maybe_unused]] float sum) {
+  const auto left = gpu::copied<true>(gpu::view<4>(queries, {{3, 960}}, {{40, 24}}, {{24, 1}}));
+  const auto right = gpu::copied<true>(gpu::view<4>(keys, {{3, 1200}}, {{50, 24}}, {{24, 1}}));
+  gpu::multiply_tiles<gpu::Tiling<float, 32, 64, 32, 2, int32_t>, gpu::TensorCores, 1>({1, 3, 40, 50, 24}, left, right, [&]([[maybe_unused]] int64_t row, [[maybe_unused]] int64_t col, Vec<float, 1> sums) {
+    const float sum = sums[0];
     // product.py:9  return ops.tanh(queries @ keys.swapaxes(1, 2) * 0.25)
     y[row * 50 + col] = tanh(sum * 0.25f);
   });
@@ -33,7 +35,7 @@ int product(Model& model, const float* queries, const float* keys, float* out) {
   MSCC_TRY(gpu_frame.open(0, 0));
 
   // product.py:9  return ops.tanh(queries @ keys.swapaxes(1, 2) * 0.25)
-  MSCC_TRY(gpu::launch(model, product_tanh, gpu::grid_of(3072), queries, keys, out));
+  MSCC_TRY(gpu::launch(model, product_tanh, gpu::grid_of(1536, 24576), queries, keys, out));
   return kOk;
 }
 
@@ -84,6 +86,38 @@ const char kWeightsHeader[] =
     "{\"__metadata__\":{\"mscc_format_version\":\"1\"}"
     "}    ";
 
+namespace reserve {
+
+// The memory that a call may need, whichever branches it takes, if no size is above that in `dims`.
+__attribute__((cold)) int for_entry(Model& model, int entry, [[maybe_unused]] const int64_t* dims) {
+  return Room::make(model, [&](const Room& room) {
+    if (entry == 0) {
+      room.open(0, 3);
+      open_on_gpu(room, 0, 3);
+      stage(room, 0);
+      slot_on_gpu(room, 0, 11520, "");
+      stage(room, 11520);
+      slot_on_gpu(room, 1, 14400, "");
+      stage(room, 14400);
+      slot_on_gpu(room, 2, 24000, "");
+      stage(room, 24000);
+      room.call([&](const Room& room) {
+        room.open(0, 0);
+        open_on_gpu(room, 0, 0);
+      });
+    }
+  });
+}
+
+}  // namespace reserve
+
+int reserve_entry(Model& model, int number, const int64_t* dims, int64_t* bytes) {
+  MSCC_TRY(MSCC_SUPPORT.measure(model, model.program->entries[number], dims, bytes));
+  gpu::OnDevice on_device;
+  MSCC_TRY(on_device.enter(model));
+  return reserve::for_entry(model, number, dims);
+}
+
 }  // namespace
 }  // namespace mscc
 
@@ -92,6 +126,17 @@ MSCC_ANY_CPU int product_net_create(const char* weights_path, product_net_model*
   if (const char* problem = mscc::processor_problem()) return mscc::refuse(mscc::kWrongCpu, problem);
   return mscc::create_model(mscc::generated::kProgram, mscc::kWeightFacts, weights_path, model);
 }
+
+MSCC_ANY_CPU int product_net_create_on(const char* weights_path, int device_id, product_net_model** model) {
+  if (model) *model = nullptr;
+  if (device_id < 0) return mscc::refuse(mscc::kBadArgument, "the GPU's number is negative");
+  if (const char* problem = mscc::processor_problem()) return mscc::refuse(mscc::kWrongCpu, problem);
+  return mscc::create_model(mscc::generated::kProgram, mscc::kWeightFacts, weights_path, model, device_id);
+}
+
+MSCC_ANY_CPU int product_net_device_id(product_net_model* model) { return model ? reinterpret_cast<mscc::Model*>(model)->device_id : -1; }
+
+MSCC_ANY_CPU int product_net_synchronize(product_net_model* model) { return MSCC_WITH_MODEL(model, mscc::gpu::synchronize(mscc_model)); }
 
 MSCC_ANY_CPU int product_net_product(product_net_model* model, const float* queries, const float* keys, float* out) {
   static const char* const mscc_names[] = {"queries", "keys", "out"};
@@ -107,9 +152,22 @@ MSCC_ANY_CPU int product_net_product_device(product_net_model* model, const floa
   return MSCC_WITH_MODEL(model, MSCC_SUPPORT.call(mscc_model, 0, dims, tensors, mscc_names, nullptr, true));
 }
 
+MSCC_ANY_CPU int product_net_product_async(product_net_model* model, const float* queries, const float* keys, float* out, void* stream) {
+  static const char* const mscc_names[] = {"queries", "keys", "out"};
+  const int64_t dims[] = {0};
+  const void* const tensors[] = {queries, keys, out};
+  return MSCC_WITH_MODEL(model, mscc::gpu::on_stream(mscc_model, stream, [&] { return MSCC_SUPPORT.call(mscc_model, 0, dims, tensors, mscc_names, nullptr, true); }));
+}
+
 MSCC_ANY_CPU int product_net_product_counts(product_net_model* model, int64_t* counts) {
   const int64_t dims[] = {0};
   return MSCC_WITH_MODEL(model, MSCC_SUPPORT.count(mscc_model, 0, dims, counts));
+}
+
+MSCC_ANY_CPU int product_net_product_reserve(product_net_model* model) {
+  const int64_t dims[] = {0};
+  int64_t sizes[3];
+  return MSCC_WITH_MODEL(model, mscc::reserve_entry(mscc_model, 0, dims, sizes));
 }
 
 MSCC_ANY_CPU int product_net_describe_state(product_net_model* model, int index, product_net_state_info* info) {

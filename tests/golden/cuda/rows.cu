@@ -7,6 +7,7 @@
 #ifndef MSCC_NO_PYTHON
 #include "mscc/cuda/python_bridge.h"
 #endif
+#include "mscc/cuda/reserve.h"
 #include "mscc/core/model.h"
 #include "mscc/math/elementwise.h"
 
@@ -24,39 +25,51 @@ __global__ void rows_divide(int64_t logits_size0, const float* __restrict__ logi
   const int64_t teams = threads / 32;
   const int64_t team = thread / 32;
   for (int64_t row = team; row < logits_size0; row += teams) {
+    float logits_held[8] = {};
+    MSCC_UNROLL
+    for (int64_t step = 0; step < 2; ++step) {
+      const f32x4 logits_pack = load<4>(logits + row * 256 + member * 4 + step * 128);
+      MSCC_UNROLL
+      for (int64_t lane = 0; lane < 4; ++lane) {
+        logits_held[step * 4 + lane] = logits_pack[lane];
+      }
+    }
     float peak = -infinity<float>;
-    for (int64_t first = member * 4; first < 256; first += 128) {
-      const f32x4 logits_pack = load<4>(logits + row * 256 + first);
+    MSCC_UNROLL
+    for (int64_t step = 0; step < 2; ++step) {
       MSCC_UNROLL
       for (int64_t lane = 0; lane < 4; ++lane) {
         // rows.py:7  peak = logits.max(axis=1, keepdims=True)
-        peak = maximum(peak, logits_pack[lane]);
+        const float logits_value = logits_held[step * 4 + lane];
+        peak = maximum(peak, logits_value);
       }
     }
     const float peak_2 = gpu::team_maximum<32>(peak);
     float sum = 0.0f;
-    for (int64_t first = member * 4; first < 256; first += 128) {
-      const f32x4 logits_pack = load<4>(logits + row * 256 + first);
+    MSCC_UNROLL
+    for (int64_t step = 0; step < 2; ++step) {
       MSCC_UNROLL
       for (int64_t lane = 0; lane < 4; ++lane) {
         // rows.py:8  weights = ops.exp(logits - peak)
-        const float weights = exp(logits_pack[lane] - peak_2);
+        const float logits_value = logits_held[step * 4 + lane];
+        const float weights = exp(logits_value - peak_2);
         // rows.py:9  return weights / weights.sum(axis=1, keepdims=True)
         sum = sum + weights;
       }
     }
     const float v = gpu::team_add<32>(sum);
-    for (int64_t first = member * 4; first < 256; first += 128) {
-      const f32x4 logits_pack = load<4>(logits + row * 256 + first);
+    MSCC_UNROLL
+    for (int64_t step = 0; step < 2; ++step) {
       f32x4 y_pack = {};
       MSCC_UNROLL
       for (int64_t lane = 0; lane < 4; ++lane) {
         // rows.py:8  weights = ops.exp(logits - peak)
-        const float weights = exp(logits_pack[lane] - peak_2);
+        const float logits_value = logits_held[step * 4 + lane];
+        const float weights = exp(logits_value - peak_2);
         // rows.py:9  return weights / weights.sum(axis=1, keepdims=True)
         y_pack[lane] = weights / v;
       }
-      store(y + row * 256 + first, y_pack);
+      store(y + row * 256 + member * 4 + step * 128, y_pack);
     }
   }
 }
@@ -117,6 +130,39 @@ const char kWeightsHeader[] =
     "{\"__metadata__\":{\"mscc_format_version\":\"1\"}"
     "}    ";
 
+namespace reserve {
+
+// The memory that a call may need, whichever branches it takes, if no size is above that in `dims`.
+__attribute__((cold)) int for_entry(Model& model, int entry, [[maybe_unused]] const int64_t* dims) {
+  return Room::make(model, [&](const Room& room) {
+    if (entry == 0) {
+      const Size size0 = up_to(dims[0]);
+      const Size size1 = up_to(size0);
+      const Size size2 = multiply(1024, size1);
+      room.open(0, 2);
+      open_on_gpu(room, 0, 2);
+      stage(room, 0);
+      slot_on_gpu(room, 0, size2, "");
+      stage(room, size2);
+      slot_on_gpu(room, 1, size2, "");
+      stage(room, size2);
+      room.call([&](const Room& room) {
+        room.open(0, 0);
+        open_on_gpu(room, 0, 0);
+      });
+    }
+  });
+}
+
+}  // namespace reserve
+
+int reserve_entry(Model& model, int number, const int64_t* dims, int64_t* bytes) {
+  MSCC_TRY(MSCC_SUPPORT.measure(model, model.program->entries[number], dims, bytes));
+  gpu::OnDevice on_device;
+  MSCC_TRY(on_device.enter(model));
+  return reserve::for_entry(model, number, dims);
+}
+
 }  // namespace
 }  // namespace mscc
 
@@ -125,6 +171,17 @@ MSCC_ANY_CPU int rows_net_create(const char* weights_path, rows_net_model** mode
   if (const char* problem = mscc::processor_problem()) return mscc::refuse(mscc::kWrongCpu, problem);
   return mscc::create_model(mscc::generated::kProgram, mscc::kWeightFacts, weights_path, model);
 }
+
+MSCC_ANY_CPU int rows_net_create_on(const char* weights_path, int device_id, rows_net_model** model) {
+  if (model) *model = nullptr;
+  if (device_id < 0) return mscc::refuse(mscc::kBadArgument, "the GPU's number is negative");
+  if (const char* problem = mscc::processor_problem()) return mscc::refuse(mscc::kWrongCpu, problem);
+  return mscc::create_model(mscc::generated::kProgram, mscc::kWeightFacts, weights_path, model, device_id);
+}
+
+MSCC_ANY_CPU int rows_net_device_id(rows_net_model* model) { return model ? reinterpret_cast<mscc::Model*>(model)->device_id : -1; }
+
+MSCC_ANY_CPU int rows_net_synchronize(rows_net_model* model) { return MSCC_WITH_MODEL(model, mscc::gpu::synchronize(mscc_model)); }
 
 MSCC_ANY_CPU int rows_net_rows(rows_net_model* model, int64_t logits_size0, const float* logits, float* out) {
   static const char* const mscc_names[] = {"logits", "out"};
@@ -140,9 +197,22 @@ MSCC_ANY_CPU int rows_net_rows_device(rows_net_model* model, int64_t logits_size
   return MSCC_WITH_MODEL(model, MSCC_SUPPORT.call(mscc_model, 0, dims, tensors, mscc_names, nullptr, true));
 }
 
+MSCC_ANY_CPU int rows_net_rows_async(rows_net_model* model, int64_t logits_size0, const float* logits, float* out, void* stream) {
+  static const char* const mscc_names[] = {"logits", "out"};
+  const int64_t dims[] = {logits_size0};
+  const void* const tensors[] = {logits, out};
+  return MSCC_WITH_MODEL(model, mscc::gpu::on_stream(mscc_model, stream, [&] { return MSCC_SUPPORT.call(mscc_model, 0, dims, tensors, mscc_names, nullptr, true); }));
+}
+
 MSCC_ANY_CPU int rows_net_rows_counts(rows_net_model* model, int64_t logits_size0, int64_t* counts) {
   const int64_t dims[] = {logits_size0};
   return MSCC_WITH_MODEL(model, MSCC_SUPPORT.count(mscc_model, 0, dims, counts));
+}
+
+MSCC_ANY_CPU int rows_net_rows_reserve(rows_net_model* model, int64_t logits_size0) {
+  const int64_t dims[] = {logits_size0};
+  int64_t sizes[2];
+  return MSCC_WITH_MODEL(model, mscc::reserve_entry(mscc_model, 0, dims, sizes));
 }
 
 MSCC_ANY_CPU int rows_net_describe_state(rows_net_model* model, int index, rows_net_state_info* info) {

@@ -7,6 +7,7 @@
 #ifndef MSCC_NO_PYTHON
 #include "mscc/cuda/python_bridge.h"
 #endif
+#include "mscc/cuda/reserve.h"
 #include "mscc/core/model.h"
 #include "mscc/cuda/device.h"
 #include "mscc/math/elementwise.h"
@@ -18,9 +19,9 @@ namespace generated {
 
 // 1 x 32: multiply
 __global__ void spanning_scaled(const float* __restrict__ x, float* __restrict__ scaled) {
-  const int64_t thread = gpu::thread_in_grid();
-  const int64_t threads = gpu::threads_in_grid();
-  for (int64_t col = thread; col < 32; col += threads) {
+  const int32_t thread = gpu::thread_in_grid();
+  const int32_t threads = gpu::threads_in_grid();
+  for (int32_t col = thread; col < 32; col += threads) {
     // spanning.py:9  scaled = x * 2
     scaled[col] = x[col] * 2.0f;
   }
@@ -36,9 +37,9 @@ MSCC_KERNEL void spanning_bent(float* scaled) {
 
 // 1 x 32: add
 __global__ void spanning_add(const float* __restrict__ bent, float* __restrict__ scaled) {
-  const int64_t thread = gpu::thread_in_grid();
-  const int64_t threads = gpu::threads_in_grid();
-  for (int64_t col = thread; col < 32; col += threads) {
+  const int32_t thread = gpu::thread_in_grid();
+  const int32_t threads = gpu::threads_in_grid();
+  for (int32_t col = thread; col < 32; col += threads) {
     // spanning.py:11  return bent + scaled
     scaled[col] = bent[col] + scaled[col];
   }
@@ -108,6 +109,37 @@ const char kWeightsHeader[] =
     "{\"__metadata__\":{\"mscc_format_version\":\"1\"}"
     "}    ";
 
+namespace reserve {
+
+// The memory that a call may need, whichever branches it takes, if no size is above that in `dims`.
+__attribute__((cold)) int for_entry(Model& model, int entry, [[maybe_unused]] const int64_t* dims) {
+  return Room::make(model, [&](const Room& room) {
+    if (entry == 0) {
+      room.open(0, 2);
+      open_on_gpu(room, 0, 2);
+      stage(room, 0);
+      slot_on_gpu(room, 0, 128, "");
+      stage(room, 128);
+      slot_on_gpu(room, 1, 128, "");
+      stage(room, 128);
+      room.call([&](const Room& room) {
+        room.open(128, 0);
+        open_on_gpu(room, 128, 0);
+        stage(room, 128);
+      });
+    }
+  });
+}
+
+}  // namespace reserve
+
+int reserve_entry(Model& model, int number, const int64_t* dims, int64_t* bytes) {
+  MSCC_TRY(MSCC_SUPPORT.measure(model, model.program->entries[number], dims, bytes));
+  gpu::OnDevice on_device;
+  MSCC_TRY(on_device.enter(model));
+  return reserve::for_entry(model, number, dims);
+}
+
 }  // namespace
 }  // namespace mscc
 
@@ -116,6 +148,17 @@ MSCC_ANY_CPU int spanning_net_create(const char* weights_path, spanning_net_mode
   if (const char* problem = mscc::processor_problem()) return mscc::refuse(mscc::kWrongCpu, problem);
   return mscc::create_model(mscc::generated::kProgram, mscc::kWeightFacts, weights_path, model);
 }
+
+MSCC_ANY_CPU int spanning_net_create_on(const char* weights_path, int device_id, spanning_net_model** model) {
+  if (model) *model = nullptr;
+  if (device_id < 0) return mscc::refuse(mscc::kBadArgument, "the GPU's number is negative");
+  if (const char* problem = mscc::processor_problem()) return mscc::refuse(mscc::kWrongCpu, problem);
+  return mscc::create_model(mscc::generated::kProgram, mscc::kWeightFacts, weights_path, model, device_id);
+}
+
+MSCC_ANY_CPU int spanning_net_device_id(spanning_net_model* model) { return model ? reinterpret_cast<mscc::Model*>(model)->device_id : -1; }
+
+MSCC_ANY_CPU int spanning_net_synchronize(spanning_net_model* model) { return MSCC_WITH_MODEL(model, mscc::gpu::synchronize(mscc_model)); }
 
 MSCC_ANY_CPU int spanning_net_spanning(spanning_net_model* model, const float* x, float* out) {
   static const char* const mscc_names[] = {"x", "out"};
@@ -131,9 +174,22 @@ MSCC_ANY_CPU int spanning_net_spanning_device(spanning_net_model* model, const f
   return MSCC_WITH_MODEL(model, MSCC_SUPPORT.call(mscc_model, 0, dims, tensors, mscc_names, nullptr, true));
 }
 
+MSCC_ANY_CPU int spanning_net_spanning_async(spanning_net_model* model, const float* x, float* out, void* stream) {
+  static const char* const mscc_names[] = {"x", "out"};
+  const int64_t dims[] = {0};
+  const void* const tensors[] = {x, out};
+  return MSCC_WITH_MODEL(model, mscc::gpu::on_stream(mscc_model, stream, [&] { return MSCC_SUPPORT.call(mscc_model, 0, dims, tensors, mscc_names, nullptr, true); }));
+}
+
 MSCC_ANY_CPU int spanning_net_spanning_counts(spanning_net_model* model, int64_t* counts) {
   const int64_t dims[] = {0};
   return MSCC_WITH_MODEL(model, MSCC_SUPPORT.count(mscc_model, 0, dims, counts));
+}
+
+MSCC_ANY_CPU int spanning_net_spanning_reserve(spanning_net_model* model) {
+  const int64_t dims[] = {0};
+  int64_t sizes[2];
+  return MSCC_WITH_MODEL(model, mscc::reserve_entry(mscc_model, 0, dims, sizes));
 }
 
 MSCC_ANY_CPU int spanning_net_describe_state(spanning_net_model* model, int index, spanning_net_state_info* info) {
