@@ -65,7 +65,7 @@ def anchors_of(page):
 def test_links_lead_to_files_and_headings():
     broken = [
         f"{page.name}: {file.name}#{anchor}"
-        for page in PAGES
+        for page in [*PAGES, ROOT / "CHANGELOG.md", ROOT / "benchmarks/README.md"]
         for file, anchor in links_of(page)
         if not file.exists() or (anchor and anchor not in anchors_of(file))
     ]
