@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def _braces(*items: object) -> str:
-    return f"{{{', '.join(map(str, items))}}}"
+    return syntax.braces(map(str, items))
 
 
 def tiled_scores(printer: Statements, scores: TiledScores) -> list[str]:
@@ -39,7 +39,7 @@ def tiled_scores(printer: Statements, scores: TiledScores) -> list[str]:
     template = f"gpu::{unit}, {tiles.stages}, {softmax}, {syntax.literal(scores.is_normalized, bool_)}"
     name = printer.namer.fresh("scores")
     with printer.namer.scope():
-        params = ", ".join(f"[[maybe_unused]] {printer.declare(x, is_assignable=True)}" for x in scores.params)
+        params = printer.lambda_params(*scores.params)
         return [
             f"const gpu::Scores<{element}, {result}, {counts}> {name} = {{",
             *(f"    {field}," for field in fields),

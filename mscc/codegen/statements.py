@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from mscc.codegen import syntax
 from mscc.codegen.attention import tiled_scores
 from mscc.codegen.expressions import Expressions
+from mscc.codegen.syntax import braces
 from mscc.ir import DType
 from mscc.ir.dims import exact_quotient
 from mscc.ir.dtypes import bool_, int32
@@ -17,10 +18,6 @@ from mscc.loops.tiled_gemm import ComputedOperand, CopiedOperand, OperandView, T
 
 def indented(lines: Iterable[str]) -> list[str]:
     return [f"  {line}" if line else "" for line in lines]
-
-
-def braces(items: Iterable[str]) -> str:
-    return f"{{{', '.join(items)}}}"
 
 
 _SHUFFLES = ("load_every", "load_transposed", "store_interleaved", "store_transposed")
@@ -203,7 +200,7 @@ class Statements(Expressions):
             f"{'const ' if is_final else ''}Matmul<{syntax.scalar_type(gemm.dtype)}> matmul = {braces(fields)};",
         ]
 
-    def _lambda_params(self, *params: ir.Var) -> str:
+    def lambda_params(self, *params: ir.Var) -> str:
         return ", ".join(f"[[maybe_unused]] {self.declare(x, is_assignable=True)}" for x in params)
 
     def _line_of(self, prologue: ir.Prologue) -> str:
@@ -218,7 +215,7 @@ class Statements(Expressions):
         a, b = self.namer.fresh("left"), self.namer.fresh("right")
         lines = [*self._gemm_operand(a, gemm.a), *self._gemm_operand(b, gemm.b)]
         with self.namer.scope():
-            params = f"{self._lambda_params(row, col)}, Vec<{dtype}, {gemm.width}> {self.introduce(sums)}"
+            params = f"{self.lambda_params(row, col)}, Vec<{dtype}, {gemm.width}> {self.introduce(sums)}"
             shape = braces(map(self.dim, (tiling.parts, *gemm.sizes)))
             head = f"gpu::multiply_tiles<{template}>({shape}, {a}, {b}, [&]({params}) {{"
             return [*lines, head, *self.block(gemm.body), "});"]
@@ -234,7 +231,7 @@ class Statements(Expressions):
             return [f"const auto {name} = gpu::copied<{order}>({given});"]
         with self.namer.scope():
             function = f"gpu::computed<{syntax.scalar_type(operand.value.dtype)}, {order}>"
-            head = f"const auto {name} = {function}([&]({self._lambda_params(*operand.params)}) {{"
+            head = f"const auto {name} = {function}([&]({self.lambda_params(*operand.params)}) {{"
             body = [line for statement in operand.body for line in self.lines(statement)]
             body.append(f"return {self.emit(operand.value)};")
         return [head, *indented(body), f"{', '.join(['}', *map(view, operand.views)])});"]

@@ -109,6 +109,10 @@ def literal(value: Any, dtype: DType) -> str:
     return digits if dtype is int32 and value != -(2**31) else f"{type_name}{{{digits}}}"
 
 
+def braces(items: Iterable[str]) -> str:
+    return f"{{{', '.join(items)}}}"
+
+
 def string(text: str) -> str:
     """Emit a string literal. Octal escapes have a fixed length, and an escaped `?` starts no trigraph."""
     special = {ord("\n"): "\\n", ord('"'): '\\"', ord("\\"): "\\\\", ord("?"): "\\?"}

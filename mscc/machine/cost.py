@@ -79,10 +79,13 @@ def likely_shape(value: Value) -> Sequence[int]:
     return shape
 
 
+def long_size(size: Dim) -> int:
+    """Estimates a size as if those that nothing is known about were long, for choices that bound memory."""
+    return int(likely(size, lambda symbol: likely_value(symbol, LONG_AXIS)))
+
+
 def long_shape(value: Value) -> Sequence[int]:
-    """Returns a shape in which the sizes that nothing is known about are long, for choices that bound memory."""
-    shape: Sequence[int] = likely(value.shape, lambda symbol: likely_value(symbol, LONG_AXIS))
-    return shape
+    return tuple(map(long_size, value.shape))
 
 
 def likely_bytes(value: Value, shape_of: ShapeOf = likely_shape) -> int:

@@ -7,10 +7,9 @@ from functools import partial
 from mscc.ir import Dim, DType
 from mscc.ir.ranges import exceeds, likely, likely_value
 from mscc.loops.tiled_gemm import Tiling
+from mscc.targets.cuda.nest import MAX_SHARED_BYTES
 
 TILES = ((128, 128), (128, 64), (64, 128), (64, 64), (128, 32), (32, 128), (32, 64), (64, 32), (128, 16), (16, 128))
-# Every GPU has this much shared memory for a block.
-_SHARED_BYTES = 64 << 10
 _MAX_STAGES = 4
 # A large GPU runs about this many blocks at once.
 BLOCKS_AT_ONCE = 256
@@ -48,13 +47,13 @@ def choose_tiling(sizes: tuple[Dim, ...], element: DType, total: DType, *, on_te
         most = min(BLOCKS_AT_ONCE // tiles(rows, cols), k // _MIN_PART_DEPTH)
         return [1, most] if may_split and most > 1 else [1]
 
-    fitting = (tile for tile in TILES if tile[0] * tile[1] * total.itemsize <= _SHARED_BYTES)
+    fitting = (tile for tile in TILES if tile[0] * tile[1] * total.itemsize <= MAX_SHARED_BYTES)
     rows, cols, parts = min(((*tile, parts) for tile in fitting for parts in splits(*tile)), key=time)
     # A line of a slice is a whole cache line, if three such stages fit and the depth would fill more than half of it.
-    line_bytes = 128 if 3 * (rows + cols) * 128 <= _SHARED_BYTES and k * element.itemsize > 64 else 64
+    line_bytes = 128 if 3 * (rows + cols) * 128 <= MAX_SHARED_BYTES and k * element.itemsize > 64 else 64
     depth = line_bytes // element.itemsize
     slices = -(-k // (depth * parts))
-    stages = min(_SHARED_BYTES // ((rows + cols) * line_bytes), _MAX_STAGES, slices + 1)
+    stages = min(MAX_SHARED_BYTES // ((rows + cols) * line_bytes), _MAX_STAGES, slices + 1)
     return Tiling(rows, cols, depth, stages, min(parts, -(-k // (depth * slices))))
 
 

@@ -23,6 +23,8 @@ from mscc.targets.cuda.widen import is_whole_packs, widen
 WARP, BLOCK = 32, 256
 # With no more shared memory than this in a block, a multiprocessor still holds several.
 SHARED_BYTES = 32 << 10
+# Every GPU has this much for a block.
+MAX_SHARED_BYTES = 64 << 10
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,12 @@
 """Fused attention and its chunked form, against closed forms in NumPy, and the memory that they plan at real sizes."""
 
+import ctypes
 import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from support.command_line import compile_to, write_program
 from support.cuda_checks import assert_close, cuda_of, integers, normal, tensors
 
 import mscc as ms
@@ -140,6 +142,21 @@ def test_tf32_and_chunks_are_right(small_gpu):
     slopes = (weights - chosen) / 75
     assert_close([loss, *gradients], [-np.log(weights[chosen > 0]).mean(), slopes @ w.T, h.T @ slopes], tolerance=1e-12)
     assert [plan.tiles.on_tensor_cores for plan in plans] == [True]
+
+
+@pytest.mark.slow
+@pytest.mark.gpu_free
+def test_reserve_bounds_a_split_depth_and_takes_a_chunk_rather_than_all_scores(tmp_path):
+    text = "def f(q, k):\n    return ms.ops.softmax(q @ k.swapaxes(1, 2)) @ k\ndef g(x):\n    return x.T @ x\n"
+    entries = "f(f64[64,Q,3], f64[64,K,3])", "g(f32[B,32])"
+    folder = compile_to(tmp_path / "net", write_program(tmp_path / "p.py", text), *entries, flags=["--target=cuda"])
+    assert "_parts(" in (folder / "net.cu").read_text()
+    net, model, size = ctypes.CDLL(str(folder / "libnet.so")), ctypes.c_void_p(), ctypes.c_int64
+    assert net.net_create(None, ctypes.byref(model)) == 0
+    # All the scores would take over 16 GB, which the emulator refuses.
+    statuses = net.net_f_reserve(model, size(1 << 15), size(1100)), net.net_g_reserve(model, size(5000))
+    net.net_destroy(model)
+    assert statuses == (0, 0)
 
 
 def planned(function, dtype, *shapes):

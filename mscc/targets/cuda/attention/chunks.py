@@ -6,6 +6,7 @@ import numpy as np
 
 from mscc import primitives as p
 from mscc.ir import Dim, TensorType, Value, current_builder, product
+from mscc.machine.cost import long_size
 from mscc.machine.target import Target
 from mscc.passes.tiling.chunks import chunk_size
 from mscc.primitives.score_reductions import Softmax
@@ -32,7 +33,9 @@ def in_chunks(group: Group, target: Target, *, is_transposed: bool) -> list[Valu
     rows, cols = group.matrix.sides(is_transposed)
     least_bytes = least * product(group.matrix.batch) * cols * group.matrix.seed.result.dtype.itemsize
     fitting = p.floor_divide(p.dim_value(chunk_bytes(target)), p.maximum(p.dim_value(least_bytes), p.dim_value(1)))
-    most = least * p.as_dim(p.maximum(fitting, p.dim_value(1)))
+    # `_reserve` takes the most rows with the longest ones. Without a fixed limit, that would be the whole matrix.
+    limit = chunk_bytes(target) // max(long_size(least_bytes), 1)
+    most = least * p.as_dim(p.maximum(p.minimum(fitting, p.dim_value(limit)), p.dim_value(1)))
 
     def step(index: Value, totals: list[Value]) -> list[Value]:
         start = index.dim * most

@@ -18,10 +18,10 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, cast
 
 from mscc import primitives as p
-from mscc.ir import Block, Builder, Device, Dim, DType, Entry, Op, Value, building, product
+from mscc.ir import Block, Builder, Device, DType, Entry, Op, Value, building, product
 from mscc.ir.dtypes import HALVES, float32
-from mscc.ir.ranges import exceeds, likely, likely_value
-from mscc.machine.cost import LONG_AXIS, likely_bytes, likely_shape, long_shape
+from mscc.ir.ranges import exceeds
+from mscc.machine.cost import likely_bytes, likely_shape, long_shape, long_size
 from mscc.machine.target import Target
 from mscc.passes.tiling.running import reduce_in_chunks
 from mscc.primitives.score_reductions import ScorePlan, ScoreTiles, reduce_scores
@@ -70,10 +70,6 @@ def _readers_in(block: Block) -> Readers:
     return readers
 
 
-def _long(size: Dim) -> int:
-    return int(likely(size, lambda symbol: likely_value(symbol, LONG_AXIS)))
-
-
 def _replace_groups(block: Block, items: Sequence[Op | Group], emit: Callable[[Group], None]) -> None:
     block.ops = []
     for item in items:
@@ -116,7 +112,8 @@ def _run_reductions(block: Block, seed: Op, target: Target) -> bool:
 
 def _fuse(block: Block, matrix: ScoreMatrix, readers: Readers, target: Target) -> bool:
     matmuls = [matrix.seed, *(op for op, sink in matrix.sinks.items() if sink.is_weighted)]
-    if min(_long(matrix.rows), _long(matrix.cols)) < _MIN_SIDE or not (matmuls[1:] or _is_huge(matrix.seed, target)):
+    shorter = min(long_size(matrix.rows), long_size(matrix.cols))
+    if shorter < _MIN_SIDE or not (matmuls[1:] or _is_huge(matrix.seed, target)):
         return False
     if any(op.result.dtype is not float32 for op in (matrix.seed, *matrix.sinks)):
         return False
@@ -150,7 +147,7 @@ class _Kernels:
             return False
         if first.is_maximum and (weighted > 1 or any(sink.softmax is not group.softmax for sink in others)):
             return False
-        has_rows = _long(product(group.matrix.batch) * group.rows) >= self.min_rows
+        has_rows = long_size(product(group.matrix.batch) * group.rows) >= self.min_rows
         return has_rows and len(group.sinks) - weighted <= _MAX_SUMS and self._tiles(group) is not None
 
     @staticmethod
@@ -168,8 +165,8 @@ class _Kernels:
         if not all(isinstance(width, int) for width in widths):
             return None
         counts = len(own), len(set(streamed)), len(group.formula.weighed), len(group.formula.tensors)
-        demand = Demand(*counts, max(map(_long, widths)), self.dtype.itemsize)
-        return choose_tiles(demand, _long(group.rows), on_tensor_cores=self.on_tensor_cores)
+        demand = Demand(*counts, max(map(long_size, widths)), self.dtype.itemsize)
+        return choose_tiles(demand, long_size(group.rows), on_tensor_cores=self.on_tensor_cores)
 
     def emit(self, group: Group, *, is_alone: bool) -> None:
         casts = {sink: self._narrowing(sink) for sink in group.formula.weighed}

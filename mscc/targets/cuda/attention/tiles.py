@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from mscc.primitives.score_reductions import ScoreTiles
+from mscc.targets.cuda.nest import MAX_SHARED_BYTES
 
-_SHARED_BYTES = 64 << 10
 # A thread's fragments and sums may take this many of its 255 registers. Addresses and the formula need the rest.
 _MMA_REGISTERS, _FMA_REGISTERS = 176, 128
 
@@ -30,7 +30,7 @@ class Demand(NamedTuple):
 def choose_tiles(demand: Demand, rows: int, *, on_tensor_cores: bool) -> ScoreTiles | None:
     """Returns the largest tiles that fit, if any do."""
     choices = _for_mma(demand) if on_tensor_cores else _for_fma(demand, rows)
-    return next((tiles for tiles in choices if tiles.shared_bytes <= _SHARED_BYTES), None)
+    return next((tiles for tiles in choices if tiles.shared_bytes <= MAX_SHARED_BYTES), None)
 
 
 def _round_up(size: int, unit: int) -> int:
