@@ -19,16 +19,25 @@ _ANY_SIZE = "?"
 
 
 def check_entry_names(names: Sequence[str], *, is_cuda: bool) -> None:
-    suffixes = ("_counts", "_reserve", *(("_device", "_async") if is_cuda else ()))
+    suffixes = ("_counts", "_reserve", *(("_device",) if is_cuda else ()))
     taken = {*_TAKEN.split(), *(name + suffix for name in names for suffix in suffixes)}
     if is_cuda:
-        taken |= {"cuda_bridge", "create_on", "device_id", "synchronize"}
+        taken.add("cuda_bridge")
     taken |= {syntax.outer_name(name) for name in names if syntax.outer_name(name) != name}
     for name in names:
         if not name.isascii():
             raise ValueError(f"an entry cannot be called `{name}`: it becomes a C function, so give it an ASCII name")
         if name in taken or name.startswith("_"):
             raise ValueError(f"an entry cannot be called `{name}` in this package; give the function another name")
+
+
+def gpu_function_names(entries: Sequence[str]) -> dict[str, str]:
+    """Name a CUDA package's functions for streams and devices. `runtime/device.py` follows the same rule."""
+
+    def free(name: str) -> str:
+        return free(name + "_") if name in entries else name
+
+    return {name: free(name) for name in ("create_on", "device_id", "synchronize", *(f"{x}_async" for x in entries))}
 
 
 def c_type(dtype: DType) -> str:

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from mscc.codegen import syntax
-from mscc.codegen.c_api import c_type, check_entry_names, describe_function, shape_of, type_text
+from mscc.codegen.c_api import c_type, check_entry_names, describe_function, gpu_function_names, shape_of, type_text
 from mscc.codegen.program import describe_program
 from mscc.codegen.render import render
 from mscc.codegen.reserve import describe_reserving
@@ -105,6 +105,7 @@ def package_files(
         target=target,
         options=options,
         is_cuda=module.is_cuda,
+        gpu_names=gpu_function_names([entry.name for entry in entries]),
         has_complex=any(weight.type.dtype.is_complex for weight in module.weights)
         or any(each.is_complex for driver in module.drivers for each in (*driver.inputs, *driver.outputs)),
         uses_mpi=module.uses_mpi,

@@ -407,6 +407,8 @@ class PackagedModel(native.PackagedModel):
         super().__init__(path)
 
     def _function(self, name: str, *parameters: Any) -> Any:
+        while any(entry["name"] == name for entry in self._package.manifest["entries"]):
+            name += "_"
         return native.function_of(self._package.library, f"{self._package.manifest['name']}_{name}", c_int, *parameters)
 
     def _create(self, path: bytes | None, address: c_void_p) -> int:
@@ -417,11 +419,12 @@ class PackagedModel(native.PackagedModel):
     @property
     def device_id(self) -> int:
         """The number of the GPU that holds the model and its results."""
-        return int(self._function("device_id", c_void_p)(self._handle.address))
+        return self._gpu.ordinal
 
     @functools.cached_property
     def _gpu(self) -> Gpu:
-        return gpu_of(self._package.library, f"{self._package.manifest['name']}_cuda_bridge", self.device_id)
+        ordinal = self._function("device_id", c_void_p)(self._handle.address)
+        return gpu_of(self._package.library, f"{self._package.manifest['name']}_cuda_bridge", ordinal)
 
     @functools.cached_property
     def _device_calls(self) -> list[native.Builtin]:

@@ -156,7 +156,10 @@ class _HostLowering(CpuLowering):
         if step.regions or isinstance(step, Allocate) or self._plan.removes(step):
             return False
         written = [self._plan.storage_of(buffer) for buffer in step.writes() if buffer.device is not GPU]
-        if any(storage.role is Role.WEIGHT or storage in self._graph.in_place_outputs for storage in written):
+        # An upload is no kernel, so no guard holds it back.
+        is_upload = isinstance(step, Copy) and step.crosses_devices and not step.source.is_scalar
+        unguarded = map(self._plan.storage_of, step.writes()) if is_upload else written
+        if any(storage.role is Role.WEIGHT or storage in self._graph.in_place_outputs for storage in unguarded):
             return True
         has_tensor = any(buffer.type.size != 1 for buffer in (*step.reads(), *step.writes()))
         return isinstance(step, Kernel | RoutineCall) and bool(written) and has_tensor

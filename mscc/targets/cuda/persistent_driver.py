@@ -62,7 +62,7 @@ TEAM_ROUTINES = (p.wrap_index, p.csr_product)
 _MAX_LOCAL_BYTES = 2048
 # This is most of the 48 KB of shared memory that every GPU gives a block.
 _MAX_SHARED_BYTES = 40 << 10
-# A GPU gives a grid at least so many threads.
+# Schedules expect at least so many threads in a grid, but are right with any number.
 _LEAST_GRID = 1 << 13
 
 

@@ -100,6 +100,8 @@ class Checks {
 
   // Tells whether queued work may still fail. If not, a call need not wait to know that it has succeeded.
   bool is_pending() const { return is_pending_; }
+  // Does not wait, so it may miss a failure. The rest of the report is complete only once the stream is idle.
+  bool is_known_to_fail() const { return is_pending_ && __atomic_load_n(&report_->status, __ATOMIC_RELAXED) != kOk; }
   Guard guard() const { return is_pending_ ? verdict_ : nullptr; }
 
   int allocate(Model& model) {

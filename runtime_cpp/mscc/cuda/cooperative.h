@@ -22,8 +22,7 @@ MSCC_DEVICE void barrier<kGrid>() {
 }
 
 // More blocks on a multiprocessor would only make each barrier slower.
-constexpr int kMaxGridBlocks = kGrid / kBlock, kBlocksPerMultiprocessor = 2;
-constexpr int64_t kPartsBytes = 2 * kMaxGridBlocks * sizeof(uint64_t);
+constexpr int kBlocksPerMultiprocessor = 2;
 
 // Each block combines the parts of all blocks, in the same order, so every thread gets the same bits. It is a barrier
 // too. Reductions alternate between two arrays of parts, since a slow block may still be reading the last one's.
@@ -77,6 +76,7 @@ int run_on_grid(Model& model, void (*kernel)(P...), Needs needs, A... arguments)
   MSCC_CUDA_TRY(model, cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, handle_of(kernel), kBlock, 0));
   const int64_t blocks = min(multiprocessors * min(resident, kBlocksPerMultiprocessor), kMaxGridBlocks);
   MSCC_TRY(reserve_scratch(model, kPartsBytes + needs.bytes));
+  MSCC_TRY(stop_if_failed(model));
   MSCC_TRY(begin_checks(model, needs));
   MSCC_TRY(device.queue.flush(model));
   const auto start = [&](P... converted) {

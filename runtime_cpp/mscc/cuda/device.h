@@ -104,6 +104,9 @@ inline int begin_check(Model& model) { return device_of(model).checks.begin(mode
 // Comes before work that must not follow a failed check, and that no `Guard` holds back.
 inline int settle(Model& model) { return device_of(model).checks.is_pending() ? finish_work(model) : kOk; }
 
+// Comes before a launch. A loop of the host's may have no wait, and no end but a check that fails.
+inline int stop_if_failed(Model& model) { return device_of(model).checks.is_known_to_fail() ? finish_work(model) : kOk; }
+
 // Does not wait, so a download has arrived only after `finish_work`. Until then, pinned memory must also stay as it is.
 __attribute__((noinline)) inline int transfer(Model& model, void* to, const void* from, int64_t bytes, cudaMemcpyKind kind, bool is_pinned = false) {
   if (bytes <= 0) return kOk;
@@ -222,6 +225,7 @@ constexpr bool kTakesGuard<Guard, P...> = true;
 template <class... P, class... A>
 int launch(Model& model, void (*kernel)(P...), Grid grid, A... arguments) {
   if constexpr (kTakesGuard<P...>) {
+    MSCC_TRY(stop_if_failed(model));
     return launch_always(model, kernel, grid, device_of(model).checks.guard(), arguments...);
   } else {
     MSCC_TRY(settle(model));

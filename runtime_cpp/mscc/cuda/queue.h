@@ -78,7 +78,8 @@ class Queue {
 
  private:
   static constexpr int kHeader = 5;
-  static constexpr unsigned kUnaskedSharedBytes = 48 << 10;
+  // The 48 KB that a kernel gets unasked include its static arrays, for which this leaves room.
+  static constexpr unsigned kUnaskedSharedBytes = 32 << 10;
 
   struct Graph {
     cudaGraph_t graph = nullptr;

@@ -3,7 +3,7 @@
 
 #include "../core/reserve.h"
 #include "boundary.h"
-#include "cooperative.h"
+#include "resident.h"
 
 namespace mscc {
 namespace {

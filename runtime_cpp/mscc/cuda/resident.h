@@ -12,6 +12,10 @@ namespace mscc {
 namespace {
 namespace gpu {
 
+// A grid's scratch begins with two arrays of parts, which have a word for each block.
+constexpr int kMaxGridBlocks = kGrid / kBlock;
+constexpr int64_t kPartsBytes = 2 * kMaxGridBlocks * sizeof(uint64_t);
+
 // Stands where the host has a Model.
 struct Worker {
   char* memory;

@@ -179,3 +179,19 @@ def test_inspect_shows_the_copies_between_devices(folder):
     assert "kernel[multiply]" in next(
         line for line in shown.splitlines() if " on CPU" in line and "host_weight" in line
     )
+
+
+@pytest.mark.slow
+@pytest.mark.gpu_free
+def test_entries_may_have_the_names_of_the_functions_for_streams_and_devices(tmp_path):
+    names = "step", "step_async", "synchronize", "device_id", "create_on"
+    program = write_program(tmp_path / "program.py", "".join(f"def {name}(x):\n    return x\n" for name in names))
+    entries = (f"{name}(f32[5,3])" for name in names)
+    folder = compile_to(tmp_path / "named", program, *entries, flags=["--target=cuda"], MSCC_CUDA_EMULATE=1)
+    model = load(folder).Model(device_id=0)
+    held = model._gpu.empty(X.shape, X.dtype)
+    held.set(X)
+    assert_close([getattr(model, name)(held) for name in names], [X] * len(names))
+    use = tmp_path / "use.cpp"
+    use.write_text('#include "named.hpp"\nauto a = &named::Model::step_async_;\nauto b = &named::Model::synchronize_;')
+    output_of(run(*CXX, "-std=c++17", "-fsyntax-only", f"-I{folder}", use))

@@ -2,7 +2,16 @@
 
 import numpy as np
 import pytest
-from support.cuda_checks import assert_close, cuda_of, emulator_costs, integers, is_real_gpu, normal, tensors
+from support.cuda_checks import (
+    assert_close,
+    cuda_of,
+    emulator_costs,
+    integers,
+    is_real_gpu,
+    normal,
+    open_sizes,
+    tensors,
+)
 
 import mscc as ms
 from mscc import nn, ops
@@ -131,3 +140,32 @@ def test_independent_kernels_share_launches_within_the_limit_on_arguments():
             ops.assign_sub(weight, grad * 0.5)
 
     assert cuda_of(update, *tensors(*(weight.asnumpy().copy() for weight in weights))).count("gpu::launch(") == 2
+
+
+def test_an_upload_after_a_failed_check_changes_no_weight():
+    weight, on_host = ms.Parameter(normal(8)), ops.Erf().set_device("CPU")
+
+    @ms.jit
+    def replace(x, table, at):
+        fresh = on_host(x)
+        rows = table[at] * weight[0]
+        ops.assign(weight, fresh)
+        return rows, weight * 2, weight.sum()  # These keep the weight on the GPU.
+
+    with pytest.raises(IndexError, match="index 9 is out"):
+        replace(*tensors(normal(8), normal(5), np.int32([1, 9])))
+    assert_close(weight, normal(8), tolerance=0)
+
+
+def test_a_failed_check_ends_a_loop_that_the_host_runs():
+    table, start = np.int32([1, 900]), np.zeros(3, np.int32)
+
+    @ms.jit(input_signature=open_sizes(table, start))
+    def walk(table, at):
+        for _ in range(2**50):
+            at = table[at]
+        return at
+
+    # The table leads out of itself at the third step, and the host would need years to queue them all.
+    with pytest.raises(IndexError, match="index 900 is out"):
+        walk(*tensors(table, start))
