@@ -174,6 +174,11 @@ def main(debug: bool) -> None:
 )
 @_check_finite
 @click.option("--embed-weights", is_flag=True, help="Put the weights in the library, so that it needs no file.")
+@click.option(
+    "--freestanding",
+    is_flag=True,
+    help="Write a C library for a microcontroller: weights in flash, and no heap, files or threads.",
+)
 @click.option("--emit-only", is_flag=True, help="Write the sources, but do not build the library.")
 @_reports_errors
 def compile_command(
@@ -183,6 +188,7 @@ def compile_command(
     weights: Path | None,
     transient: tuple[str, ...],
     choice: TargetChoice,
+    freestanding: bool,
     emit_only: bool,
     **options: Any,
 ) -> None:
@@ -191,11 +197,10 @@ def compile_command(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     gc.freeze()  # Collecting among mscc's own modules finds nothing, and takes a tenth of a second at exit.
     chosen = PackageOptions(**options)
-    click.echo(
-        compile_file(
-            file, output, entries, choice, chosen, emit_only=emit_only, weights_path=weights, transient=transient
-        )
-    )
+    if freestanding and (choice.name == "cuda" or choice.cpu != "native" or (chosen.threads or 1) > 1):
+        raise ValueError("--freestanding is for one core of any processor; leave out --cpu, --threads and --target")
+    kind = {"emit_only": emit_only, "freestanding": freestanding}
+    click.echo(compile_file(file, output, entries, choice, chosen, weights_path=weights, transient=transient, **kind))
     gc.freeze()  # Nor need a large program's IR be freed piece by piece at exit.
 
 

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import json
+import os
 import shlex
 import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 from mscc.aot import Package, TargetChoice, WeightsFile, build_package, stage_file
+from mscc.aot.freestanding import FreestandingLibrary, build_freestanding
 from mscc.cli.progress import progress
 from mscc.cli.transient import transient_notes
 from mscc.cli.units import counted, format_bytes
@@ -30,6 +33,7 @@ def compile_file(
     options: PackageOptions,
     *,
     emit_only: bool,
+    freestanding: bool = False,
     weights_path: Path | None = None,
     transient: Sequence[str] = (),
 ) -> str:
@@ -43,11 +47,16 @@ def compile_file(
             notes.append(weights.report)
         return exported
 
-    package = build_package(
-        folder, stage, file.name, choice, options, emit_only=emit_only, weights_source=weights_path, progress=progress
-    )
+    common: dict[str, Any] = {"emit_only": emit_only, "weights_source": weights_path, "progress": progress}
+    package: Package | FreestandingLibrary
+    if freestanding:
+        package = build_freestanding(folder, stage, file.name, max_trips=options.max_trips, **common)
+        summary = _freestanding_summary(package)
+    else:
+        package = build_package(folder, stage, file.name, choice, options, **common)
+        summary = _summary(package)
     notes += [f"Kept the earlier {Path(path).name} as {folder / path}" for path in package.backups]
-    return "\n".join([*notes, *_quantized(package.exported), _summary(package)])
+    return "\n".join([*notes, *_quantized(package.exported), summary])
 
 
 def _quantized(exported: Exported) -> list[str]:
@@ -73,6 +82,28 @@ def _size(path: Path) -> str:
     return format_bytes(path.stat().st_size)
 
 
+def _signatures(folder: Path) -> list[str]:
+    return [f"  {entry['signature']}" for entry in json.loads((folder / "manifest.json").read_bytes())["entries"]]
+
+
+def _freestanding_summary(library: FreestandingLibrary) -> str:
+    folder, footprint = library.folder, library.footprint
+    name, shown = Path(os.path.abspath(folder)).name, shlex.quote(str(folder))
+    code = "beside the code, which a cross-compiler in CXX measures if you leave out --emit-only"
+    if library.flash_bytes is not None:
+        code = f"and {library.flash_bytes:,} with the code, as `{os.environ.get('CXX') or 'c++'}` builds it"
+    lines = [
+        f"Wrote {folder}: {name}.cpp, for a processor without an operating system",
+        *_signatures(folder),
+        f"Flash: {footprint.constants:,} bytes of weights and tables, {code}",
+        f"RAM:   {footprint.model:,} bytes, of which {footprint.state:,} are state, beside the stack",
+    ]
+    if library.exported.random_counter is not None:
+        lines.append(f"It draws the same random numbers after every start, unless the firmware calls {name}_seed")
+    lines.append(f"Build {name}.cpp as C++17 with -I{shown}/include, or add the folder to a CMake project")
+    return "\n".join(lines)
+
+
 def _summary(package: Package) -> str:
     folder, source, exported = package.folder, package.source, package.exported
     name = Path(source).stem
@@ -87,7 +118,7 @@ def _summary(package: Package) -> str:
     stored = sum(weight.fill is None for weight in exported.tensors)
     lines = [
         f"Wrote {folder}: {built}, and {stored} weights ({_size(folder / 'weights.safetensors')})",
-        *(f"  {entry['signature']}" for entry in json.loads((folder / "manifest.json").read_bytes())["entries"]),
+        *_signatures(folder),
         *transient_notes(exported),
     ]
     if not library.exists():

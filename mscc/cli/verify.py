@@ -282,6 +282,8 @@ def _onnx_reference(file: Path, state: Mapping[str, Array]) -> Callable[..., Any
 def _manifest_of(folder: Path) -> dict[str, Any]:
     if (manifest := manifest_in(folder)) is None:
         raise ValueError(f"{folder} is not a folder that `mscc compile` wrote: it has no manifest.json of mscc's")
+    if manifest.get("target") == "freestanding":
+        raise ValueError(f"{folder} is a freestanding library, which Python cannot import; call it from a C program")
     return manifest
 
 

@@ -18,9 +18,9 @@ _OWN_LOCALS = ("mscc_model", "mscc_names", "mscc_sinks")
 _ANY_SIZE = "?"
 
 
-def check_entry_names(names: Sequence[str], *, is_cuda: bool) -> None:
+def check_entry_names(names: Sequence[str], *, is_cuda: bool, also_taken: Sequence[str] = ()) -> None:
     suffixes = ("_counts", "_reserve", *(("_device",) if is_cuda else ()))
-    taken = {*_TAKEN.split(), *(name + suffix for name in names for suffix in suffixes)}
+    taken = {*_TAKEN.split(), *also_taken, *(name + suffix for name in names for suffix in suffixes)}
     if is_cuda:
         taken.add("cuda_bridge")
     taken |= {syntax.outer_name(name) for name in names if syntax.outer_name(name) != name}

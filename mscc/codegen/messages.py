@@ -1,4 +1,4 @@
-"""Emits what a program prints or raises, for `runtime_cpp/mscc/core/report.h`."""
+"""Emits what a program prints or raises, for `runtime_cpp/mscc/host/report.h`."""
 
 from __future__ import annotations
 

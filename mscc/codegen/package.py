@@ -93,7 +93,7 @@ def package_files(
     `random_counter` is the default generator's, if the entries draw from that.
     """
     check_entry_names([entry.name for entry in entries], is_cuda=module.is_cuda)
-    described = [_describe_entry(name, entry, driver) for entry, driver in zip(entries, module.drivers, strict=False)]
+    described = [describe_entry(name, entry, driver) for entry, driver in zip(entries, module.drivers, strict=False)]
     written = {number for driver in module.drivers for number in driver.updated_weights}
     weights = [_describe_weight(weight, number in written) for number, weight in enumerate(module.weights)]
     stored = [weight for weight in module.weights if weight.fill is None]
@@ -227,7 +227,7 @@ def _tensor_record(name: str, dtype: DType, shape: Sequence[Any]) -> dict[str, A
     return {"name": name, "dtype": dtype.name, "shape": list(shape)}
 
 
-def _describe_entry(package: str, entry: PackageEntry, driver: Driver) -> Record:
+def describe_entry(package: str, entry: PackageEntry, driver: Driver) -> Record:
     inputs, outputs = driver.inputs, driver.outputs
     function = describe_function(package, entry.name, driver)
 

@@ -15,7 +15,7 @@ from mscc.ir.dtypes import Array, bool_
 from mscc.ir.nodes import Packing
 from mscc.loops import Module, ir
 from mscc.loops.folding import Folding
-from mscc.loops.module import Driver, Formula
+from mscc.loops.module import Driver, Formula, Site
 from mscc.loops.outlining import outline_repeats
 
 _CONSTANTS_PER_LINE = 8
@@ -42,7 +42,8 @@ class Program:
 
 
 def describe_program(module: Module, *, has_python: bool = True) -> Program:
-    return _Describer(module, has_python=has_python).describe()
+    printer = Printer(is_cuda=module.is_cuda, has_python=has_python, index_type=module.index_type)
+    return Describer(module, printer).describe()
 
 
 def _emit_packing(packing: Packing) -> str:
@@ -51,10 +52,10 @@ def _emit_packing(packing: Packing) -> str:
     return f"{function}<{syntax.scalar_type(packing.source.type.dtype)}>({', '.join(map(str, fields))})"
 
 
-class _Describer:
-    def __init__(self, module: Module, *, has_python: bool) -> None:
+class Describer:
+    def __init__(self, module: Module, printer: Printer) -> None:
         self._module = module
-        self._printer = Printer(is_cuda=module.is_cuda, has_python=has_python, index_type=module.index_type)
+        self._printer = printer
         self._printer.has_gpu_checks = module.has_gpu_checks
         self._sizes: list[int] = []
 
@@ -100,11 +101,14 @@ class _Describer:
             sizes=self._sizes or [0],
             weights=weights,
             entries=entries,
-            sites=[describe_site(site, has_python=printer.has_python) for site in module.sites],
+            sites=list(map(self._site, module.sites)),
             packings=list(packings),
             derived_count=len(module.derived),
             derived_bytes=module.derived_bytes,
         )
+
+    def _site(self, site: Site) -> Record:
+        return describe_site(site, has_python=self._printer.has_python)
 
     def _constant(self, var: ir.Var, data: Array, *, on_gpu: bool) -> Record:
         items = [syntax.literal(item, var.dtype) for item in data.ravel().tolist() or [0]]

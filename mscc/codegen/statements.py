@@ -129,7 +129,7 @@ class Statements(Expressions):
                 frames = ["frame", "gpu_frame"] if self.is_cuda else ["frame"]
                 return [checked(self.functions[subroutine], "model", *frames, *map(emit, arguments))]
             case host.Derive(number, offset, size, function, sources, on_gpu):
-                self.headers.add("core/derived")
+                self.headers.add("host/derived")
                 span = braces(map(self.dim, (offset, offset + size)))
                 operands = ["model", self.dim(number), span, self.functions[function], *map(self.dim, sources)]
                 return [checked("derive<gpu::OnGpu>" if on_gpu else "derive", *operands)]
@@ -275,9 +275,12 @@ class Statements(Expressions):
             return f"{self.functions[call.function]}({', '.join(arguments)})"
         self.headers.add(call.header)
         if call.cites:
-            arguments.append(syntax.where(call.location, quotes_source=self.has_python))
+            arguments.append(self._citation(call))
         template = f"<{syntax.scalar_type(call.template)}>" if call.template else ""
         return f"{call.function}{template}({', '.join(arguments)})"
+
+    def _citation(self, call: host.Try) -> str:
+        return syntax.where(call.location, quotes_source=self.has_python)
 
     def _examples(self, loop: host.ForEachExample) -> list[str]:
         with self.namer.scope():
@@ -290,7 +293,7 @@ class Statements(Expressions):
             function = function if loop.supplied else "gpu::in_first_thread"
             given = ", ".join(["guard" if self.has_gpu_checks else "nullptr", *map(self.name, loop.supplied)])
             return [f"{function}({given}, [&](gpu::Worker& model, {example}) {{", body, "});"]
-        self.headers.add("core/examples")
+        self.headers.add("host/examples")
         return [f"MSCC_TRY(map_examples(model, {self.dim(loop.count)}, [&](Model& model, {example}) {{", body, "}));"]
 
     def _launch_examples(self, launch: host.LaunchExamples) -> str:
@@ -316,7 +319,7 @@ class Statements(Expressions):
         return checked(function, "model", braces(exchange), self.dim(start.ranks))
 
     def _report(self, report: host.Report) -> list[str]:
-        self.headers.add("core/report")
+        self.headers.add("host/report")
         site = "kPublish" if report.site is None else self.dim(report.site)
         sizes: list[str] = []
         views = []

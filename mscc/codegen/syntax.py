@@ -33,7 +33,7 @@ _USED_BY_GENERATED_CODE = """model frame status tile matmul epilogue batch sizes
     round_to_bfloat Patch patch prologue fill_a fill_b read_a read_b derive multiply_add exchange gpu gpu_frame ceil_div
     guard arena arena_bytes cpu steps prefix_scan constant_power runs view Run IndexedView load_every load_transposed
     store_interleaved linalg multiply_small NarrowArray narrow_array narrow_a narrow_b Packing packing_of
-    store_transposed byte_kernels byte_packing_of fourier"""
+    store_transposed byte_kernels byte_packing_of fourier scalar Offset check_room raise_error"""
 _RESERVED = {*f"{_KEYWORDS} {_LOWERCASE_MACROS} {_USED_BY_GENERATED_CODE}".split(), *REGISTRY}
 # This matches types, vector aliases, the runtime's constants, and the families of macros in system headers.
 _RESERVED_PATTERN = re.compile(

@@ -76,22 +76,23 @@ def is_worth_swapping(copy: Copy) -> bool:
     return are_temporary and not copy.crosses_devices and (static_bytes(copy.target) or 0) >= _MIN_SWAPPED_BYTES
 
 
-def plan_memory(graph: KernelGraph) -> MemoryPlan:
-    plan = _Planner(graph).run()
-    plan.undo = plan_undo(graph, plan.storage_of, lambda callee: _Planner(callee).run().storage_of)
+def plan_memory(graph: KernelGraph, alignment: int = ALIGNMENT) -> MemoryPlan:
+    plan = _Planner(graph, alignment).run()
+    plan.undo = plan_undo(graph, plan.storage_of, lambda callee: _Planner(callee, alignment).run().storage_of)
     for log in plan.undo.logs.values():  # A log is held for the whole call, so it follows everything else.
         if log.has_snapshot and log.memory.device is Device.CPU:
             plan.log_offsets[log.memory] = plan.log_bytes
-            plan.log_bytes += _aligned_bytes(log.memory)
+            plan.log_bytes += _aligned_bytes(log.memory, alignment)
         else:
             size = plan.arena_sizes[log.memory.device]
             plan.offsets[log.memory] = size.arena_bytes
-            size.arena_bytes += _aligned_bytes(log.memory)
+            size.arena_bytes += _aligned_bytes(log.memory, alignment)
     return plan
 
 
 class _Planner:
-    def __init__(self, graph: KernelGraph) -> None:
+    def __init__(self, graph: KernelGraph, alignment: int) -> None:
+        self._alignment = alignment
         self._liveness = Liveness.of(graph)
         # Coalescing merges lifetimes, so that each storage has one.
         self._lifetimes = self._liveness.lifetimes
@@ -159,15 +160,15 @@ class _Planner:
         for storage, group in plan.swap_groups.items():
             group_times.setdefault(id(group), Spans()).update(self._lifetimes[storage].held)
         arena, slots = Packer(self._liveness.now), Packer(self._liveness.now)
-        for storage in sorted(storages, key=lambda each: (-_aligned_bytes(each), each.serial)):
+        for storage in sorted(storages, key=lambda each: (-_aligned_bytes(each, self._alignment), each.serial)):
             swaps = plan.swap_groups.get(storage)
             time = group_times[id(swaps)] if swaps else self._lifetimes[storage].held
             if static_bytes(storage) is None:
                 plan.slots[storage] = slots.place(time, 1)
             else:
-                plan.offsets[storage] = arena.place(time, _aligned_bytes(storage))
+                plan.offsets[storage] = arena.place(time, _aligned_bytes(storage, self._alignment))
         plan.arena_sizes[device] = ArenaSize(arena.size, slots.size)
 
 
-def _aligned_bytes(buffer: Buffer) -> int:
-    return -(-(static_bytes(buffer) or 0) // ALIGNMENT) * ALIGNMENT
+def _aligned_bytes(buffer: Buffer, alignment: int) -> int:
+    return -(-(static_bytes(buffer) or 0) // alignment) * alignment

@@ -169,7 +169,7 @@ class NodeBuilder:
         primitive, result = op.operator, op.result
         attrs = {key: self.dims(attr) for key, attr in op.attrs.items()}
         if primitive is p.constant:
-            self.accesses[result] = Buffer(result.type, "constant", Role.CONSTANT, result.data).whole
+            self.accesses[result] = Buffer(result.type, op.attrs["value"].name, Role.CONSTANT, result.data).whole
         elif primitive is p.iota:
             self._see(result, Buffer(self.type(result), role=Role.POSITIONS).whole)
         elif isinstance(primitive, p.View):

@@ -123,6 +123,8 @@ def as_prologue(producer: Kernel, matmul: Node, side: int, target: Target) -> Ke
             return None
         if (source := copied_by(prologue)) and (runs := runs_in_operand(source, operand)):
             return prologue if _suits_async_copies(source, runs) else None
+    elif target.saves_memory:
+        return prologue if _spares_ram(producer, target) else None
     elif view_read_in_place(prologue, matmul, side, target):
         return prologue
     # The CPU's GEMM takes its left operand a few rows at a time.
@@ -144,6 +146,14 @@ def as_prologue(producer: Kernel, matmul: Node, side: int, target: Target) -> Ke
             size > target.l2_bytes // 2 and (repeats - 1) * sum(map(node_cost, producer.nodes)) <= target.traffic_cost
         )
     return prologue if is_better else None
+
+
+def _spares_ram(producer: Kernel, target: Target) -> bool:
+    """Tells whether the operand is much larger than what the producer reads from RAM."""
+    size = likely(producer.size) * producer.nodes[-1].output.buffer.dtype.itemsize
+    sources = {x for x in producer.reads() if x.role not in (Role.CONSTANT, Role.POSITIONS)}
+    read = sum(min(likely(x.type.size), likely(producer.size)) * x.dtype.itemsize for x in sources)
+    return bool(size > target.l1_bytes and size >= 2 * read)
 
 
 def _has_matrices_in_order(operand: Access, width: Dim, is_transposed: bool) -> bool:

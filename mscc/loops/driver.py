@@ -89,7 +89,7 @@ class ModuleBuilder:
         assert buffer.data is not None
         key = buffer.dtype, buffer.data.tobytes(), on_gpu
         if key not in self._constants:
-            self._constants[key] = Var("constant", buffer.dtype, pointer=True)
+            self._constants[key] = Var(buffer.name, buffer.dtype, pointer=True)
             (self.module.gpu_constants if on_gpu else self.module.constants)[self._constants[key]] = buffer.data
         return self._constants[key]
 
@@ -100,7 +100,7 @@ class Lowering:
     def __init__(self, graph: KernelGraph, builder: ModuleBuilder) -> None:
         check_graph(graph)
         self._graph = graph
-        self._plan = plan_memory(graph)
+        self._plan = plan_memory(graph, builder.target.alignment)
         self._builder = builder
         self._vars: dict[Buffer, Var] = {}
         self._operands = Operands(self._var)

@@ -77,7 +77,7 @@ def add_timers(module: Module) -> Timers:
 
 
 def _call(function: str, *arguments: Expr) -> Try:
-    return Try(f"timing::{function}", list(arguments), header="core/timing")
+    return Try(f"timing::{function}", list(arguments), header="host/timing")
 
 
 def _takes_time(step: Step, statements: list[Statement]) -> bool:

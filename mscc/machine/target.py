@@ -41,6 +41,10 @@ class Target:
     gemm_reads_views: bool = False
     # Its depthwise convolutions test each position against the image's bounds, and need no padded copy.
     guards_windows: bool = False
+    # Buffers start at multiples of this many bytes.
+    alignment: int = 64
+    # Its RAM is scarcer than its time, and its constants lie in flash.
+    saves_memory: bool = False
     # Storing an element beyond the caches and loading it again takes as long as this many additions.
     traffic_cost: int
     # Handing work to another thread repays from this many additions.

@@ -122,6 +122,9 @@ class FourierTable(_WithTable):
         is_plain = isinstance(length, int) and not _Plan.of(length, is_real).is_padded
         return 0 if is_plain else _long_line_bytes(length, is_real)
 
+    def plain_scratch_bytes(self, sizes: Shape, itemsize: int) -> Dim:
+        return 2 * itemsize * _buffer_size(sizes[2], bool(sizes[0]))
+
     def gpu_scratch_bytes(self, sizes: Shape) -> Dim:
         return _NUMBER_BYTES * _buffer_size(sizes[2], bool(sizes[0]))
 
@@ -164,6 +167,11 @@ class FourierRoutine(_WithTable):
         # The fixed part also covers the lanes of shorter lines.
         in_lanes = 2 * _VECTOR_BYTES * buffer if exceeds(inner, _MANY_COLUMNS - 1) else 0
         return in_lanes + _long_line_bytes(length, is_real)
+
+    def plain_scratch_bytes(self, sizes: Shape, itemsize: int) -> Dim:
+        is_real, length, inner = sizes[0] != 0, sizes[3], sizes[4]
+        is_direct = isinstance(length, int) and not _Plan.of(length, is_real).is_padded and not (is_real and length % 2)
+        return (1 if is_direct and inner == 1 else 2) * 2 * itemsize * _buffer_size(length, is_real)
 
     def gpu_scratch_bytes(self, sizes: Shape) -> Dim:
         kind, _, outer, length, inner = sizes[:5]

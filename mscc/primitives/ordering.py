@@ -77,6 +77,9 @@ class SortOrder(RowOrder):
     def evaluate(self, x: Array) -> Array:
         return _stable_order(x)
 
+    def plain_scratch_bytes(self, sizes: Shape, itemsize: int) -> Dim:
+        return sizes[1] * itemsize
+
     def gpu_scratch_bytes(self, sizes: Shape) -> Dim:
         return sizes[0] * sizes[1] * int64.itemsize
 

@@ -49,6 +49,10 @@ class Routine(Primitive):
         """Returns how much of the model's scratch memory the C++ function takes."""
         return 0
 
+    def plain_scratch_bytes(self, sizes: Shape, itemsize: int) -> Dim:
+        """Returns all the scratch memory that the plain function takes, for a result with elements of this size."""
+        return 0
+
     def scratch_threads(self, sizes: Shape) -> Dim | None:
         """Returns the most threads that take scratch memory, if that can be fewer than the model has."""
         return None

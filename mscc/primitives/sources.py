@@ -17,9 +17,10 @@ from mscc.primitives.numerics import convert
 class Literal:
     """Holds an array as an attribute. It is frozen, and equal to another only if every bit is."""
 
-    __slots__ = ("_key", "array")
+    __slots__ = ("_key", "array", "name")
 
-    def __init__(self, array: Array) -> None:
+    def __init__(self, array: Array, name: str = "constant") -> None:
+        self.name = name
         self._key = (array.dtype, array.shape, array.tobytes())
         self.array: Array = np.frombuffer(self._key[2], array.dtype).reshape(array.shape)
 

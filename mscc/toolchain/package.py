@@ -12,7 +12,7 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -81,7 +81,10 @@ def write_package(
     folder = folder.resolve()
     with _parents_of(folder), _workspace(folder.parent, name) as workspace:
         fresh, old = workspace / "new", workspace / "old"
-        _copy_runtime(fresh, is_cuda=f"{name}.cu" in files)
+        if "__init__.py" in files:
+            _copy_runtime(fresh, is_cuda=f"{name}.cu" in files)
+        else:
+            _copy_headers(fresh, without=("cpu", "cuda", "host", "mpi"))
         for file, text in files.items():
             (fresh / file).write_text(text, encoding="utf-8", newline="\n")
         if library is not None:
@@ -149,9 +152,13 @@ def _import_copies(line: re.Match[bytes]) -> bytes:
     return b"from . import " + b", ".join(b"_%s as %s" % (name, name) for name in line[1].split(b", "))
 
 
-def _copy_runtime(folder: Path, *, is_cuda: bool) -> None:
-    headers, unused = data_directory("runtime_cpp") / "mscc", None if is_cuda else shutil.ignore_patterns("cuda")
+def _copy_headers(folder: Path, *, without: Sequence[str]) -> None:
+    headers, unused = data_directory("runtime_cpp") / "mscc", shutil.ignore_patterns(*without)
     shutil.copytree(headers, folder / "include" / "mscc", ignore=unused, copy_function=shutil.copyfile)
+
+
+def _copy_runtime(folder: Path, *, is_cuda: bool) -> None:
+    _copy_headers(folder, without=("freestanding",) if is_cuda else ("freestanding", "cuda"))
     for module, file in copied_modules(is_cuda=is_cuda).items():
         text = resources.files("mscc").joinpath(f"runtime/{module}.py").read_bytes()
         (folder / file).write_bytes(re.sub(rb"(?m)^from mscc\.runtime import (.+)$", _import_copies, text))

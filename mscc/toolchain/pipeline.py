@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from mscc.ir import Device, Entry
+from mscc.ir import Device, Entry, Weight
+from mscc.ir.dtypes import Array
 from mscc.ir.limits import deep_recursion
 from mscc.kernels import KernelGraph, build_graphs
 from mscc.loops import Module
@@ -15,6 +16,8 @@ from mscc.passes.hold_packed import hold_packed
 from mscc.passes.manager import optimize
 from mscc.targets.cpu.target import CpuTarget
 from mscc.targets.cuda.target import CudaTarget
+from mscc.targets.freestanding.flash import mark_state
+from mscc.targets.freestanding.target import FreestandingTarget
 from mscc.toolchain.cuda import CudaPlatform
 from mscc.toolchain.platforms import Platform
 
@@ -69,3 +72,13 @@ def lower_graphs(graphs: Sequence[KernelGraph], entry_count: int, platform: Plat
 def lower_entries(entries: Sequence[Entry], platform: Platform, *, for_package: bool = False) -> Compiled:
     optimized, graphs = build_kernel_graphs(entries, target_of(platform), for_package=for_package)
     return Compiled(optimized, graphs, lower_graphs(graphs, len(entries), platform))
+
+
+@deep_recursion()
+def lower_freestanding(entries: Sequence[Entry], values: Mapping[Weight, Array]) -> Module:
+    """The weights that no entry writes become constants with these `values`."""
+    target = FreestandingTarget(values=values)
+    mark_state(entries)
+    module = target.lower(build_kernel_graphs(entries, target)[1], len(entries))
+    rebase_pointers(module)
+    return module

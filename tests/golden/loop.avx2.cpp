@@ -2,7 +2,7 @@
 #include "loop.h"
 
 #include "mscc/host/c_api.h"
-#include "mscc/core/reserve.h"
+#include "mscc/host/reserve.h"
 #include "mscc/core/model.h"
 #include "mscc/math/elementwise.h"
 

@@ -2,7 +2,7 @@
 #include "training.h"
 
 #include "mscc/host/c_api.h"
-#include "mscc/core/reserve.h"
+#include "mscc/host/reserve.h"
 #include "mscc/core/model.h"
 #include "mscc/cpu/small_gemm.h"
 #include "mscc/math/elementwise.h"

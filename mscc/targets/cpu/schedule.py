@@ -119,20 +119,20 @@ class KernelSchedule(Schedule):
             return Nest(self._kernel, self._driver, Bounds((0, 1), (0, 1), 1), self._target).build()[0]
         return self._cited(self._loops())
 
-    def _gemm(self, matmul: Node) -> Statement:
-        def operand(prologue: Kernel) -> Launch | IndexedView | NarrowArray:
-            side = matmul.prologues.index(prologue)
-            line = line_of(matmul.inputs[side])
-            is_along_depth = line is not None and (side == 1) == line[1]
-            if format := narrow_format(prologue, is_along_depth, self._target):
-                parts = (x for x in prologue.nodes[0].inputs if not x.buffer.dtype.is_bool)
-                return NarrowArray(format, is_along_depth, [self._driver.address(x) for x in parts])
-            if runs := view_read_in_place(prologue, matmul, side, self._target):
-                rows, cols = ([self._driver.dims(run) for run in each] for each in runs)
-                return IndexedView(self._driver.address(prologue.nodes[0].inputs[0]), rows, cols)
-            return self._for_rectangle(prologue, "Patch", "_operand")
+    def _operand(self, matmul: Node, prologue: Kernel) -> Launch | IndexedView | NarrowArray:
+        side = matmul.prologues.index(prologue)
+        line = line_of(matmul.inputs[side])
+        is_along_depth = line is not None and (side == 1) == line[1]
+        if format := narrow_format(prologue, is_along_depth, self._target):
+            parts = (x for x in prologue.nodes[0].inputs if not x.buffer.dtype.is_bool)
+            return NarrowArray(format, is_along_depth, [self._driver.address(x) for x in parts])
+        if runs := view_read_in_place(prologue, matmul, side, self._target):
+            rows, cols = ([self._driver.dims(run) for run in each] for each in runs)
+            return IndexedView(self._driver.address(prologue.nodes[0].inputs[0]), rows, cols)
+        return self._for_rectangle(prologue, "Patch", "_operand")
 
-        gemm = gemm_of(matmul, self._driver, operand)
+    def _gemm(self, matmul: Node) -> Statement:
+        gemm = gemm_of(matmul, self._driver, lambda prologue: self._operand(matmul, prologue))
         (last, *others), nodes = self._kernel.stored, self._kernel.nodes
         is_only_moved = (
             len(nodes) == 2 and last.primitive is p.identity and last.inputs[0].buffer is matmul.output.buffer
@@ -163,12 +163,14 @@ class KernelSchedule(Schedule):
         self._arguments[part] = Apply("partition", (Index(extent), task, tasks, _at_least_one(grain)), int64)
         return Bounds((0, rows), span, cols) if by_columns else Bounds(span, (0, cols), cols), extent
 
+    def _repays_threads(self) -> bool:
+        return exceeds(self._work, 2 * self._target.task_cost - 1)
+
     def _loops(self) -> list[Statement]:
         kernel, driver = self._kernel, self._driver
         rows, cols = self._own.dims((self._rows, self._cols))
         scatters = self._rows_together() is None or any(x.output.buffer.is_scalar and x.partial for x in kernel.nodes)
-        is_small = not exceeds(self._work, 2 * self._target.task_cost - 1)
-        tasks = None if scatters or is_small else Var("tasks")
+        tasks = Var("tasks") if self._repays_threads() and not scatters else None
         task, setup = Var("task"), list[Statement]()
         bounds = Bounds((0, rows), (0, cols), cols)
         if tasks is not None:

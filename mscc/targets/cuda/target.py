@@ -12,6 +12,7 @@ from mscc.kernels import KernelGraph
 from mscc.loops import Module
 from mscc.machine.target import Pass, Target
 from mscc.passes.contractions import schedule_contractions
+from mscc.passes.cpu_routines import expand_cpu_routines
 from mscc.passes.factorize import factorize_sums
 from mscc.passes.fold_weights import fold_weights
 from mscc.passes.licm import hoist_invariants
@@ -23,7 +24,6 @@ from mscc.passes.rematerialize import rematerialize
 from mscc.passes.sink import sink_sums
 from mscc.passes.size_checks import hoist_size_checks
 from mscc.targets.cuda.attention import fuse_attention
-from mscc.targets.cuda.cpu_routines import expand_cpu_routines
 from mscc.targets.cuda.driver import lower_for_cuda
 from mscc.targets.cuda.occupancy import raise_occupancy
 from mscc.targets.cuda.persistent_kernels import make_persistent

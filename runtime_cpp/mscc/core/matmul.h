@@ -23,7 +23,7 @@ template <class T>
 struct Patch {
   Range rows, cols;
   T* data;
-  int64_t stride;
+  Offset stride;
 };
 
 struct Run {
@@ -71,7 +71,7 @@ struct Prologue {
 template <class T, class Fill>
 MSCC_INLINE Prologue prologue(const Fill& fill, int64_t width, bool transposed) {
   const auto call = [](const void* closure, Range rows, Range cols, void* data, int64_t stride) {
-    (*static_cast<const Fill*>(closure))(Patch<T>{rows, cols, static_cast<T*>(data), stride});
+    (*static_cast<const Fill*>(closure))(Patch<T>{rows, cols, static_cast<T*>(data), Offset(stride)});
   };
   return {call, &fill, width, transposed};
 }
@@ -98,7 +98,7 @@ template <class T>
 struct Tile {
   Range rows, cols;  // Rows count through the batch: batch_index * m + i.
   const T* data;
-  int64_t stride;
+  Offset stride;
 };
 
 }  // namespace

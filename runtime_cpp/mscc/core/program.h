@@ -3,6 +3,11 @@
 
 #include "base.h"
 
+#define MSCC_TRY(...)                                    \
+  do {                                                   \
+    if (const int status = (__VA_ARGS__)) return status; \
+  } while (false)
+
 namespace mscc {
 namespace {
 

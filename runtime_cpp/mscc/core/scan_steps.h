@@ -8,15 +8,17 @@ namespace mscc {
 namespace {
 namespace steps {
 
-// Floats accumulate as doubles.
+// Floats accumulate as doubles, but for a microcontroller, which would emulate those.
 template <class V, bool IsFloat = detail::kIsFloat<V>>
 struct Accumulator {
   using Element = detail::Element<V>;
 };
+#ifndef MSCC_FREESTANDING
 template <class V>
 struct Accumulator<V, true> {
   using Element = double;
 };
+#endif
 
 template <class V>
 using Wide = detail::Like<typename Accumulator<V>::Element, V>;

@@ -3,7 +3,7 @@
 
 #include <unistd.h>
 
-#include "../core/base.h"
+#include "../host/threads.h"
 
 namespace mscc {
 namespace {

@@ -3,9 +3,10 @@
 
 #include <sched.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
-#include "../core/base.h"
+#include "../host/threads.h"
 
 namespace mscc {
 namespace {

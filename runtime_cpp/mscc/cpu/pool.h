@@ -9,7 +9,8 @@
 #include <signal.h>
 #include <time.h>
 
-#include "../core/base.h"
+#include "../host/memory.h"
+#include "../host/threads.h"
 #include "caches.h"
 #include "cpu_count.h"
 

@@ -1,7 +1,7 @@
 // A `raise` inside a kernel records the numbers of its message, and the host later raises as if it had got there itself.
 #pragma once
 
-#include "../core/report.h"
+#include "../host/report.h"
 #include "resident.h"
 
 namespace mscc {

@@ -1,7 +1,7 @@
-// What ../core/reserve.h does, for the GPU's memory and the pinned memory that copies pass through.
+// What ../host/reserve.h does, for the GPU's memory and the pinned memory that copies pass through.
 #pragma once
 
-#include "../core/reserve.h"
+#include "../host/reserve.h"
 #include "boundary.h"
 #include "resident.h"
 

@@ -11,6 +11,7 @@
 #include <pthread.h>
 #endif
 
+#include "../core/seeds.h"
 #include "c_api.h"
 
 namespace mscc {
@@ -19,13 +20,6 @@ namespace random_state {
 
 // What a weights file holds in place of a counter that the program never seeded.
 constexpr uint64_t kUnseeded = uint64_t{1} << 63;
-
-// SplitMix64's output function.
-inline uint64_t mixed(uint64_t bits) {
-  bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
-  bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
-  return bits ^ bits >> 31;
-}
 
 inline uint64_t entropy(const Model& model) {
   uint64_t bits;

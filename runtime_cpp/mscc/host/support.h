@@ -9,6 +9,7 @@
 #define MSCC_NO_PYTHON
 #endif
 
+#include "../core/arguments.h"
 #include "../cpu/caches.h"
 #include "state.h"
 #include "support_table.h"
@@ -93,19 +94,12 @@ inline int call_entry(Model& model, int number, const int64_t* dims, const void*
   auto* const bytes = static_cast<int64_t*>(__builtin_alloca((count + 1) * sizeof(int64_t)));
   MSCC_TRY(measure(model, entry, dims, bytes));
   for (int i = 0, sink = 0; i < count; ++i) {
-    const TensorSpec& spec = entry.tensors[i];
-    if (!spec.shape) MSCC_TRY(check_sink(model, spec, sinks[sink++], bytes[i]));
-    if (!bytes[i]) continue;
-    const auto begin = reinterpret_cast<uintptr_t>(tensors[i]);
-    if (!begin) return model.fail(kBadArgument, "%s is a null pointer", names[i]);
-    if (begin & (spec.format.alignment() - 1)) return model.fail(kBadArgument, "%s is not aligned for its type", names[i]);
-    for (int other = 0; i >= entry.input_count && other < i; ++other) {
-      const auto other_begin = reinterpret_cast<uintptr_t>(tensors[other]);
-      if (bytes[other] && begin < other_begin + uint64_t(bytes[other]) && other_begin < begin + uint64_t(bytes[i])) {
-        return model.fail(kBadArgument, "the output %s overlaps %s", names[i], names[other]);
-      }
-    }
+    if (!entry.tensors[i].shape) MSCC_TRY(check_sink(model, entry.tensors[i], sinks[sink++], bytes[i]));
   }
+  const auto [fault, at, other] = find_fault(tensors, bytes, entry.input_count, count, [&](int i) { return entry.tensors[i].format.alignment(); });
+  if (fault == ArgumentFault::kNull) return model.fail(kBadArgument, "%s is a null pointer", names[at]);
+  if (fault == ArgumentFault::kMisaligned) return model.fail(kBadArgument, "%s is not aligned for its type", names[at]);
+  if (fault == ArgumentFault::kOverlap) return model.fail(kBadArgument, "the output %s overlaps %s", names[at], names[other]);
   model.wants_device_pointers = on_device;
   model.sinks = sinks;
   const int status = entry.run(model, dims, const_cast<void* const*>(tensors));

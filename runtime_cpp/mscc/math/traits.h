@@ -5,7 +5,7 @@
 
 #include "../core/base.h"
 
-#if defined(MSCC_CUDA) && !defined(MSCC_SCALAR_MATH)
+#if (defined(MSCC_CUDA) || defined(MSCC_FREESTANDING)) && !defined(MSCC_SCALAR_MATH)
 #define MSCC_SCALAR_MATH
 #endif
 

@@ -7,6 +7,7 @@
 // No step mixes two lines, so a NaN in one stays there.
 #pragma once
 
+#include "../scan_steps.h"
 #include "stockham.h"
 
 namespace mscc {
@@ -76,8 +77,8 @@ struct Transform {
   // real one the adjoint of its opposite.
   MSCC_MATH Transform(Kind kind, Plan plan, const T* table, bool flag, int64_t scaling)
       : plan(plan), table(reinterpret_cast<const Complex<T>*>(table)), inverse(kind == kComplex && flag),
-        scale(T(scaling == 0 ? 1 : 1 / (scaling == 1 ? sqrt(double(plan.length)) : double(plan.length)))),
-        twin_scale(scale * T(!flag ? 1 : kind == kFromReal ? 2 : 0.5)) {}
+        scale(T(scaling == 0 ? 1 : 1 / (scaling == 1 ? sqrt(steps::Wide<T>(plan.length)) : steps::Wide<T>(plan.length)))),
+        twin_scale(scale * (!flag ? T(1) : kind == kFromReal ? T(2) : T(0.5))) {}
 };
 
 // What a line of an operand or a result holds.

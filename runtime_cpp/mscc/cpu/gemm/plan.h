@@ -6,6 +6,8 @@
 // which changes no sum's order.
 #pragma once
 
+#include "../../host/memory.h"
+#include "../../host/threads.h"
 #include "pack.h"
 
 namespace mscc {

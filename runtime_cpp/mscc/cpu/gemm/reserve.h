@@ -1,7 +1,7 @@
 // The memory that matmuls up to some sizes can need, whichever plan each of them gets.
 #pragma once
 
-#include "../../core/reserve.h"
+#include "../../host/reserve.h"
 #include "gemm.h"
 
 namespace mscc {

@@ -1,7 +1,7 @@
 // Keeps what a program computes from its weights alone up to date.
 #pragma once
 
-#include "model.h"
+#include "../core/model.h"
 
 namespace mscc {
 namespace {

@@ -6,7 +6,7 @@
 
 #include <time.h>
 
-#include "model.h"
+#include "../core/model.h"
 
 namespace mscc {
 namespace {

@@ -3,7 +3,7 @@
 // A smaller call may need more of some memory than a larger one, so each size is followed as an interval.
 #pragma once
 
-#include "model.h"
+#include "../core/model.h"
 
 namespace mscc {
 namespace {

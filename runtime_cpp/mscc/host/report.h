@@ -1,9 +1,9 @@
 // Printing and raising from generated code. Under `@jit` Python does both; this serves a program without it.
 #pragma once
 
+#include "../core/arguments.h"
 #include "../math/elementwise.h"
 #include "array_layout.h"
-#include "model.h"
 #include "number_format.h"
 
 namespace mscc {
@@ -169,25 +169,11 @@ class Text {
   int64_t left_ = 0;
 };
 
-// The site of the outputs whose size depends on data.
-constexpr int kPublish = -1;
-
-// Writes every shape, and copies only if everything fits.
 inline int fill_sinks(Model& model, const View* views, int count) {
-  int status = kOk;
-  for (int i = count - 1; i >= 0; --i) {
-    const Sink& sink = model.sinks[i];
-    copy(sink.shape, views[i].shape, views[i].rank);
-    if (const long long size = checked_bytes(1, views[i].shape, views[i].rank); size > sink.capacity) {
-      const long long capacity = sink.capacity;
-      status = model.fail(kTooSmall, "%s has %lld elements, but its capacity is %lld", sink.name, size, capacity);
-    }
-  }
-  for (int i = 0; !status && i < count; ++i) {
-    const int64_t bytes = checked_bytes(views[i].format.bytes, views[i].shape, views[i].rank);
-    copy(static_cast<char*>(model.sinks[i].data), static_cast<const char*>(views[i].data), bytes);
-  }
-  return status;
+  const int at = fill_sinks(model.sinks, views, count);
+  if (at < 0) return kOk;
+  const long long size = checked_bytes(1, views[at].shape, views[at].rank), capacity = model.sinks[at].capacity;
+  return model.fail(kTooSmall, "%s has %lld elements, but its capacity is %lld", model.sinks[at].name, size, capacity);
 }
 
 inline int note_published(Model& model, const View* views, int count) {

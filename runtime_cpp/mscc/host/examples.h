@@ -1,7 +1,7 @@
 // Runs one function for each example of a batch, across threads.
 #pragma once
 
-#include "model.h"
+#include "../core/model.h"
 
 namespace mscc {
 namespace {

@@ -1,7 +1,7 @@
 // The layout of NumPy's `array2string` with commas, which `repr` of a tensor shows.
 #pragma once
 
-#include "model.h"
+#include "../core/model.h"
 
 namespace mscc {
 namespace {

@@ -1,0 +1,1 @@
+"""The target for a microcontroller: scalar loops, weights in flash, and memory of a size that is known beforehand."""
