@@ -8,7 +8,8 @@ from types import SimpleNamespace as Record
 from mscc.codegen import syntax
 from mscc.codegen.functions import Printer
 from mscc.codegen.program import Describer, Program
-from mscc.codegen.statements import braces, indented
+from mscc.codegen.statements import indented
+from mscc.codegen.syntax import braces
 from mscc.ir import Dim, Location
 from mscc.ir.dims import exact_quotient
 from mscc.ir.dtypes import int32
@@ -78,7 +79,10 @@ class _Printer(Printer):
         product = "scalar::Bytes" if gemm.has_bytes else "scalar::Plain"
         template = f"{element}, {product}, {1 if gemm.m == 1 else PANEL}, {str(is_whole).lower()}"
         with self.namer.scope():
-            loops, number, a_offset, b_offset = [], 0, 0, 0
+            loops = list[str]()
+            number: Dim = 0
+            a_offset: Dim = 0
+            b_offset: Dim = 0
             for size, a_stride, b_stride in (axis for axis in gemm.batch if axis[0] != 1):
                 name = self.introduce(matrix := ir.Var("matrix"))
                 loops.append(f"for (Offset {name} = 0; {name} < {self.dim(size)}; ++{name}) {{")

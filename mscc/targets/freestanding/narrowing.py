@@ -48,7 +48,7 @@ def narrow_totals(kernel: Kernel, statements: list[Statement], procedures: list[
 
 def narrow_indices(kernel: Kernel, params: list[Var], body: list[Statement]) -> list[Statement]:
     """Makes counters, quotients and sizes 32 bits wide, if all that the kernel touches is known to be small enough."""
-    body = ir.rewrite(body, _with_wide_numbers)
+    body = list(ir.rewrite(body, _with_wide_numbers))
     if not _is_small(kernel):
         return body
     nodes = [each for each in ir.walk(body) if isinstance(each, ir.Node)]
