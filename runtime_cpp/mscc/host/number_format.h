@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "base.h"
+#include "../core/base.h"
 
 namespace mscc {
 namespace {
