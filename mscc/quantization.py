@@ -30,7 +30,7 @@ def quantize(network: Any, width: str | None, *, exclude: str | Iterable[str] = 
     patterns = [exclude] if isinstance(exclude, str) else list(exclude)
     excluded = matching([name for name, _ in named], patterns)
     for name, parameter in named:
-        parameter._bits = None if width is None or name in excluded else BITS[width]
+        parameter._code_bits = None if width is None or name in excluded else BITS[width]
     return network
 
 

@@ -323,9 +323,9 @@ class _Staging:
     def _weight(self, capture: Capture) -> Weight:
         tensor = capture.tensor
         if isinstance(tensor, Parameter) and tensor.ndim > 1:
-            self._stage.guards.attribute(tensor, "_bits")
+            self._stage.guards.attribute(tensor, "_code_bits")
         if id(tensor) not in self._weights:
             reports_writes = self._is_for_package or isinstance(tensor, Parameter | FrozenTensor)
-            bits = tensor._bits if isinstance(tensor, Parameter) else None
+            bits = tensor._code_bits if isinstance(tensor, Parameter) else None
             self._weights[id(tensor)] = Weight(capture.param.name, capture.param.type, reports_writes, bits=bits)
         return self._weights[id(tensor)]

@@ -20,7 +20,7 @@ from mscc.tensors.trace import current, epoch
 from mscc.tensors.traits import WEIGHT
 
 # The attributes by which optimizers and transforms tell what a Parameter is for. A copy is for the same.
-_ROLES = ("_is_sparse", "_is_random_state", "_bits")
+_ROLES = ("_is_sparse", "_is_random_state", "_code_bits")
 
 
 class Parameter(Tensor):
@@ -33,7 +33,7 @@ class Parameter(Tensor):
     # Whether it is a table for which MindSpore would have a sparse gradient.
     _is_sparse = False
     # `mscc.quantize` sets this: compiled code that only reads it may do so in this many bits.
-    _bits: int | None = None
+    _code_bits: int | None = None
     # Counts writes, so that what was derived from it can tell when it is out of date.
     _version = 0
     # Counts the arrays that it has had. A guard on the array itself would keep it from staying on the GPU.
@@ -64,7 +64,7 @@ class Parameter(Tensor):
         object.__setattr__(self, name, value)
         if name == "_data":
             self._generation += 1
-        elif name in ("name", "requires_grad", "_generation", "_bits"):
+        elif name in ("name", "requires_grad", "_generation", "_code_bits"):
             epoch.count += 1
 
     def _changed(self) -> None:

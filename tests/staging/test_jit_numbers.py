@@ -248,3 +248,9 @@ def test_an_eager_batch_returns_what_a_parameter_held_before_it_was_written():
         return old, x
 
     assert_same(ms.vmap(step, out_axes=(None, 0))(floats(5, 6))[0], floats(1))
+
+
+def test_an_integer_parameter_converts_to_an_index():
+    position = ms.Parameter(ms.Tensor(2, ms.int32))
+
+    assert ms.jit(lambda x: x[int(position)] * int(position))(ms.Tensor([1.0, 2.0, 3.0])) == 6

@@ -100,9 +100,10 @@ class Subscripts:
                 pass
             except LookupError as error:
                 raise mark_deliberate(error) from None
-        return self.native.call(
-            operator.getitem, (container, index), reason="a container is indexed by a run-time value"
-        )
+        reason = "a container is indexed by a run-time value"
+        if is_known and not isinstance(container, list | tuple | dict):
+            reason = "this indexes an array that Python holds, such as a global one with state (a Parameter compiles)"
+        return self.native.call(operator.getitem, (container, index), reason=reason)
 
     def _missing(self, table: dict[Any, Any], key: Any) -> Any:
         if method := user_method(table, "__missing__"):

@@ -116,7 +116,7 @@ class Guards:
             # The epoch does not see a change to the class. Nobody replaces the defaults of mscc's own.
             if not is_mscc(_defining_class(holder, name)) or isinstance(getattr(type(holder), name), FunctionType):
                 self.attribute(type(holder), name)
-        is_watched |= isinstance(holder, Parameter) and name in ("name", "requires_grad", "_generation", "_bits")
+        is_watched |= isinstance(holder, Parameter) and name in ("name", "requires_grad", "_generation", "_code_bits")
         self.add(AttributeSlot(holder, name), f"{self.label(holder)}.{name}", is_watched=is_watched)
 
     def class_of(self, thing: Any) -> None:
