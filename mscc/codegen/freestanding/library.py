@@ -18,7 +18,7 @@ from mscc.codegen.freestanding.printer import describe_freestanding
 from mscc.codegen.package import FORMAT_VERSION, PackageEntry, describe_entry
 from mscc.codegen.render import render
 from mscc.formats.records import bytes_of
-from mscc.ir import Weight
+from mscc.ir import Weight, product
 from mscc.ir.dims import lone_symbol
 from mscc.ir.dtypes import Array
 from mscc.ir.limits import deep_recursion
@@ -126,15 +126,18 @@ def _describe_state(weight: Weight, value: Array) -> Record:
 
 def _counts(driver: Driver, call: Record) -> list[str]:
     """Emits the number of elements in each input and output, or 0 if that depends on data."""
+    dims = {dim: f"dims[{at}]" for at, dim in enumerate(driver.dims)}
     output_sizes, counts = iter(call.output_sizes), []
     for position, argument in enumerate((*driver.inputs, *driver.outputs)):
+        if argument.shape is None:
+            counts.append("0")
+            continue
         if position < len(driver.inputs):
-            dims = {dim: f"dims[{at}]" for at, dim in enumerate(driver.dims)}
-            sizes = [str(x) if isinstance(x, int) else dims[lone_symbol(x)] for x in argument.shape or ()]  # type: ignore[index]
+            sizes = [str(x) if isinstance(x, int) else dims[lone_symbol(x)] for x in argument.shape]  # type: ignore[index]
         else:
-            sizes = [next(output_sizes) for _ in argument.shape or ()]
-        if argument.shape is not None and all(size.isdigit() for size in sizes):
-            counts.append(" * ".join(sizes) or "1")
-        else:
-            counts.append("0" if argument.shape is None else f"count_of({argument.dtype.itemsize}, {', '.join(sizes)})")
+            sizes = [next(output_sizes) for _ in argument.shape]
+        count, itemsize = product(argument.shape), argument.dtype.itemsize
+        # Whether a larger one has an address depends on the processor.
+        is_plain = isinstance(count, int) and count * itemsize <= MAX_BYTES
+        counts.append(str(count) if is_plain else f"mscc::count_of({itemsize}, {', '.join(sizes)})")
     return counts

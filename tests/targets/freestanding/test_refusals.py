@@ -1,0 +1,97 @@
+"""What a freestanding library cannot do is refused at its line, and the remedy that is named then works."""
+
+import pytest
+from support.command_line import compile_to, error_of, mscc, write_program
+
+PROGRAM = """
+def grows(x):
+    hidden = ops.sort(x)[0]  # grows
+    return ops.cumsum(hidden, 0).max()
+
+def halve(x, rate):
+    while x.sum() > 1:  # slope
+        x = ops.sin(x) * rate
+    return x.sum()
+
+def slope(x, rate):
+    return ms.grad(halve, 1)(x, rate)
+
+def ramp(x, n):
+    return ops.sort(ops.sin(ops.arange(n) * x))[0].sum()  # counted
+
+def counted(x, n):
+    return ramp(x, n)
+
+def capped(x, n):
+    return ramp(x, min(n, 100))
+
+def masked(x):
+    return ops.sort(x[x > 0])[0].sum()
+
+def recurs(n):
+    return n if n < 2 else recurs(n - 1) + recurs(n - 2)  # recurs
+
+def prints(x):
+    print(x)  # prints
+    return x
+
+def shares(x):
+    return ops.AllReduce()(x)  # shares
+
+def huge(x):
+    return ops.sort(x)[0].sum()
+
+def init(x):
+    return x
+"""
+FLAGS = ("--freestanding", "--emit-only")
+
+
+@pytest.fixture(scope="module")
+def program(tmp_path_factory):
+    return write_program(tmp_path_factory.mktemp("refusals") / "program.py", PROGRAM)
+
+
+def refusal_of(program, entry, *flags):
+    folder = program.parent / "refused"
+    text = error_of(mscc("compile", program, "-o", folder, f"--entry={entry}", *FLAGS, *flags))
+    assert not folder.exists()
+    return text
+
+
+@pytest.mark.parametrize(
+    ("entry", "remedy"),
+    [
+        ("grows(f32[N])", "`N<=16`"),
+        ("slope(f32[3], f32[])", "--max-trips N"),
+        ("counted(f32[], i64[])", "`min(n, 100)`"),
+        ("recurs(i32[])", "Write it as a loop"),
+        ("prints(f32[3])", "Return the values instead"),
+        ("shares(f32[3])", "Leave the communication out"),
+    ],
+)
+def test_a_refusal_has_its_line_and_a_remedy(program, entry, remedy):
+    marker = f"# {entry.partition('(')[0]}"
+    (line,) = (at for at, text in enumerate(program.read_text().splitlines(), 1) if text.endswith(marker))
+
+    text = refusal_of(program, entry)
+
+    assert f"program.py:{line}," in text and remedy in text
+
+
+def test_the_remedies_work(program, tmp_path):
+    entries = "grows(f32[N<=16])", "slope(f32[3], f32[])", "capped(f32[], i64[])", "masked(f32[9])"
+    compile_to(tmp_path / "bounded", program, *entries, flags=(*FLAGS, "--max-trips=8"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "problem"),
+    [
+        (["huge(f32[N<=1000000000])"], "has at most 1024 MiB"),
+        (["init(f32[3])"], "an entry cannot be called `init`"),
+        (["huge(f32[3])", "--threads=2"], "is for one core"),
+        (["huge(f32[3])", "--target=cuda"], "is for one core"),
+    ],
+)
+def test_other_refusals(program, arguments, problem):
+    assert problem in refusal_of(program, *arguments)
