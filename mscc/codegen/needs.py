@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeAlias
 
 from mscc.codegen import syntax
 from mscc.ir import Dim, Location, Symbol, product
 from mscc.ir.dims import lone_symbol, positive_first
-from mscc.ir.dtypes import int64
+from mscc.ir.dtypes import int64, uint64
 from mscc.loops import host, ir
 from mscc.loops.folding import Folding
 from mscc.loops.module import Driver, Formula
@@ -58,6 +59,7 @@ class Walk:
         self._calls = calls
         self._driver = folding.module.drivers[calls[-1]]
         self._known: dict[Symbol, Size] = {}
+        self._conditions: dict[ir.Var, ir.Expr] = {}
         self._needs: dict[tuple[Size, ...], Need] = {}
         self._location: Location | None = None
         routines = (each for each in ir.all_statements(self._driver.body) if isinstance(each, host.Try))
@@ -116,7 +118,7 @@ class Walk:
 
     def _expression(self, value: ir.Expr) -> Size:
         match value:
-            case _ if value.dtype is not int64:
+            case _ if not value.dtype.is_integer or value.dtype is uint64:
                 return UNKNOWN
             case ir.Var():
                 return self._var(value)
@@ -126,17 +128,47 @@ class Walk:
                 return self._dim(dim) if not isinstance(dim, int) or abs(dim) < 2**53 else UNKNOWN
             case ir.Apply("model.tasks"):
                 return self.interval("room.tasks")
-            case ir.Apply("select", (_, first, second)):
-                return self.interval("either", self._expression(first), self._expression(second))
+            case ir.Apply("select", (condition, first, second)):
+                arms = []
+                for arm, holds in ((first, True), (second, False)):
+                    with self._assuming(condition, holds):
+                        arms.append(self._expression(arm))
+                return self.interval("either", *arms)
+            case ir.Apply("cast", (narrow,)) if value.dtype is int64:
+                return self._expression(narrow)
+            case ir.Apply(function) if value.dtype is not int64 and function not in ("minimum", "maximum"):
+                return UNKNOWN  # It may wrap.
             case ir.Apply(function, arguments) if function in _ARITHMETIC or function in _SPELLINGS:
                 return self.interval(_SPELLINGS.get(function, function), *map(self._expression, arguments))
         return UNKNOWN
 
+    @contextmanager
+    def _assuming(self, condition: ir.Expr, holds: bool) -> Iterator[None]:
+        """Narrow an integer by its comparison with a constant, which is how `min` and `clamp` cap it."""
+        match self._conditions.get(condition) if isinstance(condition, ir.Var) else condition:
+            case ir.Apply("less" | "less_equal", (ir.Var(mutable=False) as var, ir.Const() as limit)):
+                is_below = holds
+            case ir.Apply("less" | "less_equal", (ir.Const() as limit, ir.Var(mutable=False) as var)):
+                is_below = not holds
+            case _:
+                yield
+                return
+        before, bound = self._known.get(var, UNKNOWN), self._expression(limit)
+        if bound != UNKNOWN:
+            self._known[var] = self.interval("minimum" if is_below else "maximum", before, bound)
+        yield
+        self._known[var] = before
+
     def _block(self, body: Sequence[ir.Statement]) -> None:
         for statement in body:
             self._statement(statement)
-            for block in ir.blocks_of(statement).values():
-                self._block(block)
+            if isinstance(statement, ir.If):
+                for block, holds in ((statement.if_true, True), (statement.if_false, False)):
+                    with self._assuming(statement.condition, holds):
+                        self._block(block)
+            else:
+                for block in ir.blocks_of(statement).values():
+                    self._block(block)
 
     def _statement(self, statement: ir.Statement) -> None:
         known = self._known
@@ -145,6 +177,8 @@ class Walk:
                 self._location = location
             case ir.Let(var, None):
                 known.pop(var, None)
+            case ir.Let(var, ir.Apply() as test) if var.dtype.is_bool and not var.mutable:
+                self._conditions[var] = test
             case ir.Let(var, value) if value is not None and not var.length:
                 known[var] = self._expression(value)
             case ir.Assign(ir.Var() as var, value):

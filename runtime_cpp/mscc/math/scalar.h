@@ -51,7 +51,7 @@ namespace detail {
 template <class To, class From>
 MSCC_MATH To bit_cast(From x) {
   To result;
-  memcpy(&result, &x, sizeof result);
+  MSCC_LIBM(memcpy)(&result, &x, sizeof result);  // With -ffreestanding, a plain one would be a call.
   return result;
 }
 

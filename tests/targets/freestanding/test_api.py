@@ -186,7 +186,7 @@ def test_the_api_is_the_same_on_a_microcontroller(folder, board):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("board", "flags"),
-    [("cortex_m4", "-mcpu=cortex-m0 -mfloat-abi=soft"), ("rv32", "-march=rv32imac -mabi=ilp32")],
+    [("cortex_m4", "-mcpu=cortex-m0 -mfloat-abi=soft -mfpu=auto"), ("rv32", "-march=rv32imac -mabi=ilp32 -misa-spec=2.2")],
 )
 def test_a_processor_needs_no_fpu(folder, board, flags):
     assert "IndexError" in run_script(folder, board, *flags.split())

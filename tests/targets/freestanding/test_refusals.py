@@ -4,6 +4,8 @@ import pytest
 from support.command_line import compile_to, error_of, mscc, write_program
 
 PROGRAM = """
+ms.communication.init()
+
 def grows(x):
     hidden = ops.sort(x)[0]  # grows
     return ops.cumsum(hidden, 0).max()
@@ -23,7 +25,7 @@ def counted(x, n):
     return ramp(x, n)
 
 def capped(x, n):
-    return ramp(x, min(n, 100))
+    return ramp(x, ops.minimum(n, 100)) + ramp(x, n.clamp(0, 50)) + ramp(x, min(int(n), 30))
 
 def masked(x):
     return ops.sort(x[x > 0])[0].sum()
@@ -64,7 +66,7 @@ def refusal_of(program, entry, *flags):
     [
         ("grows(f32[N])", "`N<=16`"),
         ("slope(f32[3], f32[])", "--max-trips N"),
-        ("counted(f32[], i64[])", "`min(n, 100)`"),
+        ("counted(f32[], i64[])", "Cap the size"),
         ("recurs(i32[])", "Write it as a loop"),
         ("prints(f32[3])", "Return the values instead"),
         ("shares(f32[3])", "Leave the communication out"),
@@ -80,7 +82,7 @@ def test_a_refusal_has_its_line_and_a_remedy(program, entry, remedy):
 
 
 def test_the_remedies_work(program, tmp_path):
-    entries = "grows(f32[N<=16])", "slope(f32[3], f32[])", "capped(f32[], i64[])", "masked(f32[9])"
+    entries = "grows(f32[N<=16])", "slope(f32[3], f32[])", "capped(f32[], i32[])", "masked(f32[9])"
     compile_to(tmp_path / "bounded", program, *entries, flags=(*FLAGS, "--max-trips=8"))
 
 
