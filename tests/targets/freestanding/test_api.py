@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -186,10 +187,14 @@ def test_the_api_is_the_same_on_a_microcontroller(folder, board):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("board", "flags"),
-    [("cortex_m4", "-mcpu=cortex-m0 -mfloat-abi=soft -mfpu=auto"), ("rv32", "-march=rv32imac -mabi=ilp32 -misa-spec=2.2")],
+    [
+        ("cortex_m4", "-mcpu=cortex-m0 -mthumb"),
+        ("rv32", "-march=rv32imac -mabi=ilp32 -misa-spec=2.2 --specs=picolibc.specs"),
+    ],
 )
-def test_a_processor_needs_no_fpu(folder, board, flags):
-    assert "IndexError" in run_script(folder, board, *flags.split())
+def test_a_processor_needs_no_fpu(folder, board, flags, monkeypatch):
+    monkeypatch.setitem(BOARDS, board, replace(BOARDS[board], compiler=(BOARDS[board].compiler[0], *flags.split())))
+    assert "IndexError" in run_script(folder, board)
 
 
 def test_the_source_refuses_fast_math(folder):
