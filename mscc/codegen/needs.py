@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from mscc.codegen import syntax
+from mscc.codegen.caps import Caps
 from mscc.ir import Dim, Location, Symbol, product
 from mscc.ir.dims import lone_symbol, positive_first
 from mscc.ir.dtypes import int64, uint64
@@ -59,7 +60,7 @@ class Walk:
         self._calls = calls
         self._driver = folding.module.drivers[calls[-1]]
         self._known: dict[Symbol, Size] = {}
-        self._conditions: dict[ir.Var, ir.Expr] = {}
+        self._caps = Caps()
         self._needs: dict[tuple[Size, ...], Need] = {}
         self._location: Location | None = None
         routines = (each for each in ir.all_statements(self._driver.body) if isinstance(each, host.Try))
@@ -144,23 +145,19 @@ class Walk:
 
     @contextmanager
     def _assuming(self, condition: ir.Expr, holds: bool) -> Iterator[None]:
-        """Narrow an integer by its comparison with a constant, which is how `min` and `clamp` cap it."""
-        match self._conditions.get(condition) if isinstance(condition, ir.Var) else condition:
-            case ir.Apply("less" | "less_equal", (ir.Var(mutable=False) as var, ir.Const() as limit)):
-                is_below = holds
-            case ir.Apply("less" | "less_equal", (ir.Const() as limit, ir.Var(mutable=False) as var)):
-                is_below = not holds
-            case _:
-                yield
-                return
-        before, bound = self._known.get(var, UNKNOWN), self._expression(limit)
-        if bound != UNKNOWN:
-            self._known[var] = self.interval("minimum" if is_below else "maximum", before, bound)
+        """Narrow the integer that a condition compares with a constant, and those that were computed from it."""
+        before: dict[Symbol, Size] = {}
+        if cap := self._caps.of(condition):
+            before[cap.var] = self._var(cap.var)
+            function = "minimum" if cap.is_upper == holds else "maximum"
+            self._known[cap.var] = self.interval(function, before[cap.var], cap.limit)
+            for var, value in self._caps.computed_from(cap.var):
+                before[var], self._known[var] = self._var(var), self._expression(value)
         yield
-        self._known[var] = before
+        self._known.update(before)
 
     def _block(self, body: Sequence[ir.Statement]) -> None:
-        for statement in body:
+        for previous, statement in zip((None, *body), body, strict=False):
             self._statement(statement)
             if isinstance(statement, ir.If):
                 for block, holds in ((statement.if_true, True), (statement.if_false, False)):
@@ -169,6 +166,7 @@ class Walk:
             else:
                 for block in ir.blocks_of(statement).values():
                     self._block(block)
+            self._caps.note(statement, previous)
 
     def _statement(self, statement: ir.Statement) -> None:
         known = self._known
@@ -177,8 +175,6 @@ class Walk:
                 self._location = location
             case ir.Let(var, None):
                 known.pop(var, None)
-            case ir.Let(var, ir.Apply() as test) if var.dtype.is_bool and not var.mutable:
-                self._conditions[var] = test
             case ir.Let(var, value) if value is not None and not var.length:
                 known[var] = self._expression(value)
             case ir.Assign(ir.Var() as var, value):
@@ -261,6 +257,7 @@ class Walk:
             target = inner.total if isinstance(inner, ir.Reduce) else getattr(inner, "target", None)
             if isinstance(target, ir.Var):
                 self._known[target] = UNKNOWN
+                self._caps.forget(target)
         if isinstance(loop, ir.While):
             limit = UNKNOWN if loop.limit is None else self._expression(loop.limit)
             self._known[loop.index] = self.interval("up_to", limit)

@@ -116,7 +116,7 @@ SCRIPT = {
         ("odd_get_state(model, NULL, saved, sizeof saved)", BAD_ARGUMENT),
         ('odd_set_state(model, "Layout", other, 160)', BAD_ARGUMENT),
         ("ODD_STATE_COUNT", 6),
-        ("odd_describe_state(model, 5, &info) || strcmp(info.name, \"halves\") || strcmp(info.dtype, \"bfloat16\")", 0),
+        ('odd_describe_state(model, 5, &info) || strcmp(info.name, "halves") || strcmp(info.dtype, "bfloat16")', 0),
         ("100 * info.rank + 10 * info.shape[0] + info.bytes", 136),
         ("odd_describe_state(model, 6, &info)", BAD_INDEX),
         ("odd_describe_state(model, 0, NULL)", BAD_ARGUMENT),

@@ -1,7 +1,9 @@
 """What a freestanding library cannot do is refused at its line, and the remedy that is named then works."""
 
+import numpy as np
 import pytest
 from support.command_line import compile_to, error_of, mscc, write_program
+from support.firmware import Call, run_calls
 
 PROGRAM = """
 ms.communication.init()
@@ -25,7 +27,18 @@ def counted(x, n):
     return ramp(x, n)
 
 def capped(x, n):
-    return ramp(x, ops.minimum(n, 100)) + ramp(x, n.clamp(0, 50)) + ramp(x, min(int(n), 30))
+    return ramp(x, min(n, 100)) + ramp(x, n.clamp(0, 50)) + ramp(x, min(30, int(n)))
+
+def repeat(x, n):
+    for _ in range(min(n, 100)):
+        x = ops.sin(x)
+    return x
+
+def repeated(x, n):
+    return ms.grad(repeat)(x, n)
+
+def floored(x, n):
+    return ops.sort(ops.sin(ops.arange(max(n, 100)) * x))[0].sum()  # floored
 
 def masked(x):
     return ops.sort(x[x > 0])[0].sum()
@@ -66,7 +79,8 @@ def refusal_of(program, entry, *flags):
     [
         ("grows(f32[N])", "`N<=16`"),
         ("slope(f32[3], f32[])", "--max-trips N"),
-        ("counted(f32[], i64[])", "Cap the size"),
+        ("counted(f32[], i64[])", "`min(n, 100)`"),
+        ("floored(f32[], i32[])", "`min(n, 100)`"),
         ("recurs(i32[])", "Write it as a loop"),
         ("prints(f32[3])", "Return the values instead"),
         ("shares(f32[3])", "Leave the communication out"),
@@ -83,7 +97,20 @@ def test_a_refusal_has_its_line_and_a_remedy(program, entry, remedy):
 
 def test_the_remedies_work(program, tmp_path):
     entries = "grows(f32[N<=16])", "slope(f32[3], f32[])", "capped(f32[], i32[])", "masked(f32[9])"
-    compile_to(tmp_path / "bounded", program, *entries, flags=(*FLAGS, "--max-trips=8"))
+    entries += ("repeated(f32[], i32[])",)
+    folder = compile_to(tmp_path / "bounded", program, *entries, flags=(*FLAGS, "--max-trips=8"))
+    calls, x = [], np.float32(0.3)
+    for n in (-1, 7, 100, 2**31 - 1):
+        total = sum(np.sin(np.arange(min(n, cap)) * x).sum() for cap in (100, 50, 30))
+        value, slope = float(x), 1.0
+        for _ in range(min(n, 100)):
+            value, slope = np.sin(value), slope * np.cos(value)
+        calls.append(Call("capped", [x, np.int32(n)], [np.float32(total)]))
+        calls.append(Call("repeated", [x, np.int32(n)], [np.float32(slope)]))
+
+    for call, outcome in zip(calls, run_calls(folder, "host", calls, "-O0"), strict=True):
+        assert outcome.status == 0, outcome.text
+        np.testing.assert_allclose(outcome.outputs, call.outputs, 1e-5, 1e-5)
 
 
 @pytest.mark.parametrize(
