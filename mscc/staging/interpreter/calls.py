@@ -35,6 +35,7 @@ from mscc.staging.objects.slots import CONTAINERS
 from mscc.staging.objects.source import is_compiled, is_forwarder
 from mscc.staging.objects.stand_ins import UNBOUND, HostValue, StandIn
 from mscc.staging.state.stage import Stage
+from mscc.staging.values.iterators import as_bound, may_be_tensor
 from mscc.tensors.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -115,6 +116,8 @@ class Calls:
             return self._call(sys.exit, args, kwargs)
         is_plain = isinstance(function, BuiltinMethodType | FunctionType) or type(function) in (type, ABCMeta)
         if is_plain and (owner is None or owner is object) and (handler := HANDLERS.get(function)):
+            if function is range:  # A run-time range cannot outlive the arm that made it, as a number can.
+                args = [self.paths.specialize([x], as_bound) if may_be_tensor(x) else x for x in args]
             return self.paths.specialize(args, lambda *each: self._handle(function, handler, each, kwargs))
         if isinstance(function, FunctionType) and self.functions.must_interpret(function):
             return self.functions.call(function, args, kwargs)

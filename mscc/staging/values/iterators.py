@@ -12,6 +12,7 @@ from mscc import primitives as p
 from mscc.ir import Dim, Value
 from mscc.staging.errors import Refusal
 from mscc.staging.objects.slots import ContentsSlot
+from mscc.staging.objects.stand_ins import Choice
 from mscc.staging.state.stage import Stage
 from mscc.staging.values.lists import RunTimeList, has_rows
 from mscc.tensors.ndarrays import StagedArray, is_numeric_array
@@ -110,6 +111,15 @@ def run_time_range(*bounds: Any) -> range | Indexed:
     first, last, stride = ((0, *map(_bits, bounds), 1) if len(bounds) == 1 else (*map(_bits, bounds), 1))[:3]
     bits = min(max(first, last), max(first, _TRIP_COUNT_BITS + stride) + 1)
     return Indexed(larger(length, 0), lambda position: _number(start + position * step, bits))
+
+
+def may_be_tensor(thing: Any) -> bool:
+    return isinstance(thing, Choice) and any(isinstance(option, Tensor) for option in thing.options)
+
+
+def as_bound(thing: Any) -> Any:
+    """Return a tensor as the integer that `range` takes it for."""
+    return _number(as_dim(thing), _bits(thing)) if isinstance(thing, Tensor) else thing
 
 
 def _bits(bound: Any) -> int:
