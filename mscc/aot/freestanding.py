@@ -9,6 +9,9 @@ from pathlib import Path
 
 from mscc.aot.program import Progress
 from mscc.codegen.freestanding import Footprint, freestanding_files
+from mscc.ir.dtypes import float64
+from mscc.kernels.steps import Kernel
+from mscc.loops import Module
 from mscc.passes.iteration_limit import limit_trips
 from mscc.staging.export import Exported
 from mscc.toolchain.freestanding import FREESTANDING_FLAGS, object_bytes
@@ -27,6 +30,8 @@ class FreestandingLibrary:
     flash_bytes: int | None
     # The new paths, within the folder, of the user's files that were renamed so as not to be overwritten.
     backups: Sequence[str]
+    # The user's lines that compute in float64.
+    float64_lines: Sequence[str]
 
 
 def build_freestanding(
@@ -53,4 +58,10 @@ def build_freestanding(
     # The widest come first, so that each is aligned in the file.
     stored = sorted((weight for weight in values if weight.fill is None), key=lambda each: -each.type.dtype.itemsize)
     backups = write_package(folder, files, {each: values[each] for each in stored}, None, weights_source=weights_source)
-    return FreestandingLibrary(folder, exported, footprint, flash_bytes, backups)
+    return FreestandingLibrary(folder, exported, footprint, flash_bytes, backups, _float64_lines(module))
+
+
+def _float64_lines(module: Module) -> list[str]:
+    kernels = (step for section in module.sections for step in section.steps if isinstance(step, Kernel))
+    wide = (node for kernel in kernels for node in kernel.all_nodes if node.output.buffer.dtype is float64)
+    return list(dict.fromkeys(str(node.location) for node in wide if node.location))

@@ -98,6 +98,8 @@ def _freestanding_summary(library: FreestandingLibrary) -> str:
         f"Flash: {footprint.constants:,} bytes of weights and tables, {code}",
         f"RAM:   {footprint.model:,} bytes, of which {footprint.state:,} are state, beside the stack",
     ]
+    if wide := library.float64_lines:
+        lines.append(f"It uses float64, which most microcontrollers emulate slowly, at {listing(wide, 3)}")
     if library.exported.random_counter is not None:
         lines.append(f"It draws the same random numbers after every start, unless the firmware calls {name}_seed")
     lines.append(f"Build {name}.cpp as C++17 with -I{shown}/include, or add the folder to a CMake project")

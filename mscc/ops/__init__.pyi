@@ -3961,7 +3961,7 @@ class Svd(_Primitive):
     def __call__(self, input: Any) -> Any: ...
 
 def svd(input: Any, full_matrices: bool = False, compute_uv: bool = True) -> Any:
-    """Returns the `s`, `u` and `v` of `u @ diag(s) @ v.T == input`, with `s` in descending order; or only `s`."""
+    """Returns the `s`, `u` and `v` of `u @ diag(s) @ v.mH == input`, with `s` in descending order; or only `s`."""
 
 def swapaxes(input: Any, axis0: int, axis1: int) -> Tensor:
     """Exchanges two axes."""

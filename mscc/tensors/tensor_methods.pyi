@@ -991,7 +991,7 @@ class TensorMethods:
     def sum_to_size(self, *sizes: Any) -> Tensor:
         """Undoes a broadcast from that shape, by summing."""
     def svd(self, full_matrices: _bool = False, compute_uv: _bool = True) -> Any:
-        """Returns the `s`, `u` and `v` of `u @ diag(s) @ v.T == input`, with `s` in descending order; or only `s`."""
+        """Returns the `s`, `u` and `v` of `u @ diag(s) @ v.mH == input`, with `s` in descending order; or only `s`."""
     def swapaxes(self, axis0: _int, axis1: _int) -> Tensor:
         """Exchanges two axes."""
     def swapdims(self, axis0: _int, axis1: _int) -> Tensor:

@@ -124,3 +124,11 @@ def test_the_remedies_work(program, tmp_path):
 )
 def test_other_refusals(program, arguments, problem):
     assert problem in refusal_of(program, *arguments)
+
+
+def test_the_command_names_the_lines_that_use_float64(tmp_path):
+    program = write_program(tmp_path / "wide.py", "def step(x):\n    y = np.sin(x)\n    return y * np.hanning(8)\n")
+
+    done = mscc("compile", program, "-o", tmp_path / "wide", "--entry=step(f32[8])", "--freestanding", "--emit-only")
+
+    assert "emulate slowly, at `wide.py:6`\n" in done.stdout
