@@ -45,7 +45,9 @@ def run(batch):
 @click.option("--batch-size", type=click.IntRange(1), default=50, help="The most programs in one batch.")
 @click.option("--batch", "only", type=click.IntRange(0), help="Runs only this batch of the run, to repeat a failure.")
 @click.option("--theme", "themes", type=click.Choice(list(ALL_THEMES)), multiple=True, help="All, if none is given.")
-@click.option("--target", "targets", type=click.Choice([*CPU_LEVELS, "cuda"]), multiple=True, help="Likewise.")
+@click.option(
+    "--target", "targets", type=click.Choice([*CPU_LEVELS, "cuda", "freestanding"]), multiple=True, help="Likewise."
+)
 @click.option(
     "--sanitize", type=click.Choice(list(SANITIZERS)), help="Tensor programs on the CPU. `address` has UBSan."
 )
@@ -54,7 +56,7 @@ def run(batch):
 @click.option("--save", type=click.Path(file_okay=False, path_type=Path), help="A folder for the failing programs.")
 def main(count, seed, jobs, batch_size, only, themes, targets, sanitize, shrink, keep_going, save):
     """Compiles random programs, and compares what they do with plain Python and NumPy."""
-    targets = targets or all_targets()
+    targets = targets or [target for target in all_targets() if not sanitize or target in CPU_LEVELS]
     themes = list(dict.fromkeys(theme for name in themes or ALL_THEMES for theme in ALL_THEMES[name]))
     if sanitize:
         # The emulator switches stacks behind a sanitizer's back. It has guard pages of its own.

@@ -19,12 +19,14 @@ from mscc.ir import TensorType, Value
 from mscc.ir.dtypes import is_bfloat16
 from mscc.runtime import hosted, hosted_cuda
 from mscc.staging.entry import stage_call
+from mscc.staging.export import Request
 from mscc.staging.values.packing import unpack
 from mscc.toolchain import compiler, lower_entries, resolve_cpu
 from mscc.toolchain.cache import cached_library
 from mscc.toolchain.compiler import CPU_LEVELS, find_compiler
 from mscc.toolchain.cuda import CudaPlatform
 from mscc.transforms.quantization import with_derived_codes
+from random_programs import freestanding
 from random_programs.programs import BLOWN, FUSE
 from random_programs.reference import FORMATS, MARGIN
 from random_programs.thresholds import lower_thresholds
@@ -35,6 +37,10 @@ _QUICK_FLAGS = ("-O0", "-Dalways_inline=")
 SANITIZERS = {"address": "address,undefined,float-cast-overflow", "thread": "thread"}
 # Only a program that never ends comes near this.
 _PATIENCE_SECONDS = 600
+# This begins the problem of a program whose memory the freestanding target cannot bound, which is no failure.
+REFUSED = "refused: "
+# No loop of a program has more iterations than this, or than its open size.
+_MAX_TRIPS = 16
 
 
 def runnable_levels():
@@ -42,15 +48,15 @@ def runnable_levels():
 
 
 def all_targets():
-    """Each level that this machine can run, one for each vector width that those lack, and emulated CUDA."""
+    """Each level that this machine can run, one for each vector width that those lack, and the other two."""
     widths = {CPU_LEVELS[name].vector_bytes for name in runnable_levels()}
     lacking = [name for name, level in CPU_LEVELS.items() if level.vector_bytes not in widths]
-    return [*runnable_levels(), *lacking, "cuda"]
+    return [*runnable_levels(), *lacking, "cuda", "freestanding"]
 
 
 @dataclass(frozen=True)
 class Configuration:
-    # A level of `--cpu`, or "cuda" for emulated CUDA.
+    # A level of `--cpu`, "cuda" for emulated CUDA, or "freestanding".
     level: str
     # Whether small programs meet lowered thresholds, or large ones meet the real thresholds.
     is_lowered: bool = True
@@ -59,7 +65,10 @@ class Configuration:
     sanitizer: str = ""
 
     def __str__(self):
-        target = "emulated CUDA" if self.is_cuda else f"{self.cpu.name} with {self.target().vector_bytes}-byte vectors"
+        if self.is_cuda or self.is_freestanding:
+            target = "emulated CUDA" if self.is_cuda else self.level
+        else:
+            target = f"{self.cpu.name} with {self.target().vector_bytes}-byte vectors"
         build = f"{self.sanitizer} sanitizer" if self.sanitizer else "optimized" if self.is_optimized else "quick build"
         threads = " and ".join(map(str, self.threads))
         return f"{target}, {'lowered' if self.is_lowered else 'real'} thresholds, {build}, threads {threads}"
@@ -67,6 +76,10 @@ class Configuration:
     @property
     def is_cuda(self):
         return self.level == "cuda"
+
+    @property
+    def is_freestanding(self):
+        return self.level == "freestanding"
 
     @property
     def cpu(self):
@@ -134,21 +147,22 @@ def _described(error):
     return f"{type(error).__name__}: {error}\n{''.join(traceback.format_tb(error.__traceback__)[-3:])}"
 
 
-def _staged(program, path):
+def _defined(program, path, most=0):
+    """Returns the function and placeholders for its arguments. `most` bounds the open size."""
     path.write_text(program.source)
     parameters = {name: ms.Parameter(ms.Tensor(x), name=name) for name, x in program.initial_parameters().items()}
     for name, (width, full, _) in program.quantized_weights().items():
         parameters[name] = ms.quantize(ms.Parameter(ms.Tensor(full), name=name), width)
     names = {"ms": ms, "ops": ms.ops, "__name__": path.stem, **parameters}
     exec(compile(program.source, str(path), "exec"), names)
-    size = ms.Symbol(min=0, unique=True)
+    size = ms.Symbol(most, min=0, unique=True)
     arguments = [
         ms.Tensor(shape=[size if each == OPEN else each for each in t.shape], dtype=getattr(ms, t.dtype))
         if OPEN in t.shape
         else ms.Tensor(np.zeros(t.shape), getattr(ms, t.dtype))
         for _, t in program.inputs
     ]
-    return stage_call(names["program"], arguments, {}, {}, allows_callbacks=False)
+    return names["program"], arguments
 
 
 def mismatch(got, wanted):
@@ -184,19 +198,37 @@ def _run(executable, module, number, staged, program, calls):
     def parameters():
         return state | {name: x.get() for name, x in on_gpu.items() if name in state}
 
+    def results(inputs, _):
+        arrays = call(*(x.view(np.uint16) if is_bfloat16(x.dtype) else x for x in inputs))
+        return [x.asnumpy() for x in unpack(staged.outcome, (Value(TensorType.of(x), data=x) for x in arrays))[0]]
+
+    return _first_problem(program, calls, results, parameters)
+
+
+def _run_freestanding(model, entry, program, calls):
+    initial = program.initial_parameters()
+
+    def results(inputs, expected):
+        return model.call(entry, inputs, [x.shape for x in expected[: len(expected) - len(initial)]])
+
+    def parameters():
+        return {name: model.state(entry, name, x) for name, x in initial.items()}
+
+    return _first_problem(program, calls, results, parameters)
+
+
+def _first_problem(program, calls, results, parameters):
+    """`results` makes a call, and `parameters` reads their present values."""
     for turn, each in enumerate(calls, 1):
         inputs = [x.copy() for x in each.inputs]
-        arguments = [x.view(np.uint16) if is_bfloat16(x.dtype) else x for x in inputs]
         if program.inputs and program.inputs[-1][0] == FUSE:
             before = {name: x.tobytes() for name, x in parameters().items()}
             with contextlib.suppress(AssertionError):
-                call(*arguments[:-1], np.array(BLOWN, np.int32))
+                results([*inputs[:-1], np.array(BLOWN, np.int32)], each.expected)
                 return f"wrong number: call {turn} passed an assertion that does not hold"
             if changed := [name for name, x in parameters().items() if x.tobytes() != before[name]]:
                 return f"wrong number: call {turn} failed, and changed {changed[0]}"
-        arrays = call(*arguments)
-        results = unpack(staged.outcome, (Value(TensorType.of(x), data=x) for x in arrays))[0]
-        found = {f"result {at}": x.asnumpy() for at, x in enumerate(results)}
+        found = {f"result {at}": x for at, x in enumerate(results(inputs, each.expected))}
         found |= parameters()
         for (name, got), wanted in zip(found.items(), each.expected, strict=True):
             if problem := mismatch(got, wanted):
@@ -204,6 +236,32 @@ def _run(executable, module, number, staged, program, calls):
         if any(x.tobytes() != original.tobytes() for x, original in zip(inputs, each.inputs, strict=True)):
             return f"wrong number: call {turn} changed an input"
     return None
+
+
+def _check_freestanding(cases, configuration, folder):
+    if configuration.is_lowered:
+        lower_thresholds()
+    problems, exports = {}, {}
+    for key, (program, _) in cases.items():
+        most = max(program.open_sizes)
+        try:
+            request = Request(f"program{key}", *_defined(program, folder / f"program{key}.py", most))
+            exports[key] = freestanding.exported_alone(request, max(most, _MAX_TRIPS))
+        except freestanding.Unbounded as refusal:
+            problems[key] = REFUSED + str(refusal)
+        except Exception as error:
+            problems[key] = _described(error)
+    if not exports:
+        return problems
+    flags = (*configuration.sanitizer_flags, *(() if configuration.is_optimized else _QUICK_FLAGS))
+    freestanding.build(exports.values(), folder, flags)
+    model = freestanding.Model(folder)
+    for key in exports:
+        try:
+            problems[key] = _run_freestanding(model, f"program{key}", *cases[key])
+        except Exception as error:
+            problems[key] = _described(error)
+    return {key: problem for key, problem in problems.items() if problem}
 
 
 def _check_together(cases, configuration, folder):
@@ -220,7 +278,7 @@ def _check_together(cases, configuration, folder):
     problems, staged, target = {}, {}, configuration.target()
     for key, (program, _) in cases.items():
         try:
-            staged[key] = _staged(program, folder / f"program{key}.py")
+            staged[key] = stage_call(*_defined(program, folder / f"program{key}.py"), {}, {}, allows_callbacks=False)
         except Exception as error:
             problems[key] = _described(error)
     if not staged:
@@ -248,15 +306,18 @@ def _check_together(cases, configuration, folder):
 
 def check(cases, configuration):
     """`cases` maps numbers to (program, calls). Gives what is wrong with each that fails."""
-    hosted._shared_runtime(configuration.runtime_level())
+    together = _check_freestanding if configuration.is_freestanding else _check_together
+    if not configuration.is_freestanding:
+        hosted._shared_runtime(configuration.runtime_level())
     if configuration.is_cuda:
         hosted_cuda.gpu_for(configuration.target())
     try:
         with tempfile.TemporaryDirectory(prefix="mscc-fuzz-") as folder:
-            return isolated(lambda: _check_together(cases, configuration, Path(folder)))
+            return isolated(lambda: together(cases, configuration, Path(folder)))
     except Died as death:
         if len(cases) == 1:
             return dict.fromkeys(cases, str(death))
         items, middle = list(cases.items()), len(cases) // 2
         problems = check(dict(items[:middle]), configuration) | check(dict(items[middle:]), configuration)
-        return problems or {items[0][0]: f"only in its batch: {death}"}
+        has_failure = not all(problem.startswith(REFUSED) for problem in problems.values())
+        return problems if has_failure else problems | {items[0][0]: f"only in its batch: {death}"}

@@ -2,6 +2,7 @@
 
 import math
 
+from mscc.toolchain.compiler import CPU_LEVELS
 from random_programs.harness import Configuration
 from random_programs.programs import THEMES
 from random_programs.python_side.batch import ScriptBatch
@@ -17,7 +18,7 @@ def _configuration(number, targets, sanitizer):
     """Each round takes every target in turn."""
     turn, level = number // len(targets), targets[number % len(targets)]
     many = (3, 2, 5)[turn % 3]
-    threads = (1,) if level == "cuda" else (many,) if sanitizer else (1, many)
+    threads = (1,) if level in ("cuda", "freestanding") else (many,) if sanitizer else (1, many)
     is_lowered = turn % 5 != 2
     # Emulating a large program takes longer than optimizing it.
     is_optimized = (turn % 9 == 4 or (level == "cuda" and not is_lowered)) and not sanitizer
@@ -35,7 +36,7 @@ def plan_batches(count, seed, batch_size, themes, targets, sanitizer=""):
     tensor_themes = tuple(theme for theme in themes if theme in THEMES)
     python_themes = tuple(theme for theme in themes if theme in PYTHON_THEMES)
     scripts = count // (1 + bool(tensor_themes)) if python_themes else 0
-    levels = [target for target in targets if target != "cuda"] or ["generic"]
+    levels = [target for target in targets if target in CPU_LEVELS] or ["generic"]
     tensor_batches = [
         Batch(seed << 32 | number, size, tensor_themes, _configuration(number, targets, sanitizer))
         for number, size in enumerate(_sizes(count - scripts, batch_size, len(targets)))

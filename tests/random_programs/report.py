@@ -36,7 +36,8 @@ def report(tally, failed):
         for reason, size in reasons.most_common(_REASONS_SHOWN):
             click.echo(f"{size:6}  {reason[:110]}")
     scripts = sum(size for row, size in tally.items() if row.is_script)
-    is_too_many = scripts >= _MIN_SCRIPTS and refused.total() > MAX_REFUSED_SHARE * scripts
+    refused_scripts = sum(size for row, size in tally.items() if row.is_script and row.refusal)
+    is_too_many = scripts >= _MIN_SCRIPTS and refused_scripts > MAX_REFUSED_SHARE * scripts
     if is_too_many:
         click.echo(f"\nFAILED: more than {MAX_REFUSED_SHARE:.0%} of the Python side's programs were refused")
     return is_too_many

@@ -9,7 +9,7 @@ import hypothesis
 from hypothesis import HealthCheck, Phase
 from hypothesis import strategies as st
 
-from random_programs.harness import Configuration, check
+from random_programs.harness import REFUSED, Configuration, check
 from random_programs.programs import write_program
 from random_programs.report import Row
 
@@ -78,8 +78,12 @@ class Batch:
     def run(self):
         """How many programs ran, and each that failed with its problem."""
         cases = self.cases()
-        failures = [(cases[key][0], problem) for key, problem in check(cases, self.configuration).items()]
-        return Counter({Row(str(self)): len(cases)}), failures
+        problems = check(cases, self.configuration)
+        refusals = {
+            key: x.removeprefix(REFUSED).splitlines()[0] for key, x in problems.items() if x.startswith(REFUSED)
+        }
+        failures = [(cases[key][0], problem) for key, problem in problems.items() if key not in refusals]
+        return Counter(Row(str(self), refusal=refusals.get(key, "")) for key in cases), failures
 
     def shrunk(self, failing, problem, attempts):
         """The smallest program with the same kind of problem that so many builds find, and its problem."""

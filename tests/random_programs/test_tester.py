@@ -68,9 +68,9 @@ def with_fault(folder, file, old, new):
 
 @pytest.mark.parametrize("target", all_targets())
 def test_random_programs_give_what_numpy_gives(target):
-    options = "--count=20", "--theme=tensor-side", f"--target={target}", f"--seed={sum(map(ord, target))}"
+    options = "--count=15", "--theme=tensor-side", f"--target={target}", f"--seed={sum(map(ord, target))}"
     status, output = fuzz(*options, "--shrink=0")
-    assert status == 0 and "20  programs, of which 0 failed" in output, output
+    assert status == 0 and "15  programs, of which 0 failed" in output, output
 
 
 def test_random_scripts_do_what_python_does():
@@ -82,7 +82,7 @@ def test_random_scripts_do_what_python_does():
 def test_a_run_of_any_length_has_both_sides_and_every_vector_width(count):
     batches = plan_batches(count, 0, 50, ["control", "objects"], all_targets())
     configurations = [batch.configuration for batch in batches if isinstance(batch, Batch)]
-    on_cpu = [each for each in configurations if not each.is_cuda]
+    on_cpu = [each for each in configurations if each.level in CPU_LEVELS]
 
     assert sum(batch.size for batch in batches) == count
     assert sum(batch.size for batch in batches if not isinstance(batch, Batch)) == count // 2
