@@ -66,6 +66,11 @@ class _Term:
 def sink_sums(unit: Entry, target: Target) -> bool:
     """Also removes the `unordered` markers, which nothing after it needs."""
     expand_operations(unit.function, lambda op: [op, *_sink_from(op, target)] if op.operator is p.loop else [op])
+    return drop_unordered(unit, target)
+
+
+def drop_unordered(unit: Entry, target: Target) -> bool:
+    """Takes the place of `sink_sums` on a target that would rather not keep each iteration's operands."""
     markers = [op for op in unit.function.body.walk() if op.operator is p.unordered]
     for op in markers:
         op.operator = p.identity

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 from types import SimpleNamespace as Record
 
@@ -42,6 +43,15 @@ class _Describer(Describer):
 
 
 class _Printer(Printer):
+    def block(self, body: Iterable[ir.Statement]) -> list[str]:
+        """Lowering can remove a scalar's last reader, and firmware is often built with -Werror."""
+        with self.namer.scope():
+            printed = [(statement, self.lines(statement)) for statement in body]
+        for statement, lines in printed:
+            if isinstance(statement, ir.Let) and statement.var not in self.used:
+                lines[0] = f"[[maybe_unused]] {lines[0]}"
+        return indented(line for _, lines in printed for line in lines)
+
     def _emit(self, value: ir.Expr) -> tuple[str, int]:
         text, binding = super()._emit(value)
         # On many microcontrollers int32_t is `long`, which a bare number is not.

@@ -58,13 +58,17 @@ def pack_in_panels(entries: Sequence[Entry], target: Target) -> bool:
             replaced = _replaced_source(reader, sources) if reader is not None and x is reader.operands[-1] else None
             for key, source in sources.items():
                 if 2 * likely_bytes(x) >= likely_bytes(source):  # What is far smaller is derived from it.
-                    forms[key].add(derivation_of(x, weights) if key == replaced else None)
+                    forms[key].add(_form(x, weights) if key == replaced else None)
             if reader is not None and replaced is not None:
                 candidates[reader] = replaced
     chosen = {op for op, key in candidates.items() if len(forms[key]) == 1 and None not in forms[key]}
     for entry in entries:
         expand_operations(entry.function, lambda op: _packing(op) if op in chosen else [op])
     return bool(chosen)
+
+
+def _form(x: Value, weights: dict[Value, Weight]) -> Hashable:
+    return weights[x] if x in weights else derivation_of(x, weights)
 
 
 def _reads(entry: Entry, unchanging: set[Value]) -> Iterator[tuple[Op | None, Value]]:

@@ -19,6 +19,7 @@ from mscc.passes.licm import hoist_invariants
 from mscc.passes.lookups import look_up_first
 from mscc.passes.manager import simplify
 from mscc.passes.rematerialize import rematerialize
+from mscc.passes.sink import drop_unordered
 from mscc.passes.size_checks import hoist_size_checks
 from mscc.targets.cpu.byte_products import multiply_bytes
 from mscc.targets.freestanding.driver import FreestandingLowering
@@ -55,6 +56,7 @@ class FreestandingTarget(Target):
             simplify,
             hoist_size_checks,
             look_up_first,
+            drop_unordered,
             schedule_contractions,
             multiply_bytes,
             hoist_invariants,
