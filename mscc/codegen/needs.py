@@ -270,5 +270,5 @@ class Walk:
         given = {each.var: self._expression(value) for each, value in zip(inputs, arguments, strict=False)}
         key = (function, self._folding.representative(callee), *given.values())
         if key not in self._needs:
-            inner = Walk(self._folding, self._intervals, [*self._calls, callee]).run(given)
+            inner = type(self)(self._folding, self._intervals, [*self._calls, callee]).run(given)
             self._needs[key] = Need(function, inner=inner, callee=callee)

@@ -5,14 +5,13 @@ A model is a header, the state, and a stack: the frames of the calls under way, 
 
 from __future__ import annotations
 
-import functools
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
-from mscc.codegen.needs import UNKNOWN, Interval, Need, Size, Walk
+from mscc.codegen.freestanding.bounds import BoundingWalk, span_of
+from mscc.codegen.needs import UNKNOWN, Interval, Need, Size
 from mscc.ir.ranges import upper_bound
 from mscc.loops import Module, host, ir
 from mscc.loops.folding import Folding
@@ -26,43 +25,6 @@ MAX_BYTES = 1 << 30
 
 def aligned(size: int) -> int:
     return size + -size % ALIGNMENT
-
-
-class _Span(NamedTuple):
-    low: float
-    high: float
-
-
-def _either(*spans: _Span) -> _Span:
-    return _Span(min(each.low for each in spans), max(each.high for each in spans))
-
-
-def _multiply(a: _Span, b: _Span) -> _Span:
-    corners = [x * y if x and y else 0 for x in a for y in b]
-    return _Span(min(corners), max(corners))
-
-
-def _floor_divide(a: _Span, b: _Span) -> _Span:
-    if not 1 <= b.low < math.inf:
-        return _either(a, _Span(-a.high, -a.low))
-    return _Span(min(a.low, 0) / b.low - (a.low < 0), max(a.high, 0) / b.low)
-
-
-# `host/reserve.h` has the same rules, for the sizes that a caller gives at run time.
-_RULES: dict[str, Callable[..., _Span]] = {
-    "up_to": lambda a: _Span(0, max(a.high, 0)),
-    "either": _either,
-    "minimum": lambda a, b: _Span(min(a.low, b.low), min(a.high, b.high)),
-    "maximum": lambda a, b: _Span(max(a.low, b.low), max(a.high, b.high)),
-    "negative": lambda a: _Span(-a.high, -a.low),
-    "add": lambda a, b: _Span(a.low + b.low, a.high + b.high),
-    "subtract": lambda a, b: _Span(a.low - b.high, a.high - b.low),
-    "round_up": lambda a, b: _Span(a.low, a.high + max(b.high, 0)),
-    "remainder": lambda a, b: _either(b, _Span(0, 0)),
-    "multiply": _multiply,
-    "floor_divide": _floor_divide,
-    "ceil_div": lambda a, b: _Span(_floor_divide(a, b).low, _floor_divide(a, b).high + 1),
-}
 
 
 def place_memory(module: Module) -> int:
@@ -80,20 +42,14 @@ class _Planner:
         self._module, self._folding = module, Folding(module)
         # Equal drivers are one function, whose slots must suit all their calls.
         self._capacities: dict[int, dict[int, int]] = defaultdict(dict)
-        self._span = functools.cache(self._span_of)
 
     def needs_of(self, entry: int) -> list[Need]:
-        walk = Walk(self._folding, {}, [entry])
+        walk = BoundingWalk(self._folding, {}, [entry])
         bounds = {dim: upper_bound(dim.dim) for dim in self._module.drivers[entry].dims}
         return walk.run({dim: walk.interval("up_to", dim.name if x is None else x) for dim, x in bounds.items()})
 
-    def _span_of(self, size: Size) -> _Span:
-        if isinstance(size, Interval):
-            return _RULES[size.function](*map(self._span, size.arguments))
-        return _Span(size, size) if isinstance(size, int) else _Span(-math.inf, math.inf)
-
     def _bound(self, size: Size, need: Need) -> int:
-        most = self._span(size).high
+        most = span_of(size).high
         if most == math.inf:
             problem = "a freestanding library must know its memory beforehand, and nothing bounds what this needs"
             raise refusal(problem, need.location, self._remedy(size))
@@ -102,7 +58,7 @@ class _Planner:
     def _causes(self, size: Size) -> Iterator[str]:
         if isinstance(size, str):
             yield size
-        elif isinstance(size, Interval) and math.inf in map(abs, self._span(size)):
+        elif isinstance(size, Interval) and math.inf in map(abs, span_of(size)):
             yield from (name for each in size.arguments for name in self._causes(each))
 
     def _remedy(self, size: Size) -> str:

@@ -19,6 +19,7 @@ codes = ms.Parameter(ms.Tensor(rng.integers(-128, 128, (70, 34)).astype(np.int8)
 learned = drawn(5, 7)
 optimizer = nn.Momentum([learned], 0.1, 0.9)
 history = ms.Parameter(ms.Tensor(np.zeros(6, np.float32)))
+mixing = ms.Parameter(ms.Tensor(np.arange(16, dtype=np.float32).reshape(4, 4) / 16))
 taps = ms.Tensor(np.arange(6, dtype=np.float32))
 
 
@@ -59,6 +60,24 @@ def halve(x, rate):
 
 def slope(x, rate):
     return ms.grad(halve, 1)(x, rate)
+
+
+def decay(x, rates):
+    for _ in range(12):
+        x = x * rates
+    return (x + rates * rates).sum()
+
+
+def recurrent(x, rates):
+    """It reads a packed weight as it is stored, and sums a gradient over a loop."""
+    return ms.grad(decay, 1)(x @ mixing, rates)
+
+
+def capped(x, count, unused):
+    """Its sizes come from data, and lowering removes the only reader of `unused`."""
+    for _ in range(int(count % 3)):
+        x = ops.cat([x, x[:2]])
+    return ops.cumsum(ops.arange(min(int(count), 6)), 0).sum() + ops.cumsum(x, 0).sum() + x[unused % 1]
 
 
 def order(x):

@@ -18,6 +18,8 @@ ENTRIES = (
     "spectrum(f32[2,40])",
     "solve(f32[4,4], f32[4])",
     "slope(f32[3], f32[])",
+    "recurrent(f32[2,4], f32[2,4])",
+    "capped(f32[3], i32[], i32[])",
     "order(f32[N<=30])",
     "stream(f32[1], i32[])",
     "train(f32[6,7], f32[6,5])",
@@ -66,6 +68,12 @@ def expected_calls():
     yield call("solve", [a, b], np.linalg.solve(a, b))
     for total, trips in ((0.75, 0), (6.0, 3), (0.9 * 2**MAX_TRIPS, MAX_TRIPS)):
         yield call("slope", [np.full(3, total / 3, np.float32), np.float32(0.5)], total * trips * 0.5 ** (trips - 1))
+    x, rates = drawn(2, 4), np.tanh(drawn(2, 4))
+    yield call("recurrent", [x, rates], x @ np.arange(16).reshape(4, 4) / 16 * 12 * rates**11 + 2 * rates)
+    for count in (0, 4, 2**31 - 3):
+        grown = np.concatenate([x := drawn(3), *[x[:2]] * (count % 3)])
+        total = np.arange(min(count, 6)).cumsum().sum() + grown.cumsum().sum() + x[0]
+        yield call("capped", [x, np.int32(count), np.int32(7)], total)
     for size in (1, 30):
         yield call("order", [x := drawn(size)], np.sort(x), np.cumsum(x), x[x > 0], dims=(size,))
     history = np.zeros(6)
