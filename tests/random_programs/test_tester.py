@@ -66,11 +66,12 @@ def with_fault(folder, file, old, new):
     return folder
 
 
-@pytest.mark.parametrize("target", all_targets())
+# `tests/targets/freestanding` has that target's sample.
+@pytest.mark.parametrize("target", [target for target in all_targets() if target != "freestanding"])
 def test_random_programs_give_what_numpy_gives(target):
-    options = "--count=15", "--theme=tensor-side", f"--target={target}", f"--seed={sum(map(ord, target))}"
+    options = "--count=20", "--theme=tensor-side", f"--target={target}", f"--seed={sum(map(ord, target))}"
     status, output = fuzz(*options, "--shrink=0")
-    assert status == 0 and "15  programs, of which 0 failed" in output, output
+    assert status == 0 and "20  programs, of which 0 failed" in output, output
 
 
 def test_random_scripts_do_what_python_does():
