@@ -7,8 +7,9 @@ The `min` of a tensor and a number is one or the other, so its branches test a t
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from mscc.loops import ir
@@ -58,7 +59,8 @@ class Caps:
         match statement:
             case ir.Let(var, value) if value is not None and not var.mutable:
                 if var.dtype.is_bool:
-                    self._conditions[var] = self.of(value)
+                    cap = self.of(value)
+                    self._conditions[var] = None if cap and cap.var.mutable else cap
                 elif var.dtype.is_integer and isinstance(value, ir.Apply | ir.Var):
                     parts = ir.walk(value)
                     sources = {each for each in parts if isinstance(each, ir.Var)}
@@ -76,5 +78,15 @@ class Caps:
         self._tags.pop(tag, None)
 
 
+def fresh_condition(branch: ir.If, earlier: Sequence[ir.Statement]) -> ir.Expr:
+    """Returns the comparison itself, if it was just made and no arm writes its operands, which may then be mutable."""
+    declarations = itertools.takewhile(lambda each: isinstance(each, ir.Let | ir.Comment), reversed(earlier))
+    test = next((x.value for x in declarations if isinstance(x, ir.Let) and x.var is branch.condition), None)
+    if not isinstance(test, ir.Apply):
+        return branch.condition
+    writes = (each for each in ir.walk(branch) if isinstance(each, ir.Assign | ir.Address))
+    return branch.condition if any(each.target is x for each in writes for x in test.arguments) else test
+
+
 def _can_cap(var: ir.Var, limit: int) -> bool:
-    return var.dtype.is_integer and not var.mutable and abs(limit) < _MAX_LIMIT
+    return var.dtype.is_integer and abs(limit) < _MAX_LIMIT

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from mscc.codegen import syntax
-from mscc.codegen.caps import Caps
+from mscc.codegen.caps import Caps, fresh_condition
 from mscc.ir import Dim, Location, Symbol, product
 from mscc.ir.dims import lone_symbol, positive_first
 from mscc.ir.dtypes import int64, uint64
@@ -157,16 +157,17 @@ class Walk:
         self._known.update(before)
 
     def _block(self, body: Sequence[ir.Statement]) -> None:
-        for previous, statement in zip((None, *body), body, strict=False):
+        for at, statement in enumerate(body):
             self._statement(statement)
             if isinstance(statement, ir.If):
+                condition = fresh_condition(statement, body[:at])
                 for block, holds in ((statement.if_true, True), (statement.if_false, False)):
-                    with self._assuming(statement.condition, holds):
+                    with self._assuming(condition, holds):
                         self._block(block)
             else:
                 for block in ir.blocks_of(statement).values():
                     self._block(block)
-            self._caps.note(statement, previous)
+            self._caps.note(statement, body[at - 1] if at else None)
 
     def _statement(self, statement: ir.Statement) -> None:
         known = self._known

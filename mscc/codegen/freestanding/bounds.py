@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -21,15 +22,6 @@ _LARGE = (1 << 31) - 1
 _MAX_STATEMENTS = 50_000
 # A float factor is rounded up to so many parts of one.
 _SCALE = 1024
-_COMPARISONS = ("less", "less_equal")
-
-
-class _Limit(NamedTuple):
-    """Says that a variable equals the minimum, or the maximum, of itself and a size."""
-
-    var: ir.Var
-    function: str
-    size: Size
 
 
 class _Span(NamedTuple):
@@ -92,6 +84,21 @@ def span_of(size: Size) -> _Span:
     return _spans[size]
 
 
+def _raises(arm: Sequence[ir.Statement]) -> bool:
+    return bool(arm) and isinstance(arm[-1], host.Try) and arm[-1].function == "raise_error"
+
+
+def _cited_early(body: Sequence[ir.Statement]) -> list[ir.Statement]:
+    """Moves the line of each kernel ahead of the memory for its results, so that a refusal names it."""
+    moved: list[ir.Statement] = []
+    for statement in body:
+        at = len(moved)
+        while isinstance(statement, ir.Comment) and at and isinstance(moved[at - 1], host.Reserve):
+            at -= 1
+        moved.insert(at, statement)
+    return moved
+
+
 class BoundingWalk(Walk):
     """Knows more than a hosted library needs to, since here a size without a bound is refused."""
 
@@ -102,14 +109,9 @@ class BoundingWalk(Walk):
         cited = (each.location for each in ir.all_statements(self._driver.body) if isinstance(each, ir.Comment))
         self._location = next(cited, None)
         self._statements_left = _MAX_STATEMENTS
-        # These are the comparisons that still describe their operands, and what holds on the way to here.
-        self._tests: dict[ir.Expr, ir.Apply] = {}
-        self._limits: list[_Limit] = []
 
     def _var(self, var: Symbol) -> Size:
         size, (least, most, *_) = super()._var(var), var.range
-        for limit in (each for each in self._limits if each.var is var):
-            size = self.interval(limit.function, size, limit.size)
         size = self.interval("maximum", size, least) if abs(least) < _LARGE else size
         return self.interval("minimum", size, most) if abs(most) < _LARGE else size
 
@@ -121,11 +123,11 @@ class BoundingWalk(Walk):
         match value:
             case ir.Apply("cast" | "from_bool", (source,)):
                 return self._in_type(self._expression(source), value)
-            case ir.Apply("select", (condition, first, second)):
-                return self.interval("either", self._if(condition, True, first), self._if(condition, False, second))
             case ir.Apply("minimum" | "maximum" | "remainder" | "abs" | "bitwise_and" as function, arguments):
                 return self.interval(function, *map(self._expression, arguments))
             case _ if value.dtype is int64:
+                return super()._expression(value)
+            case ir.Apply("select"):
                 return super()._expression(value)
             case ir.Const(number, _):
                 return int(number)
@@ -147,48 +149,16 @@ class BoundingWalk(Walk):
                 return self.interval("ceil_div", above, _SCALE)
         return UNKNOWN
 
-    def _implied(self, condition: ir.Expr, holds: bool, scope: Sequence[ir.Statement] = ()) -> list[_Limit]:
-        """Returns what a comparison says of those of its operands that `scope` leaves alone."""
-        test = self._tests.get(condition) if isinstance(condition, ir.Var) else condition
-        if not (isinstance(test, ir.Apply) and test.function in _COMPARISONS and test.arguments[0].dtype.is_integer):
-            return []
-        smaller, larger = test.arguments if holds else test.arguments[::-1]
-        changed = {x for each in ir.all_statements(scope) for x in self._written(each)}
-        return [
-            _Limit(x, function, self._expression(other))
-            for x, function, other in ((smaller, "minimum", larger), (larger, "maximum", smaller))
-            if isinstance(x, ir.Var) and x not in changed
-        ]
-
-    def _if(self, condition: ir.Expr, holds: bool, value: ir.Expr) -> Size:
-        outer = self._limits
-        self._limits = [*outer, *self._implied(condition, holds)]
-        size, self._limits = self._expression(value), outer
-        return size
-
     def _block(self, body: Sequence[ir.Statement]) -> None:
-        outer = self._limits
-        for at, statement in enumerate(body):
-            if isinstance(statement, ir.If):
-                self._branch(statement, body[at:])
-                continue
-            # A kernel's line is cited after the memory for its results is reserved.
-            if isinstance(statement, host.Reserve):
-                following = next((each for each in body[at:] if not isinstance(each, host.Reserve)), None)
-                self._location = following.location if isinstance(following, ir.Comment) else self._location
-            super()._block([statement])
-        self._limits = outer
-
-    def _branch(self, branch: ir.If, rest: Sequence[ir.Statement]) -> None:
-        """`rest` is the branch and what follows it in its block, where an assertion's condition holds."""
-        outer, arms = self._limits, {True: branch.if_true, False: branch.if_false}
-        implied = {holds: self._implied(branch.condition, holds, arm) for holds, arm in arms.items()}
-        raising = [holds for holds, arm in arms.items() if arm and getattr(arm[-1], "function", "") == "raise_error"]
-        afterwards = self._implied(branch.condition, not raising[0], rest) if raising else []
-        for holds, arm in arms.items():
-            self._limits = [*outer, *implied[holds]]
-            self._block(arm)
-        self._limits = [*outer, *afterwards]
+        """What follows an assertion may assume it."""
+        with ExitStack() as assumed:
+            start = 0
+            for end, statement in enumerate(body, 1):
+                if isinstance(statement, ir.If) and (_raises(statement.if_true) or _raises(statement.if_false)):
+                    super()._block(_cited_early(body[start:end]))
+                    assumed.enter_context(self._assuming(statement.condition, _raises(statement.if_false)))
+                    start = end
+            super()._block(_cited_early(body[start:]))
 
     def _in_type(self, size: Size, value: ir.Expr) -> Size:
         limits = np.iinfo(value.dtype.numpy)
@@ -196,36 +166,24 @@ class BoundingWalk(Walk):
 
     def _statement(self, statement: ir.Statement) -> None:
         super()._statement(statement)
-        self._forget(statement)
-        match statement:
-            case ir.Let(var, ir.Apply(function) as test) if function in _COMPARISONS:
-                if all(isinstance(each, ir.Var | ir.Const | ir.Index) for each in test.arguments):
-                    self._tests[var] = test
+        self._forget_results(statement)
 
-    def _written(self, statement: ir.Statement) -> list[ir.Var]:
-        """Lists the scalars that a statement assigns, or has a function write."""
+    def _forget_results(self, statement: ir.Statement) -> None:
+        """A scalar that is written through its address can be anything, whatever another arm assigns to it."""
         match statement:
-            case ir.Assign(ir.Var() as var, _):
-                return [var]
             case ir.Launch(_, results):
                 pass
             case host.Try(int(callee), arguments):
                 results = arguments[len(self._folding.module.drivers[callee].inputs) :]
             case _:
-                return []
-        return [x.target for x in results if isinstance(x, ir.Address) and not x.target.pointer]
-
-    def _forget(self, statement: ir.Statement) -> None:
-        for var in self._written(statement):
-            self._tests = {x: test for x, test in self._tests.items() if var not in (x, *ir.walk(test))}
-            if not isinstance(statement, ir.Assign):  # It can be anything, whatever another arm assigns to it.
-                self._known[var] = UNKNOWN
+                return
+        self._known.update((x.target, UNKNOWN) for x in results if isinstance(x, ir.Address) and not x.target.pointer)
 
     def _enter_loop(self, loop: ir.For | ir.While) -> None:
         """Follows all the iterations but the last, if they have a bound, to see how far the carried integers get."""
         inner = list(ir.all_statements(loop.body))
         for statement in inner:
-            self._forget(statement)
+            self._forget_results(statement)
         targets = (each.target for each in inner if isinstance(each, ir.Assign))
         carried = {x for x in targets if isinstance(x, ir.Var) and x.dtype.is_integer and x in self._known}
         before = {x: self._known[x] for x in carried}

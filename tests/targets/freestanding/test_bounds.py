@@ -43,6 +43,8 @@ def stack_bytes(size_of):
 
 BOUNDED = {
     "min": (lambda n: min(n, 40), 40),
+    "min of a sum": (lambda n: min(int((ops.arange(90) * n).sum()), 40), 40),
+    "min after a branch": (lambda n: min(n * n if n > 3 else -n, 40), 40),
     "abs": (lambda n: abs(n % 7 - 40), 40),
     "clamp": (lambda n: int(ops.clamp(ms.Tensor(n, ms.int32), 0, 40)), 40),
     "remainder": (lambda n: int(ms.Tensor(n, ms.int32) % 41), 40),
