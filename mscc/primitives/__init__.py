@@ -163,7 +163,7 @@ from mscc.primitives.ordering import (
     sort_order,
     top_positions,
 )
-from mscc.primitives.packing import PackedMatmul, pack, packed_matmul
+from mscc.primitives.packing import PackedMatmul, pack, pack_panels, packed_matmul
 from mscc.primitives.reductions import (
     Reduction,
     reduce_all,
@@ -381,6 +381,7 @@ __all__ = [
     "overwrite",
     "own_rank",
     "pack",
+    "pack_panels",
     "packed_byte_matmul",
     "packed_matmul",
     "parts_of",

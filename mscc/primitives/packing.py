@@ -11,12 +11,15 @@ import numpy as np
 
 from mscc.ir import Shape, TensorType
 from mscc.ir.dtypes import Array
+from mscc.primitives.base import Primitive
 from mscc.primitives.contractions import Matmul, matmul
 from mscc.primitives.index_maps import IndexMap
 from mscc.primitives.routines import Routine
 
 # This is the widest panel of any processor, since one generated source builds for them all.
 _PANEL_BYTES = 128
+# This is `kPanel` in `freestanding/gemm.h`.
+PANEL = 4
 
 
 class Pack(Routine):
@@ -38,6 +41,21 @@ class Pack(Routine):
         return *(x.shape[::-1] if transposed else x.shape), int(transposed)
 
 
+class PackPanels(Primitive):
+    """Packs a matrix for the freestanding GEMM. It runs only in the compiler, which keeps the result in flash."""
+
+    folds = False
+
+    def infer(self, x: TensorType) -> TensorType:
+        depth, cols = x.shape
+        assert isinstance(cols, int)
+        return x.with_shape((depth, cols + -cols % PANEL))
+
+    def evaluate(self, *arrays: Array, **attrs: Any) -> Array:
+        padded = np.pad(arrays[0], ((0, 0), (0, -arrays[0].shape[1] % PANEL)))
+        return padded.reshape(len(padded), -1, PANEL).swapaxes(0, 1).reshape(padded.shape)
+
+
 class PackedMatmul(Matmul):
     """Multiplies a matrix by the first `cols` columns of a packed one."""
 
@@ -57,4 +75,5 @@ class PackedMatmul(Matmul):
 
 
 pack = Pack("pack_matrix")
+pack_panels = PackPanels("pack_panels")
 packed_matmul = PackedMatmul("packed_matmul")

@@ -113,7 +113,7 @@ LINEAR_ALGEBRA |= {"determinant", "cofactors", "cofactors_tangent"}
 # They take or give complex numbers. Their tests are in tests/ops/test_complex.py.
 COMPLEX = {"real_part", "imaginary_part", "make_complex", "as_real", "as_complex"}
 # Passes make these after all transforms, so they have no rules. Their tests are in tests/passes.
-SCHEDULED = {"multiply_add", "pack_matrix", "packed_matmul", "tile_window"}
+SCHEDULED = {"multiply_add", "pack_matrix", "pack_panels", "packed_matmul", "tile_window"}
 SCHEDULED |= {
     name for name, each in p.REGISTRY.items() if isinstance(each, p.MatrixRoutine | p.FourierRoutine | p.Decode)
 }

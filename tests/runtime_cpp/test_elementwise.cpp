@@ -1,6 +1,7 @@
 // Applies every operation of a group to operands from stdin, and writes named results to stdout.
 // Usage: PROGRAM GROUP TYPE COUNT, where COUNT is a multiple of 16. test_elementwise.py judges the results.
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 

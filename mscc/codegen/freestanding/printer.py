@@ -17,7 +17,7 @@ from mscc.ir.dtypes import int32
 from mscc.loops import Module, host, ir
 from mscc.loops.module import Site
 from mscc.passes.iteration_limit import TooManyTrips
-from mscc.targets.freestanding.panels import PANEL
+from mscc.primitives.packing import PANEL
 
 # The headers that stand in for the hosted runtime's.
 _HEADERS = {"host/report": "freestanding/c_api", "host/examples": "core/model", "cpu/gemm/bytes": "freestanding/gemm"}

@@ -9,41 +9,17 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from typing import Any
-
-import numpy as np
 
 from mscc import primitives as p
-from mscc.ir import Block, Builder, Entry, Op, Operator, TensorType, Value, Weight, building
-from mscc.ir.dtypes import Array
+from mscc.ir import Block, Builder, Entry, Op, Operator, Value, Weight, building
 from mscc.machine.cost import likely_bytes
 from mscc.machine.target import Target
 from mscc.passes.fold_weights import derivation_of, unchanging_values
 from mscc.passes.manager import expand_operations
 
-# This is `kPanel` in the runtime.
-PANEL = 4
 _PACKED: dict[Operator, Operator] = {p.matmul: p.packed_matmul, p.byte_matmul: p.packed_byte_matmul}
 # The packed copy, with the zeros that fill its last panel, may be this much larger than its source.
 _MAX_GROWTH = 1.25
-
-
-class PackPanels(p.Primitive):
-    """Runs only in the compiler, since `fold_weights` derives a weight of each."""
-
-    folds = False
-
-    def infer(self, x: TensorType) -> TensorType:
-        depth, cols = x.shape
-        assert isinstance(cols, int)
-        return x.with_shape((depth, cols + -cols % PANEL))
-
-    def evaluate(self, *arrays: Array, **attrs: Any) -> Array:
-        padded = np.pad(arrays[0], ((0, 0), (0, -arrays[0].shape[1] % PANEL)))
-        return padded.reshape(len(padded), -1, PANEL).swapaxes(0, 1).reshape(padded.shape)
-
-
-pack_panels = PackPanels("pack_panels")
 
 
 def pack_in_panels(entries: Sequence[Entry], target: Target) -> bool:
@@ -100,7 +76,7 @@ def _replaced_source(op: Op, sources: dict[Hashable, Value]) -> Hashable:
     b = op.operands[-1]
     if op.operator not in _PACKED or b.rank != 2 or b.dtype is not op.result.dtype or b.type.size in (0, 1):
         return None
-    packed = pack_panels.infer(b.type).size * b.dtype.itemsize
+    packed = p.pack_panels.infer(b.type).size * b.dtype.itemsize
     assert isinstance(packed, int)
     alike = (key for key, x in sources.items() if op.operator is p.byte_matmul or x.dtype is b.dtype)
     return next((key for key in alike if 1 / _MAX_GROWTH <= packed / likely_bytes(sources[key]) <= _MAX_GROWTH), None)
@@ -110,6 +86,6 @@ def _packing(op: Op) -> list[Op]:
     a, b = op.operands
     with building(builder := Builder(before := Block())):
         builder.location = op.location
-        op.operator, op.operands = _PACKED[op.operator], (a, pack_panels(b))
+        op.operator, op.operands = _PACKED[op.operator], (a, p.pack_panels(b))
     op.attrs = {"cols": b.shape[1]} | ({} if a.dtype is b.dtype else {"accumulator": b.dtype})
     return [*before.ops, op]

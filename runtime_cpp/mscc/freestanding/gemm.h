@@ -11,7 +11,7 @@ namespace mscc {
 namespace {
 namespace scalar {
 
-// `mscc/targets/freestanding/panels.py` packs a right operand in panels of this many columns.
+// `mscc/primitives/packing.py` packs a right operand in panels of this many columns.
 constexpr int kPanel = 4;
 // A computed operand is made so many steps at a time, and so many columns of the result share each such patch.
 constexpr int kPatchDepth = 32, kTileCols = 32;
