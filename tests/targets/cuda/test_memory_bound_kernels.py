@@ -60,7 +60,8 @@ def test_a_depthwise_convolution_and_its_gradients_are_right_in_either_layout():
     every = ms.jit(lambda groups: [depthwise(*group, *case[3:]) for group, case in zip(groups, cases, strict=True)])
     for case, got, wanted in zip(cases, every(arguments), expected, strict=True):
         assert_close(got, channels_last(*wanted, 2) if case[-1] else wanted)
-    assert cuda_of(lambda *x: depthwise(*x, *cases[0][3:]), *arguments[0]).count("gpu::launch(") == 4
+    # The result and the gradient of the image share a launch, and the gradient of the filter takes two.
+    assert cuda_of(lambda *x: depthwise(*x, *cases[0][3:]), *arguments[0]).count("gpu::launch(") == 3
 
 
 def test_a_depthwise_convolution_takes_run_time_sizes_and_multiplies_only_real_padding():
