@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "mscc/host/memory.h"
 #include "mscc/math/elementwise.h"
 
 namespace mscc {
