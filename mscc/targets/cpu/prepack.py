@@ -20,7 +20,7 @@ from mscc.passes.manager import expand_operations
 from mscc.passes.rematerialize import inflating_formula
 from mscc.targets.cpu.small_gemm import is_small_product
 
-_PACKED: dict[Operator, Operator] = {p.matmul: p.packed_matmul, p.byte_matmul: p.packed_byte_matmul}
+PACKED_FORMS: dict[Operator, Operator] = {p.matmul: p.packed_matmul, p.byte_matmul: p.packed_byte_matmul}
 
 
 def prepack_operands(unit: Entry, target: Target) -> bool:
@@ -46,7 +46,7 @@ def _viewed(x: Value) -> Value:
 def _prepack(ops: list[Op], is_invariant: Callable[[Value], bool], target: Target) -> list[Op]:
     """Changes the matmuls among `ops`, and returns the operations that must precede them."""
     with building(builder := Builder(before := Block())):
-        for op in (op for op in ops if op.operator in _PACKED):
+        for op in (op for op in ops if op.operator in PACKED_FORMS):
             (a, b), dtype = op.operands, op.result.dtype
             # The column sums of a matrix of bytes are invariant, and must read the same packed copy as its product.
             is_repeated = not is_invariant(a) or op.operator is p.byte_matmul
@@ -56,9 +56,15 @@ def _prepack(ops: list[Op], is_invariant: Callable[[Value], bool], target: Targe
                 if not (is_small or _stays_narrow(b, op.result, target)):
                     builder.location = op.location
                     packed = p.pack(p.cast(p.swap_last(b) if transposed else b, dtype=dtype), transposed=transposed)
-                    attrs = {"cols": b.shape[1]} | ({} if a.dtype is dtype else {"accumulator": dtype})
-                    op.operator, op.operands, op.attrs = _PACKED[op.operator], (a, packed), attrs
+                    read_packed(op, packed)
     return before.ops
+
+
+def read_packed(matmul: Op, packed: Value) -> None:
+    """Makes the matmul read `packed` in the place of its right operand."""
+    (a, b), dtype = matmul.operands, matmul.result.dtype
+    attrs = {"cols": b.shape[1]} | ({} if a.dtype is dtype else {"accumulator": dtype})
+    matmul.operator, matmul.operands, matmul.attrs = PACKED_FORMS[matmul.operator], (a, packed), attrs
 
 
 def _stays_narrow(matrix: Value, result: Value, target: Target) -> bool:

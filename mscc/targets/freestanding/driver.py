@@ -20,7 +20,7 @@ class FreestandingLowering(Lowering):
         for statement in all_statements(driver.body):
             if isinstance(statement, While):
                 statement.poll_interval = None
-        return replace(driver, updated_weights=[], may_run_long=False)
+        return replace(driver, updated_weights=[])
 
     def _storage(self, device: Device) -> Storage:
         """The undo logs follow the temporaries, since no memory here is free until it is touched."""

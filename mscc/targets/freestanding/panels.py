@@ -11,13 +11,13 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 
 from mscc import primitives as p
-from mscc.ir import Block, Builder, Entry, Op, Operator, Value, Weight, building
+from mscc.ir import Block, Builder, Entry, Op, Value, Weight, building
 from mscc.machine.cost import likely_bytes
 from mscc.machine.target import Target
 from mscc.passes.fold_weights import derivation_of, unchanging_values
 from mscc.passes.manager import expand_operations
+from mscc.targets.cpu.prepack import PACKED_FORMS, read_packed
 
-_PACKED: dict[Operator, Operator] = {p.matmul: p.packed_matmul, p.byte_matmul: p.packed_byte_matmul}
 # The packed copy, with the zeros that fill its last panel, may be this much larger than its source.
 _MAX_GROWTH = 1.25
 
@@ -74,7 +74,7 @@ def _sources(x: Value, weights: dict[Value, Weight]) -> dict[Hashable, Value]:
 def _replaced_source(op: Op, sources: dict[Hashable, Value]) -> Hashable:
     """Returns the source whose place a packed right operand of `op` could take, or None."""
     b = op.operands[-1]
-    if op.operator not in _PACKED or b.rank != 2 or b.dtype is not op.result.dtype or b.type.size in (0, 1):
+    if op.operator not in PACKED_FORMS or b.rank != 2 or b.dtype is not op.result.dtype or b.type.size in (0, 1):
         return None
     packed = p.pack_panels.infer(b.type).size * b.dtype.itemsize
     assert isinstance(packed, int)
@@ -83,9 +83,7 @@ def _replaced_source(op: Op, sources: dict[Hashable, Value]) -> Hashable:
 
 
 def _packing(op: Op) -> list[Op]:
-    a, b = op.operands
     with building(builder := Builder(before := Block())):
         builder.location = op.location
-        op.operator, op.operands = _PACKED[op.operator], (a, p.pack_panels(b))
-    op.attrs = {"cols": b.shape[1]} | ({} if a.dtype is b.dtype else {"accumulator": b.dtype})
+        read_packed(op, p.pack_panels(op.operands[1]))
     return [*before.ops, op]
